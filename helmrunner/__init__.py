@@ -1,0 +1,1 @@
+"""A Helm release controller that runs Flux's HelmRelease objects."""

@@ -1,0 +1,1 @@
+"""Typed models of the custom resources. Nothing here does I/O."""

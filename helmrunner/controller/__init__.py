@@ -1,0 +1,1 @@
+"""Watches, work queues and reconcilers."""

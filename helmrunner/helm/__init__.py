@@ -1,0 +1,1 @@
+"""Running Helm actions against a cluster."""

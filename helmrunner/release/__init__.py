@@ -1,0 +1,1 @@
+"""Decisions about a release. Nothing here does I/O."""

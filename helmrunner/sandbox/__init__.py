@@ -1,0 +1,1 @@
+"""A local control plane with a simulated node, and the programs it needs."""
