@@ -1,0 +1,349 @@
+"""One small set of verbs for every kind, on plain dictionaries."""
+
+import asyncio
+import builtins
+import contextlib
+import copy
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import aiohttp
+import orjson
+import tenacity
+import yarl
+
+from helmrunner.api.resources import Object, Resource
+from helmrunner.kube import errors
+from helmrunner.kube.config import ClusterConfig
+
+FIELD_MANAGER = "helm-controller"
+"""Flux's own, so that field ownership survives a move in either direction."""
+
+JSON = "application/json"
+PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "json": "application/json-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+    "apply": "application/apply-patch+yaml",
+}
+_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_PAGE_SIZE = 500
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
+_STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
+
+Query = Mapping[str, str | int | None]
+
+
+@dataclass(frozen=True)
+class Listing:
+    items: list[Object]
+    resource_version: str
+
+
+class KubeClient:
+    """A connection to one cluster, as one identity."""
+
+    def __init__(self, config: ClusterConfig) -> None:
+        self.config = config
+        self.user = config.impersonate
+        """Who is impersonated; empty for the credentials' own identity."""
+        self._session = self.new_session()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def impersonating(self, user: str) -> "KubeClient":
+        """The same connections, acting as `user`. Close only the original."""
+        view = copy.copy(self)
+        view.user = user
+        return view
+
+    def new_session(self) -> aiohttp.ClientSession:
+        """A session on the running loop that trusts the cluster. It adds no Authorization."""
+        return aiohttp.ClientSession(
+            # Unbounded, since watches hold their connections for minutes.
+            connector=aiohttp.TCPConnector(ssl=self.config.ssl_context(), limit=0),
+            headers={"User-Agent": "helmrunner"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=self.config.proxy_url,
+        )
+
+    async def get(
+        self, resource: Resource, namespace: str, name: str, *, metadata_only: bool = False
+    ) -> Object:
+        accept = _METADATA if metadata_only else JSON
+        return await self.request("GET", resource.path(namespace, name), accept=accept)
+
+    async def find(
+        self, resource: Resource, namespace: str, name: str, *, metadata_only: bool = False
+    ) -> Object | None:
+        try:
+            return await self.get(resource, namespace, name, metadata_only=metadata_only)
+        except errors.NotFound:
+            return None
+
+    async def list(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> builtins.list[Object]:
+        """The matching objects; an empty `namespace` means all namespaces."""
+        pages = self.pages(
+            resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only
+        )
+        return [item async for page in pages for item in page.items]
+
+    async def pages(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> AsyncIterator[Listing]:
+        query: Query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
+        accept = _METADATA_LIST if metadata_only else JSON
+        while True:
+            page = await self.request("GET", resource.path(namespace), query=query, accept=accept)
+            items = page.get("items") or []
+            for item in items:
+                item |= {"apiVersion": resource.api_version, "kind": resource.kind}
+            yield Listing(items, page["metadata"].get("resourceVersion", ""))
+            if not page["metadata"].get("continue"):
+                return
+            query = {**query, "continue": page["metadata"]["continue"]}
+
+    async def watch(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        resource_version: str,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        seconds: int = 60,
+    ) -> AsyncIterator[tuple[str, Object]]:
+        """One watch, as (event type, object). The server ends it after `seconds`."""
+        query: Query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": resource_version,
+            "labelSelector": labels,
+            "fieldSelector": fields,
+            "timeoutSeconds": seconds,
+        }
+        async with self.stream(
+            "GET",
+            _with_query(resource.path(namespace), query),
+            headers={"Accept": _METADATA if metadata_only else JSON},
+            # Outlasting the server's own deadline means that the connection has gone silent.
+            timeout=aiohttp.ClientTimeout(total=seconds + 10, sock_connect=10),
+        ) as response:
+            if response.status >= 400:
+                raise errors.from_response(response.status, await response.read())
+            async for line in lines(response):
+                event = orjson.loads(line)
+                if event["type"] == "ERROR":
+                    raise errors.from_status(event["object"].get("code", 500), event["object"])
+                yield event["type"], event["object"]
+
+    async def create(
+        self,
+        resource: Resource,
+        obj: Object,
+        *,
+        manager: str = FIELD_MANAGER,
+        subresource: str = "",
+    ) -> Object:
+        metadata = obj.get("metadata", {})
+        name = metadata["name"] if subresource else ""
+        path = resource.path(metadata.get("namespace", ""), name, subresource)
+        return await self.request("POST", path, query={"fieldManager": manager}, body=obj)
+
+    async def replace(
+        self,
+        resource: Resource,
+        obj: Object,
+        *,
+        manager: str = FIELD_MANAGER,
+        subresource: str = "",
+        dry_run: bool = False,
+    ) -> Object:
+        query = {"fieldManager": manager, "dryRun": "All" if dry_run else None}
+        return await self.request("PUT", _path(resource, obj, subresource), query=query, body=obj)
+
+    async def apply(
+        self,
+        resource: Resource,
+        obj: Object,
+        *,
+        manager: str = FIELD_MANAGER,
+        subresource: str = "",
+        dry_run: bool = False,
+    ) -> Object:
+        """Server-side apply, taking over conflicting fields."""
+        return await self.request(
+            "PATCH",
+            _path(resource, obj, subresource),
+            query={"fieldManager": manager, "force": "true", "dryRun": "All" if dry_run else None},
+            body=obj,
+            content_type=PATCH_TYPES["apply"],
+        )
+
+    async def patch(
+        self,
+        resource: Resource,
+        namespace: str,
+        name: str,
+        patch: Object | builtins.list[Object],
+        *,
+        kind: Literal["merge", "json", "strategic"] = "merge",
+        manager: str = FIELD_MANAGER,
+        subresource: str = "",
+    ) -> Object:
+        return await self.request(
+            "PATCH",
+            resource.path(namespace, name, subresource),
+            query={"fieldManager": manager},
+            body=patch,
+            content_type=PATCH_TYPES[kind],
+        )
+
+    async def delete(
+        self,
+        resource: Resource,
+        namespace: str,
+        name: str,
+        *,
+        propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
+        uid: str | None = None,
+        grace_seconds: int | None = None,
+    ) -> bool:
+        """Returns whether there was such an object."""
+        options = {
+            "propagationPolicy": propagation,
+            "preconditions": {"uid": uid},
+            "gracePeriodSeconds": grace_seconds,
+        }
+        try:
+            await self.request("DELETE", resource.path(namespace, name), body=options)
+        except errors.NotFound:
+            return False
+        return True
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Query | None = None,
+        body: Any = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> Object:
+        target = _with_query(path, query or {})
+        data = None if body is None else orjson.dumps(body)
+        headers = {"Accept": accept, "Content-Type": content_type}
+        try:
+            return await self._attempt(method, target, headers, data)
+        except errors.KubeError as error:
+            if not _worth_repeating(method, error):
+                raise
+        await asyncio.sleep(0.1)
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(lambda error: _worth_repeating(method, error)),
+            stop=tenacity.stop_after_attempt(3),
+            wait=tenacity.wait_exponential(multiplier=0.25),
+            reraise=True,
+        )
+        return await retrying(self._attempt, method, target, headers, data)
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self,
+        method: str,
+        target: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        timeout: aiohttp.ClientTimeout = _STREAM_TIMEOUT,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The raw response to an encoded path and query, whatever its status."""
+        sent = dict(headers or {})
+        if authorization := await self.config.credentials.header():
+            sent["Authorization"] = authorization
+        if self.user:
+            sent["Impersonate-User"] = self.user
+        try:
+            async with self._session.request(
+                method,
+                yarl.URL(self.config.server + target, encoded=True),
+                headers=sent,
+                data=body,
+                timeout=timeout,
+                allow_redirects=False,
+                server_hostname=self.config.tls_server_name,
+            ) as response:
+                if response.status == 401:
+                    self.config.credentials.expire()
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error) or "timed out"
+            raise errors.Unreachable(f"cannot reach {self.config.server}: {cause}") from error
+
+    async def _attempt(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None
+    ) -> Object:
+        async with self.stream(
+            method, target, headers=headers, body=body, timeout=_REQUEST_TIMEOUT
+        ) as response:
+            content = await response.read()
+        if response.status >= 300:
+            raise errors.from_response(response.status, content)
+        try:
+            answer: Object = orjson.loads(content)
+        except orjson.JSONDecodeError:
+            raise errors.KubeError(f"{self.config.server} did not answer in JSON") from None
+        return answer
+
+
+async def lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    """A body's complete lines, however long."""
+    pending: list[bytes] = []
+    async for chunk in response.content.iter_any():
+        *complete, rest = chunk.split(b"\n")
+        for end in complete:
+            if line := b"".join([*pending, end]):
+                yield line
+            pending.clear()
+        pending.append(rest)
+
+
+def _worth_repeating(method: str, error: BaseException) -> bool:
+    # Only these two say for certain that a write has not happened.
+    if isinstance(error, errors.ApiError) and error.code in (401, 429):
+        return True
+    return method == "GET" and isinstance(error, errors.KubeError) and error.transient
+
+
+def _path(resource: Resource, obj: Object, subresource: str) -> str:
+    return resource.path(obj["metadata"].get("namespace", ""), obj["metadata"]["name"], subresource)
+
+
+def _with_query(path: str, query: Query) -> str:
+    present = {name: value for name, value in query.items() if value is not None and value != ""}
+    return f"{path}?{yarl.URL().with_query(present).raw_query_string}" if present else path

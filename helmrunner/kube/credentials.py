@@ -1,0 +1,84 @@
+"""Sources of the Authorization header."""
+
+import abc
+import asyncio
+import time
+from pathlib import Path
+from typing import Any
+
+from helmrunner.kube.errors import ConfigError
+
+
+class Credentials:
+    """A fixed header, or none."""
+
+    def __init__(self, header: str | None = None) -> None:
+        self._header = header
+
+    async def header(self) -> str | None:
+        return self._header
+
+    def expire(self) -> None:
+        """Called when the server has refused the header."""
+
+
+class RotatingCredentials(Credentials, abc.ABC):
+    """A header that is obtained again when it is old or has been refused."""
+
+    lifetime = 60.0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._valid_until = 0.0
+
+    async def header(self) -> str | None:
+        if time.monotonic() >= self._valid_until:
+            self._header = await self.obtain()
+            self._valid_until = time.monotonic() + self.lifetime
+        return self._header
+
+    def expire(self) -> None:
+        self._valid_until = 0.0
+
+    @abc.abstractmethod
+    async def obtain(self) -> str: ...
+
+
+class TokenFile(RotatingCredentials):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+
+    async def obtain(self) -> str:
+        try:
+            return f"Bearer {self._path.read_text().strip()}"
+        except OSError as error:
+            raise ConfigError(f"cannot read the token file: {error}") from error
+
+
+class ExecPlugin(RotatingCredentials):
+    """A kubeconfig's `exec` section, for plugins that print a token."""
+
+    def __init__(self, section: dict[str, Any]) -> None:
+        super().__init__()
+        self._section = section
+
+    async def obtain(self) -> str:
+        status = await asyncio.to_thread(self._run)
+        if "token" not in status:
+            raise ConfigError(
+                f"the credential plugin {self._section.get('command')} gave no token; "
+                "plugins that give client certificates are not supported"
+            )
+        return f"Bearer {status['token']}"
+
+    def _run(self) -> dict[str, Any]:
+        # Imported here, as it takes a third of a second and most kubeconfigs have no plugin.
+        from kubernetes.config import exec_provider, kube_config
+
+        section = kube_config.ConfigNode("exec", self._section)
+        try:
+            status: dict[str, Any] = exec_provider.ExecProvider(section, None).run()
+        except (kube_config.ConfigException, OSError) as error:
+            raise ConfigError(f"the kubeconfig's credential plugin failed: {error}") from error
+        return status

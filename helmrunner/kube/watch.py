@@ -1,0 +1,87 @@
+"""Following a set of objects across dropped connections and expired watches."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
+
+from helmrunner.api.resources import Key, Object, Resource
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+
+_log = logging.getLogger(__name__)
+_FIRST_DELAY, _LONGEST_DELAY = 0.2, 10.0
+
+
+class Change(NamedTuple):
+    type: Literal["ADDED", "MODIFIED", "DELETED", "SYNCED"]
+    object: Object
+
+
+async def follow(
+    kube: KubeClient,
+    resource: Resource,
+    namespace: str = "",
+    *,
+    labels: str = "",
+    fields: str = "",
+    metadata_only: bool = False,
+) -> AsyncIterator[Change]:
+    """Every matching object, one SYNCED with an empty object, then every change, without end.
+
+    What changed during a gap is reported afterwards; an object that vanished in one comes as
+    DELETED with only its name. Errors that will not pass, such as Forbidden, are raised.
+    """
+    seen: dict[Key, str] = {}
+    version: str | None = None
+    synced = False
+    delay = _FIRST_DELAY
+    while True:
+        try:
+            if version is None:
+                missing = set(seen)
+                latest = ""
+                async for page in kube.pages(
+                    resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only
+                ):
+                    latest = page.resource_version
+                    for obj in page.items:
+                        key, current = Key.of(obj), obj["metadata"]["resourceVersion"]
+                        missing.discard(key)
+                        previous, seen[key] = seen.get(key), current
+                        if previous != current:
+                            yield Change("MODIFIED" if previous else "ADDED", obj)
+                for key in missing:
+                    del seen[key]
+                    yield Change("DELETED", {"metadata": key._asdict()})
+                version = latest
+                if not synced:
+                    synced = True
+                    yield Change("SYNCED", {})
+            async for type_, obj in kube.watch(
+                resource,
+                namespace,
+                resource_version=version,
+                labels=labels,
+                fields=fields,
+                metadata_only=metadata_only,
+            ):
+                version, delay = obj["metadata"]["resourceVersion"], _FIRST_DELAY
+                if type_ == "DELETED":
+                    seen.pop(Key.of(obj), None)
+                    yield Change("DELETED", obj)
+                elif type_ != "BOOKMARK":
+                    seen[Key.of(obj)] = obj["metadata"]["resourceVersion"]
+                    yield Change("ADDED" if type_ == "ADDED" else "MODIFIED", obj)
+        except errors.KubeError as error:
+            code = error.code if isinstance(error, errors.ApiError) else 0
+            if code in (410, 504):  # The server no longer, or not yet, has our version.
+                version = None
+            elif not error.transient and not (synced and code == 401):
+                raise
+            _log.debug("watch of %s interrupted: %s", resource.plural, error)
+            await asyncio.sleep(delay)
+            delay = min(delay * 2, _LONGEST_DELAY)
+        else:
+            # A server that is shutting down ends each watch at once.
+            await asyncio.sleep(_FIRST_DELAY / 4)
