@@ -1,1 +1,27 @@
-pytest_plugins = ["tests.support.programs"]
+import pytest
+
+pytest_plugins = [
+    "tests.support.cluster",
+    "tests.support.controller", "tests.support.programs",
+    "tests.support.repository",
+]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cluster",
+        choices=["sandbox", "k3s"],
+        default="sandbox",
+        help="the cluster that tests share; k3s needs Docker and testcontainers",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--cluster") == "k3s":
+        for item in items:
+            if item.get_closest_marker("simulated_node"):
+                item.add_marker(pytest.mark.skip(reason="needs the sandbox's simulated node"))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "simulated_node: relies on the sandbox's Pod outcomes")

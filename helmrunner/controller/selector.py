@@ -1,0 +1,54 @@
+"""Kubernetes label selectors, in the form that `kubectl -l` takes."""
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+
+_NAME = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
+_KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?/)?{_NAME}"
+_VALUE = rf"\s*(?:{_NAME}\s*)?"
+_REQUIREMENT = re.compile(
+    rf"""\s*(?:
+        !\s*(?P<absent>{_KEY})\s*
+      | (?P<key>{_KEY})(?:
+            \s*(?P<equality>==|!=|=)(?P<value>{_VALUE})
+          | \s*(?P<order>[<>])\s*(?P<number>\d+)\s*
+          | \s+(?P<set>in|notin)\s*\((?P<values>{_VALUE}(?:,{_VALUE})*)\)\s*
+          | \s*
+        )
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+_COMMA_OUTSIDE_PARENTHESES = re.compile(r",(?![^(]*\))")
+
+Labels = Mapping[str, str]
+
+
+class Selector:
+    """Judges objects that no watch has filtered, such as the answers to our own writes."""
+
+    def __init__(self, text: str = "") -> None:
+        self.text = text.strip()
+        parts = _COMMA_OUTSIDE_PARENTHESES.split(self.text) if self.text else []
+        self._requirements = [_requirement(part) for part in parts]
+
+    def matches(self, labels: Labels) -> bool:
+        return all(requirement(labels) for requirement in self._requirements)
+
+
+def _requirement(text: str) -> Callable[[Labels], bool]:
+    found = _REQUIREMENT.fullmatch(text)
+    if not found:
+        raise ValueError(
+            f"{text.strip()!r} is not a label requirement such as "
+            "key, !key, key=value, key!=value, key in (a,b) or key notin (a,b)"
+        )
+    key = found["key"] or found["absent"]
+    if found["equality"] or found["set"]:
+        values = {value.strip() for value in (found["value"] or found["values"] or "").split(",")}
+        wanted = found["equality"] != "!=" and found["set"] != "notin"
+        return lambda labels: (labels.get(key) in values) == wanted
+    if found["order"]:
+        compare, bound = operator.lt if found["order"] == "<" else operator.gt, int(found["number"])
+        return lambda labels: labels.get(key, "").isdecimal() and compare(int(labels[key]), bound)
+    return lambda labels: (key in labels) != bool(found["absent"])

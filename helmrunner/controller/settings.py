@@ -1,0 +1,36 @@
+"""How the controller was asked to run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Names and defaults are those of helm-controller's flags. Times are in seconds."""
+
+    cache_dir: Path
+    tools: Path
+    """The folder that holds helm and kustomize."""
+
+    concurrent: int = 4
+    requeue_dependency: float = 30.0
+    min_retry_delay: float = 0.75
+    max_retry_delay: float = 900.0
+    interval_jitter_percentage: int = 5
+    graceful_shutdown_timeout: float = 600.0
+    http_retry: int = 9
+    http_timeout: float = 30.0
+    watch_all_namespaces: bool = True
+    watch_label_selector: str = ""
+    runtime_namespace: str = ""
+    metrics_addr: str = ":8080"
+    health_addr: str = ":9440"
+    log_level: Literal["trace", "debug", "info", "error"] = "info"
+    log_encoding: Literal["json", "console"] = "json"
+    default_upgrade_crds: Literal["Skip", "Create", "CreateReplace"] = "Skip"
+
+    @property
+    def watch_namespace(self) -> str:
+        """Empty for all namespaces."""
+        return "" if self.watch_all_namespaces else self.runtime_namespace

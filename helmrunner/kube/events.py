@@ -1,0 +1,181 @@
+"""Kubernetes Events, sent in the background."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import orjson
+import tenacity
+
+from helmrunner.api.meta import KubeObject
+from helmrunner.api.resources import EVENT, Object
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+
+_log = logging.getLogger(__name__)
+
+LANES = 4
+LANE_LENGTH = 500
+LONGEST_MESSAGE = 16_384
+_REMEMBERED = 4096
+_FLUSH_TIMEOUT = 5.0
+_FORWARDED_ANNOTATIONS = "event.toolkit.fluxcd.io/"
+
+
+class _Series(NamedTuple):
+    name: str
+    occurrences: int
+
+
+class EventRecorder:
+    """Sends while it is entered as a context manager, and flushes on leaving.
+
+    An object's events all take one lane, and so arrive in order.
+    """
+
+    def __init__(self, kube: KubeClient, component: str) -> None:
+        self._kube = kube
+        self._component = component
+        self._lanes = [asyncio.Queue[Object](LANE_LENGTH) for _ in range(LANES)]
+        self._senders: list[asyncio.Task[None]] = []
+        self._series: OrderedDict[bytes, _Series] = OrderedDict()
+
+    async def __aenter__(self) -> Self:
+        self._senders = [asyncio.create_task(self._drain(lane)) for lane in self._lanes]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            async with asyncio.timeout(_FLUSH_TIMEOUT):
+                await self.flush()
+        except TimeoutError:
+            _log.warning("some events could not be sent before shutdown")
+        finally:
+            for sender in self._senders:
+                sender.cancel()
+            await asyncio.wait(self._senders)
+
+    async def flush(self) -> None:
+        for lane in self._lanes:
+            await lane.join()
+
+    def record(
+        self,
+        obj: KubeObject,
+        reason: str,
+        message: str,
+        *,
+        warning: bool = False,
+        annotations: Mapping[str, str] | None = None,
+    ) -> None:
+        """Logs the event and queues it. Never waits and never fails."""
+        message = _shortened(message)
+        fields = {"kind": obj.resource.kind, **obj.key._asdict(), "reason": reason}
+        _log.log(logging.ERROR if warning else logging.INFO, message, extra={"fields": fields})
+        forwarded = {
+            name: value
+            for name, value in obj.metadata.annotations.items()
+            if name.startswith(_FORWARDED_ANNOTATIONS)
+        }
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        event = {
+            "metadata": {
+                "namespace": obj.key.namespace,
+                "name": f"{obj.key.name[:236].rstrip('.-')}.{time.time_ns():x}",
+                "annotations": {**forwarded, **(annotations or {})},
+            },
+            "involvedObject": {
+                "apiVersion": obj.resource.api_version,
+                "kind": obj.resource.kind,
+                **obj.key._asdict(),
+                "uid": obj.metadata.uid,
+                "resourceVersion": obj.metadata.resource_version,
+            },
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message,
+            "source": {"component": self._component},
+            "reportingComponent": self._component,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        lane = self._lanes[hash(obj.key) % LANES]
+        if lane.full():
+            # The oldest gives way, as the newest says more about how things stand.
+            _report_loss(lane.get_nowait(), "too many events are waiting")
+            lane.task_done()
+        lane.put_nowait(event)
+
+    async def _drain(self, lane: asyncio.Queue[Object]) -> None:
+        while True:
+            event = await lane.get()
+            try:
+                await self._send(event)
+            except Exception as error:
+                _report_loss(event, error)
+            finally:
+                lane.task_done()
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(
+            lambda error: isinstance(error, errors.KubeError) and error.transient
+        ),
+        stop=tenacity.stop_after_attempt(5),
+        wait=tenacity.wait_exponential(multiplier=0.5),
+        reraise=True,
+    )
+    async def _send(self, event: Object) -> None:
+        identity = _identity(event)
+        self._series[identity] = await self._repeat(identity, event) or await self._create(event)
+        self._series.move_to_end(identity)
+        if len(self._series) > _REMEMBERED:
+            self._series.popitem(last=False)
+
+    async def _repeat(self, identity: bytes, event: Object) -> _Series | None:
+        if not (series := self._series.get(identity)):
+            return None
+        patch = {"count": series.occurrences + 1, "lastTimestamp": event["lastTimestamp"]}
+        try:
+            await self._kube.patch(EVENT, event["metadata"]["namespace"], series.name, patch)
+        except errors.NotFound:  # Events expire.
+            return None
+        return _Series(series.name, patch["count"])
+
+    async def _create(self, event: Object) -> _Series:
+        with contextlib.suppress(errors.Conflict):  # An attempt whose answer was lost got through.
+            await self._kube.create(EVENT, event)
+        return _Series(event["metadata"]["name"], 1)
+
+
+def _identity(event: Object) -> bytes:
+    parts = [event["involvedObject"]["uid"], event["metadata"]["annotations"]]
+    parts += [event["type"], event["reason"], event["message"]]
+    return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).digest()
+
+
+def _shortened(message: str) -> str:
+    # A failure has its cause at the start, and the tail of its log at the end.
+    if len(message) <= LONGEST_MESSAGE:
+        return message
+    half = LONGEST_MESSAGE // 2 - 4
+    return f"{message[:half]}\n[...]\n{message[-half:]}"
+
+
+def _report_loss(event: Object, cause: object) -> None:
+    namespace_is_going = isinstance(cause, errors.NotFound) or (
+        isinstance(cause, errors.Forbidden) and "NamespaceTerminating" in str(cause.status)
+    )
+    subject = event["involvedObject"]
+    _log.log(
+        logging.DEBUG if namespace_is_going else logging.WARNING,
+        "the event %s was not recorded: %s",
+        event["reason"],
+        cause,
+        extra={"fields": {name: subject[name] for name in ("kind", "namespace", "name")}},
+    )
