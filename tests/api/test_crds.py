@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 
 from helmrunner.api import crds, yaml
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE
+from helmrunner.kube import errors
 
 OURS = {crd["spec"]["names"]["kind"]: crd for crd in crds.definitions()}
 
@@ -108,3 +111,24 @@ def test_crds_folder_is_current():
     folder = Path(__file__).parents[2] / "crds"
     on_disk = {path.name: path.read_text(encoding="utf-8") for path in folder.glob("*.yaml")}
     assert on_disk == crds.files(), "run hack/generate-crds"
+
+
+async def test_api_server_enforces_rules_and_fills_defaults(kube, namespace):
+    def manifest(name, spec):
+        return HelmRelease().dump() | {
+            "metadata": {"namespace": namespace, "name": name},
+            "spec": spec,
+        }
+
+    with pytest.raises(errors.ApiError, match="set exactly one of chart and chartRef"):
+        await kube.create(HELM_RELEASE, manifest("no-chart", spec={"interval": "1m"}))
+
+    chart = {"spec": {"chart": "web", "sourceRef": {"kind": "HelmRepository", "name": "local"}}}
+    spec = {"interval": "1m", "suspend": True, "chart": chart, "values": {"gone": None}}
+    stored = await kube.create(HELM_RELEASE, manifest("web", spec=spec))
+    assert stored["spec"]["chart"]["spec"]["version"] == "*"
+    assert stored["status"] == {"observedGeneration": -1}
+    assert HelmRelease.parse(stored).spec.dump() == stored["spec"]
+
+    odd = await kube.create(HELM_RELEASE, manifest("odd", spec=spec | {"values": ["a"]}))
+    assert HelmRelease.parse(odd).spec.values == ["a"]
