@@ -2,7 +2,8 @@ import pytest
 
 pytest_plugins = [
     "tests.support.cluster",
-    "tests.support.controller", "tests.support.programs",
+    "tests.support.controller",
+    "tests.support.programs",
     "tests.support.repository",
 ]
 

@@ -1,0 +1,3 @@
+from helmrunner.cli.main import main
+
+main()

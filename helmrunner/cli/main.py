@@ -1,0 +1,73 @@
+"""The `helmrunner` command."""
+
+import importlib
+import importlib.metadata
+import sys
+from typing import Annotated
+
+import typer
+
+from helmrunner.cli import output
+from helmrunner.cli.run import GoFlagsCommand
+
+# Each is a module of this package with a function, or a Typer group, of the same name.
+# All load at every start, so they import their working parts only when they run.
+COMMANDS = (
+    "run",
+    "sandbox",
+    "tools",
+    "crds",
+)
+
+# Errors whose message says it all, by module and name, so that none has to be imported.
+EXPECTED_ERRORS = (
+    ("builtins", "OSError"),
+    ("helmrunner.cli.output", "CommandError"),
+    ("helmrunner.kube.errors", "KubeError"),
+    ("helmrunner.sandbox.errors", "SandboxError"),
+)
+
+
+def main() -> None:
+    try:
+        _application()(prog_name="helmrunner")
+    except Exception as error:
+        if _is_expected(error):
+            output.error(str(error))
+        else:
+            # A plain traceback shows no variables, which could hold values or credentials.
+            sys.__excepthook__(type(error), error, error.__traceback__)
+        sys.exit(output.EXIT_ERROR)
+
+
+def _application() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name in COMMANDS:
+        command = getattr(importlib.import_module(f"helmrunner.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, cls=GoFlagsCommand)(command)
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"helmrunner {importlib.metadata.version('helmrunner')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Runs Flux's HelmRelease objects, unchanged."""
+
+
+def _is_expected(error: Exception) -> bool:
+    return any((kind.__module__, kind.__name__) in EXPECTED_ERRORS for kind in type(error).__mro__)

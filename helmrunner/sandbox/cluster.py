@@ -1,0 +1,202 @@
+"""Starting and stopping a sandbox."""
+
+import asyncio
+import contextlib
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
+from typing import Self
+
+from helmrunner.api import resources
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
+from helmrunner.kube.errors import KubeError
+from helmrunner.sandbox import credentials, processes, programs, readiness, tools
+from helmrunner.sandbox.errors import SandboxError
+from helmrunner.sandbox.folder import Folder, State, default_directory
+
+_START_SECONDS = 120
+_LOG_LINES = 25
+# The others keep nothing that an orderly exit would save.
+_GRACE_SECONDS = {programs.CONTROLLER: 10, programs.ETCD: 2}
+
+
+class Sandbox:
+    """A local control plane with a simulated node. All that it knows is in its folder."""
+
+    def __init__(self, directory: Path | None = None) -> None:
+        self.folder = Folder(directory or default_directory())
+        self.kubeconfig = self.folder.kubeconfig
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def temporary(
+        cls, directory: Path | None = None, *, controller: bool = True, charts: Path | None = None
+    ) -> AsyncIterator[Self]:
+        """A sandbox that ends with the block, or with this process, however that dies."""
+        with tempfile.TemporaryDirectory(prefix="helmrunner-sandbox-") as scratch:
+            sandbox = cls(directory or Path(scratch))
+            down = [sys.executable, "-m", "helmrunner", "sandbox", "down", "--dir"]
+            # The pipe closes when we die.
+            with subprocess.Popen(
+                ["/bin/sh", "-c", 'read -r _ || exec "$@"', "sh", *down, sandbox.folder.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            ) as watchdog:
+                try:
+                    await sandbox.up(controller=controller, charts=charts)
+                    yield sandbox
+                finally:
+                    await sandbox.down()
+                    watchdog.kill()
+
+    @property
+    def state(self) -> State:
+        if state := self.folder.read():
+            return state
+        raise SandboxError(f"no sandbox in {self.folder.path}: run `helmrunner sandbox up`")
+
+    async def up(self, *, controller: bool = True, charts: Path | None = None) -> None:
+        """Returns once ready. An existing sandbox keeps its objects, and gains what it lacks."""
+        if sys.platform != "linux":
+            raise SandboxError("the sandbox runs on Linux only")
+        if charts and not charts.is_dir():
+            raise SandboxError(f"{charts} is not a folder of charts")
+        programs_folder = str(await asyncio.to_thread(tools.ensure))
+        try:
+            self.folder.path.mkdir(parents=True, exist_ok=True)
+            async with self.folder.locked():
+                state = self.folder.read()
+                if state and self.kubeconfig.exists() and self.folder.data.exists():
+                    state.tools = programs_folder
+                    await self._resume(state, controller=controller, charts=charts)
+                    return
+                if state:
+                    await self._destroy(state)
+                state = State(programs_folder, programs.free_ports())
+                self.folder.claim(state)
+                try:
+                    credentials.generate(self.folder, api_port=state.ports["api"])
+                    await self._converge(state, controller=controller, charts=charts)
+                except BaseException:
+                    await self._destroy(state)
+                    raise
+        except (OSError, KubeError) as error:
+            raise SandboxError(f"cannot start a sandbox in {self.folder.path}: {error}") from error
+
+    async def down(self) -> bool:
+        """Ends the programs and discards the cluster. Returns whether there was one."""
+        if not self.folder.path.is_dir():
+            return False
+        async with self.folder.locked():
+            if state := self.folder.read():
+                await self._destroy(state)
+            return state is not None
+
+    async def stop(self, program: str) -> None:
+        """Ends one program, named as in `helmrunner.sandbox.programs`."""
+        async with self.folder.locked():
+            await self._stop(self.state, [program])
+
+    async def start(self, program: str) -> None:
+        """Starts one program on the ports that it had, and waits until it is ready."""
+        async with self.folder.locked(), self._client() as kube:
+            await self._start(self.state, kube, [program])
+
+    async def restart(self, program: str) -> None:
+        await self.stop(program)
+        await self.start(program)
+
+    def log(self, program: str) -> list[str]:
+        return processes.log_lines(self.folder.log(program))
+
+    async def _resume(self, state: State, *, controller: bool, charts: Path | None) -> None:
+        running = {program for program in state.processes if state.running(program)}
+        try:
+            await self._converge(state, controller=controller, charts=charts)
+        except BaseException as error:
+            await self._stop(state, [name for name in state.processes if name not in running])
+            if isinstance(error, SandboxError):
+                down = f"helmrunner sandbox down --dir {shlex.quote(str(self.folder.path))}"
+                raise SandboxError(f"{error}\nTo start afresh, first run `{down}`.") from error
+            raise
+
+    async def _converge(self, state: State, *, controller: bool, charts: Path | None) -> None:
+        if charts and str(charts.resolve()) != state.charts:
+            state.charts = str(charts.resolve())
+            await self._stop(state, [programs.CHARTS])
+        if not controller:
+            await self._stop(state, [programs.CONTROLLER])
+        async with self._client() as kube:
+            await self._start(state, kube, [programs.ETCD])
+            await self._start(state, kube, [programs.API_SERVER])
+            # Before the garbage collector starts, which looks for new kinds only twice a minute.
+            await readiness.install_crds(kube)
+            wanted = [programs.CONTROLLER_MANAGER, programs.NODE]
+            wanted += [programs.CHARTS] if state.charts else []
+            wanted += [programs.CONTROLLER] if controller else []
+            await self._start(state, kube, wanted)
+            if state.charts:
+                repository = _local_repository(state.ports["charts"])
+                await kube.apply(resources.HELM_REPOSITORY, repository, manager="helmrunner")
+
+    async def _start(self, state: State, kube: KubeClient, names: list[str]) -> None:
+        self.folder.logs.mkdir(mode=0o700, exist_ok=True)
+        for name in names:
+            if not state.running(name):
+                launch = programs.launch(name, self.folder, state)
+                state.processes[name] = processes.spawn(
+                    launch.command,
+                    environment=launch.environment,
+                    directory=self.folder.data,
+                    log=self.folder.log(name),
+                )
+                self.folder.write(state)
+        watched = [name for name in state.processes if name in names or state.running(name)]
+        deadline = time.monotonic() + _START_SECONDS
+        for name in names:
+            while True:
+                ready = await readiness.is_ready(name, state, kube)
+                if dead := [other for other in watched if not state.running(other)]:
+                    raise self._failure(dead[0], "exited")
+                if ready:
+                    break
+                if time.monotonic() > deadline:
+                    raise self._failure(name, f"was not ready within {_START_SECONDS}s")
+                await asyncio.sleep(0.1)
+
+    async def _stop(self, state: State, names: Iterable[str]) -> None:
+        for name in names:
+            if process := state.processes.get(name):
+                await process.stop(grace_seconds=_GRACE_SECONDS.get(name, 0))
+                del state.processes[name]
+        self.folder.write(state)
+
+    async def _destroy(self, state: State) -> None:
+        # The controller needs the API server for an orderly exit.
+        if controller := state.processes.get(programs.CONTROLLER):
+            await controller.stop(grace_seconds=_GRACE_SECONDS[programs.CONTROLLER])
+        await asyncio.gather(*(each.stop(grace_seconds=0) for each in state.processes.values()))
+        await asyncio.to_thread(self.folder.clear)
+
+    def _client(self) -> KubeClient:
+        return KubeClient(ClusterConfig.load(self.kubeconfig))
+
+    def _failure(self, program: str, what: str) -> SandboxError:
+        tail = "\n".join(f"  {line}" for line in self.log(program)[-_LOG_LINES:]) or "  (empty)"
+        return SandboxError(f"{program} {what}. The end of {self.folder.log(program)}:\n{tail}")
+
+
+def _local_repository(port: int) -> resources.Object:
+    return {
+        "apiVersion": resources.HELM_REPOSITORY.api_version,
+        "kind": resources.HELM_REPOSITORY.kind,
+        "metadata": {"name": "local", "namespace": "default"},
+        "spec": {"url": f"http://127.0.0.1:{port}", "interval": "5s"},
+    }

@@ -1,0 +1,100 @@
+"""A sandbox's folder, and the record of what runs from it."""
+
+import asyncio
+import contextlib
+import dataclasses
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from helmrunner.sandbox.errors import SandboxError
+from helmrunner.sandbox.processes import Process
+
+FORMAT = 1
+
+
+@dataclass
+class State:
+    tools: str
+    ports: dict[str, int]
+    charts: str | None = None
+    processes: dict[str, Process] = field(default_factory=dict)
+
+    def running(self, program: str) -> bool:
+        return program in self.processes and self.processes[program].alive
+
+
+def default_directory() -> Path:
+    base = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (base if base.is_absolute() else Path.home() / ".local/state") / "helmrunner/sandbox"
+
+
+class Folder:
+    """Owns `sandbox.json`, `kubeconfig` and `sandbox-data`, and appends to files in `logs`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        self.kubeconfig = self.path / "kubeconfig"
+        self.data = self.path / "sandbox-data"
+        self.logs = self.path / "logs"
+        self._state = self.path / "sandbox.json"
+
+    def log(self, program: str) -> Path:
+        return self.logs / f"{program}.log"
+
+    @contextlib.asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            while True:
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    await asyncio.sleep(0.1)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def read(self) -> State | None:
+        try:
+            record = json.loads(self._state.read_bytes())
+            if (found := record["format"]) != FORMAT:
+                raise SandboxError(
+                    f"{self._state} has format {found}, and this helmrunner reads format "
+                    f"{FORMAT}: stop that sandbox with the version that started it"
+                )
+            processes = {name: Process(**entry) for name, entry in record["processes"].items()}
+            return State(record["tools"], record["ports"], record["charts"], processes)
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise SandboxError(
+                f"{self._state} is not a sandbox's state file ({type(error).__name__}: {error})"
+            ) from error
+
+    def write(self, state: State) -> None:
+        draft = self.data / "sandbox.json"
+        draft.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(state)}, indent=2))
+        draft.replace(self._state)
+
+    def claim(self, state: State) -> None:
+        for path in (self.kubeconfig, self.data):
+            if os.path.lexists(path):
+                raise SandboxError(
+                    f"{path} exists and belongs to no sandbox: move it, or choose another --dir"
+                )
+        self.logs.mkdir(mode=0o700, exist_ok=True)
+        self.data.mkdir(mode=0o700)
+        self.write(state)
+
+    def clear(self) -> None:
+        """Removes the cluster and its credentials. The logs stay."""
+        self.kubeconfig.unlink(missing_ok=True)
+        if self.data.exists():
+            shutil.rmtree(self.data)
+        self._state.unlink(missing_ok=True)

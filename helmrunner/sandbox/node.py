@@ -1,0 +1,203 @@
+"""The simulated node: stands in for scheduler, kubelet, storage and load balancer."""
+
+import asyncio
+import contextlib
+import datetime
+import logging
+import ssl
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from aiohttp import web
+
+from helmrunner.api import resources
+from helmrunner.api.resources import Key, Object, Resource
+from helmrunner.kube import errors, watch
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
+from helmrunner.sandbox import outcomes, pod_status
+from helmrunner.sandbox.folder import Folder
+
+NAME = "sandbox"
+_MANAGER = "sandbox-node"
+_CONCURRENT_WRITES = 16
+
+_log = logging.getLogger(__name__)
+
+Tend = Callable[[Object], Awaitable[float | None]]
+"""Brings one object forward, and returns the seconds after which to look again."""
+
+
+class Node:
+    def __init__(self, kube: KubeClient) -> None:
+        self._kube = kube
+        self._slots = asyncio.Semaphore(_CONCURRENT_WRITES)
+        self._arrivals: dict[str, float] = {}
+        self._reported: dict[str, outcomes.Outcome] = {}
+
+    async def register(self, port: int) -> None:
+        labels = {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux"}
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": NAME, "labels": labels}}
+        capacity = {"cpu": "1000", "memory": "4Ti", "pods": "100000"}
+        status = {
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+            "capacity": capacity,
+            "allocatable": capacity,
+            "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": _now()}],
+        }
+        registered = await self._kube.apply(resources.NODE, node, manager=_MANAGER)
+        await self._write_status(resources.NODE, registered, status)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._follow(resources.POD, self._tend_pod))
+            group.create_task(self._follow(resources.PERSISTENT_VOLUME_CLAIM, self._tend_claim))
+            group.create_task(self._follow(resources.SERVICE, self._tend_service))
+
+    async def container_log(self, request: web.Request) -> web.Response:
+        pod = await self._kube.find(
+            resources.POD, request.match_info["namespace"], request.match_info["pod"]
+        )
+        if pod is None:
+            raise web.HTTPNotFound
+        lines = pod["metadata"].get("annotations", {}).get(outcomes.LOG, "").splitlines()
+        if (tail := request.query.get("tailLines", "")).isdigit():
+            lines = lines[max(0, len(lines) - int(tail)) :]
+        prefix = f"{_now()} " if request.query.get("timestamps") == "true" else ""
+        return web.Response(text="".join(f"{prefix}{line}\n" for line in lines))
+
+    async def _follow(self, resource: Resource, tend: Tend) -> None:
+        """Tends each object in a task of its own, always in its latest version."""
+        latest: dict[Key, Object] = {}
+        wakers: dict[Key, asyncio.Event] = {}
+
+        async def work(key: Key, changed: asyncio.Event) -> None:
+            while key in latest:
+                changed.clear()
+                again = await self._attempt(tend, latest[key])
+                if again is None and not changed.is_set():
+                    break
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), again)
+            del wakers[key]
+
+        async with asyncio.TaskGroup() as group:
+            async for change, obj in watch.follow(self._kube, resource):
+                if change == "SYNCED":
+                    continue
+                key = Key.of(obj)
+                if change != "DELETED":
+                    latest[key] = obj
+                elif gone := latest.pop(key, None):
+                    self._arrivals.pop(gone["metadata"]["uid"], None)
+                    self._reported.pop(gone["metadata"]["uid"], None)
+                if key not in wakers:
+                    wakers[key] = asyncio.Event()
+                    group.create_task(work(key, wakers[key]))
+                wakers[key].set()
+
+    async def _attempt(self, tend: Tend, obj: Object) -> float | None:
+        try:
+            async with self._slots:
+                return await tend(obj)
+        except (errors.NotFound, errors.Conflict):
+            return None  # The object has moved on, and the watch will say how.
+        except errors.KubeError as error:
+            _log.warning("%s %s: %s", obj.get("kind"), Key.of(obj), error)
+            return 1.0 if error.transient else None
+
+    async def _tend_pod(self, pod: Object) -> float | None:
+        metadata, spec = pod["metadata"], pod["spec"]
+        uid = metadata["uid"]
+        finished = pod["status"].get("phase") in ("Succeeded", "Failed")
+        if "deletionTimestamp" in metadata:
+            if metadata.get("finalizers") and not finished:
+                # A Job may wait for its Pod to stop before it lets go.
+                await self._write_status(resources.POD, pod, {"phase": "Failed"})
+            if metadata.get("deletionGracePeriodSeconds"):
+                await self._kube.delete(resources.POD, *Key.of(pod), uid=uid, grace_seconds=0)
+            return None
+        if finished or spec.get("schedulingGates"):
+            return None
+        if not spec.get("nodeName"):
+            binding = {
+                "metadata": {**Key.of(pod)._asdict(), "uid": uid},
+                "target": {"kind": "Node", "name": NAME},
+            }
+            await self._kube.create(resources.POD, binding, manager=_MANAGER, subresource="binding")
+            return None
+        age = time.monotonic() - self._arrivals.setdefault(uid, time.monotonic())
+        outcome, again = outcomes.predict(pod, age=max(age, 0))
+        if self._reported.get(uid) != outcome:
+            status = pod_status.status(pod, outcome, now=_now())
+            await self._write_status(resources.POD, pod, status)
+            self._reported[uid] = outcome
+            if warning := pod_status.warning(pod, outcome):
+                await self._warn(pod, *warning)
+        return again
+
+    async def _tend_claim(self, claim: Object) -> None:
+        if claim["status"].get("phase") != "Bound":
+            status = {
+                "phase": "Bound",
+                "accessModes": claim["spec"]["accessModes"],
+                "capacity": claim["spec"]["resources"]["requests"],
+            }
+            await self._write_status(resources.PERSISTENT_VOLUME_CLAIM, claim, status)
+
+    async def _tend_service(self, service: Object) -> None:
+        if service["spec"].get("type") == "LoadBalancer" and not service["status"]["loadBalancer"]:
+            namespace, name = Key.of(service)
+            ingress = [{"hostname": f"{name}.{namespace}.sandbox.invalid"}]
+            status = {"loadBalancer": {"ingress": ingress}}
+            await self._write_status(resources.SERVICE, service, status)
+
+    async def _write_status(self, resource: Resource, obj: Object, status: Object) -> None:
+        # The uid keeps the write from landing on a successor of the same name.
+        patch = {"metadata": {"uid": obj["metadata"]["uid"]}, "status": status}
+        await self._kube.patch(
+            resource, *Key.of(obj), patch, manager=_MANAGER, subresource="status"
+        )
+
+    async def _warn(self, pod: Object, reason: str, message: str) -> None:
+        key = Key.of(pod)
+        involved = {"apiVersion": "v1", "kind": "Pod", "uid": pod["metadata"]["uid"]}
+        event = {
+            "metadata": {"namespace": key.namespace, "generateName": f"{key.name[:200]}-"},
+            "involvedObject": involved | key._asdict(),
+            "type": "Warning",
+            "reason": reason,
+            "message": message,
+            "source": {"component": "kubelet", "host": NAME},
+            "count": 1,
+            "firstTimestamp": _now(),
+            "lastTimestamp": _now(),
+        }
+        await self._kube.create(resources.EVENT, event, manager=_MANAGER)
+
+
+async def serve(folder: Folder, port: int) -> None:
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder.data / "ca.crt")
+    tls.verify_mode = ssl.CERT_REQUIRED
+    tls.load_cert_chain(folder.data / "server.crt", folder.data / "server.key")
+    async with KubeClient(ClusterConfig.load(folder.kubeconfig)) as kube:
+        node = Node(kube)
+        await node.register(port)
+        app = web.Application()
+        app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", node.container_log)
+        runner = web.AppRunner(app, access_log=None)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
+        await node.run()
+
+
+def _now() -> str:
+    return f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    asyncio.run(serve(Folder(Path(sys.argv[1])), int(sys.argv[2])))

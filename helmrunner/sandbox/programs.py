@@ -1,0 +1,195 @@
+"""The command line and environment of each program in a sandbox."""
+
+import os
+import platform
+import random
+import socket
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from helmrunner.sandbox import tools
+from helmrunner.sandbox.errors import SandboxError
+from helmrunner.sandbox.folder import Folder, State
+
+ETCD = "etcd"
+API_SERVER = "kube-apiserver"
+CONTROLLER_MANAGER = "kube-controller-manager"
+NODE = "node"
+CHARTS = "charts"
+CONTROLLER = "controller"
+
+_PORTS = ("etcd", "etcd-peer", "api", "node", "charts", "metrics", "health")
+
+# No endpoints controller: nothing runs behind a Service, so nothing may be sent to one.
+_CONTROLLERS = (
+    "clusterrole-aggregation-controller",
+    "daemonset-controller",
+    "deployment-controller",
+    "garbage-collector-controller",
+    "job-controller",
+    "namespace-controller",
+    "persistentvolume-protection-controller",
+    "persistentvolumeclaim-protection-controller",
+    "replicaset-controller",
+    "serviceaccount-controller",
+    "statefulset-controller",
+    "ttl-after-finished-controller",
+)
+_DISABLED_ADMISSION = (
+    "MutatingAdmissionWebhook",
+    "ValidatingAdmissionWebhook",
+    "TaintNodesByCondition",  # No controller would lift the new Node's not-ready taint.
+)
+
+# Trades memory for processor time, up to a soft limit.
+_GO_ENVIRONMENT = {"GOGC": "300", "GOMEMLIMIT": "2GiB"}
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    environment: Mapping[str, str]
+
+
+def free_ports() -> dict[str, int]:
+    # Below the kernel's ephemeral range, so that no outgoing connection takes a port before
+    # its program starts, or while it restarts.
+    free = (port for port in random.SystemRandom().sample(range(20000, 32768), 500) if _free(port))
+    try:
+        return {name: next(free) for name in _PORTS}
+    except StopIteration:
+        raise SandboxError("cannot find free ports on 127.0.0.1") from None
+
+
+def launch(program: str, folder: Folder, state: State) -> Launch:
+    return {
+        ETCD: _etcd,
+        API_SERVER: _api_server,
+        CONTROLLER_MANAGER: _controller_manager,
+        NODE: _node,
+        CHARTS: _charts,
+        CONTROLLER: _controller,
+    }[program](folder, state)
+
+
+def _free(port: int) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+# Programs run in the data folder, so their own files go by bare names.
+
+
+def _etcd(folder: Folder, state: State) -> Launch:
+    clients = f"https://127.0.0.1:{state.ports['etcd']}"
+    peers = f"https://127.0.0.1:{state.ports['etcd-peer']}"
+    command = [
+        f"{state.tools}/{ETCD}",
+        "--data-dir=etcd",
+        f"--listen-client-urls={clients}",
+        f"--advertise-client-urls={clients}",
+        f"--listen-peer-urls={peers}",
+        f"--initial-advertise-peer-urls={peers}",
+        f"--initial-cluster=default={peers}",
+        "--enable-grpc-gateway=false",
+        "--unsafe-no-fsync",
+        # A lone member still waits out one election.
+        "--heartbeat-interval=50",
+        "--election-timeout=250",
+        "--snapshot-count=10000",
+        f"--quota-backend-bytes={8 * 2**30}",
+        "--logger=zap",
+        "--log-level=error",
+    ]
+    for side in ("", "peer-"):
+        command += [
+            f"--{side}cert-file=server.crt",
+            f"--{side}key-file=server.key",
+            f"--{side}trusted-ca-file=ca.crt",
+            f"--{side}client-cert-auth",
+        ]
+    arm = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() == "aarch64" else {}
+    return Launch(command, _GO_ENVIRONMENT | arm)
+
+
+def _api_server(folder: Folder, state: State) -> Launch:
+    command = [
+        f"{state.tools}/{API_SERVER}",
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        f"--secure-port={state.ports['api']}",
+        "--tls-cert-file=server.crt",
+        "--tls-private-key-file=server.key",
+        f"--etcd-servers=https://127.0.0.1:{state.ports['etcd']}",
+        "--etcd-cafile=ca.crt",
+        "--etcd-certfile=client.crt",
+        "--etcd-keyfile=client.key",
+        "--kubelet-certificate-authority=ca.crt",
+        "--kubelet-client-certificate=client.crt",
+        "--kubelet-client-key=client.key",
+        "--kubelet-preferred-address-types=InternalIP",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--service-account-key-file=service-accounts.crt",
+        "--service-account-signing-key-file=service-accounts.key",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        "--allow-privileged",
+        "--endpoint-reconciler-type=none",
+        "--enable-aggregator-routing",
+        f"--disable-admission-plugins={','.join(_DISABLED_ADMISSION)}",
+        "--enable-priority-and-fairness=false",
+        "--profiling=false",
+    ]
+    return Launch(command, _GO_ENVIRONMENT)
+
+
+def _controller_manager(folder: Folder, state: State) -> Launch:
+    command = [
+        f"{state.tools}/{CONTROLLER_MANAGER}",
+        f"--kubeconfig={folder.kubeconfig}",
+        f"--controllers={','.join(_CONTROLLERS)}",
+        "--secure-port=0",
+        "--leader-elect=false",
+        "--feature-gates=WatchListClient=false",  # This etcd is too old for it.
+        "--kube-api-qps=1000",
+        "--kube-api-burst=2000",
+    ]
+    return Launch(command, _GO_ENVIRONMENT)
+
+
+def _node(folder: Folder, state: State) -> Launch:
+    return _python(state, "helmrunner.sandbox.node", str(folder.path), str(state.ports["node"]))
+
+
+def _charts(folder: Folder, state: State) -> Launch:
+    if state.charts is None:
+        raise SandboxError("this sandbox was given no folder of charts")
+    port = str(state.ports["charts"])
+    return _python(state, "helmrunner.sandbox.charts", state.charts, port, f"{state.tools}/helm")
+
+
+def _controller(folder: Folder, state: State) -> Launch:
+    run = _python(
+        state,
+        *("helmrunner", "run"),
+        *("--kubeconfig", str(folder.kubeconfig)),
+        *("--metrics-addr", f"127.0.0.1:{state.ports['metrics']}"),
+        *("--health-addr", f"127.0.0.1:{state.ports['health']}"),
+        *("--cache-dir", str(folder.data / "cache")),
+    )
+    return Launch(run.command, {**run.environment, "RUNTIME_NAMESPACE": "default"})
+
+
+def _python(state: State, module: str, *arguments: str) -> Launch:
+    environment = os.environ | {
+        "PATH": os.pathsep.join([state.tools, *os.get_exec_path()]),
+        "PYTHONUNBUFFERED": "1",
+        tools.OVERRIDE: state.tools,
+    }
+    return Launch([sys.executable, "-m", module, *arguments], environment)

@@ -1,0 +1,63 @@
+"""How to tell that each program of a sandbox is doing its job."""
+
+import asyncio
+
+import aiohttp
+
+from helmrunner.api import resources
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.sandbox import programs
+from helmrunner.sandbox.folder import State
+
+_TIMEOUT = aiohttp.ClientTimeout(total=10)
+
+
+async def is_ready(program: str, state: State, kube: KubeClient) -> bool:
+    try:
+        match program:
+            case programs.API_SERVER:
+                async with kube.stream("GET", "/readyz", timeout=_TIMEOUT) as response:
+                    if response.status != 200:
+                        return False
+                return bool(await kube.find(resources.NAMESPACE, "", "default"))
+            case programs.CONTROLLER_MANAGER:
+                return bool(await kube.find(resources.SERVICE_ACCOUNT, "default", "default"))
+            case programs.CONTROLLER:
+                return await _answers(state.ports["health"], "/readyz")
+            case programs.CHARTS:
+                return await _answers(state.ports["charts"], "/index.yaml")
+            case _:
+                _, writer = await asyncio.open_connection("127.0.0.1", state.ports[program])
+                writer.close()
+                return True
+    except (errors.KubeError, aiohttp.ClientError, OSError):
+        return False
+
+
+async def _answers(port: int, path: str) -> bool:
+    async with aiohttp.request("GET", f"http://127.0.0.1:{port}{path}", timeout=_TIMEOUT) as answer:
+        return answer.status == 200
+
+
+async def install_crds(kube: KubeClient) -> None:
+    """Creates helmrunner's CRDs and waits until they are served. Existing ones are kept."""
+    from helmrunner.api import crds
+
+    async def install(definition: resources.Object) -> None:
+        name = definition["metadata"]["name"]
+        if not await kube.find(resources.CRD, "", name, metadata_only=True):
+            await kube.apply(resources.CRD, definition, manager="helmrunner")
+        while not _established(await kube.get(resources.CRD, "", name)):
+            await asyncio.sleep(0.05)
+
+    try:
+        async with asyncio.timeout(60):
+            await asyncio.gather(*map(install, crds.definitions()))
+    except TimeoutError:
+        raise errors.KubeError("the CRDs were not established within 60s") from None
+
+
+def _established(crd: resources.Object) -> bool:
+    conditions = crd.get("status", {}).get("conditions") or []
+    return any(c["type"] == "Established" and c["status"] == "True" for c in conditions)
