@@ -1,0 +1,26 @@
+"""The reconcilers of the source kinds."""
+
+from helmrunner.api.sources import Bucket, GitRepository, OCIRepository
+from helmrunner.controller.context import Context
+from helmrunner.controller.sources.helm_chart import HelmChartReconciler
+from helmrunner.controller.sources.helm_repository import HelmRepositoryReconciler
+from helmrunner.controller.sources.lookup import StoreLookup
+from helmrunner.controller.sources.unsupported import UnsupportedReconciler
+from helmrunner.sources.artifacts import Artifacts
+
+
+async def setup(context: Context) -> Artifacts:
+    settings = context.settings
+    artifacts = Artifacts(
+        StoreLookup(context),
+        settings.cache_dir,
+        external_retries=settings.http_retry,
+        external_timeout=settings.http_timeout,
+    )
+    context.exit_stack.push_async_callback(artifacts.close)
+    HelmRepositoryReconciler(context, artifacts)
+    HelmChartReconciler(context, artifacts)
+    UnsupportedReconciler(context, Bucket)
+    UnsupportedReconciler(context, GitRepository)
+    UnsupportedReconciler(context, OCIRepository)
+    return artifacts

@@ -1,0 +1,110 @@
+"""What a fetch makes of a source's status. No I/O."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from helmrunner.api.sources import (
+    Artifact,
+    Bucket,
+    GitRepository,
+    HelmChart,
+    HelmRepository,
+    OCIRepository,
+)
+from helmrunner.api.sources.common import SourceStatus
+from helmrunner.release import conditions
+from helmrunner.release.conditions import READY, RECONCILING, STALLED, Conditions
+from helmrunner.sources.errors import SourceError
+
+ARTIFACT_IN_STORAGE = "ArtifactInStorage"
+FETCH_FAILED = "FetchFailed"
+SUCCEEDED = "Succeeded"
+NEW_ARTIFACT = "NewArtifact"
+
+Fetchable = Bucket | GitRepository | HelmChart | HelmRepository | OCIRepository
+
+
+@dataclass(frozen=True)
+class Fetched:
+    artifact: Artifact
+    reason: str
+    message: str
+    event_reason: str
+    event_message: str
+    observed: dict[str, Any] = field(default_factory=dict)
+    """The status fields that only this kind has."""
+
+
+def succeeded(source: Fetchable, fetched: Fetched) -> SourceStatus:
+    # Starting from these two also drops whatever another controller left behind.
+    kept = tuple(c for c in source.status.conditions if c.type in (READY, ARTIFACT_IN_STORAGE))
+    marks = (
+        Conditions(kept, source.metadata.generation)
+        .mark(READY, "True", fetched.reason, fetched.message)
+        .mark(ARTIFACT_IN_STORAGE, "True", fetched.reason, fetched.message)
+    )
+    return _handled(source).replace(
+        artifact=fetched.artifact,
+        conditions=list(marks.items),
+        observed_generation=source.metadata.generation,
+        **fetched.observed,
+    )
+
+
+def failed(source: Fetchable, error: SourceError) -> SourceStatus:
+    """An artifact of an earlier spec never appears beside the current `observedGeneration`."""
+    status = _handled(source)
+    generation = source.metadata.generation
+    marks = (
+        Conditions(tuple(status.conditions), generation)
+        .mark(READY, "False", error.reason, str(error))
+        .mark(FETCH_FAILED, "True", error.reason, str(error))
+    )
+    if error.retryable:
+        marks = marks.reconciling(conditions.PROGRESSING_WITH_RETRY, "retrying the failed fetch")
+        return status.replace(conditions=list(marks.items))
+    marks = marks.stalled(error.reason, str(error))
+    if status.observed_generation != generation:
+        status = status.replace(artifact=None, observed_generation=generation)
+        marks = marks.without(ARTIFACT_IN_STORAGE)
+    return status.replace(conditions=list(marks.items))
+
+
+def suspended(source: Fetchable) -> SourceStatus:
+    """Suspending changes the generation, and must not take the artifact out of use."""
+    status = source.status
+    ready = conditions.find(status.conditions, READY)
+    if ready and ready.observed_generation > status.observed_generation:
+        return status  # The artifact belongs to a spec before the one that last failed.
+    marks = Conditions(tuple(status.conditions), source.metadata.generation).without(RECONCILING)
+    return status.replace(observed_generation=marks.generation, conditions=list(marks.items))
+
+
+def is_requested(source: Fetchable) -> bool:
+    return source.requested_at not in ("", source.status.last_handled_reconcile_at)
+
+
+def is_usable(source: Fetchable) -> bool:
+    return (
+        source.status.artifact is not None
+        and source.status.observed_generation == source.metadata.generation
+        and not conditions.is_true(source.status.conditions, STALLED)
+    )
+
+
+def failure(source: Fetchable) -> str:
+    """Why the current spec is not ready; empty if it is, or has not been tried yet."""
+    ready = conditions.find(source.status.conditions, READY)
+    if (
+        ready
+        and ready.status == "False"
+        and ready.observed_generation == source.metadata.generation
+    ):
+        return ready.message
+    return ""
+
+
+def _handled(source: Fetchable) -> SourceStatus:
+    if is_requested(source):
+        return source.status.replace(last_handled_reconcile_at=source.requested_at)
+    return source.status

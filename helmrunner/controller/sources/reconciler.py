@@ -1,0 +1,116 @@
+"""What reconciling is for every kind of source: triggers, suspend, status and events."""
+
+import abc
+import asyncio
+from typing import Generic, TypeVar
+
+from helmrunner.api import durations
+from helmrunner.api.meta import FINALIZER
+from helmrunner.api.resources import SOURCE_GROUP, Key
+from helmrunner.api.sources.common import SourceStatus
+from helmrunner.controller.context import Context
+from helmrunner.controller.sources import outcome
+from helmrunner.controller.status import remove_finalizer, write_status
+from helmrunner.controller.workers import Next
+from helmrunner.kube.errors import NotFound
+from helmrunner.release import conditions
+from helmrunner.sources import errors
+
+S = TypeVar("S", bound=outcome.Fetchable)
+
+_CONCURRENCY = 4096
+"""Most of it is waiting, and a whole fleet that waits for one slow server must hold up no other."""
+_WRITES_AT_ONCE = 8
+_DEFAULT_INTERVAL = 60.0
+
+
+class SourceReconciler(abc.ABC, Generic[S]):
+    def __init__(self, context: Context, model: type[S]) -> None:
+        self._context = context
+        self._store = context.store(model)
+        self._workers = context.workers(model.resource.kind, self._run, concurrency=_CONCURRENCY)
+        self._writes = asyncio.Semaphore(_WRITES_AT_ONCE)
+        self._retry_delays: dict[Key, float] = {}
+        self._store.subscribe(self._changed)
+
+    @abc.abstractmethod
+    async def fetch(self, source: S) -> outcome.Fetched | None:
+        """None leaves the status as it is. Raises `SourceError`."""
+
+    def _changed(self, old: S | None, new: S | None) -> None:
+        if new and (old is None or _triggers(old) != _triggers(new)):
+            self._workers.enqueue(new.key, sweep=not self._context.started and _is_ready(new))
+
+    async def _run(self, key: Key) -> Next:
+        source = self._store.get(key)
+        last_delay = self._retry_delays.pop(key, 0.0)
+        try:
+            return await self._reconcile(source, last_delay) if source else Next.done()
+        except NotFound:
+            return Next.done()
+
+    async def _reconcile(self, source: S, last_delay: float) -> Next:
+        if source.metadata.deletion_timestamp:
+            # We add no finalizer, but one that Flux added would keep the object forever.
+            if FINALIZER in source.metadata.finalizers:
+                await remove_finalizer(self._context.kube, self._store, source)
+            return Next.done()
+        if source.spec.suspend:
+            await self._write(source, outcome.suspended(source))
+            return Next.done()
+        interval = _DEFAULT_INTERVAL
+        try:
+            interval = _interval(source.spec.interval)
+            fetched = await self.fetch(source)
+        except errors.SourceError as error:
+            if await self._write(source, outcome.failed(source, error)):
+                self._context.events.record(source, error.reason, str(error), warning=True)
+            return (
+                self._retry(source, last_delay, interval)
+                if error.retryable
+                else Next.after(interval)
+            )
+        if fetched and await self._write(source, outcome.succeeded(source, fetched)):
+            self._announce(source, fetched)
+        return Next.after(interval)
+
+    def _retry(self, source: S, last_delay: float, interval: float) -> Next:
+        """Backs off, but never looks less often than at a source that works."""
+        settings = self._context.settings
+        delay = min(last_delay * 2 or settings.min_retry_delay, settings.max_retry_delay, interval)
+        self._retry_delays[source.key] = delay
+        return Next.after(delay)
+
+    async def _write(self, source: S, status: SourceStatus) -> bool:
+        if status == source.status:
+            return False
+        async with self._writes:
+            await write_status(self._context.kube, self._store, source, status)
+        return True
+
+    def _announce(self, before: S, fetched: outcome.Fetched) -> None:
+        old, new = before.status.artifact, fetched.artifact
+        if old is None or (old.revision, old.digest) != (new.revision, new.digest):
+            reason = fetched.event_reason
+        elif conditions.is_true(before.status.conditions, outcome.FETCH_FAILED):
+            reason = outcome.SUCCEEDED
+        else:
+            return
+        details = {f"{SOURCE_GROUP}/revision": new.revision, f"{SOURCE_GROUP}/digest": new.digest}
+        self._context.events.record(before, reason, fetched.event_message, annotations=details)
+
+
+def _triggers(source: S) -> tuple[object, ...]:
+    return source.metadata.generation, source.metadata.deletion_timestamp, source.requested_at
+
+
+def _is_ready(source: S) -> bool:
+    return outcome.is_usable(source) and not outcome.is_requested(source)
+
+
+def _interval(text: str) -> float:
+    try:
+        return durations.parse(text or "0") or _DEFAULT_INTERVAL
+    except ValueError as error:
+        message = f"spec.interval: {error}"
+        raise errors.SourceError(errors.FAILED, message, retryable=False) from None

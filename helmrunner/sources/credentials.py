@@ -1,0 +1,103 @@
+"""Reading a source's `secretRef` and `certSecretRef`."""
+
+import asyncio
+import base64
+import functools
+import re
+import ssl
+from dataclasses import dataclass, field
+
+from helmrunner.api.resources import Key
+from helmrunner.kube import tls
+from helmrunner.sources import errors
+from helmrunner.sources.http import Access
+from helmrunner.sources.lookup import Lookup
+
+_TLS_KEYS = ("ca.crt", "tls.crt", "tls.key")
+_OLD_TLS_KEYS = ("caFile", "certFile", "keyFile")
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
+
+
+@dataclass(frozen=True)
+class Secret:
+    key: Key
+    data: dict[str, bytes] = field(repr=False)
+
+    @classmethod
+    async def read(cls, lookup: Lookup, key: Key) -> "Secret":
+        found = await lookup.secret(key)
+        if found is None:
+            raise _refused(key, "was not found")
+        try:
+            data = {k: base64.b64decode(v or "") for k, v in (found.get("data") or {}).items()}
+        except (TypeError, ValueError):
+            raise _refused(key, "has data that is not base64") from None
+        plain = {k: str(v).encode() for k, v in (found.get("stringData") or {}).items()}
+        return cls(key, data | plain)
+
+    def login(self) -> tuple[str, str] | None:
+        if not self._has_pair("username", "password"):
+            return None
+        username, password = (
+            self.data[key].decode(errors="surrogateescape") for key in ("username", "password")
+        )
+        return username, password
+
+    async def tls_access(self) -> Access | None:
+        names = next((keys for keys in (_TLS_KEYS, _OLD_TLS_KEYS) if self._has_any(keys)), None)
+        if names is None:
+            return None
+        self._has_pair(*names[1:])
+        authority, certificate, key = (self.data.get(name, b"") for name in names)
+        try:
+            anonymous = await asyncio.to_thread(_context, authority, b"", b"")
+        except (ssl.SSLError, ValueError):
+            raise _refused(self.key, f"has no valid PEM certificate in '{names[0]}'") from None
+        try:
+            identified = await asyncio.to_thread(_context, authority, certificate, key)
+        except ssl.SSLError:
+            problem = f"has no matching, unencrypted PEM pair in '{names[1]}' and '{names[2]}'"
+            raise _refused(self.key, problem) from None
+        return Access(tls=identified, anonymous_tls=anonymous)
+
+    def _has_any(self, keys: tuple[str, ...]) -> bool:
+        return any(self.data.get(key) for key in keys)
+
+    def _has_pair(self, first: str, second: str) -> bool:
+        for present, absent in ((first, second), (second, first)):
+            if self.data.get(present) and not self.data.get(absent):
+                raise _refused(self.key, f"has '{present}' but no '{absent}'")
+        return bool(self.data.get(first))
+
+
+async def http_access(lookup: Lookup, namespace: str, *, secret: str, cert_secret: str) -> Access:
+    """Either name may be empty. Certificates in `secret` are Flux's older form."""
+    login = secured = None
+    if cert_secret:
+        certificates = await Secret.read(lookup, Key(namespace, cert_secret))
+        if not (secured := await certificates.tls_access()):
+            raise _refused(certificates.key, "has neither 'ca.crt' nor 'tls.crt' and 'tls.key'")
+    if secret:
+        found = await Secret.read(lookup, Key(namespace, secret))
+        login = found.login()
+        secured = secured or await found.tls_access()
+        if not login and not secured:
+            raise _refused(found.key, "has no 'username' and 'password'")
+    return Access(login, secured.tls, secured.anonymous_tls) if secured else Access(login)
+
+
+@functools.lru_cache(maxsize=16)
+def _context(authority: bytes, certificate: bytes, key: bytes) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    # Helm accepts the home-made certificates that Python 3.13 began to refuse.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if authority:
+        context.load_verify_locations(cadata=b"\n".join(_CERTIFICATE.findall(authority)).decode())
+    if certificate:
+        tls.load_key_pair(context, certificate, key)
+    return context
+
+
+def _refused(key: Key, problem: str) -> errors.SourceError:
+    return errors.SourceError(errors.AUTHENTICATION_FAILED, f"Secret '{key}' {problem}")

@@ -1,0 +1,35 @@
+"""Why a source could not be fetched, with Flux's reasons."""
+
+AUTHENTICATION_FAILED = "AuthenticationFailed"
+CHART_PULL_ERROR = "ChartPullError"
+FAILED = "Failed"
+INDEXATION_FAILED = "IndexationFailed"
+INVALID_CHART_REFERENCE = "InvalidChartReference"
+NO_SOURCE_ARTIFACT = "NoSourceArtifact"
+SOURCE_UNAVAILABLE = "SourceUnavailable"
+STORAGE_OPERATION_FAILED = "StorageOperationFailed"
+UNSUPPORTED = "Unsupported"
+URL_INVALID = "URLInvalid"
+
+
+class SourceError(Exception):
+    """The message names the cause and holds no credentials."""
+
+    def __init__(self, reason: str, message: str, *, retryable: bool = True) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.retryable = retryable
+        """False when only a change to a spec, or to the index, can help."""
+
+    def within(self, action: str, *, reason: str = FAILED) -> "SourceError":
+        """The same error as a step of `action`. `reason` replaces only the general `Failed`."""
+        reason = reason if self.reason == FAILED else self.reason
+        return SourceError(reason, f"{action}: {self}", retryable=self.retryable)
+
+
+class TransientError(SourceError):
+    """The same request may well succeed a moment later."""
+
+
+def unsupported(feature: str) -> SourceError:
+    return SourceError(UNSUPPORTED, f"helmrunner does not support {feature}", retryable=False)

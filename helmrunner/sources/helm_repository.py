@@ -1,0 +1,235 @@
+"""Fetching indexes and charts from HTTP Helm repositories."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from helmrunner.api import durations
+from helmrunner.api.sources import HelmRepository
+from helmrunner.helm.chart import Chart, ChartError
+from helmrunner.sources import cache, credentials, errors, urls
+from helmrunner.sources.cache import Cache, Scope, Stored
+from helmrunner.sources.flights import Flights
+from helmrunner.sources.http import Access, Http
+from helmrunner.sources.index import Entry, Index
+from helmrunner.sources.lookup import Lookup
+from helmrunner.sources.recent import Recent
+
+MAX_INDEX_BYTES = 256 * 2**20
+MAX_CHART_BYTES = 50 * 2**20
+_DEFAULT_TIMEOUT = "60s"
+_INDEX_MEMORY_BYTES = 32 * 2**20
+_REMEMBERED_DOWNLOADS = 10_000
+
+
+@dataclass(frozen=True)
+class PulledChart:
+    version: str
+    file: Stored
+
+
+@dataclass(frozen=True)
+class _Latest:
+    file: Stored
+    validators: dict[str, str]
+
+
+class HelmRepositories:
+    def __init__(self, lookup: Lookup, files: Cache, http: Http) -> None:
+        self._lookup = lookup
+        self._files = files
+        self._http = http
+        self._latest: Recent[_Latest] = Recent(_REMEMBERED_DOWNLOADS)
+        self._indexes: Recent[tuple[str, Index]] = Recent(_INDEX_MEMORY_BYTES)
+        self._unlisted_digests: Recent[str] = Recent(_REMEMBERED_DOWNLOADS)
+        self._index_downloads: Flights[tuple[Stored, Index]] = Flights()
+        self._index_loads: Flights[Index] = Flights()
+        self._chart_downloads: Flights[Stored] = Flights()
+
+    async def close(self) -> None:
+        for flights in (self._chart_downloads, self._index_loads, self._index_downloads):
+            await flights.cancel()
+
+    async def fetch_index(self, repository: HelmRepository) -> Stored:
+        """Asks the server, with the Secrets as they are now."""
+        return (await self._refresh(repository))[0]
+
+    async def pull(self, repository: HelmRepository, name: str, wanted: str) -> PulledChart:
+        """Puts the chart in the cache. It makes no request if index and chart are there."""
+        entry = await (await self._index(repository)).choose(name, wanted)
+        return PulledChart(entry.version, await self._chart(repository, name, entry))
+
+    def open_index(
+        self, repository: HelmRepository, digest: str
+    ) -> contextlib.AbstractAsyncContextManager[Path]:
+        async def restore() -> None:
+            if (await self.fetch_index(repository)).digest != digest:
+                message = f"the repository no longer serves the index {digest}"
+                raise errors.SourceError(errors.FAILED, message)
+
+        return self._files.open(_index_scope(repository), digest, restore)
+
+    def open_chart(
+        self, repository: HelmRepository, name: str, version: str, digest: str
+    ) -> contextlib.AbstractAsyncContextManager[Path]:
+        async def find(index: Index) -> Entry | None:
+            entries = await asyncio.to_thread(index.entries, name)
+            return next((entry for entry in entries if entry.version == version), None)
+
+        async def restore() -> None:
+            entry = await find(await self._index(repository))
+            entry = entry or await find((await self._refresh(repository))[1])
+            if entry is None:
+                message = f"the repository no longer lists '{name}' version '{version}'"
+                raise errors.SourceError(errors.CHART_PULL_ERROR, message)
+            await self._chart(repository, name, entry._replace(digest=digest))
+
+        return self._files.open(_scope(repository), digest, restore)
+
+    async def _index(self, repository: HelmRepository) -> Index:
+        """The index that the status names if it is at hand, and otherwise the current one."""
+        scope = _index_scope(repository)
+        latest = self._latest.get(scope)
+        artifact = repository.status.artifact
+        digest = artifact.digest if artifact else latest.file.digest if latest else ""
+
+        async def load() -> Index:
+            found = await self._cached_index(scope, digest) if digest else None
+            return found or (await self._refresh(repository))[1]
+
+        return self._parsed(scope, digest) or await self._index_loads.share((scope, digest), load)
+
+    def _parsed(self, scope: Scope, digest: str) -> Index | None:
+        found = self._indexes.get(scope)
+        return found[1] if found and found[0] == digest else None
+
+    async def _parse(self, scope: Scope, digest: str, path: Path) -> Index:
+        index = self._parsed(scope, digest) or await Index.read(path)
+        self._indexes.put(scope, (digest, index), weight=index.size)
+        return index
+
+    async def _cached_index(self, scope: Scope, digest: str) -> Index | None:
+        async with self._files.find(scope, digest) as path:
+            return await self._parse(scope, digest, path) if path else None
+
+    async def _refresh(self, repository: HelmRepository) -> tuple[Stored, Index]:
+        scope = _index_scope(repository)
+        return await self._index_downloads.share_next(
+            (scope, repository.spec.timeout), lambda: self._download_index(repository, scope)
+        )
+
+    async def _download_index(
+        self, repository: HelmRepository, scope: Scope
+    ) -> tuple[Stored, Index]:
+        access = await self._access(repository)
+        latest = self._latest.get(scope)
+        known = await self._cached_index(scope, latest.file.digest) if latest else None
+        try:
+            with self._files.incoming() as path:
+                response = await self._http.download(
+                    urls.below(repository.spec.url, "index.yaml"),
+                    path,
+                    max_bytes=MAX_INDEX_BYTES,
+                    timeout=_timeout(repository),
+                    access=access,
+                    unless=latest.validators if latest and known else None,
+                    compressed=True,
+                )
+                if latest and known and not response.modified:
+                    return latest.file, known
+                file = await cache.measure(path)
+                index = await self._parse(scope, file.digest, path)
+                await self._files.keep(scope, path, file.digest)
+        except errors.SourceError as error:
+            raise error.within("failed to fetch Helm repository index") from error
+        self._latest.put(scope, _Latest(file, response.validators))
+        return file, index
+
+    async def _chart(self, repository: HelmRepository, name: str, entry: Entry) -> Stored:
+        scope = _scope(repository)
+        key = (scope, name, entry, repository.spec.timeout)
+
+        async def obtain() -> Stored:
+            digest = entry.digest or self._unlisted_digests.get(key)
+            if digest and (file := await self._files.stored(scope, digest)):
+                return file
+            try:
+                file = await self._download_chart(repository, scope, entry)
+            except errors.SourceError as error:
+                action = f"failed to download chart '{name}' version '{entry.version}'"
+                raise error.within(action, reason=errors.CHART_PULL_ERROR) from error
+            if not entry.digest:
+                self._unlisted_digests.put(key, file.digest)
+            return file
+
+        return await self._chart_downloads.share(key, obtain)
+
+    async def _download_chart(
+        self, repository: HelmRepository, scope: Scope, entry: Entry
+    ) -> Stored:
+        if entry.url.startswith("oci://"):
+            raise errors.unsupported("index entries that point to oci://")
+        url = urls.below(repository.spec.url, entry.url)
+        at_home = urls.origin(repository.spec.url).covers(urls.origin(url))
+        access = await self._access(repository)
+        with self._files.incoming() as path:
+            await self._http.download(
+                url,
+                path,
+                max_bytes=MAX_CHART_BYTES,
+                timeout=_timeout(repository),
+                access=access
+                if at_home or repository.spec.pass_credentials
+                else access.anonymous(),
+            )
+            file = await cache.measure(path, expected=entry.digest)
+            try:
+                await asyncio.to_thread(Chart.read, path)
+            except ChartError as error:
+                raise errors.SourceError(errors.FAILED, str(error)) from error
+            await self._files.keep(scope, path, file.digest)
+        return file
+
+    async def _access(self, repository: HelmRepository) -> Access:
+        spec = repository.spec
+        access = await credentials.http_access(
+            self._lookup,
+            repository.metadata.namespace,
+            secret=spec.secret_ref.name if spec.secret_ref else "",
+            cert_secret=spec.cert_secret_ref.name if spec.cert_secret_ref else "",
+        )
+        return replace(access, login=access.login or urls.login(spec.url))
+
+
+def _check(repository: HelmRepository) -> None:
+    """Raises if nothing can be fetched with this spec."""
+    if repository.spec.type == "oci":
+        raise errors.unsupported("a HelmRepository of type oci")
+    if repository.spec.url.startswith("oci://"):
+        message = "an oci:// URL needs spec.type: oci"
+        raise errors.SourceError(errors.URL_INVALID, message, retryable=False)
+    urls.origin(repository.spec.url)
+
+
+def _scope(repository: HelmRepository) -> Scope:
+    """Public repositories share by URL. What took a Secret to fetch is for that object alone.
+
+    The Secret's content plays no part, so that rotating it during an outage loses nothing.
+    """
+    _check(repository)
+    spec = repository.spec
+    secrets = [ref and ref.name for ref in (spec.secret_ref, spec.cert_secret_ref)]
+    owner = (repository.key, repository.metadata.uid, secrets) if any(secrets) else None
+    return Scope.of(repository.kind, spec.url.rstrip("/"), spec.pass_credentials, owner)
+
+
+def _index_scope(repository: HelmRepository) -> Scope:
+    return replace(_scope(repository), suffix=".yaml")
+
+
+def _timeout(repository: HelmRepository) -> float:
+    try:
+        return durations.parse(repository.spec.timeout or _DEFAULT_TIMEOUT)
+    except ValueError as error:
+        raise errors.SourceError(errors.FAILED, f"spec.timeout: {error}", retryable=False) from None

@@ -1,0 +1,130 @@
+"""Choosing a chart from a Helm repository's index."""
+
+import asyncio
+import contextlib
+import difflib
+import marshal
+import sys
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from helmrunner.api import versions
+from helmrunner.sources import errors, index_parser
+
+_THREAD_MAX_BYTES = 256 * 2**10
+"""Up to here, parsing takes less time than starting a process."""
+_PARSE_TIMEOUT_SECONDS = 300
+_MAX_REMEMBERED_CHOICES = 2000
+_MAX_LISTED = 10
+
+
+class Entry(NamedTuple):
+    version: str
+    url: str
+    digest: str
+    """Empty if the index gives none."""
+
+
+class Index:
+    """Holds only what is needed to find a chart, compressed: a few percent of the file."""
+
+    def __init__(self, packed: index_parser.Packed) -> None:
+        self._packed = packed
+        self._chosen: dict[tuple[str, str], Entry] = {}
+        self.size = sum(len(rows) + len(name) + 150 for name, rows in packed.items())
+
+    @classmethod
+    async def read(cls, path: Path) -> "Index":
+        try:
+            if path.stat().st_size <= _THREAD_MAX_BYTES:
+                return cls(await asyncio.to_thread(index_parser.parse, path))
+            return cls(await _parse_in_process(path))
+        except (index_parser.InvalidIndex, OSError) as error:
+            message = f"cannot read the index: {error}"
+            raise errors.SourceError(errors.INDEXATION_FAILED, message) from None
+
+    async def choose(self, name: str, wanted: str) -> Entry:
+        """The entry with exactly that version, else the newest within it as a range."""
+        if (name, wanted) not in self._chosen:
+            entry = await asyncio.to_thread(self._choose, name, wanted)
+            if len(self._chosen) >= _MAX_REMEMBERED_CHOICES:
+                self._chosen.clear()
+            self._chosen[name, wanted] = entry
+        return self._chosen[name, wanted]
+
+    def entries(self, name: str) -> list[Entry]:
+        if name not in self._packed:
+            return []
+        return [Entry(*row) for row in orjson.loads(zlib.decompress(self._packed[name]))]
+
+    def _choose(self, name: str, wanted: str) -> Entry:
+        entries = self.entries(name)
+        if not entries:
+            similar = difflib.get_close_matches(name, self._packed, _MAX_LISTED)
+            names = _listing([*dict.fromkeys([*similar, *self._packed])])
+            raise _invalid_reference(f"no chart named '{name}'; the repository has {names}")
+        version = choose_version(name, (entry.version for entry in entries), wanted)
+        return next(entry for entry in entries if entry.version == version)
+
+
+def choose_version(name: str, published: Iterable[str], wanted: str) -> str:
+    """Raises an error that lists the published versions when none fits."""
+    candidates = _newest_first(published)
+    if wanted in candidates:
+        return wanted
+    try:
+        version = versions.newest(candidates, wanted or "*")
+    except ValueError as error:
+        raise _invalid_reference(f"cannot choose a version of '{name}': {error}") from None
+    if version is None:
+        raise _invalid_reference(
+            f"no '{name}' chart with version matching '{wanted or '*'}' found; "
+            f"the repository has {_listing(candidates)}"
+        )
+    return version
+
+
+def _newest_first(published: Iterable[str]) -> list[str]:
+    valid = {}
+    for text in published:
+        with contextlib.suppress(ValueError):
+            valid[text] = versions.Version.parse(text)
+    return sorted(valid, key=valid.__getitem__, reverse=True)
+
+
+def _listing(items: Sequence[str]) -> str:
+    listed = ", ".join(item[:100] for item in items[:_MAX_LISTED]) or "none"
+    rest = len(items) - _MAX_LISTED
+    return f"{listed} and {rest} more" if rest > 0 else listed
+
+
+def _invalid_reference(message: str) -> errors.SourceError:
+    return errors.SourceError(errors.INVALID_CHART_REFERENCE, message, retryable=False)
+
+
+async def _parse_in_process(path: Path) -> index_parser.Packed:
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", index_parser.__file__, path),
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    try:
+        output, problem = await asyncio.wait_for(process.communicate(), _PARSE_TIMEOUT_SECONDS)
+    except TimeoutError:
+        raise index_parser.InvalidIndex(f"parsing took over {_PARSE_TIMEOUT_SECONDS}s") from None
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        lines = problem.decode(errors="replace").splitlines()
+        raise index_parser.InvalidIndex(
+            lines[-1] if lines else f"the parser ended with status {process.returncode}"
+        )
+    packed: index_parser.Packed = marshal.loads(output)
+    return packed

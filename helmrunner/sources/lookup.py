@@ -1,0 +1,65 @@
+"""Where the objects that a source refers to come from: a cluster, or a user's files."""
+
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
+
+from helmrunner.api.meta import KubeObject
+from helmrunner.api.resources import SECRET, Key, Object
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.errors import KubeError
+from helmrunner.sources import errors
+
+S = TypeVar("S", bound=KubeObject)
+
+
+class Lookup(Protocol):
+    """Both methods give None for an object that does not exist."""
+
+    async def secret(self, key: Key) -> Object | None: ...
+
+    async def source(self, model: type[S], key: Key) -> S | None: ...
+
+
+async def require(lookup: Lookup, model: type[S], key: Key) -> S:
+    source = await lookup.source(model, key)
+    if source is None:
+        raise errors.SourceError(
+            errors.SOURCE_UNAVAILABLE, f"{model.resource.kind} '{key}' not found"
+        )
+    return source
+
+
+class ClusterLookup:
+    """Reads with the client's rights, so only those who may read a source can fetch it."""
+
+    def __init__(self, kube: KubeClient) -> None:
+        self._kube = kube
+
+    async def secret(self, key: Key) -> Object | None:
+        try:
+            return await self._kube.find(SECRET, *key)
+        except KubeError as error:
+            message = f"cannot read Secret '{key}': {error}"
+            raise errors.SourceError(errors.AUTHENTICATION_FAILED, message) from error
+
+    async def source(self, model: type[S], key: Key) -> S | None:
+        try:
+            found = await self._kube.find(model.resource, *key)
+        except KubeError as error:
+            message = f"cannot read {model.resource.kind} '{key}': {error}"
+            raise errors.SourceError(errors.SOURCE_UNAVAILABLE, message) from error
+        return model.parse(found) if found else None
+
+
+class StaticLookup:
+    """Objects read from files."""
+
+    def __init__(self, objects: Iterable[Object]) -> None:
+        self._objects = {(obj["kind"], Key.of(obj)): obj for obj in objects}
+
+    async def secret(self, key: Key) -> Object | None:
+        return self._objects.get((SECRET.kind, key))
+
+    async def source(self, model: type[S], key: Key) -> S | None:
+        found = self._objects.get((model.resource.kind, key))
+        return model.parse(found) if found else None
