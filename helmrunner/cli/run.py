@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal, NoReturn
 import typer
 import typer.core
 
+from helmrunner.cli import output
+
 _TRUE = {"1", "t", "T", "true", "True", "TRUE"}
 _FALSE = {"0", "f", "F", "false", "False", "FALSE"}
 
 
-class GoFlagsCommand(typer.core.TyperCommand):
+class _GoFlags(typer.core.TyperGroup):
     """Also takes each `--flag/--no-flag` pair as Go programs do: `--flag=true`, `--flag=false`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -28,11 +30,16 @@ class GoFlagsCommand(typer.core.TyperCommand):
         return super().parse_args(ctx, [rewritten(argument) for argument in args])
 
 
+# A group without commands, as only a group brings its own parser with it.
+run = typer.Typer(cls=_GoFlags, invoke_without_command=True, subcommand_metavar="")
+
+
 def _duration(description: str) -> Any:
     return typer.Option(help=description, metavar="DURATION")
 
 
-def run(
+@run.callback()
+def _run(
     kubeconfig: Annotated[Path | None, typer.Option(help="The kubeconfig file to use.")] = None,
     context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
     concurrent: Annotated[
@@ -87,9 +94,7 @@ def run(
     from helmrunner.controller.selector import Selector
     from helmrunner.controller.settings import Settings
     from helmrunner.kube.config import ClusterConfig
-    from helmrunner.kube.errors import KubeError
     from helmrunner.sandbox import tools
-    from helmrunner.sandbox.errors import SandboxError
 
     for flag, parse, text in [
         ("--watch-label-selector", Selector, watch_label_selector),
@@ -115,29 +120,28 @@ def run(
     if durations["min_retry_delay"] > durations["max_retry_delay"]:
         _refuse("--min-retry-delay", f"it is longer than --max-retry-delay, {max_retry_delay}")
 
+    config = ClusterConfig.load(kubeconfig, context)
+    settings = Settings(
+        concurrent=concurrent,
+        interval_jitter_percentage=interval_jitter_percentage,
+        http_retry=http_retry,
+        watch_all_namespaces=watch_all_namespaces,
+        watch_label_selector=watch_label_selector,
+        runtime_namespace=runtime_namespace,
+        metrics_addr=metrics_addr,
+        health_addr=health_addr,
+        log_level=log_level,
+        log_encoding=log_encoding,
+        default_upgrade_crds=default_upgrade_crds,
+        cache_dir=(cache_dir or tools.cache_directory() / "controller").absolute(),
+        tools=tools.ensure(["helm", "kustomize"]),
+        **durations,
+    )
+    logs.configure(level=log_level, encoding=log_encoding)
     try:
-        config = ClusterConfig.load(kubeconfig, context)
-        settings = Settings(
-            concurrent=concurrent,
-            interval_jitter_percentage=interval_jitter_percentage,
-            http_retry=http_retry,
-            watch_all_namespaces=watch_all_namespaces,
-            watch_label_selector=watch_label_selector,
-            runtime_namespace=runtime_namespace,
-            metrics_addr=metrics_addr,
-            health_addr=health_addr,
-            log_level=log_level,
-            log_encoding=log_encoding,
-            default_upgrade_crds=default_upgrade_crds,
-            cache_dir=(cache_dir or tools.cache_directory() / "controller").absolute(),
-            tools=tools.ensure(["helm", "kustomize"]),
-            **durations,
-        )
-        logs.configure(level=log_level, encoding=log_encoding)
         asyncio.run(manager.run(settings, config))
-    except (KubeError, SandboxError, manager.StartError) as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(2) from None
+    except manager.StartError as error:
+        raise output.CommandError(str(error)) from None
 
 
 def _seconds(flag: str, text: str, *, may_be_zero: bool = False) -> float:

@@ -185,7 +185,7 @@ class _Operator:
                     watch = "watch" in request.url.query
                     self._hand_over(functools.partial(self._on_answer, store, watch=watch, ok=ok))
 
-    async def _deliver(self, event: kopf.RawEvent, param: Any, **_: Any) -> None:
+    async def _deliver(self, *, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
         # Returns None: kopf would write anything else into the object's status.
         take = param.observe_removal if event["type"] == "DELETED" else param.observe
         self._hand_over(take, event["object"])
