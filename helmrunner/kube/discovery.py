@@ -10,11 +10,6 @@ from helmrunner.kube.client import KubeClient
 MAX_AGE = 300.0
 
 
-class UnknownKind(errors.KubeError):
-    def __init__(self, api_version: str, kind: str) -> None:
-        super().__init__(f"the cluster does not serve {kind} in {api_version}")
-
-
 class Discovery:
     """Asks for one group version at a time, so that a broken aggregated API harms no other."""
 
@@ -35,7 +30,7 @@ class Discovery:
             kinds = await _fetch(kube, api_version)
             self._kinds[api_version] = (time.monotonic(), kinds)
         if kind not in kinds:
-            raise UnknownKind(api_version, kind)
+            raise errors.UnknownKind(api_version, kind)
         return kinds[kind]
 
     def _cached(self, api_version: str, kind: str, *, since: float) -> Resource | None:

@@ -18,6 +18,11 @@ class Unreachable(KubeError):
     transient = True
 
 
+class UnknownKind(KubeError):
+    def __init__(self, api_version: str, kind: str) -> None:
+        super().__init__(f"the cluster does not serve {kind} in {api_version}")
+
+
 class ApiError(KubeError):
     """The server's answer was an error, with its `Status` object."""
 

@@ -1,0 +1,120 @@
+"""From a HelmRelease's options to Helm's flags. Values never go here."""
+
+from helmrunner.api import durations
+from helmrunner.api.actions import Action, CRDPolicy, ReleaseOptions, Rollback, ServerSideApplyMode
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.release import record
+from helmrunner.release.record import Record
+
+
+def install(release: HelmRelease) -> list[str]:
+    options = release.spec.install
+    return [
+        *_releasing(release, "install", options),
+        *_applying(server_side=installs_server_side(release), force=False),
+        *_flags(replace=options.replace),
+    ]
+
+
+def upgrade(release: HelmRelease, last: Record | None) -> list[str]:
+    options = release.spec.upgrade
+    return [
+        *_releasing(release, "upgrade", options),
+        *_applying(
+            server_side=is_server_side(options.server_side_apply, last), force=options.force
+        ),
+        # Given no values, Helm would otherwise keep the old ones.
+        "--reuse-values" if options.preserve_values else "--reset-values",
+        f"--history-max={max(release.max_history, 0)}",
+        *_flags(cleanup_on_fail=options.cleanup_on_fail),
+    ]
+
+
+def rollback(release: HelmRelease, target: Record) -> list[str]:
+    options = release.spec.rollback
+    server_side = is_server_side(options.server_side_apply, target)
+    return [
+        _timeout(release, "rollback"),
+        *_waiting(release, options),
+        *_applying(server_side=server_side, force=options.force),
+        f"--history-max={max(release.max_history, 0)}",
+        *_flags(no_hooks=options.disable_hooks, cleanup_on_fail=options.cleanup_on_fail),
+    ]
+
+
+def test(release: HelmRelease) -> list[str]:
+    filters = release.spec.test.filters
+    return [
+        _timeout(release, "test"),
+        *(f"--filter={'!' if each.exclude else ''}name={each.name}" for each in filters),
+    ]
+
+
+def uninstall(release: HelmRelease) -> list[str]:
+    options = release.spec.uninstall
+    return [
+        _timeout(release, "uninstall"),
+        _wait(release, disabled=options.disable_wait),
+        f"--cascade={options.deletion_propagation}",
+        *_flags(no_hooks=options.disable_hooks, keep_history=options.keep_history),
+    ]
+
+
+def installs_server_side(release: HelmRelease) -> bool:
+    return release.spec.install.server_side_apply is not False
+
+
+def is_server_side(mode: ServerSideApplyMode | None, precedent: Record | None) -> bool:
+    if mode in ("enabled", "disabled"):
+        return mode == "enabled"
+    return precedent is None or precedent.server_side
+
+
+def install_crd_policy(release: HelmRelease) -> CRDPolicy:
+    options = release.spec.install
+    return options.crds or ("Skip" if options.skip_crds else "Create")
+
+
+def _releasing(release: HelmRelease, action: Action, options: ReleaseOptions) -> list[str]:
+    namespace, name = release.key
+    return [
+        _timeout(release, action),
+        *_waiting(release, options),
+        "--values=-",
+        "--skip-crds",
+        "--hide-notes",
+        # Helm would fetch OpenAPI documents only to learn that the server validates fields.
+        "--disable-openapi-validation",
+        f"--labels={record.OWNER_NAMESPACE_LABEL}={namespace},{record.OWNER_NAME_LABEL}={name}",
+        *_flags(
+            no_hooks=options.disable_hooks,
+            take_ownership=not options.disable_take_ownership,
+            skip_schema_validation=options.disable_schema_validation,
+        ),
+    ]
+
+
+def _timeout(release: HelmRelease, action: Action) -> str:
+    return f"--timeout={durations.format(release.timeout(action))}"
+
+
+def _waiting(release: HelmRelease, options: ReleaseOptions | Rollback) -> list[str]:
+    for_jobs = not options.disable_wait and not options.disable_wait_for_jobs
+    return [_wait(release, disabled=options.disable_wait), *_flags(wait_for_jobs=for_jobs)]
+
+
+def _wait(release: HelmRelease, *, disabled: bool) -> str:
+    if disabled:
+        return "--wait=hookOnly"
+    strategy = release.spec.wait_strategy
+    return "--wait=legacy" if strategy and strategy.name == "legacy" else "--wait=watcher"
+
+
+def _applying(*, server_side: bool, force: bool) -> list[str]:
+    if server_side:
+        return ["--server-side=true", "--force-conflicts"]
+    return ["--server-side=false", *_flags(force_replace=force)]
+
+
+def _flags(**switches: bool) -> list[str]:
+    return [f"--{name.replace('_', '-')}" for name, on in switches.items() if on]

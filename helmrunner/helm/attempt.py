@@ -1,0 +1,193 @@
+"""One run of one action: its channel, its log, and what came of it."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from helmrunner.api import yaml
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Object
+from helmrunner.helm import objects, postrender, storage
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.command import HelmCommand, HelmFailed
+from helmrunner.helm.errors import ActionError, Refusal
+from helmrunner.helm.gateway.messages import Collection
+from helmrunner.helm.gateway.server import Opening
+from helmrunner.helm.log import ActionLog
+from helmrunner.helm.outcome import Notice, Outcome
+from helmrunner.kube import errors
+from helmrunner.release import manifest, record, redaction
+from helmrunner.release.manifest import ObjectId
+from helmrunner.release.record import Record
+from helmrunner.release.values import Values
+
+MAX_CAUSE_CHARACTERS = 4000
+MAX_LOG_LINE_CHARACTERS = 400
+
+
+@dataclass(frozen=True)
+class Programs:
+    helm: HelmCommand
+    kustomize: Path
+
+
+@dataclass
+class Attempt:
+    action: str
+    programs: Programs
+    cluster: Cluster
+    helm_release: HelmRelease
+    namespace: str
+    store: storage.Storage
+    opening: Opening
+    values: Values
+    log: ActionLog = field(default_factory=ActionLog)
+    notices: list[Notice] = field(default_factory=list)
+    crds: Sequence[Object] = ()
+    _stored_values: Values = field(default_factory=Values)
+
+    def also_mask(self, stored: dict[str, Any]) -> None:
+        """For the values of a stored revision, which may differ from the ones we were given."""
+        self._stored_values = Values(stored)
+
+    async def run_helm(self, arguments: Sequence[str | Path]) -> None:
+        await self._helm([*arguments, "--debug"], log=self.log, capture_stdout=False)
+
+    async def run_rendering_helm(self, arguments: Sequence[str | Path]) -> None:
+        """An install or an upgrade, with the values and the post-renderers."""
+        arguments = [*arguments, *(f"--set={each}" for each in self.values.integers)]
+        if not postrender.is_needed(self.helm_release.spec):
+            return await self.run_helm(arguments)
+
+        async def transform(stream: bytes) -> bytes:
+            rendered = await self._rendered_objects(arguments, stream)
+            spec = self.helm_release.spec
+            changed = await postrender.chain(self.programs.kustomize, spec, rendered)
+            return await asyncio.to_thread(postrender.as_stream, changed)
+
+        async with postrender.serve(transform) as plugin:
+            await self._helm(
+                [*arguments, *postrender.PLUGIN_ARGUMENTS, "--debug"],
+                log=self.log,
+                capture_stdout=False,
+                plugin=plugin,
+            )
+        return None
+
+    async def conclude(self, failure: Exception | None) -> Outcome:
+        """Looks at what was written once Helm has gone, and raises if the action failed."""
+        channel = self.opening.channel
+        await channel.close()
+        written = [await storage.read(secret) for secret in channel.stored.values()]
+        written.sort(key=lambda each: each.version, reverse=True)
+        if written and record.is_pending(written[0].status):
+            failure = failure or Refusal("Helm could not store the release's final state")
+            written[0] = await self._unlock(written[0], failure)
+        inventory = None
+        if written and self.action in ("install", "upgrade", "rollback"):
+            inventory = await self._take_stock(written[0], label=failure is None)
+        outcome = Outcome(tuple(written), inventory, tuple(self.notices))
+        if failure is None:
+            return outcome
+        lines = self._redact("\n".join(self.log.lines())).splitlines()
+        raise ActionError(
+            self.action,
+            self._cause(failure),
+            log="\n".join(_shorten(line, MAX_LOG_LINE_CHARACTERS) for line in lines),
+            outcome=outcome,
+            transient=isinstance(failure, errors.KubeError) and failure.transient,
+        ) from None
+
+    async def _helm(
+        self,
+        arguments: Sequence[str | Path],
+        *,
+        log: ActionLog | None = None,
+        capture_stdout: bool = True,
+        plugin: postrender.Plugin | None = None,
+    ) -> bytes:
+        environment = {"KUBECONFIG": str(self.opening.kubeconfig)}
+        return await self.programs.helm.run(
+            [*arguments, f"--namespace={self.namespace}"],
+            self.values.as_file() if "--values=-" in arguments else None,
+            environment=environment | (plugin.environment if plugin else {}),
+            log=log,
+            capture_stdout=capture_stdout,
+            pass_fds=[plugin.descriptor] if plugin else [],
+        )
+
+    async def _rendered_objects(
+        self, arguments: Sequence[str | Path], stream: bytes
+    ) -> list[Object]:
+        try:
+            if postrender.may_have_lost_newlines(await self.programs.helm.known_version(), stream):
+                try:
+                    printed = await self._helm([*arguments, "--dry-run=server", "--output=json"])
+                except HelmFailed:
+                    # The chart works only once it is patched, so plain Helm cannot judge it.
+                    self.notices.append(_NEWLINES_UNCHECKED)
+                else:
+                    release = orjson.loads(printed)
+                    return await asyncio.to_thread(postrender.objects_of_dry_run, release)
+            return await asyncio.to_thread(manifest.parse, stream)
+        except yaml.YAMLError as error:
+            raise Refusal(f"the rendered manifest is not valid YAML: {error}") from None
+
+    async def _unlock(self, pending: Record, failure: Exception) -> Record:
+        """Our own Helm has ended, so nothing will ever finish the record that it left."""
+        description = f"{self.action.capitalize()} failed: {self._cause(failure)}"
+        try:
+            return await self.store.mark_failed(pending, description)
+        except errors.KubeError as error:
+            self.log.add(f"warn: the release stays locked for now: {error}")
+            return pending
+
+    async def _take_stock(self, newest: Record, *, label: bool) -> tuple[ObjectId, ...] | None:
+        try:
+            located = await objects.of_record(self.cluster, newest)
+        except (errors.KubeError, yaml.YAMLError) as error:
+            self.notices.append(Notice("InventoryBuildFailed", f"cannot list the objects: {error}"))
+            return None
+        for each in located if label else ():
+            await self._label(each)
+        return (*(each.id for each in located), *map(ObjectId.of, self.crds))
+
+    async def _label(self, located: objects.Located) -> None:
+        """Client-side apply sends nothing for an unchanged object, so none was stamped."""
+        resource, id_ = located.resource, located.id
+        if resource is None:
+            return
+        collection = Collection(resource.group, resource.plural, id_.namespace)
+        seen = self.opening.channel.ledger.sighting(collection, id_.name)
+        if seen and seen.exists and not seen.labelled:
+            patch = {"metadata": {"labels": self.helm_release.origin_labels}}
+            try:
+                await self.cluster.kube.patch(resource, id_.namespace, id_.name, patch)
+            except errors.KubeError as error:
+                self.notices.append(Notice("LabelFailed", f"cannot label {id_}: {error}"))
+
+    def _cause(self, failure: Exception) -> str:
+        cause = str(failure).replace(self.opening.url, self.cluster.kube.config.server)
+        return _shorten(self._redact(cause), MAX_CAUSE_CHARACTERS)
+
+    def _redact(self, text: str) -> str:
+        words = self.opening.channel.ledger.vocabulary()
+        words |= {self.store.name, self.namespace}
+        for values in (self.values, self._stored_values):
+            text = redaction.redact(text, values, keep=words)
+        return text
+
+
+_NEWLINES_UNCHECKED = Notice(
+    "NewlinesUnchecked",
+    "the chart cannot be installed without its post-renderers, so a block scalar at the end of "
+    "a document may have lost its last newline; Helm 4.2.4 and later do not have this fault",
+)
+
+
+def _shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 4] + " ..."

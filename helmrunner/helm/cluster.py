@@ -1,0 +1,19 @@
+"""A cluster that releases are made in."""
+
+from dataclasses import dataclass, field, replace
+
+from helmrunner.helm.gateway.documents import DocumentCache
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.discovery import Discovery
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A client, and what has been learnt about the kinds that its server has."""
+
+    kube: KubeClient
+    discovery: Discovery = field(default_factory=Discovery)
+    documents: DocumentCache = field(default_factory=DocumentCache)
+
+    def impersonating(self, user: str) -> "Cluster":
+        return replace(self, kube=self.kube.impersonating(user))

@@ -1,0 +1,80 @@
+"""The Helm program."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pyhelm3
+
+from helmrunner.api.versions import Version
+from helmrunner.helm import process
+from helmrunner.helm.errors import Refusal
+from helmrunner.helm.log import ActionLog
+
+_NOWHERE = f"{os.devnull}/none"
+_ENVIRONMENT = {
+    # Helm needs no state of its own, and the gateway is a better cache than a disk.
+    "HOME": _NOWHERE,
+    "KUBECACHEDIR": _NOWHERE,
+    "KUBECONFIG": os.devnull,
+    "HELM_PLUGINS": "",
+    "HELM_DRIVER": "secret",
+    # The API server's own priority and fairness does the throttling.
+    "HELM_QPS": "1000",
+    "HELM_BURST_LIMIT": "1000",
+    # Most runs end before collecting garbage would pay.
+    "GOGC": "off",
+    "GOMEMLIMIT": "192MiB",
+    "GOMAXPROCS": "1",
+}
+
+
+class HelmFailed(Refusal):
+    pass
+
+
+class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
+    """Runs Helm without a shell, and with nothing of our own environment."""
+
+    def __init__(self, executable: Path) -> None:
+        super().__init__(executable=str(executable))
+        self._path = executable
+        self._known_version: Version | None = None
+
+    async def run(
+        self,
+        command: Sequence[str | Path],
+        input: bytes | None = None,
+        *,
+        environment: Mapping[str, str] | None = None,
+        log: ActionLog | None = None,
+        capture_stdout: bool = True,
+        pass_fds: Sequence[int] = (),
+    ) -> bytes:
+        log = log or ActionLog()
+        try:
+            finished = await process.run(
+                [self._path, *command],
+                environment={**_ENVIRONMENT, **(environment or {})},
+                input=input,
+                capture_stdout=capture_stdout,
+                on_stderr=log.feed,
+                pass_fds=pass_fds,
+            )
+        except process.ProcessError as error:
+            raise HelmFailed(str(error)) from error
+        if finished.returncode < 0:
+            raise HelmKilled(f"Helm was ended by signal {-finished.returncode}")
+        if finished.returncode:
+            raise HelmFailed(log.error or f"Helm exited with status {finished.returncode}")
+        return finished.stdout
+
+    async def known_version(self) -> Version:
+        if self._known_version is None:
+            printed = await self.run(["version", "--template", "{{ .Version }}"])
+            self._known_version = Version.parse(printed.decode().strip())
+        return self._known_version
+
+
+class HelmKilled(HelmFailed):
+    pass

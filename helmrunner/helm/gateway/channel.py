@@ -1,0 +1,166 @@
+"""One action's way to its cluster."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass, field, replace
+
+import aiohttp
+import orjson
+
+from helmrunner.api.resources import Object
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway.ledger import Ledger
+from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.kube import client, errors
+
+_PASSED_HEADERS = ("Content-Type", "ETag", "Location", "Retry-After", "Warning")
+_TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
+_OWNERSHIP_ATTEMPTS = 8
+
+
+@dataclass(frozen=True)
+class Rules:
+    namespace: str
+    storage_namespace: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    strict_validation: bool = True
+
+
+class Channel:
+    def __init__(self, cluster: Cluster, rules: Rules) -> None:
+        self._cluster = cluster
+        self._rules = rules
+        self._writes: set[asyncio.Task[Reply]] = set()
+        self._closed = False
+        self.ledger = Ledger(rules.labels)
+        self.stored: dict[str, Object] = {}
+        """The release Secrets that were written, each as last written."""
+        self._written_at: float | None = None
+
+    def waiting_since(self) -> float | None:
+        """When Helm's latest write ended. Before its first one it is rendering, not waiting."""
+        return None if self._writes else self._written_at
+
+    async def close(self) -> None:
+        """After this returns, nothing that Helm sent can still reach the cluster."""
+        self._closed = True
+        await asyncio.gather(*self._writes, return_exceptions=True)
+
+    async def exchange(self, request: Request) -> Reply:
+        if self._closed:
+            return Reply.failure(403, "Forbidden", "the action has ended")
+        if not request.is_write:
+            return await self._handle(request)
+        # A write goes on if Helm dies, so that we know whether it happened.
+        write = asyncio.create_task(self._handle(request))
+        self._writes.add(write)
+        write.add_done_callback(self._write_ended)
+        return await asyncio.shield(write)
+
+    async def watch(self, request: Request) -> AsyncGenerator[Reply | bytes, None]:
+        """Yields a reply, and if that is a success, the watch's lines."""
+        if "sendInitialEvents" in request.query:
+            # Helm then lists and watches, as it does with any server that lacks this.
+            yield Reply.failure(400, "BadRequest", "list first, then watch")
+            return
+        request = rewrites.ask_for_json(request)
+        if rewrites.is_waiter_call(request):
+            request = self._for_waiter(request)
+        started = False
+        try:
+            async with self._cluster.kube.stream(
+                "GET", request.target, headers=request.headers
+            ) as response:
+                body = b"" if response.ok else await response.read()
+                started = True
+                yield _reply(response, body)
+                async for line in client.lines(response):
+                    yield line + b"\n"
+        except errors.KubeError as error:
+            if not started:
+                yield _unavailable(error)
+
+    def _write_ended(self, write: asyncio.Task[Reply]) -> None:
+        self._writes.discard(write)
+        self._written_at = time.monotonic()
+
+    async def _handle(self, request: Request) -> Reply:
+        address = request.address
+        if address is None:
+            if request.method != "GET":
+                return Reply.failure(405, "MethodNotAllowed", f"cannot write to {request.path}")
+            return await self._cluster.documents.get(request, self._send)
+        if rewrites.is_storage(request, self._rules.namespace):
+            return await self._storage(request)
+        if rewrites.is_waiter_call(request):
+            return await self._send(self._for_waiter(rewrites.ask_for_json(request)))
+        if address.subresource or (not address.name and request.method == "GET"):
+            return await self._send(request)
+        return await self._object(request)
+
+    async def _storage(self, request: Request) -> Reply:
+        request = rewrites.redirect(request, self._rules.storage_namespace)
+        if request.method not in ("POST", "PUT"):
+            return await self._send(request)
+        reply = await self._send(rewrites.rename_manager(rewrites.ask_for_json(request)))
+        if reply.ok:
+            secret = orjson.loads(reply.body)
+            self.stored[secret["metadata"]["name"]] = secret
+        return reply
+
+    async def _object(self, request: Request) -> Reply:
+        request = rewrites.stamp(rewrites.ask_for_json(request), self._rules.labels)
+        if not self._rules.strict_validation:
+            request = rewrites.relax_validation(request)
+        address = request.address
+        split = address is not None and self.ledger.has_split_ownership(address)
+        if split and rewrites.is_apply(request):
+            refusal = await self._gather_ownership(request.path)
+            if refusal:
+                return refusal
+        reply = await self._send(rewrites.rename_manager(request))
+        self.ledger.note(request, reply)
+        return reply
+
+    async def _gather_ownership(self, path: str) -> Reply | None:
+        """Returns the server's reply if it would not have it."""
+        for _ in range(_OWNERSHIP_ATTEMPTS):
+            reply = await self._send(Request("GET", path))
+            if reply.ok and (patch := rewrites.ownership_patch(orjson.loads(reply.body))):
+                request = Request("PATCH", path, content_type=client.PATCH_TYPES["json"])
+                request = rewrites.rename_manager(replace(request, body=orjson.dumps(patch)))
+                reply = await self._send(request)
+            if reply.status != 409:
+                break
+        return None if reply.ok or reply.status == 404 else reply
+
+    def _for_waiter(self, request: Request) -> Request:
+        if (address := request.address) is None:
+            return request
+        if self.ledger.labels_find_all(address.collection):
+            request = rewrites.narrow(request, self._rules.labels)
+        return rewrites.not_older_than(request, self.ledger.newest_version(address.collection))
+
+    async def _send(self, request: Request, headers: Mapping[str, str] | None = None) -> Reply:
+        try:
+            async with self._cluster.kube.stream(
+                request.method,
+                request.target,
+                headers={**request.headers, **(headers or {})},
+                body=request.body or None,
+                timeout=_TIMEOUT,
+            ) as response:
+                return _reply(response, await response.read())
+        except errors.KubeError as error:
+            return _unavailable(error)
+
+
+def _reply(response: aiohttp.ClientResponse, body: bytes) -> Reply:
+    headers = [(name, v) for name in _PASSED_HEADERS for v in response.headers.getall(name, ())]
+    return Reply(response.status, body, tuple(headers))
+
+
+def _unavailable(error: errors.KubeError) -> Reply:
+    return Reply.failure(503, "ServiceUnavailable", str(error))

@@ -1,0 +1,106 @@
+"""Requests and replies, as data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+import orjson
+
+from helmrunner.kube.client import JSON
+
+
+class Collection(NamedTuple):
+    group: str
+    plural: str
+    namespace: str
+
+
+@dataclass(frozen=True)
+class Address:
+    """The parts of an object's or a collection's path, still percent-encoded."""
+
+    group: str
+    version: str
+    namespace: str
+    plural: str
+    name: str = ""
+    subresource: str = ""
+
+    @classmethod
+    def parse(cls, path: str) -> "Address | None":
+        match path.strip("/").split("/"):
+            case ["api", version, *rest] if rest:
+                group = ""
+            case ["apis", group, version, *rest] if rest:
+                pass
+            case _:
+                return None
+        namespace = ""
+        if len(rest) > 2 and rest[0] == "namespaces" and rest[2] not in ("status", "finalize"):
+            namespace, rest = rest[1], rest[2:]
+        return cls(group, version, namespace, rest[0], "".join(rest[1:2]), "/".join(rest[2:]))
+
+    @property
+    def path(self) -> str:
+        root = f"/apis/{self.group}" if self.group else "/api"
+        scope = f"namespaces/{self.namespace}" if self.namespace else ""
+        parts = (root, self.version, scope, self.plural, self.name, self.subresource)
+        return "/".join(part for part in parts if part)
+
+    @property
+    def collection(self) -> Collection:
+        return Collection(self.group, self.plural, self.namespace)
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    query: Mapping[str, str] = field(default_factory=dict)
+    accept: str = JSON
+    content_type: str = ""
+    body: bytes = b""
+
+    @property
+    def address(self) -> Address | None:
+        return Address.parse(self.path)
+
+    @property
+    def target(self) -> str:
+        return f"{self.path}?{urlencode(self.query)}" if self.query else self.path
+
+    @property
+    def headers(self) -> dict[str, str]:
+        sent = {"Accept": self.accept, "Content-Type": self.content_type}
+        return {name: value for name, value in sent.items() if value}
+
+    @property
+    def is_write(self) -> bool:
+        return self.method not in ("GET", "HEAD") and "dryRun" not in self.query
+
+    @property
+    def is_watch(self) -> bool:
+        return self.query.get("watch") in ("true", "1")
+
+    def with_query(self, **parameters: str) -> "Request":
+        return replace(self, query={**self.query, **parameters})
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: bytes
+    headers: tuple[tuple[str, str], ...] = (("Content-Type", JSON),)
+
+    @classmethod
+    def failure(cls, code: int, reason: str, message: str) -> "Reply":
+        status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code}
+        return cls(code, orjson.dumps(status | {"reason": reason, "message": message}))
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def header(self, name: str) -> str:
+        return next((value for key, value in self.headers if key == name), "")

@@ -1,0 +1,139 @@
+"""Each change that the gateway makes to a request, as a pure function."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import orjson
+
+from helmrunner.api.resources import Object
+from helmrunner.helm.gateway.messages import Request
+from helmrunner.kube.client import FIELD_MANAGER, JSON, PATCH_TYPES
+from helmrunner.release.record import SECRET_PREFIX, SECRET_TYPE
+
+_OUR_MANAGERS = ("helm", FIELD_MANAGER)
+
+
+def is_storage(request: Request, namespace: str) -> bool:
+    """Whether Helm's storage driver sent this. Writes of a chart's objects name a manager."""
+    address = request.address
+    if address is None or address.collection != ("", "secrets", namespace):
+        return False
+    if "fieldManager" in request.query:
+        return False
+    if address.name:
+        return address.name.startswith(SECRET_PREFIX)
+    if request.method == "POST":
+        return SECRET_TYPE.encode() in request.body
+    return "owner=helm" in request.query.get("labelSelector", "").split(",")
+
+
+def redirect(request: Request, namespace: str) -> Request:
+    """Only the path changes, since the storage driver's bodies name no namespace."""
+    address = request.address
+    return replace(request, path=replace(address, namespace=namespace).path) if address else request
+
+
+def rename_manager(request: Request) -> Request:
+    if request.method in ("POST", "PUT", "PATCH"):
+        return request.with_query(fieldManager=FIELD_MANAGER)
+    return request
+
+
+def relax_validation(request: Request) -> Request:
+    if request.query.get("fieldValidation") == "Strict":
+        return request.with_query(fieldValidation="Warn")
+    return request
+
+
+def ask_for_json(request: Request) -> Request:
+    """For replies that the gateway reads too. Go's clients decode whichever comes."""
+    return replace(request, accept=JSON) if "protobuf" in request.accept else request
+
+
+def stamp(request: Request, labels: Mapping[str, str]) -> Request:
+    if not labels or request.method not in ("POST", "PUT", "PATCH"):
+        return request
+    if request.content_type == PATCH_TYPES["json"]:
+        return request
+    try:
+        obj = orjson.loads(request.body)
+        metadata = obj.setdefault("metadata", {})
+        if metadata.get("labels", {}) is None and _is_merge(request):
+            return request  # The patch removes every label; ours return after the action.
+        metadata["labels"] = {**(metadata.get("labels") or {}), **labels}
+    except (orjson.JSONDecodeError, AttributeError, TypeError):
+        return request  # The server will say what is wrong with it.
+    return replace(request, body=orjson.dumps(obj))
+
+
+def is_apply(request: Request) -> bool:
+    return request.is_write and request.content_type == PATCH_TYPES["apply"]
+
+
+def is_waiter_call(request: Request) -> bool:
+    """A template's `lookup` lists too, but sends no query."""
+    address = request.address
+    return (
+        request.method == "GET"
+        and address is not None
+        and not address.name
+        and (request.is_watch or "limit" in request.query)
+        and not request.query.get("labelSelector")
+        and not request.query.get("fieldSelector")
+    )
+
+
+def narrow(request: Request, labels: Mapping[str, str]) -> Request:
+    return request.with_query(labelSelector=",".join(f"{k}={v}" for k, v in labels.items()))
+
+
+def not_older_than(request: Request, resource_version: str) -> Request:
+    """The waiter lists at version 0, which a lagging cache may answer with the old objects."""
+    if request.is_watch or request.query.get("resourceVersion") != "0" or not resource_version:
+        return request
+    query = {name: value for name, value in request.query.items() if name != "limit"}
+    query |= {"resourceVersion": resource_version, "resourceVersionMatch": "NotOlderThan"}
+    return replace(request, query=query)
+
+
+def ownership_patch(live: Object) -> list[Object] | None:
+    """A JSON patch that gathers all that Helm and we ever set under our one Apply entry.
+
+    Without it, a field that the chart drops stays behind, owned by the other entry.
+    """
+    metadata = live.get("metadata", {})
+    entries = metadata.get("managedFields") or []
+    ours = [e for e in entries if e.get("manager") in _OUR_MANAGERS and not e.get("subresource")]
+    if all((e["manager"], e.get("operation")) == (FIELD_MANAGER, "Apply") for e in ours):
+        return None
+    fields: dict[str, Any] = {}
+    for entry in ours:
+        fields = _union(fields, entry.get("fieldsV1") or {})
+    newest = max(ours, key=lambda entry: entry.get("time") or "")
+    merged = {**newest, "manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields}
+    others = [entry for entry in entries if entry not in ours]
+    return [
+        {"op": "replace", "path": "/metadata/managedFields", "value": [merged, *others]},
+        # A stale version makes the server answer 409.
+        {
+            "op": "replace",
+            "path": "/metadata/resourceVersion",
+            "value": metadata["resourceVersion"],
+        },
+    ]
+
+
+def _is_merge(request: Request) -> bool:
+    return request.content_type in (PATCH_TYPES["merge"], PATCH_TYPES["strategic"])
+
+
+def _union(left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(left)
+    for name, below in right.items():
+        if name not in left or left[name] == below:
+            merged[name] = below
+        else:
+            # An empty set owns the field itself, which is spelt "." beside children.
+            merged[name] = _union(left[name] or {".": {}}, below or {".": {}})
+    return merged

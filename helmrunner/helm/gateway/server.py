@@ -1,0 +1,126 @@
+"""The gateway's listener, which tells channels apart by their tokens."""
+
+import base64
+import contextlib
+import hashlib
+import logging
+import secrets
+import socket
+import ssl
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+from aiohttp import web
+
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.gateway.channel import Channel, Rules
+from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.kube import certificates, tls
+
+_HOST = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Opening:
+    channel: Channel
+    url: str
+    kubeconfig: Path
+    """Gives Helm the channel. It is worthless once the channel has closed."""
+
+
+class Gateway:
+    def __init__(self) -> None:
+        self._channels: dict[bytes, Channel] = {}
+        self._cluster_entry: dict[str, str] = {}
+        self._runner: web.ServerRunner | None = None
+
+    async def start(self) -> None:
+        # Go's Kubernetes client sends a token over TLS only.
+        pair = certificates.self_signed([_HOST])
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.num_tickets = 0
+        tls.load_key_pair(context, pair.certificate, pair.key)
+        server = web.Server(
+            self._serve,
+            handler_cancellation=True,
+            access_log=None,
+            logger=logging.getLogger(__name__),
+        )
+        self._runner = web.ServerRunner(server, shutdown_timeout=1)
+        await self._runner.setup()
+        listener = socket.create_server((_HOST, 0))
+        await web.SockSite(self._runner, listener, ssl_context=context, backlog=1024).start()
+        self._cluster_entry = {
+            "server": f"https://{_HOST}:{listener.getsockname()[1]}",
+            "certificate-authority-data": base64.b64encode(pair.certificate).decode(),
+        }
+
+    async def stop(self) -> None:
+        if self._runner:
+            await self._runner.cleanup()
+
+    @contextlib.asynccontextmanager
+    async def open(self, cluster: Cluster, rules: Rules) -> AsyncIterator[Opening]:
+        token = secrets.token_urlsafe(32)
+        key = _key(f"Bearer {token}")
+        channel = self._channels[key] = Channel(cluster, rules)
+        try:
+            with tempfile.NamedTemporaryFile(prefix="helmrunner-channel-", buffering=0) as file:
+                file.write(self._kubeconfig(token))
+                yield Opening(channel, self._cluster_entry["server"], Path(file.name))
+        finally:
+            del self._channels[key]
+            await channel.close()
+
+    def _kubeconfig(self, token: str) -> bytes:
+        name = "gateway"
+        return orjson.dumps(
+            {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "current-context": name,
+                "clusters": [{"name": name, "cluster": self._cluster_entry}],
+                "users": [{"name": name, "user": {"token": token}}],
+                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            }
+        )
+
+    async def _serve(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        channel = self._channels.get(_key(incoming.headers.get("Authorization", "")))
+        if channel is None:
+            return _response(Reply.failure(401, "Unauthorized", "no such channel"))
+        # Only these parts go on, so Helm cannot choose its own identity.
+        request = Request(
+            method=incoming.method,
+            path=incoming.rel_url.raw_path,
+            query=dict(incoming.query),
+            accept=incoming.headers.get("Accept", ""),
+            content_type=incoming.headers.get("Content-Type", ""),
+            body=await incoming.content.read(),
+        )
+        if not request.is_watch:
+            return _response(await channel.exchange(request))
+        stream = web.StreamResponse()
+        with contextlib.suppress(ConnectionError):
+            async with contextlib.aclosing(channel.watch(request)) as parts:
+                async for part in parts:
+                    if isinstance(part, bytes):
+                        await stream.write(part)
+                    elif part.ok:
+                        stream.headers.extend(part.headers)
+                        await stream.prepare(incoming)
+                    else:
+                        return _response(part)
+        return stream
+
+
+def _key(authorization: str) -> bytes:
+    # Looking up a hash leaks nothing about the token through timing.
+    return hashlib.sha256(authorization.encode(errors="replace")).digest()
+
+
+def _response(reply: Reply) -> web.Response:
+    return web.Response(status=reply.status, body=reply.body, headers=reply.headers)

@@ -1,0 +1,28 @@
+"""What an action did."""
+
+from dataclasses import dataclass
+
+from helmrunner.release.manifest import ObjectId
+from helmrunner.release.record import Record
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should hear of, though the action went on."""
+
+    reason: str
+    message: str
+    warning: bool = True
+
+
+@dataclass(frozen=True)
+class Outcome:
+    records: tuple[Record, ...] = ()
+    """Each record that the action wrote, as last written, newest revision first."""
+    objects: tuple[ObjectId, ...] | None = None
+    """The newest record's objects and then the chart's CRDs, if a revision was made."""
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def record(self) -> Record | None:
+        return self.records[0] if self.records else None

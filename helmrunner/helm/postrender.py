@@ -1,0 +1,117 @@
+"""The post-renderer chain, and the plugin through which Helm hands it the manifests."""
+
+import asyncio
+import contextlib
+import re
+import socket
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from helmrunner.api import yaml
+from helmrunner.api.helmrelease import HelmReleaseSpec
+from helmrunner.api.resources import Object
+from helmrunner.api.versions import Version
+from helmrunner.helm import kustomize
+from helmrunner.helm.errors import Refusal
+from helmrunner.release import manifest
+
+PLUGIN_ARGUMENTS = ("--post-renderer", "helmrunner")
+FILENAME_ANNOTATION = "postrenderer.helm.sh/postrender-filename"
+
+_KEEPS_NEWLINES = Version.parse("4.2.4")
+_BLOCK_SCALAR = re.compile(rb"[|>][-+0-9]*(?: +#.*)?$", re.MULTILINE)
+_SOURCE = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """What a Helm process needs in order to reach us."""
+
+    environment: dict[str, str]
+    descriptor: int
+
+
+def is_needed(spec: HelmReleaseSpec) -> bool:
+    common = spec.common_metadata
+    return any(entry.kustomize for entry in spec.post_renderers or []) or bool(
+        common and (common.labels or common.annotations)
+    )
+
+
+async def chain(program: Path, spec: HelmReleaseSpec, objects: list[Object]) -> list[Object]:
+    """Each `kustomize` entry in order, then `commonMetadata`."""
+    untouched: list[Object] = []
+    if spec.post_render_strategy == "nohooks":
+        untouched = [obj for obj in objects if manifest.is_hook(obj)]
+        objects = [obj for obj in objects if not manifest.is_hook(obj)]
+    for index, entry in enumerate(spec.post_renderers or []):
+        if entry.kustomize:
+            try:
+                objects = await kustomize.apply(program, entry.kustomize, objects)
+            except (Refusal, yaml.YAMLError) as error:
+                raise Refusal(f"postRenderers[{index}].kustomize failed: {error}") from None
+    if common := spec.common_metadata:
+        objects = [
+            manifest.with_metadata(obj, labels=common.labels, annotations=common.annotations)
+            for obj in objects
+        ]
+    return objects + untouched
+
+
+def may_have_lost_newlines(helm: Version, stream: bytes) -> bool:
+    """Older Helms drop a block scalar's last newline before the plugin sees it."""
+    return helm < _KEEPS_NEWLINES and _BLOCK_SCALAR.search(stream) is not None
+
+
+def objects_of_dry_run(release: dict[str, Any]) -> list[Object]:
+    """A release's objects and hooks as the plugin would get them, but exactly as rendered."""
+    _, *parts = _SOURCE.split(release.get("manifest", ""))
+    sources = list(zip(parts[::2], parts[1::2], strict=True))
+    sources += [(hook["path"], hook["manifest"]) for hook in release.get("hooks") or []]
+    return [
+        manifest.with_metadata(obj, annotations={FILENAME_ANNOTATION: path})
+        for path, text in sources
+        for obj in manifest.parse(text)
+    ]
+
+
+def as_stream(objects: list[Object]) -> bytes:
+    # Quoted strings pass through Helm unharmed, and it takes no output for a failure.
+    return (yaml.dump_all(objects, blocks=False) if objects else "# no objects\n").encode()
+
+
+@contextlib.asynccontextmanager
+async def serve(transform: Callable[[bytes], Awaitable[bytes]]) -> AsyncIterator[Plugin]:
+    """Answers one call of the plugin. The transform's error replaces Helm's, which says less."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.setblocking(False)
+        answering = asyncio.create_task(_answer(ours, transform))
+        environment = {
+            "HELM_PLUGINS": str(Path(__file__).parent),
+            "HELMRUNNER_PYTHON": sys.executable,
+            "HELMRUNNER_SOCKET": str(theirs.fileno()),
+        }
+        try:
+            yield Plugin(environment, theirs.fileno())
+        finally:
+            answering.cancel()
+            await asyncio.wait([answering])
+            if not answering.cancelled():
+                answering.result()
+
+
+async def _answer(
+    connection: socket.socket, transform: Callable[[bytes], Awaitable[bytes]]
+) -> None:
+    loop = asyncio.get_running_loop()
+    chunks = []
+    try:
+        while chunk := await loop.sock_recv(connection, 2**20):
+            chunks.append(chunk)
+        await loop.sock_sendall(connection, await transform(b"".join(chunks)))
+    finally:
+        connection.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,118 @@
+"""The one place where programs are started."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+GRACE_SECONDS = 10.0
+MAX_OUTPUT_BYTES = 256 * 2**20
+_KEPT_STDERR_BYTES = 64 * 2**10
+_CHUNK_BYTES = 256 * 2**10
+
+
+class ProcessError(Exception):
+    """The program could not be started, or printed without end."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    returncode: int
+    stdout: bytes
+    stderr: bytes
+    """The end of it, if it was long."""
+
+
+async def run(
+    arguments: Sequence[str | Path],
+    *,
+    environment: Mapping[str, str],
+    input: bytes | None = None,
+    directory: Path | None = None,
+    capture_stdout: bool = True,
+    on_stderr: Callable[[bytes], None] | None = None,
+    pass_fds: Sequence[int] = (),
+) -> Finished:
+    """Runs a program to its end, with exactly the given environment.
+
+    If the caller is cancelled, the program gets SIGTERM, then SIGKILL. Either way it is gone
+    by the time this returns.
+    """
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *arguments,
+            env=environment,
+            cwd=directory,
+            stdin=asyncio.subprocess.DEVNULL if input is None else asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE if capture_stdout else asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
+            pass_fds=pass_fds,
+            # A Ctrl-C in the terminal must reach us, and not cut an action short.
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise ProcessError(f"cannot start {arguments[0]}: {error.strerror}") from error
+    finishing = asyncio.ensure_future(_finish(process, input, on_stderr))
+    try:
+        return await asyncio.shield(finishing)
+    except asyncio.CancelledError:
+        _signal(process, signal.SIGTERM)
+        try:
+            await asyncio.wait([finishing], timeout=GRACE_SECONDS)
+        finally:
+            _signal(process, signal.SIGKILL)
+            await asyncio.gather(finishing, return_exceptions=True)
+        raise
+
+
+async def _finish(
+    process: asyncio.subprocess.Process,
+    input: bytes | None,
+    on_stderr: Callable[[bytes], None] | None,
+) -> Finished:
+    _, stdout, stderr = await asyncio.gather(
+        _feed(process, input), _read_stdout(process), _read_stderr(process, on_stderr)
+    )
+    returncode = await process.wait()
+    if stdout is None:
+        raise ProcessError(f"the output is larger than {MAX_OUTPUT_BYTES // 2**20} MiB")
+    return Finished(returncode, stdout, stderr)
+
+
+async def _feed(process: asyncio.subprocess.Process, input: bytes | None) -> None:
+    if process.stdin and input is not None:
+        with contextlib.suppress(ConnectionError):
+            process.stdin.write(input)
+            await process.stdin.drain()
+        process.stdin.close()
+
+
+async def _read_stdout(process: asyncio.subprocess.Process) -> bytes | None:
+    chunks, size = [], 0
+    while process.stdout and (chunk := await process.stdout.read(_CHUNK_BYTES)):
+        size += len(chunk)
+        if size > MAX_OUTPUT_BYTES:
+            _signal(process, signal.SIGKILL)
+        else:
+            chunks.append(chunk)
+    return b"".join(chunks) if size <= MAX_OUTPUT_BYTES else None
+
+
+async def _read_stderr(
+    process: asyncio.subprocess.Process, on_stderr: Callable[[bytes], None] | None
+) -> bytes:
+    kept = b""
+    while process.stderr and (chunk := await process.stderr.read(_CHUNK_BYTES)):
+        kept = (kept + chunk)[-_KEPT_STDERR_BYTES:]
+        if on_stderr:
+            on_stderr(chunk)
+    return kept
+
+
+def _signal(process: asyncio.subprocess.Process, number: signal.Signals) -> None:
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, number)

@@ -1,0 +1,232 @@
+"""The actions on one Helm release."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from helmrunner.api.actions import Action, CRDPolicy
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import NAMESPACE
+from helmrunner.helm import arguments, chart_crds, crds
+from helmrunner.helm.attempt import Attempt, Programs
+from helmrunner.helm.capacity import Capacity
+from helmrunner.helm.chart import Chart, ChartError
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.errors import ActionError, Refusal, StorageError
+from helmrunner.helm.gateway.channel import Rules
+from helmrunner.helm.gateway.server import Gateway
+from helmrunner.helm.outcome import Notice, Outcome
+from helmrunner.helm.storage import Storage
+from helmrunner.kube import errors
+from helmrunner.release import record
+from helmrunner.release.record import Record
+from helmrunner.release.target import Target
+from helmrunner.release.values import Values
+
+_RECREATE_IGNORED = Notice(
+    "DeprecatedField", "spec.rollback.recreate has no effect: Helm 4 no longer restarts Pods"
+)
+
+
+@dataclass(frozen=True)
+class Facilities:
+    """What all of a runner's releases share."""
+
+    programs: Programs
+    gateway: Gateway
+    capacity: Capacity
+    default_upgrade_crds: CRDPolicy
+
+
+class Release:
+    """A Helm release, while its mutex is held. Each action raises `ActionError` if it fails."""
+
+    def __init__(
+        self, facilities: Facilities, cluster: Cluster, helm_release: HelmRelease, target: Target
+    ) -> None:
+        self._facilities = facilities
+        self._cluster = cluster
+        self._object = helm_release
+        self.target = target
+        self.storage = Storage(cluster.kube, target.storage_namespace, target.name)
+
+    async def observe(self) -> Record | None:
+        """The newest record, whatever its status."""
+        return await self.storage.last()
+
+    async def install(self, chart: Chart, values: Values | dict[str, Any] | None = None) -> Outcome:
+        options = self._object.spec.install
+
+        async def steps(attempt: Attempt) -> None:
+            policy = arguments.install_crd_policy(self._object)
+            await self._find_crds(attempt, chart, policy)
+            if options.create_namespace and self._object.spec.target_namespace:
+                await self._create_namespace(attempt)
+            server_side = arguments.installs_server_side(self._object)
+            await self._apply_crds(attempt, policy, server_side, wait=not options.disable_wait)
+            command = ["install", self.target.name, str(chart.path)]
+            await attempt.run_rendering_helm([*command, *arguments.install(self._object)])
+
+        lenient = options.disable_openapi_validation
+        return await self._perform("install", steps, _as_values(values), lenient=lenient)
+
+    async def upgrade(self, chart: Chart, values: Values | dict[str, Any] | None = None) -> Outcome:
+        options = self._object.spec.upgrade
+
+        async def steps(attempt: Attempt) -> None:
+            last = await self.observe()
+            policy = options.crds or self._facilities.default_upgrade_crds
+            await self._find_crds(attempt, chart, policy)
+            if policy == "Skip" and options.crds is None:
+                await self._warn_of_stale_crds(attempt)
+            server_side = arguments.is_server_side(options.server_side_apply, last)
+            await self._apply_crds(attempt, policy, server_side, wait=not options.disable_wait)
+            command = ["upgrade", self.target.name, str(chart.path)]
+            await attempt.run_rendering_helm([*command, *arguments.upgrade(self._object, last)])
+
+        lenient = options.disable_openapi_validation
+        return await self._perform("upgrade", steps, _as_values(values), lenient=lenient)
+
+    async def test(self, values: Values | None = None) -> Outcome:
+        """Runs the newest revision's tests. Here and below, `values` only says what to mask."""
+
+        async def steps(attempt: Attempt) -> None:
+            await attempt.run_helm(["test", self.target.name, *arguments.test(self._object)])
+
+        return await self._perform("test", steps, values or Values())
+
+    async def rollback(self, version: int, values: Values | None = None) -> Outcome:
+        async def steps(attempt: Attempt) -> None:
+            if self._object.spec.rollback.recreate:
+                attempt.notices.append(_RECREATE_IGNORED)
+            target = await self.storage.get(version)
+            if target is None:
+                raise Refusal(f"the release has no revision {version}")
+            attempt.also_mask(target.values)
+            flags = arguments.rollback(self._object, target)
+            await attempt.run_helm(["rollback", self.target.name, str(version), *flags])
+
+        return await self._perform("rollback", steps, values or Values())
+
+    async def uninstall(self, values: Values | None = None) -> Outcome:
+        """Succeeds without a record when there is nothing left to uninstall."""
+        options = self._object.spec.uninstall
+
+        async def steps(attempt: Attempt) -> None:
+            last = await self.observe()
+            if last is None or (last.status == record.UNINSTALLED and options.keep_history):
+                return
+            if last.namespace != self.target.namespace:
+                # Helm would delete objects of the same names from the wrong namespace.
+                raise Refusal(
+                    f"the stored release is in namespace {last.namespace}, "
+                    f"not {self.target.namespace}"
+                )
+            attempt.also_mask(last.values)
+            flags = arguments.uninstall(self._object)
+            await attempt.run_helm(["uninstall", self.target.name, *flags])
+
+        outcome = await self._perform("uninstall", steps, values or Values())
+        return replace(outcome, records=tuple(map(_as_uninstalled, outcome.records)))
+
+    async def unlock(self, pending: Record) -> Record:
+        """Marks a `pending-*` record as failed, so that Helm will act on the release again."""
+        description = f"Release unlocked from stale '{pending.status}' state"
+        return await self.storage.mark_failed(pending, description)
+
+    async def _perform(
+        self,
+        action: Action,
+        steps: Callable[[Attempt], Awaitable[None]],
+        values: Values,
+        *,
+        lenient: bool = False,
+    ) -> Outcome:
+        rules = Rules(
+            namespace=self.target.namespace,
+            storage_namespace=self.target.storage_namespace,
+            labels=self._object.origin_labels,
+            strict_validation=not lenient,
+        )
+        async with (
+            self._facilities.capacity.slot() as slot,
+            self._facilities.gateway.open(self._cluster, rules) as opening,
+        ):
+            slot.step_aside_when(opening.channel.waiting_since)
+            attempt = Attempt(
+                action=action,
+                programs=self._facilities.programs,
+                cluster=self._cluster,
+                helm_release=self._object,
+                namespace=self.target.namespace,
+                store=self.storage,
+                opening=opening,
+                values=values,
+            )
+            try:
+                await steps(attempt)
+            except (Refusal, ChartError, StorageError, errors.KubeError) as error:
+                return await attempt.conclude(error)
+            except asyncio.CancelledError:
+                with contextlib.suppress(ActionError):
+                    await attempt.conclude(Refusal("the action was cancelled"))
+                raise
+            return await attempt.conclude(None)
+
+    async def _find_crds(self, attempt: Attempt, chart: Chart, policy: CRDPolicy) -> None:
+        try:
+            found = await chart_crds.find(self._facilities.programs.helm, chart, attempt.values)
+        except chart_crds.InvalidCRDFile as error:
+            if policy != "Skip":
+                raise
+            attempt.notices.append(Notice("CRDsSkipped", str(error)))
+            return
+        attempt.crds = found.definitions
+        if found.strays and policy != "Skip":
+            message = f"only CRDs are applied from crds/; skipped {', '.join(found.strays)}"
+            attempt.notices.append(Notice("NotACRD", message))
+
+    async def _apply_crds(
+        self, attempt: Attempt, policy: CRDPolicy, server_side: bool, *, wait: bool
+    ) -> None:
+        await crds.apply(
+            self._cluster,
+            attempt.crds,
+            policy,
+            labels=self._object.origin_labels,
+            server_side=server_side,
+            wait=wait,
+            log=attempt.log,
+        )
+
+    async def _warn_of_stale_crds(self, attempt: Attempt) -> None:
+        if stale := await crds.stale(self._cluster.kube, attempt.crds):
+            message = (
+                f"spec.upgrade.crds is not set, so these CRDs were left as they are: "
+                f"{', '.join(stale)}. Set it to CreateReplace to apply them, or to Skip"
+            )
+            attempt.notices.append(Notice("CRDsSkipped", message))
+
+    async def _create_namespace(self, attempt: Attempt) -> None:
+        """Helm's own `--create-namespace` would wipe the labels of an existing one."""
+        kube, name = self._cluster.kube, self.target.namespace
+        with contextlib.suppress(errors.Forbidden):
+            if await kube.find(NAMESPACE, "", name):
+                return
+        with contextlib.suppress(errors.Conflict):
+            await kube.create(NAMESPACE, {"metadata": {"name": name, "labels": {"name": name}}})
+            attempt.log.add(f"created Namespace {name}")
+
+
+def _as_values(values: Values | dict[str, Any] | None) -> Values:
+    return values if isinstance(values, Values) else Values(values or {})
+
+
+def _as_uninstalled(written: Record) -> Record:
+    """Helm deletes a record instead of writing its last status, unless history is kept."""
+    if written.status != record.UNINSTALLING:
+        return written
+    info = written.info | {"status": record.UNINSTALLED}
+    return replace(written, body=written.body | {"info": info})

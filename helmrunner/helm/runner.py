@@ -1,0 +1,66 @@
+"""Runs Helm actions for HelmReleases, with or without the controller."""
+
+import asyncio
+import contextlib
+import shutil
+import weakref
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Self
+
+from helmrunner.api.actions import CRDPolicy
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.helm.attempt import Programs
+from helmrunner.helm.capacity import Capacity
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.command import HelmCommand
+from helmrunner.helm.gateway.server import Gateway
+from helmrunner.helm.release import Facilities, Release
+from helmrunner.release.target import Target
+
+
+class HelmRunner:
+    """Use it with `async with`. `tools` is the folder of helm and kustomize; PATH by default."""
+
+    def __init__(
+        self,
+        tools: Path | None = None,
+        *,
+        concurrent: int = 4,
+        concurrent_waiting: int = 40,
+        default_upgrade_crds: CRDPolicy = "Skip",
+    ) -> None:
+        self._facilities = Facilities(
+            programs=Programs(HelmCommand(_find("helm", tools)), _find("kustomize", tools)),
+            gateway=Gateway(),
+            capacity=Capacity(working=concurrent, waiting=concurrent_waiting),
+            default_upgrade_crds=default_upgrade_crds,
+        )
+        self._mutexes: weakref.WeakValueDictionary[tuple[str, str, str], asyncio.Lock] = (
+            weakref.WeakValueDictionary()
+        )
+
+    async def __aenter__(self) -> Self:
+        await self._facilities.gateway.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._facilities.gateway.stop()
+
+    @contextlib.asynccontextmanager
+    async def hold(
+        self, cluster: Cluster, helm_release: HelmRelease, target: Target | None = None
+    ) -> AsyncIterator[Release]:
+        """Takes the release's mutex. `target` names another release than the spec does."""
+        target = target or Target.desired(helm_release)
+        key = (cluster.kube.config.server, target.storage_namespace, target.name)
+        mutex = self._mutexes.setdefault(key, asyncio.Lock())
+        async with mutex:
+            yield Release(self._facilities, cluster, helm_release, target)
+
+
+def _find(program: str, tools: Path | None) -> Path:
+    found = shutil.which(program, path=tools)
+    if found is None:
+        raise FileNotFoundError(f"{program} is not in {tools or 'PATH'}; run `helmrunner tools`")
+    return Path(found).absolute()

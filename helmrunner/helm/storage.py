@@ -1,0 +1,87 @@
+"""A release's records, read straight from their Secrets."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from helmrunner.api.resources import SECRET, Object
+from helmrunner.helm.errors import StorageError
+from helmrunner.kube.client import KubeClient
+from helmrunner.release import record
+from helmrunner.release.record import Record
+
+_DECODE_INLINE_BYTES = 64 * 2**10
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What a record's Secret says of it without being opened."""
+
+    version: int
+    status: str
+    resource_version: str
+
+    @classmethod
+    def of(cls, secret: Object) -> "Revision | None":
+        metadata = secret["metadata"]
+        labels = metadata.get("labels") or {}
+        if not metadata["name"].startswith(record.SECRET_PREFIX):
+            return None
+        if not labels.get("version", "").isdecimal():
+            return None
+        return cls(int(labels["version"]), labels.get("status", ""), metadata["resourceVersion"])
+
+
+@dataclass(frozen=True)
+class Storage:
+    kube: KubeClient
+    namespace: str
+    name: str
+
+    async def revisions(self) -> list[Revision]:
+        """Newest first."""
+        secrets = await self.kube.list(
+            SECRET, self.namespace, labels=f"owner=helm,name={self.name}", metadata_only=True
+        )
+        revisions = [revision for secret in secrets if (revision := Revision.of(secret))]
+        return sorted(revisions, key=lambda revision: revision.version, reverse=True)
+
+    async def get(self, version: int) -> Record | None:
+        secret = await self.kube.find(SECRET, self.namespace, self._secret_name(version))
+        return await read(secret) if secret else None
+
+    async def last(self) -> Record | None:
+        for revision in await self.revisions():
+            if found := await self.get(revision.version):
+                return found
+        return None
+
+    async def edit(self, seen: Record, change: Callable[[dict[str, Any]], None]) -> Record:
+        """Changes a record's JSON. Raises Conflict if someone wrote it since it was `seen`."""
+        secret = await self.kube.get(SECRET, self.namespace, self._secret_name(seen.version))
+        secret["metadata"]["resourceVersion"] = seen.resource_version
+
+        def edited() -> Object:
+            body = record.decode(secret)
+            change(body)
+            return record.encode(secret, body)
+
+        return await read(await self.kube.replace(SECRET, await asyncio.to_thread(edited)))
+
+    async def mark_failed(self, seen: Record, description: str) -> Record:
+        return await self.edit(
+            seen, lambda body: body["info"].update(status=record.FAILED, description=description)
+        )
+
+    def _secret_name(self, version: int) -> str:
+        return record.secret_name(self.name, version)
+
+
+async def read(secret: Object) -> Record:
+    try:
+        if len((secret.get("data") or {}).get("release", "")) < _DECODE_INLINE_BYTES:
+            return Record.from_secret(secret)
+        return await asyncio.to_thread(Record.from_secret, secret)
+    except record.CorruptRecord as error:
+        raise StorageError(str(error)) from None

@@ -1,0 +1,78 @@
+"""The objects in a rendered manifest."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from helmrunner.api import yaml
+from helmrunner.api.resources import Object
+
+HOOK_ANNOTATION = "helm.sh/hook"
+
+
+@dataclass(frozen=True)
+class ObjectId:
+    group: str
+    version: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Object) -> "ObjectId":
+        group, _, version = str(obj.get("apiVersion", "")).rpartition("/")
+        metadata = metadata_of(obj)
+        namespace, name = str(metadata.get("namespace") or ""), str(metadata.get("name") or "")
+        return cls(group, version, str(obj.get("kind", "")), namespace, name)
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def __str__(self) -> str:
+        return "/".join(part for part in (self.kind, self.namespace, self.name) if part)
+
+
+def parse(text: str | bytes) -> list[Object]:
+    return list(flatten(yaml.load_all(text)))
+
+
+def metadata_of(obj: Object) -> dict[str, Any]:
+    metadata = obj.get("metadata")
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def annotations_of(obj: Object) -> dict[str, Any]:
+    annotations = metadata_of(obj).get("annotations")
+    return annotations if isinstance(annotations, dict) else {}
+
+
+def labels_of(obj: Object) -> dict[str, Any]:
+    labels = metadata_of(obj).get("labels")
+    return labels if isinstance(labels, dict) else {}
+
+
+def is_hook(obj: Object) -> bool:
+    return HOOK_ANNOTATION in annotations_of(obj)
+
+
+def with_metadata(
+    obj: Object, *, labels: dict[str, str] | None = None, annotations: dict[str, str] | None = None
+) -> Object:
+    metadata = dict(metadata_of(obj))
+    if labels:
+        metadata["labels"] = labels_of(obj) | labels
+    if annotations:
+        metadata["annotations"] = annotations_of(obj) | annotations
+    return {**obj, "metadata": metadata}
+
+
+def flatten(documents: Iterable[Any]) -> Iterator[Object]:
+    """The objects among YAML documents, with lists opened."""
+    for document in documents:
+        if not isinstance(document, dict) or not document:
+            continue
+        if str(document.get("kind")).endswith("List") and "items" in document:
+            yield from flatten(document["items"] or [])
+        else:
+            yield document

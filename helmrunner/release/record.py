@@ -1,0 +1,119 @@
+"""One revision of a release, as Helm stores it."""
+
+import base64
+import gzip
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from helmrunner.api.resources import Key, Object
+
+SECRET_PREFIX = "sh.helm.release.v1."
+SECRET_TYPE = "helm.sh/release.v1"
+OWNER_NAME_LABEL = "helmrunner.io/owner-name"
+OWNER_NAMESPACE_LABEL = "helmrunner.io/owner-namespace"
+
+DEPLOYED = "deployed"
+SUPERSEDED = "superseded"
+FAILED = "failed"
+UNINSTALLING = "uninstalling"
+UNINSTALLED = "uninstalled"
+
+
+class CorruptRecord(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Record:
+    body: dict[str, Any] = field(repr=False)
+    """Helm's JSON, without the chart's files."""
+    resource_version: str = ""
+    owner: Key | None = None
+    """The HelmRelease that the record was written for, if helmrunner ever wrote the release."""
+
+    @classmethod
+    def from_secret(cls, secret: Object) -> "Record":
+        body = decode(secret)
+        body["chart"] = {"metadata": (body.get("chart") or {}).get("metadata") or {}}
+        metadata = secret["metadata"]
+        return cls(body, metadata.get("resourceVersion", ""), owner_of(metadata))
+
+    @property
+    def name(self) -> str:
+        return str(self.body["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.body.get("namespace", ""))
+
+    @property
+    def version(self) -> int:
+        return int(self.body["version"])
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return dict(self.body["info"])
+
+    @property
+    def status(self) -> str:
+        return str(self.body["info"].get("status", "unknown"))
+
+    @property
+    def chart(self) -> dict[str, Any]:
+        return dict(self.body["chart"]["metadata"])
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return dict(self.body.get("config") or {})
+
+    @property
+    def manifest(self) -> str:
+        return str(self.body.get("manifest", ""))
+
+    @property
+    def hooks(self) -> list[dict[str, Any]]:
+        return list(self.body.get("hooks") or [])
+
+    @property
+    def server_side(self) -> bool:
+        return self.body.get("apply_method") == "ssa"
+
+
+def is_pending(status: str) -> bool:
+    return status.startswith("pending-")
+
+
+def secret_name(release: str, version: int) -> str:
+    return f"{SECRET_PREFIX}{release}.v{version}"
+
+
+def owner_of(secret_metadata: dict[str, Any]) -> Key | None:
+    labels = secret_metadata.get("labels") or {}
+    key = Key(labels.get(OWNER_NAMESPACE_LABEL, ""), labels.get(OWNER_NAME_LABEL, ""))
+    return key if key.name else None
+
+
+def decode(secret: Object) -> dict[str, Any]:
+    """A release Secret's whole JSON: gzipped, then base64 by Helm and again by Kubernetes."""
+    try:
+        packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
+        body = orjson.loads(gzip.decompress(packed) if packed[:2] == b"\x1f\x8b" else packed)
+        if body["name"] and body["version"] > 0 and isinstance(body["info"], dict):
+            return dict(body)
+    except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
+        pass
+    raise CorruptRecord(f"Secret {Key.of(secret)} does not hold a readable Helm release")
+
+
+def encode(secret: Object, body: dict[str, Any]) -> Object:
+    """The Secret with another body."""
+    packed = base64.b64encode(gzip.compress(orjson.dumps(body), mtime=0))
+    labels = {**secret["metadata"].get("labels", {}), "status": body["info"]["status"]}
+    return {
+        **secret,
+        "metadata": {**secret["metadata"], "labels": labels},
+        "data": {**secret["data"], "release": base64.b64encode(packed).decode()},
+    }

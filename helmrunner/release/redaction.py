@@ -1,0 +1,84 @@
+"""Keeping values out of messages."""
+
+import base64
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from helmrunner.release.values import Values
+
+MASK = "<secret>"
+MIN_SECRET_LENGTH = 4
+MIN_VALUE_LENGTH = 8
+"""Shorter ones are mostly plain words and numbers, which a message needs too."""
+
+# Helm quotes a whole client-side patch when the server refuses it.
+_QUOTED_PATCH = re.compile(r'patch: Invalid value: "(?:[^"\\]|\\.)*"')
+
+
+def redact(text: str, values: Values, *, keep: Collection[str] = ()) -> str:
+    """Masks what came from Secrets, and replaces other values by their paths.
+
+    `keep` lists words that stay although they are also values, such as an object's name.
+    """
+    text = _QUOTED_PATCH.sub("patch: Invalid value", text)
+    replacements = {
+        form: f"<value of {path}>"
+        for path, value in strings_in(values.data)
+        if len(value) >= MIN_VALUE_LENGTH
+        for form in _forms(value, MIN_VALUE_LENGTH)
+        if form in text
+    }
+    for word in keep:
+        replacements.pop(word, None)
+    patterns = {form: rf"(?<![A-Za-z0-9]){re.escape(form)}(?![A-Za-z0-9])" for form in replacements}
+    # A name such as `web-frontend` stays whole although `frontend` is a value.
+    for word in keep:
+        if word not in patterns and any(form in word for form in replacements):
+            patterns[word] = re.escape(word)
+    text = mask_secrets(text, values.secrets)
+    if not patterns:
+        return text
+    longest_first = sorted(patterns, key=len, reverse=True)
+    pattern = re.compile("|".join(patterns[form] for form in longest_first))
+    return pattern.sub(lambda match: replacements.get(match[0], match[0]), text)
+
+
+def mask_secrets(text: str, secrets: Iterable[str]) -> str:
+    forms = {form for secret in secrets for form in _forms(secret, MIN_SECRET_LENGTH)}
+    for form in sorted(forms, key=len, reverse=True):
+        text = text.replace(form, MASK)
+    return text
+
+
+def strings_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Every string in a structure, with its path."""
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from strings_in(item, f"{path}.{name}" if path else name)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from strings_in(item, f"{path}[{index}]")
+
+
+def _forms(value: str, shortest: int) -> set[str]:
+    """The ways in which a chart or an error may spell a value."""
+    stripped = value.strip()
+    if len(stripped) < shortest:
+        return set()
+    escaped = json.dumps(stripped, ensure_ascii=False)[1:-1]
+    forms = {
+        stripped,
+        escaped,
+        json.dumps(escaped, ensure_ascii=False)[1:-1],
+        stripped.replace("'", "''"),
+        escaped.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026"),
+    }
+    forms |= {base64.b64encode(v.encode(errors="replace")).decode() for v in (value, stripped)}
+    if "\n" in stripped:
+        lines = (line.strip() for line in stripped.splitlines())
+        forms |= {line for line in lines if len(line) >= MIN_VALUE_LENGTH}
+    return forms
