@@ -20,7 +20,8 @@ _WORDS: dict[str, Scalar] = {
         (-math.inf, "-.inf -.Inf -.INF"),
     )
     for word in words.split()
-} | {"": None}
+}
+_WORDS[""] = None
 _INTEGER = re.compile(
     r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(?P<octal>0[0-7]*)|[1-9][0-9]{0,19})"
     r"|0b(?P<signed_binary>[-+][01]+)"

@@ -82,7 +82,7 @@ class Version:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Version) and self._order == other._order
 
-    def __lt__(self, other: Self) -> bool:
+    def __lt__(self, other: "Version") -> bool:
         return self._order < other._order
 
     def __hash__(self) -> int:

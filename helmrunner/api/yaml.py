@@ -4,7 +4,7 @@ Errors never quote the input, which may come from a Secret.
 """
 
 import base64
-import codecs
+import contextlib
 import io
 import math
 import re
@@ -31,6 +31,7 @@ _AMBIGUOUS = re.compile(
     r"|[-+]?(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9_]*)(?:[eE][-+]?[0-9]+)?"
     r"|[-+]?0[xXoObB][-+]?[0-9a-fA-F_]+"
 )
+_ESCAPED_APOSTROPHE = re.compile(r"(?<!\\)((?:\\\\)*)\\'")
 _ODD_BREAK = re.compile("[\r\x85\u2028\u2029]")
 
 _OPEN = object()  # the value of an anchor whose collection has not ended yet
@@ -85,6 +86,8 @@ class _Reader:
 
     def __init__(self, text: str | bytes) -> None:
         self._source = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+        if b"\\'" in self._source:
+            self._source = _unescape_apostrophes(self._source)
         self._parser: Any = yaml.CBaseLoader(self._source)
         self._anchors: dict[str, list[Any]] = {}
         self._alias_nodes = 0
@@ -178,6 +181,26 @@ class _Reader:
         return {self._copy(key, depth): self._copy(item, depth + 1) for key, item in value.items()}
 
 
+def _unescape_apostrophes(source: bytes) -> bytes:
+    """Drop the backslash from "it\\'s": go-yaml knows that escape and libyaml does not."""
+    try:
+        text = source.decode("utf-8-sig")
+    except UnicodeError:
+        return source
+    # A stand-in of equal length lets libyaml say where the double-quoted scalars are.
+    parser: Any = yaml.CBaseLoader(_ESCAPED_APOSTROPHE.sub(r"\1_'", text))
+    parts, done, depth = [], 0, 0
+    with contextlib.suppress(yaml.YAMLError, UnicodeError):  # the real pass reports it
+        while depth <= MAX_DEPTH and (event := parser.get_event()):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if getattr(event, "style", None) == '"':
+                start, end = event.start_mark.index, event.end_mark.index
+                parts += [text[done:start], _ESCAPED_APOSTROPHE.sub(r"\1'", text[start:end])]
+                done = end
+    return "".join([*parts, text[done:]]).encode()
+
+
 def _json_number(number: float) -> int | float:
     """Helm passes YAML through JSON, where 1.0 and 1e3 become integers."""
     if not math.isfinite(number):
@@ -195,7 +218,7 @@ def _tagged(tag: str, text: str) -> scalars.Scalar:
         except ValueError:
             raise YAMLError("a !!binary value is not valid base64") from None
         # Go replaces each stray byte, Python each run of them.
-        escaped = codecs.decode(data, "utf-8", "surrogateescape")
+        escaped = data.decode(errors="surrogateescape")
         return re.sub("[\udc80-\udcff]", "\ufffd", escaped)
     if name == "timestamp" and not re.fullmatch(_DATE, text):
         raise YAMLError("a value does not fit its !!timestamp tag")
