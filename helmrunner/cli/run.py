@@ -13,7 +13,7 @@ _TRUE = {"1", "t", "T", "true", "True", "TRUE"}
 _FALSE = {"0", "f", "F", "false", "False", "FALSE"}
 
 
-class _GoFlags(typer.core.TyperGroup):
+class GoFlagsCommand(typer.core.TyperCommand):
     """Also takes each `--flag/--no-flag` pair as Go programs do: `--flag=true`, `--flag=false`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -30,16 +30,11 @@ class _GoFlags(typer.core.TyperGroup):
         return super().parse_args(ctx, [rewritten(argument) for argument in args])
 
 
-# A group without commands, as only a group brings its own parser with it.
-run = typer.Typer(cls=_GoFlags, invoke_without_command=True, subcommand_metavar="")
-
-
 def _duration(description: str) -> Any:
     return typer.Option(help=description, metavar="DURATION")
 
 
-@run.callback()
-def _run(
+def run(
     kubeconfig: Annotated[Path | None, typer.Option(help="The kubeconfig file to use.")] = None,
     context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
     concurrent: Annotated[

@@ -28,6 +28,11 @@ RESYNC_INTERVAL = 600.0
 _STALLED_AFTER = WATCH_SECONDS * 2
 _RETRY_DELAY = 2.0
 
+# kopf warns that it gets no signals off the main thread, which is just what we want.
+logging.getLogger("kopf._core.reactor.running").addFilter(
+    lambda record: "OS signals are ignored" not in record.getMessage()
+)
+
 
 class Watcher:
     """Runs kopf, starts it again when it ends or stalls, and makes up for what it missed."""
@@ -105,7 +110,7 @@ class _Operator:
         self._on_answer = on_answer
         self._main_loop = asyncio.get_running_loop()
         self._stop = threading.Event()
-        self._sessions = contextlib.AsyncExitStack()
+        self._cleanup = contextlib.AsyncExitStack()
 
     def start(self) -> asyncio.Future[str]:
         """Returns a future for the reason why it ended."""
@@ -134,7 +139,9 @@ class _Operator:
             if store.selector.text:
                 settings.watching.label_selectors[kind] = store.selector.text
         namespaces = {store.namespace for store in self._stores.values()} - {""}
-        async with self._sessions:
+        async with self._cleanup:
+            # kopf waits for the flag in a thread, which would keep the loop from closing.
+            self._cleanup.callback(self._stop.set)
             await kopf.operator(
                 registry=registry,
                 settings=settings,
@@ -152,7 +159,7 @@ class _Operator:
             proxy=self._config.proxy_url,
             middlewares=[self._report, self._authenticate],
         )
-        await self._sessions.enter_async_context(session)
+        await self._cleanup.enter_async_context(session)
         return kopf.AiohttpSession(server=self._config.server, aiohttp_session=session)
 
     async def _authenticate(
