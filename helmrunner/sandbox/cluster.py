@@ -22,7 +22,7 @@ from helmrunner.sandbox.folder import Folder, State, default_directory
 _START_SECONDS = 120
 _LOG_LINES = 25
 # The others keep nothing that an orderly exit would save.
-_GRACE_SECONDS = {programs.CONTROLLER: 10, programs.ETCD: 2}
+_GRACE_SECONDS = {programs.CONTROLLER: 5, programs.ETCD: 2}
 
 
 class Sandbox:

@@ -27,7 +27,7 @@ async def _fetch(specs: list[str], prefix: Path) -> None:
             records,
             prefix,
             show_progress=terminal,
-            reporter=None if terminal else _Lines(len(records)),
+            reporter=None if terminal else _Lines(len(records)),  # type: ignore[abstract]
         )
     except Exception as error:  # rattler's errors share no narrower base.
         raise SandboxError(
@@ -37,6 +37,8 @@ async def _fetch(specs: list[str], prefix: Path) -> None:
 
 
 class _Lines(rattler.InstallerReporter):
+    """Inherits callbacks that do nothing, which mypy takes for abstract."""
+
     def __init__(self, total: int) -> None:
         self._total = total
         self._linked = 0

@@ -34,18 +34,21 @@ class Process:
 
     async def stop(self, *, grace_seconds: float) -> None:
         """Ends the process and whatever it started."""
-        if not self.alive:
-            return
+        family = _family([self])
         if grace_seconds:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGTERM)
+            self._signal(signal.SIGTERM)
             await self._exit(grace_seconds)
-        # Its children may have process groups of their own, but share its session.
-        for pid in _session(self.pid):
+            family = _family(family)
+        for process in family:
+            process._signal(signal.SIGKILL)
+        for process in family:
+            if not await process._exit(30):
+                raise SandboxError(f"process {process.pid} does not end")
+
+    def _signal(self, number: signal.Signals) -> None:
+        if self.alive:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        if not await self._exit(30):
-            raise SandboxError(f"process {self.pid} does not end")
+                os.kill(self.pid, number)
 
     async def _exit(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -106,6 +109,13 @@ def _inspect(pid: int) -> tuple[str, bool]:
     return f"{boot}/{started}", state not in "ZX" or int(threads) > 1
 
 
-def _session(leader: int) -> list[int]:
-    pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
-    return [pid for pid in pids if _stat(pid)[3:4] == [str(leader)]]
+def _family(elders: list[Process]) -> list[Process]:
+    """Those still alive, and their descendants: Helm runs in sessions of its own."""
+    children: dict[int, list[int]] = {}
+    for entry in Path("/proc").iterdir():
+        if entry.name.isdigit() and (fields := _stat(int(entry.name))):
+            children.setdefault(int(fields[1]), []).append(int(entry.name))
+    family = [process for process in elders if process.alive]
+    for process in family:
+        family += [Process(pid, _inspect(pid)[0]) for pid in children.pop(process.pid, [])]
+    return family

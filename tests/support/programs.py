@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,8 @@ class Program:
     """Runs a program and returns its standard output."""
 
     command: list[str]
-    environment: dict[str, str]
+    environment: dict[str, str] | None = None
+    """None inherits the test's own."""
 
     def __call__(self, *arguments, input=None, check=True):
         result = self.run(*arguments, input=input)
@@ -36,6 +38,9 @@ class Program:
             text=True,
             timeout=180,
         )
+
+
+helmrunner = Program([sys.executable, "-m", "helmrunner"])
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,215 @@
+"""Installs, upgrades and rolls back charts/demo in a sandbox. Started by hack/demo."""
+
+import argparse
+import asyncio
+import contextlib
+import json
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from helmrunner.api import resources
+from helmrunner.api.resources import Object
+from helmrunner.kube import watch
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
+from helmrunner.kube.errors import KubeError
+from helmrunner.sandbox import outcomes, programs
+from helmrunner.sandbox.cluster import Sandbox
+from helmrunner.sandbox.errors import SandboxError
+from helmrunner.sandbox.folder import default_directory
+
+ROOT = Path(__file__).resolve().parents[1]
+NAMESPACE, NAME = "default", "demo"
+STEP_SECONDS = 120
+
+FIRST = {"message": "Hello", "podAnnotations": {outcomes.DELAY: "1s"}}
+GOOD = FIRST | {"message": "Hello again", "replicas": 2, "image": {"tag": "1.37"}}
+BAD = GOOD | {"image": {"tag": "no-such-tag"}, "podAnnotations": {outcomes.OUTCOME: "no-image"}}
+
+console = Console(highlight=False, markup=False, soft_wrap=True)
+
+Conditions = dict[str, Object]
+
+
+class DemoError(Exception):
+    pass
+
+
+def helm_release(values: Object, *, upgrade_timeout: str) -> Object:
+    source = {"kind": "HelmRepository", "name": "local"}
+    return {
+        "apiVersion": resources.HELM_RELEASE.api_version,
+        "kind": resources.HELM_RELEASE.kind,
+        "metadata": {"namespace": NAMESPACE, "name": NAME},
+        "spec": {
+            "interval": "5m",
+            "chart": {"spec": {"chart": "demo", "sourceRef": source, "interval": "10s"}},
+            "test": {"enable": True},
+            "upgrade": {"timeout": upgrade_timeout, "remediation": {"remediateLastFailure": True}},
+            "values": values,
+        },
+    }
+
+
+def holds(conditions: Conditions, kind: str) -> bool:
+    return conditions.get(kind, {}).get("status") == "True"
+
+
+def tested(conditions: Conditions) -> bool:
+    return holds(conditions, "Ready") and holds(conditions, "TestSuccess")
+
+
+def rolled_back(conditions: Conditions) -> bool:
+    return holds(conditions, "Remediated") and "Released" in conditions
+
+
+class Demo:
+    def __init__(self, sandbox: Sandbox, kube: KubeClient) -> None:
+        self._sandbox = sandbox
+        self._kube = kube
+        self._started = time.monotonic()
+        self._pod_warning = ""
+
+    async def run(self) -> None:
+        await self._step("1. Install and test", FIRST, tested)
+        await self._step("2. Upgrade to a newer image and two replicas", GOOD, tested)
+        title = "3. Upgrade to an image that does not exist, with 10s to become ready"
+        conditions = await self._step(title, BAD, rolled_back, upgrade_timeout="10s")
+        if conditions["Released"]["reason"] != "UpgradeFailed" or holds(conditions, "Ready"):
+            raise DemoError(f"the bad upgrade was not reported as failed: {conditions}")
+        console.print("\nRolled back, because:", style="bold")
+        console.print(f"  {conditions['Released']['message']}\n  {self._pod_warning}")
+        await self._verify()
+
+    async def show_events(self) -> None:
+        async for change, event in watch.follow(self._kube, resources.EVENT, NAMESPACE):
+            if change != "ADDED":
+                continue
+            kind, name = event["involvedObject"]["kind"], event["involvedObject"]["name"]
+            warning = event.get("type") == "Warning"
+            if kind == "Pod" and warning:
+                self._pod_warning = f"Pod {name}: {event['message']}"
+            if warning or kind in ("HelmRelease", "Deployment"):
+                self._line(f"{kind} event", event, "yellow" if warning else "dim")
+
+    async def _step(
+        self,
+        title: str,
+        values: Object,
+        done: Callable[[Conditions], bool],
+        *,
+        upgrade_timeout: str = "1m",
+    ) -> Conditions:
+        console.print(f"\n{title}", style="bold")
+        wanted = helm_release(values, upgrade_timeout=upgrade_timeout)
+        applied = await self._kube.apply(resources.HELM_RELEASE, wanted, manager="demo")
+        shown = None
+        changes = watch.follow(self._kube, resources.HELM_RELEASE, NAMESPACE)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(STEP_SECONDS), contextlib.aclosing(changes):
+                async for _, release in changes:
+                    conditions = {
+                        condition["type"]: condition
+                        for condition in release.get("status", {}).get("conditions", [])
+                        if condition.get("observedGeneration") == applied["metadata"]["generation"]
+                    }
+                    ready = conditions.get("Ready")
+                    if ready and (now := (ready["status"], ready["message"])) != shown:
+                        shown = now
+                        style = {"True": "green", "False": "red"}.get(ready["status"], "cyan")
+                        self._line(f"Ready={ready['status']}", ready, style)
+                    if done(conditions):
+                        return conditions
+                    if holds(conditions, "Stalled"):
+                        raise DemoError(f"the release stalled: {conditions['Stalled']['message']}")
+        log = "\n".join(self._sandbox.log(programs.CONTROLLER)[-20:])
+        raise DemoError(f"no outcome within {STEP_SECONDS}s. The controller's log ends:\n{log}")
+
+    async def _verify(self) -> None:
+        """Asks plain Helm and the cluster, instead of taking the controller's word."""
+        console.print(f"\n$ helm history {NAME}", style="bold")
+        console.print(await self._helm("history", NAME), end="")
+        history = json.loads(await self._helm("history", NAME, "--output=json"))
+        statuses = [revision["status"] for revision in history]
+        if statuses != ["superseded", "superseded", "failed", "deployed"]:
+            raise DemoError(f"Helm's history is not the expected one: {statuses}")
+        deployment = await self._kube.get(resources.DEPLOYMENT, NAMESPACE, NAME)
+        image = deployment["spec"]["template"]["spec"]["containers"][0]["image"]
+        ready = deployment["status"].get("readyReplicas", 0)
+        if (image, ready) != ("busybox:1.37", 2):
+            raise DemoError(f"the rollback left {ready} ready replicas of {image}")
+        console.print(f"\nThe good upgrade is back: {ready} ready replicas of {image}.")
+
+    async def _helm(self, *arguments: str) -> str:
+        result = await asyncio.to_thread(
+            subprocess.run,
+            [f"{self._sandbox.state.tools}/helm", *arguments],
+            env={
+                "KUBECONFIG": str(self._sandbox.kubeconfig),
+                "HOME": str(self._sandbox.folder.data),
+            },
+            capture_output=True,
+            text=True,
+        )
+        if result.returncode:
+            raise DemoError(f"helm {arguments[0]} failed: {result.stderr}")
+        return result.stdout
+
+    def _line(self, source: str, report: Object, style: str) -> None:
+        elapsed = f"{time.monotonic() - self._started:5.1f}s "
+        headline = report.get("message", "").partition("\n")[0]
+        label = f"{source:<18} {report.get('reason', '')}: "
+        console.print(Text.assemble((elapsed, "dim"), (label, style), headline))
+
+
+async def show(sandbox: Sandbox) -> None:
+    async with KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube:
+        demo = Demo(sandbox, kube)
+        events = asyncio.create_task(demo.show_events())
+        try:
+            await demo.run()
+        finally:
+            events.cancel()
+
+
+async def main(*, once: bool) -> None:
+    console.print("Starting a sandbox: a real API server, with a simulated node", style="bold")
+    if once:
+        async with Sandbox.temporary(charts=ROOT / "charts") as sandbox:
+            await show(sandbox)
+        return
+    sandbox = Sandbox(default_directory().with_name("demo"))
+    await sandbox.down()
+    await sandbox.up(charts=ROOT / "charts")
+    command = f"{shlex.quote(str(ROOT / '.venv/bin/helmrunner'))} sandbox"
+    where = f"--dir {shlex.quote(str(sandbox.folder.path))}"
+    try:
+        await show(sandbox)
+        mended = json.dumps({"spec": {"values": {"image": None, "podAnnotations": None}}})
+        console.print("\nExplore:", style="bold")
+        console.print(f'  eval "$({command} env {where})"')
+        console.print("  kubectl get helmreleases,pods")
+        console.print(f"  kubectl describe helmrelease {NAME}")
+        console.print("  flux get helmreleases -n default")
+        console.print(f"  kubectl patch helmrelease {NAME} --type=merge -p '{mended}'  # mends it")
+    finally:
+        console.print("\nThe sandbox is still running. To stop it:", style="bold")
+        console.print(f"  {command} down {where}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="hack/demo", description=__doc__.partition(" Started")[0])
+    parser.add_argument("--once", action="store_true", help="stop the sandbox afterwards")
+    try:
+        asyncio.run(main(once=parser.parse_args().once))
+    except (DemoError, KubeError, SandboxError) as error:
+        sys.exit(f"The demo failed: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+
+import pytest
+
+from helmrunner.sandbox import tools
+from helmrunner.sandbox.errors import SandboxError
+
+INSTALL = """
+import sys
+from helmrunner.sandbox import tools
+pinned = {"kustomize": tools.PACKAGES["kustomize"]}
+print(tools.install(pinned, programs=["kustomize"]), "rattler" in sys.modules)
+"""
+
+
+def install(count=1):
+    """Per racing process: the folder, whether it fetched, and its standard error."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    racers = [subprocess.Popen([sys.executable, "-c", INSTALL], **pipes) for _ in range(count)]
+    streams = [racer.communicate() for racer in racers]
+    assert [racer.returncode for racer in racers] == [0] * count, streams
+    return [(*out.split(), err) for out, err in streams]
+
+
+def test_a_set_is_fetched_once_and_again_only_after_an_interruption(tmp_path, monkeypatch):
+    # rattler's own package cache stays the user's, which spares a second download.
+    monkeypatch.setenv("RATTLER_CACHE_DIR", str(tools.cache_directory().parent / "rattler/cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    waiter, fetcher = sorted(install(2))
+    folder = fetcher[0]
+    assert (waiter[:2], fetcher[:2]) == ((folder, "False"), (folder, "True"))
+    assert "] kustomize" in fetcher[2]
+    assert install() == [(folder, "False", "")]
+
+    (marker,) = tmp_path.glob("helmrunner/tools/*/.complete")
+    marker.unlink()
+    (marker.parent / "bin/kustomize").unlink()
+    (marker.parent / "bin/kustomize").touch(mode=0o755)
+    install()
+    version = subprocess.check_output([f"{folder}/kustomize", "version"], text=True)
+    assert tools.PACKAGES["kustomize"] in version
+
+
+def test_an_override_need_only_hold_what_is_asked_for(tmp_path, monkeypatch):
+    monkeypatch.setenv(tools.OVERRIDE, str(tmp_path))
+    (tmp_path / "helm").touch(mode=0o755)
+    assert tools.ensure(["helm"]) == tmp_path
+    with pytest.raises(SandboxError, match=r"HELMRUNNER_TOOLS_DIR .* lacks kustomize$"):
+        tools.ensure(["helm", "kustomize"])
