@@ -21,7 +21,9 @@ _LEVELS = {
 }
 _CREDENTIALS = re.compile(
     r"(?P<header>authorization['\"]?\s*[:=,]\s*['\"]?(?:bearer|basic) )[^\s'\"]+"
-    r"|(?P<scheme>://)[^\s/@]+(?=@)",
+    r"|(?P<scheme>://)[^\s/@]+(?=@)"
+    # aiohttp's connection errors show a proxy's credentials this way.
+    r"|(?P<proxy>BasicAuth\().*?(?=, encoding=)",
     re.IGNORECASE,
 )
 
@@ -103,4 +105,4 @@ def _stacktrace(error: BaseException) -> str:
 
 
 def _redact(text: str) -> str:
-    return _CREDENTIALS.sub(lambda found: f"{found['header'] or found['scheme']}***", text)
+    return _CREDENTIALS.sub(lambda found: f"{found[found.lastgroup or 0]}***", text)

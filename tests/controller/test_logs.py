@@ -41,9 +41,11 @@ logging.getLogger("helmrunner.x").debug("ours")
 logging.getLogger("kopf.x").info("a body")
 logging.getLogger("pyhelm3.command").warning("helm --kube-token secret")
 logging.getLogger("aiohttp").error("https://me:secret@127.0.0.1 {'Authorization': 'Bearer secret'}")
+logging.getLogger("kopf.x").error("BasicAuth(login='me', password='secret', encoding='latin1')")
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert [json.loads(line)["msg"] for line in output.splitlines()] == [
         "ours",
         "https://***@127.0.0.1 {'Authorization': 'Bearer ***'}",
+        "BasicAuth(***, encoding='latin1')",
     ]
