@@ -113,7 +113,7 @@ class Demo:
         shown = None
         changes = watch.follow(self._kube, resources.HELM_RELEASE, NAMESPACE)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(STEP_SECONDS), contextlib.aclosing(changes):
+            async with asyncio.timeout(STEP_SECONDS):
                 async for _, release in changes:
                     conditions = {
                         condition["type"]: condition
