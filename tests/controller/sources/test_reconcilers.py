@@ -1,0 +1,202 @@
+"""The source reconcilers alone, in this process, against the real API server."""
+
+import asyncio
+import shutil
+
+import pytest
+
+from helmrunner.api import resources
+from helmrunner.api.sources import SOURCE_KINDS, HelmChart
+from helmrunner.controller import sources as reconcilers
+from helmrunner.controller.manager import Manager
+from helmrunner.controller.settings import Settings
+from helmrunner.controller.sources.helm_chart import HelmChartReconciler
+from helmrunner.kube.config import ClusterConfig
+from helmrunner.sources.artifacts import Artifacts
+from tests.support import http_server, sources
+from tests.support.controller import DEDICATED
+from tests.support.waiting import eventually
+
+
+class Scene:
+    def __init__(self, kube, namespace, server):
+        self.kube, self.namespace, self.server = kube, namespace, server
+        self.requests = []
+        """What the controller asked of the API server, apart from events."""
+
+    async def apply(self, manifest):
+        manifest["metadata"] |= {"namespace": self.namespace, "labels": {DEDICATED: self.namespace}}
+        await self.kube.apply(SOURCE_KINDS[manifest["kind"]].resource, manifest, manager="test")
+
+    async def get(self, name, kind="HelmChart"):
+        model = SOURCE_KINDS[kind]
+        return model.parse(await self.kube.get(model.resource, self.namespace, name))
+
+    async def until(self, name, reason, message="", *, kind="HelmChart"):
+        async def reached():
+            source = await self.get(name, kind)
+            ready = [c for c in source.status.conditions if c.type == "Ready"]
+            assert [(c.reason, c.observed_generation) for c in ready] == [
+                (reason, source.metadata.generation)
+            ], ready
+            assert message in ready[0].message, ready
+            return source
+
+        return await eventually(reached, 20)
+
+
+def holding(source):
+    return {c.type for c in source.status.conditions if c.status == "True"}
+
+
+@pytest.fixture
+async def scene(cluster, kube, namespace, tools, tmp_path):
+    async def set_up(context):
+        request = context.kube.request
+
+        async def recorded(method, path, **options):
+            if "/events" not in path:
+                scene.requests.append((method, path))
+            return await request(method, path, **options)
+
+        context.kube.request = recorded
+        await reconcilers.setup(context)
+
+    settings = Settings(
+        cache_dir=tmp_path / "cache",
+        tools=tools,
+        health_addr="127.0.0.1:0",
+        min_retry_delay=600,  # Whatever recovers here was woken by an event.
+        watch_label_selector=f"{DEDICATED}={namespace}",
+    )
+    manager = Manager(settings, ClusterConfig.load(cluster.kubeconfig), set_up)
+    async with http_server.serve() as server:
+        scene = Scene(kube, namespace, server)
+        running = asyncio.create_task(manager.run())
+        await eventually(lambda: running.done() or manager.why_not_ready() is None)
+        yield scene
+        manager.stop()
+        await running
+
+
+@pytest.fixture
+def flux(cluster, namespace, tools):
+    async def run(*arguments):
+        process = await asyncio.create_subprocess_exec(
+            *(tools / "flux", *arguments, f"--kubeconfig={cluster.kubeconfig}", "-n", namespace),
+            "--timeout=20s",
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        output = (await process.communicate())[0].decode()
+        assert process.returncode == 0, output
+        return output
+
+    return run
+
+
+async def test_a_chart_follows_its_repository(scene, flux):
+    server = scene.server
+    server.publish("app", "1.0.0")
+    await scene.apply(sources.chart(version="2.x"))
+    await scene.until("app", "SourceUnavailable", "/repo' not found")
+
+    await scene.apply(sources.repository(server.url))
+    chart = await scene.until("app", "InvalidChartReference", "the repository has 1.0.0")
+    assert holding(chart) == {"Stalled", "FetchFailed"}
+
+    published = server.publish("app", "2.0.0")
+    await flux("reconcile", "source", "helm", "repo")
+    chart = await scene.until("app", "ChartPullSucceeded", "'2.0.0'")
+    assert holding(chart) == {"Ready", "ArtifactInStorage"}
+    assert chart.status.artifact.digest == http_server.digest(published)
+    assert "2.0.0" in await flux("reconcile", "source", "chart", "app")
+    assert "pulled 'app' chart with version '2.0.0'" in await flux("get", "source", "chart")
+    assert "stored artifact: revision 'sha256:" in await flux("get", "source", "helm")
+
+    await scene.apply(sources.chart(version="2.x", suspend=True))
+    server.publish("app", "2.1.0")
+    await flux("reconcile", "source", "helm", "repo")
+    suspended = await scene.get("app")
+    assert suspended.status.observed_generation == suspended.metadata.generation
+    assert suspended.status.artifact.revision == "2.0.0"
+    await scene.apply(sources.chart(version="2.x"))
+    await scene.until("app", "ChartPullSucceeded", "'2.1.0'")
+
+    async def reasons():
+        events = await scene.kube.list(resources.EVENT, scene.namespace)
+        wanted = {"SourceUnavailable", "InvalidChartReference", "NewArtifact", "ChartPullSucceeded"}
+        assert wanted <= {event["reason"] for event in events}
+
+    await eventually(reasons)
+
+
+async def test_an_outage_keeps_the_artifact_but_not_for_a_new_spec(scene, tmp_path):
+    server = scene.server
+    server.login = "user:hush"
+    published = server.publish("app", "1.0.0")
+    server.publish("app", "2.0.0")
+    login = sources.secret({"username": "user", "password": "hush"}, namespace=scene.namespace)
+    await scene.kube.create(resources.SECRET, login)
+    await scene.apply(sources.repository(server.url, interval="1s", secretRef={"name": "login"}))
+    await scene.apply(sources.chart(version="1.0.0"))
+    chart = await scene.until("app", "ChartPullSucceeded")
+    elsewhere = Artifacts.for_cluster(scene.kube, tmp_path / "laptop")
+    async with elsewhere, elsewhere.open(chart) as path:
+        assert path.read_bytes() == published
+
+    files, server.files = server.files, {}
+    repository = await scene.until("repo", "Failed", "404", kind="HelmRepository")
+    assert holding(repository) == {"ArtifactInStorage", "FetchFailed", "Reconciling"}
+    assert (await scene.get("app")).status == chart.status
+
+    await scene.apply(sources.chart(version="2.0.0"))
+    failing = await scene.until("app", "ChartPullError", "404")
+    assert failing.status.observed_generation < failing.metadata.generation
+    shutil.rmtree(tmp_path / "cache")
+    server.files = files
+    await scene.until("app", "ChartPullSucceeded", "'2.0.0'")
+
+    await scene.apply(sources.chart(version="3.0.0"))
+    assert (await scene.until("app", "InvalidChartReference")).status.artifact is None
+
+
+async def test_a_new_chart_costs_one_write_and_a_settled_one_nothing(scene, monkeypatch):
+    passes = []
+    fetch = HelmChartReconciler.fetch
+
+    async def counted(self, source):
+        passes.append(source.metadata.name)
+        return await fetch(self, source)
+
+    monkeypatch.setattr(HelmChartReconciler, "fetch", counted)
+    scene.server.publish("app", "1.0.0")
+    await scene.apply(sources.repository(scene.server.url))
+    await scene.until("repo", "Succeeded", kind="HelmRepository")
+    scene.requests.clear()
+
+    names = [f"chart-{n}" for n in range(10)]
+    for name in names:
+        await scene.apply(sources.chart(name=name, interval="500ms"))
+    await eventually(lambda: all(passes.count(name) >= 3 for name in names))
+    writes = [("PATCH", HelmChart.resource.path(scene.namespace, n, "status")) for n in names]
+    assert sorted(scene.requests) == writes
+    assert len(scene.server.requests) == 2
+    assert not (await scene.until(names[0], "ChartPullSucceeded")).metadata.finalizers
+
+
+async def test_unsupported_sources_say_so_and_fluxs_finalizer_is_released(scene):
+    git = sources.manifest("GitRepository", {"url": scene.server.url}, name="git")
+    git["metadata"]["finalizers"] = ["finalizers.fluxcd.io"]
+    await scene.apply(git)
+    await scene.apply(sources.repository("oci://127.0.0.1:1/charts", type="oci"))
+    await scene.apply(sources.chart())
+    await scene.until("git", "Unsupported", "GitRepository", kind="GitRepository")
+    await scene.until("app", "NoSourceArtifact", "does not support a HelmRepository of type oci")
+
+    await scene.kube.delete(resources.GIT_REPOSITORY, scene.namespace, "git")
+
+    async def gone():
+        assert not await scene.kube.find(resources.GIT_REPOSITORY, scene.namespace, "git")
+
+    await eventually(gone)
