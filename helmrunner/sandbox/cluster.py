@@ -184,6 +184,7 @@ class Sandbox:
             await controller.stop(grace_seconds=_GRACE_SECONDS[programs.CONTROLLER])
         await asyncio.gather(*(each.stop(grace_seconds=0) for each in state.processes.values()))
         await asyncio.to_thread(self.folder.clear)
+        await processes.wait_until_unlisted(state.processes.values())
 
     def _client(self) -> KubeClient:
         return KubeClient(ClusterConfig.load(self.kubeconfig))

@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,6 +78,13 @@ def spawn(
             raise SandboxError(f"cannot run {command[0]}: {error.strerror}") from error
     _children[child.pid] = child
     return Process(child.pid, _inspect(child.pid)[0])
+
+
+async def wait_until_unlisted(ended: Collection[Process]) -> None:
+    """Gives init a moment to collect them, so that `ps` shows none. Some inits never do."""
+    deadline = time.monotonic() + 3
+    while time.monotonic() < deadline and any(_inspect(p.pid)[0] == p.birth for p in ended):
+        await asyncio.sleep(0.05)
 
 
 def log_lines(log: Path) -> list[str]:
