@@ -5,6 +5,8 @@ pytest_plugins = [
     "tests.support.controller",
     "tests.support.programs",
     "tests.support.repository",
+    "tests.support.runner",
+    "tests.support.releases",
 ]
 
 

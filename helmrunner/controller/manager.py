@@ -7,7 +7,7 @@ import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
-from helmrunner.controller import probes
+from helmrunner.controller import probes, releases, sources
 from helmrunner.controller.context import Context
 from helmrunner.controller.settings import Settings
 from helmrunner.controller.store import Store
@@ -35,8 +35,6 @@ async def run(settings: Settings, config: ClusterConfig) -> None:
 
 
 async def _set_up_reconcilers(context: Context) -> None:
-    from helmrunner.controller import releases, sources
-
     artifacts = await sources.setup(context)
     await releases.setup(context, artifacts)
 

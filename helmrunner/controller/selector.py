@@ -30,19 +30,25 @@ class Selector:
     def __init__(self, text: str = "") -> None:
         self.text = text.strip()
         parts = _COMMA_OUTSIDE_PARENTHESES.split(self.text) if self.text else []
-        self._requirements = [_requirement(part) for part in parts]
+        requirements = [_parse(part) for part in parts]
+        self._requirements = [_test(requirement) for requirement in requirements]
+        self.keys = {requirement["key"] or requirement["absent"] for requirement in requirements}
 
     def matches(self, labels: Labels) -> bool:
         return all(requirement(labels) for requirement in self._requirements)
 
 
-def _requirement(text: str) -> Callable[[Labels], bool]:
+def _parse(text: str) -> re.Match[str]:
     found = _REQUIREMENT.fullmatch(text)
     if not found:
         raise ValueError(
             f"{text.strip()!r} is not a label requirement such as "
             "key, !key, key=value, key!=value, key in (a,b) or key notin (a,b)"
         )
+    return found
+
+
+def _test(found: re.Match[str]) -> Callable[[Labels], bool]:
     key = found["key"] or found["absent"]
     if found["equality"] or found["set"]:
         values = {value.strip() for value in (found["value"] or found["values"] or "").split(",")}

@@ -133,7 +133,8 @@ def is_crd_file(name: str) -> bool:
 
 def _members(archive: bytes) -> Iterator[tuple[str, bytes]]:
     size = 0
-    with tarfile.open(fileobj=io.BytesIO(archive), mode="r|gz") as tar:
+    # tarfile's own streaming gunzip trips over the extra header field that Helm writes.
+    with tarfile.open(fileobj=gzip.GzipFile(fileobj=io.BytesIO(archive)), mode="r|") as tar:
         for member in tar:
             size += member.size + tarfile.BLOCKSIZE
             _check_size(size)

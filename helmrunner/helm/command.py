@@ -11,11 +11,10 @@ from helmrunner.helm import process
 from helmrunner.helm.errors import Refusal
 from helmrunner.helm.log import ActionLog
 
-_NOWHERE = f"{os.devnull}/none"
 _ENVIRONMENT = {
     # Helm needs no state of its own, and the gateway is a better cache than a disk.
-    "HOME": _NOWHERE,
-    "KUBECACHEDIR": _NOWHERE,
+    "HOME": "/nonexistent",
+    "KUBECACHEDIR": f"{os.devnull}/unwritable",
     "KUBECONFIG": os.devnull,
     "HELM_PLUGINS": "",
     "HELM_DRIVER": "secret",
@@ -66,7 +65,8 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
         if finished.returncode < 0:
             raise HelmKilled(f"Helm was ended by signal {-finished.returncode}")
         if finished.returncode:
-            raise HelmFailed(log.error or f"Helm exited with status {finished.returncode}")
+            said = log.error or "".join(log.lines()[-1:])
+            raise HelmFailed(said or f"Helm exited with status {finished.returncode}")
         return finished.stdout
 
     async def known_version(self) -> Version:

@@ -8,6 +8,12 @@ MAX_CAUSE_LINES = 60
 
 _STRUCTURED = re.compile(r'level=(\w+) msg=(?:"((?:[^"\\]|\\.)*)"|(\S+))(.*)')
 _ERROR_PREFIX = re.compile(r"^Error: (?:INSTALLATION FAILED: |UPGRADE FAILED: )?")
+_NOISE = {
+    "executing plugin command",
+    "getting last revision",
+    "getting release history",
+    "number of dependencies in the chart",
+}
 _DEBUG_HINT = "Use --debug flag to render out invalid YAML"
 
 
@@ -42,6 +48,8 @@ class ActionLog:
             return
         if structured := _STRUCTURED.fullmatch(line):
             level, quoted, bare, attributes = structured.groups()
+            if quoted in _NOISE:
+                return
             prefix = "" if level in ("DEBUG", "INFO") else f"{level.lower()}: "
             self.add(f"{prefix}{quoted or bare}{attributes}")
         elif _ERROR_PREFIX.match(line):

@@ -77,6 +77,7 @@ class Release:
 
         async def steps(attempt: Attempt) -> None:
             last = await self.observe()
+            self._check_namespace(last)
             policy = options.crds or self._facilities.default_upgrade_crds
             await self._find_crds(attempt, chart, policy)
             if policy == "Skip" and options.crds is None:
@@ -118,12 +119,7 @@ class Release:
             last = await self.observe()
             if last is None or (last.status == record.UNINSTALLED and options.keep_history):
                 return
-            if last.namespace != self.target.namespace:
-                # Helm would delete objects of the same names from the wrong namespace.
-                raise Refusal(
-                    f"the stored release is in namespace {last.namespace}, "
-                    f"not {self.target.namespace}"
-                )
+            self._check_namespace(last)
             attempt.also_mask(last.values)
             flags = arguments.uninstall(self._object)
             await attempt.run_helm(["uninstall", self.target.name, *flags])
@@ -174,6 +170,14 @@ class Release:
                     await attempt.conclude(Refusal("the action was cancelled"))
                 raise
             return await attempt.conclude(None)
+
+    def _check_namespace(self, last: Record | None) -> None:
+        # Helm would change or delete objects of the same names in the wrong namespace.
+        if last and last.namespace != self.target.namespace:
+            raise Refusal(
+                f"a release of this name is stored in {self.target.storage_namespace} already, "
+                f"with its objects in namespace {last.namespace}"
+            )
 
     async def _find_crds(self, attempt: Attempt, chart: Chart, policy: CRDPolicy) -> None:
         try:

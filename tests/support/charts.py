@@ -126,3 +126,29 @@ def package(
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_bytes(gzip.compress(buffer.getvalue(), mtime=0))
     return target
+
+
+def crd(group, fields, *, kind="Gizmo", versions=("v1",)):
+    """A namespaced CRD whose spec has these string fields. The first version is the stored one."""
+    spec = {"type": "object", "properties": {name: {"type": "string"} for name in fields}}
+    status = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    schema = {"type": "object", "properties": {"spec": spec, "status": status}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.lower()}s.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [
+                {
+                    "name": name,
+                    "served": True,
+                    "storage": name == versions[0],
+                    "schema": {"openAPIV3Schema": schema},
+                }
+                for name in versions
+            ],
+        },
+    }

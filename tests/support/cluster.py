@@ -53,6 +53,16 @@ async def namespace(request, kube):
         await kube.delete(resources.NAMESPACE, "", name)
 
 
+@pytest.fixture
+async def crd_group(kube, namespace):
+    """An API group of this test's own, whose CRDs are deleted afterwards."""
+    group = f"{namespace}.test"
+    yield group
+    for definition in await kube.list(resources.CRD, metadata_only=True):
+        if definition["metadata"]["name"].endswith(f".{group}"):
+            await kube.delete(resources.CRD, "", definition["metadata"]["name"])
+
+
 @contextlib.asynccontextmanager
 async def _k3s(directory):
     try:

@@ -1,0 +1,163 @@
+"""Look at the release, take one step, look again."""
+
+import logging
+
+from helmrunner.api import durations
+from helmrunner.api.status import Snapshot
+from helmrunner.controller.releases import observer
+from helmrunner.controller.releases.blocked import Blocked
+from helmrunner.controller.releases.charts import Charts, ChartVersion
+from helmrunner.controller.releases.observer import Observer
+from helmrunner.controller.releases.progress import Progress
+from helmrunner.controller.releases.steps import Result, Steps
+from helmrunner.controller.workers import Next
+from helmrunner.helm.release import Release
+from helmrunner.release import conditions, history, policy, state, transitions
+from helmrunner.release.policy import FailurePolicy, ReleaseAction
+from helmrunner.release.state import Desired, Stall, State, Step
+from helmrunner.release.values import Values
+
+_log = logging.getLogger(__name__)
+
+
+class Convergence:
+    """One pass. No kind of step runs twice in it, and a remediation ends it."""
+
+    def __init__(
+        self,
+        progress: Progress,
+        helm: Release,
+        *,
+        observer: Observer,
+        charts: Charts,
+        chart: ChartVersion,
+        values: Values,
+        desired: Desired,
+    ) -> None:
+        self._progress = progress
+        self._helm = helm
+        self._observer = observer
+        self._charts = charts
+        self._chart = chart
+        self._desired = desired
+        self._steps = Steps(progress, helm, values)
+        self._status_at_start = progress.release.status
+
+    async def run(self, *, forced: bool) -> Next:
+        progress = self._progress
+        taken: set[Step] = set()
+        while True:
+            seen = await self._observer.observe(progress.release, self._helm.storage)
+            stored = seen.snapshot if seen else None
+            finding = state.classify(progress.release, self._desired, stored)
+            step = state.choose(progress.release, finding, forced=forced)
+            if isinstance(step, Stall):
+                return self._stall(step)
+            if step is Step.NOTHING:
+                return self._settle(finding)
+            if step is Step.ROLLBACK and not await self._can_roll_back():
+                step = Step.UPGRADE
+            kind = Step.UPGRADE if step is Step.INSTALL else step
+            if kind in taken:
+                return self._try_again_later()
+            taken.add(kind)
+            _log.info("%s: %s", step.value, finding.why or "requested")
+            if finding.state is State.UNMANAGED and stored:
+                progress.release = transitions.adopting(progress.release, stored)
+            elif finding.state is State.FAILED:
+                progress.release = transitions.trimmed(progress.release)
+            forced = forced and kind is not Step.UPGRADE
+            if ending := await self._take(step, stored):
+                return ending
+
+    async def _take(self, step: Step, stored: Snapshot | None) -> Next | None:
+        """Returns when to come back, if the pass is over."""
+        if step is Step.INSTALL or stored is None:
+            return self._after(await self._release("install"))
+        match step:
+            case Step.UPGRADE:
+                return self._after(await self._release("upgrade"))
+            case Step.TEST:
+                return self._after(await self._steps.test())
+            case Step.ROLLBACK:
+                return self._after_remediation(await self._roll_back())
+            case Step.UNINSTALL:
+                return self._after_remediation(await self._steps.remediate_by_uninstall(stored))
+            case Step.FINISH_UNINSTALL:
+                return self._back_off() if (await self._steps.uninstall(stored)).error else None
+            case _:
+                await self._steps.unlock(stored)
+                return None
+
+    async def _release(self, action: ReleaseAction) -> Result:
+        async with self._charts.open(self._chart) as chart:
+            return await self._steps.release(action, chart, self._desired)
+
+    def _rollback_target(self) -> Snapshot:
+        release = self._progress.release
+        ignore_tests = policy.ignores_tests(release)
+        target = history.rollback_target(release.status.history, ignore_tests=ignore_tests)
+        assert target is not None, "a rollback is chosen only when there is one"
+        return target
+
+    async def _can_roll_back(self) -> bool:
+        target = self._rollback_target()
+        stored = await self._helm.storage.get(target.version)
+        if stored and history.matches(target, await observer.rehash(stored, like=target)):
+            return True
+        _log.info("revision %d is gone or was changed, so there is no going back", target.version)
+        return False
+
+    async def _roll_back(self) -> Result:
+        result = await self._steps.rollback(self._rollback_target())
+        if not result.had_no_effect:
+            before = self._status_at_start
+            self._progress.release = transitions.changed(
+                self._progress.release,
+                observed_post_renderers_digest=before.observed_post_renderers_digest,
+                observed_common_metadata_digest=before.observed_common_metadata_digest,
+            )
+        return result
+
+    def _after(self, result: Result) -> Next | None:
+        return self._retry_on_failure() or self._back_off() if result.had_no_effect else None
+
+    def _after_remediation(self, result: Result) -> Next:
+        active = FailurePolicy.active(self._progress.release)
+        if active is None or not active.exhausted or result.had_no_effect:
+            return self._back_off()
+        if (active.action, active.remediation) == ("upgrade", "uninstall"):
+            return self._back_off()  # The install that follows has retries of its own.
+        return self._stall(Stall("RetriesExceeded", active.exhaustion))
+
+    def _try_again_later(self) -> Next:
+        progress = self._progress
+        if transitions.conditions_of(progress.release).is_true(conditions.READY):
+            message = "the stored release is not the one that was just made; who else writes it?"
+            progress.not_ready("ReconcileError", message)
+        active = FailurePolicy.active(progress.release)
+        if active and active.exhausted:
+            return self._stall(Stall("RetriesExceeded", active.exhaustion))
+        return self._retry_on_failure() or self._back_off()
+
+    def _retry_on_failure(self) -> Next | None:
+        active = FailurePolicy.active(self._progress.release)
+        if active is None or active.retry_interval is None:
+            return None
+        message = f"retrying after {durations.format(active.retry_interval)}"
+        self._progress.release = transitions.retrying(self._progress.release, message)
+        return Next.after(active.retry_interval)
+
+    def _back_off(self) -> Next:
+        self._progress.release = transitions.retrying(self._progress.release)
+        return Next.backoff()
+
+    def _stall(self, stall: Stall) -> Next:
+        self._progress.release = transitions.stalled(self._progress.release, stall)
+        return Next.done()
+
+    def _settle(self, finding: state.Finding) -> Next:
+        if finding.state is State.UNKNOWN:
+            raise Blocked("StateError", f"Could not determine release state: {finding.why}")
+        self._progress.release = transitions.in_sync(self._progress.release)
+        return Next.after(durations.parse(self._progress.release.spec.interval))

@@ -1,0 +1,66 @@
+"""What a HelmRelease wants done when an install or an upgrade fails."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from helmrunner.api import durations
+from helmrunner.api.actions import RemediationStrategy
+from helmrunner.api.helmrelease import HelmRelease
+
+DEFAULT_RETRY_INTERVAL = 300.0
+
+ReleaseAction = Literal["install", "upgrade"]
+
+
+@dataclass(frozen=True)
+class FailurePolicy:
+    action: ReleaseAction
+    failures: int
+    retries: int
+    remediation: RemediationStrategy
+    remediates_last_failure: bool
+    ignores_tests: bool
+    retry_interval: float | None
+    """Set under `RetryOnFailure`, which upgrades again instead of remediating."""
+
+    @classmethod
+    def of(cls, release: HelmRelease, action: ReleaseAction) -> "FailurePolicy":
+        spec, status = release.spec, release.status
+        upgrading = action == "upgrade"
+        options = spec.upgrade if upgrading else spec.install
+        remediation, strategy = options.remediation, options.strategy
+        last, tests = remediation.remediate_last_failure, remediation.ignore_test_failures
+        interval = None
+        if strategy and strategy.name == "RetryOnFailure":
+            given = strategy.retry_interval
+            interval = durations.parse(given) if given else DEFAULT_RETRY_INTERVAL
+        return cls(
+            action=action,
+            failures=status.upgrade_failures if upgrading else status.install_failures,
+            retries=remediation.retries,
+            remediation=(spec.upgrade.remediation.strategy or "rollback")
+            if upgrading
+            else "uninstall",
+            remediates_last_failure=upgrading and remediation.retries > 0 if last is None else last,
+            ignores_tests=spec.test.ignore_failures if tests is None else tests,
+            retry_interval=interval,
+        )
+
+    @classmethod
+    def active(cls, release: HelmRelease) -> "FailurePolicy | None":
+        """The policy of the action that was last attempted."""
+        action = release.status.last_attempted_release_action
+        return cls.of(release, action) if action else None
+
+    @property
+    def exhausted(self) -> bool:
+        return self.retry_interval is None and 0 <= self.retries < self.failures
+
+    @property
+    def exhaustion(self) -> str:
+        return f"Failed to {self.action} after {self.failures} attempt(s)"
+
+
+def ignores_tests(release: HelmRelease) -> bool:
+    policy = FailurePolicy.active(release)
+    return policy.ignores_tests if policy else release.spec.test.ignore_failures

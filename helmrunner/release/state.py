@@ -1,0 +1,143 @@
+"""From what is wanted and what is stored to a named state, and from that to one step."""
+
+import enum
+from dataclasses import dataclass
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.status import Snapshot
+from helmrunner.release import conditions, digests, history, record
+from helmrunner.release.policy import FailurePolicy
+
+
+class State(enum.Enum):
+    ABSENT = "Absent"
+    LOCKED = "Locked"
+    UNINSTALLING = "Uninstalling"
+    UNMANAGED = "Unmanaged"
+    FAILED = "Failed"
+    OUT_OF_SYNC = "OutOfSync"
+    UNTESTED = "Untested"
+    IN_SYNC = "InSync"
+    UNKNOWN = "Unknown"
+
+
+class Step(enum.Enum):
+    NOTHING = "nothing"
+    INSTALL = "install"
+    UPGRADE = "upgrade"
+    TEST = "test"
+    UNLOCK = "unlock"
+    FINISH_UNINSTALL = "finish uninstall"
+    ROLLBACK = "rollback"
+    UNINSTALL = "uninstall"
+
+
+@dataclass(frozen=True)
+class Desired:
+    chart_name: str
+    chart_version: str
+    values_digest: str
+    app_version: str = ""
+    oci_digest: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: State
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Stall:
+    reason: str
+    message: str
+
+
+def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) -> Finding:
+    """`stored` is a fresh snapshot of the newest record, hashed as the status's newest one is."""
+    if stored is None:
+        return Finding(State.ABSENT, "no release in storage")
+    if record.is_pending(stored.status):
+        return Finding(State.LOCKED, f"the release is {stored.status}")
+    if stored.status == record.UNINSTALLED:
+        return Finding(State.ABSENT, "the release was uninstalled")
+    if stored.status == record.UNINSTALLING:
+        return Finding(State.UNINSTALLING, "an uninstall was interrupted")
+    latest = history.latest(release.status.history)
+    if latest is None:
+        return Finding(State.UNMANAGED, "found a release that was made elsewhere")
+    if not history.matches(latest, stored):
+        return Finding(State.UNMANAGED, "the stored release was changed elsewhere")
+    if stored.status == record.FAILED:
+        return Finding(State.FAILED, "the release has failed")
+    if stored.status != record.DEPLOYED:
+        return Finding(State.UNKNOWN, f"the newest revision has status '{stored.status}'")
+    if difference := _difference(release, desired, stored):
+        return Finding(State.OUT_OF_SYNC, difference)
+    if release.spec.test.enable:
+        if not history.is_tested(latest):
+            return Finding(State.UNTESTED, "the release has not been tested")
+        policy = FailurePolicy.active(release)
+        if policy and not policy.ignores_tests and history.has_failed_test(latest):
+            return Finding(State.FAILED, "a test has failed")
+    return Finding(State.IN_SYNC)
+
+
+def choose(release: HelmRelease, finding: Finding, *, forced: bool) -> Step | Stall:
+    match finding.state:
+        case State.ABSENT:
+            return _unless_exhausted(Step.INSTALL, FailurePolicy.of(release, "install"), forced)
+        case State.OUT_OF_SYNC:
+            return _unless_exhausted(Step.UPGRADE, FailurePolicy.of(release, "upgrade"), forced)
+        case State.LOCKED:
+            return Step.UNLOCK
+        case State.UNINSTALLING:
+            return Step.FINISH_UNINSTALL
+        case State.UNMANAGED:
+            return Step.UPGRADE
+        case State.UNTESTED:
+            return Step.UPGRADE if forced else Step.TEST
+        case State.FAILED:
+            return _after_failure(release, forced)
+        case State.IN_SYNC | State.UNKNOWN:
+            return Step.UPGRADE if forced else Step.NOTHING
+
+
+def _difference(release: HelmRelease, desired: Desired, stored: Snapshot) -> str | None:
+    if (stored.chart_name, stored.chart_version) != (desired.chart_name, desired.chart_version):
+        return "the chart has changed"
+    if stored.config_digest != desired.values_digest:
+        return "the values have changed"
+    spec, status = release.spec, release.status
+    settled = (
+        status.observed_generation == release.metadata.generation
+        and conditions.is_true(status.conditions, conditions.RELEASED)
+        and conditions.find(status.conditions, conditions.REMEDIATED) is None
+    )
+    if settled:  # Old versions of Flux kept no such digests.
+        return None
+    if digests.post_renderers_digest(spec.post_renderers) != status.observed_post_renderers_digest:
+        return "the post-renderers have changed"
+    common = digests.common_metadata_digest(spec.common_metadata)
+    return (
+        None if common == status.observed_common_metadata_digest else "commonMetadata has changed"
+    )
+
+
+def _unless_exhausted(step: Step, policy: FailurePolicy, forced: bool) -> Step | Stall:
+    return Stall("RetriesExceeded", policy.exhaustion) if policy.exhausted and not forced else step
+
+
+def _after_failure(release: HelmRelease, forced: bool) -> Step | Stall:
+    policy = FailurePolicy.active(release)
+    # No failures on the count means that something has changed since the last one.
+    if forced or policy is None or policy.retry_interval is not None or policy.failures <= 0:
+        return Step.UPGRADE
+    if policy.exhausted and not policy.remediates_last_failure:
+        return Stall("RetriesExceeded", policy.exhaustion)
+    if policy.remediation == "uninstall":
+        return Step.UNINSTALL
+    if history.rollback_target(release.status.history, ignore_tests=policy.ignores_tests) is None:
+        message = "Failed to perform remediation: there is no earlier revision to roll back to"
+        return Stall("MissingRollbackTarget", message)
+    return Step.ROLLBACK

@@ -1,0 +1,196 @@
+"""How each step changes a HelmRelease's status. Every function returns the changed object."""
+
+from typing import Any
+
+from helmrunner.api import durations, meta
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.status import Snapshot
+from helmrunner.release import conditions, digests, history, policy
+from helmrunner.release.conditions import READY, RELEASED, REMEDIATED, TEST_SUCCESS, Conditions
+from helmrunner.release.policy import FailurePolicy, ReleaseAction
+from helmrunner.release.state import Desired, Stall
+
+_NO_FAILURES = {"failures": 0, "install_failures": 0, "upgrade_failures": 0}
+
+
+def changed(release: HelmRelease, **status: Any) -> HelmRelease:
+    return release.replace(status=release.status.replace(**status))
+
+
+def conditions_of(release: HelmRelease) -> Conditions:
+    return Conditions(tuple(release.status.conditions), release.metadata.generation)
+
+
+def with_conditions(release: HelmRelease, new: Conditions) -> HelmRelease:
+    return changed(release, conditions=list(new.items))
+
+
+def marked(
+    release: HelmRelease, type_: str, status: conditions.Status, reason: str, message: str
+) -> HelmRelease:
+    return with_conditions(release, conditions_of(release).mark(type_, status, reason, message))
+
+
+def without(release: HelmRelease, *types: str) -> HelmRelease:
+    return with_conditions(release, conditions_of(release).without(*types))
+
+
+def is_requested(release: HelmRelease, annotation: str, last_handled: str) -> bool:
+    """`forceAt` and `resetAt` count once, and only together with the same `requestedAt`."""
+    value = release.metadata.annotations.get(annotation, "")
+    unhandled = value not in ("", last_handled, release.status.last_handled_reconcile_at)
+    return unhandled and value == release.requested_at
+
+
+def attempting(release: HelmRelease, desired: Desired) -> HelmRelease:
+    """Notes what is wanted now, and forgets failures that had other inputs."""
+    status, annotations = release.status, release.metadata.annotations
+    attempt = {
+        "last_attempted_generation": release.metadata.generation,
+        "last_attempted_revision": desired.chart_version,
+        "last_attempted_config_digest": desired.values_digest,
+    }
+    fresh = any(getattr(status, name) != value for name, value in attempt.items())
+    reset = is_requested(release, meta.RESET_AT, status.last_handled_reset_at)
+    return changed(
+        release,
+        **attempt,
+        **(_NO_FAILURES if fresh or reset else {}),
+        last_attempted_revision_digest=desired.oci_digest,
+        last_attempted_values_checksum="",
+        last_release_revision=0,
+        storage_namespace=release.storage_namespace,
+        last_handled_reset_at=annotations.get(meta.RESET_AT, status.last_handled_reset_at),
+        last_handled_force_at=annotations.get(meta.FORCE_AT, status.last_handled_force_at),
+    )
+
+
+def running(release: HelmRelease, action: str, timeout: float) -> HelmRelease:
+    message = f"Running '{action}' action with timeout of {durations.format(timeout)}"
+    new = conditions_of(release).reconciling(conditions.PROGRESSING, message)
+    if action in ("install", "upgrade"):
+        new = new.without(TEST_SUCCESS, REMEDIATED)
+        release = changed(release, last_attempted_release_action=action)
+    if action in ("install", "upgrade", "test") or new.is_true(READY):
+        new = new.mark(READY, "Unknown", conditions.PROGRESSING, message)
+    return with_conditions(release, new)
+
+
+def adopting(release: HelmRelease, stored: Snapshot) -> HelmRelease:
+    """Before upgrading a release that the history does not account for."""
+    latest = history.latest(release.status.history)
+    # An attempt that was cut short has left the last good revision as it was.
+    cut_short = latest and stored.status == "failed" and stored.version > latest.version
+    return release if cut_short else changed(release, history=[])
+
+
+def released(release: HelmRelease, action: ReleaseAction) -> HelmRelease:
+    newest = history.describe(history.ordered(release.status.history)[0])
+    release = _mark_released(_with_post_render_digests(release), action)
+    if release.spec.test.enable:
+        message = f"Helm {newest} is awaiting tests"
+        release = marked(release, TEST_SUCCESS, "Unknown", "AwaitingTests", message)
+    if FailurePolicy.of(release, action).retry_interval is not None:
+        release = changed(release, **_NO_FAILURES)
+    return summarized(release)
+
+
+def failed(
+    release: HelmRelease, type_: str, reason: str, message: str, *, uses_retry: bool
+) -> HelmRelease:
+    status = release.status
+    counters = {"failures": status.failures + 1}
+    if uses_retry and (action := status.last_attempted_release_action):
+        counters[f"{action}_failures"] = FailurePolicy.of(release, action).failures + 1
+    return summarized(marked(changed(release, **counters), type_, "False", reason, message))
+
+
+def tested(release: HelmRelease) -> HelmRelease:
+    """Sets TestSuccess from the newest snapshot's hooks."""
+    newest = history.ordered(release.status.history)[0]
+    if history.has_failed_test(newest):
+        message = f"Helm test failed for {history.describe(newest)}"
+        return summarized(marked(release, TEST_SUCCESS, "False", "TestFailed", message))
+    count = len(newest.test_hooks or {})
+    hooks = f"{count} test hook{'s' * (count > 1)} completed successfully"
+    message = f"Helm test succeeded for {history.describe(newest)}: "
+    message += hooks if count else "no test hooks"
+    return summarized(marked(release, TEST_SUCCESS, "True", "TestSucceeded", message))
+
+
+def deployed_as_desired(release: HelmRelease) -> HelmRelease:
+    """The stored release is the wanted one, whatever was tried and failed in between."""
+    now = conditions_of(release)
+    if now.is_true(RELEASED) and now.get(REMEDIATED) is None:
+        return release
+    newest = history.ordered(release.status.history)[0]
+    release = without(release, REMEDIATED, TEST_SUCCESS)
+    return _mark_released(release, "install" if newest.version == 1 else "upgrade")
+
+
+def in_sync(release: HelmRelease) -> HelmRelease:
+    release = _with_post_render_digests(deployed_as_desired(trimmed(release)))
+    test = conditions_of(release).get(TEST_SUCCESS)
+    if release.spec.test.enable and (test is None or test.status == "Unknown"):
+        release = tested(release)
+    return summarized(without(release, conditions.RECONCILING, conditions.STALLED))
+
+
+def trimmed(release: HelmRelease) -> HelmRelease:
+    active = FailurePolicy.active(release)
+    snapshots = release.status.history
+    target = history.rollback_target(snapshots, ignore_tests=policy.ignores_tests(release))
+    retrying = active is not None and active.retry_interval is not None
+    return changed(release, history=history.trimmed(snapshots, target=None if retrying else target))
+
+
+def forgotten(release: HelmRelease) -> HelmRelease:
+    """After the release at the status's coordinates has gone."""
+    return changed(release, history=[], inventory=None, storage_namespace="", **_NO_FAILURES)
+
+
+def stalled(release: HelmRelease, stall: Stall) -> HelmRelease:
+    outcome = summarized(release)
+    ready = conditions_of(outcome).get(READY)
+    if ready is None or ready.status != "False":
+        outcome = marked(release, READY, "False", stall.reason, stall.message)
+    return with_conditions(outcome, conditions_of(outcome).stalled(stall.reason, stall.message))
+
+
+def retrying(release: HelmRelease, message: str = "") -> HelmRelease:
+    now = conditions_of(release)
+    ready = now.get(READY)
+    message = message or (ready.message if ready else "")
+    return with_conditions(release, now.reconciling(conditions.PROGRESSING_WITH_RETRY, message))
+
+
+def summarized(release: HelmRelease) -> HelmRelease:
+    """Ready repeats the most telling of Remediated, TestSuccess and Released."""
+    test = release.spec.test
+    now = conditions_of(release if test.enable else without(release, TEST_SUCCESS))
+    types = [REMEDIATED, RELEASED] if test.ignore_failures else [REMEDIATED, TEST_SUCCESS, RELEASED]
+    present = [condition for type_ in types if (condition := now.get(type_))]
+    if not present:
+        return with_conditions(release, now)
+    first = max(present, key=lambda condition: condition.observed_generation)
+    if first.type != REMEDIATED:
+        return with_conditions(release, now.mark(READY, first.status, first.reason, first.message))
+    causes = [c.message for c in present if c is not first and c.status == "False"]
+    message = ", after: ".join([first.message, *causes[:1]])
+    return with_conditions(release, now.mark(READY, "False", first.reason, message))
+
+
+def _mark_released(release: HelmRelease, action: ReleaseAction) -> HelmRelease:
+    newest = history.describe(history.ordered(release.status.history)[0])
+    message = f"Helm {action} succeeded for {newest}"
+    return marked(release, RELEASED, "True", f"{action.capitalize()}Succeeded", message)
+
+
+def _with_post_render_digests(release: HelmRelease) -> HelmRelease:
+    """Only for what is really deployed: a failed patch must not come to look applied."""
+    spec = release.spec
+    return changed(
+        release,
+        observed_post_renderers_digest=digests.post_renderers_digest(spec.post_renderers),
+        observed_common_metadata_digest=digests.common_metadata_digest(spec.common_metadata),
+    )
