@@ -87,7 +87,8 @@ async def test_failed_uninstall_keeps_the_finalizer(releases):
     await releases.install(values={"hookOutcome": "fail"})
     await releases.kube.delete(resources.HELM_RELEASE, releases.namespace, "web")
     await releases.not_ready("UninstallFailed", saying="web-hook")
-    assert releases.history() == ["deployed"]
+    assert releases.history() == ["uninstalling"]
+    assert await releases.find("web", resources.CONFIG_MAP)
 
     await releases.patch(uninstall={"disableHooks": True})
     await releases.gone()
