@@ -1,8 +1,10 @@
 """How the controller was asked to run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from helmrunner.release.gates import FeatureGates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,15 @@ class Settings:
     log_level: Literal["trace", "debug", "info", "error"] = "info"
     log_encoding: Literal["json", "console"] = "json"
     default_upgrade_crds: Literal["Skip", "Create", "CreateReplace"] = "Skip"
+    feature_gates: FeatureGates = field(default_factory=FeatureGates)
+    default_service_account: str = ""
+    default_kubeconfig_service_account: str = ""
+    no_cross_namespace_refs: bool = False
+    insecure_kubeconfig_exec: bool = False
+    insecure_kubeconfig_tls: bool = False
+    override_managers: tuple[str, ...] = ()
+    snapshot_digest_algo: str = "sha256"
+    watch_configs_label_selector: str = "reconcile.fluxcd.io/watch=Enabled"
 
     @property
     def watch_namespace(self) -> str:

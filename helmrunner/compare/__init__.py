@@ -1,0 +1,1 @@
+"""Comparing what a release should be with what it is."""

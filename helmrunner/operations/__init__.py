@@ -1,0 +1,1 @@
+"""What a user can ask of releases, from the command line or elsewhere."""
