@@ -19,6 +19,12 @@ _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "to
 Section = dict[str, Any]
 
 
+class MissingEntry(ConfigError):
+    def __init__(self, kind: str, name: str) -> None:
+        super().__init__(f"the kubeconfig has no {kind} named {name!r}")
+        self.kind = kind
+
+
 @dataclass(frozen=True)
 class ClusterConfig:
     server: str
@@ -116,7 +122,7 @@ def _named(documents: list[Section], kind: str, name: str) -> Section:
         for entry in _entries(document, kind):
             if entry.get("name") == name:
                 return dict(entry.get(kind) or {})
-    raise ConfigError(f"the kubeconfig has no {kind} named {name!r}")
+    raise MissingEntry(kind, name)
 
 
 def _from_files(paths: list[Path], context: str | None) -> ClusterConfig:
