@@ -1,16 +1,17 @@
 """`helmrunner run`: the controller, with helm-controller's flags."""
 
-import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Any, Literal
 
 import typer
 import typer.core
 
 from helmrunner.cli import output
 
-_TRUE = {"1", "t", "T", "true", "True", "TRUE"}
-_FALSE = {"0", "f", "F", "false", "False", "FALSE"}
+BOOLEANS = {
+    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
+    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
+}
 
 
 class GoFlagsCommand(typer.core.TyperCommand):
@@ -23,9 +24,9 @@ class GoFlagsCommand(typer.core.TyperCommand):
             flag, equals, value = argument.partition("=")
             if not equals or flag not in negations:
                 return argument
-            if value not in _TRUE | _FALSE:
+            if value not in BOOLEANS:
                 raise typer.BadParameter(f"{value!r} is not true or false", ctx, param_hint=flag)
-            return flag if value in _TRUE else negations[flag]
+            return flag if BOOLEANS[value] else negations[flag]
 
         return super().parse_args(ctx, [rewritten(argument) for argument in args])
 
@@ -34,12 +35,20 @@ def _duration(description: str) -> Any:
     return typer.Option(help=description, metavar="DURATION")
 
 
+def _without_effect() -> Any:
+    return typer.Option(help="Accepted for compatibility.", rich_help_panel="Without effect")
+
+
 def run(
+    ctx: typer.Context,
     kubeconfig: Annotated[Path | None, typer.Option(help="The kubeconfig file to use.")] = None,
     context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
     concurrent: Annotated[
         int, typer.Option(min=1, help="How many Helm actions may be working at once.")
     ] = 4,
+    concurrent_waiting: Annotated[
+        int, typer.Option(min=1, help="How many Helm actions may be waiting for their objects.")
+    ] = 40,
     requeue_dependency: Annotated[
         str, _duration("How soon to look again at something that a release is waiting for.")
     ] = "30s",
@@ -61,9 +70,62 @@ def run(
     watch_label_selector: Annotated[
         str, typer.Option(help="Handle only the releases and sources that match this selector.")
     ] = "",
-    metrics_addr: Annotated[
-        str, typer.Option(help="Accepted for compatibility; no metrics are served.")
-    ] = ":8080",
+    watch_configs_label_selector: Annotated[
+        str, typer.Option(help="The ConfigMaps and Secrets whose changes wake a release.")
+    ] = "reconcile.fluxcd.io/watch=Enabled",
+    sources: Annotated[
+        Literal["auto", "builtin", "external"],
+        typer.Option(help="Who fetches sources. auto: Flux's source-controller, if installed."),
+    ] = "auto",
+    feature_gates: Annotated[
+        list[str] | None,
+        typer.Option(help="Gates to set, separated by commas.", metavar="NAME=BOOL"),
+    ] = None,
+    default_service_account: Annotated[
+        str, typer.Option(help="The ServiceAccount of releases that name none.")
+    ] = "",
+    default_kubeconfig_service_account: Annotated[
+        str, typer.Option(help="The ServiceAccount of kubeConfig ConfigMaps that name none.")
+    ] = "",
+    no_cross_namespace_refs: Annotated[
+        bool,
+        typer.Option(
+            "--no-cross-namespace-refs/--cross-namespace-refs",
+            help="Refuse references to objects in other namespaces.",
+        ),
+    ] = False,
+    insecure_kubeconfig_exec: Annotated[
+        bool, typer.Option(help="Let a release's kubeconfig run a credential plugin.")
+    ] = False,
+    insecure_kubeconfig_tls: Annotated[
+        bool, typer.Option(help="Let a release's kubeconfig skip TLS verification.")
+    ] = False,
+    override_manager: Annotated[
+        list[str] | None,
+        typer.Option(help="A field manager whose changes count as drift. May be repeated."),
+    ] = None,
+    snapshot_digest_algo: Annotated[
+        Literal["sha256", "sha384", "sha512", "sha1"],
+        typer.Option(help="The algorithm of the digests in a release's status."),
+    ] = "sha256",
+    enable_leader_election: Annotated[
+        bool, typer.Option(help="Act only while holding helm-controller's Lease.")
+    ] = False,
+    leader_election_lease_duration: Annotated[
+        str, _duration("How long others wait for a Lease that is not renewed.")
+    ] = "35s",
+    leader_election_renew_deadline: Annotated[
+        str, _duration("How long the leader goes on without a renewal.")
+    ] = "30s",
+    leader_election_retry_period: Annotated[
+        str, _duration("How often the Lease is renewed or looked at.")
+    ] = "5s",
+    leader_election_release_on_cancel: Annotated[
+        bool, typer.Option(help="Give the Lease up after a shutdown.")
+    ] = True,
+    events_addr: Annotated[
+        str, typer.Option(help="The URL of Flux's notification-controller.")
+    ] = "",
     health_addr: Annotated[
         str, typer.Option(help="Where /healthz and /readyz are served; 0 for nowhere.")
     ] = ":9440",
@@ -81,75 +143,43 @@ def run(
         Path | None,
         typer.Option(help="Where indexes and charts are kept.", show_default="the user's cache"),
     ] = None,
+    metrics_addr: Annotated[str, _without_effect()] = ":8080",
+    kube_api_qps: Annotated[float, _without_effect()] = 50,
+    kube_api_burst: Annotated[int, _without_effect()] = 300,
+    oom_watch_interval: Annotated[str, _without_effect()] = "500ms",
+    oom_watch_memory_threshold: Annotated[int, _without_effect()] = 95,
+    oom_watch_max_memory_path: Annotated[str, _without_effect()] = "",
+    oom_watch_current_memory_path: Annotated[str, _without_effect()] = "",
+    token_cache_max_size: Annotated[int, _without_effect()] = 100,
+    token_cache_max_duration: Annotated[str, _without_effect()] = "1h",
 ) -> None:
     """Run the controller in the foreground."""
+    flags = dict(locals())
+
     import asyncio
 
-    from helmrunner.controller import logs, manager, probes
-    from helmrunner.controller.selector import Selector
+    from helmrunner.cli import run_settings
+    from helmrunner.controller import logs, manager
     from helmrunner.controller.settings import Settings
     from helmrunner.kube.config import ClusterConfig
     from helmrunner.sandbox import tools
 
-    for flag, parse, text in [
-        ("--watch-label-selector", Selector, watch_label_selector),
-        ("--health-addr", probes.split_address, health_addr),
-        ("--metrics-addr", probes.split_address, metrics_addr),
-    ]:
-        try:
-            parse(text)
-        except ValueError as error:
-            _refuse(flag, str(error))
-    runtime_namespace = os.environ.get("RUNTIME_NAMESPACE", "")
-    if not watch_all_namespaces and not runtime_namespace:
-        _refuse("--watch-all-namespaces", "false needs RUNTIME_NAMESPACE to name a namespace")
-    durations: dict[str, Any] = {
-        "requeue_dependency": _seconds("--requeue-dependency", requeue_dependency),
-        "min_retry_delay": _seconds("--min-retry-delay", min_retry_delay),
-        "max_retry_delay": _seconds("--max-retry-delay", max_retry_delay),
-        "http_timeout": _seconds("--http-timeout", http_timeout),
-        "graceful_shutdown_timeout": _seconds(
-            "--graceful-shutdown-timeout", graceful_shutdown_timeout, may_be_zero=True
-        ),
-    }
-    if durations["min_retry_delay"] > durations["max_retry_delay"]:
-        _refuse("--min-retry-delay", f"it is longer than --max-retry-delay, {max_retry_delay}")
-
+    fields = run_settings.read(flags)
     config = ClusterConfig.load(kubeconfig, context)
     settings = Settings(
-        concurrent=concurrent,
-        interval_jitter_percentage=interval_jitter_percentage,
-        http_retry=http_retry,
-        watch_all_namespaces=watch_all_namespaces,
-        watch_label_selector=watch_label_selector,
-        runtime_namespace=runtime_namespace,
-        metrics_addr=metrics_addr,
-        health_addr=health_addr,
-        log_level=log_level,
-        log_encoding=log_encoding,
-        default_upgrade_crds=default_upgrade_crds,
         cache_dir=(cache_dir or tools.cache_directory() / "controller").absolute(),
         tools=tools.ensure(["helm", "kustomize"]),
-        **durations,
+        **fields,
     )
     logs.configure(level=log_level, encoding=log_encoding)
+    given = [name for name in flags if _was_given(ctx, name)]
+    run_settings.log_without_effect(given, feature_gates or [])
     try:
         asyncio.run(manager.run(settings, config))
     except manager.StartError as error:
         raise output.CommandError(str(error)) from None
 
 
-def _seconds(flag: str, text: str, *, may_be_zero: bool = False) -> float:
-    from helmrunner.api import durations
-
-    try:
-        seconds = durations.parse(text)
-    except ValueError as error:
-        _refuse(flag, str(error))
-    if seconds < 0 or (seconds == 0 and not may_be_zero):
-        _refuse(flag, f"{text} is too short")
-    return seconds
-
-
-def _refuse(flag: str, problem: str) -> NoReturn:
-    raise typer.BadParameter(problem, param_hint=flag) from None
+def _was_given(ctx: typer.Context, name: str) -> bool:
+    source = ctx.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"

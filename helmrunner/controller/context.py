@@ -21,6 +21,7 @@ class Context:
         self.events = events
         self.exit_stack = contextlib.AsyncExitStack()
         """Closed once the last reconcile has ended, while `kube` and `events` still work."""
+        self.external_sources = False
         self.started = False
         """False while the stores are being filled with what existed before this process."""
         self.stores: dict[type[KubeObject], Store[Any]] = {}

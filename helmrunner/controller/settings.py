@@ -16,6 +16,7 @@ class Settings:
     """The folder that holds helm and kustomize."""
 
     concurrent: int = 4
+    concurrent_waiting: int = 40
     requeue_dependency: float = 30.0
     min_retry_delay: float = 0.75
     max_retry_delay: float = 900.0
@@ -40,6 +41,13 @@ class Settings:
     override_managers: tuple[str, ...] = ()
     snapshot_digest_algo: str = "sha256"
     watch_configs_label_selector: str = "reconcile.fluxcd.io/watch=Enabled"
+    events_addr: str = ""
+    sources: Literal["auto", "builtin", "external"] = "auto"
+    enable_leader_election: bool = False
+    leader_election_lease_duration: float = 35.0
+    leader_election_renew_deadline: float = 30.0
+    leader_election_retry_period: float = 5.0
+    leader_election_release_on_cancel: bool = True
 
     @property
     def watch_namespace(self) -> str:

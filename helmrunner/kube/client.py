@@ -16,6 +16,7 @@ import yarl
 from helmrunner.api.resources import Object, Resource
 from helmrunner.kube import errors
 from helmrunner.kube.config import ClusterConfig
+from helmrunner.kube.fence import Fence
 
 FIELD_MANAGER = "helm-controller"
 """Flux's own, so that field ownership survives a move in either direction."""
@@ -45,10 +46,11 @@ class Listing:
 class KubeClient:
     """A connection to one cluster, as one identity."""
 
-    def __init__(self, config: ClusterConfig) -> None:
+    def __init__(self, config: ClusterConfig, *, fence: Fence | None = None) -> None:
         self.config = config
         self.user = config.impersonate
         """Who is impersonated; empty for the credentials' own identity."""
+        self.fence = fence or Fence()
         self._session = self.new_session()
 
     async def __aenter__(self) -> Self:
@@ -65,6 +67,10 @@ class KubeClient:
         view = copy.copy(self)
         view.user = user
         return view
+
+    def for_cluster(self, config: ClusterConfig) -> "KubeClient":
+        """A client of another cluster, behind the same fence. The caller closes it."""
+        return KubeClient(config, fence=self.fence)
 
     def new_session(self) -> aiohttp.ClientSession:
         """A session on the running loop that trusts the cluster. It adds no Authorization."""
