@@ -1,10 +1,10 @@
-"""Where the objects that a source refers to come from: a cluster, or a user's files."""
+"""Where the objects that a source or a release refers to come from: a cluster, or a user's files."""
 
 from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
 from helmrunner.api.meta import KubeObject
-from helmrunner.api.resources import SECRET, Key, Object
+from helmrunner.api.resources import SECRET, Key, Object, Resource
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import KubeError
 from helmrunner.sources import errors
@@ -13,11 +13,14 @@ S = TypeVar("S", bound=KubeObject)
 
 
 class Lookup(Protocol):
-    """Both methods give None for an object that does not exist."""
+    """All methods give None for an object that does not exist."""
 
     async def secret(self, key: Key) -> Object | None: ...
 
     async def source(self, model: type[S], key: Key) -> S | None: ...
+
+    async def config(self, resource: Resource, key: Key) -> Object | None:
+        """A ConfigMap or a Secret that a release refers to. A failed read is a KubeError."""
 
 
 async def require(lookup: Lookup, model: type[S], key: Key) -> S:
@@ -50,6 +53,9 @@ class ClusterLookup:
             raise errors.SourceError(errors.SOURCE_UNAVAILABLE, message) from error
         return model.parse(found) if found else None
 
+    async def config(self, resource: Resource, key: Key) -> Object | None:
+        return await self._kube.find(resource, *key)
+
 
 class StaticLookup:
     """Objects read from files."""
@@ -63,3 +69,6 @@ class StaticLookup:
     async def source(self, model: type[S], key: Key) -> S | None:
         found = self._objects.get((model.resource.kind, key))
         return model.parse(found) if found else None
+
+    async def config(self, resource: Resource, key: Key) -> Object | None:
+        return self._objects.get((resource.kind, key))

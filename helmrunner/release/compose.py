@@ -1,0 +1,160 @@
+"""Putting `valuesFrom` and `spec.values` together, with the same result as Flux."""
+
+import copy
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from helmrunner.api import yaml
+from helmrunner.api.helmrelease import ValuesReference
+from helmrunner.release import set_path
+from helmrunner.release.values import Values, ValuesError
+
+DEFAULT_KEY = "values.yaml"
+MIN_SECRET_DIGITS = 6
+"""Shorter numbers are ports and counts, and masking them would garble messages."""
+
+_QUOTES = "'\""
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_SET_HINT = "; to take the data as one string, set literal: true"
+
+
+class _Integer(int):
+    """Marks a targetPath's integer, so that it can be found again after the merging."""
+
+
+def compose(
+    inline: dict[str, Any], contents: Iterable[tuple[ValuesReference, bytes]], *, namespace: str
+) -> Values:
+    """`contents` has the data of each reference that exists, in order. `inline` is not changed."""
+    contents = list(contents)
+    has_paths = any(reference.target_path for reference, _ in contents)
+    if has_paths:
+        inline = copy.deepcopy(inline)
+    data: dict[str, Any] = {}
+    secrets: set[str] = set()
+    for reference, content in contents:
+        try:
+            if reference.target_path:
+                # The inline values are merged again at the end, so the write survives only where
+                # it changes a container that this merge has left shared with them.
+                data = merge(data, inline)
+                read: Any = _assign(data, reference, content)
+            else:
+                read = _document(content)
+                data = merge(data, read)
+        except ValuesError as error:
+            raise unresolved(reference, str(error), namespace=namespace) from None
+        if reference.kind == "Secret":
+            secrets.update(_texts(read))
+    data = merge(data, inline)
+    integers = sorted(_take_integers(data, "")) if has_paths else []
+    return Values(data, frozenset(secrets), tuple(integers))
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Maps merge and all else replaces. What only one side has is shared with it, not copied."""
+    merged = dict(base)
+    for name, value in overrides.items():
+        both_maps = isinstance(value, dict) and isinstance(merged.get(name), dict)
+        merged[name] = merge(merged[name], value) if both_maps else value
+    return merged
+
+
+def preserved(values: Mapping[str, Any], stored: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What `helm upgrade --reuse-values` stores, given the values of the current release.
+
+    A null removes a stored value, but is itself stored where there was none. So after a removal,
+    the next upgrade with the same values stores the null; from then on nothing changes.
+    """
+    result = dict(values)
+    for name, old in (stored or {}).items():
+        if name not in result:
+            result[name] = old
+        elif result[name] is None and old is not None:
+            del result[name]
+        elif isinstance(result[name], dict) and isinstance(old, dict):
+            result[name] = preserved(result[name], old)
+    return result
+
+
+def unresolved(reference: ValuesReference, cause: str, *, namespace: str) -> ValuesError:
+    kind = f"optional {reference.kind}" if reference.optional else reference.kind
+    return ValuesError(
+        f"could not resolve {kind} chart values reference '{namespace}/{reference.name}' "
+        f"with key '{reference.values_key or DEFAULT_KEY}': {cause}"
+    )
+
+
+def _document(content: bytes) -> dict[str, Any]:
+    try:
+        document = yaml.load(content)
+    except yaml.YAMLError as error:
+        raise ValuesError(f"not valid YAML: {error}") from None
+    if document is not None and not isinstance(document, dict):
+        raise ValuesError("the data is not a YAML mapping; a single value needs a targetPath")
+    return document or {}
+
+
+def _assign(data: dict[str, Any], reference: ValuesReference, content: bytes) -> list[Any]:
+    """Returns the content, whole and in the pieces that it was split into."""
+    # Go replaces each stray byte, Python each run of them.
+    text = _STRAY_BYTE.sub("\ufffd", content.decode(errors="surrogateescape"))
+    path = reference.target_path
+    try:
+        if reference.literal:
+            pieces = set_path.assign(data, path, set_path.escape(text), convert=str)
+        elif text and text[0] in _QUOTES and text[-1] == text[0]:
+            pieces = set_path.assign(data, path, text.strip(_QUOTES), convert=str)
+        else:
+            # Integers go on Helm's command line, which is no place for a Secret's.
+            convert = set_path.typed if reference.kind == "Secret" else _typed_and_marked
+            pieces = set_path.assign(data, path, text, convert=convert)
+    except ValuesError as error:
+        has_syntax = not reference.literal and ("," in text or "{" in text)
+        hint = _SET_HINT if has_syntax else ""
+        raise ValuesError(f"cannot set targetPath '{path}': {error}{hint}") from None
+    return [text, *pieces, *map(set_path.typed, pieces)]
+
+
+def _typed_and_marked(text: str) -> object:
+    value = set_path.typed(text)
+    return _Integer(value) if type(value) is int else value
+
+
+def _take_integers(container: dict[str, Any] | list[Any], path: str) -> Iterator[str]:
+    """Makes each marked integer a plain one, and yields the assignment that sets it."""
+    slots: Any = container
+    for slot in container if isinstance(container, dict) else range(len(container)):
+        value = slots[slot]
+        if not isinstance(value, _Integer | dict | list):
+            continue
+        inner = f"{path}[{slot}]" if isinstance(slot, int) else f"{path}.{set_path.escape(slot)}"
+        if isinstance(value, _Integer):
+            slots[slot] = int(value)
+            if "\0" not in inner:  # No argument can hold it.
+                yield f"{inner[1:]}={int(value)}"
+        else:
+            yield from _take_integers(value, inner)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """The leaves that a message might give away."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        if value:
+            yield value
+    elif type(value) in (int, float):
+        yield from _spellings(value)
+
+
+def _spellings(number: float) -> list[str]:
+    """A long number as it is written, and as a template prints it: 1.2345678e+07."""
+    text = str(abs(number))
+    if sum(map(str.isdigit, text)) < MIN_SECRET_DIGITS:
+        return []
+    mantissa, _, exponent = f"{Decimal(repr(float(abs(number)))).normalize():e}".partition("e")
+    return [text, f"{mantissa}e{int(exponent):+03d}"]
