@@ -1,4 +1,4 @@
-"""Where the objects that a source or a release refers to come from: a cluster, or a user's files."""
+"""Where the objects that sources and releases refer to come from: a cluster, or files."""
 
 from collections.abc import Iterable
 from typing import Protocol, TypeVar

@@ -1,7 +1,7 @@
 """Each release's values and their digest, worked out again only when an input has changed."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import NamedTuple
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -16,7 +16,7 @@ from helmrunner.sources.lookup import ClusterLookup
 
 
 class _Loaded(NamedTuple):
-    inputs: Hashable
+    inputs: object
     values: Values
     digest: str
 
