@@ -13,6 +13,7 @@ from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.values import ValuesLoader
 from helmrunner.controller.settings import Settings
 from helmrunner.release import compose
+from helmrunner.release.gates import FeatureGates
 from helmrunner.release.values import ValuesError
 from helmrunner.sources import values
 from helmrunner.sources.lookup import ClusterLookup
@@ -222,3 +223,20 @@ async def test_loader_caches_and_wakes_only_those_concerned(
         with pytest.raises(Blocked, match="not found"):
             await loader.load(web)
     assert asyncio.all_tasks() <= tasks
+
+
+async def test_loader_without_rights_or_with_watches_off(kube, put, unattended, tmp_path, caplog):
+    release = HelmRelease.parse(await unattended("web", valuesFrom=[await put(SECRET, "s", {})]))
+    settings = Settings(cache_dir=tmp_path, tools=tmp_path)
+    context = Context(settings, kube.impersonating("nobody"), None, external_sources=False)
+    async with context.exit_stack:
+        loader = ValuesLoader(context, print)
+        await eventually(lambda: "cannot watch secrets" in caplog.text)
+        with pytest.raises(Blocked, match=r"/s' with key 'values\.yaml'.*forbidden"):
+            await loader.load(release)
+
+    gates = FeatureGates(disable_config_watchers=True)
+    settings = Settings(cache_dir=tmp_path, tools=tmp_path, feature_gates=gates)
+    tasks = asyncio.all_tasks()
+    ValuesLoader(Context(settings, kube, None, external_sources=False), print)
+    assert asyncio.all_tasks() == tasks
