@@ -10,9 +10,9 @@ import typer
 import yarl
 
 from helmrunner.api import durations
+from helmrunner.api.selectors import Selector
 from helmrunner.cli.run import BOOLEANS
 from helmrunner.controller import probes
-from helmrunner.controller.selector import Selector
 from helmrunner.controller.settings import Settings
 from helmrunner.release.gates import FeatureGates
 

@@ -9,8 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import Key, Object
+from helmrunner.api.selectors import Selector
 from helmrunner.controller import logs
-from helmrunner.controller.selector import Selector
 from helmrunner.kube.client import KubeClient
 
 _log = logging.getLogger(__name__)

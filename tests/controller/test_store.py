@@ -2,8 +2,8 @@ import pydantic
 import pytest
 
 from helmrunner.api.resources import HELM_REPOSITORY, Key
+from helmrunner.api.selectors import Selector
 from helmrunner.api.sources.helmrepository import HelmRepository
-from helmrunner.controller.selector import Selector
 from helmrunner.controller.store import Store, Unparsable
 
 KEY = Key("ns", "a")

@@ -5,8 +5,8 @@ import dataclasses
 from helmrunner.api import resources
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import HELM_REPOSITORY, Key, Resource
+from helmrunner.api.selectors import Selector
 from helmrunner.api.sources.helmrepository import HelmRepository
-from helmrunner.controller.selector import Selector
 from helmrunner.controller.store import Store
 from helmrunner.controller.watching import Watcher
 from helmrunner.kube.credentials import TokenFile

@@ -1,7 +1,7 @@
 import pytest
 
 from helmrunner.api.resources import CONFIG_MAP
-from helmrunner.controller.selector import Selector
+from helmrunner.api.selectors import Selector
 from helmrunner.kube import errors
 
 LABELS = [{}, {"a": ""}, {"a": "1"}, {"a": "2", "x.io/b": "c"}, {"a": "v-1.x"}, {"x.io/b": "d"}]
