@@ -1,0 +1,183 @@
+"""Comparing a release's objects with the cluster, by dry run. Nothing is changed."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import orjson
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key, Object, Resource
+from helmrunner.compare import desired, dry_run, refusals
+from helmrunner.compare.comparison import Change, Comparison, State
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.objects import Located
+from helmrunner.kube import errors
+from helmrunner.release import fields, ignore
+from helmrunner.release.fields import Path
+from helmrunner.release.manifest import ObjectId
+from helmrunner.release.values import Values
+
+REQUESTS_AT_ONCE = 8
+
+Memory = dict[ObjectId, tuple[bytes, Comparison]]
+"""One release's earlier comparisons, without bodies, each with a digest of its inputs."""
+
+_OUR_ANNOTATIONS = [
+    ("metadata", "annotations", f"helmrunner.io/{name}") for name in ("request", "hold")
+]
+
+
+class Comparer:
+    """Raises InvalidRule for a bad ignore rule. An error about one object is in its comparison.
+
+    `server_side` is the release's apply method, and `values` are kept out of messages.
+    Labels and annotations that applying would remove count only with `prune_metadata`.
+    Comparers that are given the same `requests` share one bound.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        release: HelmRelease,
+        *,
+        server_side: bool = True,
+        values: Values | None = None,
+        prune_metadata: bool = False,
+        requests: asyncio.Semaphore | None = None,
+    ) -> None:
+        self.kube = cluster.kube
+        self._release = release
+        self._rules = ignore.IgnoreRules(release.spec.drift_detection.ignore)
+        self._server_side = server_side
+        self._values = values or Values()
+        self._prune_metadata = prune_metadata
+        self._requests = requests or asyncio.Semaphore(REQUESTS_AT_ONCE)
+
+    async def compare_all(
+        self, objects: Sequence[Located], *, memory: Memory | None = None
+    ) -> list[Comparison]:
+        """In the order given. What `memory` answers has neither `live` nor `predicted`."""
+        if memory:
+            for id_ in memory.keys() - {located.id for located in objects}:
+                del memory[id_]
+        return await asyncio.gather(*(self.compare(each, memory=memory) for each in objects))
+
+    async def compare(self, located: Located, *, memory: Memory | None = None) -> Comparison:
+        async with self._requests:
+            try:
+                return await self._compare(located, memory)
+            except errors.KubeError as error:
+                return self._failed(Comparison(located.id, State.UNKNOWN), error)
+
+    def wanted(self, located: Located) -> Object:
+        return desired.of(located, self._release)
+
+    def describe(self, error: errors.KubeError, id_: ObjectId) -> str:
+        return refusals.describe(error, id_, self._values)
+
+    async def _compare(self, located: Located, memory: Memory | None) -> Comparison:
+        id_, resource, wanted = located.id, located.resource, self.wanted(located)
+        ignored = self._rules.paths(id_, wanted)
+        if ignore.opts_out(wanted):
+            return Comparison(id_, State.EXCLUDED, cause="the manifest opts out")
+        if () in ignored:
+            return Comparison(id_, State.EXCLUDED, cause="an ignore rule covers all of it")
+        if not id_.name:
+            return Comparison(id_, State.EXCLUDED, cause="its name is generated")
+        if resource is None:
+            raise errors.UnknownKind(id_.api_version, id_.kind)
+        if memory is None:
+            return await self._look(located, resource, wanted, ignored)
+
+        inputs = [wanted, ignored, self.kube.config.server, self.kube.user, self._server_side]
+        digest = hashlib.sha256(orjson.dumps([*inputs, self._prune_metadata])).digest()
+        known_digest, known = memory.get(id_, (b"", None))
+        if known and known_digest == digest:
+            now = await self.kube.find(resource, id_.namespace, id_.name, metadata_only=True)
+            if now and now["metadata"].get("resourceVersion") == known.resource_version:
+                return known
+        found = await self._look(located, resource, wanted, ignored)
+        if found.resource_version and found.state is not State.UNKNOWN:
+            memory[id_] = digest, replace(found, live=None, predicted=None)
+        return found
+
+    async def _look(
+        self, located: Located, resource: Resource, wanted: Object, ignored: list[Path]
+    ) -> Comparison:
+        id_ = located.id
+        for _ in range(3):
+            live = await self.kube.find(resource, id_.namespace, id_.name)
+            if live is None:
+                return await self._absent(id_, resource, wanted)
+            found = self._present(id_, live)
+            if found.state is State.EXCLUDED:
+                return found
+            try:
+                predicted = await dry_run.predict(
+                    self.kube,
+                    resource,
+                    wanted,
+                    live,
+                    ignored=ignored,
+                    server_side=self._server_side,
+                )
+            except errors.KubeError as error:
+                return self._failed(found, error)
+            predicted = fields.keeping(predicted, live, [*ignored, *_OUR_ANNOTATIONS])
+            changes = tuple(self._changes(located, live, predicted))
+            # A write between the two requests would show as a difference of its own.
+            if not changes or _version(predicted) == _version(live):
+                state = State.CHANGED if changes else State.UNCHANGED
+                return replace(found, state=state, changes=changes, predicted=predicted)
+        return replace(found, cause="it kept changing while it was compared", transient=True)
+
+    def _present(self, id_: ObjectId, live: Object) -> Comparison:
+        entries = live["metadata"].get("managedFields") or []
+        found = Comparison(
+            id_,
+            State.UNKNOWN,
+            resource_version=_version(live),
+            managers=frozenset(e.get("manager", "") for e in entries if not e.get("subresource")),
+            live=live,
+        )
+        owner = desired.helm_release_of(live)
+        if owner and owner != Key(self._release.target_namespace, self._release.release_name):
+            cause = f"it belongs to the Helm release {owner}"
+            return replace(found, state=State.EXCLUDED, cause=cause, owner=owner)
+        if ignore.opts_out(live):
+            return replace(found, state=State.EXCLUDED, cause="the live object opts out")
+        return found
+
+    async def _absent(self, id_: ObjectId, resource: Resource, wanted: Object) -> Comparison:
+        if desired.expires(id_, wanted):
+            return Comparison(id_, State.EXCLUDED, cause="a Job with a TTL is not run again")
+        found = Comparison(id_, State.MISSING, predicted=wanted)
+        try:
+            return replace(found, predicted=await self.kube.apply(resource, wanted, dry_run=True))
+        except errors.KubeError as error:
+            return self._failed(found, error)
+
+    def _failed(self, found: Comparison, error: errors.KubeError) -> Comparison:
+        return replace(found, cause=self.describe(error, found.id), transient=error.transient)
+
+    def _changes(self, located: Located, live: Object, predicted: Object) -> Iterator[Change]:
+        for path in fields.differences(_compared(live), _compared(predicted)):
+            if fields.get(predicted, path) is fields.ABSENT:
+                if path[0] == "metadata" and not self._prune_metadata:
+                    continue
+                # The server stores a null as it is, or as an empty string.
+                blank = fields.get(live, path) in (None, "")
+                if blank and path[-1] in desired.null_names(located.body):
+                    continue
+            yield Change.of(live, path)
+
+
+def _compared(obj: Object) -> Object:
+    metadata = {k: v for k, v in obj["metadata"].items() if k in ("labels", "annotations")}
+    return {**obj, "metadata": metadata, "status": None}
+
+
+def _version(obj: Object) -> str:
+    return str(obj["metadata"].get("resourceVersion", ""))

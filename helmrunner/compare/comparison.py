@@ -1,0 +1,58 @@
+"""What comparing one object with the cluster found."""
+
+import enum
+from dataclasses import dataclass, field
+
+from helmrunner.api.resources import Key, Object
+from helmrunner.kube.client import FIELD_MANAGER
+from helmrunner.release import fields
+from helmrunner.release.manifest import ObjectId
+
+
+class State(enum.Enum):
+    UNCHANGED = "unchanged"
+    CHANGED = "changed"
+    MISSING = "missing"
+    EXCLUDED = "excluded"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Change:
+    path: fields.Path
+    managers: tuple[str, ...] = ()
+    """The other field managers that own the live value. A removed field has none."""
+
+    @classmethod
+    def of(cls, live: Object, path: fields.Path) -> "Change":
+        return cls(path, tuple(m for m in fields.managers(live, path) if m != FIELD_MANAGER))
+
+    @property
+    def pointer(self) -> str:
+        return fields.pointer(self.path)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Only `live` and `predicted` hold values, a Secret's included. The rest is safe to show."""
+
+    id: ObjectId
+    state: State
+    changes: tuple[Change, ...] = ()
+    cause: str = ""
+    """Why it is excluded or unknown, or why the server would not create what is missing."""
+    transient: bool = False
+    """Whether that cause may pass by itself."""
+    owner: Key | None = None
+    """The other Helm release that the live object belongs to."""
+    resource_version: str = ""
+    """Of the live object, if one was read."""
+    managers: frozenset[str] = frozenset()
+    """The live object's field managers, without those of subresources."""
+    live: Object | None = field(default=None, repr=False)
+    predicted: Object | None = field(default=None, repr=False)
+    """What applying would give, with ignored fields as they are live."""
+
+    @property
+    def differs(self) -> bool:
+        return self.state in (State.CHANGED, State.MISSING)

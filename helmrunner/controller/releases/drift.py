@@ -1,0 +1,191 @@
+"""Noticing, reporting and correcting drift."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from helmrunner.api import yaml
+from helmrunner.api.resources import Key
+from helmrunner.api.status import Snapshot
+from helmrunner.compare.comparer import Comparer, Memory
+from helmrunner.compare.comparison import State
+from helmrunner.controller.context import Context
+from helmrunner.controller.releases import drift_report
+from helmrunner.controller.releases.drift_check import DriftCheck
+from helmrunner.controller.releases.drift_report import DRIFTED, Report
+from helmrunner.controller.releases.object_watch import ObjectWatch
+from helmrunner.controller.releases.progress import Progress
+from helmrunner.helm import objects
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.errors import StorageError
+from helmrunner.helm.storage import Storage
+from helmrunner.kube import errors
+from helmrunner.release import conditions, transitions
+from helmrunner.release.contests import Contests
+from helmrunner.release.ignore import InvalidRule
+from helmrunner.release.values import Values
+
+_REQUESTS_PER_CLUSTER = 16
+_WAKE_SPACING = 0.5
+"""An ignored field may change all the time, and each change would start a pass."""
+_FIRST_RETRY, _LONGEST_RETRY = 2.0, 300.0
+
+
+@dataclass
+class _Tracked:
+    revision: tuple[int, int]
+    """Helm's version and the object's generation. Either one changing ends all contests."""
+    memory: Memory = field(default_factory=dict)
+    contests: Contests = field(default_factory=Contests)
+    retry_delay: float = _FIRST_RETRY
+    woken_at: float = -_WAKE_SPACING
+    timer: asyncio.TimerHandle | None = None
+
+
+class DriftControl:
+    def __init__(self, context: Context, wake: Callable[[Key], None]) -> None:
+        self._context = context
+        self._wake = wake
+        self._watch = ObjectWatch(self._changed)
+        self._tracked: dict[Key, _Tracked] = {}
+        self._requests: dict[str, asyncio.Semaphore] = {}
+        context.exit_stack.push_async_callback(self._close)
+
+    async def check(
+        self, progress: Progress, cluster: Cluster, storage: Storage, snapshot: Snapshot
+    ) -> None:
+        """For each pass of a deployed release, under its mutex. Errors go into `Drifted`."""
+        release = progress.release
+        if release.spec.drift_detection.mode not in ("enabled", "warn"):
+            self.forget(release.key)
+            if conditions.find(release.status.conditions, DRIFTED):
+                progress.release = transitions.without(release, DRIFTED)
+            return
+        self.pause(release.key)
+        revision = snapshot.version, release.metadata.generation
+        tracked = self._tracked.setdefault(release.key, _Tracked(revision))
+        if tracked.revision != revision:
+            tracked.revision, tracked.contests = revision, Contests()
+        try:
+            await self._check(progress, cluster, storage, snapshot, tracked)
+        except (errors.KubeError, StorageError, InvalidRule, yaml.YAMLError) as error:
+            message = f"Could not check release {_name(snapshot)} for drift: {error}"
+            if _mark(progress, "Unknown", drift_report.DETECTION_FAILED, message):
+                progress.event(drift_report.DETECTION_FAILED, message, warning=True, about=snapshot)
+            if isinstance(error, errors.KubeError):
+                self._retry(release.key, tracked)
+
+    def pause(self, key: Key) -> None:
+        """No waking until the next check, so that Helm's own writes start no pass."""
+        self._watch.disarm(key)
+        if (tracked := self._tracked.get(key)) and tracked.timer:
+            tracked.timer.cancel()
+            tracked.timer = None
+
+    def forget(self, key: Key) -> None:
+        self.pause(key)
+        self._watch.forget(key)
+        self._tracked.pop(key, None)
+
+    async def _check(
+        self,
+        progress: Progress,
+        cluster: Cluster,
+        storage: Storage,
+        snapshot: Snapshot,
+        tracked: _Tracked,
+    ) -> None:
+        release = progress.release
+        record = await storage.get(snapshot.version)
+        if record is None:
+            raise StorageError("its record is gone")
+        # Per cluster, so that one that does not answer holds up no other.
+        requests = self._requests.setdefault(
+            cluster.kube.config.server, asyncio.Semaphore(_REQUESTS_PER_CLUSTER)
+        )
+        comparer = Comparer(
+            cluster,
+            release,
+            server_side=record.server_side,
+            values=Values(record.values),
+            requests=requests,
+        )
+        located = await objects.of_record(cluster, record)
+        report = Report(_name(snapshot))
+        check = DriftCheck(
+            comparer,
+            report,
+            memory=tracked.memory,
+            contests=tracked.contests,
+            override_managers=self._context.settings.override_managers,
+        )
+        self._watch.begin(release.key, cluster, located)
+        await check.run(located, correct=release.spec.drift_detection.mode == "enabled")
+        _publish(progress, report, snapshot)
+
+        seen = {
+            found.id: found.resource_version
+            for found in report.final
+            if found.resource_version or found.state is not State.EXCLUDED
+        }
+        self._watch.arm(release.key, seen)
+        for contest in check.pauses:
+            self._wake_at(release.key, contest.resumes_at)
+        if check.failed:
+            self._retry(release.key, tracked)
+        else:
+            tracked.retry_delay = _FIRST_RETRY
+
+    def _changed(self, key: Key) -> None:
+        if tracked := self._tracked.get(key):
+            self._wake_at(key, tracked.woken_at + _WAKE_SPACING)
+
+    def _retry(self, key: Key, tracked: _Tracked) -> None:
+        self._wake_at(key, time.monotonic() + tracked.retry_delay)
+        tracked.retry_delay = min(tracked.retry_delay * 2, _LONGEST_RETRY)
+
+    def _wake_at(self, key: Key, when: float) -> None:
+        """The earliest time wins."""
+        tracked, loop = self._tracked.get(key), asyncio.get_running_loop()
+        deadline = loop.time() + max(0.0, when - time.monotonic())
+        if tracked is None or (tracked.timer and tracked.timer.when() <= deadline):
+            return
+        if tracked.timer:
+            tracked.timer.cancel()
+        tracked.timer = loop.call_at(deadline, self._ring, key, tracked)
+
+    def _ring(self, key: Key, tracked: _Tracked) -> None:
+        tracked.timer, tracked.woken_at = None, time.monotonic()
+        self._wake(key)
+
+    async def _close(self) -> None:
+        for key in list(self._tracked):
+            self.forget(key)
+        await self._watch.close()
+
+
+def _publish(progress: Progress, report: Report, snapshot: Snapshot) -> None:
+    status, reason, message = report.condition()
+    # The condition is what remembers that a thing has been said, also across a restart.
+    is_news = _mark(progress, status, reason, message)
+    if report.detected and (is_news or report.corrected):
+        progress.event(drift_report.DETECTED, report.detection(), warning=True, about=snapshot)
+    if report.corrected:
+        progress.event(drift_report.CORRECTED, report.correction(), about=snapshot)
+    if report.uncorrected and is_news:
+        failure = report.failure()
+        progress.event(drift_report.CORRECTION_FAILED, failure, warning=True, about=snapshot)
+    if status == "Unknown" and is_news:
+        progress.event(reason, message, warning=True, about=snapshot)
+
+
+def _mark(progress: Progress, status: conditions.Status, reason: str, message: str) -> bool:
+    """Returns whether the condition says something new."""
+    old = conditions.find(progress.release.status.conditions, DRIFTED)
+    progress.release = transitions.marked(progress.release, DRIFTED, status, reason, message)
+    return old is None or old.message != message[: conditions.MAX_MESSAGE_LENGTH]
+
+
+def _name(snapshot: Snapshot) -> str:
+    return f"{snapshot.namespace}/{snapshot.name}.v{snapshot.version}"
