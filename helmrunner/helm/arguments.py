@@ -7,12 +7,14 @@ from helmrunner.release import record
 from helmrunner.release.record import Record
 
 
-def install(release: HelmRelease) -> list[str]:
+def install(release: HelmRelease, last: Record | None = None) -> list[str]:
     options = release.spec.install
+    # History that we kept ourselves must not stand in the way of installing again.
+    ours = last is not None and (last.status, last.owner) == (record.UNINSTALLED, release.key)
     return [
         *_releasing(release, "install", options),
         *_applying(server_side=installs_server_side(release), force=False),
-        *_flags(replace=options.replace),
+        *_flags(replace=options.replace or ours),
     ]
 
 
@@ -76,7 +78,11 @@ def install_crd_policy(release: HelmRelease) -> CRDPolicy:
 
 
 def _releasing(release: HelmRelease, action: Action, options: ReleaseOptions) -> list[str]:
-    namespace, name = release.key
+    owner = {
+        record.OWNER_NAMESPACE_LABEL: release.metadata.namespace,
+        record.OWNER_NAME_LABEL: release.metadata.name,
+        record.OWNER_UID_LABEL: release.metadata.uid,
+    }
     return [
         _timeout(release, action),
         *_waiting(release, options),
@@ -85,7 +91,7 @@ def _releasing(release: HelmRelease, action: Action, options: ReleaseOptions) ->
         "--hide-notes",
         # Helm would fetch OpenAPI documents only to learn that the server validates fields.
         "--disable-openapi-validation",
-        f"--labels={record.OWNER_NAMESPACE_LABEL}={namespace},{record.OWNER_NAME_LABEL}={name}",
+        "--labels=" + ",".join(f"{label}={value}" for label, value in owner.items()),
         *_flags(
             no_hooks=options.disable_hooks,
             take_ownership=not options.disable_take_ownership,

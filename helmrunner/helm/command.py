@@ -62,6 +62,7 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
             )
         except process.ProcessError as error:
             raise HelmFailed(str(error)) from error
+        log.feed(b"\n")
         if finished.returncode < 0:
             raise HelmKilled(f"Helm was ended by signal {-finished.returncode}")
         if finished.returncode:

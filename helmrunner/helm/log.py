@@ -14,6 +14,8 @@ _NOISE = {
     "getting release history",
     "number of dependencies in the chart",
 }
+# What follows this is a whole patch, which may be a Secret's.
+_REFUSED_PATCH = "patch: Invalid value"
 _DEBUG_HINT = "Use --debug flag to render out invalid YAML"
 
 
@@ -26,6 +28,7 @@ class ActionLog:
         self._unfinished = b""
 
     def add(self, line: str) -> None:
+        line = "".join(line.partition(_REFUSED_PATCH)[:2])
         self._counts[line] = self._counts.pop(line, 0) + 1
         if len(self._counts) > MAX_LINES:
             del self._counts[next(iter(self._counts))]
@@ -51,9 +54,9 @@ class ActionLog:
             if quoted in _NOISE:
                 return
             prefix = "" if level in ("DEBUG", "INFO") else f"{level.lower()}: "
-            self.add(f"{prefix}{quoted or bare}{attributes}")
+            self.add(f"{prefix}{quoted or bare or ''}{attributes}")
         elif _ERROR_PREFIX.match(line):
-            self._error = [_ERROR_PREFIX.sub("", line)]
+            self._error.append(_ERROR_PREFIX.sub("", line))
         elif not self._error:
             self.add(line)
         elif len(self._error) < MAX_CAUSE_LINES:

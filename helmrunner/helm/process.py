@@ -63,7 +63,8 @@ async def run(
         try:
             await asyncio.wait([finishing], timeout=GRACE_SECONDS)
         finally:
-            _signal(process, signal.SIGKILL)
+            if not finishing.done():  # The program, or a child of it that holds its pipes.
+                _signal(process, signal.SIGKILL)
             await asyncio.gather(finishing, return_exceptions=True)
         raise
 
@@ -113,6 +114,5 @@ async def _read_stderr(
 
 
 def _signal(process: asyncio.subprocess.Process, number: signal.Signals) -> None:
-    if process.returncode is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, number)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, number)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from helmrunner.helm.capacity import Capacity
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import ActionError, Refusal, StorageError
-from helmrunner.helm.gateway.channel import Rules
+from helmrunner.helm.gateway.channel import Channel, Rules
 from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.storage import Storage
@@ -24,6 +24,9 @@ from helmrunner.release import record
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
+
+PREPARATION_SECONDS = 180
+"""For CRDs, rendering and post-rendering together."""
 
 _RECREATE_IGNORED = Notice(
     "DeprecatedField", "spec.rollback.recreate has no effect: Helm 4 no longer restarts Pods"
@@ -38,6 +41,7 @@ class Facilities:
     gateway: Gateway
     capacity: Capacity
     default_upgrade_crds: CRDPolicy
+    allow_dns_lookups: bool
 
 
 class Release:
@@ -47,7 +51,7 @@ class Release:
         self, facilities: Facilities, cluster: Cluster, helm_release: HelmRelease, target: Target
     ) -> None:
         self._facilities = facilities
-        self._cluster = cluster
+        self.cluster = cluster
         self._object = helm_release
         self.target = target
         self.storage = Storage(cluster.kube, target.storage_namespace, target.name)
@@ -67,7 +71,8 @@ class Release:
             server_side = arguments.installs_server_side(self._object)
             await self._apply_crds(attempt, policy, server_side, wait=not options.disable_wait)
             command = ["install", self.target.name, str(chart.path)]
-            await attempt.run_rendering_helm([*command, *arguments.install(self._object)])
+            last = await self.observe() if self._object.spec.uninstall.keep_history else None
+            await self._render(attempt, [*command, *arguments.install(self._object, last)])
 
         lenient = options.disable_openapi_validation
         return await self._perform("install", steps, _as_values(values), lenient=lenient)
@@ -78,6 +83,7 @@ class Release:
         async def steps(attempt: Attempt) -> None:
             last = await self.observe()
             self._check_namespace(last)
+            attempt.also_mask(last.values if last else {})
             policy = options.crds or self._facilities.default_upgrade_crds
             await self._find_crds(attempt, chart, policy)
             if policy == "Skip" and options.crds is None:
@@ -85,7 +91,7 @@ class Release:
             server_side = arguments.is_server_side(options.server_side_apply, last)
             await self._apply_crds(attempt, policy, server_side, wait=not options.disable_wait)
             command = ["upgrade", self.target.name, str(chart.path)]
-            await attempt.run_rendering_helm([*command, *arguments.upgrade(self._object, last)])
+            await self._render(attempt, [*command, *arguments.upgrade(self._object, last)])
 
         lenient = options.disable_openapi_validation
         return await self._perform("upgrade", steps, _as_values(values), lenient=lenient)
@@ -148,13 +154,13 @@ class Release:
         )
         async with (
             self._facilities.capacity.slot() as slot,
-            self._facilities.gateway.open(self._cluster, rules) as opening,
+            self._facilities.gateway.open(self.cluster, rules) as opening,
         ):
             slot.step_aside_when(opening.channel.waiting_since)
             attempt = Attempt(
                 action=action,
                 programs=self._facilities.programs,
-                cluster=self._cluster,
+                cluster=self.cluster,
                 helm_release=self._object,
                 namespace=self.target.namespace,
                 store=self.storage,
@@ -162,7 +168,8 @@ class Release:
                 values=values,
             )
             try:
-                await steps(attempt)
+                async with _first_write_in_time(opening.channel):
+                    await steps(attempt)
             except (Refusal, ChartError, StorageError, errors.KubeError) as error:
                 return await attempt.conclude(error)
             except asyncio.CancelledError:
@@ -170,6 +177,10 @@ class Release:
                     await attempt.conclude(Refusal("the action was cancelled"))
                 raise
             return await attempt.conclude(None)
+
+    async def _render(self, attempt: Attempt, command: list[str]) -> None:
+        dns = ["--enable-dns"] if self._facilities.allow_dns_lookups else []
+        await attempt.run_rendering_helm([*command, *dns])
 
     def _check_namespace(self, last: Record | None) -> None:
         # Helm would change or delete objects of the same names in the wrong namespace.
@@ -196,7 +207,7 @@ class Release:
         self, attempt: Attempt, policy: CRDPolicy, server_side: bool, *, wait: bool
     ) -> None:
         await crds.apply(
-            self._cluster,
+            self.cluster,
             attempt.crds,
             policy,
             labels=self._object.origin_labels,
@@ -206,7 +217,7 @@ class Release:
         )
 
     async def _warn_of_stale_crds(self, attempt: Attempt) -> None:
-        if stale := await crds.stale(self._cluster.kube, attempt.crds):
+        if stale := await crds.stale(self.cluster.kube, attempt.crds):
             message = (
                 f"spec.upgrade.crds is not set, so these CRDs were left as they are: "
                 f"{', '.join(stale)}. Set it to CreateReplace to apply them, or to Skip"
@@ -215,13 +226,31 @@ class Release:
 
     async def _create_namespace(self, attempt: Attempt) -> None:
         """Helm's own `--create-namespace` would wipe the labels of an existing one."""
-        kube, name = self._cluster.kube, self.target.namespace
+        kube, name = self.cluster.kube, self.target.namespace
         with contextlib.suppress(errors.Forbidden):
             if await kube.find(NAMESPACE, "", name):
                 return
         with contextlib.suppress(errors.Conflict):
             await kube.create(NAMESPACE, {"metadata": {"name": name, "labels": {"name": name}}})
             attempt.log.add(f"created Namespace {name}")
+
+
+@contextlib.asynccontextmanager
+async def _first_write_in_time(channel: Channel) -> AsyncIterator[None]:
+    """Helm's own timeout covers only its waits, so a runaway template would run forever."""
+
+    def expire() -> None:
+        if not channel.has_written:
+            deadline.reschedule(0)
+
+    timer = asyncio.get_running_loop().call_later(PREPARATION_SECONDS, expire)
+    try:
+        async with asyncio.timeout(None) as deadline:
+            yield
+    except TimeoutError:
+        raise Refusal(f"Helm had not finished rendering after {PREPARATION_SECONDS}s") from None
+    finally:
+        timer.cancel()
 
 
 def _as_values(values: Values | dict[str, Any] | None) -> Values:

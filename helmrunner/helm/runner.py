@@ -29,12 +29,14 @@ class HelmRunner:
         concurrent: int = 4,
         concurrent_waiting: int = 40,
         default_upgrade_crds: CRDPolicy = "Skip",
+        allow_dns_lookups: bool = False,
     ) -> None:
         self._facilities = Facilities(
             programs=Programs(HelmCommand(_find("helm", tools)), _find("kustomize", tools)),
             gateway=Gateway(),
             capacity=Capacity(working=concurrent, waiting=concurrent_waiting),
             default_upgrade_crds=default_upgrade_crds,
+            allow_dns_lookups=allow_dns_lookups,
         )
         self._mutexes: weakref.WeakValueDictionary[tuple[str, str, str], asyncio.Lock] = (
             weakref.WeakValueDictionary()

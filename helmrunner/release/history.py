@@ -38,6 +38,16 @@ def snapshot_of(
     )
 
 
+def rehash(stored: Record, like: Snapshot | None, algorithm: str = "sha256") -> Snapshot:
+    """A snapshot whose digest compares with that of `like`, and whose values use `algorithm`."""
+    theirs = like.digest.partition(":")[0] if like else ""
+    theirs = theirs if theirs in digests.ALGORITHMS else algorithm
+    fresh = snapshot_of(stored, oci_digest=like.oci_digest if like else "", algorithm=theirs)
+    if theirs == algorithm:
+        return fresh
+    return fresh.replace(config_digest=digests.values_digest(stored.values, algorithm))
+
+
 def ordered(history: Iterable[Snapshot]) -> list[Snapshot]:
     return sorted(history, key=lambda snapshot: snapshot.version, reverse=True)
 
@@ -85,7 +95,9 @@ def rollback_target(history: History, *, ignore_tests: bool) -> Snapshot | None:
 def trimmed(history: History, *, target: Snapshot | None) -> list[Snapshot]:
     """Keeps what a rollback to `target` needs."""
     snapshots = ordered(history)
-    return snapshots[: snapshots.index(target) + 1 if target else KEPT_WITHOUT_TARGET]
+    if target is None:
+        return snapshots[:KEPT_WITHOUT_TARGET]
+    return [*snapshots[: min(snapshots.index(target), KEPT_WITHOUT_TARGET)], target]
 
 
 def matches(snapshot: Snapshot, stored: Snapshot) -> bool:

@@ -14,6 +14,7 @@ SECRET_PREFIX = "sh.helm.release.v1."
 SECRET_TYPE = "helm.sh/release.v1"
 OWNER_NAME_LABEL = "helmrunner.io/owner-name"
 OWNER_NAMESPACE_LABEL = "helmrunner.io/owner-namespace"
+OWNER_UID_LABEL = "helmrunner.io/owner-uid"
 
 DEPLOYED = "deployed"
 SUPERSEDED = "superseded"
@@ -33,13 +34,15 @@ class Record:
     resource_version: str = ""
     owner: Key | None = None
     """The HelmRelease that the record was written for, if helmrunner ever wrote the release."""
+    owner_uid: str = ""
 
     @classmethod
     def from_secret(cls, secret: Object) -> "Record":
         body = decode(secret)
         body["chart"] = {"metadata": (body.get("chart") or {}).get("metadata") or {}}
         metadata = secret["metadata"]
-        return cls(body, metadata.get("resourceVersion", ""), owner_of(metadata))
+        uid = (metadata.get("labels") or {}).get(OWNER_UID_LABEL, "")
+        return cls(body, metadata.get("resourceVersion", ""), owner_of(metadata), uid)
 
     @property
     def name(self) -> str:

@@ -5,16 +5,19 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
+from urllib import parse
 
 from helmrunner.release.values import Values
 
 MASK = "<secret>"
 MIN_SECRET_LENGTH = 4
 MIN_VALUE_LENGTH = 8
-"""Shorter ones are mostly plain words and numbers, which a message needs too."""
+"""Shorter ones are mostly plain words, which a message needs too, unless it quotes them."""
 
 # Helm quotes a whole client-side patch when the server refuses it.
 _QUOTED_PATCH = re.compile(r'patch: Invalid value: "(?:[^"\\]|\\.)*"')
+# The server quotes a field of the wrong type.
+_MISTYPED_FIELD = re.compile(r"&?value\.valueUnstructured\{Value:.*\}")
 
 
 def redact(text: str, values: Values, *, keep: Collection[str] = ()) -> str:
@@ -23,15 +26,14 @@ def redact(text: str, values: Values, *, keep: Collection[str] = ()) -> str:
     `keep` lists words that stay although they are also values, such as an object's name.
     """
     text = _QUOTED_PATCH.sub("patch: Invalid value", text)
+    text = _MISTYPED_FIELD.sub("a value of another type", text)
     replacements = {
         form: f"<value of {path}>"
         for path, value in strings_in(values.data)
-        if len(value) >= MIN_VALUE_LENGTH
-        for form in _forms(value, MIN_VALUE_LENGTH)
-        if form in text
+        if value not in keep
+        for form in _forms(value, MIN_VALUE_LENGTH) | _quoted(value)
+        if form in text and form not in keep
     }
-    for word in keep:
-        replacements.pop(word, None)
     patterns = {form: rf"(?<![A-Za-z0-9]){re.escape(form)}(?![A-Za-z0-9])" for form in replacements}
     # A name such as `web-frontend` stays whole although `frontend` is a value.
     for word in keep:
@@ -47,9 +49,18 @@ def redact(text: str, values: Values, *, keep: Collection[str] = ()) -> str:
 
 def mask_secrets(text: str, secrets: Iterable[str]) -> str:
     forms = {form for secret in secrets for form in _forms(secret, MIN_SECRET_LENGTH)}
-    for form in sorted(forms, key=len, reverse=True):
-        text = text.replace(form, MASK)
-    return text
+    spans = sorted(
+        match.span()
+        for form in forms
+        if form in text
+        for match in re.finditer(re.escape(form), text)
+    )
+    parts, done = [], 0
+    for start, end in spans:
+        if start >= done:  # Otherwise it overlaps the one before, and shares its mask.
+            parts += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
 
 
 def strings_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
@@ -64,6 +75,11 @@ def strings_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
             yield from strings_in(item, f"{path}[{index}]")
 
 
+def _quoted(value: str) -> set[str]:
+    short = MIN_SECRET_LENGTH <= len(value) < MIN_VALUE_LENGTH
+    return {f"{quote}{value}{quote}" for quote in ("'", '"', '\\"')} if short else set()
+
+
 def _forms(value: str, shortest: int) -> set[str]:
     """The ways in which a chart or an error may spell a value."""
     stripped = value.strip()
@@ -75,6 +91,8 @@ def _forms(value: str, shortest: int) -> set[str]:
         escaped,
         json.dumps(escaped, ensure_ascii=False)[1:-1],
         stripped.replace("'", "''"),
+        parse.quote(stripped, safe="", errors="replace"),
+        parse.quote_plus(stripped, errors="replace"),
         escaped.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026"),
     }
     forms |= {base64.b64encode(v.encode(errors="replace")).decode() for v in (value, stripped)}

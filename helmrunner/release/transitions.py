@@ -4,7 +4,7 @@ from typing import Any
 
 from helmrunner.api import durations, meta
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.status import Snapshot
+from helmrunner.api.status import HelmReleaseStatus, Snapshot
 from helmrunner.release import conditions, digests, history, policy
 from helmrunner.release.conditions import READY, RELEASED, REMEDIATED, TEST_SUCCESS, Conditions
 from helmrunner.release.policy import FailurePolicy, ReleaseAction
@@ -116,6 +116,20 @@ def tested(release: HelmRelease) -> HelmRelease:
     message = f"Helm test succeeded for {history.describe(newest)}: "
     message += hooks if count else "no test hooks"
     return summarized(marked(release, TEST_SUCCESS, "True", "TestSucceeded", message))
+
+
+def rolled_back(release: HelmRelease, target: Snapshot, before: HelmReleaseStatus) -> HelmRelease:
+    """The post-render digests go back too. `before` is the status before the failed upgrade."""
+    newest = history.latest(before.history)
+    # No digest is kept for an older revision, and none may be taken for the wanted one.
+    known = newest is not None and newest.version == target.version
+    return changed(
+        release,
+        observed_post_renderers_digest=before.observed_post_renderers_digest
+        if known
+        else "unknown",
+        observed_common_metadata_digest=before.observed_common_metadata_digest,
+    )
 
 
 def deployed_as_desired(release: HelmRelease) -> HelmRelease:

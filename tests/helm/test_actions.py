@@ -1,4 +1,5 @@
 import asyncio
+import base64
 from pathlib import Path
 
 import pytest
@@ -74,16 +75,38 @@ async def test_waiting_and_hooks_can_be_turned_off(bench):
         )
 
 
-async def test_kept_history_needs_replace_to_install_again(bench):
-    chart = bench.chart(APP)
+async def test_kept_history_needs_replace_unless_we_kept_it(bench):
+    chart, keeping = bench.chart(APP), {"keepHistory": True, "deletionPropagation": "orphan"}
     await bench.install(chart)
-    await bench.uninstall(uninstall={"keepHistory": True, "deletionPropagation": "orphan"})
+    await bench.uninstall(uninstall=keeping)
     assert bench.history() == ["uninstalled"]
     assert await bench.kube.list(resources.POD, bench.namespace), "orphaned Pods stay"
     with pytest.raises(ActionError, match="cannot reuse a name"):
         await bench.install(chart)
     await bench.install(chart, install={"replace": True})
     assert bench.history() == ["superseded", "deployed"]
+    await bench.uninstall(uninstall=keeping)
+    await bench.install(chart, uninstall=keeping)
+    assert bench.history() == ["superseded", "superseded", "deployed"]
+
+
+async def test_refused_secret_is_not_quoted(bench):
+    secret = """
+apiVersion: v1
+kind: Secret
+metadata: {name: web}
+data: {login: {{ printf "u:%s" .Values.password | b64enc }} }
+stringData: {pin: {{ .Values.pin }} }
+"""
+    chart = bench.chart({"secret.yaml": secret})
+    await bench.install(chart, {"password": "a", "pin": "a"}, install={"serverSideApply": False})
+    for mode in ("disabled", "enabled"):
+        with pytest.raises(ActionError, match="stringData") as caught:
+            values = {"password": "correct-horse", "pin": 482913}
+            await bench.upgrade(chart, values, upgrade={"serverSideApply": mode})
+        said = caught.value.cause + caught.value.log
+        assert base64.b64encode(b"u:correct-horse").decode() not in said
+        assert "482913" not in said
 
 
 async def test_ownership_and_schema_checks(bench):

@@ -2,21 +2,25 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+import tempfile
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
-from helmrunner.api.sources import Artifact, HelmChart, Source
+from helmrunner.api.sources import SOURCE_KINDS, ExternalArtifact, HelmChart, OCIRepository, Source
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.helm.chart import Chart, ChartError
-from helmrunner.release import conditions, history
+from helmrunner.release import chart_source, history
+from helmrunner.release.chart_version import RevisionMismatch
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
 
 _REMEMBERED_CHARTS = 512
 _PATIENCE_SECONDS = 2.0
+_BY_SOURCE = "source"
 
 
 @dataclass(frozen=True)
@@ -27,123 +31,109 @@ class ChartVersion:
     name: str
     version: str
     app_version: str
-    oci_digest: str = ""
-
-
-def source_of(release: HelmRelease) -> tuple[str, Key] | None:
-    """The kind and name of the object whose artifact is the chart."""
-    if reference := release.spec.chart_ref:
-        namespace = reference.namespace or release.metadata.namespace
-        return reference.kind, Key(namespace, reference.name)
-    return (HelmChart.resource.kind, release.helm_chart_key) if release.spec.chart else None
+    oci_digest: str
 
 
 class Charts:
-    def __init__(self, context: Context, artifacts: Artifacts) -> None:
+    def __init__(self, context: Context, artifacts: Artifacts, wake: Callable[[Key], None]) -> None:
+        self._context = context
+        self._gates = context.settings.feature_gates
         self._artifacts = artifacts
-        self._store = context.store(HelmChart)
-        self._store.subscribe(self._source_changed)
-        self._awaited: dict[Key, asyncio.Event] = {}
+        self._wake = wake
+        self._awaited: dict[tuple[str, Key], asyncio.Event] = {}
         self._read: dict[str, Chart] = {}
+        self._releases = context.store(HelmRelease)
+        self._releases.index(_BY_SOURCE, lambda release: [chart_source.reference_of(release)])
+        context.store(HelmChart).subscribe(self._source_changed)
+        context.store(OCIRepository).subscribe(self._source_changed)
+        if self._gates.external_artifact:
+            context.store(ExternalArtifact).subscribe(self._source_changed)
 
     async def resolve(self, release: HelmRelease) -> ChartVersion:
-        source = await self._usable_source(release)
-        artifact = _artifact(source)
+        source = await self._usable_source(*chart_source.reference_of(release))
+        oci_digest = chart_source.oci_digest_of(source)
         running = history.latest(release.status.history)
-        announced = (source.status.observed_chart_name, artifact.revision)
-        if running and (running.chart_name, running.chart_version) == announced:
+        if running and chart_source.is_running(release, source):
             # So a settled release needs no download, even with its origin down.
-            return ChartVersion(source, *announced, running.app_version)
-        chart = self._read.get(artifact.digest)
+            name, version = running.chart_name, running.chart_version
+            return ChartVersion(source, name, version, running.app_version, oci_digest)
+        chart = self._read.get(chart_source.artifact_of(source).digest)
         if chart is None:
             async with self._open(source) as chart:
                 pass
-        return ChartVersion(source, chart.name, chart.version, chart.app_version)
+        track = not self._gates.disable_chart_digest_tracking
+        try:
+            version = chart_source.released_version(source, chart.version, track_digest=track)
+        except RevisionMismatch as error:
+            raise Blocked("ChartMutateError", str(error)) from None
+        return ChartVersion(source, chart.name, version, chart.app_version, oci_digest)
 
     @contextlib.asynccontextmanager
     async def open(self, wanted: ChartVersion) -> AsyncIterator[Chart]:
         async with self._open(wanted.source) as chart:
-            yield chart
+            if chart.version == wanted.version:
+                yield chart
+                return
+            # No flag of Helm's overrides a chart's version.
+            with tempfile.TemporaryDirectory(prefix="helmrunner-chart-") as directory:
+                copy = Path(directory, "chart.tgz")
+                yield await asyncio.to_thread(chart.with_version, wanted.version, copy)
 
     @contextlib.asynccontextmanager
     async def _open(self, source: Source) -> AsyncIterator[Chart]:
-        digest = _artifact(source).digest
+        digest = chart_source.artifact_of(source).digest
         async with contextlib.AsyncExitStack() as stack:
-            with _as_artifact_failure():
+            try:
                 path = await stack.enter_async_context(self._artifacts.open(source))
                 chart = self._read.pop(digest, None) or await asyncio.to_thread(Chart.read, path)
+            except (SourceError, ChartError) as error:
+                raise Blocked("ArtifactFailed", f"Could not load chart: {error}") from error
             self._read[digest] = chart
             if len(self._read) > _REMEMBERED_CHARTS:
                 del self._read[next(iter(self._read))]
             yield replace(chart, path=path)
 
-    async def _usable_source(self, release: HelmRelease) -> HelmChart:
-        reference = source_of(release)
-        if reference is None:
-            message = "either spec.chart or spec.chartRef must be set"
-            raise Blocked("ArtifactFailed", message, until="change")
-        kind, key = reference
-        if kind != HelmChart.resource.kind:
-            raise Blocked("Unsupported", f"a chartRef to {kind} is not supported", until="change")
-        if (source := self._store.get(key)) and _is_being_fetched(source):
-            await self._wait_a_moment(key)
-            source = self._store.get(key)
+    async def _usable_source(self, kind: str, key: Key) -> Source:
+        model = SOURCE_KINDS[kind]
+        if model is ExternalArtifact and not self._gates.external_artifact:
+            message = f"can't access '{kind}/{key}', ExternalArtifact feature gate is disabled"
+            raise Blocked("AccessDenied", message, until="change")
+        store = self._context.store(model)
+        source = await store.refresh(key) if self._gates.direct_source_fetch else store.get(key)
+        if source and chart_source.is_being_fetched(source):
+            await self._wait_a_moment((kind, key))
+            source = store.get(key)
         if source is None:
             message = f"could not get Source object: {kind} '{key}' not found"
             raise Blocked("ArtifactFailed", message, until="event")
-        if why := why_unusable(source):
+        if why := chart_source.why_unusable(source):
             raise Blocked("SourceNotReady", f"{kind} '{key}' is not ready: {why}", until="event")
         return source
 
-    async def _wait_a_moment(self, key: Key) -> None:
+    async def _wait_a_moment(self, reference: tuple[str, Key]) -> None:
         """A cached chart is there within milliseconds, which is no cause for Ready=False."""
-        fetched = self._awaited.setdefault(key, asyncio.Event())
+        fetched = self._awaited.setdefault(reference, asyncio.Event())
         try:
             await asyncio.wait_for(fetched.wait(), _PATIENCE_SECONDS)
         except TimeoutError:
-            self._awaited.pop(key, None)
+            self._awaited.pop(reference, None)
 
-    def _source_changed(self, old: HelmChart | None, new: HelmChart | None) -> None:
+    def _source_changed(self, old: Source | None, new: Source | None) -> None:
         source = new or old
-        done = new is None or not _is_being_fetched(new)
-        if source and done and (fetched := self._awaited.pop(source.key, None)):
+        if source is None or not self._context.started or _offer(old) == _offer(new):
+            return
+        reference = (source.kind, source.key)
+        if new and chart_source.is_being_fetched(new):
+            return
+        if fetched := self._awaited.pop(reference, None):
             fetched.set()
+        for key in self._releases.lookup(_BY_SOURCE, reference):
+            self._wake(key)
 
 
-def _artifact(source: Source) -> Artifact:
-    assert source.status.artifact is not None, "only usable sources get this far"
-    return source.status.artifact
-
-
-def _is_being_fetched(source: Source) -> bool:
-    generation = source.metadata.generation
-    ready = conditions.find(source.status.conditions, conditions.READY)
-    failed = ready is not None and (ready.status, ready.observed_generation) == (
-        "False",
-        generation,
-    )
-    return source.status.observed_generation != generation and not failed
-
-
-def why_unusable(source: Source) -> str | None:
-    """A source that fails to refresh stays usable with the artifact that it has."""
-    status = source.status
-    ready = conditions.find(status.conditions, conditions.READY)
-    failure = ready.message if ready and ready.status == "False" else None
-    if _is_being_fetched(source):
-        return "latest generation of object has not been reconciled"
-    if status.observed_generation != source.metadata.generation:
-        return failure
-    if (
-        stalled := conditions.find(status.conditions, conditions.STALLED)
-    ) and stalled.status == "True":
-        return stalled.message
-    return None if status.artifact else failure or "does not have an artifact"
-
-
-@contextlib.contextmanager
-def _as_artifact_failure() -> Iterator[None]:
-    try:
-        yield
-    except (SourceError, ChartError) as error:
-        raise Blocked("ArtifactFailed", f"Could not load chart: {error}") from error
+def _offer(source: Source | None) -> object:
+    """What of a source matters to a release."""
+    if source is None:
+        return None
+    artifact = source.status.artifact
+    return chart_source.why_unusable(source) or (artifact and (artifact.revision, artifact.digest))

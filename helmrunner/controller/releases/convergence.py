@@ -1,14 +1,16 @@
 """Look at the release, take one step, look again."""
 
+import asyncio
 import logging
+from dataclasses import dataclass, replace
 
 from helmrunner.api import durations
 from helmrunner.api.status import Snapshot
-from helmrunner.controller.releases import observer
 from helmrunner.controller.releases.blocked import Blocked
-from helmrunner.controller.releases.charts import Charts, ChartVersion
-from helmrunner.controller.releases.observer import Observer
+from helmrunner.controller.releases.charts import ChartVersion
+from helmrunner.controller.releases.observer import Observation
 from helmrunner.controller.releases.progress import Progress
+from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Result, Steps
 from helmrunner.controller.workers import Next
 from helmrunner.helm.release import Release
@@ -20,41 +22,40 @@ from helmrunner.release.values import Values
 _log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Inputs:
+    chart: ChartVersion
+    values: Values
+    desired: Desired
+
+
 class Convergence:
     """One pass. No kind of step runs twice in it, and a remediation ends it."""
 
     def __init__(
-        self,
-        progress: Progress,
-        helm: Release,
-        *,
-        observer: Observer,
-        charts: Charts,
-        chart: ChartVersion,
-        values: Values,
-        desired: Desired,
+        self, progress: Progress, services: Services, helm: Release, inputs: Inputs
     ) -> None:
         self._progress = progress
+        self._services = services
         self._helm = helm
-        self._observer = observer
-        self._charts = charts
-        self._chart = chart
-        self._desired = desired
-        self._steps = Steps(progress, helm, values)
+        self._inputs = inputs
+        self._steps = Steps(progress, helm, inputs.values, services.settings.snapshot_digest_algo)
         self._status_at_start = progress.release.status
 
     async def run(self, *, forced: bool) -> Next:
         progress = self._progress
         taken: set[Step] = set()
         while True:
-            seen = await self._observer.observe(progress.release, self._helm.storage)
+            seen = await self._services.observer.observe(progress.release, self._helm.storage)
             stored = seen.snapshot if seen else None
-            finding = state.classify(progress.release, self._desired, stored)
+            finding = state.classify(progress.release, await self._desired(seen), stored)
             step = state.choose(progress.release, finding, forced=forced)
+            if step is Step.NOTHING and stored:
+                return await self._settle(finding, stored)
+            # Our own writes to the objects are no drift, and must not wake a failing release.
+            self._services.drift.forget(progress.release.key)
             if isinstance(step, Stall):
                 return self._stall(step)
-            if step is Step.NOTHING:
-                return self._settle(finding)
             if step is Step.ROLLBACK and not await self._can_roll_back():
                 step = Step.UPGRADE
             kind = Step.UPGRADE if step is Step.INSTALL else step
@@ -69,6 +70,16 @@ class Convergence:
             forced = forced and kind is not Step.UPGRADE
             if ending := await self._take(step, stored):
                 return ending
+
+    async def _desired(self, seen: Observation | None) -> Desired:
+        desired, values = self._inputs.desired, self._inputs.values
+        preserving = self._progress.release.spec.upgrade.preserve_values
+        if not preserving or seen is None or seen.snapshot.config_digest == desired.values_digest:
+            return desired
+        digest = await self._services.observer.digest_when_preserved(
+            seen, self._helm.storage, values, desired.values_digest
+        )
+        return replace(desired, values_digest=digest)
 
     async def _take(self, step: Step, stored: Snapshot | None) -> Next | None:
         """Returns when to come back, if the pass is over."""
@@ -90,8 +101,8 @@ class Convergence:
                 return None
 
     async def _release(self, action: ReleaseAction) -> Result:
-        async with self._charts.open(self._chart) as chart:
-            return await self._steps.release(action, chart, self._desired)
+        async with self._services.charts.open(self._inputs.chart) as chart:
+            return await self._steps.release(action, chart, self._inputs.desired)
 
     def _rollback_target(self) -> Snapshot:
         release = self._progress.release
@@ -103,20 +114,19 @@ class Convergence:
     async def _can_roll_back(self) -> bool:
         target = self._rollback_target()
         stored = await self._helm.storage.get(target.version)
-        if stored and history.matches(target, await observer.rehash(stored, like=target)):
+        if stored and history.matches(
+            target, await asyncio.to_thread(history.rehash, stored, target)
+        ):
             return True
         _log.info("revision %d is gone or was changed, so there is no going back", target.version)
         return False
 
     async def _roll_back(self) -> Result:
-        result = await self._steps.rollback(self._rollback_target())
+        progress, target = self._progress, self._rollback_target()
+        result = await self._steps.rollback(target)
         if not result.had_no_effect:
             before = self._status_at_start
-            self._progress.release = transitions.changed(
-                self._progress.release,
-                observed_post_renderers_digest=before.observed_post_renderers_digest,
-                observed_common_metadata_digest=before.observed_common_metadata_digest,
-            )
+            progress.release = transitions.rolled_back(progress.release, target, before)
         return result
 
     def _after(self, result: Result) -> Next | None:
@@ -156,8 +166,10 @@ class Convergence:
         self._progress.release = transitions.stalled(self._progress.release, stall)
         return Next.done()
 
-    def _settle(self, finding: state.Finding) -> Next:
+    async def _settle(self, finding: state.Finding, stored: Snapshot) -> Next:
         if finding.state is State.UNKNOWN:
             raise Blocked("StateError", f"Could not determine release state: {finding.why}")
         self._progress.release = transitions.in_sync(self._progress.release)
+        helm = self._helm
+        await self._services.drift.check(self._progress, helm.cluster, helm.storage, stored)
         return Next.after(durations.parse(self._progress.release.spec.interval))

@@ -1,14 +1,14 @@
 """Looking at a release's newest record without opening it on every pass."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import Snapshot
 from helmrunner.helm.storage import Storage
-from helmrunner.release import digests, history
-from helmrunner.release.record import Record
+from helmrunner.release import compose, digests, history
+from helmrunner.release.values import Values
 
 
 @dataclass(frozen=True)
@@ -16,39 +16,44 @@ class Observation:
     snapshot: Snapshot
     resource_version: str
     owner: Key | None
+    preserved: dict[str, str] = field(default_factory=dict)
+    """From the digest of some values to that of the same laid over this record's."""
 
 
 class Observer:
-    def __init__(self) -> None:
+    def __init__(self, algorithm: str) -> None:
+        self._algorithm = algorithm
         self._latest: dict[Key, Observation] = {}
 
     async def observe(self, release: HelmRelease, storage: Storage) -> Observation | None:
         revisions = await storage.revisions()
-        if not revisions:
-            self.forget(release.key)
-            return None
         known = self._latest.get(release.key)
-        if known and known.resource_version == revisions[0].resource_version:
+        if known and revisions and known.resource_version == revisions[0].resource_version:
             return known
-        stored = await storage.get(revisions[0].version) or await storage.last()
-        return await self.note(release, stored) if stored else None
+        self.forget(release.key)
+        stored = (
+            await storage.get(revisions[0].version) or await storage.last() if revisions else None
+        )
+        if stored is None:
+            return None
+        like = history.latest(release.status.history)
+        snapshot = await asyncio.to_thread(history.rehash, stored, like, self._algorithm)
+        seen = self._latest[release.key] = Observation(
+            snapshot, stored.resource_version, stored.owner
+        )
+        return seen
 
-    async def note(self, release: HelmRelease, stored: Record) -> Observation:
-        snapshot = await rehash(stored, like=history.latest(release.status.history))
-        observation = Observation(snapshot, stored.resource_version, stored.owner)
-        self._latest[release.key] = observation
-        return observation
+    async def digest_when_preserved(
+        self, seen: Observation, storage: Storage, values: Values, digest: str
+    ) -> str:
+        """What an upgrade with `preserveValues` would store."""
+        if digest not in seen.preserved:
+            stored = await storage.get(seen.snapshot.version)
+            merged = compose.preserved(values.data, stored.values if stored else {})
+            result = await asyncio.to_thread(digests.values_digest, merged, self._algorithm)
+            seen.preserved.clear()
+            seen.preserved[digest] = result
+        return seen.preserved[digest]
 
     def forget(self, key: Key) -> None:
         self._latest.pop(key, None)
-
-
-async def rehash(stored: Record, *, like: Snapshot | None) -> Snapshot:
-    """A snapshot whose digest can be compared with that of `like`."""
-    algorithm = like.digest.partition(":")[0] if like else ""
-    return await asyncio.to_thread(
-        history.snapshot_of,
-        stored,
-        oci_digest=like.oci_digest if like else "",
-        algorithm=algorithm if algorithm in digests.ALGORITHMS else "sha256",
-    )

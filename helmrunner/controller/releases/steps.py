@@ -32,10 +32,11 @@ class Result:
 
 
 class Steps:
-    def __init__(self, progress: Progress, helm: Release, values: Values) -> None:
+    def __init__(self, progress: Progress, helm: Release, values: Values, algorithm: str) -> None:
         self._progress = progress
         self._helm = helm
         self._values = values
+        self._algorithm = algorithm
 
     async def release(self, action: ReleaseAction, chart: Chart, desired: Desired) -> Result:
         progress = self._progress
@@ -163,6 +164,7 @@ class Steps:
             outcome.records,
             action=action,
             oci_digest=oci_digest,
+            algorithm=self._algorithm,
         )
         self._progress.release = transitions.changed(self._progress.release, history=snapshots)
 
@@ -170,8 +172,10 @@ class Steps:
         release = self._progress.release
         if error := result.error:
             message = f"{what} failed: {error.cause}"
+            # Each failed rollback is one more revision, so they must come to an end too.
+            counts = verb == "Rollback" and not result.had_no_effect
             release = transitions.failed(
-                release, REMEDIATED, f"{verb}Failed", message, uses_retry=False
+                release, REMEDIATED, f"{verb}Failed", message, uses_retry=counts
             )
         else:
             message = f"{what} succeeded"

@@ -1,0 +1,40 @@
+"""What every pass works with."""
+
+from collections.abc import Callable
+
+from helmrunner.api.resources import Key
+from helmrunner.controller.context import Context
+from helmrunner.controller.releases.chart_template import ChartTemplates
+from helmrunner.controller.releases.charts import Charts
+from helmrunner.controller.releases.drift import DriftControl
+from helmrunner.controller.releases.observer import Observer
+from helmrunner.controller.releases.ordering import Ordering
+from helmrunner.controller.releases.values import ValuesLoader
+from helmrunner.helm.access import Clusters
+from helmrunner.helm.runner import HelmRunner
+from helmrunner.sources.artifacts import Artifacts
+
+
+class Services:
+    def __init__(
+        self,
+        context: Context,
+        runner: HelmRunner,
+        clusters: Clusters,
+        artifacts: Artifacts,
+        wake: Callable[[Key], None],
+    ) -> None:
+        self.settings = context.settings
+        self.runner = runner
+        self.clusters = clusters
+        self.templates = ChartTemplates(context)
+        self.charts = Charts(context, artifacts, wake)
+        self.values = ValuesLoader(context, wake)
+        self.ordering = Ordering(context, wake)
+        self.observer = Observer(context.settings.snapshot_digest_algo)
+        self.drift = DriftControl(context, wake)
+
+    def forget(self, key: Key) -> None:
+        self.values.forget(key)
+        self.observer.forget(key)
+        self.drift.forget(key)

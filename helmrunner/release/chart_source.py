@@ -1,0 +1,76 @@
+"""The source object that a HelmRelease takes its chart from."""
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_CHART, Key
+from helmrunner.api.sources import Artifact, ExternalArtifact, HelmChart, OCIRepository, Source
+from helmrunner.release import chart_version, conditions, history
+
+
+def reference_of(release: HelmRelease) -> tuple[str, Key]:
+    """The kind and name of the object whose artifact is the chart."""
+    if reference := release.spec.chart_ref:
+        namespace = reference.namespace or release.metadata.namespace
+        return reference.kind, Key(namespace, reference.name)
+    return HELM_CHART.kind, release.helm_chart_key
+
+
+def artifact_of(source: Source) -> Artifact:
+    assert source.status.artifact is not None, "only usable sources get this far"
+    return source.status.artifact
+
+
+def failure_of(source: Source) -> str:
+    """Why the current spec is not ready; empty if it is, or has not been tried yet."""
+    ready = conditions.find(source.status.conditions, conditions.READY)
+    current = ready is not None and ready.observed_generation == source.metadata.generation
+    return ready.message if ready and current and ready.status == "False" else ""
+
+
+def is_being_fetched(source: Source) -> bool:
+    if isinstance(source, ExternalArtifact):
+        return False
+    return source.status.observed_generation != source.metadata.generation and not failure_of(
+        source
+    )
+
+
+def why_unusable(source: Source) -> str | None:
+    """A source that fails to refresh stays usable with the artifact that it has."""
+    status = source.status
+    if is_being_fetched(source):
+        return "latest generation of object has not been reconciled"
+    if not isinstance(source, ExternalArtifact):
+        if status.observed_generation != source.metadata.generation:
+            return failure_of(source)
+        stalled = conditions.find(status.conditions, conditions.STALLED)
+        if stalled and stalled.status == "True":
+            return stalled.message
+    return None if status.artifact else failure_of(source) or "does not have an artifact"
+
+
+def oci_digest_of(source: Source) -> str:
+    """Empty for a source whose revision is the chart's version."""
+    revision = artifact_of(source).revision
+    tracked = isinstance(source, OCIRepository) or (
+        isinstance(source, ExternalArtifact) and ":" in revision
+    )
+    return chart_version.digest_in(revision) if tracked else ""
+
+
+def released_version(source: Source, packaged_version: str, *, track_digest: bool) -> str:
+    """Raises `RevisionMismatch`."""
+    if not oci_digest_of(source):
+        return packaged_version
+    tracked = chart_version.with_digest(packaged_version, artifact_of(source).revision)
+    return tracked if track_digest else packaged_version
+
+
+def is_running(release: HelmRelease, source: Source) -> bool:
+    """Whether the two statuses alone show that the newest revision has the source's chart."""
+    running = history.latest(release.status.history)
+    if running is None:
+        return False
+    if isinstance(source, HelmChart):
+        announced = (source.status.observed_chart_name, artifact_of(source).revision)
+        return (running.chart_name, running.chart_version) == announced
+    return bool(running.oci_digest) and running.oci_digest == oci_digest_of(source)

@@ -1,0 +1,62 @@
+"""`spec.dependsOn`."""
+
+from collections.abc import Callable
+
+from helmrunner.api.helmrelease import DependencyReference, HelmRelease
+from helmrunner.api.resources import Key
+from helmrunner.release import cel, conditions
+
+
+def key_of(release: HelmRelease, reference: DependencyReference) -> Key:
+    return Key(reference.namespace or release.metadata.namespace, reference.name)
+
+
+def keys_of(release: HelmRelease) -> list[Key]:
+    return [key_of(release, reference) for reference in release.spec.depends_on]
+
+
+def is_ready(release: HelmRelease) -> bool:
+    status = release.status
+    current = status.observed_generation == release.metadata.generation
+    return current and conditions.is_true(status.conditions, conditions.READY)
+
+
+def why_unmet(
+    release: HelmRelease,
+    reference: DependencyReference,
+    dependency: HelmRelease | None,
+    *,
+    additive: bool = False,
+) -> str | None:
+    """A `readyExpr` replaces the usual check, unless `additive`. Raises `InvalidExpression`."""
+    key = key_of(release, reference)
+    expression = cel.Expression.compile(reference.ready_expr) if reference.ready_expr else None
+    if dependency is None:
+        return f"dependency '{key}' was not found"
+    if expression:
+        try:
+            if not expression.is_true({"self": release.dump(), "dep": dependency.dump()}):
+                return f"dependency '{key}' is not ready according to readyExpr eval"
+        except cel.EvaluationError as error:
+            return f"the readyExpr for dependency '{key}' cannot be evaluated: {error}"
+    if (additive or not expression) and not is_ready(dependency):
+        return f"dependency '{key}' is not ready"
+    return None
+
+
+def cycle_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> list[Key] | None:
+    """The shortest path from a release back to itself."""
+    came_from: dict[Key, Key] = {}
+    frontier = [start]
+    for key in frontier:
+        release = find(key)
+        for next_ in keys_of(release) if release else ():
+            if next_ == start:
+                path = [key]
+                while path[-1] != start:
+                    path.append(came_from[path[-1]])
+                return [*reversed(path), start]
+            if next_ not in came_from:
+                came_from[next_] = key
+                frontier.append(next_)
+    return None
