@@ -71,14 +71,14 @@ class Comparer:
             except errors.KubeError as error:
                 return self._failed(Comparison(located.id, State.UNKNOWN), error)
 
-    def wanted(self, located: Located) -> Object:
-        return desired.of(located, self._release)
+    def new_object(self, located: Located) -> Object:
+        return desired.of(located, self._release, blanks=True)
 
     def describe(self, error: errors.KubeError, id_: ObjectId) -> str:
         return refusals.describe(error, id_, self._values)
 
     async def _compare(self, located: Located, memory: Memory | None) -> Comparison:
-        id_, resource, wanted = located.id, located.resource, self.wanted(located)
+        id_, resource, wanted = located.id, located.resource, desired.of(located, self._release)
         ignored = self._rules.paths(id_, wanted)
         if ignore.opts_out(wanted):
             return Comparison(id_, State.EXCLUDED, cause="the manifest opts out")
@@ -110,7 +110,7 @@ class Comparer:
         for _ in range(3):
             live = await self.kube.find(resource, id_.namespace, id_.name)
             if live is None:
-                return await self._absent(id_, resource, wanted)
+                return await self._absent(located, resource)
             found = self._present(id_, live)
             if found.state is State.EXCLUDED:
                 return found
@@ -150,7 +150,8 @@ class Comparer:
             return replace(found, state=State.EXCLUDED, cause="the live object opts out")
         return found
 
-    async def _absent(self, id_: ObjectId, resource: Resource, wanted: Object) -> Comparison:
+    async def _absent(self, located: Located, resource: Resource) -> Comparison:
+        id_, wanted = located.id, self.new_object(located)
         if desired.expires(id_, wanted):
             return Comparison(id_, State.EXCLUDED, cause="a Job with a TTL is not run again")
         found = Comparison(id_, State.MISSING, predicted=wanted)
@@ -167,9 +168,7 @@ class Comparer:
             if fields.get(predicted, path) is fields.ABSENT:
                 if path[0] == "metadata" and not self._prune_metadata:
                     continue
-                # The server stores a null as it is, or as an empty string.
-                blank = fields.get(live, path) in (None, "")
-                if blank and path[-1] in desired.null_names(located.body):
+                if desired.is_stored_blank(path[-1], fields.get(live, path), located.body):
                     continue
             yield Change.of(live, path)
 

@@ -16,9 +16,9 @@ _FILLED_IN_LATER = frozenset({"caBundle", "clusterIP", "nodeName", "volumeName"}
 _SET_BY_SERVER = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
 
 
-def of(located: Located, release: HelmRelease) -> Object:
-    """With what Helm and the gateway add, and without what states no wish."""
-    obj: Object = _without_blanks(located.body)
+def of(located: Located, release: HelmRelease, *, blanks: bool = False) -> Object:
+    """With what Helm and the gateway add. Blanks state no wish, except in a new object."""
+    obj: Object = dict(located.body) if blanks else _without_blanks(located.body)
     obj.pop("status", None)
     if is_secret(located.id):
         _fold_string_data(obj)
@@ -53,24 +53,31 @@ def is_secret(id_: ObjectId) -> bool:
 def expires(id_: ObjectId, obj: Object) -> bool:
     """Whether the cluster removes the object once its work is done."""
     is_job = (id_.group, id_.kind) == ("batch", "Job")
-    return is_job and "ttlSecondsAfterFinished" in (obj.get("spec") or {})
+    return is_job and (obj.get("spec") or {}).get("ttlSecondsAfterFinished") is not None
 
 
-def null_names(value: Any) -> set[str]:
-    """The names of the fields that are null, at any depth."""
+def is_stored_blank(name: str, live: Any, body: Object) -> bool:
+    """Whether a live field is only what the server made of blanks in the manifest's `body`."""
+    if isinstance(live, dict) and live:
+        return all(is_stored_blank(inner, item, body) for inner, item in live.items())
+    return live in (None, "") and _has_blank(body, name)
+
+
+def _has_blank(value: Any, name: str) -> bool:
     if isinstance(value, dict):
-        nulls = {name for name, item in value.items() if item is None}
-        return nulls.union(*map(null_names, value.values()))
-    return set().union(*map(null_names, value)) if isinstance(value, list) else set()
+        if name in value and _is_blank(name, value[name]):
+            return True
+        value = list(value.values())
+    return isinstance(value, list) and any(_has_blank(item, name) for item in value)
+
+
+def _is_blank(name: str, value: Any) -> bool:
+    return value is None or (value == "" and name in _FILLED_IN_LATER)
 
 
 def _without_blanks(value: Any) -> Any:
     if isinstance(value, dict):
-        return {
-            name: _without_blanks(item)
-            for name, item in value.items()
-            if item is not None and not (item == "" and name in _FILLED_IN_LATER)
-        }
+        return {k: _without_blanks(v) for k, v in value.items() if not _is_blank(k, v)}
     return [_without_blanks(item) for item in value] if isinstance(value, list) else value
 
 

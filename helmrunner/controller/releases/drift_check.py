@@ -101,7 +101,7 @@ class DriftCheck:
         if due := [change for change in changes if change not in paused]:
             if found.state is State.MISSING:
                 # Unlike an apply, this cannot take an object that someone has made meanwhile.
-                written = await kube.create(resource, self._comparer.wanted(located))
+                written = await kube.create(resource, self._comparer.new_object(located))
                 self._report.corrected.append(f"{found.id} created")
             else:
                 written = await correction.restore(kube, resource, found, due)
