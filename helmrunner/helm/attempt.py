@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from helmrunner.helm.log import ActionLog
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.kube import errors
 from helmrunner.release import manifest, record, redaction
+from helmrunner.release.health import Health
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
@@ -78,10 +79,20 @@ class Attempt:
             )
         return None
 
+    def awaited(self) -> dict[ObjectId, Health]:
+        return {
+            id_: replace(found, message=_shorten(self._redact(found.message), MAX_CAUSE_CHARACTERS))
+            for id_, found in self.opening.channel.wait.awaited().items()
+        }
+
     async def conclude(self, failure: Exception | None) -> Outcome:
         """Looks at what was written once Helm has gone, and raises if the action failed."""
         channel = self.opening.channel
         await channel.close()
+        interrupted = False
+        if isinstance(failure, HelmFailed):
+            interrupted = bool(channel.wait.ending and channel.wait.ending.interrupted)
+            failure = type(failure)(channel.wait.explain(str(failure)))
         written = [await storage.read(secret) for secret in channel.stored.values()]
         written.sort(key=lambda each: each.version, reverse=True)
         if written and record.is_pending(written[0].status):
@@ -100,6 +111,8 @@ class Attempt:
             log="\n".join(_shorten(line, MAX_LOG_LINE_CHARACTERS) for line in lines),
             outcome=outcome,
             transient=isinstance(failure, errors.KubeError) and failure.transient,
+            interrupted=interrupted,
+            unready=self.awaited(),
         ) from None
 
     async def _helm(

@@ -1,6 +1,10 @@
 """How an action fails."""
 
+from collections.abc import Mapping
+
 from helmrunner.helm.outcome import Outcome
+from helmrunner.release.health import Health
+from helmrunner.release.manifest import ObjectId
 
 
 class Refusal(Exception):
@@ -11,7 +15,15 @@ class ActionError(Exception):
     """A Helm action failed. Nothing in it quotes the release's values."""
 
     def __init__(
-        self, action: str, cause: str, *, log: str, outcome: Outcome, transient: bool = False
+        self,
+        action: str,
+        cause: str,
+        *,
+        log: str,
+        outcome: Outcome,
+        transient: bool = False,
+        interrupted: bool = False,
+        unready: Mapping[ObjectId, Health] | None = None,
     ) -> None:
         super().__init__(f"Helm {action} failed: {cause}")
         self.action = action
@@ -22,6 +34,10 @@ class ActionError(Exception):
         """What the action wrote before it failed."""
         self.transient = transient
         """Whether the API server was at fault, rather than the release."""
+        self.interrupted = interrupted
+        """Whether `Release.end_wait` ended it."""
+        self.unready = dict(unready or {})
+        """The objects and hooks that had failed or were still awaited."""
 
 
 class StorageError(Exception):

@@ -17,10 +17,14 @@ from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import ActionError, Refusal, StorageError
 from helmrunner.helm.gateway.channel import Channel, Rules
 from helmrunner.helm.gateway.server import Gateway
+from helmrunner.helm.gateway.wait import Criteria, Wait
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
 from helmrunner.release import record
+from helmrunner.release.cel import InvalidExpression
+from helmrunner.release.health import Health, HealthChecks
+from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
@@ -30,6 +34,9 @@ PREPARATION_SECONDS = 180
 
 _RECREATE_IGNORED = Notice(
     "DeprecatedField", "spec.rollback.recreate has no effect: Helm 4 no longer restarts Pods"
+)
+_CHECKS_IGNORED = Notice(
+    "HealthChecksIgnored", "spec.healthCheckExprs has no effect with the legacy wait strategy"
 )
 
 
@@ -55,6 +62,20 @@ class Release:
         self._object = helm_release
         self.target = target
         self.storage = Storage(cluster.kube, target.storage_namespace, target.name)
+        self._interruptible: Wait | None = None
+        self._attempt: Attempt | None = None
+
+    def end_wait(self, cause: str) -> None:
+        """Fails the running install or upgrade as soon as it is only waiting for health.
+
+        A hook is left to finish, and an action whose objects are healthy already succeeds.
+        """
+        if self._interruptible:
+            self._interruptible.interrupt(cause)
+
+    def awaited(self) -> dict[ObjectId, Health]:
+        """The objects and hooks that the running action is waiting for."""
+        return self._attempt.awaited() if self._attempt else {}
 
     async def observe(self) -> Record | None:
         """The newest record, whatever its status."""
@@ -153,11 +174,12 @@ class Release:
             strict_validation=not lenient,
         )
         async with (
+            self._waiting(action) as wait,
             self._facilities.capacity.slot() as slot,
-            self._facilities.gateway.open(self.cluster, rules) as opening,
+            self._facilities.gateway.open(self.cluster, rules, wait) as opening,
         ):
             slot.step_aside_when(opening.channel.waiting_since)
-            attempt = Attempt(
+            attempt = self._attempt = Attempt(
                 action=action,
                 programs=self._facilities.programs,
                 cluster=self.cluster,
@@ -167,6 +189,8 @@ class Release:
                 opening=opening,
                 values=values,
             )
+            if action not in ("test", "uninstall") and self._ignores_health_checks():
+                attempt.notices.append(_CHECKS_IGNORED)
             try:
                 async with _first_write_in_time(opening.channel):
                     await steps(attempt)
@@ -181,6 +205,33 @@ class Release:
     async def _render(self, attempt: Attempt, command: list[str]) -> None:
         dns = ["--enable-dns"] if self._facilities.allow_dns_lookups else []
         await attempt.run_rendering_helm([*command, *dns])
+
+    @contextlib.asynccontextmanager
+    async def _waiting(self, action: Action) -> AsyncIterator[Wait]:
+        wait = Wait(self._criteria(action))
+        self._interruptible = wait if action in ("install", "upgrade") else None
+        try:
+            yield wait
+        finally:
+            self._interruptible = self._attempt = None
+
+    def _criteria(self, action: Action) -> Criteria | None:
+        if action in ("test", "uninstall"):
+            return None
+        spec = self._object.spec
+        try:
+            checks = HealthChecks.compile(spec.health_check_exprs)
+        except InvalidExpression as error:
+            raise ActionError(action, str(error), log="", outcome=Outcome()) from None
+        return Criteria(
+            HealthChecks() if self._ignores_health_checks() else checks,
+            jobs=not getattr(spec, action).disable_wait_for_jobs,
+        )
+
+    def _ignores_health_checks(self) -> bool:
+        spec = self._object.spec
+        legacy = spec.wait_strategy is not None and spec.wait_strategy.name == "legacy"
+        return legacy and bool(spec.health_check_exprs)
 
     def _check_namespace(self, last: Record | None) -> None:
         # Helm would change or delete objects of the same names in the wrong namespace.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _EXTENSIONS = "extensions: [{name: optional}, {name: strings}, {name: sets}, {name: encoders}]"
-_STATUS_CODE = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?")
+_STATUS_CODE = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$")
 
 
 class InvalidExpression(ValueError):
@@ -37,13 +37,13 @@ class Expression:
     def is_true(self, variables: Mapping[str, Any]) -> bool:
         try:
             result = self._program.eval(data=variables)
+            kind, value = result.type().name(), result.value()
         except RuntimeError as error:
             raise self._failure(_reason(error)) from None
-        kind = result.type().name()
         if kind == "BOOL":
-            return bool(result.value())
+            return bool(value)
         if kind == "ERROR":
-            raise self._failure(_reason(result.value()))
+            raise self._failure(_reason(value))
         raise self._failure(f"it gives a value of type {kind.lower()}, not a boolean")
 
     def _failure(self, reason: str) -> EvaluationError:

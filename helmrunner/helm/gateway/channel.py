@@ -13,6 +13,7 @@ from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.ledger import Ledger
 from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.wait import Wait
 from helmrunner.kube import client, errors
 
 _PASSED_HEADERS = ("Content-Type", "ETag", "Location", "Retry-After", "Warning")
@@ -29,15 +30,20 @@ class Rules:
 
 
 class Channel:
-    def __init__(self, cluster: Cluster, rules: Rules) -> None:
+    def __init__(self, cluster: Cluster, rules: Rules, wait: Wait) -> None:
         self._cluster = cluster
         self._rules = rules
         self._writes: set[asyncio.Task[Reply]] = set()
         self._closed = False
+        self.wait = wait
         self.ledger = Ledger(rules.labels)
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
         self._written_at: float | None = None
+
+    @property
+    def has_written(self) -> bool:
+        return bool(self._writes) or self._written_at is not None
 
     def waiting_since(self) -> float | None:
         """When Helm's latest write ended. Before its first one it is rendering, not waiting."""
@@ -65,6 +71,9 @@ class Channel:
             # Helm then lists and watches, as it does with any server that lacks this.
             yield Reply.failure(400, "BadRequest", "list first, then watch")
             return
+        if refusal := self._refusal():
+            yield refusal
+            return
         request = rewrites.ask_for_json(request)
         if rewrites.is_waiter_call(request):
             request = self._for_waiter(request)
@@ -76,8 +85,15 @@ class Channel:
                 body = b"" if response.ok else await response.read()
                 started = True
                 yield _reply(response, body)
-                async for line in client.lines(response):
-                    yield line + b"\n"
+                self.wait.on_end.add(response.close)
+                try:
+                    lines = client.lines(response)
+                    while not self.wait.refusal and (line := await anext(lines, None)):
+                        if request.address:
+                            line = self.wait.review_event(request.address.collection, line)
+                        yield line + b"\n"
+                finally:
+                    self.wait.on_end.discard(response.close)
         except errors.KubeError as error:
             if not started:
                 yield _unavailable(error)
@@ -95,15 +111,36 @@ class Channel:
         if rewrites.is_storage(request, self._rules.namespace):
             return await self._storage(request)
         if rewrites.is_waiter_call(request):
-            return await self._send(self._for_waiter(rewrites.ask_for_json(request)))
+            return await self._list_for_waiter(self._for_waiter(request))
+        if rewrites.is_legacy_hook_call(request):
+            return await self._list_for_waiter(request)
         if address.subresource or (not address.name and request.method == "GET"):
             return await self._send(request)
+        if rewrites.is_legacy_poll(request):
+            return await self._poll(request)
         return await self._object(request)
+
+    async def _list_for_waiter(self, request: Request) -> Reply:
+        reply = await self._send(rewrites.ask_for_json(request))
+        if reply.ok and not self.wait.refusal:
+            reply = replace(reply, body=self.wait.review_list(request, reply.body))
+        return self._refusal() or reply
+
+    async def _poll(self, request: Request) -> Reply:
+        reply = await self._send(rewrites.ask_for_json(request))
+        self.wait.note_poll(request, self.ledger.note(request, reply))
+        return self._refusal() or reply
+
+    def _refusal(self) -> Reply | None:
+        """Helm's waiters try again after most errors, but give up at a 403."""
+        cause = self.wait.refusal
+        return None if cause is None else Reply.failure(403, "Forbidden", cause)
 
     async def _storage(self, request: Request) -> Reply:
         request = rewrites.redirect(request, self._rules.storage_namespace)
         if request.method not in ("POST", "PUT"):
             return await self._send(request)
+        self.wait.note_record()
         reply = await self._send(rewrites.rename_manager(rewrites.ask_for_json(request)))
         if reply.ok:
             secret = orjson.loads(reply.body)
@@ -121,7 +158,7 @@ class Channel:
             if refusal:
                 return refusal
         reply = await self._send(rewrites.rename_manager(request))
-        self.ledger.note(request, reply)
+        self.wait.note(request, self.ledger.note(request, reply))
         return reply
 
     async def _gather_ownership(self, path: str) -> Reply | None:

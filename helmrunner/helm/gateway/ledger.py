@@ -9,7 +9,6 @@ import orjson
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request
-from helmrunner.release import manifest
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,6 @@ class Sighting:
     kind: str = ""
     exists: bool = True
     labelled: bool = False
-    hook: bool = False
     split_ownership: bool = False
 
 
@@ -28,8 +26,6 @@ class Ledger:
         self._labels = labels
         self._sightings: dict[Collection, dict[str, Sighting]] = {}
         self._versions: dict[Collection, int] = {}
-        self.in_hook = False
-        """Whether the action's latest step concerned a hook."""
 
     def note(self, request: Request, reply: Reply) -> Object | None:
         """Takes in a reply, and returns the object in it."""
@@ -51,11 +47,6 @@ class Ledger:
             known[name] = Sighting(before.kind if before else "", exists=False)
         else:
             known[name] = before or Sighting()
-        if request.method == "DELETE":
-            # Helm reads an object before pruning it, but deletes an old hook unseen.
-            self.in_hook = before is None or before.hook or not before.exists
-        else:
-            self.in_hook = request.is_write and known[name].hook
         return obj
 
     def sighting(self, collection: Collection, name: str) -> Sighting | None:
@@ -86,7 +77,6 @@ class Ledger:
         return Sighting(
             kind=obj.get("kind", ""),
             labelled=self._labels.items() <= (obj["metadata"].get("labels") or {}).items(),
-            hook=manifest.is_hook(obj),
             split_ownership=rewrites.ownership_patch(obj) is not None,
         )
 

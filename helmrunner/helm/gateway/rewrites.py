@@ -84,6 +84,16 @@ def is_waiter_call(request: Request) -> bool:
     )
 
 
+def is_legacy_hook_call(request: Request) -> bool:
+    """The legacy waiter lists and watches each hook by its name."""
+    return request.query.get("fieldSelector", "").startswith("metadata.name=")
+
+
+def is_legacy_poll(request: Request) -> bool:
+    """Only the legacy waiter reads a chart's objects with a client that asks for protobuf."""
+    return request.method == "GET" and "protobuf" in request.accept
+
+
 def narrow(request: Request, labels: Mapping[str, str]) -> Request:
     return request.with_query(labelSelector=",".join(f"{k}={v}" for k, v in labels.items()))
 

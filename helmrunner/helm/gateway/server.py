@@ -18,6 +18,7 @@ from aiohttp import web
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway.channel import Channel, Rules
 from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.wait import Wait
 from helmrunner.kube import certificates, tls
 
 _HOST = "127.0.0.1"
@@ -63,10 +64,12 @@ class Gateway:
             await self._runner.cleanup()
 
     @contextlib.asynccontextmanager
-    async def open(self, cluster: Cluster, rules: Rules) -> AsyncIterator[Opening]:
+    async def open(
+        self, cluster: Cluster, rules: Rules, wait: Wait | None = None
+    ) -> AsyncIterator[Opening]:
         token = secrets.token_urlsafe(32)
         key = _key(f"Bearer {token}")
-        channel = self._channels[key] = Channel(cluster, rules)
+        channel = self._channels[key] = Channel(cluster, rules, wait or Wait())
         try:
             with tempfile.NamedTemporaryFile(prefix="helmrunner-channel-", buffering=0) as file:
                 file.write(self._kubeconfig(token))

@@ -7,7 +7,6 @@ from helmrunner.helm.gateway.messages import Address, Reply, Request
 
 PODS = Address("", "v1", "apps", "pods")
 OURS = {"labels": {"origin": "web"}}
-HOOK = {"annotations": {"helm.sh/hook": "pre-install"}}
 
 
 def ledger_after(*exchanges):
@@ -46,19 +45,6 @@ def test_narrowing_must_hide_nothing(exchanges, expected):
     ledger = ledger_after(*exchanges)
     assert ledger.labels_find_all(PODS.collection) is expected
     assert not ledger.labels_find_all(PODS.collection._replace(namespace="other"))
-
-
-@pytest.mark.parametrize(
-    ("exchanges", "expected"),
-    [
-        ([("POST", "a", HOOK)], True),
-        ([("POST", "a", HOOK), ("PATCH", "b", OURS)], False),
-        ([("DELETE", "a", 404)], True),
-        ([("GET", "a", OURS), ("DELETE", "a", 200)], False),
-    ],
-)
-def test_hooks_are_told_from_other_steps(exchanges, expected):
-    assert ledger_after(*exchanges).in_hook is expected
 
 
 def test_versions_compare_as_numbers():

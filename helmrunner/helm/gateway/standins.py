@@ -1,0 +1,33 @@
+"""Objects for Helm's waiter that lead it to a verdict of our choosing, whatever their kind."""
+
+from helmrunner.api.resources import Object
+from helmrunner.release.health import Health, Status
+
+# The waiter also judges the Pods that a workload selects, so this one selects none.
+_NO_PODS = {"replicas": 0, "selector": {"matchLabels": {"helmrunner.io/stand-in": "true"}}}
+_CONDITIONS = {
+    Status.CURRENT: ("Ready", "Available", "Complete", "Established"),
+    Status.FAILED: ("Stalled", "Failed"),
+}
+
+
+def stand_in(obj: Object, health: Health) -> Object:
+    names = ("name", "namespace", "uid", "resourceVersion")
+    metadata = {name: obj["metadata"][name] for name in names if name in obj["metadata"]}
+    kind = obj["kind"]
+    return {
+        "apiVersion": obj["apiVersion"],
+        "kind": kind,
+        "metadata": metadata | {"generation": 1},
+        # From a CRD the waiter learns which kind it can now watch.
+        "spec": obj.get("spec") if kind == "CustomResourceDefinition" else _NO_PODS,
+        "status": {
+            "observedGeneration": 1,
+            "desiredNumberScheduled": 0,
+            "phase": "Succeeded" if kind == "Pod" else "Bound",
+            "conditions": [
+                {"type": type_, "status": "True", "message": health.message}
+                for type_ in _CONDITIONS.get(health.status, ("Reconciling",))
+            ],
+        },
+    }

@@ -1,0 +1,202 @@
+"""An action's waits: what Helm's waiter is shown, what it still awaits, and when to stop it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import orjson
+
+from helmrunner.api.resources import Object
+from helmrunner.helm.gateway import standins
+from helmrunner.helm.gateway.messages import Collection, Request
+from helmrunner.helm.gateway.roster import Roster, Subject
+from helmrunner.release import health, kstatus
+from helmrunner.release.health import Health, HealthChecks, Status
+from helmrunner.release.manifest import ObjectId
+
+_CURRENT = Health(Status.CURRENT)
+_MISSING = Health(Status.IN_PROGRESS, "it does not exist")
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What the manifest's objects are held to."""
+
+    checks: HealthChecks
+    jobs: bool
+    """Whether Jobs must finish."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    cause: str
+    interrupted: bool = False
+
+
+class Wait:
+    """Without criteria, as for a test or an uninstall, only hooks are followed."""
+
+    def __init__(self, criteria: Criteria | None = None) -> None:
+        self._criteria = criteria
+        self._roster = Roster()
+        self._unready: dict[Subject, Health] = {}
+        self._polled: set[str] = set()
+        self._interruption: str | None = None
+        self.ending: Ending | None = None
+        """Why the wait for health was cut short."""
+        self.on_end: set[Callable[[], None]] = set()
+
+    def awaited(self) -> dict[ObjectId, Health]:
+        return {subject.id: found for subject, found in self._unready.items()}
+
+    def interrupt(self, cause: str) -> None:
+        """Takes effect once an object of the manifest keeps Helm waiting."""
+        self._interruption = self._interruption or cause
+        if not all(subject.hook for subject in self._unready):
+            self._end_if_interrupted()
+
+    @property
+    def refusal(self) -> str | None:
+        """What to tell the waiter in place of an answer."""
+        return self.ending.cause if self.ending and self._roster.awaits_health else None
+
+    def explain(self, helm_said: str) -> str:
+        """The cause of a failure, in better words than Helm's where the wait was at fault."""
+        if self.ending:
+            return self.ending.cause
+        late = [
+            f"{each.id} ({why.message})" for each, why in self._unready.items() if not each.hook
+        ]
+        if late and "context deadline" in helm_said:
+            return f"timeout waiting for {', '.join(sorted(late))}"
+        return helm_said
+
+    def note_record(self) -> None:
+        self._roster.note_record()
+
+    def note(self, request: Request, obj: Object | None) -> None:
+        subject = self._roster.note(request, obj)
+        if subject and subject.hook and obj:
+            # Helm would not have come this far if anything earlier had kept it.
+            self._unready.clear()
+            self.ending = None
+            self._keep(subject, health.assess_hook(obj))
+
+    def note_poll(self, request: Request, obj: Object | None) -> None:
+        """For the legacy waiter, which reads one object after another and judges for itself."""
+        if request.path in self._polled:
+            self._end_if_interrupted()
+        self._polled.add(request.path)
+        if obj and request.address:
+            subjects = self._subjects(request.address.collection)
+            if subject := subjects.get(obj["metadata"]["name"]):
+                self._keep(subject, self._assess(subject, obj))
+
+    def review_list(self, request: Request, body: bytes) -> bytes:
+        subjects = self._subjects(request.address.collection) if request.address else {}
+        if not subjects:
+            return body
+        listing = orjson.loads(body)
+        items, changed = listing.get("items") or [], False
+        for index, item in enumerate(items):
+            subject = subjects.pop(item["metadata"]["name"], None)
+            if subject and (shown := self._review(subject, item)):
+                items[index], changed = shown, True
+        partial = request.query.keys() & {"continue", "fieldSelector"}
+        if not partial and not listing["metadata"].get("continue"):
+            for subject in subjects.values():
+                if shown := self._review_absent(subject):
+                    items.append(shown)
+                    changed = True
+        return orjson.dumps(listing | {"items": items}) if changed else body
+
+    def review_event(self, collection: Collection, line: bytes) -> bytes:
+        if not (subjects := self._subjects(collection)):
+            return line
+        event = orjson.loads(line)
+        obj = event["object"]
+        subject = subjects.get(kstatus.field(obj, "metadata", "name"))
+        if subject is None:
+            return line
+        if event["type"] == "DELETED" and not _has_expired(subject, obj):
+            self._settle(subject, _MISSING)
+            return line
+        shown = self._review(subject, obj, gone=event["type"] == "DELETED")
+        return orjson.dumps({"type": "MODIFIED", "object": shown}) if shown else line
+
+    def _subjects(self, collection: Collection) -> dict[str, Subject]:
+        if self._roster.awaits_health and self._criteria is None:
+            return {}
+        return self._roster.subjects(collection)
+
+    def _review(self, subject: Subject, obj: Object, *, gone: bool = False) -> Object | None:
+        """Returns a stand-in, unless Helm comes to our verdict without one."""
+        obj = obj | {"apiVersion": subject.id.api_version, "kind": subject.id.kind}
+        leaving = gone or "deletionTimestamp" in obj["metadata"]
+        expired = leaving and _has_expired(subject, obj)
+        if expired:
+            obj["metadata"] = obj["metadata"] | {"deletionTimestamp": None}
+        found = self._assess(subject, obj)
+        if expired and found.status != Status.FAILED:
+            found = _CURRENT
+        self._settle(subject, found)
+        stalled = kstatus.condition(obj, "Stalled").get("status") == "True"
+        if expired or (not subject.hook and (stalled or self._has_check(subject))):
+            return standins.stand_in(obj, found)
+        return None
+
+    def _review_absent(self, subject: Subject) -> Object | None:
+        before = self._unready.get(subject)
+        if not subject.expires or before == _MISSING:
+            if not subject.hook:
+                self._settle(subject, _MISSING)
+            return None
+        found = before if before and before.status == Status.FAILED else _CURRENT
+        self._settle(subject, found)
+        id_ = subject.id
+        metadata = {"name": id_.name, "namespace": id_.namespace}
+        obj = {"apiVersion": id_.api_version, "kind": id_.kind, "metadata": metadata}
+        return standins.stand_in(obj, found)
+
+    def _assess(self, subject: Subject, obj: Object) -> Health:
+        if subject.hook or self._criteria is None:
+            return health.assess_hook(obj)
+        found = health.assess(obj, self._criteria.checks, now=datetime.now(UTC))
+        running = found.status == Status.IN_PROGRESS and kstatus.field(obj, "status", "startTime")
+        return _CURRENT if running and self._is_background_job(subject) else found
+
+    def _has_check(self, subject: Subject) -> bool:
+        return bool(self._criteria and self._criteria.checks.find(subject.id))
+
+    def _is_background_job(self, subject: Subject) -> bool:
+        awaited = self._criteria is None or self._criteria.jobs or self._has_check(subject)
+        return subject.is_job and not awaited
+
+    def _keep(self, subject: Subject, found: Health) -> None:
+        if found.status == Status.CURRENT:
+            self._unready.pop(subject, None)
+        else:
+            self._unready[subject] = found
+
+    def _settle(self, subject: Subject, found: Health) -> None:
+        self._keep(subject, found)
+        if subject.hook or found.status == Status.CURRENT:
+            return
+        if found.status == Status.FAILED and not self._is_background_job(subject):
+            self._end(Ending(f"{subject.id} has failed: {found.message}"))
+        self._end_if_interrupted()
+
+    def _end_if_interrupted(self) -> None:
+        if self._interruption is not None:
+            self._end(Ending(self._interruption, interrupted=True))
+
+    def _end(self, ending: Ending) -> None:
+        if self.ending is None and self._roster.awaits_health:
+            self.ending = ending
+            for callback in list(self.on_end):
+                callback()
+
+
+def _has_expired(subject: Subject, last_state: Object) -> bool:
+    """A Job that goes before it has ended was deleted by someone, not by its TTL."""
+    return subject.expires and kstatus.job(last_state).status != Status.IN_PROGRESS

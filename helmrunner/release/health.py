@@ -1,0 +1,92 @@
+"""The health of an object: by a release's own expressions, or else by convention."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from helmrunner.api.helmrelease import HealthCheckExpression
+from helmrunner.api.resources import Object
+from helmrunner.release import kstatus
+from helmrunner.release.cel import EvaluationError, Expression, InvalidExpression
+from helmrunner.release.kstatus import Health, Status
+from helmrunner.release.manifest import ObjectId
+
+__all__ = ["Health", "HealthChecks", "Status", "assess", "assess_hook"]
+
+
+@dataclass(frozen=True)
+class Check:
+    current: Expression
+    in_progress: Expression | None
+    failed: Expression | None
+
+    def judge(self, obj: Object) -> Health:
+        if stale := kstatus.unobserved(obj):
+            return stale
+        try:
+            if self.in_progress and self.in_progress.is_true(obj):
+                return Health(Status.IN_PROGRESS, _said("inProgress", "true", self.in_progress))
+            if self.failed and self.failed.is_true(obj):
+                return Health(Status.FAILED, _said("failed", "true", self.failed))
+            if self.current.is_true(obj):
+                return Health(Status.CURRENT)
+        except EvaluationError as error:
+            # Most often the object's controller has yet to write the field.
+            return Health(Status.IN_PROGRESS, str(error))
+        return Health(Status.IN_PROGRESS, _said("current", "false", self.current))
+
+
+@dataclass(frozen=True)
+class HealthChecks:
+    by_group_and_kind: Mapping[tuple[str, str], Check] = field(default_factory=dict)
+
+    @classmethod
+    def compile(cls, entries: Iterable[HealthCheckExpression]) -> "HealthChecks":
+        checks: dict[tuple[str, str], Check] = {}
+        for index, entry in enumerate(entries):
+            path = f"spec.healthCheckExprs[{index}]"
+            key = (entry.api_version.rpartition("/")[0], entry.kind)
+            if key in checks:
+                subject = f"{entry.kind or 'every kind'} of {entry.api_version}"
+                raise InvalidExpression(f"{path}: an earlier entry checks {subject} already")
+            current = _compile(entry.current, f"{path}.current")
+            if current is None:
+                raise InvalidExpression(f"{path}.current: an expression is required")
+            in_progress = _compile(entry.in_progress, f"{path}.inProgress")
+            checks[key] = Check(current, in_progress, _compile(entry.failed, f"{path}.failed"))
+        return cls(checks)
+
+    def find(self, id_: ObjectId) -> Check | None:
+        """The version plays no part, and a kind's own entry comes before its group's."""
+        checks = self.by_group_and_kind
+        return checks.get((id_.group, id_.kind)) or checks.get((id_.group, ""))
+
+
+def assess(obj: Object, checks: HealthChecks, *, now: datetime | None = None) -> Health:
+    """`obj` needs its `apiVersion` and `kind`, which the items of some lists lack."""
+    check = checks.find(ObjectId.of(obj))
+    return check.judge(obj) if check else kstatus.compute(obj, now=now)
+
+
+def assess_hook(obj: Object) -> Health:
+    """A hook's Job or Pod must run to its end. Any other kind only has to exist."""
+    id_ = ObjectId.of(obj)
+    if (id_.group, id_.kind) == ("batch", "Job"):
+        return kstatus.job(obj)
+    phase = kstatus.field(obj, "status", "phase")
+    if (id_.group, id_.kind) != ("", "Pod") or phase == "Succeeded":
+        return Health(Status.CURRENT)
+    if phase == "Failed":
+        return Health(Status.FAILED, "the Pod has failed")
+    return Health(Status.IN_PROGRESS, "the Pod has not finished")
+
+
+def _compile(text: str, path: str) -> Expression | None:
+    try:
+        return Expression.compile(text) if text else None
+    except InvalidExpression as error:
+        raise InvalidExpression(f"{path}: {error}") from None
+
+
+def _said(name: str, result: str, expression: Expression) -> str:
+    return f"the health check '{name}' is {result}: {' '.join(expression.text.split())}"
