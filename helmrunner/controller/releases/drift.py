@@ -62,7 +62,7 @@ class DriftControl:
             if conditions.find(release.status.conditions, DRIFTED):
                 progress.release = transitions.without(release, DRIFTED)
             return
-        self.pause(release.key)
+        self._quieten(release.key)
         revision = snapshot.version, release.metadata.generation
         tracked = self._tracked.setdefault(release.key, _Tracked(revision))
         if tracked.revision != revision:
@@ -76,15 +76,15 @@ class DriftControl:
             if isinstance(error, errors.KubeError):
                 self._retry(release.key, tracked)
 
-    def pause(self, key: Key) -> None:
-        """No waking until the next check, so that Helm's own writes start no pass."""
+    def _quieten(self, key: Key) -> None:
+        """No waking until the check that is beginning has ended."""
         self._watch.disarm(key)
         if (tracked := self._tracked.get(key)) and tracked.timer:
             tracked.timer.cancel()
             tracked.timer = None
 
     def forget(self, key: Key) -> None:
-        self.pause(key)
+        self._quieten(key)
         self._watch.forget(key)
         self._tracked.pop(key, None)
 

@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -63,4 +64,17 @@ async def test_wakes_for_edits_only_and_misses_none(kube, namespace, monkeypatch
     for name in "abc":
         watch.forget(Key(namespace, name))
     await eventually(lambda: open_watches == [])
+    await watch.close()
+
+
+async def test_a_forbidden_watch_is_a_warning(kube, namespace, caplog):
+    woken = []
+    watch = ObjectWatch(woken.append)
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}}
+    located = await objects.locate(Cluster(kube), [service], namespace)
+    async with KubeClient(replace(kube.config, impersonate="nobody")) as powerless:
+        watch.begin(Key(namespace, "web"), Cluster(powerless), located)
+    watch.arm(Key(namespace, "web"), {located[0].id: "1"})
+    await eventually(lambda: "cannot watch services" in caplog.text)
+    assert "noticed at the interval" in caplog.text and not woken
     await watch.close()
