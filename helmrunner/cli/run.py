@@ -159,7 +159,7 @@ def run(
     import asyncio
 
     from helmrunner.cli import run_settings
-    from helmrunner.controller import logs, manager
+    from helmrunner.controller import errors, logs, manager
     from helmrunner.controller.settings import Settings
     from helmrunner.kube.config import ClusterConfig
     from helmrunner.sandbox import tools
@@ -176,7 +176,7 @@ def run(
     run_settings.log_without_effect(given, feature_gates or [])
     try:
         asyncio.run(manager.run(settings, config))
-    except manager.StartError as error:
+    except (errors.StartError, errors.Deposed) as error:
         raise output.CommandError(str(error)) from None
 
 

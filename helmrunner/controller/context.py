@@ -4,7 +4,8 @@ import contextlib
 from typing import Any, TypeVar
 
 from helmrunner.api.meta import KubeObject
-from helmrunner.controller.selector import Selector
+from helmrunner.api.resources import SOURCE_GROUP
+from helmrunner.api.selectors import Selector
 from helmrunner.controller.settings import Settings
 from helmrunner.controller.store import Store
 from helmrunner.controller.workers import Reconcile, Workers
@@ -15,13 +16,23 @@ T = TypeVar("T", bound=KubeObject)
 
 
 class Context:
-    def __init__(self, settings: Settings, kube: KubeClient, events: EventRecorder) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        kube: KubeClient,
+        events: EventRecorder,
+        *,
+        external_sources: bool = False,
+    ) -> None:
         self.settings = settings
         self.kube = kube
         self.events = events
+        self.external_sources = external_sources
+        """Flux's source-controller reconciles the sources, and we only read them."""
+        self.shard = Selector(settings.watch_label_selector)
+        """Which objects are ours to reconcile."""
         self.exit_stack = contextlib.AsyncExitStack()
         """Closed once the last reconcile has ended, while `kube` and `events` still work."""
-        self.external_sources = False
         self.started = False
         """False while the stores are being filled with what existed before this process."""
         self.stores: dict[type[KubeObject], Store[Any]] = {}
@@ -36,7 +47,8 @@ class Context:
                 model,
                 self.kube,
                 namespace=self.settings.watch_namespace,
-                selector=Selector(self.settings.watch_label_selector),
+                # A release may use a source of any shard.
+                selector=None if model.resource.group == SOURCE_GROUP else self.shard,
             )
         return self.stores[model]
 

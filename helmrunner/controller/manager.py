@@ -5,24 +5,26 @@ import contextlib
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from helmrunner.controller import probes, releases, sources
 from helmrunner.controller.context import Context
+from helmrunner.controller.errors import Deposed, StartError
+from helmrunner.controller.leadership import Leadership
 from helmrunner.controller.settings import Settings
+from helmrunner.controller.sources import mode
 from helmrunner.controller.store import Store
 from helmrunner.controller.watching import Watcher
-from helmrunner.kube import errors
+from helmrunner.kube import errors, notifications
 from helmrunner.kube.client import FIELD_MANAGER, KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.events import EventRecorder
+from helmrunner.kube.fence import Fence
 
 _log = logging.getLogger(__name__)
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
-
-class StartError(Exception):
-    """The controller cannot start, for a reason that its user can mend."""
+T = TypeVar("T")
 
 
 async def run(settings: Settings, config: ClusterConfig) -> None:
@@ -49,6 +51,7 @@ class Manager:
         self._settings = settings
         self._config = config
         self._set_up = set_up
+        self._leadership: Leadership | None = None
         self._watcher: Watcher | None = None
         self._stopping = asyncio.Event()
         self._impatient = asyncio.Event()
@@ -60,22 +63,58 @@ class Manager:
     def why_not_ready(self) -> str | None:
         if self._stopping.is_set():
             return "shutting down"
+        if self._leadership and self._leadership.standing_by:
+            return None  # Or a rolling update would never end the Pod that holds the Lease.
         if self._watcher is None:
             return "starting"
         kinds = self._watcher.unwatched()
         return f"not watching {', '.join(kinds)}" if kinds else None
 
     async def run(self) -> None:
+        """Raises `StartError`, or `Deposed` after it has cancelled whatever was running."""
+        settings = self._settings
         async with contextlib.AsyncExitStack() as stack:
             await self._serve_probes(stack)
             kube = await stack.enter_async_context(KubeClient(self._config))
-            events = await stack.enter_async_context(EventRecorder(kube, FIELD_MANAGER))
-            context = Context(self._settings, kube, events)
+            leadership = self._leadership = Leadership(kube, settings)
+            choosing = mode.choose(kube, settings.sources, namespace=settings.runtime_namespace)
+            if choice := await _until(self._stopping, choosing):
+                _log.info("%s", choice)
+                stack.push_async_callback(leadership.release)
+                await _until(self._stopping, leadership.acquire())
+                if not self._stopping.is_set():
+                    await self._lead(leadership, external_sources=choice.external)
+        _log.info("stopped")
+
+    async def _lead(self, leadership: Leadership, *, external_sources: bool) -> None:
+        async with _background(self._keep(leadership)) as keeping:
+            try:
+                await self._act(leadership.fence, external_sources=external_sources)
+            finally:
+                if keeping.done():
+                    raise keeping.result()
+
+    async def _keep(self, leadership: Leadership) -> Deposed:
+        try:
+            return await leadership.keep()
+        finally:
+            self._stopping.set()
+            self._impatient.set()
+
+    async def _act(self, fence: Fence, *, external_sources: bool) -> None:
+        """Nothing is read before this, so a standby has nothing stale to act on."""
+        async with contextlib.AsyncExitStack() as stack:
+            kube = await stack.enter_async_context(KubeClient(self._config, fence=fence))
+            forward = None
+            if address := self._settings.events_addr:
+                forward = await stack.enter_async_context(notifications.forwarding(address))
+            events = EventRecorder(kube, FIELD_MANAGER, forward=forward)
+            await stack.enter_async_context(events)
+            context = Context(self._settings, kube, events, external_sources=external_sources)
             await stack.enter_async_context(context.exit_stack)
             await _until(self._stopping, self._prepare(context))
             if not self._stopping.is_set():
                 await self._work(context)
-        _log.info("stopped")
 
     async def _serve_probes(self, stack: contextlib.AsyncExitStack) -> None:
         address = self._settings.health_addr
@@ -107,8 +146,9 @@ class Manager:
             await asyncio.gather(*(workers.stop(timeout) for workers in context.all_workers))
 
         timeout = self._settings.graceful_shutdown_timeout
-        _log.info("shutting down: running reconciles have %gs to finish", timeout)
-        await _until(self._impatient, stop_all(timeout))
+        if not self._impatient.is_set():
+            _log.info("shutting down: running reconciles have %gs to finish", timeout)
+            await _until(self._impatient, stop_all(timeout))
         await stop_all(0)
 
 
@@ -125,16 +165,16 @@ async def _prime(store: Store[Any]) -> None:
         raise StartError(f"cannot list {resource.plural}: {error}") from error
 
 
-async def _until(event: asyncio.Event, work: Awaitable[object]) -> None:
+async def _until(event: asyncio.Event, work: Awaitable[T]) -> T | None:
     """Awaits `work`, or cancels it when the event is set."""
     async with _background(work) as working, _background(event.wait()) as waiting:
-        await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
-        if working.done():
-            working.result()
+        either: list[asyncio.Future[Any]] = [working, waiting]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        return working.result() if working.done() else None
 
 
 @contextlib.asynccontextmanager
-async def _background(work: Awaitable[object]) -> AsyncIterator[asyncio.Future[object]]:
+async def _background(work: Awaitable[T]) -> AsyncIterator[asyncio.Future[T]]:
     task = asyncio.ensure_future(work)
     try:
         yield task

@@ -6,6 +6,8 @@ from typing import Literal
 
 from helmrunner.release.gates import FeatureGates
 
+FLUX_NAMESPACE = "flux-system"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:

@@ -80,6 +80,7 @@ class KubeClient:
             headers={"User-Agent": "helmrunner"},
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=self.config.proxy_url,
+            trace_configs=[self.fence.tracing()],
         )
 
     async def get(

@@ -1,12 +1,11 @@
 """Kubernetes Events, sent in the background."""
 
-import asyncio
 import contextlib
 import hashlib
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Self
 
 import orjson
@@ -16,14 +15,13 @@ from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import EVENT, Object
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
+from helmrunner.kube.lanes import Lanes
 
 _log = logging.getLogger(__name__)
 
-LANES = 4
 LANE_LENGTH = 500
 LONGEST_MESSAGE = 16_384
 _REMEMBERED = 4096
-_FLUSH_TIMEOUT = 5.0
 _FORWARDED_ANNOTATIONS = "event.toolkit.fluxcd.io/"
 
 
@@ -33,36 +31,26 @@ class _Series(NamedTuple):
 
 
 class EventRecorder:
-    """Sends while it is entered as a context manager, and flushes on leaving.
+    """Sends while it is entered as a context manager, and flushes on leaving."""
 
-    An object's events all take one lane, and so arrive in order.
-    """
-
-    def __init__(self, kube: KubeClient, component: str) -> None:
+    def __init__(
+        self, kube: KubeClient, component: str, *, forward: Callable[[Object], None] | None = None
+    ) -> None:
         self._kube = kube
         self._component = component
-        self._lanes = [asyncio.Queue[Object](LANE_LENGTH) for _ in range(LANES)]
-        self._senders: list[asyncio.Task[None]] = []
+        self._forward = forward
+        self._lanes = Lanes(self._send, _report_loss, length=LANE_LENGTH)
         self._series: OrderedDict[bytes, _Series] = OrderedDict()
 
     async def __aenter__(self) -> Self:
-        self._senders = [asyncio.create_task(self._drain(lane)) for lane in self._lanes]
+        await self._lanes.__aenter__()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        try:
-            async with asyncio.timeout(_FLUSH_TIMEOUT):
-                await self.flush()
-        except TimeoutError:
-            _log.warning("some events could not be sent before shutdown")
-        finally:
-            for sender in self._senders:
-                sender.cancel()
-            await asyncio.wait(self._senders)
+        await self._lanes.__aexit__()
 
     async def flush(self) -> None:
-        for lane in self._lanes:
-            await lane.join()
+        await self._lanes.flush()
 
     def record(
         self,
@@ -105,22 +93,9 @@ class EventRecorder:
             "lastTimestamp": now,
             "count": 1,
         }
-        lane = self._lanes[hash(obj.key) % LANES]
-        if lane.full():
-            # The oldest gives way, as the newest says more about how things stand.
-            _report_loss(lane.get_nowait(), "too many events are waiting")
-            lane.task_done()
-        lane.put_nowait(event)
-
-    async def _drain(self, lane: asyncio.Queue[Object]) -> None:
-        while True:
-            event = await lane.get()
-            try:
-                await self._send(event)
-            except Exception as error:
-                _report_loss(event, error)
-            finally:
-                lane.task_done()
+        self._lanes.put(obj.key, event)
+        if self._forward:
+            self._forward(event)
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception(

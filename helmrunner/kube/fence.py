@@ -1,5 +1,50 @@
-"""Keeps writes in once another controller may have taken over."""
+"""Keeping writes in, once another controller may have taken over."""
+
+import math
+import time
+
+import aiohttp
+
+from helmrunner.kube.errors import KubeError
+
+_READS = ("GET", "HEAD")
+
+
+class Fenced(KubeError):
+    """A write was not sent."""
+
+
+def now() -> float:
+    """A monotonic time that, on Linux, also runs while the machine is suspended."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class Fence:
-    pass
+    """Open until it is closed or its deadline passes. It never opens again."""
+
+    def __init__(self) -> None:
+        self._deadline = math.inf
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self._deadline - now())
+
+    def keep_open_until(self, deadline: float) -> None:
+        if self.seconds_left:
+            self._deadline = deadline
+
+    def close(self) -> None:
+        self._deadline = -math.inf
+
+    def tracing(self) -> aiohttp.TraceConfig:
+        """Checks just before a request's first byte, as connecting can take many seconds."""
+
+        async def check(
+            _session: object, _context: object, request: aiohttp.TraceRequestHeadersSentParams
+        ) -> None:
+            if request.method not in _READS and not self.seconds_left:
+                raise Fenced("not written: another controller may have taken over")
+
+        tracing = aiohttp.TraceConfig()
+        tracing.on_request_headers_sent.append(check)
+        return tracing

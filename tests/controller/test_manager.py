@@ -7,7 +7,8 @@ import pytest
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import EVENT, Resource
 from helmrunner.api.sources.helmrepository import HelmRepository
-from helmrunner.controller.manager import Manager, StartError
+from helmrunner.controller.errors import StartError
+from helmrunner.controller.manager import Manager
 from helmrunner.controller.settings import Settings
 from helmrunner.controller.workers import Next
 from tests.support.controller import free_port, probe

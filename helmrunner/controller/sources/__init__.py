@@ -1,6 +1,6 @@
 """The reconcilers of the source kinds."""
 
-from helmrunner.api.sources import Bucket, GitRepository, OCIRepository
+from helmrunner.api.sources import Bucket, ExternalArtifact, GitRepository, HelmChart, OCIRepository
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources.helm_chart import HelmChartReconciler
 from helmrunner.controller.sources.helm_repository import HelmRepositoryReconciler
@@ -18,9 +18,18 @@ async def setup(context: Context) -> Artifacts:
         external_timeout=settings.http_timeout,
     )
     context.exit_stack.push_async_callback(artifacts.close)
+    context.store(HelmChart)
+    context.store(OCIRepository)
+    if settings.feature_gates.external_artifact:  # Older Flux installations lack its CRD.
+        context.store(ExternalArtifact)
+    if not context.external_sources:
+        _set_up_builtin(context, artifacts)
+    return artifacts
+
+
+def _set_up_builtin(context: Context, artifacts: Artifacts) -> None:
     HelmRepositoryReconciler(context, artifacts)
     HelmChartReconciler(context, artifacts)
     UnsupportedReconciler(context, Bucket)
     UnsupportedReconciler(context, GitRepository)
     UnsupportedReconciler(context, OCIRepository)
-    return artifacts

@@ -11,5 +11,6 @@ class StoreLookup(ClusterLookup):
         self._context = context
 
     async def source(self, model: type[S], key: Key) -> S | None:
-        # The store may be a moment behind, and leaves out other shards' objects.
-        return self._context.store(model).get(key) or await super().source(model, key)
+        store = self._context.stores.get(model)
+        # The store may be a moment behind, and not every kind is watched.
+        return (store.get(key) if store else None) or await super().source(model, key)

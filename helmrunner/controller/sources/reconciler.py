@@ -38,14 +38,21 @@ class SourceReconciler(abc.ABC, Generic[S]):
         """None leaves the status as it is. Raises `SourceError`."""
 
     def _changed(self, old: S | None, new: S | None) -> None:
-        if new and (old is None or _triggers(old) != _triggers(new)):
+        if new is None or not self._is_ours(new):
+            return
+        if old is None or not self._is_ours(old) or _triggers(old) != _triggers(new):
             self._workers.enqueue(new.key, sweep=not self._context.started and _is_ready(new))
+
+    def _is_ours(self, source: S) -> bool:
+        return self._context.shard.matches(source.metadata.labels)
 
     async def _run(self, key: Key) -> Next:
         source = self._store.get(key)
         last_delay = self._retry_delays.pop(key, 0.0)
+        if source is None or not self._is_ours(source):
+            return Next.done()
         try:
-            return await self._reconcile(source, last_delay) if source else Next.done()
+            return await self._reconcile(source, last_delay)
         except NotFound:
             return Next.done()
 

@@ -1,0 +1,9 @@
+"""Why the controller itself gives up."""
+
+
+class StartError(Exception):
+    """The controller cannot start, for a reason that its user can mend."""
+
+
+class Deposed(Exception):
+    """The controller has stopped, because another one may be acting on its releases."""

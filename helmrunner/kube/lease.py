@@ -1,0 +1,86 @@
+"""Leases, kept by the rules of client-go's leader election so that Flux can take part."""
+
+import contextlib
+import math
+import socket
+import uuid
+from datetime import UTC, datetime
+
+from helmrunner.api.resources import LEASE, Key, Object
+from helmrunner.kube import errors, fence
+from helmrunner.kube.client import KubeClient
+
+
+def holder(lease: Object) -> str:
+    return str(lease.get("spec", {}).get("holderIdentity") or "")
+
+
+def is_current(lease: Object) -> bool:
+    """Whether it is held, if its holder's clock agrees with ours."""
+    spec = lease.get("spec", {})
+    if not holder(lease) or not spec.get("renewTime"):
+        return False
+    age = datetime.now(UTC) - datetime.fromisoformat(spec["renewTime"])
+    return age.total_seconds() < _duration(lease)
+
+
+class Candidate:
+    """One process's claim on one Lease. Every write is guarded by the resourceVersion."""
+
+    def __init__(self, kube: KubeClient, key: Key, *, duration: float) -> None:
+        self.key = key
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self._kube = kube
+        self._duration = math.ceil(duration)
+        self._seen: Object = {}
+        self._seen_at = 0.0
+
+    async def claim(self) -> str:
+        """Takes or renews the Lease if it may, and returns who holds it. Raises `Conflict`."""
+        found = await self._kube.find(LEASE, *self.key)
+        # A Lease that was deleted still binds us, since its holder may not have noticed.
+        if found and found.get("spec") != self._seen.get("spec"):
+            self._see(found)
+        # Timed from when we saw it change, so that no two clocks need agree.
+        expired = fence.now() - self._seen_at >= _duration(self._seen)
+        if holder(self._seen) not in ("", self.identity) and not expired:
+            return holder(self._seen)
+        self._see(await (self._take(found) if found else self._create()))
+        return self.identity
+
+    async def release(self) -> None:
+        """Lets another take over at once. Does nothing to a Lease that is not ours."""
+        for _ in range(3):  # A renewal that was cancelled may still land.
+            found = await self._kube.find(LEASE, *self.key)
+            if not found or holder(found) != self.identity:
+                return
+            found["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
+            with contextlib.suppress(errors.Conflict):
+                await self._kube.replace(LEASE, found)
+                return
+
+    def _see(self, lease: Object) -> None:
+        self._seen, self._seen_at = lease, fence.now()
+
+    async def _create(self) -> Object:
+        spec = self._terms()
+        spec |= {"acquireTime": spec["renewTime"], "leaseTransitions": 0}
+        return await self._kube.create(LEASE, {"metadata": self.key._asdict(), "spec": spec})
+
+    async def _take(self, lease: Object) -> Object:
+        spec = lease.get("spec", {}) | self._terms()
+        if holder(lease) != self.identity:
+            spec["acquireTime"] = spec["renewTime"]
+            spec["leaseTransitions"] = spec.get("leaseTransitions", 0) + 1
+        return await self._kube.replace(LEASE, lease | {"spec": spec})
+
+    def _terms(self) -> Object:
+        return {
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": self._duration,
+            "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        }
+
+
+def _duration(lease: Object) -> int:
+    return int(lease.get("spec", {}).get("leaseDurationSeconds") or 0)
