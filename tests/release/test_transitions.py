@@ -179,12 +179,18 @@ def test_a_stall_is_never_ready_and_excludes_reconciling(conditions, reason):
 
 
 @pytest.mark.parametrize(
-    ("spec", "good", "oldest"), [({}, 8, 8), ({}, 2, 2), ({}, None, 5), (RETRY, 8, 5)]
+    ("spec", "good", "kept"),
+    [
+        ({}, 8, [9, 8]),
+        ({}, 2, [9, 8, 7, 6, 5, 2]),
+        ({}, None, [9, 8, 7, 6, 5]),
+        (RETRY, 8, [9, 8, 7, 6, 5]),
+    ],
 )
-def test_history_is_trimmed_past_the_rollback_target(spec, good, oldest):
+def test_history_is_trimmed_past_the_rollback_target(spec, good, kept):
     history = [{"version": v, "status": "superseded" if v == good else "failed"} for v in range(10)]
     after = transitions.trimmed(release(spec, history=history))
-    assert [each.version for each in after.status.history] == list(range(9, oldest - 1, -1))
+    assert [each.version for each in after.status.history] == kept
 
 
 def test_forgetting_a_release():
