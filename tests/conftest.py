@@ -3,6 +3,7 @@ import pytest
 pytest_plugins = [
     "tests.support.cluster",
     "tests.support.controller",
+    "tests.support.git_server",
     "tests.support.programs",
     "tests.support.repository",
     "tests.support.runner",
