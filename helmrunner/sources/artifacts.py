@@ -1,19 +1,21 @@
 """From a source to its `status.artifact`, and from that to a file."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import Artifact, HelmChart, HelmRepository, Source
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import conditions
-from helmrunner.sources import cache, errors, external
+from helmrunner.sources import archive, cache, errors, external, scratch
 from helmrunner.sources.helm_repository import HelmRepositories
 from helmrunner.sources.http import Http
 from helmrunner.sources.lookup import ClusterLookup, Lookup, require
+from helmrunner.sources.provider import Provider, Pulled
 
 _OWN_URL = "helmrunner://artifacts/"
 """Nothing serves these. Whoever may read the source fetches the same revision from its origin."""
@@ -38,12 +40,15 @@ class Artifacts:
         self._external = external.ExternalArtifacts(
             files, self._http, retries=external_retries, timeout=external_timeout
         )
+        self._providers: dict[str, Provider[Any]] = {}
 
     @classmethod
     def for_cluster(cls, kube: KubeClient, cache_dir: Path) -> Self:
         return cls(ClusterLookup(kube), cache_dir)
 
     async def close(self) -> None:
+        for provider in self._providers.values():
+            await provider.close()
         await self._repositories.close()
         await self._external.close()
         await self._http.close()
@@ -63,7 +68,11 @@ class Artifacts:
                 return _describe(source, name, file.digest, file)
             case HelmChart():
                 return await self.fetch_chart(source, await self.source_of(source))
-        raise errors.unsupported(f"{source.kind} sources")
+        return describe(source, await self.pull(source))
+
+    async def pull(self, source: Source) -> Pulled:
+        """`fetch` for a GitRepository, an OCIRepository or a Bucket, with all that it found."""
+        return await self._provider(source).fetch(source)
 
     async def fetch_chart(self, chart: HelmChart, repository: HelmRepository) -> Artifact:
         """From the index that the repository's status names, if it names one."""
@@ -98,25 +107,49 @@ class Artifacts:
         elif isinstance(source, HelmRepository):
             opening = self._repositories.open_index(source, artifact.digest)
         else:
-            raise errors.unsupported(f"{source.kind} sources")
+            opening = self._provider(source).open(source, artifact)
         async with opening as path:
             yield path
+
+    @contextlib.asynccontextmanager
+    async def extracted(self, source: Source) -> AsyncIterator[Path]:
+        """A private copy of the artifact's files, without links, removed afterwards."""
+        async with scratch.folder() as directory:
+            async with self.open(source) as path:
+                await scratch.finish(archive.extract, path, directory)
+            yield directory
+
+    def _provider(self, source: Source) -> Provider[Any]:
+        if source.kind not in self._providers:
+            raise errors.unsupported(f"{source.kind} sources")
+        return self._providers[source.kind]
 
 
 def is_own(artifact: Artifact) -> bool:
     return artifact.url.startswith(_OWN_URL)
 
 
-def _describe(source: Source, name: str, revision: str, file: cache.Stored) -> Artifact:
+def describe(source: Source, pulled: Pulled) -> Artifact:
+    name = re.split("[:/]", pulled.revision)[-1] + ".tar.gz"
+    return _describe(source, name, pulled.revision, pulled.file, dict(pulled.metadata))
+
+
+def _describe(
+    source: Source,
+    name: str,
+    revision: str,
+    file: cache.Stored,
+    metadata: dict[str, str] | None = None,
+) -> Artifact:
     path = f"{source.kind.lower()}/{source.key}/{name}"
-    old = source.status.artifact
-    if old and is_own(old) and (old.path, old.digest) == (path, file.digest):
-        return old
-    return Artifact(
+    new = Artifact(
         path=path,
         url=_OWN_URL + quote(path),
         revision=revision,
         digest=file.digest,
         size=file.size,
         last_update_time=conditions.timestamp(),
+        metadata=metadata or {},
     )
+    old = source.status.artifact
+    return old if old and old == new.replace(last_update_time=old.last_update_time) else new

@@ -1,0 +1,97 @@
+"""Which files of a source stay out of its artifact, by Flux's rules."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import pathspec
+
+from helmrunner.sources import errors
+
+FILE = ".sourceignore"
+MAX_RULES_BYTES = 2**20
+
+_VERSION_CONTROL = ".git/ .gitignore .gitmodules .gitattributes"
+_MEDIA = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip"
+_TOOLING = (
+    ".github/ .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml "
+    "codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml"
+)
+_MEDIA_SUFFIXES = tuple(pattern.removeprefix("*") for pattern in _MEDIA.split())
+
+
+class Rules:
+    """Call it with a file's path below the root. The last pattern that matches decides.
+
+    Unlike in Git, `!` can bring a file back from a folder that is left out.
+    """
+
+    def __init__(self, texts: Iterable[tuple[str, str]], *, are_defaults: bool = False) -> None:
+        """`texts` pairs a folder ("" or "a/b/") with the patterns that hold below it."""
+        self._specs = [(folder, _compile(text)) for folder, text in texts][::-1]
+        self._are_defaults = are_defaults
+
+    def __call__(self, path: str) -> bool:
+        for folder, spec in self._specs:
+            if path.startswith(folder):
+                below = os.fsencode(path.removeprefix(folder)).decode(errors="replace")
+                if (verdict := spec.check_file(below).include) is not None:
+                    return verdict
+        return False
+
+    def surprises(self, path: str) -> bool:
+        """Whether it is an image or an archive that is left out though nobody asked for that."""
+        return self._are_defaults and path.endswith(_MEDIA_SUFFIXES)
+
+
+def for_tree(directory: Path, spec_ignore: str | None) -> Rules:
+    """For a Git checkout or an unpacked OCI artifact. It blocks; call it in a thread.
+
+    Any pattern of the user's turns the default exclusions off, except for Git's own files.
+    """
+    own = [*_ignore_files(directory), ("", spec_ignore or "")]
+    if any(_patterns(text) for _, text in own):
+        return Rules([("", _VERSION_CONTROL.replace(" ", "\n")), *own])
+    defaults = f"{_VERSION_CONTROL} {_MEDIA} {_TOOLING}".replace(" ", "\n")
+    return Rules([("", defaults)], are_defaults=True)
+
+
+def for_bucket(ignore_file: str, spec_ignore: str | None) -> Rules:
+    """A bucket has no default exclusions, and only the ignore file at its root counts."""
+    return Rules([("", ignore_file), ("", spec_ignore or "")])
+
+
+def _ignore_files(directory: Path) -> list[tuple[str, str]]:
+    found = []
+    size = 0
+    for parent, folders, files in os.walk(directory):
+        folders[:] = sorted(name for name in folders if name != ".git")
+        path = Path(parent, FILE)
+        # A link that leads outside is not read here, and is refused when the tree is packed.
+        if FILE in files and _is_file_within(path, directory):
+            size += path.stat().st_size
+            if size > MAX_RULES_BYTES:
+                message = f"the {FILE} files exceed the limit of {MAX_RULES_BYTES >> 20} MiB"
+                raise errors.SourceError(errors.FAILED, message)
+            folder = path.relative_to(directory).as_posix().removesuffix(FILE)
+            found.append((folder, path.read_text("utf-8-sig", errors="replace")))
+    return found
+
+
+def _is_file_within(path: Path, directory: Path) -> bool:
+    return path.is_file() and path.resolve().is_relative_to(directory.resolve())
+
+
+def _patterns(text: str) -> list[str]:
+    return [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+
+
+def _compile(text: str) -> "pathspec.PathSpec[pathspec.Pattern]":
+    parse = pathspec.lookup_pattern("gitignore")
+    patterns = []
+    for line in _patterns(text):
+        with contextlib.suppress(ValueError, re.error):  # As in Git, it then matches nothing.
+            patterns.append(parse(line))
+    return pathspec.PathSpec(patterns)
