@@ -37,8 +37,12 @@ class Rules:
         for folder, spec in self._specs:
             if path.startswith(folder):
                 below = os.fsencode(path.removeprefix(folder)).decode(errors="replace")
-                if (verdict := spec.check_file(below).include) is not None:
-                    return verdict
+                # `/*` names only the folder "a", and takes "a/b" with it.
+                parts = below.split("/")
+                names = {below, *("/".join(parts[:end]) for end in range(1, len(parts)))}
+                hits = [hit for hit in spec.check_files(names) if hit.index is not None]
+                if hits:
+                    return bool(max(hits, key=lambda hit: hit.index or 0).include)
         return False
 
     def surprises(self, path: str) -> bool:
