@@ -17,6 +17,7 @@ COMMANDS = (
     "sandbox",
     "tools",
     "crds",
+    "doctor",
 )
 
 # Errors whose message says it all, by module and name, so that none has to be imported.

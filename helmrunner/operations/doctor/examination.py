@@ -1,0 +1,100 @@
+"""Looking at the environment, and then at every HelmRelease."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pydantic
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.controller import logs
+from helmrunner.controller.settings import Settings
+from helmrunner.helm.access import AccessPolicy, Clusters
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations.doctor import environment, flux, remarks
+from helmrunner.operations.doctor.first_pass import FirstPass
+from helmrunner.operations.doctor.report import Check, Forecast, Report
+
+_AT_ONCE = 16
+
+
+async def examine(kube: KubeClient, read_flags: flux.ReadFlags, *, namespace: str = "") -> Report:
+    """Everything but the programs. An empty `namespace` stands for all."""
+    try:
+        installations = await flux.find(kube, read_flags)
+        checks = environment.installed(installations)
+    except errors.Forbidden as error:
+        installations = []
+        checks = [Check("Flux", "problem", f"judging by default flags, not by Flux's: {error}")]
+    shards = [each.settings for each in installations] or [read_flags([], kube.config.namespace)]
+    homes = [settings.runtime_namespace for settings in shards]
+    gated = any(settings.feature_gates.external_artifact for settings in shards)
+    checks = [
+        await environment.crds(kube, external_artifact=gated),
+        await environment.rights(kube, namespace=namespace, lease_namespace=homes[0]),
+        *checks,
+        *await environment.leases(kube, homes),
+        await environment.sources(kube, shards[0]),
+    ]
+    releases, forecasts = _parse(await _list(kube, namespace))
+    waiting = [each for each in releases.values() if namespace in ("", each.metadata.namespace)]
+    for each in installations:
+        forecasts += await _forecast(kube, each.settings, [r for r in waiting if each.watches(r)])
+        waiting = [release for release in waiting if not each.watches(release)]
+    if installations:
+        why = "it is outside what helm-controller's flags watch"
+        forecasts += [Forecast(*release.key, "skip", why) for release in waiting]
+    else:
+        forecasts += await _forecast(kube, shards[0], waiting)
+    shared = await asyncio.to_thread(remarks.between, releases)
+    forecasts = [
+        replace(each, remarks=(*each.remarks, *shared.get(Key(each.namespace, each.name), ())))
+        for each in sorted(forecasts, key=lambda each: (each.namespace, each.name))
+        if namespace in ("", each.namespace)
+    ]
+    return Report(checks, forecasts, [each.command for each in installations])
+
+
+async def _list(kube: KubeClient, namespace: str) -> list[Object]:
+    """Those of other namespaces too if we may, since cycles and claims can reach there."""
+    try:
+        if namespace:
+            with contextlib.suppress(errors.Forbidden):
+                return await kube.list(HELM_RELEASE)
+        return await kube.list(HELM_RELEASE, namespace)
+    except errors.NotFound:
+        return []  # The check of the CRDs says so.
+
+
+def _parse(objects: Sequence[Object]) -> tuple[dict[Key, HelmRelease], list[Forecast]]:
+    releases, invalid = {}, []
+    for obj in objects:
+        try:
+            releases[Key.of(obj)] = HelmRelease.parse(obj)
+        except pydantic.ValidationError as error:
+            invalid.append(Forecast(*Key.of(obj), "unknown", f"invalid: {logs.describe(error)}"))
+    return releases, invalid
+
+
+async def _forecast(
+    kube: KubeClient, settings: Settings, releases: Sequence[HelmRelease]
+) -> list[Forecast]:
+    policy = AccessPolicy(
+        default_service_account=settings.default_service_account,
+        default_kubeconfig_service_account=settings.default_kubeconfig_service_account,
+        # Whatever the controller may do, a tenant's command must not run on an operator's machine.
+        insecure_kubeconfig_exec=False,
+        insecure_kubeconfig_tls=settings.insecure_kubeconfig_tls,
+        object_level_workload_identity=settings.feature_gates.object_level_workload_identity,
+    )
+    turns = asyncio.Semaphore(_AT_ONCE)
+    async with Clusters(kube, policy) as clusters:
+
+        async def one(release: HelmRelease) -> Forecast:
+            async with turns:
+                return await FirstPass(kube, clusters, settings, release).forecast()
+
+        return await asyncio.gather(*map(one, releases))

@@ -1,0 +1,207 @@
+"""The controller's first pass over one HelmRelease, up to the point where it would act."""
+
+import asyncio
+from dataclasses import replace
+from typing import NamedTuple
+
+from helmrunner.api import meta
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE
+from helmrunner.api.sources import SOURCE_KINDS, HelmChart, Source
+from helmrunner.api.sources.helmchart import ChartSelection
+from helmrunner.controller import logs
+from helmrunner.controller.releases.observer import Observer
+from helmrunner.controller.settings import Settings
+from helmrunner.helm.access import AccessError, Clusters
+from helmrunner.helm.errors import StorageError
+from helmrunner.helm.storage import Storage
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations.doctor import remarks
+from helmrunner.operations.doctor.report import Action, Forecast, Remark
+from helmrunner.release import (
+    chart_source,
+    dependencies,
+    digests,
+    gates,
+    history,
+    policy,
+    state,
+    target,
+    transitions,
+)
+from helmrunner.release.state import Desired, Stall, State, Step
+from helmrunner.release.values import Values, ValuesError
+from helmrunner.sources import values as referenced
+from helmrunner.sources.lookup import ClusterLookup
+
+PATIENCE_SECONDS = 30
+
+_ACTIONS: dict[Step, Action] = {
+    Step.INSTALL: "install",
+    Step.UPGRADE: "upgrade",
+    Step.TEST: "test",
+    Step.UNLOCK: "unlock",
+    Step.FINISH_UNINSTALL: "uninstall",
+    Step.ROLLBACK: "rollback",
+    Step.UNINSTALL: "uninstall",
+}
+
+
+class _Verdict(NamedTuple):
+    action: Action
+    why: str
+
+
+class FirstPass:
+    def __init__(
+        self, kube: KubeClient, clusters: Clusters, settings: Settings, release: HelmRelease
+    ) -> None:
+        self._kube = kube
+        self._clusters = clusters
+        self._settings = settings
+        self._release = gates.with_defaults(release, settings.feature_gates)
+        self._remarks = list(remarks.on_spec(release))
+
+    async def forecast(self) -> Forecast:
+        release = self._release
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                action, why = await self._verdict()
+        except AccessError as error:
+            action, why = self._without_access(error)
+        except (errors.KubeError, StorageError, ValuesError, ValueError) as error:
+            action, why = "unknown", logs.describe(error)
+        except TimeoutError:
+            action, why = "unknown", f"its cluster did not answer in {PATIENCE_SECONDS}s"
+        if release.spec.suspend:
+            later = "" if action == "continue" else f"; once resumed, {action}: {why}"
+            action, why = "skip", f"it is suspended{later}"
+        return Forecast(*release.key, action, why, tuple(self._remarks))
+
+    async def _verdict(self) -> _Verdict:
+        release = self._release
+        if release.metadata.deletion_timestamp:
+            if meta.FINALIZER not in release.metadata.finalizers:
+                return _Verdict("skip", "it is being deleted, and has no finalizer of ours")
+            return _Verdict("uninstall", "the HelmRelease is being deleted")
+        if refused := list(remarks.refusals(release, self._settings)):
+            self._remarks += [Remark("unsupported", why) for why in refused]
+            return _Verdict("stall", "its spec is refused")
+        async with self._clusters.of(release) as cluster:
+            storage = Storage(cluster.kube, release.storage_namespace, release.release_name)
+            if stored := await storage.last():
+                self._remarks += await asyncio.to_thread(list, remarks.on_crds(release, stored))
+            verdict = await self._with_storage(storage)
+        if unmet := await self._unmet_dependency():
+            return _Verdict("wait", f"{unmet}; then {verdict.action}: {verdict.why}")
+        return verdict
+
+    def _without_access(self, error: AccessError) -> _Verdict:
+        remote = self._release.spec.kube_config
+        if self._settings.insecure_kubeconfig_exec and "--insecure-kubeconfig-exec" in str(error):
+            return _Verdict("unknown", "its kubeconfig runs a program, which doctor never does")
+        refused = remote and remote.secret_ref and isinstance(error.__cause__, errors.ConfigError)
+        if error.unsupported or refused:
+            self._remarks.append(Remark("unsupported", str(error)))
+            return _Verdict("stall" if error.unsupported else "wait", "its kubeConfig is refused")
+        return _Verdict("wait" if error.gone else "unknown", str(error))
+
+    async def _unmet_dependency(self) -> str | None:
+        additive = self._settings.feature_gates.additive_cel_dependency_check
+        for reference in self._release.spec.depends_on:
+            raw = await self._kube.find(
+                HELM_RELEASE, *dependencies.key_of(self._release, reference)
+            )
+            other = HelmRelease.parse(raw) if raw else None
+            if why := dependencies.why_unmet(self._release, reference, other, additive=additive):
+                return why
+        return None
+
+    async def _with_storage(self, storage: Storage) -> _Verdict:
+        release = self._release
+        objects = await referenced.fetch(release, ClusterLookup(self._kube))
+        try:
+            values = await asyncio.to_thread(referenced.assemble, release, objects)
+        except ValuesError as error:
+            return _Verdict("wait" if release.spec.values_from else "stall", str(error))
+        self._remarks += remarks.on_values(release, objects)
+        algorithm = self._settings.snapshot_digest_algo
+        desired = await self._desired(
+            await asyncio.to_thread(digests.values_digest, values.data, algorithm)
+        )
+        if isinstance(desired, _Verdict):
+            return desired
+        if change := target.change_of(release, desired.chart_name):
+            old = target.Target.current(release)
+            return _Verdict("uninstall", f"the {change} has changed: {old} goes, then an install")
+        return await self._first_step(storage, desired, values)
+
+    async def _desired(self, values_digest: str) -> Desired | _Verdict:
+        """From statuses alone: an artifact's URL cannot be reached from outside the cluster."""
+        release = self._release
+        kind, key = chart_source.reference_of(release)
+        model = SOURCE_KINDS[kind]
+        raw = await self._kube.find(model.resource, *key)
+        source = model.parse(raw) if raw else None
+        running = history.latest(release.status.history)
+        if source:
+            self._remarks += remarks.on_source(source)
+        if release.spec.chart and not _follows_template(source, release):
+            doubt = f"{kind} '{key}' has yet to be made from spec.chart as it is now"
+        elif source is None:
+            return _Verdict("wait", f"{kind} '{key}' not found")
+        elif chart_source.is_being_fetched(source):
+            doubt = f"{kind} '{key}' has yet to be fetched"
+        elif why := chart_source.why_unusable(source):
+            return _Verdict("wait", f"{kind} '{key}' is not ready: {why}")
+        elif running and chart_source.is_running(release, source):
+            return Desired(running.chart_name, running.chart_version, values_digest)
+        else:
+            revision = chart_source.artifact_of(source).revision
+            if isinstance(source, HelmChart) and source.status.observed_chart_name:
+                return Desired(source.status.observed_chart_name, revision, values_digest)
+            doubt = f"only a download shows whether {revision} of {kind} '{key}' is another chart"
+        # Without a history, the step is the same whichever chart it is.
+        return _Verdict("unknown", doubt) if running else Desired("", "", values_digest)
+
+    async def _first_step(self, storage: Storage, desired: Desired, values: Values) -> _Verdict:
+        last_forced = self._release.status.last_handled_force_at
+        forced = transitions.is_requested(self._release, meta.FORCE_AT, last_forced)
+        release = transitions.attempting(self._release, desired)
+        observer = Observer(self._settings.snapshot_digest_algo)
+        seen = await observer.observe(release, storage)
+        stored, digest = seen.snapshot if seen else None, desired.values_digest
+        if release.spec.upgrade.preserve_values and seen and seen.snapshot.config_digest != digest:
+            digest = await observer.digest_when_preserved(seen, storage, values, digest)
+        finding = state.classify(release, replace(desired, values_digest=digest), stored)
+        step = state.choose(release, finding, forced=forced)
+        if isinstance(step, Stall):
+            return _Verdict("stall", step.message)
+        if step is Step.NOTHING:
+            if finding.state is State.UNKNOWN or stored is None:
+                return _Verdict("wait", finding.why)
+            chart = f"{stored.chart_name}@{stored.chart_version}"
+            drift = "; any drift is corrected" * (release.spec.drift_detection.mode == "enabled")
+            return _Verdict("continue", f"revision {stored.version} of {chart} is current{drift}")
+        if step is Step.ROLLBACK and not await _can_roll_back(release, storage):
+            return _Verdict("upgrade", f"{finding.why}, and the revision to go back to is gone")
+        return _Verdict(_ACTIONS[step], finding.why or "an upgrade is forced")
+
+
+def _follows_template(source: Source | None, release: HelmRelease) -> bool:
+    if not (isinstance(source, HelmChart) and release.spec.chart):
+        return False
+    have, want = source.spec, release.spec.chart.spec
+    origins = {(spec.source_ref.kind, spec.source_ref.name) for spec in (have, want)}
+    selection = all(getattr(have, f) == getattr(want, f) for f in ChartSelection.model_fields)
+    return selection and len(origins) == 1
+
+
+async def _can_roll_back(release: HelmRelease, storage: Storage) -> bool:
+    ignore_tests = policy.ignores_tests(release)
+    wanted = history.rollback_target(release.status.history, ignore_tests=ignore_tests)
+    stored = await storage.get(wanted.version) if wanted else None
+    if wanted is None or stored is None:
+        return False
+    return history.matches(wanted, await asyncio.to_thread(history.rehash, stored, wanted))

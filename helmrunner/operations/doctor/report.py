@@ -1,0 +1,61 @@
+"""What the doctor finds. No text in it quotes a Secret."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Action = Literal[
+    "continue",
+    "skip",
+    "install",
+    "upgrade",
+    "test",
+    "unlock",
+    "rollback",
+    "uninstall",
+    "wait",
+    "stall",
+    "unknown",
+]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One fact about the environment. Only a problem needs attention."""
+
+    subject: str
+    level: Literal["ok", "note", "problem"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Remark:
+    kind: Literal["differs", "unsupported"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The first pass over one HelmRelease."""
+
+    namespace: str
+    name: str
+    action: Action
+    why: str
+    remarks: tuple[Remark, ...] = ()
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.action not in ("continue", "skip") or bool(self.remarks)
+
+
+@dataclass(frozen=True)
+class Report:
+    checks: list[Check]
+    releases: list[Forecast]
+    commands: list[str]
+    """For each of Flux's helm-controllers, the command that takes its place."""
+
+    @property
+    def needs_attention(self) -> bool:
+        problems = any(check.level == "problem" for check in self.checks)
+        return problems or any(release.needs_attention for release in self.releases)
