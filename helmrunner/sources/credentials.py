@@ -6,10 +6,11 @@ import functools
 import re
 import ssl
 from dataclasses import dataclass, field
+from urllib.parse import quote, urlsplit
 
 from helmrunner.api.resources import Key
 from helmrunner.kube import tls
-from helmrunner.sources import errors
+from helmrunner.sources import errors, urls
 from helmrunner.sources.http import Access
 from helmrunner.sources.lookup import Lookup
 
@@ -27,11 +28,11 @@ class Secret:
     async def read(cls, lookup: Lookup, key: Key) -> "Secret":
         found = await lookup.secret(key)
         if found is None:
-            raise _refused(key, "was not found")
+            raise refused(key, "was not found")
         try:
             data = {k: base64.b64decode(v or "") for k, v in (found.get("data") or {}).items()}
         except (TypeError, ValueError):
-            raise _refused(key, "has data that is not base64") from None
+            raise refused(key, "has data that is not base64") from None
         plain = {k: str(v).encode() for k, v in (found.get("stringData") or {}).items()}
         return cls(key, data | plain)
 
@@ -52,12 +53,12 @@ class Secret:
         try:
             anonymous = await asyncio.to_thread(_context, authority, b"", b"")
         except (ssl.SSLError, ValueError):
-            raise _refused(self.key, f"has no valid PEM certificate in '{names[0]}'") from None
+            raise refused(self.key, f"has no valid PEM certificate in '{names[0]}'") from None
         try:
             identified = await asyncio.to_thread(_context, authority, certificate, key)
         except ssl.SSLError:
             problem = f"has no matching, unencrypted PEM pair in '{names[1]}' and '{names[2]}'"
-            raise _refused(self.key, problem) from None
+            raise refused(self.key, problem) from None
         return Access(tls=identified, anonymous_tls=anonymous)
 
     def _has_any(self, keys: tuple[str, ...]) -> bool:
@@ -66,7 +67,7 @@ class Secret:
     def _has_pair(self, first: str, second: str) -> bool:
         for present, absent in ((first, second), (second, first)):
             if self.data.get(present) and not self.data.get(absent):
-                raise _refused(self.key, f"has '{present}' but no '{absent}'")
+                raise refused(self.key, f"has '{present}' but no '{absent}'")
         return bool(self.data.get(first))
 
 
@@ -76,14 +77,29 @@ async def http_access(lookup: Lookup, namespace: str, *, secret: str, cert_secre
     if cert_secret:
         certificates = await Secret.read(lookup, Key(namespace, cert_secret))
         if not (secured := await certificates.tls_access()):
-            raise _refused(certificates.key, "has neither 'ca.crt' nor 'tls.crt' and 'tls.key'")
+            raise refused(certificates.key, "has neither 'ca.crt' nor 'tls.crt' and 'tls.key'")
     if secret:
         found = await Secret.read(lookup, Key(namespace, secret))
         login = found.login()
         secured = secured or await found.tls_access()
         if not login and not secured:
-            raise _refused(found.key, "has no 'username' and 'password'")
+            raise refused(found.key, "has no 'username' and 'password'")
     return Access(login, secured.tls, secured.anonymous_tls) if secured else Access(login)
+
+
+async def proxy_url(lookup: Lookup, key: Key) -> str:
+    """A `proxySecretRef` as one URL, login included."""
+    secret = await Secret.read(lookup, key)
+    address = secret.data.get("address", b"").decode(errors="replace").strip()
+    try:
+        urls.origin(address)
+    except errors.SourceError:
+        raise refused(key, "has no http:// or https:// URL in 'address'") from None
+    if not (login := secret.login()):
+        return address
+    parts = urlsplit(address)
+    user = ":".join(quote(part, safe="", errors="surrogateescape") for part in login)
+    return f"{parts.scheme}://{user}@{parts.netloc.rpartition('@')[2]}"
 
 
 @functools.lru_cache(maxsize=16)
@@ -99,5 +115,5 @@ def _context(authority: bytes, certificate: bytes, key: bytes) -> ssl.SSLContext
     return context
 
 
-def _refused(key: Key, problem: str) -> errors.SourceError:
+def refused(key: Key, problem: str) -> errors.SourceError:
     return errors.SourceError(errors.AUTHENTICATION_FAILED, f"Secret '{key}' {problem}")

@@ -10,6 +10,7 @@ SOURCE_UNAVAILABLE = "SourceUnavailable"
 STORAGE_OPERATION_FAILED = "StorageOperationFailed"
 UNSUPPORTED = "Unsupported"
 URL_INVALID = "URLInvalid"
+VERIFICATION_ERROR = "VerificationError"
 
 
 class SourceError(Exception):
@@ -29,6 +30,17 @@ class SourceError(Exception):
 
 class TransientError(SourceError):
     """The same request may well succeed a moment later."""
+
+
+class VerificationError(SourceError):
+    def __init__(self, message: str, *, revision: str = "", retryable: bool = True) -> None:
+        super().__init__(VERIFICATION_ERROR, message, retryable=retryable)
+        self.revision = revision
+        """The revision that was judged and refused. Empty if no check could be made."""
+
+    def within(self, action: str, *, reason: str = FAILED) -> "VerificationError":
+        message = f"{action}: {self}"
+        return VerificationError(message, revision=self.revision, retryable=self.retryable)
 
 
 def unsupported(feature: str) -> SourceError:

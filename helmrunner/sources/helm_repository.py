@@ -1,12 +1,12 @@
-"""Fetching indexes and charts from HTTP Helm repositories."""
+"""Fetching indexes and charts from Helm repositories, over HTTP or in a registry."""
 
 import asyncio
 import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from helmrunner.api import durations
 from helmrunner.api.sources import HelmRepository
+from helmrunner.api.sources.common import IdentityVerification
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.sources import cache, credentials, errors, urls
 from helmrunner.sources.cache import Cache, Scope, Stored
@@ -14,19 +14,14 @@ from helmrunner.sources.flights import Flights
 from helmrunner.sources.http import Access, Http
 from helmrunner.sources.index import Entry, Index
 from helmrunner.sources.lookup import Lookup
+from helmrunner.sources.oci import pull_secrets, reference, registry, verification
+from helmrunner.sources.oci.charts import MAX_CHART_BYTES, PulledChart, RegistryCharts
+from helmrunner.sources.oci.registry import Registries, Remote
 from helmrunner.sources.recent import Recent
 
 MAX_INDEX_BYTES = 256 * 2**20
-MAX_CHART_BYTES = 50 * 2**20
-_DEFAULT_TIMEOUT = "60s"
 _INDEX_MEMORY_BYTES = 32 * 2**20
 _REMEMBERED_DOWNLOADS = 10_000
-
-
-@dataclass(frozen=True)
-class PulledChart:
-    version: str
-    file: Stored
 
 
 @dataclass(frozen=True)
@@ -40,6 +35,9 @@ class HelmRepositories:
         self._lookup = lookup
         self._files = files
         self._http = http
+        self._registries = Registries(http)
+        self._verifier = verification.Verifier(lookup)
+        self._registry_charts = RegistryCharts(files, self._verifier)
         self._latest: Recent[_Latest] = Recent(_REMEMBERED_DOWNLOADS)
         self._indexes: Recent[tuple[str, Index]] = Recent(_INDEX_MEMORY_BYTES)
         self._unlisted_digests: Recent[str] = Recent(_REMEMBERED_DOWNLOADS)
@@ -50,13 +48,40 @@ class HelmRepositories:
     async def close(self) -> None:
         for flights in (self._chart_downloads, self._index_loads, self._index_downloads):
             await flights.cancel()
+        await self._registry_charts.close()
+        await self._verifier.close()
+        await self._registries.close()
 
     async def fetch_index(self, repository: HelmRepository) -> Stored:
         """Asks the server, with the Secrets as they are now."""
         return (await self._refresh(repository))[0]
 
-    async def pull(self, repository: HelmRepository, name: str, wanted: str) -> PulledChart:
-        """Puts the chart in the cache. It makes no request if index and chart are there."""
+    async def pull(
+        self,
+        repository: HelmRepository,
+        name: str,
+        wanted: str,
+        *,
+        verify: IdentityVerification | None = None,
+    ) -> PulledChart:
+        """Puts the chart in the cache. It makes no request if index and chart are there.
+
+        A repository of type oci has no index, so its registry is asked every time.
+        """
+        if repository.spec.type == "oci":
+            trust = await self._verifier.trust(verify, repository.metadata.namespace)
+            try:
+                remote = await self._connect(repository, name)
+                return await self._registry_charts.pull(
+                    remote, _scope(repository), wanted, trust=trust
+                )
+            except errors.SourceError as error:
+                action = f"failed to pull chart '{name}' version '{wanted or '*'}'"
+                raise error.within(action, reason=errors.CHART_PULL_ERROR) from error
+        if verify:
+            raise verification.unsupported(
+                "spec.verify on a HelmRepository that is not of type oci"
+            )
         entry = await (await self._index(repository)).choose(name, wanted)
         return PulledChart(entry.version, await self._chart(repository, name, entry))
 
@@ -78,6 +103,10 @@ class HelmRepositories:
             return next((entry for entry in entries if entry.version == version), None)
 
         async def restore() -> None:
+            if repository.spec.type == "oci":
+                remote = await self._connect(repository, name)
+                await self._registry_charts.download(remote, _scope(repository), digest)
+                return
             entry = await find(await self._index(repository))
             entry = entry or await find((await self._refresh(repository))[1])
             if entry is None:
@@ -169,7 +198,7 @@ class HelmRepositories:
         self, repository: HelmRepository, scope: Scope, entry: Entry
     ) -> Stored:
         if entry.url.startswith("oci://"):
-            raise errors.unsupported("index entries that point to oci://")
+            return await self._download_listed(repository, scope, entry)
         url = urls.below(repository.spec.url, entry.url)
         at_home = urls.origin(repository.spec.url).covers(urls.origin(url))
         access = await self._access(repository)
@@ -191,6 +220,31 @@ class HelmRepositories:
             await self._files.keep(scope, path, file.digest)
         return file
 
+    async def _download_listed(
+        self, repository: HelmRepository, scope: Scope, entry: Entry
+    ) -> Stored:
+        """The registry never gets the index's login or client certificate."""
+        where, version = reference.split(entry.url)
+        remote = self._registries.connect(
+            where,
+            pull_secrets.Identity((await self._access(repository)).anonymous()),
+            # Whoever can tamper with plain HTTP could already have rewritten such an index.
+            insecure=repository.spec.insecure or repository.spec.url.startswith("http://"),
+            timeout=_timeout(repository),
+        )
+        return await self._registry_charts.pull_listed(
+            remote, scope, version or reference.checked_tag(entry.version), expected=entry.digest
+        )
+
+    async def _connect(self, repository: HelmRepository, name: str) -> Remote:
+        where = reference.repository(f"{repository.spec.url.rstrip('/')}/{name}")
+        return self._registries.connect(
+            where,
+            await pull_secrets.identity_of(self._lookup, repository, where),
+            insecure=repository.spec.insecure,
+            timeout=_timeout(repository),
+        )
+
     async def _access(self, repository: HelmRepository) -> Access:
         spec = repository.spec
         access = await credentials.http_access(
@@ -205,7 +259,7 @@ class HelmRepositories:
 def _check(repository: HelmRepository) -> None:
     """Raises if nothing can be fetched with this spec."""
     if repository.spec.type == "oci":
-        raise errors.unsupported("a HelmRepository of type oci")
+        return  # Its URL is checked together with the chart's name.
     if repository.spec.url.startswith("oci://"):
         message = "an oci:// URL needs spec.type: oci"
         raise errors.SourceError(errors.URL_INVALID, message, retryable=False)
@@ -225,11 +279,11 @@ def _scope(repository: HelmRepository) -> Scope:
 
 
 def _index_scope(repository: HelmRepository) -> Scope:
+    if repository.spec.type == "oci":
+        message = "a HelmRepository of type oci has no index"
+        raise errors.SourceError(errors.FAILED, message, retryable=False)
     return replace(_scope(repository), suffix=".yaml")
 
 
 def _timeout(repository: HelmRepository) -> float:
-    try:
-        return durations.parse(repository.spec.timeout or _DEFAULT_TIMEOUT)
-    except ValueError as error:
-        raise errors.SourceError(errors.FAILED, f"spec.timeout: {error}", retryable=False) from None
+    return registry.timeout_of(repository.spec.timeout)

@@ -1,12 +1,15 @@
-"""Downloading one file over HTTP, with credentials going only where they belong."""
+"""Downloading over HTTP, with credentials going only where they belong."""
 
 import asyncio
 import base64
+import contextlib
 import email.utils
 import ipaddress
 import os
+import re
 import ssl
 import urllib.request
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +21,8 @@ from helmrunner.sources import errors, urls
 _MAX_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 _WRITE_BYTES = 2**20
+_NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?;\s*rel="?next\b')
+UNTRUSTED_CERTIFICATE = "the server's certificate is not trusted"
 
 
 @dataclass(frozen=True)
@@ -28,9 +33,13 @@ class Access:
     tls: ssl.SSLContext | None = None
     anonymous_tls: ssl.SSLContext | None = None
     """Trusts the same authorities as `tls`, without the client certificate."""
+    token: str = field(default="", repr=False)
+    """A bearer token, presented in place of `login`."""
+    proxy: str = field(default="", repr=False)
+    """A URL that may hold a login. It overrides the environment's proxy."""
 
     def anonymous(self) -> "Access":
-        return Access(tls=self.anonymous_tls, anonymous_tls=self.anonymous_tls)
+        return Access(tls=self.anonymous_tls, anonymous_tls=self.anonymous_tls, proxy=self.proxy)
 
 
 ANONYMOUS = Access()
@@ -42,6 +51,25 @@ class Response:
     """False when the server confirmed the copy that `unless` described."""
     validators: dict[str, str]
     """To pass as `unless` next time."""
+
+
+@dataclass(frozen=True)
+class Document:
+    body: bytes = field(repr=False)
+    headers: Mapping[str, str]
+    next_url: str
+    """The next page, if the server names one."""
+
+
+class StatusError(errors.SourceError):
+    """The server answered, and would answer the same again."""
+
+    def __init__(self, message: str, status: int, challenges: list[str]) -> None:
+        reason = errors.AUTHENTICATION_FAILED if status in (401, 403) else errors.FAILED
+        super().__init__(reason, message)
+        self.status = status
+        self.challenges = challenges
+        """The WWW-Authenticate headers. Those of a host we were redirected to are left out."""
 
 
 class Http:
@@ -68,35 +96,74 @@ class Http:
         Leave `compressed` off for archives: some servers label a .tgz as gzip-encoded.
         """
         headers = {**(unless or {}), "Accept-Encoding": "gzip" if compressed else "identity"}
+        async with self._request("GET", url, headers, access, timeout, compressed) as response:
+            if response.status == 304 and unless:
+                return Response(modified=False, validators=unless)
+            await _save(response, destination, max_bytes)
+            return Response(modified=True, validators=_validators(response))
+
+    async def read(
+        self,
+        url: str,
+        *,
+        max_bytes: int,
+        timeout: float,
+        access: Access = ANONYMOUS,
+        accept: str = "*/*",
+        method: str = "GET",
+        form: dict[str, str] | None = None,
+    ) -> Document:
+        """Like `download`, into memory. A `form` is as secret as `access`."""
+        headers = {"Accept": accept, "Accept-Encoding": "identity"}
+        async with self._request(method, url, headers, access, timeout, True, form) as response:
+            body = b"".join([chunk async for chunk in _chunks(response, max_bytes)])
+            following = _NEXT_LINK.search(", ".join(response.headers.getall("Link", ())))
+            next_url = urls.join(str(response.url), following[1]) if following else ""
+            return Document(body, response.headers, next_url)
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        url: str,
+        headers: dict[str, str],
+        access: Access,
+        timeout: float,
+        decompress: bool,
+        form: dict[str, str] | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The successful response at the end of the redirects."""
         home = urls.origin(url)
-        home_login = access.login or urls.login(url)
+        home_authorization = _authorization(access.login or urls.login(url), access.token)
         try:
             async with asyncio.timeout(timeout):
                 for _ in range(_MAX_REDIRECTS + 1):
                     at_home = home.covers(urls.origin(url))
-                    login = home_login if at_home else urls.login(url)
-                    async with self._open().get(
+                    login = home_authorization if at_home else _authorization(urls.login(url))
+                    async with self._open().request(
+                        method,
                         yarl.URL(urls.for_request(url), encoded=True),
-                        headers=headers | _authorization(login),
+                        headers=headers | login,
+                        data=form if at_home else None,
                         ssl=(access.tls if at_home else access.anonymous_tls) or True,
-                        proxy=_proxy(urls.origin(url)),
+                        proxy=access.proxy or _proxy(urls.origin(url)),
                         allow_redirects=False,
-                        auto_decompress=compressed,
+                        auto_decompress=decompress,
                     ) as response:
                         if response.status in _REDIRECTS and "Location" in response.headers:
                             url = urls.join(url, response.headers["Location"])
                             continue
-                        if response.status == 304 and unless:
-                            return Response(modified=False, validators=unless)
-                        _check_status(url, response)
-                        await _save(url, response, destination, max_bytes)
-                        return Response(modified=True, validators=_validators(response))
+                        conditional = any(name.startswith("If-") for name in headers)
+                        if not (response.status == 304 and conditional):
+                            _check_status(url, response, at_home=at_home)
+                        yield response
+                        return
         except TimeoutError:
-            raise _transient(url, f"timed out after {timeout:g}s") from None
+            raise _transient(method, url, f"timed out after {timeout:g}s") from None
         except (aiohttp.ClientError, ssl.SSLError, ValueError) as error:
-            raise _transient(url, _describe(error)) from None
+            raise _transient(method, url, _describe(error)) from None
         raise errors.SourceError(
-            errors.FAILED, f"GET {urls.redact(url)}: more than {_MAX_REDIRECTS} redirects"
+            errors.FAILED, f"{method} {urls.redact(url)}: more than {_MAX_REDIRECTS} redirects"
         )
 
     def _open(self) -> aiohttp.ClientSession:
@@ -110,11 +177,13 @@ class Http:
         return self._session
 
 
-def _authorization(login: tuple[str, str] | None) -> dict[str, str]:
+def _authorization(login: tuple[str, str] | None, token: str = "") -> dict[str, str]:
+    if token:
+        return {"Authorization": f"Bearer {token}"}
     if login is None:
         return {}
-    token = base64.b64encode(":".join(login).encode(errors="surrogateescape")).decode()
-    return {"Authorization": f"Basic {token}"}
+    encoded = base64.b64encode(":".join(login).encode(errors="surrogateescape")).decode()
+    return {"Authorization": f"Basic {encoded}"}
 
 
 def _proxy(origin: urls.Origin) -> str | None:
@@ -133,29 +202,35 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _check_status(url: str, response: aiohttp.ClientResponse) -> None:
+def _check_status(url: str, response: aiohttp.ClientResponse, *, at_home: bool) -> None:
     if response.status == 200:
         return
     cause = f"{response.status} {(response.reason or '')[:80]}".strip()
     if response.status in (408, 429) or response.status >= 500:
-        raise _transient(url, cause)
-    reason = errors.AUTHENTICATION_FAILED if response.status in (401, 403) else errors.FAILED
-    raise errors.SourceError(reason, f"GET {urls.redact(url)}: {cause}")
+        raise _transient(response.method, url, cause)
+    challenges = response.headers.getall("WWW-Authenticate", []) if at_home else []
+    raise StatusError(f"{response.method} {urls.redact(url)}: {cause}", response.status, challenges)
 
 
-async def _save(url: str, response: aiohttp.ClientResponse, path: Path, max_bytes: int) -> None:
+async def _chunks(response: aiohttp.ClientResponse, max_bytes: int) -> AsyncIterator[bytes]:
+    request = f"{response.method} {urls.redact(str(response.url))}"
     too_large = errors.SourceError(
-        errors.FAILED, f"GET {urls.redact(url)}: larger than the limit of {max_bytes >> 20} MiB"
+        errors.FAILED, f"{request}: larger than the limit of {max_bytes >> 20} MiB"
     )
     if (response.content_length or 0) > max_bytes:
         raise too_large
     size = 0
+    async for chunk in response.content.iter_chunked(_WRITE_BYTES):
+        size += len(chunk)
+        if size > max_bytes:
+            raise too_large
+        yield chunk
+
+
+async def _save(response: aiohttp.ClientResponse, path: Path, max_bytes: int) -> None:
     pending = bytearray()
     with path.open("wb") as file:
-        async for chunk in response.content.iter_chunked(_WRITE_BYTES):
-            size += len(chunk)
-            if size > max_bytes:
-                raise too_large
+        async for chunk in _chunks(response, max_bytes):
             pending += chunk
             if len(pending) >= _WRITE_BYTES:
                 await asyncio.to_thread(file.write, pending)
@@ -177,7 +252,7 @@ def _describe(error: Exception) -> str:
     """aiohttp's own messages quote the whole URL, and that of the proxy."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         detail = getattr(error.certificate_error, "verify_message", "")
-        return f"the server's certificate is not trusted: {detail}"
+        return f"{UNTRUSTED_CERTIFICATE}: {detail}"
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
     for candidate in (cause, cause.__cause__):
         if isinstance(candidate, ssl.SSLError) and getattr(candidate, "reason", None):
@@ -195,5 +270,5 @@ def _describe(error: Exception) -> str:
     return f"the request failed ({type(error).__name__})"
 
 
-def _transient(url: str, cause: str) -> errors.TransientError:
-    return errors.TransientError(errors.FAILED, f"GET {urls.redact(url)}: {cause}")
+def _transient(method: str, url: str, cause: str) -> errors.TransientError:
+    return errors.TransientError(errors.FAILED, f"{method} {urls.redact(url)}: {cause}")

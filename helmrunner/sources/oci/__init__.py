@@ -1,0 +1,1 @@
+"""Pulling charts and artifacts from OCI registries, and checking their signatures."""

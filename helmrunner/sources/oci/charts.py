@@ -1,0 +1,103 @@
+"""Pulling Helm charts from a registry."""
+
+import asyncio
+from dataclasses import dataclass
+
+from helmrunner.helm.chart import Chart, ChartError
+from helmrunner.sources import errors, index
+from helmrunner.sources.cache import Cache, Scope, Stored
+from helmrunner.sources.flights import Flights
+from helmrunner.sources.http import StatusError
+from helmrunner.sources.oci import reference
+from helmrunner.sources.oci.registry import Remote
+from helmrunner.sources.oci.verification import Trust, Verifier
+
+MAX_CHART_BYTES = 50 * 2**20
+_CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
+
+
+@dataclass(frozen=True)
+class PulledChart:
+    version: str
+    file: Stored
+    verified: str = ""
+    """What a check of the signature found, if one was asked for."""
+
+
+class RegistryCharts:
+    """A chart's file is its layer, so the digest of the file is enough to fetch it again."""
+
+    def __init__(self, files: Cache, verifier: Verifier) -> None:
+        self._files = files
+        self._verifier = verifier
+        self._downloads: Flights[Stored] = Flights()
+
+    async def close(self) -> None:
+        await self._downloads.cancel()
+
+    async def pull(
+        self, remote: Remote, scope: Scope, wanted: str, *, trust: Trust | None = None
+    ) -> PulledChart:
+        """`wanted` is a version or a range."""
+        async with remote.deadline():
+            version = await _choose(remote, wanted)
+            digest = await remote.resolve(reference.checked_tag(version))
+            verified = ""
+            if trust:
+                verified = await self._verifier.check(remote, digest, trust, revision=version)
+            file = await self.download(remote, scope, await layer_of(remote, digest))
+        return PulledChart(version, file, verified)
+
+    async def pull_listed(
+        self, remote: Remote, scope: Scope, tag_or_digest: str, *, expected: str
+    ) -> Stored:
+        """For an index entry. Indexes give the digest of the chart, of its manifest, or none."""
+        async with remote.deadline():
+            digest = tag_or_digest if ":" in tag_or_digest else await remote.resolve(tag_or_digest)
+            layer = await layer_of(remote, digest)
+            if expected in ("", digest, layer):
+                return await self.download(remote, scope, layer)
+            try:
+                return await self.download(remote, scope, expected)  # The tag may have moved.
+            except StatusError:
+                message = f"digest mismatch: expected {expected}, the registry has {layer}"
+                raise errors.SourceError(errors.FAILED, message) from None
+
+    async def download(self, remote: Remote, scope: Scope, layer: str) -> Stored:
+        async def obtain() -> Stored:
+            if file := await self._files.stored(scope, layer):
+                return file
+            with self._files.incoming() as path:
+                file = await remote.download(layer, path, max_bytes=MAX_CHART_BYTES)
+                try:
+                    await asyncio.to_thread(Chart.read, path)
+                except ChartError as error:
+                    raise errors.SourceError(errors.FAILED, str(error)) from error
+                await self._files.keep(scope, path, layer)
+            return file
+
+        return await self._downloads.share((scope, layer, remote.timeout), obtain)
+
+
+async def layer_of(remote: Remote, digest: str) -> str:
+    manifest = await remote.image(digest)
+    if layer := manifest.layer(*_CHART_LAYERS):
+        return layer.digest
+    message = f"{remote.repository}@{digest} is not a Helm chart: it has {manifest.media_types()}"
+    raise errors.SourceError(errors.FAILED, message)
+
+
+async def _choose(remote: Remote, wanted: str) -> str:
+    wanted = reference.version_of(wanted)
+    if reference.is_version(wanted):
+        return wanted  # Listing tags is slow, and some registries forbid it.
+    published = [
+        v for v in map(reference.version_of, await remote.tags()) if reference.is_version(v)
+    ]
+    try:
+        return await asyncio.to_thread(
+            index.choose_version, remote.repository.name.rpartition("/")[2], published, wanted
+        )
+    except errors.SourceError as error:
+        # No index will announce the version once it is pushed.
+        raise errors.SourceError(error.reason, str(error)) from None

@@ -1,0 +1,105 @@
+"""Finding what a source presents to a registry."""
+
+import base64
+import fnmatch
+import re
+from dataclasses import dataclass, field, replace
+
+import orjson
+
+from helmrunner.api.resources import SERVICE_ACCOUNT, Key
+from helmrunner.api.sources import HelmRepository, OCIRepository
+from helmrunner.kube.errors import KubeError
+from helmrunner.sources import credentials, errors
+from helmrunner.sources.credentials import Secret
+from helmrunner.sources.http import ANONYMOUS, Access
+from helmrunner.sources.lookup import Lookup
+from helmrunner.sources.oci import reference
+from helmrunner.sources.oci.reference import Repository
+
+
+@dataclass(frozen=True)
+class Identity:
+    access: Access = ANONYMOUS
+    refresh_token: str = field(default="", repr=False)
+    """Docker's `identitytoken`, which the token service trades for an access token."""
+
+
+async def identity_of(
+    lookup: Lookup, source: HelmRepository | OCIRepository, repository: Repository
+) -> Identity:
+    """From the first Secret that has an entry for the repository; anonymous if none has."""
+    spec, namespace = source.spec, source.metadata.namespace
+    if spec.provider != "generic":
+        raise errors.unsupported(
+            f"the cloud identity provider '{spec.provider}'; use a pull secret with "
+            "provider: generic"
+        )
+    certificates = spec.cert_secret_ref.name if spec.cert_secret_ref else ""
+    access = await credentials.http_access(lookup, namespace, secret="", cert_secret=certificates)
+    names = [spec.secret_ref.name] if spec.secret_ref else []
+    if isinstance(source, OCIRepository):
+        if proxy := source.spec.proxy_secret_ref:
+            address = await credentials.proxy_url(lookup, Key(namespace, proxy.name))
+            access = replace(access, proxy=address)
+        if account := source.spec.service_account_name:
+            names += await _image_pull_secrets(lookup, Key(namespace, account))
+    for name in names:
+        if found := identity_in(await Secret.read(lookup, Key(namespace, name)), repository):
+            login, token = found.access.login, found.access.token
+            return replace(found, access=replace(access, login=login, token=token))
+    return Identity(access)
+
+
+def identity_in(secret: Secret, repository: Repository) -> Identity | None:
+    """A Docker configuration's most specific entry, or a plain username and password."""
+    current, old = secret.data.get(".dockerconfigjson"), secret.data.get(".dockercfg")
+    if not current and not old:
+        if login := secret.login():
+            return Identity(Access(login))
+        problem = "has neither '.dockerconfigjson' nor 'username' and 'password'"
+        raise credentials.refused(secret.key, problem)
+    try:
+        entries = orjson.loads(current)["auths"] if current else orjson.loads(old or b"")
+        fitting = [(rank, key) for key in entries if (rank := _fit(key, repository))]
+        return _identity(entries[max(fitting)[1]]) if fitting else None
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise credentials.refused(secret.key, "has a malformed Docker configuration") from None
+
+
+def _fit(key: str, repository: Repository) -> tuple[int, bool] | None:
+    """As the kubelet matches: a `*` stands for one label of the host, and a path is a prefix."""
+    host, _, path = re.sub(r"^\w+://", "", key).partition("/")
+    path = re.sub(r"^v[12](/|$)", "", path).strip("/")
+    pattern, _, port = reference.canonical_host(host).partition(":")
+    name, _, wanted_port = repository.host.partition(":")
+    patterns, labels = pattern.split("."), name.split(".")
+    fits = (
+        port == wanted_port
+        and len(patterns) == len(labels)
+        and (pattern == name or all(map(fnmatch.fnmatchcase, labels, patterns)))
+        and (not path or f"{repository.name}/".startswith(f"{path}/"))
+    )
+    return (len(path), "*" not in host) if fits else None
+
+
+def _identity(entry: dict[str, str]) -> Identity:
+    username, password = entry.get("username") or "", entry.get("password") or ""
+    if encoded := (entry.get("auth") or "").strip():
+        text = base64.b64decode(encoded + "==").decode(errors="surrogateescape")
+        username, password = text.split(":", 1)
+    login = (str(username), str(password)) if username or password else None
+    access = Access(login, token=str(entry.get("registrytoken") or ""))
+    return Identity(access, str(entry.get("identitytoken") or ""))
+
+
+async def _image_pull_secrets(lookup: Lookup, key: Key) -> list[str]:
+    try:
+        account = await lookup.config(SERVICE_ACCOUNT, key)
+    except KubeError as error:
+        message = f"cannot read ServiceAccount '{key}': {error}"
+        raise errors.SourceError(errors.AUTHENTICATION_FAILED, message) from error
+    if account is None:
+        message = f"ServiceAccount '{key}' was not found"
+        raise errors.SourceError(errors.AUTHENTICATION_FAILED, message)
+    return [each["name"] for each in account.get("imagePullSecrets") or [] if each.get("name")]

@@ -1,0 +1,216 @@
+"""Making the artifact of an OCIRepository."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import re2
+
+from helmrunner.api import versions
+from helmrunner.api.sources import Artifact, OCIRepository
+from helmrunner.api.sources.ocirepository import LayerSelector, OCIReference
+from helmrunner.sources import archive, cache, errors, ignore, scratch
+from helmrunner.sources.cache import Cache, Scope, Stored
+from helmrunner.sources.flights import Flights
+from helmrunner.sources.http import Http
+from helmrunner.sources.lookup import Lookup
+from helmrunner.sources.oci import pull_secrets, reference, registry
+from helmrunner.sources.oci.manifests import Descriptor, Manifest
+from helmrunner.sources.oci.registry import Registries, Remote
+from helmrunner.sources.oci.verification import Verifier
+from helmrunner.sources.provider import Pulled
+from helmrunner.sources.recent import Recent
+
+LAYER_OPERATION_FAILED = "OCIArtifactLayerOperationFailed"
+PULL_FAILED = "OCIArtifactPullFailed"
+READ_OPERATION_FAILED = "ReadOperationFailed"
+MAX_LAYER_BYTES = 256 * 2**20
+_REMEMBERED_BUILDS = 10_000
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """With the manifest's digest, all that decides an artifact's bytes."""
+
+    media_type: str
+    copy: bool
+    ignore: str | None
+
+    @classmethod
+    def of(cls, selector: LayerSelector | None, ignored: str | None) -> "_Recipe":
+        selector = selector or LayerSelector()
+        return cls(selector.media_type, selector.operation == "copy", ignored)
+
+
+class OCIRepositories:
+    def __init__(self, lookup: Lookup, files: Cache, http: Http) -> None:
+        self._lookup = lookup
+        self._files = files
+        self._registries = Registries(http)
+        self._verifier = Verifier(lookup)
+        self._built: Recent[str] = Recent(_REMEMBERED_BUILDS)
+        self._builds: Flights[Stored] = Flights()
+
+    async def close(self) -> None:
+        await self._builds.cancel()
+        await self._verifier.close()
+        await self._registries.close()
+
+    async def fetch(self, source: OCIRepository) -> Pulled:
+        spec, old = source.spec, source.status.artifact
+        trust = await self._verifier.trust(spec.verify, source.metadata.namespace)
+        remote = await self._connect(source)
+        recipe = _Recipe.of(spec.layer_selector, spec.ignore)
+        async with remote.deadline():
+            revision = await _revision(remote, spec.ref or OCIReference())
+            # From here on only the digest is used, so a tag that moves meanwhile changes nothing.
+            digest = revision.rpartition("@")[2]
+            verified = ""
+            if trust:
+                verified = await self._verifier.check(remote, digest, trust, revision=revision)
+            with _step(f"failed to pull artifact from '{spec.url}'", PULL_FAILED):
+                manifest = await remote.image(digest)
+                file = None
+                if old and old.revision.endswith(digest) and _recipe_of_artifact(source) == recipe:
+                    file = await self._files.stored(_scope(source), old.digest)
+                file = file or await self._build(remote, _scope(source), manifest, recipe)
+        return Pulled(
+            revision,
+            file,
+            metadata=manifest.annotations,
+            summary=_summary(spec.url, revision, manifest),
+            verified=verified,
+            observed={"observed_layer_selector": spec.layer_selector},
+        )
+
+    def open(
+        self, source: OCIRepository, artifact: Artifact
+    ) -> contextlib.AbstractAsyncContextManager[Path]:
+        async def restore() -> None:
+            remote = await self._connect(source)
+            with _step(f"failed to pull '{artifact.revision}' again", PULL_FAILED):
+                async with remote.deadline():
+                    manifest = await remote.image(artifact.revision.rpartition("@")[2])
+                    recipe = _recipe_of_artifact(source)
+                    file = await self._build(remote, _scope(source), manifest, recipe)
+                if file.digest != artifact.digest:
+                    message = f"it gives {file.digest} instead of {artifact.digest}"
+                    raise errors.SourceError(errors.FAILED, message)
+
+        return self._files.open(_scope(source), artifact.digest, restore)
+
+    async def _connect(self, source: OCIRepository) -> Remote:
+        repository = reference.repository(source.spec.url)
+        return self._registries.connect(
+            repository,
+            await pull_secrets.identity_of(self._lookup, source, repository),
+            insecure=source.spec.insecure,
+            timeout=registry.timeout_of(source.spec.timeout),
+        )
+
+    async def _build(
+        self, remote: Remote, scope: Scope, manifest: Manifest, recipe: _Recipe
+    ) -> Stored:
+        layer = _select(manifest, recipe.media_type)
+        key = (scope, layer.digest, recipe)
+
+        async def build() -> Stored:
+            known = layer.digest if recipe.copy else self._built.get(key)
+            if known and (file := await self._files.stored(scope, known)):
+                return file
+            with self._files.incoming() as path:
+                file = await remote.download(layer.digest, path, max_bytes=MAX_LAYER_BYTES)
+                if not recipe.copy:
+                    async with scratch.folder() as directory:
+                        await scratch.finish(_repack, path, directory, recipe.ignore)
+                    file = await cache.measure(path)
+                await self._files.keep(scope, path, file.digest)
+            self._built.put(key, file.digest)
+            return file
+
+        return await self._builds.share((key, remote.timeout), build)
+
+
+async def _revision(remote: Remote, ref: OCIReference) -> str:
+    if ref.digest:
+        return reference.checked_digest(ref.digest)
+    if ref.semver:
+        with _step(f"failed to choose a tag of {remote.repository}", READ_OPERATION_FAILED):
+            tag = await asyncio.to_thread(newest_tag, await remote.tags(), ref)
+    else:
+        tag = reference.checked_tag(ref.tag or "latest")
+    with _step(f"failed to determine the digest of {remote.repository}:{tag}", PULL_FAILED):
+        return f"{tag}@{await remote.resolve(tag)}"
+
+
+def newest_tag(tags: list[str], ref: OCIReference) -> str:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        allowed = re2.compile(ref.semver_filter, options)
+    except re2.error:
+        message = f"semverFilter '{ref.semver_filter}' is not a valid regular expression"
+        raise errors.SourceError(errors.FAILED, message, retryable=False) from None
+    found = {reference.version_of(tag): tag for tag in sorted(tags) if allowed.search(tag)}
+    try:
+        version = versions.newest(filter(reference.is_version, found), ref.semver)
+    except ValueError as error:
+        raise errors.SourceError(errors.FAILED, f"semver: {error}", retryable=False) from None
+    if version is None:
+        passing = f", {len(found)} of which pass semverFilter" if ref.semver_filter else ""
+        message = f"no match found for semver '{ref.semver}' among {len(tags)} tags{passing}"
+        raise errors.SourceError(errors.FAILED, message)
+    return found[version]
+
+
+def _select(manifest: Manifest, media_type: str) -> Descriptor:
+    if layer := manifest.layer(media_type) if media_type else next(iter(manifest.layers), None):
+        return layer
+    wanted = f" with media type '{media_type}'" if media_type else ""
+    message = f"failed to find a layer{wanted}; the artifact has {manifest.media_types()}"
+    raise errors.SourceError(LAYER_OPERATION_FAILED, message)
+
+
+def _repack(path: Path, directory: Path, ignored: str | None) -> None:
+    try:
+        archive.extract(path, directory)
+    except errors.SourceError as error:
+        message = f"failed to extract the layer: {error}"
+        raise errors.SourceError(LAYER_OPERATION_FAILED, message) from error
+    archive.pack(directory, path, ignored=ignore.for_tree(directory, ignored))
+
+
+def _recipe_of_artifact(source: OCIRepository) -> _Recipe:
+    """The spec may have moved on. A source that no controller has seen has only its spec."""
+    status = source.status
+    if status.observed_generation > 0:
+        return _Recipe.of(status.observed_layer_selector, status.observed_ignore)
+    return _Recipe.of(source.spec.layer_selector, source.spec.ignore)
+
+
+def _scope(source: OCIRepository) -> Scope:
+    """Public repositories share by URL. What took a Secret to fetch is for that object alone."""
+    spec = source.spec
+    references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
+    secrets = [spec.service_account_name, *(each and each.name for each in references)]
+    owner = (source.key, source.metadata.uid, secrets) if any(secrets) else None
+    return Scope.of(source.kind, spec.url.rstrip("/"), owner)
+
+
+def _summary(url: str, revision: str, manifest: Manifest) -> str:
+    summary = f"stored artifact with revision '{revision}' from '{url}'"
+    origin = manifest.annotations.get("org.opencontainers.image.source")
+    commit = manifest.annotations.get("org.opencontainers.image.revision")
+    if origin and commit:
+        summary += f", origin source '{origin[:200]}', origin revision '{commit[:200]}'"
+    return summary
+
+
+@contextlib.contextmanager
+def _step(action: str, reason: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.SourceError as error:
+        raise error.within(action, reason=reason) from error
