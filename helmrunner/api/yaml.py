@@ -6,6 +6,7 @@ Errors never quote the input, which may come from a Secret.
 import base64
 import contextlib
 import io
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -32,7 +33,10 @@ _AMBIGUOUS = re.compile(
     r"|[-+]?0[xXoObB][-+]?[0-9a-fA-F_]+"
 )
 _ESCAPED_APOSTROPHE = re.compile(r"(?<!\\)((?:\\\\)*)\\'")
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _ODD_BREAK = re.compile("[\r\x85\u2028\u2029]")
+
+FieldPath = tuple[str | int, ...]
 
 _OPEN = object()  # the value of an anchor whose collection has not ended yet
 _NO_KEY = object()
@@ -54,6 +58,19 @@ def load(text: str | bytes) -> Any:
 def load_all(text: str | bytes) -> list[Any]:
     """Every document that is not empty."""
     return [document for document in _Reader(text).documents() if document is not None]
+
+
+def load_each(text: str | bytes) -> list[Any]:
+    """Every document, with None for an empty one."""
+    return list(_Reader(text).documents())
+
+
+def outline(text: str | bytes, *, depth: int = MAX_DEPTH) -> Iterator[tuple[FieldPath, int]]:
+    """The path and line of each document, key and item as written, in text that loads.
+
+    A path starts with the number of its document. A repeated key gives its path twice.
+    """
+    return _Reader(text).outline(depth)
 
 
 def resolve_plain(text: str) -> Any:
@@ -79,6 +96,12 @@ def dump(value: Any, *, blocks: bool = True) -> str:
 
 def dump_all(values: Iterable[Any], *, blocks: bool = True) -> str:
     return "---\n".join(dump(value, blocks=blocks) for value in values)
+
+
+def as_json(value: Any) -> str:
+    """JSON that is YAML too, which forbids or folds some characters even inside quotes."""
+    text = json.dumps(value, ensure_ascii=False)
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 class _Reader:
@@ -111,6 +134,24 @@ class _Reader:
         except UnicodeError:
             problem, line = "a tag is not valid UTF-8", None
         raise YAMLError(problem, line)
+
+    def outline(self, depth: int) -> Iterator[tuple[FieldPath, int]]:
+        # Per open collection: whether it is a mapping, and how many nodes it has had.
+        mappings, counts = [False], [0]
+        path: list[str | int] = [0]
+        while event := self._parser.get_event():
+            if isinstance(event, yaml.CollectionEndEvent):
+                del mappings[-1], counts[-1], path[-1]
+            elif isinstance(event, yaml.NodeEvent):
+                if len(path) <= depth + 1 and not (mappings[-1] and counts[-1] % 2):
+                    alias = f"*{event.anchor}"
+                    path[-1] = getattr(event, "value", alias) if mappings[-1] else counts[-1]
+                    yield tuple(path), event.start_mark.line + 1 if event.start_mark else 1
+                counts[-1] += 1
+                if isinstance(event, yaml.CollectionStartEvent):
+                    mappings.append(isinstance(event, yaml.MappingStartEvent))
+                    counts.append(0)
+                    path.append(0)
 
     def _document(self) -> Any:
         next_event = self._parser.get_event

@@ -1,0 +1,1 @@
+"""Folders of plain manifests and kustomizations."""

@@ -1,0 +1,136 @@
+"""YAML and JSON files as people save them. Everything here blocks."""
+
+import json
+import re
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from helmrunner.api import yaml
+from helmrunner.sources.manifests.errors import EncryptedError, ManifestError
+
+MAX_FILE_BYTES = 32 * 2**20
+
+# Every format that SOPS writes holds at least its checksum in this form.
+_CIPHERTEXT = re.compile(r"ENC\[AES256_GCM,data:[\w+/=\\]*,iv:[\w+/=\\]+,tag:")
+_CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
+_JSON_ONLY = re.compile(
+    r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|[\t\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    body: Any = field(repr=False)
+    file: str
+    line: int
+    _text: str = field(default="", repr=False, compare=False)
+    _path: yaml.FieldPath = field(default=(), repr=False, compare=False)
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def line_of(self, *path: str | int) -> int:
+        """The line of a field, or of its nearest written parent. Parses the file again."""
+        wanted, best, line = self._path + path, len(self._path), self.line
+        for found, number in yaml.outline(self._text, depth=len(wanted)):
+            if len(found) >= best and found == wanted[: len(found)]:
+                best, line = len(found), number
+        return line
+
+    def error(self, problem: str, *path: str | int) -> ManifestError:
+        return ManifestError(f"{self.file}:{self.line_of(*path)}: {problem}")
+
+    def items(self) -> list["Document"]:
+        """The entries of a `kind: List`, as documents."""
+        prefix = (*self._path, "items")
+        lines = {
+            path[-1]: line
+            for path, line in yaml.outline(self._text, depth=len(prefix))
+            if path[:-1] == prefix
+        }
+        return [
+            Document(item, self.file, lines.get(index, self.line), self._text, (*prefix, index))
+            for index, item in enumerate(self.body["items"] or [])
+        ]
+
+
+def read(path: Path, name: str) -> list[Document]:
+    """The documents that are not empty. `name` is what messages call the file."""
+    return parse(decode(content_of(path, name), name), name)
+
+
+def content_of(path: Path, name: str) -> bytes:
+    """The bytes of a file of any format, unless it is encrypted."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ManifestError(f"{name}: not a regular file")
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ManifestError(f"{name}: cannot be read: {error.strerror}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise ManifestError(f"{name}: larger than {MAX_FILE_BYTES // 2**20} MiB")
+    if _CIPHERTEXT.search(content.decode(json.detect_encoding(content), errors="replace")):
+        raise EncryptedError(name)
+    return content
+
+
+def decode(content: bytes, name: str) -> str:
+    """The text, with JSON spelt so that a YAML parser reads it alike."""
+    encoding = json.detect_encoding(content)
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content[: error.start].decode(encoding, errors="replace").count("\n") + 1
+        raise ManifestError(f"{name}:{line}: not valid text; save the file as UTF-8") from None
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return _JSON_ONLY.sub(_respell, text)
+
+
+def parse(text: str, name: str) -> list[Document]:
+    if _CIPHERTEXT.search(text):
+        raise EncryptedError(name)
+    if marker := _CONFLICT.search(text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise ManifestError(f"{name}:{line}: an unresolved merge conflict")
+    try:
+        bodies = yaml.load_each(text)
+    except yaml.YAMLError as error:
+        place = name if error.line is None else f"{name}:{error.line}"
+        raise ManifestError(f"{place}: invalid YAML: {error.problem}") from None
+    lines: dict[yaml.FieldPath, int] = {}
+    for path, line in yaml.outline(text, depth=3):
+        if len(path) > 2 and path[1] != "items":
+            continue
+        if path in lines and path[-1] != "<<":
+            missing = "'---'" if len(path) == 2 else "'-'"
+            raise ManifestError(
+                f"{name}:{line}: repeats the key of line {lines[path]}; is a {missing} missing?"
+            )
+        lines[path] = line
+    for body in bodies:
+        if isinstance(body, dict) and isinstance(body.get("sops"), dict) and "mac" in body["sops"]:
+            raise EncryptedError(name)
+    return [
+        Document(body, name, lines[(index,)], text, (index,))
+        for index, body in enumerate(bodies)
+        if body is not None
+    ]
+
+
+def _respell(match: re.Match[str]) -> str:
+    found = match[0]
+    if found == "\t":
+        return " "
+    if found == "\\\\":
+        return found
+    character = found if len(found) == 1 else json.loads(f'"{found}"')
+    return f"\\U{ord(character):08x}"

@@ -1,0 +1,116 @@
+"""The objects that a folder defines, in plain files and in kustomizations."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from helmrunner.api.resources import Object
+from helmrunner.release import manifest
+from helmrunner.sources.manifests import objects, overlay
+from helmrunner.sources.manifests.documents import Document
+from helmrunner.sources.manifests.errors import ManifestError
+from helmrunner.sources.manifests.tree import Tree
+
+MAX_OBJECTS = 20_000
+KUSTOMIZE_SECONDS = 120.0
+"""For all the kustomizations of a folder together."""
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_LOCAL_CONFIG = "config.kubernetes.io/local-config"
+
+
+async def build(root: Path, folder: str, *, kustomize: Path) -> list[Object]:
+    """Every object of a folder in someone else's source, or a `ManifestError`; never a part."""
+    return [document.body for document in await read(root, folder, kustomize=kustomize)]
+
+
+async def read(
+    root: Path, folder: str, *, kustomize: Path, confined: bool = True
+) -> list[Document]:
+    """The objects with their places: plain files by name, then kustomizations by name.
+
+    Without `confined`, paths may leave `root`, and kustomize gets our environment and may fetch
+    remote bases, which are not checked. That is only for a user's own files.
+    """
+    tree = Tree(root, confined=confined)
+    top = await asyncio.to_thread(_locate, tree, folder)
+    found, kustomizations = await asyncio.to_thread(_scan, tree, top)
+    deadline = asyncio.get_running_loop().time() + KUSTOMIZE_SECONDS
+    for file in kustomizations:
+        try:
+            async with asyncio.timeout_at(deadline):
+                found += await overlay.build(tree, file, kustomize=kustomize)
+        except TimeoutError:
+            raise ManifestError(
+                f"{tree.name(file)}: kustomize did not finish in {KUSTOMIZE_SECONDS:g} seconds"
+            ) from None
+        _limit(found)
+    if not found:
+        raise ManifestError(f"folder '{tree.name(top)}' holds no Kubernetes object", absent=True)
+    await asyncio.to_thread(objects.refuse_twins, found)
+    return found
+
+
+def _locate(tree: Tree, folder: str) -> Path:
+    if not folder.isprintable():
+        raise ManifestError(f"folder {folder!r} is not a path")
+    # As in Flux, a leading slash means the top of the source.
+    top = tree.resolve(tree.root / (folder.lstrip("/") if tree.confined else folder))
+    if top is None:
+        raise ManifestError(f"folder '{folder}' leads outside the source")
+    try:
+        os.listdir(top)
+    except FileNotFoundError:
+        raise ManifestError(f"folder '{folder}' does not exist", absent=True) from None
+    except OSError as error:
+        raise ManifestError(f"folder '{folder}' cannot be read: {error.strerror}") from None
+    if _is_chart(top) and not tree.kustomization(top):
+        raise ManifestError(
+            f"folder '{folder}' is a Helm chart, not a folder of manifests", absent=True
+        )
+    return top
+
+
+def _scan(tree: Tree, top: Path) -> tuple[list[Document], list[Path]]:
+    found: list[Document] = []
+    kustomizations: list[Path] = []
+    pending, seen = [top], set()
+    while pending:
+        path = pending.pop()
+        try:
+            real = tree.resolve(path)
+            if real is None:
+                raise ManifestError(f"{tree.name(path)}: a link that leads outside the source")
+            if real in seen:
+                continue
+            if not real.exists():
+                raise ManifestError(f"{tree.name(path)}: a link that leads nowhere")
+            if real.is_dir():
+                seen.add(real)
+                if file := tree.kustomization(real):
+                    kustomizations.append(file)
+                elif not _is_chart(real):
+                    names = sorted(os.listdir(real), reverse=True)
+                    pending += [real / name for name in names if not name.startswith(".")]
+            elif path.suffix.lower() in _SUFFIXES:
+                seen.add(real)
+                found += filter(_is_for_cluster, objects.among(tree.read(path)))
+                _limit(found)
+            elif path.suffix.lower() == ".env":
+                tree.content(path)  # Whoever encrypted it expects it to be used.
+        except OSError as error:
+            raise ManifestError(f"{tree.name(path)}: cannot be read: {error.strerror}") from None
+    return found, kustomizations
+
+
+def _is_chart(folder: Path) -> bool:
+    return os.path.isfile(folder / "Chart.yaml")
+
+
+def _is_for_cluster(document: Document) -> bool:
+    return manifest.annotations_of(document.body).get(_LOCAL_CONFIG) not in ("true", True)
+
+
+def _limit(found: list[Document]) -> None:
+    if len(found) > MAX_OBJECTS:
+        raise ManifestError(f"{found[-1].file}: more than {MAX_OBJECTS} objects in all")

@@ -1,0 +1,85 @@
+"""Building a kustomization with the kustomize program."""
+
+import asyncio
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from helmrunner.helm import process
+from helmrunner.sources.manifests import documents, objects
+from helmrunner.sources.manifests.documents import Document
+from helmrunner.sources.manifests.errors import ManifestError
+from helmrunner.sources.manifests.staging import Stage
+from helmrunner.sources.manifests.tree import MAX_TOTAL_BYTES, Tree
+
+_ID = r"[\w.\[\]-]+/[\w.:\[\]-]+"
+# kustomize quotes patches, literals and whole objects in its errors. These parts never do.
+_SAFE_CAUSES = re.compile(
+    "|".join(
+        (
+            rf"may not add resource with an already registered id: {_ID}",
+            rf'no resource matches strategic merge patch "{_ID}"',
+            rf"failed to find unique target for patch {_ID}",
+            rf"no matches for Id {_ID}",
+            rf"nothing selected by {_ID}",
+            r"(?:add|remove|replace|move|copy) operation does not apply",
+            r'doc is missing (?:path|key): "?/[\w./~-]*"?',
+            r"testing value /[\w./~-]* failed",
+            r'unknown field "\w+"',
+            r"cannot unmarshal \w+ into Go struct field [\w.]+ of type [\w.\[\]]+",
+            r'unable to find field "[\w./=\[\]-]+" in replacement target',
+            r"fieldPath `[\w./=\[\]-]+` is missing for replacement source",
+            r'mapping key "[\w./-]+" already defined',
+            r"does not exist; cannot merge or replace",
+            r"exists; (?:can not|cannot) use behavior|behavior must be merge or replace",
+            r"illegally repeats the key",
+            r"invalid literal source",
+            r"is not a valid key name",
+            r"must specify a target for JSON patch",
+            r"unable to parse SM or JSON patch",
+            r"namespace transformation produces ID conflict",
+            r"kustomization\.yaml is empty",
+            r"expected kind (?:!= )?'Component'",
+            r"(?:apiVersion|kind) (?:for \w+ )?should be [\w./]+(?: or \w+)?",
+            r"trouble configuring builtin \w+",
+        )
+    )
+)
+
+
+async def build(tree: Tree, file: Path, *, kustomize: Path) -> list[Document]:
+    """The objects of the kustomization in `file`, all placed at its first line."""
+    name = tree.name(file)
+    try:
+        directory = tempfile.TemporaryDirectory(prefix="helmrunner-overlay-")
+        staging = asyncio.ensure_future(
+            asyncio.to_thread(Stage(tree, Path(directory.name)).add, file)
+        )
+        try:
+            finished = await process.run(
+                [kustomize.absolute(), "build", "--load-restrictor=LoadRestrictionsNone", "."],
+                directory=await asyncio.shield(staging),
+                environment={} if tree.confined else os.environ,
+            )
+        finally:
+            # A thread cannot be cancelled, and would write on after the cleanup.
+            await asyncio.gather(staging, return_exceptions=True)
+            await asyncio.to_thread(directory.cleanup)
+    except process.ProcessError as error:
+        raise ManifestError(f"{name}: kustomize failed: {error}") from None
+    except OSError as error:
+        raise ManifestError(f"{name}: cannot be copied for kustomize: {error.strerror}") from None
+    if finished.returncode:
+        causes = dict.fromkeys(_SAFE_CAUSES.findall(finished.stderr.decode(errors="replace")))
+        cause = ": ".join(causes) or f"run 'kustomize build {tree.name(file.parent)}' to see why"
+        raise ManifestError(f"{name}: kustomize failed: {cause}")
+    if len(finished.stdout) > MAX_TOTAL_BYTES:
+        raise ManifestError(f"{name}: builds more than {MAX_TOTAL_BYTES // 2**20} MiB")
+    return await asyncio.to_thread(_parse, finished.stdout, name)
+
+
+def _parse(output: bytes, name: str) -> list[Document]:
+    label = f"the output of {name}"
+    found = objects.required(documents.parse(documents.decode(output, label), label))
+    return [Document(document.body, name, 1) for document in found]
