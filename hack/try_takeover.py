@@ -141,7 +141,7 @@ class Trial:
         everything = ["--all", "-n", takeover.NAMESPACE, "--overwrite"]
         kinds = "helmrepositories,helmcharts,helmreleases"
         self.run("kubectl", "annotate", kinds, *everything, f"{meta.REQUESTED_AT}={token}")
-        self.names = [name for name in self.names if name not in unserved]
+        self.names = [name for name in (*takeover.SPECS, *self.extras) if name not in unserved]
         self.settle(lambda r: r["status"].get("lastHandledReconcileAt") == token)
         patch = json.dumps({"spec": {"maxHistory": 10 + self.generation()}})
         ready = [name for name, state in self.readiness().items() if state[0] == "True"]
@@ -227,13 +227,17 @@ def is_settled(release: Object) -> bool:
     return not busy and status["observedGeneration"] == release["metadata"]["generation"]
 
 
-def move(trial: Trial, options: argparse.Namespace) -> None:
+def source_controller(trial: Trial, binary: Path) -> contextlib.AbstractContextManager[None]:
+    """It starts with no artifacts, as a new Pod does."""
     address = f"127.0.0.1:{free_port()}"
     storage = [f"--storage-addr={address}", f"--storage-adv-addr={address}"]
-    storage.append(f"--storage-path={trial.scratch / 'artifacts'}")
-    (trial.scratch / "artifacts").mkdir()
+    storage.append(f"--storage-path={tempfile.mkdtemp(dir=trial.scratch)}")
+    return trial.running(binary.absolute(), *LISTENERS, *storage)
+
+
+def move(trial: Trial, options: argparse.Namespace) -> None:
     flux = [options.helm_controller.absolute(), *LISTENERS, "--requeue-dependency=2s"]
-    with trial.running(options.source_controller.absolute(), *LISTENERS, *storage):
+    with source_controller(trial, options.source_controller):
         with trial.running(*flux):
             trial.release(f"Flux installs {len(trial.names)} releases", "ab")
             trial.stall("stalled", "ab")
@@ -251,6 +255,8 @@ def move(trial: Trial, options: argparse.Namespace) -> None:
     before = trial.observe()
     with trial.helmrunner("builtin"):
         trial.carry_on("helmrunner takes over the sources too", before, unserved=NOT_BUILT_IN)
+    with source_controller(trial, options.source_controller), trial.running(*flux):
+        trial.carry_on("Flux takes back releases and sources", before)
 
 
 async def main() -> int:
