@@ -8,10 +8,11 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from helmrunner.api.resources import Key
-from helmrunner.api.sources import Artifact, HelmChart, HelmRepository, Source
+from helmrunner.api.sources import Artifact, GitRepository, HelmChart, HelmRepository, Source
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import conditions
 from helmrunner.sources import archive, cache, errors, external, scratch
+from helmrunner.sources.git.repositories import GitRepositories
 from helmrunner.sources.helm_repository import HelmRepositories
 from helmrunner.sources.http import Http
 from helmrunner.sources.lookup import ClusterLookup, Lookup, require
@@ -40,7 +41,9 @@ class Artifacts:
         self._external = external.ExternalArtifacts(
             files, self._http, retries=external_retries, timeout=external_timeout
         )
+        self._git = GitRepositories(lookup, files, self.extracted)
         self._providers: dict[str, Provider[Any]] = {}
+        self._providers[GitRepository.resource.kind] = self._git
 
     @classmethod
     def for_cluster(cls, kube: KubeClient, cache_dir: Path) -> Self:
@@ -73,6 +76,14 @@ class Artifacts:
     async def pull(self, source: Source) -> Pulled:
         """`fetch` for a GitRepository, an OCIRepository or a Bucket, with all that it found."""
         return await self._provider(source).fetch(source)
+
+    async def at_revision(self, source: GitRepository, revision: str) -> GitRepository:
+        """A copy whose artifact is another branch, tag or commit, verified as the spec asks."""
+        ref = await self._git.ref_for(source, revision)
+        moved = source.replace(spec=source.spec.replace(ref=ref))
+        pulled = await self.pull(moved)
+        status = moved.status.replace(artifact=describe(moved, pulled), **pulled.observed)
+        return moved.replace(status=status)
 
     async def fetch_chart(self, chart: HelmChart, repository: HelmRepository) -> Artifact:
         """From the index that the repository's status names, if it names one."""

@@ -2,6 +2,7 @@
 
 from helmrunner.api.sources import Bucket, ExternalArtifact, GitRepository, HelmChart, OCIRepository
 from helmrunner.controller.context import Context
+from helmrunner.controller.sources.git_repository import GitRepositoryReconciler
 from helmrunner.controller.sources.helm_chart import HelmChartReconciler
 from helmrunner.controller.sources.helm_repository import HelmRepositoryReconciler
 from helmrunner.controller.sources.lookup import StoreLookup
@@ -31,5 +32,5 @@ def _set_up_builtin(context: Context, artifacts: Artifacts) -> None:
     HelmRepositoryReconciler(context, artifacts)
     HelmChartReconciler(context, artifacts)
     UnsupportedReconciler(context, Bucket)
-    UnsupportedReconciler(context, GitRepository)
+    GitRepositoryReconciler(context, artifacts)
     UnsupportedReconciler(context, OCIRepository)

@@ -1,0 +1,1 @@
+"""GitRepository sources, fetched by the git program."""

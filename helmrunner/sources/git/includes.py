@@ -1,0 +1,68 @@
+"""The other GitRepositories that `spec.include` copies in."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from helmrunner.api.resources import Key
+from helmrunner.api.sources import Artifact, GitRepository
+from helmrunner.api.sources.gitrepository import GitInclude
+from helmrunner.sources import archive
+from helmrunner.sources.git.checkout import Checkout
+from helmrunner.sources.git.failures import IncludeError
+from helmrunner.sources.lookup import Lookup
+
+
+async def current(source: GitRepository, lookup: Lookup) -> list[Artifact]:
+    artifacts = []
+    for include in source.spec.include:
+        other = await find(source, include, lookup)
+        await _refuse_cycle(source, other, lookup)
+        if other.status.artifact is None:
+            raise IncludeError("NoArtifact", f"the included '{other.key}' has no artifact")
+        artifacts.append(other.status.artifact)
+    return artifacts
+
+
+async def find(source: GitRepository, include: GitInclude, lookup: Lookup) -> GitRepository:
+    key = Key(source.metadata.namespace, include.repository.name)
+    if other := await lookup.source(GitRepository, key):
+        return other
+    raise IncludeError("NotFound", f"the included GitRepository '{key}' was not found")
+
+
+def keys(source: GitRepository) -> Sequence[Key]:
+    return [Key(source.metadata.namespace, each.repository.name) for each in source.spec.include]
+
+
+def copy(include: GitInclude, files: Path, checkout: Checkout) -> None:
+    """From the included artifact's unpacked files. This blocks."""
+    name = include.repository.name
+    start = files / archive.relative_path(include.from_path.lstrip("/"))
+    if not start.exists():
+        raise IncludeError("CopyFailure", f"the included '{name}' has no '{include.from_path}'")
+    for file in [start] if start.is_file() else sorted(start.rglob("*")):
+        if file.is_file():
+            path = f"{include.to_path or name}/{file.relative_to(start)}"
+            place = checkout.place(path)
+            try:
+                place.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, place)
+                shutil.copymode(file, place)
+            except OSError as error:
+                message = f"cannot copy the included '{name}' to '{path}': {error.strerror}"
+                raise IncludeError("CopyFailure", message) from error
+
+
+async def _refuse_cycle(source: GitRepository, start: GitRepository, lookup: Lookup) -> None:
+    """Each artifact of a cycle would hold the one before it, without end."""
+    waiting, seen = [start], {start.key}
+    while waiting:
+        other = waiting.pop()
+        if other.key == source.key:
+            message = f"'{source.key}' includes itself by way of '{start.key}'"
+            raise IncludeError("IncludeCycle", message)
+        for key in keys(other):
+            if key not in seen and (found := await lookup.source(GitRepository, key)):
+                seen.add(key)
+                waiting.append(found)

@@ -1,0 +1,215 @@
+"""From a GitRepository to a cached archive of its files."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from helmrunner.api import durations
+from helmrunner.api.sources import Artifact, GitRepository
+from helmrunner.api.sources.gitrepository import GitInclude, GitReference
+from helmrunner.sources import archive, cache, errors, ignore, scratch
+from helmrunner.sources.flights import Flights
+from helmrunner.sources.git import failures, includes, objects, references, remote, verification
+from helmrunner.sources.git.checkout import Checkout
+from helmrunner.sources.git.program import Git
+from helmrunner.sources.git.references import Target
+from helmrunner.sources.lookup import Lookup
+from helmrunner.sources.provider import Pulled
+from helmrunner.sources.recent import Recent
+
+Extract = Callable[[GitRepository], contextlib.AbstractAsyncContextManager[Path]]
+
+_AT_ONCE_PER_HOST = 8
+_REMEMBERED_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """Everything besides the commit that decides what an artifact holds."""
+
+    ignore: str | None
+    submodules: bool
+    sparse: list[str]
+    include: list[GitInclude]
+    included: list[Artifact]
+
+    @classmethod
+    def asked(cls, source: GitRepository, included: list[Artifact]) -> "_Recipe":
+        spec = source.spec
+        return cls(
+            spec.ignore, spec.recurse_submodules, spec.sparse_checkout, spec.include, included
+        )
+
+    @classmethod
+    def observed(cls, source: GitRepository) -> "_Recipe":
+        status = source.status
+        return cls(
+            status.observed_ignore,
+            status.observed_recurse_submodules,
+            status.observed_sparse_checkout,
+            status.observed_include,
+            status.included_artifacts,
+        )
+
+
+@dataclass(frozen=True)
+class _Built:
+    target: Target
+    file: cache.Stored
+    commit: bytes = b""
+    tag: bytes = b""
+    """The objects are kept so that each look can verify them anew, with no fetch."""
+
+
+class GitRepositories:
+    def __init__(self, lookup: Lookup, files: cache.Cache, extract: Extract) -> None:
+        self._lookup = lookup
+        self._files = files
+        self._extract = extract
+        self._builds: Flights[_Built] = Flights()
+        self._built: Recent[_Built] = Recent(_REMEMBERED_BYTES)
+        self._turns: dict[str, asyncio.Semaphore] = {}
+        self._git_checked = False
+
+    async def close(self) -> None:
+        await self._builds.cancel()
+
+    async def fetch(self, source: GitRepository) -> Pulled:
+        verification.check_mode(source)
+        origin = await remote.of(source, self._lookup)
+        recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
+        async with self._git(source, origin) as git:
+            target = await references.resolve(git, source.spec.ref)
+        built = await self._unchanged(source, origin, recipe, target) or await self._shared(
+            source, origin, recipe, target
+        )
+        verified = await verification.verify(
+            source, self._lookup, built.target, commit=built.commit, tag=built.tag
+        )
+        subject = objects.subject(built.commit)
+        return Pulled(
+            built.target.revision,
+            built.file,
+            summary=f"stored artifact for commit '{subject}'" if subject else "",
+            verified=verified,
+            observed={
+                "included_artifacts": recipe.included,
+                "observed_ignore": recipe.ignore,
+                "observed_include": recipe.include,
+                "observed_recurse_submodules": recipe.submodules,
+                "observed_sparse_checkout": recipe.sparse,
+                "source_verification_mode": verification.mode(source),
+            },
+        )
+
+    @contextlib.asynccontextmanager
+    async def open(self, source: GitRepository, artifact: Artifact) -> AsyncIterator[Path]:
+        origin = await remote.of(source, self._lookup)
+
+        async def restore() -> None:
+            recipe = _Recipe.observed(source)
+            if source.status.observed_generation < 1:  # No controller has seen it.
+                recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
+            target = Target(references.commit_of(artifact.revision), pinned=True)
+            built = await self._shared(source, origin, recipe, target)
+            if built.file.digest != artifact.digest:
+                raise failures.failed(
+                    f"the files of '{artifact.revision}' have the digest {built.file.digest}, "
+                    f"and the artifact of '{source.key}' has {artifact.digest}"
+                )
+
+        async with self._files.open(_scope(source, origin), artifact.digest, restore) as path:
+            yield path
+
+    async def ref_for(self, source: GitRepository, text: str) -> GitReference:
+        """The `spec.ref` that selects a branch, a tag or a commit of the source's repository."""
+        async with self._git(source, await remote.of(source, self._lookup)) as git:
+            return await references.ref_for(git, text)
+
+    async def _unchanged(
+        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: Target
+    ) -> _Built | None:
+        """Spares a fetch after a restart. The status does not hold what verifying needs."""
+        old = source.status.artifact
+        if (
+            old
+            and old.revision == target.revision
+            and recipe == _Recipe.observed(source)
+            and not source.spec.verify
+            and (file := await self._files.stored(_scope(source, origin), old.digest))
+        ):
+            return _Built(target, file)
+        return None
+
+    async def _shared(
+        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: Target
+    ) -> _Built:
+        scope = _scope(source, origin)
+        key = (scope, repr(recipe), target)
+        built = self._built.get(key)
+        if built is None or not await self._files.stored(scope, built.file.digest):
+            built = await self._builds.share(
+                key, lambda: self._build(source, origin, recipe, target)
+            )
+            weight = 1000 + len(built.commit) + len(built.tag)
+            if built.target.commit.startswith(target.commit):
+                self._built.put(key, built, weight=weight)
+        return built
+
+    async def _build(
+        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: Target
+    ) -> _Built:
+        async with scratch.folder() as folder:
+            checkout = Checkout(folder, submodules=recipe.submodules, sparse=recipe.sparse)
+            async with self._git(source, origin) as git:
+                target = await references.fetch(git, target)
+                commit = await git.run("cat-file", "commit", target.commit)
+                tag = await git.run("cat-file", "tag", target.tag) if target.tag else b""
+                await checkout.write(git, target.commit)
+            for include, artifact in zip(recipe.include, recipe.included, strict=False):
+                other = await includes.find(source, include, self._lookup)
+                other = other.replace(status=other.status.replace(artifact=artifact))
+                async with self._extract(other) as files:
+                    await scratch.finish(includes.copy, include, files, checkout)
+            with self._files.incoming() as incoming:
+                await scratch.finish(_pack, checkout.root, incoming, recipe.ignore)
+                file = await cache.measure(incoming)
+                await self._files.keep(_scope(source, origin), incoming, file.digest)
+        return _Built(target, file, commit, tag)
+
+    @contextlib.asynccontextmanager
+    async def _git(self, source: GitRepository, origin: remote.Remote) -> AsyncIterator[Git]:
+        """An empty repository, and the time that `spec.timeout` gives to work in it."""
+        try:
+            seconds = durations.parse(source.spec.timeout)
+        except ValueError as error:
+            raise failures.failed(f"spec.timeout: {error}", retryable=False) from None
+        host = origin.url.split("/")[2]
+        turns = self._turns.setdefault(host, asyncio.Semaphore(_AT_ONCE_PER_HOST))
+        try:
+            async with turns, scratch.folder() as folder, asyncio.timeout(seconds):
+                git = Git(folder, origin)
+                if not self._git_checked:
+                    await git.check_version()
+                    self._git_checked = True
+                yield git
+        except TimeoutError:
+            message = f"cannot fetch '{origin.url}' within the timeout of {source.spec.timeout}"
+            raise failures.failed(message) from None
+        except OSError as error:
+            message = f"cannot check out '{origin.url}': {error.strerror}"
+            raise errors.SourceError(errors.STORAGE_OPERATION_FAILED, message) from error
+
+
+def _scope(source: GitRepository, origin: remote.Remote) -> cache.Scope:
+    # What is included was fetched with other credentials, which belong to the namespace.
+    includes_any = source.spec.include or source.status.observed_include
+    namespace = source.metadata.namespace if includes_any else ""
+    return cache.Scope.of("git", dataclasses.astuple(origin), namespace)
+
+
+def _pack(directory: Path, destination: Path, spec_ignore: str | None) -> None:
+    archive.pack(directory, destination, ignored=ignore.for_tree(directory, spec_ignore))

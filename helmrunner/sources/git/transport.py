@@ -1,0 +1,92 @@
+"""Handing a remote's credentials to git and ssh, by environment and by files in memory."""
+
+import contextlib
+import os
+import shlex
+import ssl
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from helmrunner.sources import errors
+from helmrunner.sources.git.remote import Remote, usable_identity
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
+_SSH_OPTIONS = {
+    "BatchMode": "yes",
+    "CheckHostIP": "no",
+    "GlobalKnownHostsFile": os.devnull,
+    "IdentitiesOnly": "yes",
+    "IdentityAgent": "none",
+    "PreferredAuthentications": "publickey",
+    "StrictHostKeyChecking": "yes",
+    "UpdateHostKeys": "no",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: dict[str, str] = field(default_factory=dict, repr=False)
+    environment: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+@contextlib.asynccontextmanager
+async def settings(remote: Remote) -> AsyncIterator[Settings]:
+    with contextlib.ExitStack() as files:
+        yield await _ssh(remote, files) if remote.is_ssh else _http(remote, files)
+
+
+def _http(remote: Remote, files: contextlib.ExitStack) -> Settings:
+    credentials = remote.credentials
+    # Git would send the header and the certificate wherever a redirect leads.
+    config = {"http.followRedirects": "false"}
+    if credentials.authorization:
+        config["http.extraHeader"] = f"Authorization: {credentials.authorization}"
+    if credentials.certificate:
+        config["http.sslCert"] = files.enter_context(_private_file(credentials.certificate))
+        config["http.sslKey"] = files.enter_context(_private_file(credentials.key))
+    system = ssl.get_default_verify_paths().cafile
+    if remote.authority:
+        bundle = remote.authority + b"\n" + (Path(system).read_bytes() if system else b"")
+        config["http.sslCAInfo"] = files.enter_context(_private_file(bundle))
+    elif system and "SSL_CERT_FILE" in os.environ:
+        config["http.sslCAInfo"] = system
+    if remote.proxy:
+        return Settings(config | {"http.proxy": remote.proxy})
+    inherited = {
+        name: value
+        for name in _PROXY_VARIABLES
+        if (value := os.environ.get(name) or os.environ.get(name.upper()))
+    }
+    return Settings(config, inherited)
+
+
+async def _ssh(remote: Remote, files: contextlib.ExitStack) -> Settings:
+    if remote.proxy:
+        raise errors.unsupported("proxySecretRef with an ssh:// URL")
+    if not remote.credentials.identity:
+        message = f"'{remote.url}' needs a secretRef with 'identity' and 'known_hosts' for its host"
+        raise errors.SourceError(errors.AUTHENTICATION_FAILED, message)
+    identity = await usable_identity(remote.credentials)
+    options = _SSH_OPTIONS | {
+        "IdentityFile": files.enter_context(_private_file(identity)),
+        "UserKnownHostsFile": files.enter_context(_private_file(remote.credentials.known_hosts)),
+    }
+    command = ["ssh", "-F", os.devnull, *(f'-o{name}="{value}"' for name, value in options.items())]
+    return Settings({"core.sshCommand": shlex.join(command), "ssh.variant": "ssh"})
+
+
+@contextlib.contextmanager
+def _private_file(content: bytes) -> Iterator[str]:
+    if sys.platform == "linux":
+        with os.fdopen(os.memfd_create("git"), "wb", buffering=0) as memory:
+            os.fchmod(memory.fileno(), 0o600)
+            memory.write(content)
+            # ssh closes the descriptors it inherits, so it has to open ours.
+            yield f"{Path('/proc/self').resolve()}/fd/{memory.fileno()}"
+    else:
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(content)
+            yield file.name
