@@ -3,7 +3,7 @@
 import json
 import re
 import stat
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,12 @@ _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _JSON_ONLY = re.compile(
     r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|[\t\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
 )
+_SLIPS = (
+    (re.compile(r"^ *\t"), "is indented with a tab"),
+    (re.compile("[:-]\xa0|^ *\xa0"), "has a no-break space"),
+    (re.compile(r"^```"), "is a Markdown fence"),
+    (re.compile(r"^ *//"), "is a // comment, which JSON and YAML do not have"),
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Document:
     line: int
     _text: str = field(default="", repr=False, compare=False)
     _path: yaml.FieldPath = field(default=(), repr=False, compare=False)
+    _lines: dict[yaml.FieldPath, int] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def place(self) -> str:
@@ -43,17 +50,17 @@ class Document:
     def error(self, problem: str, *path: str | int) -> ManifestError:
         return ManifestError(f"{self.file}:{self.line_of(*path)}: {problem}")
 
+    def slip(self) -> str:
+        """A remark on a typing slip that may have kept this from being a mapping."""
+        return _slip(self._text, self.line)
+
     def items(self) -> list["Document"]:
         """The entries of a `kind: List`, as documents."""
         prefix = (*self._path, "items")
-        lines = {
-            path[-1]: line
-            for path, line in yaml.outline(self._text, depth=len(prefix))
-            if path[:-1] == prefix
-        }
+        paths = (((*prefix, n), item) for n, item in enumerate(self.body["items"] or []))
         return [
-            Document(item, self.file, lines.get(index, self.line), self._text, (*prefix, index))
-            for index, item in enumerate(self.body["items"] or [])
+            replace(self, body=item, line=self._lines.get(path, self.line), _path=path)
+            for path, item in paths
         ]
 
 
@@ -105,7 +112,9 @@ def parse(text: str, name: str) -> list[Document]:
         bodies = yaml.load_each(text)
     except yaml.YAMLError as error:
         place = name if error.line is None else f"{name}:{error.line}"
-        raise ManifestError(f"{place}: invalid YAML: {error.problem}") from None
+        raise ManifestError(
+            f"{place}: invalid YAML: {error.problem}{_slip(text, error.line)}"
+        ) from None
     lines: dict[yaml.FieldPath, int] = {}
     for path, line in yaml.outline(text, depth=3):
         if len(path) > 2 and path[1] != "items":
@@ -120,10 +129,20 @@ def parse(text: str, name: str) -> list[Document]:
         if isinstance(body, dict) and isinstance(body.get("sops"), dict) and "mac" in body["sops"]:
             raise EncryptedError(name)
     return [
-        Document(body, name, lines[(index,)], text, (index,))
+        Document(body, name, lines[(index,)], text, (index,), lines)
         for index, body in enumerate(bodies)
         if body is not None
     ]
+
+
+def _slip(text: str, line: int | None) -> str:
+    """What the parser's message leaves unsaid about this line or the one above."""
+    lines = text.split("\n")
+    for number in (line, line - 1) if line else ():
+        for pattern, remark in _SLIPS:
+            if 0 < number <= len(lines) and pattern.search(lines[number - 1]):
+                return f" (line {number} {remark})"
+    return ""
 
 
 def _respell(match: re.Match[str]) -> str:

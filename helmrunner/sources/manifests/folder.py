@@ -1,7 +1,6 @@
 """The objects that a folder defines, in plain files and in kustomizations."""
 
 import asyncio
-import os
 from pathlib import Path
 
 from helmrunner.api.resources import Object
@@ -59,12 +58,13 @@ def _locate(tree: Tree, folder: str) -> Path:
     if top is None:
         raise ManifestError(f"folder '{folder}' leads outside the source")
     try:
-        os.listdir(top)
+        next(top.iterdir(), None)
+        is_chart = _is_chart(top)
     except FileNotFoundError:
         raise ManifestError(f"folder '{folder}' does not exist", absent=True) from None
     except OSError as error:
         raise ManifestError(f"folder '{folder}' cannot be read: {error.strerror}") from None
-    if _is_chart(top) and not tree.kustomization(top):
+    if is_chart and not tree.kustomization(top):
         raise ManifestError(
             f"folder '{folder}' is a Helm chart, not a folder of manifests", absent=True
         )
@@ -90,8 +90,8 @@ def _scan(tree: Tree, top: Path) -> tuple[list[Document], list[Path]]:
                 if file := tree.kustomization(real):
                     kustomizations.append(file)
                 elif not _is_chart(real):
-                    names = sorted(os.listdir(real), reverse=True)
-                    pending += [real / name for name in names if not name.startswith(".")]
+                    entries = sorted(real.iterdir(), reverse=True)
+                    pending += [entry for entry in entries if not entry.name.startswith(".")]
             elif path.suffix.lower() in _SUFFIXES:
                 seen.add(real)
                 found += filter(_is_for_cluster, objects.among(tree.read(path)))
@@ -104,7 +104,7 @@ def _scan(tree: Tree, top: Path) -> tuple[list[Document], list[Path]]:
 
 
 def _is_chart(folder: Path) -> bool:
-    return os.path.isfile(folder / "Chart.yaml")
+    return (folder / "Chart.yaml").is_file()
 
 
 def _is_for_cluster(document: Document) -> bool:

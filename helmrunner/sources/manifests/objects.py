@@ -26,7 +26,7 @@ def required(documents: Iterable[Document]) -> Iterator[Document]:
         body = document.body
         if not isinstance(body, dict):
             shape = "a list" if isinstance(body, list) else "a single value"
-            raise document.error(f"expected a Kubernetes object, found {shape}")
+            raise document.error(f"expected a Kubernetes object, found {shape}{document.slip()}")
         if not body:
             continue
         _require_text(document, "apiVersion")
@@ -36,6 +36,8 @@ def required(documents: Iterable[Document]) -> Iterator[Document]:
                 raise document.error("a List needs a list of items", "items")
             yield from required(document.items())
             continue
+        if "items" in body and "metadata" not in body:
+            raise document.error("has items and no metadata; did you mean 'kind: List'?", "kind")
         _require_text(document, "metadata", "name")
         if not isinstance(body["metadata"].get("namespace"), str | None):
             raise document.error("metadata.namespace must be a string", "metadata", "namespace")

@@ -119,9 +119,9 @@ class Stage:
         if not value.isprintable():
             raise at.error("is not a path")
         path = self._tree.resolve(at.folder / value)
-        if path is None or (self._tree.confined and os.path.isabs(value)):
+        if path is None or (self._tree.confined and value.startswith("/")):
             raise at.error("leads outside the source")
-        if not os.path.exists(path):
+        if not os.path.lexists(path):
             # The value itself may be a misplaced literal, or a URL with a password.
             named = f": {self._tree.name(path)}" if re.fullmatch(r"[\w./ -]+", value) else ""
             raise at.error(f"does not exist{named}")
@@ -166,7 +166,7 @@ class Stage:
         return self._extra(self._tree.text(self._locate(value, at)).encode(), at)
 
     def _data(self, value: str, at: _Reference) -> str:
-        key, source = value.split("=", 1) if "=" in value else (os.path.basename(value), value)
+        key, source = value.split("=", 1) if "=" in value else (Path(value).name, value)
         if self._is_remote(value, at):
             source = value
         if self._is_remote(source, at) and not self._tree.confined:

@@ -27,6 +27,8 @@ class Tree:
         lexical = Path(os.path.normpath(path))
         real = Path(os.path.realpath(lexical))
         inside = lexical.is_relative_to(self.root) and real.is_relative_to(self.root)
+        # At a loop of links, realpath gives up and leaves the rest of the path unresolved.
+        inside = inside and Path(os.path.realpath(real)) == real
         return real if inside or not self.confined else None
 
     def content(self, path: Path) -> bytes:
