@@ -15,6 +15,7 @@ MAX_FILE_BYTES = 32 * 2**20
 # Every format that SOPS writes holds at least its checksum in this form.
 _CIPHERTEXT = re.compile(r"ENC\[AES256_GCM,data:[\w+/=\\]*,iv:[\w+/=\\]+,tag:")
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
+_OTHER_BREAK = re.compile(r"\r\n?|[\x85\u2028\u2029](?=---\s)|(?<=\n---)[\x85\u2028\u2029]")
 _JSON_ONLY = re.compile(
     r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|[\t\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
 )
@@ -93,6 +94,8 @@ def decode(content: bytes, name: str) -> str:
     except UnicodeDecodeError as error:
         line = content[: error.start].decode(encoding, errors="replace").count("\n") + 1
         raise ManifestError(f"{name}:{line}: not valid text; save the file as UTF-8") from None
+    # kustomize splits documents at line feeds only, and silently drops all but the first of a part.
+    text = _OTHER_BREAK.sub("\n", text)
     if not text.lstrip().startswith(("{", "[")):
         return text
     try:

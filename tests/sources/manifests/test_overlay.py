@@ -79,6 +79,16 @@ def test_builds_what_kustomize_builds(source, tools):
     assert source.build("env/prod") == yaml.load_all(expected)
 
 
+@pytest.mark.parametrize(
+    "separator",
+    ["\r---\r", "\x85---\n", "\n---\x85", "\n...\n---\n", "\n--- # b\n", "\n---\n---\n---\n"],
+)
+def test_loses_no_document(source, separator):
+    text = config_map("a").rstrip() + separator + config_map("b")
+    source.write({"kustomization.yaml": "resources: [a.yaml]", "a.yaml": text})
+    assert source.names() == ["a", "b"]
+
+
 def test_reads_nothing_outside_the_source(source):
     source.write({"../outside.yaml": config_map("outside")})
     (source.root / "link.yaml").symlink_to("../outside.yaml")
