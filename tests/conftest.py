@@ -3,8 +3,9 @@ import pytest
 pytest_plugins = [
     "tests.support.cluster",
     "tests.support.controller",
-    "tests.support.git_server",
     "tests.support.programs",
+    "tests.support.git_server",
+    "tests.support.registry",
     "tests.support.repository",
     "tests.support.runner",
     "tests.support.releases",

@@ -1,20 +1,34 @@
 """The reconcilers of the source kinds."""
 
-from helmrunner.api.sources import Bucket, ExternalArtifact, GitRepository, HelmChart, OCIRepository
+from helmrunner.api.sources import (
+    Bucket,
+    ExternalArtifact,
+    GitRepository,
+    HelmChart,
+    HelmRepository,
+    OCIRepository,
+)
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources.git_repository import GitRepositoryReconciler
 from helmrunner.controller.sources.helm_chart import HelmChartReconciler
 from helmrunner.controller.sources.helm_repository import HelmRepositoryReconciler
 from helmrunner.controller.sources.lookup import StoreLookup
+from helmrunner.controller.sources.tree import TreeReconciler
 from helmrunner.controller.sources.unsupported import UnsupportedReconciler
 from helmrunner.sources.artifacts import Artifacts
 
 
 async def setup(context: Context) -> Artifacts:
     settings = context.settings
+
+    async def repositories(namespace: str) -> list[HelmRepository]:
+        known = context.store(HelmRepository).values()
+        return [each for each in known if each.metadata.namespace == namespace]
+
     artifacts = Artifacts(
         StoreLookup(context),
         settings.cache_dir,
+        list_repositories=repositories,
         external_retries=settings.http_retry,
         external_timeout=settings.http_timeout,
     )
@@ -31,6 +45,6 @@ async def setup(context: Context) -> Artifacts:
 def _set_up_builtin(context: Context, artifacts: Artifacts) -> None:
     HelmRepositoryReconciler(context, artifacts)
     HelmChartReconciler(context, artifacts)
-    UnsupportedReconciler(context, Bucket)
+    TreeReconciler(context, Bucket, artifacts)
     GitRepositoryReconciler(context, artifacts)
-    UnsupportedReconciler(context, OCIRepository)
+    TreeReconciler(context, OCIRepository, artifacts)
