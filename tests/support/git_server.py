@@ -75,8 +75,9 @@ class Server:
         }
         self.authorization = None
         """If set, the Authorization header that every request must have."""
-        self.redirect = None
-        """If set, the URL of the server that every request is sent on to."""
+        self.proxy_authorization = None
+        self.moved = {}
+        """Where to redirect, by the path of a repository."""
         self.protocol_v2 = True
         self.requests = []
         """The path and the headers of each."""
@@ -121,8 +122,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         owner = self.server.owner
         owner.requests.append((self.path, self.headers))
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if owner.redirect:
-            self._answer(302, {"Location": owner.redirect + self.path})
+        old = next((path for path in owner.moved if self.path.startswith(f"{path}/")), None)
+        if old:
+            self._answer(302, {"Location": self.path.replace(old, owner.moved[old], 1)})
+        elif self.headers["Proxy-Authorization"] != owner.proxy_authorization:
+            self._answer(407, {"Proxy-Authenticate": 'Basic realm="proxy"'})
         elif owner.authorization and self.headers["Authorization"] != owner.authorization:
             self._answer(401, {"WWW-Authenticate": 'Basic realm="git"'})
         else:
@@ -175,9 +179,9 @@ async def serve_ssh(server, *, host_key, client_keys):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        await session.redirect(stdin=program.stdin)
-        while chunk := await program.stdout.read(2**16):
-            session.stdout.write(chunk)
+        feeding = asyncio.create_task(_relay(session.stdin, program.stdin))
+        await _relay(program.stdout, session.stdout)
+        feeding.cancel()
         session.exit(await program.wait())
 
     allowed = b"".join(key.export_public_key() for key in client_keys).decode()
@@ -191,6 +195,12 @@ async def serve_ssh(server, *, host_key, client_keys):
         gss_host=None,
     ) as listener:
         yield listener.get_port()
+
+
+async def _relay(reader, writer):
+    while chunk := await reader.read(2**16):
+        writer.write(chunk)
+    writer.write_eof()
 
 
 @pytest.fixture

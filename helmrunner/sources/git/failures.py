@@ -9,9 +9,12 @@ class IncludeError(errors.SourceError):
     """A GitRepository of `spec.include` has nothing to give."""
 
 
-class VerificationError(errors.SourceError):
-    revision = ""
-    """The revision that is not trusted, once a signature has been looked at."""
+def unverified(
+    reason: str, message: str, *, revision: str = "", retryable: bool = True
+) -> errors.VerificationError:
+    error = errors.VerificationError(message, revision=revision, retryable=retryable)
+    error.reason = reason
+    return error
 
 
 def failed(message: str, *, retryable: bool = True) -> errors.SourceError:

@@ -44,18 +44,22 @@ def verify(payload: bytes, signature: bytes, trusted: Sequence[pysequoia.Cert]) 
         if lapse := _lapse(owner, issuer):
             raise Untrusted(f"is signed with the key '{_identifier(owner)}', which {lapse}")
     for owner in owners:
-        with contextlib.suppress(RuntimeError):
-            found = pysequoia.verify(payload, lambda _, key=owner: [key], signature=parsed)
-            if any(
-                _is(keys[0], good.signing_key) and _is(keys[0], issuer)
-                for good in found.valid_sigs
-                for keys in _keys(owner)
-            ):
-                return _identifier(owner)
+        if _is_sound(payload, parsed, owner, issuer):
+            return _identifier(owner)
     raise Untrusted(
         "has a bad signature: it does not match the content, has expired, "
         "or rests on a weak algorithm such as SHA-1"
     )
+
+
+def _is_sound(payload: bytes, signature: pysequoia.Sig, owner: pysequoia.Cert, issuer: str) -> bool:
+    try:
+        found = pysequoia.verify(payload, lambda _: [owner], signature=signature)
+    except RuntimeError:
+        return False
+    # A signature can name several issuers, and only this one was checked for a lapse.
+    named = {key.fingerprint for key, *_ in _keys(owner) if _is(key, issuer)}
+    return any(sound.signing_key in named for sound in found.valid_sigs)
 
 
 def _lapse(owner: pysequoia.Cert, issuer: str) -> str:

@@ -108,11 +108,11 @@ class GitRepositories:
     @contextlib.asynccontextmanager
     async def open(self, source: GitRepository, artifact: Artifact) -> AsyncIterator[Path]:
         origin = await remote.of(source, self._lookup)
+        recipe = _Recipe.observed(source)
+        if source.status.observed_generation < 1:  # No controller has seen it.
+            recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
 
         async def restore() -> None:
-            recipe = _Recipe.observed(source)
-            if source.status.observed_generation < 1:  # No controller has seen it.
-                recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
             target = Target(references.commit_of(artifact.revision), pinned=True)
             built = await self._shared(source, origin, recipe, target)
             if built.file.digest != artifact.digest:
@@ -121,7 +121,9 @@ class GitRepositories:
                     f"and the artifact of '{source.key}' has {artifact.digest}"
                 )
 
-        async with self._files.open(_scope(source, origin), artifact.digest, restore) as path:
+        async with self._files.open(
+            _scope(source, origin, recipe), artifact.digest, restore
+        ) as path:
             yield path
 
     async def ref_for(self, source: GitRepository, text: str) -> GitReference:
@@ -139,7 +141,7 @@ class GitRepositories:
             and old.revision == target.revision
             and recipe == _Recipe.observed(source)
             and not source.spec.verify
-            and (file := await self._files.stored(_scope(source, origin), old.digest))
+            and (file := await self._files.stored(_scope(source, origin, recipe), old.digest))
         ):
             return _Built(target, file)
         return None
@@ -147,7 +149,7 @@ class GitRepositories:
     async def _shared(
         self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: Target
     ) -> _Built:
-        scope = _scope(source, origin)
+        scope = _scope(source, origin, recipe)
         key = (scope, repr(recipe), target)
         built = self._built.get(key)
         if built is None or not await self._files.stored(scope, built.file.digest):
@@ -177,7 +179,7 @@ class GitRepositories:
             with self._files.incoming() as incoming:
                 await scratch.finish(_pack, checkout.root, incoming, recipe.ignore)
                 file = await cache.measure(incoming)
-                await self._files.keep(_scope(source, origin), incoming, file.digest)
+                await self._files.keep(_scope(source, origin, recipe), incoming, file.digest)
         return _Built(target, file, commit, tag)
 
     @contextlib.asynccontextmanager
@@ -204,10 +206,9 @@ class GitRepositories:
             raise errors.SourceError(errors.STORAGE_OPERATION_FAILED, message) from error
 
 
-def _scope(source: GitRepository, origin: remote.Remote) -> cache.Scope:
+def _scope(source: GitRepository, origin: remote.Remote, recipe: _Recipe) -> cache.Scope:
     # What is included was fetched with other credentials, which belong to the namespace.
-    includes_any = source.spec.include or source.status.observed_include
-    namespace = source.metadata.namespace if includes_any else ""
+    namespace = source.metadata.namespace if recipe.include else ""
     return cache.Scope.of("git", dataclasses.astuple(origin), namespace)
 
 

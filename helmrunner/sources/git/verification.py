@@ -8,12 +8,10 @@ from helmrunner.api.sources import GitRepository
 from helmrunner.api.sources.gitrepository import GitReference
 from helmrunner.sources import errors
 from helmrunner.sources.credentials import Secret
-from helmrunner.sources.git import objects
-from helmrunner.sources.git.failures import VerificationError
+from helmrunner.sources.git import failures, objects
 from helmrunner.sources.git.references import TAGS, Target
 from helmrunner.sources.lookup import Lookup
 
-_KEYS_UNUSABLE = "VerificationError"
 _SSH_KEY_SUFFIX = ".sshpub"
 
 
@@ -27,7 +25,7 @@ def check_mode(source: GitRepository) -> None:
     is_tag = ref.name.startswith(TAGS) if ref.name else bool(ref.semver or ref.tag)
     if "Tag" in mode(source) and (ref.commit or not is_tag):
         message = f"spec.verify.mode '{mode(source)}' needs a spec.ref that selects a tag"
-        raise VerificationError("InvalidVerificationMode", message, retryable=False)
+        raise failures.unverified("InvalidVerificationMode", message, retryable=False)
 
 
 async def verify(
@@ -40,41 +38,37 @@ async def verify(
     try:
         secret = await Secret.read(lookup, key)
     except errors.SourceError as error:
-        raise VerificationError(_KEYS_UNUSABLE, f"no keys to verify with: {error}") from error
+        raise errors.VerificationError(f"no keys to verify with: {error}") from error
     checks = {}
     if "Tag" in mode(source):
         name = target.reference.removeprefix(TAGS)
         checks[f"tag '{name}@{target.tag or target.commit}'"] = objects.split_tag(tag)
     if "HEAD" in mode(source):
         checks[f"commit '{target.commit}'"] = objects.split_commit(commit)
-    try:
-        return await asyncio.to_thread(_verify, checks, secret)
-    except VerificationError as error:
-        error.revision = target.revision
-        raise
+    return await asyncio.to_thread(_verify, checks, secret, target.revision)
 
 
-def _verify(checks: Mapping[str, objects.Signed], secret: Secret) -> str:
+def _verify(checks: Mapping[str, objects.Signed], secret: Secret, revision: str) -> str:
     from helmrunner.sources.git import openpgp
 
     files = {name: data for name, data in secret.data.items() if not name.endswith(_SSH_KEY_SUFFIX)}
     try:
         trusted = openpgp.read_keys(files)
     except ValueError as error:
-        raise VerificationError(_KEYS_UNUSABLE, f"Secret '{secret.key}' {error}") from None
+        raise errors.VerificationError(f"Secret '{secret.key}' {error}") from None
     lines = ["verified signature of"]
     for what, signed in checks.items():
         reason = "InvalidTagSignature" if what.startswith("tag") else "InvalidCommitSignature"
         if not signed.signature:
             reason = "InvalidGitObject" if what.startswith("tag") else reason
-            raise VerificationError(reason, f"{what} is unsigned")
+            raise failures.unverified(reason, f"{what} is unsigned", revision=revision)
         for start, kind in ((b"-----BEGIN SSH", "SSH"), (b"-----BEGIN SIGNED", "X.509")):
             if signed.signature.startswith(start):
                 message = f"{what} has an {kind} signature, and helmrunner supports only OpenPGP"
-                raise VerificationError(reason, message)
+                raise failures.unverified(reason, message, revision=revision)
         try:
             signer = openpgp.verify(signed.payload, signed.signature, trusted)
         except openpgp.Untrusted as error:
-            raise VerificationError(reason, f"{what} {error}") from None
+            raise failures.unverified(reason, f"{what} {error}", revision=revision) from None
         lines.append(f"\t- {what} with key '{signer}'")
     return "\n".join(lines)

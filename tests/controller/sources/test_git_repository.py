@@ -1,0 +1,85 @@
+"""GitRepositories in the controller, against the real API server."""
+
+import itertools
+
+from helmrunner.api import resources
+from helmrunner.release import conditions
+from tests.controller.sources.test_reconcilers import holding, scene  # noqa: F401
+from tests.support import gnupg, sources
+from tests.support.waiting import eventually
+
+KIND = "GitRepository"
+_requests = itertools.count()
+
+
+async def reconcile(scene, spec, reason, message="", *, name="fleet"):  # noqa: F811
+    manifest = sources.manifest(KIND, spec, name=name)
+    request = str(next(_requests))
+    manifest["metadata"]["annotations"] = {"reconcile.fluxcd.io/requestedAt": request}
+    await scene.apply(manifest)
+
+    async def handled():
+        assert (await scene.get(name, KIND)).status.last_handled_reconcile_at == request
+
+    await eventually(handled)
+    return await scene.until(name, reason, message, kind=KIND)
+
+
+async def test_an_included_repository_wakes_its_includer(scene, git_server, git_repository):  # noqa: F811
+    shared = git_server.repository("shared")
+    commit = git_repository.commit({"a": "1"})
+    spec = git_repository.spec(include=[{"repository": {"name": "shared"}}], ignore="*.md")
+    await reconcile(scene, spec, "NotFound", "shared")
+
+    async def includes(revision):
+        status = (await scene.get("fleet", KIND)).status
+        assert [artifact.revision for artifact in status.included_artifacts] == [revision]
+        return status.artifact.digest
+
+    digests = set()
+    for content in ("1", "2"):
+        revision = f"main@sha1:{shared.commit({'b': content})}"
+        await reconcile(scene, shared.spec(), "Succeeded", revision, name="shared")
+        digests.add(await eventually(lambda revision=revision: includes(revision)))
+    assert len(digests) == 2
+    source = await scene.until("fleet", "Succeeded", f"revision 'main@sha1:{commit}'", kind=KIND)
+    assert holding(source) == {"Ready", "ArtifactInStorage"}
+    assert source.status.observed_ignore == "*.md"
+    assert source.status.observed_include == source.spec.include
+
+    git_server.stop()
+    down = await reconcile(scene, spec, "GitOperationFailed", "cannot fetch")
+    assert down.status.artifact == source.status.artifact
+
+
+async def test_only_a_verified_revision_is_the_artifact(scene, git_repository):  # noqa: F811
+    async def trust(key):
+        metadata = {"name": "keys", "namespace": scene.namespace}
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
+        secret["stringData"] = {"key.asc": ring.public(key)}
+        await scene.kube.apply(resources.SECRET, secret, manager="test")
+
+    def verdict(source):
+        return conditions.find(source.status.conditions, "SourceVerified").status
+
+    with gnupg.keyring() as ring:
+        ring.lend(git_repository)
+        key, successor = ring.generate("Key"), ring.generate("Successor")
+        await trust(key)
+        spec = git_repository.spec(verify={"secretRef": {"name": "keys"}})
+        signed = git_repository.commit({"a": "1"}, sign=key)
+        good = await reconcile(scene, spec, "Succeeded", signed)
+        assert (verdict(good), good.status.source_verification_mode) == ("True", "HEAD")
+
+        git_repository.commit({"a": "2"})
+        refused = await reconcile(scene, spec, "InvalidCommitSignature", "is unsigned")
+        assert (verdict(refused), refused.status.artifact) == ("False", good.status.artifact)
+
+        git_repository.git("reset", "--hard", signed)
+        await trust(successor)
+        withdrawn = await reconcile(scene, spec, "InvalidCommitSignature", "wrong key")
+        assert withdrawn.status.artifact is None
+
+    unchecked = await reconcile(scene, git_repository.spec(), "Succeeded", signed)
+    assert not conditions.find(unchecked.status.conditions, "SourceVerified")
+    assert not unchecked.status.source_verification_mode
