@@ -5,10 +5,6 @@ from helmrunner.sources import errors
 GIT_OPERATION_FAILED = "GitOperationFailed"
 
 
-class IncludeError(errors.SourceError):
-    """A GitRepository of `spec.include` has nothing to give."""
-
-
 def unverified(
     reason: str, message: str, *, revision: str = "", retryable: bool = True
 ) -> errors.VerificationError:

@@ -7,9 +7,8 @@ from pathlib import Path
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import Artifact, GitRepository
 from helmrunner.api.sources.gitrepository import GitInclude
-from helmrunner.sources import archive
+from helmrunner.sources import archive, errors
 from helmrunner.sources.git.checkout import Checkout
-from helmrunner.sources.git.failures import IncludeError
 from helmrunner.sources.lookup import Lookup
 
 
@@ -19,7 +18,7 @@ async def current(source: GitRepository, lookup: Lookup) -> list[Artifact]:
         other = await find(source, include, lookup)
         await _refuse_cycle(source, other, lookup)
         if other.status.artifact is None:
-            raise IncludeError("NoArtifact", f"the included '{other.key}' has no artifact")
+            raise errors.SourceError("NoArtifact", f"the included '{other.key}' has no artifact")
         artifacts.append(other.status.artifact)
     return artifacts
 
@@ -28,7 +27,7 @@ async def find(source: GitRepository, include: GitInclude, lookup: Lookup) -> Gi
     key = Key(source.metadata.namespace, include.repository.name)
     if other := await lookup.source(GitRepository, key):
         return other
-    raise IncludeError("NotFound", f"the included GitRepository '{key}' was not found")
+    raise errors.SourceError("NotFound", f"the included GitRepository '{key}' was not found")
 
 
 def keys(source: GitRepository) -> Sequence[Key]:
@@ -40,7 +39,9 @@ def copy(include: GitInclude, files: Path, checkout: Checkout) -> None:
     name = include.repository.name
     start = files / archive.relative_path(include.from_path.lstrip("/"))
     if not start.exists():
-        raise IncludeError("CopyFailure", f"the included '{name}' has no '{include.from_path}'")
+        raise errors.SourceError(
+            "CopyFailure", f"the included '{name}' has no '{include.from_path}'"
+        )
     for file in [start] if start.is_file() else sorted(start.rglob("*")):
         if file.is_file():
             path = f"{include.to_path or name}/{file.relative_to(start)}"
@@ -51,7 +52,7 @@ def copy(include: GitInclude, files: Path, checkout: Checkout) -> None:
                 shutil.copymode(file, place)
             except OSError as error:
                 message = f"cannot copy the included '{name}' to '{path}': {error.strerror}"
-                raise IncludeError("CopyFailure", message) from error
+                raise errors.SourceError("CopyFailure", message) from error
 
 
 async def _refuse_cycle(source: GitRepository, start: GitRepository, lookup: Lookup) -> None:
@@ -61,7 +62,7 @@ async def _refuse_cycle(source: GitRepository, start: GitRepository, lookup: Loo
         other = waiting.pop()
         if other.key == source.key:
             message = f"'{source.key}' includes itself by way of '{start.key}'"
-            raise IncludeError("IncludeCycle", message)
+            raise errors.SourceError("IncludeCycle", message)
         for key in keys(other):
             if key not in seen and (found := await lookup.source(GitRepository, key)):
                 seen.add(key)

@@ -111,6 +111,9 @@ class GitRepositories:
         recipe = _Recipe.observed(source)
         if source.status.observed_generation < 1:  # No controller has seen it.
             recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
+        elif verification.mode(source) not in ("", source.status.source_verification_mode):
+            message = f"the artifact of '{source.key}' has not been verified as spec.verify asks"
+            raise errors.VerificationError(message)
 
         async def restore() -> None:
             target = Target(references.commit_of(artifact.revision), pinned=True)

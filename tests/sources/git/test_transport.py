@@ -115,10 +115,11 @@ async def test_a_proxy(git_repository, elsewhere, client):
 
 async def test_ssh(git_server, git_repository, client, new_client):
     host, user, stranger = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(3))
+    older = [asyncssh.generate_private_key(kind) for kind in ("ssh-rsa", "ecdsa-sha2-nistp384")]
     library = git_server.repository("library")
     git_repository.submodule("library", "../library", library.commit({"a": "1"}))
     git_repository.commit({})
-    async with serve_ssh(git_server, host_key=host, client_keys=[user]) as port:
+    async with serve_ssh(git_server, host_key=host, client_keys=[user, *older]) as port:
         spec = git_repository.spec(url=f"ssh://127.0.0.1:{port}/fleet", recurseSubmodules=True)
 
         def known(key):
@@ -139,6 +140,8 @@ async def test_ssh(git_server, git_repository, client, new_client):
 
         locked = user.export_private_key("openssh", "hunter2", rounds=1, ignore_few_rounds=True)
         await fetch(identity=locked, password="hunter2")
+        for key in older:
+            await fetch(identity=key.export_private_key("pkcs1-pem", "hunter2"), password="hunter2")
         for data, saying in [
             ({"identity": locked}, "has no 'password'"),
             ({"identity": locked, "password": "other"}, "does not open"),

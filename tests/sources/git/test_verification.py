@@ -1,6 +1,7 @@
 import asyncssh
 import pytest
 
+from helmrunner.api.sources.gitrepository import GitVerification
 from helmrunner.sources.errors import VerificationError
 from tests.support import gnupg
 
@@ -85,6 +86,14 @@ async def test_tags(repository, verify, ring):
     repository.tag("v1.1.0", sign=ring.trusted)
     assert (await verify("TagAndHEAD", ref={"name": "refs/tags/v1.1.0"})).count("with key") == 2
     assert (await verify("Tag")).startswith("InvalidVerificationMode")
+
+
+async def test_an_artifact_from_before_spec_verify_is_not_opened(repository, client):
+    repository.commit({"a": "1"})
+    source = await client.fetch(repository.spec())
+    asked = GitVerification.model_validate({"secretRef": {"name": "keys"}})
+    with pytest.raises(VerificationError, match="has not been verified"):
+        await client.files(source.replace(spec=source.spec.replace(verify=asked)))
 
 
 async def test_keys_that_have_lapsed(repository, verify, ring):
