@@ -53,7 +53,7 @@ def pack(
 
 def extract(archive: Path, directory: Path) -> None:
     """Unpacks a tar or tar.gz into a new or empty folder. Links become copies of their targets."""
-    budget = _Budget()
+    budget = Budget()
     links: dict[PurePosixPath, tarfile.TarInfo] = {}
     with _reading(archive) as tar:
         directory.mkdir(parents=True, exist_ok=True)
@@ -125,7 +125,9 @@ class StoredGzip(io.RawIOBase):
         self._output.write(struct.pack("<?HH", last, len(data), len(data) ^ 0xFFFF) + data)
 
 
-class _Budget:
+class Budget:
+    """Counts files against the limits of one source."""
+
     def __init__(self) -> None:
         self._entries = self._size = 0
 
@@ -143,7 +145,7 @@ class _Walk:
         self.root = root
         self.surprises: list[str] = []
         self._ignored = ignored
-        self._budget = _Budget()
+        self._budget = Budget()
 
     def files(
         self, folder: Path, prefix: str, above: tuple[Path, ...]

@@ -1,21 +1,37 @@
 """From a source to its `status.artifact`, and from that to a file."""
 
 import contextlib
+import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 from urllib.parse import quote
 
-from helmrunner.api.resources import Key
-from helmrunner.api.sources import Artifact, GitRepository, HelmChart, HelmRepository, Source
+from helmrunner.api.resources import Key, Object
+from helmrunner.api.sources import (
+    SOURCE_KINDS,
+    Artifact,
+    Bucket,
+    GitRepository,
+    HelmChart,
+    HelmRepository,
+    Source,
+)
 from helmrunner.kube.client import KubeClient
+from helmrunner.kube.errors import KubeError
 from helmrunner.release import conditions
-from helmrunner.sources import archive, cache, errors, external, scratch
+from helmrunner.sources import archive, cache, errors, external, ignore, scratch
+from helmrunner.sources.bucket import Buckets
+from helmrunner.sources.chart_build import ChartBuilder, Opening
+from helmrunner.sources.chart_build_dependencies import ListRepositories
+from helmrunner.sources.chart_build_recipe import ChartSource, Recipe
 from helmrunner.sources.git.repositories import GitRepositories
 from helmrunner.sources.helm_repository import HelmRepositories
 from helmrunner.sources.http import Http
-from helmrunner.sources.lookup import ClusterLookup, Lookup, require
+from helmrunner.sources.lookup import ClusterLookup, Lookup, StaticLookup, require
+from helmrunner.sources.oci.repositories import OCIRepositories
 from helmrunner.sources.provider import Provider, Pulled
 
 _OWN_URL = "helmrunner://artifacts/"
@@ -30,26 +46,51 @@ class Artifacts:
         lookup: Lookup,
         cache_dir: Path,
         *,
+        list_repositories: ListRepositories | None = None,
         max_cache_bytes: int = cache.DEFAULT_MAX_BYTES,
         external_retries: int = external.DEFAULT_RETRIES,
         external_timeout: float = external.DEFAULT_TIMEOUT_SECONDS,
     ) -> None:
+        """Without `list_repositories`, a chart's dependencies are fetched anonymously."""
         files = cache.Cache(cache_dir / "artifacts", max_bytes=max_cache_bytes)
         self._lookup = lookup
         self._http = Http()
         self._repositories = HelmRepositories(lookup, files, self._http)
+        self._builder = ChartBuilder(files, self._repositories, self._open_tree, list_repositories)
         self._external = external.ExternalArtifacts(
             files, self._http, retries=external_retries, timeout=external_timeout
         )
         self._git = GitRepositories(lookup, files, self.extracted)
         self._providers: dict[str, Provider[Any]] = {}
+        self._providers[Bucket.resource.kind] = Buckets(lookup, files, self._http)
         self._providers[GitRepository.resource.kind] = self._git
+        self._providers["OCIRepository"] = OCIRepositories(lookup, files, self._http)
 
     @classmethod
     def for_cluster(cls, kube: KubeClient, cache_dir: Path) -> Self:
-        return cls(ClusterLookup(kube), cache_dir)
+        async def repositories(namespace: str) -> list[HelmRepository]:
+            try:
+                found = await kube.list(HelmRepository.resource, namespace)
+            except KubeError as error:
+                message = f"cannot list the HelmRepositories in '{namespace}': {error}"
+                raise errors.SourceError(errors.SOURCE_UNAVAILABLE, message) from error
+            return [HelmRepository.parse(each) for each in found]
+
+        return cls(ClusterLookup(kube), cache_dir, list_repositories=repositories)
+
+    @classmethod
+    def for_objects(cls, objects: Iterable[Object], cache_dir: Path) -> Self:
+        """Without a cluster: the sources and Secrets were read from files."""
+        given = list(objects)
+
+        async def repositories(namespace: str) -> list[HelmRepository]:
+            found = (each for each in given if each["kind"] == HelmRepository.resource.kind)
+            return [HelmRepository.parse(e) for e in found if Key.of(e).namespace == namespace]
+
+        return cls(StaticLookup(given), cache_dir, list_repositories=repositories)
 
     async def close(self) -> None:
+        await self._builder.close()
         for provider in self._providers.values():
             await provider.close()
         await self._repositories.close()
@@ -70,7 +111,7 @@ class Artifacts:
                 name = f"index-{file.digest.partition(':')[2]}.yaml"
                 return _describe(source, name, file.digest, file)
             case HelmChart():
-                return await self.fetch_chart(source, await self.source_of(source))
+                return describe(source, await self.pull_chart(source, await self.source_of(source)))
         return describe(source, await self.pull(source))
 
     async def pull(self, source: Source) -> Pulled:
@@ -85,22 +126,52 @@ class Artifacts:
         status = moved.status.replace(artifact=describe(moved, pulled), **pulled.observed)
         return moved.replace(status=status)
 
-    async def fetch_chart(self, chart: HelmChart, repository: HelmRepository) -> Artifact:
-        """From the index that the repository's status names, if it names one."""
-        if chart.spec.verify:
-            raise errors.unsupported("spec.verify, and releases no chart unverified")
-        if chart.spec.values_files:
-            raise errors.unsupported("spec.valuesFiles")
-        pulled = await self._repositories.pull(repository, chart.spec.chart, chart.spec.version)
-        name = f"{chart.spec.chart}-{pulled.version}.tgz"
-        return _describe(chart, name, pulled.version, pulled.file)
+    async def pull_chart(self, chart: HelmChart, source: ChartSource) -> Pulled:
+        """From the artifact that the source's status names, if it names one."""
+        spec = chart.spec
+        if not isinstance(source, HelmRepository):
+            if spec.verify:
+                raise errors.unsupported(f"spec.verify on a chart from a {source.kind}")
+            tree = source.status.artifact or await self.fetch(source)
+            return await self._builder.from_tree(chart, source, tree)
+        found = await self._repositories.pull(source, spec.chart, spec.version, verify=spec.verify)
+        if spec.values_files:
+            digest = found.file.digest
+            built = await self._builder.with_values_files(chart, source, found.version, digest)
+            return replace(built, verified=found.verified)
+        observed = {"observed_chart_name": spec.chart, "observed_values_files": []}
+        return Pulled(found.version, found.file, verified=found.verified, observed=observed)
 
-    async def source_of(self, chart: HelmChart) -> HelmRepository:
+    async def source_of(self, chart: HelmChart) -> ChartSource:
         reference = chart.spec.source_ref
-        if reference.kind != HelmRepository.resource.kind:
-            raise errors.unsupported(f"charts from a {reference.kind}")
         key = Key(chart.metadata.namespace, reference.name)
-        return await require(self._lookup, HelmRepository, key)
+        return await require(
+            self._lookup, cast(type[ChartSource], SOURCE_KINDS[reference.kind]), key
+        )
+
+    async def package(
+        self,
+        chart: Path,
+        destination: Path,
+        *,
+        namespace: str = "default",
+        checkout: Path | None = None,
+        spec_ignore: str | None = None,
+    ) -> None:
+        """Packages a chart folder of this machine, with its dependencies.
+
+        Given the `checkout` that holds it, the result is what a GitRepository would give.
+        """
+        chart = chart.resolve()
+        if checkout is None:
+            await self._builder.package(Path(chart.anchor), str(chart), destination, namespace)
+            return
+        path = os.path.relpath(chart, checkout.resolve())
+        async with scratch.folder() as work:
+            ignored = await scratch.finish(ignore.for_tree, checkout, spec_ignore)
+            await scratch.finish(archive.pack, checkout, work / "artifact", ignored=ignored)
+            await scratch.finish(archive.extract, work / "artifact", work / "tree")
+            await self._builder.package(work / "tree", path, destination, namespace)
 
     @contextlib.asynccontextmanager
     async def open(self, source: Source) -> AsyncIterator[Path]:
@@ -112,9 +183,7 @@ class Artifacts:
         if not is_own(artifact):
             opening = self._external.open(source.metadata.namespace, artifact)
         elif isinstance(source, HelmChart):
-            opening = self._repositories.open_chart(
-                await self.source_of(source), source.spec.chart, artifact.revision, artifact.digest
-            )
+            opening = self._open_chart(source, await self.source_of(source), artifact)
         elif isinstance(source, HelmRepository):
             opening = self._repositories.open_index(source, artifact.digest)
         else:
@@ -130,6 +199,24 @@ class Artifacts:
                 await scratch.finish(archive.extract, path, directory)
             yield directory
 
+    def _open_chart(self, chart: HelmChart, source: ChartSource, artifact: Artifact) -> Opening:
+        if recipe := Recipe.of(artifact):
+            return self._builder.open(source, recipe, artifact.digest)
+        if not isinstance(source, HelmRepository):
+            message = f"HelmChart '{chart.key}' has no artifact from {source.kind} '{source.key}'"
+            raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
+        return self._repositories.open_chart(
+            source, chart.spec.chart, artifact.revision, artifact.digest
+        )
+
+    def _open_tree(self, source: Bucket | GitRepository, recipe: Recipe) -> Opening:
+        """The source's files as they were when a chart was built."""
+        current = source.status.artifact
+        if current and current.digest == recipe.digest:
+            return self.open(source)
+        then = Pulled(recipe.revision, cache.Stored(recipe.digest, 0), recipe.source_metadata)
+        return self._provider(source).open(source, describe(source, then))
+
     def _provider(self, source: Source) -> Provider[Any]:
         if source.kind not in self._providers:
             raise errors.unsupported(f"{source.kind} sources")
@@ -142,6 +229,8 @@ def is_own(artifact: Artifact) -> bool:
 
 def describe(source: Source, pulled: Pulled) -> Artifact:
     name = re.split("[:/]", pulled.revision)[-1] + ".tar.gz"
+    if isinstance(source, HelmChart):
+        name = f"{pulled.observed['observed_chart_name']}-{pulled.revision}.tgz"
     return _describe(source, name, pulled.revision, pulled.file, dict(pulled.metadata))
 
 

@@ -22,6 +22,8 @@ class Pulled:
     """For the event that announces a new artifact."""
     verified: str = ""
     """What a check of the signature found, if the spec asks for one."""
+    warning: str = ""
+    """For an event beside the one that announces a new artifact."""
     observed: Mapping[str, Any] = field(default_factory=dict)
     """The status fields that only this kind has, by their Python names."""
 

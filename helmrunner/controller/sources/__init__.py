@@ -3,7 +3,6 @@
 from helmrunner.api.sources import (
     Bucket,
     ExternalArtifact,
-    GitRepository,
     HelmChart,
     HelmRepository,
     OCIRepository,
@@ -14,7 +13,6 @@ from helmrunner.controller.sources.helm_chart import HelmChartReconciler
 from helmrunner.controller.sources.helm_repository import HelmRepositoryReconciler
 from helmrunner.controller.sources.lookup import StoreLookup
 from helmrunner.controller.sources.tree import TreeReconciler
-from helmrunner.controller.sources.unsupported import UnsupportedReconciler
 from helmrunner.sources.artifacts import Artifacts
 
 

@@ -1,15 +1,19 @@
 """Giving each HelmChart the chart that its spec selects from its source."""
 
 from helmrunner.api.resources import Key
-from helmrunner.api.sources import HelmChart, HelmRepository
+from helmrunner.api.sources import Bucket, GitRepository, HelmChart, HelmRepository
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources import outcome
 from helmrunner.controller.sources.reconciler import SourceReconciler
 from helmrunner.release import conditions
 from helmrunner.sources import errors
-from helmrunner.sources.artifacts import Artifacts, is_own
+from helmrunner.sources.artifacts import Artifacts, describe, is_own
+from helmrunner.sources.chart_build_recipe import ChartSource, Recipe, origin_of
+from helmrunner.sources.provider import Pulled
 
 CHART_PULL_SUCCEEDED = "ChartPullSucceeded"
+CHART_PACKAGE_SUCCEEDED = "ChartPackageSucceeded"
+FILES_EXCLUDED = "FilesExcluded"
 _BY_SOURCE = "chart-source"
 
 
@@ -18,32 +22,47 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
         super().__init__(context, HelmChart)
         self._artifacts = artifacts
         self._store.index(_BY_SOURCE, _sources)
+        context.store(Bucket).subscribe(self._source_changed)
+        context.store(GitRepository).subscribe(self._source_changed)
         context.store(HelmRepository).subscribe(self._source_changed)
 
     async def fetch(self, source: HelmChart) -> outcome.Fetched | None:
-        repository = await self._artifacts.source_of(source)
-        index = repository.status.artifact
-        if index is None or not outcome.is_usable(repository):
-            _check_pending(repository)
+        origin = await self._artifacts.source_of(source)
+        if isinstance(origin, HelmRepository) and origin.spec.type == "oci":
+            revision = ""  # It has no artifact, so the registry is asked at each interval.
+        elif origin.status.artifact is None or not outcome.is_usable(origin):
+            _check_pending(origin)
             return None
-        if _is_settled(source, index.revision):
-            return None
-        artifact = await self._artifacts.fetch_chart(source, repository)
-        message = f"pulled '{source.spec.chart}' chart with version '{artifact.revision}'"
-        return outcome.Fetched(
-            artifact,
-            reason=CHART_PULL_SUCCEEDED,
-            message=message,
-            event_reason=CHART_PULL_SUCCEEDED,
-            event_message=message,
-            observed={
-                "url": artifact.url,
-                "observed_chart_name": source.spec.chart,
-                "observed_source_artifact_revision": index.revision,
-            },
-        )
+        else:
+            revision = origin.status.artifact.revision
+            if _is_settled(source, revision) and await self._needs_no_build(source, origin):
+                return None
+        pulled = await self._artifacts.pull_chart(source, origin)
+        fetched = _fetched(source, pulled, revision)
+        if pulled.warning and fetched.artifact != source.status.artifact:
+            self._context.events.record(source, FILES_EXCLUDED, pulled.warning, warning=True)
+        return fetched
 
-    def _source_changed(self, old: HelmRepository | None, new: HelmRepository | None) -> None:
+    async def _needs_no_build(self, chart: HelmChart, source: ChartSource) -> bool:
+        """For a chart that has seen its source's revision."""
+        if isinstance(source, HelmRepository):
+            return True  # The cache needs no look: whoever opens the artifact mends it.
+        recipe = chart.status.artifact and Recipe.of(chart.status.artifact)
+        tree = source.status.artifact
+        if not recipe or not tree or recipe.origin != origin_of(source):
+            return False
+        if recipe.revision == tree.revision and recipe.digest != tree.digest:
+            return False
+        if outcome.failure(source):
+            return True
+        try:
+            # An earlier commit or a dependency may have gone from its origin.
+            async with self._artifacts.open(chart):
+                return True
+        except errors.SourceError:
+            return False
+
+    def _source_changed(self, old: ChartSource | None, new: ChartSource | None) -> None:
         source = new or old
         if source is None or not self._context.started or _offer(old) == _offer(new):
             return
@@ -51,34 +70,57 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
             self._workers.enqueue(key)
 
 
+def _fetched(chart: HelmChart, pulled: Pulled, source_revision: str) -> outcome.Fetched:
+    artifact = describe(chart, pulled)
+    built = Recipe.of(artifact) is not None
+    reason = CHART_PACKAGE_SUCCEEDED if built else CHART_PULL_SUCCEEDED
+    name, values_files = (pulled.observed[f"observed_{x}"] for x in ("chart_name", "values_files"))
+    message = f"{'packaged' if built else 'pulled'} '{name}' chart with version '{pulled.revision}'"
+    if values_files:
+        message += f" and merged values files [{' '.join(values_files)}]"
+    return outcome.Fetched(
+        artifact,
+        reason=reason,
+        message=message,
+        event_reason=reason,
+        event_message=message,
+        verified=pulled.verified,
+        observed={
+            "url": artifact.url,
+            "observed_source_artifact_revision": source_revision,
+            **pulled.observed,
+        },
+    )
+
+
 def _sources(chart: HelmChart) -> list[tuple[str, Key]]:
     reference = chart.spec.source_ref
     return [(reference.kind, Key(chart.metadata.namespace, reference.name))]
 
 
-def _offer(source: HelmRepository | None) -> tuple[object, ...]:
+def _offer(source: ChartSource | None) -> tuple[object, ...]:
     """Everything about a source that can change what its charts make of it."""
     if source is None:
         return ()
     artifact = source.status.artifact
     if artifact and outcome.is_usable(source):
         # A chart that failed while the server was down need not sit out its backoff.
-        return artifact.revision, source.metadata.generation, not outcome.failure(source)
+        offered = artifact.revision, artifact.digest
+        return offered, source.metadata.generation, not outcome.failure(source)
     return source.metadata.generation, source.status.observed_generation, outcome.failure(source)
 
 
-def _check_pending(repository: HelmRepository) -> None:
-    """Raises unless the repository is only waiting for the first try of its spec."""
-    cause = outcome.failure(repository)
-    if not cause and repository.spec.suspend and outcome.suspended(repository) == repository.status:
+def _check_pending(source: ChartSource) -> None:
+    """Raises unless the source is only waiting for the first try of its spec."""
+    cause = outcome.failure(source)
+    if not cause and source.spec.suspend and outcome.suspended(source) == source.status:
         cause = "it is suspended"
     if cause:
-        message = f"no artifact available for {repository.kind} '{repository.key}': {cause}"
+        message = f"no artifact available for {source.kind} '{source.key}': {cause}"
         raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
 
 
 def _is_settled(chart: HelmChart, source_revision: str) -> bool:
-    """The cache needs no look: whoever opens the artifact mends it."""
     status = chart.status
     return (
         status.artifact is not None
