@@ -134,7 +134,7 @@ async def test_bad_downloads_are_refused_and_leave_nothing(server, process, tmp_
     cases = {
         local.as_uri(): "only http:// and https://",
         "local": "only http:// and https://",
-        "oci://127.0.0.1:1/app:1.0.0": "does not support index entries that point to oci",
+        f"{server.url.replace('http', 'oci')}/../app:1.0.0": "needs a repository name",
         "loop": "more than 10 redirects",
         "huge": "larger than the limit of 50 MiB",
         "silent": "timed out after 1s",

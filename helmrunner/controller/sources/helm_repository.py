@@ -2,7 +2,6 @@
 
 from helmrunner.api.meta import FINALIZER
 from helmrunner.api.sources import HelmRepository
-from helmrunner.api.sources.helmrepository import HelmRepositoryStatus
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources import outcome
 from helmrunner.controller.sources.reconciler import SourceReconciler
@@ -10,6 +9,10 @@ from helmrunner.controller.status import remove_finalizer
 from helmrunner.controller.workers import Next
 from helmrunner.sources import urls
 from helmrunner.sources.artifacts import Artifacts
+
+_NO_STATUS = dict.fromkeys(
+    ["artifact", "conditions", "lastHandledReconcileAt", "observedGeneration", "url"]
+)
 
 
 class HelmRepositoryReconciler(SourceReconciler[HelmRepository]):
@@ -20,12 +23,15 @@ class HelmRepositoryReconciler(SourceReconciler[HelmRepository]):
     async def _reconcile(self, source: HelmRepository, last_delay: float) -> Next:
         if source.spec.type != "oci" or source.metadata.deletion_timestamp:
             return await super()._reconcile(source, last_delay)
-        # It only holds settings for its charts, and the flux CLI expects no status of it.
-        if source.status.artifact or source.status.conditions:
-            await self._write(source, HelmRepositoryStatus())
+        # It only holds settings for its charts. The flux CLI waits until even the CRD's default
+        # `observedGeneration: -1` is gone, which our model cannot tell from an absent field.
+        async with self._writes:
+            cleared = await self._context.kube.patch(
+                source.resource, *source.key, {"status": _NO_STATUS}, subresource="status"
+            )
+        source = self._store.remember(cleared)
         if FINALIZER in source.metadata.finalizers:
-            latest = self._store.get(source.key) or source
-            await remove_finalizer(self._context.kube, self._store, latest)
+            await remove_finalizer(self._context.kube, self._store, source)
         return Next.done()
 
     async def fetch(self, source: HelmRepository) -> outcome.Fetched:

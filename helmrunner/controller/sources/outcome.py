@@ -14,10 +14,11 @@ from helmrunner.api.sources import (
 from helmrunner.api.sources.common import SourceStatus
 from helmrunner.release import conditions
 from helmrunner.release.conditions import READY, RECONCILING, STALLED, Conditions
-from helmrunner.sources.errors import SourceError
+from helmrunner.sources.errors import SourceError, VerificationError
 
 ARTIFACT_IN_STORAGE = "ArtifactInStorage"
 FETCH_FAILED = "FetchFailed"
+SOURCE_VERIFIED = "SourceVerified"
 SUCCEEDED = "Succeeded"
 NEW_ARTIFACT = "NewArtifact"
 
@@ -33,16 +34,21 @@ class Fetched:
     event_message: str
     observed: dict[str, Any] = field(default_factory=dict)
     """The status fields that only this kind has."""
+    verified: str = ""
+    """What the check of the signature found, if the spec asks for one."""
 
 
 def succeeded(source: Fetchable, fetched: Fetched) -> SourceStatus:
-    # Starting from these two also drops whatever another controller left behind.
-    kept = tuple(c for c in source.status.conditions if c.type in (READY, ARTIFACT_IN_STORAGE))
+    # Starting from these also drops whatever another controller left behind.
+    types = (READY, ARTIFACT_IN_STORAGE, *([SOURCE_VERIFIED] if fetched.verified else []))
+    kept = tuple(c for c in source.status.conditions if c.type in types)
     marks = (
         Conditions(kept, source.metadata.generation)
         .mark(READY, "True", fetched.reason, fetched.message)
         .mark(ARTIFACT_IN_STORAGE, "True", fetched.reason, fetched.message)
     )
+    if fetched.verified:
+        marks = marks.mark(SOURCE_VERIFIED, "True", SUCCEEDED, fetched.verified)
     return _handled(source).replace(
         artifact=fetched.artifact,
         conditions=list(marks.items),
@@ -60,6 +66,10 @@ def failed(source: Fetchable, error: SourceError) -> SourceStatus:
         .mark(READY, "False", error.reason, str(error))
         .mark(FETCH_FAILED, "True", error.reason, str(error))
     )
+    if isinstance(error, VerificationError):
+        marks = marks.mark(SOURCE_VERIFIED, "False", error.reason, str(error))
+    if _discredits_artifact(source, error):
+        status, marks = status.replace(artifact=None), marks.without(ARTIFACT_IN_STORAGE)
     if error.retryable:
         marks = marks.reconciling(conditions.PROGRESSING_WITH_RETRY, "retrying the failed fetch")
         return status.replace(conditions=list(marks.items))
@@ -102,6 +112,19 @@ def failure(source: Fetchable) -> str:
     ):
         return ready.message
     return ""
+
+
+def _discredits_artifact(source: Fetchable, error: SourceError) -> bool:
+    """After a change of keys, the revision that fails may be the one in use."""
+    artifact = source.status.artifact
+    if artifact is None or not isinstance(error, VerificationError):
+        return False
+    if isinstance(source, HelmChart) and source.spec.values_files:
+        # Building it replaced the version's metadata.
+        return (
+            error.revision.lstrip("v").split("+")[0] == artifact.revision.lstrip("v").split("+")[0]
+        )
+    return error.revision == artifact.revision
 
 
 def _handled(source: Fetchable) -> SourceStatus:

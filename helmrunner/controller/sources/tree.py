@@ -36,5 +36,6 @@ class TreeReconciler(SourceReconciler[T]):
             message=message,
             event_reason=outcome.NEW_ARTIFACT,
             event_message=pulled.summary or message,
+            verified=pulled.verified,
             observed={"observed_ignore": source.spec.ignore, **url, **pulled.observed},
         )

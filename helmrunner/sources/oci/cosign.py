@@ -108,7 +108,7 @@ def judge_bundle(content: bytes, digest: str, keys: Sequence[PublicKey]) -> Verd
     signed = b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
     if any(_made(key, signature, signed) for key in keys for signature in signatures):
         return Verdict.VERIFIED
-    if hint in map(_hint_of, keys) or not any(map(_is_well_formed, signatures)):
+    if hint in [_hint_of(key) for key in keys] or not any(map(_is_well_formed, signatures)):
         return Verdict.BAD_SIGNATURE
     return Verdict.WRONG_KEY
 

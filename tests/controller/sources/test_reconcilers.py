@@ -189,10 +189,11 @@ async def test_unsupported_sources_say_so_and_fluxs_finalizer_is_released(scene)
     git = sources.manifest("GitRepository", {"url": scene.server.url}, name="git")
     git["metadata"]["finalizers"] = ["finalizers.fluxcd.io"]
     await scene.apply(git)
-    await scene.apply(sources.repository("oci://127.0.0.1:1/charts", type="oci"))
+    url = scene.server.url.replace("http", "oci")
+    await scene.apply(sources.repository(url, type="oci", provider="aws"))
     await scene.apply(sources.chart())
-    await scene.until("git", "Unsupported", "GitRepository", kind="GitRepository")
-    await scene.until("app", "NoSourceArtifact", "does not support a HelmRepository of type oci")
+    await scene.until("git", "GitOperationFailed", "not found", kind="GitRepository")
+    await scene.until("app", "Unsupported", "cloud identity provider 'aws'")
 
     await scene.kube.delete(resources.GIT_REPOSITORY, scene.namespace, "git")
 

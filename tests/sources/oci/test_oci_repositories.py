@@ -1,3 +1,4 @@
+import asyncio
 import io
 import json
 import shutil
@@ -5,6 +6,7 @@ import ssl
 import tarfile
 
 import pytest
+from aiohttp import web
 
 from helmrunner.api.sources import OCIRepository
 from helmrunner.kube import tls
@@ -213,3 +215,17 @@ async def test_a_proxy_carries_every_request(registry, process):
     await process(secret).fetch(source(front, proxySecretRef={"name": "login"}))
     assert (front.requests, proxy.count("/blobs/")) == ([], 1)
     assert {request.proxy_authorization for request in proxy.requests} == {"Basic dTpwQHNz"}
+
+
+async def test_a_silent_registry_and_a_list_that_leads_elsewhere(server, other, process):
+    async def elsewhere(request):
+        return web.json_response({"tags": None}, headers={"Link": f'<{other.url}/x>; rel="next"'})
+
+    server.files["/v2/app/tags/list"] = elsewhere
+    server.files["/v2/app/manifests/latest"] = lambda request: asyncio.Event().wait()
+    url = f"{server.url.replace('http', 'oci')}/app"
+    with pytest.raises(SourceError, match="continues a list on another host"):
+        await process().fetch(source(server, url=url, ref={"semver": "*"}))
+    assert other.requests == []
+    with pytest.raises(SourceError, match=r"timed out after 0\.2s"):
+        await process().fetch(source(server, url=url, timeout="200ms"))
