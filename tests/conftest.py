@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.support.repository",
     "tests.support.runner",
     "tests.support.releases",
+    "tests.support.s3",
 ]
 
 

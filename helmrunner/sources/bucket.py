@@ -62,12 +62,13 @@ class Buckets:
         try:
             try:
                 async with asyncio.timeout(client.timeout):
-                    yield await client.with_region()
+                    client = await client.with_region()
+                    yield client
             except TimeoutError:
                 message = f"timed out after {client.timeout:g}s"
                 raise errors.SourceError(errors.FAILED, message) from None
             except StatusError as error:
-                hint = _hint(error.status, anonymous=client.keys is None)
+                hint = _hint(error.status, client)
                 raise errors.SourceError(error.reason, f"{error}{hint}") from None
         except errors.SourceError as error:
             action = f"failed to fetch the bucket '{source.spec.bucket_name}'"
@@ -199,13 +200,17 @@ def _keys(secret: credentials.Secret) -> tuple[str, str]:
     return access, private
 
 
-def _hint(status: int, *, anonymous: bool) -> str:
+def _hint(status: int, client: BucketClient) -> str:
     if status == 404:
         return "; the bucket does not exist"
+    if status == 400 and client.keys and not client.address.region:
+        return "; its region is unknown, so check the keys and spec.insecure, or set spec.region"
     if status in (301, 400):
         return "; check spec.region, spec.endpoint and spec.insecure"
     if status == 403:
-        return "; it may need spec.secretRef" if anonymous else "; check the keys and their rights"
+        return (
+            "; check the keys and their rights" if client.keys else "; it may need spec.secretRef"
+        )
     return ""
 
 

@@ -77,7 +77,9 @@ class BucketClient:
             return self
         try:
             found = ((await self._document({"location": ""})).text or "").strip()
-        except errors.SourceError:
+        except errors.SourceError as error:
+            if isinstance(error, StatusError) and error.status == 404:
+                raise
             return self  # The right to ask is optional, and any other fault shows next.
         region = {"EU": "eu-west-1"}.get(found, found) if _NAME.fullmatch(found) else ""
         return replace(self, address=replace(self.address, region=region))

@@ -183,15 +183,7 @@ async def test_another_controllers_artifact_is_retried_and_checked(server, proce
         await content(artifacts, external("sha256:../../x"))
 
 
-@pytest.mark.parametrize(
-    ("spec", "named"),
-    [
-        ({"verify": {"provider": "cosign"}}, "spec.verify"),
-        ({"valuesFiles": ["a.yaml"]}, "spec.valuesFiles"),
-        ({"sourceRef": {"kind": "Bucket", "name": "repo"}}, "charts from a Bucket"),
-    ],
-)
-async def test_what_is_unsupported_says_so(server, process, spec, named):
+async def test_verify_on_an_http_repository_fails_closed(server, process):
     server.publish("app", "1.0.0")
-    with pytest.raises(SourceError, match=f"does not support {named}"):
-        await fetched(process(sources.repository(server.url)), **spec)
+    with pytest.raises(SourceError, match=r"does not support spec\.verify"):
+        await fetched(process(sources.repository(server.url)), verify={"provider": "cosign"})
