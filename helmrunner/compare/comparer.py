@@ -14,7 +14,7 @@ from helmrunner.compare.comparison import Change, Comparison, State
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located
 from helmrunner.kube import errors
-from helmrunner.release import fields, ignore
+from helmrunner.release import fields, ignore, manifest
 from helmrunner.release.fields import Path
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.values import Values
@@ -48,7 +48,7 @@ class Comparer:
         requests: asyncio.Semaphore | None = None,
     ) -> None:
         self.kube = cluster.kube
-        self._release = release
+        self.release = release
         self._rules = ignore.IgnoreRules(release.spec.drift_detection.ignore)
         self._server_side = server_side
         self._values = values or Values()
@@ -72,13 +72,13 @@ class Comparer:
                 return self._failed(Comparison(located.id, State.UNKNOWN), error)
 
     def new_object(self, located: Located) -> Object:
-        return desired.of(located, self._release, blanks=True)
+        return desired.of(located, self.release, blanks=True)
 
     def describe(self, error: errors.KubeError, id_: ObjectId) -> str:
         return refusals.describe(error, id_, self._values)
 
     async def _compare(self, located: Located, memory: Memory | None) -> Comparison:
-        id_, resource, wanted = located.id, located.resource, desired.of(located, self._release)
+        id_, resource, wanted = located.id, located.resource, desired.of(located, self.release)
         ignored = self._rules.paths(id_, wanted)
         if ignore.opts_out(wanted):
             return Comparison(id_, State.EXCLUDED, cause="the manifest opts out")
@@ -142,8 +142,8 @@ class Comparer:
             managers=frozenset(e.get("manager", "") for e in entries if not e.get("subresource")),
             live=live,
         )
-        owner = desired.helm_release_of(live)
-        if owner and owner != Key(self._release.target_namespace, self._release.release_name):
+        owner = manifest.helm_release_of(live)
+        if owner and owner != Key(self.release.target_namespace, self.release.release_name):
             cause = f"it belongs to the Helm release {owner}"
             return replace(found, state=State.EXCLUDED, cause=cause, owner=owner)
         if ignore.opts_out(live):

@@ -1,12 +1,16 @@
 """Putting a live object right, without a Helm revision."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from helmrunner.api.resources import Object, Resource
-from helmrunner.compare.comparison import Change, Comparison
+from helmrunner.compare.comparison import Change, Comparison, State
 from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.objects import Located
 from helmrunner.kube.client import FIELD_MANAGER, KubeClient
-from helmrunner.release import fields
+from helmrunner.release import fields, manifest
+
+_CO_OWNER = "helmrunner-origin"
 
 
 async def restore(
@@ -19,6 +23,25 @@ async def restore(
     guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": found.resource_version}
     id_ = found.id
     return await kube.patch(resource, id_.namespace, id_.name, [*patch, guard], kind="json")
+
+
+def must_share_labels(located: Located, found: Comparison) -> bool:
+    """Flux would take origin labels that only its manager owns, and no manifest has, for drift."""
+    in_manifest = manifest.origin_of(manifest.labels_of(located.body)) is not None
+    return found.state is State.UNCHANGED and not in_manifest and _CO_OWNER not in found.managers
+
+
+async def share_labels(
+    kube: KubeClient, resource: Resource, found: Comparison, labels: dict[str, str]
+) -> Comparison:
+    live = await kube.get(resource, found.id.namespace, found.id.name, metadata_only=True)
+    # With the uid, an object that has just gone is not created anew.
+    metadata = {"name": found.id.name, "uid": live["metadata"]["uid"], "labels": labels}
+    metadata["resourceVersion"] = found.resource_version
+    claim = {"apiVersion": resource.api_version, "kind": resource.kind}
+    scope = {"namespace": found.id.namespace} if found.id.namespace else {}
+    written = await kube.apply(resource, claim | {"metadata": metadata | scope}, manager=_CO_OWNER)
+    return replace(found, resource_version=written["metadata"]["resourceVersion"])
 
 
 def is_overridden(manager: str, prefixes: Collection[str]) -> bool:

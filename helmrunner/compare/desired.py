@@ -4,13 +4,11 @@ import base64
 from typing import Any
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import Key, Object
+from helmrunner.api.resources import Object
 from helmrunner.helm.objects import Located
 from helmrunner.release import manifest
 from helmrunner.release.manifest import ObjectId
 
-_RELEASE_NAME = "meta.helm.sh/release-name"
-_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 _FILLED_IN_LATER = frozenset({"caBundle", "clusterIP", "nodeName", "volumeName"})
 """Charts leave these as empty strings for the cluster to set."""
 _SET_BY_SERVER = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
@@ -24,26 +22,12 @@ def of(located: Located, release: HelmRelease, *, blanks: bool = False) -> Objec
         _fold_string_data(obj)
     if located.id.kind == "ClusterRole" and obj.get("aggregationRule"):
         obj.pop("rules", None)
-    obj = manifest.with_metadata(
-        obj,
-        labels={"app.kubernetes.io/managed-by": "Helm", **release.origin_labels},
-        annotations={
-            _RELEASE_NAME: release.release_name,
-            _RELEASE_NAMESPACE: release.target_namespace,
-        },
-    )
+    obj = manifest.marked_for(obj, release)
     for name in (*_SET_BY_SERVER, "namespace"):
         obj["metadata"].pop(name, None)
     if located.id.namespace:
         obj["metadata"]["namespace"] = located.id.namespace
     return obj
-
-
-def helm_release_of(obj: Object) -> Key | None:
-    """The Helm release that an object says it belongs to."""
-    annotations = manifest.annotations_of(obj)
-    key = Key(annotations.get(_RELEASE_NAMESPACE, ""), annotations.get(_RELEASE_NAME, ""))
-    return key if all(key) else None
 
 
 def is_secret(id_: ObjectId) -> bool:

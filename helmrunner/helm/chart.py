@@ -31,6 +31,8 @@ class Chart:
     path: Path
     metadata: Mapping[str, Any]
     has_crds: bool
+    crds_ahead: tuple[dict[str, Any], ...] = ()
+    """CRDs among the templates that are to be applied like those of `crds/`."""
 
     @classmethod
     def read(cls, path: Path) -> "Chart":

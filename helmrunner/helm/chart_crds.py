@@ -34,7 +34,7 @@ class ChartCRDs:
 async def find(helm: HelmCommand, chart: Chart, values: Values) -> ChartCRDs:
     """The CRDs of the chart and of the subcharts that the values enable."""
     if not chart.has_crds:
-        return ChartCRDs()
+        return ChartCRDs(chart.crds_ahead)
     files = await asyncio.to_thread(chart.files)
     names = sorted(filter(charts.is_crd_file, files))
     if any(name.startswith("charts/") for name in names):

@@ -8,8 +8,8 @@ from typing import Any
 
 from helmrunner.api.actions import Action, CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import NAMESPACE
-from helmrunner.helm import arguments, chart_crds, crds
+from helmrunner.api.resources import Object
+from helmrunner.helm import arguments, preparation
 from helmrunner.helm.attempt import Attempt, Programs
 from helmrunner.helm.capacity import Capacity
 from helmrunner.helm.chart import Chart, ChartError
@@ -21,7 +21,7 @@ from helmrunner.helm.gateway.wait import Criteria, Wait
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
-from helmrunner.release import record
+from helmrunner.release import annotations, folder_chart, manifest, record
 from helmrunner.release.cel import InvalidExpression
 from helmrunner.release.health import Health, HealthChecks
 from helmrunner.release.manifest import ObjectId
@@ -62,6 +62,8 @@ class Release:
         self._object = helm_release
         self.target = target
         self.storage = Storage(cluster.kube, target.storage_namespace, target.name)
+        self.why_keep: Callable[[Object], Awaitable[str | None]] | None = None
+        """Asked about each live object that Helm would delete. Any answer but None keeps it."""
         self._interruptible: Wait | None = None
         self._attempt: Attempt | None = None
 
@@ -86,11 +88,13 @@ class Release:
 
         async def steps(attempt: Attempt) -> None:
             policy = arguments.install_crd_policy(self._object)
-            await self._find_crds(attempt, chart, policy)
+            await preparation.find_crds(attempt, chart, policy)
             if options.create_namespace and self._object.spec.target_namespace:
-                await self._create_namespace(attempt)
+                await preparation.create_namespace(attempt)
             server_side = arguments.installs_server_side(self._object)
-            await self._apply_crds(attempt, policy, server_side, wait=not options.disable_wait)
+            await preparation.apply_crds(
+                attempt, policy, server_side=server_side, wait=not options.disable_wait
+            )
             command = ["install", self.target.name, str(chart.path)]
             last = await self.observe() if self._object.spec.uninstall.keep_history else None
             await self._render(attempt, [*command, *arguments.install(self._object, last)])
@@ -106,11 +110,13 @@ class Release:
             self._check_namespace(last)
             attempt.also_mask(last.values if last else {})
             policy = options.crds or self._facilities.default_upgrade_crds
-            await self._find_crds(attempt, chart, policy)
+            await preparation.find_crds(attempt, chart, policy)
             if policy == "Skip" and options.crds is None:
-                await self._warn_of_stale_crds(attempt)
+                await preparation.warn_of_stale_crds(attempt)
             server_side = arguments.is_server_side(options.server_side_apply, last)
-            await self._apply_crds(attempt, policy, server_side, wait=not options.disable_wait)
+            await preparation.apply_crds(
+                attempt, policy, server_side=server_side, wait=not options.disable_wait
+            )
             command = ["upgrade", self.target.name, str(chart.path)]
             await self._render(attempt, [*command, *arguments.upgrade(self._object, last)])
 
@@ -172,6 +178,7 @@ class Release:
             storage_namespace=self.target.storage_namespace,
             labels=self._object.origin_labels,
             strict_validation=not lenient,
+            spare=self._spare,
         )
         async with (
             self._waiting(action) as wait,
@@ -202,7 +209,23 @@ class Release:
                 raise
             return await attempt.conclude(None)
 
+    async def _spare(self, live: Object) -> bool:
+        owner = manifest.helm_release_of(live)
+        if owner not in (None, (self.target.namespace, self.target.name)):
+            why: str | None = f"it now belongs to Helm release {owner}"
+        else:
+            why = await self.why_keep(live) if self.why_keep else None
+        if why and self._attempt:
+            message = f"{ObjectId.of(live)} was not deleted: {why}"
+            self._attempt.notices.append(Notice("ObjectKept", message, warning=False))
+        return why is not None
+
     async def _render(self, attempt: Attempt, command: list[str]) -> None:
+        if paths := attempt.values.inexact:
+            raise Refusal(
+                f"the number that a Secret gives for {paths[0]} would reach the chart as a float, "
+                "such as 1.2e+07; set literal: true on the reference to pass it as a string"
+            )
         dns = ["--enable-dns"] if self._facilities.allow_dns_lookups else []
         await attempt.run_rendering_helm([*command, *dns])
 
@@ -223,6 +246,8 @@ class Release:
             checks = HealthChecks.compile(spec.health_check_exprs)
         except InvalidExpression as error:
             raise ActionError(action, str(error), log="", outcome=Outcome()) from None
+        if annotations.folder(self._object) is not None:
+            checks = checks.not_awaiting(folder_chart.UNAWAITED_GROUPS)
         return Criteria(
             HealthChecks() if self._ignores_health_checks() else checks,
             jobs=not getattr(spec, action).disable_wait_for_jobs,
@@ -240,50 +265,6 @@ class Release:
                 f"a release of this name is stored in {self.target.storage_namespace} already, "
                 f"with its objects in namespace {last.namespace}"
             )
-
-    async def _find_crds(self, attempt: Attempt, chart: Chart, policy: CRDPolicy) -> None:
-        try:
-            found = await chart_crds.find(self._facilities.programs.helm, chart, attempt.values)
-        except chart_crds.InvalidCRDFile as error:
-            if policy != "Skip":
-                raise
-            attempt.notices.append(Notice("CRDsSkipped", str(error)))
-            return
-        attempt.crds = found.definitions
-        if found.strays and policy != "Skip":
-            message = f"only CRDs are applied from crds/; skipped {', '.join(found.strays)}"
-            attempt.notices.append(Notice("NotACRD", message))
-
-    async def _apply_crds(
-        self, attempt: Attempt, policy: CRDPolicy, server_side: bool, *, wait: bool
-    ) -> None:
-        await crds.apply(
-            self.cluster,
-            attempt.crds,
-            policy,
-            labels=self._object.origin_labels,
-            server_side=server_side,
-            wait=wait,
-            log=attempt.log,
-        )
-
-    async def _warn_of_stale_crds(self, attempt: Attempt) -> None:
-        if stale := await crds.stale(self.cluster.kube, attempt.crds):
-            message = (
-                f"spec.upgrade.crds is not set, so these CRDs were left as they are: "
-                f"{', '.join(stale)}. Set it to CreateReplace to apply them, or to Skip"
-            )
-            attempt.notices.append(Notice("CRDsSkipped", message))
-
-    async def _create_namespace(self, attempt: Attempt) -> None:
-        """Helm's own `--create-namespace` would wipe the labels of an existing one."""
-        kube, name = self.cluster.kube, self.target.namespace
-        with contextlib.suppress(errors.Forbidden):
-            if await kube.find(NAMESPACE, "", name):
-                return
-        with contextlib.suppress(errors.Conflict):
-            await kube.create(NAMESPACE, {"metadata": {"name": name, "labels": {"name": name}}})
-            attempt.log.add(f"created Namespace {name}")
 
 
 @contextlib.asynccontextmanager

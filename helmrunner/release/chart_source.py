@@ -3,7 +3,7 @@
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_CHART, Key
 from helmrunner.api.sources import Artifact, ExternalArtifact, HelmChart, OCIRepository, Source
-from helmrunner.release import chart_version, conditions, history
+from helmrunner.release import annotations, chart_version, conditions, history
 
 
 def reference_of(release: HelmRelease) -> tuple[str, Key]:
@@ -11,6 +11,9 @@ def reference_of(release: HelmRelease) -> tuple[str, Key]:
     if reference := release.spec.chart_ref:
         namespace = reference.namespace or release.metadata.namespace
         return reference.kind, Key(namespace, reference.name)
+    if release.spec.chart and annotations.folder(release) is not None:
+        source = release.spec.chart.spec.source_ref
+        return source.kind, Key(source.namespace or release.metadata.namespace, source.name)
     return HELM_CHART.kind, release.helm_chart_key
 
 

@@ -15,6 +15,7 @@ DEFAULT_KEY = "values.yaml"
 MIN_SECRET_DIGITS = 6
 """Shorter numbers are ports and counts, and masking them would garble messages."""
 
+_FIRST_EXPONENT = 1_000_000
 _QUOTES = "'\""
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _SET_HINT = "; to take the data as one string, set literal: true"
@@ -34,6 +35,7 @@ def compose(
         inline = copy.deepcopy(inline)
     data: dict[str, Any] = {}
     secrets: set[str] = set()
+    inexact = []
     for reference, content in contents:
         try:
             if reference.target_path:
@@ -48,9 +50,11 @@ def compose(
             raise unresolved(reference, str(error), namespace=namespace) from None
         if reference.kind == "Secret":
             secrets.update(_texts(read))
+            if reference.target_path and _is_large_integer(content) and not reference.literal:
+                inexact.append(reference.target_path)
     data = merge(data, inline)
     integers = sorted(_take_integers(data, "")) if has_paths else []
-    return Values(data, frozenset(secrets), tuple(integers))
+    return Values(data, frozenset(secrets), tuple(integers), tuple(inexact))
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -116,6 +120,11 @@ def _assign(data: dict[str, Any], reference: ValuesReference, content: bytes) ->
         hint = _SET_HINT if has_syntax else ""
         raise ValuesError(f"cannot set targetPath '{path}': {error}{hint}") from None
     return [text, *pieces, *map(set_path.typed, pieces)]
+
+
+def _is_large_integer(content: bytes) -> bool:
+    value = set_path.typed(content.decode(errors="replace"))
+    return type(value) is int and abs(value) >= _FIRST_EXPONENT
 
 
 def _typed_and_marked(text: str) -> object:

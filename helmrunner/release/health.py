@@ -36,9 +36,14 @@ class Check:
         return Health(Status.IN_PROGRESS, _said("current", "false", self.current))
 
 
+class Unawaited:
+    def judge(self, obj: Object) -> Health:
+        return Health(Status.CURRENT)
+
+
 @dataclass(frozen=True)
 class HealthChecks:
-    by_group_and_kind: Mapping[tuple[str, str], Check] = field(default_factory=dict)
+    by_group_and_kind: Mapping[tuple[str, str], Check | Unawaited] = field(default_factory=dict)
 
     @classmethod
     def compile(cls, entries: Iterable[HealthCheckExpression]) -> "HealthChecks":
@@ -56,7 +61,12 @@ class HealthChecks:
             checks[key] = Check(current, in_progress, _compile(entry.failed, f"{path}.failed"))
         return cls(checks)
 
-    def find(self, id_: ObjectId) -> Check | None:
+    def not_awaiting(self, groups: Iterable[str]) -> "HealthChecks":
+        """Objects of these groups are healthy as they are, unless an expression covers them."""
+        unawaited = {(group, ""): Unawaited() for group in groups}
+        return HealthChecks({**unawaited, **self.by_group_and_kind})
+
+    def find(self, id_: ObjectId) -> Check | Unawaited | None:
         """The version plays no part, and a kind's own entry comes before its group's."""
         checks = self.by_group_and_kind
         return checks.get((id_.group, id_.kind)) or checks.get((id_.group, ""))

@@ -1,13 +1,16 @@
 """The objects in a rendered manifest."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from helmrunner.api import yaml
-from helmrunner.api.resources import Object
+from helmrunner.api import meta, yaml
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key, Object
 
 HOOK_ANNOTATION = "helm.sh/hook"
+RELEASE_NAME_ANNOTATION = "meta.helm.sh/release-name"
+RELEASE_NAMESPACE_ANNOTATION = "meta.helm.sh/release-namespace"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class ObjectId:
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def unversioned(self) -> "ObjectId":
+        """The same for every API version through which the object can be read."""
+        return replace(self, version="")
 
     def __str__(self) -> str:
         return "/".join(part for part in (self.kind, self.namespace, self.name) if part)
@@ -65,6 +73,38 @@ def with_metadata(
     if annotations:
         metadata["annotations"] = annotations_of(obj) | annotations
     return {**obj, "metadata": metadata}
+
+
+def helm_release_of(obj: Object) -> Key | None:
+    """The Helm release that an object says it belongs to."""
+    annotations = annotations_of(obj)
+    key = Key(
+        annotations.get(RELEASE_NAMESPACE_ANNOTATION, ""),
+        annotations.get(RELEASE_NAME_ANNOTATION, ""),
+    )
+    return key if all(key) else None
+
+
+def origin_of(labels: Mapping[str, str]) -> Key | None:
+    """The HelmRelease that an object's labels name."""
+    name = labels.get(meta.ORIGIN_NAME_LABEL)
+    return Key(labels.get(meta.ORIGIN_NAMESPACE_LABEL, ""), name) if name else None
+
+
+def marked_for(obj: Object, release: HelmRelease) -> Object:
+    """With the labels and annotations that Helm and the gateway add."""
+    return with_metadata(
+        obj,
+        labels={"app.kubernetes.io/managed-by": "Helm", **release.origin_labels},
+        annotations={
+            RELEASE_NAME_ANNOTATION: release.release_name,
+            RELEASE_NAMESPACE_ANNOTATION: release.target_namespace,
+        },
+    )
+
+
+def is_kept(obj: Object) -> bool:
+    return str(annotations_of(obj).get("helm.sh/resource-policy")).strip().lower() == "keep"
 
 
 def flatten(documents: Iterable[Any]) -> Iterator[Object]:

@@ -1,12 +1,9 @@
 """The values that a release is made with."""
 
-import json
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
-# Helm reads its values as YAML, which forbids or folds these characters even inside quotes.
-_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+from helmrunner.api import yaml
 
 
 class ValuesError(Exception):
@@ -20,9 +17,9 @@ class Values:
     """The strings that came from a Secret."""
     integers: tuple[str, ...] = field(default=(), repr=False)
     """`--set` assignments for numbers that must stay integers; a file makes them floats."""
+    inexact: tuple[str, ...] = ()
+    """Paths of integers from a Secret that are too large for a float to print as they are."""
 
     def as_file(self) -> bytes:
-        text = json.dumps(self.data, ensure_ascii=False)
-        text = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
         # Without the final newline, Helm reads some files as empty.
-        return text.encode(errors="replace") + b"\n"
+        return yaml.as_json(self.data).encode(errors="replace") + b"\n"

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from helmrunner.api import resources
+from helmrunner.api.helmrelease import ValuesReference
 from helmrunner.helm.errors import ActionError
+from helmrunner.release import compose
 from tests.support import charts
 from tests.support.waiting import eventually
 
@@ -189,3 +191,13 @@ def _helm_processes():
                 yield arguments + (directory / "environ").read_text(errors="replace")
         except OSError:
             continue
+
+
+async def test_number_from_a_secret_is_not_rounded_silently(bench):
+    reference = ValuesReference(kind="Secret", name="pin", target_path="message")
+    chart = bench.chart()
+    with pytest.raises(ActionError, match="set literal: true"):
+        await bench.install(chart, compose.compose({}, [(reference, b"12345678")], namespace=""))
+    literal = reference.replace(literal=True)
+    await bench.install(chart, compose.compose({}, [(literal, b"12345678")], namespace=""))
+    assert (await bench.find())["data"]["message"] == "12345678"

@@ -21,6 +21,14 @@ def versions(obj):
     return [(each["version"], each["status"]) for each in obj["status"].get("history", [])]
 
 
+def _describe(obj):
+    if obj is None:
+        return "there is no such object"
+    said = obj["status"].get("conditions", [])
+    lines = [f"{c['type']}={c['status']} {c['reason']}: {c['message']}" for c in said]
+    return "\n".join([f"history {versions(obj)}", *lines])
+
+
 class Releases:
     """HelmReleases in the test's namespace, whose charts come from the HelmRepository `charts`."""
 
@@ -96,7 +104,8 @@ class Releases:
     async def until(self, check, name="web"):
         async def holds():
             obj = await self.find(name)
-            assert obj and check(obj), obj and obj.get("status")
+            if not (obj and check(obj)):
+                raise AssertionError(_describe(obj))
             return obj
 
         return await eventually(holds)

@@ -17,3 +17,8 @@ class Blocked(Exception):
         self.reason = reason
         self.until = until
         """Retried with backoff; woken by another object's event; or stalled until a change."""
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether waiting like this is part of a normal rollout."""
+        return self.reason in ("DependencyNotReady", "SourceNotReady", "ChildrenRemain")

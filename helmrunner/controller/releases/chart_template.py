@@ -1,6 +1,6 @@
 """The HelmChart that `spec.chart` stands for."""
 
-from helmrunner.api import durations, meta
+from helmrunner.api import durations
 from helmrunner.api.helmrelease import ChartTemplate, HelmRelease
 from helmrunner.api.resources import HELM_CHART, Key, Object
 from helmrunner.api.sources import HelmChart
@@ -8,7 +8,7 @@ from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.kube import errors
-from helmrunner.release import transitions
+from helmrunner.release import annotations, manifest, transitions
 
 
 class ChartTemplates:
@@ -19,14 +19,17 @@ class ChartTemplates:
 
     async def sync(self, progress: Progress) -> None:
         release = progress.release
-        template = release.spec.chart
+        template = release.spec.chart if annotations.folder(release) is None else None
         if template is None or release.status.helm_chart != str(release.helm_chart_key):
             await self.remove(progress)
         if template is None:
             return
         key = release.helm_chart_key
         existing = self._store.get(key)
-        if existing and (owner := _origin(existing)) not in (None, release.key):
+        if existing and (owner := manifest.origin_of(existing.metadata.labels)) not in (
+            None,
+            release.key,
+        ):
             raise Blocked("ArtifactFailed", f"HelmChart '{key}' belongs to HelmRelease '{owner}'")
         wanted = self._build(release, template)
         # A new generation may have dropped a label, which comparing would not show.
@@ -44,7 +47,10 @@ class ChartTemplates:
             return
         namespace, _, name = named.partition("/")
         existing = self._store.get(Key(namespace, name))
-        ours = existing is None or _origin(existing) in (None, progress.release.key)
+        ours = existing is None or manifest.origin_of(existing.metadata.labels) in (
+            None,
+            progress.release.key,
+        )
         if ours and await self._kube.delete(HELM_CHART, namespace, name):
             progress.event("HelmChartDeleted", f"deleted HelmChart '{named}'")
         progress.release = transitions.changed(progress.release, helm_chart="")
@@ -84,12 +90,6 @@ class ChartTemplates:
             "metadata": metadata,
             "spec": spec,
         }
-
-
-def _origin(chart: HelmChart) -> Key | None:
-    labels = chart.metadata.labels
-    name = labels.get(meta.ORIGIN_NAME_LABEL)
-    return Key(labels.get(meta.ORIGIN_NAMESPACE_LABEL, ""), name) if name else None
 
 
 def _covers(existing: HelmChart, wanted: Object) -> bool:

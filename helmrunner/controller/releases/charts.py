@@ -9,14 +9,25 @@ from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
-from helmrunner.api.sources import SOURCE_KINDS, ExternalArtifact, HelmChart, OCIRepository, Source
+from helmrunner.api.sources import (
+    SOURCE_KINDS,
+    Bucket,
+    ExternalArtifact,
+    GitRepository,
+    HelmChart,
+    OCIRepository,
+    Source,
+)
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
+from helmrunner.controller.releases.folders import Folders
 from helmrunner.helm.chart import Chart, ChartError
-from helmrunner.release import chart_source, history
+from helmrunner.release import annotations, chart_source, folder_chart, history
 from helmrunner.release.chart_version import RevisionMismatch
+from helmrunner.sources import folder_content
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
+from helmrunner.sources.folder_content import FolderContent
 
 _REMEMBERED_CHARTS = 512
 _PATIENCE_SECONDS = 2.0
@@ -32,18 +43,25 @@ class ChartVersion:
     version: str
     app_version: str
     oci_digest: str
+    content: FolderContent | None = None
+    """Set when the chart stands for a folder of manifests."""
 
 
 class Charts:
-    def __init__(self, context: Context, artifacts: Artifacts, wake: Callable[[Key], None]) -> None:
+    def __init__(
+        self, context: Context, artifacts: Artifacts, folders: Folders, wake: Callable[[Key], None]
+    ) -> None:
         self._context = context
         self._gates = context.settings.feature_gates
         self._artifacts = artifacts
+        self._folders = folders
         self._wake = wake
         self._awaited: dict[tuple[str, Key], asyncio.Event] = {}
         self._read: dict[str, Chart] = {}
         self._releases = context.store(HelmRelease)
         self._releases.index(_BY_SOURCE, lambda release: [chart_source.reference_of(release)])
+        context.store(Bucket).subscribe(self._source_changed)
+        context.store(GitRepository).subscribe(self._source_changed)
         context.store(HelmChart).subscribe(self._source_changed)
         context.store(OCIRepository).subscribe(self._source_changed)
         if self._gates.external_artifact:
@@ -51,6 +69,10 @@ class Charts:
 
     async def resolve(self, release: HelmRelease) -> ChartVersion:
         source = await self._usable_source(*chart_source.reference_of(release))
+        if (folder := annotations.folder(release)) is not None:
+            content = await self._folders.content(source, folder)
+            name = folder_chart.NAME
+            return ChartVersion(source, name, content.version, content.revision, "", content)
         oci_digest = chart_source.oci_digest_of(source)
         running = history.latest(release.status.history)
         if running and chart_source.is_running(release, source):
@@ -69,7 +91,11 @@ class Charts:
         return ChartVersion(source, chart.name, version, chart.app_version, oci_digest)
 
     @contextlib.asynccontextmanager
-    async def open(self, wanted: ChartVersion) -> AsyncIterator[Chart]:
+    async def open(self, wanted: ChartVersion, release: HelmRelease) -> AsyncIterator[Chart]:
+        if wanted.content:
+            async with folder_content.as_chart(wanted.content, release) as chart:
+                yield chart
+            return
         async with self._open(wanted.source) as chart:
             if chart.version == wanted.version:
                 yield chart

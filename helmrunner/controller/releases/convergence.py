@@ -1,20 +1,25 @@
 """Look at the release, take one step, look again."""
 
 import asyncio
+import contextlib
 import logging
 from dataclasses import dataclass, replace
 
 from helmrunner.api import durations
 from helmrunner.api.status import Snapshot
+from helmrunner.controller.releases import folders
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.charts import ChartVersion
+from helmrunner.controller.releases.children import Family
 from helmrunner.controller.releases.observer import Observation
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Result, Steps
 from helmrunner.controller.workers import Next
+from helmrunner.helm.errors import Refusal
 from helmrunner.helm.release import Release
 from helmrunner.release import conditions, history, policy, state, transitions
+from helmrunner.release.manifest import ObjectId
 from helmrunner.release.policy import FailurePolicy, ReleaseAction
 from helmrunner.release.state import Desired, Stall, State, Step
 from helmrunner.release.values import Values
@@ -40,6 +45,10 @@ class Convergence:
         self._helm = helm
         self._inputs = inputs
         self._steps = Steps(progress, helm, inputs.values, services.settings.snapshot_digest_algo)
+        self._family = None
+        if inputs.chart.content:
+            self._family = Family(services.children, progress, helm.cluster)
+            helm.why_keep = self._family.why_keep
         self._status_at_start = progress.release.status
 
     async def run(self, *, forced: bool) -> Next:
@@ -52,8 +61,7 @@ class Convergence:
             step = state.choose(progress.release, finding, forced=forced)
             if step is Step.NOTHING and stored:
                 return await self._settle(finding, stored)
-            # Our own writes to the objects are no drift, and must not wake a failing release.
-            self._services.drift.forget(progress.release.key)
+            self._services.stop_watching(progress.release.key)
             if isinstance(step, Stall):
                 return self._stall(step)
             if step is Step.ROLLBACK and not await self._can_roll_back():
@@ -68,7 +76,10 @@ class Convergence:
             elif finding.state is State.FAILED:
                 progress.release = transitions.trimmed(progress.release)
             forced = forced and kind is not Step.UPGRADE
-            if ending := await self._take(step, stored):
+            pruning = kind is Step.UPGRADE
+            with self._family.acting(pruning=pruning) if self._family else contextlib.nullcontext():
+                ending = await self._take(step, stored)
+            if ending:
                 return ending
 
     async def _desired(self, seen: Observation | None) -> Desired:
@@ -101,8 +112,19 @@ class Convergence:
                 return None
 
     async def _release(self, action: ReleaseAction) -> Result:
-        async with self._services.charts.open(self._inputs.chart) as chart:
+        if self._family and (wanted := await self._wanted()) is not None:
+            await self._family.prune_ahead_of_upgrade(wanted)
+        async with self._services.charts.open(self._inputs.chart, self._progress.release) as chart:
             return await self._steps.release(action, chart, self._inputs.desired)
+
+    async def _wanted(self) -> set[ObjectId] | None:
+        """The objects of a folder. A bad patch leaves them unknown, as the action will say."""
+        release, content = self._progress.release, self._inputs.chart.content
+        try:
+            objects = await self._services.folders.released(release, content) if content else []
+        except Refusal:
+            return None
+        return set(folders.ids_of(objects, release))
 
     def _rollback_target(self) -> Snapshot:
         release = self._progress.release
@@ -171,5 +193,7 @@ class Convergence:
             raise Blocked("StateError", f"Could not determine release state: {finding.why}")
         self._progress.release = transitions.in_sync(self._progress.release)
         helm = self._helm
+        if self._family and (wanted := await self._wanted()) is not None:
+            await self._family.settle(wanted)
         await self._services.drift.check(self._progress, helm.cluster, helm.storage, stored)
         return Next.after(durations.parse(self._progress.release.spec.interval))

@@ -49,10 +49,19 @@ class DriftCheck:
                 self._report.detected.append(found)
                 if correct and located.resource:
                     found = await self._correct(located, located.resource, found)
+            if located.resource and correction.must_share_labels(located, found):
+                found = await self._share_labels(located.resource, found)
             self.failed |= found.state is State.UNKNOWN and (
                 found.transient or not located.resource
             )
             self._report.final.append(found)
+
+    async def _share_labels(self, resource: Resource, found: Comparison) -> Comparison:
+        kube, labels = self._comparer.kube, self._comparer.release.origin_labels
+        try:
+            return await correction.share_labels(kube, resource, found, labels)
+        except errors.KubeError:
+            return found  # The next check tries again.
 
     def _is_overridden(self, found: Comparison) -> bool:
         return found.state is not State.EXCLUDED and any(

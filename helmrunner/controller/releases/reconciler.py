@@ -18,7 +18,7 @@ from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.errors import StorageError
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube import errors
-from helmrunner.release import conditions, gates, transitions
+from helmrunner.release import annotations, conditions, folder_chart, gates, transitions
 from helmrunner.sources.artifacts import Artifacts
 
 _log = logging.getLogger(__name__)
@@ -69,10 +69,15 @@ class ReleaseReconciler:
             return Next.done(), True
         run = removal.finalize if release.metadata.deletion_timestamp else releasing.run
         try:
+            annotations.check(release)
+            if annotations.folder(release) is not None:
+                progress.release = folder_chart.with_defaults(release)
             next_ = await run(progress, self._services)
             return next_, next_.kind in ("after", "done")
         except Blocked as error:
             blocked = error
+        except annotations.InvalidAnnotation as error:
+            blocked = Blocked("InvalidAnnotation", str(error), until="change")
         except AccessError as error:
             blocked = Blocked("RESTClientError", str(error))
             if error.unsupported:
@@ -89,7 +94,7 @@ class ReleaseReconciler:
         before = progress.release.status.conditions
         progress.not_ready(blocked.reason, str(blocked))
         if progress.release.status.conditions != before:
-            progress.event(blocked.reason, str(blocked), warning=blocked.until != "event")
+            progress.event(blocked.reason, str(blocked), warning=not blocked.is_routine)
         if blocked.until == "change" and not progress.release.metadata.deletion_timestamp:
             now = transitions.conditions_of(progress.release).stalled(blocked.reason, str(blocked))
             progress.release = transitions.with_conditions(progress.release, now)
@@ -131,7 +136,8 @@ def _is_passing(error: Exception) -> bool:
 
 def _triggers(release: HelmRelease) -> object:
     metadata = release.metadata
-    return metadata.generation, metadata.deletion_timestamp, release.requested_at
+    ours = annotations.own(release)
+    return metadata.generation, metadata.deletion_timestamp, release.requested_at, ours
 
 
 def _is_settled(release: HelmRelease) -> bool:

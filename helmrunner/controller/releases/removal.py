@@ -4,12 +4,13 @@ import contextlib
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.controller.releases.blocked import Blocked
+from helmrunner.controller.releases.children import Family
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Steps
 from helmrunner.controller.workers import Next
 from helmrunner.helm.cluster import Cluster
-from helmrunner.release import history, transitions
+from helmrunner.release import annotations, folder_chart, history, transitions
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
 
@@ -17,7 +18,10 @@ from helmrunner.release.values import Values
 async def finalize(progress: Progress, services: Services) -> Next:
     """The pass over a deleted object. `Next.done()` means that the finalizer may go."""
     release = progress.release
-    if _target(release):
+    if not annotations.cascades(release):
+        message = f"the Helm release is left as it is: {annotations.CASCADE} is false"
+        progress.event("UninstallSkipped", message)
+    elif _target(release):
         if why := await services.clusters.why_gone(release):
             message = f"the Helm release is left as it is: {why}"
             progress.event("UninstallSkipped", message, warning=True)
@@ -26,6 +30,10 @@ async def finalize(progress: Progress, services: Services) -> Next:
             with contextlib.suppress(Blocked):  # They only say what to mask.
                 values, _ = await services.values.load(release)
             async with services.clusters.of(release) as cluster:
+                if _has_folder(release):
+                    family = Family(services.children, progress, cluster)
+                    if awaited := await family.remove_all():
+                        raise Blocked("ChildrenRemain", awaited, until="event")
                 if not await remove(progress, services, cluster, values):
                     return Next.backoff()
     await services.templates.remove(progress)
@@ -35,8 +43,23 @@ async def finalize(progress: Progress, services: Services) -> Next:
 async def remove(progress: Progress, services: Services, cluster: Cluster, values: Values) -> bool:
     """Returns whether the release is gone. If not, the conditions say why."""
     release = progress.release
-    services.drift.forget(release.key)
+    services.stop_watching(release.key)
+    family = Family(services.children, progress, cluster) if _has_folder(release) else None
+    # When only the target changes, the next install takes the children over.
+    with (
+        family.acting(pruning=bool(release.metadata.deletion_timestamp))
+        if family
+        else contextlib.nullcontext()
+    ):
+        return await _uninstall(progress, services, cluster, values, family)
+
+
+async def _uninstall(
+    progress: Progress, services: Services, cluster: Cluster, values: Values, family: Family | None
+) -> bool:
+    release = progress.release
     async with services.runner.hold(cluster, release, _target(release)) as helm:
+        helm.why_keep = family.why_keep if family else None
         newest = history.latest(release.status.history)
         stored = None if newest else await helm.observe()
         if stored and stored.owner_uid == release.metadata.uid:
@@ -48,6 +71,11 @@ async def remove(progress: Progress, services: Services, cluster: Cluster, value
             return False
     progress.release = transitions.forgotten(progress.release)
     return True
+
+
+def _has_folder(release: HelmRelease) -> bool:
+    latest = history.latest(release.status.history)
+    return folder_chart.is_one(latest) if latest else annotations.folder(release) is not None
 
 
 def _target(release: HelmRelease) -> Target | None:

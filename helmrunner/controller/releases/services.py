@@ -6,7 +6,9 @@ from helmrunner.api.resources import Key
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.chart_template import ChartTemplates
 from helmrunner.controller.releases.charts import Charts
+from helmrunner.controller.releases.children import Children
 from helmrunner.controller.releases.drift import DriftControl
+from helmrunner.controller.releases.folders import Folders
 from helmrunner.controller.releases.observer import Observer
 from helmrunner.controller.releases.ordering import Ordering
 from helmrunner.controller.releases.values import ValuesLoader
@@ -28,7 +30,9 @@ class Services:
         self.runner = runner
         self.clusters = clusters
         self.templates = ChartTemplates(context)
-        self.charts = Charts(context, artifacts, wake)
+        self.folders = Folders(context, artifacts)
+        self.children = Children(context, self.folders, wake)
+        self.charts = Charts(context, artifacts, self.folders, wake)
         self.values = ValuesLoader(context, wake)
         self.ordering = Ordering(context, wake)
         self.observer = Observer(context.settings.snapshot_digest_algo)
@@ -37,4 +41,9 @@ class Services:
     def forget(self, key: Key) -> None:
         self.values.forget(key)
         self.observer.forget(key)
+        self.stop_watching(key)
+
+    def stop_watching(self, key: Key) -> None:
+        """What an action does to the objects is no drift, and must not wake a failing release."""
         self.drift.forget(key)
+        self.children.forget(key)

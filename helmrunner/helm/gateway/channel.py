@@ -11,6 +11,7 @@ import orjson
 from helmrunner.api.resources import Object
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway.guard import DeleteGuard, Spare
 from helmrunner.helm.gateway.ledger import Ledger
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.gateway.wait import Wait
@@ -19,6 +20,7 @@ from helmrunner.kube import client, errors
 _PASSED_HEADERS = ("Content-Type", "ETag", "Location", "Retry-After", "Warning")
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
 _OWNERSHIP_ATTEMPTS = 8
+_GONE = Reply.failure(404, "NotFound", "the object is no longer the release's")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Rules:
     storage_namespace: str
     labels: Mapping[str, str] = field(default_factory=dict)
     strict_validation: bool = True
+    spare: Spare | None = None
 
 
 class Channel:
@@ -36,6 +39,7 @@ class Channel:
         self._writes: set[asyncio.Task[Reply]] = set()
         self._closed = False
         self.wait = wait
+        self._guard = DeleteGuard(rules.spare)
         self.ledger = Ledger(rules.labels)
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
@@ -89,8 +93,10 @@ class Channel:
                 try:
                     lines = client.lines(response)
                     while not self.wait.refusal and (line := await anext(lines, None)):
-                        if request.address:
-                            line = self.wait.review_event(request.address.collection, line)
+                        if address := request.address:
+                            if self._guard.hides_event(address.collection, line):
+                                continue
+                            line = self.wait.review_event(address.collection, line)
                         yield line + b"\n"
                 finally:
                     self.wait.on_end.discard(response.close)
@@ -116,14 +122,19 @@ class Channel:
             return await self._list_for_waiter(request)
         if address.subresource or (not address.name and request.method == "GET"):
             return await self._send(request)
+        if request.is_write:
+            self._guard.reveal(address)
+        if self._guard.hides(address):
+            return _GONE
         if rewrites.is_legacy_poll(request):
             return await self._poll(request)
         return await self._object(request)
 
     async def _list_for_waiter(self, request: Request) -> Reply:
         reply = await self._send(rewrites.ask_for_json(request))
-        if reply.ok and not self.wait.refusal:
-            reply = replace(reply, body=self.wait.review_list(request, reply.body))
+        if reply.ok and not self.wait.refusal and request.address:
+            body = self._guard.filter_list(request.address.collection, reply.body)
+            reply = replace(reply, body=self.wait.review_list(request, body))
         return self._refusal() or reply
 
     async def _poll(self, request: Request) -> Reply:
@@ -157,9 +168,21 @@ class Channel:
             refusal = await self._gather_ownership(request.path)
             if refusal:
                 return refusal
-        reply = await self._send(rewrites.rename_manager(request))
+        reply = await self._instead_of_deleting(request) or await self._send(
+            rewrites.rename_manager(request)
+        )
         self.wait.note(request, self.ledger.note(request, reply))
         return reply
+
+    async def _instead_of_deleting(self, request: Request) -> Reply | None:
+        if request.method != "DELETE" or not self._rules.spare or not request.address:
+            return None
+        reply = await self._send(Request("GET", request.path))
+        if not reply.ok:
+            return reply
+        return (
+            _GONE if await self._guard.spares(request.address, orjson.loads(reply.body)) else None
+        )
 
     async def _gather_ownership(self, path: str) -> Reply | None:
         """Returns the server's reply if it would not have it."""

@@ -131,3 +131,24 @@ async def test_channel_needs_its_token_and_ends_with_the_action(bench):
             async with session.get(url, headers=headers, ssl=context) as response:
                 assert response.status == 401
     await gateway.stop()
+
+
+@pytest.mark.parametrize("wait", ["poller", "legacy"])
+async def test_object_that_another_release_took_is_not_deleted(bench, helm, wait):
+    two = {name: FROM_VALUES.replace("name: web", f"name: {name}") for name in "ab"}
+    chart, spec = bench.chart(two), {"waitStrategy": {"name": wait}, "timeout": "10s"}
+    await bench.install(chart, **spec)
+    helm("install", "other", chart.path, "--take-ownership", "--force-conflicts")
+
+    pruned = await bench.upgrade(
+        bench.chart({"a": two["a"].replace("name: a", "name: c"), "b": two["b"]}), **spec
+    )
+    helm("upgrade", "other", chart.path, "--take-ownership", "--force-conflicts")
+    uninstalled = await bench.uninstall(**spec)
+    for name, outcome in (("a", pruned), ("b", uninstalled)):
+        assert [notice.message for notice in outcome.notices] == [
+            f"ConfigMap/{bench.namespace}/{name} was not deleted: "
+            f"it now belongs to Helm release {bench.namespace}/other"
+        ]
+        assert await bench.find(name)
+    assert await bench.find("c") is None

@@ -1,0 +1,57 @@
+"""What an install or an upgrade does before Helm starts."""
+
+import contextlib
+
+from helmrunner.api.actions import CRDPolicy
+from helmrunner.api.resources import NAMESPACE
+from helmrunner.helm import chart_crds, crds
+from helmrunner.helm.attempt import Attempt
+from helmrunner.helm.chart import Chart
+from helmrunner.helm.outcome import Notice
+from helmrunner.kube import errors
+
+
+async def find_crds(attempt: Attempt, chart: Chart, policy: CRDPolicy) -> None:
+    try:
+        found = await chart_crds.find(attempt.programs.helm, chart, attempt.values)
+    except chart_crds.InvalidCRDFile as error:
+        if policy != "Skip":
+            raise
+        attempt.notices.append(Notice("CRDsSkipped", str(error)))
+        return
+    attempt.crds = found.definitions
+    if found.strays and policy != "Skip":
+        message = f"only CRDs are applied from crds/; skipped {', '.join(found.strays)}"
+        attempt.notices.append(Notice("NotACRD", message))
+
+
+async def apply_crds(attempt: Attempt, policy: CRDPolicy, *, server_side: bool, wait: bool) -> None:
+    await crds.apply(
+        attempt.cluster,
+        attempt.crds,
+        policy,
+        labels=attempt.helm_release.origin_labels,
+        server_side=server_side,
+        wait=wait,
+        log=attempt.log,
+    )
+
+
+async def warn_of_stale_crds(attempt: Attempt) -> None:
+    if stale := await crds.stale(attempt.cluster.kube, attempt.crds):
+        message = (
+            f"spec.upgrade.crds is not set, so these CRDs were left as they are: "
+            f"{', '.join(stale)}. Set it to CreateReplace to apply them, or to Skip"
+        )
+        attempt.notices.append(Notice("CRDsSkipped", message))
+
+
+async def create_namespace(attempt: Attempt) -> None:
+    """Helm's own `--create-namespace` would wipe the labels of an existing one."""
+    kube, name = attempt.cluster.kube, attempt.namespace
+    with contextlib.suppress(errors.Forbidden):
+        if await kube.find(NAMESPACE, "", name):
+            return
+    with contextlib.suppress(errors.Conflict):
+        await kube.create(NAMESPACE, {"metadata": {"name": name, "labels": {"name": name}}})
+        attempt.log.add(f"created Namespace {name}")

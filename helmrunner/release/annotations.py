@@ -1,0 +1,51 @@
+"""What helmrunner adds to Flux's schema: the `helmrunner.io/` annotations of a HelmRelease."""
+
+import difflib
+
+from helmrunner.api.helmrelease import HelmRelease
+
+PREFIX = "helmrunner.io/"
+MANIFESTS = f"{PREFIX}manifests"
+PATH = f"{PREFIX}path"
+PRUNE = f"{PREFIX}prune"
+CASCADE = f"{PREFIX}cascade"
+
+_SWITCHES = (MANIFESTS, PRUNE, CASCADE)
+_KNOWN = (*_SWITCHES, PATH)
+
+
+class InvalidAnnotation(ValueError):
+    pass
+
+
+def own(release: HelmRelease) -> dict[str, str]:
+    return {k: v for k, v in release.metadata.annotations.items() if k.startswith(PREFIX)}
+
+
+def check(release: HelmRelease) -> None:
+    """The functions below may be trusted once this has passed."""
+    for name, value in own(release).items():
+        if name not in _KNOWN:
+            close = difflib.get_close_matches(name, _KNOWN, n=1, cutoff=0.85)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise InvalidAnnotation(f"unknown annotation {name}{hint}")
+        if name in _SWITCHES and value not in ("true", "false"):
+            raise InvalidAnnotation(f'{name} must be "true" or "false", not "{value}"')
+    spec, given = release.spec, release.metadata.annotations
+    if PATH in given and (spec.chart or given.get(MANIFESTS) == "false"):
+        raise InvalidAnnotation(f"{PATH} names a folder of manifests in a chartRef's artifact")
+    reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
+    if reference and folder(release) is not None and reference.kind.startswith("Helm"):
+        raise InvalidAnnotation(f"a {reference.kind} holds no folder of manifests")
+
+
+def folder(release: HelmRelease) -> str | None:
+    """The folder of manifests that takes the place of a chart, if there is one."""
+    given = release.metadata.annotations
+    if release.spec.chart:
+        return release.spec.chart.spec.chart if given.get(MANIFESTS) == "true" else None
+    return given.get(PATH, "." if given.get(MANIFESTS) == "true" else None)
+
+
+def cascades(release: HelmRelease) -> bool:
+    return release.metadata.annotations.get(CASCADE) != "false"

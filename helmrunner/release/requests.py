@@ -1,0 +1,89 @@
+"""The two annotations through which a user operates a release, and the controller answers.
+
+They are annotations because Flux's CRD prunes any status field that it does not know.
+"""
+
+import hashlib
+from typing import Literal, Self
+
+import orjson
+import pydantic
+
+from helmrunner.api.base import Model
+from helmrunner.api.helmrelease import HelmRelease
+
+REQUEST = "helmrunner.io/request"
+HOLD = "helmrunner.io/hold"
+MANAGER = "helmrunner"
+"""Not the field manager of releases, whose fields a parent's upgrade would remove."""
+
+HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW = "Held", "AwaitingApproval", "OutsideWindow"
+WITHHOLDING_REASONS = (HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW)
+"""Reasons of Synced=False that say why a wanted change is not being released."""
+
+
+class _Annotation(Model):
+    @classmethod
+    def read(cls, text: str) -> Self:
+        """Raises ValueError."""
+        try:
+            return cls.parse(orjson.loads(text))
+        except (orjson.JSONDecodeError, pydantic.ValidationError):
+            raise ValueError("it is not what helmrunner writes; remove it") from None
+
+    def text(self) -> str:
+        return orjson.dumps(self.dump()).decode()
+
+
+class Request(_Annotation):
+    id: str
+    operation: Literal["sync", "rollback", "terminate"]
+    by: str = ""
+    at: str = ""
+    revision: str = ""
+    """A Helm revision for a rollback; a chart version or a source's revision for a sync."""
+    change: str = ""
+    """The pending change that a sync was meant for. Any other makes it fail."""
+    keep_removed: bool = False
+    """Whether a sync leaves the objects that are no longer wanted."""
+    outcome: Literal["Succeeded", "Failed"] | None = None
+    message: str = ""
+
+
+class Hold(_Annotation):
+    """Keeps a release away from what its spec asks for, until that changes or someone syncs."""
+
+    change: str
+    cause: Literal["rollback", "revision", "terminate"]
+    revision: str = ""
+    by: str = ""
+
+
+def request_of(release: HelmRelease) -> Request | None:
+    text = release.metadata.annotations.get(REQUEST)
+    return Request.read(text) if text else None
+
+
+def open_request_of(release: HelmRelease) -> Request | None:
+    request = request_of(release)
+    return request if request and request.outcome is None else None
+
+
+def hold_of(release: HelmRelease) -> Hold | None:
+    text = release.metadata.annotations.get(HOLD)
+    return Hold.read(text) if text else None
+
+
+def change_id(release: HelmRelease, chart_version: str, values_digest: str) -> str:
+    """Names a wanted state. Suspending and resuming do not make it another."""
+    spec = release.spec.dump()
+    spec.pop("suspend", None)
+    spec.pop("values", None)
+    text = orjson.dumps([spec, chart_version, values_digest], option=orjson.OPT_SORT_KEYS)
+    return hashlib.sha256(text).hexdigest()[:12]
+
+
+def attempted_change(release: HelmRelease) -> str:
+    """The change that the controller last looked at, as the object's status tells it."""
+    status = release.status
+    return change_id(release, status.last_attempted_revision, status.last_attempted_config_digest)

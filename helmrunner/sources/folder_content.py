@@ -1,0 +1,75 @@
+"""The folder of manifests that a HelmRelease releases instead of a chart."""
+
+import asyncio
+import contextlib
+import re
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Object
+from helmrunner.api.sources import Source
+from helmrunner.helm import chart as charts
+from helmrunner.helm.chart import Chart
+from helmrunner.release import chart_source, folder_chart, manifest
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.manifests import folder as folders
+from helmrunner.sources.manifests.errors import ManifestError
+
+_WORD = re.compile(rb"[a-z0-9][-a-z0-9.]*")
+
+
+@dataclass(frozen=True)
+class FolderContent:
+    objects: list[Object] = field(repr=False)
+    version: str
+    revision: str
+
+
+class UnreadableFolder(Exception):
+    def __init__(self, message: str, words: frozenset[str]) -> None:
+        super().__init__(message)
+        self.words = words
+        """The names that its files mention, and so may be meant to define."""
+
+
+async def read(
+    artifacts: Artifacts, source: Source, folder: str, *, kustomize: Path
+) -> FolderContent:
+    revision = chart_source.artifact_of(source).revision
+    async with artifacts.extracted(source) as root:
+        try:
+            objects = await folders.build(root, folder, kustomize=kustomize)
+        except ManifestError as error:
+            words = frozenset() if error.absent else await asyncio.to_thread(_words, root, folder)
+            where = f"{source.kind} '{source.key}' at {revision}"
+            raise UnreadableFolder(
+                f"cannot read the manifests of {where}: {error}", words
+            ) from None
+    return FolderContent(objects, await asyncio.to_thread(folder_chart.version, objects), revision)
+
+
+@contextlib.asynccontextmanager
+async def as_chart(content: FolderContent, release: HelmRelease) -> AsyncIterator[Chart]:
+    # Helm adopts a CRD that was applied ahead of it only if it bears the release's marks.
+    crds = tuple(
+        manifest.marked_for(crd, release) for crd in folder_chart.needed_crds(content.objects)
+    )
+
+    def write(path: Path) -> Chart:
+        files = folder_chart.files(content.objects, revision=content.revision)
+        path.write_bytes(charts.pack(folder_chart.NAME, files))
+        return Chart(path, charts.metadata_of(files), has_crds=False, crds_ahead=crds)
+
+    with tempfile.TemporaryDirectory(prefix="helmrunner-chart-") as directory:
+        yield await asyncio.to_thread(write, Path(directory, "chart.tgz"))
+
+
+def _words(root: Path, folder: str) -> frozenset[str]:
+    directory = (root / folder.strip("/")).resolve()
+    if not directory.is_relative_to(root.resolve()):
+        return frozenset()
+    files = (path for path in directory.rglob("*") if path.is_file() and not path.is_symlink())
+    return frozenset(word.decode() for path in files for word in _WORD.findall(path.read_bytes()))
