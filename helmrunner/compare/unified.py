@@ -1,0 +1,108 @@
+"""Differences between objects, as unified diffs that are safe to show."""
+
+import difflib
+import enum
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from helmrunner.api import yaml
+from helmrunner.api.resources import Object
+from helmrunner.compare import masking
+from helmrunner.release import fields, manifest
+from helmrunner.release.manifest import ObjectId
+
+_CONTEXT_LINES = 3
+
+
+class Action(enum.StrEnum):
+    ADD = "add"
+    CHANGE = "change"
+    PRUNE = "prune"
+    KEEP = "keep"
+    """No longer part of the release, but left in the cluster."""
+
+
+@dataclass(frozen=True)
+class ObjectDiff:
+    id: ObjectId
+    action: Action
+    lines: tuple[str, ...] = ()
+    """Hunks without file headers or line ends. Each line starts with `@@`, `+`, `-` or a space."""
+    note: str = ""
+
+    @property
+    def header(self) -> tuple[str, str]:
+        old = "/dev/null" if self.action is Action.ADD else f"a/{self.id}"
+        new = "/dev/null" if self.action is Action.PRUNE else f"b/{self.id}"
+        return f"--- {old}", f"+++ {new}"
+
+    def dump(self) -> Object:
+        return {
+            "apiVersion": self.id.api_version,
+            "kind": self.id.kind,
+            "namespace": self.id.namespace,
+            "name": self.id.name,
+            "action": self.action.value,
+            "note": self.note,
+            "diff": "".join(f"{line}\n" for line in self.lines),
+        }
+
+
+def between(
+    before: Iterable[Object], after: Iterable[Object], secrets: Collection[str]
+) -> list[ObjectDiff]:
+    """The objects that differ between two manifests. `secrets` must cover both of them."""
+    old, new = _by_id(before), _by_id(after)
+    diffs = (of(old.get(id_), new.get(id_), secrets) for id_ in new | old)
+    return [each for each in diffs if each]
+
+
+def of(before: Object | None, after: Object | None, secrets: Collection[str]) -> ObjectDiff | None:
+    """One object, which may be absent on either side. None if nothing differs."""
+    if before is not None and after is not None:
+        if not any(fields.differences(before, after)):
+            return None
+        id_ = ObjectId.of(masking.mask(_identity(after), secrets))
+        return ObjectDiff(id_, Action.CHANGE, _hunks(*masking.mask_pair(before, after, secrets)))
+    if after is not None:
+        shown = masking.mask(after, secrets)
+        return ObjectDiff(ObjectId.of(shown), Action.ADD, _hunks(None, shown))
+    if before is None:
+        return None
+    shown = masking.mask(before, secrets)
+    if manifest.is_kept(before):
+        return ObjectDiff(ObjectId.of(shown), Action.KEEP, note="helm.sh/resource-policy is keep")
+    return ObjectDiff(ObjectId.of(shown), Action.PRUNE, _hunks(shown, None))
+
+
+def _identity(obj: Object) -> Object:
+    id_ = ObjectId.of(obj)
+    metadata = {"namespace": id_.namespace, "name": id_.name}
+    return {"apiVersion": id_.api_version, "kind": id_.kind, "metadata": metadata}
+
+
+def _by_id(objects: Iterable[Object]) -> dict[tuple[ObjectId, int], Object]:
+    """Objects that share a name, or have none, are paired in their order."""
+    found: dict[tuple[ObjectId, int], Object] = {}
+    for obj in objects:
+        id_, count = ObjectId.of(obj).unversioned, 0
+        while (id_, count) in found:
+            count += 1
+        found[id_, count] = obj
+    return found
+
+
+def _hunks(before: Any, after: Any) -> tuple[str, ...]:
+    lines = difflib.unified_diff(_lines(before), _lines(after), lineterm="", n=_CONTEXT_LINES)
+    return tuple(lines)[2:]
+
+
+def _lines(obj: Any) -> list[str]:
+    return [] if obj is None else yaml.dump(_sorted(obj)).removesuffix("\n").split("\n")
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _sorted(value[name]) for name in sorted(value)}
+    return [_sorted(item) for item in value] if isinstance(value, list) else value

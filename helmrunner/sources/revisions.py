@@ -1,0 +1,131 @@
+"""A release's source at a revision of the caller's choice, without changing any object."""
+
+import re
+from typing import TypeVar
+
+from helmrunner.api import durations
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.meta import ObjectMeta
+from helmrunner.api.sources import (
+    SOURCE_KINDS,
+    Bucket,
+    ExternalArtifact,
+    GitRepository,
+    HelmChart,
+    HelmChartSpec,
+    HelmRepository,
+    OCIRepository,
+    Source,
+)
+from helmrunner.api.sources.ocirepository import OCIReference
+from helmrunner.release import chart_source
+from helmrunner.sources import errors
+from helmrunner.sources.artifacts import Artifacts, describe, is_own
+from helmrunner.sources.lookup import Lookup, require
+from helmrunner.sources.provider import Pulled
+
+S = TypeVar("S", bound=Bucket | GitRepository | HelmChart | OCIRepository)
+
+_DIGEST = re.compile(r"sha(256|384|512):[0-9a-f]+")
+
+
+async def source_at(
+    artifacts: Artifacts, lookup: Lookup, release: HelmRelease, revision: str
+) -> Source:
+    """A copy of the release's source with an artifact that `artifacts` can open.
+
+    `revision` is a chart version, an OCI tag or digest, or a Git branch, tag or commit. Without
+    one it is what the spec selects now, fetched from the origin. Raises SourceError.
+    """
+    kind, key = chart_source.reference_of(release)
+    if release.spec.chart and kind == HelmChart.resource.kind:
+        source: Source = _from_template(release, await lookup.source(HelmChart, key))
+    else:
+        source = await require(lookup, SOURCE_KINDS[kind], key)
+    match source:
+        case HelmChart():
+            return await _chart_at(artifacts, source, revision)
+        case Bucket() | GitRepository() | OCIRepository():
+            return await _files_at(artifacts, source, revision)
+        case ExternalArtifact() if not revision:
+            if why := chart_source.why_unusable(source):
+                message = f"{kind} '{key}' is not ready: {why}"
+                raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
+            return source
+    raise _no_revisions(source)
+
+
+def _from_template(release: HelmRelease, existing: HelmChart | None) -> HelmChart:
+    """With the generation that it would have, since that can be part of the chart's version."""
+    assert release.spec.chart is not None
+    template = release.spec.chart.spec
+    interval = durations.format(durations.parse(template.interval or release.spec.interval))
+    source_ref = {"kind": template.source_ref.kind, "name": template.source_ref.name}
+    spec = HelmChartSpec.parse(template.dump() | {"interval": interval, "sourceRef": source_ref})
+    if existing is None:
+        key = release.helm_chart_key
+        metadata = ObjectMeta(namespace=key.namespace, name=key.name, generation=1)
+        return HelmChart(metadata=metadata, spec=spec)
+    spec = spec.replace(suspend=existing.spec.suspend)
+    if spec.dump() == existing.spec.dump():
+        return existing
+    metadata = existing.metadata.replace(generation=existing.metadata.generation + 1)
+    return existing.replace(metadata=metadata, spec=spec)
+
+
+async def _chart_at(artifacts: Artifacts, chart: HelmChart, revision: str) -> HelmChart:
+    if not revision and _is_frozen(chart):
+        return chart
+    origin = await artifacts.source_of(chart)
+    if revision:
+        # Or the announced chart would stay, as it does while its version is the same.
+        chart = chart.replace(status=chart.status.replace(artifact=None))
+    if not isinstance(origin, HelmRepository):
+        origin = await _files_at(artifacts, origin, revision)
+    else:
+        if revision:
+            chart = chart.replace(spec=chart.spec.replace(version=revision))
+        if revision or not _is_frozen(origin):
+            origin = origin.replace(status=origin.status.replace(artifact=None))
+    return _offering(chart, await artifacts.pull_chart(chart, origin))
+
+
+async def _files_at(artifacts: Artifacts, source: S, revision: str) -> S:
+    if not revision:
+        return source if _is_frozen(source) else _offering(source, await artifacts.pull(source))
+    if isinstance(source, GitRepository):
+        moved = await artifacts.at_revision(source, revision)
+        return _usable(source.replace(spec=moved.spec, status=moved.status))
+    if not isinstance(source, OCIRepository):
+        raise _no_revisions(source)
+    tagged = source.replace(spec=source.spec.replace(ref=_oci_reference(revision)))
+    return _offering(source.replace(spec=tagged.spec), await artifacts.pull(tagged))
+
+
+def _oci_reference(revision: str) -> OCIReference:
+    digest = revision.rpartition("@")[2]
+    if _DIGEST.fullmatch(digest):
+        return OCIReference(digest=digest)
+    return OCIReference(tag=revision.replace("+", "_"))  # As Helm spells a version in a tag.
+
+
+def _is_frozen(source: Source) -> bool:
+    """A suspended source keeps its artifact, whatever its origin has by now."""
+    artifact = source.status.artifact
+    suspended = not isinstance(source, ExternalArtifact) and source.spec.suspend
+    return suspended and artifact is not None and is_own(artifact)
+
+
+def _offering(source: S, pulled: Pulled) -> S:
+    status = source.status.replace(artifact=describe(source, pulled), **pulled.observed)
+    return _usable(source.replace(status=status))
+
+
+def _usable(source: S) -> S:
+    status = source.status.replace(observed_generation=source.metadata.generation, conditions=[])
+    return source.replace(status=status)
+
+
+def _no_revisions(source: Source) -> errors.SourceError:
+    message = f"{source.kind} '{source.key}' offers no choice of revision"
+    return errors.SourceError(errors.UNSUPPORTED, message, retryable=False)
