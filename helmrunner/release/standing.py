@@ -1,0 +1,136 @@
+"""The words for how an object stands: its sync status and its health."""
+
+import enum
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from fnmatch import fnmatchcase
+
+from helmrunner.api.resources import Object
+from helmrunner.release import health, kstatus
+from helmrunner.release.health import HealthChecks, Status
+from helmrunner.release.kstatus import field
+from helmrunner.release.manifest import ObjectId
+
+
+class SyncStatus(enum.StrEnum):
+    """From best to worst."""
+
+    SYNCED = "Synced"
+    UNKNOWN = "Unknown"
+    OUT_OF_SYNC = "OutOfSync"
+
+
+class HealthStatus(enum.StrEnum):
+    """From best to worst. A fault that is known says more than an object that is not."""
+
+    HEALTHY = "Healthy"
+    SUSPENDED = "Suspended"
+    PROGRESSING = "Progressing"
+    UNKNOWN = "Unknown"
+    MISSING = "Missing"
+    DEGRADED = "Degraded"
+
+
+Verdict = tuple[HealthStatus, str]
+
+_BY_STATUS = {
+    Status.CURRENT: HealthStatus.HEALTHY,
+    Status.IN_PROGRESS: HealthStatus.PROGRESSING,
+    Status.TERMINATING: HealthStatus.PROGRESSING,
+    Status.FAILED: HealthStatus.DEGRADED,
+}
+_STUCK_CONTAINER = frozenset(
+    {
+        "CrashLoopBackOff",
+        "CreateContainerConfigError",
+        "CreateContainerError",
+        "ErrImageNeverPull",
+        "ErrImagePull",
+        "ImagePullBackOff",
+        "InvalidImageName",
+    }
+)
+
+
+def worst_sync(statuses: Iterable[SyncStatus]) -> SyncStatus:
+    return max(statuses, key=list(SyncStatus).index, default=SyncStatus.SYNCED)
+
+
+def worst_health(statuses: Iterable[HealthStatus]) -> HealthStatus:
+    return max(statuses, key=list(HealthStatus).index, default=HealthStatus.HEALTHY)
+
+
+def is_excluded(id_: ObjectId, patterns: Iterable[str]) -> bool:
+    """A pattern is `Kind`, in any group, or `Kind.group`. `*` stands for any text."""
+    for pattern in patterns:
+        kind, dot, group = pattern.lower().partition(".")
+        if fnmatchcase(id_.kind.lower(), kind) and (not dot or fnmatchcase(id_.group, group)):
+            return True
+    return False
+
+
+def health_of(live: Object, checks: HealthChecks, *, now: datetime | None = None) -> Verdict:
+    """Stricter than a wait, which only has to end. The message may quote the object's status."""
+    id_ = ObjectId.of(live)
+    if field(live, "metadata", "deletionTimestamp"):
+        return HealthStatus.PROGRESSING, "it is being deleted"
+    found = health.assess(live, checks, now=now)
+    if checks.find(id_) is None and found.status is not Status.FAILED:
+        refine = _BY_KIND.get((id_.group, id_.kind), _suspended)
+        if verdict := refine(live):
+            return verdict
+    return _BY_STATUS[found.status], found.message
+
+
+def _suspended(obj: Object) -> Verdict | None:
+    if field(obj, "spec", "suspend") is True:
+        return HealthStatus.SUSPENDED, "it is suspended"
+    if field(obj, "spec", "paused") is True:
+        return HealthStatus.SUSPENDED, "it is paused"
+    return None
+
+
+def _pod(obj: Object) -> Verdict | None:
+    if field(obj, "status", "phase") == "Failed":
+        return HealthStatus.DEGRADED, "the Pod has failed"
+    for name in ("initContainerStatuses", "containerStatuses"):
+        for each in field(obj, "status", name) or []:
+            if (reason := field(each, "state", "waiting", "reason")) in _STUCK_CONTAINER:
+                return HealthStatus.DEGRADED, f"{reason}: {each.get('name')}"
+    return None
+
+
+def _claim(obj: Object) -> Verdict | None:
+    lost = field(obj, "status", "phase") == "Lost"
+    return (HealthStatus.DEGRADED, "its volume is lost") if lost else None
+
+
+def _service(obj: Object) -> Verdict | None:
+    balanced = field(obj, "spec", "type") == "LoadBalancer"
+    if balanced and not field(obj, "status", "loadBalancer", "ingress"):
+        return HealthStatus.PROGRESSING, "its load balancer has no address"
+    return None
+
+
+def _autoscaler(obj: Object) -> Verdict | None:
+    for each in kstatus.conditions(obj):
+        reason = str(each.get("reason"))
+        if each.get("status") == "False" and reason.startswith(("Failed", "Invalid")):
+            return HealthStatus.DEGRADED, reason
+    return None
+
+
+def _api_service(obj: Object) -> Verdict | None:
+    available = kstatus.condition(obj, "Available")
+    if available.get("status") == "True":
+        return None
+    return HealthStatus.PROGRESSING, str(available.get("reason") or "it is not available")
+
+
+_BY_KIND: dict[tuple[str, str], Callable[[Object], Verdict | None]] = {
+    ("", "PersistentVolumeClaim"): _claim,
+    ("", "Pod"): _pod,
+    ("", "Service"): _service,
+    ("apiregistration.k8s.io", "APIService"): _api_service,
+    ("autoscaling", "HorizontalPodAutoscaler"): _autoscaler,
+}
