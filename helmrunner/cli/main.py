@@ -24,6 +24,7 @@ COMMANDS = (
 EXPECTED_ERRORS = (
     ("builtins", "OSError"),
     ("helmrunner.cli.output", "CommandError"),
+    ("helmrunner.compare.input_errors", "InputError"),
     ("helmrunner.kube.errors", "KubeError"),
     ("helmrunner.sandbox.errors", "SandboxError"),
 )

@@ -72,3 +72,20 @@ class StaticLookup:
 
     async def config(self, resource: Resource, key: Key) -> Object | None:
         return self._objects.get((resource.kind, key))
+
+
+class LayeredLookup:
+    """Asks `first`, and `second` for what that does not have."""
+
+    def __init__(self, first: Lookup, second: Lookup) -> None:
+        self._first = first
+        self._second = second
+
+    async def secret(self, key: Key) -> Object | None:
+        return await self._first.secret(key) or await self._second.secret(key)
+
+    async def source(self, model: type[S], key: Key) -> S | None:
+        return await self._first.source(model, key) or await self._second.source(model, key)
+
+    async def config(self, resource: Resource, key: Key) -> Object | None:
+        return await self._first.config(resource, key) or await self._second.config(resource, key)

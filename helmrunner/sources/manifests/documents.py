@@ -70,7 +70,11 @@ def read(path: Path, name: str) -> list[Document]:
     return parse(decode(content_of(path, name), name), name)
 
 
-def content_of(path: Path, name: str) -> bytes:
+def has_ciphertext(text: str) -> bool:
+    return _CIPHERTEXT.search(text) is not None
+
+
+def content_of(path: Path, name: str, *, keep_ciphertext: bool = False) -> bytes:
     """The bytes of a file of any format, unless it is encrypted."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
@@ -81,7 +85,9 @@ def content_of(path: Path, name: str) -> bytes:
         raise ManifestError(f"{name}: cannot be read: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
         raise ManifestError(f"{name}: larger than {MAX_FILE_BYTES // 2**20} MiB")
-    if _CIPHERTEXT.search(content.decode(json.detect_encoding(content), errors="replace")):
+    if keep_ciphertext:
+        return content
+    if has_ciphertext(content.decode(json.detect_encoding(content), errors="replace")):
         raise EncryptedError(name)
     return content
 
@@ -105,8 +111,8 @@ def decode(content: bytes, name: str) -> str:
     return _JSON_ONLY.sub(_respell, text)
 
 
-def parse(text: str, name: str) -> list[Document]:
-    if _CIPHERTEXT.search(text):
+def parse(text: str, name: str, *, keep_ciphertext: bool = False) -> list[Document]:
+    if not keep_ciphertext and has_ciphertext(text):
         raise EncryptedError(name)
     if marker := _CONFLICT.search(text):
         line = text.count("\n", 0, marker.start()) + 1
@@ -128,7 +134,7 @@ def parse(text: str, name: str) -> list[Document]:
                 f"{name}:{line}: repeats the key of line {lines[path]}; is a {missing} missing?"
             )
         lines[path] = line
-    for body in bodies:
+    for body in () if keep_ciphertext else bodies:
         if isinstance(body, dict) and isinstance(body.get("sops"), dict) and "mac" in body["sops"]:
             raise EncryptedError(name)
     return [

@@ -76,10 +76,10 @@ async def build(tree: Tree, file: Path, *, kustomize: Path) -> list[Document]:
         raise ManifestError(f"{name}: kustomize failed: {cause}")
     if len(finished.stdout) > MAX_TOTAL_BYTES:
         raise ManifestError(f"{name}: builds more than {MAX_TOTAL_BYTES // 2**20} MiB")
-    return await asyncio.to_thread(_parse, finished.stdout, name)
+    return await asyncio.to_thread(_parse, tree, finished.stdout, name)
 
 
-def _parse(output: bytes, name: str) -> list[Document]:
+def _parse(tree: Tree, output: bytes, name: str) -> list[Document]:
     label = f"the output of {name}"
-    found = objects.required(documents.parse(documents.decode(output, label), label))
+    found = objects.required(tree.parse(documents.decode(output, label), label))
     return [Document(document.body, name, 1) for document in found]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from helmrunner.api import yaml
-from helmrunner.sources.manifests import documents, fields, objects
+from helmrunner.sources.manifests import fields, objects
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.tree import KUSTOMIZATION_NAMES, Tree
@@ -142,7 +142,7 @@ class Stage:
             raise at.error("names a kustomization's file; name its folder")
         elif path not in self._done:
             text = self._tree.text(path)
-            objects.refuse_twins(objects.required(documents.parse(text, name)))
+            objects.refuse_twins(objects.required(self._tree.parse(text, name)))
             _write(self._mirror(path), text.encode())
             self._done.add(path)
         return self._relative(self._mirror(path), at)
@@ -150,7 +150,7 @@ class Stage:
     def _yaml(self, value: str, at: _Reference) -> str:
         path = self._locate(value, at)
         text = self._tree.text(path)
-        documents.parse(text, self._tree.name(path))
+        self._tree.parse(text, self._tree.name(path))
         return self._extra(text.encode(), at)
 
     def _patch(self, value: str, at: _Reference) -> str:
@@ -191,7 +191,7 @@ class Stage:
 
     def _parse_inline(self, value: str, at: _Reference) -> list[Document]:
         try:
-            return documents.parse(value, f"{at.document.file} (inline)")
+            return self._tree.parse(value, f"{at.document.file} (inline)")
         except ManifestError as error:
             raise at.error(f"is invalid: {error}") from None
 

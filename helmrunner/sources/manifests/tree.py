@@ -12,10 +12,12 @@ KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization
 
 
 class Tree:
-    def __init__(self, root: Path, *, confined: bool) -> None:
+    def __init__(self, root: Path, *, confined: bool, keep_ciphertext: bool = False) -> None:
         self.root = Path(os.path.realpath(root))
         self.confined = confined
         """Nothing outside the root is read, and nothing is fetched."""
+        self.keep_ciphertext = keep_ciphertext
+        """What SOPS encrypted is read as it stands, and the caller must look out for it."""
         self._files = 0
         self._bytes = 0
 
@@ -36,7 +38,7 @@ class Tree:
         real = self.resolve(path)
         if real is None:
             raise ManifestError(f"{name}: a link that leads outside the source")
-        content = documents.content_of(real, name)
+        content = documents.content_of(real, name, keep_ciphertext=self.keep_ciphertext)
         self._files += 1
         self._bytes += len(content)
         if self._files > MAX_FILES:
@@ -49,7 +51,10 @@ class Tree:
         return documents.decode(self.content(path), self.name(path))
 
     def read(self, path: Path) -> list[documents.Document]:
-        return documents.parse(self.text(path), self.name(path))
+        return self.parse(self.text(path), self.name(path))
+
+    def parse(self, text: str, name: str) -> list[documents.Document]:
+        return documents.parse(text, name, keep_ciphertext=self.keep_ciphertext)
 
     def kustomization(self, folder: Path) -> Path | None:
         found = [name for name in KUSTOMIZATION_NAMES if os.path.lexists(folder / name)]

@@ -1,0 +1,120 @@
+"""Finding the objects in the files, folders and overlays that a user named.
+
+Unlike a folder that is released, nothing is pruned on the strength of this, and a repository
+holds much that is not ours. So a file that mentions none of our kinds may hold anything.
+"""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from helmrunner.compare.input_kinds import RESOURCES
+from helmrunner.release import manifest
+from helmrunner.sources.manifests import documents, folder, objects, overlay
+from helmrunner.sources.manifests.documents import Document
+from helmrunner.sources.manifests.errors import ManifestError
+from helmrunner.sources.manifests.tree import KUSTOMIZATION_NAMES, Tree
+
+STANDARD_INPUT = "-"
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_OURS = re.compile(rf"(?:helm|source)\.toolkit\.fluxcd\.io/v|kind\W+(?:{'|'.join(RESOURCES)})\b")
+
+
+async def read(path: str, *, kustomize: Path) -> list[Document]:
+    """Encrypted objects come with their ciphertext. Raises ManifestError."""
+    tree = _Files(Path.cwd(), confined=False, keep_ciphertext=True)
+    found, kustomizations = await asyncio.to_thread(_scan, tree, path)
+    for file in kustomizations:
+        try:
+            async with asyncio.timeout(folder.KUSTOMIZE_SECONDS):
+                found += await overlay.build(tree, file, kustomize=kustomize)
+        except TimeoutError:
+            raise ManifestError(f"{tree.name(file)}: kustomize did not finish in time") from None
+    return [document for document in found if not _is_local(document)]
+
+
+class _Files(Tree):
+    def name(self, path: Path) -> str:
+        relative = super().name(path)
+        return str(path) if relative.startswith("../..") else relative
+
+
+def _scan(tree: Tree, given: str) -> tuple[list[Document], list[Path]]:
+    if given == STANDARD_INPUT:
+        return _objects(tree, sys.stdin.buffer.read(), "standard input"), []
+    if "://" in given:
+        raise ManifestError("-f takes no URL; download it, or pipe it to -f -")
+    path = Path(given)
+    try:
+        if path.name in KUSTOMIZATION_NAMES and path.is_file():
+            return [], [path.parent.resolve() / path.name]
+        if not path.is_dir():
+            return _objects(tree, path.read_bytes(), given), []
+        files = list(_walk(tree, path.resolve(), set()))
+    except OSError as error:
+        raise ManifestError(f"{error.filename}: cannot be read: {error.strerror}") from None
+    kustomizations = [file for file in files if file.name in KUSTOMIZATION_NAMES]
+    # A base, a component or a patch counts only as part of the overlay that uses it.
+    used = {part for file in kustomizations for part in _parts(tree, file)}
+    found = []
+    for file in files:
+        if file not in used and file.name not in KUSTOMIZATION_NAMES:
+            content = tree.content(file)
+            if _OURS.search(content.decode(json.detect_encoding(content), errors="replace")):
+                found += _objects(tree, content, tree.name(file))
+    tops = [file for file in kustomizations if file not in used and file.parent not in used]
+    # If each is used by another, building one reports the cycle.
+    return found, tops or kustomizations[:1]
+
+
+def _walk(tree: Tree, directory: Path, seen: set[Path]) -> Iterator[Path]:
+    if directory in seen:
+        return
+    seen.add(directory)
+    if file := tree.kustomization(directory):
+        yield file
+    elif not (directory / "Chart.yaml").is_file():
+        for entry in sorted(directory.iterdir()):
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                yield from _walk(tree, entry.resolve(), seen)
+            elif entry.suffix.lower() in _SUFFIXES:
+                yield entry
+
+
+def _parts(tree: Tree, kustomization: Path) -> Iterator[Path]:
+    for document in tree.read(kustomization):
+        body = document.body if isinstance(document.body, dict) else {}
+        if body.get("kind") == "Component":
+            yield kustomization
+        for key in ("resources", "bases", "components", "patches", "patchesStrategicMerge"):
+            for entry in body[key] if isinstance(body.get(key), list) else ():
+                path = entry.get("path") if isinstance(entry, dict) else entry
+                if isinstance(path, str) and path.isprintable():
+                    yield Path(os.path.realpath(kustomization.parent / path))
+
+
+def _objects(tree: Tree, content: bytes, name: str) -> list[Document]:
+    found = tree.parse(documents.decode(content, name), name)
+    return objects.among([document for document in found if not _is_nameless_stranger(document)])
+
+
+def _is_nameless_stranger(document: Document) -> bool:
+    """Such as a tool's settings, or a Job with generateName."""
+    body = document.body
+    if not isinstance(body, dict) or not isinstance(body.get("kind"), str) or "items" in body:
+        return False
+    metadata = body.get("metadata")
+    is_named = isinstance(metadata, dict) and "name" in metadata
+    return not is_named and body["kind"] not in RESOURCES and "apiVersion" in body
+
+
+def _is_local(document: Document) -> bool:
+    annotations = manifest.annotations_of(document.body)
+    return annotations.get("config.kubernetes.io/local-config") in ("true", True)
