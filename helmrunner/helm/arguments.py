@@ -1,5 +1,7 @@
 """From a HelmRelease's options to Helm's flags. Values never go here."""
 
+import re
+
 from helmrunner.api import durations
 from helmrunner.api.actions import Action, CRDPolicy, ReleaseOptions, Rollback, ServerSideApplyMode
 from helmrunner.api.helmrelease import HelmRelease
@@ -60,6 +62,13 @@ def uninstall(release: HelmRelease) -> list[str]:
         f"--cascade={options.deletion_propagation}",
         *_flags(no_hooks=options.disable_hooks, keep_history=options.keep_history),
     ]
+
+
+def source_revision(revision: str) -> str:
+    """In the form that a label can hold: `main@sha1:0123...` becomes `main_0123456789ab`."""
+    short = re.sub(r"\w+:([0-9a-f]{12})[0-9a-f]*$", r"\1", revision)
+    value = re.sub(r"[^-.\w]", "_", short, flags=re.ASCII)[-63:].strip("-._")
+    return f"--labels={record.SOURCE_REVISION_LABEL}={value}"
 
 
 def installs_server_side(release: HelmRelease) -> bool:

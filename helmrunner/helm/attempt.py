@@ -14,7 +14,7 @@ from helmrunner.api.resources import Object
 from helmrunner.helm import objects, postrender, storage
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmCommand, HelmFailed
-from helmrunner.helm.errors import ActionError, Refusal
+from helmrunner.helm.errors import ActionError, Refusal, Terminated
 from helmrunner.helm.gateway.messages import Collection
 from helmrunner.helm.gateway.server import Opening
 from helmrunner.helm.log import ActionLog
@@ -111,7 +111,7 @@ class Attempt:
             log="\n".join(_shorten(line, MAX_LOG_LINE_CHARACTERS) for line in lines),
             outcome=outcome,
             transient=isinstance(failure, errors.KubeError) and failure.transient,
-            interrupted=interrupted,
+            interrupted=interrupted or isinstance(failure, Terminated),
             unready=self.awaited(),
         ) from None
 

@@ -11,6 +11,10 @@ class Refusal(Exception):
     """A step of an action cannot go on. The runner turns this into an `ActionError`."""
 
 
+class Terminated(Refusal):
+    """Someone has asked for the action to stop."""
+
+
 class ActionError(Exception):
     """A Helm action failed. Nothing in it quotes the release's values."""
 

@@ -13,6 +13,8 @@ class Notice:
     reason: str
     message: str
     warning: bool = True
+    ignored_field: bool = False
+    """Whether it says that a field of the spec had no effect."""
 
 
 @dataclass(frozen=True)

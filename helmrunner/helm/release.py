@@ -14,7 +14,7 @@ from helmrunner.helm.attempt import Attempt, Programs
 from helmrunner.helm.capacity import Capacity
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.errors import ActionError, Refusal, StorageError
+from helmrunner.helm.errors import ActionError, Refusal, StorageError, Terminated
 from helmrunner.helm.gateway.channel import Channel, Rules
 from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.gateway.wait import Criteria, Wait
@@ -36,7 +36,12 @@ _RECREATE_IGNORED = Notice(
     "DeprecatedField", "spec.rollback.recreate has no effect: Helm 4 no longer restarts Pods"
 )
 _CHECKS_IGNORED = Notice(
-    "HealthChecksIgnored", "spec.healthCheckExprs has no effect with the legacy wait strategy"
+    "HealthChecksIgnored",
+    "spec.healthCheckExprs has no effect with the legacy wait strategy",
+    ignored_field=True,
+)
+_FORCE_IGNORED = Notice(
+    "ForceIgnored", "force has no effect under server-side apply", warning=False, ignored_field=True
 )
 
 
@@ -64,6 +69,10 @@ class Release:
         self.storage = Storage(cluster.kube, target.storage_namespace, target.name)
         self.why_keep: Callable[[Object], Awaitable[str | None]] | None = None
         """Asked about each live object that Helm would delete. Any answer but None keeps it."""
+        self.source_revision = ""
+        """Where the chart came from, to be noted on the next record."""
+        self._termination: str | None = None
+        self._deadline: asyncio.Timeout | None = None
         self._interruptible: Wait | None = None
         self._attempt: Attempt | None = None
 
@@ -74,6 +83,12 @@ class Release:
         """
         if self._interruptible:
             self._interruptible.interrupt(cause)
+
+    def terminate(self, cause: str) -> None:
+        """Fails the running action at once, hook or not, and any that would follow it."""
+        self._termination = cause
+        if self._deadline and not self._deadline.expired():
+            self._deadline.reschedule(0)
 
     def awaited(self) -> dict[ObjectId, Health]:
         """The objects and hooks that the running action is waiting for."""
@@ -96,7 +111,7 @@ class Release:
                 attempt, policy, server_side=server_side, wait=not options.disable_wait
             )
             command = ["install", self.target.name, str(chart.path)]
-            last = await self.observe() if self._object.spec.uninstall.keep_history else None
+            last = await self.observe()
             await self._render(attempt, [*command, *arguments.install(self._object, last)])
 
         lenient = options.disable_openapi_validation
@@ -117,6 +132,8 @@ class Release:
             await preparation.apply_crds(
                 attempt, policy, server_side=server_side, wait=not options.disable_wait
             )
+            if options.force and server_side:
+                attempt.notices.append(_FORCE_IGNORED)
             command = ["upgrade", self.target.name, str(chart.path)]
             await self._render(attempt, [*command, *arguments.upgrade(self._object, last)])
 
@@ -140,6 +157,8 @@ class Release:
                 raise Refusal(f"the release has no revision {version}")
             attempt.also_mask(target.values)
             flags = arguments.rollback(self._object, target)
+            if self._object.spec.rollback.force and "--force-replace" not in flags:
+                attempt.notices.append(_FORCE_IGNORED)
             await attempt.run_helm(["rollback", self.target.name, str(version), *flags])
 
         return await self._perform("rollback", steps, values or Values())
@@ -199,7 +218,7 @@ class Release:
             if action not in ("test", "uninstall") and self._ignores_health_checks():
                 attempt.notices.append(_CHECKS_IGNORED)
             try:
-                async with _first_write_in_time(opening.channel):
+                async with self._limited(opening.channel):
                     await steps(attempt)
             except (Refusal, ChartError, StorageError, errors.KubeError) as error:
                 return await attempt.conclude(error)
@@ -227,7 +246,8 @@ class Release:
                 "such as 1.2e+07; set literal: true on the reference to pass it as a string"
             )
         dns = ["--enable-dns"] if self._facilities.allow_dns_lookups else []
-        await attempt.run_rendering_helm([*command, *dns])
+        label = arguments.source_revision(self.source_revision)
+        await attempt.run_rendering_helm([*command, *dns, label])
 
     @contextlib.asynccontextmanager
     async def _waiting(self, action: Action) -> AsyncIterator[Wait]:
@@ -266,23 +286,28 @@ class Release:
                 f"with its objects in namespace {last.namespace}"
             )
 
+    @contextlib.asynccontextmanager
+    async def _limited(self, channel: Channel) -> AsyncIterator[None]:
+        """Helm's own timeout covers only its waits, so a runaway template would run forever."""
 
-@contextlib.asynccontextmanager
-async def _first_write_in_time(channel: Channel) -> AsyncIterator[None]:
-    """Helm's own timeout covers only its waits, so a runaway template would run forever."""
+        def expire() -> None:
+            if not channel.has_written and not deadline.expired():
+                deadline.reschedule(0)
 
-    def expire() -> None:
-        if not channel.has_written:
-            deadline.reschedule(0)
-
-    timer = asyncio.get_running_loop().call_later(PREPARATION_SECONDS, expire)
-    try:
-        async with asyncio.timeout(None) as deadline:
-            yield
-    except TimeoutError:
-        raise Refusal(f"Helm had not finished rendering after {PREPARATION_SECONDS}s") from None
-    finally:
-        timer.cancel()
+        if self._termination:
+            raise Terminated(self._termination)
+        timer = asyncio.get_running_loop().call_later(PREPARATION_SECONDS, expire)
+        try:
+            async with asyncio.timeout(None) as deadline:
+                self._deadline = deadline
+                yield
+        except TimeoutError:
+            if self._termination:
+                raise Terminated(self._termination) from None
+            raise Refusal(f"Helm had not finished rendering after {PREPARATION_SECONDS}s") from None
+        finally:
+            self._deadline = None
+            timer.cancel()
 
 
 def _as_values(values: Values | dict[str, Any] | None) -> Values:

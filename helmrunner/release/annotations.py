@@ -3,6 +3,7 @@
 import difflib
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.release import requests
 
 PREFIX = "helmrunner.io/"
 MANIFESTS = f"{PREFIX}manifests"
@@ -11,7 +12,11 @@ PRUNE = f"{PREFIX}prune"
 CASCADE = f"{PREFIX}cascade"
 
 _SWITCHES = (MANIFESTS, PRUNE, CASCADE)
-_KNOWN = (*_SWITCHES, PATH)
+_WRITTEN_BY_US: dict[str, type[requests.Request | requests.Hold]] = {
+    requests.REQUEST: requests.Request,
+    requests.HOLD: requests.Hold,
+}
+_KNOWN = (*_SWITCHES, *_WRITTEN_BY_US, PATH)
 
 
 class InvalidAnnotation(ValueError):
@@ -20,6 +25,18 @@ class InvalidAnnotation(ValueError):
 
 def own(release: HelmRelease) -> dict[str, str]:
     return {k: v for k, v in release.metadata.annotations.items() if k.startswith(PREFIX)}
+
+
+def triggers(release: HelmRelease) -> object:
+    """What calls for a pass when it changes: not the controller's own answers."""
+    given: dict[str, object] = {**own(release)}
+    try:
+        request = requests.request_of(release)
+        given[requests.REQUEST] = request and request.id
+        given[requests.HOLD] = requests.hold_of(release) is None
+    except ValueError:
+        pass
+    return given
 
 
 def check(release: HelmRelease) -> None:
@@ -31,6 +48,11 @@ def check(release: HelmRelease) -> None:
             raise InvalidAnnotation(f"unknown annotation {name}{hint}")
         if name in _SWITCHES and value not in ("true", "false"):
             raise InvalidAnnotation(f'{name} must be "true" or "false", not "{value}"')
+        if name in _WRITTEN_BY_US:
+            try:
+                _WRITTEN_BY_US[name].read(value)
+            except ValueError as error:
+                raise InvalidAnnotation(f"{name}: {error}") from None
     spec, given = release.spec, release.metadata.annotations
     if PATH in given and (spec.chart or given.get(MANIFESTS) == "false"):
         raise InvalidAnnotation(f"{PATH} names a folder of manifests in a chartRef's artifact")

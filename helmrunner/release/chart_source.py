@@ -1,7 +1,7 @@
 """The source object that a HelmRelease takes its chart from."""
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import HELM_CHART, Key
+from helmrunner.api.resources import HELM_CHART, HELM_REPOSITORY, Key
 from helmrunner.api.sources import Artifact, ExternalArtifact, HelmChart, OCIRepository, Source
 from helmrunner.release import annotations, chart_version, conditions, history
 
@@ -20,6 +20,14 @@ def reference_of(release: HelmRelease) -> tuple[str, Key]:
 def artifact_of(source: Source) -> Artifact:
     assert source.status.artifact is not None, "only usable sources get this far"
     return source.status.artifact
+
+
+def revision_of(source: Source) -> str:
+    """The commit or the like that the chart came from; empty if its version says it all."""
+    if not isinstance(source, HelmChart):
+        return artifact_of(source).revision
+    from_index = source.spec.source_ref.kind == HELM_REPOSITORY.kind
+    return "" if from_index else source.status.observed_source_artifact_revision
 
 
 def failure_of(source: Source) -> str:

@@ -35,7 +35,7 @@ def compose(
         inline = copy.deepcopy(inline)
     data: dict[str, Any] = {}
     secrets: set[str] = set()
-    inexact = []
+    inexact = {}
     for reference, content in contents:
         try:
             if reference.target_path:
@@ -51,10 +51,12 @@ def compose(
         if reference.kind == "Secret":
             secrets.update(_texts(read))
             if reference.target_path and _is_large_integer(content) and not reference.literal:
-                inexact.append(reference.target_path)
+                inexact[reference.target_path] = content.decode().lstrip("+-")
     data = merge(data, inline)
     integers = sorted(_take_integers(data, "")) if has_paths else []
-    return Values(data, frozenset(secrets), tuple(integers), tuple(inexact))
+    kept = set(_texts(data)) if inexact else set()
+    surviving = tuple(path for path, digits in inexact.items() if digits in kept)
+    return Values(data, frozenset(secrets), tuple(integers), surviving)
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

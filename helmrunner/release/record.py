@@ -14,6 +14,7 @@ SECRET_PREFIX = "sh.helm.release.v1."
 SECRET_TYPE = "helm.sh/release.v1"
 OWNER_NAME_LABEL = "helmrunner.io/owner-name"
 OWNER_NAMESPACE_LABEL = "helmrunner.io/owner-namespace"
+SOURCE_REVISION_LABEL = "helmrunner.io/source-revision"
 OWNER_UID_LABEL = "helmrunner.io/owner-uid"
 
 DEPLOYED = "deployed"

@@ -109,8 +109,10 @@ def _difference(release: HelmRelease, desired: Desired, stored: Snapshot) -> str
     if stored.config_digest != desired.values_digest:
         return "the values have changed"
     spec, status = release.spec, release.status
+    latest = history.latest(status.history)
     settled = (
-        status.observed_generation == release.metadata.generation
+        (latest is None or latest.api_version != history.SNAPSHOT_VERSION)
+        and status.observed_generation == release.metadata.generation
         and conditions.is_true(status.conditions, conditions.RELEASED)
         and conditions.find(status.conditions, conditions.REMEDIATED) is None
     )

@@ -1,5 +1,6 @@
 """How each step changes a HelmRelease's status. Every function returns the changed object."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from helmrunner.api import durations, meta
@@ -42,7 +43,7 @@ def is_requested(release: HelmRelease, annotation: str, last_handled: str) -> bo
     return unhandled and value == release.requested_at
 
 
-def attempting(release: HelmRelease, desired: Desired) -> HelmRelease:
+def attempting(release: HelmRelease, desired: Desired, *, anew: bool = False) -> HelmRelease:
     """Notes what is wanted now, and forgets failures that had other inputs."""
     status, annotations = release.status, release.metadata.annotations
     attempt = {
@@ -55,11 +56,12 @@ def attempting(release: HelmRelease, desired: Desired) -> HelmRelease:
     return changed(
         release,
         **attempt,
-        **(_NO_FAILURES if fresh or reset else {}),
+        **(_NO_FAILURES if fresh or reset or anew else {}),
         last_attempted_revision_digest=desired.oci_digest,
         last_attempted_values_checksum="",
         last_release_revision=0,
-        storage_namespace=release.storage_namespace,
+        storage_namespace=(status.history and status.storage_namespace)
+        or release.storage_namespace,
         last_handled_reset_at=annotations.get(meta.RESET_AT, status.last_handled_reset_at),
         last_handled_force_at=annotations.get(meta.FORCE_AT, status.last_handled_force_at),
     )
@@ -84,9 +86,11 @@ def adopting(release: HelmRelease, stored: Snapshot) -> HelmRelease:
     return release if cut_short else changed(release, history=[])
 
 
-def released(release: HelmRelease, action: ReleaseAction) -> HelmRelease:
+def released(
+    release: HelmRelease, action: ReleaseAction, *, remarks: Sequence[str] = ()
+) -> HelmRelease:
     newest = history.describe(history.ordered(release.status.history)[0])
-    release = _mark_released(_with_post_render_digests(release), action)
+    release = _mark_released(_with_post_render_digests(release), action, remarks)
     if release.spec.test.enable:
         message = f"Helm {newest} is awaiting tests"
         release = marked(release, TEST_SUCCESS, "Unknown", "AwaitingTests", message)
@@ -130,6 +134,16 @@ def rolled_back(release: HelmRelease, target: Snapshot, before: HelmReleaseStatu
         else "unknown",
         observed_common_metadata_digest=before.observed_common_metadata_digest,
     )
+
+
+def rolled_back_by_request(release: HelmRelease) -> HelmRelease:
+    """This is no remediation: the revision is what someone wants, and so may be Ready."""
+    release = changed(release, observed_post_renderers_digest="unknown")
+    done = conditions_of(release).get(REMEDIATED)
+    if done and done.status == "True":
+        release = without(release, REMEDIATED, TEST_SUCCESS, conditions.STALLED)
+        release = marked(release, RELEASED, "True", done.reason, done.message)
+    return summarized(without(release, conditions.RECONCILING))
 
 
 def deployed_as_desired(release: HelmRelease) -> HelmRelease:
@@ -194,9 +208,11 @@ def summarized(release: HelmRelease) -> HelmRelease:
     return with_conditions(release, now.mark(READY, "False", first.reason, message))
 
 
-def _mark_released(release: HelmRelease, action: ReleaseAction) -> HelmRelease:
+def _mark_released(
+    release: HelmRelease, action: ReleaseAction, remarks: Sequence[str] = ()
+) -> HelmRelease:
     newest = history.describe(history.ordered(release.status.history)[0])
-    message = f"Helm {action} succeeded for {newest}"
+    message = "; ".join([f"Helm {action} succeeded for {newest}", *remarks])
     return marked(release, RELEASED, "True", f"{action.capitalize()}Succeeded", message)
 
 

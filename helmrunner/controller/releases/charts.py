@@ -21,10 +21,11 @@ from helmrunner.api.sources import (
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.folders import Folders
+from helmrunner.controller.sources.lookup import StoreLookup
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.release import annotations, chart_source, folder_chart, history
 from helmrunner.release.chart_version import RevisionMismatch
-from helmrunner.sources import folder_content
+from helmrunner.sources import folder_content, revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.folder_content import FolderContent
@@ -57,6 +58,7 @@ class Charts:
         self._folders = folders
         self._wake = wake
         self._awaited: dict[tuple[str, Key], asyncio.Event] = {}
+        self._pinned: dict[Key, tuple[object, Source]] = {}
         self._read: dict[str, Chart] = {}
         self._releases = context.store(HelmRelease)
         self._releases.index(_BY_SOURCE, lambda release: [chart_source.reference_of(release)])
@@ -67,8 +69,11 @@ class Charts:
         if self._gates.external_artifact:
             context.store(ExternalArtifact).subscribe(self._source_changed)
 
-    async def resolve(self, release: HelmRelease) -> ChartVersion:
+    async def resolve(self, release: HelmRelease, revision: str = "") -> ChartVersion:
+        """`revision` takes the place of the version, tag or commit that the spec selects."""
         source = await self._usable_source(*chart_source.reference_of(release))
+        if revision:
+            source = await self._at_revision(release, source, revision)
         if (folder := annotations.folder(release)) is not None:
             content = await self._folders.content(source, folder)
             name = folder_chart.NAME
@@ -118,6 +123,24 @@ class Charts:
             if len(self._read) > _REMEMBERED_CHARTS:
                 del self._read[next(iter(self._read))]
             yield replace(chart, path=path)
+
+    async def _at_revision(self, release: HelmRelease, source: Source, revision: str) -> Source:
+        """Fetched once, so that a held branch does not move on."""
+        wanted = revision, source.metadata.uid, source.metadata.generation
+        known, pinned = self._pinned.get(release.key, (None, source))
+        if known != wanted:
+            lookup = StoreLookup(self._context)
+            try:
+                pinned = await revisions.source_at(self._artifacts, lookup, release, revision)
+            except SourceError as error:
+                raise Blocked(
+                    "ArtifactFailed", f"cannot get revision {revision}: {error}"
+                ) from None
+            self._pinned[release.key] = wanted, pinned
+        return pinned
+
+    def unpin(self, key: Key) -> None:
+        self._pinned.pop(key, None)
 
     async def _usable_source(self, kind: str, key: Key) -> Source:
         model = SOURCE_KINDS[kind]

@@ -6,23 +6,37 @@ import logging
 from dataclasses import dataclass, replace
 
 from helmrunner.api import durations
+from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
 from helmrunner.controller.releases import folders
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.charts import ChartVersion
 from helmrunner.controller.releases.children import Family
+from helmrunner.controller.releases.drift_report import DRIFTED
 from helmrunner.controller.releases.observer import Observation
 from helmrunner.controller.releases.progress import Progress
+from helmrunner.controller.releases.resting import Resting
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Result, Steps
 from helmrunner.controller.workers import Next
 from helmrunner.helm.errors import Refusal
 from helmrunner.helm.release import Release
-from helmrunner.release import conditions, history, policy, state, transitions
+from helmrunner.release import (
+    chart_source,
+    conditions,
+    history,
+    policy,
+    requests,
+    state,
+    transitions,
+    withholding,
+)
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.policy import FailurePolicy, ReleaseAction
+from helmrunner.release.requests import Request
 from helmrunner.release.state import Desired, Stall, State, Step
 from helmrunner.release.values import Values
+from helmrunner.release.withholding import Withholding
 
 _log = logging.getLogger(__name__)
 
@@ -31,14 +45,28 @@ _log = logging.getLogger(__name__)
 class Inputs:
     chart: ChartVersion
     values: Values
-    desired: Desired
+    values_digest: str
+
+    @property
+    def desired(self) -> Desired:
+        chart = self.chart
+        return Desired(
+            chart.name, chart.version, self.values_digest, chart.app_version, chart.oci_digest
+        )
 
 
 class Convergence:
     """One pass. No kind of step runs twice in it, and a remediation ends it."""
 
     def __init__(
-        self, progress: Progress, services: Services, helm: Release, inputs: Inputs
+        self,
+        progress: Progress,
+        services: Services,
+        helm: Release,
+        inputs: Inputs,
+        *,
+        held: Withholding | None,
+        sync: Request | None,
     ) -> None:
         self._progress = progress
         self._services = services
@@ -46,7 +74,14 @@ class Convergence:
         self._inputs = inputs
         self._steps = Steps(progress, helm, inputs.values, services.settings.snapshot_digest_algo)
         self._family = None
-        if inputs.chart.content:
+        self._held = held
+        self._sync = sync
+        self.uncorrected = ""
+        """The drift that a sync could not put right."""
+        helm.source_revision = chart_source.revision_of(inputs.chart.source)
+        if sync and sync.keep_removed:
+            helm.why_keep = _asked_to_keep
+        elif inputs.chart.content:
             self._family = Family(services.children, progress, helm.cluster)
             helm.why_keep = self._family.why_keep
         self._status_at_start = progress.release.status
@@ -54,11 +89,16 @@ class Convergence:
     async def run(self, *, forced: bool) -> Next:
         progress = self._progress
         taken: set[Step] = set()
+        # Helm needs two upgrades to turn a preserved value into a null.
+        spare_upgrades = int(progress.release.spec.upgrade.preserve_values)
         while True:
             seen = await self._services.observer.observe(progress.release, self._helm.storage)
             stored = seen.snapshot if seen else None
             finding = state.classify(progress.release, await self._desired(seen), stored)
             step = state.choose(progress.release, finding, forced=forced)
+            if self._held and self._is_withheld(self._held, step):
+                return await Resting(progress, self._services).rest(self._held, self._helm)
+            progress.release = withholding.shown(progress.release, self._shown_hold())
             if step is Step.NOTHING and stored:
                 return await self._settle(finding, stored)
             self._services.stop_watching(progress.release.key)
@@ -67,10 +107,13 @@ class Convergence:
             if step is Step.ROLLBACK and not await self._can_roll_back():
                 step = Step.UPGRADE
             kind = Step.UPGRADE if step is Step.INSTALL else step
-            if kind in taken:
+            if kind in taken and finding.state is State.OUT_OF_SYNC and spare_upgrades:
+                spare_upgrades -= 1
+            elif kind in taken:
                 return self._try_again_later()
             taken.add(kind)
             _log.info("%s: %s", step.value, finding.why or "requested")
+            known = progress.release.status.history
             if finding.state is State.UNMANAGED and stored:
                 progress.release = transitions.adopting(progress.release, stored)
             elif finding.state is State.FAILED:
@@ -79,8 +122,17 @@ class Convergence:
             pruning = kind is Step.UPGRADE
             with self._family.acting(pruning=pruning) if self._family else contextlib.nullcontext():
                 ending = await self._take(step, stored)
+            if step is Step.UPGRADE and not progress.release.status.history:
+                # Nothing was stored, and the history still says where the release is.
+                progress.release = transitions.changed(progress.release, history=known)
             if ending:
                 return ending
+
+    def _is_withheld(self, held: Withholding, step: Step | Stall) -> bool:
+        return (Step.ROLLBACK if isinstance(step, Stall) else step) in held.steps
+
+    def _shown_hold(self) -> Withholding | None:
+        return self._held if self._held and self._held.reason == requests.HELD else None
 
     async def _desired(self, seen: Observation | None) -> Desired:
         desired, values = self._inputs.desired, self._inputs.values
@@ -152,6 +204,9 @@ class Convergence:
         return result
 
     def _after(self, result: Result) -> Next | None:
+        if result.error and result.error.interrupted:
+            self._progress.release = transitions.retrying(self._progress.release)
+            return Next.now()
         return self._retry_on_failure() or self._back_off() if result.had_no_effect else None
 
     def _after_remediation(self, result: Result) -> Next:
@@ -195,5 +250,23 @@ class Convergence:
         helm = self._helm
         if self._family and (wanted := await self._wanted()) is not None:
             await self._family.settle(wanted)
+        if self._sync:
+            await self._correct_drift(stored)
         await self._services.drift.check(self._progress, helm.cluster, helm.storage, stored)
         return Next.after(durations.parse(self._progress.release.spec.interval))
+
+    async def _correct_drift(self, stored: Snapshot) -> None:
+        """A sync does so whatever `driftDetection` says, and without regard to any back-off."""
+        progress, helm, spec = self._progress, self._helm, self._progress.release.spec
+        enabled = spec.replace(drift_detection=spec.drift_detection.replace(mode="enabled"))
+        progress.release = progress.release.replace(spec=enabled)
+        self._services.drift.forget(progress.release.key)
+        await self._services.drift.check(progress, helm.cluster, helm.storage, stored)
+        progress.release = progress.release.replace(spec=spec)
+        drifted = transitions.conditions_of(progress.release).get(DRIFTED)
+        if drifted and drifted.status != "False":
+            self.uncorrected = drifted.message
+
+
+async def _asked_to_keep(_: Object) -> str:
+    return "the sync was asked not to prune"

@@ -9,9 +9,11 @@ from helmrunner.api.resources import Key
 from helmrunner.api.status import HelmReleaseStatus
 from helmrunner.controller import status
 from helmrunner.controller.context import Context
-from helmrunner.controller.releases import releasing, removal
+from helmrunner.controller.releases import removal
 from helmrunner.controller.releases.blocked import Blocked
+from helmrunner.controller.releases.operating import Operation
 from helmrunner.controller.releases.progress import Progress
+from helmrunner.controller.releases.releasing import Releasing
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.workers import Next
 from helmrunner.helm.access import AccessError, Clusters
@@ -54,30 +56,43 @@ class ReleaseReconciler:
         # A status that could not be written still knows of a revision that was made.
         if unsaved := self._unsaved.pop(release.metadata.uid, None):
             progress.release = progress.release.replace(status=unsaved)
-        next_, observed = await self._run(progress)
+        try:
+            annotations.check(release)
+        except annotations.InvalidAnnotation as error:
+            _, observed = self._report(
+                progress, Blocked("InvalidAnnotation", str(error), until="change")
+            )
+            await self._finish(progress, observed=observed)
+            return Next.done()
+        operation = Operation(self._context, progress, release)
+        operation.announce()
+        next_, observed = await self._run(progress, operation)
         if deleting and observed and next_ == Next.done():
             await status.remove_finalizer(self._context.kube, self._store, release)
         else:
             await self._finish(progress, observed=observed)
+            with contextlib.suppress(errors.NotFound):
+                await operation.answer()
         return next_
 
-    async def _run(self, progress: Progress) -> tuple[Next, bool]:
+    async def _run(self, progress: Progress, operation: Operation) -> tuple[Next, bool]:
         """Returns when to come back, and whether this generation has been dealt with."""
         release = progress.release
         if release.spec.suspend:
             self._services.forget(release.key)
+            operation.verdict = False, "the HelmRelease is suspended"
             return Next.done(), True
-        run = removal.finalize if release.metadata.deletion_timestamp else releasing.run
         try:
-            annotations.check(release)
             if annotations.folder(release) is not None:
                 progress.release = folder_chart.with_defaults(release)
-            next_ = await run(progress, self._services)
+            if release.metadata.deletion_timestamp:
+                operation.verdict = False, "the HelmRelease is being deleted"
+                next_ = await removal.finalize(progress, self._services)
+            else:
+                next_ = await Releasing(progress, self._services, operation).run()
             return next_, next_.kind in ("after", "done")
         except Blocked as error:
             blocked = error
-        except annotations.InvalidAnnotation as error:
-            blocked = Blocked("InvalidAnnotation", str(error), until="change")
         except AccessError as error:
             blocked = Blocked("RESTClientError", str(error))
             if error.unsupported:
@@ -86,6 +101,7 @@ class ReleaseReconciler:
             if _is_passing(error) and not release.spec.kube_config:
                 # It says nothing about the release, and could hardly be written to the status.
                 _log.warning("will try again: %s", error)
+                operation.request = None  # It stays open.
                 return Next.backoff(), False
             blocked = Blocked("StateError", f"Could not determine release state: {error}")
         return self._report(progress, blocked)
@@ -128,6 +144,7 @@ class ReleaseReconciler:
             self._workers.enqueue(new.key, sweep=not self._context.started and _is_settled(new))
         elif new and old and _triggers(old) != _triggers(new):
             self._workers.enqueue(new.key)
+            self._services.interruptions.reconsider(new.key)
 
 
 def _is_passing(error: Exception) -> bool:
@@ -136,7 +153,7 @@ def _is_passing(error: Exception) -> bool:
 
 def _triggers(release: HelmRelease) -> object:
     metadata = release.metadata
-    ours = annotations.own(release)
+    ours = annotations.triggers(release)
     return metadata.generation, metadata.deletion_timestamp, release.requested_at, ours
 
 

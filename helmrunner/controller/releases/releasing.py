@@ -7,37 +7,115 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.controller.releases import removal
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.convergence import Convergence, Inputs
+from helmrunner.controller.releases.operating import Operation
 from helmrunner.controller.releases.progress import Progress
+from helmrunner.controller.releases.resting import Resting
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.workers import Next
-from helmrunner.release import cel, health, history, record, target, transitions
-from helmrunner.release.state import Desired
-from helmrunner.release.target import Target
+from helmrunner.release import cel, health, requests, target, transitions, withholding
+from helmrunner.release.requests import Hold
+from helmrunner.release.state import Step
+from helmrunner.release.withholding import Withholding
 
 _log = logging.getLogger(__name__)
 
 
-async def run(progress: Progress, services: Services) -> Next:
-    _check_spec(progress.release, no_cross_namespace=services.settings.no_cross_namespace_refs)
-    try:
-        inputs = await _gather(progress, services)
-    except Blocked:
-        await _guard_what_runs(progress, services)
-        raise
-    async with services.clusters.of(progress.release) as cluster:
-        if change := target.change_of(progress.release, inputs.chart.name):
-            _log.info("the %s has changed, so the current release is uninstalled", change)
-            if not await removal.remove(progress, services, cluster, inputs.values):
-                return Next.backoff()
-        release = progress.release
-        last_forced = release.status.last_handled_force_at
-        forced = transitions.is_requested(release, meta.FORCE_AT, last_forced)
-        progress.release = transitions.attempting(release, inputs.desired)
-        async with services.runner.hold(cluster, release) as helm:
-            return await Convergence(progress, services, helm, inputs).run(forced=forced)
+class Releasing:
+    def __init__(self, progress: Progress, services: Services, operation: Operation) -> None:
+        self._progress = progress
+        self._services = services
+        self._operation = operation
+        self._resting = Resting(progress, services)
+
+    async def run(self) -> Next:
+        progress, operation = self._progress, self._operation
+        _check_spec(progress.release, self._services.settings.no_cross_namespace_refs)
+        try:
+            await self._services.templates.sync(progress)
+            await self._services.ordering.check(progress.release)
+            inputs = await self._gather(progress.release)
+        except Blocked:
+            # A source that is down must switch off neither a rollback nor drift correction.
+            await self._resting.intervene(
+                operation, requests.attempted_change(operation.as_written)
+            )
+            await self._resting.guard()
+            raise
+        change = _change_id(operation.as_written, inputs)
+        await self._resting.intervene(operation, change, inputs.values)
+        syncing = await self._accept_sync(change)
+        if operation.hold and operation.hold.change != change:
+            await operation.set_hold(None)
+        if operation.hold and operation.hold.cause == "revision":
+            inputs = await self._gather(progress.release, operation.hold.revision)
+        held = withholding.of_hold(operation.hold) if operation.hold else None
+        return await self._converge(inputs, change, held, syncing=syncing)
+
+    async def _gather(self, release: HelmRelease, revision: str = "") -> Inputs:
+        chart = await self._services.charts.resolve(release, revision)
+        return Inputs(chart, *await self._services.values.load(release))
+
+    async def _accept_sync(self, change: str) -> bool:
+        operation = self._operation
+        if not (request := operation.asks_for("sync")):
+            return False
+        if request.change not in ("", change):
+            message = f"the pending change is now {change}, not {request.change}; nothing was done"
+            operation.verdict = False, message
+            return False
+        hold = None
+        self._services.charts.unpin(self._progress.release.key)
+        if request.revision:
+            try:
+                await self._gather(self._progress.release, request.revision)
+            except Blocked as error:
+                operation.verdict = False, str(error)
+                return False
+            hold = Hold(change=change, cause="revision", revision=request.revision, by=request.by)
+        await operation.accept(change)
+        await operation.set_hold(hold)
+        return True
+
+    async def _converge(
+        self, inputs: Inputs, change: str, held: Withholding | None, *, syncing: bool
+    ) -> Next:
+        progress, services = self._progress, self._services
+        moved = target.change_of(progress.release, inputs.chart.name)
+        last_forced = progress.release.status.last_handled_force_at
+        forced = transitions.is_requested(progress.release, meta.FORCE_AT, last_forced)
+        if moved and held and Step.UPGRADE in held.steps:
+            progress.release = transitions.attempting(progress.release, inputs.desired)
+            return await self._resting.rest(held)
+
+        async def overtaken(now: HelmRelease) -> str | None:
+            if _change_id(now, inputs) != _change_id(self._operation.as_written, inputs):
+                return "the spec has changed"
+            same = _change_id(now, await self._gather(now)) == change
+            return None if same else "the chart or the values have changed"
+
+        async with services.clusters.of(progress.release) as cluster:
+            if moved:
+                _log.info("the %s has changed, so the current release is uninstalled", moved)
+                if not await removal.remove(progress, services, cluster, inputs.values):
+                    return Next.backoff()
+            progress.release = transitions.attempting(
+                progress.release, inputs.desired, anew=syncing
+            )
+            sync = self._operation.request if syncing else None
+            async with services.runner.hold(cluster, progress.release) as helm:
+                convergence = Convergence(progress, services, helm, inputs, held=held, sync=sync)
+                with services.interruptions.allowing(self._operation.as_written, helm, overtaken):
+                    next_ = await convergence.run(forced=forced)
+        if convergence.uncorrected:
+            self._operation.verdict = False, convergence.uncorrected
+        return next_
 
 
-def _check_spec(release: HelmRelease, *, no_cross_namespace: bool) -> None:
+def _change_id(as_written: HelmRelease, inputs: Inputs) -> str:
+    return requests.change_id(as_written, inputs.chart.version, inputs.values_digest)
+
+
+def _check_spec(release: HelmRelease, no_cross_namespace: bool) -> None:
     spec = release.spec
     try:
         health.HealthChecks.compile(spec.health_check_exprs)
@@ -53,29 +131,3 @@ def _check_spec(release: HelmRelease, *, no_cross_namespace: bool) -> None:
             "cross-namespace references have been blocked"
         )
         raise Blocked("AccessDenied", message, until="change")
-
-
-async def _gather(progress: Progress, services: Services) -> Inputs:
-    await services.templates.sync(progress)
-    await services.ordering.check(progress.release)
-    chart = await services.charts.resolve(progress.release)
-    values, digest = await services.values.load(progress.release)
-    desired = Desired(chart.name, chart.version, digest, chart.app_version, chart.oci_digest)
-    return Inputs(chart, values, desired)
-
-
-async def _guard_what_runs(progress: Progress, services: Services) -> None:
-    """A source that is down must not switch drift correction off."""
-    release = progress.release
-    latest, current = history.latest(release.status.history), Target.current(release)
-    watched = release.spec.drift_detection.mode in ("enabled", "warn")
-    if not watched or latest is None or latest.status != record.DEPLOYED:
-        return services.drift.forget(release.key)
-    async with (
-        services.clusters.of(release) as cluster,
-        services.runner.hold(cluster, release, current) as helm,
-    ):
-        seen = await services.observer.observe(release, helm.storage)
-        if seen and history.matches(latest, seen.snapshot):
-            await services.drift.check(progress, cluster, helm.storage, seen.snapshot)
-    return None

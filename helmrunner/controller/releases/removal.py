@@ -10,6 +10,7 @@ from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Steps
 from helmrunner.controller.workers import Next
 from helmrunner.helm.cluster import Cluster
+from helmrunner.kube import errors
 from helmrunner.release import annotations, folder_chart, history, transitions
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
@@ -61,7 +62,9 @@ async def _uninstall(
     async with services.runner.hold(cluster, release, _target(release)) as helm:
         helm.why_keep = family.why_keep if family else None
         newest = history.latest(release.status.history)
-        stored = None if newest else await helm.observe()
+        stored = None
+        with contextlib.suppress(errors.Forbidden):  # Then it cannot have made one either.
+            stored = None if newest else await helm.observe()
         if stored and stored.owner_uid == release.metadata.uid:
             # The controller died between making the release and noting it.
             newest = history.snapshot_of(stored)

@@ -9,6 +9,7 @@ from helmrunner.controller.releases.charts import Charts
 from helmrunner.controller.releases.children import Children
 from helmrunner.controller.releases.drift import DriftControl
 from helmrunner.controller.releases.folders import Folders
+from helmrunner.controller.releases.interruptions import Interruptions
 from helmrunner.controller.releases.observer import Observer
 from helmrunner.controller.releases.ordering import Ordering
 from helmrunner.controller.releases.values import ValuesLoader
@@ -27,18 +28,25 @@ class Services:
         wake: Callable[[Key], None],
     ) -> None:
         self.settings = context.settings
+        self.interruptions = Interruptions(context)
+
+        def overtake(key: Key) -> None:
+            wake(key)
+            self.interruptions.reconsider(key)
+
         self.runner = runner
         self.clusters = clusters
         self.templates = ChartTemplates(context)
         self.folders = Folders(context, artifacts)
         self.children = Children(context, self.folders, wake)
-        self.charts = Charts(context, artifacts, self.folders, wake)
-        self.values = ValuesLoader(context, wake)
+        self.charts = Charts(context, artifacts, self.folders, overtake)
+        self.values = ValuesLoader(context, overtake)
         self.ordering = Ordering(context, wake)
         self.observer = Observer(context.settings.snapshot_digest_algo)
         self.drift = DriftControl(context, wake)
 
     def forget(self, key: Key) -> None:
+        self.charts.unpin(key)
         self.values.forget(key)
         self.observer.forget(key)
         self.stop_watching(key)

@@ -55,12 +55,14 @@ class Steps:
                 f"Helm {action} failed for release {self._helm.target} with chart "
                 f"{desired.chart_name}@{desired.chart_version}: {error.cause}"
             )
-            reason, counts = f"{action.capitalize()}Failed", not result.had_no_effect
+            reason = "HealthCheckCanceled" if error.interrupted else f"{action.capitalize()}Failed"
+            counts = not result.had_no_effect and not error.interrupted
             progress.release = transitions.failed(
                 release, RELEASED, reason, message, uses_retry=counts
             )
         else:
-            progress.release = transitions.released(release, action)
+            ignored = [each.message for each in result.outcome.notices if each.ignored_field]
+            progress.release = transitions.released(release, action, remarks=ignored)
         progress.announce(RELEASED, desired, log=error.log if error else "")
         return result
 

@@ -1,0 +1,135 @@
+"""What is done for the revision that runs, whatever the spec asks for."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from helmrunner.api import durations
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.status import Snapshot
+from helmrunner.controller.releases.children import Family
+from helmrunner.controller.releases.operating import Operation
+from helmrunner.controller.releases.progress import Progress
+from helmrunner.controller.releases.services import Services
+from helmrunner.controller.releases.steps import Steps
+from helmrunner.controller.workers import Next
+from helmrunner.helm.release import Release
+from helmrunner.release import folder_chart, history, record, transitions, withholding
+from helmrunner.release.requests import Hold, Request
+from helmrunner.release.target import Target
+from helmrunner.release.values import Values
+from helmrunner.release.withholding import Withholding
+
+
+class Resting:
+    def __init__(self, progress: Progress, services: Services) -> None:
+        self._progress = progress
+        self._services = services
+
+    async def intervene(
+        self, operation: Operation, change: str, values: Values | None = None
+    ) -> None:
+        """Carries out a requested rollback or termination, and holds the release there."""
+        request = operation.asks_for("rollback") or operation.asks_for("terminate")
+        if request is None:
+            return
+        cause = "rollback" if request.operation == "rollback" else "terminate"
+        hold = Hold.parse({"change": change, "cause": cause, "by": request.by})
+        hold, before = hold.replace(revision=request.revision), operation.hold
+        self._services.stop_watching(self._progress.release.key)
+        async with self._hold() as helm:
+            algorithm = self._services.settings.snapshot_digest_algo
+            steps = Steps(self._progress, helm, values or Values(), algorithm)
+            # First, so that a crash cannot end in an upgrade that undoes it.
+            await operation.set_hold(hold)
+            newest = await self._newest(helm)
+            if newest and record.is_pending(newest.status):
+                await steps.unlock(newest)
+            if request.operation == "terminate":
+                operation.verdict = True, "nothing is running, and the release is held"
+            else:
+                operation.verdict, changed = await self._roll_back(helm, steps, request, operation)
+                if not changed:
+                    await operation.set_hold(before)
+        if operation.hold:
+            held = withholding.of_hold(operation.hold)
+            self._progress.release = withholding.shown(self._progress.release, held)
+
+    async def guard(self, helm: Release | None = None) -> None:
+        """Checks for drift, if the revision that is there is the one that the status names."""
+        release = self._progress.release
+        watched = release.spec.drift_detection.mode in ("enabled", "warn")
+        if not watched:
+            return self._services.drift.forget(release.key)
+        async with contextlib.nullcontext(helm) if helm else self._hold() as held:
+            if running := await self._running(held):
+                await self._services.drift.check(
+                    self._progress, held.cluster, held.storage, running
+                )
+        return None
+
+    async def rest(self, held: Withholding, helm: Release | None = None) -> Next:
+        async with contextlib.nullcontext(helm) if helm else self._hold() as handle:
+            running = await self._running(handle) is not None
+            release = withholding.resting(self._progress.release, held, running=running)
+            self._progress.release = release
+            await self.guard(handle)
+        interval = durations.parse(release.spec.interval)
+        if held.seconds is not None and held.seconds < interval * 1.1:
+            return Next.after(held.seconds, jitter=False)
+        return Next.after(interval)
+
+    async def _roll_back(
+        self, helm: Release, steps: Steps, request: Request, operation: Operation
+    ) -> tuple[tuple[bool, str], bool]:
+        """Returns the verdict, and whether the release was touched."""
+        progress = self._progress
+        stored = (
+            await helm.storage.get(int(request.revision)) if request.revision.isdecimal() else None
+        )
+        if stored is None:
+            return (False, f"the release has no revision {request.revision}"), False
+        known = [s for s in progress.release.status.history if s.version == stored.version]
+        target = known[0] if known else history.snapshot_of(stored)
+        family = Family(self._services.children, progress, helm.cluster)
+        if folder_chart.is_one(target):
+            helm.why_keep = family.why_keep
+        before = progress.release.status.conditions
+        with (
+            family.acting(pruning=False) if helm.why_keep else contextlib.nullcontext(),
+            self._services.interruptions.allowing(operation.as_written, helm, _never),
+        ):
+            result = await steps.rollback(target)
+        if result.error and result.had_no_effect:
+            progress.release = transitions.changed(progress.release, conditions=before)
+            return (False, str(result.error)), False
+        progress.release = transitions.rolled_back_by_request(progress.release)
+        if result.error:
+            return (False, str(result.error)), True
+        return (True, f"rolled back to {history.describe(target)}"), True
+
+    def _hold(self) -> contextlib.AbstractAsyncContextManager[Release]:
+        return _holding(self._services, self._progress.release)
+
+    async def _newest(self, helm: Release) -> Snapshot | None:
+        seen = await self._services.observer.observe(self._progress.release, helm.storage)
+        return seen.snapshot if seen else None
+
+    async def _running(self, helm: Release) -> Snapshot | None:
+        latest = history.latest(self._progress.release.status.history)
+        if latest is None or latest.status != record.DEPLOYED:
+            return None
+        newest = await self._newest(helm)
+        return newest if newest and history.matches(latest, newest) else None
+
+
+@contextlib.asynccontextmanager
+async def _holding(services: Services, release: HelmRelease) -> AsyncIterator[Release]:
+    async with (
+        services.clusters.of(release) as cluster,
+        services.runner.hold(cluster, release, Target.current(release)) as helm,
+    ):
+        yield helm
+
+
+async def _never(_: HelmRelease) -> None:
+    return None

@@ -1,0 +1,53 @@
+"""Why a wanted change is not being released."""
+
+from dataclasses import dataclass
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.release import conditions, requests, transitions
+from helmrunner.release.requests import Hold
+from helmrunner.release.state import Step
+
+SYNCED = "Synced"
+
+
+@dataclass(frozen=True)
+class Withholding:
+    reason: str
+    message: str
+    steps: frozenset[Step]
+    seconds: float | None = None
+    """How soon it ends by itself."""
+
+
+def of_hold(hold: Hold) -> Withholding:
+    who = f" by {hold.by}" if hold.by else ""
+    what = {
+        "rollback": f"rolled back to revision {hold.revision}",
+        "revision": f"synced to {hold.revision}",
+        "terminate": "terminated",
+    }[hold.cause]
+    message = f"{what}{who}; held until the spec, chart or values change, or `helmrunner sync`"
+    mending = {Step.UNLOCK, Step.FINISH_UNINSTALL}
+    steps = frozenset() if hold.cause == "revision" else frozenset(Step) - mending
+    return Withholding(requests.HELD, message, steps)
+
+
+def shown(release: HelmRelease, withholding: Withholding | None) -> HelmRelease:
+    """Sets Synced, or gives it back to whoever compares the objects."""
+    if withholding:
+        return transitions.marked(release, SYNCED, "False", withholding.reason, withholding.message)
+    synced = conditions.find(release.status.conditions, SYNCED)
+    ours = synced is not None and synced.reason in requests.WITHHOLDING_REASONS
+    return transitions.without(release, SYNCED) if ours else release
+
+
+def resting(release: HelmRelease, withholding: Withholding, *, running: bool) -> HelmRelease:
+    """Ready goes on describing the revision that is there."""
+    release = transitions.summarized(transitions.without(release, conditions.RECONCILING))
+    ready = conditions.find(release.status.conditions, conditions.READY)
+    if ready is None or ready.status == "Unknown" or (ready.status == "True" and not running):
+        why = withholding.reason, withholding.message
+        release = transitions.marked(release, conditions.READY, "False", *why)
+    if conditions.is_true(release.status.conditions, conditions.READY):
+        release = transitions.without(release, conditions.STALLED)
+    return shown(release, withholding)
