@@ -7,6 +7,7 @@ import json
 import shlex
 import subprocess
 import sys
+import textwrap
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -75,7 +76,6 @@ class Demo:
         self._sandbox = sandbox
         self._kube = kube
         self._started = time.monotonic()
-        self._pod_warning = ""
 
     async def run(self) -> None:
         await self._step("1. Install and test", FIRST, tested)
@@ -85,17 +85,18 @@ class Demo:
         if conditions["Released"]["reason"] != "UpgradeFailed" or holds(conditions, "Ready"):
             raise DemoError(f"the bad upgrade was not reported as failed: {conditions}")
         console.print("\nRolled back, because:", style="bold")
-        console.print(f"  {conditions['Released']['message']}\n  {self._pod_warning}")
+        cause = conditions["Released"]["message"]
+        console.print(textwrap.indent(cause, "  "))
+        if "cannot pull image busybox:no-such-tag" not in cause:
+            raise DemoError("the cause does not name the missing image")
         await self._verify()
 
     async def show_events(self) -> None:
         async for change, event in watch.follow(self._kube, resources.EVENT, NAMESPACE):
             if change != "ADDED":
                 continue
-            kind, name = event["involvedObject"]["kind"], event["involvedObject"]["name"]
+            kind = event["involvedObject"]["kind"]
             warning = event.get("type") == "Warning"
-            if kind == "Pod" and warning:
-                self._pod_warning = f"Pod {name}: {event['message']}"
             if warning or kind in ("HelmRelease", "Deployment"):
                 self._line(f"{kind} event", event, "yellow" if warning else "dim")
 

@@ -1,7 +1,7 @@
 """One run of one action: its channel, its log, and what came of it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from helmrunner.helm.command import HelmCommand, HelmFailed
 from helmrunner.helm.errors import ActionError, Refusal, Terminated
 from helmrunner.helm.gateway.messages import Collection
 from helmrunner.helm.gateway.server import Opening
+from helmrunner.helm.inquiry import Inquiry, shorten
 from helmrunner.helm.log import ActionLog
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.kube import errors
@@ -46,6 +47,7 @@ class Attempt:
     store: storage.Storage
     opening: Opening
     values: Values
+    inquiry: Inquiry = field(default_factory=Inquiry)
     log: ActionLog = field(default_factory=ActionLog)
     notices: list[Notice] = field(default_factory=list)
     crds: Sequence[Object] = ()
@@ -81,9 +83,18 @@ class Attempt:
 
     def awaited(self) -> dict[ObjectId, Health]:
         return {
-            id_: replace(found, message=_shorten(self._redact(found.message), MAX_CAUSE_CHARACTERS))
+            id_: replace(found, message=shorten(self._redact(found.message), MAX_CAUSE_CHARACTERS))
             for id_, found in self.opening.channel.wait.awaited().items()
         }
+
+    async def explain_delay(self) -> str:
+        return await self.inquiry.of_delay(self.opening.channel.wait.awaited(), self._redact)
+
+    async def before_deleting(self, live: Object) -> None:
+        """Helm removes a failed hook, or what a failed upgrade made, before it reports failure."""
+        awaited = self.opening.channel.wait.awaited()
+        if ObjectId.of(live) in awaited:
+            await self.inquiry.preserve(awaited)
 
     async def conclude(self, failure: Exception | None) -> Outcome:
         """Looks at what was written once Helm has gone, and raises if the action failed."""
@@ -104,11 +115,14 @@ class Attempt:
         outcome = Outcome(tuple(written), inventory, tuple(self.notices))
         if failure is None:
             return outcome
+        cause = self._cause(failure)
+        if isinstance(failure, HelmFailed) and not interrupted:
+            cause = await self.inquiry.of_failure(cause, channel.wait.awaited(), self._redact)
         lines = self._redact("\n".join(self.log.lines())).splitlines()
         raise ActionError(
             self.action,
-            self._cause(failure),
-            log="\n".join(_shorten(line, MAX_LOG_LINE_CHARACTERS) for line in lines),
+            cause,
+            log="\n".join(shorten(line, MAX_LOG_LINE_CHARACTERS) for line in lines),
             outcome=outcome,
             transient=isinstance(failure, errors.KubeError) and failure.transient,
             interrupted=interrupted or isinstance(failure, Terminated),
@@ -185,11 +199,15 @@ class Attempt:
 
     def _cause(self, failure: Exception) -> str:
         cause = str(failure).replace(self.opening.url, self.cluster.kube.config.server)
-        return _shorten(self._redact(cause), MAX_CAUSE_CHARACTERS)
+        return shorten(self._redact(cause), MAX_CAUSE_CHARACTERS)
 
-    def _redact(self, text: str) -> str:
+    def _redact(self, text: str, names: Iterable[str] = ()) -> str:
         words = self.opening.channel.ledger.vocabulary()
         words |= {self.store.name, self.namespace}
+        if names:
+            # Which of an earlier revision's values came from a Secret is not known.
+            earlier = _strings(self._stored_values) - _strings(self.values)
+            words |= {name for name in names if not any(each in name for each in earlier)}
         for values in (self.values, self._stored_values):
             text = redaction.redact(text, values, keep=words)
         return text
@@ -202,5 +220,6 @@ _NEWLINES_UNCHECKED = Notice(
 )
 
 
-def _shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 4] + " ..."
+def _strings(values: Values) -> set[str]:
+    found = redaction.strings_in(values.data)
+    return {text.strip() for _, text in found if len(text.strip()) >= redaction.MIN_SECRET_LENGTH}

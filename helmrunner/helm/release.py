@@ -18,6 +18,7 @@ from helmrunner.helm.errors import ActionError, Refusal, StorageError, Terminate
 from helmrunner.helm.gateway.channel import Channel, Rules
 from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.gateway.wait import Criteria, Wait
+from helmrunner.helm.inquiry import Examine, Inquiry
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
@@ -73,6 +74,8 @@ class Release:
         """Where the chart came from, to be noted on the next record."""
         self._termination: str | None = None
         self._deadline: asyncio.Timeout | None = None
+        self.examine: Examine | None = None
+        """Asked why an object is not ready, for the cause of a failure or a delay."""
         self._interruptible: Wait | None = None
         self._attempt: Attempt | None = None
 
@@ -93,6 +96,10 @@ class Release:
     def awaited(self) -> dict[ObjectId, Health]:
         """The objects and hooks that the running action is waiting for."""
         return self._attempt.awaited() if self._attempt else {}
+
+    async def explain_delay(self) -> str:
+        """What the running action is waiting for and why, masked. Empty if there is nothing."""
+        return await self._attempt.explain_delay() if self._attempt else ""
 
     async def observe(self) -> Record | None:
         """The newest record, whatever its status."""
@@ -214,6 +221,7 @@ class Release:
                 store=self.storage,
                 opening=opening,
                 values=values,
+                inquiry=Inquiry(self.examine),
             )
             if action not in ("test", "uninstall") and self._ignores_health_checks():
                 attempt.notices.append(_CHECKS_IGNORED)
@@ -237,6 +245,8 @@ class Release:
         if why and self._attempt:
             message = f"{ObjectId.of(live)} was not deleted: {why}"
             self._attempt.notices.append(Notice("ObjectKept", message, warning=False))
+        elif self._attempt:
+            await self._attempt.before_deleting(live)
         return why is not None
 
     async def _render(self, attempt: Attempt, command: list[str]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from helmrunner.api import durations
 from helmrunner.api.actions import Action
 from helmrunner.api.status import Snapshot
+from helmrunner.controller.releases import explaining
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.errors import ActionError
@@ -152,7 +153,8 @@ class Steps:
         self, running: Awaitable[Outcome], action: str = "", oci_digest: str = ""
     ) -> Result:
         try:
-            result = Result(await running, None)
+            async with explaining.explained(self._progress, self._helm):
+                result = Result(await running, None)
         except ActionError as error:
             result = Result(error.outcome, error)
         await self._remember(result.outcome, action, oci_digest)

@@ -5,12 +5,14 @@ and runs the post-hooks. It stores the record again before it creates each hook.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway.messages import Collection, Request
 from helmrunner.release import kstatus, manifest
+from helmrunner.release.health import Health, Status
 from helmrunner.release.manifest import ObjectId
 
 
@@ -77,3 +79,35 @@ class Roster:
     def _leave_manifest(self) -> None:
         self.awaits_health = False
         self._reads.clear()
+
+
+class Departures:
+    """Objects that outlast their deletion. One is awaited once Helm has looked and found it."""
+
+    def __init__(self) -> None:
+        self._deleted: dict[Collection, dict[str, ObjectId]] = {}
+        self.awaited: dict[ObjectId, Health] = {}
+
+    def add(self, collection: Collection, obj: Object) -> None:
+        if "deletionTimestamp" in obj["metadata"]:
+            self._deleted.setdefault(collection, {})[obj["metadata"]["name"]] = ObjectId.of(obj)
+
+    def concern(self, collection: Collection) -> bool:
+        return bool(self._deleted.get(collection))
+
+    def see(self, collection: Collection, name: str, obj: Object | None) -> None:
+        if (id_ := self._deleted.get(collection, {}).get(name)) is None:
+            return
+        if obj is None or "deletionTimestamp" not in obj["metadata"]:
+            del self._deleted[collection][name]
+            self.awaited.pop(id_, None)
+            return
+        finalizers = ", ".join(obj["metadata"].get("finalizers") or [])
+        held = f", but is held by finalizer {finalizers}" if finalizers else ""
+        self.awaited[id_] = Health(Status.TERMINATING, f"it is being deleted{held}")
+
+    def see_list(self, collection: Collection, items: Iterable[Object], *, whole: bool) -> None:
+        listed = {item["metadata"]["name"]: item for item in items}
+        for name in list(self._deleted.get(collection, ())):
+            if whole or name in listed:
+                self.see(collection, name, listed.get(name))

@@ -1,21 +1,26 @@
 """An action's waits: what Helm's waiter is shown, what it still awaits, and when to stop it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from urllib.parse import unquote
 
 import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway import standins
 from helmrunner.helm.gateway.messages import Collection, Request
-from helmrunner.helm.gateway.roster import Roster, Subject
-from helmrunner.release import health, kstatus
+from helmrunner.helm.gateway.roster import Departures, Roster, Subject
+from helmrunner.release import health, kstatus, manifest
 from helmrunner.release.health import Health, HealthChecks, Status
 from helmrunner.release.manifest import ObjectId
 
 _CURRENT = Health(Status.CURRENT)
 _MISSING = Health(Status.IN_PROGRESS, "it does not exist")
+_POLLED = Health(Status.IN_PROGRESS, "the legacy wait strategy does not count it as ready")
+_TIMED_OUT = re.compile("context deadline|timed out waiting for the condition")
+_HOOK_STAGE = re.compile(r"failed (?:pre|post)-\w+: |(?:pre|post)-\w+ hooks failed: ")
 
 
 @dataclass(frozen=True)
@@ -40,14 +45,20 @@ class Wait:
         self._criteria = criteria
         self._roster = Roster()
         self._unready: dict[Subject, Health] = {}
-        self._polled: set[str] = set()
+        self._departures = Departures()
+        self._polled: list[str] = []
+        self._last_polled: Subject | None = None
+        self._poll_stopped_at: Subject | None = None
         self._interruption: str | None = None
         self.ending: Ending | None = None
         """Why the wait for health was cut short."""
         self.on_end: set[Callable[[], None]] = set()
 
     def awaited(self) -> dict[ObjectId, Health]:
-        return {subject.id: found for subject, found in self._unready.items()}
+        unready = {subject.id: found for subject, found in self._unready.items()}
+        if self._poll_stopped_at:
+            unready.setdefault(self._poll_stopped_at.id, _POLLED)
+        return self._departures.awaited | unready
 
     def interrupt(self, cause: str) -> None:
         """Takes effect once an object of the manifest keeps Helm waiting."""
@@ -64,46 +75,60 @@ class Wait:
         """The cause of a failure, in better words than Helm's where the wait was at fault."""
         if self.ending:
             return self.ending.cause
-        late = [
-            f"{each.id} ({why.message})" for each, why in self._unready.items() if not each.hook
-        ]
-        if late and "context deadline" in helm_said:
-            return f"timeout waiting for {', '.join(sorted(late))}"
-        return helm_said
+        if not _TIMED_OUT.search(helm_said):
+            return helm_said
+        late = sorted(f"{id_} ({why.message})" for id_, why in self.awaited().items())
+        if not late:
+            return f"{helm_said} (no object was known to be unready; the API server may be slow)"
+        stage = _HOOK_STAGE.match(helm_said)
+        return f"{stage[0] if stage else ''}timeout waiting for {', '.join(late)}"
 
     def note_record(self) -> None:
         self._roster.note_record()
 
     def note(self, request: Request, obj: Object | None) -> None:
+        self._note_departure(request, obj)
         subject = self._roster.note(request, obj)
         if subject and subject.hook and obj:
             # Helm would not have come this far if anything earlier had kept it.
             self._unready.clear()
-            self.ending = None
+            self.ending = self._poll_stopped_at = None
             self._keep(subject, health.assess_hook(obj))
 
     def note_poll(self, request: Request, obj: Object | None) -> None:
         """For the legacy waiter, which reads one object after another and judges for itself."""
         if request.path in self._polled:
             self._end_if_interrupted()
-        self._polled.add(request.path)
+        else:
+            self._polled.append(request.path)
+        # It starts over when it meets an object that is not ready.
+        if request.path == self._polled[0]:
+            self._poll_stopped_at = self._last_polled
+        elif self._poll_stopped_at == self._last_polled:
+            self._poll_stopped_at = None
         if obj and request.address:
             subjects = self._subjects(request.address.collection)
             if subject := subjects.get(obj["metadata"]["name"]):
+                self._last_polled = subject
                 self._keep(subject, self._assess(subject, obj))
 
     def review_list(self, request: Request, body: bytes) -> bytes:
-        subjects = self._subjects(request.address.collection) if request.address else {}
-        if not subjects:
+        if request.address is None:
+            return body
+        collection = request.address.collection
+        subjects = self._subjects(collection)
+        if not subjects and not self._departures.concern(collection):
             return body
         listing = orjson.loads(body)
         items, changed = listing.get("items") or [], False
+        partial = request.query.keys() & {"continue", "fieldSelector"}
+        whole = not partial and not listing["metadata"].get("continue")
+        self._departures.see_list(collection, items, whole=whole)
         for index, item in enumerate(items):
             subject = subjects.pop(item["metadata"]["name"], None)
             if subject and (shown := self._review(subject, item)):
                 items[index], changed = shown, True
-        partial = request.query.keys() & {"continue", "fieldSelector"}
-        if not partial and not listing["metadata"].get("continue"):
+        if whole:
             for subject in subjects.values():
                 if shown := self._review_absent(subject):
                     items.append(shown)
@@ -111,11 +136,14 @@ class Wait:
         return orjson.dumps(listing | {"items": items}) if changed else body
 
     def review_event(self, collection: Collection, line: bytes) -> bytes:
-        if not (subjects := self._subjects(collection)):
+        subjects = self._subjects(collection)
+        if not subjects and not self._departures.concern(collection):
             return line
         event = orjson.loads(line)
         obj = event["object"]
-        subject = subjects.get(kstatus.field(obj, "metadata", "name"))
+        name = kstatus.field(obj, "metadata", "name")
+        self._departures.see(collection, name, None if event["type"] == "DELETED" else obj)
+        subject = subjects.get(name)
         if subject is None:
             return line
         if event["type"] == "DELETED" and not _has_expired(subject, obj):
@@ -123,6 +151,16 @@ class Wait:
             return line
         shown = self._review(subject, obj, gone=event["type"] == "DELETED")
         return orjson.dumps({"type": "MODIFIED", "object": shown}) if shown else line
+
+    def _note_departure(self, request: Request, obj: Object | None) -> None:
+        if (address := request.address) is None or "dryRun" in request.query:
+            return
+        if request.method != "DELETE":
+            name = obj["metadata"]["name"] if obj else unquote(address.name)
+            self._departures.see(address.collection, name, obj)
+        elif obj and (self._criteria is None or manifest.is_hook(obj)):
+            # Helm does not wait for what it prunes.
+            self._departures.add(address.collection, obj)
 
     def _subjects(self, collection: Collection) -> dict[str, Subject]:
         if self._roster.awaits_health and self._criteria is None:

@@ -1,0 +1,148 @@
+"""Why an object is not ready: its Pods' reason, the last warning, and the end of a hook's log."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Iterator
+from urllib.parse import urlencode
+
+from helmrunner.api import resources
+from helmrunner.api.resources import Key, Object
+from helmrunner.compare import pods
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.inquiry import MAX_LOG_LINES, Finding
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.release import manifest
+from helmrunner.release.kstatus import condition, field
+from helmrunner.release.manifest import ObjectId
+
+MAX_SECONDS = 5
+MAX_LOG_BYTES = 64 * 2**10
+
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+
+
+async def examine(cluster: Cluster, id_: ObjectId, *, with_log: bool) -> Finding:
+    """Whatever can be read in time, as the cluster's identity. Nothing in it is masked."""
+    found = Finding()
+    try:
+        async with asyncio.timeout(MAX_SECONDS):
+            with _noting_obstacle(found):
+                resource = await cluster.discovery.resource(cluster.kube, id_.api_version, id_.kind)
+                if live := await cluster.kube.find(resource, id_.namespace, id_.name):
+                    await _examine(cluster.kube, live, found, with_log=with_log)
+    except TimeoutError:
+        found.obstacle = f"the cluster did not answer within {MAX_SECONDS}s"
+    return found
+
+
+def worst_of(candidates: list[Object]) -> Object | None:
+    """The first Pod that is in trouble, or else the first that is not ready."""
+    unready = [pod for pod in candidates if not _is_well(pod)]
+    return next(filter(pods.trouble, unready), unready[0] if unready else None)
+
+
+def last_warning(events: list[Object]) -> str:
+    # A kubelet follows the event that says why with others that only say that it is backing off.
+    telling = [each for each in events if not _is_echo(each)] or events
+    if not telling:
+        return ""
+    last = max(telling, key=_time_of)
+    return f"{last.get('reason', '')}: {last.get('message', '')}"
+
+
+async def _examine(kube: KubeClient, live: Object, found: Finding, *, with_log: bool) -> None:
+    parent, pod = live, None
+    leaving = "deletionTimestamp" in live["metadata"]
+    with _noting_obstacle(found):
+        if not leaving:
+            parent = next(iter(await pods.intermediaries_of(kube, live)), live)
+            own = await pods.pods_of(kube, parent)
+            staying = [each for each in own if "deletionTimestamp" not in each["metadata"]]
+            candidates = staying if live["kind"] != "Job" else own
+            pod = worst_of(candidates)
+            found.reason = _reason(live, parent, pod, candidates)
+            found.names = _names(pod) if pod else frozenset()
+    with _noting_obstacle(found):
+        involved = {each["metadata"]["uid"]: each for each in (pod, parent, live) if each}
+        for each in involved.values():
+            found.warning = found.warning or last_warning(await _warnings(kube, each))
+    if with_log and manifest.is_hook(live) and not leaving:
+        # A hook that hangs has a Pod that is perfectly ready.
+        pod = pod or next(iter(await pods.pods_of(kube, live)), None)
+        found.log = await _log_tail(kube, pod) if pod else ""
+
+
+def _reason(live: Object, parent: Object, pod: Object | None, siblings: list[Object]) -> str:
+    refused = condition(parent, "ReplicaFailure")
+    if refused.get("status") == "True" and not (pod and pods.trouble(pod)):
+        return f"cannot create Pods: {refused.get('message') or refused.get('reason')}"
+    if pod is None:
+        return ""
+    why = pods.trouble(pod)
+    if pod is live:
+        return why or ""
+    alike = sum(pods.trouble(each) == why and not _is_well(each) for each in siblings) - 1
+    name = f"Pod {pod['metadata']['name']}" + (f" and {alike} more" if alike else "")
+    started = field(pod, "status", "phase") == "Running"
+    return f"{name}: {why or ('not ready' if started else 'not started')}"
+
+
+def _is_well(pod: Object) -> bool:
+    ready = condition(pod, "Ready").get("status") == "True"
+    return ready or field(pod, "status", "phase") == "Succeeded"
+
+
+def _names(pod: Object) -> frozenset[str]:
+    containers = [*(pod["spec"].get("initContainers") or []), *pod["spec"]["containers"]]
+    names = {each.get(key, "") for each in containers for key in ("name", "image")}
+    return frozenset({pod["metadata"]["name"], *names} - {""})
+
+
+async def _warnings(kube: KubeClient, obj: Object) -> list[Object]:
+    namespace = obj["metadata"].get("namespace") or "default"
+    fields = f"involvedObject.uid={obj['metadata']['uid']},type=Warning"
+    return await kube.list(resources.EVENT, namespace, fields=fields)
+
+
+def _is_echo(event: Object) -> bool:
+    return event.get("message") in ("Error: ErrImagePull", "Error: ImagePullBackOff")
+
+
+def _time_of(event: Object) -> str:
+    times = (field(event, "series", "lastObservedTime"), event.get("lastTimestamp"))
+    return str(next(filter(None, times), None) or event["metadata"]["creationTimestamp"])
+
+
+async def _log_tail(kube: KubeClient, pod: Object) -> str:
+    statuses = [
+        *(field(pod, "status", "initContainerStatuses") or []),
+        *(field(pod, "status", "containerStatuses") or []),
+    ]
+    running = (each for each in reversed(statuses) if field(each, "state", "running"))
+    container = pods.container_at_fault(pod) or next(running, None)
+    if container is None:
+        return ""
+    query = {"container": container["name"], "tailLines": MAX_LOG_LINES}
+    if field(container, "state", "waiting"):
+        if not field(container, "lastState", "terminated"):
+            return ""
+        query["previous"] = "true"
+    path = resources.POD.path(*Key.of(pod), "log")
+    target = f"{path}?{urlencode(query | {'limitBytes': MAX_LOG_BYTES})}"
+    async with kube.stream("GET", target) as response:
+        body = await response.read()
+    if not response.ok:
+        raise errors.from_response(response.status, body)
+    if len(body) >= MAX_LOG_BYTES:  # The line that was cut may end in half a secret.
+        body = body[:MAX_LOG_BYTES].rpartition(b"\n")[0]
+    return _TERMINAL_CODES.sub("", body.decode(errors="replace"))
+
+
+@contextlib.contextmanager
+def _noting_obstacle(found: Finding) -> Iterator[None]:
+    try:
+        yield
+    except errors.KubeError as error:
+        found.obstacle = found.obstacle or str(error)
