@@ -1,15 +1,17 @@
 import pytest
 
+# A plugin comes before those that import it.
 pytest_plugins = [
+    "tests.support.programs",
     "tests.support.cluster",
     "tests.support.controller",
-    "tests.support.programs",
     "tests.support.git_server",
     "tests.support.registry",
     "tests.support.repository",
     "tests.support.runner",
     "tests.support.releases",
     "tests.support.s3",
+    "tests.support.source_scene",
 ]
 
 

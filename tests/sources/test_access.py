@@ -1,16 +1,12 @@
-import datetime
-import ipaddress
 import ssl
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from helmrunner.api.sources import HelmChart, HelmRepository
 from helmrunner.kube import tls
 from helmrunner.sources.errors import SourceError
 from tests.support import http_server, sources
+from tests.support.certificates import self_signed
 
 CHART = HelmChart.parse(sources.chart())
 LOGIN = sources.secret({"username": "user", "password": "hush"})
@@ -18,21 +14,6 @@ LOGIN = sources.secret({"username": "user", "password": "hush"})
 
 def private(url, **spec):
     return sources.repository(url, secretRef={"name": "login"}, **spec)
-
-
-def self_signed(name):
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    address = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([address]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return certificate.public_bytes(pem).decode(), secret.decode()
 
 
 @pytest.mark.parametrize("passed", [False, True])

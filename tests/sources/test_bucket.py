@@ -12,8 +12,8 @@ from helmrunner.api.sources import Bucket
 from helmrunner.kube import tls
 from helmrunner.sources.bucket_client import Address
 from helmrunner.sources.errors import SourceError
-from tests.sources.test_access import self_signed
 from tests.support import http_server, s3, sources
+from tests.support.certificates import self_signed
 
 
 def source(bucket, *, name="files", **spec):

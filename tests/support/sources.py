@@ -1,6 +1,6 @@
 """Source objects, as the API server would hold them."""
 
-from helmrunner.api.sources import HelmChart, HelmRepository
+from helmrunner.api.sources import HelmChart, HelmRepository, OCIRepository
 
 
 def manifest(kind, spec, *, name, namespace="team"):
@@ -24,3 +24,8 @@ def chart(*, name="app", namespace="team", source="repo", **spec):
 def secret(data, *, name="login", namespace="team"):
     metadata = {"namespace": namespace, "name": name}
     return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
+
+
+def oci_repository(front, *, namespace="team", **spec):
+    spec = {"url": f"{front.url}/app", "insecure": True, **spec}
+    return OCIRepository.parse(manifest("OCIRepository", spec, name="app", namespace=namespace))

@@ -7,7 +7,7 @@ import pytest
 from helmrunner.helm import process
 from helmrunner.kube import tls
 from helmrunner.sources.errors import SourceError
-from tests.sources.test_access import self_signed
+from tests.support.certificates import self_signed
 from tests.support.git_server import Server, serve_ssh
 
 LOGIN = {"username": "ci", "password": "hunter2"}

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.oci import cosign
 from helmrunner.sources.oci.cosign import Verdict
-from tests.sources.oci.test_oci_repositories import source
 from tests.support import sources
+from tests.support.sources import oci_repository as source
 
 VERIFY = {"provider": "cosign", "secretRef": {"name": "keys"}}
 

@@ -8,23 +8,16 @@ import tarfile
 import pytest
 from aiohttp import web
 
-from helmrunner.api.sources import OCIRepository
 from helmrunner.kube import tls
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.oci import repositories
-from tests.sources.test_access import self_signed
 from tests.support import sources
+from tests.support.certificates import self_signed
 from tests.support.registry import INDEX, MANIFEST
+from tests.support.sources import oci_repository as source
 
 FILES = {"app.yaml": "a: 1\n", "docs/notes.md": "hello\n"}
 LOGIN = {"secretRef": {"name": "login"}}
-
-
-def source(front, *, namespace="team", **spec):
-    spec = {"url": f"{front.url}/app", "insecure": True, **spec}
-    return OCIRepository.parse(
-        sources.manifest("OCIRepository", spec, name="app", namespace=namespace)
-    )
 
 
 def holding(found, artifact):
