@@ -26,7 +26,7 @@ from helmrunner.sources import archive, cache, errors, external, ignore, scratch
 from helmrunner.sources.bucket import Buckets
 from helmrunner.sources.chart_build import ChartBuilder, Opening
 from helmrunner.sources.chart_build_dependencies import ListRepositories
-from helmrunner.sources.chart_build_recipe import ChartSource, Recipe
+from helmrunner.sources.chart_build_recipe import ChartSource, Recipe, origin_of
 from helmrunner.sources.git.repositories import GitRepositories
 from helmrunner.sources.helm_repository import HelmRepositories
 from helmrunner.sources.http import Http
@@ -201,6 +201,7 @@ class Artifacts:
 
     def _open_chart(self, chart: HelmChart, source: ChartSource, artifact: Artifact) -> Opening:
         if recipe := Recipe.of(artifact):
+            _check_verified(chart, source, recipe)
             return self._builder.open(source, recipe, artifact.digest)
         if not isinstance(source, HelmRepository):
             message = f"HelmChart '{chart.key}' has no artifact from {source.kind} '{source.key}'"
@@ -225,6 +226,19 @@ class Artifacts:
 
 def is_own(artifact: Artifact) -> bool:
     return artifact.url.startswith(_OWN_URL)
+
+
+def _check_verified(chart: HelmChart, source: ChartSource, recipe: Recipe) -> None:
+    """A built chart outlives its commit's artifact in the cache, and must not outlive its trust."""
+    if not isinstance(source, GitRepository) or not source.spec.verify:
+        return
+    verdict = conditions.find(source.status.conditions, "SourceVerified")
+    withdrawn = source.status.artifact is None and verdict and verdict.status == "False"
+    if withdrawn or recipe.origin != origin_of(source):
+        raise errors.VerificationError(
+            f"HelmChart '{chart.key}' was built from {recipe.revision}, which is not verified "
+            f"as GitRepository '{source.key}' now asks"
+        )
 
 
 def describe(source: Source, pulled: Pulled) -> Artifact:

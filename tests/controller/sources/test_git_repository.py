@@ -2,17 +2,22 @@
 
 import itertools
 
+import pytest
+
 from helmrunner.api import resources
 from helmrunner.release import conditions
-from tests.controller.sources.test_reconcilers import holding, scene  # noqa: F401
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.errors import VerificationError
 from tests.support import gnupg, sources
+from tests.support.source_scene import holding
 from tests.support.waiting import eventually
 
 KIND = "GitRepository"
+CHART = "apiVersion: v2\nname: app\nversion: 1.0.0\n"
 _requests = itertools.count()
 
 
-async def reconcile(scene, spec, reason, message="", *, name="fleet"):  # noqa: F811
+async def reconcile(scene, spec, reason, message="", *, name="fleet"):
     manifest = sources.manifest(KIND, spec, name=name)
     request = str(next(_requests))
     manifest["metadata"]["annotations"] = {"reconcile.fluxcd.io/requestedAt": request}
@@ -25,7 +30,7 @@ async def reconcile(scene, spec, reason, message="", *, name="fleet"):  # noqa: 
     return await scene.until(name, reason, message, kind=KIND)
 
 
-async def test_an_included_repository_wakes_its_includer(scene, git_server, git_repository):  # noqa: F811
+async def test_an_included_repository_wakes_its_includer(scene, git_server, git_repository):
     shared = git_server.repository("shared")
     commit = git_repository.commit({"a": "1"})
     spec = git_repository.spec(include=[{"repository": {"name": "shared"}}], ignore="*.md")
@@ -52,7 +57,7 @@ async def test_an_included_repository_wakes_its_includer(scene, git_server, git_
     assert down.status.artifact == source.status.artifact
 
 
-async def test_only_a_verified_revision_is_the_artifact(scene, git_repository):  # noqa: F811
+async def test_only_a_verified_revision_is_the_artifact(scene, git_repository, tmp_path):
     async def trust(key):
         metadata = {"name": "keys", "namespace": scene.namespace}
         secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
@@ -62,24 +67,43 @@ async def test_only_a_verified_revision_is_the_artifact(scene, git_repository): 
     def verdict(source):
         return conditions.find(source.status.conditions, "SourceVerified").status
 
+    async def open_chart():
+        async with (
+            Artifacts.for_cluster(scene.kube, tmp_path / "cache") as artifacts,
+            artifacts.open(await scene.get("app")) as path,
+        ):
+            assert path.is_file()
+
     with gnupg.keyring() as ring:
         ring.lend(git_repository)
         key, successor = ring.generate("Key"), ring.generate("Successor")
         await trust(key)
         spec = git_repository.spec(verify={"secretRef": {"name": "keys"}})
-        signed = git_repository.commit({"a": "1"}, sign=key)
+        signed = git_repository.commit({"app/Chart.yaml": CHART}, sign=key)
         good = await reconcile(scene, spec, "Succeeded", signed)
         assert (verdict(good), good.status.source_verification_mode) == ("True", "HEAD")
+        await scene.apply(sources.chart(sourceRef={"kind": KIND, "name": "fleet"}))
+        await scene.until("app", "ChartPackageSucceeded")
 
         git_repository.commit({"a": "2"})
         refused = await reconcile(scene, spec, "InvalidCommitSignature", "is unsigned")
         assert (verdict(refused), refused.status.artifact) == ("False", good.status.artifact)
+        await open_chart()
 
         git_repository.git("reset", "--hard", signed)
         await trust(successor)
         withdrawn = await reconcile(scene, spec, "InvalidCommitSignature", "wrong key")
         assert withdrawn.status.artifact is None
+        with pytest.raises(VerificationError, match="not verified"):
+            await open_chart()
 
     unchecked = await reconcile(scene, git_repository.spec(), "Succeeded", signed)
     assert not conditions.find(unchecked.status.conditions, "SourceVerified")
     assert not unchecked.status.source_verification_mode
+
+    unsigned = git_repository.commit({"app/Chart.yaml": CHART.replace("1.0.0", "2.0.0")})
+    await reconcile(scene, git_repository.spec(), "Succeeded", unsigned)
+    await scene.until("app", "ChartPackageSucceeded", "'2.0.0'")
+    await reconcile(scene, spec, "InvalidCommitSignature", "is unsigned")
+    with pytest.raises(VerificationError, match="not verified"):
+        await open_chart()
