@@ -104,6 +104,10 @@ def run(
         list[str] | None,
         typer.Option(help="A field manager whose changes count as drift. May be repeated."),
     ] = None,
+    exclude_kinds: Annotated[
+        list[str] | None,
+        typer.Option(help="Kinds that Synced and Healthy leave out, as Kind or Kind.group."),
+    ] = None,
     snapshot_digest_algo: Annotated[
         Literal["sha256", "sha384", "sha512", "sha1"],
         typer.Option(help="The algorithm of the digests in a release's status."),

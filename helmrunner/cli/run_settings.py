@@ -14,6 +14,7 @@ from helmrunner.api.selectors import Selector
 from helmrunner.cli.run import BOOLEANS
 from helmrunner.controller import probes
 from helmrunner.controller.settings import Settings
+from helmrunner.release import standing
 from helmrunner.release.gates import FeatureGates
 
 _log = logging.getLogger(__name__)
@@ -144,6 +145,7 @@ def _url(text: str) -> str:
 
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "events_addr": _url,
+    "exclude_kinds": standing.kind_patterns,
     "feature_gates": _gates,
     "graceful_shutdown_timeout": _seconds_or_zero,
     "health_addr": _address,

@@ -102,7 +102,7 @@ async def assess(
 
     An object in `memory` needs no dry run while only its status changes, and no request at all
     if a watch has shown it to be `untouched`. `bodies` fills in `live`. The record's values are
-    kept out of messages, and so are `secrets`, however short.
+    kept out of messages, and so are `secrets`: by default, all that may have come from a Secret.
     """
     try:
         look = _Look(cluster, release, record, secrets, {} if memory is None else memory)
@@ -170,7 +170,7 @@ class _Look:
     ) -> None:
         self.memory = memory
         self._kube = cluster.kube
-        self._values = Values(record.values, secrets)
+        self._values = Values(record.values, secrets or _possible_secrets(release, record))
         self._checks = HealthChecks.compile(release.spec.health_check_exprs)
         self._comparer = Comparer(
             cluster, release, server_side=record.server_side, values=self._values
@@ -239,6 +239,14 @@ class _Look:
             resource_version=live["metadata"].get("resourceVersion", ""),
             live=live,
         )
+
+
+def _possible_secrets(release: HelmRelease, record: Record) -> frozenset[str]:
+    """Without reading a Secret: whatever the spec itself does not spell out."""
+    if not any(reference.kind == "Secret" for reference in release.spec.values_from):
+        return frozenset()
+    inline = {text for _, text in redaction.strings_in(release.spec.values)}
+    return frozenset(text for _, text in redaction.strings_in(record.values)) - inline
 
 
 def _sync_of(compared: Comparison) -> tuple[SyncStatus, str]:

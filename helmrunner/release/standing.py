@@ -1,6 +1,7 @@
 """The words for how an object stands: its sync status and its health."""
 
 import enum
+import re
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -39,6 +40,7 @@ _BY_STATUS = {
     Status.TERMINATING: HealthStatus.PROGRESSING,
     Status.FAILED: HealthStatus.DEGRADED,
 }
+_KIND_PATTERN = re.compile(r"[A-Za-z*][A-Za-z0-9*-]*(\.[a-z0-9*.-]*)?")
 _STUCK_CONTAINER = frozenset(
     {
         "CrashLoopBackOff",
@@ -58,6 +60,17 @@ def worst_sync(statuses: Iterable[SyncStatus]) -> SyncStatus:
 
 def worst_health(statuses: Iterable[HealthStatus]) -> HealthStatus:
     return max(statuses, key=list(HealthStatus).index, default=HealthStatus.HEALTHY)
+
+
+def kind_patterns(arguments: Iterable[str] | None) -> tuple[str, ...]:
+    """Each argument is a list with commas. Raises ValueError."""
+    patterns = tuple(filter(None, map(str.strip, ",".join(arguments or ()).split(","))))
+    for pattern in patterns:
+        if not _KIND_PATTERN.fullmatch(pattern):
+            raise ValueError(
+                f"{pattern!r} is not a kind: write Kind or Kind.group, as in Job.batch"
+            )
+    return patterns
 
 
 def is_excluded(id_: ObjectId, patterns: Iterable[str]) -> bool:

@@ -1,6 +1,7 @@
 """The HelmRelease reconciler."""
 
 from helmrunner.controller.context import Context
+from helmrunner.controller.releases.assessor import Assessor
 from helmrunner.controller.releases.reconciler import ReleaseReconciler
 from helmrunner.helm.access import AccessPolicy, Clusters
 from helmrunner.helm.runner import HelmRunner
@@ -26,3 +27,4 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     clusters = await context.exit_stack.enter_async_context(Clusters(context.kube, policy))
     await context.exit_stack.enter_async_context(runner)
     ReleaseReconciler(context, runner, clusters, artifacts)
+    Assessor(context, clusters)

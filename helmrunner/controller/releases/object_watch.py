@@ -1,6 +1,7 @@
 """Waking a release when one of its objects changes. Only metadata is read, and none is kept."""
 
 import asyncio
+import contextvars
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -70,11 +71,29 @@ class _Interest:
             self.wake()
 
 
+@dataclass(eq=False)
+class _Follower:
+    """One release's objects, for as long as they stay the same ones."""
+
+    wake: Callable[[], None]
+    objects: set[tuple["_KindWatch", Key]] = field(default_factory=set)
+    news: dict[ObjectId, str] = field(default_factory=dict)
+    seen: dict[ObjectId, str] = field(default_factory=dict)
+    statuses: bool = True
+
+    def tell(self, id_: ObjectId, version: str) -> None:
+        self.news[id_] = version
+        if _is_news(version, self.seen.get(id_, _GONE)):
+            self.wake()
+
+
 class _KindWatch:
     def __init__(self, config: ClusterConfig, resource: Resource) -> None:
         self.config = config
         self.resource = resource
-        self.interests: dict[Key, dict[_Interest, ObjectId]] = {}
+        self.interests: dict[Key, dict[_Interest | _Follower, ObjectId]] = {}
+        self.known: dict[Key, tuple[str, Marks]] = {}
+        self.synced = False
         self.task: asyncio.Task[None] | None = None
         self.restart_at = 0.0
 
@@ -88,12 +107,17 @@ class _KindWatch:
             message = "cannot watch %s, so their changes are noticed at the interval: %s"
             _log.log(level, message, self.resource.plural, error)
             self.restart_at = time.monotonic() + _RESTART_AFTER
+            self.known, self.synced = {}, False
+            for interest in {each for some in self.interests.values() for each in some}:
+                if isinstance(interest, _Follower):
+                    interest.wake()
 
     async def _follow(self, kube: KubeClient) -> None:
-        known: dict[Key, Marks] = {}
+        known = self.known
         changes = watch.follow(kube, self.resource, labels=_RELEASED, metadata_only=True)
         async for type_, obj in changes:
             if type_ == "SYNCED":
+                self.synced = True
                 for key in self.interests.keys() - known.keys():
                     self._tell(key, _GONE)
             elif type_ == "DELETED":
@@ -101,9 +125,9 @@ class _KindWatch:
                 self._tell(Key.of(obj), _GONE)
             else:
                 key, marks = Key.of(obj), Marks.of(obj["metadata"])
-                old, known[key] = known.get(key), marks
-                edited = old is None or marks.edited_since(old)
-                self._tell(key, obj["metadata"]["resourceVersion"], edited=edited)
+                version = obj["metadata"]["resourceVersion"]
+                old, known[key] = known.get(key), (version, marks)
+                self._tell(key, version, edited=old is None or marks.edited_since(old[1]))
 
     def _tell(self, key: Key, version: str, *, edited: bool = True) -> None:
         for interest, id_ in list(self.interests.get(key, {}).items()):
@@ -111,18 +135,24 @@ class _KindWatch:
                 interest.tell(id_, version)
 
 
+_watches: dict[tuple[int, Resource], _KindWatch] = {}
+"""Shared by every ObjectWatch. By identity, as two kubeconfigs need not have the same rights."""
+
+
 class ObjectWatch:
     """One watch per cluster and kind, for as long as a release needs it.
 
     Call `begin` before looking at a release's objects and `arm` afterwards. The release is then
     woken once, as soon as an object is not as it was seen, even if it changed in between.
+
+    Or call `follow` after each look and `take_news` before the next, to learn which have changed.
     """
 
     def __init__(self, wake: Callable[[Key], None]) -> None:
         self._wake = wake
         self._interests: dict[Key, _Interest] = {}
-        self._watches: dict[tuple[int, Resource], _KindWatch] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._followers: dict[Key, _Follower] = {}
+        self._ending: set[asyncio.Task[None]] = set()
 
     def begin(
         self, release: Key, cluster: Cluster, objects: Iterable[Located], *, statuses: bool = False
@@ -131,7 +161,7 @@ class ObjectWatch:
         interest = _Interest(lambda: self._wake(release), statuses)
         for located in objects:
             if located.resource:
-                kind = self._watch(cluster.kube.config, located.resource)
+                kind = _watch(cluster.kube.config, located.resource)
                 key = Key(located.id.namespace, located.id.name)
                 kind.interests.setdefault(key, {})[interest] = located.id
                 interest.objects.add((kind, key))
@@ -149,32 +179,81 @@ class ObjectWatch:
         if interest := self._interests.get(release):
             interest.seen = None
 
+    def follow(
+        self,
+        release: Key,
+        cluster: Cluster,
+        objects: Mapping[ObjectId, Resource],
+        seen: Mapping[ObjectId, str],
+    ) -> None:
+        """Wakes the release whenever an object is newer than last `seen`, status included."""
+        config = cluster.kube.config
+        places = {(_watch(config, r), Key(i.namespace, i.name)): i for i, r in objects.items()}
+        follower = old = self._followers.get(release)
+        if follower is None or follower.objects != places.keys():
+            follower = _Follower(lambda: self._wake(release), set(places))
+            for (kind, key), id_ in places.items():
+                kind.interests.setdefault(key, {})[follower] = id_
+                # It may have changed since it was read.
+                if key in kind.known or kind.synced:
+                    follower.news[id_] = kind.known[key][0] if key in kind.known else _GONE
+            if old:
+                follower.seen = {id_: v for id_, v in old.seen.items() if id_ in objects}
+                self._drop(old)
+            self._followers[release] = follower
+        follower.seen.update(seen)
+        follower.news = {id_: follower.news[id_] for id_ in _changed(follower)}
+        if follower.news:
+            follower.wake()
+
+    def take_news(self, release: Key) -> set[ObjectId]:
+        """The followed objects that have changed since they were seen."""
+        follower = self._followers.get(release)
+        if follower is None:
+            return set()
+        changed, follower.news = _changed(follower), {}
+        return changed
+
+    def is_blind(self, release: Key) -> bool:
+        """Whether a followed kind cannot be watched. The release is woken when that begins."""
+        follower = self._followers.get(release)
+        kinds = {kind for kind, _ in follower.objects} if follower else ()
+        return any(kind.task is None or kind.task.done() for kind in kinds)
+
     def forget(self, release: Key) -> None:
-        interest = self._interests.pop(release, None)
-        if interest is None:
-            return
+        for interest in (self._interests.pop(release, None), self._followers.pop(release, None)):
+            if interest:
+                self._drop(interest)
+
+    async def close(self) -> None:
+        for release in [*self._interests, *self._followers]:
+            self.forget(release)
+        await asyncio.gather(*self._ending, return_exceptions=True)
+
+    def _drop(self, interest: _Interest | _Follower) -> None:
         for kind, key in interest.objects:
             kind.interests[key].pop(interest)
             if not kind.interests[key]:
                 del kind.interests[key]
             if not kind.interests:
-                del self._watches[id(kind.config), kind.resource]
+                del _watches[id(kind.config), kind.resource]
                 if kind.task:
                     kind.task.cancel()
+                    self._ending.add(kind.task)
+                    kind.task.add_done_callback(self._ending.discard)
 
-    async def close(self) -> None:
-        for release in list(self._interests):
-            self.forget(release)
-        await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _watch(self, config: ClusterConfig, resource: Resource) -> _KindWatch:
-        # By identity: two kubeconfigs for one server need not have the same rights.
-        kind = self._watches.setdefault((id(config), resource), _KindWatch(config, resource))
-        if (kind.task is None or kind.task.done()) and time.monotonic() >= kind.restart_at:
-            kind.task = asyncio.create_task(kind.run())
-            self._tasks.add(kind.task)
-            kind.task.add_done_callback(self._tasks.discard)
-        return kind
+def _watch(config: ClusterConfig, resource: Resource) -> _KindWatch:
+    kind = _watches.get((id(config), resource))
+    if kind is None:
+        kind = _watches[id(config), resource] = _KindWatch(config, resource)
+    if (kind.task is None or kind.task.done()) and time.monotonic() >= kind.restart_at:
+        kind.task = asyncio.create_task(kind.run(), context=contextvars.Context())
+    return kind
+
+
+def _changed(follower: _Follower) -> set[ObjectId]:
+    return {i for i, new in follower.news.items() if _is_news(new, follower.seen.get(i, _GONE))}
 
 
 def _is_news(version: str, seen: str) -> bool:

@@ -3,10 +3,10 @@
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE
 from helmrunner.api.status import Snapshot
-from helmrunner.controller import status
 from helmrunner.controller.context import Context
+from helmrunner.controller.releases import assessor_status
 from helmrunner.helm.outcome import Outcome
-from helmrunner.release import conditions, transitions
+from helmrunner.release import conditions, standing_conditions, transitions
 from helmrunner.release.state import Desired
 
 
@@ -19,9 +19,12 @@ class Progress:
         self.release = release
 
     async def save(self) -> None:
-        store = self._context.store(HelmRelease)
-        self._saved = await status.write_status(
-            self._context.kube, store, self._saved, self.release.status
+        """Synced and Healthy are the assessor's, which may have written them meanwhile."""
+        working = self.release
+        self._saved = await assessor_status.write(
+            self._context,
+            self._saved,
+            lambda stored: standing_conditions.carried_over(working, stored),
         )
 
     def event(

@@ -42,7 +42,11 @@ async def test_install_test_upgrade_and_uninstall(releases, helm, namespace):
     }
 
     unchanged = await releases.reconcile()
-    assert unchanged["status"]["conditions"] == status["conditions"]
+    before, after = (
+        [c for c in each["conditions"] if c["type"] not in ("Synced", "Healthy")]
+        for each in (status, unchanged["status"])
+    )
+    assert after == before
     assert releases.history() == ["deployed"]
 
     await releases.publish(APP, "0.2.0")

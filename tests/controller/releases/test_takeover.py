@@ -74,6 +74,8 @@ def shape(status):
     """Without what differs from one run to the next."""
     status = copy.deepcopy(status)
     status["conditions"] = {each["type"]: each for each in status["conditions"]}
+    for ours in ("Synced", "Healthy"):
+        status["conditions"].pop(ours, None)
     for each in status["conditions"].values():
         del each["lastTransitionTime"]
     status["lastAttemptedReleaseActionDuration"] = "some"

@@ -1,0 +1,269 @@
+"""Keeping the conditions Synced and Healthy current. It never starts a pass."""
+
+import asyncio
+import contextlib
+import functools
+import math
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from helmrunner.api import durations
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key, Resource
+from helmrunner.api.status import Snapshot
+from helmrunner.compare import assessment
+from helmrunner.compare.assessment import Assessment, HealthStatus, SyncStatus
+from helmrunner.controller.context import Context
+from helmrunner.controller.releases import assessor_status
+from helmrunner.controller.releases.assessor_status import Summary
+from helmrunner.controller.releases.object_watch import ObjectWatch
+from helmrunner.controller.workers import Next
+from helmrunner.helm.access import AccessError, Clusters
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.errors import StorageError
+from helmrunner.helm.storage import Storage
+from helmrunner.kube import errors
+from helmrunner.release import conditions, history, record, standing_conditions
+from helmrunner.release.manifest import ObjectId
+
+_AT_ONCE = 4
+_GATHERING = 0.5
+"""Changes come in bursts, and one look covers them all."""
+_QUIET, _PATIENCE = 0.3, 2.0
+"""A first look waits for a lull in the passes, but not for ever."""
+_SHORTEST_POLL, _FIRST_RETRY, _LONGEST_RETRY = 5.0, 2.0, 300.0
+
+
+@dataclass(slots=True)
+class _Tracked:
+    basis: object = None
+    summary: Summary | None = None
+    memory: assessment.Memory = field(default_factory=dict)
+    resources: dict[ObjectId, Resource] = field(default_factory=dict)
+    due: float = math.inf
+    """When to read everything again, for a release that a watch cannot vouch for."""
+    needs_polling: bool = False
+    retry_delay: float = 0.0
+    """Zero unless something could not be read."""
+    timer: asyncio.TimerHandle | None = None
+
+
+class Assessor:
+    def __init__(self, context: Context, clusters: Clusters) -> None:
+        self._context = context
+        self._clusters = clusters
+        self._store = context.store(HelmRelease)
+        self._others = list(context.all_workers)
+        # Apart, so that a remote cluster that does not answer holds up no local release.
+        self._workers = {
+            remote: context.workers(
+                name, functools.partial(self._reconcile, remote=remote), concurrency=_AT_ONCE
+            )
+            for remote, name in [(False, "Assessment"), (True, "RemoteAssessment")]
+        }
+        self._watch = ObjectWatch(self._object_changed)
+        self._tracked: dict[Key, _Tracked] = {}
+        self._busy_until = 0.0
+        self._store.subscribe(self._release_changed)
+        context.exit_stack.push_async_callback(self._close)
+
+    async def _reconcile(self, key: Key, *, remote: bool) -> Next:
+        if self._work_on(key, remote=remote) and self._needs_full_look(key):
+            await self._give_way(key, remote=remote)
+        if (work := self._work_on(key, remote=remote)) is None:
+            return Next.done()
+        release, latest = work
+        tracked = self._tracked.setdefault(key, _Tracked())
+        try:
+            await self._look(release, latest, tracked)
+        except BaseException:
+            tracked.basis = None
+            raise
+        finally:
+            if self._tracked.get(key) is not tracked:
+                self._watch.forget(key)
+        with contextlib.suppress(errors.NotFound):
+            await self._publish(release, tracked)
+        return self._next(release, tracked)
+
+    def _work_on(self, key: Key, *, remote: bool) -> tuple[HelmRelease, Snapshot] | None:
+        release = self._store.get(key)
+        latest = history.latest(release.status.history) if release else None
+        if release is None or latest is None or release.metadata.deletion_timestamp:
+            self._forget(key)
+            return None
+        if standing_conditions.is_acting(release) or standing_conditions.awaits_pass(release):
+            return None
+        return (release, latest) if _is_remote(release) == remote else None
+
+    def _needs_full_look(self, key: Key) -> bool:
+        tracked, release = self._tracked.get(key), self._store.get(key)
+        return tracked is None or release is None or tracked.basis != _basis(release)
+
+    async def _give_way(self, key: Key, *, remote: bool) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while (now := time.monotonic()) < deadline and self._workers[remote].is_sweep(key):
+            if now >= self._busy_until and not any(workers.depth for workers in self._others):
+                return
+            await asyncio.sleep(_QUIET / 2)
+
+    async def _look(self, release: HelmRelease, latest: Snapshot, tracked: _Tracked) -> None:
+        basis, touched = _basis(release), self._watch.take_news(release.key)
+        renewed, due = tracked.basis != basis, time.monotonic() >= tracked.due
+        if not (renewed or due or touched):
+            return
+        if renewed or due:
+            touched, tracked.due = set(tracked.resources), math.inf
+        tracked.basis = basis
+        if latest.status == record.UNINSTALLED:
+            self._watch.forget(release.key)
+            tracked.summary = Summary.uninstalled(latest.version)
+            tracked.needs_polling, tracked.retry_delay = False, 0.0
+            return
+        try:
+            async with self._clusters.of(release) as cluster:
+                quick = touched and not renewed and not tracked.retry_delay
+                if quick and await assessment.still_holds(
+                    cluster, release, tracked.memory, touched
+                ):
+                    seen = {id_: tracked.memory[id_].found.resource_version for id_ in touched}
+                    self._follow(release, cluster, tracked, seen)
+                    return
+                found = await self._assess(cluster, release, latest, tracked, touched)
+        except (AccessError, StorageError, errors.KubeError) as error:
+            found = Assessment(error=f"Could not read the release: {error}")
+        tracked.summary = Summary.of(found, latest.version)
+        # A watch shows neither an object without our labels nor the passing of time.
+        tracked.needs_polling = any(
+            each.sync is not SyncStatus.SYNCED or each.health is HealthStatus.PROGRESSING
+            for each in found.objects
+        )
+        if found.error or any(each.sync is SyncStatus.UNKNOWN for each in found.objects):
+            tracked.retry_delay = min(tracked.retry_delay * 2 or _FIRST_RETRY, _LONGEST_RETRY)
+        else:
+            tracked.retry_delay = 0.0
+        if found.error:
+            tracked.memory.clear()
+
+    async def _assess(
+        self,
+        cluster: Cluster,
+        release: HelmRelease,
+        latest: Snapshot,
+        tracked: _Tracked,
+        touched: Collection[ObjectId],
+    ) -> Assessment:
+        namespace = release.status.storage_namespace or release.storage_namespace
+        stored = await Storage(cluster.kube, namespace, latest.name).get(latest.version)
+        if stored is None:
+            raise StorageError(f"the record of revision {latest.version} is gone")
+        found = await assessment.assess(
+            cluster,
+            release,
+            stored,
+            excluded_kinds=self._context.settings.exclude_kinds,
+            memory=tracked.memory,
+            untouched=tracked.resources.keys() - touched,
+        )
+        tracked.resources = {each.id: each.resource for each in found.objects if each.resource}
+        seen = {each.id: each.resource_version for each in found.objects}
+        self._follow(release, cluster, tracked, seen)
+        return found
+
+    def _follow(
+        self, release: HelmRelease, cluster: Cluster, tracked: _Tracked, seen: dict[ObjectId, str]
+    ) -> None:
+        if _is_remote(release) and release.spec.persistent_client is False:
+            self._watch.forget(release.key)
+        else:
+            self._watch.follow(release.key, cluster, tracked.resources, seen)
+
+    async def _publish(self, release: HelmRelease, tracked: _Tracked) -> None:
+        if (summary := tracked.summary) is None:
+            return
+
+        def change(current: HelmRelease) -> HelmRelease:
+            if _basis(current) != tracked.basis:
+                return current  # That change has asked for another look.
+            return standing_conditions.assessed(current, summary.synced, summary.healthy)
+
+        written = await assessor_status.write(self._context, release, change)
+        for warning in summary.warnings:
+            if warning in _said(written) and warning not in _said(release):
+                self._context.events.record(written, "AssessmentWarning", warning, warning=True)
+
+    def _next(self, release: HelmRelease, tracked: _Tracked) -> Next:
+        now = time.monotonic()
+        if tracked.retry_delay:
+            tracked.due = min(tracked.due, now + tracked.retry_delay)
+        # A remote watch outlives its credentials without a word.
+        elif tracked.needs_polling or _is_remote(release) or self._watch.is_blind(release.key):
+            interval = max(durations.parse(release.spec.interval), _SHORTEST_POLL)
+            tracked.due = min(tracked.due, now + interval)
+        else:
+            tracked.due = math.inf
+            return Next.done()
+        return Next.after(tracked.due - now, jitter=False)
+
+    def _release_changed(self, old: HelmRelease | None, new: HelmRelease | None) -> None:
+        if new is None:
+            if old:
+                self._forget(old.key)
+            return
+        moved = old is None or _basis(old) != _basis(new)
+        if moved:
+            self._busy_until = time.monotonic() + _QUIET
+        if moved or (old and _ours(old) != _ours(new)):
+            self._workers[_is_remote(new)].enqueue(new.key, sweep=True)
+
+    def _object_changed(self, key: Key) -> None:
+        if (tracked := self._tracked.get(key)) and tracked.timer is None:
+            tracked.timer = asyncio.get_running_loop().call_later(
+                _GATHERING, self._ring, key, tracked
+            )
+
+    def _ring(self, key: Key, tracked: _Tracked) -> None:
+        tracked.timer = None
+        if release := self._store.get(key):
+            # What its own action did to the objects is no news, and keeps its place in the queue.
+            self._workers[_is_remote(release)].enqueue(key, sweep=self._needs_full_look(key))
+
+    def _forget(self, key: Key) -> None:
+        self._watch.forget(key)
+        if (tracked := self._tracked.pop(key, None)) and tracked.timer:
+            tracked.timer.cancel()
+
+    async def _close(self) -> None:
+        for key in list(self._tracked):
+            self._forget(key)
+        await self._watch.close()
+
+
+def _basis(release: HelmRelease) -> object:
+    """An assessment holds for as long as these and the objects stay the same."""
+    metadata, status = release.metadata, release.status
+    latest = history.latest(status.history)
+    ready = conditions.find(status.conditions, conditions.READY)
+    return (
+        (metadata.uid, metadata.generation, metadata.deletion_timestamp),
+        latest and (latest.version, latest.status, latest.digest),
+        (status.last_attempted_generation, status.last_handled_reconcile_at),
+        ready and (ready.status, ready.reason),
+        standing_conditions.is_acting(release),
+        standing_conditions.awaits_pass(release),
+        standing_conditions.unwanted(release),
+    )
+
+
+def _ours(release: HelmRelease) -> object:
+    return [each for each in release.status.conditions if each.type in standing_conditions.TYPES]
+
+
+def _said(release: HelmRelease) -> str:
+    synced = conditions.find(release.status.conditions, standing_conditions.SYNCED)
+    return synced.message if synced else ""
+
+
+def _is_remote(release: HelmRelease) -> bool:
+    return release.spec.kube_config is not None
