@@ -103,7 +103,10 @@ class Release:
 
     async def observe(self) -> Record | None:
         """The newest record, whatever its status."""
-        return await self.storage.last()
+        last = await self.storage.last()
+        if self._attempt:
+            self._attempt.opening.channel.newest_record = last.resource_version if last else "0"
+        return last
 
     async def install(self, chart: Chart, values: Values | dict[str, Any] | None = None) -> Outcome:
         options = self._object.spec.install

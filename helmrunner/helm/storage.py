@@ -39,13 +39,29 @@ class Storage:
     namespace: str
     name: str
 
-    async def revisions(self) -> list[Revision]:
-        """Newest first."""
-        secrets = await self.kube.list(
-            SECRET, self.namespace, labels=f"owner=helm,name={self.name}", metadata_only=True
-        )
-        revisions = [revision for secret in secrets if (revision := Revision.of(secret))]
-        return sorted(revisions, key=lambda revision: revision.version, reverse=True)
+    async def revisions(self, *, known: str = "") -> list[Revision]:
+        """Newest first. `known` is the newest's resourceVersion, if we have not written since.
+
+        A plain list makes older API servers read every Secret of the namespace from etcd. So the
+        server's cache answers, and single reads confirm that it has the newest record.
+        """
+        labels = f"owner=helm,name={self.name}"
+        cached = _revisions(await self.kube.list_cached(SECRET, self.namespace, labels=labels))
+        newest = cached[0] if cached else None
+        if (newest and newest.resource_version == known) or await self._is_newest(newest):
+            return cached
+        listed = await self.kube.list(SECRET, self.namespace, labels=labels, metadata_only=True)
+        return _revisions(listed)
+
+    async def _is_newest(self, revision: Revision | None) -> bool:
+        if revision and await self._peek(revision.version) != revision:
+            return False
+        return await self._peek(revision.version + 1 if revision else 1) is None
+
+    async def _peek(self, version: int) -> Revision | None:
+        name = self._secret_name(version)
+        secret = await self.kube.find(SECRET, self.namespace, name, metadata_only=True)
+        return Revision.of(secret) if secret else None
 
     async def get(self, version: int) -> Record | None:
         secret = await self.kube.find(SECRET, self.namespace, self._secret_name(version))
@@ -85,3 +101,8 @@ async def read(secret: Object) -> Record:
         return await asyncio.to_thread(Record.from_secret, secret)
     except record.CorruptRecord as error:
         raise StorageError(str(error)) from None
+
+
+def _revisions(secrets: list[Object]) -> list[Revision]:
+    revisions = [revision for secret in secrets if (revision := Revision.of(secret))]
+    return sorted(revisions, key=lambda revision: revision.version, reverse=True)

@@ -133,6 +133,15 @@ class KubeClient:
                 return
             query = {**query, "continue": page["metadata"]["continue"]}
 
+    async def list_cached(
+        self, resource: Resource, namespace: str, *, labels: str
+    ) -> builtins.list[Object]:
+        """Metadata from the API server's cache: no scan of etcd, but perhaps a moment behind."""
+        query = {"labelSelector": labels, "resourceVersion": "0"}
+        path = resource.path(namespace)
+        page = await self.request("GET", path, query=query, accept=_METADATA_LIST)
+        return page.get("items") or []
+
     async def watch(
         self,
         resource: Resource,

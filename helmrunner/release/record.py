@@ -36,14 +36,21 @@ class Record:
     owner: Key | None = None
     """The HelmRelease that the record was written for, if helmrunner ever wrote the release."""
     owner_uid: str = ""
+    source_revision: str = ""
 
     @classmethod
     def from_secret(cls, secret: Object) -> "Record":
         body = decode(secret)
         body["chart"] = {"metadata": (body.get("chart") or {}).get("metadata") or {}}
         metadata = secret["metadata"]
-        uid = (metadata.get("labels") or {}).get(OWNER_UID_LABEL, "")
-        return cls(body, metadata.get("resourceVersion", ""), owner_of(metadata), uid)
+        labels = metadata.get("labels") or {}
+        return cls(
+            body,
+            resource_version=metadata.get("resourceVersion", ""),
+            owner=owner_of(metadata),
+            owner_uid=labels.get(OWNER_UID_LABEL, ""),
+            source_revision=labels.get(SOURCE_REVISION_LABEL, ""),
+        )
 
     @property
     def name(self) -> str:

@@ -71,7 +71,8 @@ def test_classify_by_the_newest_record(history, stored, expected):
     ("spec", "newest", "status", "expected"),
     [
         (LABELS, {}, {"conditions": RELEASED, "observedGeneration": 2}, State.OUT_OF_SYNC),
-        (LABELS, {}, SETTLED, State.IN_SYNC),
+        (LABELS, {}, SETTLED, State.OUT_OF_SYNC),
+        (LABELS, {"apiVersion": ""}, SETTLED, State.IN_SYNC),
         (LABELS, {}, {"observedGeneration": 3}, State.OUT_OF_SYNC),
         ({"postRenderers": []}, {}, {}, State.OUT_OF_SYNC),
         ({}, {}, {"observedPostRenderersDigest": "sha256:removed"}, State.OUT_OF_SYNC),

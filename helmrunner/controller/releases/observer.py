@@ -26,8 +26,8 @@ class Observer:
         self._latest: dict[Key, Observation] = {}
 
     async def observe(self, release: HelmRelease, storage: Storage) -> Observation | None:
-        revisions = await storage.revisions()
         known = self._latest.get(release.key)
+        revisions = await storage.revisions(known=known.resource_version if known else "")
         if known and revisions and known.resource_version == revisions[0].resource_version:
             return known
         self.forget(release.key)

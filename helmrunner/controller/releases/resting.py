@@ -50,6 +50,7 @@ class Resting:
                 operation.verdict, changed = await self._roll_back(helm, steps, request, operation)
                 if not changed:
                     await operation.set_hold(before)
+            self._services.observer.forget(self._progress.release.key)
         if operation.hold:
             held = withholding.of_hold(operation.hold)
             self._progress.release = withholding.shown(self._progress.release, held)

@@ -48,10 +48,10 @@ class Services:
     def forget(self, key: Key) -> None:
         self.charts.unpin(key)
         self.values.forget(key)
-        self.observer.forget(key)
         self.stop_watching(key)
 
     def stop_watching(self, key: Key) -> None:
         """What an action does to the objects is no drift, and must not wake a failing release."""
+        self.observer.forget(key)
         self.drift.forget(key)
         self.children.forget(key)

@@ -43,6 +43,8 @@ class Channel:
         self.ledger = Ledger(rules.labels)
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
+        self.newest_record = ""
+        """The newest record's resourceVersion; "0" if there is no record, empty if unknown."""
         self._written_at: float | None = None
 
     @property
@@ -120,6 +122,8 @@ class Channel:
             return await self._list_for_waiter(self._for_waiter(request))
         if rewrites.is_legacy_hook_call(request):
             return await self._list_for_waiter(request)
+        if rewrites.is_look_at_pods(request):
+            return await self._send(rewrites.from_cache(request, "0"))
         if address.subresource or (not address.name and request.method == "GET"):
             return await self._send(request)
         if request.is_write:
@@ -149,6 +153,8 @@ class Channel:
 
     async def _storage(self, request: Request) -> Reply:
         request = rewrites.redirect(request, self._rules.storage_namespace)
+        if "labelSelector" in request.query and self.newest_record:
+            return await self._list_records(request, self.newest_record)
         if request.method not in ("POST", "PUT"):
             return await self._send(request)
         self.wait.note_record()
@@ -156,7 +162,16 @@ class Channel:
         if reply.ok:
             secret = orjson.loads(reply.body)
             self.stored[secret["metadata"]["name"]] = secret
+            self.newest_record = secret["metadata"]["resourceVersion"]
         return reply
+
+    async def _list_records(self, request: Request, not_older_than: str) -> Reply:
+        if not_older_than != "0":
+            return await self._send(rewrites.from_cache(request, not_older_than))
+        # There is no record, so a cache that has some is behind.
+        reply = await self._send(rewrites.from_cache(rewrites.ask_for_json(request), "0"))
+        empty = reply.ok and not orjson.loads(reply.body).get("items")
+        return reply if empty else await self._send(request)
 
     async def _object(self, request: Request) -> Reply:
         request = rewrites.stamp(rewrites.ask_for_json(request), self._rules.labels)

@@ -107,6 +107,23 @@ def not_older_than(request: Request, resource_version: str) -> Request:
     return replace(request, query=query)
 
 
+def from_cache(request: Request, resource_version: str) -> Request:
+    """A list without a version makes older API servers read the whole namespace from etcd."""
+    if resource_version == "0":
+        return request.with_query(resourceVersion="0")
+    return request.with_query(resourceVersion=resource_version, resourceVersionMatch="NotOlderThan")
+
+
+def is_look_at_pods(request: Request) -> bool:
+    """The waiter lists a workload's ReplicaSets and Pods, only to learn whether one has failed."""
+    address = request.address
+    return (
+        address is not None
+        and (address.group, address.plural) in (("apps", "replicasets"), ("", "pods"))
+        and set(request.query) == {"labelSelector"}
+    )
+
+
 def ownership_patch(live: Object) -> list[Object] | None:
     """A JSON patch that gathers all that Helm and we ever set under our one Apply entry.
 

@@ -1,0 +1,52 @@
+"""Prints the median and the range of each figure. Every contender gets a fresh sandbox."""
+
+import argparse
+import asyncio
+import os
+import statistics
+from pathlib import Path
+
+import scenarios
+
+
+def _path(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return Path(text).absolute()
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="hack/bench", description=__doc__)
+    parser.add_argument("--chart", type=_path, required=True, help="podinfo's archive")
+    parser.add_argument("--large-chart", type=_path, help="such as kube-prometheus-stack's")
+    parser.add_argument("--flux", type=_path, help="a helm-controller binary to compare with")
+    parser.add_argument("--flux-source", type=_path, help="the source-controller that it needs")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--releases", type=int, default=100, help="`scale` takes ten times as many")
+    parser.add_argument("--only", nargs="+", choices=list(scenarios.ALL))
+    options = parser.parse_args()
+    if options.flux and not options.flux_source:
+        beside = options.flux.with_name(options.flux.name.replace("helm-", "source-"))
+        if beside == options.flux or not beside.is_file():
+            parser.error("--flux needs --flux-source, or a source-controller beside it")
+        options.flux_source = beside
+    if "large" in (options.only or ()) and not options.large_chart:
+        parser.error("`large` needs --large-chart")
+    return options
+
+
+async def main() -> None:
+    options = _options()
+    print(f"{os.cpu_count()} cores, {options.rounds} round(s): median (least to most)")
+    for name in options.only or scenarios.ALL:
+        if name == "large" and not options.large_chart:
+            continue
+        print(name, flush=True)
+        rounds = [await scenarios.ALL[name](options) for _ in range(options.rounds)]
+        for label in rounds[0]:
+            seen = [figures[label] for figures in rounds]
+            spread = f"({min(seen):.2f} to {max(seen):.2f})"
+            print(f"  {label:<42}{statistics.median(seen):>8.2f} {spread}", flush=True)
+
+
+asyncio.run(main())

@@ -1,0 +1,197 @@
+"""Each kind of work. A scenario runs one round and returns its figures by name."""
+
+import argparse
+import asyncio
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import gauges
+import stage
+from stage import NAMESPACE, VALUES, Stage
+
+from helmrunner.api.resources import (
+    DEPLOYMENT,
+    HELM_RELEASE,
+    POD,
+    SECRET,
+    SERVICE,
+    Object,
+    Resource,
+)
+
+Figures = dict[str, float]
+CHANGED = VALUES | {"podAnnotations": {"round": "2"}}
+STUCK = VALUES | {"replicaCount": 1, "podAnnotations": {"sandbox.helmrunner.io/outcome": "unready"}}
+
+
+async def fleet(options: argparse.Namespace) -> Figures:
+    names = _names(options.releases)
+    stock = await _stock(options.chart, names, [VALUES, CHANGED], at_once=4)
+
+    async def work(on: Stage) -> list[float]:
+        return [await on.roll_out(on.manifest(n, v) for n in names) for v in (VALUES, CHANGED)]
+
+    figures = {"stock installs, s": stock[0], "stock upgrades, s": stock[1]}
+    for contender, took in (await _contest(options, options.chart, work)).items():
+        figures[f"{contender} installs / stock"] = took[0] / stock[0]
+        figures[f"{contender} upgrades / stock"] = took[1] / stock[1]
+    return figures
+
+
+async def chain(options: argparse.Namespace) -> Figures:
+    names = _names(10)
+    (stock,) = await _stock(options.chart, names, [VALUES], at_once=1)
+
+    async def work(on: Stage) -> list[float]:
+        needs = [[], *([{"name": name}] for name in names)]
+        links = [on.manifest(n, VALUES, dependsOn=d) for n, d in zip(names, needs, strict=False)]
+        return [await on.roll_out(reversed(links))]
+
+    took = await _contest(options, options.chart, work)
+    return {"stock, s": stock} | {f"{name} / stock": each[0] / stock for name, each in took.items()}
+
+
+async def crowded(options: argparse.Namespace) -> Figures:
+    async with stage.fresh(options.chart) as on, on.helmrunner():
+
+        async def quick(prefix: str) -> float:
+            took = [await on.roll_out([on.manifest(n, VALUES)]) for n in _names(5, prefix)]
+            return statistics.median(took)
+
+        alone = await quick("alone")
+        for name in _names(20, "stuck"):
+            await on.kube.apply(HELM_RELEASE, on.manifest(name, STUCK), manager="bench")
+        await _until(lambda: _counts(on, POD, 20))
+        return {"alone, s": alone, "beside 20 waiting / alone": await quick("quick") / alone}
+
+
+async def drift(options: argparse.Namespace) -> Figures:
+    async with stage.fresh(options.chart) as on, on.helmrunner():
+        values = VALUES | {"fullnameOverride": "web"}
+        watched = on.manifest("web", values, interval="1h", driftDetection={"mode": "enabled"})
+        await on.roll_out([watched])
+
+        async def restored() -> bool:
+            return (await on.kube.get(DEPLOYMENT, NAMESPACE, "web"))["spec"]["replicas"] == 0
+
+        await on.kube.patch(DEPLOYMENT, NAMESPACE, "web", {"spec": {"replicas": 1}}, manager="hand")
+        edit = await _until(restored)
+        await on.kube.delete(SERVICE, NAMESPACE, "web")
+        deletion = await _until(lambda: on.kube.find(SERVICE, NAMESPACE, "web"))
+        return {"edit put right, s": edit, "deletion put right, s": deletion}
+
+
+async def large(options: argparse.Namespace) -> Figures:
+    rounds: list[Object] = [{}, {"commonLabels": {"round": "2"}}]
+    stock = await _stock(options.large_chart, ["large"], rounds, at_once=1)
+    async with (
+        stage.fresh(options.large_chart) as on,
+        on.helmrunner(),
+        gauges.loop_delays(on.health_addr) as delays,
+    ):
+        took = [await on.roll_out([on.manifest("large", values)]) for values in rounds]
+    return {
+        "stock install, s": stock[0],
+        "stock upgrade, s": stock[1],
+        "install / stock": took[0] / stock[0],
+        "upgrade / stock": took[1] / stock[1],
+        "longest block of the event loop, ms": max(delays) * 1000,
+    }
+
+
+async def scale(options: argparse.Namespace) -> Figures:
+    few, many = options.releases, options.releases * 10
+    async with stage.fresh(options.chart) as on, on.helmrunner():
+        small = await on.roll_out(on.manifest(name, VALUES) for name in _names(few))
+    async with stage.fresh(options.chart) as on:
+        async with on.helmrunner() as pid:
+            async with gauges.family_pss(pid) as pss:
+                took = await on.roll_out(on.manifest(name, VALUES) for name in _names(many))
+            figures = {
+                f"{many} installs, s": took,
+                f"time per release / that of {few}": took / many / (small / few),
+                "peak PSS with Helm, MiB": max(pss),
+            }
+            figures["until idle afterwards, s"] = await _until_idle(pid)
+            figures |= await _at_rest(on, pid)
+        async with on.helmrunner() as pid:
+            figures["restart: a changed release is Ready, s"] = await on.roll_out(
+                [on.manifest(_names(many)[-1], CHANGED)]
+            )
+            helm_for_the_change = gauges.cpu_seconds(pid)[1]
+            figures["restart: the sweep is done, s"] = await _until_idle(pid)
+            figures["restart: CPU of Helm in it, s"] = (
+                gauges.cpu_seconds(pid)[1] - helm_for_the_change
+            )
+        records = await on.kube.list(SECRET, NAMESPACE, labels="owner=helm", metadata_only=True)
+    return figures | {"restart: unasked revisions": len(records) - many - 1}
+
+
+async def _at_rest(on: Stage, pid: int) -> Figures:
+    """Over one whole interval, so that every release has had a pass."""
+    label, seconds = "at rest", 63
+    writes, (own, helm) = await gauges.api_writes(on.kube), gauges.cpu_seconds(pid)
+    await asyncio.sleep(seconds)
+    own_after, helm_after = gauges.cpu_seconds(pid)
+    return {
+        f"{label}: % of a core": (own_after - own) / seconds * 100,
+        f"{label}: resident, MiB": gauges.memory_mib(pid, "Rss"),
+        f"{label}: API writes": await gauges.api_writes(on.kube) - writes,
+        f"{label}: CPU of Helm, s": helm_after - helm,
+    }
+
+
+async def _until_idle(pid: int) -> float:
+    """Until the process has used under a tenth of a core for three seconds."""
+    started, used = time.monotonic(), -1.0
+    async with asyncio.timeout(600):
+        while (now := gauges.cpu_seconds(pid)[0]) - used > 0.3:
+            used = now
+            await asyncio.sleep(3)
+    return time.monotonic() - started - 3
+
+
+async def _stock(chart: Path, names: list[str], rounds: list[Object], at_once: int) -> list[float]:
+    took = []
+    async with stage.fresh(chart) as on:
+        for verb, values in zip(("install", "upgrade"), rounds, strict=False):
+            with tempfile.NamedTemporaryFile("w") as file:
+                print(json.dumps(values), file=file, flush=True)
+                took.append(await on.stock(verb, names, Path(file.name), at_once=at_once))
+    return took
+
+
+async def _contest(
+    options: argparse.Namespace, chart: Path, work: Callable[[Stage], Awaitable[list[float]]]
+) -> dict[str, list[float]]:
+    async with stage.fresh(chart) as on, on.helmrunner():
+        took = {"helmrunner": await work(on)}
+    for name, flags in (
+        {"Flux": (), "tuned Flux": stage.FLUX_TUNING}.items() if options.flux else ()
+    ):
+        async with stage.fresh(chart) as on, on.flux(options.flux, options.flux_source, *flags):
+            took[name] = await work(on)
+    return took
+
+
+async def _until(check: Callable[[], Awaitable[object]]) -> float:
+    started = time.monotonic()
+    async with asyncio.timeout(300):
+        while not await check():
+            await asyncio.sleep(0.02)
+    return time.monotonic() - started
+
+
+async def _counts(on: Stage, resource: Resource, count: int) -> bool:
+    return len(await on.kube.list(resource, NAMESPACE, metadata_only=True)) >= count
+
+
+def _names(count: int, prefix: str = "app") -> list[str]:
+    return [f"{prefix}-{number}" for number in range(count)]
+
+
+ALL = {each.__name__: each for each in (fleet, chain, crowded, drift, large, scale)}
