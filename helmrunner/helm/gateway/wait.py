@@ -78,10 +78,12 @@ class Wait:
         if not _TIMED_OUT.search(helm_said):
             return helm_said
         late = sorted(f"{id_} ({why.message})" for id_, why in self.awaited().items())
-        if not late:
-            return f"{helm_said} (no object was known to be unready; the API server may be slow)"
-        stage = _HOOK_STAGE.match(helm_said)
-        return f"{stage[0] if stage else ''}timeout waiting for {', '.join(late)}"
+        stage = found[0] if (found := _HOOK_STAGE.match(helm_said)) else ""
+        if late:
+            return f"{stage}timeout waiting for {', '.join(late)}"
+        if _TIMED_OUT.match(helm_said.removeprefix(stage)):
+            return f"{stage}timeout with no object known to be unready; the API server may be slow"
+        return helm_said
 
     def note_record(self) -> None:
         self._roster.note_record()
