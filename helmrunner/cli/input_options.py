@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from helmrunner.cli import output
+
 if TYPE_CHECKING:
     from helmrunner.compare.input_files import Input
 
@@ -52,3 +54,10 @@ async def read(
         files, namespace=namespace, variables=loaded.values, kustomize=kustomize
     )
     return replace(given, secrets=loaded.secrets)
+
+
+def note_passed_over(given: "Input") -> None:
+    if kinds := sorted({obj["kind"] for obj in given.passed_over}):
+        output.note(
+            f"Passed over {len(given.passed_over)} object(s) of other kinds: {', '.join(kinds)}"
+        )

@@ -18,6 +18,21 @@ COMMANDS = (
     "tools",
     "crds",
     "doctor",
+    "apply",
+    "check",
+    "get",
+    "status",
+    "tree",
+    "history",
+    "manifests",
+    "events",
+    "logs",
+    "sync",
+    "rollback",
+    "terminate",
+    "suspend",
+    "resume",
+    "delete",
 )
 
 # Errors whose message says it all, by module and name, so that none has to be imported.
@@ -26,6 +41,10 @@ EXPECTED_ERRORS = (
     ("helmrunner.cli.output", "CommandError"),
     ("helmrunner.compare.input_errors", "InputError"),
     ("helmrunner.kube.errors", "KubeError"),
+    ("helmrunner.helm.access", "AccessError"),
+    ("helmrunner.helm.errors", "StorageError"),
+    ("helmrunner.operations.listing", "LookupFailed"),
+    ("helmrunner.operations.requests", "Refused"),
     ("helmrunner.sandbox.errors", "SandboxError"),
 )
 
@@ -43,7 +62,7 @@ def main() -> None:
 
 
 def _application() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
     for name in COMMANDS:
         command = getattr(importlib.import_module(f"helmrunner.cli.{name}"), name)

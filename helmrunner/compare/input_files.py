@@ -24,6 +24,8 @@ __all__ = ["Input", "InputError", "read"]
 Identity = tuple[str, Key]
 """A kind and a key."""
 
+_UNKNOWN_KIND = ""
+
 
 @dataclass(frozen=True)
 class Input:
@@ -49,16 +51,21 @@ class Input:
         Without `credentials`, Secrets that only give access do not count: a cluster has them.
         """
         by_identity = {identity(obj): obj for obj in self.objects}
+        by_identity[HELM_RELEASE.kind, release.key] = release.dump()
         needed = [(HELM_RELEASE.kind, release.key)]
         for current in needed:
             if obj := by_identity.get(current):
                 needed += [r for r in _references(obj, credentials=credentials) if r not in needed]
+        lacks_secret = any(each[0] == "Secret" and each not in by_identity for each in needed)
         # An object whose namespace is still a placeholder may be in any.
         return [
             problem
             for (kind, key), problems in self.problems.items()
-            if any(kind == wanted[0] and _may_be(key, wanted[1]) for wanted in needed)
-            and (kind != HELM_RELEASE.kind or key == release.key)
+            if (
+                any(kind == wanted[0] and _may_be(key, wanted[1]) for wanted in needed)
+                and (kind != HELM_RELEASE.kind or key == release.key)
+            )
+            or (kind == _UNKNOWN_KIND and lacks_secret)
             for problem in problems
         ]
 
@@ -86,7 +93,9 @@ def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str
     passed_over = []
     for written in found:
         if has_ciphertext(written.body["kind"]):
-            raise written.error("encrypted with SOPS as a whole, so even its kind is unknown")
+            problem = f"{written.file}: encrypted with SOPS, kind and name included"
+            problems[_UNKNOWN_KIND, Key("", written.file)] = [problem]
+            continue
         resource = input_kinds.resource_of(written)
         if resource is None:
             passed_over.append(written.body)

@@ -1,6 +1,7 @@
 """The kinds that are taken from a user's files, and their older API versions."""
 
 import difflib
+import unicodedata
 
 from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
@@ -27,10 +28,13 @@ def resource_of(document: Document) -> Resource | None:
     if resource is None:
         if group in _FLUX_GROUPS or api_version == "v1":
             ours = {k.casefold(): k for k, r in RESOURCES.items() if r.group == group}
-            for close in difflib.get_close_matches(kind.casefold(), ours, n=1, cutoff=0.8):
+            plain = unicodedata.normalize("NFKC", kind).casefold()
+            for close in difflib.get_close_matches(plain, ours, n=1, cutoff=0.8):
                 raise document.error(
                     f"unknown kind '{kind}'; did you mean '{ours[close]}'?", "kind"
                 )
+        if group in _FLUX_GROUPS:
+            raise document.error(f"{group} has no kind '{kind}'", "kind")
         return None
     known = [resource.version]
     if resource.group:

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from helmrunner.api import yaml
 from helmrunner.compare.input_kinds import RESOURCES
 from helmrunner.release import manifest
 from helmrunner.sources.manifests import documents, folder, objects, overlay
@@ -22,7 +23,9 @@ from helmrunner.sources.manifests.tree import KUSTOMIZATION_NAMES, Tree
 STANDARD_INPUT = "-"
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_OURS = re.compile(rf"(?:helm|source)\.toolkit\.fluxcd\.io/v|kind\W+(?:{'|'.join(RESOURCES)})\b")
+_OURS = re.compile(
+    rf"(?:helm|source)\.toolkit\.fluxcd\.io/v|kind\W+(?:{'|'.join(RESOURCES)}|ENC)\b"
+)
 
 
 async def read(path: str, *, kustomize: Path) -> list[Document]:
@@ -101,8 +104,24 @@ def _parts(tree: Tree, kustomization: Path) -> Iterator[Path]:
 
 
 def _objects(tree: Tree, content: bytes, name: str) -> list[Document]:
-    found = tree.parse(documents.decode(content, name), name)
+    text = documents.decode(content, name)
+    found = tree.parse(text, name)
+    _refuse_repeated_keys(text, name, found)
     return objects.among([document for document in found if not _is_nameless_stranger(document)])
+
+
+def _refuse_repeated_keys(text: str, name: str, found: list[Document]) -> None:
+    """The parser would keep the last and drop the rest, where Flux refuses the file."""
+    starts = {
+        document.line
+        for document in found
+        if isinstance(document.body, dict) and document.body.get("kind") in (*RESOURCES, "List")
+    }
+    lines: dict[yaml.FieldPath, int] = {}
+    for path, line in yaml.outline(text):
+        if path in lines and "<<" not in path and lines[path[:1]] in starts:
+            raise ManifestError(f"{name}:{line}: repeats the key of line {lines[path]}")
+        lines[path] = line
 
 
 def _is_nameless_stranger(document: Document) -> bool:

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from helmrunner.api import yaml
@@ -15,7 +15,7 @@ NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _PLACEHOLDER = re.compile(
     rf"\$\$\{{|\$\{{(#?)({NAME.pattern})([-:=/#%^,](?:\$\{{[^}}\n]*\}}|[^}}\n])*+)?\}}"
 )
-_CASES = {
+_CASES: dict[str, Callable[[str], str]] = {
     "^^": str.upper,
     ",,": str.lower,
     "^": lambda text: text[:1].upper() + text[1:],

@@ -1,0 +1,126 @@
+"""Installing a user's files in a throw-away sandbox."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Iterator
+from pathlib import Path
+
+from helmrunner.api.resources import CRD, HELM_RELEASE, HELM_REPOSITORY, NAMESPACE, Key, Object
+from helmrunner.compare.input_files import Input, InputError, identity
+from helmrunner.compare.input_kinds import RESOURCES
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
+from helmrunner.operations import apply
+from helmrunner.operations.follow import Outcome, Step, Update
+from helmrunner.release import dependencies, requests
+from helmrunner.sandbox import charts as chart_server
+from helmrunner.sandbox import programs, remote_ban
+from helmrunner.sandbox.cluster import Sandbox
+
+_LOCAL_CHARTS = (HELM_REPOSITORY.kind, Key("default", "local"))
+_SET_ASIDE = {
+    "kubeConfig": "it is installed in the sandbox, not in its own cluster",
+    "serviceAccountName": "the rights of its ServiceAccount are not checked",
+    "suspend": "it is installed although it is suspended",
+}
+
+
+async def check(
+    given: Input, *, charts: Path | None = None, timeout: float | None
+) -> AsyncGenerator[Update]:
+    """One outcome per release. `timeout` starts when the sandbox is ready."""
+    if not given.releases:
+        raise InputError("the files hold no HelmRelease")
+    failed = _doomed(given)
+    for key, cause in failed.items():
+        yield Outcome(key, "failed", cause)
+    keys = [release.key for release in given.releases if release.key not in failed]
+    if not keys:
+        return
+    left_out = {*given.problems, *((HELM_RELEASE.kind, key) for key in failed)}
+    left_out |= {_LOCAL_CHARTS} if charts else set()
+    objects = apply.in_order(obj for obj in given.objects if identity(obj) not in left_out)
+    for obj in objects:
+        for remark in _adapt(obj):
+            yield Step(Key.of(obj), "Adapted", remark, warning=True)
+    async with (
+        Sandbox.temporary(charts=charts) as sandbox,
+        KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube,
+    ):
+        for line in sandbox.log(programs.CHARTS) if charts else []:
+            if line.startswith(chart_server.SKIPPING):
+                yield Step(_LOCAL_CHARTS[1], "ChartSkipped", line, warning=True)
+        await remote_ban.impose(kube)
+        await _create_namespaces(kube, objects)
+        await _create_crds(kube, given)
+        for obj in objects:
+            try:
+                await kube.apply(RESOURCES[obj["kind"]], obj, manager=requests.MANAGER)
+            except errors.ApiError as error:
+                raise InputError(apply.refusal(obj, error, given.secrets)) from None
+        updates = apply.with_children(kube, keys, timeout=timeout)
+        async with contextlib.aclosing(updates):
+            async for update in updates:
+                yield update
+
+
+def _doomed(given: Input) -> dict[Key, str]:
+    """The releases that need no sandbox to fail, and why.
+
+    A missing dependency is not among the causes, as another release may yet make it.
+    """
+    releases = {release.key: release for release in given.releases}
+    failed = {}
+    for key, release in releases.items():
+        local = release.replace(spec=release.spec.replace(kube_config=None))
+        if problems := given.problems_of(local):
+            failed[key] = "\n".join(["cannot be installed from these files:", *problems])
+        elif cycle := dependencies.cycle_from(key, releases.get):
+            failed[key] = f"dependency cycle {' -> '.join(map(str, cycle))}"
+    spreading = list(failed)
+    for cause in spreading:
+        for key, release in releases.items():
+            if key not in failed and cause in dependencies.keys_of(release):
+                failed[key] = f"dependency '{cause}' has failed"
+                spreading.append(key)
+    return failed
+
+
+def _adapt(obj: Object) -> Iterator[str]:
+    """Removes what would hold an install back, or send it elsewhere."""
+    spec = obj.get("spec") or {}
+    if obj["kind"] != HELM_RELEASE.kind:
+        spec.pop("suspend", None)
+        return
+    yield from (remark for name, remark in _SET_ASIDE.items() if spec.pop(name, None))
+
+
+async def _create_namespaces(kube: KubeClient, objects: list[Object]) -> None:
+    names = {Key.of(obj).namespace for obj in objects}
+    for obj in objects:
+        if obj["kind"] == HELM_RELEASE.kind:
+            names |= {obj["spec"].get(name, "") for name in ("targetNamespace", "storageNamespace")}
+    for name in sorted(names - {""}):
+        try:
+            await kube.create(NAMESPACE, {"metadata": {"name": name}})
+        except errors.Conflict:
+            continue
+        except errors.ApiError as error:
+            raise InputError(f"namespace '{name}': {error}") from None
+
+
+async def _create_crds(kube: KubeClient, given: Input) -> None:
+    """A repository often keeps beside its releases the CRDs that their charts need."""
+    for obj in given.passed_over:
+        if (obj["apiVersion"], obj["kind"]) != (CRD.api_version, CRD.kind):
+            continue
+        # No webhook runs here, and none elsewhere may be called.
+        spec = {**(obj.get("spec") or {}), "conversion": None}
+        definition = {"metadata": {"name": obj["metadata"]["name"]}, "spec": spec}
+        definition["metadata"]["annotations"] = obj["metadata"].get("annotations")
+        try:
+            await kube.create(CRD, {"apiVersion": CRD.api_version, "kind": CRD.kind, **definition})
+        except errors.Conflict:  # Flux's own, which the sandbox has.
+            continue
+        except errors.ApiError as error:
+            raise InputError(apply.refusal(obj, error, given.secrets)) from None

@@ -1,0 +1,69 @@
+"""Keeping a sandbox's controller away from every other cluster.
+
+A chart or a folder can make HelmReleases of its own, so it is the API server that refuses them.
+"""
+
+import asyncio
+
+from helmrunner.api.resources import HELM_RELEASE, Object, Resource
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.sandbox.errors import SandboxError
+
+MESSAGE = "a check installs no HelmRelease with a kubeConfig that another release made"
+
+_NAME = "no-remote-clusters"
+_GROUP = "admissionregistration.k8s.io"
+_KIND = "ValidatingAdmissionPolicy"
+_POLICY = Resource(_GROUP, "v1", "validatingadmissionpolicies", _KIND, namespaced=False)
+_BINDING = Resource(
+    _GROUP, "v1", "validatingadmissionpolicybindings", f"{_KIND}Binding", namespaced=False
+)
+_ATTEMPTS, _PAUSE_SECONDS = 300, 0.1
+
+
+async def impose(kube: KubeClient) -> None:
+    """Returns once the server is seen to refuse a HelmRelease with a kubeConfig."""
+    rule = {
+        "apiGroups": [HELM_RELEASE.group],
+        "apiVersions": ["*"],
+        "resources": [HELM_RELEASE.plural],
+        "operations": ["CREATE", "UPDATE"],
+    }
+    validation = {"expression": "!has(object.spec) || !has(object.spec.kubeConfig)"}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{**validation, "message": MESSAGE}],
+    }
+    await kube.apply(_POLICY, _object(_POLICY, policy))
+    await kube.apply(
+        _BINDING, _object(_BINDING, {"policyName": _NAME, "validationActions": ["Deny"]})
+    )
+    probe = _object(
+        HELM_RELEASE,
+        {
+            "interval": "1h",
+            "chartRef": {"kind": "HelmChart", "name": _NAME},
+            "kubeConfig": {"secretRef": {"name": _NAME}},
+        },
+    )
+    probe["metadata"]["namespace"] = "default"
+    for _ in range(_ATTEMPTS):
+        try:
+            await kube.apply(HELM_RELEASE, probe, dry_run=True)
+        except errors.ApiError as error:
+            if MESSAGE in str(error):
+                return
+            if not error.transient:
+                raise
+        await asyncio.sleep(_PAUSE_SECONDS)
+    raise SandboxError("the sandbox did not start refusing remote clusters")
+
+
+def _object(resource: Resource, spec: Object) -> Object:
+    return {
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": {"name": _NAME},
+        "spec": spec,
+    }
