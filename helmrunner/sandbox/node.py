@@ -23,6 +23,7 @@ from helmrunner.sandbox.folder import Folder
 NAME = "sandbox"
 _MANAGER = "sandbox-node"
 _CONCURRENT_WRITES = 16
+_LOG_POLL_SECONDS = 0.25
 
 _log = logging.getLogger(__name__)
 
@@ -57,17 +58,33 @@ class Node:
             group.create_task(self._follow(resources.PERSISTENT_VOLUME_CLAIM, self._tend_claim))
             group.create_task(self._follow(resources.SERVICE, self._tend_service))
 
-    async def container_log(self, request: web.Request) -> web.Response:
-        pod = await self._kube.find(
-            resources.POD, request.match_info["namespace"], request.match_info["pod"]
-        )
+    async def container_log(self, request: web.Request) -> web.StreamResponse:
+        """The annotation's lines, dated at the Pod's start. A follower gets what is added later."""
+        key, query = Key(request.match_info["namespace"], request.match_info["pod"]), request.query
+        pod = await self._kube.find(resources.POD, *key)
         if pod is None:
             raise web.HTTPNotFound
-        lines = pod["metadata"].get("annotations", {}).get(outcomes.LOG, "").splitlines()
-        if (tail := request.query.get("tailLines", "")).isdigit():
-            lines = lines[max(0, len(lines) - int(tail)) :]
-        prefix = f"{_now()} " if request.query.get("timestamps") == "true" else ""
-        return web.Response(text="".join(f"{prefix}{line}\n" for line in lines))
+        response = web.StreamResponse(headers={"Content-Type": "text/plain"})
+
+        async def write(lines: list[str], written: str) -> None:
+            prefix = f"{written} " if query.get("timestamps") == "true" else ""
+            await response.write("".join(f"{prefix}{line}\n" for line in lines).encode())
+
+        lines, started = _log_of(pod), pod["status"].get("startTime") or _now()
+        age = time.time() - datetime.datetime.fromisoformat(started).timestamp()
+        too_old = age > float(query.get("sinceSeconds", "inf"))
+        tail = 0 if too_old else int(query.get("tailLines", len(lines)))
+        with contextlib.suppress(ConnectionError):
+            await response.prepare(request)
+            await write(lines[max(0, len(lines) - tail) :], started)
+            while query.get("follow") == "true" and pod and pod["status"].get("phase") == "Running":
+                await asyncio.sleep(_LOG_POLL_SECONDS)
+                if request.transport is None:
+                    break
+                if pod := await self._kube.find(resources.POD, *key):
+                    await write(_log_of(pod)[len(lines) :], _now())
+                    lines = _log_of(pod)
+        return response
 
     async def _follow(self, resource: Resource, tend: Tend) -> None:
         """Tends each object in a task of its own, always in its latest version."""
@@ -192,6 +209,10 @@ async def serve(folder: Folder, port: int) -> None:
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
         await node.run()
+
+
+def _log_of(pod: Object) -> list[str]:
+    return str(pod["metadata"].get("annotations", {}).get(outcomes.LOG, "")).splitlines()
 
 
 def _now() -> str:

@@ -1,0 +1,58 @@
+"""`helmrunner events`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from helmrunner.cli import completion, layout, looking, options
+from helmrunner.cli.output import note
+
+if TYPE_CHECKING:
+    from helmrunner.operations.events import Batch, Event
+    from helmrunner.operations.subject import Subject
+
+
+def events(
+    name: completion.ReleaseName,
+    watch: looking.Watch = False,
+    warnings: Annotated[bool, typer.Option("--warnings", help="Only Warning events.")] = False,
+    output: options.Output = None,
+    namespace: options.Namespace = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Show the events of a release, its sources, its objects and their Pods."""
+    from helmrunner.operations.events import follow, recent
+
+    table = layout.Table("TIME" if watch else "AGE", "TYPE", "REASON", "OBJECT", "MESSAGE")
+
+    def show(batch: "Batch") -> None:
+        looking.warn(batch.notes)
+        shown = [each for each in batch.events if each.type == "Warning" or not warnings]
+        if output and watch:
+            looking.print_each(shown, output)
+        elif output:
+            options.print_data(looking.data(shown), output)
+        elif shown or watch:
+            table.print(_row(each, clock=watch) for each in shown)
+        else:
+            note("No events. A cluster usually keeps them for an hour.")
+
+    async def look(subject: "Subject") -> None:
+        if watch:
+            async for batch in follow(subject):
+                show(batch)
+        else:
+            show(await recent(subject))
+
+    looking.at(name, look, namespace=namespace, kubeconfig=kubeconfig, context=context)
+
+
+def _row(event: "Event", *, clock: bool) -> list[layout.Cell | str]:
+    return [
+        event.time.partition("T")[2] if clock else layout.age(event.time),
+        layout.verdict(event.type),
+        event.reason + (f" (x{event.count})" if event.count > 1 else ""),
+        f"{event.kind}/{event.name}",
+        event.message,
+    ]

@@ -1,0 +1,179 @@
+"""The events of a release, of its sources, and of its objects down to their Pods."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, replace
+
+from helmrunner.api.resources import EVENT, HELM_RELEASE, SOURCE_GROUP, Object
+from helmrunner.compare import masking, tree
+from helmrunner.kube import errors, watch
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations import origin
+from helmrunner.operations.feeds import Feeds
+from helmrunner.operations.subject import Subject
+from helmrunner.release.manifest import ObjectId
+
+_PAUSE_SECONDS = 0.5
+_CREATED_POD = "Created pod: "
+_WITHHELD = "<withheld: it may quote a Secret that you cannot read>"
+
+_Place = tuple[KubeClient, str]
+"""A cluster, and a namespace in it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    time: str
+    type: str
+    reason: str
+    kind: str
+    namespace: str
+    name: str
+    count: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Batch:
+    events: list[Event]
+    """Oldest first."""
+    notes: list[str]
+
+
+async def recent(subject: Subject) -> Batch:
+    return await _Scope(subject).everything()
+
+
+async def follow(subject: Subject) -> AsyncIterator[Batch]:
+    """The recent events, then new and repeated ones, without end."""
+    scope = _Scope(subject)
+    yield await scope.everything()
+    async with Feeds[tuple[_Place, Object]]() as feeds:
+        while True:
+            for place in scope.places - scope.refused:
+                if place not in feeds:
+                    feeds.add(place, _watched(place))
+            if arrived := [each for each in await feeds.take() if scope.is_new(each[1])]:
+                await asyncio.sleep(_PAUSE_SECONDS)
+                scope.subject = await scope.subject.again()
+                await scope.widen()
+                batch = scope.select(arrived)
+                if batch.events or batch.notes:
+                    yield batch
+
+
+async def _watched(place: _Place) -> AsyncIterator[tuple[_Place, Object]]:
+    kube, namespace = place
+    async for change, event in watch.follow(kube, EVENT, namespace):
+        if change in ("ADDED", "MODIFIED"):
+            yield place, event
+
+
+class _Scope:
+    """Whose events count. It only grows, since an object's last events come after it has gone."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.places: set[_Place] = set()
+        self.refused: set[_Place] = set()
+        self._members: set[tuple[KubeClient, ObjectId]] = set()
+        self._secrets: set[str] = set()
+        self._seen: dict[str, str] = {}
+        self._notes: dict[str, bool] = {}
+        self._listed: list[tuple[_Place, Object]] = []
+
+    async def everything(self) -> Batch:
+        await self.widen()
+        return self.select([])
+
+    async def widen(self) -> None:
+        subject, release = self.subject, self.subject.release
+        own = [ObjectId(HELM_RELEASE.group, "", HELM_RELEASE.kind, *release.key)]
+        for source in await origin.of(subject.kube, release):
+            own.append(ObjectId(SOURCE_GROUP, "", source.kind, source.namespace, source.name))
+        self._members.update((subject.kube, id_) for id_ in own)
+        self._note(subject.notes)
+        self._secrets |= subject.secrecy.strings
+        if subject.observed:
+            try:
+                members = await subject.members()
+                grown = await tree.grow(subject.observed, members.all)
+            except errors.KubeError as error:
+                self._note([f"cannot read the release's objects: {error}"])
+            else:
+                self._members.update((subject.observed.kube, id_) for id_ in grown.children)
+                self._secrets |= members.secrets
+                self._note(grown.notes)
+        # The events of objects without a namespace are kept in `default`.
+        for place in {(kube, id_.namespace or "default") for kube, id_ in self._members}:
+            if place not in self.places:
+                await self._enter(place)
+
+    def is_new(self, event: Object) -> bool:
+        version: str = event["metadata"]["resourceVersion"]
+        return self._seen.get(event["metadata"]["uid"]) != version
+
+    def select(self, arrived: list[tuple[_Place, Object]]) -> Batch:
+        arrived, self._listed = [*self._listed, *arrived], []
+        for (kube, _), event in arrived:
+            # A Pod that is gone has no ownerReferences, but its owner has said that it made it.
+            about, message = _about(event), event.get("message", "")
+            if (kube, about) in self._members and message.startswith(_CREATED_POD):
+                name = message.removeprefix(_CREATED_POD)
+                self._members.add((kube, ObjectId("", "", "Pod", about.namespace, name)))
+        events = []
+        for (kube, _), event in sorted(arrived, key=lambda each: _order(each[1])):
+            if self.is_new(event) and (kube, _about(event)) in self._members:
+                events.append(self._masked(event))
+            self._seen[event["metadata"]["uid"]] = event["metadata"]["resourceVersion"]
+        notes = [note for note, told in self._notes.items() if not told]
+        self._notes = dict.fromkeys(self._notes, True)
+        return Batch(events, notes)
+
+    async def _enter(self, place: _Place) -> None:
+        kube, namespace = place
+        self.places.add(place)
+        try:
+            self._listed += [(place, event) for event in await kube.list(EVENT, namespace)]
+        except errors.Forbidden:
+            if place == (self.subject.kube, self.subject.release.key.namespace):
+                raise
+            self.refused.add(place)
+            self._note([f"you may not list events in namespace '{namespace}'"])
+
+    def _masked(self, event: Object) -> Event:
+        about = _about(event)
+        shown = Event(
+            time=_time(event),
+            type=event.get("type", "Normal"),
+            reason=event.get("reason", ""),
+            kind=about.kind,
+            namespace=about.namespace,
+            name=about.name,
+            count=(event.get("series") or event).get("count") or 1,
+            message=masking.mask_text(event.get("message", ""), self._secrets),
+        )
+        # The controller masks its own messages, and sources never see values.
+        is_safe = self.subject.can_mask or about.group in (HELM_RELEASE.group, SOURCE_GROUP)
+        return shown if is_safe else replace(shown, message=_WITHHELD)
+
+    def _note(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            self._notes.setdefault(note, False)
+
+
+def _about(event: Object) -> ObjectId:
+    about = event["involvedObject"]
+    return ObjectId.of({**about, "metadata": about}).unversioned
+
+
+def _time(event: Object) -> str:
+    repeated = (event.get("series") or {}).get("lastObservedTime")
+    time = repeated or event.get("lastTimestamp") or event.get("eventTime")
+    return f"{(time or event['metadata']['creationTimestamp'])[:19]}Z"
+
+
+def _order(event: Object) -> tuple[str, int, str]:
+    # Times are whole seconds; within one, the version tells the order of writing.
+    version = event["metadata"]["resourceVersion"]
+    return _time(event), len(version), version

@@ -1,0 +1,118 @@
+"""A release's stored revisions: what each was, what it held, and how two differ."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from helmrunner.api.resources import Object
+from helmrunner.api.status import Snapshot
+from helmrunner.compare import masking, unified
+from helmrunner.operations.subject import Subject, contents
+from helmrunner.release import folder_chart, redaction
+from helmrunner.release.record import Record
+from helmrunner.release.values import Values
+
+_DIGEST = re.compile(r"[0-9a-f]{12}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    revision: int
+    status: str
+    chart: str
+    version: str
+    app_version: str
+    source_revision: str
+    deployed: str
+    tests: str
+    """Passed or Failed; empty if none ran."""
+    description: str
+
+
+def revisions(subject: Subject) -> list[Revision]:
+    """Oldest first. A caller who may not read Helm's records gets the few in the status."""
+    snapshots = {each.version: each for each in subject.release.status.history}
+    if subject.obstacle:
+        return [_remembered(snapshots[number]) for number in sorted(snapshots)]
+    return [_stored(subject, each, snapshots.get(each.version)) for each in subject.records[::-1]]
+
+
+async def manifests(
+    subject: Subject, revision: int | None = None, *, hooks: bool = False
+) -> list[Object]:
+    def masked(stored: Record) -> list[Object]:
+        own, own_hooks = contents(stored)
+        shown = own + own_hooks if hooks else own
+        return [masking.mask(obj, subject.secrecy.strings) for obj in shown]
+
+    return await asyncio.to_thread(masked, subject.revision(revision))
+
+
+async def difference(subject: Subject, before: int, after: int) -> list[unified.ObjectDiff]:
+    """Hooks included."""
+
+    def compared(*pair: Record) -> list[unified.ObjectDiff]:
+        old, new = ([obj for part in contents(each) for obj in part] for each in pair)
+        return unified.between(old, new, subject.secrecy.strings)
+
+    return await asyncio.to_thread(compared, subject.revision(before), subject.revision(after))
+
+
+def _stored(subject: Subject, stored: Record, snapshot: Snapshot | None) -> Revision:
+    chart, secrets = stored.chart, subject.secrecy.strings
+    name, version = chart.get("name", ""), chart.get("version", "")
+    app_version = chart.get("appVersion", "")
+    # Helm keeps an error whole, with whatever it quotes of the values.
+    description = redaction.redact(
+        masking.mask_text(stored.info.get("description", ""), secrets),
+        Values(stored.values, secrets),
+        keep=(stored.name, stored.namespace),
+    )
+    tests = [hook for hook in stored.hooks if {"test", "test-success"} & {*hook.get("events", ())}]
+    return Revision(
+        revision=stored.version,
+        status=stored.status,
+        chart=name,
+        version=version,
+        app_version=app_version,
+        source_revision=(snapshot.oci_digest if snapshot else "")
+        or (app_version if name == folder_chart.NAME else "")
+        or subject.source_revisions.get(stored.version)
+        or _built_from(version),
+        deployed=_time(stored.info.get("last_deployed")),
+        tests=_verdict({(hook.get("last_run") or {}).get("phase", "") for hook in tests}),
+        description=description,
+    )
+
+
+def _remembered(snapshot: Snapshot) -> Revision:
+    return Revision(
+        revision=snapshot.version,
+        status=snapshot.status,
+        chart=snapshot.chart_name,
+        version=snapshot.chart_version,
+        app_version=snapshot.app_version,
+        source_revision=snapshot.oci_digest
+        or (snapshot.app_version if snapshot.chart_name == folder_chart.NAME else "")
+        or _built_from(snapshot.chart_version),
+        deployed=snapshot.last_deployed,
+        tests=_verdict({hook.phase for hook in (snapshot.test_hooks or {}).values()}),
+        description=snapshot.action,
+    )
+
+
+def _built_from(version: str) -> str:
+    """The commit or digest that a chart's version carries as build metadata."""
+    first = version.partition("+")[2].partition(".")[0]
+    return first if _DIGEST.fullmatch(first) else ""
+
+
+def _verdict(phases: set[str]) -> str:
+    if "Failed" in phases:
+        return "Failed"
+    return "Passed" if "Succeeded" in phases and "Running" not in phases else ""
+
+
+def _time(text: str | None) -> str:
+    return f"{datetime.fromisoformat(text).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if text else ""

@@ -1,0 +1,201 @@
+"""One release in full: why it fails, where it comes from, and how each of its objects is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.meta import Condition
+from helmrunner.api.resources import Object
+from helmrunner.compare import assessment, masking, pods, tree
+from helmrunner.compare.assessment import Assessment
+from helmrunner.kube import errors
+from helmrunner.operations import history, listing, origin
+from helmrunner.operations.origin import Origin
+from helmrunner.operations.subject import Subject
+from helmrunner.release import conditions, record, requests, standing, standing_conditions
+from helmrunner.release.health import HealthChecks
+from helmrunner.release.manifest import ObjectId
+from helmrunner.release.target import Target
+
+_ILL = ("Degraded", "Missing")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    hook: bool = False
+    sync: str = ""
+    """Empty for hooks, and for what the manifest's objects own."""
+    health: str = ""
+    message: str = ""
+    children: tuple["Node", ...] = ()
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    summary: listing.Summary
+    """With the sync status and health as they are now."""
+    causes: tuple[str, ...]
+    """The deepest first."""
+    conditions: tuple[Condition, ...]
+    hold: requests.Hold | None
+    request: requests.Request | None
+    sources: tuple[Origin, ...]
+    helm_release: str
+    revision: history.Revision | None
+    objects: tuple[Node, ...]
+    notes: tuple[str, ...]
+
+
+async def inspect(subject: Subject) -> Report:
+    release, secrets = subject.release, subject.secrecy.strings
+    notes = subject.notes
+    assessed, nodes = Assessment(error="there is no revision"), []
+    if subject.cluster and subject.records and subject.records[0].status != record.UNINSTALLED:
+        latest = subject.records[0]
+        assessed = await assessment.assess(subject.cluster, release, latest, secrets=secrets)
+        notes += filter(None, [assessed.error, *assessed.warnings])
+    try:
+        nodes = await _nodes(subject, assessed, notes)
+    except errors.KubeError as error:
+        notes.append(f"cannot read the release's objects: {error}")
+    sources = await origin.of(subject.kube, release)
+    said = [
+        each.replace(message=masking.mask_text(each.message, secrets))
+        for each in release.status.conditions
+    ]
+    summary = listing.summarize(release)
+    summary = replace(
+        summary,
+        sync=_sync(release, assessed),
+        health=assessed.health.value,
+        message=masking.mask_text(summary.message, secrets),
+    )
+    hold, request = _asked(release, notes)
+    return Report(
+        summary=summary,
+        causes=tuple(dict.fromkeys(_causes(summary, said, sources, nodes))),
+        conditions=tuple(said),
+        hold=hold,
+        request=request,
+        sources=tuple(sources),
+        helm_release=str(Target.current(release) or Target.desired(release)),
+        revision=next(reversed(history.revisions(subject)), None),
+        objects=tuple(nodes),
+        notes=tuple(notes),
+    )
+
+
+def _sync(release: HelmRelease, assessed: Assessment) -> str:
+    """Live objects may well match a revision that is not the wanted one."""
+    said = conditions.find(release.status.conditions, standing_conditions.SYNCED)
+    withheld = said is not None and said.reason in requests.WITHHOLDING_REASONS
+    if withheld or standing_conditions.unwanted(release):
+        return "OutOfSync"
+    compared = release.status.last_attempted_generation == release.metadata.generation
+    return assessed.sync.value if compared or assessed.sync != "Synced" else "Unknown"
+
+
+def _asked(
+    release: HelmRelease, notes: list[str]
+) -> tuple[requests.Hold | None, requests.Request | None]:
+    hold = request = None
+    try:
+        hold = requests.hold_of(release)
+    except ValueError as error:
+        notes.append(f"the annotation {requests.HOLD}: {error}")
+    try:
+        request = requests.open_request_of(release)
+    except ValueError as error:
+        notes.append(f"the annotation {requests.REQUEST}: {error}")
+    return hold, request
+
+
+def _causes(
+    summary: listing.Summary, said: list[Condition], sources: list[Origin], nodes: list[Node]
+) -> Iterator[str]:
+    found = []
+    ready = conditions.find(said, conditions.READY)
+    if not summary.ready and ((ready and ready.status == "False") or summary.state == "Stalled"):
+        # After a remediation, Ready speaks of the rollback and not of what made it necessary.
+        for type_ in (conditions.RELEASED, conditions.TEST_SUCCESS):
+            each = conditions.find(said, type_)
+            if each and each.status == "False":
+                found.append(each.message)
+        if summary.reason:  # Otherwise Ready is about an earlier spec.
+            remediated = conditions.find(said, conditions.REMEDIATED)
+            follows = remediated and remediated.message == summary.message
+            found.insert(len(found) if follows else 0, summary.message)
+        for source in sources[::-1]:
+            if source.state == "Failed" or (
+                source.state == "Missing" and source.kind != "HelmChart"
+            ):
+                if not any(source.message in text for text in found):
+                    yield f"{source.kind} {source.namespace}/{source.name}: {source.message}"
+                break
+    yield from found
+    for top in nodes:
+        ill = [node for node in top.walk() if node.health in _ILL]
+        if ill and not (top.hook and summary.ready):
+            node = ill[-1]  # Its Pod knows more than a Deployment does.
+            if not any(node.message in text for text in found):
+                yield f"{node.kind} {node.name}: {node.message}"
+
+
+async def _nodes(subject: Subject, assessed: Assessment, notes: list[str]) -> list[Node]:
+    if subject.observed is None:
+        return []
+    members = await subject.members()
+    grown = await tree.grow(subject.observed, members.all)
+    notes += grown.notes
+    verdicts = {each.id.unversioned: each for each in assessed.objects}
+
+    def node(id_: ObjectId, *, top: bool = False, hook: bool = False) -> Node:
+        live, verdict = grown.live.get(id_.unversioned), verdicts.get(id_.unversioned)
+        sync, health, message = "Unknown" if top and not hook else "", "Unknown", ""
+        if verdict:
+            sync, health, message = verdict.sync.value, verdict.health.value, verdict.message
+        if live and (health == "Unknown" or tree.is_pod(id_)):
+            health, own = _health(live)
+            message = own if tree.is_pod(id_) and sync != "OutOfSync" else message or own
+        if not subject.can_mask:
+            message = ""
+        below = [node(child) for child in grown.children.get(id_.unversioned, ())]
+        return Node(
+            api_version=live["apiVersion"] if live else id_.api_version,
+            kind=id_.kind,
+            namespace=id_.namespace,
+            name=id_.name,
+            hook=hook,
+            sync=sync,
+            health=health,
+            message=masking.mask_text(message, members.secrets),
+            children=tuple(each for each in below if not _is_retired(each)),
+        )
+
+    # Most hooks are deleted once they have run.
+    hooks = [node(id_, hook=True) for id_ in members.hooks if id_.unversioned in grown.live]
+    return [*(node(id_, top=True) for id_ in members.objects), *hooks]
+
+
+def _health(live: Object) -> tuple[str, str]:
+    health, message = standing.health_of(live, HealthChecks.compile([]), now=datetime.now(UTC))
+    if tree.is_pod(ObjectId.of(live)):
+        status = live.get("status") or {}
+        restarts = sum(each.get("restartCount", 0) for each in status.get("containerStatuses", ()))
+        message = pods.trouble(live) or message or status.get("phase", "")
+        message += f" (restarts: {restarts})" if restarts else ""
+    return health.value, message
+
+
+def _is_retired(node: Node) -> bool:
+    return node.kind == "ReplicaSet" and node.health == "Healthy" and not node.children
