@@ -21,7 +21,7 @@ DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")
 ]
 
-_COLOURS = {"failed": "red", "timed out": "red", "ready": "green"}
+_COLOURS = {"failed": "red", "timed out": "red", "ready": "green", "succeeded": "green"}
 
 
 def seconds(timeout: str) -> float | None:

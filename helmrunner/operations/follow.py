@@ -49,7 +49,7 @@ async def follow(
     kube: KubeClient,
     keys: Iterable[Key],
     *,
-    timeout: float | None = DEFAULT_TIMEOUT,  # noqa: ASYNC109 - running out is an outcome
+    timeout: float | None = DEFAULT_TIMEOUT,
     judge: Judge = verdicts.of_spec,
 ) -> AsyncGenerator[Update]:
     """Steps, and exactly one outcome per release. Call it after writing the change.

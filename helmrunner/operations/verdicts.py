@@ -9,7 +9,9 @@ from helmrunner.release import conditions, requests
 from helmrunner.release.conditions import READY, RECONCILING, STALLED
 from helmrunner.release.policy import FailurePolicy
 
-Kind = Literal["ready", "failed", "held", "suspended", "gone", "terminated", "timed out"]
+Kind = Literal[
+    "ready", "succeeded", "failed", "held", "suspended", "gone", "terminated", "timed out"
+]
 
 DEPENDENCY_NOT_READY = "DependencyNotReady"
 

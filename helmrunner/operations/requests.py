@@ -1,0 +1,112 @@
+"""Asking the controller for a sync, a rollback or a termination."""
+
+import functools
+import secrets
+from collections.abc import AsyncGenerator
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations import audit, follow, listing, verdicts
+from helmrunner.operations.verdicts import Verdict
+from helmrunner.release import conditions, requests
+from helmrunner.release.requests import Request
+
+_ATTEMPTS = 10
+
+
+class Refused(Exception):
+    """The operation cannot be done as asked, and nothing was changed."""
+
+
+def sync(
+    release: HelmRelease, *, revision: str = "", change: str = "", keep_removed: bool = False
+) -> Request:
+    """A sync of a change that waits is meant for that change, and for no later one."""
+    withheld = verdicts.withholding(release)
+    if not change and withheld and withheld.reason != requests.HELD:
+        change = requests.attempted_change(release)
+    return Request(
+        id=_new_id(), operation="sync", revision=revision, change=change, keep_removed=keep_removed
+    )
+
+
+def rollback(version: int) -> Request:
+    return Request(id=_new_id(), operation="rollback", revision=str(version))
+
+
+def terminate() -> Request:
+    return Request(id=_new_id(), operation="terminate")
+
+
+def check(release: HelmRelease, operation: str) -> None:
+    """Raises Refused unless the release can take such a request now."""
+    key = release.key
+    if release.metadata.deletion_timestamp:
+        raise Refused(f"{key} is being deleted")
+    if release.spec.suspend:
+        raise Refused(f"{key} is suspended; `helmrunner resume` it first")
+    try:
+        earlier = requests.open_request_of(release)
+    except ValueError as error:
+        raise Refused(f"{key} has an annotation {requests.REQUEST}, but {error}") from None
+    if operation == "terminate":
+        if earlier is None and not verdicts.is_acting(release):
+            raise Refused(f"nothing is running for {key}")
+    elif earlier:
+        raise Refused(
+            f"{key} is busy with the {earlier.operation} that {earlier.by or 'someone'} asked for"
+            f" at {earlier.at}; wait for it, or `helmrunner terminate` it"
+        )
+
+
+async def submit(kube: KubeClient, release: HelmRelease, request: Request) -> Request:
+    """Of two who ask at once, one is refused. Returns the request as it was written."""
+    key, uid = release.key, release.metadata.uid
+    request = request.replace(by=await audit.who(kube), at=conditions.timestamp())
+    for _ in range(_ATTEMPTS):
+        check(release, request.operation)
+        metadata = {
+            "resourceVersion": release.metadata.resource_version,
+            "annotations": {requests.REQUEST: request.text()},
+        }
+        try:
+            await kube.patch(HELM_RELEASE, *key, {"metadata": metadata}, manager=requests.MANAGER)
+        except errors.Conflict:
+            release = await listing.find(kube, key)
+            if release.metadata.uid != uid:
+                raise Refused(f"{key} was deleted and created again meanwhile") from None
+        else:
+            return request
+    raise Refused(f"{key} keeps changing; try again")
+
+
+def outcome(
+    kube: KubeClient, key: Key, request: Request, *, timeout: float | None
+) -> AsyncGenerator[follow.Update]:
+    return follow.follow(kube, [key], timeout=timeout, judge=functools.partial(verdict, request))
+
+
+def verdict(asked: Request, release: HelmRelease) -> Verdict | None:
+    try:
+        found = requests.request_of(release)
+    except ValueError:
+        found = None
+    if found is None:
+        return Verdict("failed", "the request was removed before it was answered")
+    if found.id != asked.id:
+        who = found.by or "someone"
+        if found.operation == "terminate":
+            return Verdict("terminated", f"{who} ended the {asked.operation}")
+        return Verdict("failed", f"the answer is lost: {who} has asked for a {found.operation}")
+    if found.outcome is None:
+        return None
+    lines = [found.message]
+    if (held := verdicts.withholding(release)) and held.message not in found.message:
+        lines.append(held.message)
+    return Verdict("succeeded" if found.outcome == "Succeeded" else "failed", "\n".join(lines))
+
+
+def _new_id() -> str:
+    return secrets.token_hex(8)
