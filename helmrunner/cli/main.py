@@ -18,6 +18,8 @@ COMMANDS = (
     "tools",
     "crds",
     "doctor",
+    "render",
+    "diff",
     "apply",
     "check",
     "get",

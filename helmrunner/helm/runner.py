@@ -31,7 +31,7 @@ class HelmRunner:
         default_upgrade_crds: CRDPolicy = "Skip",
         allow_dns_lookups: bool = False,
     ) -> None:
-        self._facilities = Facilities(
+        self.facilities = Facilities(
             programs=Programs(HelmCommand(_find("helm", tools)), _find("kustomize", tools)),
             gateway=Gateway(),
             capacity=Capacity(working=concurrent, waiting=concurrent_waiting),
@@ -43,11 +43,11 @@ class HelmRunner:
         )
 
     async def __aenter__(self) -> Self:
-        await self._facilities.gateway.start()
+        await self.facilities.gateway.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._facilities.gateway.stop()
+        await self.facilities.gateway.stop()
 
     @contextlib.asynccontextmanager
     async def hold(
@@ -58,7 +58,7 @@ class HelmRunner:
         key = (cluster.kube.config.server, target.storage_namespace, target.name)
         mutex = self._mutexes.setdefault(key, asyncio.Lock())
         async with mutex:
-            yield Release(self._facilities, cluster, helm_release, target)
+            yield Release(self.facilities, cluster, helm_release, target)
 
 
 def _find(program: str, tools: Path | None) -> Path:

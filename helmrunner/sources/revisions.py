@@ -82,12 +82,15 @@ async def _chart_at(artifacts: Artifacts, chart: HelmChart, revision: str) -> He
         chart = chart.replace(status=chart.status.replace(artifact=None))
     if not isinstance(origin, HelmRepository):
         origin = await _files_at(artifacts, origin, revision)
+        built_from = chart_source.artifact_of(origin).revision
     else:
+        built_from = chart.status.observed_source_artifact_revision
         if revision:
             chart = chart.replace(spec=chart.spec.replace(version=revision))
         if revision or not _is_frozen(origin):
             origin = origin.replace(status=origin.status.replace(artifact=None))
-    return _offering(chart, await artifacts.pull_chart(chart, origin))
+    chart = _offering(chart, await artifacts.pull_chart(chart, origin))
+    return chart.replace(status=chart.status.replace(observed_source_artifact_revision=built_from))
 
 
 async def _files_at(artifacts: Artifacts, source: S, revision: str) -> S:

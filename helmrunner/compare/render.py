@@ -1,0 +1,191 @@
+"""From a HelmRelease to the manifests that the controller would release."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from helmrunner.api import yaml
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Object
+from helmrunner.compare import masking
+from helmrunner.helm.access import AccessError, Clusters
+from helmrunner.helm.chart import Chart, ChartError
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.errors import Refusal, StorageError
+from helmrunner.helm.preview import Manifests, Preview
+from helmrunner.helm.runner import HelmRunner
+from helmrunner.helm.storage import Storage
+from helmrunner.kube.errors import KubeError
+from helmrunner.release import annotations, chart_source, folder_chart, record, redaction, target
+from helmrunner.release.chart_version import RevisionMismatch
+from helmrunner.release.ignore import InvalidRule
+from helmrunner.release.record import Record
+from helmrunner.release.target import Target
+from helmrunner.release.values import Values, ValuesError
+from helmrunner.sources import folder_content, revisions
+from helmrunner.sources import values as referenced
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.errors import SourceError
+from helmrunner.sources.lookup import Lookup
+from helmrunner.sources.manifests import folder as folders
+from helmrunner.sources.manifests.errors import ManifestError
+
+_LONGEST_CAUSE = 4000
+_EXPLAINED = (
+    *(AccessError, KubeError, StorageError, InvalidRule, annotations.InvalidAnnotation),
+    *(SourceError, ChartError, RevisionMismatch, ManifestError, folder_content.UnreadableFolder),
+    *(ValuesError, Refusal, yaml.YAMLError),
+)
+
+
+class PreviewError(Exception):
+    """The message names the cause, and quotes no values."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """What takes the place of the chart that the spec selects."""
+
+    revision: str = ""
+    chart: Path | None = None
+    """A chart's folder or archive, or the folder of manifests of a release that has one."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the next action would start from."""
+
+    preview: Preview
+    records: tuple[Record, ...] = ()
+    """The newest revision, followed by the deployed one if that is another."""
+    replacement: str | None = None
+    """What has changed such that the release is uninstalled first."""
+
+    @property
+    def current(self) -> Record | None:
+        """The revision whose objects Helm would prune."""
+        return self.records[-1] if self.records else None
+
+
+@dataclass(frozen=True)
+class Renderer:
+    """Without `clusters` it works like `helm template`, and a chart's `lookup` finds nothing."""
+
+    runner: HelmRunner
+    artifacts: Artifacts
+    lookup: Lookup
+    clusters: Clusters | None = None
+    kube_version: str = ""
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    """To be masked, besides what `valuesFrom` takes from Secrets."""
+
+    async def render(self, release: HelmRelease, choice: Choice) -> Manifests:
+        """With Secret data and secret values masked. Raises PreviewError."""
+        async with self.plan(release, choice) as plan:
+            found, secrets = await plan.preview.render(), plan.preview.values.secrets
+            if plan.records and release.spec.upgrade.preserve_values:
+                secrets |= _left_over(plan.records[-1], plan.preview.values)
+
+        def masked(objects: Iterable[Object]) -> list[Object]:
+            return [masking.mask(obj, secrets) for obj in objects]
+
+        objects, hooks = await asyncio.to_thread(
+            lambda: (masked(found.objects), masked(found.hooks))
+        )
+        return replace(found, objects=objects, hooks=hooks)
+
+    @contextlib.asynccontextmanager
+    async def plan(self, release: HelmRelease, choice: Choice) -> AsyncIterator[Plan]:
+        """Errors that can be explained leave as PreviewError, also those of the block."""
+        known = [Values(secrets=self.secrets)]
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                annotations.check(release)
+                if annotations.folder(release) is not None:
+                    release = folder_chart.with_defaults(release)
+                values = await referenced.load(release, self.lookup)
+                known[0] = values = replace(values, secrets=values.secrets | self.secrets)
+                chart = await self._chart(stack, release, choice)
+                cluster = None
+                if self.clusters:
+                    cluster = await stack.enter_async_context(self.clusters.of(release))
+                replacement = target.change_of(release, chart.name)
+                where = (replacement and Target.current(release)) or Target.desired(release)
+                records = await _records(cluster, where) if cluster else ()
+                known += [Values(each.values) for each in records]
+                last = records[0] if records and not replacement else None
+                if last and last.namespace != release.target_namespace:
+                    raise Refusal(
+                        f"a release of this name is stored in {where.storage_namespace} already, "
+                        f"with its objects in namespace {last.namespace}"
+                    )
+                preview = Preview(
+                    self.runner.facilities, release, chart, values, cluster, last, self.kube_version
+                )
+                yield Plan(preview, records, replacement)
+        except _EXPLAINED as error:
+            cause = masking.mask_text(str(error), known[0].secrets)
+            names = (release.release_name, release.target_namespace)
+            for each in known:
+                cause = redaction.redact(cause, each, keep=names)
+            raise PreviewError(cause[:_LONGEST_CAUSE]) from None
+
+    async def _chart(
+        self, stack: contextlib.AsyncExitStack, release: HelmRelease, choice: Choice
+    ) -> Chart:
+        folder = annotations.folder(release)
+        kustomize = self.runner.facilities.programs.kustomize
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="helmrunner-chart-"))
+        copy = Path(scratch, "chart.tgz")
+        if choice.chart and folder is not None:
+            content = await _local_folder(choice.chart, kustomize)
+            return await stack.enter_async_context(folder_content.as_chart(content, release))
+        if choice.chart:
+            if not await asyncio.to_thread(choice.chart.is_dir):
+                return await asyncio.to_thread(Chart.read, choice.chart.absolute())
+            await self.artifacts.package(choice.chart, copy, namespace=release.metadata.namespace)
+            return await asyncio.to_thread(Chart.read, copy)
+        if not (release.spec.chart or release.spec.chart_ref):
+            raise Refusal("either spec.chart or spec.chartRef must be set")
+        source = await revisions.source_at(self.artifacts, self.lookup, release, choice.revision)
+        if folder is not None:
+            content = await folder_content.read(self.artifacts, source, folder, kustomize=kustomize)
+            return await stack.enter_async_context(folder_content.as_chart(content, release))
+        path = await stack.enter_async_context(self.artifacts.open(source))
+        chart = await asyncio.to_thread(Chart.read, path)
+        version = chart_source.released_version(source, chart.version, track_digest=True)
+        if version == chart.version:
+            return chart
+        return await asyncio.to_thread(chart.with_version, version, copy)
+
+
+async def _local_folder(path: Path, kustomize: Path) -> folder_content.FolderContent:
+    """An overlay may use bases from anywhere in the checkout that holds it."""
+
+    def place() -> tuple[Path, str]:
+        folder = path.resolve()
+        root = next((up for up in (folder, *folder.parents) if (up / ".git").exists()), folder)
+        return root, str(folder.relative_to(root))
+
+    objects = await folders.build(*await asyncio.to_thread(place), kustomize=kustomize)
+    version = await asyncio.to_thread(folder_chart.version, objects)
+    return folder_content.FolderContent(objects, version, "local")
+
+
+async def _records(cluster: Cluster, where: Target) -> tuple[Record, ...]:
+    storage = Storage(cluster.kube, where.storage_namespace, where.name)
+    stored = await storage.revisions()
+    if not stored or stored[0].status == record.UNINSTALLED:
+        return ()
+    deployed = next((each for each in stored if each.status == record.DEPLOYED), stored[0])
+    found = [await storage.get(n) for n in dict.fromkeys((stored[0].version, deployed.version))]
+    return tuple(each for each in found if each)
+
+
+def _left_over(stored: Record, values: Values) -> frozenset[str]:
+    """Preserved values do not say where they came from, so any may have been a Secret's."""
+    given = dict(redaction.strings_in(values.data))
+    return frozenset(v for path, v in redaction.strings_in(stored.values) if path not in given)

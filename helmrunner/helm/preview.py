@@ -1,0 +1,239 @@
+"""What an install or an upgrade would release. Nothing here can write to a cluster."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+
+from helmrunner.api import yaml
+from helmrunner.api.actions import CRDPolicy
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import CRD, Object, Resource
+from helmrunner.helm import arguments, chart_crds, postrender
+from helmrunner.helm.chart import Chart
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.command import HelmFailed
+from helmrunner.helm.errors import Refusal
+from helmrunner.helm.gateway.channel import Rules
+from helmrunner.helm.gateway.documents import DocumentCache, Send
+from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.release import PREPARATION_SECONDS, Facilities
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.release import compose, manifest, record
+from helmrunner.release.record import Record
+from helmrunner.release.values import Values
+
+_NO_MATCH = re.compile(r'no matches for kind "(\w+)" in version "(?:([^"/]+)/)?([^"/]+)"')
+_VERBS = ["get", "list"]
+
+
+@dataclass(frozen=True)
+class Manifests:
+    objects: list[Object] = field(repr=False)
+    """As Helm would store them, after the post-renderers."""
+    hooks: list[Object] = field(repr=False)
+    crds: Sequence[Object] = field(repr=False)
+    """Those of `crds/`, whatever the policy."""
+    crd_policy: CRDPolicy
+
+
+@dataclass(frozen=True)
+class Preview:
+    """An upgrade from `last` if there is one, or else an install. Raises Refusal, unredacted."""
+
+    facilities: Facilities
+    release: HelmRelease
+    chart: Chart
+    values: Values
+    cluster: Cluster | None = None
+    last: Record | None = None
+    kube_version: str = ""
+    """What templates are told when there is no cluster to ask."""
+
+    async def render(self) -> Manifests:
+        if self.values.inexact:
+            raise Refusal(
+                f"the number that a Secret gives for {self.values.inexact[0]} would reach the "
+                "chart as a float; set literal: true on the reference to pass it as a string"
+            )
+        try:
+            async with asyncio.timeout(PREPARATION_SECONDS):
+                return await self._render()
+        except TimeoutError:
+            raise Refusal(f"Helm had not finished rendering after {PREPARATION_SECONDS}s") from None
+        except yaml.YAMLError as error:
+            raise Refusal(f"the rendered manifest is not valid YAML: {error}") from None
+
+    async def _render(self) -> Manifests:
+        programs, spec = self.facilities.programs, self.release.spec
+        policy = arguments.install_crd_policy(self.release)
+        if self.last:
+            policy = spec.upgrade.crds or self.facilities.default_upgrade_crds
+        try:
+            crds = (await chart_crds.find(programs.helm, self.chart, self.values)).definitions
+        except chart_crds.InvalidCRDFile:
+            if policy != "Skip":
+                raise
+            crds = ()
+        coming = [] if policy == "Skip" else [kind for crd in crds for kind in kinds_of(crd)]
+        printed = await (
+            self._dry_run(self.cluster, coming) if self.cluster else self._template(coming)
+        )
+        objects = await asyncio.to_thread(postrender.objects_of_dry_run, printed)
+        if postrender.is_needed(spec):
+            objects = await postrender.chain(programs.kustomize, spec, objects)
+        objects = [_without_file_name(obj) for obj in objects]
+        hooks = [obj for obj in objects if manifest.is_hook(obj)]
+        return Manifests([obj for obj in objects if not manifest.is_hook(obj)], hooks, crds, policy)
+
+    async def _template(self, coming: list[Resource]) -> Object:
+        served = {name for k in coming for name in (k.api_version, f"{k.api_version}/{k.kind}")}
+        flags = [*arguments.install(self.release), *(f"--api-versions={n}" for n in sorted(served))]
+        if self.kube_version:
+            flags.append(f"--kube-version={self.kube_version}")
+        return {"manifest": (await self._helm("template", flags, self.values, {})).decode()}
+
+    async def _dry_run(self, cluster: Cluster, coming: list[Resource]) -> Object:
+        """Helm prints nothing if it meets an unknown kind, so it is told that each one exists."""
+        while True:
+            try:
+                return await self._ask(cluster, coming)
+            except HelmFailed as error:
+                known = {(each.kind, each.group, each.version) for each in coming}
+                unknown = set(_NO_MATCH.findall(str(error))) - known
+                if not unknown:
+                    raise
+                coming = coming + [Resource(g, v, f"{k.lower()}s", k) for k, g, v in unknown]
+
+    async def _ask(self, cluster: Cluster, coming: list[Resource]) -> Object:
+        release, last, values = self.release, self.last, self.values
+        verb, flags = "install", arguments.install(release)
+        if last and (last.status in (record.DEPLOYED, record.FAILED, record.SUPERSEDED)):
+            verb, flags = "upgrade", arguments.upgrade(release, last)
+        elif last and release.spec.upgrade.preserve_values:
+            # Helm will not even rehearse the upgrade of a locked release.
+            values = replace(values, data=compose.preserved(values.data, last.values))
+        # Whoever compares the objects tells of their owners.
+        flags += ["--dry-run=server", "--output=json", "--take-ownership"]
+        rules = Rules(release.target_namespace, release.storage_namespace)
+        async with _ReadOnly(cluster.kube) as kube:
+            reading = Cluster(kube, cluster.discovery, _Anticipating(cluster.documents, coming))
+            async with self.facilities.gateway.open(reading, rules) as opening:
+                environment = {"KUBECONFIG": str(opening.kubeconfig)}
+                try:
+                    printed = await self._helm(verb, flags, values, environment)
+                except HelmFailed as error:
+                    raise HelmFailed(str(error).replace(opening.url, kube.config.server)) from None
+        return dict(await asyncio.to_thread(orjson.loads, printed))
+
+    async def _helm(
+        self, verb: str, flags: list[str], values: Values, environment: dict[str, str]
+    ) -> bytes:
+        command = [
+            verb,
+            *flags,
+            *(f"--set={each}" for each in values.integers),
+            *(["--enable-dns"] if self.facilities.allow_dns_lookups else []),
+            f"--namespace={self.release.target_namespace}",
+            *("--", self.release.release_name, str(self.chart.path)),
+        ]
+        helm = self.facilities.programs.helm
+        async with self.facilities.capacity.slot():
+            return await helm.run(command, values.as_file(), environment=environment)
+
+
+def kinds_of(crd: Object) -> list[Resource]:
+    """What a CRD serves. Nothing, if it is malformed or another kind of object."""
+    with contextlib.suppress(KeyError, TypeError, AttributeError):
+        if crd["kind"] == CRD.kind:
+            spec = crd["spec"]
+            plural, kind = spec["names"]["plural"], spec["names"]["kind"]
+            return [
+                Resource(spec["group"], each["name"], plural, kind, spec["scope"] != "Cluster")
+                for each in spec["versions"]
+                if each.get("served")
+            ]
+    return []
+
+
+def _without_file_name(obj: Object) -> Object:
+    metadata = dict(manifest.metadata_of(obj))
+    annotations = dict(manifest.annotations_of(obj))
+    annotations.pop(postrender.FILENAME_ANNOTATION, None)
+    metadata["annotations"] = annotations
+    if not annotations:
+        del metadata["annotations"]
+    return {**obj, "metadata": metadata}
+
+
+class _ReadOnly(KubeClient):
+    def __init__(self, kube: KubeClient) -> None:
+        super().__init__(kube.config)
+        self._reader = kube
+
+    def stream(self, method: str, *arguments: Any, **options: Any) -> Any:
+        if method != "GET":
+            raise errors.KubeError(f"a preview sends no {method} request")
+        return self._reader.stream(method, *arguments, **options)
+
+
+class _Anticipating(DocumentCache):
+    """Discovery as it will be once some more kinds are served."""
+
+    def __init__(self, documents: DocumentCache, kinds: list[Resource]) -> None:
+        super().__init__()
+        self._documents = documents
+        self._kinds = kinds
+
+    async def get(self, request: Request, send: Send) -> Reply:
+        reply, path = await self._documents.get(request, send), request.path.rstrip("/")
+        if kinds := [k for k in self._kinds if path == ("/apis" if k.group else "/api")]:
+            return _with_groups(reply, kinds) if reply.ok else reply
+        if kinds := [k for k in self._kinds if path == k.path().rpartition("/")[0]]:
+            return _with_resources(reply, kinds)
+        return reply
+
+
+def _with_groups(reply: Reply, kinds: list[Resource]) -> Reply:
+    document = orjson.loads(reply.body)
+    if "items" not in document:
+        return reply
+    for kind in kinds:
+        groups = document["items"]
+        group = next((g for g in groups if g["metadata"].get("name", "") == kind.group), None)
+        if group is None:
+            groups.append(group := {"metadata": {"name": kind.group}})
+        version = _entry(group, "versions", "version", {"version": kind.version})
+        resource = {
+            "resource": kind.plural,
+            "responseKind": {"group": kind.group, "version": kind.version, "kind": kind.kind},
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "singularResource": kind.kind.lower(),
+            "verbs": _VERBS,
+        }
+        _entry(version, "resources", "resource", resource)
+    return Reply(200, orjson.dumps(document), (("Content-Type", reply.header("Content-Type")),))
+
+
+def _with_resources(reply: Reply, kinds: list[Resource]) -> Reply:
+    """For a template's `lookup`, which asks for one group version."""
+    empty = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": kinds[0].api_version}
+    document = orjson.loads(reply.body) if reply.ok else empty
+    for kind in kinds:
+        entry = {"name": kind.plural, "kind": kind.kind, "namespaced": kind.namespaced}
+        _entry(document, "resources", "name", entry | {"verbs": _VERBS})
+    return Reply(200, orjson.dumps(document))
+
+
+def _entry(parent: Object, name: str, key: str, new: Object) -> Object:
+    """The entry of a list that has the same key as `new`, which is added if there is none."""
+    entries = parent[name] = parent.get(name) or []
+    found: Object | None = next((each for each in entries if each.get(key) == new[key]), None)
+    if found is None:
+        entries.append(new)
+    return found or new
