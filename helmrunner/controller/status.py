@@ -30,7 +30,7 @@ async def write_status(
         difference = merge_patch({} if present is None else present.dump(), wanted)
         return {"status": difference} if difference else {}
 
-    return await _patch(kube, store, obj, change, manager=manager, subresource="status")
+    return await patch_guarded(kube, store, obj, change, manager=manager, subresource="status")
 
 
 async def add_finalizer(
@@ -44,7 +44,7 @@ async def add_finalizer(
             return {}
         return {"metadata": {"finalizers": [*metadata.finalizers, FINALIZER]}}
 
-    return await _patch(kube, store, obj, change, manager=manager)
+    return await patch_guarded(kube, store, obj, change, manager=manager)
 
 
 async def remove_finalizer(
@@ -57,7 +57,7 @@ async def remove_finalizer(
         return {"metadata": {"finalizers": [f for f in finalizers if f != FINALIZER]}}
 
     try:
-        await _patch(kube, store, obj, change, manager=manager)
+        await patch_guarded(kube, store, obj, change, manager=manager)
     except errors.NotFound:
         return
     # The answer to the patch does not say whether it ended the object.
@@ -75,7 +75,7 @@ def merge_patch(old: Object, new: Object) -> Object:
     return patch
 
 
-async def _patch(
+async def patch_guarded(
     kube: KubeClient,
     store: Store[T],
     obj: T,

@@ -109,6 +109,8 @@ class Attempt:
         if written and record.is_pending(written[0].status):
             failure = failure or Refusal("Helm could not store the release's final state")
             written[0] = await self._unlock(written[0], failure)
+        # An uninstall may have deleted what it wrote.
+        self.store.newest = written[0] if written and self.action != "uninstall" else None
         inventory = None
         if written and self.action in ("install", "upgrade", "rollback"):
             inventory = await self._take_stock(written[0], label=failure is None)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from helmrunner.api.resources import SECRET, Object
@@ -33,11 +33,13 @@ class Revision:
         return cls(int(labels["version"]), labels.get("status", ""), metadata["resourceVersion"])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Storage:
     kube: KubeClient
     namespace: str
     name: str
+    newest: Record | None = field(default=None, repr=False)
+    """The newest record as last read or written, which saves reading it again."""
 
     async def revisions(self, *, known: str = "") -> list[Revision]:
         """Newest first. `known` is the newest's resourceVersion, if we have not written since.
@@ -68,14 +70,25 @@ class Storage:
         return await read(secret) if secret else None
 
     async def last(self) -> Record | None:
-        for revision in await self.revisions():
-            if found := await self.get(revision.version):
-                return found
-        return None
+        known = self.newest.resource_version if self.newest else ""
+        return await self.open_newest(await self.revisions(known=known))
+
+    async def open_newest(self, revisions: list[Revision]) -> Record | None:
+        if (
+            revisions
+            and self.newest
+            and self.newest.resource_version == revisions[0].resource_version
+        ):
+            return self.newest
+        self.newest = None
+        for revision in revisions:
+            self.newest = self.newest or await self.get(revision.version)
+        return self.newest
 
     async def edit(self, seen: Record, change: Callable[[dict[str, Any]], None]) -> Record:
         """Changes a record's JSON. Raises Conflict if someone wrote it since it was `seen`."""
         secret = await self.kube.get(SECRET, self.namespace, self._secret_name(seen.version))
+        self.newest = None
         secret["metadata"]["resourceVersion"] = seen.resource_version
 
         def edited() -> Object:

@@ -1,6 +1,6 @@
 """`status.inventory`: the objects that a release consists of."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from helmrunner.api.status import Inventory, InventoryEntry
 from helmrunner.release.manifest import ObjectId
@@ -31,10 +31,5 @@ def objects_in(inventory: Inventory | None) -> list[ObjectId]:
 
 def after_rollback(before: Inventory | None, objects: Iterable[ObjectId]) -> Inventory:
     """A rollback leaves the CRDs of `crds/` where they are."""
-    return keeping(of(objects), before, lambda each: (each.group, each.kind) == _CRD)
-
-
-def keeping(
-    now: Inventory | None, before: Inventory | None, stays: Callable[[ObjectId], bool]
-) -> Inventory:
-    return of([*objects_in(now), *filter(stays, objects_in(before))])
+    crds = [each for each in objects_in(before) if (each.group, each.kind) == _CRD]
+    return of([*objects, *crds])

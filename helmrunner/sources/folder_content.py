@@ -18,6 +18,7 @@ from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.manifests import folder as folders
 from helmrunner.sources.manifests.errors import ManifestError
 
+_SUFFIXES = (".yaml", ".yml", ".json")
 _WORD = re.compile(rb"[a-z0-9][-a-z0-9.]*")
 
 
@@ -29,10 +30,7 @@ class FolderContent:
 
 
 class UnreadableFolder(Exception):
-    def __init__(self, message: str, words: frozenset[str]) -> None:
-        super().__init__(message)
-        self.words = words
-        """The names that its files mention, and so may be meant to define."""
+    pass
 
 
 async def read(
@@ -43,11 +41,8 @@ async def read(
         try:
             objects = await folders.build(root, folder, kustomize=kustomize)
         except ManifestError as error:
-            words = frozenset() if error.absent else await asyncio.to_thread(_words, root, folder)
             where = f"{source.kind} '{source.key}' at {revision}"
-            raise UnreadableFolder(
-                f"cannot read the manifests of {where}: {error}", words
-            ) from None
+            raise UnreadableFolder(f"cannot read the manifests of {where}: {error}") from None
     return FolderContent(objects, await asyncio.to_thread(folder_chart.version, objects), revision)
 
 
@@ -67,9 +62,16 @@ async def as_chart(content: FolderContent, release: HelmRelease) -> AsyncIterato
         yield await asyncio.to_thread(write, Path(directory, "chart.tgz"))
 
 
-def _words(root: Path, folder: str) -> frozenset[str]:
-    directory = (root / folder.strip("/")).resolve()
-    if not directory.is_relative_to(root.resolve()):
-        return frozenset()
-    files = (path for path in directory.rglob("*") if path.is_file() and not path.is_symlink())
-    return frozenset(word.decode() for path in files for word in _WORD.findall(path.read_bytes()))
+async def words_outside(artifacts: Artifacts, source: Source, folder: str) -> frozenset[str]:
+    """The names that the manifests of other folders mention, and so may be meant to define."""
+
+    def scan(root: Path) -> frozenset[str]:
+        ours = (root / folder.strip("/")).resolve()
+        paths = (path for path in root.resolve().rglob("*") if path.suffix in _SUFFIXES)
+        files = (path for path in paths if path.is_file() and not path.is_relative_to(ours))
+        return frozenset(
+            word.decode() for file in files for word in _WORD.findall(file.read_bytes())
+        )
+
+    async with artifacts.extracted(source) as root:
+        return await asyncio.to_thread(scan, root)

@@ -56,7 +56,7 @@ async def write(
         return {"status": difference} if difference else {}
 
     store = context.store(HelmRelease)
-    return await status._patch(
+    return await status.patch_guarded(
         context.kube, store, release, patch, manager=FIELD_MANAGER, subresource="status"
     )
 

@@ -21,4 +21,9 @@ class Blocked(Exception):
     @property
     def is_routine(self) -> bool:
         """Whether waiting like this is part of a normal rollout."""
-        return self.reason in ("DependencyNotReady", "SourceNotReady", "ChildrenRemain")
+        return self.reason in (
+            "DependencyNotReady",
+            "SourceNotReady",
+            "ChildrenRemain",
+            "AwaitingTakeover",
+        )

@@ -8,18 +8,16 @@ from dataclasses import dataclass, replace
 from helmrunner.api import durations
 from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
-from helmrunner.controller.releases import folders
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.charts import ChartVersion
-from helmrunner.controller.releases.children import Family
 from helmrunner.controller.releases.drift_report import DRIFTED
+from helmrunner.controller.releases.family import Family
 from helmrunner.controller.releases.observer import Observation
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.resting import Resting
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Result, Steps
 from helmrunner.controller.workers import Next
-from helmrunner.helm.errors import Refusal
 from helmrunner.helm.release import Release
 from helmrunner.release import (
     chart_source,
@@ -31,7 +29,6 @@ from helmrunner.release import (
     transitions,
     withholding,
 )
-from helmrunner.release.manifest import ObjectId
 from helmrunner.release.policy import FailurePolicy, ReleaseAction
 from helmrunner.release.requests import Request
 from helmrunner.release.state import Desired, Stall, State, Step
@@ -82,7 +79,7 @@ class Convergence:
         if sync and sync.keep_removed:
             helm.why_keep = _asked_to_keep
         elif inputs.chart.content:
-            self._family = Family(services.children, progress, helm.cluster)
+            self._family = Family(services.children, progress, helm.cluster, inputs.chart.content)
             helm.why_keep = self._family.why_keep
         self._status_at_start = progress.release.status
 
@@ -119,8 +116,8 @@ class Convergence:
             elif finding.state is State.FAILED:
                 progress.release = transitions.trimmed(progress.release)
             forced = forced and kind is not Step.UPGRADE
-            pruning = kind is Step.UPGRADE
-            with self._family.acting(pruning=pruning) if self._family else contextlib.nullcontext():
+            family = self._family and self._family.acting(remediating=kind is not Step.UPGRADE)
+            with family or contextlib.nullcontext():
                 ending = await self._take(step, stored)
             if step is Step.UPGRADE and not progress.release.status.history:
                 # Nothing was stored, and the history still says where the release is.
@@ -164,19 +161,10 @@ class Convergence:
                 return None
 
     async def _release(self, action: ReleaseAction) -> Result:
-        if self._family and (wanted := await self._wanted()) is not None:
-            await self._family.prune_ahead_of_upgrade(wanted)
+        if self._family:
+            await self._family.prepare_upgrade()
         async with self._services.charts.open(self._inputs.chart, self._progress.release) as chart:
             return await self._steps.release(action, chart, self._inputs.desired)
-
-    async def _wanted(self) -> set[ObjectId] | None:
-        """The objects of a folder. A bad patch leaves them unknown, as the action will say."""
-        release, content = self._progress.release, self._inputs.chart.content
-        try:
-            objects = await self._services.folders.released(release, content) if content else []
-        except Refusal:
-            return None
-        return set(folders.ids_of(objects, release))
 
     def _rollback_target(self) -> Snapshot:
         release = self._progress.release
@@ -248,12 +236,15 @@ class Convergence:
             raise Blocked("StateError", f"Could not determine release state: {finding.why}")
         self._progress.release = transitions.in_sync(self._progress.release)
         helm = self._helm
-        if self._family and (wanted := await self._wanted()) is not None:
-            await self._family.settle(wanted)
+        if self._family:
+            await self._family.settle()
         if self._sync:
             await self._correct_drift(stored)
         await self._services.drift.check(self._progress, helm.cluster, helm.storage, stored)
-        return Next.after(durations.parse(self._progress.release.spec.interval))
+        interval = durations.parse(self._progress.release.spec.interval)
+        if self._family and self._family.held_back:
+            interval = min(interval, self._services.settings.requeue_dependency)
+        return Next.after(interval)
 
     async def _correct_drift(self, stored: Snapshot) -> None:
         """A sync does so whatever `driftDetection` says, and without regard to any back-off."""

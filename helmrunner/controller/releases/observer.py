@@ -27,13 +27,12 @@ class Observer:
 
     async def observe(self, release: HelmRelease, storage: Storage) -> Observation | None:
         known = self._latest.get(release.key)
-        revisions = await storage.revisions(known=known.resource_version if known else "")
+        expected = storage.newest or known
+        revisions = await storage.revisions(known=expected.resource_version if expected else "")
         if known and revisions and known.resource_version == revisions[0].resource_version:
             return known
         self.forget(release.key)
-        stored = (
-            await storage.get(revisions[0].version) or await storage.last() if revisions else None
-        )
+        stored = await storage.open_newest(revisions)
         if stored is None:
             return None
         like = history.latest(release.status.history)

@@ -4,7 +4,7 @@ import contextlib
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.controller.releases.blocked import Blocked
-from helmrunner.controller.releases.children import Family
+from helmrunner.controller.releases.family import Family
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Steps
@@ -31,12 +31,15 @@ async def finalize(progress: Progress, services: Services) -> Next:
             with contextlib.suppress(Blocked):  # They only say what to mask.
                 values, _ = await services.values.load(release)
             async with services.clusters.of(release) as cluster:
-                if _has_folder(release):
-                    family = Family(services.children, progress, cluster)
-                    if awaited := await family.remove_all():
-                        raise Blocked("ChildrenRemain", awaited, until="event")
+                family = (
+                    Family(services.children, progress, cluster) if _has_folder(release) else None
+                )
+                if family:
+                    await family.remove_children()
                 if not await remove(progress, services, cluster, values):
                     return Next.backoff()
+                if family:
+                    await family.remove_leftovers()
     await services.templates.remove(progress)
     return Next.done()
 
@@ -48,7 +51,7 @@ async def remove(progress: Progress, services: Services, cluster: Cluster, value
     family = Family(services.children, progress, cluster) if _has_folder(release) else None
     # When only the target changes, the next install takes the children over.
     with (
-        family.acting(pruning=bool(release.metadata.deletion_timestamp))
+        family.acting(remediating=not release.metadata.deletion_timestamp)
         if family
         else contextlib.nullcontext()
     ):

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from helmrunner.api import durations
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
-from helmrunner.controller.releases.children import Family
+from helmrunner.controller.releases.family import Family
 from helmrunner.controller.releases.operating import Operation
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.services import Services
@@ -96,7 +96,7 @@ class Resting:
             helm.why_keep = family.why_keep
         before = progress.release.status.conditions
         with (
-            family.acting(pruning=False) if helm.why_keep else contextlib.nullcontext(),
+            family.acting(remediating=False) if helm.why_keep else contextlib.nullcontext(),
             self._services.interruptions.allowing(operation.as_written, helm, _never),
         ):
             result = await steps.rollback(target)

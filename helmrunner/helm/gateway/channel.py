@@ -20,6 +20,9 @@ from helmrunner.kube import client, errors
 _PASSED_HEADERS = ("Content-Type", "ETag", "Location", "Retry-After", "Warning")
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
 _OWNERSHIP_ATTEMPTS = 8
+_DOCUMENT_SECONDS = 1.0
+_LINGER_SECONDS = 0.25
+_EXTENDING_GROUPS = ("apiextensions.k8s.io", "apiregistration.k8s.io")
 _GONE = Reply.failure(404, "NotFound", "the object is no longer the release's")
 
 
@@ -38,6 +41,7 @@ class Channel:
         self._rules = rules
         self._writes: set[asyncio.Task[Reply]] = set()
         self._closed = False
+        self._documents: dict[tuple[str, str], tuple[float, Reply]] = {}
         self.wait = wait
         self._guard = DeleteGuard(rules.spare)
         self.ledger = Ledger(rules.labels)
@@ -83,6 +87,9 @@ class Channel:
         request = rewrites.ask_for_json(request)
         if rewrites.is_waiter_call(request):
             request = self._for_waiter(request)
+            if not self.wait.awaited():
+                # Helm is most likely done, and each watch costs the server a new connection.
+                await asyncio.sleep(_LINGER_SECONDS)
         started = False
         try:
             async with self._cluster.kube.stream(
@@ -115,7 +122,7 @@ class Channel:
         if address is None:
             if request.method != "GET":
                 return Reply.failure(405, "MethodNotAllowed", f"cannot write to {request.path}")
-            return await self._cluster.documents.get(request, self._send)
+            return await self._document(request)
         if rewrites.is_storage(request, self._rules.namespace):
             return await self._storage(request)
         if rewrites.is_waiter_call(request):
@@ -133,6 +140,15 @@ class Channel:
         if rewrites.is_legacy_poll(request):
             return await self._poll(request)
         return await self._object(request)
+
+    async def _document(self, request: Request) -> Reply:
+        """Helm asks for discovery about ten times in a row."""
+        key = request.target, request.accept
+        checked_at, reply = self._documents.get(key, (0.0, None))
+        if reply is None or not reply.ok or time.monotonic() - checked_at > _DOCUMENT_SECONDS:
+            reply = await self._cluster.documents.get(request, self._send)
+            self._documents[key] = time.monotonic(), reply
+        return reply
 
     async def _list_for_waiter(self, request: Request) -> Reply:
         reply = await self._send(rewrites.ask_for_json(request))
@@ -186,6 +202,8 @@ class Channel:
         reply = await self._instead_of_deleting(request) or await self._send(
             rewrites.rename_manager(request)
         )
+        if request.is_write and address and address.group in _EXTENDING_GROUPS:
+            self._documents.clear()
         self.wait.note(request, self.ledger.note(request, reply))
         return reply
 

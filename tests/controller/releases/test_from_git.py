@@ -37,11 +37,11 @@ def parent(name, folder, **spec):
 class Fleet:
     def __init__(self, releases, repository):
         self.releases = releases
-        self._repository = repository
+        self.repository = repository
 
     async def push(self, files):
-        commit = self._repository.commit(files)
-        source = self.releases.manifest(GIT_REPOSITORY, "fleet", **self._repository.spec())
+        commit = self.repository.commit(files)
+        source = self.releases.manifest(GIT_REPOSITORY, "fleet", **self.repository.spec())
         source["metadata"]["annotations"] = {meta.REQUESTED_AT: commit}
         await self.releases.kube.apply(GIT_REPOSITORY, source)
 
@@ -225,3 +225,66 @@ async def test_bad_annotation_is_reported_and_stops_a_deletion(releases):
     await releases.annotate({"helmrunner.io/cascade": "false"})
     await releases.gone()
     assert releases.history() == ["deployed"]
+
+
+async def with_own_source(fleet, name, **spec):
+    """A parent whose GitRepository is fetched only when the test asks."""
+    releases = fleet.releases
+    source = releases.manifest(GIT_REPOSITORY, "own", **fleet.repository.spec(**spec))
+    await releases.kube.apply(GIT_REPOSITORY, source)
+    reference = {"kind": "GitRepository", "name": "own"}
+    return release(name, name, reference, {"helmrunner.io/manifests": "true"})
+
+
+async def test_move_out_of_a_removed_parent_whose_source_lags(fleet, releases):
+    await fleet.push({"a/web.yaml": child("web")})
+    await fleet.push({"root/a.yaml": await with_own_source(fleet, "a")})
+    await fleet.add(parent("root", "root"))
+    await releases.has("ChildrenReady", "True", name="root")
+    before = await fleet.uid("web")
+    await fleet.push({"root/a.yaml": None, "a/web.yaml": None, "root/web.yaml": child("web")})
+    await fleet.adopted("web", by="root")
+    await releases.gone("a")
+    assert await fleet.uid("web") == before
+
+
+async def test_move_to_a_folder_that_our_source_ignores(fleet, releases):
+    anchors = {f"{name}/anchor.yaml": document(CONFIG_MAP, f"in-{name}") for name in "ab"}
+    await fleet.push(anchors | {"a/web.yaml": child("web")})
+    await fleet.add(await with_own_source(fleet, "a", ignore="/*\n!/a\n"))
+    await fleet.add(parent("b", "b"))
+    await releases.has("ChildrenReady", "True", name="a")
+    await releases.ready("b")
+    before = await fleet.uid("web")
+
+    fleet.repository.commit({"a/web.yaml": None, "b/web.yaml": child("web")})
+    nudge = {"metadata": {"annotations": {meta.REQUESTED_AT: "now"}}}
+    await releases.kube.patch(GIT_REPOSITORY, releases.namespace, "own", nudge)
+    await releases.has("ChildrenReady", "False", "PruneHeld", "a", saying="another revision")
+    await fleet.push({"README.md": "a"})
+    await fleet.adopted("web", by="b")
+    assert await fleet.uid("web") == before
+
+
+async def test_doubt_holds_a_prune_only_while_it_lasts(fleet, releases):
+    plain = document(CONFIG_MAP, "plain")
+    files = {"a/web.yaml": child("web"), "a/paused.yaml": child("paused"), "a/plain.yaml": plain}
+    await fleet.push(
+        files | {"root/a.yaml": parent("a", "a"), "a/anchor.yaml": document(CONFIG_MAP, "anchor")}
+    )
+    await fleet.add(parent("root", "root"))
+    await releases.has("ChildrenReady", "True", name="root")
+    await releases.patch("paused", suspend=True)
+
+    moved = {"c/web.yaml": child("web"), "c/plain.yaml": plain}
+    await fleet.push(dict.fromkeys(files) | moved | {"root/c.yaml": parent("c", "c") + "oops: ["})
+    obj = await releases.has("ChildrenReady", "False", "PruneHeld", "a")
+    assert condition(obj, "ChildrenReady")["message"].count("is not pruned") == 3
+    assert await releases.find("plain", CONFIG_MAP)
+    assert releases.history() == releases.history("paused") == ["deployed"]
+
+    await fleet.push(dict.fromkeys([*moved, "root/c.yaml"]))
+    await releases.patch("paused", suspend=False)
+    for name, resource in [("web", HELM_RELEASE), ("paused", HELM_RELEASE), ("plain", CONFIG_MAP)]:
+        await releases.gone(name, resource)
+    assert releases.history() == releases.history("paused") == []

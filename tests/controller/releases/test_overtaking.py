@@ -38,4 +38,4 @@ async def test_running_hook_finishes_first(releases, kube, namespace):
     finish = {"metadata": {"annotations": {OUTCOME: None}}}
     await kube.patch(resources.POD, namespace, pod["metadata"]["name"], finish)
     await releases.ready(revision=3)
-    assert "the spec has changed" in (await releases.event("HealthCheckCanceled"))["message"]
+    assert "the values have changed" in (await releases.event("HealthCheckCanceled"))["message"]
