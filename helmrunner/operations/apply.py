@@ -157,8 +157,12 @@ async def _rehearse(kube: KubeClient, obj: Object, coming_namespaces: Collection
     if key.namespace in coming_namespaces:
         # A dry run needs a namespace that exists. Any will do to validate the object.
         stand_in = {**obj, "metadata": {**obj["metadata"], "namespace": "kube-public"}}
-        with contextlib.suppress(errors.Forbidden):
+        try:
             await kube.apply(resource, stand_in, manager=requests.MANAGER, dry_run=True)
+        except errors.ApiError as error:
+            # Any other refusal may be about the stand-in's namespace.
+            if error.reason in ("Invalid", "NotFound"):
+                raise
         return "created"
     live = await kube.find(resource, *key)
     wanted = await kube.apply(resource, obj, manager=requests.MANAGER, dry_run=True)

@@ -10,7 +10,7 @@ from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.sandbox.errors import SandboxError
 
-MESSAGE = "a check installs no HelmRelease with a kubeConfig that another release made"
+MESSAGE = "spec.kubeConfig is refused, since a check touches no other cluster"
 
 _NAME = "no-remote-clusters"
 _GROUP = "admissionregistration.k8s.io"
