@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from helmrunner.operations.events import Batch, Event
     from helmrunner.operations.subject import Subject
 
+_HELM_LOG = "\nLast Helm logs:"
+"""What follows runs to dozens of lines, and is left to `-o`."""
+
 
 def events(
     name: completion.ReleaseName,
@@ -54,5 +57,5 @@ def _row(event: "Event", *, clock: bool) -> list[layout.Cell | str]:
         layout.verdict(event.type),
         event.reason + (f" (x{event.count})" if event.count > 1 else ""),
         f"{event.kind}/{event.name}",
-        event.message,
+        event.message.partition(_HELM_LOG)[0].rstrip(),
     ]

@@ -8,7 +8,6 @@ from helmrunner.cli import completion, layout, looking, options
 from helmrunner.cli.output import note
 
 if TYPE_CHECKING:
-    from helmrunner.compare.unified import ObjectDiff
     from helmrunner.operations.history import Revision
     from helmrunner.operations.subject import Subject
 
@@ -31,11 +30,14 @@ def history(
 
     async def show(subject: "Subject") -> bool:
         if diff:
+            from helmrunner.cli import diff_output
+            from helmrunner.compare.diff import ReleaseDiff
+
             diffs = await difference(subject, *diff)
             if output:
                 options.print_data([each.dump() for each in diffs], output)
             elif diffs:
-                _print(diffs)
+                diff_output.print_text([ReleaseDiff(subject.release.key, tuple(diffs))])
             else:
                 note(f"Revisions {diff[0]} and {diff[1]} have the same manifests.")
             looking.warn(subject.notes)
@@ -44,7 +46,7 @@ def history(
         if output:
             options.print_data(looking.data(found), output)
         elif found:
-            layout.Table(*_HEADINGS, brief=True).print(map(_row, found))
+            layout.Table(*_HEADINGS).print(map(_row, found))
         else:
             note(f"'{subject.release.key}' has no Helm revision.")
         looking.warn(subject.notes)
@@ -52,14 +54,6 @@ def history(
 
     differ = looking.at(name, show, namespace=namespace, kubeconfig=kubeconfig, context=context)
     raise typer.Exit(int(differ))
-
-
-def _print(diffs: list["ObjectDiff"]) -> None:
-    colours = {"+": "green", "-": "red", "@": "cyan"}
-    for each in diffs:
-        print(*(layout.styled(line, "bold") for line in each.header), sep="\n")
-        for line in each.lines or [f"# {each.action}: {each.note}"]:
-            print(layout.styled(line, colours.get(line[:1], "")))
 
 
 def _row(revision: "Revision") -> list[layout.Cell | str]:

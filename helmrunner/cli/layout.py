@@ -21,7 +21,7 @@ _COLOURS = {
     "Suspended": "cyan",
 }
 _GAP = "  "
-_NARROWEST_MESSAGE = 28
+_NARROWEST_MESSAGE = 40
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
@@ -74,7 +74,7 @@ class Table:
     """Columns that only widen, so that later rows line up. The last is a message."""
 
     def __init__(self, *headings: str, indent: str = "", brief: bool = False) -> None:
-        """`brief` keeps only the first line of each message."""
+        """`brief` keeps each message to one line."""
         self._headings = headings
         self._indent = indent
         self._brief = brief
@@ -105,6 +105,8 @@ class Table:
         )
         start = len(self._indent) + 4 if beneath else start
         lines = wrapped(text.partition("\n")[0] if self._brief else text, start)
+        if self._brief and len(lines) > 1:
+            lines = [" ".join(lines)[: max(_room(start), _NARROWEST_MESSAGE) - 1] + "…"]
         if beneath or not lines:
             print(lead.rstrip())
             lead, style = " " * start, style or "dim"

@@ -95,7 +95,7 @@ def _heading(title: str, style: str) -> None:
 def _condition(condition: "Condition", report: "Report") -> list[Cell | str]:
     usual = {"True": "green", "False": "red"}.get(condition.status, "yellow")
     style = {"Stalled": "red", "Reconciling": "yellow", "Remediated": "yellow"}
-    said = condition.message in report.causes
+    said = bool(condition.message) and any(c in condition.message for c in report.causes)
     return [
         condition.type,
         Cell(condition.status, style.get(condition.type, usual)),

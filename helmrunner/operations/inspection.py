@@ -18,6 +18,7 @@ from helmrunner.release.health import HealthChecks
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.target import Target
 
+_RESTARTS = " (restarts: "
 _ILL = ("Degraded", "Missing")
 
 
@@ -131,23 +132,23 @@ def _causes(
             each = conditions.find(said, type_)
             if each and each.status == "False":
                 found.append(each.message)
-        if summary.reason:  # Otherwise Ready is about an earlier spec.
-            remediated = conditions.find(said, conditions.REMEDIATED)
-            follows = remediated and remediated.message == summary.message
-            found.insert(len(found) if follows else 0, summary.message)
+        # Without a reason, Ready is about an earlier spec.
+        if summary.reason and not any(text in summary.message for text in found):
+            found.insert(0, summary.message)
         for source in sources[::-1]:
-            if source.state == "Failed" or (
-                source.state == "Missing" and source.kind != "HelmChart"
-            ):
-                if not any(source.message in text for text in found):
-                    yield f"{source.kind} {source.namespace}/{source.name}: {source.message}"
+            name = f"{source.namespace}/{source.name}"
+            # A HelmChart is missing because the release has failed, and not the other way round.
+            missing = source.state == "Missing" and source.kind != "HelmChart"
+            if missing or source.state == "Failed":
+                if not any((f"'{name}'" if missing else source.message) in t for t in found):
+                    yield f"{source.kind} {name}: {source.message}"
                 break
     yield from found
     for top in nodes:
         ill = [node for node in top.walk() if node.health in _ILL]
         if ill and not (top.hook and summary.ready):
             node = ill[-1]  # Its Pod knows more than a Deployment does.
-            if not any(node.message in text for text in found):
+            if not any(node.message.partition(_RESTARTS)[0] in text for text in found):
                 yield f"{node.kind} {node.name}: {node.message}"
 
 
@@ -193,7 +194,7 @@ def _health(live: Object) -> tuple[str, str]:
         status = live.get("status") or {}
         restarts = sum(each.get("restartCount", 0) for each in status.get("containerStatuses", ()))
         message = pods.trouble(live) or message or status.get("phase", "")
-        message += f" (restarts: {restarts})" if restarts else ""
+        message += f"{_RESTARTS}{restarts})" if restarts else ""
     return health.value, message
 
 
