@@ -7,6 +7,8 @@ import typer
 from helmrunner.cli import completion, operating, options, output, progress
 
 if TYPE_CHECKING:
+    from helmrunner.api.resources import Key
+    from helmrunner.compare.unified import ObjectDiff
     from helmrunner.kube.client import KubeClient
 
 
@@ -39,8 +41,14 @@ def rollback(
             return await operating.request(kube, release, requests.rollback(choice.version), limit)
         diffs = await history.difference(opened, opened.revision().version, choice.version)
         output.note(f"{release.key} would be rolled back to revision {choice.version} and held")
-        for diff in diffs:
-            print(*diff.header, *diff.lines, sep="\n")
+        _print(release.key, diffs, opened.notes)
         return 0
 
     operating.run(kubeconfig, context, work)
+
+
+def _print(key: "Key", diffs: list["ObjectDiff"], notes: list[str]) -> None:
+    from helmrunner.cli import diff_output
+    from helmrunner.compare.diff import ReleaseDiff
+
+    diff_output.print_text([ReleaseDiff(key, tuple(diffs), warnings=tuple(notes))])

@@ -1,13 +1,17 @@
 """`helmrunner sync`"""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from helmrunner.cli import completion, operating, options, progress
+from helmrunner.cli import completion, operating, options, output, previewing, progress
 
 if TYPE_CHECKING:
+    from helmrunner.api.helmrelease import HelmRelease
     from helmrunner.kube.client import KubeClient
+    from helmrunner.release.record import Record
 
 
 def sync(
@@ -19,6 +23,7 @@ def sync(
         str, typer.Option(metavar="ID", help="Fail unless this is the pending change.")
     ] = "",
     prune: Annotated[bool, typer.Option(help="Delete objects that are no longer wanted.")] = True,
+    dry_run: progress.DryRun = False,
     timeout: progress.Timeout = progress.DEFAULT_TIMEOUT,
     namespace: options.Namespace = None,
     kubeconfig: options.Kubeconfig = None,
@@ -31,7 +36,38 @@ def sync(
 
     async def work(kube: "KubeClient") -> int:
         release = await operating.find(kube, namespace, name)
+        if dry_run:
+            requests.check(release, "sync")
+            return await _preview(kube, release, revision, prune=prune)
         request = requests.sync(release, revision=revision, change=change, keep_removed=not prune)
         return await operating.request(kube, release, request, limit)
 
     operating.run(kubeconfig, context, work)
+
+
+async def _preview(
+    kube: "KubeClient", release: "HelmRelease", revision: str, *, prune: bool
+) -> int:
+    from helmrunner.cli import diff_output
+    from helmrunner.compare.diff import Differ
+    from helmrunner.compare.render import Choice
+    from helmrunner.compare.unified import Action, ObjectDiff
+    from helmrunner.operations import secrecy
+
+    async def stored_secrets(owner: "HelmRelease", records: "Sequence[Record]") -> frozenset[str]:
+        return (await secrecy.of(kube, owner, records)).strings
+
+    async with previewing.renderer(None, kube, folder=await previewing.programs()) as renderer:
+        diff = await Differ(renderer, stored_secrets).of(
+            release, release, Choice(revision=revision)
+        )
+    objects = tuple(
+        each
+        if prune or each.action is not Action.PRUNE
+        else ObjectDiff(each.id, Action.KEEP, note="--no-prune")
+        for each in diff.objects
+    )
+    diff_output.print_text([replace(diff, objects=objects)])
+    for error in diff.errors:
+        output.error(error)
+    return output.EXIT_ERROR if diff.errors else 0
