@@ -61,7 +61,8 @@ class Changes:
             for definition in definitions:
                 await self._definition(definition, replaces=manifests.crd_policy != "Create")
         elif self._plan.preview.last and spec.upgrade.crds is None:
-            if stale := await crds.stale(kube, definitions):
+            stale = await crds.stale(kube, definitions)
+            if stale:
                 self.warnings.append(
                     f"spec.upgrade.crds is not set, so these CRDs stay as they are: "
                     f"{', '.join(stale)}"

@@ -1,7 +1,6 @@
 """Values that a chart makes up afresh each time, found by rendering it twice."""
 
 import base64
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -84,10 +83,15 @@ def _decoded(*texts: str) -> Sequence[str]:
         return texts
 
 
+def _common_start(one: str, other: str) -> str:
+    pairs = enumerate(zip(one, other, strict=False))
+    return one[: next((index for index, (a, b) in pairs if a != b), len(other))]
+
+
 def _fits(old: str, one: str, other: str) -> bool:
     """Whether `old` has all that is constant between two renderings of a text."""
-    start = os.path.commonprefix([one, other])
-    end = os.path.commonprefix([one[len(start) :][::-1], other[len(start) :][::-1]])[::-1]
+    start = _common_start(one, other)
+    end = _common_start(one[len(start) :][::-1], other[len(start) :][::-1])[::-1]
     head, newline, line = start.rpartition("\n")
     start = head + newline + _START_OF_TIME.sub("", _START_OF_WORD.sub("", line))
     end = _END_OF_WORD.sub("", end)

@@ -86,7 +86,7 @@ def _unique(names: Iterable[str]) -> dict[str, None]:
 
 def _distinct(before: Any, after: Any, old: Any, new: Any) -> tuple[Any, Any]:
     """`old` and `new` are the masked forms of `before` and `after`."""
-    if (before == old and after == new) or not any(fields.differences(before, after)):
+    if (before == old and after == new) or not _differ(before, after):
         return old, new
     if all(isinstance(each, dict) for each in (before, after, old, new)):
         old, new = dict(old), dict(new)
@@ -98,9 +98,13 @@ def _distinct(before: Any, after: Any, old: Any, new: Any) -> tuple[Any, Any]:
             old, new = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     elif all(isinstance(each, str) for each in (before, after, old, new)):
         old, new = _marked(old, before, after, BEFORE), _marked(new, after, before, AFTER)
-    if any(fields.differences(old, new)):
+    if _differ(old, new):
         return old, new
     return BEFORE, AFTER
+
+
+def _differ(one: Any, other: Any) -> bool:
+    return next(fields.differences(one, other), None) is not None
 
 
 def _marked(masked: str, own: str, other: str, mark: str) -> str:

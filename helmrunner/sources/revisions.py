@@ -1,7 +1,7 @@
 """A release's source at a revision of the caller's choice, without changing any object."""
 
 import re
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from helmrunner.api import durations
 from helmrunner.api.helmrelease import HelmRelease
@@ -121,12 +121,12 @@ def _is_frozen(source: Source) -> bool:
 
 def _offering(source: S, pulled: Pulled) -> S:
     status = source.status.replace(artifact=describe(source, pulled), **pulled.observed)
-    return _usable(source.replace(status=status))
+    return _usable(cast(S, source.replace(status=status)))
 
 
 def _usable(source: S) -> S:
     status = source.status.replace(observed_generation=source.metadata.generation, conditions=[])
-    return source.replace(status=status)
+    return cast(S, source.replace(status=status))
 
 
 def _no_revisions(source: Source) -> errors.SourceError:
