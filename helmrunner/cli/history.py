@@ -46,7 +46,7 @@ def history(
         if output:
             options.print_data(looking.data(found), output)
         elif found:
-            layout.Table(*_HEADINGS).print(map(_row, found))
+            _print([_row(each) for each in found])
         else:
             note(f"'{subject.release.key}' has no Helm revision.")
         looking.warn(subject.notes)
@@ -54,6 +54,13 @@ def history(
 
     differ = looking.at(name, show, namespace=namespace, kubeconfig=kubeconfig, context=context)
     raise typer.Exit(int(differ))
+
+
+def _print(rows: list[list[layout.Cell | str]]) -> None:
+    """Without the columns that say nothing."""
+    empty = ("-", layout.verdict("-"))
+    used = [i for i in range(len(_HEADINGS)) if any(row[i] not in empty for row in rows)]
+    layout.Table(*(_HEADINGS[i] for i in used)).print([row[i] for i in used] for row in rows)
 
 
 def _row(revision: "Revision") -> list[layout.Cell | str]:

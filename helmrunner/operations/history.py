@@ -8,12 +8,15 @@ from datetime import UTC, datetime
 from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
 from helmrunner.compare import masking, unified
+from helmrunner.operations import secrecy
 from helmrunner.operations.subject import Subject, contents
 from helmrunner.release import folder_chart, redaction
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
 
 _DIGEST = re.compile(r"[0-9a-f]{12}")
+_MIN_COPIED = 12
+"""Shorter data is often a word such as `postgres`, whose masking would garble a manifest."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +47,8 @@ async def manifests(
     def masked(stored: Record) -> list[Object]:
         own, own_hooks = contents(stored)
         shown = own + own_hooks if hooks else own
-        return [masking.mask(obj, subject.secrecy.strings) for obj in shown]
+        secrets = _secrets(subject, own + own_hooks)
+        return [masking.mask(obj, secrets) for obj in shown]
 
     return await asyncio.to_thread(masked, subject.revision(revision))
 
@@ -54,9 +58,15 @@ async def difference(subject: Subject, before: int, after: int) -> list[unified.
 
     def compared(*pair: Record) -> list[unified.ObjectDiff]:
         old, new = ([obj for part in contents(each) for obj in part] for each in pair)
-        return unified.between(old, new, subject.secrecy.strings)
+        return unified.between(old, new, _secrets(subject, old + new))
 
     return await asyncio.to_thread(compared, subject.revision(before), subject.revision(after))
+
+
+def _secrets(subject: Subject, objects: list[Object]) -> frozenset[str]:
+    """Also a password of the chart's own Secrets, which it may have copied elsewhere."""
+    own = (text.strip() for text in secrecy.data_of(objects))
+    return subject.secrecy.strings | {t for t in own if len(t) >= _MIN_COPIED and "\n" not in t}
 
 
 def _stored(subject: Subject, stored: Record, snapshot: Snapshot | None) -> Revision:
