@@ -1,4 +1,4 @@
-"""What an install or an upgrade does before Helm starts."""
+"""What an action does before Helm starts."""
 
 import contextlib
 
@@ -9,6 +9,7 @@ from helmrunner.helm.attempt import Attempt
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.outcome import Notice
 from helmrunner.kube import errors
+from helmrunner.release.record import Record
 
 
 async def find_crds(attempt: Attempt, chart: Chart, policy: CRDPolicy) -> None:
@@ -55,3 +56,19 @@ async def create_namespace(attempt: Attempt) -> None:
     with contextlib.suppress(errors.Conflict):
         await kube.create(NAMESPACE, {"metadata": {"name": name, "labels": {"name": name}}})
         attempt.log.add(f"created Namespace {name}")
+
+
+async def hooks_cannot_run(attempt: Attempt, last: Record) -> bool:
+    """Nothing can be created in a namespace that is going, so the uninstall would never end."""
+    events = {event for hook in last.hooks for event in hook.get("events") or ()}
+    if not events & {"pre-delete", "post-delete"}:
+        return False
+    try:
+        live = await attempt.cluster.kube.find(NAMESPACE, "", attempt.namespace)
+    except errors.Forbidden:
+        return False
+    if live and not live["metadata"].get("deletionTimestamp"):
+        return False
+    message = f"the delete hooks were not run: namespace {attempt.namespace} has been deleted"
+    attempt.notices.append(Notice("HooksSkipped", message))
+    return True

@@ -184,6 +184,8 @@ class Release:
             self._check_namespace(last)
             attempt.also_mask(last.values)
             flags = arguments.uninstall(self._object)
+            if not options.disable_hooks and await preparation.hooks_cannot_run(attempt, last):
+                flags.append("--no-hooks")
             await attempt.run_helm(["uninstall", self.target.name, *flags])
 
         outcome = await self._perform("uninstall", steps, values or Values())

@@ -1,22 +1,27 @@
 """What helmrunner adds to Flux's schema: the `helmrunner.io/` annotations of a HelmRelease."""
 
 import difflib
+from collections.abc import Callable
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.release import requests
+from helmrunner.release.window import Window
 
 PREFIX = "helmrunner.io/"
 MANIFESTS = f"{PREFIX}manifests"
 PATH = f"{PREFIX}path"
 PRUNE = f"{PREFIX}prune"
 CASCADE = f"{PREFIX}cascade"
+SYNC = f"{PREFIX}sync"
+WINDOW = f"{PREFIX}window"
 
 _SWITCHES = (MANIFESTS, PRUNE, CASCADE)
-_WRITTEN_BY_US: dict[str, type[requests.Request | requests.Hold]] = {
-    requests.REQUEST: requests.Request,
-    requests.HOLD: requests.Hold,
+_PARSERS: dict[str, Callable[[str], object]] = {
+    requests.REQUEST: requests.Request.read,
+    requests.HOLD: requests.Hold.read,
+    WINDOW: Window.parse,
 }
-_KNOWN = (*_SWITCHES, *_WRITTEN_BY_US, PATH)
+_KNOWN = (*_SWITCHES, *_PARSERS, SYNC, PATH)
 
 
 class InvalidAnnotation(ValueError):
@@ -48,9 +53,11 @@ def check(release: HelmRelease) -> None:
             raise InvalidAnnotation(f"unknown annotation {name}{hint}")
         if name in _SWITCHES and value not in ("true", "false"):
             raise InvalidAnnotation(f'{name} must be "true" or "false", not "{value}"')
-        if name in _WRITTEN_BY_US:
+        if name == SYNC and value not in ("manual", "auto"):
+            raise InvalidAnnotation(f'{name} must be "manual" or "auto", not "{value}"')
+        if name in _PARSERS:
             try:
-                _WRITTEN_BY_US[name].read(value)
+                _PARSERS[name](value)
             except ValueError as error:
                 raise InvalidAnnotation(f"{name}: {error}") from None
     spec, given = release.spec, release.metadata.annotations
@@ -67,6 +74,20 @@ def folder(release: HelmRelease) -> str | None:
     if release.spec.chart:
         return release.spec.chart.spec.chart if given.get(MANIFESTS) == "true" else None
     return given.get(PATH, "." if given.get(MANIFESTS) == "true" else None)
+
+
+def is_manual(release: HelmRelease) -> bool:
+    return release.metadata.annotations.get(SYNC) == "manual"
+
+
+def window(release: HelmRelease) -> Window | None:
+    text = release.metadata.annotations.get(WINDOW)
+    return None if text is None else Window.parse(text)
+
+
+def is_gated(release: HelmRelease) -> bool:
+    """Whether a change may have to wait for a person or for the clock."""
+    return is_manual(release) or window(release) is not None
 
 
 def cascades(release: HelmRelease) -> bool:

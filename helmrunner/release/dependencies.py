@@ -46,17 +46,27 @@ def why_unmet(
 
 def cycle_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> list[Key] | None:
     """The shortest path from a release back to itself."""
+    came_from = _explore(start, find)
+    if start not in came_from:
+        return None
+    path = [start, came_from[start]]
+    while path[-1] != start:
+        path.append(came_from[path[-1]])
+    return path[::-1]
+
+
+def reachable_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> set[Key]:
+    return set(_explore(start, find))
+
+
+def _explore(start: Key, find: Callable[[Key], HelmRelease | None]) -> dict[Key, Key]:
+    """Each direct or indirect dependency, with the release through which it was first reached."""
     came_from: dict[Key, Key] = {}
     frontier = [start]
     for key in frontier:
         release = find(key)
         for next_ in keys_of(release) if release else ():
-            if next_ == start:
-                path = [key]
-                while path[-1] != start:
-                    path.append(came_from[path[-1]])
-                return [*reversed(path), start]
             if next_ not in came_from:
                 came_from[next_] = key
                 frontier.append(next_)
-    return None
+    return came_from

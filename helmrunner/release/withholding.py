@@ -1,9 +1,10 @@
 """Why a wanted change is not being released."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.release import conditions, requests, transitions
+from helmrunner.release import annotations, conditions, requests, transitions
 from helmrunner.release.requests import Hold
 from helmrunner.release.state import Step
 
@@ -17,6 +18,28 @@ class Withholding:
     steps: frozenset[Step]
     seconds: float | None = None
     """How soon it ends by itself."""
+
+
+def of(
+    release: HelmRelease, change: str, hold: Hold | None, *, approved: bool = False
+) -> Withholding | None:
+    """What stands in the way of a change right now. Tests and remediations never wait."""
+    if hold:
+        return of_hold(hold)
+    request = requests.request_of(release)
+    if approved or (change and request and (request.operation, request.change) == ("sync", change)):
+        return None
+    sync = f"`helmrunner sync {release.metadata.name}`"
+    if annotations.is_manual(release):
+        steps = frozenset({Step.INSTALL, Step.UPGRADE})
+        return Withholding(requests.AWAITING_APPROVAL, f"change {change} waits for {sync}", steps)
+    window, now = annotations.window(release), datetime.now(UTC)
+    if window is None or window.is_open(now):
+        return None
+    opening = window.next_opening(now)
+    message = f"change {change} waits until {opening:%a %Y-%m-%d %H:%M %Z}, or for {sync}"
+    seconds = opening.timestamp() - now.timestamp()
+    return Withholding(requests.OUTSIDE_WINDOW, message, frozenset({Step.UPGRADE}), seconds)
 
 
 def of_hold(hold: Hold) -> Withholding:

@@ -12,11 +12,15 @@ class Blocked(Exception):
         message: str,
         *,
         until: Literal["retry", "event", "change"] = "retry",
+        recheck: bool = False,
     ) -> None:
         super().__init__(message)
         self.reason = reason
         self.until = until
         """Retried with backoff; woken by another object's event; or stalled until a change."""
+
+        self.recheck = recheck
+        """Whether a stall is looked at again at the interval, since no event may tell of its end."""
 
     @property
     def is_routine(self) -> bool:
@@ -26,4 +30,5 @@ class Blocked(Exception):
             "SourceNotReady",
             "ChildrenRemain",
             "AwaitingTakeover",
+            "DependantsRemain",
         )

@@ -91,6 +91,8 @@ class Convergence:
         while True:
             seen = await self._services.observer.observe(progress.release, self._helm.storage)
             stored = seen.snapshot if seen else None
+            owner = seen.owner if seen else None
+            await self._services.ownership.check(progress.release, self._helm.target, owner)
             finding = state.classify(progress.release, await self._desired(seen), stored)
             step = state.choose(progress.release, finding, forced=forced)
             if self._held and self._is_withheld(self._held, step):

@@ -1,13 +1,19 @@
-"""Holding a release back until its dependencies are ready."""
+"""Holding a release back until its dependencies are ready, or its dependants have gone."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import UTC, datetime
 
+from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.release import cel, dependencies
+
+_BY_DEPENDENCY = "dependency"
+_DELETION_GRACE_SECONDS = 3.0
 
 
 class Ordering:
@@ -15,6 +21,7 @@ class Ordering:
         self._kube = context.kube
         self._additive = context.settings.feature_gates.additive_cel_dependency_check
         self._store = context.store(HelmRelease)
+        self._store.index(_BY_DEPENDENCY, dependencies.keys_of)
         self._store.subscribe(self._changed)
         self._wake = wake
         self._waiting_for: dict[Key, set[Key]] = defaultdict(set)
@@ -39,6 +46,28 @@ class Ordering:
                 why = f"{why}: dependency cycle {' -> '.join(map(str, cycle))}"
             raise Blocked("DependencyNotReady", why, until="event")
 
+    async def check_dependants(self, release: HelmRelease) -> None:
+        """Raises `Blocked` while one that is being deleted too has yet to be uninstalled."""
+        if any(not each.metadata.deletion_timestamp for each in self._dependants(release)):
+            # One command deletes objects one by one, and may not have come to them yet.
+            deleted = datetime.fromisoformat(release.metadata.deletion_timestamp)
+            age = (datetime.now(UTC) - deleted).total_seconds()
+            await asyncio.sleep(min(max(_DELETION_GRACE_SECONDS - age, 0), _DELETION_GRACE_SECONDS))
+        going = sorted(each.key for each in self._dependants(release) if _is_uninstalling(each))
+        for key in going:
+            self._waiting_for[key].add(release.key)
+        if going:
+            message = (
+                f"waiting for the uninstall of {', '.join(map(str, going))}, which depend(s) on it"
+            )
+            raise Blocked("DependantsRemain", message, until="event")
+
+    def _dependants(self, release: HelmRelease) -> list[HelmRelease]:
+        """Without the members of a cycle, which would wait for each other."""
+        keys = self._store.lookup(_BY_DEPENDENCY, release.key)
+        keys -= dependencies.reachable_from(release.key, self._store.get) if keys else set()
+        return [found for key in keys if (found := self._store.get(key))]
+
     async def _find(self, key: Key) -> HelmRelease | None:
         if found := self._store.get(key):
             return found
@@ -57,3 +86,8 @@ class Ordering:
         changed = new or old
         for waiter in self._waiting_for.pop(changed.key, ()) if changed else ():
             self._wake(waiter)
+
+
+def _is_uninstalling(release: HelmRelease) -> bool:
+    metadata = release.metadata
+    return bool(metadata.deletion_timestamp) and meta.FINALIZER in metadata.finalizers

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 
-from helmrunner.api import meta
+from helmrunner.api import durations, meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import HelmReleaseStatus
@@ -114,7 +114,8 @@ class ReleaseReconciler:
         if blocked.until == "change" and not progress.release.metadata.deletion_timestamp:
             now = transitions.conditions_of(progress.release).stalled(blocked.reason, str(blocked))
             progress.release = transitions.with_conditions(progress.release, now)
-            return Next.done(), True
+            interval = durations.parse(progress.release.spec.interval) if blocked.recheck else None
+            return Next.after(interval) if interval else Next.done(), True
         progress.release = transitions.retrying(progress.release)
         if blocked.until == "event":
             return Next.after(self._context.settings.requeue_dependency), False

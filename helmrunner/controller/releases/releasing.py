@@ -12,7 +12,8 @@ from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.resting import Resting
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.workers import Next
-from helmrunner.release import cel, health, requests, target, transitions, withholding
+from helmrunner.helm.cluster import Cluster
+from helmrunner.release import annotations, cel, health, requests, target, transitions, withholding
 from helmrunner.release.requests import Hold
 from helmrunner.release.state import Step
 from helmrunner.release.withholding import Withholding
@@ -48,7 +49,7 @@ class Releasing:
             await operation.set_hold(None)
         if operation.hold and operation.hold.cause == "revision":
             inputs = await self._gather(progress.release, operation.hold.revision)
-        held = withholding.of_hold(operation.hold) if operation.hold else None
+        held = withholding.of(operation.as_written, change, operation.hold, approved=syncing)
         return await self._converge(inputs, change, held, syncing=syncing)
 
     async def _gather(self, release: HelmRelease, revision: str = "") -> Inputs:
@@ -59,8 +60,11 @@ class Releasing:
         operation = self._operation
         if not (request := operation.asks_for("sync")):
             return False
-        if request.change not in ("", change):
-            message = f"the pending change is now {change}, not {request.change}; nothing was done"
+        meant = request.change
+        if not meant and annotations.is_gated(operation.as_written):
+            meant = requests.attempted_change(operation.as_written)
+        if meant not in ("", change):
+            message = f"the pending change is now {change}, not {meant}; nothing was done"
             operation.verdict = False, message
             return False
         hold = None
@@ -88,6 +92,8 @@ class Releasing:
             return await self._resting.rest(held)
 
         async def overtaken(now: HelmRelease) -> str | None:
+            if withholding.of(now, "", None):
+                return None  # The change would have to wait, with the release left failed.
             if _change_id(now, inputs) != _change_id(self._operation.as_written, inputs):
                 return "the spec has changed"
             same = _change_id(now, await self._gather(now)) == change
@@ -95,6 +101,7 @@ class Releasing:
 
         async with services.clusters.of(progress.release) as cluster:
             if moved:
+                await self._check_new_target(cluster)
                 _log.info("the %s has changed, so the current release is uninstalled", moved)
                 if not await removal.remove(progress, services, cluster, inputs.values):
                     return Next.backoff()
@@ -109,6 +116,13 @@ class Releasing:
         if convergence.uncorrected:
             self._operation.verdict = False, convergence.uncorrected
         return next_
+
+    async def _check_new_target(self, cluster: Cluster) -> None:
+        """The old release must not go for a name that cannot be had."""
+        release, services = self._progress.release, self._services
+        async with services.runner.hold(cluster, release) as helm:
+            stored = await helm.observe()
+            await services.ownership.check(release, helm.target, stored.owner if stored else None)
 
 
 def _change_id(as_written: HelmRelease, inputs: Inputs) -> str:

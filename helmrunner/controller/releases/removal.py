@@ -23,6 +23,7 @@ async def finalize(progress: Progress, services: Services) -> Next:
         message = f"the Helm release is left as it is: {annotations.CASCADE} is false"
         progress.event("UninstallSkipped", message)
     elif _target(release):
+        await services.ordering.check_dependants(release)
         if why := await services.clusters.why_gone(release):
             message = f"the Helm release is left as it is: {why}"
             progress.event("UninstallSkipped", message, warning=True)
@@ -65,10 +66,20 @@ async def _uninstall(
     async with services.runner.hold(cluster, release, _target(release)) as helm:
         helm.why_keep = family.why_keep if family else None
         newest = history.latest(release.status.history)
-        stored = None
-        with contextlib.suppress(errors.Forbidden):  # Then it cannot have made one either.
-            stored = None if newest else await helm.observe()
-        if stored and stored.owner_uid == release.metadata.uid:
+        try:
+            stored = await helm.observe()
+        except errors.Forbidden:
+            if newest:
+                raise
+            stored = None  # Then it cannot have made one either.
+        labelled = stored.owner if stored else None
+        if newest and (
+            owner := await services.ownership.other_owner(release, helm.target, labelled)
+        ):
+            message = f"the Helm release is left as it is: it belongs to HelmRelease '{owner}'"
+            progress.event("UninstallSkipped", message, warning=True)
+            newest = None
+        elif not newest and stored and stored.owner_uid == release.metadata.uid:
             # The controller died between making the release and noting it.
             newest = history.snapshot_of(stored)
         steps = Steps(progress, helm, values, services.settings.snapshot_digest_algo)

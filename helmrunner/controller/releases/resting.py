@@ -39,11 +39,13 @@ class Resting:
         async with self._hold() as helm:
             algorithm = self._services.settings.snapshot_digest_algo
             steps = Steps(self._progress, helm, values or Values(), algorithm)
+            seen = await self._services.observer.observe(self._progress.release, helm.storage)
+            owner = seen.owner if seen else None
+            await self._services.ownership.check(self._progress.release, helm.target, owner)
             # First, so that a crash cannot end in an upgrade that undoes it.
             await operation.set_hold(hold)
-            newest = await self._newest(helm)
-            if newest and record.is_pending(newest.status):
-                await steps.unlock(newest)
+            if seen and record.is_pending(seen.snapshot.status):
+                await steps.unlock(seen.snapshot)
             if request.operation == "terminate":
                 operation.verdict = True, "nothing is running, and the release is held"
             else:
@@ -71,6 +73,9 @@ class Resting:
     async def rest(self, held: Withholding, helm: Release | None = None) -> Next:
         async with contextlib.nullcontext(helm) if helm else self._hold() as handle:
             running = await self._running(handle) is not None
+            before = transitions.conditions_of(self._progress.release).get(withholding.SYNCED)
+            if before is None or before.message != held.message:
+                self._progress.event(held.reason, held.message)
             release = withholding.resting(self._progress.release, held, running=running)
             self._progress.release = release
             await self.guard(handle)
@@ -111,16 +116,12 @@ class Resting:
     def _hold(self) -> contextlib.AbstractAsyncContextManager[Release]:
         return _holding(self._services, self._progress.release)
 
-    async def _newest(self, helm: Release) -> Snapshot | None:
-        seen = await self._services.observer.observe(self._progress.release, helm.storage)
-        return seen.snapshot if seen else None
-
     async def _running(self, helm: Release) -> Snapshot | None:
         latest = history.latest(self._progress.release.status.history)
         if latest is None or latest.status != record.DEPLOYED:
             return None
-        newest = await self._newest(helm)
-        return newest if newest and history.matches(latest, newest) else None
+        seen = await self._services.observer.observe(self._progress.release, helm.storage)
+        return seen.snapshot if seen and history.matches(latest, seen.snapshot) else None
 
 
 @contextlib.asynccontextmanager

@@ -12,6 +12,7 @@ from helmrunner.controller.releases.folders import Folders
 from helmrunner.controller.releases.interruptions import Interruptions
 from helmrunner.controller.releases.observer import Observer
 from helmrunner.controller.releases.ordering import Ordering
+from helmrunner.controller.releases.ownership import Ownership
 from helmrunner.controller.releases.values import ValuesLoader
 from helmrunner.helm.access import Clusters
 from helmrunner.helm.runner import HelmRunner
@@ -42,6 +43,7 @@ class Services:
         self.charts = Charts(context, artifacts, self.folders, overtake)
         self.values = ValuesLoader(context, overtake)
         self.ordering = Ordering(context, wake)
+        self.ownership = Ownership(context, wake)
         self.observer = Observer(context.settings.snapshot_digest_algo)
         self.drift = DriftControl(context, wake)
 

@@ -106,7 +106,7 @@ async def test_drift_is_corrected_as_the_tenant(releases, kube):
     await confine(kube, releases.namespace, ["get", "list", "watch"])
     await kube.patch(CONFIG_MAP, releases.namespace, "web", {"data": {"message": "edited"}})
     obj = await releases.reconcile()
-    assert f"serviceaccount:{releases.namespace}:tenant" in str(obj["status"]["conditions"])
+    assert f"serviceaccount:{releases.namespace}:tenant" in condition(obj, "Drifted")["message"]
     assert (await releases.data())["message"] == "edited"
 
     await confine(kube, releases.namespace)
