@@ -194,7 +194,7 @@ async def test_a_release_through_a_rotation(releases, kube, namespace, run, watc
     await releases.patch(suspend=True)
     await kube.delete(SECRET, namespace, "values")
     assert "Secret 'values' cannot be read" in await run("manifests web --revision 1")
-    assert "+  copy: <secret: after>" in difference
+    assert "+  copy: '<secret: after>'" in difference
 
 
 async def test_a_failed_release_as_several_people(
