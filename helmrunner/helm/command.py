@@ -53,7 +53,7 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
         log = log or ActionLog()
         try:
             finished = await process.run(
-                [self._path, *command],
+                [*process.dying_with_us(self._path), *command],
                 environment={**_ENVIRONMENT, **(environment or {})},
                 input=input,
                 capture_stdout=capture_stdout,

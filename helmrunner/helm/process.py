@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
 import os
+import shutil
 import signal
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +27,20 @@ class Finished:
     stdout: bytes
     stderr: bytes
     """The end of it, if it was long."""
+
+
+def dying_with_us(program: str | Path) -> list[str | Path]:
+    """How to start a program so that it is killed if we are, where the system can do that."""
+    return [*_setpriv(), program] if os.access(program, os.X_OK) else [program]
+
+
+@functools.cache
+def _setpriv() -> tuple[str, ...]:
+    if (found := shutil.which("setpriv")) is None:
+        return ()
+    prefix = (found, "--pdeathsig", "KILL", "--")  # BusyBox's has no such flag.
+    tried = subprocess.run([*prefix, found, "--version"], capture_output=True, check=False)
+    return () if tried.returncode else prefix
 
 
 async def run(

@@ -113,7 +113,8 @@ async def read(secret: Object) -> Record:
             return Record.from_secret(secret)
         return await asyncio.to_thread(Record.from_secret, secret)
     except record.CorruptRecord as error:
-        raise StorageError(str(error)) from None
+        advice = "restore it from a backup, or delete it to go on from the revision before"
+        raise StorageError(f"{error}; {advice}") from None
 
 
 def _revisions(secrets: list[Object]) -> list[Revision]:

@@ -1,13 +1,17 @@
 """Keeping writes in, once another controller may have taken over."""
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 import aiohttp
 
 from helmrunner.kube.errors import KubeError
 
 _READS = ("GET", "HEAD")
+_of_task: ContextVar["Fence | None"] = ContextVar("fence", default=None)
 
 
 class Fenced(KubeError):
@@ -17,6 +21,11 @@ class Fenced(KubeError):
 def now() -> float:
     """A monotonic time that, on Linux, also runs while the machine is suspended."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+def of_task() -> "Fence":
+    """The running task's own fence, for work that another task does on its behalf."""
+    return _of_task.get() or Fence()
 
 
 class Fence:
@@ -36,13 +45,22 @@ class Fence:
     def close(self) -> None:
         self._deadline = -math.inf
 
+    @contextlib.contextmanager
+    def around_task(self) -> Iterator[None]:
+        """Fences the running task and those it starts, whichever client they write with."""
+        token = _of_task.set(self)
+        try:
+            yield
+        finally:
+            _of_task.reset(token)
+
     def tracing(self) -> aiohttp.TraceConfig:
         """Checks just before a request's first byte, as connecting can take many seconds."""
 
         async def check(
             _session: object, _context: object, request: aiohttp.TraceRequestHeadersSentParams
         ) -> None:
-            if request.method not in _READS and not self.seconds_left:
+            if request.method not in _READS and not (self.seconds_left and of_task().seconds_left):
                 raise Fenced("not written: another controller may have taken over")
 
         tracing = aiohttp.TraceConfig()

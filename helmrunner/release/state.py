@@ -57,7 +57,8 @@ def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) ->
     """`stored` is a fresh snapshot of the newest record, hashed as the status's newest one is."""
     if stored is None:
         return Finding(State.ABSENT, "no release in storage")
-    if record.is_pending(stored.status):
+    # Helm upgrades an `unknown` record no more than a pending one.
+    if record.is_pending(stored.status) or stored.status == "unknown":
         return Finding(State.LOCKED, f"the release is {stored.status}")
     if stored.status == record.UNINSTALLED:
         return Finding(State.ABSENT, "the release was uninstalled")
@@ -70,6 +71,8 @@ def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) ->
         return Finding(State.UNMANAGED, "the stored release was changed elsewhere")
     if stored.status == record.FAILED:
         return Finding(State.FAILED, "the release has failed")
+    if stored.status == record.SUPERSEDED:
+        return Finding(State.OUT_OF_SYNC, "the revision that superseded the newest one is gone")
     if stored.status != record.DEPLOYED:
         return Finding(State.UNKNOWN, f"the newest revision has status '{stored.status}'")
     if difference := _difference(release, desired, stored):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from helmrunner.api import durations
 from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
+from helmrunner.controller.releases import handover
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.charts import ChartVersion
 from helmrunner.controller.releases.drift_report import DRIFTED
@@ -110,6 +111,7 @@ class Convergence:
                 spare_upgrades -= 1
             elif kind in taken:
                 return self._try_again_later()
+            await handover.before_step()
             taken.add(kind)
             _log.info("%s: %s", step.value, finding.why or "requested")
             known = progress.release.status.history

@@ -9,7 +9,7 @@ from helmrunner.api.resources import Key
 from helmrunner.api.status import HelmReleaseStatus
 from helmrunner.controller import status
 from helmrunner.controller.context import Context
-from helmrunner.controller.releases import removal
+from helmrunner.controller.releases import handover, removal
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.operating import Operation
 from helmrunner.controller.releases.progress import Progress
@@ -35,7 +35,13 @@ class ReleaseReconciler:
     ) -> None:
         self._context = context
         self._store = context.store(HelmRelease)
-        self._workers = context.workers("HelmRelease", self.reconcile, concurrency=PASSES_AT_ONCE)
+        turns = handover.Handover(
+            context,
+            self.reconcile,
+            wake=lambda key: self._workers.enqueue(key),
+            forget=self._forget,
+        )
+        self._workers = context.workers("HelmRelease", turns.reconcile, concurrency=PASSES_AT_ONCE)
         self._services = Services(context, runner, clusters, artifacts, self._workers.enqueue)
         self._unsaved: dict[str, HelmReleaseStatus] = {}
         self._store.subscribe(self._changed)
@@ -91,6 +97,9 @@ class ReleaseReconciler:
             else:
                 next_ = await Releasing(progress, self._services, operation).run()
             return next_, next_.kind in ("after", "done")
+        except handover.Moved:
+            operation.request = None  # It stays open, for the other shard.
+            return Next.backoff(), False
         except Blocked as error:
             blocked = error
         except AccessError as error:
@@ -137,10 +146,13 @@ class ReleaseReconciler:
             self._unsaved[release.metadata.uid] = progress.release.status
             raise
 
+    def _forget(self, release: HelmRelease) -> None:
+        self._services.forget(release.key)
+        self._unsaved.pop(release.metadata.uid, None)
+
     def _changed(self, old: HelmRelease | None, new: HelmRelease | None) -> None:
         if old and new is None:
-            self._services.forget(old.key)
-            self._unsaved.pop(old.metadata.uid, None)
+            self._forget(old)
         elif new and old is None:
             self._workers.enqueue(new.key, sweep=not self._context.started and _is_settled(new))
         elif new and old and _triggers(old) != _triggers(new):

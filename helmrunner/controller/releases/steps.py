@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from helmrunner.api import durations
 from helmrunner.api.actions import Action
 from helmrunner.api.status import Snapshot
-from helmrunner.controller.releases import explaining
+from helmrunner.controller.releases import explaining, handover
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.errors import ActionError
@@ -41,6 +41,7 @@ class Steps:
 
     async def release(self, action: ReleaseAction, chart: Chart, desired: Desired) -> Result:
         progress = self._progress
+        await handover.before_step()
         if action == "install":
             progress.release = transitions.changed(progress.release, history=[])
         await self._begin(action)
@@ -145,6 +146,7 @@ class Steps:
         progress.announce(RELEASED, pending)
 
     async def _begin(self, action: Action) -> None:
+        await handover.before_step()
         release = self._progress.release
         self._progress.release = transitions.running(release, action, release.timeout(action))
         await self._progress.save()

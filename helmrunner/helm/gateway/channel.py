@@ -15,7 +15,7 @@ from helmrunner.helm.gateway.guard import DeleteGuard, Spare
 from helmrunner.helm.gateway.ledger import Ledger
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.gateway.wait import Wait
-from helmrunner.kube import client, errors
+from helmrunner.kube import client, errors, fence
 
 _PASSED_HEADERS = ("Content-Type", "ETag", "Location", "Retry-After", "Warning")
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
@@ -41,6 +41,7 @@ class Channel:
         self._rules = rules
         self._writes: set[asyncio.Task[Reply]] = set()
         self._closed = False
+        self._fence = fence.of_task()
         self._documents: dict[tuple[str, str], tuple[float, Reply]] = {}
         self.wait = wait
         self._guard = DeleteGuard(rules.spare)
@@ -70,7 +71,8 @@ class Channel:
         if not request.is_write:
             return await self._handle(request)
         # A write goes on if Helm dies, so that we know whether it happened.
-        write = asyncio.create_task(self._handle(request))
+        with self._fence.around_task():
+            write = asyncio.create_task(self._handle(request))
         self._writes.add(write)
         write.add_done_callback(self._write_ended)
         return await asyncio.shield(write)
