@@ -8,11 +8,13 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.release import record
 from helmrunner.release.record import Record
 
+_REPLACEABLE = (record.UNINSTALLED, record.FAILED)
+
 
 def install(release: HelmRelease, last: Record | None = None) -> list[str]:
     options = release.spec.install
     # History that we kept ourselves must not stand in the way of installing again.
-    ours = last is not None and (last.status, last.owner) == (record.UNINSTALLED, release.key)
+    ours = last is not None and last.owner == release.key and last.status in _REPLACEABLE
     return [
         *_releasing(release, "install", options),
         *_applying(server_side=installs_server_side(release), force=False),

@@ -11,9 +11,9 @@ import orjson
 from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
-from helmrunner.helm import objects, postrender, storage
+from helmrunner.helm import blame, objects, postrender, storage
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.command import HelmCommand, HelmFailed
+from helmrunner.helm.command import HelmCommand, HelmFailed, HelmKilled
 from helmrunner.helm.errors import ActionError, Refusal, Terminated
 from helmrunner.helm.gateway.messages import Collection
 from helmrunner.helm.gateway.server import Opening
@@ -101,12 +101,14 @@ class Attempt:
         channel = self.opening.channel
         await channel.close()
         interrupted = False
+        fault = await blame.passing_fault(failure, channel, self.cluster.kube) if failure else ""
         if isinstance(failure, HelmFailed):
             interrupted = bool(channel.wait.ending and channel.wait.ending.interrupted)
             failure = type(failure)(channel.wait.explain(str(failure)))
         written = [await storage.read(secret) for secret in channel.stored.values()]
         written.sort(key=lambda each: each.version, reverse=True)
         if written and record.is_pending(written[0].status):
+            fault = fault if failure else channel.faults.behind("", timed_out=False)
             failure = failure or Refusal("Helm could not store the release's final state")
             written[0] = await self._unlock(written[0], failure)
         # An uninstall may have deleted what it wrote.
@@ -118,7 +120,9 @@ class Attempt:
         if failure is None:
             return outcome
         cause = self._cause(failure)
-        if isinstance(failure, HelmFailed) and not interrupted:
+        if fault not in str(failure):
+            cause += f"; the API server was failing: {self._cause(Refusal(fault))}"
+        if isinstance(failure, HelmFailed) and not interrupted and not fault:
             cause = await self.inquiry.of_failure(cause, channel.wait.awaited(), self._redact)
         lines = self._redact("\n".join(self.log.lines())).splitlines()
         raise ActionError(
@@ -126,7 +130,8 @@ class Attempt:
             cause,
             log="\n".join(shorten(line, MAX_LOG_LINE_CHARACTERS) for line in lines),
             outcome=outcome,
-            transient=isinstance(failure, errors.KubeError) and failure.transient,
+            transient=bool(fault),
+            killed=isinstance(failure, HelmKilled),
             interrupted=interrupted or isinstance(failure, Terminated),
             unready=self.awaited(),
         ) from None

@@ -1,14 +1,15 @@
 """Carrying out a CRD policy. Nothing here deletes anything."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.resources import CRD, Object
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import Refusal
-from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway import faults, rewrites
 from helmrunner.helm.log import ActionLog
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
@@ -17,6 +18,33 @@ from helmrunner.release import manifest
 ESTABLISH_SECONDS = 60
 _POLL_SECONDS = 0.05
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+_WAY_OUT = (
+    "which status.storedVersions still lists, so no CRD was changed. Either use a chart that keeps "
+    "the version, or migrate: with a CRD that has both versions and stores the new one, rewrite "
+    "every object (kubectl get NAME -A -o json | kubectl replace -f -), then remove the old "
+    "version from status.storedVersions (kubectl edit crd NAME --subresource=status)"
+)
+
+
+async def check_replacing(
+    kube: KubeClient, definitions: Sequence[Object], *, labels: dict[str, str], server_side: bool
+) -> None:
+    """Refuses all of them if one cannot be applied, so that none is left ahead of the others."""
+    changing, dropped = [], []
+    for definition in definitions:
+        name = definition["metadata"]["name"]
+        with _refusing(name):
+            live = await kube.find(CRD, "", name)
+        if live and (versions := _dropped_versions(definition, live)):
+            dropped.append(f"CRD {name} drops {', '.join(versions)}")
+        if not live or await asyncio.to_thread(_changes, definition, live):
+            changing.append((definition, live))
+    if dropped:
+        raise Refusal(f"{'; '.join(dropped)}, {_WAY_OUT}")
+    if len(definitions) > 1:  # A single write is its own check.
+        for definition, live in changing:
+            with _refusing(definition["metadata"]["name"]):
+                await _dry_run(kube, _for_writing(definition, labels), live, server_side)
 
 
 async def apply(
@@ -35,15 +63,11 @@ async def apply(
     for definition in definitions:
         name = definition["metadata"]["name"]
         desired = _for_writing(definition, labels)
-        try:
+        with _refusing(name):
             live = await cluster.kube.find(CRD, "", name, metadata_only=True)
             if live and policy == "Create":
                 continue
             result = await _write(cluster.kube, desired, live, policy, server_side=server_side)
-        except errors.ApiError as error:
-            if error.transient:
-                raise
-            raise Refusal(f"cannot apply CRD {name}: {error}") from error
         log.add(f"{'replaced' if live else 'created'} CRD {name}")
         if not live or result["metadata"]["generation"] != live["metadata"]["generation"]:
             written.append(result)
@@ -73,6 +97,56 @@ def differs(definition: Object, live: Object) -> bool:
     return bool(_essence(definition["spec"].get("versions")) != _essence(live["spec"]["versions"]))
 
 
+def _changes(definition: Object, live: Object) -> bool:
+    spec = definition["spec"]
+    others = (name for name in spec if name != "versions")
+    return differs(definition, live) or any(
+        not _is_within(spec[name], live["spec"].get(name)) for name in others
+    )
+
+
+def _is_within(wanted: Any, live: Any) -> bool:
+    """Equal, but for the defaults that the server adds."""
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        return all(_is_within(value, live.get(name)) for name, value in wanted.items())
+    return bool(wanted == live or not (wanted or live))
+
+
+def _dropped_versions(definition: Object, live: Object) -> list[str]:
+    versions = definition["spec"].get("versions")
+    if not isinstance(versions, list):
+        return []  # The server will say what is wrong with it.
+    kept = [version.get("name") for version in versions if isinstance(version, dict)]
+    return [name for name in live.get("status", {}).get("storedVersions") or [] if name not in kept]
+
+
+@contextlib.contextmanager
+def _refusing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.ApiError as error:
+        if faults.is_passing(error):
+            raise
+        raise Refusal(f"cannot apply CRD {name}: {error}") from error
+
+
+async def _dry_run(
+    kube: KubeClient, desired: Object, live: Object | None, server_side: bool
+) -> None:
+    with contextlib.suppress(errors.Conflict):  # Someone else has just written it.
+        if server_side:
+            await kube.apply(CRD, desired, dry_run=True)
+        elif live:
+            await kube.replace(CRD, _replacing(desired, live), dry_run=True)
+        else:
+            await kube.request("POST", CRD.path(""), query={"dryRun": "All"}, body=desired)
+
+
+def _replacing(desired: Object, live: Object) -> Object:
+    kept = {"resourceVersion": live["metadata"]["resourceVersion"]}
+    return {**desired, "metadata": desired["metadata"] | kept}
+
+
 def _essence(value: Any) -> Any:
     """Without the zero values, which the server drops."""
     if isinstance(value, dict):
@@ -97,8 +171,7 @@ async def _write(
             await kube.patch(CRD, "", name, patch, kind="json")
         return await kube.apply(CRD, desired)
     if live:
-        kept = {"resourceVersion": live["metadata"]["resourceVersion"]}
-        return await kube.replace(CRD, {**desired, "metadata": desired["metadata"] | kept})
+        return await kube.replace(CRD, _replacing(desired, live))
     try:
         return await kube.create(CRD, desired)
     except errors.Conflict:  # Another release of the same chart was quicker.

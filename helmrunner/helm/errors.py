@@ -26,6 +26,7 @@ class ActionError(Exception):
         log: str,
         outcome: Outcome,
         transient: bool = False,
+        killed: bool = False,
         interrupted: bool = False,
         unready: Mapping[ObjectId, Health] | None = None,
     ) -> None:
@@ -37,7 +38,9 @@ class ActionError(Exception):
         self.outcome = outcome
         """What the action wrote before it failed."""
         self.transient = transient
-        """Whether the API server was at fault, rather than the release."""
+        """Whether a passing fault was the cause, rather than the release."""
+        self.killed = killed
+        """Whether a signal ended Helm. Any other passing fault is the API server's."""
         self.interrupted = interrupted
         """Whether `Release.end_wait` ended it."""
         self.unready = dict(unready or {})

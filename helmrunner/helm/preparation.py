@@ -1,10 +1,11 @@
 """What an action does before Helm starts."""
 
 import contextlib
+import functools
 
 from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.resources import NAMESPACE
-from helmrunner.helm import chart_crds, crds
+from helmrunner.helm import chart_crds, crds, record_size
 from helmrunner.helm.attempt import Attempt
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.outcome import Notice
@@ -24,6 +25,22 @@ async def find_crds(attempt: Attempt, chart: Chart, policy: CRDPolicy) -> None:
     if found.strays and policy != "Skip":
         message = f"only CRDs are applied from crds/; skipped {', '.join(found.strays)}"
         attempt.notices.append(Notice("NotACRD", message))
+
+
+async def check(attempt: Attempt, chart: Chart, policy: CRDPolicy, *, server_side: bool) -> None:
+    """Refuses, while nothing has been changed yet, what would otherwise fail half-way."""
+    release = attempt.helm_release
+    creates_namespace = attempt.action == "install" and release.spec.install.create_namespace
+    writes_first = creates_namespace or (policy != "Skip" and bool(attempt.crds))
+    await record_size.check_ahead(attempt, chart, rendering=writes_first)
+    attempt.opening.channel.object_to_record = functools.partial(record_size.objection, chart)
+    if policy == "CreateReplace":
+        await crds.check_replacing(
+            attempt.cluster.kube,
+            attempt.crds,
+            labels=release.origin_labels,
+            server_side=server_side,
+        )
 
 
 async def apply_crds(attempt: Attempt, policy: CRDPolicy, *, server_side: bool, wait: bool) -> None:

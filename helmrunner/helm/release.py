@@ -114,9 +114,10 @@ class Release:
         async def steps(attempt: Attempt) -> None:
             policy = arguments.install_crd_policy(self._object)
             await preparation.find_crds(attempt, chart, policy)
+            server_side = arguments.installs_server_side(self._object)
+            await preparation.check(attempt, chart, policy, server_side=server_side)
             if options.create_namespace and self._object.spec.target_namespace:
                 await preparation.create_namespace(attempt)
-            server_side = arguments.installs_server_side(self._object)
             await preparation.apply_crds(
                 attempt, policy, server_side=server_side, wait=not options.disable_wait
             )
@@ -139,6 +140,7 @@ class Release:
             if policy == "Skip" and options.crds is None:
                 await preparation.warn_of_stale_crds(attempt)
             server_side = arguments.is_server_side(options.server_side_apply, last)
+            await preparation.check(attempt, chart, policy, server_side=server_side)
             await preparation.apply_crds(
                 attempt, policy, server_side=server_side, wait=not options.disable_wait
             )

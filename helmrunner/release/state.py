@@ -8,6 +8,11 @@ from helmrunner.api.status import Snapshot
 from helmrunner.release import conditions, digests, history, record
 from helmrunner.release.policy import FailurePolicy
 
+API_SERVER_UNAVAILABLE = "APIServerUnavailable"
+HELM_KILLED = "HelmKilled"
+_PASSING_FAULTS = (API_SERVER_UNAVAILABLE, HELM_KILLED)
+_CUT_SHORT = (*_PASSING_FAULTS, "HealthCheckCanceled", "PendingRelease")
+
 
 class State(enum.Enum):
     ABSENT = "Absent"
@@ -87,6 +92,9 @@ def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) ->
 
 
 def choose(release: HelmRelease, finding: Finding, *, forced: bool) -> Step | Stall:
+    if finding.state in (State.ABSENT, State.OUT_OF_SYNC):
+        # An attempt that a fault took away is still owed, even if it was a forced one.
+        forced = forced or _reason(release, conditions.RELEASED) in _PASSING_FAULTS
     match finding.state:
         case State.ABSENT:
             return _unless_exhausted(Step.INSTALL, FailurePolicy.of(release, "install"), forced)
@@ -133,8 +141,18 @@ def _unless_exhausted(step: Step, policy: FailurePolicy, forced: bool) -> Step |
     return Stall("RetriesExceeded", policy.exhaustion) if policy.exhausted and not forced else step
 
 
+def _reason(release: HelmRelease, type_: str) -> str:
+    found = conditions.find(release.status.conditions, type_)
+    return found.reason if found else ""
+
+
 def _after_failure(release: HelmRelease, forced: bool) -> Step | Stall:
     policy = FailurePolicy.active(release)
+    reason = _reason(release, conditions.RELEASED)
+    if reason in _PASSING_FAULTS and policy and policy.action == "install":
+        return Step.INSTALL  # An upgrade would skip the install's hooks, and its retries.
+    if reason in _CUT_SHORT and _reason(release, conditions.REMEDIATED) not in _PASSING_FAULTS:
+        return Step.UPGRADE
     # No failures on the count means that something has changed since the last one.
     if forced or policy is None or policy.retry_interval is not None or policy.failures <= 0:
         return Step.UPGRADE

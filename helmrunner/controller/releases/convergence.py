@@ -123,7 +123,8 @@ class Convergence:
             family = self._family and self._family.acting(remediating=kind is not Step.UPGRADE)
             with family or contextlib.nullcontext():
                 ending = await self._take(step, stored)
-            if step is Step.UPGRADE and not progress.release.status.history:
+            over_stored = step is Step.UPGRADE or finding.state is State.FAILED
+            if over_stored and not progress.release.status.history:
                 # Nothing was stored, and the history still says where the release is.
                 progress.release = transitions.changed(progress.release, history=known)
             if ending:
@@ -196,6 +197,8 @@ class Convergence:
         return result
 
     def _after(self, result: Result) -> Next | None:
+        if result.fault:
+            return self._back_off()
         if result.error and result.error.interrupted:
             self._progress.release = transitions.retrying(self._progress.release)
             return Next.now()
@@ -203,7 +206,7 @@ class Convergence:
 
     def _after_remediation(self, result: Result) -> Next:
         active = FailurePolicy.active(self._progress.release)
-        if active is None or not active.exhausted or result.had_no_effect:
+        if active is None or not active.exhausted or result.had_no_effect or result.fault:
             return self._back_off()
         if (active.action, active.remediation) == ("upgrade", "uninstall"):
             return self._back_off()  # The install that follows has retries of its own.

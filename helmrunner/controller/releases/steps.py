@@ -14,7 +14,7 @@ from helmrunner.helm.chart import Chart
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.outcome import Outcome
 from helmrunner.helm.release import Release
-from helmrunner.release import history, inventory, policy, transitions
+from helmrunner.release import history, inventory, policy, state, transitions
 from helmrunner.release.conditions import RELEASED, REMEDIATED, TEST_SUCCESS
 from helmrunner.release.policy import ReleaseAction
 from helmrunner.release.state import Desired
@@ -30,6 +30,13 @@ class Result:
     def had_no_effect(self) -> bool:
         """It failed before Helm stored anything, so there is nothing to remediate."""
         return self.error is not None and not self.outcome.records
+
+    @property
+    def fault(self) -> str:
+        """The reason, if it failed through no fault of the release. That uses no retry."""
+        if self.error is None or not self.error.transient or self.error.interrupted:
+            return ""
+        return state.HELM_KILLED if self.error.killed else state.API_SERVER_UNAVAILABLE
 
 
 class Steps:
@@ -58,9 +65,9 @@ class Steps:
                 f"{desired.chart_name}@{desired.chart_version}: {error.cause}"
             )
             reason = "HealthCheckCanceled" if error.interrupted else f"{action.capitalize()}Failed"
-            counts = not result.had_no_effect and not error.interrupted
+            counts = not result.had_no_effect and not result.fault and not error.interrupted
             progress.release = transitions.failed(
-                release, RELEASED, reason, message, uses_retry=counts
+                release, RELEASED, result.fault or reason, message, uses_retry=counts
             )
         else:
             ignored = [each.message for each in result.outcome.notices if each.ignored_field]
@@ -77,15 +84,15 @@ class Steps:
         if stored := result.outcome.record:
             hooks = history.test_hooks_of(stored, progress.release.spec.test.filters)
             newest = newest.replace(test_hooks=hooks)
-        if result.error and not history.has_failed_test(newest):
-            # The phases are those of an earlier run, or of none.
+        if result.fault or (result.error and not history.has_failed_test(newest)):
+            # The phases are those of an earlier run, or of none, or say nothing of the release.
             newest, result = newest.replace(test_hooks=None), Result(Outcome(), result.error)
         release = transitions.changed(progress.release, history=[newest, *older])
         if error := result.error:
             message = f"Helm test failed for {history.describe(newest)}: {error.cause}"
             counts = not result.had_no_effect and not policy.ignores_tests(release)
             progress.release = transitions.failed(
-                release, TEST_SUCCESS, "TestFailed", message, uses_retry=counts
+                release, TEST_SUCCESS, result.fault or "TestFailed", message, uses_retry=counts
             )
         else:
             progress.release = transitions.tested(release)
@@ -96,7 +103,13 @@ class Steps:
         progress = self._progress
         await self._begin("rollback")
         running = self._helm.rollback(target.version, self._values)
+        failed = {s.version for s in progress.release.status.history if s.status == "failed"}
         result = await self._run(running, "rollback", target.oci_digest)
+        if result.error:
+            # Helm now calls the failed revision superseded, which would make it the next target.
+            known = progress.release.status.history
+            known = [s.replace(status="failed") if s.version in failed else s for s in known]
+            progress.release = transitions.changed(progress.release, history=known)
         if (objects := result.outcome.objects) is not None:
             now = inventory.after_rollback(progress.release.status.inventory, objects)
             progress.release = transitions.changed(progress.release, inventory=now)
@@ -121,7 +134,7 @@ class Steps:
         if error := result.error:
             message = f"Helm uninstall failed for {history.describe(newest)}: {error.cause}"
             release = transitions.failed(
-                release, RELEASED, "UninstallFailed", message, uses_retry=False
+                release, RELEASED, result.fault or "UninstallFailed", message, uses_retry=False
             )
         else:
             message = f"Helm uninstall succeeded for {history.describe(newest)}"
@@ -179,9 +192,9 @@ class Steps:
         if error := result.error:
             message = f"{what} failed: {error.cause}"
             # Each failed rollback is one more revision, so they must come to an end too.
-            counts = verb == "Rollback" and not result.had_no_effect
+            counts = verb == "Rollback" and not result.had_no_effect and not result.fault
             release = transitions.failed(
-                release, REMEDIATED, f"{verb}Failed", message, uses_retry=counts
+                release, REMEDIATED, result.fault or f"{verb}Failed", message, uses_retry=counts
             )
         else:
             message = f"{what} succeeded"

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import aiohttp
@@ -11,6 +11,7 @@ import orjson
 from helmrunner.api.resources import Object
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway.faults import Faults
 from helmrunner.helm.gateway.guard import DeleteGuard, Spare
 from helmrunner.helm.gateway.ledger import Ledger
 from helmrunner.helm.gateway.messages import Reply, Request
@@ -44,6 +45,8 @@ class Channel:
         self._fence = fence.of_task()
         self._documents: dict[tuple[str, str], tuple[float, Reply]] = {}
         self.wait = wait
+        self.faults = Faults()
+        self.object_to_record: Callable[[bytes], Awaitable[str]] | None = None
         self._guard = DeleteGuard(rules.spare)
         self.ledger = Ledger(rules.labels)
         self.stored: dict[str, Object] = {}
@@ -62,7 +65,7 @@ class Channel:
 
     async def close(self) -> None:
         """After this returns, nothing that Helm sent can still reach the cluster."""
-        self._closed = True
+        self._closed = self.faults.closed = True
         await asyncio.gather(*self._writes, return_exceptions=True)
 
     async def exchange(self, request: Request) -> Reply:
@@ -99,6 +102,7 @@ class Channel:
             ) as response:
                 body = b"" if response.ok else await response.read()
                 started = True
+                self.faults.note(request, _reply(response, body))
                 yield _reply(response, body)
                 self.wait.on_end.add(response.close)
                 try:
@@ -112,6 +116,7 @@ class Channel:
                 finally:
                     self.wait.on_end.discard(response.close)
         except errors.KubeError as error:
+            self.faults.note(request, _unavailable(error))
             if not started:
                 yield _unavailable(error)
 
@@ -175,6 +180,9 @@ class Channel:
             return await self._list_records(request, self.newest_record)
         if request.method not in ("POST", "PUT"):
             return await self._send(request)
+        check = self.object_to_record if request.method == "POST" else None
+        if check and (objection := await check(request.body)):
+            return Reply.failure(413, "RequestEntityTooLarge", objection)
         self.wait.note_record()
         reply = await self._send(rewrites.rename_manager(rewrites.ask_for_json(request)))
         if reply.ok:
@@ -239,6 +247,9 @@ class Channel:
         return rewrites.not_older_than(request, self.ledger.newest_version(address.collection))
 
     async def _send(self, request: Request, headers: Mapping[str, str] | None = None) -> Reply:
+        return await self.faults.send(request, lambda: self._send_once(request, headers))
+
+    async def _send_once(self, request: Request, headers: Mapping[str, str] | None) -> Reply:
         try:
             async with self._cluster.kube.stream(
                 request.method,

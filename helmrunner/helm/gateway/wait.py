@@ -19,7 +19,7 @@ from helmrunner.release.manifest import ObjectId
 _CURRENT = Health(Status.CURRENT)
 _MISSING = Health(Status.IN_PROGRESS, "it does not exist")
 _POLLED = Health(Status.IN_PROGRESS, "the legacy wait strategy does not count it as ready")
-_TIMED_OUT = re.compile("context deadline|timed out waiting for the condition")
+TIMED_OUT = re.compile("context deadline|timed out waiting for the condition")
 _HOOK_STAGE = re.compile(r"failed (?:pre|post)-\w+: |(?:pre|post)-\w+ hooks failed: ")
 
 
@@ -75,13 +75,13 @@ class Wait:
         """The cause of a failure, in better words than Helm's where the wait was at fault."""
         if self.ending:
             return self.ending.cause
-        if not _TIMED_OUT.search(helm_said):
+        if not TIMED_OUT.search(helm_said):
             return helm_said
         late = sorted(f"{id_} ({why.message})" for id_, why in self.awaited().items())
         stage = found[0] if (found := _HOOK_STAGE.match(helm_said)) else ""
         if late:
             return f"{stage}timeout waiting for {', '.join(late)}"
-        if _TIMED_OUT.match(helm_said.removeprefix(stage)):
+        if TIMED_OUT.match(helm_said.removeprefix(stage)):
             return f"{stage}timeout with no object known to be unready; the API server may be slow"
         return helm_said
 

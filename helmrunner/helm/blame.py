@@ -1,0 +1,39 @@
+"""Whether an action failed through a passing fault, rather than through the release."""
+
+import asyncio
+
+from helmrunner.helm.command import HelmKilled
+from helmrunner.helm.gateway import faults
+from helmrunner.helm.gateway.channel import Channel
+from helmrunner.helm.gateway.wait import TIMED_OUT
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.release.health import Status
+
+_PROBE_SECONDS = 5
+
+
+async def passing_fault(failure: Exception, channel: Channel, kube: KubeClient) -> str:
+    """What the fault was; empty if the failure is the release's own."""
+    if isinstance(failure, errors.KubeError):
+        return str(failure) if faults.is_passing(failure) else ""
+    wait = channel.wait
+    if wait.ending or any(each.status == Status.FAILED for each in wait.awaited().values()):
+        return ""
+    if isinstance(failure, HelmKilled):
+        return str(failure)
+    timed_out = TIMED_OUT.search(str(failure)) is not None
+    fault = channel.faults.behind(str(failure), timed_out=timed_out)
+    return fault or (await _silence(kube) if timed_out else "")
+
+
+async def _silence(kube: KubeClient) -> str:
+    """A watch whose packets are lost looks just like one that has nothing to tell."""
+    try:
+        async with asyncio.timeout(_PROBE_SECONDS):
+            await kube.request("GET", "/version")
+    except TimeoutError:
+        return f"the API server did not answer within {_PROBE_SECONDS}s"
+    except errors.KubeError as error:
+        return str(error) if error.transient else ""
+    return ""
