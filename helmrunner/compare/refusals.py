@@ -5,7 +5,7 @@ import re
 from helmrunner.api.resources import Object
 from helmrunner.compare import desired
 from helmrunner.kube import errors
-from helmrunner.release import redaction
+from helmrunner.release import immutability, redaction
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.values import Values
 
@@ -30,6 +30,6 @@ def describe(error: errors.KubeError, id_: ObjectId, values: Values) -> str:
 
 
 def _cause(cause: Object) -> str:
-    if "immutable" in cause.get("message", ""):
+    if immutability.is_cause(cause):
         return f"{cause['field']} is immutable"
     return f"{cause['field']} {_KINDS_OF_CAUSE.get(cause.get('reason', ''), 'is invalid')}"

@@ -21,7 +21,7 @@ from helmrunner.helm.inquiry import Inquiry, shorten
 from helmrunner.helm.log import ActionLog
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.kube import errors
-from helmrunner.release import manifest, record, redaction
+from helmrunner.release import immutability, manifest, record, redaction
 from helmrunner.release.health import Health
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
@@ -51,6 +51,7 @@ class Attempt:
     log: ActionLog = field(default_factory=ActionLog)
     notices: list[Notice] = field(default_factory=list)
     crds: Sequence[Object] = ()
+    edited: dict[int, Record] = field(default_factory=dict)
     _stored_values: Values = field(default_factory=Values)
 
     def also_mask(self, stored: dict[str, Any]) -> None:
@@ -116,7 +117,9 @@ class Attempt:
         inventory = None
         if written and self.action in ("install", "upgrade", "rollback"):
             inventory = await self._take_stock(written[0], label=failure is None)
-        outcome = Outcome(tuple(written), inventory, tuple(self.notices))
+        edited = [r for v, r in self.edited.items() if all(v != w.version for w in written)]
+        notices = (*self.notices, *channel.recreation.notices)
+        outcome = Outcome(tuple(written), inventory, notices, tuple(edited))
         if failure is None:
             return outcome
         cause = self._cause(failure)
@@ -133,6 +136,7 @@ class Attempt:
             transient=bool(fault),
             killed=isinstance(failure, HelmKilled),
             interrupted=interrupted or isinstance(failure, Terminated),
+            immutable=bool(refused),
             unready=self.awaited(),
         ) from None
 

@@ -28,6 +28,7 @@ class ActionError(Exception):
         transient: bool = False,
         killed: bool = False,
         interrupted: bool = False,
+        immutable: bool = False,
         unready: Mapping[ObjectId, Health] | None = None,
     ) -> None:
         super().__init__(f"Helm {action} failed: {cause}")
@@ -43,6 +44,8 @@ class ActionError(Exception):
         """Whether a signal ended Helm. Any other passing fault is the API server's."""
         self.interrupted = interrupted
         """Whether `Release.end_wait` ended it."""
+        self.immutable = immutable
+        """Whether the server refused to change a field, as it will each time."""
         self.unready = dict(unready or {})
         """The objects and hooks that had failed or were still awaited."""
 

@@ -43,6 +43,9 @@ class ActionLog:
     def error(self) -> str:
         return "\n".join(self._error)
 
+    def forget_error(self) -> None:
+        self._error.clear()
+
     def lines(self) -> list[str]:
         return [line if n == 1 else f"{line} (x{n})" for line, n in self._counts.items()]
 

@@ -24,6 +24,8 @@ class Outcome:
     objects: tuple[ObjectId, ...] | None = None
     """The newest record's objects and then the chart's CRDs, if a revision was made."""
     notices: tuple[Notice, ...] = ()
+    edited: tuple[Record, ...] = ()
+    """Earlier records that the runner changed, and Helm did not write afterwards."""
 
     @property
     def record(self) -> Record | None:

@@ -9,7 +9,7 @@ from typing import Any
 from helmrunner.api.actions import Action, CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
-from helmrunner.helm import arguments, preparation
+from helmrunner.helm import arguments, preparation, removed_apis
 from helmrunner.helm.attempt import Attempt, Programs
 from helmrunner.helm.capacity import Capacity
 from helmrunner.helm.chart import Chart, ChartError
@@ -147,7 +147,8 @@ class Release:
             if options.force and server_side:
                 attempt.notices.append(_FORCE_IGNORED)
             command = ["upgrade", self.target.name, str(chart.path)]
-            await self._render(attempt, [*command, *arguments.upgrade(self._object, last)])
+            command += arguments.upgrade(self._object, last)
+            await removed_apis.mending(attempt, lambda: self._render(attempt, command))
 
         lenient = options.disable_openapi_validation
         return await self._perform("upgrade", steps, _as_values(values), lenient=lenient)
@@ -156,7 +157,8 @@ class Release:
         """Runs the newest revision's tests. Here and below, `values` only says what to mask."""
 
         async def steps(attempt: Attempt) -> None:
-            await attempt.run_helm(["test", self.target.name, *arguments.test(self._object)])
+            command = ["test", self.target.name, *arguments.test(self._object)]
+            await removed_apis.mending(attempt, lambda: attempt.run_helm(command))
 
         return await self._perform("test", steps, values or Values())
 
@@ -171,6 +173,7 @@ class Release:
             flags = arguments.rollback(self._object, target)
             if self._object.spec.rollback.force and "--force-replace" not in flags:
                 attempt.notices.append(_FORCE_IGNORED)
+            await removed_apis.before_rollback(attempt, version)
             await attempt.run_helm(["rollback", self.target.name, str(version), *flags])
 
         return await self._perform("rollback", steps, values or Values())
@@ -188,7 +191,9 @@ class Release:
             flags = arguments.uninstall(self._object)
             if not options.disable_hooks and await preparation.hooks_cannot_run(attempt, last):
                 flags.append("--no-hooks")
-            await attempt.run_helm(["uninstall", self.target.name, *flags])
+            await removed_apis.before_uninstall(attempt, last)
+            command = ["uninstall", self.target.name, *flags]
+            await removed_apis.mending(attempt, lambda: attempt.run_helm(command))
 
         outcome = await self._perform("uninstall", steps, values or Values())
         return replace(outcome, records=tuple(map(_as_uninstalled, outcome.records)))
@@ -212,6 +217,7 @@ class Release:
             labels=self._object.origin_labels,
             strict_validation=not lenient,
             spare=self._spare,
+            recreate=annotations.recreates(self._object),
         )
         async with (
             self._waiting(action) as wait,

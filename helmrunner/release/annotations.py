@@ -12,10 +12,11 @@ MANIFESTS = f"{PREFIX}manifests"
 PATH = f"{PREFIX}path"
 PRUNE = f"{PREFIX}prune"
 CASCADE = f"{PREFIX}cascade"
+RECREATE = f"{PREFIX}recreate"
 SYNC = f"{PREFIX}sync"
 WINDOW = f"{PREFIX}window"
 
-_SWITCHES = (MANIFESTS, PRUNE, CASCADE)
+_SWITCHES = (MANIFESTS, PRUNE, CASCADE, RECREATE)
 _PARSERS: dict[str, Callable[[str], object]] = {
     requests.REQUEST: requests.Request.read,
     requests.HOLD: requests.Hold.read,
@@ -88,6 +89,10 @@ def window(release: HelmRelease) -> Window | None:
 def is_gated(release: HelmRelease) -> bool:
     """Whether a change may have to wait for a person or for the clock."""
     return is_manual(release) or window(release) is not None
+
+
+def recreates(release: HelmRelease) -> bool:
+    return release.metadata.annotations.get(RECREATE) == "true"
 
 
 def cascades(release: HelmRelease) -> bool:

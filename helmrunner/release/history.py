@@ -84,6 +84,14 @@ def with_records(
     return ordered(by_version.values())
 
 
+def with_edits(history: History, edited: Sequence[Record], *, algorithm: str) -> list[Snapshot]:
+    """Hashes anew those of the records that the history knows, and adds none."""
+    for stored in edited:
+        if any(snapshot.version == stored.version for snapshot in history):
+            history = with_records(history, [stored], algorithm=algorithm)
+    return list(history)
+
+
 def rollback_target(history: History, *, ignore_tests: bool) -> Snapshot | None:
     for snapshot in ordered(history)[1:]:
         succeeded = snapshot.status in (record.DEPLOYED, record.SUPERSEDED)

@@ -6,6 +6,7 @@ from typing import Literal
 from helmrunner.api import durations
 from helmrunner.api.actions import RemediationStrategy
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.release import immutability
 
 DEFAULT_RETRY_INTERVAL = 300.0
 
@@ -22,6 +23,8 @@ class FailurePolicy:
     ignores_tests: bool
     retry_interval: float | None
     """Set under `RetryOnFailure`, which upgrades again instead of remediating."""
+    refusal: str = ""
+    """Set when an immutable field failed the last attempt, which makes it the final one."""
 
     @classmethod
     def of(cls, release: HelmRelease, action: ReleaseAction) -> "FailurePolicy":
@@ -34,9 +37,15 @@ class FailurePolicy:
         if strategy and strategy.name == "RetryOnFailure":
             given = strategy.retry_interval
             interval = durations.parse(given) if given else DEFAULT_RETRY_INTERVAL
+        failures = status.upgrade_failures if upgrading else status.install_failures
+        attempted = failures > 0 and status.last_attempted_release_action == action
+        if refusal := immutability.refusal_of(release) if attempted else "":
+            by_default = upgrading and remediation.retries != 0
+            last = interval is None and (by_default if last is None else last)
+            interval = None
         return cls(
             action=action,
-            failures=status.upgrade_failures if upgrading else status.install_failures,
+            failures=failures,
             retries=remediation.retries,
             remediation=(spec.upgrade.remediation.strategy or "rollback")
             if upgrading
@@ -44,6 +53,7 @@ class FailurePolicy:
             remediates_last_failure=upgrading and remediation.retries > 0 if last is None else last,
             ignores_tests=spec.test.ignore_failures if tests is None else tests,
             retry_interval=interval,
+            refusal=refusal,
         )
 
     @classmethod
@@ -54,11 +64,16 @@ class FailurePolicy:
 
     @property
     def exhausted(self) -> bool:
-        return self.retry_interval is None and 0 <= self.retries < self.failures
+        used_up = self.retry_interval is None and 0 <= self.retries < self.failures
+        return used_up or bool(self.refusal)
+
+    @property
+    def stall_reason(self) -> str:
+        return immutability.REASON if self.refusal else "RetriesExceeded"
 
     @property
     def exhaustion(self) -> str:
-        return f"Failed to {self.action} after {self.failures} attempt(s)"
+        return self.refusal or f"Failed to {self.action} after {self.failures} attempt(s)"
 
 
 def ignores_tests(release: HelmRelease) -> bool:

@@ -138,7 +138,8 @@ def _difference(release: HelmRelease, desired: Desired, stored: Snapshot) -> str
 
 
 def _unless_exhausted(step: Step, policy: FailurePolicy, forced: bool) -> Step | Stall:
-    return Stall("RetriesExceeded", policy.exhaustion) if policy.exhausted and not forced else step
+    stalls = policy.exhausted and not forced
+    return Stall(policy.stall_reason, policy.exhaustion) if stalls else step
 
 
 def _reason(release: HelmRelease, type_: str) -> str:
@@ -157,7 +158,7 @@ def _after_failure(release: HelmRelease, forced: bool) -> Step | Stall:
     if forced or policy is None or policy.retry_interval is not None or policy.failures <= 0:
         return Step.UPGRADE
     if policy.exhausted and not policy.remediates_last_failure:
-        return Stall("RetriesExceeded", policy.exhaustion)
+        return Stall(policy.stall_reason, policy.exhaustion)
     if policy.remediation == "uninstall":
         return Step.UNINSTALL
     if history.rollback_target(release.status.history, ignore_tests=policy.ignores_tests) is None:

@@ -6,7 +6,7 @@ from typing import Any
 from helmrunner.api import durations, meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import HelmReleaseStatus, Snapshot
-from helmrunner.release import conditions, digests, history, policy
+from helmrunner.release import conditions, digests, history, immutability, policy
 from helmrunner.release.conditions import READY, RELEASED, REMEDIATED, TEST_SUCCESS, Conditions
 from helmrunner.release.policy import FailurePolicy, ReleaseAction
 from helmrunner.release.state import Desired, Stall
@@ -52,6 +52,7 @@ def attempting(release: HelmRelease, desired: Desired, *, anew: bool = False) ->
         "last_attempted_config_digest": desired.values_digest,
     }
     fresh = any(getattr(status, name) != value for name, value in attempt.items())
+    fresh = fresh or immutability.is_offer_taken(release)
     reset = is_requested(release, meta.RESET_AT, status.last_handled_reset_at)
     return changed(
         release,

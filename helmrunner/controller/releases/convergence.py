@@ -210,7 +210,7 @@ class Convergence:
             return self._back_off()
         if (active.action, active.remediation) == ("upgrade", "uninstall"):
             return self._back_off()  # The install that follows has retries of its own.
-        return self._stall(Stall("RetriesExceeded", active.exhaustion))
+        return self._stall(Stall(active.stall_reason, active.exhaustion))
 
     def _try_again_later(self) -> Next:
         progress = self._progress
@@ -219,7 +219,7 @@ class Convergence:
             progress.not_ready("ReconcileError", message)
         active = FailurePolicy.active(progress.release)
         if active and active.exhausted:
-            return self._stall(Stall("RetriesExceeded", active.exhaustion))
+            return self._stall(Stall(active.stall_reason, active.exhaustion))
         return self._retry_on_failure() or self._back_off()
 
     def _retry_on_failure(self) -> Next | None:

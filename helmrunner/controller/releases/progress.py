@@ -6,7 +6,7 @@ from helmrunner.api.status import Snapshot
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases import assessor_status
 from helmrunner.helm.outcome import Outcome
-from helmrunner.release import conditions, standing_conditions, transitions
+from helmrunner.release import conditions, immutability, standing_conditions, transitions
 from helmrunner.release.state import Desired
 
 
@@ -44,7 +44,7 @@ class Progress:
         """Sends a condition as an event."""
         if condition := transitions.conditions_of(self.release).get(type_):
             message = condition.message + (f"\n\nLast Helm logs:\n\n{log}" if log else "")
-            warning = condition.reason.endswith("Failed")
+            warning = condition.reason.endswith(("Failed", immutability.REASON))
             self.event(condition.reason, message, warning=warning, about=about)
 
     def report_notices(self, outcome: Outcome) -> None:

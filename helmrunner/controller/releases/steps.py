@@ -14,7 +14,7 @@ from helmrunner.helm.chart import Chart
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.outcome import Outcome
 from helmrunner.helm.release import Release
-from helmrunner.release import history, inventory, policy, state, transitions
+from helmrunner.release import history, immutability, inventory, policy, state, transitions
 from helmrunner.release.conditions import RELEASED, REMEDIATED, TEST_SUCCESS
 from helmrunner.release.policy import ReleaseAction
 from helmrunner.release.state import Desired
@@ -177,9 +177,14 @@ class Steps:
         return result
 
     async def _remember(self, outcome: Outcome, action: str = "", oci_digest: str = "") -> None:
+        snapshots = self._progress.release.status.history
+        if outcome.edited:
+            snapshots = await asyncio.to_thread(
+                history.with_edits, snapshots, outcome.edited, algorithm=self._algorithm
+            )
         snapshots = await asyncio.to_thread(
             history.with_records,
-            self._progress.release.status.history,
+            snapshots,
             outcome.records,
             action=action,
             oci_digest=oci_digest,

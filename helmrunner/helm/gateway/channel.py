@@ -15,6 +15,7 @@ from helmrunner.helm.gateway.faults import Faults
 from helmrunner.helm.gateway.guard import DeleteGuard, Spare
 from helmrunner.helm.gateway.ledger import Ledger
 from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.recreation import Recreation
 from helmrunner.helm.gateway.wait import Wait
 from helmrunner.kube import client, errors, fence
 
@@ -34,6 +35,7 @@ class Rules:
     labels: Mapping[str, str] = field(default_factory=dict)
     strict_validation: bool = True
     spare: Spare | None = None
+    recreate: bool = False
 
 
 class Channel:
@@ -51,6 +53,7 @@ class Channel:
         self.ledger = Ledger(rules.labels)
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
+        self.recreation = Recreation(self._send, self.stored, rules.labels, rules.recreate)
         self.newest_record = ""
         """The newest record's resourceVersion; "0" if there is no record, empty if unknown."""
         self._written_at: float | None = None
@@ -212,6 +215,7 @@ class Channel:
         reply = await self._instead_of_deleting(request) or await self._send(
             rewrites.rename_manager(request)
         )
+        reply = await self.recreation.review(request, reply)
         if request.is_write and address and address.group in _EXTENDING_GROUPS:
             self._documents.clear()
         self.wait.note(request, self.ledger.note(request, reply))
