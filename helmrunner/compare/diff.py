@@ -12,6 +12,8 @@ from helmrunner.compare.changes import Changes
 from helmrunner.compare.render import Choice, Plan, PreviewError, Renderer
 from helmrunner.compare.unified import Action, ObjectDiff
 from helmrunner.helm import postrender
+from helmrunner.helm.errors import Refusal
+from helmrunner.helm.preview import Preview
 from helmrunner.release import annotations, compose, digests, fields, manifest, record, requests
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
@@ -76,12 +78,7 @@ class Differ:
             manifest.parse, plan.current.manifest if plan.current else ""
         )
         first = await preview.render()
-        wanted, fresh = first.objects, []
-        if not await asyncio.to_thread(_are_alike, wanted, stored):
-            await asyncio.sleep(1 - time.time() % 1)  # So that a timestamp is another too.
-            second = (await preview.render()).objects
-            fresh = await asyncio.to_thread(generated.paths, wanted, second)
-            wanted = await asyncio.to_thread(generated.carry_over, wanted, second, stored)
+        wanted, fresh = await _without_generated(preview, first.objects, stored)
         changes = Changes(preview.cluster, plan, secrets)
         if not chosen and live and _is_settled(plan, live):
             wanted = stored  # There will be no upgrade, whatever one would render.
@@ -95,7 +92,7 @@ class Differ:
         return ReleaseDiff(
             preview.release.key,
             tuple(changes.diffs),
-            masked([f"{id_}: {', '.join(pointers)}" for id_, pointers in fresh]),
+            masked(fresh),
             masked([*_remarks(plan, live), *changes.warnings]),
             masked(changes.errors),
             reinstalled=bool(plan.replacement),
@@ -134,15 +131,35 @@ def together(diffs: Sequence[ReleaseDiff], releases: Sequence[HelmRelease]) -> l
     return result
 
 
-def _are_alike(rendered: list[Object], stored: list[Object]) -> bool:
-    """Apart from their order, and from empty annotations, which a preview leaves out."""
+async def _without_generated(
+    preview: Preview, wanted: list[Object], stored: list[Object]
+) -> tuple[list[Object], list[str]]:
+    """`wanted` with its generated values as they are stored, and a list of where they are."""
+    by_id = {ObjectId.of(obj): obj for obj in stored}
+    if all(by_id.get(ObjectId.of(obj)) == obj for obj in wanted):
+        return wanted, []
+    await asyncio.sleep(1 - time.time() % 1)  # So that a timestamp is another too.
+    second = (await preview.render()).objects
+    fresh = await asyncio.to_thread(generated.paths, wanted, second)
+    wanted = await asyncio.to_thread(generated.carry_over, wanted, second, stored)
+    if doubtful := await asyncio.to_thread(generated.checksums, wanted, stored):
+        for id_, path in sorted(doubtful & await _random_checksums(preview), key=str):
+            fresh.append((id_, [fields.pointer(path)]))
+            wanted = [
+                fields.keeping(obj, by_id[id_], [path]) if ObjectId.of(obj) == id_ else obj
+                for obj in wanted
+            ]
+    return wanted, [f"{id_}: {', '.join(pointers)}" for id_, pointers in fresh]
 
-    def keyed(objects: list[Object]) -> dict[ObjectId, object]:
-        return {
-            ObjectId.of(obj): manifest.with_metadata(obj, annotations={"": ""}) for obj in objects
-        }
 
-    return keyed(rendered) == keyed(stored)
+async def _random_checksums(preview: Preview) -> set[tuple[ObjectId, fields.Path]]:
+    """A chart that keeps its password by `lookup` hashed a random one when it was installed."""
+    alone = replace(preview, cluster=None)
+    try:
+        one, other = [(await alone.render()).objects for _ in range(2)]
+    except Refusal:
+        return set()
+    return await asyncio.to_thread(generated.checksums, one, other)
 
 
 def _is_settled(plan: Plan, live: HelmRelease) -> bool:

@@ -15,6 +15,7 @@ _START_OF_TIME = re.compile(r"\d[-\d:T ]*\Z")
 _END_OF_WORD = re.compile(r"\A[A-Za-z0-9+/.=]*")
 _ENCODED_LINE = re.compile(r"\s*[A-Za-z0-9+/=]{40,}\s*")
 _SHORTEST_CONSTANT = 2
+_CHECKSUM = re.compile(r"[0-9a-f]{40,}")
 
 
 def paths(first: Sequence[Object], second: Sequence[Object]) -> list[tuple[ObjectId, list[str]]]:
@@ -44,6 +45,19 @@ def carry_over(
             named.add(id_)
         result.append(_carried(one, other, by_id[id_]) if id_ in by_id else one)
     return result
+
+
+def checksums(one: Sequence[Object], other: Sequence[Object]) -> set[tuple[ObjectId, fields.Path]]:
+    """The annotations that hold one checksum in the first manifest, and another in the second."""
+    by_id = {ObjectId.of(obj): obj for obj in other}
+    return {
+        (ObjectId.of(obj), path)
+        for obj in one
+        if (partner := by_id.get(ObjectId.of(obj)))
+        for path in fields.differences(obj, partner)
+        if path[-2:-1] == ("annotations",)
+        and all(_CHECKSUM.fullmatch(str(fields.get(each, path))) for each in (obj, partner))
+    }
 
 
 def _partners(first: Sequence[Object], second: Sequence[Object]) -> Sequence[Object]:

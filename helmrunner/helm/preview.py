@@ -84,10 +84,12 @@ class Preview:
         printed = await (
             self._dry_run(self.cluster, coming) if self.cluster else self._template(coming)
         )
-        objects = await asyncio.to_thread(postrender.objects_of_dry_run, printed)
         if postrender.is_needed(spec):
+            objects = await asyncio.to_thread(postrender.objects_of_dry_run, printed)
             objects = await postrender.chain(programs.kustomize, spec, objects)
-        objects = [_without_file_name(obj) for obj in objects]
+            objects = [_without_file_name(obj) for obj in objects]
+        else:
+            objects = await asyncio.to_thread(_objects_of, printed)
         hooks = [obj for obj in objects if manifest.is_hook(obj)]
         return Manifests([obj for obj in objects if not manifest.is_hook(obj)], hooks, crds, policy)
 
@@ -159,6 +161,11 @@ def kinds_of(crd: Object) -> list[Resource]:
                 if each.get("served")
             ]
     return []
+
+
+def _objects_of(release: Object) -> list[Object]:
+    parts = (release, *(release.get("hooks") or ()))
+    return [obj for part in parts for obj in manifest.parse(part.get("manifest", ""))]
 
 
 def _without_file_name(obj: Object) -> Object:
