@@ -125,7 +125,11 @@ class Attempt:
         cause = self._cause(failure)
         if fault not in str(failure):
             cause += f"; the API server was failing: {self._cause(Refusal(fault))}"
-        if isinstance(failure, HelmFailed) and not interrupted and not fault:
+        refused = [] if fault or interrupted else list(channel.recreation.refused.values())
+        if refused:
+            what = self._redact(immutability.describe(refused))
+            cause = f"{what}. {immutability.advice(refused)}"
+        elif isinstance(failure, HelmFailed) and not interrupted and not fault:
             cause = await self.inquiry.of_failure(cause, channel.wait.awaited(), self._redact)
         lines = self._redact("\n".join(self.log.lines())).splitlines()
         raise ActionError(

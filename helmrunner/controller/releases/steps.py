@@ -65,6 +65,7 @@ class Steps:
                 f"{desired.chart_name}@{desired.chart_version}: {error.cause}"
             )
             reason = "HealthCheckCanceled" if error.interrupted else f"{action.capitalize()}Failed"
+            reason = immutability.REASON if error.immutable else reason
             counts = not result.had_no_effect and not result.fault and not error.interrupted
             progress.release = transitions.failed(
                 release, RELEASED, result.fault or reason, message, uses_retry=counts
