@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from helmrunner.api import meta
@@ -28,8 +28,6 @@ from tests.support.controller import free_port
 CRANE = {"crane": "0.21.6"}
 LISTENERS = ["--health-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"]
 PATIENCE_SECONDS = 120
-NOT_BUILT_IN = ("oci", "values-files")
-"""Without source-controller these cannot stay Ready, but must be left as they are."""
 
 
 class Trial:
@@ -135,13 +133,12 @@ class Trial:
         stalled = ready == ("False", "RollbackSucceeded", "RetriesExceeded")
         self.report(f"and rolls {name} back", [] if stalled else [f"it is {ready}"])
 
-    def carry_on(self, title: str, before: Object, *, unserved: Collection[str] = ()) -> None:
+    def carry_on(self, title: str, before: Object) -> None:
         """Forces a pass, then another on a new generation, which makes more digests count."""
         token = secrets.token_hex(4)
         everything = ["--all", "-n", takeover.NAMESPACE, "--overwrite"]
         kinds = "helmrepositories,helmcharts,helmreleases"
         self.run("kubectl", "annotate", kinds, *everything, f"{meta.REQUESTED_AT}={token}")
-        self.names = [name for name in (*takeover.SPECS, *self.extras) if name not in unserved]
         self.settle(lambda r: r["status"].get("lastHandledReconcileAt") == token)
         patch = json.dumps({"spec": {"maxHistory": 10 + self.generation()}})
         ready = [name for name, state in self.readiness().items() if state[0] == "True"]
@@ -149,7 +146,6 @@ class Trial:
         self.settle()
         after = self.observe()
         changed = sorted(k for k in before | after if before.get(k) != after.get(k))
-        changed = [key for key in changed if key.removeprefix("Ready of ") not in unserved]
         faults = [f"{key}: {before.get(key)} became {after.get(key)}" for key in changed]
         self.report(f"{title} ({len(before)} things compared)", faults)
 
@@ -254,7 +250,7 @@ def move(trial: Trial, options: argparse.Namespace) -> None:
             trial.release("Flux upgrades, dropping a field of each controller's", "d")
     before = trial.observe()
     with trial.helmrunner("builtin"):
-        trial.carry_on("helmrunner takes over the sources too", before, unserved=NOT_BUILT_IN)
+        trial.carry_on("helmrunner takes over the sources too", before)
     with source_controller(trial, options.source_controller), trial.running(*flux):
         trial.carry_on("Flux takes back releases and sources", before)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from helmrunner.cli import output
+from helmrunner.cli import completion, output
 
 if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 Name = Annotated[
     str | None,
-    typer.Argument(help="A HelmRelease in the cluster, or with -f one of those in the files."),
+    typer.Argument(
+        help="A HelmRelease in the cluster, or with -f one of those in the files.",
+        autocompletion=completion.release_names,
+    ),
 ]
 Revision = Annotated[
     str,

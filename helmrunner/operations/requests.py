@@ -45,7 +45,7 @@ def check(release: HelmRelease, operation: str) -> None:
     key = release.key
     if release.metadata.deletion_timestamp:
         raise Refused(f"{key} is being deleted")
-    if release.spec.suspend:
+    if release.spec.suspend and operation != "terminate":
         raise Refused(f"{key} is suspended; `helmrunner resume` it first")
     try:
         earlier = requests.open_request_of(release)

@@ -12,7 +12,7 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.operations import apply
 from helmrunner.operations.follow import Outcome, Step, Update
-from helmrunner.release import dependencies, requests
+from helmrunner.release import annotations, dependencies, requests
 from helmrunner.sandbox import charts as chart_server
 from helmrunner.sandbox import programs, remote_ban
 from helmrunner.sandbox.cluster import Sandbox
@@ -92,6 +92,9 @@ def _adapt(obj: Object) -> Iterator[str]:
     if obj["kind"] != HELM_RELEASE.kind:
         spec.pop("suspend", None)
         return
+    given = obj["metadata"].get("annotations") or {}
+    for name in (annotations.SYNC, annotations.WINDOW, requests.HOLD, requests.REQUEST):
+        given.pop(name, None)
     yield from (remark for name, remark in _SET_ASIDE.items() if spec.pop(name, None))
 
 

@@ -20,7 +20,7 @@ class Blocked(Exception):
         """Retried with backoff; woken by another object's event; or stalled until a change."""
 
         self.recheck = recheck
-        """Whether a stall is looked at again at the interval, since no event may tell of its end."""
+        """Whether a stall is looked at again at the interval, as no event may tell of its end."""
 
     @property
     def is_routine(self) -> bool:

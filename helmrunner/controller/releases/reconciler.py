@@ -86,7 +86,8 @@ class ReleaseReconciler:
         release = progress.release
         if release.spec.suspend:
             self._services.forget(release.key)
-            operation.verdict = False, "the HelmRelease is suspended"
+            stopped = operation.asks_for("terminate") is not None
+            operation.verdict = stopped, "the HelmRelease is suspended, and nothing is running"
             return Next.done(), True
         try:
             if annotations.folder(release) is not None:
