@@ -190,6 +190,11 @@ def _remarks(plan: Plan, live: HelmRelease | None) -> Iterator[str]:
             f"the {plan.replacement} changes, so the release is uninstalled, with all of its "
             "objects, and installed again"
         )
+    if last and last.owner not in (None, plan.preview.release.key):
+        yield (
+            f"the Helm release was made for HelmRelease {last.owner}; "
+            "this one stalls while that one still names it"
+        )
     if last and record.is_pending(last.status):
         yield f"revision {last.version} is {last.status}, so the chart was rendered as an install"
     if plan.preview.release.spec.suspend:

@@ -29,6 +29,7 @@ from helmrunner.release.values import Values
 
 MAX_CAUSE_CHARACTERS = 4000
 MAX_LOG_LINE_CHARACTERS = 400
+_DESCRIPTION_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,10 @@ class Attempt:
             cause = f"{what}. {immutability.advice(refused)}"
         elif isinstance(failure, HelmFailed) and not interrupted and not fault:
             cause = await self.inquiry.of_failure(cause, channel.wait.awaited(), self._redact)
+        if written and _says_only_that_time_ran_out(written[0]):
+            outcome = replace(
+                outcome, records=(await self._describe(written[0], cause), *written[1:])
+            )
         lines = self._redact("\n".join(self.log.lines())).splitlines()
         raise ActionError(
             self.action,
@@ -188,6 +193,16 @@ class Attempt:
             self.log.add(f"warn: the release stays locked for now: {error}")
             return pending
 
+    async def _describe(self, failed: Record, cause: str) -> Record:
+        """So that the release's history names the cause too."""
+        description = (
+            f"{self.action.capitalize()} failed: {shorten(cause, _DESCRIPTION_CHARACTERS)}"
+        )
+        try:
+            return await self.store.mark_failed(failed, description)
+        except errors.KubeError:
+            return failed
+
     async def _take_stock(self, newest: Record, *, label: bool) -> tuple[ObjectId, ...] | None:
         try:
             located = await objects.of_record(self.cluster, newest)
@@ -238,3 +253,9 @@ _NEWLINES_UNCHECKED = Notice(
 def _strings(values: Values) -> set[str]:
     found = redaction.strings_in(values.data)
     return {text.strip() for _, text in found if len(text.strip()) >= redaction.MIN_SECRET_LENGTH}
+
+
+def _says_only_that_time_ran_out(written: Record) -> bool:
+    description = written.info.get("description", "")
+    vague = "context deadline exceeded" in description or "context canceled" in description
+    return written.status == record.FAILED and vague

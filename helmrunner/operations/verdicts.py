@@ -15,6 +15,7 @@ Kind = Literal[
 
 DEPENDENCY_NOT_READY = "DependencyNotReady"
 
+_AWAITING_OTHERS = ("ChildrenRemain", "DependantsRemain")
 _ACTION_PATIENCE, _INPUT_PATIENCE = 2.0, 10.0
 _ACTIONS = ("Install", "Upgrade", "Test", "Rollback", "Uninstall")
 _BEING_FETCHED = "latest generation of object has not been reconciled"
@@ -46,7 +47,7 @@ def of_spec(release: HelmRelease) -> Verdict | None:
         return None
     failure = current(release, READY, "False")
     if withheld := withholding(release):
-        if failure:
+        if failure and failure.reason != withheld.reason:
             return Verdict("failed", f"{failure.message}\n{withheld.message}", failure.reason)
         return Verdict("held", withheld.message, withheld.reason)
     if failure:
@@ -58,7 +59,7 @@ def of_spec(release: HelmRelease) -> Verdict | None:
 def of_deletion(release: HelmRelease) -> Verdict | None:
     """Why an object that was deleted is still there, unless that is a matter of time."""
     failure = current(release, READY, "False")
-    if failure is None or failure.reason == "ChildrenRemain" or not _is_retrying(release):
+    if failure is None or failure.reason in _AWAITING_OTHERS or not _is_retrying(release):
         return None
     return Verdict("failed", failure.message, failure.reason, _INPUT_PATIENCE)
 

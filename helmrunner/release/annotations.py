@@ -47,7 +47,11 @@ def triggers(release: HelmRelease) -> object:
 
 def check(release: HelmRelease) -> None:
     """The functions below may be trusted once this has passed."""
+    deleting = bool(release.metadata.deletion_timestamp)
     for name, value in own(release).items():
+        # Only a mistake about what to leave running may hold up a deletion.
+        if deleting and (name in _KNOWN and name != CASCADE):
+            continue
         if name not in _KNOWN:
             close = difflib.get_close_matches(name, _KNOWN, n=1, cutoff=0.85)
             hint = f"; did you mean {close[0]}?" if close else ""
@@ -62,6 +66,8 @@ def check(release: HelmRelease) -> None:
             except ValueError as error:
                 raise InvalidAnnotation(f"{name}: {error}") from None
     spec, given = release.spec, release.metadata.annotations
+    if deleting:
+        return
     if PATH in given and (spec.chart or given.get(MANIFESTS) == "false"):
         raise InvalidAnnotation(f"{PATH} names a folder of manifests in a chartRef's artifact")
     reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)

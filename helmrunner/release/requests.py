@@ -46,6 +46,8 @@ class Request(_Annotation):
     """The pending change that a sync was meant for. Any other makes it fail."""
     keep_removed: bool = False
     """Whether a sync leaves the objects that are no longer wanted."""
+    accepted: bool = False
+    """Set by the controller on a sync, which from then on is the approval of `change`."""
     outcome: Literal["Succeeded", "Failed"] | None = None
     message: str = ""
 
@@ -53,7 +55,9 @@ class Request(_Annotation):
 class Hold(_Annotation):
     """Keeps a release away from what its spec asks for, until that changes or someone syncs."""
 
-    change: str
+    change: str = ""
+    """Empty while the chart or the values cannot be had. Then `spec` stands in for it."""
+    spec: str = ""
     cause: Literal["rollback", "revision", "terminate"]
     revision: str = ""
     by: str = ""
@@ -81,6 +85,18 @@ def change_id(release: HelmRelease, chart_version: str, values_digest: str) -> s
     spec.pop("values", None)
     text = orjson.dumps([spec, chart_version, values_digest], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(text).hexdigest()[:12]
+
+
+def spec_id(release: HelmRelease) -> str:
+    """Names as much of a wanted state as the object itself tells."""
+    return change_id(
+        release, "", orjson.dumps(release.spec.values, option=orjson.OPT_SORT_KEYS).decode()
+    )
+
+
+def approves(request: Request | None, change: str) -> bool:
+    """A sync to another revision approves nothing of the spec's own."""
+    return bool(request and request.accepted and not request.revision and request.change == change)
 
 
 def attempted_change(release: HelmRelease) -> str:

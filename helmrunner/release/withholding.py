@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key
 from helmrunner.release import annotations, conditions, requests, transitions
 from helmrunner.release.requests import Hold
 from helmrunner.release.state import Step
@@ -21,13 +22,20 @@ class Withholding:
 
 
 def of(
-    release: HelmRelease, change: str, hold: Hold | None, *, approved: bool = False
+    release: HelmRelease,
+    change: str,
+    hold: Hold | None,
+    *,
+    approved: bool = False,
+    behind: Key | None = None,
 ) -> Withholding | None:
-    """What stands in the way of a change right now. Tests and remediations never wait."""
+    """What stands in the way of a change right now. Tests and remediations never wait.
+
+    `behind` is a dependency whose own change is withheld.
+    """
     if hold:
         return of_hold(hold)
-    request = requests.request_of(release)
-    if approved or (change and request and (request.operation, request.change) == ("sync", change)):
+    if approved or requests.approves(requests.request_of(release), change):
         return None
     sync = f"`helmrunner sync {release.metadata.name}`"
     if annotations.is_manual(release):
@@ -35,7 +43,9 @@ def of(
         return Withholding(requests.AWAITING_APPROVAL, f"change {change} waits for {sync}", steps)
     window, now = annotations.window(release), datetime.now(UTC)
     if window is None or window.is_open(now):
-        return None
+        message = f"change {change} waits for that of its dependency {behind}, or for {sync}"
+        steps = frozenset({Step.UPGRADE})
+        return Withholding(requests.AWAITING_APPROVAL, message, steps) if behind else None
     opening = window.next_opening(now)
     message = f"change {change} waits until {opening:%a %Y-%m-%d %H:%M %Z}, or for {sync}"
     seconds = opening.timestamp() - now.timestamp()
@@ -53,6 +63,14 @@ def of_hold(hold: Hold) -> Withholding:
     mending = {Step.UNLOCK, Step.FINISH_UNINSTALL}
     steps = frozenset() if hold.cause == "revision" else frozenset(Step) - mending
     return Withholding(requests.HELD, message, steps)
+
+
+def has_pending_change(release: HelmRelease) -> bool:
+    synced = conditions.find(release.status.conditions, SYNCED)
+    return synced is not None and synced.reason in (
+        requests.AWAITING_APPROVAL,
+        requests.OUTSIDE_WINDOW,
+    )
 
 
 def shown(release: HelmRelease, withholding: Withholding | None) -> HelmRelease:

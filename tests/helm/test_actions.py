@@ -58,6 +58,7 @@ async def test_timeout_raises_with_cause_log_and_record_and_cleans_up(bench):
     assert f"Deployment/{bench.namespace}/web" in caught.value.cause
     assert "waiting for resource" in caught.value.log
     assert caught.value.outcome.record.status == "failed"
+    assert "timeout waiting for Deployment" in caught.value.outcome.record.info["description"]
     assert bench.history() == ["deployed", "failed"]
     assert await bench.find("extra") is None
 

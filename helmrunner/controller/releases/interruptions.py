@@ -47,11 +47,9 @@ class Interruptions:
         running, release = self._running.get(key), self._store.get(key)
         if running is None or release is None:
             return
-        try:
-            annotations.check(release)
-        except annotations.InvalidAnnotation:
-            return
-        request = requests.open_request_of(release)
+        request = None
+        with contextlib.suppress(ValueError):
+            request = requests.open_request_of(release)
         if request and request.operation == "terminate":
             running.helm.terminate(f"terminated by {request.by or 'request'}")
         elif request and request.operation == "rollback":
@@ -65,7 +63,8 @@ class Interruptions:
         if release.metadata.deletion_timestamp:
             return running.helm.end_wait("the HelmRelease was deleted")
         # What cannot be released is no reason to give up what may yet succeed.
-        with contextlib.suppress(Blocked, errors.KubeError):
+        with contextlib.suppress(Blocked, errors.KubeError, annotations.InvalidAnnotation):
+            annotations.check(release)
             if change := await running.overtaken(release):
                 running.helm.end_wait(f"the wait was ended because {change}")
         return None

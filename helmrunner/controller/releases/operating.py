@@ -1,5 +1,7 @@
 """The controller's side of `sync`, `rollback` and `terminate`."""
 
+import contextlib
+
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE
 from helmrunner.controller.context import Context
@@ -19,8 +21,11 @@ class Operation:
         self._progress = progress
         self.as_written = as_written
         """Without the defaults of gates, since a client must arrive at the same change ids."""
-        self.request = requests.open_request_of(as_written)
-        self.hold = requests.hold_of(as_written)
+        self.request: Request | None = None
+        self.hold: Hold | None = None
+        with contextlib.suppress(ValueError):  # The pass reports it.
+            self.request = requests.open_request_of(as_written)
+            self.hold = requests.hold_of(as_written)
         self.verdict: tuple[bool, str] | None = None
         """Whether the request succeeded, and what to tell. Unset, the Ready condition decides."""
 
@@ -40,8 +45,16 @@ class Operation:
 
     async def accept(self, change: str) -> None:
         """A sync that names its change is also the lasting approval of it."""
-        if self.request and self.request.change != change:
-            await self._rewrite(self.request.replace(change=change))
+        if self.request:
+            await self._rewrite(self.request.replace(change=change, accepted=True))
+
+    async def review_hold(self, change: str) -> None:
+        """Ends a hold that a change has overtaken, and ties a loose one to the present change."""
+        hold = self.hold
+        if hold and not hold.change and hold.spec == requests.spec_id(self.as_written):
+            await self.set_hold(hold.replace(change=change, spec=""))
+        elif hold and hold.change != change:
+            await self.set_hold(None)
 
     async def answer(self) -> None:
         """Comes after the status, so that whoever sees the answer sees its effect too."""

@@ -10,7 +10,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
-from helmrunner.release import cel, dependencies
+from helmrunner.release import cel, dependencies, withholding
 
 _BY_DEPENDENCY = "dependency"
 _DELETION_GRACE_SECONDS = 3.0
@@ -26,7 +26,9 @@ class Ordering:
         self._wake = wake
         self._waiting_for: dict[Key, set[Key]] = defaultdict(set)
 
-    async def check(self, release: HelmRelease) -> None:
+    async def check(self, release: HelmRelease) -> Key | None:
+        """Returns a dependency that is ready, but has a change that must not be overtaken."""
+        behind = None
         for reference in release.spec.depends_on:
             key = dependencies.key_of(release, reference)
             # Before looking, so that no change falls between the look and the wait.
@@ -40,11 +42,19 @@ class Ordering:
                 message = f"the readyExpr for dependency '{key}' is invalid: {error}"
                 raise Blocked("InvalidCELExpression", message, until="change") from None
             if why is None:
-                self._stop_waiting(release.key, key)
+                if (
+                    dependency
+                    and not reference.ready_expr
+                    and withholding.has_pending_change(dependency)
+                ):
+                    behind = key
+                else:
+                    self._stop_waiting(release.key, key)
                 continue
             if cycle := dependencies.cycle_from(release.key, self._store.get):
                 why = f"{why}: dependency cycle {' -> '.join(map(str, cycle))}"
             raise Blocked("DependencyNotReady", why, until="event")
+        return behind
 
     async def check_dependants(self, release: HelmRelease) -> None:
         """Raises `Blocked` while one that is being deleted too has yet to be uninstalled."""

@@ -62,14 +62,6 @@ class ReleaseReconciler:
         # A status that could not be written still knows of a revision that was made.
         if unsaved := self._unsaved.pop(release.metadata.uid, None):
             progress.release = progress.release.replace(status=unsaved)
-        try:
-            annotations.check(release)
-        except annotations.InvalidAnnotation as error:
-            _, observed = self._report(
-                progress, Blocked("InvalidAnnotation", str(error), until="change")
-            )
-            await self._finish(progress, observed=observed)
-            return Next.done()
         operation = Operation(self._context, progress, release)
         operation.announce()
         next_, observed = await self._run(progress, operation)
@@ -90,6 +82,7 @@ class ReleaseReconciler:
             operation.verdict = stopped, "the HelmRelease is suspended, and nothing is running"
             return Next.done(), True
         try:
+            annotations.check(release)
             if annotations.folder(release) is not None:
                 progress.release = folder_chart.with_defaults(release)
             if release.metadata.deletion_timestamp:
@@ -103,6 +96,8 @@ class ReleaseReconciler:
             return Next.backoff(), False
         except Blocked as error:
             blocked = error
+        except annotations.InvalidAnnotation as error:
+            blocked = Blocked("InvalidAnnotation", str(error), until="change")
         except AccessError as error:
             blocked = Blocked("RESTClientError", str(error))
             if error.unsupported:

@@ -33,23 +33,22 @@ class Releasing:
         _check_spec(progress.release, self._services.settings.no_cross_namespace_refs)
         try:
             await self._services.templates.sync(progress)
-            await self._services.ordering.check(progress.release)
+            behind = await self._services.ordering.check(progress.release)
             inputs = await self._gather(progress.release)
         except Blocked:
             # A source that is down must switch off neither a rollback nor drift correction.
-            await self._resting.intervene(
-                operation, requests.attempted_change(operation.as_written)
-            )
+            await self._resting.intervene(operation, "")
             await self._resting.guard()
             raise
         change = _change_id(operation.as_written, inputs)
         await self._resting.intervene(operation, change, inputs.values)
         syncing = await self._accept_sync(change)
-        if operation.hold and operation.hold.change != change:
-            await operation.set_hold(None)
+        await operation.review_hold(change)
         if operation.hold and operation.hold.cause == "revision":
             inputs = await self._gather(progress.release, operation.hold.revision)
-        held = withholding.of(operation.as_written, change, operation.hold, approved=syncing)
+        held = withholding.of(
+            operation.as_written, change, operation.hold, approved=syncing, behind=behind
+        )
         return await self._converge(inputs, change, held, syncing=syncing)
 
     async def _gather(self, release: HelmRelease, revision: str = "") -> Inputs:

@@ -13,7 +13,7 @@ from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Steps
 from helmrunner.controller.workers import Next
 from helmrunner.helm.release import Release
-from helmrunner.release import folder_chart, history, record, transitions, withholding
+from helmrunner.release import folder_chart, history, record, requests, transitions, withholding
 from helmrunner.release.requests import Hold, Request
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
@@ -34,6 +34,7 @@ class Resting:
             return
         cause = "rollback" if request.operation == "rollback" else "terminate"
         hold = Hold.parse({"change": change, "cause": cause, "by": request.by})
+        hold = hold if change else hold.replace(spec=requests.spec_id(operation.as_written))
         hold, before = hold.replace(revision=request.revision), operation.hold
         self._services.stop_watching(self._progress.release.key)
         async with self._hold() as helm:

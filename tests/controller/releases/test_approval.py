@@ -18,8 +18,9 @@ async def pending(releases, reason="AwaitingApproval"):
     return condition(obj, "Synced")["message"].split()[1]
 
 
-async def sync(releases, change):
-    request = requests.Request(id=f"for-{change}", operation="sync", change=change)
+async def sync(releases, change, revision="", operation="sync"):
+    id_ = f"{operation}-{change}-{revision}"
+    request = requests.Request(id=id_, operation=operation, change=change, revision=revision)
     await releases.annotate({requests.REQUEST: request.text()})
     obj = await releases.until(
         lambda o: "outcome" in o["metadata"]["annotations"][requests.REQUEST]
@@ -45,6 +46,8 @@ async def test_sync_releases_exactly_the_pending_change(releases, kube):
     later = await pending(releases)
     refused = await sync(releases, reviewed)
     assert (refused.outcome, later in refused.message) == ("Failed", True)
+    assert (await sync(releases, later, "9.9.9")).outcome == "Failed"
+    await releases.reconcile()
     await releases.ready(revision=1)
 
     await kube.delete(resources.CONFIG_MAP, releases.namespace, "web")
@@ -78,3 +81,32 @@ async def test_window_holds_upgrades_and_moves_but_no_install(releases):
     await releases.has("Synced", "True")
     await releases.annotate({"helmrunner.io/window": "Mon 9-17"})
     await releases.not_ready("InvalidAnnotation", saying="'9-17'")
+    assert "'9-17'" in (await sync(releases, "")).message
+    await releases.delete()
+
+
+async def test_dependant_does_not_overtake_a_held_dependency(releases):
+    await releases.publish()
+    await releases.install()
+    await releases.install("next", dependsOn=[{"name": "web"}])
+    await releases.annotate(MANUAL)
+    for name in ("web", "next"):
+        await releases.patch(name, values={"message": "two"})
+    await releases.has("Synced", "False", "AwaitingApproval", "next", saying="its dependency")
+    await releases.ready("next", revision=1)
+    await sync(releases, await pending(releases))
+    await releases.ready("next", revision=2)
+
+
+async def test_rollback_made_while_blocked_still_holds_afterwards(releases):
+    await releases.publish()
+    await releases.install()
+    await releases.install(values={"message": "two"})
+    await releases.patch(values={"message": "three"}, dependsOn=[{"name": "base"}])
+    await releases.not_ready("DependencyNotReady")
+    assert (await sync(releases, "", "1", "rollback")).outcome == "Succeeded"
+    await releases.install("base")
+    await releases.ready(revision=3)
+    await releases.has("Synced", "False", "Held")
+    await releases.patch(values={"message": "four"})
+    await releases.ready(revision=4)
