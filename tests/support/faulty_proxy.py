@@ -1,0 +1,96 @@
+"""A proxy on loopback in front of the tests' API server, which fails the requests it is told to."""
+
+import base64
+import contextlib
+import json
+import math
+import re
+import secrets
+import ssl
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from helmrunner.kube import certificates, errors, tls
+
+DROP = 0
+"""In place of a status: the connection is closed without an answer."""
+
+
+@dataclass
+class Fault:
+    pattern: str
+    status: int
+    times: float
+    body: bytes
+    hits: int = 0
+
+    def end(self):
+        self.times = 0
+
+
+class FaultyProxy:
+    def __init__(self, kube, kubeconfig):
+        self.kubeconfig = kubeconfig
+        self.token = secrets.token_hex(16)
+        self._kube = kube
+        self._faults = []
+
+    def fail(self, pattern, status=503, *, times=math.inf, body=b""):
+        """Fails requests whose `METHOD /path?query` matches, and whose body contains `body`."""
+        self._faults.append(Fault(pattern, status, times, body))
+        return self._faults[-1]
+
+    async def handle(self, request):
+        if request.headers.get("Authorization") != f"Bearer {self.token}":
+            return web.Response(status=401)
+        body, line = await request.content.read(), f"{request.method} {request.raw_path}"
+        for fault in self._faults:
+            if fault.hits < fault.times and re.search(fault.pattern, line) and fault.body in body:
+                fault.hits += 1
+                if fault.status == DROP:
+                    request.transport.abort()
+                status = {"kind": "Status", "apiVersion": "v1", "status": "Failure"}
+                status |= {"code": fault.status, "message": "injected fault"}
+                return web.json_response(status, status=fault.status or 503)
+        headers = {
+            k: request.headers[k] for k in ("Accept", "Content-Type") if k in request.headers
+        }
+        answer = web.StreamResponse()
+        with contextlib.suppress(ConnectionError, errors.Unreachable):
+            async with self._kube.stream(
+                request.method, request.raw_path, headers=headers, body=body or None
+            ) as response:
+                answer.set_status(response.status)
+                answer.headers["Content-Type"] = response.headers.get("Content-Type", "")
+                await answer.prepare(request)
+                async for chunk in response.content.iter_any():
+                    await answer.write(chunk)
+        return answer
+
+
+@contextlib.asynccontextmanager
+async def serve(kube, directory):
+    proxy = FaultyProxy(kube, directory / "faulty-kubeconfig")
+    pair = certificates.self_signed(["127.0.0.1"])
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_key_pair(context, pair.certificate, pair.key)
+    server = web.Server(proxy.handle, handler_cancellation=True, access_log=None)
+    runner = web.ServerRunner(server, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start()
+        cluster = {
+            "server": f"https://127.0.0.1:{runner.addresses[0][1]}",
+            "certificate-authority-data": base64.b64encode(pair.certificate).decode(),
+        }
+        config = {
+            "current-context": "proxy",
+            "clusters": [{"name": "proxy", "cluster": cluster}],
+            "users": [{"name": "proxy", "user": {"token": proxy.token}}],
+            "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "user": "proxy"}}],
+        }
+        proxy.kubeconfig.write_text(json.dumps(config))
+        yield proxy
+    finally:
+        await runner.cleanup()
