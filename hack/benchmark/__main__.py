@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import statistics
+import sys
 from pathlib import Path
 
 import scenarios
@@ -42,11 +43,15 @@ async def main() -> None:
         if name == "large" and not options.large_chart:
             continue
         print(name, flush=True)
-        rounds = [await scenarios.ALL[name](options) for _ in range(options.rounds)]
+        rounds = []
+        for number in range(1, options.rounds + 1):
+            rounds.append(await scenarios.ALL[name](options))
+            seen = ", ".join(f"{figure:.2f}" for figure in rounds[-1].values())
+            print(f"  round {number}: {seen}", file=sys.stderr, flush=True)
         for label in rounds[0]:
-            seen = [figures[label] for figures in rounds]
-            spread = f"({min(seen):.2f} to {max(seen):.2f})"
-            print(f"  {label:<42}{statistics.median(seen):>8.2f} {spread}", flush=True)
+            each = [figures[label] for figures in rounds]
+            spread = f"({min(each):.2f} to {max(each):.2f})"
+            print(f"  {label:<42}{statistics.median(each):>8.2f} {spread}", flush=True)
 
 
 asyncio.run(main())

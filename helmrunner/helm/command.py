@@ -21,6 +21,8 @@ _ENVIRONMENT = {
     # The API server's own priority and fairness does the throttling.
     "HELM_QPS": "1000",
     "HELM_BURST_LIMIT": "1000",
+    # The gateway would refuse such a watch, and Helm then list.
+    "KUBE_FEATURE_WatchListClient": "false",
     # Most runs end before collecting garbage would pay.
     "GOGC": "off",
     "GOMEMLIMIT": "192MiB",
