@@ -5,7 +5,7 @@ import re
 from helmrunner.api import durations
 from helmrunner.api.actions import Action, CRDPolicy, ReleaseOptions, Rollback, ServerSideApplyMode
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.release import record
+from helmrunner.release import conditions, record
 from helmrunner.release.record import Record
 
 _REPLACEABLE = (record.UNINSTALLED, record.FAILED)
@@ -39,11 +39,14 @@ def upgrade(release: HelmRelease, last: Record | None) -> list[str]:
 def rollback(release: HelmRelease, target: Record) -> list[str]:
     options = release.spec.rollback
     server_side = is_server_side(options.server_side_apply, target)
+    # Rollbacks that keep failing must not push their own target out of the history.
+    earlier = conditions.find(release.status.conditions, conditions.REMEDIATED)
+    kept = 0 if earlier and earlier.status == "False" else max(release.max_history, 0)
     return [
         _timeout(release, "rollback"),
         *_waiting(release, options),
         *_applying(server_side=server_side, force=options.force),
-        f"--history-max={max(release.max_history, 0)}",
+        f"--history-max={kept}",
         *_flags(no_hooks=options.disable_hooks, cleanup_on_fail=options.cleanup_on_fail),
     ]
 

@@ -123,6 +123,8 @@ class Release:
             )
             command = ["install", self.target.name, str(chart.path)]
             last = await self.observe()
+            if last and last.owner == self._object.key and self._object.max_history > 0:
+                await self.storage.drop_failed(keep=self._object.max_history)
             await self._render(attempt, [*command, *arguments.install(self._object, last)])
 
         lenient = options.disable_openapi_validation

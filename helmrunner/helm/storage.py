@@ -98,6 +98,12 @@ class Storage:
 
         return await read(await self.kube.replace(SECRET, await asyncio.to_thread(edited)))
 
+    async def drop_failed(self, *, keep: int) -> None:
+        """Of the oldest records. Helm limits the history in an upgrade, but not in an install."""
+        for revision in (await self.revisions())[keep:]:
+            if revision.status == record.FAILED:
+                await self.kube.delete(SECRET, self.namespace, self._secret_name(revision.version))
+
     async def mark_failed(self, seen: Record, description: str) -> Record:
         return await self.edit(
             seen, lambda body: body["info"].update(status=record.FAILED, description=description)

@@ -29,6 +29,10 @@ _NEVER_DELETED = {
     ("apiextensions.k8s.io", "CustomResourceDefinition"),
     (HELM_RELEASE.group, HELM_RELEASE.kind),
 }
+_BUILT_IN_GROUPS = {
+    f"{name}.k8s.io"
+    for name in ("networking", "node", "rbac.authorization", "scheduling", "storage")
+}
 _FIXED_IN_STATEFUL_SET = ("selector", "serviceName", "volumeClaimTemplates", "podManagementPolicy")
 
 
@@ -84,6 +88,8 @@ def why_not_recreate(live: Object, wanted: Object, release: Key | None) -> str:
     id_, owner = ObjectId.of(live), manifest.helm_release_of(live)
     if (id_.group, id_.kind) in _NEVER_DELETED:
         return f"a {id_.kind} is never deleted for this"
+    if "." in id_.group and id_.group not in _BUILT_IN_GROUPS:
+        return "its operator may delete data along with it"
     if owner is None:
         return "it does not belong to the release"
     if owner != release:

@@ -92,7 +92,9 @@ def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) ->
 
 
 def choose(release: HelmRelease, finding: Finding, *, forced: bool) -> Step | Stall:
-    if finding.state in (State.ABSENT, State.OUT_OF_SYNC):
+    if finding.state in (State.FAILED, State.UNMANAGED) and _install_was_cut_short(release):
+        return Step.INSTALL  # An upgrade would skip the install's hooks, and its retries.
+    if finding.state is not State.FAILED:
         # An attempt that a fault took away is still owed, even if it was a forced one.
         forced = forced or _reason(release, conditions.RELEASED) in _PASSING_FAULTS
     match finding.state:
@@ -147,11 +149,18 @@ def _reason(release: HelmRelease, type_: str) -> str:
     return found.reason if found else ""
 
 
+def _install_was_cut_short(release: HelmRelease) -> bool:
+    status = release.status
+    return (
+        status.last_attempted_release_action == "install"
+        and _reason(release, conditions.RELEASED) in (*_PASSING_FAULTS, "PendingRelease")
+        and all(each.status not in (record.DEPLOYED, record.SUPERSEDED) for each in status.history)
+    )
+
+
 def _after_failure(release: HelmRelease, forced: bool) -> Step | Stall:
     policy = FailurePolicy.active(release)
     reason = _reason(release, conditions.RELEASED)
-    if reason in _PASSING_FAULTS and policy and policy.action == "install":
-        return Step.INSTALL  # An upgrade would skip the install's hooks, and its retries.
     if reason in _CUT_SHORT and _reason(release, conditions.REMEDIATED) not in _PASSING_FAULTS:
         return Step.UPGRADE
     # No failures on the count means that something has changed since the last one.

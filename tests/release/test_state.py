@@ -155,3 +155,20 @@ def test_a_rollback_needs_a_good_revision(earlier):
     spec = {"upgrade": {"remediation": {"retries": 1}}}
     given = release(spec, [{"status": "failed"}, {"version": 1} | earlier], upgradeFailures=1)
     assert outcome(given, State.FAILED) == "MissingRollbackTarget"
+
+
+@pytest.mark.parametrize(
+    ("found", "action", "reason", "history", "expected"),
+    [
+        (State.UNMANAGED, "install", "PendingRelease", [], Step.INSTALL),
+        (State.FAILED, "install", "PendingRelease", [{"status": "failed"}], Step.INSTALL),
+        (State.UNMANAGED, "install", "PendingRelease", [{}], Step.UPGRADE),
+        (State.UNMANAGED, "upgrade", "PendingRelease", [], Step.UPGRADE),
+        (State.IN_SYNC, "upgrade", "APIServerUnavailable", [{}], Step.UPGRADE),
+        (State.IN_SYNC, "upgrade", "UpgradeFailed", [{}], Step.NOTHING),
+    ],
+)
+def test_an_action_that_was_cut_short_is_still_owed(found, action, reason, history, expected):
+    conditions = [{"type": "Released", "status": "False", "reason": reason}]
+    given = release(history=history, lastAttemptedReleaseAction=action, conditions=conditions)
+    assert outcome(given, found) == expected

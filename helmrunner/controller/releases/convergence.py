@@ -6,6 +6,7 @@ import logging
 from dataclasses import dataclass, replace
 
 from helmrunner.api import durations
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
 from helmrunner.controller.releases import handover
@@ -25,6 +26,7 @@ from helmrunner.release import (
     conditions,
     history,
     policy,
+    record,
     requests,
     state,
     transitions,
@@ -96,6 +98,8 @@ class Convergence:
             await self._services.ownership.check(progress.release, self._helm.target, owner)
             finding = state.classify(progress.release, await self._desired(seen), stored)
             step = state.choose(progress.release, finding, forced=forced)
+            if step is Step.INSTALL and seen and not _can_be_replaced(seen, progress.release):
+                step = Step.UPGRADE
             if self._held and self._is_withheld(self._held, step):
                 return await Resting(progress, self._services).rest(self._held, self._helm)
             progress.release = withholding.shown(progress.release, self._shown_hold())
@@ -264,6 +268,11 @@ class Convergence:
         drifted = transitions.conditions_of(progress.release).get(DRIFTED)
         if drifted and drifted.status != "False":
             self.uncorrected = drifted.message
+
+
+def _can_be_replaced(seen: Observation, release: HelmRelease) -> bool:
+    status = seen.snapshot.status
+    return status == record.UNINSTALLED or (status, seen.owner) == (record.FAILED, release.key)
 
 
 async def _asked_to_keep(_: Object) -> str:

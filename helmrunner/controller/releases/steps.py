@@ -147,6 +147,7 @@ class Steps:
 
     async def unlock(self, pending: Snapshot) -> None:
         progress = self._progress
+        await handover.before_step()
         stored = await self._helm.storage.get(pending.version)
         if stored is None or stored.status != pending.status:
             return

@@ -37,7 +37,7 @@ class Faults:
     """Those that one action has met."""
 
     def __init__(self) -> None:
-        self._unanswered: dict[tuple[str, str, bool], _Fault] = {}
+        self._unanswered: dict[tuple[str, str, bool, int], _Fault] = {}
         self._failing_since: float | None = None
         self._outlasted_patience = ""
         self._group_unavailable = ""
@@ -65,7 +65,13 @@ class Faults:
 
     def note(self, request: Request, reply: Reply) -> str:
         """Returns what the fault was, if the reply is one that may soon pass."""
-        key = request.method, request.path, request.is_watch
+        # All creations of a kind share one path.
+        key = (
+            request.method,
+            request.path,
+            request.is_watch,
+            request.method == "POST" and hash(request.body),
+        )
         if not (message := _fault_in(reply)):
             self._unanswered.pop(key, None)
             self._failing_since = None

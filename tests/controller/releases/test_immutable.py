@@ -86,7 +86,7 @@ data: { {{ eq .Values.v "one" | ternary "good" "not a key" }}: x }
 ---
 apiVersion: GROUP/v1
 kind: Gizmo
-metadata: {name: ruled, annotations: {helm.sh/resource-policy: keep}}
+metadata: {name: ruled}
 spec: {size: {{ .Values.v }} }
 """
 
@@ -160,7 +160,7 @@ async def test_what_must_stay_is_rolled_back_once_and_reverting_recovers(release
     assert "data: spec.storageClassName is immutable (it is not recreated: a Persistent" in message
     assert "kept: data is immutable (it is not recreated: its resource policy is keep)" in message
     assert "would not accept the new one" in message
-    assert "ruled: spec.size is immutable" in message
+    assert "ruled: spec.size is immutable (it is not recreated: its operator may" in message
     assert "helmrunner.io/recreate" not in message
 
     assert versions(await releases.reconcile("web", meta.RESET_AT))[0] == (5, "deployed")

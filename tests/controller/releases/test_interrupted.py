@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from helmrunner.api.resources import POD, SECRET
+from helmrunner.api.resources import DEPLOYMENT, JOB, POD, SECRET
 from helmrunner.release import record
 from tests.support import charts
 from tests.support.waiting import eventually
@@ -117,3 +117,18 @@ async def test_helm_of_a_killed_controller_cannot_write(
     await eventually(lambda: not is_running(orphan), timeout=10)
     assert await secret(releases, "web", 1) == before
     assert releases.history() == ["pending-install"]
+
+
+@pytest.mark.simulated_node
+async def test_install_that_a_crash_cut_short_runs_its_hooks(own_releases, start_controller):
+    releases, first = own_releases, start_controller()
+    await releases.publish(
+        {"app.yaml": charts.DEPLOYMENT, "h.yaml": charts.job_hook("post-install")}
+    )
+    await releases.apply(values={"outcome": "unready"})
+    await eventually(lambda: releases.find("web", DEPLOYMENT))
+    first.kill()
+    await releases.patch(values=None)
+    start_controller()
+    await releases.ready(revision=2)
+    assert await releases.find("web-hook", JOB)
