@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from helmrunner.helm.access import AccessPolicy
 from helmrunner.release.gates import FeatureGates
 
 FLUX_NAMESPACE = "flux-system"
@@ -56,3 +57,13 @@ class Settings:
     def watch_namespace(self) -> str:
         """Empty for all namespaces."""
         return "" if self.watch_all_namespaces else self.runtime_namespace
+
+    @property
+    def access_policy(self) -> AccessPolicy:
+        return AccessPolicy(
+            default_service_account=self.default_service_account,
+            default_kubeconfig_service_account=self.default_kubeconfig_service_account,
+            insecure_kubeconfig_exec=self.insecure_kubeconfig_exec,
+            insecure_kubeconfig_tls=self.insecure_kubeconfig_tls,
+            object_level_workload_identity=self.feature_gates.object_level_workload_identity,
+        )

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.controller import logs
 from helmrunner.controller.settings import Settings
-from helmrunner.helm.access import AccessPolicy, Clusters
+from helmrunner.helm.access import Clusters
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.doctor import environment, flux, remarks
@@ -82,14 +83,8 @@ def _parse(objects: Sequence[Object]) -> tuple[dict[Key, HelmRelease], list[Fore
 async def _forecast(
     kube: KubeClient, settings: Settings, releases: Sequence[HelmRelease]
 ) -> list[Forecast]:
-    policy = AccessPolicy(
-        default_service_account=settings.default_service_account,
-        default_kubeconfig_service_account=settings.default_kubeconfig_service_account,
-        # Whatever the controller may do, a tenant's command must not run on an operator's machine.
-        insecure_kubeconfig_exec=False,
-        insecure_kubeconfig_tls=settings.insecure_kubeconfig_tls,
-        object_level_workload_identity=settings.feature_gates.object_level_workload_identity,
-    )
+    # Whatever the controller may do, a tenant's command must not run on an operator's machine.
+    policy = dataclasses.replace(settings.access_policy, insecure_kubeconfig_exec=False)
     turns = asyncio.Semaphore(_AT_ONCE)
     async with Clusters(kube, policy) as clusters:
 
