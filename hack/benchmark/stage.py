@@ -16,6 +16,7 @@ import aiohttp
 
 from helmrunner.api.resources import HELM_RELEASE, HELM_REPOSITORY, Object
 from helmrunner.helm.chart import Chart
+from helmrunner.helm.process import dying_with_us
 from helmrunner.kube import watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
@@ -122,7 +123,12 @@ class Stage:
         log = self._scratch / f"{health.rpartition(':')[2]}.log"
         with log.open("wb") as file:
             process = await asyncio.create_subprocess_exec(
-                *command, *listeners, env=self._environment, stdout=file, stderr=file
+                *dying_with_us(command[0]),
+                *command[1:],
+                *listeners,
+                env=self._environment,
+                stdout=file,
+                stderr=file,
             )
         try:
             while not await self._has_started(health):

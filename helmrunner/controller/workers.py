@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import logging
+import math
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -160,7 +161,14 @@ class Workers:
                 self._queue.add_after(key, Priority.CHANGE, delay)
             case "after":
                 spread = settings.interval_jitter_percentage / 100 if result.jitter else 0
-                delay = result.seconds * random.uniform(1 - spread, 1 + spread)
+                delay = _jittered(result.seconds * (1 - spread), result.seconds * (1 + spread))
                 self._queue.add_after(key, Priority.SWEEP, max(delay, SHORTEST_INTERVAL))
             case "now":
                 self._queue.add(key, Priority.CHANGE)
+
+
+def _jittered(least: float, most: float) -> float:
+    """Ends on a whole second if it can: a dozen passes together cost far less than one by one."""
+    now = asyncio.get_running_loop().time()
+    seconds = range(math.ceil(now + least), math.floor(now + most) + 1)
+    return random.choice(seconds) - now if len(seconds) > 2 else random.uniform(least, most)

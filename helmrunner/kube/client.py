@@ -17,6 +17,7 @@ from helmrunner.api.resources import Object, Resource
 from helmrunner.kube import errors
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.fence import Fence
+from helmrunner.kube.pacing import Pacer
 
 FIELD_MANAGER = "helm-controller"
 """Flux's own, so that field ownership survives a move in either direction."""
@@ -51,6 +52,7 @@ class KubeClient:
         self.user = config.impersonate
         """Who is impersonated; empty for the credentials' own identity."""
         self.fence = fence or Fence()
+        self._pacer = Pacer()
         self._session = self.new_session()
 
     async def __aenter__(self) -> Self:
@@ -324,9 +326,12 @@ class KubeClient:
     async def _attempt(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes | None
     ) -> Object:
-        async with self.stream(
-            method, target, headers=headers, body=body, timeout=_REQUEST_TIMEOUT
-        ) as response:
+        async with (
+            self._pacer.turn(),
+            self.stream(
+                method, target, headers=headers, body=body, timeout=_REQUEST_TIMEOUT
+            ) as response,
+        ):
             content = await response.read()
         if response.status >= 300:
             raise errors.from_response(response.status, content)
