@@ -44,7 +44,7 @@ async def test_recovery_from_each_status(releases):
 
     kept = {"keepHistory": True}
     await asyncio.gather(
-        recovers("install", "pending-install", ["superseded", "deployed"]),
+        recovers("install", "pending-install", ["failed", "deployed"]),
         recovers(
             "upgrade", "pending-upgrade", ["superseded", "superseded", "deployed"], revision=2
         ),
