@@ -1,39 +1,43 @@
-"""Installs conda-forge packages, with progress on standard error."""
+"""A program that installs conda-forge packages. Its arguments are the prefix and the specs.
+
+Progress goes to standard error, and the cause of a failure to standard output. It has a process
+to itself because rattler's threads can abort an interpreter that is shutting down.
+"""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
 import rattler
 
-from helmrunner.sandbox.errors import SandboxError
 
-
-def fetch(specs: list[str], prefix: Path) -> None:
-    """Blocks, so call it in a thread where an event loop is running."""
+def main(prefix: str, *specs: str) -> int:
     print(f"Fetching {', '.join(specs)} from conda-forge", file=sys.stderr, flush=True)
-    asyncio.run(_fetch(specs, prefix))
+    try:
+        asyncio.run(_fetch(list(specs), Path(prefix)))
+    except KeyboardInterrupt:
+        print("interrupted", flush=True)
+        return 1
+    except Exception as error:  # rattler's errors share no narrower base.
+        print(error, flush=True)
+        return 1
     print(f"Installed in {prefix}", file=sys.stderr, flush=True)
+    return 0
 
 
 async def _fetch(specs: list[str], prefix: Path) -> None:
-    try:
-        records = await rattler.solve(
-            ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
-        )
-        # A terminal gets rattler's progress bars, and a log one line for each package.
-        terminal = sys.stderr.isatty()
-        await rattler.install(
-            records,
-            prefix,
-            show_progress=terminal,
-            reporter=None if terminal else _Lines(len(records)),  # type: ignore[abstract]
-        )
-    except Exception as error:  # rattler's errors share no narrower base.
-        raise SandboxError(
-            f"cannot fetch programs from conda-forge: {error}\n"
-            "To use programs that you already have, set HELMRUNNER_TOOLS_DIR to their folder."
-        ) from error
+    records = await rattler.solve(
+        ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
+    )
+    # A terminal gets rattler's progress bars, and a log one line for each package.
+    terminal = sys.stderr.isatty()
+    await rattler.install(
+        records,
+        prefix,
+        show_progress=terminal,
+        reporter=None if terminal else _Lines(len(records)),  # type: ignore[abstract]
+    )
 
 
 class _Lines(rattler.InstallerReporter):
@@ -47,3 +51,7 @@ class _Lines(rattler.InstallerReporter):
         self._linked += 1
         sys.stderr.write(f"  [{self._linked}/{self._total}] {package_name}\n")
         return operation
+
+
+if __name__ == "__main__":
+    os._exit(main(*sys.argv[1:]))

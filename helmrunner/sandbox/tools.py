@@ -5,6 +5,7 @@ import hashlib
 import os
 import platform
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -69,13 +70,11 @@ def install(packages: Mapping[str, str], *, programs: Iterable[str] = ()) -> Pat
                 print("Waiting for another process to fetch the programs", file=sys.stderr)
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if not present():
-                from helmrunner.sandbox import download
-
                 # Packages have their prefix written into them, so it cannot be renamed into
                 # place. The marker comes last, and whatever an interrupted run left goes first.
                 complete.unlink(missing_ok=True)
                 shutil.rmtree(prefix, ignore_errors=True)
-                download.fetch(specs, prefix)
+                _download(specs, prefix, lock.fileno())
                 complete.write_text("\n".join(specs) + "\n")
     except OSError as error:
         raise SandboxError(f"cannot install programs in {prefix}: {error}") from error
@@ -87,6 +86,18 @@ def install(packages: Mapping[str, str], *, programs: Iterable[str] = ()) -> Pat
 def cache_directory() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME", ""))
     return (base if base.is_absolute() else Path.home() / ".cache") / "helmrunner"
+
+
+def _download(specs: list[str], prefix: Path, lock: int) -> None:
+    """The child shares the lock, so a download that outlives this process still holds it."""
+    command = [sys.executable, "-P", "-m", "helmrunner.sandbox.download", str(prefix), *specs]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, pass_fds=[lock], check=False)
+    if done.returncode:
+        cause = done.stdout.strip() or f"the download ended with status {done.returncode}"
+        raise SandboxError(
+            f"cannot fetch programs from conda-forge: {cause}\n"
+            f"To use programs that you already have, set {OVERRIDE} to their folder."
+        )
 
 
 def _missing(folder: Path, programs: Iterable[str]) -> list[str]:

@@ -7,10 +7,9 @@ from helmrunner.sandbox import tools
 from helmrunner.sandbox.errors import SandboxError
 
 INSTALL = """
-import sys
 from helmrunner.sandbox import tools
 pinned = {"kustomize": tools.PACKAGES["kustomize"]}
-print(tools.install(pinned, programs=["kustomize"]), "rattler" in sys.modules)
+print(tools.install(pinned, programs=["kustomize"]))
 """
 
 
@@ -20,7 +19,7 @@ def install(count=1):
     racers = [subprocess.Popen([sys.executable, "-c", INSTALL], **pipes) for _ in range(count)]
     streams = [racer.communicate() for racer in racers]
     assert [racer.returncode for racer in racers] == [0] * count, streams
-    return [(*out.split(), err) for out, err in streams]
+    return [(out.strip(), "Fetching" in err, err) for out, err in streams]
 
 
 def test_a_set_is_fetched_once_and_again_only_after_an_interruption(tmp_path, monkeypatch):
@@ -29,9 +28,9 @@ def test_a_set_is_fetched_once_and_again_only_after_an_interruption(tmp_path, mo
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     waiter, fetcher = sorted(install(2))
     folder = fetcher[0]
-    assert (waiter[:2], fetcher[:2]) == ((folder, "False"), (folder, "True"))
+    assert (waiter[:2], fetcher[:2]) == ((folder, False), (folder, True))
     assert "] kustomize" in fetcher[2]
-    assert install() == [(folder, "False", "")]
+    assert install() == [(folder, False, "")]
 
     (marker,) = tmp_path.glob("helmrunner/tools/*/.complete")
     marker.unlink()
@@ -48,3 +47,10 @@ def test_an_override_need_only_hold_what_is_asked_for(tmp_path, monkeypatch):
     assert tools.ensure(["helm"]) == tmp_path
     with pytest.raises(SandboxError, match=r"HELMRUNNER_TOOLS_DIR .* lacks kustomize$"):
         tools.ensure(["helm", "kustomize"])
+
+
+def test_a_failed_download_names_its_cause(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with pytest.raises(SandboxError, match=r"(?s)cannot fetch programs .*not valid.*TOOLS_DIR"):
+        tools.install({"kustomize": "no/such"})
+    assert not list(tmp_path.rglob(".complete"))
