@@ -84,12 +84,13 @@ async def test_kept_history_needs_replace_unless_we_kept_it(bench):
     await bench.uninstall(uninstall=keeping)
     assert bench.history() == ["uninstalled"]
     assert await bench.kube.list(resources.POD, bench.namespace), "orphaned Pods stay"
+    other = {"name": "other", "releaseName": "web"}
     with pytest.raises(ActionError, match="cannot reuse a name"):
-        await bench.install(chart)
-    await bench.install(chart, install={"replace": True})
+        await bench.install(chart, **other)
+    await bench.install(chart, install={"replace": True}, **other)
     assert bench.history() == ["superseded", "deployed"]
-    await bench.uninstall(uninstall=keeping)
-    await bench.install(chart, uninstall=keeping)
+    await bench.uninstall(uninstall=keeping, **other)
+    await bench.install(chart, **other)
     assert bench.history() == ["superseded", "superseded", "deployed"]
 
 

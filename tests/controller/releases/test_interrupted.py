@@ -50,7 +50,7 @@ async def test_recovery_from_each_status(releases):
         ),
         recovers("back", "pending-rollback", ["superseded", "superseded", "deployed"], revision=2),
         recovers("superseded", "superseded", ["superseded", "deployed"]),
-        recovers("unknown", "unknown", ["superseded", "deployed"]),
+        recovers("unknown", "unknown", ["failed", "deployed"]),
         recovers("purged", "uninstalling", ["deployed"]),
         recovers("kept", "uninstalling", ["superseded", "deployed"], uninstall=kept),
     )

@@ -80,7 +80,7 @@ async def test_uninstall_waits_for_an_unlabelled_object(bench, helm):
     helm("install", "web", bench.chart().path)
     hold = {"metadata": {"finalizers": ["example.test/hold"]}}
     await bench.kube.patch(resources.CONFIG_MAP, bench.namespace, "web", hold)
-    with pytest.raises(ActionError, match="still exists"):
+    with pytest.raises(ActionError, match=r"held by finalizer example\.test/hold"):
         await bench.uninstall(uninstall={"timeout": "1s"})
     release = {"metadata": {"finalizers": None}}
     await bench.kube.patch(resources.CONFIG_MAP, bench.namespace, "web", release)
