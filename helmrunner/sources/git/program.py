@@ -14,7 +14,7 @@ from helmrunner.sources.git.remote import Remote
 MAX_DOWNLOAD_BYTES = 2**30
 _MAX_REDIRECTS = 5
 _SIZE_CHECK_SECONDS = 0.25
-_OLDEST_VERSION = (2, 32)
+OLDEST_VERSION = (2, 32)
 """Older ones would silently ignore the configuration below."""
 _CONFIG = {
     "core.attributesFile": os.devnull,
@@ -56,8 +56,8 @@ class Git:
 
     async def check_version(self) -> None:
         found = re.search(rb"(\d+)\.(\d+)", await self.run("version"))
-        if not found or tuple(map(int, found.groups())) < _OLDEST_VERSION:
-            raise failures.failed("Git sources need git {}.{} or newer".format(*_OLDEST_VERSION))
+        if not found or tuple(map(int, found.groups())) < OLDEST_VERSION:
+            raise failures.failed("Git sources need git {}.{} or newer".format(*OLDEST_VERSION))
 
     async def run(self, *arguments: str | Path, input: bytes | None = None) -> bytes:
         finished = await self._start(arguments, transport.Settings(), input=input)
