@@ -1,0 +1,209 @@
+"""The bodies of requests and responses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from helmrunner.api.meta import Condition
+from helmrunner.api.resources import Object
+from helmrunner.operations.events import Event
+from helmrunner.operations.history import Revision
+from helmrunner.operations.inspection import Node
+from helmrunner.operations.listing import Summary
+from helmrunner.operations.origin import Origin
+from helmrunner.release.requests import Hold, Request
+
+
+class Body(BaseModel):
+    """Field names are camelCase in JSON, also those of the dataclasses inside."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
+    )
+
+
+class Options(Body):
+    """A misspelt `dryRun` must not turn into the real thing."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Error(Body):
+    code: int
+    reason: str
+    message: str
+
+
+class SignIn(Options):
+    token: str = Field(repr=False)
+    """A bearer token, or the secret of the link that `serve` has printed."""
+
+
+class Session(Body):
+    user: str
+    groups: Sequence[str]
+    method: Literal["cookie", "header"]
+    """Signing out makes sense only with a cookie."""
+    version: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release(Summary):
+    """A release at a glance. `message` is the cause of a failure."""
+
+    project: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    depends_on: tuple[str, ...] = ()
+    """As `namespace/name`."""
+
+
+class ReleaseList(Body):
+    items: Sequence[Release]
+    total: int
+    """On all pages."""
+    continue_: str = Field("", alias="continue")
+    """Asks for the next page. Empty on the last."""
+
+
+class ReleaseChanges(Body):
+    """The data of the watch's `snapshot` and `change` events."""
+
+    items: Sequence[Release]
+    removed: Sequence[str] = ()
+    """As `namespace/name`: deleted, no longer matching, or no longer visible."""
+
+
+class ReleaseDetail(Body):
+    summary: Release
+    """With the sync status and health as they are now."""
+    causes: Sequence[str]
+    """Why it fails, the deepest cause first."""
+    conditions: Sequence[Condition]
+    hold: Hold | None
+    request: Request | None
+    """The newest sync, rollback or termination. It has no `outcome` while it is open."""
+    sources: Sequence[Origin]
+    helm_release: str
+    revision: Revision | None
+    objects: Sequence[Node]
+    notes: Sequence[str]
+    object: Object
+    """The HelmRelease without its status, fit to be edited and sent back."""
+    permissions: dict[str, bool]
+    """What the caller may do: manifests, logs, deletePod, sync, rollback, terminate, suspend,
+    resume, revision, update and delete."""
+
+
+class Tree(Body):
+    objects: Sequence[Node]
+    notes: Sequence[str]
+
+
+class History(Body):
+    items: Sequence[Revision]
+    """Oldest first."""
+    notes: Sequence[str]
+
+
+class Events(Body):
+    items: Sequence[Event]
+    """Oldest first."""
+    notes: Sequence[str]
+
+
+class LogLines(Body):
+    pod: str
+    container: str
+    lines: Sequence[str]
+
+
+class LogNote(Body):
+    message: str
+    failed: bool
+
+
+class Manifests(Body):
+    revision: int | None
+    """The Helm revision; null for what was rendered just now."""
+    objects: Sequence[Object]
+    yaml: str
+    """The same objects, as one stream of documents."""
+    notes: Sequence[str] = ()
+
+
+class ObjectDiff(Body):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    action: Literal["add", "change", "prune", "keep"]
+    note: str
+    diff: str
+    """Unified hunks. Each line starts with `@@`, `+`, `-` or a space."""
+
+
+class Diff(Body):
+    namespace: str
+    name: str
+    differs: bool
+    objects: Sequence[ObjectDiff]
+    generated: Sequence[str]
+    """Fields that the chart makes up afresh each time, which count as no difference."""
+    warnings: Sequence[str]
+    errors: Sequence[str]
+    """Why the comparison is incomplete."""
+    violations: Sequence[Object] = ()
+    """What the release's project does not allow."""
+
+
+class SyncOptions(Options):
+    revision: str = Field("", max_length=500)
+    """Another chart version, OCI tag or Git revision, which is then held."""
+    change: str = Field("", max_length=64)
+    """Fail unless this is the pending change."""
+    prune: bool = True
+    dry_run: bool = False
+
+
+class RollbackOptions(Options):
+    revision: int | None = Field(None, ge=1)
+    """A Helm revision. Default: the last good one before the newest."""
+    dry_run: bool = False
+
+
+class Operation(Body):
+    """A sync, a rollback or a termination."""
+
+    request: Request | None = None
+    """What the controller was asked; null after a dry run."""
+    diff: Diff | None = None
+    """What would change; only after a dry run."""
+    change: str = ""
+    """The change that waits for this sync, if one does."""
+    revision: int | None = None
+    """Where a rollback goes."""
+    warnings: Sequence[str] = ()
+
+
+class Done(Body):
+    changed: bool
+    message: str
+    warnings: Sequence[str] = ()
+
+
+class Deletion(Done):
+    plan: Sequence[str]
+    """What the deletion does, one line each."""
+
+
+class Written(Body):
+    action: Literal["created", "configured", "unchanged"]
+    object: Object
+    warnings: Sequence[str] = ()

@@ -1,0 +1,81 @@
+"""Errors, as the JSON that every route answers with."""
+
+import http
+import logging
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from helmrunner.compare.input_errors import InputError
+from helmrunner.compare.render import PreviewError
+from helmrunner.helm.access import AccessError
+from helmrunner.helm.errors import StorageError
+from helmrunner.kube import errors
+from helmrunner.operations.listing import LookupFailed
+from helmrunner.operations.requests import Refused
+from helmrunner.server.models import Error
+
+_log = logging.getLogger(__name__)
+
+_CODES: dict[type[Exception], int] = {
+    LookupFailed: 404,
+    Refused: 409,
+    InputError: 422,
+    PreviewError: 422,
+    AccessError: 502,
+    StorageError: 502,
+    errors.Unreachable: 503,
+    errors.KubeError: 502,
+}
+_PASSED_ON = (400, 403, 404, 409, 413, 422, 429)
+_REASONS = {413: "TooLarge", 422: "Invalid"}
+
+
+class Problem(HTTPException):
+    """Ends a request with this status. The message is shown to the caller.
+
+    An HTTPException, since FastAPI hides any other that is raised while it reads a body.
+    """
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(code, message)
+
+
+def install(app: FastAPI) -> None:
+    async def handle(_: Request, error: Exception) -> JSONResponse:
+        return response(error)
+
+    for kind in (HTTPException, RequestValidationError, *_CODES):
+        app.add_exception_handler(kind, handle)
+
+
+def response(error: Exception) -> JSONResponse:
+    body = describe(error)
+    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if body.code == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    return JSONResponse(body.model_dump(), body.code, headers)
+
+
+def describe(error: Exception) -> Error:
+    code, message = _explain(error)
+    reason = _REASONS.get(code) or http.HTTPStatus(code).phrase.replace(" ", "")
+    return Error(code=code, reason=reason, message=message)
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, RequestValidationError):
+        # Without the input, which may be a token or a release's values.
+        faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        return 422, "; ".join(faults)[:2000]
+    if isinstance(error, errors.ApiError) and error.code in _PASSED_ON:
+        return error.code, str(error)
+    for kind, code in _CODES.items():
+        if isinstance(error, kind):
+            return code, str(error)
+    _log.error("a request failed", exc_info=error)
+    return 500, f"the server failed with {type(error).__name__}; its log says more"
