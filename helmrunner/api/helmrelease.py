@@ -3,9 +3,9 @@
 import hashlib
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, SkipValidation
+from pydantic import Field, SkipValidation, field_validator
 
-from helmrunner.api import durations
+from helmrunner.api import durations, nesting
 from helmrunner.api.actions import Action, Install, Rollback, Test, Uninstall, Upgrade
 from helmrunner.api.base import Duration, Model, Name, NamespaceName, Rule, Schema
 from helmrunner.api.kustomize import CommonMetadata, PostRenderer, Selector
@@ -201,6 +201,11 @@ class HelmReleaseSpec(Model):
     """How to tell that objects are ready. Default: poller."""
     health_check_exprs: list[HealthCheckExpression] = Field(default_factory=list)
     """Readiness checks for custom resources, used by the poller."""
+
+    @field_validator("values", mode="before")
+    @classmethod
+    def _within_reach_of_recursion(cls, values: Any) -> Any:
+        return nesting.cut(values) if nesting.is_too_deep(values) else values
 
     @property
     def inline_values(self) -> dict[str, Any]:

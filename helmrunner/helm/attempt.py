@@ -20,6 +20,7 @@ from helmrunner.helm.gateway.server import Opening
 from helmrunner.helm.inquiry import Inquiry, shorten
 from helmrunner.helm.log import ActionLog
 from helmrunner.helm.outcome import Notice, Outcome
+from helmrunner.helm.schema_guard import Argument
 from helmrunner.kube import errors
 from helmrunner.release import immutability, manifest, record, redaction
 from helmrunner.release.health import Health
@@ -59,10 +60,10 @@ class Attempt:
         """For the values of a stored revision, which may differ from the ones we were given."""
         self._stored_values = Values(stored)
 
-    async def run_helm(self, arguments: Sequence[str | Path]) -> None:
+    async def run_helm(self, arguments: Sequence[Argument]) -> None:
         await self._helm([*arguments, "--debug"], log=self.log, capture_stdout=False)
 
-    async def run_rendering_helm(self, arguments: Sequence[str | Path]) -> None:
+    async def run_rendering_helm(self, arguments: Sequence[Argument]) -> None:
         """An install or an upgrade, with the values and the post-renderers."""
         arguments = [*arguments, *(f"--set={each}" for each in self.values.integers)]
         if not postrender.is_needed(self.helm_release.spec):
@@ -151,7 +152,7 @@ class Attempt:
 
     async def _helm(
         self,
-        arguments: Sequence[str | Path],
+        arguments: Sequence[Argument],
         *,
         log: ActionLog | None = None,
         capture_stdout: bool = True,
@@ -165,11 +166,10 @@ class Attempt:
             log=log,
             capture_stdout=capture_stdout,
             pass_fds=[plugin.descriptor] if plugin else [],
+            rendering=lambda: not self.opening.channel.has_written,
         )
 
-    async def _rendered_objects(
-        self, arguments: Sequence[str | Path], stream: bytes
-    ) -> list[Object]:
+    async def _rendered_objects(self, arguments: Sequence[Argument], stream: bytes) -> list[Object]:
         try:
             if postrender.may_have_lost_newlines(await self.programs.helm.known_version(), stream):
                 try:

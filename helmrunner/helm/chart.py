@@ -6,7 +6,7 @@ import posixpath
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ class Chart:
     has_crds: bool
     crds_ahead: tuple[dict[str, Any], ...] = ()
     """CRDs among the templates that are to be applied like those of `crds/`."""
+    has_schema: bool = True
+    """False if neither the chart nor a subchart has a `values.schema.json`."""
 
     @classmethod
     def read(cls, path: Path) -> "Chart":
@@ -40,8 +42,9 @@ class Chart:
             files = unpack(path.read_bytes())
         except OSError as error:
             raise ChartError(f"cannot read the chart archive {path}: {error.strerror}") from error
-        has_crds = any(is_crd_file(name) for name in flatten(files))
-        return cls(path, metadata_of(files), has_crds)
+        names = flatten(files).keys()
+        has_crds, has_schema = any(map(is_crd_file, names)), any(map(is_schema_file, names))
+        return cls(path, metadata_of(files), has_crds, has_schema=has_schema)
 
     @property
     def name(self) -> str:
@@ -64,7 +67,7 @@ class Chart:
         metadata = {**self.metadata, "version": version}
         files["Chart.yaml"] = yaml.dump(metadata).encode()
         destination.write_bytes(pack(self.name, files))
-        return Chart(destination, metadata, self.has_crds)
+        return replace(self, path=destination, metadata=metadata)
 
 
 def metadata_of(files: Files) -> dict[str, Any]:
@@ -89,11 +92,11 @@ def unpack(archive: bytes) -> Files:
         raise ChartError(f"the chart is not a gzipped tar archive: {error}") from None
 
 
-def pack(name: str, files: Files) -> bytes:
+def pack(name: str, files: Files, *, level: int = 3) -> bytes:
     """The same files always give the same bytes."""
     buffer = io.BytesIO()
     with (
-        gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=3, mtime=0) as compressed,
+        gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=level, mtime=0) as compressed,
         tarfile.open(fileobj=compressed, mode="w") as archive,
     ):
         for path in sorted(files, key=lambda path: (path != "Chart.yaml", path)):
@@ -111,8 +114,7 @@ def flatten(files: Files, depth: int = 0) -> Files:
     size = 0
     for name, content in files.items():
         entries = {name: content}
-        parts = name.split("/")
-        if name.endswith(".tgz") and len(parts) % 2 == 0 and set(parts[::2]) == {"charts"}:
+        if is_packaged_subchart(name):
             inner = flatten(unpack(content), depth + 1)
             entries = {f"{name.removesuffix('.tgz')}/{path}": data for path, data in inner.items()}
         size += sum(map(len, entries.values()))
@@ -129,6 +131,15 @@ def own_path(name: str) -> str:
     return "/".join(parts)
 
 
+def is_packaged_subchart(name: str) -> bool:
+    parts = name.split("/")
+    return name.endswith(".tgz") and len(parts) % 2 == 0 and set(parts[::2]) == {"charts"}
+
+
+def is_schema_file(name: str) -> bool:
+    return own_path(name) == "values.schema.json"
+
+
 def is_crd_file(name: str) -> bool:
     return own_path(name).startswith("crds/") and name.lower().endswith((".yaml", ".yml", ".json"))
 
@@ -143,7 +154,7 @@ def _members(archive: bytes) -> Iterator[tuple[str, bytes]]:
             if not member.isfile() or (content := tar.extractfile(member)) is None:
                 continue
             name = posixpath.normpath(member.name.replace("\\", "/").partition("/")[2])
-            if name.startswith(("../", "/")) or name in (".", ".."):
+            if name.startswith(("../", "/")) or name in (".", "..") or "\0" in name:
                 raise ChartError(f"the chart has a file outside its folder: {member.name}")
             yield name, content.read()
 

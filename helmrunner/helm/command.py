@@ -1,15 +1,17 @@
 """The Helm program."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import pyhelm3
 
 from helmrunner.api.versions import Version
-from helmrunner.helm import process
+from helmrunner.helm import process, schema_guard
+from helmrunner.helm.budget import Budget
 from helmrunner.helm.errors import Refusal
 from helmrunner.helm.log import ActionLog
+from helmrunner.release import limits
 
 _ENVIRONMENT = {
     # Helm needs no state of its own, and the gateway is a better cache than a disk.
@@ -18,6 +20,9 @@ _ENVIRONMENT = {
     "KUBECONFIG": os.devnull,
     "HELM_PLUGINS": "",
     "HELM_DRIVER": "secret",
+    # Helm needs only the gateway, and Go uses no proxy for loopback. Nothing listens on port 0.
+    "HTTP_PROXY": "http://127.0.0.1:0",
+    "HTTPS_PROXY": "http://127.0.0.1:0",
     # The API server's own priority and fairness does the throttling.
     "HELM_QPS": "1000",
     "HELM_BURST_LIMIT": "1000",
@@ -44,31 +49,35 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
 
     async def run(
         self,
-        command: Sequence[str | Path],
+        command: Sequence[schema_guard.Argument],
         input: bytes | None = None,
         *,
         environment: Mapping[str, str] | None = None,
         log: ActionLog | None = None,
         capture_stdout: bool = True,
         pass_fds: Sequence[int] = (),
+        rendering: Callable[[], bool] = lambda: True,
     ) -> bytes:
         log = log or ActionLog()
         try:
-            finished = await process.run(
-                [*process.dying_with_us(self._path), *command],
-                environment={**_ENVIRONMENT, **(environment or {})},
-                input=input,
-                capture_stdout=capture_stdout,
-                on_stderr=log.feed,
-                pass_fds=pass_fds,
-            )
+            async with schema_guard.guard(command) as guarded:
+                finished = await process.run(
+                    [self._path, *guarded.arguments],
+                    environment={**_ENVIRONMENT, **(environment or {})},
+                    input=input,
+                    capture_stdout=capture_stdout,
+                    on_stderr=log.feed,
+                    pass_fds=pass_fds,
+                    budget=Budget(rendering),
+                    max_output=limits.RELEASE_BYTES,
+                )
         except process.ProcessError as error:
             raise HelmFailed(str(error)) from error
         log.feed(b"\n")
         if finished.returncode < 0:
             raise HelmKilled(f"Helm was ended by signal {-finished.returncode}")
         if finished.returncode:
-            said = log.error or "".join(log.lines()[-1:])
+            said = guarded.explain(log.error or "".join(log.lines()[-1:]))
             raise HelmFailed(said or f"Helm exited with status {finished.returncode}")
         return finished.stdout
 

@@ -11,8 +11,9 @@ from helmrunner.api import yaml
 from helmrunner.api.kustomize import Kustomize
 from helmrunner.api.resources import Object
 from helmrunner.helm import process
+from helmrunner.helm.budget import Budget
 from helmrunner.helm.errors import Refusal
-from helmrunner.release import manifest
+from helmrunner.release import limits, manifest
 from helmrunner.release.manifest import ObjectId
 
 _POSITION = "helmrunner.io/position"
@@ -54,6 +55,8 @@ async def _build(program: Path, changes: Kustomize, objects: list[Object]) -> li
                 environment={},
                 input=stream.encode(),
                 directory=Path(directory),
+                budget=Budget(),
+                max_output=limits.RELEASE_BYTES,
             )
         except process.ProcessError as error:
             raise Refusal(str(error)) from error

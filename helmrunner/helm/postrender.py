@@ -16,7 +16,7 @@ from helmrunner.api.resources import Object
 from helmrunner.api.versions import Version
 from helmrunner.helm import kustomize
 from helmrunner.helm.errors import Refusal
-from helmrunner.release import manifest
+from helmrunner.release import limits, manifest
 
 PLUGIN_ARGUMENTS = ("--post-renderer", "helmrunner")
 FILENAME_ANNOTATION = "postrenderer.helm.sh/postrender-filename"
@@ -108,10 +108,13 @@ async def _answer(
     connection: socket.socket, transform: Callable[[bytes], Awaitable[bytes]]
 ) -> None:
     loop = asyncio.get_running_loop()
-    chunks = []
+    stream = bytearray()
     try:
         while chunk := await loop.sock_recv(connection, 2**20):
-            chunks.append(chunk)
-        await loop.sock_sendall(connection, await transform(b"".join(chunks)))
+            stream += chunk
+            if len(stream) > limits.RELEASE_BYTES:
+                limit = limits.RELEASE_BYTES // limits.MIB
+                raise Refusal(f"the rendered manifest is larger than {limit} MiB")
+        await loop.sock_sendall(connection, await transform(bytes(stream)))
     finally:
         connection.shutdown(socket.SHUT_RDWR)

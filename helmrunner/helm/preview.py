@@ -22,6 +22,7 @@ from helmrunner.helm.gateway.channel import Rules
 from helmrunner.helm.gateway.documents import DocumentCache, Send
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.release import PREPARATION_SECONDS, Facilities
+from helmrunner.helm.schema_guard import Argument
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import compose, manifest, record
@@ -136,13 +137,13 @@ class Preview:
     async def _helm(
         self, verb: str, flags: list[str], values: Values, environment: dict[str, str]
     ) -> bytes:
-        command = [
+        command: list[Argument] = [
             verb,
             *flags,
             *(f"--set={each}" for each in values.integers),
             *(["--enable-dns"] if self.facilities.allow_dns_lookups else []),
             f"--namespace={self.release.target_namespace}",
-            *("--", self.release.release_name, str(self.chart.path)),
+            *("--", self.release.release_name, self.chart),
         ]
         helm = self.facilities.programs.helm
         async with self.facilities.capacity.slot():

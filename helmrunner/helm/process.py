@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from helmrunner.helm.budget import Budget
+
 GRACE_SECONDS = 10.0
 MAX_OUTPUT_BYTES = 256 * 2**20
 _KEPT_STDERR_BYTES = 64 * 2**10
@@ -18,7 +20,7 @@ _CHUNK_BYTES = 256 * 2**10
 
 
 class ProcessError(Exception):
-    """The program could not be started, or printed without end."""
+    """The program could not be started, or went past a limit."""
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,19 @@ async def run(
     capture_stdout: bool = True,
     on_stderr: Callable[[bytes], None] | None = None,
     pass_fds: Sequence[int] = (),
+    budget: Budget | None = None,
+    max_output: int | None = None,
 ) -> Finished:
     """Runs a program to its end, with exactly the given environment.
 
     If the caller is cancelled, the program gets SIGTERM, then SIGKILL. Either way it is gone
-    by the time this returns.
+    by the time this returns. If we are killed, so is the program.
     """
+    program = shutil.which(arguments[0], path=environment.get("PATH")) or arguments[0]
     try:
         process = await asyncio.create_subprocess_exec(
-            *arguments,
+            *dying_with_us(program),
+            *arguments[1:],
             env=environment,
             cwd=directory,
             stdin=asyncio.subprocess.DEVNULL if input is None else asyncio.subprocess.PIPE,
@@ -72,9 +78,15 @@ async def run(
         )
     except OSError as error:
         raise ProcessError(f"cannot start {arguments[0]}: {error.strerror}") from error
-    finishing = asyncio.ensure_future(_finish(process, input, on_stderr))
+    finishing = asyncio.ensure_future(
+        _finish(process, input, on_stderr, max_output or MAX_OUTPUT_BYTES)
+    )
+    policing = asyncio.ensure_future(_police(process, budget)) if budget else None
     try:
-        return await asyncio.shield(finishing)
+        finished = await asyncio.shield(finishing)
+        if policing and policing.done() and finished.returncode:
+            raise ProcessError(f"{Path(program).name} was stopped for using {policing.result()}")
+        return finished
     except asyncio.CancelledError:
         _signal(process, signal.SIGTERM)
         try:
@@ -84,19 +96,29 @@ async def run(
                 _signal(process, signal.SIGKILL)
             await asyncio.gather(finishing, return_exceptions=True)
         raise
+    finally:
+        if policing:
+            policing.cancel()
+
+
+async def _police(process: asyncio.subprocess.Process, budget: Budget) -> str:
+    exceeded = await budget.until_exceeded(process.pid)
+    _signal(process, signal.SIGKILL)
+    return exceeded
 
 
 async def _finish(
     process: asyncio.subprocess.Process,
     input: bytes | None,
     on_stderr: Callable[[bytes], None] | None,
+    max_output: int,
 ) -> Finished:
     _, stdout, stderr = await asyncio.gather(
-        _feed(process, input), _read_stdout(process), _read_stderr(process, on_stderr)
+        _feed(process, input), _read_stdout(process, max_output), _read_stderr(process, on_stderr)
     )
     returncode = await process.wait()
     if stdout is None:
-        raise ProcessError(f"the output is larger than {MAX_OUTPUT_BYTES // 2**20} MiB")
+        raise ProcessError(f"the output is larger than {max_output // 2**20} MiB")
     return Finished(returncode, stdout, stderr)
 
 
@@ -108,15 +130,15 @@ async def _feed(process: asyncio.subprocess.Process, input: bytes | None) -> Non
         process.stdin.close()
 
 
-async def _read_stdout(process: asyncio.subprocess.Process) -> bytes | None:
+async def _read_stdout(process: asyncio.subprocess.Process, limit: int) -> bytes | None:
     chunks, size = [], 0
     while process.stdout and (chunk := await process.stdout.read(_CHUNK_BYTES)):
         size += len(chunk)
-        if size > MAX_OUTPUT_BYTES:
+        if size > limit:
             _signal(process, signal.SIGKILL)
         else:
             chunks.append(chunk)
-    return b"".join(chunks) if size <= MAX_OUTPUT_BYTES else None
+    return b"".join(chunks) if size <= limit else None
 
 
 async def _read_stderr(

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import gzip
 import re
 import zlib
 
@@ -13,6 +12,7 @@ from helmrunner.helm.attempt import Attempt
 from helmrunner.helm.chart import Chart, Files
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import Refusal
+from helmrunner.release import limits, record
 
 LIMIT_BYTES = 2**20
 _STATUS_BYTES = 6 * 2**10
@@ -21,6 +21,7 @@ _HOOK_RUN_BYTES = 100
 _SMALL_INPUT_BYTES = LIMIT_BYTES // 5
 _ESTIMATE_ERROR = 0.02
 """Go's gzip differs a little from ours, and what would have fitted must not be refused."""
+_BEST_COMPRESSION = 1032
 _FILES_NAMED = 5
 _IN_PROTOBUF = re.compile(rb"H4sI[A-Za-z0-9+/]{1000,}=*")
 
@@ -44,9 +45,12 @@ async def check_ahead(attempt: Attempt, chart: Chart, *, rendering: bool) -> Non
 
 async def objection(chart: Chart, secret: bytes) -> str:
     """To the Secret that Helm is about to create, which it does before it applies anything."""
-    if len(secret) < LIMIT_BYTES // 2:
+    if len(secret) < min(LIMIT_BYTES // 2, limits.RELEASE_BYTES // _BEST_COMPRESSION):
         return ""
-    size = await asyncio.to_thread(_final_size, secret)
+    try:
+        size = await asyncio.to_thread(_final_size, secret)
+    except record.TooLarge as error:
+        return f"the rendered manifest, with the chart and the values, {error}"
     if size <= LIMIT_BYTES:
         return ""
     return await asyncio.to_thread(lambda: _refusal(size, _stored_files(chart)))
@@ -69,7 +73,8 @@ def _final_size(secret: bytes) -> int:
         return 0
     # The byte that follows in protobuf may look like base64.
     packed = packed[: len(packed) // 4 * 4]
-    hooks = orjson.loads(gzip.decompress(base64.b64decode(packed))).get("hooks") or ()
+    content = record.unpack(base64.b64decode(packed), limit=limits.RELEASE_BYTES)
+    hooks = orjson.loads(content).get("hooks") or ()
     return len(packed) + _STATUS_BYTES + _HOOK_RUN_BYTES * len(hooks)
 
 

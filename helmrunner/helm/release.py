@@ -20,6 +20,7 @@ from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.gateway.wait import Criteria, Wait
 from helmrunner.helm.inquiry import Examine, Inquiry
 from helmrunner.helm.outcome import Notice, Outcome
+from helmrunner.helm.schema_guard import Argument
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
 from helmrunner.release import annotations, folder_chart, manifest, record
@@ -121,7 +122,7 @@ class Release:
             await preparation.apply_crds(
                 attempt, policy, server_side=server_side, wait=not options.disable_wait
             )
-            command = ["install", self.target.name, str(chart.path)]
+            command: list[Argument] = ["install", self.target.name, chart]
             last = await self.observe()
             if last and last.owner == self._object.key and self._object.max_history > 0:
                 await self.storage.drop_failed(keep=self._object.max_history)
@@ -148,7 +149,7 @@ class Release:
             )
             if options.force and server_side:
                 attempt.notices.append(_FORCE_IGNORED)
-            command = ["upgrade", self.target.name, str(chart.path)]
+            command: list[Argument] = ["upgrade", self.target.name, chart]
             command += arguments.upgrade(self._object, last)
             await removed_apis.mending(attempt, lambda: self._render(attempt, command))
 
@@ -264,7 +265,7 @@ class Release:
             await self._attempt.before_deleting(live)
         return why is not None
 
-    async def _render(self, attempt: Attempt, command: list[str]) -> None:
+    async def _render(self, attempt: Attempt, command: list[Argument]) -> None:
         if paths := attempt.values.inexact:
             raise Refusal(
                 f"the number that a Secret gives for {paths[0]} would reach the chart as a float, "

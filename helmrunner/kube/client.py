@@ -13,6 +13,7 @@ import orjson
 import tenacity
 import yarl
 
+from helmrunner.api import nesting
 from helmrunner.api.resources import Object, Resource
 from helmrunner.kube import errors
 from helmrunner.kube.config import ClusterConfig
@@ -174,7 +175,7 @@ class KubeClient:
             if response.status >= 400:
                 raise errors.from_response(response.status, await response.read())
             async for line in lines(response):
-                event = orjson.loads(line)
+                event = nesting.loads(line)
                 if event["type"] == "ERROR":
                     raise errors.from_status(event["object"].get("code", 500), event["object"])
                 yield event["type"], event["object"]
@@ -336,7 +337,7 @@ class KubeClient:
         if response.status >= 300:
             raise errors.from_response(response.status, content)
         try:
-            answer: Object = orjson.loads(content)
+            answer: Object = nesting.loads(content)
         except orjson.JSONDecodeError:
             raise errors.KubeError(f"{self.config.server} did not answer in JSON") from None
         return answer

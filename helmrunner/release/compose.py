@@ -1,14 +1,16 @@
 """Putting `valuesFrom` and `spec.values` together, with the same result as Flux."""
 
 import copy
+import itertools
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from helmrunner.api import yaml
+from helmrunner.api import nesting, yaml
 from helmrunner.api.helmrelease import ValuesReference
-from helmrunner.release import set_path
+from helmrunner.release import limits, set_path
 from helmrunner.release.values import Values, ValuesError
 
 DEFAULT_KEY = "values.yaml"
@@ -29,13 +31,17 @@ def compose(
     inline: dict[str, Any], contents: Iterable[tuple[ValuesReference, bytes]], *, namespace: str
 ) -> Values:
     """`contents` has the data of each reference that exists, in order. `inline` is not changed."""
-    contents = list(contents)
+    _check_depth(inline, "spec.values is")
+    contents = list(itertools.islice(contents, limits.VALUES_REFERENCES + 1))
+    if len(contents) > limits.VALUES_REFERENCES:
+        raise ValuesError(f"spec.valuesFrom has more than {limits.VALUES_REFERENCES} references")
     has_paths = any(reference.target_path for reference, _ in contents)
     if has_paths:
         inline = copy.deepcopy(inline)
     data: dict[str, Any] = {}
     secrets: set[str] = set()
     inexact = {}
+    size = 0
     for reference, content in contents:
         try:
             if reference.target_path:
@@ -43,9 +49,13 @@ def compose(
                 # it changes a container that this merge has left shared with them.
                 data = merge(data, inline)
                 read: Any = _assign(data, reference, content)
+                _check_depth(data, "the values are")
             else:
                 read = _document(content)
                 data = merge(data, read)
+            # A list index in a targetPath adds far more than was read.
+            size += _size(read)
+            _check_size(max(size, _size(data)) if "[" in reference.target_path else size)
         except ValuesError as error:
             raise unresolved(reference, str(error), namespace=namespace) from None
         if reference.kind == "Secret":
@@ -53,6 +63,8 @@ def compose(
             if reference.target_path and _is_large_integer(content) and not reference.literal:
                 inexact[reference.target_path] = content.decode().lstrip("+-")
     data = merge(data, inline)
+    if contents:
+        _check_size(_size(data))
     integers = sorted(_take_integers(data, "")) if has_paths else []
     kept = set(_texts(data)) if inexact else set()
     surviving = tuple(path for path, digits in inexact.items() if digits in kept)
@@ -91,6 +103,20 @@ def unresolved(reference: ValuesReference, cause: str, *, namespace: str) -> Val
         f"could not resolve {kind} chart values reference '{namespace}/{reference.name}' "
         f"with key '{reference.values_key or DEFAULT_KEY}': {cause}"
     )
+
+
+def _size(value: Any) -> int:
+    return len(json.dumps(value, separators=(",", ":"), ensure_ascii=False))
+
+
+def _check_size(size: int) -> None:
+    if size > limits.VALUES_BYTES:
+        raise ValuesError(f"the values come to more than {limits.VALUES_BYTES // limits.MIB} MiB")
+
+
+def _check_depth(values: dict[str, Any], subject: str) -> None:
+    if nesting.is_too_deep(values):
+        raise ValuesError(f"{subject} nested more than {yaml.MAX_DEPTH} levels deep")
 
 
 def _document(content: bytes) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import io
 import zlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import orjson
 
 from helmrunner.api.resources import Key, Object
+from helmrunner.release import limits
 
 SECRET_PREFIX = "sh.helm.release.v1."
 SECRET_TYPE = "helm.sh/release.v1"
@@ -25,6 +27,10 @@ UNINSTALLED = "uninstalled"
 
 
 class CorruptRecord(ValueError):
+    pass
+
+
+class TooLarge(ValueError):
     pass
 
 
@@ -111,12 +117,24 @@ def decode(secret: Object) -> dict[str, Any]:
     """A release Secret's whole JSON: gzipped, then base64 by Helm and again by Kubernetes."""
     try:
         packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
-        body = orjson.loads(gzip.decompress(packed) if packed[:2] == b"\x1f\x8b" else packed)
+        # Writing is held to the limit itself. A record grows a little after that check.
+        body = orjson.loads(unpack(packed, limit=2 * limits.RELEASE_BYTES))
         if body["name"] and body["version"] > 0 and isinstance(body["info"], dict):
             return dict(body)
+    except TooLarge as error:
+        raise CorruptRecord(f"the Helm release in Secret {Key.of(secret)} {error}") from None
     except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
         pass
     raise CorruptRecord(f"Secret {Key.of(secret)} does not hold a readable Helm release")
+
+
+def unpack(packed: bytes, *, limit: int) -> bytes:
+    if packed[:2] != b"\x1f\x8b":
+        return packed
+    content = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(limit + 1)
+    if len(content) > limit:
+        raise TooLarge(f"is larger than {limit // limits.MIB} MiB before compression")
+    return content
 
 
 def encode(secret: Object, body: dict[str, Any]) -> Object:

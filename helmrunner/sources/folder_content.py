@@ -56,7 +56,9 @@ async def as_chart(content: FolderContent, release: HelmRelease) -> AsyncIterato
     def write(path: Path) -> Chart:
         files = folder_chart.files(content.objects, revision=content.revision)
         path.write_bytes(charts.pack(folder_chart.NAME, files))
-        return Chart(path, charts.metadata_of(files), has_crds=False, crds_ahead=crds)
+        return Chart(
+            path, charts.metadata_of(files), has_crds=False, crds_ahead=crds, has_schema=False
+        )
 
     with tempfile.TemporaryDirectory(prefix="helmrunner-chart-") as directory:
         yield await asyncio.to_thread(write, Path(directory, "chart.tgz"))

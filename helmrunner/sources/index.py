@@ -13,6 +13,7 @@ from typing import NamedTuple
 import orjson
 
 from helmrunner.api import versions
+from helmrunner.helm.process import dying_with_us
 from helmrunner.sources import errors, index_parser
 
 _THREAD_MAX_BYTES = 256 * 2**10
@@ -108,7 +109,8 @@ def _invalid_reference(message: str) -> errors.SourceError:
 
 async def _parse_in_process(path: Path) -> index_parser.Packed:
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", index_parser.__file__, path),
+        *dying_with_us(sys.executable),
+        *("-P", index_parser.__file__, path),
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,

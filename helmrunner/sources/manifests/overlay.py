@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from helmrunner.helm import process
+from helmrunner.helm.budget import Budget
 from helmrunner.sources.manifests import documents, objects
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
@@ -61,6 +62,7 @@ async def build(tree: Tree, file: Path, *, kustomize: Path) -> list[Document]:
                 [kustomize.absolute(), "build", "--load-restrictor=LoadRestrictionsNone", "."],
                 directory=await asyncio.shield(staging),
                 environment={} if tree.confined else os.environ,
+                budget=Budget(),
             )
         finally:
             # A thread cannot be cancelled, and would write on after the cleanup.

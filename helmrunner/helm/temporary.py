@@ -1,0 +1,70 @@
+"""One folder for a process's temporary files, which does not outlive it even after SIGKILL.
+
+Values never reach it, but private charts, patches and manifests from git do.
+"""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+_PREFIX = "helmrunner-process-"
+# Detached, so that it is nobody's child. Its pipe closes when we die.
+_UNDERTAKER = 'exec 3<&0; (trap "" HUP INT TERM; read -r _ <&3 || exec rm -rf -- "$1") &'
+
+
+@contextlib.contextmanager
+def private_folder() -> Iterator[Path]:
+    """Within the block, `tempfile` uses this folder."""
+    parent, before = Path(tempfile.gettempdir()), tempfile.tempdir
+    # In a container, the undertaker dies with us and the volume stays.
+    for abandoned in parent.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError), _locked(abandoned):
+            if abandoned.lstat().st_uid == os.geteuid():
+                shutil.rmtree(abandoned)
+    # It gets the name that others look for only once it is locked.
+    draft = Path(tempfile.mkdtemp(prefix=f".{_PREFIX}"))
+    folder = draft.with_name(draft.name.removeprefix("."))
+    with _locked(draft), _undertaker(folder):
+        tempfile.tempdir = str(draft.rename(folder))
+        try:
+            yield folder
+        finally:
+            tempfile.tempdir = before
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _undertaker(folder: Path) -> Iterator[None]:
+    theirs, ours = os.pipe()
+    with contextlib.suppress(OSError):
+        subprocess.run(
+            ["/bin/sh", "-c", _UNDERTAKER, "sh", folder],
+            env={"PATH": os.defpath},
+            stdin=theirs,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            check=False,
+        )
+    os.close(theirs)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            os.write(ours, b"\n")
+        os.close(ours)

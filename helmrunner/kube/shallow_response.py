@@ -1,0 +1,46 @@
+"""Answers that any JSON parser can read, for a library that parses them itself."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+import aiohttp
+import orjson
+
+from helmrunner.api import nesting
+
+
+class ShallowResponse(aiohttp.ClientResponse):
+    """A `response_class`. A watch is read with `content.iter_chunked`, and all else as JSON."""
+
+    async def start(self, *arguments: Any, **options: Any) -> aiohttp.ClientResponse:
+        await super().start(*arguments, **options)
+        if "watch" in self.url.query:
+            self.content = _Lines(self.content)  # type: ignore[assignment]
+        return self
+
+    async def json(self, **_: Any) -> Any:
+        await super().json(loads=str)  # It checks the content type.
+        return nesting.loads(await self.read())
+
+
+class _Lines:
+    def __init__(self, content: aiohttp.StreamReader) -> None:
+        self._content = content
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._content, name)
+
+    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
+        rest = b""
+        async for chunk in self._content.iter_chunked(size):
+            *lines, rest = (rest + chunk).split(b"\n")
+            for line in lines:
+                yield _readable(line) + b"\n"
+
+
+def _readable(line: bytes) -> bytes:
+    try:
+        orjson.dumps(orjson.loads(line))  # Writing refuses a lesser depth than reading.
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return nesting.shallow(line)
+    return line

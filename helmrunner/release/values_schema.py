@@ -1,0 +1,116 @@
+"""Finding what Helm would load from elsewhere while it compiles a `values.schema.json`.
+
+Helm follows `$ref` and `$schema` to any file or URL. This errs on the side of caution: a JSON
+pointer can make a schema of any object, even of an example, so every object is taken for one.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urljoin
+
+_OWN_URL = "file:///values.schema.json"
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_DRAFT = re.compile(
+    r"https?://json-schema\.org/(?:draft-0([467])/|draft/(2019)-09/|draft/2020-12/)?schema#?"
+)
+_LATEST = 2020
+# Spellings that Go and Python resolve alike.
+_PLAIN = re.compile(r"(?:https?://[a-z0-9.-]+(?::\d+)?)?/?(?:[\w.~@+-]+/?)*+", re.ASCII)
+_URN = re.compile(r"urn:[\w.:-]+", re.ASCII)
+_MAX_BASES = 8
+
+
+class Unreadable(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class _Scope:
+    bases: frozenset[str | None]
+    """Each URL that Helm may resolve references against. None is one that we cannot tell."""
+    drafts: frozenset[int]
+    certain: bool
+    """Helm is sure to take the object for a schema, and so to know it by its `$id`."""
+
+
+def outside_reference(schema: bytes) -> str | None:
+    """The first reference that may lead out of the document."""
+    text = schema.decode("utf-8-sig", errors="replace")
+    try:
+        document = json.loads(text) if text.strip() else None
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(getattr(error, "msg", "it is nested too deeply")) from None
+    inside: set[str | None] = {_OWN_URL}
+    references = []
+    for node, scope in _objects(document):
+        if isinstance(dialect := node.get("$schema"), str) and not _DRAFT.fullmatch(dialect):
+            return dialect
+        if scope.certain and len(scope.bases) == 1:
+            inside |= scope.bases - {None}
+        references += [(node[k], scope) for k in _REFERENCES if isinstance(node.get(k), str)]
+    for reference, scope in references:
+        address = reference.partition("#")[0]
+        targets = {_resolve(base, address) for base in scope.bases}
+        if None in targets or (address and not all(map(_is_built_in, targets - inside))):
+            return str(reference)
+    return None
+
+
+def _objects(document: Any) -> Iterator[tuple[dict[str, Any], _Scope]]:
+    declared = _draft(document) if isinstance(document, dict) else None
+    pending = [(document, _Scope(frozenset([_OWN_URL]), frozenset([declared or _LATEST]), True))]
+    while pending:
+        node, outer = pending.pop()
+        if isinstance(node, list):
+            pending += [(item, _Scope(outer.bases, outer.drafts, False)) for item in node]
+        elif isinstance(node, dict):
+            scope = _enter(node, outer)
+            yield node, scope
+            holders = ("definitions", "$defs") if min(scope.drafts) >= 2019 else ("definitions",)
+            for name, child in node.items():
+                if scope.certain and name in holders and isinstance(child, dict):
+                    pending += [(each, scope) for each in child.values()]
+                elif isinstance(child, dict | list):
+                    pending.append((child, _Scope(scope.bases, scope.drafts, False)))
+
+
+def _enter(node: dict[str, Any], outer: _Scope) -> _Scope:
+    drafts = outer.drafts | {draft} if (draft := _draft(node)) else outer.drafts
+    identities = {_identity(node, draft) for draft in drafts}
+    if not outer.certain:
+        identities.add("")
+    bases = frozenset(_resolve(base, each) for base in outer.bases for each in identities)
+    return _Scope(bases if len(bases) <= _MAX_BASES else frozenset([None]), drafts, outer.certain)
+
+
+def _draft(node: dict[str, Any]) -> int | None:
+    dialect = node.get("$schema")
+    found = _DRAFT.fullmatch(dialect) if isinstance(dialect, str) else None
+    return int(found[1] or found[2] or _LATEST) if found else None
+
+
+def _identity(node: dict[str, Any], draft: int) -> str:
+    identity = node.get("id" if draft == 4 else "$id")
+    if not isinstance(identity, str) or (draft < 2019 and "$ref" in node):
+        return ""
+    return identity.partition("#")[0]
+
+
+def _resolve(base: str | None, address: str) -> str | None:
+    if not address:
+        return base
+    if _URN.fullmatch(address):
+        return address
+    if not _PLAIN.fullmatch(address):
+        return None
+    if "://" in address:
+        return None if "/." in address else address
+    return None if base is None or base.startswith("urn:") else urljoin(base, address)
+
+
+def _is_built_in(url: str | None) -> bool:
+    """Helm carries the drafts' own schemas, and takes any unknown URN to allow everything."""
+    return bool(url and (_DRAFT.fullmatch(url) or _URN.fullmatch(url)))
