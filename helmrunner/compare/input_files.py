@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from helmrunner.sources.manifests import objects as manifest_objects
 from helmrunner.sources.manifests.documents import Document, has_ciphertext
 from helmrunner.sources.manifests.errors import ManifestError
 
-__all__ = ["Input", "InputError", "read"]
+__all__ = ["Input", "InputError", "read", "read_below"]
 
 Identity = tuple[str, Key]
 """A kind and a key."""
@@ -78,10 +78,29 @@ async def read(
     paths: list[str], *, namespace: str, variables: Mapping[str, str], kustomize: Path
 ) -> Input:
     """Files, folders, overlays and `-`. `namespace` is for objects that name none."""
+    readings = (input_paths.read(path, kustomize=kustomize) for path in dict.fromkeys(paths))
+    return await _read(readings, namespace, variables)
+
+
+async def read_below(
+    places: Iterable[tuple[Path, str]],
+    *,
+    namespace: str,
+    variables: Mapping[str, str],
+    kustomize: Path,
+) -> Input:
+    """Someone else's files. Each place is a root that cannot be left, and a path below it."""
+    readings = (input_paths.read_below(*place, kustomize=kustomize) for place in places)
+    return await _read(readings, namespace, variables)
+
+
+async def _read(
+    readings: Iterable[Awaitable[list[Document]]], namespace: str, variables: Mapping[str, str]
+) -> Input:
     try:
         found: list[Document] = []
-        for path in dict.fromkeys(paths):
-            found += await input_paths.read(path, kustomize=kustomize)
+        for reading in readings:
+            found += await reading
         return await asyncio.to_thread(_assemble, found, namespace, variables)
     except ManifestError as error:
         raise InputError(str(error)) from None

@@ -21,6 +21,7 @@ from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.tree import KUSTOMIZATION_NAMES, Tree
 
 STANDARD_INPUT = "-"
+NO_URL = "-f takes no URL; download it, or pipe it to -f -"
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _OURS = re.compile(
@@ -30,7 +31,15 @@ _OURS = re.compile(
 
 async def read(path: str, *, kustomize: Path) -> list[Document]:
     """Encrypted objects come with their ciphertext. Raises ManifestError."""
-    tree = _Files(Path.cwd(), confined=False, keep_ciphertext=True)
+    return await _read(_Files(Path.cwd(), confined=False, keep_ciphertext=True), path, kustomize)
+
+
+async def read_below(root: Path, path: str, *, kustomize: Path) -> list[Document]:
+    """Like `read`, for someone else's files: nothing outside `root` is read or fetched."""
+    return await _read(Tree(root, confined=True, keep_ciphertext=True), path, kustomize)
+
+
+async def _read(tree: Tree, path: str, kustomize: Path) -> list[Document]:
     found, kustomizations = await asyncio.to_thread(_scan, tree, path)
     for file in kustomizations:
         try:
@@ -48,11 +57,13 @@ class _Files(Tree):
 
 
 def _scan(tree: Tree, given: str) -> tuple[list[Document], list[Path]]:
-    if given == STANDARD_INPUT:
+    if given == STANDARD_INPUT and not tree.confined:
         return _objects(tree, sys.stdin.buffer.read(), "standard input"), []
     if "://" in given:
-        raise ManifestError("-f takes no URL; download it, or pipe it to -f -")
-    path = Path(given)
+        raise ManifestError(NO_URL)
+    path = tree.resolve(tree.root / given) if tree.confined else Path(given)
+    if path is None:
+        raise ManifestError(f"{given}: leads outside the files")
     try:
         if path.name in KUSTOMIZATION_NAMES and path.is_file():
             return [], [path.parent.resolve() / path.name]
@@ -60,7 +71,8 @@ def _scan(tree: Tree, given: str) -> tuple[list[Document], list[Path]]:
             return _objects(tree, path.read_bytes(), given), []
         files = list(_walk(tree, path.resolve(), set()))
     except OSError as error:
-        raise ManifestError(f"{error.filename}: cannot be read: {error.strerror}") from None
+        name = given if tree.confined else error.filename
+        raise ManifestError(f"{name}: cannot be read: {error.strerror}") from None
     kustomizations = [file for file in files if file.name in KUSTOMIZATION_NAMES]
     # A base, a component or a patch counts only as part of the overlay that uses it.
     used = {part for file in kustomizations for part in _parts(tree, file)}
@@ -105,9 +117,15 @@ def _parts(tree: Tree, kustomization: Path) -> Iterator[Path]:
 
 def _objects(tree: Tree, content: bytes, name: str) -> list[Document]:
     text = documents.decode(content, name)
-    found = tree.parse(text, name)
-    _refuse_repeated_keys(text, name, found)
-    return objects.among([document for document in found if not _is_nameless_stranger(document)])
+    try:
+        found = tree.parse(text, name)
+        _refuse_repeated_keys(text, name, found)
+        return objects.among([each for each in found if not _is_nameless_stranger(each)])
+    except ManifestError:
+        # An upload may hold a chart's template without its Chart.yaml.
+        if tree.confined and "templates" in Path(name).parts[:-1] and "{{" in text:
+            return []
+        raise
 
 
 def _refuse_repeated_keys(text: str, name: str, found: list[Document]) -> None:

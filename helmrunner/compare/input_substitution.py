@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from helmrunner.api import yaml
-from helmrunner.sources.manifests.documents import Document
+from helmrunner.sources.manifests.documents import MAX_FILE_BYTES, Document
 
 OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -31,7 +31,11 @@ def substitute(document: Document, variables: Mapping[str, str]) -> tuple[Docume
     # As in Flux, it is the YAML text that is filled, so a value can become a number or a list.
     text = yaml.dump(document.body)
     unfilled: list[str] = []
-    filled = fill(text, variables, unfilled)
+    try:
+        filled = fill(text, variables, unfilled)
+    except OverflowError:
+        problem = f"larger than {MAX_FILE_BYTES >> 20} MiB once its variables are filled in"
+        raise document.error(problem) from None
     if filled == text:
         return document, list(dict.fromkeys(unfilled))
     try:
@@ -44,6 +48,13 @@ def substitute(document: Document, variables: Mapping[str, str]) -> tuple[Docume
 
 def fill(text: str, variables: Mapping[str, str], unfilled: list[str]) -> str:
     """Adds to `unfilled` each placeholder that it leaves, without any default that it has."""
+    size = 0
+
+    def counted(match: re.Match[str]) -> str:
+        nonlocal size
+        result = one(match)
+        size = _bounded(size + len(result))
+        return result
 
     def one(match: re.Match[str]) -> str:
         length, name, operation = match[1], match[2], match[3] or ""
@@ -61,7 +72,13 @@ def fill(text: str, variables: Mapping[str, str], unfilled: list[str]) -> str:
             return match[0]
         return str(len(result)) if length else result
 
-    return _PLACEHOLDER.sub(one, text)
+    return _PLACEHOLDER.sub(counted, text)
+
+
+def _bounded(size: int) -> int:
+    if size > MAX_FILE_BYTES:
+        raise OverflowError
+    return size
 
 
 def _transformed(value: str, operation: str) -> str | None:
@@ -74,6 +91,7 @@ def _transformed(value: str, operation: str) -> str | None:
         return value[int(match[1]) :][: int(match[2]) if match[2] else None]
     if match := re.fullmatch(r"/([/#%]?)((?:\\.|[^/])+)/?(.*)", operation):
         old, new = (part.replace("\\/", "/") for part in (match[2], match[3]))
+        _bounded(value.count(old) * len(new))
         pattern = {"#": "^{}", "%": "{}$"}.get(match[1], "{}").format(re.escape(old))
         return re.sub(pattern, lambda _: new, value, count=0 if match[1] == "/" else 1)
     if match := re.fullmatch(r"(##?|%%?)(.*)", operation):

@@ -11,6 +11,7 @@ from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.compare import masking
+from helmrunner.compare.input_selection import checkout_of
 from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.helm.cluster import Cluster
@@ -28,6 +29,7 @@ from helmrunner.release.values import Values, ValuesError
 from helmrunner.sources import folder_content, revisions
 from helmrunner.sources import values as referenced
 from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.chart_build_recipe import Recipe
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.manifests import folder as folders
@@ -52,6 +54,8 @@ class Choice:
     revision: str = ""
     chart: Path | None = None
     """A chart's folder or archive, or the folder of manifests of a release that has one."""
+    root: Path | None = None
+    """If given, nothing outside it is read on behalf of `chart`."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ class Renderer:
     kube_version: str = ""
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """To be masked, besides what `valuesFrom` takes from Secrets."""
+    from_scratch: bool = False
+    """Helm's records are not read, so every release is rendered as a first install."""
 
     async def render(self, release: HelmRelease, choice: Choice) -> Manifests:
         """With Secret data and secret values masked. Raises PreviewError."""
@@ -114,7 +120,9 @@ class Renderer:
                     cluster = await stack.enter_async_context(self.clusters.of(release))
                 replacement = target.change_of(release, chart.name)
                 where = (replacement and Target.current(release)) or Target.desired(release)
-                records = await _records(cluster, where) if cluster else ()
+                records = (
+                    await _records(cluster, where) if cluster and not self.from_scratch else ()
+                )
                 known += [Values(each.values) for each in records]
                 last = records[0] if records and not replacement else None
                 if last and last.namespace != release.target_namespace:
@@ -141,12 +149,17 @@ class Renderer:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="helmrunner-chart-"))
         copy = Path(scratch, "chart.tgz")
         if choice.chart and folder is not None:
-            content = await _local_folder(choice.chart, kustomize)
+            content = await _local_folder(choice.chart, choice.root, kustomize)
             return await stack.enter_async_context(folder_content.as_chart(content, release))
         if choice.chart:
             if not await asyncio.to_thread(choice.chart.is_dir):
                 return await asyncio.to_thread(Chart.read, choice.chart.absolute())
-            await self.artifacts.package(choice.chart, copy, namespace=release.metadata.namespace)
+            namespace = release.metadata.namespace
+            if choice.root:
+                recipe = Recipe.plain(str(choice.chart.relative_to(choice.root)))
+                await self.artifacts.build(choice.root, recipe, copy, namespace)
+            else:
+                await self.artifacts.package(choice.chart, copy, namespace=namespace)
             return await asyncio.to_thread(Chart.read, copy)
         if not (release.spec.chart or release.spec.chart_ref):
             raise Refusal("either spec.chart or spec.chartRef must be set")
@@ -162,13 +175,15 @@ class Renderer:
         return await asyncio.to_thread(chart.with_version, version, copy)
 
 
-async def _local_folder(path: Path, kustomize: Path) -> folder_content.FolderContent:
+async def _local_folder(
+    path: Path, root: Path | None, kustomize: Path
+) -> folder_content.FolderContent:
     """An overlay may use bases from anywhere in the checkout that holds it."""
 
     def place() -> tuple[Path, str]:
-        folder = path.resolve()
-        root = next((up for up in (folder, *folder.parents) if (up / ".git").exists()), folder)
-        return root, str(folder.relative_to(root))
+        folder = path if root else path.resolve()
+        top = root or checkout_of(folder) or folder
+        return top, str(folder.relative_to(top))
 
     objects = await folders.build(*await asyncio.to_thread(place), kustomize=kustomize)
     version = await asyncio.to_thread(folder_chart.version, objects)

@@ -25,7 +25,11 @@ from helmrunner.release import conditions
 from helmrunner.sources import archive, cache, errors, external, ignore, scratch
 from helmrunner.sources.bucket import Buckets
 from helmrunner.sources.chart_build import ChartBuilder, Opening
-from helmrunner.sources.chart_build_dependencies import ListRepositories
+from helmrunner.sources.chart_build_dependencies import (
+    ListRepositories,
+    PermitDependency,
+    RemoteDependencies,
+)
 from helmrunner.sources.chart_build_recipe import ChartSource, Recipe, origin_of
 from helmrunner.sources.git.repositories import GitRepositories
 from helmrunner.sources.helm_repository import HelmRepositories
@@ -47,6 +51,7 @@ class Artifacts:
         cache_dir: Path,
         *,
         list_repositories: ListRepositories | None = None,
+        permit_dependency: PermitDependency | None = None,
         max_cache_bytes: int = cache.DEFAULT_MAX_BYTES,
         external_retries: int = external.DEFAULT_RETRIES,
         external_timeout: float = external.DEFAULT_TIMEOUT_SECONDS,
@@ -55,16 +60,18 @@ class Artifacts:
         files = cache.Cache(cache_dir / "artifacts", max_bytes=max_cache_bytes)
         self._lookup = lookup
         self._http = Http()
-        self._repositories = HelmRepositories(lookup, files, self._http)
-        self._builder = ChartBuilder(files, self._repositories, self._open_tree, list_repositories)
+        self.repositories = HelmRepositories(lookup, files, self._http)
+        remote = RemoteDependencies(self.repositories, list_repositories, permit_dependency)
+        self._builder = ChartBuilder(files, self.repositories, self._open_tree, remote)
         self._external = external.ExternalArtifacts(
             files, self._http, retries=external_retries, timeout=external_timeout
         )
-        self._git = GitRepositories(lookup, files, self.extracted)
+        self.git = GitRepositories(lookup, files, self.extracted)
+        self.oci = OCIRepositories(lookup, files, self._http)
         self._providers: dict[str, Provider[Any]] = {}
         self._providers[Bucket.resource.kind] = Buckets(lookup, files, self._http)
-        self._providers[GitRepository.resource.kind] = self._git
-        self._providers["OCIRepository"] = OCIRepositories(lookup, files, self._http)
+        self._providers[GitRepository.resource.kind] = self.git
+        self._providers["OCIRepository"] = self.oci
 
     @classmethod
     def for_cluster(cls, kube: KubeClient, cache_dir: Path) -> Self:
@@ -93,7 +100,7 @@ class Artifacts:
         await self._builder.close()
         for provider in self._providers.values():
             await provider.close()
-        await self._repositories.close()
+        await self.repositories.close()
         await self._external.close()
         await self._http.close()
 
@@ -107,7 +114,7 @@ class Artifacts:
         """What the source's spec selects now, cached and described for `status.artifact`."""
         match source:
             case HelmRepository():
-                file = await self._repositories.fetch_index(source)
+                file = await self.repositories.fetch_index(source)
                 name = f"index-{file.digest.partition(':')[2]}.yaml"
                 return _describe(source, name, file.digest, file)
             case HelmChart():
@@ -120,7 +127,7 @@ class Artifacts:
 
     async def at_revision(self, source: GitRepository, revision: str) -> GitRepository:
         """A copy whose artifact is another branch, tag or commit, verified as the spec asks."""
-        ref = await self._git.ref_for(source, revision)
+        ref = await self.git.ref_for(source, revision)
         moved = source.replace(spec=source.spec.replace(ref=ref))
         pulled = await self.pull(moved)
         status = moved.status.replace(artifact=describe(moved, pulled), **pulled.observed)
@@ -134,7 +141,7 @@ class Artifacts:
                 raise errors.unsupported(f"spec.verify on a chart from a {source.kind}")
             tree = source.status.artifact or await self.fetch(source)
             return await self._builder.from_tree(chart, source, tree)
-        found = await self._repositories.pull(source, spec.chart, spec.version, verify=spec.verify)
+        found = await self.repositories.pull(source, spec.chart, spec.version, verify=spec.verify)
         if spec.values_files:
             digest = found.file.digest
             built = await self._builder.with_values_files(chart, source, found.version, digest)
@@ -164,14 +171,18 @@ class Artifacts:
         """
         chart = chart.resolve()
         if checkout is None:
-            await self._builder.package(Path(chart.anchor), str(chart), destination, namespace)
+            await self.build(Path(chart.anchor), Recipe.plain(str(chart)), destination, namespace)
             return
         path = os.path.relpath(chart, checkout.resolve())
         async with scratch.folder() as work:
             ignored = await scratch.finish(ignore.for_tree, checkout, spec_ignore)
             await scratch.finish(archive.pack, checkout, work / "artifact", ignored=ignored)
             await scratch.finish(archive.extract, work / "artifact", work / "tree")
-            await self._builder.package(work / "tree", path, destination, namespace)
+            await self.build(work / "tree", Recipe.plain(path), destination, namespace)
+
+    async def build(self, root: Path, recipe: Recipe, destination: Path, namespace: str) -> None:
+        """Packages a chart below `root`, which must hold no links. Nothing outside it is read."""
+        await self._builder.package(root, recipe, destination, namespace)
 
     @contextlib.asynccontextmanager
     async def open(self, source: Source) -> AsyncIterator[Path]:
@@ -185,7 +196,7 @@ class Artifacts:
         elif isinstance(source, HelmChart):
             opening = self._open_chart(source, await self.source_of(source), artifact)
         elif isinstance(source, HelmRepository):
-            opening = self._repositories.open_index(source, artifact.digest)
+            opening = self.repositories.open_index(source, artifact.digest)
         else:
             opening = self._provider(source).open(source, artifact)
         async with opening as path:
@@ -199,6 +210,12 @@ class Artifacts:
                 await scratch.finish(archive.extract, path, directory)
             yield directory
 
+    def open_at(self, source: Source, artifact: Artifact, chart: str = "") -> Opening:
+        """A revision as the source's present spec gives it: its files, or a repository's chart."""
+        if isinstance(source, HelmRepository):
+            return self.repositories.open_chart(source, chart, artifact.revision, artifact.digest)
+        return self._provider(source).open(source, artifact)
+
     def _open_chart(self, chart: HelmChart, source: ChartSource, artifact: Artifact) -> Opening:
         if recipe := Recipe.of(artifact):
             _check_verified(chart, source, recipe)
@@ -206,7 +223,7 @@ class Artifacts:
         if not isinstance(source, HelmRepository):
             message = f"HelmChart '{chart.key}' has no artifact from {source.kind} '{source.key}'"
             raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
-        return self._repositories.open_chart(
+        return self.repositories.open_chart(
             source, chart.spec.chart, artifact.revision, artifact.digest
         )
 

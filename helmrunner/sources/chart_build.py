@@ -41,12 +41,12 @@ class ChartBuilder:
         files: Cache,
         repositories: HelmRepositories,
         open_tree: Callable[[Bucket | GitRepository, Recipe], Opening],
-        list_repositories: dependencies.ListRepositories | None,
+        remote: dependencies.RemoteDependencies,
     ) -> None:
         self._files = files
         self._repositories = repositories
         self._open_tree = open_tree
-        self._remote = dependencies.RemoteDependencies(repositories, list_repositories)
+        self._remote = remote
         self._unpacking = asyncio.Semaphore(_UNPACKED_AT_ONCE)
         self._restores: Flights[None] = Flights()
 
@@ -77,11 +77,9 @@ class ChartBuilder:
         scope = _scope(source)
         return self._files.open(scope, digest, lambda: self._restores.share((scope, digest), build))
 
-    async def package(self, root: Path, path: str, destination: Path, namespace: str) -> None:
-        """The chart at `path` below `root`, with its dependencies."""
-        draft = await asyncio.to_thread(
-            _from_root, root, Recipe(chart=path, revision="", digest="")
-        )
+    async def package(self, root: Path, recipe: Recipe, destination: Path, namespace: str) -> None:
+        """The recipe's chart below `root`, with its dependencies."""
+        draft = await scratch.finish(_from_root, root, recipe)
         await self._remote.add(draft.files, draft.remote, namespace)
         await scratch.finish(steps.write, draft.name, draft.files, destination)
 

@@ -18,6 +18,8 @@ from helmrunner.sources.helm_repository import HelmRepositories
 
 ListRepositories = Callable[[str], Awaitable[list[HelmRepository]]]
 """Gives the HelmRepositories of a namespace."""
+PermitDependency = Callable[[str, str], Awaitable[None]]
+"""Given a namespace and a URL that none of its HelmRepositories has. Raises SourceError."""
 Pin = tuple[str, str]
 """The version and the digest that a remote dependency resolved to."""
 
@@ -40,8 +42,7 @@ class Dependency:
 def add_local(files: Files, root: Path, path: str) -> list[Dependency]:
     """Adds what lies below `root`, and gives what is still to be downloaded. It blocks."""
     with steps.failing_as(steps.DEPENDENCY_BUILD_ERROR, "cannot read the chart's dependencies"):
-        missing = _missing(files)
-        locked = _listed(_document(files, "Chart.lock") or _document(files, "requirements.lock"))
+        missing, locked = _missing(files), _locked(files)
     remote = []
     for dependency in missing:
         with steps.failing_as(steps.DEPENDENCY_BUILD_ERROR, _adding(dependency)):
@@ -55,10 +56,22 @@ def add_local(files: Files, root: Path, path: str) -> list[Dependency]:
     return remote
 
 
+def from_repositories(files: Files) -> list[Dependency]:
+    """Those that the chart or its lock takes from a repository, whether it holds them or not."""
+    with steps.failing_as(steps.DEPENDENCY_BUILD_ERROR, "cannot read the chart's dependencies"):
+        return [each for each in (*_wanted(files), *_locked(files)) if not each.is_local]
+
+
 class RemoteDependencies:
-    def __init__(self, repositories: HelmRepositories, listing: ListRepositories | None) -> None:
+    def __init__(
+        self,
+        repositories: HelmRepositories,
+        listing: ListRepositories | None,
+        permit: PermitDependency | None,
+    ) -> None:
         self._repositories = repositories
         self._list = listing
+        self._permit = permit
 
     async def add(
         self, files: Files, wanted: Sequence[Dependency], namespace: str, pins: Sequence[Pin] = ()
@@ -69,7 +82,8 @@ class RemoteDependencies:
         for position, dependency in enumerate(wanted):
             with steps.failing_as(steps.DEPENDENCY_BUILD_ERROR, _adding(dependency)):
                 try:
-                    repository = _repository(dependency.repository, namespace, known)
+                    repository = _known(dependency.repository, known)
+                    repository = repository or await self._anonymous(dependency, namespace)
                     pinned = pins[position] if position < len(pins) else None
                     pin = pinned or await self._resolve(repository, dependency)
                     async with self._repositories.open_chart(
@@ -81,6 +95,18 @@ class RemoteDependencies:
             taken.append(pin)
         return taken
 
+    async def _anonymous(self, dependency: Dependency, namespace: str) -> HelmRepository:
+        url = dependency.repository
+        if not url.startswith(("http://", "https://", "oci://")):
+            shown = url[:100] if url.startswith("@") else urls.redact(url)
+            raise ChartError(f"the repository '{shown}' is not an HTTP, OCI or file:// URL")
+        if self._permit:
+            await self._permit(namespace, url.rstrip("/"))
+        spec = {"url": url, "type": "oci" if url.startswith("oci://") else "default"}
+        return HelmRepository.parse(
+            {"metadata": {"namespace": namespace, "name": "dependency"}, "spec": spec}
+        )
+
     async def _resolve(self, repository: HelmRepository, dependency: Dependency) -> Pin:
         if repository.spec.type != "oci":
             await self._repositories.fetch_index(repository)  # A commit may be newer than it.
@@ -88,22 +114,24 @@ class RemoteDependencies:
         return pulled.version, pulled.file.digest
 
 
-def _repository(url: str, namespace: str, known: list[HelmRepository]) -> HelmRepository:
-    """The namespace's own, with its credentials, or else an anonymous one."""
-    if not url.startswith(("http://", "https://", "oci://")):
-        shown = url[:100] if url.startswith("@") else urls.redact(url)
-        raise ChartError(f"the repository '{shown}' is not an HTTP, OCI or file:// URL")
+def _known(url: str, known: list[HelmRepository]) -> HelmRepository | None:
+    """The namespace's own, with its credentials."""
     for repository in sorted(known, key=lambda each: each.key):
         if repository.spec.url.rstrip("/") == url.rstrip("/"):
             return repository.replace(status=HelmRepositoryStatus())
-    spec = {"url": url, "type": "oci" if url.startswith("oci://") else "default"}
-    return HelmRepository.parse(
-        {"metadata": {"namespace": namespace, "name": "dependency"}, "spec": spec}
-    )
+    return None
+
+
+def _wanted(files: Files) -> list[Dependency]:
+    return _listed(_document(files, "requirements.yaml")) or _listed(chart.metadata_of(files))
+
+
+def _locked(files: Files) -> list[Dependency]:
+    return _listed(_document(files, "Chart.lock") or _document(files, "requirements.lock"))
 
 
 def _missing(files: Files) -> list[Dependency]:
-    wanted = _listed(_document(files, "requirements.yaml")) or _listed(chart.metadata_of(files))
+    wanted = _wanted(files)
     held = [chart.metadata_of(subchart) for subchart in _subcharts(files)] if wanted else []
     names = [dependency.name for dependency in wanted]
     return [

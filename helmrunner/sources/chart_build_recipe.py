@@ -48,6 +48,11 @@ class Recipe(pydantic.BaseModel, frozen=True):
             build_metadata=".".join(labels),
         )
 
+    @classmethod
+    def plain(cls, path: str) -> "Recipe":
+        """The chart at a path, as it is."""
+        return cls(chart=path, revision="", digest="")
+
     def as_metadata(self) -> dict[str, str]:
         return {_KEY: self.model_dump_json(exclude_defaults=True)}
 

@@ -146,7 +146,7 @@ class Http:
                         headers=headers | login,
                         data=form if at_home else None,
                         ssl=(access.tls if at_home else access.anonymous_tls) or True,
-                        proxy=access.proxy or _proxy(urls.origin(url)),
+                        proxy=access.proxy or proxy_for(urls.origin(url)),
                         allow_redirects=False,
                         auto_decompress=decompress,
                     ) as response:
@@ -161,7 +161,7 @@ class Http:
         except TimeoutError:
             raise _transient(method, url, f"timed out after {timeout:g}s") from None
         except (aiohttp.ClientError, ssl.SSLError, ValueError) as error:
-            raise _transient(method, url, _describe(error)) from None
+            raise _transient(method, url, describe(error)) from None
         raise errors.SourceError(
             errors.FAILED, f"{method} {urls.redact(url)}: more than {_MAX_REDIRECTS} redirects"
         )
@@ -186,16 +186,16 @@ def _authorization(login: tuple[str, str] | None, token: str = "") -> dict[str, 
     return {"Authorization": f"Basic {encoded}"}
 
 
-def _proxy(origin: urls.Origin) -> str | None:
+def proxy_for(origin: urls.Origin) -> str | None:
     proxy = urllib.request.getproxies_environment().get(origin.scheme)
-    if not proxy or _is_loopback(origin.host):
+    if not proxy or is_loopback(origin.host):
         return None
     if urllib.request.proxy_bypass(f"{origin.host}:{origin.port}"):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -248,7 +248,7 @@ def _validators(response: aiohttp.ClientResponse) -> dict[str, str]:
     return {"If-Modified-Since": modified} if changed and sent and changed < sent else {}
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     """aiohttp's own messages quote the whole URL, and that of the proxy."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         detail = getattr(error.certificate_error, "verify_message", "")

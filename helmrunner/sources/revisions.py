@@ -37,11 +37,18 @@ async def source_at(
     `revision` is a chart version, an OCI tag or digest, or a Git branch, tag or commit. Without
     one it is what the spec selects now, fetched from the origin. Raises SourceError.
     """
+    return await at(artifacts, await source_of(lookup, release), revision)
+
+
+async def source_of(lookup: Lookup, release: HelmRelease) -> Source:
+    """The object that the release refers to, or the HelmChart that it would have."""
     kind, key = chart_source.reference_of(release)
     if release.spec.chart and kind == HelmChart.resource.kind:
-        source: Source = _from_template(release, await lookup.source(HelmChart, key))
-    else:
-        source = await require(lookup, SOURCE_KINDS[kind], key)
+        return _from_template(release, await lookup.source(HelmChart, key))
+    return await require(lookup, SOURCE_KINDS[kind], key)
+
+
+async def at(artifacts: Artifacts, source: Source, revision: str) -> Source:
     match source:
         case HelmChart():
             return await _chart_at(artifacts, source, revision)
@@ -49,7 +56,7 @@ async def source_at(
             return await _files_at(artifacts, source, revision)
         case ExternalArtifact() if not revision:
             if why := chart_source.why_unusable(source):
-                message = f"{kind} '{key}' is not ready: {why}"
+                message = f"{source.kind} '{source.key}' is not ready: {why}"
                 raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
             return source
     raise _no_revisions(source)

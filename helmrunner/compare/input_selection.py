@@ -1,0 +1,81 @@
+"""Which of a folder's files are uploaded. Blocks.
+
+The server asks the same of the release's source, to learn which files were deleted.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pathspec
+
+from helmrunner.compare.input_errors import InputError
+from helmrunner.sources import archive, ignore
+from helmrunner.sources.manifests.tree import KUSTOMIZATION_NAMES
+
+_SUFFIXES = (".yaml", ".yml", ".json", ".tpl")
+_HIDDEN_BUT_USED = (".helmignore", ignore.FILE)
+
+
+class Selection:
+    """Patterns are written as in .gitignore. Those with `!` alone only narrow the default."""
+
+    def __init__(self, patterns: Sequence[str] = ()) -> None:
+        try:
+            self._spec = pathspec.PathSpec.from_lines(
+                "gitignore", [re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns]
+            )
+        except ValueError as error:
+            raise InputError(f"--include: {error}") from None
+        self._has_default = all(pattern.startswith("!") for pattern in patterns)
+
+    def takes(self, root: Path, name: str) -> bool:
+        verdict = self._spec.check_file(name).include
+        if verdict is not None or not self._has_default:
+            return bool(verdict)
+        path = Path(name)
+        return (
+            path.suffix.lower() in _SUFFIXES
+            or path.name in (*KUSTOMIZATION_NAMES, *_HIDDEN_BUT_USED)
+            or "templates" in path.parts[:-1]
+            or is_in_chart(root, name)
+        )
+
+    def refuses(self, name: str) -> bool:
+        return self._spec.check_file(name).include is False
+
+
+def entries(root: Path, folder: str) -> Iterator[str]:
+    """The files below a folder, and its empty folders with a final "/". Links are followed."""
+
+    def walk(directory: Path, above: tuple[Path, ...]) -> Iterator[str]:
+        real = Path(os.path.realpath(directory))
+        if real in above or len(above) > archive.MAX_DEPTH:
+            return
+        children = sorted(directory.iterdir())
+        if not children:
+            yield f"{directory.relative_to(root).as_posix()}/"
+        for child in children:
+            if child.name.startswith(".") and child.name not in _HIDDEN_BUT_USED:
+                continue
+            if child.is_dir() and is_below(root, child):
+                yield from walk(child, (*above, real))
+            elif child.is_file() or child.is_dir():
+                yield child.relative_to(root).as_posix()
+
+    if (root / folder).is_dir():
+        yield from walk(root / folder, ())
+
+
+def is_below(root: Path, path: Path) -> bool:
+    """Once links are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
+
+
+def is_in_chart(root: Path, name: str) -> bool:
+    return any((root / folder / "Chart.yaml").is_file() for folder in Path(name).parents)
+
+
+def checkout_of(path: Path) -> Path | None:
+    return next((up for up in (path, *path.parents) if (up / ".git").exists()), None)
