@@ -1,0 +1,119 @@
+// The fleet as a table. Only the rows in view exist, so its size does not matter.
+
+import { h, patch } from "../lib/dom.js";
+import { ago, keyOf, sentence } from "../lib/format.js";
+import { bindKeys } from "../lib/keys.js";
+import { refine, releasePath } from "../lib/router.js";
+import { icon } from "../ui/icons.js";
+import { stateOf, status } from "../ui/status.js";
+import { isFailing, readSort } from "./filters.js";
+
+const SPARE_ROWS = 8;
+const COLUMNS = {
+  name: "Release",
+  status: "Status",
+  sync: "Sync",
+  health: "Health",
+  chart: "Chart",
+  project: "Project",
+  deployed: "Deployed",
+};
+
+export function fleetTable(signal) {
+  const head = h("div.fleet-head", { role: "row", "aria-rowindex": 1 });
+  const body = h("div.fleet-body", { role: "rowgroup" });
+  const element = h("div.card.fleet", { role: "table", "aria-label": "Releases" }, head, body);
+  let releases = [];
+  let drawn = "";
+
+  const rowHeight = () => parseFloat(getComputedStyle(element).getPropertyValue("--row-height"));
+  const focusedIndex = () => {
+    const key = document.activeElement.closest(".fleet-row")?.dataset.key;
+    return key ? releases.findIndex((each) => keyOf(each) === key) : -1;
+  };
+
+  /** The row with the focus, or about to get it, stays even when it is out of view. */
+  function draw(kept = focusedIndex()) {
+    if (!element.isConnected) return;
+    const height = rowHeight();
+    body.style.height = `${releases.length * height}px`;
+    const above = -body.getBoundingClientRect().top;
+    const first = Math.max(0, Math.floor(above / height) - SPARE_ROWS);
+    const end = Math.min(releases.length, Math.ceil((above + innerHeight) / height) + SPARE_ROWS);
+    if (drawn === `${first} ${end} ${kept}`) return;
+    drawn = `${first} ${end} ${kept}`;
+    const indexes = [...releases.keys()].filter((index) => (index >= first && index < end) || index === kept);
+    patch(body, indexes.map((index) => row(releases[index], index, height)));
+  }
+
+  function focusRow(wanted) {
+    if (!releases.length) return;
+    const index = Math.max(0, Math.min(releases.length - 1, wanted));
+    draw(index);
+    const target = body.querySelector(`[aria-rowindex="${index + 2}"]`);
+    target.querySelector("a").focus({ preventScroll: true });
+    target.scrollIntoView({ block: "nearest" });
+  }
+
+  const step = (by) => () => {
+    const firstInView = Math.ceil((head.getBoundingClientRect().bottom - body.getBoundingClientRect().top) / rowHeight());
+    focusRow(focusedIndex() < 0 ? firstInView : focusedIndex() + by);
+  };
+  const inTable = (action) => () => focusedIndex() >= 0 && action();
+  bindKeys(
+    {
+      j: step(1),
+      k: step(-1),
+      ArrowDown: inTable(step(1)),
+      ArrowUp: inTable(step(-1)),
+      Home: inTable(() => focusRow(0)),
+      End: inTable(() => focusRow(Infinity)),
+    },
+    signal,
+  );
+  for (const type of ["scroll", "resize"]) addEventListener(type, () => draw(), { signal, passive: true });
+
+  return {
+    element,
+    focusFirst: () => focusRow(0),
+    show(shown, { sort }) {
+      [releases, drawn] = [shown, ""];
+      element.setAttribute("aria-rowcount", releases.length + 1);
+      patch(head, Object.entries(COLUMNS).map(([column, title]) => heading(column, title, readSort(sort))));
+      draw();
+    },
+  };
+}
+
+function heading(column, title, sort) {
+  const active = sort.column === column;
+  const onclick = () => refine({ sort: active && !sort.reversed ? `-${column}` : column });
+  const order = active ? (sort.reversed ? "descending" : "ascending") : null;
+  const button = h("button", { onclick }, title, active && icon(sort.reversed ? "up" : "down"));
+  return h("div", { role: "columnheader", class: `by-${column}`, "aria-sort": order }, button);
+}
+
+function row(release, index, height) {
+  const cell = (column, ...content) => h("div", { role: "cell", class: `by-${column}` }, content);
+  const second = (text) => text && h("span.muted.clip", text);
+  const known = (word) => (word === "Unknown" ? h("span.muted", { "aria-label": word }, "–") : status(word));
+  const properties = {
+    role: "row",
+    class: isFailing(release) && "failing",
+    "data-key": keyOf(release),
+    "aria-rowindex": index + 2,
+    style: { top: `${index * height}px` },
+  };
+  const why = release.state === "Ready" || release.state === "Suspended" ? "" : sentence(release.message);
+  return h(
+    "div.fleet-row",
+    properties,
+    cell("name", h("a.clip", { href: releasePath(release), title: why || null }, release.name), second(release.namespace)),
+    cell("status", h("div.state", status(stateOf(release)), release.held && h("span.tag.tone-warn", "Held")), second(why)),
+    cell("sync", known(release.sync)),
+    cell("health", known(release.health)),
+    cell("chart", h("span.clip", release.chart), second(release.version)),
+    cell("project", h("span.clip", release.project)),
+    cell("deployed", ago(release.deployed), release.revision && second(`Revision ${release.revision}`)),
+  );
+}

@@ -1,0 +1,43 @@
+// Pacing work that a burst of changes would otherwise repeat.
+
+/** Resolves after `ms`, or as soon as `signal` aborts. */
+export function pause(ms, signal) {
+  return new Promise((resolve) => {
+    const done = () => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", done);
+      resolve();
+    };
+    const timer = setTimeout(done, signal.aborted ? 0 : ms);
+    signal.addEventListener("abort", done);
+  });
+}
+
+/** Runs `work` at once, and after that once more for any number of calls, `gap` ms apart. */
+export function paced(work, gap, signal) {
+  let [busy, wanted] = [false, false];
+  return async () => {
+    wanted = true;
+    if (busy) return;
+    busy = true;
+    try {
+      while (wanted && !signal.aborted) {
+        wanted = false;
+        await work();
+        await pause(gap, signal);
+      }
+    } finally {
+      busy = false;
+    }
+  };
+}
+
+/** Gives a function that returns a new signal, and aborts the one that it returned before. */
+export function succession(parent) {
+  let current;
+  return () => {
+    current?.abort();
+    current = new AbortController();
+    return parent ? AbortSignal.any([parent, current.signal]) : current.signal;
+  };
+}

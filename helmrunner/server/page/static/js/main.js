@@ -1,0 +1,78 @@
+// Signs in, and then shows the view that the address names.
+
+import { fleet } from "./fleet/fleet.js";
+import { fleetView } from "./fleet/view.js";
+import { call, session } from "./lib/api.js";
+import { h } from "./lib/dom.js";
+import { onNavigate } from "./lib/router.js";
+import { succession } from "./lib/timing.js";
+import { releaseView } from "./release/view.js";
+import { frame } from "./shell/frame.js";
+import { signInForm } from "./shell/sign-in.js";
+import { empty, failure } from "./ui/states.js";
+import { toast, toasts } from "./ui/toast.js";
+
+const nextScreen = succession();
+
+async function start() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token !== null) history.replaceState(null, "", location.pathname + location.search);
+  let problem = "";
+  try {
+    if (token) await call("POST", "/session", { body: { token } }).catch((error) => (problem = error.message));
+    // A link that was used before does no harm to someone who is still signed in.
+    showApplication(await call("GET", "/session"));
+  } catch (error) {
+    if (error.status === 401) return showSignIn(problem);
+    nextScreen();
+    document.body.replaceChildren(h("main.sign-in", failure(error, start)));
+  }
+}
+
+function showSignIn(problem) {
+  nextScreen();
+  toasts.replaceChildren();
+  document.title = "Sign in · helmrunner";
+  document.body.replaceChildren(signInForm(problem, showApplication));
+  document.querySelector("input").focus();
+}
+
+function showApplication({ user, method }) {
+  const signal = nextScreen();
+  const main = h("main", { tabindex: -1 });
+  const signOut = () =>
+    call("DELETE", "/session").then(
+      () => showSignIn(""),
+      (error) => toast("bad", "You are still signed in", error.message),
+    );
+  session.addEventListener("expired", ({ detail }) => showSignIn(`Your session has ended: ${detail.message}`), { signal });
+  fleet.start(signal);
+  document.body.replaceChildren(frame({ user, signOut: method === "cookie" && signOut }, main, signal), toasts);
+
+  const nextView = succession(signal);
+  let [view, shown] = [null, null];
+  const route = () => {
+    const [name, open] = viewAt(location.pathname);
+    if (name !== shown) {
+      [view, shown] = [open(nextView()), name];
+      main.replaceChildren(view.element);
+      main.focus({ preventScroll: true });
+    }
+    view.update();
+  };
+  onNavigate(route, signal);
+  route();
+}
+
+/** A name for the view, which lives as long as that stays the same, and how to open it. */
+function viewAt(path) {
+  if (path === "/" || path === "/graph") return [path, (signal) => fleetView({ graph: path !== "/" }, signal)];
+  const [, namespace, name] = path.match(/^\/releases\/([a-z0-9-]+)\/([a-z0-9.-]+)(\/[a-z]*)?$/) ?? [];
+  if (name) return [`${namespace}/${name}`, (signal) => releaseView({ namespace, name }, signal)];
+  const action = h("a.button", { href: "/" }, "All releases");
+  return ["", () => ({ element: empty({ symbol: "search", title: "There is no such page", action }), update() {} })];
+}
+
+// A link that is pasted over this page's address changes only the fragment.
+addEventListener("hashchange", () => location.hash.includes("token=") && start());
+start();

@@ -1,0 +1,18 @@
+// The server's answer to "what would change", with all that it warns of.
+
+import { h } from "../lib/dom.js";
+import { diffView } from "../ui/diff.js";
+import { empty, notice, notices } from "../ui/states.js";
+
+/** `sides` names the two states. `same` is what to say if nothing differs. */
+export function changes(diff, { sides, same }) {
+  const unknown = diff.errors.length > 0 || diff.violations.length > 0;
+  return [
+    diff.violations.map((each) => notice("bad", h("strong", "Not allowed by the project. "), each.message)),
+    diff.errors.map((text) => notice("bad", h("strong", "Could not be compared. "), text)),
+    notices("warn", diff.warnings),
+    diff.objects.length > 0 && diffView(diff.objects, sides),
+    !diff.differs && !unknown && h("div.card", empty({ symbol: "check", tone: "good", title: "No differences", text: same })),
+    diff.generated.length > 0 && notice("plain", `The chart makes these up on each render, so they count as no difference:\n${diff.generated.join("\n")}`),
+  ];
+}

@@ -1,0 +1,89 @@
+// The top of a release: how it is, why it fails, and what holds it back.
+
+import { isFailing } from "../fleet/filters.js";
+import { fleet } from "../fleet/fleet.js";
+import { h } from "../lib/dom.js";
+import { ago, sentence } from "../lib/format.js";
+import { address, releasePath } from "../lib/router.js";
+import { icon } from "../ui/icons.js";
+import { notice, notices } from "../ui/states.js";
+import { badge, stateOf } from "../ui/status.js";
+import { objectKey, openRequest, walk } from "./subject.js";
+
+const HOLDS = { rollback: "after a rollback", revision: "after a sync to another revision", terminate: "after an action was terminated" };
+
+export function heading(subject, buttons) {
+  const { detail, error } = subject;
+  const { summary } = detail;
+  const words = [stateOf(summary), summary.held && "Held", summary.sync, summary.health];
+  const badges = [...new Set(words)].filter((word) => word && word !== "Unknown").map(badge);
+  return [
+    h("div.title", h("div.toolbar", h("h1", summary.name), badges), h("div.toolbar", { role: "group", "aria-label": "Actions" }, buttons)),
+    facts(detail),
+    error && !fleet.error && notice("bad", `This may be out of date: ${error.message}`),
+    cause(subject),
+    standing(subject),
+    notices("plain", detail.notes),
+  ];
+}
+
+function facts({ summary, revision, helmRelease }) {
+  const given = {
+    Chart: summary.chart && `${summary.chart} ${summary.version}`,
+    "App version": revision?.appVersion,
+    Revision: summary.revision,
+    Deployed: ago(summary.deployed),
+    "Helm release": helmRelease,
+    Project: summary.project && h("a.link", { href: address("/", { project: summary.project }) }, summary.project),
+  };
+  return h("dl.facts", Object.entries(given).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))));
+}
+
+function cause(subject) {
+  const { summary, causes, objects, permissions, conditions } = subject.detail;
+  if (!causes.length) return null;
+  const failing = isFailing(summary);
+  const remediated = conditions.find((each) => each.type === "Remediated" && each.status === "True");
+  const failed = remediated && conditions.find((each) => ["Released", "TestSuccess"].includes(each.type) && each.status === "False");
+  // `UpgradeFailed` reads as "Upgrade failed".
+  const reason = (failed?.reason ?? summary.reason).replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`);
+  const title = summary.ready || summary.reason === "Progressing" ? "Some objects are unhealthy" : reason || "Failed";
+  const outcome = failed ? (remediated.reason.startsWith("Rollback") ? ", and was rolled back" : ", and was uninstalled") : "";
+  const ill = walk(objects).findLast((each) => each.health === "Degraded");
+  const link = (text, ...where) => h("a.link", { href: releasePath(subject, ...where) }, text);
+  return h(
+    "section.cause",
+    { class: failing ? "tone-bad" : "tone-warn", "aria-label": "Cause" },
+    icon(failing ? "bad" : "warning"),
+    h("h2", title + outcome),
+    causes.map((text) => h("pre.message", text)),
+    summary.state === "Stalled" && h("p.muted", "Nothing more is tried until the release changes, or someone syncs it."),
+    h(
+      "div.toolbar",
+      ill && link(`${ill.kind} ${ill.name}`, "", { object: objectKey(ill) }),
+      ill?.kind === "Pod" && permissions.logs && link("Its logs", "logs", { pod: ill.name }),
+      link("Warning events", "events", { type: "Warning" }),
+    ),
+  );
+}
+
+function standing(subject) {
+  const { summary, hold, conditions, causes } = subject.detail;
+  const request = openRequest(subject.detail);
+  const by = ({ by: name }) => (name ? ` by ${name}` : "");
+  const withheld = conditions.find((each) => each.type === "Synced" && ["AwaitingApproval", "OutsideWindow"].includes(each.reason));
+  const strong = (text) => h("strong", `${text} `);
+  return [
+    request && notice("busy", strong(`${sentence(`${request.operation} requested`)}${by(request)}.`), "Waiting for the outcome."),
+    summary.state === "Deleting" && notice("busy", strong("Being deleted."), "It is gone once the controller has finished with it."),
+    summary.state === "Progressing" && !causes.includes(summary.message) && notice("busy", sentence(summary.message)),
+    summary.state === "Suspended" && notice("paused", strong("Suspended."), "Nothing is released or corrected until it is resumed."),
+    hold &&
+      notice(
+        "warn",
+        strong(`Held ${hold.revision ? `at ${hold.revision} ` : ""}${HOLDS[hold.cause]}${by(hold)}.`),
+        "The hold ends with a sync, or when the spec, the chart or the values change.",
+      ),
+    withheld && notice("warn", strong("A change is waiting."), sentence(withheld.message), " ", h("a.link", { href: releasePath(subject, "diff") }, "See the diff")),
+  ];
+}

@@ -1,0 +1,76 @@
+// One release in full, kept current for its heading, its tabs and its dialogs.
+
+import { fleet } from "../fleet/fleet.js";
+import { apiPath, call } from "../lib/api.js";
+import { keyOf } from "../lib/format.js";
+import { paced } from "../lib/timing.js";
+
+// The fleet's stream tells of a change of the release, but not of one of its Pods.
+const [BUSY_POLL_MS, CALM_POLL_MS, GAP_MS] = [2000, 15_000, 400];
+
+export function watchRelease(id, signal) {
+  const changes = new EventTarget();
+  const subject = {
+    ...id,
+    detail: null,
+    /** Why the newest attempt to read it failed. */
+    error: null,
+    call: (method, rest, options) => call(method, apiPath(id, rest), options),
+    onChange: (listener, until) => changes.addEventListener("change", listener, { signal: until }),
+    refresh: paced(read, GAP_MS, signal),
+    /** Changes whenever a diff or a preview may have. */
+    fingerprint() {
+      const { summary, object, sources, revision } = subject.detail;
+      return JSON.stringify([summary.sync, object.spec, revision?.revision, revision?.status, sources.map((each) => each.revision)]);
+    },
+  };
+  let timer;
+
+  async function read() {
+    clearTimeout(timer);
+    try {
+      Object.assign(subject, { detail: await subject.call("GET", "", { signal }), error: null });
+    } catch (error) {
+      subject.error = error;
+      if (error.status === 403 || error.status === 404) subject.detail = null;
+    }
+    if (signal.aborted) return;
+    timer = setTimeout(() => document.hidden || subject.refresh(), isBusy(subject.detail) ? BUSY_POLL_MS : CALM_POLL_MS);
+    changes.dispatchEvent(new Event("change"));
+  }
+
+  let listed = fleet.releases.get(keyOf(id));
+  const onFleetChange = () => {
+    const now = fleet.releases.get(keyOf(id));
+    if (now !== listed) subject.refresh();
+    listed = now;
+  };
+  fleet.onChange(onFleetChange, signal);
+  document.addEventListener("visibilitychange", () => document.hidden || subject.refresh(), { signal });
+  subject.refresh();
+  return subject;
+}
+
+export function openRequest({ request }) {
+  return request && !request.outcome ? request : null;
+}
+
+/** Whether the controller is at work on it, as `terminate` asks. */
+export function isActing(detail) {
+  const reconciling = detail.conditions.find((each) => each.type === "Reconciling");
+  return Boolean(openRequest(detail)) || reconciling?.reason === "Progressing";
+}
+
+function isBusy(detail) {
+  if (!detail) return false;
+  return isActing(detail) || detail.summary.state === "Deleting" || walk(detail.objects).some((each) => each.health === "Progressing");
+}
+
+/** The objects and all that they own, parents first. */
+export function walk(nodes) {
+  return nodes.flatMap((node) => [node, ...walk(node.children)]);
+}
+
+export function objectKey({ kind, namespace, name }) {
+  return `${kind}/${namespace}/${name}`;
+}

@@ -1,0 +1,80 @@
+// One release: its heading, and beneath it the tab that the address names.
+
+import { h, patch } from "../lib/dom.js";
+import { keyOf } from "../lib/format.js";
+import { bindKeys } from "../lib/keys.js";
+import { address, go, releasePath } from "../lib/router.js";
+import { succession } from "../lib/timing.js";
+import { icon } from "../ui/icons.js";
+import { empty, failure, loading } from "../ui/states.js";
+import { releaseActions } from "./actions.js";
+import { diffTab } from "./diff.js";
+import { eventsTab } from "./events.js";
+import { heading } from "./heading.js";
+import { historyTab } from "./history.js";
+import { logsTab } from "./logs.js";
+import { resourcesTab } from "./resources.js";
+import { watchRelease } from "./subject.js";
+
+const TABS = [
+  { name: "", label: "Resources", symbol: "box", open: resourcesTab },
+  { name: "diff", label: "Diff", symbol: "diff", open: diffTab, needs: "manifests" },
+  { name: "history", label: "History", symbol: "waiting", open: historyTab },
+  { name: "events", label: "Events", symbol: "events", open: eventsTab },
+  { name: "logs", label: "Logs", symbol: "logs", open: logsTab, needs: "logs" },
+];
+
+export function releaseView(id, signal) {
+  const subject = watchRelease(id, signal);
+  const actions = releaseActions(subject, signal);
+  const [top, tabs, panel] = [h("div.stack"), h("nav.tabs", { "aria-label": "Parts of the release" }), h("div")];
+  const nextTab = succession(signal);
+  let [tab, shown, existed] = [null, null, false];
+
+  function update() {
+    const { detail, error } = subject;
+    const wanted = TABS.find(({ name }) => name === location.pathname.split("/")[4]) ?? TABS[0];
+    document.title = `${id.name} · ${wanted.label} · helmrunner`;
+    tabs.hidden = !detail;
+    if (!detail) {
+      nextTab();
+      shown = null;
+      panel.replaceChildren();
+      return patch(top, h("div.card", error ? whyNot(error) : loading()));
+    }
+    existed = true;
+    patch(top, heading(subject, actions.buttons()));
+    const link = (each) => h("a", { href: releasePath(id, each.name), "aria-current": each === wanted ? "page" : null }, icon(each.symbol), each.label);
+    patch(tabs, TABS.map(link));
+    const allowed = !wanted.needs || detail.permissions[wanted.needs];
+    if (shown !== `${wanted.name} ${allowed}`) {
+      shown = `${wanted.name} ${allowed}`;
+      const tabSignal = nextTab();
+      tab = allowed ? wanted.open(subject, tabSignal, actions) : forbidden(wanted);
+      panel.replaceChildren(tab.element);
+    }
+    tab.update();
+  }
+
+  function whyNot(error) {
+    if (error.status !== 404) return failure(error, subject.refresh);
+    const title = existed ? `${keyOf(id)} was deleted` : `There is no release ${keyOf(id)}`;
+    return empty({ symbol: existed ? "delete" : "search", title, action: h("a.button", { href: "/" }, "All releases") });
+  }
+
+  bindKeys(Object.fromEntries(TABS.map(({ name }, index) => [index + 1, () => go(releasePath(id, name))])), signal);
+  subject.onChange(update, signal);
+  const crumbs = h(
+    "nav.crumbs",
+    { "aria-label": "Breadcrumb" },
+    h("a", { href: "/" }, "Releases"),
+    icon("chevron"),
+    h("a", { href: address("/", { namespace: id.namespace }) }, id.namespace),
+  );
+  return { element: h("div.stack", crumbs, top, tabs, panel), update };
+}
+
+function forbidden({ needs }) {
+  const text = `It needs the right to get helmreleases/${needs}.`;
+  return { element: h("div.card", empty({ symbol: "lock", title: "You may not see this", text })), update() {} };
+}
