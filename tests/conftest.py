@@ -11,6 +11,7 @@ pytest_plugins = [
     "tests.support.runner",
     "tests.support.releases",
     "tests.support.s3",
+    "tests.support.server",
     "tests.support.source_scene",
 ]
 

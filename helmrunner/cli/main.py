@@ -14,6 +14,7 @@ from helmrunner.cli.run import GoFlagsCommand
 # All load at every start, so they import their working parts only when they run.
 COMMANDS = (
     "run",
+    "serve",
     "sandbox",
     "tools",
     "crds",

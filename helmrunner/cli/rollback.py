@@ -7,8 +7,6 @@ import typer
 from helmrunner.cli import completion, operating, options, output, progress
 
 if TYPE_CHECKING:
-    from helmrunner.api.resources import Key
-    from helmrunner.compare.unified import ObjectDiff
     from helmrunner.kube.client import KubeClient
 
 
@@ -25,7 +23,8 @@ def rollback(
     context: options.Context = None,
 ) -> None:
     """Go back to an earlier revision, and hold it until a change or a sync."""
-    from helmrunner.operations import history, requests, subject
+    from helmrunner.cli import diff_output
+    from helmrunner.operations import dry_runs, requests, subject
     from helmrunner.operations import rollback as revisions
 
     limit = progress.seconds(timeout)
@@ -39,16 +38,9 @@ def rollback(
             output.warning(warning)
         if not dry_run:
             return await operating.request(kube, release, requests.rollback(choice.version), limit)
-        diffs = await history.difference(opened, opened.revision().version, choice.version)
+        diff = await dry_runs.of_rollback(opened, choice.version)
         output.note(f"{release.key} would be rolled back to revision {choice.version} and held")
-        _print(release.key, diffs, opened.notes)
+        diff_output.print_text([diff])
         return 0
 
     operating.run(kubeconfig, context, work)
-
-
-def _print(key: "Key", diffs: list["ObjectDiff"], notes: list[str]) -> None:
-    from helmrunner.cli import diff_output
-    from helmrunner.compare.diff import ReleaseDiff
-
-    diff_output.print_text([ReleaseDiff(key, tuple(diffs), warnings=tuple(notes))])

@@ -1,7 +1,5 @@
 """`helmrunner sync`"""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,7 +9,6 @@ from helmrunner.cli import completion, operating, options, output, previewing, p
 if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
     from helmrunner.kube.client import KubeClient
-    from helmrunner.release.record import Record
 
 
 def sync(
@@ -49,25 +46,12 @@ async def _preview(
     kube: "KubeClient", release: "HelmRelease", revision: str, *, prune: bool
 ) -> int:
     from helmrunner.cli import diff_output
-    from helmrunner.compare.diff import Differ
     from helmrunner.compare.render import Choice
-    from helmrunner.compare.unified import Action, ObjectDiff
-    from helmrunner.operations import secrecy
-
-    async def stored_secrets(owner: "HelmRelease", records: "Sequence[Record]") -> frozenset[str]:
-        return (await secrecy.of(kube, owner, records)).strings
+    from helmrunner.operations import dry_runs, preview
 
     async with previewing.renderer(None, kube, folder=await previewing.programs()) as renderer:
-        diff = await Differ(renderer, stored_secrets).of(
-            release, release, Choice(revision=revision)
-        )
-    objects = tuple(
-        each
-        if prune or each.action is not Action.PRUNE
-        else ObjectDiff(each.id, Action.KEEP, note="--no-prune")
-        for each in diff.objects
-    )
-    diff_output.print_text([replace(diff, objects=objects)])
+        diff = await preview.differ(renderer, kube).of(release, release, Choice(revision=revision))
+    diff_output.print_text([dry_runs.of_sync(diff, prune=prune)])
     for error in diff.errors:
         output.error(error)
     return output.EXIT_ERROR if diff.errors else 0

@@ -25,7 +25,7 @@ Action = Literal["created", "configured", "unchanged"]
 
 _POLL_SECONDS = 0.2
 # A file saved from a cluster holds these, and must not repeat an old rollback.
-_MOMENTARY = (
+MOMENTARY = (
     *(requests.REQUEST, requests.HOLD, meta.REQUESTED_AT, meta.FORCE_AT, meta.RESET_AT),
     "kubectl.kubernetes.io/last-applied-configuration",
 )
@@ -143,7 +143,7 @@ def refusal(obj: Object, error: errors.ApiError, secrets: Collection[str]) -> st
 
 def _for_server(original: Object) -> Object:
     obj = copy.deepcopy(original)
-    for name in _MOMENTARY:
+    for name in MOMENTARY:
         obj["metadata"].get("annotations", {}).pop(name, None)
     # The server does not remove a key that has left stringData.
     if obj["kind"] == SECRET.kind and (plain := obj.pop("stringData", None)):

@@ -16,6 +16,8 @@ from helmrunner.operations.verdicts import Verdict
 from helmrunner.release import annotations, record, requests
 from helmrunner.release.target import Target
 
+REASON = "DeleteRequested"
+
 
 def why_left(release: HelmRelease, *, cascade: bool) -> str | None:
     """Why deleting the object would leave its Helm release running."""
@@ -50,9 +52,8 @@ async def delete(
 ) -> AsyncGenerator[Update]:
     """Deletes the object, and follows it until it is gone."""
     key, uid = release.key, release.metadata.uid
-    await _delete(kube, release, cascade=cascade)
-    message = "deleted" if cascade else "deleted without its Helm release"
-    if warning := await audit.record(kube, release, "DeleteRequested", message):
+    message = await begin(kube, release, cascade=cascade)
+    if warning := await audit.record(kube, release, REASON, message):
         yield Step(key, "NotRecorded", warning, warning=True)
 
     def judge(now: HelmRelease) -> Verdict | None:
@@ -69,7 +70,9 @@ async def delete(
                 yield update
 
 
-async def _delete(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> None:
+async def begin(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> str:
+    """Deletes the object without waiting. Returns what the audit event should say."""
+
     async def annotate(value: str | None) -> None:
         metadata = {"uid": release.metadata.uid, "annotations": {annotations.CASCADE: value}}
         patch = {"metadata": metadata}
@@ -85,6 +88,7 @@ async def _delete(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> N
             with contextlib.suppress(errors.KubeError):
                 await annotate(release.metadata.annotations.get(annotations.CASCADE))
         raise
+    return "deleted" if cascade else "deleted without its Helm release"
 
 
 async def _aftermath(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> str:

@@ -1,15 +1,15 @@
 """The events of a release, of its sources, and of its objects down to their Pods."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from dataclasses import dataclass, replace
 
 from helmrunner.api.resources import EVENT, HELM_RELEASE, SOURCE_GROUP, Object
 from helmrunner.compare import masking, tree
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations import origin
 from helmrunner.operations.feeds import Feeds
+from helmrunner.operations.listing import LookupFailed
 from helmrunner.operations.subject import Subject
 from helmrunner.release.manifest import ObjectId
 
@@ -40,13 +40,29 @@ class Batch:
     notes: list[str]
 
 
-async def recent(subject: Subject) -> Batch:
-    return await _Scope(subject).everything()
+@dataclass(frozen=True)
+class About:
+    """Narrows the events to those of some objects. An empty field matches all."""
+
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+
+    def matches(self, id_: ObjectId) -> bool:
+        return (
+            self.kind.lower() in ("", id_.kind.lower())
+            and self.namespace in ("", id_.namespace)
+            and self.name in ("", id_.name)
+        )
 
 
-async def follow(subject: Subject) -> AsyncIterator[Batch]:
+async def recent(subject: Subject, about: About | None = None) -> Batch:
+    return await _Scope(subject, about or About()).everything()
+
+
+async def follow(subject: Subject, about: About | None = None) -> AsyncGenerator[Batch]:
     """The recent events, then new and repeated ones, without end."""
-    scope = _Scope(subject)
+    scope = _Scope(subject, about or About())
     yield await scope.everything()
     async with Feeds[tuple[_Place, Object]]() as feeds:
         while True:
@@ -72,8 +88,9 @@ async def _watched(place: _Place) -> AsyncIterator[tuple[_Place, Object]]:
 class _Scope:
     """Whose events count. It only grows, since an object's last events come after it has gone."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, only: About) -> None:
         self.subject = subject
+        self._only = only
         self.places: set[_Place] = set()
         self.refused: set[_Place] = set()
         self._members: set[tuple[KubeClient, ObjectId]] = set()
@@ -84,12 +101,16 @@ class _Scope:
 
     async def everything(self) -> Batch:
         await self.widen()
-        return self.select([])
+        batch, only = self.select([]), self._only
+        if only.name and not any(only.matches(id_) for _, id_ in self._members):
+            what = f"{only.kind or 'object'} '{only.name}'"
+            raise LookupFailed(f"'{self.subject.release.key}' has no {what}")
+        return batch
 
     async def widen(self) -> None:
         subject, release = self.subject, self.subject.release
         own = [ObjectId(HELM_RELEASE.group, "", HELM_RELEASE.kind, *release.key)]
-        for source in await origin.of(subject.kube, release):
+        for source in await subject.sources():
             own.append(ObjectId(SOURCE_GROUP, "", source.kind, source.namespace, source.name))
         self._members.update((subject.kube, id_) for id_ in own)
         self._note(subject.notes)
@@ -123,7 +144,8 @@ class _Scope:
                 self._members.add((kube, ObjectId("", "", "Pod", about.namespace, name)))
         events = []
         for (kube, _), event in sorted(arrived, key=lambda each: _order(each[1])):
-            if self.is_new(event) and (kube, _about(event)) in self._members:
+            about = _about(event)
+            if self.is_new(event) and (kube, about) in self._members and self._only.matches(about):
                 events.append(self._masked(event))
             self._seen[event["metadata"]["uid"]] = event["metadata"]["resourceVersion"]
         notes = [note for note, told in self._notes.items() if not told]

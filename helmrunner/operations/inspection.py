@@ -10,7 +10,7 @@ from helmrunner.api.resources import Object
 from helmrunner.compare import assessment, masking, pods, tree
 from helmrunner.compare.assessment import Assessment
 from helmrunner.kube import errors
-from helmrunner.operations import history, listing, origin
+from helmrunner.operations import history, listing
 from helmrunner.operations.origin import Origin
 from helmrunner.operations.subject import Subject
 from helmrunner.release import conditions, record, requests, standing, standing_conditions
@@ -69,7 +69,7 @@ async def inspect(subject: Subject) -> Report:
         nodes = await _nodes(subject, assessed, notes)
     except errors.KubeError as error:
         notes.append(f"cannot read the release's objects: {error}")
-    sources = await origin.of(subject.kube, release)
+    sources = await subject.sources()
     said = [
         each.replace(message=masking.mask_text(each.message, secrets))
         for each in release.status.conditions

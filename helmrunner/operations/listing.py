@@ -59,13 +59,21 @@ def read_filters(words: Collection[str]) -> frozenset[str]:
 
 
 async def find(kube: KubeClient, key: Key) -> HelmRelease:
+    return parsed(await find_object(kube, key))
+
+
+async def find_object(kube: KubeClient, key: Key) -> Object:
     obj = await kube.find(HELM_RELEASE, *key) if key.name else None
     if obj is None:
         raise LookupFailed(f"there is no HelmRelease '{key.name}' in namespace '{key.namespace}'")
+    return obj
+
+
+def parsed(obj: Object) -> HelmRelease:
     try:
         return HelmRelease.parse(obj)
     except pydantic.ValidationError as error:
-        raise LookupFailed(f"HelmRelease '{key}' cannot be read: {_fault(error)}") from None
+        raise LookupFailed(f"HelmRelease '{Key.of(obj)}' cannot be read: {fault(error)}") from None
 
 
 async def summaries(kube: KubeClient, namespace: str, *, labels: str = "") -> list[Summary]:
@@ -73,8 +81,8 @@ async def summaries(kube: KubeClient, namespace: str, *, labels: str = "") -> li
     try:
         found = await kube.list(HELM_RELEASE, namespace, labels=labels)
     except errors.NotFound:
-        raise _no_definition() from None
-    return [_summary_of(obj) for obj in sorted(found, key=Key.of)]
+        raise no_definition() from None
+    return [summary_of(obj) for obj in sorted(found, key=Key.of)]
 
 
 async def changes(
@@ -94,11 +102,11 @@ async def changes(
             if change == "DELETED":
                 now = Summary(namespace=key.namespace, name=key.name, state="Deleted")
             else:
-                now = latest[key] = _summary_of(obj)
+                now = latest[key] = summary_of(obj)
             if synced and now != before:
                 yield [now]
     except errors.NotFound:
-        raise _no_definition() from None
+        raise no_definition() from None
 
 
 def summarize(release: HelmRelease) -> Summary:
@@ -141,20 +149,20 @@ def summarize(release: HelmRelease) -> Summary:
     )
 
 
-def _summary_of(obj: Object) -> Summary:
+def summary_of(obj: Object) -> Summary:
     try:
         return summarize(HelmRelease.parse(obj))
     except pydantic.ValidationError as error:  # One such object must not hide the others.
         namespace, name = Key.of(obj)
-        return Summary(namespace=namespace, name=name, state="Failed", message=_fault(error))
+        return Summary(namespace=namespace, name=name, state="Failed", message=fault(error))
 
 
-def _fault(error: pydantic.ValidationError) -> str:
+def fault(error: pydantic.ValidationError) -> str:
     first = error.errors()[0]
     return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
 
 
-def _no_definition() -> LookupFailed:
+def no_definition() -> LookupFailed:
     return LookupFailed(
         "the cluster has no HelmRelease CRD; install it with "
         "`helmrunner crds | kubectl apply --server-side -f -`"

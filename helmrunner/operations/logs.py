@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
@@ -52,13 +52,20 @@ class _Container:
     restarts: int
 
 
-async def read(subject: Subject, query: Query) -> AsyncIterator[Lines | Note]:
+async def check(subject: Subject, query: Query, *, following: bool) -> None:
+    """Raises what `read` or `follow` would raise at the start, without waiting for a first line."""
+    scope = _Scope(subject, query)
+    await scope.begin()
+    if not following:
+        scope.require_pods()
+
+
+async def read(subject: Subject, query: Query) -> AsyncGenerator[Lines | Note]:
     """One container after the other."""
     scope = _Scope(subject, query)
     for note in await scope.begin():
         yield note
-    if not scope.pods:
-        raise LookupFailed(f"'{subject.release.key}' has no Pods")
+    scope.require_pods()
     for pod, name, container in scope.containers():
         if container is None:
             why = "has not restarted" if query.previous else pods.trouble(pod) or "has not started"
@@ -68,7 +75,7 @@ async def read(subject: Subject, query: Query) -> AsyncIterator[Lines | Note]:
             yield await scope.masked(item)
 
 
-async def follow(subject: Subject, query: Query) -> AsyncIterator[Lines | Note]:
+async def follow(subject: Subject, query: Query) -> AsyncGenerator[Lines | Note]:
     """All at once, joined by new Pods and restarted containers. Ends only when a named Pod does."""
     scope = _Scope(subject, query)
     for note in await scope.begin():
@@ -131,6 +138,10 @@ class _Scope:
             names = _choice(name for pod in self.pods for name in _container_names(pod))
             raise LookupFailed(f"there is no container '{query.container}'; there is {names}")
         return [Note(note) for note in (*self.subject.notes, *unseen)]
+
+    def require_pods(self) -> None:
+        if not self.pods:
+            raise LookupFailed(f"'{self.subject.release.key}' has no Pods")
 
     async def look(self) -> tuple[list[Object], Collection[str]]:
         """Returns all Pods, chosen or not, and what could not be read."""

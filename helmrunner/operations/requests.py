@@ -61,10 +61,12 @@ def check(release: HelmRelease, operation: str) -> None:
         )
 
 
-async def submit(kube: KubeClient, release: HelmRelease, request: Request) -> Request:
+async def submit(
+    kube: KubeClient, release: HelmRelease, request: Request, *, by: str = ""
+) -> Request:
     """Of two who ask at once, one is refused. Returns the request as it was written."""
     key, uid = release.key, release.metadata.uid
-    request = request.replace(by=await audit.who(kube), at=conditions.timestamp())
+    request = request.replace(by=by or await audit.who(kube), at=conditions.timestamp())
     for _ in range(_ATTEMPTS):
         check(release, request.operation)
         metadata = {

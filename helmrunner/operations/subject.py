@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
@@ -15,7 +15,8 @@ from helmrunner.helm.errors import StorageError
 from helmrunner.helm.storage import Revision, Storage
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations import listing, secrecy
+from helmrunner.operations import listing, origin, secrecy
+from helmrunner.operations.belonging import Belonging
 from helmrunner.operations.listing import LookupFailed
 from helmrunner.operations.secrecy import Secrecy
 from helmrunner.release import inventory, manifest, record
@@ -30,16 +31,18 @@ class Members:
     hooks: tuple[ObjectId, ...] = ()
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """What to mask in their events and logs: also the data of the release's own Secrets."""
+    unproven: frozenset[ObjectId] = frozenset()
 
     @property
     def all(self) -> tuple[ObjectId, ...]:
-        return (*self.objects, *self.hooks)
+        """Those whose Pods and events may be looked at."""
+        return tuple(id_ for id_ in (*self.objects, *self.hooks) if id_ not in self.unproven)
 
 
 @dataclass(frozen=True)
 class Subject:
     kube: KubeClient
-    """The cluster that holds the HelmRelease, as the caller."""
+    """The cluster that holds the HelmRelease, as the caller or as their deputy."""
     release: HelmRelease
     cluster: Cluster | None
     """Where the release's objects are, as its own identity if the caller may assume that."""
@@ -53,6 +56,9 @@ class Subject:
     skipped: tuple[str, ...] = ()
     source_revisions: Mapping[int, str] = field(default_factory=dict)
     """By Helm revision, as the records' labels tell them."""
+    belonging: Belonging | None = None
+    """Set when a deputy reads, who must not take the release's word for what is its own."""
+    shows_sources: bool = True
 
     @property
     def notes(self) -> list[str]:
@@ -82,9 +88,24 @@ class Subject:
             return self
         if self.cluster is None or self.observed is None:
             return self
-        return await _read(self.kube, release, self.cluster, self.observed, known=self.records)
+        now = await _read(
+            self.kube, release, self.cluster, self.observed, self.belonging, known=self.records
+        )
+        # A changed spec may name a source that the deputy has not been told is allowed.
+        same_spec = release.metadata.generation == self.release.metadata.generation
+        shows = self.shows_sources and (same_spec or self.belonging is None)
+        return replace(now, shows_sources=shows)
+
+    async def sources(self) -> list[origin.Origin]:
+        return await origin.of(self.kube, self.release) if self.shows_sources else []
 
     async def members(self) -> Members:
+        named = await self._named()
+        if self.belonging is None:
+            return named
+        return replace(named, unproven=await self.belonging.unproven(named.all))
+
+    async def _named(self) -> Members:
         if not self.records or self.observed is None:
             listed = inventory.objects_in(self.release.status.inventory)
             return Members(tuple(listed), (), self.secrecy.strings)
@@ -108,9 +129,20 @@ class Subject:
 @contextlib.asynccontextmanager
 async def opened(kube: KubeClient, key: Key) -> AsyncIterator[Subject]:
     release = await listing.find(kube, key)
+    # The default policy runs no exec plugin of a tenant's kubeconfig.
+    async with (
+        Clusters(kube, AccessPolicy()) as clusters,
+        opened_in(clusters, kube, release, as_deputy=False) as subject,
+    ):
+        yield subject
+
+
+@contextlib.asynccontextmanager
+async def opened_in(
+    clusters: Clusters, kube: KubeClient, release: HelmRelease, *, as_deputy: bool
+) -> AsyncIterator[Subject]:
+    """A deputy reads for someone with fewer rights, so it never stands in for the release."""
     async with contextlib.AsyncExitStack() as stack:
-        # The default policy runs no exec plugin of a tenant's kubeconfig.
-        clusters = await stack.enter_async_context(Clusters(kube, AccessPolicy()))
         try:
             cluster = await stack.enter_async_context(clusters.of(release))
         except AccessError as error:
@@ -118,9 +150,10 @@ async def opened(kube: KubeClient, key: Key) -> AsyncIterator[Subject]:
             subject = Subject(kube, release, None, None, (), unknown, obstacle=str(error))
         else:
             observed = cluster if release.spec.kube_config else Cluster(kube, cluster.discovery)
-            if not release.spec.kube_config and not await _may_assume(kube, cluster.kube):
+            belonging = Belonging(cluster, release.key) if as_deputy else None
+            if not (as_deputy or release.spec.kube_config or await _may_assume(kube, cluster.kube)):
                 cluster = observed
-            subject = await _read(kube, release, cluster, observed)
+            subject = await _read(kube, release, cluster, observed, belonging)
         yield subject
 
 
@@ -150,6 +183,7 @@ async def _read(
     release: HelmRelease,
     cluster: Cluster,
     observed: Cluster,
+    belonging: Belonging | None,
     *,
     known: Iterable[Record] = (),
 ) -> Subject:
@@ -175,11 +209,26 @@ async def _read(
     except errors.KubeError as error:
         records, obstacle = [], f"cannot read Helm's records: {error}"
     records.sort(key=lambda each: each.version, reverse=True)
-    if records and not release.status.history and records[0].owner not in (None, release.key):
+    believed = release.status.history and belonging is None
+    if records and not believed and records[0].owner not in (None, release.key):
         # Its values are another's, whose Secrets are not known here.
         skipped.append(f"the Helm release {target} belongs to HelmRelease '{records[0].owner}'")
         records = []
-    secrets = await secrecy.of(kube, release, records)
+    if records and belonging and records[0].owner is None:  # As Flux and Helm write them.
+        bodies, _ = await asyncio.to_thread(contents, records[0])
+        located = await objects.locate(cluster, bodies, records[0].namespace)
+        if not await belonging.proven(each.id for each in located):
+            skipped.append(f"no object of the Helm release {target} names this HelmRelease")
+            records = []
     return Subject(
-        kube, release, cluster, observed, tuple(records), secrets, obstacle, tuple(skipped), sources
+        kube,
+        release,
+        cluster,
+        observed,
+        tuple(records),
+        await secrecy.of(kube, release, records),
+        obstacle,
+        tuple(skipped),
+        sources,
+        belonging,
     )

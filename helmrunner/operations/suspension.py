@@ -42,17 +42,19 @@ async def switch(
     async def one(key: Key) -> Switched:
         async with turns:
             try:
-                release = await listing.find(kube, key)
-                if release.spec.suspend == suspend or dry_run:
-                    return Switched(key, changed=release.spec.suspend != suspend)
-                return await _write(kube, key, suspend=suspend, by=by)
+                return await switch_one(kube, key, suspend=suspend, by=by, dry_run=dry_run)
             except (errors.KubeError, listing.LookupFailed) as error:
                 return Switched(key, error=str(error))
 
     return await asyncio.gather(*map(one, keys))
 
 
-async def _write(kube: KubeClient, key: Key, *, suspend: bool, by: str) -> Switched:
+async def switch_one(
+    kube: KubeClient, key: Key, *, suspend: bool, by: str, dry_run: bool = False
+) -> Switched:
+    release = await listing.find(kube, key)
+    if release.spec.suspend == suspend or dry_run:
+        return Switched(key, changed=release.spec.suspend != suspend)
     patch = {"spec": {"suspend": suspend or None}}
     written = await kube.patch(HELM_RELEASE, *key, patch, manager=requests.MANAGER)
     release = HelmRelease.parse(written)

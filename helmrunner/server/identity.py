@@ -119,7 +119,7 @@ class Authenticator:
         try:
             return await self._kube.request("POST", path, body=body)
         except errors.KubeError as error:
-            raise Problem(503, f"cannot check the token: {error}") from None
+            raise Problem(503, f"cannot check the token: {error}") from error
 
 
 def _digest(token: str) -> bytes:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from helmrunner.api.meta import Condition
 from helmrunner.api.resources import Object
+from helmrunner.compare.diff import ReleaseDiff
 from helmrunner.operations.events import Event
 from helmrunner.operations.history import Revision
 from helmrunner.operations.inspection import Node
@@ -59,6 +60,9 @@ class Release(Summary):
     """A release at a glance. `message` is the cause of a failure."""
 
     project: str = ""
+    """The first of `projects`."""
+    projects: tuple[str, ...] = ()
+    """All that govern its namespace."""
     labels: dict[str, str] = field(default_factory=dict)
     depends_on: tuple[str, ...] = ()
     """As `namespace/name`."""
@@ -153,6 +157,8 @@ class Diff(Body):
     namespace: str
     name: str
     differs: bool
+    reinstalled: bool = False
+    """Whether the release would be uninstalled first."""
     objects: Sequence[ObjectDiff]
     generated: Sequence[str]
     """Fields that the chart makes up afresh each time, which count as no difference."""
@@ -161,6 +167,10 @@ class Diff(Body):
     """Why the comparison is incomplete."""
     violations: Sequence[Object] = ()
     """What the release's project does not allow."""
+
+    @classmethod
+    def of(cls, diff: ReleaseDiff) -> Self:
+        return cls.model_validate(diff.dump() | {"reinstalled": diff.reinstalled})
 
 
 class SyncOptions(Options):

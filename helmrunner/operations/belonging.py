@@ -1,0 +1,59 @@
+"""Proof that something is a release's own, for a reader with more rights than whoever asks.
+
+A tenant can write the spec, often the status, and Helm records of their own, and so make them name
+anything. They cannot put the origin labels on an object that they may not write.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from typing import Literal
+
+from helmrunner.api.resources import Key
+from helmrunner.helm.cluster import Cluster
+from helmrunner.kube import errors
+from helmrunner.release import manifest
+from helmrunner.release.manifest import ObjectId
+
+_TRUSTED_SECONDS = 10.0
+
+
+class Belonging:
+    def __init__(self, cluster: Cluster, key: Key) -> None:
+        self._cluster = cluster
+        self._key = key
+        self._proven_at: dict[ObjectId, float] = {}
+
+    async def unproven(self, ids: Iterable[ObjectId]) -> frozenset[ObjectId]:
+        """Spares what is gone from the HelmRelease's namespace: a deleted hook's events matter."""
+        found = await self._look_at(ids)
+        return frozenset(
+            id_
+            for id_, state in found.items()
+            if state == "foreign" or (state == "gone" and id_.namespace != self._key.namespace)
+        )
+
+    async def proven(self, ids: Iterable[ObjectId]) -> frozenset[ObjectId]:
+        return frozenset(id_ for id_, state in (await self._look_at(ids)).items() if state == "own")
+
+    async def _look_at(self, ids: Iterable[ObjectId]) -> dict[ObjectId, str]:
+        unique = list(dict.fromkeys(ids))
+        return dict(zip(unique, await asyncio.gather(*map(self._state, unique)), strict=True))
+
+    async def _state(self, id_: ObjectId) -> Literal["own", "gone", "foreign"]:
+        kube, now = self._cluster.kube, time.monotonic()
+        if id_ in self._proven_at and now - self._proven_at[id_] < _TRUSTED_SECONDS:
+            return "own"
+        try:
+            resource = await self._cluster.discovery.resource(kube, id_.api_version, id_.kind)
+            if not id_.name or resource.namespaced != bool(id_.namespace):
+                return "foreign"
+            live = await kube.find(resource, id_.namespace, id_.name, metadata_only=True)
+        except (errors.Forbidden, errors.UnknownKind):
+            return "foreign"
+        if live is None:
+            return "gone"
+        if manifest.origin_of(manifest.labels_of(live)) != self._key:
+            return "foreign"
+        self._proven_at[id_] = now
+        return "own"

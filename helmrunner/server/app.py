@@ -1,0 +1,59 @@
+"""The application: every route, behind the guard."""
+
+from typing import Any
+
+from fastapi import APIRouter, FastAPI
+from fastapi.responses import PlainTextResponse
+
+from helmrunner.server import guard, page, problems
+from helmrunner.server.context import Services
+from helmrunner.server.models import Error
+from helmrunner.server.routes import editing, listing, looking, manifests, operating, pods, session
+
+_ROUTERS = [
+    each.router for each in (session, listing, looking, editing, manifests, pods, operating)
+]
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        return document | {"security": [{"token": []}]}
+
+
+def create(services: Services) -> FastAPI:
+    app = _Application(
+        title="helmrunner",
+        version=session.VERSION,
+        openapi_url=f"{guard.API}/openapi.json",
+        # Their pages load scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.services = services
+    problems.install(app)
+    app.add_middleware(guard.Guard, services.settings, services.authenticator)
+    failure = {"model": Error, "description": "An error, with its cause"}
+    for router in _ROUTERS:
+        app.include_router(router, prefix=guard.API, responses={"default": failure})
+    app.include_router(_probes(services))
+    app.include_router(page.router)
+    return app
+
+
+def _probes(services: Services) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+
+    @router.get("/healthz")
+    async def healthz() -> PlainTextResponse:
+        return PlainTextResponse("ok")
+
+    @router.get("/readyz")
+    async def readyz() -> PlainTextResponse:
+        why = "stopping" if services.stopping.is_set() else services.fleet.why_not_ready
+        return PlainTextResponse(why or "ok", 503 if why else 200)
+
+    return router

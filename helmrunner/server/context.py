@@ -1,0 +1,110 @@
+"""What routes depend on: the server's parts, the caller, and a permission on a release."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Request
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key
+from helmrunner.compare.project_watch import ProjectWatch
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations import audit, listing
+from helmrunner.operations.subject import Subject
+from helmrunner.server.deputy import Deputy
+from helmrunner.server.fleet import Fleet
+from helmrunner.server.identity import Authenticator, Caller
+from helmrunner.server.permissions import Authorizer, Permission
+from helmrunner.server.settings import Settings
+
+NAME = r"^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$"
+RELEASE = "/releases/{namespace}/{name}"
+
+_audit_log = logging.getLogger("helmrunner.server.audit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Services:
+    settings: Settings
+    kube: KubeClient
+    """The server's own identity, which may do more than its callers."""
+    authenticator: Authenticator
+    authorizer: Authorizer
+    projects: ProjectWatch
+    fleet: Fleet
+    deputy: Deputy
+    stopping: asyncio.Event
+    streams: dict[str, int]
+    """How many are open, by user."""
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+Server = Annotated[Services, Depends(_services)]
+Authenticated = Annotated[Caller, Depends(_caller)]
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A caller who has been found to have a permission on a release."""
+
+    server: Services
+    caller: Caller
+    key: Key
+    permission: Permission
+
+    async def also(self, permission: Permission) -> None:
+        await self.server.authorizer.require(self.caller.user, permission, self.key)
+
+    async def confirm(self) -> None:
+        """Raises unless the token and the permission still hold."""
+        caller = await self.server.authenticator.caller(self.caller.token)
+        await self.server.authorizer.require(caller.user, self.permission, self.key)
+
+    async def release(self) -> HelmRelease:
+        return await listing.find(self.server.kube, self.key)
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[Subject]:
+        async with self.server.deputy.opened(await self.release()) as subject:
+            yield subject
+
+    async def audit(self, release: HelmRelease, reason: str, message: str) -> list[str]:
+        """Records "<message> by <user>". Returns a warning if only the log has it."""
+        user = self.caller.user.name
+        self.log(reason, message)
+        warning = await audit.record(self.server.kube, release, reason, message, by=user)
+        return [warning] if warning else []
+
+    def log(self, reason: str, message: str) -> None:
+        user = self.caller.user.name
+        fields = {"kind": "HelmRelease", **self.key._asdict(), "reason": reason, "user": user}
+        _audit_log.info("%s by %s", message, user, extra={"fields": fields})
+
+
+def may(permission: Permission) -> Any:
+    """The dependency of a route under `RELEASE`, as in `Annotated[Grant, may(Permission.GET)]`."""
+
+    async def grant(
+        server: Server,
+        caller: Authenticated,
+        namespace: Annotated[str, Path(pattern=NAME)],
+        name: Annotated[str, Path(pattern=NAME)],
+    ) -> Grant:
+        key = Key(namespace, name)
+        await server.authorizer.require(caller.user, permission, key)
+        return Grant(server, caller, key, permission)
+
+    return Depends(grant)

@@ -1,0 +1,151 @@
+"""Running the server: its socket, its certificate, and a clean stop."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import uvicorn
+
+from helmrunner.compare.project_watch import ProjectWatch
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
+from helmrunner.server import app
+from helmrunner.server.context import Services
+from helmrunner.server.deputy import Deputy
+from helmrunner.server.fleet import Fleet
+from helmrunner.server.identity import Authenticator
+from helmrunner.server.permissions import Authorizer
+from helmrunner.server.problems import Problem
+from helmrunner.server.settings import Settings
+
+_log = logging.getLogger(__name__)
+_GRACE_SECONDS = 10
+
+
+class StartError(Exception):
+    """The message says it all."""
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # Uvicorn's own handlers would end the process before it has cleaned up.
+
+
+async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str], None]) -> None:
+    """Until SIGTERM or SIGINT. `say` is given each sign-in link, which the log must not have."""
+    if settings.tls:
+        _check_certificate(*settings.tls)
+    async with contextlib.AsyncExitStack() as stack:
+        listener = stack.enter_context(_listen(settings))
+        kube = await stack.enter_async_context(KubeClient(config))
+        projects = await stack.enter_async_context(ProjectWatch(kube))
+        seconds = settings.recheck_seconds
+        services = Services(
+            settings=settings,
+            kube=kube,
+            authenticator=await stack.enter_async_context(Authenticator(kube, seconds=seconds)),
+            authorizer=Authorizer(kube, seconds=seconds),
+            projects=projects,
+            fleet=Fleet(kube, projects),
+            deputy=await stack.enter_async_context(Deputy(kube, settings, projects)),
+            stopping=asyncio.Event(),
+            streams={},
+        )
+        url = _url(settings, listener)
+        await _offer_links(services, url, say)
+        _log.info("listening on %s", url)
+        if not (settings.is_local or settings.tls):
+            _log.warning("tokens arrive in the clear, unless a proxy in front adds TLS")
+        await _serve(services, listener)
+
+
+async def _serve(services: Services, listener: socket.socket) -> None:
+    tls = services.settings.tls
+    options = uvicorn.Config(
+        app.create(services),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        lifespan="off",
+        ws="none",
+        timeout_keep_alive=75,  # Longer than the idle time of common proxies.
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+        h11_max_incomplete_event_size=64 * 2**10,  # An OIDC token can list many groups.
+        ssl_certfile=tls[0] if tls else None,
+        ssl_keyfile=tls[1] if tls else None,
+    )
+    options.load()
+    server = _Server(options)
+
+    def stop() -> None:
+        server.should_exit = True
+        services.stopping.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    async with asyncio.TaskGroup() as group:
+        helpers = [group.create_task(services.fleet.run())]
+        if tls and options.ssl:
+            renewing = _renew(options.ssl, *tls, seconds=services.settings.recheck_seconds)
+            helpers.append(group.create_task(renewing))
+        await server.serve([listener])
+        for task in helpers:
+            task.cancel()
+
+
+def _listen(settings: Settings) -> socket.socket:
+    host, port = settings.host, settings.port
+    both = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, dualstack_ipv6=both)
+    except OSError as error:
+        raise StartError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def _url(settings: Settings, listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = "localhost" if settings.host == "localhost" else f"[{host}]" if ":" in host else host
+    return f"{'https' if settings.tls else 'http'}://{host}:{port}"
+
+
+async def _offer_links(services: Services, url: str, say: Callable[[str], None]) -> None:
+    if services.settings.link is False or not services.settings.is_local:
+        return
+    try:
+        user = (await services.authenticator.own_user()).name
+    except Problem as error:
+        raise StartError(f"cannot tell whom the kubeconfig stands for: {error.__cause__}") from None
+    # In a Pod, whoever may read its log would get the server's rights.
+    if services.settings.link or not user.startswith("system:serviceaccount:"):
+        services.authenticator.offer_links(
+            lambda secret: say(f"Sign in as {user}: {url}/#token={secret}")
+        )
+
+
+def _check_certificate(certificate: Path, key: Path) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise StartError(f"cannot use {certificate} with the key {key}: {error}") from None
+
+
+async def _renew(context: ssl.SSLContext, certificate: Path, key: Path, *, seconds: float) -> None:
+    known = None
+    while True:
+        try:
+            now = await asyncio.to_thread(lambda: (certificate.read_bytes(), key.read_bytes()))
+            if now != known:
+                known = now
+                _check_certificate(certificate, key)  # Half of a new pair would spoil the context.
+                context.load_cert_chain(certificate, key)
+        except (OSError, StartError) as error:
+            _log.warning("keeping the certificate in use: %s", error)
+        await asyncio.sleep(seconds)

@@ -1,0 +1,132 @@
+"""The list of releases, and its watch."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query
+
+from helmrunner.api.resources import Key
+from helmrunner.api.selectors import Selector
+from helmrunner.operations import listing
+from helmrunner.server import streams
+from helmrunner.server.context import Authenticated, Server, Services
+from helmrunner.server.identity import User
+from helmrunner.server.models import Release, ReleaseChanges, ReleaseList
+from helmrunner.server.permissions import Permission
+from helmrunner.server.problems import Problem
+
+router = APIRouter(prefix="/releases", tags=["releases"])
+
+_PAUSE_SECONDS = 0.2
+"""Changes within it go out as one event."""
+
+
+@dataclass(frozen=True)
+class _Filter:
+    project: str
+    namespace: str
+    labels: Selector
+    statuses: frozenset[str]
+
+    def matches(self, release: Release) -> bool:
+        return (
+            self.namespace in ("", release.namespace)
+            and self.project in ("", *release.projects)
+            and self.labels.matches(release.labels)
+            and (not self.statuses or release.matches(self.statuses))
+        )
+
+
+async def _filter(
+    server: Server,
+    project: str = "",
+    namespace: Annotated[str, Query(max_length=63)] = "",
+    labels: Annotated[str, Query(alias="labelSelector", max_length=1000)] = "",
+    status: Annotated[
+        list[str] | None, Query(description="Any of these, as for `helmrunner get --status`.")
+    ] = None,
+) -> _Filter:
+    if project:
+        await server.projects.every()  # An error, if they cannot be read, and not an empty list.
+    try:
+        statuses = listing.read_filters([word for word in status or () if word])
+        return _Filter(project, namespace, Selector(labels), statuses)
+    except (ValueError, listing.LookupFailed) as error:
+        raise Problem(422, str(error)) from None
+
+
+Filter = Annotated[_Filter, Depends(_filter)]
+
+
+@router.get("")
+async def list_releases(
+    server: Server,
+    caller: Authenticated,
+    wanted: Filter,
+    limit: Annotated[int, Query(ge=1, le=5000)] = 500,
+    after: Annotated[str, Query(alias="continue", pattern="^([^/]+/[^/]+)?$")] = "",
+) -> ReleaseList:
+    """By namespace and name. Only the namespaces in which the caller may list."""
+    if wanted.namespace:
+        await server.authorizer.require(caller.user, Permission.LIST, Key(wanted.namespace, ""))
+    found = await _visible(server, caller.user, Permission.LIST, wanted)
+    keys = sorted(key for key in found if not after or key > tuple(after.split("/")))
+    return ReleaseList(
+        items=[found[key] for key in keys[:limit]],
+        total=len(found),
+        continue_=str(keys[limit - 1]) if len(keys) > limit else "",
+    )
+
+
+@router.get("/watch", **streams.documented("`snapshot`, then `change` events."))
+async def watch_releases(
+    server: Server,
+    caller: Authenticated,
+    wanted: Filter,
+    name: Annotated[str, Query(max_length=253, description="Needs `namespace`.")] = "",
+) -> streams.EventStream:
+    if name and not wanted.namespace:
+        raise Problem(422, "name needs namespace")
+    user = caller.user
+
+    async def confirm() -> None:
+        nonlocal user
+        user = (await server.authenticator.caller(caller.token)).user
+        if wanted.namespace:
+            await server.authorizer.require(user, Permission.WATCH, Key(wanted.namespace, name))
+
+    async def events() -> AsyncGenerator[streams.Event]:
+        sent: dict[Key, Release] | None = None
+        while True:
+            news = server.fleet.news
+            now = await _visible(server, user, Permission.WATCH, wanted, name)
+            items = [now[key] for key in sorted(now) if not sent or sent.get(key) is not now[key]]
+            removed = sorted(str(key) for key in sent or () if key not in now)
+            if sent is None or items or removed:
+                changes = ReleaseChanges(items=items, removed=removed)
+                yield "snapshot" if sent is None else "change", changes
+            sent = now
+            await asyncio.sleep(_PAUSE_SECONDS)
+            with contextlib.suppress(TimeoutError):  # Rights change without news.
+                await asyncio.wait_for(news.wait(), server.settings.recheck_seconds)
+
+    await confirm()
+    return streams.EventStream(events(), server, user.name, confirm)
+
+
+async def _visible(
+    server: Services, user: User, permission: Permission, wanted: _Filter, name: str = ""
+) -> dict[Key, Release]:
+    """For a filter that names a namespace, the route has required the permission there."""
+    found = {
+        key: release
+        for key, release in server.fleet.releases.items()
+        if name in ("", key.name) and wanted.matches(release)
+    }
+    if wanted.namespace:
+        return found
+    allowed = await server.authorizer.namespaces(user, permission, {k.namespace for k in found})
+    return {key: release for key, release in found.items() if key.namespace in allowed}

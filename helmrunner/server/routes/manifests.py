@@ -1,0 +1,72 @@
+"""A release's manifests and diffs, stored or rendered. Secret values are masked."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from helmrunner.api import yaml
+from helmrunner.api.resources import Object
+from helmrunner.operations import dry_runs, history, preview
+from helmrunner.server.context import RELEASE, Grant, may
+from helmrunner.server.models import Diff, Manifests
+from helmrunner.server.permissions import Permission
+
+router = APIRouter(prefix=RELEASE, tags=["manifests"])
+
+MayRead = Annotated[Grant, may(Permission.MANIFESTS)]
+SourceRevision = Annotated[
+    str,
+    Query(max_length=500, description="A chart version, OCI tag, or Git branch, tag or commit."),
+]
+
+
+@router.get("/manifests")
+async def get_manifests(
+    grant: MayRead,
+    revision: Annotated[int | None, Query(ge=1, description="Default: the newest.")] = None,
+    hooks: bool = False,
+) -> Manifests:
+    """What a Helm revision holds."""
+    async with grant.opened() as subject:
+        objects = await history.manifests(subject, revision, hooks=hooks)
+        return await _manifests(objects, subject.revision(revision).version, subject.notes)
+
+
+@router.get("/history/diff")
+async def diff_revisions(
+    grant: MayRead,
+    before: Annotated[int, Query(alias="from", ge=1)],
+    after: Annotated[int, Query(alias="to", ge=1)],
+) -> Diff:
+    """How two Helm revisions differ, hooks included."""
+    async with grant.opened() as subject:
+        return Diff.of(await dry_runs.between(subject, before, after))
+
+
+@router.get("/render")
+async def render_release(
+    grant: MayRead, revision: SourceRevision = "", hooks: bool = False, crds: bool = False
+) -> Manifests:
+    """What the next install or upgrade would release."""
+    if revision:
+        await grant.also(Permission.REVISION)
+    found = await grant.server.deputy.render(await grant.release(), revision)
+    return await _manifests(preview.Rendering.of(grant.key, found, hooks=hooks, crds=crds).objects)
+
+
+@router.get("/diff")
+async def diff_release(grant: MayRead, revision: SourceRevision = "") -> Diff:
+    """What would change in the cluster."""
+    if revision:
+        await grant.also(Permission.REVISION)
+    release = await grant.release()
+    return Diff.of(await grant.server.deputy.diff(release, grant.caller.kube, revision))
+
+
+async def _manifests(
+    objects: Sequence[Object], revision: int | None = None, notes: Sequence[str] = ()
+) -> Manifests:
+    text = await asyncio.to_thread(lambda: "".join(f"---\n{yaml.dump(obj)}" for obj in objects))
+    return Manifests(revision=revision, objects=objects, yaml=text, notes=notes)

@@ -1,0 +1,66 @@
+"""A release's Pods: their logs, and deleting one."""
+
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+
+from helmrunner.operations import logs, pods
+from helmrunner.server import streams
+from helmrunner.server.context import NAME, RELEASE, Grant, may
+from helmrunner.server.models import Done, LogLines, LogNote
+from helmrunner.server.permissions import Permission
+
+router = APIRouter(prefix=RELEASE, tags=["pods"])
+
+
+@router.get("/logs", **streams.documented("`open`, then `lines` and `note` events, then `end`."))
+async def stream_logs(
+    grant: Annotated[Grant, may(Permission.LOGS)],
+    pod: Annotated[str, Query(description="Default: all.")] = "",
+    container: Annotated[str, Query(description="Default: all.")] = "",
+    follow: bool = False,
+    tail: Annotated[int | None, Query(ge=0, le=2**31, description="Lines per container.")] = None,
+    since: Annotated[int | None, Query(ge=1, le=2**31, description="Seconds.")] = None,
+    previous: bool = False,
+    timestamps: bool = False,
+) -> streams.EventStream:
+    query = logs.Query(
+        pod=pod,
+        container=container,
+        tail=tail,
+        since=since,
+        previous=previous,
+        timestamps=timestamps,
+    )
+
+    async def events() -> AsyncGenerator[streams.Event]:
+        async with grant.opened() as subject:
+            await logs.check(subject, query, following=follow)
+            yield "open", None
+            reading = (logs.follow if follow else logs.read)(subject, query)
+            async with contextlib.aclosing(reading):
+                async for item in reading:
+                    if isinstance(item, logs.Lines):
+                        yield "lines", LogLines(**vars(item))
+                    else:
+                        yield "note", LogNote(**vars(item))
+        yield "end", None
+
+    return streams.EventStream.under(grant, events())
+
+
+@router.delete("/pods/{pod}")
+async def delete_pod(
+    grant: Annotated[Grant, may(Permission.DELETE_POD)],
+    pod: Annotated[str, Path(pattern=NAME)],
+    pod_namespace: Annotated[
+        str, Query(alias="podNamespace", description="Needed only if the name is ambiguous.")
+    ] = "",
+) -> Done:
+    """Only a Pod that is an object of the release, or is owned by one."""
+    async with grant.opened() as subject:
+        message = f"Pod {await pods.delete(subject, pod, namespace=pod_namespace)} deleted"
+    warnings = await grant.audit(subject.release, "PodDeleted", message)
+    return Done(changed=True, message=message, warnings=warnings)

@@ -1,0 +1,53 @@
+"""Signing a browser in and out. The cookie holds the token, so any replica can read it."""
+
+import importlib.metadata
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+
+from helmrunner.server import guard
+from helmrunner.server.context import Authenticated, Server
+from helmrunner.server.identity import Caller
+from helmrunner.server.models import Session, SignIn
+from helmrunner.server.problems import Problem
+
+router = APIRouter(prefix="/session", tags=["session"])
+
+VERSION = importlib.metadata.version("helmrunner")
+_LONGEST_COOKIE = 4000
+_NO_TOKEN_NEEDED: dict[str, object] = {"security": [{}]}
+
+
+@router.get("")
+async def get_session(request: Request, caller: Authenticated) -> Session:
+    return _session(caller, "header" if "authorization" in request.headers else "cookie")
+
+
+@router.post("", openapi_extra=_NO_TOKEN_NEEDED)
+async def sign_in(given: SignIn, request: Request, response: Response, server: Server) -> Session:
+    token = server.authenticator.redeem(given.token.strip())
+    caller = await server.authenticator.caller(token)
+    if len(token) > _LONGEST_COOKIE:
+        raise Problem(422, "the token is too long for a cookie; sign in through an OIDC proxy")
+    # Behind a proxy that ends TLS, only the browser knows the scheme.
+    secure = bool(server.settings.tls) or request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(
+        guard.cookie_name(request),
+        token,
+        path=guard.API,
+        secure=secure,
+        httponly=True,
+        samesite="strict",
+    )
+    return _session(caller, "cookie")
+
+
+@router.delete("", status_code=204, openapi_extra=_NO_TOKEN_NEEDED)
+async def sign_out(request: Request, response: Response, server: Server) -> None:
+    name = guard.cookie_name(request)
+    server.authenticator.end_session(request.cookies.get(name, ""))
+    response.delete_cookie(name, path=guard.API, httponly=True, samesite="strict")
+
+
+def _session(caller: Caller, method: Literal["cookie", "header"]) -> Session:
+    return Session(user=caller.user.name, groups=caller.user.groups, method=method, version=VERSION)
