@@ -3,6 +3,7 @@
 from helmrunner.api import openapi, sources, yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import KubeObject
+from helmrunner.api.project import ReleaseProject
 from helmrunner.api.resources import CRD, Object
 
 _AGE = {"Age": ".metadata.creationTimestamp"}
@@ -17,9 +18,19 @@ _CHART = {
     "Source Kind": ".spec.sourceRef.kind",
     "Source Name": ".spec.sourceRef.name",
 }
+_PROJECT = {"Namespaces": ".spec.namespaces", "Description": ".spec.description"}
 
 
 def definitions() -> list[Object]:
+    return [*flux_definitions(), project_definition()]
+
+
+def project_definition() -> Object:
+    """The one that a cluster with Flux's CRDs lacks."""
+    return _definition(ReleaseProject, _PROJECT | _AGE, category="")
+
+
+def flux_definitions() -> list[Object]:
     # Columns come in Flux's order, because scripts pick them from `kubectl get` by position.
     return [
         _definition(HelmRelease, _AGE | _READY, short_name="hr", category="fluxcd-appliers"),
@@ -55,20 +66,21 @@ def _definition(
     category: str = "fluxcd-sources",
 ) -> Object:
     resource = kind.resource
-    names = {
+    names: Object = {
         "kind": resource.kind,
         "listKind": f"{resource.kind}List",
         "plural": resource.plural,
         "singular": resource.kind.lower(),
-        "categories": ["all", "fluxcd", category],
     }
+    if category:
+        names["categories"] = ["all", "fluxcd", category]
     if short_name:
         names["shortNames"] = [short_name]
     version = {
         "name": resource.version,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}},
+        **({"subresources": {"status": {}}} if "status" in kind.model_fields else {}),
         "additionalPrinterColumns": [
             {"name": name, "type": "date" if name in _AGE else "string", "jsonPath": path}
             for name, path in columns.items()
@@ -81,7 +93,7 @@ def _definition(
         "metadata": {"name": f"{resource.plural}.{resource.group}"},
         "spec": {
             "group": resource.group,
-            "scope": "Namespaced",
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
             "names": names,
             "versions": [version],
         },

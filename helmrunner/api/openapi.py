@@ -18,13 +18,16 @@ def schema(kind: type[KubeObject]) -> Object:
         "kind": _field(KubeObject.model_fields["kind"]),
         "metadata": {"type": "object"},
         "spec": _field(kind.model_fields["spec"]),
-        "status": _field(kind.model_fields["status"]),
     }
-    status = kind.model_fields["status"].get_default(call_default_factory=True)
-    if isinstance(status, ReconciledStatus):
+    result = {"description": kind.__doc__, "type": "object", "properties": properties}
+    if (field := kind.model_fields.get("status")) is None:
+        # No condition could say that the spec is missing.
+        return result | {"required": ["spec"]}
+    properties["status"] = _field(field)
+    if isinstance(status := field.get_default(call_default_factory=True), ReconciledStatus):
         # So that a new object does not look reconciled to tools that wait for it.
         properties["status"]["default"] = status.dump()
-    return {"description": kind.__doc__, "type": "object", "properties": properties}
+    return result
 
 
 def _field(field: FieldInfo) -> Object:

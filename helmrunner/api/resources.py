@@ -72,6 +72,9 @@ CRD = Resource(
 )
 
 HELM_RELEASE = Resource("helm.toolkit.fluxcd.io", "v2", "helmreleases", "HelmRelease")
+RELEASE_PROJECT = Resource(
+    "helmrunner.io", "v1alpha1", "releaseprojects", "ReleaseProject", namespaced=False
+)
 
 SOURCE_GROUP = "source.toolkit.fluxcd.io"
 BUCKET = Resource(SOURCE_GROUP, "v1", "buckets", "Bucket")

@@ -33,6 +33,8 @@ def print_text(diffs: Sequence[ReleaseDiff]) -> None:
             output.note(f"{diff.key}: {_GENERATED}: {fields}")
         for warning in diff.warnings:
             output.warning(f"{diff.key}: {warning}")
+        for violation in diff.violations:
+            output.error(f"{diff.key}: {violation}")
         output.note(f"{diff.key}: {_summary(diff)}")
 
 
@@ -51,6 +53,7 @@ def _blocks(diff: ReleaseDiff, longest: int) -> Iterator[str]:
     yield f"### {_code(str(diff.key))}: {_summary(diff)}"
     remarks = [
         *(f"- **Error:** {_code(each)}" for each in diff.errors),
+        *(f"- **Violation:** {_code(str(each))}" for each in diff.violations),
         *(f"- **Warning:** {_code(each)}" for each in diff.warnings),
         *(f"- {_GENERATED.capitalize()}: {_code(each)}" for each in diff.generated),
     ]
@@ -85,7 +88,9 @@ def _summary(diff: ReleaseDiff) -> str:
     parts = [f"{counts[action]} to {action}" for action in Action if counts[action]]
     parts += ["to be installed again"] if diff.reinstalled else []
     parts += ["not fully compared" if parts else "not compared"] if diff.errors else []
-    return ", ".join(parts) or "no differences"
+    summary = ", ".join(parts) or "no differences"
+    count = len(diff.violations)
+    return f"{summary}; blocked by {count} violation{'s' * (count > 1)}" if count else summary
 
 
 def _painted(line: str) -> str:

@@ -16,6 +16,7 @@ from helmrunner.compare import desired
 from helmrunner.compare.comparer import REQUESTS_AT_ONCE, Comparer
 from helmrunner.compare.comparison import Comparison, State
 from helmrunner.helm import objects
+from helmrunner.helm.admission import Admission
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located
 from helmrunner.kube import errors
@@ -24,6 +25,7 @@ from helmrunner.release.cel import InvalidExpression
 from helmrunner.release.health import HealthChecks
 from helmrunner.release.ignore import InvalidRule
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.projects import Violation
 from helmrunner.release.record import Record
 from helmrunner.release.standing import HealthStatus, SyncStatus
 from helmrunner.release.values import Values
@@ -50,6 +52,8 @@ class ObjectAssessment:
     resource_version: str = ""
     """Empty unless a live object was read."""
     live: Object | None = field(default=None, repr=False)
+    denied: bool = False
+    """Whether a project denies it, which is then why its sync status is Unknown."""
 
     @property
     def message(self) -> str:
@@ -97,16 +101,22 @@ async def assess(
     untouched: Collection[ObjectId] = (),
     bodies: bool = False,
     secrets: frozenset[str] = frozenset(),
+    admission: Admission | None = None,
 ) -> Assessment:
     """Compares the cluster with `record`. Whatever cannot be read is Unknown, with the cause.
 
     An object in `memory` needs no dry run while only its status changes, and no request at all
     if a watch has shown it to be `untouched`. `bodies` fills in `live`. The record's values are
     kept out of messages, and so are `secrets`: by default, all that may have come from a Secret.
+    An object that `admission` denies keeps its health, and its sync status is Unknown.
     """
     try:
         look = _Look(cluster, release, record, secrets, {} if memory is None else memory)
         located = await objects.of_record(cluster, record)
+        bodies_of = (each.body for each in located)
+        denied = (
+            await admission.of_objects(bodies_of, namespace=record.namespace) if admission else []
+        )
     except (errors.KubeError, InvalidExpression, InvalidRule) as error:
         return Assessment(error=str(error))
     except yaml.YAMLError:
@@ -117,6 +127,7 @@ async def assess(
     found = await asyncio.gather(
         *(look.at(each, untouched=each.id in untouched, body=bodies) for each in counted)
     )
+    found = [_held_to(denied, each) for each in found]
     warnings += [f"{e.id} is shared with the Helm release {e.owner}" for e in found if e.owner]
     return Assessment(tuple(found), tuple(warnings))
 
@@ -265,6 +276,15 @@ def _sync_of(compared: Comparison) -> tuple[SyncStatus, str]:
             return SyncStatus.SYNCED, f"not compared: {compared.cause}"
         case State.UNKNOWN:
             return SyncStatus.UNKNOWN, compared.cause
+
+
+def _held_to(violations: Sequence[Violation], found: ObjectAssessment) -> ObjectAssessment:
+    own = [each.finding for each in violations if each.id == found.id]
+    if not own:
+        return found
+    return replace(
+        found, sync=SyncStatus.UNKNOWN, sync_message=f"it {'; it '.join(own)}", denied=True
+    )
 
 
 def _unknown(located: Located, cause: str) -> ObjectAssessment:

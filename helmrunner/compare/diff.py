@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
-from helmrunner.compare import generated, masking
+from helmrunner.compare import compliance, generated, masking
 from helmrunner.compare.changes import Changes
+from helmrunner.compare.compliance import Review
+from helmrunner.compare.projects import Projects
 from helmrunner.compare.render import Choice, Plan, PreviewError, Renderer
 from helmrunner.compare.unified import Action, ObjectDiff
 from helmrunner.helm import postrender
@@ -16,6 +18,7 @@ from helmrunner.helm.errors import Refusal
 from helmrunner.helm.preview import Preview
 from helmrunner.release import annotations, compose, digests, fields, manifest, record, requests
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.projects import Violation
 from helmrunner.release.record import Record
 
 StoredSecrets = Callable[[HelmRelease, Sequence[Record]], Awaitable[frozenset[str]]]
@@ -35,6 +38,8 @@ class ReleaseDiff:
     """Why the comparison is incomplete."""
     reinstalled: bool = False
     wanted: frozenset[ObjectId] = field(default=frozenset(), repr=False)
+    violations: tuple[Violation, ...] = ()
+    """Why the release's projects will keep the controller from making these changes."""
 
     @property
     def differs(self) -> bool:
@@ -48,6 +53,8 @@ class ReleaseDiff:
             "generated": list(self.generated),
             "warnings": list(self.warnings),
             "errors": list(self.errors),
+            "reinstalled": self.reinstalled,
+            "violations": [each.dump() for each in self.violations],
         }
 
 
@@ -57,6 +64,8 @@ class Differ:
 
     renderer: Renderer
     stored_secrets: StoredSecrets
+    projects: Projects | None = None
+    """By default they are read with the renderer's own rights."""
 
     async def of(
         self, release: HelmRelease, live: HelmRelease | None, choice: Choice
@@ -64,11 +73,16 @@ class Differ:
         """`live` is the HelmRelease as the cluster has it, which may be `release` itself."""
         try:
             async with self.renderer.plan(as_applied(release, live), choice) as plan:
-                return await self._compare(plan, live, chosen=choice != Choice())
+                return await self._compare(plan, live, choice)
         except PreviewError as error:
-            return ReleaseDiff(release.key, errors=(str(error),))
+            verdict = await self._review.of_spec(release)
+            return ReleaseDiff(release.key, errors=(str(error),), violations=verdict.violations)
 
-    async def _compare(self, plan: Plan, live: HelmRelease | None, *, chosen: bool) -> ReleaseDiff:
+    @property
+    def _review(self) -> Review:
+        return Review(self.renderer, self.projects)
+
+    async def _compare(self, plan: Plan, live: HelmRelease | None, choice: Choice) -> ReleaseDiff:
         preview = plan.preview
         assert preview.cluster is not None
         secrets = preview.values.secrets
@@ -80,7 +94,9 @@ class Differ:
         first = await preview.render()
         wanted, fresh = await _without_generated(preview, first.objects, stored)
         changes = Changes(preview.cluster, plan, secrets)
-        if not chosen and live and _is_settled(plan, live):
+        settled = choice == Choice() and live is not None and _is_settled(plan, live)
+        verdict = await self._review.of_plan(plan, choice, None if settled else first)
+        if settled:
             wanted = stored  # There will be no upgrade, whatever one would render.
         else:
             await changes.prepare(first)
@@ -93,10 +109,11 @@ class Differ:
             preview.release.key,
             tuple(changes.diffs),
             masked(fresh),
-            masked([*_remarks(plan, live), *changes.warnings]),
-            masked(changes.errors),
+            masked([*_remarks(plan, live), *changes.warnings, *verdict.warnings]),
+            masked([*changes.errors, *verdict.errors]),
             reinstalled=bool(plan.replacement),
             wanted=frozenset(changes.wanted),
+            violations=compliance.masked(verdict.violations, secrets),
         )
 
 

@@ -76,6 +76,11 @@ class Clusters:
         self._shared: dict[tuple[str, str, bytes], _Connection] = {}
         self._open: set[_Connection] = set()
 
+    @property
+    def kube(self) -> KubeClient:
+        """The cluster that holds the HelmReleases, without a release's impersonation."""
+        return self._kube
+
     async def __aenter__(self) -> Self:
         return self
 

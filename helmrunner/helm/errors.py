@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from helmrunner.helm.outcome import Outcome
 from helmrunner.release.health import Health
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.projects import Violation
 
 
 class Refusal(Exception):
@@ -48,6 +49,8 @@ class ActionError(Exception):
         """Whether the server refused to change a field, as it will each time."""
         self.unready = dict(unready or {})
         """The objects and hooks that had failed or were still awaited."""
+        self.violations: tuple[Violation, ...] = ()
+        """The rules of projects that ended it."""
 
 
 class StorageError(Exception):

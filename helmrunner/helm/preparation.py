@@ -8,9 +8,13 @@ from helmrunner.api.resources import NAMESPACE
 from helmrunner.helm import chart_crds, crds, record_size
 from helmrunner.helm.attempt import Attempt
 from helmrunner.helm.chart import Chart
+from helmrunner.helm.errors import Refusal
 from helmrunner.helm.outcome import Notice
 from helmrunner.kube import errors
+from helmrunner.release import projects
 from helmrunner.release.record import Record
+
+_DELETE_EVENTS = {"pre-delete", "post-delete"}
 
 
 async def find_crds(attempt: Attempt, chart: Chart, policy: CRDPolicy) -> None:
@@ -32,6 +36,7 @@ async def check(attempt: Attempt, chart: Chart, policy: CRDPolicy, *, server_sid
     release = attempt.helm_release
     creates_namespace = attempt.action == "install" and release.spec.install.create_namespace
     writes_first = creates_namespace or (policy != "Skip" and bool(attempt.crds))
+    await _check_projects(attempt, policy)
     await record_size.check_ahead(attempt, chart, rendering=writes_first)
     attempt.opening.channel.object_to_record = functools.partial(record_size.objection, chart)
     if policy == "CreateReplace":
@@ -41,6 +46,17 @@ async def check(attempt: Attempt, chart: Chart, policy: CRDPolicy, *, server_sid
             labels=release.origin_labels,
             server_side=server_side,
         )
+
+
+async def _check_projects(attempt: Attempt, policy: CRDPolicy) -> None:
+    """The namespace and the CRDs do not pass through the gateway."""
+    checkpoint = attempt.opening.channel.checkpoint
+    if rules := await checkpoint.admission():
+        checkpoint.violations += await rules.of_preparation(
+            () if policy == "Skip" else attempt.crds, installing=attempt.action == "install"
+        )
+    if checkpoint.violations:
+        raise Refusal(projects.describe(checkpoint.violations))
 
 
 async def apply_crds(attempt: Attempt, policy: CRDPolicy, *, server_side: bool, wait: bool) -> None:
@@ -76,16 +92,26 @@ async def create_namespace(attempt: Attempt) -> None:
 
 
 async def hooks_cannot_run(attempt: Attempt, last: Record) -> bool:
-    """Nothing can be created in a namespace that is going, so the uninstall would never end."""
+    """With delete hooks that cannot be created, the uninstall would never end."""
     events = {event for hook in last.hooks for event in hook.get("events") or ()}
-    if not events & {"pre-delete", "post-delete"}:
+    if not events & _DELETE_EVENTS:
         return False
+    if why := await _why_denied(attempt, last) or await _why_nowhere(attempt):
+        attempt.notices.append(Notice("HooksSkipped", f"the delete hooks were not run: {why}"))
+    return bool(why)
+
+
+async def _why_denied(attempt: Attempt, last: Record) -> str:
+    rules = await attempt.opening.channel.checkpoint.admission()
+    return projects.describe(await rules.of_hooks(last, _DELETE_EVENTS)) if rules else ""
+
+
+async def _why_nowhere(attempt: Attempt) -> str:
+    """Nothing can be created in a namespace that is going."""
     try:
         live = await attempt.cluster.kube.find(NAMESPACE, "", attempt.namespace)
     except errors.Forbidden:
-        return False
+        return ""
     if live and not live["metadata"].get("deletionTimestamp"):
-        return False
-    message = f"the delete hooks were not run: namespace {attempt.namespace} has been deleted"
-    attempt.notices.append(Notice("HooksSkipped", message))
-    return True
+        return ""
+    return f"namespace {attempt.namespace} has been deleted"

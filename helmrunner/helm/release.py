@@ -16,6 +16,7 @@ from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import ActionError, Refusal, StorageError, Terminated
 from helmrunner.helm.gateway.channel import Channel, Rules
+from helmrunner.helm.gateway.checkpoint import Admit
 from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.gateway.wait import Criteria, Wait
 from helmrunner.helm.inquiry import Examine, Inquiry
@@ -71,6 +72,8 @@ class Release:
         self.storage = Storage(cluster.kube, target.storage_namespace, target.name)
         self.why_keep: Callable[[Object], Awaitable[str | None]] | None = None
         """Asked about each live object that Helm would delete. Any answer but None keeps it."""
+        self.admit: Admit | None = None
+        """Gives the rules of the release's projects, and is asked before each write."""
         self.source_revision = ""
         """Where the chart came from, to be noted on the next record."""
         self._termination: str | None = None
@@ -221,6 +224,7 @@ class Release:
             strict_validation=not lenient,
             spare=self._spare,
             recreate=annotations.recreates(self._object),
+            admit=self.admit,
         )
         async with (
             self._waiting(action) as wait,
@@ -245,7 +249,11 @@ class Release:
                 async with self._limited(opening.channel):
                     await steps(attempt)
             except (Refusal, ChartError, StorageError, errors.KubeError) as error:
-                return await attempt.conclude(error)
+                try:
+                    return await attempt.conclude(error)
+                except ActionError as failure:
+                    failure.violations = tuple(opening.channel.checkpoint.violations)
+                    raise
             except asyncio.CancelledError:
                 with contextlib.suppress(ActionError):
                     await attempt.conclude(Refusal("the action was cancelled"))
@@ -256,7 +264,7 @@ class Release:
         owner = manifest.helm_release_of(live)
         if owner not in (None, (self.target.namespace, self.target.name)):
             why: str | None = f"it now belongs to Helm release {owner}"
-        else:
+        elif not (why := await self._why_out_of_reach(live)):
             why = await self.why_keep(live) if self.why_keep else None
         if why and self._attempt:
             message = f"{ObjectId.of(live)} was not deleted: {why}"
@@ -264,6 +272,13 @@ class Release:
         elif self._attempt:
             await self._attempt.before_deleting(live)
         return why is not None
+
+    async def _why_out_of_reach(self, live: Object) -> str | None:
+        """What the release made it may always remove, but a record can name anything."""
+        ours = manifest.origin_of(manifest.labels_of(live)) == self._object.key
+        rules = await self.admit() if self.admit and not ours else None
+        found = await rules.of_write(ObjectId.of(live)) if rules else []
+        return f"the release did not make it, and {found[0]}" if found else None
 
     async def _render(self, attempt: Attempt, command: list[Argument]) -> None:
         if paths := attempt.values.inexact:

@@ -2,12 +2,16 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from helmrunner.api.resources import Resource
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 
 MAX_AGE = 300.0
+
+_Kinds = dict[str, Resource]
+_Pick = Callable[[_Kinds], Resource | None]
 
 
 class Discovery:
@@ -21,21 +25,30 @@ class Discovery:
         self._kinds.clear()
 
     async def resource(self, kube: KubeClient, api_version: str, kind: str) -> Resource:
+        return await self._find(kube, api_version, kind, lambda kinds: kinds.get(kind))
+
+    async def by_plural(self, kube: KubeClient, api_version: str, plural: str) -> Resource:
+        def pick(kinds: _Kinds) -> Resource | None:
+            return next((each for each in kinds.values() if each.plural == plural), None)
+
+        return await self._find(kube, api_version, plural, pick)
+
+    async def _find(self, kube: KubeClient, api_version: str, name: str, pick: _Pick) -> Resource:
         asked_at = time.monotonic()
-        if found := self._cached(api_version, kind, since=asked_at - MAX_AGE):
+        if found := pick(self._cached(api_version, since=asked_at - MAX_AGE)):
             return found
         async with self._lock:
-            if found := self._cached(api_version, kind, since=asked_at):
+            if found := pick(self._cached(api_version, since=asked_at)):
                 return found
             kinds = await _fetch(kube, api_version)
             self._kinds[api_version] = (time.monotonic(), kinds)
-        if kind not in kinds:
-            raise errors.UnknownKind(api_version, kind)
-        return kinds[kind]
+        if (found := pick(kinds)) is None:
+            raise errors.UnknownKind(api_version, name)
+        return found
 
-    def _cached(self, api_version: str, kind: str, *, since: float) -> Resource | None:
+    def _cached(self, api_version: str, *, since: float) -> _Kinds:
         fetched_at, kinds = self._kinds.get(api_version, (since, {}))
-        return kinds.get(kind) if fetched_at >= since else None
+        return kinds if fetched_at >= since else {}
 
 
 async def _fetch(kube: KubeClient, api_version: str) -> dict[str, Resource]:

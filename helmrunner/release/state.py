@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
-from helmrunner.release import conditions, digests, history, record
+from helmrunner.release import conditions, digests, history, projects, record
 from helmrunner.release.policy import FailurePolicy
 
 API_SERVER_UNAVAILABLE = "APIServerUnavailable"
 HELM_KILLED = "HelmKilled"
 _PASSING_FAULTS = (API_SERVER_UNAVAILABLE, HELM_KILLED)
-_CUT_SHORT = (*_PASSING_FAULTS, "HealthCheckCanceled", "PendingRelease")
+_CUT_SHORT = (*_PASSING_FAULTS, "HealthCheckCanceled", "PendingRelease", projects.VIOLATION)
 
 
 class State(enum.Enum):
@@ -153,7 +153,8 @@ def _install_was_cut_short(release: HelmRelease) -> bool:
     status = release.status
     return (
         status.last_attempted_release_action == "install"
-        and _reason(release, conditions.RELEASED) in (*_PASSING_FAULTS, "PendingRelease")
+        and _reason(release, conditions.RELEASED)
+        in (*_PASSING_FAULTS, "PendingRelease", projects.VIOLATION)
         and all(each.status not in (record.DEPLOYED, record.SUPERSEDED) for each in status.history)
     )
 

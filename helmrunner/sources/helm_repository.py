@@ -15,7 +15,7 @@ from helmrunner.sources.http import Access, Http
 from helmrunner.sources.index import Entry, Index
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.oci import pull_secrets, reference, registry, verification
-from helmrunner.sources.oci.charts import MAX_CHART_BYTES, PulledChart, RegistryCharts
+from helmrunner.sources.oci.charts import MAX_CHART_BYTES, PulledChart, RegistryCharts, layer_of
 from helmrunner.sources.oci.registry import Registries, Remote
 from helmrunner.sources.recent import Recent
 
@@ -115,6 +115,18 @@ class HelmRepositories:
             await self._chart(repository, name, entry._replace(digest=digest))
 
         return self._files.open(_scope(repository), digest, restore)
+
+    async def manifest_of(
+        self, repository: HelmRepository, name: str, version: str, digest: str
+    ) -> tuple[Remote, str]:
+        """The registry, and what a signature of the chart file with this digest would name."""
+        remote = await self._connect(repository, name)
+        async with remote.deadline():
+            manifest = await remote.resolve(reference.checked_tag(version))
+            if await layer_of(remote, manifest) != digest:
+                message = f"the registry's '{name}' version '{version}' is not the chart {digest}"
+                raise errors.SourceError(errors.CHART_PULL_ERROR, message)
+        return remote, manifest
 
     async def _index(self, repository: HelmRepository) -> Index:
         """The index that the status names if it is at hand, and otherwise the current one."""

@@ -8,7 +8,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE
 from helmrunner.kube import errors
 
-OURS = {crd["spec"]["names"]["kind"]: crd for crd in crds.definitions()}
+OURS = {crd["spec"]["names"]["kind"]: crd for crd in crds.flux_definitions()}
 
 # Where the newest Flux API accepts more than the pinned release of Flux: what it has instead.
 RELAXED = {

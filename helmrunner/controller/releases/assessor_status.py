@@ -9,6 +9,7 @@ from helmrunner.compare.assessment import Assessment, HealthStatus, ObjectAssess
 from helmrunner.controller import status
 from helmrunner.controller.context import Context
 from helmrunner.kube.client import FIELD_MANAGER
+from helmrunner.release import projects
 from helmrunner.release.standing_conditions import Statement
 
 _NAMED_IN_MESSAGE = 5
@@ -66,7 +67,8 @@ def _synced(found: Assessment, revision: int) -> Statement:
         return Statement("True", found.sync.value, f"The cluster matches revision {revision}")
     named = [f"{e.id}: {e.sync_message}" for e in found.objects if e.sync is found.sync]
     if found.sync is SyncStatus.UNKNOWN:
-        return Statement("Unknown", _UNREADABLE, _listing(named))
+        denied = any(each.denied for each in found.objects)
+        return Statement("Unknown", projects.VIOLATION if denied else _UNREADABLE, _listing(named))
     return Statement("False", found.sync.value, _listing(named))
 
 

@@ -13,6 +13,7 @@ from helmrunner.controller.releases import handover
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.charts import ChartVersion
 from helmrunner.controller.releases.drift_report import DRIFTED
+from helmrunner.controller.releases.enforcement import Violated
 from helmrunner.controller.releases.family import Family
 from helmrunner.controller.releases.observer import Observation
 from helmrunner.controller.releases.progress import Progress
@@ -33,6 +34,7 @@ from helmrunner.release import (
     withholding,
 )
 from helmrunner.release.policy import FailurePolicy, ReleaseAction
+from helmrunner.release.projects import Violation
 from helmrunner.release.requests import Request
 from helmrunner.release.state import Desired, Stall, State, Step
 from helmrunner.release.values import Values
@@ -76,6 +78,8 @@ class Convergence:
         self._family = None
         self._held = held
         self._sync = sync
+        self._denied: tuple[Violation, ...] = ()
+        """What the gateway refused, although the rehearsal had shown nothing."""
         self.uncorrected = ""
         """The drift that a sync could not put right."""
         helm.source_revision = chart_source.revision_of(inputs.chart.source)
@@ -115,6 +119,7 @@ class Convergence:
                 spare_upgrades -= 1
             elif kind in taken:
                 return self._try_again_later()
+            await self._check_projects(step, stored)
             await handover.before_step()
             taken.add(kind)
             _log.info("%s: %s", step.value, finding.why or "requested")
@@ -131,8 +136,28 @@ class Convergence:
             if over_stored and not progress.release.status.history:
                 # Nothing was stored, and the history still says where the release is.
                 progress.release = transitions.changed(progress.release, history=known)
+            if self._denied:
+                raise Violated(self._denied, self._inputs.values)
             if ending:
                 return ending
+
+    async def _check_projects(self, step: Step, stored: Snapshot | None) -> None:
+        """A chart that does not render is left to the action, which says why."""
+        release, helm, inputs = self._progress.release, self._helm, self._inputs
+        enforcement = self._services.enforcement
+        try:
+            if step in (Step.INSTALL, Step.UPGRADE) or stored is None:
+                await enforcement.check_change(
+                    release, helm, inputs.chart, inputs.values, upgrading=step is Step.UPGRADE
+                )
+            elif step is Step.ROLLBACK:
+                await enforcement.check_rollback(release, helm, self._rollback_target())
+            elif step in (Step.TEST, Step.UNINSTALL):
+                await enforcement.check_stored(release, helm, stored.version, inputs.chart.source)
+        except Blocked:
+            if step is Step.UPGRADE:
+                await Resting(self._progress, self._services).guard(helm)
+            raise
 
     def _is_withheld(self, held: Withholding, step: Step | Stall) -> bool:
         return (Step.ROLLBACK if isinstance(step, Stall) else step) in held.steps
@@ -201,6 +226,7 @@ class Convergence:
         return result
 
     def _after(self, result: Result) -> Next | None:
+        self._denied = result.error.violations if result.error else ()
         if result.fault:
             return self._back_off()
         if result.error and result.error.interrupted:
@@ -209,6 +235,7 @@ class Convergence:
         return self._retry_on_failure() or self._back_off() if result.had_no_effect else None
 
     def _after_remediation(self, result: Result) -> Next:
+        self._denied = result.error.violations if result.error else ()
         active = FailurePolicy.active(self._progress.release)
         if active is None or not active.exhausted or result.had_no_effect or result.fault:
             return self._back_off()
@@ -245,8 +272,9 @@ class Convergence:
     async def _settle(self, finding: state.Finding, stored: Snapshot) -> Next:
         if finding.state is State.UNKNOWN:
             raise Blocked("StateError", f"Could not determine release state: {finding.why}")
+        helm, source = self._helm, self._inputs.chart.source
+        await Resting(self._progress, self._services).check_running(helm, stored, source)
         self._progress.release = transitions.in_sync(self._progress.release)
-        helm = self._helm
         if self._family:
             await self._family.settle()
         if self._sync:

@@ -31,6 +31,7 @@ class Releasing:
     async def run(self) -> Next:
         progress, operation = self._progress, self._operation
         _check_spec(progress.release, self._services.settings.no_cross_namespace_refs)
+        await self._check_projects()
         try:
             await self._services.templates.sync(progress)
             behind = await self._services.ordering.check(progress.release)
@@ -50,6 +51,14 @@ class Releasing:
             operation.as_written, change, operation.hold, approved=syncing, behind=behind
         )
         return await self._converge(inputs, change, held, syncing=syncing)
+
+    async def _check_projects(self) -> None:
+        release = self._progress.release
+        try:
+            await self._services.enforcement.check_spec(release)
+        except Blocked:
+            self._services.stop_watching(release.key)
+            raise
 
     async def _gather(self, release: HelmRelease, revision: str = "") -> Inputs:
         chart = await self._services.charts.resolve(release, revision)
@@ -100,7 +109,7 @@ class Releasing:
 
         async with services.clusters.of(progress.release) as cluster:
             if moved:
-                await self._check_new_target(cluster)
+                await self._check_new_target(cluster, inputs, moved)
                 _log.info("the %s has changed, so the current release is uninstalled", moved)
                 if not await removal.remove(progress, services, cluster, inputs.values):
                     return Next.backoff()
@@ -108,7 +117,7 @@ class Releasing:
                 progress.release, inputs.desired, anew=syncing
             )
             sync = self._operation.request if syncing else None
-            async with services.runner.hold(cluster, progress.release) as helm:
+            async with services.hold(cluster, progress.release) as helm:
                 convergence = Convergence(progress, services, helm, inputs, held=held, sync=sync)
                 with services.interruptions.allowing(self._operation.as_written, helm, overtaken):
                     next_ = await convergence.run(forced=forced)
@@ -116,12 +125,20 @@ class Releasing:
             self._operation.verdict = False, convergence.uncorrected
         return next_
 
-    async def _check_new_target(self, cluster: Cluster) -> None:
-        """The old release must not go for a name that cannot be had."""
+    async def _check_new_target(self, cluster: Cluster, inputs: Inputs, moved: str) -> None:
+        """The old release must not go for a name that cannot be had, or for what is denied."""
         release, services = self._progress.release, self._services
-        async with services.runner.hold(cluster, release) as helm:
+        async with services.hold(cluster, release) as helm:
             stored = await helm.observe()
             await services.ownership.check(release, helm.target, stored.owner if stored else None)
+            if not await services.enforcement.check_change(
+                release, helm, inputs.chart, inputs.values, upgrading=False
+            ):
+                message = (
+                    f"the {moved} has changed, but the chart does not render, so it cannot be held "
+                    "to the release's projects; nothing was uninstalled. See `helmrunner diff`"
+                )
+                raise Blocked("InstallFailed", message)
 
 
 def _change_id(as_written: HelmRelease, inputs: Inputs) -> str:

@@ -28,6 +28,7 @@ async def finalize(progress: Progress, services: Services) -> Next:
             message = f"the Helm release is left as it is: {why}"
             progress.event("UninstallSkipped", message, warning=True)
         else:
+            await services.enforcement.governance(release)  # It decides which hooks may run.
             values = Values()
             with contextlib.suppress(Blocked):  # They only say what to mask.
                 values, _ = await services.values.load(release)
@@ -63,7 +64,7 @@ async def _uninstall(
     progress: Progress, services: Services, cluster: Cluster, values: Values, family: Family | None
 ) -> bool:
     release = progress.release
-    async with services.runner.hold(cluster, release, _target(release)) as helm:
+    async with services.hold(cluster, release, _target(release)) as helm:
         helm.why_keep = family.why_keep if family else None
         newest = history.latest(release.status.history)
         try:

@@ -5,7 +5,10 @@ from collections.abc import AsyncIterator
 
 from helmrunner.api import durations
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.sources import Source
 from helmrunner.api.status import Snapshot
+from helmrunner.controller.releases.blocked import Blocked
+from helmrunner.controller.releases.enforcement import Violated
 from helmrunner.controller.releases.family import Family
 from helmrunner.controller.releases.operating import Operation
 from helmrunner.controller.releases.progress import Progress
@@ -66,19 +69,34 @@ class Resting:
             return self._services.drift.forget(release.key)
         async with contextlib.nullcontext(helm) if helm else self._hold() as held:
             if running := await self._running(held):
-                await self._services.drift.check(
-                    self._progress, held.cluster, held.storage, running
-                )
+                with contextlib.suppress(Violated):  # The caller has a cause of its own to tell.
+                    await self.check_running(held, running)
+                    await self._services.drift.check(
+                        self._progress, held.cluster, held.storage, running
+                    )
         return None
+
+    async def check_running(
+        self, helm: Release, running: Snapshot, source: Source | None = None
+    ) -> None:
+        """Raises if a project denies any of the revision, whose drift is then left alone."""
+        release = self._progress.release
+        try:
+            await self._services.enforcement.check_stored(release, helm, running.version, source)
+        except Violated:
+            self._services.drift.forget(release.key)
+            raise
 
     async def rest(self, held: Withholding, helm: Release | None = None) -> Next:
         async with contextlib.nullcontext(helm) if helm else self._hold() as handle:
-            running = await self._running(handle) is not None
+            running = await self._running(handle)
             before = transitions.conditions_of(self._progress.release).get(withholding.SYNCED)
             if before is None or before.message != held.message:
                 self._progress.event(held.reason, held.message)
-            release = withholding.resting(self._progress.release, held, running=running)
+            release = withholding.resting(self._progress.release, held, running=running is not None)
             self._progress.release = release
+            if running:
+                await self.check_running(handle, running)
             await self.guard(handle)
         interval = durations.parse(release.spec.interval)
         if held.seconds is not None and held.seconds < interval * 1.1:
@@ -97,6 +115,10 @@ class Resting:
             return (False, f"the release has no revision {request.revision}"), False
         known = [s for s in progress.release.status.history if s.version == stored.version]
         target = known[0] if known else history.snapshot_of(stored)
+        try:
+            await self._services.enforcement.check_rollback(progress.release, helm, target)
+        except Blocked as error:
+            return (False, str(error)), False
         family = Family(self._services.children, progress, helm.cluster)
         if folder_chart.is_one(target):
             helm.why_keep = family.why_keep
@@ -129,7 +151,7 @@ class Resting:
 async def _holding(services: Services, release: HelmRelease) -> AsyncIterator[Release]:
     async with (
         services.clusters.of(release) as cluster,
-        services.runner.hold(cluster, release, Target.current(release)) as helm,
+        services.hold(cluster, release, Target.current(release)) as helm,
     ):
         yield helm
 

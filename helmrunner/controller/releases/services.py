@@ -1,13 +1,17 @@
 """What every pass works with."""
 
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Callable
 
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.chart_template import ChartTemplates
 from helmrunner.controller.releases.charts import Charts
 from helmrunner.controller.releases.children import Children
 from helmrunner.controller.releases.drift import DriftControl
+from helmrunner.controller.releases.enforcement import Enforcement
 from helmrunner.controller.releases.folders import Folders
 from helmrunner.controller.releases.interruptions import Interruptions
 from helmrunner.controller.releases.observer import Observer
@@ -15,7 +19,10 @@ from helmrunner.controller.releases.ordering import Ordering
 from helmrunner.controller.releases.ownership import Ownership
 from helmrunner.controller.releases.values import ValuesLoader
 from helmrunner.helm.access import Clusters
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.release import Release
 from helmrunner.helm.runner import HelmRunner
+from helmrunner.release.target import Target
 from helmrunner.sources.artifacts import Artifacts
 
 
@@ -35,19 +42,32 @@ class Services:
             wake(key)
             self.interruptions.reconsider(key)
 
-        self.runner = runner
+        self._runner = runner
         self.clusters = clusters
         self.templates = ChartTemplates(context)
         self.folders = Folders(context, artifacts)
         self.children = Children(context, self.folders, wake)
         self.charts = Charts(context, artifacts, self.folders, overtake)
+        self.enforcement = Enforcement(
+            context, runner.facilities, clusters, artifacts, self.charts, wake
+        )
         self.values = ValuesLoader(context, overtake)
         self.ordering = Ordering(context, wake)
         self.ownership = Ownership(context, wake)
         self.observer = Observer(context.settings.snapshot_digest_algo)
         self.drift = DriftControl(context, wake)
 
+    @contextlib.asynccontextmanager
+    async def hold(
+        self, cluster: Cluster, release: HelmRelease, target: Target | None = None
+    ) -> AsyncIterator[Release]:
+        """The Helm release under its mutex, with each of its writes held to its projects."""
+        async with self._runner.hold(cluster, release, target) as helm:
+            helm.admit = functools.partial(self.enforcement.admission, release, cluster)
+            yield helm
+
     def forget(self, key: Key) -> None:
+        self.enforcement.forget(key)
         self.charts.unpin(key)
         self.values.forget(key)
         self.stop_watching(key)

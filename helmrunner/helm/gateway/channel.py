@@ -11,6 +11,7 @@ import orjson
 from helmrunner.api.resources import Object
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway.checkpoint import Admit, Checkpoint
 from helmrunner.helm.gateway.faults import Faults
 from helmrunner.helm.gateway.guard import DeleteGuard, Spare
 from helmrunner.helm.gateway.ledger import Ledger
@@ -36,6 +37,7 @@ class Rules:
     strict_validation: bool = True
     spare: Spare | None = None
     recreate: bool = False
+    admit: Admit | None = None
 
 
 class Channel:
@@ -50,6 +52,7 @@ class Channel:
         self.faults = Faults()
         self.object_to_record: Callable[[bytes], Awaitable[str]] | None = None
         self._guard = DeleteGuard(rules.spare)
+        self.checkpoint = Checkpoint(rules.admit, self._send)
         self.ledger = Ledger(rules.labels)
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
@@ -135,6 +138,10 @@ class Channel:
             return await self._document(request)
         if rewrites.is_storage(request, self._rules.namespace):
             return await self._storage(request)
+        # A deletion is for `Rules.spare` to judge.
+        changes = request.is_write and request.method != "DELETE"
+        if changes and (refusal := await self.checkpoint.write(request, address)):
+            return refusal
         if rewrites.is_waiter_call(request):
             return await self._list_for_waiter(self._for_waiter(request))
         if rewrites.is_legacy_hook_call(request):
@@ -186,6 +193,8 @@ class Channel:
         check = self.object_to_record if request.method == "POST" else None
         if check and (objection := await check(request.body)):
             return Reply.failure(413, "RequestEntityTooLarge", objection)
+        if request.method == "POST" and (refusal := await self.checkpoint.new_record(request)):
+            return refusal
         self.wait.note_record()
         reply = await self._send(rewrites.rename_manager(rewrites.ask_for_json(request)))
         if reply.ok:

@@ -120,6 +120,12 @@ async def fetch_commit(git: Git, commit: str, *, branch: str = "") -> str:
     raise failures.failed(f"'{git.remote.url}' has no commit '{commit}'{where}")
 
 
+async def annotated_tags(git: Git, commit: str) -> list[Target]:
+    listed = await git.list_remote("--tags")
+    names = (name for name in listed if listed.get(name + _PEELED) == commit)
+    return [_target(listed, name, name) for name in names if not _MALFORMED.search(name)]
+
+
 async def _named(git: Git, name: str, *, label: str) -> Target:
     # These options have the server leave out the rest, such as every pull request.
     only = ["--heads"] if name.startswith(HEADS) else ["--tags"] if name.startswith(TAGS) else []

@@ -23,6 +23,7 @@ from helmrunner.sources.recent import Recent
 Extract = Callable[[GitRepository], contextlib.AbstractAsyncContextManager[Path]]
 
 _AT_ONCE_PER_HOST = 8
+_TAGS_PER_COMMIT = 10
 _REMEMBERED_BYTES = 16 * 2**20
 
 
@@ -133,6 +134,17 @@ class GitRepositories:
         """The `spec.ref` that selects a branch, a tag or a commit of the source's repository."""
         async with self._git(source, await remote.of(source, self._lookup)) as git:
             return await references.ref_for(git, text)
+
+    async def signed_objects(self, source: GitRepository, revision: str) -> list[objects.Signed]:
+        """A revision's commit, and the annotated tags that point to it."""
+        async with self._git(source, await remote.of(source, self._lookup)) as git:
+            commit = await references.fetch_commit(git, references.commit_of(revision))
+            found = [objects.split_commit(await git.run("cat-file", "commit", commit))]
+            for listed in (await references.annotated_tags(git, commit))[:_TAGS_PER_COMMIT]:
+                tag = await references.fetch(git, listed)
+                if tag.tag and tag.commit == commit:
+                    found.append(objects.split_tag(await git.run("cat-file", "tag", tag.tag)))
+        return found
 
     async def _unchanged(
         self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: Target

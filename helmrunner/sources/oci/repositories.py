@@ -61,7 +61,7 @@ class OCIRepositories:
     async def fetch(self, source: OCIRepository) -> Pulled:
         spec, old = source.spec, source.status.artifact
         trust = await self._verifier.trust(spec.verify, source.metadata.namespace)
-        remote = await self._connect(source)
+        remote = await self.connect(source)
         recipe = _Recipe.of(spec.layer_selector, spec.ignore)
         async with remote.deadline():
             revision = await _revision(remote, spec.ref or OCIReference())
@@ -89,7 +89,7 @@ class OCIRepositories:
         self, source: OCIRepository, artifact: Artifact
     ) -> contextlib.AbstractAsyncContextManager[Path]:
         async def restore() -> None:
-            remote = await self._connect(source)
+            remote = await self.connect(source)
             with _step(f"failed to pull '{artifact.revision}' again", PULL_FAILED):
                 async with remote.deadline():
                     manifest = await remote.image(artifact.revision.rpartition("@")[2])
@@ -101,7 +101,7 @@ class OCIRepositories:
 
         return self._files.open(_scope(source), artifact.digest, restore)
 
-    async def _connect(self, source: OCIRepository) -> Remote:
+    async def connect(self, source: OCIRepository) -> Remote:
         repository = reference.repository(source.spec.url)
         return self._registries.connect(
             repository,

@@ -1,0 +1,150 @@
+"""Keeping up with the projects, so that asking about a namespace costs no request."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Iterable
+from typing import Self
+
+from helmrunner.api.project import ReleaseProject
+from helmrunner.api.resources import NAMESPACE, RELEASE_PROJECT
+from helmrunner.api.selectors import Labels
+from helmrunner.compare.projects import Projects, Unreadable, parse
+from helmrunner.kube import errors, watch
+from helmrunner.kube.client import KubeClient, Listing
+from helmrunner.release import manifest, projects
+from helmrunner.release.projects import Governance
+
+_log = logging.getLogger(__name__)
+
+POLL_SECONDS = 5.0
+"""Between looks for a CRD or a right that is missing."""
+_RETRY_SECONDS = 0.5
+
+
+class ProjectWatch(Projects):
+    """It watches from the first question on, and namespaces only once a project needs labels."""
+
+    def __init__(self, kube: KubeClient) -> None:
+        super().__init__(kube)
+        self._every: tuple[ReleaseProject, ...] = ()
+        self._trouble: Unreadable | None = None
+        self._tried = asyncio.Event()
+        self._namespaces: dict[str, Labels] = {}
+        self._told: dict[str, Governance | None] = {}
+        """The last answer about each namespace, or None for an error."""
+        self._subscribers: list[Callable[[str], None]] = []
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def subscribe(self, callback: Callable[[str], None]) -> None:
+        """It is given each namespace for which `of` would now answer differently than it did."""
+        self._subscribers.append(callback)
+
+    async def every(self) -> tuple[ReleaseProject, ...]:
+        if "projects" not in self._tasks:
+            self._tasks["projects"] = asyncio.create_task(self._follow_projects())
+        await self._tried.wait()
+        if self._trouble:
+            raise self._trouble.with_traceback(None)
+        return self._every
+
+    async def of(self, namespace: str) -> Governance:
+        try:
+            found = self._told[namespace] = await super().of(namespace)
+        except Unreadable:
+            self._told[namespace] = None
+            raise
+        self._announce([namespace])  # Reading the labels may have taken a while.
+        return found
+
+    async def last_known(self, namespace: str) -> Governance:
+        """For an action that is under way, which a passing fault must not end."""
+        return await self._among(self._every, namespace)
+
+    async def _labels(self, namespace: str) -> Labels:
+        known = self._namespaces.get(namespace)
+        return await super()._labels(namespace) if known is None else known
+
+    async def _follow_projects(self) -> None:
+        while True:
+            delay = POLL_SECONDS
+            try:
+                listing = await self._list()
+                if listing is None:
+                    self._take(())
+                else:
+                    await self._watch_projects(listing)
+                    delay = _RETRY_SECONDS
+            except Exception as error:
+                trouble = error if isinstance(error, Unreadable) else None
+                trouble = trouble or Unreadable("the ReleaseProjects", error)
+                if str(trouble) != str(self._trouble):
+                    _log.warning("%s", trouble)
+                self._trouble = trouble
+                self._tried.set()
+                delay = _RETRY_SECONDS if trouble.transient else delay
+            await asyncio.sleep(delay)
+
+    async def _watch_projects(self, listing: Listing) -> None:
+        """Until the watch breaks. Whether they can still be read, the next list will show."""
+        known = {raw["metadata"]["name"]: parse(raw) for raw in listing.items}
+        version = listing.resource_version
+        self._take(known.values())
+        with contextlib.suppress(errors.ApiError, errors.Unreachable):
+            while True:
+                async for type_, raw in self._kube.watch(RELEASE_PROJECT, resource_version=version):
+                    version = raw["metadata"]["resourceVersion"]
+                    if type_ == "DELETED":
+                        known.pop(raw["metadata"]["name"], None)
+                    elif type_ != "BOOKMARK":
+                        known[raw["metadata"]["name"]] = parse(raw)
+                    self._take(known.values())
+                await asyncio.sleep(_RETRY_SECONDS / 10)
+
+    def _take(self, every: Iterable[ReleaseProject]) -> None:
+        before = self._every, self._trouble
+        self._every, self._trouble = tuple(every), None
+        self._tried.set()
+        if projects.need_labels(self._every) and "namespaces" not in self._tasks:
+            self._tasks["namespaces"] = asyncio.create_task(self._follow_namespaces())
+        if before != (self._every, None):
+            self._announce(list(self._told))
+
+    async def _follow_namespaces(self) -> None:
+        while True:
+            try:
+                async for type_, raw in watch.follow(self._kube, NAMESPACE, metadata_only=True):
+                    name = manifest.metadata_of(raw).get("name", "")
+                    if type_ == "DELETED":
+                        self._namespaces.pop(name, None)
+                        self._told.pop(name, None)
+                    elif type_ != "SYNCED":
+                        self._namespaces[name] = manifest.labels_of(raw)
+                        self._announce([name])
+            except errors.KubeError as error:
+                _log.warning("cannot watch namespaces, so each is read when needed: %s", error)
+                self._namespaces.clear()
+                await asyncio.sleep(POLL_SECONDS * 12)
+
+    def _announce(self, namespaces: Iterable[str]) -> None:
+        by_labels = projects.need_labels(self._every)
+        for namespace in namespaces:
+            labels = self._namespaces.get(namespace)
+            if self._trouble or namespace not in self._told or (by_labels and labels is None):
+                continue
+            now = Governance.of(self._every, namespace, labels or {})
+            if now != self._told[namespace]:
+                self._told[namespace] = now
+                for callback in self._subscribers:
+                    callback(namespace)

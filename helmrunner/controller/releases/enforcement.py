@@ -1,0 +1,184 @@
+"""Holding a release to its projects before each step. Outside any project this costs nothing."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key
+from helmrunner.api.sources import SOURCE_KINDS, OCIRepository, Source
+from helmrunner.api.status import Snapshot
+from helmrunner.compare import compliance
+from helmrunner.compare.project_watch import ProjectWatch
+from helmrunner.compare.projects import Unreadable
+from helmrunner.controller.context import Context
+from helmrunner.controller.releases.blocked import Blocked
+from helmrunner.controller.releases.charts import Charts, ChartVersion
+from helmrunner.controller.sources.lookup import StoreLookup
+from helmrunner.helm.access import Clusters
+from helmrunner.helm.admission import Admission
+from helmrunner.helm.chart import ChartError
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.errors import Refusal
+from helmrunner.helm.preview import Preview
+from helmrunner.helm.release import Facilities, Release
+from helmrunner.release import projects
+from helmrunner.release.projects import Governance, Violation
+from helmrunner.release.record import Record
+from helmrunner.release.values import Values
+from helmrunner.sources import provenance, revisions
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.errors import SourceError
+
+_BY_NAMESPACE = "namespace"
+_COMMIT_IN_LABEL = re.compile(r"(?:^|_)([0-9a-f]{12})$")
+
+
+class Violated(Blocked):
+    """Looked at again at the interval, since a signature can appear without any event."""
+
+    def __init__(self, violations: Sequence[Violation], values: Values | None = None) -> None:
+        shown = compliance.masked(violations, values.secrets if values else frozenset())
+        super().__init__(projects.VIOLATION, projects.describe(shown), until="change", recheck=True)
+
+
+class Enforcement:
+    """Each check raises `Violated`, or another `Blocked` if it cannot be made."""
+
+    def __init__(
+        self,
+        context: Context,
+        facilities: Facilities,
+        clusters: Clusters,
+        artifacts: Artifacts,
+        charts: Charts,
+        wake: Callable[[Key], None],
+    ) -> None:
+        self.projects = ProjectWatch(context.kube)
+        self._facilities = facilities
+        self._clusters = clusters
+        self._artifacts = artifacts
+        self._charts = charts
+        self._wake = wake
+        self._lookup = StoreLookup(context)
+        self._provenance = provenance.Provenance(artifacts, self._lookup)
+        self._sources: dict[Key, set[str]] = {}
+        """What each governed release takes its chart from."""
+        self._releases = context.store(HelmRelease)
+        self._releases.index(_BY_NAMESPACE, lambda release: [release.metadata.namespace])
+        self.projects.subscribe(self._governance_changed)
+        for model in context.stores.keys() & set(SOURCE_KINDS.values()):
+            context.stores[model].subscribe(self._source_changed)
+        context.exit_stack.push_async_callback(self.projects.close)
+
+    def releases_in(self, namespace: str) -> set[Key]:
+        return self._releases.lookup(_BY_NAMESPACE, namespace)
+
+    def forget(self, key: Key) -> None:
+        self._sources.pop(key, None)
+
+    async def governance(self, release: HelmRelease) -> Governance:
+        try:
+            return await self.projects.of(release.metadata.namespace)
+        except Unreadable as error:
+            if error.transient:
+                raise
+            raise Blocked(projects.UNREADABLE, f"nothing is changed for now: {error}") from None
+
+    async def admission(self, release: HelmRelease, cluster: Cluster) -> Admission | None:
+        """For a pass that has asked for its `governance`."""
+        found = await self.projects.last_known(release.metadata.namespace)
+        return Admission(found, release, cluster, self.projects.live_labels) if found else None
+
+    async def check_spec(self, release: HelmRelease) -> None:
+        self.forget(release.key)
+        if not await self.governance(release):
+            return
+        with _tracing():
+            origins = await provenance.declared(self._lookup, release)
+            self._sources[release.key] = {origin.subject for origin in origins}
+            _refuse(await compliance.of_spec(self.projects, release, self._lookup, self._clusters))
+
+    async def check_change(
+        self,
+        release: HelmRelease,
+        helm: Release,
+        wanted: ChartVersion,
+        values: Values,
+        *,
+        upgrading: bool,
+    ) -> bool:
+        """Rehearses an install or an upgrade. False if the chart does not render."""
+        if (rules := await self.admission(release, helm.cluster)) is None:
+            return True
+        with _tracing():
+            found = await self._provenance.violations(rules.governance, wanted.source, confirm=True)
+        _refuse(rules.of_destination() + found, values)
+        last = await helm.observe() if upgrading else None
+        async with self._charts.open(wanted, release) as chart:
+            preview = Preview(self._facilities, release, chart, values, helm.cluster, last)
+            try:
+                rendered = await preview.render()
+            except (Refusal, ChartError):
+                return False
+        _refuse(await compliance.of_manifests(rules, rendered, installing=not upgrading), values)
+        return True
+
+    async def check_stored(
+        self, release: HelmRelease, helm: Release, version: int, source: Source | None = None
+    ) -> None:
+        """A revision that is there. `source` has the artifact that it was made from."""
+        if (rules := await self.admission(release, helm.cluster)) is None:
+            return
+        stored = await helm.storage.get(version)
+        found = rules.of_destination() + (await rules.of_record(stored) if stored else [])
+        if source:
+            # An origin that is down is no cause to call a running release unready.
+            with contextlib.suppress(SourceError):
+                found += await self._provenance.violations(rules.governance, source)
+        _refuse(found)
+
+    async def check_rollback(self, release: HelmRelease, helm: Release, target: Snapshot) -> None:
+        """The revision may be older than the project, so its signature is looked for anew."""
+        await self.check_stored(release, helm, target.version)
+        governance = await self.projects.last_known(release.metadata.namespace)
+        if governance.requires_signatures and (stored := await helm.storage.get(target.version)):
+            with _tracing():
+                now = await revisions.source_of(self._lookup, release)
+                then = await revisions.at(self._artifacts, now, _revision(now, stored, target))
+                _refuse(await self._provenance.violations(governance, then))
+
+    def _governance_changed(self, namespace: str) -> None:
+        for key in self.releases_in(namespace):
+            self._wake(key)
+
+    def _source_changed(self, old: Source | None, new: Source | None) -> None:
+        """Another URL may give the same artifact, which wakes no release by itself."""
+        if old and new and old.metadata.generation != new.metadata.generation:
+            subject = f"{new.kind} '{new.key}'"
+            for key in [key for key, named in self._sources.items() if subject in named]:
+                self._wake(key)
+
+
+def _refuse(violations: Sequence[Violation], values: Values | None = None) -> None:
+    if violations:
+        raise Violated(violations, values)
+
+
+@contextlib.contextmanager
+def _tracing() -> Iterator[None]:
+    try:
+        yield
+    except SourceError as error:
+        message = f"Could not hold the chart to the release's projects: {error}"
+        raise Blocked("ArtifactFailed", message) from error
+
+
+def _revision(source: Source, stored: Record, snapshot: Snapshot) -> str:
+    """What asks the source for the chart of a stored revision."""
+    if isinstance(source, OCIRepository):
+        if not snapshot.oci_digest:
+            raise SourceError("Failed", f"the digest of revision {stored.version} is not known")
+        return snapshot.oci_digest
+    commit = _COMMIT_IN_LABEL.search(stored.source_revision)
+    return f"sha1:{commit[1]}" if commit else snapshot.chart_version

@@ -1,0 +1,96 @@
+"""Holding each of Helm's writes to the projects, whatever a rehearsal showed."""
+
+import asyncio
+import base64
+import re
+from collections.abc import Awaitable, Callable
+from urllib.parse import unquote
+
+import orjson
+
+from helmrunner.api import yaml
+from helmrunner.api.resources import NAMESPACE
+from helmrunner.api.selectors import Labels
+from helmrunner.helm.admission import Admission
+from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway.messages import Address, Reply, Request
+from helmrunner.kube import errors
+from helmrunner.release import manifest, project_rules, projects, record
+from helmrunner.release.manifest import ObjectId
+from helmrunner.release.projects import Violation
+from helmrunner.release.record import Record
+
+Admit = Callable[[], Awaitable[Admission | None]]
+"""The rules as they are at this moment. None outside any project."""
+Send = Callable[[Request], Awaitable[Reply]]
+
+_RECORD_IN_PROTOBUF = re.compile(rb"\n\x07release\x12([\x80-\xff]{0,4}[\x00-\x7f])")
+
+
+class Checkpoint:
+    """Each method returns the reply that Helm gets instead, or None to let the write pass."""
+
+    def __init__(self, admit: Admit | None, send: Send) -> None:
+        self._admit = admit
+        self._send = send
+        self.violations: list[Violation] = []
+
+    async def admission(self) -> Admission | None:
+        return await self._admit() if self._admit else None
+
+    async def new_record(self, request: Request) -> Reply | None:
+        """Helm stores a revision, with all its objects and hooks, before it applies any."""
+
+        async def judge(admission: Admission) -> list[Violation]:
+            return await admission.of_record(await asyncio.to_thread(_record_in, request.body))
+
+        return await self._review(judge)
+
+    async def write(self, request: Request, address: Address) -> Reply | None:
+        async def judge(admission: Admission) -> list[Violation]:
+            id_, labels = await _id_of(admission, request, address), None
+            if project_rules.is_a(id_, NAMESPACE) and request.method != "POST":
+                labels = await self._labels_after(request)
+            return await admission.of_write(id_, labels)
+
+        return await self._review(judge)
+
+    async def _review(
+        self, judge: Callable[[Admission], Awaitable[list[Violation]]]
+    ) -> Reply | None:
+        try:
+            admission = await self.admission()
+            found = await judge(admission) if admission else []
+        except (errors.KubeError, record.CorruptRecord, yaml.YAMLError) as error:
+            cause = "the manifest is not valid YAML" if isinstance(error, yaml.YAMLError) else error
+            return Reply.failure(403, "Forbidden", f"cannot hold it to the projects: {cause}")
+        self.violations += [each for each in found if each not in self.violations]
+        return Reply.failure(403, "Forbidden", projects.describe(found)) if found else None
+
+    async def _labels_after(self, request: Request) -> Labels:
+        """Only the server knows what a patch comes to."""
+        reply = await self._send(rewrites.ask_for_json(request).with_query(dryRun="All"))
+        if not reply.ok:
+            raise errors.from_response(reply.status, reply.body)
+        return manifest.labels_of(orjson.loads(reply.body))
+
+
+async def _id_of(admission: Admission, request: Request, address: Address) -> ObjectId:
+    """From the path, which is what the server goes by."""
+    cluster, name = admission.cluster, unquote(address.name)
+    api_version = f"{address.group}/{address.version}".removeprefix("/")
+    resource = await cluster.discovery.by_plural(cluster.kube, api_version, address.plural)
+    if not name and request.body.startswith(b"{"):
+        name = ObjectId.of(orjson.loads(request.body)).name
+    return ObjectId(address.group, address.version, resource.kind, unquote(address.namespace), name)
+
+
+def _record_in(secret: bytes) -> Record:
+    if secret.startswith(b"{"):
+        return Record.from_secret(orjson.loads(secret))
+    packed = b""
+    if found := _RECORD_IN_PROTOBUF.search(secret):
+        size = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(found[1]))
+        packed = secret[found.end() : found.end() + size]
+    data = {"release": base64.b64encode(packed)}
+    return Record.from_secret({"metadata": {"name": "of the new revision"}, "data": data})
