@@ -200,6 +200,16 @@ class Users:
         return (await self.kube.request("POST", path, body=review))["status"]["allowed"]
 
 
+def manifest(namespace, chart="demo", source="charts", **spec):
+    """The body that creates the HelmRelease `web`."""
+    reference = {"kind": "HelmRepository", "name": source}
+    return {
+        "metadata": {"namespace": namespace, "name": "web"},
+        "spec": {"interval": "1h", "chart": {"spec": {"chart": chart, "sourceRef": reference}}}
+        | spec,
+    }
+
+
 def rule(verbs, *resources, group=HELM_RELEASE.group, **more):
     return {"apiGroups": [group], "resources": resources, "verbs": verbs.split(), **more}
 
@@ -218,11 +228,10 @@ def _object(resource, metadata, **fields):
 
 @pytest.fixture(scope="session")
 def shipped_roles(tools, pytestconfig):
-    """The rules of the chart's ClusterRoles, by the last word of their names."""
+    """The rules of the chart's ClusterRoles, by the last word of their names. Locked down."""
+    values = "image.repository=example.invalid/x,server.enabled=true,lockdown.enabled=true"
     chart = pytestconfig.rootpath / "charts" / "helmrunner"
-    text = Program([str(tools / "helm")])(
-        "template", "helmrunner", chart, "--set=server.enabled=true"
-    )
+    text = Program([str(tools / "helm")])("template", "helmrunner", chart, f"--set={values}")
     return {
         obj["metadata"]["name"].rpartition("-")[2]: obj.get("rules")
         for obj in yaml.safe_load_all(text)
