@@ -1,21 +1,15 @@
 """`helmrunner diff`"""
 
-from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from helmrunner.cli import input_options, options, output, previewing
+from helmrunner.cli import input_options, options, output, previewing, server_preview
 
 if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
     from helmrunner.compare.diff import ReleaseDiff
-    from helmrunner.compare.input_files import Input
-    from helmrunner.compare.render import Choice, Renderer
-    from helmrunner.kube.client import KubeClient
-    from helmrunner.release.record import Record
-
-_RELEASES_AT_ONCE = 4
 
 
 def diff(
@@ -32,30 +26,31 @@ def diff(
         Literal["json", "yaml", "markdown"] | None,
         typer.Option("--output", "-o", help="Print data, or a comment for a pull request."),
     ] = None,
+    server: server_preview.Server = None,
+    token_file: server_preview.TokenFile = None,
+    authority: server_preview.Authority = None,
+    include: server_preview.Include = None,
+    root: server_preview.Root = None,
+    source: server_preview.Source = "",
+    whole: server_preview.Whole = None,
+    yes: server_preview.Yes = False,
 ) -> None:
-    """Show what would change in the cluster. Exits 1 if anything would. Changes nothing."""
+    """Show what would change in the cluster. Changes nothing.
+
+    Exits 1 if anything would change, and 2 for an error or for what a project forbids.
+    """
     import asyncio
 
     from helmrunner.cli import diff_output
-    from helmrunner.kube.client import KubeClient
-    from helmrunner.kube.config import ClusterConfig
+    from helmrunner.operations import preview
 
-    config = ClusterConfig.load(kubeconfig, context)
-    where = namespace or config.namespace
-
-    async def run() -> "list[ReleaseDiff]":
-        folder, given = await previewing.programs(), None
-        if files:
-            given = await input_options.read(
-                files, variables, variable_files, namespace=where, kustomize=folder / "kustomize"
-            )
-        async with KubeClient(config) as kube:
-            releases = await previewing.releases(name, where, given, kube)
-            choice = previewing.choice(revision, chart, releases)
-            async with previewing.renderer(given, kube, folder=folder) as renderer:
-                return await _compare(renderer, kube, releases, given, choice)
-
-    diffs = asyncio.run(run())
+    asked = previewing.Asked(name, namespace, files, variables, variable_files, revision, chart)
+    upload = server_preview.Upload(server, token_file, authority, include, root, source, whole, yes)
+    upload.check(kubeconfig=kubeconfig, context=context)
+    if server is None:
+        diffs = asyncio.run(_compare(asked, kubeconfig, context))
+    else:
+        diffs = upload.ask("diff", preview.parse_diff, asked)
     differs = any(each.differs for each in diffs)
     if form == "markdown":
         print(diff_output.markdown(diffs))
@@ -66,30 +61,27 @@ def diff(
     for each in diffs:
         for error in each.errors:
             output.error(f"HelmRelease '{each.key}': {error}")
-    raise typer.Exit(output.EXIT_ERROR if any(each.errors for each in diffs) else int(differs))
+    failed = any(each.errors or each.violations for each in diffs)
+    raise typer.Exit(output.EXIT_ERROR if failed else int(differs))
 
 
 async def _compare(
-    renderer: "Renderer",
-    kube: "KubeClient",
-    releases: "list[HelmRelease]",
-    given: "Input | None",
-    choice: "Choice",
+    asked: previewing.Asked, kubeconfig: Path | None, context: str | None
 ) -> "list[ReleaseDiff]":
-    import asyncio
+    from helmrunner.kube.client import KubeClient
+    from helmrunner.kube.config import ClusterConfig
+    from helmrunner.operations import preview
 
-    from helmrunner.compare.diff import Differ, ReleaseDiff, together
-    from helmrunner.operations import secrecy
+    config = ClusterConfig.load(kubeconfig, context)
+    where, folder = asked.namespace or config.namespace, await previewing.programs()
+    given = await asked.read(where, folder)
+    async with KubeClient(config) as kube:
+        releases = await previewing.releases(asked.name, where, given, kube)
+        choice = asked.choice(releases)
+        async with previewing.renderer(given, kube, folder=folder) as renderer:
+            differ = preview.differ(renderer, kube)
 
-    async def stored_secrets(release: "HelmRelease", records: "Sequence[Record]") -> frozenset[str]:
-        return (await secrecy.of(kube, release, records)).strings
+            async def one(release: "HelmRelease") -> "ReleaseDiff":
+                return await differ.of(release, await preview.in_cluster(release, kube), choice)
 
-    differ, turns = Differ(renderer, stored_secrets), asyncio.Semaphore(_RELEASES_AT_ONCE)
-
-    async def one(release: "HelmRelease") -> ReleaseDiff:
-        if given and (problems := given.problems_of(release, credentials=False)):
-            return ReleaseDiff(release.key, errors=tuple(problems))
-        async with turns:
-            return await differ.of(release, await previewing.in_cluster(release, kube), choice)
-
-    return together(await asyncio.gather(*map(one, releases)), releases)
+            return await preview.diff_each(releases, given, one)

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from helmrunner.cli import input_options, options, output, previewing
+from helmrunner.cli import input_options, options, output, previewing, server_preview
 
 if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
-    from helmrunner.api.resources import Object
-    from helmrunner.helm.preview import Manifests
     from helmrunner.kube.client import KubeClient
+    from helmrunner.kube.config import ClusterConfig
+    from helmrunner.operations.preview import Rendering
 
 _REACH_SECONDS = 5
 
@@ -35,60 +35,75 @@ def render(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     form: options.Output = None,
+    server: server_preview.Server = None,
+    token_file: server_preview.TokenFile = None,
+    authority: server_preview.Authority = None,
+    include: server_preview.Include = None,
+    root: server_preview.Root = None,
+    source: server_preview.Source = "",
+    whole: server_preview.Whole = None,
+    yes: server_preview.Yes = False,
 ) -> None:
     """Print the manifests that would be released, with secrets masked."""
     import asyncio
     import contextlib
 
-    from helmrunner.compare import diff
-    from helmrunner.compare.render import PreviewError
     from helmrunner.kube import errors
-    from helmrunner.kube.client import KubeClient
     from helmrunner.kube.config import ClusterConfig
+    from helmrunner.operations.preview import Rendering
 
-    needed = bool(kubeconfig or context or not files)
-    config = None
-    if not (offline or kube_version) and (files or name):
-        with contextlib.suppress(*(() if needed else (errors.ConfigError,))):
-            config = ClusterConfig.load(kubeconfig, context)
-    where = namespace or (config.namespace if config else "default")
+    asked = previewing.Asked(name, namespace, files, variables, variable_files, revision, chart)
+    upload = server_preview.Upload(server, token_file, authority, include, root, source, whole, yes)
+    upload.check(kubeconfig=kubeconfig, context=context, offline=offline, kube_version=kube_version)
+    if server is None:
+        needed = bool(kubeconfig or context or not files)
+        config = None
+        if not (offline or kube_version) and (files or name):
+            with contextlib.suppress(*(() if needed else (errors.ConfigError,))):
+                config = ClusterConfig.load(kubeconfig, context)
+        rendering = _render(asked, config, kube_version, needed=needed, hooks=hooks, crds=crds)
+        found = asyncio.run(rendering)
+    else:
+        found = upload.ask("render", Rendering.parse, asked, hooks=hooks, crds=crds)
+    for each in found:
+        _emit(each, text=form != "json")
+    if form == "json":
+        objects = [obj for each in found for obj in each.objects]
+        options.print_data({"apiVersion": "v1", "kind": "List", "items": objects}, form)
+    raise typer.Exit(output.EXIT_ERROR if any(each.errors for each in found) else 0)
 
-    async def run(kube: KubeClient | None) -> "tuple[list[Object], bool]":
-        folder, given = await previewing.programs(), None
-        if files:
-            given = await input_options.read(
-                files, variables, variable_files, namespace=where, kustomize=folder / "kustomize"
-            )
-        if kube and not needed and not await _is_reachable(kube):
-            kube = None
-        releases = await previewing.releases(name, where, given, kube)
-        choice = previewing.choice(revision, chart, releases)
-        objects: list[Object] = []
-        complete = True
+
+async def _render(
+    asked: previewing.Asked,
+    config: "ClusterConfig | None",
+    kube_version: str,
+    *,
+    needed: bool,
+    hooks: bool,
+    crds: bool,
+) -> "list[Rendering]":
+    """A cluster that is not `needed` is used only if it answers."""
+    import contextlib
+
+    from helmrunner.kube.client import KubeClient
+    from helmrunner.operations import preview
+
+    where = asked.namespace or (config.namespace if config else "default")
+    folder = await previewing.programs()
+    given = await asked.read(where, folder)
+    async with KubeClient(config) if config else contextlib.nullcontext() as client:
+        kube = client if client and (needed or await _is_reachable(client)) else None
+        releases = await previewing.releases(asked.name, where, given, kube)
+        choice = asked.choice(releases)
         async with previewing.renderer(
             given, kube, folder=folder, kube_version=kube_version
-        ) as renderer:
-            for release in releases:
-                try:
-                    if given and (problems := given.problems_of(release)):
-                        raise PreviewError("; ".join(problems))
-                    applied = diff.as_applied(release, await previewing.in_cluster(release, kube))
-                    found = await renderer.render(applied, choice)
-                except PreviewError as error:
-                    output.error(f"HelmRelease '{release.key}': {error}")
-                    complete = False
-                else:
-                    objects += _emit(release, found, hooks=hooks, crds=crds, text=form != "json")
-        return objects, complete
+        ) as made:
 
-    async def connected() -> "tuple[list[Object], bool]":
-        async with KubeClient(config) if config else contextlib.nullcontext() as kube:
-            return await run(kube)
+            async def one(release: "HelmRelease") -> "Rendering":
+                live = await preview.in_cluster(release, kube)
+                return await preview.rendering(made, release, live, choice, hooks=hooks, crds=crds)
 
-    objects, complete = asyncio.run(connected())
-    if form == "json":
-        options.print_data({"apiVersion": "v1", "kind": "List", "items": objects}, form)
-    raise typer.Exit(0 if complete else output.EXIT_ERROR)
+            return await preview.render_each(releases, given, one)
 
 
 async def _is_reachable(kube: "KubeClient") -> bool:
@@ -104,16 +119,12 @@ async def _is_reachable(kube: "KubeClient") -> bool:
     return True
 
 
-def _emit(
-    release: "HelmRelease", found: "Manifests", *, hooks: bool, crds: bool, text: bool
-) -> "list[Object]":
+def _emit(rendering: "Rendering", *, text: bool) -> None:
     from helmrunner.api import yaml
-    from helmrunner.release.manifest import ObjectId
 
-    templated = set(map(ObjectId.of, found.objects))
-    applied = found.crds if crds and found.crd_policy != "Skip" else ()
-    objects = [crd for crd in applied if ObjectId.of(crd) not in templated]
-    objects += [*found.objects, *(found.hooks if hooks else ())]
-    for obj in objects if text else ():
-        sys.stdout.write(f"---\n# HelmRelease: {release.key}\n{yaml.dump(obj)}")
-    return objects
+    for warning in rendering.warnings:
+        output.warning(f"{rendering.key}: {warning}")
+    for error in rendering.errors:
+        output.error(f"HelmRelease '{rendering.key}': {error}")
+    for obj in rendering.objects if text else ():
+        sys.stdout.write(f"---\n# HelmRelease: {rendering.key}\n{yaml.dump(obj)}")

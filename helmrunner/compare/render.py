@@ -56,6 +56,8 @@ class Choice:
     """A chart's folder or archive, or the folder of manifests of a release that has one."""
     root: Path | None = None
     """If given, nothing outside it is read on behalf of `chart`."""
+    packaged: Path | None = None
+    """The archive, if one has been made of the folder `chart` already."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,8 @@ class Renderer:
         if choice.chart and folder is not None:
             content = await _local_folder(choice.chart, choice.root, kustomize)
             return await stack.enter_async_context(folder_content.as_chart(content, release))
+        if choice.packaged:
+            return await asyncio.to_thread(Chart.read, choice.packaged)
         if choice.chart:
             if not await asyncio.to_thread(choice.chart.is_dir):
                 return await asyncio.to_thread(Chart.read, choice.chart.absolute())

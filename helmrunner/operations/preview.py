@@ -12,13 +12,16 @@ from helmrunner.api.sources import HelmRepository
 from helmrunner.compare.diff import Differ, ReleaseDiff, as_applied, together
 from helmrunner.compare.input_errors import InputError
 from helmrunner.compare.input_files import Input
+from helmrunner.compare.projects import Projects
 from helmrunner.compare.render import Choice, PreviewError, Renderer
+from helmrunner.compare.unified import Action, ObjectDiff
 from helmrunner.helm.access import AccessPolicy, Clusters
 from helmrunner.helm.preview import Manifests
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations import secrecy
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.projects import Violation
 from helmrunner.release.record import Record
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.lookup import ClusterLookup
@@ -34,6 +37,12 @@ class Rendering:
     objects: tuple[Object, ...] = ()
     warnings: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, data: Object) -> "Rendering":
+        """As the server gives it."""
+        parts = (tuple(data.get(name, ())) for name in ("objects", "warnings", "errors"))
+        return cls(Key(data["namespace"], data["name"]), *parts)
 
     @classmethod
     def of(cls, key: Key, found: Manifests, *, hooks: bool, crds: bool) -> "Rendering":
@@ -96,11 +105,31 @@ async def in_cluster(release: HelmRelease, kube: KubeClient | None) -> HelmRelea
     return release.parse(found) if found else None
 
 
-def differ(renderer: Renderer, kube: KubeClient) -> Differ:
+def differ(renderer: Renderer, kube: KubeClient, projects: Projects | None = None) -> Differ:
     async def stored_secrets(release: HelmRelease, records: Sequence[Record]) -> frozenset[str]:
         return (await secrecy.of(kube, release, records)).strings
 
-    return Differ(renderer, stored_secrets)
+    return Differ(renderer, stored_secrets, projects)
+
+
+def parse_diff(data: Object) -> ReleaseDiff:
+    """The reverse of `ReleaseDiff.dump`."""
+
+    def one(obj: Object) -> ObjectDiff:
+        id_ = ObjectId.of({**obj, "metadata": obj})
+        return ObjectDiff(
+            id_, Action(obj["action"]), tuple(obj["diff"].split("\n")[:-1]), obj["note"]
+        )
+
+    return ReleaseDiff(
+        Key(data["namespace"], data["name"]),
+        objects=tuple(map(one, data["objects"])),
+        generated=tuple(data["generated"]),
+        warnings=tuple(data["warnings"]),
+        errors=tuple(data["errors"]),
+        reinstalled=data["reinstalled"],
+        violations=tuple(map(Violation.parse, data["violations"])),
+    )
 
 
 async def diff_each(
@@ -129,12 +158,13 @@ async def render_each(
     releases: Sequence[HelmRelease],
     given: Input | None,
     render: Callable[[HelmRelease], Awaitable[Rendering]],
-) -> AsyncIterator[Rendering]:
-    for release in releases:
-        if given and (problems := given.problems_of(release)):
-            yield Rendering(release.key, errors=("; ".join(problems),))
-        else:
-            yield await render(release)
+) -> list[Rendering]:
+    return [
+        Rendering(release.key, errors=("; ".join(problems),))
+        if given and (problems := given.problems_of(release))
+        else await render(release)
+        for release in releases
+    ]
 
 
 async def rendering(

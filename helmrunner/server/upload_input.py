@@ -1,0 +1,88 @@
+"""What an unpacked upload holds, and which releases it is about."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.compare import input_files, overlaying
+from helmrunner.compare.input_errors import InputError
+from helmrunner.compare.input_files import Input
+from helmrunner.compare.input_selection import Selection
+from helmrunner.compare.source_copy import Overlay
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations import preview
+from helmrunner.operations.preview_upload import CHART, FILES, LOOSE, Options, TooLarge
+from helmrunner.release import annotations
+from helmrunner.sources import scratch
+
+MAX_RELEASES = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upload:
+    options: Options
+    given: Input
+    overlay: Overlay
+    chart_root: Path
+    releases: list[HelmRelease]
+    named: bool
+    """The one release is the cluster's, so the files can only be meant for its source."""
+    notes: tuple[str, ...] = ()
+
+
+async def read(
+    folder: Path, options: Options, wanted: Key, *, kube: KubeClient, kustomize: Path
+) -> Upload:
+    """`wanted` may have no name. `kube` is the caller's. Raises InputError."""
+    overlay = Overlay(
+        folder / FILES, Selection(options.include), tuple(options.whole), tuple(options.spared)
+    )
+    places = await scratch.finish(_places, folder, options, overlay)
+    found = await kube.find(HELM_RELEASE, *wanted) if wanted.name else None
+    live = HelmRelease.parse(found) if found else None
+    notes = []
+    try:
+        given = await input_files.read_below(
+            places, namespace=wanted.namespace, variables=options.variables, kustomize=kustomize
+        )
+    except InputError as error:
+        if live is None or annotations.folder(live) is None:
+            raise
+        # Parts of a folder of manifests need not make sense until they are laid over the rest.
+        notes.append(f"The files count only as the source of '{live.key}': {error}")
+        given = Input([], [], {}, [])
+    releases = preview.among(given, wanted.name or None, wanted.namespace)
+    named = not releases and live is not None
+    if live and named:
+        releases = [live]
+    elif not (releases or wanted.name or options.chart):
+        releases = await _reached(overlay, wanted.namespace, kube)
+    if not releases:
+        raise InputError(f"the files hold no HelmRelease {wanted.name}".rstrip())
+    if len(releases) > MAX_RELEASES:
+        raise TooLarge(f"the upload holds more than {MAX_RELEASES} HelmReleases")
+    preview.check_choice(options.revision, options.chart is not None, releases)
+    return Upload(
+        options=options,
+        given=replace(given, secrets=frozenset(options.secrets)),
+        overlay=overlay,
+        chart_root=folder / CHART,
+        releases=releases,
+        named=named,
+        notes=tuple(notes),
+    )
+
+
+def _places(folder: Path, options: Options, overlay: Overlay) -> list[tuple[Path, str]]:
+    loose = sorted(path for path in folder.glob(f"{LOOSE}/*/*") if path.is_file())
+    inputs = dict.fromkeys(options.inputs if overlay.names else ())
+    return [*((overlay.root, name) for name in inputs), *((p.parent, p.name) for p in loose)]
+
+
+async def _reached(overlay: Overlay, namespace: str, kube: KubeClient) -> list[HelmRelease]:
+    """The cluster's releases whose chart or folder the files lie in."""
+    if not overlay.names:
+        return []
+    releases = map(HelmRelease.parse, await kube.list(HELM_RELEASE, namespace))
+    return [r for r in releases if (path := overlaying.path_of(r)) and overlay.reaches(path)]

@@ -1,0 +1,161 @@
+"""Previewing an upload. Sources, values and the cluster are read as its caller."""
+
+import contextlib
+import copy
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Self, TypeVar
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.compare.diff import ReleaseDiff
+from helmrunner.compare.overlaying import Overlaid, Overlaying, path_of
+from helmrunner.compare.render import Choice, PreviewError, Renderer
+from helmrunner.helm.access import Clusters
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.errors import KubeError
+from helmrunner.operations import preview
+from helmrunner.operations.preview import Rendering
+from helmrunner.release import gates
+from helmrunner.server.context import Services
+from helmrunner.server.upload_input import Upload
+from helmrunner.server.upload_limited import Limited
+from helmrunner.server.upload_rights import Dependencies, Rights, VettedLookup
+from helmrunner.sources import revisions
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.chart_build_dependencies import PermitDependency
+
+T = TypeVar("T", ReleaseDiff, Rendering)
+Way = Callable[[HelmRelease, HelmRelease | None, Choice], Awaitable[T]]
+"""Given a release, what the cluster has of it, and its chart."""
+
+_MISSING_RIGHT = re.compile(r'User "[^"]*" cannot \w+ resource "[^"]*"')
+_LIMITED = {
+    ReleaseDiff: "compared with the cluster's HelmRelease, rendered anew, not with live objects",
+    Rendering: "rendered as a first install, with only what you may read",
+}
+
+
+class Previews:
+    """Use it with `async with`. `kube` is the caller's, and all that is made stays in `folder`."""
+
+    def __init__(self, server: Services, kube: KubeClient, upload: Upload, folder: Path) -> None:
+        self._server = server
+        self._kube = kube
+        self._upload = upload
+        self._rights = Rights(kube)
+        self._stack = contextlib.AsyncExitStack()
+        self._dependencies = Dependencies(self._rights, self._build_as_in_cluster)
+        self._clusters = Clusters(kube, server.settings.access_policy)
+
+        runner = copy.copy(server.deputy.runner)
+        runner.facilities = replace(runner.facilities, allow_dns_lookups=False)
+        given, options = upload.given, upload.options
+        before = VettedLookup(kube, self._rights, given, credentials_only=True)
+        after = VettedLookup(kube, self._rights, given, revision=options.revision)
+
+        def renderer(lookup: VettedLookup, permit: PermitDependency) -> Renderer:
+            # The server's own cache holds what others' credentials have fetched.
+            artifacts = Artifacts(
+                lookup,
+                folder / "cache",
+                list_repositories=lookup.repositories,
+                permit_dependency=permit,
+            )
+            self._stack.push_async_exit(artifacts)
+            return Renderer(runner, artifacts, lookup, secrets=given.secrets)
+
+        self._before = renderer(before, self._dependencies.note)
+        self._after = renderer(after, self._dependencies.permit)
+        self._full = replace(self._after, clusters=self._clusters)
+        self._limited = Limited(self._before, self._after, kube, server.projects)
+        self._overlaying = Overlaying(
+            self._after.artifacts, after, upload.overlay, folder, options.revision, options.source
+        )
+
+    async def __aenter__(self) -> Self:
+        await self._stack.enter_async_context(self._clusters)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [*self._upload.notes, *self._overlaying.notes]
+        return list(dict.fromkeys(notes))
+
+    async def diffs(self) -> list[ReleaseDiff]:
+        differ = preview.differ(self._full, self._kube, self._server.projects)
+
+        async def one(release: HelmRelease) -> ReleaseDiff:
+            return await self._preview(ReleaseDiff, release, differ.of, self._limited.diff)
+
+        return await preview.diff_each(self._upload.releases, self._upload.given, one)
+
+    async def renderings(self) -> list[Rendering]:
+        hooks, crds = self._upload.options.hooks, self._upload.options.crds
+
+        async def full(release: HelmRelease, live: HelmRelease | None, choice: Choice) -> Rendering:
+            return await preview.rendering(
+                self._full, release, live, choice, hooks=hooks, crds=crds
+            )
+
+        async def limited(release: HelmRelease, _: object, choice: Choice) -> Rendering:
+            return await self._limited.render(release, choice, hooks=hooks, crds=crds)
+
+        async def one(release: HelmRelease) -> Rendering:
+            return await self._preview(Rendering, release, full, limited)
+
+        return await preview.render_each(self._upload.releases, self._upload.given, one)
+
+    async def _preview(
+        self, result: type[T], release: HelmRelease, full: Way[T], limited: Way[T]
+    ) -> T:
+        """In full, unless that fails for lack of a right."""
+        try:
+            self._server.deputy.check_references(release)
+            release = self._defaulted(release)
+            live = await preview.in_cluster(release, self._kube)
+            live = live and self._defaulted(live)
+            self._dependencies.unbuilt += [live] if live else []
+            overlaid = await self._overlaid(release)
+            warnings = overlaid.warnings
+            if not (obstacle := await self._why_not_remote(release, live)):
+                found = await full(release, live, overlaid.choice)
+                obstacle = next((m[0] for e in found.errors if (m := _MISSING_RIGHT.search(e))), "")
+            if obstacle:
+                found = await limited(release, live, overlaid.choice)
+                warnings += (f"{_LIMITED[result]}: {obstacle}",)
+        except (PreviewError, KubeError) as error:
+            return result(release.key, errors=(str(error),))
+        return replace(found, warnings=(*warnings, *found.warnings))
+
+    async def _overlaid(self, release: HelmRelease) -> Overlaid:
+        upload, chart = self._upload, self._upload.options.chart
+        if chart is not None:
+            return Overlaid(Choice(chart=upload.chart_root / chart, root=upload.chart_root))
+        overlaid = await self._overlaying.of(release, named=upload.named)
+        if upload.named and not overlaid.applies:
+            path = path_of(release)
+            place = f"in '{path}' of its source (see --root)" if path else "in its chart"
+            raise PreviewError(f"it is not among the files, and none of them lies {place}")
+        return overlaid
+
+    async def _why_not_remote(self, release: HelmRelease, live: HelmRelease | None) -> str:
+        """A kubeconfig names an address too."""
+        reference = release.spec.kube_config
+        if reference is None or (live and live.spec.kube_config == reference):
+            return ""
+        if await self._rights.may_write(release.resource, release.key):
+            return ""
+        return "its kubeConfig is new, and you may not write the HelmRelease"
+
+    async def _build_as_in_cluster(self, live: HelmRelease) -> None:
+        source = await revisions.source_at(self._before.artifacts, self._before.lookup, live, "")
+        async with self._before.artifacts.open(source):
+            pass
+
+    def _defaulted(self, release: HelmRelease) -> HelmRelease:
+        return gates.with_defaults(release, self._server.settings.feature_gates)

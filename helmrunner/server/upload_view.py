@@ -1,0 +1,50 @@
+"""The cluster as a caller sees it, in which what they may not read does not exist."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from multidict import CIMultiDict
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.helm.access import AccessError, AccessPolicy, Clusters
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.gateway.messages import Reply
+from helmrunner.kube.client import KubeClient
+
+
+class CallersView(Clusters):
+    """As the caller, whatever the release's identity. `lookup` finds what the caller could."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster.kube, AccessPolicy())
+        self._cluster = cluster
+
+    @contextlib.asynccontextmanager
+    async def of(self, release: HelmRelease) -> AsyncIterator[Cluster]:
+        if release.spec.kube_config:
+            raise AccessError("no other cluster is asked")
+        async with _Incurious(self._cluster.kube) as kube:
+            yield replace(self._cluster, kube=kube)
+
+
+class _Incurious(KubeClient):
+    """Answers 404 for 403, at which Helm would give up."""
+
+    def __init__(self, kube: KubeClient) -> None:
+        super().__init__(kube.config)
+        self._reader = kube
+
+    @contextlib.asynccontextmanager
+    async def stream(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
+        async with self._reader.stream(*arguments, **options) as response:
+            yield _Absent() if response.status == 403 else response
+
+
+class _Absent:
+    status, ok = 404, False
+    headers: ClassVar = CIMultiDict({"Content-Type": "application/json"})
+
+    async def read(self) -> bytes:
+        return Reply.failure(self.status, "NotFound", "not found").body
