@@ -5,6 +5,8 @@ pytest_plugins = [
     "tests.support.programs",
     "tests.support.cluster",
     "tests.support.controller",
+    "tests.support.projects",
+    "tests.support.browser",
     "tests.support.git_server",
     "tests.support.registry",
     "tests.support.repository",
