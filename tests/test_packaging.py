@@ -20,3 +20,9 @@ def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
     assert origin.startswith(str(site))
     assert run(site / "bin/helmrunner", "crds", **outside) == crds.as_yaml()
     assert (site / "helmrunner/helm/plugin/plugin.yaml").is_file()
+    page = "helmrunner/server/page/static"
+    assert _files(site / page) == _files(pytestconfig.rootpath / page)
+
+
+def _files(folder):
+    return sorted(path.relative_to(folder) for path in folder.rglob("*"))

@@ -1,0 +1,98 @@
+"""Real Chromium, found on PATH and kept on loopback."""
+
+import contextlib
+import os
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from helmrunner.api.resources import HELM_RELEASE
+from tests.support.controller import DEDICATED
+
+_NAMES = ("chromium", "chromium-browser", "google-chrome")
+_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-first-run",
+    "--no-proxy-server",
+]
+_PATIENCE_MS = 30_000
+_SKIPPED = "the web page's tests need chromium on PATH"
+
+
+def find_chromium():
+    return next(filter(None, map(shutil.which, _NAMES)), None)
+
+
+@contextlib.asynccontextmanager
+async def open_page(chromium, problems, **options):
+    """A page whose script errors and policy violations are added to `problems`."""
+
+    def on_console(message):
+        # Chromium reports each 4xx answer and lost connection of the API, which the page handles.
+        is_api = "/api/v1/" in message.location["url"] and "Failed to load" in message.text
+        if message.type in ("error", "warning") and not is_api:
+            problems.append(message.text)
+
+    expect.set_options(timeout=_PATIENCE_MS)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
+        try:
+            size = {"viewport": {"width": 1360, "height": 850}, "reduced_motion": "reduce"}
+            page = await browser.new_page(**size | options)
+            page.set_default_timeout(_PATIENCE_MS)
+            page.on("console", on_console)
+            page.on("pageerror", lambda error: problems.append(error.stack or error.message))
+            yield page
+        finally:
+            await browser.close()
+
+
+async def sign_in(page, url, token):
+    await page.goto(url)
+    await page.get_by_label("Bearer token").fill(token)
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("status", name="Live")).to_be_visible()
+
+
+def unreconciled(namespace, name, *, labels=None, needs=(), **spec):
+    """A HelmRelease that no controller looks at, so that a test can write its status."""
+    labels = {DEDICATED: "nobody"} | (labels or {})
+    chart = {"spec": {"chart": "demo", "sourceRef": {"kind": "HelmRepository", "name": "none"}}}
+    depends_on = [{"name": other} for other in needs]
+    return {
+        "apiVersion": HELM_RELEASE.api_version,
+        "kind": HELM_RELEASE.kind,
+        "metadata": {"namespace": namespace, "name": name, "labels": labels},
+        "spec": {"interval": "1h", "chart": chart, "dependsOn": depends_on} | spec,
+    }
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if path := find_chromium():
+        return path
+    if os.environ.get("HELMRUNNER_REQUIRE_BROWSER"):
+        pytest.fail(_SKIPPED, pytrace=False)
+    return pytest.skip(_SKIPPED)
+
+
+@pytest.fixture
+async def page(chromium):
+    """Fails the test on any script error, console error or breach of the content policy."""
+    problems = []
+    async with open_page(chromium, problems) as opened:
+        yield opened
+    assert problems == []
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = [r for r in terminalreporter.stats.get("skipped", []) if _SKIPPED in str(r.longrepr)]
+    if skipped:
+        notice = f"THE WEB PAGE WAS NOT TESTED: {len(skipped)} tests need chromium on PATH"
+        terminalreporter.write_sep("!", notice, yellow=True, bold=True)
