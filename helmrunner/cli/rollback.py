@@ -34,13 +34,13 @@ def rollback(
         requests.check(release, "rollback")
         async with subject.opened(kube, release.key) as opened:
             choice = revisions.choose(opened, revision)
+            diff = await dry_runs.of_rollback(opened, choice.version) if dry_run else None
         for warning in choice.warnings:
             output.warning(warning)
-        if not dry_run:
+        if diff is None:
             return await operating.request(kube, release, requests.rollback(choice.version), limit)
-        diff = await dry_runs.of_rollback(opened, choice.version)
         output.note(f"{release.key} would be rolled back to revision {choice.version} and held")
         diff_output.print_text([diff])
-        return 0
+        return output.EXIT_ERROR if diff.violations else 0
 
     operating.run(kubeconfig, context, work)

@@ -81,8 +81,8 @@ def serve(
         raise typer.BadParameter(problem, param_hint="--listen")
     if (tls_cert_file is None) != (tls_key_file is None):
         raise output.CommandError("--tls-cert-file and --tls-key-file go together")
-    gates = _read("--feature-gates", run_settings._gates, feature_gates)
-    seconds = _read("--recheck-interval", run_settings._seconds, recheck_interval)
+    gates = _read("--feature-gates", run_settings.read_gates, feature_gates)
+    seconds = _read("--recheck-interval", run_settings.read_seconds, recheck_interval)
     config = ClusterConfig.load(kubeconfig, context)
     settings = Settings(
         cache_dir=(cache_dir or tools.cache_directory() / "server").absolute(),

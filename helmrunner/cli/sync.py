@@ -54,4 +54,4 @@ async def _preview(
     diff_output.print_text([dry_runs.of_sync(diff, prune=prune)])
     for error in diff.errors:
         output.error(error)
-    return output.EXIT_ERROR if diff.errors else 0
+    return output.EXIT_ERROR if diff.errors or diff.violations else 0

@@ -7,15 +7,20 @@ anything. They cannot put the origin labels on an object that they may not write
 import asyncio
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal
 
 from helmrunner.api.resources import Key
+from helmrunner.compare.diff import ReleaseDiff
+from helmrunner.compare.unified import Action
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
 from helmrunner.release import manifest
 from helmrunner.release.manifest import ObjectId
 
 _TRUSTED_SECONDS = 10.0
+_WITHHELD = "not shown: the live object is not labelled as this release's, and you may not read it"
 
 
 class Belonging:
@@ -57,3 +62,25 @@ class Belonging:
             return "foreign"
         self._proven_at[id_] = now
         return "own"
+
+
+async def without_foreign(
+    diff: ReleaseDiff, cluster: Cluster, reader: KubeClient | None
+) -> ReleaseDiff:
+    """Keeps the content of the live objects that are the release's, or that `reader` may read."""
+    live = {each.id for each in diff.objects if each.action in (Action.CHANGE, Action.PRUNE)}
+    foreign = live - await Belonging(cluster, diff.key).proven(live)
+    if reader:
+        own = Cluster(reader, cluster.discovery)
+        foreign = {id_ for id_ in foreign if not await _is_readable(own, id_)}
+    objects = (replace(o, lines=(), note=_WITHHELD) if o.id in foreign else o for o in diff.objects)
+    return replace(diff, objects=tuple(objects))
+
+
+async def _is_readable(cluster: Cluster, id_: ObjectId) -> bool:
+    try:
+        resource = await cluster.discovery.resource(cluster.kube, id_.api_version, id_.kind)
+        await cluster.kube.get(resource, id_.namespace, id_.name, metadata_only=True)
+    except errors.KubeError:
+        return False
+    return True

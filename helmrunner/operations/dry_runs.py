@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from helmrunner.compare import compliance
 from helmrunner.compare.diff import ReleaseDiff
 from helmrunner.compare.unified import Action, ObjectDiff
 from helmrunner.operations import history
@@ -19,7 +20,12 @@ def of_sync(diff: ReleaseDiff, *, prune: bool) -> ReleaseDiff:
 
 
 async def of_rollback(subject: Subject, version: int) -> ReleaseDiff:
-    return await between(subject, subject.revision().version, version)
+    diff = await between(subject, subject.revision().version, version)
+    notes = list(diff.warnings)
+    rules = await subject.admission(notes)
+    found = await rules.of_record(subject.revision(version)) if rules else []
+    violations = compliance.masked(found, subject.secrecy.strings)
+    return replace(diff, warnings=tuple(notes), violations=violations)
 
 
 async def between(subject: Subject, before: int, after: int) -> ReleaseDiff:

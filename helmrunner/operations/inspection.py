@@ -63,7 +63,10 @@ async def inspect(subject: Subject) -> Report:
     assessed, nodes = Assessment(error="there is no revision"), []
     if subject.cluster and subject.records and subject.records[0].status != record.UNINSTALLED:
         latest = subject.records[0]
-        assessed = await assessment.assess(subject.cluster, release, latest, secrets=secrets)
+        rules = await subject.admission(notes)
+        assessed = await assessment.assess(
+            subject.cluster, release, latest, secrets=secrets, admission=rules
+        )
         notes += filter(None, [assessed.error, *assessed.warnings])
     try:
         nodes = await _nodes(subject, assessed, notes)

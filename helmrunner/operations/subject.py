@@ -8,8 +8,11 @@ from dataclasses import dataclass, field, replace
 from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import SECRET, Key, Object
+from helmrunner.compare import compliance
+from helmrunner.compare.projects import Projects, Unreadable
 from helmrunner.helm import objects
 from helmrunner.helm.access import AccessError, AccessPolicy, Clusters
+from helmrunner.helm.admission import Admission
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import StorageError
 from helmrunner.helm.storage import Revision, Storage
@@ -59,6 +62,8 @@ class Subject:
     belonging: Belonging | None = None
     """Set when a deputy reads, who must not take the release's word for what is its own."""
     shows_sources: bool = True
+    projects: Projects | None = None
+    """By default they are read with `kube`."""
 
     @property
     def notes(self) -> list[str]:
@@ -94,10 +99,22 @@ class Subject:
         # A changed spec may name a source that the deputy has not been told is allowed.
         same_spec = release.metadata.generation == self.release.metadata.generation
         shows = self.shows_sources and (same_spec or self.belonging is None)
-        return replace(now, shows_sources=shows)
+        return replace(now, shows_sources=shows, projects=self.projects)
 
     async def sources(self) -> list[origin.Origin]:
         return await origin.of(self.kube, self.release) if self.shows_sources else []
+
+    async def admission(self, notes: list[str]) -> Admission | None:
+        """The rules of its projects, if it has any and they can be read."""
+        if self.cluster is None:
+            return None
+        try:
+            projects = self.projects or Projects(self.kube)
+            return await compliance.admission(projects, self.release, self.cluster)
+        except Unreadable as error:
+            if not isinstance(error.__cause__, errors.Forbidden):  # Few tenants may read them.
+                notes.append(str(error))
+            return None
 
     async def members(self) -> Members:
         named = await self._named()

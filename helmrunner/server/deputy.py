@@ -1,49 +1,58 @@
 """Reading and rendering a release for a caller who could not do so with their own rights.
 
-It acts as the controller would: as the release's identity, and under the same restrictions.
+It acts as the controller would: as the release's identity, and under the same restrictions. So it
+runs no template that the controller would refuse to run.
 """
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from typing import Self
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import EXTERNAL_ARTIFACT
+from helmrunner.api.sources import Source
+from helmrunner.compare import compliance
 from helmrunner.compare.diff import ReleaseDiff
 from helmrunner.compare.projects import Projects
 from helmrunner.compare.render import Choice, PreviewError, Renderer
-from helmrunner.compare.unified import Action
 from helmrunner.helm.access import Clusters
-from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.preview import Manifests
 from helmrunner.helm.runner import HelmRunner
-from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations import preview, subject
-from helmrunner.operations.belonging import Belonging
-from helmrunner.release import gates
-from helmrunner.release.manifest import ObjectId
+from helmrunner.operations import belonging, preview, subject
+from helmrunner.release import gates, projects
+from helmrunner.release.projects import Violation
+from helmrunner.server.problems import Problem
 from helmrunner.server.settings import Settings
 from helmrunner.sources import revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.lookup import ClusterLookup
+from helmrunner.sources.provenance import Provenance
 
 _PREVIEWS_AT_ONCE = 4
-_WITHHELD = "not shown: the live object is not labelled as this release's, and you may not read it"
+_NOT_RENDERED = "the chart was not rendered, since the project does not permit it"
+
+
+class NotPermitted(Problem):
+    def __init__(self, violations: Sequence[Violation]) -> None:
+        super().__init__(403, projects.describe(violations))
+        self.violations = tuple(violations)
 
 
 class Deputy:
     """Use it with `async with`."""
 
     def __init__(self, kube: KubeClient, settings: Settings, projects: Projects) -> None:
-        self._projects = projects
         self._kube = kube
         self._settings = settings
+        self._projects = projects
+        self._lookup = ClusterLookup(kube)
         self._clusters = Clusters(kube, settings.access_policy)
         self._artifacts = Artifacts.for_cluster(kube, settings.cache_dir)
+        self._provenance = Provenance(self._artifacts, self._lookup)
         self._stack = contextlib.AsyncExitStack()
         self.runner = HelmRunner(
             settings.tools,
@@ -51,7 +60,7 @@ class Deputy:
             allow_dns_lookups=settings.feature_gates.allow_dns_lookups,
         )
         self.turns = asyncio.Semaphore(_PREVIEWS_AT_ONCE)
-        self._renderer = Renderer(self.runner, self._artifacts, ClusterLookup(kube), self._clusters)
+        self._renderer = Renderer(self.runner, self._artifacts, self._lookup, self._clusters)
 
     async def __aenter__(self) -> Self:
         await self._stack.enter_async_context(self._clusters)
@@ -64,60 +73,84 @@ class Deputy:
 
     def check_references(self, release: HelmRelease) -> None:
         """Raises PreviewError for a source that the controller's flags forbid."""
-        if why := self._why_forbidden(release):
+        if why := self._why_blocked(release):
             raise PreviewError(why)
 
     @contextlib.asynccontextmanager
     async def opened(self, release: HelmRelease) -> AsyncIterator[subject.Subject]:
         async with subject.opened_in(self._clusters, self._kube, release, as_deputy=True) as found:
-            yield replace(found, shows_sources=not self._why_forbidden(release))
+            yield replace(
+                found, projects=self._projects, shows_sources=not self._why_blocked(release)
+            )
 
-    async def check_source(self, release: HelmRelease) -> None:
-        """Raises PreviewError unless the source has what the spec selects."""
-        self.check_references(release)
-        async with self.turns:
+    async def validate(self, release: HelmRelease, *, fetch: bool) -> list[str]:
+        """Returns warnings. Raises PreviewError and NotPermitted."""
+        async with self._turn(release, "" if fetch else None):
+            if not fetch:
+                return []
+            await revisions.source_at(self._artifacts, self._lookup, release, "")
+            if not await self._projects.of(release.key.namespace):
+                return []
             try:
-                await revisions.source_at(self._artifacts, self._renderer.lookup, release, "")
-            except SourceError as error:
-                raise PreviewError(str(error)) from None
+                async with self._renderer.plan(self._defaulted(release), Choice()) as plan:
+                    review = compliance.Review(self._renderer, self._projects)
+                    verdict = await review.of_plan(plan, Choice(), await plan.preview.render())
+            except PreviewError as error:  # Its values may be about to be created.
+                return [f"its objects were not checked against the project: {error}"]
+        if verdict.violations:
+            raise NotPermitted(verdict.violations)
+        return [*verdict.warnings, *verdict.errors]
 
     async def render(self, release: HelmRelease, revision: str = "") -> Manifests:
-        """Raises PreviewError."""
-        self.check_references(release)
-        async with self.turns:
+        """Raises PreviewError and NotPermitted."""
+        async with self._turn(release, revision):
             return await self._renderer.render(self._defaulted(release), Choice(revision=revision))
 
     async def diff(
         self, release: HelmRelease, caller: KubeClient, revision: str = ""
     ) -> ReleaseDiff:
-        if why := self._why_forbidden(release):
-            return ReleaseDiff(release.key, errors=(why,))
-        release, differ = self._defaulted(release), preview.differ(self._renderer, self._kube)
-        async with self.turns:
-            found = await differ.of(release, release, Choice(revision=revision))
-        return await self._without_foreign(found, release, caller)
-
-    async def _without_foreign(
-        self, diff: ReleaseDiff, release: HelmRelease, caller: KubeClient
-    ) -> ReleaseDiff:
-        """A chart or a forged record can name any object, and so have its content shown."""
-        live = {each.id for each in diff.objects if each.action in (Action.CHANGE, Action.PRUNE)}
-        if not live:
-            return diff
+        release = self._defaulted(release)
+        differ = preview.differ(self._renderer, self._kube, self._projects)
+        try:
+            async with self._turn(release, revision):
+                found = await differ.of(release, release, Choice(revision=revision))
+        except PreviewError as error:
+            return ReleaseDiff(release.key, errors=(str(error),))
+        except NotPermitted as error:
+            return ReleaseDiff(release.key, errors=(_NOT_RENDERED,), violations=error.violations)
+        if not found.objects:
+            return found
         async with self._clusters.of(release) as cluster:
-            foreign = live - await Belonging(cluster, release.key).proven(live)
-            if not release.spec.kube_config:
-                own = Cluster(caller, cluster.discovery)
-                foreign = {id_ for id_ in foreign if not await _is_readable(own, id_)}
-        objects = (
-            replace(o, lines=(), note=_WITHHELD) if o.id in foreign else o for o in diff.objects
-        )
-        return replace(diff, objects=tuple(objects))
+            reader = None if release.spec.kube_config else caller
+            return await belonging.without_foreign(found, cluster, reader)
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, release: HelmRelease, revision: str | None = None) -> AsyncIterator[None]:
+        """Begins once it is known that the release's source may be fetched."""
+        self.check_references(release)
+        try:
+            found = await compliance.of_spec(self._projects, release, self._lookup, self._clusters)
+            if found:
+                raise NotPermitted(found)
+            async with self.turns:
+                if revision is not None and await self._projects.of(release.key.namespace):
+                    await self._vet(
+                        release,
+                        await revisions.source_at(self._artifacts, self._lookup, release, revision),
+                    )
+                yield
+        except SourceError as error:
+            raise PreviewError(str(error)) from None
+
+    async def _vet(self, release: HelmRelease, source: Source) -> None:
+        governance = await self._projects.of(release.key.namespace)
+        if governance and (found := await self._provenance.violations(governance, source)):
+            raise NotPermitted(found)
 
     def _defaulted(self, release: HelmRelease) -> HelmRelease:
         return gates.with_defaults(release, self._settings.feature_gates)
 
-    def _why_forbidden(self, release: HelmRelease) -> str:
+    def _why_blocked(self, release: HelmRelease) -> str:
         spec, settings = release.spec, self._settings
         source = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
         if source is None:
@@ -128,12 +161,3 @@ class Deputy:
         if source.kind == EXTERNAL_ARTIFACT.kind and not settings.feature_gates.external_artifact:
             return f"cannot use {what}: the ExternalArtifact feature gate is disabled"
         return ""
-
-
-async def _is_readable(cluster: Cluster, id_: ObjectId) -> bool:
-    try:
-        resource = await cluster.discovery.resource(cluster.kube, id_.api_version, id_.kind)
-        await cluster.kube.get(resource, id_.namespace, id_.name, metadata_only=True)
-    except errors.KubeError:
-        return False
-    return True

@@ -153,11 +153,20 @@ class ObjectDiff(Body):
     """Unified hunks. Each line starts with `@@`, `+`, `-` or a space."""
 
 
+class Violation(Body):
+    project: str
+    rule: str
+    """The project's field, such as `spec.deniedKinds`."""
+    subject: str
+    why: str
+    message: str
+
+
 class Diff(Body):
     namespace: str
     name: str
     differs: bool
-    reinstalled: bool = False
+    reinstalled: bool
     """Whether the release would be uninstalled first."""
     objects: Sequence[ObjectDiff]
     generated: Sequence[str]
@@ -165,12 +174,12 @@ class Diff(Body):
     warnings: Sequence[str]
     errors: Sequence[str]
     """Why the comparison is incomplete."""
-    violations: Sequence[Object] = ()
+    violations: Sequence[Violation]
     """What the release's project does not allow."""
 
     @classmethod
     def of(cls, diff: ReleaseDiff) -> Self:
-        return cls.model_validate(diff.dump() | {"reinstalled": diff.reinstalled})
+        return cls.model_validate(diff.dump())
 
 
 class SyncOptions(Options):

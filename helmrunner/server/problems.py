@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from helmrunner.compare.input_errors import InputError
+from helmrunner.compare.projects import Unreadable
 from helmrunner.compare.render import PreviewError
 from helmrunner.helm.access import AccessError
 from helmrunner.helm.errors import StorageError
@@ -26,6 +27,7 @@ _CODES: dict[type[Exception], int] = {
     PreviewError: 422,
     AccessError: 502,
     StorageError: 502,
+    Unreadable: 503,
     errors.Unreachable: 503,
     errors.KubeError: 502,
 }

@@ -14,7 +14,6 @@ from helmrunner.api.resources import Key, Object
 from helmrunner.kube import errors
 from helmrunner.operations import deletion, editing, listing
 from helmrunner.operations.editing import Edit
-from helmrunner.server import validation
 from helmrunner.server.context import RELEASE, Authenticated, Grant, Server, may
 from helmrunner.server.models import Deletion, Written
 from helmrunner.server.permissions import Permission
@@ -105,7 +104,7 @@ async def _write(
     edit, warnings = await write(dry_run=True), []
     if edit.action != "unchanged":
         release = HelmRelease.parse(edit.obj)
-        warnings += await validation.check(grant, release, source=validate)
+        warnings += await grant.server.deputy.validate(release, fetch=validate)
     if edit.action != "unchanged" and not dry_run:
         edit = await write(dry_run=False)
         message = f"Applied ({edit.action})"

@@ -54,12 +54,12 @@ async def roll_back_release(
     async with grant.opened() as subject:
         requests.check(subject.release, "rollback")
         choice = rollback.choose(subject, options.revision)
-    answer = Operation(revision=choice.version, warnings=choice.warnings)
-    if not options.dry_run:
-        return await _submit(grant, subject.release, requests.rollback(choice.version), answer)
-    response.status_code = 200
-    answer.diff = Diff.of(await dry_runs.of_rollback(subject, choice.version))
-    return answer
+        answer = Operation(revision=choice.version, warnings=choice.warnings)
+        if options.dry_run:
+            response.status_code = 200
+            answer.diff = Diff.of(await dry_runs.of_rollback(subject, choice.version))
+            return answer
+    return await _submit(grant, subject.release, requests.rollback(choice.version), answer)
 
 
 @router.post("/terminate", status_code=202)
