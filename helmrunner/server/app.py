@@ -5,13 +5,13 @@ from typing import Any
 from fastapi import APIRouter, FastAPI
 from fastapi.responses import PlainTextResponse
 
-from helmrunner.server import guard, page, problems
+from helmrunner.server import guard, page, problems, upload
 from helmrunner.server.context import Services
 from helmrunner.server.models import Error
 from helmrunner.server.routes import editing, listing, looking, manifests, operating, pods, session
 
 _ROUTERS = [
-    each.router for each in (session, listing, looking, editing, manifests, pods, operating)
+    each.router for each in (session, listing, looking, editing, manifests, pods, operating, upload)
 ]
 
 
