@@ -5,13 +5,14 @@ The server asks the same of the release's source, to learn which files were dele
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pathspec
 
 from helmrunner.compare.input_errors import InputError
-from helmrunner.sources import archive, ignore
+from helmrunner.helm.chart import ChartError
+from helmrunner.sources import archive, chart_build_folder, ignore
 from helmrunner.sources.manifests.tree import KUSTOMIZATION_NAMES
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".tpl")
@@ -29,6 +30,7 @@ class Selection:
         except ValueError as error:
             raise InputError(f"--include: {error}") from None
         self._has_default = all(pattern.startswith("!") for pattern in patterns)
+        self._ignoring: dict[Path, Callable[[tuple[str, ...]], bool]] = {}
 
     def takes(self, root: Path, name: str) -> bool:
         verdict = self._spec.check_file(name).include
@@ -39,8 +41,18 @@ class Selection:
             path.suffix.lower() in _SUFFIXES
             or path.name in (*KUSTOMIZATION_NAMES, *_HIDDEN_BUT_USED)
             or "templates" in path.parts[:-1]
-            or is_in_chart(root, name)
+            or self._is_packaged(root, name)
         )
+
+    def _is_packaged(self, root: Path, name: str) -> bool:
+        if (chart := chart_of(root, name)) is None:
+            return False
+        if chart not in self._ignoring:
+            try:
+                self._ignoring[chart] = chart_build_folder.ignoring(chart)
+            except ChartError:  # Building the chart reports it.
+                return True
+        return not self._ignoring[chart]((root / name).relative_to(chart).parts)
 
     def refuses(self, name: str) -> bool:
         return self._spec.check_file(name).include is False
@@ -57,7 +69,7 @@ def entries(root: Path, folder: str) -> Iterator[str]:
         if not children:
             yield f"{directory.relative_to(root).as_posix()}/"
         for child in children:
-            if child.name.startswith(".") and child.name not in _HIDDEN_BUT_USED:
+            if child.name.startswith(".") and not _is_hidden_but_used(root, child):
                 continue
             if child.is_dir() and is_below(root, child):
                 yield from walk(child, (*above, real))
@@ -73,8 +85,17 @@ def is_below(root: Path, path: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
 
 
-def is_in_chart(root: Path, name: str) -> bool:
-    return any((root / folder / "Chart.yaml").is_file() for folder in Path(name).parents)
+def chart_of(root: Path, name: str) -> Path | None:
+    folders = (root / folder for folder in Path(name).parents)
+    return next((folder for folder in folders if (folder / "Chart.yaml").is_file()), None)
+
+
+def _is_hidden_but_used(root: Path, path: Path) -> bool:
+    """Such as a chart's files/.htaccess, but not the .env beside its Chart.yaml."""
+    chart = chart_of(root, str(path.relative_to(root)))
+    return path.name in _HIDDEN_BUT_USED or (
+        path.name != ".git" and chart not in (None, path.parent)
+    )
 
 
 def checkout_of(path: Path) -> Path | None:

@@ -56,8 +56,11 @@ class Overlaying:
         self._copies: dict[tuple[Path, str], tuple[Path, Edits]] = {}
         self._lock = asyncio.Lock()
 
-    async def of(self, release: HelmRelease, *, named: bool) -> Overlaid:
-        """`named` says that the user gave the files for this very release. Raises PreviewError."""
+    async def of(self, release: HelmRelease, work: Path, *, named: bool) -> Overlaid:
+        """`work` is an empty folder, which must last while the result is used.
+
+        `named` says that the user gave the files for this very release. Raises PreviewError.
+        """
         plain = Overlaid(Choice(revision=self.revision))
         if not (self.overlay.names or self.overlay.whole):
             return plain
@@ -72,9 +75,11 @@ class Overlaying:
             if chart and not isinstance(origin, HelmRepository):
                 path = chart.spec.chart
             if path is not None:
-                found = await self._of_tree(origin, chart, source_copy.normal(path), named=named)
+                found = await self._of_tree(
+                    origin, chart, source_copy.normal(path), work, named=named
+                )
             else:
-                found = await self._of_package(referred, origin) if named else None
+                found = await self._of_package(referred, origin, work) if named else None
         except (SourceError, ChartError, RevisionMismatch) as error:
             raise PreviewError(str(error)) from None
         if found and found.choice == Choice():
@@ -82,7 +87,7 @@ class Overlaying:
         return found or plain
 
     async def _of_tree(
-        self, origin: Source, chart: HelmChart | None, path: str, *, named: bool
+        self, origin: Source, chart: HelmChart | None, path: str, work: Path, *, named: bool
     ) -> Overlaid | None:
         archive.relative_path(path)
         overlay, below = self.overlay, "."
@@ -109,16 +114,16 @@ class Overlaying:
         assert isinstance(origin, Bucket | GitRepository)
         recipe = Recipe.new(chart, origin, artifact.revision, artifact.digest)
         by_version = chart.spec.reconcile_strategy == "ChartVersion"
-        return await self._built(origin, original, tree, recipe, by_version=by_version)
+        return await self._built(origin, original, tree, recipe, work, by_version=by_version)
 
-    async def _of_package(self, referred: Source, origin: Source) -> Overlaid | None:
+    async def _of_package(self, referred: Source, origin: Source, work: Path) -> Overlaid | None:
         """The chart's files are looked for among the user's, wherever they are."""
         recipe = Recipe.plain(".")
         if isinstance(referred, HelmChart) and isinstance(origin, HelmRepository):
             recipe = Recipe.new(referred, origin, "", "")
             referred = referred.replace(spec=referred.spec.replace(values_files=[], suspend=False))
         referred = await revisions.at(self.artifacts, referred, self.revision)
-        original, tree = next(self._places), next(self._places)
+        original, tree = work / "original", work / "tree"
         async with self.artifacts.open(referred) as path:
             packaged = await scratch.finish(Chart.read, path)
             await scratch.finish(_unpack, path, original)
@@ -135,12 +140,21 @@ class Overlaying:
         await scratch.finish(source_copy.lay, overlay, tree)
         self.notes.append(f"Laid over chart {packaged.name} {packaged.version} of {_name(origin)}")
         by_version = released == packaged.version
-        return await self._built(origin, original, tree / below, recipe, by_version=by_version)
+        return await self._built(
+            origin, original, tree / below, recipe, work, by_version=by_version
+        )
 
     async def _built(
-        self, origin: Source, original: Path, tree: Path, recipe: Recipe, *, by_version: bool
+        self,
+        origin: Source,
+        original: Path,
+        tree: Path,
+        recipe: Recipe,
+        work: Path,
+        *,
+        by_version: bool,
     ) -> Overlaid:
-        before, after, namespace = next(self._places), next(self._places), origin.key.namespace
+        before, after, namespace = work / "before.tgz", work / "after.tgz", origin.key.namespace
         await self.artifacts.build(tree, recipe, after, namespace)
         overlaid = Overlaid(
             Choice(chart=tree / source_copy.normal(recipe.chart), root=tree, packaged=after),

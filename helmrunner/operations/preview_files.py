@@ -61,7 +61,12 @@ def gather(
     given = {path: _absolute(path) for path in paths}
     stored = [p for name, p in given.items() if name != "-" and (p.is_dir() or p.is_file())]
     top = _absolute(root) if root else next(filter(None, map(checkout_of, stored)), None)
-    inside = [path for path in stored if top is None or path.is_relative_to(top)]
+    inside = [
+        path
+        for path in stored
+        if (top is None or path.is_relative_to(top))
+        and (path.is_dir() or input_selection.is_below(top or path.parent, path))
+    ]
     for number, (name, path) in enumerate(given.items()):
         if name == input_paths.STANDARD_INPUT:
             gathered.add(f"{LOOSE}/{number}/standard input", "standard input", None)
@@ -74,7 +79,7 @@ def gather(
     if chart:
         path = _absolute(chart)
         top = checkout_of(path)
-        found = _Search(top, Selection(["*"])).of([path])
+        found = _Search(top, Selection()).of([path])
         top = top or _common([path, *found])
         _add_all(gathered, CHART, top, found)
         gathered.chart = path.relative_to(top).as_posix()
@@ -94,11 +99,11 @@ def _add_repository(
 
     present = {up for path in found for up in (path, *path.parents)}
     gathered.left_out = names(search.left_out - found)
-    gathered.inputs = [
-        name
-        for name in names(path for path in paths if path in present)
-        if not input_selection.is_in_chart(root, name)
-    ]
+    for name in names(path for path in paths if path in present):
+        content = gathered.entries.get(f"{FILES}/{name}")
+        # A chart's own file need not be YAML.
+        if content is None or b"fluxcd.io" in content or not input_selection.chart_of(root, name):
+            gathered.inputs.append(name)
     if (root / ".git").exists() if whole is None else whole:
         gathered.whole = names(path for path in paths if path.is_dir())
         gathered.spared = names(search.submodules)

@@ -151,10 +151,9 @@ class Exchange:
             return await work(previews)
 
     async def _while_connected(self, work: Awaitable[T]) -> T:
-        """After the body, the only message left is that the caller has gone."""
         working, leaving = (
             asyncio.ensure_future(work),
-            asyncio.ensure_future(self._request.receive()),
+            asyncio.ensure_future(self._gone()),
         )
         try:
             both: list[asyncio.Future[Any]] = [working, leaving]
@@ -166,6 +165,10 @@ class Exchange:
             working.cancel()
             leaving.cancel()
             await asyncio.gather(working, leaving, return_exceptions=True)
+
+    async def _gone(self) -> None:
+        while (await self._request.receive())["type"] != "http.disconnect":
+            pass
 
 
 @contextlib.contextmanager

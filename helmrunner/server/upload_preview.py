@@ -22,7 +22,7 @@ from helmrunner.server.context import Services
 from helmrunner.server.upload_input import Upload
 from helmrunner.server.upload_limited import Limited
 from helmrunner.server.upload_rights import Dependencies, Rights, VettedLookup
-from helmrunner.sources import revisions
+from helmrunner.sources import revisions, scratch
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.chart_build_dependencies import PermitDependency
 
@@ -113,6 +113,12 @@ class Previews:
     async def _preview(
         self, result: type[T], release: HelmRelease, full: Way[T], limited: Way[T]
     ) -> T:
+        async with scratch.folder() as work:
+            return await self._attempt(result, release, work, full, limited)
+
+    async def _attempt(
+        self, result: type[T], release: HelmRelease, work: Path, full: Way[T], limited: Way[T]
+    ) -> T:
         """In full, unless that fails for lack of a right."""
         try:
             self._server.deputy.check_references(release)
@@ -120,7 +126,7 @@ class Previews:
             live = await preview.in_cluster(release, self._kube)
             live = live and self._defaulted(live)
             self._dependencies.unbuilt += [live] if live else []
-            overlaid = await self._overlaid(release)
+            overlaid = await self._overlaid(release, work)
             warnings = overlaid.warnings
             if not (obstacle := await self._why_not_remote(release, live)):
                 found = await full(release, live, overlaid.choice)
@@ -132,11 +138,11 @@ class Previews:
             return result(release.key, errors=(str(error),))
         return replace(found, warnings=(*warnings, *found.warnings))
 
-    async def _overlaid(self, release: HelmRelease) -> Overlaid:
+    async def _overlaid(self, release: HelmRelease, work: Path) -> Overlaid:
         upload, chart = self._upload, self._upload.options.chart
         if chart is not None:
             return Overlaid(Choice(chart=upload.chart_root / chart, root=upload.chart_root))
-        overlaid = await self._overlaying.of(release, named=upload.named)
+        overlaid = await self._overlaying.of(release, work, named=upload.named)
         if upload.named and not overlaid.applies:
             path = path_of(release)
             place = f"in '{path}' of its source (see --root)" if path else "in its chart"

@@ -3,7 +3,7 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,14 +74,27 @@ def _unescape(match: re.Match[str]) -> str:
     return f"[{match[1]}]" if match[1] else match[2]
 
 
-def _read_folder(folder: Path) -> Files:
+def ignoring(folder: Path) -> Callable[[tuple[str, ...]], bool]:
+    """Tells whether a chart's .helmignore leaves out a file, given the parts of its path."""
+    rules = _rules(folder)
+    return lambda parts: any(
+        rule.ignores(parts[:end], is_folder=end < len(parts))
+        for end in range(1, len(parts) + 1)
+        for rule in rules
+    )
+
+
+def _rules(folder: Path) -> list[_Rule]:
     listed = folder / ".helmignore"
     text = read_file(listed).decode("utf-8-sig", errors="replace") if listed.is_file() else ""
     lines = [*(line.strip() for line in text.splitlines()), _ALWAYS_IGNORED]
-    rules = [_Rule.parse(line) for line in lines if line and not line.startswith("#")]
+    return [_Rule.parse(line) for line in lines if line and not line.startswith("#")]
+
+
+def _read_folder(folder: Path) -> Files:
     files: Files = {}
     size = 0
-    for name, path in _walk(folder, (), rules):
+    for name, path in _walk(folder, (), _rules(folder)):
         size += path.stat().st_size
         _check_size(size)
         files[name] = path.read_bytes()
