@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
+from helmrunner.api.sources import Source
 from helmrunner.compare import masking
 from helmrunner.compare.input_selection import checkout_of
 from helmrunner.helm.access import AccessError, Clusters
@@ -89,6 +90,8 @@ class Renderer:
     """To be masked, besides what `valuesFrom` takes from Secrets."""
     from_scratch: bool = False
     """Helm's records are not read, so every release is rendered as a first install."""
+    vet: Callable[[HelmRelease, Source], Awaitable[None]] | None = None
+    """Given the fetched source before any of it is rendered. It may raise."""
 
     async def render(self, release: HelmRelease, choice: Choice) -> Manifests:
         """With Secret data and secret values masked. Raises PreviewError."""
@@ -168,6 +171,8 @@ class Renderer:
         if not (release.spec.chart or release.spec.chart_ref):
             raise Refusal("either spec.chart or spec.chartRef must be set")
         source = await revisions.source_at(self.artifacts, self.lookup, release, choice.revision)
+        if self.vet:
+            await self.vet(release, source)
         if folder is not None:
             content = await folder_content.read(self.artifacts, source, folder, kustomize=kustomize)
             return await stack.enter_async_context(folder_content.as_chart(content, release))
