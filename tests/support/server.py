@@ -230,6 +230,7 @@ def _object(resource, metadata, **fields):
 def shipped_roles(tools, pytestconfig):
     """The rules of the chart's ClusterRoles, by the last word of their names. Locked down."""
     values = "image.repository=example.invalid/x,server.enabled=true,lockdown.enabled=true"
+    values += ",sources=builtin"
     chart = pytestconfig.rootpath / "charts" / "helmrunner"
     text = Program([str(tools / "helm")])("template", "helmrunner", chart, f"--set={values}")
     return {
