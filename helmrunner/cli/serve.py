@@ -69,7 +69,6 @@ def serve(
     from helmrunner.helm.access import AccessPolicy
     from helmrunner.kube.config import ClusterConfig
     from helmrunner.sandbox import tools
-    from helmrunner.server import process
     from helmrunner.server.settings import Settings
 
     try:
@@ -106,6 +105,8 @@ def serve(
     )
     if link and not settings.is_local:
         raise output.CommandError("--link needs a --listen address on loopback")
+    from helmrunner.server import process
+
     logs.configure(level=log_level, encoding=log_encoding)
     try:
         with temporary.private_folder():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import orjson
 import pydantic
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -36,8 +37,13 @@ def checked(body: Object) -> Object:
         if not manifest.metadata_of(body).get(name):
             raise InputError(f"metadata.{name} is missing")
     try:
-        (obj,) = apply.in_order([input_fields.checked(Document(body | _TYPE, "", 0))])
+        orjson.dumps(body)
+        obj = input_fields.checked(Document(body | _TYPE, "", 0))
+        HelmRelease.parse(obj)  # The check lets a file's `${...}` pass for any type.
+        (obj,) = apply.in_order([obj])
         annotations.check(HelmRelease.parse(obj))
+    except orjson.JSONEncodeError as error:
+        raise InputError(f"the body cannot be stored: {error}") from None
     except ManifestError as error:
         raise InputError(str(error).removeprefix(":0: ")) from None
     except pydantic.ValidationError as error:

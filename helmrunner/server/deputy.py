@@ -60,7 +60,9 @@ class Deputy:
             allow_dns_lookups=settings.feature_gates.allow_dns_lookups,
         )
         self.turns = asyncio.Semaphore(_PREVIEWS_AT_ONCE)
-        self._renderer = Renderer(self.runner, self._artifacts, self._lookup, self._clusters)
+        self._renderer = Renderer(
+            self.runner, self._artifacts, self._lookup, self._clusters, vet=self._vet
+        )
 
     async def __aenter__(self) -> Self:
         await self._stack.enter_async_context(self._clusters)
@@ -85,10 +87,12 @@ class Deputy:
 
     async def validate(self, release: HelmRelease, *, fetch: bool) -> list[str]:
         """Returns warnings. Raises PreviewError and NotPermitted."""
-        async with self._turn(release, "" if fetch else None):
+        async with self._turn(release):
             if not fetch:
                 return []
-            await revisions.source_at(self._artifacts, self._lookup, release, "")
+            await self._vet(
+                release, await revisions.source_at(self._artifacts, self._lookup, release, "")
+            )
             if not await self._projects.of(release.key.namespace):
                 return []
             try:
@@ -103,7 +107,7 @@ class Deputy:
 
     async def render(self, release: HelmRelease, revision: str = "") -> Manifests:
         """Raises PreviewError and NotPermitted."""
-        async with self._turn(release, revision):
+        async with self._turn(release):
             return await self._renderer.render(self._defaulted(release), Choice(revision=revision))
 
     async def diff(
@@ -112,7 +116,7 @@ class Deputy:
         release = self._defaulted(release)
         differ = preview.differ(self._renderer, self._kube, self._projects)
         try:
-            async with self._turn(release, revision):
+            async with self._turn(release):
                 found = await differ.of(release, release, Choice(revision=revision))
         except PreviewError as error:
             return ReleaseDiff(release.key, errors=(str(error),))
@@ -125,7 +129,7 @@ class Deputy:
             return await belonging.without_foreign(found, cluster, reader)
 
     @contextlib.asynccontextmanager
-    async def _turn(self, release: HelmRelease, revision: str | None = None) -> AsyncIterator[None]:
+    async def _turn(self, release: HelmRelease) -> AsyncIterator[None]:
         """Begins once it is known that the release's source may be fetched."""
         self.check_references(release)
         try:
@@ -133,11 +137,6 @@ class Deputy:
             if found:
                 raise NotPermitted(found)
             async with self.turns:
-                if revision is not None and await self._projects.of(release.key.namespace):
-                    await self._vet(
-                        release,
-                        await revisions.source_at(self._artifacts, self._lookup, release, revision),
-                    )
                 yield
         except SourceError as error:
             raise PreviewError(str(error)) from None
