@@ -133,6 +133,9 @@ def run(
     health_addr: Annotated[
         str, typer.Option(help="Where /healthz and /readyz are served; 0 for nowhere.")
     ] = ":9440",
+    metrics_addr: Annotated[
+        str, typer.Option(help="Where /metrics is served; 0 for nowhere.")
+    ] = ":8080",
     log_level: Annotated[
         Literal["trace", "debug", "info", "error"], typer.Option(help="How much to log.")
     ] = "info",
@@ -147,7 +150,6 @@ def run(
         Path | None,
         typer.Option(help="Where indexes and charts are kept.", show_default="the user's cache"),
     ] = None,
-    metrics_addr: Annotated[str, _without_effect()] = ":8080",
     kube_api_qps: Annotated[float, _without_effect()] = 50,
     kube_api_burst: Annotated[int, _without_effect()] = 300,
     oom_watch_interval: Annotated[str, _without_effect()] = "500ms",
@@ -161,10 +163,12 @@ def run(
     flags = dict(locals())
 
     import asyncio
+    import logging
 
     from helmrunner.cli import run_settings
     from helmrunner.controller import errors, logs, manager
     from helmrunner.controller.settings import Settings
+    from helmrunner.helm import temporary
     from helmrunner.kube.config import ClusterConfig
     from helmrunner.sandbox import tools
 
@@ -179,9 +183,13 @@ def run(
     given = [name for name in flags if _was_given(ctx, name)]
     run_settings.log_without_effect(given, feature_gates or [])
     try:
-        asyncio.run(manager.run(settings, config))
-    except (errors.StartError, errors.Deposed) as error:
-        raise output.CommandError(str(error)) from None
+        with temporary.private_folder():
+            asyncio.run(manager.run(settings, config))
+    except Exception as error:
+        # As a log line, or whatever collects those would miss the most important one.
+        expected = isinstance(error, errors.StartError | errors.Deposed | errors.Rewound)
+        logging.getLogger(__name__).error("exiting: %s", error, exc_info=not expected)
+        raise typer.Exit(output.EXIT_ERROR) from None
 
 
 def _was_given(ctx: typer.Context, name: str) -> bool:

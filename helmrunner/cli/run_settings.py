@@ -43,7 +43,6 @@ GATES_WITHOUT_EFFECT = {
     "OOMWatch": _NO_OOM_WATCH,
 }
 FLAGS_WITHOUT_EFFECT = {
-    "metrics_addr": "no metrics are served",
     "kube_api_qps": _NO_RATE_LIMIT,
     "kube_api_burst": _NO_RATE_LIMIT,
     "oom_watch_interval": _NO_OOM_WATCH,
@@ -109,7 +108,7 @@ def _gate_states(arguments: Sequence[str]) -> dict[str, bool]:
     return states
 
 
-def _gates(arguments: Sequence[str] | None) -> FeatureGates:
+def read_gates(arguments: Sequence[str] | None) -> FeatureGates:
     states = _gate_states(arguments or [])
     return FeatureGates(**{GATES[name]: on for name, on in states.items() if name in GATES})
 
@@ -120,7 +119,7 @@ def _seconds_or_zero(text: str) -> float:
     return seconds
 
 
-def _seconds(text: str) -> float:
+def read_seconds(text: str) -> float:
     if not (seconds := _seconds_or_zero(text)):
         raise ValueError(f"{text} is too short")
     return seconds
@@ -146,18 +145,18 @@ def _url(text: str) -> str:
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "events_addr": _url,
     "exclude_kinds": standing.kind_patterns,
-    "feature_gates": _gates,
+    "feature_gates": read_gates,
     "graceful_shutdown_timeout": _seconds_or_zero,
     "health_addr": _address,
-    "http_timeout": _seconds,
-    "leader_election_lease_duration": _seconds,
-    "leader_election_renew_deadline": _seconds,
-    "leader_election_retry_period": _seconds,
-    "max_retry_delay": _seconds,
+    "http_timeout": read_seconds,
+    "leader_election_lease_duration": read_seconds,
+    "leader_election_renew_deadline": read_seconds,
+    "leader_election_retry_period": read_seconds,
+    "max_retry_delay": read_seconds,
     "metrics_addr": _address,
-    "min_retry_delay": _seconds,
+    "min_retry_delay": read_seconds,
     "oom_watch_interval": _seconds_or_zero,
-    "requeue_dependency": _seconds,
+    "requeue_dependency": read_seconds,
     "token_cache_max_duration": _seconds_or_zero,
     "watch_configs_label_selector": _selector,
     "watch_label_selector": _selector,

@@ -1,14 +1,19 @@
 """What the reconcilers are given to set themselves up with."""
 
 import contextlib
+import time
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from helmrunner.api.meta import KubeObject
-from helmrunner.api.resources import SOURCE_GROUP
+from helmrunner.api.resources import HELM_RELEASE, SOURCE_GROUP, Key
 from helmrunner.api.selectors import Selector
+from helmrunner.controller.metrics.objects import Durations
 from helmrunner.controller.settings import Settings
 from helmrunner.controller.store import Store
-from helmrunner.controller.workers import Reconcile, Workers
+from helmrunner.controller.watch_state import WatchState
+from helmrunner.controller.workers import Next, Reconcile, Workers
+from helmrunner.helm import capacity
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.events import EventRecorder
 
@@ -37,6 +42,10 @@ class Context:
         """False while the stores are being filled with what existed before this process."""
         self.stores: dict[type[KubeObject], Store[Any]] = {}
         self.all_workers: list[Workers] = []
+        self.needed_watches: list[WatchState] = []
+        """Those besides the stores' that readiness waits for, unless the server refuses them."""
+        self.durations: list[Durations] = []
+        self.actions_running: Mapping[capacity.State, int] = {}
 
     def store(self, model: type[T]) -> Store[T]:
         """The one store of a kind. Asking for it during set-up is what has the kind watched."""
@@ -53,7 +62,39 @@ class Context:
         return self.stores[model]
 
     def workers(self, name: str, reconcile: Reconcile, *, concurrency: int) -> Workers:
-        """Workers that begin once every store is complete."""
-        workers = Workers(name, reconcile, concurrency=concurrency, settings=self.settings)
+        """Workers that begin once every store is complete.
+
+        `name` is the kind that they reconcile, or that of some other work on HelmReleases.
+        """
+        store = next((each for each in self.stores.values() if each.resource.kind == name), None)
+        workers = Workers(
+            name,
+            self._timed(reconcile, store) if store else reconcile,
+            concurrency=concurrency,
+            settings=self.settings,
+            kind=name if store else HELM_RELEASE.kind,
+        )
         self.all_workers.append(workers)
         return workers
+
+    def _timed(self, reconcile: Reconcile, store: Store[KubeObject]) -> Reconcile:
+        durations = Durations(store.resource.kind)
+        self.durations.append(durations)
+
+        def is_ours(obj: KubeObject | None) -> bool:
+            return obj is not None and self.shard.matches(obj.metadata.labels)
+
+        def changed(old: KubeObject | None, new: KubeObject | None) -> None:
+            if old and not is_ours(new):
+                durations.forget(old.key)
+
+        async def timed(key: Key) -> Next:
+            started = time.monotonic()
+            try:
+                return await reconcile(key)
+            finally:
+                if is_ours(store.get(key)):
+                    durations.observe(key, time.monotonic() - started)
+
+        store.subscribe(changed)
+        return timed

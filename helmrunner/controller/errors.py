@@ -7,3 +7,7 @@ class StartError(Exception):
 
 class Deposed(Exception):
     """The controller has stopped, because another one may be acting on its releases."""
+
+
+class Rewound(Exception):
+    """The cluster is older than what the controller has seen of it, so it must start afresh."""

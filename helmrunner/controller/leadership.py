@@ -1,8 +1,10 @@
 """Making sure that no two controllers, ours or Flux's, act on the same releases."""
 
 import asyncio
+import contextlib
 import hashlib
 import logging
+from collections.abc import AsyncIterator
 
 from helmrunner.api.resources import LEASE, Key, Object
 from helmrunner.controller.errors import Deposed, StartError
@@ -36,6 +38,8 @@ class Leadership:
         self.fence = fence.Fence()
         """For every client but `kube`, which must be able to write the Lease."""
         self.standing_by = False
+        self.trouble: errors.KubeError | None = None
+        """Why the latest look at the Leases failed."""
         self._kube = kube
         self._settings = settings
         self._period = settings.leader_election_retry_period
@@ -48,14 +52,15 @@ class Leadership:
             kube, self._key, duration=settings.leader_election_lease_duration
         )
         self._renewals: dict[Key, object] = {}
+        self._last_listed: dict[str, list[Object]] = {}
         self._unreadable: set[str] = set()
 
     async def acquire(self) -> None:
-        """Returns once this process may act."""
+        """Returns once this process may act. Once it has stood by, no error makes it give up."""
         try:
             if self._electing:
                 await self._stand_by()
-            elif rival := await self._rival():
+            elif rival := await self._look():
                 raise StartError(
                     f"another controller is running: {rival}. "
                     "Stop it, or pass --enable-leader-election to wait for it"
@@ -91,11 +96,14 @@ class Leadership:
         reported = ""
         while True:
             try:
-                obstacle = await self._rival() or await self._claim()
+                async with self._asking():
+                    obstacle = await self._rival() or await self._claim()
             except errors.KubeError as error:
-                if not (error.transient or isinstance(error, errors.Conflict)):
+                if not (self.standing_by or isinstance(error, errors.Conflict)):
                     raise
-                _log.warning("cannot take the Lease %s: %s", self._key, error)
+                if str(error) != reported:
+                    _log.warning("cannot take the Lease %s: %s", self._key, error)
+                reported = str(error)
             else:
                 self.standing_by = bool(obstacle)
                 if not obstacle:
@@ -105,15 +113,35 @@ class Leadership:
                     _log.info("standing by: %s", reported := obstacle)
             await asyncio.sleep(self._period)
 
+    @contextlib.asynccontextmanager
+    async def _in_time(self) -> AsyncIterator[None]:
+        """Leaves time for a second try, after a connection that has gone silent."""
+        try:
+            async with asyncio.timeout(self._settings.leader_election_renew_deadline / 2):
+                yield
+        except TimeoutError:
+            raise errors.Unreachable("the API server did not answer in time") from None
+
+    @contextlib.asynccontextmanager
+    async def _asking(self) -> AsyncIterator[None]:
+        try:
+            async with self._in_time():
+                yield
+        except errors.KubeError as error:
+            self.trouble = None if isinstance(error, errors.Conflict) else error
+            raise
+        self.trouble = None
+
+    async def _look(self) -> str:
+        async with self._asking():
+            return await self._rival()
+
     async def _claim(self) -> str:
         """Says who has the Lease instead of us, if anyone."""
         # Counted from before the request: others count from some time after it.
         deadline = fence.now() + self._settings.leader_election_renew_deadline
-        try:
-            async with asyncio.timeout(self._settings.leader_election_renew_deadline / 2):
-                holder = await self._candidate.claim()
-        except TimeoutError:
-            raise errors.Unreachable("the API server did not answer in time") from None
+        async with self._in_time():
+            holder = await self._candidate.claim()
         if holder != self._candidate.identity:
             return f"{holder} holds the Lease {self._key}"
         self.fence.keep_open_until(deadline)
@@ -137,11 +165,13 @@ class Leadership:
     async def _until_rival(self) -> str:
         while True:
             await asyncio.sleep(self._period)
+            is_news = self.trouble is None
             try:
-                if rival := await self._rival():
+                if rival := await self._look():
                     return rival
             except errors.KubeError as error:
-                _log.warning("cannot look for other controllers: %s", error)
+                if is_news:
+                    _log.warning("cannot look for other controllers: %s", error)
 
     async def _rival(self) -> str:
         for namespace in dict.fromkeys([self._key.namespace, FLUX_NAMESPACE]):
@@ -161,9 +191,10 @@ class Leadership:
 
     async def _leases(self, namespace: str) -> list[Object]:
         try:
-            return await self._kube.list(LEASE, namespace)
+            self._last_listed[namespace] = await self._kube.list(LEASE, namespace)
         except errors.Forbidden as error:
             if namespace not in self._unreadable:
                 self._unreadable.add(namespace)
                 _log.warning("a controller in %s would go unnoticed: %s", namespace, error)
-            return []
+        # An API server that is starting refuses everyone, and a rival is still there.
+        return self._last_listed.get(namespace, [])

@@ -8,10 +8,11 @@ import sys
 import traceback
 import uuid
 from datetime import UTC, datetime
+from typing import Any
 
 import pydantic
 
-from helmrunner.api.resources import Key
+from helmrunner.api.resources import HELM_RELEASE, SOURCE_GROUP, Key
 
 _LEVELS = {
     "trace": logging.DEBUG,
@@ -41,9 +42,10 @@ def configure(*, level: str, encoding: str) -> None:
     logging.captureWarnings(True)
 
 
-def attach(controller: str, key: Key) -> None:
+def attach(controller: str, kind: str, key: Key) -> None:
     """Names the object in every line that the current task, and those that it starts, will log."""
-    _subject.set({"controller": controller, **key._asdict(), "reconcileID": str(uuid.uuid4())})
+    subject = {"controller": controller, "kind": kind, **key._asdict()}
+    _subject.set(subject | {"reconcileID": str(uuid.uuid4())})
 
 
 def describe(error: BaseException) -> str:
@@ -55,8 +57,25 @@ def describe(error: BaseException) -> str:
 
 
 class JsonFormatter(logging.Formatter):
+    """With the fields of Flux's controllers, which `flux logs` and Flux's dashboards select by."""
+
     def format(self, record: logging.LogRecord) -> str:
-        return json.dumps(_fields(record), ensure_ascii=False, separators=(",", ":"))
+        fields: dict[str, Any] = _fields(record)
+        if fields["level"] == "warning":  # Flux has no such level.
+            fields |= {"level": "info", "msg": f"warning: {fields['msg']}"}
+        elif fields["level"] == "critical":
+            fields["level"] = "error"
+        if fields["level"] == "error" and "reason" in fields:
+            fields.setdefault("error", fields["reason"])
+        if kind := fields.pop("kind", None):
+            group = HELM_RELEASE.group if kind == HELM_RELEASE.kind else SOURCE_GROUP
+            fields |= {
+                "controller": fields.get("controller", kind).lower(),
+                "controllerGroup": group,
+                "controllerKind": kind,
+                kind: {"name": fields["name"], "namespace": fields["namespace"]},
+            }
+        return json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
 
 
 class ConsoleFormatter(logging.Formatter):
@@ -68,25 +87,36 @@ class ConsoleFormatter(logging.Formatter):
             parts.append(f"{kind} {Key(fields['namespace'], fields['name'])}:")
         if "reason" in fields:
             parts.append(f"{fields['reason']}:")
-        text = "\n".join(
-            filter(None, [" ".join([*parts, fields["msg"]]), fields.get("stacktrace")])
-        )
+        parts.append(": ".join(fields[name] for name in ("msg", "error") if name in fields))
+        text = "\n".join(filter(None, [" ".join(parts), fields.get("stacktrace")]))
         # Indented, so that each entry begins at the margin and no message can pass for one.
         return text.replace("\n", "\n    ")
 
 
 def _fields(record: logging.LogRecord) -> dict[str, str]:
     moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+    message, error = _split(record)
     fields = {
         "level": record.levelname.lower(),
         "ts": moment.replace("+00:00", "Z"),
-        "msg": _redact(record.getMessage()),
         "logger": record.name,
+        "msg": _redact(message),
     }
     fields |= _subject.get({}) | getattr(record, "fields", {})
+    if error is not None:
+        fields["error"] = _redact(describe(error) or type(error).__name__)
     if record.exc_info and record.exc_info[1]:
         fields["stacktrace"] = _redact(_stacktrace(record.exc_info[1]))
     return fields
+
+
+def _split(record: logging.LogRecord) -> tuple[str, BaseException | None]:
+    """The error is the one that is being handled, or the one in a final `: %s`."""
+    template, arguments = str(record.msg), record.args
+    last = arguments[-1] if isinstance(arguments, tuple) and arguments else None
+    if isinstance(arguments, tuple) and isinstance(last, BaseException) and template[-4:] == ": %s":
+        return template[:-4] % arguments[:-1], last
+    return record.getMessage(), record.exc_info[1] if record.exc_info else None
 
 
 def _stacktrace(error: BaseException) -> str:

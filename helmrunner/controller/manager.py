@@ -2,20 +2,21 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
-from helmrunner.controller import probes, releases, sources
+from helmrunner.controller import probes, releases, sources, startup
 from helmrunner.controller.context import Context
-from helmrunner.controller.errors import Deposed, StartError
+from helmrunner.controller.errors import Deposed, Rewound
 from helmrunner.controller.leadership import Leadership
 from helmrunner.controller.settings import Settings
 from helmrunner.controller.sources import mode
-from helmrunner.controller.store import Store
+from helmrunner.controller.vitals import Vitals
 from helmrunner.controller.watching import Watcher
-from helmrunner.kube import errors, notifications
+from helmrunner.kube import notifications
 from helmrunner.kube.client import FIELD_MANAGER, KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.events import EventRecorder
@@ -51,42 +52,58 @@ class Manager:
         self._settings = settings
         self._config = config
         self._set_up = set_up
-        self._leadership: Leadership | None = None
-        self._watcher: Watcher | None = None
+        self.vitals = Vitals(settings)
         self._stopping = asyncio.Event()
         self._impatient = asyncio.Event()
 
     def stop(self) -> None:
-        """Lets running reconciles finish. Called again, it cancels them."""
-        (self._impatient if self._stopping.is_set() else self._stopping).set()
+        """Lets running actions finish. Called again, it cancels them."""
+        if self._stopping.is_set():
+            self._stop_at_once()
+        else:
+            self._stopping.set()
+            self.vitals.stopping(within=self._settings.graceful_shutdown_timeout)
 
     def why_not_ready(self) -> str | None:
-        if self._stopping.is_set():
-            return "shutting down"
-        if self._leadership and self._leadership.standing_by:
-            return None  # Or a rolling update would never end the Pod that holds the Lease.
-        if self._watcher is None:
-            return "starting"
-        kinds = self._watcher.unwatched()
-        return f"not watching {', '.join(kinds)}" if kinds else None
+        return self.vitals.why_not_ready()
 
     async def run(self) -> None:
-        """Raises `StartError`, or `Deposed` after it has cancelled whatever was running."""
-        settings = self._settings
+        """Raises `StartError`, or `Deposed` or `Rewound` after cancelling what was running."""
+        settings, vitals = self._settings, self.vitals
         async with contextlib.AsyncExitStack() as stack:
-            await self._serve_probes(stack)
+            await self._listen(stack)
             kube = await stack.enter_async_context(KubeClient(self._config))
-            leadership = self._leadership = Leadership(kube, settings)
-            choosing = mode.choose(kube, settings.sources, namespace=settings.runtime_namespace)
-            if choice := await _until(self._stopping, choosing):
+            leadership = vitals.leadership = Leadership(kube, settings)
+            choose = functools.partial(
+                mode.choose, kube, settings.sources, namespace=settings.runtime_namespace
+            )
+            if choice := await self._start_step(kube, choose):
                 _log.info("%s", choice)
                 stack.push_async_callback(leadership.release)
-                await _until(self._stopping, leadership.acquire())
+                await self._start_step(kube, leadership.acquire)
                 if not self._stopping.is_set():
                     await self._lead(leadership, external_sources=choice.external)
         _log.info("stopped")
 
+    def _stop_at_once(self) -> None:
+        self._stopping.set()
+        self._impatient.set()
+        self.vitals.stopping(within=0)
+
+    async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
+        settings, vitals = self._settings, self.vitals
+        checks = {"/healthz": vitals.why_not_live, "/readyz": vitals.why_not_ready}
+        routes = {path: probes.verdict(check) for path, check in checks.items()}
+        await stack.enter_async_context(probes.serve("--health-addr", settings.health_addr, routes))
+        await stack.enter_async_context(
+            probes.serve("--metrics-addr", settings.metrics_addr, {"/metrics": vitals.scrape})
+        )
+
+    async def _start_step(self, kube: KubeClient, step: Callable[[], Awaitable[T]]) -> T | None:
+        return await _until(self._stopping, self.vitals.patience.through(kube, step))
+
     async def _lead(self, leadership: Leadership, *, external_sources: bool) -> None:
+        self.vitals.elected = True
         async with _background(self._keep(leadership)) as keeping:
             try:
                 await self._act(leadership.fence, external_sources=external_sources)
@@ -98,8 +115,7 @@ class Manager:
         try:
             return await leadership.keep()
         finally:
-            self._stopping.set()
-            self._impatient.set()
+            self._stop_at_once()
 
     async def _act(self, fence: Fence, *, external_sources: bool) -> None:
         """Nothing is read before this, so a standby has nothing stale to act on."""
@@ -112,32 +128,25 @@ class Manager:
             await stack.enter_async_context(events)
             context = Context(self._settings, kube, events, external_sources=external_sources)
             await stack.enter_async_context(context.exit_stack)
-            await _until(self._stopping, self._prepare(context))
+            await _until(self._stopping, self._set_up(context))
+            await self._start_step(kube, lambda: startup.prime(context.stores.values()))
             if not self._stopping.is_set():
+                context.started = True
                 await self._work(context)
 
-    async def _serve_probes(self, stack: contextlib.AsyncExitStack) -> None:
-        address = self._settings.health_addr
-        try:
-            await stack.enter_async_context(probes.serve(address, why_not_ready=self.why_not_ready))
-        except OSError as error:
-            raise StartError(f"cannot listen on --health-addr {address}: {error}") from error
-
-    async def _prepare(self, context: Context) -> None:
-        await self._set_up(context)
-        for store in context.stores.values():
-            await _prime(store)
-        context.started = True
-
     async def _work(self, context: Context) -> None:
-        self._watcher = Watcher(self._config, list(context.stores.values()))
+        watcher = Watcher(self._config, list(context.stores.values()))
+        self.vitals.context, self.vitals.watcher = context, watcher
         # The watches outlast the workers, which may be waiting for news.
-        async with _background(self._watcher.run()) as watching:
+        async with _background(watcher.run()) as watching:
             for workers in context.all_workers:
                 workers.start()
             _log.info("started on %s", self._config.server)
             try:
                 await _until(self._stopping, asyncio.shield(watching))
+            except Rewound:
+                self._stop_at_once()
+                raise
             finally:
                 await self._drain(context)
 
@@ -147,22 +156,9 @@ class Manager:
 
         timeout = self._settings.graceful_shutdown_timeout
         if not self._impatient.is_set():
-            _log.info("shutting down: running reconciles have %gs to finish", timeout)
+            _log.info("shutting down: running actions have %gs to finish", timeout)
             await _until(self._impatient, stop_all(timeout))
         await stop_all(0)
-
-
-async def _prime(store: Store[Any]) -> None:
-    resource = store.resource
-    try:
-        await store.prime()
-    except errors.NotFound:
-        raise StartError(
-            f"the cluster does not serve {resource.kind} in {resource.api_version}. "
-            "Install the CRDs with: helmrunner crds | kubectl apply --server-side -f -"
-        ) from None
-    except errors.KubeError as error:
-        raise StartError(f"cannot list {resource.plural}: {error}") from error
 
 
 async def _until(event: asyncio.Event, work: Awaitable[T]) -> T | None:

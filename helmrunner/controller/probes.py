@@ -1,9 +1,12 @@
-"""The endpoints for Kubernetes' liveness and readiness probes."""
+"""The listeners for Kubernetes' liveness and readiness probes, and for metrics."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from helmrunner.controller.errors import StartError
 
 
 def split_address(address: str) -> tuple[str | None, int] | None:
@@ -16,23 +19,26 @@ def split_address(address: str) -> tuple[str | None, int] | None:
     return host.strip("[]") or None, int(port)
 
 
+def verdict(problem: Callable[[], str | None]) -> Handler:
+    async def answer(_: web.Request) -> web.Response:
+        found = problem()
+        return web.Response(status=503 if found else 200, text=found or "ok")
+
+    return answer
+
+
 @contextlib.asynccontextmanager
-async def serve(address: str, *, why_not_ready: Callable[[], str | None]) -> AsyncIterator[None]:
-    async def healthz(_: web.Request) -> web.Response:
-        # Stays up while the API server is away: a restart would not help, and would cut Helm short.
-        return web.Response(text="ok")
-
-    async def readyz(_: web.Request) -> web.Response:
-        problem = why_not_ready()
-        return web.Response(status=503 if problem else 200, text=problem or "ok")
-
+async def serve(flag: str, address: str, routes: Mapping[str, Handler]) -> AsyncIterator[None]:
     app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes(web.get(path, handler) for path, handler in routes.items())
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        if listen := split_address(address):
-            await web.TCPSite(runner, *listen).start()
+        try:
+            if listen := split_address(address):
+                await web.TCPSite(runner, *listen).start()
+        except OSError as error:
+            raise StartError(f"cannot listen on {flag} {address}: {error}") from error
         yield
     finally:
         await runner.cleanup()

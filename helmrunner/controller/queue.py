@@ -22,7 +22,10 @@ class WorkQueue:
 
     def __init__(self, on_due: Callable[[], None]) -> None:
         self._on_due = on_due
-        self._due: dict[Priority, OrderedDict[Key, None]] = {p: OrderedDict() for p in Priority}
+        self._due: dict[Priority, OrderedDict[Key, float]] = {p: OrderedDict() for p in Priority}
+        """With the time at which each became due."""
+        self.last_wait = 0.0
+        """For how long the key that was taken last had been due."""
         self._timers: dict[Key, tuple[asyncio.TimerHandle, Priority]] = {}
         self._taken: dict[Key, Priority | None] = {}
         """The keys being worked on, each with the priority of what has come in since."""
@@ -30,13 +33,17 @@ class WorkQueue:
     def __len__(self) -> int:
         return sum(map(len, self._due.values()))
 
+    def count(self, priority: Priority) -> int:
+        return len(self._due[priority])
+
     def add(self, key: Key, priority: Priority) -> None:
         if key in self._taken:
             self._taken[key] = max(priority, self._taken[key] or priority)
         elif key not in self._due[Priority.CHANGE]:
+            since = self._due[Priority.SWEEP].get(key, asyncio.get_running_loop().time())
             if priority is Priority.CHANGE:
                 self._due[Priority.SWEEP].pop(key, None)
-            self._due[priority][key] = None
+            self._due[priority][key] = since
             self._on_due()
 
     def add_after(self, key: Key, priority: Priority, delay: float) -> None:
@@ -52,7 +59,8 @@ class WorkQueue:
         """The next key of that priority, which is the caller's until `release`."""
         if not self._due[priority]:
             return None
-        key, _ = self._due[priority].popitem(last=False)
+        key, since = self._due[priority].popitem(last=False)
+        self.last_wait = asyncio.get_running_loop().time() - since
         self._taken[key] = None
         if timer := self._timers.pop(key, None):
             timer[0].cancel()

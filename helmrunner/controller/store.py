@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
@@ -11,7 +11,8 @@ from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import Key, Object
 from helmrunner.api.selectors import Selector
 from helmrunner.controller import logs
-from helmrunner.kube.client import KubeClient
+from helmrunner.controller.errors import Rewound
+from helmrunner.kube.client import KubeClient, Listing
 
 _log = logging.getLogger(__name__)
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -78,6 +79,7 @@ class Store(Generic[T]):
         self._tombstones: dict[Key, _Tombstone] = {}
         self._indexes: dict[str, _Index[T]] = {}
         self._subscribers: list[Callable[[T | None, T | None], None]] = []
+        self._newest_version = 0
 
     def get(self, key: Key) -> T | None:
         entry = self._entries.get(key)
@@ -123,6 +125,7 @@ class Store(Generic[T]):
 
     def observe(self, raw: Object) -> None:
         key, uid, version = Key.of(raw), raw["metadata"]["uid"], _version(raw)
+        self._newest_version = max(self._newest_version, version)
         if not self._is_news(key, uid, version):
             return
         if not self._in_scope(raw):
@@ -153,30 +156,42 @@ class Store(Generic[T]):
             self._evict(key, entry.version, deleted_uid=uid)
 
     async def prime(self) -> None:
-        async for page in self._kube.pages(
-            self.resource, self.namespace, labels=self.selector.text
-        ):
+        async for page in self._pages(metadata_only=False):
             for raw in page.items:
                 self.observe(raw)
                 await asyncio.sleep(0)
 
     async def resync(self) -> None:
         """Catches up with whatever the watch has missed, reading bodies only where they differ."""
-        missing, behind, listed_at = set(self._entries), [], 0
-        async for page in self._kube.pages(
-            self.resource, self.namespace, labels=self.selector.text, metadata_only=True
-        ):
-            listed_at = int(page.resource_version)
-            for raw in page.items:
-                missing.discard(Key.of(raw))
-                behind.append((Key.of(raw), raw["metadata"]["uid"], _version(raw)))
-        for key in missing:
-            self._evict(key, listed_at)
+        behind = [
+            (Key.of(raw), raw["metadata"]["uid"], _version(raw))
+            async for page in self._pages(metadata_only=True)
+            for raw in page.items
+        ]
         for key, uid, version in behind:
             if self._is_news(key, uid, version):
                 await self.refresh(key)
         now = time.monotonic()
         self._tombstones = {k: t for k, t in self._tombstones.items() if t.expires > now}
+
+    async def _pages(self, *, metadata_only: bool) -> AsyncIterator[Listing]:
+        """A listing, after whose last page the objects that it lacks leave the store."""
+        missing, seen_before, listed_at = set(self._entries), self._newest_version, 0
+        async for page in self._kube.pages(
+            self.resource, self.namespace, labels=self.selector.text, metadata_only=metadata_only
+        ):
+            listed_at = int(page.resource_version)
+            if listed_at < seen_before:
+                # Every change from now on would pass for old news.
+                raise Rewound(
+                    f"the cluster's {self.resource.plural} have gone back from version "
+                    f"{seen_before} to {listed_at}, as they do when etcd is restored from a backup"
+                )
+            self._newest_version = max(self._newest_version, listed_at)
+            missing.difference_update(map(Key.of, page.items))
+            yield page
+        for key in missing:
+            self._evict(key, listed_at)
 
     def _is_news(self, key: Key, uid: str, version: int) -> bool:
         if entry := self._entries.get(key):

@@ -9,8 +9,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from helmrunner.api.resources import Key
+from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.controller import logs
+from helmrunner.controller.metrics import instruments
 from helmrunner.controller.queue import Priority, WorkQueue
 from helmrunner.controller.settings import Settings
 from helmrunner.kube.errors import KubeError
@@ -22,6 +23,27 @@ SLOW_SWEEP = 2.0
 """Seconds after which a sweep is taken to be waiting, and lets the next one begin."""
 SHORTEST_INTERVAL = 0.5
 """So that `interval: 0s` cannot make the controller spin."""
+GRACE_WITHOUT_ACTION = 5.0
+"""At a shutdown, for a pass that has begun no Helm action. The next controller repeats it."""
+
+_RESULTS: dict[str, instruments.Result] = {
+    "after": "requeue_after",
+    "backoff": "error",
+    "now": "requeue",
+    "done": "success",
+}
+_current: contextvars.ContextVar[tuple["Workers", Key]] = contextvars.ContextVar("pass")
+
+
+class Stopping(Exception):
+    """The controller is shutting down, so the next action is left to its successor."""
+
+
+def before_action() -> None:
+    """Has a shutdown wait for the running pass, or raises `Stopping` if one has begun."""
+    if current := _current.get(None):
+        workers, key = current
+        workers.note_action(key)
 
 
 @dataclass(frozen=True)
@@ -62,14 +84,25 @@ class Workers:
     """
 
     def __init__(
-        self, name: str, reconcile: Reconcile, *, concurrency: int, settings: Settings
+        self,
+        name: str,
+        reconcile: Reconcile,
+        *,
+        concurrency: int,
+        settings: Settings,
+        kind: str = HELM_RELEASE.kind,
     ) -> None:
         self.name = name
+        self._kind = kind
+        self._counts = instruments.PassCounts(name.lower())
         self._reconcile = reconcile
         self._concurrency = concurrency
         self._settings = settings
         self._queue = WorkQueue(self._wake)
         self._running: dict[Key, asyncio.Task[None]] = {}
+        self._begun_at: dict[Key, float] = {}
+        self._moved_at = 0.0
+        self._acting: set[Key] = set()
         self._sweeps: set[Key] = set()
         self._fresh_sweeps: dict[Key, asyncio.TimerHandle] = {}
         self._retry_delays: dict[Key, float] = {}
@@ -80,6 +113,28 @@ class Workers:
     def depth(self) -> int:
         """How many keys are due and have no worker yet."""
         return len(self._queue)
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    @property
+    def longest_pass(self) -> float:
+        return _now() - min(self._begun_at.values()) if self._begun_at else 0.0
+
+    @property
+    def seconds_stuck(self) -> float:
+        """For how long none of the running passes has ended, with no action to account for it."""
+        return _now() - self._moved_at if self._running and not self._acting else 0.0
+
+    def due(self, priority: Priority) -> int:
+        return self._queue.count(priority)
+
+    def note_action(self, key: Key) -> None:
+        if not self._accepting:
+            raise Stopping
+        if key in self._running:
+            self._acting.add(key)
 
     def enqueue(self, key: Key, *, sweep: bool = False) -> None:
         self._queue.add(key, Priority.SWEEP if sweep else Priority.CHANGE)
@@ -95,11 +150,16 @@ class Workers:
     async def stop(self, timeout: float) -> None:
         """Begins nothing more, and cancels what is still running after `timeout` seconds."""
         self._accepting = False
-        if not self._running:
-            return
-        _, late = await asyncio.wait(self._running.values(), timeout=timeout)
-        if late:
-            _log.warning("cancelling %s: %s", self.name, ", ".join(map(str, self._running)))
+        acting = set(self._acting)
+        await asyncio.gather(
+            self._finish(acting, timeout),
+            self._finish(self._running.keys() - acting, min(timeout, GRACE_WITHOUT_ACTION)),
+        )
+
+    async def _finish(self, keys: set[Key], timeout: float) -> None:
+        tasks = {task: key for key, task in self._running.items() if key in keys}
+        if tasks and (late := (await asyncio.wait(tasks, timeout=timeout))[1]):
+            _log.warning("cancelling %s: %s", self.name, ", ".join(str(tasks[t]) for t in late))
             for task in late:
                 task.cancel()
             await asyncio.wait(late)
@@ -116,6 +176,10 @@ class Workers:
             key = self._queue.take(Priority.CHANGE) or self._take_sweep()
             if key is None:
                 return
+            self._counts.began(queued_for=self._queue.last_wait)
+            self._begun_at[key] = _now()
+            if not self._running:
+                self._moved_at = _now()
             self._running[key] = asyncio.create_task(self._run(key), name=f"{self.name} {key}")
 
     def _take_sweep(self) -> Key | None:
@@ -134,16 +198,20 @@ class Workers:
         self._wake()
 
     async def _run(self, key: Key) -> None:
-        logs.attach(self.name, key)
+        logs.attach(self.name, self._kind, key)
+        _current.set((self, key))
         result = Next.backoff()
         try:
             result = await self._reconcile(key)
         except KubeError as error:
-            _log.error("reconcile failed: %s", error)
+            _log.error("Reconciler error: %s", error)
         except Exception:
-            _log.exception("reconcile failed unexpectedly")
+            _log.exception("Reconciler error")
         finally:
             del self._running[key]
+            self._moved_at = _now()
+            self._counts.ended(_RESULTS[result.kind], _now() - self._begun_at.pop(key))
+            self._acting.discard(key)
             self._sweeps.discard(key)
             self._make_way(key)
             self._queue.release(key)
@@ -167,8 +235,12 @@ class Workers:
                 self._queue.add(key, Priority.CHANGE)
 
 
+def _now() -> float:
+    return asyncio.get_running_loop().time()
+
+
 def _jittered(least: float, most: float) -> float:
     """Ends on a whole second if it can: a dozen passes together cost far less than one by one."""
-    now = asyncio.get_running_loop().time()
+    now = _now()
     seconds = range(math.ceil(now + least), math.floor(now + most) + 1)
     return random.choice(seconds) - now if len(seconds) > 2 else random.uniform(least, most)

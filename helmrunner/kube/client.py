@@ -4,7 +4,7 @@ import asyncio
 import builtins
 import contextlib
 import copy
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -32,6 +32,8 @@ PATCH_TYPES = {
 }
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+WATCH_GRACE_SECONDS = 10.0
+"""A watch that outlasts the server's own deadline by this much has gone silent."""
 _PAGE_SIZE = 500
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
@@ -155,6 +157,7 @@ class KubeClient:
         fields: str = "",
         metadata_only: bool = False,
         seconds: int = 60,
+        on_open: Callable[[], object] = lambda: None,
     ) -> AsyncIterator[tuple[str, Object]]:
         """One watch, as (event type, object). The server ends it after `seconds`."""
         query: Query = {
@@ -169,13 +172,18 @@ class KubeClient:
             "GET",
             _with_query(resource.path(namespace), query),
             headers={"Accept": _METADATA if metadata_only else JSON},
-            # Outlasting the server's own deadline means that the connection has gone silent.
-            timeout=aiohttp.ClientTimeout(total=seconds + 10, sock_connect=10),
+            timeout=aiohttp.ClientTimeout(total=seconds + WATCH_GRACE_SECONDS, sock_connect=10),
         ) as response:
             if response.status >= 400:
                 raise errors.from_response(response.status, await response.read())
+            on_open()
             async for line in lines(response):
-                event = nesting.loads(line)
+                try:
+                    event = nesting.loads(line)
+                except orjson.JSONDecodeError:
+                    raise errors.Unreachable(
+                        f"{self.config.server} did not answer in JSON"
+                    ) from None
                 if event["type"] == "ERROR":
                     raise errors.from_status(event["object"].get("code", 500), event["object"])
                 yield event["type"], event["object"]
@@ -302,24 +310,27 @@ class KubeClient:
         timeout: aiohttp.ClientTimeout = _STREAM_TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """The raw response to an encoded path and query, whatever its status."""
-        sent = dict(headers or {})
-        if authorization := await self.config.credentials.header():
-            sent["Authorization"] = authorization
+        sent, credentials = dict(headers or {}), self.config.credentials
         if self.user:
             sent["Impersonate-User"] = self.user
         try:
-            async with self._session.request(
-                method,
-                yarl.URL(self.config.server + target, encoded=True),
-                headers=sent,
-                data=body,
-                timeout=timeout,
-                allow_redirects=False,
-                server_hostname=self.config.tls_server_name,
-            ) as response:
-                if response.status == 401:
-                    self.config.credentials.expire()
-                yield response
+            for may_repeat in (True, False):
+                if authorization := await credentials.header():
+                    sent["Authorization"] = authorization
+                async with self._session.request(
+                    method,
+                    yarl.URL(self.config.server + target, encoded=True),
+                    headers=sent,
+                    data=body,
+                    timeout=timeout,
+                    allow_redirects=False,
+                    server_hostname=self.config.tls_server_name,
+                ) as response:
+                    # A token that has just been rotated must fail neither a watch nor Helm.
+                    refused = may_repeat and response.status == 401
+                    if not (refused and await credentials.replace(authorization)):
+                        yield response
+                        return
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "timed out"
             raise errors.Unreachable(f"cannot reach {self.config.server}: {cause}") from error

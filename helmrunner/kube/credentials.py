@@ -18,8 +18,9 @@ class Credentials:
     async def header(self) -> str | None:
         return self._header
 
-    def expire(self) -> None:
-        """Called when the server has refused the header."""
+    async def replace(self, refused: str | None) -> bool:
+        """For when the server has refused a header. Returns whether there is another to try."""
+        return False
 
 
 class RotatingCredentials(Credentials, abc.ABC):
@@ -37,8 +38,10 @@ class RotatingCredentials(Credentials, abc.ABC):
             self._valid_until = time.monotonic() + self.lifetime
         return self._header
 
-    def expire(self) -> None:
-        self._valid_until = 0.0
+    async def replace(self, refused: str | None) -> bool:
+        if self._header == refused:
+            self._valid_until = 0.0
+        return await self.header() != refused
 
     @abc.abstractmethod
     async def obtain(self) -> str: ...
@@ -51,9 +54,14 @@ class TokenFile(RotatingCredentials):
 
     async def obtain(self) -> str:
         try:
-            return f"Bearer {self._path.read_text().strip()}"
+            token, problem = self._path.read_text().strip(), f"{self._path} is empty"
         except OSError as error:
-            raise ConfigError(f"cannot read the token file: {error}") from error
+            token, problem = "", str(error)
+        if token:
+            return f"Bearer {token}"
+        if self._header:  # The file is being written anew.
+            return self._header
+        raise ConfigError(f"cannot read the token file: {problem}")
 
 
 class ExecPlugin(RotatingCredentials):

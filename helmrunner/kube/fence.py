@@ -58,11 +58,15 @@ class Fence:
         """Checks just before a request's first byte, as connecting can take many seconds."""
 
         async def check(
-            _session: object, _context: object, request: aiohttp.TraceRequestHeadersSentParams
+            _session: object,
+            _context: object,
+            request: aiohttp.TraceRequestHeadersSentParams | aiohttp.TraceRequestChunkSentParams,
         ) -> None:
             if request.method not in _READS and not (self.seconds_left and of_task().seconds_left):
                 raise Fenced("not written: another controller may have taken over")
 
         tracing = aiohttp.TraceConfig()
         tracing.on_request_headers_sent.append(check)
+        # The headers wait for the body, which another task sends. We may be paused in between.
+        tracing.on_request_chunk_sent.append(check)
         return tracing

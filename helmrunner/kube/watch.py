@@ -2,20 +2,30 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from helmrunner.api.resources import Key, Object, Resource
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 
 _log = logging.getLogger(__name__)
-_FIRST_DELAY, _LONGEST_DELAY = 0.2, 10.0
+
+WATCH_SECONDS = 60
+"""The server ends each watch after this long, so one that goes on has stalled."""
+_FIRST_DELAY, _LONGEST_DELAY, _LONGEST_DELAY_IF_REFUSED = 0.2, 5.0, 30.0
 
 
 class Change(NamedTuple):
     type: Literal["ADDED", "MODIFIED", "DELETED", "SYNCED"]
     object: Object
+
+
+class Monitor(Protocol):
+    def opened(self) -> object: ...
+
+    def failed(self, error: errors.KubeError) -> None: ...
 
 
 async def follow(
@@ -26,17 +36,20 @@ async def follow(
     labels: str = "",
     fields: str = "",
     metadata_only: bool = False,
+    monitor: Monitor | None = None,
 ) -> AsyncIterator[Change]:
     """Every matching object, one SYNCED with an empty object, then every change, without end.
 
     What changed during a gap is reported afterwards; an object that vanished in one comes as
-    DELETED with only its name. Errors that will not pass, such as Forbidden, are raised.
+    DELETED with only its name. Errors that will not pass, such as Forbidden, are raised,
+    unless there is a `monitor`: that is told of every error, and nothing ends the watch.
     """
     seen: dict[Key, str] = {}
     version: str | None = None
     synced = False
     delay = _FIRST_DELAY
     while True:
+        began = time.monotonic()
         try:
             if version is None:
                 missing = set(seen)
@@ -65,6 +78,8 @@ async def follow(
                 labels=labels,
                 fields=fields,
                 metadata_only=metadata_only,
+                seconds=WATCH_SECONDS,
+                on_open=monitor.opened if monitor else lambda: None,
             ):
                 version, delay = obj["metadata"]["resourceVersion"], _FIRST_DELAY
                 if type_ == "DELETED":
@@ -75,13 +90,18 @@ async def follow(
                     yield Change("ADDED" if type_ == "ADDED" else "MODIFIED", obj)
         except errors.KubeError as error:
             code = error.code if isinstance(error, errors.ApiError) else 0
-            if code in (410, 504):  # The server no longer, or not yet, has our version.
+            expired, stalled = code == 410, time.monotonic() - began > WATCH_SECONDS
+            # The server no longer, or not yet, has our version, or the next watch may stall too.
+            if expired or code == 504 or stalled:
                 version = None
-            elif not error.transient and not (synced and code == 401):
+            passing = expired or error.transient
+            if monitor is None and not passing and not (synced and code == 401):
                 raise
+            if monitor and not expired:
+                monitor.failed(error)
             _log.debug("watch of %s interrupted: %s", resource.plural, error)
             await asyncio.sleep(delay)
-            delay = min(delay * 2, _LONGEST_DELAY)
+            delay = min(delay * 2, _LONGEST_DELAY if passing else _LONGEST_DELAY_IF_REFUSED)
         else:
             # A server that is shutting down ends each watch at once.
             await asyncio.sleep(_FIRST_DELAY / 4)

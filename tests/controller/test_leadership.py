@@ -6,16 +6,29 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, LEASE, NAMESPACE, SECRET, Key
+from helmrunner.api import meta
+from helmrunner.api.resources import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    HELM_RELEASE,
+    LEASE,
+    NAMESPACE,
+    POD,
+    SECRET,
+    Key,
+)
 from helmrunner.controller import leadership
 from helmrunner.controller.errors import Deposed, StartError
 from helmrunner.controller.manager import Manager
 from helmrunner.controller.settings import FLUX_NAMESPACE, Settings
-from helmrunner.controller.workers import Next
-from helmrunner.kube import errors
+from helmrunner.controller.workers import Next, before_action
+from helmrunner.kube import errors, fence
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.fence import Fenced
-from tests.support import charts
+from tests.support import charts, faulty_proxy, metrics
 from tests.support.controller import DEDICATED
+from tests.support.releases import condition, versions
 from tests.support.waiting import eventually
 
 UNSHARDED = "helm-controller-leader-election"
@@ -55,6 +68,7 @@ class Replica:
         context.workers("Test", self._reconcile, concurrency=1).enqueue(Key("a", "b"))
 
     async def _reconcile(self, key):
+        before_action()
         self.working = True
         try:
             await self.may_finish.wait()
@@ -70,9 +84,9 @@ class Election:
         self.namespace = settings.runtime_namespace
         self.name = leadership.lease_name(settings.watch_label_selector)
 
-    def start(self, **changes):
+    def start(self, config=None, **changes):
         settings = dataclasses.replace(self.settings, **changes)
-        self.replicas.append(Replica(settings, self.kube.config))
+        self.replicas.append(Replica(settings, config or self.kube.config))
         return self.replicas[-1]
 
     async def spec(self):
@@ -111,6 +125,7 @@ async def election(kube, namespace, tmp_path):
         cache_dir=tmp_path,
         tools=tmp_path,
         health_addr="0",
+        metrics_addr="0",
         runtime_namespace=namespace,
         watch_label_selector=f"{DEDICATED}={namespace}",
         enable_leader_election=True,
@@ -195,37 +210,129 @@ async def test_without_election_a_holder_is_never_joined(election, where):
     assert replica.cancelled
 
 
+async def test_a_standby_is_ready_only_while_it_could_take_over(election, kube, tmp_path):
+    await election.hold("flux", namespace=FLUX_NAMESPACE)
+    async with faulty_proxy.serve(kube, tmp_path) as proxy:
+        standby = election.start(
+            ClusterConfig.load(proxy.kubeconfig), leader_election_renew_deadline=1
+        )
+        ask = standby.manager.why_not_ready
+        for status in (faulty_proxy.SILENCE, 401):
+            await eventually(lambda: ask() is None, 20)
+            fault = proxy.fail("", status)
+            assert (await eventually(ask, 20)).startswith("cannot use the Lease: ")
+            assert standby.manager.vitals.why_not_live() is None
+            fault.end()
+        refusal = proxy.fail(f"/{FLUX_NAMESPACE}/leases", 403)
+        await eventually(lambda: refusal.hits > 2 or standby.working, 20)
+        assert not await kube.find(LEASE, election.namespace, election.name), "Flux is still there"
+        refusal.end()
+        await election.hold("", namespace=FLUX_NAMESPACE)
+        await eventually(lambda: standby.context, 20)
+
+
+async def test_a_pause_between_headers_and_body_lets_no_write_out(kube, namespace, monkeypatch):
+    closing = fence.Fence()
+    closing.keep_open_until(1)
+    moments = iter([0])
+    monkeypatch.setattr(fence, "now", lambda: next(moments, 2))
+    async with KubeClient(kube.config, fence=closing) as client:
+        with pytest.raises(errors.KubeError, match="another controller may have taken over"):
+            await client.create(CONFIG_MAP, {"metadata": {"namespace": namespace, "name": "late"}})
+    assert not await kube.find(CONFIG_MAP, namespace, "late")
+
+
 async def test_a_missing_namespace_for_the_lease_is_named(election):
     with pytest.raises(StartError, match=r"cannot use the Lease absent/.*not found"):
         await election.start(runtime_namespace="absent").running
 
 
-async def test_a_leader_that_was_paused_past_its_lease_writes_nothing(
-    election, own_releases, start_controller, kube, namespace
+async def test_sigterm_then_a_pause_past_the_lease(
+    election, own_releases, start_controller, kube, namespace, tmp_path
 ):
-    paused = start_controller(
-        "--enable-leader-election",
-        "--leader-election-lease-duration=5s",
-        "--leader-election-renew-deadline=4s",
-        "--leader-election-retry-period=200ms",
-        "--graceful-shutdown-timeout=10m",
-        environment={"RUNTIME_NAMESPACE": namespace},
-    )
-    await own_releases.publish({"deployment.yaml": charts.DEPLOYMENT})
-    await own_releases.apply(values={"outcome": "unready"}, timeout="5m")
-    await eventually(lambda: kube.find(DEPLOYMENT, namespace, "web"))
-    paused.process.send_signal(signal.SIGSTOP)
-    successor = election.start()
-    await eventually(lambda: successor.working, 30)
+    def start(*flags, wait=True):
+        return start_controller(
+            "--enable-leader-election",
+            "--leader-election-lease-duration=5s",
+            "--leader-election-renew-deadline=4s",
+            "--leader-election-retry-period=200ms",
+            "--graceful-shutdown-timeout=10m",
+            *flags,
+            environment={"RUNTIME_NAMESPACE": namespace},
+            wait=wait,
+        )
 
-    async def written():
-        return await own_releases.find(), await kube.list(SECRET, namespace)
+    async def shows(controller, metric, **labels):
+        async def is_one():
+            return (await metrics.scrape(controller)).value(metric, **labels) == 1
 
-    before = await written()
-    paused.process.send_signal(signal.SIGCONT)
-    assert await asyncio.to_thread(paused.process.wait, 60) == 2
-    assert "was not renewed for 4s" in paused.log
-    # A Helm that is cancelled tries to mark its release as failed.
-    assert await written() == before
-    assert [record["metadata"]["labels"]["status"] for record in before[1]] == ["pending-install"]
+        await eventually(is_one)
+
+    async def recover(name):
+        for pod in await kube.list(POD, namespace):
+            if pod["metadata"]["name"].startswith(f"{name}-"):
+                patch = {"metadata": {"annotations": {"sandbox.helmrunner.io/outcome": None}}}
+                await kube.patch(POD, namespace, pod["metadata"]["name"], patch)
+
+    releases = own_releases
+    first = start("--concurrent=1", "--concurrent-waiting=1")
+    second = start(wait=False)
+    await releases.publish({"deployment.yaml": charts.DEPLOYMENT})
+    await releases.install("forced")
+    # One action in each of the two bounds, and a forced upgrade that waits for a slot.
+    for name, state in [("a", "waiting"), ("b", "working")]:
+        await releases.apply(name, values={"outcome": "unready"}, timeout="5m")
+        await shows(first, "helmrunner_actions_running", state=state)
+    await releases.annotate(dict.fromkeys([meta.REQUESTED_AT, meta.FORCE_AT], "now"), "forced")
+    await shows(first, "helmrunner_actions_running", state="queued")
+    await asyncio.to_thread(second.wait_until_ready)
+    standing_by = await metrics.scrape(second)
+    assert standing_by.value("leader_election_master_status", name=election.name) == 0
+    assert "helmrunner_release_ready" not in standing_by.names
+
+    holder = (await election.spec())["holderIdentity"]
+    first.process.terminate()
+    await election.renewals(3)
+    assert (await election.spec())["holderIdentity"] == holder
+
+    async def has_left():
+        await recover("a")
+        await recover("b")
+        return first.process.poll() is not None
+
+    await eventually(has_left)
+    assert first.process.returncode == 0
+    assert first.log.count("InstallSucceeded") == 3 and "UpgradeSucceeded" not in first.log
+    await releases.ready("forced", revision=2)
+    await shows(second, "leader_election_master_status", name=election.name)
+    for name in "ab":
+        found = await releases.find(name)
+        assert (condition(found, "Ready")["status"], versions(found)) == ("True", [(1, "deployed")])
+
+    async with faulty_proxy.serve(kube, tmp_path) as remote:
+        secret = {"metadata": {"namespace": namespace, "name": "remote"}}
+        await kube.create(SECRET, secret | {"stringData": {"value": remote.kubeconfig.read_text()}})
+        waiting = {"values": {"outcome": "unready"}, "timeout": "5m"}
+        await releases.apply("near", **waiting)
+        await releases.apply("far", kubeConfig={"secretRef": {"name": "remote"}}, **waiting)
+        for name in ("near", "far"):
+            await eventually(lambda name=name: kube.find(DEPLOYMENT, namespace, name))
+        second.process.send_signal(signal.SIGSTOP)
+        try:
+            successor = election.start()
+            await eventually(lambda: successor.working, 30)
+            # Each Helm will hear that its wait is over, or be cancelled, and write its record.
+            await recover("near")
+            await recover("far")
+            before = await kube.list(HELM_RELEASE, namespace), await kube.list(SECRET, namespace)
+            sent = remote.fail("^(?!GET)")
+        finally:
+            second.process.send_signal(signal.SIGCONT)
+        assert await asyncio.to_thread(second.process.wait, 60) == 2
+    assert "was not renewed for 4s" in second.log
+    assert sent.hits == 0
+    assert (await kube.list(HELM_RELEASE, namespace), await kube.list(SECRET, namespace)) == before
+    records = [each["metadata"].get("labels", {}) for each in before[1]]
+    pending = {each["name"] for each in records if each.get("status") == "pending-install"}
+    assert pending == {"near", "far"}
     assert not successor.running.done()

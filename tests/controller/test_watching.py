@@ -7,6 +7,7 @@ from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import HELM_REPOSITORY, Key, Resource
 from helmrunner.api.selectors import Selector
 from helmrunner.api.sources.helmrepository import HelmRepository
+from helmrunner.controller import kopf_watches
 from helmrunner.controller.store import Store
 from helmrunner.controller.watching import Watcher
 from helmrunner.kube.credentials import TokenFile
@@ -63,7 +64,11 @@ async def test_watches_need_few_rights_follow_a_rotated_token_and_write_nothing(
     assert [r.getMessage() for r in caplog.records if r.levelname in ("WARNING", "ERROR")] == []
 
 
-async def test_watches_come_back_after_kopf_has_ended(kube, kubectl, namespace, caplog):
+async def test_watches_come_back_after_kopf_has_ended(
+    kube, kubectl, namespace, caplog, monkeypatch
+):
+    monkeypatch.setattr(kopf_watches, "RETRY_DELAY", 0.2)
+
     class Widget(KubeObject):
         resource = Resource(f"{namespace}.test", "v1", "widgets", "Widget")
 

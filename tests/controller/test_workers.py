@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from helmrunner.api.resources import Key
 from helmrunner.controller.queue import Priority, WorkQueue
 from helmrunner.controller.settings import Settings
-from helmrunner.controller.workers import Next, Workers
+from helmrunner.controller.workers import Next, Workers, before_action
 
 A, B, C = (Key("ns", name) for name in "abc")
 SETTINGS = Settings(cache_dir=Path(), tools=Path(), min_retry_delay=1, max_retry_delay=8)
@@ -52,8 +52,8 @@ def now():
 class Rig:
     """Started workers whose reconciles take `takes` seconds and give `results`, then done."""
 
-    def __init__(self, *results, takes=0, concurrency=10):
-        self.results, self.takes = iter(results), takes
+    def __init__(self, *results, takes=0, concurrency=10, acts=False):
+        self.results, self.takes, self.acts = iter(results), takes, acts
         self.runs, self.finished = [], []
         self.workers = Workers("Test", self.reconcile, concurrency=concurrency, settings=SETTINGS)
         self.enqueue = self.workers.enqueue
@@ -61,6 +61,8 @@ class Rig:
 
     async def reconcile(self, key):
         self.runs.append((now(), key, self.workers.is_sweep(key)))
+        if self.acts:
+            before_action()
         await asyncio.sleep(self.takes)
         self.finished.append((now(), key))
         result = next(self.results, Next.done())
@@ -138,10 +140,15 @@ async def test_stuck_sweeps_hold_up_neither_other_sweeps_nor_changes():
     await rig.workers.stop(0)
 
 
-@pytest.mark.parametrize(("timeout", "ends", "finished"), [(60, 10, [(10, A)]), (3, 4, [])])
+@pytest.mark.parametrize(
+    ("acts", "timeout", "ends", "finished"),
+    [(True, 60, 10, [(10, A)]), (True, 3, 4, []), (False, 60, 6, []), (False, 3, 4, [])],
+)
 @virtual
-async def test_stopping_waits_for_running_reconciles_and_begins_no_other(timeout, ends, finished):
-    rig = Rig(Next.now(), takes=10, concurrency=1)
+async def test_stopping_waits_for_running_actions_and_begins_no_other(
+    acts, timeout, ends, finished
+):
+    rig = Rig(Next.now(), takes=10, concurrency=1, acts=acts)
     rig.enqueue(A)
     rig.enqueue(B)
     await asyncio.sleep(1)
@@ -149,6 +156,23 @@ async def test_stopping_waits_for_running_reconciles_and_begins_no_other(timeout
     assert now() == ends
     await asyncio.sleep(100)
     assert (rig.times, rig.finished) == ([0], finished)
+
+
+@pytest.mark.parametrize(("acts", "stuck"), [(False, 30), (True, 0)])
+@virtual
+async def test_passes_are_stuck_while_none_ends_and_none_has_an_action(acts, stuck):
+    rig = Rig(takes=100, concurrency=2, acts=acts)
+    await asyncio.sleep(1000)
+    assert rig.workers.seconds_stuck == 0
+    for key in (A, B, C):
+        rig.enqueue(key)
+        await asyncio.sleep(10)
+    workers = rig.workers
+    assert (workers.running, workers.due(Priority.CHANGE), workers.longest_pass) == (2, 1, 30)
+    assert workers.seconds_stuck == stuck
+    await asyncio.sleep(80 + stuck)
+    assert workers.seconds_stuck == pytest.approx(stuck)
+    await workers.stop(0)
 
 
 @virtual

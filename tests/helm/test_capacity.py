@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -49,3 +50,23 @@ async def test_an_ended_action_frees_exactly_what_it_held(actions, idle, ended, 
     tasks[ended].cancel()
     await settle()
     assert admitted == list(range(after))
+
+
+async def test_pauses_count_as_waiting_and_a_refused_action_holds_nothing(monkeypatch):
+    clock, ended, since = [0.0], [], [None]
+    monkeypatch.setattr(capacity, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(capacity, "IDLE_SECONDS", 0)
+    limits = capacity.Capacity(working=1, waiting=1)
+    limits.on_end = ended.append
+    async with limits.slot() as slot:
+        slot.step_aside_when(lambda: since[0])
+        for clock[0], since[0] in [(1, None), (5, 2), (6, 2), (7, None), (9, 8), (10, None)]:
+            await settle()
+        assert limits.counts == {"queued": 0, "working": 0, "waiting": 1}
+    limits.admit = lambda: 1 / 0
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError):
+            async with limits.slot():
+                pass
+    assert ended == [capacity.Times(queued=0, working=5, waiting=5)]
+    assert not any(limits.counts.values())

@@ -82,11 +82,12 @@ async def test_a_token_file_is_read_again_when_refused_or_old(tmp_path):
     for token in ("one", "two"):
         (tmp_path / "token").write_text(token)
         assert await credentials.header() == "Bearer one"
-    credentials.expire()
     credentials.lifetime = 0
-    assert await credentials.header() == "Bearer two"
-    (tmp_path / "token").write_text("three")
-    assert await credentials.header() == "Bearer three"
+    assert await credentials.replace("Bearer one")
+    assert not await credentials.replace("Bearer two")
+    for written, header in [("", "Bearer two"), ("three", "Bearer three")]:
+        (tmp_path / "token").write_text(written)
+        assert await credentials.header() == header
 
 
 def plugin(directory, script):

@@ -25,13 +25,14 @@ class Controller:
         self.labels = labels or {}
         """What an object must carry for this controller to see it: sources and charts too."""
         self.health_addr = f"127.0.0.1:{free_port()}"
+        self.metrics_addr = f"127.0.0.1:{free_port()}"
         self.cache_dir = directory / "cache"
         self._log_file = directory / f"{time.time_ns()}.log"
         command = [
             *(sys.executable, "-m", "helmrunner", "run"),
             f"--kubeconfig={kubeconfig}",
             f"--health-addr={self.health_addr}",
-            "--metrics-addr=127.0.0.1:0",
+            f"--metrics-addr={self.metrics_addr}",
             f"--cache-dir={self.cache_dir}",
             "--log-encoding=console",
             "--log-level=debug",

@@ -1,5 +1,6 @@
 """A proxy on loopback in front of the tests' API server, which fails the requests it is told to."""
 
+import asyncio
 import base64
 import contextlib
 import json
@@ -15,6 +16,10 @@ from helmrunner.kube import certificates, errors, tls
 
 DROP = 0
 """In place of a status: the connection is closed without an answer."""
+SILENCE = 1
+"""The answer begins, and nothing follows."""
+EXPIRY = 2
+"""A watch begins, and its only event is a 410."""
 
 
 @dataclass
@@ -35,11 +40,16 @@ class FaultyProxy:
         self.token = secrets.token_hex(16)
         self._kube = kube
         self._faults = []
+        self._watches = set()
 
     def fail(self, pattern, status=503, *, times=math.inf, body=b""):
         """Fails requests whose `METHOD /path?query` matches, and whose body contains `body`."""
         self._faults.append(Fault(pattern, status, times, body))
         return self._faults[-1]
+
+    def cut_watches(self):
+        for transport in list(self._watches):
+            transport.abort()
 
     async def handle(self, request):
         if request.headers.get("Authorization") != f"Bearer {self.token}":
@@ -48,11 +58,16 @@ class FaultyProxy:
         for fault in self._faults:
             if fault.hits < fault.times and re.search(fault.pattern, line) and fault.body in body:
                 fault.hits += 1
-                if fault.status == DROP:
-                    request.transport.abort()
-                status = {"kind": "Status", "apiVersion": "v1", "status": "Failure"}
-                status |= {"code": fault.status, "message": "injected fault"}
-                return web.json_response(status, status=fault.status or 503)
+                return await _failure(request, fault.status)
+        transport = request.transport
+        if "watch" in request.query and transport:
+            self._watches.add(transport)
+        try:
+            return await self._pass_on(request, body)
+        finally:
+            self._watches.discard(transport)
+
+    async def _pass_on(self, request, body):
         headers = {
             k: request.headers[k] for k in ("Accept", "Content-Type") if k in request.headers
         }
@@ -67,6 +82,20 @@ class FaultyProxy:
                 async for chunk in response.content.iter_any():
                     await answer.write(chunk)
         return answer
+
+
+async def _failure(request, code):
+    status = {"kind": "Status", "apiVersion": "v1", "status": "Failure"}
+    status |= {"code": code, "message": "injected fault"}
+    if code == DROP:
+        request.transport.abort()
+    elif code == SILENCE:
+        await web.StreamResponse().prepare(request)
+        await asyncio.Event().wait()
+    elif code == EXPIRY:
+        event = {"type": "ERROR", "object": status | {"code": 410}}
+        return web.Response(text=json.dumps(event) + "\n", content_type="application/json")
+    return web.json_response(status, status=code or 503)
 
 
 @contextlib.asynccontextmanager

@@ -62,6 +62,7 @@ async def scene(cluster, kube, namespace, tools, tmp_path):
         cache_dir=tmp_path / "cache",
         tools=tools,
         health_addr="127.0.0.1:0",
+        metrics_addr="0",
         min_retry_delay=600,  # Whatever recovers here was woken by an event.
         watch_label_selector=f"{DEDICATED}={namespace}",
     )

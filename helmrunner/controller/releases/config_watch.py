@@ -1,15 +1,16 @@
 """Waking a release when a ConfigMap or a Secret that it refers to changes."""
 
 import asyncio
-import logging
+import functools
 from collections.abc import Callable, Iterator
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import CONFIG_MAP, SECRET, Key, Resource
+from helmrunner.api.resources import CONFIG_MAP, SECRET, Key
 from helmrunner.controller.context import Context
-from helmrunner.kube import errors, watch
+from helmrunner.controller.watch_state import WatchState
+from helmrunner.kube import watch
 
-_log = logging.getLogger(__name__)
+_MEANWHILE = "a change to one waits for its release's interval"
 _BY_CONFIG = "config"
 
 
@@ -27,36 +28,32 @@ class ConfigWatch:
         self._releases.index(_BY_CONFIG, _references)
         for resource in (CONFIG_MAP, SECRET):
             self._early_readers[resource.kind] = set()
-            context.exit_stack.push_async_callback(_end, asyncio.create_task(self._run(resource)))
+            state = WatchState("referenced", resource, meanwhile=_MEANWHILE)
+            context.needed_watches.append(state)
+            context.exit_stack.push_async_callback(_end, asyncio.create_task(self._run(state)))
 
     def reading(self, key: Key) -> None:
         """The release is about to read, so even the first listing may hold news for it."""
         for readers in self._early_readers.values():
             readers.add(key)
 
-    async def _run(self, resource: Resource) -> None:
+    async def _run(self, state: WatchState) -> None:
         settings = self._context.settings
         changes = watch.follow(
             self._context.kube,
-            resource,
+            state.resource,
             settings.watch_namespace,
             labels=settings.watch_configs_label_selector,
             metadata_only=True,
+            monitor=state,
         )
-        try:
-            async for change in changes:
-                if change.type == "SYNCED":
-                    del self._early_readers[resource.kind]
-                elif self._context.started:
-                    self._changed(resource.kind, Key.of(change.object))
-        except errors.KubeError as error:
-            _log.error(
-                "cannot watch %s, so a change to one waits for its release's interval: %s",
-                resource.plural,
-                error,
-            )
-        finally:
-            self._early_readers.pop(resource.kind, None)
+        await state.deliver(changes, functools.partial(self._handle, state.resource.kind))
+
+    def _handle(self, kind: str, change: watch.Change) -> None:
+        if change.type == "SYNCED":
+            del self._early_readers[kind]
+        elif self._context.started:
+            self._changed(kind, Key.of(change.object))
 
     def _changed(self, kind: str, key: Key) -> None:
         releases = self._releases.lookup(_BY_CONFIG, (kind, key))

@@ -11,6 +11,7 @@ from helmrunner.api.status import Snapshot
 from helmrunner.compare.comparer import Comparer, Memory
 from helmrunner.compare.comparison import State
 from helmrunner.controller.context import Context
+from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import drift_report
 from helmrunner.controller.releases.drift_check import DriftCheck
 from helmrunner.controller.releases.drift_report import DRIFTED, Report
@@ -68,7 +69,8 @@ class DriftControl:
         if tracked.revision != revision:
             tracked.revision, tracked.contests = revision, Contests()
         try:
-            await self._check(progress, cluster, storage, snapshot, tracked)
+            with instruments.phase("drift"):
+                await self._check(progress, cluster, storage, snapshot, tracked)
         except (errors.KubeError, StorageError, InvalidRule, yaml.YAMLError) as error:
             message = f"Could not check release {_name(snapshot)} for drift: {error}"
             if _mark(progress, "Unknown", drift_report.DETECTION_FAILED, message):
@@ -121,7 +123,13 @@ class DriftControl:
             override_managers=self._context.settings.override_managers,
         )
         self._watch.begin(release.key, cluster, located)
-        await check.run(located, correct=release.spec.drift_detection.mode == "enabled")
+        correcting = release.spec.drift_detection.mode == "enabled"
+        await check.run(located, correct=correcting)
+        instruments.drift_checked(
+            detected=len(report.detected),
+            corrected=len(report.corrected),
+            uncorrected=sum(found.differs for found in report.final) if correcting else 0,
+        )
         _publish(progress, report, snapshot)
 
         seen = {

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,17 +11,16 @@ import orjson
 
 from helmrunner.api import meta
 from helmrunner.api.resources import Key, Object, Resource
+from helmrunner.controller.watch_state import WatchState
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located
-from helmrunner.kube import errors, watch
+from helmrunner.kube import watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.release.manifest import ObjectId
 
-_log = logging.getLogger(__name__)
-
 _RELEASED = f"{meta.ORIGIN_NAME_LABEL},{meta.ORIGIN_NAMESPACE_LABEL}"
-_RESTART_AFTER = 30.0
+BLIND_AFTER = 30.0
 _GONE = ""
 
 
@@ -94,40 +92,52 @@ class _KindWatch:
         self.interests: dict[Key, dict[_Interest | _Follower, ObjectId]] = {}
         self.known: dict[Key, tuple[str, Marks]] = {}
         self.synced = False
-        self.task: asyncio.Task[None] | None = None
-        self.restart_at = 0.0
+        self.state = WatchState(
+            "released",
+            resource,
+            meanwhile="their changes are noticed at the interval",
+            on_failure=self._failed,
+        )
+        self.task = asyncio.create_task(self._run(), context=contextvars.Context())
+        self._blind_since: float | None = None
+        """The start of the outage that the followers have been woken for."""
 
-    async def run(self) -> None:
-        try:
-            # The release's own client may impersonate, and may be closed before we are done.
-            async with KubeClient(self.config) as kube:
-                await self._follow(kube)
-        except errors.KubeError as error:
-            level = logging.DEBUG if self.restart_at else logging.WARNING
-            message = "cannot watch %s, so their changes are noticed at the interval: %s"
-            _log.log(level, message, self.resource.plural, error)
-            self.restart_at = time.monotonic() + _RESTART_AFTER
-            self.known, self.synced = {}, False
+    @property
+    def is_blind(self) -> bool:
+        """A short outage does not count: the watch catches up, and polling could not either."""
+        if (error := self.state.error) is None:
+            return False
+        return not error.transient or time.monotonic() - self.state.failing_since > BLIND_AFTER
+
+    async def _run(self) -> None:
+        # The release's own client may impersonate, and may be closed before we are done.
+        async with KubeClient(self.config) as kube:
+            changes = watch.follow(
+                kube, self.resource, labels=_RELEASED, metadata_only=True, monitor=self.state
+            )
+            await self.state.deliver(changes, self._handle)
+
+    def _failed(self) -> None:
+        if self.is_blind and self._blind_since != self.state.failing_since:
+            self._blind_since = self.state.failing_since
             for interest in {each for some in self.interests.values() for each in some}:
                 if isinstance(interest, _Follower):
                     interest.wake()
 
-    async def _follow(self, kube: KubeClient) -> None:
-        known = self.known
-        changes = watch.follow(kube, self.resource, labels=_RELEASED, metadata_only=True)
-        async for type_, obj in changes:
-            if type_ == "SYNCED":
-                self.synced = True
-                for key in self.interests.keys() - known.keys():
-                    self._tell(key, _GONE)
-            elif type_ == "DELETED":
-                known.pop(Key.of(obj), None)
-                self._tell(Key.of(obj), _GONE)
-            else:
-                key, marks = Key.of(obj), Marks.of(obj["metadata"])
-                version = obj["metadata"]["resourceVersion"]
-                old, known[key] = known.get(key), (version, marks)
-                self._tell(key, version, edited=old is None or marks.edited_since(old[1]))
+    def _handle(self, change: watch.Change) -> None:
+        type_, obj, known = *change, self.known
+        if type_ == "SYNCED":
+            self.synced = True
+            for key in self.interests.keys() - known.keys():
+                self._tell(key, _GONE)
+        elif type_ == "DELETED":
+            known.pop(Key.of(obj), None)
+            self._tell(Key.of(obj), _GONE)
+        else:
+            key, marks = Key.of(obj), Marks.of(obj["metadata"])
+            version = obj["metadata"]["resourceVersion"]
+            old, known[key] = known.get(key), (version, marks)
+            self._tell(key, version, edited=old is None or marks.edited_since(old[1]))
 
     def _tell(self, key: Key, version: str, *, edited: bool = True) -> None:
         for interest, id_ in list(self.interests.get(key, {}).items()):
@@ -218,7 +228,7 @@ class ObjectWatch:
         """Whether a followed kind cannot be watched. The release is woken when that begins."""
         follower = self._followers.get(release)
         kinds = {kind for kind, _ in follower.objects} if follower else ()
-        return any(kind.task is None or kind.task.done() for kind in kinds)
+        return any(kind.is_blind for kind in kinds)
 
     def forget(self, release: Key) -> None:
         for interest in (self._interests.pop(release, None), self._followers.pop(release, None)):
@@ -237,18 +247,15 @@ class ObjectWatch:
                 del kind.interests[key]
             if not kind.interests:
                 del _watches[id(kind.config), kind.resource]
-                if kind.task:
-                    kind.task.cancel()
-                    self._ending.add(kind.task)
-                    kind.task.add_done_callback(self._ending.discard)
+                kind.task.cancel()
+                self._ending.add(kind.task)
+                kind.task.add_done_callback(self._ending.discard)
 
 
 def _watch(config: ClusterConfig, resource: Resource) -> _KindWatch:
     kind = _watches.get((id(config), resource))
     if kind is None:
         kind = _watches[id(config), resource] = _KindWatch(config, resource)
-    if (kind.task is None or kind.task.done()) and time.monotonic() >= kind.restart_at:
-        kind.task = asyncio.create_task(kind.run(), context=contextvars.Context())
     return kind
 
 

@@ -7,8 +7,9 @@ from helmrunner.api import durations, meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import HelmReleaseStatus
-from helmrunner.controller import status
+from helmrunner.controller import status, workers
 from helmrunner.controller.context import Context
+from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import handover, removal
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.operating import Operation
@@ -16,11 +17,12 @@ from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.releasing import Releasing
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.workers import Next
+from helmrunner.helm import capacity
 from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.errors import StorageError
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube import errors
-from helmrunner.release import annotations, conditions, folder_chart, gates, transitions
+from helmrunner.release import annotations, conditions, folder_chart, gates, history, transitions
 from helmrunner.sources.artifacts import Artifacts
 
 _log = logging.getLogger(__name__)
@@ -45,6 +47,10 @@ class ReleaseReconciler:
         self._services = Services(context, runner, clusters, artifacts, self._workers.enqueue)
         self._unsaved: dict[str, HelmReleaseStatus] = {}
         self._store.subscribe(self._changed)
+        slots = runner.facilities.capacity
+        slots.admit, slots.on_end = workers.before_action, _note_times
+        context.actions_running = slots.counts
+        self.enforcement = self._services.enforcement
 
     async def reconcile(self, key: Key) -> Next:
         release = self._store.get(key)
@@ -64,7 +70,13 @@ class ReleaseReconciler:
             progress.release = progress.release.replace(status=unsaved)
         operation = Operation(self._context, progress, release)
         operation.announce()
-        next_, observed = await self._run(progress, operation)
+        try:
+            next_, observed = await self._run(progress, operation)
+        except (handover.Moved, workers.Stopping):
+            # Every request stays open, for the other shard or the next controller.
+            progress.release = _with_force_unspent(progress.release, release.status)
+            await self._save(progress)
+            return Next.backoff()
         if deleting and observed and next_ == Next.done():
             await status.remove_finalizer(self._context.kube, self._store, release)
         else:
@@ -91,9 +103,6 @@ class ReleaseReconciler:
             else:
                 next_ = await Releasing(progress, self._services, operation).run()
             return next_, next_.kind in ("after", "done")
-        except handover.Moved:
-            operation.request = None  # It stays open, for the other shard.
-            return Next.backoff(), False
         except Blocked as error:
             blocked = error
         except annotations.InvalidAnnotation as error:
@@ -134,12 +143,15 @@ class ReleaseReconciler:
         if observed:
             changes["observed_generation"] = release.metadata.generation
         progress.release = transitions.changed(release, **changes)
+        await self._save(progress)
+
+    async def _save(self, progress: Progress) -> None:
         try:
             await progress.save()
         except errors.NotFound:
             pass
         except errors.KubeError:
-            self._unsaved[release.metadata.uid] = progress.release.status
+            self._unsaved[progress.release.metadata.uid] = progress.release.status
             raise
 
     def _forget(self, release: HelmRelease) -> None:
@@ -154,6 +166,20 @@ class ReleaseReconciler:
         elif new and old and _triggers(old) != _triggers(new):
             self._workers.enqueue(new.key)
             self._services.interruptions.reconsider(new.key)
+
+
+def _note_times(times: capacity.Times) -> None:
+    instruments.phase_took("slot", times.queued)
+    instruments.phase_took("helm", times.working)
+    instruments.phase_took("wait", times.waiting)
+
+
+def _with_force_unspent(release: HelmRelease, before: HelmReleaseStatus) -> HelmRelease:
+    """A pass notes `forceAt` as handled before it upgrades, and this one may not have."""
+    old, new = history.latest(before.history), history.latest(release.status.history)
+    if old and new and old.version == new.version:
+        return transitions.changed(release, last_handled_force_at=before.last_handled_force_at)
+    return release
 
 
 def _is_passing(error: Exception) -> bool:

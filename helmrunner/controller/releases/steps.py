@@ -8,13 +8,23 @@ from dataclasses import dataclass
 from helmrunner.api import durations
 from helmrunner.api.actions import Action
 from helmrunner.api.status import Snapshot
+from helmrunner.controller import workers
+from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import explaining, handover
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.outcome import Outcome
 from helmrunner.helm.release import Release
-from helmrunner.release import history, immutability, inventory, policy, state, transitions
+from helmrunner.release import (
+    history,
+    immutability,
+    inventory,
+    policy,
+    projects,
+    state,
+    transitions,
+)
 from helmrunner.release.conditions import RELEASED, REMEDIATED, TEST_SUCCESS
 from helmrunner.release.policy import ReleaseAction
 from helmrunner.release.state import Desired
@@ -34,9 +44,19 @@ class Result:
     @property
     def fault(self) -> str:
         """The reason, if it failed through no fault of the release. That uses no retry."""
+        if self.error and self.error.violations:
+            return projects.VIOLATION
         if self.error is None or not self.error.transient or self.error.interrupted:
             return ""
         return state.HELM_KILLED if self.error.killed else state.API_SERVER_UNAVAILABLE
+
+    @property
+    def ending(self) -> instruments.Outcome:
+        if self.error is None:
+            return "succeeded"
+        if self.error.interrupted:
+            return "interrupted"
+        return "faulted" if self.error.transient and not self.error.violations else "failed"
 
 
 class Steps:
@@ -45,10 +65,11 @@ class Steps:
         self._helm = helm
         self._values = values
         self._algorithm = algorithm
+        self._begun: Action = "install"
 
     async def release(self, action: ReleaseAction, chart: Chart, desired: Desired) -> Result:
         progress = self._progress
-        await handover.before_step()
+        await _before_action()
         if action == "install":
             progress.release = transitions.changed(progress.release, history=[])
         await self._begin(action)
@@ -161,19 +182,24 @@ class Steps:
         progress.announce(RELEASED, pending)
 
     async def _begin(self, action: Action) -> None:
-        await handover.before_step()
-        release = self._progress.release
+        await _before_action()
+        release, self._begun = self._progress.release, action
         self._progress.release = transitions.running(release, action, release.timeout(action))
         await self._progress.save()
 
     async def _run(
         self, running: Awaitable[Outcome], action: str = "", oci_digest: str = ""
     ) -> Result:
+        started = time.monotonic()
         try:
             async with explaining.explained(self._progress, self._helm):
                 result = Result(await running, None)
         except ActionError as error:
             result = Result(error.outcome, error)
+        except asyncio.CancelledError:
+            instruments.action_ended(self._begun, "interrupted", time.monotonic() - started)
+            raise
+        instruments.action_ended(self._begun, result.ending, time.monotonic() - started)
         await self._remember(result.outcome, action, oci_digest)
         self._progress.report_notices(result.outcome)
         return result
@@ -208,3 +234,8 @@ class Steps:
             release = transitions.marked(release, REMEDIATED, "True", f"{verb}Succeeded", message)
         self._progress.release = transitions.summarized(release)
         self._progress.announce(REMEDIATED, about, log=error.log if error else "")
+
+
+async def _before_action() -> None:
+    workers.before_action()
+    await handover.before_step()

@@ -29,7 +29,7 @@ async def choose(
         return Choice(asked == "external", f"--sources={asked}")
     # The first look covers the others, which are for rights that end at a namespace.
     likely = dict.fromkeys([namespace or kube.config.namespace, FLUX_NAMESPACE])
-    doubt = None
+    doubts: list[errors.KubeError] = []
     for where in ["", *likely]:
         try:
             if sign := await _deployment(kube, where):
@@ -37,7 +37,7 @@ async def choose(
             if not where:
                 break
         except errors.KubeError as error:
-            doubt = doubt or error
+            doubts.append(error)
     for where in likely:
         try:
             if sign := await _lease(kube, where):
@@ -45,12 +45,13 @@ async def choose(
         except errors.Forbidden:
             continue
         except errors.KubeError as error:
-            doubt = doubt or error
-    if doubt:
+            doubts.append(error)
+    if doubts:
+        doubt = next((each for each in doubts if each.transient), doubts[0])
         raise StartError(
             f"cannot tell whether Flux's source-controller is installed: {doubt}. "
             "Pass --sources=external if it is, or --sources=builtin if it is not"
-        )
+        ) from doubt
     return Choice(False, "Flux's source-controller is not installed")
 
 

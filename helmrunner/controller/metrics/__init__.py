@@ -1,0 +1,1 @@
+"""What `/metrics` serves. docs/monitoring.md describes each metric."""

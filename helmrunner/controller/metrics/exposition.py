@@ -1,0 +1,134 @@
+"""Answering a scrape, with the gauges read from the controller's state at that moment."""
+
+import asyncio
+import contextlib
+import functools
+import importlib.metadata
+import itertools
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import prometheus_client as prometheus
+from aiohttp import web
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.controller import watch_state
+from helmrunner.controller.context import Context
+from helmrunner.controller.metrics import instruments, objects
+from helmrunner.controller.queue import Priority
+
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_PRIORITIES = {Priority.CHANGE: "0", Priority.SWEEP: "-100"}
+"""As controller-runtime numbers them."""
+_OBJECTS_AT_ONCE = 100
+
+
+@dataclass(frozen=True)
+class Standing(Collector):
+    lease: str
+    leading: bool
+    api_server_up: bool
+    context: Context | None
+    """None until the stores are complete, and so for a standby."""
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield _gauge("helmrunner_build_info", "Always 1.", "version", {(_version(),): 1})
+        leading: dict[tuple[str, ...], float] = {(self.lease,): self.leading}
+        yield _gauge("leader_election_master_status", "1 while it may act.", "name", leading)
+        up: dict[tuple[str, ...], float] = {(): self.api_server_up}
+        yield _gauge("helmrunner_api_server_up", "1 if the API server answers.", "", up)
+        if self.context:
+            yield _watches()
+            yield from _work(self.context)
+
+
+async def answer(request: web.Request, standing: Standing) -> web.StreamResponse:
+    """In small parts, so that a large fleet neither holds up the loop nor is held as one text."""
+    response = web.StreamResponse(headers={"Content-Type": _CONTENT_TYPE})
+    parts = _parts(standing)
+    if "gzip" in request.headers.get("Accept-Encoding", ""):
+        response.headers["Content-Encoding"] = "gzip"
+        parts = _gzipped(parts)
+    with contextlib.suppress(ConnectionError):
+        await response.prepare(request)
+        for part in parts:
+            await response.write(part)
+            await asyncio.sleep(0)
+    return response
+
+
+def _parts(standing: Standing) -> Iterator[bytes]:
+    yield prometheus.generate_latest(standing)
+    yield prometheus.generate_latest(instruments.REGISTRY)
+    if context := standing.context:
+        store = context.stores.get(HelmRelease)
+        texts = itertools.chain(
+            objects.releases_text(store.values() if store else []),
+            objects.durations_text(context.durations),
+        )
+        while part := "".join(itertools.islice(texts, _OBJECTS_AT_ONCE)):
+            yield part.encode()
+
+
+def _gzipped(parts: Iterator[bytes]) -> Iterator[bytes]:
+    # aiohttp's own compression is slower, and queues for the threads that the passes use.
+    packer = zlib.compressobj(level=1, wbits=zlib.MAX_WBITS | 16)
+    yield from map(packer.compress, parts)
+    yield packer.flush()
+
+
+def _watches() -> GaugeMetricFamily:
+    up: dict[tuple[str, ...], float] = {}
+    for state in watch_state.REPORTED:
+        labels = state.sort, state.resource.kind
+        up[labels] = min(up.get(labels, 1), state.is_up)
+    return _gauge("helmrunner_watch_up", "1 while the watch is open.", "watch kind", up)
+
+
+def _work(context: Context) -> Iterator[GaugeMetricFamily]:
+    queues = {workers.name.lower(): workers for workers in context.all_workers}
+    yield _gauge(
+        "workqueue_depth",
+        "Objects that are due and have no pass yet.",
+        "controller name priority",
+        {
+            (name, name, label): workers.due(priority)
+            for name, workers in queues.items()
+            for priority, label in _PRIORITIES.items()
+        },
+    )
+    yield _gauge(
+        "controller_runtime_active_workers",
+        "Passes that are running.",
+        "controller",
+        {(name,): workers.running for name, workers in queues.items()},
+    )
+    yield _gauge(
+        "workqueue_longest_running_processor_seconds",
+        "The age of the oldest running pass.",
+        "controller name",
+        {(name, name): workers.longest_pass for name, workers in queues.items()},
+    )
+    yield _gauge(
+        "helmrunner_actions_running",
+        "Helm actions that are under way.",
+        "state",
+        {(state,): count for state, count in context.actions_running.items()},
+    )
+
+
+def _gauge(
+    name: str, meaning: str, labels: str, values: dict[tuple[str, ...], float]
+) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(name, meaning, labels=labels.split())
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family
+
+
+@functools.cache
+def _version() -> str:
+    return importlib.metadata.version("helmrunner")
