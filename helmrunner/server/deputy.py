@@ -51,7 +51,7 @@ class Deputy:
         self._projects = projects
         self._lookup = ClusterLookup(kube)
         self._clusters = Clusters(kube, settings.access_policy)
-        self._artifacts = Artifacts.for_cluster(kube, settings.cache_dir)
+        self._artifacts = Artifacts.for_cluster(kube, settings.cache_dir, fresh_indexes=True)
         self._provenance = Provenance(self._artifacts, self._lookup)
         self._stack = contextlib.AsyncExitStack()
         self.runner = HelmRunner(

@@ -55,12 +55,16 @@ class Artifacts:
         max_cache_bytes: int = cache.DEFAULT_MAX_BYTES,
         external_retries: int = external.DEFAULT_RETRIES,
         external_timeout: float = external.DEFAULT_TIMEOUT_SECONDS,
+        fresh_indexes: bool = False,
     ) -> None:
-        """Without `list_repositories`, a chart's dependencies are fetched anonymously."""
+        """Without `list_repositories`, a chart's dependencies are fetched anonymously.
+
+        An index that no status names is fetched once, or with `fresh_indexes` checked at each use.
+        """
         files = cache.Cache(cache_dir / "artifacts", max_bytes=max_cache_bytes)
         self._lookup = lookup
         self._http = Http()
-        self.repositories = HelmRepositories(lookup, files, self._http)
+        self.repositories = HelmRepositories(lookup, files, self._http, fresh=fresh_indexes)
         remote = RemoteDependencies(self.repositories, list_repositories, permit_dependency)
         self._builder = ChartBuilder(files, self.repositories, self._open_tree, remote)
         self._external = external.ExternalArtifacts(
@@ -74,7 +78,7 @@ class Artifacts:
         self._providers["OCIRepository"] = self.oci
 
     @classmethod
-    def for_cluster(cls, kube: KubeClient, cache_dir: Path) -> Self:
+    def for_cluster(cls, kube: KubeClient, cache_dir: Path, *, fresh_indexes: bool = False) -> Self:
         async def repositories(namespace: str) -> list[HelmRepository]:
             try:
                 found = await kube.list(HelmRepository.resource, namespace)
@@ -83,7 +87,12 @@ class Artifacts:
                 raise errors.SourceError(errors.SOURCE_UNAVAILABLE, message) from error
             return [HelmRepository.parse(each) for each in found]
 
-        return cls(ClusterLookup(kube), cache_dir, list_repositories=repositories)
+        return cls(
+            ClusterLookup(kube),
+            cache_dir,
+            list_repositories=repositories,
+            fresh_indexes=fresh_indexes,
+        )
 
     @classmethod
     def for_objects(cls, objects: Iterable[Object], cache_dir: Path) -> Self:

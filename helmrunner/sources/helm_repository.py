@@ -31,8 +31,9 @@ class _Latest:
 
 
 class HelmRepositories:
-    def __init__(self, lookup: Lookup, files: Cache, http: Http) -> None:
+    def __init__(self, lookup: Lookup, files: Cache, http: Http, *, fresh: bool = False) -> None:
         self._lookup = lookup
+        self._fresh = fresh
         self._files = files
         self._http = http
         self._registries = Registries(http)
@@ -131,7 +132,7 @@ class HelmRepositories:
     async def _index(self, repository: HelmRepository) -> Index:
         """The index that the status names if it is at hand, and otherwise the current one."""
         scope = _index_scope(repository)
-        latest = self._latest.get(scope)
+        latest = None if self._fresh else self._latest.get(scope)
         artifact = repository.status.artifact
         digest = artifact.digest if artifact else latest.file.digest if latest else ""
 
