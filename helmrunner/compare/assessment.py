@@ -113,10 +113,7 @@ async def assess(
     try:
         look = _Look(cluster, release, record, secrets, {} if memory is None else memory)
         located = await objects.of_record(cluster, record)
-        bodies_of = (each.body for each in located)
-        denied = (
-            await admission.of_objects(bodies_of, namespace=record.namespace) if admission else []
-        )
+        denied = await admission.of_record(record) if admission else []
     except (errors.KubeError, InvalidExpression, InvalidRule) as error:
         return Assessment(error=str(error))
     except yaml.YAMLError:
@@ -279,12 +276,10 @@ def _sync_of(compared: Comparison) -> tuple[SyncStatus, str]:
 
 
 def _held_to(violations: Sequence[Violation], found: ObjectAssessment) -> ObjectAssessment:
-    own = [each.finding for each in violations if each.id == found.id]
+    own = [f"it {each.finding}" for each in violations if each.id == found.id]
     if not own:
         return found
-    return replace(
-        found, sync=SyncStatus.UNKNOWN, sync_message=f"it {'; it '.join(own)}", denied=True
-    )
+    return replace(found, sync=SyncStatus.UNKNOWN, sync_message="; ".join(own), denied=True)
 
 
 def _unknown(located: Located, cause: str) -> ObjectAssessment:

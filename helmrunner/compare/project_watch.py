@@ -61,10 +61,11 @@ class ProjectWatch(Projects):
 
     async def of(self, namespace: str) -> Governance:
         try:
-            found = self._told[namespace] = await super().of(namespace)
+            found = await super().of(namespace)
         except Unreadable:
             self._told[namespace] = None
             raise
+        self._tell(namespace, found)
         self._announce([namespace])  # Reading the labels may have taken a while.
         return found
 
@@ -143,8 +144,10 @@ class ProjectWatch(Projects):
             labels = self._namespaces.get(namespace)
             if self._trouble or namespace not in self._told or (by_labels and labels is None):
                 continue
-            now = Governance.of(self._every, namespace, labels or {})
-            if now != self._told[namespace]:
-                self._told[namespace] = now
-                for callback in self._subscribers:
-                    callback(namespace)
+            self._tell(namespace, Governance.of(self._every, namespace, labels or {}))
+
+    def _tell(self, namespace: str, now: Governance) -> None:
+        before, self._told[namespace] = self._told.get(namespace, now), now
+        if now != before:
+            for callback in self._subscribers:
+                callback(namespace)

@@ -222,11 +222,7 @@ def _check_current(source: Source, artifact: Artifact) -> None:
     if is_own(artifact) or (isinstance(source, HelmRepository) and source.spec.type == "oci"):
         return
     ready = conditions.find(source.status.conditions, conditions.READY)
-    if not ready or (ready.status, ready.observed_generation) != (
-        "True",
-        source.metadata.generation,
-    ):
-        message = (
-            f"{source.kind} '{source.key}' is not ready, so its artifact may be from elsewhere"
-        )
+    current = ready and ready.observed_generation == source.metadata.generation
+    if not (ready and current and ready.status == "True"):
+        message = f"{source.kind} '{source.key}' is not ready, so its artifact's origin is unknown"
         raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)

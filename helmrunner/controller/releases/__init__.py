@@ -21,5 +21,5 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
         Clusters(context.kube, settings.access_policy)
     )
     await context.exit_stack.enter_async_context(runner)
-    ReleaseReconciler(context, runner, clusters, artifacts)
-    Assessor(context, clusters)
+    reconciler = ReleaseReconciler(context, runner, clusters, artifacts)
+    Assessor(context, clusters, reconciler.enforcement)

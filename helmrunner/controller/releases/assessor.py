@@ -12,11 +12,12 @@ from helmrunner.api import durations
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Resource
 from helmrunner.api.status import Snapshot
-from helmrunner.compare import assessment
+from helmrunner.compare import assessment, compliance
 from helmrunner.compare.assessment import Assessment, HealthStatus, SyncStatus
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases import assessor_status
 from helmrunner.controller.releases.assessor_status import Summary
+from helmrunner.controller.releases.enforcement import Enforcement
 from helmrunner.controller.releases.object_watch import ObjectWatch
 from helmrunner.controller.workers import Next
 from helmrunner.helm.access import AccessError, Clusters
@@ -50,9 +51,10 @@ class _Tracked:
 
 
 class Assessor:
-    def __init__(self, context: Context, clusters: Clusters) -> None:
+    def __init__(self, context: Context, clusters: Clusters, enforcement: Enforcement) -> None:
         self._context = context
         self._clusters = clusters
+        self._enforcement = enforcement
         self._store = context.store(HelmRelease)
         self._others = list(context.all_workers)
         # Apart, so that a remote cluster that does not answer holds up no local release.
@@ -66,6 +68,7 @@ class Assessor:
         self._tracked: dict[Key, _Tracked] = {}
         self._busy_until = 0.0
         self._store.subscribe(self._release_changed)
+        enforcement.projects.subscribe(self._governance_changed)
         context.exit_stack.push_async_callback(self._close)
 
     async def _reconcile(self, key: Key, *, remote: bool) -> Next:
@@ -139,7 +142,7 @@ class Assessor:
             each.sync is not SyncStatus.SYNCED or each.health is HealthStatus.PROGRESSING
             for each in found.objects
         )
-        if found.error or any(each.sync is SyncStatus.UNKNOWN for each in found.objects):
+        if found.error or any(e.sync is SyncStatus.UNKNOWN and not e.denied for e in found.objects):
             tracked.retry_delay = min(tracked.retry_delay * 2 or _FIRST_RETRY, _LONGEST_RETRY)
         else:
             tracked.retry_delay = 0.0
@@ -165,6 +168,7 @@ class Assessor:
             excluded_kinds=self._context.settings.exclude_kinds,
             memory=tracked.memory,
             untouched=tracked.resources.keys() - touched,
+            admission=await compliance.admission(self._enforcement.projects, release, cluster),
         )
         tracked.resources = {each.id: each.resource for each in found.objects if each.resource}
         seen = {each.id: each.resource_version for each in found.objects}
@@ -216,6 +220,12 @@ class Assessor:
             self._busy_until = time.monotonic() + _QUIET
         if moved or (old and _ours(old) != _ours(new)):
             self._workers[_is_remote(new)].enqueue(new.key, sweep=True)
+
+    def _governance_changed(self, namespace: str) -> None:
+        for key in self._enforcement.releases_in(namespace):
+            if (tracked := self._tracked.get(key)) and (release := self._store.get(key)):
+                tracked.basis = None
+                self._workers[_is_remote(release)].enqueue(key, sweep=True)
 
     def _object_changed(self, key: Key) -> None:
         if (tracked := self._tracked.get(key)) and tracked.timer is None:

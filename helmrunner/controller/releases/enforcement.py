@@ -22,7 +22,7 @@ from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import Refusal
 from helmrunner.helm.preview import Preview
 from helmrunner.helm.release import Facilities, Release
-from helmrunner.release import projects
+from helmrunner.release import conditions, projects
 from helmrunner.release.projects import Governance, Violation
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
@@ -132,11 +132,12 @@ class Enforcement:
             return
         stored = await helm.storage.get(version)
         found = rules.of_destination() + (await rules.of_record(stored) if stored else [])
-        if source:
-            # An origin that is down is no cause to call a running release unready.
-            with contextlib.suppress(SourceError):
-                found += await self._provenance.violations(rules.governance, source)
         _refuse(found)
+        if source:
+            # An origin that is down neither makes a release unready nor clears a violation.
+            ready = conditions.is_true(release.status.conditions, conditions.READY)
+            with contextlib.suppress(SourceError) if ready else _tracing():
+                _refuse(await self._provenance.violations(rules.governance, source))
 
     async def check_rollback(self, release: HelmRelease, helm: Release, target: Snapshot) -> None:
         """The revision may be older than the project, so its signature is looked for anew."""

@@ -4,6 +4,7 @@ import logging
 
 from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import removal
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.convergence import Convergence, Inputs
@@ -61,8 +62,10 @@ class Releasing:
             raise
 
     async def _gather(self, release: HelmRelease, revision: str = "") -> Inputs:
-        chart = await self._services.charts.resolve(release, revision)
-        return Inputs(chart, *await self._services.values.load(release))
+        with instruments.phase("source"):
+            chart = await self._services.charts.resolve(release, revision)
+        with instruments.phase("values"):
+            return Inputs(chart, *await self._services.values.load(release))
 
     async def _accept_sync(self, change: str) -> bool:
         operation = self._operation

@@ -83,7 +83,7 @@ class Resting:
         release = self._progress.release
         try:
             await self._services.enforcement.check_stored(release, helm, running.version, source)
-        except Violated:
+        except Blocked:
             self._services.drift.forget(release.key)
             raise
 

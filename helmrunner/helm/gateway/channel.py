@@ -141,6 +141,7 @@ class Channel:
         # A deletion is for `Rules.spare` to judge.
         changes = request.is_write and request.method != "DELETE"
         if changes and (refusal := await self.checkpoint.write(request, address)):
+            self.faults.note(request, refusal)
             return refusal
         if rewrites.is_waiter_call(request):
             return await self._list_for_waiter(self._for_waiter(request))
@@ -194,6 +195,7 @@ class Channel:
         if check and (objection := await check(request.body)):
             return Reply.failure(413, "RequestEntityTooLarge", objection)
         if request.method == "POST" and (refusal := await self.checkpoint.new_record(request)):
+            self.faults.note(request, refusal)
             return refusal
         self.wait.note_record()
         reply = await self._send(rewrites.rename_manager(rewrites.ask_for_json(request)))

@@ -12,7 +12,7 @@ from helmrunner.api import yaml
 from helmrunner.api.resources import NAMESPACE
 from helmrunner.api.selectors import Labels
 from helmrunner.helm.admission import Admission
-from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway import faults, rewrites
 from helmrunner.helm.gateway.messages import Address, Reply, Request
 from helmrunner.kube import errors
 from helmrunner.release import manifest, project_rules, projects, record
@@ -63,7 +63,10 @@ class Checkpoint:
             found = await judge(admission) if admission else []
         except (errors.KubeError, record.CorruptRecord, yaml.YAMLError) as error:
             cause = "the manifest is not valid YAML" if isinstance(error, yaml.YAMLError) else error
-            return Reply.failure(403, "Forbidden", f"cannot hold it to the projects: {cause}")
+            message = f"cannot hold it to the projects: {cause}"
+            if faults.is_passing(error):
+                return Reply.failure(503, "ServiceUnavailable", message)
+            return Reply.failure(403, "Forbidden", message)
         self.violations += [each for each in found if each not in self.violations]
         return Reply.failure(403, "Forbidden", projects.describe(found)) if found else None
 
