@@ -21,7 +21,7 @@ _FLAGS = [
     "--no-first-run",
     "--no-proxy-server",
 ]
-_PATIENCE_MS = 30_000
+_PATIENCE_MS = 20_000
 _SKIPPED = "the web page's tests need chromium on PATH"
 
 
@@ -34,9 +34,10 @@ async def open_page(chromium, problems, **options):
     """A page whose script errors and policy violations are added to `problems`."""
 
     def on_console(message):
-        # Chromium reports each 4xx answer and lost connection of the API, which the page handles.
+        # Chromium itself reports each refusal of the API, and each request while a server is down.
         is_api = "/api/v1/" in message.location["url"] and "Failed to load" in message.text
-        if message.type in ("error", "warning") and not is_api:
+        is_handled = is_api or "ERR_CONNECTION_REFUSED" in message.text
+        if message.type in ("error", "warning") and not is_handled:
             problems.append(message.text)
 
     expect.set_options(timeout=_PATIENCE_MS)

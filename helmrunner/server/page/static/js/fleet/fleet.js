@@ -18,6 +18,10 @@ export const fleet = {
     changes.addEventListener("change", listener, { signal });
   },
 
+  dependantsOf(release) {
+    return [...fleet.releases.values()].filter((each) => each.dependsOn.includes(keyOf(release))).map(keyOf);
+  },
+
   /** Once `signal` aborts, nothing is left for whoever signs in next. */
   start(signal) {
     const announce = paced(() => changes.dispatchEvent(new Event("change")), REDRAW_GAP_MS, signal);

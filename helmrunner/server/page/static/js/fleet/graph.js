@@ -11,6 +11,8 @@ import { fleet } from "./fleet.js";
 import { NODE, inverted, layOut, reachable } from "./layout.js";
 
 const MOST_RELEASES = 200;
+/** A wide graph shrinks to fit, but only as far as it stays readable. */
+const [SMALLEST_ZOOM, MARGINS] = [0.75, 60];
 
 export function dependencyGraph(signal) {
   const element = h("div.stack");
@@ -18,6 +20,7 @@ export function dependencyGraph(signal) {
   let layout = null;
   let [remark, traced] = ["", ""];
   bindKeys(stepKeys(element, "a.node"), signal);
+  addEventListener("resize", draw, { signal });
 
   /** Dims whatever neither leads to this release nor follows from it. */
   function trace(key) {
@@ -32,9 +35,10 @@ export function dependencyGraph(signal) {
     }
     const lit = needs.has(traced) && new Set([...reachable(traced, needs), ...reachable(traced, inverted(needs))]);
     const dim = (...keys) => lit && !keys.every((key) => lit.has(key)) && "dimmed";
+    const zoom = Math.max(SMALLEST_ZOOM, Math.min(1, (element.parentElement.clientWidth - MARGINS) / layout.width));
     const canvas = h(
       "div.graph-canvas",
-      { style: { width: `${layout.width}px`, height: `${layout.height}px` } },
+      { style: { zoom, width: `${layout.width}px`, height: `${layout.height}px` } },
       svg("svg", { "aria-hidden": true }, layout.edges.map((each) => edge(each, dim(each.from, each.to)))),
       layout.nodes.map((each) => node(each, needs.get(each.key), dim(each.key), trace)),
     );
@@ -109,5 +113,5 @@ function legend() {
     const line = svg("g.edge", { class: kind }, svg("path", { d: "M1 5h24" }), svg("path", { d: "M20 1l5 4l-5 4" }));
     return h("span", svg("svg", { width: 26, height: 10, "aria-hidden": true }, line), text);
   };
-  return h("div.legend", sample("", "Comes before"), sample("blocking", "Comes before, and is not ready"));
+  return h("div.legend", sample("", "Comes before"), sample("blocking", "Comes before, and is not ready"), h("span.spacer"), "Releases without dependencies are left out");
 }

@@ -93,6 +93,14 @@ function heading(column, title, sort) {
   return h("div", { role: "columnheader", class: `by-${column}`, "aria-sort": order }, button);
 }
 
+/** One line has no room for what the row says already, such as the release and its chart. */
+function gist(message) {
+  const [first, diagnosis] = message.split("\n");
+  const deepest = diagnosis?.match(/^\w+\/\S+: (?:Pod \S+: )?(.+)/)?.[1];
+  if (deepest && first.startsWith("Helm ")) return sentence(deepest);
+  return sentence(first.replace(/^(Helm \w+ failed for release \S+ with chart \S+|HelmChart '\S+' is not ready): /, "").replace(/, waiting for:$/, ""));
+}
+
 function row(release, index, height) {
   const cell = (column, ...content) => h("div", { role: "cell", class: `by-${column}` }, content);
   const second = (text) => text && h("span.muted.clip", text);
@@ -104,12 +112,12 @@ function row(release, index, height) {
     "aria-rowindex": index + 2,
     style: { top: `${index * height}px` },
   };
-  const why = release.state === "Ready" || release.state === "Suspended" ? "" : sentence(release.message);
+  const why = release.state === "Ready" || release.state === "Suspended" ? "" : release.message;
   return h(
     "div.fleet-row",
     properties,
     cell("name", h("a.clip", { href: releasePath(release), title: why || null }, release.name), second(release.namespace)),
-    cell("status", h("div.state", status(stateOf(release)), release.held && h("span.tag.tone-warn", "Held")), second(why)),
+    cell("status", h("div.state", status(stateOf(release)), release.held && h("span.tag.tone-warn", "Held")), second(gist(why))),
     cell("sync", known(release.sync)),
     cell("health", known(release.health)),
     cell("chart", h("span.clip", release.chart), second(release.version)),

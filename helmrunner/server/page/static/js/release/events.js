@@ -82,12 +82,18 @@ export function eventFeed(subject, parameters, signal) {
 
 function row(key, event, withObject) {
   const warning = event.type === "Warning";
+  const [message, helmLog] = event.message.split("\n\nLast Helm logs:\n\n");
   return h(
     "li.event",
     { class: warning ? "tone-warn" : "tone-plain", "data-key": key },
     icon(warning ? "warning" : "info"),
     h("strong", warning && h("span.unseen", "Warning: "), event.reason),
-    h("div", h("p.message", event.message), withObject && h("p.muted.clip", `${event.kind} ${event.name}`)),
+    h(
+      "div",
+      h("p.message", message),
+      helmLog && h("details", h("summary", "Helm's log"), h("pre.message", helmLog)),
+      withObject && h("p.muted.clip", `${event.kind} ${event.name}`),
+    ),
     h("span.muted", event.count > 1 && `${event.count}× · `, ago(event.time)),
   );
 }

@@ -15,8 +15,10 @@ const HOLDS = { rollback: "after a rollback", revision: "after a sync to another
 export function heading(subject, buttons) {
   const { detail, error } = subject;
   const { summary } = detail;
-  const words = [stateOf(summary), summary.held && "Held", summary.sync, summary.health];
-  const badges = [...new Set(words)].filter((word) => word && word !== "Unknown").map(badge);
+  const words = new Set([stateOf(summary), summary.held && "Held", summary.sync, summary.health]);
+  // As a health, these words would seem to contradict the release's own state.
+  const label = (word, index) => (index && ["Progressing", "Suspended", "Missing"].includes(word) ? `Objects ${word.toLowerCase()}` : undefined);
+  const badges = [...words].filter((word) => word && word !== "Unknown").map((word, index) => badge(word, label(word, index)));
   return [
     h("div.title", h("div.toolbar", h("h1", summary.name), badges), h("div.toolbar", { role: "group", "aria-label": "Actions" }, buttons)),
     facts(detail),
@@ -57,12 +59,13 @@ function cause(subject) {
     icon(failing ? "bad" : "warning"),
     h("h2", title + outcome),
     causes.map((text) => h("pre.message", text)),
-    summary.state === "Stalled" && h("p.muted", "Nothing more is tried until the release changes, or someone syncs it."),
     h(
       "div.toolbar",
       ill && link(`${ill.kind} ${ill.name}`, "", { object: objectKey(ill) }),
       ill?.kind === "Pod" && permissions.logs && link("Its logs", "logs", { pod: ill.name }),
       link("Warning events", "events", { type: "Warning" }),
+      h("span.spacer.wide-only"),
+      summary.state === "Stalled" && h("span.muted", "Nothing more is tried until a change or a sync"),
     ),
   );
 }
@@ -84,6 +87,12 @@ function standing(subject) {
         strong(`Held ${hold.revision ? `at ${hold.revision} ` : ""}${HOLDS[hold.cause]}${by(hold)}.`),
         "The hold ends with a sync, or when the spec, the chart or the values change.",
       ),
-    withheld && notice("warn", strong("A change is waiting."), sentence(withheld.message), " ", h("a.link", { href: releasePath(subject, "diff") }, "See the diff")),
+    withheld &&
+      notice(
+        "warn",
+        strong("A change is waiting."),
+        withheld.reason === "AwaitingApproval" ? "It is released once someone syncs. " : `${sentence(withheld.message)}. `,
+        h("a.link", { href: releasePath(subject, "diff") }, "See the diff"),
+      ),
   ];
 }

@@ -5,6 +5,8 @@ import { icon } from "../ui/icons.js";
 
 export const MOST_LINES = 5000;
 const COLOUR_CODES = /\x1b\[[0-9;?]*[ -/]*[@-~]/g;
+/** Neither red nor yellow, which mark errors and warnings. */
+const HUES = [250, 160, 310, 205, 280, 135];
 const LEVELS = [
   ["error", /\b(ERROR|FATAL|PANIC)\b|^panic:|level"?[=:] ?"?(error|fatal)/],
   ["warning", /\bWARN(ING)?\b|level"?[=:] ?"?warn/],
@@ -22,7 +24,7 @@ export function logPane() {
   function show(line) {
     const at = line.text.toLowerCase().indexOf(search);
     if (at < 0) return (line.element = null);
-    if (!hues.has(line.source)) hues.set(line.source, (250 + hues.size * 67) % 360);
+    if (!hues.has(line.source)) hues.set(line.source, HUES[hues.size % HUES.length]);
     const end = at + search.length;
     const level = line.source ? LEVELS.find(([, pattern]) => pattern.test(line.text))?.[0] : "note";
     line.element = h(
@@ -39,6 +41,12 @@ export function logPane() {
     counts: () => ({ all: lines.length, shown: list.childElementCount }),
     text: () => lines.map(({ source, text }) => `${source} ${text}\n`).join(""),
     wrap: (on) => list.classList.toggle("wrap", on),
+    /** Takes the height that the window has left beneath the release's heading. */
+    fit() {
+      const following = atEnd();
+      list.style.setProperty("--above", `${Math.round(list.getBoundingClientRect().top + scrollY)}px`);
+      if (following) toEnd();
+    },
     /** A line without a `source` is a remark of the server's. */
     add(arrived) {
       const following = atEnd();

@@ -63,6 +63,7 @@ export function logsTab(subject, signal) {
       h("span.spacer"),
       iconButton("download", "Download these lines", () => download(`${subject.name}.log`, pane.text())),
     );
+    pane.fit();
     const { all, shown } = pane.counts();
     const [tone, word] = STATES[state];
     const total = all < MOST_LINES ? count(all, "line") : `the last ${count(all, "line")}`;

@@ -54,7 +54,7 @@ function drawer(subject, key, parent, actions) {
       state,
       h(
         "div.toolbar",
-        [node.health, node.sync].filter(Boolean).map(badge),
+        [node.health, node.sync].filter(Boolean).map((word) => badge(word)),
         h("span.spacer"),
         node.sync === "OutOfSync" && link("diff", "Diff", "diff"),
         isPod && [link("logs", "Logs", "logs", { pod: name }), actions.deletePodButton(node, close)],

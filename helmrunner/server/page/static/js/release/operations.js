@@ -1,5 +1,6 @@
 // Each action on a release: what its dialog shows, and the call that it then makes.
 
+import { fleet } from "../fleet/fleet.js";
 import { h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { checkbox, select } from "../ui/controls.js";
@@ -117,7 +118,9 @@ export function remove(subject) {
         return [verb[0].toUpperCase() + verb.slice(1), verb === "leave" ? "plain" : "bad", rest];
       });
       const run = async () => report(`Asked to delete ${subject.name}`, await subject.call("DELETE", "", { parameters }));
-      return { content: [notices("warn", warnings), consequences(...steps)], run };
+      const dependants = fleet.dependantsOf(subject);
+      const stranded = dependants.length > 0 && notice("warn", `These depend on it, and would wait for it from then on: ${dependants.join(", ")}`);
+      return { content: [stranded, notices("warn", warnings), consequences(...steps)], run };
     },
   };
 }
@@ -129,7 +132,7 @@ export function deletePod(subject, pod, onDeleted) {
     ["Then", "plain", owner ? `${owner.kind} ${owner.name} starts another, if it still needs one.` : "Nothing owns this Pod, so nothing starts it again."],
   );
   const run = async () => {
-    report(`Deleted Pod ${pod.name}`, await subject.call("DELETE", `/pods/${encodeURIComponent(pod.name)}`));
+    report(`Deleted Pod ${pod.name}`, await subject.call("DELETE", `/pods/${encodeURIComponent(pod.name)}`, { parameters: { podNamespace: pod.namespace } }));
     onDeleted();
   };
   return { title: `Delete Pod ${pod.name}`, verb: "Delete Pod", danger: true, preview: () => ({ content, run }) };

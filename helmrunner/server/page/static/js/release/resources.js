@@ -24,7 +24,7 @@ export function resourcesTab(subject, signal, actions) {
     const { q = "", troubled, object } = query();
     const words = q.toLowerCase().split(/\s+/);
     const wanted = (node) => (!troubled || isTroubled(node)) && words.every((word) => objectKey(node).toLowerCase().includes(word));
-    const shown = pruned(objects, wanted).sort((a, b) => rank(a) - rank(b));
+    const shown = pruned(objects, wanted);
     patch(
       options,
       checkbox("Only what needs attention", Boolean(troubled), (on) => refine({ troubled: on && "true" })),
@@ -53,9 +53,12 @@ function rank(node) {
   return node.hook ? 3 : node.children.length ? 1 : 2;
 }
 
-/** The wanted nodes, and those above them. */
+/** The wanted nodes and those above them, in the order of their rank. */
 function pruned(nodes, wanted) {
-  return nodes.map((node) => ({ ...node, children: pruned(node.children, wanted) })).filter((node) => wanted(node) || node.children.length);
+  return nodes
+    .map((node) => ({ ...node, children: pruned(node.children, wanted) }))
+    .filter((node) => wanted(node) || node.children.length)
+    .sort((a, b) => rank(a) - rank(b));
 }
 
 function nothing(objects) {
@@ -76,7 +79,7 @@ function rows(node, more, home) {
     node.hook && h("span.tag.tone-plain", "Hook"),
   );
   const worthSaying = node.message && (node.health !== "Healthy" || node.sync === "Unknown" || isTroubled(node) || node.message.includes("restarts"));
-  const label = h("div.tree-label", { class: tone }, h("span.kind", kindIcon(node.kind)), name, worthSaying && h("p.message", node.message));
+  const label = h("div.tree-label", { class: [tone, node.children.length > 0 && "owner"] }, h("span.kind", kindIcon(node.kind)), name, worthSaying && h("p.message", node.message));
   return [
     h(
       "li.tree-row",
@@ -91,7 +94,7 @@ function rows(node, more, home) {
 
 function details(subject) {
   const { sources, conditions, summary, causes } = subject.detail;
-  const dependants = [...fleet.releases.values()].filter((each) => each.dependsOn.includes(keyOf(subject))).map(keyOf);
+  const dependants = fleet.dependantsOf(subject);
   const more = dependants.length - MOST_DEPENDANTS;
   const rest = more > 0 ? [h("li", h("p", h("a.link", { href: `/graph?q=${encodeURIComponent(keyOf(subject))}` }, `And ${more} more`)))] : [];
   const sections = {
@@ -122,8 +125,8 @@ function condition({ type, status: truth, reason, message, lastTransitionTime },
   return h(
     "li",
     h("span.contents", { "aria-hidden": true }, mark(word)),
-    h("span", h("strong", type), h("span.muted", ` ${truth}${reason === type ? "" : ` · ${reason}`}`)),
+    h("span", h("strong", type), h("span.muted", ` ${truth}`)),
     ago(lastTransitionTime),
-    message && !repeated && h("p.message", sentence(message)),
+    h("p.message", [reason !== type && reason, !repeated && sentence(message)].filter(Boolean).join(": ")),
   );
 }

@@ -27,7 +27,7 @@ export function frame({ user, signOut }, main, signal) {
     const [tone, word] = fleet.error ? ["bad", "Disconnected"] : fleet.loaded ? ["good", "Live"] : ["plain", "Connecting"];
     patch(
       top,
-      h("a.brand", { href: "/", "aria-label": "helmrunner" }, h("img", { src: "/static/logo.svg", alt: "", width: 24, height: 24 }), h("span.wide-only", "helmrunner")),
+      h("a.brand", { href: "/", "aria-label": "helmrunner" }, h("span.wide-only", "helmrunner")),
       h("nav", { "aria-label": "Views" }, link("/", "Releases"), link("/graph", "Dependencies")),
       h("span.spacer"),
       h("span.connection", { class: `tone-${tone}`, role: "status", "aria-label": word }, h("span.dot"), h("span.wide-only", word)),

@@ -35,7 +35,7 @@ export function signInForm(problem, onSignedIn) {
       trouble,
       h("label", "Bearer token", input),
       button,
-      h("footer", "For a ServiceAccount's token:", h("code", "kubectl create token NAME"), "On your own machine, open the link that helmrunner serve prints."),
+      h("footer", "For a ServiceAccount's token:", h("code", "kubectl create token NAME"), "Or open the link that the server has printed."),
     ),
   );
 }

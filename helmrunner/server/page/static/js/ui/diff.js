@@ -8,14 +8,15 @@ import { lineNumber, yamlLine } from "./code.js";
 import { icon } from "./icons.js";
 
 const ACTIONS = {
-  add: ["Add", "good"],
-  change: ["Change", "warn"],
-  prune: ["Remove", "bad"],
-  keep: ["Keep", "plain"],
+  add: ["Add", "good", "added"],
+  change: ["Change", "warn", "changed"],
+  prune: ["Remove", "bad", "removed"],
+  keep: ["Keep", "plain", "kept"],
 };
 /** A chart's CRDs can run to tens of thousands of lines, which are drawn only on request. */
 const LINES_AT_FIRST = 1500;
 const narrow = matchMedia("(max-width: 760px)");
+narrow.onchange = () => document.querySelectorAll(".diff").forEach((each) => each.onrelayout());
 
 /** `sides` names the old and the new side. */
 export function diffView(objects, sides) {
@@ -30,16 +31,19 @@ export function diffView(objects, sides) {
   const choice = (value, label) => {
     const onclick = (event) => {
       prefer("diff", value);
-      patch(event.target.closest(".diff"), [...diffView(objects, sides).childNodes]);
+      event.target.closest(".diff").onrelayout();
     };
     return h("button", { type: "button", "aria-pressed": layout === value, onclick }, label);
   };
-  const totals = Object.entries(ACTIONS).map(([action, [label, tone]]) => {
+  const totals = Object.entries(ACTIONS).map(([action, [, tone, done]]) => {
     const number = objects.filter((each) => each.action === action).length;
-    return number > 0 && h("span.total", { class: `tone-${tone}` }, `${number} to ${label.toLowerCase()}`);
+    return number > 0 && h("span.total", { class: `tone-${tone}` }, `${number} ${done}`);
   });
   const layouts = h("div.segmented.wide-only", choice("split", "Side by side"), choice("unified", "Unified"));
-  return h("div.diff", h("div.diff-totals", h("strong", count(objects.length, "object")), totals, layouts), cards);
+  function onrelayout() {
+    patch(this, [...diffView(objects, sides).childNodes]);
+  }
+  return h("div.diff", { onrelayout }, h("div.diff-totals", h("strong", count(objects.length, "object")), totals, layouts), cards);
 }
 
 function card(object, lines, { open, layout, sides }) {
@@ -56,7 +60,7 @@ function card(object, lines, { open, layout, sides }) {
   // An object that is only added or removed has no other side to show.
   const draw = () => (layout === "split" && object.action === "change" ? split : unified)(sideBySide(object.diff), sides);
   const ontoggle = ({ target }) => target.open && !target.querySelector("table") && target.append(draw());
-  const key = `${object.kind}/${object.namespace}/${object.name}/${open || `${layout}/${object.diff.length}`}`;
+  const key = `${object.kind}/${object.namespace}/${object.name}/${open || layout + object.diff}`;
   const summary = h("summary.object-heading", icon("chevron"), heading);
   return h("details.card.object", { open, ontoggle, "data-key": key }, summary, open && draw());
 }

@@ -37,8 +37,8 @@ export function status(word) {
   return h("span.status", { class: toneOf(word) }, icon(look(word)[1]), h("span", wording(word)));
 }
 
-export function badge(word) {
-  return h("span.badge", { class: toneOf(word) }, icon(look(word)[1]), wording(word));
+export function badge(word, label = wording(word)) {
+  return h("span.badge", { class: toneOf(word) }, icon(look(word)[1]), label);
 }
 
 /** The state of a release, which does not seem busy while it only waits for another. */

@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { icon } from "./icons.js";
 
-export const toasts = h("div.toasts", { role: "status", "aria-label": "Notifications" });
+export const toasts = h("div.toasts", { popover: "manual", role: "status", "aria-label": "Notifications" });
 
 export function toast(tone, title, text = "") {
   const dismiss = () => element.remove();
@@ -15,6 +15,8 @@ export function toast(tone, title, text = "") {
     h("div", h("strong", title), text && h("p", sentence(text))),
     h("button.button.quiet.square", { "aria-label": "Dismiss", onclick: dismiss }, icon("close")),
   );
+  // Shown anew, it rises above any dialog that has opened since.
+  if (toasts.isConnected) for (const shown of [false, true]) toasts.togglePopover(shown);
   toasts.append(element);
   if (tone === "good" || tone === "plain") setTimeout(dismiss, 6000);
 }

@@ -1,0 +1,135 @@
+"""A small company's releases, in every state that the web page can show."""
+
+import asyncio
+
+from helmrunner.api import resources
+from helmrunner.api.resources import HELM_RELEASE
+from helmrunner.sandbox import outcomes
+from tests.support import charts
+from tests.support.releases import condition
+from tests.support.waiting import eventually
+
+_TEMPLATE = """\
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: NAME}
+spec:
+  replicas: {{ .Values.replicas | default 1 }}
+  selector: {matchLabels: {app: NAME}}
+  template:
+    metadata:
+      labels: {app: NAME}
+      annotations: {{ .Values.pod | default dict | toJson }}
+    spec:
+      serviceAccountName: NAME
+      containers:
+        - name: app
+          image: registry.example.com/{{ .Chart.Name }}:{{ .Chart.AppVersion }}
+          envFrom: [{configMapRef: {name: NAME}}, {secretRef: {name: NAME}}]
+          resources: {limits: {memory: {{ .Values.memory | default "256Mi" }}}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: NAME}
+spec: {selector: {app: NAME}, ports: [{name: http, port: 80, targetPort: 8080}]}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: NAME}
+data: {{ .Values.config | default (dict "LOG_LEVEL" "info") | toJson }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: NAME}
+stringData: {API_KEY: not-a-real-key-{{ .Chart.Version }}}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: NAME}
+""".replace("NAME", "{{ .Release.Name }}")
+
+# A release, the versions of its chart, and what it depends on.
+_RELEASES = {
+    "platform/cert-manager": ("1.16.2", ""),
+    "platform/ingress-nginx": ("4.12.0", "platform/cert-manager"),
+    "platform/external-dns": ("1.15.1", ""),
+    "monitoring/prometheus": ("27.3.0", ""),
+    "monitoring/grafana": ("8.8.5", "monitoring/prometheus"),
+    "payments/postgres": ("16.4.3", ""),
+    "payments/ledger": ("3.1.0 3.2.0", "payments/postgres"),
+    "shop/redis": ("20.6.2", ""),
+    "shop/catalog": ("1.9.4", "shop/redis platform/ingress-nginx"),
+    "shop/search": ("0.8.1", "shop/catalog"),
+    "shop/checkout": ("2.3.0 2.3.1 2.4.0", "payments/ledger platform/ingress-nginx"),
+}
+_LOG = """\
+level=info msg="starting" config=/etc/app/config.yaml
+level=info msg="connected to the ledger" address=ledger.payments:8080
+level=warn msg="slow query" duration=1.42s table=orders
+level=info msg="listening" port=8080"""
+_CRASH = """\
+level=info msg="starting" config=/etc/app/config.yaml
+level=error msg="cannot read the configuration" error="PAYMENT_TIMEOUT: missing unit in \\"30\\""
+panic: invalid configuration"""
+
+
+def package_charts(directory):
+    for key, (versions, _) in (_RELEASES | {"shop/storefront": ("5.2.0", "")}).items():
+        for version in versions.split():
+            options = {"templates": {"all.yaml": _TEMPLATE}, "metadata": {"appVersion": version}}
+            charts.package(directory, key.partition("/")[2], version, **options)
+
+
+async def build(kube):
+    async def apply(key, version, needs="", annotations=None, **spec):
+        namespace, name = key.split("/")
+        source = {"kind": "HelmRepository", "name": "local", "namespace": "default"}
+        spec["chart"] = {"spec": {"chart": name, "version": version, "sourceRef": source}}
+        spec["dependsOn"] = [resources.Key(*each.split("/"))._asdict() for each in needs.split()]
+        metadata = {"namespace": namespace, "name": name, "annotations": annotations or {}}
+        await kube.apply(HELM_RELEASE, _object(HELM_RELEASE, metadata, {"interval": "1h"} | spec))
+
+    async def until(key, type_="Ready", status="True"):
+        async def holds():
+            obj = await kube.get(HELM_RELEASE, *key.split("/"))
+            found = condition(obj, type_) or {}
+            wanted = (status, obj["metadata"]["generation"])
+            assert (found.get("status"), found.get("observedGeneration")) == wanted, obj["status"]
+
+        await eventually(holds)
+
+    for name in ("platform", "monitoring", "payments", "shop"):
+        await kube.create(resources.NAMESPACE, {"metadata": {"name": name}})
+    projects = {"platform": ["platform", "monitoring"], "commerce": ["shop", "payments"]}
+    for name, namespaces in projects.items():
+        spec = {"namespaces": {"names": namespaces}, "sources": ["*"]}
+        project = _object(resources.RELEASE_PROJECT, {"name": name}, spec)
+        await kube.apply(resources.RELEASE_PROJECT, project)
+
+    config = {"LOG_LEVEL": "info", "PAYMENT_TIMEOUT": "30s"}
+    good = {"replicas": 2, "config": config, "pod": {outcomes.LOG: _LOG}}
+    for key, (versions, needs) in _RELEASES.items():
+        await apply(key, versions.split()[0], needs, values=good if "checkout" in key else {})
+    await asyncio.gather(*map(until, _RELEASES))
+
+    needs = _RELEASES["shop/checkout"][1]
+    await apply("shop/checkout", "2.3.1", needs, values=good | {"memory": "512Mi"})
+    await until("shop/checkout")
+    crash = {outcomes.OUTCOME: "crash", outcomes.LOG: _CRASH}
+    bad = good | {"memory": "512Mi", "config": config | {"PAYMENT_TIMEOUT": "30"}, "pod": crash}
+    await apply("shop/checkout", "2.4.0", needs, values=bad, timeout="4s")
+    waiting = {"replicas": 3, "memory": "1Gi", "config": {"LOG_LEVEL": "warn", "REGION": "eu"}}
+    manual = {"helmrunner.io/sync": "manual"}
+    await apply("payments/ledger", "3.2.0", "payments/postgres", manual, values=waiting)
+    await apply("platform/external-dns", "1.15.1", suspend=True)
+    await apply("monitoring/loki", "6.25.0")
+    slow = {"pod": {outcomes.OUTCOME: "hang"}}
+    await apply("shop/search", "0.8.1", "shop/catalog", values=slow, timeout="10m")
+    await until("shop/checkout", "Stalled")
+    await apply("shop/storefront", "5.2.0", "shop/checkout shop/catalog shop/search")
+    await until("shop/storefront", status="False")
+
+
+def _object(resource, metadata, spec):
+    kind = {"apiVersion": resource.api_version, "kind": resource.kind}
+    return kind | {"metadata": metadata, "spec": spec}

@@ -1,0 +1,94 @@
+"""Saves each view of the web page in light, in dark and narrow. Started by hack/screenshots."""
+
+import argparse
+import asyncio
+import sys
+import tempfile
+from pathlib import Path
+
+import scene
+from playwright.async_api import expect
+
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
+from helmrunner.sandbox.cluster import Sandbox
+from tests.support import browser
+from tests.support.server import Server
+
+LOOKS = {"light": ("light", 1360), "dark": ("dark", 1360), "narrow": ("light", 400)}
+CHECKOUT, LEDGER = "/releases/shop/checkout", "/releases/payments/ledger"
+# A name, an address, a button to click, and what shows that the view is complete.
+VIEWS = [
+    ("fleet", "/", "", ".fleet-row"),
+    ("no-match", "/?q=nothing", "", ".empty"),
+    ("graph", "/graph", "", ".node"),
+    ("jump", "/", "Go to a release", "[role=option]"),
+    ("shortcuts", "/", "Keyboard shortcuts", "dialog kbd"),
+    ("release", CHECKOUT, "", ".tree-row"),
+    ("no-chart", "/releases/monitoring/loki", "", ".cause"),
+    ("object", f"{CHECKOUT}?object=Deployment/shop/checkout", "", "dialog:has(.event) .code"),
+    ("diff", f"{LEDGER}/diff", "", ".code"),
+    ("history", f"{CHECKOUT}/history", "", ".code"),
+    ("events", f"{CHECKOUT}/events", "", ".event"),
+    ("logs", f"{CHECKOUT}/logs", "", ".log-line.error"),
+    ("sync", LEDGER, "Sync", "dialog .code"),
+    ("rollback", CHECKOUT, "Roll back", "dialog .code"),
+    ("terminate", "/releases/shop/search", "Terminate", ".consequences"),
+    ("suspended", "/releases/platform/external-dns", "Resume", "dialog .empty"),
+    ("delete", LEDGER, "Delete", ".consequences"),
+    ("not-found", "/releases/shop/nothing", "", ".empty"),
+]
+
+
+async def save(page, folder, name):
+    for look, (scheme, width) in reversed(LOOKS.items()):
+        await page.emulate_media(color_scheme=scheme)
+        await page.set_viewport_size({"width": width, "height": 850})
+        await page.screenshot(path=folder / f"{name}-{look}.png")
+
+
+async def tour(page, server, folder):
+    await page.goto(server.url)
+    await expect(page.get_by_label("Bearer token")).to_be_visible()
+    await save(page, folder, "sign-in")
+    await page.goto(server.link())
+    await expect(page.get_by_role("status", name="Live")).to_be_visible()
+    for name, path, button, complete in VIEWS:
+        await page.goto(server.url + path)
+        if button:
+            await page.get_by_role("button", name=button, exact=True).click()
+            await page.mouse.move(0, 0)
+        try:
+            await expect(page.locator(complete).first).to_be_visible(timeout=15_000)
+        except AssertionError:
+            print(f"{name}: {complete} did not appear", file=sys.stderr)
+        await save(page, folder, name)
+    await page.goto(server.url)
+    await expect(page.locator(".fleet-row").first).to_be_visible()
+    await asyncio.to_thread(server.stop)
+    await expect(page.locator(".banner")).to_be_visible()
+    await save(page, folder, "disconnected")
+
+
+async def main(folder, scratch):
+    chromium, problems = browser.find_chromium() or sys.exit("chromium is not on PATH"), []
+    scene.package_charts(scratch / "charts")
+    async with Sandbox.temporary(charts=scratch / "charts") as sandbox:
+        server = Server(directory=scratch, kubeconfig=sandbox.kubeconfig)
+        try:
+            async with KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube:
+                await scene.build(kube)
+            await asyncio.to_thread(server.wait_until_ready)
+            async with browser.open_page(chromium, problems) as page:
+                await tour(page, server, folder)
+        finally:
+            server.stop()
+            for problem in problems:
+                print(problem, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("hack/screenshots", description=__doc__.partition(" Sta")[0])
+    parser.add_argument("folder", type=Path)
+    with tempfile.TemporaryDirectory() as temporary:
+        asyncio.run(main(parser.parse_args().folder, Path(temporary)))
