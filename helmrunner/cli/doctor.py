@@ -50,7 +50,7 @@ async def _examine(config: "ClusterConfig", namespace: str) -> "Report":
     import asyncio
 
     from helmrunner.kube.client import KubeClient
-    from helmrunner.operations.doctor import environment, examination
+    from helmrunner.operations.doctor import examination, programs
     from helmrunner.operations.doctor.report import Check
     from helmrunner.sandbox import errors, tools
 
@@ -58,10 +58,10 @@ async def _examine(config: "ClusterConfig", namespace: str) -> "Report":
         report = await examination.examine(kube, read_flags, namespace=namespace)
     try:
         folder = await asyncio.to_thread(tools.ensure, ["helm", "kustomize"])
-        programs = await environment.programs(folder)
+        found = await programs.check(folder)
     except errors.SandboxError as error:
-        programs = [Check("programs", "problem", str(error))]
-    return dataclasses.replace(report, checks=[*programs, *report.checks])
+        found = [Check("programs", "problem", str(error))]
+    return dataclasses.replace(report, checks=[*found, *report.checks])
 
 
 def read_flags(flags: Sequence[str], namespace: str) -> "Settings":

@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -10,8 +11,9 @@ from helmrunner.api import resources
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, HELM_CHART, HELM_RELEASE, SECRET
 from helmrunner.cli.doctor import read_flags
+from helmrunner.helm import process
 from helmrunner.helm.storage import Storage
-from helmrunner.operations.doctor import environment, flux, remarks
+from helmrunner.operations.doctor import environment, installations, programs, remarks, rights
 from tests.support import charts
 
 PIN = "918273645"
@@ -146,9 +148,19 @@ async def test_forecasts_come_true(
 
 async def test_missing_rights_and_a_held_lease(kube, namespace):
     nobody = kube.impersonating(f"system:serviceaccount:{namespace}:default")
-    check = await environment.rights(nobody, namespace=namespace, lease_namespace=namespace)
-    assert check.level == "problem"
-    assert "patch helmreleases/status" in check.message
+    settings = read_flags(["--default-service-account=tenant"], namespace)
+    needed = rights.needed(settings, namespace=namespace, external=True, projects=False)
+    account = resources.Key(namespace, "default")
+    for check in (
+        await rights.check(nobody, needed),
+        await rights.check(kube, needed, account=account),
+    ):
+        assert check.level == "problem"
+        assert "patch helmreleases/status" in check.message
+        assert "; get, list, watch secrets;" in check.message
+        assert "gitrepositories/status" not in check.message
+    assert (await rights.check(nobody, needed, account=account)).level == "note"
+    assert (await rights.check(kube, needed)).level == "ok"
 
     spec = {"holderIdentity": "flux-0", "leaseDurationSeconds": 35}
     spec["renewTime"] = "2999-01-01T00:00:00.000000Z"
@@ -164,7 +176,7 @@ async def test_an_error_exits_with_2(doctor):
 
 
 def test_flags_are_carried_over_unless_refused():
-    installed = flux.read(
+    installed = installations.read(
         deployment(
             "flux",
             "--events-addr=http://me:hunter2@events.$(RUNTIME_NAMESPACE)/",
@@ -189,11 +201,51 @@ def test_flags_are_carried_over_unless_refused():
 
 
 @pytest.mark.parametrize(
-    ("printed", "level"),
-    [("v3.19.0", "problem"), ("v4.2.3", "note"), ("v4.2.4+g1", "ok"), ("", "problem")],
+    ("judge", "printed", "level"),
+    [
+        (programs.judge_helm, "v3.19.0", "problem"),
+        (programs.judge_helm, "v4.2.3", "note"),
+        (programs.judge_helm, "v4.2.4+g1", "ok"),
+        (programs.judge_helm, "", "problem"),
+        (programs.judge_kustomize, "{Version:kustomize/v4.5.7 GitCommit:56d8}", "problem"),
+        (programs.judge_kustomize, "v5.8.1", "ok"),
+        (programs.judge_kustomize, "(devel)", "note"),
+        (programs.judge_git, "git version 2.30.2", "note"),
+        (programs.judge_git, "git version 2.39.5", "ok"),
+    ],
 )
-def test_helm_versions(printed, level):
-    assert environment.judge_helm(printed).level == level
+def test_program_versions(judge, printed, level):
+    assert judge(printed).level == level
+
+
+async def test_missing_programs(tools, tmp_path, monkeypatch):
+    (tmp_path / "helm").symlink_to(tools / "helm")
+    process.dying_with_us(tools / "helm")  # It remembers where setpriv is, for other tests too.
+    monkeypatch.setenv("PATH", str(tmp_path))
+    levels = {check.subject: check.level for check in await programs.check(tmp_path)}
+    assert (levels["kustomize"], levels["git"], levels["ssh"]) == ("problem", "note", "note")
+
+
+@pytest.mark.parametrize(
+    ("home", "flags", "said"),
+    [
+        ("flux-system", ["--enable-leader-election"], None),
+        ("ours", ["--enable-leader-election"], None),
+        ("gitops", ["--enable-leader-election"], "does not look for a Lease in gitops"),
+        ("flux-system", [], "holds no Lease"),
+    ],
+)
+def test_flux_beside_helmrunner(home, flags, said):
+    flux = replace(installations.read(deployment(home, *flags), read_flags), replicas=1)
+    ours = installations.read(deployment("ours", "--enable-leader-election"), read_flags)
+    ours = replace(ours, is_flux=False, replicas=2, ready_replicas=1)
+
+    def problems(flux, ours):
+        return [c.message for c in environment.installed([flux], [ours]) if c.level == "problem"]
+
+    assert [said in message for message in problems(flux, ours)] == ([True] if said else [])
+    (idle,) = problems(replace(flux, replicas=0), replace(ours, ready_replicas=0))
+    assert "0 of 2 Pods ready" in idle
 
 
 def release(namespace, name="web", **spec):

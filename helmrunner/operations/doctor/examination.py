@@ -3,50 +3,58 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
 import pydantic
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.api.resources import HELM_RELEASE, RELEASE_PROJECT, Key, Object
 from helmrunner.controller import logs
 from helmrunner.controller.settings import Settings
 from helmrunner.helm.access import Clusters
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations.doctor import environment, flux, remarks
+from helmrunner.operations.doctor import environment, installations, remarks, rights
 from helmrunner.operations.doctor.first_pass import FirstPass
+from helmrunner.operations.doctor.installations import Installation, ReadFlags
 from helmrunner.operations.doctor.report import Check, Forecast, Report
 
 _AT_ONCE = 16
 
 
-async def examine(kube: KubeClient, read_flags: flux.ReadFlags, *, namespace: str = "") -> Report:
+async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "") -> Report:
     """Everything but the programs. An empty `namespace` stands for all."""
+    flux: list[Installation] = []
+    ours: list[Installation] = []
     try:
-        installations = await flux.find(kube, read_flags)
-        checks = environment.installed(installations)
+        for each in await installations.find(kube, read_flags):
+            (flux if each.is_flux else ours).append(each)
+        checks = environment.installed(flux, ours)
     except errors.Forbidden as error:
-        installations = []
         checks = [Check("Flux", "problem", f"judging by default flags, not by Flux's: {error}")]
-    shards = [each.settings for each in installations] or [read_flags([], kube.config.namespace)]
-    homes = [settings.runtime_namespace for settings in shards]
+    judges = ours or flux
+    shards = [each.settings for each in judges] or [read_flags([], kube.config.namespace)]
+    homes = [each.runtime_namespace for each in (*shards, *(each.settings for each in flux))]
     gated = any(settings.feature_gates.external_artifact for settings in shards)
+    sources, external = await environment.sources(kube, shards[0])
+    projects = await environment.is_served(kube, RELEASE_PROJECT)
     checks = [
         await environment.crds(kube, external_artifact=gated),
-        await environment.rights(kube, namespace=namespace, lease_namespace=homes[0]),
+        environment.projects(served=projects),
+        *await _rights(kube, ours, shards[0], namespace, external=external, projects=projects),
         *checks,
-        *await environment.leases(kube, homes),
-        await environment.sources(kube, shards[0]),
+        *await environment.leases(kube, homes, ours),
+        sources,
     ]
     releases, forecasts = _parse(await _list(kube, namespace))
     waiting = [each for each in releases.values() if namespace in ("", each.metadata.namespace)]
-    for each in installations:
+    for each in judges:
         forecasts += await _forecast(kube, each.settings, [r for r in waiting if each.watches(r)])
         waiting = [release for release in waiting if not each.watches(release)]
-    if installations:
-        why = "it is outside what helm-controller's flags watch"
+    if judges:
+        why = f"it is outside what {'helmrunner' if ours else 'helm-controller'}'s flags watch"
         forecasts += [Forecast(*release.key, "skip", why) for release in waiting]
     else:
         forecasts += await _forecast(kube, shards[0], waiting)
@@ -56,7 +64,27 @@ async def examine(kube: KubeClient, read_flags: flux.ReadFlags, *, namespace: st
         for each in sorted(forecasts, key=lambda each: (each.namespace, each.name))
         if namespace in ("", each.namespace)
     ]
-    return Report(checks, forecasts, [each.command for each in installations])
+    return Report(checks, forecasts, [each.command for each in flux])
+
+
+async def _rights(
+    kube: KubeClient,
+    ours: Sequence[Installation],
+    settings: Settings,
+    namespace: str,
+    *,
+    external: bool,
+    projects: bool,
+) -> list[Check]:
+    """Those of the installed controller, or else of whoever asks, who might be about to run one."""
+    needed = functools.partial(rights.needed, external=external, projects=projects)
+    if not ours:
+        return [await rights.check(kube, needed(settings, namespace=namespace))]
+    accounts = {each.account: each.settings for each in ours}
+    return [
+        await rights.check(kube, needed(own, namespace=own.watch_namespace), account=account)
+        for account, own in accounts.items()
+    ]
 
 
 async def _list(kube: KubeClient, namespace: str) -> list[Object]:

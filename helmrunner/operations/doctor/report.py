@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Level = Literal["ok", "note", "problem"]
 Action = Literal[
     "continue",
     "skip",
@@ -23,7 +24,7 @@ class Check:
     """One fact about the environment. Only a problem needs attention."""
 
     subject: str
-    level: Literal["ok", "note", "problem"]
+    level: Level
     message: str
 
 

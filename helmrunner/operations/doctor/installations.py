@@ -1,4 +1,4 @@
-"""Flux's helm-controller as it is installed, and the settings that match it."""
+"""The Deployments of helm-controller and of helmrunner, and the settings that match them."""
 
 import re
 import shlex
@@ -18,6 +18,7 @@ ReadFlags = Callable[[Sequence[str], str], Settings]
 _IMAGE = re.compile(r"(.*/)?helm-controller([:@].*)?")
 # Rancher's controller has the same name, and serves another API.
 _NAMESAKE = re.compile(r"(.*/)?rancher/")
+_OUR_LABELS = {"app.kubernetes.io/name": "helmrunner", "app.kubernetes.io/component": "controller"}
 _VARIABLE = re.compile(r"\$\((\w+)\)")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 
@@ -25,7 +26,10 @@ _URL_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 @dataclass(frozen=True)
 class Installation:
     key: Key
+    is_flux: bool
+    account: Key
     replicas: int
+    ready_replicas: int
     settings: Settings
     flags: Sequence[str]
     refused: Sequence[str]
@@ -72,14 +76,29 @@ def read(deployment: Object, read_flags: ReadFlags) -> Installation:
                 kept.add(index)
     accepted = [flags[index] for index in sorted(kept)]
     settings = read_flags(accepted, key.namespace)
-    replicas = deployment["spec"].get("replicas", 1)
-    return Installation(key, replicas, settings, accepted, list(refused.values()))
+    pod = deployment["spec"]["template"]["spec"]
+    return Installation(
+        key=key,
+        is_flux=not _is_ours(deployment),
+        account=Key(key.namespace, pod.get("serviceAccountName") or "default"),
+        replicas=deployment["spec"].get("replicas", 1),
+        ready_replicas=deployment.get("status", {}).get("readyReplicas", 0),
+        settings=settings,
+        flags=accepted,
+        refused=list(refused.values()),
+    )
+
+
+def _is_ours(deployment: Object) -> bool:
+    return _OUR_LABELS.items() <= (deployment["metadata"].get("labels") or {}).items()
 
 
 def _container(deployment: Object) -> Object | None:
     labels = deployment["metadata"].get("labels") or {}
     labelled = labels.get("app.kubernetes.io/component") == "helm-controller"
     containers: list[Object] = deployment["spec"]["template"]["spec"]["containers"]
+    if _is_ours(deployment):
+        return next((each for each in containers if each["name"] == "controller"), None)
     for container in containers:
         image = container.get("image", "")
         named = _IMAGE.fullmatch(image) and not _NAMESAKE.match(image)

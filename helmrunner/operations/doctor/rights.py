@@ -1,0 +1,110 @@
+"""Whether an identity has the rights that the controller itself needs."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from helmrunner.api import resources
+from helmrunner.api.resources import Key, Object, Resource
+from helmrunner.controller.settings import Settings
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations.doctor.report import Check
+
+_REVIEWS = "/apis/authorization.k8s.io/v1"
+_FOLLOW = "get list watch"
+_FETCHED = (
+    resources.BUCKET,
+    resources.GIT_REPOSITORY,
+    resources.HELM_REPOSITORY,
+    resources.OCI_REPOSITORY,
+)
+
+
+@dataclass(frozen=True)
+class Right:
+    resource: Resource
+    verbs: str
+    namespace: str = ""
+    subresource: str = ""
+    name: str = ""
+
+
+def needed(settings: Settings, *, namespace: str, external: bool, projects: bool) -> list[Right]:
+    """What a chart's own objects need is not known here."""
+    rights = [
+        *_of_sources(settings, namespace, external=external),
+        *_of_releases(settings, namespace),
+        Right(resources.LEASE, "get list create update", settings.runtime_namespace),
+    ]
+    if settings.sources == "auto":
+        rights.append(Right(resources.DEPLOYMENT, "list"))
+    if projects:
+        rights += [Right(resources.RELEASE_PROJECT, _FOLLOW), Right(resources.NAMESPACE, _FOLLOW)]
+    return rights
+
+
+def _of_releases(settings: Settings, namespace: str) -> Iterator[Right]:
+    yield Right(resources.HELM_RELEASE, f"{_FOLLOW} patch", namespace)
+    yield Right(resources.HELM_RELEASE, "patch", namespace, "status")
+    yield Right(resources.EVENT, "create patch", namespace)
+    reading = "get" if settings.feature_gates.disable_config_watchers else _FOLLOW
+    yield Right(resources.CONFIG_MAP, reading, namespace)
+    account = settings.default_service_account
+    # With a default account, Helm's records are always written as a tenant.
+    storing = "" if account else "list create update delete"
+    yield Right(resources.SECRET, f"{reading} {storing}", namespace)
+    yield Right(resources.SERVICE_ACCOUNT, "get impersonate", namespace, name=account)
+
+
+def _of_sources(settings: Settings, namespace: str, *, external: bool) -> Iterator[Right]:
+    yield Right(resources.HELM_CHART, f"{_FOLLOW} create patch delete", namespace)
+    for resource in _FETCHED:
+        yield Right(resource, _FOLLOW if external else f"{_FOLLOW} patch", namespace)
+    if not external:
+        for resource in (*_FETCHED, resources.HELM_CHART):
+            yield Right(resource, "patch", namespace, "status")
+    if settings.feature_gates.external_artifact:
+        yield Right(resources.EXTERNAL_ARTIFACT, _FOLLOW, namespace)
+
+
+async def check(kube: KubeClient, rights: list[Right], *, account: Key | None = None) -> Check:
+    """Of a ServiceAccount, or else of whoever asks."""
+    who = f"ServiceAccount {account}" if account else "your identity"
+    answers = await asyncio.gather(
+        *(_lacking(kube, right, account) for right in rights), return_exceptions=True
+    )
+    for answer in answers:
+        if isinstance(answer, errors.Forbidden):
+            return Check("rights", "note", f"cannot check those of {who}: {answer}")
+        if isinstance(answer, BaseException):
+            raise answer
+    if missing := "; ".join(str(answer) for answer in answers if answer):
+        return Check("rights", "problem", f"a controller with {who} could not: {missing}")
+    return Check("rights", "ok", f"{who} has what the controller itself needs")
+
+
+async def _lacking(kube: KubeClient, right: Right, account: Key | None) -> str:
+    verbs = dict.fromkeys(right.verbs.split())
+    denied = [verb for verb in verbs if not await _allows(kube, right, verb, account)]
+    what = f"{right.resource.plural}/{right.subresource}".rstrip("/")
+    return f"{', '.join(denied)} {what}" if denied else ""
+
+
+async def _allows(kube: KubeClient, right: Right, verb: str, account: Key | None) -> bool:
+    attributes = {
+        "group": right.resource.group,
+        "resource": right.resource.plural,
+        "subresource": right.subresource,
+        "namespace": right.namespace,
+        "name": right.name,
+        "verb": verb,
+    }
+    spec: Object = {"resourceAttributes": attributes}
+    if account:
+        accounts = "system:serviceaccounts"
+        spec["user"] = f"system:serviceaccount:{account.namespace}:{account.name}"
+        spec["groups"] = [accounts, f"{accounts}:{account.namespace}", "system:authenticated"]
+    plural = "subjectaccessreviews" if account else "selfsubjectaccessreviews"
+    review = await kube.request("POST", f"{_REVIEWS}/{plural}", body={"spec": spec})
+    return bool(review["status"]["allowed"])
