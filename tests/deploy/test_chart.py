@@ -1,0 +1,124 @@
+"""The chart as Helm renders it. test_installed.py runs it."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from helmrunner.api import crds
+from helmrunner.cli import run_settings
+from helmrunner.cli.doctor import read_flags
+from helmrunner.controller import leadership
+from helmrunner.operations.doctor import installations
+from tests.support.programs import Program
+
+
+@pytest.fixture
+def template(tools, chart, tmp_path):
+    command = [str(tools / "helm"), "template", "helmrunner", str(chart), "-n", "system"]
+    return Program([*command, "--set=image.repository=example.invalid/x"], {"HOME": str(tmp_path)})
+
+
+@pytest.fixture
+def render(template):
+    def run(values):
+        text = template("-f", "-", input=json.dumps(values))
+        found = filter(None, yaml.load_all(text, yaml.CSafeLoader))
+        return {(obj["kind"], obj["metadata"]["name"]): obj for obj in found}
+
+    return run
+
+
+def test_the_crds_are_current(chart):
+    shipped = {path.name: path.read_text() for path in (chart / "definitions").iterdir()}
+    assert shipped == crds.files(), "run hack/generate-crds"
+
+
+def test_the_schema_is_whole_in_itself_and_knows_the_gates_and_alerts(chart):
+    text = (chart / "values.schema.json").read_text()
+    assert {target[0] for target in re.findall(r'"\$ref": "(.*?)"', text)} == {"#"}
+    values = json.loads(text)["properties"]
+    gates = run_settings.GATES | run_settings.GATES_WITHOUT_EFFECT
+    assert set(values["featureGates"]["propertyNames"]["enum"]) == gates.keys()
+    disabled = values["monitoring"]["properties"]["prometheusRule"]["properties"]["disabled"]
+    alerts = yaml.safe_load((chart / "alerts.yaml").read_text())
+    assert disabled["items"]["enum"] == [rule["alert"] for rule in alerts]
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ("image.repository=", "no image is published"),
+        ("image.repository=example.invalid/x:1", "/image/repository"),
+        ("lockdown.enable=true", "'enable' not allowed"),
+        ("lockdown.enabled=true", "set sources to builtin"),
+        ("lockdown.defaultServiceAccount=", "/lockdown/defaultServiceAccount"),
+        ("lockdown.enabled=true,sources=builtin,kubeConfig.insecureExec=true", "as the controller"),
+        ("controller.shards[0].name=a,controller.shards[1].name=a", "names a twice"),
+        ("server.extraArgs={--no-cross-namespace-refs=false}", "use lockdown.enabled"),
+        ("controller.serviceAccount.create=false", "needs controller.serviceAccount.name"),
+        ("server.ingress.enabled=true", "needs server.ingress.host"),
+    ],
+)
+def test_bad_values_are_refused(template, values, said):
+    result = template.run("--set", values)
+    assert result.returncode == 1
+    assert said in result.stderr
+
+
+def test_shards_beside_flux_with_monitoring(render, chart):
+    monitoring = {part: {"enabled": True} for part in ("serviceMonitor", "dashboard")}
+    monitoring["prometheusRule"] = {"enabled": True, "disabled": ["HelmReleaseDrifted"]}
+    shards = [{"name": "a", "replicas": 1}, {"name": "idle", "replicas": 0}]
+    objects = render(
+        {
+            "crds": {"flux": False},
+            "sources": "external",
+            "lockdown": {"enabled": True},
+            "featureGates": {"ExternalArtifact": True, "ObjectLevelWorkloadIdentity": True},
+            "kubeConfig": {"defaultServiceAccount": "remote", "insecureTLS": True},
+            "controller": {"shards": shards, "gracefulShutdownSeconds": 1_000_000},
+            "server": {"enabled": True},
+            "monitoring": monitoring,
+        }
+    )
+
+    def named(kind):
+        return {name: obj for (each, name), obj in objects.items() if each == kind}
+
+    assert list(named("CustomResourceDefinition")) == ["releaseprojects.helmrunner.io"]
+    assert list(named("PodDisruptionBudget")) == ["helmrunner"]
+    assert "helmrepositories/status" not in str(objects["ClusterRole", "helmrunner-controller"])
+    assert "*" not in str([role["rules"] for role in named("ClusterRole").values()])
+
+    deployments = named("Deployment")
+    (server,) = deployments.pop("helmrunner-server")["spec"]["template"]["spec"]["containers"]
+    found = {name: installations.read(each, read_flags) for name, each in deployments.items()}
+    assert {name: (i.replicas, i.settings.watch_label_selector) for name, i in found.items()} == {
+        "helmrunner": (2, "!sharding.fluxcd.io/key"),
+        "helmrunner-shard-a": (1, "sharding.fluxcd.io/key=a"),
+        "helmrunner-shard-idle": (0, "sharding.fluxcd.io/key=idle"),
+    }
+    shared = [flag for flag in server["args"] if flag in found["helmrunner"].flags]
+    for name, each in found.items():
+        assert not each.refused
+        assert each.settings.access_policy == read_flags(shared, "system").access_policy
+        grace = deployments[name]["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
+        assert grace == each.settings.graceful_shutdown_timeout + 30
+
+    (group,) = objects["PrometheusRule", "helmrunner"]["spec"]["groups"]
+    assert "HelmReleaseDrifted" not in str(group)
+    leases = re.findall(r'name="(helm-controller-[\w-]+)"', str(group))
+    running = [each.settings.watch_label_selector for each in found.values() if each.replicas]
+    assert leases == [leadership.lease_name(selector) for selector in running]
+
+    service = objects["Service", "helmrunner-metrics"]
+    monitor = objects["ServiceMonitor", "helmrunner-metrics"]["spec"]
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+    for each in deployments.values():
+        labels = each["spec"]["template"]["metadata"]["labels"]
+        assert service["spec"]["selector"].items() <= labels.items()
+    dashboard = objects["ConfigMap", "helmrunner-dashboard"]["data"]["helmrunner.json"]
+    assert dashboard == (chart / "dashboards/helmrunner.json").read_text()
