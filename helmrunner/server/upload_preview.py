@@ -127,7 +127,8 @@ class Previews:
             live = live and self._defaulted(live)
             self._dependencies.unbuilt += [live] if live else []
             overlaid = await self._overlaid(release, work)
-            warnings = overlaid.warnings
+            warnings: tuple[str, ...] = overlaid.warnings
+            found: T
             if not (obstacle := await self._why_not_remote(release, live)):
                 found = await full(release, live, overlaid.choice)
                 obstacle = next((m[0] for e in found.errors if (m := _MISSING_RIGHT.search(e))), "")

@@ -19,14 +19,14 @@ class CallersView(Clusters):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster.kube, AccessPolicy())
-        self._cluster = cluster
+        self._seen = cluster
 
     @contextlib.asynccontextmanager
     async def of(self, release: HelmRelease) -> AsyncIterator[Cluster]:
         if release.spec.kube_config:
             raise AccessError("no other cluster is asked")
-        async with _Incurious(self._cluster.kube) as kube:
-            yield replace(self._cluster, kube=kube)
+        async with _Incurious(self._seen.kube) as kube:
+            yield replace(self._seen, kube=kube)
 
 
 class _Incurious(KubeClient):
