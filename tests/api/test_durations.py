@@ -1,9 +1,11 @@
+import random
 import re
 
 import pytest
 from hypothesis import given, settings, strategies
 
 from helmrunner.api import durations
+from tests.support import helm_judge
 
 CANONICAL = {
     "0s": 0,
@@ -44,3 +46,25 @@ def test_error_names_the_text(text):
 def test_printed_duration_reads_back(nanoseconds):
     seconds = nanoseconds / 10**9
     assert durations.parse(durations.format(seconds)) == seconds
+
+
+def test_random_texts_mean_what_they_mean_to_helm(tools, tmp_path):
+    rng = random.Random(1)
+    numbers = ["0", "1", "59", "007", "1.5", ".25", "3.", "0.000001", "", ".", "1e1", "-1", " 1"]
+    units = ["ns", "us", "\N{MICRO SIGN}s", "ms", "s", "s", "m", "m", "h", "h", "d", "S", ""]
+    texts = [
+        rng.choice(["", "", "+", "-"])
+        + "".join(rng.choice(numbers) + rng.choice(units) for _ in range(rng.randint(1, 3)))
+        for _ in range(3000)
+    ]
+    # dateModify leaves the date as it is when Go refuses the duration.
+    start = '(toDate "2006" "2000")'
+    expression = f"((dateModify . {start}).Sub {start}).String"
+    answers = helm_judge.evaluate(tools, tmp_path, texts, expression)
+    assert 500 < answers.count("0s") < 2500
+    for text, answer in zip(texts, answers, strict=True):
+        try:
+            seconds = durations.parse(text)
+        except ValueError:
+            seconds = 0
+        assert durations.format(seconds) == answer, text
