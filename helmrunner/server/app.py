@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import PlainTextResponse
 
-from helmrunner.server import guard, page, problems, upload
+from helmrunner.server import guard, page, problems, strictness, upload
 from helmrunner.server.context import Services
 from helmrunner.server.models import Error
 from helmrunner.server.routes import editing, listing, looking, manifests, operating, pods, session
@@ -38,7 +38,12 @@ def create(services: Services) -> FastAPI:
     app.add_middleware(guard.Guard, services.settings, services.authenticator)
     failure = {"model": Error, "description": "An error, with its cause"}
     for router in _ROUTERS:
-        app.include_router(router, prefix=guard.API, responses={"default": failure})
+        app.include_router(
+            router,
+            prefix=guard.API,
+            responses={"default": failure},
+            dependencies=[Depends(strictness.check)],
+        )
     app.include_router(_probes(services))
     app.include_router(page.router)
     return app

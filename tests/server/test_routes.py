@@ -1,0 +1,114 @@
+"""Every route, against no token, a viewer, an operator, and the administrator of another tenant."""
+
+from typing import NamedTuple
+
+from helmrunner.api.resources import POD
+from helmrunner.release import requests
+from tests.support.waiting import eventually
+
+R = "/releases/{namespace}/{name}"
+MANIFEST, OWN_TOKEN = object(), object()
+
+
+class Row(NamedTuple):
+    method: str
+    path: str
+    nobody: int
+    tenant: int
+    viewer: int
+    operator: int
+    query: str = ""
+    body: object = None
+
+
+# Run in this order, and each from left to right.
+TABLE = [
+    Row("GET", "/session", 401, 200, 200, 200),
+    Row("POST", "/session", 401, 200, 200, 200, body=OWN_TOKEN),
+    Row("DELETE", "/session", 204, 204, 204, 204),
+    Row("GET", "/releases", 401, 200, 200, 200),
+    Row("GET", "/releases", 401, 403, 200, 200, "namespace={namespace}"),
+    Row("GET", "/releases/watch", 401, 200, 200, 200),
+    Row("GET", "/releases/watch", 401, 403, 200, 200, "namespace={namespace}"),
+    Row("GET", R, 401, 403, 200, 200),
+    Row("GET", R, 401, 403, 200, 200, "refresh=true"),
+    Row("GET", f"{R}/tree", 401, 403, 200, 200),
+    Row("GET", f"{R}/history", 401, 403, 200, 200),
+    Row("GET", f"{R}/history/diff", 401, 403, 200, 200, "from=1&to=1"),
+    Row("GET", f"{R}/events", 401, 403, 200, 200),
+    Row("GET", f"{R}/events/watch", 401, 403, 200, 200),
+    Row("GET", f"{R}/manifests", 401, 403, 200, 200),
+    Row("GET", f"{R}/render", 401, 403, 200, 200),
+    Row("GET", f"{R}/render", 401, 403, 403, 200, "revision=0.1.0"),
+    Row("GET", f"{R}/diff", 401, 403, 200, 200),
+    Row("GET", f"{R}/diff", 401, 403, 403, 200, "revision=0.1.0"),
+    Row("GET", f"{R}/logs", 401, 403, 200, 200),
+    # Those who are let in are told that their upload is empty.
+    Row("POST", "/previews/diff", 401, 403, 400, 400, "namespace={namespace}&name=web"),
+    Row("POST", "/previews/render", 401, 403, 400, 400, "namespace={namespace}&name=web"),
+    Row("POST", "/releases", 401, 403, 403, 403, "upsert=true", MANIFEST),
+    Row("PUT", R, 401, 403, 403, 403, body=MANIFEST),
+    Row("DELETE", R, 401, 403, 403, 403),
+    Row("DELETE", R, 401, 403, 403, 403, "dryRun=true"),
+    Row("POST", f"{R}/sync", 401, 403, 403, 200, body={"dryRun": True}),
+    Row("POST", f"{R}/rollback", 401, 403, 403, 200, body={"dryRun": True, "revision": 1}),
+    Row("POST", f"{R}/suspend", 401, 403, 403, 200),
+    Row("POST", f"{R}/resume", 401, 403, 403, 200),
+    Row("POST", f"{R}/sync", 401, 403, 403, 202),
+    Row("POST", f"{R}/rollback", 401, 403, 403, 202, body={"revision": 1}),
+    Row("DELETE", f"{R}/pods/{{pod}}", 401, 403, 403, 200),
+    Row("POST", f"{R}/terminate", 401, 403, 403, 409),
+]
+
+
+async def test_the_table_has_every_route(server):
+    document = await server.api().get("/openapi.json")
+    routes = {(m.upper(), path) for path, methods in document["paths"].items() for m in methods}
+    assert routes == {(row.method, f"/api/v1{row.path}") for row in TABLE}
+
+
+async def test_each_route_answers_each_caller(server, users, releases, apply_web, neighbour, kube):
+    manifest, namespace = await apply_web(), releases.namespace
+    tokens = {
+        "nobody": None,
+        "tenant": await users.token("admin", namespace=neighbour),
+        "viewer": await users.token("viewer"),
+        "operator": await users.token("operator"),
+    }
+    await releases.ready()
+    (pod,) = await kube.list(POD, namespace)
+    names = {"namespace": namespace, "name": "web", "pod": pod["metadata"]["name"]}
+
+    async def is_idle():
+        release = await releases.ready()
+        asked = release["metadata"].get("annotations", {}).get(requests.REQUEST, "outcome")
+        return "outcome" in asked
+
+    wrong = []
+    for row in TABLE:
+        target = f"{row.path}?{row.query}".format(**names)
+        for who, token in tokens.items():
+            body = {"token": token or ""} if row.body is OWN_TOKEN else row.body
+            body = manifest if body is MANIFEST else body
+            answer = await server.api(token).call(row.method, target, json=body)
+            if answer.status != getattr(row, who):
+                wrong.append(f"{row.method} {target} as {who}: {answer.status} {answer.text}")
+            if answer.status >= 400:
+                assert answer.json.keys() == {"code", "reason", "message"}
+            if who == "tenant" and row.path == "/releases" and answer.status == 200:
+                assert answer.json["items"] == []
+            assert apply_web.password not in answer.text
+        if row.operator == 202:
+            await eventually(is_idle)
+    assert not wrong, "\n".join(wrong)
+
+    operator = users.full_name("operator")
+    own = [e for e in await releases.events() if e["source"].get("component") == requests.MANAGER]
+    assert sorted(e["message"] for e in own if " by " in e["message"]) == [
+        f"Pod {namespace}/{names['pod']} deleted by {operator}",
+        f"resumed by {operator}",
+        f"rollback to 1 asked for by {operator}",
+        f"suspended by {operator}",
+        f"sync asked for by {operator}",
+    ]
+    assert not any(token in server.log for token in tokens.values() if token)
