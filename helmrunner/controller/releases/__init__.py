@@ -22,4 +22,4 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     )
     await context.exit_stack.enter_async_context(runner)
     reconciler = ReleaseReconciler(context, runner, clusters, artifacts)
-    Assessor(context, clusters, reconciler.enforcement)
+    Assessor(context, clusters, reconciler.enforcement.projects)

@@ -14,10 +14,10 @@ from helmrunner.api.resources import Key, Resource
 from helmrunner.api.status import Snapshot
 from helmrunner.compare import assessment, compliance
 from helmrunner.compare.assessment import Assessment, HealthStatus, SyncStatus
+from helmrunner.compare.project_watch import ProjectWatch
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases import assessor_status
 from helmrunner.controller.releases.assessor_status import Summary
-from helmrunner.controller.releases.enforcement import Enforcement
 from helmrunner.controller.releases.object_watch import ObjectWatch
 from helmrunner.controller.workers import Next
 from helmrunner.helm.access import AccessError, Clusters
@@ -51,10 +51,10 @@ class _Tracked:
 
 
 class Assessor:
-    def __init__(self, context: Context, clusters: Clusters, enforcement: Enforcement) -> None:
+    def __init__(self, context: Context, clusters: Clusters, projects: ProjectWatch) -> None:
         self._context = context
         self._clusters = clusters
-        self._enforcement = enforcement
+        self._projects = projects
         self._store = context.store(HelmRelease)
         self._others = list(context.all_workers)
         # Apart, so that a remote cluster that does not answer holds up no local release.
@@ -68,7 +68,7 @@ class Assessor:
         self._tracked: dict[Key, _Tracked] = {}
         self._busy_until = 0.0
         self._store.subscribe(self._release_changed)
-        enforcement.projects.subscribe(self._governance_changed)
+        projects.subscribe(self._governance_changed)
         context.exit_stack.push_async_callback(self._close)
 
     async def _reconcile(self, key: Key, *, remote: bool) -> Next:
@@ -168,7 +168,7 @@ class Assessor:
             excluded_kinds=self._context.settings.exclude_kinds,
             memory=tracked.memory,
             untouched=tracked.resources.keys() - touched,
-            admission=await compliance.admission(self._enforcement.projects, release, cluster),
+            admission=await compliance.admission(self._projects, release, cluster),
         )
         tracked.resources = {each.id: each.resource for each in found.objects if each.resource}
         seen = {each.id: each.resource_version for each in found.objects}
@@ -222,8 +222,8 @@ class Assessor:
             self._workers[_is_remote(new)].enqueue(new.key, sweep=True)
 
     def _governance_changed(self, namespace: str) -> None:
-        for key in self._enforcement.releases_in(namespace):
-            if (tracked := self._tracked.get(key)) and (release := self._store.get(key)):
+        for key, tracked in self._tracked.items():
+            if key.namespace == namespace and (release := self._store.get(key)):
                 tracked.basis = None
                 self._workers[_is_remote(release)].enqueue(key, sweep=True)
 

@@ -71,9 +71,6 @@ class Enforcement:
             context.stores[model].subscribe(self._source_changed)
         context.exit_stack.push_async_callback(self.projects.close)
 
-    def releases_in(self, namespace: str) -> set[Key]:
-        return self._releases.lookup(_BY_NAMESPACE, namespace)
-
     def forget(self, key: Key) -> None:
         self._sources.pop(key, None)
 
@@ -150,7 +147,7 @@ class Enforcement:
                 _refuse(await self._provenance.violations(governance, then))
 
     def _governance_changed(self, namespace: str) -> None:
-        for key in self.releases_in(namespace):
+        for key in self._releases.lookup(_BY_NAMESPACE, namespace):
             self._wake(key)
 
     def _source_changed(self, old: Source | None, new: Source | None) -> None:

@@ -2,6 +2,7 @@ import contextlib
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT
+from helmrunner.compare.project_watch import ProjectWatch
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.assessor import Assessor
 from helmrunner.controller.settings import Settings
@@ -100,7 +101,10 @@ async def test_what_it_costs(
     monkeypatch.setattr(context, "workers", observed)
     async with own, contextlib.AsyncExitStack() as stack:
         await stack.enter_async_context(context.exit_stack)
-        Assessor(context, Clusters(own, AccessPolicy()))
+        projects = await stack.enter_async_context(ProjectWatch(own))
+        await projects.every()
+        sent.clear()  # That one list serves every release.
+        Assessor(context, Clusters(own, AccessPolicy()), projects)
         await context.store(HelmRelease).prime()
         for each in context.all_workers:
             each.start()
