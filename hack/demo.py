@@ -4,6 +4,8 @@ import argparse
 import asyncio
 import contextlib
 import json
+import os
+import re
 import shlex
 import subprocess
 import sys
@@ -21,7 +23,7 @@ from helmrunner.kube import watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.errors import KubeError
-from helmrunner.sandbox import outcomes, programs
+from helmrunner.sandbox import outcomes, processes, programs
 from helmrunner.sandbox.cluster import Sandbox
 from helmrunner.sandbox.errors import SandboxError
 from helmrunner.sandbox.folder import default_directory
@@ -29,6 +31,7 @@ from helmrunner.sandbox.folder import default_directory
 ROOT = Path(__file__).resolve().parents[1]
 NAMESPACE, NAME = "default", "demo"
 STEP_SECONDS = 120
+SERVER = "server"
 
 FIRST = {"message": "Hello", "podAnnotations": {outcomes.DELAY: "1s"}}
 GOOD = FIRST | {"message": "Hello again", "replicas": 2, "image": {"tag": "1.37"}}
@@ -170,7 +173,35 @@ class Demo:
         console.print(Text.assemble((elapsed, "dim"), (label, style), headline))
 
 
+async def start_server(sandbox: Sandbox) -> None:
+    """As one of the sandbox's own processes, so that it ends when the sandbox does."""
+    command = [sys.executable, "-m", "helmrunner", "serve", "--listen=127.0.0.1:0"]
+    command += [f"--kubeconfig={sandbox.kubeconfig}", "--cache-dir=server-cache"]
+    async with sandbox.folder.locked():
+        state = sandbox.state
+        state.processes[SERVER] = processes.spawn(
+            command,
+            environment=os.environ,
+            directory=sandbox.folder.data,
+            log=sandbox.folder.log(SERVER),
+        )
+        sandbox.folder.write(state)
+
+
+async def sign_in_link(sandbox: Sandbox) -> str:
+    """The newest that the server has printed, since each works once."""
+    deadline = time.monotonic() + STEP_SECONDS
+    while sandbox.state.running(SERVER) and time.monotonic() < deadline:
+        if links := re.findall(r"http\S+#token=\S+", "\n".join(sandbox.log(SERVER))):
+            return str(links[-1])
+        await asyncio.sleep(0.1)
+    log = "\n".join(sandbox.log(SERVER)[-20:])
+    raise DemoError(f"`helmrunner serve` printed no link. Its log ends:\n{log}")
+
+
 async def show(sandbox: Sandbox) -> None:
+    await start_server(sandbox)
+    console.print(f"Watch it in the web page: {await sign_in_link(sandbox)}")
     async with KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube:
         demo = Demo(sandbox, kube)
         events = asyncio.create_task(demo.show_events())
@@ -194,6 +225,9 @@ async def main(*, once: bool) -> None:
     try:
         await show(sandbox)
         mended = json.dumps({"spec": {"values": {"image": None, "podAnnotations": None}}})
+        console.print("\nOpen the web page:", style="bold")
+        console.print(f"  {await sign_in_link(sandbox)}")
+        console.print(f"  A link works once. The next is in {sandbox.folder.log(SERVER)}")
         console.print("\nExplore:", style="bold")
         console.print(f'  eval "$({command} env {where})"')
         console.print("  kubectl get helmreleases,pods")
@@ -201,7 +235,9 @@ async def main(*, once: bool) -> None:
         console.print("  flux get helmreleases -n default")
         console.print(f"  kubectl patch helmrelease {NAME} --type=merge -p '{mended}'  # mends it")
     finally:
-        console.print("\nThe sandbox is still running. To stop it:", style="bold")
+        console.print(
+            "\nThe sandbox and its web page are still running. To stop them:", style="bold"
+        )
         console.print(f"  {command} down {where}")
 
 
