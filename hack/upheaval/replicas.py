@@ -1,0 +1,94 @@
+"""Controller processes that are started again when they end, as a kubelet would do."""
+
+import asyncio
+import os
+import socket
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from programs import Programs
+from wire import Wire
+
+from helmrunner.helm.process import dying_with_us
+from helmrunner.sandbox import tools
+
+LEASE_SECONDS = 5
+_FLAGS = (
+    "--enable-leader-election",
+    f"--leader-election-lease-duration={LEASE_SECONDS}s",
+    "--leader-election-renew-deadline=4s",
+    "--leader-election-retry-period=500ms",
+    "--max-retry-delay=5s",
+    "--graceful-shutdown-timeout=20s",
+    "--log-level=debug",
+)
+
+
+@dataclass(frozen=True)
+class Life:
+    number: int
+    process: asyncio.subprocess.Process
+    metrics: str
+    cache: Path
+
+
+class Replicas:
+    def __init__(self, folder: Path, wire: Wire, programs: Programs) -> None:
+        self.lives: dict[int, Life] = {}
+        self.logs = folder / "logs"
+        self.temporary = folder / "tmp"
+        self._folder = folder
+        self._wire = wire
+        self._environment = os.environ | {
+            tools.OVERRIDE: str(programs.bin),
+            "RUNTIME_NAMESPACE": "default",
+            "TMPDIR": str(self.temporary),
+        }
+        self._keepers: list[asyncio.Task[None]] = []
+        self.logs.mkdir()
+        self.temporary.mkdir()
+
+    def running(self) -> list[Life]:
+        return [life for life in self.lives.values() if life.process.returncode is None]
+
+    def start(self) -> None:
+        self._keepers = [asyncio.create_task(self._keep(name)) for name in ("a", "b")]
+
+    async def stop(self) -> list[str]:
+        """Names those that had to be killed."""
+        for keeper in self._keepers:
+            keeper.cancel()
+        await asyncio.gather(*self._keepers, return_exceptions=True)
+        stubborn = []
+        for life in self.running():
+            life.process.terminate()
+        for life in self.running():
+            try:
+                await asyncio.wait_for(life.process.wait(), 30)
+            except TimeoutError:
+                stubborn.append(f"controller {life.number} ignored SIGTERM")
+                life.process.kill()
+                await life.process.wait()
+        return stubborn
+
+    async def _keep(self, name: str) -> None:
+        kubeconfig, cache = self._folder / f"kubeconfig-{name}", self._folder / f"cache-{name}"
+        while True:
+            number = self._wire.admit(kubeconfig)
+            with socket.create_server(("127.0.0.1", 0)) as listener:
+                metrics = f"127.0.0.1:{listener.getsockname()[1]}"
+            with (self.logs / f"{number:03}.log").open("wb") as log:
+                process = await asyncio.create_subprocess_exec(
+                    *dying_with_us(sys.executable),
+                    *("-m", "helmrunner", "run", *_FLAGS, "--health-addr=127.0.0.1:0"),
+                    f"--metrics-addr={metrics}",
+                    f"--kubeconfig={kubeconfig}",
+                    f"--cache-dir={cache}",
+                    env=self._environment,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            self.lives[number] = Life(number, process, metrics, cache)
+            await process.wait()
