@@ -12,8 +12,10 @@ RUN python -m venv /opt/helmrunner \
 RUN /opt/helmrunner/bin/python -P -m helmrunner.sandbox.download /build/tools \
       "kubernetes-helm==${HELM_VERSION}" "kustomize==${KUSTOMIZE_VERSION}" \
  && install -m 755 /build/tools/bin/helm /build/tools/bin/kustomize /opt/helmrunner/bin/
-# Nothing is installed or fetched at run time.
-RUN /opt/helmrunner/bin/pip uninstall --yes py-rattler setuptools pip
+# Nothing is installed or fetched at run time, and of `kubernetes` only credential plugins are used.
+RUN /opt/helmrunner/bin/pip uninstall --yes py-rattler setuptools pip \
+ && rm -rf /opt/helmrunner/lib/python*/site-packages/kubernetes/aio \
+ && /opt/helmrunner/bin/python -c 'import kubernetes.config.exec_provider'
 
 FROM ${BASE}
 # util-linux has setpriv. tini reaps what a killed git leaves behind.
