@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import contextvars
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Self
 
 from helmrunner.api.project import ReleaseProject
@@ -52,8 +53,7 @@ class ProjectWatch(Projects):
         self._subscribers.append(callback)
 
     async def every(self) -> tuple[ReleaseProject, ...]:
-        if "projects" not in self._tasks:
-            self._tasks["projects"] = asyncio.create_task(self._follow_projects())
+        self._start("projects", self._follow_projects)
         await self._tried.wait()
         if self._trouble:
             raise self._trouble.with_traceback(None)
@@ -76,6 +76,11 @@ class ProjectWatch(Projects):
     async def _labels(self, namespace: str) -> Labels:
         known = self._namespaces.get(namespace)
         return await super()._labels(namespace) if known is None else known
+
+    def _start(self, name: str, follow: Callable[[], Coroutine[None, None, None]]) -> None:
+        if name not in self._tasks:
+            # In a context of its own, or its log lines would name whoever asked first.
+            self._tasks[name] = asyncio.create_task(follow(), context=contextvars.Context())
 
     async def _follow_projects(self) -> None:
         while True:
@@ -117,8 +122,8 @@ class ProjectWatch(Projects):
         before = self._every, self._trouble
         self._every, self._trouble = tuple(every), None
         self._tried.set()
-        if projects.need_labels(self._every) and "namespaces" not in self._tasks:
-            self._tasks["namespaces"] = asyncio.create_task(self._follow_namespaces())
+        if projects.need_labels(self._every):
+            self._start("namespaces", self._follow_namespaces)
         if before != (self._every, None):
             self._announce(list(self._told))
 
