@@ -120,12 +120,13 @@ async def build(kube):
     await apply("shop/checkout", "2.4.0", needs, values=bad, timeout="4s")
     waiting = {"replicas": 3, "memory": "1Gi", "config": {"LOG_LEVEL": "warn", "REGION": "eu"}}
     manual = {"helmrunner.io/sync": "manual"}
-    await apply("payments/ledger", "3.2.0", "payments/postgres", manual, values=waiting)
     await apply("platform/external-dns", "1.15.1", suspend=True)
     await apply("monitoring/loki", "6.25.0")
     slow = {"pod": {outcomes.OUTCOME: "hang"}}
     await apply("shop/search", "0.8.1", "shop/catalog", values=slow, timeout="10m")
     await until("shop/checkout", "Stalled")
+    # Only now, since a change that waits also holds back those that depend on it.
+    await apply("payments/ledger", "3.2.0", "payments/postgres", manual, values=waiting)
     await apply("shop/storefront", "5.2.0", "shop/checkout shop/catalog shop/search")
     await until("shop/storefront", status="False")
 

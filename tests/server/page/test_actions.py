@@ -1,6 +1,7 @@
 import pytest
 from playwright.async_api import expect
 
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, POD
 from helmrunner.release import requests
 from tests.support import charts
@@ -48,7 +49,8 @@ async def test_each_action_is_previewed_and_then_done(page, server, users, relea
     await button("Sync").click()
     await expect_preview("first", "second")
     await releases.patch(values={"message": "third"})
-    await releases.has("Synced", "False", requests.AWAITING_APPROVAL)
+    waiting = await releases.has("Synced", "False", requests.AWAITING_APPROVAL)
+    await expect(dialog).to_contain_text(requests.attempted_change(HelmRelease.parse(waiting)))
     await expect_preview("first", "third")
     await expect(dialog).to_contain_text("The release has changed")
     await button("Sync", dialog).click()

@@ -19,7 +19,10 @@ async function start() {
   if (token !== null) history.replaceState(null, "", location.pathname + location.search);
   let problem = "";
   try {
-    if (token) await call("POST", "/session", { body: { token } }).catch((error) => (problem = error.message));
+    if (token)
+      await call("POST", "/session", { body: { token } }).catch(
+        (error) => (problem = error.message),
+      );
     // A link that was used before does no harm to someone who is still signed in.
     showApplication(await call("GET", "/session"));
   } catch (error) {
@@ -45,9 +48,16 @@ function showApplication({ user, method }) {
       () => showSignIn(""),
       (error) => toast("bad", "You are still signed in", error.message),
     );
-  session.addEventListener("expired", ({ detail }) => showSignIn(`Your session has ended: ${detail.message}`), { signal });
+  session.addEventListener(
+    "expired",
+    ({ detail }) => showSignIn(`Your session has ended: ${detail.message}`),
+    { signal },
+  );
   fleet.start(signal);
-  document.body.replaceChildren(frame({ user, signOut: method === "cookie" && signOut }, main, signal), toasts);
+  document.body.replaceChildren(
+    frame({ user, signOut: method === "cookie" && signOut }, main, signal),
+    toasts,
+  );
 
   const nextView = succession(signal);
   let [view, shown] = [null, null];
@@ -66,11 +76,19 @@ function showApplication({ user, method }) {
 
 /** A name for the view, which lives as long as that stays the same, and how to open it. */
 function viewAt(path) {
-  if (path === "/" || path === "/graph") return [path, (signal) => fleetView({ graph: path !== "/" }, signal)];
-  const [, namespace, name] = path.match(/^\/releases\/([a-z0-9-]+)\/([a-z0-9.-]+)(\/[a-z]*)?$/) ?? [];
+  if (path === "/" || path === "/graph")
+    return [path, (signal) => fleetView({ graph: path !== "/" }, signal)];
+  const [, namespace, name] =
+    path.match(/^\/releases\/([a-z0-9-]+)\/([a-z0-9.-]+)(\/[a-z]*)?$/) ?? [];
   if (name) return [`${namespace}/${name}`, (signal) => releaseView({ namespace, name }, signal)];
   const action = h("a.button", { href: "/" }, "All releases");
-  return ["", () => ({ element: empty({ symbol: "search", title: "There is no such page", action }), update() {} })];
+  return [
+    "",
+    () => ({
+      element: empty({ symbol: "search", title: "There is no such page", action }),
+      update() {},
+    }),
+  ];
 }
 
 // A link that is pasted over this page's address changes only the fragment.

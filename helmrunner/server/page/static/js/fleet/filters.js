@@ -10,7 +10,13 @@ export function isFailing({ state, health }) {
 
 export const STATUSES = new Map([
   ["failing", isFailing],
-  ["progressing", ({ state, health }) => state === "Progressing" || state === "Deleting" || (state === "Ready" && health === "Progressing")],
+  [
+    "progressing",
+    ({ state, health }) =>
+      state === "Progressing" ||
+      state === "Deleting" ||
+      (state === "Ready" && health === "Progressing"),
+  ],
   ["out-of-sync", ({ sync }) => sync === "OutOfSync"],
   ["suspended", ({ state }) => state === "Suspended"],
   ["ready", (release) => release.state === "Ready" && !isFailing(release)],
@@ -20,7 +26,9 @@ const URGENCY = [...STATUSES.values()];
 /** Each word must occur somewhere in the release. `key=value` must be one of its labels. */
 export function matchesSearch(release, search) {
   const { project, chart, version, state, reason, message, labels } = release;
-  const text = [keyOf(release), project, chart, version, state, reason, message].join(" ").toLowerCase();
+  const text = [keyOf(release), project, chart, version, state, reason, message]
+    .join(" ")
+    .toLowerCase();
   return search.split(/\s+/).every((word) => {
     const [name, value] = word.split("=");
     return text.includes(word.toLowerCase()) || (value !== undefined && labels[name] === value);
@@ -45,7 +53,13 @@ const SORT_KEYS = new Map([
   ["status", (release) => URGENCY.findIndex((test) => test(release))],
   ["name", (release) => release.name],
   ["sync", (release) => ["OutOfSync", "Unknown", "Synced"].indexOf(release.sync)],
-  ["health", (release) => ["Degraded", "Missing", "Unknown", "Progressing", "Suspended", "Healthy"].indexOf(release.health)],
+  [
+    "health",
+    (release) =>
+      ["Degraded", "Missing", "Unknown", "Progressing", "Suspended", "Healthy"].indexOf(
+        release.health,
+      ),
+  ],
   ["chart", (release) => `${release.chart} ${release.version}`],
   ["project", (release) => release.project ?? ""],
   ["deployed", (release) => -(Date.parse(release.deployed) || 0)],
@@ -54,7 +68,9 @@ const SORT_KEYS = new Map([
 /** `sort` names a column, after a `-` for the reverse. By default, failures come first. */
 export function readSort(sort = "") {
   const column = sort.replace(/^-/, "");
-  return SORT_KEYS.has(column) ? { column, reversed: column !== sort } : { column: "status", reversed: false };
+  return SORT_KEYS.has(column)
+    ? { column, reversed: column !== sort }
+    : { column: "status", reversed: false };
 }
 
 export function sorted(releases, sort) {

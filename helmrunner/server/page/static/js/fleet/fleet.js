@@ -19,7 +19,9 @@ export const fleet = {
   },
 
   dependantsOf(release) {
-    return [...fleet.releases.values()].filter((each) => each.dependsOn.includes(keyOf(release))).map(keyOf);
+    return [...fleet.releases.values()]
+      .filter((each) => each.dependsOn.includes(keyOf(release)))
+      .map(keyOf);
   },
 
   /** Once `signal` aborts, nothing is left for whoever signs in next. */
@@ -42,6 +44,10 @@ export const fleet = {
     };
     forget();
     signal.addEventListener("abort", forget);
-    fleet.reconnect = follow("/releases/watch", {}, { handlers: { snapshot, change }, onError, signal });
+    fleet.reconnect = follow(
+      "/releases/watch",
+      {},
+      { handlers: { snapshot, change }, onError, signal },
+    );
   },
 };

@@ -31,23 +31,45 @@ export function dependencyGraph(signal) {
   function draw() {
     if (!needs.size) {
       const text = "None of these releases has a spec.dependsOn, or is named in one.";
-      return patch(element, h("div.card", empty({ symbol: "graph", title: "No dependencies", text })));
+      return patch(
+        element,
+        h("div.card", empty({ symbol: "graph", title: "No dependencies", text })),
+      );
     }
-    const lit = needs.has(traced) && new Set([...reachable(traced, needs), ...reachable(traced, inverted(needs))]);
+    const lit =
+      needs.has(traced) &&
+      new Set([...reachable(traced, needs), ...reachable(traced, inverted(needs))]);
     const dim = (...keys) => lit && !keys.every((key) => lit.has(key)) && "dimmed";
-    const zoom = Math.max(SMALLEST_ZOOM, Math.min(1, (element.parentElement.clientWidth - MARGINS) / layout.width));
+    const zoom = Math.max(
+      SMALLEST_ZOOM,
+      Math.min(1, (element.parentElement.clientWidth - MARGINS) / layout.width),
+    );
     const canvas = h(
       "div.graph-canvas",
       { style: { zoom, width: `${layout.width}px`, height: `${layout.height}px` } },
-      svg("svg", { "aria-hidden": true }, layout.edges.map((each) => edge(each, dim(each.from, each.to)))),
+      svg(
+        "svg",
+        { "aria-hidden": true },
+        layout.edges.map((each) => edge(each, dim(each.from, each.to))),
+      ),
       layout.nodes.map((each) => node(each, needs.get(each.key), dim(each.key), trace)),
     );
     const cycles = layout.edges.filter((each) => each.cycle);
     patch(
       element,
-      cycles.map(({ from, to }) => notice("warn", `${to} depends on ${from}, which closes a cycle. None of its releases can start.`)),
+      cycles.map(({ from, to }) =>
+        notice(
+          "warn",
+          `${to} depends on ${from}, which closes a cycle. None of its releases can start.`,
+        ),
+      ),
       remark && notice("plain", remark),
-      h("div.card", { "data-key": "graph" }, h("div.graph", { role: "group", "aria-label": "Dependency graph" }, canvas), legend()),
+      h(
+        "div.card",
+        { "data-key": "graph" },
+        h("div.graph", { role: "group", "aria-label": "Dependency graph" }, canvas),
+        legend(),
+      ),
     );
   }
 
@@ -65,7 +87,9 @@ export function dependencyGraph(signal) {
       needs = new Map(keys.map((key) => [key, [...new Set(all.get(key))]]));
       layout = layOut(needs);
       const left = new Set([...linked, ...around].filter((key) => !needs.has(key))).size;
-      remark = left ? `Left out: ${count(left, "more release")}. Search or filter to see them.` : "";
+      remark = left
+        ? `Left out: ${count(left, "more release")}. Search or filter to see them.`
+        : "";
       draw();
     },
   };
@@ -74,11 +98,22 @@ export function dependencyGraph(signal) {
 function node({ key, x, y }, others, dimmed, trace) {
   const release = fleet.releases.get(key);
   const { namespace, name } = fromKey(key);
-  const style = { left: `${x}px`, top: `${y}px`, width: `${NODE.width}px`, height: `${NODE.height}px` };
-  const label = (text) => h("div", h("strong.clip", name), h("span.muted.clip", `${namespace} · ${text}`));
+  const style = {
+    left: `${x}px`,
+    top: `${y}px`,
+    width: `${NODE.width}px`,
+    height: `${NODE.height}px`,
+  };
+  const label = (text) =>
+    h("div", h("strong.clip", name), h("span.muted.clip", `${namespace} · ${text}`));
   if (!release) {
     const title = `${key} does not exist, or you may not see it`;
-    return h("div.node.absent.tone-warn", { style, title, class: dimmed, "data-key": key }, mark("Missing"), label("Not found"));
+    return h(
+      "div.node.absent.tone-warn",
+      { style, title, class: dimmed, "data-key": key },
+      mark("Missing"),
+      label("Not found"),
+    );
   }
   const word = release.state === "Ready" && isFailing(release) ? release.health : stateOf(release);
   const [on, off] = [() => trace(key), () => trace("")];
@@ -89,7 +124,12 @@ function node({ key, x, y }, others, dimmed, trace) {
     title: others.length ? `${key} depends on ${others.join(", ")}` : key,
     "data-key": key,
   };
-  return h("a.node", { ...properties, onmouseenter: on, onfocus: on, onmouseleave: off, onblur: off }, mark(word), label(wording(word)));
+  return h(
+    "a.node",
+    { ...properties, onmouseenter: on, onfocus: on, onmouseleave: off, onblur: off },
+    mark(word),
+    label(wording(word)),
+  );
 }
 
 function edge({ from, to, points, cycle }, dimmed) {
@@ -105,13 +145,29 @@ function edge({ from, to, points, cycle }, dimmed) {
   }
   const kind = cycle ? "cycle" : fleet.releases.get(from)?.ready ? "" : "blocking";
   const properties = { class: [kind, dimmed], "data-key": `${from} ${to}` };
-  return svg("g.edge", properties, svg("path", { d: path }), svg("path", { d: `M${x - 5} ${y - 4}l5 4l-5 4` }));
+  return svg(
+    "g.edge",
+    properties,
+    svg("path", { d: path }),
+    svg("path", { d: `M${x - 5} ${y - 4}l5 4l-5 4` }),
+  );
 }
 
 function legend() {
   const sample = (kind, text) => {
-    const line = svg("g.edge", { class: kind }, svg("path", { d: "M1 5h24" }), svg("path", { d: "M20 1l5 4l-5 4" }));
+    const line = svg(
+      "g.edge",
+      { class: kind },
+      svg("path", { d: "M1 5h24" }),
+      svg("path", { d: "M20 1l5 4l-5 4" }),
+    );
     return h("span", svg("svg", { width: 26, height: 10, "aria-hidden": true }, line), text);
   };
-  return h("div.legend", sample("", "Comes before"), sample("blocking", "Comes before, and is not ready"), h("span.spacer"), "Releases without dependencies are left out");
+  return h(
+    "div.legend",
+    sample("", "Comes before"),
+    sample("blocking", "Comes before, and is not ready"),
+    h("span.spacer"),
+    "Releases without dependencies are left out",
+  );
 }

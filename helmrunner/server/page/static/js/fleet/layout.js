@@ -14,7 +14,9 @@ export function layOut(needs) {
   for (const group of connected(needs)) {
     const top = result.height && result.height + GROUP_GAP;
     const { columns, edges } = arrange(group, needs);
-    const heights = columns.map((column) => column.reduce((sum, slot) => sum + slot.height + ROW_GAP, -ROW_GAP));
+    const heights = columns.map((column) =>
+      column.reduce((sum, slot) => sum + slot.height + ROW_GAP, -ROW_GAP),
+    );
     const tallest = Math.max(...heights);
     columns.forEach((column, index) => {
       let y = top + Math.max(0, (Math.min(tallest, CENTRED_HEIGHT) - heights[index]) / 2);
@@ -25,7 +27,10 @@ export function layOut(needs) {
       }
     });
     for (const { route, ...edge } of edges) {
-      result.edges.push({ ...edge, points: route.map(({ x, y, height }) => ({ x, y: y + height / 2 })) });
+      result.edges.push({
+        ...edge,
+        points: route.map(({ x, y, height }) => ({ x, y: y + height / 2 })),
+      });
     }
     result.width = Math.max(result.width, columns.length * (NODE.width + COLUMN_GAP) - COLUMN_GAP);
     result.height = top + tallest;
@@ -48,7 +53,9 @@ export function inverted(needs) {
 
 function* connected(needs) {
   const neededBy = inverted(needs);
-  const links = new Map([...needs].map(([key, others]) => [key, [...others, ...neededBy.get(key)]]));
+  const links = new Map(
+    [...needs].map(([key, others]) => [key, [...others, ...neededBy.get(key)]]),
+  );
   const placed = new Set();
   for (const key of needs.keys()) {
     if (placed.has(key)) continue;
@@ -60,11 +67,17 @@ function* connected(needs) {
 
 function arrange(group, needs) {
   const [columns, edges, slots, lanes, visiting] = [[], [], new Map(), new Map(), new Set()];
-  const add = (column, slot) => ((columns[column] ??= []).push(slot), Object.assign(slot, { column }));
+  const add = (column, slot) => (
+    (columns[column] ??= []).push(slot),
+    Object.assign(slot, { column })
+  );
   const place = (key) => {
     if (slots.has(key)) return slots.get(key);
     visiting.add(key);
-    const earlier = needs.get(key).filter((other) => !visiting.has(other)).map(place);
+    const earlier = needs
+      .get(key)
+      .filter((other) => !visiting.has(other))
+      .map(place);
     visiting.delete(key);
     const column = Math.max(-1, ...earlier.map((slot) => slot.column)) + 1;
     slots.set(key, add(column, { key, height: NODE.height, parents: [] }));
@@ -78,7 +91,8 @@ function arrange(group, needs) {
       // An edge that skips a column gets a lane in it, so that it passes behind no node.
       for (let column = route[0].column + 1; column < target.column; column++) {
         const name = `${from} ${column}`;
-        if (!lanes.has(name)) lanes.set(name, add(column, { height: LANE_HEIGHT, parents: [route.at(-1)] }));
+        if (!lanes.has(name))
+          lanes.set(name, add(column, { height: LANE_HEIGHT, parents: [route.at(-1)] }));
         route.push(lanes.get(name));
       }
       if (!cycle) target.parents.push(route.at(-1));
@@ -86,7 +100,8 @@ function arrange(group, needs) {
     }
   }
   // Each slot goes near the middle of its parents, which avoids most crossings.
-  const pull = ({ parents }) => parents.reduce((sum, parent) => sum + parent.rank, 0) / (parents.length || 1);
+  const pull = ({ parents }) =>
+    parents.reduce((sum, parent) => sum + parent.rank, 0) / (parents.length || 1);
   for (const column of columns) {
     column.sort((a, b) => pull(a) - pull(b)).forEach((slot, rank) => (slot.rank = rank));
   }

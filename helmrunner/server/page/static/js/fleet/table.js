@@ -42,8 +42,13 @@ export function fleetTable(signal) {
     const end = Math.min(releases.length, Math.ceil((above + innerHeight) / height) + SPARE_ROWS);
     if (drawn === `${first} ${end} ${kept}`) return;
     drawn = `${first} ${end} ${kept}`;
-    const indexes = [...releases.keys()].filter((index) => (index >= first && index < end) || index === kept);
-    patch(body, indexes.map((index) => row(releases[index], index, height)));
+    const indexes = [...releases.keys()].filter(
+      (index) => (index >= first && index < end) || index === kept,
+    );
+    patch(
+      body,
+      indexes.map((index) => row(releases[index], index, height)),
+    );
   }
 
   function focusRow(wanted) {
@@ -56,7 +61,9 @@ export function fleetTable(signal) {
   }
 
   const step = (by) => () => {
-    const firstInView = Math.ceil((head.getBoundingClientRect().bottom - body.getBoundingClientRect().top) / rowHeight());
+    const firstInView = Math.ceil(
+      (head.getBoundingClientRect().bottom - body.getBoundingClientRect().top) / rowHeight(),
+    );
     focusRow(focusedIndex() < 0 ? firstInView : focusedIndex() + by);
   };
   const inTable = (action) => () => focusedIndex() >= 0 && action();
@@ -71,7 +78,8 @@ export function fleetTable(signal) {
     },
     signal,
   );
-  for (const type of ["scroll", "resize"]) addEventListener(type, () => draw(), { signal, passive: true });
+  for (const type of ["scroll", "resize"])
+    addEventListener(type, () => draw(), { signal, passive: true });
 
   return {
     element,
@@ -79,7 +87,10 @@ export function fleetTable(signal) {
     show(shown, { sort }) {
       [releases, drawn] = [shown, ""];
       element.setAttribute("aria-rowcount", releases.length + 1);
-      patch(head, Object.entries(COLUMNS).map(([column, title]) => heading(column, title, readSort(sort))));
+      patch(
+        head,
+        Object.entries(COLUMNS).map(([column, title]) => heading(column, title, readSort(sort))),
+      );
       draw();
     },
   };
@@ -98,13 +109,21 @@ function gist(message) {
   const [first, diagnosis] = message.split("\n");
   const deepest = diagnosis?.match(/^\w+\/\S+: (?:Pod \S+: )?(.+)/)?.[1];
   if (deepest && first.startsWith("Helm ")) return sentence(deepest);
-  return sentence(first.replace(/^(Helm \w+ failed for release \S+ with chart \S+|HelmChart '\S+' is not ready): /, "").replace(/, waiting for:$/, ""));
+  return sentence(
+    first
+      .replace(
+        /^(Helm \w+ failed for release \S+ with chart \S+|HelmChart '\S+' is not ready): /,
+        "",
+      )
+      .replace(/, waiting for:$/, ""),
+  );
 }
 
 function row(release, index, height) {
   const cell = (column, ...content) => h("div", { role: "cell", class: `by-${column}` }, content);
   const second = (text) => text && h("span.muted.clip", text);
-  const known = (word) => (word === "Unknown" ? h("span.muted", { "aria-label": word }, "–") : status(word));
+  const known = (word) =>
+    word === "Unknown" ? h("span.muted", { "aria-label": word }, "–") : status(word);
   const properties = {
     role: "row",
     class: isFailing(release) && "failing",
@@ -116,12 +135,24 @@ function row(release, index, height) {
   return h(
     "div.fleet-row",
     properties,
-    cell("name", h("a.clip", { href: releasePath(release), title: why || null }, release.name), second(release.namespace)),
-    cell("status", h("div.state", status(stateOf(release)), release.held && h("span.tag.tone-warn", "Held")), second(gist(why))),
+    cell(
+      "name",
+      h("a.clip", { href: releasePath(release), title: why || null }, release.name),
+      second(release.namespace),
+    ),
+    cell(
+      "status",
+      h("div.state", status(stateOf(release)), release.held && h("span.tag.tone-warn", "Held")),
+      second(gist(why)),
+    ),
     cell("sync", known(release.sync)),
     cell("health", known(release.health)),
     cell("chart", h("span.clip", release.chart), second(release.version)),
     cell("project", h("span.clip", release.project)),
-    cell("deployed", ago(release.deployed), release.revision && second(`Revision ${release.revision}`)),
+    cell(
+      "deployed",
+      ago(release.deployed),
+      release.revision && second(`Revision ${release.revision}`),
+    ),
   );
 }

@@ -25,7 +25,11 @@ const NO_FILTERS = { q: "", project: "", namespace: "", status: "" };
 export function fleetView({ graph }, signal) {
   const title = graph ? "Dependencies" : "Releases";
   const content = (graph ? dependencyGraph : fleetTable)(signal);
-  const [tiles, filters, instead] = [h("nav.tiles", { "aria-label": "Status" }), h("div.contents"), h("div.card")];
+  const [tiles, filters, instead] = [
+    h("nav.tiles", { "aria-label": "Status" }),
+    h("div.contents"),
+    h("div.card"),
+  ];
   let shown = [];
   const search = searchBox({
     label: "Search name, chart, message or label=value",
@@ -45,7 +49,10 @@ export function fleetView({ graph }, signal) {
     shown = sorted(withStatus(scope, chosen.status), chosen.sort);
     if (search.input.value !== (chosen.q ?? "")) search.input.value = chosen.q ?? "";
     document.title = `${title} · helmrunner`;
-    patch(tiles, TILES.map((each) => tile(each, scope, chosen.status ?? "")));
+    patch(
+      tiles,
+      TILES.map((each) => tile(each, scope, chosen.status ?? "")),
+    );
     patch(filters, filterControls(all, shown, chosen));
     content.element.hidden = !shown.length;
     instead.hidden = shown.length > 0;
@@ -56,7 +63,10 @@ export function fleetView({ graph }, signal) {
   bindKeys({ "/": () => (search.input.focus(), search.input.select()) }, signal);
   fleet.onChange(update, signal);
   const toolbar = h("div.toolbar", { role: "search" }, search.element, filters);
-  return { element: h("div.stack", h("h1.unseen", title), tiles, toolbar, instead, content.element), update };
+  return {
+    element: h("div.stack", h("h1.unseen", title), tiles, toolbar, instead, content.element),
+    update,
+  };
 }
 
 function tile([status, label, tone, symbol], scope, chosen) {
@@ -80,7 +90,10 @@ function filterControls(all, shown, chosen) {
     const names = [...new Set(all.map((each) => each[field]).filter(Boolean))].sort();
     const options = [["", `All ${field}s`], ...names.map((name) => [name, name])];
     const onchange = (value) => refine({ [field]: value });
-    return (names.length > 0 || chosen[field]) && select({ label, value: chosen[field], options, onchange });
+    return (
+      (names.length > 0 || chosen[field]) &&
+      select({ label, value: chosen[field], options, onchange })
+    );
   };
   const filtered = Object.keys(NO_FILTERS).some((name) => chosen[name]);
   const total = count(all.length, "release");
@@ -89,15 +102,26 @@ function filterControls(all, shown, chosen) {
     choice("namespace", "Namespace"),
     filtered && h("a.button.quiet", { href: here(NO_FILTERS) }, icon("close"), "Clear"),
     h("span.spacer.wide-only"),
-    fleet.loaded && h("span.muted.wide-only", { "data-key": "count" }, filtered ? `${shown.length.toLocaleString("en")} of ${total}` : total),
+    fleet.loaded &&
+      h(
+        "span.muted.wide-only",
+        { "data-key": "count" },
+        filtered ? `${shown.length.toLocaleString("en")} of ${total}` : total,
+      ),
   ];
 }
 
 function whyNone() {
-  if (!fleet.loaded) return fleet.error ? failure(fleet.error, fleet.reconnect) : loading("Loading releases");
+  if (!fleet.loaded)
+    return fleet.error ? failure(fleet.error, fleet.reconnect) : loading("Loading releases");
   if (fleet.releases.size) {
     const action = h("a.button", { href: here(NO_FILTERS) }, "Clear the filters");
-    return empty({ symbol: "search", title: "No release matches", text: "Try other words, or fewer filters.", action });
+    return empty({
+      symbol: "search",
+      title: "No release matches",
+      text: "Try other words, or fewer filters.",
+      action,
+    });
   }
   return empty({
     symbol: "layers",

@@ -18,7 +18,10 @@ export function apiPath({ namespace, name }, rest = "") {
 }
 
 export async function send(method, path, { parameters, body, signal } = {}) {
-  const headers = { "X-Requested-With": "helmrunner", ...(body && { "Content-Type": "application/json" }) };
+  const headers = {
+    "X-Requested-With": "helmrunner",
+    ...(body && { "Content-Type": "application/json" }),
+  };
   let response;
   try {
     const options = { method, headers, signal, body: JSON.stringify(body), redirect: "manual" };
@@ -31,12 +34,17 @@ export async function send(method, path, { parameters, body, signal } = {}) {
     throw new ApiError(0, "a proxy redirects the page's requests; reload to sign in there again");
   }
   const said = await response.json().catch(() => null);
-  throw refusal(path, response.status, said?.message ?? `the server, or a proxy before it, answered ${response.status}`);
+  throw refusal(
+    path,
+    response.status,
+    said?.message ?? `the server, or a proxy before it, answered ${response.status}`,
+  );
 }
 
 export function refusal(path, status, message) {
   const error = new ApiError(status, message);
-  if (status === 401 && path !== "/session") session.dispatchEvent(new CustomEvent("expired", { detail: error }));
+  if (status === 401 && path !== "/session")
+    session.dispatchEvent(new CustomEvent("expired", { detail: error }));
   return error;
 }
 

@@ -23,7 +23,8 @@ function fill(element, classes, rest) {
   const listeners = {};
   for (const [name, value] of Object.entries(given)) {
     if (name.startsWith("on")) listeners[name] = value;
-    else if (typeof value === "boolean" && !name.startsWith("aria-")) element.toggleAttribute(name, value);
+    else if (typeof value === "boolean" && !name.startsWith("aria-"))
+      element.toggleAttribute(name, value);
     else if (value != null) element.setAttribute(name, value);
   }
   listen(element, listeners);
@@ -51,7 +52,8 @@ function nodes(children) {
 export function patch(parent, ...children) {
   const focused = document.activeElement;
   reconcile(parent, nodes(children));
-  if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  if (focused?.isConnected && focused !== document.activeElement)
+    focused.focus({ preventScroll: true });
 }
 
 function reconcile(parent, wanted) {

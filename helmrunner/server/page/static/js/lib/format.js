@@ -2,7 +2,12 @@
 
 import { h } from "./dom.js";
 
-const UNITS = [["y", 31536000], ["d", 86400], ["h", 3600], ["m", 60]];
+const UNITS = [
+  ["y", 31536000],
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+];
 const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 
 export function count(number, noun) {

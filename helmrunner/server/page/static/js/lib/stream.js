@@ -20,7 +20,7 @@ export function follow(path, parameters, { handlers, onError, signal }) {
   async function run() {
     const current = next();
     [resting, finished] = [false, false];
-    for (let failures = 0; !current.aborted; ) {
+    for (let failures = 0; !current.aborted;) {
       try {
         for await (const [name, data] of events(path, parameters, current)) {
           if (name === "error") throw refusal(path, data.code, data.message);
@@ -62,7 +62,10 @@ async function* events(path, parameters, signal) {
   let watchdog = setTimeout(() => own.abort(), SILENCE_MS);
   let [buffer, heard] = ["", false];
   try {
-    const response = await send("GET", path, { parameters, signal: AbortSignal.any([signal, own.signal]) });
+    const response = await send("GET", path, {
+      parameters,
+      signal: AbortSignal.any([signal, own.signal]),
+    });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     while (true) {
       const { value, done } = await reader.read().catch(() => ({ done: true }));
@@ -73,7 +76,12 @@ async function* events(path, parameters, signal) {
       const blocks = (buffer + value).split("\n\n");
       buffer = blocks.pop();
       for (const block of blocks) {
-        const field = (name) => block.split("\n").find((line) => line.startsWith(name))?.slice(name.length).trim();
+        const field = (name) =>
+          block
+            .split("\n")
+            .find((line) => line.startsWith(name))
+            ?.slice(name.length)
+            .trim();
         yield [field("event:"), JSON.parse(field("data:") || "null")];
       }
     }

@@ -8,14 +8,23 @@ import { confirm } from "./confirm.js";
 import * as operations from "./operations.js";
 import { isActing, openRequest } from "./subject.js";
 
-const LABELS = { sync: "Sync", rollback: "Roll back", terminate: "Terminate", suspend: "Suspend", resume: "Resume", delete: "Delete", deletePod: "Delete Pod" };
+const LABELS = {
+  sync: "Sync",
+  rollback: "Roll back",
+  terminate: "Terminate",
+  suspend: "Suspend",
+  resume: "Resume",
+  delete: "Delete",
+  deletePod: "Delete Pod",
+};
 const NOUNS = { sync: "Sync", rollback: "Rollback", terminate: "Termination" };
 
 export function releaseActions(subject, signal) {
   let awaited = null;
   const track = ({ request, warnings }) => {
     awaited = request;
-    if (warnings.length) toast("warn", `${NOUNS[request.operation]} requested`, warnings.join("\n"));
+    if (warnings.length)
+      toast("warn", `${NOUNS[request.operation]} requested`, warnings.join("\n"));
   };
   const tellOutcome = () => {
     const request = subject.detail?.request;
@@ -29,8 +38,10 @@ export function releaseActions(subject, signal) {
   function obstacle(name) {
     const { permissions, summary } = subject.detail;
     const request = openRequest(subject.detail);
-    if (!permissions[name]) return `You may not ${LABELS[name].toLowerCase().replace(" pod", " the Pods of")} this release`;
-    if (name !== "sync" && name !== "rollback") return name === "delete" && summary.state === "Deleting" ? "It is being deleted" : "";
+    if (!permissions[name])
+      return `You may not ${LABELS[name].toLowerCase().replace(" pod", " the Pods of")} this release`;
+    if (name !== "sync" && name !== "rollback")
+      return name === "delete" && summary.state === "Deleting" ? "It is being deleted" : "";
     if (summary.state === "Deleting") return "It is being deleted";
     if (summary.state === "Suspended") return "Resume it first";
     if (request) return `A ${request.operation} is under way`;
@@ -56,8 +67,19 @@ export function releaseActions(subject, signal) {
   // Not `disabled`, which would hide the reason from keyboards and touch screens.
   function button(name, look, ...details) {
     const why = obstacle(name);
-    const properties = { class: look, title: why || null, "aria-disabled": Boolean(why), "data-key": name, onclick: () => ask(name, ...details) };
-    return h("button.button", properties, icon(name === "deletePod" ? "delete" : name), LABELS[name]);
+    const properties = {
+      class: look,
+      title: why || null,
+      "aria-disabled": Boolean(why),
+      "data-key": name,
+      onclick: () => ask(name, ...details),
+    };
+    return h(
+      "button.button",
+      properties,
+      icon(name === "deletePod" ? "delete" : name),
+      LABELS[name],
+    );
   }
 
   subject.onChange(tellOutcome, signal);

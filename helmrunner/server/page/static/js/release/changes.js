@@ -8,11 +8,19 @@ import { empty, notice, notices } from "../ui/states.js";
 export function changes(diff, { sides, same }) {
   const unknown = diff.errors.length > 0 || diff.violations.length > 0;
   return [
-    diff.violations.map((each) => notice("bad", h("strong", "Not allowed by the project. "), each.message)),
+    diff.violations.map((each) =>
+      notice("bad", h("strong", "Not allowed by the project. "), each.message),
+    ),
     diff.errors.map((text) => notice("bad", h("strong", "Could not be compared. "), text)),
     notices("warn", diff.warnings),
     diff.objects.length > 0 && diffView(diff.objects, sides),
-    !diff.differs && !unknown && h("div.card", empty({ symbol: "check", tone: "good", title: "No differences", text: same })),
-    diff.generated.length > 0 && notice("plain", `The chart makes these up on each render, so they count as no difference:\n${diff.generated.join("\n")}`),
+    !diff.differs &&
+      !unknown &&
+      h("div.card", empty({ symbol: "check", tone: "good", title: "No differences", text: same })),
+    diff.generated.length > 0 &&
+      notice(
+        "plain",
+        `The chart makes these up on each render, so they count as no difference:\n${diff.generated.join("\n")}`,
+      ),
   ];
 }

@@ -12,11 +12,28 @@ import { failure, loading, notice } from "../ui/states.js";
  * With `action.retype`, that word must be typed first.
  */
 export function confirm(subject, action, parent) {
-  const [body, options, trouble] = [h("div.stack"), h("div.toolbar.spacer"), h("div.dialog-error", { role: "alert", hidden: true })];
-  const button = h("button.button", { class: action.danger ? "danger" : "primary", onclick: submit }, action.verb);
+  const [body, options, trouble] = [
+    h("div.stack"),
+    h("div.toolbar.spacer"),
+    h("div.dialog-error", { role: "alert", hidden: true }),
+  ];
+  const button = h(
+    "button.button",
+    { class: action.danger ? "danger" : "primary", onclick: submit },
+    action.verb,
+  );
   const cancel = h("button.button", { onclick: () => close() }, "Cancel");
-  const typed = action.retype && h("input.field", { autocomplete: "off", spellcheck: "false", oninput: enable, onkeydown: ({ key }) => void (key === "Enter" && button.click()) });
-  const retype = typed && h("label.retype", h("span", "Type ", h("strong", action.retype), " to confirm"), typed);
+  const typed =
+    action.retype &&
+    h("input.field", {
+      autocomplete: "off",
+      spellcheck: "false",
+      oninput: enable,
+      onkeydown: ({ key }) => void (key === "Enter" && button.click()),
+    });
+  const retype =
+    typed &&
+    h("label.retype", h("span", "Type ", h("strong", action.retype), " to confirm"), typed);
   const { close, signal } = openDialog(
     { label: action.title, kind: action.wide && "wide", signal: parent },
     dialogHeader(action.title, action.subtitle),
@@ -63,7 +80,10 @@ export function confirm(subject, action, parent) {
       await run();
       close();
     } catch (error) {
-      complain("bad", error.status ? error.message : `${error.message}, so it is not known whether this was done`);
+      complain(
+        "bad",
+        error.status ? error.message : `${error.message}, so it is not known whether this was done`,
+      );
     }
     running = false;
     enable();

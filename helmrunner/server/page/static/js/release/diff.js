@@ -16,7 +16,12 @@ export function diffTab(subject, signal, actions) {
     const current = next();
     const fetch = () => subject.call("GET", "/diff", { parameters: { revision }, signal: current });
     const sides = ["Live", revision ? `Desired, at ${revision}` : "Desired"];
-    load(result, fetch, (diff) => changes(diff, { sides, same: "The cluster has what the release asks for." }), current);
+    load(
+      result,
+      fetch,
+      (diff) => changes(diff, { sides, same: "The cluster has what the release asks for." }),
+      current,
+    );
   }
 
   const label = "Another chart version or Git revision";

@@ -15,18 +15,31 @@ const [MOST_KEPT, MOST_SHOWN] = [2000, 300];
 
 export function eventsTab(subject, signal) {
   const feed = eventFeed(subject, {}, signal);
-  const search = searchBox({ label: "Filter events", value: query().q, onchange: (q) => refine({ q }) });
+  const search = searchBox({
+    label: "Filter events",
+    value: query().q,
+    onchange: (q) => refine({ q }),
+  });
   const options = h("div.contents");
 
   function update() {
     const { q = "", type } = query();
     const words = q.toLowerCase().split(/\s+/);
     const text = (event) => `${event.reason} ${objectKey(event)} ${event.message}`.toLowerCase();
-    patch(options, checkbox("Only warnings", Boolean(type), (on) => refine({ type: on && "Warning" })));
-    feed.filter((event) => (!type || event.type === type) && words.every((word) => text(event).includes(word)));
+    patch(
+      options,
+      checkbox("Only warnings", Boolean(type), (on) => refine({ type: on && "Warning" })),
+    );
+    feed.filter(
+      (event) =>
+        (!type || event.type === type) && words.every((word) => text(event).includes(word)),
+    );
   }
   bindKeys({ "/": () => search.input.focus() }, signal);
-  return { element: h("div.stack", h("div.toolbar", search.element, options), feed.element), update };
+  return {
+    element: h("div.stack", h("div.toolbar", search.element, options), feed.element),
+    update,
+  };
 }
 
 export function eventFeed(subject, parameters, signal) {
@@ -35,19 +48,30 @@ export function eventFeed(subject, parameters, signal) {
   let [loaded, error, wanted] = [false, null, () => true];
 
   function draw() {
-    if (!loaded) return patch(element, h("div.card", error ? failure(error, reconnect) : loading()));
+    if (!loaded)
+      return patch(element, h("div.card", error ? failure(error, reconnect) : loading()));
     const shown = [...events].reverse().filter(([, event]) => wanted(event));
     shown.sort(([, a], [, b]) => b.time.localeCompare(a.time));
     const none = events.size
       ? empty({ symbol: "search", title: "No event matches" })
-      : empty({ symbol: "events", title: "No recent events", text: "Kubernetes keeps events for about an hour. New ones appear here." });
-    const rows = shown.slice(0, MOST_SHOWN).map(([key, event]) => row(key, event, !parameters.kind));
+      : empty({
+          symbol: "events",
+          title: "No recent events",
+          text: "Kubernetes keeps events for about an hour. New ones appear here.",
+        });
+    const rows = shown
+      .slice(0, MOST_SHOWN)
+      .map(([key, event]) => row(key, event, !parameters.kind));
     patch(
       element,
       error && notice("bad", `New events are not arriving: ${error.message}`),
-      notices("plain", [...notes].filter((note) => !subject.detail.notes.includes(note))),
+      notices(
+        "plain",
+        [...notes].filter((note) => !subject.detail.notes.includes(note)),
+      ),
       rows.length ? h("ul.card", { "aria-label": "Events" }, rows) : h("div.card", none),
-      shown.length > MOST_SHOWN && h("p.muted", `Left out: ${count(shown.length - MOST_SHOWN, "older event")}.`),
+      shown.length > MOST_SHOWN &&
+        h("p.muted", `Left out: ${count(shown.length - MOST_SHOWN, "older event")}.`),
     );
   }
 
@@ -69,7 +93,11 @@ export function eventFeed(subject, parameters, signal) {
     error = cause;
     draw();
   };
-  const reconnect = follow(apiPath(subject, "/events/watch"), parameters, { handlers, onError, signal });
+  const reconnect = follow(apiPath(subject, "/events/watch"), parameters, {
+    handlers,
+    onError,
+    signal,
+  });
   draw();
   return {
     element,

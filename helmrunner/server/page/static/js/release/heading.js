@@ -8,19 +8,32 @@ import { address, releasePath } from "../lib/router.js";
 import { icon } from "../ui/icons.js";
 import { notice, notices } from "../ui/states.js";
 import { badge, stateOf } from "../ui/status.js";
-import { objectKey, openRequest, walk } from "./subject.js";
+import { objectKey, openRequest, walk, withheld } from "./subject.js";
 
-const HOLDS = { rollback: "after a rollback", revision: "after a sync to another revision", terminate: "after an action was terminated" };
+const HOLDS = {
+  rollback: "after a rollback",
+  revision: "after a sync to another revision",
+  terminate: "after an action was terminated",
+};
 
 export function heading(subject, buttons) {
   const { detail, error } = subject;
   const { summary } = detail;
   const words = new Set([stateOf(summary), summary.held && "Held", summary.sync, summary.health]);
   // As a health, these words would seem to contradict the release's own state.
-  const label = (word, index) => (index && ["Progressing", "Suspended", "Missing"].includes(word) ? `Objects ${word.toLowerCase()}` : undefined);
-  const badges = [...words].filter((word) => word && word !== "Unknown").map((word, index) => badge(word, label(word, index)));
+  const label = (word, index) =>
+    index && ["Progressing", "Suspended", "Missing"].includes(word)
+      ? `Objects ${word.toLowerCase()}`
+      : undefined;
+  const badges = [...words]
+    .filter((word) => word && word !== "Unknown")
+    .map((word, index) => badge(word, label(word, index)));
   return [
-    h("div.title", h("div.toolbar", h("h1", summary.name), badges), h("div.toolbar", { role: "group", "aria-label": "Actions" }, buttons)),
+    h(
+      "div.title",
+      h("div.toolbar", h("h1", summary.name), badges),
+      h("div.toolbar", { role: "group", "aria-label": "Actions" }, buttons),
+    ),
     facts(detail),
     error && !fleet.error && notice("bad", `This may be out of date: ${error.message}`),
     cause(subject),
@@ -36,21 +49,42 @@ function facts({ summary, revision, helmRelease }) {
     Revision: summary.revision,
     Deployed: ago(summary.deployed),
     "Helm release": helmRelease,
-    Project: summary.project && h("a.link", { href: address("/", { project: summary.project }) }, summary.project),
+    Project:
+      summary.project &&
+      h("a.link", { href: address("/", { project: summary.project }) }, summary.project),
   };
-  return h("dl.facts", Object.entries(given).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    Object.entries(given).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 function cause(subject) {
   const { summary, causes, objects, permissions, conditions } = subject.detail;
   if (!causes.length) return null;
   const failing = isFailing(summary);
-  const remediated = conditions.find((each) => each.type === "Remediated" && each.status === "True");
-  const failed = remediated && conditions.find((each) => ["Released", "TestSuccess"].includes(each.type) && each.status === "False");
+  const remediated = conditions.find(
+    (each) => each.type === "Remediated" && each.status === "True",
+  );
+  const failed =
+    remediated &&
+    conditions.find(
+      (each) => ["Released", "TestSuccess"].includes(each.type) && each.status === "False",
+    );
   // `UpgradeFailed` reads as "Upgrade failed".
-  const reason = (failed?.reason ?? summary.reason).replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`);
-  const title = summary.ready || summary.reason === "Progressing" ? "Some objects are unhealthy" : reason || "Failed";
-  const outcome = failed ? (remediated.reason.startsWith("Rollback") ? ", and was rolled back" : ", and was uninstalled") : "";
+  const reason = (failed?.reason ?? summary.reason).replace(
+    /(?<=[a-z])[A-Z](?=[a-z])/g,
+    (letter) => ` ${letter.toLowerCase()}`,
+  );
+  const title =
+    summary.ready || summary.reason === "Progressing"
+      ? "Some objects are unhealthy"
+      : reason || "Failed";
+  const outcome = failed
+    ? remediated.reason.startsWith("Rollback")
+      ? ", and was rolled back"
+      : ", and was uninstalled"
+    : "";
   const ill = walk(objects).findLast((each) => each.health === "Degraded");
   const link = (text, ...where) => h("a.link", { href: releasePath(subject, ...where) }, text);
   return h(
@@ -65,33 +99,56 @@ function cause(subject) {
       ill?.kind === "Pod" && permissions.logs && link("Its logs", "logs", { pod: ill.name }),
       link("Warning events", "events", { type: "Warning" }),
       h("span.spacer.wide-only"),
-      summary.state === "Stalled" && h("span.muted", "Nothing more is tried until a change or a sync"),
+      summary.state === "Stalled" &&
+        h("span.muted", "Nothing more is tried until a change or a sync"),
     ),
   );
 }
 
 function standing(subject) {
-  const { summary, hold, conditions, causes } = subject.detail;
+  const { summary, hold, causes } = subject.detail;
   const request = openRequest(subject.detail);
   const by = ({ by: name }) => (name ? ` by ${name}` : "");
-  const withheld = conditions.find((each) => each.type === "Synced" && ["AwaitingApproval", "OutsideWindow"].includes(each.reason));
+  const waiting = withheld(subject.detail);
   const strong = (text) => h("strong", `${text} `);
   return [
-    request && notice("busy", strong(`${sentence(`${request.operation} requested`)}${by(request)}.`), "Waiting for the outcome."),
-    summary.state === "Deleting" && notice("busy", strong("Being deleted."), "It is gone once the controller has finished with it."),
-    summary.state === "Progressing" && !causes.includes(summary.message) && notice("busy", sentence(summary.message)),
-    summary.state === "Suspended" && notice("paused", strong("Suspended."), "Nothing is released or corrected until it is resumed."),
+    request &&
+      notice(
+        "busy",
+        strong(`${sentence(`${request.operation} requested`)}${by(request)}.`),
+        "Waiting for the outcome.",
+      ),
+    summary.state === "Deleting" &&
+      notice(
+        "busy",
+        strong("Being deleted."),
+        "It is gone once the controller has finished with it.",
+      ),
+    summary.state === "Progressing" &&
+      !causes.includes(summary.message) &&
+      notice("busy", sentence(summary.message)),
+    summary.state === "Suspended" &&
+      notice(
+        "paused",
+        strong("Suspended."),
+        "Nothing is released or corrected until it is resumed.",
+      ),
     hold &&
       notice(
         "warn",
-        strong(`Held ${hold.revision ? `at ${hold.revision} ` : ""}${HOLDS[hold.cause]}${by(hold)}.`),
+        strong(
+          `Held ${hold.revision ? `at ${hold.revision} ` : ""}${HOLDS[hold.cause]}${by(hold)}.`,
+        ),
         "The hold ends with a sync, or when the spec, the chart or the values change.",
       ),
-    withheld &&
+    waiting &&
       notice(
         "warn",
         strong("A change is waiting."),
-        withheld.reason === "AwaitingApproval" ? "It is released once someone syncs. " : `${sentence(withheld.message)}. `,
+        sentence(waiting.message)
+          .replace(/^Change \w+/, "It")
+          .replace(/`helmrunner sync[^`]*`/, "a sync"),
+        ". ",
         h("a.link", { href: releasePath(subject, "diff") }, "See the diff"),
       ),
   ];

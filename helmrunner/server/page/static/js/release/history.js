@@ -12,8 +12,15 @@ import { mark, toneOf, wording } from "../ui/status.js";
 import { changes } from "./changes.js";
 
 export function historyTab(subject, signal, actions) {
-  const [timeline, choice, result] = [h("ol.card.timeline", { "aria-label": "Revisions" }), h("div.toolbar"), h("div.stack")];
-  const [instead, columns] = [h("div.stack", loading()), h("div.history", { hidden: true }, timeline, h("div.stack", choice, result))];
+  const [timeline, choice, result] = [
+    h("ol.card.timeline", { "aria-label": "Revisions" }),
+    h("div.toolbar"),
+    h("div.stack"),
+  ];
+  const [instead, columns] = [
+    h("div.stack", loading()),
+    h("div.history", { hidden: true }, timeline, h("div.stack", choice, result)),
+  ];
   const [nextList, nextDiff] = [succession(signal), succession(signal)];
   let [revisions, fingerprint, compared] = [[], null, null];
 
@@ -22,8 +29,19 @@ export function historyTab(subject, signal, actions) {
     try {
       const { items, notes } = await subject.call("GET", "/history", { signal: current });
       revisions = items.toReversed();
-      const none = empty({ symbol: "waiting", title: "No revisions", text: "Each install, upgrade and rollback will be listed here." });
-      patch(instead, notices("plain", notes.filter((note) => !subject.detail.notes.includes(note))), !items.length && h("div.card", none));
+      const none = empty({
+        symbol: "waiting",
+        title: "No revisions",
+        text: "Each install, upgrade and rollback will be listed here.",
+      });
+      patch(
+        instead,
+        notices(
+          "plain",
+          notes.filter((note) => !subject.detail.notes.includes(note)),
+        ),
+        !items.length && h("div.card", none),
+      );
       draw();
     } catch (error) {
       if (!current.aborted) patch(instead, h("div.card", failure(error, read)));
@@ -36,10 +54,29 @@ export function historyTab(subject, signal, actions) {
     const numbers = revisions.map((each) => each.revision);
     const to = Number(query().to) || numbers[0];
     const from = Number(query().from) || numbers.find((number) => number < to);
-    patch(timeline, revisions.map((each, index) => entry(each, { chosen: each.revision === to, newest: !index }, actions)));
+    patch(
+      timeline,
+      revisions.map((each, index) =>
+        entry(each, { chosen: each.revision === to, newest: !index }, actions),
+      ),
+    );
     const options = numbers.map((number) => [`${number}`, `Revision ${number}`]);
-    const side = (label, name, number) => select({ label, value: `${number}`, options, onchange: (value) => refine({ from, to, [name]: value }) });
-    patch(choice, from && [h("span.muted", "Changes from"), side("From", "from", from), h("span.muted", "to"), side("To", "to", to)]);
+    const side = (label, name, number) =>
+      select({
+        label,
+        value: `${number}`,
+        options,
+        onchange: (value) => refine({ from, to, [name]: value }),
+      });
+    patch(
+      choice,
+      from && [
+        h("span.muted", "Changes from"),
+        side("From", "from", from),
+        h("span.muted", "to"),
+        side("To", "to", to),
+      ],
+    );
     choice.hidden = !from;
     if (compared !== `${from} ${to}`) compare(from, to);
     compared = `${from} ${to}`;
@@ -47,13 +84,30 @@ export function historyTab(subject, signal, actions) {
 
   function compare(from, to) {
     const current = nextDiff();
-    const say = (symbol, title, text) => patch(result, h("div.card", empty({ symbol, title, text })));
-    if (!subject.detail.permissions.manifests) return say("lock", "You may not see what changed", "It needs the right to get helmreleases/manifests.");
-    if (!from) return say("diff", "Nothing to compare with", `Revision ${to} is the oldest that Helm has kept.`);
+    const say = (symbol, title, text) =>
+      patch(result, h("div.card", empty({ symbol, title, text })));
+    if (!subject.detail.permissions.manifests)
+      return say(
+        "lock",
+        "You may not see what changed",
+        "It needs the right to get helmreleases/manifests.",
+      );
+    if (!from)
+      return say(
+        "diff",
+        "Nothing to compare with",
+        `Revision ${to} is the oldest that Helm has kept.`,
+      );
     result.replaceChildren();
-    const fetch = () => subject.call("GET", "/history/diff", { parameters: { from, to }, signal: current });
+    const fetch = () =>
+      subject.call("GET", "/history/diff", { parameters: { from, to }, signal: current });
     const sides = [`Revision ${from}`, `Revision ${to}`];
-    load(result, fetch, (diff) => changes(diff, { sides, same: "Both revisions have the same manifests and hooks." }), current);
+    load(
+      result,
+      fetch,
+      (diff) => changes(diff, { sides, same: "Both revisions have the same manifests and hooks." }),
+      current,
+    );
   }
 
   function update() {
@@ -67,8 +121,22 @@ export function historyTab(subject, signal, actions) {
 }
 
 function entry(revision, { chosen, newest }, actions) {
-  const { revision: number, status, chart, version, appVersion, sourceRevision, deployed, tests, description } = revision;
-  const link = h("a", { href: here({ to: number, from: "" }), "aria-current": chosen || null }, `Revision ${number}`);
+  const {
+    revision: number,
+    status,
+    chart,
+    version,
+    appVersion,
+    sourceRevision,
+    deployed,
+    tests,
+    description,
+  } = revision;
+  const link = h(
+    "a",
+    { href: here({ to: number, from: "" }), "aria-current": chosen || null },
+    `Revision ${number}`,
+  );
   const canGoBack = chosen && !newest && !actions.obstacle("rollback");
   return h(
     "li",
@@ -82,9 +150,21 @@ function entry(revision, { chosen, newest }, actions) {
       h("span.spacer"),
       h("span.muted", ago(deployed)),
     ),
-    h("p.clip", `${chart} ${version}`, appVersion && h("span.muted", ` · app ${shortRevision(appVersion)}`)),
-    sourceRevision && sourceRevision !== appVersion && h("p.mono.muted.clip", shortRevision(sourceRevision)),
+    h(
+      "p.clip",
+      `${chart} ${version}`,
+      appVersion && h("span.muted", ` · app ${shortRevision(appVersion)}`),
+    ),
+    sourceRevision &&
+      sourceRevision !== appVersion &&
+      h("p.mono.muted.clip", shortRevision(sourceRevision)),
     h("p.muted.message", description),
-    canGoBack && h("button.button.small", { onclick: () => actions.rollback(number) }, icon("rollback"), "Roll back to this"),
+    canGoBack &&
+      h(
+        "button.button.small",
+        { onclick: () => actions.rollback(number) },
+        icon("rollback"),
+        "Roll back to this",
+      ),
   );
 }

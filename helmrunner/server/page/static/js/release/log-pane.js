@@ -13,7 +13,12 @@ const LEVELS = [
 ];
 
 export function logPane() {
-  const list = h("div.card.log", { role: "log", "aria-live": "off", "aria-label": "Log", tabindex: 0 });
+  const list = h("div.card.log", {
+    role: "log",
+    "aria-live": "off",
+    "aria-label": "Log",
+    tabindex: 0,
+  });
   const toEnd = () => (list.scrollTop = list.scrollHeight);
   const jump = h("button.button.log-end", { hidden: true, onclick: toEnd }, icon("down"), "Newest");
   const atEnd = () => list.scrollHeight - list.scrollTop - list.clientHeight < 24;
@@ -30,8 +35,14 @@ export function logPane() {
     line.element = h(
       "div.log-line",
       { class: level },
-      line.source && h("span.log-source", { style: { "--hue": hues.get(line.source) } }, line.source),
-      h("span", line.text.slice(0, at), search && h("mark", line.text.slice(at, end)), line.text.slice(end) || " "),
+      line.source &&
+        h("span.log-source", { style: { "--hue": hues.get(line.source) } }, line.source),
+      h(
+        "span",
+        line.text.slice(0, at),
+        search && h("mark", line.text.slice(at, end)),
+        line.text.slice(end) || " ",
+      ),
     );
     list.append(line.element);
   }
@@ -44,7 +55,10 @@ export function logPane() {
     /** Takes the height that the window has left beneath the release's heading. */
     fit() {
       const following = atEnd();
-      list.style.setProperty("--above", `${Math.round(list.getBoundingClientRect().top + scrollY)}px`);
+      list.style.setProperty(
+        "--above",
+        `${Math.round(list.getBoundingClientRect().top + scrollY)}px`,
+      );
       if (following) toEnd();
     },
     /** A line without a `source` is a remark of the server's. */

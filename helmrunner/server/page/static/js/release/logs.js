@@ -14,13 +14,26 @@ import { MOST_LINES, logPane } from "./log-pane.js";
 import { walk } from "./subject.js";
 
 const [TAIL, REDRAW_GAP_MS] = [500, 100];
-const STATES = { connecting: ["plain", "Connecting"], live: ["good", "Following"], ended: ["plain", "Ended"], broken: ["bad", "Interrupted"] };
+const STATES = {
+  connecting: ["plain", "Connecting"],
+  live: ["good", "Following"],
+  ended: ["plain", "Ended"],
+  broken: ["bad", "Interrupted"],
+};
 
 export function logsTab(subject, signal) {
   const pane = logPane();
-  const [options, frame, footer] = [h("div.contents"), h("div.log-frame", pane.elements), h("div.toolbar.muted")];
+  const [options, frame, footer] = [
+    h("div.contents"),
+    h("div.log-frame", pane.elements),
+    h("div.toolbar.muted"),
+  ];
   const overlay = frame.appendChild(h("div.log-overlay"));
-  const search = searchBox({ label: "Filter lines", value: query().q, onchange: (q) => refine({ q }) });
+  const search = searchBox({
+    label: "Filter lines",
+    value: query().q,
+    onchange: (q) => refine({ q }),
+  });
   const [next, containers] = [succession(signal), new Set()];
   let [asked, state, error, arrived, reconnect] = [null, "connecting", null, [], null];
 
@@ -49,44 +62,84 @@ export function logsTab(subject, signal) {
     const chosen = query();
     const pods = walk(subject.detail.objects).filter((each) => each.kind === "Pod");
     const choice = (name, label, names, reset) =>
-      select({ label, value: chosen[name], options: [["", `All ${label}s`], ...names.map((each) => [each, each])], onchange: (value) => refine({ [name]: value, ...reset }) });
-    const toggle = (name, label) => checkbox(label, Boolean(chosen[name]), (on) => refine({ [name]: on && "true" }));
+      select({
+        label,
+        value: chosen[name],
+        options: [["", `All ${label}s`], ...names.map((each) => [each, each])],
+        onchange: (value) => refine({ [name]: value, ...reset }),
+      });
+    const toggle = (name, label) =>
+      checkbox(label, Boolean(chosen[name]), (on) => refine({ [name]: on && "true" }));
     const wraps = preference("wrap", "true") === "true";
     pane.wrap(wraps);
     patch(
       options,
-      choice("pod", "Pod", pods.map((each) => each.name), { container: "" }),
-      (containers.size > 1 || chosen.container) && choice("container", "container", [...containers].sort()),
+      choice(
+        "pod",
+        "Pod",
+        pods.map((each) => each.name),
+        { container: "" },
+      ),
+      (containers.size > 1 || chosen.container) &&
+        choice("container", "container", [...containers].sort()),
       toggle("previous", "Before the restart"),
       toggle("timestamps", "Times"),
       checkbox("Wrap", wraps, (on) => (prefer("wrap", `${on}`), draw())),
       h("span.spacer"),
-      iconButton("download", "Download these lines", () => download(`${subject.name}.log`, pane.text())),
+      iconButton("download", "Download these lines", () =>
+        download(`${subject.name}.log`, pane.text()),
+      ),
     );
     pane.fit();
     const { all, shown } = pane.counts();
     const [tone, word] = STATES[state];
     const total = all < MOST_LINES ? count(all, "line") : `the last ${count(all, "line")}`;
-    patch(footer, h("span.dot", { class: `tone-${tone}` }), error && all ? `${word}: ${error.message}` : word, h("span.spacer"), shown < all ? `${shown} of ${total}` : total);
+    patch(
+      footer,
+      h("span.dot", { class: `tone-${tone}` }),
+      error && all ? `${word}: ${error.message}` : word,
+      h("span.spacer"),
+      shown < all ? `${shown} of ${total}` : total,
+    );
     if (shown || state === "connecting") patch(overlay);
     else if (all) patch(overlay, empty({ symbol: "search", title: "No line matches" }));
-    else patch(overlay, error ? failure(error, reconnect) : empty({ symbol: "logs", title: "Nothing has been logged" }));
+    else
+      patch(
+        overlay,
+        error
+          ? failure(error, reconnect)
+          : empty({ symbol: "logs", title: "Nothing has been logged" }),
+      );
   }
 
   function update() {
     const { pod, container, previous, timestamps, q = "" } = query();
-    const parameters = { pod, container, previous, timestamps, tail: TAIL, follow: previous ? "false" : "true" };
+    const parameters = {
+      pod,
+      container,
+      previous,
+      timestamps,
+      tail: TAIL,
+      follow: previous ? "false" : "true",
+    };
     pane.filter(q);
     if (JSON.stringify(parameters) !== asked) {
       asked = JSON.stringify(parameters);
       [state, error] = ["connecting", null];
       startOver();
-      reconnect = follow(apiPath(subject, "/logs"), parameters, { handlers, onError: (cause) => become("broken", cause), signal: next() });
+      reconnect = follow(apiPath(subject, "/logs"), parameters, {
+        handlers,
+        onError: (cause) => become("broken", cause),
+        signal: next(),
+      });
     }
     draw();
   }
   bindKeys({ "/": () => search.input.focus() }, signal);
-  return { element: h("div.stack", h("div.toolbar", search.element, options), frame, footer), update };
+  return {
+    element: h("div.stack", h("div.toolbar", search.element, options), frame, footer),
+    update,
+  };
 }
 
 function download(name, text) {

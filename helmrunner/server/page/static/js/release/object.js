@@ -33,7 +33,11 @@ function drawer(subject, key, parent, actions) {
   const find = () => walk(subject.detail.objects).find((each) => objectKey(each) === key);
   const [state, body] = [h("div.stack"), h("div.stack")];
   const header = dialogHeader(name, namespace ? `${kind} in ${namespace}` : kind);
-  const { close, signal } = openDialog({ label: `${kind} ${name}`, kind: "drawer", signal: parent }, header, h("div.dialog-body", body));
+  const { close, signal } = openDialog(
+    { label: `${kind} ${name}`, kind: "drawer", signal: parent },
+    header,
+    h("div.dialog-body", body),
+  );
   const events = eventFeed(subject, { kind, objectNamespace: namespace, objectName: name }, signal);
   body.append(state, h("h3", "Events"), events.element);
 
@@ -41,15 +45,21 @@ function drawer(subject, key, parent, actions) {
   if (subject.detail.permissions.manifests && subject.detail.objects.includes(find())) {
     const manifest = h("div.card");
     body.append(h("h3", "Manifest"), manifest);
-    const fetch = () => subject.call("GET", "/manifests", { parameters: { hooks: find()?.hook }, signal });
+    const fetch = () =>
+      subject.call("GET", "/manifests", { parameters: { hooks: find()?.hook }, signal });
     load(manifest, fetch, (all) => manifestOf(all, { kind, namespace, name }), signal);
   }
 
   function update() {
     const node = find();
-    if (!node) return patch(state, notice("plain", "This object is not, or no longer, part of the release."));
+    if (!node)
+      return patch(
+        state,
+        notice("plain", "This object is not, or no longer, part of the release."),
+      );
     const isPod = kind === "Pod" && node.apiVersion === "v1";
-    const link = (symbol, text, ...where) => h("a.button", { href: releasePath(subject, ...where) }, icon(symbol), text);
+    const link = (symbol, text, ...where) =>
+      h("a.button", { href: releasePath(subject, ...where) }, icon(symbol), text);
     patch(
       state,
       h(
@@ -57,7 +67,10 @@ function drawer(subject, key, parent, actions) {
         [node.health, node.sync].filter(Boolean).map((word) => badge(word)),
         h("span.spacer"),
         node.sync === "OutOfSync" && link("diff", "Diff", "diff"),
-        isPod && [link("logs", "Logs", "logs", { pod: name }), actions.deletePodButton(node, close)],
+        isPod && [
+          link("logs", "Logs", "logs", { pod: name }),
+          actions.deletePodButton(node, close),
+        ],
       ),
       node.message && notice(node.health === "Degraded" ? "bad" : "plain", sentence(node.message)),
     );
@@ -69,8 +82,17 @@ function manifestOf({ objects, yaml, revision }, wanted) {
   // A line of a block scalar is indented, so this splits only between documents.
   const documents = yaml.split(/^---\n/m).filter(Boolean);
   const isWanted = ({ kind, metadata }) =>
-    kind === wanted.kind && metadata.name === wanted.name && (!wanted.namespace || (metadata.namespace || wanted.namespace) === wanted.namespace);
+    kind === wanted.kind &&
+    metadata.name === wanted.name &&
+    (!wanted.namespace || (metadata.namespace || wanted.namespace) === wanted.namespace);
   const text = documents[objects.findIndex(isWanted)];
   if (!text) return h("p.object-heading.muted", `Revision ${revision} has no manifest for it.`);
-  return [h("div.list-head.toolbar", h("span.spacer", `As stored in revision ${revision}`), copyButton("Copy the manifest", text)), yamlBlock(text)];
+  return [
+    h(
+      "div.list-head.toolbar",
+      h("span.spacer", `As stored in revision ${revision}`),
+      copyButton("Copy the manifest", text),
+    ),
+    yamlBlock(text),
+  ];
 }

@@ -9,7 +9,8 @@ import { toast } from "../ui/toast.js";
 import { changes } from "./changes.js";
 import { openRequest, walk } from "./subject.js";
 
-const NO_PREVIEW = "You may not see the release's manifests, so there is no preview of what would change.";
+const NO_PREVIEW =
+  "You may not see the release's manifests, so there is no preview of what would change.";
 
 /** `track` is given the request that the controller will answer. */
 export function sync(subject, track, revision = "") {
@@ -21,20 +22,32 @@ export function sync(subject, track, revision = "") {
       : "Releases what the spec asks for, corrects drift, ends a hold and forgets past failures.",
     verb: "Sync",
     wide: true,
-    options: (again) => checkbox("Delete objects that are no longer wanted", prune, (on) => ((prune = on), again())),
+    options: (again) =>
+      checkbox("Delete objects that are no longer wanted", prune, (on) => ((prune = on), again())),
     async preview(signal) {
       const body = { revision, prune };
-      const run = (change) => async () => track(await subject.call("POST", "/sync", { body: { ...body, change } }));
-      if (!subject.detail.permissions.manifests) return { content: notice("warn", NO_PREVIEW), run: run("") };
+      const run = (change) => async () =>
+        track(await subject.call("POST", "/sync", { body: { ...body, change } }));
+      if (!subject.detail.permissions.manifests)
+        return { content: notice("warn", NO_PREVIEW), run: run("") };
       const plan = await subject.call("POST", "/sync", { body: { ...body, dryRun: true }, signal });
-      return { content: planned(plan, ["Live", "After the sync"]), run: run(plan.change) };
+      const approval =
+        plan.change &&
+        notice("plain", "This approves the change ", h("code", plan.change), ", and no later one.");
+      return {
+        content: [approval, planned(plan, ["Live", "After the sync"])],
+        run: run(plan.change),
+      };
     },
   };
 }
 
 export function rollback(subject, track, revision = null) {
   let stored = [];
-  const describe = (each) => [`${each.revision}`, `Revision ${each.revision} · ${each.version} · ${each.status}`];
+  const describe = (each) => [
+    `${each.revision}`,
+    `Revision ${each.revision} · ${each.version} · ${each.status}`,
+  ];
   return {
     title: `Roll back ${subject.name}`,
     subtitle: "Goes back to an earlier revision, and holds it until the next sync or change.",
@@ -43,16 +56,31 @@ export function rollback(subject, track, revision = null) {
     options(again) {
       const options = [...(revision ? [] : [["", "Choose a revision"]]), ...stored.map(describe)];
       const onchange = (value) => ((revision = Number(value)), again());
-      return stored.length > 0 && [h("span.muted", "Go back to"), select({ label: "Revision", value: `${revision ?? ""}`, options, onchange })];
+      return (
+        stored.length > 0 && [
+          h("span.muted", "Go back to"),
+          select({ label: "Revision", value: `${revision ?? ""}`, options, onchange }),
+        ]
+      );
     },
     async preview(signal) {
-      const [newest, ...earlier] = (await subject.call("GET", "/history", { signal })).items.toReversed();
+      const [newest, ...earlier] = (
+        await subject.call("GET", "/history", { signal })
+      ).items.toReversed();
       stored = earlier;
-      const run = async () => track(await subject.call("POST", "/rollback", { body: { revision } }));
-      if (!subject.detail.permissions.manifests) return { content: notice("warn", NO_PREVIEW), run };
-      const plan = await subject.call("POST", "/rollback", { body: { revision, dryRun: true }, signal });
+      const run = async () =>
+        track(await subject.call("POST", "/rollback", { body: { revision } }));
+      if (!subject.detail.permissions.manifests)
+        return { content: notice("warn", NO_PREVIEW), run };
+      const plan = await subject.call("POST", "/rollback", {
+        body: { revision, dryRun: true },
+        signal,
+      });
       revision = plan.revision;
-      return { content: planned(plan, [`Revision ${newest?.revision}, now`, `Revision ${revision}`]), run };
+      return {
+        content: planned(plan, [`Revision ${newest?.revision}, now`, `Revision ${revision}`]),
+        run,
+      };
     },
   };
 }
@@ -65,8 +93,18 @@ export function terminate(subject, track) {
     preview() {
       const request = openRequest(subject.detail);
       const content = consequences(
-        ["Stop", "bad", request ? `The ${request.operation} that ${request.by || "someone"} asked for` : sentence(subject.detail.summary.message)],
-        ["Hold", "warn", "The release is marked failed. Nothing is retried or rolled back until a sync or a change."],
+        [
+          "Stop",
+          "bad",
+          request
+            ? `The ${request.operation} that ${request.by || "someone"} asked for`
+            : sentence(subject.detail.summary.message),
+        ],
+        [
+          "Hold",
+          "warn",
+          "The release is marked failed. Nothing is retried or rolled back until a sync or a change.",
+        ],
         ["Keep", "plain", "Objects that were already written stay as they are."],
       );
       return { content, run: async () => track(await subject.call("POST", "/terminate")) };
@@ -80,7 +118,8 @@ export function suspend(subject) {
     ["Stop", "paused", "No upgrade, retry or drift correction happens until it is resumed."],
     ["Keep", "plain", "Its objects keep running, and an action that has begun goes on."],
   );
-  const run = async () => report(`Suspended ${subject.name}`, await subject.call("POST", "/suspend"));
+  const run = async () =>
+    report(`Suspended ${subject.name}`, await subject.call("POST", "/suspend"));
   return { title: `Suspend ${subject.name}`, verb: "Suspend", preview: () => ({ content, run }) };
 }
 
@@ -91,8 +130,10 @@ export function resume(subject) {
     verb: "Resume",
     wide: true,
     async preview(signal) {
-      const run = async () => report(`Resumed ${subject.name}`, await subject.call("POST", "/resume"));
-      if (!subject.detail.permissions.manifests) return { content: notice("warn", NO_PREVIEW), run };
+      const run = async () =>
+        report(`Resumed ${subject.name}`, await subject.call("POST", "/resume"));
+      if (!subject.detail.permissions.manifests)
+        return { content: notice("warn", NO_PREVIEW), run };
       const diff = await subject.call("GET", "/diff", { signal });
       diff.warnings = diff.warnings.filter((text) => !text.startsWith("it is suspended"));
       return { content: planned({ diff, warnings: [] }, ["Live", "Desired"]), run };
@@ -108,18 +149,28 @@ export function remove(subject) {
     verb: "Delete",
     danger: true,
     retype: subject.name,
-    options: (again) => checkbox("Leave the Helm release running", !cascade, (on) => ((cascade = !on), again())),
+    options: (again) =>
+      checkbox("Leave the Helm release running", !cascade, (on) => ((cascade = !on), again())),
     async preview(signal) {
       const parameters = { cascade: `${cascade}` };
-      const { plan, warnings } = await subject.call("DELETE", "", { parameters: { ...parameters, dryRun: true }, signal });
+      const { plan, warnings } = await subject.call("DELETE", "", {
+        parameters: { ...parameters, dryRun: true },
+        signal,
+      });
       const steps = plan.map((line) => {
         if (line.startsWith(" ")) return ["", "", h("code", line.trim())];
         const [, verb, rest] = line.match(/^(\S+) ?(.*)$/s);
         return [verb[0].toUpperCase() + verb.slice(1), verb === "leave" ? "plain" : "bad", rest];
       });
-      const run = async () => report(`Asked to delete ${subject.name}`, await subject.call("DELETE", "", { parameters }));
+      const run = async () =>
+        report(`Asked to delete ${subject.name}`, await subject.call("DELETE", "", { parameters }));
       const dependants = fleet.dependantsOf(subject);
-      const stranded = dependants.length > 0 && notice("warn", `These depend on it, and would wait for it from then on: ${dependants.join(", ")}`);
+      const stranded =
+        dependants.length > 0 &&
+        notice(
+          "warn",
+          `These depend on it, and would wait for it from then on: ${dependants.join(", ")}`,
+        );
       return { content: [stranded, notices("warn", warnings), consequences(...steps)], run };
     },
   };
@@ -129,21 +180,46 @@ export function deletePod(subject, pod, onDeleted) {
   const owner = walk(subject.detail.objects).find((each) => each.children.includes(pod));
   const content = consequences(
     ["Delete", "bad", `Pod ${pod.namespace}/${pod.name}`],
-    ["Then", "plain", owner ? `${owner.kind} ${owner.name} starts another, if it still needs one.` : "Nothing owns this Pod, so nothing starts it again."],
+    [
+      "Then",
+      "plain",
+      owner
+        ? `${owner.kind} ${owner.name} starts another, if it still needs one.`
+        : "Nothing owns this Pod, so nothing starts it again.",
+    ],
   );
   const run = async () => {
-    report(`Deleted Pod ${pod.name}`, await subject.call("DELETE", `/pods/${encodeURIComponent(pod.name)}`, { parameters: { podNamespace: pod.namespace } }));
+    report(
+      `Deleted Pod ${pod.name}`,
+      await subject.call("DELETE", `/pods/${encodeURIComponent(pod.name)}`, {
+        parameters: { podNamespace: pod.namespace },
+      }),
+    );
     onDeleted();
   };
-  return { title: `Delete Pod ${pod.name}`, verb: "Delete Pod", danger: true, preview: () => ({ content, run }) };
+  return {
+    title: `Delete Pod ${pod.name}`,
+    verb: "Delete Pod",
+    danger: true,
+    preview: () => ({ content, run }),
+  };
 }
 
 function planned({ diff, warnings }, sides) {
-  return changes({ ...diff, warnings: [...new Set([...warnings, ...diff.warnings])] }, { sides, same: "No object would change." });
+  return changes(
+    { ...diff, warnings: [...new Set([...warnings, ...diff.warnings])] },
+    { sides, same: "No object would change." },
+  );
 }
 
 function consequences(...steps) {
-  const step = ([word, tone, text]) => h("li", { class: !word && "detail" }, word && h("span.tag", { class: `tone-${tone}` }, word), h("span.message", text));
+  const step = ([word, tone, text]) =>
+    h(
+      "li",
+      { class: !word && "detail" },
+      word && h("span.tag", { class: `tone-${tone}` }, word),
+      h("span.message", text),
+    );
   return h("ul.card.consequences", steps.map(step));
 }
 

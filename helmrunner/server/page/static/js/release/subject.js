@@ -6,7 +6,7 @@ import { keyOf } from "../lib/format.js";
 import { paced } from "../lib/timing.js";
 
 // The fleet's stream tells of a change of the release, but not of one of its Pods.
-const [BUSY_POLL_MS, CALM_POLL_MS, GAP_MS] = [2000, 15_000, 400];
+const [BUSY_POLL_MS, CALM_POLL_MS, STUCK_MS, GAP_MS] = [2000, 15_000, 60_000, 400];
 
 export function watchRelease(id, signal) {
   const changes = new EventTarget();
@@ -20,22 +20,37 @@ export function watchRelease(id, signal) {
     refresh: paced(read, GAP_MS, signal),
     /** Changes whenever a diff or a preview may have. */
     fingerprint() {
-      const { summary, object, sources, revision } = subject.detail;
-      return JSON.stringify([summary.sync, object.spec, revision?.revision, revision?.status, sources.map((each) => each.revision)]);
+      const { object, objects, sources, revision } = subject.detail;
+      return JSON.stringify([
+        object.spec,
+        [revision?.revision, revision?.status],
+        sources.map((each) => each.revision),
+        objects
+          .filter((each) => each.sync === "OutOfSync")
+          .map((each) => [objectKey(each), each.message]),
+        withheld(subject.detail)?.message,
+      ]);
     },
   };
-  let timer;
+  let [timer, changedAt] = [0, 0];
 
   async function read() {
     clearTimeout(timer);
     try {
-      Object.assign(subject, { detail: await subject.call("GET", "", { signal }), error: null });
+      const detail = await subject.call("GET", "", { signal });
+      if (JSON.stringify(detail) !== JSON.stringify(subject.detail)) changedAt = Date.now();
+      Object.assign(subject, { detail, error: null });
     } catch (error) {
       subject.error = error;
       if (error.status === 403 || error.status === 404) subject.detail = null;
     }
     if (signal.aborted) return;
-    timer = setTimeout(() => document.hidden || subject.refresh(), isBusy(subject.detail) ? BUSY_POLL_MS : CALM_POLL_MS);
+    // A rollout can be stuck for days, and each read costs the cluster a dry run of every object.
+    const moving = isBusy(subject.detail) && Date.now() - changedAt < STUCK_MS;
+    timer = setTimeout(
+      () => document.hidden || subject.refresh(),
+      moving ? BUSY_POLL_MS : CALM_POLL_MS,
+    );
     changes.dispatchEvent(new Event("change"));
   }
 
@@ -46,13 +61,22 @@ export function watchRelease(id, signal) {
     listed = now;
   };
   fleet.onChange(onFleetChange, signal);
-  document.addEventListener("visibilitychange", () => document.hidden || subject.refresh(), { signal });
+  document.addEventListener("visibilitychange", () => document.hidden || subject.refresh(), {
+    signal,
+  });
   subject.refresh();
   return subject;
 }
 
 export function openRequest({ request }) {
   return request && !request.outcome ? request : null;
+}
+
+/** The condition that names a change which waits for approval or for its window. */
+export function withheld({ conditions }) {
+  return conditions.find(
+    (each) => each.type === "Synced" && ["AwaitingApproval", "OutsideWindow"].includes(each.reason),
+  );
 }
 
 /** Whether the controller is at work on it, as `terminate` asks. */
@@ -63,7 +87,11 @@ export function isActing(detail) {
 
 function isBusy(detail) {
   if (!detail) return false;
-  return isActing(detail) || detail.summary.state === "Deleting" || walk(detail.objects).some((each) => each.health === "Progressing");
+  return (
+    isActing(detail) ||
+    detail.summary.state === "Deleting" ||
+    walk(detail.objects).some((each) => each.health === "Progressing")
+  );
 }
 
 /** The objects and all that they own, parents first. */

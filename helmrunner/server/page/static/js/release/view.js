@@ -27,7 +27,11 @@ const TABS = [
 export function releaseView(id, signal) {
   const subject = watchRelease(id, signal);
   const actions = releaseActions(subject, signal);
-  const [top, tabs, panel] = [h("div.stack"), h("nav.tabs", { "aria-label": "Parts of the release" }), h("div")];
+  const [top, tabs, panel] = [
+    h("div.stack"),
+    h("nav.tabs", { "aria-label": "Parts of the release" }),
+    h("div"),
+  ];
   const nextTab = succession(signal);
   let [tab, shown, existed] = [null, null, false];
 
@@ -44,7 +48,13 @@ export function releaseView(id, signal) {
     }
     existed = true;
     patch(top, heading(subject, actions.buttons()));
-    const link = (each) => h("a", { href: releasePath(id, each.name), "aria-current": each === wanted ? "page" : null }, icon(each.symbol), each.label);
+    const link = (each) =>
+      h(
+        "a",
+        { href: releasePath(id, each.name), "aria-current": each === wanted ? "page" : null },
+        icon(each.symbol),
+        each.label,
+      );
     patch(tabs, TABS.map(link));
     const allowed = !wanted.needs || detail.permissions[wanted.needs];
     if (shown !== `${wanted.name} ${allowed}`) {
@@ -59,10 +69,17 @@ export function releaseView(id, signal) {
   function whyNot(error) {
     if (error.status !== 404) return failure(error, subject.refresh);
     const title = existed ? `${keyOf(id)} was deleted` : `There is no release ${keyOf(id)}`;
-    return empty({ symbol: existed ? "delete" : "search", title, action: h("a.button", { href: "/" }, "All releases") });
+    return empty({
+      symbol: existed ? "delete" : "search",
+      title,
+      action: h("a.button", { href: "/" }, "All releases"),
+    });
   }
 
-  bindKeys(Object.fromEntries(TABS.map(({ name }, index) => [index + 1, () => go(releasePath(id, name))])), signal);
+  bindKeys(
+    Object.fromEntries(TABS.map(({ name }, index) => [index + 1, () => go(releasePath(id, name))])),
+    signal,
+  );
   subject.onChange(update, signal);
   const crumbs = h(
     "nav.crumbs",
@@ -76,5 +93,8 @@ export function releaseView(id, signal) {
 
 function forbidden({ needs }) {
   const text = `It needs the right to get helmreleases/${needs}.`;
-  return { element: h("div.card", empty({ symbol: "lock", title: "You may not see this", text })), update() {} };
+  return {
+    element: h("div.card", empty({ symbol: "lock", title: "You may not see this", text })),
+    update() {},
+  };
 }

@@ -23,18 +23,45 @@ export function frame({ user, signOut }, main, signal) {
   function draw() {
     // The table and the graph share their filters, which a visit to a release does not lose.
     if (!location.pathname.startsWith("/releases/")) filters = query();
-    const link = (path, text) => h("a", { href: address(path, filters), "aria-current": location.pathname === path ? "page" : null }, text);
-    const [tone, word] = fleet.error ? ["bad", "Disconnected"] : fleet.loaded ? ["good", "Live"] : ["plain", "Connecting"];
+    const link = (path, text) =>
+      h(
+        "a",
+        {
+          href: address(path, filters),
+          "aria-current": location.pathname === path ? "page" : null,
+        },
+        text,
+      );
+    const [tone, word] = fleet.error
+      ? ["bad", "Disconnected"]
+      : fleet.loaded
+        ? ["good", "Live"]
+        : ["plain", "Connecting"];
     patch(
       top,
       h("a.brand", { href: "/", "aria-label": "helmrunner" }, h("span.wide-only", "helmrunner")),
       h("nav", { "aria-label": "Views" }, link("/", "Releases"), link("/graph", "Dependencies")),
       h("span.spacer"),
-      h("span.connection", { class: `tone-${tone}`, role: "status", "aria-label": word }, h("span.dot"), h("span.wide-only", word)),
-      h("button.button.jump", { onclick: openJump, "aria-label": "Go to a release" }, icon("search"), h("span", "Go to a release"), h("kbd", JUMP_KEY)),
+      h(
+        "span.connection",
+        { class: `tone-${tone}`, role: "status", "aria-label": word },
+        h("span.dot"),
+        h("span.wide-only", word),
+      ),
+      h(
+        "button.button.jump",
+        { onclick: openJump, "aria-label": "Go to a release" },
+        icon("search"),
+        h("span", "Go to a release"),
+        h("kbd", JUMP_KEY),
+      ),
       themeButton(draw),
       h("span.contents.wide-only", iconButton("keyboard", "Keyboard shortcuts", openShortcuts)),
-      h("span.user.clip", { title: `Signed in as ${user}` }, user.replace(/^system:serviceaccount:/, "")),
+      h(
+        "span.user.clip",
+        { title: `Signed in as ${user}` },
+        user.replace(/^system:serviceaccount:/, ""),
+      ),
       signOut && iconButton("leave", "Sign out", signOut),
     );
     const stale = Boolean(fleet.error && fleet.loaded);
@@ -48,7 +75,14 @@ export function frame({ user, signOut }, main, signal) {
     if (!document.querySelector("dialog[open]")) openJump();
   };
   document.addEventListener("keydown", jumpKey, { signal });
-  bindKeys({ "?": openShortcuts, a: () => go(address("/", filters)), g: () => go(address("/graph", filters)) }, signal);
+  bindKeys(
+    {
+      "?": openShortcuts,
+      a: () => go(address("/", filters)),
+      g: () => go(address("/graph", filters)),
+    },
+    signal,
+  );
   fleet.onChange(draw, signal);
   onNavigate(draw, signal);
   draw();
@@ -70,7 +104,11 @@ function disconnected(error) {
     "div.banner.tone-bad",
     { role: "alert" },
     icon("offline"),
-    h("div", h("strong", "Disconnected. What you see may be out of date."), h("p.muted", `${sentence(error.message)}. Trying again.`)),
+    h(
+      "div",
+      h("strong", "Disconnected. What you see may be out of date."),
+      h("p.muted", `${sentence(error.message)}. Trying again.`),
+    ),
     h("button.button.small", { onclick: fleet.reconnect }, "Try now"),
   );
 }

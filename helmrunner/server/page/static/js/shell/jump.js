@@ -43,21 +43,40 @@ export function openJump() {
     choices = best(input.value.toLowerCase().split(/\s+/).filter(Boolean));
     at = Math.max(0, Math.min(at, choices.length - 1));
     const options = choices.map((release, index) => {
-      const properties = { id: `jump-${index}`, role: "option", "aria-selected": index === at, onclick: () => visit(release) };
-      return h("li", properties, mark(stateOf(release)), h("strong.clip", release.name), h("span.muted.clip", release.namespace));
+      const properties = {
+        id: `jump-${index}`,
+        role: "option",
+        "aria-selected": index === at,
+        onclick: () => visit(release),
+      };
+      return h(
+        "li",
+        properties,
+        mark(stateOf(release)),
+        h("strong.clip", release.name),
+        h("span.muted.clip", release.namespace),
+      );
     });
     patch(list, options.length ? options : h("li.muted", "No release has such a name"));
     input.setAttribute("aria-activedescendant", `jump-${at}`);
   }
 
-  const dialog = openDialog({ label: "Go to a release", kind: "jump-box" }, h("label.search", icon("search"), input, h("kbd", "Esc")), list);
+  const dialog = openDialog(
+    { label: "Go to a release", kind: "jump-box" },
+    h("label.search", icon("search"), input, h("kbd", "Esc")),
+    list,
+  );
   fleet.onChange(draw, dialog.signal);
   draw();
 }
 
 /** An exact name first, then names that begin so, and otherwise failures first. */
 function best(words) {
-  const found = [...fleet.releases.values()].filter((each) => words.every((word) => keyOf(each).includes(word)));
+  const found = [...fleet.releases.values()].filter((each) =>
+    words.every((word) => keyOf(each).includes(word)),
+  );
   const fit = ({ name }) => words.includes(name) + words.some((word) => name.startsWith(word));
-  return sorted(found).sort((a, b) => fit(b) - fit(a)).slice(0, MOST_CHOICES);
+  return sorted(found)
+    .sort((a, b) => fit(b) - fit(a))
+    .slice(0, MOST_CHOICES);
 }

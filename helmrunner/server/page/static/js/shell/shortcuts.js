@@ -23,8 +23,20 @@ const GROUPS = {
 };
 
 export function openShortcuts() {
-  const line = ([text, ...keys]) => h("li", h("span.spacer", text), keys.map((key) => h("kbd", key)));
-  const groups = Object.entries(GROUPS).map(([title, lines]) => [h("h3", title), h("ul.card", lines.map(line))]);
+  const line = ([text, ...keys]) =>
+    h(
+      "li",
+      h("span.spacer", text),
+      keys.map((key) => h("kbd", key)),
+    );
+  const groups = Object.entries(GROUPS).map(([title, lines]) => [
+    h("h3", title),
+    h("ul.card", lines.map(line)),
+  ]);
   const label = "Keyboard shortcuts";
-  openDialog({ label, kind: "shortcuts" }, dialogHeader(label), h("div.dialog-body", h("div.stack", groups)));
+  openDialog(
+    { label, kind: "shortcuts" },
+    dialogHeader(label),
+    h("div.dialog-body", h("div.stack", groups)),
+  );
 }

@@ -31,11 +31,19 @@ export function signInForm(problem, onSignedIn) {
       { onsubmit },
       h("img", { src: "/static/logo.svg", alt: "", width: 36, height: 36 }),
       h("h1", "Sign in to helmrunner"),
-      h("p.muted", "Use a token that your cluster accepts. Kubernetes decides what you may see and do."),
+      h(
+        "p.muted",
+        "Use a token that your cluster accepts. Kubernetes decides what you may see and do.",
+      ),
       trouble,
       h("label", "Bearer token", input),
       button,
-      h("footer", "For a ServiceAccount's token:", h("code", "kubectl create token NAME"), "Or open the link that the server has printed."),
+      h(
+        "footer",
+        "For a ServiceAccount's token:",
+        h("code", "kubectl create token NAME"),
+        "Or open the link that the server has printed.",
+      ),
     ),
   );
 }

@@ -18,7 +18,9 @@ export function yamlLine(text, span) {
 
 export function yamlBlock(text) {
   const lines = text.replace(/\n$/, "").split("\n");
-  const rows = lines.map((line, index) => h("tr", lineNumber(index + 1), h("td.text", yamlLine(line))));
+  const rows = lines.map((line, index) =>
+    h("tr", lineNumber(index + 1), h("td.text", yamlLine(line))),
+  );
   return h("table.code", h("tbody", rows));
 }
 

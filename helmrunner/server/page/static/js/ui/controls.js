@@ -28,18 +28,28 @@ export function searchBox({ label, value = "", onchange, onkeydown }) {
 /** `options` are pairs of a value and its text. A value from the address is always offered. */
 export function select({ label, value = "", options, onchange }) {
   const all = options.some(([each]) => each === value) ? options : [...options, [value, value]];
-  const choices = all.map(([each, text]) => h("option", { value: each, selected: each === value }, text));
+  const choices = all.map(([each, text]) =>
+    h("option", { value: each, selected: each === value }, text),
+  );
   const properties = { "aria-label": label, onchange: (event) => onchange(event.target.value) };
   return h("span.select", { "data-key": label }, h("select", properties, choices), icon("chevron"));
 }
 
 export function checkbox(label, checked, onchange) {
-  const input = h("input", { type: "checkbox", checked, onchange: (event) => onchange(event.target.checked) });
+  const input = h("input", {
+    type: "checkbox",
+    checked,
+    onchange: (event) => onchange(event.target.checked),
+  });
   return h("label.checkbox", input, label);
 }
 
 export function iconButton(symbol, label, onclick) {
-  return h("button.button.quiet.square", { type: "button", title: label, "aria-label": label, onclick }, icon(symbol));
+  return h(
+    "button.button.quiet.square",
+    { type: "button", title: label, "aria-label": label, onclick },
+    icon(symbol),
+  );
 }
 
 export function copyButton(label, text) {

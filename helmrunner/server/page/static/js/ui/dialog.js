@@ -26,5 +26,9 @@ export function openDialog({ label, kind, signal }, ...content) {
 
 export function dialogHeader(title, subtitle) {
   const close = (event) => event.target.closest("dialog").close();
-  return h("header", h("div", h("h2", title), subtitle && h("p", subtitle)), iconButton("close", "Close", close));
+  return h(
+    "header",
+    h("div", h("h2", title), subtitle && h("p", subtitle)),
+    iconButton("close", "Close", close),
+  );
 }

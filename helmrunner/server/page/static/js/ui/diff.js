@@ -39,16 +39,27 @@ export function diffView(objects, sides) {
     const number = objects.filter((each) => each.action === action).length;
     return number > 0 && h("span.total", { class: `tone-${tone}` }, `${number} ${done}`);
   });
-  const layouts = h("div.segmented.wide-only", choice("split", "Side by side"), choice("unified", "Unified"));
+  const layouts = h(
+    "div.segmented.wide-only",
+    choice("split", "Side by side"),
+    choice("unified", "Unified"),
+  );
   function onrelayout() {
     patch(this, [...diffView(objects, sides).childNodes]);
   }
-  return h("div.diff", { onrelayout }, h("div.diff-totals", h("strong", count(objects.length, "object")), totals, layouts), cards);
+  return h(
+    "div.diff",
+    { onrelayout },
+    h("div.diff-totals", h("strong", count(objects.length, "object")), totals, layouts),
+    cards,
+  );
 }
 
 function card(object, lines, { open, layout, sides }) {
   const [label, tone] = ACTIONS[object.action];
-  const [added, removed] = ["+", "-"].map((sign) => lines.filter((line) => line[0] === sign).length);
+  const [added, removed] = ["+", "-"].map(
+    (sign) => lines.filter((line) => line[0] === sign).length,
+  );
   const heading = [
     h("span.tag", { class: `tone-${tone}` }, label),
     h("span.muted", object.kind),
@@ -58,8 +69,13 @@ function card(object, lines, { open, layout, sides }) {
   ];
   if (!object.diff) return h("div.card.object", h("div.object-heading", heading));
   // An object that is only added or removed has no other side to show.
-  const draw = () => (layout === "split" && object.action === "change" ? split : unified)(sideBySide(object.diff), sides);
-  const ontoggle = ({ target }) => target.open && !target.querySelector("table") && target.append(draw());
+  const draw = () =>
+    (layout === "split" && object.action === "change" ? split : unified)(
+      sideBySide(object.diff),
+      sides,
+    );
+  const ontoggle = ({ target }) =>
+    target.open && !target.querySelector("table") && target.append(draw());
   const key = `${object.kind}/${object.namespace}/${object.name}/${open || layout + object.diff}`;
   const summary = h("summary.object-heading", icon("chevron"), heading);
   return h("details.card.object", { open, ontoggle, "data-key": key }, summary, open && draw());
@@ -67,7 +83,10 @@ function card(object, lines, { open, layout, sides }) {
 
 function cells(line, tone) {
   if (!line) return [h("td.number.absent"), h("td.text.absent")];
-  return [lineNumber(line.number, tone), h("td.text", { class: tone }, yamlLine(line.text, line.span))];
+  return [
+    lineNumber(line.number, tone),
+    h("td.text", { class: tone }, yamlLine(line.text, line.span)),
+  ];
 }
 
 function gap(row, columns) {
@@ -76,9 +95,21 @@ function gap(row, columns) {
 
 function split(rows, sides) {
   const body = rows.map((row) =>
-    row.skipped ? gap(row, 4) : h("tr", cells(row.before, row.changed && "removed"), cells(row.after, row.changed && "added")),
+    row.skipped
+      ? gap(row, 4)
+      : h(
+          "tr",
+          cells(row.before, row.changed && "removed"),
+          cells(row.after, row.changed && "added"),
+        ),
   );
-  const head = h("thead", h("tr", sides.map((side) => [h("td.number"), h("th", side)])));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      sides.map((side) => [h("td.number"), h("th", side)]),
+    ),
+  );
   return h("table.code.split", head, h("tbody", body));
 }
 

@@ -4,7 +4,14 @@ import { h, patch } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { icon } from "./icons.js";
 
-const NOTICE_ICONS = { bad: "bad", warn: "warning", paused: "paused", busy: "busy", good: "good", plain: "info" };
+const NOTICE_ICONS = {
+  bad: "bad",
+  warn: "warning",
+  paused: "paused",
+  busy: "busy",
+  good: "good",
+  plain: "info",
+};
 
 export function empty({ symbol, tone = "plain", title, text, action }) {
   return h(

@@ -25,11 +25,17 @@ export function toneOf(word) {
 }
 
 export function wording(word) {
-  return word === "OutOfSync" ? "Out of sync" : word[0].toUpperCase() + word.slice(1).replace("-", " ");
+  return word === "OutOfSync"
+    ? "Out of sync"
+    : word[0].toUpperCase() + word.slice(1).replace("-", " ");
 }
 
 export function mark(word) {
-  return h("span.mark", { class: toneOf(word), role: "img", "aria-label": wording(word) }, icon(look(word)[1]));
+  return h(
+    "span.mark",
+    { class: toneOf(word), role: "img", "aria-label": wording(word) },
+    icon(look(word)[1]),
+  );
 }
 
 /** An icon and a word, for tables. */

@@ -4,7 +4,11 @@ import { h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { icon } from "./icons.js";
 
-export const toasts = h("div.toasts", { popover: "manual", role: "status", "aria-label": "Notifications" });
+export const toasts = h("div.toasts", {
+  popover: "manual",
+  role: "status",
+  "aria-label": "Notifications",
+});
 
 export function toast(tone, title, text = "") {
   const dismiss = () => element.remove();
