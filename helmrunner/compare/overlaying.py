@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key
 from helmrunner.api.sources import Bucket, GitRepository, HelmChart, HelmRepository, Source
 from helmrunner.compare import source_copy
+from helmrunner.compare.input_errors import InputError
 from helmrunner.compare.render import Choice, PreviewError
 from helmrunner.compare.source_copy import Edits, Overlay
 from helmrunner.helm.chart import Chart, ChartError, metadata_of, unpack
@@ -51,6 +53,8 @@ class Overlaying:
 
     def __post_init__(self) -> None:
         self.notes: list[str] = []
+        self.sources: set[Key] = set()
+        """Those of the releases that it was asked about."""
         self._places = (self.folder / str(number) for number in itertools.count())
         self._originals: dict[tuple[str, str, str], Path] = {}
         self._copies: dict[tuple[Path, str], tuple[Path, Edits]] = {}
@@ -68,7 +72,8 @@ class Overlaying:
             referred = await revisions.source_of(self.lookup, release)
             chart = referred if isinstance(referred, HelmChart) else None
             origin = await self.artifacts.source_of(chart) if chart else referred
-            if self.source and self.source not in (origin.metadata.name, str(origin.key)):
+            self.sources.add(origin.key)
+            if self.source and not self._is_named(origin.key):
                 return plain
             named = named or bool(self.source)
             path = annotations.folder(release)
@@ -85,6 +90,15 @@ class Overlaying:
         if found and found.choice == Choice():
             return replace(found, choice=plain.choice)
         return found or plain
+
+    def check_source(self) -> None:
+        """After the last release. A misspelt name must not pass for a lack of changes."""
+        if self.source and self.sources and not any(map(self._is_named, self.sources)):
+            names = ", ".join(sorted(map(str, self.sources)))
+            raise InputError(f"--source {self.source} is none of the releases' sources: {names}")
+
+    def _is_named(self, source: Key) -> bool:
+        return self.source in (source.name, str(source))
 
     async def _of_tree(
         self, origin: Source, chart: HelmChart | None, path: str, work: Path, *, named: bool

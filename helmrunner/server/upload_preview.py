@@ -92,7 +92,9 @@ class Previews:
         async def one(release: HelmRelease) -> ReleaseDiff:
             return await self._preview(ReleaseDiff, release, differ.of, self._limited.diff)
 
-        return await preview.diff_each(self._upload.releases, self._upload.given, one)
+        found = await preview.diff_each(self._upload.releases, self._upload.given, one)
+        self._overlaying.check_source()
+        return found
 
     async def renderings(self) -> list[Rendering]:
         hooks, crds = self._upload.options.hooks, self._upload.options.crds
@@ -108,7 +110,9 @@ class Previews:
         async def one(release: HelmRelease) -> Rendering:
             return await self._preview(Rendering, release, full, limited)
 
-        return await preview.render_each(self._upload.releases, self._upload.given, one)
+        found = await preview.render_each(self._upload.releases, self._upload.given, one)
+        self._overlaying.check_source()
+        return found
 
     async def _preview(
         self, result: type[T], release: HelmRelease, full: Way[T], limited: Way[T]

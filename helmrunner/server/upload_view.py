@@ -1,11 +1,9 @@
 """The cluster as a caller sees it, in which what they may not read does not exist."""
 
 import contextlib
-from collections.abc import AsyncIterator
-from dataclasses import replace
-from typing import Any, ClassVar
-
-from multidict import CIMultiDict
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm.access import AccessError, AccessPolicy, Clusters
@@ -39,12 +37,16 @@ class _Incurious(KubeClient):
     @contextlib.asynccontextmanager
     async def stream(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
         async with self._reader.stream(*arguments, **options) as response:
-            yield _Absent() if response.status == 403 else response
+            yield _Absent(response.headers) if response.status == 403 else response
 
 
+@dataclass(frozen=True)
 class _Absent:
-    status, ok = 404, False
-    headers: ClassVar = CIMultiDict({"Content-Type": "application/json"})
+    """As much of a response as the gateway and the client use."""
+
+    headers: Mapping[str, str]
+    status = 404
+    ok = False
 
     async def read(self) -> bytes:
         return Reply.failure(self.status, "NotFound", "not found").body

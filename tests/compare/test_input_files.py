@@ -257,3 +257,17 @@ def test_variables_come_from_dotenv_manifests_and_assignments(tmp_path):
             input_variables.load([], [dotenv])
     with pytest.raises(InputError, match="not NAME=VALUE"):
         input_variables.load(["A"], [])
+
+
+@pytest.mark.parametrize("text", ["${a}" * 600, "${a//x/${a}}"], ids=["repeated", "squared"])
+async def test_variables_cannot_blow_a_file_up(tmp_path, tools, text):
+    (tmp_path / "a.yaml").write_text(
+        f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  a: '{text}'\n"
+    )
+    with pytest.raises(input_files.InputError, match=r"a\.yaml:1: larger than 32 MiB once"):
+        await input_files.read_below(
+            [(tmp_path, ".")],
+            namespace="default",
+            variables={"a": "x" * 2**16},
+            kustomize=tools / "kustomize",
+        )

@@ -11,6 +11,7 @@ import secrets
 import sys
 import tarfile
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,18 +21,30 @@ from aiohttp import web
 from typer.testing import CliRunner
 
 from helmrunner.api.resources import (
+    BUCKET,
+    EXTERNAL_ARTIFACT,
     GIT_REPOSITORY,
     HELM_RELEASE,
     HELM_REPOSITORY,
+    OCI_REPOSITORY,
     RELEASE_PROJECT,
     SECRET,
     SOURCE_GROUP,
+    Key,
 )
+from helmrunner.api.sources import ExternalArtifact
 from helmrunner.cli import main
+from helmrunner.compare.input_files import Input
+from helmrunner.compare.input_kinds import RESOURCES
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.credentials import Credentials
 from helmrunner.operations import preview_upload
 from helmrunner.operations.preview_upload import Options
 from helmrunner.server import upload
+from helmrunner.server.upload_rights import Rights, VettedLookup
+from helmrunner.sources.errors import SourceError
 from tests.support import charts, http_server, nginx
+from tests.support.controller import DEDICATED
 from tests.support.server import rule
 from tests.support.waiting import eventually
 
@@ -202,7 +215,8 @@ async def test_a_pull_request_gets_a_diff_and_no_secret(
 ):
     values_from = [{"kind": "Secret", "name": "db", "valuesKey": "it", "targetPath": "password"}]
     web = release("web", "./charts/web", "GitRepository", "fleet", valuesFrom=values_from)
-    plain = release("plain", "./plain", "GitRepository", "fleet")
+    admin = await users.token(name="admin", rules=EVERYTHING)
+    plain = release("plain", "./plain", "GitRepository", "fleet", serviceAccountName="admin")
     plain["metadata"]["annotations"] = {"helmrunner.io/manifests": "true"}
     files = {
         "apps/web.yaml": web,
@@ -232,7 +246,7 @@ async def test_a_pull_request_gets_a_diff_and_no_secret(
     # The checkout of a branch, which changes a value, adds a template and deletes another.
     checkout = tmp_path / "checkout"
     git_repository.git("clone", git_repository.folder, checkout)
-    web["spec"]["values"] = {"message": "changed"}
+    web["spec"] |= {"values": {"message": "changed"}, "serviceAccountName": "admin"}
     monkeypatch.chdir(write(checkout, {"apps/web.yaml": web, "charts/web/templates/spy.yaml": SPY}))
     Path("charts/web/templates/old.yaml").unlink()
 
@@ -254,6 +268,14 @@ async def test_a_pull_request_gets_a_diff_and_no_secret(
         r"Laid over GitRepository '\S+/fleet' .*: 1 changed, 1 added, 1 deleted", result.stderr
     )
 
+    # With credentials of its own, a job needs no Secret. What it cannot compare, it is told.
+    web["spec"]["valuesFrom"][0]["valuesKey"] = "another"
+    own = made(SECRET, "git", stringData={"username": "git", "password": "key"})
+    piped = yaml.safe_dump_all([web, own])
+    result = await run(outsider, "diff", "-f", "-", "--yes", reply=piped)
+    assert (result.code, "+  message: changed" in result.stdout) == (2, True), result.stderr
+    assert "concerns values from a Secret that you may not read" in result.stderr
+
     # One changed file, outside any checkout, finds its release. A project has its say.
     rules = {"namespaces": {"names": [namespace]}, "sources": ["*"]}
     rules["deniedKinds"] = [{"kind": "ServiceAccount"}]
@@ -261,7 +283,8 @@ async def test_a_pull_request_gets_a_diff_and_no_secret(
     changed = write(tmp_path / "changed", {"plain/a.yaml": [config_map("a", size="2"), account]})
     await kube.create(RELEASE_PROJECT, made(RELEASE_PROJECT, namespace, spec=rules))
     try:
-        for token in (job, await users.token(rules=EVERYTHING)):
+        await eventually(lambda: _any_listed(server.api(job), project=namespace))
+        for token in (job, admin):
             result = await run(token, "diff", "-f", changed, "-o", "json")
             ((name, diff),) = by_name(result).items()
             assert (result.code, name, actions(diff)) == (
@@ -270,12 +293,75 @@ async def test_a_pull_request_gets_a_diff_and_no_secret(
                 {"a": "change", "robot": "add"},
             )
             assert [each["rule"] for each in diff["violations"]] == ["spec.deniedKinds"]
-            assert bool(diff["warnings"]) == (token == job)
+            assert ["cannot impersonate" in each for each in diff["warnings"]] == [True] * (
+                token == job
+            )
     finally:
         await kube.delete(RELEASE_PROJECT, "", namespace)
 
     astray = await run(job, "diff", "web", "-f", write(tmp_path / "astray", {"x/y.yaml": "a: b"}))
     assert (astray.code, "none of them lies in 'charts/web'" in astray.stderr) == (2, True)
+
+
+async def test_files_are_laid_over_each_kind_of_source(
+    run, users, bucket, registry, git_repository, tmp_path
+):
+    def page(name, text):
+        return {f"{name}/templates/page.yaml": config_map(name, text=text)}
+
+    def messages(result):
+        assert result.code == 0, result.stderr
+        objects = json.loads(result.stdout)["items"]
+        return {obj["metadata"]["name"]: obj["data"]["text"] for obj in objects}
+
+    def oci(name, tag):
+        spec = {"url": f"{registry.url}/{name}", "ref": {"tag": tag}, "insecure": True}
+        using = {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": name}}
+        source = made(OCI_REPOSITORY, name, spec=spec | {"interval": "1h"})
+        return source, made(HELM_RELEASE, name, spec=using)
+
+    token = await users.token(rules=EVERYTHING)
+    in_bucket = page("stored", "{{ .Values.text }}") | {"stored/Chart.yaml": chart_file("stored")}
+    bucket.put(texts(in_bucket | {"live.yaml": {"text": "old"}}))
+    stored = release("stored", "stored", "Bucket", "bucket")
+    stored["spec"]["chart"]["spec"]["valuesFiles"] = ["live.yaml", "stored/new.yaml"]
+    git_repository.commit(
+        texts(page("pinned", "old") | {"pinned/Chart.yaml": chart_file("pinned")})
+    )
+    git_repository.tag("v1")
+    folder = {f"deploy/{name}.yaml": config_map(name, text="old") for name in ("a", "b")}
+    registry.push_files("folder", "1", texts(folder))
+    template = yaml.safe_dump(config_map("packaged", text="{{ .Values.text }}"))
+    registry.push_chart(
+        charts.package(tmp_path, "packaged", templates={"a.yaml": template}, values={"text": "old"})
+    )
+    manifests = oci("folder", "1")
+    manifests[1]["metadata"]["annotations"] = {"helmrunner.io/path": "deploy"}
+    objects = [
+        *(made(BUCKET, "bucket", spec=bucket.spec()), stored),
+        made(SECRET, "keys", stringData=bucket.server.keys),
+        made(GIT_REPOSITORY, "git", spec=git_repository.spec(ref={"tag": "v1"})),
+        release("pinned", "pinned", "GitRepository", "git"),
+        *(*manifests, *oci("packaged", "0.1.0")),
+    ]
+    files = page("pinned", "new") | {
+        "apps.yaml": objects,
+        "stored/new.yaml": {"text": "new"},
+        "deploy/a.yaml": config_map("a", text="new"),
+        "charts/packaged/values.yaml": {"text": "new"},
+    }
+    command = token, "render", "-o", "json", "-f", write(tmp_path / "repo", files)
+
+    result = await run(*command)
+    assert messages(result) == {"stored": "new", "a": "new"} | dict.fromkeys(
+        ["b", "pinned", "packaged"], "old"
+    )
+    assert "follows no branch, so the files are not laid over it" in result.stderr
+    for name, source in (("pinned", "git"), ("packaged", "packaged")):
+        assert messages(await run(*command, name, "--source", source)) == {name: "new"}
+    assert messages(await run(*command, "folder", "--whole")) == {"a": "new"}
+    misspelt = await run(*command, "pinned", "--source", "got")
+    assert (misspelt.code, "none of the releases' sources" in misspelt.stderr) == (2, True)
 
 
 async def test_an_upload_makes_the_server_fetch_and_read_nothing_new(
@@ -299,17 +385,29 @@ async def test_an_upload_makes_the_server_fetch_and_read_nothing_new(
         git_repository.commit(
             texts({"usual/Chart.yaml": chart(known.url), "remote/Chart.yaml": chart_file("app")})
         )
-        live = [git("fleet"), git("moved"), git("proxied", proxySecretRef={"name": "proxy"})]
+        live = [
+            git("fleet"),
+            git("outer"),
+            git("moved"),
+            git("proxied", proxySecretRef={"name": "proxy"}),
+        ]
         live += [git("nested", recurseSubmodules=True), from_git("usual")]
+        # As Flux's source-controller leaves them: served to anyone, though fetched with a Secret.
+        live += [git("inner", secretRef={"name": "git"}), made(EXTERNAL_ARTIFACT, "made", spec={})]
+        served = {"url": f"{trap.url}/a.tgz", "digest": http_server.digest(b""), "path": "a.tgz"}
+        served |= {"revision": "1", "lastUpdateTime": "2026-01-01T00:00:00Z"}
         cluster = {"name": "c", "cluster": {"server": trap.url}}
         context = {"name": "c", "context": {"cluster": "c"}}
         config = json.dumps({"current-context": "c", "clusters": [cluster], "contexts": [context]})
         for obj in [*live, made(SECRET, "other", stringData={"value": config})]:
-            resource = {r.kind: r for r in (GIT_REPOSITORY, HELM_RELEASE, SECRET)}[obj["kind"]]
-            await kube.create(
-                resource, obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
-            )
+            # No controller is to touch them.
+            obj["metadata"] |= {"namespace": namespace, "labels": {DEDICATED: "nobody"}}
+            await kube.create(RESOURCES[obj["kind"]], obj)
+        for resource, name in ((GIT_REPOSITORY, "inner"), (EXTERNAL_ARTIFACT, "made")):
+            status = {"status": {"artifact": served}}
+            await kube.patch(resource, namespace, name, status, subresource="status")
         rules = [*modest, rule("get", "secrets", group="", resourceNames=["other"])]
+        rules.append(rule("get", "externalartifacts", group=SOURCE_GROUP))
         token = await users.token(name="job", rules=rules)
         new = [
             made(HELM_REPOSITORY, "new", spec={"url": trap.url}),
@@ -325,6 +423,10 @@ async def test_an_upload_makes_the_server_fetch_and_read_nothing_new(
             *(
                 git("nested", recurseSubmodules=True, ref={"tag": "x"}),
                 from_git("nested", "nested"),
+            ),
+            *(
+                git("outer", include=[{"repository": {"name": "inner"}}]),
+                from_git("outer", "outer"),
             ),
             from_git("remote", kubeConfig={"secretRef": {"name": "other"}}),
             *map(from_git, ["usual", "fetching", "climbing"]),
@@ -351,6 +453,7 @@ async def test_an_upload_makes_the_server_fetch_and_read_nothing_new(
             "proxied": "has its proxy in the files",
             "nested": "may have other submodules",
             "fetching": f"no chart or HelmRepository in the cluster uses {trap.url};",
+            "outer": f"the included '{namespace}/inner' has no artifact",
             "climbing": "leads outside the source",
         }
         for name, cause in expected.items():
@@ -364,6 +467,11 @@ async def test_an_upload_makes_the_server_fetch_and_read_nothing_new(
         ):
             overlay = {"files/kustomization.yaml": json.dumps({"resources": [base]}).encode()}
             (await send(*preview_upload.pack(Options(), overlay))).expect(422, cause)
+        config = replace(kube.config, credentials=Credentials(f"Bearer {token}"))
+        async with KubeClient(config) as caller:  # The server has that kind's feature gate off.
+            lookup = VettedLookup(caller, Rights(caller), Input([], [], {}, []))
+            with pytest.raises(SourceError, match="may hold private files"):
+                await lookup.source(ExternalArtifact, Key(namespace, "made"))
         assert trap.requests == []
 
         await users.grant("job", [*rules, rule("fetch", "helmrepositories", group=SOURCE_GROUP)])
@@ -426,15 +534,19 @@ async def test_a_bad_or_abandoned_upload_says_so_and_leaves_nothing(
 
         waiting = [asyncio.create_task(send(body, digest)) for _ in range(upload.AT_ONCE_PER_USER)]
         await eventually(lambda: slow.count("/index.yaml") == len(waiting))
-        assert len(left_behind()) == len(waiting)
-        (await send(body, digest)).expect(429)
+        held = left_behind()
+        assert len(held) == len(waiting)
+        patient = asyncio.create_task(
+            run(token, "diff", "-f", write(folder, {"b.yaml": objects[1]}))
+        )
+        await eventually(lambda: '" 429 ' in ingress.access_log.read_text())
         for task in waiting:
             task.cancel()
-        await eventually(lambda: not left_behind(), timeout=20)
+        await eventually(lambda: not set(held) & set(left_behind()), timeout=20)
         answering.set()
-        await eventually(lambda: _is_answered(send(body, digest)))
+        assert "index.yaml: 404" in (await patient).stderr
     assert (left_behind(), marker in server.log) == ([], False)
 
 
-async def _is_answered(call):
-    return "404" in (await call).expect(200)["releases"][0]["errors"][0]
+async def _any_listed(api, **filters):
+    return (await api.get("/releases", **filters))["items"]
