@@ -66,6 +66,11 @@ async def test_a_thousand_releases(page, server, users, kube, namespace, fleet, 
     await expect(names.nth(2)).to_be_focused()
     await expect(names.nth(2)).to_have_text("app-0")
 
+    # A first install that waits for approval is not ready, but has not failed either.
+    await report("app-1", "False", "AwaitingApproval")
+    await expect(rows.nth(3)).to_contain_text("Waiting")
+    await expect(tiles.nth(1)).to_have_text("2")
+
     await page.keyboard.press("End")
     await expect(names.last).to_have_text("billing")
     await expect(names.last).to_be_in_viewport()

@@ -1,10 +1,12 @@
 // Which releases the fleet shows, and in what order. The address's parameters decide.
 
 import { keyOf } from "../lib/format.js";
+import { stateOf } from "../ui/status.js";
 
 const collator = new Intl.Collator("en", { numeric: true });
 
-export function isFailing({ state, health }) {
+export function isFailing(release) {
+  const [state, health] = [stateOf(release), release.health];
   return state === "Failed" || state === "Stalled" || health === "Degraded" || health === "Missing";
 }
 
@@ -12,10 +14,9 @@ export const STATUSES = new Map([
   ["failing", isFailing],
   [
     "progressing",
-    ({ state, health }) =>
-      state === "Progressing" ||
-      state === "Deleting" ||
-      (state === "Ready" && health === "Progressing"),
+    (release) =>
+      ["Progressing", "Waiting", "Deleting"].includes(stateOf(release)) ||
+      (release.state === "Ready" && release.health === "Progressing"),
   ],
   ["out-of-sync", ({ sync }) => sync === "OutOfSync"],
   ["suspended", ({ state }) => state === "Suspended"],

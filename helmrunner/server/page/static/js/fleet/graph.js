@@ -143,7 +143,9 @@ function edge({ from, to, points, cycle }, dimmed) {
     [x, y] = point === points.at(-1) ? [point.x - 2, point.y] : [point.x + NODE.width, point.y];
     path += `H${x}`;
   }
-  const kind = cycle ? "cycle" : fleet.releases.get(from)?.ready ? "" : "blocking";
+  const needed = fleet.releases.get(from);
+  const broken = !needed || isFailing(needed);
+  const kind = cycle ? "cycle" : needed?.ready ? "" : `blocking${broken ? " broken" : ""}`;
   const properties = { class: [kind, dimmed], "data-key": `${from} ${to}` };
   return svg(
     "g.edge",
@@ -166,7 +168,8 @@ function legend() {
   return h(
     "div.legend",
     sample("", "Comes before"),
-    sample("blocking", "Comes before, and is not ready"),
+    sample("blocking", "Not ready yet"),
+    sample("blocking broken", "Failing or missing"),
     h("span.spacer"),
     "Releases without dependencies are left out",
   );

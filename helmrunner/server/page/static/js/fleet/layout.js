@@ -61,7 +61,7 @@ function* connected(needs) {
     if (placed.has(key)) continue;
     const group = reachable(key, links);
     for (const each of group) placed.add(each);
-    yield [...group].sort();
+    yield [...group].sort(new Intl.Collator("en", { numeric: true }).compare);
   }
 }
 

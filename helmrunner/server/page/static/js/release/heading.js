@@ -61,8 +61,9 @@ function facts({ summary, revision, helmRelease }) {
 
 function cause(subject) {
   const { summary, causes, objects, permissions, conditions } = subject.detail;
-  if (!causes.length) return null;
   const failing = isFailing(summary);
+  if (!causes.length || (!failing && withheld(subject.detail)?.reason === summary.reason))
+    return null;
   const remediated = conditions.find(
     (each) => each.type === "Remediated" && each.status === "True",
   );

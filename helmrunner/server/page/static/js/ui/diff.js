@@ -7,14 +7,15 @@ import { prefer, preference } from "../lib/preferences.js";
 import { lineNumber, yamlLine } from "./code.js";
 import { icon } from "./icons.js";
 
+/** In the order shown: what is lost must not hide beneath a hundred additions. */
 const ACTIONS = {
-  add: ["Add", "good", "added"],
-  change: ["Change", "warn", "changed"],
   prune: ["Remove", "bad", "removed"],
+  change: ["Change", "warn", "changed"],
+  add: ["Add", "good", "added"],
   keep: ["Keep", "plain", "kept"],
 };
 /** A chart's CRDs can run to tens of thousands of lines, which are drawn only on request. */
-const LINES_AT_FIRST = 1500;
+const [LINES_AT_FIRST, LINES_OF_ONE] = [1500, 300];
 const narrow = matchMedia("(max-width: 760px)");
 narrow.onchange = () => document.querySelectorAll(".diff").forEach((each) => each.onrelayout());
 
@@ -22,12 +23,15 @@ narrow.onchange = () => document.querySelectorAll(".diff").forEach((each) => eac
 export function diffView(objects, sides) {
   const layout = narrow.matches ? "unified" : preference("diff", "split");
   let budget = LINES_AT_FIRST;
-  const cards = objects.map((object) => {
-    const lines = object.diff.split("\n");
-    const open = lines.length <= budget;
-    if (open) budget -= lines.length;
-    return card(object, lines, { open, layout, sides });
-  });
+  const rank = ({ action }) => Object.keys(ACTIONS).indexOf(action);
+  const cards = objects
+    .toSorted((a, b) => rank(a) - rank(b))
+    .map((object) => {
+      const lines = object.diff.split("\n");
+      const open = lines.length <= Math.min(budget, LINES_OF_ONE);
+      if (open) budget -= lines.length;
+      return card(object, lines, { open, layout, sides });
+    });
   const choice = (value, label) => {
     const onclick = (event) => {
       prefer("diff", value);

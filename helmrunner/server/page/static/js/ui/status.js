@@ -47,7 +47,9 @@ export function badge(word, label = wording(word)) {
   return h("span.badge", { class: toneOf(word) }, icon(look(word)[1]), label);
 }
 
-/** The state of a release, which does not seem busy while it only waits for another. */
+const WAITS = ["DependencyNotReady", "AwaitingApproval", "OutsideWindow"];
+
+/** The state of a release, which seems neither busy nor failed while it only waits. */
 export function stateOf({ state, reason }) {
-  return state === "Progressing" && reason === "DependencyNotReady" ? "Waiting" : state;
+  return ["Progressing", "Failed"].includes(state) && WAITS.includes(reason) ? "Waiting" : state;
 }
