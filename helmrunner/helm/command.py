@@ -15,7 +15,7 @@ from helmrunner.release import limits
 
 _ENVIRONMENT = {
     # Helm needs no state of its own, and the gateway is a better cache than a disk.
-    "HOME": "/nonexistent",
+    "HOME": "/proc/nonexistent",  # Not even root can make it.
     "KUBECACHEDIR": f"{os.devnull}/unwritable",
     "KUBECONFIG": os.devnull,
     "HELM_PLUGINS": "",

@@ -5,6 +5,7 @@ import contextlib
 import re
 import socket
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,10 +88,12 @@ def as_stream(objects: list[Object]) -> bytes:
 async def serve(transform: Callable[[bytes], Awaitable[bytes]]) -> AsyncIterator[Plugin]:
     """Answers one call of the plugin. The transform's error replaces Helm's, which says less."""
     ours, theirs = socket.socketpair()
-    with ours, theirs:
+    with ours, theirs, tempfile.TemporaryDirectory(prefix="helmrunner-plugin-") as cache:
         ours.setblocking(False)
         answering = asyncio.create_task(_answer(ours, transform))
         environment = {
+            # Helm loads no plugin unless it can make a folder here, which stays empty.
+            "HELM_CACHE_HOME": cache,
             "HELM_PLUGINS": str(Path(__file__).parent),
             "HELMRUNNER_PYTHON": sys.executable,
             "HELMRUNNER_SOCKET": str(theirs.fileno()),
