@@ -39,7 +39,9 @@ async def reach(world: World, fleet: Fleet, patience: float) -> dict[str, list[s
     stuck += await _until_none(lambda: asyncio.to_thread(_leftovers, world), 10)
     return {
         "every release converged on its last spec, and none is locked": astray,
-        "no spec that cannot work was ever called Ready": list(_false_readiness(world, fleet)),
+        "no defective spec was ever Ready, and no sound one stalled": [
+            *_misjudgements(world, fleet)
+        ],
         "no two actions overlapped on one release": [
             *world.programs.overlaps(),
             *_interleavings(world.wire.writes),
@@ -96,14 +98,16 @@ async def _astray(world: World, fleet: Fleet) -> list[str]:
     return found
 
 
-def _false_readiness(world: World, fleet: Fleet) -> Iterator[str]:
+def _misjudgements(world: World, fleet: Fleet) -> Iterator[str]:
+    """The next change hides either, so they are looked for in every status that was sent."""
     for write in world.wire.writes:
         if "/helmreleases/" in write.path and write.path.endswith("/status"):
             for condition in json.loads(write.body).get("status", {}).get("conditions") or ():
                 spec = write.release, condition.get("observedGeneration")
-                said = condition["type"], condition["status"]
-                if said == ("Ready", "True") and spec in fleet.defective:
-                    yield f"{spec[0]} at generation {spec[1]}: {condition['message']}"
+                wrong = "Ready" if spec in fleet.defective else "Stalled"
+                if (condition["type"], condition["status"]) == (wrong, "True"):
+                    causes = {c["message"] for c in json.loads(write.body)["status"]["conditions"]}
+                    yield f"{spec[0]} was {wrong} at generation {spec[1]}: {' / '.join(causes)}"
 
 
 def _interleavings(writes: list[Request]) -> Iterator[str]:
