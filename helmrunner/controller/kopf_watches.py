@@ -74,6 +74,7 @@ class Operator:
     async def _operate(self) -> None:
         registry, settings = kopf.OperatorRegistry(), _kopf_settings()
         kopf.on.login(registry=registry)(self._login)
+        kopf.on.cleanup(registry=registry)(self._on_cleanup)
         for store in self._stores.values():
             kind = (store.resource.group, store.resource.version, store.resource.plural)
             kopf.on.event(*kind, id=kind[2], param=store, registry=registry)(self._deliver)
@@ -91,6 +92,9 @@ class Operator:
                 clusterwide=not namespaces,
                 namespaces=namespaces,
             )
+
+    async def _on_cleanup(self, **_: Any) -> None:
+        self.stop()  # After a failure, kopf would wait five seconds for its own wait for the flag.
 
     async def _login(self, **_: Any) -> kopf.AiohttpSession:
         session = aiohttp.ClientSession(

@@ -90,7 +90,7 @@ class Watcher:
                 state.closed()
         finally:
             operator.stop()
-            await asyncio.wait([ended], timeout=5)
+            await asyncio.wait([ended], timeout=1)  # It may take five, and can do no harm.
 
     async def _resync(self, store: Store[Any]) -> None:
         state = self._states[store]

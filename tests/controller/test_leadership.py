@@ -250,8 +250,14 @@ async def test_a_missing_namespace_for_the_lease_is_named(election):
 async def test_sigterm_then_a_pause_past_the_lease(
     election, own_releases, start_controller, kube, namespace, tmp_path
 ):
+    # Unsharded, since a shard's claim on a release would fence its writes as well.
+    election.settings = dataclasses.replace(election.settings, watch_label_selector="")
+    election.name = UNSHARDED
+
     def start(*flags, wait=True):
         return start_controller(
+            "--watch-label-selector=",
+            "--watch-all-namespaces=false",
             "--enable-leader-election",
             "--leader-election-lease-duration=5s",
             "--leader-election-renew-deadline=4s",

@@ -68,6 +68,7 @@ async def test_watches_come_back_after_kopf_has_ended(
     kube, kubectl, namespace, caplog, monkeypatch
 ):
     monkeypatch.setattr(kopf_watches, "RETRY_DELAY", 0.2)
+    monkeypatch.setattr("helmrunner.controller.watching.RESTART_AFTER", 3)
 
     class Widget(KubeObject):
         resource = Resource(f"{namespace}.test", "v1", "widgets", "Widget")
@@ -99,6 +100,8 @@ async def test_watches_come_back_after_kopf_has_ended(
             await serve(False)
             await eventually(lambda: "will be restarted" in caplog.text, 30)
             assert watcher.unwatched() == ["Widget"]
+            # It comes back too late for the next run of kopf as well.
+            await eventually(lambda: "Unresolved resources" in caplog.text, 30)
             await serve(True)
             await eventually(lambda: not watcher.unwatched(), 20)
             await kube.delete(Widget.resource, namespace, "a")
