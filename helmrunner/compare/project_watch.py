@@ -7,10 +7,13 @@ import logging
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Self
 
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.project import ReleaseProject
 from helmrunner.api.resources import NAMESPACE, RELEASE_PROJECT
 from helmrunner.api.selectors import Labels
 from helmrunner.compare.projects import Projects, Unreadable, parse
+from helmrunner.helm.admission import Admission
+from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient, Listing
 from helmrunner.release import manifest, projects
@@ -32,6 +35,7 @@ class ProjectWatch(Projects):
         self._trouble: Unreadable | None = None
         self._tried = asyncio.Event()
         self._namespaces: dict[str, Labels] = {}
+        self._labels_refused = False
         self._told: dict[str, Governance | None] = {}
         """The last answer about each namespace, or None for an error."""
         self._subscribers: list[Callable[[str], None]] = []
@@ -49,7 +53,7 @@ class ProjectWatch(Projects):
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     def subscribe(self, callback: Callable[[str], None]) -> None:
-        """It is given each namespace for which `of` would now answer differently than it did."""
+        """It is given each namespace for which `of` may now answer differently than it did."""
         self._subscribers.append(callback)
 
     async def every(self) -> tuple[ReleaseProject, ...]:
@@ -61,17 +65,24 @@ class ProjectWatch(Projects):
 
     async def of(self, namespace: str) -> Governance:
         try:
-            found = await super().of(namespace)
+            every = await self.every()
+            found = await self._among(every, namespace)
         except Unreadable:
             self._told[namespace] = None
             raise
         self._tell(namespace, found)
-        self._announce([namespace])  # Reading the labels may have taken a while.
+        # Reading the labels may have taken a while.
+        if namespace in self._namespaces or every != self._every:
+            self._announce([namespace])
         return found
 
     async def last_known(self, namespace: str) -> Governance:
         """For an action that is under way, which a passing fault must not end."""
         return await self._among(self._every, namespace)
+
+    async def last_admission(self, release: HelmRelease, cluster: Cluster) -> Admission | None:
+        found = await self.last_known(release.metadata.namespace)
+        return Admission(found, release, cluster, self.live_labels) if found else None
 
     async def _labels(self, namespace: str) -> Labels:
         known = self._namespaces.get(namespace)
@@ -135,24 +146,35 @@ class ProjectWatch(Projects):
                     if type_ == "DELETED":
                         self._namespaces.pop(name, None)
                         self._told.pop(name, None)
-                    elif type_ != "SYNCED":
+                    elif type_ == "SYNCED":
+                        self._labels_refused = False
+                    else:
                         self._namespaces[name] = manifest.labels_of(raw)
                         self._announce([name])
             except errors.KubeError as error:
-                _log.warning("cannot watch namespaces, so each is read when needed: %s", error)
                 self._namespaces.clear()
+                if not self._labels_refused:
+                    _log.warning("cannot watch namespaces, so each is read when needed: %s", error)
+                    self._labels_refused = True
+                    self._announce(list(self._told))
                 await asyncio.sleep(POLL_SECONDS * 12)
 
     def _announce(self, namespaces: Iterable[str]) -> None:
         by_labels = projects.need_labels(self._every)
         for namespace in namespaces:
             labels = self._namespaces.get(namespace)
-            if self._trouble or namespace not in self._told or (by_labels and labels is None):
+            if self._trouble or namespace not in self._told:
                 continue
-            self._tell(namespace, Governance.of(self._every, namespace, labels or {}))
+            if labels is not None or not by_labels:
+                self._tell(namespace, Governance.of(self._every, namespace, labels or {}))
+            elif self._labels_refused:
+                self._wake(namespace)  # No event will bring its labels, so only asking can tell.
 
     def _tell(self, namespace: str, now: Governance) -> None:
         before, self._told[namespace] = self._told.get(namespace, now), now
         if now != before:
-            for callback in self._subscribers:
-                callback(namespace)
+            self._wake(namespace)
+
+    def _wake(self, namespace: str) -> None:
+        for callback in self._subscribers:
+            callback(namespace)

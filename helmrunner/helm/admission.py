@@ -17,6 +17,7 @@ from helmrunner.release.manifest import ObjectId
 from helmrunner.release.project_rules import Site, Write
 from helmrunner.release.projects import Governance, Violation
 from helmrunner.release.record import Record
+from helmrunner.release.target import Target
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,15 @@ class Admission:
     labels_of: Callable[[str], Awaitable[Labels | None]]
     """Reads a namespace in the cluster that has the projects, whatever the release's rights."""
 
-    def of_destination(self) -> list[Violation]:
-        return project_rules.of_destination(self.governance, self._site, self.release)
+    def of_destination(self, target: Target | None = None) -> list[Violation]:
+        """Of the spec, or of `target`, where the status may say that the release still is."""
+        release = self.release
+        if target:
+            spec = release.spec.replace(
+                target_namespace=target.namespace, storage_namespace=target.storage_namespace
+            )
+            release = release.replace(spec=spec)
+        return project_rules.of_destination(self.governance, self._site, release)
 
     async def of_preparation(self, crds: Iterable[Object], *, installing: bool) -> list[Violation]:
         """What is written ahead of Helm: the target namespace, and the CRDs to be applied."""

@@ -15,12 +15,14 @@ from helmrunner.api.status import Snapshot
 from helmrunner.compare import assessment, compliance
 from helmrunner.compare.assessment import Assessment, HealthStatus, SyncStatus
 from helmrunner.compare.project_watch import ProjectWatch
+from helmrunner.compare.projects import Unreadable
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases import assessor_status
 from helmrunner.controller.releases.assessor_status import Summary
 from helmrunner.controller.releases.object_watch import ObjectWatch
 from helmrunner.controller.workers import Next
 from helmrunner.helm.access import AccessError, Clusters
+from helmrunner.helm.admission import Admission
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import StorageError
 from helmrunner.helm.storage import Storage
@@ -168,12 +170,21 @@ class Assessor:
             excluded_kinds=self._context.settings.exclude_kinds,
             memory=tracked.memory,
             untouched=tracked.resources.keys() - touched,
-            admission=await compliance.admission(self._projects, release, cluster),
+            admission=await self._admission(release, cluster),
         )
         tracked.resources = {each.id: each.resource for each in found.objects if each.resource}
         seen = {each.id: each.resource_version for each in found.objects}
         self._follow(release, cluster, tracked, seen)
         return found
+
+    async def _admission(self, release: HelmRelease, cluster: Cluster) -> Admission | None:
+        """Health does not depend on the projects, and their return asks for another look."""
+        try:
+            return await compliance.admission(self._projects, release, cluster)
+        except Unreadable as error:
+            if not error.transient:
+                raise
+            return await self._projects.last_admission(release, cluster)
 
     def _follow(
         self, release: HelmRelease, cluster: Cluster, tracked: _Tracked, seen: dict[ObjectId, str]

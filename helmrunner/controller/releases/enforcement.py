@@ -84,8 +84,7 @@ class Enforcement:
 
     async def admission(self, release: HelmRelease, cluster: Cluster) -> Admission | None:
         """For a pass that has asked for its `governance`."""
-        found = await self.projects.last_known(release.metadata.namespace)
-        return Admission(found, release, cluster, self.projects.live_labels) if found else None
+        return await self.projects.last_admission(release, cluster)
 
     async def check_spec(self, release: HelmRelease) -> None:
         self.forget(release.key)
@@ -95,6 +94,11 @@ class Enforcement:
             origins = await provenance.declared(self._lookup, release)
             self._sources[release.key] = {origin.subject for origin in origins}
             _refuse(await compliance.of_spec(self.projects, release, self._lookup, self._clusters))
+
+    async def why_out_of_reach(self, release: HelmRelease, helm: Release) -> str:
+        """The place that the status names may be denied by now, or be one in another cluster."""
+        rules = await self.admission(release, helm.cluster)
+        return projects.describe(rules.of_destination(helm.target)) if rules else ""
 
     async def check_change(
         self,
@@ -128,8 +132,8 @@ class Enforcement:
         if (rules := await self.admission(release, helm.cluster)) is None:
             return
         stored = await helm.storage.get(version)
-        found = rules.of_destination() + (await rules.of_record(stored) if stored else [])
-        _refuse(found)
+        found = await rules.of_record(stored) if stored else []
+        _refuse(rules.of_destination(helm.target) + found)
         if source:
             # An origin that is down neither makes a release unready nor clears a violation.
             ready = conditions.is_true(release.status.conditions, conditions.READY)

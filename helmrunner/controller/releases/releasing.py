@@ -4,6 +4,7 @@ import logging
 
 from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.compare.projects import Unreadable
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import removal
 from helmrunner.controller.releases.blocked import Blocked
@@ -32,7 +33,13 @@ class Releasing:
     async def run(self) -> Next:
         progress, operation = self._progress, self._operation
         _check_spec(progress.release, self._services.settings.no_cross_namespace_refs)
-        await self._check_projects()
+        try:
+            await self._check_projects()
+        except Unreadable as error:
+            # A passing fault of this cluster, which says nothing about a release in any other.
+            _log.warning("will try again: %s", error)
+            operation.request = None  # It stays open.
+            return Next.backoff()
         try:
             await self._services.templates.sync(progress)
             behind = await self._services.ordering.check(progress.release)

@@ -1,5 +1,6 @@
 """Uninstalling the release that a HelmRelease's status points to."""
 
+import asyncio
 import contextlib
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -10,8 +11,10 @@ from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Steps
 from helmrunner.controller.workers import Next
 from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.release import Release
 from helmrunner.kube import errors
 from helmrunner.release import annotations, folder_chart, history, transitions
+from helmrunner.release.record import Record
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
 
@@ -80,6 +83,10 @@ async def _uninstall(
             message = f"the Helm release is left as it is: it belongs to HelmRelease '{owner}'"
             progress.event("UninstallSkipped", message, warning=True)
             newest = None
+        elif newest and stored and (why := await _why_denied(progress, services, helm, stored)):
+            message = f"the Helm release is left as it is: it was made by someone else, and {why}"
+            progress.event("UninstallSkipped", message, warning=True)
+            newest = None
         elif not newest and stored and stored.owner_uid == release.metadata.uid:
             # The controller died between making the release and noting it.
             newest = history.snapshot_of(stored)
@@ -89,6 +96,18 @@ async def _uninstall(
             return False
     progress.release = transitions.forgotten(progress.release)
     return True
+
+
+async def _why_denied(progress: Progress, services: Services, helm: Release, stored: Record) -> str:
+    """Its own release it may always remove, but a changed kubeConfig can lead to a namesake."""
+    release = progress.release
+    if stored.owner == release.key:
+        return ""
+    why = await services.enforcement.why_out_of_reach(release, helm)
+    if why and (known := history.latest(release.status.history)):
+        seen = await asyncio.to_thread(history.rehash, stored, known)
+        return "" if history.matches(known, seen) else why
+    return why
 
 
 def _has_folder(release: HelmRelease) -> bool:

@@ -41,6 +41,11 @@ class Resting:
         hold, before = hold.replace(revision=request.revision), operation.hold
         self._services.stop_watching(self._progress.release.key)
         async with self._hold() as helm:
+            if why := await self._services.enforcement.why_out_of_reach(
+                self._progress.release, helm
+            ):
+                operation.verdict = False, why
+                return
             algorithm = self._services.settings.snapshot_digest_algo
             steps = Steps(self._progress, helm, values or Values(), algorithm)
             seen = await self._services.observer.observe(self._progress.release, helm.storage)

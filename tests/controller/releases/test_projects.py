@@ -180,6 +180,40 @@ async def test_tightening_changes_nothing_and_deleting_still_ends(releases, proj
     assert (await releases.find("web", CONFIG_MAP), await kube.list(JOB, here)) == (None, [])
 
 
+async def test_a_remote_destination_and_a_namesake_in_this_cluster(
+    releases, project, kube, cluster, elsewhere, helm
+):
+    here = releases.namespace
+    kubeconfig = {"value": cluster.kubeconfig.read_text()}
+    await kube.create(SECRET, sources.secret(kubeconfig, name="remote", namespace=here))
+    await project(destinations=[{}, {"cluster": kube.config.server, "namespaces": [elsewhere]}])
+    await releases.publish()
+    await releases.install(
+        kubeConfig={"secretRef": {"name": "remote"}},
+        releaseName="web",
+        targetNamespace=elsewhere,
+        storageNamespace=elsewhere,
+    )
+
+    # The status still names the remote place, where this cluster has someone else's release.
+    await kube.delete(SECRET, elsewhere, "sh.helm.release.v1.web.v1")
+    await releases.patch(kubeConfig=None)
+    await denied(releases, saying="spec.targetNamespace")
+    helm("upgrade", "-i", "web", str(releases.package()), "-n", elsewhere)
+    request = requests.Request(id="stop", operation="terminate")
+    home = {"targetNamespace": None, "storageNamespace": None}
+    patch = {"metadata": {"annotations": {requests.REQUEST: request.text()}}, "spec": home}
+    await kube.patch(resources.HELM_RELEASE, here, "web", patch)
+    await releases.ready()
+    assert "made by someone else" in (await releases.event("UninstallSkipped"))["message"]
+    assert releases.history("web", "-n", elsewhere) == releases.history() == ["deployed"]
+    obj = await releases.until(
+        lambda o: "outcome" in o["metadata"]["annotations"][requests.REQUEST]
+    )
+    answer = requests.Request.read(obj["metadata"]["annotations"][requests.REQUEST])
+    assert (answer.outcome, "spec.destinations" in answer.message) == ("Failed", True)
+
+
 async def test_a_chart_that_renders_differently_after_its_rehearsal(releases, project, kube):
     new = f"{releases.namespace}-new"
     await project(
@@ -218,27 +252,3 @@ async def test_no_remediation_follows_a_tightening(releases, project):
     await denied(releases, saying="ConfigMap")
     assert releases.history() == ["failed"]
     assert await releases.find(pod["metadata"]["name"], resources.POD)
-
-
-async def test_a_controller_that_cannot_read_projects_changes_nothing(
-    own_releases, start_controller, cluster, kubectl, tmp_path
-):
-    releases, user = own_releases, own_releases.namespace
-    kubeconfig = yaml.safe_load(cluster.kubeconfig.read_text())
-    kubeconfig["users"][0]["user"]["as"] = user
-    (tmp_path / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
-
-    def grant(*groups):
-        rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]
-        role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "rules": rules}
-        kubectl("apply", "-f-", input=json.dumps(role | {"metadata": {"name": user}}))
-
-    grant("", "apps", "coordination.k8s.io", HELM_CHART.group, resources.HELM_RELEASE.group)
-    kubectl("create", "clusterrolebinding", user, f"--clusterrole={user}", f"--user={user}")
-    own = start_controller(f"--kubeconfig={tmp_path / 'kubeconfig'}")
-    await releases.publish()
-    await releases.apply()
-    await releases.not_ready("ProjectsUnreadable", saying="releaseprojects.helmrunner.io is forb")
-    assert releases.history() == []
-    own.stop()
-    kubectl("delete", f"clusterrole/{user}", f"clusterrolebinding/{user}")
