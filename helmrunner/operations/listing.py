@@ -18,7 +18,12 @@ _FILTERS = (
     *("NotReady", "Held", "Synced", "OutOfSync", "Healthy", "Degraded", "Missing"),
 )
 _UNWELL = ("Progressing", "Degraded", "Suspended", "Missing")
-_WAITING_REASONS = (conditions.PROGRESSING, "DependencyNotReady")
+_WAITING_REASONS = (
+    conditions.PROGRESSING,
+    "DependencyNotReady",
+    requests.AWAITING_APPROVAL,
+    requests.OUTSIDE_WINDOW,
+)
 
 
 class LookupFailed(Exception):

@@ -12,6 +12,7 @@ from helmrunner.operations import listing
         ([("Ready", "True", "InstallSucceeded")], 2, False, "Progressing", "notready"),
         ([("Ready", "True", "InstallSucceeded")], 2, True, "Suspended", "failed,Suspended"),
         ([("Ready", "False", "DependencyNotReady")], 1, False, "Progressing", "progressing"),
+        ([("Ready", "False", "AwaitingApproval")], 1, False, "Progressing", "progressing"),
         ([("Ready", "False", "UpgradeFailed")], 1, False, "Failed", "failed"),
         ([("Stalled", "True", "RetriesExceeded")], 1, False, "Stalled", "failed"),
         ([("Ready", "True", "X"), ("Healthy", "False", "Degraded")], 1, False, "Ready", "degraded"),
