@@ -5,7 +5,6 @@ through, and a program that hits one cannot say so clearly.
 """
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +14,9 @@ from helmrunner.release import limits
 
 _LOOK_SECONDS = 0.1
 
+_borrowed: dict[int, int] = {}
+"""The memory that each running program has beyond its own share."""
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -23,16 +25,27 @@ class Budget:
 
     async def until_exceeded(self, pid: int) -> str:
         """Says what was exceeded. Without /proc, as on macOS, it never returns."""
-        with contextlib.suppress(OSError):
-            # Should the container run out of memory first, the kernel is to pick the program.
-            Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
-        while True:
-            await asyncio.sleep(_LOOK_SECONDS)
-            memory, seconds = _usage(pid)
-            if memory > limits.PROGRAM_MEMORY_BYTES:
-                return f"more than {limits.PROGRAM_MEMORY_BYTES // limits.MIB} MiB of memory"
-            if seconds > limits.PROGRAM_PROCESSOR_SECONDS and self.rendering():
-                return f"more than {limits.PROGRAM_PROCESSOR_SECONDS:g}s of processor time"
+        try:
+            while True:
+                await asyncio.sleep(_LOOK_SECONDS)
+                memory, seconds = _usage(pid)
+                if exceeded := _weigh(pid, memory):
+                    return exceeded
+                if seconds > limits.PROGRAM_PROCESSOR_SECONDS and self.rendering():
+                    return f"more than {limits.PROGRAM_PROCESSOR_SECONDS:g}s of processor time"
+        finally:
+            _borrowed.pop(pid, None)
+
+
+def _weigh(pid: int, memory: int) -> str:
+    """Several large programs at once would have the kernel end the whole container."""
+    limit = limits.PROGRAM_MEMORY_BYTES
+    if memory > limit:
+        return f"more than {limit // limits.MIB} MiB of memory"
+    _borrowed[pid] = max(0, memory - limit // 4)
+    if sum(_borrowed.values()) > limit * 3 // 4 and _borrowed[pid] == max(_borrowed.values()):
+        return f"{memory // limits.MIB} MiB of memory while other large ones were running"
+    return ""
 
 
 def _usage(pid: int) -> tuple[int, float]:

@@ -63,8 +63,9 @@ def compose(
             if reference.target_path and _is_large_integer(content) and not reference.literal:
                 inexact[reference.target_path] = content.decode().lstrip("+-")
     data = merge(data, inline)
-    if contents:
-        _check_size(_size(data))
+    _check_size(_size(data))
+    if _entries(data) > limits.VALUES_ENTRIES:
+        raise ValuesError(f"the values have more than {limits.VALUES_ENTRIES:,} entries")
     integers = sorted(_take_integers(data, "")) if has_paths else []
     kept = set(_texts(data)) if inexact else set()
     surviving = tuple(path for path, digits in inexact.items() if digits in kept)
@@ -107,6 +108,12 @@ def unresolved(reference: ValuesReference, cause: str, *, namespace: str) -> Val
 
 def _size(value: Any) -> int:
     return len(json.dumps(value, separators=(",", ":"), ensure_ascii=False))
+
+
+def _entries(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return len(value) + sum(map(_entries, value.values() if isinstance(value, dict) else value))
 
 
 def _check_size(size: int) -> None:

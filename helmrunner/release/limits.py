@@ -4,9 +4,12 @@ MIB = 2**20
 
 VALUES_BYTES = 8 * MIB
 """As JSON, with YAML aliases expanded."""
+VALUES_ENTRIES = 100_000
+"""Masking a message looks at each of them."""
 VALUES_REFERENCES = 256
 RELEASE_BYTES = 32 * MIB
 """The rendered manifest with the chart and the values, before compression."""
 PROGRAM_MEMORY_BYTES = 1024 * MIB
+"""A quarter of it is each program's own, and all that are running share the rest."""
 PROGRAM_PROCESSOR_SECONDS = 60.0
 """For rendering. Waiting for the cluster is bounded by the release's own timeout."""

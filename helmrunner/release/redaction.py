@@ -14,6 +14,7 @@ MIN_SECRET_LENGTH = 4
 MIN_VALUE_LENGTH = 8
 """Shorter ones are mostly plain words, which a message needs too, unless it quotes them."""
 
+_WORD = re.compile("[A-Za-z0-9]+")
 # Helm quotes a whole client-side patch when the server refuses it.
 _QUOTED_PATCH = re.compile(r'patch: Invalid value: "(?:[^"\\]|\\.)*"')
 # The server quotes a field of the wrong type.
@@ -27,10 +28,11 @@ def redact(text: str, values: Values, *, keep: Collection[str] = ()) -> str:
     """
     text = _QUOTED_PATCH.sub("patch: Invalid value", text)
     text = _MISTYPED_FIELD.sub("a value of another type", text)
+    paths = {value: path for path, value in strings_in(values.data)}
     replacements = {
         form: f"<value of {path}>"
-        for path, value in strings_in(values.data)
-        if value not in keep
+        for value, path in paths.items()
+        if value not in keep and _may_occur(value, text)
         for form in _forms(value, MIN_VALUE_LENGTH) | _quoted(value)
         if form in text and form not in keep
     }
@@ -48,7 +50,8 @@ def redact(text: str, values: Values, *, keep: Collection[str] = ()) -> str:
 
 
 def mask_secrets(text: str, secrets: Iterable[str]) -> str:
-    forms = {form for secret in secrets for form in _forms(secret, MIN_SECRET_LENGTH)}
+    present = (secret for secret in secrets if _may_occur(secret, text))
+    forms = {form for secret in present for form in _forms(secret, MIN_SECRET_LENGTH)}
     spans = sorted(
         match.span()
         for form in forms
@@ -75,6 +78,16 @@ def strings_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
             yield from strings_in(item, f"{path}[{index}]")
 
 
+def _may_occur(value: str, text: str) -> bool:
+    """Far cheaper than `_forms`: all of them but base64 and single lines keep each word."""
+    word = _WORD.search(value)
+    return not word or "\n" in value or word[0] in text or any(f in text for f in _encoded(value))
+
+
+def _encoded(value: str) -> set[str]:
+    return {base64.b64encode(v.encode(errors="replace")).decode() for v in {value, value.strip()}}
+
+
 def _quoted(value: str) -> set[str]:
     short = MIN_SECRET_LENGTH <= len(value) < MIN_VALUE_LENGTH
     return {f"{quote}{value}{quote}" for quote in ("'", '"', '\\"')} if short else set()
@@ -95,7 +108,7 @@ def _forms(value: str, shortest: int) -> set[str]:
         parse.quote_plus(stripped, errors="replace"),
         escaped.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026"),
     }
-    forms |= {base64.b64encode(v.encode(errors="replace")).decode() for v in (value, stripped)}
+    forms |= _encoded(value)
     if "\n" in stripped:
         lines = (line.strip() for line in stripped.splitlines())
         forms |= {line for line in lines if len(line) >= MIN_VALUE_LENGTH}

@@ -18,7 +18,15 @@ _DRAFT = re.compile(
 )
 _LATEST = 2020
 # Spellings that Go and Python resolve alike.
-_PLAIN = re.compile(r"(?:https?://[a-z0-9.-]+(?::\d+)?)?/?(?:[\w.~@+-]+/?)*+", re.ASCII)
+_PLAIN = re.compile(r"(?:https?://[a-z0-9.-]++(?::\d++)?)?/?(?:[\w.~@+-]++/?)*+", re.ASCII)
+# Spellings that Go resolves to the same URL each time, so that a bare fragment stays inside.
+_STABLE = re.compile(
+    r"(?:[A-Za-z]++://[\w.:-]*+)?/?(?:[\w.~@+% -]++/?)*+(?:\?[\w=&.%-]++)?", re.ASCII
+)
+_SOME_URL = "?"
+# Go reads all that is not Unicode as one character, so two such keys would become one.
+_NOT_UNICODE = re.compile("[\ud800-\udfff\ufffd]")
+_MAX_URL_CHARACTERS = 2000
 _URN = re.compile(r"urn:[\w.:-]+", re.ASCII)
 _MAX_BASES = 8
 
@@ -40,7 +48,9 @@ def outside_reference(schema: bytes) -> str | None:
     """The first reference that may lead out of the document."""
     text = schema.decode("utf-8-sig", errors="replace")
     try:
-        document = json.loads(text) if text.strip() else None
+        document = json.loads(text, object_pairs_hook=_mapping) if text.strip() else None
+    except Unreadable:
+        raise
     except (ValueError, RecursionError) as error:
         raise Unreadable(getattr(error, "msg", "it is nested too deeply")) from None
     inside: set[str | None] = {_OWN_URL}
@@ -49,7 +59,7 @@ def outside_reference(schema: bytes) -> str | None:
         if isinstance(dialect := node.get("$schema"), str) and not _DRAFT.fullmatch(dialect):
             return dialect
         if scope.certain and len(scope.bases) == 1:
-            inside |= scope.bases - {None}
+            inside |= scope.bases - {None, _SOME_URL}
         references += [(node[k], scope) for k in _REFERENCES if isinstance(node.get(k), str)]
     for reference, scope in references:
         address = reference.partition("#")[0]
@@ -57,6 +67,12 @@ def outside_reference(schema: bytes) -> str | None:
         if None in targets or (address and not all(map(_is_built_in, targets - inside))):
             return str(reference)
     return None
+
+
+def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if any(_NOT_UNICODE.search(key) for key, _ in pairs):
+        raise Unreadable("a key is not valid Unicode")
+    return dict(pairs)
 
 
 def _objects(document: Any) -> Iterator[tuple[dict[str, Any], _Scope]]:
@@ -102,13 +118,18 @@ def _identity(node: dict[str, Any], draft: int) -> str:
 def _resolve(base: str | None, address: str) -> str | None:
     if not address:
         return base
+    if len(address) + len(base or "") > _MAX_URL_CHARACTERS:
+        return None
     if _URN.fullmatch(address):
         return address
-    if not _PLAIN.fullmatch(address):
+    absolute = "://" in address
+    if not _STABLE.fullmatch(address) or (not absolute and (base or "urn:").startswith("urn:")):
         return None
-    if "://" in address:
-        return None if "/." in address else address
-    return None if base is None or base.startswith("urn:") else urljoin(base, address)
+    if not _PLAIN.fullmatch(address):
+        return _SOME_URL
+    if absolute:
+        return _SOME_URL if "/." in address else address
+    return urljoin(base, address) if base and base != _SOME_URL else _SOME_URL
 
 
 def _is_built_in(url: str | None) -> bool:

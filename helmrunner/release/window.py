@@ -10,6 +10,7 @@ from datetime import UTC, datetime, time, timedelta, tzinfo
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _HOURS = re.compile(r"(\d{1,2}):([0-5]\d)-(\d{1,2}):([0-5]\d)", re.ASCII)
 _DAY = 24 * 60
+_MAX_CHARACTERS = 1000
 _EXAMPLE = '"Mon-Thu 09:00-16:00 Europe/Berlin"'
 
 
@@ -50,6 +51,8 @@ class Window:
     @functools.lru_cache(maxsize=256)
     def parse(text: str) -> "Window":
         """Days hold for the hours after them, a zone for those before it. Raises ValueError."""
+        if len(text) > _MAX_CHARACTERS:
+            raise ValueError(f"it is longer than {_MAX_CHARACTERS} characters")
         ranges: list[_Range] = []
         unzoned: list[tuple[frozenset[int], int, int]] = []
         days, days_used = frozenset(range(7)), True

@@ -124,17 +124,38 @@ async def test_an_archive_that_helm_reads_differently_hides_no_schema(tools, sit
             "properties": {"size": {"$ref": "http://127.0.0.1:1/n.json#/$defs/n"}, "$ref": {}},
             "$defs": {"bundled": {"$id": "http://127.0.0.1:1/n.json", "$defs": {"n": NUMBER}}},
         },
+        {
+            "$id": "oci://127.0.0.1:1/.My%20Charts/values.json?ref=main",
+            "properties": {"size": {"$ref": "#/definitions/n"}},
+            "definitions": {"n": NUMBER},
+        },
     ],
-    ids=["pointer", "relative", "bundle"],
+    ids=["pointer", "relative", "bundle", "unusual id"],
 )
 async def test_references_within_a_schema_still_validate(tools, tmp_path, schema):
     with pytest.raises(HelmFailed, match="got string, want integer"):
         await render(tools, with_schema(tmp_path, schema, values={"size": "big"}))
 
 
+@pytest.mark.parametrize("keys", [(rb"\ud800", rb"\ud801"), (b"\xe2\x82", b"\xff\xff")])
+async def test_keys_that_helm_merges_hide_no_reference(tools, site, tmp_path, keys):
+    url = f"{site.url}/merged".encode()
+    schema = b'{"$defs": {"%s": {"$id": "%s"}, "%s": {}}, "$ref": "%s"}' % (
+        keys[0],
+        url,
+        keys[1],
+        url,
+    )
+    with pytest.raises(HelmFailed, match="a key is not valid Unicode"):
+        await render(tools, charts.package(tmp_path, files={"values.schema.json": schema}))
+    assert site.asked == []
+
+
 async def test_random_schemas_that_pass_make_plain_helm_load_nothing(tools, site, tmp_path):
     chance = random.Random(8)
     names = ["a.json", "./b.json", "../a.json", "/a.json", f"{site.url}/a.json", f"{site.url}/d/"]
+    names += ["a%2e b/", "%2e%2e/a.json?x=1", "file:///./", f"{site.url.upper()}/.d/../a.json"]
+    names += [f"{site.url}//a.json", "urn:a", "/.//a.json"]
     pointers = ["#", "#/default", "#/$defs/x", "#/definitions/x", "#/definitions/x/default"]
 
     def node(depth):
@@ -143,7 +164,7 @@ async def test_random_schemas_that_pass_make_plain_helm_load_nothing(tools, site
             ("$schema", 0.3, [DRAFT_4, DRAFT_7, DRAFT_2020]),
             ("$id", 0.6, names),
             ("id", 0.2, names),
-            ("$ref", 0.4, names + pointers),
+            ("$ref", 0.4, names + 2 * pointers),
         ):
             if chance.random() < odds:
                 made[key] = chance.choice(choices)

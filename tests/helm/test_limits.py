@@ -1,9 +1,16 @@
 """Past a limit an action fails with the cause, before it has changed anything."""
 
+import asyncio
+import os
+import sys
+
 import pytest
 
+from helmrunner.helm import process
+from helmrunner.helm.budget import Budget
 from helmrunner.helm.errors import ActionError
-from helmrunner.release import limits, record
+from helmrunner.release import compose, limits, record
+from helmrunner.release.values import ValuesError
 from tests.support import charts
 
 SPINNING = "{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}"
@@ -39,3 +46,23 @@ def test_a_record_is_not_unpacked_without_end(monkeypatch):
     monkeypatch.setattr(limits, "RELEASE_BYTES", 2**20)
     with pytest.raises(record.CorruptRecord, match="apps/web is larger than 2 MiB"):
         record.decode(secret)
+
+
+async def test_large_programs_share_what_one_may_use(monkeypatch):
+    monkeypatch.setattr(limits, "PROGRAM_MEMORY_BYTES", 200 * 2**20)
+
+    def holding(mib):
+        script = f"import time; held = b'x' * ({mib} << 20); time.sleep(60)"
+        run = process.run([sys.executable, "-c", script], environment=os.environ, budget=Budget())
+        return asyncio.create_task(run)
+
+    smaller, larger = holding(80), holding(180)
+    with pytest.raises(process.ProcessError, match="while other large ones were running"):
+        await asyncio.wait_for(larger, 30)
+    assert smaller.cancel()
+    await asyncio.wait([smaller])
+
+
+def test_values_have_a_bounded_number_of_entries():
+    with pytest.raises(ValuesError, match="more than 100,000 entries"):
+        compose.compose({"a": [[0] * 1000] * 100}, [], namespace="apps")

@@ -69,3 +69,8 @@ def test_next_opening_is_what_watching_the_clock_finds(start, length, zone, chan
     while not window.is_open(moment):
         moment += timedelta(minutes=30)
     assert moment == now or window.next_opening(now).astimezone(UTC) == moment
+
+
+def test_length_is_bounded():
+    with pytest.raises(ValueError, match="longer than 1000 characters"):
+        Window.parse("09:00-10:00" + " " * 1000)
