@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from helmrunner.api.resources import SOURCE_GROUP
 from helmrunner.controller import leadership as leading
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import exposition
@@ -56,7 +57,10 @@ class Vitals:
             return None
         if kinds := self.watcher.dead():
             return f"cannot watch {', '.join(kinds)}, though the API server answers"
-        stuck = [each.name for each in self.context.all_workers if each.seconds_stuck > STUCK_AFTER]
+        # A source's pass may take as long as its `timeout` says, which a tenant chooses.
+        sources = {m.resource.kind for m in self.context.stores if m.resource.group == SOURCE_GROUP}
+        judged = [each for each in self.context.all_workers if each.name not in sources]
+        stuck = [each.name for each in judged if each.seconds_stuck > STUCK_AFTER]
         return f"no pass of {', '.join(stuck)} has ended for {STUCK_AFTER:g}s" if stuck else None
 
     async def scrape(self, request: web.Request) -> web.StreamResponse:
