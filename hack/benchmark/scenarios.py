@@ -112,6 +112,7 @@ async def scale(options: argparse.Namespace) -> Figures:
             async with gauges.family_pss(pid) as pss:
                 took = await on.roll_out(on.manifest(name, VALUES) for name in _names(many))
             figures = {
+                f"{few} installs, s": small,
                 f"{many} installs, s": took,
                 f"time per release / that of {few}": took / many / (small / few),
                 "peak PSS with Helm, MiB": max(pss),
@@ -122,11 +123,8 @@ async def scale(options: argparse.Namespace) -> Figures:
             figures["restart: a changed release is Ready, s"] = await on.roll_out(
                 [on.manifest(_names(many)[-1], CHANGED)]
             )
-            helm_for_the_change = gauges.cpu_seconds(pid)[1]
             figures["restart: the sweep is done, s"] = await _until_idle(pid)
-            figures["restart: CPU of Helm in it, s"] = (
-                gauges.cpu_seconds(pid)[1] - helm_for_the_change
-            )
+            figures["restart: CPU of Helm, with that change, s"] = gauges.cpu_seconds(pid)[1]
         records = await on.kube.list(SECRET, NAMESPACE, labels="owner=helm", metadata_only=True)
     return figures | {"restart: unasked revisions": len(records) - many - 1}
 

@@ -49,7 +49,7 @@ async def _run(options: argparse.Namespace, folder: Path) -> bool:
     chance, marker = random.Random(options.seed), f"marker-{secrets.token_hex(8)}"
     struck: collections.Counter[str] = collections.Counter()
     async with worlds.fresh(folder, marker) as world:
-        fleet = Fleet(world.kube, marker, random.Random(chance.random()))
+        fleet = Fleet(world, marker, random.Random(chance.random()))
         await fleet.create(options.releases)
         for name in faults.order(chance, options.only):
             if struck.total() >= options.faults:

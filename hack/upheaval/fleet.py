@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from source import VERSIONS
-from world import NAMESPACE
+from world import NAMESPACE, World
 
 from helmrunner.api.resources import HELM_RELEASE, PERSISTENT_VOLUME_CLAIM, Object
 from helmrunner.kube import errors
-from helmrunner.kube.client import KubeClient
 
 T = TypeVar("T")
 
@@ -49,16 +48,18 @@ class Wish:
 
 
 class Fleet:
-    def __init__(self, kube: KubeClient, marker: str, chance: random.Random) -> None:
+    def __init__(self, world: World, marker: str, chance: random.Random) -> None:
         self.marker = marker
         self.wishes: list[Wish] = []
-        self.retired: set[str] = set()
+        self.retired: dict[str, tuple[int, int]] = {}
+        """How many programs had run, and how many writes been sent, before each deletion."""
         self.changes = 0
         self.defective: set[tuple[str, int]] = set()
         """The name and generation of each spec that cannot be released."""
         self.claims: dict[str, set[str]] = collections.defaultdict(set)
         """Each UID that a claim of that name was seen with."""
-        self._kube = kube
+        self._world = world
+        self._kube = world.kube
         self._chance = chance
         self._numbers = itertools.count()
 
@@ -92,7 +93,7 @@ class Fleet:
 
     async def retire(self, wish: Wish) -> None:
         self.wishes.remove(wish)
-        self.retired.add(wish.name)
+        self.retired[wish.name] = len(self._world.programs.runs()), len(self._world.wire.writes)
         await patiently(lambda: self._kube.delete(HELM_RELEASE, NAMESPACE, wish.name))
 
     async def note_claims(self) -> None:

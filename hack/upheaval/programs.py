@@ -35,6 +35,14 @@ class Run:
     """Empty unless it is an action on a release."""
     verb: str
 
+    @property
+    def is_alive(self) -> bool:
+        try:
+            words = Path(f"/proc/{self.pid}/cmdline").read_text(errors="replace").split("\0")
+        except OSError:
+            return False
+        return Path(words[0]).name in ("helm", "kustomize") and words[1] == self.verb
+
 
 class Programs:
     def __init__(self, folder: Path) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from helmrunner.helm.process import dying_with_us
 from helmrunner.sandbox import tools
 
 LEASE_SECONDS = 5
+_CLEARING_SECONDS = 3
 _FLAGS = (
     "--enable-leader-election",
     f"--leader-election-lease-duration={LEASE_SECONDS}s",
@@ -31,19 +33,21 @@ class Life:
     process: asyncio.subprocess.Process
     metrics: str
     cache: Path
+    log: Path
 
 
 class Replicas:
     def __init__(self, folder: Path, wire: Wire, programs: Programs) -> None:
         self.lives: dict[int, Life] = {}
+        self.orphans: list[str] = []
         self.logs = folder / "logs"
         self.temporary = folder / "tmp"
         self._folder = folder
         self._wire = wire
+        self._programs = programs
         self._environment = os.environ | {
             tools.OVERRIDE: str(programs.bin),
             "RUNTIME_NAMESPACE": "default",
-            "TMPDIR": str(self.temporary),
         }
         self._keepers: list[asyncio.Task[None]] = []
         self.logs.mkdir()
@@ -74,6 +78,7 @@ class Replicas:
 
     async def _keep(self, name: str) -> None:
         kubeconfig, cache = self._folder / f"kubeconfig-{name}", self._folder / f"cache-{name}"
+        (temporary := self.temporary / name).mkdir()
         while True:
             number = self._wire.admit(kubeconfig)
             with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -85,10 +90,19 @@ class Replicas:
                     f"--metrics-addr={metrics}",
                     f"--kubeconfig={kubeconfig}",
                     f"--cache-dir={cache}",
-                    env=self._environment,
+                    env=self._environment | {"TMPDIR": str(temporary)},
                     stdout=log,
                     stderr=log,
                     start_new_session=True,
                 )
-            self.lives[number] = Life(number, process, metrics, cache)
+            self.lives[number] = Life(number, process, metrics, cache, Path(log.name))
             await process.wait()
+            # Before the next start, which would clear up too.
+            deadline = time.monotonic() + _CLEARING_SECONDS
+            while (left := self._left_by(process.pid, temporary)) and time.monotonic() < deadline:
+                await asyncio.sleep(0.02)
+            self.orphans += [f"{each} outlived controller {number}" for each in left]
+
+    def _left_by(self, pid: int, temporary: Path) -> list[str]:
+        runs = [run for run in self._programs.runs() if run.parent == pid and run.is_alive]
+        return [*map(str, temporary.iterdir()), *(f"{run.verb} as {run.pid}" for run in runs)]

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import signal
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
@@ -31,11 +32,10 @@ async def reach(world: World, fleet: Fleet, patience: float) -> dict[str, list[s
     )
     await fleet.note_claims()
     await world.scrape()
-    lost = list(_lost(world, fleet))
     for wish in list(fleet.wishes):
         await fleet.retire(wish)
     stuck = await _until_none(lambda: _remains(world), patience / 3)
-    stuck += await world.replicas.stop()
+    stuck += [*await world.replicas.stop(), *world.replicas.orphans]
     stuck += await _until_none(lambda: asyncio.to_thread(_leftovers, world), 10)
     return {
         "every release converged on its last spec, and none is locked": astray,
@@ -46,8 +46,9 @@ async def reach(world: World, fleet: Fleet, patience: float) -> dict[str, list[s
             *world.programs.overlaps(),
             *_interleavings(world.wire.writes),
         ],
-        "no release was uninstalled unasked, and every claim kept its UID": lost,
+        "no release was uninstalled unasked, and every claim kept its UID": [*_lost(world, fleet)],
         "no finalizer is stuck, and no object, process or temporary file is left": stuck,
+        "no controller crashed or met an unexpected error": [*_crashes(world)],
         "the marker is in no log, event, status, metric or argument": list(_leaks(world, fleet)),
     }
 
@@ -123,16 +124,18 @@ def _interleavings(writes: list[Request]) -> Iterator[str]:
 
 
 def _lost(world: World, fleet: Fleet) -> Iterator[str]:
-    for run in world.programs.runs():
-        if run.verb == "uninstall" and run.release not in fleet.retired:
+    for number, run in enumerate(world.programs.runs()):
+        if run.verb == "uninstall" and number < fleet.retired[run.release][0]:
             yield f"{run.release} was uninstalled by Helm process {run.pid}"
-    for write in world.wire.writes:
+    for number, write in enumerate(world.wire.writes):
         deletes_claim = write.method == "DELETE" and "/persistentvolumeclaims/" in write.path
-        if deletes_claim and write.release not in fleet.retired:
+        if deletes_claim and number < fleet.retired[write.release][1]:
             yield f"controller {write.sender} deleted the claim {write.release}"
-    for wish in fleet.wishes:
-        if len(uids := fleet.claims[wish.name]) != 1:
-            yield f"the claim {wish.name} has had the UIDs {sorted(uids)}"
+    for name, uids in fleet.claims.items():
+        if len(uids) > 1:
+            yield f"the claim {name} has had the UIDs {sorted(uids)}"
+    if not fleet.claims:
+        yield "no claim was seen"
 
 
 async def _remains(world: World) -> list[str]:
@@ -146,15 +149,24 @@ async def _remains(world: World) -> list[str]:
 
 def _leftovers(world: World) -> list[str]:
     """Programs are known by their id, and any others by naming this round's folder."""
-    found = [f"{path} is still there" for path in world.replicas.temporary.iterdir()]
-    started = {str(run.pid) for run in world.programs.runs()}
+    found = [f"{path} is still there" for path in world.replicas.temporary.glob("*/*")]
+    found += [f"{run} is still running" for run in world.programs.runs() if run.is_alive]
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            command = (process / "cmdline").read_text(errors="replace").split("\0")
-            program = process.name in started and Path(command[0]).name in ("helm", "kustomize")
-            if program or any(str(world.folder) in word for word in command):
-                found.append(f"process {process.name} is still running: {' '.join(command)[:200]}")
+            command = (process / "cmdline").read_text(errors="replace").replace("\0", " ")
+            if str(world.folder) in command:
+                found.append(f"process {process.name} is still running: {command[:200]}")
     return found
+
+
+def _crashes(world: World) -> Iterator[str]:
+    for number, life in world.replicas.lives.items():
+        # 2 is for a lost Lease. SIGTERM itself ends only a process that is still loading.
+        if life.process.returncode not in (0, 2, -signal.SIGKILL, -signal.SIGTERM):
+            yield f"controller {number} exited with {life.process.returncode}"
+        for line in life.log.read_text().splitlines():
+            if '"stacktrace":' in line or line.startswith("Traceback"):
+                yield f"controller {number}: {line[:400]} ... {line[-300:]}"
 
 
 def _leaks(world: World, fleet: Fleet) -> Iterator[str]:

@@ -3,10 +3,10 @@ from pathlib import Path
 
 from tests.support.programs import Program
 
-CHAOS = Program([sys.executable, str(Path(__file__).parents[1] / "hack" / "upheaval")])
+CHAOS = Program([sys.executable, str(Path(__file__).parents[2] / "hack" / "upheaval")])
 
 
 def test_a_short_round_with_each_kind_of_fault(tools):
     report = CHAOS("--seed=1", "--releases=5", "--faults=12", "--patience=90")
     assert "12 faults" in report
-    assert report.count("\nkept ") == 6
+    assert report.count("\nkept ") == 7
