@@ -13,7 +13,7 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations import audit, follow, verdicts
 from helmrunner.operations.follow import Outcome, Step, Update
 from helmrunner.operations.verdicts import Verdict
-from helmrunner.release import annotations, record, requests
+from helmrunner.release import annotations, inventory, record, requests
 from helmrunner.release.target import Target
 
 REASON = "DeleteRequested"
@@ -40,11 +40,7 @@ def plan(release: HelmRelease, *, cascade: bool) -> list[str]:
     if why := why_left(release, cascade=cascade):
         return [*lines, f"leave the Helm release {target} running: {why}"]
     lines.append(f"uninstall the Helm release {target}; it has these objects:")
-    for entry in release.status.inventory.entries if release.status.inventory else ():
-        namespace, _, rest = entry.id.partition("_")
-        name, _, kind = rest.rsplit("_", 2)
-        lines.append(f"  {'/'.join(filter(None, (kind, namespace, name.replace('__', ':'))))}")
-    return lines
+    return [*lines, *(f"  {id_}" for id_ in inventory.objects_in(release.status.inventory))]
 
 
 async def delete(

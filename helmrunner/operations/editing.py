@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import orjson
 import pydantic
 
+from helmrunner.api import durations
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.compare import input_fields
@@ -41,7 +42,7 @@ def checked(body: Object) -> Object:
         obj = input_fields.checked(Document(body | _TYPE, "", 0))
         HelmRelease.parse(obj)  # The check lets a file's `${...}` pass for any type.
         (obj,) = apply.in_order([obj])
-        annotations.check(HelmRelease.parse(obj))
+        annotations.check(release := HelmRelease.parse(obj))
     except orjson.JSONEncodeError as error:
         raise InputError(f"the body cannot be stored: {error}") from None
     except ManifestError as error:
@@ -50,7 +51,20 @@ def checked(body: Object) -> Object:
         raise InputError(listing.fault(error)) from None
     except annotations.InvalidAnnotation as error:
         raise InputError(str(error)) from None
+    _check_durations(release)
     return obj
+
+
+def _check_durations(release: HelmRelease) -> None:
+    """The schema's pattern lets through more than a controller can count."""
+    spec = release.spec
+    given = {"interval": spec.interval, "timeout": spec.timeout}
+    given["chart.spec.interval"] = spec.chart.spec.interval if spec.chart else ""
+    for name, text in given.items():
+        try:
+            durations.parse(text or "0")
+        except ValueError as error:
+            raise InputError(f"spec.{name}: {error}") from None
 
 
 def editable(obj: Object) -> Object:

@@ -136,10 +136,12 @@ class _Scope:
 
     def select(self, arrived: list[tuple[_Place, Object]]) -> Batch:
         arrived, self._listed = [*self._listed, *arrived], []
-        for (kube, _), event in arrived:
+        for (kube, namespace), event in arrived:
             # A Pod that is gone has no ownerReferences, but its owner has said that it made it.
             about, message = _about(event), event.get("message", "")
-            if (kube, about) in self._members and message.startswith(_CREATED_POD):
+            # An event can name an object of any namespace, so it counts only for its own.
+            is_owner = (kube, about) in self._members and about.namespace == namespace
+            if is_owner and message.startswith(_CREATED_POD):
                 name = message.removeprefix(_CREATED_POD)
                 self._members.add((kube, ObjectId("", "", "Pod", about.namespace, name)))
         events = []

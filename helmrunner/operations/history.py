@@ -10,7 +10,7 @@ from helmrunner.api.status import Snapshot
 from helmrunner.compare import masking, unified
 from helmrunner.operations import secrecy
 from helmrunner.operations.subject import Subject, contents
-from helmrunner.release import folder_chart, redaction
+from helmrunner.release import folder_chart, record, redaction
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
 
@@ -63,10 +63,21 @@ async def difference(subject: Subject, before: int, after: int) -> list[unified.
     return await asyncio.to_thread(compared, subject.revision(before), subject.revision(after))
 
 
+async def own_secrets(subject: Subject) -> frozenset[str]:
+    """The passwords in the chart's own Secrets, in the newest revision and the deployed one."""
+    deployed = [each for each in subject.records[1:] if each.status == record.DEPLOYED]
+    parsed = await asyncio.to_thread(lambda: [*map(contents, [*subject.records[:1], *deployed])])
+    return _passwords([obj for own, hooks in parsed for obj in own + hooks])
+
+
 def _secrets(subject: Subject, objects: list[Object]) -> frozenset[str]:
-    """Also a password of the chart's own Secrets, which it may have copied elsewhere."""
+    return subject.secrecy.strings | _passwords(objects)
+
+
+def _passwords(objects: list[Object]) -> frozenset[str]:
+    """Those of a chart's own Secrets, which it may have copied elsewhere."""
     own = (text.strip() for text in secrecy.data_of(objects))
-    return subject.secrecy.strings | {t for t in own if len(t) >= _MIN_COPIED and "\n" not in t}
+    return frozenset(text for text in own if len(text) >= _MIN_COPIED and "\n" not in text)
 
 
 def _stored(subject: Subject, stored: Record, snapshot: Snapshot | None) -> Revision:

@@ -45,7 +45,9 @@ async def of(kube: KubeClient, release: HelmRelease, records: Sequence[Record]) 
         resource = SECRET if kind == SECRET.kind else CONFIG_MAP
         try:
             objects[kind, name] = await kube.find(resource, release.metadata.namespace, name)
-        except errors.Forbidden:
+        except errors.ApiError as error:
+            if error.code not in (400, 403):  # The first is a name that no object can have.
+                raise
             objects[kind, name] = None
     return await asyncio.to_thread(judge, release, objects, [each.values for each in records])
 

@@ -21,7 +21,7 @@ from helmrunner.helm.access import Clusters
 from helmrunner.helm.preview import Manifests
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations import belonging, preview, subject
+from helmrunner.operations import belonging, history, preview, subject
 from helmrunner.release import gates, projects
 from helmrunner.release.projects import Violation
 from helmrunner.server.problems import Problem
@@ -108,15 +108,16 @@ class Deputy:
     async def render(self, release: HelmRelease, revision: str = "") -> Manifests:
         """Raises PreviewError and NotPermitted."""
         async with self._turn(release):
-            return await self._renderer.render(self._defaulted(release), Choice(revision=revision))
+            renderer = await self._masking(release)
+            return await renderer.render(self._defaulted(release), Choice(revision=revision))
 
     async def diff(
         self, release: HelmRelease, caller: KubeClient, revision: str = ""
     ) -> ReleaseDiff:
         release = self._defaulted(release)
-        differ = preview.differ(self._renderer, self._kube, self._projects)
         try:
             async with self._turn(release):
+                differ = preview.differ(await self._masking(release), self._kube, self._projects)
                 found = await differ.of(release, release, Choice(revision=revision))
         except PreviewError as error:
             return ReleaseDiff(release.key, errors=(str(error),))
@@ -127,6 +128,11 @@ class Deputy:
         async with self._clusters.of(release) as cluster:
             reader = None if release.spec.kube_config else caller
             return await belonging.without_foreign(found, cluster, reader)
+
+    async def _masking(self, release: HelmRelease) -> Renderer:
+        """A preview must not give away what the stored manifests hide from the same caller."""
+        async with self.opened(release) as found:
+            return replace(self._renderer, secrets=await history.own_secrets(found))
 
     @contextlib.asynccontextmanager
     async def _turn(self, release: HelmRelease) -> AsyncIterator[None]:

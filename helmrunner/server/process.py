@@ -14,7 +14,7 @@ import uvicorn
 from helmrunner.compare.project_watch import ProjectWatch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
-from helmrunner.server import app
+from helmrunner.server import app, patience
 from helmrunner.server.context import Services
 from helmrunner.server.deputy import Deputy
 from helmrunner.server.fleet import Fleet
@@ -74,6 +74,7 @@ async def _serve(services: Services, listener: socket.socket) -> None:
         server_header=False,
         proxy_headers=False,
         lifespan="off",
+        http=patience.Protocol,
         ws="none",
         timeout_keep_alive=75,  # Longer than the idle time of common proxies.
         timeout_graceful_shutdown=_GRACE_SECONDS,

@@ -36,6 +36,7 @@ async def test_a_release_from_creation_to_deletion(server, users, releases, kube
         (manifest(namespace, source="absent"), f"HelmRepository '{namespace}/absent' not found"),
         (manifest(namespace, intervall="1h"), "spec.intervall is not a field; did you mean"),
         (manifest(namespace, interval="soon"), "spec.interval is not a valid duration"),
+        (manifest(namespace, interval="9999999h"), "spec.interval: invalid duration"),
         (manifest(namespace, values=[]), "spec.values must be a mapping"),
         (manifest(namespace) | {"kind": "Secret"}, "must be a HelmRelease"),
         ({"metadata": {"name": "web"}}, "metadata.namespace is missing"),

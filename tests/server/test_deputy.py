@@ -5,9 +5,11 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from helmrunner.api import meta
 from helmrunner.api.resources import (
     CONFIG_MAP,
     DEPLOYMENT,
+    EVENT,
     HELM_RELEASE,
     HELM_REPOSITORY,
     POD,
@@ -57,10 +59,19 @@ async def test_a_status_or_a_label_makes_nothing_ones_own(
     place = {"releaseName": "web", "targetNamespace": namespace, "storageNamespace": namespace}
     thief = await unreconciled(kube, neighbour, "thief", **place)
     status["inventory"]["entries"].append({"id": f"{namespace}_{name}__Pod", "v": "v1"})
+    status["inventory"]["entries"].append({"id": "nonsense", "v": "v1"})
     await kube.patch(HELM_RELEASE, neighbour, "thief", {"status": status}, subresource="status")
     source = {"kind": "HelmRepository", "name": "charts", "namespace": namespace}
     chart = {"chart": {"spec": {"sourceRef": source}}}
     await kube.patch(HELM_RELEASE, neighbour, "thief", {"spec": chart})
+    for where, about, message in [
+        (namespace, typed(POD, {"name": name}), "the victim's business"),
+        (neighbour, typed(HELM_REPOSITORY, {"name": "charts"}), f"Created pod: {name}"),
+    ]:
+        event = dict.fromkeys(["action", "reason", "reportingComponent", "reportingInstance"], "a")
+        event |= {"metadata": {"namespace": where, "name": "a"}, "message": message}
+        event |= {"eventTime": "2026-01-01T00:00:00.000000Z"}
+        await kube.create(EVENT, event | {"involvedObject": about | {"namespace": namespace}})
 
     async def gains_nothing(why):
         (await tenant.call("GET", f"{thief}/manifests")).expect(404, "has no Helm revision")
@@ -83,6 +94,14 @@ async def test_a_status_or_a_label_makes_nothing_ones_own(
     await gains_nothing("no object of the Helm release")
     operator, web = server.api(await users.token("operator")), f"/releases/{namespace}/web"
     assert (await operator.get(f"{web}/manifests"))["revision"] == 1
+
+    # Nonsense in a HelmRelease keeps nobody from looking at it, or from deleting it.
+    odd = {"valuesFrom": [{"kind": "Secret", "name": ".."}]}
+    patch = {"metadata": {"finalizers": [meta.FINALIZER]}, "spec": odd}
+    await kube.patch(HELM_RELEASE, neighbour, "thief", patch)
+    await tenant.get(thief)
+    (await tenant.call("DELETE", f"{thief}?dryRun=true")).expect(200, f"Pod/{namespace}/{name}")
+    await kube.patch(HELM_RELEASE, neighbour, "thief", {"metadata": {"finalizers": None}})
 
     labels = (await kube.get(DEPLOYMENT, namespace, "web"))["metadata"]["labels"] | {"app": "web"}
     lookalike = {"metadata": {"namespace": namespace, "name": "lookalike", "labels": labels}}
