@@ -134,7 +134,7 @@ async def test_a_change_of_spec_chart_or_values_ends_a_hold(cli, releases, kube,
     assert "absent" in (await cli("sync", "web", code=1)).out
 
 
-async def test_sync(cli, releases):
+async def test_sync(cli, releases, project):
     extra = charts.CONFIG_MAP.replace("{{ .Release.Name }}", "extra")
     await releases.publish()
     await releases.publish({"a.yaml": charts.CONFIG_MAP, "b.yaml": extra}, "0.2.0")
@@ -157,6 +157,10 @@ async def test_sync(cli, releases):
     await releases.reconcile()
     assert (await releases.data())["version"] == "0.1.0"
     assert await releases.find("extra", CONFIG_MAP)
+
+    await project(deniedKinds=[{"kind": "ConfigMap"}])
+    for command in ("sync", "rollback"):
+        assert "spec.deniedKinds" in (await cli(command, "web", "--dry-run", code=2)).err
 
 
 @pytest.mark.simulated_node
