@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import pathspec
+import re2
 
 from helmrunner.sources import errors
 
@@ -98,4 +99,15 @@ def _compile(text: str) -> "pathspec.PathSpec[pathspec.Pattern]":
     for line in _patterns(text):
         with contextlib.suppress(ValueError, re.error):  # As in Git, it then matches nothing.
             patterns.append(parse(line))
-    return pathspec.PathSpec(patterns)
+    with contextlib.suppress(re2.error):
+        return pathspec.PathSpec(patterns)
+    return pathspec.PathSpec(filter(_is_usable, patterns))
+
+
+def _is_usable(pattern: pathspec.Pattern) -> bool:
+    """RE2 refuses some that pathspec lets pass, such as `[[:alpha:]]`."""
+    try:
+        pathspec.PathSpec([pattern])
+    except re2.error:
+        return False
+    return True

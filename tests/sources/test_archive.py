@@ -150,3 +150,9 @@ def test_ignore_rules(tmp_path, ignore_files, spec, dropped):
     assert set(FILES) - set(kept) == dropped | {".gitignore"}
     noted = ["app/x.png", "app/x.zip"] if dropped is UNASKED else []
     assert archive.excluded_by_default(tmp_path / "artifact") == noted
+
+
+@pytest.mark.filterwarnings("ignore:Possible nested set")
+def test_a_pattern_that_cannot_be_compiled_leaves_the_others_in_force():
+    ignored = ignore.Rules([("", "[[:alpha:]]x\n*.md")])
+    assert (ignored("a.md"), ignored("a.yaml")) == (True, False)
