@@ -149,12 +149,11 @@ class Upload:
             raise output.CommandError(message) from None
 
     def _confirm(self, gathered: "Gathered", variables: list[str], *, can_ask: bool) -> None:
-        if others := gathered.left_out:
-            more = ", ..." if len(others) > _NAMED else ""
-            named = ", ".join(others[:_NAMED])
-            output.note(
-                f"Not sent: {len(others)} file(s) that --include does not take: {named}{more}"
-            )
+        unsent = {"--include does not take": gathered.left_out, "Git ignores": gathered.ignored}
+        for why, others in unsent.items():
+            if others:
+                named = ", ".join(others[:_NAMED]) + (", ..." if len(others) > _NAMED else "")
+                output.note(f"Not sent: {len(others)} file(s) that {why}: {named}")
         if not gathered.entries and not (gathered.whole and self.include):
             raise output.CommandError("there is no file to upload")
         summary = f"{len(gathered.entries)} file(s), {gathered.size:,} bytes, to {self.server}"

@@ -27,7 +27,7 @@ class Selection:
             self._spec = pathspec.PathSpec.from_lines(
                 "gitignore", [re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns]
             )
-        except ValueError as error:
+        except Exception as error:  # Each of pathspec's regex engines has errors of its own.
             raise InputError(f"--include: {error}") from None
         self._has_default = all(pattern.startswith("!") for pattern in patterns)
         self._ignoring: dict[Path, Callable[[tuple[str, ...]], bool]] = {}

@@ -87,6 +87,8 @@ class Overlaying:
                 found = await self._of_package(referred, origin, work) if named else None
         except (SourceError, ChartError, RevisionMismatch) as error:
             raise PreviewError(str(error)) from None
+        except OSError as error:
+            raise PreviewError(f"cannot lay the files over its source: {error.strerror}") from None
         if found and found.choice == Choice():
             return replace(found, choice=plain.choice)
         return found or plain
@@ -119,6 +121,9 @@ class Overlaying:
         elif not named and _is_pinned(origin):
             remark = f"{_name(origin)} follows no branch, so the files are not laid over it"
             return Overlaid(Choice(), warnings=(f"{remark} without --source",))
+        for used in (path, *map(source_copy.normal, chart.spec.values_files if chart else ())):
+            if below == "." and overlay.overlooks(used):
+                raise PreviewError(f"'{used}' is hidden, so it was not sent; add -f {used}")
         tree, edits = await self._copy(origin, original, below)
         if not edits:
             return Overlaid(Choice(), applies=True)

@@ -32,6 +32,12 @@ class Overlay:
         """Whether it has anything to say about a folder that is not the top one."""
         return folder != "." and any(_is_in(name, [folder]) for name in (*self.names, *self.whole))
 
+    def overlooks(self, path: str) -> bool:
+        """Whether it passes for unchanged only since hidden files and folders are not gathered."""
+        rests = [Path(path).relative_to(each) for each in self.whole if _is_in(path, [each])]
+        hidden = [any(part[0] == "." and part != ".." for part in rest.parts) for rest in rests]
+        return bool(hidden) and all(hidden) and not self.reaches(path)
+
     def shares_a_file_with(self, tree: Path, *, at_the_top: bool) -> bool:
         """A name at the top, such as README.md, says little about which repository this is."""
         return any((at_the_top or "/" in name) and (tree / name).is_file() for name in self.names)

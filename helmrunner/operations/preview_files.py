@@ -13,6 +13,7 @@ from helmrunner.compare import input_paths, input_selection
 from helmrunner.compare.input_errors import InputError
 from helmrunner.compare.input_selection import Selection, checkout_of
 from helmrunner.operations import preview_upload
+from helmrunner.operations.preview_ignored import Ignored
 from helmrunner.operations.preview_upload import CHART, FILES, LOOSE
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.staging import Stage
@@ -28,6 +29,7 @@ class Gathered:
     shown: dict[str, str] = field(default_factory=dict)
     """What the user would call each entry."""
     left_out: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)
     whole: list[str] = field(default_factory=list)
     spared: list[str] = field(default_factory=list)
@@ -89,7 +91,7 @@ def gather(
 def _add_repository(
     gathered: Gathered, paths: list[Path], top: Path | None, chosen: Selection, whole: bool | None
 ) -> None:
-    search = _Search(top, chosen)
+    search = _Search(top, chosen, as_committed=True)
     found = search.of(paths)
     gathered.root = root = top or _common([*paths, *found])
     _add_all(gathered, FILES, root, found)
@@ -99,6 +101,7 @@ def _add_repository(
 
     present = {up for path in found for up in (path, *path.parents)}
     gathered.left_out = names(search.left_out - found)
+    gathered.ignored = names(search.ignored - found)
     for name in names(path for path in paths if path in present):
         content = gathered.entries.get(f"{FILES}/{name}")
         # A chart's own file need not be YAML.
@@ -114,18 +117,23 @@ def _add_all(gathered: Gathered, part: str, root: Path, files: Iterable[Path]) -
         name = path.relative_to(root).as_posix()
         if not input_selection.is_below(root, path):
             raise InputError(f"{name}: a link that leads outside {root}")
+        # A pull request can add such a link, and a job's checkout keeps its token there.
+        if ".git" in Path(os.path.realpath(path)).relative_to(os.path.realpath(root)).parts:
+            raise InputError(f"{name}: leads into Git's own folder, which is never sent")
         gathered.add(f"{part}/{name}", name if part == FILES else os.path.relpath(path), path)
 
 
 class _Search:
     """What is selected below some paths, and what that refers to."""
 
-    def __init__(self, top: Path | None, chosen: Selection) -> None:
+    def __init__(self, top: Path | None, chosen: Selection, *, as_committed: bool = False) -> None:
         self._top = top
+        self._as_committed = as_committed
         self._chosen = chosen
         self._found: set[Path] = set()
         self._visited: set[Path] = set()
         self.left_out: set[Path] = set()
+        self.ignored: set[Path] = set()
         self.submodules: set[Path] = set()
 
     def of(self, paths: list[Path]) -> set[Path]:
@@ -147,10 +155,13 @@ class _Search:
             return
         self._visited.add(folder)
         root = root if folder.is_relative_to(root) else folder
+        ignored = Ignored(folder) if self._as_committed else ()
         for name in input_selection.entries(root, str(folder.relative_to(root))):
             path = root / name
             if name.endswith("/"):
                 self.submodules.update([path] if name in _submodules(root) else [])
+            elif path in ignored:
+                self.ignored.update([path] if self._chosen.takes(root, name) else [])
             elif not self._chosen.takes(root, name):
                 self.left_out.add(path)
             else:

@@ -8,7 +8,7 @@ import shutil
 import tarfile
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, NoReturn
 
 import pydantic
@@ -157,10 +157,14 @@ def _checked(member: tarfile.TarInfo) -> Path:
         _refuse(member, "is a link or a special file; send a copy of what it stands for")
     if name.parts[:1] not in ((), (OPTIONS,), (FILES,), (LOOSE,), (CHART,)):
         _refuse(member, f"is not below {FILES}/")
-    lengths = [len(part.encode(errors="replace")) for part in name.parts]
-    if max(lengths, default=0) > 255 or sum(lengths) > 1024 or not str(name).isprintable():
+    if _is_too_long(name) or not str(name).isprintable():
         _refuse(member, "has a name that is too long or not printable")
     return name
+
+
+def _is_too_long(path: PurePath) -> bool:
+    lengths = [len(part.encode(errors="replace")) for part in path.parts]
+    return max(lengths, default=0) > 255 or sum(lengths) > 1024
 
 
 def _refuse(member: tarfile.TarInfo, problem: str) -> NoReturn:
@@ -175,7 +179,8 @@ def _options(path: Path) -> Options:
     try:
         options = Options.model_validate_json(path.read_bytes())
         for name in (*options.inputs, *options.whole, options.chart or ""):
-            archive.relative_path(name)
+            if _is_too_long(archive.relative_path(name)):
+                raise BadUpload(f"a path in the upload's {OPTIONS} is too long")
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         problem = ": ".join([*map(str, first["loc"]), first["msg"]])

@@ -1,5 +1,6 @@
 """What an unpacked upload holds, and which releases it is about."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,8 +10,9 @@ from helmrunner.compare import input_files, overlaying
 from helmrunner.compare.input_errors import InputError
 from helmrunner.compare.input_files import Input
 from helmrunner.compare.input_selection import Selection
-from helmrunner.compare.source_copy import Overlay
+from helmrunner.compare.source_copy import Overlay, normal
 from helmrunner.kube.client import KubeClient
+from helmrunner.kube.errors import Forbidden
 from helmrunner.operations import preview
 from helmrunner.operations.preview_upload import CHART, FILES, LOOSE, Options, TooLarge
 from helmrunner.release import annotations
@@ -35,9 +37,8 @@ async def read(
     folder: Path, options: Options, wanted: Key, *, kube: KubeClient, kustomize: Path
 ) -> Upload:
     """`wanted` may have no name. `kube` is the caller's. Raises InputError."""
-    overlay = Overlay(
-        folder / FILES, Selection(options.include), tuple(options.whole), tuple(options.spared)
-    )
+    whole, spared = (tuple(map(normal, each)) for each in (options.whole, options.spared))
+    overlay = Overlay(folder / FILES, Selection(options.include), whole, spared)
     places = await scratch.finish(_places, folder, options, overlay)
     found = await kube.find(HELM_RELEASE, *wanted) if wanted.name else None
     live = HelmRelease.parse(found) if found else None
@@ -58,6 +59,17 @@ async def read(
         releases = [live]
     elif not (releases or wanted.name or options.chart):
         releases = await _reached(overlay, wanted.namespace, kube)
+    elif not (wanted.name or options.chart):
+        # A change to one HelmRelease must not hide a change to another's chart.
+        with contextlib.suppress(Forbidden):
+            keys = {each.key for each in releases}
+            for other in await _reached(overlay, wanted.namespace, kube):
+                if other.key in keys:
+                    continue
+                if annotations.folder(other) is None:
+                    releases.append(other)
+                else:  # It may only be the one that releases those HelmReleases.
+                    notes.append(f"Files lie in the folder of '{other.key}'; name it to preview it")
     if not releases:
         raise InputError(f"the files hold no HelmRelease {wanted.name}".rstrip())
     if len(releases) > MAX_RELEASES:

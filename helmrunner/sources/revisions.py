@@ -66,7 +66,10 @@ def _from_template(release: HelmRelease, existing: HelmChart | None) -> HelmChar
     """With the generation that it would have, since that can be part of the chart's version."""
     assert release.spec.chart is not None
     template = release.spec.chart.spec
-    interval = durations.format(durations.parse(template.interval or release.spec.interval))
+    try:
+        interval = durations.format(durations.parse(template.interval or release.spec.interval))
+    except ValueError as error:
+        raise errors.SourceError(errors.FAILED, f"the chart's interval: {error}") from None
     source_ref = {"kind": template.source_ref.kind, "name": template.source_ref.name}
     spec = HelmChartSpec.parse(template.dump() | {"interval": interval, "sourceRef": source_ref})
     if existing is None:

@@ -1,6 +1,7 @@
 """What the client gathers and whom it tells its token, and what the server agrees to unpack."""
 
 import gzip
+import subprocess
 import tarfile
 
 import pytest
@@ -80,6 +81,40 @@ def test_only_a_checkout_is_whole_and_nothing_outside_it_is_picked_up(repository
         preview_files.gather(["apps"])
 
 
+def test_what_git_ignores_is_sent_only_if_it_is_named(repository):
+    def sent(*paths):
+        return {name.removeprefix("files/") for name in preview_files.gather(paths).entries}
+
+    before = sent(".")
+    (repository / "build").mkdir()
+    (repository / ".gitignore").write_text("*.json\nbuild/\nweb.YAML\n")
+    for name in ("cloud-key.json", "build/out.yaml"):
+        (repository / name).write_text("private")
+    (repository / "apps/link.yaml").symlink_to("../cloud-key.json")
+    for command in (["init", "-q"], ["add", "-f", "apps/web.YAML"]):
+        subprocess.run(["git", *command], check=True)
+    assert sent(".") == before
+    ignored = preview_files.gather(["."]).ignored
+    assert ignored == ["apps/link.yaml", "build/out.yaml", "cloud-key.json"]
+    assert sent("build", "cloud-key.json") == {"build/out.yaml", "cloud-key.json"}
+
+
+def test_gits_own_folder_is_never_sent(repository):
+    (repository / "charts/web/files/token").symlink_to("../../../.git/config")
+    (repository / "base/kustomization.yaml").write_text(
+        "configMapGenerator: [files: [../.git/config]]"
+    )
+    for paths, chart in ((["charts"], None), (["live"], None), ([], repository / "charts/web")):
+        with pytest.raises(InputError, match="leads into Git's own folder"):
+            preview_files.gather(paths, chart=chart)
+
+
+@pytest.mark.parametrize("pattern", ["[z-a]", "!"])
+def test_a_broken_pattern_is_a_mistake_of_the_user(repository, pattern):
+    with pytest.raises(InputError, match="--include: "):
+        preview_files.gather(["."], include=[pattern])
+
+
 def entry(name, kind=tarfile.REGTYPE, content=b"", **fields):
     member = tarfile.TarInfo(name)
     member.type, member.size = kind, len(content)
@@ -104,6 +139,7 @@ def entry(name, kind=tarfile.REGTYPE, content=b"", **fields):
         (entry("options.json", content=b'{"chart": "../x"}'), BadUpload, "leads outside"),
         (entry("options.json", content=b'{"whole": ["/"]}'), BadUpload, "leads outside"),
         (entry("options.json", content=b'{"revison": "x"}'), BadUpload, "revison: Extra"),
+        (entry("options.json", content=b'{"chart": "%s"}' % (b"x" * 256)), BadUpload, "too long"),
         (b"not a tar" * 100, BadUpload, "not a tar.gz"),
         (entry("files/x", size=2**27 + 1), TooLarge, "more than 128 MiB"),
         (entry("x", tarfile.XHDTYPE, size=2**30), TooLarge, "a header of more than"),

@@ -299,6 +299,15 @@ async def test_a_pull_request_gets_a_diff_and_no_secret(
     finally:
         await kube.delete(RELEASE_PROJECT, "", namespace)
 
+    # A change to one HelmRelease does not hide a change to what others release.
+    both = {"apps/new.yaml": web | {"metadata": {"name": "new"}}, "plain/c.yaml": config_map("c")}
+    both["charts/web/templates/more.yaml"] = config_map("more")
+    both["apps/new.yaml"]["spec"] = release("new", "nowhere", source="none")["spec"]
+    result = await run(job, "diff", "-f", write(tmp_path / "both", both), "-o", "json")
+    found = by_name(result)
+    assert (list(found), actions(found["web"])) == (["new", "web"], {"more": "add"})
+    assert f"in the folder of '{namespace}/plain'; name it" in result.stderr
+
     astray = await run(job, "diff", "web", "-f", write(tmp_path / "astray", {"x/y.yaml": "a: b"}))
     assert (astray.code, "none of them lies in 'charts/web'" in astray.stderr) == (2, True)
 
@@ -360,6 +369,32 @@ async def test_files_are_laid_over_each_kind_of_source(
     for name, source in (("pinned", "git"), ("packaged", "packaged")):
         assert messages(await run(*command, name, "--source", source)) == {name: "new"}
     assert messages(await run(*command, "folder", "--whole")) == {"a": "new"}
+
+    # A chart that -f passes over is not taken to be unchanged.
+    hidden = page(".helm", "old") | {".helm/Chart.yaml": chart_file("hidden")}
+    git_repository.commit(texts(hidden))
+    hidden = {
+        ".helm/Chart.yaml": chart_file("hidden"),
+        ".helm/templates/page.yaml": config_map("h", text="new"),
+    }
+    hidden["apps.yaml"] = [
+        made(GIT_REPOSITORY, "git", spec=git_repository.spec()),
+        release("hidden", ".helm", "GitRepository", "git"),
+    ]
+    top = write(tmp_path / "hidden", hidden)
+    whole = *command[:-1], top, "--source", "git", "--whole"
+    overlooked = await run(*whole)
+    assert (overlooked.code, "not sent; add -f .helm" in overlooked.stderr) == (2, True)
+    assert messages(await run(*whole, "-f", top / ".helm")) == {"h": "new"}
+
+    odd = [
+        release("slow", source="none", interval="9999999h"),
+        release("long", "x" * 300, "GitRepository", "git"),
+    ]
+    odd = write(tmp_path / "odd", {"values.yaml": {}, "apps.yaml": [*odd, hidden["apps.yaml"][0]]})
+    said = (await run(*command[:-1], odd, "--source", "git")).stderr
+    assert ("longer than 292 years" in said, "File name too long" in said) == (True, True), said
+
     misspelt = await run(*command, "pinned", "--source", "got")
     assert (misspelt.code, "none of the releases' sources" in misspelt.stderr) == (2, True)
 
