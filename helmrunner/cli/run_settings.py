@@ -32,7 +32,7 @@ GATES = {
     "UseHelm3Defaults": "use_helm3_defaults",
 }
 
-_NO_OOM_WATCH = "memory use is not watched"
+_NO_OOM_WATCH = "the controller's own memory is not watched"
 _NO_RATE_LIMIT = "requests are paced by the API server's priority and fairness alone"
 _NO_TOKEN_CACHE = "there is no token cache to configure"
 GATES_WITHOUT_EFFECT = {
