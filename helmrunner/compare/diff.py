@@ -182,7 +182,7 @@ async def _random_checksums(preview: Preview) -> set[tuple[ObjectId, fields.Path
 def _is_settled(plan: Plan, live: HelmRelease) -> bool:
     """Whether the release runs this chart, with these values and post-renderers."""
     preview, last = plan.preview, plan.preview.last
-    if last is None or last.status != record.DEPLOYED:
+    if last is None or last.status != record.DEPLOYED or last.pinned:
         return False
     spec, chart, values = preview.release.spec, preview.chart, preview.values.data
     if spec.upgrade.preserve_values:

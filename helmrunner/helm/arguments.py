@@ -1,7 +1,5 @@
 """From a HelmRelease's options to Helm's flags. Values never go here."""
 
-import re
-
 from helmrunner.api import durations
 from helmrunner.api.actions import Action, CRDPolicy, ReleaseOptions, Rollback, ServerSideApplyMode
 from helmrunner.api.helmrelease import HelmRelease
@@ -69,11 +67,10 @@ def uninstall(release: HelmRelease) -> list[str]:
     ]
 
 
-def source_revision(revision: str) -> str:
-    """In the form that a label can hold: `main@sha1:0123...` becomes `main_0123456789ab`."""
-    short = re.sub(r"\w+:([0-9a-f]{12})[0-9a-f]*$", r"\1", revision)
-    value = re.sub(r"[^-.\w]", "_", short, flags=re.ASCII)[-63:].strip("-._")
-    return f"--labels={record.SOURCE_REVISION_LABEL}={value}"
+def source_revision(revision: str, *, pinned: bool) -> str:
+    """Both are always given, since an upgrade keeps the labels of the revision before it."""
+    label = f"{record.SOURCE_REVISION_LABEL}={record.revision_label(revision)}"
+    return f"--labels={label},{record.PINNED_LABEL}={'true' if pinned else 'false'}"
 
 
 def installs_server_side(release: HelmRelease) -> bool:

@@ -76,6 +76,7 @@ class Release:
         """Gives the rules of the release's projects, and is asked before each write."""
         self.source_revision = ""
         """Where the chart came from, to be noted on the next record."""
+        self.pinned = False
         self._termination: str | None = None
         self._deadline: asyncio.Timeout | None = None
         self.examine: Examine | None = None
@@ -287,7 +288,7 @@ class Release:
                 "such as 1.2e+07; set literal: true on the reference to pass it as a string"
             )
         dns = ["--enable-dns"] if self._facilities.allow_dns_lookups else []
-        label = arguments.source_revision(self.source_revision)
+        label = arguments.source_revision(self.source_revision, pinned=self.pinned)
         await attempt.run_rendering_helm([*command, *dns, label])
 
     @contextlib.asynccontextmanager

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import io
+import re
 import zlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ SECRET_TYPE = "helm.sh/release.v1"
 OWNER_NAME_LABEL = "helmrunner.io/owner-name"
 OWNER_NAMESPACE_LABEL = "helmrunner.io/owner-namespace"
 SOURCE_REVISION_LABEL = "helmrunner.io/source-revision"
+PINNED_LABEL = "helmrunner.io/pinned"
 OWNER_UID_LABEL = "helmrunner.io/owner-uid"
 
 DEPLOYED = "deployed"
@@ -24,6 +26,12 @@ SUPERSEDED = "superseded"
 FAILED = "failed"
 UNINSTALLING = "uninstalling"
 UNINSTALLED = "uninstalled"
+
+
+def revision_label(revision: str) -> str:
+    """In the form that a label can hold: `main@sha1:0123...` becomes `main_0123456789ab`."""
+    short = re.sub(r"\w+:([0-9a-f]{12})[0-9a-f]*$", r"\1", revision)
+    return re.sub(r"[^-.\w]", "_", short, flags=re.ASCII)[-63:].strip("-._")
 
 
 class CorruptRecord(ValueError):
@@ -43,6 +51,8 @@ class Record:
     """The HelmRelease that the record was written for, if helmrunner ever wrote the release."""
     owner_uid: str = ""
     source_revision: str = ""
+    pinned: bool = False
+    """Whether a sync chose the commit that the chart was built from."""
 
     @classmethod
     def from_secret(cls, secret: Object) -> "Record":
@@ -56,6 +66,7 @@ class Record:
             owner=owner_of(metadata),
             owner_uid=labels.get(OWNER_UID_LABEL, ""),
             source_revision=labels.get(SOURCE_REVISION_LABEL, ""),
+            pinned=labels.get(PINNED_LABEL) == "true",
         )
 
     @property

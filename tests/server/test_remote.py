@@ -3,6 +3,7 @@
 import pytest
 
 from helmrunner.api.resources import CONFIG_MAP, GIT_REPOSITORY, HELM_RELEASE, SECRET
+from helmrunner.release.requests import REQUEST
 from tests.support import charts, sources
 
 PASSWORD = "made-up-by-the-chart"
@@ -61,3 +62,15 @@ async def test_a_chart_from_git_behind_a_kubeconfig(
         assert PASSWORD not in answer.text
     (await operator.call("GET", f"{web}/render?revision=v2")).expect(422, "no branch, tag or")
     (await operator.call("DELETE", f"{web}/pods/web-test")).expect(200)
+
+    async def sync(**body):
+        (await operator.call("POST", f"{web}/sync", json=body)).expect(202)
+        done = await releases.until(lambda o: "outcome" in o["metadata"]["annotations"][REQUEST])
+        assert "Succeeded" in done["metadata"]["annotations"][REQUEST]
+        await releases.reconcile()
+        return (await releases.data())["message"], len(releases.history())
+
+    # Both commits have the chart version 0.1.0.
+    assert await sync(revision="v1") == ("hello", 2)
+    (await operator.call("GET", f"{web}/diff")).expect(200, "+  message: newer")
+    assert await sync() == ("newer", 3)

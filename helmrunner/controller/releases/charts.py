@@ -46,6 +46,8 @@ class ChartVersion:
     oci_digest: str
     content: FolderContent | None = None
     """Set when the chart stands for a folder of manifests."""
+    pinned: bool = False
+    """Built from a commit that a sync chose, whose version need not differ from any other's."""
 
 
 class Charts:
@@ -79,11 +81,14 @@ class Charts:
             name = folder_chart.NAME
             return ChartVersion(source, name, content.version, content.revision, "", content)
         oci_digest = chart_source.oci_digest_of(source)
+        pinned = bool(revision and not oci_digest and chart_source.revision_of(source))
         running = history.latest(release.status.history)
         if running and chart_source.is_running(release, source):
             # So a settled release needs no download, even with its origin down.
             name, version = running.chart_name, running.chart_version
-            return ChartVersion(source, name, version, running.app_version, oci_digest)
+            return ChartVersion(
+                source, name, version, running.app_version, oci_digest, None, pinned
+            )
         chart = self._read.get(chart_source.artifact_of(source).digest)
         if chart is None:
             async with self._open(source) as chart:
@@ -93,7 +98,9 @@ class Charts:
             version = chart_source.released_version(source, chart.version, track_digest=track)
         except RevisionMismatch as error:
             raise Blocked("ChartMutateError", str(error)) from None
-        return ChartVersion(source, chart.name, version, chart.app_version, oci_digest)
+        return ChartVersion(
+            source, chart.name, version, chart.app_version, oci_digest, None, pinned
+        )
 
     @contextlib.asynccontextmanager
     async def open(self, wanted: ChartVersion, release: HelmRelease) -> AsyncIterator[Chart]:

@@ -41,6 +41,7 @@ from helmrunner.release.values import Values
 from helmrunner.release.withholding import Withholding
 
 _log = logging.getLogger(__name__)
+_MATCHING = (State.IN_SYNC, State.UNTESTED)
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Convergence:
         self.uncorrected = ""
         """The drift that a sync could not put right."""
         helm.source_revision = chart_source.revision_of(inputs.chart.source)
+        helm.pinned = inputs.chart.pinned
         if sync and sync.keep_removed:
             helm.why_keep = _asked_to_keep
         elif inputs.chart.content:
@@ -100,7 +102,7 @@ class Convergence:
             stored = seen.snapshot if seen else None
             owner = seen.owner if seen else None
             await self._services.ownership.check(progress.release, self._helm.target, owner)
-            finding = state.classify(progress.release, await self._desired(seen), stored)
+            finding = await self._classify(seen)
             step = state.choose(progress.release, finding, forced=forced)
             if step is Step.INSTALL and seen and not _can_be_replaced(seen, progress.release):
                 step = Step.UPGRADE
@@ -164,6 +166,14 @@ class Convergence:
 
     def _shown_hold(self) -> Withholding | None:
         return self._held if self._held and self._held.reason == requests.HELD else None
+
+    async def _classify(self, seen: Observation | None) -> state.Finding:
+        stored = seen.snapshot if seen else None
+        finding = state.classify(self._progress.release, await self._desired(seen), stored)
+        pinned_to = record.revision_label(self._helm.source_revision) if self._helm.pinned else ""
+        if seen and seen.pinned_to != pinned_to and finding.state in _MATCHING:
+            return state.Finding(State.OUT_OF_SYNC, "the chart is from another commit")
+        return finding
 
     async def _desired(self, seen: Observation | None) -> Desired:
         desired, values = self._inputs.desired, self._inputs.values

@@ -16,6 +16,8 @@ class Observation:
     snapshot: Snapshot
     resource_version: str
     owner: Key | None
+    pinned_to: str = ""
+    """The source revision that a sync chose for it, as its label spells that."""
     preserved: dict[str, str] = field(default_factory=dict)
     """From the digest of some values to that of the same laid over this record's."""
 
@@ -37,8 +39,9 @@ class Observer:
             return None
         like = history.latest(release.status.history)
         snapshot = await asyncio.to_thread(history.rehash, stored, like, self._algorithm)
+        pinned_to = stored.source_revision if stored.pinned else ""
         seen = self._latest[release.key] = Observation(
-            snapshot, stored.resource_version, stored.owner
+            snapshot, stored.resource_version, stored.owner, pinned_to
         )
         return seen
 
