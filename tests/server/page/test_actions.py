@@ -110,17 +110,27 @@ async def test_each_action_is_previewed_and_then_done(page, server, users, relea
     assert await kube.find(CONFIG_MAP, namespace, "web") is None
 
 
-async def test_a_refusal_stays_in_the_dialog(page, server, users, releases):
+async def test_a_stale_plan_or_a_refusal_stays_in_the_dialog(page, server, users, releases):
     await releases.publish()
     await releases.install()
+    await releases.annotate({"helmrunner.io/cascade": "false"})
     address = f"{server.url}/releases/{releases.namespace}/web"
     await sign_in(page, address, await users.token("admin"))
     dialog = page.get_by_role("dialog")
     await page.get_by_role("button", name="Delete").click()
-    await dialog.get_by_label("Leave the Helm release running").check()
-    await expect(dialog).to_contain_text("cascade is off")
     await dialog.get_by_role("textbox").fill("web")
 
+    # The page is not told of this change, which turns a harmless deletion into an uninstall.
+    await expect(dialog).to_contain_text("cascade is false")
+    await releases.annotate({"helmrunner.io/cascade": None})
+    await page.keyboard.press("Enter")
+    await expect(dialog).to_contain_text("Uninstall")
+    await expect(dialog).to_contain_text("The release has changed")
+    assert "deletionTimestamp" not in (await releases.find())["metadata"]
+
+    await dialog.get_by_label("Leave the Helm release running").check()
+    await expect(dialog).to_contain_text("cascade is off")
+    await dialog.get_by_role("textbox").focus()
     refusal = {"code": 503, "reason": "Unavailable", "message": "the cluster cannot be reached"}
     await page.route("**/web?cascade=false", lambda r: r.fulfill(status=503, json=refusal), times=1)
     await page.keyboard.press("Enter")

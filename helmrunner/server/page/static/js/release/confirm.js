@@ -10,6 +10,7 @@ import { failure, loading, notice } from "../ui/states.js";
  * `action.preview(signal)` gives `{content, run}`, where `run()` does what `content` shows.
  * `action.options(again)` gives controls, which call `again` when they change what would happen.
  * With `action.retype`, that word must be typed first.
+ * `action.basis(subject.detail)` gives a string that changes whenever the preview may have.
  */
 export function confirm(subject, action, parent) {
   const [body, options, trouble] = [
@@ -43,7 +44,7 @@ export function confirm(subject, action, parent) {
     h("footer", options, cancel, button),
   );
   const next = succession(signal);
-  let [run, running, fingerprint] = [null, false, null];
+  let [run, running, basis] = [null, false, null];
 
   function enable() {
     button.disabled = !run || running || Boolean(typed && typed.value !== action.retype);
@@ -56,12 +57,15 @@ export function confirm(subject, action, parent) {
 
   async function preview() {
     const current = next();
-    [run, fingerprint] = [null, subject.fingerprint()];
+    [run, basis] = [null, null];
     enable();
     complain();
     patch(options, action.options?.(preview));
     body.replaceChildren(loading("Working out what would change"));
     try {
+      if (action.basis) await subject.read();
+      if (current.aborted) return;
+      basis = action.basis?.(subject.detail);
       const found = await action.preview(current);
       if (current.aborted) return;
       run = found.run;
@@ -74,11 +78,16 @@ export function confirm(subject, action, parent) {
   }
 
   async function submit() {
+    const [confirmed, shown] = [run, basis];
     running = true;
     enable();
     try {
-      await run();
-      close();
+      // The page hears of some changes only when it next asks.
+      if (action.basis) await subject.read();
+      if (signal.aborted) return;
+      if (action.basis && subject.error) complain("bad", subject.error.message);
+      else if (action.basis?.(subject.detail) !== shown) renew();
+      else if (run === confirmed) await run().then(close);
     } catch (error) {
       complain(
         "bad",
@@ -91,11 +100,14 @@ export function confirm(subject, action, parent) {
   }
 
   // What is confirmed must be what is on show, also if the release moves on meanwhile.
-  const onChange = () => {
-    if (!subject.detail) return close();
-    if (!action.wide || running || subject.fingerprint() === fingerprint) return;
+  function renew() {
     preview();
     complain("warn", "The release has changed, so this preview is a new one.");
+  }
+
+  const onChange = () => {
+    if (!subject.detail) close();
+    else if (basis && !running && action.basis(subject.detail) !== basis) renew();
   };
   subject.onChange(onChange, signal);
   (typed || cancel).focus();

@@ -22,6 +22,7 @@ export function sync(subject, track, revision = "") {
       : "Releases what the spec asks for, corrects drift, ends a hold and forgets past failures.",
     verb: "Sync",
     wide: true,
+    basis: subject.fingerprint,
     options: (again) =>
       checkbox("Delete objects that are no longer wanted", prune, (on) => ((prune = on), again())),
     async preview(signal) {
@@ -53,6 +54,7 @@ export function rollback(subject, track, revision = null) {
     subtitle: "Goes back to an earlier revision, and holds it until the next sync or change.",
     verb: "Roll back",
     wide: true,
+    basis: subject.fingerprint,
     options(again) {
       const options = [...(revision ? [] : [["", "Choose a revision"]]), ...stored.map(describe)];
       const onchange = (value) => ((revision = Number(value)), again());
@@ -90,6 +92,7 @@ export function terminate(subject, track) {
     title: `Terminate the running action of ${subject.name}`,
     verb: "Terminate",
     danger: true,
+    basis: (detail) => JSON.stringify([openRequest(detail)?.id, detail.revision?.revision]),
     preview() {
       const request = openRequest(subject.detail);
       const content = consequences(
@@ -129,6 +132,7 @@ export function resume(subject) {
     subtitle: "The controller takes the release up again, with whatever has changed meanwhile.",
     verb: "Resume",
     wide: true,
+    basis: subject.fingerprint,
     async preview(signal) {
       const run = async () =>
         report(`Resumed ${subject.name}`, await subject.call("POST", "/resume"));
@@ -149,6 +153,9 @@ export function remove(subject) {
     verb: "Delete",
     danger: true,
     retype: subject.name,
+    // Suspension and an annotation decide whether it is uninstalled.
+    basis: ({ object, revision }) =>
+      JSON.stringify([object.spec, object.metadata.annotations, revision]),
     options: (again) =>
       checkbox("Leave the Helm release running", !cascade, (on) => ((cascade = !on), again())),
     async preview(signal) {

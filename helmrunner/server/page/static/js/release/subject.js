@@ -18,6 +18,8 @@ export function watchRelease(id, signal) {
     call: (method, rest, options) => call(method, apiPath(id, rest), options),
     onChange: (listener, until) => changes.addEventListener("change", listener, { signal: until }),
     refresh: paced(read, GAP_MS, signal),
+    /** Like `refresh`, but at once, and it can be awaited. */
+    read,
     /** Changes whenever a diff or a preview may have. */
     fingerprint() {
       const { object, objects, sources, revision } = subject.detail;
@@ -32,19 +34,22 @@ export function watchRelease(id, signal) {
       ]);
     },
   };
-  let [timer, changedAt] = [0, 0];
+  let [timer, changedAt, asked, answered] = [0, 0, 0, 0];
 
   async function read() {
-    clearTimeout(timer);
+    const number = ++asked;
+    let [detail, error] = [null, null];
     try {
-      const detail = await subject.call("GET", "", { signal });
-      if (JSON.stringify(detail) !== JSON.stringify(subject.detail)) changedAt = Date.now();
-      Object.assign(subject, { detail, error: null });
-    } catch (error) {
-      subject.error = error;
-      if (error.status === 403 || error.status === 404) subject.detail = null;
+      detail = await subject.call("GET", "", { signal });
+    } catch (caught) {
+      error = caught;
     }
-    if (signal.aborted) return;
+    if (signal.aborted || number < answered) return;
+    answered = number;
+    if (error && error.status !== 403 && error.status !== 404) detail = subject.detail;
+    if (JSON.stringify(detail) !== JSON.stringify(subject.detail)) changedAt = Date.now();
+    Object.assign(subject, { detail, error });
+    clearTimeout(timer);
     // A rollout can be stuck for days, and each read costs the cluster a dry run of every object.
     const moving = isBusy(subject.detail) && Date.now() - changedAt < STUCK_MS;
     timer = setTimeout(
