@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -123,6 +123,7 @@ class Charts:
         async with contextlib.AsyncExitStack() as stack:
             try:
                 path = await stack.enter_async_context(self._artifacts.open(source))
+                path = stack.enter_context(_held_open(path))
                 chart = self._read.pop(digest, None) or await asyncio.to_thread(Chart.read, path)
             except (SourceError, ChartError) as error:
                 raise Blocked("ArtifactFailed", f"Could not load chart: {error}") from error
@@ -185,6 +186,18 @@ class Charts:
             fetched.set()
         for key in self._releases.lookup(_BY_SOURCE, reference):
             self._wake(key)
+
+
+@contextlib.contextmanager
+def _held_open(path: Path) -> Iterator[Path]:
+    """A path that stays valid if the cache is wiped while the action waits for its turn."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise ChartError(f"cannot read the chart archive: {error.strerror}") from error
+    with file:
+        held = Path("/proc/self").resolve() / "fd" / str(file.fileno())
+        yield held if held.exists() else path
 
 
 def _offer(source: Source | None) -> object:

@@ -1,9 +1,13 @@
 """One release past a limit fails, and the rest carry on."""
 
 import json
+import shutil
 
-from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE
+import pytest
+
+from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, HELM_RELEASE
 from tests.support import charts
+from tests.support.waiting import eventually
 
 LAUGHS = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 10)
@@ -54,3 +58,20 @@ async def test_the_rest_carry_on(own_releases, start_controller):
         await releases.not_ready(reason, name, saying=cause)
         await releases.delete(name)
     assert "Traceback" not in controller.log and "RecursionError" not in controller.log
+
+
+@pytest.mark.simulated_node
+async def test_a_queued_action_survives_a_wiped_cache(own_releases, start_controller):
+    releases = own_releases
+    controller = start_controller("--concurrent=1", "--concurrent-waiting=1")
+    await releases.publish({"app.yaml": charts.DEPLOYMENT})
+    for name in ("waiting", "working"):
+        await releases.apply(name, values={"outcome": "unready"})
+        await eventually(lambda name=name: releases.find(name, DEPLOYMENT))
+    await releases.apply()
+    await releases.has("Reconciling", "True", saying="install")
+    shutil.rmtree(controller.cache_dir)
+    for name in ("waiting", "working"):
+        await releases.delete(name)
+    await releases.ready()
+    assert "No such file" not in controller.log and "not found" not in controller.log_about("/web")
