@@ -23,6 +23,7 @@ from helmrunner.release import (
     chart_source,
     dependencies,
     digests,
+    folder_chart,
     gates,
     history,
     policy,
@@ -147,7 +148,7 @@ class FirstPass:
         running = history.latest(release.status.history)
         if source:
             self._remarks += remarks.on_source(source)
-        if release.spec.chart and not _follows_template(source, release):
+        if release.spec.chart and model is HelmChart and not _follows_template(source, release):
             doubt = f"{kind} '{key}' has yet to be made from spec.chart as it is now"
         elif source is None:
             return _Verdict("wait", f"{kind} '{key}' not found")
@@ -155,7 +156,9 @@ class FirstPass:
             doubt = f"{kind} '{key}' has yet to be fetched"
         elif why := chart_source.why_unusable(source):
             return _Verdict("wait", f"{kind} '{key}' is not ready: {why}")
-        elif running and chart_source.is_running(release, source):
+        elif running and (
+            chart_source.is_running(release, source) or _runs_folder(release, source)
+        ):
             return Desired(running.chart_name, running.chart_version, values_digest)
         else:
             revision = chart_source.artifact_of(source).revision
@@ -196,6 +199,16 @@ def _follows_template(source: Source | None, release: HelmRelease) -> bool:
     origins = {(spec.source_ref.kind, spec.source_ref.name) for spec in (have, want)}
     selection = all(getattr(have, f) == getattr(want, f) for f in ChartSelection.model_fields)
     return selection and len(origins) == 1
+
+
+def _runs_folder(release: HelmRelease, source: Source) -> bool:
+    """A folder's chart has the source's revision as its app version."""
+    running = history.latest(release.status.history)
+    # Only a path in the spec cannot have changed without a new generation.
+    if not (running and release.spec.chart and folder_chart.is_one(running)):
+        return False
+    same_spec = release.status.observed_generation == release.metadata.generation
+    return same_spec and running.app_version == chart_source.artifact_of(source).revision
 
 
 async def _can_roll_back(release: HelmRelease, storage: Storage) -> bool:

@@ -1,5 +1,10 @@
 """HelmReleases and other manifests, straight from a git repository."""
 
+import asyncio
+import json
+import subprocess
+import sys
+
 import pytest
 import yaml
 
@@ -70,7 +75,15 @@ async def fleet(releases, git_repository):
     return Fleet(releases, git_repository)
 
 
-async def test_files_install_and_uninstall_at_any_depth(fleet, releases):
+async def forecast(cluster, namespace, name):
+    command = [sys.executable, "-m", "helmrunner", "doctor", "-n", namespace, "-o", "json"]
+    command.append(f"--kubeconfig={cluster.kubeconfig}")
+    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
+    (found,) = (each for each in json.loads(done.stdout)["releases"] if each["name"] == name)
+    return f"{found['action']}: {found['why']}"
+
+
+async def test_files_install_and_uninstall_at_any_depth(fleet, releases, cluster):
     text = {"a": "{{ .Values.x }} <no value>\n", "b": "---\nnot: a separator\n"}
     await fleet.push(
         {
@@ -86,11 +99,13 @@ async def test_files_install_and_uninstall_at_any_depth(fleet, releases):
     assert await releases.data("plain") == text
     assert releases.history() == ["deployed"]
     assert await releases.find(f"{releases.namespace}-root", resources.HELM_CHART) is None
+    assert "continue: revision 1" in await forecast(cluster, releases.namespace, "root")
 
     commented = "# A comment\n" + document(CONFIG_MAP, "plain", data=text)
     await fleet.push({"root/plain.yaml": None, "root/z/renamed.yml": commented, "README.md": "a"})
     await releases.reconcile("root")
     assert releases.history("root") == ["deployed"]
+    assert "unknown: only a download" in await forecast(cluster, releases.namespace, "root")
 
     await fleet.push({"root/team.yaml": None, "root/z/renamed.yml": None})
     await releases.ready("root", revision=2)
