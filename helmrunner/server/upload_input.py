@@ -59,6 +59,11 @@ async def read(
         releases = [live]
     elif not (releases or wanted.name or options.chart):
         releases = await _reached(overlay, wanted.namespace, kube)
+        if not releases:
+            raise InputError(
+                f"the files hold no HelmRelease, and none in namespace '{wanted.namespace}' takes "
+                "its chart or folder from their path. Name a release, and give --chart"
+            )
     elif not (wanted.name or options.chart):
         # A change to one HelmRelease must not hide a change to another's chart.
         with contextlib.suppress(Forbidden):
