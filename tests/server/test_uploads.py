@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import glob
 import gzip
 import hashlib
 import io
@@ -526,7 +527,9 @@ async def test_a_bad_or_abandoned_upload_says_so_and_leaves_nothing(
         return await server.api(token).call("POST", path, data=io.BytesIO(body), headers=headers)
 
     def left_behind():
-        return list(Path(tempfile.gettempdir()).glob(f"helmrunner-*/*/upload/files/{marker}.yaml"))
+        # Path.glob would raise if a folder goes while it looks.
+        pattern = f"helmrunner-*/*/upload/files/{marker}.yaml"
+        return glob.glob(pattern, root_dir=tempfile.gettempdir())  # noqa: PTH207
 
     for options, saying in (
         ({"via": "hollow"}, "Error: the upload is empty"),
