@@ -110,11 +110,14 @@ async def test_helm_of_a_killed_controller_cannot_write(
     children = Path(f"/proc/{controller.pid}/task/{controller.pid}/children")
     (orphan,) = map(int, children.read_text().split())
     before = await secret(releases, "web", 1)
-    controller.kill()
-    if not setpriv:
-        assert is_running(orphan)
-        os.kill(orphan, signal.SIGTERM)  # Helm now tries to record the release as failed.
-    await eventually(lambda: not is_running(orphan), timeout=10)
+    # Without a reader, Helm's next line of log would end it by SIGPIPE before it tried to write.
+    with Path(f"/proc/{orphan}/fd/2").open("rb") as log:
+        controller.kill()
+        if not setpriv:
+            assert is_running(orphan)
+            os.kill(orphan, signal.SIGTERM)  # Helm now tries to record the release as failed.
+        await eventually(lambda: not is_running(orphan), timeout=10)
+        assert setpriv or b"updating release" in log.read()
     assert await secret(releases, "web", 1) == before
     assert releases.history() == ["pending-install"]
 
