@@ -23,9 +23,14 @@ def loads(text: bytes) -> Any:
         return orjson.loads(shallow(text))
 
 
+def has_few_brackets(text: bytes) -> bool:
+    """Too few to be too deep."""
+    return text.count(b"{") + text.count(b"[") <= _KEPT_DEPTH
+
+
 def shallow(text: bytes) -> bytes:
     """The same JSON, with null in place of what lies too deep."""
-    if text.count(b"{") + text.count(b"[") <= _KEPT_DEPTH:
+    if has_few_brackets(text):
         return text
     parts, kept_from, depth = [], 0, 0
     for token in _TOKEN.finditer(text):

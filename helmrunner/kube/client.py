@@ -354,10 +354,14 @@ class KubeClient:
         return answer
 
 
-async def lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+def lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     """A body's complete lines, however long."""
+    return split_lines(response.content.iter_any())
+
+
+async def split_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     pending: list[bytes] = []
-    async for chunk in response.content.iter_any():
+    async for chunk in chunks:
         *complete, rest = chunk.split(b"\n")
         for end in complete:
             if line := b"".join([*pending, end]):

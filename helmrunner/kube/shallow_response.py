@@ -7,6 +7,7 @@ import aiohttp
 import orjson
 
 from helmrunner.api import nesting
+from helmrunner.kube import client
 
 
 class ShallowResponse(aiohttp.ClientResponse):
@@ -31,14 +32,13 @@ class _Lines:
         return getattr(self._content, name)
 
     async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
-        rest = b""
-        async for chunk in self._content.iter_chunked(size):
-            *lines, rest = (rest + chunk).split(b"\n")
-            for line in lines:
-                yield _readable(line) + b"\n"
+        async for line in client.split_lines(self._content.iter_chunked(size)):
+            yield _readable(line) + b"\n"
 
 
 def _readable(line: bytes) -> bytes:
+    if nesting.has_few_brackets(line):
+        return line
     try:
         orjson.dumps(orjson.loads(line))  # Writing refuses a lesser depth than reading.
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
