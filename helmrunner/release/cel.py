@@ -1,13 +1,18 @@
 """CEL expressions, with the extensions that Flux turns on."""
 
 import functools
-import re
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-_EXTENSIONS = "extensions: [{name: optional}, {name: strings}, {name: sets}, {name: encoders}]"
-_STATUS_CODE = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$")
+from helmrunner.release import cel_process
+
+_BARRED_SECONDS = 600.0
+
+_worker = cel_process.Worker()
+_barred: dict[tuple[str, str], tuple[float, str]] = {}
+"""Until when and why. Each try of a costly expression holds up all other work."""
 
 
 class InvalidExpression(ValueError):
@@ -21,43 +26,35 @@ class EvaluationError(Exception):
 @dataclass(frozen=True)
 class Expression:
     text: str
-    _program: Any = field(repr=False, compare=False)
 
     @staticmethod
-    @functools.lru_cache(maxsize=1024)
     def compile(text: str) -> "Expression":
         """Checks the syntax only: the variables and their types are known when it runs."""
+        if fault := _syntax_fault(text):
+            raise InvalidExpression(f"failed to parse the CEL expression '{text}': {fault}")
+        return Expression(text)
+
+    def is_true(self, variables: Mapping[str, Any], *, namespace: str = "") -> bool:
+        """What is too costly on one `namespace`'s objects is still tried on the others'."""
+        key, now = (self.text, namespace), time.monotonic()
+        for expired in [each for each, (until, _) in _barred.items() if until < now]:
+            _barred.pop(expired, None)
         try:
-            return Expression(text, _environment().compile(text, disable_check=True))
-        except RuntimeError as error:
-            raise InvalidExpression(
-                f"failed to parse the CEL expression '{text}': {_reason(error)}"
-            ) from None
-
-    def is_true(self, variables: Mapping[str, Any]) -> bool:
-        try:
-            result = self._program.eval(data=variables)
-            kind, value = result.type().name(), result.value()
-        except RuntimeError as error:
-            raise self._failure(_reason(error)) from None
-        if kind == "BOOL":
-            return bool(value)
-        if kind == "ERROR":
-            raise self._failure(_reason(value))
-        raise self._failure(f"it gives a value of type {kind.lower()}, not a boolean")
-
-    def _failure(self, reason: str) -> EvaluationError:
-        return EvaluationError(f"failed to evaluate the CEL expression '{self.text}': {reason}")
+            answer = _barred[key][1] if key in _barred else _worker.ask(self.text, variables)
+        except cel_process.TooCostly as error:
+            answer = str(error)
+            _barred[key] = now + _BARRED_SECONDS, answer
+        except OSError as error:
+            answer = str(error)
+        if isinstance(answer, str):
+            raise EvaluationError(f"failed to evaluate the CEL expression '{self.text}': {answer}")
+        return answer
 
 
-@functools.cache
-def _environment() -> Any:
-    # The library takes 10 MB, and most controllers never see an expression.
-    from cel_expr_python import cel
-
-    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXTENSIONS))
-
-
-def _reason(error: object) -> str:
-    """Without the status code, and without the lines that draw an arrow under the fault."""
-    return _STATUS_CODE.sub("", str(error).partition("\n")[0])
+@functools.lru_cache(maxsize=1024)
+def _syntax_fault(text: str) -> str:
+    try:
+        answer = _worker.ask(text, None)
+    except cel_process.TooCostly as error:
+        return str(error)
+    return answer if isinstance(answer, str) else ""

@@ -34,8 +34,9 @@ def why_unmet(
     if dependency is None:
         return f"dependency '{key}' was not found"
     if expression:
+        variables = {"self": release.dump(), "dep": dependency.dump()}
         try:
-            if not expression.is_true({"self": release.dump(), "dep": dependency.dump()}):
+            if not expression.is_true(variables, namespace=release.metadata.namespace):
                 return f"dependency '{key}' is not ready according to readyExpr eval"
         except cel.EvaluationError as error:
             return f"the readyExpr for dependency '{key}' cannot be evaluated: {error}"

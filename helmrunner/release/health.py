@@ -23,12 +23,13 @@ class Check:
     def judge(self, obj: Object) -> Health:
         if stale := kstatus.unobserved(obj):
             return stale
+        namespace = ObjectId.of(obj).namespace
         try:
-            if self.in_progress and self.in_progress.is_true(obj):
+            if self.in_progress and self.in_progress.is_true(obj, namespace=namespace):
                 return Health(Status.IN_PROGRESS, _said("inProgress", "true", self.in_progress))
-            if self.failed and self.failed.is_true(obj):
+            if self.failed and self.failed.is_true(obj, namespace=namespace):
                 return Health(Status.FAILED, _said("failed", "true", self.failed))
-            if self.current.is_true(obj):
+            if self.current.is_true(obj, namespace=namespace):
                 return Health(Status.CURRENT)
         except EvaluationError as error:
             # Most often the object's controller has yet to write the field.

@@ -13,3 +13,6 @@ PROGRAM_MEMORY_BYTES = 1024 * MIB
 """A quarter of it is each program's own, and all that are running share the rest."""
 PROGRAM_PROCESSOR_SECONDS = 60.0
 """For rendering. Waiting for the cluster is bounded by the release's own timeout."""
+EXPRESSION_MEMORY_BYTES = 256 * MIB
+EXPRESSION_PROCESSOR_SECONDS = 0.5
+"""For one evaluation of CEL, during which the controller does nothing else."""

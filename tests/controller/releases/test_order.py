@@ -36,6 +36,9 @@ async def test_ready_expression_replaces_the_usual_check(releases):
 
     await releases.patch(dependsOn=[{"name": "base", "readyExpr": "dep.status.absent == 1"}])
     await releases.not_ready("DependencyNotReady", saying="absent")
+    greedy = "[dep.kind]" + ".map(a, a + a + a + a)" * 20 + "[0].contains('?')"
+    await releases.patch(dependsOn=[{"name": "base", "readyExpr": greedy}])
+    await releases.not_ready("DependencyNotReady", saying="it needs more than")
     await releases.patch(dependsOn=[{"name": "base", "readyExpr": "dep.status.("}])
     await releases.stalled("InvalidCELExpression")
     await releases.patch(dependsOn=None)

@@ -1,0 +1,80 @@
+"""Keeping the CEL worker running. To its callers it is still a pure function."""
+
+import atexit
+import contextlib
+import json
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from helmrunner.release import limits
+
+_WORKER = Path(__file__).with_name("cel_worker.py")
+_EXCEEDED = {
+    -signal.SIGPROF: f"more than {limits.EXPRESSION_PROCESSOR_SECONDS:g}s of processor time",
+    -signal.SIGABRT: f"more than {limits.EXPRESSION_MEMORY_BYTES // limits.MIB} MiB of memory",
+}
+
+
+class TooCostly(Exception):
+    pass
+
+
+class Worker:
+    """Starts with the first expression, and ends when we do, as its input closes."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        atexit.register(self._stop)
+
+    def ask(self, text: str, variables: Mapping[str, Any] | None) -> bool | str:
+        """The value, or why there is none. Raises OSError if the worker cannot run."""
+        question = pickle.dumps((text, variables))
+        with self._lock:
+            for _ in range(2):  # Someone else may have killed it.
+                if line := self._exchange(question):
+                    answer: bool | str = json.loads(line)
+                    return answer
+                if (status := self._stop()) in _EXCEEDED:
+                    raise TooCostly(f"it needs {_EXCEEDED[status]}")
+        raise ChildProcessError(f"the process that evaluates CEL ended with status {status}")
+
+    def _exchange(self, question: bytes) -> bytes:
+        process = self._process = self._process or _start()
+        assert process.stdin
+        assert process.stdout
+        try:
+            process.stdin.write(question)
+            process.stdin.flush()
+            return process.stdout.readline()
+        except BrokenPipeError:
+            return b""
+        except BaseException:
+            process.kill()  # Its answer would be taken for that to the next question.
+            self._stop()
+            raise
+
+    def _stop(self) -> int:
+        process, self._process = self._process, None
+        if process is None:
+            return 0
+        with contextlib.suppress(BrokenPipeError), process:
+            pass
+        return process.returncode
+
+
+def _start() -> "subprocess.Popen[bytes]":
+    allowed = limits.EXPRESSION_PROCESSOR_SECONDS, limits.EXPRESSION_MEMORY_BYTES
+    return subprocess.Popen(
+        [sys.executable, "-P", _WORKER, *map(str, allowed)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Out of the reach of a Ctrl-C in the terminal.
+    )
