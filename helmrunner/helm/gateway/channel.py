@@ -10,8 +10,9 @@ import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway import documents, rewrites
 from helmrunner.helm.gateway.checkpoint import Admit, Checkpoint
+from helmrunner.helm.gateway.farewell import Farewell
 from helmrunner.helm.gateway.faults import Faults
 from helmrunner.helm.gateway.guard import DeleteGuard, Spare
 from helmrunner.helm.gateway.ledger import Ledger
@@ -52,6 +53,7 @@ class Channel:
         self.faults = Faults()
         self.object_to_record: Callable[[bytes], Awaitable[str]] | None = None
         self._guard = DeleteGuard(rules.spare)
+        self._farewell = Farewell()
         self.checkpoint = Checkpoint(rules.admit, self._send)
         self.ledger = Ledger(rules.labels)
         self.stored: dict[str, Object] = {}
@@ -79,6 +81,7 @@ class Channel:
             return Reply.failure(403, "Forbidden", "the action has ended")
         if not request.is_write:
             return await self._handle(request)
+        self._farewell.note_write(request)
         # A write goes on if Helm dies, so that we know whether it happened.
         with self._fence.around_task():
             write = asyncio.create_task(self._handle(request))
@@ -97,6 +100,10 @@ class Channel:
             return
         request = rewrites.ask_for_json(request)
         if rewrites.is_waiter_call(request):
+            if event := self._farewell.take_event(request):
+                yield Reply(200, b"")
+                yield event + b"\n"
+                return
             request = self._for_waiter(request)
             if not self.wait.awaited():
                 # Helm is most likely done, and each watch costs the server a new connection.
@@ -160,8 +167,8 @@ class Channel:
         return await self._object(request)
 
     async def _document(self, request: Request) -> Reply:
-        """Helm asks for discovery about ten times in a row."""
-        key = request.target, request.accept
+        """Helm asks for discovery once for each object."""
+        key = documents.key_of(request)
         checked_at, reply = self._documents.get(key, (0.0, None))
         if reply is None or not reply.ok or time.monotonic() - checked_at > _DOCUMENT_SECONDS:
             reply = await self._cluster.documents.get(request, self._send)
@@ -173,6 +180,7 @@ class Channel:
         if reply.ok and not self.wait.refusal and request.address:
             body = self._guard.filter_list(request.address.collection, reply.body)
             reply = replace(reply, body=self.wait.review_list(request, body))
+            self._farewell.note_list(request, reply.body)
         return self._refusal() or reply
 
     async def _poll(self, request: Request) -> Reply:

@@ -2,11 +2,16 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 
+import orjson
+
+from helmrunner.api.resources import Object
 from helmrunner.helm.gateway.messages import Reply, Request
 
 _MAX_BYTES = 32 * 2**20
 _VERSION_SECONDS = 30.0
+_AGGREGATED = "as=APIGroupDiscoveryList"
 
 Send = Callable[[Request, Mapping[str, str]], Awaitable[Reply]]
 
@@ -18,7 +23,7 @@ class DocumentCache:
         self._replies: dict[tuple[str, str], tuple[float, Reply]] = {}
 
     async def get(self, request: Request, send: Send) -> Reply:
-        key = (request.target, request.accept)
+        key = key_of(request)
         fetched_at, kept = self._replies.get(key, (0.0, None))
         if kept and _is_unchanged(request, time.monotonic() - fetched_at):
             return kept
@@ -27,6 +32,8 @@ class DocumentCache:
         if kept and reply.status == 304:
             return kept
         if reply.ok:
+            if _AGGREGATED in reply.header("Content-Type"):
+                reply = replace(reply, body=orjson.dumps(abridged(orjson.loads(reply.body))))
             self._keep(key, reply)
         return reply
 
@@ -35,6 +42,38 @@ class DocumentCache:
         self._replies[key] = (time.monotonic(), reply)
         while sum(len(kept.body) for _, kept in self._replies.values()) > _MAX_BYTES:
             del self._replies[next(iter(self._replies))]
+
+
+def key_of(request: Request) -> tuple[str, str]:
+    query = {name: value for name, value in request.query.items() if name != "timeout"}
+    return replace(request, query=query).target, request.accept
+
+
+def abridged(discovery: Object) -> Object:
+    """Only what Helm uses, as it decodes the whole document anew for each object of a chart.
+
+    That is each kind's plural and scope, and for `.Capabilities` the kinds of subresources.
+    """
+    for group in discovery.get("items") or ():
+        for version in group.get("versions") or ():
+            version["resources"] = [_abridged(each) for each in version.get("resources") or ()]
+    return discovery
+
+
+def _abridged(resource: Object) -> Object:
+    kept = {"resource": resource.get("resource"), "scope": resource.get("scope")}
+    if kind := _kind(resource):
+        kept["responseKind"] = {"kind": kind}
+    if others := [each for each in resource.get("subresources") or () if _kind(each) != kind]:
+        kept["subresources"] = [
+            {"subresource": each.get("subresource"), "responseKind": {"kind": _kind(each)}}
+            for each in others
+        ]
+    return kept
+
+
+def _kind(resource: Object) -> str:
+    return str((resource.get("responseKind") or {}).get("kind") or "")
 
 
 def _is_unchanged(request: Request, age: float) -> bool:

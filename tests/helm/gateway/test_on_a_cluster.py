@@ -1,6 +1,7 @@
 """Each of the gateway's rules, against the fault that it exists for."""
 
 import asyncio
+import re
 import ssl
 
 import aiohttp
@@ -9,6 +10,7 @@ import pytest
 from helmrunner.api import meta, resources
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.gateway.channel import Rules
+from helmrunner.helm.gateway.farewell import Farewell
 from helmrunner.helm.gateway.server import Gateway
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
@@ -152,3 +154,42 @@ async def test_object_that_another_release_took_is_not_deleted(bench, helm, wait
         ]
         assert await bench.find(name)
     assert await bench.find("c") is None
+
+
+async def test_abridged_discovery_gives_the_same_capabilities(bench, helm):
+    versions = "  served: {{ .Capabilities.APIVersions | sortAlpha | uniq | join `,` }}\n"
+    chart = bench.chart({"cm.yaml": charts.CONFIG_MAP + versions})
+    await bench.install(chart)
+    helm("install", "plain", chart.path)
+
+    async def built_in(name):
+        served = (await bench.find(name))["data"]["served"].split(",")
+        # Other tests add and remove CRDs.
+        return [each for each in served if re.match(r"([a-z1]+|[a-z.]+\.k8s\.io)/|v1$", each)]
+
+    assert await built_in("web") == await built_in("plain")
+    assert {"apps/v1/Scale", "v1/Eviction", "v1/Pod"} <= set(await built_in("web"))
+
+
+async def test_a_deleted_hook_is_awaited_only_while_it_is_there(bench, monkeypatch):
+    hook = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: hook\n"
+    hook += "  annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}\n"
+    chart = bench.chart({"hook.yaml": hook})
+    told, take_event = [], Farewell.take_event
+
+    def spy(farewell, request):
+        event = take_event(farewell, request)
+        told.extend([event] if event else [])
+        return event
+
+    monkeypatch.setattr(Farewell, "take_event", spy)
+    await bench.install(chart)
+    assert len(told) == 1
+
+    hold = {"metadata": {"finalizers": ["example.test/hold"]}}
+    await bench.kube.patch(resources.CONFIG_MAP, bench.namespace, "hook", hold)
+    with pytest.raises(ActionError, match=r"held by finalizer example\.test/hold"):
+        await bench.upgrade(chart, upgrade={"timeout": "1s"})
+    assert len(told) == 1
+    release = {"metadata": {"finalizers": None}}
+    await bench.kube.patch(resources.CONFIG_MAP, bench.namespace, "hook", release)
