@@ -86,12 +86,12 @@ class Attempt:
 
     def awaited(self) -> dict[ObjectId, Health]:
         return {
-            id_: replace(found, message=shorten(self._redact(found.message), MAX_CAUSE_CHARACTERS))
+            id_: replace(found, message=shorten(self.redact(found.message), MAX_CAUSE_CHARACTERS))
             for id_, found in self.opening.channel.wait.awaited().items()
         }
 
     async def explain_delay(self) -> str:
-        return await self.inquiry.of_delay(self.opening.channel.wait.awaited(), self._redact)
+        return await self.inquiry.of_delay(self.opening.channel.wait.awaited(), self.redact)
 
     async def before_deleting(self, live: Object) -> None:
         """Helm removes a failed hook, or what a failed upgrade made, before it reports failure."""
@@ -129,15 +129,15 @@ class Attempt:
             cause += f"; the API server was failing: {self._cause(Refusal(fault))}"
         refused = [] if fault or interrupted else list(channel.recreation.refused.values())
         if refused:
-            what = self._redact(immutability.describe(refused))
+            what = self.redact(immutability.describe(refused))
             cause = f"{what}. {immutability.advice(refused)}"
         elif isinstance(failure, HelmFailed) and not interrupted and not fault:
-            cause = await self.inquiry.of_failure(cause, channel.wait.awaited(), self._redact)
+            cause = await self.inquiry.of_failure(cause, channel.wait.awaited(), self.redact)
         if written and _says_only_that_time_ran_out(written[0]):
             outcome = replace(
                 outcome, records=(await self._describe(written[0], cause), *written[1:])
             )
-        lines = self._redact("\n".join(self.log.lines())).splitlines()
+        lines = self.redact("\n".join(self.log.lines())).splitlines()
         raise ActionError(
             self.action,
             cause,
@@ -229,9 +229,9 @@ class Attempt:
 
     def _cause(self, failure: Exception) -> str:
         cause = str(failure).replace(self.opening.url, self.cluster.kube.config.server)
-        return shorten(self._redact(cause), MAX_CAUSE_CHARACTERS)
+        return shorten(self.redact(cause), MAX_CAUSE_CHARACTERS)
 
-    def _redact(self, text: str, names: Iterable[str] = ()) -> str:
+    def redact(self, text: str, names: Iterable[str] = ()) -> str:
         words = self.opening.channel.ledger.vocabulary()
         words |= {self.store.name, self.namespace}
         if names:

@@ -188,9 +188,10 @@ async def _wait_until_served(kube: KubeClient, definitions: list[Object]) -> Non
                 definitions = [d for d in definitions if not _wanted(d) <= served]
                 if not definitions:
                     return
-                await _check_names(kube, definitions[0]["metadata"]["name"])
+                if delay > _POLL_SECONDS * 2:  # A large CRD is costly to read, and clashes rare.
+                    await _check_names(kube, definitions[0]["metadata"]["name"])
                 await asyncio.sleep(delay)
-                delay = min(delay * 1.5, 1.0)
+                delay = min(delay * 1.1, 1.0)
     except TimeoutError:
         names = ", ".join(definition["metadata"]["name"] for definition in definitions)
         raise Refusal(f"not established after {ESTABLISH_SECONDS}s: CRD {names}") from None

@@ -1,13 +1,15 @@
 """What an action does before Helm starts."""
 
+import asyncio
 import contextlib
 import functools
+from collections.abc import AsyncIterator
 
 from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.resources import NAMESPACE
 from helmrunner.helm import chart_crds, crds, record_size
 from helmrunner.helm.attempt import Attempt
-from helmrunner.helm.chart import Chart
+from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.helm.errors import Refusal
 from helmrunner.helm.outcome import Notice
 from helmrunner.kube import errors
@@ -71,7 +73,38 @@ async def apply_crds(attempt: Attempt, policy: CRDPolicy, *, server_side: bool, 
     )
 
 
-async def warn_of_stale_crds(attempt: Attempt) -> None:
+@contextlib.asynccontextmanager
+async def finding_crds(
+    attempt: Attempt, chart: Chart, policy: CRDPolicy, *, warn: bool
+) -> AsyncIterator[None]:
+    """CRDs that are skipped are only listed and compared, which can go on beside Helm."""
+    if policy != "Skip" or not (chart.has_crds or chart.crds_ahead):
+        await find_crds(attempt, chart, policy)
+        yield
+        return
+    survey = asyncio.create_task(_survey_crds(attempt, chart, warn=warn))
+    try:
+        yield
+        await survey
+    except Refusal:
+        await survey  # A missing CRD may be the cause.
+        raise
+    finally:
+        survey.cancel()
+        await asyncio.wait([survey])
+
+
+async def _survey_crds(attempt: Attempt, chart: Chart, *, warn: bool) -> None:
+    try:
+        await find_crds(attempt, chart, "Skip")
+        if warn:
+            await _warn_of_stale_crds(attempt)
+    except (Refusal, ChartError, errors.KubeError) as error:
+        message = f"the chart's CRDs were left as they are, and could not be checked: {error}"
+        attempt.notices.append(Notice("CRDsSkipped", attempt.redact(message)))
+
+
+async def _warn_of_stale_crds(attempt: Attempt) -> None:
     if stale := await crds.stale(attempt.cluster.kube, attempt.crds):
         message = (
             f"spec.upgrade.crds is not set, so these CRDs were left as they are: "

@@ -143,19 +143,17 @@ class Release:
             self._check_namespace(last)
             attempt.also_mask(last.values if last else {})
             policy = options.crds or self._facilities.default_upgrade_crds
-            await preparation.find_crds(attempt, chart, policy)
-            if policy == "Skip" and options.crds is None:
-                await preparation.warn_of_stale_crds(attempt)
             server_side = arguments.is_server_side(options.server_side_apply, last)
-            await preparation.check(attempt, chart, policy, server_side=server_side)
-            await preparation.apply_crds(
-                attempt, policy, server_side=server_side, wait=not options.disable_wait
-            )
-            if options.force and server_side:
-                attempt.notices.append(_FORCE_IGNORED)
-            command: list[Argument] = ["upgrade", self.target.name, chart]
-            command += arguments.upgrade(self._object, last)
-            await removed_apis.mending(attempt, lambda: self._render(attempt, command))
+            async with preparation.finding_crds(attempt, chart, policy, warn=options.crds is None):
+                await preparation.check(attempt, chart, policy, server_side=server_side)
+                await preparation.apply_crds(
+                    attempt, policy, server_side=server_side, wait=not options.disable_wait
+                )
+                if options.force and server_side:
+                    attempt.notices.append(_FORCE_IGNORED)
+                command: list[Argument] = ["upgrade", self.target.name, chart]
+                command += arguments.upgrade(self._object, last)
+                await removed_apis.mending(attempt, lambda: self._render(attempt, command))
 
         lenient = options.disable_openapi_validation
         return await self._perform("upgrade", steps, _as_values(values), lenient=lenient)

@@ -50,6 +50,16 @@ async def test_only_create_replace_changes_a_crd(bench, crd_group, server_side):
     assert (await bench.upgrade(chart)).notices == ()
 
 
+async def test_an_upgrade_that_fails_for_a_skipped_crd_names_it(bench, crd_group):
+    await bench.install(bench.chart())
+    gizmo = f"apiVersion: {crd_group}/v1\nkind: Gizmo\nmetadata: {{name: one}}"
+    files = {"crds/gizmo.yaml": json.dumps(charts.crd(crd_group, ["size"]))}
+    with pytest.raises(ActionError) as raised:
+        await bench.upgrade(bench.chart({"gizmo.yaml": gizmo}, files=files))
+    (notice,) = raised.value.outcome.notices
+    assert f"gizmos.{crd_group} (missing)" in notice.message
+
+
 async def test_skip_crds_counts_only_without_a_policy(bench, crd_group):
     chart = bench.chart(files={"crds/gizmo.yaml": json.dumps(charts.crd(crd_group, ["size"]))})
     await bench.install(chart, name="a", install={"skipCRDs": True})
