@@ -28,6 +28,7 @@ _DOCUMENT_SECONDS = 1.0
 _LINGER_SECONDS = 0.25
 _EXTENDING_GROUPS = ("apiextensions.k8s.io", "apiregistration.k8s.io")
 _GONE = Reply.failure(404, "NotFound", "the object is no longer the release's")
+_DELETED = Reply(200, b'{"kind": "Status", "apiVersion": "v1", "status": "Success"}')
 
 
 @dataclass(frozen=True)
@@ -198,7 +199,9 @@ class Channel:
         if "labelSelector" in request.query and self.newest_record:
             return await self._list_records(request, self.newest_record)
         if request.method not in ("POST", "PUT"):
-            return await self._send(request)
+            reply = await self._send(request)
+            # The answer to a first try may have been lost, and Helm would fail at this one.
+            return _DELETED if (request.method, reply.status) == ("DELETE", 404) else reply
         check = self.object_to_record if request.method == "POST" else None
         if check and (objection := await check(request.body)):
             return Reply.failure(413, "RequestEntityTooLarge", objection)

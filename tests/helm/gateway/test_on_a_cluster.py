@@ -1,6 +1,7 @@
 """Each of the gateway's rules, against the fault that it exists for."""
 
 import asyncio
+import contextlib
 import re
 import ssl
 
@@ -12,6 +13,7 @@ from helmrunner.helm.errors import ActionError
 from helmrunner.helm.gateway.channel import Rules
 from helmrunner.helm.gateway.farewell import Farewell
 from helmrunner.helm.gateway.server import Gateway
+from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from tests.support import charts
@@ -193,3 +195,23 @@ async def test_a_deleted_hook_is_awaited_only_while_it_is_there(bench, monkeypat
     assert len(told) == 1
     release = {"metadata": {"finalizers": None}}
     await bench.kube.patch(resources.CONFIG_MAP, bench.namespace, "hook", release)
+
+
+async def test_a_lost_answer_to_pruning_a_record_fails_no_upgrade(bench, monkeypatch):
+    chart = bench.chart()
+    await bench.install(chart)
+    await bench.upgrade(chart)
+    lost, stream = [], bench.kube.stream
+
+    @contextlib.asynccontextmanager
+    async def losing(method, target, **options):
+        async with stream(method, target, **options) as response:
+            if method == "DELETE" and not lost:
+                lost.append(target)
+                raise errors.Unreachable("the connection was closed")
+            yield response
+
+    monkeypatch.setattr(bench.kube, "stream", losing)
+    await bench.upgrade(chart, maxHistory=2)
+    assert "sh.helm.release.v1.web.v1" in lost[0]
+    assert bench.history() == ["superseded", "deployed"]
