@@ -32,6 +32,7 @@ _ENVIRONMENT = {
     "GOGC": "off",
     "GOMEMLIMIT": "192MiB",
     "GOMAXPROCS": "1",
+    "GODEBUG": "memprofilerate=0",
     # Helm has no translations, but at each start it parses those of kubectl's help, which it
     # never shows. English has the largest catalogue, and takes a third of that start.
     "LC_ALL": "fr_FR.UTF-8",

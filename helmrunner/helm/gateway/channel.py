@@ -40,6 +40,8 @@ class Rules:
     spare: Spare | None = None
     recreate: bool = False
     admit: Admit | None = None
+    amend: Callable[[Request, Reply], Reply] = lambda _, reply: reply
+    """Has the last word on what Helm reads."""
 
 
 class Channel:
@@ -81,7 +83,7 @@ class Channel:
         if self._closed:
             return Reply.failure(403, "Forbidden", "the action has ended")
         if not request.is_write:
-            return await self._handle(request)
+            return self._rules.amend(request, await self._handle(request))
         self._farewell.note_write(request)
         # A write goes on if Helm dies, so that we know whether it happened.
         with self._fence.around_task():
@@ -214,6 +216,8 @@ class Channel:
             secret = orjson.loads(reply.body)
             self.stored[secret["metadata"]["name"]] = secret
             self.newest_record = secret["metadata"]["resourceVersion"]
+            # Helm decodes the answer, and then drops it.
+            reply = replace(reply, body=orjson.dumps(secret | {"data": None}))
         return reply
 
     async def _list_records(self, request: Request, not_older_than: str) -> Reply:
