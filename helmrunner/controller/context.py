@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import HELM_RELEASE, SOURCE_GROUP, Key
 from helmrunner.api.selectors import Selector
+from helmrunner.compare.project_watch import ProjectWatch
 from helmrunner.controller.metrics.objects import Durations
 from helmrunner.controller.settings import Settings
 from helmrunner.controller.store import Store
@@ -38,6 +39,8 @@ class Context:
         """Which objects are ours to reconcile."""
         self.exit_stack = contextlib.AsyncExitStack()
         """Closed once the last reconcile has ended, while `kube` and `events` still work."""
+        self.projects = ProjectWatch(kube)
+        self.exit_stack.push_async_callback(self.projects.close)
         self.started = False
         """False while the stores are being filled with what existed before this process."""
         self.stores: dict[type[KubeObject], Store[Any]] = {}

@@ -43,7 +43,7 @@ class Admission:
     async def of_preparation(self, crds: Iterable[Object], *, installing: bool) -> list[Violation]:
         """What is written ahead of Helm: the target namespace, and the CRDs to be applied."""
         ids = [replace(ObjectId.of(crd), namespace="") for crd in crds]
-        if installing and await self._creates_namespace():
+        if installing and await self.creates_namespace():
             ids.insert(0, ObjectId("", "v1", NAMESPACE.kind, "", self.release.target_namespace))
         return [violation for id_ in ids for violation in await self.of_write(id_)]
 
@@ -99,7 +99,7 @@ class Admission:
             return Site(home)
         return Site(home, config.server, proxied=bool(config.proxy_url))
 
-    async def _creates_namespace(self) -> bool:
+    async def creates_namespace(self) -> bool:
         spec = self.release.spec
         if not (spec.install.create_namespace and spec.target_namespace):
             return False

@@ -18,6 +18,7 @@ from helmrunner.helm.chart import Chart
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import Refusal
+from helmrunner.helm.foresight import Foresight
 from helmrunner.helm.gateway.channel import Rules
 from helmrunner.helm.gateway.documents import DocumentCache, Send
 from helmrunner.helm.gateway.messages import Reply, Request
@@ -70,20 +71,26 @@ class Preview:
         except yaml.YAMLError as error:
             raise Refusal(f"the rendered manifest is not valid YAML: {error}") from None
 
-    async def _render(self) -> Manifests:
-        programs, spec = self.facilities.programs, self.release.spec
-        policy = arguments.install_crd_policy(self.release)
+    @property
+    def crd_policy(self) -> CRDPolicy:
         if self.last:
-            policy = spec.upgrade.crds or self.facilities.default_upgrade_crds
+            return self.release.spec.upgrade.crds or self.facilities.default_upgrade_crds
+        return arguments.install_crd_policy(self.release)
+
+    async def _render(self) -> Manifests:
+        programs, spec, policy = self.facilities.programs, self.release.spec, self.crd_policy
         try:
             crds = (await chart_crds.find(programs.helm, self.chart, self.values)).definitions
         except chart_crds.InvalidCRDFile:
             if policy != "Skip":
                 raise
             crds = ()
-        coming = [] if policy == "Skip" else [kind for crd in crds for kind in kinds_of(crd)]
+        applied = () if policy == "Skip" else crds
+        coming = [kind for crd in applied for kind in kinds_of(crd)]
+        created = spec.target_namespace if spec.install.create_namespace and not self.last else ""
+        ahead = Foresight(created, applied, policy == "CreateReplace", coming)
         printed = await (
-            self._dry_run(self.cluster, coming) if self.cluster else self._template(coming)
+            self._dry_run(self.cluster, coming, ahead) if self.cluster else self._template(coming)
         )
         if postrender.is_needed(spec):
             objects = await asyncio.to_thread(postrender.objects_of_dry_run, printed)
@@ -101,11 +108,11 @@ class Preview:
             flags.append(f"--kube-version={self.kube_version}")
         return {"manifest": (await self._helm("template", flags, self.values, {})).decode()}
 
-    async def _dry_run(self, cluster: Cluster, coming: list[Resource]) -> Object:
+    async def _dry_run(self, cluster: Cluster, coming: list[Resource], ahead: Foresight) -> Object:
         """Helm prints nothing if it meets an unknown kind, so it is told that each one exists."""
         while True:
             try:
-                return await self._ask(cluster, coming)
+                return await self._ask(cluster, coming, ahead)
             except HelmFailed as error:
                 known = {(each.kind, each.group, each.version) for each in coming}
                 unknown = set(_NO_MATCH.findall(str(error))) - known
@@ -113,7 +120,7 @@ class Preview:
                     raise
                 coming = coming + [Resource(g, v, f"{k.lower()}s", k) for k, g, v in unknown]
 
-    async def _ask(self, cluster: Cluster, coming: list[Resource]) -> Object:
+    async def _ask(self, cluster: Cluster, coming: list[Resource], ahead: Foresight) -> Object:
         release, last, values = self.release, self.last, self.values
         verb, flags = "install", arguments.install(release)
         if last and (last.status in (record.DEPLOYED, record.FAILED, record.SUPERSEDED)):
@@ -123,7 +130,7 @@ class Preview:
             values = replace(values, data=compose.preserved(values.data, last.values))
         # Whoever compares the objects tells of their owners.
         flags += ["--dry-run=server", "--output=json", "--take-ownership"]
-        rules = Rules(release.target_namespace, release.storage_namespace)
+        rules = Rules(release.target_namespace, release.storage_namespace, amend=ahead.amend)
         async with _ReadOnly(cluster.kube) as kube:
             reading = Cluster(kube, cluster.discovery, _Anticipating(cluster.documents, coming))
             async with self.facilities.gateway.open(reading, rules) as opening:

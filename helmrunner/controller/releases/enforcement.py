@@ -3,26 +3,29 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import Key
+from helmrunner.api.resources import CRD, Key
 from helmrunner.api.sources import SOURCE_KINDS, OCIRepository, Source
 from helmrunner.api.status import Snapshot
-from helmrunner.compare import compliance
-from helmrunner.compare.project_watch import ProjectWatch
+from helmrunner.compare import compliance, masking
 from helmrunner.compare.projects import Unreadable
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.charts import Charts, ChartVersion
 from helmrunner.controller.sources.lookup import StoreLookup
+from helmrunner.helm import chart_crds
 from helmrunner.helm.access import Clusters
 from helmrunner.helm.admission import Admission
+from helmrunner.helm.attempt import MAX_CAUSE_CHARACTERS
 from helmrunner.helm.chart import ChartError
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import Refusal
-from helmrunner.helm.preview import Preview
+from helmrunner.helm.preview import Manifests, Preview
 from helmrunner.helm.release import Facilities, Release
-from helmrunner.release import conditions, projects
+from helmrunner.kube import errors
+from helmrunner.release import conditions, folder_chart, inventory, projects, redaction
 from helmrunner.release.projects import Governance, Violation
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
@@ -54,7 +57,7 @@ class Enforcement:
         charts: Charts,
         wake: Callable[[Key], None],
     ) -> None:
-        self.projects = ProjectWatch(context.kube)
+        self.projects = context.projects
         self._facilities = facilities
         self._clusters = clusters
         self._artifacts = artifacts
@@ -69,7 +72,6 @@ class Enforcement:
         self.projects.subscribe(self._governance_changed)
         for model in context.stores.keys() & set(SOURCE_KINDS.values()):
             context.stores[model].subscribe(self._source_changed)
-        context.exit_stack.push_async_callback(self.projects.close)
 
     def forget(self, key: Key) -> None:
         self._sources.pop(key, None)
@@ -109,7 +111,10 @@ class Enforcement:
         *,
         upgrading: bool,
     ) -> bool:
-        """Rehearses an install or an upgrade. False if the chart does not render."""
+        """Rehearses an install or an upgrade. False if the chart does not render in the cluster.
+
+        The verdict is then the gateway's, so nothing may be written ahead of Helm unjudged.
+        """
         if (rules := await self.admission(release, helm.cluster)) is None:
             return True
         with _tracing():
@@ -119,11 +124,13 @@ class Enforcement:
         async with self._charts.open(wanted, release) as chart:
             preview = Preview(self._facilities, release, chart, values, helm.cluster, last)
             try:
-                rendered = await preview.render()
-            except (Refusal, ChartError):
-                return False
+                rendered, rehearsed = await preview.render(), True
+            except (Refusal, ChartError) as error:
+                if not (ahead := await _written_ahead(rules, preview, wanted)):
+                    return False
+                rendered, rehearsed = await _once_patched(preview, ahead, str(error)), False
         _refuse(await compliance.of_manifests(rules, rendered, installing=not upgrading), values)
-        return True
+        return rehearsed
 
     async def check_stored(
         self, release: HelmRelease, helm: Release, version: int, source: Source | None = None
@@ -165,6 +172,55 @@ class Enforcement:
 def _refuse(violations: Sequence[Violation], values: Values | None = None) -> None:
     if violations:
         raise Violated(violations, values)
+
+
+async def _written_ahead(rules: Admission, preview: Preview, wanted: ChartVersion) -> str:
+    """What the action would change before Helm stores its revision, as it reads in a message."""
+    if preview.last is None and await rules.creates_namespace():
+        return "its namespace was not created"
+    listed = inventory.objects_in(preview.release.status.inventory)
+    if wanted.content and any(map(folder_chart.is_child, listed)):
+        return "no HelmRelease of its folder was pruned"
+    if preview.crd_policy == "Skip":
+        return ""
+    try:
+        found = await chart_crds.find(
+            preview.facilities.programs.helm, preview.chart, preview.values
+        )
+        for crd in found.definitions:
+            name, replacing = crd["metadata"]["name"], preview.crd_policy == "CreateReplace"
+            if replacing or not await rules.cluster.kube.find(CRD, "", name, metadata_only=True):
+                break
+        else:
+            return ""
+    except (Refusal, ChartError, errors.Forbidden):
+        pass  # The action may have more luck.
+    return "its CRDs were not applied"
+
+
+async def _once_patched(preview: Preview, ahead: str, cause: str) -> Manifests:
+    """Helm validates a dry run before the post-renderers, which some charts need to be valid."""
+    if preview.release.spec.post_renderers:
+        try:
+            return await replace(preview, cluster=None).render()
+        except (Refusal, ChartError) as error:
+            if str(error) != cause:
+                cause = f"{cause}; and without the cluster: {error}"
+    raise _unjudged(preview, ahead, cause) from None
+
+
+def _unjudged(preview: Preview, ahead: str, cause: str) -> Blocked:
+    release, last = preview.release, preview.last
+    cause = masking.mask_text(cause, preview.values.secrets)
+    for values in preview.values, Values(last.values if last else {}):
+        cause = redaction.redact(
+            cause, values, keep=(release.release_name, release.target_namespace)
+        )
+    return Blocked(
+        "UpgradeFailed" if last else "InstallFailed",
+        f"the chart does not render, so it cannot be held to the release's projects, and {ahead}: "
+        f"{cause[:MAX_CAUSE_CHARACTERS]}",
+    )
 
 
 @contextlib.contextmanager

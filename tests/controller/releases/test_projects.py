@@ -214,6 +214,52 @@ async def test_a_remote_destination_and_a_namesake_in_this_cluster(
     assert (answer.outcome, "spec.destinations" in answer.message) == ("Failed", True)
 
 
+async def test_no_namespace_or_crd_is_written_ahead_of_a_verdict(
+    releases, project, kube, crd_group
+):
+    here, new = releases.namespace, f"{releases.namespace}-new"
+    await project(
+        destinations=[{"namespaces": [here, new]}],
+        allowedClusterKinds=[{"kind": "Namespace"}, {"kind": CRD.kind}],
+        deniedKinds=NO_ACCOUNTS,
+    )
+    name = f"gizmos.{crd_group}"
+    demanding = f"""\
+{{{{- $_ := (lookup "{CRD.api_version}" "{CRD.kind}" "" "{name}").spec | required "no CRD" }}}}
+{{{{- $_ := (lookup "{crd_group}/v1" "Gizmo" "" "").items | len }}}}
+{{{{- $_ := (lookup "v1" "Namespace" "" .Release.Namespace).metadata | required "nowhere" }}}}
+{{{{- with .Values.complaint }}}}{{{{ fail . }}}}{{{{ end }}}}
+"""
+    files = {"crds/gizmo.yaml": yaml.safe_dump(charts.crd(crd_group, ["size"]))}
+    await releases.publish(APP | {"needs.yaml": demanding}, files=files)
+    await kube.create(SECRET, sources.secret({"v": "hush-hush"}, name="values", namespace=here))
+    complaint = {"kind": "Secret", "name": "values", "valuesKey": "v", "targetPath": "complaint"}
+    anew = {"targetNamespace": new, "install": {"createNamespace": True}}
+
+    await releases.apply(values={"extra": ACCOUNT}, **anew)
+    await releases.apply("broken", valuesFrom=[complaint])
+    await denied(releases, saying=f"ServiceAccount/{new}/robot")
+    obj = await releases.not_ready("InstallFailed", "broken", saying="its CRDs were not applied")
+    assert condition(obj, "Ready")["message"].endswith("<secret>")
+    await releases.delete("broken")
+    assert (await kube.find(CRD, "", name), await kube.find(NAMESPACE, "", new)) == (None, None)
+
+    # Helm takes this object only once it has been patched, so no dry run of it can succeed.
+    invalid = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x", "labels": []}}
+    mend = [{"op": "remove", "path": "/metadata/labels"}]
+    patches = [{"patch": json.dumps(mend), "target": {"name": "x"}}]
+    await releases.publish(APP, "0.2.0", files=files, name="odd")
+    await releases.install(
+        "odd",
+        chart="odd",
+        values={"extra": invalid},
+        postRenderers=[{"kustomize": {"patches": patches}}],
+    )
+    await releases.install(**anew)
+    await releases.delete()
+    await kube.delete(NAMESPACE, "", new)
+
+
 async def test_a_chart_that_renders_differently_after_its_rehearsal(releases, project, kube):
     new = f"{releases.namespace}-new"
     await project(
@@ -221,7 +267,7 @@ async def test_a_chart_that_renders_differently_after_its_rehearsal(releases, pr
         allowedClusterKinds=[{"kind": "Namespace"}],
         deniedKinds=NO_ACCOUNTS,
     )
-    once_it_exists = '{{ if lookup "v1" "Namespace" "" .Release.Namespace }}'
+    once_it_exists = '{{ if (lookup "v1" "Namespace" "" .Release.Namespace).metadata.uid }}'
     await releases.publish(
         APP | {"late.yaml": f"{once_it_exists}{json.dumps(ACCOUNT)}{{{{ end }}}}"}
     )
