@@ -8,8 +8,9 @@ from helmrunner.api import durations
 from helmrunner.api.meta import FINALIZER
 from helmrunner.api.resources import SOURCE_GROUP, Key
 from helmrunner.api.sources.common import SourceStatus
+from helmrunner.compare.projects import Unreadable
 from helmrunner.controller.context import Context
-from helmrunner.controller.sources import outcome
+from helmrunner.controller.sources import outcome, permission
 from helmrunner.controller.status import remove_finalizer, write_status
 from helmrunner.controller.workers import Next
 from helmrunner.kube.errors import NotFound
@@ -22,6 +23,7 @@ _CONCURRENCY = 4096
 """Most of it is waiting, and a whole fleet that waits for one slow server must hold up no other."""
 _WRITES_AT_ONCE = 8
 _DEFAULT_INTERVAL = 60.0
+_BY_NAMESPACE = "namespace"
 
 
 class SourceReconciler(abc.ABC, Generic[S]):
@@ -32,6 +34,9 @@ class SourceReconciler(abc.ABC, Generic[S]):
         self._writes = asyncio.Semaphore(_WRITES_AT_ONCE)
         self._retry_delays: dict[Key, float] = {}
         self._store.subscribe(self._changed)
+        if permission.applies(context):
+            self._store.index(_BY_NAMESPACE, lambda source: [source.metadata.namespace])
+            context.projects.subscribe(self._governance_changed)
 
     @abc.abstractmethod
     async def fetch(self, source: S) -> outcome.Fetched | None:
@@ -42,6 +47,10 @@ class SourceReconciler(abc.ABC, Generic[S]):
             return
         if old is None or not self._is_ours(old) or _triggers(old) != _triggers(new):
             self._workers.enqueue(new.key, sweep=not self._context.started and _is_ready(new))
+
+    def _governance_changed(self, namespace: str) -> None:
+        for key in self._store.lookup(_BY_NAMESPACE, namespace):
+            self._workers.enqueue(key)
 
     def _is_ours(self, source: S) -> bool:
         return self._context.shard.matches(source.metadata.labels)
@@ -68,7 +77,10 @@ class SourceReconciler(abc.ABC, Generic[S]):
         interval = _DEFAULT_INTERVAL
         try:
             interval = _interval(source.spec.interval)
+            await permission.check(self._context, source)
             fetched = await self.fetch(source)
+        except Unreadable:
+            return self._retry(source, last_delay, interval)
         except errors.SourceError as error:
             if await self._write(source, outcome.failed(source, error)):
                 self._context.events.record(source, error.reason, str(error), warning=True)

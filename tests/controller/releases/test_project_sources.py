@@ -13,6 +13,7 @@ from helmrunner.api.resources import (
 )
 from helmrunner.release.requests import REQUEST, Request
 from tests.support import charts, gnupg, sources
+from tests.support.releases import condition
 from tests.support.waiting import eventually
 
 VIOLATION = "ProjectViolation"
@@ -88,6 +89,35 @@ async def test_everything_in_a_chart_must_come_from_a_permitted_source(
     await releases.delete("stale")
     await project(sources=[ours.url, chart_repository.url])
     await releases.ready()
+
+
+async def test_a_forbidden_source_is_not_fetched_if_no_other_namespace_can_use_it(
+    own_releases, start_controller, project, chart_repository
+):
+    releases = own_releases
+    start_controller("--no-cross-namespace-refs")
+    await releases.publish()
+    await releases.install()
+    own = [(HELM_REPOSITORY, "charts"), (HELM_CHART, f"{releases.namespace}-web")]
+
+    async def artifacts():
+        return [(await releases.find(name, kind))["status"]["artifact"] for kind, name in own]
+
+    async def refused():
+        for kind, name in own:
+            stalled = condition(await releases.find(name, kind), "Stalled")
+            assert stalled
+            assert (stalled["reason"], "spec.sources" in stalled["message"]) == (VIOLATION, True)
+
+    before = await artifacts()
+    await project(sources=[f"{chart_repository.url}/other"])
+    await eventually(refused)
+    await releases.publish(version="0.2.0")
+    await releases.not_ready(VIOLATION)
+    assert (await artifacts(), releases.history()) == (before, ["deployed"])
+
+    await project(sources=[chart_repository.url])
+    await releases.ready(revision=2)
 
 
 async def test_only_the_projects_own_keys_count(releases, project, git_repository, ring):
