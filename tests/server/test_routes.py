@@ -67,6 +67,22 @@ async def test_the_table_has_every_route(server):
     assert routes == {(row.method, f"/api/v1{row.path}") for row in TABLE}
 
 
+async def test_no_route_ignores_a_query_parameter(server, users):
+    api = server.api(await users.token())
+
+    async def refused(method, path, query, saying):
+        target = f"{path}?{query}".format(namespace="shop", name="web", pod="web-0")
+        (await api.call(method, target)).expect(422, saying)
+
+    for row in TABLE:
+        await refused(row.method, row.path, "zzz=1", "unknown query parameter 'zzz'; this route")
+    await refused("DELETE", R, "cascde=false", "did you mean 'cascade'?")
+    await refused("DELETE", R, "cascade=false&cascade=true", "'cascade' is given twice")
+    await refused("POST", f"{R}/sync", "dryrun=true", "send 'dryRun' in the JSON body")
+    await refused("GET", "/releases", "labelselector=a", "did you mean 'labelSelector'?")
+    (await api.call("GET", "/releases?status=failed&status=ready")).expect(200)
+
+
 async def test_each_route_answers_each_caller(server, users, releases, apply_web, neighbour, kube):
     manifest, namespace = await apply_web(), releases.namespace
     tokens = {
