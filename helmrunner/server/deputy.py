@@ -4,7 +4,6 @@ It acts as the controller would: as the release's identity, and under the same r
 runs no template that the controller would refuse to run.
 """
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
@@ -24,8 +23,10 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations import belonging, history, preview, subject
 from helmrunner.release import gates, projects
 from helmrunner.release.projects import Violation
+from helmrunner.server.identity import Caller
 from helmrunner.server.problems import Problem
 from helmrunner.server.settings import Settings
+from helmrunner.server.turns import Turns
 from helmrunner.sources import revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
@@ -33,6 +34,7 @@ from helmrunner.sources.lookup import ClusterLookup
 from helmrunner.sources.provenance import Provenance
 
 _PREVIEWS_AT_ONCE = 4
+_PREVIEWS_PER_USER = 2
 _NOT_RENDERED = "the chart was not rendered, since the project does not permit it"
 
 
@@ -59,7 +61,7 @@ class Deputy:
             default_upgrade_crds=settings.default_upgrade_crds,
             allow_dns_lookups=settings.feature_gates.allow_dns_lookups,
         )
-        self.turns = asyncio.Semaphore(_PREVIEWS_AT_ONCE)
+        self._turns = Turns(at_once=_PREVIEWS_AT_ONCE, per_user=_PREVIEWS_PER_USER)
         self._renderer = Renderer(
             self.runner, self._artifacts, self._lookup, self._clusters, vet=self._vet
         )
@@ -85,9 +87,9 @@ class Deputy:
                 found, projects=self._projects, shows_sources=not self._why_blocked(release)
             )
 
-    async def validate(self, release: HelmRelease, *, fetch: bool) -> list[str]:
+    async def validate(self, release: HelmRelease, caller: Caller, *, fetch: bool) -> list[str]:
         """Returns warnings. Raises PreviewError and NotPermitted."""
-        async with self._turn(release):
+        async with self._turn(release, caller):
             if not fetch:
                 return []
             await self._vet(
@@ -105,18 +107,16 @@ class Deputy:
             raise NotPermitted(verdict.violations)
         return [*verdict.warnings, *verdict.errors]
 
-    async def render(self, release: HelmRelease, revision: str = "") -> Manifests:
+    async def render(self, release: HelmRelease, caller: Caller, revision: str = "") -> Manifests:
         """Raises PreviewError and NotPermitted."""
-        async with self._turn(release):
+        async with self._turn(release, caller):
             renderer = await self._masking(release)
             return await renderer.render(self._defaulted(release), Choice(revision=revision))
 
-    async def diff(
-        self, release: HelmRelease, caller: KubeClient, revision: str = ""
-    ) -> ReleaseDiff:
+    async def diff(self, release: HelmRelease, caller: Caller, revision: str = "") -> ReleaseDiff:
         release = self._defaulted(release)
         try:
-            async with self._turn(release):
+            async with self._turn(release, caller):
                 differ = preview.differ(await self._masking(release), self._kube, self._projects)
                 found = await differ.of(release, release, Choice(revision=revision))
         except PreviewError as error:
@@ -126,7 +126,7 @@ class Deputy:
         if not found.objects:
             return found
         async with self._clusters.of(release) as cluster:
-            reader = None if release.spec.kube_config else caller
+            reader = None if release.spec.kube_config else caller.kube
             return await belonging.without_foreign(found, cluster, reader)
 
     async def _masking(self, release: HelmRelease) -> Renderer:
@@ -135,14 +135,14 @@ class Deputy:
             return replace(self._renderer, secrets=await history.own_secrets(found))
 
     @contextlib.asynccontextmanager
-    async def _turn(self, release: HelmRelease) -> AsyncIterator[None]:
+    async def _turn(self, release: HelmRelease, caller: Caller) -> AsyncIterator[None]:
         """Begins once it is known that the release's source may be fetched."""
         self.check_references(release)
         try:
             found = await compliance.of_spec(self._projects, release, self._lookup, self._clusters)
             if found:
                 raise NotPermitted(found)
-            async with self.turns:
+            async with self._turns.take(caller.user.name):
                 yield
         except SourceError as error:
             raise PreviewError(str(error)) from None

@@ -104,7 +104,7 @@ async def _write(
     edit, warnings = await write(dry_run=True), []
     if edit.action != "unchanged":
         release = HelmRelease.parse(edit.obj)
-        warnings += await grant.server.deputy.validate(release, fetch=validate)
+        warnings += await grant.server.deputy.validate(release, grant.caller, fetch=validate)
     if edit.action != "unchanged" and not dry_run:
         edit = await write(dry_run=False)
         message = f"Applied ({edit.action})"

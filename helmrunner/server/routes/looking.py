@@ -104,7 +104,7 @@ async def _inspect(grant: Grant, release: HelmRelease) -> inspection.Report:
 async def _refreshed(
     grant: Grant, release: HelmRelease, report: inspection.Report
 ) -> inspection.Report:
-    diff = await grant.server.deputy.diff(release, grant.caller.kube)
+    diff = await grant.server.deputy.diff(release, grant.caller)
     sync = "OutOfSync" if diff.differs else "Unknown" if diff.errors else report.summary.sync
     notes = (*report.notes, *(f"cannot refresh: {error}" for error in diff.errors))
     return replace(report, summary=replace(report.summary, sync=sync), notes=notes)

@@ -52,7 +52,7 @@ async def render_release(
     """What the next install or upgrade would release."""
     if revision:
         await grant.also(Permission.REVISION)
-    found = await grant.server.deputy.render(await grant.release(), revision)
+    found = await grant.server.deputy.render(await grant.release(), grant.caller, revision)
     return await _manifests(preview.Rendering.of(grant.key, found, hooks=hooks, crds=crds).objects)
 
 
@@ -62,7 +62,7 @@ async def diff_release(grant: MayRead, revision: SourceRevision = "") -> Diff:
     if revision:
         await grant.also(Permission.REVISION)
     release = await grant.release()
-    return Diff.of(await grant.server.deputy.diff(release, grant.caller.kube, revision))
+    return Diff.of(await grant.server.deputy.diff(release, grant.caller, revision))
 
 
 async def _manifests(
