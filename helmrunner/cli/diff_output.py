@@ -14,6 +14,8 @@ from helmrunner.compare.diff import ReleaseDiff
 from helmrunner.compare.unified import Action, ObjectDiff
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_HOOK_VERBS = {Action.PRUNE: "remove", Action.KEEP: "remove"}
+"""Helm deletes nothing when a chart drops a hook."""
 _GENERATED = "generated afresh on each render, and not counted"
 _COMMENT_CHARACTERS = 60_000
 """GitHub takes 65,536 in one comment."""
@@ -78,14 +80,17 @@ def _length(diff: ObjectDiff) -> int:
 
 
 def _title(diff: ObjectDiff) -> str:
-    if diff.action is Action.KEEP:
+    if diff.action is Action.KEEP and not diff.hook:
         return f"{diff.id} is kept: {diff.note}"
-    return f"{diff.action} {diff.id}"
+    action = _HOOK_VERBS.get(diff.action, diff.action) if diff.hook else diff.action
+    return f"{action} {diff.id} ({diff.note})" if diff.note else f"{action} {diff.id}"
 
 
 def _summary(diff: ReleaseDiff) -> str:
-    counts = Counter(each.action for each in diff.objects)
+    counts = Counter(each.action for each in diff.objects if not each.hook)
     parts = [f"{counts[action]} to {action}" for action in Action if counts[action]]
+    hooks = Counter(_HOOK_VERBS.get(e.action, e.action) for e in diff.objects if e.hook)
+    parts += [f"{n} hook{'s' * (n > 1)} to {verb}" for verb, n in hooks.items()]
     parts += ["to be installed again"] if diff.reinstalled else []
     parts += ["not fully compared" if parts else "not compared"] if diff.errors else []
     summary = ", ".join(parts) or "no differences"

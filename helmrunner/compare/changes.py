@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from helmrunner.api.resources import CRD, NAMESPACE, Key, Object, Resource
-from helmrunner.compare import desired, dry_run, masking, unified
+from helmrunner.compare import desired, dry_run, masking, passwords, unified
 from helmrunner.compare.comparer import Comparer
 from helmrunner.compare.comparison import Comparison, State
 from helmrunner.compare.render import Plan
@@ -29,7 +29,8 @@ class Changes:
         self._cluster = cluster
         self._plan = plan
         self._release = release = plan.preview.release
-        self._secrets = secrets
+        self.secrets = secrets
+        """Grows by the passwords of the live Secrets."""
         last = plan.preview.last
         self._options = release.spec.upgrade if last else release.spec.install
         server_side = arguments.installs_server_side(release)
@@ -43,6 +44,7 @@ class Changes:
         self._new_kinds: dict[tuple[str, str], Resource] = {}
         """Kinds whose CRD the release adds or changes, so that the server cannot judge them yet."""
         self.wanted: set[ObjectId] = set()
+        self.stored: set[ObjectId] = set()
         self.diffs: list[ObjectDiff] = []
         self.warnings: list[str] = []
         self.errors: list[str] = []
@@ -81,12 +83,15 @@ class Changes:
         namespace = self._plan.current.namespace if self._plan.current else ""
         before = await objects.locate(self._cluster, stored, namespace)
         old = {each.id.unversioned: each for each in before}
+        self.stored = {each.id for each in before}
         counts = Counter(each.id.unversioned for each in located if each.id.name)
         self.wanted = set(counts)
         self.warnings += [f"{id_} is rendered {n} times" for id_, n in counts.items() if n > 1]
         final = {each.id.unversioned: each for each in located}
         located = [e for e in located if not e.id.name or final[e.id.unversioned] is e]
         comparisons = await self._comparer.compare_all(located)
+        live = [found.live for found in comparisons if found.live]
+        self.secrets |= await asyncio.to_thread(passwords.of, [*wanted, *stored], live)
         for each, found in zip(located, comparisons, strict=True):
             if found.differs:
                 self._new_kinds |= _by_name(preview.kinds_of(each.body))
@@ -186,7 +191,7 @@ class Changes:
         if live is None:
             return
         if why := self._why_keep(id_, live):
-            shown = ObjectId.of(masking.mask(_shown(live, id_), self._secrets))
+            shown = ObjectId.of(masking.mask(_shown(live, id_), self.secrets))
             self.diffs.append(ObjectDiff(shown, Action.KEEP, note=why))
         else:
             await self._add(_shown(live, id_), None)
@@ -213,7 +218,7 @@ class Changes:
     async def _add(self, before: Object | None, after: Object | None) -> bool:
         if before == after:
             return False
-        found = await asyncio.to_thread(unified.of, before, after, self._secrets)
+        found = await asyncio.to_thread(unified.of, before, after, self.secrets)
         if found:
             self.diffs.append(found)
         return found is not None

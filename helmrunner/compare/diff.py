@@ -1,21 +1,21 @@
 """What would change in the cluster if HelmReleases were released as they are given."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
-from helmrunner.compare import compliance, generated, masking
+from helmrunner.compare import compliance, hooks, lookups, masking, passwords
 from helmrunner.compare.changes import Changes
 from helmrunner.compare.compliance import Review
 from helmrunner.compare.projects import Projects
 from helmrunner.compare.render import Choice, Plan, PreviewError, Renderer
+from helmrunner.compare.steadying import Steadying
 from helmrunner.compare.unified import Action, ObjectDiff
+from helmrunner.helm import objects as locating
 from helmrunner.helm import postrender
-from helmrunner.helm.errors import Refusal
-from helmrunner.helm.preview import Preview
+from helmrunner.helm.cluster import Cluster
 from helmrunner.release import annotations, compose, digests, fields, manifest, record, requests
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.projects import Violation
@@ -23,6 +23,14 @@ from helmrunner.release.record import Record
 
 StoredSecrets = Callable[[HelmRelease, Sequence[Record]], Awaitable[frozenset[str]]]
 """Which of the stored revisions' values may have come from a Secret."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What tells whose record the hooks were compared with."""
+
+    owner: Key | None
+    objects: frozenset[ObjectId] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -40,10 +48,15 @@ class ReleaseDiff:
     wanted: frozenset[ObjectId] = field(default=frozenset(), repr=False)
     violations: tuple[Violation, ...] = ()
     """Why the release's projects will keep the controller from making these changes."""
+    baseline: Baseline | None = None
 
     @property
     def differs(self) -> bool:
         return bool(self.objects) or self.reinstalled
+
+    @property
+    def out_of_sync(self) -> bool:
+        return any(not each.hook for each in self.objects) or self.reinstalled
 
     def dump(self) -> Object:
         return {
@@ -83,16 +96,16 @@ class Differ:
         return Review(self.renderer, self.projects)
 
     async def _compare(self, plan: Plan, live: HelmRelease | None, choice: Choice) -> ReleaseDiff:
-        preview = plan.preview
+        preview, current = plan.preview, plan.current
         assert preview.cluster is not None
         secrets = preview.values.secrets
         if plan.records:
             secrets |= await self.stored_secrets(live or preview.release, plan.records)
-        stored = await asyncio.to_thread(
-            manifest.parse, plan.current.manifest if plan.current else ""
-        )
-        first = await preview.render()
-        wanted, fresh = await _without_generated(preview, first.objects, stored)
+        stored, old_hooks = await asyncio.to_thread(_contents, current)
+        first, own = await lookups.render(preview)
+        secrets |= own | await asyncio.to_thread(passwords.of, stored + old_hooks)
+        steadying = Steadying(preview, first)
+        wanted = await steadying.objects(stored)
         changes = Changes(preview.cluster, plan, secrets)
         settled = choice == Choice() and live is not None and _is_settled(plan, live)
         verdict = await self._review.of_plan(plan, choice, None if settled else first)
@@ -101,19 +114,27 @@ class Differ:
         else:
             await changes.prepare(first)
         await changes.compare(wanted, stored)
+        secrets, diffs = changes.secrets, changes.diffs
+        if not settled:
+            namespace = current.namespace if current else ""
+            before = await placed(preview.cluster, old_hooks, namespace)
+            after = await steadying.hooks(old_hooks)
+            after = await placed(preview.cluster, after, preview.release.target_namespace)
+            diffs += await asyncio.to_thread(hooks.between, before, after, secrets)
 
         def masked(texts: Sequence[str]) -> tuple[str, ...]:
             return tuple(masking.mask_text(text, secrets) for text in texts)
 
         return ReleaseDiff(
             preview.release.key,
-            tuple(changes.diffs),
-            masked(fresh),
+            tuple(diffs),
+            masked(steadying.generated),
             masked([*_remarks(plan, live), *changes.warnings, *verdict.warnings]),
             masked([*changes.errors, *verdict.errors]),
             reinstalled=bool(plan.replacement),
             wanted=frozenset(changes.wanted),
             violations=compliance.masked(verdict.violations, secrets),
+            baseline=Baseline(current.owner, frozenset(changes.stored)) if current else None,
         )
 
 
@@ -135,12 +156,14 @@ def together(diffs: Sequence[ReleaseDiff], releases: Sequence[HelmRelease]) -> l
             f"{each.id} is also rendered by HelmRelease {other.key}"
             for each in diff.objects
             for other in others
-            if each.id.unversioned in diff.wanted & other.wanted
+            if not each.hook and each.id.unversioned in diff.wanted & other.wanted
         ]
         claims = {i: d.key for d in others if {diff.key, d.key} <= parents for i in d.wanted}
         objects = tuple(
             ObjectDiff(each.id, Action.KEEP, note=f"it is moving to HelmRelease {claimant}")
-            if each.action is Action.PRUNE and (claimant := claims.get(each.id.unversioned))
+            if each.action is Action.PRUNE
+            and not each.hook
+            and (claimant := claims.get(each.id.unversioned))
             else each
             for each in diff.objects
         )
@@ -148,35 +171,19 @@ def together(diffs: Sequence[ReleaseDiff], releases: Sequence[HelmRelease]) -> l
     return result
 
 
-async def _without_generated(
-    preview: Preview, wanted: list[Object], stored: list[Object]
-) -> tuple[list[Object], list[str]]:
-    """`wanted` with its generated values as they are stored, and a list of where they are."""
-    by_id = {ObjectId.of(obj): obj for obj in stored}
-    if all(by_id.get(ObjectId.of(obj)) == obj for obj in wanted):
-        return wanted, []
-    await asyncio.sleep(1 - time.time() % 1)  # So that a timestamp is another too.
-    second = (await preview.render()).objects
-    fresh = await asyncio.to_thread(generated.paths, wanted, second)
-    wanted = await asyncio.to_thread(generated.carry_over, wanted, second, stored)
-    if doubtful := await asyncio.to_thread(generated.checksums, wanted, stored):
-        for id_, path in sorted(doubtful & await _random_checksums(preview), key=str):
-            fresh.append((id_, [fields.pointer(path)]))
-            wanted = [
-                fields.keeping(obj, by_id[id_], [path]) if ObjectId.of(obj) == id_ else obj
-                for obj in wanted
-            ]
-    return wanted, [f"{id_}: {', '.join(pointers)}" for id_, pointers in fresh]
+async def placed(cluster: Cluster, rendered: Sequence[Object], namespace: str) -> list[Object]:
+    """Each with the namespace that it would really be in, or none."""
+    result = []
+    for each in await locating.locate(cluster, rendered, namespace):
+        metadata = manifest.metadata_of(each.body) | {"namespace": each.id.namespace}
+        if not each.id.namespace:
+            del metadata["namespace"]
+        result.append(each.body | {"metadata": metadata})
+    return result
 
 
-async def _random_checksums(preview: Preview) -> set[tuple[ObjectId, fields.Path]]:
-    """A chart that keeps its password by `lookup` hashed a random one when it was installed."""
-    alone = replace(preview, cluster=None)
-    try:
-        one, other = [(await alone.render()).objects for _ in range(2)]
-    except Refusal:
-        return set()
-    return await asyncio.to_thread(generated.checksums, one, other)
+def _contents(stored: Record | None) -> tuple[list[Object], list[Object]]:
+    return (manifest.parse(stored.manifest), hooks.of_record(stored)) if stored else ([], [])
 
 
 def _is_settled(plan: Plan, live: HelmRelease) -> bool:

@@ -11,7 +11,7 @@ from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.api.sources import Source
-from helmrunner.compare import masking
+from helmrunner.compare import lookups, masking
 from helmrunner.compare.input_selection import checkout_of
 from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.chart import Chart, ChartError
@@ -96,7 +96,8 @@ class Renderer:
     async def render(self, release: HelmRelease, choice: Choice) -> Manifests:
         """With Secret data and secret values masked. Raises PreviewError."""
         async with self.plan(release, choice) as plan:
-            found, secrets = await plan.preview.render(), plan.preview.values.secrets
+            found, secrets = await lookups.render(plan.preview)
+            secrets |= plan.preview.values.secrets
             if plan.records and release.spec.upgrade.preserve_values:
                 secrets |= _left_over(plan.records[-1], plan.preview.values)
 

@@ -30,6 +30,8 @@ class ObjectDiff:
     lines: tuple[str, ...] = ()
     """Hunks without file headers or line ends. Each line starts with `@@`, `+`, `-` or a space."""
     note: str = ""
+    hook: bool = False
+    """Then both sides are manifests, and a pruned one is only no longer run."""
 
     @property
     def header(self) -> tuple[str, str]:
@@ -45,6 +47,7 @@ class ObjectDiff:
             "name": self.id.name,
             "action": self.action.value,
             "note": self.note,
+            "hook": self.hook,
             "diff": "".join(f"{line}\n" for line in self.lines),
         }
 

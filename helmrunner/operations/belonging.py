@@ -12,7 +12,7 @@ from typing import Literal
 
 from helmrunner.api.resources import Key
 from helmrunner.compare.diff import ReleaseDiff
-from helmrunner.compare.unified import Action
+from helmrunner.compare.unified import Action, ObjectDiff
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
@@ -21,6 +21,7 @@ from helmrunner.release.manifest import ObjectId
 
 _TRUSTED_SECONDS = 10.0
 _WITHHELD = "not shown: the live object is not labelled as this release's, and you may not read it"
+_HOOK_WITHHELD = "a hook, not shown: the stored Helm release is not this HelmRelease's"
 
 
 class Belonging:
@@ -68,13 +69,31 @@ async def without_foreign(
     diff: ReleaseDiff, cluster: Cluster, reader: KubeClient | None
 ) -> ReleaseDiff:
     """Keeps the content of the live objects that are the release's, or that `reader` may read."""
-    live = {each.id for each in diff.objects if each.action in (Action.CHANGE, Action.PRUNE)}
-    foreign = live - await Belonging(cluster, diff.key).proven(live)
+    belonging = Belonging(cluster, diff.key)
+    shown = (Action.CHANGE, Action.PRUNE)
+    live = {each.id for each in diff.objects if each.action in shown and not each.hook}
+    foreign = live - await belonging.proven(live)
     if reader:
         own = Cluster(reader, cluster.discovery)
         foreign = {id_ for id_ in foreign if not await _is_readable(own, id_)}
-    objects = (replace(o, lines=(), note=_WITHHELD) if o.id in foreign else o for o in diff.objects)
-    return replace(diff, objects=tuple(objects))
+    has_hooks = any(each.hook for each in diff.objects)
+    foreign_hooks = has_hooks and not await _has_own_record(diff, belonging)
+
+    def vetted(each: ObjectDiff) -> ObjectDiff:
+        if each.hook:
+            return replace(each, lines=(), note=_HOOK_WITHHELD) if foreign_hooks else each
+        return replace(each, lines=(), note=_WITHHELD) if each.id in foreign else each
+
+    return replace(diff, objects=tuple(map(vetted, diff.objects)))
+
+
+async def _has_own_record(diff: ReleaseDiff, belonging: Belonging) -> bool:
+    """A spec can name anyone's Helm release, whose hooks would then show as removed."""
+    if diff.baseline is None:
+        return True
+    if diff.baseline.owner:
+        return diff.baseline.owner == diff.key
+    return bool(await belonging.proven(diff.baseline.objects))
 
 
 async def _is_readable(cluster: Cluster, id_: ObjectId) -> bool:

@@ -12,7 +12,7 @@ from helmrunner.operations.subject import Subject
 def of_sync(diff: ReleaseDiff, *, prune: bool) -> ReleaseDiff:
     objects = tuple(
         each
-        if prune or each.action is not Action.PRUNE
+        if prune or each.hook or each.action is not Action.PRUNE
         else ObjectDiff(each.id, Action.KEEP, note="--no-prune")
         for each in diff.objects
     )

@@ -7,16 +7,14 @@ from datetime import UTC, datetime
 
 from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
-from helmrunner.compare import masking, unified
-from helmrunner.operations import secrecy
+from helmrunner.compare import hooks as hook_changes
+from helmrunner.compare import masking, passwords, unified
 from helmrunner.operations.subject import Subject, contents
 from helmrunner.release import folder_chart, record, redaction
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
 
 _DIGEST = re.compile(r"[0-9a-f]{12}")
-_MIN_COPIED = 12
-"""Shorter data is often a word such as `postgres`, whose masking would garble a manifest."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +55,10 @@ async def difference(subject: Subject, before: int, after: int) -> list[unified.
     """Hooks included."""
 
     def compared(*pair: Record) -> list[unified.ObjectDiff]:
-        old, new = ([obj for part in contents(each) for obj in part] for each in pair)
-        return unified.between(old, new, _secrets(subject, old + new))
+        (old, old_hooks), (new, new_hooks) = map(contents, pair)
+        secrets = _secrets(subject, old + old_hooks) | _secrets(subject, new + new_hooks)
+        hooks = hook_changes.between(old_hooks, new_hooks, secrets)
+        return unified.between(old, new, secrets) + hooks
 
     return await asyncio.to_thread(compared, subject.revision(before), subject.revision(after))
 
@@ -66,18 +66,14 @@ async def difference(subject: Subject, before: int, after: int) -> list[unified.
 async def own_secrets(subject: Subject) -> frozenset[str]:
     """The passwords in the chart's own Secrets, in the newest revision and the deployed one."""
     deployed = [each for each in subject.records[1:] if each.status == record.DEPLOYED]
-    parsed = await asyncio.to_thread(lambda: [*map(contents, [*subject.records[:1], *deployed])])
-    return _passwords([obj for own, hooks in parsed for obj in own + hooks])
+    records = [*subject.records[:1], *deployed]
+    return await asyncio.to_thread(
+        lambda: passwords.of([obj for each in records for part in contents(each) for obj in part])
+    )
 
 
 def _secrets(subject: Subject, objects: list[Object]) -> frozenset[str]:
-    return subject.secrecy.strings | _passwords(objects)
-
-
-def _passwords(objects: list[Object]) -> frozenset[str]:
-    """Those of a chart's own Secrets, which it may have copied elsewhere."""
-    own = (text.strip() for text in secrecy.data_of(objects))
-    return frozenset(text for text in own if len(text) >= _MIN_COPIED and "\n" not in text)
+    return subject.secrecy.strings | passwords.of(objects)
 
 
 def _stored(subject: Subject, stored: Record, snapshot: Snapshot | None) -> Revision:

@@ -117,9 +117,8 @@ def parse_diff(data: Object) -> ReleaseDiff:
 
     def one(obj: Object) -> ObjectDiff:
         id_ = ObjectId.of({**obj, "metadata": obj})
-        return ObjectDiff(
-            id_, Action(obj["action"]), tuple(obj["diff"].split("\n")[:-1]), obj["note"]
-        )
+        lines = tuple(obj["diff"].split("\n")[:-1])
+        return ObjectDiff(id_, Action(obj["action"]), lines, obj["note"], obj.get("hook", False))
 
     return ReleaseDiff(
         Key(data["namespace"], data["name"]),

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import SECRET, Key, Object
-from helmrunner.compare import compliance
+from helmrunner.compare import compliance, passwords
+from helmrunner.compare.hooks import of_record
 from helmrunner.compare.projects import Projects, Unreadable
 from helmrunner.helm import objects
 from helmrunner.helm.access import AccessError, AccessPolicy, Clusters
@@ -132,7 +133,7 @@ class Subject:
         hooks: dict[ObjectId, ObjectId] = {}
         running = True
         for stored, (own, own_hooks) in zip(self.records, parsed, strict=True):
-            secrets.update(secrecy.data_of([*own, *own_hooks]))
+            secrets.update(secrecy.data_of(own + own_hooks), passwords.of(own + own_hooks))
             for found, bodies in ((plain, own), (hooks, own_hooks)) if running else ():
                 for each in await objects.locate(self.observed, bodies, stored.namespace):
                     found.setdefault(each.id.unversioned, each.id)
@@ -177,8 +178,7 @@ async def opened_in(
 def contents(stored: Record) -> tuple[list[Object], list[Object]]:
     """A revision's objects and its hooks. It parses, so it belongs in a thread."""
     try:
-        hooks = [obj for hook in stored.hooks for obj in manifest.parse(hook.get("manifest", ""))]
-        return manifest.parse(stored.manifest), hooks
+        return manifest.parse(stored.manifest), of_record(stored)
     except yaml.YAMLError:
         raise LookupFailed(f"the manifest of revision {stored.version} is not valid YAML") from None
 

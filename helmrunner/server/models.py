@@ -149,6 +149,8 @@ class ObjectDiff(Body):
     name: str
     action: Literal["add", "change", "prune", "keep"]
     note: str
+    hook: bool
+    """A hook is compared with the stored one, and does not count for the sync status."""
     diff: str
     """Unified hunks. Each line starts with `@@`, `+`, `-` or a space."""
 

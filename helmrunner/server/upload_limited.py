@@ -5,25 +5,25 @@ what the caller can, so what is withheld is missing on both sides and makes no d
 """
 
 import asyncio
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease, ValuesReference
 from helmrunner.api.resources import SECRET, Key, Object
-from helmrunner.compare import compliance, generated, masking, unified
+from helmrunner.compare import compliance, lookups, masking, unified
+from helmrunner.compare import hooks as hook_changes
 from helmrunner.compare.compliance import Review, Verdict
-from helmrunner.compare.diff import ReleaseDiff, as_applied
+from helmrunner.compare.diff import ReleaseDiff, as_applied, placed
 from helmrunner.compare.projects import Projects
 from helmrunner.compare.render import Choice, Plan, PreviewError, Renderer
+from helmrunner.compare.steadying import Steadying
 from helmrunner.compare.unified import Action, ObjectDiff
-from helmrunner.helm import objects
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.preview import Manifests
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import Forbidden
 from helmrunner.operations.preview import Rendering
-from helmrunner.release import annotations, compose, folder_chart, manifest
+from helmrunner.release import annotations, compose, folder_chart
 from helmrunner.release.manifest import ObjectId
 from helmrunner.server.upload_view import CallersView
 from helmrunner.sources.lookup import LayeredLookup, StaticLookup
@@ -65,20 +65,25 @@ class Limited:
         renderer, withheld = await self._renderer(self._after, release)
         running = live if live and live.status.history else None
         async with renderer.plan(as_applied(release, live), choice) as plan:
-            first = await plan.preview.render()
+            first, own = await lookups.render(plan.preview)
             if running and not plan.replacement:
                 plan, first = _as_upgrade(plan, first)
             verdict = await self._verdict(plan, choice, first)
             old, was_withheld, secrets = await self._current(running)
-            secrets |= plan.preview.values.secrets
-            stored = old.objects if old else []
-            wanted, fresh = await _without_generated(plan, first.objects, stored)
-            before = await self._placed(stored, (running or release).target_namespace)
-            after = await self._placed(wanted, release.target_namespace)
+            secrets |= own | plan.preview.values.secrets
+            steadying = Steadying(plan.preview, first)
+            wanted = await steadying.objects(old.objects) if old else first.objects
+            stored, old_hooks = (old.objects, old.hooks) if old else ([], [])
+            was, now = (running or release).target_namespace, release.target_namespace
+            before = await placed(self._cluster, stored, was)
+            after = await placed(self._cluster, wanted, now)
+            hooks_before = await placed(self._cluster, old_hooks, was)
+            hooks_after = await placed(self._cluster, await steadying.hooks(old_hooks), now)
             crds = _definitions(first, None if plan.replacement else old)
         diffs = await asyncio.to_thread(unified.between, crds[0] + before, crds[1] + after, secrets)
         if annotations.folder(release) is not None:
             diffs = _keeping_precious(diffs, before)
+        diffs += await asyncio.to_thread(hook_changes.between, hooks_before, hooks_after, secrets)
         warnings, errors = _remarks(withheld) + verdict.warnings, verdict.errors
         if plan.replacement:
             warnings += (f"the {plan.replacement} changes, so the release is installed again",)
@@ -87,7 +92,7 @@ class Limited:
         return ReleaseDiff(
             release.key,
             tuple(diffs),
-            tuple(masking.mask_text(text, secrets) for text in fresh),
+            tuple(masking.mask_text(text, secrets) for text in steadying.generated),
             warnings,
             errors,
             reinstalled=bool(plan.replacement),
@@ -113,7 +118,8 @@ class Limited:
         renderer, withheld = await self._renderer(self._before, live)
         try:
             async with renderer.plan(live, Choice()) as plan:
-                return await plan.preview.render(), withheld, plan.preview.values.secrets
+                found, own = await lookups.render(plan.preview)
+                return found, withheld, own | plan.preview.values.secrets
         except PreviewError as error:
             raise PreviewError(f"cannot render what the cluster has now: {error}") from None
 
@@ -137,27 +143,6 @@ class Limited:
         lookup = LayeredLookup(secrets, renderer.lookup)
         clusters = None if release.spec.kube_config else self._clusters
         return replace(renderer, lookup=lookup, clusters=clusters, from_scratch=True), withheld
-
-    async def _placed(self, rendered: Sequence[Object], namespace: str) -> list[Object]:
-        placed = []
-        for each in await objects.locate(self._cluster, rendered, namespace):
-            metadata = manifest.metadata_of(each.body) | {"namespace": each.id.namespace}
-            if not each.id.namespace:
-                del metadata["namespace"]
-            placed.append(each.body | {"metadata": metadata})
-        return placed
-
-
-async def _without_generated(
-    plan: Plan, wanted: list[Object], stored: list[Object]
-) -> tuple[list[Object], list[str]]:
-    if not stored or wanted == stored:
-        return wanted, []
-    await asyncio.sleep(1 - time.time() % 1)  # So that a timestamp is another too.
-    second = (await plan.preview.render()).objects
-    fresh = await asyncio.to_thread(generated.paths, wanted, second)
-    wanted = await asyncio.to_thread(generated.carry_over, wanted, second, stored)
-    return wanted, [f"{id_}: {', '.join(pointers)}" for id_, pointers in fresh]
 
 
 def _as_upgrade(plan: Plan, rendered: Manifests) -> tuple[Plan, Manifests]:

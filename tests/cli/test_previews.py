@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import re
 
 import pytest
 import yaml
@@ -190,7 +191,7 @@ async def test_render_needs_no_cluster_and_equals_what_is_installed(
     spec = {"values": {"replicas": 2}, "postRenderers": [{"kustomize": {"images": images}}]}
     source = made(HELM_REPOSITORY, "charts", spec={"url": chart_repository.url, "interval": "1h"})
     new = await run("diff", "-o", "json", given=[release(**spec)])
-    assert actions(new) == ({"web": "add", "block": "add"}, [])
+    assert actions(new) == ({"web": "add", "block": "add", "web-test": "add"}, [])
     await releases.install(**spec)
     installed = manifest.parse((await Storage(kube, namespace, "web").last()).manifest)
 
@@ -229,3 +230,63 @@ async def test_a_folder_is_compared_at_a_git_revision(run, releases, git_reposit
     assert (await run("diff", "web")).exit_code == 0
     moved = await run("diff", "web", "--revision", "v2", "-o", "json")
     assert actions(moved) == ({"new": "add", "old": "prune", "data": "keep"}, [])
+
+
+COPIED = """\
+{{- $kept := (lookup "v1" "Secret" .Release.Namespace "own").data | default dict }}
+{{- $password := $kept.password | default (randAlphaNum 8 | printf "P1%s" | b64enc) | b64dec }}
+{{- $fresh := randAlphaNum 16 | printf "F1%s" }}
+apiVersion: v1
+kind: Secret
+metadata: {name: own}
+data: {password: {{ $password | b64enc }}}
+stringData: {user: admin, host: web-database, url: "db://admin:{{ $fresh }}@db"}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: web-database}
+data:
+  login: admin:{{ $password }}@web-database/{{ .Values.message }}
+  fresh: {{ $fresh }} for {{ .Values.message }}
+  read: {{ (lookup "v1" "Secret" .Release.Namespace "outside").data.token | b64dec }}
+"""
+HOOK = """\
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: "%s", annotations: {helm.sh/hook: "%s"}}
+data: {step: "%s"}
+"""
+
+
+async def test_a_charts_own_passwords_are_masked_in_its_copies(run, releases, kube, namespace):
+    outside = {"metadata": {"name": "outside", "namespace": namespace}}
+    await kube.create(SECRET, outside | {"stringData": {"token": "read-by-lookup"}})
+    await releases.publish({"a.yaml": COPIED})
+    results = [await run(command, given=[release()]) for command in ("diff", "render")]
+    await releases.install()
+    results += [await run("diff", given=[release(values={"message": "new"})])]
+    for result in results:
+        assert re.search("login: '?admin:<secret[a-z: ]*>@web-database/", result.stdout)
+        assert not re.search("P1|F1|read-by-lookup", result.stdout)
+    assert not re.search("P1|F1", (await run("manifests", "web")).stdout)
+
+
+async def test_hooks_are_compared_with_the_stored_ones(run, releases, namespace):
+    templates = {
+        "a.yaml": HOOK % ("migrate-{{ .Release.Revision }}", "pre-upgrade", "{{ .Values.step }}"),
+        "b.yaml": HOOK % ("test-{{ randAlphaNum 5 | lower }}", "test", "{{ randAlpha 9 }}"),
+        "c.yaml": "{{ if .Values.old }}\n" + HOOK % ("old", "pre-delete", "") + "{{ end }}",
+        "d.yaml": "{{ if .Values.new }}\n" + HOOK % ("new", "post-upgrade", "") + "{{ end }}",
+    }
+    await releases.publish(templates)
+    await releases.install(values={"step": "one", "old": True})
+    assert (await run("diff", "web")).exit_code == 0
+
+    result = await run("diff", given=[release(values={"step": "two", "new": True})])
+    assert result.exit_code == 1
+    assert sorted(re.findall(rf"(?m)^# .*: (\w+) ConfigMap/{namespace}/(.*)", result.stdout)) == [
+        ("add", "new (post-upgrade hook)"),
+        ("change", "migrate-2 (pre-upgrade hook)"),
+        ("remove", "old (pre-delete hook)"),
+    ]
+    assert "-  step: one\n+  step: two\n" in result.stdout
