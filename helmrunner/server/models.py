@@ -227,4 +227,6 @@ class Deletion(Done):
 class Written(Body):
     action: Literal["created", "configured", "unchanged"]
     object: Object
+    dry_run: bool = False
+    """Then `action` is only what would be done."""
     warnings: Sequence[str] = ()

@@ -1,7 +1,10 @@
 """Errors, as the JSON that every route answers with."""
 
+import difflib
 import http
 import logging
+from collections.abc import Mapping
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -31,6 +34,7 @@ _CODES: dict[type[Exception], int] = {
     errors.Unreachable: 503,
     errors.KubeError: 502,
 }
+_LONGEST_PATH = 600
 _PASSED_ON = (400, 403, 404, 409, 413, 422, 429)
 _REASONS = {413: "TooLarge", 422: "Invalid"}
 
@@ -46,7 +50,10 @@ class Problem(HTTPException):
 
 
 def install(app: FastAPI) -> None:
-    async def handle(_: Request, error: Exception) -> JSONResponse:
+    async def handle(request: Request, error: Exception) -> JSONResponse:
+        # The router's own errors say no more than their status.
+        if type(error) is HTTPException and error.status_code in (404, 405):
+            error = _unrouted(request)
         return response(error)
 
     for kind in (HTTPException, RequestValidationError, *_CODES):
@@ -67,13 +74,38 @@ def describe(error: Exception) -> Error:
     return Error(code=code, reason=reason, message=message)
 
 
+def _unrouted(request: Request) -> Problem:
+    asked = request.scope["path"][:_LONGEST_PATH].split("/")
+    routes: dict[str, list[str]] = {}
+    for template, methods in request.app.openapi()["paths"].items():
+        parts = template.split("/")
+        filled = (
+            given if given and part.startswith("{") else part
+            for part, given in zip(parts, asked + [""] * len(parts), strict=False)
+        )
+        routes["/".join(filled)] = [method.upper() for method in methods]
+    path = "/".join(asked)
+    if path in routes:
+        problem = Problem(405, f"{path} takes {', '.join(routes[path])}, not {request.method}")
+        problem.headers = {"Allow": ", ".join(routes[path])}
+        return problem
+    close = difflib.get_close_matches(path, routes, n=1, cutoff=0.8)
+    hint = f"did you mean {close[0]}?" if close else f"see {request.app.openapi_url}"
+    return Problem(404, f"Not Found: there is no route {request.method} {path}; {hint}")
+
+
+def _fault(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "json_invalid":
+        return f"the body is not valid JSON, at character {fault['loc'][-1]}"
+    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+
+
 def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         # Without the input, which may be a token or a release's values.
-        faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        return 422, "; ".join(faults)[:2000]
+        return 422, "; ".join(map(_fault, error.errors()))[:2000]
     if isinstance(error, errors.ApiError) and error.code in _PASSED_ON:
         return error.code, str(error)
     for kind, code in _CODES.items():

@@ -8,6 +8,7 @@ import difflib
 from collections.abc import Collection
 
 from fastapi import Request
+from pydantic.alias_generators import to_camel
 
 from helmrunner.api.resources import Object
 from helmrunner.server.problems import Problem
@@ -26,9 +27,9 @@ async def check(request: Request) -> None:
     )
     accepted = operation.get("requestBody", {}).get("content", {})
     known = {p["name"]: p["schema"] for p in operation.get("parameters", ()) if p["in"] == "query"}
+    fields = _fields(document, accepted.get(_JSON, {}).get("schema", {}))
     for name in request.query_params:
         if name not in known:
-            fields = _fields(document, accepted.get(_JSON, {}).get("schema", {}))
             raise Problem(422, _unknown(name[:_LONGEST_NAME], known, fields))
         is_list = any(each.get("type") == "array" for each in _alternatives(known[name]))
         if not is_list and len(set(request.query_params.getlist(name))) > 1:
@@ -40,6 +41,10 @@ async def check(request: Request) -> None:
     is_json = request.headers.get("content-type", "").lower().startswith(_JSON)
     if _JSON in accepted and not is_json and await request.body():
         raise Problem(415, f"send the body with `Content-Type: {_JSON}`")
+    body = await request.json() if fields and await request.body() else None
+    for name in body if isinstance(body, dict) else ():
+        if to_camel(name) not in fields:
+            raise Problem(422, _unknown_field(name[:_LONGEST_NAME], fields))
 
 
 def _unknown(name: str, parameters: Collection[str], fields: Collection[str]) -> str:
@@ -50,6 +55,11 @@ def _unknown(name: str, parameters: Collection[str], fields: Collection[str]) ->
         hint = f" (send {meant!r} in the JSON body)"
     takes = ", ".join(parameters) or "none"
     return f"unknown query parameter {name!r}{hint}; this route takes {takes}"
+
+
+def _unknown_field(name: str, fields: Collection[str]) -> str:
+    hint = f" (did you mean {meant!r}?)" if (meant := _closest(name, fields)) else ""
+    return f"unknown field {name!r}{hint}; the body takes {', '.join(fields)}"
 
 
 def _closest(name: str, known: Collection[str]) -> str:

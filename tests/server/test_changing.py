@@ -48,7 +48,8 @@ async def test_a_release_from_creation_to_deletion(server, users, releases, kube
         ([], "body"),
     ]:
         (await post(body)).expect(422, saying)
-    (await post(manifest(namespace, source="absent"), "validate=false&dryRun=true")).expect(201)
+    tried = await post(manifest(namespace, source="absent"), "validate=false&dryRun=true")
+    assert tried.expect(201)["dryRun"]
     assert await releases.find() is None
 
     forged = with_metadata(first, annotations=FORGED, finalizers=["example.test/forever"])

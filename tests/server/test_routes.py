@@ -83,6 +83,17 @@ async def test_no_route_ignores_a_query_parameter(server, users):
     (await api.call("GET", "/releases?status=failed&status=ready")).expect(200)
 
 
+async def test_a_slip_is_answered_with_what_was_meant(server, users):
+    api, web = server.api(await users.token()), "/releases/shop/web"
+    (await api.call("GET", f"{web}/histroy")).expect(404, f"did you mean /api/v1{web}/history?")
+    (await api.call("GET", "/elsewhere/entirely")).expect(404, "see /api/v1/openapi.json")
+    answer = await api.call("PATCH", web)
+    assert (answer.status, answer.headers["Allow"]) == (405, "GET, PUT, DELETE")
+    (await api.call("POST", f"{web}/sync", json={"dryrun": True})).expect(422, "mean 'dryRun'?")
+    cut_off = {"data": '{"dryRun": true', "headers": {"Content-Type": "application/json"}}
+    (await api.call("POST", f"{web}/sync", **cut_off)).expect(422, "not valid JSON")
+
+
 async def test_each_route_answers_each_caller(server, users, releases, apply_web, neighbour, kube):
     manifest, namespace = await apply_web(), releases.namespace
     tokens = {

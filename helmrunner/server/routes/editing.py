@@ -50,7 +50,7 @@ async def create_release(
     live = await listing.find_object(caller.kube, key)
     editing.refuse_deleted(live)
     if editing.is_repeated(wanted, live):
-        return Written(action="unchanged", object=editing.editable(live))
+        return Written(action="unchanged", object=editing.editable(live), dry_run=dry_run)
     if not upsert:
         raise Problem(409, f"HelmRelease '{key}' exists and is different; upsert=true replaces it")
     await grant.also(Permission.UPDATE)
@@ -109,4 +109,6 @@ async def _write(
         edit = await write(dry_run=False)
         message = f"Applied ({edit.action})"
         warnings += await grant.audit(HelmRelease.parse(edit.obj), "Applied", message)
-    return Written(action=edit.action, object=editing.editable(edit.obj), warnings=warnings)
+    return Written(
+        action=edit.action, object=editing.editable(edit.obj), dry_run=dry_run, warnings=warnings
+    )
