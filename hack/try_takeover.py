@@ -23,7 +23,7 @@ from helmrunner.helm.chart import Chart
 from helmrunner.sandbox import tools
 from helmrunner.sandbox.cluster import Sandbox
 from tests.support import takeover
-from tests.support.controller import free_port
+from tests.support.ports import free_port
 
 CRANE = {"crane": "0.21.6"}
 LISTENERS = ["--health-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"]

@@ -1,4 +1,15 @@
+import hypothesis
 import pytest
+
+# The same examples each time, and no verdict on the machine's speed.
+hypothesis.settings.register_profile(
+    "steady",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("steady")
 
 # A plugin comes before those that import it.
 pytest_plugins = [

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 import sys
 import time
 from dataclasses import dataclass
@@ -13,9 +12,10 @@ from wire import Wire
 
 from helmrunner.helm.process import dying_with_us
 from helmrunner.sandbox import tools
+from tests.support.ports import free_port
 
 LEASE_SECONDS = 5
-_CLEARING_SECONDS = 3
+_CLEARING_SECONDS = 15
 _FLAGS = (
     "--enable-leader-election",
     f"--leader-election-lease-duration={LEASE_SECONDS}s",
@@ -81,8 +81,7 @@ class Replicas:
         (temporary := self.temporary / name).mkdir()
         while True:
             number = self._wire.admit(kubeconfig)
-            with socket.create_server(("127.0.0.1", 0)) as listener:
-                metrics = f"127.0.0.1:{listener.getsockname()[1]}"
+            metrics = f"127.0.0.1:{free_port()}"
             with (self.logs / f"{number:03}.log").open("wb") as log:
                 process = await asyncio.create_subprocess_exec(
                     *dying_with_us(sys.executable),

@@ -1,12 +1,9 @@
 """A proxy between the replicas and the API server, which sees each request and can fail it."""
 
 import asyncio
-import base64
 import contextlib
-import json
 import re
 import secrets
-import ssl
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +11,9 @@ from typing import Literal
 
 from aiohttp import web
 
-from helmrunner.kube import certificates, errors, tls
+from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
+from tests.support import api_front
 
 Mishap = int | Literal["drop the request", "drop the answer"] | None
 
@@ -51,20 +49,13 @@ class Wire:
         self.decide: Callable[[Request], Mishap] = lambda _: None
         self._kube = kube
         self._senders: dict[str, int] = {}
-        self._cluster: dict[str, str] = {}
         self._connections: set[asyncio.Transport] = set()
 
     def admit(self, kubeconfig: Path) -> int:
         """Writes the credentials of one more controller process, and gives its number."""
         token = secrets.token_hex(16)
         number = self._senders[f"Bearer {token}"] = len(self._senders) + 1
-        config = {
-            "current-context": "wire",
-            "clusters": [{"name": "wire", "cluster": self._cluster}],
-            "users": [{"name": "wire", "user": {"token": token}}],
-            "contexts": [{"name": "wire", "context": {"cluster": "wire", "user": "wire"}}],
-        }
-        kubeconfig.write_text(json.dumps(config))
+        kubeconfig.write_text(self._front.kubeconfig(token))
         return number
 
     def cut(self) -> int:
@@ -75,21 +66,8 @@ class Wire:
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        pair = certificates.self_signed(["127.0.0.1"])
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        tls.load_key_pair(context, pair.certificate, pair.key)
-        server = web.Server(self._serve, handler_cancellation=True, access_log=None)
-        runner = web.ServerRunner(server, shutdown_timeout=0.1)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start()
-            self._cluster = {
-                "server": f"https://127.0.0.1:{runner.addresses[0][1]}",
-                "certificate-authority-data": base64.b64encode(pair.certificate).decode(),
-            }
+        async with api_front.serve(self._serve) as self._front:
             yield
-        finally:
-            await runner.cleanup()
 
     async def _serve(self, incoming: web.BaseRequest) -> web.StreamResponse:
         sender = self._senders.get(incoming.headers.get("Authorization", ""))

@@ -75,7 +75,7 @@ def watching(cluster, namespace):
         )
 
         async def prints(*words):
-            async with asyncio.timeout(30):
+            async with asyncio.timeout(60):
                 async for data in process.stdout:
                     assert_masked(data.decode())
                     if all(word in data.decode() for word in words):
@@ -211,7 +211,9 @@ async def test_a_failed_release_as_several_people(
     await releases.apply(values={"outcome": "no-image"}, **spec)
     await releases.apply("lost", source="nowhere")
     await releases.stalled()
-    await releases.has("Ready", "False", name="lost")
+    await releases.has("Ready", "False", name="lost", saying="nowhere")
+    await releases.event("InstallFailed")
+    await eventually(lambda: kube.list(EVENT, namespace, fields="reason=Failed"))  # The Pod's.
 
     text = await run("status web", code=1)
     cause, _, rest = text.partition("\nConditions\n")

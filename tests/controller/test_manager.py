@@ -17,7 +17,8 @@ from helmrunner.kube import certificates, client
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.credentials import Credentials
 from tests.support import faulty_proxy
-from tests.support.controller import free_port, probe
+from tests.support.controller import probe
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 

@@ -127,6 +127,10 @@ async def test_every_watch_catches_up_and_the_probes_tell_the_truth(
         not_ready, not_live = manager.why_not_ready, manager.vitals.why_not_live
         someone = Key(namespace, "edited-0")
 
+        async def says(why_not, text):
+            """At this pace, a slow watch can be another cause for a moment."""
+            await eventually(lambda: text in (why_not() or ""), 20)
+
         async def begin(pattern, status):
             await eventually(lambda: not_ready() is None and not_live() is None, 20)
             fault = proxy.fail(pattern, status)
@@ -151,8 +155,8 @@ async def test_every_watch_catches_up_and_the_probes_tell_the_truth(
 
             fault, noticed = await begin("watch=true", SILENCE)
             await eventually(noticed, 20)
-            assert "though the API server answers" in await eventually(not_live, 20)
-            assert "HelmRepository" in not_ready()
+            await says(not_live, "though the API server answers")
+            await says(not_ready, "HelmRepository")
             outage = proxy.fail("^(?!.*watch=true)", 503)
             await eventually(lambda: not_live() is None, 20)
             outage.end()
@@ -168,7 +172,7 @@ async def test_every_watch_catches_up_and_the_probes_tell_the_truth(
 
             await eventually(lambda: not_ready() is None and not_live() is None, 20)
             scene.workers.enqueue(someone)
-            assert (await eventually(not_live, 20)).startswith("no pass of Test has ended")
+            await says(not_live, "no pass of Test has ended")
         finally:
             manager.stop()
             await running

@@ -185,6 +185,7 @@ async def live(releases, server, tokens):
     await releases.patch(values={"message": "new"})
     await releases.ready(revision=2)
     await releases.has("Healthy", "True")
+    await releases.event("UpgradeSucceeded")
     await kube.patch(CONFIG_MAP, "shop", "web", {"data": {"message": "drifted"}})
 
     async def corrected():

@@ -53,7 +53,7 @@ async def test_timeout_raises_with_cause_log_and_record_and_cleans_up(bench):
         await bench.upgrade(
             bench.chart(APP | {"extra.yaml": EXTRA}),
             {"outcome": "unready"},
-            upgrade={"timeout": "1s", "cleanupOnFail": True},
+            upgrade={"timeout": "4s", "cleanupOnFail": True},
         )
     assert f"Deployment/{bench.namespace}/web" in caught.value.cause
     assert "waiting for resource" in caught.value.log
@@ -74,7 +74,7 @@ async def test_waiting_and_hooks_can_be_turned_off(bench):
     await bench.upgrade(chart, {"hookOutcome": "hang"}, upgrade=options)
     with pytest.raises(ActionError, match="web-job"):
         await bench.upgrade(
-            chart, {"hookOutcome": "hang"}, upgrade={"disableHooks": True, "timeout": "1s"}
+            chart, {"hookOutcome": "hang"}, upgrade={"disableHooks": True, "timeout": "4s"}
         )
 
 

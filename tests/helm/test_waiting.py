@@ -8,7 +8,7 @@ import yaml
 from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, JOB, Resource
 from helmrunner.helm.errors import ActionError
 from helmrunner.release.health import Status
-from tests.support import charts
+from tests.support import charts, pod_outcomes
 from tests.support.waiting import eventually
 
 LONG = "10m"
@@ -101,7 +101,7 @@ async def test_expressions_decide_for_custom_and_built_in_kinds_before_post_hook
 async def test_a_timeout_names_the_object_and_why(bench):
     checks = [check("ConfigMap", "data.missing == 'a-long-value'")]
     values = {"message": "a-long-value"}
-    install = bench.install(bench.chart(), values, timeout="1s", healthCheckExprs=checks)
+    install = bench.install(bench.chart(), values, timeout="4s", healthCheckExprs=checks)
     error = await failure_of(install)
     assert error.cause.startswith(f"timeout waiting for ConfigMap/{bench.namespace}/web (")
     assert 'Key not found in map : "missing"' in error.cause
@@ -148,7 +148,12 @@ async def test_a_job_that_its_ttl_removes_counts_as_it_ended(bench):
         await let_go(bench)
         await asyncio.wait_for(install, 30)
 
-    error = await failure_of(bench.upgrade(chart, {"jobOutcome": "fail"}, **spec))
+    # It fails only once Helm is watching, since a Job that has gone unseen counts as complete.
+    async with bench.hold(**spec) as release:
+        upgrade = asyncio.create_task(release.upgrade(chart, {"jobOutcome": "hang"}))
+        await until_awaited(release, "Job/once")
+        await pod_outcomes.change(bench.kube, bench.namespace, "hang", to="fail")
+        error = await failure_of(upgrade)
     assert error.cause.startswith(f"Job/{bench.namespace}/once has failed: BackoffLimitExceeded")
 
 

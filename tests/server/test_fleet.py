@@ -77,6 +77,11 @@ async def test_a_watch_follows_releases_and_rights(server, users, kube, namespac
     )
     (await named.call("GET", f"/releases/watch?namespace={namespace}")).expect(403)
 
+    async def server_has_caught_up():
+        assert names(await viewer.get("/releases")) == ["a"]
+
+    await eventually(server_has_caught_up)
+
     async with (
         viewer.stream("/releases/watch") as everywhere,
         viewer.stream("/releases/watch", namespace=namespace, status="Suspended") as suspended,

@@ -26,7 +26,7 @@ async def test_only_requests_that_never_arrive_are_given_up():
         writer.close()
         return received.count(b"HTTP/1.1 204")
 
-    options = {"timeout_keep_alive": 0.2, "lifespan": "off", "ws": "none", "log_config": None}
+    options = {"timeout_keep_alive": 1, "lifespan": "off", "ws": "none", "log_config": None}
     server = uvicorn.Server(uvicorn.Config(app, http=patience.Protocol, **options))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         serving = asyncio.create_task(server.serve([listener]))

@@ -1,18 +1,17 @@
 """A proxy on loopback in front of the tests' API server, which fails the requests it is told to."""
 
 import asyncio
-import base64
 import contextlib
 import json
 import math
 import re
 import secrets
-import ssl
 from dataclasses import dataclass
 
 from aiohttp import web
 
-from helmrunner.kube import certificates, errors, tls
+from helmrunner.kube import errors
+from tests.support import api_front
 
 DROP = 0
 """In place of a status: the connection is closed without an answer."""
@@ -101,25 +100,6 @@ async def _failure(request, code):
 @contextlib.asynccontextmanager
 async def serve(kube, directory):
     proxy = FaultyProxy(kube, directory / "faulty-kubeconfig")
-    pair = certificates.self_signed(["127.0.0.1"])
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    tls.load_key_pair(context, pair.certificate, pair.key)
-    server = web.Server(proxy.handle, handler_cancellation=True, access_log=None)
-    runner = web.ServerRunner(server, shutdown_timeout=0.1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start()
-        cluster = {
-            "server": f"https://127.0.0.1:{runner.addresses[0][1]}",
-            "certificate-authority-data": base64.b64encode(pair.certificate).decode(),
-        }
-        config = {
-            "current-context": "proxy",
-            "clusters": [{"name": "proxy", "cluster": cluster}],
-            "users": [{"name": "proxy", "user": {"token": proxy.token}}],
-            "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "user": "proxy"}}],
-        }
-        proxy.kubeconfig.write_text(json.dumps(config))
+    async with api_front.serve(proxy.handle) as front:
+        proxy.kubeconfig.write_text(front.kubeconfig(proxy.token))
         yield proxy
-    finally:
-        await runner.cleanup()

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.programs import Program
 
 
@@ -84,7 +85,7 @@ class Server:
         self.fetches = 0
         """How many packs were sent."""
         self._tls = tls
-        self._port = 0
+        self._port = free_port()
         self._listener = None
 
     @property
@@ -100,7 +101,7 @@ class Server:
         if self._tls:
             listener.socket = self._tls.wrap_socket(listener.socket, server_side=True)
         listener.owner = self
-        self._listener, self._port = listener, listener.server_port
+        self._listener = listener
         threading.Thread(target=listener.serve_forever, args=[0.02], daemon=True).start()
 
     def stop(self):

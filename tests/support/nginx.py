@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from helmrunner.sandbox import tools
 from tests.support import certificates
-from tests.support.controller import free_port
+from tests.support.ports import free_port
 
 PACKAGES = {"nginx": "1.30.0"}
 

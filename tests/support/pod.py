@@ -12,7 +12,7 @@ import aiohttp
 
 from helmrunner.api import resources
 from helmrunner.sandbox import tools
-from tests.support.controller import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 

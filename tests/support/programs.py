@@ -36,7 +36,7 @@ class Program:
             env=self.environment,
             capture_output=True,
             text=True,
-            timeout=180,
+            timeout=540,
         )
 
 

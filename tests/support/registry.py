@@ -17,6 +17,7 @@ import pytest
 from aiohttp import web
 
 from helmrunner.sandbox import tools as pinned
+from tests.support.ports import free_port
 from tests.support.programs import Program
 from tests.support.waiting import eventually
 
@@ -216,8 +217,7 @@ def _digest(content):
 @pytest.fixture(scope="session")
 def _crane():
     programs = pinned.install(PACKAGES, programs=PACKAGES)
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = spare.getsockname()
+    address = "127.0.0.1", free_port()
     backend = f"127.0.0.1:{address[1]}"
 
     def is_listening():

@@ -5,7 +5,6 @@ import hashlib
 import http.client
 import json
 import secrets
-import socket
 import subprocess
 import time
 from urllib.parse import quote
@@ -15,6 +14,7 @@ from awscrt import auth
 from awscrt.http import HttpHeaders, HttpRequest
 
 from helmrunner.sandbox import tools
+from tests.support.ports import free_port
 
 PACKAGES = {"minio-server": "2025.01.20.14.49.07"}
 REGION = "test-region-1"
@@ -22,8 +22,7 @@ REGION = "test-region-1"
 
 class Server:
     def __init__(self):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.endpoint = f"127.0.0.1:{free.getsockname()[1]}"
+        self.endpoint = f"127.0.0.1:{free_port()}"
         self.keys = {"accesskey": "tester", "secretkey": f"hush/{secrets.token_hex(8)}+"}
 
     def request(self, method, path, body=b""):

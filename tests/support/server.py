@@ -15,7 +15,8 @@ import pytest
 import yaml
 
 from helmrunner.api.resources import HELM_RELEASE, SERVICE_ACCOUNT, Resource
-from tests.support.controller import free_port, probe
+from tests.support.controller import probe
+from tests.support.ports import free_port
 from tests.support.programs import Program
 from tests.support.waiting import eventually
 

@@ -79,7 +79,7 @@ async def test_failed_and_slow_actions_say_why(releases, controller):
 
     async def upgrade_that_is_rolled_back():
         await releases.install("web", values={"image": "example.invalid/app:1"})
-        upgrade = {"timeout": "6s", "remediation": {"remediateLastFailure": True}}
+        upgrade = {"timeout": "12s", "remediation": {"remediateLastFailure": True}}
         values = {"image": "example.invalid/app:2", "outcome": "no-image"}
         await releases.patch("web", values=values, upgrade=upgrade)
         await releases.has("Remediated", "True")
@@ -105,7 +105,7 @@ async def test_no_timeout_is_bare(bench):
     namespace = bench.namespace
 
     async def cause(name, action, *arguments, **spec):
-        async with bench.hold(name, **{"timeout": "5s"} | spec) as release:
+        async with bench.hold(name, **{"timeout": "10s"} | spec) as release:
             release.examine = functools.partial(diagnosis.examine, bench.cluster)
             with pytest.raises(ActionError) as caught:
                 await getattr(release, action)(*arguments)

@@ -1,7 +1,7 @@
 import pytest
 
 from helmrunner.api import meta, resources
-from tests.support import charts
+from tests.support import charts, pod_outcomes
 from tests.support.releases import condition
 
 pytestmark = pytest.mark.simulated_node
@@ -124,11 +124,14 @@ async def test_object_that_released_nothing_uninstalls_nothing(releases):
 
 
 async def test_post_renderer_edited_during_an_upgrade_takes_effect(releases):
-    await releases.publish({"cm.yaml": charts.CONFIG_MAP, "hook.yaml": charts.JOB_HOOK})
+    second_hangs = 'eq .Release.Revision 2 | ternary "hang" ""'
+    hook = charts.JOB_HOOK.replace(".Values.hookOutcome", second_hangs)
+    await releases.publish({"cm.yaml": charts.CONFIG_MAP, "hook.yaml": hook})
     await releases.install()
     await releases.patch(commonMetadata={"labels": {"turn": "first"}})
     await releases.has("Ready", "Unknown", "Progressing")
     await releases.patch(commonMetadata={"labels": {"turn": "second"}})
+    await pod_outcomes.change(releases.kube, releases.namespace, "hang")
     await releases.ready(revision=3)
     live = await releases.find("web", resources.CONFIG_MAP)
     assert live["metadata"]["labels"]["turn"] == "second"

@@ -1,7 +1,6 @@
 """One release past a limit fails, and the rest carry on."""
 
 import json
-import shutil
 
 import pytest
 
@@ -32,7 +31,9 @@ async def test_the_rest_carry_on(own_releases, start_controller):
     releases = own_releases
     await create_deep(releases, "listed", 1500)
     controller = start_controller()
-    greedy = '{{ if .Values.greedy }}{{ repeat 3000000000 "x" | len }}{{ end }}'
+    # It holds on to the memory, however late the controller looks.
+    spin = "{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}"
+    greedy = '{{ if .Values.greedy }}{{ $x := repeat 3000000000 "x" }}' + spin + "{{ end }}"
     await releases.publish({"cm.yaml": charts.CONFIG_MAP + greedy})
     await create_deep(releases, "watched", 1500)
     await create_deep(releases, "less-deep", 600)
@@ -66,11 +67,11 @@ async def test_a_queued_action_survives_a_wiped_cache(own_releases, start_contro
     controller = start_controller("--concurrent=1", "--concurrent-waiting=1")
     await releases.publish({"app.yaml": charts.DEPLOYMENT})
     for name in ("waiting", "working"):
-        await releases.apply(name, values={"outcome": "unready"})
+        await releases.apply(name, values={"outcome": "unready"}, timeout="5m")
         await eventually(lambda name=name: releases.find(name, DEPLOYMENT))
     await releases.apply()
     await releases.has("Reconciling", "True", saying="install")
-    shutil.rmtree(controller.cache_dir)
+    controller.cache_dir.rename(controller.cache_dir.with_name("wiped"))
     for name in ("waiting", "working"):
         await releases.delete(name)
     await releases.ready()

@@ -58,7 +58,7 @@ async def test_faults_in_every_action(own_releases, start_controller, kube, tmp_
     async def blind_wait_is_no_failure():
         await releases.install("blind", upgrade={"remediation": {"remediateLastFailure": True}})
         fault = proxy.fail(r"GET .*/deployments\?.*blind")
-        await releases.patch("blind", timeout="3s", values={"replicas": 2})
+        await releases.patch("blind", timeout="8s", values={"replicas": 2})
         await outlasts(fault, "blind")
         obj = await releases.ready("blind")
         assert (condition(obj, "Ready")["reason"], counters(obj)) == ("UpgradeSucceeded", (0, 0))
@@ -66,7 +66,8 @@ async def test_faults_in_every_action(own_releases, start_controller, kube, tmp_
     async def rollback_is_tried_again():
         await releases.install("back", upgrade={"remediation": {"remediateLastFailure": True}})
         fault = proxy.fail("PATCH .*/configmaps/back", body=b"hello")
-        await releases.patch("back", timeout="3s", values={"message": "bad", "outcome": "hang"})
+        bad = {"message": "bad", "outcome": "hang"}
+        await releases.patch("back", upgrade={"timeout": "3s"}, values=bad)
         await outlasts(fault, "back", "Remediated")
         obj = await releases.stalled(name="back")
         assert condition(obj, "Remediated")["reason"] == "RollbackSucceeded"

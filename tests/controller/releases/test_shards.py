@@ -7,7 +7,7 @@ import pytest
 
 from helmrunner.api.resources import HELM_RELEASE
 from helmrunner.controller.releases.handover import CLAIM
-from tests.support import charts
+from tests.support import charts, pod_outcomes
 from tests.support.controller import DEDICATED
 from tests.support.releases import versions
 from tests.support.waiting import eventually
@@ -29,14 +29,25 @@ async def move(releases, name, shard):
     await releases.kube.patch(HELM_RELEASE, releases.namespace, name, patch)
 
 
+async def renewals(releases, name, count):
+    """Returns once the claim has been renewed that often."""
+    seen = set()
+
+    def enough(obj):
+        seen.add(claim(obj))
+        return len(seen) > count
+
+    await releases.until(enough, name)
+
+
 @pytest.fixture
 def shards(start_controller, namespace):
     def start(selector):
         return start_controller(
             f"--watch-label-selector={DEDICATED}={namespace},{selector}",
-            "--leader-election-lease-duration=3s",
-            "--leader-election-renew-deadline=2500ms",
-            "--leader-election-retry-period=300ms",
+            "--leader-election-lease-duration=6s",
+            "--leader-election-renew-deadline=5s",
+            "--leader-election-retry-period=2s",
             wait=False,
         )
 
@@ -61,21 +72,23 @@ async def test_shards_divide_a_fleet_and_hand_releases_over(own_releases, shards
     assert [steps(a, "two"), steps(b, "two")] == [[], ["install"]]
 
     # The old shard ends its step, which outlasts a claim, and leaves the next step to the new one.
-    await releases.patch("one", values={"delay": "5s"}, test={"enable": True})
+    await releases.patch("one", values={"outcome": "unready"}, timeout="5m", test={"enable": True})
     await eventually(lambda: releases.history("one") == ["deployed", "pending-upgrade"])
     await move(releases, "one", "b")
+    await renewals(releases, "one", 4)
+    await pod_outcomes.change(releases.kube, releases.namespace, "unready")
     obj = await releases.has("TestSuccess", "True", name="one")
     assert versions(obj) == [(2, "deployed"), (1, "superseded")]
     assert [steps(a, "one"), steps(b, "one")] == [["install", "upgrade"], ["test"]]
     assert "to let go" in b.log and "gone silent" not in b.log
 
     # A paused shard is waited out, and writes nothing when it wakes.
-    await releases.patch("two", values={"delay": "60s"})
+    await releases.patch("two", values={"outcome": "unready"}, timeout="5m")
     await eventually(lambda: releases.history("two") == ["deployed", "pending-upgrade"])
     os.kill(b.pid, signal.SIGSTOP)
     try:
         await move(releases, "two", "a")
-        await releases.patch("two", values={"delay": None})
+        await releases.patch("two", values={"outcome": None})
         await releases.ready("two", revision=3)
         await releases.has("Healthy", "True", name="two")
         before = await releases.until(lambda obj: not claim(obj), "two")

@@ -24,6 +24,20 @@ async def confine(kube, namespace, verbs=("*",)):
         head = {"apiVersion": resource.api_version, "kind": resource.kind}
         metadata = {"namespace": namespace, "name": "tenant"}
         await kube.apply(resource, head | {"metadata": metadata} | body, manager="test")
+    await in_force(kube, namespace, may_patch="*" in verbs)
+
+
+async def in_force(kube, namespace, *, may_patch):
+    """The API server learns of a change of rights through a watch."""
+    asked = {"namespace": namespace, "verb": "patch", "resource": "configmaps"}
+    spec = {"user": f"system:serviceaccount:{namespace}:tenant", "resourceAttributes": asked}
+
+    async def has_learnt():
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        review = await kube.request("POST", path, body={"spec": spec})
+        assert review["status"]["allowed"] is may_patch
+
+    await eventually(has_learnt)
 
 
 async def refused(releases, name, *, account="tenant", about=""):
@@ -86,6 +100,7 @@ async def test_deletion_after_the_account_has_gone(releases, kube):
 
     # While the account exists, its rights may come back, so the finalizer stays.
     await kube.delete(ROLE_BINDING, releases.namespace, "tenant")
+    await in_force(kube, releases.namespace, may_patch=False)
     await kube.delete(HELM_RELEASE, releases.namespace, "web")
     await refused(releases, "web")
     await kube.delete(SERVICE_ACCOUNT, releases.namespace, "tenant")

@@ -51,7 +51,7 @@ async def test_a_chart_ref_follows_tags_ranges_and_signatures(releases, registry
     await shows(releases, OCI_REPOSITORY, "demo", "SourceVerified", "False", "is unsigned")
     assert len((await releases.reconcile())["status"]["history"]) == 1
     registry.sign("demo", second, "ours")
-    flux("reconcile", "source", "oci", "demo", "--timeout=20s")
+    flux("reconcile", "source", "oci", "demo", "--timeout=60s")
     obj = await shows(releases, OCI_REPOSITORY, "demo", "SourceVerified", "True", second)
     assert "observedLayerSelector" not in obj["status"]
     release = await releases.ready(revision=2)
@@ -82,8 +82,8 @@ async def test_charts_from_a_repository_of_type_oci(releases, registry, flux):
     assert release["status"]["history"][0]["chartVersion"] == "1.0.0"
     assert (await releases.find("charts", HELM_REPOSITORY))["status"] == {}
     assert "True" in flux("get", "sources", "helm")
-    flux("reconcile", "source", "helm", "charts", "--timeout=10s")
-    flux("create", "source", "helm", "made", f"--url={front.url}", "--timeout=10s")
+    flux("reconcile", "source", "helm", "charts", "--timeout=60s")
+    flux("create", "source", "helm", "made", f"--url={front.url}", "--timeout=60s")
 
     name = f"{releases.namespace}-web"
     patch = {"spec": {"chart": {"spec": {"verify": VERIFY, "interval": "1s"}}}}

@@ -1,7 +1,6 @@
 """The source reconcilers alone, in this process, against the real API server."""
 
 import asyncio
-import shutil
 
 import pytest
 
@@ -50,11 +49,15 @@ async def test_a_chart_follows_its_repository(scene, flux):
     assert "stored artifact: revision 'sha256:" in await flux("get", "source", "helm")
 
     await scene.apply(sources.chart(version="2.x", suspend=True))
+
+    async def suspension_is_seen():
+        chart = await scene.get("app")
+        assert chart.status.observed_generation == chart.metadata.generation
+
+    await eventually(suspension_is_seen)
     server.publish("app", "2.1.0")
     await flux("reconcile", "source", "helm", "repo")
-    suspended = await scene.get("app")
-    assert suspended.status.observed_generation == suspended.metadata.generation
-    assert suspended.status.artifact.revision == "2.0.0"
+    assert (await scene.get("app")).status.artifact.revision == "2.0.0"
     await scene.apply(sources.chart(version="2.x"))
     await scene.until("app", "ChartPullSucceeded", "'2.1.0'")
 
@@ -88,7 +91,7 @@ async def test_an_outage_keeps_the_artifact_but_not_for_a_new_spec(scene, tmp_pa
     await scene.apply(sources.chart(version="2.0.0"))
     failing = await scene.until("app", "ChartPullError", "404")
     assert failing.status.observed_generation < failing.metadata.generation
-    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "cache").rename(tmp_path / "wiped")  # At once, since passes are running.
     server.files = files
     await scene.until("app", "ChartPullSucceeded", "'2.0.0'")
 

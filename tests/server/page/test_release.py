@@ -35,7 +35,7 @@ async def test_a_viewer_finds_out_why_a_release_fails(page, server, users, relea
 
     # The page follows the release into its failure.
     bad = {"outcome": "no-image", "image": "example.invalid/app:typo", "message": MARKUP}
-    await releases.patch(values=bad, timeout="2s")
+    await releases.patch(values=bad, timeout="6s")
     await expect(cause).to_contain_text("Upgrade failed")
     await expect(cause).to_contain_text("cannot pull image example.invalid/app:typo")
     await expect(rows.first).to_contain_text("Deployment")

@@ -5,7 +5,7 @@ from playwright.async_api import expect
 
 from helmrunner.api.resources import HELM_RELEASE
 from tests.support.browser import sign_in, unreconciled
-from tests.support.controller import free_port
+from tests.support.ports import free_port
 
 
 async def test_signing_in_and_out(page, server, users, namespace):
