@@ -95,6 +95,12 @@ class Operator:
 
     async def _on_cleanup(self, **_: Any) -> None:
         self.stop()  # After a failure, kopf would wait five seconds for its own wait for the flag.
+        # When one watcher fails, kopf forgets the others. It would later cancel all tasks at once,
+        # which a watcher with a request under way takes for a pause, and so never ends.
+        while left := [t for t in asyncio.all_tasks() if t.get_name().startswith("watcher for ")]:
+            for task in left:
+                task.cancel()
+            await asyncio.wait(left, timeout=1)
 
     async def _login(self, **_: Any) -> kopf.AiohttpSession:
         session = aiohttp.ClientSession(

@@ -127,12 +127,15 @@ async def test_every_watch_catches_up_and_the_probes_tell_the_truth(
         not_ready, not_live = manager.why_not_ready, manager.vitals.why_not_live
         someone = Key(namespace, "edited-0")
 
+        def all_is_well():
+            assert (not_ready(), not_live()) == (None, None)
+
         async def says(why_not, text):
             """At this pace, a slow watch can be another cause for a moment."""
             await eventually(lambda: text in (why_not() or ""), 20)
 
         async def begin(pattern, status):
-            await eventually(lambda: not_ready() is None and not_live() is None, 20)
+            await eventually(all_is_well, 20)
             fault = proxy.fail(pattern, status)
             proxy.cut_watches()
             return fault, await scene.change()
@@ -170,7 +173,7 @@ async def test_every_watch_catches_up_and_the_probes_tell_the_truth(
                 assert as_for_helm.status == 200
             await eventually(await scene.change(), 20)
 
-            await eventually(lambda: not_ready() is None and not_live() is None, 20)
+            await eventually(all_is_well, 20)
             scene.workers.enqueue(someone)
             await says(not_live, "no pass of Test has ended")
         finally:
