@@ -196,9 +196,9 @@ async def test_a_remote_destination_and_a_namesake_in_this_cluster(
     )
 
     # The status still names the remote place, where this cluster has someone else's release.
-    await kube.delete(SECRET, elsewhere, "sh.helm.release.v1.web.v1")
     await releases.patch(kubeConfig=None)
     await denied(releases, saying="spec.targetNamespace")
+    await kube.delete(SECRET, elsewhere, "sh.helm.release.v1.web.v1")
     helm("upgrade", "-i", "web", str(releases.package()), "-n", elsewhere)
     request = requests.Request(id="stop", operation="terminate")
     home = {"targetNamespace": None, "storageNamespace": None}
