@@ -82,11 +82,11 @@ def _row(summary: "Summary", with_namespace: bool) -> list[layout.Cell | str]:
     return [
         *[summary.namespace] * with_namespace,
         summary.name,
-        layout.verdict(summary.state, suffix=",Held" if summary.held else ""),
+        layout.verdict(summary.state, suffix=",Held" if summary.held or summary.waiting else ""),
         layout.verdict(summary.sync),
         layout.verdict(summary.health),
         f"{summary.chart}@{summary.version}" if summary.chart else "-",
         str(summary.revision or "-"),
         layout.age(summary.deployed),
-        "" if is_plain else summary.message,
+        summary.waiting if is_plain else summary.message,
     ]

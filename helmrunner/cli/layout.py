@@ -104,7 +104,7 @@ class Table:
             if width
         )
         start = len(self._indent) + 4 if beneath else start
-        lines = wrapped(text.partition("\n")[0] if self._brief else text, start)
+        lines = wrapped(headline(text) if self._brief else text, start)
         if self._brief and len(lines) > 1:
             lines = [" ".join(lines)[: max(_room(start), _NARROWEST_MESSAGE) - 1] + "…"]
         if beneath or not lines:
@@ -113,6 +113,12 @@ class Table:
         for line in lines:
             print(lead + styled(line, style))
             lead = " " * start
+
+
+def headline(message: str) -> str:
+    """The first line, with the next one if it only leads up to that."""
+    first, *rest = message.split("\n", 2)
+    return f"{first} {rest[0].strip()}" if rest and first.endswith(":") else first
 
 
 def _room(used: int) -> int:

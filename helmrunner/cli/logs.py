@@ -19,7 +19,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 def logs(
     name: completion.ReleaseName,
-    pod: Annotated[str, typer.Argument(help="Only this Pod of the release.", metavar="[POD]")] = "",
+    pod: Annotated[str, typer.Argument(help="Only this Pod of the release.", metavar="pod")] = "",
     container: Annotated[str, typer.Option("--container", "-c", help="Only this container.")] = "",
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on printing, also from new Pods.")

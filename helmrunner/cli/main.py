@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import io
 import sys
 from typing import Annotated
 
@@ -53,6 +54,9 @@ EXPECTED_ERRORS = (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Manifests are UTF-8, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         _application()(prog_name="helmrunner")
     except Exception as error:

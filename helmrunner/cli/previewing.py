@@ -80,8 +80,8 @@ async def releases(
     name: str | None, namespace: str, given: "Input | None", kube: "KubeClient | None"
 ) -> "list[HelmRelease]":
     """Those of the files, or else the named one of the cluster."""
-    from helmrunner.api.helmrelease import HelmRelease
-    from helmrunner.operations import preview
+    from helmrunner.api.resources import Key
+    from helmrunner.operations import listing, preview
 
     if given:
         if found := preview.among(given, name, namespace):
@@ -89,9 +89,7 @@ async def releases(
         raise output.CommandError(f"the files hold no HelmRelease {name or ''}".rstrip())
     if name is None or kube is None:
         raise output.CommandError("give files with -f, or name a HelmRelease in the cluster")
-    if live := await kube.find(HelmRelease.resource, namespace, name):
-        return [HelmRelease.parse(live)]
-    raise output.CommandError(f"HelmRelease '{namespace}/{name}' not found")
+    return [await listing.find(kube, Key(namespace, name))]
 
 
 @contextlib.asynccontextmanager

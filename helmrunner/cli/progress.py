@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from helmrunner.cli import output
+from helmrunner.cli import layout, output
 
 if TYPE_CHECKING:
     from helmrunner.operations.follow import Outcome, Update
@@ -50,7 +50,7 @@ async def show(updates: AsyncGenerator["Update"]) -> list["Outcome"]:
                 typer.echo(f"{update.key} {kind}: {_indented(update.message)}")
             else:
                 # The outcome repeats a failure in full.
-                headline = _printable(update.message.partition("\n")[0])
+                headline = _printable(layout.headline(update.message))
                 reason = _styled(update.reason, "yellow" if update.warning else "cyan")
                 typer.echo(f"{update.key} {reason}: {headline}", err=True)
     return outcomes

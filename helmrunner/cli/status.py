@@ -42,7 +42,7 @@ def status(
 
 def headline(report: "Report") -> str:
     summary = report.summary
-    words = [summary.state, *["Held"] * summary.held]
+    words = [summary.state, *["Held"] * bool(summary.held or summary.waiting)]
     words += [word for word in (summary.sync, summary.health) if word != "Unknown"]
     verdicts = ", ".join(layout.styled(*layout.verdict(word)) for word in dict.fromkeys(words))
     return f"{layout.styled(f'{summary.namespace}/{summary.name}', 'bold')}  {verdicts}"

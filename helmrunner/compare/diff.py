@@ -13,6 +13,7 @@ from helmrunner.compare.projects import Projects
 from helmrunner.compare.render import Choice, Plan, PreviewError, Renderer
 from helmrunner.compare.steadying import Steadying
 from helmrunner.compare.unified import Action, ObjectDiff
+from helmrunner.compare.waiting import waiting_change
 from helmrunner.helm import objects as locating
 from helmrunner.helm import postrender
 from helmrunner.helm.cluster import Cluster
@@ -225,3 +226,5 @@ def _remarks(plan: Plan, live: HelmRelease | None) -> Iterator[str]:
         yield "it is suspended, so nothing changes until it is resumed"
     if live and requests.HOLD in live.metadata.annotations:
         yield "it is held; a sync, or a change of its spec, chart or values, releases it"
+    if live and (waiting := waiting_change(live)):
+        yield f"in the cluster, {waiting}"

@@ -21,7 +21,7 @@ def of_record(stored: Record) -> list[Object]:
 def between(
     before: Sequence[Object], after: Sequence[Object], secrets: Collection[str]
 ) -> list[ObjectDiff]:
-    """A hook whose name ends in a revision or a random word is still the same hook."""
+    """Another ending of a name, such as a revision or a random word, is no change by itself."""
     left = list(before)
     partners: dict[int, Object] = {}
     for identity in (_exact, _named, _renamed):
@@ -36,10 +36,16 @@ def between(
     ]
     diffs = []
     for was, now in pairs:
+        if was and now and _nameless(was) == _nameless(now):
+            continue
         if diff := unified.of(was, now, secrets):
             events = masking.mask_text(_events(now or was or {}), secrets)
             diffs.append(replace(diff, hook=True, note=f"{events} hook"))
     return diffs
+
+
+def _nameless(obj: Object) -> Object:
+    return obj | {"metadata": manifest.metadata_of(obj) | {"name": ""}}
 
 
 def _events(obj: Object) -> str:

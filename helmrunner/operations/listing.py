@@ -8,6 +8,7 @@ import pydantic
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.compare.waiting import waiting_change
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import conditions, history, requests
@@ -38,6 +39,8 @@ class Summary:
     ready: bool = False
     """Whether Ready is True for the current spec."""
     held: bool = False
+    waiting: str = ""
+    """The change that waits for an approval or a window, and until when."""
     sync: str = "Unknown"
     health: str = "Unknown"
     chart: str = ""
@@ -49,7 +52,7 @@ class Summary:
 
     def matches(self, filters: Collection[str]) -> bool:
         """Whether any of the filters from `read_filters` applies, or there are none."""
-        words = {self.state, self.sync, self.health, "Held" if self.held else ""}
+        words = {self.state, self.sync, self.health, "Held" if self.held or self.waiting else ""}
         words |= {"" if self.ready else "NotReady", "Failed" if self.state == "Stalled" else ""}
         return not filters or not words.isdisjoint(filters)
 
@@ -142,6 +145,7 @@ def summarize(release: HelmRelease) -> Summary:
         name=release.metadata.name,
         state=state,
         ready=state != "Stalled" and conditions.is_true(current.values(), conditions.READY),
+        waiting=waiting_change(release),
         held=bool(release.metadata.annotations.get(requests.HOLD)),
         sync=sync,
         health=health,

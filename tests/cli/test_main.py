@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from helmrunner.cli import layout
 from tests.support.programs import helmrunner
 
 
@@ -14,6 +15,13 @@ def test_help_loads_nothing_heavy():
     assert "typer" in loaded
     assert not loaded & {"aiohttp", "kopf", "pydantic", "rattler", "helmrunner.controller"}
     assert "sandbox" in result.stdout
+
+
+def test_a_headline_does_not_end_in_the_middle():
+    assert (
+        layout.headline("waiting for:\nJob/a: no image\n  more") == "waiting for: Job/a: no image"
+    )
+    assert layout.headline("failed\nJob/a") == "failed"
 
 
 def test_version():

@@ -250,6 +250,7 @@ data:
   fresh: {{ $fresh }} for {{ .Values.message }}
   read: {{ (lookup "v1" "Secret" .Release.Namespace "outside").data.token | b64dec }}
 """
+MANUAL = {"metadata": {"annotations": {"helmrunner.io/sync": "manual"}}}
 HOOK = """\
 apiVersion: v1
 kind: ConfigMap
@@ -271,7 +272,7 @@ async def test_a_charts_own_passwords_are_masked_in_its_copies(run, releases, ku
     assert not re.search("P1|F1", (await run("manifests", "web")).stdout)
 
 
-async def test_hooks_are_compared_with_the_stored_ones(run, releases, namespace):
+async def test_hooks_are_compared_with_the_stored_ones(run, releases, kube, namespace):
     templates = {
         "a.yaml": HOOK % ("migrate-{{ .Release.Revision }}", "pre-upgrade", "{{ .Values.step }}"),
         "b.yaml": HOOK % ("test-{{ randAlphaNum 5 | lower }}", "test", "{{ randAlpha 9 }}"),
@@ -280,7 +281,8 @@ async def test_hooks_are_compared_with_the_stored_ones(run, releases, namespace)
     }
     await releases.publish(templates)
     await releases.install(values={"step": "one", "old": True})
-    assert (await run("diff", "web")).exit_code == 0
+    unrelated = await run("diff", given=[release(values={"step": "one", "old": True, "x": 1})])
+    assert (unrelated.exit_code, unrelated.stdout) == (0, "")
 
     result = await run("diff", given=[release(values={"step": "two", "new": True})])
     assert result.exit_code == 1
@@ -290,3 +292,8 @@ async def test_hooks_are_compared_with_the_stored_ones(run, releases, namespace)
         ("remove", "old (pre-delete hook)"),
     ]
     assert "-  step: one\n+  step: two\n" in result.stdout
+
+    await kube.patch(HELM_RELEASE, namespace, "web", MANUAL | {"spec": {"values": {"step": "3"}}})
+    await releases.has("Synced", "False", "AwaitingApproval")
+    assert re.search(r"change \w{12} waits for", (await run("diff", "web")).stderr)
+    assert re.search(r"Ready,Held .* change \w{12} waits for", (await run("get")).stdout)

@@ -13,6 +13,7 @@ from helmrunner.operations import listing
         ([("Ready", "True", "InstallSucceeded")], 2, True, "Suspended", "failed,Suspended"),
         ([("Ready", "False", "DependencyNotReady")], 1, False, "Progressing", "progressing"),
         ([("Ready", "False", "AwaitingApproval")], 1, False, "Progressing", "progressing"),
+        ([("Ready", "True", "X"), ("Synced", "False", "OutsideWindow")], 1, False, "Ready", "held"),
         ([("Ready", "False", "UpgradeFailed")], 1, False, "Failed", "failed"),
         ([("Stalled", "True", "RetriesExceeded")], 1, False, "Stalled", "failed"),
         ([("Ready", "True", "X"), ("Healthy", "False", "Degraded")], 1, False, "Ready", "degraded"),
@@ -20,7 +21,13 @@ from helmrunner.operations import listing
 )
 def test_states_and_filters(said, generation, suspend, state, matching):
     conditions = [
-        {"type": type_, "status": status, "reason": reason, "observedGeneration": 1}
+        {
+            "type": type_,
+            "status": status,
+            "reason": reason,
+            "message": "why",
+            "observedGeneration": 1,
+        }
         for type_, status, reason in said
     ]
     release = {

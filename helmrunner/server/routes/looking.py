@@ -105,6 +105,6 @@ async def _refreshed(
     grant: Grant, release: HelmRelease, report: inspection.Report
 ) -> inspection.Report:
     diff = await grant.server.deputy.diff(release, grant.caller)
-    sync = "OutOfSync" if diff.differs else "Unknown" if diff.errors else report.summary.sync
+    sync = "OutOfSync" if diff.out_of_sync else "Unknown" if diff.errors else report.summary.sync
     notes = (*report.notes, *(f"cannot refresh: {error}" for error in diff.errors))
     return replace(report, summary=replace(report.summary, sync=sync), notes=notes)
