@@ -4,6 +4,7 @@ import asyncio
 import copy
 
 from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE
+from helmrunner.controller.releases.handover import CLAIM
 from helmrunner.release import requests
 from tests.support import charts
 from tests.support.server import manifest, rule
@@ -54,7 +55,9 @@ async def test_a_release_from_creation_to_deletion(server, users, releases, kube
 
     forged = with_metadata(first, annotations=FORGED, finalizers=["example.test/forever"])
     assert (await post(forged)).expect(201)["action"] == "created"
-    live = await releases.ready()
+    await releases.ready()
+    # A shard gives up its claim only after it has saved the result.
+    live = await releases.until(lambda o: CLAIM not in o["metadata"].get("annotations", {}))
     assert "annotations" not in live["metadata"]
     assert "example.test/forever" not in live["metadata"]["finalizers"]
     assert (await post(first)).expect(200)["action"] == "unchanged"
@@ -72,9 +75,8 @@ async def test_a_release_from_creation_to_deletion(server, users, releases, kube
     (await admin.call("POST", f"{web}/rollback", json={"dry-run": True})).expect(422, "dry-run")
     (await admin.call("POST", f"{web}/rollback", json={"revision": 9})).expect(404, "no revision 9")
     (await admin.call("POST", f"{web}/rollback")).expect(202)
-    held = await releases.until(
-        lambda o: "outcome" in o["metadata"]["annotations"][requests.REQUEST]
-    )
+    await releases.until(lambda o: "outcome" in o["metadata"]["annotations"][requests.REQUEST])
+    held = await releases.until(lambda o: CLAIM not in o["metadata"]["annotations"])
     assert (await releases.data())["message"] == "one"
 
     # What was read can be sent back, while others write too, and the hold survives it.
