@@ -4,7 +4,7 @@ import asyncio
 import builtins
 import contextlib
 import copy
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -158,7 +158,7 @@ class KubeClient:
         metadata_only: bool = False,
         seconds: int = 60,
         on_open: Callable[[], object] = lambda: None,
-    ) -> AsyncIterator[tuple[str, Object]]:
+    ) -> AsyncGenerator[tuple[str, Object], None]:
         """One watch, as (event type, object). The server ends it after `seconds`."""
         query: Query = {
             "watch": "true",

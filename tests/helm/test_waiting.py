@@ -1,6 +1,7 @@
 """Waiting for health, with real Helm. A test that passes never comes near its timeout."""
 
 import asyncio
+import contextlib
 
 import pytest
 import yaml
@@ -148,13 +149,34 @@ async def test_a_job_that_its_ttl_removes_counts_as_it_ended(bench):
         await let_go(bench)
         await asyncio.wait_for(install, 30)
 
-    # It fails only once Helm is watching, since a Job that has gone unseen counts as complete.
     async with bench.hold(**spec) as release:
         upgrade = asyncio.create_task(release.upgrade(chart, {"jobOutcome": "hang"}))
         await until_awaited(release, "Job/once")
         await pod_outcomes.change(bench.kube, bench.namespace, "hang", to="fail")
         error = await failure_of(upgrade)
     assert error.cause.startswith(f"Job/{bench.namespace}/once has failed: BackoffLimitExceeded")
+
+
+@pytest.mark.parametrize("hook", [False, True])
+async def test_a_job_that_went_before_helm_looked_counts_as_it_ended(bench, monkeypatch, hook):
+    annotations = ", annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}" if hook else ""
+    job = JOB_WITH_TTL.replace("{name: once}", f"{{name: once{annotations}}}")
+    chart, stream = bench.chart({"job.yaml": job}), bench.kube.stream
+
+    async def job_is_gone():
+        return await bench.find("once", JOB) is None
+
+    @contextlib.asynccontextmanager
+    async def listing_late(method, target, **options):
+        if method == "GET" and "/jobs?" in target:
+            await eventually(job_is_gone)
+        async with stream(method, target, **options) as response:
+            yield response
+
+    monkeypatch.setattr(bench.kube, "stream", listing_late)
+    await asyncio.wait_for(bench.install(chart, timeout=LONG), 30)
+    error = await failure_of(bench.upgrade(chart, {"jobOutcome": "fail"}, timeout=LONG))
+    assert "BackoffLimitExceeded" in error.cause
 
 
 @pytest.mark.parametrize("strategy", ["poller", "legacy"])

@@ -10,7 +10,7 @@ import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.gateway import documents, rewrites
+from helmrunner.helm.gateway import documents, expiry, rewrites
 from helmrunner.helm.gateway.checkpoint import Admit, Checkpoint
 from helmrunner.helm.gateway.farewell import Farewell
 from helmrunner.helm.gateway.faults import Faults
@@ -181,7 +181,15 @@ class Channel:
     async def _list_for_waiter(self, request: Request) -> Reply:
         reply = await self._send(rewrites.ask_for_json(request))
         if reply.ok and not self.wait.refusal and request.address:
-            body = self._guard.filter_list(request.address.collection, reply.body)
+            collection = request.address.collection
+            body = self._guard.filter_list(collection, reply.body)
+            try:
+                for job in self.wait.gone_unseen(request, body):
+                    event = await expiry.deletion_event(self._cluster.kube, job)
+                    self.wait.review_event(collection, event)
+            except errors.KubeError as error:
+                self.faults.note(request, _unavailable(error))
+                return _unavailable(error)
             reply = replace(reply, body=self.wait.review_list(request, body))
             self._farewell.note_list(request, reply.body)
         return self._refusal() or reply

@@ -8,9 +8,7 @@ from urllib.parse import unquote
 
 import orjson
 
-from helmrunner.helm.gateway.messages import Address, Collection, Request
-
-_PARTIAL = {"continue", "fieldSelector"}
+from helmrunner.helm.gateway.messages import Address, Collection, Request, is_whole
 
 
 class Farewell:
@@ -34,7 +32,7 @@ class Farewell:
         if address.collection != request.address.collection:
             return
         listing, name = orjson.loads(body), unquote(address.name)
-        if listing["metadata"].get("continue") or request.query.keys() & _PARTIAL:
+        if not is_whole(request, listing):
             return
         if any(item["metadata"]["name"] == name for item in listing.get("items") or ()):
             return

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import orjson
 
+from helmrunner.api.resources import Object
 from helmrunner.kube.client import JSON
 
 
@@ -104,3 +105,9 @@ class Reply:
 
     def header(self, name: str) -> str:
         return next((value for key, value in self.headers if key == name), "")
+
+
+def is_whole(request: Request, listing: Object) -> bool:
+    """Whether an object that the list lacks does not exist."""
+    partial = request.query.keys() & {"continue", "fieldSelector"}
+    return not partial and not listing["metadata"].get("continue")

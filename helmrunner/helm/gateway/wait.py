@@ -10,7 +10,7 @@ import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway import standins
-from helmrunner.helm.gateway.messages import Collection, Request
+from helmrunner.helm.gateway.messages import Collection, Request, is_whole
 from helmrunner.helm.gateway.roster import Departures, Roster, Subject
 from helmrunner.release import health, kstatus, manifest
 from helmrunner.release.health import Health, HealthChecks, Status
@@ -45,6 +45,8 @@ class Wait:
         self._criteria = criteria
         self._roster = Roster()
         self._unready: dict[Subject, Health] = {}
+        self._expiring: dict[Subject, Object] = {}
+        """Each Job with a TTL as it was last seen, until it is seen to go."""
         self._departures = Departures()
         self._polled: list[str] = []
         self._last_polled: Subject | None = None
@@ -76,7 +78,9 @@ class Wait:
         if self.ending:
             return self.ending.cause
         if not TIMED_OUT.search(helm_said):
-            return helm_said
+            # Nobody can look at a hook that its TTL has removed.
+            gone = [why for s, why in self._unready.items() if s.hook and s.expires]
+            return "; ".join([helm_said, *(g.message for g in gone if g.status == Status.FAILED)])
         late = sorted(f"{id_} ({why.message})" for id_, why in self.awaited().items())
         stage = found[0] if (found := _HOOK_STAGE.match(helm_said)) else ""
         if late:
@@ -91,6 +95,8 @@ class Wait:
     def note(self, request: Request, obj: Object | None) -> None:
         self._note_departure(request, obj)
         subject = self._roster.note(request, obj)
+        if subject and subject.expires and obj:
+            self._expiring[subject] = obj
         if subject and subject.hook and obj:
             # Helm would not have come this far if anything earlier had kept it.
             self._unready.clear()
@@ -114,6 +120,15 @@ class Wait:
                 self._last_polled = subject
                 self._keep(subject, self._assess(subject, obj))
 
+    def gone_unseen(self, request: Request, body: bytes) -> list[Object]:
+        """The Jobs with a TTL that a list lacks, as they were last seen."""
+        subjects = self._subjects(request.address.collection) if request.address else {}
+        known = {name: self._expiring[s] for name, s in subjects.items() if s in self._expiring}
+        if not known or not is_whole(request, listing := orjson.loads(body)):
+            return []
+        listed = {item["metadata"]["name"] for item in listing.get("items") or ()}
+        return [job for name, job in known.items() if name not in listed]
+
     def review_list(self, request: Request, body: bytes) -> bytes:
         if request.address is None:
             return body
@@ -123,8 +138,7 @@ class Wait:
             return body
         listing = orjson.loads(body)
         items, changed = listing.get("items") or [], False
-        partial = request.query.keys() & {"continue", "fieldSelector"}
-        whole = not partial and not listing["metadata"].get("continue")
+        whole = is_whole(request, listing)
         self._departures.see_list(collection, items, whole=whole)
         for index, item in enumerate(items):
             subject = subjects.pop(item["metadata"]["name"], None)
@@ -148,6 +162,8 @@ class Wait:
         subject = subjects.get(name)
         if subject is None:
             return line
+        if event["type"] == "DELETED":
+            self._expiring.pop(subject, None)
         if event["type"] == "DELETED" and not _has_expired(subject, obj):
             self._settle(subject, _MISSING)
             return line
@@ -172,6 +188,8 @@ class Wait:
     def _review(self, subject: Subject, obj: Object, *, gone: bool = False) -> Object | None:
         """Returns a stand-in, unless Helm comes to our verdict without one."""
         obj = obj | {"apiVersion": subject.id.api_version, "kind": subject.id.kind}
+        if subject in self._expiring:
+            self._expiring[subject] = dict(obj)
         leaving = gone or "deletionTimestamp" in obj["metadata"]
         expired = leaving and _has_expired(subject, obj)
         if expired:

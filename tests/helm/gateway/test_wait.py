@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from helmrunner.helm.gateway import expiry
 from helmrunner.helm.gateway.messages import Address, Request
 from helmrunner.helm.gateway.wait import Criteria, Wait
+from helmrunner.kube import errors
 from helmrunner.release.health import HealthChecks
 
 JOBS = Address("batch", "v1", "apps", "jobs")
@@ -104,3 +106,18 @@ def test_an_interruption_spares_an_action_with_nothing_to_wait_for():
     wait.interrupt("changed")
     listed(wait, job("Complete"))
     assert wait.refusal is None
+
+
+async def test_a_job_whose_end_is_lost_has_not_succeeded():
+    class Forgetful:
+        async def watch(self, *_, **__):
+            raise errors.from_status(410, {"message": "too old resource version"})
+            yield
+
+    running = job(ttl=0)
+    running["metadata"]["resourceVersion"] = "1"
+    wait = after(("PATCH", running))
+    (gone,) = wait.gone_unseen(Request("GET", JOBS.path), b'{"metadata": {}, "items": []}')
+    wait.review_event(JOBS.collection, await expiry.deletion_event(Forgetful(), gone))
+    assert listed(wait) == []
+    assert [health.message for health in wait.awaited().values()] == ["it does not exist"]

@@ -1,0 +1,33 @@
+"""Learning how a Job ended, if its TTL removed it while nobody was watching."""
+
+import contextlib
+
+import orjson
+
+from helmrunner.api.resources import JOB, Object
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+
+_REPLAY_SECONDS = 5
+
+
+async def deletion_event(kube: KubeClient, last_seen: Object) -> bytes:
+    """From the server's recent history. Where that is lost, the Job counts as it was last seen."""
+    metadata = last_seen["metadata"]
+    events = kube.watch(
+        JOB,
+        metadata["namespace"],
+        resource_version=metadata["resourceVersion"],
+        fields=f"metadata.name={metadata['name']}",
+        seconds=_REPLAY_SECONDS,
+    )
+    try:
+        async with contextlib.aclosing(events):
+            async for type_, job in events:
+                if type_ == "DELETED":
+                    last_seen = job
+                    break
+    except errors.KubeError as error:
+        if error.transient:
+            raise
+    return orjson.dumps({"type": "DELETED", "object": last_seen})
