@@ -30,7 +30,8 @@ from helmrunner.release.values import Values
 _REQUESTS_PER_CLUSTER = 16
 _WAKE_SPACING = 0.5
 """An ignored field may change all the time, and each change would start a pass."""
-_FIRST_RETRY, _LONGEST_RETRY = 2.0, 300.0
+_FIRST_RETRY, _LONGEST_RETRY = 0.25, 300.0
+"""An edit sets off a short burst of status writes, to which a correction can lose every try."""
 
 
 @dataclass
