@@ -1,5 +1,7 @@
 """`helmrunner run`: the controller, with helm-controller's flags."""
 
+import gc
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -182,6 +184,7 @@ def run(
     logs.configure(level=log_level, encoding=log_encoding)
     given = [name for name in flags if _was_given(ctx, name)]
     run_settings.log_without_effect(given, feature_gates or [])
+    _keep_the_loop_responsive()
     try:
         with temporary.private_folder():
             asyncio.run(manager.run(settings, config))
@@ -190,6 +193,14 @@ def run(
         expected = isinstance(error, errors.StartError | errors.Deposed | errors.Rewound)
         logging.getLogger(__name__).error("exiting: %s", error, exc_info=not expected)
         raise typer.Exit(output.EXIT_ERROR) from None
+
+
+def _keep_the_loop_responsive() -> None:
+    # What was imported stays for good, yet made up most of each full collection.
+    gc.collect()
+    gc.freeze()
+    # While a thread parses a large chart, the loop waits this long after each system call.
+    sys.setswitchinterval(0.001)
 
 
 def _was_given(ctx: typer.Context, name: str) -> bool:
