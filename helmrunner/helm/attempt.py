@@ -1,17 +1,14 @@
 """One run of one action: its channel, its log, and what came of it."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
-from helmrunner.helm import blame, objects, postrender, storage
+from helmrunner.helm import blame, objects, postrender, rendering, storage
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmCommand, HelmFailed, HelmKilled
 from helmrunner.helm.errors import ActionError, Refusal, Terminated
@@ -22,7 +19,7 @@ from helmrunner.helm.log import ActionLog
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.schema_guard import Argument
 from helmrunner.kube import errors
-from helmrunner.release import immutability, manifest, record, redaction
+from helmrunner.release import immutability, record, redaction
 from helmrunner.release.health import Health
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
@@ -61,28 +58,11 @@ class Attempt:
         self._stored_values = Values(stored)
 
     async def run_helm(self, arguments: Sequence[Argument]) -> None:
-        await self._helm([*arguments, "--debug"], log=self.log, capture_stdout=False)
+        await self.helm([*arguments, "--debug"], log=self.log, capture_stdout=False)
 
     async def run_rendering_helm(self, arguments: Sequence[Argument]) -> None:
         """An install or an upgrade, with the values and the post-renderers."""
-        arguments = [*arguments, *(f"--set={each}" for each in self.values.integers)]
-        if not postrender.is_needed(self.helm_release.spec):
-            return await self.run_helm(arguments)
-
-        async def transform(stream: bytes) -> bytes:
-            rendered = await self._rendered_objects(arguments, stream)
-            spec = self.helm_release.spec
-            changed = await postrender.chain(self.programs.kustomize, spec, rendered)
-            return await asyncio.to_thread(postrender.as_stream, changed)
-
-        async with postrender.serve(transform) as plugin:
-            await self._helm(
-                [*arguments, *postrender.PLUGIN_ARGUMENTS, "--debug"],
-                log=self.log,
-                capture_stdout=False,
-                plugin=plugin,
-            )
-        return None
+        await rendering.run(self, arguments)
 
     def awaited(self) -> dict[ObjectId, Health]:
         return {
@@ -108,7 +88,7 @@ class Attempt:
         if isinstance(failure, HelmFailed):
             interrupted = bool(channel.wait.ending and channel.wait.ending.interrupted)
             failure = type(failure)(channel.wait.explain(str(failure)))
-        written = [await storage.read(secret) for secret in channel.stored.values()]
+        written = [await storage.read(secret) for secret in channel.records.stored.values()]
         written.sort(key=lambda each: each.version, reverse=True)
         if written and record.is_pending(written[0].status):
             fault = fault if failure else channel.faults.behind("", timed_out=False)
@@ -150,7 +130,7 @@ class Attempt:
             unready=self.awaited(),
         ) from None
 
-    async def _helm(
+    async def helm(
         self,
         arguments: Sequence[Argument],
         *,
@@ -168,21 +148,6 @@ class Attempt:
             pass_fds=[plugin.descriptor] if plugin else [],
             rendering=lambda: not self.opening.channel.has_written,
         )
-
-    async def _rendered_objects(self, arguments: Sequence[Argument], stream: bytes) -> list[Object]:
-        try:
-            if postrender.may_have_lost_newlines(await self.programs.helm.known_version(), stream):
-                try:
-                    printed = await self._helm([*arguments, "--dry-run=server", "--output=json"])
-                except HelmFailed:
-                    # The chart works only once it is patched, so plain Helm cannot judge it.
-                    self.notices.append(_NEWLINES_UNCHECKED)
-                else:
-                    release = orjson.loads(printed)
-                    return await asyncio.to_thread(postrender.objects_of_dry_run, release)
-            return await asyncio.to_thread(manifest.parse, stream)
-        except yaml.YAMLError as error:
-            raise Refusal(f"the rendered manifest is not valid YAML: {error}") from None
 
     async def _unlock(self, pending: Record, failure: Exception) -> Record:
         """Our own Helm has ended, so nothing will ever finish the record that it left."""
@@ -241,13 +206,6 @@ class Attempt:
         for values in (self.values, self._stored_values):
             text = redaction.redact(text, values, keep=words)
         return text
-
-
-_NEWLINES_UNCHECKED = Notice(
-    "NewlinesUnchecked",
-    "the chart cannot be installed without its post-renderers, so a block scalar at the end of "
-    "a document may have lost its last newline; Helm 4.2.4 and later do not have this fault",
-)
 
 
 def _strings(values: Values) -> set[str]:

@@ -40,7 +40,9 @@ async def check(attempt: Attempt, chart: Chart, policy: CRDPolicy, *, server_sid
     writes_first = creates_namespace or (policy != "Skip" and bool(attempt.crds))
     await _check_projects(attempt, policy)
     await record_size.check_ahead(attempt, chart, rendering=writes_first)
-    attempt.opening.channel.object_to_record = functools.partial(record_size.objection, chart)
+    attempt.opening.channel.records.object_to_record = functools.partial(
+        record_size.objection, chart
+    )
     if policy == "CreateReplace":
         await crds.check_replacing(
             attempt.cluster.kube,

@@ -9,7 +9,7 @@ from typing import Any
 from helmrunner.api.actions import Action, CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
-from helmrunner.helm import arguments, preparation, removed_apis
+from helmrunner.helm import arguments, preparation, removed_apis, waiting
 from helmrunner.helm.attempt import Attempt, Programs
 from helmrunner.helm.capacity import Capacity
 from helmrunner.helm.chart import Chart, ChartError
@@ -18,15 +18,14 @@ from helmrunner.helm.errors import ActionError, Refusal, StorageError, Terminate
 from helmrunner.helm.gateway.channel import Channel, Rules
 from helmrunner.helm.gateway.checkpoint import Admit
 from helmrunner.helm.gateway.server import Gateway
-from helmrunner.helm.gateway.wait import Criteria, Wait
+from helmrunner.helm.gateway.wait import Wait
 from helmrunner.helm.inquiry import Examine, Inquiry
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.schema_guard import Argument
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
-from helmrunner.release import annotations, folder_chart, manifest, record
-from helmrunner.release.cel import InvalidExpression
-from helmrunner.release.health import Health, HealthChecks
+from helmrunner.release import annotations, manifest, record
+from helmrunner.release.health import Health
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
@@ -37,11 +36,6 @@ PREPARATION_SECONDS = 180
 
 _RECREATE_IGNORED = Notice(
     "DeprecatedField", "spec.rollback.recreate has no effect: Helm 4 no longer restarts Pods"
-)
-_CHECKS_IGNORED = Notice(
-    "HealthChecksIgnored",
-    "spec.healthCheckExprs has no effect with the legacy wait strategy",
-    ignored_field=True,
 )
 _FORCE_IGNORED = Notice(
     "ForceIgnored", "force has no effect under server-side apply", warning=False, ignored_field=True
@@ -110,7 +104,9 @@ class Release:
         """The newest record, whatever its status."""
         last = await self.storage.last()
         if self._attempt:
-            self._attempt.opening.channel.newest_record = last.resource_version if last else "0"
+            self._attempt.opening.channel.records.newest_record = (
+                last.resource_version if last else "0"
+            )
         return last
 
     async def install(self, chart: Chart, values: Values | dict[str, Any] | None = None) -> Outcome:
@@ -242,11 +238,11 @@ class Release:
                 values=values,
                 inquiry=Inquiry(self.examine),
             )
-            if action not in ("test", "uninstall") and self._ignores_health_checks():
-                attempt.notices.append(_CHECKS_IGNORED)
+            attempt.notices += waiting.notices(self._object, action)
             try:
                 async with self._limited(opening.channel):
                     await steps(attempt)
+                    await waiting.verify(attempt)
             except (Refusal, ChartError, StorageError, errors.KubeError) as error:
                 try:
                     return await attempt.conclude(error)
@@ -291,32 +287,12 @@ class Release:
 
     @contextlib.asynccontextmanager
     async def _waiting(self, action: Action) -> AsyncIterator[Wait]:
-        wait = Wait(self._criteria(action))
+        wait = await waiting.begin(self._object, action)
         self._interruptible = wait if action in ("install", "upgrade") else None
         try:
             yield wait
         finally:
             self._interruptible = self._attempt = None
-
-    def _criteria(self, action: Action) -> Criteria | None:
-        if action in ("test", "uninstall"):
-            return None
-        spec = self._object.spec
-        try:
-            checks = HealthChecks.compile(spec.health_check_exprs)
-        except InvalidExpression as error:
-            raise ActionError(action, str(error), log="", outcome=Outcome()) from None
-        if annotations.folder(self._object) is not None:
-            checks = checks.not_awaiting(folder_chart.UNAWAITED_GROUPS)
-        return Criteria(
-            HealthChecks() if self._ignores_health_checks() else checks,
-            jobs=not getattr(spec, action).disable_wait_for_jobs,
-        )
-
-    def _ignores_health_checks(self) -> bool:
-        spec = self._object.spec
-        legacy = spec.wait_strategy is not None and spec.wait_strategy.name == "legacy"
-        return legacy and bool(spec.health_check_exprs)
 
     def _check_namespace(self, last: Record | None) -> None:
         # Helm would change or delete objects of the same names in the wrong namespace.

@@ -31,7 +31,7 @@ async def mending(attempt: Attempt, run: Callable[[], Awaitable[None]]) -> None:
     except HelmFailed as error:
         if not _CANNOT_READ_RECORD.search(str(error)):
             raise
-        written = attempt.opening.channel.stored
+        written = attempt.opening.channel.records.stored
         if attempt.action == "upgrade" and written:
             raise  # It got as far as the new revision, so the old one was readable.
         of_first_run = slice(notices, len(attempt.notices))
@@ -71,8 +71,8 @@ async def _mend(attempt: Attempt, versions: Iterable[int]) -> bool:
             continue
         rewrite = functools.partial(api_mapping.rewrite, successors=removed)
         edited = attempt.edited[version] = await attempt.store.edit(stored, rewrite)
-        channel.stored.pop(record.secret_name(stored.name, version), None)
-        channel.newest_record = edited.resource_version
+        channel.records.stored.pop(record.secret_name(stored.name, version), None)
+        channel.records.newest_record = edited.resource_version
         attempt.cluster.discovery.invalidate()
         changes = "; ".join(api_mapping.describe(*each) for each in removed.items())
         message = f"revision {version} used APIs that the cluster no longer serves: {changes}"

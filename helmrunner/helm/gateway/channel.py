@@ -2,11 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import aiohttp
-import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.cluster import Cluster
@@ -14,21 +13,20 @@ from helmrunner.helm.gateway import documents, expiry, rewrites
 from helmrunner.helm.gateway.checkpoint import Admit, Checkpoint
 from helmrunner.helm.gateway.farewell import Farewell
 from helmrunner.helm.gateway.faults import Faults
-from helmrunner.helm.gateway.guard import DeleteGuard, Spare
+from helmrunner.helm.gateway.guard import GONE, DeleteGuard, Spare
 from helmrunner.helm.gateway.ledger import Ledger
 from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.records import Records
 from helmrunner.helm.gateway.recreation import Recreation
 from helmrunner.helm.gateway.wait import Wait
+from helmrunner.helm.gateway.writes import Writer
 from helmrunner.kube import client, errors, fence
 
 _PASSED_HEADERS = ("Content-Type", "ETag", "Location", "Retry-After", "Warning")
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
-_OWNERSHIP_ATTEMPTS = 8
 _DOCUMENT_SECONDS = 1.0
 _LINGER_SECONDS = 0.25
 _EXTENDING_GROUPS = ("apiextensions.k8s.io", "apiregistration.k8s.io")
-_GONE = Reply.failure(404, "NotFound", "the object is no longer the release's")
-_DELETED = Reply(200, b'{"kind": "Status", "apiVersion": "v1", "status": "Success"}')
 
 
 @dataclass(frozen=True)
@@ -54,16 +52,17 @@ class Channel:
         self._documents: dict[tuple[str, str], tuple[float, Reply]] = {}
         self.wait = wait
         self.faults = Faults()
-        self.object_to_record: Callable[[bytes], Awaitable[str]] | None = None
-        self._guard = DeleteGuard(rules.spare)
+        self._guard = DeleteGuard(rules.spare, self._send)
         self._farewell = Farewell()
         self.checkpoint = Checkpoint(rules.admit, self._send)
         self.ledger = Ledger(rules.labels)
-        self.stored: dict[str, Object] = {}
-        """The release Secrets that were written, each as last written."""
-        self.recreation = Recreation(self._send, self.stored, rules.labels, rules.recreate)
-        self.newest_record = ""
-        """The newest record's resourceVersion; "0" if there is no record, empty if unknown."""
+        self.records = Records(
+            self._send, rules.storage_namespace, self.checkpoint, self.faults, self._note_record
+        )
+        self.recreation = Recreation(self._send, self.records.stored, rules.labels, rules.recreate)
+        self._writer = Writer(
+            self._send, self.ledger, self.recreation, rules.labels, rules.strict_validation
+        )
         self._written_at: float | None = None
 
     @property
@@ -147,7 +146,7 @@ class Channel:
                 return Reply.failure(405, "MethodNotAllowed", f"cannot write to {request.path}")
             return await self._document(request)
         if rewrites.is_storage(request, self._rules.namespace):
-            return await self._storage(request)
+            return await self.records.exchange(request)
         # A deletion is for `Rules.spare` to judge.
         changes = request.is_write and request.method != "DELETE"
         if changes and (refusal := await self.checkpoint.write(request, address)):
@@ -164,10 +163,13 @@ class Channel:
         if request.is_write:
             self._guard.reveal(address)
         if self._guard.hides(address):
-            return _GONE
+            return GONE
         if rewrites.is_legacy_poll(request):
             return await self._poll(request)
         return await self._object(request)
+
+    async def _note_record(self, secret: Object) -> None:
+        self.wait.note_record()
 
     async def _document(self, request: Request) -> Reply:
         """Helm asks for discovery once for each object."""
@@ -204,78 +206,14 @@ class Channel:
         cause = self.wait.refusal
         return None if cause is None else Reply.failure(403, "Forbidden", cause)
 
-    async def _storage(self, request: Request) -> Reply:
-        request = rewrites.redirect(request, self._rules.storage_namespace)
-        if "labelSelector" in request.query and self.newest_record:
-            return await self._list_records(request, self.newest_record)
-        if request.method not in ("POST", "PUT"):
-            reply = await self._send(request)
-            # The answer to a first try may have been lost, and Helm would fail at this one.
-            return _DELETED if (request.method, reply.status) == ("DELETE", 404) else reply
-        check = self.object_to_record if request.method == "POST" else None
-        if check and (objection := await check(request.body)):
-            return Reply.failure(413, "RequestEntityTooLarge", objection)
-        if request.method == "POST" and (refusal := await self.checkpoint.new_record(request)):
-            self.faults.note(request, refusal)
-            return refusal
-        self.wait.note_record()
-        reply = await self._send(rewrites.rename_manager(rewrites.ask_for_json(request)))
-        if reply.ok:
-            secret = orjson.loads(reply.body)
-            self.stored[secret["metadata"]["name"]] = secret
-            self.newest_record = secret["metadata"]["resourceVersion"]
-            # Helm decodes the answer, and then drops it.
-            reply = replace(reply, body=orjson.dumps(secret | {"data": None}))
-        return reply
-
-    async def _list_records(self, request: Request, not_older_than: str) -> Reply:
-        if not_older_than != "0":
-            return await self._send(rewrites.from_cache(request, not_older_than))
-        # There is no record, so a cache that has some is behind.
-        reply = await self._send(rewrites.from_cache(rewrites.ask_for_json(request), "0"))
-        empty = reply.ok and not orjson.loads(reply.body).get("items")
-        return reply if empty else await self._send(request)
-
     async def _object(self, request: Request) -> Reply:
-        request = rewrites.stamp(rewrites.ask_for_json(request), self._rules.labels)
-        if not self._rules.strict_validation:
-            request = rewrites.relax_validation(request)
+        request = rewrites.ask_for_json(request)
+        reply = await self._guard.instead_of_deleting(request) or await self._writer.send(request)
         address = request.address
-        split = address is not None and self.ledger.has_split_ownership(address)
-        if split and rewrites.is_apply(request):
-            refusal = await self._gather_ownership(request.path)
-            if refusal:
-                return refusal
-        reply = await self._instead_of_deleting(request) or await self._send(
-            rewrites.rename_manager(request)
-        )
-        reply = await self.recreation.review(request, reply)
         if request.is_write and address and address.group in _EXTENDING_GROUPS:
             self._documents.clear()
         self.wait.note(request, self.ledger.note(request, reply))
         return reply
-
-    async def _instead_of_deleting(self, request: Request) -> Reply | None:
-        if request.method != "DELETE" or not self._rules.spare or not request.address:
-            return None
-        reply = await self._send(Request("GET", request.path))
-        if not reply.ok:
-            return reply
-        return (
-            _GONE if await self._guard.spares(request.address, orjson.loads(reply.body)) else None
-        )
-
-    async def _gather_ownership(self, path: str) -> Reply | None:
-        """Returns the server's reply if it would not have it."""
-        for _ in range(_OWNERSHIP_ATTEMPTS):
-            reply = await self._send(Request("GET", path))
-            if reply.ok and (patch := rewrites.ownership_patch(orjson.loads(reply.body))):
-                request = Request("PATCH", path, content_type=client.PATCH_TYPES["json"])
-                request = rewrites.rename_manager(replace(request, body=orjson.dumps(patch)))
-                reply = await self._send(request)
-            if reply.status != 409:
-                break
-        return None if reply.ok or reply.status == 404 else reply
 
     def _for_waiter(self, request: Request) -> Request:
         if (address := request.address) is None:

@@ -6,7 +6,9 @@ from urllib.parse import unquote
 import orjson
 
 from helmrunner.api.resources import Object
-from helmrunner.helm.gateway.messages import Address, Collection
+from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request
+
+GONE = Reply.failure(404, "NotFound", "the object is no longer the release's")
 
 Spare = Callable[[Object], Awaitable[bool]]
 """Given a live object that Helm is about to delete, says whether it must stay."""
@@ -15,9 +17,18 @@ Spare = Callable[[Object], Awaitable[bool]]
 class DeleteGuard:
     """To Helm, a spared object is gone, so that it does not wait for the deletion."""
 
-    def __init__(self, spare: Spare | None) -> None:
+    def __init__(self, spare: Spare | None, send: Callable[[Request], Awaitable[Reply]]) -> None:
+        self._send = send
         self._spare = spare
         self._names: dict[Collection, set[str]] = {}
+
+    async def instead_of_deleting(self, request: Request) -> Reply | None:
+        if request.method != "DELETE" or not self._spare or not request.address:
+            return None
+        reply = await self._send(Request("GET", request.path))
+        if not reply.ok:
+            return reply
+        return GONE if await self.spares(request.address, orjson.loads(reply.body)) else None
 
     async def spares(self, address: Address, live: Object) -> bool:
         if not self._spare or not await self._spare(live):
