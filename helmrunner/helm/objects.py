@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from helmrunner.api import yaml
 from helmrunner.api.resources import Object, Resource
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors
@@ -23,10 +24,28 @@ class Located:
     """None when the cluster does not serve the kind."""
 
 
-async def of_record(cluster: Cluster, record: Record) -> list[Located]:
-    text = record.manifest
-    small = len(text) < _PARSE_INLINE_CHARACTERS
-    objects = manifest.parse(text) if small else await asyncio.to_thread(manifest.parse, text)
+class Parsed:
+    """Parses each manifest once. Callers share the objects, and must not change them."""
+
+    def __init__(self) -> None:
+        self._documents: dict[str, list[Object]] = {}
+
+    async def documents(self, text: str) -> list[Object]:
+        """With lists unopened."""
+        if text not in self._documents:
+            small = len(text) < _PARSE_INLINE_CHARACTERS
+            found = _documents(text) if small else await asyncio.to_thread(_documents, text)
+            self._documents[text] = found
+        return self._documents[text]
+
+    async def objects(self, text: str) -> list[Object]:
+        return list(manifest.flatten(await self.documents(text)))
+
+
+async def of_record(
+    cluster: Cluster, record: Record, parsed: Parsed | None = None
+) -> list[Located]:
+    objects = await (parsed or Parsed()).objects(record.manifest)
     return await locate(cluster, objects, record.namespace)
 
 
@@ -42,3 +61,7 @@ async def locate(cluster: Cluster, objects: Iterable[Object], namespace: str) ->
         id_ = replace(id_, namespace=(id_.namespace or namespace) if namespaced else "")
         located.append(Located(id_, obj, resource))
     return located
+
+
+def _documents(text: str) -> list[Object]:
+    return [document for document in yaml.load_all(text) if isinstance(document, dict)]

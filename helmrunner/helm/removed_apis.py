@@ -5,6 +5,7 @@ import contextlib
 import functools
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
 
 from helmrunner.api import yaml
 from helmrunner.helm.attempt import Attempt
@@ -53,6 +54,18 @@ async def before_uninstall(attempt: Attempt, last: Record) -> None:
     if any({"pre-delete", "post-delete"} & set(hook.get("events") or ()) for hook in last.hooks):
         with contextlib.suppress(errors.KubeError):
             await _mend(attempt, [last.version])
+
+
+async def mapping(kube: KubeClient, stored: Record) -> dict[Api, str | None]:
+    """The record's removed APIs, each with the version that an action maps it to. Only reads."""
+    return await _Served(kube).removed_from(stored)
+
+
+def as_mapped(stored: Record, removed: api_mapping.Successors) -> Record:
+    """The record as an action would rewrite it. It parses the manifest."""
+    body = stored.body | {"hooks": [dict(hook) for hook in stored.hooks]}
+    api_mapping.rewrite(body, removed)
+    return replace(stored, body=body)
 
 
 async def _current_versions(attempt: Attempt) -> list[int]:

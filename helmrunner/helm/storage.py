@@ -7,6 +7,7 @@ from typing import Any
 
 from helmrunner.api.resources import SECRET, Object
 from helmrunner.helm.errors import StorageError
+from helmrunner.helm.objects import Parsed
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import record
 from helmrunner.release.record import Record
@@ -40,6 +41,7 @@ class Storage:
     name: str
     newest: Record | None = field(default=None, repr=False)
     """The newest record as last read or written, which saves reading it again."""
+    parsed: Parsed = field(default_factory=Parsed, repr=False, compare=False)
 
     async def revisions(self, *, known: str = "") -> list[Revision]:
         """Newest first. `known` is the newest's resourceVersion, if we have not written since.

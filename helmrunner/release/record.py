@@ -6,6 +6,7 @@ import io
 import re
 import zlib
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import orjson
@@ -26,6 +27,11 @@ SUPERSEDED = "superseded"
 FAILED = "failed"
 UNINSTALLING = "uninstalling"
 UNINSTALLED = "uninstalled"
+
+EPOCH = "1970-01-01T00:00:00Z"
+_REPLACED = "superseded by new release"
+"""Helm's description of an uninstalled revision once the release is installed again."""
+_FAILURE = re.compile(r'\w+ (".*?" )?failed|Release unlocked|Preparing upgrade|Initial install')
 
 
 def revision_label(revision: str) -> str:
@@ -53,6 +59,8 @@ class Record:
     source_revision: str = ""
     pinned: bool = False
     """Whether a sync chose the commit that the chart was built from."""
+    created: str = ""
+    """The Secret's creation time."""
 
     @classmethod
     def from_secret(cls, secret: Object) -> "Record":
@@ -67,6 +75,7 @@ class Record:
             owner_uid=labels.get(OWNER_UID_LABEL, ""),
             source_revision=labels.get(SOURCE_REVISION_LABEL, ""),
             pinned=labels.get(PINNED_LABEL) == "true",
+            created=metadata.get("creationTimestamp") or "",
         )
 
     @property
@@ -108,6 +117,30 @@ class Record:
     @property
     def server_side(self) -> bool:
         return self.body.get("apply_method") == "ssa"
+
+    @property
+    def succeeded(self) -> bool:
+        """A failed rollback supersedes a failed revision, whose description alone still tells."""
+        if self.status != SUPERSEDED:
+            return self.status == DEPLOYED
+        return not self.was_uninstalled and not _FAILURE.match(self.info.get("description", ""))
+
+    @property
+    def was_uninstalled(self) -> bool:
+        return self.status == UNINSTALLED or self.info.get("description") == _REPLACED
+
+    @property
+    def started(self) -> str:
+        """When its action began. Helm's clock may be ahead, and a restored Secret is younger."""
+        times = (self.created, timestamp(self.info.get("last_deployed")))
+        return min(filter(None, times), default=EPOCH)
+
+
+def timestamp(text: str | None) -> str:
+    """One of Helm's times as Kubernetes writes it, or empty if it is not set."""
+    if not text or text.startswith("0001-"):
+        return ""
+    return datetime.fromisoformat(text).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def is_pending(status: str) -> bool:

@@ -24,9 +24,11 @@ from helmrunner.release import (
     folder_chart,
     history,
     inventory,
+    keeping,
     manifest,
     transitions,
 )
+from helmrunner.release.keeping import Folder
 from helmrunner.release.manifest import ObjectId
 from helmrunner.sources.folder_content import FolderContent
 
@@ -48,6 +50,7 @@ class Family:
         self._progress = progress
         self._cluster = cluster
         self._content = content
+        self._folder = Folder.of(progress.release)
         self._claims: Claims | None = None
         self._remediating = False
         self._going: list[Key] = []
@@ -71,8 +74,8 @@ class Family:
             return ""
         if self._remediating and (folder_chart.is_precious(id_) or self._predates_failure(live)):
             return "a remediation does not delete it"
-        if _is_protected(id_, live):
-            return f'a {id_.kind} is pruned only with the annotation {annotations.PRUNE}: "true"'
+        if why := keeping.why_folder_keeps(live, self._folder):
+            return why
         claims = await self._others()
         if claimant := claims.claimant(id_):
             return f"it is moving to HelmRelease {claimant}"
@@ -132,7 +135,8 @@ class Family:
         except errors.UnknownKind:
             return True
         live = await kube.find(resource, *key) if id_.name else None
-        if live is None or manifest.is_kept(live) or _is_protected(id_, live):
+        # The origin labels say whose it is. A change of target leaves Helm's annotations behind.
+        if live is None or keeping.why_kept(live, None, folder=self._folder):
             return True
         if manifest.origin_of(manifest.labels_of(live)) != self._progress.release.key:
             return True
@@ -192,10 +196,6 @@ class Family:
         if self._claims is None:
             self._claims = await self._registry.claims.on(self._progress.release)
         return self._claims
-
-
-def _is_protected(id_: ObjectId, live: Object) -> bool:
-    return folder_chart.is_precious(id_) and not folder_chart.may_be_pruned(live)
 
 
 def _suspension(child: Object) -> str | None:
