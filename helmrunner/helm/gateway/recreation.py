@@ -10,6 +10,7 @@ import orjson
 from helmrunner.api.resources import Key, Object
 from helmrunner.helm import storage
 from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway.manifests import Manifests
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.outcome import Notice
 from helmrunner.kube import errors
@@ -32,6 +33,10 @@ class Recreation:
     allowed: bool
     refused: dict[ObjectId, Refused] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
+    manifests: Manifests = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.manifests = Manifests(self.stored, self.labels)
 
     async def review(self, request: Request, reply: Reply) -> Reply:
         """The reply that Helm gets to a write."""

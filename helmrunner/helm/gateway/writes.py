@@ -21,6 +21,8 @@ class Writer:
     _recreation: Recreation
     _labels: Mapping[str, str]
     _strict_validation: bool
+    _exchange: Callable[[Request], Awaitable[Reply]] | None = None
+    """Takes a write the way that one of Helm's goes, past the projects and into the ledger."""
 
     async def send(self, request: Request) -> Reply:
         request = rewrites.stamp(request, self._labels)
