@@ -26,6 +26,7 @@ pytest_plugins = [
     "tests.support.s3",
     "tests.support.server",
     "tests.support.source_scene",
+    "tests.support.webhooks",
 ]
 
 

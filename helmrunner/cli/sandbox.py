@@ -34,6 +34,12 @@ def up(
         Path | None,
         typer.Option(help="Serve a folder of charts as the HelmRepository default/local."),
     ] = None,
+    admission: Annotated[
+        bool,
+        typer.Option(
+            "--admission", help="For tests: call webhooks on loopback URLs, and count quotas."
+        ),
+    ] = False,
 ) -> None:
     """Start a sandbox with the CRDs, and return when it is ready."""
     from helmrunner.sandbox import programs
@@ -44,7 +50,7 @@ def up(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cluster = Sandbox(directory)
     output.note(f"Starting the sandbox in {cluster.folder.path}")
-    asyncio.run(cluster.up(controller=controller, charts=charts))
+    asyncio.run(cluster.up(controller=controller, charts=charts, admission=admission))
     for line in cluster.log(programs.CHARTS) if charts else []:
         if line.startswith(SKIPPING):
             output.warning(line)

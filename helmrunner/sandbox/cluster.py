@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import shlex
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from helmrunner.api import resources
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.errors import KubeError
-from helmrunner.sandbox import credentials, processes, programs, readiness, tools
+from helmrunner.sandbox import credentials, egress, processes, programs, readiness, tools
 from helmrunner.sandbox.errors import SandboxError
 from helmrunner.sandbox.folder import Folder, State, default_directory
 
@@ -35,7 +36,12 @@ class Sandbox:
     @classmethod
     @contextlib.asynccontextmanager
     async def temporary(
-        cls, directory: Path | None = None, *, controller: bool = True, charts: Path | None = None
+        cls,
+        directory: Path | None = None,
+        *,
+        controller: bool = True,
+        charts: Path | None = None,
+        admission: bool = False,
     ) -> AsyncIterator[Self]:
         """A sandbox that ends with the block, or with this process, however that dies."""
         with tempfile.TemporaryDirectory(prefix="helmrunner-sandbox-") as scratch:
@@ -50,7 +56,7 @@ class Sandbox:
                 start_new_session=True,
             ) as watchdog:
                 try:
-                    await sandbox.up(controller=controller, charts=charts)
+                    await sandbox.up(controller=controller, charts=charts, admission=admission)
                     yield sandbox
                 finally:
                     await sandbox.down()
@@ -62,8 +68,13 @@ class Sandbox:
             return state
         raise SandboxError(f"no sandbox in {self.folder.path}: run `helmrunner sandbox up`")
 
-    async def up(self, *, controller: bool = True, charts: Path | None = None) -> None:
-        """Returns once ready. An existing sandbox keeps its objects, and gains what it lacks."""
+    async def up(
+        self, *, controller: bool = True, charts: Path | None = None, admission: bool = False
+    ) -> None:
+        """Returns once ready. An existing sandbox keeps its objects, and gains what it lacks.
+
+        With `admission`, webhooks on loopback URLs are called and quotas are counted, until `down`.
+        """
         if sys.platform != "linux":
             raise SandboxError("the sandbox runs on Linux only")
         if charts and not charts.is_dir():
@@ -75,11 +86,14 @@ class Sandbox:
                 state = self.folder.read()
                 if state and self.kubeconfig.exists() and self.folder.data.exists():
                     state.tools = programs_folder
+                    if admission and not state.admission:
+                        await self._stop(state, [programs.CONTROLLER_MANAGER, programs.API_SERVER])
+                        state.admission = True
                     await self._resume(state, controller=controller, charts=charts)
                     return
                 if state:
                     await self._destroy(state)
-                state = State(programs_folder, programs.free_ports())
+                state = State(programs_folder, programs.free_ports(), admission=admission)
                 self.folder.claim(state)
                 try:
                     credentials.generate(self.folder, api_port=state.ports["api"])
@@ -134,7 +148,12 @@ class Sandbox:
         if not controller:
             await self._stop(state, [programs.CONTROLLER])
         async with self._client() as kube:
-            await self._start(state, kube, [programs.ETCD])
+            first = [programs.ETCD]
+            if state.admission:
+                selector = json.dumps(egress.configuration())
+                (self.folder.data / egress.CONFIGURATION).write_text(selector)
+                first.append(programs.EGRESS)
+            await self._start(state, kube, first)
             await self._start(state, kube, [programs.API_SERVER])
             # Before the garbage collector starts, which looks for new kinds only twice a minute.
             await readiness.install_crds(kube)
@@ -162,7 +181,7 @@ class Sandbox:
         deadline = time.monotonic() + _START_SECONDS
         for name in names:
             while True:
-                ready = await readiness.is_ready(name, state, kube)
+                ready = await readiness.is_ready(name, state, kube, folder=self.folder)
                 if dead := [other for other in watched if not state.running(other)]:
                     raise self._failure(dead[0], "exited")
                 if ready:

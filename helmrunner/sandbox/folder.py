@@ -23,6 +23,8 @@ class State:
     ports: dict[str, int]
     charts: str | None = None
     processes: dict[str, Process] = field(default_factory=dict)
+    admission: bool = False
+    """Whether webhooks on loopback are called and quotas are counted."""
 
     def running(self, program: str) -> bool:
         return program in self.processes and self.processes[program].alive
@@ -69,7 +71,8 @@ class Folder:
                     f"{FORMAT}: stop that sandbox with the version that started it"
                 )
             processes = {name: Process(**entry) for name, entry in record["processes"].items()}
-            return State(record["tools"], record["ports"], record["charts"], processes)
+            admission = record.get("admission", False)
+            return State(record["tools"], record["ports"], record["charts"], processes, admission)
         except FileNotFoundError:
             return None
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from helmrunner.sandbox import tools
+from helmrunner.sandbox import egress, tools
 from helmrunner.sandbox.errors import SandboxError
 from helmrunner.sandbox.folder import Folder, State
 
@@ -16,6 +16,7 @@ ETCD = "etcd"
 API_SERVER = "kube-apiserver"
 CONTROLLER_MANAGER = "kube-controller-manager"
 NODE = "node"
+EGRESS = "egress"
 CHARTS = "charts"
 CONTROLLER = "controller"
 
@@ -36,11 +37,10 @@ _CONTROLLERS = (
     "statefulset-controller",
     "ttl-after-finished-controller",
 )
-_DISABLED_ADMISSION = (
-    "MutatingAdmissionWebhook",
-    "ValidatingAdmissionWebhook",
-    "TaintNodesByCondition",  # No controller would lift the new Node's not-ready taint.
-)
+_QUOTA_CONTROLLER = "resourcequota-controller"
+# No controller would lift the new Node's not-ready taint.
+_DISABLED_ADMISSION = ("TaintNodesByCondition",)
+_WEBHOOK_ADMISSION = ("MutatingAdmissionWebhook", "ValidatingAdmissionWebhook")
 
 # Trades memory for processor time, up to a soft limit.
 _GO_ENVIRONMENT = {"GOGC": "300", "GOMEMLIMIT": "2GiB"}
@@ -68,6 +68,7 @@ def launch(program: str, folder: Folder, state: State) -> Launch:
         API_SERVER: _api_server,
         CONTROLLER_MANAGER: _controller_manager,
         NODE: _node,
+        EGRESS: _egress,
         CHARTS: _charts,
         CONTROLLER: _controller,
     }[program](folder, state)
@@ -118,6 +119,7 @@ def _etcd(folder: Folder, state: State) -> Launch:
 
 
 def _api_server(folder: Folder, state: State) -> Launch:
+    disabled = _DISABLED_ADMISSION + (() if state.admission else _WEBHOOK_ADMISSION)
     command = [
         f"{state.tools}/{API_SERVER}",
         "--bind-address=127.0.0.1",
@@ -142,18 +144,21 @@ def _api_server(folder: Folder, state: State) -> Launch:
         "--allow-privileged",
         "--endpoint-reconciler-type=none",
         "--enable-aggregator-routing",
-        f"--disable-admission-plugins={','.join(_DISABLED_ADMISSION)}",
+        f"--disable-admission-plugins={','.join(disabled)}",
         "--enable-priority-and-fairness=false",
         "--profiling=false",
     ]
+    if state.admission:
+        command.append(f"--egress-selector-config-file={egress.CONFIGURATION}")
     return Launch(command, _GO_ENVIRONMENT)
 
 
 def _controller_manager(folder: Folder, state: State) -> Launch:
+    controllers = _CONTROLLERS + ((_QUOTA_CONTROLLER,) if state.admission else ())
     command = [
         f"{state.tools}/{CONTROLLER_MANAGER}",
         f"--kubeconfig={folder.kubeconfig}",
-        f"--controllers={','.join(_CONTROLLERS)}",
+        f"--controllers={','.join(controllers)}",
         "--secure-port=0",
         "--leader-elect=false",
         "--feature-gates=WatchListClient=false",  # This etcd is too old for it.
@@ -165,6 +170,10 @@ def _controller_manager(folder: Folder, state: State) -> Launch:
 
 def _node(folder: Folder, state: State) -> Launch:
     return _python(state, "helmrunner.sandbox.node", str(folder.path), str(state.ports["node"]))
+
+
+def _egress(folder: Folder, state: State) -> Launch:
+    return _python(state, "helmrunner.sandbox.egress", str(state.ports["node"]))
 
 
 def _charts(folder: Folder, state: State) -> Launch:

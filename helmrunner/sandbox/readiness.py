@@ -7,13 +7,15 @@ import aiohttp
 from helmrunner.api import resources
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.sandbox import programs
-from helmrunner.sandbox.folder import State
+from helmrunner.sandbox import egress, programs
+from helmrunner.sandbox.folder import Folder, State
 
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
 
 
-async def is_ready(program: str, state: State, kube: KubeClient) -> bool:
+async def is_ready(
+    program: str, state: State, kube: KubeClient, *, folder: Folder | None = None
+) -> bool:
     try:
         match program:
             case programs.API_SERVER:
@@ -27,6 +29,8 @@ async def is_ready(program: str, state: State, kube: KubeClient) -> bool:
                 return await _answers(state.ports["health"], "/readyz")
             case programs.CHARTS:
                 return await _answers(state.ports["charts"], "/index.yaml")
+            case programs.EGRESS:
+                return folder is not None and await egress.is_listening(folder.data)
             case _:
                 _, writer = await asyncio.open_connection("127.0.0.1", state.ports[program])
                 writer.close()

@@ -25,7 +25,7 @@ def cluster(request, tools, tmp_path_factory):
     if request.config.getoption("--cluster") == "k3s":
         running = _k3s(directory)
     else:
-        running = Sandbox.temporary(directory, controller=False)
+        running = Sandbox.temporary(directory, controller=False, admission=True)
     # With a factory, the runner leaves the tests' current event loop alone.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         yield runner.run(running.__aenter__())
