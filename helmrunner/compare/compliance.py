@@ -17,6 +17,7 @@ from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.preview import Manifests
 from helmrunner.kube import errors
 from helmrunner.release import project_sources
+from helmrunner.release.masker import Masker
 from helmrunner.release.projects import Governance, Violation
 from helmrunner.sources import provenance, revisions
 from helmrunner.sources.errors import SourceError
@@ -59,7 +60,9 @@ async def of_manifests(
     return list(dict.fromkeys(found))
 
 
-def masked(violations: Iterable[Violation], secrets: frozenset[str]) -> tuple[Violation, ...]:
+def masked(
+    violations: Iterable[Violation], secrets: Masker | Collection[str]
+) -> tuple[Violation, ...]:
     shown = (each.masked(lambda text: masking.mask_text(text, secrets)) for each in violations)
     return tuple(dict.fromkeys(shown))
 

@@ -9,6 +9,7 @@ from helmrunner.compare import masking, unified
 from helmrunner.compare.unified import ObjectDiff
 from helmrunner.release import manifest
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
 from helmrunner.release.record import Record
 
 _SUFFIX = re.compile(r"-[a-z0-9]+$")
@@ -19,10 +20,10 @@ def of_record(stored: Record) -> list[Object]:
 
 
 def between(
-    before: Sequence[Object], after: Sequence[Object], secrets: Collection[str]
+    before: Sequence[Object], after: Sequence[Object], secrets: Masker | Collection[str]
 ) -> list[ObjectDiff]:
     """Another ending of a name, such as a revision or a random word, is no change by itself."""
-    left = list(before)
+    left, secrets = list(before), Masker.given(secrets)
     partners: dict[int, Object] = {}
     for identity in (_exact, _named, _renamed):
         for index, obj in enumerate(after):

@@ -1,6 +1,6 @@
 """Objects as they may be shown: without Secret data, and without values that came from Secrets."""
 
-import base64
+import itertools
 import re
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -9,6 +9,8 @@ from helmrunner.api.resources import Object
 from helmrunner.compare import desired
 from helmrunner.release import fields, manifest, redaction
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
+from helmrunner.release.values import leaves
 
 MASK = redaction.MASK
 BEFORE = "<secret: before>"
@@ -16,36 +18,26 @@ AFTER = "<secret: after>"
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _DATA_FIELDS = ("data", "stringData")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{8,}={0,2}")
+_ANY_MASK = re.compile(r"<secret>|<value of [^<>\n]*>")
 
 
-def mask(obj: Object, secrets: Collection[str]) -> Object:
-    """`secrets` are the strings that came from a `valuesFrom` Secret."""
-    masked: Object = _masked(_without_data(obj), secrets) if secrets else _without_data(obj)
+def mask(obj: Object, secrets: Masker | Collection[str]) -> Object:
+    masked: Object = _masked(_without_data(obj), Masker.given(secrets))
     # A password such as `Secret` must not hide what the object is.
     return masked | {name: obj[name] for name in ("apiVersion", "kind") if name in obj}
 
 
-def mask_pair(before: Object, after: Object, secrets: Collection[str]) -> tuple[Object, Object]:
+def mask_pair(
+    before: Object, after: Object, secrets: Masker | Collection[str]
+) -> tuple[Object, Object]:
     """Two states of one object. They still differ wherever a masked value has changed."""
-    old, new = _distinct(before, after, mask(before, secrets), mask(after, secrets))
+    masker = Masker.given(secrets)
+    old, new = _distinct(before, after, mask(before, masker), mask(after, masker))
     return old, new
 
 
-def mask_text(text: str, secrets: Collection[str]) -> str:
-    """Also masks base64 that holds a secret among other text, such as `user:password`."""
-
-    def encoded(match: re.Match[str]) -> str:
-        decoded = base64.b64decode(match[0].rstrip("=")[: _usable(match[0])] + "==")
-        plain = decoded.decode(errors="replace")
-        return MASK if redaction.mask_secrets(plain, secrets) != plain else match[0]
-
-    return redaction.mask_secrets(_BASE64.sub(encoded, text), secrets) if secrets else text
-
-
-def _usable(encoded: str) -> int:
-    length = len(encoded.rstrip("="))
-    return length - 1 if length % 4 == 1 else length
+def mask_text(text: str, secrets: Masker | Collection[str]) -> str:
+    return Masker.given(secrets).field(text)
 
 
 def _without_data(obj: Object) -> Object:
@@ -63,15 +55,15 @@ def _without_data(obj: Object) -> Object:
     return obj
 
 
-def _masked(value: Any, secrets: Collection[str]) -> Any:
+def _masked(value: Any, masker: Masker) -> Any:
     if isinstance(value, dict):
-        names = _unique(mask_text(name, secrets) for name in value)
-        return {n: _masked(item, secrets) for n, item in zip(names, value.values(), strict=True)}
+        names = _unique(masker.field(name) for name in value)
+        return {n: _masked(item, masker) for n, item in zip(names, value.values(), strict=True)}
     if isinstance(value, list):
-        return [_masked(item, secrets) for item in value]
+        return [_masked(item, masker) for item in value]
     if isinstance(value, str):
-        return mask_text(value, secrets)
-    if type(value) in (int, float) and str(abs(value)) in secrets:
+        return masker.field(value)
+    if type(value) in (int, float) and masker.hides(str(abs(value))):
         return MASK
     return value
 
@@ -89,31 +81,73 @@ def _distinct(before: Any, after: Any, old: Any, new: Any) -> tuple[Any, Any]:
     if (before == old and after == new) or not _differ(before, after):
         return old, new
     if all(isinstance(each, dict) for each in (before, after, old, new)):
-        old, new = dict(old), dict(new)
-        for name in before.keys() & after.keys() & old.keys() & new.keys():
-            old[name], new[name] = _distinct(before[name], after[name], old[name], new[name])
+        names = before.keys() & after.keys() & old.keys() & new.keys()
+        old, new = _distinct_items(before, after, old, new, [(name, name) for name in names])
     elif all(isinstance(each, list) for each in (before, after, old, new)):
-        if len(old) == len(new):
-            pairs = [_distinct(*each) for each in zip(before, after, old, new, strict=True)]
-            old, new = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    elif all(isinstance(each, str) for each in (before, after, old, new)):
-        old, new = _marked(old, before, after, BEFORE), _marked(new, after, before, AFTER)
+        pairs = _partners(before, after)
+        before, after, old, new = (dict(enumerate(each)) for each in (before, after, old, new))
+        items = _distinct_items(before, after, old, new, pairs)
+        old, new = (list(each.values()) for each in items)
+    else:
+        old, new = (
+            _marked(old, before, _lines(after), BEFORE),
+            _marked(new, after, _lines(before), AFTER),
+        )
     if _differ(old, new):
         return old, new
     return BEFORE, AFTER
+
+
+def _distinct_items(
+    before: Object, after: Object, old: Object, new: Object, pairs: list[tuple[Any, Any]]
+) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    old, new = dict(old), dict(new)
+    for was, now in pairs:
+        old[was], new[now] = _distinct(before[was], after[now], old[was], new[now])
+    # A diff may line up an item that went with another that came.
+    went = (before.keys() & old.keys()) - {was for was, _ in pairs}
+    came = (after.keys() & new.keys()) - {now for _, now in pairs}
+    if went and came:
+        sides = (went, before, old, BEFORE), (came, after, new, AFTER)
+        for (keys, own, shown, mark), (other_keys, other, _, _) in itertools.permutations(sides):
+            shared = _lines([other[key] for key in other_keys])
+            shown |= {key: _marked(shown[key], own[key], shared, mark) for key in keys}
+    return old, new
+
+
+def _partners(before: list[Any], after: list[Any]) -> list[tuple[int, int]]:
+    """The indexes of items with the same name. Where none has a name, equal lists pair by place."""
+    names = [{_name(item): index for index, item in enumerate(each)} for each in (before, after)]
+    if len(before) == len(after) and names[0].keys() == {None}:
+        return [(index, index) for index in range(len(before))]
+    return [(at, names[1][name]) for name, at in names[0].items() if name and name in names[1]]
+
+
+def _name(item: Any) -> str | None:
+    return str(item["name"]) if isinstance(item, dict) and "name" in item else None
 
 
 def _differ(one: Any, other: Any) -> bool:
     return next(fields.differences(one, other), None) is not None
 
 
-def _marked(masked: str, own: str, other: str, mark: str) -> str:
-    """Marks the masks on those lines that the other text does not have."""
-    lines, shown = own.split("\n"), masked.split("\n")
+def _lines(value: Any) -> set[str]:
+    return {line for text in leaves(value) for line in text.split("\n")}
+
+
+def _marked(masked: Any, own: Any, shared: set[str], mark: str) -> Any:
+    """Marks the masks on those lines of `own` that are not among `shared`."""
+    if masked == own:
+        return masked
+    if isinstance(masked, dict) and isinstance(own, dict):
+        pairs = zip(masked.items(), own.values(), strict=True)
+        return {name: _marked(shown, item, shared, mark) for (name, shown), item in pairs}
+    if isinstance(masked, list) and isinstance(own, list):
+        return [_marked(*pair, shared, mark) for pair in zip(masked, own, strict=True)]
+    lines, shown = str(own).split("\n"), masked.split("\n")
     if len(lines) != len(shown):
-        return masked.replace(MASK, mark)
-    shared = set(other.split("\n"))
+        return _ANY_MASK.sub(mark, masked)
     return "\n".join(
-        text if line in shared else text.replace(MASK, mark)
+        text if line in shared else _ANY_MASK.sub(mark, text)
         for line, text in zip(lines, shown, strict=True)
     )

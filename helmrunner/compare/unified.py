@@ -11,6 +11,7 @@ from helmrunner.api.resources import Object
 from helmrunner.compare import masking
 from helmrunner.release import fields, manifest
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
 
 _CONTEXT_LINES = 3
 
@@ -53,16 +54,19 @@ class ObjectDiff:
 
 
 def between(
-    before: Iterable[Object], after: Iterable[Object], secrets: Collection[str]
+    before: Iterable[Object], after: Iterable[Object], secrets: Masker | Collection[str]
 ) -> list[ObjectDiff]:
     """The objects that differ between two manifests. `secrets` must cover both of them."""
-    old, new = _by_id(before), _by_id(after)
+    old, new, secrets = _by_id(before), _by_id(after), Masker.given(secrets)
     diffs = (of(old.get(id_), new.get(id_), secrets) for id_ in new | old)
     return [each for each in diffs if each]
 
 
-def of(before: Object | None, after: Object | None, secrets: Collection[str]) -> ObjectDiff | None:
+def of(
+    before: Object | None, after: Object | None, secrets: Masker | Collection[str]
+) -> ObjectDiff | None:
     """One object, which may be absent on either side. None if nothing differs."""
+    secrets = Masker.given(secrets)
     if before is not None and after is not None:
         if not any(fields.differences(before, after)):
             return None

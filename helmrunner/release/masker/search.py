@@ -1,0 +1,96 @@
+"""Finding many strings in a text, in the ways that a chart or an error may spell them."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from urllib import parse
+
+MIN_SECRET_LENGTH = 4
+MIN_VALUE_LENGTH = 8
+"""Shorter lines of a file are mostly plain words, which a message needs too."""
+
+_PIECE = 128
+_UNESCAPED = re.compile(r"[\w.-]*", re.ASCII)
+_BASE64 = re.compile(r"\\[nrt]|([A-Za-z0-9+/]{8,}={0,2})")
+_GO_BYTES = re.compile(r"\[((?:\d{1,3} ){3,}+\d{1,3})\]")
+_WORD_START = re.compile(r"(?:^|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-f]{4}|%[0-9A-F]{2})\Z")
+_LONGEST_ESCAPE = len(r"\u003d")
+
+
+class Strings:
+    """Building takes time linear in the strings, and a search time linear in the text.
+
+    A long string is cut into pieces, which bounds the work at each position. It also finds what
+    is left of a string that a message has cut short.
+    """
+
+    def __init__(self, strings: Iterable[str]) -> None:
+        self._whole = {piece: each for each in strings if each for piece in _pieces(each)}
+        self._head = min([MIN_SECRET_LENGTH, *map(len, self._whole)])
+        lengths: dict[str, set[int]] = {}
+        for piece in self._whole:
+            lengths.setdefault(piece[: self._head], set()).add(len(piece))
+        self._lengths = {head: sorted(each, reverse=True) for head, each in lengths.items()}
+
+    def __bool__(self) -> bool:
+        return bool(self._whole)
+
+    def find(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """Start, end and string of each occurrence, from the left and the longest first."""
+        lengths, head = self._lengths, self._head
+        for start in range(len(text) - head + 1 if lengths else 0):
+            for length in lengths.get(text[start : start + head], ()):
+                piece = text[start : start + length]
+                if len(piece) == length and piece in self._whole:
+                    yield start, start + length, self._whole[piece]
+
+
+def spellings(value: str, shortest: int = MIN_SECRET_LENGTH) -> set[str]:
+    stripped = value.strip()
+    if len(stripped) < shortest:
+        return set()
+    forms = {stripped, *encoded(value)}
+    if _UNESCAPED.fullmatch(stripped):
+        return forms
+    escaped = json.dumps(stripped, ensure_ascii=False)[1:-1]
+    by_go = escaped.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026")
+    once = {escaped, by_go, json.dumps(stripped)[1:-1], repr(stripped)[1:-1]}
+    forms |= once | {json.dumps(each, ensure_ascii=False)[1:-1] for each in once}
+    forms |= {
+        stripped.replace("'", "''"),
+        parse.quote(stripped, safe="", errors="replace"),
+        parse.quote_plus(stripped, errors="replace"),
+    }
+    if "\n" in stripped:
+        lines = (line.strip() for line in stripped.splitlines())
+        forms |= {line for line in lines if len(line) >= MIN_VALUE_LENGTH}
+    return forms
+
+
+def encoded(value: str) -> set[str]:
+    return {base64.b64encode(v.encode(errors="replace")).decode() for v in {value, value.strip()}}
+
+
+def decoded(text: str) -> Iterator[tuple[int, int, str]]:
+    """Start, end and content of each run of base64, and of each byte slice as Go prints it."""
+    for match in _BASE64.finditer(text):
+        if digits := (match[1] or "").rstrip("="):
+            usable = digits[:-1] if len(digits) % 4 == 1 else digits
+            yield *match.span(), base64.b64decode(usable + "==").decode(errors="replace")
+    for match in _GO_BYTES.finditer(text):
+        yield *match.span(), bytes(int(n) % 256 for n in match[1].split()).decode(errors="replace")
+
+
+def is_word(text: str, start: int, end: int) -> bool:
+    """An escape such as `\\n` ends a word too."""
+    before, after = text[max(0, start - _LONGEST_ESCAPE) : start], text[end : end + 1]
+    return bool(_WORD_START.search(before)) and not (after.isascii() and after.isalnum())
+
+
+def _pieces(text: str) -> list[str]:
+    if len(text) <= 2 * _PIECE:
+        return [text]
+    # Pieces overlap by one character, so that their masks join.
+    starts = range(0, len(text) - _PIECE, _PIECE - 1)
+    return [*(text[start : start + _PIECE] for start in starts), text[-_PIECE:]]
