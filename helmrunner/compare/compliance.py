@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.compare import masking
 from helmrunner.compare.projects import Projects, Unreadable
 from helmrunner.compare.render import Choice, Plan, Renderer
 from helmrunner.helm import preview
@@ -63,7 +62,8 @@ async def of_manifests(
 def masked(
     violations: Iterable[Violation], secrets: Masker | Collection[str]
 ) -> tuple[Violation, ...]:
-    shown = (each.masked(lambda text: masking.mask_text(text, secrets)) for each in violations)
+    mask = Masker.given(secrets).field
+    shown = (each.masked(mask) for each in violations)
     return tuple(dict.fromkeys(shown))
 
 
