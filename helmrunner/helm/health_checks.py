@@ -20,6 +20,9 @@ async def compile(entries: Sequence[HealthCheckExpression]) -> HealthChecks:
 
 async def assess(obj: Object, checks: HealthChecks, *, now: datetime | None = None) -> Health:
     """Suspends only if an expression covers `obj`, which must not change meanwhile."""
-    if not isinstance(checks.find(ObjectId.of(obj)), Check):
+    id_ = ObjectId.of(obj)
+    if not isinstance(checks.find(id_), Check):
         return health.assess(obj, checks, now=now)
-    return await cel_thread.run(lambda: health.assess(obj, checks, now=now))
+    return await cel_thread.run(
+        lambda: health.assess(obj, checks, now=now), namespace=id_.namespace
+    )

@@ -1,18 +1,24 @@
-"""CEL expressions, with the extensions that Flux turns on."""
+"""CEL expressions, with the extensions that Flux turns on.
 
+Every call waits for a child process, so coroutines go through `helm.cel_thread`.
+"""
+
+import contextlib
 import functools
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from helmrunner.release import cel_process
 
-_BARRED_SECONDS = 600.0
+_REMEMBERED_SECONDS = 600.0
+_QUICK_PROCESSOR_SECONDS = 0.03
 
-_worker = cel_process.Worker()
-_barred: dict[tuple[str, str], tuple[float, str]] = {}
-"""Until when and why. Each try of a costly expression holds up all other work."""
+_Key = tuple[str, str]
+"""An expression's text, and the namespace whose objects it was evaluated on."""
 
 
 class InvalidExpression(ValueError):
@@ -23,27 +29,62 @@ class EvaluationError(Exception):
     """The expression gives no boolean for these variables, as when a field is missing."""
 
 
+class NotQuick(Exception):
+    """An expression needs more than `quick_only` allows."""
+
+
+class _Overruns:
+    """The expressions that have lately passed a worker's limit, and which limit it was."""
+
+    def __init__(self) -> None:
+        self._entries: dict[_Key, tuple[float, str]] = {}
+        self._lock = threading.Lock()
+
+    def add(self, key: _Key, why: str) -> None:
+        now = time.monotonic()
+        with self._lock:
+            self._entries = {k: entry for k, entry in self._entries.items() if entry[0] >= now}
+            self._entries[key] = now + _REMEMBERED_SECONDS, why
+
+    def why(self, key: _Key) -> str:
+        until, why = self._entries.get(key, (0.0, ""))
+        return why if until >= time.monotonic() else ""
+
+
+_worker, _barred = cel_process.Worker(), _Overruns()
+_quick_worker, _slow = cel_process.Worker(_QUICK_PROCESSOR_SECONDS), _Overruns()
+_is_quick_only = ContextVar("quick_only", default=False)
+
+
+@contextlib.contextmanager
+def quick_only() -> Iterator[None]:
+    """Uses a process that no costly expression holds up. Such a one raises `NotQuick`."""
+    token = _is_quick_only.set(True)
+    try:
+        yield
+    finally:
+        _is_quick_only.reset(token)
+
+
 @dataclass(frozen=True)
 class Expression:
     text: str
 
     @staticmethod
-    def compile(text: str) -> "Expression":
-        """Checks the syntax only: the variables and their types are known when it runs."""
-        if fault := _syntax_fault(text):
+    def compile(text: str, *, objects: tuple[str, ...] = ()) -> "Expression":
+        """Checks the syntax. `objects` names all variables, and has the types checked too."""
+        if fault := _fault(text, objects):
             raise InvalidExpression(f"failed to parse the CEL expression '{text}': {fault}")
         return Expression(text)
 
     def is_true(self, variables: Mapping[str, Any], *, namespace: str = "") -> bool:
         """What is too costly on one `namespace`'s objects is still tried on the others'."""
-        key, now = (self.text, namespace), time.monotonic()
-        for expired in [each for each, (until, _) in _barred.items() if until < now]:
-            _barred.pop(expired, None)
+        key = self.text, namespace
         try:
-            answer = _barred[key][1] if key in _barred else _worker.ask(self.text, variables)
+            answer = _barred.why(key) or _ask(key, variables)
         except cel_process.TooCostly as error:
             answer = str(error)
-            _barred[key] = now + _BARRED_SECONDS, answer
+            _barred.add(key, answer)
         except OSError as error:
             answer = str(error)
         if isinstance(answer, str):
@@ -52,9 +93,22 @@ class Expression:
 
 
 @functools.lru_cache(maxsize=1024)
-def _syntax_fault(text: str) -> str:
+def _fault(text: str, objects: tuple[str, ...]) -> str:
     try:
-        answer = _worker.ask(text, None)
+        answer = _ask((text, ""), None, objects)
     except cel_process.TooCostly as error:
         return str(error)
     return answer if isinstance(answer, str) else ""
+
+
+def _ask(
+    key: _Key, variables: Mapping[str, Any] | None, objects: tuple[str, ...] = ()
+) -> bool | str:
+    if not _is_quick_only.get():
+        return _worker.ask(key[0], variables, objects=objects)
+    if not _slow.why(key):
+        try:
+            return _quick_worker.ask(key[0], variables, objects=objects)
+        except cel_process.TooCostly as error:
+            _slow.add(key, str(error))
+    raise NotQuick

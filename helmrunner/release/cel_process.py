@@ -1,4 +1,4 @@
-"""Keeping the CEL worker running. To its callers it is still a pure function."""
+"""Keeps a CEL worker running, and waits for its answers."""
 
 import atexit
 import contextlib
@@ -15,10 +15,6 @@ from typing import Any
 from helmrunner.release import limits
 
 _WORKER = Path(__file__).with_name("cel_worker.py")
-_EXCEEDED = {
-    -signal.SIGPROF: f"more than {limits.EXPRESSION_PROCESSOR_SECONDS:g}s of processor time",
-    -signal.SIGABRT: f"more than {limits.EXPRESSION_MEMORY_BYTES // limits.MIB} MiB of memory",
-}
 
 
 class TooCostly(Exception):
@@ -28,25 +24,32 @@ class TooCostly(Exception):
 class Worker:
     """Starts with the first expression, and ends when we do, as its input closes."""
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float = limits.EXPRESSION_PROCESSOR_SECONDS) -> None:
+        self._seconds = seconds
+        self._exceeded = {
+            -signal.SIGPROF: f"{seconds:g}s of processor time",
+            -signal.SIGABRT: f"{limits.EXPRESSION_MEMORY_BYTES // limits.MIB} MiB of memory",
+        }
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         atexit.register(self._stop)
 
-    def ask(self, text: str, variables: Mapping[str, Any] | None) -> bool | str:
+    def ask(
+        self, text: str, variables: Mapping[str, Any] | None, *, objects: tuple[str, ...] = ()
+    ) -> bool | str:
         """The value, or why there is none. Raises OSError if the worker cannot run."""
-        question = pickle.dumps((text, variables))
+        question = pickle.dumps((text, variables, objects))
         with self._lock:
             for _ in range(2):  # Someone else may have killed it.
                 if line := self._exchange(question):
                     answer: bool | str = json.loads(line)
                     return answer
-                if (status := self._stop()) in _EXCEEDED:
-                    raise TooCostly(f"it needs {_EXCEEDED[status]}")
+                if (status := self._stop()) in self._exceeded:
+                    raise TooCostly(f"it needs more than {self._exceeded[status]}")
         raise ChildProcessError(f"the process that evaluates CEL ended with status {status}")
 
     def _exchange(self, question: bytes) -> bytes:
-        process = self._process = self._process or _start()
+        process = self._process = self._process or _start(self._seconds)
         assert process.stdin
         assert process.stdout
         try:
@@ -69,8 +72,8 @@ class Worker:
         return process.returncode
 
 
-def _start() -> "subprocess.Popen[bytes]":
-    allowed = limits.EXPRESSION_PROCESSOR_SECONDS, limits.EXPRESSION_MEMORY_BYTES
+def _start(seconds: float) -> "subprocess.Popen[bytes]":
+    allowed = seconds, limits.EXPRESSION_MEMORY_BYTES
     return subprocess.Popen(
         [sys.executable, "-P", _WORKER, *map(str, allowed)],
         stdin=subprocess.PIPE,

@@ -1,11 +1,12 @@
 """The program that parses and evaluates CEL. It imports nothing of helmrunner, to start fast.
 
-It reads pickled (text, variables) and answers each with a line of JSON. The kernel ends it when
-an expression passes a limit, since the library cannot be interrupted.
+It reads pickled (text, variables, objects) and answers each with a line of JSON. The kernel ends
+it when an expression passes a limit, since the library cannot be interrupted.
 """
 
 import contextlib
 import functools
+import itertools
 import json
 import pickle
 import re
@@ -18,34 +19,60 @@ from typing import Any
 _EXTENSIONS = "extensions: [{name: optional}, {name: strings}, {name: sets}, {name: encoders}]"
 _STATUS_CODE = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$")
 _REASON_CHARACTERS = 500
+_COMPARISONS = ("_<_", "_<=_", "_>_", "_>=_")
+_QUOTES = ("'" * 3, '"' * 3, "'", '"')
+_STRING = "|".join(
+    [rf"[rR]{q}(?:(?!{q}).)*{q}" for q in _QUOTES]
+    + [rf"{q}(?:\\.|(?!{q})[^\\])*{q}" for q in _QUOTES]
+)
+_CONSTANT_CALL = re.compile(
+    # Comments and other strings are matched only so that their content is skipped.
+    rf"((?:\.\s*matches|(?<![\w.])(?:duration|timestamp|u?int|double))\(\s*(?>{_STRING})\s*\))"
+    rf"|//[^\n]*|{_STRING}",
+    re.DOTALL,
+)
 
 
 def main(seconds: float, memory: int) -> None:
-    _environment()
+    _answer("true", {})  # The library's start is not charged to the first expression.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # On macOS, or under a lower limit already.
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     while True:
         try:
-            text, variables = pickle.load(sys.stdin.buffer)
+            text, variables, objects = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
         signal.setitimer(signal.ITIMER_PROF, seconds)
         try:
-            answer = _answer(text, variables)
+            answer = _check(text, objects) if variables is None else _answer(text, variables)
         except MemoryError:
             signal.raise_signal(signal.SIGABRT)  # As the library does in most places.
         signal.setitimer(signal.ITIMER_PROF, 0)
         print(json.dumps(answer), flush=True)
 
 
-def _answer(text: str, variables: Mapping[str, Any] | None) -> bool | str:
-    """The value, or why there is none. Without variables, True says that the text parses."""
+def _check(text: str, objects: tuple[str, ...]) -> bool | str:
+    """True, or why the text does not compile. Types are checked only if there are `objects`."""
     try:
-        program = _compiled(text)
-        if variables is None:
-            return True
-        result = program.eval(data=variables)
+        program = _environment(objects).compile(text) if objects else _compiled(text)
+    except RuntimeError as error:
+        return _reason(error)
+    if objects and (kind := program.return_type().name().lower()) != "bool":
+        advice = "; compare a field, as in '... == true'" if kind == "dyn" else ""
+        return f"its type is {kind}, not bool{advice}"
+    # Flux works out constant patterns and conversions as it compiles. This library does not.
+    for call in filter(None, _CONSTANT_CALL.findall(text)):
+        whole = f"''{call}" if call.startswith(".") else call
+        if isinstance(fault := _answer(f"[{whole}].size() == 1", {}), str):
+            return f"{call.lstrip('.')}: {fault}"[:_REASON_CHARACTERS]
+    return True
+
+
+def _answer(text: str, variables: Mapping[str, Any]) -> bool | str:
+    """The value, or why there is none."""
+    try:
+        result = _compiled(text).eval(data=variables)
         kind = result.type().name()
         if kind == "BOOL":
             return bool(result.value())
@@ -62,10 +89,28 @@ def _compiled(text: str) -> Any:
 
 
 @functools.cache
-def _environment() -> Any:
+def _environment(objects: tuple[str, ...] = ()) -> Any:
     from cel_expr_python import cel
 
-    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXTENSIONS))
+    if not objects:
+        return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXTENSIONS))
+    # The library compares numbers of different types, as Flux does, but its checker refuses to.
+    types = cel.Type
+    pairs = list(itertools.product((types.INT, types.UINT, types.DOUBLE), repeat=2))
+    others = (types.BOOL, types.STRING, types.BYTES, types.TIMESTAMP, types.DURATION)
+    pairs += [(each, each) for each in others]
+    functions = [
+        cel.FunctionDecl(
+            name, [cel.Overload(f"{name}{n}", types.BOOL, pair) for n, pair in enumerate(pairs)]
+        )
+        for name in _COMPARISONS
+    ]
+    replaced = json.dumps({"exclude_functions": [{"name": name} for name in _COMPARISONS]})
+    return cel.NewEnv(
+        config=cel.NewEnvConfigFromYaml(f"{_EXTENSIONS}\nstdlib: {replaced}"),
+        variables=dict.fromkeys(objects, types.Map(types.STRING, types.DYN)),
+        functions=functions,
+    )
 
 
 def _reason(error: object) -> str:

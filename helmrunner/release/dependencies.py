@@ -21,6 +21,11 @@ def is_ready(release: HelmRelease) -> bool:
     return current and conditions.is_true(status.conditions, conditions.READY)
 
 
+def compile_ready_expr(text: str) -> cel.Expression:
+    """Raises `InvalidExpression`. Flux checks the types here, though not of a health check."""
+    return cel.Expression.compile(text, objects=("self", "dep"))
+
+
 def why_unmet(
     release: HelmRelease,
     reference: DependencyReference,
@@ -30,7 +35,7 @@ def why_unmet(
 ) -> str | None:
     """A `readyExpr` replaces the usual check, unless `additive`. Raises `InvalidExpression`."""
     key = key_of(release, reference)
-    expression = cel.Expression.compile(reference.ready_expr) if reference.ready_expr else None
+    expression = compile_ready_expr(reference.ready_expr) if reference.ready_expr else None
     if dependency is None:
         return f"dependency '{key}' was not found"
     if expression:

@@ -15,4 +15,4 @@ PROGRAM_PROCESSOR_SECONDS = 60.0
 """For rendering. Waiting for the cluster is bounded by the release's own timeout."""
 EXPRESSION_MEMORY_BYTES = 256 * MIB
 EXPRESSION_PROCESSOR_SECONDS = 0.5
-"""For one evaluation of CEL, during which the controller does nothing else."""
+"""For one evaluation of CEL."""

@@ -1,6 +1,7 @@
 """Holding a release back until its dependencies are ready, or its dependants have gone."""
 
 import asyncio
+import functools
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
+from helmrunner.helm import cel_thread
 from helmrunner.release import cel, dependencies, withholding
 
 _BY_DEPENDENCY = "dependency"
@@ -28,19 +30,17 @@ class Ordering:
 
     async def check(self, release: HelmRelease) -> Key | None:
         """Returns a dependency that is ready, but has a change that must not be overtaken."""
+        await cel_thread.run_for(release, lambda: _check_expressions(release))
         behind = None
         for reference in release.spec.depends_on:
             key = dependencies.key_of(release, reference)
             # Before looking, so that no change falls between the look and the wait.
             self._waiting_for[key].add(release.key)
             dependency = await self._find(key)
-            try:
-                why = dependencies.why_unmet(
-                    release, reference, dependency, additive=self._additive
-                )
-            except cel.InvalidExpression as error:
-                message = f"the readyExpr for dependency '{key}' is invalid: {error}"
-                raise Blocked("InvalidCELExpression", message, until="change") from None
+            why_unmet = functools.partial(
+                dependencies.why_unmet, release, reference, dependency, additive=self._additive
+            )
+            why = await cel_thread.run_for(release, why_unmet)
             if why is None:
                 if (
                     dependency
@@ -96,6 +96,18 @@ class Ordering:
         changed = new or old
         for waiter in self._waiting_for.pop(changed.key, ()) if changed else ():
             self._wake(waiter)
+
+
+def _check_expressions(release: HelmRelease) -> None:
+    """All of them first, so that a dependency that is not ready hides no later one's fault."""
+    for reference in release.spec.depends_on:
+        try:
+            if reference.ready_expr:
+                dependencies.compile_ready_expr(reference.ready_expr)
+        except cel.InvalidExpression as error:
+            key = dependencies.key_of(release, reference)
+            message = f"the readyExpr for dependency '{key}' is invalid: {error}"
+            raise Blocked("InvalidCELExpression", message, until="change") from None
 
 
 def _is_uninstalling(release: HelmRelease) -> bool:
