@@ -63,10 +63,12 @@ class Inquiry:
             for id_, each in awaited.items()
             if self._preserved[id_] != Finding() or f"{id_} " not in cause
         }
-        return "\n".join(filter(None, [cause, _report(news, self._preserved, mask)]))
+        report = await asyncio.to_thread(_report, news, self._preserved, mask)
+        return "\n".join(filter(None, [cause, report]))
 
     async def of_delay(self, awaited: Mapping[ObjectId, Health], mask: Mask) -> str:
-        return _report(awaited, await self._gather(awaited, with_log=False), mask)
+        findings = await self._gather(awaited, with_log=False)
+        return await asyncio.to_thread(_report, awaited, findings, mask)
 
     async def _gather(
         self, awaited: Mapping[ObjectId, Health], *, with_log: bool

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from dataclasses import dataclass, replace
 
 from helmrunner.api.resources import EVENT, HELM_RELEASE, SOURCE_GROUP, Object
-from helmrunner.compare import masking, tree
+from helmrunner.compare import tree
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.feeds import Feeds
@@ -73,7 +73,7 @@ async def follow(subject: Subject, about: About | None = None) -> AsyncGenerator
                 await asyncio.sleep(_PAUSE_SECONDS)
                 scope.subject = await scope.subject.again()
                 await scope.widen()
-                batch = scope.select(arrived)
+                batch = await asyncio.to_thread(scope.select, arrived)
                 if batch.events or batch.notes:
                     yield batch
 
@@ -95,13 +95,14 @@ class _Scope:
         self.refused: set[_Place] = set()
         self._members: set[tuple[KubeClient, ObjectId]] = set()
         self._secrets: set[str] = set()
+        self._masker = subject.masker
         self._seen: dict[str, str] = {}
         self._notes: dict[str, bool] = {}
         self._listed: list[tuple[_Place, Object]] = []
 
     async def everything(self) -> Batch:
         await self.widen()
-        batch, only = self.select([]), self._only
+        batch, only = await asyncio.to_thread(self.select, []), self._only
         if only.name and not any(only.matches(id_) for _, id_ in self._members):
             what = f"{only.kind or 'object'} '{only.name}'"
             raise LookupFailed(f"'{self.subject.release.key}' has no {what}")
@@ -115,6 +116,7 @@ class _Scope:
         self._members.update((subject.kube, id_) for id_ in own)
         self._note(subject.notes)
         self._secrets |= subject.secrecy.strings
+        self._masker = subject.masker_with(self._secrets)
         if subject.observed:
             try:
                 members = await subject.members()
@@ -123,7 +125,6 @@ class _Scope:
                 self._note([f"cannot read the release's objects: {error}"])
             else:
                 self._members.update((subject.observed.kube, id_) for id_ in grown.children)
-                self._secrets |= members.secrets
                 self._note(grown.notes)
         # The events of objects without a namespace are kept in `default`.
         for place in {(kube, id_.namespace or "default") for kube, id_ in self._members}:
@@ -175,7 +176,7 @@ class _Scope:
             namespace=about.namespace,
             name=about.name,
             count=(event.get("series") or event).get("count") or 1,
-            message=masking.mask_text(event.get("message", ""), self._secrets),
+            message=self._masker.message(event.get("message", "")),
         )
         # The controller masks its own messages, and sources never see values.
         is_safe = self.subject.can_mask or about.group in (HELM_RELEASE.group, SOURCE_GROUP)

@@ -10,9 +10,8 @@ from helmrunner.api.status import Snapshot
 from helmrunner.compare import hooks as hook_changes
 from helmrunner.compare import masking, passwords, unified
 from helmrunner.operations.subject import Subject, contents
-from helmrunner.release import folder_chart, record, redaction
+from helmrunner.release import folder_chart, record
 from helmrunner.release.record import Record
-from helmrunner.release.values import Values
 
 _DIGEST = re.compile(r"[0-9a-f]{12}")
 
@@ -32,7 +31,10 @@ class Revision:
 
 
 def revisions(subject: Subject) -> list[Revision]:
-    """Oldest first. A caller who may not read Helm's records gets the few in the status."""
+    """Oldest first. A caller who may not read Helm's records gets the few in the status.
+
+    It masks, so it belongs in a thread.
+    """
     snapshots = {each.version: each for each in subject.release.status.history}
     if subject.obstacle:
         return [_remembered(snapshots[number]) for number in sorted(snapshots)]
@@ -45,8 +47,7 @@ async def manifests(
     def masked(stored: Record) -> list[Object]:
         own, own_hooks = contents(stored)
         shown = own + own_hooks if hooks else own
-        secrets = _secrets(subject, own + own_hooks)
-        return [masking.mask(obj, secrets) for obj in shown]
+        return [masking.mask(obj, subject.masker) for obj in shown]
 
     return await asyncio.to_thread(masked, subject.revision(revision))
 
@@ -56,9 +57,8 @@ async def difference(subject: Subject, before: int, after: int) -> list[unified.
 
     def compared(*pair: Record) -> list[unified.ObjectDiff]:
         (old, old_hooks), (new, new_hooks) = map(contents, pair)
-        secrets = _secrets(subject, old + old_hooks) | _secrets(subject, new + new_hooks)
-        hooks = hook_changes.between(old_hooks, new_hooks, secrets)
-        return unified.between(old, new, secrets) + hooks
+        hooks = hook_changes.between(old_hooks, new_hooks, subject.masker)
+        return unified.between(old, new, subject.masker) + hooks
 
     return await asyncio.to_thread(compared, subject.revision(before), subject.revision(after))
 
@@ -72,20 +72,12 @@ async def own_secrets(subject: Subject) -> frozenset[str]:
     )
 
 
-def _secrets(subject: Subject, objects: list[Object]) -> frozenset[str]:
-    return subject.secrecy.strings | passwords.of(objects)
-
-
 def _stored(subject: Subject, stored: Record, snapshot: Snapshot | None) -> Revision:
-    chart, secrets = stored.chart, subject.secrecy.strings
+    chart = stored.chart
     name, version = chart.get("name", ""), chart.get("version", "")
     app_version = chart.get("appVersion", "")
     # Helm keeps an error whole, with whatever it quotes of the values.
-    description = redaction.redact(
-        masking.mask_text(stored.info.get("description", ""), secrets),
-        Values(stored.values, secrets),
-        keep=(stored.name, stored.namespace),
-    )
+    description = subject.masker.message(stored.info.get("description", ""))
     tests = [hook for hook in stored.hooks if {"test", "test-success"} & {*hook.get("events", ())}]
     return Revision(
         revision=stored.version,

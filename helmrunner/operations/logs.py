@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
 from helmrunner.api.resources import HELM_RELEASE, POD, Key, Object, Resource
-from helmrunner.compare import masking, pods, tree
+from helmrunner.compare import pods, tree
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
@@ -69,7 +69,8 @@ async def read(subject: Subject, query: Query) -> AsyncGenerator[Lines | Note]:
     for pod, name, container in scope.containers():
         if container is None:
             why = "has not restarted" if query.previous else pods.trouble(pod) or "has not started"
-            yield Note(f"{pod['metadata']['name']}/{name} has no log: {scope.mask(why)}")
+            why = await asyncio.to_thread(scope.mask, why)
+            yield Note(f"{pod['metadata']['name']}/{name} has no log: {why}")
             continue
         async for item in _stream(scope.cluster.kube, container, query, follow=False):
             yield await scope.masked(item)
@@ -125,6 +126,7 @@ class _Scope:
         self.namespaces: set[str] = set()
         self._query = query
         self._secrets: frozenset[str] = frozenset()
+        self._masker = subject.masker
 
     async def begin(self) -> list[Note]:
         every, unseen = await self.look()
@@ -148,6 +150,7 @@ class _Scope:
         members = await self.subject.members()
         grown = await tree.grow(self.cluster, members.all)
         self._secrets |= members.secrets
+        self._masker = self.subject.masker_with(self._secrets)
         if not grown.notes:
             self.namespaces |= {id_.namespace for id_ in members.all} - {""}
         self.namespaces.add(self.subject.release.target_namespace)
@@ -173,7 +176,7 @@ class _Scope:
                     yield pod, name, found if has_log else None
 
     def mask(self, text: str) -> str:
-        return masking.mask_text(text, self._secrets)
+        return self._masker.message(text)
 
     async def masked(self, item: Lines | Note) -> Lines | Note:
         if isinstance(item, Note):

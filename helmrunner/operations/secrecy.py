@@ -5,7 +5,6 @@ value counts as secret unless only `spec.values` or a ConfigMap supplies its pat
 """
 
 import asyncio
-import base64
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,8 +15,9 @@ from helmrunner.api.resources import CONFIG_MAP, SECRET, Object
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import compose, set_path
+from helmrunner.release.masker import passwords
 from helmrunner.release.record import Record
-from helmrunner.release.values import Values, ValuesError
+from helmrunner.release.values import Values, ValuesError, leaves
 from helmrunner.sources import values
 
 _ABSENT, _ANY_PATH = object(), object()
@@ -28,6 +28,8 @@ class Secrecy:
     strings: frozenset[str] = field(default=frozenset(), repr=False)
     unread: tuple[str, ...] = ()
     """The names of the `valuesFrom` Secrets whose content is not known."""
+    values: Values | None = field(default=None, repr=False)
+    """Today's values, as far as they can be read."""
 
     @property
     def notes(self) -> list[str]:
@@ -38,7 +40,7 @@ class Secrecy:
 
 
 async def of(kube: KubeClient, release: HelmRelease, records: Sequence[Record]) -> Secrecy:
-    if not any(reference.kind == SECRET.kind for reference in release.spec.values_from):
+    if not release.spec.values_from:
         return Secrecy()
     objects: values.Referenced = {}
     for kind, name in {(each.kind, each.name) for each in release.spec.values_from}:
@@ -72,19 +74,16 @@ def judge(release: HelmRelease, objects: values.Referenced, stored: Iterable[Obj
             supplied, anywhere = compose.merge(supplied, path), anywhere or not path
     with contextlib.suppress(ValueError):
         plain = compose.merge(plain, release.spec.inline_values)
-    for data in stored:
-        strings.update(_doubtful(data, plain, _ANY_PATH if anywhere else supplied))
-    return Secrecy(frozenset(strings), tuple(unread))
+    today = Values(compose.merge(supplied, plain), frozenset(strings))
+    if any(reference.kind == SECRET.kind for reference in release.spec.values_from):
+        for data in stored:
+            strings.update(_doubtful(data, plain, _ANY_PATH if anywhere else supplied))
+    return Secrecy(frozenset(strings), tuple(unread), today)
 
 
 def data_of(objects: Iterable[Object]) -> Iterator[str]:
     """What the Secrets among the objects hold, which a container may well print."""
-    for obj in objects:
-        if obj.get("kind") == SECRET.kind:
-            yield from _texts(obj.get("stringData"))
-            for encoded in _texts(obj.get("data")):
-                with contextlib.suppress(ValueError):
-                    yield base64.b64decode(encoded).decode()
+    return (text for text, _ in passwords.data_of(objects))
 
 
 def _alone(
@@ -112,13 +111,4 @@ def _doubtful(stored: Any, plain: Any, supplied: Any) -> Iterator[str]:
             inner = supplied.get(name, _ABSENT) if isinstance(supplied, dict) else supplied
             yield from _doubtful(value, inner_plain, inner)
     elif stored != plain and (supplied is not _ABSENT or plain is _ABSENT):
-        yield from _texts(stored) - _texts(plain)
-
-
-def _texts(value: Any) -> frozenset[str]:
-    """The spellings that would be masked had a Secret supplied this value."""
-    if value is _ABSENT:
-        return frozenset()
-    reference = ValuesReference(kind="Secret", name="")
-    document = Values({"value": value}).as_file()
-    return compose.compose({}, [(reference, document)], namespace="").secrets
+        yield from set(leaves(stored)) - set(leaves(plain))

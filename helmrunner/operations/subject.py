@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -25,6 +26,7 @@ from helmrunner.operations.listing import LookupFailed
 from helmrunner.operations.secrecy import Secrecy
 from helmrunner.release import inventory, manifest, record
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
 from helmrunner.release.record import SOURCE_REVISION_LABEL, Record
 from helmrunner.release.target import Target
 
@@ -75,6 +77,15 @@ class Subject:
     def can_mask(self) -> bool:
         """False when neither the Secrets nor the records tell what the values are."""
         return not (self.obstacle and self.secrecy.unread)
+
+    @functools.cached_property
+    def masker(self) -> Masker:
+        return self.masker_with(())
+
+    def masker_with(self, secrets: Iterable[str]) -> Masker:
+        """For a caller that keeps watching, and knows of secrets that have since gone."""
+        known = self.secrecy.strings.union(secrets)
+        return Masker.of(self.release, self.secrecy.values, records=self.records, secrets=known)
 
     def revision(self, number: int | None = None) -> Record:
         """The newest by default."""

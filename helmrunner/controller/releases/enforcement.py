@@ -9,7 +9,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, Key
 from helmrunner.api.sources import SOURCE_KINDS, OCIRepository, Source
 from helmrunner.api.status import Snapshot
-from helmrunner.compare import compliance, masking
+from helmrunner.compare import compliance
 from helmrunner.compare.projects import Unreadable
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
@@ -25,7 +25,8 @@ from helmrunner.helm.errors import Refusal
 from helmrunner.helm.preview import Manifests, Preview
 from helmrunner.helm.release import Facilities, Release
 from helmrunner.kube import errors
-from helmrunner.release import conditions, folder_chart, inventory, projects, redaction
+from helmrunner.release import conditions, folder_chart, inventory, projects
+from helmrunner.release.masker import Masker
 from helmrunner.release.projects import Governance, Violation
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
@@ -206,16 +207,13 @@ async def _once_patched(preview: Preview, ahead: str, cause: str) -> Manifests:
         except (Refusal, ChartError) as error:
             if str(error) != cause:
                 cause = f"{cause}; and without the cluster: {error}"
-    raise _unjudged(preview, ahead, cause) from None
+    raise await _unjudged(preview, ahead, cause) from None
 
 
-def _unjudged(preview: Preview, ahead: str, cause: str) -> Blocked:
+async def _unjudged(preview: Preview, ahead: str, cause: str) -> Blocked:
     release, last = preview.release, preview.last
-    cause = masking.mask_text(cause, preview.values.secrets)
-    for values in preview.values, Values(last.values if last else {}):
-        cause = redaction.redact(
-            cause, values, keep=(release.release_name, release.target_namespace)
-        )
+    masker = Masker.of(release, preview.values, records=[last] if last else [])
+    cause = await asyncio.to_thread(masker.message, cause)
     return Blocked(
         "UpgradeFailed" if last else "InstallFailed",
         f"the chart does not render, so it cannot be held to the release's projects, and {ahead}: "

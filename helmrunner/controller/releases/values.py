@@ -16,7 +16,7 @@ from helmrunner.sources.lookup import ClusterLookup
 
 
 class _Loaded(NamedTuple):
-    inputs: object
+    inputs: tuple[object, ...]
     values: Values
     digest: str
 
@@ -47,6 +47,11 @@ class ValuesLoader:
             retry = bool(release.spec.values_from)
             raise Blocked("ValuesError", str(error), until="retry" if retry else "change") from None
         return loaded.values, loaded.digest
+
+    def known(self, release: HelmRelease) -> Values | None:
+        """The values as last loaded, for masking. It makes no request."""
+        loaded = self._loaded.get(release.key)
+        return loaded.values if loaded and loaded.inputs[0] == release.metadata.uid else None
 
     def forget(self, key: Key) -> None:
         self._loaded.pop(key, None)
