@@ -1,5 +1,6 @@
 """Holding a release to its projects before each step. Outside any project this costs nothing."""
 
+import asyncio
 import contextlib
 import re
 from collections.abc import Callable, Iterator, Sequence
