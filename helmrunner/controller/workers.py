@@ -60,9 +60,9 @@ class Next:
         return cls("after", seconds, jitter)
 
     @classmethod
-    def backoff(cls) -> "Next":
-        """After a delay that doubles until the key has any other result."""
-        return cls("backoff")
+    def backoff(cls, seconds: float = 0.0) -> "Next":
+        """After `seconds`, or else a delay that doubles until the key has any other result."""
+        return cls("backoff", seconds)
 
     @classmethod
     def now(cls) -> "Next":
@@ -221,6 +221,9 @@ class Workers:
         settings = self._settings
         previous_delay = self._retry_delays.pop(key, 0.0)
         match result.kind:
+            case "backoff" if result.seconds:
+                self._retry_delays[key] = previous_delay
+                self._queue.add_after(key, Priority.CHANGE, result.seconds)
             case "backoff":
                 delay = min(
                     previous_delay * 2 or settings.min_retry_delay, settings.max_retry_delay

@@ -3,7 +3,7 @@
 from helmrunner.api import durations
 from helmrunner.api.actions import Action, CRDPolicy, ReleaseOptions, Rollback, ServerSideApplyMode
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.release import conditions, record
+from helmrunner.release import conditions, digests, record
 from helmrunner.release.record import Record
 
 _REPLACEABLE = (record.UNINSTALLED, record.FAILED)
@@ -14,7 +14,7 @@ def install(release: HelmRelease, last: Record | None = None) -> list[str]:
     # History that we kept ourselves must not stand in the way of installing again.
     ours = last is not None and last.owner == release.key and last.status in _REPLACEABLE
     return [
-        *_releasing(release, "install", options),
+        *_releasing(release, "install", options, last),
         *_applying(server_side=installs_server_side(release), force=False),
         *_flags(replace=options.replace or ours),
     ]
@@ -23,7 +23,7 @@ def install(release: HelmRelease, last: Record | None = None) -> list[str]:
 def upgrade(release: HelmRelease, last: Record | None) -> list[str]:
     options = release.spec.upgrade
     return [
-        *_releasing(release, "upgrade", options),
+        *_releasing(release, "upgrade", options, last),
         *_applying(
             server_side=is_server_side(options.server_side_apply, last), force=options.force
         ),
@@ -88,11 +88,15 @@ def install_crd_policy(release: HelmRelease) -> CRDPolicy:
     return options.crds or ("Skip" if options.skip_crds else "Create")
 
 
-def _releasing(release: HelmRelease, action: Action, options: ReleaseOptions) -> list[str]:
-    owner = {
+def _releasing(
+    release: HelmRelease, action: Action, options: ReleaseOptions, last: Record | None
+) -> list[str]:
+    labels = {
         record.OWNER_NAMESPACE_LABEL: release.metadata.namespace,
         record.OWNER_NAME_LABEL: release.metadata.name,
         record.OWNER_UID_LABEL: release.metadata.uid,
+        record.MADE_AS_LABEL: str((last.body.get("version", 0) if last else 0) + 1),
+        record.POST_RENDER_LABEL: digests.post_render_label(release.spec),
     }
     return [
         _timeout(release, action),
@@ -102,7 +106,7 @@ def _releasing(release: HelmRelease, action: Action, options: ReleaseOptions) ->
         "--hide-notes",
         # Helm would fetch OpenAPI documents only to learn that the server validates fields.
         "--disable-openapi-validation",
-        "--labels=" + ",".join(f"{label}={value}" for label, value in owner.items()),
+        "--labels=" + ",".join(f"{label}={value}" for label, value in labels.items()),
         *_flags(
             no_hooks=options.disable_hooks,
             take_ownership=not options.disable_take_ownership,

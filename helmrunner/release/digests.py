@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from helmrunner.api import kustomize
+from helmrunner.api.helmrelease import HelmReleaseSpec
 from helmrunner.release import gojson, goyaml
 
 ALGORITHMS = ("sha256", "sha384", "sha512", "sha1")
@@ -73,6 +74,12 @@ def common_metadata_digest(common_metadata: kustomize.CommonMetadata | None) -> 
     if common_metadata is None:
         return ""
     return _digest(gojson.encode(_struct(common_metadata.dump(), _COMMON_METADATA)), "sha256")
+
+
+def post_render_label(spec: HelmReleaseSpec) -> str:
+    """Stands for both of the digests above, within the length of a label."""
+    both = post_renderers_digest(spec.post_renderers), common_metadata_digest(spec.common_metadata)
+    return hashlib.sha256(",".join(both).encode()).hexdigest()[:32] if any(both) else "none"
 
 
 def algorithm_of(digest: str) -> str:

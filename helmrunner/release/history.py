@@ -1,7 +1,6 @@
 """`status.history`: snapshots of a release's records, newest first."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 
 from helmrunner.api.actions import TestFilter
 from helmrunner.api.status import Snapshot, TestHookStatus
@@ -11,7 +10,6 @@ from helmrunner.release.record import Record
 SNAPSHOT_VERSION = "v2"
 KEPT_WITHOUT_TARGET = 5
 _TEST_EVENTS = {"test", "test-success"}
-_EPOCH = "1970-01-01T00:00:00Z"
 
 History = Sequence[Snapshot]
 
@@ -31,9 +29,9 @@ def snapshot_of(
         chart_version=stored.chart.get("version", ""),
         app_version=stored.chart.get("appVersion", ""),
         config_digest=digests.values_digest(stored.values, algorithm),
-        first_deployed=_time(stored.info.get("first_deployed")) or _EPOCH,
-        last_deployed=_time(stored.info.get("last_deployed")) or _EPOCH,
-        deleted=_time(stored.info.get("deleted")),
+        first_deployed=record.timestamp(stored.info.get("first_deployed")) or record.EPOCH,
+        last_deployed=record.timestamp(stored.info.get("last_deployed")) or record.EPOCH,
+        deleted=record.timestamp(stored.info.get("deleted")),
         oci_digest=oci_digest,
     )
 
@@ -122,11 +120,25 @@ def test_hooks_of(stored: Record, filters: Sequence[TestFilter]) -> dict[str, Te
         selected = name not in excluded and (name in included or not included)
         if selected and _TEST_EVENTS.intersection(hook.get("events") or ()):
             hooks[name] = TestHookStatus(
-                last_started=_time(run.get("started_at")),
-                last_completed=_time(run.get("completed_at")),
+                last_started=record.timestamp(run.get("started_at")),
+                last_completed=record.timestamp(run.get("completed_at")),
                 phase=run.get("phase", ""),
             )
     return hooks
+
+
+def with_test_results(
+    snapshot: Snapshot, stored: Record, filters: Sequence[TestFilter]
+) -> Snapshot:
+    """With what the record tells, if its tests ran to their end after it was deployed."""
+    hooks = test_hooks_of(stored, filters)
+    # A rollback copies the results of the revision that it goes back to.
+    fresh = {
+        name: hook if hook.last_started >= snapshot.last_deployed else TestHookStatus()
+        for name, hook in hooks.items()
+    }
+    tested = snapshot.replace(test_hooks=fresh)
+    return tested if is_tested(tested) else snapshot
 
 
 def has_failed_test(snapshot: Snapshot) -> bool:
@@ -144,9 +156,3 @@ def is_tested(snapshot: Snapshot) -> bool:
 def describe(snapshot: Snapshot) -> str:
     release = f"{snapshot.namespace}/{snapshot.name}.v{snapshot.version}"
     return f"release {release} with chart {snapshot.chart_name}@{snapshot.chart_version}"
-
-
-def _time(text: str | None) -> str:
-    if not text or text.startswith("0001-"):
-        return ""
-    return datetime.fromisoformat(text).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -21,6 +21,8 @@ OWNER_NAMESPACE_LABEL = "helmrunner.io/owner-namespace"
 SOURCE_REVISION_LABEL = "helmrunner.io/source-revision"
 PINNED_LABEL = "helmrunner.io/pinned"
 OWNER_UID_LABEL = "helmrunner.io/owner-uid"
+MADE_AS_LABEL = "helmrunner.io/made-as"
+POST_RENDER_LABEL = "helmrunner.io/post-render"
 
 DEPLOYED = "deployed"
 SUPERSEDED = "superseded"
@@ -61,6 +63,10 @@ class Record:
     """Whether a sync chose the commit that the chart was built from."""
     created: str = ""
     """The Secret's creation time."""
+    made_as: str = ""
+    """The revision that its labels were written for. Helm copies them to later ones."""
+    post_render: str = ""
+    """`digests.post_render_label` of the spec that it was made from."""
 
     @classmethod
     def from_secret(cls, secret: Object) -> "Record":
@@ -76,6 +82,8 @@ class Record:
             source_revision=labels.get(SOURCE_REVISION_LABEL, ""),
             pinned=labels.get(PINNED_LABEL) == "true",
             created=metadata.get("creationTimestamp") or "",
+            made_as=labels.get(MADE_AS_LABEL, ""),
+            post_render=labels.get(POST_RENDER_LABEL, ""),
         )
 
     @property

@@ -10,8 +10,8 @@ from helmrunner.release.policy import FailurePolicy
 
 API_SERVER_UNAVAILABLE = "APIServerUnavailable"
 HELM_KILLED = "HelmKilled"
-_PASSING_FAULTS = (API_SERVER_UNAVAILABLE, HELM_KILLED)
-_CUT_SHORT = (*_PASSING_FAULTS, "HealthCheckCanceled", "PendingRelease", projects.VIOLATION)
+PASSING_FAULTS = (API_SERVER_UNAVAILABLE, HELM_KILLED)
+CUT_SHORT = (*PASSING_FAULTS, "HealthCheckCanceled", "PendingRelease", projects.VIOLATION)
 
 
 class State(enum.Enum):
@@ -44,6 +44,8 @@ class Desired:
     values_digest: str
     app_version: str = ""
     oci_digest: str = ""
+    pinned_to: str = ""
+    """The source revision that a sync chose, as `record.revision_label` spells it."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def choose(release: HelmRelease, finding: Finding, *, forced: bool) -> Step | St
         return Step.INSTALL  # An upgrade would skip the install's hooks, and its retries.
     if finding.state is not State.FAILED:
         # An attempt that a fault took away is still owed, even if it was a forced one.
-        forced = forced or _reason(release, conditions.RELEASED) in _PASSING_FAULTS
+        forced = forced or _reason(release, conditions.RELEASED) in PASSING_FAULTS
     match finding.state:
         case State.ABSENT:
             return _unless_exhausted(Step.INSTALL, FailurePolicy.of(release, "install"), forced)
@@ -154,7 +156,7 @@ def _install_was_cut_short(release: HelmRelease) -> bool:
     return (
         status.last_attempted_release_action == "install"
         and _reason(release, conditions.RELEASED)
-        in (*_PASSING_FAULTS, "PendingRelease", projects.VIOLATION)
+        in (*PASSING_FAULTS, "PendingRelease", projects.VIOLATION)
         and all(each.status not in (record.DEPLOYED, record.SUPERSEDED) for each in status.history)
     )
 
@@ -162,7 +164,7 @@ def _install_was_cut_short(release: HelmRelease) -> bool:
 def _after_failure(release: HelmRelease, forced: bool) -> Step | Stall:
     policy = FailurePolicy.active(release)
     reason = _reason(release, conditions.RELEASED)
-    if reason in _CUT_SHORT and _reason(release, conditions.REMEDIATED) not in _PASSING_FAULTS:
+    if reason in CUT_SHORT and _reason(release, conditions.REMEDIATED) not in PASSING_FAULTS:
         return Step.UPGRADE
     # No failures on the count means that something has changed since the last one.
     if forced or policy is None or policy.retry_interval is not None or policy.failures <= 0:

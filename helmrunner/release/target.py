@@ -39,6 +39,9 @@ def change_of(release: HelmRelease, chart_name: str) -> str | None:
         return "release namespace"
     if current.name != desired.name:
         return "release name"
-    latest = max(release.status.history, key=lambda snapshot: snapshot.version)
+    latest, *older = sorted(release.status.history, key=lambda snapshot: -snapshot.version)
+    # A release that was adopted under another chart's name may have been rolled back to that.
+    if latest.action == "rollback" and older and older[0].chart_name == chart_name:
+        return None
     in_place = release.spec.upgrade.chart_name_change_strategy == "InPlaceUpdate"
     return "chart name" if latest.chart_name != chart_name and not in_place else None

@@ -11,7 +11,7 @@ from helmrunner.release.conditions import READY, RELEASED, REMEDIATED, TEST_SUCC
 from helmrunner.release.policy import FailurePolicy, ReleaseAction
 from helmrunner.release.state import Desired, Stall
 
-_NO_FAILURES = {"failures": 0, "install_failures": 0, "upgrade_failures": 0}
+NO_FAILURES = {"failures": 0, "install_failures": 0, "upgrade_failures": 0}
 
 
 def changed(release: HelmRelease, **status: Any) -> HelmRelease:
@@ -57,7 +57,7 @@ def attempting(release: HelmRelease, desired: Desired, *, anew: bool = False) ->
     return changed(
         release,
         **attempt,
-        **(_NO_FAILURES if fresh or reset or anew else {}),
+        **(NO_FAILURES if fresh or reset or anew else {}),
         last_attempted_revision_digest=desired.oci_digest,
         last_attempted_values_checksum="",
         last_release_revision=0,
@@ -87,17 +87,26 @@ def adopting(release: HelmRelease, stored: Snapshot) -> HelmRelease:
     return release if cut_short else changed(release, history=[])
 
 
+def with_unnoted_attempt(release: HelmRelease) -> HelmRelease:
+    """Counts an action that made a revision, but whose result never reached the status."""
+    return changed(release, failures=release.status.failures + 1)
+
+
 def released(
     release: HelmRelease, action: ReleaseAction, *, remarks: Sequence[str] = ()
 ) -> HelmRelease:
-    newest = history.describe(history.ordered(release.status.history)[0])
-    release = _mark_released(_with_post_render_digests(release), action, remarks)
+    release = _mark_released(with_post_render_digests(release), action, remarks)
     if release.spec.test.enable:
-        message = f"Helm {newest} is awaiting tests"
-        release = marked(release, TEST_SUCCESS, "Unknown", "AwaitingTests", message)
+        release = awaiting_tests(release)
     if FailurePolicy.of(release, action).retry_interval is not None:
-        release = changed(release, **_NO_FAILURES)
+        release = changed(release, **NO_FAILURES)
     return summarized(release)
+
+
+def awaiting_tests(release: HelmRelease) -> HelmRelease:
+    newest = history.describe(history.ordered(release.status.history)[0])
+    message = f"Helm {newest} is awaiting tests"
+    return marked(release, TEST_SUCCESS, "Unknown", "AwaitingTests", message)
 
 
 def failed(
@@ -107,6 +116,7 @@ def failed(
     counters = {"failures": status.failures + 1}
     if uses_retry and (action := status.last_attempted_release_action):
         counters[f"{action}_failures"] = FailurePolicy.of(release, action).failures + 1
+    release = without(release, type_)  # The next retry is timed from this failure, even a like one.
     return summarized(marked(changed(release, **counters), type_, "False", reason, message))
 
 
@@ -158,7 +168,7 @@ def deployed_as_desired(release: HelmRelease) -> HelmRelease:
 
 
 def in_sync(release: HelmRelease) -> HelmRelease:
-    release = _with_post_render_digests(deployed_as_desired(trimmed(release)))
+    release = with_post_render_digests(deployed_as_desired(trimmed(release)))
     test = conditions_of(release).get(TEST_SUCCESS)
     if release.spec.test.enable and (test is None or test.status == "Unknown"):
         release = tested(release)
@@ -175,7 +185,7 @@ def trimmed(release: HelmRelease) -> HelmRelease:
 
 def forgotten(release: HelmRelease) -> HelmRelease:
     """After the release at the status's coordinates has gone."""
-    return changed(release, history=[], inventory=None, storage_namespace="", **_NO_FAILURES)
+    return changed(release, history=[], inventory=None, storage_namespace="", **NO_FAILURES)
 
 
 def stalled(release: HelmRelease, stall: Stall) -> HelmRelease:
@@ -217,7 +227,7 @@ def _mark_released(
     return marked(release, RELEASED, "True", f"{action.capitalize()}Succeeded", message)
 
 
-def _with_post_render_digests(release: HelmRelease) -> HelmRelease:
+def with_post_render_digests(release: HelmRelease) -> HelmRelease:
     """Only for what is really deployed: a failed patch must not come to look applied."""
     spec = release.spec
     return changed(

@@ -1,21 +1,19 @@
 """Look at the release, take one step, look again."""
 
-import asyncio
 import contextlib
 import logging
 from dataclasses import dataclass, replace
 
 from helmrunner.api import durations
-from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
+from helmrunner.compare import planning
 from helmrunner.controller.releases import handover
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.charts import ChartVersion
 from helmrunner.controller.releases.drift_report import DRIFTED
 from helmrunner.controller.releases.enforcement import Violated
 from helmrunner.controller.releases.family import Family
-from helmrunner.controller.releases.observer import Observation
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.resting import Resting
 from helmrunner.controller.releases.services import Services
@@ -25,23 +23,22 @@ from helmrunner.helm.release import Release
 from helmrunner.release import (
     chart_source,
     conditions,
-    history,
-    policy,
+    plan,
     record,
     requests,
-    state,
     transitions,
     withholding,
 )
+from helmrunner.release.plan import Plan
 from helmrunner.release.policy import FailurePolicy, ReleaseAction
 from helmrunner.release.projects import Violation
 from helmrunner.release.requests import Request
+from helmrunner.release.retries import Backoff, Delay
 from helmrunner.release.state import Desired, Stall, State, Step
 from helmrunner.release.values import Values
 from helmrunner.release.withholding import Withholding
 
 _log = logging.getLogger(__name__)
-_MATCHING = (State.IN_SYNC, State.UNTESTED)
 
 
 @dataclass(frozen=True)
@@ -53,8 +50,14 @@ class Inputs:
     @property
     def desired(self) -> Desired:
         chart = self.chart
+        commit = chart_source.revision_of(chart.source) if chart.pinned else ""
         return Desired(
-            chart.name, chart.version, self.values_digest, chart.app_version, chart.oci_digest
+            chart.name,
+            chart.version,
+            self.values_digest,
+            chart.app_version,
+            chart.oci_digest,
+            record.revision_label(commit),
         )
 
 
@@ -98,43 +101,45 @@ class Convergence:
         # Helm needs two upgrades to turn a preserved value into a null.
         spare_upgrades = int(progress.release.spec.upgrade.preserve_values)
         while True:
-            seen = await self._services.observer.observe(progress.release, self._helm.storage)
-            stored = seen.snapshot if seen else None
-            owner = seen.owner if seen else None
-            await self._services.ownership.check(progress.release, self._helm.target, owner)
-            finding = await self._classify(seen)
-            step = state.choose(progress.release, finding, forced=forced)
-            if step is Step.INSTALL and seen and not _can_be_replaced(seen, progress.release):
-                step = Step.UPGRADE
-            if self._held and self._is_withheld(self._held, step):
-                return await Resting(progress, self._services).rest(self._held, self._helm)
+            planned = await self._plan(forced=forced)
+            step, stored, progress.release = planned.step, planned.stored, planned.release
+            if planned.restored and stored:
+                forced = False
+                message = f"the status was rebuilt from Helm's record of revision {stored.version}"
+                progress.event("StatusRestored", message, about=stored)
+            if planned.withheld:
+                return await self._rest(planned.withheld, planned.doubt)
             progress.release = withholding.shown(progress.release, self._shown_hold())
             if step is Step.NOTHING and stored:
-                return await self._settle(finding, stored)
+                return await self._settle(planned, stored)
             self._services.stop_watching(progress.release.key)
             if isinstance(step, Stall):
                 return self._stall(step)
-            if step is Step.ROLLBACK and not await self._can_roll_back():
-                step = Step.UPGRADE
+            if planned.moved:  # The caller uninstalls the old release, before the next pass.
+                return self._back_off()
             kind = Step.UPGRADE if step is Step.INSTALL else step
-            if kind in taken and finding.state is State.OUT_OF_SYNC and spare_upgrades:
+            if kind in taken and planned.state is State.OUT_OF_SYNC and spare_upgrades:
                 spare_upgrades -= 1
             elif kind in taken:
                 return self._try_again_later()
-            await self._check_projects(step, stored)
+            if planned.delay and not taken:
+                return self._wait_out(planned.delay)
+            await self._check_projects(planned)
             await handover.before_step()
             taken.add(kind)
-            _log.info("%s: %s", step.value, finding.why or "requested")
+            _log.info("%s: %s", step.value, planned.why or "requested")
             known = progress.release.status.history
-            if finding.state is State.UNMANAGED and stored:
+            if planned.state is State.UNMANAGED and stored:
+                if planned.unnoted:
+                    progress.release = transitions.with_unnoted_attempt(progress.release)
                 progress.release = transitions.adopting(progress.release, stored)
-            elif finding.state is State.FAILED:
+            elif planned.state is State.FAILED:
                 progress.release = transitions.trimmed(progress.release)
             forced = forced and kind is not Step.UPGRADE
             family = self._family and self._family.acting(remediating=kind is not Step.UPGRADE)
             with family or contextlib.nullcontext():
-                ending = await self._take(step, stored)
-            over_stored = step is Step.UPGRADE or finding.state is State.FAILED
+                ending = await self._take(planned)
+            over_stored = step is Step.UPGRADE or planned.state is State.FAILED
             if over_stored and not progress.release.status.history:
                 # Nothing was stored, and the history still says where the release is.
                 progress.release = transitions.changed(progress.release, history=known)
@@ -143,8 +148,30 @@ class Convergence:
             if ending:
                 return ending
 
-    async def _check_projects(self, step: Step, stored: Snapshot | None) -> None:
+    async def _plan(self, *, forced: bool) -> Plan:
+        release, helm, services = self._progress.release, self._helm, self._services
+        desired, values, settings = self._inputs.desired, self._inputs.values, services.settings
+        seen = await services.observer.observe(release, helm.storage)
+        await services.ownership.check(release, helm.target, seen.owner if seen else None)
+        stored = seen and await planning.gather(
+            release, desired, values, helm.cluster, helm.storage, seen
+        )
+        backoff = Backoff(settings.min_retry_delay, settings.max_retry_delay)
+        return plan.decide(
+            release, desired, stored, held=self._held, forced=forced, backoff=backoff
+        )
+
+    async def _rest(self, held: Withholding, doubt: str) -> Next:
+        if doubt:
+            held = replace(held, message=f"{held.message}; {doubt}")
+            self._progress.release = transitions.without(self._progress.release, conditions.READY)
+        next_ = await Resting(self._progress, self._services).rest(held, self._helm)
+        # No watch tells when the objects of a record that is not yet trusted turn ready.
+        return Next.backoff() if doubt else next_
+
+    async def _check_projects(self, planned: Plan) -> None:
         """A chart that does not render is left to the action, which says why."""
+        step, stored = planned.step, planned.stored
         release, helm, inputs = self._progress.release, self._helm, self._inputs
         enforcement = self._services.enforcement
         try:
@@ -152,8 +179,8 @@ class Convergence:
                 await enforcement.check_change(
                     release, helm, inputs.chart, inputs.values, upgrading=step is Step.UPGRADE
                 )
-            elif step is Step.ROLLBACK:
-                await enforcement.check_rollback(release, helm, self._rollback_target())
+            elif planned.rollback_target:
+                await enforcement.check_rollback(release, helm, planned.rollback_target)
             elif step in (Step.TEST, Step.UNINSTALL):
                 await enforcement.check_stored(release, helm, stored.version, inputs.chart.source)
         except Blocked:
@@ -161,41 +188,21 @@ class Convergence:
                 await Resting(self._progress, self._services).guard(helm)
             raise
 
-    def _is_withheld(self, held: Withholding, step: Step | Stall) -> bool:
-        return (Step.ROLLBACK if isinstance(step, Stall) else step) in held.steps
-
     def _shown_hold(self) -> Withholding | None:
         return self._held if self._held and self._held.reason == requests.HELD else None
 
-    async def _classify(self, seen: Observation | None) -> state.Finding:
-        stored = seen.snapshot if seen else None
-        finding = state.classify(self._progress.release, await self._desired(seen), stored)
-        pinned_to = record.revision_label(self._helm.source_revision) if self._helm.pinned else ""
-        if seen and seen.pinned_to != pinned_to and finding.state in _MATCHING:
-            return state.Finding(State.OUT_OF_SYNC, "the chart is from another commit")
-        return finding
-
-    async def _desired(self, seen: Observation | None) -> Desired:
-        desired, values = self._inputs.desired, self._inputs.values
-        preserving = self._progress.release.spec.upgrade.preserve_values
-        if not preserving or seen is None or seen.snapshot.config_digest == desired.values_digest:
-            return desired
-        digest = await self._services.observer.digest_when_preserved(
-            seen, self._helm.storage, values, desired.values_digest
-        )
-        return replace(desired, values_digest=digest)
-
-    async def _take(self, step: Step, stored: Snapshot | None) -> Next | None:
+    async def _take(self, planned: Plan) -> Next | None:
         """Returns when to come back, if the pass is over."""
-        if step is Step.INSTALL or stored is None:
-            return self._after(await self._release("install"))
-        match step:
+        stored, excusable = planned.stored, planned.excuses_faults
+        if planned.step is Step.INSTALL or stored is None:
+            return self._after(await self._release("install", excusable=excusable))
+        if target := planned.rollback_target:
+            return self._after_remediation(await self._roll_back(target, excusable=excusable))
+        match planned.step:
             case Step.UPGRADE:
-                return self._after(await self._release("upgrade"))
+                return self._after(await self._release("upgrade", excusable=excusable))
             case Step.TEST:
                 return self._after(await self._steps.test())
-            case Step.ROLLBACK:
-                return self._after_remediation(await self._roll_back())
             case Step.UNINSTALL:
                 return self._after_remediation(await self._steps.remediate_by_uninstall(stored))
             case Step.FINISH_UNINSTALL:
@@ -204,32 +211,17 @@ class Convergence:
                 await self._steps.unlock(stored)
                 return None
 
-    async def _release(self, action: ReleaseAction) -> Result:
+    async def _release(self, action: ReleaseAction, *, excusable: bool) -> Result:
         if self._family:
             await self._family.prepare_upgrade()
         async with self._services.charts.open(self._inputs.chart, self._progress.release) as chart:
-            return await self._steps.release(action, chart, self._inputs.desired)
+            return await self._steps.release(
+                action, chart, self._inputs.desired, excusable=excusable
+            )
 
-    def _rollback_target(self) -> Snapshot:
-        release = self._progress.release
-        ignore_tests = policy.ignores_tests(release)
-        target = history.rollback_target(release.status.history, ignore_tests=ignore_tests)
-        assert target is not None, "a rollback is chosen only when there is one"
-        return target
-
-    async def _can_roll_back(self) -> bool:
-        target = self._rollback_target()
-        stored = await self._helm.storage.get(target.version)
-        if stored and history.matches(
-            target, await asyncio.to_thread(history.rehash, stored, target)
-        ):
-            return True
-        _log.info("revision %d is gone or was changed, so there is no going back", target.version)
-        return False
-
-    async def _roll_back(self) -> Result:
-        progress, target = self._progress, self._rollback_target()
-        result = await self._steps.rollback(target)
+    async def _roll_back(self, target: Snapshot, *, excusable: bool) -> Result:
+        progress = self._progress
+        result = await self._steps.rollback(target, excusable=excusable)
         if not result.had_no_effect:
             before = self._status_at_start
             progress.release = transitions.rolled_back(progress.release, target, before)
@@ -239,7 +231,7 @@ class Convergence:
         self._denied = result.error.violations if result.error else ()
         if result.fault:
             return self._back_off()
-        if result.error and result.error.interrupted:
+        if result.interrupted:
             self._progress.release = transitions.retrying(self._progress.release)
             return Next.now()
         return self._retry_on_failure() or self._back_off() if result.had_no_effect else None
@@ -271,6 +263,14 @@ class Convergence:
         self._progress.release = transitions.retrying(self._progress.release, message)
         return Next.after(active.retry_interval)
 
+    def _wait_out(self, delay: Delay) -> Next:
+        """Something woke the release early, and may have left another cause in Ready."""
+        self._progress.release = transitions.summarized(self._progress.release)
+        if delay.is_interval and self._retry_on_failure():
+            return Next.after(delay.seconds, jitter=False)
+        self._progress.release = transitions.retrying(self._progress.release)
+        return Next.backoff(delay.seconds)
+
     def _back_off(self) -> Next:
         self._progress.release = transitions.retrying(self._progress.release)
         return Next.backoff()
@@ -279,9 +279,9 @@ class Convergence:
         self._progress.release = transitions.stalled(self._progress.release, stall)
         return Next.done()
 
-    async def _settle(self, finding: state.Finding, stored: Snapshot) -> Next:
-        if finding.state is State.UNKNOWN:
-            raise Blocked("StateError", f"Could not determine release state: {finding.why}")
+    async def _settle(self, planned: Plan, stored: Snapshot) -> Next:
+        if planned.state is State.UNKNOWN:
+            raise Blocked("StateError", f"Could not determine release state: {planned.why}")
         helm, source = self._helm, self._inputs.chart.source
         await Resting(self._progress, self._services).check_running(helm, stored, source)
         self._progress.release = transitions.in_sync(self._progress.release)
@@ -306,11 +306,6 @@ class Convergence:
         drifted = transitions.conditions_of(progress.release).get(DRIFTED)
         if drifted and drifted.status != "False":
             self.uncorrected = drifted.message
-
-
-def _can_be_replaced(seen: Observation, release: HelmRelease) -> bool:
-    status = seen.snapshot.status
-    return status == record.UNINSTALLED or (status, seen.owner) == (record.FAILED, release.key)
 
 
 async def _asked_to_keep(_: Object) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from helmrunner.api import durations
 from helmrunner.api.actions import Action
@@ -35,6 +35,8 @@ from helmrunner.release.values import Values
 class Result:
     outcome: Outcome
     error: ActionError | None
+    excusable: bool = True
+    """False once too many revisions were cut short. One more then counts as a failure."""
 
     @property
     def had_no_effect(self) -> bool:
@@ -42,8 +44,16 @@ class Result:
         return self.error is not None and not self.outcome.records
 
     @property
+    def interrupted(self) -> bool:
+        """A change or a request ended it. That uses no retry."""
+        excused = self.excusable or self.had_no_effect
+        return self.error is not None and self.error.interrupted and excused
+
+    @property
     def fault(self) -> str:
         """The reason, if it failed through no fault of the release. That uses no retry."""
+        if not (self.excusable or self.had_no_effect):
+            return ""
         if self.error and self.error.violations:
             return projects.VIOLATION
         if self.error is None or not self.error.transient or self.error.interrupted:
@@ -67,7 +77,9 @@ class Steps:
         self._algorithm = algorithm
         self._begun: Action = "install"
 
-    async def release(self, action: ReleaseAction, chart: Chart, desired: Desired) -> Result:
+    async def release(
+        self, action: ReleaseAction, chart: Chart, desired: Desired, *, excusable: bool = True
+    ) -> Result:
         progress = self._progress
         await _before_action()
         if action == "install":
@@ -76,6 +88,7 @@ class Steps:
         started = time.monotonic()
         run = self._helm.install if action == "install" else self._helm.upgrade
         result = await self._run(run(chart, self._values), action, desired.oci_digest)
+        result = replace(result, excusable=excusable)
         took = durations.format(round(time.monotonic() - started, 3))
         release = transitions.changed(progress.release, last_attempted_release_action_duration=took)
         if result.outcome.objects is not None:
@@ -85,9 +98,9 @@ class Steps:
                 f"Helm {action} failed for release {self._helm.target} with chart "
                 f"{desired.chart_name}@{desired.chart_version}: {error.cause}"
             )
-            reason = "HealthCheckCanceled" if error.interrupted else f"{action.capitalize()}Failed"
+            reason = "HealthCheckCanceled" if result.interrupted else f"{action.capitalize()}Failed"
             reason = immutability.REASON if error.immutable else reason
-            counts = not result.had_no_effect and not result.fault and not error.interrupted
+            counts = not result.had_no_effect and not result.fault and not result.interrupted
             progress.release = transitions.failed(
                 release, RELEASED, result.fault or reason, message, uses_retry=counts
             )
@@ -121,12 +134,13 @@ class Steps:
         progress.announce(TEST_SUCCESS, newest, log=error.log if error else "")
         return result
 
-    async def rollback(self, target: Snapshot) -> Result:
+    async def rollback(self, target: Snapshot, *, excusable: bool = True) -> Result:
         progress = self._progress
         await self._begin("rollback")
         running = self._helm.rollback(target.version, self._values)
         failed = {s.version for s in progress.release.status.history if s.status == "failed"}
         result = await self._run(running, "rollback", target.oci_digest)
+        result = replace(result, excusable=excusable)
         if result.error:
             # Helm now calls the failed revision superseded, which would make it the next target.
             known = progress.release.status.history

@@ -1,7 +1,6 @@
 """The controller's first pass over one HelmRelease, up to the point where it would act."""
 
 import asyncio
-from dataclasses import replace
 from typing import NamedTuple
 
 from helmrunner.api import meta
@@ -9,10 +8,11 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE
 from helmrunner.api.sources import SOURCE_KINDS, HelmChart, Source
 from helmrunner.api.sources.helmchart import ChartSelection
+from helmrunner.compare import planning
 from helmrunner.controller import logs
-from helmrunner.controller.releases.observer import Observer
 from helmrunner.controller.settings import Settings
 from helmrunner.helm.access import AccessError, Clusters
+from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import StorageError
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
@@ -26,13 +26,11 @@ from helmrunner.release import (
     folder_chart,
     gates,
     history,
-    policy,
-    state,
     target,
-    transitions,
 )
+from helmrunner.release.plan import Plan
 from helmrunner.release.state import Desired, Stall, State, Step
-from helmrunner.release.values import Values, ValuesError
+from helmrunner.release.values import ValuesError
 from helmrunner.sources import values as referenced
 from helmrunner.sources.lookup import ClusterLookup
 
@@ -93,7 +91,7 @@ class FirstPass:
             storage = Storage(cluster.kube, release.storage_namespace, release.release_name)
             if stored := await storage.last():
                 self._remarks += await asyncio.to_thread(list, remarks.on_crds(release, stored))
-            verdict = await self._with_storage(storage)
+            verdict = await self._with_storage(cluster, storage)
         if unmet := await self._unmet_dependency():
             return _Verdict("wait", f"{unmet}; then {verdict.action}: {verdict.why}")
         return verdict
@@ -119,7 +117,7 @@ class FirstPass:
                 return why
         return None
 
-    async def _with_storage(self, storage: Storage) -> _Verdict:
+    async def _with_storage(self, cluster: Cluster, storage: Storage) -> _Verdict:
         release = self._release
         objects = await referenced.fetch(release, ClusterLookup(self._kube))
         try:
@@ -133,10 +131,8 @@ class FirstPass:
         )
         if isinstance(desired, _Verdict):
             return desired
-        if change := target.change_of(release, desired.chart_name):
-            old = target.Target.current(release)
-            return _Verdict("uninstall", f"the {change} has changed: {old} goes, then an install")
-        return await self._first_step(storage, desired, values)
+        planned = await planning.forecast(release, desired, values, cluster, storage=storage)
+        return _first_step(planned)
 
     async def _desired(self, values_digest: str) -> Desired | _Verdict:
         """From statuses alone: an artifact's URL cannot be reached from outside the cluster."""
@@ -168,28 +164,22 @@ class FirstPass:
         # Without a history, the step is the same whichever chart it is.
         return _Verdict("unknown", doubt) if running else Desired("", "", values_digest)
 
-    async def _first_step(self, storage: Storage, desired: Desired, values: Values) -> _Verdict:
-        last_forced = self._release.status.last_handled_force_at
-        forced = transitions.is_requested(self._release, meta.FORCE_AT, last_forced)
-        release = transitions.attempting(self._release, desired)
-        observer = Observer(self._settings.snapshot_digest_algo)
-        seen = await observer.observe(release, storage)
-        stored, digest = seen.snapshot if seen else None, desired.values_digest
-        if release.spec.upgrade.preserve_values and seen and seen.snapshot.config_digest != digest:
-            digest = await observer.digest_when_preserved(seen, storage, values, digest)
-        finding = state.classify(release, replace(desired, values_digest=digest), stored)
-        step = state.choose(release, finding, forced=forced)
-        if isinstance(step, Stall):
-            return _Verdict("stall", step.message)
-        if step is Step.NOTHING:
-            if finding.state is State.UNKNOWN or stored is None:
-                return _Verdict("wait", finding.why)
-            chart = f"{stored.chart_name}@{stored.chart_version}"
-            drift = "; any drift is corrected" * (release.spec.drift_detection.mode == "enabled")
-            return _Verdict("continue", f"revision {stored.version} of {chart} is current{drift}")
-        if step is Step.ROLLBACK and not await _can_roll_back(release, storage):
-            return _Verdict("upgrade", f"{finding.why}, and the revision to go back to is gone")
-        return _Verdict(_ACTIONS[step], finding.why or "an upgrade is forced")
+
+def _first_step(planned: Plan) -> _Verdict:
+    release, step, stored = planned.release, planned.step, planned.stored
+    if planned.moved:
+        old = target.Target.current(release)
+        return _Verdict("uninstall", f"{planned.why}: {old} goes, then an install")
+    if isinstance(step, Stall):
+        return _Verdict("stall", step.message)
+    if step is not Step.NOTHING:
+        later = ", once its retry interval is over" * bool(planned.delay)
+        return _Verdict(_ACTIONS[step], (planned.why or "an upgrade is forced") + later)
+    if planned.state is State.UNKNOWN or stored is None:
+        return _Verdict("wait", planned.why)
+    chart = f"{stored.chart_name}@{stored.chart_version}"
+    drift = "; any drift is corrected" * (release.spec.drift_detection.mode == "enabled")
+    return _Verdict("continue", f"revision {stored.version} of {chart} is current{drift}")
 
 
 def _follows_template(source: Source | None, release: HelmRelease) -> bool:
@@ -209,12 +199,3 @@ def _runs_folder(release: HelmRelease, source: Source) -> bool:
         return False
     same_spec = release.status.observed_generation == release.metadata.generation
     return same_spec and running.app_version == chart_source.artifact_of(source).revision
-
-
-async def _can_roll_back(release: HelmRelease, storage: Storage) -> bool:
-    ignore_tests = policy.ignores_tests(release)
-    wanted = history.rollback_target(release.status.history, ignore_tests=ignore_tests)
-    stored = await storage.get(wanted.version) if wanted else None
-    if wanted is None or stored is None:
-        return False
-    return history.matches(wanted, await asyncio.to_thread(history.rehash, stored, wanted))

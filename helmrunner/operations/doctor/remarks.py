@@ -8,7 +8,16 @@ from helmrunner.api.resources import CRD, Key
 from helmrunner.api.sources import Source
 from helmrunner.controller.settings import Settings
 from helmrunner.operations.doctor.report import Remark
-from helmrunner.release import cel, dependencies, digests, health, history, inventory, manifest
+from helmrunner.release import (
+    cel,
+    dependencies,
+    digests,
+    health,
+    history,
+    inventory,
+    manifest,
+    references,
+)
 from helmrunner.release.record import Record
 from helmrunner.sources import values
 
@@ -23,15 +32,9 @@ def refusals(release: HelmRelease, settings: Settings) -> Iterator[str]:
                 cel.Expression.compile(dependency.ready_expr)
     except cel.InvalidExpression as error:
         yield str(error)
-    reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
-    if reference is None:
-        yield "either spec.chart or spec.chartRef must be set"
-        return
-    foreign = reference.namespace not in ("", release.metadata.namespace)
-    if foreign and settings.no_cross_namespace_refs:
-        yield f"--no-cross-namespace-refs forbids a source in {reference.namespace}"
-    if reference.kind == "ExternalArtifact" and not settings.feature_gates.external_artifact:
-        yield "an ExternalArtifact needs --feature-gates=ExternalArtifact=true"
+    flagged = settings.no_cross_namespace_refs
+    if refused := references.refusal(release, settings.feature_gates, no_cross_namespace=flagged):
+        yield refused.message
 
 
 def on_spec(release: HelmRelease) -> Iterator[Remark]:

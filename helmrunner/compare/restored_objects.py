@@ -1,0 +1,65 @@
+"""Checking a record against the cluster, before a restored HelmRelease trusts it.
+
+A backup can hold the record without the objects, and their workloads start afresh.
+"""
+
+import asyncio
+from dataclasses import replace
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import CRD
+from helmrunner.helm import health_checks, objects
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.objects import Located
+from helmrunner.kube import errors
+from helmrunner.release import annotations, folder_chart, health, inventory, manifest, record
+from helmrunner.release.manifest import ObjectId
+from helmrunner.release.record import Record
+from helmrunner.release.restoring import Restoration
+
+_READS_AT_ONCE = 8
+
+
+async def verified(
+    found: Restoration, release: HelmRelease, cluster: Cluster, stored: Record
+) -> Restoration:
+    """With its inventory, or with a doubt."""
+    located = await objects.of_record(cluster, stored)
+    for start in range(0, len(located) * (stored.status == record.DEPLOYED), _READS_AT_ONCE):
+        batch = located[start : start + _READS_AT_ONCE]
+        doubts = await asyncio.gather(*(_doubt(release, cluster, stored, each) for each in batch))
+        if doubt := next(filter(None, doubts), ""):
+            return replace(found, doubt=doubt)
+    ids = [*(each.id for each in located), *await _crds(release, cluster)]
+    return replace(found, inventory=inventory.of(ids))
+
+
+async def _doubt(release: HelmRelease, cluster: Cluster, stored: Record, each: Located) -> str:
+    id_, spec = each.id, release.spec
+    live = each.resource and await cluster.kube.find(each.resource, id_.namespace, id_.name)
+    is_job = (id_.group, id_.kind) == ("batch", "Job")
+    if not live:
+        expires = is_job and "ttlSecondsAfterFinished" in (each.body.get("spec") or {})
+        return "" if expires else f"{id_} of revision {stored.version} is missing"
+    if manifest.helm_release_of(live) not in (None, (stored.namespace, stored.name)):
+        return f"{id_} of revision {stored.version} belongs to another Helm release"
+    options = spec.install if stored.version == 1 else spec.upgrade
+    if options.disable_wait or (is_job and options.disable_wait_for_jobs):
+        return ""
+
+    checks = await health_checks.compile(spec.health_check_exprs)
+    if annotations.folder(release) is not None:
+        checks = checks.not_awaiting(folder_chart.UNAWAITED_GROUPS)
+    verdict = await health_checks.assess(live, checks)
+    ready = verdict.status is health.Status.CURRENT
+    return "" if ready else f"{id_} of revision {stored.version} is not ready"
+
+
+async def _crds(release: HelmRelease, cluster: Cluster) -> list[ObjectId]:
+    """Those of the chart's `crds/` folder are in no manifest, but carry the origin labels."""
+    labels = ",".join(f"{name}={value}" for name, value in release.origin_labels.items())
+    try:
+        listed = await cluster.kube.list(CRD, labels=labels, metadata_only=True)
+    except errors.Forbidden:
+        return []
+    return [ObjectId(CRD.group, CRD.version, CRD.kind, "", c["metadata"]["name"]) for c in listed]

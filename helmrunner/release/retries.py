@@ -1,0 +1,90 @@
+"""How long a failed release waits for its next attempt, and how many faults it is excused.
+
+Both follow from the status and Helm's storage, so no wake-up or restart changes them.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.release import conditions, history, record, state
+from helmrunner.release.observation import Observation
+from helmrunner.release.policy import FailurePolicy
+from helmrunner.release.state import State
+
+MAX_CUT_SHORT = 10
+"""Failed revisions in a row with the same inputs. From then on, a fault counts as a failure."""
+
+_MAX_EXPONENT = 30
+
+
+@dataclass(frozen=True)
+class Backoff:
+    least: float = 0.0
+    most: float = 0.0
+
+    def delay(self, attempts: int, factor: int) -> float:
+        growth: int = factor ** min(attempts - 1, _MAX_EXPONENT)
+        return min(self.least * growth, self.most) if attempts > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class Delay:
+    seconds: float
+    """What is left of it."""
+    is_interval: bool
+    """Whether it is the interval of `RetryOnFailure`, rather than a back-off."""
+
+
+def failed_in_a_row(release: HelmRelease, seen: Observation | None) -> int:
+    """An attempt that stored no revision, as in an outage, is not among them."""
+    if seen is None:
+        return 0
+    known, stored = history.ordered(release.status.history), seen.snapshot
+    # A fault can also strike after Helm has stored a revision as deployed.
+    alike = [
+        (each.chart_version, each.config_digest) == (stored.chart_version, stored.config_digest)
+        for each in known
+    ]
+    repeats = [*alike, False].index(False) - 1
+    if not known and is_unnoted(release, seen):
+        repeats = stored.version
+    return min(release.status.failures, max(seen.since_deployed, repeats))
+
+
+def is_unnoted(release: HelmRelease, seen: Observation) -> bool:
+    """Whether the newest revision is from an attempt whose result never reached the status."""
+    status, latest = release.status, history.latest(release.status.history)
+    is_new = latest is None or latest.version < seen.snapshot.version
+    ours = seen.owner_uid == release.metadata.uid or seen.snapshot.status == record.FAILED
+    return is_new and ours and status.last_attempted_release_action is not None
+
+
+def delay(
+    release: HelmRelease, found: State, in_a_row: int, backoff: Backoff, now: datetime
+) -> Delay | None:
+    """Before the next install or upgrade. New inputs and `resetAt` end it with the counters."""
+    status, policy = release.status, FailurePolicy.active(release)
+    if policy is None or not status.failures:
+        return None
+    if release.requested_at not in ("", status.last_handled_reconcile_at):
+        return None
+    types = [conditions.RELEASED, *[conditions.TEST_SUCCESS] * (found is State.FAILED)]
+    failures = [c for c in status.conditions if c.type in types and c.status == "False"]
+    last = conditions.find(status.conditions, conditions.REMEDIATED) or next(iter(failures), None)
+    if last is None or not last.last_transition_time:
+        return None
+    is_interval = False
+    if last.reason in state.PASSING_FAULTS:
+        # Tripling spreads the few excused revisions over a long outage.
+        seconds = backoff.delay(in_a_row, 3)
+    elif last.type == conditions.REMEDIATED:
+        seconds = backoff.delay(policy.failures, 2)
+    elif last.reason in state.CUT_SHORT or policy.retry_interval is None:
+        return None
+    else:
+        # A condition's time is rounded down to the second.
+        seconds, is_interval = policy.retry_interval + min(policy.retry_interval, 1), True
+    passed = (now - datetime.fromisoformat(last.last_transition_time)).total_seconds()
+    # A time far in the future is from a wrong clock, and would never pass.
+    return Delay(seconds - passed, is_interval) if abs(passed) < seconds else None
