@@ -88,5 +88,5 @@ def _row(summary: "Summary", with_namespace: bool) -> list[layout.Cell | str]:
         f"{summary.chart}@{summary.version}" if summary.chart else "-",
         str(summary.revision or "-"),
         layout.age(summary.deployed),
-        summary.waiting if is_plain else summary.message,
+        (summary.health_message or summary.waiting) if is_plain else summary.message,
     ]

@@ -5,17 +5,17 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
 import orjson
 
 from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object, Resource
-from helmrunner.compare import desired
+from helmrunner.compare import desired, live_health
 from helmrunner.compare.comparer import REQUESTS_AT_ONCE, Comparer
 from helmrunner.compare.comparison import Comparison, State
-from helmrunner.helm import objects
+from helmrunner.compare.live_health import Unsettled
+from helmrunner.helm import health_checks, objects
 from helmrunner.helm.admission import Admission
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located
@@ -54,6 +54,7 @@ class ObjectAssessment:
     live: Object | None = field(default=None, repr=False)
     denied: bool = False
     """Whether a project denies it, which is then why its sync status is Unknown."""
+    unsettled: Unsettled | None = None
 
     @property
     def message(self) -> str:
@@ -111,7 +112,8 @@ async def assess(
     An object that `admission` denies keeps its health, and its sync status is Unknown.
     """
     try:
-        look = _Look(cluster, release, record, secrets, {} if memory is None else memory)
+        checks = await health_checks.compile(release.spec.health_check_exprs)
+        look = _Look(cluster, release, record, checks, secrets, {} if memory is None else memory)
         located = await objects.of_record(cluster, record)
         denied = await admission.of_record(record) if admission else []
     except (errors.KubeError, InvalidExpression, InvalidRule) as error:
@@ -133,7 +135,7 @@ async def still_holds(
     cluster: Cluster, release: HelmRelease, memory: Memory, ids: Iterable[ObjectId]
 ) -> bool:
     """Whether these objects have changed in nothing that counts. It needs no record."""
-    checks = HealthChecks.compile(release.spec.health_check_exprs)
+    checks = await health_checks.compile(release.spec.health_check_exprs)
     for id_ in ids:
         known = memory.get(id_)
         if known is None or known.found.resource is None:
@@ -141,13 +143,14 @@ async def still_holds(
         live = await cluster.kube.find(known.found.resource, id_.namespace, id_.name)
         if live is None or _content(live) != known.content:
             return False
-        health, message = standing.health_of(live, checks, now=datetime.now(UTC))
-        if health is not known.found.health:
+        now = await live_health.read(cluster.kube, live, checks)
+        if now.status is not known.found.health:
             return False
-        if health is HealthStatus.DEGRADED and message != known.found.health_message:
+        if now.status is HealthStatus.DEGRADED and now.message != known.found.health_message:
             return False
         version = live["metadata"].get("resourceVersion", "")
-        memory[id_] = replace(known, found=replace(known.found, resource_version=version))
+        found = replace(known.found, resource_version=version, unsettled=now.unsettled)
+        memory[id_] = replace(known, found=found)
     return True
 
 
@@ -173,13 +176,14 @@ class _Look:
         cluster: Cluster,
         release: HelmRelease,
         record: Record,
+        checks: HealthChecks,
         secrets: frozenset[str],
         memory: Memory,
     ) -> None:
         self.memory = memory
         self._kube = cluster.kube
         self._values = Values(record.values, secrets or _possible_secrets(release, record))
-        self._checks = HealthChecks.compile(release.spec.health_check_exprs)
+        self._checks = checks
         self._comparer = Comparer(
             cluster, release, server_side=record.server_side, values=self._values
         )
@@ -215,7 +219,7 @@ class _Look:
         if known:
             live = await self._kube.find(resource, id_.namespace, id_.name)
             if live and _content(live) == known.content:
-                return self._with_health(known.found, live)
+                return await self._with_health(known.found, live)
         compared = await self._comparer.compare(located)
         live = compared.live
         if live is None and compared.state is State.UNKNOWN:
@@ -228,13 +232,14 @@ class _Look:
             id_, sync, HealthStatus.MISSING, message, "", changed, compared.owner, resource
         )
         if live:
-            return self._with_health(found, live)
+            return await self._with_health(found, live)
         if desired.expires(id_, located.body):
             return replace(found, health=HealthStatus.HEALTHY)
         return replace(found, health_message="it does not exist")
 
-    def _with_health(self, found: ObjectAssessment, live: Object) -> ObjectAssessment:
-        health, message = standing.health_of(live, self._checks, now=datetime.now(UTC))
+    async def _with_health(self, found: ObjectAssessment, live: Object) -> ObjectAssessment:
+        now = await live_health.read(self._kube, live, self._checks)
+        message = now.message
         if message and desired.is_secret(found.id) and self._checks.find(found.id):
             message = "it does not pass its health check"  # An error could quote the data.
         elif message:
@@ -242,7 +247,8 @@ class _Look:
             message = " ".join(redaction.redact(message, self._values, keep=keep).split())
         return replace(
             found,
-            health=health,
+            health=now.status,
+            unsettled=now.unsettled,
             health_message=message[:_LONGEST_MESSAGE],
             resource_version=live["metadata"].get("resourceVersion", ""),
             live=live,

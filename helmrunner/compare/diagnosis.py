@@ -1,4 +1,4 @@
-"""Why an object is not ready: its Pods' reason, the last warning, and the end of a hook's log."""
+"""Why an object is not ready: its Pods' reason, the last warning, and the end of a log."""
 
 import asyncio
 import contextlib
@@ -13,8 +13,8 @@ from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.inquiry import MAX_LOG_LINES, Finding
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.release import manifest
-from helmrunner.release.kstatus import condition, field
+from helmrunner.release import manifest, pod_health, workload_health
+from helmrunner.release.kstatus import field
 from helmrunner.release.manifest import ObjectId
 
 MAX_SECONDS = 5
@@ -39,7 +39,7 @@ async def examine(cluster: Cluster, id_: ObjectId, *, with_log: bool) -> Finding
 
 def worst_of(candidates: list[Object]) -> Object | None:
     """The first Pod that is in trouble, or else the first that is not ready."""
-    unready = [pod for pod in candidates if not _is_well(pod)]
+    unready = [pod for pod in candidates if not pod_health.is_well(pod)]
     return next(filter(pods.trouble, unready), unready[0] if unready else None)
 
 
@@ -72,26 +72,27 @@ async def _examine(kube: KubeClient, live: Object, found: Finding, *, with_log: 
         # A hook that hangs has a Pod that is perfectly ready.
         pod = pod or next(iter(await pods.pods_of(kube, live)), None)
         found.log = await _log_tail(kube, pod) if pod else ""
+    elif with_log and pod and _has_exited(pods.container_at_fault(pod)):
+        found.log = await _log_tail(kube, pod)  # A rollback would take the Pod away.
+
+
+def _has_exited(container: Object | None) -> bool:
+    return any(field(container, state, "terminated") for state in ("state", "lastState"))
 
 
 def _reason(live: Object, parent: Object, pod: Object | None, siblings: list[Object]) -> str:
-    refused = condition(parent, "ReplicaFailure")
-    if refused.get("status") == "True" and not (pod and pods.trouble(pod)):
-        return f"cannot create Pods: {refused.get('message') or refused.get('reason')}"
+    refused = workload_health.cannot_create_pods(parent)
+    if refused and not (pod and pods.trouble(pod)):
+        return refused
     if pod is None:
         return ""
     why = pods.trouble(pod)
     if pod is live:
         return why or ""
-    alike = sum(pods.trouble(each) == why and not _is_well(each) for each in siblings) - 1
+    alike = sum(pods.trouble(each) == why and not pod_health.is_well(each) for each in siblings) - 1
     name = f"Pod {pod['metadata']['name']}" + (f" and {alike} more" if alike else "")
     started = field(pod, "status", "phase") == "Running"
     return f"{name}: {why or ('not ready' if started else 'not started')}"
-
-
-def _is_well(pod: Object) -> bool:
-    ready = condition(pod, "Ready").get("status") == "True"
-    return ready or field(pod, "status", "phase") == "Succeeded"
 
 
 def _names(pod: Object) -> frozenset[str]:
@@ -125,9 +126,11 @@ async def _log_tail(kube: KubeClient, pod: Object) -> str:
     if container is None:
         return ""
     query = {"container": container["name"], "tailLines": MAX_LOG_LINES}
-    if field(container, "state", "waiting"):
-        if not field(container, "lastState", "terminated"):
-            return ""
+    ran_before = field(container, "lastState", "terminated")
+    if field(container, "state", "waiting") and not ran_before:
+        return ""
+    # A container that has only just been restarted has yet to say why it crashes.
+    if ran_before and not (container.get("ready") or field(container, "state", "terminated")):
         query["previous"] = "true"
     path = resources.POD.path(*Key.of(pod), "log")
     target = f"{path}?{urlencode(query | {'limitBytes': MAX_LOG_BYTES})}"

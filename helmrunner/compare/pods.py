@@ -1,12 +1,15 @@
-"""The Pods that an object runs, and what is wrong with one."""
+"""The Pods that an object runs."""
 
 from collections.abc import Iterable
 
 from helmrunner.api import resources
 from helmrunner.api.resources import Object, Resource
+from helmrunner.api.selectors import Selector
 from helmrunner.kube.client import KubeClient
-from helmrunner.release.kstatus import condition, field
+from helmrunner.release.kstatus import field
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.pod_health import container_at_fault as container_at_fault
+from helmrunner.release.pod_health import trouble as trouble
 
 REPLICA_SET = Resource("apps", "v1", "replicasets", "ReplicaSet")
 
@@ -18,8 +21,6 @@ _RUN_PODS = {
     ("apps", "StatefulSet"),
     ("batch", "Job"),
 }
-_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
-_STARTING = ("ContainerCreating", "PodInitializing")
 
 
 async def pods_of(kube: KubeClient, owner: Object) -> list[Object]:
@@ -33,9 +34,25 @@ async def pods_of(kube: KubeClient, owner: Object) -> list[Object]:
         return []
     labels = selector(owner)
     if _kind(owner) == ("batch", "CronJob"):
-        labels = f"controller-uid in ({','.join(job['metadata']['uid'] for job in parents)})"
+        labels = _of_jobs(job["metadata"]["uid"] for job in parents)
     pods = await kube.list(resources.POD, owner["metadata"]["namespace"], labels=labels)
     return owned_by(pods, [owner, *parents])
+
+
+def current_selector(owner: Object) -> str:
+    """Selects the Pods that a workload runs now. Empty for other objects and an idle CronJob."""
+    if _kind(owner) == ("batch", "CronJob"):
+        return _of_jobs(job.get("uid", "") for job in field(owner, "status", "active") or [])
+    return selector(owner) if _is_workload(owner) else ""
+
+
+async def current_pods_of(kube: KubeClient, owner: Object) -> list[Object]:
+    """As `pods_of`, without the Pods of a CronJob's finished Jobs."""
+    if _kind(owner) != ("batch", "CronJob"):
+        return await pods_of(kube, owner)
+    labels, namespace = current_selector(owner), owner["metadata"]["namespace"]
+    found = await kube.list(resources.POD, namespace, labels=labels) if labels else []
+    return sorted(found, key=_recency, reverse=True)
 
 
 async def intermediaries_of(kube: KubeClient, owner: Object) -> list[Object]:
@@ -66,91 +83,22 @@ def selector(owner: Object) -> str:
     if not isinstance(given, dict):
         return ""
     labels = given if _kind(owner) == ("", "ReplicationController") else given.get("matchLabels")
-    terms = [f"{key}={value}" for key, value in (labels or {}).items()]
-    for each in given.get("matchExpressions") or []:
-        key, operator = each.get("key"), each.get("operator", "")
-        if operator in ("In", "NotIn"):
-            terms.append(f"{key} {operator.lower()} ({','.join(each.get('values') or [])})")
-        elif operator in ("Exists", "DoesNotExist"):
-            terms.append(key if operator == "Exists" else f"!{key}")
-    return ",".join(terms)
+    try:
+        terms = [f"{key}={value}" for key, value in (labels or {}).items()]
+        for each in given.get("matchExpressions") or []:
+            key, operator = each.get("key"), each.get("operator", "")
+            if operator in ("In", "NotIn"):
+                terms.append(f"{key} {operator.lower()} ({','.join(each.get('values') or [])})")
+            elif operator in ("Exists", "DoesNotExist"):
+                terms.append(key if operator == "Exists" else f"!{key}")
+        return Selector(",".join(terms)).text
+    except (AttributeError, TypeError, ValueError):
+        return ""  # A custom resource's selector can have any shape.
 
 
-def trouble(pod: Object) -> str | None:
-    """Why a Pod does not run or is not ready. None for one that is well, or only starting."""
-    status = pod.get("status") or {}
-    if status.get("phase") == "Succeeded":
-        return None
-    if status.get("phase") == "Failed" and status.get("reason"):
-        return _with_message(status["reason"], status)
-    scheduled = condition(pod, "PodScheduled")
-    if scheduled.get("status") == "False":
-        return _with_message(scheduled.get("reason") or "Unschedulable", scheduled)
-    if found := _container_trouble(pod):
-        return found[1]
-    return _with_message("it has failed", status) if status.get("phase") == "Failed" else None
-
-
-def container_at_fault(pod: Object) -> Object | None:
-    """The status of the container that `trouble` speaks of."""
-    found = _container_trouble(pod)
-    return found[0] if found else None
-
-
-def _container_trouble(pod: Object) -> tuple[Object, str] | None:
-    containers = [
-        (role, spec, status)
-        for role, key in (("init container", "initContainer"), ("container", "container"))
-        for status in field(pod, "status", f"{key}Statuses") or []
-        for spec in pod["spec"].get(f"{key}s") or []
-        if spec["name"] == status["name"]
-    ]
-    # A probe often fails only because another container does not run.
-    for judge in (_not_running, _failing_probe):
-        for role, spec, status in containers:
-            if why := judge(spec, status):
-                return status, f"{role} {spec['name']} {why}"
-    return None
-
-
-def _not_running(spec: Object, status: Object) -> str | None:
-    if ended := field(status, "state", "terminated"):
-        return _exit(ended) if ended.get("exitCode") else None
-    waiting = field(status, "state", "waiting") or {}
-    reason = waiting.get("reason")
-    if reason in _PULL_FAILURES:
-        return f"cannot pull image {spec.get('image')} ({reason})"
-    if reason == "CrashLoopBackOff":
-        last = field(status, "lastState", "terminated")
-        return f"is in {reason}" + (f": it {_exit(last)}" if last else "")
-    if reason and reason not in _STARTING:
-        return _with_message(f"cannot start: {reason}", waiting)
-    return None
-
-
-def _failing_probe(spec: Object, status: Object) -> str | None:
-    if status.get("ready") or "running" not in (status.get("state") or {}):
-        return None
-    last = field(status, "lastState", "terminated")
-    before = f"; its last run {_exit(last)}" if last else ""
-    if spec.get("startupProbe") and not status.get("started"):
-        return f"has not passed its startup probe{before}"
-    if spec.get("readinessProbe"):
-        return f"is not passing its readiness probe{before}"
-    return None
-
-
-def _exit(ended: Object) -> str:
-    reason, code = ended.get("reason"), ended.get("exitCode")
-    if reason == "OOMKilled":
-        return f"ran out of memory (OOMKilled, exit code {code})"
-    if reason in (None, "", "Error", "Completed"):
-        return f"exited with code {code}"
-    return _with_message(f"exited with code {code} ({reason})", ended)
-
-
-def _with_message(text: str, source: Object) -> str:
-    return f"{text}: {source['message']}" if source.get("message") else text
+def _of_jobs(uids: Iterable[str]) -> str:
+    listed = ",".join(uids)
+    return f"controller-uid in ({listed})" if listed else ""
 
 
 def _is_workload(obj: Object) -> bool:

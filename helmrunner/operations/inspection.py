@@ -16,10 +16,10 @@ from helmrunner.operations.subject import Subject
 from helmrunner.release import conditions, record, requests, standing, standing_conditions
 from helmrunner.release.health import HealthChecks
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.standing import HealthStatus
 from helmrunner.release.target import Target
 
 _RESTARTS = " (restarts: "
-_ILL = ("Degraded", "Missing")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +83,7 @@ async def inspect(subject: Subject) -> Report:
         sync=_sync(release, assessed),
         health=assessed.health.value,
         message=masking.mask_text(summary.message, secrets),
+        health_message="",  # The causes have it, as it is now.
     )
     hold, request = _asked(release, notes)
     return Report(
@@ -148,7 +149,7 @@ def _causes(
                 break
     yield from found
     for top in nodes:
-        ill = [node for node in top.walk() if node.health in _ILL]
+        ill = [node for node in top.walk() if node.health in listing.ILL]
         if ill and not (top.hook and summary.ready):
             node = ill[-1]  # Its Pod knows more than a Deployment does.
             if not any(node.message.partition(_RESTARTS)[0] in text for text in found):
@@ -192,11 +193,12 @@ async def _nodes(subject: Subject, assessed: Assessment, notes: list[str]) -> li
 
 
 def _health(live: Object) -> tuple[str, str]:
-    health, message = standing.health_of(live, HealthChecks.compile([]), now=datetime.now(UTC))
+    health, message = standing.health_of(live, HealthChecks(), now=datetime.now(UTC))
     if tree.is_pod(ObjectId.of(live)):
         status = live.get("status") or {}
         restarts = sum(each.get("restartCount", 0) for each in status.get("containerStatuses", ()))
-        message = pods.trouble(live) or message or status.get("phase", "")
+        if health is not HealthStatus.DEGRADED:
+            message = pods.trouble(live) or message or status.get("phase", "")
         message += f"{_RESTARTS}{restarts})" if restarts else ""
     return health.value, message
 

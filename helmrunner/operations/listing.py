@@ -18,7 +18,8 @@ _FILTERS = (
     *(state for state in get_args(State) if state != "Deleted"),
     *("NotReady", "Held", "Synced", "OutOfSync", "Healthy", "Degraded", "Missing"),
 )
-_UNWELL = ("Progressing", "Degraded", "Suspended", "Missing")
+ILL = ("Degraded", "Missing")
+_UNWELL = ("Progressing", "Suspended", *ILL)
 _WAITING_REASONS = (
     conditions.PROGRESSING,
     "DependencyNotReady",
@@ -49,6 +50,8 @@ class Summary:
     deployed: str = ""
     reason: str = ""
     message: str = ""
+    health_message: str = ""
+    """Why its objects are Degraded or Missing, which Ready does not say."""
 
     def matches(self, filters: Collection[str]) -> bool:
         """Whether any of the filters from `read_filters` applies, or there are none."""
@@ -155,6 +158,7 @@ def summarize(release: HelmRelease) -> Summary:
         deployed=latest.last_deployed if latest else "",
         reason=ready.reason if ready else "",
         message=ready.message if ready else "no controller has seen this spec yet",
+        health_message=healthy.message if healthy and health in ILL else "",
     )
 
 

@@ -7,8 +7,8 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 
 from helmrunner.api.resources import Object
-from helmrunner.release import health, kstatus
-from helmrunner.release.health import HealthChecks, Status
+from helmrunner.release import health, kstatus, pod_health
+from helmrunner.release.health import Health, HealthChecks, Status
 from helmrunner.release.kstatus import field
 from helmrunner.release.manifest import ObjectId
 
@@ -41,17 +41,6 @@ _BY_STATUS = {
     Status.FAILED: HealthStatus.DEGRADED,
 }
 _KIND_PATTERN = re.compile(r"[A-Za-z*][A-Za-z0-9*-]*(\.[a-z0-9*.-]*)?")
-_STUCK_CONTAINER = frozenset(
-    {
-        "CrashLoopBackOff",
-        "CreateContainerConfigError",
-        "CreateContainerError",
-        "ErrImageNeverPull",
-        "ErrImagePull",
-        "ImagePullBackOff",
-        "InvalidImageName",
-    }
-)
 
 
 def worst_sync(statuses: Iterable[SyncStatus]) -> SyncStatus:
@@ -84,13 +73,21 @@ def is_excluded(id_: ObjectId, patterns: Iterable[str]) -> bool:
 
 def health_of(live: Object, checks: HealthChecks, *, now: datetime | None = None) -> Verdict:
     """Stricter than a wait, which only has to end. The message may quote the object's status."""
+    return refined(live, health.assess(live, checks, now=now), checks, now=now)
+
+
+def refined(
+    live: Object, found: Health, checks: HealthChecks, *, now: datetime | None = None
+) -> Verdict:
+    """As `health_of`, given what `health.assess` has `found`. It evaluates no expression."""
     id_ = ObjectId.of(live)
+    kind = id_.group, id_.kind
     if field(live, "metadata", "deletionTimestamp"):
         return HealthStatus.PROGRESSING, "it is being deleted"
-    found = health.assess(live, checks, now=now)
-    if checks.find(id_) is None and found.status is not Status.FAILED:
-        refine = _BY_KIND.get((id_.group, id_.kind), _suspended)
-        if verdict := refine(live):
+    if checks.find(id_) is None:
+        if kind == ("", "Pod") and (why := pod_health.fault(live, now=now)):
+            return HealthStatus.DEGRADED, why
+        if found.status is not Status.FAILED and (verdict := _BY_KIND.get(kind, _suspended)(live)):
             return verdict
     return _BY_STATUS[found.status], found.message
 
@@ -100,16 +97,6 @@ def _suspended(obj: Object) -> Verdict | None:
         return HealthStatus.SUSPENDED, "it is suspended"
     if field(obj, "spec", "paused") is True:
         return HealthStatus.SUSPENDED, "it is paused"
-    return None
-
-
-def _pod(obj: Object) -> Verdict | None:
-    if field(obj, "status", "phase") == "Failed":
-        return HealthStatus.DEGRADED, "the Pod has failed"
-    for name in ("initContainerStatuses", "containerStatuses"):
-        for each in field(obj, "status", name) or []:
-            if (reason := field(each, "state", "waiting", "reason")) in _STUCK_CONTAINER:
-                return HealthStatus.DEGRADED, f"{reason}: {each.get('name')}"
     return None
 
 
@@ -142,7 +129,6 @@ def _api_service(obj: Object) -> Verdict | None:
 
 _BY_KIND: dict[tuple[str, str], Callable[[Object], Verdict | None]] = {
     ("", "PersistentVolumeClaim"): _claim,
-    ("", "Pod"): _pod,
     ("", "Service"): _service,
     ("apiregistration.k8s.io", "APIService"): _api_service,
     ("autoscaling", "HorizontalPodAutoscaler"): _autoscaler,

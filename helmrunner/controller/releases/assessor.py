@@ -2,24 +2,28 @@
 
 import asyncio
 import contextlib
+import enum
 import functools
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from helmrunner.api import durations
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Resource
 from helmrunner.api.status import Snapshot
 from helmrunner.compare import assessment, compliance
-from helmrunner.compare.assessment import Assessment, HealthStatus, SyncStatus
+from helmrunner.compare.assessment import Assessment, HealthStatus, ObjectAssessment, SyncStatus
+from helmrunner.compare.live_health import Unsettled
 from helmrunner.compare.project_watch import ProjectWatch
 from helmrunner.compare.projects import Unreadable
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases import assessor_status
 from helmrunner.controller.releases.assessor_status import Summary
 from helmrunner.controller.releases.object_watch import ObjectWatch
+from helmrunner.controller.releases.pod_watch import PodWatch
 from helmrunner.controller.workers import Next
 from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.admission import Admission
@@ -30,12 +34,23 @@ from helmrunner.kube import errors
 from helmrunner.release import conditions, history, record, standing_conditions
 from helmrunner.release.manifest import ObjectId
 
-_AT_ONCE = 4
 _GATHERING = 0.5
 """Changes come in bursts, and one look covers them all."""
 _QUIET, _PATIENCE = 0.3, 2.0
 """A first look waits for a lull in the passes, but not for ever."""
 _SHORTEST_POLL, _FIRST_RETRY, _LONGEST_RETRY = 5.0, 2.0, 300.0
+
+
+class _Pool(enum.StrEnum):
+    """Apart, so that a silent remote cluster or a costly expression holds up no other release."""
+
+    LOCAL = "Assessment"
+    REMOTE = "RemoteAssessment"
+    EXPRESSIONS = "ExpressionAssessment"
+
+
+_AT_ONCE = {_Pool.LOCAL: 4, _Pool.REMOTE: 4, _Pool.EXPRESSIONS: 64}
+"""Releases with costly expressions wait for one thread, and must leave room for the cheap ones."""
 
 
 @dataclass(slots=True)
@@ -44,6 +59,9 @@ class _Tracked:
     summary: Summary | None = None
     memory: assessment.Memory = field(default_factory=dict)
     resources: dict[ObjectId, Resource] = field(default_factory=dict)
+    unsettled: dict[ObjectId, Unsettled] = field(default_factory=dict)
+    pod_news: set[ObjectId] = field(default_factory=set)
+    """The workloads of which a Pod has changed since the last look began."""
     due: float = math.inf
     """When to read everything again, for a release that a watch cannot vouch for."""
     needs_polling: bool = False
@@ -59,24 +77,24 @@ class Assessor:
         self._projects = projects
         self._store = context.store(HelmRelease)
         self._others = list(context.all_workers)
-        # Apart, so that a remote cluster that does not answer holds up no local release.
         self._workers = {
-            remote: context.workers(
-                name, functools.partial(self._reconcile, remote=remote), concurrency=_AT_ONCE
+            pool: context.workers(
+                pool.value, functools.partial(self._reconcile, pool=pool), concurrency=at_once
             )
-            for remote, name in [(False, "Assessment"), (True, "RemoteAssessment")]
+            for pool, at_once in _AT_ONCE.items()
         }
         self._watch = ObjectWatch(self._object_changed)
+        self._pods = PodWatch(self._pod_changed)
         self._tracked: dict[Key, _Tracked] = {}
         self._busy_until = 0.0
         self._store.subscribe(self._release_changed)
         projects.subscribe(self._governance_changed)
         context.exit_stack.push_async_callback(self._close)
 
-    async def _reconcile(self, key: Key, *, remote: bool) -> Next:
-        if self._work_on(key, remote=remote) and self._needs_full_look(key):
-            await self._give_way(key, remote=remote)
-        if (work := self._work_on(key, remote=remote)) is None:
+    async def _reconcile(self, key: Key, *, pool: _Pool) -> Next:
+        if self._work_on(key, pool=pool) and self._needs_full_look(key):
+            await self._give_way(key, pool=pool)
+        if (work := self._work_on(key, pool=pool)) is None:
             return Next.done()
         release, latest = work
         tracked = self._tracked.setdefault(key, _Tracked())
@@ -87,12 +105,12 @@ class Assessor:
             raise
         finally:
             if self._tracked.get(key) is not tracked:
-                self._watch.forget(key)
+                self._stop_watching(key)
         with contextlib.suppress(errors.NotFound):
             await self._publish(release, tracked)
         return self._next(release, tracked)
 
-    def _work_on(self, key: Key, *, remote: bool) -> tuple[HelmRelease, Snapshot] | None:
+    def _work_on(self, key: Key, *, pool: _Pool) -> tuple[HelmRelease, Snapshot] | None:
         release = self._store.get(key)
         latest = history.latest(release.status.history) if release else None
         if release is None or latest is None or release.metadata.deletion_timestamp:
@@ -100,21 +118,23 @@ class Assessor:
             return None
         if standing_conditions.is_acting(release) or standing_conditions.awaits_pass(release):
             return None
-        return (release, latest) if _is_remote(release) == remote else None
+        return (release, latest) if _pool(release) is pool else None
 
     def _needs_full_look(self, key: Key) -> bool:
         tracked, release = self._tracked.get(key), self._store.get(key)
         return tracked is None or release is None or tracked.basis != _basis(release)
 
-    async def _give_way(self, key: Key, *, remote: bool) -> None:
+    async def _give_way(self, key: Key, *, pool: _Pool) -> None:
         deadline = time.monotonic() + _PATIENCE
-        while (now := time.monotonic()) < deadline and self._workers[remote].is_sweep(key):
+        while (now := time.monotonic()) < deadline and self._workers[pool].is_sweep(key):
             if now >= self._busy_until and not any(workers.depth for workers in self._others):
                 return
             await asyncio.sleep(_QUIET / 2)
 
     async def _look(self, release: HelmRelease, latest: Snapshot, tracked: _Tracked) -> None:
         basis, touched = _basis(release), self._watch.take_news(release.key)
+        touched |= (tracked.pod_news | _due_for_review(tracked)) & tracked.resources.keys()
+        tracked.pod_news = set()
         renewed, due = tracked.basis != basis, time.monotonic() >= tracked.due
         if not (renewed or due or touched):
             return
@@ -122,7 +142,8 @@ class Assessor:
             touched, tracked.due = set(tracked.resources), math.inf
         tracked.basis = basis
         if latest.status == record.UNINSTALLED:
-            self._watch.forget(release.key)
+            self._stop_watching(release.key)
+            tracked.unsettled = {}
             tracked.summary = Summary.uninstalled(latest.version)
             tracked.needs_polling, tracked.retry_delay = False, 0.0
             return
@@ -132,8 +153,8 @@ class Assessor:
                 if quick and await assessment.still_holds(
                     cluster, release, tracked.memory, touched
                 ):
-                    seen = {id_: tracked.memory[id_].found.resource_version for id_ in touched}
-                    self._follow(release, cluster, tracked, seen)
+                    read = [tracked.memory[id_].found for id_ in touched]
+                    self._follow(release, cluster, tracked, read)
                     return
                 found = await self._assess(cluster, release, latest, tracked, touched)
         except (AccessError, StorageError, errors.KubeError) as error:
@@ -150,6 +171,8 @@ class Assessor:
             tracked.retry_delay = 0.0
         if found.error:
             tracked.memory.clear()
+            tracked.unsettled = {}
+            self._pods.forget(release.key)
 
     async def _assess(
         self,
@@ -173,8 +196,8 @@ class Assessor:
             admission=await self._admission(release, cluster),
         )
         tracked.resources = {each.id: each.resource for each in found.objects if each.resource}
-        seen = {each.id: each.resource_version for each in found.objects}
-        self._follow(release, cluster, tracked, seen)
+        tracked.unsettled = {}
+        self._follow(release, cluster, tracked, found.objects)
         return found
 
     async def _admission(self, release: HelmRelease, cluster: Cluster) -> Admission | None:
@@ -187,12 +210,24 @@ class Assessor:
             return await self._projects.last_admission(release, cluster)
 
     def _follow(
-        self, release: HelmRelease, cluster: Cluster, tracked: _Tracked, seen: dict[ObjectId, str]
+        self,
+        release: HelmRelease,
+        cluster: Cluster,
+        tracked: _Tracked,
+        read: Iterable[ObjectAssessment],
     ) -> None:
+        seen = {}
+        for each in read:
+            seen[each.id] = each.resource_version
+            tracked.unsettled.pop(each.id, None)
+            if each.unsettled:
+                tracked.unsettled[each.id] = each.unsettled
         if _is_remote(release) and release.spec.persistent_client is False:
-            self._watch.forget(release.key)
-        else:
-            self._watch.follow(release.key, cluster, tracked.resources, seen)
+            self._stop_watching(release.key)
+            return
+        self._watch.follow(release.key, cluster, tracked.resources, seen)
+        selectors = {i: u.pod_selector for i, u in tracked.unsettled.items() if u.pod_selector}
+        self._pods.follow(release.key, cluster.kube, selectors)
 
     async def _publish(self, release: HelmRelease, tracked: _Tracked) -> None:
         if (summary := tracked.summary) is None:
@@ -218,8 +253,8 @@ class Assessor:
             tracked.due = min(tracked.due, now + interval)
         else:
             tracked.due = math.inf
-            return Next.done()
-        return Next.after(tracked.due - now, jitter=False)
+        delay = min(tracked.due - now, *_seconds_to_review(tracked).values(), math.inf)
+        return Next.done() if delay == math.inf else Next.after(delay, jitter=False)
 
     def _release_changed(self, old: HelmRelease | None, new: HelmRelease | None) -> None:
         if new is None:
@@ -230,13 +265,13 @@ class Assessor:
         if moved:
             self._busy_until = time.monotonic() + _QUIET
         if moved or (old and _ours(old) != _ours(new)):
-            self._workers[_is_remote(new)].enqueue(new.key, sweep=True)
+            self._workers[_pool(new)].enqueue(new.key, sweep=True)
 
     def _governance_changed(self, namespace: str) -> None:
         for key, tracked in self._tracked.items():
             if key.namespace == namespace and (release := self._store.get(key)):
                 tracked.basis = None
-                self._workers[_is_remote(release)].enqueue(key, sweep=True)
+                self._workers[_pool(release)].enqueue(key, sweep=True)
 
     def _object_changed(self, key: Key) -> None:
         if (tracked := self._tracked.get(key)) and tracked.timer is None:
@@ -244,14 +279,23 @@ class Assessor:
                 _GATHERING, self._ring, key, tracked
             )
 
+    def _pod_changed(self, key: Key, workload: ObjectId) -> None:
+        if tracked := self._tracked.get(key):
+            tracked.pod_news.add(workload)
+            self._object_changed(key)
+
     def _ring(self, key: Key, tracked: _Tracked) -> None:
         tracked.timer = None
         if release := self._store.get(key):
             # What its own action did to the objects is no news, and keeps its place in the queue.
-            self._workers[_is_remote(release)].enqueue(key, sweep=self._needs_full_look(key))
+            self._workers[_pool(release)].enqueue(key, sweep=self._needs_full_look(key))
+
+    def _stop_watching(self, key: Key) -> None:
+        self._watch.forget(key)
+        self._pods.forget(key)
 
     def _forget(self, key: Key) -> None:
-        self._watch.forget(key)
+        self._stop_watching(key)
         if (tracked := self._tracked.pop(key, None)) and tracked.timer:
             tracked.timer.cancel()
 
@@ -259,6 +303,16 @@ class Assessor:
         for key in list(self._tracked):
             self._forget(key)
         await self._watch.close()
+        await self._pods.close()
+
+
+def _seconds_to_review(tracked: _Tracked) -> dict[ObjectId, float]:
+    now, unsettled = datetime.now(UTC), tracked.unsettled.items()
+    return {id_: (u.review_at - now).total_seconds() for id_, u in unsettled if u.review_at}
+
+
+def _due_for_review(tracked: _Tracked) -> set[ObjectId]:
+    return {id_ for id_, seconds in _seconds_to_review(tracked).items() if seconds <= 0}
 
 
 def _basis(release: HelmRelease) -> object:
@@ -284,6 +338,12 @@ def _ours(release: HelmRelease) -> object:
 def _said(release: HelmRelease) -> str:
     synced = conditions.find(release.status.conditions, standing_conditions.SYNCED)
     return synced.message if synced else ""
+
+
+def _pool(release: HelmRelease) -> _Pool:
+    if release.spec.health_check_exprs:
+        return _Pool.EXPRESSIONS
+    return _Pool.REMOTE if _is_remote(release) else _Pool.LOCAL
 
 
 def _is_remote(release: HelmRelease) -> bool:

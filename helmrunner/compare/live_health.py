@@ -1,0 +1,53 @@
+"""The health of a live object, with that of its Pods where its own status leaves a doubt."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from helmrunner.api.resources import Object
+from helmrunner.compare import pods
+from helmrunner.helm import health_checks
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.release import pod_health, standing, workload_health
+from helmrunner.release.health import HealthChecks
+from helmrunner.release.manifest import ObjectId
+from helmrunner.release.standing import HealthStatus
+
+
+@dataclass(frozen=True, slots=True)
+class Unsettled:
+    """What can change an object's health while the object stays the same."""
+
+    pod_selector: str = ""
+    review_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LiveHealth:
+    status: HealthStatus
+    message: str
+    """Not masked."""
+    unsettled: Unsettled | None = None
+
+
+async def read(kube: KubeClient, live: Object, checks: HealthChecks) -> LiveHealth:
+    """A workload whose Pods are all ready costs no request. Raises `KubeError`."""
+    id_, now = ObjectId.of(live), datetime.now(UTC)
+    found = await health_checks.assess(live, checks, now=now)
+    own = standing.refined(live, found, checks, now=now)
+    if checks.find(id_):
+        return LiveHealth(*own)
+    if (id_.group, id_.kind) == ("", "Pod"):
+        review_at = pod_health.review_at(live, now=now)
+        return LiveHealth(*own, Unsettled(review_at=review_at) if review_at else None)
+    if not (workload_health.depends_on_pods(live, own) and (labels := pods.current_selector(live))):
+        return LiveHealth(*own)
+    try:
+        owned = await pods.current_pods_of(kube, live)
+    except errors.KubeError as error:
+        if error.transient:
+            raise
+        # A release's identity need not have the right to list Pods.
+        return LiveHealth(*workload_health.health_of(live, own, [], now=now))
+    unsettled = Unsettled(labels, workload_health.review_at(live, owned, now=now))
+    return LiveHealth(*workload_health.health_of(live, own, owned, now=now), unsettled)
