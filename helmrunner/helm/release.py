@@ -9,7 +9,7 @@ from typing import Any
 from helmrunner.api.actions import Action, CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
-from helmrunner.helm import arguments, preparation, removed_apis, waiting
+from helmrunner.helm import arguments, history_limit, preparation, removed_apis, revisions, waiting
 from helmrunner.helm.attempt import Attempt, Programs
 from helmrunner.helm.capacity import Capacity
 from helmrunner.helm.chart import Chart, ChartError
@@ -21,10 +21,12 @@ from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.gateway.wait import Wait
 from helmrunner.helm.inquiry import Examine, Inquiry
 from helmrunner.helm.outcome import Notice, Outcome
+from helmrunner.helm.pruning import Pruner
 from helmrunner.helm.schema_guard import Argument
 from helmrunner.helm.storage import Storage
+from helmrunner.helm.uninstall import Uninstall
 from helmrunner.kube import errors
-from helmrunner.release import annotations, manifest, record
+from helmrunner.release import annotations, record
 from helmrunner.release.health import Health
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
@@ -77,6 +79,8 @@ class Release:
         """Asked why an object is not ready, for the cause of a failure or a delay."""
         self._interruptible: Wait | None = None
         self._attempt: Attempt | None = None
+        self._pruner: Pruner | None = None
+        self._uninstall: Uninstall | None = None
 
     def end_wait(self, cause: str) -> None:
         """Fails the running install or upgrade as soon as it is only waiting for health.
@@ -112,7 +116,7 @@ class Release:
     async def install(self, chart: Chart, values: Values | dict[str, Any] | None = None) -> Outcome:
         options = self._object.spec.install
 
-        async def steps(attempt: Attempt) -> None:
+        async def steps(attempt: Attempt, pruner: Pruner) -> None:
             policy = arguments.install_crd_policy(self._object)
             await preparation.find_crds(attempt, chart, policy)
             server_side = arguments.installs_server_side(self._object)
@@ -124,8 +128,7 @@ class Release:
             )
             command: list[Argument] = ["install", self.target.name, chart]
             last = await self.observe()
-            if last and last.owner == self._object.key and self._object.max_history > 0:
-                await self.storage.drop_failed(keep=self._object.max_history)
+            await _follow(attempt, pruner, "install", last)
             await self._render(attempt, [*command, *arguments.install(self._object, last)])
 
         lenient = options.disable_openapi_validation
@@ -134,10 +137,10 @@ class Release:
     async def upgrade(self, chart: Chart, values: Values | dict[str, Any] | None = None) -> Outcome:
         options = self._object.spec.upgrade
 
-        async def steps(attempt: Attempt) -> None:
+        async def steps(attempt: Attempt, pruner: Pruner) -> None:
             last = await self.observe()
             self._check_namespace(last)
-            attempt.also_mask(last.values if last else {})
+            await _follow(attempt, pruner, "upgrade", last)
             policy = options.crds or self._facilities.default_upgrade_crds
             server_side = arguments.is_server_side(options.server_side_apply, last)
             async with preparation.finding_crds(attempt, chart, policy, warn=options.crds is None):
@@ -157,24 +160,30 @@ class Release:
     async def test(self, values: Values | None = None) -> Outcome:
         """Runs the newest revision's tests. Here and below, `values` only says what to mask."""
 
-        async def steps(attempt: Attempt) -> None:
+        async def steps(attempt: Attempt, _: Pruner) -> None:
+            last = await self.observe()
+            if last and self._object.spec.test.filters:
+                # While Helm runs the chosen tests, it stores the record without its other hooks.
+                attempt.opening.channel.records.holds_back = lambda update: (
+                    len(update.hooks) < len(attempt.edited.get(last.version, last).hooks)
+                )
             command = ["test", self.target.name, *arguments.test(self._object)]
             await removed_apis.mending(attempt, lambda: attempt.run_helm(command))
 
         return await self._perform("test", steps, values or Values())
 
     async def rollback(self, version: int, values: Values | None = None) -> Outcome:
-        async def steps(attempt: Attempt) -> None:
+        async def steps(attempt: Attempt, pruner: Pruner) -> None:
             if self._object.spec.rollback.recreate:
                 attempt.notices.append(_RECREATE_IGNORED)
             target = await self.storage.get(version)
             if target is None:
                 raise Refusal(f"the release has no revision {version}")
-            attempt.also_mask(target.values)
             flags = arguments.rollback(self._object, target)
             if self._object.spec.rollback.force and "--force-replace" not in flags:
                 attempt.notices.append(_FORCE_IGNORED)
             await removed_apis.before_rollback(attempt, version)
+            await _follow(attempt, pruner, "rollback", await self.observe())
             await attempt.run_helm(["rollback", self.target.name, str(version), *flags])
 
         return await self._perform("rollback", steps, values or Values())
@@ -182,22 +191,18 @@ class Release:
     async def uninstall(self, values: Values | None = None) -> Outcome:
         """Succeeds without a record when there is nothing left to uninstall."""
         options = self._object.spec.uninstall
+        uninstalled: list[Record] = []
 
-        async def steps(attempt: Attempt) -> None:
+        async def steps(attempt: Attempt, pruner: Pruner) -> None:
             last = await self.observe()
             if last is None or (last.status == record.UNINSTALLED and options.keep_history):
                 return
             self._check_namespace(last)
-            attempt.also_mask(last.values)
-            flags = arguments.uninstall(self._object)
-            if not options.disable_hooks and await preparation.hooks_cannot_run(attempt, last):
-                flags.append("--no-hooks")
-            await removed_apis.before_uninstall(attempt, last)
-            command = ["uninstall", self.target.name, *flags]
-            await removed_apis.mending(attempt, lambda: attempt.run_helm(command))
+            self._uninstall = Uninstall(attempt, pruner, last)
+            uninstalled.append(await self._uninstall.run())
 
         outcome = await self._perform("uninstall", steps, values or Values())
-        return replace(outcome, records=tuple(map(_as_uninstalled, outcome.records)))
+        return replace(outcome, records=tuple(uninstalled))
 
     async def unlock(self, pending: Record) -> Record:
         """Marks a `pending-*` record as failed, so that Helm will act on the release again."""
@@ -207,7 +212,7 @@ class Release:
     async def _perform(
         self,
         action: Action,
-        steps: Callable[[Attempt], Awaitable[None]],
+        steps: Callable[[Attempt, Pruner], Awaitable[None]],
         values: Values,
         *,
         lenient: bool = False,
@@ -226,7 +231,7 @@ class Release:
             self._facilities.capacity.slot() as slot,
             self._facilities.gateway.open(self.cluster, rules, wait) as opening,
         ):
-            slot.step_aside_when(opening.channel.waiting_since)
+            slot.step_aside_when(lambda: self._waiting_since(opening.channel))
             attempt = self._attempt = Attempt(
                 action=action,
                 programs=self._facilities.programs,
@@ -239,9 +244,11 @@ class Release:
                 inquiry=Inquiry(self.examine),
             )
             attempt.notices += waiting.notices(self._object, action)
+            pruner = self._pruner = Pruner(attempt, self.why_keep)
             try:
-                async with self._limited(opening.channel):
-                    await steps(attempt)
+                async with history_limit.enforced(attempt, pruner), self._limited(opening.channel):
+                    with opening.channel.records.raising_objection():
+                        await steps(attempt, pruner)
                     await waiting.verify(attempt)
             except (Refusal, ChartError, StorageError, errors.KubeError) as error:
                 try:
@@ -256,24 +263,12 @@ class Release:
             return await attempt.conclude(None)
 
     async def _spare(self, live: Object) -> bool:
-        owner = manifest.helm_release_of(live)
-        if owner not in (None, (self.target.namespace, self.target.name)):
-            why: str | None = f"it now belongs to Helm release {owner}"
-        elif not (why := await self._why_out_of_reach(live)):
-            why = await self.why_keep(live) if self.why_keep else None
-        if why and self._attempt:
-            message = f"{ObjectId.of(live)} was not deleted: {why}"
-            self._attempt.notices.append(Notice("ObjectKept", message, warning=False))
-        elif self._attempt:
-            await self._attempt.before_deleting(live)
-        return why is not None
+        return await self._pruner.spares(live) if self._pruner else True
 
-    async def _why_out_of_reach(self, live: Object) -> str | None:
-        """What the release made it may always remove, but a record can name anything."""
-        ours = manifest.origin_of(manifest.labels_of(live)) == self._object.key
-        rules = await self.admit() if self.admit and not ours else None
-        found = await rules.of_write(ObjectId.of(live)) if rules else []
-        return f"the release did not make it, and {found[0]}" if found else None
+    def _waiting_since(self, channel: Channel) -> float | None:
+        """A repeated uninstall waits without having run Helm."""
+        own = self._uninstall.waiting_since if self._uninstall else None
+        return own or channel.waiting_since()
 
     async def _render(self, attempt: Attempt, command: list[Argument]) -> None:
         if paths := attempt.values.inexact:
@@ -292,7 +287,7 @@ class Release:
         try:
             yield wait
         finally:
-            self._interruptible = self._attempt = None
+            self._interruptible = self._attempt = self._pruner = self._uninstall = None
 
     def _check_namespace(self, last: Record | None) -> None:
         # Helm would change or delete objects of the same names in the wrong namespace.
@@ -330,9 +325,11 @@ def _as_values(values: Values | dict[str, Any] | None) -> Values:
     return values if isinstance(values, Values) else Values(values or {})
 
 
-def _as_uninstalled(written: Record) -> Record:
-    """Helm deletes a record instead of writing its last status, unless history is kept."""
-    if written.status != record.UNINSTALLING:
-        return written
-    info = written.info | {"status": record.UNINSTALLED}
-    return replace(written, body=written.body | {"info": info})
+async def _follow(
+    attempt: Attempt, pruner: Pruner, action: revisions.Action, last: Record | None
+) -> None:
+    """Makes the coming revision take over from every one since the last good one."""
+    channel = attempt.opening.channel
+    channel.recreation.manifests.earlier = await pruner.begin(action, last)
+    channel.records.before_success = pruner.before_success
+    channel.records.defers_deletions = last is not None and last.status != record.DEPLOYED

@@ -90,13 +90,18 @@ async def held_by(
             continue
         since = "" if stored.succeeded else _earliest_write(stored, before)
         for document in documents:
+            # Helm's uninstall passes over a document with any policy, whatever its value.
+            skipped = action == "uninstall" and manifest.RESOURCE_POLICY in (
+                manifest.annotations_of(document)
+            )
+            seen_by_helm = stored is base and (manifest.is_kept(document) or not skipped)
             for each in await objects.locate(
                 cluster, manifest.flatten([document]), stored.namespace
             ):
                 keep = manifest.is_kept(document) or manifest.is_kept(each.body)
                 new = Held(each, Stated(keep, leftover=True), {})
                 known = held.get(each.id.unversioned, new)
-                leftover = known.stated.leftover and stored is not base
+                leftover = known.stated.leftover and not seen_by_helm
                 held[each.id.unversioned] = Held(
                     known.located if known.located.resource else each,
                     replace(known.stated, leftover=leftover, failed_since=since),

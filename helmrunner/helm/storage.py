@@ -42,6 +42,8 @@ class Storage:
     newest: Record | None = field(default=None, repr=False)
     """The newest record as last read or written, which saves reading it again."""
     parsed: Parsed = field(default_factory=Parsed, repr=False, compare=False)
+    seen: dict[int, Record] = field(default_factory=dict, repr=False, compare=False)
+    """Each revision as last read, for masking."""
 
     async def revisions(self, *, known: str = "") -> list[Revision]:
         """Newest first. `known` is the newest's resourceVersion, if we have not written since.
@@ -69,7 +71,10 @@ class Storage:
 
     async def get(self, version: int) -> Record | None:
         secret = await self.kube.find(SECRET, self.namespace, self._secret_name(version))
-        return await read(secret) if secret else None
+        if secret is None:
+            return None
+        found = self.seen[version] = await read(secret)
+        return found
 
     async def last(self) -> Record | None:
         known = self.newest.resource_version if self.newest else ""
@@ -81,6 +86,7 @@ class Storage:
             and self.newest
             and self.newest.resource_version == revisions[0].resource_version
         ):
+            self.seen[self.newest.version] = self.newest
             return self.newest
         self.newest = None
         for revision in revisions:
@@ -104,7 +110,16 @@ class Storage:
         """Of the oldest records. Helm limits the history in an upgrade, but not in an install."""
         for revision in (await self.revisions())[keep:]:
             if revision.status == record.FAILED:
-                await self.kube.delete(SECRET, self.namespace, self._secret_name(revision.version))
+                await self.delete(revision.version)
+
+    async def delete(self, version: int) -> None:
+        await self.kube.delete(SECRET, self.namespace, self._secret_name(version))
+
+    async def purge(self) -> None:
+        """The newest record goes last, so that an interruption revives no older one."""
+        self.newest = None
+        for revision in reversed(await self.revisions()):
+            await self.delete(revision.version)
 
     async def mark_failed(self, seen: Record, description: str) -> Record:
         return await self.edit(

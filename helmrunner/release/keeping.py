@@ -9,6 +9,7 @@ from helmrunner.release.manifest import ObjectId
 
 BY_POLICY = "helm.sh/resource-policy is keep"
 NOT_MADE = "the release never made it"
+HOLDS_DATA = "it is left over from an earlier revision, but deleting it can lose data"
 
 
 @dataclass(frozen=True)
@@ -43,26 +44,24 @@ def why_kept(
     stated: Stated | None = None,
     *,
     folder: Folder | None = None,
+    origin: Key | None = None,
 ) -> str:
     """Empty if the object is to be deleted. `release` is the Helm release's namespace and name.
 
-    Without a live object, pass the manifest's own and no `stated`.
+    `origin` is the HelmRelease's. Without a live object, pass the manifest's own and no `stated`.
     """
     stated, owner = stated or Stated(), manifest.helm_release_of(live)
     if release and owner not in (None, release):
         return f"it now belongs to Helm release {owner}"
     if stated.keep or manifest.is_kept(live):
         return BY_POLICY
-    if (stated.leftover or stated.failed_since) and not is_marked(live):
+    if (stated.leftover or stated.failed_since) and not is_marked(live, origin):
         return NOT_MADE
     if stated.leftover and live["metadata"].get("creationTimestamp", "") < stated.failed_since:
         return "a failed revision took it over, but did not make it"
     if folder and (why := why_folder_keeps(live, folder)):
         return why
-    id_ = ObjectId.of(live)
-    if stated.leftover and _is_protected(live):
-        return f"it is left over from a failed revision, and deleting a {id_.kind} can lose data"
-    return ""
+    return HOLDS_DATA if stated.leftover and _is_protected(live) else ""
 
 
 def why_folder_keeps(live: Object, folder: Folder) -> str:
@@ -76,9 +75,10 @@ def why_folder_keeps(live: Object, folder: Folder) -> str:
     return ""
 
 
-def is_marked(live: Object) -> bool:
+def is_marked(live: Object, origin: Key | None = None) -> bool:
     """Whether a release has written the object. A hook has only the origin labels."""
-    return bool(manifest.helm_release_of(live) or manifest.origin_of(manifest.labels_of(live)))
+    labelled = manifest.origin_of(manifest.labels_of(live))
+    return bool(manifest.helm_release_of(live) or (labelled and origin in (None, labelled)))
 
 
 def _is_protected(live: Object) -> bool:

@@ -4,11 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import orjson
+
 from helmrunner.api import meta, yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
+from helmrunner.release import record
 
 HOOK_ANNOTATION = "helm.sh/hook"
+RESOURCE_POLICY = "helm.sh/resource-policy"
 RELEASE_NAME_ANNOTATION = "meta.helm.sh/release-name"
 RELEASE_NAMESPACE_ANNOTATION = "meta.helm.sh/release-namespace"
 
@@ -104,7 +108,19 @@ def marked_for(obj: Object, release: HelmRelease) -> Object:
 
 
 def is_kept(obj: Object) -> bool:
-    return str(annotations_of(obj).get("helm.sh/resource-policy")).strip().lower() == "keep"
+    return str(annotations_of(obj).get(RESOURCE_POLICY)).strip().lower() == "keep"
+
+
+def secrets_in(body: bytes) -> list[Object]:
+    """The Secrets in the API server's answer to a read of one or a list, without Helm's records."""
+    if not body.startswith(b"{"):  # Only Helm's storage asks for protobuf.
+        return []
+    answer = orjson.loads(body)
+    return [
+        {"apiVersion": "v1", "kind": "Secret", "data": each.get("data")}
+        for each in answer.get("items") or [answer]
+        if each.get("type") != record.SECRET_TYPE
+    ]
 
 
 def flatten(documents: Iterable[Any]) -> Iterator[Object]:

@@ -27,6 +27,7 @@ POST_RENDER_LABEL = "helmrunner.io/post-render"
 DEPLOYED = "deployed"
 SUPERSEDED = "superseded"
 FAILED = "failed"
+PENDING_UPGRADE = "pending-upgrade"
 UNINSTALLING = "uninstalling"
 UNINSTALLED = "uninstalled"
 
@@ -157,6 +158,10 @@ def is_pending(status: str) -> bool:
 
 def secret_name(release: str, version: int) -> str:
     return f"{SECRET_PREFIX}{release}.v{version}"
+
+
+def version_in(secret_name: str) -> int:
+    return int(secret_name.rpartition(".v")[2])
 
 
 def owner_of(secret_metadata: dict[str, Any]) -> Key | None:

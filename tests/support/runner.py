@@ -11,7 +11,9 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.runner import HelmRunner
-from tests.support import charts
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
+from tests.support import charts, faulty_proxy
 
 
 class Bench:
@@ -89,3 +91,14 @@ def recording(kube, monkeypatch):
 async def bench(tools, kube, namespace, tmp_path, helm):
     async with HelmRunner(tools) as runner:
         yield Bench(runner, Cluster(kube), namespace, tmp_path, helm)
+
+
+@pytest.fixture
+async def faulty(bench, tmp_path):
+    """A proxy that fails the requests it is told to, through which `bench` runs its actions."""
+    async with (
+        faulty_proxy.serve(bench.kube, tmp_path) as proxy,
+        KubeClient(ClusterConfig.load(proxy.kubeconfig)) as kube,
+    ):
+        bench.cluster = Cluster(kube)
+        yield proxy

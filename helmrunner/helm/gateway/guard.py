@@ -7,6 +7,7 @@ import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request
+from helmrunner.kube import errors
 
 GONE = Reply.failure(404, "NotFound", "the object is no longer the release's")
 
@@ -28,7 +29,11 @@ class DeleteGuard:
         reply = await self._send(Request("GET", request.path))
         if not reply.ok:
             return reply
-        return GONE if await self.spares(request.address, orjson.loads(reply.body)) else None
+        try:
+            return GONE if await self.spares(request.address, orjson.loads(reply.body)) else None
+        except errors.KubeError as error:
+            cause = f"cannot tell whether the object must be kept: {error}"
+            return Reply.failure(503, "ServiceUnavailable", cause)
 
     async def spares(self, address: Address, live: Object) -> bool:
         if not self._spare or not await self._spare(live):

@@ -1,17 +1,25 @@
 """Helm's requests for its release records."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 
 import orjson
 
 from helmrunner.api.resources import Object
-from helmrunner.helm.gateway import rewrites
+from helmrunner.helm import storage
+from helmrunner.helm.errors import Refusal, StorageError
+from helmrunner.helm.gateway import record_body, rewrites
 from helmrunner.helm.gateway.checkpoint import Checkpoint
 from helmrunner.helm.gateway.faults import Faults
 from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.kube import errors
+from helmrunner.release import record
+from helmrunner.release.record import Record
 
 _DELETED = Reply(200, b'{"kind": "Status", "apiVersion": "v1", "status": "Success"}')
+_STORED = Reply(200, b'{"kind": "Secret", "apiVersion": "v1"}')
 
 
 class Records:
@@ -22,45 +30,123 @@ class Records:
         checkpoint: Checkpoint,
         faults: Faults,
         on_written: Callable[[Object], Awaitable[None]],
+        *,
+        shortcuts: bool = True,
     ) -> None:
         self._send = send
         self._namespace = namespace
         self._checkpoint = checkpoint
         self._faults = faults
         self._on_written = on_written
+        self._shortcuts = shortcuts
         self.object_to_record: Callable[[bytes], Awaitable[str]] | None = None
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
         self.newest_record = ""
         """The newest record's resourceVersion; "0" if there is no record, empty if unknown."""
+        self.before_success: Callable[[Object], Awaitable[None]] | None = None
+        """Gets the new revision's Secret before it becomes `deployed`. Raising prevents that."""
+        self.holds_back: Callable[[Record], bool] | None = None
+        """Whether an update is only noted in `held_back`, while Helm takes it to be stored."""
+        self.held_back: dict[int, Record] = {}
+        self.defers_deletions = False
+        """Whether the deletion of a record is only noted in `undeleted`."""
+        self.undeleted: set[str] = set()
+        self.shown: Callable[[Object], Object] | None = None
+        """Changes each Secret that Helm lists. It runs in a thread."""
+        self._created = ""
+        self._objection: Exception | None = None
+
+    @contextlib.contextmanager
+    def raising_objection(self) -> Iterator[None]:
+        """Raises what `before_success` did. Helm would reword it, or in an install ignore it."""
+        try:
+            yield
+        except Refusal:
+            if not self._objection:
+                raise
+        if self._objection:
+            raise self._objection
 
     async def exchange(self, request: Request) -> Reply:
         request = rewrites.redirect(request, self._namespace)
-        if "labelSelector" in request.query and self.newest_record:
-            return await self._list_records(request, self.newest_record)
-        if request.method not in ("POST", "PUT"):
-            reply = await self._send(request)
-            # The answer to a first try may have been lost, and Helm would fail at this one.
-            return _DELETED if (request.method, reply.status) == ("DELETE", 404) else reply
-        check = self.object_to_record if request.method == "POST" else None
-        if check and (objection := await check(request.body)):
-            return Reply.failure(413, "RequestEntityTooLarge", objection)
-        if request.method == "POST" and (refusal := await self._checkpoint.new_record(request)):
-            self._faults.note(request, refusal)
-            return refusal
-        reply = await self._send(rewrites.rename_manager(rewrites.ask_for_json(request)))
-        if reply.ok:
-            secret = orjson.loads(reply.body)
-            self.stored[secret["metadata"]["name"]] = secret
-            self.newest_record = secret["metadata"]["resourceVersion"]
-            await self._on_written(secret)
-            # Helm decodes the answer, and then drops it.
-            reply = replace(reply, body=orjson.dumps(secret | {"data": None}))
-        return reply
+        name = request.address.name if request.address else ""
+        if "labelSelector" in request.query:
+            return await self._list_as_shown(request)
+        if request.method == "DELETE" and self.defers_deletions:
+            self.undeleted.add(name)
+            return _DELETED
+        if request.method == "POST":
+            return await self._instead_of_creating(request) or await self._write(request)
+        if request.method == "PUT":
+            return await self._instead_of_updating(request, name) or await self._write(request)
+        reply = await self._send(request)
+        # The answer to a first try may have been lost, and Helm would fail at this one.
+        return _DELETED if (request.method, reply.status) == ("DELETE", 404) else reply
 
-    async def _list_records(self, request: Request, not_older_than: str) -> Reply:
-        if not_older_than != "0":
-            return await self._send(rewrites.from_cache(request, not_older_than))
+    async def _instead_of_creating(self, request: Request) -> Reply | None:
+        if self.object_to_record and (objection := await self.object_to_record(request.body)):
+            return Reply.failure(413, "RequestEntityTooLarge", objection)
+        if refusal := await self._checkpoint.new_record(request):
+            self._faults.note(request, refusal)
+        return refusal
+
+    async def _instead_of_updating(self, request: Request, name: str) -> Reply | None:
+        if self.holds_back:
+            secret = record_body.secret_in(request.body, name)
+            if self.holds_back(update := await storage.read(secret)):
+                self.held_back[update.version] = update
+                await self._on_written(secret)
+                return _STORED
+        if self._created not in self.stored or not self._reports_success(request, name):
+            return None
+        check, self.before_success = self.before_success, None
+        try:
+            if check:
+                await check(self.stored[self._created])
+        except (Refusal, StorageError, errors.KubeError) as error:
+            self._objection = error
+        return Reply.failure(403, "Forbidden", "the action has failed") if self._objection else None
+
+    def _reports_success(self, request: Request, name: str) -> bool:
+        """An upgrade first supersedes the old revision. So does a rollback that has failed."""
+        status = record_body.status_in(request.body)
+        if name == self._created:
+            return status == record.DEPLOYED
+        running = self.stored[self._created]["metadata"]["labels"]["status"]
+        return (running, status) == (record.PENDING_UPGRADE, record.SUPERSEDED)
+
+    async def _write(self, request: Request) -> Reply:
+        reply = await self._send(rewrites.rename_manager(rewrites.ask_for_json(request)))
+        if not reply.ok:
+            return reply
+        secret = orjson.loads(reply.body)
+        self.stored[secret["metadata"]["name"]] = secret
+        self.newest_record = secret["metadata"]["resourceVersion"]
+        if request.method == "POST":
+            self._created = secret["metadata"]["name"]
+        await self._on_written(secret)
+        if not self._shortcuts:
+            return reply
+        # Helm decodes the answer, and then drops it.
+        return replace(reply, body=orjson.dumps(secret | {"data": None}))
+
+    async def _list_as_shown(self, request: Request) -> Reply:
+        if not (shown := self.shown):
+            return await self._list(request)
+        reply = await self._list(rewrites.ask_for_json(request))
+
+        def changed() -> bytes:
+            listing = orjson.loads(reply.body)
+            return orjson.dumps(listing | {"items": [*map(shown, listing.get("items") or ())]})
+
+        return replace(reply, body=await asyncio.to_thread(changed)) if reply.ok else reply
+
+    async def _list(self, request: Request) -> Reply:
+        if not self._shortcuts or not self.newest_record:
+            return await self._send(request)
+        if self.newest_record != "0":
+            return await self._send(rewrites.from_cache(request, self.newest_record))
         # There is no record, so a cache that has some is behind.
         reply = await self._send(rewrites.from_cache(rewrites.ask_for_json(request), "0"))
         empty = reply.ok and not orjson.loads(reply.body).get("items")
