@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE
 from helmrunner.api.status import Snapshot
 from helmrunner.compare import restored_objects
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import StorageError
 from helmrunner.helm.storage import Storage
+from helmrunner.kube import errors
 from helmrunner.release import (
     compose,
     digests,
@@ -22,6 +24,7 @@ from helmrunner.release import (
 )
 from helmrunner.release.observation import Observation
 from helmrunner.release.plan import Plan, Stored
+from helmrunner.release.record import Record
 from helmrunner.release.restoring import Restoration
 from helmrunner.release.state import Desired
 from helmrunner.release.values import Values
@@ -110,15 +113,34 @@ async def digest_when_preserved(
     return seen.preserved[digest]
 
 
+async def is_made_for(release: HelmRelease, cluster: Cluster, stored: Record) -> bool:
+    """Whether a controller made the record for this HelmRelease, or for one that it replaces."""
+    if not await asyncio.to_thread(restoring.is_made_for, release, stored):
+        return False
+    if not release.spec.kube_config:
+        return True
+    # Another cluster may have a controller of its own, and a HelmRelease of the same name.
+    try:
+        namesake = await cluster.kube.find(HELM_RELEASE, *release.key, metadata_only=True)
+    except errors.Forbidden:
+        return True
+    return namesake is None or namesake["metadata"]["uid"] == release.metadata.uid
+
+
 async def _restoration(
     release: HelmRelease, desired: Desired, cluster: Cluster, storage: Storage, seen: Observation
 ) -> Restoration | None:
     stored = await storage.last()
     if stored is None or stored.resource_version != seen.resource_version:
         return None
+    # Beside a history, only the label tells a lost revision from a rollback by hand.
+    if release.status.history and stored.made_as != str(stored.version):
+        return None
+    if not await is_made_for(release, cluster, stored):
+        return None
     algorithm = digests.algorithm_of(desired.values_digest)
     found = await asyncio.to_thread(restoring.of, release, desired, stored, algorithm)
-    return found and await restored_objects.verified(found, release, cluster, stored)
+    return await restored_objects.verified(found, release, cluster, stored)
 
 
 async def _rollback_target(

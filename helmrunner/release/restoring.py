@@ -44,21 +44,18 @@ def may_apply(release: HelmRelease, desired: Desired, seen: Observation) -> bool
 
 def is_made_for(release: HelmRelease, stored: Record) -> bool:
     """Flux labels no record, but every object in the manifest. It may parse that."""
+    # Plain Helm carries our labels over to the revisions that it makes.
+    if stored.made_as not in ("", str(stored.version)) and not _is_rollback(stored):
+        return False
     if stored.owner or not all(label in stored.manifest for label in release.origin_labels):
         return stored.owner == release.key
     origins = {manifest.origin_of(manifest.labels_of(o)) for o in manifest.parse(stored.manifest)}
     return origins == {release.key}
 
 
-def of(
-    release: HelmRelease, desired: Desired, stored: Record, algorithm: str
-) -> Restoration | None:
-    """None for the work of another HelmRelease or of plain Helm."""
+def of(release: HelmRelease, desired: Desired, stored: Record, algorithm: str) -> Restoration:
+    """For a record that `is_made_for` the release."""
     rollback = _is_rollback(stored)
-    # Plain Helm carries our labels over to the revisions that it makes.
-    by_hand = stored.made_as not in ("", str(stored.version)) and not rollback
-    if by_hand or (rollback and release.status.history) or not is_made_for(release, stored):
-        return None
     snapshot = history.snapshot_of(
         stored,
         oci_digest=_oci_digest(desired, stored),

@@ -1,5 +1,6 @@
 """One pass over one HelmRelease, from its finalizer to its status."""
 
+import asyncio
 import contextlib
 import logging
 
@@ -7,7 +8,7 @@ from helmrunner.api import durations, meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import HelmReleaseStatus
-from helmrunner.controller import status, workers
+from helmrunner.controller import logs, status, workers
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import handover, removal
@@ -16,13 +17,24 @@ from helmrunner.controller.releases.operating import Operation
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.releasing import Releasing
 from helmrunner.controller.releases.services import Services
+from helmrunner.controller.releases.vanishing import Vanished, Vanishing
 from helmrunner.controller.workers import Next
 from helmrunner.helm import capacity
 from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.errors import StorageError
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube import errors
-from helmrunner.release import annotations, conditions, folder_chart, gates, history, transitions
+from helmrunner.release import (
+    annotations,
+    conditions,
+    folder_chart,
+    gates,
+    history,
+    standing_conditions,
+    state,
+    transitions,
+)
+from helmrunner.release.masker import Masker
 from helmrunner.sources.artifacts import Artifacts
 
 _log = logging.getLogger(__name__)
@@ -45,6 +57,7 @@ class ReleaseReconciler:
         )
         self._workers = context.workers("HelmRelease", turns.reconcile, concurrency=PASSES_AT_ONCE)
         self._services = Services(context, runner, clusters, artifacts, self._workers.enqueue)
+        self._vanishing = Vanishing(context)
         self._unsaved: dict[str, HelmReleaseStatus] = {}
         self._store.subscribe(self._changed)
         slots = runner.facilities.capacity
@@ -71,7 +84,12 @@ class ReleaseReconciler:
         operation = Operation(self._context, progress, release)
         operation.announce()
         try:
-            next_, observed = await self._run(progress, operation)
+            async with self._vanishing.watching(release):
+                next_, observed = await self._run(progress, operation)
+        except Vanished:
+            _log.info("the HelmRelease has gone, so its reconcile was cancelled")
+            self._forget(release)
+            return Next.done()
         except (handover.Moved, workers.Stopping):
             # Every request stays open, for the other shard or the next controller.
             progress.release = _with_force_unspent(progress.release, release.status)
@@ -116,9 +134,31 @@ class ReleaseReconciler:
                 # It says nothing about the release, and could hardly be written to the status.
                 _log.warning("will try again: %s", error)
                 operation.request = None  # It stays open.
+                if standing_conditions.is_acting(progress.release):
+                    progress.not_ready(state.API_SERVER_UNAVAILABLE, str(error))
+                    progress.release = transitions.retrying(progress.release)
                 return Next.backoff(), False
             blocked = Blocked("StateError", f"Could not determine release state: {error}")
+        except (handover.Moved, workers.Stopping):
+            raise
+        except Exception as error:
+            _log.error("Reconciler error", exc_info=error)
+            blocked = Blocked("ReconcileError", await self._describe(progress.release, error))
         return self._report(progress, blocked)
+
+    async def _describe(self, release: HelmRelease, error: BaseException) -> str:
+        """An error that nothing expected may quote anything, so its text needs the values."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        kind = f"the reconcile failed with {type(error).__name__}"
+        if isinstance(error, OSError) and error.errno:
+            return f"{kind}: {error}"
+        try:
+            values, _ = await self._services.values.load(release)
+        except Exception:
+            return f"{kind}; the controller's log has the details"
+        cause = await asyncio.to_thread(Masker.of(release, values).message, logs.describe(error))
+        return f"{kind}: {cause}" if cause else kind
 
     def _report(self, progress: Progress, blocked: Blocked) -> tuple[Next, bool]:
         before = progress.release.status.conditions

@@ -4,23 +4,31 @@ import asyncio
 import contextlib
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.compare import planning
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.family import Family
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Steps
 from helmrunner.controller.workers import Next
+from helmrunner.helm.access import AccessError
 from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.errors import StorageError
 from helmrunner.helm.release import Release
+from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
-from helmrunner.release import annotations, folder_chart, history, transitions
+from helmrunner.release import annotations, folder_chart, history, record, transitions
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
 
+_REMOTE_SECONDS = 10
+
 
 async def finalize(progress: Progress, services: Services) -> Next:
     """The pass over a deleted object. `Next.done()` means that the finalizer may go."""
+    if annotations.cascades(progress.release) and not progress.release.status.history:
+        await _recall(progress, services)
     release = progress.release
     if not annotations.cascades(release):
         message = f"the Helm release is left as it is: {annotations.CASCADE} is false"
@@ -47,6 +55,36 @@ async def finalize(progress: Progress, services: Services) -> Next:
                     await family.remove_leftovers()
     await services.templates.remove(progress)
     return Next.done()
+
+
+async def _recall(progress: Progress, services: Services) -> None:
+    """Puts a release that was made for this HelmRelease back into a status that has lost it."""
+    release = progress.release
+    where = _target(release) or Target.desired(release)
+    try:
+        async with asyncio.timeout(_REMOTE_SECONDS if release.spec.kube_config else None):
+            async with services.clusters.of(release) as cluster:
+                stored = await Storage(cluster.kube, where.storage_namespace, where.name).last()
+                if stored is None or stored.status == record.UNINSTALLED:
+                    return
+                ours = await planning.is_made_for(release, cluster, stored)
+    except (AccessError, errors.KubeError, StorageError, TimeoutError) as error:
+        if isinstance(error, errors.KubeError) and error.transient and not release.spec.kube_config:
+            raise
+        if _target(release):
+            return  # The uninstall reports it.
+        # An object that never had access must not need any in order to go.
+        why = f"no Helm release was uninstalled, as none could be read: {str(error) or 'timed out'}"
+        progress.event("UninstallSkipped", why)
+        return
+    if ours or stored.owner_uid == release.metadata.uid:
+        known = [await asyncio.to_thread(history.snapshot_of, stored)]
+        progress.release = transitions.changed(
+            release, history=known, storage_namespace=where.storage_namespace
+        )
+    else:
+        message = f"the Helm release is left as it is: revision {stored.version} was made elsewhere"
+        progress.event("UninstallSkipped", message, warning=True)
 
 
 async def remove(progress: Progress, services: Services, cluster: Cluster, values: Values) -> bool:

@@ -1,6 +1,7 @@
 """The controller's first pass over one HelmRelease, up to the point where it would act."""
 
 import asyncio
+import functools
 from typing import NamedTuple
 
 from helmrunner.api import meta
@@ -11,6 +12,7 @@ from helmrunner.api.sources.helmchart import ChartSelection
 from helmrunner.compare import planning
 from helmrunner.controller import logs
 from helmrunner.controller.settings import Settings
+from helmrunner.helm import cel_thread
 from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import StorageError
@@ -84,7 +86,9 @@ class FirstPass:
             if meta.FINALIZER not in release.metadata.finalizers:
                 return _Verdict("skip", "it is being deleted, and has no finalizer of ours")
             return _Verdict("uninstall", "the HelmRelease is being deleted")
-        if refused := list(remarks.refusals(release, self._settings)):
+        if refused := await cel_thread.run_for(
+            release, lambda: list(remarks.refusals(release, self._settings))
+        ):
             self._remarks += [Remark("unsupported", why) for why in refused]
             return _Verdict("stall", "its spec is refused")
         async with self._clusters.of(release) as cluster:
@@ -113,7 +117,10 @@ class FirstPass:
                 HELM_RELEASE, *dependencies.key_of(self._release, reference)
             )
             other = HelmRelease.parse(raw) if raw else None
-            if why := dependencies.why_unmet(self._release, reference, other, additive=additive):
+            unmet = functools.partial(
+                dependencies.why_unmet, self._release, reference, other, additive=additive
+            )
+            if why := await cel_thread.run_for(self._release, unmet):
                 return why
         return None
 
@@ -126,15 +133,16 @@ class FirstPass:
             return _Verdict("wait" if release.spec.values_from else "stall", str(error))
         self._remarks += remarks.on_values(release, objects)
         algorithm = self._settings.snapshot_digest_algo
-        desired = await self._desired(
-            await asyncio.to_thread(digests.values_digest, values.data, algorithm)
-        )
+        digest = await asyncio.to_thread(digests.values_digest, values.data, algorithm)
+        stored = storage.newest
+        ours = stored is not None and await planning.is_made_for(release, cluster, stored)
+        desired = await self._desired(digest, chart_matters=ours or bool(release.status.history))
         if isinstance(desired, _Verdict):
             return desired
         planned = await planning.forecast(release, desired, values, cluster, storage=storage)
         return _first_step(planned)
 
-    async def _desired(self, values_digest: str) -> Desired | _Verdict:
+    async def _desired(self, values_digest: str, *, chart_matters: bool) -> Desired | _Verdict:
         """From statuses alone: an artifact's URL cannot be reached from outside the cluster."""
         release = self._release
         kind, key = chart_source.reference_of(release)
@@ -161,8 +169,8 @@ class FirstPass:
             if isinstance(source, HelmChart) and source.status.observed_chart_name:
                 return Desired(source.status.observed_chart_name, revision, values_digest)
             doubt = f"only a download shows whether {revision} of {kind} '{key}' is another chart"
-        # Without a history, the step is the same whichever chart it is.
-        return _Verdict("unknown", doubt) if running else Desired("", "", values_digest)
+        # Without a revision of its own, the step is the same whichever chart it is.
+        return _Verdict("unknown", doubt) if chart_matters else Desired("", "", values_digest)
 
 
 def _first_step(planned: Plan) -> _Verdict:

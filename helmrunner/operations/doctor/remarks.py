@@ -29,7 +29,7 @@ def refusals(release: HelmRelease, settings: Settings) -> Iterator[str]:
         health.HealthChecks.compile(spec.health_check_exprs)
         for dependency in spec.depends_on:
             if dependency.ready_expr:
-                cel.Expression.compile(dependency.ready_expr)
+                dependencies.compile_ready_expr(dependency.ready_expr)
     except cel.InvalidExpression as error:
         yield str(error)
     flagged = settings.no_cross_namespace_refs
