@@ -9,9 +9,9 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -22,7 +22,7 @@ MAX_DEPTH = 200
 # Nodes that aliases may add to one input; 64 characters of text count as a node.
 MAX_ALIAS_NODES = 1_000_000
 
-_TAG = "tag:yaml.org,2002:"
+TAG = "tag:yaml.org,2002:"
 _TAG_TYPES = {"bool": bool, "int": int, "float": float, "null": type(None)}
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _DATE = r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?:[Tt \t]+[0-9]{1,2}:.*)?"
@@ -52,17 +52,17 @@ class YAMLError(ValueError):
 
 def load(text: str | bytes) -> Any:
     """The first document, or None if there is none."""
-    return next(_Reader(text).documents(), None)
+    return next(Reader(text).documents(), None)
 
 
 def load_all(text: str | bytes) -> list[Any]:
     """Every document that is not empty."""
-    return [document for document in _Reader(text).documents() if document is not None]
+    return [document for document in Reader(text).documents() if document is not None]
 
 
 def load_each(text: str | bytes) -> list[Any]:
     """Every document, with None for an empty one."""
-    return list(_Reader(text).documents())
+    return list(Reader(text).documents())
 
 
 def outline(text: str | bytes, *, depth: int = MAX_DEPTH) -> Iterator[tuple[FieldPath, int]]:
@@ -70,7 +70,7 @@ def outline(text: str | bytes, *, depth: int = MAX_DEPTH) -> Iterator[tuple[Fiel
 
     A path starts with the number of its document. A repeated key gives its path twice.
     """
-    return _Reader(text).outline(depth)
+    return Reader(text).outline(depth)
 
 
 def resolve_plain(text: str) -> Any:
@@ -104,7 +104,7 @@ def as_json(value: Any) -> str:
     return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-class _Reader:
+class Reader:
     """Builds data straight from libyaml's events, several times quicker than PyYAML's nodes."""
 
     def __init__(self, text: str | bytes) -> None:
@@ -153,8 +153,17 @@ class _Reader:
                     counts.append(0)
                     path.append(0)
 
+    def _events(self) -> Callable[[], Any]:
+        """What gives each next event of the document that has just started."""
+        return cast(Callable[[], Any], self._parser.get_event)
+
+    def _merge(self, mapping: dict[str, Any], sources: list[dict[str, Any]]) -> None:
+        # Unlike the YAML specification, go-yaml v2 lets a merge override the keys above it.
+        for source in reversed(sources):
+            mapping.update(source)
+
     def _document(self) -> Any:
-        next_event = self._parser.get_event
+        next_event = self._events()
         root: list[Any] = []
         parent: Any = root
         key: Any = _NO_KEY
@@ -193,7 +202,7 @@ class _Reader:
                 if key is _NO_KEY:
                     parent.append(value)
                 elif key is _MERGE:
-                    _merge(parent, value)
+                    self._merge(parent, _merge_sources(value))
                 else:
                     parent[key] = value
                 key = _NO_KEY
@@ -252,7 +261,7 @@ def _json_number(number: float) -> int | float:
 
 
 def _tagged(tag: str, text: str) -> scalars.Scalar:
-    name = tag.removeprefix(_TAG) if tag.startswith(_TAG) else ""
+    name = tag.removeprefix(TAG) if tag.startswith(TAG) else ""
     if name == "binary":
         try:
             data = base64.b64decode(re.sub("[\r\n]", "", text), validate=True)
@@ -276,7 +285,7 @@ def _tagged(tag: str, text: str) -> scalars.Scalar:
 def _key(value: Any, event: Any) -> object:
     if value == "<<":
         is_scalar = type(event) is yaml.ScalarEvent
-        merges = is_scalar and (event.implicit[0] or event.tag == _TAG + "merge")
+        merges = is_scalar and (event.implicit[0] or event.tag == TAG + "merge")
         return _MERGE if merges else value
     if isinstance(value, bool):
         return "true" if value else "false"
@@ -287,12 +296,11 @@ def _key(value: Any, event: Any) -> object:
     raise YAMLError("a key must be a string, a boolean or a 64-bit number")
 
 
-def _merge(mapping: dict[str, Any], value: Any) -> None:
-    # Unlike the YAML specification, go-yaml v2 lets a merge override the keys above it.
-    for source in reversed(value) if isinstance(value, list) else [value]:
-        if not isinstance(source, dict):
-            raise YAMLError("a merge key (<<) needs a map or a list of maps")
-        mapping.update(source)
+def _merge_sources(value: Any) -> list[dict[str, Any]]:
+    sources = value if isinstance(value, list) else [value]
+    if not all(isinstance(source, dict) for source in sources):
+        raise YAMLError("a merge key (<<) needs a map or a list of maps")
+    return sources
 
 
 def _add_events(value: Any, events: list[yaml.Event], *, blocks: bool, depth: int) -> None:

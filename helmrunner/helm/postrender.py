@@ -6,10 +6,10 @@ import re
 import socket
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmReleaseSpec
@@ -25,6 +25,7 @@ FILENAME_ANNOTATION = "postrenderer.helm.sh/postrender-filename"
 _KEEPS_NEWLINES = Version.parse("4.2.4")
 _BLOCK_SCALAR = re.compile(rb"[|>][-+0-9]*(?: +#.*)?$", re.MULTILINE)
 _SOURCE = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
+_SEPARATOR = re.compile(r"^---\n", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,38 @@ def may_have_lost_newlines(helm: Version, stream: bytes) -> bool:
     return helm < _KEEPS_NEWLINES and _BLOCK_SCALAR.search(stream) is not None
 
 
+class Document(NamedTuple):
+    """One rendered YAML document."""
+
+    text: str
+    path: str = ""
+    """Of its template, unless an annotation in the text names that."""
+
+    def objects(self, parsed: list[Any]) -> list[Object]:
+        """What was parsed from the text, marked with the path as Helm marks it for a plugin."""
+        mark = {FILENAME_ANNOTATION: self.path} if self.path else None
+        return [manifest.with_metadata(obj, annotations=mark) for obj in manifest.flatten(parsed)]
+
+
+def documents_of_release(release: Mapping[str, Any]) -> list[Document]:
+    """The manifest and the hooks of a record or a dry run, exactly as rendered."""
+    _, *parts = _SOURCE.split(release.get("manifest", ""))
+    documents = list(map(Document, parts[1::2], parts[::2]))
+    return documents + [Document(h["manifest"], h["path"]) for h in release.get("hooks") or []]
+
+
+def documents_of_stream(stream: bytes) -> list[Document]:
+    return list(map(Document, _SEPARATOR.split(stream.decode(errors="replace"))))
+
+
 def objects_of_dry_run(release: dict[str, Any]) -> list[Object]:
     """A release's objects and hooks as the plugin would get them, but exactly as rendered."""
-    _, *parts = _SOURCE.split(release.get("manifest", ""))
-    sources = list(zip(parts[::2], parts[1::2], strict=True))
-    sources += [(hook["path"], hook["manifest"]) for hook in release.get("hooks") or []]
-    return [
-        manifest.with_metadata(obj, annotations={FILENAME_ANNOTATION: path})
-        for path, text in sources
-        for obj in manifest.parse(text)
-    ]
+    return objects_of(documents_of_release(release))
+
+
+def objects_of(documents: list[Document]) -> list[Object]:
+    """As Helm reads them."""
+    return [obj for each in documents for obj in each.objects(yaml.load_all(each.text))]
 
 
 def as_stream(objects: list[Object]) -> bytes:

@@ -103,7 +103,7 @@ async def _survey_crds(attempt: Attempt, chart: Chart, *, warn: bool) -> None:
             await _warn_of_stale_crds(attempt)
     except (Refusal, ChartError, errors.KubeError) as error:
         message = f"the chart's CRDs were left as they are, and could not be checked: {error}"
-        attempt.notices.append(Notice("CRDsSkipped", attempt.redact(message)))
+        attempt.notices.append(Notice("CRDsSkipped", message))
 
 
 async def _warn_of_stale_crds(attempt: Attempt) -> None:

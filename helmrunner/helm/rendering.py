@@ -6,60 +6,159 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from helmrunner.api import yaml
-from helmrunner.api.resources import Object
-from helmrunner.helm import postrender
+from helmrunner.helm import postrender, reading, storage
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import Refusal
+from helmrunner.helm.gateway import checkpoint
 from helmrunner.helm.outcome import Notice
+from helmrunner.helm.postrender import Document
 from helmrunner.helm.schema_guard import Argument
-from helmrunner.release import manifest
+from helmrunner.kube import errors
+from helmrunner.release import record
+from helmrunner.release.record import Record
 
 if TYPE_CHECKING:
     from helmrunner.helm.attempt import Attempt
 
 _NEWLINES_UNCHECKED = Notice(
     "NewlinesUnchecked",
-    "the chart cannot be installed without its post-renderers, so a block scalar at the end of "
+    "plain Helm cannot install the chart as it is rendered, so a block scalar at the end of "
     "a document may have lost its last newline; Helm 4.2.4 and later do not have this fault",
 )
+_HELM_CANNOT_POST_RENDER = "error merging manifests"
 
 
 async def run(attempt: "Attempt", arguments: Sequence[Argument]) -> None:
     """An install or an upgrade, with the values and the post-renderers."""
     arguments = [*arguments, *(f"--set={each}" for each in attempt.values.integers)]
-    if not postrender.is_needed(attempt.helm_release.spec):
-        return await attempt.run_helm(arguments)
+    await _Rendering(attempt, arguments).run()
 
-    async def transform(stream: bytes) -> bytes:
-        rendered = await _rendered_objects(attempt, arguments, stream)
-        spec = attempt.helm_release.spec
-        changed = await postrender.chain(attempt.programs.kustomize, spec, rendered)
-        return await asyncio.to_thread(postrender.as_stream, changed)
 
-    async with postrender.serve(transform) as plugin:
-        await attempt.helm(
-            [*arguments, *postrender.PLUGIN_ARGUMENTS, "--debug"],
-            log=attempt.log,
-            capture_stdout=False,
-            plugin=plugin,
+class _Rendering:
+    """Helm runs without the plugin if it can, as that costs time and Helm then parses again."""
+
+    def __init__(self, attempt: "Attempt", arguments: Sequence[Argument]) -> None:
+        self._attempt = attempt
+        self._arguments = arguments
+        self._spec = attempt.helm_release.spec
+        self._records = attempt.opening.channel.records
+        self._reader = reading.Reader(
+            attempt.programs.kustomize, self._spec, attempt.crds, attempt.cluster
         )
-    return None
+        self._refused: list[Document] | None = None
+        """Those of the record that Helm was not allowed to store."""
+        self._error: Exception | None = None
 
+    async def run(self) -> None:
+        if postrender.is_needed(self._spec):
+            return await self._with_plugin()
+        if await self._plainly():
+            return None
+        try:
+            return await self._with_plugin()
+        except HelmFailed as error:
+            if _HELM_CANNOT_POST_RENDER not in str(error):
+                raise
+        self._note_helms_reading("Helm cannot pass it to a post-renderer")
+        self._attempt.log.forget_error()
+        return await self._attempt.run_helm(self._arguments)
 
-async def _rendered_objects(
-    attempt: "Attempt", arguments: Sequence[Argument], stream: bytes
-) -> list[Object]:
-    try:
+    async def _plainly(self) -> bool:
+        """False, with nothing applied, if Helm read the chart otherwise than Flux does."""
+        other, last = self._records.object_to_record, self._attempt.store.newest
+
+        async def objection(secret: bytes) -> str:
+            return (await other(secret) if other else "") or await self._objection(secret)
+
+        self._records.object_to_record = objection
+        try:
+            await self._attempt.run_helm(self._arguments)
+        except HelmFailed as error:
+            if self._error:
+                await self._restore(last)
+                raise self._error from None
+            if self._refused is None and (
+                self._attempt.opening.channel.has_written or not reading.is_undecodable(error)
+            ):
+                raise
+        else:
+            return True
+        finally:
+            self._records.object_to_record = other
+        await self._restore(last)
+        self._attempt.log.forget_error()
+        self._attempt.log.add("rendering again, to read unquoted YAML scalars as Flux does")
+        return False
+
+    async def _objection(self, secret: bytes) -> str:
+        """Helm stores a revision, with all its objects and hooks, before it applies any."""
+
+        def ambiguous() -> list[Document] | None:
+            documents = postrender.documents_of_release(checkpoint.record_in(secret).body)
+            return documents if self._reader.is_ambiguous(documents) else None
+
+        try:
+            if not (documents := await asyncio.to_thread(ambiguous)):
+                return ""
+            if (await self._read(documents)).unlike_helm:
+                self._refused = documents
+        except (Refusal, errors.KubeError) as error:
+            self._error = error
+        except record.CorruptRecord as error:
+            self._error = Refusal(str(error))
+        return "the chart must be rendered again" if self._refused or self._error else ""
+
+    async def _restore(self, last: Record | None) -> None:
+        """`install --replace` supersedes an uninstalled revision first, and would not reuse it."""
+        written = last and self._records.stored.pop(record.secret_name(last.name, last.version), 0)
+        if last and written:
+            info = last.info
+            restored = await self._attempt.store.edit(
+                await storage.read(written), lambda body: body.update(info=info)
+            )
+            self._attempt.store.newest = restored
+            self._records.newest_record = restored.resource_version
+
+    async def _with_plugin(self) -> None:
+        async def transform(stream: bytes) -> bytes:
+            result = await self._read(await self._documents(stream))
+            return await asyncio.to_thread(postrender.as_stream, result.objects)
+
+        async with postrender.serve(transform) as plugin:
+            await self._attempt.helm(
+                [*self._arguments, *postrender.PLUGIN_ARGUMENTS, "--debug"],
+                log=self._attempt.log,
+                capture_stdout=False,
+                plugin=plugin,
+            )
+
+    async def _documents(self, stream: bytes) -> list[Document]:
+        attempt = self._attempt
         if postrender.may_have_lost_newlines(await attempt.programs.helm.known_version(), stream):
+            if self._refused:
+                return self._refused
             try:
-                printed = await attempt.helm([*arguments, "--dry-run=server", "--output=json"])
+                printed = await attempt.helm(
+                    [*self._arguments, "--dry-run=server", "--output=json"]
+                )
             except HelmFailed:
-                # The chart works only once it is patched, so plain Helm cannot judge it.
                 attempt.notices.append(_NEWLINES_UNCHECKED)
             else:
-                release = orjson.loads(printed)
-                return await asyncio.to_thread(postrender.objects_of_dry_run, release)
-        return await asyncio.to_thread(manifest.parse, stream)
-    except yaml.YAMLError as error:
-        raise Refusal(f"the rendered manifest is not valid YAML: {error}") from None
+                return await asyncio.to_thread(
+                    lambda: postrender.documents_of_release(orjson.loads(printed))
+                )
+        return await asyncio.to_thread(postrender.documents_of_stream, stream)
+
+    async def _read(self, documents: list[Document]) -> reading.Result:
+        result = await self._reader.read(documents)
+        if result.flux_refuses:
+            self._note_helms_reading(result.flux_refuses)
+        return result
+
+    def _note_helms_reading(self, why: str) -> None:
+        message = (
+            f"Flux could not install this chart ({why}), so all of it is "
+            "read as plain Helm reads it: unquoted y, n, yes, no, on and off are booleans, even "
+            "as keys. Write true or false for a boolean, and quote what is meant as text"
+        )
+        self._attempt.notices.append(Notice("AmbiguousYAML", message))

@@ -24,7 +24,8 @@ Admit = Callable[[], Awaitable[Admission | None]]
 """The rules as they are at this moment. None outside any project."""
 Send = Callable[[Request], Awaitable[Reply]]
 
-_RECORD_IN_PROTOBUF = re.compile(rb"\n\x07release\x12([\x80-\xff]{0,4}[\x00-\x7f])")
+_RECORD_IN_PROTOBUF = re.compile(rb"\n\x07release\x12([\x80-\xff]{0,4}[\x00-\x7f])(?=H4sI)")
+"""The data's key. A label may have that key too, but its value is not gzipped."""
 
 
 class Checkpoint:
@@ -42,7 +43,7 @@ class Checkpoint:
         """Helm stores a revision, with all its objects and hooks, before it applies any."""
 
         async def judge(admission: Admission) -> list[Violation]:
-            return await admission.of_record(await asyncio.to_thread(_record_in, request.body))
+            return await admission.of_record(await asyncio.to_thread(record_in, request.body))
 
         return await self._review(judge)
 
@@ -88,7 +89,8 @@ async def _id_of(admission: Admission, request: Request, address: Address) -> Ob
     return ObjectId(address.group, address.version, resource.kind, unquote(address.namespace), name)
 
 
-def _record_in(secret: bytes) -> Record:
+def record_in(secret: bytes) -> Record:
+    """The record in the body of Helm's request, which is JSON or protobuf."""
     if secret.startswith(b"{"):
         return Record.from_secret(orjson.loads(secret))
     packed = b""
