@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from helmrunner.api import yaml
+from helmrunner.helm import absent_dependencies
 
 MAX_UNPACKED_BYTES = 100 * 2**20
 """Helm's own limit."""
@@ -35,6 +36,8 @@ class Chart:
     """CRDs among the templates that are to be applied like those of `crds/`."""
     has_schema: bool = True
     """False if neither the chart nor a subchart has a `values.schema.json`."""
+    lacks_dependencies: bool = False
+    """Whether it declares a dependency that is not in its `charts/` folder."""
 
     @classmethod
     def read(cls, path: Path) -> "Chart":
@@ -42,9 +45,14 @@ class Chart:
             files = unpack(path.read_bytes())
         except OSError as error:
             raise ChartError(f"cannot read the chart archive {path}: {error.strerror}") from error
-        names = flatten(files).keys()
-        has_crds, has_schema = any(map(is_crd_file, names)), any(map(is_schema_file, names))
-        return cls(path, metadata_of(files), has_crds, has_schema=has_schema)
+        flat, metadata = flatten(files), metadata_of(files)
+        return cls(
+            path,
+            metadata,
+            has_crds=any(map(is_crd_file, flat)),
+            has_schema=any(map(is_schema_file, flat)),
+            lacks_dependencies=bool(absent_dependencies.find(flat, metadata)),
+        )
 
     @property
     def name(self) -> str:
@@ -68,6 +76,11 @@ class Chart:
         files["Chart.yaml"] = yaml.dump(metadata).encode()
         destination.write_bytes(pack(self.name, files))
         return replace(self, path=destination, metadata=metadata)
+
+
+def completed(files: Files) -> Files:
+    """The chart as Helm's command line accepts it, even if it lacks a declared dependency."""
+    return files | absent_dependencies.placeholders(flatten(files), metadata_of(files))
 
 
 def metadata_of(files: Files) -> dict[str, Any]:

@@ -50,6 +50,8 @@ async def _enabled(
     metadata = {key: value for key, value in chart.metadata.items() if key != "kubeVersion"}
     skeleton["Chart.yaml"] = yaml.dump(metadata).encode()
     skeleton |= {name: b"# CRD file %d\n" % index for index, name in enumerate(names)}
+    if chart.lacks_dependencies:
+        skeleton = await asyncio.to_thread(charts.completed, skeleton)
     with tempfile.TemporaryDirectory(prefix="helmrunner-crds-") as directory:
         archive = Path(directory, "chart.tgz")
         archive.write_bytes(await asyncio.to_thread(charts.pack, chart.name, skeleton))

@@ -12,6 +12,7 @@ from helmrunner.helm.attempt import Attempt
 from helmrunner.helm.chart import Chart, Files
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import Refusal
+from helmrunner.helm.schema_guard import Argument
 from helmrunner.release import limits, record
 
 LIMIT_BYTES = 2**20
@@ -57,7 +58,8 @@ async def objection(chart: Chart, secret: bytes) -> str:
 
 
 async def _manifest(attempt: Attempt, chart: Chart) -> bytes:
-    command = ["template", attempt.store.name, str(chart.path), f"--namespace={attempt.namespace}"]
+    command: list[Argument] = ["template", attempt.store.name, chart, "--skip-schema-validation"]
+    command.append(f"--namespace={attempt.namespace}")
     try:
         return await attempt.programs.helm.run([*command, "--values=-"], attempt.values.as_file())
     except HelmFailed:  # The chart may need a cluster to render; the real run will tell.

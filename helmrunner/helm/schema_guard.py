@@ -42,22 +42,29 @@ async def guard(command: Sequence[Argument]) -> AsyncIterator[Guarded]:
     """Helm validates values only against a chart that is given as a `Chart`."""
     guarded = Guarded([each.path if isinstance(each, Chart) else each for each in command])
     chart = next((each for each in command if isinstance(each, Chart)), None)
-    if command[0] not in _RENDERING or _SKIP in command:
-        yield guarded
-    elif chart is None or not chart.has_schema:
+    renders = command[0] in _RENDERING
+    validates = _SKIP not in command and chart is not None and chart.has_schema
+    if renders and not validates and _SKIP not in command:
         guarded.arguments.insert(1, _SKIP)
+    if not (renders and chart and (validates or chart.lacks_dependencies)):
         yield guarded
     else:
-        archive = await asyncio.to_thread(_copy, chart, guarded.objections)
+        archive = await asyncio.to_thread(_copy, chart, guarded.objections if validates else None)
         with tempfile.NamedTemporaryFile(prefix="helmrunner-chart-", suffix=".tgz") as copy:
             copy.write(archive)
             copy.flush()
-            guarded.arguments[command.index(chart)] = copy.name
+            guarded.arguments[guarded.arguments.index(chart.path)] = copy.name
             yield guarded
 
 
-def _copy(chart: Chart, objections: dict[str, str]) -> bytes:
-    return _pack(charts.unpack(chart.path.read_bytes()), "", objections)
+def _copy(chart: Chart, objections: dict[str, str] | None) -> bytes:
+    """Without `objections`, the schemas stay as they are."""
+    files = charts.unpack(chart.path.read_bytes())
+    if chart.lacks_dependencies:
+        files = charts.completed(files)
+    return (
+        charts.pack("chart", files, level=0) if objections is None else _pack(files, "", objections)
+    )
 
 
 def _pack(files: Files, folder: str, objections: dict[str, str]) -> bytes:
