@@ -83,8 +83,12 @@ class HelmRepositories:
             raise verification.unsupported(
                 "spec.verify on a HelmRepository that is not of type oci"
             )
-        entry = await (await self._index(repository)).choose(name, wanted)
+        entry = await self.choose(repository, name, wanted)
         return PulledChart(entry.version, await self._chart(repository, name, entry))
+
+    async def choose(self, repository: HelmRepository, name: str, wanted: str) -> Entry:
+        """The entry that `pull` would take from the index."""
+        return await (await self._index(repository)).choose(name, wanted)
 
     def open_index(
         self, repository: HelmRepository, digest: str
@@ -101,7 +105,8 @@ class HelmRepositories:
     ) -> contextlib.AbstractAsyncContextManager[Path]:
         async def find(index: Index) -> Entry | None:
             entries = await asyncio.to_thread(index.entries, name)
-            return next((entry for entry in entries if entry.version == version), None)
+            listed = [entry for entry in entries if entry.version == version]
+            return max(listed, key=lambda entry: entry.digest == digest, default=None)
 
         async def restore() -> None:
             if repository.spec.type == "oci":

@@ -1,12 +1,14 @@
 """Choosing a chart from a Helm repository's index."""
 
 import asyncio
-import contextlib
 import difflib
 import marshal
+import math
+import re
 import sys
 import zlib
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ _THREAD_MAX_BYTES = 256 * 2**10
 _PARSE_TIMEOUT_SECONDS = 300
 _MAX_REMEMBERED_CHOICES = 2000
 _MAX_LISTED = 10
+_FRACTION = re.compile(r"\.[0-9]+")
 
 
 class Entry(NamedTuple):
@@ -49,7 +52,7 @@ class Index:
             raise errors.SourceError(errors.INDEXATION_FAILED, message) from None
 
     async def choose(self, name: str, wanted: str) -> Entry:
-        """The entry with exactly that version, else the newest within it as a range."""
+        """The entry with exactly that version, else the highest and latest within the range."""
         if (name, wanted) not in self._chosen:
             entry = await asyncio.to_thread(self._choose, name, wanted)
             if len(self._chosen) >= _MAX_REMEMBERED_CHOICES:
@@ -58,18 +61,25 @@ class Index:
         return self._chosen[name, wanted]
 
     def entries(self, name: str) -> list[Entry]:
-        if name not in self._packed:
-            return []
-        return [Entry(*row) for row in orjson.loads(zlib.decompress(self._packed[name]))]
+        return [Entry(*row[:3]) for row in self._rows(name)]
+
+    def _rows(self, name: str) -> list[list[str]]:
+        return orjson.loads(zlib.decompress(self._packed[name])) if name in self._packed else []
 
     def _choose(self, name: str, wanted: str) -> Entry:
-        entries = self.entries(name)
-        if not entries:
+        rows = self._rows(name)
+        if not rows:
             similar = difflib.get_close_matches(name, self._packed, _MAX_LISTED)
             names = _listing([*dict.fromkeys([*similar, *self._packed])])
             raise _invalid_reference(f"no chart named '{name}'; the repository has {names}")
-        version = choose_version(name, (entry.version for entry in entries), wanted)
-        return next(entry for entry in entries if entry.version == version)
+        version = choose_version(name, (row[0] for row in rows), wanted)
+        if version == wanted:
+            return next(Entry(*row[:3]) for row in rows if row[0] == version)
+        # Build metadata does not count in a comparison. Of entries created at the same moment,
+        # Flux takes the one that is listed last.
+        highest = versions.Version.parse(version)
+        tied = [row for row in reversed(rows) if _parsed(row[0]) == highest]
+        return Entry(*max(tied, key=_created)[:3])
 
 
 def choose_version(name: str, published: Iterable[str], wanted: str) -> str:
@@ -90,11 +100,27 @@ def choose_version(name: str, published: Iterable[str], wanted: str) -> str:
 
 
 def _newest_first(published: Iterable[str]) -> list[str]:
-    valid = {}
-    for text in published:
-        with contextlib.suppress(ValueError):
-            valid[text] = versions.Version.parse(text)
+    valid = {text: version for text in published if (version := _parsed(text))}
     return sorted(valid, key=valid.__getitem__, reverse=True)
+
+
+def _parsed(text: str) -> versions.Version | None:
+    try:
+        return versions.Version.parse(text)
+    except ValueError:
+        return None
+
+
+def _created(row: list[str]) -> tuple[float, float]:
+    """Seconds and their fraction, as `helm repo index` writes times only nanoseconds apart."""
+    text = "".join(row[3:]).upper()
+    try:
+        moment = datetime.fromisoformat(_FRACTION.sub("", text))
+    except ValueError:
+        return -math.inf, 0
+    fraction = _FRACTION.search(text)
+    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return seconds, float(fraction[0]) if fraction else 0
 
 
 def _listing(items: Sequence[str]) -> str:

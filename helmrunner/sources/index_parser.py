@@ -1,4 +1,4 @@
-"""Reducing a Helm repository's index to the version, URL and digest of each entry.
+"""Reducing a Helm repository's index to the version, URL, digest and time of each entry.
 
 It reads one entry at a time. Run as a program it writes the result to standard output, which
 keeps a large index off the controller's interpreter lock and out of its memory.
@@ -17,7 +17,7 @@ import orjson
 import yaml
 
 Packed = dict[str, bytes]
-"""For each chart name, its `[version, url, digest]` rows as compressed JSON."""
+"""For each chart name, its `[version, url, digest, created]` rows as compressed JSON."""
 
 _MAX_DEPTH = 50
 _MAX_KEPT_BYTES = 128 * 2**20
@@ -89,7 +89,9 @@ def _row(entry: Any) -> tuple[str, ...]:
         return ()
     digest = entry.get("digest")
     match = _SHA256.fullmatch(digest) if isinstance(digest, str) else None
-    return version, locations[0], f"sha256:{match[1].lower()}" if match else ""
+    digest = f"sha256:{match[1].lower()}" if match else ""
+    created = entry.get("created")
+    return version, locations[0], digest, created if isinstance(created, str) else ""
 
 
 class _Printable:
@@ -159,7 +161,7 @@ class _Stream:
         mapping = {}
         for key, event in self._pairs(depth):
             value = self._value(event, depth + 1)
-            if key in ("version", "urls", "digest"):
+            if key in ("version", "urls", "digest", "created"):
                 mapping[key] = value
             elif key == "<<" and isinstance(value, dict):
                 mapping = value | mapping

@@ -1,5 +1,7 @@
 """Giving each HelmChart the chart that its spec selects from its source."""
 
+import contextlib
+
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import Bucket, GitRepository, HelmChart, HelmRepository
 from helmrunner.controller.context import Context
@@ -21,6 +23,8 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
     def __init__(self, context: Context, artifacts: Artifacts) -> None:
         super().__init__(context, HelmChart)
         self._artifacts = artifacts
+        self._chosen_here: set[Key] = set()
+        self._store.subscribe(self._forget_deleted)
         self._store.index(_BY_SOURCE, _sources)
         context.store(Bucket).subscribe(self._source_changed)
         context.store(GitRepository).subscribe(self._source_changed)
@@ -46,7 +50,8 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
     async def _needs_no_build(self, chart: HelmChart, source: ChartSource) -> bool:
         """For a chart that has seen its source's revision."""
         if isinstance(source, HelmRepository):
-            return True  # The cache needs no look: whoever opens the artifact mends it.
+            # The cache needs no look: whoever opens the artifact mends it.
+            return await self._is_still_chosen(chart, source)
         recipe = chart.status.artifact and Recipe.of(chart.status.artifact)
         tree = source.status.artifact
         if not recipe or not tree or recipe.origin != origin_of(source):
@@ -61,6 +66,25 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
                 return True
         except errors.SourceError:
             return False
+
+    async def _is_still_chosen(self, chart: HelmChart, source: HelmRepository) -> bool:
+        """Asked once in a process, as another version of the controller may have chosen."""
+        artifact, spec = chart.status.artifact, chart.spec
+        if artifact is None or chart.key in self._chosen_here:
+            return True
+        recipe = Recipe.of(artifact)
+        version = recipe.revision if recipe else artifact.revision
+        with contextlib.suppress(errors.SourceError):
+            if version != spec.version:
+                entry = await self._artifacts.repositories.choose(source, spec.chart, spec.version)
+                if entry.version != version:
+                    return False
+            self._chosen_here.add(chart.key)
+        return True
+
+    def _forget_deleted(self, old: HelmChart | None, new: HelmChart | None) -> None:
+        if old and not new:
+            self._chosen_here.discard(old.key)
 
     def _source_changed(self, old: ChartSource | None, new: ChartSource | None) -> None:
         source = new or old
