@@ -5,17 +5,15 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal
 from typing import Any
 
 from helmrunner.api import nesting, yaml
 from helmrunner.api.helmrelease import ValuesReference
 from helmrunner.release import limits, set_path
-from helmrunner.release.values import Values, ValuesError
+from helmrunner.release.values import MIN_SECRET_DIGITS as MIN_SECRET_DIGITS
+from helmrunner.release.values import Values, ValuesError, leaves
 
 DEFAULT_KEY = "values.yaml"
-MIN_SECRET_DIGITS = 6
-"""Shorter numbers are ports and counts, and masking them would garble messages."""
 
 _FIRST_EXPONENT = 1_000_000
 _QUOTES = "'\""
@@ -33,8 +31,7 @@ def compose(
     """`contents` has the data of each reference that exists, in order. `inline` is not changed."""
     _check_depth(inline, "spec.values is")
     contents = list(itertools.islice(contents, limits.VALUES_REFERENCES + 1))
-    if len(contents) > limits.VALUES_REFERENCES:
-        raise ValuesError(f"spec.valuesFrom has more than {limits.VALUES_REFERENCES} references")
+    check_references(len(contents))
     has_paths = any(reference.target_path for reference, _ in contents)
     if has_paths:
         inline = copy.deepcopy(inline)
@@ -59,7 +56,7 @@ def compose(
         except ValuesError as error:
             raise unresolved(reference, str(error), namespace=namespace) from None
         if reference.kind == "Secret":
-            secrets.update(_texts(read))
+            secrets.update(leaves(read))
             if reference.target_path and _is_large_integer(content) and not reference.literal:
                 inexact[reference.target_path] = content.decode().lstrip("+-")
     data = merge(data, inline)
@@ -67,9 +64,14 @@ def compose(
     if _entries(data) > limits.VALUES_ENTRIES:
         raise ValuesError(f"the values have more than {limits.VALUES_ENTRIES:,} entries")
     integers = sorted(_take_integers(data, "")) if has_paths else []
-    kept = set(_texts(data)) if inexact else set()
+    kept = set(leaves(data)) if inexact else set()
     surviving = tuple(path for path, digits in inexact.items() if digits in kept)
     return Values(data, frozenset(secrets), tuple(integers), surviving)
+
+
+def check_references(count: int) -> None:
+    if count > limits.VALUES_REFERENCES:
+        raise ValuesError(f"spec.valuesFrom has more than {limits.VALUES_REFERENCES} references")
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -181,24 +183,3 @@ def _take_integers(container: dict[str, Any] | list[Any], path: str) -> Iterator
                 yield f"{inner[1:]}={int(value)}"
         else:
             yield from _take_integers(value, inner)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """The leaves that a message might give away."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    elif isinstance(value, str):
-        if value:
-            yield value
-    elif type(value) in (int, float):
-        yield from _spellings(value)
-
-
-def _spellings(number: float) -> list[str]:
-    """A long number as it is written, and as a template prints it: 1.2345678e+07."""
-    text = str(abs(number))
-    if sum(map(str.isdigit, text)) < MIN_SECRET_DIGITS:
-        return []
-    mantissa, _, exponent = f"{Decimal(repr(float(abs(number)))).normalize():e}".partition("e")
-    return [text, f"{mantissa}e{int(exponent):+03d}"]

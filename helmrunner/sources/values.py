@@ -22,6 +22,7 @@ async def load(release: HelmRelease, lookup: Lookup) -> Values:
 
 async def fetch(release: HelmRelease, lookup: Lookup) -> Referenced:
     """Reads each object once, so that all references to it see the same version."""
+    compose.check_references(len(release.spec.values_from))
     namespace = release.metadata.namespace
     objects: Referenced = {}
     for reference in release.spec.values_from:
@@ -40,6 +41,7 @@ async def fetch(release: HelmRelease, lookup: Lookup) -> Referenced:
 
 def assemble(release: HelmRelease, objects: Referenced) -> Values:
     """Parses and merges, so it belongs in a thread."""
+    compose.check_references(len(release.spec.values_from))
     try:
         inline = release.spec.inline_values
     except ValueError as error:
