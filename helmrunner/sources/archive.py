@@ -10,16 +10,18 @@ import stat
 import struct
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from helmrunner.sources import errors, ignore
+from helmrunner.sources import errors, ignore, listing
 
 ARCHIVE_OPERATION_FAILED = "ArchiveOperationFailed"
 MAX_UNPACKED_BYTES = 512 * 2**20
 MAX_ENTRIES = 100_000
 MAX_DEPTH = 100
+MAX_READ_BYTES = 4 * 2**30
+"""Of a source before its ignore rules apply."""
 _MAX_HEADER_BYTES = 2**20
 _MAX_NOTED = 1000
 _NOTE = "HELMRUNNER.excluded"
@@ -28,15 +30,21 @@ _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 
 
 def pack(
-    directory: Path, destination: Path, *, ignored: Callable[[str], bool] | None = None
+    directory: Path,
+    destination: Path,
+    *,
+    ignored: Callable[[str], bool] | None = None,
+    unwritten: Sequence[str] = (),
 ) -> None:
     """The same files give the same bytes on every machine. `ignored` gets paths of files.
 
     A link within the tree is stored as a copy of its target, so an artifact holds only files.
+    `unwritten` adds to what `excluded_by_default` will give.
     """
     walk = _Walk(directory.resolve(), ignored)
     files = list(walk.files(walk.root, "", ()))
-    note = {_NOTE: json.dumps(walk.surprises[:_MAX_NOTED])} if walk.surprises else {}
+    surprises = [*walk.surprises, *unwritten]
+    note = {_NOTE: json.dumps(surprises[:_MAX_NOTED])} if surprises else {}
     with (
         destination.open("wb") as output,
         StoredGzip(output) as stream,
@@ -51,14 +59,16 @@ def pack(
                 tar.addfile(member, content)
 
 
-def extract(archive: Path, directory: Path) -> None:
+def extract(archive: Path, directory: Path, *, only: Container[str] | None = None) -> None:
     """Unpacks a tar or tar.gz into a new or empty folder. Links become copies of their targets."""
     budget = Budget()
     links: dict[PurePosixPath, tarfile.TarInfo] = {}
-    with _reading(archive) as tar:
+    with _reading(archive, limit=None if only is None else MAX_READ_BYTES) as tar:
         directory.mkdir(parents=True, exist_ok=True)
-        for member in tar:
+        for member in _members(tar):
             name = relative_path(member.name)
+            if only is not None and str(name) not in only:
+                continue
             budget.spend(member.size)
             path = directory / name
             if member.issym() or member.islnk():
@@ -74,6 +84,20 @@ def extract(archive: Path, directory: Path) -> None:
                 raise _special(member.name)
         if links:
             _copy_links(directory.resolve(), links)
+
+
+def extract_kept(archive: Path, scratch: Path, spec_ignore: str | None) -> tuple[Path, list[str]]:
+    """Like `extract`, but past the limits it leaves out what the ignore rules would.
+
+    Returns the folder below `scratch` that has the files, and `unwritten` for `pack`.
+    """
+    listed, entries = _list(archive)
+    needed, unwritten = None, list[str]()
+    if entries > MAX_ENTRIES or sum(listed.sizes.values()) > MAX_UNPACKED_BYTES:
+        extract(archive, scratch / "rules", only=listed.rule_files())
+        needed, unwritten = listed.kept(ignore.for_tree(scratch / "rules", spec_ignore))
+    extract(archive, scratch / "files", only=needed)
+    return scratch / "files", unwritten
 
 
 def excluded_by_default(archive: Path) -> list[str]:
@@ -137,7 +161,7 @@ class Budget:
         if self._entries > MAX_ENTRIES:
             raise _refused(f"the source has more than the limit of {MAX_ENTRIES} files and folders")
         if self._size > MAX_UNPACKED_BYTES:
-            raise _refused(f"the source is larger than the limit of {MAX_UNPACKED_BYTES >> 20} MiB")
+            raise _too_large(MAX_UNPACKED_BYTES)
 
 
 class _Walk:
@@ -192,29 +216,35 @@ class _Walk:
 class _BoundedReads(io.RawIOBase):
     """tarfile reads an extended header whole, whatever size it claims."""
 
-    def __init__(self, file: io.BufferedIOBase) -> None:
+    def __init__(self, file: io.BufferedIOBase, limit: int) -> None:
         self._file = file
+        self._limit = limit
 
     def read(self, size: int = -1) -> bytes:
         if not 0 <= size <= _MAX_HEADER_BYTES:
             raise _refused(f"the archive has a header of more than {_MAX_HEADER_BYTES >> 20} MiB")
-        if self.tell() > 2 * MAX_UNPACKED_BYTES:
-            raise _refused(f"the source is larger than the limit of {MAX_UNPACKED_BYTES >> 20} MiB")
+        self._check(self.tell())
         return self._file.read(size)
 
     def seek(self, offset: int, whence: int = 0) -> int:
+        self._check(offset)
         return self._file.seek(offset, whence)
+
+    def _check(self, position: int) -> None:
+        if position > 2 * self._limit:  # Headers and padding take room too.
+            raise _too_large(self._limit)
 
     def tell(self) -> int:
         return self._file.tell()
 
 
 @contextlib.contextmanager
-def _reading(archive: Path) -> Iterator[tarfile.TarFile]:
+def _reading(archive: Path, *, limit: int | None = None) -> Iterator[tarfile.TarFile]:
     try:
         with archive.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            with tarfile.open(fileobj=_BoundedReads(stream), mode="r:", encoding="utf-8") as tar:
+            bounded = _BoundedReads(stream, limit or MAX_UNPACKED_BYTES)
+            with tarfile.open(fileobj=bounded, mode="r:", encoding="utf-8") as tar:
                 yield tar
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, RecursionError) as error:
         raise _refused(f"the file is not a sound tar or tar.gz archive: {error}") from None
@@ -226,6 +256,38 @@ def _reading(archive: Path) -> Iterator[tarfile.TarFile]:
         raise errors.SourceError(errors.STORAGE_OPERATION_FAILED, message) from error
 
 
+def _members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    while member := tar.next():
+        tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
+        yield member
+
+
+def _list(archive: Path) -> tuple[listing.Listing, int]:
+    """Its files and links, and the number of all its entries."""
+    listed = listing.Listing()
+    entries = size = names = 0
+    with _reading(archive, limit=MAX_READ_BYTES) as tar:
+        for member in _members(tar):
+            name = relative_path(member.name)
+            entries += 1
+            size += max(member.size, 0)
+            names += len(member.name) + len(member.linkname)
+            if entries > listing.MAX_ENTRIES or names > listing.MAX_NAME_BYTES:
+                raise _refused("the source lists more than the limit of files, ignored or not")
+            if size > MAX_READ_BYTES:
+                raise _too_large(MAX_READ_BYTES)
+            if not member.isdir():
+                listed.sizes[str(name)] = member.size
+            if member.issym() or member.islnk():
+                listed.links[str(name)] = _link_text(name, member)
+    return listed, entries
+
+
+def _link_text(name: PurePosixPath, member: tarfile.TarInfo) -> str:
+    """A hard link names its target from the root."""
+    return "../" * (len(name.parts) - 1 if member.islnk() else 0) + member.linkname
+
+
 def _copy_links(root: Path, links: dict[PurePosixPath, tarfile.TarInfo]) -> None:
     """Links are made last and then replaced, so that nothing is ever written through one."""
     for name in links:
@@ -233,8 +295,7 @@ def _copy_links(root: Path, links: dict[PurePosixPath, tarfile.TarInfo]) -> None
     for name, member in links.items():
         if member.linkname.startswith("/"):
             raise _outside(member.name)
-        start = "../" * (len(name.parts) - 1) if member.islnk() else ""
-        (root / name).symlink_to(start + member.linkname)
+        (root / name).symlink_to(_link_text(name, member))
     try:
         files = list(_Walk(root, None).files(root, "", ()))
     finally:
@@ -248,6 +309,10 @@ def _copy_links(root: Path, links: dict[PurePosixPath, tarfile.TarInfo]) -> None
 
 def _outside(name: str) -> errors.SourceError:
     return _refused(f"the link {name[:200]!r} points outside the source; remove or ignore it")
+
+
+def _too_large(limit: int) -> errors.SourceError:
+    return _refused(f"the source is larger than the limit of {limit >> 20} MiB")
 
 
 def _special(name: str) -> errors.SourceError:

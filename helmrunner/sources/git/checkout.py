@@ -1,45 +1,86 @@
 """Writing the files of a commit, and of its submodules, into a folder."""
 
 import asyncio
+import contextlib
+import functools
 import os
 import posixpath
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from helmrunner.sources import archive, errors
+from helmrunner.sources import archive, errors, ignore, listing, scratch
 from helmrunner.sources.git import failures, references
 from helmrunner.sources.git.program import Git
 
 MAX_BYTES = archive.MAX_UNPACKED_BYTES
 MAX_FILES = archive.MAX_ENTRIES
 MAX_SUBMODULE_DEPTH = 10
+_LISTING_BYTES = listing.MAX_NAME_BYTES + 64 * listing.MAX_ENTRIES
+_LINK_MODE = "120000"
 
 
 @dataclass(frozen=True)
-class _Entry:
-    path: str
-    hash: str
-    size: int
-    is_submodule: bool
+class _Tree:
+    """The repository or one of its submodules."""
+
+    git: Git
+    commit: str
+    prefix: str
+    paths: list[str]
+    """From the root of the checkout."""
 
 
 class Checkout:
-    """The limits count a repository and its submodules together."""
+    """The limits count a repository and its submodules together.
+
+    A commit that is past them is written only as far as the ignore rules keep it. Included
+    repositories may bring rules too, so that takes `complete`, with the fetched objects in place.
+    """
 
     def __init__(self, scratch: Path, *, submodules: bool, sparse: Sequence[str]) -> None:
         self.root = scratch.resolve() / "files"
         self._scratch = scratch
         self._submodules = submodules
         self._sparse = [posixpath.normpath(path).strip("/") for path in sparse]
-        self._bytes = self._files = 0
+        self._trees: list[_Tree] = []
+        self._listing = listing.Listing()
+        self._links: set[str] = set()
+        self._written: set[str] = set()
+        self._listed = self._name_bytes = self._included_bytes = 0
 
     async def write(self, git: Git, commit: str) -> None:
-        await self._write(git, commit, "", depth=0)
-        for path in self._sparse:
-            if not os.path.lexists(self.place(path)):
-                raise failures.failed(f"spec.sparseCheckout: commit {commit} has no '{path}'")
+        await self._list(git, commit, "", depth=0)
+        await asyncio.to_thread(self._check_sparse, commit)
+        everything = self._listing.sizes.keys()
+        if not await asyncio.to_thread(self._excess, everything):
+            return await self._write(everything)
+        await self._write(self._links)
+        return await self._write(await asyncio.to_thread(self._rule_files))
+
+    async def complete(self, spec_ignore: str | None) -> list[str]:
+        """Writes what `write` left and the rules keep. Returns `unwritten` for `archive.pack`."""
+        if len(self._written) == len(self._listing.sizes):
+            return []
+
+        def choose() -> tuple[set[str], list[str]]:
+            needed, unwritten = self._listing.kept(ignore.for_tree(self.root, spec_ignore))
+            # An included file takes the place of the repository's own.
+            return {path for path in needed if not os.path.lexists(self.root / path)}, unwritten
+
+        needed, unwritten = await scratch.finish(choose)
+        try:
+            await self._write(needed)
+        except OSError as error:
+            message = f"cannot write the commit's files: {error.strerror}"
+            raise errors.SourceError(errors.STORAGE_OPERATION_FAILED, message) from error
+        return unwritten
+
+    def count_included(self, size: int) -> None:
+        self._included_bytes += size
+        if self._included_bytes > archive.MAX_READ_BYTES:
+            raise failures.failed(f"spec.include copies over {archive.MAX_READ_BYTES >> 20} MiB")
 
     def place(self, path: str) -> Path:
         """Where a path lies, unless `..` or a link would take it elsewhere."""
@@ -48,52 +89,83 @@ class Checkout:
             raise failures.failed(f"the path '{path}' leaves the repository or follows a link")
         return place
 
-    async def _write(self, git: Git, commit: str, prefix: str, *, depth: int) -> None:
-        listing = await git.run("ls-tree", "-r", "-l", "-z", commit)
-        entries = await asyncio.to_thread(self._select, listing, prefix)
-        folder = self.place(prefix)
-        folder.mkdir(parents=True, exist_ok=True)
-        paths = b"".join(os.fsencode(entry.path) + b"\0" for entry in entries)
-        await git.run("--work-tree", folder, "read-tree", commit)
-        await git.run("--work-tree", folder, "checkout-index", "-z", "--stdin", input=paths)
-        submodules = [entry for entry in entries if entry.is_submodule]
+    async def _list(self, git: Git, commit: str, prefix: str, *, depth: int) -> None:
+        printed = await git.run("ls-tree", "-r", "-l", "-z", commit)
+        paths, submodules = await asyncio.to_thread(self._note, printed, prefix)
+        self._trees.append(_Tree(git, commit, prefix, paths))
         if not (self._submodules and submodules):
             return
         if depth == MAX_SUBMODULE_DEPTH:
             raise failures.failed(f"submodules are nested more than {depth} deep")
         addresses = await _submodule_urls(git, commit)
-        for entry in submodules:
-            if entry.path not in addresses:  # Committed by accident; git leaves it empty too.
+        for path, pinned in submodules.items():
+            if path not in addresses:  # Committed by accident; git leaves it empty too.
                 continue
             try:
-                remote = git.remote.submodule(addresses[entry.path])
+                remote = git.remote.submodule(addresses[path])
                 inner = Git(Path(tempfile.mkdtemp(dir=self._scratch)), remote)
-                await references.fetch_commit(inner, entry.hash)
-                await self._write(inner, entry.hash, f"{prefix}{entry.path}/", depth=depth + 1)
+                await references.fetch_commit(inner, pinned)
+                await self._list(inner, pinned, f"{prefix}{path}/", depth=depth + 1)
             except errors.SourceError as error:
                 # The next commit may mend it, so this is never final.
-                message = f"submodule '{entry.path}': {error}"
-                raise errors.SourceError(error.reason, message) from error
+                raise errors.SourceError(error.reason, f"submodule '{path}': {error}") from error
 
-    def _select(self, listing: bytes, prefix: str) -> list[_Entry]:
-        entries = []
-        for line in listing.split(b"\0", MAX_FILES * 10)[:-1]:
-            details, _, path = os.fsdecode(line).partition("\t")
-            _, kind, found, size = details.split()
-            entry = _Entry(path, found, int(size) if size.isdigit() else 0, kind == "commit")
-            if self._is_wanted(prefix + path):
-                entries.append(entry)
-                self._files += 1
-                self._bytes += entry.size
-            if self._files > MAX_FILES or self._bytes > MAX_BYTES:
-                break
-        if self._files > MAX_FILES or listing.count(b"\0") > MAX_FILES * 10:
-            excess = f"{MAX_FILES} files"
-        elif self._bytes > MAX_BYTES:
-            excess = f"{MAX_BYTES // 2**20} MiB of files"
-        else:
-            return entries
-        raise failures.failed(f"the commit has more than {excess}; use spec.sparseCheckout")
+    def _note(self, printed: bytes, prefix: str) -> tuple[list[str], dict[str, str]]:
+        """Returns the wanted paths, and the commit of each wanted submodule."""
+        self._listed += printed.count(b"\0")
+        self._name_bytes += len(printed)
+        if self._listed > listing.MAX_ENTRIES or self._name_bytes > _LISTING_BYTES:
+            raise failures.failed("the commit lists more than the limit of files, ignored or not")
+        paths, submodules = [], {}
+        for line in printed.split(b"\0")[:-1]:
+            details, _, own = os.fsdecode(line).partition("\t")
+            mode, kind, found, size = details.split()
+            if self._is_wanted(path := prefix + own):
+                paths.append(path)
+                # A forged tree can have one path twice.
+                earlier = self._listing.sizes.get(path, 0)
+                self._listing.sizes[path] = earlier + (int(size) if size.isdigit() else 0)
+                if kind == "commit":
+                    submodules[own] = found
+                elif mode == _LINK_MODE:
+                    self._links.add(path)
+        return paths, submodules
+
+    def _check_sparse(self, commit: str) -> None:
+        for wanted in set(self._sparse) - {"", "."}:
+            if not any(f"{path}/".startswith(f"{wanted}/") for path in self._listing.sizes):
+                raise failures.failed(f"spec.sparseCheckout: commit {commit} has no '{wanted}'")
+
+    def _rule_files(self) -> set[str]:
+        for path in self._links:
+            with contextlib.suppress(OSError):
+                self._listing.links[path] = str((self.root / path).readlink())
+        return self._listing.rule_files() - self._written
+
+    def _excess(self, paths: Collection[str]) -> str:
+        """The limit that these would pass, with what has been written."""
+        if len(paths) + len(self._written) > MAX_FILES:
+            return f"{MAX_FILES} files"
+        size = sum(self._listing.sizes[path] for each in (paths, self._written) for path in each)
+        return f"{MAX_BYTES // 2**20} MiB of files" if size > MAX_BYTES else ""
+
+    async def _write(self, paths: Collection[str]) -> None:
+        if excess := await asyncio.to_thread(self._excess, paths):
+            advice = "leave some out with spec.ignore or spec.sparseCheckout"
+            raise failures.failed(f"the commit has more than {excess} to keep; {advice}")
+        self.root.mkdir(exist_ok=True)
+        for tree in self._trees:
+            if chosen := await asyncio.to_thread(self._take, tree, paths):
+                folder = self.place(tree.prefix)
+                folder.mkdir(parents=True, exist_ok=True)
+                git = functools.partial(tree.git.run, "--work-tree", folder)
+                await git("read-tree", tree.commit)
+                await git("checkout-index", "-z", "--stdin", input=chosen)
+
+    def _take(self, tree: _Tree, paths: Collection[str]) -> bytes:
+        chosen = [path for path in tree.paths if path in paths]
+        self._written.update(chosen)
+        return b"".join(os.fsencode(path.removeprefix(tree.prefix)) + b"\0" for path in chosen)
 
     def _is_wanted(self, path: str) -> bool:
         return not self._sparse or any(

@@ -46,6 +46,7 @@ def copy(include: GitInclude, files: Path, checkout: Checkout) -> None:
         if file.is_file():
             path = f"{include.to_path or name}/{file.relative_to(start)}"
             place = checkout.place(path)
+            checkout.count_included(file.stat().st_size)
             try:
                 place.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, place)

@@ -181,7 +181,7 @@ class GitRepositories:
     ) -> _Built:
         async with scratch.folder() as folder:
             checkout = Checkout(folder, submodules=recipe.submodules, sparse=recipe.sparse)
-            async with self._git(source, origin) as git:
+            async with self._git(source, origin, kept_in=folder / "git") as git:
                 target = await references.fetch(git, target)
                 commit = await git.run("cat-file", "commit", target.commit)
                 tag = await git.run("cat-file", "tag", target.tag) if target.tag else b""
@@ -191,14 +191,17 @@ class GitRepositories:
                 other = other.replace(status=other.status.replace(artifact=artifact))
                 async with self._extract(other) as files:
                     await scratch.finish(includes.copy, include, files, checkout)
+            unwritten = await checkout.complete(recipe.ignore)
             with self._files.incoming() as incoming:
-                await scratch.finish(_pack, checkout.root, incoming, recipe.ignore)
+                await scratch.finish(_pack, checkout.root, incoming, recipe.ignore, unwritten)
                 file = await cache.measure(incoming)
                 await self._files.keep(_scope(source, origin, recipe), incoming, file.digest)
         return _Built(target, file, commit, tag)
 
     @contextlib.asynccontextmanager
-    async def _git(self, source: GitRepository, origin: remote.Remote) -> AsyncIterator[Git]:
+    async def _git(
+        self, source: GitRepository, origin: remote.Remote, *, kept_in: Path | None = None
+    ) -> AsyncIterator[Git]:
         """An empty repository, and the time that `spec.timeout` gives to work in it."""
         try:
             seconds = durations.parse(source.spec.timeout)
@@ -208,7 +211,7 @@ class GitRepositories:
         turns = self._turns.setdefault(host, asyncio.Semaphore(_AT_ONCE_PER_HOST))
         try:
             async with turns, scratch.folder() as folder, asyncio.timeout(seconds):
-                git = Git(folder, origin)
+                git = Git(kept_in or folder, origin)
                 if not self._git_checked:
                     await git.check_version()
                     self._git_checked = True
@@ -227,5 +230,8 @@ def _scope(source: GitRepository, origin: remote.Remote, recipe: _Recipe) -> cac
     return cache.Scope.of("git", dataclasses.astuple(origin), namespace)
 
 
-def _pack(directory: Path, destination: Path, spec_ignore: str | None) -> None:
-    archive.pack(directory, destination, ignored=ignore.for_tree(directory, spec_ignore))
+def _pack(
+    directory: Path, destination: Path, spec_ignore: str | None, unwritten: list[str]
+) -> None:
+    rules = ignore.for_tree(directory, spec_ignore)
+    archive.pack(directory, destination, ignored=rules, unwritten=unwritten)

@@ -175,11 +175,11 @@ def _select(manifest: Manifest, media_type: str) -> Descriptor:
 
 def _repack(path: Path, directory: Path, ignored: str | None) -> None:
     try:
-        archive.extract(path, directory)
+        root, unwritten = archive.extract_kept(path, directory, ignored)
     except errors.SourceError as error:
         message = f"failed to extract the layer: {error}"
         raise errors.SourceError(LAYER_OPERATION_FAILED, message) from error
-    archive.pack(directory, path, ignored=ignore.for_tree(directory, ignored))
+    archive.pack(root, path, ignored=ignore.for_tree(root, ignored), unwritten=unwritten)
 
 
 def _recipe_of_artifact(source: OCIRepository) -> _Recipe:
