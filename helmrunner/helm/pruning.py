@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
+from helmrunner.api import yaml
 from helmrunner.api.resources import Key, Object
 from helmrunner.helm import objects, removed_apis, revisions, storage
 from helmrunner.helm.attempt import Attempt
@@ -51,7 +52,11 @@ class Pruner:
     async def held(self) -> dict[ObjectId, Held]:
         async with self._loading:
             if self._held is None:
-                self._held = await self.held_by(self._records)
+                try:
+                    self._held = await self.held_by(self._records)
+                except yaml.YAMLError as error:
+                    self._held = {}
+                    self._note_unreadable(error)
             return self._held
 
     async def held_by(self, records: Sequence[Record]) -> dict[ObjectId, Held]:
@@ -63,7 +68,8 @@ class Pruner:
         mapped = []
         for stored in records:
             removed = await removed_apis.mapping(cluster.kube, stored)
-            mapped.append(await asyncio.to_thread(removed_apis.as_mapped, stored, removed))
+            rewritten = removed and await asyncio.to_thread(removed_apis.as_mapped, stored, removed)
+            mapped.append(rewritten or stored)
         return await revisions.held_by(cluster, mapped, self._action, parsed)
 
     async def spares(self, live: Object) -> bool:
@@ -93,7 +99,11 @@ class Pruner:
         if undisturbed and all(each is base for each in self._records):
             return
         new = await storage.read(secret)
-        located = await objects.of_record(attempt.cluster, new, attempt.store.parsed)
+        try:
+            located = await objects.of_record(attempt.cluster, new, attempt.store.parsed)
+        except yaml.YAMLError as error:
+            self._note_unreadable(error)
+            return
         wanted = {each.id.unversioned for each in located}
         hooks = {(hook.get("kind"), hook.get("name")) for hook in new.hooks}
         unwanted = [each for id_, each in (await self.held()).items() if id_ not in wanted]
@@ -178,6 +188,11 @@ class Pruner:
             attempt.notices.append(Notice("ObjectKept", f"{id_} was not deleted: {why}", warning))
         self._kept[id_.unversioned] = why
         return True
+
+    def _note_unreadable(self, error: Exception) -> None:
+        """Helm's parser accepts more than ours, and the action must not fail for that."""
+        message = f"cannot tell whether Helm leaves objects behind: {error}"
+        self._attempt.notices.append(Notice("InventoryBuildFailed", message))
 
     async def _why_out_of_reach(self, live: Object) -> str:
         """What the release made it may always remove, but a record can name anything."""

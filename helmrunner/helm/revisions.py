@@ -57,7 +57,7 @@ async def since_good(storage: Storage, last: Record | None) -> list[Record]:
         if stored.was_uninstalled:
             break
         # An uninstall overwrites the status. After a good revision, take it to have been good.
-        unknown = found == [last] and last.status == record.UNINSTALLING
+        unknown = len(found) == 1 and last.status == record.UNINSTALLING
         if unknown and stored.succeeded and not has_deployed:
             break
         found.append(stored)

@@ -125,7 +125,7 @@ class Uninstall:
         named = [_with_finalizers(live) for live in remaining[:_OBJECTS_NAMED]]
         if more := len(remaining) - len(named):
             named.append(f"{more} more")
-        cause = f"timeout waiting for the deletion of {', '.join(named)}"
+        cause = f"timeout waiting for {', '.join(named)}"
         update = self._helms_last_update
         hooks = _hooks_of(update, "post-delete") if update else []
         return f"{cause}; {failure}" if any(_phase(hook) == "Failed" for hook in hooks) else cause
@@ -192,4 +192,5 @@ def _with_finalizers(live: Object) -> str:
     id_, finalizers = ObjectId.of(live), live["metadata"].get("finalizers") or []
     if id_.kind == "Namespace":
         finalizers = [*finalizers, *(live.get("spec", {}).get("finalizers") or ())]
-    return f"{id_} (finalizers: {', '.join(finalizers)})" if finalizers else str(id_)
+    held = f", but is held by finalizer {', '.join(finalizers)}" if finalizers else ""
+    return f"{id_} (it is being deleted{held})"

@@ -52,7 +52,7 @@ async def test_record_stays_until_the_object_has_gone(bench, keep_history):
     await edit(bench, "web", finalizers=["example.com/hold"])
     options, hooks = BRIEF | {"keepHistory": keep_history}, set()
     for _ in range(2):
-        with pytest.raises(ActionError, match=r"ConfigMap/.*/web \(finalizers: example.com/hold\)"):
+        with pytest.raises(ActionError, match=r"ConfigMap/.*/web .*finalizer example.com/hold"):
             await bench.uninstall(uninstall=options)
         assert bench.history() == ["uninstalling"]
         hooks.add((await uid(bench, "before"), await uid(bench, "after")))
@@ -148,14 +148,3 @@ async def test_record_is_never_stored_without_some_hooks(bench, monkeypatch, sel
     assert await bench.find("before")
 
 
-async def test_deleted_helm_release_waits_until_told_not_to(releases):
-    await releases.publish()
-    await releases.install(uninstall=BRIEF)
-    await edit(releases, "web", finalizers=["example.com/hold"])
-    await releases.kube.delete(HELM_RELEASE, releases.namespace, "web")
-    await releases.not_ready("UninstallFailed", saying="/web (finalizers: example.com/hold)")
-    await releases.until(lambda obj: obj["status"].get("failures", 0) >= 2)
-    await releases.patch(uninstall={"disableWait": True})
-    await releases.gone()
-    assert releases.history() == []
-    await edit(releases, "web", finalizers=None)

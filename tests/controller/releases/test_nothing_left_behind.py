@@ -1,0 +1,72 @@
+"""Through the controller: objects of failed revisions, and objects that will not go."""
+
+import pytest
+
+from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE
+from tests.support import charts
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.simulated_node
+
+EXTRA = """{{- with .Values.extra }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: extra, finalizers: {{ toJson .finalizers }} }
+{{- end }}
+"""
+TEMPLATES = {"app.yaml": charts.DEPLOYMENT, "extra.yaml": EXTRA}
+HELD = {"extra": {"finalizers": ["example.com/hold"]}}
+NAMED = "/extra (it is being deleted, but is held by finalizer example.com/hold)"
+BRIEF = {"timeout": "1s"}
+
+
+async def let_go(releases):
+    patch = {"metadata": {"finalizers": None}}
+    await releases.kube.patch(CONFIG_MAP, releases.namespace, "extra", patch)
+
+
+async def test_fix_that_overtakes_a_wait_removes_its_objects(releases):
+    await releases.publish(TEMPLATES)
+    await releases.install()
+    await releases.apply(values={"outcome": "unready", "extra": {"finalizers": []}})
+    await eventually(lambda: releases.find("extra", CONFIG_MAP))
+    await releases.apply()
+    await releases.ready(revision=3)
+    assert await releases.find("extra", CONFIG_MAP) is None
+    assert "/extra" in (await releases.event("LeftoverDeleted"))["message"]
+
+
+async def test_deleted_helm_release_waits_until_told_not_to(releases):
+    await releases.publish(TEMPLATES)
+    await releases.install(values=HELD, uninstall=BRIEF)
+    await releases.kube.delete(HELM_RELEASE, releases.namespace, "web")
+    await releases.until(lambda obj: obj["status"].get("failures", 0) >= 2)
+    await releases.not_ready("UninstallFailed", saying=NAMED)
+    await releases.patch(uninstall={"disableWait": True})
+    await releases.gone()
+    assert releases.history() == []
+    await let_go(releases)
+
+
+async def test_change_of_target_waits_for_the_old_objects(releases):
+    await releases.publish(TEMPLATES)
+    await releases.install(values=HELD, uninstall=BRIEF)
+    await releases.apply(releaseName="new", uninstall=BRIEF)
+    await releases.until(lambda obj: obj["status"].get("failures", 0) >= 2)
+    await releases.not_ready("UninstallFailed", saying=NAMED)
+    assert (releases.history(), releases.history("new")) == (["uninstalling"], [])
+    await let_go(releases)
+    await releases.ready()
+    assert releases.history() == []
+
+
+async def test_remediation_installs_again_only_once_the_objects_have_gone(releases):
+    await releases.publish(TEMPLATES)
+    options = {"uninstall": BRIEF, "install": {"timeout": "3s", "remediation": {"retries": 1}}}
+    await releases.apply(values=HELD | {"outcome": "unready"}, **options)
+    await releases.has("Released", "False", "UninstallFailed", saying=NAMED)
+    assert releases.history() == ["uninstalling"]
+    await let_go(releases)
+    stalled = await releases.stalled()
+    assert stalled["status"]["installFailures"] == 2
+    await let_go(releases)
