@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE, POD
+from helmrunner.api.resources import CONFIG_MAP, POD
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.runner import HelmRunner
 from tests.support import charts
@@ -146,5 +146,3 @@ async def test_record_is_never_stored_without_some_hooks(bench, monkeypatch, sel
     assert "PUT" not in {method for method, _ in sent}
     await bench.uninstall()
     assert await bench.find("before")
-
-

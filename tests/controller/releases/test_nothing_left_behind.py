@@ -11,11 +11,11 @@ pytestmark = pytest.mark.simulated_node
 EXTRA = """{{- with .Values.extra }}
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: extra, finalizers: {{ toJson .finalizers }} }
+metadata: {name: extra, finalizers: [{{ if .held }}example.com/hold{{ end }}]}
 {{- end }}
 """
 TEMPLATES = {"app.yaml": charts.DEPLOYMENT, "extra.yaml": EXTRA}
-HELD = {"extra": {"finalizers": ["example.com/hold"]}}
+HELD = {"extra": {"held": True}}
 NAMED = "/extra (it is being deleted, but is held by finalizer example.com/hold)"
 BRIEF = {"timeout": "1s"}
 
@@ -28,7 +28,7 @@ async def let_go(releases):
 async def test_fix_that_overtakes_a_wait_removes_its_objects(releases):
     await releases.publish(TEMPLATES)
     await releases.install()
-    await releases.apply(values={"outcome": "unready", "extra": {"finalizers": []}})
+    await releases.apply(values={"outcome": "unready", "extra": {"held": False}})
     await eventually(lambda: releases.find("extra", CONFIG_MAP))
     await releases.apply()
     await releases.ready(revision=3)
