@@ -22,6 +22,7 @@ from helmrunner.helm.foresight import Foresight
 from helmrunner.helm.gateway.channel import Rules
 from helmrunner.helm.gateway.documents import DocumentCache, Send
 from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.reading import Reader
 from helmrunner.helm.release import PREPARATION_SECONDS, Facilities
 from helmrunner.helm.schema_guard import Argument
 from helmrunner.kube import errors
@@ -56,6 +57,7 @@ class Preview:
     last: Record | None = None
     kube_version: str = ""
     """What templates are told when there is no cluster to ask."""
+    plugin: postrender.Plugin | None = None
 
     async def render(self) -> Manifests:
         if self.values.inexact:
@@ -89,15 +91,14 @@ class Preview:
         coming = [kind for crd in applied for kind in kinds_of(crd)]
         created = spec.target_namespace if spec.install.create_namespace and not self.last else ""
         ahead = Foresight(created, applied, policy == "CreateReplace", coming)
-        printed = await (
-            self._dry_run(self.cluster, coming, ahead) if self.cluster else self._template(coming)
-        )
-        if postrender.is_needed(spec):
-            objects = await asyncio.to_thread(postrender.objects_of_dry_run, printed)
-            objects = await postrender.chain(programs.kustomize, spec, objects)
-            objects = [_without_file_name(obj) for obj in objects]
-        else:
-            objects = await asyncio.to_thread(_objects_of, printed)
+
+        async def dry_run(plugin: postrender.Plugin | None) -> Object:
+            if self.cluster is None:
+                return await self._template(coming)
+            return await replace(self, plugin=plugin)._dry_run(self.cluster, coming, ahead)
+
+        objects = await Reader(programs.kustomize, spec, applied, self.cluster).preview(dry_run)
+        objects = [_without_file_name(obj) for obj in objects]
         hooks = [obj for obj in objects if manifest.is_hook(obj)]
         return Manifests([obj for obj in objects if not manifest.is_hook(obj)], hooks, crds, policy)
 
@@ -149,12 +150,18 @@ class Preview:
             *flags,
             *(f"--set={each}" for each in values.integers),
             *(["--enable-dns"] if self.facilities.allow_dns_lookups else []),
+            *(postrender.PLUGIN_ARGUMENTS if self.plugin else []),
             f"--namespace={self.release.target_namespace}",
             *("--", self.release.release_name, self.chart),
         ]
         helm = self.facilities.programs.helm
         async with self.facilities.capacity.slot():
-            return await helm.run(command, values.as_file(), environment=environment)
+            return await helm.run(
+                command,
+                values.as_file(),
+                environment=environment | (self.plugin.environment if self.plugin else {}),
+                pass_fds=[self.plugin.descriptor] if self.plugin else [],
+            )
 
 
 def kinds_of(crd: Object) -> list[Resource]:
@@ -169,11 +176,6 @@ def kinds_of(crd: Object) -> list[Resource]:
                 if each.get("served")
             ]
     return []
-
-
-def _objects_of(release: Object) -> list[Object]:
-    parts = (release, *(release.get("hooks") or ()))
-    return [obj for part in parts for obj in manifest.parse(part.get("manifest", ""))]
 
 
 def _without_file_name(obj: Object) -> Object:
