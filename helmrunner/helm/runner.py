@@ -10,10 +10,11 @@ from typing import Self
 
 from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.helm import tested
 from helmrunner.helm.attempt import Programs
 from helmrunner.helm.capacity import Capacity
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.command import HelmCommand
+from helmrunner.helm.command import HelmCommand, HelmFailed
 from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.release import Facilities, Release
 from helmrunner.release.target import Target
@@ -38,12 +39,21 @@ class HelmRunner:
             default_upgrade_crds=default_upgrade_crds,
             allow_dns_lookups=allow_dns_lookups,
         )
+        self.warning = ""
+        """Set on entry, if this version of Helm is untested."""
         self._mutexes: weakref.WeakValueDictionary[tuple[str, str, str], asyncio.Lock] = (
             weakref.WeakValueDictionary()
         )
 
     async def __aenter__(self) -> Self:
-        await self.facilities.gateway.start()
+        gateway = self.facilities.gateway
+        try:
+            version = await self.facilities.programs.helm.known_version()
+            self.warning = "" if tested.includes(version) else tested.warning(f"Helm {version}")
+        except (HelmFailed, ValueError):
+            self.warning = tested.warning("A Helm that does not tell its version")
+        gateway.shortcuts = not self.warning
+        await gateway.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:

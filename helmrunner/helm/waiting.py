@@ -1,9 +1,13 @@
 """What an action waits for."""
 
+from typing import cast
+
 from helmrunner.api.actions import Action
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.helm import health_checks, last_check
 from helmrunner.helm.attempt import Attempt
 from helmrunner.helm.errors import ActionError
+from helmrunner.helm.gateway.roster import Parse
 from helmrunner.helm.gateway.wait import Criteria, Wait
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.release import annotations, folder_chart
@@ -17,8 +21,8 @@ _CHECKS_IGNORED = Notice(
 )
 
 
-async def begin(release: HelmRelease, action: Action) -> Wait:
-    return Wait(_criteria(release, action))
+async def begin(release: HelmRelease, action: Action, parse: Parse | None = None) -> Wait:
+    return Wait(await _criteria(release, action), parse)
 
 
 def notices(release: HelmRelease, action: Action) -> list[Notice]:
@@ -27,15 +31,20 @@ def notices(release: HelmRelease, action: Action) -> list[Notice]:
 
 
 async def verify(attempt: Attempt) -> None:
-    """Runs once Helm has reported success."""
+    """Runs once Helm has reported success, and raises unless our own verdict agrees."""
+    release, action = attempt.helm_release, cast(Action, attempt.action)
+    criteria = attempt.opening.channel.wait.criteria
+    # The legacy strategy is a choice of Helm 3's rules, which accept more than ours.
+    if criteria and not getattr(release.spec, action).disable_wait and not _is_legacy(release):
+        await last_check.run(attempt, criteria, timeout=release.timeout(action))
 
 
-def _criteria(release: HelmRelease, action: Action) -> Criteria | None:
+async def _criteria(release: HelmRelease, action: Action) -> Criteria | None:
     if action in ("test", "uninstall"):
         return None
     spec = release.spec
     try:
-        checks = HealthChecks.compile(spec.health_check_exprs)
+        checks = await health_checks.compile(spec.health_check_exprs)
     except InvalidExpression as error:
         raise ActionError(action, str(error), log="", outcome=Outcome()) from None
     if annotations.folder(release) is not None:
@@ -46,7 +55,10 @@ def _criteria(release: HelmRelease, action: Action) -> Criteria | None:
     )
 
 
+def _is_legacy(release: HelmRelease) -> bool:
+    strategy = release.spec.wait_strategy
+    return strategy is not None and strategy.name == "legacy"
+
+
 def _ignores_health_checks(release: HelmRelease) -> bool:
-    spec = release.spec
-    legacy = spec.wait_strategy is not None and spec.wait_strategy.name == "legacy"
-    return legacy and bool(spec.health_check_exprs)
+    return _is_legacy(release) and bool(release.spec.health_check_exprs)

@@ -11,7 +11,16 @@ from helmrunner.release.cel import EvaluationError, Expression, InvalidExpressio
 from helmrunner.release.kstatus import Health, Status
 from helmrunner.release.manifest import ObjectId
 
-__all__ = ["Health", "HealthChecks", "Status", "assess", "assess_hook"]
+__all__ = [
+    "Health",
+    "HealthChecks",
+    "Status",
+    "assess",
+    "assess_hook",
+    "expires",
+    "is_job",
+    "is_paused",
+]
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ def assess(obj: Object, checks: HealthChecks, *, now: datetime | None = None) ->
 def assess_hook(obj: Object) -> Health:
     """A hook's Job or Pod must run to its end. Any other kind only has to exist."""
     id_ = ObjectId.of(obj)
-    if (id_.group, id_.kind) == ("batch", "Job"):
+    if is_job(id_):
         return kstatus.job(obj)
     phase = kstatus.field(obj, "status", "phase")
     if (id_.group, id_.kind) != ("", "Pod") or phase == "Succeeded":
@@ -90,6 +99,23 @@ def assess_hook(obj: Object) -> Health:
     if phase == "Failed":
         return Health(Status.FAILED, "the Pod has failed")
     return Health(Status.IN_PROGRESS, "the Pod has not finished")
+
+
+def is_job(id_: ObjectId) -> bool:
+    return (id_.group, id_.kind) == ("batch", "Job")
+
+
+def expires(obj: Object) -> bool:
+    """Whether it is a Job that is removed some time after it has ended."""
+    ttl = kstatus.field(obj, "spec", "ttlSecondsAfterFinished")
+    return ttl is not None and is_job(ObjectId.of(obj))
+
+
+def is_paused(obj: Object) -> bool:
+    """A paused Deployment does not roll out, so no action waits for it."""
+    id_ = ObjectId.of(obj)
+    paused = kstatus.field(obj, "spec", "paused")
+    return bool(paused) and (id_.group, id_.kind) == ("apps", "Deployment")
 
 
 def _compile(text: str, path: str) -> Expression | None:

@@ -79,6 +79,20 @@ def condition(obj: Object, type_: str) -> Object:
     return next((each for each in conditions(obj) if each.get("type") == type_), {})
 
 
+def has_no_status(id_: ObjectId) -> bool:
+    """Whether the object's metadata is all that its health depends on."""
+    plain = not id_.group and id_.kind in ("ConfigMap", "Secret", "ServiceAccount")
+    return plain or id_.group == "rbac.authorization.k8s.io"
+
+
+def missed_deadline(obj: Object) -> int | None:
+    """The seconds that a Deployment had to make progress, if its status says that it made none."""
+    if condition(obj, "Progressing").get("reason") != "ProgressDeadlineExceeded":
+        return None
+    seconds = field(obj, "spec", "progressDeadlineSeconds")
+    return seconds if isinstance(seconds, int) else None
+
+
 def _by_ready_condition(obj: Object) -> Health:
     ready = condition(obj, "Ready")
     return _waiting(_explain(ready)) if ready.get("status") in ("False", "Unknown") else _CURRENT
@@ -205,7 +219,12 @@ def _surplus(obj: Object, wanted: int) -> Health | None:
 
 def _is_behind(obj: Object, observed: Any) -> bool:
     generation = field(obj, "metadata", "generation")
-    return isinstance(observed, int) and generation is not None and observed != generation
+    if generation is None:
+        return False
+    if isinstance(observed, str):
+        # Some operators write the number as text, and others a hash, which may be all digits.
+        return observed.isdecimal() and len(observed) < 20 and int(observed) < generation
+    return isinstance(observed, int) and observed != generation
 
 
 def _is(found: Object, type_: str) -> bool:

@@ -205,7 +205,9 @@ def test_flags_are_carried_over_unless_refused():
     [
         (programs.judge_helm, "v3.19.0", "problem"),
         (programs.judge_helm, "v4.2.3", "note"),
-        (programs.judge_helm, "v4.2.4+g1", "ok"),
+        (programs.judge_helm, "v4.3.0", "note"),
+        (programs.judge_helm, "v4.2.0-rc.1", "note"),
+        (programs.judge_helm, "v4.2.0+g1", "ok"),
         (programs.judge_helm, "", "problem"),
         (programs.judge_kustomize, "{Version:kustomize/v4.5.7 GitCommit:56d8}", "problem"),
         (programs.judge_kustomize, "v5.8.1", "ok"),

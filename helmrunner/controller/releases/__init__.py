@@ -1,5 +1,7 @@
 """The HelmRelease reconciler."""
 
+import logging
+
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.assessor import Assessor
 from helmrunner.controller.releases.reconciler import ReleaseReconciler
@@ -21,5 +23,7 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
         Clusters(context.kube, settings.access_policy)
     )
     await context.exit_stack.enter_async_context(runner)
+    if runner.warning:
+        logging.getLogger(__name__).warning("%s", runner.warning)
     reconciler = ReleaseReconciler(context, runner, clusters, artifacts)
     Assessor(context, clusters, reconciler.enforcement.projects)

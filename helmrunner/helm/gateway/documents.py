@@ -32,8 +32,6 @@ class DocumentCache:
         if kept and reply.status == 304:
             return kept
         if reply.ok:
-            if _AGGREGATED in reply.header("Content-Type"):
-                reply = replace(reply, body=orjson.dumps(abridged(orjson.loads(reply.body))))
             self._keep(key, reply)
         return reply
 
@@ -47,6 +45,16 @@ class DocumentCache:
 def key_of(request: Request) -> tuple[str, str]:
     query = {name: value for name, value in request.query.items() if name != "timeout"}
     return replace(request, query=query).target, request.accept
+
+
+def abridging(send: Send) -> Send:
+    async def send_and_abridge(request: Request, headers: Mapping[str, str]) -> Reply:
+        reply = await send(request, headers)
+        if reply.ok and _AGGREGATED in reply.header("Content-Type"):
+            return replace(reply, body=orjson.dumps(abridged(orjson.loads(reply.body))))
+        return reply
+
+    return send_and_abridge
 
 
 def abridged(discovery: Object) -> Object:

@@ -2,8 +2,6 @@
 
 import contextlib
 
-import orjson
-
 from helmrunner.api.resources import JOB, Object
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
@@ -11,7 +9,7 @@ from helmrunner.kube.client import KubeClient
 _REPLAY_SECONDS = 5
 
 
-async def deletion_event(kube: KubeClient, last_seen: Object) -> bytes:
+async def deletion_event(kube: KubeClient, last_seen: Object) -> Object:
     """From the server's recent history. Where that is lost, the Job counts as it was last seen."""
     metadata = last_seen["metadata"]
     events = kube.watch(
@@ -30,4 +28,4 @@ async def deletion_event(kube: KubeClient, last_seen: Object) -> bytes:
     except errors.KubeError as error:
         if error.transient:
             raise
-    return orjson.dumps({"type": "DELETED", "object": last_seen})
+    return {"type": "DELETED", "object": last_seen}

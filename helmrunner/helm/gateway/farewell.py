@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import orjson
 
+from helmrunner.api.resources import Object
 from helmrunner.helm.gateway.messages import Address, Collection, Request, is_whole
 
 
@@ -23,7 +24,7 @@ class Farewell:
         else:
             self._deleted.clear()
 
-    def note_list(self, request: Request, body: bytes) -> None:
+    def note_list(self, request: Request, listing: Object) -> None:
         """Takes in a list as the waiter is shown it."""
         deleted, self._deleted = self._deleted, set()
         if len(deleted) != 1 or request.address is None:
@@ -31,7 +32,7 @@ class Farewell:
         (address,) = deleted
         if address.collection != request.address.collection:
             return
-        listing, name = orjson.loads(body), unquote(address.name)
+        name = unquote(address.name)
         if not is_whole(request, listing):
             return
         if any(item["metadata"]["name"] == name for item in listing.get("items") or ()):

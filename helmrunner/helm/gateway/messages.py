@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+import aiohttp
 import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.kube.client import JSON
+
+_PASSED_HEADERS = ("Content-Type", "ETag", "Location", "Retry-After", "Warning")
 
 
 class Collection(NamedTuple):
@@ -98,6 +101,15 @@ class Reply:
     def failure(cls, code: int, reason: str, message: str) -> "Reply":
         status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code}
         return cls(code, orjson.dumps(status | {"reason": reason, "message": message}))
+
+    @classmethod
+    def unavailable(cls, error: Exception) -> "Reply":
+        return cls.failure(503, "ServiceUnavailable", str(error))
+
+    @classmethod
+    def of(cls, response: aiohttp.ClientResponse, body: bytes) -> "Reply":
+        passed = ((name, v) for name in _PASSED_HEADERS for v in response.headers.getall(name, ()))
+        return cls(response.status, body, tuple(passed))
 
     @property
     def ok(self) -> bool:

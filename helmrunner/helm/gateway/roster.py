@@ -1,19 +1,34 @@
-"""Which objects Helm will wait for, told from the order of its requests.
+"""Which objects Helm waits for, as the release record tells.
 
-Helm stores the pending record, runs the pre-hooks, applies the manifest, prunes, waits for health
-and runs the post-hooks. It stores the record again before it creates each hook.
+The pending record names the manifest's objects, and Helm stores it again to say that a hook is
+running. The replies to Helm's requests add only where each of those objects is served.
 """
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+import contextlib
+import enum
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
+from helmrunner.api import yaml
 from helmrunner.api.resources import Object
+from helmrunner.helm import storage
+from helmrunner.helm.errors import StorageError
 from helmrunner.helm.gateway.messages import Collection, Request
-from helmrunner.release import kstatus, manifest
+from helmrunner.release import health, manifest, record
 from helmrunner.release.health import Health, Status
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.record import Record
+
+Parse = Callable[[str], Awaitable[Iterable[Object]]]
+
+
+class Phase(enum.Enum):
+    HOOKS = enum.auto()
+    """Before the manifest is applied, and from the first hook after that."""
+    MANIFEST = enum.auto()
+    HEALTHY = enum.auto()
+    """Helm has been shown that every object of the manifest is healthy."""
 
 
 @dataclass(frozen=True)
@@ -23,62 +38,97 @@ class Subject:
     expires: bool
     """Whether it is a Job that is removed some time after it has ended."""
 
-    @property
-    def is_job(self) -> bool:
-        return (self.id.group, self.id.kind) == ("batch", "Job")
-
 
 class Roster:
-    def __init__(self) -> None:
-        self._subjects: dict[Collection, dict[str, Subject]] = {}
-        self._reads: Counter[tuple[Collection, str]] = Counter()
-        self._recorded = False
-        self.awaits_health = False
-        """Whether a wait that happens now is the one for the manifest's objects."""
+    """Without `parse`, as for a test or an uninstall, it has only hooks."""
 
-    def note_record(self) -> None:
-        self._recorded = True
-        self._leave_manifest()
+    def __init__(self, parse: Parse | None) -> None:
+        self._parse = parse
+        self._subjects: dict[Collection, dict[str, Subject]] = {}
+        self._manifest: set[ObjectId] | None = None
+        """Each object twice, as the record does not tell whether its kind has namespaces."""
+        self._runs: list[object] | None = None
+        """The `last_run` of each hook. A rollback's record starts with those of its target."""
+        self._starting: set[tuple[str, str]] = set()
+        """The kind and name of the running hook, until Helm has created it."""
+        self.phase = Phase.HOOKS
+        self.started_at = ""
+        """When the revision was stored, by the API server's clock."""
+
+    async def note_record(self, secret: Object) -> None:
+        if not (self._parse and record.is_pending(manifest.labels_of(secret).get("status", ""))):
+            return
+        first = not self.started_at
+        self.started_at = secret["metadata"]["creationTimestamp"]
+        self.phase = Phase.HOOKS
+        with contextlib.suppress(StorageError, yaml.YAMLError):
+            pending = await storage.read(secret)
+            self._note_hooks(pending)
+            if first:
+                ids = (ObjectId.of(obj).unversioned for obj in await self._parse(pending.manifest))
+                self._manifest = {
+                    replace(id_, namespace=namespace)
+                    for id_ in ids
+                    for namespace in ("", id_.namespace or pending.namespace)
+                }
 
     def note(self, request: Request, obj: Object | None) -> Subject | None:
-        """Takes in a request and the object in its reply. Returns a subject that is new."""
+        """Takes in a request and the object in its reply. Returns that object's subject."""
         address = request.address
-        if address is None or not self._recorded or "dryRun" in request.query:
+        if address is None or "dryRun" in request.query:
             return None
-        name = obj["metadata"]["name"] if obj else unquote(address.name)
-        key = (address.collection, name)
         subjects = self._subjects.setdefault(address.collection, {})
         if request.method == "DELETE":
-            # Helm reads an object before pruning it, but deletes an old hook unseen.
-            if subjects.pop(name, None) or not self._reads[key]:
-                self._leave_manifest()
+            subjects.pop(unquote(address.name), None)
             return None
-        if request.method == "GET":
-            self._reads[key] += 1
-            # An unchanged client-side object is only read, but more often than one that is dropped.
-            if self._reads[key] < 2 or name in subjects:
-                return None
         if obj is None:
             return None
-        # A former hook can keep its annotation, but no hook is read before it is written.
-        hook = manifest.is_hook(obj) and not self._reads[key]
         id_ = ObjectId.of(obj)
-        self.awaits_health = not hook
-        if (id_.group, id_.kind) == ("apps", "Deployment") and obj["spec"].get("paused"):
-            subjects.pop(name, None)
+        if request.is_write and (id_.kind, id_.name) in self._starting:
+            # A hook may have the name of an object of the manifest.
+            self._starting.clear()
+            hook = True
+        elif self._is_in_manifest(request, obj):
+            self.phase, hook = Phase.MANIFEST, False
+        elif request.is_write and self.phase == Phase.HOOKS:
+            hook = True
+        else:
             return None
-        ttl = kstatus.field(obj, "spec", "ttlSecondsAfterFinished")
-        subjects[name] = Subject(id_, hook, expires=id_.group == "batch" and ttl is not None)
-        return subjects[name]
+        if health.is_paused(obj):
+            subjects.pop(id_.name, None)
+            return None
+        subjects[id_.name] = Subject(id_, hook, expires=health.expires(obj))
+        return subjects[id_.name]
 
     def subjects(self, collection: Collection) -> dict[str, Subject]:
         """Those by name that a wait may be for at present."""
         known = self._subjects.get(collection, {})
-        return {name: each for name, each in known.items() if each.hook != self.awaits_health}
+        return {name: each for name, each in known.items() if self._is_due(each)}
 
-    def _leave_manifest(self) -> None:
-        self.awaits_health = False
-        self._reads.clear()
+    def subject(self, collection: Collection, name: str) -> Subject | None:
+        found = self._subjects.get(collection, {}).get(name)
+        return found if found and self._is_due(found) else None
+
+    def manifest_subjects(self) -> set[Subject]:
+        return {s for known in self._subjects.values() for s in known.values() if not s.hook}
+
+    def _is_due(self, subject: Subject) -> bool:
+        return subject.hook == (self.phase == Phase.HOOKS)
+
+    def _note_hooks(self, pending: Record) -> None:
+        runs = [hook.get("last_run") or {} for hook in pending.hooks]
+        self._starting = {
+            (hook.get("kind", ""), hook.get("name", ""))
+            for hook, run, before in zip(pending.hooks, runs, self._runs or runs, strict=False)
+            if run != before and run.get("phase") == "Running"
+        }
+        self._runs = list(runs)
+
+    def _is_in_manifest(self, request: Request, obj: Object) -> bool:
+        if self._manifest is not None:
+            return ObjectId.of(obj).unversioned in self._manifest
+        # Helm can read some manifests that we cannot.
+        return bool(self.started_at) and request.is_write and not manifest.is_hook(obj)
 
 
 class Departures:

@@ -37,6 +37,8 @@ class Gateway:
         self._channels: dict[bytes, Channel] = {}
         self._cluster_entry: dict[str, str] = {}
         self._runner: web.ServerRunner | None = None
+        self.shortcuts = False
+        """Whether to save time in ways that rely on the internals of a tested Helm."""
 
     async def start(self) -> None:
         # Go's Kubernetes client sends a token over TLS only.
@@ -69,7 +71,8 @@ class Gateway:
     ) -> AsyncIterator[Opening]:
         token = secrets.token_urlsafe(32)
         key = _key(f"Bearer {token}")
-        channel = self._channels[key] = Channel(cluster, rules, wait or Wait())
+        channel = Channel(cluster, rules, wait or Wait(), shortcuts=self.shortcuts)
+        self._channels[key] = channel
         try:
             with tempfile.NamedTemporaryFile(prefix="helmrunner-channel-", buffering=0) as file:
                 file.write(self._kubeconfig(token))

@@ -1,10 +1,15 @@
 """Objects for Helm's waiter that lead it to a verdict of our choosing, whatever their kind."""
 
+import orjson
+
 from helmrunner.api.resources import Object
+from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.release.health import Health, Status
 
+_LABEL = "helmrunner.io/stand-in"
+_LISTS = {"pods": ("v1", "PodList"), "replicasets": ("apps/v1", "ReplicaSetList")}
 # The waiter also judges the Pods that a workload selects, so this one selects none.
-_NO_PODS = {"replicas": 0, "selector": {"matchLabels": {"helmrunner.io/stand-in": "true"}}}
+_NO_PODS = {"replicas": 0, "selector": {"matchLabels": {_LABEL: "true"}}}
 _CONDITIONS = {
     Status.CURRENT: ("Ready", "Available", "Complete", "Established"),
     Status.FAILED: ("Stalled", "Failed"),
@@ -31,3 +36,13 @@ def stand_in(obj: Object, health: Health) -> Object:
             ],
         },
     }
+
+
+def selected(request: Request) -> Reply | None:
+    """The empty list, if the request asks for the Pods or ReplicaSets of a stand-in."""
+    known = _LISTS.get(request.address.plural) if request.address else None
+    if known is None or request.query.get("labelSelector") != f"{_LABEL}=true":
+        return None
+    api_version, kind = known
+    listing = {"apiVersion": api_version, "kind": kind, "metadata": {}, "items": []}
+    return Reply(200, orjson.dumps(listing))

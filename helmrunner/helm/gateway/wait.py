@@ -1,35 +1,28 @@
 """An action's waits: what Helm's waiter is shown, what it still awaits, and when to stop it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from urllib.parse import unquote
-
-import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway import standins
-from helmrunner.helm.gateway.messages import Collection, Request, is_whole
-from helmrunner.helm.gateway.roster import Departures, Roster, Subject
+from helmrunner.helm.gateway.messages import Address, Request, is_whole
+from helmrunner.helm.gateway.roster import Departures, Parse, Phase, Roster, Subject
+from helmrunner.helm.gateway.verdicts import Criteria, Verdicts
+from helmrunner.helm.objects import Parsed
+from helmrunner.kube.client import KubeClient
 from helmrunner.release import health, kstatus, manifest
-from helmrunner.release.health import Health, HealthChecks, Status
+from helmrunner.release.health import Health, Status
 from helmrunner.release.manifest import ObjectId
 
-_CURRENT = Health(Status.CURRENT)
-_MISSING = Health(Status.IN_PROGRESS, "it does not exist")
-_POLLED = Health(Status.IN_PROGRESS, "the legacy wait strategy does not count it as ready")
+__all__ = ["MISSING", "TIMED_OUT", "Criteria", "Ending", "Wait", "failure_of", "timeout_of"]
+
+MISSING = Health(Status.IN_PROGRESS, "it does not exist")
 TIMED_OUT = re.compile("context deadline|timed out waiting for the condition")
+_CURRENT = Health(Status.CURRENT)
+_POLLED = Health(Status.IN_PROGRESS, "the legacy wait strategy does not count it as ready")
 _HOOK_STAGE = re.compile(r"failed (?:pre|post)-\w+: |(?:pre|post)-\w+ hooks failed: ")
-
-
-@dataclass(frozen=True)
-class Criteria:
-    """What the manifest's objects are held to."""
-
-    checks: HealthChecks
-    jobs: bool
-    """Whether Jobs must finish."""
 
 
 @dataclass(frozen=True)
@@ -41,22 +34,30 @@ class Ending:
 class Wait:
     """Without criteria, as for a test or an uninstall, only hooks are followed."""
 
-    def __init__(self, criteria: Criteria | None = None) -> None:
-        self._criteria = criteria
-        self._roster = Roster()
+    def __init__(self, criteria: Criteria | None = None, parse: Parse | None = None) -> None:
+        self.criteria = criteria
+        self._verdicts = Verdicts(criteria) if criteria else None
+        self._roster = Roster((parse or Parsed().objects) if criteria else None)
         self._unready: dict[Subject, Health] = {}
+        self._unjudged: set[Subject] | None = None
+        self._in_progress: dict[Subject, Object] = {}
+        """The manifest's objects that time alone may turn into failures, as last seen."""
         self._expiring: dict[Subject, Object] = {}
         """Each Job with a TTL as it was last seen, until it is seen to go."""
         self._departures = Departures()
         self._polled: list[str] = []
         self._last_polled: Subject | None = None
         self._poll_stopped_at: Subject | None = None
-        self._interruption: str | None = None
+        self.interruption: str | None = None
         self.ending: Ending | None = None
         """Why the wait for health was cut short."""
+        self.unverified: dict[ObjectId, Health] | None = None
+        """What the last check still awaits, once Helm has gone."""
         self.on_end: set[Callable[[], None]] = set()
 
     def awaited(self) -> dict[ObjectId, Health]:
+        if self.unverified is not None:
+            return self.unverified
         unready = {subject.id: found for subject, found in self._unready.items()}
         if self._poll_stopped_at:
             unready.setdefault(self._poll_stopped_at.id, _POLLED)
@@ -64,14 +65,14 @@ class Wait:
 
     def interrupt(self, cause: str) -> None:
         """Takes effect once an object of the manifest keeps Helm waiting."""
-        self._interruption = self._interruption or cause
+        self.interruption = self.interruption or cause
         if not all(subject.hook for subject in self._unready):
             self._end_if_interrupted()
 
     @property
     def refusal(self) -> str | None:
         """What to tell the waiter in place of an answer."""
-        return self.ending.cause if self.ending and self._roster.awaits_health else None
+        return self.ending.cause if self.ending and self._roster.phase == Phase.MANIFEST else None
 
     def explain(self, helm_said: str) -> str:
         """The cause of a failure, in better words than Helm's where the wait was at fault."""
@@ -81,29 +82,34 @@ class Wait:
             # Nobody can look at a hook that its TTL has removed.
             gone = [why for s, why in self._unready.items() if s.hook and s.expires]
             return "; ".join([helm_said, *(g.message for g in gone if g.status == Status.FAILED)])
-        late = sorted(f"{id_} ({why.message})" for id_, why in self.awaited().items())
         stage = found[0] if (found := _HOOK_STAGE.match(helm_said)) else ""
-        if late:
-            return f"{stage}timeout waiting for {', '.join(late)}"
+        if late := self.awaited():
+            return stage + timeout_of(late)
         if TIMED_OUT.match(helm_said.removeprefix(stage)):
             return f"{stage}timeout with no object known to be unready; the API server may be slow"
         return helm_said
 
-    def note_record(self) -> None:
-        self._roster.note_record()
+    async def note_record(self, secret: Object) -> None:
+        await self._roster.note_record(secret)
 
     def note(self, request: Request, obj: Object | None) -> None:
         self._note_departure(request, obj)
         subject = self._roster.note(request, obj)
-        if subject and subject.expires and obj:
+        if subject is None or obj is None:
+            return
+        self._unjudged = None
+        if subject.expires:
             self._expiring[subject] = obj
-        if subject and subject.hook and obj:
+        if subject.hook:
             # Helm would not have come this far if anything earlier had kept it.
             self._unready.clear()
+            self._in_progress.clear()
             self.ending = self._poll_stopped_at = None
             self._keep(subject, health.assess_hook(obj))
+        elif self._verdicts:
+            self._verdicts.note(subject.id, obj, written=request.is_write)
 
-    def note_poll(self, request: Request, obj: Object | None) -> None:
+    async def note_poll(self, request: Request, obj: Object | None) -> None:
         """For the legacy waiter, which reads one object after another and judges for itself."""
         if request.path in self._polled:
             self._end_if_interrupted()
@@ -114,61 +120,65 @@ class Wait:
             self._poll_stopped_at = self._last_polled
         elif self._poll_stopped_at == self._last_polled:
             self._poll_stopped_at = None
-        if obj and request.address:
-            subjects = self._subjects(request.address.collection)
-            if subject := subjects.get(obj["metadata"]["name"]):
-                self._last_polled = subject
-                self._keep(subject, self._assess(subject, obj))
+        if obj and request.address and (subject := self._subject(request.address, obj)):
+            self._last_polled = subject
+            self._keep(subject, await self._assess(subject, obj))
 
-    def gone_unseen(self, request: Request, body: bytes) -> list[Object]:
-        """The Jobs with a TTL that a list lacks, as they were last seen."""
-        subjects = self._subjects(request.address.collection) if request.address else {}
-        known = {name: self._expiring[s] for name, s in subjects.items() if s in self._expiring}
-        if not known or not is_whole(request, listing := orjson.loads(body)):
+    def needs(self, address: Address, obj: Object) -> bool:
+        """Whether Helm is waiting for the object, and would go on waiting if it were gone."""
+        return self._roster.phase != Phase.HEALTHY and self._subject(address, obj) is not None
+
+    def absent(self, request: Request, listing: Object) -> list[Subject]:
+        """Those that a waiter's list lacks."""
+        if request.address is None or not is_whole(request, listing):
             return []
         listed = {item["metadata"]["name"] for item in listing.get("items") or ()}
-        return [job for name, job in known.items() if name not in listed]
+        subjects = self._roster.subjects(request.address.collection)
+        return [subject for name, subject in subjects.items() if name not in listed]
 
-    def review_list(self, request: Request, body: bytes) -> bytes:
-        if request.address is None:
-            return body
-        collection = request.address.collection
-        subjects = self._subjects(collection)
-        if not subjects and not self._departures.concern(collection):
-            return body
-        listing = orjson.loads(body)
-        items, changed = listing.get("items") or [], False
-        whole = is_whole(request, listing)
-        self._departures.see_list(collection, items, whole=whole)
-        for index, item in enumerate(items):
-            subject = subjects.pop(item["metadata"]["name"], None)
-            if subject and (shown := self._review(subject, item)):
-                items[index], changed = shown, True
-        if whole:
-            for subject in subjects.values():
-                if shown := self._review_absent(subject):
-                    items.append(shown)
-                    changed = True
-        return orjson.dumps(listing | {"items": items}) if changed else body
+    def gone_unseen(self, request: Request, listing: Object) -> list[Object]:
+        """The Jobs with a TTL that a list lacks, as they were last seen."""
+        return [self._expiring[s] for s in self.absent(request, listing) if s in self._expiring]
 
-    def review_event(self, collection: Collection, line: bytes) -> bytes:
-        subjects = self._subjects(collection)
-        if not subjects and not self._departures.concern(collection):
-            return line
-        event = orjson.loads(line)
-        obj = event["object"]
+    async def review_list(self, request: Request, listing: Object) -> Object:
+        """What the waiter is shown; `listing` itself if that needs no change."""
+        if (address := request.address) is None:
+            return listing
+        items = listing.get("items") or []
+        self._departures.see_list(address.collection, items, whole=is_whole(request, listing))
+        shown = [await self._review(address, item) or item for item in items]
+        for subject in self.absent(request, listing):
+            if stand_in := self._review_absent(address, subject):
+                shown.append(stand_in)
+        return listing if shown == items else listing | {"items": shown}
+
+    async def review_event(self, address: Address, event: Object) -> Object:
+        """What the waiter is shown; `event` itself if that needs no change."""
+        obj, gone = event["object"], event["type"] == "DELETED"
         name = kstatus.field(obj, "metadata", "name")
-        self._departures.see(collection, name, None if event["type"] == "DELETED" else obj)
-        subject = subjects.get(name)
+        self._departures.see(address.collection, name, None if gone else obj)
+        subject = self._roster.subject(address.collection, name)
         if subject is None:
-            return line
-        if event["type"] == "DELETED":
+            return event
+        if gone:
             self._expiring.pop(subject, None)
-        if event["type"] == "DELETED" and not _has_expired(subject, obj):
-            self._settle(subject, _MISSING)
-            return line
-        shown = self._review(subject, obj, gone=event["type"] == "DELETED")
-        return orjson.dumps({"type": "MODIFIED", "object": shown}) if shown else line
+            if not _has_expired(subject, obj) and self._roster.phase != Phase.HEALTHY:
+                self._settle(subject, MISSING)
+                return event
+        shown = await self._review(address, obj, gone=gone)
+        return {"type": "MODIFIED" if gone else event["type"], "object": shown} if shown else event
+
+    async def look_again(self, kube: KubeClient) -> None:
+        """Finds the failures that no event tells of: a grace runs out, or a Pod fails."""
+        for subject, obj in list(self._in_progress.items()):
+            if self._verdicts is None or self.ending or self._roster.phase != Phase.MANIFEST:
+                return
+            found = await self._verdicts.of(subject.id, obj)
+            if found.status == Status.IN_PROGRESS:
+                since = self._roster.started_at
+                found = await self._verdicts.of_pods(kube, obj, since=since) or found
+            if found.status == Status.FAILED and self._in_progress.get(subject) is obj:
+                self._settle(subject, found)
 
     def _note_departure(self, request: Request, obj: Object | None) -> None:
         if (address := request.address) is None or "dryRun" in request.query:
@@ -176,59 +186,53 @@ class Wait:
         if request.method != "DELETE":
             name = obj["metadata"]["name"] if obj else unquote(address.name)
             self._departures.see(address.collection, name, obj)
-        elif obj and (self._criteria is None or manifest.is_hook(obj)):
+        elif obj and (self.criteria is None or manifest.is_hook(obj)):
             # Helm does not wait for what it prunes.
             self._departures.add(address.collection, obj)
 
-    def _subjects(self, collection: Collection) -> dict[str, Subject]:
-        if self._roster.awaits_health and self._criteria is None:
-            return {}
-        return self._roster.subjects(collection)
+    def _subject(self, address: Address, obj: Object) -> Subject | None:
+        return self._roster.subject(address.collection, obj["metadata"]["name"])
 
-    def _review(self, subject: Subject, obj: Object, *, gone: bool = False) -> Object | None:
-        """Returns a stand-in, unless Helm comes to our verdict without one."""
-        obj = obj | {"apiVersion": subject.id.api_version, "kind": subject.id.kind}
+    async def _review(self, address: Address, obj: Object, *, gone: bool = False) -> Object | None:
+        """Returns a stand-in for each object of the manifest, and for a hook that has expired."""
+        if (subject := self._subject(address, obj)) is None:
+            return None
+        obj = obj | _type_of(address, subject)
+        if self._roster.phase == Phase.HEALTHY:
+            # Helm may still be reading its other watches, and must come to the same end.
+            return standins.stand_in(obj, _CURRENT)
         if subject in self._expiring:
             self._expiring[subject] = dict(obj)
         leaving = gone or "deletionTimestamp" in obj["metadata"]
         expired = leaving and _has_expired(subject, obj)
         if expired:
             obj["metadata"] = obj["metadata"] | {"deletionTimestamp": None}
-        found = self._assess(subject, obj)
+        found = await self._assess(subject, obj)
+        if self._roster.phase != Phase.MANIFEST and not subject.hook:
+            return standins.stand_in(obj, _CURRENT)  # The wait ended while an expression ran.
         if expired and found.status != Status.FAILED:
             found = _CURRENT
-        self._settle(subject, found)
-        stalled = kstatus.condition(obj, "Stalled").get("status") == "True"
-        if expired or (not subject.hook and (stalled or self._has_check(subject))):
-            return standins.stand_in(obj, found)
-        return None
+        self._settle(subject, found, obj)
+        return standins.stand_in(obj, found) if expired or not subject.hook else None
 
-    def _review_absent(self, subject: Subject) -> Object | None:
+    def _review_absent(self, address: Address, subject: Subject) -> Object | None:
         before = self._unready.get(subject)
-        if not subject.expires or before == _MISSING:
+        if self._roster.phase == Phase.HEALTHY:
+            found = _CURRENT
+        elif subject.expires and before != MISSING:
+            found = before if before and before.status == Status.FAILED else _CURRENT
+            self._settle(subject, found)
+        else:
             if not subject.hook:
-                self._settle(subject, _MISSING)
+                self._settle(subject, MISSING)
             return None
-        found = before if before and before.status == Status.FAILED else _CURRENT
-        self._settle(subject, found)
-        id_ = subject.id
-        metadata = {"name": id_.name, "namespace": id_.namespace}
-        obj = {"apiVersion": id_.api_version, "kind": id_.kind, "metadata": metadata}
-        return standins.stand_in(obj, found)
+        metadata = {"name": subject.id.name, "namespace": subject.id.namespace}
+        return standins.stand_in(_type_of(address, subject) | {"metadata": metadata}, found)
 
-    def _assess(self, subject: Subject, obj: Object) -> Health:
-        if subject.hook or self._criteria is None:
+    async def _assess(self, subject: Subject, obj: Object) -> Health:
+        if subject.hook or self._verdicts is None:
             return health.assess_hook(obj)
-        found = health.assess(obj, self._criteria.checks, now=datetime.now(UTC))
-        running = found.status == Status.IN_PROGRESS and kstatus.field(obj, "status", "startTime")
-        return _CURRENT if running and self._is_background_job(subject) else found
-
-    def _has_check(self, subject: Subject) -> bool:
-        return bool(self._criteria and self._criteria.checks.find(subject.id))
-
-    def _is_background_job(self, subject: Subject) -> bool:
-        awaited = self._criteria is None or self._criteria.jobs or self._has_check(subject)
-        return subject.is_job and not awaited
+        return await self._verdicts.of(subject.id, obj)
 
     def _keep(self, subject: Subject, found: Health) -> None:
         if found.status == Status.CURRENT:
@@ -236,23 +240,49 @@ class Wait:
         else:
             self._unready[subject] = found
 
-    def _settle(self, subject: Subject, found: Health) -> None:
+    def _settle(self, subject: Subject, found: Health, obj: Object | None = None) -> None:
         self._keep(subject, found)
-        if subject.hook or found.status == Status.CURRENT:
+        if subject.hook:
             return
-        if found.status == Status.FAILED and not self._is_background_job(subject):
-            self._end(Ending(f"{subject.id} has failed: {found.message}"))
+        self._in_progress.pop(subject, None)
+        if self._unjudged is None:
+            self._unjudged = self._roster.manifest_subjects()
+        self._unjudged.discard(subject)
+        if found.status == Status.CURRENT:
+            if not self._unjudged and not self.ending and all(s.hook for s in self._unready):
+                self._roster.phase = Phase.HEALTHY
+            return
+        if found.status == Status.IN_PROGRESS and obj:
+            self._in_progress[subject] = obj
+        background = self.criteria and self.criteria.is_background_job(subject.id)
+        if found.status == Status.FAILED and not background:
+            self._end(Ending(failure_of(subject.id, found)))
         self._end_if_interrupted()
 
     def _end_if_interrupted(self) -> None:
-        if self._interruption is not None:
-            self._end(Ending(self._interruption, interrupted=True))
+        if self.interruption is not None:
+            self._end(Ending(self.interruption, interrupted=True))
 
     def _end(self, ending: Ending) -> None:
-        if self.ending is None and self._roster.awaits_health:
+        if self.ending is None and self._roster.phase == Phase.MANIFEST:
             self.ending = ending
             for callback in list(self.on_end):
                 callback()
+
+
+def failure_of(id_: ObjectId, found: Health) -> str:
+    return f"{id_} has failed: {found.message}"
+
+
+def timeout_of(awaited: Mapping[ObjectId, Health]) -> str:
+    late = sorted(f"{id_} ({why.message})" for id_, why in awaited.items())
+    return f"timeout waiting for {', '.join(late)}"
+
+
+def _type_of(address: Address, subject: Subject) -> Object:
+    """The waiter reads the server's preferred version, which need not be the manifest's."""
+    api_version = f"{address.group}/{address.version}".removeprefix("/")
+    return {"apiVersion": api_version, "kind": subject.id.kind}
 
 
 def _has_expired(subject: Subject, last_state: Object) -> bool:

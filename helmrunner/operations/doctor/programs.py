@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from helmrunner.api.versions import Version
-from helmrunner.helm import process
+from helmrunner.helm import process, tested
 from helmrunner.operations.doctor.report import Check
 from helmrunner.sources.git import program as git
 
@@ -33,9 +33,8 @@ def judge_helm(printed: str) -> Check:
         return Check("helm", "problem", f"cannot read its version: {error}")
     if version.major != 4:
         return Check("helm", "problem", f"{printed} cannot be used: helmrunner needs Helm 4")
-    if version.numbers < (4, 2, 4):
-        fault = "can drop a text's last newline before post-rendering; helmrunner works around it"
-        return Check("helm", "note", f"{printed} {fault}")
+    if not tested.includes(version):
+        return Check("helm", "note", tested.warning(printed))
     return Check("helm", "ok", printed)
 
 

@@ -15,8 +15,7 @@ DELETE = Request("DELETE", f"{JOBS}/hook")
 def listing(*names, **metadata):
     items = [{"metadata": {"name": name}} for name in names]
     metadata = {"resourceVersion": "7", **metadata}
-    body = {"apiVersion": "batch/v1", "kind": "JobList", "metadata": metadata, "items": items}
-    return json.dumps(body).encode()
+    return {"apiVersion": "batch/v1", "kind": "JobList", "metadata": metadata, "items": items}
 
 
 def event_after(*steps):
