@@ -1,6 +1,7 @@
 """Reading from Helm's storage what `release.plan` decides by. Nothing here writes."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from helmrunner.api import meta
@@ -25,7 +26,6 @@ from helmrunner.release import (
 from helmrunner.release.observation import Observation
 from helmrunner.release.plan import Plan, Stored
 from helmrunner.release.record import Record
-from helmrunner.release.restoring import Restoration
 from helmrunner.release.state import Desired
 from helmrunner.release.values import Values
 from helmrunner.release.withholding import Withholding
@@ -81,16 +81,22 @@ async def gather(
     cluster: Cluster,
     storage: Storage,
     seen: Observation,
+    *,
+    permitted: Callable[[], Awaitable[bool]] | None = None,
 ) -> Stored:
-    """Makes no request for a release that is settled, or that only needs an upgrade."""
+    """Makes no request for a release that is settled, or that only needs an upgrade.
+
+    `permitted` is asked before the objects that the newest record names are read.
+    """
     found, algorithm = Stored(seen), digests.algorithm_of(desired.values_digest)
     wanted = desired.values_digest
     if release.spec.upgrade.preserve_values and seen.snapshot.config_digest != wanted:
         digest = await digest_when_preserved(seen, storage, values, wanted)
         found = replace(found, preserved_digest=digest)
-    if restoring.may_apply(release, desired, seen) and (
-        restoration := await _restoration(release, desired, cluster, storage, seen)
-    ):
+    lost = await _lost_record(release, desired, cluster, storage, seen)
+    if lost and (permitted is None or await permitted()):
+        restoration = await asyncio.to_thread(restoring.of, release, desired, lost, algorithm)
+        restoration = await restored_objects.verified(restoration, release, cluster, lost)
         return replace(found, restoration=restoration)
     if plan.may_roll_back(release, seen):
         target = await _rollback_target(release, storage, seen.snapshot, algorithm)
@@ -127,20 +133,17 @@ async def is_made_for(release: HelmRelease, cluster: Cluster, stored: Record) ->
     return namesake is None or namesake["metadata"]["uid"] == release.metadata.uid
 
 
-async def _restoration(
+async def _lost_record(
     release: HelmRelease, desired: Desired, cluster: Cluster, storage: Storage, seen: Observation
-) -> Restoration | None:
-    stored = await storage.last()
+) -> Record | None:
+    """The newest record, if it was made for the release and the status has lost it."""
+    stored = await storage.last() if restoring.may_apply(release, desired, seen) else None
     if stored is None or stored.resource_version != seen.resource_version:
         return None
     # Beside a history, only the label tells a lost revision from a rollback by hand.
     if release.status.history and stored.made_as != str(stored.version):
         return None
-    if not await is_made_for(release, cluster, stored):
-        return None
-    algorithm = digests.algorithm_of(desired.values_digest)
-    found = await asyncio.to_thread(restoring.of, release, desired, stored, algorithm)
-    return await restored_objects.verified(found, release, cluster, stored)
+    return stored if await is_made_for(release, cluster, stored) else None
 
 
 async def _rollback_target(

@@ -6,6 +6,7 @@ A backup can hold the record without the objects, and their workloads start afre
 import asyncio
 from dataclasses import replace
 
+from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD
 from helmrunner.helm import health_checks, objects
@@ -24,9 +25,13 @@ async def verified(
     found: Restoration, release: HelmRelease, cluster: Cluster, stored: Record
 ) -> Restoration:
     """With its inventory, or with a doubt."""
-    located = await objects.of_record(cluster, stored)
-    for start in range(0, len(located) * (stored.status == record.DEPLOYED), _READS_AT_ONCE):
-        batch = located[start : start + _READS_AT_ONCE]
+    try:
+        located = await objects.of_record(cluster, stored)
+    except yaml.YAMLError:
+        return replace(found, doubt=f"the manifest of revision {stored.version} cannot be read")
+    claimed = located if stored.status == record.DEPLOYED else []
+    for start in range(0, len(claimed), _READS_AT_ONCE):
+        batch = claimed[start : start + _READS_AT_ONCE]
         doubts = await asyncio.gather(*(_doubt(release, cluster, stored, each) for each in batch))
         if doubt := next(filter(None, doubts), ""):
             return replace(found, doubt=doubt)
@@ -36,7 +41,10 @@ async def verified(
 
 async def _doubt(release: HelmRelease, cluster: Cluster, stored: Record, each: Located) -> str:
     id_, spec = each.id, release.spec
-    live = each.resource and await cluster.kube.find(each.resource, id_.namespace, id_.name)
+    try:
+        live = each.resource and await cluster.kube.find(each.resource, id_.namespace, id_.name)
+    except errors.Forbidden:
+        return f"{id_} of revision {stored.version} may not be read"
     is_job = (id_.group, id_.kind) == ("batch", "Job")
     if not live:
         expires = is_job and "ttlSecondsAfterFinished" in (each.body.get("spec") or {})

@@ -1,6 +1,7 @@
 """Look at the release, take one step, look again."""
 
 import contextlib
+import functools
 import logging
 from dataclasses import dataclass, replace
 
@@ -153,13 +154,25 @@ class Convergence:
         desired, values, settings = self._inputs.desired, self._inputs.values, services.settings
         seen = await services.observer.observe(release, helm.storage)
         await services.ownership.check(release, helm.target, seen.owner if seen else None)
-        stored = seen and await planning.gather(
-            release, desired, values, helm.cluster, helm.storage, seen
-        )
+        stored = None
+        if seen:
+            permitted = functools.partial(self._is_permitted, seen.snapshot)
+            stored = await planning.gather(
+                release, desired, values, helm.cluster, helm.storage, seen, permitted=permitted
+            )
         backoff = Backoff(settings.min_retry_delay, settings.max_retry_delay)
         return plan.decide(
             release, desired, stored, held=self._held, forced=forced, backoff=backoff
         )
+
+    async def _is_permitted(self, stored: Snapshot) -> bool:
+        """A record can name anything, and the status must not tell of what a project denies."""
+        release = self._progress.release
+        try:
+            await self._services.enforcement.check_stored(release, self._helm, stored.version)
+        except Violated:
+            return False
+        return True
 
     async def _rest(self, held: Withholding, doubt: str) -> Next:
         if doubt:

@@ -3,10 +3,12 @@
 import asyncio
 
 import pytest
+import yaml
 
 from helmrunner.api import meta
-from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, HELM_RELEASE
+from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, HELM_RELEASE, NAMESPACE
 from helmrunner.release import requests
+from tests.controller.releases import test_from_git as from_git
 from tests.support import charts
 from tests.support.releases import condition, versions
 from tests.support.waiting import eventually
@@ -58,14 +60,19 @@ async def test_a_restored_release_is_ready_as_it_was(releases, kube):
         await releases.has("Synced", "True", name=name)
         assert versions(await releases.reconcile(name)) == versions({"status": after})
         await releases.delete(name)
-        assert await releases.find(spec.get("releaseName", name), CONFIG_MAP) is None
+        where = spec.get("targetNamespace", releases.namespace), spec.get("releaseName", name)
+        assert await kube.find(CONFIG_MAP, *where) is None
 
+    other = f"{releases.namespace}-b"
+    await kube.create(NAMESPACE, {"metadata": {"name": other}})
     await releases.publish({k: APP[k] for k in ("cm.yaml", "test.yaml")})
     await together(
         same("manual", MANUAL),
         same("rendered", {}, commonMetadata=LABELLED),
+        same("stored", MANUAL, storageNamespace=other, targetNamespace=other, releaseName="far"),
         same("tested", MANUAL, test={"enable": True}, releaseName="other"),
     )
+    await kube.delete(NAMESPACE, "", other)
 
 
 async def test_what_differs_after_a_restore_is_not_taken_for_released(releases, kube):
@@ -162,3 +169,22 @@ async def test_a_wait_ends_with_its_helmrelease(releases, kube, hanging):
     obj = await releases.install()
     assert versions(obj)[0] == (2, "deployed")
     assert "failures" not in obj["status"]
+
+
+async def test_a_restored_parent_keeps_and_then_removes_its_children(releases, git_repository):
+    await releases.publish()
+    fleet = from_git.Fleet(releases, git_repository)
+    child = yaml.safe_load(from_git.child("child"))
+    child["metadata"]["labels"] = releases.labels
+    await fleet.push({"apps/child.yaml": yaml.safe_dump(child)})
+    parent = yaml.safe_load(from_git.parent("parent", "./apps"))
+    parent["metadata"] |= {"namespace": releases.namespace, "labels": releases.labels}
+    await restore(releases, parent)
+    await releases.ready("child")
+    await releases.ready("parent")
+
+    await restore(releases, await lose(releases, "parent"), MANUAL)
+    await releases.ready("parent", revision=1)
+    await releases.has("Synced", "True", name="parent")
+    await releases.delete("parent")
+    assert await releases.find("child", CONFIG_MAP) is None

@@ -11,6 +11,11 @@ from tests.support.releases import condition
 
 pytestmark = pytest.mark.simulated_node
 
+EXTRA = """{{ if .Values.extra }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: stuck-extra}
+{{ end }}"""
 LAST = {"remediation": {"remediateLastFailure": True}}
 
 
@@ -47,9 +52,9 @@ async def test_no_fault_makes_revisions_without_end(own_releases, start_controll
         assert (fault.hits, releases.history("slow")) == (1, ["superseded", "failed", "deployed"])
 
     async def a_lasting_fault_becomes_a_failure():
-        await releases.install("stuck", upgrade=LAST)
-        proxy.fail("PATCH .*/configmaps/stuck", 503, body=b"doomed")
-        await releases.patch("stuck", values={"message": "doomed"})
+        await releases.install("stuck", upgrade=LAST, install={"serverSideApply": False})
+        proxy.fail("POST .*/configmaps", 503, body=b"stuck-extra")
+        await releases.patch("stuck", values={"extra": True})
         for count in range(1, retries.MAX_CUT_SHORT):
             await releases.until(lambda o, n=count: o["status"].get("failures", 0) >= n, "stuck")
         obj = await releases.stalled(name="stuck")
@@ -60,7 +65,9 @@ async def test_no_fault_makes_revisions_without_end(own_releases, start_controll
     async with faulty_proxy.serve(kube, tmp_path) as proxy:
         flags = f"--kubeconfig={proxy.kubeconfig}", "--max-retry-delay=200ms"
         controller = await asyncio.to_thread(start_controller, *flags)
-        await releases.publish({"cm.yaml": charts.CONFIG_MAP, "app.yaml": charts.DEPLOYMENT})
+        await releases.publish(
+            {"cm.yaml": charts.CONFIG_MAP, "app.yaml": charts.DEPLOYMENT, "x.yaml": EXTRA}
+        )
         async with asyncio.TaskGroup() as group:
             group.create_task(a_fault_that_was_got_past_is_none())
             group.create_task(a_lasting_fault_becomes_a_failure())
