@@ -10,8 +10,9 @@ from helmrunner.release import fields
 from helmrunner.release.manifest import ObjectId
 
 # Two random words, or two times of day, may start or end alike by chance.
-_START_OF_WORD = re.compile(r"[A-Za-z0-9+/.]*\Z")
-_START_OF_TIME = re.compile(r"\d[-\d:T ]*\Z")
+# Each is tried once per run of its characters, or a long line would take quadratic time.
+_START_OF_WORD = re.compile(r"(?<![A-Za-z0-9+/.])[A-Za-z0-9+/.]*+\Z")
+_START_OF_TIME = re.compile(r"(?<![-\d:T ])([-:T ]*+)\d[-\d:T ]*+\Z")
 _END_OF_WORD = re.compile(r"\A[A-Za-z0-9+/.=]*")
 _ENCODED_LINE = re.compile(r"\s*[A-Za-z0-9+/=]{40,}\s*")
 _SHORTEST_CONSTANT = 2
@@ -107,7 +108,7 @@ def _fits(old: str, one: str, other: str) -> bool:
     start = _common_start(one, other)
     end = _common_start(one[len(start) :][::-1], other[len(start) :][::-1])[::-1]
     head, newline, line = start.rpartition("\n")
-    start = head + newline + _START_OF_TIME.sub("", _START_OF_WORD.sub("", line))
+    start = head + newline + _START_OF_TIME.sub(r"\1", _START_OF_WORD.sub("", line))
     end = _END_OF_WORD.sub("", end)
     start, end = (part if len(part) >= _SHORTEST_CONSTANT else "" for part in (start, end))
     if not (old.startswith(start) and old.endswith(end)):

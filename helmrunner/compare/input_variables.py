@@ -12,7 +12,7 @@ from helmrunner.compare.input_substitution import NAME
 from helmrunner.sources.manifests import documents, objects
 from helmrunner.sources.manifests.errors import ManifestError
 
-_MANIFEST = re.compile(r"""^\s*(?:\{|["']?(?:kind|apiVersion)["']?\s*:)""", re.MULTILINE)
+_MANIFEST = re.compile(r"""^[^\S\n]*(?:\{|["']?(?:kind|apiVersion)["']?\s*:)""", re.MULTILINE)
 _ASSIGNMENT = re.compile(
     rf"""(?:export\s+)?({NAME.pattern})\s*=(?:\s*"((?:\\.|[^"\\])*)"|\s*'([^']*)'|(?!\s*["'])(.*?))"""
     r"(?:\s+#.*)?"

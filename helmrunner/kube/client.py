@@ -15,7 +15,7 @@ import yarl
 
 from helmrunner.api import nesting
 from helmrunner.api.resources import Object, Resource
-from helmrunner.kube import errors
+from helmrunner.kube import errors, threads
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.fence import Fence
 from helmrunner.kube.pacing import Pacer
@@ -81,7 +81,9 @@ class KubeClient:
         """A session on the running loop that trusts the cluster. It adds no Authorization."""
         return aiohttp.ClientSession(
             # Unbounded, since watches hold their connections for minutes.
-            connector=aiohttp.TCPConnector(ssl=self.config.ssl_context(), limit=0),
+            connector=aiohttp.TCPConnector(
+                ssl=self.config.ssl_context(), limit=0, resolver=threads.Resolver()
+            ),
             headers={"User-Agent": "helmrunner"},
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=self.config.proxy_url,

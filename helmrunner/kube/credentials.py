@@ -1,11 +1,11 @@
 """Sources of the Authorization header."""
 
 import abc
-import asyncio
 import time
 from pathlib import Path
 from typing import Any
 
+from helmrunner.kube import threads
 from helmrunner.kube.errors import ConfigError
 
 
@@ -72,7 +72,7 @@ class ExecPlugin(RotatingCredentials):
         self._section = section
 
     async def obtain(self) -> str:
-        status = await asyncio.to_thread(self._run)
+        status = await threads.run(self._run)
         if "token" not in status:
             raise ConfigError(
                 f"the credential plugin {self._section.get('command')} gave no token; "
