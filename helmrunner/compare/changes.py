@@ -7,17 +7,31 @@ from dataclasses import replace
 from typing import Any
 
 from helmrunner.api.resources import CRD, NAMESPACE, Key, Object, Resource
-from helmrunner.compare import desired, dry_run, masking, passwords, unified
+from helmrunner.compare import desired, dry_run, hooks, masking, passwords, refusals, unified
 from helmrunner.compare.comparer import Comparer
 from helmrunner.compare.comparison import Comparison, State
 from helmrunner.compare.render import Plan
 from helmrunner.compare.unified import Action, ObjectDiff
-from helmrunner.helm import arguments, crds, objects, preview
+from helmrunner.helm import arguments, crds, objects, preview, removed_apis, revisions
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located
+from helmrunner.helm.revisions import Held
+from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
-from helmrunner.release import annotations, fields, folder_chart, manifest
+from helmrunner.release import (
+    annotations,
+    api_mapping,
+    fields,
+    immutability,
+    keeping,
+    manifest,
+    record,
+    rejection,
+)
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
+from helmrunner.release.record import Record
+from helmrunner.release.target import Target
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -33,13 +47,15 @@ class Changes:
         """Grows by the passwords of the live Secrets."""
         last = plan.preview.last
         self._options = release.spec.upgrade if last else release.spec.install
-        server_side = arguments.installs_server_side(release)
+        self._server_side = arguments.installs_server_side(release)
         if last:
-            server_side = arguments.is_server_side(release.spec.upgrade.server_side_apply, last)
-        values = replace(plan.preview.values, secrets=secrets)
-        self._comparer = Comparer(
-            cluster, release, server_side=server_side, values=values, prune_metadata=True
-        )
+            mode = release.spec.upgrade.server_side_apply
+            self._server_side = arguments.is_server_side(mode, last)
+        self._action: revisions.Action = "uninstall" if plan.replacement else "upgrade"
+        self._records: Sequence[Record] = plan.records
+        self._rendered: Sequence[Object] = ()
+        self.masker = self._masker()
+        """Once `compare` has run, it knows the rendered and the live Secrets too."""
         self._new_namespaces: set[str] = set()
         self._new_kinds: dict[tuple[str, str], Resource] = {}
         """Kinds whose CRD the release adds or changes, so that the server cannot judge them yet."""
@@ -51,6 +67,7 @@ class Changes:
 
     async def prepare(self, manifests: preview.Manifests) -> None:
         """What an action does before Helm starts: the namespace, and CRDs by their policy."""
+        self._rendered = manifests.hooks
         spec, kube, name = self._release.spec, self._cluster.kube, self._release.target_namespace
         creates = spec.install.create_namespace and spec.target_namespace
         if creates and not self._plan.preview.last and await self._lacks_namespace(name):
@@ -71,7 +88,7 @@ class Changes:
                 )
 
     async def compare(self, wanted: Sequence[Object], stored: Sequence[Object]) -> None:
-        """`stored` is the manifest of the current revision."""
+        """`stored` is the current revision's manifest. If that is `wanted`, only drift shows."""
         kinds = [*self._new_kinds.values(), *(k for obj in wanted for k in preview.kinds_of(obj))]
         cluster_wide = {(kind.group, kind.kind) for kind in kinds if not kind.namespaced}
         located = [
@@ -80,18 +97,34 @@ class Changes:
             else each
             for each in await objects.locate(self._cluster, wanted, self._release.target_namespace)
         ]
-        namespace = self._plan.current.namespace if self._plan.current else ""
-        before = await objects.locate(self._cluster, stored, namespace)
-        old = {each.id.unversioned: each for each in before}
-        self.stored = {each.id for each in before}
+        held = await self._held()
+        base = revisions.base_of(self._records, self._action)
+        old = {
+            i: h.versions[base.version]
+            for i, h in held.items()
+            if base and base.version in h.versions
+        }
+        self.stored = {each.id for each in old.values()}
         counts = Counter(each.id.unversioned for each in located if each.id.name)
         self.wanted = set(counts)
         self.warnings += [f"{id_} is rendered {n} times" for id_, n in counts.items() if n > 1]
         final = {each.id.unversioned: each for each in located}
         located = [e for e in located if not e.id.name or final[e.id.unversioned] is e]
-        comparisons = await self._comparer.compare_all(located)
+        self._rendered = [*self._rendered, *wanted]
+        comparer = Comparer(
+            self._cluster,
+            self._release,
+            server_side=self._server_side,
+            prune_metadata=True,
+            masker=self._masker(),
+            upgrades=None if wanted is stored else await self._upgrades(located, held, old),
+        )
+        comparisons = await comparer.compare_all(located)
         live = [found.live for found in comparisons if found.live]
+        dropped = await self._find([h for id_, h in held.items() if id_ not in self.wanted])
+        live += [obj for _, obj in dropped]
         self.secrets |= await asyncio.to_thread(passwords.of, [*wanted, *stored], live)
+        self.masker = self._masker(live)
         for each, found in zip(located, comparisons, strict=True):
             if found.differs:
                 self._new_kinds |= _by_name(preview.kinds_of(each.body))
@@ -99,14 +132,71 @@ class Changes:
                     self._new_namespaces.add(each.id.name)
         for each, found in zip(located, comparisons, strict=True):
             await self._object(each, found, old.get(each.id.unversioned))
-        for each in before:
-            if each.resource is None and not self._is_coming(each.id):
+        for gone, obj in dropped:
+            await self._prune(gone, obj)
+
+    def _masker(self, live: Sequence[Object] = ()) -> Masker:
+        return Masker.of(
+            self._release,
+            self._plan.preview.values,
+            records=self._records,
+            objects=self._rendered,
+            read=live,
+            secrets=self.secrets,
+        )
+
+    async def _held(self) -> dict[ObjectId, Held]:
+        """The objects of every revision since the last good one, with removed APIs mapped."""
+        if not self._plan.records:
+            return {}
+        release, kube = self._release, self._cluster.kube
+        where = (self._plan.replacement and Target.current(release)) or Target.desired(release)
+        storage = Storage(kube, where.storage_namespace, where.name)
+        self._records = await revisions.since_good(storage, self._plan.records[0])
+        held = await revisions.held_by(self._cluster, self._records, self._action)
+        if all(each.resource for found in held.values() for each in found.versions.values()):
+            return held
+        mapped = []
+        for stored in self._records:
+            removed = await removed_apis.mapping(kube, stored)
+            mapped.append(await asyncio.to_thread(removed_apis.as_mapped, stored, removed))
+            if changes := "; ".join(api_mapping.describe(*each) for each in removed.items()):
                 self.warnings.append(
-                    f"Helm will refuse the upgrade: the current revision holds {each.id} in "
-                    f"{each.id.api_version}, which the cluster no longer serves"
+                    f"revision {stored.version} uses APIs that the cluster no longer serves, "
+                    f"so its record is rewritten first: {changes}"
                 )
-            elif each.resource and each.id.name and each.id.unversioned not in self.wanted:
-                await self._prune(each.resource, each.id)
+        return await revisions.held_by(self._cluster, mapped, self._action)
+
+    async def _upgrades(
+        self, wanted: Sequence[Located], held: dict[ObjectId, Held], old: dict[ObjectId, Located]
+    ) -> dict[ObjectId, dry_run.Upgrade]:
+        earlier = {id_: [*each.versions.values()] for id_, each in held.items()}
+        for stored in () if self._server_side else self._records:
+            bodies = await asyncio.to_thread(hooks.of_record, stored)
+            for hook in await objects.locate(self._cluster, bodies, stored.namespace):
+                earlier.setdefault(hook.id.unversioned, []).append(hook)
+        return {
+            id_: dry_run.Upgrade(
+                baseline=self._unmarked(old[id_]) if id_ in old else {},
+                earlier=[self._unmarked(each) for each in earlier.get(id_, ())],
+                after_failure=any(each.status != record.DEPLOYED for each in self._records),
+                force=bool(self._plan.preview.last and self._release.spec.upgrade.force),
+            )
+            for id_ in (each.id.unversioned for each in wanted)
+        }
+
+    async def _find(self, held: Sequence[Held]) -> list[tuple[Held, Object]]:
+        """Those that exist, each with its live object."""
+        found = []
+        for each in held:
+            resource, id_ = each.located.resource, each.located.id
+            if (
+                resource
+                and id_.name
+                and (live := await self._cluster.kube.find(resource, id_.namespace, id_.name))
+            ):
+                found.append((each, live))
+        return found
 
     async def _lacks_namespace(self, name: str) -> bool:
         try:
@@ -127,7 +217,8 @@ class Changes:
             )
             after = _shown(predicted, id_) if live else wanted
         except errors.ApiError as error:
-            self.warnings.append(f"{id_}: {self._comparer.describe(error, id_)}")
+            cause = await asyncio.to_thread(refusals.describe, error, id_, self.masker)
+            self.warnings.append(f"{id_}: {cause}")
             after = _overlaid(_shown(live or {}, id_), wanted)
         if await self._add(_shown(live, id_) if live else None, after):
             self._new_kinds |= _by_name(preview.kinds_of(definition))
@@ -138,13 +229,11 @@ class Changes:
             assert found.live is not None
             assert found.predicted is not None
             after = fields.keeping(found.live, found.predicted, [c.path for c in found.changes])
-            if old and self._plan.current and not self._plan.current.server_side:
-                after = _without_dropped(after, self._stated(old), self._stated(located))
             if await self._add(_shown(found.live, id_), _shown(after, id_)) and not old:
                 self._warn_of_adoption(id_, found)
         elif found.state is State.MISSING or (located.resource is None and not old):
             await self._add(None, _shown(located.body, id_))
-            if found.cause and not self._is_premature(id_, found.cause):
+            if found.cause and not self._is_premature(found):
                 self.warnings.append(f"{id_}: {found.cause}")
         else:
             await self._without_prediction(located, found, old)
@@ -163,10 +252,23 @@ class Changes:
         differs = await self._add(before, after)
         if found.owner:
             self._warn_of_adoption(id_, found)
-        elif found.state is State.UNKNOWN and not self._is_premature(id_, found.cause):
+        elif found.state is State.UNKNOWN and not self._is_premature(found):
             certain = differs and (found.live or located.resource is None) and not found.transient
             message = f"{id_}: {found.cause}" if certain else f"cannot compare {id_}: {found.cause}"
+            if certain and self._is_recreated(located, found):
+                message += "; it is recreated for that"
             (self.warnings if certain else self.errors).append(message)
+
+    def _is_recreated(self, located: Located, found: Comparison) -> bool:
+        refusal, release = found.refusal, self._release
+        if not found.live or not isinstance(refusal, errors.ApiError):
+            return False
+        key = Key(release.target_namespace, release.release_name)
+        return (
+            annotations.recreates(release)
+            and bool(immutability.fields_in(refusal.status))
+            and not immutability.why_not_recreate(found.live, located.body, key)
+        )
 
     def _warn_of_adoption(self, id_: ObjectId, found: Comparison) -> None:
         current, owner = self._plan.current, manifest.helm_release_of(found.live or {})
@@ -181,44 +283,38 @@ class Changes:
     def _is_coming(self, id_: ObjectId) -> bool:
         return (id_.group, id_.kind) in self._new_kinds
 
-    def _is_premature(self, id_: ObjectId, cause: str) -> bool:
+    def _is_premature(self, found: Comparison) -> bool:
         """Whether the server objects only for lack of something that the release brings."""
-        no_namespace = f'namespaces "{id_.namespace}" not found' in cause
-        return self._is_coming(id_) or (no_namespace and id_.namespace in self._new_namespaces)
+        missing = found.refusal.status if isinstance(found.refusal, errors.NotFound) else {}
+        details = rejection.details(missing)
+        lacks = (
+            details.get("kind") == NAMESPACE.plural and details.get("name") in self._new_namespaces
+        )
+        return self._is_coming(found.id) or lacks
 
-    async def _prune(self, resource: Resource, id_: ObjectId) -> None:
-        live = await self._cluster.kube.find(resource, id_.namespace, id_.name)
-        if live is None:
-            return
-        if why := self._why_keep(id_, live):
-            shown = ObjectId.of(masking.mask(_shown(live, id_), self.secrets))
-            self.diffs.append(ObjectDiff(shown, Action.KEEP, note=why))
-        else:
+    async def _prune(self, held: Held, live: Object) -> None:
+        id_, newest, folder = held.located.id, self._records[0], None
+        if annotations.folder(self._release) is not None:
+            folder = keeping.Folder.of(self._release, replacing=bool(self._plan.replacement))
+        why = keeping.why_kept(live, Key(newest.namespace, newest.name), held.stated, folder=folder)
+        if not why:
             await self._add(_shown(live, id_), None)
-
-    def _why_keep(self, id_: ObjectId, live: Object) -> str:
-        current, owner = self._plan.current, manifest.helm_release_of(live)
-        if manifest.is_kept(live):
-            return "helm.sh/resource-policy is keep"
-        if current and owner not in (None, Key(current.namespace, current.name)):
-            return f"it now belongs to Helm release {owner}"
-        if annotations.folder(self._release) is None:
-            return ""
-        if folder_chart.is_child(id_) and Key.of(live) == self._release.key:
-            return "a parent does not prune itself"
-        if self._plan.replacement and (folder_chart.is_child(id_) or folder_chart.is_precious(id_)):
-            return f"a change of target deletes no {id_.kind}"
-        if folder_chart.is_precious(id_) and not folder_chart.may_be_pruned(live):
-            return f'a {id_.kind} is pruned only with the annotation {annotations.PRUNE}: "true"'
-        return ""
+        elif why != keeping.NOT_MADE:
+            shown = await asyncio.to_thread(masking.mask, _shown(live, id_), self.masker)
+            self.diffs.append(ObjectDiff(ObjectId.of(shown), Action.KEEP, note=why))
 
     def _stated(self, located: Located) -> Object:
         return _shown(desired.of(located, self._release), located.id)
 
+    def _unmarked(self, located: Located) -> Object:
+        """As a record has it: Helm adds its labels and annotations only to what it applies."""
+        body = desired.of(located, self._release, blanks=True)
+        return body | {"metadata": manifest.metadata_of(located.body)}
+
     async def _add(self, before: Object | None, after: Object | None) -> bool:
         if before == after:
             return False
-        found = await asyncio.to_thread(unified.of, before, after, self.secrets)
+        found = await asyncio.to_thread(unified.of, before, after, self.masker)
         if found:
             self.diffs.append(found)
         return found is not None
@@ -249,17 +345,3 @@ def _overlaid(live: Any, wanted: Any) -> Any:
     if isinstance(live, list) and isinstance(wanted, list) and len(live) == len(wanted):
         return [_overlaid(*pair) for pair in zip(live, wanted, strict=True)]
     return wanted
-
-
-def _without_dropped(value: Any, old: Any, new: Any) -> Any:
-    """Client-side apply removes what the manifest has dropped, which a dry run does not show."""
-    if all(isinstance(each, dict) for each in (value, old, new)):
-        kept = (name for name in value if name in new or name not in old)
-        return {name: _without_dropped(value[name], old.get(name), new.get(name)) for name in kept}
-    if all(isinstance(each, list) for each in (value, old, new)):
-        for key in ("mountPath", "name", "containerPort", "port"):
-            if all(isinstance(item, dict) and key in item for item in (*value, *old, *new)):
-                keyed = [{str(item[key]): item for item in each} for each in (value, old, new)]
-                if len(keyed[0]) == len(value):
-                    return list(_without_dropped(*keyed).values())
-    return value

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import orjson
@@ -17,6 +17,7 @@ from helmrunner.kube import errors
 from helmrunner.release import fields, ignore, manifest
 from helmrunner.release.fields import Path
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
 from helmrunner.release.values import Values
 
 REQUESTS_AT_ONCE = 8
@@ -32,7 +33,8 @@ _OUR_ANNOTATIONS = [
 class Comparer:
     """Raises InvalidRule for a bad ignore rule. An error about one object is in its comparison.
 
-    `server_side` is the release's apply method, and `values` are kept out of messages.
+    `server_side` is the release's apply method, and `masker` or else `values` masks messages.
+    An object whose unversioned id is in `upgrades` is compared with what an upgrade makes of it.
     Labels and annotations that applying would remove count only with `prune_metadata`.
     Comparers that are given the same `requests` share one bound.
     """
@@ -46,12 +48,15 @@ class Comparer:
         values: Values | None = None,
         prune_metadata: bool = False,
         requests: asyncio.Semaphore | None = None,
+        masker: Masker | None = None,
+        upgrades: Mapping[ObjectId, dry_run.Upgrade] | None = None,
     ) -> None:
         self.kube = cluster.kube
         self.release = release
         self._rules = ignore.IgnoreRules(release.spec.drift_detection.ignore)
         self._server_side = server_side
-        self._values = values or Values()
+        self._masker = masker or Masker.of(release, values)
+        self._upgrades = upgrades or {}
         self._prune_metadata = prune_metadata
         self._requests = requests or asyncio.Semaphore(REQUESTS_AT_ONCE)
 
@@ -69,16 +74,25 @@ class Comparer:
             try:
                 return await self._compare(located, memory)
             except errors.KubeError as error:
-                return self._failed(Comparison(located.id, State.UNKNOWN), error)
+                return await self._failed(Comparison(located.id, State.UNKNOWN), error)
 
     def new_object(self, located: Located) -> Object:
         return desired.of(located, self.release, blanks=True)
 
     def describe(self, error: errors.KubeError, id_: ObjectId) -> str:
-        return refusals.describe(error, id_, self._values)
+        """It masks on the calling thread. A coroutine uses `explain`."""
+        return refusals.describe(error, id_, self._masker)
+
+    async def explain(self, error: errors.KubeError, found: Comparison) -> str:
+        return await asyncio.to_thread(
+            refusals.describe, error, found.id, self._masker, live=found.live
+        )
 
     async def _compare(self, located: Located, memory: Memory | None) -> Comparison:
-        id_, resource, wanted = located.id, located.resource, desired.of(located, self.release)
+        id_, resource = located.id, located.resource
+        # Helm's patch sends a blank like any other value.
+        patches = not self._server_side and id_.unversioned in self._upgrades
+        wanted = desired.of(located, self.release, blanks=patches)
         ignored = self._rules.paths(id_, wanted)
         if ignore.opts_out(wanted):
             return Comparison(id_, State.EXCLUDED, cause="the manifest opts out")
@@ -122,9 +136,10 @@ class Comparer:
                     live,
                     ignored=ignored,
                     server_side=self._server_side,
+                    upgrade=self._upgrades.get(id_.unversioned),
                 )
             except errors.KubeError as error:
-                return self._failed(found, error)
+                return await self._failed(found, error)
             predicted = fields.keeping(predicted, live, [*ignored, *_OUR_ANNOTATIONS])
             changes = tuple(self._changes(located, live, predicted))
             # A write between the two requests would show as a difference of its own.
@@ -158,10 +173,11 @@ class Comparer:
         try:
             return replace(found, predicted=await self.kube.apply(resource, wanted, dry_run=True))
         except errors.KubeError as error:
-            return self._failed(found, error)
+            return await self._failed(found, error)
 
-    def _failed(self, found: Comparison, error: errors.KubeError) -> Comparison:
-        return replace(found, cause=self.describe(error, found.id), transient=error.transient)
+    async def _failed(self, found: Comparison, error: errors.KubeError) -> Comparison:
+        cause = await self.explain(error, found)
+        return replace(found, cause=cause, transient=error.transient, refusal=error)
 
     def _changes(self, located: Located, live: Object, predicted: Object) -> Iterator[Change]:
         for path in fields.differences(_compared(live), _compared(predicted)):

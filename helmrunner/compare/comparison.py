@@ -4,6 +4,7 @@ import enum
 from dataclasses import dataclass, field
 
 from helmrunner.api.resources import Key, Object
+from helmrunner.kube import errors
 from helmrunner.kube.client import FIELD_MANAGER
 from helmrunner.release import fields
 from helmrunner.release.manifest import ObjectId
@@ -34,7 +35,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Only `live` and `predicted` hold values, a Secret's included. The rest is safe to show."""
+    """Only `live`, `predicted` and `refusal` hold values, a Secret's included."""
 
     id: ObjectId
     state: State
@@ -52,6 +53,8 @@ class Comparison:
     live: Object | None = field(default=None, repr=False)
     predicted: Object | None = field(default=None, repr=False)
     """What applying would give, with ignored fields as they are live."""
+    refusal: errors.KubeError | None = field(default=None, repr=False, compare=False)
+    """The error behind `cause`, unmasked."""
 
     @property
     def differs(self) -> bool:

@@ -59,6 +59,8 @@ async def take_over(
         else entry
         for entry in metadata.get("managedFields") or []
     ]
-    if patch := rewrites.ownership_patch({"metadata": {**metadata, "managedFields": entries}}):
+    if patch := rewrites.ownership_patch(
+        live | {"metadata": {**metadata, "managedFields": entries}}
+    ):
         namespace = metadata.get("namespace", "")
         await kube.patch(resource, namespace, metadata["name"], patch, kind="json")

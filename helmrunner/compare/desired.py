@@ -1,12 +1,11 @@
 """An object of a manifest, as it is meant to be in the cluster."""
 
-import base64
 from typing import Any
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.helm.objects import Located
-from helmrunner.release import manifest
+from helmrunner.release import manifest, secret_data
 from helmrunner.release.manifest import ObjectId
 
 _FILLED_IN_LATER = frozenset({"caBundle", "clusterIP", "nodeName", "volumeName"})
@@ -18,8 +17,7 @@ def of(located: Located, release: HelmRelease, *, blanks: bool = False) -> Objec
     """With what Helm and the gateway add. Blanks state no wish, except in a new object."""
     obj: Object = dict(located.body) if blanks else _without_blanks(located.body)
     obj.pop("status", None)
-    if is_secret(located.id):
-        _fold_string_data(obj)
+    obj = secret_data.folded(obj)
     if located.id.kind == "ClusterRole" and obj.get("aggregationRule"):
         obj.pop("rules", None)
     obj = manifest.marked_for(obj, release)
@@ -63,13 +61,3 @@ def _without_blanks(value: Any) -> Any:
     if isinstance(value, dict):
         return {k: _without_blanks(v) for k, v in value.items() if not _is_blank(k, v)}
     return [_without_blanks(item) for item in value] if isinstance(value, list) else value
-
-
-def _fold_string_data(secret: Object) -> None:
-    texts, data = secret.get("stringData"), secret.get("data", {})
-    if not isinstance(texts, dict) or not isinstance(data, dict):
-        return
-    if all(isinstance(text, str) for text in texts.values()):  # Or else the server will object.
-        encoded = {name: base64.b64encode(text.encode()).decode() for name, text in texts.items()}
-        secret["data"] = data | encoded
-        del secret["stringData"]

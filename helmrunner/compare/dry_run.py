@@ -1,13 +1,27 @@
 """Asking the server what an object would become."""
 
+import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from helmrunner.api.resources import Key, Object, Resource
+from helmrunner.helm import conflicts
+from helmrunner.helm.gateway import rewrites
 from helmrunner.kube import errors
 from helmrunner.kube.client import FIELD_MANAGER, PATCH_TYPES, KubeClient
-from helmrunner.release import fields
+from helmrunner.release import fields, manifest, merging
 
-_NOT_APPLICABLE = "failed to create typed patch object"
+
+@dataclass(frozen=True)
+class Upgrade:
+    """What an upgrade of one object starts from, besides the live object."""
+
+    baseline: Object
+    """The object in the revision that Helm makes a client-side patch from, or empty."""
+    earlier: Sequence[Object] = ()
+    """The object in each revision since the last good one, also as a hook."""
+    after_failure: bool = False
+    force: bool = False
 
 
 async def predict(
@@ -18,42 +32,82 @@ async def predict(
     *,
     ignored: Sequence[fields.Path],
     server_side: bool,
+    upgrade: Upgrade | None = None,
 ) -> Object:
+    """What `upgrade` would make of the object, or without one, a drift correction."""
+    server = _Server(kube, resource, live, server_side, upgrade)
     try:
-        return await _update(kube, resource, wanted, server_side=server_side)
+        return await server.update(wanted)
     except errors.ApiError as error:
-        # The objection may be to an ignored field, such as the size of a claim that has grown.
-        # This is no first choice, since an index may mean another item in the live list.
-        tolerant = fields.keeping(wanted, live, ignored)
-        if error.transient or tolerant == wanted:
-            raise
-    return await _update(kube, resource, tolerant, server_side=server_side)
-
-
-async def _update(
-    kube: KubeClient, resource: Resource, wanted: Object, *, server_side: bool
-) -> Object:
-    try:
-        return await kube.apply(resource, wanted, dry_run=True)
-    except errors.ApiError as error:
-        if server_side or _NOT_APPLICABLE not in str(error):
-            raise
-        has_duplicates = "duplicate entries" in str(error)
-    # Client-side apply lets unknown fields and repeated list keys pass, and so does a patch.
-    if not has_duplicates:
+        refusal = error
+    # The objection may be to an ignored field, such as the size of a claim that has grown.
+    # This is no first choice, since an index may mean another item in the live list.
+    tolerant = fields.keeping(wanted, live, ignored)
+    if not refusal.transient and tolerant != wanted:
         try:
-            return await _patch(kube, resource, wanted, "strategic")
+            return await server.update(tolerant)
         except errors.ApiError as error:
-            if error.code != 415:  # Custom resources take no strategic patch.
+            refusal = error
+    replaces = upgrade and upgrade.force and not server_side
+    if not live or replaces or not conflicts.may_be_conflict(refusal):
+        raise refusal
+    return await server.resolve(tolerant)
+
+
+@dataclass(frozen=True)
+class _Server:
+    kube: KubeClient
+    resource: Resource
+    live: Object
+    server_side: bool
+    upgrade: Upgrade | None
+
+    async def update(self, wanted: Object) -> Object:
+        if self.upgrade and not self.server_side:
+            return await self._set(
+                await asyncio.to_thread(_patched, self.live, wanted, self.upgrade)
+            )
+        wanted = merging.keeping_data(self.live, wanted)
+        try:
+            applied = await self.kube.apply(self.resource, wanted, dry_run=True)
+        except errors.ApiError as error:
+            if self.server_side or not error.malformed:
                 raise
-    return await _patch(kube, resource, wanted, "merge")
+            # Client-side apply lets unknown fields and repeated list keys pass, and so does this.
+            return await self._set(
+                await asyncio.to_thread(merging.three_way, self.live, [], wanted)
+            )
+        if not self.upgrade or rewrites.ownership_patch(self.live) is None:
+            return applied
+        # The gateway gathers our fields first, which a dry run cannot do.
+        owners = {"managedFields": self.live["metadata"]["managedFields"]}
+        owned = applied | {"metadata": applied["metadata"] | owners}
+        target = await asyncio.to_thread(merging.without_dropped, owned, wanted)
+        return applied if target == owned else await self._set(target)
+
+    async def resolve(self, wanted: Object) -> Object:
+        if self.server_side:
+            merged = await asyncio.to_thread(merging.applied, self.live, wanted)
+        else:
+            earlier = self.upgrade.earlier if self.upgrade else ()
+            merged = await asyncio.to_thread(merging.three_way, self.live, earlier, wanted)
+        return (await conflicts.resolve(merged, wanted, self._set)).predicted
+
+    async def _set(self, target: Object) -> Object:
+        if not (patch := merging.json_patch(self.live, target)):
+            return self.live
+        return await self.kube.request(
+            "PATCH",
+            self.resource.path(*Key.of(self.live)),
+            query={"fieldManager": FIELD_MANAGER, "dryRun": "All", "fieldValidation": "Ignore"},
+            body=patch,
+            content_type=PATCH_TYPES["json"],
+        )
 
 
-async def _patch(kube: KubeClient, resource: Resource, wanted: Object, kind: str) -> Object:
-    return await kube.request(
-        "PATCH",
-        resource.path(*Key.of(wanted)),
-        query={"fieldManager": FIELD_MANAGER, "dryRun": "All", "fieldValidation": "Ignore"},
-        body=wanted,
-        content_type=PATCH_TYPES[kind],
-    )
+def _patched(live: Object, wanted: Object, upgrade: Upgrade) -> Object:
+    if upgrade.force:
+        return wanted
+    if upgrade.earlier and (upgrade.after_failure or manifest.is_hook(live)):
+        return merging.three_way(live, upgrade.earlier, wanted)
+    return merging.patched(live, upgrade.baseline, wanted)

@@ -1,35 +1,35 @@
-"""The API server's objections, without the values that it quotes."""
+"""The API server's objections, masked."""
 
 import re
 
 from helmrunner.api.resources import Object
-from helmrunner.compare import desired
 from helmrunner.kube import errors
-from helmrunner.release import immutability, redaction
+from helmrunner.release import immutability, redaction, rejection, secret_data
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
 from helmrunner.release.values import Values
 
-_LONGEST = 500
+_LONGEST = 1000
 _MISSING_RIGHT = re.compile(r'User "[^"]*" cannot \w+ resource "[^"]*"')
-_KINDS_OF_CAUSE = {"FieldValueRequired": "is required", "FieldValueForbidden": "is forbidden"}
 
 
-def describe(error: errors.KubeError, id_: ObjectId, values: Values) -> str:
+def describe(
+    error: errors.KubeError, id_: ObjectId, values: Values | Masker, *, live: Object | None = None
+) -> str:
+    """It masks, so it belongs in a thread. A webhook may quote the `live` object too."""
     if not isinstance(error, errors.ApiError):
         return str(error)
-    if right := _MISSING_RIGHT.search(str(error)):
+    if not error.denied and (right := _MISSING_RIGHT.search(str(error))):
         return right[0]
-    causes = (error.status.get("details") or {}).get("causes") or []
-    if named := [_cause(cause) for cause in causes if cause.get("field")]:
-        return f"the server refuses it: {', '.join(dict.fromkeys(named))}"[:_LONGEST]
-    if desired.is_secret(id_):
-        # A webhook may quote the data in any form, so none of its words are passed on.
-        return f"the server answered {error.code} {error.reason}".strip()
-    text = redaction.redact(str(error), values, keep=(id_.name, id_.namespace))
+    text, names = rejection.message(error.status) or str(error), (id_.name, id_.namespace)
+    if isinstance(values, Masker):
+        text = values.message(text, names)
+    else:
+        text = redaction.redact(text, values, keep=names)
+    if live and secret_data.is_secret(live):
+        text = Masker.of(None, None, read=[live]).message(text, names)
+    if fields := immutability.fields_in(error.status):
+        text = f"the server refuses it: {immutability.verdict(fields)} [the server says: {text}]"
+    elif rejection.field_causes(error.status):
+        text = f"the server refuses it: {text}"
     return " ".join(text.split())[:_LONGEST]
-
-
-def _cause(cause: Object) -> str:
-    if immutability.is_cause(cause):
-        return f"{cause['field']} is immutable"
-    return f"{cause['field']} {_KINDS_OF_CAUSE.get(cause.get('reason', ''), 'is invalid')}"

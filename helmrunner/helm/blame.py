@@ -1,10 +1,12 @@
 """Whether an action failed through a passing fault, rather than through the release."""
 
 import asyncio
+from urllib.parse import unquote
 
 from helmrunner.helm.command import HelmKilled
 from helmrunner.helm.gateway import faults
 from helmrunner.helm.gateway.channel import Channel
+from helmrunner.helm.gateway.messages import Address
 from helmrunner.helm.gateway.wait import TIMED_OUT
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
@@ -22,8 +24,23 @@ async def passing_fault(failure: Exception, channel: Channel, kube: KubeClient) 
         return ""
     if isinstance(failure, HelmKilled):
         return str(failure)
+    if channel.faults.denied(str(failure)):
+        return ""
+    unready = wait.awaited()
+
+    def awaits(address: Address) -> bool:
+        return any(
+            (id_.group, id_.namespace) == (address.group, address.namespace or id_.namespace)
+            and unquote(address.name) in ("", id_.name)
+            and (seen := channel.ledger.sighting(address.collection, id_.name)) is not None
+            and seen.kind in ("", id_.kind)
+            for id_ in unready
+        )
+
     timed_out = TIMED_OUT.search(str(failure)) is not None
-    fault = channel.faults.behind(str(failure), timed_out=timed_out)
+    fault = channel.faults.behind(
+        str(failure), timed_out=timed_out, awaits=awaits if unready else None
+    )
     return fault or (await _silence(kube) if timed_out else "")
 
 

@@ -1,8 +1,17 @@
 """What can go wrong between us and an API server."""
 
+import re
 from typing import Any
 
 import orjson
+
+from helmrunner.release import rejection
+
+_MALFORMED = re.compile(
+    "failed to create typed (?:patch|live) object|failed to convert (?:new|live) object"
+    "|cannot be handled as|request is too large|message larger than max"
+)
+"""The server answers these with a bare 500, as it does a fault of etcd, so only words tell."""
 
 
 class KubeError(Exception):
@@ -31,7 +40,10 @@ class ApiError(KubeError):
         self.code = code
         self.status = status
         self.reason: str = status.get("reason", "")
-        self.transient = code == 429 or code >= 500
+        self.denied = rejection.is_denial(status)
+        """Whether an admission webhook or policy refused. Its code and reason then mean nothing."""
+        self.malformed = code >= 500 and not self.denied and is_malformed(str(self))
+        self.transient = (code == 429 or code >= 500) and not self.denied and not self.malformed
 
 
 class NotFound(ApiError):
@@ -46,7 +58,18 @@ class Forbidden(ApiError):
     pass
 
 
+def is_malformed(message: str) -> bool:
+    """Whether a 500 is for what was sent, rather than for the server's state."""
+    return _MALFORMED.search(message) is not None
+
+
+def quotes_denial(text: str) -> bool:
+    return rejection.quotes_denial(text)
+
+
 def from_status(code: int, status: dict[str, Any]) -> ApiError:
+    if code != 403 and rejection.is_denial(status):
+        return ApiError(code, status)  # A webhook's 404 does not mean that the object has gone.
     return {403: Forbidden, 404: NotFound, 409: Conflict}.get(code, ApiError)(code, status)
 
 

@@ -1,11 +1,11 @@
 """Fields of an object, addressed by JSON pointer."""
 
 import copy
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from helmrunner.api.resources import Object
+from helmrunner.release import managed_fields
 
 Path = tuple[str, ...]
 
@@ -107,19 +107,14 @@ def _owns(owned: Object | None, value: Any, path: Path) -> bool:
         below = get(value, (part,))
         if below is ABSENT:
             return False
-        if isinstance(value, list):
-            name = next((name for name in owned if _names_item(name, below)), "")
-        else:
-            name = f"f:{part}"
-        if name not in owned:
+        owned = (
+            managed_fields.of_item(owned, below)
+            if isinstance(value, list)
+            else owned.get(f"f:{part}")
+        )
+        if owned is None:
             return False
-        owned, value = owned[name], below
+        value = below
         if not owned:
             return True  # A leaf, or something that is owned only as a whole.
     return True
-
-
-def _names_item(name: str, item: Any) -> bool:
-    if name.startswith("k:") and isinstance(item, dict):
-        return all(item.get(key) == value for key, value in json.loads(name[2:]).items())
-    return name.startswith("v:") and json.loads(name[2:]) == item

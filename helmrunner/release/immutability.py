@@ -1,13 +1,13 @@
 """Changes that the API server will always refuse, and which objects may be recreated for them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
-from helmrunner.release import annotations, conditions, kstatus, manifest
+from helmrunner.release import annotations, conditions, kstatus, manifest, merging, rejection
 from helmrunner.release.manifest import ObjectId
 
 REASON = "ImmutableField"
@@ -17,11 +17,12 @@ _ADVICE = "Revert the change, or give the object a new name"
 _OFFER = f', or set the annotation {annotations.RECREATE}: "true" to have it recreated'
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _WORDING = re.compile(
-    r"immutable|may not change|can(?:no| no|')t (?:change|be (?:changed|modified|updated))"
-    r"|updates to statefulset spec|can not be less than (?:previous|status)"
-    r"|self ?== ?oldSelf|oldSelf ?== ?self",
+    r"immutable|may not (?:change|be changed)"
+    r"|can(?:no| no|')t (?:change|be (?:changed|modified|updated))"
+    r"|updates to (?:statefulset spec|\w+ are forbidden)|can not be less than (?:previous|status)",
     re.IGNORECASE,
 )
+_WHOLE_OBJECT = "the object"
 _NEVER_DELETED = {
     ("", "PersistentVolumeClaim"),
     ("", "PersistentVolume"),
@@ -42,23 +43,42 @@ class Refused:
     fields: tuple[str, ...]
     obstacle: str = ""
     """Why the object cannot be recreated. Empty if only the annotation is missing."""
+    said: str = ""
+    """The server's own words."""
 
     def __str__(self) -> str:
-        verb = "is" if len(self.fields) == 1 else "are"
         remark = f" (it is not recreated: {self.obstacle})" if self.obstacle else ""
-        return f"{self.id}: {', '.join(self.fields)} {verb} immutable{remark}"
+        said = f" [the server says: {self.said}]" if self.said else ""
+        return f"{self.id}: {verdict(self.fields)}{remark}{said}"
+
+
+def verdict(fields: Sequence[str]) -> str:
+    return f"{', '.join(fields)} {'is' if len(fields) == 1 else 'are'} immutable"
 
 
 def is_cause(cause: Object) -> bool:
-    """The server has no code for this, so its words decide, but not the values that it quotes."""
+    """For a cause from the validation of a built-in kind, which has no type for this.
+
+    Its words decide, but not the values that it quotes.
+    """
     return bool(_WORDING.search(_QUOTED.sub("", cause.get("message", ""))))
 
 
 def fields_in(status: Object) -> tuple[str, ...]:
-    """The immutable fields that a refusal names."""
-    causes = (status.get("details") or {}).get("causes") or []
-    named = (cause.get("field", "") for cause in causes if is_cause(cause))
-    return tuple(dict.fromkeys("the object" if f in ("", "<nil>") else f for f in named))
+    """The fields that the server itself calls immutable. A CRD's words are its author's."""
+    if not merging.is_built_in(rejection.details(status).get("group", "")):
+        return ()
+    return _fields(filter(is_cause, rejection.field_causes(status)))
+
+
+def fields_in_both(update: Object, replacement: Object) -> tuple[str, ...]:
+    """The fields that an update and a whole replacement are both refused for.
+
+    They are immutable if the server would create that very replacement.
+    """
+    again = {(c.get("field"), c["reason"]) for c in rejection.field_causes(replacement)}
+    causes = rejection.field_causes(update)
+    return _fields(cause for cause in causes if (cause.get("field"), cause["reason"]) in again)
 
 
 def narrowed(fields: tuple[str, ...], live: Object, wanted: Object) -> tuple[str, ...]:
@@ -117,6 +137,11 @@ def refusal_of(release: HelmRelease) -> str:
 def is_offer_taken(release: HelmRelease) -> bool:
     """Whether the annotation has come since the refusal. No generation tells of that."""
     return annotations.recreates(release) and _OFFER in refusal_of(release)
+
+
+def _fields(causes: Iterable[Object]) -> tuple[str, ...]:
+    named = (cause.get("field", "") for cause in causes)
+    return tuple(dict.fromkeys(_WHOLE_OBJECT if f in ("", "<nil>") else f for f in named))
 
 
 def _within(wanted: Any, live: Any) -> bool:

@@ -169,7 +169,8 @@ async def test_refusals_owners_and_crds_are_told(run, releases, kube, namespace,
         "ConfigMap/taken belongs to the Helm release other; this release would take it over",
         "ConfigMap/taken is rendered 2 times",
         "CronJob/removed: the cluster does not serve CronJob in batch/v1beta1",
-        "Deployment/web: the server refuses it: spec.selector is immutable",
+        "Deployment/web: the server refuses it: spec.selector is immutable [the server says: "
+        'spec.selector: Invalid value: {"matchLabels":{"app":"new-web"}}: field is immutable]',
     ]
     assert await kube.find(CRD, "", f"gizmos.{crd_group}") is None
 

@@ -150,7 +150,10 @@ async def test_what_cannot_be_seen_or_must_not_be_touched(bench):
     await kube.patch(SECRET, namespace, "web", {"immutable": True, "stringData": {"key": "other"}})
     refused = await comparer().compare(by_kind["Secret"])
     assert refused.state is State.UNKNOWN
-    assert refused.cause == "the server refuses it: data is immutable"
+    assert refused.cause == (
+        "the server refuses it: data is immutable "
+        "[the server says: data: Forbidden: field is immutable when `immutable` is set]"
+    )
     assert (await comparer("/data/key").compare(by_kind["Secret"])).state is State.UNCHANGED
 
     await kube.patch(CONFIG_MAP, namespace, "web", {"data": {"message": "a", "version": "b"}})

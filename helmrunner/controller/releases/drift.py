@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from helmrunner.api import yaml
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import Snapshot
 from helmrunner.compare.comparer import Comparer, Memory
@@ -17,6 +18,7 @@ from helmrunner.controller.releases.drift_check import DriftCheck
 from helmrunner.controller.releases.drift_report import DRIFTED, Report
 from helmrunner.controller.releases.object_watch import ObjectWatch
 from helmrunner.controller.releases.progress import Progress
+from helmrunner.controller.releases.values import ValuesLoader
 from helmrunner.helm import objects
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import StorageError
@@ -25,7 +27,8 @@ from helmrunner.kube import errors
 from helmrunner.release import conditions, transitions
 from helmrunner.release.contests import Contests
 from helmrunner.release.ignore import InvalidRule
-from helmrunner.release.values import Values
+from helmrunner.release.masker import Masker
+from helmrunner.release.record import Record
 
 _REQUESTS_PER_CLUSTER = 16
 _WAKE_SPACING = 0.5
@@ -46,7 +49,10 @@ class _Tracked:
 
 
 class DriftControl:
-    def __init__(self, context: Context, wake: Callable[[Key], None]) -> None:
+    def __init__(
+        self, context: Context, wake: Callable[[Key], None], values: ValuesLoader | None = None
+    ) -> None:
+        self._values = values
         self._context = context
         self._wake = wake
         self._watch = ObjectWatch(self._changed)
@@ -73,11 +79,16 @@ class DriftControl:
             with instruments.phase("drift"):
                 await self._check(progress, cluster, storage, snapshot, tracked)
         except (errors.KubeError, StorageError, InvalidRule, yaml.YAMLError) as error:
-            message = f"Could not check release {_name(snapshot)} for drift: {error}"
+            cause = await asyncio.to_thread(self._masker(release).message, str(error))
+            message = f"Could not check release {_name(snapshot)} for drift: {cause}"
             if _mark(progress, "Unknown", drift_report.DETECTION_FAILED, message):
                 progress.event(drift_report.DETECTION_FAILED, message, warning=True, about=snapshot)
             if isinstance(error, errors.KubeError):
                 self._retry(release.key, tracked)
+
+    def _masker(self, release: HelmRelease, *records: Record) -> Masker:
+        values = self._values.known(release) if self._values else None
+        return Masker.of(release, values, records=records)
 
     def _quieten(self, key: Key) -> None:
         """No waking until the check that is beginning has ended."""
@@ -111,7 +122,7 @@ class DriftControl:
             cluster,
             release,
             server_side=record.server_side,
-            values=Values(record.values),
+            masker=self._masker(release, record),
             requests=requests,
         )
         located = await objects.of_record(cluster, record)

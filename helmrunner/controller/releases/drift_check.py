@@ -77,7 +77,7 @@ class DriftCheck:
                 self._comparer.kube, resource, found.live, self._override_managers
             )
         except errors.KubeError as error:
-            cause = f"cannot take over its fields: {self._comparer.describe(error, found.id)}"
+            cause = f"cannot take over its fields: {await self._comparer.explain(error, found)}"
             transient = error.transient or isinstance(error, errors.Conflict)
             return replace(found, state=State.UNKNOWN, cause=cause, transient=transient)
         after = await self._comparer.compare(located)
@@ -97,7 +97,7 @@ class DriftCheck:
             return await self._write(located, resource, found)
         except errors.KubeError as error:
             self.failed = True
-            cause = self._comparer.describe(error, found.id)
+            cause = await self._comparer.explain(error, found)
             self._report.uncorrected.append(f"{found.id}: {cause}")
             return found
 

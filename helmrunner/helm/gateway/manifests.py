@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 
 from helmrunner.api import yaml
 from helmrunner.api.resources import Key, Object
-from helmrunner.helm import storage
+from helmrunner.helm import revisions, storage
 from helmrunner.release import manifest, record
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
+
+_HOOK = f'"{manifest.HOOK_ANNOTATION}"'.encode()
+_ACTIONS: dict[str, revisions.Action] = {
+    "pending-upgrade": "upgrade",
+    "pending-rollback": "rollback",
+}
 
 
 @dataclass(frozen=True)
 class Stated:
     release: Key
-    server_side: bool
     wanted: Object
     """With what Helm and the gateway add. Empty if the new manifest lacks the object."""
 
@@ -29,13 +34,19 @@ class Manifests:
         self.earlier: Sequence[Record] = ()
         """The revisions from the newest back to the last good one, as before the action."""
         self._pending: tuple[str, Record] | None = None
-        self._parsed: dict[int, dict[ObjectId, Object]] = {}
+        self._parsed: dict[tuple[int, bool], dict[ObjectId, Object]] = {}
 
-    @property
-    def follows_failure(self) -> bool:
-        """Whether the action has begun to apply a revision over some that did not succeed."""
-        unfinished = any(each.status != record.DEPLOYED for each in self.earlier)
-        return unfinished and bool(self._stored) and record.is_pending(self._label("status"))
+    def may_have_left_fields(self, live: bytes) -> bool:
+        """Whether an object that Helm is about to patch may be from a failed revision or a hook."""
+        if not self._stored or not record.is_pending(self._label("status")):
+            return False
+        return any(
+            each.status != record.DEPLOYED or (not each.server_side and _HOOK in live)
+            for each in self.earlier
+        )
+
+    async def is_server_side(self) -> bool:
+        return (await self._newest()).server_side
 
     async def stated(self, id_: ObjectId) -> Stated | None:
         """None until the action has stored a revision."""
@@ -50,20 +61,17 @@ class Manifests:
             wanted = manifest.with_metadata(wanted, labels=self._labels, annotations=marks)
             wanted["metadata"].pop("namespace", None)
             wanted["metadata"] |= {"namespace": id_.namespace} if id_.namespace else {}
-        return Stated(Key(pending.namespace, pending.name), pending.server_side, wanted)
+        return Stated(Key(pending.namespace, pending.name), wanted)
 
     async def before(self, id_: ObjectId) -> list[Object]:
-        """The object in each earlier revision that has it."""
-        return [obj for each in self.earlier if (obj := await self._find(each, id_))]
+        """The object in each earlier revision that has it, also as a hook."""
+        found = [await self._find(r, id_, hooks=h) for r in self.earlier for h in (False, True)]
+        return [obj for obj in found if obj]
 
     async def baseline(self, id_: ObjectId) -> Object:
         """The object in the one revision that Helm makes its patch from; empty if it has none."""
-        status = self._label("status")
-        if not self.earlier or status == "pending-install":
-            return {}
-        deployed = [each for each in self.earlier if each.status == record.DEPLOYED]
-        chosen = deployed[0] if deployed and status == "pending-upgrade" else self.earlier[0]
-        return await self._find(chosen, id_)
+        base = revisions.base_of(self.earlier, _ACTIONS.get(self._label("status"), "install"))
+        return await self._find(base, id_) if base else {}
 
     def _secret(self) -> Object:
         return max(self._stored.values(), key=lambda s: int(s["metadata"]["labels"]["version"]))
@@ -77,17 +85,18 @@ class Manifests:
             self._pending = version, await storage.read(self._secret())
         return self._pending[1]
 
-    async def _find(self, revision: Record, id_: ObjectId) -> Object:
-        if revision.version not in self._parsed:
-            self._parsed[revision.version] = await asyncio.to_thread(_by_id, revision)
-        sought = id_.unversioned
-        return self._parsed[revision.version].get(sought, {})
+    async def _find(self, revision: Record, id_: ObjectId, *, hooks: bool = False) -> Object:
+        key = revision.version, hooks
+        if key not in self._parsed:
+            self._parsed[key] = await asyncio.to_thread(_by_id, revision, hooks)
+        return self._parsed[key].get(id_.unversioned, {})
 
 
-def _by_id(revision: Record) -> dict[ObjectId, Object]:
+def _by_id(revision: Record, hooks: bool) -> dict[ObjectId, Object]:
     """Each object is also filed without a namespace, since only the server knows its scope."""
+    texts = [hook.get("manifest", "") for hook in revision.hooks] if hooks else [revision.manifest]
     try:
-        objects = manifest.parse(revision.manifest)
+        objects = [obj for text in texts for obj in manifest.parse(text)]
     except yaml.YAMLError:
         return {}
     found = {}

@@ -3,19 +3,18 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import orjson
 
-from helmrunner.api.resources import Key, Object
-from helmrunner.helm import storage
+from helmrunner.api.resources import Object
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.manifests import Manifests
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.outcome import Notice
 from helmrunner.kube import errors
 from helmrunner.kube.client import JSON
-from helmrunner.release import immutability, manifest
+from helmrunner.release import immutability, merging, rejection
 from helmrunner.release.immutability import Refused
 from helmrunner.release.manifest import ObjectId
 
@@ -42,20 +41,30 @@ class Recreation:
         """The reply that Helm gets to a write."""
         if reply.status != 422 or request.method not in ("PATCH", "PUT") or not request.is_write:
             return reply
-        fields = immutability.fields_in(_error(reply).status)
-        if not fields or not self.stored:
+        status = _error(reply).status
+        if not rejection.field_causes(status) or not self.stored:
             return reply
         found = await self.send(Request("GET", request.path))
         if not found.ok:
-            return reply
+            return found if _error(found).transient else reply
         live = orjson.loads(found.body)
-        release, wanted = await self._wanted(live)
-        id_, fields = ObjectId.of(live), immutability.narrowed(fields, live, wanted)
-        obstacle = immutability.why_not_recreate(live, wanted, release)
+        id_, stated = ObjectId.of(live), await self.manifests.stated(ObjectId.of(live))
+        assert stated is not None
+        # From the revision being made, since a client-side patch holds only the difference.
+        wanted = stated.wanted
+        try:
+            fields = immutability.fields_in(status) or await self._probe(
+                request, status, live, wanted
+            )
+        except errors.ApiError as error:
+            return Reply(error.code, orjson.dumps(error.status))
+        if not fields:
+            return reply
+        fields = immutability.narrowed(fields, live, wanted)
+        obstacle = immutability.why_not_recreate(live, wanted, stated.release)
         if self.allowed and not obstacle:
-            trial = await self.send(self._creation(request, wanted).with_query(dryRun="All"))
-            # The name is found to be taken only after validation and admission have passed.
-            if trial.ok or _error(trial).reason == "AlreadyExists":
+            trial = await self._try_creation(request, wanted)
+            if _is_acceptable(trial):
                 trial = await self._delete(request.path, live)
                 if trial.ok or trial.status == 404:
                     return await self._recreate(request, live, wanted, fields)
@@ -64,26 +73,30 @@ class Recreation:
                 obstacle = f"the server would not accept the new one: {_objection(trial)}"
             if _error(trial).transient or trial.status == 409:
                 return trial
-        self.refused[id_] = Refused(id_, fields, obstacle)
-        # The server's own words quote whole values, such as a Pod template.
+        self.refused[id_] = Refused(id_, fields, obstacle, rejection.message(status))
         return Reply.failure(422, "Invalid", str(self.refused[id_]))
 
-    async def _wanted(self, live: Object) -> tuple[Key, Object]:
-        """From the revision being made, since a client-side patch holds only the difference."""
-        secret = max(self.stored.values(), key=lambda s: int(s["metadata"]["labels"]["version"]))
-        pending = await storage.read(secret)
-        release, sought = Key(pending.namespace, pending.name), ObjectId.of(live).unversioned
-        marks = {
-            manifest.RELEASE_NAME_ANNOTATION: release.name,
-            manifest.RELEASE_NAMESPACE_ANNOTATION: release.namespace,
-        }
-        labels = {"app.kubernetes.io/managed-by": "Helm", **self.labels}
-        for obj in await asyncio.to_thread(manifest.parse, pending.manifest):
-            id_ = ObjectId.of(obj).unversioned
-            namespace = sought.namespace and (id_.namespace or release.namespace)
-            if replace(id_, namespace=namespace) == sought:
-                return release, manifest.with_metadata(obj, labels=labels, annotations=marks)
-        return release, {}
+    async def _probe(
+        self, update: Request, status: Object, live: Object, wanted: Object
+    ) -> tuple[str, ...]:
+        """The fields whose values the server takes in a new object, but not in this one.
+
+        That finds a CRD's transition rules, whatever their messages. Raises a transient error.
+        """
+        if not wanted or live["metadata"].get("deletionTimestamp"):
+            return ()
+        reply = await self._try_creation(update, wanted)
+        if _is_acceptable(reply):
+            patch = rewrites.json_patch(update.path, merging.json_patch(live, wanted))
+            reply = await self.send(patch.with_query(dryRun="All"))
+            if reply.status == 422:
+                return immutability.fields_in_both(status, _error(reply).status)
+        if not reply.ok and _error(reply).transient:
+            raise _error(reply)
+        return ()
+
+    async def _try_creation(self, update: Request, wanted: Object) -> Reply:
+        return await self.send(self._creation(update, wanted).with_query(dryRun="All"))
 
     def _creation(self, update: Request, wanted: Object) -> Request:
         path = update.path.rpartition("/")[0]
@@ -149,9 +162,11 @@ def _error(reply: Reply) -> errors.ApiError:
     return errors.from_response(reply.status, reply.body)
 
 
+def _is_acceptable(creation: Reply) -> bool:
+    """The name is found to be taken only after validation and admission have passed."""
+    return creation.ok or _error(creation).reason == "AlreadyExists"
+
+
 def _objection(reply: Reply) -> str:
-    """Without the server's message, which may quote a Secret's data."""
     error = _error(reply)
-    causes = (error.status.get("details") or {}).get("causes") or []
-    fields = ", ".join(dict.fromkeys(cause["field"] for cause in causes if cause.get("field")))
-    return f"{fields} is invalid" if fields else f"{error.code} {error.reason}".strip()
+    return rejection.message(error.status) or str(error)

@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway.messages import Request
 from helmrunner.kube.client import FIELD_MANAGER, JSON, PATCH_TYPES
+from helmrunner.release import managed_fields, secret_data
 from helmrunner.release.record import SECRET_PREFIX, SECRET_TYPE
-
-_OUR_MANAGERS = ("helm", FIELD_MANAGER)
 
 
 def is_storage(request: Request, namespace: str) -> bool:
@@ -65,6 +63,36 @@ def stamp(request: Request, labels: Mapping[str, str]) -> Request:
     except (orjson.JSONDecodeError, AttributeError, TypeError):
         return request  # The server will say what is wrong with it.
     return replace(request, body=orjson.dumps(obj))
+
+
+def fold_string_data(request: Request) -> Request:
+    """So that an apply owns a Secret's keys where they are stored, and can remove them."""
+    if not (secret := applied_secret(request)) or "stringData" not in secret:
+        return request
+    return replace(request, body=orjson.dumps(secret_data.folded(secret)))
+
+
+def applied_secret(request: Request) -> Object | None:
+    return _for_secret(request) if is_apply(request) else None
+
+
+def dropping_string_data(request: Request) -> Object | None:
+    """A client-side patch, if it tries to remove keys of a Secret's `stringData`."""
+    if not _is_merge(request) or not (patch := _for_secret(request)):
+        return None
+    texts = patch.get("stringData", {})
+    return patch if texts is None or (isinstance(texts, dict) and None in texts.values()) else None
+
+
+def json_patch(path: str, operations: list[Object]) -> Request:
+    body = orjson.dumps(operations)
+    return rename_manager(Request("PATCH", path, content_type=PATCH_TYPES["json"], body=body))
+
+
+def unchanged_since(live: Object) -> Object:
+    """The operation of a JSON patch that makes the server answer 409 if `live` is stale."""
+    version = live["metadata"]["resourceVersion"]
+    return {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
 
 
 def is_apply(request: Request) -> bool:
@@ -129,25 +157,21 @@ def ownership_patch(live: Object) -> list[Object] | None:
 
     Without it, a field that the chart drops stays behind, owned by the other entry.
     """
-    metadata = live.get("metadata", {})
-    entries = metadata.get("managedFields") or []
-    ours = [e for e in entries if e.get("manager") in _OUR_MANAGERS and not e.get("subresource")]
-    if all((e["manager"], e.get("operation")) == (FIELD_MANAGER, "Apply") for e in ours):
+    entries = managed_fields.entries(live)
+    ours = [entry for entry in entries if managed_fields.is_ours(entry)]
+    if all(
+        (entry["manager"], entry.get("operation")) == (FIELD_MANAGER, "Apply")
+        and not (secret_data.is_secret(live) and "f:stringData" in entry.get("fieldsV1", ()))
+        for entry in ours
+    ):
         return None
-    fields: dict[str, Any] = {}
-    for entry in ours:
-        fields = _union(fields, entry.get("fieldsV1") or {})
+    fields = managed_fields.ours(live)
     newest = max(ours, key=lambda entry: entry.get("time") or "")
     merged = {**newest, "manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields}
     others = [entry for entry in entries if entry not in ours]
     return [
         {"op": "replace", "path": "/metadata/managedFields", "value": [merged, *others]},
-        # A stale version makes the server answer 409.
-        {
-            "op": "replace",
-            "path": "/metadata/resourceVersion",
-            "value": metadata["resourceVersion"],
-        },
+        unchanged_since(live),
     ]
 
 
@@ -155,12 +179,12 @@ def _is_merge(request: Request) -> bool:
     return request.content_type in (PATCH_TYPES["merge"], PATCH_TYPES["strategic"])
 
 
-def _union(left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(left)
-    for name, below in right.items():
-        if name not in left or left[name] == below:
-            merged[name] = below
-        else:
-            # An empty set owns the field itself, which is spelt "." beside children.
-            merged[name] = _union(left[name] or {".": {}}, below or {".": {}})
-    return merged
+def _for_secret(request: Request) -> Object | None:
+    address = request.address
+    if address is None or (address.group, address.plural) != ("", "secrets"):
+        return None
+    try:
+        body = orjson.loads(request.body)
+    except orjson.JSONDecodeError:
+        return None
+    return body if isinstance(body, dict) else None
