@@ -33,7 +33,7 @@ def notices(release: HelmRelease, action: Action) -> list[Notice]:
 async def verify(attempt: Attempt) -> None:
     """Runs once Helm has reported success, and raises unless our own verdict agrees."""
     release, action = attempt.helm_release, cast(Action, attempt.action)
-    criteria = attempt.opening.channel.wait.criteria
+    criteria = await _criteria(release, action)
     # The legacy strategy is a choice of Helm 3's rules, which accept more than ours.
     if criteria and not getattr(release.spec, action).disable_wait and not _is_legacy(release):
         await last_check.run(attempt, criteria, timeout=release.timeout(action))

@@ -56,6 +56,10 @@ class Ledger:
         sighting = self.sighting(address.collection, unquote(address.name))
         return sighting is not None and sighting.split_ownership
 
+    def has_unread(self) -> bool:
+        """Whether every request for some object has failed, so that Helm knows nothing of it."""
+        return any(Sighting() in each.values() for each in self._sightings.values())
+
     def labels_find_all(self, collection: Collection) -> bool:
         """Whether selecting by our labels hides nothing that Helm may be waiting for."""
         sightings = self._sightings.get(collection)

@@ -12,7 +12,7 @@ from helmrunner.helm.gateway.roster import Departures, Parse, Phase, Roster, Sub
 from helmrunner.helm.gateway.verdicts import Criteria, Verdicts
 from helmrunner.helm.objects import Parsed
 from helmrunner.kube.client import KubeClient
-from helmrunner.release import health, kstatus, manifest
+from helmrunner.release import health, kstatus, manifest, rejection
 from helmrunner.release.health import Health, Status
 from helmrunner.release.manifest import ObjectId
 
@@ -35,7 +35,7 @@ class Wait:
     """Without criteria, as for a test or an uninstall, only hooks are followed."""
 
     def __init__(self, criteria: Criteria | None = None, parse: Parse | None = None) -> None:
-        self.criteria = criteria
+        self._criteria = criteria
         self._verdicts = Verdicts(criteria) if criteria else None
         self._roster = Roster((parse or Parsed().objects) if criteria else None)
         self._unready: dict[Subject, Health] = {}
@@ -78,7 +78,7 @@ class Wait:
         """The cause of a failure, in better words than Helm's where the wait was at fault."""
         if self.ending:
             return self.ending.cause
-        if not TIMED_OUT.search(helm_said):
+        if not TIMED_OUT.search(helm_said) or rejection.quotes_denial(helm_said):
             # Nobody can look at a hook that its TTL has removed.
             gone = [why for s, why in self._unready.items() if s.hook and s.expires]
             return "; ".join([helm_said, *(g.message for g in gone if g.status == Status.FAILED)])
@@ -186,7 +186,7 @@ class Wait:
         if request.method != "DELETE":
             name = obj["metadata"]["name"] if obj else unquote(address.name)
             self._departures.see(address.collection, name, obj)
-        elif obj and (self.criteria is None or manifest.is_hook(obj)):
+        elif obj and (self._criteria is None or manifest.is_hook(obj)):
             # Helm does not wait for what it prunes.
             self._departures.add(address.collection, obj)
 
@@ -254,7 +254,7 @@ class Wait:
             return
         if found.status == Status.IN_PROGRESS and obj:
             self._in_progress[subject] = obj
-        background = self.criteria and self.criteria.is_background_job(subject.id)
+        background = self._criteria and self._criteria.is_background_job(subject.id)
         if found.status == Status.FAILED and not background:
             self._end(Ending(failure_of(subject.id, found)))
         self._end_if_interrupted()
