@@ -110,8 +110,8 @@ class _Rendering:
 
     async def _restore(self, last: Record | None) -> None:
         """`install --replace` supersedes an uninstalled revision first, and would not reuse it."""
-        written = last and self._records.stored.pop(record.secret_name(last.name, last.version), 0)
-        if last and written:
+        stored = self._records.stored
+        if last and (written := stored.pop(record.secret_name(last.name, last.version), None)):
             info = last.info
             restored = await self._attempt.store.edit(
                 await storage.read(written), lambda body: body.update(info=info)

@@ -1,8 +1,6 @@
 """Holding each of Helm's writes to the projects, whatever a rehearsal showed."""
 
 import asyncio
-import base64
-import re
 from collections.abc import Awaitable, Callable
 from urllib.parse import unquote
 
@@ -12,7 +10,7 @@ from helmrunner.api import yaml
 from helmrunner.api.resources import NAMESPACE
 from helmrunner.api.selectors import Labels
 from helmrunner.helm.admission import Admission
-from helmrunner.helm.gateway import faults, rewrites
+from helmrunner.helm.gateway import faults, record_body, rewrites
 from helmrunner.helm.gateway.messages import Address, Reply, Request
 from helmrunner.kube import errors
 from helmrunner.release import manifest, project_rules, projects, record
@@ -23,9 +21,6 @@ from helmrunner.release.record import Record
 Admit = Callable[[], Awaitable[Admission | None]]
 """The rules as they are at this moment. None outside any project."""
 Send = Callable[[Request], Awaitable[Reply]]
-
-_RECORD_IN_PROTOBUF = re.compile(rb"\n\x07release\x12([\x80-\xff]{0,4}[\x00-\x7f])(?=H4sI)")
-"""The data's key. A label may have that key too, but its value is not gzipped."""
 
 
 class Checkpoint:
@@ -90,12 +85,5 @@ async def _id_of(admission: Admission, request: Request, address: Address) -> Ob
 
 
 def record_in(secret: bytes) -> Record:
-    """The record in the body of Helm's request, which is JSON or protobuf."""
-    if secret.startswith(b"{"):
-        return Record.from_secret(orjson.loads(secret))
-    packed = b""
-    if found := _RECORD_IN_PROTOBUF.search(secret):
-        size = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(found[1]))
-        packed = secret[found.end() : found.end() + size]
-    data = {"release": base64.b64encode(packed)}
-    return Record.from_secret({"metadata": {"name": "of the new revision"}, "data": data})
+    """The record in the body of Helm's request to create one."""
+    return Record.from_secret(record_body.secret_in(secret, "of the new revision"))
