@@ -1,5 +1,7 @@
 """One run of one action: its channel, its log, and what came of it."""
 
+import asyncio
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,9 +21,10 @@ from helmrunner.helm.log import ActionLog
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.schema_guard import Argument
 from helmrunner.kube import errors
-from helmrunner.release import immutability, record, redaction
+from helmrunner.release import immutability, manifest, record
 from helmrunner.release.health import Health
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
 
@@ -51,11 +54,30 @@ class Attempt:
     notices: list[Notice] = field(default_factory=list)
     crds: Sequence[Object] = ()
     edited: dict[int, Record] = field(default_factory=dict)
-    _stored_values: Values = field(default_factory=Values)
+    _earlier: list[Record] = field(default_factory=list)
+    _masker: tuple[object, Masker] | None = None
+
+    @property
+    def masker(self) -> Masker:
+        """It is made anew only if the action has come across more to hide."""
+        channel = self.opening.channel
+        written, read = dict(channel.records.stored), list(channel.secrets_read)
+        earlier = [*self._earlier, *self.store.seen.values()]
+        known = list(written), len(earlier), len(read)
+        if self._masker is None or self._masker[0] != known:
+            masker = Masker.of(
+                self.helm_release,
+                self.values,
+                records=itertools.chain(earlier, map(Record.from_secret, written.values())),
+                read=(secret for body in read for secret in manifest.secrets_in(body)),
+                names={*channel.ledger.vocabulary(), self.store.name, self.namespace},
+            )
+            self._masker = known, masker
+        return self._masker[1]
 
     def also_mask(self, stored: dict[str, Any]) -> None:
-        """For the values of a stored revision, which may differ from the ones we were given."""
-        self._stored_values = Values(stored)
+        """For the values of a revision that was not read through `store`."""
+        self._earlier.append(Record({"config": stored}))
 
     async def run_helm(self, arguments: Sequence[Argument]) -> None:
         await self.helm([*arguments, "--debug"], log=self.log, capture_stdout=False)
@@ -65,13 +87,10 @@ class Attempt:
         await rendering.run(self, arguments)
 
     def awaited(self) -> dict[ObjectId, Health]:
-        return {
-            id_: replace(found, message=shorten(self.redact(found.message), MAX_CAUSE_CHARACTERS))
-            for id_, found in self.opening.channel.wait.awaited().items()
-        }
+        return _masked(self.opening.channel.wait.awaited(), self.masker)
 
     async def explain_delay(self) -> str:
-        return await self.inquiry.of_delay(self.opening.channel.wait.awaited(), self.redact)
+        return await self.inquiry.of_delay(self.opening.channel.wait.awaited(), self.masker.message)
 
     async def before_deleting(self, live: Object) -> None:
         """Helm removes a failed hook, or what a failed upgrade made, before it reports failure."""
@@ -100,34 +119,39 @@ class Attempt:
         if written and self.action in ("install", "upgrade", "rollback"):
             inventory = await self._take_stock(written[0], label=failure is None)
         edited = [r for v, r in self.edited.items() if all(v != w.version for w in written)]
-        notices = (*self.notices, *channel.recreation.notices)
-        outcome = Outcome(tuple(written), inventory, notices, tuple(edited))
+        notices = [
+            replace(each, message=await self._shown(each.message))
+            for each in (*self.notices, *channel.recreation.notices)
+        ]
+        outcome = Outcome(tuple(written), inventory, tuple(notices), tuple(edited))
         if failure is None:
             return outcome
-        cause = self._cause(failure)
+        cause = await self._shown(str(failure))
         if fault not in str(failure):
-            cause += f"; the API server was failing: {self._cause(Refusal(fault))}"
+            cause += f"; the API server was failing: {await self._shown(fault)}"
         refused = [] if fault or interrupted else list(channel.recreation.refused.values())
         if refused:
-            what = self.redact(immutability.describe(refused))
+            what = await self._shown(immutability.describe(refused))
             cause = f"{what}. {immutability.advice(refused)}"
         elif isinstance(failure, HelmFailed) and not interrupted and not fault:
-            cause = await self.inquiry.of_failure(cause, channel.wait.awaited(), self.redact)
+            cause = await self.inquiry.of_failure(
+                cause, channel.wait.awaited(), self.masker.message
+            )
         if written and _says_only_that_time_ran_out(written[0]):
             outcome = replace(
                 outcome, records=(await self._describe(written[0], cause), *written[1:])
             )
-        lines = self.redact("\n".join(self.log.lines())).splitlines()
+        log = await asyncio.to_thread(self.masker.message, "\n".join(self.log.lines()))
         raise ActionError(
             self.action,
             cause,
-            log="\n".join(shorten(line, MAX_LOG_LINE_CHARACTERS) for line in lines),
+            log="\n".join(shorten(line, MAX_LOG_LINE_CHARACTERS) for line in log.splitlines()),
             outcome=outcome,
             transient=bool(fault),
             killed=isinstance(failure, HelmKilled),
             interrupted=interrupted or isinstance(failure, Terminated),
             immutable=bool(refused),
-            unready=self.awaited(),
+            unready=await asyncio.to_thread(_masked, channel.wait.awaited(), self.masker),
         ) from None
 
     async def helm(
@@ -151,7 +175,7 @@ class Attempt:
 
     async def _unlock(self, pending: Record, failure: Exception) -> Record:
         """Our own Helm has ended, so nothing will ever finish the record that it left."""
-        description = f"{self.action.capitalize()} failed: {self._cause(failure)}"
+        description = f"{self.action.capitalize()} failed: {await self._shown(str(failure))}"
         try:
             return await self.store.mark_failed(pending, description)
         except errors.KubeError as error:
@@ -192,25 +216,20 @@ class Attempt:
             except errors.KubeError as error:
                 self.notices.append(Notice("LabelFailed", f"cannot label {id_}: {error}"))
 
-    def _cause(self, failure: Exception) -> str:
-        cause = str(failure).replace(self.opening.url, self.cluster.kube.config.server)
-        return shorten(self.redact(cause), MAX_CAUSE_CHARACTERS)
+    async def _shown(self, text: str) -> str:
+        text = text.replace(self.opening.url, self.cluster.kube.config.server)
+        return shorten(await asyncio.to_thread(self.masker.message, text), MAX_CAUSE_CHARACTERS)
 
     def redact(self, text: str, names: Iterable[str] = ()) -> str:
-        words = self.opening.channel.ledger.vocabulary()
-        words |= {self.store.name, self.namespace}
-        if names:
-            # Which of an earlier revision's values came from a Secret is not known.
-            earlier = _strings(self._stored_values) - _strings(self.values)
-            words |= {name for name in names if not any(each in name for each in earlier)}
-        for values in (self.values, self._stored_values):
-            text = redaction.redact(text, values, keep=words)
-        return text
+        """It blocks. Causes and notices need none, since `conclude` masks them."""
+        return self.masker.message(text, names)
 
 
-def _strings(values: Values) -> set[str]:
-    found = redaction.strings_in(values.data)
-    return {text.strip() for _, text in found if len(text.strip()) >= redaction.MIN_SECRET_LENGTH}
+def _masked(awaited: dict[ObjectId, Health], masker: Masker) -> dict[ObjectId, Health]:
+    return {
+        id_: replace(found, message=shorten(masker.message(found.message), MAX_CAUSE_CHARACTERS))
+        for id_, found in awaited.items()
+    }
 
 
 def _says_only_that_time_ran_out(written: Record) -> bool:

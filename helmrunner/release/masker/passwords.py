@@ -74,8 +74,7 @@ def in_values(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, 
         for index, item in enumerate(value):
             yield from in_values(item, f"{path}[{index}]", key)
     elif _names_credential(key):
-        texts = (text for text in leaves(value) if not text.startswith(_PLACEHOLDERS))
-        yield from ((path, text) for text in texts if not text.startswith("/") or _is_random(text))
+        yield from ((path, text) for text in leaves(value) if not _is_setting(text))
     elif isinstance(value, str):
         whole = _is_random(value) and not _PUBLIC_KEY.search(_plain(key))
         parts = [value] if whole else [*_embedded(value), *_KNOWN_TOKEN.findall(value)]
@@ -138,6 +137,12 @@ def _plain(key: str) -> str:
 def _names_credential(key: str) -> bool:
     plain = _plain(key)
     return bool(_CREDENTIAL_VALUE_KEY.search(plain)) and not _REFERENCE_KEY.search(plain)
+
+
+def _is_setting(text: str) -> bool:
+    """A switch, a variable or a file's path, which a key such as `token` may hold too."""
+    is_path = text.startswith("/") and not _is_random(text)
+    return is_path or text.lower() in _SWITCHES or text.startswith(_PLACEHOLDERS)
 
 
 def _is_random(text: str) -> bool:

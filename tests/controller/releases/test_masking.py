@@ -1,0 +1,115 @@
+"""What the controller says of a release hides its secrets, and nothing else."""
+
+import base64
+import json
+
+import pytest
+
+from helmrunner.api.resources import CONFIG_MAP, SECRET, Key
+from helmrunner.operations import events, history, subject
+from tests.support import charts, sources
+from tests.support.releases import condition
+
+SERVICE = """\
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {type: {{ .Values.type }}, ports: [{port: 80}]}
+"""
+GENERATING = """\
+{{ $password := randAlphaNum 10 }}
+{{ $shared := (lookup "v1" "Secret" .Release.Namespace "shared").data.token | b64dec }}
+apiVersion: v1
+kind: Secret
+metadata: {name: db}
+data: {password: {{ $password | b64enc }}, user: {{ b64enc "shop" }}}
+---
+""" + charts.job_hook("post-install").replace(
+    "      annotations:\n",
+    "      annotations:\n"
+    "        sandbox.helmrunner.io/log: pg://shop:{{ $password }}@db refused {{ $shared }}\n",
+)
+UNREADY = """\
+{{ range until 200 }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: claim-{{ . }}}
+spec: {accessModes: [ReadWriteOnce], storageClassName: none, resources: {requests: {storage: 1}}}
+{{ end }}
+"""
+
+
+async def put(releases, resource, name, data):
+    obj = sources.secret(data, name=name, namespace=releases.namespace)
+    if resource is CONFIG_MAP:
+        obj = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": obj["metadata"], "data": data}
+    await releases.kube.apply(resource, obj, manager="test")
+    return {"kind": resource.kind, "name": name}
+
+
+async def everything_said(releases, controller):
+    obj = await releases.find()
+    async with subject.opened(releases.kube, Key.of(obj)) as found:
+        shown = [history.revisions(found), await events.recent(found)]
+    return json.dumps([obj["status"], await releases.events(), str(shown)]) + controller.log
+
+
+async def test_a_denied_drift_check_quotes_no_secret(releases, controller, webhook):
+    config = charts.CONFIG_MAP + '  file: "user\\n{{ .Values.long }}\\n{{ .Values.plain }}"\n'
+    await releases.publish({"config.yaml": config})
+    references = [
+        await put(releases, SECRET, "s", {"values.yaml": "{message: zq7k2, long: open-sesame}"}),
+        await put(releases, CONFIG_MAP, "c", {"values.yaml": "plain: from-a-configmap"}),
+    ]
+    await releases.install(valuesFrom=references, driftDetection={"mode": "warn"})
+    await webhook(lambda request: f"frozen: {json.dumps(request['object']['data'])}")
+    await releases.patch(driftDetection={"mode": "enabled", "ignore": [{"paths": ["/x"]}]})
+    quoted = r'"user\n<secret>\nfrom-a-configmap", "message": "<secret>"'
+    await releases.has("Drifted", "Unknown", saying=quoted)
+    await releases.has("Synced", "Unknown", saying=quoted)
+    await releases.event("DriftDetectionFailed")
+    said = await everything_said(releases, controller)
+    assert "zq7k2" not in said
+    assert "open-sesame" not in said
+
+
+@pytest.mark.simulated_node
+async def test_a_hook_shows_no_password_that_the_chart_made_or_looked_up(releases, controller):
+    await put(releases, SECRET, "shared", {"token": "looked-up-token"})
+    await releases.publish({"all.yaml": GENERATING})
+    await releases.apply(values={"hookOutcome": "fail"})
+    await releases.not_ready("InstallFailed", saying="pg://shop:<secret>@db refused <secret>")
+    await releases.event("InstallFailed")
+    password = base64.b64decode((await releases.find("db", SECRET))["data"]["password"]).decode()
+    said = await everything_said(releases, controller)
+    assert password not in said
+    assert "looked-up-token" not in said
+
+
+async def test_plain_values_leave_a_cause_readable(releases, controller):
+    await releases.publish({"service.yaml": SERVICE})
+    reference = await put(releases, CONFIG_MAP, "c", {"values.yaml": "note: supported"})
+    await releases.apply(values={"type": "Loadbalancer"}, valuesFrom=[reference])
+    cause = 'Unsupported value: "Loadbalancer": supported values: "ClusterIP"'
+    obj = await releases.not_ready("InstallFailed", saying=cause)
+    async with subject.opened(releases.kube, Key.of(obj)) as found:
+        assert cause in history.revisions(found)[0].description
+
+
+async def test_many_objects_and_values_do_not_cost_the_lease(own_releases, start_controller):
+    releases = own_releases
+    controller = start_controller(
+        "--enable-leader-election",
+        "--leader-election-lease-duration=10s",
+        "--leader-election-renew-deadline=8s",
+        "--leader-election-retry-period=1s",
+        environment={"RUNTIME_NAMESPACE": releases.namespace},
+    )
+    await releases.publish({"claims.yaml": UNREADY})
+    values = {"list": [f"string-{n:05}" for n in range(40_000)]}
+    reference = await put(releases, SECRET, "s", {"values.yaml": json.dumps(values)})
+    await releases.apply(valuesFrom=[reference], timeout="2s")
+    obj = await releases.stalled()
+    assert "timeout waiting for PersistentVolumeClaim/" in condition(obj, "Released")["message"]
+    assert controller.process.poll() is None
