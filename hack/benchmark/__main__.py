@@ -22,6 +22,9 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--large-chart", type=_path, help="such as kube-prometheus-stack's")
     parser.add_argument("--flux", type=_path, help="a helm-controller binary to compare with")
     parser.add_argument("--flux-source", type=_path, help="the source-controller that it needs")
+    parser.add_argument(
+        "--against", type=Path, help="another checkout of helmrunner to compare with"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--releases", type=int, default=100, help="`scale` takes ten times as many")
     parser.add_argument("--only", nargs="+", choices=list(scenarios.ALL))
@@ -31,6 +34,8 @@ def _options() -> argparse.Namespace:
         if beside == options.flux or not beside.is_file():
             parser.error("--flux needs --flux-source, or a source-controller beside it")
         options.flux_source = beside
+    if options.against and not (options.against / "helmrunner" / "__main__.py").is_file():
+        parser.error(f"{options.against} is not a checkout of helmrunner")
     if "large" in (options.only or ()) and not options.large_chart:
         parser.error("`large` needs --large-chart")
     return options
@@ -45,8 +50,9 @@ async def main() -> None:
         print(name, flush=True)
         rounds = []
         for number in range(1, options.rounds + 1):
+            options.round = number
             rounds.append(await scenarios.ALL[name](options))
-            seen = ", ".join(f"{figure:.2f}" for figure in rounds[-1].values())
+            seen = ", ".join(f"{rounds[-1][label]:.2f}" for label in rounds[0])
             print(f"  round {number}: {seen}", file=sys.stderr, flush=True)
         for label in rounds[0]:
             each = [figures[label] for figures in rounds]

@@ -36,10 +36,11 @@ async def fleet(options: argparse.Namespace) -> Figures:
         return [await on.roll_out(on.manifest(n, v) for n in names) for v in (VALUES, CHANGED)]
 
     figures = {"stock installs, s": stock[0], "stock upgrades, s": stock[1]}
-    for contender, took in (await _contest(options, options.chart, work)).items():
+    contest = await _contest(options, options.chart, work)
+    for contender, took in contest.items():
         figures[f"{contender} installs / stock"] = took[0] / stock[0]
         figures[f"{contender} upgrades / stock"] = took[1] / stock[1]
-    return figures
+    return figures | _against(contest, "installs", "upgrades")
 
 
 async def chain(options: argparse.Namespace) -> Figures:
@@ -52,7 +53,8 @@ async def chain(options: argparse.Namespace) -> Figures:
         return [await on.roll_out(reversed(links))]
 
     took = await _contest(options, options.chart, work)
-    return {"stock, s": stock} | {f"{name} / stock": each[0] / stock for name, each in took.items()}
+    figures = {f"{name} / stock": each[0] / stock for name, each in took.items()}
+    return {"stock, s": stock} | figures | _against(took, "chain")
 
 
 async def crowded(options: argparse.Namespace) -> Figures:
@@ -166,14 +168,24 @@ async def _stock(chart: Path, names: list[str], rounds: list[Object], at_once: i
 async def _contest(
     options: argparse.Namespace, chart: Path, work: Callable[[Stage], Awaitable[list[float]]]
 ) -> dict[str, list[float]]:
-    async with stage.fresh(chart) as on, on.helmrunner():
-        took = {"helmrunner": await work(on)}
+    checkouts = [("helmrunner", stage.CHECKOUT)]
+    checkouts += [("other checkout", options.against)] if options.against else []
+    took = {}
+    # The two take turns at going first, since the machine's speed drifts.
+    for name, checkout in checkouts[:: 1 if options.round % 2 else -1]:
+        async with stage.fresh(chart) as on, on.helmrunner(checkout):
+            took[name] = await work(on)
     for name, flags in (
         {"Flux": (), "tuned Flux": stage.FLUX_TUNING}.items() if options.flux else ()
     ):
         async with stage.fresh(chart) as on, on.flux(options.flux, options.flux_source, *flags):
             took[name] = await work(on)
     return took
+
+
+def _against(took: dict[str, list[float]], *labels: str) -> Figures:
+    pairs = zip(labels, took["helmrunner"], took.get("other checkout", ()), strict=False)
+    return {f"{label} / other checkout": ours / theirs for label, ours, theirs in pairs}
 
 
 async def _until(check: Callable[[], Awaitable[object]]) -> float:

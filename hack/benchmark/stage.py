@@ -27,6 +27,7 @@ NAMESPACE = "default"
 VALUES = {"replicaCount": 0, "ingress": {"enabled": True}, "serviceAccount": {"enabled": True}}
 FLUX_TUNING = ("--concurrent=10", "--requeue-dependency=1s")
 _PATIENCE_SECONDS = 1800
+CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 class Stage:
@@ -99,11 +100,11 @@ class Stage:
         return time.monotonic() - started
 
     @contextlib.asynccontextmanager
-    async def helmrunner(self) -> AsyncIterator[int]:
+    async def helmrunner(self, checkout: Path = CHECKOUT) -> AsyncIterator[int]:
         """With its default flags. Gives the process id."""
         self.health_addr = _address()
         command = [sys.executable, "-m", "helmrunner", "run", f"--cache-dir={self._scratch}/cache"]
-        async with self._running(command, self.health_addr) as pid:
+        async with self._running(command, self.health_addr, folder=checkout) as pid:
             yield pid
 
     @contextlib.asynccontextmanager
@@ -118,7 +119,9 @@ class Stage:
             yield pid
 
     @contextlib.asynccontextmanager
-    async def _running(self, command: list[str], health: str) -> AsyncIterator[int]:
+    async def _running(
+        self, command: list[str], health: str, folder: Path | None = None
+    ) -> AsyncIterator[int]:
         listeners = [f"--health-addr={health}", f"--metrics-addr={_address()}"]
         log = self._scratch / f"{health.rpartition(':')[2]}.log"
         with log.open("wb") as file:
@@ -126,6 +129,7 @@ class Stage:
                 *dying_with_us(command[0]),
                 *command[1:],
                 *listeners,
+                cwd=folder,  # `python -m` imports from here first.
                 env=self._environment,
                 stdout=file,
                 stderr=file,
