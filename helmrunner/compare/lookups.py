@@ -7,13 +7,11 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
-import orjson
-
 from helmrunner.api.resources import Object
 from helmrunner.compare import passwords
 from helmrunner.helm.preview import Manifests, Preview
 from helmrunner.kube.client import KubeClient
-from helmrunner.release import record
+from helmrunner.release import manifest
 
 _SECRETS = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets\b(?!.*[?&]watch=)")
 
@@ -39,16 +37,5 @@ class _Noting(KubeClient):
     async def stream(self, method: str, target: str, **options: Any) -> AsyncIterator[Any]:
         async with self._reader.stream(method, target, **options) as response:
             if response.ok and _SECRETS.match(target):
-                self._read += _secrets_in(await response.read())
+                self._read += await asyncio.to_thread(manifest.secrets_in, await response.read())
             yield response
-
-
-def _secrets_in(body: bytes) -> list[Object]:
-    if not body.startswith(b"{"):  # Only Helm's storage asks for protobuf.
-        return []
-    answer = orjson.loads(body)
-    return [
-        {"apiVersion": "v1", "kind": "Secret", "data": each.get("data")}
-        for each in answer.get("items") or [answer]
-        if each.get("type") != record.SECRET_TYPE
-    ]
