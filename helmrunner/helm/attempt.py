@@ -131,7 +131,9 @@ class Attempt:
             cause += f"; the API server was failing: {await self._shown(fault)}"
         refused = [] if fault or interrupted else list(channel.recreation.refused.values())
         if refused:
-            what = await self._shown(immutability.describe(refused))
+            what = immutability.describe(refused)
+            denials = [each for each in dict.fromkeys(channel.faults.denials) if each not in what]
+            what = await self._shown("; ".join([what, *denials]))
             cause = f"{what}. {immutability.advice(refused)}"
         elif isinstance(failure, HelmFailed) and not interrupted and not fault:
             cause = await self.inquiry.of_failure(
@@ -194,7 +196,7 @@ class Attempt:
 
     async def _take_stock(self, newest: Record, *, label: bool) -> tuple[ObjectId, ...] | None:
         try:
-            located = await objects.of_record(self.cluster, newest)
+            located = await objects.of_record(self.cluster, newest, self.store.parsed)
         except (errors.KubeError, yaml.YAMLError) as error:
             self.notices.append(Notice("InventoryBuildFailed", f"cannot list the objects: {error}"))
             return None

@@ -33,9 +33,8 @@ UNREADY = """\
 {{ range until 200 }}
 ---
 apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {name: claim-{{ . }}}
-spec: {accessModes: [ReadWriteOnce], storageClassName: none, resources: {requests: {storage: 1}}}
+kind: ConfigMap
+metadata: {name: config-{{ . }}}
 {{ end }}
 """
 
@@ -106,10 +105,11 @@ async def test_many_objects_and_values_do_not_cost_the_lease(own_releases, start
         "--leader-election-retry-period=1s",
         environment={"RUNTIME_NAMESPACE": releases.namespace},
     )
-    await releases.publish({"claims.yaml": UNREADY})
+    await releases.publish({"config.yaml": UNREADY})
     values = {"list": [f"string-{n:05}" for n in range(40_000)]}
     reference = await put(releases, SECRET, "s", {"values.yaml": json.dumps(values)})
-    await releases.apply(valuesFrom=[reference], timeout="2s")
+    never = [{"apiVersion": "v1", "kind": "ConfigMap", "current": "has(metadata.labels.ready)"}]
+    await releases.apply(valuesFrom=[reference], timeout="2s", healthCheckExprs=never)
     obj = await releases.stalled()
-    assert "timeout waiting for PersistentVolumeClaim/" in condition(obj, "Released")["message"]
+    assert "timeout waiting for ConfigMap/" in condition(obj, "Released")["message"]
     assert controller.process.poll() is None
