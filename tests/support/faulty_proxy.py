@@ -27,6 +27,7 @@ class Fault:
     status: int
     times: float
     body: bytes
+    retry_after: int = 0
     hits: int = 0
 
     def end(self):
@@ -41,9 +42,9 @@ class FaultyProxy:
         self._faults = []
         self._watches = set()
 
-    def fail(self, pattern, status=503, *, times=math.inf, body=b""):
+    def fail(self, pattern, status=503, *, times=math.inf, body=b"", retry_after=0):
         """Fails requests whose `METHOD /path?query` matches, and whose body contains `body`."""
-        self._faults.append(Fault(pattern, status, times, body))
+        self._faults.append(Fault(pattern, status, times, body, retry_after))
         return self._faults[-1]
 
     def cut_watches(self):
@@ -57,7 +58,7 @@ class FaultyProxy:
         for fault in self._faults:
             if fault.hits < fault.times and re.search(fault.pattern, line) and fault.body in body:
                 fault.hits += 1
-                return await _failure(request, fault.status)
+                return await _failure(request, fault.status, fault.retry_after)
         transport = request.transport
         if "watch" in request.query and transport:
             self._watches.add(transport)
@@ -83,7 +84,7 @@ class FaultyProxy:
         return answer
 
 
-async def _failure(request, code):
+async def _failure(request, code, retry_after):
     status = {"kind": "Status", "apiVersion": "v1", "status": "Failure"}
     status |= {"code": code, "message": "injected fault"}
     if code == DROP:
@@ -94,7 +95,8 @@ async def _failure(request, code):
     elif code == EXPIRY:
         event = {"type": "ERROR", "object": status | {"code": 410}}
         return web.Response(text=json.dumps(event) + "\n", content_type="application/json")
-    return web.json_response(status, status=code or 503)
+    headers = {"Retry-After": str(retry_after)} if retry_after else None
+    return web.json_response(status, status=code or 503, headers=headers)
 
 
 @contextlib.asynccontextmanager

@@ -46,7 +46,7 @@ async def test_no_fault_makes_revisions_without_end(own_releases, start_controll
 
     async def a_fault_that_was_got_past_is_none():
         await releases.install("slow", upgrade=LAST | {"timeout": "3s"})
-        fault = proxy.fail("PATCH .*/deployments/slow", 429, times=1)
+        fault = proxy.fail("PATCH .*/deployments/slow", 429, times=1, retry_after=5)
         await releases.patch("slow", values={"outcome": "hang"})
         await releases.stalled(name="slow")
         assert (fault.hits, releases.history("slow")) == (1, ["superseded", "failed", "deployed"])
