@@ -24,11 +24,14 @@ def sync(
     release: HelmRelease, *, revision: str = "", change: str = "", keep_removed: bool = False
 ) -> Request:
     """A sync of a change that waits is meant for that change, and for no later one."""
-    withheld = verdicts.withholding(release)
-    if not change and withheld and withheld.reason != requests.HELD:
-        change = requests.attempted_change(release)
+    change = change or requests.waiting_id(release)
     return Request(
-        id=_new_id(), operation="sync", revision=revision, change=change, keep_removed=keep_removed
+        id=_new_id(),
+        operation="sync",
+        revision=revision,
+        change=change,
+        seen="" if change else requests.seen_change(release),
+        keep_removed=keep_removed,
     )
 
 

@@ -76,6 +76,28 @@ def released_version(source: Source, packaged_version: str, *, track_digest: boo
     return tracked if track_digest else packaged_version
 
 
+def wanted_version(
+    release: HelmRelease, source: Source, packaged_version: str, *, track_digest: bool
+) -> str:
+    """The running revision keeps its version, whichever way digests were tracked for it."""
+    running = history.latest(release.status.history)
+    if running and is_running(release, source):
+        return running.chart_version
+    return released_version(source, packaged_version, track_digest=track_digest)
+
+
+def tracks_digests(release: HelmRelease) -> bool:
+    """False if the status shows that the controller's gate DisableChartDigestTracking is on."""
+    status = release.status
+    digest = status.last_attempted_revision_digest
+    return not digest or chart_version.has_digest(status.last_attempted_revision, digest)
+
+
+def is_pinned(source: Source, revision: str) -> bool:
+    """Whether a sync chose the commit, so that the chart's version need not be a new one."""
+    return bool(revision and not oci_digest_of(source) and revision_of(source))
+
+
 def is_running(release: HelmRelease, source: Source) -> bool:
     """Whether the two statuses alone show that the newest revision has the source's chart."""
     running = history.latest(release.status.history)

@@ -30,6 +30,10 @@ def with_digest(chart_version: str, revision: str) -> str:
     return str(version.with_metadata(encoded[0][:_DIGEST_CHARACTERS]))
 
 
+def has_digest(chart_version: str, digest: str) -> bool:
+    return chart_version.endswith("+" + digest.rpartition(":")[2][:_DIGEST_CHARACTERS])
+
+
 def _tagged_version(revision: str) -> Version | None:
     try:
         return Version.parse(revision.partition("@")[0].replace("_", "+"))

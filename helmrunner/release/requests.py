@@ -3,7 +3,12 @@
 They are annotations because Flux's CRD prunes any status field that it does not know.
 """
 
+import contextlib
+import functools
 import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import orjson
@@ -11,6 +16,7 @@ import pydantic
 
 from helmrunner.api.base import Model
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.release import conditions
 
 REQUEST = "helmrunner.io/request"
 HOLD = "helmrunner.io/hold"
@@ -20,6 +26,8 @@ MANAGER = "helmrunner"
 HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW = "Held", "AwaitingApproval", "OutsideWindow"
 WITHHOLDING_REASONS = (HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW)
 """Reasons of Synced=False that say why a wanted change is not being released."""
+
+_WAITING = re.compile(r"change (\w+) waits")
 
 
 class _Annotation(Model):
@@ -44,6 +52,8 @@ class Request(_Annotation):
     """A Helm revision for a rollback; a chart version or a source's revision for a sync."""
     change: str = ""
     """The pending change that a sync was meant for. Any other makes it fail."""
+    seen: str = ""
+    """For a sync without `change`: what the controller had last seen when it was asked."""
     keep_removed: bool = False
     """Whether a sync leaves the objects that are no longer wanted."""
     accepted: bool = False
@@ -60,7 +70,46 @@ class Hold(_Annotation):
     spec: str = ""
     cause: Literal["rollback", "revision", "terminate"]
     revision: str = ""
+    pinned: str = ""
+    """The id of what `revision` stood for at the sync, as a branch or a tag may move."""
     by: str = ""
+
+
+@dataclass(frozen=True)
+class Change:
+    """The inputs of an install or an upgrade. A preview and the controller name them alike."""
+
+    release: HelmRelease
+    """As it is written, without the defaults of feature gates."""
+    chart_version: str
+    values_digest: str
+    contents: Sequence[str] = ()
+    """Names of the chart's files, any one of which tells them from others of the same version."""
+    revision: str = ""
+    """What a sync asks for in place of the spec's own version."""
+
+    @functools.cached_property
+    def state(self) -> str:
+        """Leaves out the chart's files, as they alone cause no upgrade and end no hold."""
+        return change_id(self.release, self.chart_version, self.values_digest)
+
+    @property
+    def id(self) -> str:
+        return self._id_with(self.contents[0] if self.contents else "")
+
+    def is_named(self, name: str) -> bool:
+        """`state` counts too: clients work it out from the status, and annotations hold it."""
+        return any(name == self._id_with(content) for content in (*self.contents, ""))
+
+    @property
+    def is_approved(self) -> bool:
+        request = request_of(self.release)
+        return bool(request and self.is_named(request.change) and approves(request, request.change))
+
+    def _id_with(self, content: str) -> str:
+        if not (content or self.revision):
+            return self.state
+        return hashlib.sha256(orjson.dumps([self.state, self.revision, content])).hexdigest()[:12]
 
 
 def request_of(release: HelmRelease) -> Request | None:
@@ -102,4 +151,22 @@ def approves(request: Request | None, change: str) -> bool:
 def attempted_change(release: HelmRelease) -> str:
     """The change that the controller last looked at, as the object's status tells it."""
     status = release.status
-    return change_id(release, status.last_attempted_revision, status.last_attempted_config_digest)
+    return waiting_id(release) or change_id(
+        release, status.last_attempted_revision, status.last_attempted_config_digest
+    )
+
+
+def seen_change(release: HelmRelease) -> str:
+    """The spec's own change, also while the status tells of a held revision."""
+    hold = None
+    with contextlib.suppress(ValueError):  # The controller reports it.
+        hold = hold_of(release)
+    return hold.change if hold and hold.change else attempted_change(release)
+
+
+def waiting_id(release: HelmRelease) -> str:
+    """The change that waits for an approval or a window, as Synced names it. Empty if none does."""
+    synced = conditions.find(release.status.conditions, "Synced")
+    waits = synced and synced.reason in (AWAITING_APPROVAL, OUTSIDE_WINDOW)
+    named = _WAITING.match(synced.message) if synced and waits else None
+    return named[1] if named else ""

@@ -65,6 +65,13 @@ def of_hold(hold: Hold) -> Withholding:
     return Withholding(requests.HELD, message, steps)
 
 
+def of_moved_revision(hold: Hold) -> Withholding:
+    """For a held branch or tag that no longer stands for what the sync released."""
+    held = of_hold(hold)
+    message = f"{held.message}; {hold.revision} has moved since, which only a sync releases"
+    return Withholding(held.reason, message, frozenset({Step.INSTALL, Step.UPGRADE}))
+
+
 def has_pending_change(release: HelmRelease) -> bool:
     synced = conditions.find(release.status.conditions, SYNCED)
     return synced is not None and synced.reason in (

@@ -15,15 +15,18 @@ from helmrunner.api.sources import (
     ExternalArtifact,
     GitRepository,
     HelmChart,
+    HelmRepository,
     OCIRepository,
     Source,
 )
+from helmrunner.compare import next_source
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
+from helmrunner.controller.releases.fetching import Fetching
 from helmrunner.controller.releases.folders import Folders
 from helmrunner.controller.sources.lookup import StoreLookup
 from helmrunner.helm.chart import Chart, ChartError
-from helmrunner.release import annotations, chart_source, folder_chart, history
+from helmrunner.release import annotations, chart_source, folder_chart, history, references
 from helmrunner.release.chart_version import RevisionMismatch
 from helmrunner.sources import folder_content, revisions
 from helmrunner.sources.artifacts import Artifacts
@@ -59,6 +62,7 @@ class Charts:
         self._artifacts = artifacts
         self._folders = folders
         self._wake = wake
+        self.fetching = Fetching(context)
         self._awaited: dict[tuple[str, Key], asyncio.Event] = {}
         self._pinned: dict[Key, tuple[object, Source]] = {}
         self._read: dict[str, Chart] = {}
@@ -71,17 +75,35 @@ class Charts:
         if self._gates.external_artifact:
             context.store(ExternalArtifact).subscribe(self._source_changed)
 
+    def check_reference(self, release: HelmRelease) -> None:
+        restricted = self._context.settings.no_cross_namespace_refs
+        if refusal := references.refusal(release, self._gates, no_cross_namespace=restricted):
+            raise Blocked(refusal.reason, refusal.message, until="change")
+
     async def resolve(self, release: HelmRelease, revision: str = "") -> ChartVersion:
         """`revision` takes the place of the version, tag or commit that the spec selects."""
+        self.check_reference(release)
         source = await self._usable_source(*chart_source.reference_of(release))
         if revision:
             source = await self._at_revision(release, source, revision)
+        return await self._version(release, source, revision)
+
+    async def at_origin(self, release: HelmRelease) -> tuple[ChartVersion, tuple[str, ...]]:
+        """What a preview shows now, and the names of its files. No source object is changed."""
+        try:
+            await self._refresh_index(release)
+            found = await next_source.find(self._artifacts, StoreLookup(self._context), release)
+        except SourceError as error:
+            raise Blocked("ArtifactFailed", str(error)) from None
+        return await self._version(release, found.source, ""), found.contents
+
+    async def _version(self, release: HelmRelease, source: Source, revision: str) -> ChartVersion:
         if (folder := annotations.folder(release)) is not None:
             content = await self._folders.content(source, folder)
             name = folder_chart.NAME
             return ChartVersion(source, name, content.version, content.revision, "", content)
         oci_digest = chart_source.oci_digest_of(source)
-        pinned = bool(revision and not oci_digest and chart_source.revision_of(source))
+        pinned = chart_source.is_pinned(source, revision)
         running = history.latest(release.status.history)
         if running and chart_source.is_running(release, source):
             # So a settled release needs no download, even with its origin down.
@@ -139,6 +161,7 @@ class Charts:
         if known != wanted:
             lookup = StoreLookup(self._context)
             try:
+                await self._refresh_index(release)
                 pinned = await revisions.source_at(self._artifacts, lookup, release, revision)
             except SourceError as error:
                 raise Blocked(
@@ -147,15 +170,19 @@ class Charts:
             self._pinned[release.key] = wanted, pinned
         return pinned
 
+    async def _refresh_index(self, release: HelmRelease) -> None:
+        """The index that was last downloaded may be older than the one that a preview saw."""
+        source = await revisions.source_of(StoreLookup(self._context), release)
+        origin = await self._artifacts.source_of(source) if isinstance(source, HelmChart) else None
+        if isinstance(origin, HelmRepository) and origin.spec.type != "oci":
+            with contextlib.suppress(SourceError):  # The older one may do.
+                await self._artifacts.repositories.fetch_index(origin)
+
     def unpin(self, key: Key) -> None:
         self._pinned.pop(key, None)
 
     async def _usable_source(self, kind: str, key: Key) -> Source:
-        model = SOURCE_KINDS[kind]
-        if model is ExternalArtifact and not self._gates.external_artifact:
-            message = f"can't access '{kind}/{key}', ExternalArtifact feature gate is disabled"
-            raise Blocked("AccessDenied", message, until="change")
-        store = self._context.store(model)
+        store = self._context.store(SOURCE_KINDS[kind])
         source = await store.refresh(key) if self._gates.direct_source_fetch else store.get(key)
         if source and chart_source.is_being_fetched(source):
             await self._wait_a_moment((kind, key))

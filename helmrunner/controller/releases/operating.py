@@ -26,6 +26,8 @@ class Operation:
         with contextlib.suppress(ValueError):  # The pass reports it.
             self.request = requests.open_request_of(as_written)
             self.hold = requests.hold_of(as_written)
+        self.hold_before = self.hold
+        """For a request that turns out to have no effect."""
         self.verdict: tuple[bool, str] | None = None
         """Whether the request succeeded, and what to tell. Unset, the Ready condition decides."""
 
@@ -42,6 +44,25 @@ class Operation:
         if hold != self.hold:
             await self._annotate(requests.HOLD, hold.text() if hold else None)
             self.hold = hold
+
+    def hold_for(self, request: Request, change: str) -> Hold:
+        """The hold of a rollback or a termination. `change` is empty if it is not known."""
+        return Hold(
+            change=change,
+            spec="" if change else requests.spec_id(self.as_written),
+            cause="rollback" if request.operation == "rollback" else "terminate",
+            revision=request.revision,
+            by=request.by,
+        )
+
+    def refuse(self, why: str) -> None:
+        self.verdict = False, f"{why}; nothing was done"
+
+    def is_replaced(self) -> bool:
+        """Whether the request has been removed, or another has taken its place."""
+        now = self._context.store(HelmRelease).get(self.as_written.key)
+        text = now.metadata.annotations.get(requests.REQUEST, "") if now else ""
+        return self.request is None or _id_of(text) != self.request.id
 
     async def accept(self, change: str) -> None:
         """A sync that names its change is also the lasting approval of it."""

@@ -1,5 +1,6 @@
 """A pass over a HelmRelease that is neither suspended nor being deleted."""
 
+import contextlib
 import logging
 
 from helmrunner.api import meta
@@ -13,10 +14,12 @@ from helmrunner.controller.releases.operating import Operation
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.resting import Resting
 from helmrunner.controller.releases.services import Services
+from helmrunner.controller.releases.syncing import Syncing, change_of
 from helmrunner.controller.workers import Next
+from helmrunner.helm import health_checks
 from helmrunner.helm.cluster import Cluster
-from helmrunner.release import annotations, cel, health, requests, target, transitions, withholding
-from helmrunner.release.requests import Hold
+from helmrunner.kube.errors import KubeError
+from helmrunner.release import annotations, cel, requests, target, transitions, withholding
 from helmrunner.release.state import Step
 from helmrunner.release.withholding import Withholding
 
@@ -30,9 +33,29 @@ class Releasing:
         self._operation = operation
         self._resting = Resting(progress, services)
 
+    async def hold_if_terminated(self) -> None:
+        """Comes before all that can end a reconcile early, which would leave no hold behind."""
+        progress, operation = self._progress, self._operation
+        request = operation.asks_for("terminate")
+        if request is None or progress.release.metadata.deletion_timestamp:
+            return
+        change = ""
+        if progress.release.spec.suspend:
+            # A hold that names its change ends if the chart or values change before the resume.
+            with contextlib.suppress(Blocked, KubeError, Unreadable, annotations.InvalidAnnotation):
+                annotations.check(progress.release)
+                await self._check_spec()
+                await self._check_projects()
+                inputs = await self._gather(progress.release)
+                change = change_of(operation.as_written, inputs).state
+        hold = operation.hold_for(request, change)
+        await operation.set_hold(hold)
+        progress.release = withholding.shown(progress.release, withholding.of_hold(hold))
+        operation.verdict = True, "nothing is running, and the release is held"
+
     async def run(self) -> Next:
         progress, operation = self._progress, self._operation
-        _check_spec(progress.release, self._services.settings.no_cross_namespace_refs)
+        await self._check_spec()
         try:
             await self._check_projects()
         except Unreadable as error:
@@ -40,25 +63,39 @@ class Releasing:
             _log.warning("will try again: %s", error)
             operation.request = None  # It stays open.
             return Next.backoff()
+        sync = Syncing(progress, self._services, operation, self._gather)
         try:
             await self._services.templates.sync(progress)
             behind = await self._services.ordering.check(progress.release)
+            await sync.fetch()
             inputs = await self._gather(progress.release)
         except Blocked:
             # A source that is down must switch off neither a rollback nor drift correction.
             await self._resting.intervene(operation, "")
             await self._resting.guard()
             raise
-        change = _change_id(operation.as_written, inputs)
-        await self._resting.intervene(operation, change, inputs.values)
-        syncing = await self._accept_sync(change)
-        await operation.review_hold(change)
-        if operation.hold and operation.hold.cause == "revision":
-            inputs = await self._gather(progress.release, operation.hold.revision)
+        change = change_of(operation.as_written, inputs)
+        await self._resting.intervene(operation, change.state, inputs.values)
+        syncing = await sync.accept(change)
+        await operation.review_hold(change.state)
+        hold, approved = operation.hold, syncing or change.is_approved
         held = withholding.of(
-            operation.as_written, change, operation.hold, approved=syncing, behind=behind
+            operation.as_written, change.id, hold, approved=approved, behind=behind
         )
-        return await self._converge(inputs, change, held, syncing=syncing)
+        if hold and hold.cause == "revision":
+            inputs = await self._gather(progress.release, hold.revision)
+            pinned = change_of(operation.as_written, inputs, hold.revision)
+            if hold.pinned and not pinned.is_named(hold.pinned):
+                held = withholding.of_moved_revision(hold)
+        return await self._converge(inputs, change.state, held, syncing=syncing)
+
+    async def _check_spec(self) -> None:
+        release = self._progress.release
+        try:
+            await health_checks.compile(release.spec.health_check_exprs)
+        except cel.InvalidExpression as error:
+            raise Blocked("InvalidCELExpression", str(error), until="change") from None
+        self._services.charts.check_reference(release)
 
     async def _check_projects(self) -> None:
         release = self._progress.release
@@ -73,30 +110,6 @@ class Releasing:
             chart = await self._services.charts.resolve(release, revision)
         with instruments.phase("values"):
             return Inputs(chart, *await self._services.values.load(release))
-
-    async def _accept_sync(self, change: str) -> bool:
-        operation = self._operation
-        if not (request := operation.asks_for("sync")):
-            return False
-        meant = request.change
-        if not meant and annotations.is_gated(operation.as_written):
-            meant = requests.attempted_change(operation.as_written)
-        if meant not in ("", change):
-            message = f"the pending change is now {change}, not {meant}; nothing was done"
-            operation.verdict = False, message
-            return False
-        hold = None
-        self._services.charts.unpin(self._progress.release.key)
-        if request.revision:
-            try:
-                await self._gather(self._progress.release, request.revision)
-            except Blocked as error:
-                operation.verdict = False, str(error)
-                return False
-            hold = Hold(change=change, cause="revision", revision=request.revision, by=request.by)
-        await operation.accept(change)
-        await operation.set_hold(hold)
-        return True
 
     async def _converge(
         self, inputs: Inputs, change: str, held: Withholding | None, *, syncing: bool
@@ -153,21 +166,3 @@ class Releasing:
 
 def _change_id(as_written: HelmRelease, inputs: Inputs) -> str:
     return requests.change_id(as_written, inputs.chart.version, inputs.values_digest)
-
-
-def _check_spec(release: HelmRelease, no_cross_namespace: bool) -> None:
-    spec = release.spec
-    try:
-        health.HealthChecks.compile(spec.health_check_exprs)
-    except cel.InvalidExpression as error:
-        raise Blocked("InvalidCELExpression", str(error), until="change") from None
-    reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
-    if reference is None:
-        message = "either spec.chart or spec.chartRef must be set"
-        raise Blocked("ArtifactFailed", message, until="change")
-    if no_cross_namespace and reference.namespace not in ("", release.metadata.namespace):
-        message = (
-            f"can't access '{reference.kind}/{reference.namespace}/{reference.name}', "
-            "cross-namespace references have been blocked"
-        )
-        raise Blocked("AccessDenied", message, until="change")

@@ -16,8 +16,8 @@ from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.steps import Steps
 from helmrunner.controller.workers import Next
 from helmrunner.helm.release import Release
-from helmrunner.release import folder_chart, history, record, requests, transitions, withholding
-from helmrunner.release.requests import Hold, Request
+from helmrunner.release import folder_chart, history, record, transitions, withholding
+from helmrunner.release.requests import Request
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
 from helmrunner.release.withholding import Withholding
@@ -35,15 +35,13 @@ class Resting:
         request = operation.asks_for("rollback") or operation.asks_for("terminate")
         if request is None:
             return
-        cause = "rollback" if request.operation == "rollback" else "terminate"
-        hold = Hold.parse({"change": change, "cause": cause, "by": request.by})
-        hold = hold if change else hold.replace(spec=requests.spec_id(operation.as_written))
-        hold, before = hold.replace(revision=request.revision), operation.hold
+        hold, before = operation.hold_for(request, change), operation.hold_before
         self._services.stop_watching(self._progress.release.key)
         async with self._hold() as helm:
             if why := await self._services.enforcement.why_out_of_reach(
                 self._progress.release, helm
             ):
+                await operation.set_hold(before)
                 operation.verdict = False, why
                 return
             algorithm = self._services.settings.snapshot_digest_algo

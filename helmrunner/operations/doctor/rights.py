@@ -60,7 +60,7 @@ def _of_releases(settings: Settings, namespace: str) -> Iterator[Right]:
 def _of_sources(settings: Settings, namespace: str, *, external: bool) -> Iterator[Right]:
     yield Right(resources.HELM_CHART, f"{_FOLLOW} create patch delete", namespace)
     for resource in _FETCHED:
-        yield Right(resource, _FOLLOW if external else f"{_FOLLOW} patch", namespace)
+        yield Right(resource, f"{_FOLLOW} patch", namespace)
     if not external:
         for resource in (*_FETCHED, resources.HELM_CHART):
             yield Right(resource, "patch", namespace, "status")

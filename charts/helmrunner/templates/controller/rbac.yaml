@@ -33,18 +33,17 @@ rules:
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [helmcharts]
     verbs: [create, patch, delete]
+  # A sync asks for a fetch by an annotation. Builtin sources also lose Flux's finalizers.
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [buckets, gitrepositories, helmrepositories, ocirepositories]
+    verbs: [patch]
   {{- if ne .Values.sources "external" }}
-  # The finalizers and status of builtin sources.
   - apiGroups: [source.toolkit.fluxcd.io]
     resources:
-      - buckets
       - buckets/status
-      - gitrepositories
       - gitrepositories/status
       - helmcharts/status
-      - helmrepositories
       - helmrepositories/status
-      - ocirepositories
       - ocirepositories/status
     verbs: [patch]
   {{- end }}
