@@ -33,10 +33,17 @@ def notices(release: HelmRelease, action: Action) -> list[Notice]:
 async def verify(attempt: Attempt) -> None:
     """Runs once Helm has reported success, and raises unless our own verdict agrees."""
     release, action = attempt.helm_release, cast(Action, attempt.action)
+    if criteria := await criteria_of_success(release, action):
+        await last_check.run(attempt, criteria, timeout=release.timeout(action))
+
+
+async def criteria_of_success(release: HelmRelease, action: Action) -> Criteria | None:
+    """None if success does not depend on our own verdict."""
     criteria = await _criteria(release, action)
     # The legacy strategy is a choice of Helm 3's rules, which accept more than ours.
-    if criteria and not getattr(release.spec, action).disable_wait and not _is_legacy(release):
-        await last_check.run(attempt, criteria, timeout=release.timeout(action))
+    if criteria is None or getattr(release.spec, action).disable_wait or _is_legacy(release):
+        return None
+    return criteria
 
 
 async def _criteria(release: HelmRelease, action: Action) -> Criteria | None:
