@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 
+_MAX_LENGTH = 256
 _SECOND = 10**9
 _NANOSECONDS = {
     "ns": 1,
@@ -20,6 +21,8 @@ _DURATION = re.compile(rf"[-+]?(?:0|(?:{_TERM.pattern})+)")
 
 def parse(text: str) -> float:
     """The seconds in a duration such as `1h30m`."""
+    if len(text) > _MAX_LENGTH:
+        raise ValueError(f"invalid duration: longer than {_MAX_LENGTH} characters")
     if not _DURATION.fullmatch(text):
         raise ValueError(f"invalid duration {text!r}: write it like 30s, 5m or 1h30m")
     total = sum(int(Fraction(number) * _NANOSECONDS[unit]) for number, unit in _TERM.findall(text))

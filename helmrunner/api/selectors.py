@@ -4,6 +4,8 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 
+MAX_LENGTH = 4096
+
 _NAME = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?/)?{_NAME}"
 _VALUE = rf"\s*(?:{_NAME}\s*)?"
@@ -28,6 +30,8 @@ class Selector:
     """Judges objects that no watch has filtered, such as the answers to our own writes."""
 
     def __init__(self, text: str = "") -> None:
+        if len(text) > MAX_LENGTH:
+            raise ValueError(f"a selector may have at most {MAX_LENGTH} characters")
         self.text = text.strip()
         parts = _COMMA_OUTSIDE_PARENTHESES.split(self.text) if self.text else []
         requirements = [_parse(part) for part in parts]

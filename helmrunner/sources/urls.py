@@ -68,7 +68,7 @@ def redact(url: str) -> str:
     """Without the login and the query, which may both be secret. Takes malformed URLs too."""
     scheme, rest = re.findall(r"(?s)^(\w+://)?(.*)", url)[0]
     address, *query = re.split(r"[?#]", rest, maxsplit=1)
-    if query and "@" in query[0] and not re.match(r"([^/]*@)?[^/:]+(:\d+)?/", address):
+    if query and "@" in query[0] and not re.match(r"(?:[^/@]*+@)*+[^/:]++(:\d+)?/", address):
         return f"{scheme}..."  # Perhaps a password with an unescaped "?" or "#".
     return f"{scheme}{address.rpartition('@')[2]}"[:300]
 
