@@ -78,6 +78,17 @@ def read(text: str, *, built: bool = False) -> Reading:
     return Reading([each for each in reader.documents() if each is not None], reader.changed)
 
 
+def load_each_with_text_keys(text: str) -> list[Any]:
+    """As `yaml.load_each`, but a key such as `y` or `no` stays text, as it does in kustomize."""
+    return list(_TextKeys(text).documents())
+
+
+class _TextKeys(yaml.Reader):
+    def _key(self, value: Any, event: Any) -> object:
+        is_word = getattr(event, "value", None) in _WORDS and event.tag is None
+        return event.value if is_word else super()._key(value, event)
+
+
 class _Reader(yaml.Reader):
     """Quotes the scalars that are text to kustomize, and leaves the rest to Helm's reader."""
 

@@ -157,6 +157,19 @@ class Reader:
         """What gives each next event of the document that has just started."""
         return cast(Callable[[], Any], self._parser.get_event)
 
+    def _key(self, value: Any, event: Any) -> object:
+        if value == "<<":
+            is_scalar = type(event) is yaml.ScalarEvent
+            merges = is_scalar and (event.implicit[0] or event.tag == TAG + "merge")
+            return _MERGE if merges else value
+        if isinstance(value, bool):
+            return "true" if value else "false"
+        if isinstance(value, float):
+            return scalars.format_float32(value)
+        if isinstance(value, int) and value in scalars.INT64:
+            return str(value)
+        raise YAMLError("a key must be a string, a boolean or a 64-bit number")
+
     def _merge(self, mapping: dict[str, Any], sources: list[dict[str, Any]]) -> None:
         # Unlike the YAML specification, go-yaml v2 lets a merge override the keys above it.
         for source in reversed(sources):
@@ -195,7 +208,7 @@ class Reader:
                     cell[0] = value
 
                 if key is _NO_KEY and type(parent) is dict:
-                    key = value if type(value) is str and value != "<<" else _key(value, event)
+                    key = value if type(value) is str and value != "<<" else self._key(value, event)
                     continue
                 if type(value) is float:
                     value = _json_number(value)
@@ -280,20 +293,6 @@ def _tagged(tag: str, text: str) -> scalars.Scalar:
     if type(value) is not _TAG_TYPES[name]:
         raise YAMLError(f"a value does not fit its !!{name} tag")
     return value
-
-
-def _key(value: Any, event: Any) -> object:
-    if value == "<<":
-        is_scalar = type(event) is yaml.ScalarEvent
-        merges = is_scalar and (event.implicit[0] or event.tag == TAG + "merge")
-        return _MERGE if merges else value
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, float):
-        return scalars.format_float32(value)
-    if isinstance(value, int) and value in scalars.INT64:
-        return str(value)
-    raise YAMLError("a key must be a string, a boolean or a 64-bit number")
 
 
 def _merge_sources(value: Any) -> list[dict[str, Any]]:

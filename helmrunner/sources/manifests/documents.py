@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from helmrunner.api import yaml
+from helmrunner.api import kustomize_yaml, yaml
 from helmrunner.sources.manifests.errors import EncryptedError, ManifestError
 
 MAX_FILE_BYTES = 32 * 2**20
@@ -111,14 +111,17 @@ def decode(content: bytes, name: str) -> str:
     return _JSON_ONLY.sub(_respell, text)
 
 
-def parse(text: str, name: str, *, keep_ciphertext: bool = False) -> list[Document]:
+def parse(
+    text: str, name: str, *, keep_ciphertext: bool = False, text_keys: bool = False
+) -> list[Document]:
+    """With `text_keys`, a key such as `y` stays text. Otherwise it is a boolean, as to kubectl."""
     if not keep_ciphertext and has_ciphertext(text):
         raise EncryptedError(name)
     if marker := _CONFLICT.search(text):
         line = text.count("\n", 0, marker.start()) + 1
         raise ManifestError(f"{name}:{line}: an unresolved merge conflict")
     try:
-        bodies = yaml.load_each(text)
+        bodies = (kustomize_yaml.load_each_with_text_keys if text_keys else yaml.load_each)(text)
     except yaml.YAMLError as error:
         place = name if error.line is None else f"{name}:{error.line}"
         raise ManifestError(

@@ -94,7 +94,7 @@ def _scan(tree: Tree, top: Path) -> tuple[list[Document], list[Path]]:
                     pending += [entry for entry in entries if not entry.name.startswith(".")]
             elif path.suffix.lower() in _SUFFIXES:
                 seen.add(real)
-                found += filter(_is_for_cluster, objects.among(tree.read(path)))
+                found += filter(_is_for_cluster, objects.among(tree.read(path, text_keys=True)))
                 _limit(found)
             elif path.suffix.lower() == ".env":
                 tree.content(path)  # Whoever encrypted it expects it to be used.

@@ -50,11 +50,13 @@ class Tree:
     def text(self, path: Path) -> str:
         return documents.decode(self.content(path), self.name(path))
 
-    def read(self, path: Path) -> list[documents.Document]:
-        return self.parse(self.text(path), self.name(path))
+    def read(self, path: Path, *, text_keys: bool = False) -> list[documents.Document]:
+        return self.parse(self.text(path), self.name(path), text_keys=text_keys)
 
-    def parse(self, text: str, name: str) -> list[documents.Document]:
-        return documents.parse(text, name, keep_ciphertext=self.keep_ciphertext)
+    def parse(self, text: str, name: str, *, text_keys: bool = False) -> list[documents.Document]:
+        return documents.parse(
+            text, name, keep_ciphertext=self.keep_ciphertext, text_keys=text_keys
+        )
 
     def kustomization(self, folder: Path) -> Path | None:
         found = [name for name in KUSTOMIZATION_NAMES if os.path.lexists(folder / name)]
