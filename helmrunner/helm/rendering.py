@@ -86,6 +86,7 @@ class _Rendering:
         finally:
             self._records.object_to_record = other
         await self._restore(last)
+        self._attempt.opening.channel.forget_writes()
         self._attempt.log.forget_error()
         self._attempt.log.add("rendering again, to read unquoted YAML scalars as Flux does")
         return False
