@@ -95,8 +95,8 @@ class Pruner:
         attempt = self._attempt
         base = revisions.base_of(self._records, self._action)
         # Helm passes over an object that it cannot read.
-        undisturbed = not attempt.opening.channel.faults.behind("", timed_out=False)
-        if undisturbed and all(each is base for each in self._records):
+        skipped = attempt.opening.channel.ledger.has_unread()
+        if not skipped and all(each is base for each in self._records):
             return
         new = await storage.read(secret)
         try:

@@ -282,7 +282,7 @@ class Release:
 
     @contextlib.asynccontextmanager
     async def _waiting(self, action: Action) -> AsyncIterator[Wait]:
-        wait = await waiting.begin(self._object, action)
+        wait = await waiting.begin(self._object, action, self.storage.parsed.objects)
         self._interruptible = wait if action in ("install", "upgrade") else None
         try:
             yield wait

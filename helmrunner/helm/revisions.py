@@ -56,10 +56,8 @@ async def since_good(storage: Storage, last: Record | None) -> list[Record]:
             continue
         if stored.was_uninstalled:
             break
-        # An uninstall overwrites the status. After a good revision, take it to have been good.
-        unknown = len(found) == 1 and last.status == record.UNINSTALLING
-        if unknown and stored.succeeded and not has_deployed:
-            break
+        if last.status == record.UNINSTALLING and stored.succeeded and not has_deployed:
+            return [last]  # The uninstall has overwritten its status, but it superseded this one.
         found.append(stored)
     return found
 

@@ -45,7 +45,10 @@ class Uninstall:
         if last.status == record.UNINSTALLED:
             await self._attempt.store.purge()
             return last
-        await self._pruner.begin("uninstall", last)
+        *later, oldest = await self._pruner.begin("uninstall", last)
+        if later and oldest.succeeded and oldest.status != record.DEPLOYED:
+            # A failed rollback superseded it. A repeat must still see that it is the last good one.
+            await self._edit(oldest.version, {"status": record.DEPLOYED})
         self._pruner.propagation = _PROPAGATION.get(
             self._options.deletion_propagation, "Background"
         )
@@ -161,6 +164,7 @@ class Uninstall:
         if (stored := await store.get(version)) is None:
             return None
         edited = self._attempt.edited[version] = await store.edit(stored, change)
+        self._records.newest_record = edited.resource_version
         self._records.stored.pop(record.secret_name(stored.name, version), None)
         return edited
 

@@ -39,7 +39,7 @@ _FAILURE = re.compile(r'\w+ (".*?" )?failed|Release unlocked|Preparing upgrade|I
 
 def revision_label(revision: str) -> str:
     """In the form that a label can hold: `main@sha1:0123...` becomes `main_0123456789ab`."""
-    short = re.sub(r"\w+:([0-9a-f]{12})[0-9a-f]*$", r"\1", revision)
+    short = re.sub(r"(?<!\w)\w++:([0-9a-f]{12})[0-9a-f]*$", r"\1", revision)
     return re.sub(r"[^-.\w]", "_", short, flags=re.ASCII)[-63:].strip("-._")
 
 

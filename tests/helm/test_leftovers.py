@@ -166,6 +166,21 @@ async def test_failed_rollback_does_not_make_a_failed_revision_good(app, bench, 
     assert await app.maps() == "e"
 
 
+async def test_repeated_uninstall_remembers_the_revision_before_a_failed_rollback(
+    app, bench, faulty
+):
+    await app.run("install", "a")
+    await app.run("upgrade", "b")
+    faults = [faulty.fail("PATCH .*/configmaps/a", 403), faulty.fail("DELETE .*/configmaps/b", 403)]
+    for action in (lambda: bench.rollback(1), bench.uninstall):
+        with pytest.raises(ActionError, match="injected"):
+            await action()
+    for fault in faults:
+        fault.end()
+    await bench.uninstall()
+    assert (await app.maps(), bench.history()) == ("", [])
+
+
 @pytest.mark.parametrize(
     ("pattern", "status"), [("DELETE .*/configmaps/b", 403), ("GET .*/configmaps/b", 503)]
 )
@@ -192,6 +207,13 @@ async def test_removed_object_that_helm_could_not_read_is_not_forgotten(app, fau
     fault.end()
     await app.run("upgrade", "a")
     assert await app.maps() == "a"
+
+
+async def test_removed_object_whose_read_was_refused_once_goes(app, faulty):
+    await app.run("install", "a b")
+    fault = faulty.fail("GET .*/configmaps/b", 403, times=1)
+    await app.run("upgrade", "a")
+    assert (fault.hits, await app.maps()) == (1, "a")
 
 
 async def test_leftover_that_has_become_a_hook_or_is_asked_for_stays(app, bench):
