@@ -21,7 +21,7 @@ _COMMENT_CHARACTERS = 60_000
 """GitHub takes 65,536 in one comment."""
 
 
-def print_text(diffs: Sequence[ReleaseDiff]) -> None:
+def print_text(diffs: Sequence[ReleaseDiff], *, always_change: bool = False) -> None:
     """Standard output is empty when nothing differs."""
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for diff in diffs:
@@ -37,6 +37,8 @@ def print_text(diffs: Sequence[ReleaseDiff]) -> None:
             output.warning(f"{diff.key}: {warning}")
         for violation in diff.violations:
             output.error(f"{diff.key}: {violation}")
+        if diff.change and (diff.differs or always_change):
+            output.note(f"{diff.key}: `sync --change {diff.change}` releases this and nothing else")
         output.note(f"{diff.key}: {_summary(diff)}")
 
 
@@ -58,6 +60,7 @@ def _blocks(diff: ReleaseDiff, longest: int) -> Iterator[str]:
         *(f"- **Violation:** {_code(str(each))}" for each in diff.violations),
         *(f"- **Warning:** {_code(each)}" for each in diff.warnings),
         *(f"- {_GENERATED.capitalize()}: {_code(each)}" for each in diff.generated),
+        *([f"- Change: {_code(diff.change)}"] if diff.change and diff.differs else []),
     ]
     if remarks:
         yield "\n".join(remarks)

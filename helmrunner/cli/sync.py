@@ -17,7 +17,7 @@ def sync(
         str, typer.Option(help="Another chart version or Git revision, which is then held.")
     ] = "",
     change: Annotated[
-        str, typer.Option(metavar="ID", help="Fail unless this is the pending change.")
+        str, typer.Option(metavar="ID", help="Release the change that a diff named, or nothing.")
     ] = "",
     prune: Annotated[bool, typer.Option(help="Delete objects that are no longer wanted.")] = True,
     dry_run: progress.DryRun = False,
@@ -26,7 +26,7 @@ def sync(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Release what the spec asks for now: end a hold, try again, and correct drift."""
+    """Fetch the source, release what the spec asks for, end a hold, and correct drift."""
     from helmrunner.operations import requests
 
     limit = progress.seconds(timeout)
@@ -35,7 +35,7 @@ def sync(
         release = await operating.find(kube, namespace, name)
         if dry_run:
             requests.check(release, "sync")
-            return await _preview(kube, release, revision, prune=prune)
+            return await _preview(kube, release, revision, prune=prune, change=change)
         request = requests.sync(release, revision=revision, change=change, keep_removed=not prune)
         return await operating.request(kube, release, request, limit)
 
@@ -43,7 +43,7 @@ def sync(
 
 
 async def _preview(
-    kube: "KubeClient", release: "HelmRelease", revision: str, *, prune: bool
+    kube: "KubeClient", release: "HelmRelease", revision: str, *, prune: bool, change: str
 ) -> int:
     from helmrunner.cli import diff_output
     from helmrunner.compare.render import Choice
@@ -51,7 +51,9 @@ async def _preview(
 
     async with previewing.renderer(None, kube, folder=await previewing.programs()) as renderer:
         diff = await preview.differ(renderer, kube).of(release, release, Choice(revision=revision))
-    diff_output.print_text([dry_runs.of_sync(diff, prune=prune)])
+    diff_output.print_text([dry_runs.of_sync(diff, prune=prune)], always_change=True)
     for error in diff.errors:
         output.error(error)
+    if change and diff.change and change != diff.change:
+        output.warning(f"{diff.key}: what is shown is change {diff.change}, not {change}")
     return output.EXIT_ERROR if diff.errors or diff.violations else 0

@@ -7,17 +7,22 @@ from dataclasses import dataclass, field, replace
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
 from helmrunner.compare import compliance, hooks, lookups, masking, passwords
+from helmrunner.compare import outlook as outlooks
 from helmrunner.compare.changes import Changes
 from helmrunner.compare.compliance import Review
+from helmrunner.compare.outlook import Outlook
 from helmrunner.compare.projects import Projects
-from helmrunner.compare.render import Choice, Plan, PreviewError, Renderer
+from helmrunner.compare.render import Choice, Plan, PreviewError, Renderer, is_waiting
 from helmrunner.compare.steadying import Steadying
 from helmrunner.compare.unified import Action, ObjectDiff
-from helmrunner.compare.waiting import waiting_change
 from helmrunner.helm import objects as locating
-from helmrunner.helm import postrender
 from helmrunner.helm.cluster import Cluster
-from helmrunner.release import annotations, compose, digests, fields, manifest, record, requests
+from helmrunner.release import (
+    annotations,
+    manifest,
+    record,
+    requests,
+)
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.projects import Violation
 from helmrunner.release.record import Record
@@ -50,6 +55,8 @@ class ReleaseDiff:
     violations: tuple[Violation, ...] = ()
     """Why the release's projects will keep the controller from making these changes."""
     baseline: Baseline | None = None
+    change: str = ""
+    """The id of the inputs that were compared. Empty unless a sync could release them."""
 
     @property
     def differs(self) -> bool:
@@ -63,6 +70,7 @@ class ReleaseDiff:
         return {
             **self.key._asdict(),
             "differs": self.differs,
+            "change": self.change,
             "objects": [each.dump() for each in self.objects],
             "generated": list(self.generated),
             "warnings": list(self.warnings),
@@ -85,9 +93,11 @@ class Differ:
         self, release: HelmRelease, live: HelmRelease | None, choice: Choice
     ) -> ReleaseDiff:
         """`live` is the HelmRelease as the cluster has it, which may be `release` itself."""
+        release = as_applied(release, live)
         try:
-            async with self.renderer.plan(as_applied(release, live), choice) as plan:
-                return await self._compare(plan, live, choice)
+            async with self.renderer.plan(release, choice, waiting=is_waiting(release)) as plan:
+                outlook = await outlooks.of(plan, release, live, choice)
+                return await self._compare(plan, live, choice, outlook)
         except PreviewError as error:
             verdict = await self._review.of_spec(release)
             return ReleaseDiff(release.key, errors=(str(error),), violations=verdict.violations)
@@ -96,7 +106,9 @@ class Differ:
     def _review(self) -> Review:
         return Review(self.renderer, self.projects)
 
-    async def _compare(self, plan: Plan, live: HelmRelease | None, choice: Choice) -> ReleaseDiff:
+    async def _compare(
+        self, plan: Plan, live: HelmRelease | None, choice: Choice, outlook: Outlook
+    ) -> ReleaseDiff:
         preview, current = plan.preview, plan.current
         assert preview.cluster is not None
         secrets = preview.values.secrets
@@ -108,7 +120,7 @@ class Differ:
         steadying = Steadying(preview, first)
         wanted = await steadying.objects(stored)
         changes = Changes(preview.cluster, plan, secrets)
-        settled = choice == Choice() and live is not None and _is_settled(plan, live)
+        settled = outlook.settled
         verdict = await self._review.of_plan(plan, choice, None if settled else first)
         if settled:
             wanted = stored  # There will be no upgrade, whatever one would render.
@@ -130,12 +142,13 @@ class Differ:
             preview.release.key,
             tuple(diffs),
             masked(steadying.generated),
-            masked([*_remarks(plan, live), *changes.warnings, *verdict.warnings]),
+            masked([*_remarks(plan, live), *outlook.remarks, *changes.warnings, *verdict.warnings]),
             masked([*changes.errors, *verdict.errors]),
             reinstalled=bool(plan.replacement),
             wanted=frozenset(changes.wanted),
             violations=compliance.masked(verdict.violations, secrets),
             baseline=Baseline(current.owner, frozenset(changes.stored)) if current else None,
+            change=outlook.change,
         )
 
 
@@ -187,27 +200,6 @@ def _contents(stored: Record | None) -> tuple[list[Object], list[Object]]:
     return (manifest.parse(stored.manifest), hooks.of_record(stored)) if stored else ([], [])
 
 
-def _is_settled(plan: Plan, live: HelmRelease) -> bool:
-    """Whether the release runs this chart, with these values and post-renderers."""
-    preview, last = plan.preview, plan.preview.last
-    if last is None or last.status != record.DEPLOYED or last.pinned:
-        return False
-    spec, chart, values = preview.release.spec, preview.chart, preview.values.data
-    if spec.upgrade.preserve_values:
-        values = compose.preserved(values, last.values)
-    if postrender.is_needed(spec) and spec.post_render_strategy != live.spec.post_render_strategy:
-        return False
-    return (
-        (last.chart.get("name"), last.chart.get("version")) == (chart.name, chart.version)
-        and not any(fields.differences(last.values, values))
-        and any(snapshot.version == last.version for snapshot in live.status.history)
-        and digests.post_renderers_digest(spec.post_renderers)
-        == live.status.observed_post_renderers_digest
-        and digests.common_metadata_digest(spec.common_metadata)
-        == live.status.observed_common_metadata_digest
-    )
-
-
 def _remarks(plan: Plan, live: HelmRelease | None) -> Iterator[str]:
     last = plan.preview.last
     if plan.replacement:
@@ -226,5 +218,3 @@ def _remarks(plan: Plan, live: HelmRelease | None) -> Iterator[str]:
         yield "it is suspended, so nothing changes until it is resumed"
     if live and requests.HOLD in live.metadata.annotations:
         yield "it is held; a sync, or a change of its spec, chart or values, releases it"
-    if live and (waiting := waiting_change(live)):
-        yield f"in the cluster, {waiting}"

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -16,6 +16,7 @@ from helmrunner.compare.source_copy import Edits, Overlay
 from helmrunner.helm.chart import Chart, ChartError, metadata_of, unpack
 from helmrunner.release import annotations, chart_source
 from helmrunner.release.chart_version import RevisionMismatch
+from helmrunner.release.gates import FeatureGates
 from helmrunner.sources import archive, revisions, scratch
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.chart_build_recipe import Recipe
@@ -50,6 +51,7 @@ class Overlaying:
     revision: str = ""
     source: str = ""
     """The name of the source that the files are of. Without one, their paths must show it."""
+    gates: FeatureGates = field(default_factory=FeatureGates)
 
     def __post_init__(self) -> None:
         self.notes: list[str] = []
@@ -84,7 +86,8 @@ class Overlaying:
                     origin, chart, source_copy.normal(path), work, named=named
                 )
             else:
-                found = await self._of_package(referred, origin, work) if named else None
+                track = chart_source.tracks_digests(release, self.gates)
+                found = await self._of_package(referred, origin, work, track) if named else None
         except (SourceError, ChartError, RevisionMismatch) as error:
             raise PreviewError(str(error)) from None
         except OSError as error:
@@ -135,7 +138,9 @@ class Overlaying:
         by_version = chart.spec.reconcile_strategy == "ChartVersion"
         return await self._built(origin, original, tree, recipe, work, by_version=by_version)
 
-    async def _of_package(self, referred: Source, origin: Source, work: Path) -> Overlaid | None:
+    async def _of_package(
+        self, referred: Source, origin: Source, work: Path, track: bool
+    ) -> Overlaid | None:
         """The chart's files are looked for among the user's, wherever they are."""
         recipe = Recipe.plain(".")
         if isinstance(referred, HelmChart) and isinstance(origin, HelmRepository):
@@ -149,7 +154,7 @@ class Overlaying:
         below = await scratch.finish(_chart_folder, self.overlay, packaged.name)
         if below is None:
             return None
-        released = chart_source.released_version(referred, packaged.version, track_digest=True)
+        released = chart_source.released_version(referred, packaged.version, track_digest=track)
         metadata = recipe.build_metadata if released == packaged.version else released.split("+")[1]
         recipe = recipe.model_copy(update={"chart": ".", "build_metadata": metadata})
         await scratch.finish(source_copy.copy, original, tree / below)

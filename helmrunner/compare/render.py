@@ -11,8 +11,10 @@ from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.api.sources import Source
-from helmrunner.compare import lookups, masking
+from helmrunner.compare import lookups, masking, next_source
 from helmrunner.compare.input_selection import checkout_of
+from helmrunner.compare.next_source import NextSource
+from helmrunner.helm import prechecks
 from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.helm.cluster import Cluster
@@ -21,13 +23,23 @@ from helmrunner.helm.preview import Manifests, Preview
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.helm.storage import Storage
 from helmrunner.kube.errors import KubeError
-from helmrunner.release import annotations, chart_source, folder_chart, record, redaction, target
+from helmrunner.release import (
+    annotations,
+    chart_source,
+    folder_chart,
+    record,
+    redaction,
+    references,
+    requests,
+    target,
+)
 from helmrunner.release.chart_version import RevisionMismatch
+from helmrunner.release.gates import FeatureGates, with_defaults
 from helmrunner.release.ignore import InvalidRule
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values, ValuesError
-from helmrunner.sources import folder_content, revisions
+from helmrunner.sources import folder_content
 from helmrunner.sources import values as referenced
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.chart_build_recipe import Recipe
@@ -37,6 +49,7 @@ from helmrunner.sources.manifests import folder as folders
 from helmrunner.sources.manifests.errors import ManifestError
 
 _LONGEST_CAUSE = 4000
+_UNKNOWN_GATES = FeatureGates(external_artifact=True)
 _EXPLAINED = (
     *(AccessError, KubeError, StorageError, InvalidRule, annotations.InvalidAnnotation),
     *(SourceError, ChartError, RevisionMismatch, ManifestError, folder_content.UnreadableFolder),
@@ -70,6 +83,8 @@ class Plan:
     """The newest revision, followed by the deployed one if that is another."""
     replacement: str | None = None
     """What has changed such that the release is uninstalled first."""
+    origin: NextSource | None = None
+    """None for a chart of the caller's own."""
 
     @property
     def current(self) -> Record | None:
@@ -92,10 +107,12 @@ class Renderer:
     """Helm's records are not read, so every release is rendered as a first install."""
     vet: Callable[[HelmRelease, Source], Awaitable[None]] | None = None
     """Given the fetched source before any of it is rendered. It may raise."""
+    gates: FeatureGates = _UNKNOWN_GATES
+    """The controller's, where they are known."""
 
     async def render(self, release: HelmRelease, choice: Choice) -> Manifests:
         """With Secret data and secret values masked. Raises PreviewError."""
-        async with self.plan(release, choice) as plan:
+        async with self.plan(release, choice, waiting=is_waiting(release)) as plan:
             found, secrets = await lookups.render(plan.preview)
             secrets |= plan.preview.values.secrets
             if plan.records and release.spec.upgrade.preserve_values:
@@ -110,17 +127,24 @@ class Renderer:
         return replace(found, objects=objects, hooks=hooks)
 
     @contextlib.asynccontextmanager
-    async def plan(self, release: HelmRelease, choice: Choice) -> AsyncIterator[Plan]:
-        """Errors that can be explained leave as PreviewError, also those of the block."""
+    async def plan(
+        self, release: HelmRelease, choice: Choice, *, waiting: bool = False
+    ) -> AsyncIterator[Plan]:
+        """Errors that can be explained leave as PreviewError, also those of the block.
+
+        With `waiting` the chart is the one that has been fetched, as a sync then fetches no other.
+        """
         known = [Values(secrets=self.secrets)]
         try:
             async with contextlib.AsyncExitStack() as stack:
                 annotations.check(release)
+                release = with_defaults(release, self.gates)
                 if annotations.folder(release) is not None:
                     release = folder_chart.with_defaults(release)
                 values = await referenced.load(release, self.lookup)
                 known[0] = values = replace(values, secrets=values.secrets | self.secrets)
-                chart = await self._chart(stack, release, choice)
+                origin = await self._origin(release, choice, waiting=waiting)
+                chart = await self._chart(stack, release, choice, origin)
                 cluster = None
                 if self.clusters:
                     cluster = await stack.enter_async_context(self.clusters.of(release))
@@ -131,15 +155,11 @@ class Renderer:
                 )
                 known += [Values(each.values) for each in records]
                 last = records[0] if records and not replacement else None
-                if last and last.namespace != release.target_namespace:
-                    raise Refusal(
-                        f"a release of this name is stored in {where.storage_namespace} already, "
-                        f"with its objects in namespace {last.namespace}"
-                    )
+                prechecks.check_namespace(where, last)
                 preview = Preview(
                     self.runner.facilities, release, chart, values, cluster, last, self.kube_version
                 )
-                yield Plan(preview, records, replacement)
+                yield Plan(preview, records, replacement, origin)
         except _EXPLAINED as error:
             cause = masking.mask_text(str(error), known[0].secrets)
             names = (release.release_name, release.target_namespace)
@@ -147,8 +167,26 @@ class Renderer:
                 cause = redaction.redact(cause, each, keep=names)
             raise PreviewError(cause[:_LONGEST_CAUSE]) from None
 
+    async def _origin(
+        self, release: HelmRelease, choice: Choice, *, waiting: bool
+    ) -> NextSource | None:
+        if choice.chart or choice.packaged:
+            return None
+        if refusal := references.refusal(release, self.gates, no_cross_namespace=False):
+            raise Refusal(refusal.message)
+        found = await next_source.find(
+            self.artifacts, self.lookup, release, choice.revision, waiting=waiting
+        )
+        if self.vet:
+            await self.vet(release, found.source)
+        return found
+
     async def _chart(
-        self, stack: contextlib.AsyncExitStack, release: HelmRelease, choice: Choice
+        self,
+        stack: contextlib.AsyncExitStack,
+        release: HelmRelease,
+        choice: Choice,
+        origin: NextSource | None,
     ) -> Chart:
         folder = annotations.folder(release)
         kustomize = self.runner.facilities.programs.kustomize
@@ -169,20 +207,23 @@ class Renderer:
             else:
                 await self.artifacts.package(choice.chart, copy, namespace=namespace)
             return await asyncio.to_thread(Chart.read, copy)
-        if not (release.spec.chart or release.spec.chart_ref):
-            raise Refusal("either spec.chart or spec.chartRef must be set")
-        source = await revisions.source_at(self.artifacts, self.lookup, release, choice.revision)
-        if self.vet:
-            await self.vet(release, source)
+        assert origin is not None
+        source = origin.source
         if folder is not None:
             content = await folder_content.read(self.artifacts, source, folder, kustomize=kustomize)
             return await stack.enter_async_context(folder_content.as_chart(content, release))
         path = await stack.enter_async_context(self.artifacts.open(source))
         chart = await asyncio.to_thread(Chart.read, path)
-        version = chart_source.released_version(source, chart.version, track_digest=True)
+        track = chart_source.tracks_digests(release, self.gates)
+        version = chart_source.wanted_version(release, source, chart.version, track_digest=track)
         if version == chart.version:
             return chart
         return await asyncio.to_thread(chart.with_version, version, copy)
+
+
+def is_waiting(release: HelmRelease) -> bool:
+    """Whether this is the cluster's own object, and a sync would approve a change that waits."""
+    return bool(release.metadata.uid and requests.waiting_id(release))
 
 
 async def _local_folder(

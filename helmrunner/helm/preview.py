@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from helmrunner.api import yaml
 from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, Object, Resource
-from helmrunner.helm import arguments, chart_crds, postrender
+from helmrunner.helm import arguments, chart_crds, postrender, prechecks, removed_apis, revisions
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmFailed
@@ -25,14 +26,17 @@ from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.reading import Reader
 from helmrunner.helm.release import PREPARATION_SECONDS, Facilities
 from helmrunner.helm.schema_guard import Argument
+from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.release import compose, manifest, record
+from helmrunner.release import api_mapping, compose, manifest, record
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
 
 _NO_MATCH = re.compile(r'no matches for kind "(\w+)" in version "(?:([^"/]+)/)?([^"/]+)"')
 _VERBS = ["get", "list"]
+_Removed = dict[str, api_mapping.Successors]
+"""By the name of a record's Secret."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,7 @@ class Preview:
     plugin: postrender.Plugin | None = None
 
     async def render(self) -> Manifests:
-        if self.values.inexact:
-            raise Refusal(
-                f"the number that a Secret gives for {self.values.inexact[0]} would reach the "
-                "chart as a float; set literal: true on the reference to pass it as a string"
-            )
+        prechecks.check_values(self.values)
         try:
             async with asyncio.timeout(PREPARATION_SECONDS):
                 return await self._render()
@@ -111,17 +111,34 @@ class Preview:
 
     async def _dry_run(self, cluster: Cluster, coming: list[Resource], ahead: Foresight) -> Object:
         """Helm prints nothing if it meets an unknown kind, so it is told that each one exists."""
+        removed: _Removed | None = None
         while True:
             try:
-                return await self._ask(cluster, coming, ahead)
+                return await self._ask(cluster, coming, ahead, removed or {})
             except HelmFailed as error:
                 known = {(each.kind, each.group, each.version) for each in coming}
                 unknown = set(_NO_MATCH.findall(str(error))) - known
                 if not unknown:
                     raise
+                # A stored revision's kind must not be announced: templates would then choose it.
+                if removed is None and (removed := await self._removed(cluster, coming)):
+                    continue
                 coming = coming + [Resource(g, v, f"{k.lower()}s", k) for k, g, v in unknown]
 
-    async def _ask(self, cluster: Cluster, coming: list[Resource], ahead: Foresight) -> Object:
+    async def _removed(self, cluster: Cluster, coming: list[Resource]) -> _Removed:
+        """How an upgrade would rewrite the records before Helm reads them."""
+        release, served = self.release, {(each.api_version, each.kind) for each in coming}
+        storage = Storage(cluster.kube, release.storage_namespace, release.release_name)
+        removed: _Removed = {}
+        for stored in await revisions.since_good(storage, self.last):
+            found = await removed_apis.mapping(cluster.kube, stored)
+            if gone := {api: successor for api, successor in found.items() if api not in served}:
+                removed[record.secret_name(stored.name, stored.version)] = gone
+        return removed
+
+    async def _ask(
+        self, cluster: Cluster, coming: list[Resource], ahead: Foresight, removed: _Removed
+    ) -> Object:
         release, last, values = self.release, self.last, self.values
         verb, flags = "install", arguments.install(release)
         if last and (last.status in (record.DEPLOYED, record.FAILED, record.SUPERSEDED)):
@@ -135,6 +152,8 @@ class Preview:
         async with _ReadOnly(cluster.kube) as kube:
             reading = Cluster(kube, cluster.discovery, _Anticipating(cluster.documents, coming))
             async with self.facilities.gateway.open(reading, rules) as opening:
+                if removed:
+                    opening.channel.records.shown = functools.partial(_as_mapped, removed)
                 environment = {"KUBECONFIG": str(opening.kubeconfig)}
                 try:
                     printed = await self._helm(verb, flags, values, environment)
@@ -176,6 +195,14 @@ def kinds_of(crd: Object) -> list[Resource]:
                 if each.get("served")
             ]
     return []
+
+
+def _as_mapped(removed: _Removed, secret: Object) -> Object:
+    if not (successors := removed.get(secret["metadata"]["name"])):
+        return secret
+    body = record.decode(secret)
+    api_mapping.rewrite(body, successors)
+    return record.encode(secret, body)
 
 
 def _without_file_name(obj: Object) -> Object:

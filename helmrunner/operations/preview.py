@@ -71,7 +71,7 @@ async def renderer(
         return [found for key in keys if (found := await lookup.source(HelmRepository, key))]
 
     async with (
-        Artifacts(lookup, cache, list_repositories=repositories) as artifacts,
+        Artifacts(lookup, cache, list_repositories=repositories, external_retries=1) as artifacts,
         Clusters(kube, AccessPolicy()) if kube else contextlib.nullcontext() as clusters,
     ):
         secrets = given.secrets if given else frozenset()
@@ -128,6 +128,7 @@ def parse_diff(data: Object) -> ReleaseDiff:
         errors=tuple(data["errors"]),
         reinstalled=data["reinstalled"],
         violations=tuple(map(Violation.parse, data["violations"])),
+        change=data.get("change", ""),
     )
 
 

@@ -4,6 +4,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_CHART, HELM_REPOSITORY, Key
 from helmrunner.api.sources import Artifact, ExternalArtifact, HelmChart, OCIRepository, Source
 from helmrunner.release import annotations, chart_version, conditions, history
+from helmrunner.release.gates import FeatureGates
 
 
 def reference_of(release: HelmRelease) -> tuple[str, Key]:
@@ -86,11 +87,12 @@ def wanted_version(
     return released_version(source, packaged_version, track_digest=track_digest)
 
 
-def tracks_digests(release: HelmRelease) -> bool:
-    """False if the status shows that the controller's gate DisableChartDigestTracking is on."""
+def tracks_digests(release: HelmRelease, gates: FeatureGates) -> bool:
+    """For a process that may not know the controller's gates, which the status gives away."""
     status = release.status
     digest = status.last_attempted_revision_digest
-    return not digest or chart_version.has_digest(status.last_attempted_revision, digest)
+    tracked = not digest or chart_version.has_digest(status.last_attempted_revision, digest)
+    return tracked and not gates.disable_chart_digest_tracking
 
 
 def is_pinned(source: Source, revision: str) -> bool:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Self
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import EXTERNAL_ARTIFACT
 from helmrunner.api.sources import Source
 from helmrunner.compare import compliance
 from helmrunner.compare.diff import ReleaseDiff
@@ -21,7 +20,7 @@ from helmrunner.helm.preview import Manifests
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations import belonging, history, preview, subject
-from helmrunner.release import gates, projects
+from helmrunner.release import projects, references
 from helmrunner.release.projects import Violation
 from helmrunner.server.identity import Caller
 from helmrunner.server.problems import Problem
@@ -63,7 +62,12 @@ class Deputy:
         )
         self._turns = Turns(at_once=_PREVIEWS_AT_ONCE, per_user=_PREVIEWS_PER_USER)
         self._renderer = Renderer(
-            self.runner, self._artifacts, self._lookup, self._clusters, vet=self._vet
+            self.runner,
+            self._artifacts,
+            self._lookup,
+            self._clusters,
+            vet=self._vet,
+            gates=settings.feature_gates,
         )
 
     async def __aenter__(self) -> Self:
@@ -98,7 +102,7 @@ class Deputy:
             if not await self._projects.of(release.key.namespace):
                 return []
             try:
-                async with self._renderer.plan(self._defaulted(release), Choice()) as plan:
+                async with self._renderer.plan(release, Choice()) as plan:
                     review = compliance.Review(self._renderer, self._projects)
                     verdict = await review.of_plan(plan, Choice(), await plan.preview.render())
             except PreviewError as error:  # Its values may be about to be created.
@@ -111,10 +115,9 @@ class Deputy:
         """Raises PreviewError and NotPermitted."""
         async with self._turn(release, caller):
             renderer = await self._masking(release)
-            return await renderer.render(self._defaulted(release), Choice(revision=revision))
+            return await renderer.render(release, Choice(revision=revision))
 
     async def diff(self, release: HelmRelease, caller: Caller, revision: str = "") -> ReleaseDiff:
-        release = self._defaulted(release)
         try:
             async with self._turn(release, caller):
                 differ = preview.differ(await self._masking(release), self._kube, self._projects)
@@ -152,17 +155,9 @@ class Deputy:
         if governance and (found := await self._provenance.violations(governance, source)):
             raise NotPermitted(found)
 
-    def _defaulted(self, release: HelmRelease) -> HelmRelease:
-        return gates.with_defaults(release, self._settings.feature_gates)
-
     def _why_blocked(self, release: HelmRelease) -> str:
-        spec, settings = release.spec, self._settings
-        source = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
-        if source is None:
-            return ""
-        what = f"{source.kind} '{source.namespace or release.key.namespace}/{source.name}'"
-        if settings.no_cross_namespace_refs and source.namespace not in ("", release.key.namespace):
-            return f"cannot use {what}: cross-namespace references have been blocked"
-        if source.kind == EXTERNAL_ARTIFACT.kind and not settings.feature_gates.external_artifact:
-            return f"cannot use {what}: the ExternalArtifact feature gate is disabled"
-        return ""
+        settings = self._settings
+        refusal = references.refusal(
+            release, settings.feature_gates, no_cross_namespace=settings.no_cross_namespace_refs
+        )
+        return refusal.message if refusal and (release.spec.chart or release.spec.chart_ref) else ""

@@ -93,6 +93,8 @@ class ReleaseDetail(Body):
     hold: Hold | None
     request: Request | None
     """The newest sync, rollback or termination. It has no `outcome` while it is open."""
+    change: str = ""
+    """If changes need approval: the id of the one that these conditions and this spec tell of."""
     sources: Sequence[Origin]
     helm_release: str
     revision: Revision | None
@@ -168,6 +170,8 @@ class Diff(Body):
     namespace: str
     name: str
     differs: bool
+    change: str = ""
+    """The id of the inputs that were compared. A sync that names it releases those or nothing."""
     reinstalled: bool
     """Whether the release would be uninstalled first."""
     objects: Sequence[ObjectDiff]
@@ -188,7 +192,7 @@ class SyncOptions(Options):
     revision: str = Field("", max_length=500)
     """Another chart version, OCI tag or Git revision, which is then held."""
     change: str = Field("", max_length=64)
-    """Fail unless this is the pending change."""
+    """Release the change with this id, or nothing."""
     prune: bool = True
     dry_run: bool = False
 
@@ -207,7 +211,7 @@ class Operation(Body):
     diff: Diff | None = None
     """What would change; only after a dry run."""
     change: str = ""
-    """The change that waits for this sync, if one does."""
+    """After a dry run, the id of what was compared. Otherwise the change that was approved."""
     revision: int | None = None
     """Where a rollback goes."""
     warnings: Sequence[str] = ()

@@ -23,7 +23,7 @@ from helmrunner.helm.preview import Manifests
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import Forbidden
 from helmrunner.operations.preview import Rendering
-from helmrunner.release import annotations, compose, folder_chart
+from helmrunner.release import annotations, compose, keeping
 from helmrunner.release.manifest import ObjectId
 from helmrunner.server.upload_view import CallersView
 from helmrunner.sources.lookup import LayeredLookup, StaticLookup
@@ -81,8 +81,10 @@ class Limited:
             hooks_after = await placed(self._cluster, await steadying.hooks(old_hooks), now)
             crds = _definitions(first, None if plan.replacement else old)
         diffs = await asyncio.to_thread(unified.between, crds[0] + before, crds[1] + after, secrets)
+        folder = None
         if annotations.folder(release) is not None:
-            diffs = _keeping_precious(diffs, before)
+            folder = keeping.Folder.of(release, replacing=bool(plan.replacement))
+        diffs = _with_kept(diffs, before, folder)
         diffs += await asyncio.to_thread(hook_changes.between, hooks_before, hooks_after, secrets)
         warnings, errors = _remarks(withheld) + verdict.warnings, verdict.errors
         if plan.replacement:
@@ -165,12 +167,13 @@ def _definitions(new: Manifests, old: Manifests | None) -> tuple[list[Object], l
     return [known[id_] for id_ in map(ObjectId.of, written) if id_ in known], written
 
 
-def _keeping_precious(diffs: list[ObjectDiff], before: list[Object]) -> list[ObjectDiff]:
-    free = {ObjectId.of(obj) for obj in before if folder_chart.may_be_pruned(obj)}
-    note = f'it is pruned only with the annotation {annotations.PRUNE}: "true"'
+def _with_kept(
+    diffs: list[ObjectDiff], before: list[Object], folder: keeping.Folder | None
+) -> list[ObjectDiff]:
+    reasons = {ObjectId.of(obj): keeping.why_kept(obj, None, folder=folder) for obj in before}
     return [
-        ObjectDiff(each.id, Action.KEEP, note=note)
-        if each.action is Action.PRUNE and folder_chart.is_precious(each.id) and each.id not in free
+        ObjectDiff(each.id, Action.KEEP, note=why)
+        if each.action is Action.PRUNE and (why := reasons.get(each.id))
         else each
         for each in diffs
     ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.compare.diff import ReleaseDiff
+from helmrunner.compare.diff import ReleaseDiff, as_applied
 from helmrunner.compare.overlaying import Overlaid, Overlaying, path_of
 from helmrunner.compare.render import Choice, PreviewError, Renderer
 from helmrunner.helm.access import Clusters
@@ -17,7 +17,6 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import KubeError
 from helmrunner.operations import preview
 from helmrunner.operations.preview import Rendering
-from helmrunner.release import gates
 from helmrunner.server.context import Services
 from helmrunner.server.upload_input import Upload
 from helmrunner.server.upload_limited import Limited
@@ -51,7 +50,7 @@ class Previews:
 
         runner = copy.copy(server.deputy.runner)
         runner.facilities = replace(runner.facilities, allow_dns_lookups=False)
-        given, options = upload.given, upload.options
+        given, options, gates = upload.given, upload.options, server.settings.feature_gates
         before = VettedLookup(kube, self._rights, given, credentials_only=True)
         after = VettedLookup(kube, self._rights, given, revision=options.revision)
 
@@ -64,14 +63,20 @@ class Previews:
                 permit_dependency=permit,
             )
             self._stack.push_async_exit(artifacts)
-            return Renderer(runner, artifacts, lookup, secrets=given.secrets)
+            return Renderer(runner, artifacts, lookup, secrets=given.secrets, gates=gates)
 
         self._before = renderer(before, self._dependencies.note)
         self._after = renderer(after, self._dependencies.permit)
         self._full = replace(self._after, clusters=self._clusters)
         self._limited = Limited(self._before, self._after, kube, server.projects)
         self._overlaying = Overlaying(
-            self._after.artifacts, after, upload.overlay, folder, options.revision, options.source
+            self._after.artifacts,
+            after,
+            upload.overlay,
+            folder,
+            options.revision,
+            options.source,
+            gates,
         )
 
     async def __aenter__(self) -> Self:
@@ -126,11 +131,9 @@ class Previews:
         """In full, unless that fails for lack of a right."""
         try:
             self._server.deputy.check_references(release)
-            release = self._defaulted(release)
             live = await preview.in_cluster(release, self._kube)
-            live = live and self._defaulted(live)
             self._dependencies.unbuilt += [live] if live else []
-            overlaid = await self._overlaid(release, work)
+            overlaid = await self._overlaid(as_applied(release, live), work)
             warnings: tuple[str, ...] = overlaid.warnings
             found: T
             if not (obstacle := await self._why_not_remote(release, live)):
@@ -167,6 +170,3 @@ class Previews:
         source = await revisions.source_at(self._before.artifacts, self._before.lookup, live, "")
         async with self._before.artifacts.open(source):
             pass
-
-    def _defaulted(self, release: HelmRelease) -> HelmRelease:
-        return gates.with_defaults(release, self._server.settings.feature_gates)

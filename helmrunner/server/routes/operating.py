@@ -38,7 +38,7 @@ async def sync_release(
     found = await grant.server.deputy.diff(release, grant.caller, options.revision)
     response.status_code = 200
     diff = Diff.of(dry_runs.of_sync(found, prune=options.prune))
-    return Operation(diff=diff, change=request.change)
+    return Operation(diff=diff, change=diff.change)
 
 
 @router.post("/rollback", status_code=202, responses=_DRY_RUN)

@@ -26,8 +26,8 @@ const URGENCY = [...STATUSES.values()];
 
 /** Each word must occur somewhere in the release. `key=value` must be one of its labels. */
 export function matchesSearch(release, search) {
-  const { project, chart, version, state, reason, message, labels } = release;
-  const text = [keyOf(release), project, chart, version, state, reason, message]
+  const { project, chart, version, state, reason, message, healthMessage, labels } = release;
+  const text = [keyOf(release), project, chart, version, state, reason, message, healthMessage]
     .join(" ")
     .toLowerCase();
   return search.split(/\s+/).every((word) => {

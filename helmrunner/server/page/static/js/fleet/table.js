@@ -131,7 +131,8 @@ function row(release, index, height) {
     "aria-rowindex": index + 2,
     style: { top: `${index * height}px` },
   };
-  const why = release.state === "Ready" || release.state === "Suspended" ? "" : release.message;
+  const settled = release.state === "Ready" || release.state === "Suspended";
+  const why = settled ? release.healthMessage : release.message;
   return h(
     "div.fleet-row",
     properties,

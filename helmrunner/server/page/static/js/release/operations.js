@@ -27,18 +27,19 @@ export function sync(subject, track, revision = "") {
       checkbox("Delete objects that are no longer wanted", prune, (on) => ((prune = on), again())),
     async preview(signal) {
       const body = { revision, prune };
-      const run = (change) => async () =>
-        track(await subject.call("POST", "/sync", { body: { ...body, change } }));
-      if (!subject.detail.permissions.manifests)
-        return { content: notice("warn", NO_PREVIEW), run: run("") };
+      const approving = (change, content) => ({
+        content: [
+          change &&
+            notice("plain", "This approves the change ", h("code", change), ", and no other."),
+          content,
+        ],
+        run: async () => track(await subject.call("POST", "/sync", { body: { ...body, change } })),
+      });
+      // Without a diff, all that is on show is the release as it was read.
+      const { change, permissions } = subject.detail;
+      if (!permissions.manifests) return approving(change, notice("warn", NO_PREVIEW));
       const plan = await subject.call("POST", "/sync", { body: { ...body, dryRun: true }, signal });
-      const approval =
-        plan.change &&
-        notice("plain", "This approves the change ", h("code", plan.change), ", and no later one.");
-      return {
-        content: [approval, planned(plan, ["Live", "After the sync"])],
-        run: run(plan.change),
-      };
+      return approving(plan.change || change, planned(plan, ["Live", "After the sync"]));
     },
   };
 }
