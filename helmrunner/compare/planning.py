@@ -154,8 +154,8 @@ async def _rollback_target(
     ignore_tests = policy.ignores_tests(release)
     if wanted := history.rollback_target([newest, *known], ignore_tests=ignore_tests):
         stored = await storage.get(wanted.version)
-        found = stored and await asyncio.to_thread(history.rehash, stored, wanted)
-        return wanted if found and history.matches(wanted, found) else None
+        now = await asyncio.to_thread(history.rehash, stored, wanted) if stored else None
+        return wanted if now and history.matches(wanted, now) else None
     judged = {each.version for each in known}
     for revision in await storage.revisions():
         if revision.version >= newest.version or revision.version in judged:

@@ -7,13 +7,15 @@ import asyncio
 from dataclasses import replace
 
 from helmrunner.api import yaml
+from helmrunner.api.actions import Action
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD
-from helmrunner.helm import health_checks, objects
+from helmrunner.helm import objects, waiting
 from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.gateway.verdicts import Criteria
 from helmrunner.helm.objects import Located
 from helmrunner.kube import errors
-from helmrunner.release import annotations, folder_chart, health, inventory, manifest, record
+from helmrunner.release import health, inventory, manifest, record
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
 from helmrunner.release.restoring import Restoration
@@ -29,37 +31,31 @@ async def verified(
         located = await objects.of_record(cluster, stored)
     except yaml.YAMLError:
         return replace(found, doubt=f"the manifest of revision {stored.version} cannot be read")
+    action: Action = "install" if stored.version == 1 else "upgrade"
+    criteria = await waiting.criteria_of_success(release, action)
     claimed = located if stored.status == record.DEPLOYED else []
     for start in range(0, len(claimed), _READS_AT_ONCE):
         batch = claimed[start : start + _READS_AT_ONCE]
-        doubts = await asyncio.gather(*(_doubt(release, cluster, stored, each) for each in batch))
+        doubts = await asyncio.gather(*(_doubt(cluster, criteria, stored, each) for each in batch))
         if doubt := next(filter(None, doubts), ""):
             return replace(found, doubt=doubt)
     ids = [*(each.id for each in located), *await _crds(release, cluster)]
     return replace(found, inventory=inventory.of(ids))
 
 
-async def _doubt(release: HelmRelease, cluster: Cluster, stored: Record, each: Located) -> str:
-    id_, spec = each.id, release.spec
+async def _doubt(cluster: Cluster, criteria: Criteria | None, stored: Record, each: Located) -> str:
+    id_ = each.id
     try:
         live = each.resource and await cluster.kube.find(each.resource, id_.namespace, id_.name)
     except errors.Forbidden:
         return f"{id_} of revision {stored.version} may not be read"
-    is_job = (id_.group, id_.kind) == ("batch", "Job")
     if not live:
-        expires = is_job and "ttlSecondsAfterFinished" in (each.body.get("spec") or {})
-        return "" if expires else f"{id_} of revision {stored.version} is missing"
+        return "" if health.expires(each.body) else f"{id_} of revision {stored.version} is missing"
     if manifest.helm_release_of(live) not in (None, (stored.namespace, stored.name)):
         return f"{id_} of revision {stored.version} belongs to another Helm release"
-    options = spec.install if stored.version == 1 else spec.upgrade
-    if options.disable_wait or (is_job and options.disable_wait_for_jobs):
+    if criteria is None or criteria.is_background_job(id_) or health.is_paused(live):
         return ""
-
-    checks = await health_checks.compile(spec.health_check_exprs)
-    if annotations.folder(release) is not None:
-        checks = checks.not_awaiting(folder_chart.UNAWAITED_GROUPS)
-    verdict = await health_checks.assess(live, checks)
-    ready = verdict.status is health.Status.CURRENT
+    ready = (await criteria.assess(live)).status is health.Status.CURRENT
     return "" if ready else f"{id_} of revision {stored.version} is not ready"
 
 

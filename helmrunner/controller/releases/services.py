@@ -55,7 +55,7 @@ class Services:
         self.ordering = Ordering(context, wake)
         self.ownership = Ownership(context, wake)
         self.observer = Observer(context.settings.snapshot_digest_algo)
-        self.drift = DriftControl(context, wake)
+        self.drift = DriftControl(context, wake, self.values)
 
     @contextlib.asynccontextmanager
     async def hold(
