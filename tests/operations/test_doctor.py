@@ -9,7 +9,13 @@ import yaml
 
 from helmrunner.api import resources
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, HELM_CHART, HELM_RELEASE, SECRET
+from helmrunner.api.resources import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    HELM_CHART,
+    HELM_RELEASE,
+    SECRET,
+)
 from helmrunner.cli.doctor import read_flags
 from helmrunner.helm import process
 from helmrunner.helm.storage import Storage
@@ -58,11 +64,11 @@ async def test_forecasts_come_true(
     await releases.publish()
     definition = yaml.safe_dump(charts.crd(crd_group, ["size"]))
     await releases.publish(name="gizmos", files={"crds/gizmo.yaml": definition})
-    installed = ("same", "values", "moved", "locked", "untested", "repinned")
+    installed = ("same", "values", "moved", "locked", "untested", "repinned", "restored")
     await asyncio.gather(*map(releases.install, installed))
     calm = await doctor()
     assert (calm.returncode, calm.stderr) == (0, ""), calm.stdout
-    assert "HelmReleases: 6 continue. Nothing would change." in calm.stdout
+    assert "HelmReleases: 7 continue. Nothing would change." in calm.stdout
     assert "\x1b" not in calm.stdout
 
     await create(SECRET, "pin", stringData={"pin": PIN, "port": "5432"})
@@ -76,6 +82,8 @@ async def test_forecasts_come_true(
     await releases.patch("untested", test={"enable": True})
     await releases.apply("repinned", version="0.1.x")
     await releases.apply("new")
+    await releases.apply("manual", annotations={"helmrunner.io/sync": "manual"})
+    await kube.patch(HELM_RELEASE, namespace, "restored", {"status": None}, subresource="status")
     await releases.apply("paused", suspend=True)
     await releases.apply("loop", dependsOn=[{"name": "loop"}])
     await releases.apply("cel", dependsOn=[{"name": "same", "readyExpr": "dep.("}])
@@ -110,6 +118,8 @@ async def test_forecasts_come_true(
         "untested": "test",
         "repinned": "unknown",
         "new": "install",
+        "manual": "wait",
+        "restored": "continue",
         "large": "install",
         "paused": "skip",
         "loop": "wait",
@@ -142,7 +152,7 @@ async def test_forecasts_come_true(
     await releases.event("UninstallSucceeded", "moved")
     for name in ("cel", "gated", "cloud"):
         await releases.stalled(None, name)
-    for name in ("same", "odd"):
+    for name in ("same", "odd", "restored"):
         assert (await releases.reconcile(name))["status"]["history"][0]["version"] == 1
 
 

@@ -106,15 +106,17 @@ class ReleaseReconciler:
     async def _run(self, progress: Progress, operation: Operation) -> tuple[Next, bool]:
         """Returns when to come back, and whether this generation has been dealt with."""
         release = progress.release
-        if release.spec.suspend:
-            self._services.forget(release.key)
-            stopped = operation.asks_for("terminate") is not None
-            operation.verdict = stopped, "the HelmRelease is suspended, and nothing is running"
-            return Next.done(), True
         try:
+            await Releasing(progress, self._services, operation).hold_if_terminated()
+            if release.spec.suspend:
+                self._services.forget(release.key)
+                said = "the HelmRelease is suspended, and nothing is running"
+                stopped = operation.asks_for("terminate") is not None
+                operation.verdict = operation.verdict or (stopped, said)
+                return Next.done(), True
             annotations.check(release)
             if annotations.folder(release) is not None:
-                progress.release = folder_chart.with_defaults(release)
+                progress.release = folder_chart.with_defaults(progress.release)
             if release.metadata.deletion_timestamp:
                 operation.verdict = False, "the HelmRelease is being deleted"
                 next_ = await removal.finalize(progress, self._services)

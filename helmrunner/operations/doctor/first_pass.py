@@ -9,7 +9,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE
 from helmrunner.api.sources import SOURCE_KINDS, HelmChart, Source
 from helmrunner.api.sources.helmchart import ChartSelection
-from helmrunner.compare import planning
+from helmrunner.compare import next_source, planning
 from helmrunner.controller import logs
 from helmrunner.controller.settings import Settings
 from helmrunner.helm import cel_thread
@@ -22,13 +22,16 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations.doctor import remarks
 from helmrunner.operations.doctor.report import Action, Forecast, Remark
 from helmrunner.release import (
+    annotations,
     chart_source,
     dependencies,
     digests,
     folder_chart,
     gates,
     history,
+    requests,
     target,
+    withholding,
 )
 from helmrunner.release.plan import Plan
 from helmrunner.release.state import Desired, Stall, State, Step
@@ -61,6 +64,8 @@ class FirstPass:
         self._kube = kube
         self._clusters = clusters
         self._settings = settings
+        self._as_written = release
+        self._source: Source | None = None
         self._release = gates.with_defaults(release, settings.feature_gates)
         self._remarks = list(remarks.on_spec(release))
 
@@ -91,6 +96,10 @@ class FirstPass:
         ):
             self._remarks += [Remark("unsupported", why) for why in refused]
             return _Verdict("stall", "its spec is refused")
+        try:
+            annotations.check(release)
+        except annotations.InvalidAnnotation as error:
+            return _Verdict("stall", str(error))
         async with self._clusters.of(release) as cluster:
             storage = Storage(cluster.kube, release.storage_namespace, release.release_name)
             if stored := await storage.last():
@@ -139,8 +148,33 @@ class FirstPass:
         desired = await self._desired(digest, chart_matters=ours or bool(release.status.history))
         if isinstance(desired, _Verdict):
             return desired
-        planned = await planning.forecast(release, desired, values, cluster, storage=storage)
-        return _first_step(planned)
+        change = self._change(desired)
+        hold = requests.hold_of(release)
+        # A hold ends when the wanted state changes.
+        if hold and hold.change != change.state and hold.spec != requests.spec_id(change.release):
+            hold = None
+        if hold and hold.cause == "revision":
+            return _Verdict(
+                "unknown", f"it is held at {hold.revision}, which only a download shows"
+            )
+        syncing = bool((asked := requests.open_request_of(release)) and asked.operation == "sync")
+        approved = syncing or change.is_approved
+        held = withholding.of(
+            change.release, change.id, None if syncing else hold, approved=approved
+        )
+        planned = await planning.forecast(
+            release, desired, values, cluster, held=held, syncing=syncing, storage=storage
+        )
+        action, why = first = _first_step(planned)
+        if planned.withheld:
+            return _Verdict("wait", f"{planned.withheld.reason}; then {action}: {why}")
+        return first
+
+    def _change(self, desired: Desired) -> requests.Change:
+        release, source = self._as_written, self._source
+        fetched = source and source.status.artifact and annotations.folder(release) is None
+        contents = next_source.contents_of(release, source) if source and fetched else ()
+        return requests.Change(release, desired.chart_version, desired.values_digest, contents)
 
     async def _desired(self, values_digest: str, *, chart_matters: bool) -> Desired | _Verdict:
         """From statuses alone: an artifact's URL cannot be reached from outside the cluster."""
@@ -148,7 +182,7 @@ class FirstPass:
         kind, key = chart_source.reference_of(release)
         model = SOURCE_KINDS[kind]
         raw = await self._kube.find(model.resource, *key)
-        source = model.parse(raw) if raw else None
+        source = self._source = model.parse(raw) if raw else None
         running = history.latest(release.status.history)
         if source:
             self._remarks += remarks.on_source(source)
