@@ -20,15 +20,15 @@ from helmrunner.helm.admission import Admission
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located
 from helmrunner.kube import errors
-from helmrunner.release import manifest, redaction, standing
+from helmrunner.release import manifest, standing
 from helmrunner.release.cel import InvalidExpression
 from helmrunner.release.health import HealthChecks
 from helmrunner.release.ignore import InvalidRule
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
 from helmrunner.release.projects import Violation
 from helmrunner.release.record import Record
 from helmrunner.release.standing import HealthStatus, SyncStatus
-from helmrunner.release.values import Values
 
 __all__ = ["Assessment", "HealthStatus", "Memory", "ObjectAssessment", "SyncStatus", "assess"]
 
@@ -103,17 +103,19 @@ async def assess(
     bodies: bool = False,
     secrets: frozenset[str] = frozenset(),
     admission: Admission | None = None,
+    masker: Masker | None = None,
 ) -> Assessment:
     """Compares the cluster with `record`. Whatever cannot be read is Unknown, with the cause.
 
     An object in `memory` needs no dry run while only its status changes, and no request at all
-    if a watch has shown it to be `untouched`. `bodies` fills in `live`. The record's values are
-    kept out of messages, and so are `secrets`: by default, all that may have come from a Secret.
+    if a watch has shown it to be `untouched`. `bodies` fills in `live`. `masker` masks messages.
+    The default one hides `secrets`, and all of the record's values that may be a Secret's.
     An object that `admission` denies keeps its health, and its sync status is Unknown.
     """
+    masker = masker or Masker.of(release, None, records=[record], secrets=secrets)
     try:
         checks = await health_checks.compile(release.spec.health_check_exprs)
-        look = _Look(cluster, release, record, checks, secrets, {} if memory is None else memory)
+        look = _Look(cluster, release, record, checks, masker, {} if memory is None else memory)
         located = await objects.of_record(cluster, record)
         denied = await admission.of_record(record) if admission else []
     except (errors.KubeError, InvalidExpression, InvalidRule) as error:
@@ -177,16 +179,14 @@ class _Look:
         release: HelmRelease,
         record: Record,
         checks: HealthChecks,
-        secrets: frozenset[str],
+        masker: Masker,
         memory: Memory,
     ) -> None:
         self.memory = memory
         self._kube = cluster.kube
-        self._values = Values(record.values, secrets or _possible_secrets(release, record))
+        self._masker = masker
         self._checks = checks
-        self._comparer = Comparer(
-            cluster, release, server_side=record.server_side, values=self._values
-        )
+        self._comparer = Comparer(cluster, release, server_side=record.server_side, masker=masker)
         self._requests = asyncio.Semaphore(REQUESTS_AT_ONCE)
         rules = (*release.spec.drift_detection.ignore, *release.spec.health_check_exprs)
         where = [self._kube.config.server, self._kube.user, record.namespace, record.name]
@@ -206,7 +206,8 @@ class _Look:
                     raise errors.UnknownKind(id_.api_version, id_.kind)
                 found = await self._read(located, resource, known)
             except errors.KubeError as error:
-                return _unknown(located, self._comparer.describe(error, id_))
+                cause = await asyncio.to_thread(self._comparer.describe, error, id_)
+                return _unknown(located, cause)
         bare = replace(found, live=None)
         if found.live and found.sync is not SyncStatus.UNKNOWN:
             self.memory[id_] = _Remembered(inputs, _content(found.live), bare)
@@ -244,7 +245,9 @@ class _Look:
             message = "it does not pass its health check"  # An error could quote the data.
         elif message:
             keep = (found.id.name, found.id.namespace)
-            message = " ".join(redaction.redact(message, self._values, keep=keep).split())
+            message = " ".join(
+                (await asyncio.to_thread(self._masker.message, message, keep)).split()
+            )
         return replace(
             found,
             health=now.status,
@@ -253,14 +256,6 @@ class _Look:
             resource_version=live["metadata"].get("resourceVersion", ""),
             live=live,
         )
-
-
-def _possible_secrets(release: HelmRelease, record: Record) -> frozenset[str]:
-    """Without reading a Secret: whatever the spec itself does not spell out."""
-    if not any(reference.kind == "Secret" for reference in release.spec.values_from):
-        return frozenset()
-    inline = {text for _, text in redaction.strings_in(release.spec.values)}
-    return frozenset(text for _, text in redaction.strings_in(record.values)) - inline
 
 
 def _sync_of(compared: Comparison) -> tuple[SyncStatus, str]:

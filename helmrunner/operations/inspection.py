@@ -1,5 +1,6 @@
 """One release in full: why it fails, where it comes from, and how each of its objects is."""
 
+import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -7,7 +8,7 @@ from datetime import UTC, datetime
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import Condition
 from helmrunner.api.resources import Object
-from helmrunner.compare import assessment, masking, pods, tree
+from helmrunner.compare import assessment, pods, tree
 from helmrunner.compare.assessment import Assessment
 from helmrunner.kube import errors
 from helmrunner.operations import history, listing
@@ -58,14 +59,14 @@ class Report:
 
 
 async def inspect(subject: Subject) -> Report:
-    release, secrets = subject.release, subject.secrecy.strings
+    release, masker = subject.release, subject.masker
     notes = subject.notes
     assessed, nodes = Assessment(error="there is no revision"), []
     if subject.cluster and subject.records and subject.records[0].status != record.UNINSTALLED:
         latest = subject.records[0]
         rules = await subject.admission(notes)
         assessed = await assessment.assess(
-            subject.cluster, release, latest, secrets=secrets, admission=rules
+            subject.cluster, release, latest, masker=masker, admission=rules
         )
         notes += filter(None, [assessed.error, *assessed.warnings])
     try:
@@ -73,16 +74,14 @@ async def inspect(subject: Subject) -> Report:
     except errors.KubeError as error:
         notes.append(f"cannot read the release's objects: {error}")
     sources = await subject.sources()
-    said = [
-        each.replace(message=masking.mask_text(each.message, secrets))
-        for each in release.status.conditions
-    ]
-    summary = listing.summarize(release)
+    said = await asyncio.to_thread(
+        lambda: [c.replace(message=masker.message(c.message)) for c in release.status.conditions]
+    )
+    summary = listing.summarize(release.replace(status=release.status.replace(conditions=said)))
     summary = replace(
         summary,
         sync=_sync(release, assessed),
         health=assessed.health.value,
-        message=masking.mask_text(summary.message, secrets),
         health_message="",  # The causes have it, as it is now.
     )
     hold, request = _asked(release, notes)
@@ -183,13 +182,16 @@ async def _nodes(subject: Subject, assessed: Assessment, notes: list[str]) -> li
             hook=hook,
             sync=sync,
             health=health,
-            message=masking.mask_text(message, members.secrets),
+            message=message and subject.masker.message(message, [id_.name]),
             children=tuple(each for each in below if not _is_retired(each)),
         )
 
-    # Most hooks are deleted once they have run.
-    hooks = [node(id_, hook=True) for id_ in members.hooks if id_.unversioned in grown.live]
-    return [*(node(id_, top=True) for id_ in members.objects), *hooks]
+    def nodes() -> list[Node]:
+        # Most hooks are deleted once they have run.
+        hooks = [node(id_, hook=True) for id_ in members.hooks if id_.unversioned in grown.live]
+        return [*(node(id_, top=True) for id_ in members.objects), *hooks]
+
+    return await asyncio.to_thread(nodes)
 
 
 def _health(live: Object) -> tuple[str, str]:
