@@ -104,7 +104,7 @@ class Changes:
             for i, h in held.items()
             if base and base.version in h.versions
         }
-        self.stored = {each.id for each in old.values()}
+        self.stored = {each.located.id for each in held.values()}
         counts = Counter(each.id.unversioned for each in located if each.id.name)
         self.wanted = set(counts)
         self.warnings += [f"{id_} is rendered {n} times" for id_, n in counts.items() if n > 1]

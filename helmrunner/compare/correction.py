@@ -8,7 +8,7 @@ from helmrunner.compare.comparison import Change, Comparison, State
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.objects import Located
 from helmrunner.kube.client import FIELD_MANAGER, KubeClient
-from helmrunner.release import fields, manifest
+from helmrunner.release import fields, manifest, merging
 
 _CO_OWNER = "helmrunner-origin"
 
@@ -19,7 +19,11 @@ async def restore(
     """Writes only these fields. Raises Conflict if the object changed since it was compared."""
     assert found.live and found.predicted, "a remembered comparison has no bodies"
     # A merge patch could not remove one item's field, and an apply would claim ignored ones.
-    patch = fields.patch(found.live, found.predicted, [change.path for change in changes])
+    target = merging.without_filled_in(found.predicted, found.live)
+    paths = [
+        c.path for c in changes if fields.get(target, c.path) != fields.get(found.live, c.path)
+    ]
+    patch = fields.patch(found.live, target, paths)
     guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": found.resource_version}
     id_ = found.id
     return await kube.patch(resource, id_.namespace, id_.name, [*patch, guard], kind="json")

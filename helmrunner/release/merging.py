@@ -81,6 +81,13 @@ def without_dropped(live: Object, wanted: Object) -> Object:
     return dict(_prune(live, keeping_data(live, secret_data.folded(wanted)), ours, theirs))
 
 
+def without_filled_in(predicted: Object, live: Object) -> Object:
+    """Without what the server added by itself. A dry run only pretends to allocate a port or IP."""
+    owned = managed_fields.everyones(predicted)
+    body = _unfilled(predicted, live, owned)
+    return dict(body) | {"metadata": predicted["metadata"]}
+
+
 def unstated(merged: Object, wanted: Object) -> list[Path]:
     """The outermost fields and list items of `merged` that the manifest does not have."""
     body = {name: value for name, value in merged.items() if name not in _NOT_STATED}
@@ -245,7 +252,25 @@ def _owns_item(owned: Owned | None) -> bool:
 
 
 def _only(item: Any, keys: Sequence[str]) -> Any:
-    return {key: item.get(key) for key in keys} if isinstance(item, dict) else item
+    return {key: item[key] for key in keys if key in item} if isinstance(item, dict) else item
+
+
+def _unfilled(value: Any, live: Any, owned: Owned | None) -> Any:
+    if owned and isinstance(value, dict):
+        live = live if isinstance(live, dict) else {}
+        return {
+            key: _unfilled(below, live.get(key), owned.get(f"f:{key}"))
+            for key, below in value.items()
+            if key in live or f"f:{key}" in owned
+        }
+    if isinstance(value, list) and (keys := managed_fields.list_keys(owned)):
+        live = live if isinstance(live, list) else []
+        return [
+            _unfilled(item, {} if at is None else live[at], managed_fields.of_item(owned, item))
+            | _only(item, keys)
+            for item, at in zip(value, _places(value, live, keys), strict=True)
+        ]
+    return value
 
 
 def _unstated(merged: Any, wanted: Any, owned: Owned | None, path: Path) -> Iterator[Path]:

@@ -141,3 +141,21 @@ async def test_a_diff_predicts_client_side_apply(bench, crd_group, force):
     assert live["map"]["data"] == {"size": "small"} | theirs
     # Helm's patch for a custom resource holds only what differs between the manifests.
     assert live["gizmo"]["spec"] == {"size": "small" if force else "edited"} | theirs
+
+
+async def test_a_diff_counts_the_objects_of_failed_revisions(bench):
+    def maps(*names):
+        head = "apiVersion: v1\nkind: ConfigMap\nmetadata:"
+        return "".join(f"---\n{head} {{name: {name}}}\n" for name in names)
+
+    applying = Applying(bench, server_side=True)
+    await applying.install(maps("base", "pinned"))
+    with pytest.raises(ActionError, match="gate"):
+        await applying.upgrade(maps("base", "pinned", "extra") + GATE)
+    keep = {"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}
+    await bench.kube.patch(CONFIG_MAP, bench.namespace, "pinned", keep, manager="eve")
+    diffs = (await applying.diff(maps("base"))).diffs
+    assert {each.id.name: each.action.value for each in diffs} == {
+        "extra": "prune",
+        "pinned": "keep",
+    }
