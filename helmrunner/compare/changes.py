@@ -296,7 +296,8 @@ class Changes:
         id_, newest, folder = held.located.id, self._records[0], None
         if annotations.folder(self._release) is not None:
             folder = keeping.Folder.of(self._release, replacing=bool(self._plan.replacement))
-        why = keeping.why_kept(live, Key(newest.namespace, newest.name), held.stated, folder=folder)
+        owner, origin = Key(newest.namespace, newest.name), self._release.key
+        why = keeping.why_kept(live, owner, held.stated, folder=folder, origin=origin)
         if not why:
             await self._add(_shown(live, id_), None)
         elif why != keeping.NOT_MADE:

@@ -6,7 +6,7 @@ from helmrunner.compare.changes import Changes
 from helmrunner.compare.comparer import Comparer
 from helmrunner.compare.comparison import State
 from helmrunner.compare.render import Plan
-from helmrunner.helm import objects
+from helmrunner.helm import objects, revisions
 from helmrunner.helm.preview import Preview
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
@@ -45,7 +45,8 @@ class Applying:
         preview = Preview(
             bench.runner.facilities, release, self._chart(text), Values(), bench.cluster, last, ""
         )
-        changes = Changes(bench.cluster, Plan(preview, (last,)), frozenset())
+        records = tuple(await revisions.since_good(self._storage, last))
+        changes = Changes(bench.cluster, Plan(preview, records), frozenset())
         await changes.compare(manifest.parse(text), manifest.parse(last.manifest))
         return changes
 
