@@ -16,6 +16,8 @@ from helmrunner.release import cel_process
 
 _REMEMBERED_SECONDS = 600.0
 _QUICK_PROCESSOR_SECONDS = 0.03
+_QUICK_TOTAL_SECONDS = 0.5
+"""For all expressions of one `quick_only` block, since a release may have thousands."""
 
 _Key = tuple[str, str]
 """An expression's text, and the namespace whose objects it was evaluated on."""
@@ -53,17 +55,17 @@ class _Overruns:
 
 _worker, _barred = cel_process.Worker(), _Overruns()
 _quick_worker, _slow = cel_process.Worker(_QUICK_PROCESSOR_SECONDS), _Overruns()
-_is_quick_only = ContextVar("quick_only", default=False)
+_quick_until: ContextVar[float | None] = ContextVar("quick_until", default=None)
 
 
 @contextlib.contextmanager
 def quick_only() -> Iterator[None]:
     """Uses a process that no costly expression holds up. Such a one raises `NotQuick`."""
-    token = _is_quick_only.set(True)
+    token = _quick_until.set(time.monotonic() + _QUICK_TOTAL_SECONDS)
     try:
         yield
     finally:
-        _is_quick_only.reset(token)
+        _quick_until.reset(token)
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,9 @@ def _fault(text: str, objects: tuple[str, ...]) -> str:
 def _ask(
     key: _Key, variables: Mapping[str, Any] | None, objects: tuple[str, ...] = ()
 ) -> bool | str:
-    if not _is_quick_only.get():
+    if (until := _quick_until.get()) is None:
         return _worker.ask(key[0], variables, objects=objects)
-    if not _slow.why(key):
+    if time.monotonic() < until and not _slow.why(key):
         try:
             return _quick_worker.ask(key[0], variables, objects=objects)
         except cel_process.TooCostly as error:

@@ -6,6 +6,7 @@ import threading
 
 from helmrunner.api.helmrelease import HealthCheckExpression
 from helmrunner.helm import cel_thread, health_checks
+from helmrunner.release.cel import Expression
 from helmrunner.release.health import HealthChecks, Status
 
 COSTLY = "[[1]]" + ".map(a, [a, a, a, a, a, a, a, a])" * 14 + ".all(a, a == a)"
@@ -46,6 +47,23 @@ async def test_other_work_ends_before_most_of_many_costly_expressions():
         for task in costly:
             task.cancel()
         await asyncio.wait(costly)
+
+
+async def test_endless_cheap_expressions_leave_the_quick_thread():
+    began, other_done = threading.Event(), threading.Event()
+
+    def endless():
+        began.set()
+        while not other_done.is_set():
+            Expression("true").is_true({})
+
+    long = asyncio.create_task(cel_thread.run(endless))
+    await asyncio.to_thread(began.wait)
+    try:
+        await asyncio.wait_for(cel_thread.run(other_done.set), 30)
+    finally:
+        other_done.set()
+        await long
 
 
 async def test_namespaces_take_turns():
