@@ -137,9 +137,13 @@ class Life:
         await self._poll("the termination to be taken", lambda: self._ask("terminate"))
 
     async def _deny(self, step: Step) -> None:
-        self._allowed = 2 * (self.plan.options.retries + 1)
+        self._allowed = 2 * (self.plan.options.retries + 2)
         with self._denying("writes", step):
             await self._wish(step.wish)
+            await self._settle()
+        # Any later reconcile repeats a rollback that failed, so it belongs to this step.
+        if condition(self._release_now, "Remediated").get("status") == "False":
+            await self._reconcile()
             await self._settle()
 
     async def _deny_dry_runs(self, step: Step) -> None:

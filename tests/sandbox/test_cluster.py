@@ -12,12 +12,13 @@ import pytest
 from helmrunner.api import resources
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
+from helmrunner.kube.errors import ApiError
 from helmrunner.sandbox import processes, programs
 from helmrunner.sandbox import tools as pinned
 from helmrunner.sandbox.cluster import Sandbox
 from helmrunner.sandbox.errors import SandboxError
 from helmrunner.sandbox.folder import State
-from tests.support import charts
+from tests.support import charts, webhooks
 from tests.support.programs import helmrunner
 from tests.support.waiting import eventually
 
@@ -66,6 +67,13 @@ async def test_a_second_sandbox_from_up_to_down(kube, tools, tmp_path):
             assert helmrunner.run("sandbox", "env", "--dir", directory).returncode == 2
             helmrunner(*up)
             assert await second.find(resources.NAMESPACE, "", "kept")
+
+            assert not sandbox.state.admission
+            helmrunner(*up, "--admission")
+            async with webhooks.admitting(second, "kept", lambda request: "frozen"):
+                with pytest.raises(ApiError, match="frozen"):
+                    metadata = {"namespace": "kept", "name": "new"}
+                    await second.create(resources.CONFIG_MAP, {"metadata": metadata})
         last = sandbox.state
         assert last.processes[programs.NODE] == first.processes[programs.NODE]
     finally:
