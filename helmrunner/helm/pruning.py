@@ -67,9 +67,10 @@ class Pruner:
             return held
         mapped = []
         for stored in records:
-            removed = await removed_apis.mapping(cluster.kube, stored)
-            rewritten = removed and await asyncio.to_thread(removed_apis.as_mapped, stored, removed)
-            mapped.append(rewritten or stored)
+            if removed := await removed_apis.mapping(cluster.kube, stored):
+                mapped.append(await asyncio.to_thread(removed_apis.as_mapped, stored, removed))
+            else:
+                mapped.append(stored)
         return await revisions.held_by(cluster, mapped, self._action, parsed)
 
     async def spares(self, live: Object) -> bool:

@@ -9,7 +9,15 @@ from typing import Any
 from helmrunner.api.actions import Action, CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
-from helmrunner.helm import arguments, history_limit, preparation, removed_apis, revisions, waiting
+from helmrunner.helm import (
+    arguments,
+    history_limit,
+    prechecks,
+    preparation,
+    removed_apis,
+    revisions,
+    waiting,
+)
 from helmrunner.helm.attempt import Attempt, Programs
 from helmrunner.helm.capacity import Capacity
 from helmrunner.helm.chart import Chart, ChartError
@@ -139,7 +147,7 @@ class Release:
 
         async def steps(attempt: Attempt, pruner: Pruner) -> None:
             last = await self.observe()
-            self._check_namespace(last)
+            prechecks.check_namespace(self.target, last)
             await _follow(attempt, pruner, "upgrade", last)
             policy = options.crds or self._facilities.default_upgrade_crds
             server_side = arguments.is_server_side(options.server_side_apply, last)
@@ -197,7 +205,7 @@ class Release:
             last = await self.observe()
             if last is None or (last.status == record.UNINSTALLED and options.keep_history):
                 return
-            self._check_namespace(last)
+            prechecks.check_namespace(self.target, last)
             self._uninstall = Uninstall(attempt, pruner, last)
             uninstalled.append(await self._uninstall.run())
 
@@ -271,11 +279,7 @@ class Release:
         return own or channel.waiting_since()
 
     async def _render(self, attempt: Attempt, command: list[Argument]) -> None:
-        if paths := attempt.values.inexact:
-            raise Refusal(
-                f"the number that a Secret gives for {paths[0]} would reach the chart as a float, "
-                "such as 1.2e+07; set literal: true on the reference to pass it as a string"
-            )
+        prechecks.check_values(attempt.values)
         dns = ["--enable-dns"] if self._facilities.allow_dns_lookups else []
         label = arguments.source_revision(self.source_revision, pinned=self.pinned)
         await attempt.run_rendering_helm([*command, *dns, label])
@@ -288,14 +292,6 @@ class Release:
             yield wait
         finally:
             self._interruptible = self._attempt = self._pruner = self._uninstall = None
-
-    def _check_namespace(self, last: Record | None) -> None:
-        # Helm would change or delete objects of the same names in the wrong namespace.
-        if last and last.namespace != self.target.namespace:
-            raise Refusal(
-                f"a release of this name is stored in {self.target.storage_namespace} already, "
-                f"with its objects in namespace {last.namespace}"
-            )
 
     @contextlib.asynccontextmanager
     async def _limited(self, channel: Channel) -> AsyncIterator[None]:
