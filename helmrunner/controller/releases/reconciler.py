@@ -64,6 +64,7 @@ class ReleaseReconciler:
         slots.admit, slots.on_end = workers.before_action, _note_times
         context.actions_running = slots.counts
         self.enforcement = self._services.enforcement
+        self.values = self._services.values
 
     async def reconcile(self, key: Key) -> Next:
         release = self._store.get(key)

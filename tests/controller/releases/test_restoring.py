@@ -188,3 +188,17 @@ async def test_a_restored_parent_keeps_and_then_removes_its_children(releases, g
     await releases.has("Synced", "True", name="parent")
     await releases.delete("parent")
     assert await releases.find("child", CONFIG_MAP) is None
+
+
+async def test_doctor_foresees_a_restore_and_an_approval(releases, cluster):
+    await releases.publish()
+    await releases.install()
+    await restore(releases, await lose(releases, "web"), MANUAL, suspend=True)
+    said = await from_git.forecast(cluster, releases.namespace, "web")
+    assert "once resumed" not in str(said)
+
+    await releases.patch(values={"message": "two"})
+    said = await from_git.forecast(cluster, releases.namespace, "web")
+    assert "once resumed, wait: AwaitingApproval; then upgrade" in str(said)
+    await releases.patch(suspend=False, values=None)
+    await releases.ready(revision=1)
