@@ -1,7 +1,6 @@
 """Judging a revision's objects by reads of our own, once Helm has called it a success."""
 
 import asyncio
-import contextlib
 import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -33,6 +32,18 @@ async def run(attempt: Attempt, criteria: Criteria, *, timeout: float) -> None:
     revision = await _newest(attempt)
     if revision is None or revision.status != record.DEPLOYED:
         return
+    reopening = _Reopening(attempt, revision)
+    try:
+        await _check(attempt, revision, reopening, criteria, timeout)
+    except (Exception, asyncio.CancelledError):
+        # A check that was cut short has not passed either.
+        await reopening.do()
+        raise
+
+
+async def _check(
+    attempt: Attempt, revision: Record, reopening: "_Reopening", criteria: Criteria, timeout: float
+) -> None:
     ran = _hooks_run(revision)
     deadline = time.monotonic() + max(
         timeout - _seconds_in_last_step(revision, ran), SETTLE_SECONDS
@@ -43,7 +54,6 @@ async def run(attempt: Attempt, criteria: Criteria, *, timeout: float) -> None:
     awaited = [each for each in located if _is_awaited(each, criteria)]
     if not (unready := await reader.unready(awaited)):
         return
-    reopening = _Reopening(attempt, revision)
     await _outwait(attempt, reader, reopening, awaited, unready, deadline)
     await reopening.undo()
 
@@ -60,8 +70,7 @@ async def _outwait(
     failing_since: dict[ObjectId, float] = {}
     while unready:
         state.unverified, now = unready, time.monotonic()
-        with contextlib.suppress(errors.KubeError):
-            await reopening.do()
+        await reopening.do()
         failed = sorted((id_ for id_, h in unready.items() if h.status == Status.FAILED), key=str)
         failing_since = {id_: failing_since.get(id_, now) for id_ in failed}
         lasting = [id_ for id_, since in failing_since.items() if now - since >= SETTLE_SECONDS]
@@ -77,7 +86,6 @@ async def _outwait(
             await asyncio.sleep(_POLL_SECONDS)
             unready = await reader.unready([each for each in awaited if each.id in unready])
             continue
-        await reopening.do()
         raise HelmFailed(state.ending.cause)
     state.unverified = {}
 
@@ -154,13 +162,18 @@ class _Reopening:
                 self._changes[earlier.version] = (earlier.status, self._before(earlier.version))
 
     async def do(self) -> None:
-        for version, (_, status) in self._changes.items():
-            if version not in self._done:
-                await self._set(version, status)
-                self._done.append(version)
+        """What the API server refuses is left for the next call."""
+        try:
+            for version, (_, status) in self._changes.items():
+                if version not in self._done:
+                    await self._set(version, status)
+                    self._done.append(version)
+        except errors.KubeError as error:
+            self._attempt.log.add(f"warn: cannot mark the revision as pending again: {error}")
 
     async def undo(self) -> None:
-        for version in reversed(self._done):
+        while self._done:
+            version = self._done.pop()
             await self._set(version, self._changes[version][0])
 
     def _before(self, version: int) -> str:
@@ -175,6 +188,8 @@ class _Reopening:
         def changed(secret: Object) -> Object:
             body = record.decode(secret)
             body["info"]["status"] = status
+            # A write of ours that was cancelled may still arrive, and must not cause a conflict.
+            del secret["metadata"]["resourceVersion"]
             return record.encode(secret, body)
 
         secret = await asyncio.to_thread(

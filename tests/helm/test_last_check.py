@@ -79,6 +79,19 @@ async def test_it_can_be_cut_short(bench, how):
     assert bench.history() == ["deployed", "failed"]
 
 
+async def test_a_revision_that_was_never_checked_is_not_deployed(bench, monkeypatch):
+    await bench.install(bench.chart())
+    async with bench.hold() as release:
+
+        async def terminating(*_):
+            release.terminate("enough")
+            await asyncio.Future()
+
+        monkeypatch.setattr(last_check, "_locate", terminating)
+        await failure_of(release.upgrade(bench.chart()))
+    assert bench.history() == ["deployed", "failed"]
+
+
 async def test_a_post_hook_may_remove_or_restart_an_object(bench):
     hook = charts.job_hook("post-install")
     chart = bench.chart({"a.yaml": charts.CONFIG_MAP, "b.yaml": charts.DEPLOYMENT, "c.yaml": hook})

@@ -34,3 +34,11 @@ async def test_every_action_works_without_the_shortcuts(bench, tools, monkeypatc
     lists = [target for _, target in sent if "/deployments?" in target]
     assert lists
     assert not any("labelSelector" in target for target in lists)
+
+
+def test_the_controller_warns_at_its_start(start_controller, tools, tmp_path):
+    (tmp_path / "kustomize").symlink_to(tools / "kustomize")
+    (tmp_path / "helm").write_text("#!/bin/sh\necho v4.99.0\n")
+    (tmp_path / "helm").chmod(0o755)
+    controller = start_controller(environment={"HELMRUNNER_TOOLS_DIR": str(tmp_path)})
+    assert "Helm 4.99.0 is untested" in controller.log
