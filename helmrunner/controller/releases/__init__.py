@@ -26,4 +26,4 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     if runner.warning:
         logging.getLogger(__name__).warning("%s", runner.warning)
     reconciler = ReleaseReconciler(context, runner, clusters, artifacts)
-    Assessor(context, clusters, reconciler.enforcement.projects)
+    Assessor(context, clusters, reconciler.enforcement.projects, reconciler.values)

@@ -24,6 +24,7 @@ from helmrunner.controller.releases import assessor_status
 from helmrunner.controller.releases.assessor_status import Summary
 from helmrunner.controller.releases.object_watch import ObjectWatch
 from helmrunner.controller.releases.pod_watch import PodWatch
+from helmrunner.controller.releases.values import ValuesLoader
 from helmrunner.controller.workers import Next
 from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.admission import Admission
@@ -33,6 +34,7 @@ from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
 from helmrunner.release import conditions, history, record, standing_conditions
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker
 
 _GATHERING = 0.5
 """Changes come in bursts, and one look covers them all."""
@@ -71,8 +73,15 @@ class _Tracked:
 
 
 class Assessor:
-    def __init__(self, context: Context, clusters: Clusters, projects: ProjectWatch) -> None:
+    def __init__(
+        self,
+        context: Context,
+        clusters: Clusters,
+        projects: ProjectWatch,
+        values: ValuesLoader | None = None,
+    ) -> None:
         self._context = context
+        self._values = values
         self._clusters = clusters
         self._projects = projects
         self._store = context.store(HelmRelease)
@@ -186,6 +195,7 @@ class Assessor:
         stored = await Storage(cluster.kube, namespace, latest.name).get(latest.version)
         if stored is None:
             raise StorageError(f"the record of revision {latest.version} is gone")
+        values = self._values.known(release) if self._values else None
         found = await assessment.assess(
             cluster,
             release,
@@ -194,6 +204,7 @@ class Assessor:
             memory=tracked.memory,
             untouched=tracked.resources.keys() - touched,
             admission=await self._admission(release, cluster),
+            masker=Masker.of(release, values, records=[stored]),
         )
         tracked.resources = {each.id: each.resource for each in found.objects if each.resource}
         tracked.unsettled = {}
