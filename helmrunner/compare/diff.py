@@ -12,7 +12,7 @@ from helmrunner.compare.changes import Changes
 from helmrunner.compare.compliance import Review
 from helmrunner.compare.outlook import Outlook
 from helmrunner.compare.projects import Projects
-from helmrunner.compare.render import Choice, Plan, PreviewError, Renderer, is_waiting
+from helmrunner.compare.render import Choice, Plan, PreviewError, Renderer, fetches_nothing
 from helmrunner.compare.steadying import Steadying
 from helmrunner.compare.unified import Action, ObjectDiff
 from helmrunner.helm import objects as locating
@@ -95,7 +95,9 @@ class Differ:
         """`live` is the HelmRelease as the cluster has it, which may be `release` itself."""
         release = as_applied(release, live)
         try:
-            async with self.renderer.plan(release, choice, waiting=is_waiting(release)) as plan:
+            async with self.renderer.plan(
+                release, choice, as_fetched=fetches_nothing(release)
+            ) as plan:
                 outlook = await outlooks.of(plan, release, live, choice)
                 return await self._compare(plan, live, choice, outlook)
         except PreviewError as error:

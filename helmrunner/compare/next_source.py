@@ -32,17 +32,17 @@ async def find(
     release: HelmRelease,
     revision: str = "",
     *,
-    waiting: bool = False,
+    as_fetched: bool = False,
 ) -> NextSource:
-    """What the origin has now, or with `waiting` what has been fetched. Raises SourceError."""
+    """What the origin has now, or with `as_fetched` the source's artifact. Raises SourceError."""
     referred = await revisions.source_of(lookup, release)
     if revision:
         return _of(release, await revisions.at(artifacts, referred, revision))
     usable = chart_source.why_unusable(referred) is None
-    if waiting and usable and await _can_open(artifacts, referred):
+    if as_fetched and usable and await _can_open(artifacts, referred):
         return _of(release, referred)
     newest = await revisions.at(artifacts, referred, "")
-    if usable and waiting and _revision(newest) != _revision(referred):
+    if usable and as_fetched and _revision(newest) != _revision(referred):
         with contextlib.suppress(SourceError):
             newest = await revisions.at(artifacts, referred, _revision(referred))
     if not (isinstance(referred, HelmChart) and await _is_external(artifacts, referred)):
@@ -51,7 +51,7 @@ async def find(
     doubt = ""
     # Flux keeps a chart for as long as its version stays, whatever the origin has by now.
     if usable and theirs and theirs.revision == ours.revision and theirs.digest != ours.digest:
-        if not waiting and await _can_open(artifacts, referred):
+        if not as_fetched and await _can_open(artifacts, referred):
             return _of(release, referred)
         doubt = (
             f"the artifact of HelmChart '{referred.key}' cannot be downloaded from here, so the "

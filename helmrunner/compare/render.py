@@ -112,7 +112,7 @@ class Renderer:
 
     async def render(self, release: HelmRelease, choice: Choice) -> Manifests:
         """With Secret data and secret values masked. Raises PreviewError."""
-        async with self.plan(release, choice, waiting=is_waiting(release)) as plan:
+        async with self.plan(release, choice, as_fetched=fetches_nothing(release)) as plan:
             found, secrets = await lookups.render(plan.preview)
             secrets |= plan.preview.values.secrets
             if plan.records and release.spec.upgrade.preserve_values:
@@ -128,11 +128,11 @@ class Renderer:
 
     @contextlib.asynccontextmanager
     async def plan(
-        self, release: HelmRelease, choice: Choice, *, waiting: bool = False
+        self, release: HelmRelease, choice: Choice, *, as_fetched: bool = False
     ) -> AsyncIterator[Plan]:
         """Errors that can be explained leave as PreviewError, also those of the block.
 
-        With `waiting` the chart is the one that has been fetched, as a sync then fetches no other.
+        With `as_fetched` the chart is the source's artifact, not what its origin has by now.
         """
         known = [Values(secrets=self.secrets)]
         try:
@@ -143,7 +143,7 @@ class Renderer:
                     release = folder_chart.with_defaults(release)
                 values = await referenced.load(release, self.lookup)
                 known[0] = values = replace(values, secrets=values.secrets | self.secrets)
-                origin = await self._origin(release, choice, waiting=waiting)
+                origin = await self._origin(release, choice, as_fetched=as_fetched)
                 chart = await self._chart(stack, release, choice, origin)
                 cluster = None
                 if self.clusters:
@@ -168,14 +168,14 @@ class Renderer:
             raise PreviewError(cause[:_LONGEST_CAUSE]) from None
 
     async def _origin(
-        self, release: HelmRelease, choice: Choice, *, waiting: bool
+        self, release: HelmRelease, choice: Choice, *, as_fetched: bool
     ) -> NextSource | None:
         if choice.chart or choice.packaged:
             return None
         if refusal := references.refusal(release, self.gates, no_cross_namespace=False):
             raise Refusal(refusal.message)
         found = await next_source.find(
-            self.artifacts, self.lookup, release, choice.revision, waiting=waiting
+            self.artifacts, self.lookup, release, choice.revision, as_fetched=as_fetched
         )
         if self.vet:
             await self.vet(release, found.source)
@@ -221,9 +221,9 @@ class Renderer:
         return await asyncio.to_thread(chart.with_version, version, copy)
 
 
-def is_waiting(release: HelmRelease) -> bool:
-    """Whether this is the cluster's own object, and a sync would approve a change that waits."""
-    return bool(release.metadata.uid and requests.waiting_id(release))
+def fetches_nothing(release: HelmRelease) -> bool:
+    """Whether the cluster's own object goes ahead by an approval or a resume, without a fetch."""
+    return bool(release.metadata.uid and (release.spec.suspend or requests.waiting_id(release)))
 
 
 async def _local_folder(

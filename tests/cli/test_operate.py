@@ -2,14 +2,11 @@
 
 import asyncio
 import json
-import sys
-from types import SimpleNamespace
 
 import pytest
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE, SECRET, Key
-from helmrunner.cli import main
 from helmrunner.operations import follow, requests, verdicts
 from helmrunner.release.requests import HOLD, REQUEST
 from tests.support import charts
@@ -17,29 +14,6 @@ from tests.support.controller import DEDICATED
 from tests.support.programs import Program, helmrunner
 from tests.support.releases import condition
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-def cli(cluster, namespace, monkeypatch, capsys):
-    """Runs a command in this process, and checks its exit code."""
-
-    def run():
-        with pytest.raises(SystemExit) as exited:
-            main.main()
-        return exited.value.code
-
-    async def command(*arguments, code=0):
-        common = [f"--kubeconfig={cluster.kubeconfig}", "-n", namespace]
-        monkeypatch.setattr(sys, "argv", ["helmrunner", *arguments, *common])
-        capsys.readouterr()
-        actual = await asyncio.to_thread(run)
-        out, err = capsys.readouterr()
-        assert actual == code, out + err
-        assert "Traceback" not in err
-        assert "\x1b" not in out + err
-        return SimpleNamespace(out=out, err=err)
-
-    return command
 
 
 async def message(releases):

@@ -36,29 +36,33 @@ class Fetching:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    async def fetch(self, release: HelmRelease, abandoned: Callable[[], bool]) -> None:
-        """Raises FetchFailed. A source that is missing or suspended is left as it is."""
-        await self._fetch(*chart_source.reference_of(release), abandoned, set())
-
-    async def _fetch(
-        self, kind: str, key: Key, abandoned: Callable[[], bool], done: set[tuple[str, Key]]
+    async def fetch(
+        self, release: HelmRelease, abandoned: Callable[[], bool], *, included: bool
     ) -> None:
-        if (kind, key) in done:
-            return
-        done.add((kind, key))
-        try:
+        """Raises FetchFailed. A source that is missing or suspended is left as it is.
+
+        `included` is for the repositories that a GitRepository includes.
+        """
+        done: set[tuple[str, Key]] = set()
+
+        async def one(kind: str, key: Key) -> None:
+            if (kind, key) in done:
+                return
+            done.add((kind, key))
             source = await self._read(kind, key)
             if source is None or not _is_fetchable(source):
                 return
-            for needed in _needs(source):
-                await self._fetch(*needed, abandoned, done)
-            source = await self._ask(source, abandoned)
+            for needed in _needs(source) if included or isinstance(source, HelmChart) else ():
+                await one(*needed)
+            if failure := chart_source.failure_of(await self._ask(source, abandoned)):
+                raise FetchFailed(f"{kind} '{key}' could not be fetched: {failure}")
+
+        try:
+            await one(*chart_source.reference_of(release))
         except errors.ApiError as error:
             if error.transient:
                 raise
-            raise FetchFailed(f"cannot have {kind} '{key}' fetched: {error}") from None
-        if failure := chart_source.failure_of(source):
-            raise FetchFailed(f"{kind} '{key}' could not be fetched: {failure}")
+            raise FetchFailed(f"cannot ask for a fetch: {error}") from None
 
     async def _ask(self, source: Source, abandoned: Callable[[], bool]) -> Source:
         name, token = f"{source.kind} '{source.key}'", secrets.token_hex(8)

@@ -41,8 +41,10 @@ class Syncing:
             self._before_fetch = change_of(operation.as_written, inputs)
         try:
             if not request.change or await self._is_only_at_origin(request.change):
-                fetching = self._services.charts.fetching
-                await fetching.fetch(self._progress.release, operation.is_replaced)
+                # A named change was previewed with the included artifacts as they are.
+                await self._services.charts.fetching.fetch(
+                    self._progress.release, operation.is_replaced, included=not request.change
+                )
         except FetchFailed as error:
             operation.refuse(str(error))
 
