@@ -116,6 +116,9 @@ class _Reader(yaml.Reader):
                 if parent.keys is not None and parent.key is None:
                     parent.key = _key(event, parent.keys, flow=parent.flow)
                 else:
+                    is_metadata = (len(stack), parent.key) == (2, "metadata")
+                    if is_metadata and isinstance(event, libyaml.AliasEvent):
+                        raise _refused("metadata is an alias", event)
                     parent.key = None
                     if isinstance(event, libyaml.ScalarEvent):
                         self._value(event, parent, depth=len(stack) - 1)

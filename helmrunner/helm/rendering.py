@@ -45,8 +45,8 @@ class _Rendering:
         self._reader = reading.Reader(
             attempt.programs.kustomize, self._spec, attempt.crds, attempt.cluster
         )
-        self._refused: list[Document] | None = None
-        """Those of the record that Helm was not allowed to store."""
+        self._refused: reading.Result | None = None
+        """Flux's reading of the record that Helm was not allowed to store."""
         self._error: Exception | None = None
 
     async def run(self) -> None:
@@ -101,8 +101,8 @@ class _Rendering:
         try:
             if not (documents := await asyncio.to_thread(ambiguous)):
                 return ""
-            if (await self._read(documents)).unlike_helm:
-                self._refused = documents
+            if (result := await self._read(documents)).unlike_helm:
+                self._refused = result
         except (Refusal, errors.KubeError) as error:
             self._error = error
         except record.CorruptRecord as error:
@@ -122,7 +122,8 @@ class _Rendering:
 
     async def _with_plugin(self) -> None:
         async def transform(stream: bytes) -> bytes:
-            result = await self._read(await self._documents(stream))
+            # The record has the text as rendered. Helm rewrites it for a plugin, with losses.
+            result = self._refused or await self._read(await self._documents(stream))
             return await asyncio.to_thread(postrender.as_stream, result.objects)
 
         async with postrender.serve(transform) as plugin:
@@ -136,8 +137,6 @@ class _Rendering:
     async def _documents(self, stream: bytes) -> list[Document]:
         attempt = self._attempt
         if postrender.may_have_lost_newlines(await attempt.programs.helm.known_version(), stream):
-            if self._refused:
-                return self._refused
             try:
                 printed = await attempt.helm(
                     [*self._arguments, "--dry-run=server", "--output=json"]

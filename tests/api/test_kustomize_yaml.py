@@ -41,7 +41,16 @@ def test_agrees_with_helm(value):
 
 
 @pytest.mark.parametrize(
-    "text", ["80: a", "true: a", "2031-02-03: a", "a: 1\na: 2", "a: !!bool yes", "!!float 1: a"]
+    "text",
+    [
+        "80: a",
+        "true: a",
+        "2031-02-03: a",
+        "a: 1\na: 2",
+        "a: !!bool yes",
+        "!!float 1: a",
+        "a: &m {name: a}\nmetadata: *m",
+    ],
 )
 def test_refuses_what_only_helm_reads(text):
     assert yaml.load(text)

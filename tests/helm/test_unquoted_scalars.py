@@ -79,6 +79,12 @@ async def test_objects_and_hooks_are_what_flux_gives(bench, spec):
     assert outcome.notices == ()
 
 
+async def test_second_rendering_loses_nothing_that_helm_drops_for_a_plugin(bench):
+    shared = "  labels: &shared {team: a}\n  annotations: *shared\n"
+    await install_as_previewed(bench, config_map(shared + BLOCK))
+    assert (await bench.find())["metadata"]["annotations"]["team"] == "a"
+
+
 async def test_words_in_metadata_are_text_though_helm_cannot_decode_them(bench):
     await install_as_previewed(bench, config_map("  labels:\n    country: no\n", "on"))
     assert (await bench.find("on"))["metadata"]["labels"]["country"] == "no"
