@@ -101,7 +101,7 @@ async def test_expressions_decide_for_custom_and_built_in_kinds_before_post_hook
 
 async def test_a_timeout_names_the_object_and_why(bench):
     checks = [check("ConfigMap", "data.missing == 'a-long-value'")]
-    values = {"message": "a-long-value"}
+    values = {"password": "a-long-value"}
     install = bench.install(bench.chart(), values, timeout="4s", healthCheckExprs=checks)
     error = await failure_of(install)
     assert error.cause.startswith(f"timeout waiting for ConfigMap/{bench.namespace}/web (")
