@@ -6,6 +6,7 @@ import logging
 from dataclasses import dataclass, replace
 
 from helmrunner.api import durations
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
 from helmrunner.compare import planning
@@ -24,6 +25,7 @@ from helmrunner.helm.release import Release
 from helmrunner.release import (
     chart_source,
     conditions,
+    history,
     plan,
     record,
     requests,
@@ -144,6 +146,13 @@ class Convergence:
             if over_stored and not progress.release.status.history:
                 # Nothing was stored, and the history still says where the release is.
                 progress.release = transitions.changed(progress.release, history=known)
+            if (
+                planned.restored
+                and step is Step.UPGRADE
+                and _made_nothing(progress.release, stored)
+            ):
+                # It neither matches that revision nor has made one, so the release is not its own.
+                progress.release = transitions.changed(progress.release, history=[], inventory=None)
             if self._denied:
                 raise Violated(self._denied, self._inputs.values)
             if ending:
@@ -319,6 +328,11 @@ class Convergence:
         drifted = transitions.conditions_of(progress.release).get(DRIFTED)
         if drifted and drifted.status != "False":
             self.uncorrected = drifted.message
+
+
+def _made_nothing(release: HelmRelease, before: Snapshot | None) -> bool:
+    latest = history.latest(release.status.history)
+    return bool(latest and before and latest.version == before.version)
 
 
 async def _asked_to_keep(_: Object) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.status import Snapshot
 from helmrunner.compare import planning
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.family import Family
@@ -77,14 +78,30 @@ async def _recall(progress: Progress, services: Services) -> None:
         why = f"no Helm release was uninstalled, as none could be read: {str(error) or 'timed out'}"
         progress.event("UninstallSkipped", why)
         return
-    if ours or stored.owner_uid == release.metadata.uid:
-        known = [await asyncio.to_thread(history.snapshot_of, stored)]
+    snapshot = await asyncio.to_thread(
+        history.snapshot_of, stored, algorithm=services.settings.snapshot_digest_algo
+    )
+    if stored.owner_uid == release.metadata.uid or (
+        ours and await _would_continue(release, services, snapshot)
+    ):
         progress.release = transitions.changed(
-            release, history=known, storage_namespace=where.storage_namespace
+            release, history=[snapshot], storage_namespace=where.storage_namespace
         )
     else:
-        message = f"the Helm release is left as it is: revision {stored.version} was made elsewhere"
+        made = "made for an earlier HelmRelease with another spec" if ours else "made elsewhere"
+        message = f"the Helm release is left as it is: revision {stored.version} was {made}"
         progress.event("UninstallSkipped", message, warning=True)
+
+
+async def _would_continue(release: HelmRelease, services: Services, stored: Snapshot) -> bool:
+    """Whether it asks for its predecessor's revision, as far as can be told without the chart."""
+    if release.status.last_attempted_release_action:
+        return False
+    try:
+        _, digest = await services.values.load(release)
+    except Blocked:
+        return False
+    return digest == stored.config_digest
 
 
 async def remove(progress: Progress, services: Services, cluster: Cluster, values: Values) -> bool:

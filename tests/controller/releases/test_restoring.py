@@ -125,16 +125,18 @@ async def test_what_differs_after_a_restore_is_not_taken_for_released(releases, 
 async def test_a_deletion_uninstalls_only_what_was_made_for_the_release(releases, helm):
     archive = releases.package()
     await releases.publish_archive(archive)
-    for name in ("ours", "by-hand"):
+    for name in ("ours", "by-hand", "differing"):
         await releases.install(name)
         backup = await lose(releases, name)
         if name == "by-hand":
             helm("upgrade", name, archive)
-        await restore(releases, backup, dependsOn=[{"name": "absent"}])
+        values = {"message": "other"} if name == "differing" else {}
+        await restore(releases, backup, values=values, dependsOn=[{"name": "absent"}])
         await releases.not_ready("DependencyNotReady", name)
         await releases.delete(name)
 
     assert await releases.find("ours", CONFIG_MAP) is None
+    assert releases.history("differing") == ["deployed"]
     assert releases.history("by-hand") == ["superseded", "deployed"]
     assert "made elsewhere" in (await releases.event("UninstallSkipped", "by-hand"))["message"]
 
