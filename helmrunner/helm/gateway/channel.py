@@ -21,6 +21,10 @@ from helmrunner.helm.gateway.waiter import WaiterCalls
 from helmrunner.helm.gateway.writes import Writer
 from helmrunner.kube import errors, fence
 
+WRITES_AT_ONCE = 32
+"""Helm creates or deletes all objects of a kind at once, and each write takes a connection."""
+
+_ENDED = Reply.failure(403, "Forbidden", "the action has ended")
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
 _DOCUMENT_SECONDS = 1.0
 _EXTENDING_GROUPS = ("apiextensions.k8s.io", "apiregistration.k8s.io")
@@ -45,6 +49,7 @@ class Channel:
         self._cluster = cluster
         self._rules = rules
         self._writes: set[asyncio.Task[Reply]] = set()
+        self._turns = asyncio.Semaphore(WRITES_AT_ONCE)
         self._closed = False
         self._fence = fence.of_task()
         self._documents: dict[tuple[str, str], tuple[float, Reply]] = {}
@@ -104,7 +109,7 @@ class Channel:
 
     async def exchange(self, request: Request) -> Reply:
         if self._closed:
-            return Reply.failure(403, "Forbidden", "the action has ended")
+            return _ENDED
         if not request.is_write:
             reply = await self._handle(request)
             self._note_secrets(request, reply)
@@ -112,7 +117,7 @@ class Channel:
         self._waiter.farewell.note_write(request)
         # A write goes on if Helm dies, so that we know whether it happened.
         with self._fence.around_task():
-            write = asyncio.create_task(self._handle(request))
+            write = asyncio.create_task(self._write_in_turn(request))
         self._writes.add(write)
         write.add_done_callback(self._write_ended)
         return await asyncio.shield(write)
@@ -128,6 +133,11 @@ class Channel:
             return
         if reply.body not in self.secrets_read:
             self.secrets_read.append(reply.body)
+
+    async def _write_in_turn(self, request: Request) -> Reply:
+        queued = self._turns.locked()
+        async with self._turns:
+            return _ENDED if queued and self._closed else await self._handle(request)
 
     def _write_ended(self, write: asyncio.Task[Reply]) -> None:
         self._writes.discard(write)
