@@ -1,7 +1,9 @@
 """Judging a revision's objects by reads of our own, once Helm has called it a success."""
 
 import asyncio
+import contextlib
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -26,8 +28,12 @@ _POLL_SECONDS = 1.0
 _CONCURRENT_READS = 8
 _CURRENT = Health(Status.CURRENT)
 
+CleanUp = Callable[[Record], Awaitable[None]]
 
-async def run(attempt: Attempt, criteria: Criteria, *, timeout: float) -> None:
+
+async def run(
+    attempt: Attempt, criteria: Criteria, *, timeout: float, clean_up: CleanUp | None = None
+) -> None:
     """Raises `HelmFailed`, with the revision pending again, unless every object is healthy."""
     revision = await _newest(attempt)
     if revision is None or revision.status != record.DEPLOYED:
@@ -35,9 +41,11 @@ async def run(attempt: Attempt, criteria: Criteria, *, timeout: float) -> None:
     reopening = _Reopening(attempt, revision)
     try:
         await _check(attempt, revision, reopening, criteria, timeout)
-    except (Exception, asyncio.CancelledError):
+    except (Exception, asyncio.CancelledError) as error:
         # A check that was cut short has not passed either.
         await reopening.do()
+        if clean_up and isinstance(error, HelmFailed):
+            await clean_up(revision)
         raise
 
 
@@ -136,13 +144,15 @@ class _Reader:
         """Waiters read a custom resource in the preferred version, whose status may differ."""
         if each.resource is None or "." not in each.id.group:
             return None
-        group = await self.kube.request("GET", f"/apis/{each.id.group}")
-        version = kstatus.field(group, "preferredVersion", "version")
-        if version in (None, each.id.version):
-            return None
-        other = replace(each.resource, version=version)
-        served = await self.kube.find(other, each.id.namespace, each.id.name, metadata_only=True)
-        return other if served else None
+        # The verdict on the manifest's version stands if the other cannot be had.
+        with contextlib.suppress(errors.Forbidden, errors.NotFound):
+            group = await self.kube.request("GET", f"/apis/{each.id.group}")
+            version = kstatus.field(group, "preferredVersion", "version")
+            if version not in (None, each.id.version):
+                other = replace(each.resource, version=version)
+                await self.kube.get(other, each.id.namespace, each.id.name, metadata_only=True)
+                return other
+        return None
 
 
 class _Reopening:
@@ -220,6 +230,8 @@ async def _locate(attempt: Attempt, revision: Record, deadline: float) -> list[L
 
 
 def _is_awaited(each: Located, criteria: Criteria) -> bool:
+    if not each.id.name:
+        return False  # The record does not tell a generated name.
     if isinstance(criteria.checks.find(each.id), health.Unawaited):
         return False
     return not health.is_paused(each.body) and not criteria.is_background_job(each.id)

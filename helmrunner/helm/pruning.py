@@ -38,8 +38,8 @@ class Pruner:
         self._deleted_by_helm: dict[ObjectId, str] = {}
         """With the UID that each object had."""
         self.propagation: Propagation = "Background"
-        self.before_first_deletion: Callable[[], Awaitable[None]] | None = None
-        """Runs when Helm has done with the hooks that come first, and begins to delete."""
+        self.before_deletion: Callable[[], Awaitable[None]] | None = None
+        """Runs before Helm deletes an object of the records, or a hook that has its name."""
 
     async def begin(self, action: revisions.Action, last: Record | None) -> list[Record]:
         """Returns the records since the last good one."""
@@ -79,9 +79,8 @@ class Pruner:
         # Helm marks no hook as the release's, so most need no look at the manifest.
         only_hook = manifest.is_hook(live) and not manifest.helm_release_of(live)
         held = None if only_hook else (await self.held()).get(id_)
-        if held and (first := self.before_first_deletion):
-            self.before_first_deletion = None
-            await first()
+        if held and self.before_deletion:
+            await self.before_deletion()
         if await self._keeps(live, held.stated if held else None):
             return True
         self._deleted_by_helm[id_] = live["metadata"]["uid"]
@@ -112,6 +111,17 @@ class Pruner:
             id_ = each.located.id
             if not (manifest.is_hook(live) and (id_.kind, id_.name) in hooks):
                 await self._delete(each, live)
+
+    async def clean_up(self, failed: Record) -> None:
+        """`cleanupOnFail`, for a revision that failed after Helm had ended."""
+        created = self._attempt.opening.channel.ledger.created
+        try:
+            held = await self.held_by([failed])
+            for each, live in await self.find(held[id_] for id_ in held if id_ in created):
+                await self._attempt.before_deleting(live)
+                await self._delete(each, live)
+        except errors.KubeError as error:
+            self._attempt.notices.append(Notice("ObjectKept", f"cleanupOnFail: {error}"))
 
     async def delete(self, unwanted: Iterable[Held]) -> list[Held]:
         """Returns those that are being deleted, and may not have gone yet."""

@@ -257,7 +257,7 @@ class Release:
                 async with history_limit.enforced(attempt, pruner), self._limited(opening.channel):
                     with opening.channel.records.raising_objection():
                         await steps(attempt, pruner)
-                    await waiting.verify(attempt)
+                    await waiting.verify(attempt, pruner.clean_up)
             except (Refusal, ChartError, StorageError, errors.KubeError) as error:
                 try:
                     return await attempt.conclude(error)

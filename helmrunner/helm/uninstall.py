@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from helmrunner.api.resources import Object
-from helmrunner.helm import arguments, preparation, removed_apis
+from helmrunner.helm import arguments, preparation, removed_apis, storage
 from helmrunner.helm.attempt import Attempt
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import Refusal, StorageError
@@ -37,6 +37,9 @@ class Uninstall:
         self._last = last
         self._records = attempt.opening.channel.records
         self._options = attempt.helm_release.spec.uninstall
+        self._hooks_come_first = False
+        self._helm_deletes = False
+        """Whether Helm has begun to delete the manifest's objects."""
         self.waiting_since: float | None = None
 
     async def run(self) -> Record:
@@ -83,14 +86,16 @@ class Uninstall:
             name = record.secret_name(last.name, last.version)
             records.shown = functools.partial(_without_pre_delete_hooks, name)
             records.holds_back = lambda _: True
-        self._pruner.before_first_deletion = self._delete_leftovers
+        elif "--no-hooks" not in flags:
+            self._hooks_come_first = bool(_hooks_of(last, "pre-delete"))
+        self._pruner.before_deletion = self._delete_leftovers
         command = ["uninstall", last.name, *flags]
         try:
             await removed_apis.mending(attempt, lambda: attempt.run_helm(command))
         except HelmFailed as failure:
             if self._helms_last_update or records.undeleted:
                 return failure
-            if self._pruner.before_first_deletion is None:
+            if self._helm_deletes:
                 # Helm does not say which deletion was refused, or why. Ours does.
                 await self._pruner.delete((await self._pruner.held()).values())
             raise
@@ -103,12 +108,29 @@ class Uninstall:
 
     async def _delete_leftovers(self) -> None:
         """A leftover Pod may hold a claim that Helm is going to wait for."""
+        if self._helm_deletes or await self._is_in_pre_delete_hooks():
+            return
+        self._helm_deletes = True
         held = (await self._pruner.held()).values()
         with contextlib.suppress(errors.KubeError):  # It is tried again after Helm.
             await self._pruner.delete(each for each in held if each.stated.leftover)
 
+    async def _is_in_pre_delete_hooks(self) -> bool:
+        """Helm stores their results before it deletes the manifest's objects."""
+        if not self._hooks_come_first:
+            return False
+        secret = self._records.stored.get(record.secret_name(self._last.name, self._last.version))
+        return secret is None or not _has_run_pre_delete_hooks(await storage.read(secret))
+
+    def _holds_helm_release(self, id_: ObjectId) -> bool:
+        """Its Namespace cannot go before the HelmRelease, which stays until the uninstall ends."""
+        release = self._attempt.helm_release
+        own = ObjectId("", "v1", "Namespace", "", release.metadata.namespace)
+        return id_ == own and not release.spec.kube_config
+
     async def _see_objects_go(self, deadline: float, failure: HelmFailed | None) -> None:
         going = await self._pruner.delete((await self._pruner.held()).values())
+        going = [each for each in going if not self._holds_helm_release(each.located.id)]
         delay = 0.1
         while going and not self._options.disable_wait:
             # One that is not being deleted has been made anew, by someone else.

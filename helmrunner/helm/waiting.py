@@ -30,11 +30,17 @@ def notices(release: HelmRelease, action: Action) -> list[Notice]:
     return [_CHECKS_IGNORED] if waits and _ignores_health_checks(release) else []
 
 
-async def verify(attempt: Attempt) -> None:
+async def verify(attempt: Attempt, clean_up: last_check.CleanUp) -> None:
     """Runs once Helm has reported success, and raises unless our own verdict agrees."""
     release, action = attempt.helm_release, cast(Action, attempt.action)
     if criteria := await criteria_of_success(release, action):
-        await last_check.run(attempt, criteria, timeout=release.timeout(action))
+        cleans = action != "install" and getattr(release.spec, action).cleanup_on_fail
+        await last_check.run(
+            attempt,
+            criteria,
+            timeout=release.timeout(action),
+            clean_up=clean_up if cleans else None,
+        )
 
 
 async def criteria_of_success(release: HelmRelease, action: Action) -> Criteria | None:

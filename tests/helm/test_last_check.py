@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, JOB
+from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, JOB, SECRET
 from helmrunner.helm import last_check
 from helmrunner.helm.gateway.wait import Wait
 from helmrunner.kube import errors
@@ -51,6 +51,20 @@ async def test_a_failed_object_fails_each_action_and_leaves_the_storage_as_helm_
     assert bench.history()[2:] == ["deployed", "failed", "failed"]
     await bench.rollback(3, **CHECKED)
     assert bench.history()[-4:] == ["superseded", "failed", "failed", "deployed"]
+
+
+@pytest.mark.parametrize("action", ["upgrade", "rollback"])
+async def test_cleanup_on_fail_deletes_what_the_action_made(bench, action):
+    old = {"a.yaml": charts.CONFIG_MAP}
+    new = bench.chart(old | {"b.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: new}"})
+    await bench.install(new, BAD)
+    await bench.upgrade(bench.chart(old))
+    spec = CHECKED | {action: {"cleanupOnFail": True}}
+    await failure_of(
+        bench.upgrade(new, BAD, **spec) if action == "upgrade" else bench.rollback(1, **spec)
+    )
+    assert await bench.find("web")
+    assert not await bench.find("new", SECRET)
 
 
 async def test_an_unready_object_has_the_rest_of_the_timeout(bench):

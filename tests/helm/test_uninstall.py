@@ -146,3 +146,24 @@ async def test_record_is_never_stored_without_some_hooks(bench, monkeypatch, sel
     assert "PUT" not in {method for method, _ in sent}
     await bench.uninstall()
     assert await bench.find("before")
+
+
+async def test_failed_pre_delete_hook_with_the_name_of_an_object_leaves_the_others(bench):
+    failing = config_map("z_Invalid", hook="pre-delete")
+    shared = config_map("shared"), config_map("shared", hook="pre-delete")
+    await bench.install(bench.chart(templates(config_map("web"), *shared, failing)))
+    with pytest.raises(ActionError, match="z_Invalid"):
+        await bench.uninstall()
+    assert await bench.find("web")
+
+
+async def test_namespace_of_the_helm_release_is_not_waited_for(bench):
+    own = f"{{apiVersion: v1, kind: Namespace, metadata: {{name: {bench.namespace}}}}}\n"
+    spec = {"name": bench.namespace, "storageNamespace": "default", "uninstall": BRIEF}
+    await bench.install(bench.chart(templates(own)), **spec)
+    metadata = {"name": "held", "namespace": bench.namespace, "finalizers": ["example.com/hold"]}
+    await bench.kube.create(CONFIG_MAP, {"metadata": metadata})
+    with pytest.raises(ActionError, match="Namespace"):  # Helm's own wait, as in Flux.
+        await bench.uninstall(**spec)
+    await bench.uninstall(**spec)
+    await edit(bench, "held", finalizers=None)

@@ -130,3 +130,20 @@ async def test_a_crashing_pod_ends_the_wait_for_its_stateful_set(bench):
         f"StatefulSet/{bench.namespace}/web has failed: Pod web-0: CrashLoopBackOff"
     )
     assert await bench.find("web-0", POD)
+
+
+async def test_an_object_with_a_generated_name_is_judged_like_any_other(bench):
+    job = """
+apiVersion: batch/v1
+kind: Job
+metadata: {generateName: once-}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: example}]}}}
+"""
+    chart, spec = (
+        bench.chart({"a.yaml": charts.CONFIG_MAP, "b.yaml": job}),
+        {"install": {"serverSideApply": False}},
+    )
+    await bench.install(chart, **spec)
+    checks = [check("Job", "false", "batch/v1", failed="true")]
+    error = await failure_of(bench.install(chart, name="other", healthCheckExprs=checks, **spec))
+    assert error.cause.startswith(f"Job/{bench.namespace}/once-")

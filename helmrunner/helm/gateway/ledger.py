@@ -9,6 +9,8 @@ import orjson
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request
+from helmrunner.release import manifest
+from helmrunner.release.manifest import ObjectId
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Ledger:
         self._labels = labels
         self._sightings: dict[Collection, dict[str, Sighting]] = {}
         self._versions: dict[Collection, int] = {}
+        self.created: set[ObjectId] = set()
+        """What Helm found missing and then made, without hooks and without versions."""
 
     def note(self, request: Request, reply: Reply) -> Object | None:
         """Takes in a reply, and returns the object in it."""
@@ -43,6 +47,8 @@ class Ledger:
         if obj:
             known[name] = self._sight(obj)
             self._note_version(address.collection, obj)
+            if request.is_write and before and not before.exists and not manifest.is_hook(obj):
+                self.created.add(ObjectId.of(obj).unversioned)
         elif reply.status == 404 or (reply.ok and request.method == "DELETE"):
             known[name] = Sighting(before.kind if before else "", exists=False)
         else:

@@ -126,7 +126,11 @@ class Roster:
 
     def _is_in_manifest(self, request: Request, obj: Object) -> bool:
         if self._manifest is not None:
-            return ObjectId.of(obj).unversioned in self._manifest
+            id_ = ObjectId.of(obj).unversioned
+            generated = request.method == "POST" and "generateName" in obj["metadata"]
+            if generated and not manifest.is_hook(obj) and replace(id_, name="") in self._manifest:
+                return True
+            return id_ in self._manifest
         # Helm can read some manifests that we cannot.
         return bool(self.started_at) and request.is_write and not manifest.is_hook(obj)
 
