@@ -158,14 +158,15 @@ class Uninstall:
     async def _conclude(self) -> Record:
         store, last = self._attempt.store, self._last
         info = {"status": record.UNINSTALLED, "description": "Uninstallation complete"}
+        final = self._helms_last_update or last
+        unstored = replace(final, body=final.body | {"info": final.info | info})
         if not self._options.keep_history:
             await store.purge()
-            final = self._helms_last_update or last
-            return replace(final, body=final.body | {"info": final.info | info})
+            return unstored
         for revision in await store.revisions():
             if revision.status == record.DEPLOYED and revision.version != last.version:
                 await self._edit(revision.version, {"status": record.SUPERSEDED})
-        return await self._edit(last.version, info) or last
+        return await self._edit(last.version, info) or unstored
 
     async def _note_that_helm_is_done(self) -> None:
         noted = self._attempt.edited.get(self._last.version, self._last)

@@ -167,3 +167,12 @@ async def test_namespace_of_the_helm_release_is_not_waited_for(bench):
         await bench.uninstall(**spec)
     await bench.uninstall(**spec)
     await edit(bench, "held", finalizers=None)
+
+
+async def test_history_that_goes_with_the_charts_namespace(bench):
+    name = f"{bench.namespace}-own"
+    own = f"{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}}}}}\n"
+    spec = {"targetNamespace": name, "storageNamespace": name}
+    await bench.install(bench.chart(templates(own)), install={"createNamespace": True}, **spec)
+    outcome = await bench.uninstall(uninstall={"keepHistory": True}, **spec)
+    assert outcome.record.status == "uninstalled"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE
+from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE, JOB, POD
 from tests.support import charts
 from tests.support.waiting import eventually
 
@@ -34,6 +34,32 @@ async def test_fix_that_overtakes_a_wait_removes_its_objects(releases):
     await releases.ready(revision=3)
     assert await releases.find("extra", CONFIG_MAP) is None
     assert "/extra" in (await releases.event("LeftoverDeleted"))["message"]
+
+
+async def test_killed_controller_forgets_no_object(own_releases, start_controller):
+    releases, controller = own_releases, start_controller()
+    await releases.publish(TEMPLATES)
+    await releases.install()
+    await releases.apply(values={"outcome": "unready", "extra": {"held": False}})
+    await eventually(lambda: releases.find("extra", CONFIG_MAP))
+    controller.kill()
+    await releases.apply()
+    start_controller()
+    await releases.ready(revision=3)
+    assert await releases.find("extra", CONFIG_MAP) is None
+
+
+async def test_controller_killed_in_a_filtered_test_forgets_no_hook(own_releases, start_controller):
+    releases, controller = own_releases, start_controller()
+    await releases.publish({"t.yaml": charts.TEST_POD, "h.yaml": charts.job_hook("pre-delete")})
+    test = {"enable": True, "filters": [{"name": "web-test"}]}
+    await releases.apply(values={"testOutcome": "hang"}, test=test)
+    await eventually(lambda: releases.find("web-test", POD))
+    controller.kill()
+    await releases.kube.delete(HELM_RELEASE, releases.namespace, "web")
+    start_controller()
+    await releases.gone()
+    assert await releases.find("web-hook", JOB)
 
 
 async def test_deleted_helm_release_waits_until_told_not_to(releases):
