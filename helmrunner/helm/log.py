@@ -64,3 +64,6 @@ class ActionLog:
             self.add(line)
         elif len(self._error) < MAX_CAUSE_LINES:
             self._error.append(line)
+        else:
+            # Helm names each unready object first, and only in its last line the timeout.
+            self._error[-1] = line

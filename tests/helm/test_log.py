@@ -28,11 +28,11 @@ def test_the_error_is_kept_apart_from_the_log(stderr, lines, error):
     assert (action_log.lines(), action_log.error) == (lines, error)
 
 
-def test_the_log_keeps_its_end_and_the_error_its_start():
+def test_the_log_keeps_its_end_and_the_error_its_start_and_last_line():
     numbers = [str(n) for n in range(200)]
     action_log = fed("\n".join([*numbers, "Error: no", *numbers, ""]))
     assert action_log.lines() == numbers[-log.MAX_LINES :]
-    assert action_log.error.splitlines() == ["no", *numbers[: log.MAX_CAUSE_LINES - 1]]
+    assert action_log.error.splitlines() == ["no", *numbers[: log.MAX_CAUSE_LINES - 2], numbers[-1]]
 
 
 def test_a_huge_line_is_cut():
