@@ -1,6 +1,7 @@
 """Reading from Helm's storage what `release.plan` decides by. Nothing here writes."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
@@ -99,8 +100,11 @@ async def gather(
         restoration = await restored_objects.verified(restoration, release, cluster, lost)
         return replace(found, restoration=restoration)
     if plan.may_roll_back(release, seen):
+        failed = await _superseded_failures(release, storage)
+        known = history.with_failed(release.status.history, failed)
+        release = transitions.changed(release, history=known)
         target = await _rollback_target(release, storage, seen.snapshot, algorithm)
-        return replace(found, rollback_target=target)
+        return replace(found, rollback_target=target, superseded_failures=failed)
     return found
 
 
@@ -144,6 +148,16 @@ async def _lost_record(
     if release.status.history and stored.made_as != str(stored.version):
         return None
     return stored if await is_made_for(release, cluster, stored) else None
+
+
+async def _superseded_failures(release: HelmRelease, storage: Storage) -> frozenset[int]:
+    failed = set()
+    for known in release.status.history:
+        if known.status == record.SUPERSEDED:
+            with contextlib.suppress(StorageError):
+                if (stored := await storage.get(known.version)) and not stored.succeeded:
+                    failed.add(known.version)
+    return frozenset(failed)
 
 
 async def _rollback_target(

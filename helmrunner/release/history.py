@@ -1,6 +1,6 @@
 """`status.history`: snapshots of a release's records, newest first."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from helmrunner.api.actions import TestFilter
 from helmrunner.api.status import Snapshot, TestHookStatus
@@ -88,6 +88,11 @@ def with_edits(history: History, edited: Sequence[Record], *, algorithm: str) ->
         if any(snapshot.version == stored.version for snapshot in history):
             history = with_records(history, [stored], algorithm=algorithm)
     return list(history)
+
+
+def with_failed(history: History, versions: Collection[int]) -> list[Snapshot]:
+    """Helm calls a failed revision superseded too, which would make it a rollback target."""
+    return [s.replace(status=record.FAILED) if s.version in versions else s for s in history]
 
 
 def rollback_target(history: History, *, ignore_tests: bool) -> Snapshot | None:

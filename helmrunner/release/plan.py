@@ -40,6 +40,8 @@ class Stored:
     rollback_target: Snapshot | None = None
     """The revision that a remediation can go back to. Looked for if `may_roll_back`."""
     restoration: Restoration | None = None
+    superseded_failures: frozenset[int] = frozenset()
+    """The revisions that the history calls superseded, although they never succeeded."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,9 @@ def decide(
     if seen and spent and seen.snapshot.status == record.FAILED:
         release, unnoted = _with_failure_counted(release, seen.snapshot), False
     finding = _classify(release, desired, stored)
+    if stored and stored.superseded_failures and finding.state is State.FAILED:
+        known = history.with_failed(release.status.history, stored.superseded_failures)
+        release = transitions.changed(release, history=known)
     if stored and stored.rollback_target and finding.state is State.FAILED:
         release = _with_target(release, stored.rollback_target)
     step = state.choose(release, finding, forced=forced)

@@ -142,9 +142,7 @@ class Steps:
         result = await self._run(running, "rollback", target.oci_digest)
         result = replace(result, excusable=excusable)
         if result.error:
-            # Helm now calls the failed revision superseded, which would make it the next target.
-            known = progress.release.status.history
-            known = [s.replace(status="failed") if s.version in failed else s for s in known]
+            known = history.with_failed(progress.release.status.history, failed)
             progress.release = transitions.changed(progress.release, history=known)
         if (objects := result.outcome.objects) is not None:
             now = inventory.after_rollback(progress.release.status.inventory, objects)

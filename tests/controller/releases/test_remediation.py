@@ -115,3 +115,14 @@ async def test_rollback_without_a_target_stalls(releases):
     await releases.patch(values={"message": "still failing"})
     await releases.stalled("MissingRollbackTarget")
     assert releases.history() == ["failed", "failed"]
+
+
+@pytest.mark.simulated_node
+async def test_no_rollback_goes_to_a_revision_that_never_succeeded(releases):
+    await releases.publish({"hook.yaml": charts.JOB_HOOK, "test.yaml": charts.TEST_POD})
+    options = {"test": {"enable": True}, "upgrade": {"remediation": {"remediateLastFailure": True}}}
+    await releases.apply(values={"hookOutcome": "fail"}, **options)
+    await releases.stalled()
+    await releases.apply(values={"testOutcome": "fail"}, **options)
+    await releases.stalled("MissingRollbackTarget")
+    assert releases.history() == ["superseded", "deployed"]
