@@ -129,6 +129,16 @@ def flatten(documents: Iterable[Any]) -> Iterator[Object]:
         if not isinstance(document, dict) or not document:
             continue
         if str(document.get("kind")).endswith("List") and "items" in document:
-            yield from flatten(document["items"] or [])
+            yield from flatten(_typed(item, document) for item in document["items"] or [])
         else:
             yield document
+
+
+def _typed(item: Any, list_: Object) -> Any:
+    """The items of a list such as a ConfigMapList need not repeat their type."""
+    if not item or not isinstance(item, dict) or item.get("kind") or item.get("apiVersion"):
+        return item
+    return item | {
+        "apiVersion": list_.get("apiVersion"),
+        "kind": list_["kind"].removesuffix("List"),
+    }
