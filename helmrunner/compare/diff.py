@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
-from helmrunner.compare import compliance, hooks, lookups, masking, passwords
+from helmrunner.compare import compliance, hooks, lookups, passwords
 from helmrunner.compare import outlook as outlooks
 from helmrunner.compare.changes import Changes
 from helmrunner.compare.compliance import Review
@@ -129,26 +129,28 @@ class Differ:
         else:
             await changes.prepare(first)
         await changes.compare(wanted, stored)
-        secrets, diffs = changes.secrets, changes.diffs
+        masker, diffs = changes.masker, changes.diffs
         if not settled:
             namespace = current.namespace if current else ""
             before = await placed(preview.cluster, old_hooks, namespace)
             after = await steadying.hooks(old_hooks)
             after = await placed(preview.cluster, after, preview.release.target_namespace)
-            diffs += await asyncio.to_thread(hooks.between, before, after, secrets)
+            diffs += await asyncio.to_thread(hooks.between, before, after, masker)
 
-        def masked(texts: Sequence[str]) -> tuple[str, ...]:
-            return tuple(masking.mask_text(text, secrets) for text in texts)
+        async def masked(texts: Sequence[str]) -> tuple[str, ...]:
+            return await asyncio.to_thread(tuple, map(masker.field, texts))
 
         return ReleaseDiff(
             preview.release.key,
             tuple(diffs),
-            masked(steadying.generated),
-            masked([*_remarks(plan, live), *outlook.remarks, *changes.warnings, *verdict.warnings]),
-            masked([*changes.errors, *verdict.errors]),
+            await masked(steadying.generated),
+            await masked(
+                [*_remarks(plan, live), *outlook.remarks, *changes.warnings, *verdict.warnings]
+            ),
+            await masked([*changes.errors, *verdict.errors]),
             reinstalled=bool(plan.replacement),
             wanted=frozenset(changes.wanted),
-            violations=compliance.masked(verdict.violations, secrets),
+            violations=await asyncio.to_thread(compliance.masked, verdict.violations, masker),
             baseline=Baseline(current.owner, frozenset(changes.stored)) if current else None,
             change=outlook.change,
         )

@@ -28,7 +28,6 @@ from helmrunner.release import (
     chart_source,
     folder_chart,
     record,
-    redaction,
     references,
     requests,
     target,
@@ -36,9 +35,10 @@ from helmrunner.release import (
 from helmrunner.release.chart_version import RevisionMismatch
 from helmrunner.release.gates import FeatureGates, with_defaults
 from helmrunner.release.ignore import InvalidRule
+from helmrunner.release.masker import Masker
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
-from helmrunner.release.values import Values, ValuesError
+from helmrunner.release.values import Values, ValuesError, strings_in
 from helmrunner.sources import folder_content
 from helmrunner.sources import values as referenced
 from helmrunner.sources.artifacts import Artifacts
@@ -114,12 +114,18 @@ class Renderer:
         """With Secret data and secret values masked. Raises PreviewError."""
         async with self.plan(release, choice, as_fetched=fetches_nothing(release)) as plan:
             found, secrets = await lookups.render(plan.preview)
-            secrets |= plan.preview.values.secrets
             if plan.records and release.spec.upgrade.preserve_values:
                 secrets |= _left_over(plan.records[-1], plan.preview.values)
+        masker = Masker.of(
+            release,
+            plan.preview.values,
+            records=plan.records,
+            objects=found.objects + found.hooks,
+            secrets=secrets,
+        )
 
         def masked(objects: Iterable[Object]) -> list[Object]:
-            return [masking.mask(obj, secrets) for obj in objects]
+            return [masking.mask(obj, masker) for obj in objects]
 
         objects, hooks = await asyncio.to_thread(
             lambda: (masked(found.objects), masked(found.hooks))
@@ -134,7 +140,8 @@ class Renderer:
 
         With `as_fetched` the chart is the source's artifact, not what its origin has by now.
         """
-        known = [Values(secrets=self.secrets)]
+        values: Values | None = None
+        records: tuple[Record, ...] = ()
         try:
             async with contextlib.AsyncExitStack() as stack:
                 annotations.check(release)
@@ -142,7 +149,7 @@ class Renderer:
                 if annotations.folder(release) is not None:
                     release = folder_chart.with_defaults(release)
                 values = await referenced.load(release, self.lookup)
-                known[0] = values = replace(values, secrets=values.secrets | self.secrets)
+                values = replace(values, secrets=values.secrets | self.secrets)
                 origin = await self._origin(release, choice, as_fetched=as_fetched)
                 chart = await self._chart(stack, release, choice, origin)
                 cluster = None
@@ -153,7 +160,6 @@ class Renderer:
                 records = (
                     await _records(cluster, where) if cluster and not self.from_scratch else ()
                 )
-                known += [Values(each.values) for each in records]
                 last = records[0] if records and not replacement else None
                 prechecks.check_namespace(where, last)
                 preview = Preview(
@@ -161,10 +167,8 @@ class Renderer:
                 )
                 yield Plan(preview, records, replacement, origin)
         except _EXPLAINED as error:
-            cause = masking.mask_text(str(error), known[0].secrets)
-            names = (release.release_name, release.target_namespace)
-            for each in known:
-                cause = redaction.redact(cause, each, keep=names)
+            masker = Masker.of(release, values, records=records, secrets=self.secrets)
+            cause = await asyncio.to_thread(masker.message, str(error))
             raise PreviewError(cause[:_LONGEST_CAUSE]) from None
 
     async def _origin(
@@ -253,5 +257,5 @@ async def _records(cluster: Cluster, where: Target) -> tuple[Record, ...]:
 
 def _left_over(stored: Record, values: Values) -> frozenset[str]:
     """Preserved values do not say where they came from, so any may have been a Secret's."""
-    given = dict(redaction.strings_in(values.data))
-    return frozenset(v for path, v in redaction.strings_in(stored.values) if path not in given)
+    given = dict(strings_in(values.data))
+    return frozenset(v for path, v in strings_in(stored.values) if path not in given)

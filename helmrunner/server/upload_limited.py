@@ -25,6 +25,7 @@ from helmrunner.kube.errors import Forbidden
 from helmrunner.operations.preview import Rendering
 from helmrunner.release import annotations, compose, keeping
 from helmrunner.release.manifest import ObjectId
+from helmrunner.release.masker import Masker, passwords
 from helmrunner.server.upload_view import CallersView
 from helmrunner.sources.lookup import LayeredLookup, StaticLookup
 
@@ -70,7 +71,6 @@ class Limited:
                 plan, first = _as_upgrade(plan, first)
             verdict = await self._verdict(plan, choice, first)
             old, was_withheld, secrets = await self._current(running)
-            secrets |= own | plan.preview.values.secrets
             steadying = Steadying(plan.preview, first)
             wanted = await steadying.objects(old.objects) if old else first.objects
             stored, old_hooks = (old.objects, old.hooks) if old else ([], [])
@@ -80,12 +80,18 @@ class Limited:
             hooks_before = await placed(self._cluster, old_hooks, was)
             hooks_after = await placed(self._cluster, await steadying.hooks(old_hooks), now)
             crds = _definitions(first, None if plan.replacement else old)
-        diffs = await asyncio.to_thread(unified.between, crds[0] + before, crds[1] + after, secrets)
+        masker = Masker.of(
+            release,
+            plan.preview.values,
+            objects=[*before, *after, *hooks_before, *hooks_after],
+            secrets=secrets | own,
+        )
+        diffs = await asyncio.to_thread(unified.between, crds[0] + before, crds[1] + after, masker)
         folder = None
         if annotations.folder(release) is not None:
             folder = keeping.Folder.of(release, replacing=bool(plan.replacement))
         diffs = _with_kept(diffs, before, folder)
-        diffs += await asyncio.to_thread(hook_changes.between, hooks_before, hooks_after, secrets)
+        diffs += await asyncio.to_thread(hook_changes.between, hooks_before, hooks_after, masker)
         warnings, errors = _remarks(withheld) + verdict.warnings, verdict.errors
         if plan.replacement:
             warnings += (f"the {plan.replacement} changes, so the release is installed again",)
@@ -94,12 +100,12 @@ class Limited:
         return ReleaseDiff(
             release.key,
             tuple(diffs),
-            tuple(masking.mask_text(text, secrets) for text in steadying.generated),
+            await asyncio.to_thread(tuple, map(masker.field, steadying.generated)),
             warnings,
             errors,
             reinstalled=bool(plan.replacement),
             wanted=frozenset(ObjectId.of(obj).unversioned for obj in after),
-            violations=compliance.masked(verdict.violations, secrets),
+            violations=await asyncio.to_thread(compliance.masked, verdict.violations, masker),
         )
 
     async def _verdict(self, plan: Plan, choice: Choice, rendered: Manifests) -> Verdict:
@@ -121,7 +127,9 @@ class Limited:
         try:
             async with renderer.plan(live, Choice()) as plan:
                 found, own = await lookups.render(plan.preview)
-                return found, withheld, own | plan.preview.values.secrets
+                values = plan.preview.values
+                credentials = await asyncio.to_thread(list, passwords.in_values(values.data))
+                return found, withheld, own | values.secrets | {text for _, text in credentials}
         except PreviewError as error:
             raise PreviewError(f"cannot render what the cluster has now: {error}") from None
 

@@ -1,5 +1,6 @@
 """What the controller says of a release hides its secrets, and nothing else."""
 
+import asyncio
 import base64
 import json
 
@@ -8,6 +9,7 @@ import pytest
 from helmrunner.api.resources import CONFIG_MAP, SECRET, Key
 from helmrunner.operations import events, history, subject
 from tests.support import charts, sources
+from tests.support.programs import helmrunner
 from tests.support.releases import condition
 
 SERVICE = """\
@@ -113,3 +115,20 @@ async def test_many_objects_and_values_do_not_cost_the_lease(own_releases, start
     obj = await releases.stalled()
     assert "timeout waiting for ConfigMap/" in condition(obj, "Released")["message"]
     assert controller.process.poll() is None
+
+
+async def test_previews_mask_by_the_same_rules(releases, cluster):
+    hook = charts.JOB_HOOK + "          args: [{{ .Values.password }}, {{ .Values.scope }}]\n"
+    failing = '{{ if .Values.fails }}{{ fail (cat "bad" .Values.scope .Values.password) }}{{ end }}'
+    await releases.publish({"hook.yaml": hook, "fail.yaml": failing})
+
+    async def preview(**more):
+        values = {"password": "tulip", "scope": "namespace", **more}
+        file = json.dumps(await releases.apply(values=values, suspend=True))
+        arguments = ["diff", "-f", "-", f"--kubeconfig={cluster.kubeconfig}"]
+        result = await asyncio.to_thread(helmrunner.run, *arguments, input=file)
+        assert "tulip" not in result.stdout + result.stderr
+        return " ".join((result.stdout + result.stderr).replace("+", "").split())
+
+    assert "- <value of password> - namespace" in await preview()
+    assert "bad namespace <value of password>" in await preview(fails=True)
