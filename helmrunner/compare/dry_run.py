@@ -110,4 +110,6 @@ def _patched(live: Object, wanted: Object, upgrade: Upgrade) -> Object:
         return wanted
     if upgrade.earlier and (upgrade.after_failure or manifest.is_hook(live)):
         return merging.three_way(live, upgrade.earlier, wanted)
+    if not upgrade.earlier and (target := merging.taken_back(live, wanted)):
+        return target
     return merging.patched(live, upgrade.baseline, wanted)

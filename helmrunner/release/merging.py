@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from helmrunner.api.resources import Object
-from helmrunner.release import managed_fields, secret_data
+from helmrunner.release import managed_fields, manifest, secret_data
 from helmrunner.release.fields import Path
 from helmrunner.release.managed_fields import Owned
 from helmrunner.release.manifest import ObjectId
@@ -60,6 +60,17 @@ def patched(live: Object, baseline: Object, wanted: Object) -> Object:
         return three_way(live, [baseline], wanted)
     old = _as_baseline(baseline, wanted) if baseline else wanted | {"metadata": {}}
     return dict(_two_way(live, old, wanted))
+
+
+def taken_back(live: Object, wanted: Object) -> Object | None:
+    """For client-side apply to an object that no revision states. None if it is not the release's.
+
+    It was kept when a revision or an uninstall dropped it, so only its owners tell what we set.
+    """
+    owner = manifest.helm_release_of(live)
+    if owner is None or owner != manifest.helm_release_of(wanted):
+        return None
+    return three_way(without_dropped(live, wanted), [], wanted)
 
 
 def is_emptied_secret(wanted: Object) -> bool:

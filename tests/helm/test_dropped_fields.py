@@ -159,3 +159,26 @@ async def test_a_diff_counts_the_objects_of_failed_revisions(bench):
         "extra": "prune",
         "pinned": "keep",
     }
+
+
+@pytest.mark.parametrize("server_side", [True, False])
+async def test_a_kept_object_that_is_taken_back_loses_its_old_fields(bench, server_side):
+    def kept(data):
+        metadata = "{name: kept, annotations: {helm.sh/resource-policy: keep}}"
+        claim = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
+        return (
+            f"apiVersion: v1\nkind: ConfigMap\nmetadata: {metadata}\ndata: {data}\n---\n"
+            f"apiVersion: v1\nkind: PersistentVolumeClaim\nspec: {claim}\n"
+            f"metadata: {metadata.replace('kept', 'claim')}\n"
+        )
+
+    applying = Applying(bench, server_side=server_side)
+    await applying.install(kept("{a: one, b: two, c: three}"))
+    await bench.kube.patch(CONFIG_MAP, bench.namespace, "kept", {"data": {"e": "e"}}, manager="eve")
+    await bench.uninstall()
+    await applying.install(kept("{a: one, b: two}"))
+    assert (await bench.find("kept"))["data"] == {"a": "one", "b": "two", "e": "e"}
+
+    await applying.upgrade("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: other}\n")
+    await applying.upgrade(kept("{a: one}"))
+    assert (await bench.find("kept"))["data"] == {"a": "one", "e": "e"}

@@ -26,7 +26,7 @@ class Stated:
 
 
 class Manifests:
-    """Parses a manifest only when asked about an object, which an ordinary action never does."""
+    """Parses a manifest only when asked about an object, as server-side apply seldom does."""
 
     def __init__(self, stored: Mapping[str, Object], labels: Mapping[str, str]) -> None:
         self._stored = stored
@@ -36,10 +36,14 @@ class Manifests:
         self._pending: tuple[str, Record] | None = None
         self._parsed: dict[tuple[int, bool], dict[ObjectId, Object]] = {}
 
-    def may_have_left_fields(self, live: bytes) -> bool:
-        """Whether an object that Helm is about to patch may be from a failed revision or a hook."""
+    async def is_patching(self) -> bool:
+        """Whether the action is applying a revision on the client side."""
         if not self._stored or not record.is_pending(self._label("status")):
             return False
+        return not await self.is_server_side()
+
+    def may_have_left_fields(self, live: bytes) -> bool:
+        """Whether an object that Helm is about to patch may be from a failed revision or a hook."""
         return any(
             each.status != record.DEPLOYED or (not each.server_side and _HOOK in live)
             for each in self.earlier

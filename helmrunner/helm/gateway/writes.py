@@ -60,16 +60,17 @@ class Writer:
     async def _read(self, request: Request) -> Reply:
         """Helm reads each object just before it patches it, and sends no patch that is empty.
 
-        That patch starts from one revision, so what failed ones or hooks changed is undone here.
+        That patch starts from one revision, so what failed ones, hooks or an uninstalled release
+        left is undone here.
         """
         reply, manifests = await self._send(request), self._recreation.manifests
         if request.path in self._caught_up or not self._exchange:
             return reply
-        if not manifests.may_have_left_fields(reply.body):
+        if not reply.ok or not await manifests.is_patching():
             return reply
         self._caught_up.add(request.path)
         for _ in range(_ATTEMPTS):
-            if not reply.ok or not (patch := await self._catching_up(orjson.loads(reply.body))):
+            if not reply.ok or not (patch := await self._catching_up(reply.body)):
                 return reply
             written = await self._exchange(rewrites.json_patch(request.path, patch))
             if written.status != 409:
@@ -77,18 +78,23 @@ class Writer:
             reply = await self._send(request)
         return written
 
-    async def _catching_up(self, live: Object) -> list[Object] | None:
+    async def _catching_up(self, body: bytes) -> list[Object] | None:
+        live = orjson.loads(body)
         manifests, id_ = self._recreation.manifests, ObjectId.of(live)
-        if await manifests.is_server_side():
+        baseline = await manifests.baseline(id_)
+        if baseline and not manifests.may_have_left_fields(body):
             return None
         stated = await manifests.stated(id_)
-        if not stated or not stated.wanted or not (before := await manifests.before(id_)):
+        if not stated or not stated.wanted:
             return None
-        baseline = await manifests.baseline(id_)
+        before = await manifests.before(id_)
 
         def patch() -> list[Object] | None:
-            target = merging.three_way(live, before, stated.wanted)
-            if target == merging.patched(live, baseline, stated.wanted):
+            if before:
+                target: Object | None = merging.three_way(live, before, stated.wanted)
+            else:
+                target = merging.taken_back(live, stated.wanted)
+            if target is None or target == merging.patched(live, baseline, stated.wanted):
                 return None
             return [*merging.json_patch(live, target), rewrites.unchanged_since(live)]
 
