@@ -74,6 +74,11 @@ async def _excess(attempt: Attempt) -> set[int]:
         wrote = attempt.opening.channel.records.stored
         older = (await store.revisions())[limit:] if wrote and limit > 0 else []
         return {each.version for each in older if each.status == record.FAILED}
+    if attempt.action == "rollback" and limit > 0:
+        # Helm is given no limit for a repeated rollback, so it applies once that has succeeded.
+        stored = await store.revisions()
+        if stored and stored[0].status == record.DEPLOYED:
+            return {each.version for each in stored[limit:]}
     return {record.version_in(name) for name in attempt.opening.channel.records.undeleted}
 
 

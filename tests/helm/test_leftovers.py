@@ -6,6 +6,7 @@ from helmrunner.api import resources
 from helmrunner.api.resources import CONFIG_MAP, PERSISTENT_VOLUME_CLAIM
 from helmrunner.helm import history_limit
 from helmrunner.helm.errors import ActionError
+from helmrunner.release import transitions
 from tests.support import charts
 from tests.support.runner import recording
 from tests.support.waiting import eventually
@@ -237,3 +238,15 @@ async def test_ordinary_upgrade_reads_no_older_record(bench, monkeypatch):
     first = resources.SECRET.path(bench.namespace, "sh.helm.release.v1.web.v1")
     assert sent
     assert not [target for _, target in sent if target.startswith(first)]
+
+
+async def test_max_history_applies_once_a_repeated_rollback_has_succeeded(bench):
+    chart = bench.chart({"cm.yaml": charts.CONFIG_MAP, "hook.yaml": charts.job_hook("pre-upgrade")})
+    await bench.install(chart)
+    with pytest.raises(ActionError):
+        await bench.upgrade(chart, {"hookOutcome": "fail"})
+    release = bench.helm_release(maxHistory=2)
+    release = transitions.marked(release, "Remediated", "False", "RollbackFailed", "denied")
+    async with bench.runner.hold(bench.cluster, release) as helm:
+        await helm.rollback(1)
+    assert bench.history() == ["failed", "deployed"]
