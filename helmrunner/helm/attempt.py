@@ -107,7 +107,7 @@ class Attempt:
         if isinstance(failure, HelmFailed):
             interrupted = bool(channel.wait.ending and channel.wait.ending.interrupted)
             failure = type(failure)(channel.wait.explain(str(failure)))
-        written = [await storage.read(secret) for secret in channel.records.stored.values()]
+        written = [await channel.records.read(secret) for secret in channel.records.stored.values()]
         written.sort(key=lambda each: each.version, reverse=True)
         if written and record.is_pending(written[0].status):
             fault = fault if failure else channel.faults.behind("", timed_out=False)

@@ -209,9 +209,10 @@ class _Reopening:
 
 
 async def _newest(attempt: Attempt) -> Record | None:
-    written = attempt.opening.channel.records.stored.values()
+    records = attempt.opening.channel.records
+    written = records.stored.values()
     newest = max(written, key=lambda each: int(each["metadata"]["labels"]["version"]), default=None)
-    return await storage.read(newest) if newest else await attempt.store.last()
+    return await records.read(newest) if newest else await attempt.store.last()
 
 
 async def _locate(attempt: Attempt, revision: Record, deadline: float) -> list[Located]:

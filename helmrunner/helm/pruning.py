@@ -7,7 +7,7 @@ from typing import Literal
 
 from helmrunner.api import yaml
 from helmrunner.api.resources import Key, Object
-from helmrunner.helm import objects, removed_apis, revisions, storage
+from helmrunner.helm import objects, removed_apis, revisions
 from helmrunner.helm.attempt import Attempt
 from helmrunner.helm.outcome import Notice
 from helmrunner.helm.revisions import Held
@@ -98,7 +98,7 @@ class Pruner:
         skipped = attempt.opening.channel.ledger.has_unread()
         if not skipped and all(each is base for each in self._records):
             return
-        new = await storage.read(secret)
+        new = await attempt.opening.channel.records.read(secret)
         try:
             located = await objects.of_record(attempt.cluster, new, attempt.store.parsed)
         except yaml.YAMLError as error:

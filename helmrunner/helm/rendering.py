@@ -8,8 +8,7 @@ import orjson
 
 from helmrunner.helm import postrender, reading, storage
 from helmrunner.helm.command import HelmFailed
-from helmrunner.helm.errors import Refusal
-from helmrunner.helm.gateway import checkpoint
+from helmrunner.helm.errors import Refusal, StorageError
 from helmrunner.helm.outcome import Notice
 from helmrunner.helm.postrender import Document
 from helmrunner.helm.schema_guard import Argument
@@ -94,19 +93,18 @@ class _Rendering:
     async def _objection(self, secret: bytes) -> str:
         """Helm stores a revision, with all its objects and hooks, before it applies any."""
 
-        def ambiguous() -> list[Document] | None:
-            documents = postrender.documents_of_release(checkpoint.record_in(secret).body)
+        def ambiguous(pending: Record) -> list[Document] | None:
+            documents = postrender.documents_of_release(pending.body)
             return documents if self._reader.is_ambiguous(documents) else None
 
         try:
-            if not (documents := await asyncio.to_thread(ambiguous)):
+            pending = await self._records.read_new(secret)
+            if not (documents := await asyncio.to_thread(ambiguous, pending)):
                 return ""
             if (result := await self._read(documents)).unlike_helm:
                 self._refused = result
-        except (Refusal, errors.KubeError) as error:
+        except (Refusal, StorageError, errors.KubeError) as error:
             self._error = error
-        except record.CorruptRecord as error:
-            self._error = Refusal(str(error))
         return "the chart must be rendered again" if self._refused or self._error else ""
 
     async def _restore(self, last: Record | None) -> None:

@@ -1,7 +1,7 @@
 """A release's records, read straight from their Secrets."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,10 @@ from helmrunner.release import record
 from helmrunner.release.record import Record
 
 _DECODE_INLINE_BYTES = 64 * 2**10
+_DECODED_KEPT = 2
+"""An upgrade ends by writing the revision that it supersedes, and its own."""
+
+Read = Callable[[Object], Awaitable[Record]]
 
 
 @dataclass(frozen=True)
@@ -130,14 +134,32 @@ class Storage:
         return record.secret_name(self.name, version)
 
 
+class Decoded:
+    """Decodes a record once, since several parts of an action read each one that Helm writes."""
+
+    def __init__(self) -> None:
+        self._bodies: dict[str, dict[str, Any]] = {}
+
+    async def read(self, secret: Object) -> Record:
+        """Callers share the body, and must not change it."""
+        encoded = _encoded(secret)
+        body = self._bodies.pop(encoded, None) or (await read(secret)).body
+        self._bodies = dict([*self._bodies.items(), (encoded, body)][-_DECODED_KEPT:])
+        return Record.of(body, secret["metadata"])
+
+
 async def read(secret: Object) -> Record:
     try:
-        if len((secret.get("data") or {}).get("release", "")) < _DECODE_INLINE_BYTES:
+        if len(_encoded(secret)) < _DECODE_INLINE_BYTES:
             return Record.from_secret(secret)
         return await asyncio.to_thread(Record.from_secret, secret)
     except record.CorruptRecord as error:
         advice = "restore it from a backup, or delete it to go on from the revision before"
         raise StorageError(f"{error}; {advice}") from None
+
+
+def _encoded(secret: Object) -> str:
+    return str((secret.get("data") or {}).get("release", ""))
 
 
 def _revisions(secrets: list[Object]) -> list[Revision]:

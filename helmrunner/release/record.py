@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import io
 import re
 import zlib
 from dataclasses import dataclass, field
@@ -32,6 +31,7 @@ UNINSTALLING = "uninstalling"
 UNINSTALLED = "uninstalled"
 
 EPOCH = "1970-01-01T00:00:00Z"
+_GZIP = 16 + zlib.MAX_WBITS
 _REPLACED = "superseded by new release"
 """Helm's description of an uninstalled revision once the release is installed again."""
 _FAILURE = re.compile(r'\w+ (".*?" )?failed|Release unlocked|Preparing upgrade|Initial install')
@@ -73,7 +73,11 @@ class Record:
     def from_secret(cls, secret: Object) -> "Record":
         body = decode(secret)
         body["chart"] = {"metadata": (body.get("chart") or {}).get("metadata") or {}}
-        metadata = secret["metadata"]
+        return cls.of(body, secret["metadata"])
+
+    @classmethod
+    def of(cls, body: dict[str, Any], metadata: Object) -> "Record":
+        """From a decoded body and the metadata of its Secret."""
         labels = metadata.get("labels") or {}
         return cls(
             body,
@@ -188,9 +192,12 @@ def decode(secret: Object) -> dict[str, Any]:
 def unpack(packed: bytes, *, limit: int) -> bytes:
     if packed[:2] != b"\x1f\x8b":
         return packed
-    content = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(limit + 1)
+    unpacker = zlib.decompressobj(_GZIP)
+    content = unpacker.decompress(packed, limit + 1)
     if len(content) > limit:
         raise TooLarge(f"is larger than {limit // limits.MIB} MiB before compression")
+    if not unpacker.eof:
+        raise EOFError("the compressed record is cut short")
     return content
 
 

@@ -12,15 +12,15 @@ from helmrunner.sources.errors import SourceError
 @pytest.fixture
 def layer(tmp_path, monkeypatch):
     monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 100_000)
-    files = {"./app/a": b"1", "shared/b": b"2", "data/large.zip": bytes(300_000)}
+    files = {"./app/a": b"1", "common/b": b"2", "data/large.zip": bytes(300_000)}
     with tarfile.open(tmp_path / "layer.tgz", "w:gz") as tar:
         for name, content in files.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
             tar.addfile(member, io.BytesIO(content))
         for name, kind, target in [
-            ("app/soft", tarfile.SYMTYPE, "../shared"),
-            ("app/hard", tarfile.LNKTYPE, "shared/b"),
+            ("app/soft", tarfile.SYMTYPE, "../common"),
+            ("app/hard", tarfile.LNKTYPE, "common/b"),
         ]:
             member = tarfile.TarInfo(name)
             member.type, member.linkname = kind, target
@@ -32,7 +32,7 @@ def layer(tmp_path, monkeypatch):
 def test_only_what_is_kept_is_written(layer, tmp_path, ignore, noted):
     root, unwritten = archive.extract_kept(layer, tmp_path / "scratch", ignore)
     found = {str(p.relative_to(root)): p.read_text() for p in root.rglob("*") if p.is_file()}
-    assert found == {"app/a": "1", "app/soft/b": "2", "app/hard": "2", "shared/b": "2"}
+    assert found == {"app/a": "1", "app/soft/b": "2", "app/hard": "2", "common/b": "2"}
     assert unwritten == noted
 
 

@@ -66,7 +66,9 @@ class Channel:
             wait.note_record,
             shortcuts=shortcuts,
         )
-        self.recreation = Recreation(self._send, self.records.stored, rules.labels, rules.recreate)
+        self.recreation = Recreation(
+            self._send, self.records.stored, rules.labels, rules.recreate, self.records.read
+        )
         self._writer = Writer(
             self._send,
             self.ledger,

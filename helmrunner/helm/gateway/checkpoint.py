@@ -1,6 +1,5 @@
 """Holding each of Helm's writes to the projects, whatever a rehearsal showed."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from urllib.parse import unquote
 
@@ -10,10 +9,11 @@ from helmrunner.api import yaml
 from helmrunner.api.resources import NAMESPACE
 from helmrunner.api.selectors import Labels
 from helmrunner.helm.admission import Admission
-from helmrunner.helm.gateway import faults, record_body, rewrites
+from helmrunner.helm.errors import StorageError
+from helmrunner.helm.gateway import faults, rewrites
 from helmrunner.helm.gateway.messages import Address, Reply, Request
 from helmrunner.kube import errors
-from helmrunner.release import manifest, project_rules, projects, record
+from helmrunner.release import manifest, project_rules, projects
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.projects import Violation
 from helmrunner.release.record import Record
@@ -34,11 +34,11 @@ class Checkpoint:
     async def admission(self) -> Admission | None:
         return await self._admit() if self._admit else None
 
-    async def new_record(self, request: Request) -> Reply | None:
+    async def new_record(self, read: Callable[[], Awaitable[Record]]) -> Reply | None:
         """Helm stores a revision, with all its objects and hooks, before it applies any."""
 
         async def judge(admission: Admission) -> list[Violation]:
-            return await admission.of_record(await asyncio.to_thread(record_in, request.body))
+            return await admission.of_record(await read())
 
         return await self._review(judge)
 
@@ -57,7 +57,7 @@ class Checkpoint:
         try:
             admission = await self.admission()
             found = await judge(admission) if admission else []
-        except (errors.KubeError, record.CorruptRecord, yaml.YAMLError) as error:
+        except (errors.KubeError, StorageError, yaml.YAMLError) as error:
             cause = "the manifest is not valid YAML" if isinstance(error, yaml.YAMLError) else error
             message = f"cannot hold it to the projects: {cause}"
             if faults.is_passing(error):
@@ -82,8 +82,3 @@ async def _id_of(admission: Admission, request: Request, address: Address) -> Ob
     if not name and request.body.startswith(b"{"):
         name = ObjectId.of(orjson.loads(request.body)).name
     return ObjectId(address.group, address.version, resource.kind, unquote(address.namespace), name)
-
-
-def record_in(secret: bytes) -> Record:
-    """The record in the body of Helm's request to create one."""
-    return Record.from_secret(record_body.secret_in(secret, "of the new revision"))

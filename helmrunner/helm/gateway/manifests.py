@@ -28,8 +28,11 @@ class Stated:
 class Manifests:
     """Parses a manifest only when asked about an object, as server-side apply seldom does."""
 
-    def __init__(self, stored: Mapping[str, Object], labels: Mapping[str, str]) -> None:
+    def __init__(
+        self, stored: Mapping[str, Object], labels: Mapping[str, str], read: storage.Read
+    ) -> None:
         self._stored = stored
+        self._read = read
         self._labels = {"app.kubernetes.io/managed-by": "Helm", **labels}
         self.earlier: Sequence[Record] = ()
         """The revisions from the newest back to the last good one, as before the action."""
@@ -86,7 +89,7 @@ class Manifests:
     async def _newest(self) -> Record:
         version = self._label("version")
         if self._pending is None or self._pending[0] != version:
-            self._pending = version, await storage.read(self._secret())
+            self._pending = version, await self._read(self._secret())
         return self._pending[1]
 
     async def _find(self, revision: Record, id_: ObjectId, *, hooks: bool = False) -> Object:

@@ -1,5 +1,6 @@
 """Requests and replies, as data."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -66,7 +67,7 @@ class Request:
     content_type: str = ""
     body: bytes = b""
 
-    @property
+    @functools.cached_property
     def address(self) -> Address | None:
         return Address.parse(self.path)
 

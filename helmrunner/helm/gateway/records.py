@@ -29,7 +29,7 @@ class Records:
         namespace: str,
         checkpoint: Checkpoint,
         faults: Faults,
-        on_written: Callable[[Object], Awaitable[None]],
+        on_written: Callable[[Object, storage.Read], Awaitable[None]],
         *,
         shortcuts: bool = True,
     ) -> None:
@@ -39,6 +39,7 @@ class Records:
         self._faults = faults
         self._on_written = on_written
         self._shortcuts = shortcuts
+        self.read = storage.Decoded().read
         self.object_to_record: Callable[[bytes], Awaitable[str]] | None = None
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
@@ -84,19 +85,23 @@ class Records:
         # The answer to a first try may have been lost, and Helm would fail at this one.
         return _DELETED if (request.method, reply.status) == ("DELETE", 404) else reply
 
+    async def read_new(self, body: bytes) -> Record:
+        """The record in Helm's request to create one."""
+        return await self.read(record_body.secret_in(body, "of the new revision"))
+
     async def _instead_of_creating(self, request: Request) -> Reply | None:
         if self.object_to_record and (objection := await self.object_to_record(request.body)):
             return Reply.failure(413, "RequestEntityTooLarge", objection)
-        if refusal := await self._checkpoint.new_record(request):
+        if refusal := await self._checkpoint.new_record(lambda: self.read_new(request.body)):
             self._faults.note(request, refusal)
         return refusal
 
     async def _instead_of_updating(self, request: Request, name: str) -> Reply | None:
         if self.holds_back:
             secret = record_body.secret_in(request.body, name)
-            if self.holds_back(update := await storage.read(secret)):
+            if self.holds_back(update := await self.read(secret)):
                 self.held_back[update.version] = update
-                await self._on_written(secret)
+                await self._on_written(secret, self.read)
                 return _STORED
         if self._created not in self.stored or not self._reports_success(request, name):
             return None
@@ -125,7 +130,7 @@ class Records:
         self.newest_record = secret["metadata"]["resourceVersion"]
         if request.method == "POST":
             self._created = secret["metadata"]["name"]
-        await self._on_written(secret)
+        await self._on_written(secret, self.read)
         if not self._shortcuts:
             return reply
         # Helm decodes the answer, and then drops it.

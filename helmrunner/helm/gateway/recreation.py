@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from helmrunner.api.resources import Object
+from helmrunner.helm import storage
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.manifests import Manifests
 from helmrunner.helm.gateway.messages import Reply, Request
@@ -30,12 +31,13 @@ class Recreation:
     """The release Secrets that the action has written so far."""
     labels: Mapping[str, str]
     allowed: bool
+    read: storage.Read
     refused: dict[ObjectId, Refused] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     manifests: Manifests = field(init=False)
 
     def __post_init__(self) -> None:
-        self.manifests = Manifests(self.stored, self.labels)
+        self.manifests = Manifests(self.stored, self.labels, self.read)
 
     async def review(self, request: Request, reply: Reply) -> Reply:
         """The reply that Helm gets to a write."""

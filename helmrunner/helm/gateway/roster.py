@@ -55,14 +55,14 @@ class Roster:
         self.started_at = ""
         """When the revision was stored, by the API server's clock."""
 
-    async def note_record(self, secret: Object) -> None:
+    async def note_record(self, secret: Object, read: storage.Read) -> None:
         if not (self._parse and record.is_pending(manifest.labels_of(secret).get("status", ""))):
             return
         first = not self.started_at
         self.started_at = secret["metadata"]["creationTimestamp"]
         self.phase = Phase.HOOKS
         with contextlib.suppress(StorageError, yaml.YAMLError):
-            pending = await storage.read(secret)
+            pending = await read(secret)
             self._note_hooks(pending)
             if first:
                 ids = (ObjectId.of(obj).unversioned for obj in await self._parse(pending.manifest))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from helmrunner.api.resources import Object
+from helmrunner.helm import storage
 from helmrunner.helm.gateway import standins
 from helmrunner.helm.gateway.messages import Address, Request, is_whole
 from helmrunner.helm.gateway.roster import Departures, Parse, Phase, Roster, Subject
@@ -89,8 +90,8 @@ class Wait:
             return f"{stage}timeout with no object known to be unready; the API server may be slow"
         return helm_said
 
-    async def note_record(self, secret: Object) -> None:
-        await self._roster.note_record(secret)
+    async def note_record(self, secret: Object, read: storage.Read = storage.read) -> None:
+        await self._roster.note_record(secret, read)
 
     def note(self, request: Request, obj: Object | None) -> None:
         self._note_departure(request, obj)
