@@ -1,26 +1,19 @@
-"""Which strings of a release's revisions must not be shown.
-
-A record does not say where its values came from, and a Secret may have changed since. So a stored
-value counts as secret unless only `spec.values` or a ConfigMap supplies its path today.
-"""
+"""Which strings of a release's revisions must not be shown, by the Secrets that can be read."""
 
 import asyncio
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from helmrunner.api.helmrelease import HelmRelease, ValuesReference
 from helmrunner.api.resources import CONFIG_MAP, SECRET, Object
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import compose, set_path
-from helmrunner.release.masker import passwords
+from helmrunner.release.masker import origins, passwords
 from helmrunner.release.record import Record
-from helmrunner.release.values import Values, ValuesError, leaves
+from helmrunner.release.values import Values, ValuesError
 from helmrunner.sources import values
-
-_ABSENT, _ANY_PATH = object(), object()
 
 
 @dataclass(frozen=True)
@@ -76,8 +69,9 @@ def judge(release: HelmRelease, objects: values.Referenced, stored: Iterable[Obj
         plain = compose.merge(plain, release.spec.inline_values)
     today = Values(compose.merge(supplied, plain), frozenset(strings))
     if any(reference.kind == SECRET.kind for reference in release.spec.values_from):
+        paths = origins.ANY_PATH if anywhere else supplied
         for data in stored:
-            strings.update(_doubtful(data, plain, _ANY_PATH if anywhere else supplied))
+            strings.update(origins.from_secrets(data, plain, paths))
     return Secrecy(frozenset(strings), tuple(unread), today)
 
 
@@ -102,13 +96,3 @@ def _target(reference: ValuesReference) -> Object:
         with contextlib.suppress(ValuesError):
             set_path.assign(path, reference.target_path, "")
     return path
-
-
-def _doubtful(stored: Any, plain: Any, supplied: Any) -> Iterator[str]:
-    if isinstance(stored, dict):
-        for name, value in stored.items():
-            inner_plain = plain.get(name, _ABSENT) if isinstance(plain, dict) else _ABSENT
-            inner = supplied.get(name, _ABSENT) if isinstance(supplied, dict) else supplied
-            yield from _doubtful(value, inner_plain, inner)
-    elif stored != plain and (supplied is not _ABSENT or plain is _ABSENT):
-        yield from set(leaves(stored)) - set(leaves(plain))

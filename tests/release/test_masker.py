@@ -1,8 +1,12 @@
 import base64
+import html
 import json
 import random
+import shlex
+from urllib import parse
 
 import pytest
+import yaml
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.compare import unified
@@ -42,6 +46,32 @@ def test_a_secrets_value_is_masked_wherever_it_stands(text, expected):
     assert masker.message(text) == masker.field(text) == expected
 
 
+AWKWARD = "Tr0ub'4<d>&r/$x=\xe9 \"q\\z%41!\U0001f511"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        json.dumps(json.dumps(json.dumps(AWKWARD)[1:-1])[1:-1])[1:-1],
+        json.dumps(AWKWARD)[1:-1].replace("/", r"\/"),
+        json.dumps(AWKWARD.replace("'", "''"))[1:-1],
+        yaml.dump(AWKWARD).strip()[1:-1],
+        repr(AWKWARD.encode())[2:-1],
+        AWKWARD.replace(" ", "\n    "),
+        parse.quote(AWKWARD),
+        parse.quote(AWKWARD, safe="$&+,;=").replace("&", r"\u0026"),
+        html.escape(AWKWARD),
+        shlex.quote(AWKWARD)[1:-1],
+        AWKWARD.replace("'", "'\\''"),
+        "{" + ", ".join(map(hex, AWKWARD.encode())) + "}",
+        encoded(f"auth: {encoded(f'a:{AWKWARD}')}"),
+    ],
+)
+def test_a_password_is_masked_whichever_of_its_characters_are_escaped(spelling):
+    text = 'a\\"b\\n Basic%20{} \\"%41'
+    assert Masker.given({AWKWARD}).message(text.format(spelling)) == text.format("<secret>")
+
+
 def test_what_is_left_of_a_long_secret_is_masked():
     key = random.Random(1).randbytes(600).hex()
     masker = Masker.given({key})
@@ -63,6 +93,10 @@ def test_secrets_that_overlap_share_a_mask():
         ({"env": [{"name": "DB_PASSWORD", "value": "tulip"}]}, "tulip", "<value of env[0].value>"),
         ({"url": "pg://app:s3cret@db"}, "pg://app:s3cret@db", "pg://app:<value of url>@db"),
         ({"args": ["--token=abcd"]}, "bad --token=abcd", "bad --token=<value of args[0]>"),
+        ({"url": "pg://app:p@ssw0rd@db/a@b"}, "app:p@ssw0rd@db", "app:<value of url>@db"),
+        ({"url": "pg://app:p%40ssw0rd@db"}, "bad p@ssw0rd", "bad <value of url>"),
+        ({"args": ["--db-password", "tulip"]}, "bad tulip", "bad <value of args[1]>"),
+        ({"SECRET_KEY_BASE": "ab12cd34"}, "ab12cd34", "<value of SECRET_KEY_BASE>"),
         ({"header": "Bearer abcdefgh"}, "abcdefgh", "<value of header>"),
         ({"seed": "q8Zr1LmN0oPx7Tq2"}, "q8Zr1LmN0oPx7Tq2", "<value of seed>"),
         ({"a": "ghp_" + "a" * 20}, "ghp_" + "a" * 20, "<value of a>"),
@@ -81,6 +115,7 @@ def test_an_inline_credential_is_replaced_by_its_path(values, text, expected):
         {"topologyKey": "kubernetes.io/hostname", "tolerations": [{"key": "dedicated"}]},
         {"tokenPath": "/var/run/token", "token": "${TOKEN}", "usePassword": "true"},
         {"tag": "2024-RC1-a1B2c3D4", "digest": "sha256:" + "0a" * 32, "policy": "IfNotPresent"},
+        {"args": ["--use-token=true", "--auth", "--verbose"], "a": "serviceAccountToken: false"},
         {"memory": "512Mi", "cipher": "ECDHE-RSA-AES128-GCM-SHA256", "gate": "ServiceTrafficV2"},
     ],
 )
@@ -105,6 +140,19 @@ def test_a_stored_value_is_plain_only_where_a_plain_one_stands_today():
     now = Values({"db": "current", "type": "ClusterIP"}, frozenset({"current"}))
     masker = Masker.of(release(), now, records=[stored])
     assert masker.field("rotated dropped Loadbalancer") == "<secret> <secret> Loadbalancer"
+
+
+def test_without_todays_values_a_placeholder_does_not_make_a_secrets_value_plain():
+    reference = {"kind": "Secret", "name": "s", "targetPath": "db.login"}
+    spec = release(values={"db": {"login": "unset", "host": "north"}}, valuesFrom=[reference])
+    stored = Record({"config": {"db": {"login": "open-sesame", "host": "north"}}})
+    assert Masker.of(spec, None, records=[stored]).message("open-sesame north") == "<secret> north"
+
+
+def test_binary_data_of_a_secret_is_masked():
+    key = base64.b64encode(b"\xff" + random.Random(1).randbytes(31)).decode()
+    masker = Masker.of(release(), Values(), objects=[secret() | {"data": {"key": key}}])
+    assert masker.message(f"denied: {key}") == "denied: <secret>"
 
 
 def test_a_masker_is_built_once_and_only_when_used():

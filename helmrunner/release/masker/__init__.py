@@ -6,6 +6,7 @@ masking takes time linear in the text. So both belong in a thread.
 """
 
 import contextlib
+import itertools
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -16,14 +17,13 @@ from helmrunner.api import yaml
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.release import manifest
-from helmrunner.release.masker import passwords, search
+from helmrunner.release.masker import escapes, origins, passwords, search
 from helmrunner.release.masker.search import MIN_SECRET_LENGTH, MIN_VALUE_LENGTH, Strings
 from helmrunner.release.record import Record
-from helmrunner.release.values import Values, leaves, strings_in
+from helmrunner.release.values import Values, strings_in
 
 MASK = "<secret>"
 
-_ABSENT = object()
 _WORD = re.compile(r"[A-Za-z]{,11}|.{,3}")
 # Helm quotes a whole client-side patch when the server refuses it.
 _QUOTED_PATCH = re.compile(r'patch: Invalid value: "(?:[^"\\]|\\.)*+"')
@@ -57,14 +57,13 @@ class Hidden:
             elif len(text) >= MIN_SECRET_LENGTH:
                 self.doubtful |= {f"{q}{text}{q}": _value_of(inner) for q in "'\""}
 
-    def add_stored(self, stored: Object, now: Values, *, from_secrets: bool) -> None:
-        """A record does not say where its values came from, so today's values stand witness."""
+    def add_stored(self, stored: Object, now: Values, *, supplied: Any = None) -> None:
+        """`supplied` is what Secrets supply today, for a release that takes values from any."""
         self.add_values(Values(stored, now.secrets))
-        for path, value, today in _changed(stored, now.data):
-            supplied = not now.secrets.isdisjoint(leaves(today))
-            if from_secrets and (supplied or today is _ABSENT):
-                self.secrets |= set(leaves(value)) - set(leaves(today))
-            elif today is _ABSENT:
+        if supplied is not None:
+            self.secrets.update(origins.from_secrets(stored, now.data, supplied))
+        else:
+            for path, value in origins.dropped(stored, now.data):
                 self.add_unproven(value, path)
 
     def add_objects(self, objects: Sequence[Object], read: Sequence[Object] = ()) -> None:
@@ -113,9 +112,11 @@ class Masker:
             hidden.add_values(now)
             bodies = list(objects)
             references = release.spec.values_from if release else ()
-            from_secrets = bool(now.secrets) or any(r.kind == "Secret" for r in references)
+            supplied = None
+            if now.secrets or any(each.kind == "Secret" for each in references):
+                supplied = origins.supplied_in(values) if values else origins.ANY_PATH
             for stored in records:
-                hidden.add_stored(stored.values, now, from_secrets=from_secrets)
+                hidden.add_stored(stored.values, now, supplied=supplied)
                 bodies += _objects_of(stored)
             hidden.add_objects(bodies, list(read))
             if release:
@@ -173,6 +174,8 @@ class _Index:
         self._strings = Strings(self.rules)
         self._names = Strings(hidden.names if self.rules else ())
         self._stored_values = Strings(hidden.doubtful)
+        every = (*hidden.secrets, *hidden.credentials, *hidden.doubtful)
+        self._escapable = any(map(search.is_escapable, every))
 
     def mask(self, text: str, names: frozenset[str], *, in_message: bool) -> str:
         if not self.rules:
@@ -180,10 +183,7 @@ class _Index:
         spans = list(self._spans(text, in_message=in_message))
         if any(not rule.secret for _, _, rule in spans):
             spans = self._outside_names(text, spans, names)
-        for start, end, content in search.decoded(text):
-            inner = self._spans(content, in_message=in_message)
-            if rule := next((r for first, last, r in inner if last - first > 3), None):
-                spans.append((start, end, rule))
+        spans += self._in_encodings(text, in_message=in_message)
         parts, done = [], 0
         for start, end, rule in sorted(spans, key=lambda span: (span[0], -span[1])):
             if start >= done:  # Otherwise it overlaps the one before, and shares its mask.
@@ -191,7 +191,23 @@ class _Index:
             done = max(done, end)
         return "".join([*parts, text[done:]])
 
+    def _in_encodings(self, text: str, *, in_message: bool) -> Iterator[tuple[int, int, _Rule]]:
+        """Runs of base64 or of bytes, whole. Each is longer than its content, so this ends."""
+        for start, end, content in search.decoded(text):
+            inner = itertools.chain(
+                self._spans(content, in_message=in_message),
+                self._in_encodings(content, in_message=in_message),
+            )
+            if rule := next((r for first, last, r in inner if last - first > 3), None):
+                yield start, end, rule
+
     def _spans(self, text: str, *, in_message: bool) -> Iterator[tuple[int, int, _Rule]]:
+        yield from self._as_written(text, in_message=in_message)
+        for plain in escapes.undone(text) if self._escapable else ():
+            for start, end, rule in self._as_written(plain.text, in_message=in_message):
+                yield plain.origin(start), plain.origin(end), rule
+
+    def _as_written(self, text: str, *, in_message: bool) -> Iterator[tuple[int, int, _Rule]]:
         covered = 0
         for start, end, form in self._strings.find(text):
             rule = self.rules[form]
@@ -223,16 +239,6 @@ def _inline(release: HelmRelease | None) -> Object:
     with contextlib.suppress(ValueError):
         return release.spec.inline_values if release else {}
     return {}
-
-
-def _changed(stored: Any, now: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Path, stored value and today's value, where the two differ."""
-    if isinstance(stored, dict):
-        for name, value in stored.items():
-            today = now.get(name, _ABSENT) if isinstance(now, dict) else _ABSENT
-            yield from _changed(value, today, f"{path}.{name}" if path else name)
-    elif stored != now:
-        yield path, stored, now
 
 
 def _objects_of(stored: Record) -> Iterator[Object]:

@@ -4,10 +4,10 @@ Both also hold user names, hosts and settings. Masking those would garble a caus
 """
 
 import base64
-import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from urllib import parse
 
 from helmrunner.api.resources import Object
 from helmrunner.release import manifest
@@ -22,7 +22,7 @@ _PLAIN_VALUE = re.compile(r"[a-z0-9._:-]+")
 _SHORT_SETTING = re.compile(r".{,7}|[A-Z]?[a-z]+|[a-z0-9]*([-._:/][a-z0-9]+)+")
 _SWITCHES = frozenset({"true", "false", "null", "none", "enabled", "disabled"})
 _ADDRESS = re.compile(r"(?:[a-z]+://)?([a-z0-9.-]+?)(?:\.svc(?:\.cluster\.local)?)?(?::\d+)?/?")
-_IN_URL = re.compile(r"://[^\s:/@]{,256}:([^\s@]{1,256})@")
+_IN_URL = re.compile(r"://[^\s:/@]{,256}:([^\s@]{1,256}(?:@[^\s@/,\"']{,256}){,4})@")
 _IN_FILE = re.compile(
     r"""(?i)(?:pass(?:word|wd|phrase)?|pwd|secret|token|(?:api|secret|access)[-_]?key)"""
     r"""["']?[ \t]*[:=][ \t]*(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&]+))"""
@@ -34,7 +34,7 @@ _PLACEHOLDERS = ("${", "$(", "$__", "{{")
 # only the end of a key counts there.
 _CREDENTIAL_VALUE_KEY = re.compile(
     r"(?:pass(?:word|wd|phrase|code)|(?<!by)(?<!com)pass|pwd|secret|token|salt|credential|dsn"
-    r"|auth(?:orization)?|webhookurl|licen[sc]e|(?<![a-z])(?:pw|pin)"
+    r"|auth(?:orization)?|webhookurl|licen[sc]e|(?<![a-z])(?:pw|pin)|keybase|erlangcookie"
     r"|(?:api|app|access|secret|private|encryption|signing|master|licen[sc]e|shared|client"
     r"|account|auth|session|admin|ssh|tls)key)s?(?:hash|base64|b64|data|value)?\d*$"
 )
@@ -45,6 +45,7 @@ _KNOWN_TOKEN = re.compile(
     r"[\w.-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}"
 )
 _RANDOM = re.compile(r"[A-Za-z0-9+/_=!#$%&*@^~-]{12,512}")
+_FLAG = re.compile(r"--?[a-z][a-z0-9._-]*")
 _WORDS = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
 
 
@@ -72,7 +73,9 @@ def in_values(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, 
             yield from in_values(item, f"{path}.{name}" if path else name, meaning)
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from in_values(item, f"{path}[{index}]", key)
+            flag = value[index - 1] if index and _is_flag(value[index - 1]) else ""
+            meaning = flag if flag and _names_credential(flag) and not _is_flag(item) else key
+            yield from in_values(item, f"{path}[{index}]", meaning)
     elif _names_credential(key):
         yield from ((path, text) for text in leaves(value) if not _is_setting(text))
     elif isinstance(value, str):
@@ -101,8 +104,10 @@ def _entries(obj: Object) -> Iterator[tuple[str, str]]:
         if (id_.group, id_.kind) == ("", "Secret"):
             yield from strings_in(each.get("stringData"))
             for key, encoded in strings_in(each.get("data")):
-                with contextlib.suppress(ValueError):
+                try:
                     yield key, base64.b64decode(encoded).decode()
+                except ValueError:
+                    yield key, encoded  # Binary data, such as `randBytes` makes, is quoted so.
 
 
 def _candidates(key: str, value: str) -> Iterator[str]:
@@ -112,8 +117,11 @@ def _candidates(key: str, value: str) -> Iterator[str]:
 
 
 def _embedded(value: str) -> Iterator[str]:
-    inner = _IN_URL.findall(value) + ["".join(groups) for groups in _IN_FILE.findall(value)]
-    yield from (text for text in inner if not text.startswith(_PLACEHOLDERS))
+    inner = [text for found in _IN_URL.findall(value) for text in (found, parse.unquote(found))]
+    inner += ["".join(groups) for groups in _IN_FILE.findall(value)]
+    for text in inner:
+        if not text.startswith(_PLACEHOLDERS) and text.lower() not in _SWITCHES:
+            yield text
     for body in _PRIVATE_KEY.findall(value):
         yield from (line for line in body.split() if len(line) >= _LONG)
 
@@ -137,6 +145,10 @@ def _plain(key: str) -> str:
 def _names_credential(key: str) -> bool:
     plain = _plain(key)
     return bool(_CREDENTIAL_VALUE_KEY.search(plain)) and not _REFERENCE_KEY.search(plain)
+
+
+def _is_flag(item: Any) -> bool:
+    return isinstance(item, str) and bool(_FLAG.fullmatch(item))
 
 
 def _is_setting(text: str) -> bool:

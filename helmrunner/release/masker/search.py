@@ -12,8 +12,9 @@ MIN_VALUE_LENGTH = 8
 
 _PIECE = 128
 _UNESCAPED = re.compile(r"[\w.-]*", re.ASCII)
-_BASE64 = re.compile(r"\\[nrt]|([A-Za-z0-9+/]{8,}={0,2})")
+_BASE64 = re.compile(r"\\[nrt]|\\u00[0-9a-f]{2}|%[23][0-9A-F]|([A-Za-z0-9+/]{8,}={0,2})")
 _GO_BYTES = re.compile(r"\[((?:\d{1,3} ){3,}+\d{1,3})\]")
+_GO_HEX_BYTES = re.compile(r"\{((?:0x[0-9a-f]{1,2}, ){3,}+0x[0-9a-f]{1,2})\}")
 _WORD_START = re.compile(r"(?:^|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-f]{4}|%[0-9A-F]{2})\Z")
 _LONGEST_ESCAPE = len(r"\u003d")
 
@@ -51,7 +52,7 @@ def spellings(value: str, shortest: int = MIN_SECRET_LENGTH) -> set[str]:
     if len(stripped) < shortest:
         return set()
     forms = {stripped, *encoded(value)}
-    if _UNESCAPED.fullmatch(stripped):
+    if not is_escapable(stripped):
         return forms
     escaped = json.dumps(stripped, ensure_ascii=False)[1:-1]
     by_go = escaped.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026")
@@ -68,6 +69,10 @@ def spellings(value: str, shortest: int = MIN_SECRET_LENGTH) -> set[str]:
     return forms
 
 
+def is_escapable(value: str) -> bool:
+    return not _UNESCAPED.fullmatch(value.strip())
+
+
 def encoded(value: str) -> set[str]:
     return {base64.b64encode(v.encode(errors="replace")).decode() for v in {value, value.strip()}}
 
@@ -80,6 +85,8 @@ def decoded(text: str) -> Iterator[tuple[int, int, str]]:
             yield *match.span(), base64.b64decode(usable + "==").decode(errors="replace")
     for match in _GO_BYTES.finditer(text):
         yield *match.span(), bytes(int(n) % 256 for n in match[1].split()).decode(errors="replace")
+    for match in _GO_HEX_BYTES.finditer(text):
+        yield *match.span(), bytes(int(n, 16) for n in match[1].split(",")).decode(errors="replace")
 
 
 def is_word(text: str, start: int, end: int) -> bool:
