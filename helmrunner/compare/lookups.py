@@ -9,19 +9,31 @@ from typing import Any
 
 from helmrunner.api.resources import Object
 from helmrunner.compare import passwords
+from helmrunner.helm.errors import Refusal
 from helmrunner.helm.preview import Manifests, Preview
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import manifest
+from helmrunner.release.masker import Masker
 
 _SECRETS = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets\b(?!.*[?&]watch=)")
 
 
 async def render(preview: Preview) -> tuple[Manifests, frozenset[str]]:
-    """The manifests, unmasked, and the passwords that the chart made or may have copied."""
+    """The manifests, unmasked, and the passwords that the chart made or may have copied.
+
+    A refusal quotes nothing that the chart looked up, which only this function knows.
+    """
     read: list[Object] = []
     if preview.cluster:
         async with _Noting(preview.cluster.kube, read) as kube:
-            found = await replace(preview, cluster=replace(preview.cluster, kube=kube)).render()
+            try:
+                found = await replace(preview, cluster=replace(preview.cluster, kube=kube)).render()
+            except Refusal as error:
+                if not read:
+                    raise
+                records = [preview.last] if preview.last else []
+                masker = Masker.of(preview.release, preview.values, records=records, read=read)
+                raise type(error)(await asyncio.to_thread(masker.message, str(error))) from None
     else:
         found = await preview.render()
     return found, await asyncio.to_thread(passwords.of, found.objects + found.hooks, read)

@@ -18,8 +18,10 @@ from helmrunner.compare.input_files import Input, InputError, identity
 from helmrunner.compare.input_kinds import RESOURCES
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations import audit, follow, secrecy
-from helmrunner.release import conditions, folder_chart, inventory, redaction, requests
+from helmrunner.operations import audit, follow
+from helmrunner.release import conditions, folder_chart, inventory, requests
+from helmrunner.release.masker import Masker
+from helmrunner.release.values import Values
 
 Action = Literal["created", "configured", "unchanged"]
 
@@ -121,9 +123,10 @@ async def masked(
     updates: AsyncGenerator[follow.Update], secrets: Collection[str]
 ) -> AsyncGenerator[follow.Update]:
     """The controller cannot know which inline values were filled in from a Secret."""
+    masker = Masker.given(secrets)
     async with contextlib.aclosing(updates):
         async for update in updates:
-            yield replace(update, message=redaction.mask_secrets(update.message, secrets))
+            yield replace(update, message=masker.message(update.message))
 
 
 def in_order(objects: Iterable[Object]) -> list[Object]:
@@ -134,7 +137,9 @@ def in_order(objects: Iterable[Object]) -> list[Object]:
 
 def refusal(obj: Object, error: errors.ApiError, secrets: Collection[str]) -> str:
     kind, key = identity(obj)
-    cause = redaction.mask_secrets(str(error), [*secrets, *secrecy.data_of([obj])])
+    stated = Values({name: obj[name] for name in ("spec", "data") if name in obj})
+    masker = Masker.of(None, stated, objects=[obj], secrets=secrets)
+    cause = masker.message(str(error))
     # A missing namespace comes with details, and a missing CRD with none.
     if isinstance(error, errors.NotFound) and not error.status.get("details"):
         cause = f"the cluster does not serve {kind}; see `helmrunner crds`"

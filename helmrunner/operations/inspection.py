@@ -93,7 +93,7 @@ async def inspect(subject: Subject) -> Report:
         request=request,
         sources=tuple(sources),
         helm_release=str(Target.current(release) or Target.desired(release)),
-        revision=next(reversed(history.revisions(subject)), None),
+        revision=next(reversed(await asyncio.to_thread(history.revisions, subject)), None),
         objects=tuple(nodes),
         notes=tuple(notes),
     )

@@ -144,7 +144,7 @@ class Subject:
         hooks: dict[ObjectId, ObjectId] = {}
         running = True
         for stored, (own, own_hooks) in zip(self.records, parsed, strict=True):
-            secrets.update(secrecy.data_of(own + own_hooks), passwords.of(own + own_hooks))
+            secrets |= await asyncio.to_thread(_held_in, own + own_hooks)
             for found, bodies in ((plain, own), (hooks, own_hooks)) if running else ():
                 for each in await objects.locate(self.observed, bodies, stored.namespace):
                     found.setdefault(each.id.unversioned, each.id)
@@ -192,6 +192,10 @@ def contents(stored: Record) -> tuple[list[Object], list[Object]]:
         return manifest.parse(stored.manifest), of_record(stored)
     except yaml.YAMLError:
         raise LookupFailed(f"the manifest of revision {stored.version} is not valid YAML") from None
+
+
+def _held_in(bodies: list[Object]) -> frozenset[str]:
+    return passwords.of(bodies).union(secrecy.data_of(bodies))
 
 
 async def _may_assume(caller: KubeClient, identity: KubeClient) -> bool:

@@ -26,6 +26,7 @@ from helmrunner.controller.releases.object_watch import ObjectWatch
 from helmrunner.controller.releases.pod_watch import PodWatch
 from helmrunner.controller.releases.values import ValuesLoader
 from helmrunner.controller.workers import Next
+from helmrunner.helm import revisions
 from helmrunner.helm.access import AccessError, Clusters
 from helmrunner.helm.admission import Admission
 from helmrunner.helm.cluster import Cluster
@@ -192,9 +193,12 @@ class Assessor:
         touched: Collection[ObjectId],
     ) -> Assessment:
         namespace = release.status.storage_namespace or release.storage_namespace
-        stored = await Storage(cluster.kube, namespace, latest.name).get(latest.version)
+        storage = Storage(cluster.kube, namespace, latest.name)
+        stored = await storage.get(latest.version)
         if stored is None:
             raise StorageError(f"the record of revision {latest.version} is gone")
+        # After a failed upgrade, live objects may still hold the values of earlier revisions.
+        running = await revisions.since_good(storage, stored)
         values = self._values.known(release) if self._values else None
         found = await assessment.assess(
             cluster,
@@ -204,7 +208,7 @@ class Assessor:
             memory=tracked.memory,
             untouched=tracked.resources.keys() - touched,
             admission=await self._admission(release, cluster),
-            masker=Masker.of(release, values, records=[stored]),
+            masker=Masker.of(release, values, records=running),
         )
         tracked.resources = {each.id: each.resource for each in found.objects if each.resource}
         tracked.unsettled = {}

@@ -14,7 +14,7 @@ from helmrunner.controller.releases import handover
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.charts import ChartVersion
 from helmrunner.controller.releases.drift_report import DRIFTED
-from helmrunner.controller.releases.enforcement import Violated
+from helmrunner.controller.releases.enforcement import Violated, refuse_masked
 from helmrunner.controller.releases.family import Family
 from helmrunner.controller.releases.progress import Progress
 from helmrunner.controller.releases.resting import Resting
@@ -32,6 +32,7 @@ from helmrunner.release import (
     transitions,
     withholding,
 )
+from helmrunner.release.masker import Masker
 from helmrunner.release.plan import Plan
 from helmrunner.release.policy import FailurePolicy, ReleaseAction
 from helmrunner.release.projects import Violation
@@ -154,7 +155,7 @@ class Convergence:
                 # It neither matches that revision nor has made one, so the release is not its own.
                 progress.release = transitions.changed(progress.release, history=[], inventory=None)
             if self._denied:
-                raise Violated(self._denied, self._inputs.values)
+                await refuse_masked(self._denied, Masker.of(progress.release, self._inputs.values))
             if ending:
                 return ending
 

@@ -10,7 +10,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, Key
 from helmrunner.api.sources import SOURCE_KINDS, OCIRepository, Source
 from helmrunner.api.status import Snapshot
-from helmrunner.compare import compliance
+from helmrunner.compare import compliance, lookups
 from helmrunner.compare.projects import Unreadable
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
@@ -42,9 +42,9 @@ _COMMIT_IN_LABEL = re.compile(r"(?:^|_)([0-9a-f]{12})$")
 class Violated(Blocked):
     """Looked at again at the interval, since a signature can appear without any event."""
 
-    def __init__(self, violations: Sequence[Violation], values: Values | None = None) -> None:
-        shown = compliance.masked(violations, values.secrets if values else frozenset())
-        super().__init__(projects.VIOLATION, projects.describe(shown), until="change", recheck=True)
+    def __init__(self, violations: Sequence[Violation]) -> None:
+        said = projects.describe(tuple(dict.fromkeys(violations)))
+        super().__init__(projects.VIOLATION, said, until="change", recheck=True)
 
 
 class Enforcement:
@@ -121,17 +121,19 @@ class Enforcement:
             return True
         with _tracing():
             found = await self._provenance.violations(rules.governance, wanted.source, confirm=True)
-        _refuse(rules.of_destination() + found, values)
+        await refuse_masked(rules.of_destination() + found, Masker.of(release, values))
         last = await helm.observe() if upgrading else None
+        passwords: frozenset[str] = frozenset()
         async with self._charts.open(wanted, release) as chart:
             preview = Preview(self._facilities, release, chart, values, helm.cluster, last)
             try:
-                rendered, rehearsed = await preview.render(), True
+                (rendered, passwords), rehearsed = await lookups.render(preview), True
             except (Refusal, ChartError) as error:
                 if not (ahead := await _written_ahead(rules, preview, wanted)):
                     return False
                 rendered, rehearsed = await _once_patched(preview, ahead, str(error)), False
-        _refuse(await compliance.of_manifests(rules, rendered, installing=not upgrading), values)
+        found = await compliance.of_manifests(rules, rendered, installing=not upgrading)
+        await refuse_masked(found, Masker.of(release, values, secrets=passwords))
         return rehearsed
 
     async def check_stored(
@@ -171,9 +173,14 @@ class Enforcement:
                 self._wake(key)
 
 
-def _refuse(violations: Sequence[Violation], values: Values | None = None) -> None:
+async def refuse_masked(violations: Sequence[Violation], masker: Masker) -> None:
     if violations:
-        raise Violated(violations, values)
+        raise Violated(await asyncio.to_thread(compliance.masked, violations, masker))
+
+
+def _refuse(violations: Sequence[Violation]) -> None:
+    if violations:
+        raise Violated(violations)
 
 
 async def _written_ahead(rules: Admission, preview: Preview, wanted: ChartVersion) -> str:

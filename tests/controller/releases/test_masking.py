@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from helmrunner.api.resources import CONFIG_MAP, SECRET, Key
+from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE, SECRET, Key
 from helmrunner.operations import events, history, subject
 from tests.support import charts, sources
 from tests.support.programs import helmrunner
@@ -18,18 +18,24 @@ kind: Service
 metadata: {name: web}
 spec: {type: {{ .Values.type }}, ports: [{port: 80}]}
 """
-GENERATING = """\
-{{ $password := randAlphaNum 10 }}
+LOOKUP = """\
 {{ $shared := (lookup "v1" "Secret" .Release.Namespace "shared").data.token | b64dec }}
+"""
+GENERATING = (
+    LOOKUP
+    + """\
+{{ $password := randAlphaNum 10 }}
 apiVersion: v1
 kind: Secret
 metadata: {name: db}
 data: {password: {{ $password | b64enc }}, user: {{ b64enc "shop" }}}
 ---
-""" + charts.job_hook("post-install").replace(
-    "      annotations:\n",
-    "      annotations:\n"
-    "        sandbox.helmrunner.io/log: pg://shop:{{ $password }}@db refused {{ $shared }}\n",
+"""
+    + charts.job_hook("post-install").replace(
+        "      annotations:\n",
+        "      annotations:\n"
+        "        sandbox.helmrunner.io/log: pg://shop:{{ $password }}@db refused {{ $shared }}\n",
+    )
 )
 UNREADY = """\
 {{ range until 200 }}
@@ -86,6 +92,44 @@ async def test_a_hook_shows_no_password_that_the_chart_made_or_looked_up(release
     said = await everything_said(releases, controller)
     assert password not in said
     assert "looked-up-token" not in said
+
+
+@pytest.mark.simulated_node
+async def test_a_failed_upgrade_leaves_the_old_password_masked(releases, controller, webhook):
+    await releases.publish({"deployment.yaml": charts.DEPLOYMENT})
+    reference = await put(releases, SECRET, "s", {"values.yaml": "image: first-sesame"})
+    await releases.install(
+        valuesFrom=[reference], values={"outcome": "no-image"}, install={"disableWait": True}
+    )
+    await webhook(lambda request: "frozen", plurals=["deployments"])
+    await put(releases, SECRET, "s", {"values.yaml": "image: second-sesame"})
+    await releases.patch(timeout="29s")
+    await releases.has("Synced", "False", "ReleaseFailed")
+    await releases.has("Healthy", "False", saying="cannot pull image <secret>")
+    assert "-sesame" not in await everything_said(releases, controller)
+
+
+async def test_a_failing_preview_shows_nothing_that_the_chart_looked_up(releases, cluster):
+    await put(releases, SECRET, "shared", {"token": "looked-up-token"})
+    await releases.publish({"fail.yaml": LOOKUP + '{{ fail (cat "bad" $shared) }}'})
+    await releases.apply(suspend=True)
+    arguments = ["diff", "web", "-n", releases.namespace, f"--kubeconfig={cluster.kubeconfig}"]
+    result = await asyncio.to_thread(helmrunner.run, *arguments)
+    assert "bad <secret>" in " ".join((result.stdout + result.stderr).split())
+
+
+async def test_a_refused_apply_quotes_no_inline_credential(releases, cluster, webhook):
+    obj = await releases.apply(suspend=True)
+    spec = obj["spec"] | {"values": {"password": "tulip", "scope": "namespace"}}
+    await webhook(
+        lambda request: f"frozen: {json.dumps(request['object']['spec'].get('values'))}",
+        plurals=["helmreleases"],
+    )
+    file = json.dumps(releases.manifest(HELM_RELEASE, "other", **spec))
+    arguments = ["apply", "-f", "-", f"--kubeconfig={cluster.kubeconfig}"]
+    result = await asyncio.to_thread(helmrunner.run, *arguments, input=file)
+    quoted = '{"password": "<value of spec.values.password>", "scope": "namespace"}'
+    assert quoted in " ".join(result.stderr.split())
 
 
 async def test_plain_values_leave_a_cause_readable(releases, controller):
