@@ -147,6 +147,9 @@ async def _lost_record(
     # Beside a history, only the label tells a lost revision from a rollback by hand.
     if release.status.history and stored.made_as != str(stored.version):
         return None
+    # A rollback to a revision of plain Helm has no labels, so only the hold tells who made it.
+    if stored.owner is None and restoring.is_held_at(release, stored):
+        return stored
     return stored if await is_made_for(release, cluster, stored) else None
 
 

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import hashlib
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -16,6 +17,7 @@ import pydantic
 
 from helmrunner.api.base import Model
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.sources import HelmChart, Source
 from helmrunner.release import conditions
 
 REQUEST = "helmrunner.io/request"
@@ -73,6 +75,11 @@ class Hold(_Annotation):
     pinned: str = ""
     """The id of what `revision` stood for at the sync, as a branch or a tag may move."""
     by: str = ""
+    portable: str = ""
+    """`portable_id` of `change`, if it has one."""
+
+    def is_for(self, change: str, portable: str) -> bool:
+        return self.change == change or (bool(portable) and self.portable == portable)
 
 
 @dataclass(frozen=True)
@@ -134,6 +141,20 @@ def change_id(release: HelmRelease, chart_version: str, values_digest: str) -> s
     spec.pop("values", None)
     text = orjson.dumps([spec, chart_version, values_digest], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(text).hexdigest()[:12]
+
+
+def portable_id(
+    release: HelmRelease, source: Source | None, chart_version: str, values_digest: str
+) -> str:
+    """Names a wanted state whose version ends in a HelmChart's generation, which a restore resets.
+
+    Empty for any other.
+    """
+    if not isinstance(source, HelmChart) or not source.spec.values_files:
+        return ""
+    spec = source.spec.replace(suspend=False).dump()
+    chart = orjson.dumps([chart_version.rstrip(string.digits), spec], option=orjson.OPT_SORT_KEYS)
+    return change_id(release, chart.decode(), values_digest)
 
 
 def spec_id(release: HelmRelease) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Inventory, Snapshot
-from helmrunner.release import conditions, digests, history, manifest, record, transitions
+from helmrunner.release import conditions, digests, history, manifest, record, requests, transitions
 from helmrunner.release.observation import Observation
 from helmrunner.release.policy import ReleaseAction
 from helmrunner.release.record import Record
@@ -51,6 +51,17 @@ def is_made_for(release: HelmRelease, stored: Record) -> bool:
         return stored.owner == release.key
     origins = {manifest.origin_of(manifest.labels_of(o)) for o in manifest.parse(stored.manifest)}
     return origins == {release.key}
+
+
+def is_held_at(release: HelmRelease, stored: Record) -> bool:
+    """Whether the record is from the rollback that the release's hold tells of."""
+    try:
+        hold = requests.hold_of(release)
+    except ValueError:
+        return False
+    if hold is None or hold.cause != "rollback":
+        return False
+    return stored.info.get("description") == f"Rollback to {hold.revision}"
 
 
 def of(release: HelmRelease, desired: Desired, stored: Record, algorithm: str) -> Restoration:

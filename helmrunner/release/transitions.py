@@ -36,6 +36,19 @@ def without(release: HelmRelease, *types: str) -> HelmRelease:
     return with_conditions(release, conditions_of(release).without(*types))
 
 
+def renumbered(release: HelmRelease) -> HelmRelease:
+    """A restored status can have generations beyond the object's, which would outrank news."""
+    generation = release.metadata.generation
+    items = [
+        each.replace(observed_generation=generation)
+        if each.type in (RELEASED, REMEDIATED, TEST_SUCCESS)
+        and each.observed_generation > generation
+        else each
+        for each in release.status.conditions
+    ]
+    return changed(release, conditions=items)
+
+
 def is_requested(release: HelmRelease, annotation: str, last_handled: str) -> bool:
     """`forceAt` and `resetAt` count once, and only together with the same `requestedAt`."""
     value = release.metadata.annotations.get(annotation, "")

@@ -43,7 +43,7 @@ class ChartTemplates:
         progress.release = transitions.changed(progress.release, helm_chart=str(key))
 
     async def remove(self, progress: Progress) -> None:
-        if not (named := progress.release.status.helm_chart):
+        if not (named := progress.release.status.helm_chart or self._unrecorded(progress.release)):
             return
         namespace, _, name = named.partition("/")
         existing = self._store.get(Key(namespace, name))
@@ -54,6 +54,13 @@ class ChartTemplates:
         if ours and await self._kube.delete(HELM_CHART, namespace, name):
             progress.event("HelmChartDeleted", f"deleted HelmChart '{named}'")
         progress.release = transitions.changed(progress.release, helm_chart="")
+
+    def _unrecorded(self, release: HelmRelease) -> str:
+        """The HelmChart of a restored release that is deleted before its status names it."""
+        key = release.helm_chart_key
+        existing = self._store.get(key) if release.metadata.deletion_timestamp else None
+        ours = existing and manifest.origin_of(existing.metadata.labels) == release.key
+        return str(key) if ours else ""
 
     async def _apply(self, progress: Progress, wanted: Object, existing: HelmChart | None) -> None:
         key = Key.of(wanted)

@@ -126,7 +126,7 @@ class Convergence:
                 spare_upgrades -= 1
             elif kind in taken:
                 return self._try_again_later()
-            if planned.delay and not taken:
+            if planned.delay and (planned.delay.is_interval or not taken):
                 return self._wait_out(planned.delay)
             await self._check_projects(planned)
             await handover.before_step()
@@ -137,6 +137,8 @@ class Convergence:
                 if planned.unnoted:
                     progress.release = transitions.with_unnoted_attempt(progress.release)
                 progress.release = transitions.adopting(progress.release, stored)
+                if self._family:
+                    await self._family.recall(self._helm.storage)
             elif planned.state is State.FAILED:
                 progress.release = transitions.trimmed(progress.release)
             forced = forced and kind is not Step.UPGRADE

@@ -9,14 +9,17 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
+from helmrunner.api import yaml
 from helmrunner.api.resources import Key, Object
 from helmrunner.controller.releases import children, folders
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.children import Children
 from helmrunner.controller.releases.claims import Claims
 from helmrunner.controller.releases.progress import Progress
+from helmrunner.helm import objects
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.errors import Refusal
+from helmrunner.helm.errors import Refusal, StorageError
+from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
 from helmrunner.release import (
     annotations,
@@ -67,6 +70,14 @@ class Family:
             yield
         finally:
             self._list(*before)
+
+    async def recall(self, storage: Storage) -> None:
+        """Lists the children of the newest record, for a status that does not know that record."""
+        with contextlib.suppress(StorageError, yaml.YAMLError):  # The action reports it.
+            stored = await storage.last()
+            if stored and stored.owner == self._progress.release.key:
+                located = await objects.of_record(self._cluster, stored)
+                self._list(*(each.id for each in located if folder_chart.is_child(each.id)))
 
     async def why_keep(self, live: Object) -> str | None:
         id_ = ObjectId.of(live)
@@ -158,12 +169,12 @@ class Family:
         """By their ids without version. A bad patch leaves them unknown, as the action will say."""
         release = self._progress.release
         try:
-            objects = self._content and await self._registry.folders.released(
+            released = self._content and await self._registry.folders.released(
                 release, self._content
             )
         except Refusal:
             return None
-        return {id_.unversioned: id_ for id_ in folders.ids_of(objects or [], release)}
+        return {id_.unversioned: id_ for id_ in folders.ids_of(released or [], release)}
 
     def _listed(self) -> list[ObjectId]:
         """A folder may hold the file of its own HelmRelease, which is no child."""

@@ -69,13 +69,16 @@ class Operation:
         if self.request:
             await self._rewrite(self.request.replace(change=change, accepted=True))
 
-    async def review_hold(self, change: str) -> None:
+    async def review_hold(self, change: str, portable: str) -> None:
         """Ends a hold that a change has overtaken, and ties a loose one to the present change."""
         hold = self.hold
-        if hold and not hold.change and hold.spec == requests.spec_id(self.as_written):
-            await self.set_hold(hold.replace(change=change, spec=""))
-        elif hold and hold.change != change:
-            await self.set_hold(None)
+        if hold is None:
+            return
+        loose = not hold.change and hold.spec == requests.spec_id(self.as_written)
+        lasts = loose or hold.is_for(change, portable)
+        await self.set_hold(
+            hold.replace(change=change, spec="", portable=portable) if lasts else None
+        )
 
     async def answer(self) -> None:
         """Comes after the status, so that whoever sees the answer sees its effect too."""

@@ -82,6 +82,7 @@ class ReleaseReconciler:
         # A status that could not be written still knows of a revision that was made.
         if unsaved := self._unsaved.pop(release.metadata.uid, None):
             progress.release = progress.release.replace(status=unsaved)
+        progress.release = transitions.renumbered(progress.release)
         operation = Operation(self._context, progress, release)
         operation.announce()
         try:

@@ -77,7 +77,10 @@ class Releasing:
         change = change_of(operation.as_written, inputs)
         await self._resting.intervene(operation, change.state, inputs.values)
         syncing = await sync.accept(change)
-        await operation.review_hold(change.state)
+        portable = requests.portable_id(
+            operation.as_written, inputs.chart.source, inputs.chart.version, inputs.values_digest
+        )
+        await operation.review_hold(change.state, portable)
         hold, approved = operation.hold, syncing or change.is_approved
         held = withholding.of(
             operation.as_written, change.id, hold, approved=approved, behind=behind

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.status import Snapshot
 from helmrunner.compare import planning
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.family import Family
@@ -18,7 +17,16 @@ from helmrunner.helm.errors import StorageError
 from helmrunner.helm.release import Release
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
-from helmrunner.release import annotations, folder_chart, history, record, transitions
+from helmrunner.release import (
+    annotations,
+    compose,
+    digests,
+    folder_chart,
+    history,
+    record,
+    restoring,
+    transitions,
+)
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
@@ -49,6 +57,10 @@ async def finalize(progress: Progress, services: Services) -> Next:
                     Family(services.children, progress, cluster) if _has_folder(release) else None
                 )
                 if family:
+                    if release.status.inventory is None and (where := Target.current(release)):
+                        await family.recall(
+                            Storage(cluster.kube, where.storage_namespace, where.name)
+                        )
                     await family.remove_children()
                 if not await remove(progress, services, cluster, values):
                     return Next.backoff()
@@ -82,7 +94,7 @@ async def _recall(progress: Progress, services: Services) -> None:
         history.snapshot_of, stored, algorithm=services.settings.snapshot_digest_algo
     )
     if stored.owner_uid == release.metadata.uid or (
-        ours and await _would_continue(release, services, snapshot)
+        ours and await _would_continue(release, services, stored)
     ):
         progress.release = transitions.changed(
             release, history=[snapshot], storage_namespace=where.storage_namespace
@@ -93,15 +105,23 @@ async def _recall(progress: Progress, services: Services) -> None:
         progress.event("UninstallSkipped", message, warning=True)
 
 
-async def _would_continue(release: HelmRelease, services: Services, stored: Snapshot) -> bool:
+async def _would_continue(release: HelmRelease, services: Services, stored: Record) -> bool:
     """Whether it asks for its predecessor's revision, as far as can be told without the chart."""
     if release.status.last_attempted_release_action:
         return False
+    if restoring.is_held_at(release, stored):
+        return True
     try:
-        _, digest = await services.values.load(release)
+        values, _ = await services.values.load(release)
     except Blocked:
         return False
-    return digest == stored.config_digest
+
+    def has_values() -> bool:
+        preserves = release.spec.upgrade.preserve_values
+        wanted = compose.preserved(values.data, stored.values) if preserves else values.data
+        return digests.values_digest(wanted) == digests.values_digest(stored.values)
+
+    return await asyncio.to_thread(has_values)
 
 
 async def remove(progress: Progress, services: Services, cluster: Cluster, values: Values) -> bool:

@@ -125,7 +125,12 @@ class Resting:
         family = Family(self._services.children, progress, helm.cluster)
         if folder_chart.is_one(target):
             helm.why_keep = family.why_keep
+            if not progress.release.status.history:
+                await family.recall(helm.storage)
         before = progress.release.status.conditions
+        # A restored status may lack it, and the new history would then name no release.
+        where = helm.target.storage_namespace
+        progress.release = transitions.changed(progress.release, storage_namespace=where)
         with (
             family.acting(remediating=False) if helm.why_keep else contextlib.nullcontext(),
             self._services.interruptions.allowing(operation.as_written, helm, _never),

@@ -150,8 +150,10 @@ class FirstPass:
             return desired
         change = self._change(desired)
         hold = requests.hold_of(release)
+        portable = requests.portable_id(change.release, self._source, desired.chart_version, digest)
+        loose = hold and hold.spec == requests.spec_id(change.release)
         # A hold ends when the wanted state changes.
-        if hold and hold.change != change.state and hold.spec != requests.spec_id(change.release):
+        if hold and not loose and not hold.is_for(change.state, portable):
             hold = None
         if hold and hold.cause == "revision":
             return _Verdict(
