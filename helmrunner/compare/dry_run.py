@@ -9,7 +9,7 @@ from helmrunner.helm import conflicts
 from helmrunner.helm.gateway import rewrites
 from helmrunner.kube import errors
 from helmrunner.kube.client import FIELD_MANAGER, PATCH_TYPES, KubeClient
-from helmrunner.release import fields, manifest, merging
+from helmrunner.release import fields, merging
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,6 @@ class _Server:
 def _patched(live: Object, wanted: Object, upgrade: Upgrade) -> Object:
     if upgrade.force:
         return wanted
-    if upgrade.earlier and (upgrade.after_failure or manifest.is_hook(live)):
-        return merging.three_way(live, upgrade.earlier, wanted)
-    if not upgrade.earlier and (target := merging.taken_back(live, wanted)):
-        return target
-    return merging.patched(live, upgrade.baseline, wanted)
+    return merging.client_side(
+        live, upgrade.baseline, upgrade.earlier, wanted, after_failure=upgrade.after_failure
+    )

@@ -62,7 +62,31 @@ def patched(live: Object, baseline: Object, wanted: Object) -> Object:
     return dict(_two_way(live, old, wanted))
 
 
-def taken_back(live: Object, wanted: Object) -> Object | None:
+def is_patch_enough(live: Object, baseline: Object, *, after_failure: bool) -> bool:
+    """Whether `baseline`, the manifest that Helm patches from, states all that the release set."""
+    return bool(baseline) and not after_failure and not manifest.is_hook(live)
+
+
+def client_side(
+    live: Object,
+    baseline: Object,
+    earlier: Sequence[Object],
+    wanted: Object,
+    *,
+    after_failure: bool,
+) -> Object:
+    """`patched`, without what failed revisions, hooks or an uninstalled release left.
+
+    `earlier` is the object in each revision since the last good one, also as a hook.
+    """
+    if is_patch_enough(live, baseline, after_failure=after_failure):
+        return patched(live, baseline, wanted)
+    if earlier:
+        return three_way(live, earlier, wanted)
+    return _taken_back(live, wanted) or patched(live, baseline, wanted)
+
+
+def _taken_back(live: Object, wanted: Object) -> Object | None:
     """For client-side apply to an object that no revision states. None if it is not the release's.
 
     It was kept when a revision or an uninstall dropped it, so only its owners tell what we set.

@@ -125,6 +125,16 @@ async def test_a_hook_that_becomes_an_object_loses_the_hooks_fields(bench, serve
     assert "helm.sh/hook" not in live["metadata"]["annotations"]
 
 
+async def test_a_former_hook_without_its_annotation_loses_the_hooks_fields(bench):
+    plain = "{apiVersion: v1, kind: ConfigMap, metadata: {name: map%s}, data: {%s}}"
+    applying = Applying(bench, server_side=False)
+    await applying.install(plain % (", annotations: {helm.sh/hook: pre-install}", "a: a, b: b"))
+    unmarked = {"metadata": {"annotations": {"helm.sh/hook": None}}}
+    await bench.kube.patch(CONFIG_MAP, bench.namespace, "map", unmarked, manager="eve")
+    await applying.upgrade_as_predicted(plain % ("", "a: a"))
+    assert (await bench.find("map"))["data"] == {"a": "a"}
+
+
 @pytest.mark.parametrize("force", [False, True])
 async def test_a_diff_predicts_client_side_apply(bench, crd_group, force):
     gizmos = await define(bench, charts.crd(crd_group, ["size", "extra", "other"]))

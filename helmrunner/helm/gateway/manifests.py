@@ -11,7 +11,6 @@ from helmrunner.release import manifest, record
 from helmrunner.release.manifest import ObjectId
 from helmrunner.release.record import Record
 
-_HOOK = f'"{manifest.HOOK_ANNOTATION}"'.encode()
 _ACTIONS: dict[str, revisions.Action] = {
     "pending-upgrade": "upgrade",
     "pending-rollback": "rollback",
@@ -45,12 +44,9 @@ class Manifests:
             return False
         return not await self.is_server_side()
 
-    def may_have_left_fields(self, live: bytes) -> bool:
-        """Whether an object that Helm is about to patch may be from a failed revision or a hook."""
-        return any(
-            each.status != record.DEPLOYED or (not each.server_side and _HOOK in live)
-            for each in self.earlier
-        )
+    @property
+    def follows_failure(self) -> bool:
+        return any(each.status != record.DEPLOYED for each in self.earlier)
 
     async def is_server_side(self) -> bool:
         return (await self._newest()).server_side

@@ -81,8 +81,8 @@ class Writer:
     async def _catching_up(self, body: bytes) -> list[Object] | None:
         live = orjson.loads(body)
         manifests, id_ = self._recreation.manifests, ObjectId.of(live)
-        baseline = await manifests.baseline(id_)
-        if baseline and not manifests.may_have_left_fields(body):
+        baseline, after_failure = await manifests.baseline(id_), manifests.follows_failure
+        if merging.is_patch_enough(live, baseline, after_failure=after_failure):
             return None
         stated = await manifests.stated(id_)
         if not stated or not stated.wanted:
@@ -90,11 +90,11 @@ class Writer:
         before = await manifests.before(id_)
 
         def patch() -> list[Object] | None:
-            if before:
-                target: Object | None = merging.three_way(live, before, stated.wanted)
-            else:
-                target = merging.taken_back(live, stated.wanted)
-            if target is None or target == merging.patched(live, baseline, stated.wanted):
+            wanted = stated.wanted
+            target = merging.client_side(
+                live, baseline, before, wanted, after_failure=after_failure
+            )
+            if target == merging.patched(live, baseline, wanted):
                 return None
             return [*merging.json_patch(live, target), rewrites.unchanged_since(live)]
 
