@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import HelmChart, Source
+from helmrunner.compare import chart_content
 from helmrunner.release import annotations, chart_source
 from helmrunner.sources import revisions
 from helmrunner.sources.artifacts import Artifacts, is_own
@@ -15,6 +16,7 @@ from helmrunner.sources.lookup import Lookup
 
 _DOWNLOAD_SECONDS = 10.0
 """Flux's source-controller serves its artifacts inside the cluster only."""
+_REBUILT = "rebuilt"
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,9 @@ async def find(
             f"chart is the origin's; files that changed there under version {ours.revision} are "
             "not released"
         )
-    # Two controllers do not package a chart into the same bytes, so only the commit names it.
+    # Two controllers do not package a chart into the same bytes, so only its origin names it.
     comparable = Recipe.of(ours) is None and (not theirs or theirs.digest.startswith("sha256:"))
-    contents = (ours.digest if comparable else chart_source.revision_of(newest),)
+    contents = (ours.digest if comparable else _origin_name(newest),)
     return NextSource(newest, contents, doubt)
 
 
@@ -70,8 +72,24 @@ def contents_of(release: HelmRelease, source: Source) -> tuple[str, ...]:
         return ()
     artifact = chart_source.artifact_of(source)
     if isinstance(source, HelmChart) and not is_own(artifact):
-        return artifact.digest, chart_source.revision_of(source)
+        return artifact.digest, _origin_name(source)
     return (chart_source.oci_digest_of(source) or artifact.digest,)
+
+
+async def is_as_at_origin(artifacts: Artifacts, source: Source) -> bool:
+    """Whether the artifact has the files of a preview that could not download it.
+
+    Raises SourceError or ChartError.
+    """
+    rebuilt = await revisions.at(artifacts, source, "")
+    if _revision(rebuilt) != _revision(source):
+        rebuilt = await revisions.at(artifacts, source, _revision(source))
+    async with artifacts.open(source) as theirs, artifacts.open(rebuilt) as ours:
+        return await asyncio.to_thread(chart_content.is_same, theirs, ours)
+
+
+def _origin_name(chart: Source) -> str:
+    return chart_source.revision_of(chart) or _REBUILT
 
 
 def _of(release: HelmRelease, source: Source) -> NextSource:

@@ -35,8 +35,10 @@ async def of(plan: Plan, written: HelmRelease, live: HelmRelease | None, choice:
     )
     change = None
     if written.metadata.uid:  # The API server may add defaults to a file's spec.
+        # Without an upgrade no files are shown, so doubtful ones need not match.
+        contents = () if origin.doubt and planned.settled else origin.contents
         change = Change(
-            written, desired.chart_version, desired.values_digest, origin.contents, choice.revision
+            written, desired.chart_version, desired.values_digest, contents, choice.revision
         )
     remarks = [origin.doubt] if origin.doubt and not planned.settled else []
     remarks += _of_waiting(written if change else live, change)

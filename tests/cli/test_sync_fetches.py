@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import json
+import re
 
 import pytest
 
@@ -14,6 +15,7 @@ from helmrunner.api.resources import (
     HELM_CHART,
     OCI_REPOSITORY,
 )
+from helmrunner.compare import next_source
 from helmrunner.release import conditions
 from helmrunner.release.requests import HOLD
 from tests.support import origins
@@ -177,3 +179,33 @@ async def test_external_sources(cli, own_releases, flux, git_repository):
     await releases.patch(values={"message": "new"})
     assert "never-packaged" not in await approve_the_diff()
     assert await releases.data() == {"message": "new", "version": "0.3.0", "files": "three"}
+
+
+async def test_a_preview_that_cannot_download_the_artifact(
+    cli, own_releases, flux, git_repository, monkeypatch
+):
+    releases = own_releases
+
+    async def diff(*, code=1):
+        (found,) = json.loads((await cli("diff", "web", "-o", "json", code=code)).out)["releases"]
+        return found["change"], "".join(each["diff"] for each in found["objects"])
+
+    await origins.from_git(releases, git_repository)
+    await releases.ready()
+    await releases.annotate(MANUAL)
+    monkeypatch.setattr(next_source, "_DOWNLOAD_SECONDS", 0)
+    await releases.patch(values={"message": "two"})
+    await cli("sync", "web", "--change", (await diff())[0])
+
+    flux.push("0.1.0", "never-packaged")
+    await cli("sync", "web")
+    await cli("sync", "web", "--change", (await diff(code=0))[0])
+
+    await releases.patch(values={"message": "three"})
+    change, shown = await diff()
+    assert "+  files: never-packaged\n" in shown
+    refused = await cli("sync", "web", "--change", change, code=1)
+    assert "has other files than the diff showed" in refused.out
+    assert (await releases.data())["message"] == "two"
+    await cli("sync", "web", "--change", re.search(r"--change (\w+)", refused.out)[1])
+    assert await releases.data() == {"message": "three", "version": "0.1.0", "files": "one"}

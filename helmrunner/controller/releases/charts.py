@@ -28,6 +28,7 @@ from helmrunner.controller.sources.lookup import StoreLookup
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.release import annotations, chart_source, folder_chart, history, references
 from helmrunner.release.chart_version import RevisionMismatch
+from helmrunner.release.requests import Change
 from helmrunner.sources import folder_content, revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
@@ -96,6 +97,24 @@ class Charts:
         except SourceError as error:
             raise Blocked("ArtifactFailed", str(error)) from None
         return await self._version(release, found.source, ""), found.contents
+
+    async def why_not_as_previewed(self, change: Change, name: str) -> str:
+        """Checks the files if `name` covers only their origin, as Flux may keep an older build."""
+        by_origin = replace(change, contents=change.contents[1:])
+        if not by_origin.contents or name != by_origin.id:
+            return ""
+        source = await self._usable_source(*chart_source.reference_of(change.release))
+        try:
+            fetched = chart_source.artifact_of(source).digest == change.contents[0]
+            if fetched and await next_source.is_as_at_origin(self._artifacts, source):
+                return ""
+            why = "has other files than the diff showed, which were the origin's"
+        except (SourceError, ChartError) as error:
+            why = f"cannot be compared with the origin's, which the diff showed: {error}"
+        return (
+            f"version {change.chart_version} in HelmChart '{source.key}' {why}. Give the chart a "
+            f"new version, or release that build with `--change {change.id}`"
+        )
 
     async def _version(self, release: HelmRelease, source: Source, revision: str) -> ChartVersion:
         if (folder := annotations.folder(release)) is not None:

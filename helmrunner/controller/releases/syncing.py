@@ -70,7 +70,8 @@ class Syncing:
                 pinned=released.id,
                 by=request.by,
             )
-        if why := self._objection(request, change, released):
+        why = self._objection(request, change, released)
+        if why := why or await self._services.charts.why_not_as_previewed(released, request.change):
             operation.refuse(why)
             return False
         if hold is None:
