@@ -68,6 +68,7 @@ def diff(
 async def _compare(
     asked: previewing.Asked, kubeconfig: Path | None, context: str | None
 ) -> "list[ReleaseDiff]":
+    from helmrunner.cli import reviews
     from helmrunner.kube.client import KubeClient
     from helmrunner.kube.config import ClusterConfig
     from helmrunner.operations import preview
@@ -82,6 +83,8 @@ async def _compare(
             differ = preview.differ(renderer, kube)
 
             async def one(release: "HelmRelease") -> "ReleaseDiff":
-                return await differ.of(release, await preview.in_cluster(release, kube), choice)
+                found = await differ.of(release, await preview.in_cluster(release, kube), choice)
+                reviews.keep(release, choice.revision, found)
+                return found
 
             return await preview.diff_each(releases, given, one)

@@ -27,16 +27,22 @@ def sync(
     context: options.Context = None,
 ) -> None:
     """Fetch the source, release what the spec asks for, end a hold, and correct drift."""
+    from helmrunner.cli import reviews
     from helmrunner.operations import requests
 
     limit = progress.seconds(timeout)
 
     async def work(kube: "KubeClient") -> int:
         release = await operating.find(kube, namespace, name)
+        requests.check(release, "sync")
         if dry_run:
-            requests.check(release, "sync")
             return await _preview(kube, release, revision, prune=prune, change=change)
-        request = requests.sync(release, revision=revision, change=change, keep_removed=not prune)
+        shown = reviews.take(release, revision)
+        if shown and not change:
+            output.note(f"{release.key}: approving change {shown}, which the last diff showed")
+        request = requests.sync(
+            release, revision=revision, change=change or shown, keep_removed=not prune
+        )
         return await operating.request(kube, release, request, limit)
 
     operating.run(kubeconfig, context, work)
@@ -45,12 +51,13 @@ def sync(
 async def _preview(
     kube: "KubeClient", release: "HelmRelease", revision: str, *, prune: bool, change: str
 ) -> int:
-    from helmrunner.cli import diff_output
+    from helmrunner.cli import diff_output, reviews
     from helmrunner.compare.render import Choice
     from helmrunner.operations import dry_runs, preview
 
     async with previewing.renderer(None, kube, folder=await previewing.programs()) as renderer:
         diff = await preview.differ(renderer, kube).of(release, release, Choice(revision=revision))
+    reviews.keep(release, revision, diff)
     diff_output.print_text([dry_runs.of_sync(diff, prune=prune)], always_change=True)
     for error in diff.errors:
         output.error(error)

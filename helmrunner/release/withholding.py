@@ -52,6 +52,14 @@ def of(
     return Withholding(requests.OUTSIDE_WINDOW, message, frozenset({Step.UPGRADE}), seconds)
 
 
+def needs_approval(release: HelmRelease) -> bool:
+    """Whether a change would wait for a sync right now, as far as the object itself tells."""
+    try:
+        return bool(requests.waiting_id(release) or of(release, "", None))
+    except ValueError:  # The controller reports a bad annotation.
+        return False
+
+
 def of_hold(hold: Hold) -> Withholding:
     who = f" by {hold.by}" if hold.by else ""
     what = {

@@ -46,7 +46,7 @@ async def get_release(
     summary = await server.fleet.entry(obj, report.summary)
     return ReleaseDetail(
         **vars(report) | {"summary": summary, "request": newest},
-        change=requests.seen_change(release) if _needs_approval(release) else "",
+        change=requests.seen_change(release) if withholding.needs_approval(release) else "",
         object=editing.editable(obj),
         permissions={to_camel(p.name.lower()): a for p, a in zip(_OFFERED, allowed, strict=True)},
     )
@@ -95,13 +95,6 @@ async def watch_events(grant: MayGet, about: About) -> streams.EventStream:
                 yield "events", Events(items=batch.events, notes=batch.notes)
 
     return streams.EventStream.under(grant, batches())
-
-
-def _needs_approval(release: HelmRelease) -> bool:
-    try:
-        return bool(requests.waiting_id(release) or withholding.of(release, "", None))
-    except ValueError:  # The controller reports a bad annotation.
-        return False
 
 
 async def _inspect(grant: Grant, release: HelmRelease) -> inspection.Report:
