@@ -1,34 +1,28 @@
 """A plain `sync` after a diff approves what that diff showed, or nothing."""
 
-from helmrunner.api.resources import CONFIG_MAP
 from helmrunner.cli import reviews
-from tests.support.origins import MANUAL
+from tests.support.origins import MANUAL, supply
 
 
-async def test_values_that_the_controller_has_not_seen(cli, releases, kube):
-    async def supply(text):
-        metadata = {"namespace": releases.namespace, "name": "values"}
-        obj = {"metadata": metadata, "data": {"values.yaml": f"message: {text}"}}
-        await kube.apply(CONFIG_MAP, {"apiVersion": "v1", "kind": "ConfigMap", **obj})
-
+async def test_values_that_the_controller_has_not_seen(cli, releases):
     await releases.publish()
-    await supply("one")
+    await supply(releases, "one")
     await releases.install(valuesFrom=[{"kind": "ConfigMap", "name": "values"}])
     await releases.annotate(MANUAL)
     await releases.reconcile()
-    await supply("two")
+    await supply(releases, "two")
     assert "+  message: two\n" in (await cli("sync", "web", "--dry-run")).out
     await cli("sync", "web")
     assert (await releases.data())["message"] == "two"
 
-    await supply("reviewed")
+    await supply(releases, "reviewed")
     await cli("diff", "web", code=1)
-    await supply("unseen")
+    await supply(releases, "unseen")
     await cli("sync", "web", code=1)
     assert (await releases.data())["message"] == "two"
 
     await releases.has("Synced", "False", "AwaitingApproval")
-    await supply("three")
+    await supply(releases, "three")
     await cli("diff", "web", code=1)
     await cli("sync", "web")
     assert (await releases.data())["message"] == "three"

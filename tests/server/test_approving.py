@@ -5,10 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import CONFIG_MAP
 from helmrunner.release import requests
 from tests.support import origins
-from tests.support.origins import MANUAL, chart_files, templates
+from tests.support.origins import MANUAL, chart_files, supply, templates
 
 
 class Approver:
@@ -64,21 +63,16 @@ async def test_a_version_that_is_not_fetched_yet(approver, releases, chart_repos
     assert (await releases.data())["version"] == "1.2.0"
 
 
-async def test_edits_of_the_spec_and_of_referenced_values(approver, releases, kube):
-    async def supply(text):
-        metadata = {"namespace": releases.namespace, "name": "values"}
-        obj = {"metadata": metadata, "data": {"values.yaml": f"message: {text}"}}
-        await kube.apply(CONFIG_MAP, {"apiVersion": "v1", "kind": "ConfigMap", **obj})
-
+async def test_edits_of_the_spec_and_of_referenced_values(approver, releases):
     await releases.publish()
-    await supply("one")
+    await supply(releases, "one")
     await releases.install(valuesFrom=[{"kind": "ConfigMap", "name": "values"}])
     await releases.annotate(MANUAL)
-    await supply("two")
+    await supply(releases, "two")
     stale, _ = await approver.review()
-    await supply("three")
+    await supply(releases, "three")
     assert await approver.sync(stale) == "Failed"
-    await supply("four")
+    await supply(releases, "four")
     change, diff = await approver.review()
     assert ("+  message: four" in diff, await approver.sync(change)) == (True, "Succeeded")
 

@@ -1,6 +1,6 @@
 """Charts that change at their origin, while no source is told."""
 
-from helmrunner.api.resources import GIT_REPOSITORY, HELM_RELEASE
+from helmrunner.api.resources import CONFIG_MAP, GIT_REPOSITORY, HELM_RELEASE
 from tests.support import charts
 
 MANUAL = {"helmrunner.io/sync": "manual"}
@@ -30,3 +30,10 @@ async def apply(releases, kind, name, annotations=None):
     obj = releases.manifest(HELM_RELEASE, "web", interval="1h", chart={"spec": from_source})
     obj["metadata"]["annotations"] = annotations or {}
     await releases.kube.apply(HELM_RELEASE, obj, manager="test")
+
+
+async def supply(releases, text):
+    """Sets `message` in the ConfigMap `values`, which no controller watches."""
+    metadata = {"namespace": releases.namespace, "name": "values"}
+    obj = {"metadata": metadata, "data": {"values.yaml": f"message: {text}"}}
+    await releases.kube.apply(CONFIG_MAP, {"apiVersion": "v1", "kind": "ConfigMap", **obj})
