@@ -1,0 +1,1 @@
+"""Keeps the imports of earlier releases working. Only `helmrunner/__init__.py` imports this."""
