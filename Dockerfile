@@ -1,7 +1,7 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
-# The same versions as in helmrunner/sandbox/tools.py, which the tests run with.
+# The same versions as in helmrunner/tools/pinned.py, which the tests run with.
 ARG HELM_VERSION=4.2.0
 ARG KUSTOMIZE_VERSION=5.8.1
 WORKDIR /build
@@ -9,7 +9,7 @@ COPY LICENSE README.md constraints.txt pyproject.toml ./
 COPY helmrunner helmrunner
 RUN python -m venv /opt/helmrunner \
  && /opt/helmrunner/bin/pip install --no-cache-dir --constraint constraints.txt .
-RUN /opt/helmrunner/bin/python -P -m helmrunner.sandbox.download /build/tools \
+RUN /opt/helmrunner/bin/python -P -m helmrunner.tools.download /build/tools \
       "kubernetes-helm==${HELM_VERSION}" "kustomize==${KUSTOMIZE_VERSION}" \
  && install -m 755 /build/tools/bin/helm /build/tools/bin/kustomize /opt/helmrunner/bin/
 # Nothing is installed or fetched at run time, and of `kubernetes` only credential plugins are used.

@@ -19,13 +19,13 @@ from rich.text import Text
 
 from helmrunner.api import resources
 from helmrunner.api.resources import Object
+from helmrunner.errors import SandboxError
 from helmrunner.kube import watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.errors import KubeError
 from helmrunner.sandbox import outcomes, processes, programs
 from helmrunner.sandbox.cluster import Sandbox
-from helmrunner.sandbox.errors import SandboxError
 from helmrunner.sandbox.folder import default_directory
 
 ROOT = Path(__file__).resolve().parents[1]

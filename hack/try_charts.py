@@ -20,8 +20,8 @@ from helmrunner.kube import watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.release import conditions
-from helmrunner.sandbox import tools
 from helmrunner.sandbox.cluster import Sandbox
+from helmrunner.tools import pinned
 
 # These follow their owners, a moment later.
 DERIVED = {"events", "pods", "replicasets", "controllerrevisions", "leases", "componentstatuses"}
@@ -35,7 +35,7 @@ class Trial:
         self.environment = {"KUBECONFIG": str(sandbox.kubeconfig), "HOME": str(sandbox.folder.path)}
 
     def run(self, program: str, *arguments: str, check: bool = True) -> str:
-        command = [tools.ensure() / program, *arguments]
+        command = [pinned.ensure() / program, *arguments]
         done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
         if check and done.returncode:
             sys.exit(f"{program} {' '.join(arguments)}: {done.stderr}")

@@ -20,8 +20,8 @@ from pathlib import Path
 from helmrunner.api import meta
 from helmrunner.api.resources import Object
 from helmrunner.helm.chart import Chart
-from helmrunner.sandbox import tools
 from helmrunner.sandbox.cluster import Sandbox
+from helmrunner.tools import pinned
 from tests.support import takeover
 from tests.support.ports import free_port
 
@@ -39,10 +39,10 @@ class Trial:
         self.faults = 0
         self.log = scratch / "none"
         self.environment = {"KUBECONFIG": str(sandbox.kubeconfig), "HOME": str(scratch)}
-        self.environment["HELMRUNNER_TOOLS_DIR"] = str(tools.ensure())
+        self.environment["HELMRUNNER_TOOLS_DIR"] = str(pinned.ensure())
 
     def run(self, program: str, *arguments: str, stdin: str = "") -> str:
-        command = [tools.ensure() / program, *arguments]
+        command = [pinned.ensure() / program, *arguments]
         done = subprocess.run(
             command, env=self.environment, input=stdin, capture_output=True, text=True
         )
@@ -266,7 +266,7 @@ async def main() -> int:
         if not path.is_file():
             parser.error(f"{path} is not a file")
     extras = [Chart.read(path.resolve()) for path in options.charts]
-    crane = tools.install(CRANE, programs=["crane"]) / "crane"
+    crane = pinned.install(CRANE, programs=["crane"]) / "crane"
     with tempfile.TemporaryDirectory() as scratch:
         served = Path(scratch, "charts")
         demo, _ = takeover.package(served)

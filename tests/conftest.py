@@ -37,9 +37,17 @@ def pytest_addoption(parser):
         default="sandbox",
         help="the cluster that tests share; k3s needs Docker and testcontainers",
     )
+    parser.addoption("--quick", action="store_true", help="only the tests that need no cluster")
+
+
+def _needs_cluster(item):
+    return "cluster" in item.fixturenames or item.get_closest_marker("own_sandbox")
 
 
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        config.hook.pytest_deselected(items=[item for item in items if _needs_cluster(item)])
+        items[:] = [item for item in items if not _needs_cluster(item)]
     if config.getoption("--cluster") == "k3s":
         for item in items:
             if item.get_closest_marker("simulated_node"):
@@ -48,3 +56,4 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "simulated_node: relies on the sandbox's Pod outcomes")
+    config.addinivalue_line("markers", "own_sandbox: starts a cluster without the shared fixture")

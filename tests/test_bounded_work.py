@@ -8,12 +8,12 @@ import time
 
 import pytest
 
-from helmrunner.api import durations
 from helmrunner.api.resources import NAMESPACE
 from helmrunner.api.selectors import Selector
-from helmrunner.compare import generated
+from helmrunner.formats import durations
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.credentials import ExecPlugin
+from helmrunner.preview import random_values
 from helmrunner.release import record
 from helmrunner.sources import urls
 
@@ -31,7 +31,7 @@ def test_an_endless_text_is_refused(parse, unit):
     [
         lambda: urls.redact("@" * LONG + "?@"),
         lambda: record.revision_label("a" * LONG),
-        lambda: generated._fits("x", "1" * LONG + "!a", "1" * LONG + "!b"),
+        lambda: random_values._fits("x", "1" * LONG + "!a", "1" * LONG + "!b"),
     ],
 )
 def test_patterns_take_linear_time(work):

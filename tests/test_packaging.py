@@ -19,7 +19,7 @@ def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
     origin = run(sys.executable, "-c", "import helmrunner; print(helmrunner.__file__)", **outside)
     assert origin.startswith(str(site))
     assert run(site / "bin/helmrunner", "crds", **outside) == crds.as_yaml()
-    assert (site / "helmrunner/helm/plugin/plugin.yaml").is_file()
+    assert (site / "helmrunner/helm/postrender/plugin/plugin.yaml").is_file()
     page = "helmrunner/server/page/static"
     assert _files(site / page) == _files(pytestconfig.rootpath / page)
 

@@ -16,12 +16,12 @@ import aiohttp
 
 from helmrunner.api.resources import HELM_RELEASE, HELM_REPOSITORY, Object
 from helmrunner.helm.chart import Chart
-from helmrunner.helm.process import dying_with_us
 from helmrunner.kube import watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
-from helmrunner.sandbox import tools
 from helmrunner.sandbox.cluster import Sandbox
+from helmrunner.tools import pinned
+from helmrunner.tools.process import with_parent_death_signal
 
 NAMESPACE = "default"
 VALUES = {"replicaCount": 0, "ingress": {"enabled": True}, "serviceAccount": {"enabled": True}}
@@ -39,7 +39,7 @@ class Stage:
         self._environment = os.environ | {
             "KUBECONFIG": str(sandbox.kubeconfig),
             "HOME": str(scratch),
-            tools.OVERRIDE: str(tools.ensure()),
+            pinned.OVERRIDE: str(pinned.ensure()),
             "RUNTIME_NAMESPACE": NAMESPACE,
         }
 
@@ -49,7 +49,15 @@ class Stage:
         async def one(name: str) -> None:
             async with turns:
                 process = await asyncio.create_subprocess_exec(
-                    *(tools.ensure() / "helm", verb, name, self.chart.path, "--wait", "-f", values),
+                    *(
+                        pinned.ensure() / "helm",
+                        verb,
+                        name,
+                        self.chart.path,
+                        "--wait",
+                        "-f",
+                        values,
+                    ),
                     env=self._environment,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
@@ -126,7 +134,7 @@ class Stage:
         log = self._scratch / f"{health.rpartition(':')[2]}.log"
         with log.open("wb") as file:
             process = await asyncio.create_subprocess_exec(
-                *dying_with_us(command[0]),
+                *with_parent_death_signal(command[0]),
                 *command[1:],
                 *listeners,
                 cwd=folder,  # `python -m` imports from here first.

@@ -15,8 +15,8 @@ from hack.upheaval.wire import Mishap, Request, Wire
 from helmrunner.api.resources import CRD, EVENT, HELM_RELEASE, Resource
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
-from helmrunner.sandbox import tools
 from helmrunner.sandbox.cluster import Sandbox
+from helmrunner.tools import pinned
 from tests.support import charts, http_server
 from tests.support.controller import Controller
 from tests.support.server import Api, Server
@@ -107,7 +107,7 @@ async def fresh(folder: Path, checkout: Path) -> AsyncIterator[Stage]:
     ):
         await kube.create(CRD, charts.crd(designs.GROUP, ["state", *designs.KEYS]))
         os.environ.update(PYTHONPATH=str(checkout), PYTHONSAFEPATH="1")
-        os.environ[tools.OVERRIDE] = sandbox.state.tools
+        os.environ[pinned.OVERRIDE] = sandbox.state.tools
         stage = Stage(folder, kube, wire, repository)
         (served := folder / "server").mkdir()
         server = Server("--recheck-interval=1h", directory=served, kubeconfig=sandbox.kubeconfig)

@@ -7,7 +7,7 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
-from helmrunner.sandbox import tools
+from helmrunner.tools import pinned
 
 # A controller collects each process that it starts, so one that still exists has not ended.
 _SCRIPT = """#!/bin/sh
@@ -49,7 +49,7 @@ class Programs:
         self.bin = folder / "bin"
         self.arguments = folder / "runs"
         self._overlaps = folder / "overlaps"
-        self._real = tools.ensure()
+        self._real = pinned.ensure()
         self.bin.mkdir(parents=True)
         self.arguments.touch()
         self._overlaps.touch()

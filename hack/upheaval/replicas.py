@@ -10,8 +10,8 @@ from pathlib import Path
 from programs import Programs
 from wire import Wire
 
-from helmrunner.helm.process import dying_with_us
-from helmrunner.sandbox import tools
+from helmrunner.tools import pinned
+from helmrunner.tools.process import with_parent_death_signal
 from tests.support.ports import free_port
 
 LEASE_SECONDS = 5
@@ -46,7 +46,7 @@ class Replicas:
         self._wire = wire
         self._programs = programs
         self._environment = os.environ | {
-            tools.OVERRIDE: str(programs.bin),
+            pinned.OVERRIDE: str(programs.bin),
             "RUNTIME_NAMESPACE": "default",
         }
         self._keepers: list[asyncio.Task[None]] = []
@@ -84,7 +84,7 @@ class Replicas:
             metrics = f"127.0.0.1:{free_port()}"
             with (self.logs / f"{number:03}.log").open("wb") as log:
                 process = await asyncio.create_subprocess_exec(
-                    *dying_with_us(sys.executable),
+                    *with_parent_death_signal(sys.executable),
                     *("-m", "helmrunner", "run", *_FLAGS, "--health-addr=127.0.0.1:0"),
                     f"--metrics-addr={metrics}",
                     f"--kubeconfig={kubeconfig}",

@@ -54,7 +54,7 @@ class UpgradeRemediation(Remediation):
     """How to undo a failed upgrade. Default: rollback."""
 
 
-class ReleaseOptions(Record):
+class InstallUpgradeOptions(Record):
     """What install and upgrade have in common."""
 
     timeout: Duration = ""
@@ -73,7 +73,7 @@ class ReleaseOptions(Record):
     """Do not check the values against the chart's values.schema.json."""
 
 
-class Install(ReleaseOptions):
+class Install(InstallUpgradeOptions):
     strategy: InstallStrategy | None = None
     """What follows a failed install. Default: RemediateOnFailure."""
     remediation: InstallRemediation = Field(default_factory=InstallRemediation)
@@ -91,7 +91,7 @@ class Install(ReleaseOptions):
     """Use server-side apply. Default: true."""
 
 
-class Upgrade(ReleaseOptions, Model):
+class Upgrade(InstallUpgradeOptions, Model):
     strategy: UpgradeStrategy | None = None
     """What follows a failed upgrade. Default: RemediateOnFailure."""
     remediation: UpgradeRemediation = Field(default_factory=UpgradeRemediation)

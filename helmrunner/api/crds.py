@@ -1,10 +1,11 @@
 """The CustomResourceDefinitions, generated from the models."""
 
-from helmrunner.api import openapi, sources, yaml
+from helmrunner.api import openapi, sources
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.project import ReleaseProject
 from helmrunner.api.resources import CRD, Object
+from helmrunner.formats import yaml
 
 _AGE = {"Age": ".metadata.creationTimestamp"}
 _READY = {

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SkipValidation, field_validator
 
-from helmrunner.api import durations, nesting
 from helmrunner.api.actions import Action, Install, Rollback, Test, Uninstall, Upgrade
 from helmrunner.api.base import Duration, Model, Name, NamespaceName, Rule, Schema
 from helmrunner.api.kustomize import CommonMetadata, PostRenderer, Selector
@@ -19,6 +18,7 @@ from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.api.sources.common import Verification
 from helmrunner.api.sources.helmchart import ChartSelection, ChartSourceKind
 from helmrunner.api.status import HelmReleaseStatus
+from helmrunner.formats import durations, json_depth
 
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_MAX_HISTORY = 5
@@ -205,7 +205,7 @@ class HelmReleaseSpec(Model):
     @field_validator("values", mode="before")
     @classmethod
     def _within_reach_of_recursion(cls, values: Any) -> Any:
-        return nesting.cut(values) if nesting.is_too_deep(values) else values
+        return json_depth.cut(values) if json_depth.is_too_deep(values) else values
 
     @property
     def inline_values(self) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from typing import Annotated
 import typer
 
 from helmrunner.cli import output
-from helmrunner.cli.run import GoFlagsCommand
+from helmrunner.cli.commands.run import GoFlagsCommand
+from helmrunner.errors import ExpectedError
 
-# Each is a module of this package with a function, or a Typer group, of the same name.
+# Each is a module of `commands` with a function, or a Typer group, of the same name.
 # All load at every start, so they import their working parts only when they run.
 COMMANDS = (
     "run",
@@ -39,19 +40,6 @@ COMMANDS = (
     "delete",
 )
 
-# Errors whose message says it all, by module and name, so that none has to be imported.
-EXPECTED_ERRORS = (
-    ("builtins", "OSError"),
-    ("helmrunner.cli.output", "CommandError"),
-    ("helmrunner.compare.input_errors", "InputError"),
-    ("helmrunner.kube.errors", "KubeError"),
-    ("helmrunner.helm.access", "AccessError"),
-    ("helmrunner.helm.errors", "StorageError"),
-    ("helmrunner.operations.listing", "LookupFailed"),
-    ("helmrunner.operations.requests", "Refused"),
-    ("helmrunner.sandbox.errors", "SandboxError"),
-)
-
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -60,7 +48,7 @@ def main() -> None:
     try:
         _application()(prog_name="helmrunner")
     except Exception as error:
-        if _is_expected(error):
+        if isinstance(error, ExpectedError | OSError):
             output.error(str(error))
         else:
             # A plain traceback shows no variables, which could hold values or credentials.
@@ -72,7 +60,7 @@ def _application() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
     for name in COMMANDS:
-        command = getattr(importlib.import_module(f"helmrunner.cli.{name}"), name)
+        command = getattr(importlib.import_module(f"helmrunner.cli.commands.{name}"), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
@@ -95,7 +83,3 @@ def _root(
     ] = False,
 ) -> None:
     """Runs Flux's HelmRelease objects, unchanged."""
-
-
-def _is_expected(error: Exception) -> bool:
-    return any((kind.__module__, kind.__name__) in EXPECTED_ERRORS for kind in type(error).__mro__)

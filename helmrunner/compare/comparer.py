@@ -9,20 +9,22 @@ import orjson
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object, Resource
-from helmrunner.compare import desired, dry_run, refusals
-from helmrunner.compare.comparison import Change, Comparison, State
+from helmrunner.compare import desired, dry_run
+from helmrunner.compare.comparison import Comparison, ComparisonState, FieldChange
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located
 from helmrunner.kube import errors
-from helmrunner.release import fields, ignore, manifest
-from helmrunner.release.fields import Path
-from helmrunner.release.manifest import ObjectId
-from helmrunner.release.masker import Masker
+from helmrunner.masking import api_errors
+from helmrunner.masking.masker import Masker
+from helmrunner.release.drift import ignore
+from helmrunner.release.objects import fields, manifest
+from helmrunner.release.objects.fields import Path
+from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.values import Values
 
 REQUESTS_AT_ONCE = 8
 
-Memory = dict[ObjectId, tuple[bytes, Comparison]]
+ComparisonCache = dict[ObjectId, tuple[bytes, Comparison]]
 """One release's earlier comparisons, without bodies, each with a digest of its inputs."""
 
 _OUR_ANNOTATIONS = [
@@ -49,7 +51,7 @@ class Comparer:
         prune_metadata: bool = False,
         requests: asyncio.Semaphore | None = None,
         masker: Masker | None = None,
-        upgrades: Mapping[ObjectId, dry_run.Upgrade] | None = None,
+        upgrades: Mapping[ObjectId, dry_run.UpgradeBase] | None = None,
     ) -> None:
         self.kube = cluster.kube
         self.release = release
@@ -61,7 +63,7 @@ class Comparer:
         self._requests = requests or asyncio.Semaphore(REQUESTS_AT_ONCE)
 
     async def compare_all(
-        self, objects: Sequence[Located], *, memory: Memory | None = None
+        self, objects: Sequence[Located], *, memory: ComparisonCache | None = None
     ) -> list[Comparison]:
         """In the order given. What `memory` answers has neither `live` nor `predicted`."""
         if memory:
@@ -69,37 +71,41 @@ class Comparer:
                 del memory[id_]
         return await asyncio.gather(*(self.compare(each, memory=memory) for each in objects))
 
-    async def compare(self, located: Located, *, memory: Memory | None = None) -> Comparison:
+    async def compare(
+        self, located: Located, *, memory: ComparisonCache | None = None
+    ) -> Comparison:
         async with self._requests:
             try:
                 return await self._compare(located, memory)
             except errors.KubeError as error:
-                return await self._failed(Comparison(located.id, State.UNKNOWN), error)
+                return await self._failed(Comparison(located.id, ComparisonState.UNKNOWN), error)
 
     def new_object(self, located: Located) -> Object:
         return desired.of(located, self.release, blanks=True)
 
     def describe(self, error: errors.KubeError, id_: ObjectId) -> str:
         """It masks on the calling thread. A coroutine uses `explain`."""
-        return refusals.describe(error, id_, self._masker)
+        return api_errors.describe(error, id_, self._masker)
 
     async def explain(self, error: errors.KubeError, found: Comparison) -> str:
         return await asyncio.to_thread(
-            refusals.describe, error, found.id, self._masker, live=found.live
+            api_errors.describe, error, found.id, self._masker, live=found.live
         )
 
-    async def _compare(self, located: Located, memory: Memory | None) -> Comparison:
+    async def _compare(self, located: Located, memory: ComparisonCache | None) -> Comparison:
         id_, resource = located.id, located.resource
         # Helm's patch sends a blank like any other value.
         patches = not self._server_side and id_.unversioned in self._upgrades
         wanted = desired.of(located, self.release, blanks=patches)
         ignored = self._rules.paths(id_, wanted)
         if ignore.opts_out(wanted):
-            return Comparison(id_, State.EXCLUDED, cause="the manifest opts out")
+            return Comparison(id_, ComparisonState.EXCLUDED, cause="the manifest opts out")
         if () in ignored:
-            return Comparison(id_, State.EXCLUDED, cause="an ignore rule covers all of it")
+            return Comparison(
+                id_, ComparisonState.EXCLUDED, cause="an ignore rule covers all of it"
+            )
         if not id_.name:
-            return Comparison(id_, State.EXCLUDED, cause="its name is generated")
+            return Comparison(id_, ComparisonState.EXCLUDED, cause="its name is generated")
         if resource is None:
             raise errors.UnknownKind(id_.api_version, id_.kind)
         if memory is None:
@@ -113,7 +119,7 @@ class Comparer:
             if now and now["metadata"].get("resourceVersion") == known.resource_version:
                 return known
         found = await self._look(located, resource, wanted, ignored)
-        if found.resource_version and found.state is not State.UNKNOWN:
+        if found.resource_version and found.state is not ComparisonState.UNKNOWN:
             memory[id_] = digest, replace(found, live=None, predicted=None)
         return found
 
@@ -126,7 +132,7 @@ class Comparer:
             if live is None:
                 return await self._absent(located, resource)
             found = self._present(id_, live)
-            if found.state is State.EXCLUDED:
+            if found.state is ComparisonState.EXCLUDED:
                 return found
             try:
                 predicted = await dry_run.predict(
@@ -144,7 +150,7 @@ class Comparer:
             changes = tuple(self._changes(located, live, predicted))
             # A write between the two requests would show as a difference of its own.
             if not changes or _version(predicted) == _version(live):
-                state = State.CHANGED if changes else State.UNCHANGED
+                state = ComparisonState.CHANGED if changes else ComparisonState.UNCHANGED
                 return replace(found, state=state, changes=changes, predicted=predicted)
         return replace(found, cause="it kept changing while it was compared", transient=True)
 
@@ -152,7 +158,7 @@ class Comparer:
         entries = live["metadata"].get("managedFields") or []
         found = Comparison(
             id_,
-            State.UNKNOWN,
+            ComparisonState.UNKNOWN,
             resource_version=_version(live),
             managers=frozenset(e.get("manager", "") for e in entries if not e.get("subresource")),
             live=live,
@@ -160,16 +166,18 @@ class Comparer:
         owner = manifest.helm_release_of(live)
         if owner and owner != Key(self.release.target_namespace, self.release.release_name):
             cause = f"it belongs to the Helm release {owner}"
-            return replace(found, state=State.EXCLUDED, cause=cause, owner=owner)
+            return replace(found, state=ComparisonState.EXCLUDED, cause=cause, owner=owner)
         if ignore.opts_out(live):
-            return replace(found, state=State.EXCLUDED, cause="the live object opts out")
+            return replace(found, state=ComparisonState.EXCLUDED, cause="the live object opts out")
         return found
 
     async def _absent(self, located: Located, resource: Resource) -> Comparison:
         id_, wanted = located.id, self.new_object(located)
         if desired.expires(id_, wanted):
-            return Comparison(id_, State.EXCLUDED, cause="a Job with a TTL is not run again")
-        found = Comparison(id_, State.MISSING, predicted=wanted)
+            return Comparison(
+                id_, ComparisonState.EXCLUDED, cause="a Job with a TTL is not run again"
+            )
+        found = Comparison(id_, ComparisonState.MISSING, predicted=wanted)
         try:
             return replace(found, predicted=await self.kube.apply(resource, wanted, dry_run=True))
         except errors.KubeError as error:
@@ -179,14 +187,14 @@ class Comparer:
         cause = await self.explain(error, found)
         return replace(found, cause=cause, transient=error.transient, refusal=error)
 
-    def _changes(self, located: Located, live: Object, predicted: Object) -> Iterator[Change]:
+    def _changes(self, located: Located, live: Object, predicted: Object) -> Iterator[FieldChange]:
         for path in fields.differences(_compared(live), _compared(predicted)):
             if fields.get(predicted, path) is fields.ABSENT:
                 if path[0] == "metadata" and not self._prune_metadata:
                     continue
                 if desired.is_stored_blank(path[-1], fields.get(live, path), located.body):
                     continue
-            yield Change.of(live, path)
+            yield FieldChange.of(live, path)
 
 
 def _compared(obj: Object) -> Object:

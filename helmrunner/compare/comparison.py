@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from helmrunner.api.resources import Key, Object
 from helmrunner.kube import errors
 from helmrunner.kube.client import FIELD_MANAGER
-from helmrunner.release import fields
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects import fields
+from helmrunner.release.objects.manifest import ObjectId
 
 
-class State(enum.Enum):
+class ComparisonState(enum.Enum):
     UNCHANGED = "unchanged"
     CHANGED = "changed"
     MISSING = "missing"
@@ -19,13 +19,13 @@ class State(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Change:
+class FieldChange:
     path: fields.Path
     managers: tuple[str, ...] = ()
     """The other field managers that own the live value. A removed field has none."""
 
     @classmethod
-    def of(cls, live: Object, path: fields.Path) -> "Change":
+    def of(cls, live: Object, path: fields.Path) -> "FieldChange":
         return cls(path, tuple(m for m in fields.managers(live, path) if m != FIELD_MANAGER))
 
     @property
@@ -38,8 +38,8 @@ class Comparison:
     """Only `live`, `predicted` and `refusal` hold values, a Secret's included."""
 
     id: ObjectId
-    state: State
-    changes: tuple[Change, ...] = ()
+    state: ComparisonState
+    changes: tuple[FieldChange, ...] = ()
     cause: str = ""
     """Why it is excluded or unknown, or why the server would not create what is missing."""
     transient: bool = False
@@ -58,4 +58,4 @@ class Comparison:
 
     @property
     def differs(self) -> bool:
-        return self.state in (State.CHANGED, State.MISSING)
+        return self.state in (ComparisonState.CHANGED, ComparisonState.MISSING)

@@ -4,22 +4,22 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from helmrunner.api.resources import Object, Resource
-from helmrunner.compare.comparison import Change, Comparison, State
+from helmrunner.compare.comparison import Comparison, ComparisonState, FieldChange
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.objects import Located
 from helmrunner.kube.client import FIELD_MANAGER, KubeClient
-from helmrunner.release import fields, manifest, merging
+from helmrunner.release.objects import fields, manifest, merge
 
 _CO_OWNER = "helmrunner-origin"
 
 
-async def restore(
-    kube: KubeClient, resource: Resource, found: Comparison, changes: Sequence[Change]
+async def correct(
+    kube: KubeClient, resource: Resource, found: Comparison, changes: Sequence[FieldChange]
 ) -> Object:
     """Writes only these fields. Raises Conflict if the object changed since it was compared."""
     assert found.live and found.predicted, "a remembered comparison has no bodies"
     # A merge patch could not remove one item's field, and an apply would claim ignored ones.
-    target = merging.without_filled_in(found.predicted, found.live)
+    target = merge.without_filled_in(found.predicted, found.live)
     paths = [
         c.path for c in changes if fields.get(target, c.path) != fields.get(found.live, c.path)
     ]
@@ -32,7 +32,11 @@ async def restore(
 def must_share_labels(located: Located, found: Comparison) -> bool:
     """Flux would take origin labels that only its manager owns, and no manifest has, for drift."""
     in_manifest = manifest.origin_of(manifest.labels_of(located.body)) is not None
-    return found.state is State.UNCHANGED and not in_manifest and _CO_OWNER not in found.managers
+    return (
+        found.state is ComparisonState.UNCHANGED
+        and not in_manifest
+        and _CO_OWNER not in found.managers
+    )
 
 
 async def share_labels(

@@ -5,8 +5,8 @@ from typing import Any
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.helm.objects import Located
-from helmrunner.release import manifest, secret_data
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects import manifest, secret_data
+from helmrunner.release.objects.manifest import ObjectId
 
 _FILLED_IN_LATER = frozenset({"caBundle", "clusterIP", "nodeName", "volumeName"})
 """Charts leave these as empty strings for the cluster to set."""
@@ -26,10 +26,6 @@ def of(located: Located, release: HelmRelease, *, blanks: bool = False) -> Objec
     if located.id.namespace:
         obj["metadata"]["namespace"] = located.id.namespace
     return obj
-
-
-def is_secret(id_: ObjectId) -> bool:
-    return (id_.group, id_.kind) == ("", "Secret")
 
 
 def expires(id_: ObjectId, obj: Object) -> bool:

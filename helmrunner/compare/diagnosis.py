@@ -10,12 +10,14 @@ from helmrunner.api import resources
 from helmrunner.api.resources import Key, Object
 from helmrunner.compare import pods
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.inquiry import MAX_LOG_LINES, Finding
+from helmrunner.helm.wait.diagnosis import MAX_LOG_LINES, Diagnosis
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.release import manifest, pod_health, workload_health
-from helmrunner.release.kstatus import field
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.health import pods as health_pods
+from helmrunner.release.health import workloads
+from helmrunner.release.health.kstatus import field
+from helmrunner.release.objects import manifest
+from helmrunner.release.objects.manifest import ObjectId
 
 MAX_SECONDS = 5
 MAX_LOG_BYTES = 64 * 2**10
@@ -23,9 +25,9 @@ MAX_LOG_BYTES = 64 * 2**10
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
-async def examine(cluster: Cluster, id_: ObjectId, *, with_log: bool) -> Finding:
+async def examine(cluster: Cluster, id_: ObjectId, *, with_log: bool) -> Diagnosis:
     """Whatever can be read in time, as the cluster's identity. Nothing in it is masked."""
-    found = Finding()
+    found = Diagnosis()
     try:
         async with asyncio.timeout(MAX_SECONDS):
             with _noting_obstacle(found):
@@ -39,7 +41,7 @@ async def examine(cluster: Cluster, id_: ObjectId, *, with_log: bool) -> Finding
 
 def worst_of(candidates: list[Object]) -> Object | None:
     """The first Pod that is in trouble, or else the first that is not ready."""
-    unready = [pod for pod in candidates if not pod_health.is_well(pod)]
+    unready = [pod for pod in candidates if not health_pods.is_well(pod)]
     return next(filter(pods.trouble, unready), unready[0] if unready else None)
 
 
@@ -52,7 +54,7 @@ def last_warning(events: list[Object]) -> str:
     return f"{last.get('reason', '')}: {last.get('message', '')}"
 
 
-async def _examine(kube: KubeClient, live: Object, found: Finding, *, with_log: bool) -> None:
+async def _examine(kube: KubeClient, live: Object, found: Diagnosis, *, with_log: bool) -> None:
     parent, pod = live, None
     leaving = "deletionTimestamp" in live["metadata"]
     with _noting_obstacle(found):
@@ -81,7 +83,7 @@ def _has_exited(container: Object | None) -> bool:
 
 
 def _reason(live: Object, parent: Object, pod: Object | None, siblings: list[Object]) -> str:
-    refused = workload_health.cannot_create_pods(parent)
+    refused = workloads.cannot_create_pods(parent)
     if refused and not (pod and pods.trouble(pod)):
         return refused
     if pod is None:
@@ -89,7 +91,9 @@ def _reason(live: Object, parent: Object, pod: Object | None, siblings: list[Obj
     why = pods.trouble(pod)
     if pod is live:
         return why or ""
-    alike = sum(pods.trouble(each) == why and not pod_health.is_well(each) for each in siblings) - 1
+    alike = (
+        sum(pods.trouble(each) == why and not health_pods.is_well(each) for each in siblings) - 1
+    )
     name = f"Pod {pod['metadata']['name']}" + (f" and {alike} more" if alike else "")
     started = field(pod, "status", "phase") == "Running"
     return f"{name}: {why or ('not ready' if started else 'not started')}"
@@ -144,7 +148,7 @@ async def _log_tail(kube: KubeClient, pod: Object) -> str:
 
 
 @contextlib.contextmanager
-def _noting_obstacle(found: Finding) -> Iterator[None]:
+def _noting_obstacle(found: Diagnosis) -> Iterator[None]:
     try:
         yield
     except errors.KubeError as error:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from helmrunner.api.resources import Key, Object, Resource
-from helmrunner.helm import conflicts
 from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.objects import conflicts
 from helmrunner.kube import errors
 from helmrunner.kube.client import FIELD_MANAGER, PATCH_TYPES, KubeClient
-from helmrunner.release import fields, merging
+from helmrunner.release.objects import fields, merge
 
 
 @dataclass(frozen=True)
-class Upgrade:
+class UpgradeBase:
     """What an upgrade of one object starts from, besides the live object."""
 
     baseline: Object
@@ -32,7 +32,7 @@ async def predict(
     *,
     ignored: Sequence[fields.Path],
     server_side: bool,
-    upgrade: Upgrade | None = None,
+    upgrade: UpgradeBase | None = None,
 ) -> Object:
     """What `upgrade` would make of the object, or without one, a drift correction."""
     server = _Server(kube, resource, live, server_side, upgrade)
@@ -60,41 +60,39 @@ class _Server:
     resource: Resource
     live: Object
     server_side: bool
-    upgrade: Upgrade | None
+    upgrade: UpgradeBase | None
 
     async def update(self, wanted: Object) -> Object:
         if self.upgrade and not self.server_side:
             return await self._set(
                 await asyncio.to_thread(_patched, self.live, wanted, self.upgrade)
             )
-        wanted = merging.keeping_data(self.live, wanted)
+        wanted = merge.keeping_data(self.live, wanted)
         try:
             applied = await self.kube.apply(self.resource, wanted, dry_run=True)
         except errors.ApiError as error:
             if self.server_side or not error.malformed:
                 raise
             # Client-side apply lets unknown fields and repeated list keys pass, and so does this.
-            return await self._set(
-                await asyncio.to_thread(merging.three_way, self.live, [], wanted)
-            )
+            return await self._set(await asyncio.to_thread(merge.three_way, self.live, [], wanted))
         if not self.upgrade or rewrites.ownership_patch(self.live) is None:
             return applied
         # The gateway gathers our fields first, which a dry run cannot do.
         owners = {"managedFields": self.live["metadata"]["managedFields"]}
         owned = applied | {"metadata": applied["metadata"] | owners}
-        target = await asyncio.to_thread(merging.without_dropped, owned, wanted)
+        target = await asyncio.to_thread(merge.without_dropped, owned, wanted)
         return applied if target == owned else await self._set(target)
 
     async def resolve(self, wanted: Object) -> Object:
         if self.server_side:
-            merged = await asyncio.to_thread(merging.applied, self.live, wanted)
+            merged = await asyncio.to_thread(merge.applied, self.live, wanted)
         else:
             earlier = self.upgrade.earlier if self.upgrade else ()
-            merged = await asyncio.to_thread(merging.three_way, self.live, earlier, wanted)
+            merged = await asyncio.to_thread(merge.three_way, self.live, earlier, wanted)
         return (await conflicts.resolve(merged, wanted, self._set)).predicted
 
     async def _set(self, target: Object) -> Object:
-        if not (patch := merging.json_patch(self.live, target)):
+        if not (patch := merge.json_patch(self.live, target)):
             return self.live
         return await self.kube.request(
             "PATCH",
@@ -105,9 +103,9 @@ class _Server:
         )
 
 
-def _patched(live: Object, wanted: Object, upgrade: Upgrade) -> Object:
+def _patched(live: Object, wanted: Object, upgrade: UpgradeBase) -> Object:
     if upgrade.force:
         return wanted
-    return merging.client_side(
+    return merge.client_side(
         live, upgrade.baseline, upgrade.earlier, wanted, after_failure=upgrade.after_failure
     )

@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 
 from helmrunner.api.resources import Object
 from helmrunner.compare import pods
-from helmrunner.helm import health_checks
+from helmrunner.helm.wait import health_checks
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.release import pod_health, standing, workload_health
-from helmrunner.release.health import HealthChecks
-from helmrunner.release.manifest import ObjectId
-from helmrunner.release.standing import HealthStatus
+from helmrunner.release.health import HealthChecks, levels, workloads
+from helmrunner.release.health import pods as health_pods
+from helmrunner.release.health.levels import HealthStatus
+from helmrunner.release.objects.manifest import ObjectId
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +34,13 @@ async def read(kube: KubeClient, live: Object, checks: HealthChecks) -> LiveHeal
     """A workload whose Pods are all ready costs no request. Raises `KubeError`."""
     id_, now = ObjectId.of(live), datetime.now(UTC)
     found = await health_checks.assess(live, checks, now=now)
-    own = standing.refined(live, found, checks, now=now)
+    own = levels.refined(live, found, checks, now=now)
     if checks.find(id_):
         return LiveHealth(*own)
     if (id_.group, id_.kind) == ("", "Pod"):
-        review_at = pod_health.review_at(live, now=now)
+        review_at = health_pods.review_at(live, now=now)
         return LiveHealth(*own, Unsettled(review_at=review_at) if review_at else None)
-    if not (workload_health.depends_on_pods(live, own) and (labels := pods.current_selector(live))):
+    if not (workloads.depends_on_pods(live, own) and (labels := pods.current_selector(live))):
         return LiveHealth(*own)
     try:
         owned = await pods.current_pods_of(kube, live)
@@ -48,6 +48,6 @@ async def read(kube: KubeClient, live: Object, checks: HealthChecks) -> LiveHeal
         if error.transient:
             raise
         # A release's identity need not have the right to list Pods.
-        return LiveHealth(*workload_health.health_of(live, own, [], now=now))
-    unsettled = Unsettled(labels, workload_health.review_at(live, owned, now=now))
-    return LiveHealth(*workload_health.health_of(live, own, owned, now=now), unsettled)
+        return LiveHealth(*workloads.health_of(live, own, [], now=now))
+    unsettled = Unsettled(labels, workloads.review_at(live, owned, now=now))
+    return LiveHealth(*workloads.health_of(live, own, owned, now=now), unsettled)

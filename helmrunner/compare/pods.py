@@ -6,10 +6,10 @@ from helmrunner.api import resources
 from helmrunner.api.resources import Object, Resource
 from helmrunner.api.selectors import Selector
 from helmrunner.kube.client import KubeClient
-from helmrunner.release.kstatus import field
-from helmrunner.release.manifest import ObjectId
-from helmrunner.release.pod_health import container_at_fault as container_at_fault
-from helmrunner.release.pod_health import trouble as trouble
+from helmrunner.release.health.kstatus import field
+from helmrunner.release.health.pods import container_at_fault as container_at_fault
+from helmrunner.release.health.pods import trouble as trouble
+from helmrunner.release.objects.manifest import ObjectId
 
 REPLICA_SET = Resource("apps", "v1", "replicasets", "ReplicaSet")
 

@@ -6,19 +6,21 @@ A backup can hold the record without the objects, and their workloads start afre
 import asyncio
 from dataclasses import replace
 
-from helmrunner.api import yaml
 from helmrunner.api.actions import Action
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD
-from helmrunner.helm import objects, waiting
+from helmrunner.formats import yaml
+from helmrunner.helm import objects
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.gateway.verdicts import Criteria
+from helmrunner.helm.gateway.wait.health import Criteria
 from helmrunner.helm.objects import Located
+from helmrunner.helm.wait import criteria as wait_criteria
 from helmrunner.kube import errors
-from helmrunner.release import health, inventory, manifest, record
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release import health, inventory, record
+from helmrunner.release.objects import manifest
+from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
-from helmrunner.release.restoring import Restoration
+from helmrunner.release.restore import Restoration
 
 _READS_AT_ONCE = 8
 
@@ -32,7 +34,7 @@ async def verified(
     except yaml.YAMLError:
         return replace(found, doubt=f"the manifest of revision {stored.version} cannot be read")
     action: Action = "install" if stored.version == 1 else "upgrade"
-    criteria = await waiting.criteria_of_success(release, action)
+    criteria = await wait_criteria.criteria_of_success(release, action)
     claimed = located if stored.status == record.DEPLOYED else []
     for start in range(0, len(claimed), _READS_AT_ONCE):
         batch = claimed[start : start + _READS_AT_ONCE]

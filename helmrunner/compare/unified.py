@@ -6,17 +6,17 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from helmrunner.api import yaml
 from helmrunner.api.resources import Object
-from helmrunner.compare import masking
-from helmrunner.release import fields, manifest
-from helmrunner.release.manifest import ObjectId
-from helmrunner.release.masker import Masker
+from helmrunner.formats import yaml
+from helmrunner.masking import objects as masking_objects
+from helmrunner.masking.masker import Masker
+from helmrunner.release.objects import fields, manifest
+from helmrunner.release.objects.manifest import ObjectId
 
 _CONTEXT_LINES = 3
 
 
-class Action(enum.StrEnum):
+class DiffAction(enum.StrEnum):
     ADD = "add"
     CHANGE = "change"
     PRUNE = "prune"
@@ -27,7 +27,7 @@ class Action(enum.StrEnum):
 @dataclass(frozen=True)
 class ObjectDiff:
     id: ObjectId
-    action: Action
+    action: DiffAction
     lines: tuple[str, ...] = ()
     """Hunks without file headers or line ends. Each line starts with `@@`, `+`, `-` or a space."""
     note: str = ""
@@ -36,8 +36,8 @@ class ObjectDiff:
 
     @property
     def header(self) -> tuple[str, str]:
-        old = "/dev/null" if self.action is Action.ADD else f"a/{self.id}"
-        new = "/dev/null" if self.action is Action.PRUNE else f"b/{self.id}"
+        old = "/dev/null" if self.action is DiffAction.ADD else f"a/{self.id}"
+        new = "/dev/null" if self.action is DiffAction.PRUNE else f"b/{self.id}"
         return f"--- {old}", f"+++ {new}"
 
     def dump(self) -> Object:
@@ -70,17 +70,21 @@ def of(
     if before is not None and after is not None:
         if not any(fields.differences(before, after)):
             return None
-        id_ = ObjectId.of(masking.mask(_identity(after), secrets))
-        return ObjectDiff(id_, Action.CHANGE, _hunks(*masking.mask_pair(before, after, secrets)))
+        id_ = ObjectId.of(masking_objects.mask(_identity(after), secrets))
+        return ObjectDiff(
+            id_, DiffAction.CHANGE, _hunks(*masking_objects.mask_pair(before, after, secrets))
+        )
     if after is not None:
-        shown = masking.mask(after, secrets)
-        return ObjectDiff(ObjectId.of(shown), Action.ADD, _hunks(None, shown))
+        shown = masking_objects.mask(after, secrets)
+        return ObjectDiff(ObjectId.of(shown), DiffAction.ADD, _hunks(None, shown))
     if before is None:
         return None
-    shown = masking.mask(before, secrets)
+    shown = masking_objects.mask(before, secrets)
     if manifest.is_kept(before):
-        return ObjectDiff(ObjectId.of(shown), Action.KEEP, note="helm.sh/resource-policy is keep")
-    return ObjectDiff(ObjectId.of(shown), Action.PRUNE, _hunks(shown, None))
+        return ObjectDiff(
+            ObjectId.of(shown), DiffAction.KEEP, note="helm.sh/resource-policy is keep"
+        )
+    return ObjectDiff(ObjectId.of(shown), DiffAction.PRUNE, _hunks(shown, None))
 
 
 def _identity(obj: Object) -> Object:

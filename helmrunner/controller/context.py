@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import HELM_RELEASE, SOURCE_GROUP, Key
 from helmrunner.api.selectors import Selector
-from helmrunner.compare.project_watch import ProjectWatch
 from helmrunner.controller.metrics.objects import Durations
+from helmrunner.controller.runtime.store import Store
+from helmrunner.controller.runtime.watch_state import WatchState
+from helmrunner.controller.runtime.workers import Reconcile, Requeue, Workers
 from helmrunner.controller.settings import Settings
-from helmrunner.controller.store import Store
-from helmrunner.controller.watch_state import WatchState
-from helmrunner.controller.workers import Next, Reconcile, Workers
-from helmrunner.helm import capacity
+from helmrunner.helm.actions import concurrency as actions_concurrency
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.events import EventRecorder
+from helmrunner.projects.watch import ProjectWatch
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -48,7 +48,7 @@ class Context:
         self.needed_watches: list[WatchState] = []
         """Those besides the stores' that readiness waits for, unless the server refuses them."""
         self.durations: list[Durations] = []
-        self.actions_running: Mapping[capacity.State, int] = {}
+        self.actions_running: Mapping[actions_concurrency.State, int] = {}
 
     def store(self, model: type[T]) -> Store[T]:
         """The one store of a kind. Asking for it during set-up is what has the kind watched."""
@@ -91,7 +91,7 @@ class Context:
             if old and not is_ours(new):
                 durations.forget(old.key)
 
-        async def timed(key: Key) -> Next:
+        async def timed(key: Key) -> Requeue:
             started = time.monotonic()
             try:
                 return await reconcile(key)

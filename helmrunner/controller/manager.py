@@ -8,19 +8,20 @@ import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
-from helmrunner.controller import probes, releases, sources, startup
+from helmrunner.controller import releases, sources
 from helmrunner.controller.context import Context
-from helmrunner.controller.errors import Deposed, Rewound
-from helmrunner.controller.leadership import Leadership
+from helmrunner.controller.errors import LeadershipLost, ResourceVersionRegressed
+from helmrunner.controller.runtime import probes, startup
+from helmrunner.controller.runtime.leadership import Leadership
+from helmrunner.controller.runtime.probe_state import ProbeState
+from helmrunner.controller.runtime.watches import Watcher
 from helmrunner.controller.settings import Settings
 from helmrunner.controller.sources import mode
-from helmrunner.controller.vitals import Vitals
-from helmrunner.controller.watching import Watcher
 from helmrunner.kube import notifications
 from helmrunner.kube.client import FIELD_MANAGER, KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.events import EventRecorder
-from helmrunner.kube.fence import Fence
+from helmrunner.kube.write_fence import Fence
 
 _log = logging.getLogger(__name__)
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -52,7 +53,7 @@ class Manager:
         self._settings = settings
         self._config = config
         self._set_up = set_up
-        self.vitals = Vitals(settings)
+        self.vitals = ProbeState(settings)
         self._stopping = asyncio.Event()
         self._impatient = asyncio.Event()
 
@@ -68,7 +69,7 @@ class Manager:
         return self.vitals.why_not_ready()
 
     async def run(self) -> None:
-        """Raises `StartError`, or `Deposed` or `Rewound` after cancelling what was running."""
+        """Raises `StartError`, `LeadershipLost` or `ResourceVersionRegressed`."""
         settings, vitals = self._settings, self.vitals
         async with contextlib.AsyncExitStack() as stack:
             await self._listen(stack)
@@ -111,7 +112,7 @@ class Manager:
                 if keeping.done():
                     raise keeping.result()
 
-    async def _keep(self, leadership: Leadership) -> Deposed:
+    async def _keep(self, leadership: Leadership) -> LeadershipLost:
         try:
             return await leadership.keep()
         finally:
@@ -144,7 +145,7 @@ class Manager:
             _log.info("started on %s", self._config.server)
             try:
                 await _until(self._stopping, asyncio.shield(watching))
-            except Rewound:
+            except ResourceVersionRegressed:
                 self._stop_at_once()
                 raise
             finally:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from helmrunner.helm.access import AccessPolicy
-from helmrunner.release.gates import FeatureGates
+from helmrunner.helm.clusters import AccessPolicy
+from helmrunner.release.feature_gates import FeatureGates
 
 FLUX_NAMESPACE = "flux-system"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from helmrunner.helm.gateway.documents import DocumentCache
+from helmrunner.helm.gateway.discovery_cache import DiscoveryCache
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.discovery import Discovery
 
@@ -13,7 +13,7 @@ class Cluster:
 
     kube: KubeClient
     discovery: Discovery = field(default_factory=Discovery)
-    documents: DocumentCache = field(default_factory=DocumentCache)
+    documents: DiscoveryCache = field(default_factory=DiscoveryCache)
 
     def impersonating(self, user: str) -> "Cluster":
         return replace(self, kube=self.kube.impersonating(user))

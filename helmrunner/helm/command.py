@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pyhelm3
 
-from helmrunner.api.versions import Version
-from helmrunner.helm import process, schema_guard
-from helmrunner.helm.budget import Budget
-from helmrunner.helm.errors import Refusal
-from helmrunner.helm.log import ActionLog
-from helmrunner.release import limits
+from helmrunner.formats.semver import Version
+from helmrunner.helm.chart import values_schema
+from helmrunner.helm.errors import ActionAborted
+from helmrunner.helm.log_capture import ActionLog
+from helmrunner.tools import limits, process
+from helmrunner.tools.resource_limits import Budget
 
 _ENVIRONMENT = {
     # Helm needs no state of its own, and the gateway is a better cache than a disk.
@@ -39,7 +39,7 @@ _ENVIRONMENT = {
 }
 
 
-class HelmFailed(Refusal):
+class HelmFailed(ActionAborted):
     pass
 
 
@@ -53,7 +53,7 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
 
     async def run(
         self,
-        command: Sequence[schema_guard.Argument],
+        command: Sequence[values_schema.Argument],
         input: bytes | None = None,
         *,
         environment: Mapping[str, str] | None = None,
@@ -64,7 +64,7 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
     ) -> bytes:
         log = log or ActionLog()
         try:
-            async with schema_guard.guard(command) as guarded:
+            async with values_schema.guard(command) as guarded:
                 finished = await process.run(
                     [self._path, *guarded.arguments],
                     environment={**_ENVIRONMENT, **(environment or {})},

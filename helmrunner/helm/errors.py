@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 
+from helmrunner.errors import ExpectedError
 from helmrunner.helm.outcome import Outcome
 from helmrunner.release.health import Health
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.projects import Violation
 
 
-class Refusal(Exception):
+class ActionAborted(Exception):
     """A step of an action cannot go on. The runner turns this into an `ActionError`."""
 
 
-class Terminated(Refusal):
+class Terminated(ActionAborted):
     """Someone has asked for the action to stop."""
 
 
@@ -53,5 +54,5 @@ class ActionError(Exception):
         """The rules of projects that ended it."""
 
 
-class StorageError(Exception):
+class StorageError(ExpectedError):
     """A release record cannot be read."""

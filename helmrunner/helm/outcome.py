@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 
 

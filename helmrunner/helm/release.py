@@ -9,34 +9,27 @@ from typing import Any
 from helmrunner.api.actions import Action, CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
-from helmrunner.helm import (
-    arguments,
-    history_limit,
-    prechecks,
-    preparation,
-    removed_apis,
-    revisions,
-    waiting,
-)
-from helmrunner.helm.attempt import Attempt, Programs
-from helmrunner.helm.capacity import Capacity
+from helmrunner.helm.actions import arguments, prechecks, preparation, removed_apis
+from helmrunner.helm.actions.attempt import Attempt, Programs
+from helmrunner.helm.actions.concurrency import Capacity
+from helmrunner.helm.actions.uninstall import Uninstall
 from helmrunner.helm.chart import Chart, ChartError
+from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.errors import ActionError, Refusal, StorageError, Terminated
+from helmrunner.helm.errors import ActionAborted, ActionError, StorageError, Terminated
 from helmrunner.helm.gateway.channel import Channel, Rules
-from helmrunner.helm.gateway.checkpoint import Admit
+from helmrunner.helm.gateway.project_check import Admit
 from helmrunner.helm.gateway.server import Gateway
-from helmrunner.helm.gateway.wait import Wait
-from helmrunner.helm.inquiry import Examine, Inquiry
+from helmrunner.helm.gateway.wait.state import Wait
+from helmrunner.helm.objects.pruning import Pruner
 from helmrunner.helm.outcome import Notice, Outcome
-from helmrunner.helm.pruning import Pruner
-from helmrunner.helm.schema_guard import Argument
-from helmrunner.helm.storage import Storage
-from helmrunner.helm.uninstall import Uninstall
+from helmrunner.helm.storage import Storage, history_limit, revisions
+from helmrunner.helm.wait import criteria
+from helmrunner.helm.wait.diagnosis import Diagnoser, Examine
 from helmrunner.kube import errors
 from helmrunner.release import annotations, record
 from helmrunner.release.health import Health
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
@@ -160,7 +153,9 @@ class Release:
                     attempt.notices.append(_FORCE_IGNORED)
                 command: list[Argument] = ["upgrade", self.target.name, chart]
                 command += arguments.upgrade(self._object, last)
-                await removed_apis.mending(attempt, lambda: self._render(attempt, command))
+                await removed_apis.retry_after_api_mapping(
+                    attempt, lambda: self._render(attempt, command)
+                )
 
         lenient = options.disable_openapi_validation
         return await self._perform("upgrade", steps, _as_values(values), lenient=lenient)
@@ -172,11 +167,11 @@ class Release:
             last = await self.observe()
             if last and self._object.spec.test.filters:
                 # While Helm runs the chosen tests, it stores the record without its other hooks.
-                attempt.opening.channel.records.holds_back = lambda update: (
+                attempt.opening.channel.records.defers_update = lambda update: (
                     len(update.hooks) < len(attempt.edited.get(last.version, last).hooks)
                 )
             command = ["test", self.target.name, *arguments.test(self._object)]
-            await removed_apis.mending(attempt, lambda: attempt.run_helm(command))
+            await removed_apis.retry_after_api_mapping(attempt, lambda: attempt.run_helm(command))
 
         return await self._perform("test", steps, values or Values())
 
@@ -186,7 +181,7 @@ class Release:
                 attempt.notices.append(_RECREATE_IGNORED)
             target = await self.storage.get(version)
             if target is None:
-                raise Refusal(f"the release has no revision {version}")
+                raise ActionAborted(f"the release has no revision {version}")
             flags = arguments.rollback(self._object, target)
             if self._object.spec.rollback.force and "--force-replace" not in flags:
                 attempt.notices.append(_FORCE_IGNORED)
@@ -239,7 +234,7 @@ class Release:
             self._facilities.capacity.slot() as slot,
             self._facilities.gateway.open(self.cluster, rules, wait) as opening,
         ):
-            slot.step_aside_when(lambda: self._waiting_since(opening.channel))
+            slot.move_to_waiting_when(lambda: self._waiting_since(opening.channel))
             attempt = self._attempt = Attempt(
                 action=action,
                 programs=self._facilities.programs,
@@ -249,24 +244,24 @@ class Release:
                 store=self.storage,
                 opening=opening,
                 values=values,
-                inquiry=Inquiry(self.examine),
+                inquiry=Diagnoser(self.examine),
             )
-            attempt.notices += waiting.notices(self._object, action)
+            attempt.notices += criteria.notices(self._object, action)
             pruner = self._pruner = Pruner(attempt, self.why_keep)
             try:
                 async with history_limit.enforced(attempt, pruner), self._limited(opening.channel):
-                    with opening.channel.records.raising_objection():
+                    with opening.channel.records.raising_success_veto():
                         await steps(attempt, pruner)
-                    await waiting.verify(attempt, pruner.clean_up)
-            except (Refusal, ChartError, StorageError, errors.KubeError) as error:
+                    await criteria.verify(attempt, pruner.clean_up)
+            except (ActionAborted, ChartError, StorageError, errors.KubeError) as error:
                 try:
                     return await attempt.conclude(error)
                 except ActionError as failure:
-                    failure.violations = tuple(opening.channel.checkpoint.violations)
+                    failure.violations = tuple(opening.channel.project_check.violations)
                     raise
             except asyncio.CancelledError:
                 with contextlib.suppress(ActionError):
-                    await attempt.conclude(Refusal("the action was cancelled"))
+                    await attempt.conclude(ActionAborted("the action was cancelled"))
                 raise
             return await attempt.conclude(None)
 
@@ -286,7 +281,7 @@ class Release:
 
     @contextlib.asynccontextmanager
     async def _waiting(self, action: Action) -> AsyncIterator[Wait]:
-        wait = await waiting.begin(self._object, action, self.storage.parsed.objects)
+        wait = await criteria.begin(self._object, action, self.storage.parsed.objects)
         self._interruptible = wait if action in ("install", "upgrade") else None
         try:
             yield wait
@@ -311,7 +306,9 @@ class Release:
         except TimeoutError:
             if self._termination:
                 raise Terminated(self._termination) from None
-            raise Refusal(f"Helm had not finished rendering after {PREPARATION_SECONDS}s") from None
+            raise ActionAborted(
+                f"Helm had not finished rendering after {PREPARATION_SECONDS}s"
+            ) from None
         finally:
             self._deadline = None
             timer.cancel()

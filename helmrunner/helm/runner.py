@@ -10,9 +10,9 @@ from typing import Self
 
 from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.helm import tested
-from helmrunner.helm.attempt import Programs
-from helmrunner.helm.capacity import Capacity
+from helmrunner.helm import tested_versions
+from helmrunner.helm.actions.attempt import Programs
+from helmrunner.helm.actions.concurrency import Capacity
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmCommand, HelmFailed
 from helmrunner.helm.gateway.server import Gateway
@@ -49,9 +49,13 @@ class HelmRunner:
         gateway = self.facilities.gateway
         try:
             version = await self.facilities.programs.helm.known_version()
-            self.warning = "" if tested.includes(version) else tested.warning(f"Helm {version}")
+            self.warning = (
+                ""
+                if tested_versions.includes(version)
+                else tested_versions.warning(f"Helm {version}")
+            )
         except (HelmFailed, ValueError):
-            self.warning = tested.warning("A Helm that does not tell its version")
+            self.warning = tested_versions.warning("A Helm that does not tell its version")
         gateway.shortcuts = not self.warning
         await gateway.start()
         return self

@@ -2,7 +2,7 @@
 
 import re
 
-from helmrunner.api.yaml import FieldPath
+from helmrunner.formats.yaml import FieldPath
 
 _CONTAINER = re.compile(r"(?:List\[|Dict\[str, )(.*)\]", re.IGNORECASE)
 _TEXT = ("str", "bytes", "datetime", "object")

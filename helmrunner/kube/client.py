@@ -13,12 +13,13 @@ import orjson
 import tenacity
 import yarl
 
-from helmrunner.api import nesting
 from helmrunner.api.resources import Object, Resource
-from helmrunner.kube import errors, threads
+from helmrunner.concurrency import threads
+from helmrunner.formats import json_depth
+from helmrunner.kube import errors
+from helmrunner.kube.burst_limit import BurstLimit
 from helmrunner.kube.config import ClusterConfig
-from helmrunner.kube.fence import Fence
-from helmrunner.kube.pacing import Pacer
+from helmrunner.kube.write_fence import Fence
 
 FIELD_MANAGER = "helm-controller"
 """Flux's own, so that field ownership survives a move in either direction."""
@@ -55,7 +56,7 @@ class KubeClient:
         self.user = config.impersonate
         """Who is impersonated; empty for the credentials' own identity."""
         self.fence = fence or Fence()
-        self._pacer = Pacer()
+        self._pacer = BurstLimit()
         self._session = self.new_session()
 
     async def __aenter__(self) -> Self:
@@ -181,7 +182,7 @@ class KubeClient:
             on_open()
             async for line in lines(response):
                 try:
-                    event = nesting.loads(line)
+                    event = json_depth.loads(line)
                 except orjson.JSONDecodeError:
                     raise errors.Unreachable(
                         f"{self.config.server} did not answer in JSON"
@@ -350,7 +351,7 @@ class KubeClient:
         if response.status >= 300:
             raise errors.from_response(response.status, content)
         try:
-            answer: Object = nesting.loads(content)
+            answer: Object = json_depth.loads(content)
         except orjson.JSONDecodeError:
             raise errors.KubeError(f"{self.config.server} did not answer in JSON") from None
         return answer

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from helmrunner.api import yaml
+from helmrunner.formats import yaml
 from helmrunner.kube import tls
 from helmrunner.kube.credentials import Credentials, ExecPlugin, TokenFile
 from helmrunner.kube.errors import ConfigError

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from helmrunner.kube import threads
+from helmrunner.concurrency import threads
 from helmrunner.kube.errors import ConfigError
 
 

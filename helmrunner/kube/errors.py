@@ -5,7 +5,8 @@ from typing import Any
 
 import orjson
 
-from helmrunner.release import rejection
+from helmrunner.errors import ExpectedError
+from helmrunner.release.objects import rejection
 
 _MALFORMED = re.compile(
     "failed to create typed (?:patch|live) object|failed to convert (?:new|live) object"
@@ -14,7 +15,7 @@ _MALFORMED = re.compile(
 """The server answers these with a bare 500, as it does a fault of etcd, so only words tell."""
 
 
-class KubeError(Exception):
+class KubeError(ExpectedError):
     transient = False
     """Whether the same request may well succeed later."""
 

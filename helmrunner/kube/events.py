@@ -15,7 +15,7 @@ from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import EVENT, Object
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.kube.lanes import Lanes
+from helmrunner.kube.event_queue import EventQueue
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class EventRecorder:
         self._kube = kube
         self._component = component
         self._forward = forward
-        self._lanes = Lanes(self._send, _report_loss, length=LANE_LENGTH)
+        self._lanes = EventQueue(self._send, _report_loss, length=LANE_LENGTH)
         self._series: OrderedDict[bytes, _Series] = OrderedDict()
 
     async def __aenter__(self) -> Self:

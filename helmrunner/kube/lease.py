@@ -7,7 +7,7 @@ import uuid
 from datetime import UTC, datetime
 
 from helmrunner.api.resources import LEASE, Key, Object
-from helmrunner.kube import errors, fence
+from helmrunner.kube import errors, write_fence
 from helmrunner.kube.client import KubeClient
 
 
@@ -42,7 +42,7 @@ class Candidate:
         if found and found.get("spec") != self._seen.get("spec"):
             self._see(found)
         # Timed from when we saw it change, so that no two clocks need agree.
-        expired = fence.now() - self._seen_at >= _duration(self._seen)
+        expired = write_fence.now() - self._seen_at >= _duration(self._seen)
         if holder(self._seen) not in ("", self.identity) and not expired:
             return holder(self._seen)
         self._see(await (self._take(found) if found else self._create()))
@@ -60,7 +60,7 @@ class Candidate:
                 return
 
     def _see(self, lease: Object) -> None:
-        self._seen, self._seen_at = lease, fence.now()
+        self._seen, self._seen_at = lease, write_fence.now()
 
     async def _create(self) -> Object:
         spec = self._terms()

@@ -9,7 +9,7 @@ import aiohttp
 import tenacity
 
 from helmrunner.api.resources import HELM_RELEASE, Object
-from helmrunner.kube.lanes import Lanes
+from helmrunner.kube.event_queue import EventQueue
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ async def forwarding(address: str) -> AsyncIterator[Callable[[Object], None]]:
     """Gives a function that takes a Kubernetes Event, and never waits or fails."""
     async with (
         aiohttp.ClientSession(timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar()) as session,
-        Lanes(
+        EventQueue(
             lambda event: _post(session, address, _payload(event)), _report_loss, length=LANE_LENGTH
         ) as lanes,
     ):

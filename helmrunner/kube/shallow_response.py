@@ -6,7 +6,7 @@ from typing import Any
 import aiohttp
 import orjson
 
-from helmrunner.api import nesting
+from helmrunner.formats import json_depth
 from helmrunner.kube import client
 
 
@@ -21,7 +21,7 @@ class ShallowResponse(aiohttp.ClientResponse):
 
     async def json(self, **_: Any) -> Any:
         await super().json(loads=str)  # It checks the content type.
-        return nesting.loads(await self.read())
+        return json_depth.loads(await self.read())
 
 
 class _Lines:
@@ -37,10 +37,10 @@ class _Lines:
 
 
 def _readable(line: bytes) -> bytes:
-    if nesting.has_few_brackets(line):
+    if json_depth.has_few_brackets(line):
         return line
     try:
         orjson.dumps(orjson.loads(line))  # Writing refuses a lesser depth than reading.
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
-        return nesting.shallow(line)
+        return json_depth.shallow(line)
     return line

@@ -17,7 +17,7 @@ WATCH_SECONDS = 60
 _FIRST_DELAY, _LONGEST_DELAY, _LONGEST_DELAY_IF_REFUSED = 0.2, 5.0, 30.0
 
 
-class Change(NamedTuple):
+class WatchEvent(NamedTuple):
     type: Literal["ADDED", "MODIFIED", "DELETED", "SYNCED"]
     object: Object
 
@@ -37,7 +37,7 @@ async def follow(
     fields: str = "",
     metadata_only: bool = False,
     monitor: Monitor | None = None,
-) -> AsyncIterator[Change]:
+) -> AsyncIterator[WatchEvent]:
     """Every matching object, one SYNCED with an empty object, then every change, without end.
 
     What changed during a gap is reported afterwards; an object that vanished in one comes as
@@ -63,14 +63,14 @@ async def follow(
                         missing.discard(key)
                         previous, seen[key] = seen.get(key), current
                         if previous != current:
-                            yield Change("MODIFIED" if previous else "ADDED", obj)
+                            yield WatchEvent("MODIFIED" if previous else "ADDED", obj)
                 for key in missing:
                     del seen[key]
-                    yield Change("DELETED", {"metadata": key._asdict()})
+                    yield WatchEvent("DELETED", {"metadata": key._asdict()})
                 version = latest
                 if not synced:
                     synced = True
-                    yield Change("SYNCED", {})
+                    yield WatchEvent("SYNCED", {})
             async for type_, obj in kube.watch(
                 resource,
                 namespace,
@@ -84,10 +84,10 @@ async def follow(
                 version, delay = obj["metadata"]["resourceVersion"], _FIRST_DELAY
                 if type_ == "DELETED":
                     seen.pop(Key.of(obj), None)
-                    yield Change("DELETED", obj)
+                    yield WatchEvent("DELETED", obj)
                 elif type_ != "BOOKMARK":
                     seen[Key.of(obj)] = obj["metadata"]["resourceVersion"]
-                    yield Change("ADDED" if type_ == "ADDED" else "MODIFIED", obj)
+                    yield WatchEvent("ADDED" if type_ == "ADDED" else "MODIFIED", obj)
         except errors.KubeError as error:
             code = error.code if isinstance(error, errors.ApiError) else 0
             expired, stalled = code == 410, time.monotonic() - began > WATCH_SECONDS

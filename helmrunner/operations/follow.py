@@ -6,13 +6,13 @@ import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from helmrunner.api import durations
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import EVENT, HELM_RELEASE, Key, Object
+from helmrunner.formats import durations
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations import verdicts
-from helmrunner.operations.verdicts import Kind, Verdict
+from helmrunner.operations import outcomes
+from helmrunner.operations.outcomes import OutcomeKind, StatusOutcome
 from helmrunner.release import conditions, dependencies
 
 DEFAULT_TIMEOUT = 600.0
@@ -21,7 +21,7 @@ NO_CONTROLLER = "no controller has answered; is `helmrunner run` running for thi
 _SILENCE_SECONDS = 10.0
 _TICK_SECONDS = 0.5
 
-Judge = Callable[[HelmRelease], Verdict | None]
+OutcomeReader = Callable[[HelmRelease], StatusOutcome | None]
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ReleaseOutcome:
     key: Key
-    kind: Kind
+    kind: OutcomeKind
     message: str
     reason: str = ""
 
 
-Update = Step | Outcome
+Update = Step | ReleaseOutcome
 
 
 async def follow(
@@ -50,7 +50,7 @@ async def follow(
     keys: Iterable[Key],
     *,
     timeout: float | None = DEFAULT_TIMEOUT,
-    judge: Judge = verdicts.of_spec,
+    judge: OutcomeReader = outcomes.of_spec,
 ) -> AsyncGenerator[Update]:
     """Steps, and exactly one outcome per release. Call it after writing the change.
 
@@ -82,7 +82,7 @@ async def follow(
 @dataclass
 class _Followed:
     release: HelmRelease | None = None
-    verdict: Verdict | None = None
+    verdict: StatusOutcome | None = None
     heard_at: float = field(default_factory=time.monotonic)
     failing_since: dict[str, float] = field(default_factory=dict)
     """By reason. A retry shows as progress for a moment, which must not restart the clock."""
@@ -90,11 +90,11 @@ class _Followed:
 
 
 class _Following:
-    def __init__(self, kube: KubeClient, keys: Iterable[Key], judge: Judge) -> None:
+    def __init__(self, kube: KubeClient, keys: Iterable[Key], judge: OutcomeReader) -> None:
         self._kube = kube
         self._judge = judge
         self._updates: list[Update] = []
-        self._ended: dict[Key, Kind] = {}
+        self._ended: dict[Key, OutcomeKind] = {}
         self.open = {key: _Followed() for key in keys}
         self.news = asyncio.Event()
 
@@ -116,19 +116,19 @@ class _Following:
         """Ends the failures that have had their time, and remarks on silence."""
         now = time.monotonic()
         # What one release lacks, such as a Secret or a CRD, another may be about to make.
-        busy = any(f.release and verdicts.is_acting(f.release) for f in self.open.values())
+        busy = any(f.release and outcomes.is_action_running(f.release) for f in self.open.values())
         for key, followed in list(self.open.items()):
             release, verdict = followed.release, followed.verdict
             if release is None:
                 continue
             if verdict is None:
-                if now - followed.heard_at > _SILENCE_SECONDS and verdicts.is_unanswered(release):
+                if now - followed.heard_at > _SILENCE_SECONDS and outcomes.is_unobserved(release):
                     self._say(Step(key, "NoController", NO_CONTROLLER, warning=True))
                 continue
             overdue = now - followed.failing_since[verdict.reason] >= verdict.patience
-            if verdict.reason == verdicts.DEPENDENCY_NOT_READY:
+            if verdict.reason == outcomes.DEPENDENCY_NOT_READY:
                 if cause := self._failed_dependency(release):
-                    self._end(key, Verdict("failed", cause, verdict.reason))
+                    self._end(key, StatusOutcome("failed", cause, verdict.reason))
                 elif overdue and not busy:
                     followed.failing_since[verdict.reason] = now
                     if not await self._may_be_unblocked(release, verdict) and (
@@ -137,21 +137,21 @@ class _Following:
                         self._end(key, verdict)
             elif overdue and not busy:
                 message = f"{verdict.message}\nThe controller keeps trying."
-                self._end(key, Verdict(verdict.kind, message, verdict.reason))
+                self._end(key, StatusOutcome(verdict.kind, message, verdict.reason))
 
     def give_up(self, timeout: float) -> None:
         for key, followed in list(self.open.items()):
             release = followed.release
             if release is None:
                 state = "the API server has not answered"
-            elif verdicts.is_unanswered(release):
+            elif outcomes.is_unobserved(release):
                 state = NO_CONTROLLER
             else:
                 ready = conditions.find(release.status.conditions, conditions.READY)
-                doing = verdicts.current(release, conditions.RECONCILING, "True") or ready
+                doing = outcomes.current_condition(release, conditions.RECONCILING, "True") or ready
                 state = doing.message if doing else "it has no status"
             message = f"no outcome after {durations.format(timeout)}: {state}"
-            self._end(key, Verdict("timed out", message))
+            self._end(key, StatusOutcome("timed out", message))
 
     def _failed_dependency(self, release: HelmRelease) -> str:
         for reference in release.spec.depends_on:
@@ -160,7 +160,7 @@ class _Following:
                 return f"dependency '{key}' has failed"
         return ""
 
-    async def _may_be_unblocked(self, release: HelmRelease, verdict: Verdict) -> bool:
+    async def _may_be_unblocked(self, release: HelmRelease, verdict: StatusOutcome) -> bool:
         if "dependency cycle" in verdict.message:
             return False
         for key in dependencies.keys_of(release):
@@ -170,8 +170,8 @@ class _Following:
                 found = await self._kube.find(HELM_RELEASE, *key)
             except errors.KubeError:  # Not ours to see, so only the timeout can end the wait.
                 return True
-            theirs = verdicts.of_spec(HelmRelease.parse(found)) if found else None
-            if found and (theirs is None or theirs.reason == verdicts.DEPENDENCY_NOT_READY):
+            theirs = outcomes.of_spec(HelmRelease.parse(found)) if found else None
+            if found and (theirs is None or theirs.reason == outcomes.DEPENDENCY_NOT_READY):
                 return True
         return False
 
@@ -181,9 +181,9 @@ class _Following:
             if type_ == "SYNCED":
                 for key, followed in list(self.open.items()):
                     if key.namespace == namespace and followed.release is None:
-                        self._end(key, Verdict("gone", "the HelmRelease does not exist"))
+                        self._end(key, StatusOutcome("gone", "the HelmRelease does not exist"))
             elif type_ == "DELETED":
-                self._end(Key.of(obj), Verdict("gone", "the HelmRelease was deleted"))
+                self._end(Key.of(obj), StatusOutcome("gone", "the HelmRelease was deleted"))
             elif Key.of(obj) in self.open:
                 self._see(HelmRelease.parse(obj))
 
@@ -226,10 +226,10 @@ class _Following:
             self._updates.append(step)
             self.news.set()
 
-    def _end(self, key: Key, verdict: Verdict) -> None:
+    def _end(self, key: Key, verdict: StatusOutcome) -> None:
         if self.open.pop(key, None):
             self._ended[key] = verdict.kind
-            self._updates.append(Outcome(key, verdict.kind, verdict.message, verdict.reason))
+            self._updates.append(ReleaseOutcome(key, verdict.kind, verdict.message, verdict.reason))
             self.news.set()
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from helmrunner import cel
 from helmrunner.api.helmrelease import DependencyReference, HelmRelease
 from helmrunner.api.resources import Key
-from helmrunner.release import cel, conditions
+from helmrunner.release import conditions
 
 
 def key_of(release: HelmRelease, reference: DependencyReference) -> Key:

@@ -6,7 +6,7 @@ from typing import Any
 
 from helmrunner.api import kustomize
 from helmrunner.api.helmrelease import HelmReleaseSpec
-from helmrunner.release import gojson, goyaml
+from helmrunner.formats import go_json, go_yaml
 
 ALGORITHMS = ("sha256", "sha384", "sha512", "sha1")
 
@@ -37,7 +37,7 @@ _NESTED = {
 
 def values_digest(values: Mapping[str, Any] | None, algorithm: str = "sha256") -> str:
     """Numbers count as 64-bit floats, so values and their copy in a record have one digest."""
-    return _digest(goyaml.encode(values) if values else b"", algorithm)
+    return _digest(go_yaml.encode(values) if values else b"", algorithm)
 
 
 def record_digest(record: dict[str, Any], oci_digest: str = "", algorithm: str = "sha256") -> str:
@@ -47,7 +47,7 @@ def record_digest(record: dict[str, Any], oci_digest: str = "", algorithm: str =
         for hook in record.get("hooks") or ()
         if "test" not in (hook.get("events") or ())
     ]
-    observation = gojson.Struct(
+    observation = go_json.Struct(
         name=record.get("name") or "",
         version=record.get("version") or 0,
         info=_struct(record.get("info") or {}, _INFO),
@@ -59,7 +59,7 @@ def record_digest(record: dict[str, Any], oci_digest: str = "", algorithm: str =
     )
     if oci_digest:
         observation["ociDigest"] = oci_digest
-    return _digest(gojson.encode(observation), algorithm)
+    return _digest(go_json.encode(observation), algorithm)
 
 
 def post_renderers_digest(post_renderers: Sequence[kustomize.PostRenderer] | None) -> str:
@@ -67,13 +67,13 @@ def post_renderers_digest(post_renderers: Sequence[kustomize.PostRenderer] | Non
     if post_renderers is None:
         return ""
     structs = [_struct(renderer.dump(), _POST_RENDERER) for renderer in post_renderers]
-    return _digest(gojson.encode(structs), "sha256")
+    return _digest(go_json.encode(structs), "sha256")
 
 
 def common_metadata_digest(common_metadata: kustomize.CommonMetadata | None) -> str:
     if common_metadata is None:
         return ""
-    return _digest(gojson.encode(_struct(common_metadata.dump(), _COMMON_METADATA)), "sha256")
+    return _digest(go_json.encode(_struct(common_metadata.dump(), _COMMON_METADATA)), "sha256")
 
 
 def post_render_label(spec: HelmReleaseSpec) -> str:
@@ -100,8 +100,8 @@ def _digest(data: bytes, algorithm: str) -> str:
     return f"{algorithm}:{hashlib.new(_supported(algorithm), data).hexdigest()}"
 
 
-def _struct(source: Mapping[str, Any], fields: str) -> gojson.Struct:
-    struct = gojson.Struct()
+def _struct(source: Mapping[str, Any], fields: str) -> go_json.Struct:
+    struct = go_json.Struct()
     for field in fields.split():
         name = field.removesuffix("*")
         value = source.get(name)

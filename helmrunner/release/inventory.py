@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from helmrunner.api.status import Inventory, InventoryEntry
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects.manifest import ObjectId
 
 _RBAC = "rbac.authorization.k8s.io"
 _CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")

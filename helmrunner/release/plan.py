@@ -11,22 +11,22 @@ from helmrunner.api.status import Snapshot
 from helmrunner.release import (
     conditions,
     history,
-    policy,
     record,
-    restoring,
+    remediation,
+    restore,
     retries,
     state,
     target,
     transitions,
 )
+from helmrunner.release.holds import BlockedChange
 from helmrunner.release.observation import Observation
-from helmrunner.release.policy import FailurePolicy
-from helmrunner.release.restoring import Restoration
+from helmrunner.release.remediation import RemediationPolicy
+from helmrunner.release.restore import Restoration
 from helmrunner.release.retries import Backoff, Delay
-from helmrunner.release.state import Desired, Finding, Stall, State, Step
-from helmrunner.release.withholding import Withholding
+from helmrunner.release.state import Desired, Finding, ReleaseState, Stall, Step
 
-_MATCHING = (State.IN_SYNC, State.UNTESTED)
+_MATCHING = (ReleaseState.IN_SYNC, ReleaseState.UNTESTED)
 _AT_ONCE = Backoff()
 
 
@@ -48,10 +48,10 @@ class Stored:
 class Plan:
     release: HelmRelease
     """With what its status had lost put back, which the step relies on."""
-    state: State
+    state: ReleaseState
     why: str
     step: Step | Stall
-    withheld: Withholding | None = None
+    withheld: BlockedChange | None = None
     """Set if the step must wait for a person or a window."""
     stored: Snapshot | None = None
     """The newest revision."""
@@ -81,7 +81,7 @@ def decide(
     desired: Desired,
     stored: Stored | None,
     *,
-    held: Withholding | None = None,
+    held: BlockedChange | None = None,
     forced: bool = False,
     backoff: Backoff = _AT_ONCE,
     now: datetime | None = None,
@@ -90,11 +90,11 @@ def decide(
     if moved := target.change_of(release, desired.chart_name):
         withheld = held if held and Step.UPGRADE in held.steps else None
         why = f"the {moved} has changed"
-        return Plan(release, State.OUT_OF_SYNC, why, Step.UNINSTALL, withheld, moved=moved)
+        return Plan(release, ReleaseState.OUT_OF_SYNC, why, Step.UNINSTALL, withheld, moved=moved)
     found = stored.restoration if stored else None
     doubt, restored = found.doubt if found else "", found is not None and not found.doubt
     if stored and found and restored:
-        release = restoring.restored(release, found)
+        release = restore.restored(release, found)
         stored = replace(stored, newest=replace(stored.newest, snapshot=found.snapshot))
         forced = False  # The annotation came with the backup, and has had its effect.
     seen = stored.newest if stored else None
@@ -104,22 +104,22 @@ def decide(
     if seen and spent and seen.snapshot.status == record.FAILED:
         release, unnoted = _with_failure_counted(release, seen.snapshot), False
     finding = _classify(release, desired, stored)
-    if stored and stored.superseded_failures and finding.state is State.FAILED:
+    if stored and stored.superseded_failures and finding.state is ReleaseState.FAILED:
         known = history.with_failed(release.status.history, stored.superseded_failures)
         release = transitions.changed(release, history=known)
-    if stored and stored.rollback_target and finding.state is State.FAILED:
+    if stored and stored.rollback_target and finding.state is ReleaseState.FAILED:
         release = _with_target(release, stored.rollback_target)
     step = state.choose(release, finding, forced=forced)
     why = doubt or finding.why
     if step is Step.INSTALL and seen and not _can_be_replaced(seen, release):
         step = Step.UPGRADE
-    if spent and finding.state is State.UNMANAGED:
+    if spent and finding.state is ReleaseState.UNMANAGED:
         step = Stall("RetriesExceeded", f"Gave up after {in_a_row} attempts that left no result")
     waits = held is not None and (Step.ROLLBACK if isinstance(step, Stall) else step) in held.steps
     if step is Step.ROLLBACK and stored:
-        active = FailurePolicy.of(release, "upgrade")
+        active = RemediationPolicy.of(release, "upgrade")
         if active.exhausted and in_a_row > retries.MAX_CUT_SHORT + 1:
-            step = Stall(active.stall_reason, active.exhaustion)
+            step = Stall(active.stall_reason, active.stall_message)
         elif stored.rollback_target is None:
             step, why = Step.UPGRADE, f"{why}, and the revision to go back to is gone"
             waits = held is not None and step in held.steps
@@ -145,7 +145,7 @@ def decide(
 
 def may_roll_back(release: HelmRelease, seen: Observation) -> bool:
     """Whether `decide` needs to know the rollback target."""
-    active, latest = FailurePolicy.active(release), history.latest(release.status.history)
+    active, latest = RemediationPolicy.active(release), history.latest(release.status.history)
     if active is None or active.remediation != "rollback" or active.retry_interval is not None:
         return False
     failed = seen.snapshot.status == record.FAILED
@@ -159,14 +159,14 @@ def _classify(release: HelmRelease, desired: Desired, stored: Stored | None) -> 
     desired = replace(desired, values_digest=stored.preserved_digest or desired.values_digest)
     finding = state.classify(release, desired, stored.newest.snapshot)
     if stored.newest.pinned_to != desired.pinned_to and finding.state in _MATCHING:
-        return Finding(State.OUT_OF_SYNC, "the chart is from another commit")
+        return Finding(ReleaseState.OUT_OF_SYNC, "the chart is from another commit")
     return finding
 
 
 def _with_target(release: HelmRelease, found: Snapshot) -> HelmRelease:
     """The history lacks a revision that was made elsewhere, or before the status was lost."""
     known = release.status.history
-    if history.rollback_target(known, ignore_tests=policy.ignores_tests(release)):
+    if history.rollback_target(known, ignore_tests=remediation.ignores_tests(release)):
         return release
     return transitions.changed(release, history=history.ordered([*known, found]))
 

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from helmrunner.api.resources import Key, Object
-from helmrunner.release import limits
+from helmrunner.tools import limits
 
 SECRET_PREFIX = "sh.helm.release.v1."
 SECRET_TYPE = "helm.sh/release.v1"

@@ -26,7 +26,7 @@ MANAGER = "helmrunner"
 """Not the field manager of releases, whose fields a parent's upgrade would remove."""
 
 HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW = "Held", "AwaitingApproval", "OutsideWindow"
-WITHHOLDING_REASONS = (HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW)
+BLOCKING_REASONS = (HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW)
 """Reasons of Synced=False that say why a wanted change is not being released."""
 
 _WAITING = re.compile(r"change (\w+) waits")
@@ -83,7 +83,7 @@ class Hold(_Annotation):
 
 
 @dataclass(frozen=True)
-class Change:
+class DesiredChange:
     """The inputs of an install or an upgrade. A preview and the controller name them alike."""
 
     release: HelmRelease

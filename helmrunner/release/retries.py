@@ -9,8 +9,8 @@ from datetime import datetime
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.release import conditions, history, record, state
 from helmrunner.release.observation import Observation
-from helmrunner.release.policy import FailurePolicy
-from helmrunner.release.state import State
+from helmrunner.release.remediation import RemediationPolicy
+from helmrunner.release.state import ReleaseState
 
 MAX_CUT_SHORT = 10
 """Failed revisions in a row with the same inputs. From then on, a fault counts as a failure."""
@@ -61,21 +61,21 @@ def is_unnoted(release: HelmRelease, seen: Observation) -> bool:
 
 
 def delay(
-    release: HelmRelease, found: State, in_a_row: int, backoff: Backoff, now: datetime
+    release: HelmRelease, found: ReleaseState, in_a_row: int, backoff: Backoff, now: datetime
 ) -> Delay | None:
     """Before the next install or upgrade. New inputs and `resetAt` end it with the counters."""
-    status, policy = release.status, FailurePolicy.active(release)
+    status, policy = release.status, RemediationPolicy.active(release)
     if policy is None or not status.failures:
         return None
     if release.requested_at not in ("", status.last_handled_reconcile_at):
         return None
-    types = [conditions.RELEASED, *[conditions.TEST_SUCCESS] * (found is State.FAILED)]
+    types = [conditions.RELEASED, *[conditions.TEST_SUCCESS] * (found is ReleaseState.FAILED)]
     failures = [c for c in status.conditions if c.type in types and c.status == "False"]
     last = conditions.find(status.conditions, conditions.REMEDIATED) or next(iter(failures), None)
     if last is None or not last.last_transition_time:
         return None
     is_interval = False
-    if last.reason in state.PASSING_FAULTS:
+    if last.reason in state.TRANSIENT_REASONS:
         # Tripling spreads the few excused revisions over a long outage.
         seconds = backoff.delay(in_a_row, 3)
     elif last.type == conditions.REMEDIATED:

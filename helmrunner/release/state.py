@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
 from helmrunner.release import conditions, digests, history, projects, record
-from helmrunner.release.policy import FailurePolicy
+from helmrunner.release.remediation import RemediationPolicy
 
 API_SERVER_UNAVAILABLE = "APIServerUnavailable"
 HELM_KILLED = "HelmKilled"
-PASSING_FAULTS = (API_SERVER_UNAVAILABLE, HELM_KILLED)
-CUT_SHORT = (*PASSING_FAULTS, "HealthCheckCanceled", "PendingRelease", projects.VIOLATION)
+TRANSIENT_REASONS = (API_SERVER_UNAVAILABLE, HELM_KILLED)
+CUT_SHORT = (*TRANSIENT_REASONS, "HealthCheckCanceled", "PendingRelease", projects.VIOLATION)
 
 
-class State(enum.Enum):
+class ReleaseState(enum.Enum):
     ABSENT = "Absent"
     LOCKED = "Locked"
     UNINSTALLING = "Uninstalling"
@@ -50,7 +50,7 @@ class Desired:
 
 @dataclass(frozen=True)
 class Finding:
-    state: State
+    state: ReleaseState
     why: str = ""
 
 
@@ -63,58 +63,62 @@ class Stall:
 def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) -> Finding:
     """`stored` is a fresh snapshot of the newest record, hashed as the status's newest one is."""
     if stored is None:
-        return Finding(State.ABSENT, "no release in storage")
+        return Finding(ReleaseState.ABSENT, "no release in storage")
     # Helm upgrades an `unknown` record no more than a pending one.
     if record.is_pending(stored.status) or stored.status == "unknown":
-        return Finding(State.LOCKED, f"the release is {stored.status}")
+        return Finding(ReleaseState.LOCKED, f"the release is {stored.status}")
     if stored.status == record.UNINSTALLED:
-        return Finding(State.ABSENT, "the release was uninstalled")
+        return Finding(ReleaseState.ABSENT, "the release was uninstalled")
     if stored.status == record.UNINSTALLING:
-        return Finding(State.UNINSTALLING, "an uninstall was interrupted")
+        return Finding(ReleaseState.UNINSTALLING, "an uninstall was interrupted")
     latest = history.latest(release.status.history)
     if latest is None:
-        return Finding(State.UNMANAGED, "found a release that was made elsewhere")
+        return Finding(ReleaseState.UNMANAGED, "found a release that was made elsewhere")
     if not history.matches(latest, stored):
-        return Finding(State.UNMANAGED, "the stored release was changed elsewhere")
+        return Finding(ReleaseState.UNMANAGED, "the stored release was changed elsewhere")
     if stored.status == record.FAILED:
-        return Finding(State.FAILED, "the release has failed")
+        return Finding(ReleaseState.FAILED, "the release has failed")
     if stored.status == record.SUPERSEDED:
-        return Finding(State.OUT_OF_SYNC, "the revision that superseded the newest one is gone")
+        return Finding(
+            ReleaseState.OUT_OF_SYNC, "the revision that superseded the newest one is gone"
+        )
     if stored.status != record.DEPLOYED:
-        return Finding(State.UNKNOWN, f"the newest revision has status '{stored.status}'")
+        return Finding(ReleaseState.UNKNOWN, f"the newest revision has status '{stored.status}'")
     if difference := _difference(release, desired, stored):
-        return Finding(State.OUT_OF_SYNC, difference)
+        return Finding(ReleaseState.OUT_OF_SYNC, difference)
     if release.spec.test.enable:
         if not history.is_tested(latest):
-            return Finding(State.UNTESTED, "the release has not been tested")
-        policy = FailurePolicy.active(release)
+            return Finding(ReleaseState.UNTESTED, "the release has not been tested")
+        policy = RemediationPolicy.active(release)
         if policy and not policy.ignores_tests and history.has_failed_test(latest):
-            return Finding(State.FAILED, "a test has failed")
-    return Finding(State.IN_SYNC)
+            return Finding(ReleaseState.FAILED, "a test has failed")
+    return Finding(ReleaseState.IN_SYNC)
 
 
 def choose(release: HelmRelease, finding: Finding, *, forced: bool) -> Step | Stall:
-    if finding.state in (State.FAILED, State.UNMANAGED) and _install_was_cut_short(release):
+    if finding.state in (ReleaseState.FAILED, ReleaseState.UNMANAGED) and _install_was_cut_short(
+        release
+    ):
         return Step.INSTALL  # An upgrade would skip the install's hooks, and its retries.
-    if finding.state is not State.FAILED:
+    if finding.state is not ReleaseState.FAILED:
         # An attempt that a fault took away is still owed, even if it was a forced one.
-        forced = forced or _reason(release, conditions.RELEASED) in PASSING_FAULTS
+        forced = forced or _reason(release, conditions.RELEASED) in TRANSIENT_REASONS
     match finding.state:
-        case State.ABSENT:
-            return _unless_exhausted(Step.INSTALL, FailurePolicy.of(release, "install"), forced)
-        case State.OUT_OF_SYNC:
-            return _unless_exhausted(Step.UPGRADE, FailurePolicy.of(release, "upgrade"), forced)
-        case State.LOCKED:
+        case ReleaseState.ABSENT:
+            return _unless_exhausted(Step.INSTALL, RemediationPolicy.of(release, "install"), forced)
+        case ReleaseState.OUT_OF_SYNC:
+            return _unless_exhausted(Step.UPGRADE, RemediationPolicy.of(release, "upgrade"), forced)
+        case ReleaseState.LOCKED:
             return Step.UNLOCK
-        case State.UNINSTALLING:
+        case ReleaseState.UNINSTALLING:
             return Step.FINISH_UNINSTALL
-        case State.UNMANAGED:
+        case ReleaseState.UNMANAGED:
             return Step.UPGRADE
-        case State.UNTESTED:
+        case ReleaseState.UNTESTED:
             return Step.UPGRADE if forced else Step.TEST
-        case State.FAILED:
+        case ReleaseState.FAILED:
             return _after_failure(release, forced)
-        case State.IN_SYNC | State.UNKNOWN:
+        case ReleaseState.IN_SYNC | ReleaseState.UNKNOWN:
             return Step.UPGRADE if forced else Step.NOTHING
 
 
@@ -141,9 +145,9 @@ def _difference(release: HelmRelease, desired: Desired, stored: Snapshot) -> str
     )
 
 
-def _unless_exhausted(step: Step, policy: FailurePolicy, forced: bool) -> Step | Stall:
+def _unless_exhausted(step: Step, policy: RemediationPolicy, forced: bool) -> Step | Stall:
     stalls = policy.exhausted and not forced
-    return Stall(policy.stall_reason, policy.exhaustion) if stalls else step
+    return Stall(policy.stall_reason, policy.stall_message) if stalls else step
 
 
 def _reason(release: HelmRelease, type_: str) -> str:
@@ -156,21 +160,21 @@ def _install_was_cut_short(release: HelmRelease) -> bool:
     return (
         status.last_attempted_release_action == "install"
         and _reason(release, conditions.RELEASED)
-        in (*PASSING_FAULTS, "PendingRelease", projects.VIOLATION)
+        in (*TRANSIENT_REASONS, "PendingRelease", projects.VIOLATION)
         and all(each.status not in (record.DEPLOYED, record.SUPERSEDED) for each in status.history)
     )
 
 
 def _after_failure(release: HelmRelease, forced: bool) -> Step | Stall:
-    policy = FailurePolicy.active(release)
+    policy = RemediationPolicy.active(release)
     reason = _reason(release, conditions.RELEASED)
-    if reason in CUT_SHORT and _reason(release, conditions.REMEDIATED) not in PASSING_FAULTS:
+    if reason in CUT_SHORT and _reason(release, conditions.REMEDIATED) not in TRANSIENT_REASONS:
         return Step.UPGRADE
     # No failures on the count means that something has changed since the last one.
     if forced or policy is None or policy.retry_interval is not None or policy.failures <= 0:
         return Step.UPGRADE
     if policy.exhausted and not policy.remediates_last_failure:
-        return Stall(policy.stall_reason, policy.exhaustion)
+        return Stall(policy.stall_reason, policy.stall_message)
     if policy.remediation == "uninstall":
         return Step.UNINSTALL
     if history.rollback_target(release.status.history, ignore_tests=policy.ignores_tests) is None:

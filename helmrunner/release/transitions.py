@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from helmrunner.api import durations, meta
+from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import HelmReleaseStatus, Snapshot
-from helmrunner.release import conditions, digests, history, immutability, policy
+from helmrunner.formats import durations
+from helmrunner.release import conditions, digests, history, remediation
 from helmrunner.release.conditions import READY, RELEASED, REMEDIATED, TEST_SUCCESS, Conditions
-from helmrunner.release.policy import FailurePolicy, ReleaseAction
+from helmrunner.release.objects import immutability
+from helmrunner.release.remediation import ReleaseAction, RemediationPolicy
 from helmrunner.release.state import Desired, Stall
 
 NO_FAILURES = {"failures": 0, "install_failures": 0, "upgrade_failures": 0}
@@ -111,7 +113,7 @@ def released(
     release = _mark_released(with_post_render_digests(release), action, remarks)
     if release.spec.test.enable:
         release = awaiting_tests(release)
-    if FailurePolicy.of(release, action).retry_interval is not None:
+    if RemediationPolicy.of(release, action).retry_interval is not None:
         release = changed(release, **NO_FAILURES)
     return summarized(release)
 
@@ -128,7 +130,7 @@ def failed(
     status = release.status
     counters = {"failures": status.failures + 1}
     if uses_retry and (action := status.last_attempted_release_action):
-        counters[f"{action}_failures"] = FailurePolicy.of(release, action).failures + 1
+        counters[f"{action}_failures"] = RemediationPolicy.of(release, action).failures + 1
     release = without(release, type_)  # The next retry is timed from this failure, even a like one.
     return summarized(marked(changed(release, **counters), type_, "False", reason, message))
 
@@ -189,9 +191,9 @@ def in_sync(release: HelmRelease) -> HelmRelease:
 
 
 def trimmed(release: HelmRelease) -> HelmRelease:
-    active = FailurePolicy.active(release)
+    active = RemediationPolicy.active(release)
     snapshots = release.status.history
-    target = history.rollback_target(snapshots, ignore_tests=policy.ignores_tests(release))
+    target = history.rollback_target(snapshots, ignore_tests=remediation.ignores_tests(release))
     retrying = active is not None and active.retry_interval is not None
     return changed(release, history=history.trimmed(snapshots, target=None if retrying else target))
 

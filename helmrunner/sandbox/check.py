@@ -5,13 +5,13 @@ from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 
 from helmrunner.api.resources import CRD, HELM_RELEASE, HELM_REPOSITORY, NAMESPACE, Key, Object
-from helmrunner.compare.input_files import Input, InputError, identity
-from helmrunner.compare.input_kinds import RESOURCES
+from helmrunner.files.kinds import RESOURCES
+from helmrunner.files.read import InputError, InputFiles, identity
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
-from helmrunner.operations import apply
-from helmrunner.operations.follow import Outcome, Step, Update
+from helmrunner.operations.follow import ReleaseOutcome, Step, Update
+from helmrunner.operations.write import apply
 from helmrunner.release import annotations, dependencies, requests
 from helmrunner.sandbox import charts as chart_server
 from helmrunner.sandbox import programs, remote_ban
@@ -26,14 +26,14 @@ _SET_ASIDE = {
 
 
 async def check(
-    given: Input, *, charts: Path | None = None, timeout: float | None
+    given: InputFiles, *, charts: Path | None = None, timeout: float | None
 ) -> AsyncGenerator[Update]:
     """One outcome per release. `timeout` starts when the sandbox is ready."""
     if not given.releases:
         raise InputError("the files hold no HelmRelease")
     failed = _doomed(given)
     for key, cause in failed.items():
-        yield Outcome(key, "failed", cause)
+        yield ReleaseOutcome(key, "failed", cause)
     keys = [release.key for release in given.releases if release.key not in failed]
     if not keys:
         return
@@ -57,14 +57,14 @@ async def check(
             try:
                 await kube.apply(RESOURCES[obj["kind"]], obj, manager=requests.MANAGER)
             except errors.ApiError as error:
-                raise InputError(apply.refusal(obj, error, given.secrets)) from None
+                raise InputError(apply.describe_rejection(obj, error, given.secrets)) from None
         updates = apply.with_children(kube, keys, timeout=timeout)
         async with contextlib.aclosing(updates):
             async for update in updates:
                 yield update
 
 
-def _doomed(given: Input) -> dict[Key, str]:
+def _doomed(given: InputFiles) -> dict[Key, str]:
     """The releases that need no sandbox to fail, and why.
 
     A missing dependency is not among the causes, as another release may yet make it.
@@ -112,7 +112,7 @@ async def _create_namespaces(kube: KubeClient, objects: list[Object]) -> None:
             raise InputError(f"namespace '{name}': {error}") from None
 
 
-async def _create_crds(kube: KubeClient, given: Input) -> None:
+async def _create_crds(kube: KubeClient, given: InputFiles) -> None:
     """A repository often keeps beside its releases the CRDs that their charts need."""
     for obj in given.passed_over:
         if (obj["apiVersion"], obj["kind"]) != (CRD.api_version, CRD.kind):
@@ -126,4 +126,4 @@ async def _create_crds(kube: KubeClient, given: Input) -> None:
         except errors.Conflict:  # Flux's own, which the sandbox has.
             continue
         except errors.ApiError as error:
-            raise InputError(apply.refusal(obj, error, given.secrets)) from None
+            raise InputError(apply.describe_rejection(obj, error, given.secrets)) from None

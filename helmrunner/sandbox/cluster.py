@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Self
 
 from helmrunner.api import resources
+from helmrunner.errors import SandboxError
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.errors import KubeError
-from helmrunner.sandbox import credentials, egress, processes, programs, readiness, tools
-from helmrunner.sandbox.errors import SandboxError
-from helmrunner.sandbox.folder import Folder, State, default_directory
+from helmrunner.sandbox import credentials, egress, processes, programs, readiness
+from helmrunner.sandbox.folder import Folder, SandboxState, default_directory
+from helmrunner.tools import pinned
 
 _START_SECONDS = 120
 _LOG_LINES = 25
@@ -63,7 +64,7 @@ class Sandbox:
                     watchdog.kill()
 
     @property
-    def state(self) -> State:
+    def state(self) -> SandboxState:
         if state := self.folder.read():
             return state
         raise SandboxError(f"no sandbox in {self.folder.path}: run `helmrunner sandbox up`")
@@ -79,7 +80,7 @@ class Sandbox:
             raise SandboxError("the sandbox runs on Linux only")
         if charts and not charts.is_dir():
             raise SandboxError(f"{charts} is not a folder of charts")
-        programs_folder = str(await asyncio.to_thread(tools.ensure))
+        programs_folder = str(await asyncio.to_thread(pinned.ensure))
         try:
             self.folder.path.mkdir(parents=True, exist_ok=True)
             async with self.folder.locked():
@@ -93,7 +94,7 @@ class Sandbox:
                     return
                 if state:
                     await self._destroy(state)
-                state = State(programs_folder, programs.free_ports(), admission=admission)
+                state = SandboxState(programs_folder, programs.free_ports(), admission=admission)
                 self.folder.claim(state)
                 try:
                     credentials.generate(self.folder, api_port=state.ports["api"])
@@ -130,7 +131,7 @@ class Sandbox:
     def log(self, program: str) -> list[str]:
         return processes.log_lines(self.folder.log(program))
 
-    async def _resume(self, state: State, *, controller: bool, charts: Path | None) -> None:
+    async def _resume(self, state: SandboxState, *, controller: bool, charts: Path | None) -> None:
         running = {program for program in state.processes if state.running(program)}
         try:
             await self._converge(state, controller=controller, charts=charts)
@@ -141,7 +142,9 @@ class Sandbox:
                 raise SandboxError(f"{error}\nTo start afresh, first run `{down}`.") from error
             raise
 
-    async def _converge(self, state: State, *, controller: bool, charts: Path | None) -> None:
+    async def _converge(
+        self, state: SandboxState, *, controller: bool, charts: Path | None
+    ) -> None:
         if charts and str(charts.resolve()) != state.charts:
             state.charts = str(charts.resolve())
             await self._stop(state, [programs.CHARTS])
@@ -165,7 +168,7 @@ class Sandbox:
                 repository = _local_repository(state.ports["charts"])
                 await kube.apply(resources.HELM_REPOSITORY, repository, manager="helmrunner")
 
-    async def _start(self, state: State, kube: KubeClient, names: list[str]) -> None:
+    async def _start(self, state: SandboxState, kube: KubeClient, names: list[str]) -> None:
         self.folder.logs.mkdir(mode=0o700, exist_ok=True)
         for name in names:
             if not state.running(name):
@@ -190,14 +193,14 @@ class Sandbox:
                     raise self._failure(name, f"was not ready within {_START_SECONDS}s")
                 await asyncio.sleep(0.1)
 
-    async def _stop(self, state: State, names: Iterable[str]) -> None:
+    async def _stop(self, state: SandboxState, names: Iterable[str]) -> None:
         for name in names:
             if process := state.processes.get(name):
                 await process.stop(grace_seconds=_GRACE_SECONDS.get(name, 0))
                 del state.processes[name]
         self.folder.write(state)
 
-    async def _destroy(self, state: State) -> None:
+    async def _destroy(self, state: SandboxState) -> None:
         # The controller needs the API server for an orderly exit.
         if controller := state.processes.get(programs.CONTROLLER):
             await controller.stop(grace_seconds=_GRACE_SECONDS[programs.CONTROLLER])

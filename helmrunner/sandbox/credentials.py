@@ -3,7 +3,7 @@
 import base64
 import secrets
 
-from helmrunner.api import yaml
+from helmrunner.formats import yaml
 from helmrunner.kube import certificates
 from helmrunner.sandbox.folder import Folder
 

@@ -11,14 +11,14 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from helmrunner.sandbox.errors import SandboxError
+from helmrunner.errors import SandboxError
 from helmrunner.sandbox.processes import Process
 
 FORMAT = 1
 
 
 @dataclass
-class State:
+class SandboxState:
     tools: str
     ports: dict[str, int]
     charts: str | None = None
@@ -62,7 +62,7 @@ class Folder:
         finally:
             os.close(descriptor)
 
-    def read(self) -> State | None:
+    def read(self) -> SandboxState | None:
         try:
             record = json.loads(self._state.read_bytes())
             if (found := record["format"]) != FORMAT:
@@ -72,7 +72,9 @@ class Folder:
                 )
             processes = {name: Process(**entry) for name, entry in record["processes"].items()}
             admission = record.get("admission", False)
-            return State(record["tools"], record["ports"], record["charts"], processes, admission)
+            return SandboxState(
+                record["tools"], record["ports"], record["charts"], processes, admission
+            )
         except FileNotFoundError:
             return None
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -80,12 +82,12 @@ class Folder:
                 f"{self._state} is not a sandbox's state file ({type(error).__name__}: {error})"
             ) from error
 
-    def write(self, state: State) -> None:
+    def write(self, state: SandboxState) -> None:
         draft = self.data / "sandbox.json"
         draft.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(state)}, indent=2))
         draft.replace(self._state)
 
-    def claim(self, state: State) -> None:
+    def claim(self, state: SandboxState) -> None:
         for path in (self.kubeconfig, self.data):
             if os.path.lexists(path):
                 raise SandboxError(

@@ -36,7 +36,7 @@ class Node:
         self._kube = kube
         self._slots = asyncio.Semaphore(_CONCURRENT_WRITES)
         self._arrivals: dict[str, float] = {}
-        self._reported: dict[str, outcomes.Outcome] = {}
+        self._reported: dict[str, outcomes.PodOutcome] = {}
 
     async def register(self, port: int) -> None:
         labels = {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux"}

@@ -5,8 +5,8 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-from helmrunner.api import durations
 from helmrunner.api.resources import Object
+from helmrunner.formats import durations
 
 OUTCOME = "sandbox.helmrunner.io/outcome"
 DELAY = "sandbox.helmrunner.io/delay"
@@ -28,7 +28,7 @@ class Stage(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PodOutcome:
     stage: Stage
     container: str = ""
     """The container at fault; empty if all are alike."""
@@ -36,7 +36,7 @@ class Outcome:
     message: str = ""
 
 
-def predict(pod: Object, *, age: float) -> tuple[Outcome, float | None]:
+def predict(pod: Object, *, age: float) -> tuple[PodOutcome, float | None]:
     """The Pod's state `age` seconds after its arrival, and the seconds until that changes."""
     annotations = pod["metadata"].get("annotations") or {}
     policy = pod["spec"].get("restartPolicy", "Always")
@@ -53,21 +53,21 @@ def predict(pod: Object, *, age: float) -> tuple[Outcome, float | None]:
     asked = annotations.get(OUTCOME)
     if asked and asked not in stages:
         message = f"{OUTCOME} is {asked!r}, not one of {', '.join(stages)}"
-        return Outcome(Stage.MISCONFIGURED, message=message), None
+        return PodOutcome(Stage.MISCONFIGURED, message=message), None
     try:
         delay = _seconds(annotations.get(DELAY) or "0")
     except ValueError:
         message = f"{DELAY} is {annotations[DELAY]!r}, not a duration such as 5s"
-        return Outcome(Stage.MISCONFIGURED, message=message), None
+        return PodOutcome(Stage.MISCONFIGURED, message=message), None
     if age < delay:
-        return Outcome(underway), delay - age
+        return PodOutcome(underway), delay - age
     if asked:
-        return Outcome(stages[asked]), None
+        return PodOutcome(stages[asked]), None
     for container in pod["spec"].get("initContainers", []) + pod["spec"]["containers"]:
         if code := exit_code(container.get("command", []) + container.get("args", [])):
             stage = Stage.FAILED if policy == "Never" else Stage.CRASHING
-            return Outcome(stage, container["name"], code), None
-    return Outcome(Stage.SUCCEEDED if run_once else Stage.READY), None
+            return PodOutcome(stage, container["name"], code), None
+    return PodOutcome(Stage.SUCCEEDED if run_once else Stage.READY), None
 
 
 def exit_code(command: list[str]) -> int:

@@ -1,7 +1,7 @@
 """The status that a kubelet would report for a Pod's outcome. Pods get no IP."""
 
 from helmrunner.api.resources import Object
-from helmrunner.sandbox.outcomes import Outcome, Stage
+from helmrunner.sandbox.outcomes import PodOutcome, Stage
 
 # A Job's default backoffLimit, so that a crashing Pod fails its Job.
 _RESTARTS = 6
@@ -17,27 +17,27 @@ _PHASES = {
 }
 
 
-def status(pod: Object, outcome: Outcome, *, now: str) -> Object:
+def status(pod: Object, outcome: PodOutcome, *, now: str) -> Object:
     started = pod.get("status", {}).get("startTime") or now
     finished = outcome.stage in (Stage.SUCCEEDED, Stage.FAILED)
-    unaffected = Outcome(Stage.SUCCEEDED if finished else Stage.READY)
+    unaffected = PodOutcome(Stage.SUCCEEDED if finished else Stage.READY)
 
     initialized = True
     init_statuses, statuses = [], []
     for container in pod["spec"].get("initContainers", []):
         if not initialized:
-            own = Outcome(Stage.CREATING)
+            own = PodOutcome(Stage.CREATING)
         elif container["name"] == outcome.container:
             own, initialized = outcome, False
         elif container.get("restartPolicy") == "Always":
             own = unaffected
         else:
-            own = Outcome(Stage.SUCCEEDED)
+            own = PodOutcome(Stage.SUCCEEDED)
         entry = _container(container, own, started=started, now=now)
         init_statuses.append(entry | {"ready": own.stage in (Stage.SUCCEEDED, Stage.READY)})
     for container in pod["spec"]["containers"]:
         own = outcome if outcome.container in ("", container["name"]) else unaffected
-        own = own if initialized else Outcome(Stage.CREATING)
+        own = own if initialized else PodOutcome(Stage.CREATING)
         statuses.append(_container(container, own, started=started, now=now))
 
     ready = outcome.stage is Stage.READY
@@ -61,7 +61,7 @@ def status(pod: Object, outcome: Outcome, *, now: str) -> Object:
     }
 
 
-def warning(pod: Object, outcome: Outcome) -> tuple[str, str] | None:
+def warning(pod: Object, outcome: PodOutcome) -> tuple[str, str] | None:
     """The reason and message of the event that goes with the outcome."""
     first = pod["spec"]["containers"][0]
     container = outcome.container or first["name"]
@@ -73,7 +73,7 @@ def warning(pod: Object, outcome: Outcome) -> tuple[str, str] | None:
     }.get(outcome.stage)
 
 
-def _container(container: Object, outcome: Outcome, *, started: str, now: str) -> Object:
+def _container(container: Object, outcome: PodOutcome, *, started: str, now: str) -> Object:
     def waiting(reason: str, message: str = "") -> Object:
         return {"waiting": {"reason": reason, "message": message}}
 

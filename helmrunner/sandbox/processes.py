@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from helmrunner.sandbox.errors import SandboxError
+from helmrunner.errors import SandboxError
 
 _START_MARK = "--- started at "
 _LOG_TAIL_BYTES = 64 * 1024

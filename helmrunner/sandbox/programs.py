@@ -8,9 +8,10 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from helmrunner.sandbox import egress, tools
-from helmrunner.sandbox.errors import SandboxError
-from helmrunner.sandbox.folder import Folder, State
+from helmrunner.errors import SandboxError
+from helmrunner.sandbox import egress
+from helmrunner.sandbox.folder import Folder, SandboxState
+from helmrunner.tools import pinned
 
 ETCD = "etcd"
 API_SERVER = "kube-apiserver"
@@ -62,7 +63,7 @@ def free_ports() -> dict[str, int]:
         raise SandboxError("cannot find free ports on 127.0.0.1") from None
 
 
-def launch(program: str, folder: Folder, state: State) -> Launch:
+def launch(program: str, folder: Folder, state: SandboxState) -> Launch:
     return {
         ETCD: _etcd,
         API_SERVER: _api_server,
@@ -86,7 +87,7 @@ def _free(port: int) -> bool:
 # Programs run in the data folder, so their own files go by bare names.
 
 
-def _etcd(folder: Folder, state: State) -> Launch:
+def _etcd(folder: Folder, state: SandboxState) -> Launch:
     clients = f"https://127.0.0.1:{state.ports['etcd']}"
     peers = f"https://127.0.0.1:{state.ports['etcd-peer']}"
     command = [
@@ -118,7 +119,7 @@ def _etcd(folder: Folder, state: State) -> Launch:
     return Launch(command, _GO_ENVIRONMENT | arm)
 
 
-def _api_server(folder: Folder, state: State) -> Launch:
+def _api_server(folder: Folder, state: SandboxState) -> Launch:
     disabled = _DISABLED_ADMISSION + (() if state.admission else _WEBHOOK_ADMISSION)
     command = [
         f"{state.tools}/{API_SERVER}",
@@ -153,7 +154,7 @@ def _api_server(folder: Folder, state: State) -> Launch:
     return Launch(command, _GO_ENVIRONMENT)
 
 
-def _controller_manager(folder: Folder, state: State) -> Launch:
+def _controller_manager(folder: Folder, state: SandboxState) -> Launch:
     controllers = _CONTROLLERS + ((_QUOTA_CONTROLLER,) if state.admission else ())
     command = [
         f"{state.tools}/{CONTROLLER_MANAGER}",
@@ -168,22 +169,22 @@ def _controller_manager(folder: Folder, state: State) -> Launch:
     return Launch(command, _GO_ENVIRONMENT)
 
 
-def _node(folder: Folder, state: State) -> Launch:
+def _node(folder: Folder, state: SandboxState) -> Launch:
     return _python(state, "helmrunner.sandbox.node", str(folder.path), str(state.ports["node"]))
 
 
-def _egress(folder: Folder, state: State) -> Launch:
+def _egress(folder: Folder, state: SandboxState) -> Launch:
     return _python(state, "helmrunner.sandbox.egress", str(state.ports["node"]))
 
 
-def _charts(folder: Folder, state: State) -> Launch:
+def _charts(folder: Folder, state: SandboxState) -> Launch:
     if state.charts is None:
         raise SandboxError("this sandbox was given no folder of charts")
     port = str(state.ports["charts"])
     return _python(state, "helmrunner.sandbox.charts", state.charts, port, f"{state.tools}/helm")
 
 
-def _controller(folder: Folder, state: State) -> Launch:
+def _controller(folder: Folder, state: SandboxState) -> Launch:
     run = _python(
         state,
         *("helmrunner", "run"),
@@ -195,10 +196,10 @@ def _controller(folder: Folder, state: State) -> Launch:
     return Launch(run.command, {**run.environment, "RUNTIME_NAMESPACE": "default"})
 
 
-def _python(state: State, module: str, *arguments: str) -> Launch:
+def _python(state: SandboxState, module: str, *arguments: str) -> Launch:
     environment = os.environ | {
         "PATH": os.pathsep.join([state.tools, *os.get_exec_path()]),
         "PYTHONUNBUFFERED": "1",
-        tools.OVERRIDE: state.tools,
+        pinned.OVERRIDE: state.tools,
     }
     return Launch([sys.executable, "-m", module, *arguments], environment)

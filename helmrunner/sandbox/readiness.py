@@ -8,13 +8,13 @@ from helmrunner.api import resources
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.sandbox import egress, programs
-from helmrunner.sandbox.folder import Folder, State
+from helmrunner.sandbox.folder import Folder, SandboxState
 
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
 
 
 async def is_ready(
-    program: str, state: State, kube: KubeClient, *, folder: Folder | None = None
+    program: str, state: SandboxState, kube: KubeClient, *, folder: Folder | None = None
 ) -> bool:
     try:
         match program:

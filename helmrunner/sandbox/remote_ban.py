@@ -6,9 +6,9 @@ A chart or a folder can make HelmReleases of its own, so it is the API server th
 import asyncio
 
 from helmrunner.api.resources import HELM_RELEASE, Object, Resource
+from helmrunner.errors import SandboxError
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.sandbox.errors import SandboxError
 
 MESSAGE = "spec.kubeConfig is refused, since a check touches no other cluster"
 

@@ -5,13 +5,15 @@ from typing import Any
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import PlainTextResponse
 
-from helmrunner.server import guard, page, problems, strictness, upload
+from helmrunner.server import page
 from helmrunner.server.context import Services
+from helmrunner.server.http import errors, middleware, unknown_fields
 from helmrunner.server.models import Error
-from helmrunner.server.routes import editing, listing, looking, manifests, operating, pods, session
+from helmrunner.server.routes import edit, inspect, listing, manifests, operate, pods, session
+from helmrunner.server.uploads import routes
 
 _ROUTERS = [
-    each.router for each in (session, listing, looking, editing, manifests, pods, operating, upload)
+    each.router for each in (session, listing, inspect, edit, manifests, pods, operate, routes)
 ]
 
 
@@ -26,7 +28,7 @@ def create(services: Services) -> FastAPI:
     app = _Application(
         title="helmrunner",
         version=session.VERSION,
-        openapi_url=f"{guard.API}/openapi.json",
+        openapi_url=f"{middleware.API}/openapi.json",
         # Their pages load scripts from a CDN.
         docs_url=None,
         redoc_url=None,
@@ -34,15 +36,15 @@ def create(services: Services) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
-    problems.install(app)
-    app.add_middleware(guard.Guard, services.settings, services.authenticator)
+    errors.install(app)
+    app.add_middleware(middleware.SecurityMiddleware, services.settings, services.authenticator)
     failure = {"model": Error, "description": "An error, with its cause"}
     for router in _ROUTERS:
         app.include_router(
             router,
-            prefix=guard.API,
+            prefix=middleware.API,
             responses={"default": failure},
-            dependencies=[Depends(strictness.check)],
+            dependencies=[Depends(unknown_fields.check)],
         )
     app.include_router(_probes(services))
     app.include_router(page.router)

@@ -11,14 +11,15 @@ from fastapi import Depends, Path, Request
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
-from helmrunner.compare.project_watch import ProjectWatch
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations import audit, listing
-from helmrunner.operations.subject import Subject
-from helmrunner.server.deputy import Deputy
-from helmrunner.server.fleet import Fleet
-from helmrunner.server.identity import Authenticator, Caller
-from helmrunner.server.permissions import Authorizer, Permission
+from helmrunner.operations.read import listing
+from helmrunner.operations.read.release_view import ReleaseView
+from helmrunner.operations.write import audit
+from helmrunner.projects.watch import ProjectWatch
+from helmrunner.server.auth.authentication import Authenticator, Caller
+from helmrunner.server.auth.authorization import Authorizer, Permission
+from helmrunner.server.release_cache import ReleaseCache
+from helmrunner.server.release_reader import ReleaseReader
 from helmrunner.server.settings import Settings
 
 NAME = r"^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$"
@@ -35,8 +36,8 @@ class Services:
     authenticator: Authenticator
     authorizer: Authorizer
     projects: ProjectWatch
-    fleet: Fleet
-    deputy: Deputy
+    fleet: ReleaseCache
+    deputy: ReleaseReader
     stopping: asyncio.Event
     streams: dict[str, int]
     """How many are open, by user."""
@@ -65,7 +66,7 @@ class Grant:
     key: Key
     permission: Permission
 
-    async def also(self, permission: Permission) -> None:
+    async def require(self, permission: Permission) -> None:
         await self.server.authorizer.require(self.caller.user, permission, self.key)
 
     async def confirm(self) -> None:
@@ -77,7 +78,7 @@ class Grant:
         return await listing.find(self.server.kube, self.key)
 
     @contextlib.asynccontextmanager
-    async def opened(self) -> AsyncIterator[Subject]:
+    async def opened(self) -> AsyncIterator[ReleaseView]:
         async with self.server.deputy.opened(await self.release()) as subject:
             yield subject
 
@@ -94,7 +95,7 @@ class Grant:
         _audit_log.info("%s by %s", message, user, extra={"fields": fields})
 
 
-def may(permission: Permission) -> Any:
+def requires(permission: Permission) -> Any:
     """The dependency of a route under `RELEASE`, as in `Annotated[Grant, may(Permission.GET)]`."""
 
     async def grant(

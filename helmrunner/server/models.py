@@ -9,12 +9,12 @@ from pydantic.alias_generators import to_camel
 
 from helmrunner.api.meta import Condition
 from helmrunner.api.resources import Object
-from helmrunner.compare.diff import ReleaseDiff
-from helmrunner.operations.events import Event
-from helmrunner.operations.history import Revision
-from helmrunner.operations.inspection import Node
-from helmrunner.operations.listing import Summary
-from helmrunner.operations.origin import Origin
+from helmrunner.operations.read.events import Event
+from helmrunner.operations.read.history import Revision
+from helmrunner.operations.read.listing import Summary
+from helmrunner.operations.read.sources import Origin
+from helmrunner.operations.read.status import Node
+from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.release.requests import Hold, Request
 
 

@@ -11,16 +11,17 @@ from pathlib import Path
 
 import uvicorn
 
-from helmrunner.compare.project_watch import ProjectWatch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
-from helmrunner.server import app, patience
+from helmrunner.projects.watch import ProjectWatch
+from helmrunner.server import app
+from helmrunner.server.auth.authentication import Authenticator
+from helmrunner.server.auth.authorization import Authorizer
 from helmrunner.server.context import Services
-from helmrunner.server.deputy import Deputy
-from helmrunner.server.fleet import Fleet
-from helmrunner.server.identity import Authenticator
-from helmrunner.server.permissions import Authorizer
-from helmrunner.server.problems import Problem
+from helmrunner.server.http import read_timeout
+from helmrunner.server.http.errors import HttpError
+from helmrunner.server.release_cache import ReleaseCache
+from helmrunner.server.release_reader import ReleaseReader
 from helmrunner.server.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -52,8 +53,8 @@ async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str],
             authenticator=await stack.enter_async_context(Authenticator(kube, seconds=seconds)),
             authorizer=Authorizer(kube, seconds=seconds),
             projects=projects,
-            fleet=Fleet(kube, projects),
-            deputy=await stack.enter_async_context(Deputy(kube, settings, projects)),
+            fleet=ReleaseCache(kube, projects),
+            deputy=await stack.enter_async_context(ReleaseReader(kube, settings, projects)),
             stopping=asyncio.Event(),
             streams={},
         )
@@ -74,7 +75,7 @@ async def _serve(services: Services, listener: socket.socket) -> None:
         server_header=False,
         proxy_headers=False,
         lifespan="off",
-        http=patience.Protocol,
+        http=read_timeout.ReadTimeoutProtocol,
         ws="none",
         timeout_keep_alive=75,  # Longer than the idle time of common proxies.
         timeout_graceful_shutdown=_GRACE_SECONDS,
@@ -122,7 +123,7 @@ async def _offer_links(services: Services, url: str, say: Callable[[str], None])
         return
     try:
         user = (await services.authenticator.own_user()).name
-    except Problem as error:
+    except HttpError as error:
         raise StartError(f"cannot tell whom the kubeconfig stands for: {error.__cause__}") from None
     # In a Pod, whoever may read its log would get the server's rights.
     if services.settings.link or not user.startswith("system:serviceaccount:"):

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from helmrunner.api.actions import CRDPolicy
-from helmrunner.helm.access import AccessPolicy
-from helmrunner.release.gates import FeatureGates
+from helmrunner.helm.clusters import AccessPolicy
+from helmrunner.release.feature_gates import FeatureGates
 
 
 @dataclass(frozen=True, kw_only=True)

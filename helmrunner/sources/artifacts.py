@@ -22,17 +22,18 @@ from helmrunner.api.sources import (
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import KubeError
 from helmrunner.release import conditions
-from helmrunner.sources import archive, cache, errors, external, ignore, scratch
-from helmrunner.sources.bucket import Buckets
-from helmrunner.sources.chart_build import ChartBuilder, Opening
-from helmrunner.sources.chart_build_dependencies import (
+from helmrunner.sources import cache, errors, external
+from helmrunner.sources.bucket.buckets import Buckets
+from helmrunner.sources.chart_build.build import ChartBuilder, OpenedFile
+from helmrunner.sources.chart_build.dependencies import (
     ListRepositories,
     PermitDependency,
     RemoteDependencies,
 )
-from helmrunner.sources.chart_build_recipe import ChartSource, Recipe, origin_of
+from helmrunner.sources.chart_build.recipe import ChartSource, Recipe, spec_digest
+from helmrunner.sources.files import archive, ignore, temp_dirs
 from helmrunner.sources.git.repositories import GitRepositories
-from helmrunner.sources.helm_repository import HelmRepositories
+from helmrunner.sources.helm_repository.repositories import HelmRepositories
 from helmrunner.sources.http import Http
 from helmrunner.sources.lookup import ClusterLookup, Lookup, StaticLookup, require
 from helmrunner.sources.oci.repositories import OCIRepositories
@@ -183,10 +184,12 @@ class Artifacts:
             await self.build(Path(chart.anchor), Recipe.plain(str(chart)), destination, namespace)
             return
         path = os.path.relpath(chart, checkout.resolve())
-        async with scratch.folder() as work:
-            ignored = await scratch.finish(ignore.for_tree, checkout, spec_ignore)
-            await scratch.finish(archive.pack, checkout, work / "artifact", ignored=ignored)
-            await scratch.finish(archive.extract, work / "artifact", work / "tree")
+        async with temp_dirs.folder() as work:
+            ignored = await temp_dirs.run_in_thread(ignore.for_tree, checkout, spec_ignore)
+            await temp_dirs.run_in_thread(
+                archive.pack, checkout, work / "artifact", ignored=ignored
+            )
+            await temp_dirs.run_in_thread(archive.extract, work / "artifact", work / "tree")
             await self.build(work / "tree", Recipe.plain(path), destination, namespace)
 
     async def build(self, root: Path, recipe: Recipe, destination: Path, namespace: str) -> None:
@@ -214,18 +217,18 @@ class Artifacts:
     @contextlib.asynccontextmanager
     async def extracted(self, source: Source) -> AsyncIterator[Path]:
         """A private copy of the artifact's files, without links, removed afterwards."""
-        async with scratch.folder() as directory:
+        async with temp_dirs.folder() as directory:
             async with self.open(source) as path:
-                await scratch.finish(archive.extract, path, directory)
+                await temp_dirs.run_in_thread(archive.extract, path, directory)
             yield directory
 
-    def open_at(self, source: Source, artifact: Artifact, chart: str = "") -> Opening:
+    def open_at(self, source: Source, artifact: Artifact, chart: str = "") -> OpenedFile:
         """A revision as the source's present spec gives it: its files, or a repository's chart."""
         if isinstance(source, HelmRepository):
             return self.repositories.open_chart(source, chart, artifact.revision, artifact.digest)
         return self._provider(source).open(source, artifact)
 
-    def _open_chart(self, chart: HelmChart, source: ChartSource, artifact: Artifact) -> Opening:
+    def _open_chart(self, chart: HelmChart, source: ChartSource, artifact: Artifact) -> OpenedFile:
         if recipe := Recipe.of(artifact):
             _check_verified(chart, source, recipe)
             return self._builder.open(source, recipe, artifact.digest)
@@ -236,7 +239,7 @@ class Artifacts:
             source, chart.spec.chart, artifact.revision, artifact.digest
         )
 
-    def _open_tree(self, source: Bucket | GitRepository, recipe: Recipe) -> Opening:
+    def _open_tree(self, source: Bucket | GitRepository, recipe: Recipe) -> OpenedFile:
         """The source's files as they were when a chart was built."""
         current = source.status.artifact
         if current and current.digest == recipe.digest:
@@ -260,7 +263,7 @@ def _check_verified(chart: HelmChart, source: ChartSource, recipe: Recipe) -> No
         return
     verdict = conditions.find(source.status.conditions, "SourceVerified")
     withdrawn = source.status.artifact is None and verdict and verdict.status == "False"
-    if withdrawn or recipe.origin != origin_of(source):
+    if withdrawn or recipe.origin != spec_digest(source):
         raise errors.VerificationError(
             f"HelmChart '{chart.key}' was built from {recipe.revision}, which is not verified "
             f"as GitRepository '{source.key}' now asks"

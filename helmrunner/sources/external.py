@@ -6,9 +6,9 @@ from pathlib import Path
 import tenacity
 
 from helmrunner.api.sources import Artifact
+from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import cache, errors, urls
 from helmrunner.sources.cache import Cache, Scope
-from helmrunner.sources.flights import Flights
 from helmrunner.sources.http import Http
 
 MAX_ARTIFACT_BYTES = 256 * 2**20
@@ -29,7 +29,7 @@ class ExternalArtifacts:
             | tenacity.stop_after_delay(_GIVE_UP_AFTER_SECONDS),
             reraise=True,
         )
-        self._downloads: Flights[None] = Flights()
+        self._downloads: SingleFlight[None] = SingleFlight()
 
     async def close(self) -> None:
         await self._downloads.cancel()

@@ -3,7 +3,6 @@
 import re
 from typing import TypeVar, cast
 
-from helmrunner.api import durations
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import ObjectMeta
 from helmrunner.api.sources import (
@@ -18,7 +17,8 @@ from helmrunner.api.sources import (
     Source,
 )
 from helmrunner.api.sources.ocirepository import OCIReference
-from helmrunner.release import chart_source
+from helmrunner.formats import durations
+from helmrunner.release.chart import source as chart_source_module
 from helmrunner.sources import errors
 from helmrunner.sources.artifacts import Artifacts, describe, is_own
 from helmrunner.sources.lookup import Lookup, require
@@ -42,7 +42,7 @@ async def source_at(
 
 async def source_of(lookup: Lookup, release: HelmRelease) -> Source:
     """The object that the release refers to, or the HelmChart that it would have."""
-    kind, key = chart_source.reference_of(release)
+    kind, key = chart_source_module.reference_of(release)
     if release.spec.chart and kind == HelmChart.resource.kind:
         return _from_template(release, await lookup.source(HelmChart, key))
     return await require(lookup, SOURCE_KINDS[kind], key)
@@ -55,7 +55,7 @@ async def at(artifacts: Artifacts, source: Source, revision: str) -> Source:
         case Bucket() | GitRepository() | OCIRepository():
             return await _files_at(artifacts, source, revision)
         case ExternalArtifact() if not revision:
-            if why := chart_source.why_unusable(source):
+            if why := chart_source_module.why_unusable(source):
                 message = f"{source.kind} '{source.key}' is not ready: {why}"
                 raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
             return source
@@ -92,7 +92,7 @@ async def _chart_at(artifacts: Artifacts, chart: HelmChart, revision: str) -> He
         chart = chart.replace(status=chart.status.replace(artifact=None))
     if not isinstance(origin, HelmRepository):
         origin = await _files_at(artifacts, origin, revision)
-        built_from = chart_source.artifact_of(origin).revision
+        built_from = chart_source_module.artifact_of(origin).revision
     else:
         built_from = chart.status.observed_source_artifact_revision
         if revision:

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from helmrunner.api.helmrelease import HelmRelease, ValuesReference
 from helmrunner.api.resources import CONFIG_MAP, SECRET, Key, Object
 from helmrunner.kube.errors import KubeError
-from helmrunner.release import compose
-from helmrunner.release.values import Values, ValuesError
+from helmrunner.release.values import Values, ValuesError, compose
 from helmrunner.sources.lookup import Lookup
 
 Referenced = dict[tuple[str, str], Object | None]

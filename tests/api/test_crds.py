@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from helmrunner.api import crds, yaml
+from helmrunner.api import crds
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE
+from helmrunner.formats import yaml
 from helmrunner.kube import errors
 
 OURS = {crd["spec"]["names"]["kind"]: crd for crd in crds.flux_definitions()}

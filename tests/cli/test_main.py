@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from helmrunner.cli import layout
+from helmrunner.cli.output import tables
 from tests.support.programs import helmrunner
 
 
@@ -19,9 +19,9 @@ def test_help_loads_nothing_heavy():
 
 def test_a_headline_does_not_end_in_the_middle():
     assert (
-        layout.headline("waiting for:\nJob/a: no image\n  more") == "waiting for: Job/a: no image"
+        tables.headline("waiting for:\nJob/a: no image\n  more") == "waiting for: Job/a: no image"
     )
-    assert layout.headline("failed\nJob/a") == "failed"
+    assert tables.headline("failed\nJob/a") == "failed"
 
 
 def test_version():

@@ -4,7 +4,7 @@ from helmrunner.api import resources
 from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, JOB, SECRET, Resource
 from helmrunner.compare import correction
 from helmrunner.compare.comparer import Comparer
-from helmrunner.compare.comparison import State
+from helmrunner.compare.comparison import ComparisonState
 from helmrunner.helm import objects
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
@@ -90,7 +90,7 @@ def summary(compared):
     return {
         f"{c.id.kind}/{c.id.name}": [change.pointer for change in c.changes] or c.state
         for c in compared
-        if c.state is not State.UNCHANGED
+        if c.state is not ComparisonState.UNCHANGED
     }
 
 
@@ -115,7 +115,7 @@ async def test_only_real_edits_are_differences(bench, monkeypatch, server_side):
     }
     await kube.patch(DEPLOYMENT, namespace, "web", theirs, kind="strategic", manager="mesh")
     compared = await comparer.compare_all(located)
-    assert summary(compared) == {"Job/web": State.EXCLUDED}, compared
+    assert summary(compared) == {"Job/web": ComparisonState.EXCLUDED}, compared
 
     quiet = [each for each in located if each.id.kind in ("Secret", "ConfigMap", "Service")]
     memory = {}
@@ -128,7 +128,10 @@ async def test_only_real_edits_are_differences(bench, monkeypatch, server_side):
     await kube.patch(SECRET, namespace, "web", {"stringData": {"password": "x"}}, manager="eve")
     await kube.delete(CONFIG_MAP, namespace, "web")
     compared = await comparer.compare_all(quiet, memory=memory)
-    assert summary(compared) == {"Secret/web": ["/data/password"], "ConfigMap/web": State.MISSING}
+    assert summary(compared) == {
+        "Secret/web": ["/data/password"],
+        "ConfigMap/web": ComparisonState.MISSING,
+    }
     assert [change.managers for c in compared for change in c.changes] == [("eve",)]
     await kube.delete(CLUSTER_ROLE, "", namespace)
 
@@ -145,29 +148,34 @@ async def test_what_cannot_be_seen_or_must_not_be_touched(bench):
 
     stranger = bench.cluster.impersonating(f"system:serviceaccount:{namespace}:default")
     for found in await comparer(cluster=stranger).compare_all(located):
-        assert found.state is State.UNKNOWN and "cannot get resource" in found.cause
+        assert found.state is ComparisonState.UNKNOWN and "cannot get resource" in found.cause
 
     await kube.patch(SECRET, namespace, "web", {"immutable": True, "stringData": {"key": "other"}})
     refused = await comparer().compare(by_kind["Secret"])
-    assert refused.state is State.UNKNOWN
+    assert refused.state is ComparisonState.UNKNOWN
     assert refused.cause == (
         "the server refuses it: data is immutable "
         "[the server says: data: Forbidden: field is immutable when `immutable` is set]"
     )
-    assert (await comparer("/data/key").compare(by_kind["Secret"])).state is State.UNCHANGED
+    assert (
+        await comparer("/data/key").compare(by_kind["Secret"])
+    ).state is ComparisonState.UNCHANGED
 
     await kube.patch(CONFIG_MAP, namespace, "web", {"data": {"message": "a", "version": "b"}})
     found = await comparer("/data/version").compare(by_kind["ConfigMap"])
-    await correction.restore(kube, CONFIG_MAP, found, found.changes)
+    await correction.correct(kube, CONFIG_MAP, found, found.changes)
     assert (await bench.find())["data"] == {"message": "hello", "version": "b"}
     with pytest.raises(errors.Conflict):
-        await correction.restore(kube, CONFIG_MAP, found, found.changes)
+        await correction.correct(kube, CONFIG_MAP, found, found.changes)
 
     moved = {"metadata": {"annotations": {"meta.helm.sh/release-name": "other"}}}
     await kube.patch(CONFIG_MAP, namespace, "web", moved)
     found = await comparer().compare(by_kind["ConfigMap"])
-    assert (found.state, found.owner) == (State.EXCLUDED, resources.Key(namespace, "other"))
+    assert (found.state, found.owner) == (
+        ComparisonState.EXCLUDED,
+        resources.Key(namespace, "other"),
+    )
 
     out = {"labels": {"helm.toolkit.fluxcd.io/driftDetection": "disabled"}}
     await kube.patch(DEPLOYMENT, namespace, "web", {"metadata": out, "spec": {"replicas": 0}})
-    assert (await comparer().compare(by_kind["Deployment"])).state is State.EXCLUDED
+    assert (await comparer().compare(by_kind["Deployment"])).state is ComparisonState.EXCLUDED

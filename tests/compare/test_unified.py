@@ -2,9 +2,11 @@ import base64
 
 import pytest
 
-from helmrunner.cli import diff_output
-from helmrunner.compare import generated, masking, unified
-from helmrunner.compare.diff import ReleaseDiff
+from helmrunner.cli.output import diff as output_diff
+from helmrunner.compare import unified
+from helmrunner.masking import objects as masking_objects
+from helmrunner.preview import random_values
+from helmrunner.preview.diff import ReleaseDiff
 
 
 def encoded(text):
@@ -35,7 +37,7 @@ def test_only_the_changed_key_of_a_secret_shows_and_none_of_its_data():
     "copy", ["hunter22", "db://u:hunter22@h", encoded("hunter22"), encoded("u:hunter22"), 12345678]
 )
 def test_a_copy_of_a_secret_value_is_masked(copy):
-    shown = masking.mask(made(copy=copy, plain="hello"), {"hunter22", "12345678"})["data"]
+    shown = masking_objects.mask(made(copy=copy, plain="hello"), {"hunter22", "12345678"})["data"]
     assert shown["copy"] in ("<secret>", "db://u:<secret>@h")
     assert shown["plain"] == "hello"
 
@@ -68,18 +70,18 @@ def test_objects_are_added_pruned_and_kept():
     ],
 )
 def test_only_what_is_generated_is_carried_over(first, second, stored, carried):
-    (result,) = generated.carry_over([made(x=first)], [made(x=second)], [made(x=stored)])
+    (result,) = random_values.carry_over([made(x=first)], [made(x=second)], [made(x=stored)])
     assert result["data"]["x"] == (stored if carried else first)
 
 
 def test_an_object_with_a_generated_name_is_the_stored_one():
     first, second, stored = ([made(name=f"job-{end}")] for end in ("aaa", "bbb", "ccc"))
-    assert generated.carry_over(first, second, stored) == stored
+    assert random_values.carry_over(first, second, stored) == stored
 
 
 def test_markdown_fits_a_comment_and_its_content_cannot_end_a_fence():
     objects = [made(name="small", text="```"), made(name="huge", text="a line\n" * 20_000)]
-    text = diff_output.markdown([ReleaseDiff("apps/web", tuple(unified.between([], objects, ())))])
+    text = output_diff.markdown([ReleaseDiff("apps/web", tuple(unified.between([], objects, ())))])
     assert "````diff\n" in text
     assert "`add ConfigMap/huge` (" in text
     assert len(text) < 1000

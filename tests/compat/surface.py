@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import pydantic
 import typer
 
 import helmrunner
@@ -48,6 +49,8 @@ def describe(value):
 
 def members(cls):
     """A class's constructor as `()`, the exceptions that catch it as `is`, and its members."""
+    if issubclass(cls, pydantic.BaseModel):
+        cls.model_rebuild()  # A model has no signature until its first use builds it.
     found = {"()": signature(cls)}
     if issubclass(cls, BaseException):
         found["is"] = [base.__name__ for base in cls.__mro__ if base.__module__ == "builtins"]

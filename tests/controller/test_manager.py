@@ -8,11 +8,11 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import EVENT, HELM_REPOSITORY, Resource
 from helmrunner.api.sources.helmrepository import HelmRepository
-from helmrunner.controller import startup
-from helmrunner.controller.errors import Rewound, StartError
+from helmrunner.controller.errors import ResourceVersionRegressed, StartError
 from helmrunner.controller.manager import Manager
+from helmrunner.controller.runtime import startup
+from helmrunner.controller.runtime.workers import Requeue, before_action
 from helmrunner.controller.settings import Settings
-from helmrunner.controller.workers import Next, before_action
 from helmrunner.kube import certificates, client
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.credentials import Credentials
@@ -43,7 +43,7 @@ async def test_start_and_shutdown_happen_in_order(
         store = context.store(HelmRepository)
 
         async def reconcile(key):
-            story.append((key.name, workers.is_sweep(key), len(store.values())))
+            story.append((key.name, workers.is_periodic(key), len(store.values())))
             before_action()
             try:
                 await (asyncio.Event() if key.name == "stuck" else may_finish).wait()
@@ -51,7 +51,7 @@ async def test_start_and_shutdown_happen_in_order(
                 context.events.record(store.get(key), "Cancelled", "text")
                 raise
             story.append(f"{key.name} finished")
-            return Next.now()
+            return Requeue.now()
 
         workers = context.workers("Test", reconcile, concurrency=4)
         store.subscribe(lambda _, new: workers.enqueue(new.key, sweep=not context.started))
@@ -150,5 +150,5 @@ async def test_a_start_waits_for_the_api_server(
         stores[0].observe(ahead)
         proxy.fail("watch=true", 503, times=2)
         proxy.cut_watches()
-        with pytest.raises(Rewound, match="restored from a backup"):
+        with pytest.raises(ResourceVersionRegressed, match="restored from a backup"):
             await asyncio.wait_for(running, 20)

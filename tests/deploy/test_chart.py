@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from helmrunner.api import crds
-from helmrunner.cli import run_settings
-from helmrunner.cli.doctor import read_flags
-from helmrunner.controller import leadership
+from helmrunner.cli.commands.doctor import read_flags
+from helmrunner.cli.options import controller
+from helmrunner.controller.runtime import leadership
 from helmrunner.operations.doctor import installations
 from tests.support.programs import Program
 
@@ -39,7 +39,7 @@ def test_the_schema_is_whole_in_itself_and_knows_the_gates_and_alerts(chart):
     text = (chart / "values.schema.json").read_text()
     assert {target[0] for target in re.findall(r'"\$ref": "(.*?)"', text)} == {"#"}
     values = json.loads(text)["properties"]
-    gates = run_settings.GATES | run_settings.GATES_WITHOUT_EFFECT
+    gates = controller.GATES | controller.GATES_WITHOUT_EFFECT
     assert set(values["featureGates"]["propertyNames"]["enum"]) == gates.keys()
     disabled = values["monitoring"]["properties"]["prometheusRule"]["properties"]["disabled"]
     alerts = yaml.safe_load((chart / "alerts.yaml").read_text())

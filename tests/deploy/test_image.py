@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import yaml
 
-from helmrunner.sandbox import tools
+from helmrunner.tools import pinned
 
 
 @pytest.fixture
@@ -23,9 +23,9 @@ def test_the_programs_are_those_that_the_tests_use(dockerfile):
     arguments = dict(re.findall(r"^ARG (\w+)=(.*)", dockerfile, re.MULTILINE))
     fetched = re.findall(r'"([\w-]+)==\$\{(\w+)\}"', dockerfile)
     assert {package: arguments[name] for package, name in fetched} == {
-        package: tools.PACKAGES[package] for package in ("kubernetes-helm", "kustomize")
+        package: pinned.PACKAGES[package] for package in ("kubernetes-helm", "kustomize")
     }
-    assert f"{tools.OVERRIDE}=" in dockerfile
+    assert f"{pinned.OVERRIDE}=" in dockerfile
 
 
 def test_the_build_gets_what_it_copies_and_no_more(dockerfile, root):

@@ -13,11 +13,11 @@ import yaml
 
 from helmrunner.api import crds, resources
 from helmrunner.api.resources import CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, POD, SECRET, Resource
-from helmrunner.cli.doctor import read_flags
+from helmrunner.cli.commands.doctor import read_flags
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
-from helmrunner.operations.doctor import examination
+from helmrunner.operations.doctor import run
 from helmrunner.sandbox.cluster import Sandbox
 from tests.support import certificates, charts, pod
 from tests.support.programs import Program
@@ -166,9 +166,7 @@ async def leave_no_crds(site, chart):
     await eventually(gone)
 
     async def reported():
-        levels = {
-            c.subject: c.level for c in (await examination.examine(site.kube, read_flags)).checks
-        }
+        levels = {c.subject: c.level for c in (await run.examine(site.kube, read_flags)).checks}
         assert (levels["CRDs"], levels["projects"]) == ("problem", "note")
 
     await eventually(reported)
@@ -286,7 +284,7 @@ async def rights_are_narrow(kube):
 
 
 async def doctor_checks_the_account(kube):
-    report = await examination.examine(kube, read_flags)
+    report = await run.examine(kube, read_flags)
     assert not report.needs_attention, report
     (rights,) = [check.message for check in report.checks if check.subject == "rights"]
     assert rights == f"ServiceAccount {HOME}/helmrunner has what the controller itself needs"

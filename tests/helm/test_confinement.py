@@ -12,12 +12,12 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from helmrunner.helm import process
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.command import HelmCommand, HelmFailed
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.gateway.channel import Rules
-from helmrunner.release.values_schema import outside_reference
+from helmrunner.release.values.schema_refs import outside_reference
+from helmrunner.tools import process
 from tests.support import charts
 
 PRIVATE = "what-only-the-controller-knows"

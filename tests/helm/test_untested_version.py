@@ -1,11 +1,11 @@
 """With a version of Helm that is not known to be tested."""
 
-from helmrunner.helm import tested
+from helmrunner.helm import tested_versions
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.gateway import documents
-from helmrunner.helm.gateway.farewell import Farewell
+from helmrunner.helm.gateway import discovery_cache
+from helmrunner.helm.gateway.wait.deleted_event import DeletedEvent
 from helmrunner.helm.runner import HelmRunner
-from tests.helm.test_waiting import check, failure_of
+from tests.helm.wait.test_waiting import check, failure_of
 from tests.support import charts
 from tests.support.runner import recording
 
@@ -15,9 +15,9 @@ async def test_the_pinned_helm_is_tested(bench):
 
 
 async def test_every_action_works_without_the_shortcuts(bench, tools, monkeypatch):
-    monkeypatch.setattr(tested, "VERSIONS", ("4.0.0-alpha",))
-    monkeypatch.delattr(documents, "abridged")
-    monkeypatch.delattr(Farewell, "take_event")
+    monkeypatch.setattr(tested_versions, "VERSIONS", ("4.0.0-alpha",))
+    monkeypatch.delattr(discovery_cache, "abridged")
+    monkeypatch.delattr(DeletedEvent, "take_event")
     templates = {"a.yaml": charts.CONFIG_MAP, "b.yaml": charts.DEPLOYMENT}
     chart = bench.chart(templates | {"c.yaml": charts.JOB_HOOK, "d.yaml": charts.TEST_POD})
     checks = [check("ConfigMap", "true", failed="data.message == 'bad'")]

@@ -2,7 +2,7 @@ import pytest
 
 from helmrunner.api.status import Inventory
 from helmrunner.release import inventory
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects.manifest import ObjectId
 
 RBAC = "rbac.authorization.k8s.io"
 

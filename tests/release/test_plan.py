@@ -4,13 +4,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from helmrunner.api.resources import Key
-from helmrunner.release import conditions, digests, plan, references, restoring, withholding
-from helmrunner.release.gates import FeatureGates
+from helmrunner.release import conditions, digests, holds, plan, restore
+from helmrunner.release.chart import references
+from helmrunner.release.feature_gates import FeatureGates
 from helmrunner.release.observation import Observation
 from helmrunner.release.plan import Stored
 from helmrunner.release.record import Record
 from helmrunner.release.retries import MAX_CUT_SHORT, Backoff
-from helmrunner.release.state import Stall, State, Step
+from helmrunner.release.state import ReleaseState, Stall, Step
 from tests.release import test_state
 from tests.release.test_state import DESIRED, EXCEEDED, LABELS, TESTS
 
@@ -18,7 +19,7 @@ KEY = Key("apps", "web")
 NOW = datetime(2031, 1, 1, tzinfo=UTC)
 LAST = {"upgrade": {"remediation": {"remediateLastFailure": True}}}
 HOURLY = {"upgrade": {"strategy": {"name": "RetryOnFailure", "retryInterval": "1h"}}}
-MANUAL = withholding.Withholding("AwaitingApproval", "", frozenset({Step.INSTALL, Step.UPGRADE}))
+MANUAL = holds.BlockedChange("AwaitingApproval", "", frozenset({Step.INSTALL, Step.UPGRADE}))
 FAILED, GOOD = {"status": "failed"}, {"version": 1}
 
 
@@ -176,7 +177,7 @@ def by_flux(name):
     ],
 )
 def test_whose_a_record_is(made, ours):
-    assert restoring.is_made_for(release(), made) == ours
+    assert restore.is_made_for(release(), made) == ours
 
 
 def ran(phase, year=2031):
@@ -186,30 +187,30 @@ def ran(phase, year=2031):
 @pytest.mark.parametrize(
     ("spec", "made", "state"),
     [
-        (None, record(), State.IN_SYNC),
-        (None, record(made_as="", post_render=""), State.IN_SYNC),
-        (LABELS, record(made_as="", post_render=""), State.OUT_OF_SYNC),
-        (LABELS, record(), State.OUT_OF_SYNC),
+        (None, record(), ReleaseState.IN_SYNC),
+        (None, record(made_as="", post_render=""), ReleaseState.IN_SYNC),
+        (LABELS, record(made_as="", post_render=""), ReleaseState.OUT_OF_SYNC),
+        (LABELS, record(), ReleaseState.OUT_OF_SYNC),
         (
             LABELS,
             record(post_render=digests.post_render_label(release(LABELS).spec)),
-            State.IN_SYNC,
+            ReleaseState.IN_SYNC,
         ),
-        (None, record(post_render="removed"), State.OUT_OF_SYNC),
-        (None, record(version="0.9.0"), State.OUT_OF_SYNC),
-        (TESTS, record(), State.UNTESTED),
-        (TESTS, record(hook=ran("Succeeded")), State.IN_SYNC),
-        (TESTS, record(hook=ran("Succeeded", 2030)), State.UNTESTED),
-        (TESTS, record(hook=ran("Failed")), State.FAILED),
+        (None, record(post_render="removed"), ReleaseState.OUT_OF_SYNC),
+        (None, record(version="0.9.0"), ReleaseState.OUT_OF_SYNC),
+        (TESTS, record(), ReleaseState.UNTESTED),
+        (TESTS, record(hook=ran("Succeeded")), ReleaseState.IN_SYNC),
+        (TESTS, record(hook=ran("Succeeded", 2030)), ReleaseState.UNTESTED),
+        (TESTS, record(hook=ran("Failed")), ReleaseState.FAILED),
     ],
 )
 def test_a_restored_release_is_judged_by_its_record(spec, made, state):
     given = release(spec, [], lastAttemptedReleaseAction=None)
     desired = replace(DESIRED, values_digest=digests.values_digest({}))
-    found = restoring.of(given, desired, made, "sha256")
+    found = restore.of(given, desired, made, "sha256")
     planned = plan.decide(given, desired, replace(stored(), restoration=found), forced=True)
     assert (planned.restored, planned.state) == (True, state)
-    assert (planned.step is Step.NOTHING) == (state is State.IN_SYNC)
+    assert (planned.step is Step.NOTHING) == (state is ReleaseState.IN_SYNC)
 
     doubted = replace(stored(), restoration=replace(found, doubt="it is missing"))
     planned = plan.decide(given, desired, doubted)
@@ -232,13 +233,13 @@ def test_a_restored_release_is_judged_by_its_record(spec, made, state):
 )
 def test_when_a_status_has_lost_a_record(history, action, fields, seen, applies):
     given = release(None, history, lastAttemptedReleaseAction=action)
-    assert restoring.may_apply(given, DESIRED, stored(fields, **seen).newest) == applies
+    assert restore.may_apply(given, DESIRED, stored(fields, **seen).newest) == applies
 
 
 @pytest.mark.parametrize(("label", "known"), [("1.0.0_" + "a" * 12, True), ("b" * 12, False)])
 def test_an_oci_digest_is_restored_only_if_the_record_bears_it_out(label, known):
     desired = replace(DESIRED, oci_digest="sha256:" + "a" * 64)
-    found = restoring.of(release(), desired, record(source_revision=label), "sha256")
+    found = restore.of(release(), desired, record(source_revision=label), "sha256")
     assert found.snapshot.oci_digest == (desired.oci_digest if known else "")
 
 

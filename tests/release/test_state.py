@@ -2,7 +2,7 @@ import pytest
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.release import state
-from helmrunner.release.state import Desired, Finding, Stall, State, Step
+from helmrunner.release.state import Desired, Finding, ReleaseState, Stall, Step
 
 DESIRED = Desired(chart_name="web", chart_version="1.0.0", values_digest="sha256:values")
 SNAPSHOT = {
@@ -40,28 +40,28 @@ def release(spec=None, history=({},), **status):
 @pytest.mark.parametrize(
     ("history", "stored", "expected"),
     [
-        ([], None, State.ABSENT),
-        ([{}], None, State.ABSENT),
-        ([], {"status": "pending-install"}, State.LOCKED),
-        ([{}], {"status": "pending-upgrade", "digest": "other"}, State.LOCKED),
-        ([{}], {"status": "pending-rollback"}, State.LOCKED),
-        ([], {}, State.UNMANAGED),
-        ([], {"status": "failed"}, State.UNMANAGED),
-        ([], {"status": "uninstalled"}, State.ABSENT),
-        ([{}], {"digest": "other"}, State.UNMANAGED),
-        ([{}], {"digest": "other", "status": "failed"}, State.UNMANAGED),
-        ([{"apiVersion": ""}], {"digest": "other", "version": 9}, State.IN_SYNC),
-        ([{"version": 1, "digest": "older"}, {}], {}, State.IN_SYNC),
-        ([{}], {"status": "failed", "chartVersion": "0.9.0"}, State.FAILED),
-        ([{}], {"status": "uninstalled"}, State.ABSENT),
-        ([{}], {"status": "uninstalling"}, State.UNINSTALLING),
-        ([{}], {"status": "superseded"}, State.OUT_OF_SYNC),
-        ([{}], {"status": "unknown"}, State.LOCKED),
-        ([{}], {"status": "not-one-of-helms"}, State.UNKNOWN),
-        ([{}], {"chartName": "api"}, State.OUT_OF_SYNC),
-        ([{}], {"chartVersion": "1.0.0+abc"}, State.OUT_OF_SYNC),
-        ([{}], {"configDigest": "other"}, State.OUT_OF_SYNC),
-        ([{}], {}, State.IN_SYNC),
+        ([], None, ReleaseState.ABSENT),
+        ([{}], None, ReleaseState.ABSENT),
+        ([], {"status": "pending-install"}, ReleaseState.LOCKED),
+        ([{}], {"status": "pending-upgrade", "digest": "other"}, ReleaseState.LOCKED),
+        ([{}], {"status": "pending-rollback"}, ReleaseState.LOCKED),
+        ([], {}, ReleaseState.UNMANAGED),
+        ([], {"status": "failed"}, ReleaseState.UNMANAGED),
+        ([], {"status": "uninstalled"}, ReleaseState.ABSENT),
+        ([{}], {"digest": "other"}, ReleaseState.UNMANAGED),
+        ([{}], {"digest": "other", "status": "failed"}, ReleaseState.UNMANAGED),
+        ([{"apiVersion": ""}], {"digest": "other", "version": 9}, ReleaseState.IN_SYNC),
+        ([{"version": 1, "digest": "older"}, {}], {}, ReleaseState.IN_SYNC),
+        ([{}], {"status": "failed", "chartVersion": "0.9.0"}, ReleaseState.FAILED),
+        ([{}], {"status": "uninstalled"}, ReleaseState.ABSENT),
+        ([{}], {"status": "uninstalling"}, ReleaseState.UNINSTALLING),
+        ([{}], {"status": "superseded"}, ReleaseState.OUT_OF_SYNC),
+        ([{}], {"status": "unknown"}, ReleaseState.LOCKED),
+        ([{}], {"status": "not-one-of-helms"}, ReleaseState.UNKNOWN),
+        ([{}], {"chartName": "api"}, ReleaseState.OUT_OF_SYNC),
+        ([{}], {"chartVersion": "1.0.0+abc"}, ReleaseState.OUT_OF_SYNC),
+        ([{}], {"configDigest": "other"}, ReleaseState.OUT_OF_SYNC),
+        ([{}], {}, ReleaseState.IN_SYNC),
     ],
 )
 def test_classify_by_the_newest_record(history, stored, expected):
@@ -72,26 +72,26 @@ def test_classify_by_the_newest_record(history, stored, expected):
 @pytest.mark.parametrize(
     ("spec", "newest", "status", "expected"),
     [
-        (LABELS, {}, {"conditions": RELEASED, "observedGeneration": 2}, State.OUT_OF_SYNC),
-        (LABELS, {}, SETTLED, State.OUT_OF_SYNC),
-        (LABELS, {"apiVersion": ""}, SETTLED, State.IN_SYNC),
-        (LABELS, {}, {"observedGeneration": 3}, State.OUT_OF_SYNC),
-        ({"postRenderers": []}, {}, {}, State.OUT_OF_SYNC),
-        ({}, {}, {"observedPostRenderersDigest": "sha256:removed"}, State.OUT_OF_SYNC),
-        ({}, {}, {"observedCommonMetadataDigest": "sha256:removed"}, State.OUT_OF_SYNC),
-        (TESTS, {}, {}, State.UNTESTED),
-        (TESTS, RUNNING, {}, State.UNTESTED),
-        (TESTS, {"configDigest": "other"}, {}, State.OUT_OF_SYNC),
-        (TESTS, {"testHooks": {}}, {}, State.IN_SYNC),
-        (TESTS, PASSED, {}, State.IN_SYNC),
-        (TESTS, FAILED, {}, State.FAILED),
-        ({}, FAILED, {}, State.IN_SYNC),
-        ({"test": {"enable": True, "ignoreFailures": True}}, FAILED, {}, State.IN_SYNC),
+        (LABELS, {}, {"conditions": RELEASED, "observedGeneration": 2}, ReleaseState.OUT_OF_SYNC),
+        (LABELS, {}, SETTLED, ReleaseState.OUT_OF_SYNC),
+        (LABELS, {"apiVersion": ""}, SETTLED, ReleaseState.IN_SYNC),
+        (LABELS, {}, {"observedGeneration": 3}, ReleaseState.OUT_OF_SYNC),
+        ({"postRenderers": []}, {}, {}, ReleaseState.OUT_OF_SYNC),
+        ({}, {}, {"observedPostRenderersDigest": "sha256:removed"}, ReleaseState.OUT_OF_SYNC),
+        ({}, {}, {"observedCommonMetadataDigest": "sha256:removed"}, ReleaseState.OUT_OF_SYNC),
+        (TESTS, {}, {}, ReleaseState.UNTESTED),
+        (TESTS, RUNNING, {}, ReleaseState.UNTESTED),
+        (TESTS, {"configDigest": "other"}, {}, ReleaseState.OUT_OF_SYNC),
+        (TESTS, {"testHooks": {}}, {}, ReleaseState.IN_SYNC),
+        (TESTS, PASSED, {}, ReleaseState.IN_SYNC),
+        (TESTS, FAILED, {}, ReleaseState.FAILED),
+        ({}, FAILED, {}, ReleaseState.IN_SYNC),
+        ({"test": {"enable": True, "ignoreFailures": True}}, FAILED, {}, ReleaseState.IN_SYNC),
         (
             TESTS | {"upgrade": {"remediation": {"ignoreTestFailures": True}}},
             FAILED,
             {},
-            State.IN_SYNC,
+            ReleaseState.IN_SYNC,
         ),
     ],
 )
@@ -108,18 +108,18 @@ def outcome(given, found, *, forced=False):
 @pytest.mark.parametrize(
     ("found", "status", "plain", "forced"),
     [
-        (State.ABSENT, {}, Step.INSTALL, Step.INSTALL),
-        (State.ABSENT, {"installFailures": 1}, EXCEEDED, Step.INSTALL),
-        (State.ABSENT, {"upgradeFailures": 1, "failures": 9}, Step.INSTALL, Step.INSTALL),
-        (State.OUT_OF_SYNC, {"installFailures": 1}, Step.UPGRADE, Step.UPGRADE),
-        (State.OUT_OF_SYNC, {"upgradeFailures": 1}, EXCEEDED, Step.UPGRADE),
-        (State.LOCKED, {"upgradeFailures": 1}, Step.UNLOCK, Step.UNLOCK),
-        (State.UNINSTALLING, {}, Step.FINISH_UNINSTALL, Step.FINISH_UNINSTALL),
-        (State.UNMANAGED, {"upgradeFailures": 1}, Step.UPGRADE, Step.UPGRADE),
-        (State.UNTESTED, {}, Step.TEST, Step.UPGRADE),
-        (State.IN_SYNC, {}, Step.NOTHING, Step.UPGRADE),
-        (State.FAILED, {"upgradeFailures": 1}, EXCEEDED, Step.UPGRADE),
-        (State.FAILED, {"lastAttemptedReleaseAction": None}, Step.UPGRADE, Step.UPGRADE),
+        (ReleaseState.ABSENT, {}, Step.INSTALL, Step.INSTALL),
+        (ReleaseState.ABSENT, {"installFailures": 1}, EXCEEDED, Step.INSTALL),
+        (ReleaseState.ABSENT, {"upgradeFailures": 1, "failures": 9}, Step.INSTALL, Step.INSTALL),
+        (ReleaseState.OUT_OF_SYNC, {"installFailures": 1}, Step.UPGRADE, Step.UPGRADE),
+        (ReleaseState.OUT_OF_SYNC, {"upgradeFailures": 1}, EXCEEDED, Step.UPGRADE),
+        (ReleaseState.LOCKED, {"upgradeFailures": 1}, Step.UNLOCK, Step.UNLOCK),
+        (ReleaseState.UNINSTALLING, {}, Step.FINISH_UNINSTALL, Step.FINISH_UNINSTALL),
+        (ReleaseState.UNMANAGED, {"upgradeFailures": 1}, Step.UPGRADE, Step.UPGRADE),
+        (ReleaseState.UNTESTED, {}, Step.TEST, Step.UPGRADE),
+        (ReleaseState.IN_SYNC, {}, Step.NOTHING, Step.UPGRADE),
+        (ReleaseState.FAILED, {"upgradeFailures": 1}, EXCEEDED, Step.UPGRADE),
+        (ReleaseState.FAILED, {"lastAttemptedReleaseAction": None}, Step.UPGRADE, Step.UPGRADE),
     ],
 )
 def test_choose(found, status, plain, forced):
@@ -147,25 +147,25 @@ def test_choose(found, status, plain, forced):
 def test_choose_after_a_failure(action, options, failures, expected):
     status = {"lastAttemptedReleaseAction": action, f"{action}Failures": failures}
     history = [{"status": "failed"}, {"version": 1}]
-    assert outcome(release({action: options}, history, **status), State.FAILED) == expected
+    assert outcome(release({action: options}, history, **status), ReleaseState.FAILED) == expected
 
 
 @pytest.mark.parametrize("earlier", [{"status": "failed"}, FAILED])
 def test_a_rollback_needs_a_good_revision(earlier):
     spec = {"upgrade": {"remediation": {"retries": 1}}}
     given = release(spec, [{"status": "failed"}, {"version": 1} | earlier], upgradeFailures=1)
-    assert outcome(given, State.FAILED) == "MissingRollbackTarget"
+    assert outcome(given, ReleaseState.FAILED) == "MissingRollbackTarget"
 
 
 @pytest.mark.parametrize(
     ("found", "action", "reason", "history", "expected"),
     [
-        (State.UNMANAGED, "install", "PendingRelease", [], Step.INSTALL),
-        (State.FAILED, "install", "PendingRelease", [{"status": "failed"}], Step.INSTALL),
-        (State.UNMANAGED, "install", "PendingRelease", [{}], Step.UPGRADE),
-        (State.UNMANAGED, "upgrade", "PendingRelease", [], Step.UPGRADE),
-        (State.IN_SYNC, "upgrade", "APIServerUnavailable", [{}], Step.UPGRADE),
-        (State.IN_SYNC, "upgrade", "UpgradeFailed", [{}], Step.NOTHING),
+        (ReleaseState.UNMANAGED, "install", "PendingRelease", [], Step.INSTALL),
+        (ReleaseState.FAILED, "install", "PendingRelease", [{"status": "failed"}], Step.INSTALL),
+        (ReleaseState.UNMANAGED, "install", "PendingRelease", [{}], Step.UPGRADE),
+        (ReleaseState.UNMANAGED, "upgrade", "PendingRelease", [], Step.UPGRADE),
+        (ReleaseState.IN_SYNC, "upgrade", "APIServerUnavailable", [{}], Step.UPGRADE),
+        (ReleaseState.IN_SYNC, "upgrade", "UpgradeFailed", [{}], Step.NOTHING),
     ],
 )
 def test_an_action_that_was_cut_short_is_still_owed(found, action, reason, history, expected):

@@ -10,14 +10,14 @@ import urllib.request
 import pytest
 
 from helmrunner.api import resources
+from helmrunner.errors import SandboxError
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.errors import ApiError
 from helmrunner.sandbox import processes, programs
-from helmrunner.sandbox import tools as pinned
 from helmrunner.sandbox.cluster import Sandbox
-from helmrunner.sandbox.errors import SandboxError
-from helmrunner.sandbox.folder import State
+from helmrunner.sandbox.folder import SandboxState
+from helmrunner.tools import pinned
 from tests.support import charts, webhooks
 from tests.support.programs import helmrunner
 from tests.support.waiting import eventually
@@ -151,7 +151,7 @@ async def test_down_ends_descendants_but_not_a_stranger_with_a_reused_id(tmp_pat
     assert child.alive
     recorded = {"node": parent, "etcd": dataclasses.replace(stranger, birth="an earlier boot/1")}
     sandbox = Sandbox(tmp_path)
-    sandbox.folder.claim(State("", {}, None, recorded))
+    sandbox.folder.claim(SandboxState("", {}, None, recorded))
     try:
         assert await sandbox.down()
         assert (parent.alive, child.alive, stranger.alive) == (False, False, True)

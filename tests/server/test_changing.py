@@ -4,7 +4,7 @@ import asyncio
 import copy
 
 from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE
-from helmrunner.controller.releases.handover import CLAIM
+from helmrunner.controller.releases.shard_claim import CLAIM
 from helmrunner.release import requests
 from tests.support import charts
 from tests.support.server import manifest, rule

@@ -7,8 +7,8 @@ from aiohttp import web
 
 from helmrunner.api.sources import Artifact, HelmChart, HelmRepository
 from helmrunner.helm import chart as charts
-from helmrunner.sources import helm_repository
 from helmrunner.sources.errors import SourceError
+from helmrunner.sources.helm_repository import repositories
 from tests.support import http_server, sources
 
 CHART = HelmChart.parse(sources.chart())
@@ -120,7 +120,7 @@ async def test_bad_downloads_are_refused_and_leave_nothing(server, process, tmp_
 
     async def huge(request):
         response = web.StreamResponse()
-        response.content_length = helm_repository.MAX_CHART_BYTES + 1
+        response.content_length = repositories.MAX_CHART_BYTES + 1
         await response.prepare(request)
         return response
 
@@ -158,7 +158,7 @@ async def test_the_index_limit_counts_decompressed_bytes(server, process, monkey
     async def index(request):
         return web.Response(body=gzip.compress(b" " * 2**21), headers={"Content-Encoding": "gzip"})
 
-    monkeypatch.setattr(helm_repository, "MAX_INDEX_BYTES", 2**20)
+    monkeypatch.setattr(repositories, "MAX_INDEX_BYTES", 2**20)
     server.files["/index.yaml"] = index
     with pytest.raises(SourceError, match="larger than the limit of 1 MiB"):
         await process(sources.repository(server.url)).fetch(CHART)

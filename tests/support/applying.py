@@ -2,15 +2,15 @@
 
 from helmrunner.api.resources import CRD, Resource
 from helmrunner.compare import unified
-from helmrunner.compare.changes import Changes
 from helmrunner.compare.comparer import Comparer
-from helmrunner.compare.comparison import State
-from helmrunner.compare.render import Plan
-from helmrunner.helm import objects, revisions
-from helmrunner.helm.preview import Preview
-from helmrunner.helm.storage import Storage
+from helmrunner.compare.comparison import ComparisonState
+from helmrunner.helm import objects
+from helmrunner.helm.dry_run.render import DryRun
+from helmrunner.helm.storage import Storage, revisions
 from helmrunner.kube import errors
-from helmrunner.release import manifest
+from helmrunner.preview.changes import ObjectChanges
+from helmrunner.preview.render import RenderPlan
+from helmrunner.release.objects import manifest
 from helmrunner.release.values import Values
 from tests.support.waiting import eventually
 
@@ -42,11 +42,11 @@ class Applying:
     async def diff(self, text):
         bench, last = self.bench, await self._storage.last()
         release = bench.helm_release(**self.spec)
-        preview = Preview(
+        preview = DryRun(
             bench.runner.facilities, release, self._chart(text), Values(), bench.cluster, last, ""
         )
         records = tuple(await revisions.since_good(self._storage, last))
-        changes = Changes(bench.cluster, Plan(preview, records), frozenset())
+        changes = ObjectChanges(bench.cluster, RenderPlan(preview, records), frozenset())
         await changes.compare(manifest.parse(text), manifest.parse(last.manifest))
         return changes
 
@@ -77,7 +77,7 @@ class Applying:
         release = self.bench.helm_release(**self.spec)
         comparer = Comparer(self.bench.cluster, release, server_side=self.server_side)
         compared = await comparer.compare_all(await self._located(text))
-        return [found for found in compared if found.state is not State.UNCHANGED]
+        return [found for found in compared if found.state is not ComparisonState.UNCHANGED]
 
     async def _located(self, text):
         return await objects.locate(self.bench.cluster, manifest.parse(text), self.bench.namespace)

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from helmrunner.sandbox import tools
+from helmrunner.tools import pinned
 from tests.support.programs import Program
 
 PAST = "--faked-system-time=20200101T000000!"
@@ -48,7 +48,7 @@ class Keyring:
 @contextlib.contextmanager
 def keyring():
     found = shutil.which("gpg")
-    programs = Path(found).parent if found else tools.install({"gnupg": "2.5.18"})
+    programs = Path(found).parent if found else pinned.install({"gnupg": "2.5.18"})
     # Pytest's own folders are too long for the agent's socket.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         ring = Keyring(programs, Path(home))

@@ -7,7 +7,7 @@ import subprocess
 import time
 from types import SimpleNamespace
 
-from helmrunner.sandbox import tools
+from helmrunner.tools import pinned
 from tests.support import certificates
 from tests.support.ports import free_port
 
@@ -39,7 +39,7 @@ http {{
 @contextlib.contextmanager
 def serve(folder, locations):
     """Gives `.url`, the file of its certificate as `.authority`, and `.access_log`."""
-    program = tools.install(PACKAGES).parent / "sbin" / "nginx"
+    program = pinned.install(PACKAGES).parent / "sbin" / "nginx"
     port, log = free_port(), folder / "error.log"
     for name, text in zip(("tls.crt", "tls.key"), certificates.self_signed("nginx"), strict=True):
         (folder / name).write_text(text)

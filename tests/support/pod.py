@@ -11,7 +11,7 @@ import sys
 import aiohttp
 
 from helmrunner.api import resources
-from helmrunner.sandbox import tools
+from helmrunner.tools import pinned
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
@@ -44,7 +44,7 @@ class Container:
             "HOME": os.devnull,
             "TMPDIR": str(mounts["/tmp"]),
             "KUBECONFIG": str(await self._kubeconfig()),
-            tools.OVERRIDE: str(tools.ensure()),
+            pinned.OVERRIDE: str(pinned.ensure()),
         }
         fields = {"metadata.namespace": self._namespace}
         for each in self._spec["env"]:

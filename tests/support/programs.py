@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from helmrunner.sandbox import tools as pinned
+from helmrunner.tools import pinned
 
 
 @dataclass

@@ -4,7 +4,7 @@ import pytest
 
 from helmrunner.api.project import ReleaseProject
 from helmrunner.api.resources import RELEASE_PROJECT
-from helmrunner.release.projects import Governance
+from helmrunner.release.projects import ProjectSet
 
 
 def manifest(name, *, namespace="team", **spec):
@@ -20,7 +20,7 @@ def manifest(name, *, namespace="team", **spec):
 def governance(*others, labels=None, **spec):
     """Of the namespace `team`, with a project `shop` of this spec."""
     every = map(ReleaseProject.parse, [manifest("shop", **spec), *others])
-    return Governance.of(every, "team", labels or {})
+    return ProjectSet.of(every, "team", labels or {})
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from helmrunner.sandbox import tools as pinned
+from helmrunner.tools import pinned
 from tests.support.ports import free_port
 from tests.support.programs import Program
 from tests.support.waiting import eventually

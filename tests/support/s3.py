@@ -13,7 +13,7 @@ import pytest
 from awscrt import auth
 from awscrt.http import HttpHeaders, HttpRequest
 
-from helmrunner.sandbox import tools
+from helmrunner.tools import pinned
 from tests.support.ports import free_port
 
 PACKAGES = {"minio-server": "2025.01.20.14.49.07"}
@@ -72,7 +72,7 @@ class Bucket:
 
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
-    program = tools.install(PACKAGES, programs=["minio"]) / "minio"
+    program = pinned.install(PACKAGES, programs=["minio"]) / "minio"
     home = tmp_path_factory.mktemp("minio")
     server = Server()
     environment = {

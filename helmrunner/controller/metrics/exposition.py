@@ -15,10 +15,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.controller import watch_state
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments, objects
-from helmrunner.controller.queue import Priority
+from helmrunner.controller.runtime import watch_state
+from helmrunner.controller.runtime.queue import Priority
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PRIORITIES = {Priority.CHANGE: "0", Priority.SWEEP: "-100"}
@@ -27,7 +27,7 @@ _OBJECTS_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
-class Standing(Collector):
+class StateCollector(Collector):
     lease: str
     leading: bool
     api_server_up: bool
@@ -45,7 +45,7 @@ class Standing(Collector):
             yield from _work(self.context)
 
 
-async def answer(request: web.Request, standing: Standing) -> web.StreamResponse:
+async def answer(request: web.Request, standing: StateCollector) -> web.StreamResponse:
     """In small parts, so that a large fleet neither holds up the loop nor is held as one text."""
     response = web.StreamResponse(headers={"Content-Type": _CONTENT_TYPE})
     parts = _parts(standing)
@@ -60,7 +60,7 @@ async def answer(request: web.Request, standing: Standing) -> web.StreamResponse
     return response
 
 
-def _parts(standing: Standing) -> Iterator[bytes]:
+def _parts(standing: StateCollector) -> Iterator[bytes]:
     yield prometheus.generate_latest(standing)
     yield prometheus.generate_latest(instruments.REGISTRY)
     if context := standing.context:
@@ -110,7 +110,7 @@ def _work(context: Context) -> Iterator[GaugeMetricFamily]:
         "workqueue_longest_running_processor_seconds",
         "The age of the oldest running pass.",
         "controller name",
-        {(name, name): workers.longest_pass for name, workers in queues.items()},
+        {(name, name): workers.longest_reconcile for name, workers in queues.items()},
     )
     yield _gauge(
         "helmrunner_actions_running",

@@ -85,7 +85,7 @@ def watch_failed(sort: WatchSort) -> None:
     _WATCH_FAILURES.labels(sort).inc()
 
 
-class PassCounts:
+class ReconcileCounts:
     """One queue's share of the metrics that Flux has from controller-runtime."""
 
     def __init__(self, controller: str) -> None:

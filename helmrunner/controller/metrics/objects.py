@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.release import conditions, history
-from helmrunner.release.standing_conditions import HEALTHY, SYNCED
+from helmrunner.release.health.conditions import HEALTHY, SYNCED
 
 _DURATION = "gotk_reconcile_duration_seconds"
 BOUNDS = (

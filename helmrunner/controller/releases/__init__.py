@@ -3,9 +3,9 @@
 import logging
 
 from helmrunner.controller.context import Context
-from helmrunner.controller.releases.assessor import Assessor
+from helmrunner.controller.releases.health.monitor import HealthMonitor
 from helmrunner.controller.releases.reconciler import ReleaseReconciler
-from helmrunner.helm.access import Clusters
+from helmrunner.helm.clusters import Clusters
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.sources.artifacts import Artifacts
 
@@ -26,4 +26,4 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     if runner.warning:
         logging.getLogger(__name__).warning("%s", runner.warning)
     reconciler = ReleaseReconciler(context, runner, clusters, artifacts)
-    Assessor(context, clusters, reconciler.enforcement.projects, reconciler.values)
+    HealthMonitor(context, clusters, reconciler.enforcement.projects, reconciler.values)

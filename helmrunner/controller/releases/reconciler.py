@@ -4,42 +4,36 @@ import asyncio
 import contextlib
 import logging
 
-from helmrunner.api import durations, meta
+from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import HelmReleaseStatus
-from helmrunner.controller import logs, status, workers
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments
-from helmrunner.controller.releases import handover, removal
+from helmrunner.controller.releases import deletion, shard_claim
 from helmrunner.controller.releases.blocked import Blocked
-from helmrunner.controller.releases.operating import Operation
-from helmrunner.controller.releases.progress import Progress
-from helmrunner.controller.releases.releasing import Releasing
+from helmrunner.controller.releases.not_found import NotFoundWatch, ObjectGone
+from helmrunner.controller.releases.reconcile_release import Releasing
+from helmrunner.controller.releases.requests.annotations import Operation
 from helmrunner.controller.releases.services import Services
-from helmrunner.controller.releases.vanishing import Vanished, Vanishing
-from helmrunner.controller.workers import Next
-from helmrunner.helm import capacity
-from helmrunner.helm.access import AccessError, Clusters
+from helmrunner.controller.releases.status_writer import StatusWriter
+from helmrunner.controller.runtime import logs, status, workers
+from helmrunner.controller.runtime.workers import Requeue
+from helmrunner.formats import durations
+from helmrunner.helm.actions import concurrency
+from helmrunner.helm.clusters import AccessError, Clusters
 from helmrunner.helm.errors import StorageError
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube import errors
-from helmrunner.release import (
-    annotations,
-    conditions,
-    folder_chart,
-    gates,
-    history,
-    standing_conditions,
-    state,
-    transitions,
-)
-from helmrunner.release.masker import Masker
+from helmrunner.masking.masker import Masker
+from helmrunner.release import annotations, conditions, feature_gates, history, state, transitions
+from helmrunner.release.chart import from_folder
+from helmrunner.release.health import conditions as health_conditions
 from helmrunner.sources.artifacts import Artifacts
 
 _log = logging.getLogger(__name__)
 
-PASSES_AT_ONCE = 256
+RECONCILES_AT_ONCE = 256
 """Most of them wait, for the cluster or for their turn at Helm."""
 
 
@@ -49,15 +43,17 @@ class ReleaseReconciler:
     ) -> None:
         self._context = context
         self._store = context.store(HelmRelease)
-        turns = handover.Handover(
+        turns = shard_claim.ShardClaims(
             context,
             self.reconcile,
             wake=lambda key: self._workers.enqueue(key),
             forget=self._forget,
         )
-        self._workers = context.workers("HelmRelease", turns.reconcile, concurrency=PASSES_AT_ONCE)
+        self._workers = context.workers(
+            "HelmRelease", turns.reconcile, concurrency=RECONCILES_AT_ONCE
+        )
         self._services = Services(context, runner, clusters, artifacts, self._workers.enqueue)
-        self._vanishing = Vanishing(context)
+        self._vanishing = NotFoundWatch(context)
         self._unsaved: dict[str, HelmReleaseStatus] = {}
         self._store.subscribe(self._changed)
         slots = runner.facilities.capacity
@@ -66,19 +62,21 @@ class ReleaseReconciler:
         self.enforcement = self._services.enforcement
         self.values = self._services.values
 
-    async def reconcile(self, key: Key) -> Next:
+    async def reconcile(self, key: Key) -> Requeue:
         release = self._store.get(key)
         if release is None:
-            return Next.done()
+            return Requeue.done()
         deleting = bool(release.metadata.deletion_timestamp)
         if meta.FINALIZER not in release.metadata.finalizers:
             if deleting:
-                return Next.done()
+                return Requeue.done()
             with contextlib.suppress(errors.NotFound):
                 await status.add_finalizer(self._context.kube, self._store, release)
-            return Next.now()
-        progress = Progress(self._context, release)
-        progress.release = gates.with_defaults(release, self._context.settings.feature_gates)
+            return Requeue.now()
+        progress = StatusWriter(self._context, release)
+        progress.release = feature_gates.with_defaults(
+            release, self._context.settings.feature_gates
+        )
         # A status that could not be written still knows of a revision that was made.
         if unsaved := self._unsaved.pop(release.metadata.uid, None):
             progress.release = progress.release.replace(status=unsaved)
@@ -88,16 +86,16 @@ class ReleaseReconciler:
         try:
             async with self._vanishing.watching(release):
                 next_, observed = await self._run(progress, operation)
-        except Vanished:
+        except ObjectGone:
             _log.info("the HelmRelease has gone, so its reconcile was cancelled")
             self._forget(release)
-            return Next.done()
-        except (handover.Moved, workers.Stopping):
+            return Requeue.done()
+        except (shard_claim.Moved, workers.Stopping):
             # Every request stays open, for the other shard or the next controller.
             progress.release = _with_force_unspent(progress.release, release.status)
             await self._save(progress)
-            return Next.backoff()
-        if deleting and observed and next_ == Next.done():
+            return Requeue.backoff()
+        if deleting and observed and next_ == Requeue.done():
             await status.remove_finalizer(self._context.kube, self._store, release)
         else:
             await self._finish(progress, observed=observed)
@@ -105,7 +103,7 @@ class ReleaseReconciler:
                 await operation.answer()
         return next_
 
-    async def _run(self, progress: Progress, operation: Operation) -> tuple[Next, bool]:
+    async def _run(self, progress: StatusWriter, operation: Operation) -> tuple[Requeue, bool]:
         """Returns when to come back, and whether this generation has been dealt with."""
         release = progress.release
         try:
@@ -115,13 +113,13 @@ class ReleaseReconciler:
                 said = "the HelmRelease is suspended, and nothing is running"
                 stopped = operation.asks_for("terminate") is not None
                 operation.verdict = operation.verdict or (stopped, said)
-                return Next.done(), True
+                return Requeue.done(), True
             annotations.check(release)
             if annotations.folder(release) is not None:
-                progress.release = folder_chart.with_defaults(progress.release)
+                progress.release = from_folder.with_defaults(progress.release)
             if release.metadata.deletion_timestamp:
                 operation.verdict = False, "the HelmRelease is being deleted"
-                next_ = await removal.finalize(progress, self._services)
+                next_ = await deletion.finalize(progress, self._services)
             else:
                 next_ = await Releasing(progress, self._services, operation).run()
             return next_, next_.kind in ("after", "done")
@@ -138,12 +136,12 @@ class ReleaseReconciler:
                 # It says nothing about the release, and could hardly be written to the status.
                 _log.warning("will try again: %s", error)
                 operation.request = None  # It stays open.
-                if standing_conditions.is_acting(progress.release):
+                if health_conditions.is_action_running(progress.release):
                     progress.not_ready(state.API_SERVER_UNAVAILABLE, str(error))
                     progress.release = transitions.retrying(progress.release)
-                return Next.backoff(), False
+                return Requeue.backoff(), False
             blocked = Blocked("StateError", f"Could not determine release state: {error}")
-        except (handover.Moved, workers.Stopping):
+        except (shard_claim.Moved, workers.Stopping):
             raise
         except Exception as error:
             _log.error("Reconciler error", exc_info=error)
@@ -164,7 +162,7 @@ class ReleaseReconciler:
         cause = await asyncio.to_thread(Masker.of(release, values).message, logs.describe(error))
         return f"{kind}: {cause}" if cause else kind
 
-    def _report(self, progress: Progress, blocked: Blocked) -> tuple[Next, bool]:
+    def _report(self, progress: StatusWriter, blocked: Blocked) -> tuple[Requeue, bool]:
         before = progress.release.status.conditions
         progress.not_ready(blocked.reason, str(blocked))
         if progress.release.status.conditions != before:
@@ -173,13 +171,13 @@ class ReleaseReconciler:
             now = transitions.conditions_of(progress.release).stalled(blocked.reason, str(blocked))
             progress.release = transitions.with_conditions(progress.release, now)
             interval = durations.parse(progress.release.spec.interval) if blocked.recheck else None
-            return Next.after(interval) if interval else Next.done(), True
+            return Requeue.after(interval) if interval else Requeue.done(), True
         progress.release = transitions.retrying(progress.release)
         if blocked.until == "event":
-            return Next.after(self._context.settings.requeue_dependency), False
-        return Next.backoff(), False
+            return Requeue.after(self._context.settings.requeue_dependency), False
+        return Requeue.backoff(), False
 
-    async def _finish(self, progress: Progress, *, observed: bool) -> None:
+    async def _finish(self, progress: StatusWriter, *, observed: bool) -> None:
         release = progress.release
         changes: dict[str, object] = {}
         if release.requested_at:
@@ -189,7 +187,7 @@ class ReleaseReconciler:
         progress.release = transitions.changed(release, **changes)
         await self._save(progress)
 
-    async def _save(self, progress: Progress) -> None:
+    async def _save(self, progress: StatusWriter) -> None:
         try:
             await progress.save()
         except errors.NotFound:
@@ -212,7 +210,7 @@ class ReleaseReconciler:
             self._services.interruptions.reconsider(new.key)
 
 
-def _note_times(times: capacity.Times) -> None:
+def _note_times(times: concurrency.Times) -> None:
     instruments.phase_took("slot", times.queued)
     instruments.phase_took("helm", times.working)
     instruments.phase_took("wait", times.waiting)

@@ -7,19 +7,19 @@ from collections.abc import AsyncIterator, Callable
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.controller.context import Context
-from helmrunner.controller.releases.chart_template import ChartTemplates
-from helmrunner.controller.releases.charts import Charts
-from helmrunner.controller.releases.children import Children
-from helmrunner.controller.releases.drift import DriftControl
-from helmrunner.controller.releases.enforcement import Enforcement
-from helmrunner.controller.releases.folders import Folders
-from helmrunner.controller.releases.interruptions import Interruptions
-from helmrunner.controller.releases.observer import Observer
-from helmrunner.controller.releases.ordering import Ordering
+from helmrunner.controller.releases.drift.detector import DriftDetector
+from helmrunner.controller.releases.folders.cache import FolderCache
+from helmrunner.controller.releases.folders.children import Children
+from helmrunner.controller.releases.inputs.chart_template import ChartTemplates
+from helmrunner.controller.releases.inputs.charts import Charts
+from helmrunner.controller.releases.inputs.dependencies import Dependencies
+from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.ownership import Ownership
-from helmrunner.controller.releases.values import ValuesLoader
-from helmrunner.helm.access import Clusters
+from helmrunner.controller.releases.projects import ProjectChecks
+from helmrunner.controller.releases.record_cache import RecordCache
+from helmrunner.controller.releases.requests.cancel import Interruptions
 from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.clusters import Clusters
 from helmrunner.helm.release import Release
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.release.target import Target
@@ -45,17 +45,17 @@ class Services:
         self._runner = runner
         self.clusters = clusters
         self.templates = ChartTemplates(context)
-        self.folders = Folders(context, artifacts)
+        self.folders = FolderCache(context, artifacts)
         self.children = Children(context, self.folders, wake)
         self.charts = Charts(context, artifacts, self.folders, overtake)
-        self.enforcement = Enforcement(
+        self.enforcement = ProjectChecks(
             context, runner.facilities, clusters, artifacts, self.charts, wake
         )
         self.values = ValuesLoader(context, overtake)
-        self.ordering = Ordering(context, wake)
+        self.ordering = Dependencies(context, wake)
         self.ownership = Ownership(context, wake)
-        self.observer = Observer(context.settings.snapshot_digest_algo)
-        self.drift = DriftControl(context, wake, self.values)
+        self.observer = RecordCache(context.settings.snapshot_digest_algo)
+        self.drift = DriftDetector(context, wake, self.values)
 
     @contextlib.asynccontextmanager
     async def hold(

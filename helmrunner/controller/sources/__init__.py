@@ -8,11 +8,11 @@ from helmrunner.api.sources import (
     OCIRepository,
 )
 from helmrunner.controller.context import Context
+from helmrunner.controller.sources.artifact import ArtifactReconciler
 from helmrunner.controller.sources.git_repository import GitRepositoryReconciler
 from helmrunner.controller.sources.helm_chart import HelmChartReconciler
 from helmrunner.controller.sources.helm_repository import HelmRepositoryReconciler
 from helmrunner.controller.sources.lookup import StoreLookup
-from helmrunner.controller.sources.tree import TreeReconciler
 from helmrunner.sources.artifacts import Artifacts
 
 
@@ -43,6 +43,6 @@ async def setup(context: Context) -> Artifacts:
 def _set_up_builtin(context: Context, artifacts: Artifacts) -> None:
     HelmRepositoryReconciler(context, artifacts)
     HelmChartReconciler(context, artifacts)
-    TreeReconciler(context, Bucket, artifacts)
+    ArtifactReconciler(context, Bucket, artifacts)
     GitRepositoryReconciler(context, artifacts)
-    TreeReconciler(context, OCIRepository, artifacts)
+    ArtifactReconciler(context, OCIRepository, artifacts)

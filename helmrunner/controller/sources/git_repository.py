@@ -2,14 +2,14 @@
 
 from helmrunner.api.sources import GitRepository
 from helmrunner.controller.context import Context
-from helmrunner.controller.sources.tree import TreeReconciler
+from helmrunner.controller.sources.artifact import ArtifactReconciler
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.git import includes
 
 _BY_INCLUDE = "include"
 
 
-class GitRepositoryReconciler(TreeReconciler[GitRepository]):
+class GitRepositoryReconciler(ArtifactReconciler[GitRepository]):
     def __init__(self, context: Context, artifacts: Artifacts) -> None:
         super().__init__(context, GitRepository, artifacts)
         self._store.index(_BY_INCLUDE, includes.keys)

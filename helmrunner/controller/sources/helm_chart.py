@@ -10,7 +10,7 @@ from helmrunner.controller.sources.reconciler import SourceReconciler
 from helmrunner.release import conditions
 from helmrunner.sources import errors
 from helmrunner.sources.artifacts import Artifacts, describe, is_own
-from helmrunner.sources.chart_build_recipe import ChartSource, Recipe, origin_of
+from helmrunner.sources.chart_build.recipe import ChartSource, Recipe, spec_digest
 from helmrunner.sources.provider import Pulled
 
 CHART_PULL_SUCCEEDED = "ChartPullSucceeded"
@@ -54,7 +54,7 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
             return await self._is_still_chosen(chart, source)
         recipe = chart.status.artifact and Recipe.of(chart.status.artifact)
         tree = source.status.artifact
-        if not recipe or not tree or recipe.origin != origin_of(source):
+        if not recipe or not tree or recipe.origin != spec_digest(source):
             return False
         if recipe.revision == tree.revision and recipe.digest != tree.digest:
             return False

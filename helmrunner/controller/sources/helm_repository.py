@@ -3,10 +3,10 @@
 from helmrunner.api.meta import FINALIZER
 from helmrunner.api.sources import HelmRepository
 from helmrunner.controller.context import Context
+from helmrunner.controller.runtime.status import remove_finalizer
+from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.controller.sources import outcome
 from helmrunner.controller.sources.reconciler import SourceReconciler
-from helmrunner.controller.status import remove_finalizer
-from helmrunner.controller.workers import Next
 from helmrunner.sources import urls
 from helmrunner.sources.artifacts import Artifacts
 
@@ -20,7 +20,7 @@ class HelmRepositoryReconciler(SourceReconciler[HelmRepository]):
         super().__init__(context, HelmRepository)
         self._artifacts = artifacts
 
-    async def _reconcile(self, source: HelmRepository, last_delay: float) -> Next:
+    async def _reconcile(self, source: HelmRepository, last_delay: float) -> Requeue:
         if source.spec.type != "oci" or source.metadata.deletion_timestamp:
             return await super()._reconcile(source, last_delay)
         # It only holds settings for its charts. The flux CLI waits until even the CRD's default
@@ -32,7 +32,7 @@ class HelmRepositoryReconciler(SourceReconciler[HelmRepository]):
         source = self._store.remember(cleared)
         if FINALIZER in source.metadata.finalizers:
             await remove_finalizer(self._context.kube, self._store, source)
-        return Next.done()
+        return Requeue.done()
 
     async def fetch(self, source: HelmRepository) -> outcome.Fetched:
         artifact = await self._artifacts.fetch(source)

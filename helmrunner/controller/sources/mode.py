@@ -13,7 +13,7 @@ _NAME = "source-controller"
 
 
 @dataclass(frozen=True)
-class Choice:
+class SourcesMode:
     external: bool
     why: str
 
@@ -23,17 +23,17 @@ class Choice:
 
 async def choose(
     kube: KubeClient, asked: Literal["auto", "builtin", "external"] = "auto", *, namespace: str = ""
-) -> Choice:
+) -> SourcesMode:
     """Only reads. `namespace` is the controller's own. Raises `StartError` if it cannot tell."""
     if asked != "auto":
-        return Choice(asked == "external", f"--sources={asked}")
+        return SourcesMode(asked == "external", f"--sources={asked}")
     # The first look covers the others, which are for rights that end at a namespace.
     likely = dict.fromkeys([namespace or kube.config.namespace, FLUX_NAMESPACE])
     doubts: list[errors.KubeError] = []
     for where in ["", *likely]:
         try:
             if sign := await _deployment(kube, where):
-                return Choice(True, f"Flux's source-controller is installed ({sign})")
+                return SourcesMode(True, f"Flux's source-controller is installed ({sign})")
             if not where:
                 break
         except errors.KubeError as error:
@@ -41,7 +41,7 @@ async def choose(
     for where in likely:
         try:
             if sign := await _lease(kube, where):
-                return Choice(True, f"Flux's source-controller is running ({sign})")
+                return SourcesMode(True, f"Flux's source-controller is running ({sign})")
         except errors.Forbidden:
             continue
         except errors.KubeError as error:
@@ -52,7 +52,7 @@ async def choose(
             f"cannot tell whether Flux's source-controller is installed: {doubt}. "
             "Pass --sources=external if it is, or --sources=builtin if it is not"
         ) from doubt
-    return Choice(False, "Flux's source-controller is not installed")
+    return SourcesMode(False, "Flux's source-controller is not installed")
 
 
 async def _deployment(kube: KubeClient, namespace: str) -> str:

@@ -2,12 +2,13 @@
 
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import SOURCE_KINDS, HelmChart
-from helmrunner.compare.projects import Unreadable
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources import outcome
 from helmrunner.controller.sources.lookup import StoreLookup
-from helmrunner.release import project_sources, projects
-from helmrunner.release.project_sources import Origin
+from helmrunner.projects.reader import ProjectsUnreadable
+from helmrunner.release import projects
+from helmrunner.release.projects import sources
+from helmrunner.release.projects.sources import ChartOrigin
 from helmrunner.sources.errors import SourceError
 
 
@@ -22,22 +23,22 @@ async def check(context: Context, source: outcome.Fetchable) -> None:
         return
     try:
         governance = await context.projects.of(source.metadata.namespace)
-    except Unreadable as error:
+    except ProjectsUnreadable as error:
         if error.transient:
             raise
         raise SourceError(projects.UNREADABLE, f"nothing is fetched for now: {error}") from None
     origin = await _origin(context, source) if governance else None
-    if origin and (found := project_sources.violations(governance, [origin])):
+    if origin and (found := sources.violations(governance, [origin])):
         raise SourceError(projects.VIOLATION, projects.describe(found), retryable=False)
 
 
-async def _origin(context: Context, source: outcome.Fetchable) -> Origin | None:
+async def _origin(context: Context, source: outcome.Fetchable) -> ChartOrigin | None:
     if not isinstance(source, HelmChart):
-        return Origin.of(source)
+        return ChartOrigin.of(source)
     # A registry has no index to refuse, and an old index still names its charts.
     reference = source.spec.source_ref
     key = Key(source.metadata.namespace, reference.name)
     found = await StoreLookup(context).source(SOURCE_KINDS[reference.kind], key)
     if found is None or isinstance(found, HelmChart):
         return None
-    return Origin.of(found, source.spec.chart)
+    return ChartOrigin.of(found, source.spec.chart)

@@ -4,16 +4,16 @@ import abc
 import asyncio
 from typing import Generic, TypeVar
 
-from helmrunner.api import durations
 from helmrunner.api.meta import FINALIZER
 from helmrunner.api.resources import SOURCE_GROUP, Key
 from helmrunner.api.sources.common import SourceStatus
-from helmrunner.compare.projects import Unreadable
 from helmrunner.controller.context import Context
+from helmrunner.controller.runtime.status import remove_finalizer, write_status
+from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.controller.sources import outcome, permission
-from helmrunner.controller.status import remove_finalizer, write_status
-from helmrunner.controller.workers import Next
+from helmrunner.formats import durations
 from helmrunner.kube.errors import NotFound
+from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.release import conditions
 from helmrunner.sources import errors
 
@@ -55,31 +55,31 @@ class SourceReconciler(abc.ABC, Generic[S]):
     def _is_ours(self, source: S) -> bool:
         return self._context.shard.matches(source.metadata.labels)
 
-    async def _run(self, key: Key) -> Next:
+    async def _run(self, key: Key) -> Requeue:
         source = self._store.get(key)
         last_delay = self._retry_delays.pop(key, 0.0)
         if source is None or not self._is_ours(source):
-            return Next.done()
+            return Requeue.done()
         try:
             return await self._reconcile(source, last_delay)
         except NotFound:
-            return Next.done()
+            return Requeue.done()
 
-    async def _reconcile(self, source: S, last_delay: float) -> Next:
+    async def _reconcile(self, source: S, last_delay: float) -> Requeue:
         if source.metadata.deletion_timestamp:
             # We add no finalizer, but one that Flux added would keep the object forever.
             if FINALIZER in source.metadata.finalizers:
                 await remove_finalizer(self._context.kube, self._store, source)
-            return Next.done()
+            return Requeue.done()
         if source.spec.suspend:
             await self._write(source, outcome.suspended(source))
-            return Next.done()
+            return Requeue.done()
         interval = _DEFAULT_INTERVAL
         try:
             interval = _interval(source.spec.interval)
             await permission.check(self._context, source)
             fetched = await self.fetch(source)
-        except Unreadable:
+        except ProjectsUnreadable:
             return self._retry(source, last_delay, interval)
         except errors.SourceError as error:
             if await self._write(source, outcome.failed(source, error)):
@@ -87,18 +87,18 @@ class SourceReconciler(abc.ABC, Generic[S]):
             return (
                 self._retry(source, last_delay, interval)
                 if error.retryable
-                else Next.after(interval)
+                else Requeue.after(interval)
             )
         if fetched and await self._write(source, outcome.succeeded(source, fetched)):
             self._announce(source, fetched)
-        return Next.after(interval)
+        return Requeue.after(interval)
 
-    def _retry(self, source: S, last_delay: float, interval: float) -> Next:
+    def _retry(self, source: S, last_delay: float, interval: float) -> Requeue:
         """Backs off, but never looks less often than at a source that works."""
         settings = self._context.settings
         delay = min(last_delay * 2 or settings.min_retry_delay, settings.max_retry_delay, interval)
         self._retry_delays[source.key] = delay
-        return Next.after(delay)
+        return Requeue.after(delay)
 
     async def _write(self, source: S, status: SourceStatus) -> bool:
         if status == source.status:

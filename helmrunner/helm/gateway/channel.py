@@ -8,18 +8,19 @@ from dataclasses import dataclass, field
 import aiohttp
 
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.gateway import documents, rewrites, standins
-from helmrunner.helm.gateway.checkpoint import Admit, Checkpoint
-from helmrunner.helm.gateway.faults import Faults
-from helmrunner.helm.gateway.guard import GONE, DeleteGuard, Spare
-from helmrunner.helm.gateway.ledger import Ledger
+from helmrunner.helm.gateway import discovery_cache, rewrites
+from helmrunner.helm.gateway.delete_guard import GONE, DeleteGuard, Spare
 from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.project_check import Admit, ProjectWriteCheck
 from helmrunner.helm.gateway.records import Records
 from helmrunner.helm.gateway.recreation import Recreation
-from helmrunner.helm.gateway.wait import Wait
-from helmrunner.helm.gateway.waiter import WaiterCalls
+from helmrunner.helm.gateway.retries import Retrier
+from helmrunner.helm.gateway.seen_objects import SeenObjects
+from helmrunner.helm.gateway.wait import fake_status
+from helmrunner.helm.gateway.wait.state import Wait
+from helmrunner.helm.gateway.wait.waiter import WaiterCalls
 from helmrunner.helm.gateway.writes import Writer
-from helmrunner.kube import errors, fence
+from helmrunner.kube import errors, write_fence
 
 WRITES_AT_ONCE = 32
 """Helm creates or deletes all objects of a kind at once, and each write takes a connection."""
@@ -51,17 +52,17 @@ class Channel:
         self._writes: set[asyncio.Task[Reply]] = set()
         self._turns = asyncio.Semaphore(WRITES_AT_ONCE)
         self._closed = False
-        self._fence = fence.of_task()
+        self._fence = write_fence.of_task()
         self._documents: dict[tuple[str, str], tuple[float, Reply]] = {}
         self.wait = wait
-        self.faults = Faults()
+        self.faults = Retrier()
         self._guard = DeleteGuard(rules.spare, self._send)
-        self.checkpoint = Checkpoint(rules.admit, self._send)
-        self.ledger = Ledger(rules.labels)
+        self.project_check = ProjectWriteCheck(rules.admit, self._send)
+        self.seen_objects = SeenObjects(rules.labels)
         self.records = Records(
             self._send,
             rules.storage_namespace,
-            self.checkpoint,
+            self.project_check,
             self.faults,
             wait.note_record,
             shortcuts=shortcuts,
@@ -71,7 +72,7 @@ class Channel:
         )
         self._writer = Writer(
             self._send,
-            self.ledger,
+            self.seen_objects,
             self.recreation,
             rules.labels,
             rules.strict_validation,
@@ -81,7 +82,7 @@ class Channel:
             cluster.kube,
             self._send,
             wait,
-            self.ledger,
+            self.seen_objects,
             self._guard,
             self.faults,
             rules.labels,
@@ -155,13 +156,15 @@ class Channel:
             return await self.records.exchange(request)
         # A deletion is for `Rules.spare` to judge.
         changes = request.is_write and request.method != "DELETE"
-        if changes and (refusal := await self.checkpoint.write(request, address)):
+        if changes and (refusal := await self.project_check.write(request, address)):
             self.faults.note(request, refusal)
             return refusal
         if rewrites.is_waiter_call(request) or rewrites.is_legacy_hook_call(request):
             return await self._waiter.list(request, address)
         if self._shortcuts and rewrites.is_look_at_pods(request):
-            return standins.selected(request) or await self._send(rewrites.from_cache(request, "0"))
+            return fake_status.selected(request) or await self._send(
+                rewrites.from_cache(request, "0")
+            )
         if address.subresource or (not address.name and request.method == "GET"):
             return await self._send(request)
         if request.is_write:
@@ -174,17 +177,17 @@ class Channel:
 
     async def _document(self, request: Request) -> Reply:
         """Helm asks for discovery once for each object."""
-        key = documents.key_of(request)
+        key = discovery_cache.key_of(request)
         checked_at, reply = self._documents.get(key, (0.0, None))
         if reply is None or not reply.ok or time.monotonic() - checked_at > _DOCUMENT_SECONDS:
-            send = documents.abridging(self._send) if self._shortcuts else self._send
+            send = discovery_cache.abridging(self._send) if self._shortcuts else self._send
             reply = await self._cluster.documents.get(request, send)
             self._documents[key] = time.monotonic(), reply
         return reply
 
     async def _poll(self, request: Request) -> Reply:
         reply = await self._send(rewrites.ask_for_json(request))
-        await self.wait.note_poll(request, self.ledger.note(request, reply))
+        await self.wait.note_poll(request, self.seen_objects.note(request, reply))
         return self._waiter.refusal() or reply
 
     async def _object(self, request: Request) -> Reply:
@@ -193,7 +196,7 @@ class Channel:
         address = request.address
         if request.is_write and address and address.group in _EXTENDING_GROUPS:
             self._documents.clear()
-        self.wait.note(request, self.ledger.note(request, reply))
+        self.wait.note(request, self.seen_objects.note(request, reply))
         return reply
 
     async def _send(self, request: Request, headers: Mapping[str, str] | None = None) -> Reply:

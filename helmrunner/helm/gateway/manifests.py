@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from helmrunner.api import yaml
 from helmrunner.api.resources import Key, Object
-from helmrunner.helm import revisions, storage
-from helmrunner.release import manifest, record
-from helmrunner.release.manifest import ObjectId
+from helmrunner.formats import yaml
+from helmrunner.helm import storage
+from helmrunner.helm.storage import revisions
+from helmrunner.release import record
+from helmrunner.release.objects import manifest
+from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 
 _ACTIONS: dict[str, revisions.Action] = {

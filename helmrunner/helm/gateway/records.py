@@ -9,11 +9,11 @@ import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm import storage
-from helmrunner.helm.errors import Refusal, StorageError
+from helmrunner.helm.errors import ActionAborted, StorageError
 from helmrunner.helm.gateway import record_body, rewrites
-from helmrunner.helm.gateway.checkpoint import Checkpoint
-from helmrunner.helm.gateway.faults import Faults
 from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.project_check import ProjectWriteCheck
+from helmrunner.helm.gateway.retries import Retrier
 from helmrunner.kube import errors
 from helmrunner.release import record
 from helmrunner.release.record import Record
@@ -27,8 +27,8 @@ class Records:
         self,
         send: Callable[[Request], Awaitable[Reply]],
         namespace: str,
-        checkpoint: Checkpoint,
-        faults: Faults,
+        checkpoint: ProjectWriteCheck,
+        faults: Retrier,
         on_written: Callable[[Object, storage.Read], Awaitable[None]],
         *,
         shortcuts: bool = True,
@@ -39,31 +39,31 @@ class Records:
         self._faults = faults
         self._on_written = on_written
         self._shortcuts = shortcuts
-        self.read = storage.Decoded().read
-        self.object_to_record: Callable[[bytes], Awaitable[str]] | None = None
+        self.read = storage.DecodedRecords().read
+        self.veto_new_record: Callable[[bytes], Awaitable[str]] | None = None
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
         self.newest_record = ""
         """The newest record's resourceVersion; "0" if there is no record, empty if unknown."""
         self.before_success: Callable[[Object], Awaitable[None]] | None = None
         """Gets the new revision's Secret before it becomes `deployed`. Raising prevents that."""
-        self.holds_back: Callable[[Record], bool] | None = None
+        self.defers_update: Callable[[Record], bool] | None = None
         """Whether an update is only noted in `held_back`, while Helm takes it to be stored."""
         self.held_back: dict[int, Record] = {}
         self.defers_deletions = False
         """Whether the deletion of a record is only noted in `undeleted`."""
-        self.undeleted: set[str] = set()
+        self.deferred_deletions: set[str] = set()
         self.shown: Callable[[Object], Object] | None = None
         """Changes each Secret that Helm lists. It runs in a thread."""
         self._created = ""
         self._objection: Exception | None = None
 
     @contextlib.contextmanager
-    def raising_objection(self) -> Iterator[None]:
+    def raising_success_veto(self) -> Iterator[None]:
         """Raises what `before_success` did. Helm would reword it, or in an install ignore it."""
         try:
             yield
-        except Refusal:
+        except ActionAborted:
             if not self._objection:
                 raise
         if self._objection:
@@ -75,7 +75,7 @@ class Records:
         if "labelSelector" in request.query:
             return await self._list_as_shown(request)
         if request.method == "DELETE" and self.defers_deletions:
-            self.undeleted.add(name)
+            self.deferred_deletions.add(name)
             return _DELETED
         if request.method == "POST":
             return await self._instead_of_creating(request) or await self._write(request)
@@ -90,16 +90,16 @@ class Records:
         return await self.read(record_body.secret_in(body, "of the new revision"))
 
     async def _instead_of_creating(self, request: Request) -> Reply | None:
-        if self.object_to_record and (objection := await self.object_to_record(request.body)):
+        if self.veto_new_record and (objection := await self.veto_new_record(request.body)):
             return Reply.failure(413, "RequestEntityTooLarge", objection)
         if refusal := await self._checkpoint.new_record(lambda: self.read_new(request.body)):
             self._faults.note(request, refusal)
         return refusal
 
     async def _instead_of_updating(self, request: Request, name: str) -> Reply | None:
-        if self.holds_back:
+        if self.defers_update:
             secret = record_body.secret_in(request.body, name)
-            if self.holds_back(update := await self.read(secret)):
+            if self.defers_update(update := await self.read(secret)):
                 self.held_back[update.version] = update
                 await self._on_written(secret, self.read)
                 return _STORED
@@ -109,7 +109,7 @@ class Records:
         try:
             if check:
                 await check(self.stored[self._created])
-        except (Refusal, StorageError, errors.KubeError) as error:
+        except (ActionAborted, StorageError, errors.KubeError) as error:
             self._objection = error
         return Reply.failure(403, "Forbidden", "the action has failed") if self._objection else None
 

@@ -15,9 +15,9 @@ from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.outcome import Notice
 from helmrunner.kube import errors
 from helmrunner.kube.client import JSON
-from helmrunner.release import immutability, merging, rejection
-from helmrunner.release.immutability import Refused
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects import immutability, merge, rejection
+from helmrunner.release.objects.immutability import Refused
+from helmrunner.release.objects.manifest import ObjectId
 
 _DELETION_SECONDS = 120
 _POLL_SECONDS = 0.2
@@ -89,7 +89,7 @@ class Recreation:
             return ()
         reply = await self._try_creation(update, wanted)
         if _is_acceptable(reply):
-            patch = rewrites.json_patch(update.path, merging.json_patch(live, wanted))
+            patch = rewrites.json_patch(update.path, merge.json_patch(live, wanted))
             reply = await self.send(patch.with_query(dryRun="All"))
             if reply.status == 422:
                 return immutability.fields_in_both(status, _error(reply).status)

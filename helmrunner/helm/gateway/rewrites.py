@@ -8,7 +8,7 @@ import orjson
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway.messages import Request
 from helmrunner.kube.client import FIELD_MANAGER, JSON, PATCH_TYPES
-from helmrunner.release import managed_fields, secret_data
+from helmrunner.release.objects import managed_fields, secret_data
 from helmrunner.release.record import SECRET_PREFIX, SECRET_TYPE
 
 

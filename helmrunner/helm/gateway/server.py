@@ -18,14 +18,14 @@ from aiohttp import web
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway.channel import Channel, Rules
 from helmrunner.helm.gateway.messages import Reply, Request
-from helmrunner.helm.gateway.wait import Wait
+from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.kube import certificates, tls
 
 _HOST = "127.0.0.1"
 
 
 @dataclass(frozen=True)
-class Opening:
+class Endpoint:
     channel: Channel
     url: str
     kubeconfig: Path
@@ -68,7 +68,7 @@ class Gateway:
     @contextlib.asynccontextmanager
     async def open(
         self, cluster: Cluster, rules: Rules, wait: Wait | None = None
-    ) -> AsyncIterator[Opening]:
+    ) -> AsyncIterator[Endpoint]:
         token = secrets.token_urlsafe(32)
         key = _key(f"Bearer {token}")
         channel = Channel(cluster, rules, wait or Wait(), shortcuts=self.shortcuts)
@@ -76,7 +76,7 @@ class Gateway:
         try:
             with tempfile.NamedTemporaryFile(prefix="helmrunner-channel-", buffering=0) as file:
                 file.write(self._kubeconfig(token))
-                yield Opening(channel, self._cluster_entry["server"], Path(file.name))
+                yield Endpoint(channel, self._cluster_entry["server"], Path(file.name))
         finally:
             del self._channels[key]
             await channel.close()

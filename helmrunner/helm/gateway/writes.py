@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 import orjson
 
 from helmrunner.api.resources import Object
-from helmrunner.helm import conflicts
 from helmrunner.helm.gateway import rewrites
-from helmrunner.helm.gateway.ledger import Ledger
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.gateway.recreation import Recreation
+from helmrunner.helm.gateway.seen_objects import SeenObjects
+from helmrunner.helm.objects import conflicts
 from helmrunner.helm.outcome import Notice
 from helmrunner.kube import errors
-from helmrunner.release import fields, managed_fields, merging, secret_data
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects import fields, managed_fields, merge, secret_data
+from helmrunner.release.objects.manifest import ObjectId
 
 _ATTEMPTS = 8
 """For a write that depends on what was read, while others write the object too."""
@@ -24,7 +24,7 @@ _ATTEMPTS = 8
 @dataclass
 class Writer:
     _send: Callable[[Request], Awaitable[Reply]]
-    _ledger: Ledger
+    _ledger: SeenObjects
     _recreation: Recreation
     _labels: Mapping[str, str]
     _strict_validation: bool
@@ -45,10 +45,10 @@ class Writer:
             refusal = await self._gather_ownership(request.path)
             if refusal:
                 return refusal
-        if (secret := rewrites.applied_secret(request)) and merging.is_emptied_secret(secret):
+        if (secret := rewrites.applied_secret(request)) and merge.is_emptied_secret(secret):
             found = await self._send(Request("GET", request.path))
             if found.ok:
-                secret = merging.keeping_data(orjson.loads(found.body), secret)
+                secret = merge.keeping_data(orjson.loads(found.body), secret)
                 request = replace(request, body=orjson.dumps(secret))
             elif found.status != 404:
                 return found
@@ -82,7 +82,7 @@ class Writer:
         live = orjson.loads(body)
         manifests, id_ = self._recreation.manifests, ObjectId.of(live)
         baseline, after_failure = await manifests.baseline(id_), manifests.follows_failure
-        if merging.is_patch_enough(live, baseline, after_failure=after_failure):
+        if merge.is_patch_enough(live, baseline, after_failure=after_failure):
             return None
         stated = await manifests.stated(id_)
         if not stated or not stated.wanted:
@@ -91,12 +91,10 @@ class Writer:
 
         def patch() -> list[Object] | None:
             wanted = stated.wanted
-            target = merging.client_side(
-                live, baseline, before, wanted, after_failure=after_failure
-            )
-            if target == merging.patched(live, baseline, wanted):
+            target = merge.client_side(live, baseline, before, wanted, after_failure=after_failure)
+            if target == merge.patched(live, baseline, wanted):
                 return None
-            return [*merging.json_patch(live, target), rewrites.unchanged_since(live)]
+            return [*merge.json_patch(live, target), rewrites.unchanged_since(live)]
 
         return await asyncio.to_thread(patch)
 
@@ -132,7 +130,7 @@ class Writer:
         """In one write, so that a workload rolls out once. None if no removal helps."""
 
         async def dry_run(target: Object) -> Object:
-            patch = rewrites.json_patch(request.path, merging.json_patch(live, target))
+            patch = rewrites.json_patch(request.path, merge.json_patch(live, target))
             reply = await self._send(patch.with_query(dryRun="All"))
             if not reply.ok:
                 raise errors.from_response(reply.status, reply.body)
@@ -141,17 +139,17 @@ class Writer:
         id_, manifests = ObjectId.of(live), self._recreation.manifests
         if rewrites.is_apply(request):
             wanted = orjson.loads(request.body)
-            merged = await asyncio.to_thread(merging.applied, live, wanted)
+            merged = await asyncio.to_thread(merge.applied, live, wanted)
         elif (stated := await manifests.stated(id_)) and (wanted := stated.wanted):
             before = await manifests.before(id_)
-            merged = await asyncio.to_thread(merging.three_way, live, before, wanted)
+            merged = await asyncio.to_thread(merge.three_way, live, before, wanted)
         else:
             return None
         try:
             resolution = await conflicts.resolve(merged, wanted, dry_run)
         except errors.ApiError as error:
             return Reply(error.code, orjson.dumps(error.status))
-        patch = [*merging.json_patch(live, resolution.target), rewrites.unchanged_since(live)]
+        patch = [*merge.json_patch(live, resolution.target), rewrites.unchanged_since(live)]
         reply = await self._send(rewrites.json_patch(request.path, patch))
         if reply.ok and resolution.removed:
             self._recreation.notices.append(_removal_notice(merged, resolution))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Level = Literal["ok", "note", "problem"]
-Action = Literal[
+ForecastAction = Literal[
     "continue",
     "skip",
     "install",
@@ -20,7 +20,7 @@ Action = Literal[
 
 
 @dataclass(frozen=True)
-class Check:
+class EnvironmentCheck:
     """One fact about the environment. Only a problem needs attention."""
 
     subject: str
@@ -29,7 +29,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Remark:
+class Difference:
     kind: Literal["differs", "unsupported"]
     message: str
 
@@ -40,9 +40,9 @@ class Forecast:
 
     namespace: str
     name: str
-    action: Action
+    action: ForecastAction
     why: str
-    remarks: tuple[Remark, ...] = ()
+    remarks: tuple[Difference, ...] = ()
 
     @property
     def needs_attention(self) -> bool:
@@ -50,8 +50,8 @@ class Forecast:
 
 
 @dataclass(frozen=True)
-class Report:
-    checks: list[Check]
+class DoctorReport:
+    checks: list[EnvironmentCheck]
     releases: list[Forecast]
     commands: list[str]
     """For each of Flux's helm-controllers, the command that takes its place."""

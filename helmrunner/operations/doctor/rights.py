@@ -9,7 +9,7 @@ from helmrunner.api.resources import Key, Object, Resource
 from helmrunner.controller.settings import Settings
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations.doctor.report import Check
+from helmrunner.operations.doctor.report import EnvironmentCheck
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
 _FOLLOW = "get list watch"
@@ -68,7 +68,9 @@ def _of_sources(settings: Settings, namespace: str, *, external: bool) -> Iterat
         yield Right(resources.EXTERNAL_ARTIFACT, _FOLLOW, namespace)
 
 
-async def check(kube: KubeClient, rights: list[Right], *, account: Key | None = None) -> Check:
+async def check(
+    kube: KubeClient, rights: list[Right], *, account: Key | None = None
+) -> EnvironmentCheck:
     """Of a ServiceAccount, or else of whoever asks."""
     who = f"ServiceAccount {account}" if account else "your identity"
     answers = await asyncio.gather(
@@ -76,12 +78,14 @@ async def check(kube: KubeClient, rights: list[Right], *, account: Key | None = 
     )
     for answer in answers:
         if isinstance(answer, errors.Forbidden):
-            return Check("rights", "note", f"cannot check those of {who}: {answer}")
+            return EnvironmentCheck("rights", "note", f"cannot check those of {who}: {answer}")
         if isinstance(answer, BaseException):
             raise answer
     if missing := "; ".join(str(answer) for answer in answers if answer):
-        return Check("rights", "problem", f"a controller with {who} could not: {missing}")
-    return Check("rights", "ok", f"{who} has what the controller itself needs")
+        return EnvironmentCheck(
+            "rights", "problem", f"a controller with {who} could not: {missing}"
+        )
+    return EnvironmentCheck("rights", "ok", f"{who} has what the controller itself needs")
 
 
 async def _lacking(kube: KubeClient, right: Right, account: Key | None) -> str:

@@ -10,13 +10,13 @@ from fastapi import APIRouter, Depends, Query
 
 from helmrunner.api.resources import Key
 from helmrunner.api.selectors import Selector
-from helmrunner.operations import listing
-from helmrunner.server import streams
+from helmrunner.operations.read import listing
+from helmrunner.server.auth.authentication import User
+from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import Authenticated, Server, Services
-from helmrunner.server.identity import User
+from helmrunner.server.http import sse
+from helmrunner.server.http.errors import HttpError
 from helmrunner.server.models import Release, ReleaseChanges, ReleaseList
-from helmrunner.server.permissions import Permission
-from helmrunner.server.problems import Problem
 
 router = APIRouter(prefix="/releases", tags=["releases"])
 
@@ -55,7 +55,7 @@ async def _filter(
         statuses = listing.read_filters([word for word in status or () if word])
         return _Filter(project, namespace, Selector(labels), statuses)
     except (ValueError, listing.LookupFailed) as error:
-        raise Problem(422, str(error)) from None
+        raise HttpError(422, str(error)) from None
 
 
 Filter = Annotated[_Filter, Depends(_filter)]
@@ -81,15 +81,15 @@ async def list_releases(
     )
 
 
-@router.get("/watch", **streams.documented("`snapshot`, then `change` events."))
+@router.get("/watch", **sse.route_options("`snapshot`, then `change` events."))
 async def watch_releases(
     server: Server,
     caller: Authenticated,
     wanted: Filter,
     name: Annotated[str, Query(max_length=253, description="Needs `namespace`.")] = "",
-) -> streams.EventStream:
+) -> sse.EventStream:
     if name and not wanted.namespace:
-        raise Problem(422, "name needs namespace")
+        raise HttpError(422, "name needs namespace")
     user = caller.user
 
     async def confirm() -> None:
@@ -98,7 +98,7 @@ async def watch_releases(
         if wanted.namespace:
             await server.authorizer.require(user, Permission.WATCH, Key(wanted.namespace, name))
 
-    async def events() -> AsyncGenerator[streams.Event]:
+    async def events() -> AsyncGenerator[sse.StreamEvent]:
         sent: dict[Key, Release] | None = None
         while True:
             news = server.fleet.news
@@ -114,7 +114,7 @@ async def watch_releases(
                 await asyncio.wait_for(news.wait(), server.settings.recheck_seconds)
 
     await confirm()
-    return streams.EventStream(events(), server, user.name, confirm)
+    return sse.EventStream(events(), server, user.name, confirm)
 
 
 async def _visible(

@@ -6,16 +6,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from helmrunner.api import yaml
 from helmrunner.api.resources import Object
-from helmrunner.operations import dry_runs, history, preview
-from helmrunner.server.context import RELEASE, Grant, may
+from helmrunner.formats import yaml
+from helmrunner.operations.preview import requests, run
+from helmrunner.operations.read import history
+from helmrunner.server.auth.authorization import Permission
+from helmrunner.server.context import RELEASE, Grant, requires
 from helmrunner.server.models import Diff, Manifests
-from helmrunner.server.permissions import Permission
 
 router = APIRouter(prefix=RELEASE, tags=["manifests"])
 
-MayRead = Annotated[Grant, may(Permission.MANIFESTS)]
+MayRead = Annotated[Grant, requires(Permission.MANIFESTS)]
 SourceRevision = Annotated[
     str,
     Query(max_length=500, description="A chart version, OCI tag, or Git branch, tag or commit."),
@@ -42,7 +43,7 @@ async def diff_revisions(
 ) -> Diff:
     """How two Helm revisions differ, hooks included."""
     async with grant.opened() as subject:
-        return Diff.of(await dry_runs.between(subject, before, after))
+        return Diff.of(await requests.between(subject, before, after))
 
 
 @router.get("/render")
@@ -51,16 +52,16 @@ async def render_release(
 ) -> Manifests:
     """What the next install or upgrade would release."""
     if revision:
-        await grant.also(Permission.REVISION)
+        await grant.require(Permission.REVISION)
     found = await grant.server.deputy.render(await grant.release(), grant.caller, revision)
-    return await _manifests(preview.Rendering.of(grant.key, found, hooks=hooks, crds=crds).objects)
+    return await _manifests(run.Rendering.of(grant.key, found, hooks=hooks, crds=crds).objects)
 
 
 @router.get("/diff")
 async def diff_release(grant: MayRead, revision: SourceRevision = "") -> Diff:
     """What would change in the cluster."""
     if revision:
-        await grant.also(Permission.REVISION)
+        await grant.require(Permission.REVISION)
     release = await grant.release()
     return Diff.of(await grant.server.deputy.diff(release, grant.caller, revision))
 

@@ -6,18 +6,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
-from helmrunner.operations import logs, pods
-from helmrunner.server import streams
-from helmrunner.server.context import NAME, RELEASE, Grant, may
+from helmrunner.operations.read import logs
+from helmrunner.operations.write import delete_pod as write_delete_pod
+from helmrunner.server.auth.authorization import Permission
+from helmrunner.server.context import NAME, RELEASE, Grant, requires
+from helmrunner.server.http import sse
 from helmrunner.server.models import Done, LogLines, LogNote
-from helmrunner.server.permissions import Permission
 
 router = APIRouter(prefix=RELEASE, tags=["pods"])
 
 
-@router.get("/logs", **streams.documented("`open`, then `lines` and `note` events, then `end`."))
+@router.get("/logs", **sse.route_options("`open`, then `lines` and `note` events, then `end`."))
 async def stream_logs(
-    grant: Annotated[Grant, may(Permission.LOGS)],
+    grant: Annotated[Grant, requires(Permission.LOGS)],
     pod: Annotated[str, Query(description="Default: all.")] = "",
     container: Annotated[str, Query(description="Default: all.")] = "",
     follow: bool = False,
@@ -25,7 +26,7 @@ async def stream_logs(
     since: Annotated[int | None, Query(ge=1, le=2**31, description="Seconds.")] = None,
     previous: bool = False,
     timestamps: bool = False,
-) -> streams.EventStream:
+) -> sse.EventStream:
     query = logs.Query(
         pod=pod,
         container=container,
@@ -35,7 +36,7 @@ async def stream_logs(
         timestamps=timestamps,
     )
 
-    async def events() -> AsyncGenerator[streams.Event]:
+    async def events() -> AsyncGenerator[sse.StreamEvent]:
         async with grant.opened() as subject:
             await logs.check(subject, query, following=follow)
             yield "open", None
@@ -48,12 +49,12 @@ async def stream_logs(
                         yield "note", LogNote(**vars(item))
         yield "end", None
 
-    return streams.EventStream.under(grant, events())
+    return sse.EventStream.under(grant, events())
 
 
 @router.delete("/pods/{pod}")
 async def delete_pod(
-    grant: Annotated[Grant, may(Permission.DELETE_POD)],
+    grant: Annotated[Grant, requires(Permission.DELETE_POD)],
     pod: Annotated[str, Path(pattern=NAME)],
     pod_namespace: Annotated[
         str, Query(alias="podNamespace", description="Needed only if the name is ambiguous.")
@@ -61,6 +62,8 @@ async def delete_pod(
 ) -> Done:
     """Only a Pod that is an object of the release, or is owned by one."""
     async with grant.opened() as subject:
-        message = f"Pod {await pods.delete(subject, pod, namespace=pod_namespace)} deleted"
+        message = (
+            f"Pod {await write_delete_pod.delete(subject, pod, namespace=pod_namespace)} deleted"
+        )
     warnings = await grant.audit(subject.release, "PodDeleted", message)
     return Done(changed=True, message=message, warnings=warnings)

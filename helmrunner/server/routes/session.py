@@ -5,11 +5,11 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from helmrunner.server import guard
+from helmrunner.server.auth.authentication import Caller
 from helmrunner.server.context import Authenticated, Server
-from helmrunner.server.identity import Caller
+from helmrunner.server.http import middleware
+from helmrunner.server.http.errors import HttpError
 from helmrunner.server.models import Session, SignIn
-from helmrunner.server.problems import Problem
 
 router = APIRouter(prefix="/session", tags=["session"])
 
@@ -28,13 +28,13 @@ async def sign_in(given: SignIn, request: Request, response: Response, server: S
     token = server.authenticator.redeem(given.token.strip())
     caller = await server.authenticator.caller(token)
     if len(token) > _LONGEST_COOKIE:
-        raise Problem(422, "the token is too long for a cookie; sign in through an OIDC proxy")
+        raise HttpError(422, "the token is too long for a cookie; sign in through an OIDC proxy")
     # Behind a proxy that ends TLS, only the browser knows the scheme.
     secure = bool(server.settings.tls) or request.headers.get("origin", "").startswith("https:")
     response.set_cookie(
-        guard.cookie_name(request),
+        middleware.cookie_name(request),
         token,
-        path=guard.API,
+        path=middleware.API,
         secure=secure,
         httponly=True,
         samesite="strict",
@@ -44,9 +44,9 @@ async def sign_in(given: SignIn, request: Request, response: Response, server: S
 
 @router.delete("", status_code=204, openapi_extra=_NO_TOKEN_NEEDED)
 async def sign_out(request: Request, response: Response, server: Server) -> None:
-    name = guard.cookie_name(request)
+    name = middleware.cookie_name(request)
     server.authenticator.end_session(request.cookies.get(name, ""))
-    response.delete_cookie(name, path=guard.API, httponly=True, samesite="strict")
+    response.delete_cookie(name, path=middleware.API, httponly=True, samesite="strict")
 
 
 def _session(caller: Caller, method: Literal["cookie", "header"]) -> Session:

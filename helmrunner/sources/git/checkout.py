@@ -10,14 +10,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from helmrunner.sources import archive, errors, ignore, listing, scratch
+from helmrunner.sources import errors
+from helmrunner.sources.files import archive, ignore, selection, temp_dirs
 from helmrunner.sources.git import failures, references
 from helmrunner.sources.git.program import Git
 
 MAX_BYTES = archive.MAX_UNPACKED_BYTES
 MAX_FILES = archive.MAX_ENTRIES
 MAX_SUBMODULE_DEPTH = 10
-_LISTING_BYTES = listing.MAX_NAME_BYTES + 64 * listing.MAX_ENTRIES
+_LISTING_BYTES = selection.MAX_NAME_BYTES + 64 * selection.MAX_ENTRIES
 _LINK_MODE = "120000"
 
 
@@ -45,7 +46,7 @@ class Checkout:
         self._submodules = submodules
         self._sparse = [posixpath.normpath(path).strip("/") for path in sparse]
         self._trees: list[_Tree] = []
-        self._listing = listing.Listing()
+        self._listing = selection.FileList()
         self._links: set[str] = set()
         self._written: set[str] = set()
         self._listed = self._name_bytes = self._included_bytes = 0
@@ -69,7 +70,7 @@ class Checkout:
             # An included file takes the place of the repository's own.
             return {path for path in needed if not os.path.lexists(self.root / path)}, unwritten
 
-        needed, unwritten = await scratch.finish(choose)
+        needed, unwritten = await temp_dirs.run_in_thread(choose)
         try:
             await self._write(needed)
         except OSError as error:
@@ -114,7 +115,7 @@ class Checkout:
         """Returns the wanted paths, and the commit of each wanted submodule."""
         self._listed += printed.count(b"\0")
         self._name_bytes += len(printed)
-        if self._listed > listing.MAX_ENTRIES or self._name_bytes > _LISTING_BYTES:
+        if self._listed > selection.MAX_ENTRIES or self._name_bytes > _LISTING_BYTES:
             raise failures.failed("the commit lists more than the limit of files, ignored or not")
         paths, submodules = [], {}
         for line in printed.split(b"\0")[:-1]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import Artifact, GitRepository
 from helmrunner.api.sources.gitrepository import GitInclude
-from helmrunner.sources import archive, errors
+from helmrunner.sources import errors
+from helmrunner.sources.files import archive
 from helmrunner.sources.git.checkout import Checkout
 from helmrunner.sources.lookup import Lookup
 

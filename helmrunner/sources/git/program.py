@@ -6,10 +6,10 @@ import os
 import re
 from pathlib import Path
 
-from helmrunner.helm import process
 from helmrunner.sources import errors, urls
 from helmrunner.sources.git import failures, transport
 from helmrunner.sources.git.remote import Remote
+from helmrunner.tools import process
 
 MAX_DOWNLOAD_BYTES = 2**30
 _MAX_REDIRECTS = 5

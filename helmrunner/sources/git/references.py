@@ -6,8 +6,8 @@ import dataclasses
 import re
 from dataclasses import dataclass
 
-from helmrunner.api import versions
 from helmrunner.api.sources.gitrepository import GitReference
+from helmrunner.formats import semver
 from helmrunner.sources import errors
 from helmrunner.sources.git import failures
 from helmrunner.sources.git.program import Git
@@ -22,7 +22,7 @@ _MALFORMED = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|@\{|^[/+-]|/$")
 
 
 @dataclass(frozen=True)
-class Target:
+class ResolvedRef:
     commit: str
     """May be abbreviated until it is fetched."""
     label: str = ""
@@ -45,7 +45,7 @@ def commit_of(revision: str) -> str:
     return commit
 
 
-async def resolve(git: Git, ref: GitReference | None) -> Target:
+async def resolve(git: Git, ref: GitReference | None) -> ResolvedRef:
     """Always asks the server, which also shows that the credentials still hold."""
     ref = ref or GitReference()
     if ref.commit:
@@ -53,7 +53,7 @@ async def resolve(git: Git, ref: GitReference | None) -> Target:
             raise failures.failed(f"'{ref.commit}' is not a commit hash", retryable=False)
         branch = _checked(HEADS + ref.branch) if ref.branch else ""
         await git.list_remote("--heads", patterns=(branch or "HEAD",))
-        return Target(ref.commit.lower(), ref.branch, branch, pinned=True)
+        return ResolvedRef(ref.commit.lower(), ref.branch, branch, pinned=True)
     if ref.name:
         return await _named(git, ref.name.removesuffix(_PEELED), label=ref.name)
     if ref.semver:
@@ -85,7 +85,7 @@ async def ref_for(git: Git, text: str) -> GitReference:
     raise failures.failed(f"'{git.remote.url}' has no branch, tag or commit '{text}'")
 
 
-async def fetch(git: Git, target: Target) -> Target:
+async def fetch(git: Git, target: ResolvedRef) -> ResolvedRef:
     """Gives what arrived, since a reference may have moved since it was listed."""
     if target.pinned:
         commit = await fetch_commit(git, target.commit, branch=target.reference)
@@ -120,13 +120,13 @@ async def fetch_commit(git: Git, commit: str, *, branch: str = "") -> str:
     raise failures.failed(f"'{git.remote.url}' has no commit '{commit}'{where}")
 
 
-async def annotated_tags(git: Git, commit: str) -> list[Target]:
+async def annotated_tags(git: Git, commit: str) -> list[ResolvedRef]:
     listed = await git.list_remote("--tags")
     names = (name for name in listed if listed.get(name + _PEELED) == commit)
     return [_target(listed, name, name) for name in names if not _MALFORMED.search(name)]
 
 
-async def _named(git: Git, name: str, *, label: str) -> Target:
+async def _named(git: Git, name: str, *, label: str) -> ResolvedRef:
     # These options have the server leave out the rest, such as every pull request.
     only = ["--heads"] if name.startswith(HEADS) else ["--tags"] if name.startswith(TAGS) else []
     listed = await git.list_remote(*only, patterns=(_checked(name), name + _PEELED))
@@ -136,9 +136,9 @@ async def _named(git: Git, name: str, *, label: str) -> Target:
     return _target(listed, name, label)
 
 
-async def _newest(git: Git, range_text: str) -> Target:
+async def _newest(git: Git, range_text: str) -> ResolvedRef:
     try:
-        wanted = versions.Range.parse(range_text)
+        wanted = semver.Range.parse(range_text)
     except ValueError as error:
         raise failures.failed(f"spec.ref.semver: {error}", retryable=False) from None
     listed = await git.list_remote("--tags")
@@ -156,11 +156,11 @@ async def _newest(git: Git, range_text: str) -> Target:
     return max(targets, key=lambda target: (int(committed[target.commit]), target.label))
 
 
-def _highest(listed: dict[str, str], wanted: versions.Range) -> list[str]:
+def _highest(listed: dict[str, str], wanted: semver.Range) -> list[str]:
     matching = []
     for name in sorted(listed):
         with contextlib.suppress(ValueError):
-            version = versions.Version.parse(name.removeprefix(TAGS))
+            version = semver.Version.parse(name.removeprefix(TAGS))
             # To Flux, a tag such as v1 or 2024.10 is not a version.
             if re.match(r"v?\d+\.\d+\.\d", version.original) and wanted.matches(version):
                 matching.append(version)
@@ -168,12 +168,12 @@ def _highest(listed: dict[str, str], wanted: versions.Range) -> list[str]:
     return [version.original for version in matching if version == best]
 
 
-def _target(listed: dict[str, str], name: str, label: str) -> Target:
+def _target(listed: dict[str, str], name: str, label: str) -> ResolvedRef:
     if not re.fullmatch(r"[0-9a-f]{40}", listed[name]):
         raise errors.unsupported("Git repositories with hashes other than SHA-1")
     if peeled := listed.get(name + _PEELED):
-        return Target(peeled, label, name, tag=listed[name])
-    return Target(listed[name], label, name)
+        return ResolvedRef(peeled, label, name, tag=listed[name])
+    return ResolvedRef(listed[name], label, name)
 
 
 def _checked(name: str) -> str:

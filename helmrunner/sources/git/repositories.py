@@ -7,18 +7,19 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from helmrunner.api import durations
 from helmrunner.api.sources import Artifact, GitRepository
 from helmrunner.api.sources.gitrepository import GitInclude, GitReference
-from helmrunner.sources import archive, cache, errors, ignore, scratch
-from helmrunner.sources.flights import Flights
+from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.single_flight import SingleFlight
+from helmrunner.formats import durations
+from helmrunner.sources import cache, errors
+from helmrunner.sources.files import archive, ignore, temp_dirs
 from helmrunner.sources.git import failures, includes, objects, references, remote, verification
 from helmrunner.sources.git.checkout import Checkout
 from helmrunner.sources.git.program import Git
-from helmrunner.sources.git.references import Target
+from helmrunner.sources.git.references import ResolvedRef
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.provider import Pulled
-from helmrunner.sources.recent import Recent
 
 Extract = Callable[[GitRepository], contextlib.AbstractAsyncContextManager[Path]]
 
@@ -58,7 +59,7 @@ class _Recipe:
 
 @dataclass(frozen=True)
 class _Built:
-    target: Target
+    target: ResolvedRef
     file: cache.Stored
     commit: bytes = b""
     tag: bytes = b""
@@ -70,7 +71,7 @@ class GitRepositories:
         self._lookup = lookup
         self._files = files
         self._extract = extract
-        self._builds: Flights[_Built] = Flights()
+        self._builds: SingleFlight[_Built] = SingleFlight()
         self._built: Recent[_Built] = Recent(_REMEMBERED_BYTES)
         self._turns: dict[str, asyncio.Semaphore] = {}
         self._git_checked = False
@@ -117,7 +118,7 @@ class GitRepositories:
             raise errors.VerificationError(message)
 
         async def restore() -> None:
-            target = Target(references.commit_of(artifact.revision), pinned=True)
+            target = ResolvedRef(references.commit_of(artifact.revision), pinned=True)
             built = await self._shared(source, origin, recipe, target)
             if built.file.digest != artifact.digest:
                 raise failures.failed(
@@ -147,7 +148,7 @@ class GitRepositories:
         return found
 
     async def _unchanged(
-        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: Target
+        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: ResolvedRef
     ) -> _Built | None:
         """Spares a fetch after a restart. The status does not hold what verifying needs."""
         old = source.status.artifact
@@ -162,7 +163,7 @@ class GitRepositories:
         return None
 
     async def _shared(
-        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: Target
+        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: ResolvedRef
     ) -> _Built:
         scope = _scope(source, origin, recipe)
         key = (scope, repr(recipe), target)
@@ -177,9 +178,9 @@ class GitRepositories:
         return built
 
     async def _build(
-        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: Target
+        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: ResolvedRef
     ) -> _Built:
-        async with scratch.folder() as folder:
+        async with temp_dirs.folder() as folder:
             checkout = Checkout(folder, submodules=recipe.submodules, sparse=recipe.sparse)
             async with self._git(source, origin, kept_in=folder / "git") as git:
                 target = await references.fetch(git, target)
@@ -190,10 +191,12 @@ class GitRepositories:
                 other = await includes.find(source, include, self._lookup)
                 other = other.replace(status=other.status.replace(artifact=artifact))
                 async with self._extract(other) as files:
-                    await scratch.finish(includes.copy, include, files, checkout)
+                    await temp_dirs.run_in_thread(includes.copy, include, files, checkout)
             unwritten = await checkout.complete(recipe.ignore)
             with self._files.incoming() as incoming:
-                await scratch.finish(_pack, checkout.root, incoming, recipe.ignore, unwritten)
+                await temp_dirs.run_in_thread(
+                    _pack, checkout.root, incoming, recipe.ignore, unwritten
+                )
                 file = await cache.measure(incoming)
                 await self._files.keep(_scope(source, origin, recipe), incoming, file.digest)
         return _Built(target, file, commit, tag)
@@ -210,7 +213,7 @@ class GitRepositories:
         host = origin.url.split("/")[2]
         turns = self._turns.setdefault(host, asyncio.Semaphore(_AT_ONCE_PER_HOST))
         try:
-            async with turns, scratch.folder() as folder, asyncio.timeout(seconds):
+            async with turns, temp_dirs.folder() as folder, asyncio.timeout(seconds):
                 git = Git(kept_in or folder, origin)
                 if not self._git_checked:
                     await git.check_version()

@@ -9,7 +9,7 @@ from helmrunner.api.sources.gitrepository import GitReference
 from helmrunner.sources import errors
 from helmrunner.sources.credentials import Secret
 from helmrunner.sources.git import failures, objects
-from helmrunner.sources.git.references import TAGS, Target
+from helmrunner.sources.git.references import TAGS, ResolvedRef
 from helmrunner.sources.lookup import Lookup
 
 _SSH_KEY_SUFFIX = ".sshpub"
@@ -29,7 +29,7 @@ def check_mode(source: GitRepository) -> None:
 
 
 async def verify(
-    source: GitRepository, lookup: Lookup, target: Target, *, commit: bytes, tag: bytes
+    source: GitRepository, lookup: Lookup, target: ResolvedRef, *, commit: bytes, tag: bytes
 ) -> str:
     """Says what was verified. `commit` and `tag` are the objects as Git stores them."""
     if not source.spec.verify:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from helmrunner.api import kustomize_yaml, yaml
+from helmrunner.formats import kustomize_yaml, yaml
 from helmrunner.sources.manifests.errors import EncryptedError, ManifestError
 
 MAX_FILE_BYTES = 32 * 2**20

@@ -4,11 +4,11 @@ import asyncio
 from pathlib import Path
 
 from helmrunner.api.resources import Object
-from helmrunner.release import manifest
+from helmrunner.release.objects import manifest
 from helmrunner.sources.manifests import objects, overlay
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
-from helmrunner.sources.manifests.tree import Tree
+from helmrunner.sources.manifests.source_files import SourceFiles
 
 MAX_OBJECTS = 20_000
 KUSTOMIZE_SECONDS = 120.0
@@ -31,7 +31,7 @@ async def read(
     Without `confined`, paths may leave `root`, and kustomize gets our environment and may fetch
     remote bases, which are not checked. That is only for a user's own files.
     """
-    tree = Tree(root, confined=confined)
+    tree = SourceFiles(root, confined=confined)
     top = await asyncio.to_thread(_locate, tree, folder)
     found, kustomizations = await asyncio.to_thread(_scan, tree, top)
     deadline = asyncio.get_running_loop().time() + KUSTOMIZE_SECONDS
@@ -50,7 +50,7 @@ async def read(
     return found
 
 
-def _locate(tree: Tree, folder: str) -> Path:
+def _locate(tree: SourceFiles, folder: str) -> Path:
     if not folder.isprintable():
         raise ManifestError(f"folder {folder!r} is not a path")
     # As in Flux, a leading slash means the top of the source.
@@ -71,7 +71,7 @@ def _locate(tree: Tree, folder: str) -> Path:
     return top
 
 
-def _scan(tree: Tree, top: Path) -> tuple[list[Document], list[Path]]:
+def _scan(tree: SourceFiles, top: Path) -> tuple[list[Document], list[Path]]:
     found: list[Document] = []
     kustomizations: list[Path] = []
     pending, seen = [top], set()

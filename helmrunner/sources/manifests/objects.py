@@ -7,7 +7,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from helmrunner.release.manifest import ObjectId
+from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
 

@@ -6,13 +6,13 @@ import re
 import tempfile
 from pathlib import Path
 
-from helmrunner.helm import process
-from helmrunner.helm.budget import Budget
 from helmrunner.sources.manifests import documents, objects
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
-from helmrunner.sources.manifests.staging import Stage
-from helmrunner.sources.manifests.tree import MAX_TOTAL_BYTES, Tree
+from helmrunner.sources.manifests.source_files import MAX_TOTAL_BYTES, SourceFiles
+from helmrunner.sources.manifests.staging import StagingArea
+from helmrunner.tools import process
+from helmrunner.tools.resource_limits import Budget
 
 _ID = r"[\w.\[\]-]+/[\w.:\[\]-]+"
 # kustomize quotes patches, literals and whole objects in its errors. These parts never do.
@@ -49,13 +49,13 @@ _SAFE_CAUSES = re.compile(
 )
 
 
-async def build(tree: Tree, file: Path, *, kustomize: Path) -> list[Document]:
+async def build(tree: SourceFiles, file: Path, *, kustomize: Path) -> list[Document]:
     """The objects of the kustomization in `file`, all placed at its first line."""
     name = tree.name(file)
     try:
         directory = tempfile.TemporaryDirectory(prefix="helmrunner-overlay-")
         staging = asyncio.ensure_future(
-            asyncio.to_thread(Stage(tree, Path(directory.name)).add, file)
+            asyncio.to_thread(StagingArea(tree, Path(directory.name)).add, file)
         )
         try:
             finished = await process.run(
@@ -81,7 +81,7 @@ async def build(tree: Tree, file: Path, *, kustomize: Path) -> list[Document]:
     return await asyncio.to_thread(_parse, tree, finished.stdout, name)
 
 
-def _parse(tree: Tree, output: bytes, name: str) -> list[Document]:
+def _parse(tree: SourceFiles, output: bytes, name: str) -> list[Document]:
     label = f"the output of {name}"
     found = objects.required(tree.parse(documents.decode(output, label), label))
     return [Document(document.body, name, 1) for document in found]

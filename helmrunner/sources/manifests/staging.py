@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from helmrunner.api import yaml
+from helmrunner.formats import yaml
 from helmrunner.sources.manifests import fields, objects
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
-from helmrunner.sources.manifests.tree import KUSTOMIZATION_NAMES, Tree
+from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, SourceFiles
 
 MAX_NESTING = 32
 
@@ -38,10 +38,10 @@ class _Reference:
         return _Reference(self.document, (*self.path, key), self.folder)
 
 
-class Stage:
+class StagingArea:
     """Blocks. The user's own files are never written to."""
 
-    def __init__(self, tree: Tree, directory: Path) -> None:
+    def __init__(self, tree: SourceFiles, directory: Path) -> None:
         self._tree = tree
         self._directory = directory
         self._done: set[Path] = set()

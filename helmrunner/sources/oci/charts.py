@@ -3,13 +3,14 @@
 import asyncio
 from dataclasses import dataclass
 
+from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.helm.chart import Chart, ChartError
-from helmrunner.sources import errors, index
+from helmrunner.sources import errors
 from helmrunner.sources.cache import Cache, Scope, Stored
-from helmrunner.sources.flights import Flights
+from helmrunner.sources.helm_repository import index
 from helmrunner.sources.http import StatusError
 from helmrunner.sources.oci import reference
-from helmrunner.sources.oci.registry import Remote
+from helmrunner.sources.oci.registry import RemoteRepository
 from helmrunner.sources.oci.verification import Trust, Verifier
 
 MAX_CHART_BYTES = 50 * 2**20
@@ -30,13 +31,13 @@ class RegistryCharts:
     def __init__(self, files: Cache, verifier: Verifier) -> None:
         self._files = files
         self._verifier = verifier
-        self._downloads: Flights[Stored] = Flights()
+        self._downloads: SingleFlight[Stored] = SingleFlight()
 
     async def close(self) -> None:
         await self._downloads.cancel()
 
     async def pull(
-        self, remote: Remote, scope: Scope, wanted: str, *, trust: Trust | None = None
+        self, remote: RemoteRepository, scope: Scope, wanted: str, *, trust: Trust | None = None
     ) -> PulledChart:
         """`wanted` is a version or a range."""
         async with remote.deadline():
@@ -49,7 +50,7 @@ class RegistryCharts:
         return PulledChart(version, file, verified)
 
     async def pull_listed(
-        self, remote: Remote, scope: Scope, tag_or_digest: str, *, expected: str
+        self, remote: RemoteRepository, scope: Scope, tag_or_digest: str, *, expected: str
     ) -> Stored:
         """For an index entry. Indexes give the digest of the chart, of its manifest, or none."""
         async with remote.deadline():
@@ -63,7 +64,7 @@ class RegistryCharts:
                 message = f"digest mismatch: expected {expected}, the registry has {layer}"
                 raise errors.SourceError(errors.FAILED, message) from None
 
-    async def download(self, remote: Remote, scope: Scope, layer: str) -> Stored:
+    async def download(self, remote: RemoteRepository, scope: Scope, layer: str) -> Stored:
         async def obtain() -> Stored:
             if file := await self._files.stored(scope, layer):
                 return file
@@ -79,7 +80,7 @@ class RegistryCharts:
         return await self._downloads.share((scope, layer, remote.timeout), obtain)
 
 
-async def layer_of(remote: Remote, digest: str) -> str:
+async def layer_of(remote: RemoteRepository, digest: str) -> str:
     manifest = await remote.image(digest)
     if layer := manifest.layer(*_CHART_LAYERS):
         return layer.digest
@@ -87,7 +88,7 @@ async def layer_of(remote: Remote, digest: str) -> str:
     raise errors.SourceError(errors.FAILED, message)
 
 
-async def _choose(remote: Remote, wanted: str) -> str:
+async def _choose(remote: RemoteRepository, wanted: str) -> str:
     wanted = reference.version_of(wanted)
     if reference.is_version(wanted):
         return wanted  # Listing tags is slow, and some registries forbid it.

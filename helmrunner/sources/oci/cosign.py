@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 
-from helmrunner.sources.oci.registry import Remote
+from helmrunner.sources.oci.registry import RemoteRepository
 
 PublicKey = ec.EllipticCurvePublicKey | rsa.RSAPublicKey | ed25519.Ed25519PublicKey
 
@@ -27,7 +27,7 @@ _CURVE_HASHES = {384: hashes.SHA384(), 521: hashes.SHA512()}
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 
-class Verdict(enum.IntEnum):
+class SignatureStatus(enum.IntEnum):
     """Of several signatures, the highest counts."""
 
     UNSIGNED = 0
@@ -44,21 +44,23 @@ def public_key(pem: bytes) -> PublicKey | None:
     return key if isinstance(key, PublicKey) else None
 
 
-async def judge(remote: Remote, digest: str, keys: Sequence[PublicKey]) -> Verdict:
-    best = Verdict.UNSIGNED
+async def check_signatures(
+    remote: RemoteRepository, digest: str, keys: Sequence[PublicKey]
+) -> SignatureStatus:
+    best = SignatureStatus.UNSIGNED
     async for verdict in _verdicts(remote, digest, keys):
-        if (best := max(best, verdict)) is Verdict.VERIFIED:
+        if (best := max(best, verdict)) is SignatureStatus.VERIFIED:
             break
     return best
 
 
 async def _verdicts(
-    remote: Remote, digest: str, keys: Sequence[PublicKey]
-) -> AsyncIterator[Verdict]:
+    remote: RemoteRepository, digest: str, keys: Sequence[PublicKey]
+) -> AsyncIterator[SignatureStatus]:
     classic = await remote.tagged(f"{digest.replace(':', '-')}.sig")
     for layer in classic.layers[::-1][:MAX_SIGNATURES] if classic else []:
         signature = layer.annotations.get(_SIGNATURE_ANNOTATION, "")
-        yield judge_payload(await remote.small_blob(layer.digest), signature, digest, keys)
+        yield check_payload(await remote.small_blob(layer.digest), signature, digest, keys)
     candidates = [
         referrer
         for referrer in await remote.referrers(digest)
@@ -68,26 +70,26 @@ async def _verdicts(
     for referrer in candidates[::-1][:MAX_SIGNATURES]:
         layers = (await remote.manifest(referrer.digest)).layers
         if layers and layers[0].media_type.startswith(_BUNDLE_TYPE):
-            yield judge_bundle(await remote.small_blob(layers[0].digest), digest, keys)
+            yield check_bundle(await remote.small_blob(layers[0].digest), digest, keys)
 
 
-def judge_payload(
+def check_payload(
     payload: bytes, signature: str, digest: str, keys: Sequence[PublicKey]
-) -> Verdict:
+) -> SignatureStatus:
     """The classic format. It names no key, so an altered signature can look like a stranger's."""
     try:
         raw = base64.b64decode(signature, validate=True)
         named = orjson.loads(payload)["critical"]["image"]["docker-manifest-digest"]
     except _MALFORMED:
-        return Verdict.BAD_SIGNATURE
+        return SignatureStatus.BAD_SIGNATURE
     if named != digest:
-        return Verdict.BAD_SIGNATURE
+        return SignatureStatus.BAD_SIGNATURE
     if any(_made(key, raw, payload) for key in keys):
-        return Verdict.VERIFIED
-    return Verdict.WRONG_KEY if _is_well_formed(raw) else Verdict.BAD_SIGNATURE
+        return SignatureStatus.VERIFIED
+    return SignatureStatus.WRONG_KEY if _is_well_formed(raw) else SignatureStatus.BAD_SIGNATURE
 
 
-def judge_bundle(content: bytes, digest: str, keys: Sequence[PublicKey]) -> Verdict:
+def check_bundle(content: bytes, digest: str, keys: Sequence[PublicKey]) -> SignatureStatus:
     """A Sigstore bundle: a signed statement about the digest, and a hint at the key."""
     algorithm, _, checksum = digest.partition(":")
     try:
@@ -96,21 +98,23 @@ def judge_bundle(content: bytes, digest: str, keys: Sequence[PublicKey]) -> Verd
         payload = base64.b64decode(envelope["payload"])
         statement = orjson.loads(payload)
         if statement["predicateType"] != _SIGNATURE_PREDICATE:
-            return Verdict.UNSIGNED  # An attestation, such as a failed scan, approves nothing.
+            return (
+                SignatureStatus.UNSIGNED
+            )  # An attestation, such as a failed scan, approves nothing.
         named = [subject["digest"].get(algorithm) for subject in statement["subject"]]
         signatures = [base64.b64decode(each["sig"]) for each in envelope["signatures"][:10]]
         if envelope["payloadType"] != _STATEMENT_TYPE or checksum not in named:
-            return Verdict.BAD_SIGNATURE
+            return SignatureStatus.BAD_SIGNATURE
         hint = _hint_in(bundle)
     except _MALFORMED:
-        return Verdict.BAD_SIGNATURE
+        return SignatureStatus.BAD_SIGNATURE
     kind = _STATEMENT_TYPE.encode()
     signed = b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
     if any(_made(key, signature, signed) for key in keys for signature in signatures):
-        return Verdict.VERIFIED
+        return SignatureStatus.VERIFIED
     if hint in [_hint_of(key) for key in keys] or not any(map(_is_well_formed, signatures)):
-        return Verdict.BAD_SIGNATURE
-    return Verdict.WRONG_KEY
+        return SignatureStatus.BAD_SIGNATURE
+    return SignatureStatus.WRONG_KEY
 
 
 def _made(key: PublicKey, signature: bytes, data: bytes) -> bool:

@@ -5,16 +5,16 @@ import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from helmrunner.api import durations
+from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.single_flight import SingleFlight
+from helmrunner.formats import durations
 from helmrunner.sources import cache, errors, urls
-from helmrunner.sources.flights import Flights
 from helmrunner.sources.http import Document, Http, StatusError
 from helmrunner.sources.oci import manifests, reference
 from helmrunner.sources.oci.manifests import Descriptor, Manifest
 from helmrunner.sources.oci.pull_secrets import Identity
 from helmrunner.sources.oci.reference import Repository
 from helmrunner.sources.oci.session import Session
-from helmrunner.sources.recent import Recent
 
 MAX_DOCUMENT_BYTES = 4 * 2**20
 MAX_LISTING_BYTES = 32 * 2**20
@@ -34,8 +34,8 @@ class Registries:
     def __init__(self, http: Http) -> None:
         self.http = http
         self.manifests: Recent[bytes] = Recent(_MANIFEST_MEMORY_BYTES)
-        self.listings: Flights[list[str]] = Flights()
-        self.resolutions: Flights[str] = Flights()
+        self.listings: SingleFlight[list[str]] = SingleFlight()
+        self.resolutions: SingleFlight[str] = SingleFlight()
         self._sessions: Recent[Session] = Recent(_REMEMBERED_SESSIONS)
 
     async def close(self) -> None:
@@ -44,15 +44,15 @@ class Registries:
 
     def connect(
         self, repository: Repository, identity: Identity, *, insecure: bool, timeout: float
-    ) -> "Remote":
+    ) -> "RemoteRepository":
         key = (repository, identity, insecure)
         if (session := self._sessions.get(key)) is None:
             session = Session(self.http, repository, identity, insecure=insecure)
             self._sessions.put(key, session)
-        return Remote(self, repository, session, timeout)
+        return RemoteRepository(self, repository, session, timeout)
 
 
-class Remote:
+class RemoteRepository:
     """One repository of a registry."""
 
     def __init__(

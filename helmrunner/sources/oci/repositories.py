@@ -8,20 +8,21 @@ from pathlib import Path
 
 import re2
 
-from helmrunner.api import versions
 from helmrunner.api.sources import Artifact, OCIRepository
 from helmrunner.api.sources.ocirepository import LayerSelector, OCIReference
-from helmrunner.sources import archive, cache, errors, ignore, scratch
+from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.single_flight import SingleFlight
+from helmrunner.formats import semver
+from helmrunner.sources import cache, errors
 from helmrunner.sources.cache import Cache, Scope, Stored
-from helmrunner.sources.flights import Flights
+from helmrunner.sources.files import archive, ignore, temp_dirs
 from helmrunner.sources.http import Http
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.oci import pull_secrets, reference, registry
 from helmrunner.sources.oci.manifests import Descriptor, Manifest
-from helmrunner.sources.oci.registry import Registries, Remote
+from helmrunner.sources.oci.registry import Registries, RemoteRepository
 from helmrunner.sources.oci.verification import Verifier
 from helmrunner.sources.provider import Pulled
-from helmrunner.sources.recent import Recent
 
 LAYER_OPERATION_FAILED = "OCIArtifactLayerOperationFailed"
 PULL_FAILED = "OCIArtifactPullFailed"
@@ -51,7 +52,7 @@ class OCIRepositories:
         self._registries = Registries(http)
         self._verifier = Verifier(lookup)
         self._built: Recent[str] = Recent(_REMEMBERED_BUILDS)
-        self._builds: Flights[Stored] = Flights()
+        self._builds: SingleFlight[Stored] = SingleFlight()
 
     async def close(self) -> None:
         await self._builds.cancel()
@@ -101,7 +102,7 @@ class OCIRepositories:
 
         return self._files.open(_scope(source), artifact.digest, restore)
 
-    async def connect(self, source: OCIRepository) -> Remote:
+    async def connect(self, source: OCIRepository) -> RemoteRepository:
         repository = reference.repository(source.spec.url)
         return self._registries.connect(
             repository,
@@ -111,7 +112,7 @@ class OCIRepositories:
         )
 
     async def _build(
-        self, remote: Remote, scope: Scope, manifest: Manifest, recipe: _Recipe
+        self, remote: RemoteRepository, scope: Scope, manifest: Manifest, recipe: _Recipe
     ) -> Stored:
         layer = _select(manifest, recipe.media_type)
         key = (scope, layer.digest, recipe)
@@ -123,8 +124,8 @@ class OCIRepositories:
             with self._files.incoming() as path:
                 file = await remote.download(layer.digest, path, max_bytes=MAX_LAYER_BYTES)
                 if not recipe.copy:
-                    async with scratch.folder() as directory:
-                        await scratch.finish(_repack, path, directory, recipe.ignore)
+                    async with temp_dirs.folder() as directory:
+                        await temp_dirs.run_in_thread(_repack, path, directory, recipe.ignore)
                     file = await cache.measure(path)
                 await self._files.keep(scope, path, file.digest)
             self._built.put(key, file.digest)
@@ -133,7 +134,7 @@ class OCIRepositories:
         return await self._builds.share((key, remote.timeout), build)
 
 
-async def _revision(remote: Remote, ref: OCIReference) -> str:
+async def _revision(remote: RemoteRepository, ref: OCIReference) -> str:
     if ref.digest:
         return reference.checked_digest(ref.digest)
     if ref.semver:
@@ -155,7 +156,7 @@ def newest_tag(tags: list[str], ref: OCIReference) -> str:
         raise errors.SourceError(errors.FAILED, message, retryable=False) from None
     found = {reference.version_of(tag): tag for tag in sorted(tags) if allowed.search(tag)}
     try:
-        version = versions.newest(filter(reference.is_version, found), ref.semver)
+        version = semver.newest(filter(reference.is_version, found), ref.semver)
     except ValueError as error:
         raise errors.SourceError(errors.FAILED, f"semver: {error}", retryable=False) from None
     if version is None:

@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 
 import pydantic
 
+from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import errors, http, urls
-from helmrunner.sources.flights import Flights
 from helmrunner.sources.http import Access, Http, StatusError
 from helmrunner.sources.oci import manifests
 from helmrunner.sources.oci.pull_secrets import Identity
@@ -43,7 +43,7 @@ class Session:
         self._probe_at = 0.0
         # A password waits until the registry asks for it.
         self._access = replace(identity.access, login=None)
-        self._logins: Flights[Access] = Flights()
+        self._logins: SingleFlight[Access] = SingleFlight()
 
     async def base_url(self, timeout: float) -> str:
         if self._insecure and time.monotonic() >= self._probe_at:

@@ -4,20 +4,22 @@ from dataclasses import dataclass
 
 from helmrunner.api.resources import Key
 from helmrunner.api.sources.common import IdentityVerification
+from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import errors
 from helmrunner.sources.credentials import Secret
-from helmrunner.sources.flights import Flights
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.oci import cosign
-from helmrunner.sources.oci.cosign import Verdict
-from helmrunner.sources.oci.registry import Remote
-from helmrunner.sources.recent import Recent
+from helmrunner.sources.oci.cosign import SignatureStatus
+from helmrunner.sources.oci.registry import RemoteRepository
 
 _REMEMBERED_SUCCESSES = 10_000
 _FINDINGS = {
-    Verdict.UNSIGNED: "is unsigned: the registry holds no cosign signature for it",
-    Verdict.WRONG_KEY: "is signed with the wrong key: no key in Secret '{secret}' matches",
-    Verdict.BAD_SIGNATURE: "has a bad signature: it is damaged, or was made for another digest",
+    SignatureStatus.UNSIGNED: "is unsigned: the registry holds no cosign signature for it",
+    SignatureStatus.WRONG_KEY: "is signed with the wrong key: no key in Secret '{secret}' matches",
+    SignatureStatus.BAD_SIGNATURE: (
+        "has a bad signature: it is damaged, or was made for another digest"
+    ),
 }
 
 
@@ -31,7 +33,7 @@ class Verifier:
     def __init__(self, lookup: Lookup) -> None:
         self._lookup = lookup
         self._verified: Recent[bool] = Recent(_REMEMBERED_SUCCESSES)
-        self._checks: Flights[Verdict] = Flights()
+        self._checks: SingleFlight[SignatureStatus] = SingleFlight()
 
     async def close(self) -> None:
         await self._checks.cancel()
@@ -58,19 +60,21 @@ class Verifier:
                 raise errors.VerificationError(message)
         return Trust(key, tuple(pems.values()))
 
-    async def check(self, remote: Remote, digest: str, trust: Trust, *, revision: str) -> str:
+    async def check(
+        self, remote: RemoteRepository, digest: str, trust: Trust, *, revision: str
+    ) -> str:
         """What to say of a good signature. `revision` is the name that the status would give it."""
         check = (remote.session, digest, trust.pems)
         if not self._verified.get(check):
             keys = [key for pem in trust.pems if (key := cosign.public_key(pem))]
             try:
                 verdict = await self._checks.share(
-                    (check, remote.timeout), lambda: cosign.judge(remote, digest, keys)
+                    (check, remote.timeout), lambda: cosign.check_signatures(remote, digest, keys)
                 )
             except errors.SourceError as error:
                 message = f"cannot read the signatures of '{revision}': {error}"
                 raise errors.VerificationError(message) from error
-            if verdict is not Verdict.VERIFIED:
+            if verdict is not SignatureStatus.VERIFIED:
                 finding = _FINDINGS[verdict].format(secret=trust.secret)
                 message = f"'{revision}' of {remote.repository} {finding}"
                 raise errors.VerificationError(message, revision=revision)

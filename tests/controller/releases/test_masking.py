@@ -7,7 +7,7 @@ import json
 import pytest
 
 from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE, SECRET, Key
-from helmrunner.operations import events, history, subject
+from helmrunner.operations.read import events, history, release_view
 from tests.support import charts, sources
 from tests.support.programs import helmrunner
 from tests.support.releases import condition
@@ -57,7 +57,7 @@ async def put(releases, resource, name, data):
 
 async def everything_said(releases, controller):
     obj = await releases.find()
-    async with subject.opened(releases.kube, Key.of(obj)) as found:
+    async with release_view.open_view(releases.kube, Key.of(obj)) as found:
         shown = [history.revisions(found), await events.recent(found)]
     return json.dumps([obj["status"], await releases.events(), str(shown)]) + controller.log
 
@@ -138,7 +138,7 @@ async def test_plain_values_leave_a_cause_readable(releases, controller):
     await releases.apply(values={"type": "Loadbalancer"}, valuesFrom=[reference])
     cause = 'Unsupported value: "Loadbalancer": supported values: "ClusterIP"'
     obj = await releases.not_ready("InstallFailed", saying=cause)
-    async with subject.opened(releases.kube, Key.of(obj)) as found:
+    async with release_view.open_view(releases.kube, Key.of(obj)) as found:
         assert cause in history.revisions(found)[0].description
 
 

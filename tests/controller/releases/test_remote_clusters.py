@@ -13,8 +13,8 @@ import yaml
 from helmrunner.api import resources
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Resource
-from helmrunner.helm import access
-from helmrunner.helm.access import AccessError, AccessPolicy, Clusters
+from helmrunner.helm import clusters as helm_clusters
+from helmrunner.helm.clusters import AccessError, AccessPolicy, Clusters
 from helmrunner.kube import credentials
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
@@ -220,7 +220,7 @@ async def test_connections_are_shared_replaced_and_closed(kube, remote, namespac
             assert (await whoami(running)).endswith(":first")
         assert is_closed(running)
 
-        monkeypatch.setattr(access, "IDLE_SECONDS", 0)
+        monkeypatch.setattr(helm_clusters, "IDLE_SECONDS", 0)
         assert await used(release(namespace)) is rotated
         await eventually(lambda: is_closed(rotated))
         assert await used(release(namespace)) is not rotated

@@ -8,7 +8,7 @@ import yaml
 from helmrunner.api import meta
 from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, HELM_CHART, HELM_RELEASE, NAMESPACE
 from helmrunner.release import requests
-from tests.controller.releases import test_from_git as from_git
+from tests.controller.releases.folders import test_from_git as from_git
 from tests.support import charts
 from tests.support.controller import DEDICATED
 from tests.support.releases import condition, versions

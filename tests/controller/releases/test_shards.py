@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from helmrunner.api.resources import HELM_RELEASE
-from helmrunner.controller.releases.handover import CLAIM
+from helmrunner.controller.releases.shard_claim import CLAIM
 from tests.support import charts, pod_outcomes
 from tests.support.controller import DEDICATED
 from tests.support.releases import versions

@@ -10,8 +10,8 @@ from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, HELM_CHART, HELM_RE
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.release import record
-from helmrunner.sandbox import tools as pinned
 from helmrunner.sandbox.cluster import Sandbox
+from helmrunner.tools import pinned
 from tests.support import takeover
 from tests.support.controller import Controller
 from tests.support.programs import Program

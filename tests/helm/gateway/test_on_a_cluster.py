@@ -11,8 +11,8 @@ import pytest
 from helmrunner.api import meta, resources
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.gateway.channel import Rules
-from helmrunner.helm.gateway.farewell import Farewell
 from helmrunner.helm.gateway.server import Gateway
+from helmrunner.helm.gateway.wait.deleted_event import DeletedEvent
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
@@ -177,14 +177,14 @@ async def test_a_deleted_hook_is_awaited_only_while_it_is_there(bench, monkeypat
     hook = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: hook\n"
     hook += "  annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}\n"
     chart = bench.chart({"hook.yaml": hook})
-    told, take_event = [], Farewell.take_event
+    told, take_event = [], DeletedEvent.take_event
 
     def spy(farewell, request):
         event = take_event(farewell, request)
         told.extend([event] if event else [])
         return event
 
-    monkeypatch.setattr(Farewell, "take_event", spy)
+    monkeypatch.setattr(DeletedEvent, "take_event", spy)
     await bench.install(chart)
     assert len(told) == 1
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from helmrunner.sources import archive
 from helmrunner.sources.errors import SourceError
+from helmrunner.sources.files import archive
 from helmrunner.sources.git import checkout
 
 LARGE = "0" * 300_000

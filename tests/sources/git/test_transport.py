@@ -4,9 +4,9 @@ import ssl
 import asyncssh
 import pytest
 
-from helmrunner.helm import process
 from helmrunner.kube import tls
 from helmrunner.sources.errors import SourceError
+from helmrunner.tools import process
 from tests.support.certificates import self_signed
 from tests.support.git_server import Server, serve_ssh
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from helmrunner.sources.manifests import documents, folder, tree
+from helmrunner.sources.manifests import documents, folder, source_files
 from tests.support.manifests import CIPHERTEXT, config_map
 
 A = config_map("a")
@@ -137,8 +137,8 @@ def test_refuses_a_link_that_it_cannot_follow(source, target):
     ("module", "limit"),
     [
         (documents, "MAX_FILE_BYTES"),
-        (tree, "MAX_FILES"),
-        (tree, "MAX_TOTAL_BYTES"),
+        (source_files, "MAX_FILES"),
+        (source_files, "MAX_TOTAL_BYTES"),
         (folder, "MAX_OBJECTS"),
     ],
 )

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from helmrunner.api import yaml
+from helmrunner.formats import yaml
 from helmrunner.sources.manifests import folder
 from tests.support.manifests import CIPHERTEXT, config_map
 from tests.support.programs import Program

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.oci import cosign
-from helmrunner.sources.oci.cosign import Verdict
+from helmrunner.sources.oci.cosign import SignatureStatus
 from tests.support import sources
 from tests.support.sources import oci_repository as source
 
@@ -63,13 +63,13 @@ async def test_bundles_through_the_referrers_api_and_altered_ones(registry, proc
     trusted = [cosign.public_key(registry.public_key("ours").encode())]
     statement = json.loads(base64.b64decode(bundle["dsseEnvelope"]["payload"]))
     for change, verdict in [
-        ({"predicate": {"added": "later"}}, Verdict.BAD_SIGNATURE),
-        ({"subject": None}, Verdict.BAD_SIGNATURE),
-        ({"predicateType": "https://slsa.dev/provenance/v1"}, Verdict.UNSIGNED),
+        ({"predicate": {"added": "later"}}, SignatureStatus.BAD_SIGNATURE),
+        ({"subject": None}, SignatureStatus.BAD_SIGNATURE),
+        ({"predicateType": "https://slsa.dev/provenance/v1"}, SignatureStatus.UNSIGNED),
     ]:
         payload = base64.b64encode(json.dumps(statement | change).encode()).decode()
         altered = bundle | {"dsseEnvelope": bundle["dsseEnvelope"] | {"payload": payload}}
-        assert cosign.judge_bundle(json.dumps(altered).encode(), digest, trusted) is verdict
+        assert cosign.check_bundle(json.dumps(altered).encode(), digest, trusted) is verdict
 
 
 @pytest.mark.parametrize(
@@ -86,10 +86,16 @@ def test_other_kinds_of_key(key, way):
     signature = base64.b64encode(key.sign(payload, *way)).decode()
     stranger = ec.generate_private_key(ec.SECP256R1()).public_key()
     both = [stranger, key.public_key()]
-    assert cosign.judge_payload(payload, signature, "sha256:a", both) is Verdict.VERIFIED
-    assert cosign.judge_payload(payload, signature, "sha256:a", [stranger]) is Verdict.WRONG_KEY
+    assert cosign.check_payload(payload, signature, "sha256:a", both) is SignatureStatus.VERIFIED
+    assert (
+        cosign.check_payload(payload, signature, "sha256:a", [stranger])
+        is SignatureStatus.WRONG_KEY
+    )
     for damaged in ("", "not base64", signature[:20]):
-        assert cosign.judge_payload(payload, damaged, "sha256:a", both) is Verdict.BAD_SIGNATURE
+        assert (
+            cosign.check_payload(payload, damaged, "sha256:a", both)
+            is SignatureStatus.BAD_SIGNATURE
+        )
 
 
 @pytest.mark.parametrize(

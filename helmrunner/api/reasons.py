@@ -1,0 +1,3 @@
+"""The reasons of conditions and events that several modules share. Most of them are Flux's."""
+
+ARTIFACT_FAILED = "ArtifactFailed"

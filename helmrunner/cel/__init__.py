@@ -1,0 +1,116 @@
+"""CEL expressions, with the extensions that Flux turns on.
+
+Every call waits for a child process, so coroutines go through `helm.cel_thread`.
+"""
+
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from helmrunner.cel import client
+
+_REMEMBERED_SECONDS = 600.0
+_QUICK_PROCESSOR_SECONDS = 0.03
+_QUICK_TOTAL_SECONDS = 0.5
+"""For all expressions of one `quick_only` block, since a release may have thousands."""
+
+_Key = tuple[str, str]
+"""An expression's text, and the namespace whose objects it was evaluated on."""
+
+
+class InvalidExpression(ValueError):
+    """The text is not CEL, so only a change to it can help."""
+
+
+class EvaluationError(Exception):
+    """The expression gives no boolean for these variables, as when a field is missing."""
+
+
+class NotQuick(Exception):
+    """An expression needs more than `quick_only` allows."""
+
+
+class _Overruns:
+    """The expressions that have lately passed a worker's limit, and which limit it was."""
+
+    def __init__(self) -> None:
+        self._entries: dict[_Key, tuple[float, str]] = {}
+        self._lock = threading.Lock()
+
+    def add(self, key: _Key, why: str) -> None:
+        now = time.monotonic()
+        with self._lock:
+            self._entries = {k: entry for k, entry in self._entries.items() if entry[0] >= now}
+            self._entries[key] = now + _REMEMBERED_SECONDS, why
+
+    def why(self, key: _Key) -> str:
+        until, why = self._entries.get(key, (0.0, ""))
+        return why if until >= time.monotonic() else ""
+
+
+_worker, _barred = client.Worker(), _Overruns()
+_quick_worker, _slow = client.Worker(_QUICK_PROCESSOR_SECONDS), _Overruns()
+_quick_until: ContextVar[float | None] = ContextVar("quick_until", default=None)
+
+
+@contextlib.contextmanager
+def quick_only() -> Iterator[None]:
+    """Uses a process that no costly expression holds up. Such a one raises `NotQuick`."""
+    token = _quick_until.set(time.monotonic() + _QUICK_TOTAL_SECONDS)
+    try:
+        yield
+    finally:
+        _quick_until.reset(token)
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+
+    @staticmethod
+    def compile(text: str, *, objects: tuple[str, ...] = ()) -> "Expression":
+        """Checks the syntax. `objects` names all variables, and has the types checked too."""
+        if fault := _fault(text, objects):
+            raise InvalidExpression(f"failed to parse the CEL expression '{text}': {fault}")
+        return Expression(text)
+
+    def is_true(self, variables: Mapping[str, Any], *, namespace: str = "") -> bool:
+        """What is too costly on one `namespace`'s objects is still tried on the others'."""
+        key = self.text, namespace
+        try:
+            answer = _barred.why(key) or _ask(key, variables)
+        except client.TooCostly as error:
+            answer = str(error)
+            _barred.add(key, answer)
+        except OSError as error:
+            answer = str(error)
+        if isinstance(answer, str):
+            raise EvaluationError(f"failed to evaluate the CEL expression '{self.text}': {answer}")
+        return answer
+
+
+@functools.lru_cache(maxsize=1024)
+def _fault(text: str, objects: tuple[str, ...]) -> str:
+    try:
+        answer = _ask((text, ""), None, objects)
+    except client.TooCostly as error:
+        return str(error)
+    return answer if isinstance(answer, str) else ""
+
+
+def _ask(
+    key: _Key, variables: Mapping[str, Any] | None, objects: tuple[str, ...] = ()
+) -> bool | str:
+    if (until := _quick_until.get()) is None:
+        return _worker.ask(key[0], variables, objects=objects)
+    if time.monotonic() < until and not _slow.why(key):
+        try:
+            return _quick_worker.ask(key[0], variables, objects=objects)
+        except client.TooCostly as error:
+            _slow.add(key, str(error))
+    raise NotQuick

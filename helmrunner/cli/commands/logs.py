@@ -1,0 +1,88 @@
+"""`helmrunner logs`"""
+
+import re
+import sys
+import zlib
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from helmrunner.cli import completion, options, output
+from helmrunner.cli.options import inspect
+from helmrunner.cli.output import tables
+
+if TYPE_CHECKING:
+    from helmrunner.operations.read.logs import Lines
+    from helmrunner.operations.read.release_view import ReleaseView
+
+_COLOURS = ("cyan", "green", "magenta", "blue", "yellow")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def logs(
+    name: completion.ReleaseName,
+    pod: Annotated[str, typer.Argument(help="Only this Pod of the release.", metavar="pod")] = "",
+    container: Annotated[str, typer.Option("--container", "-c", help="Only this container.")] = "",
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on printing, also from new Pods.")
+    ] = False,
+    tail: Annotated[int, typer.Option(min=-1, help="Lines per container; -1 for all.")] = -1,
+    since: Annotated[
+        str, typer.Option(metavar="DURATION", help="Only lines newer than this, such as 10m.")
+    ] = "",
+    previous: Annotated[
+        bool, typer.Option("--previous", "-p", help="The run before the last restart.")
+    ] = False,
+    timestamps: Annotated[bool, typer.Option("--timestamps", help="Date each line.")] = False,
+    namespace: options.Namespace = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Print the logs of a release's Pods, hooks and tests included, with secrets masked."""
+    from helmrunner.operations.read import logs as reading
+
+    if follow and previous:
+        raise output.CommandError("--previous shows a run that has ended; leave out --follow")
+    query = reading.Query(
+        pod=pod,
+        container=container,
+        tail=None if tail < 0 else tail,
+        since=_seconds(since) if since else None,
+        previous=previous,
+        timestamps=timestamps,
+    )
+
+    async def show(subject: "ReleaseView") -> bool:
+        failed = False
+        async for item in (reading.follow if follow else reading.read)(subject, query):
+            if isinstance(item, reading.Lines):
+                _print(item, labelled=not (pod and container))
+            else:
+                failed |= item.failed
+                (output.error if item.failed else output.note)(tables.printable(item.message))
+        return failed
+
+    if inspect.at(name, show, namespace=namespace, kubeconfig=kubeconfig, context=context):
+        raise typer.Exit(output.EXIT_ERROR)
+
+
+def _seconds(since: str) -> float:
+    from helmrunner.formats import durations
+
+    try:
+        seconds = durations.parse(since)
+    except ValueError as error:
+        raise output.CommandError(f"--since: {error}") from None
+    if seconds <= 0:
+        raise output.CommandError("--since must be longer than zero")
+    return seconds
+
+
+def _print(item: "Lines", *, labelled: bool) -> None:
+    colour = _COLOURS[zlib.crc32(item.pod.encode()) % len(_COLOURS)]
+    label = tables.styled(f"[{item.pod}/{item.container}]", colour) + " " if labelled else ""
+    for line in item.lines:
+        if sys.stdout.isatty():
+            line = tables.printable(_COLOUR_CODE.sub("", line).expandtabs())
+        print(label + line)
+    sys.stdout.flush()

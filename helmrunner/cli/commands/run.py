@@ -1,0 +1,210 @@
+"""`helmrunner run`: the controller, with helm-controller's flags."""
+
+import gc
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+import typer.core
+
+from helmrunner.cli import output
+
+BOOLEANS = {
+    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
+    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
+}
+
+
+class GoFlagsCommand(typer.core.TyperCommand):
+    """Also takes each `--flag/--no-flag` pair as Go programs do: `--flag=true`, `--flag=false`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        negations = {p.opts[0]: p.secondary_opts[0] for p in self.params if p.secondary_opts}
+
+        def rewritten(argument: str) -> str:
+            flag, equals, value = argument.partition("=")
+            if not equals or flag not in negations:
+                return argument
+            if value not in BOOLEANS:
+                raise typer.BadParameter(f"{value!r} is not true or false", ctx, param_hint=flag)
+            return flag if BOOLEANS[value] else negations[flag]
+
+        return super().parse_args(ctx, [rewritten(argument) for argument in args])
+
+
+def _duration(description: str) -> Any:
+    return typer.Option(help=description, metavar="DURATION")
+
+
+def _without_effect() -> Any:
+    return typer.Option(help="Accepted for compatibility.", rich_help_panel="Without effect")
+
+
+def run(
+    ctx: typer.Context,
+    kubeconfig: Annotated[Path | None, typer.Option(help="The kubeconfig file to use.")] = None,
+    context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
+    concurrent: Annotated[
+        int, typer.Option(min=1, help="How many Helm actions may be working at once.")
+    ] = 4,
+    concurrent_waiting: Annotated[
+        int, typer.Option(min=1, help="How many Helm actions may be waiting for their objects.")
+    ] = 40,
+    requeue_dependency: Annotated[
+        str, _duration("How soon to look again at something that a release is waiting for.")
+    ] = "30s",
+    min_retry_delay: Annotated[str, _duration("The delay after a first failure.")] = "750ms",
+    max_retry_delay: Annotated[str, _duration("The longest delay after failures.")] = "15m",
+    interval_jitter_percentage: Annotated[
+        int, typer.Option(min=0, max=99, help="How far an interval may vary, either way.")
+    ] = 5,
+    graceful_shutdown_timeout: Annotated[
+        str, _duration("How long running actions may take to finish after SIGTERM.")
+    ] = "10m",
+    http_retry: Annotated[
+        int, typer.Option(min=0, help="How often to repeat a failed artifact download.")
+    ] = 9,
+    http_timeout: Annotated[str, _duration("The time limit of an artifact download.")] = "30s",
+    watch_all_namespaces: Annotated[
+        bool, typer.Option(help="Watch every namespace, not only the one in RUNTIME_NAMESPACE.")
+    ] = True,
+    watch_label_selector: Annotated[
+        str, typer.Option(help="Handle only the releases and sources that match this selector.")
+    ] = "",
+    watch_configs_label_selector: Annotated[
+        str, typer.Option(help="The ConfigMaps and Secrets whose changes wake a release.")
+    ] = "reconcile.fluxcd.io/watch=Enabled",
+    sources: Annotated[
+        Literal["auto", "builtin", "external"],
+        typer.Option(help="Who fetches sources. auto: Flux's source-controller, if installed."),
+    ] = "auto",
+    feature_gates: Annotated[
+        list[str] | None,
+        typer.Option(help="Gates to set, separated by commas.", metavar="NAME=BOOL"),
+    ] = None,
+    default_service_account: Annotated[
+        str, typer.Option(help="The ServiceAccount of releases that name none.")
+    ] = "",
+    default_kubeconfig_service_account: Annotated[
+        str, typer.Option(help="The ServiceAccount of kubeConfig ConfigMaps that name none.")
+    ] = "",
+    no_cross_namespace_refs: Annotated[
+        bool,
+        typer.Option(
+            "--no-cross-namespace-refs/--cross-namespace-refs",
+            help="Refuse references to objects in other namespaces.",
+        ),
+    ] = False,
+    insecure_kubeconfig_exec: Annotated[
+        bool, typer.Option(help="Let a release's kubeconfig run a credential plugin.")
+    ] = False,
+    insecure_kubeconfig_tls: Annotated[
+        bool, typer.Option(help="Let a release's kubeconfig skip TLS verification.")
+    ] = False,
+    override_manager: Annotated[
+        list[str] | None,
+        typer.Option(help="A field manager whose changes count as drift. May be repeated."),
+    ] = None,
+    exclude_kinds: Annotated[
+        list[str] | None,
+        typer.Option(help="Kinds that Synced and Healthy leave out, as Kind or Kind.group."),
+    ] = None,
+    snapshot_digest_algo: Annotated[
+        Literal["sha256", "sha384", "sha512", "sha1"],
+        typer.Option(help="The algorithm of the digests in a release's status."),
+    ] = "sha256",
+    enable_leader_election: Annotated[
+        bool, typer.Option(help="Act only while holding helm-controller's Lease.")
+    ] = False,
+    leader_election_lease_duration: Annotated[
+        str, _duration("How long others wait for a Lease that is not renewed.")
+    ] = "35s",
+    leader_election_renew_deadline: Annotated[
+        str, _duration("How long the leader goes on without a renewal.")
+    ] = "30s",
+    leader_election_retry_period: Annotated[
+        str, _duration("How often the Lease is renewed or looked at.")
+    ] = "5s",
+    leader_election_release_on_cancel: Annotated[
+        bool, typer.Option(help="Give the Lease up after a shutdown.")
+    ] = True,
+    events_addr: Annotated[
+        str, typer.Option(help="The URL of Flux's notification-controller.")
+    ] = "",
+    health_addr: Annotated[
+        str, typer.Option(help="Where /healthz and /readyz are served; 0 for nowhere.")
+    ] = ":9440",
+    metrics_addr: Annotated[
+        str, typer.Option(help="Where /metrics is served; 0 for nowhere.")
+    ] = ":8080",
+    log_level: Annotated[
+        Literal["trace", "debug", "info", "error"], typer.Option(help="How much to log.")
+    ] = "info",
+    log_encoding: Annotated[
+        Literal["json", "console"], typer.Option(help="The form of log lines.")
+    ] = "json",
+    default_upgrade_crds: Annotated[
+        Literal["Skip", "Create", "CreateReplace"],
+        typer.Option(help="The CRD policy of releases that do not set upgrade.crds."),
+    ] = "Skip",
+    cache_dir: Annotated[
+        Path | None,
+        typer.Option(help="Where indexes and charts are kept.", show_default="the user's cache"),
+    ] = None,
+    kube_api_qps: Annotated[float, _without_effect()] = 50,
+    kube_api_burst: Annotated[int, _without_effect()] = 300,
+    oom_watch_interval: Annotated[str, _without_effect()] = "500ms",
+    oom_watch_memory_threshold: Annotated[int, _without_effect()] = 95,
+    oom_watch_max_memory_path: Annotated[str, _without_effect()] = "",
+    oom_watch_current_memory_path: Annotated[str, _without_effect()] = "",
+    token_cache_max_size: Annotated[int, _without_effect()] = 100,
+    token_cache_max_duration: Annotated[str, _without_effect()] = "1h",
+) -> None:
+    """Run the controller in the foreground."""
+    flags = dict(locals())
+
+    import asyncio
+    import logging
+
+    from helmrunner.cli.options import controller
+    from helmrunner.controller import errors, manager
+    from helmrunner.controller.runtime import logs
+    from helmrunner.controller.settings import Settings
+    from helmrunner.kube.config import ClusterConfig
+    from helmrunner.tools import pinned, temp_dir
+
+    fields = controller.read(flags)
+    config = ClusterConfig.load(kubeconfig, context)
+    settings = Settings(
+        cache_dir=(cache_dir or pinned.cache_directory() / "controller").absolute(),
+        tools=pinned.ensure(["helm", "kustomize"]),
+        **fields,
+    )
+    logs.configure(level=log_level, encoding=log_encoding)
+    given = [name for name in flags if _was_given(ctx, name)]
+    controller.log_without_effect(given, feature_gates or [])
+    _keep_the_loop_responsive()
+    try:
+        with temp_dir.private_folder():
+            asyncio.run(manager.run(settings, config))
+    except Exception as error:
+        # As a log line, or whatever collects those would miss the most important one.
+        expected = isinstance(
+            error, errors.StartError | errors.LeadershipLost | errors.ResourceVersionRegressed
+        )
+        logging.getLogger(__name__).error("exiting: %s", error, exc_info=not expected)
+        raise typer.Exit(output.EXIT_ERROR) from None
+
+
+def _keep_the_loop_responsive() -> None:
+    # What was imported stays for good, yet made up most of each full collection.
+    gc.collect()
+    gc.freeze()
+    # While a thread parses a large chart, the loop waits this long after each system call.
+    sys.setswitchinterval(0.001)
+
+
+def _was_given(ctx: typer.Context, name: str) -> bool:
+    source = ctx.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"

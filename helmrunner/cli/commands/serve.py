@@ -1,0 +1,121 @@
+"""`helmrunner serve`"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import typer
+
+from helmrunner.cli import options, output
+
+T = TypeVar("T")
+
+
+def _as_controller(*names: str, **more: Any) -> Any:
+    panel = "Give the same as to the controller"
+    return typer.Option(*names, rich_help_panel=panel, **more)
+
+
+def serve(
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Without a host, every interface.")
+    ] = "127.0.0.1:8484",
+    tls_cert_file: Annotated[Path | None, typer.Option(help="Serve HTTPS with this.")] = None,
+    tls_key_file: Annotated[Path | None, typer.Option(help="The certificate's key.")] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A name that the server is reached by. May be repeated."),
+    ] = None,
+    link: Annotated[
+        bool | None,
+        typer.Option(
+            help="Print a link that signs a browser in as the kubeconfig's user.",
+            show_default="on loopback, unless that is a ServiceAccount",
+        ),
+    ] = None,
+    recheck_interval: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long a token or a right is trusted.")
+    ] = "10s",
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    cache_dir: Annotated[
+        Path | None,
+        typer.Option(help="Where indexes and charts are kept.", show_default="the user's cache"),
+    ] = None,
+    log_level: Annotated[
+        Literal["trace", "debug", "info", "error"], typer.Option(help="How much to log.")
+    ] = "info",
+    log_encoding: Annotated[
+        Literal["json", "console"], typer.Option(help="The form of log lines.")
+    ] = "json",
+    default_service_account: Annotated[str, _as_controller()] = "",
+    default_kubeconfig_service_account: Annotated[str, _as_controller()] = "",
+    no_cross_namespace_refs: Annotated[
+        bool, _as_controller("--no-cross-namespace-refs/--cross-namespace-refs")
+    ] = False,
+    insecure_kubeconfig_exec: Annotated[bool, _as_controller()] = False,
+    insecure_kubeconfig_tls: Annotated[bool, _as_controller()] = False,
+    feature_gates: Annotated[list[str] | None, _as_controller(metavar="NAME=BOOL")] = None,
+    default_upgrade_crds: Annotated[
+        Literal["Skip", "Create", "CreateReplace"], _as_controller()
+    ] = "Skip",
+) -> None:
+    """Serve the HTTP API and the web page."""
+    import asyncio
+
+    from helmrunner.cli.options import controller
+    from helmrunner.controller.runtime import logs, probes
+    from helmrunner.helm.clusters import AccessPolicy
+    from helmrunner.kube.config import ClusterConfig
+    from helmrunner.server.settings import Settings
+    from helmrunner.tools import pinned, temp_dir
+
+    try:
+        address = probes.split_address(listen)
+    except ValueError:
+        address = None
+    if address is None:
+        problem = f"{listen!r} is not an address such as 127.0.0.1:8484 or :8484"
+        raise typer.BadParameter(problem, param_hint="--listen")
+    if (tls_cert_file is None) != (tls_key_file is None):
+        raise output.CommandError("--tls-cert-file and --tls-key-file go together")
+    gates = _read("--feature-gates", controller.read_gates, feature_gates)
+    seconds = _read("--recheck-interval", controller.read_seconds, recheck_interval)
+    config = ClusterConfig.load(kubeconfig, context)
+    settings = Settings(
+        cache_dir=(cache_dir or pinned.cache_directory() / "server").absolute(),
+        tools=pinned.ensure(["helm", "kustomize"]),
+        host=address[0] or "",
+        port=address[1],
+        tls=(tls_cert_file, tls_key_file) if tls_cert_file and tls_key_file else None,
+        allowed_hosts=frozenset(name.lower().partition(":")[0] for name in allow_host or ()),
+        link=link,
+        recheck_seconds=seconds,
+        access_policy=AccessPolicy(
+            default_service_account=default_service_account,
+            default_kubeconfig_service_account=default_kubeconfig_service_account,
+            insecure_kubeconfig_exec=insecure_kubeconfig_exec,
+            insecure_kubeconfig_tls=insecure_kubeconfig_tls,
+            object_level_workload_identity=gates.object_level_workload_identity,
+        ),
+        no_cross_namespace_refs=no_cross_namespace_refs,
+        feature_gates=gates,
+        default_upgrade_crds=default_upgrade_crds,
+    )
+    if link and not settings.is_local:
+        raise output.CommandError("--link needs a --listen address on loopback")
+    from helmrunner.server import process
+
+    logs.configure(level=log_level, encoding=log_encoding)
+    try:
+        with temp_dir.private_folder():
+            asyncio.run(process.run(settings, config, say=lambda line: print(line, flush=True)))
+    except process.StartError as error:
+        raise output.CommandError(str(error)) from None
+
+
+def _read(flag: str, convert: Callable[[Any], T], value: object) -> T:
+    try:
+        return convert(value)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=flag) from None

@@ -1,8 +1,0 @@
-"""`helmrunner tools`"""
-
-
-def tools() -> None:
-    """Fetch helm, kubectl and the other pinned programs if needed, and print their folder."""
-    from helmrunner.sandbox.tools import ensure
-
-    print(ensure())

@@ -1,5 +1,0 @@
-"""Why the files that a user named could not be used."""
-
-
-class InputError(Exception):
-    """The message names a file and a line where there is one, and never quotes a secret."""

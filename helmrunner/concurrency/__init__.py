@@ -1,0 +1,1 @@
+"""Retries, caches, tasks and threads."""

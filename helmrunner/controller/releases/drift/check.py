@@ -1,0 +1,140 @@
+"""One look at a release's objects, and the corrections that follow from it."""
+
+import contextlib
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from helmrunner.api.resources import Resource
+from helmrunner.compare import correction
+from helmrunner.compare.comparer import Comparer, ComparisonCache
+from helmrunner.compare.comparison import Comparison, ComparisonState, FieldChange
+from helmrunner.controller.releases.drift import report as drift_report_module
+from helmrunner.controller.releases.drift.report import DriftReport
+from helmrunner.formats import durations
+from helmrunner.helm.objects import Located
+from helmrunner.kube import errors
+from helmrunner.release.drift.backoff import Contest, Contests
+
+_ATTEMPTS = 3
+_WHOLE_OBJECT = FieldChange(())
+
+
+class DriftCheck:
+    def __init__(
+        self,
+        comparer: Comparer,
+        report: DriftReport,
+        *,
+        memory: ComparisonCache,
+        contests: Contests,
+        override_managers: Collection[str],
+    ) -> None:
+        self._comparer = comparer
+        self._report = report
+        self._memory = memory
+        self._contests = contests
+        self._override_managers = override_managers
+        self.failed = False
+        """Whether something went wrong that is worth trying again before the interval."""
+        self.pauses: list[Contest] = []
+
+    async def run(self, objects: Sequence[Located], *, correct: bool) -> None:
+        compared = await self._comparer.compare_all(objects, memory=self._memory)
+        # One at a time and in Helm's order, so that a namespace comes before what is in it.
+        for located, found in zip(objects, compared, strict=True):
+            if located.resource and self._is_overridden(found):
+                found = await self._override(located, located.resource)
+            if found.differs:
+                self._report.detected.append(found)
+                if correct and located.resource:
+                    found = await self._correct(located, located.resource, found)
+            if located.resource and correction.must_share_labels(located, found):
+                found = await self._share_labels(located.resource, found)
+            self.failed |= found.state is ComparisonState.UNKNOWN and (
+                found.transient or not located.resource
+            )
+            self._report.final.append(found)
+
+    async def _share_labels(self, resource: Resource, found: Comparison) -> Comparison:
+        kube, labels = self._comparer.kube, self._comparer.release.origin_labels
+        try:
+            return await correction.share_labels(kube, resource, found, labels)
+        except errors.KubeError:
+            return found  # The next check tries again.
+
+    def _is_overridden(self, found: Comparison) -> bool:
+        return found.state is not ComparisonState.EXCLUDED and any(
+            correction.is_overridden(name, self._override_managers) for name in found.managers
+        )
+
+    async def _override(self, located: Located, resource: Resource) -> Comparison:
+        found = await self._comparer.compare(located)
+        if found.live is None or not self._is_overridden(found):
+            return found
+        try:
+            await correction.take_over(
+                self._comparer.kube, resource, found.live, self._override_managers
+            )
+        except errors.KubeError as error:
+            cause = f"cannot take over its fields: {await self._comparer.explain(error, found)}"
+            transient = error.transient or isinstance(error, errors.Conflict)
+            return replace(found, state=ComparisonState.UNKNOWN, cause=cause, transient=transient)
+        after = await self._comparer.compare(located)
+        # The fields are ours now, but the report should still say who changed them.
+        changes = (FieldChange.of(found.live, change.path) for change in after.changes)
+        return replace(after, changes=tuple(changes))
+
+    async def _correct(self, located: Located, resource: Resource, found: Comparison) -> Comparison:
+        """Returns how the object stands afterwards."""
+        try:
+            for _ in range(_ATTEMPTS - 1):
+                if found.predicted is None:
+                    found = await self._comparer.compare(located)
+                with contextlib.suppress(errors.Conflict):
+                    return await self._write(located, resource, found)
+                found = await self._comparer.compare(located)
+            return await self._write(located, resource, found)
+        except errors.KubeError as error:
+            self.failed = True
+            cause = await self._comparer.explain(error, found)
+            self._report.uncorrected.append(f"{found.id}: {cause}")
+            return found
+
+    async def _write(self, located: Located, resource: Resource, found: Comparison) -> Comparison:
+        if not found.differs:
+            return found
+        now, kube = time.monotonic(), self._comparer.kube
+        changes = found.changes or (_WHOLE_OBJECT,)
+        paused = {c: p for c in changes if (p := self._contests.paused((found.id, c.path), now))}
+        if due := [change for change in changes if change not in paused]:
+            if found.state is ComparisonState.MISSING:
+                # Unlike an apply, this cannot take an object that someone has made meanwhile.
+                written = await kube.create(resource, self._comparer.new_object(located))
+                self._report.corrected.append(f"{found.id} created")
+            else:
+                written = await correction.correct(kube, resource, found, due)
+                self._report.corrected.append(
+                    f"{found.id} restored at {drift_report_module.places(due)}"
+                )
+            for change in due:
+                self._contests.corrected((found.id, change.path), now)
+            found = Comparison(
+                found.id,
+                ComparisonState.CHANGED if paused else ComparisonState.UNCHANGED,
+                changes=tuple(paused),
+                resource_version=written["metadata"].get("resourceVersion", ""),
+            )
+        for change, contest in paused.items():
+            self.pauses.append(contest)
+            self._report.uncorrected.append(f"{found.id}: {_backing_off(change, contest)}")
+        return found
+
+
+def _backing_off(change: FieldChange, contest: Contest) -> str:
+    who = " and ".join(change.managers) or "something"
+    deed = f"changing {change.pointer}" if change.path else "deleting it"
+    return (
+        f"{who} keeps {deed}; backing off for {durations.format(contest.pause)}. "
+        "If that is intended, add a rule to spec.driftDetection.ignore"
+    )

@@ -1,0 +1,1 @@
+"""Releases of a folder of manifests."""

@@ -1,0 +1,149 @@
+"""Whether an object that a folder has lost has moved to another folder of the same repository."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pydantic
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.api.sources import SOURCE_KINDS, Source
+from helmrunner.controller.context import Context
+from helmrunner.controller.releases.folders import cache
+from helmrunner.controller.releases.folders.cache import FolderCache
+from helmrunner.helm.errors import ActionAborted
+from helmrunner.release import annotations
+from helmrunner.release.chart import from_folder
+from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.objects import manifest
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.sources.errors import SourceError
+from helmrunner.sources.manifests.content import UnreadableFolder
+
+_FILTERS = ("ignore", "sparseCheckout", "include", "prefix")
+
+
+@dataclass
+class MovedObjects:
+    wanted: dict[ObjectId, Key] = field(default_factory=dict)
+    unknown: dict[Key, str] = field(default_factory=dict)
+    """The parents whose wishes cannot be told at all, and why."""
+    unreadable: set[Key] = field(default_factory=set)
+    mentioned: frozenset[str] = frozenset()
+    """The names that the repository has outside our own folder. Read only if in doubt."""
+
+    def claimant(self, id_: ObjectId) -> Key | None:
+        return self.wanted.get(id_.unversioned)
+
+    def doubt(self, id_: ObjectId) -> str | None:
+        unreadable = self.unreadable if id_.name in self.mentioned else ()
+        doubts = dict.fromkeys(unreadable, "whose folder cannot be read") | self.unknown
+        if from_folder.is_child(id_):
+            doubts.pop(Key(id_.namespace, id_.name), None)
+        return next((f"it may be moving to {key}, {why}" for key, why in doubts.items()), None)
+
+
+class MoveFinder:
+    def __init__(self, context: Context, folders: FolderCache) -> None:
+        self._context = context
+        self._folders = folders
+
+    async def on(self, release: HelmRelease) -> MovedObjects:
+        """Also asks the parents that the same commit is about to create or redirect."""
+        claims, own_folder = MovedObjects(), annotations.folder(release)
+        ours = self._source_of(release)
+        if ours is None or ours.status.artifact is None:
+            return claims
+        visited = {(release.key, own_folder)}
+        parents = [(parent, False) for parent in await self._releases() if not _is_going(parent)]
+        for parent, is_from_files in parents:
+            folder = annotations.folder(parent)
+            same_cluster = parent.spec.kube_config == release.spec.kube_config
+            if folder is None or (parent.key, folder) in visited or not same_cluster:
+                continue
+            # A parent that is only a file yet may be arriving together with its source.
+            theirs = self._source_of(parent) or (ours if is_from_files else None)
+            if theirs is None or _origin(theirs) != _origin(ours):
+                continue
+            visited.add((parent.key, folder))
+            if parent.key != release.key or not _is_going(release):
+                objects = await self._ask(claims, parent, folder, _views(theirs, ours))
+                parents += [(found, True) for found in _parents_among(objects, parent)]
+                if _may_hide_news(theirs, ours):
+                    claims.unknown[parent.key] = "whose source is at another revision"
+        if claims.unreadable:
+            claims.mentioned = await self._folders.words_outside(ours, own_folder or "")
+        return claims
+
+    async def _ask(
+        self, claims: MovedObjects, parent: HelmRelease, folder: str, views: list[Source]
+    ) -> list[Object]:
+        objects: list[Object] = []
+        for source in views:
+            try:
+                content = await self._folders.read(source, folder)
+                objects += await self._folders.released(parent, content)
+            except (UnreadableFolder, ActionAborted):
+                claims.unreadable.add(parent.key)
+            except SourceError:
+                claims.unknown[parent.key] = "whose source cannot be read"
+        claims.wanted |= {id_.unversioned: parent.key for id_ in cache.ids_of(objects, parent)}
+        return objects
+
+    async def _releases(self) -> list[HelmRelease]:
+        store = self._context.store(HelmRelease)
+        if not store.selector.text:
+            return store.values()
+        listed = await self._context.kube.list(HELM_RELEASE, store.namespace)  # Other shards' too.
+        return list(_parsed(listed))
+
+    def _source_of(self, release: HelmRelease) -> Source | None:
+        kind, key = chart_source_module.reference_of(release)
+        store = self._context.stores.get(SOURCE_KINDS[kind])
+        return store.get(key) if store else None
+
+
+def _views(theirs: Source, ours: Source) -> list[Source]:
+    """Either source may be the one that lags."""
+    if theirs.status.artifact is None:
+        return [ours]
+    return [theirs] if _revision(theirs) == _revision(ours) else [theirs, ours]
+
+
+def _may_hide_news(theirs: Source, ours: Source) -> bool:
+    """Our artifact cannot stand in for theirs if it leaves other files out."""
+    filters = [[source.spec.dump().get(name) for name in _FILTERS] for source in (theirs, ours)]
+    by_commit = ours.kind != "Bucket"  # Whose revision depends on the filters.
+    return by_commit and _revision(theirs) != _revision(ours) and filters[0] != filters[1]
+
+
+def _parents_among(objects: list[Object], parent: HelmRelease) -> Iterator[HelmRelease]:
+    placed = {"namespace": parent.target_namespace}
+    return _parsed(
+        [
+            obj | {"metadata": placed | manifest.metadata_of(obj)}
+            for obj in objects
+            if from_folder.is_child(ObjectId.of(obj))
+        ]
+    )
+
+
+def _parsed(objects: list[Object]) -> Iterator[HelmRelease]:
+    for obj in objects:
+        with contextlib.suppress(pydantic.ValidationError):  # The API server refuses it too.
+            yield HelmRelease.parse(obj)
+
+
+def _is_going(release: HelmRelease) -> bool:
+    return bool(release.metadata.deletion_timestamp)
+
+
+def _revision(source: Source) -> str | None:
+    return source.status.artifact.revision if source.status.artifact else None
+
+
+def _origin(source: Source) -> object:
+    spec = source.spec.dump()
+    place = [spec.get(name) for name in ("url", "ref", "endpoint", "bucketName")]
+    return source.kind, place if any(place) else source.key

@@ -1,0 +1,1 @@
+"""The conditions Synced and Healthy, which are updated between reconciles."""

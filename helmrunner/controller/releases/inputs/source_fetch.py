@@ -1,0 +1,126 @@
+"""Having a release's sources fetched now, by whichever controller reconciles them."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+
+from helmrunner.api import meta
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key
+from helmrunner.api.sources import (
+    SOURCE_KINDS,
+    ExternalArtifact,
+    GitRepository,
+    HelmChart,
+    HelmRepository,
+    Source,
+)
+from helmrunner.controller.context import Context
+from helmrunner.formats import durations
+from helmrunner.kube import errors
+from helmrunner.release import conditions, requests
+from helmrunner.release.chart import source as chart_source_module
+from helmrunner.sources.git import includes
+
+_DEFAULT_TIMEOUT = "60s"
+_QUEUE_SECONDS = 30.0
+"""What a source's controller gets on top of the source's own timeout."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+
+
+class FetchFailed(Exception):
+    pass
+
+
+class SourceFetcher:
+    """Asks by `requestedAt`, as `flux reconcile` does, and reads the answer from the status."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    async def fetch(
+        self, release: HelmRelease, abandoned: Callable[[], bool], *, included: bool
+    ) -> None:
+        """Raises FetchFailed. A source that is missing or suspended is left as it is.
+
+        `included` is for the repositories that a GitRepository includes.
+        """
+        done: set[tuple[str, Key]] = set()
+
+        async def one(kind: str, key: Key) -> None:
+            if (kind, key) in done:
+                return
+            done.add((kind, key))
+            source = await self._read(kind, key)
+            if source is None or not _is_fetchable(source):
+                return
+            for needed in _needs(source) if included or isinstance(source, HelmChart) else ():
+                await one(*needed)
+            if failure := chart_source_module.failure_of(await self._ask(source, abandoned)):
+                raise FetchFailed(f"{kind} '{key}' could not be fetched: {failure}")
+
+        try:
+            await one(*chart_source_module.reference_of(release))
+        except errors.ApiError as error:
+            if error.transient:
+                raise
+            raise FetchFailed(f"cannot ask for a fetch: {error}") from None
+
+    async def _ask(self, source: Source, abandoned: Callable[[], bool]) -> Source:
+        name, token = f"{source.kind} '{source.key}'", secrets.token_hex(8)
+        patch = {"metadata": {"annotations": {meta.REQUESTED_AT: token}}}
+        kube, clock = self._context.kube, asyncio.get_running_loop().time
+        await kube.patch(source.resource, *source.key, patch, manager=requests.MANAGER)
+        seconds = durations.parse(getattr(source.spec, "timeout", "") or _DEFAULT_TIMEOUT)
+        seconds += _QUEUE_SECONDS
+        deadline, pause = clock() + seconds, _FIRST_PAUSE
+        while clock() < deadline:
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+            now = await self._read(source.kind, source.key)
+            if now is None or abandoned():
+                raise FetchFailed(f"{name} or the request was removed during the fetch")
+            if not _is_fetchable(now) or (_answers(now, token) and await self._is_current(now)):
+                return now
+        raise FetchFailed(f"{name} was not fetched within {durations.format(seconds)}")
+
+    async def _is_current(self, source: Source) -> bool:
+        """A chart's controller may answer before its cache has the source's new artifact."""
+        if not isinstance(source, HelmChart) or chart_source_module.failure_of(source):
+            return True
+        origin = await self._read(*_needs(source)[0])
+        artifact = origin.status.artifact if origin else None
+        built_from = source.status.observed_source_artifact_revision
+        return not (artifact and built_from) or built_from == artifact.revision
+
+    async def _read(self, kind: str, key: Key) -> Source | None:
+        """Through the store if there is one, so that the reconcile sees what was fetched."""
+        model = SOURCE_KINDS[kind]
+        if store := self._context.stores.get(model):
+            watched: Source | None = await store.refresh(key)
+            return watched
+        found = await self._context.kube.find(model.resource, *key)
+        return model.parse(found) if found else None
+
+
+def _is_fetchable(source: Source) -> bool:
+    if isinstance(source, ExternalArtifact) or source.spec.suspend:
+        return False
+    return not (isinstance(source, HelmRepository) and source.spec.type == "oci")
+
+
+def _needs(source: Source) -> list[tuple[str, Key]]:
+    if isinstance(source, HelmChart):
+        reference = source.spec.source_ref
+        return [(reference.kind, Key(source.metadata.namespace, reference.name))]
+    if isinstance(source, GitRepository):
+        return [(source.kind, key) for key in includes.keys(source)]
+    return []
+
+
+def _answers(source: Source, token: str) -> bool:
+    """A later request, such as that of another release's sync, stands in for ours."""
+    handled = getattr(source.status, "last_handled_reconcile_at", "")
+    ready = conditions.find(source.status.conditions, conditions.READY)
+    working = ready is not None and ready.status == "Unknown"
+    return handled in (token, source.requested_at or token) and not working

@@ -1,0 +1,1 @@
+"""Tracking of the live objects of releases, for drift and health."""

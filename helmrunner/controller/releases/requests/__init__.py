@@ -1,0 +1,1 @@
+"""Requests and holds, which users set as annotations."""

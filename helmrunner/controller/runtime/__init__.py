@@ -1,0 +1,1 @@
+"""The stores, queues, workers and leader election that every reconciler runs on."""

@@ -1,0 +1,243 @@
+"""The controller's copy of all watched objects of one kind."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from helmrunner.api.meta import KubeObject
+from helmrunner.api.resources import Key, Object
+from helmrunner.api.selectors import Selector
+from helmrunner.controller.errors import ResourceVersionRegressed
+from helmrunner.controller.runtime import logs
+from helmrunner.kube.client import KubeClient, Listing
+
+_log = logging.getLogger(__name__)
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_TOMBSTONE_LIFETIME = 300.0
+
+T = TypeVar("T", bound=KubeObject)
+
+
+class Unparsable(Exception):
+    """The API server holds an object that our model refuses."""
+
+
+class _Entry(NamedTuple, Generic[T]):
+    obj: T
+    uid: str
+    version: int
+
+
+class _Tombstone(NamedTuple):
+    """Keeps news that was still on its way from bringing an object back."""
+
+    version: int
+    deleted_uid: str | None
+    expires: float
+
+
+@dataclass
+class _Index(Generic[T]):
+    values_of: Callable[[T], Iterable[Hashable]]
+    keys: dict[Hashable, set[Key]] = field(default_factory=dict)
+
+    def update(self, key: Key, old: T | None, new: T | None) -> None:
+        before = set() if old is None else set(self.values_of(old))
+        after = set() if new is None else set(self.values_of(new))
+        for value in after - before:
+            self.keys.setdefault(value, set()).add(key)
+        for value in before - after:
+            self.keys[value].discard(key)
+            if not self.keys[value]:
+                del self.keys[value]
+
+
+class Store(Generic[T]):
+    """Merges watch events, live reads and the answers to our writes, in whatever order they come.
+
+    An object that leaves the store may still exist: it may have left the label selector, or
+    become unparsable. Use from the main loop only, and never change an object that it gave you.
+    """
+
+    def __init__(
+        self,
+        model: type[T],
+        kube: KubeClient,
+        *,
+        namespace: str = "",
+        selector: Selector | None = None,
+    ) -> None:
+        self.model = model
+        self.resource = model.resource
+        self.namespace = namespace
+        self.selector = selector or Selector()
+        self._kube = kube
+        self._entries: dict[Key, _Entry[T]] = {}
+        self._tombstones: dict[Key, _Tombstone] = {}
+        self._indexes: dict[str, _Index[T]] = {}
+        self._subscribers: list[Callable[[T | None, T | None], None]] = []
+        self._newest_version = 0
+
+    def get(self, key: Key) -> T | None:
+        entry = self._entries.get(key)
+        return entry.obj if entry else None
+
+    def values(self) -> list[T]:
+        return [entry.obj for entry in self._entries.values()]
+
+    def subscribe(self, callback: Callable[[T | None, T | None], None]) -> None:
+        """`callback(old, new)` runs once per change, after the store and its indexes have it.
+
+        An object that was re-created comes as a removal followed by an addition.
+        """
+        self._subscribers.append(callback)
+
+    def index(self, name: str, func: Callable[[T], Iterable[Hashable]]) -> None:
+        index = self._indexes[name] = _Index(func)
+        for key, entry in self._entries.items():
+            index.update(key, None, entry.obj)
+
+    def lookup(self, name: str, value: Hashable) -> set[Key]:
+        return set(self._indexes[name].keys.get(value, ()))
+
+    async def refresh(self, key: Key) -> T | None:
+        """The live object, or None if there is none that the store may hold."""
+        if self.namespace and key.namespace != self.namespace:
+            return None
+        known = self._entries.get(key)
+        if raw := await self._kube.find(self.resource, *key):
+            self.observe(raw)
+        elif known:
+            # By uid, as a successor may have been created while the answer was on its way.
+            self.deleted(key, known.uid)
+        return self.get(key)
+
+    def remember(self, raw: Object) -> T:
+        """Takes the answer to a write, and returns the newest known state of that same object."""
+        self.observe(raw)
+        entry = self._entries.get(Key.of(raw))
+        if entry and entry.uid == raw["metadata"]["uid"]:
+            return entry.obj
+        return self._parse(raw)
+
+    def observe(self, raw: Object) -> None:
+        key, uid, version = Key.of(raw), raw["metadata"]["uid"], _version(raw)
+        self._newest_version = max(self._newest_version, version)
+        if not self._is_news(key, uid, version):
+            return
+        if not self._in_scope(raw):
+            self._evict(key, version)
+            return
+        try:
+            obj = self._parse(raw)
+        except Unparsable as error:
+            # Its older state must go too: acting on that would undo what the user asked for.
+            _log.error("ignoring an object: %s", error)
+            self._evict(key, version)
+            return
+        if key in self._entries and self._entries[key].uid != uid:
+            self._evict(key, version)
+        old = self.get(key)
+        self._tombstones.pop(key, None)
+        self._entries[key] = _Entry(obj, uid, version)
+        self._announce(key, old, obj)
+
+    def observe_removal(self, raw: Object) -> None:
+        """The object was deleted, or has left the label selector."""
+        self._evict(Key.of(raw), _version(raw))
+
+    def deleted(self, key: Key, uid: str) -> None:
+        """That object is known to be gone for good."""
+        entry = self._entries.get(key)
+        if entry and entry.uid == uid:
+            self._evict(key, entry.version, deleted_uid=uid)
+
+    async def prime(self) -> None:
+        async for page in self._pages(metadata_only=False):
+            for raw in page.items:
+                self.observe(raw)
+                await asyncio.sleep(0)
+
+    async def resync(self) -> None:
+        """Catches up with whatever the watch has missed, reading bodies only where they differ."""
+        behind = [
+            (Key.of(raw), raw["metadata"]["uid"], _version(raw))
+            async for page in self._pages(metadata_only=True)
+            for raw in page.items
+        ]
+        for key, uid, version in behind:
+            if self._is_news(key, uid, version):
+                await self.refresh(key)
+        now = time.monotonic()
+        self._tombstones = {k: t for k, t in self._tombstones.items() if t.expires > now}
+
+    async def _pages(self, *, metadata_only: bool) -> AsyncIterator[Listing]:
+        """A listing, after whose last page the objects that it lacks leave the store."""
+        missing, seen_before, listed_at = set(self._entries), self._newest_version, 0
+        async for page in self._kube.pages(
+            self.resource, self.namespace, labels=self.selector.text, metadata_only=metadata_only
+        ):
+            listed_at = int(page.resource_version)
+            if listed_at < seen_before:
+                # Every change from now on would pass for old news.
+                raise ResourceVersionRegressed(
+                    f"the cluster's {self.resource.plural} have gone back from version "
+                    f"{seen_before} to {listed_at}, as they do when etcd is restored from a backup"
+                )
+            self._newest_version = max(self._newest_version, listed_at)
+            missing.difference_update(map(Key.of, page.items))
+            yield page
+        for key in missing:
+            self._evict(key, listed_at)
+
+    def _is_news(self, key: Key, uid: str, version: int) -> bool:
+        if entry := self._entries.get(key):
+            return version > entry.version
+        if tombstone := self._tombstones.get(key):
+            return version > tombstone.version and uid != tombstone.deleted_uid
+        return True
+
+    def _in_scope(self, raw: Object) -> bool:
+        return self.namespace in ("", Key.of(raw).namespace) and self.selector.matches(
+            raw["metadata"].get("labels") or {}
+        )
+
+    def _parse(self, raw: Object) -> T:
+        metadata = {name: v for name, v in raw["metadata"].items() if name != "managedFields"}
+        if _LAST_APPLIED in (annotations := metadata.get("annotations") or {}):
+            metadata["annotations"] = {k: v for k, v in annotations.items() if k != _LAST_APPLIED}
+        try:
+            return self.model.parse(raw | {"metadata": metadata})
+        except Exception as error:
+            cause = logs.describe(error)
+            raise Unparsable(f"{self.resource.kind} {Key.of(raw)} is invalid: {cause}") from None
+
+    def _evict(self, key: Key, version: int, *, deleted_uid: str | None = None) -> None:
+        """Records that the key had nothing for us at `version`, unless we know of a later one."""
+        known = self._entries.get(key) or self._tombstones.get(key)
+        if known and known.version > version:
+            return
+        expires = time.monotonic() + _TOMBSTONE_LIFETIME
+        self._tombstones[key] = _Tombstone(version, deleted_uid, expires)
+        if entry := self._entries.pop(key, None):
+            self._announce(key, entry.obj, None)
+
+    def _announce(self, key: Key, old: T | None, new: T | None) -> None:
+        for name, index in self._indexes.items():
+            try:
+                index.update(key, old, new)
+            except Exception:
+                _log.exception("cannot index %s %s by %s", self.resource.kind, key, name)
+        for callback in self._subscribers:
+            try:
+                callback(old, new)
+            except Exception:
+                _log.exception("cannot handle a change of %s %s", self.resource.kind, key)
+
+
+def _version(raw: Object) -> int:
+    # Within one resource, Kubernetes' versions are increasing integers.
+    return int(raw["metadata"]["resourceVersion"])

@@ -1,0 +1,249 @@
+"""Running a reconciler over the keys that are due."""
+
+import asyncio
+import contextvars
+import logging
+import math
+import random
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.controller.metrics import instruments
+from helmrunner.controller.runtime import logs
+from helmrunner.controller.runtime.queue import Priority, WorkQueue
+from helmrunner.controller.settings import Settings
+from helmrunner.kube.errors import KubeError
+
+_log = logging.getLogger(__name__)
+
+PERIODIC_AT_ONCE = 4
+SLOW_PERIODIC = 2.0
+"""Seconds after which a sweep is taken to be waiting, and lets the next one begin."""
+SHORTEST_INTERVAL = 0.5
+"""So that `interval: 0s` cannot make the controller spin."""
+GRACE_WITHOUT_ACTION = 5.0
+"""At a shutdown, for a pass that has begun no Helm action. The next controller repeats it."""
+
+_RESULTS: dict[str, instruments.Result] = {
+    "after": "requeue_after",
+    "backoff": "error",
+    "now": "requeue",
+    "done": "success",
+}
+_current: contextvars.ContextVar[tuple["Workers", Key]] = contextvars.ContextVar("pass")
+
+
+class Stopping(Exception):
+    """The controller is shutting down, so the next action is left to its successor."""
+
+
+def before_action() -> None:
+    """Has a shutdown wait for the running pass, or raises `Stopping` if one has begun."""
+    if current := _current.get(None):
+        workers, key = current
+        workers.note_action(key)
+
+
+@dataclass(frozen=True)
+class Requeue:
+    """When a key is to be reconciled again, unless something triggers it sooner."""
+
+    kind: Literal["after", "backoff", "now", "done"]
+    seconds: float = 0.0
+    jitter: bool = False
+
+    @classmethod
+    def after(cls, seconds: float, jitter: bool = True) -> "Requeue":
+        """As a sweep."""
+        return cls("after", seconds, jitter)
+
+    @classmethod
+    def backoff(cls, seconds: float = 0.0) -> "Requeue":
+        """After `seconds`, or else a delay that doubles until the key has any other result."""
+        return cls("backoff", seconds)
+
+    @classmethod
+    def now(cls) -> "Requeue":
+        return cls("now")
+
+    @classmethod
+    def done(cls) -> "Requeue":
+        """Only on a trigger."""
+        return cls("done")
+
+
+Reconcile = Callable[[Key], Awaitable[Requeue]]
+
+
+class Workers:
+    """Runs `reconcile` in one task per key, real changes first.
+
+    Sweeps begin a few at a time, and never hold more than half of `concurrency`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        reconcile: Reconcile,
+        *,
+        concurrency: int,
+        settings: Settings,
+        kind: str = HELM_RELEASE.kind,
+    ) -> None:
+        self.name = name
+        self._kind = kind
+        self._counts = instruments.ReconcileCounts(name.lower())
+        self._reconcile = reconcile
+        self._concurrency = concurrency
+        self._settings = settings
+        self._queue = WorkQueue(self._wake)
+        self._running: dict[Key, asyncio.Task[None]] = {}
+        self._begun_at: dict[Key, float] = {}
+        self._moved_at = 0.0
+        self._acting: set[Key] = set()
+        self._sweeps: set[Key] = set()
+        self._fresh_sweeps: dict[Key, asyncio.TimerHandle] = {}
+        self._retry_delays: dict[Key, float] = {}
+        self._accepting = False
+        self._waking = False
+
+    @property
+    def depth(self) -> int:
+        """How many keys are due and have no worker yet."""
+        return len(self._queue)
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    @property
+    def longest_reconcile(self) -> float:
+        return _now() - min(self._begun_at.values()) if self._begun_at else 0.0
+
+    @property
+    def seconds_stuck(self) -> float:
+        """For how long none of the running passes has ended, with no action to account for it."""
+        return _now() - self._moved_at if self._running and not self._acting else 0.0
+
+    def due(self, priority: Priority) -> int:
+        return self._queue.count(priority)
+
+    def note_action(self, key: Key) -> None:
+        if not self._accepting:
+            raise Stopping
+        if key in self._running:
+            self._acting.add(key)
+
+    def enqueue(self, key: Key, *, sweep: bool = False) -> None:
+        self._queue.add(key, Priority.SWEEP if sweep else Priority.CHANGE)
+
+    def is_periodic(self, key: Key) -> bool:
+        """Whether the running reconcile began as a sweep, and no change has come in since."""
+        return key in self._sweeps and not self._queue.changed_since_taken(key)
+
+    def start(self) -> None:
+        self._accepting = True
+        self._wake()
+
+    async def stop(self, timeout: float) -> None:
+        """Begins nothing more, and cancels what is still running after `timeout` seconds."""
+        self._accepting = False
+        acting = set(self._acting)
+        await asyncio.gather(
+            self._finish(acting, timeout),
+            self._finish(self._running.keys() - acting, min(timeout, GRACE_WITHOUT_ACTION)),
+        )
+
+    async def _finish(self, keys: set[Key], timeout: float) -> None:
+        tasks = {task: key for key, task in self._running.items() if key in keys}
+        if tasks and (late := (await asyncio.wait(tasks, timeout=timeout))[1]):
+            _log.warning("cancelling %s: %s", self.name, ", ".join(str(tasks[t]) for t in late))
+            for task in late:
+                task.cancel()
+            await asyncio.wait(late)
+
+    def _wake(self) -> None:
+        # Deferred, so that a burst of keys is ordered by priority before any of them begins.
+        if self._accepting and not self._waking:
+            self._waking = True
+            asyncio.get_running_loop().call_soon(self._dispatch, context=contextvars.Context())
+
+    def _dispatch(self) -> None:
+        self._waking = False
+        while self._accepting and len(self._running) < self._concurrency:
+            key = self._queue.take(Priority.CHANGE) or self._take_sweep()
+            if key is None:
+                return
+            self._counts.began(queued_for=self._queue.last_wait)
+            self._begun_at[key] = _now()
+            if not self._running:
+                self._moved_at = _now()
+            self._running[key] = asyncio.create_task(self._run(key), name=f"{self.name} {key}")
+
+    def _take_sweep(self) -> Key | None:
+        share = max(1, self._concurrency // 2)
+        if len(self._fresh_sweeps) >= PERIODIC_AT_ONCE or len(self._sweeps) >= share:
+            return None
+        if key := self._queue.take(Priority.SWEEP):
+            self._sweeps.add(key)
+            loop = asyncio.get_running_loop()
+            self._fresh_sweeps[key] = loop.call_later(SLOW_PERIODIC, self._make_way, key)
+        return key
+
+    def _make_way(self, key: Key) -> None:
+        if timer := self._fresh_sweeps.pop(key, None):
+            timer.cancel()
+        self._wake()
+
+    async def _run(self, key: Key) -> None:
+        logs.attach(self.name, self._kind, key)
+        _current.set((self, key))
+        result = Requeue.backoff()
+        try:
+            result = await self._reconcile(key)
+        except KubeError as error:
+            _log.error("Reconciler error: %s", error)
+        except Exception:
+            _log.exception("Reconciler error")
+        finally:
+            del self._running[key]
+            self._moved_at = _now()
+            self._counts.ended(_RESULTS[result.kind], _now() - self._begun_at.pop(key))
+            self._acting.discard(key)
+            self._sweeps.discard(key)
+            self._make_way(key)
+            self._queue.release(key)
+            self._schedule(key, result)
+
+    def _schedule(self, key: Key, result: Requeue) -> None:
+        settings = self._settings
+        previous_delay = self._retry_delays.pop(key, 0.0)
+        match result.kind:
+            case "backoff" if result.seconds:
+                self._retry_delays[key] = previous_delay
+                self._queue.add_after(key, Priority.CHANGE, result.seconds)
+            case "backoff":
+                delay = min(
+                    previous_delay * 2 or settings.min_retry_delay, settings.max_retry_delay
+                )
+                self._retry_delays[key] = delay
+                self._queue.add_after(key, Priority.CHANGE, delay)
+            case "after":
+                spread = settings.interval_jitter_percentage / 100 if result.jitter else 0
+                delay = _jittered(result.seconds * (1 - spread), result.seconds * (1 + spread))
+                self._queue.add_after(key, Priority.SWEEP, max(delay, SHORTEST_INTERVAL))
+            case "now":
+                self._queue.add(key, Priority.CHANGE)
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
+
+
+def _jittered(least: float, most: float) -> float:
+    """Ends on a whole second if it can: a dozen passes together cost far less than one by one."""
+    now = _now()
+    seconds = range(math.ceil(now + least), math.floor(now + most) + 1)
+    return random.choice(seconds) - now if len(seconds) > 2 else random.uniform(least, most)

@@ -1,0 +1,9 @@
+"""Errors that every layer may raise."""
+
+
+class ExpectedError(Exception):
+    """An error whose message names the cause, so a command prints it without a traceback."""
+
+
+class SandboxError(ExpectedError):
+    """A pinned program or a sandbox could not be fetched, started or found."""

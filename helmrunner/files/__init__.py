@@ -1,0 +1,1 @@
+"""Reading the files that a user names with `-f`."""

@@ -1,0 +1,79 @@
+"""The kinds that are taken from a user's files, and their older API versions."""
+
+import difflib
+import unicodedata
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.meta import KubeObject
+from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE, NAMESPACE, SECRET, Object, Resource
+from helmrunner.api.sources import SOURCE_KINDS
+from helmrunner.formats import yaml
+from helmrunner.sources.manifests.documents import Document
+
+MODELS: dict[str, type[KubeObject]] = {**SOURCE_KINDS, HELM_RELEASE.kind: HelmRelease}
+RESOURCES: dict[str, Resource] = {
+    **{resource.kind: resource for resource in (NAMESPACE, SECRET, CONFIG_MAP)},
+    **{kind: model.resource for kind, model in MODELS.items()},
+}
+"""By kind, each after those that it can refer to."""
+
+_FLUX_GROUPS = {model.resource.group for model in MODELS.values()}
+
+
+def resource_of(document: Document) -> Resource | None:
+    """None for an unrelated kind. A near miss is an error, as it would vanish without a word."""
+    kind, api_version = document.body["kind"], document.body["apiVersion"]
+    group, _, version = api_version.rpartition("/")
+    resource = RESOURCES.get(kind)
+    if resource is None:
+        if group in _FLUX_GROUPS or api_version == "v1":
+            ours = {k.casefold(): k for k, r in RESOURCES.items() if r.group == group}
+            plain = unicodedata.normalize("NFKC", kind).casefold()
+            for close in difflib.get_close_matches(plain, ours, n=1, cutoff=0.8):
+                raise document.error(
+                    f"unknown kind '{kind}'; did you mean '{ours[close]}'?", "kind"
+                )
+        if group in _FLUX_GROUPS:
+            raise document.error(f"{group} has no kind '{kind}'", "kind")
+        return None
+    known = [resource.version]
+    if resource.group:
+        known += [f"{resource.version}beta1", f"{resource.version}beta2"]
+    if group == resource.group and version in known:
+        return resource
+    resembles = difflib.get_close_matches(group, [resource.group], cutoff=0.85)
+    if not group or resembles or group.endswith("fluxcd.io"):
+        problem = f"{kind} has no apiVersion '{api_version}'; use '{resource.api_version}'"
+        raise document.error(problem, "apiVersion")
+    return None
+
+
+def converted(obj: Object) -> Object:
+    """A checked object in today's API version."""
+    resource = RESOURCES[obj["kind"]]
+    if obj["apiVersion"] == resource.api_version:
+        return obj
+    spec = obj.get("spec", {})
+    spec.pop("gitImplementation", None)
+    for selection in (
+        (spec, spec.get("chart", {}).get("spec", {})) if resource == HELM_RELEASE else (spec,)
+    ):
+        if file := selection.pop("valuesFile", None):
+            selection["valuesFiles"] = [file, *selection.get("valuesFiles", [])]
+    for renderer in spec.get("postRenderers", []):
+        _fold_patches(renderer.get("kustomize", {}))
+    return {**obj, "apiVersion": resource.api_version}
+
+
+def _fold_patches(kustomize: Object) -> None:
+    # In the order in which kustomize ran the three fields.
+    patches = [
+        *({"patch": yaml.dump(patch)} for patch in kustomize.pop("patchesStrategicMerge", [])),
+        *kustomize.get("patches", []),
+        *(
+            {"patch": yaml.dump(entry["patch"]), "target": entry["target"]}
+            for entry in kustomize.pop("patchesJson6902", [])
+        ),
+    ]
+    if patches:
+        kustomize["patches"] = patches

@@ -1,0 +1,200 @@
+"""What `-f` names: HelmReleases, their sources and their values, as people save them."""
+
+import asyncio
+import base64
+import json
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.files import kinds, scan, substitution, validate
+from helmrunner.files.errors import InputError
+from helmrunner.sources.lookup import LayeredLookup, Lookup, StaticLookup
+from helmrunner.sources.manifests import objects as manifest_objects
+from helmrunner.sources.manifests.documents import Document, has_ciphertext
+from helmrunner.sources.manifests.errors import ManifestError
+
+__all__ = ["InputError", "InputFiles", "read", "read_below"]
+
+Identity = tuple[str, Key]
+"""A kind and a key."""
+
+_UNKNOWN_KIND = ""
+
+
+@dataclass(frozen=True)
+class InputFiles:
+    objects: list[Object] = field(repr=False)
+    """HelmReleases, sources, ConfigMaps, Secrets and Namespaces, in today's API versions."""
+    releases: list[HelmRelease] = field(repr=False)
+    """One that has problems may have a blank spec."""
+    problems: Mapping[Identity, list[str]]
+    """Of the objects that hold ciphertext or unfilled placeholders."""
+    passed_over: list[Object] = field(repr=False)
+    """Objects of other kinds, unchecked."""
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    """Variables' values that came from a Secret, and so must not be shown."""
+
+    def lookup(self, fallback: Lookup | None = None) -> Lookup:
+        """The files first. An object with problems is never given out."""
+        given = StaticLookup(obj for obj in self.objects if identity(obj) not in self.problems)
+        return LayeredLookup(given, fallback) if fallback else given
+
+    def problems_of(self, release: HelmRelease, *, credentials: bool = True) -> list[str]:
+        """Why this release cannot be previewed or installed from the files.
+
+        Without `credentials`, Secrets that only give access do not count: a cluster has them.
+        """
+        by_identity = {identity(obj): obj for obj in self.objects}
+        by_identity[HELM_RELEASE.kind, release.key] = release.dump()
+        needed = [(HELM_RELEASE.kind, release.key)]
+        for current in needed:
+            if obj := by_identity.get(current):
+                needed += [r for r in _references(obj, credentials=credentials) if r not in needed]
+        lacks_secret = any(each[0] == "Secret" and each not in by_identity for each in needed)
+        # An object whose namespace is still a placeholder may be in any.
+        return [
+            problem
+            for (kind, key), problems in self.problems.items()
+            if (
+                any(kind == wanted[0] and _may_be(key, wanted[1]) for wanted in needed)
+                and (kind != HELM_RELEASE.kind or key == release.key)
+            )
+            or (kind == _UNKNOWN_KIND and lacks_secret)
+            for problem in problems
+        ]
+
+
+def identity(obj: Object) -> Identity:
+    return obj["kind"], Key.of(obj)
+
+
+async def read(
+    paths: list[str], *, namespace: str, variables: Mapping[str, str], kustomize: Path
+) -> InputFiles:
+    """Files, folders, overlays and `-`. `namespace` is for objects that name none."""
+    readings = (scan.read(path, kustomize=kustomize) for path in dict.fromkeys(paths))
+    return await _read(readings, namespace, variables)
+
+
+async def read_below(
+    places: Iterable[tuple[Path, str]],
+    *,
+    namespace: str,
+    variables: Mapping[str, str],
+    kustomize: Path,
+) -> InputFiles:
+    """Someone else's files. Each place is a root that cannot be left, and a path below it."""
+    readings = (scan.read_below(*place, kustomize=kustomize) for place in places)
+    return await _read(readings, namespace, variables)
+
+
+async def _read(
+    readings: Iterable[Awaitable[list[Document]]], namespace: str, variables: Mapping[str, str]
+) -> InputFiles:
+    try:
+        found: list[Document] = []
+        for reading in readings:
+            found += await reading
+        return await asyncio.to_thread(_assemble, found, namespace, variables)
+    except ManifestError as error:
+        raise InputError(str(error)) from None
+
+
+def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str]) -> InputFiles:
+    kept: dict[Identity, tuple[Object, Document]] = {}
+    problems: dict[Identity, list[str]] = {}
+    passed_over = []
+    for written in found:
+        if has_ciphertext(written.body["kind"]):
+            problem = f"{written.file}: encrypted with SOPS, kind and name included"
+            problems[_UNKNOWN_KIND, Key("", written.file)] = [problem]
+            continue
+        resource = kinds.resource_of(written)
+        if resource is None:
+            passed_over.append(written.body)
+            continue
+        filled, unfilled = substitution.substitute(written, variables)
+        (document,) = manifest_objects.required([filled])
+        obj = validate.checked(document)
+        encrypted = _is_encrypted(document.body, obj)
+        if not (encrypted or unfilled):
+            obj = kinds.converted(obj)
+        given_namespace = obj["metadata"].pop("namespace", "")
+        if resource.namespaced:
+            obj["metadata"]["namespace"] = given_namespace or namespace
+        name = f"{resource.kind} '{Key.of(obj)}'"
+        first, origin = kept.setdefault(identity(obj), (obj, document))
+        if first != obj:
+            raise document.error(f"{name} is already defined, differently, at {origin.place}")
+        if encrypted:
+            problems[identity(obj)] = [f"{document.place}: {name} is encrypted with SOPS"]
+        elif unfilled:
+            problems[identity(obj)] = [
+                f"{document.place}: {name} has no value for {', '.join(unfilled)};"
+                " give one with --var or --vars-from"
+            ]
+    models = [_model(obj, doc, lenient=key in problems) for key, (obj, doc) in kept.items()]
+    releases = [model for model in models if isinstance(model, HelmRelease)]
+    return InputFiles([obj for obj, _ in kept.values()], releases, problems, passed_over)
+
+
+def _model(obj: Object, document: Document, *, lenient: bool) -> object:
+    model = kinds.MODELS.get(obj["kind"])
+    if model is None:
+        return None
+    try:
+        return model.parse(obj)
+    except ValidationError as error:
+        if lenient:
+            return model.parse({"metadata": Key.of(obj)._asdict()})
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise document.error(problem, *first["loc"]) from None
+
+
+def _is_encrypted(written: Object, obj: Object) -> bool:
+    if "sops" in written or has_ciphertext(json.dumps(obj)):
+        return True
+    # A secretGenerator wraps an encrypted file in base64.
+    data = obj.get("data") if obj["kind"] == "Secret" else None
+    entries = data.values() if isinstance(data, dict) else ()
+    return any(
+        has_ciphertext(base64.b64decode(entry).decode(errors="replace"))
+        for entry in entries
+        if "${" not in entry
+    )
+
+
+def _may_be(key: Key, wanted: Key) -> bool:
+    return key == wanted or (key.name == wanted.name and "${" in key.namespace)
+
+
+def _references(obj: Object, *, credentials: bool) -> Iterator[Identity]:
+    namespace = Key.of(obj).namespace
+    for name, reference in _mappings(obj.get("spec"), "spec"):
+        kind = reference.get("kind")
+        if name == "repository":
+            kind = "GitRepository"
+        elif name.lower().endswith("secretref"):
+            kind = "Secret" if credentials else None
+        elif name not in ("sourceRef", "chartRef", "valuesFrom"):
+            continue
+        if kind and "name" in reference:
+            yield kind, Key(reference.get("namespace") or namespace, reference["name"])
+
+
+def _mappings(value: Any, name: str) -> Iterable[tuple[str, Object]]:
+    """Every mapping outside the values and patches, with the name of its field."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _mappings(item, name)
+    elif isinstance(value, dict) and name not in ("values", "postRenderers"):
+        yield name, value
+        for key, item in value.items():
+            yield from _mappings(item, key)

@@ -1,0 +1,157 @@
+"""Finding the objects in the files, folders and overlays that a user named.
+
+Unlike a folder that is released, nothing is pruned on the strength of this, and a repository
+holds much that is not ours. So a file that mentions none of our kinds may hold anything.
+"""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from helmrunner.files.kinds import RESOURCES
+from helmrunner.formats import yaml
+from helmrunner.release.objects import manifest
+from helmrunner.sources.manifests import documents, folder, objects, overlay
+from helmrunner.sources.manifests.documents import Document
+from helmrunner.sources.manifests.errors import ManifestError
+from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, SourceFiles
+
+STANDARD_INPUT = "-"
+NO_URL = "-f takes no URL; download it, or pipe it to -f -"
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_OURS = re.compile(
+    rf"(?:helm|source)\.toolkit\.fluxcd\.io/v|kind\W+(?:{'|'.join(RESOURCES)}|ENC)\b"
+)
+
+
+async def read(path: str, *, kustomize: Path) -> list[Document]:
+    """Encrypted objects come with their ciphertext. Raises ManifestError."""
+    return await _read(_Files(Path.cwd(), confined=False, keep_ciphertext=True), path, kustomize)
+
+
+async def read_below(root: Path, path: str, *, kustomize: Path) -> list[Document]:
+    """Like `read`, for someone else's files: nothing outside `root` is read or fetched."""
+    return await _read(SourceFiles(root, confined=True, keep_ciphertext=True), path, kustomize)
+
+
+async def _read(tree: SourceFiles, path: str, kustomize: Path) -> list[Document]:
+    found, kustomizations = await asyncio.to_thread(_scan, tree, path)
+    for file in kustomizations:
+        try:
+            async with asyncio.timeout(folder.KUSTOMIZE_SECONDS):
+                found += await overlay.build(tree, file, kustomize=kustomize)
+        except TimeoutError:
+            raise ManifestError(f"{tree.name(file)}: kustomize did not finish in time") from None
+    return [document for document in found if not _is_local(document)]
+
+
+class _Files(SourceFiles):
+    def name(self, path: Path) -> str:
+        relative = super().name(path)
+        return str(path) if relative.startswith("../..") else relative
+
+
+def _scan(tree: SourceFiles, given: str) -> tuple[list[Document], list[Path]]:
+    if given == STANDARD_INPUT and not tree.confined:
+        return _objects(tree, sys.stdin.buffer.read(), "standard input"), []
+    if "://" in given:
+        raise ManifestError(NO_URL)
+    path = tree.resolve(tree.root / given) if tree.confined else Path(given)
+    if path is None:
+        raise ManifestError(f"{given}: leads outside the files")
+    try:
+        if path.name in KUSTOMIZATION_NAMES and path.is_file():
+            return [], [path.parent.resolve() / path.name]
+        if not path.is_dir():
+            return _objects(tree, path.read_bytes(), given), []
+        files = list(_walk(tree, path.resolve(), set()))
+    except OSError as error:
+        name = given if tree.confined else error.filename
+        raise ManifestError(f"{name}: cannot be read: {error.strerror}") from None
+    kustomizations = [file for file in files if file.name in KUSTOMIZATION_NAMES]
+    # A base, a component or a patch counts only as part of the overlay that uses it.
+    used = {part for file in kustomizations for part in _parts(tree, file)}
+    found = []
+    for file in files:
+        if file not in used and file.name not in KUSTOMIZATION_NAMES:
+            content = tree.content(file)
+            if _OURS.search(content.decode(json.detect_encoding(content), errors="replace")):
+                found += _objects(tree, content, tree.name(file))
+    tops = [file for file in kustomizations if file not in used and file.parent not in used]
+    # If each is used by another, building one reports the cycle.
+    return found, tops or kustomizations[:1]
+
+
+def _walk(tree: SourceFiles, directory: Path, seen: set[Path]) -> Iterator[Path]:
+    if directory in seen:
+        return
+    seen.add(directory)
+    if file := tree.kustomization(directory):
+        yield file
+    elif not (directory / "Chart.yaml").is_file():
+        for entry in sorted(directory.iterdir()):
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                yield from _walk(tree, entry.resolve(), seen)
+            elif entry.suffix.lower() in _SUFFIXES:
+                yield entry
+
+
+def _parts(tree: SourceFiles, kustomization: Path) -> Iterator[Path]:
+    for document in tree.read(kustomization):
+        body = document.body if isinstance(document.body, dict) else {}
+        if body.get("kind") == "Component":
+            yield kustomization
+        for key in ("resources", "bases", "components", "patches", "patchesStrategicMerge"):
+            for entry in body[key] if isinstance(body.get(key), list) else ():
+                path = entry.get("path") if isinstance(entry, dict) else entry
+                if isinstance(path, str) and path.isprintable():
+                    yield Path(os.path.realpath(kustomization.parent / path))
+
+
+def _objects(tree: SourceFiles, content: bytes, name: str) -> list[Document]:
+    text = documents.decode(content, name)
+    try:
+        found = tree.parse(text, name)
+        _refuse_repeated_keys(text, name, found)
+        return objects.among([each for each in found if not _is_nameless_stranger(each)])
+    except ManifestError:
+        # An upload may hold a chart's template without its Chart.yaml.
+        if tree.confined and "templates" in Path(name).parts[:-1] and "{{" in text:
+            return []
+        raise
+
+
+def _refuse_repeated_keys(text: str, name: str, found: list[Document]) -> None:
+    """The parser would keep the last and drop the rest, where Flux refuses the file."""
+    starts = {
+        document.line
+        for document in found
+        if isinstance(document.body, dict) and document.body.get("kind") in (*RESOURCES, "List")
+    }
+    lines: dict[yaml.FieldPath, int] = {}
+    for path, line in yaml.outline(text):
+        if path in lines and "<<" not in path and lines[path[:1]] in starts:
+            raise ManifestError(f"{name}:{line}: repeats the key of line {lines[path]}")
+        lines[path] = line
+
+
+def _is_nameless_stranger(document: Document) -> bool:
+    """Such as a tool's settings, or a Job with generateName."""
+    body = document.body
+    if not isinstance(body, dict) or not isinstance(body.get("kind"), str) or "items" in body:
+        return False
+    metadata = body.get("metadata")
+    is_named = isinstance(metadata, dict) and "name" in metadata
+    return not is_named and body["kind"] not in RESOURCES and "apiVersion" in body
+
+
+def _is_local(document: Document) -> bool:
+    annotations = manifest.annotations_of(document.body)
+    return annotations.get("config.kubernetes.io/local-config") in ("true", True)

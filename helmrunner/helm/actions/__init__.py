@@ -1,0 +1,1 @@
+"""One module for each Helm action, and what the actions share."""

@@ -1,0 +1,147 @@
+"""From a HelmRelease's options to Helm's flags. Values never go here."""
+
+from helmrunner.api.actions import (
+    Action,
+    CRDPolicy,
+    InstallUpgradeOptions,
+    Rollback,
+    ServerSideApplyMode,
+)
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.formats import durations
+from helmrunner.release import conditions, digests, record
+from helmrunner.release.record import Record
+
+_REPLACEABLE = (record.UNINSTALLED, record.FAILED)
+
+
+def install(release: HelmRelease, last: Record | None = None) -> list[str]:
+    options = release.spec.install
+    # History that we kept ourselves must not stand in the way of installing again.
+    ours = last is not None and last.owner == release.key and last.status in _REPLACEABLE
+    return [
+        *_releasing(release, "install", options, last),
+        *_applying(server_side=installs_server_side(release), force=False),
+        *_flags(replace=options.replace or ours),
+    ]
+
+
+def upgrade(release: HelmRelease, last: Record | None) -> list[str]:
+    options = release.spec.upgrade
+    return [
+        *_releasing(release, "upgrade", options, last),
+        *_applying(
+            server_side=is_server_side(options.server_side_apply, last), force=options.force
+        ),
+        # Given no values, Helm would otherwise keep the old ones.
+        "--reuse-values" if options.preserve_values else "--reset-values",
+        f"--history-max={max(release.max_history, 0)}",
+        *_flags(cleanup_on_fail=options.cleanup_on_fail),
+    ]
+
+
+def rollback(release: HelmRelease, target: Record) -> list[str]:
+    options = release.spec.rollback
+    server_side = is_server_side(options.server_side_apply, target)
+    # Rollbacks that keep failing must not push their own target out of the history.
+    earlier = conditions.find(release.status.conditions, conditions.REMEDIATED)
+    kept = 0 if earlier and earlier.status == "False" else max(release.max_history, 0)
+    return [
+        _timeout(release, "rollback"),
+        *_waiting(release, options),
+        *_applying(server_side=server_side, force=options.force),
+        f"--history-max={kept}",
+        *_flags(no_hooks=options.disable_hooks, cleanup_on_fail=options.cleanup_on_fail),
+    ]
+
+
+def test(release: HelmRelease) -> list[str]:
+    filters = release.spec.test.filters
+    return [
+        _timeout(release, "test"),
+        *(f"--filter={'!' if each.exclude else ''}name={each.name}" for each in filters),
+    ]
+
+
+def uninstall(release: HelmRelease) -> list[str]:
+    options = release.spec.uninstall
+    return [
+        _timeout(release, "uninstall"),
+        _wait(release, disabled=options.disable_wait),
+        f"--cascade={options.deletion_propagation}",
+        *_flags(no_hooks=options.disable_hooks, keep_history=options.keep_history),
+    ]
+
+
+def source_revision(revision: str, *, pinned: bool) -> str:
+    """Both are always given, since an upgrade keeps the labels of the revision before it."""
+    label = f"{record.SOURCE_REVISION_LABEL}={record.revision_label(revision)}"
+    return f"--labels={label},{record.PINNED_LABEL}={'true' if pinned else 'false'}"
+
+
+def installs_server_side(release: HelmRelease) -> bool:
+    return release.spec.install.server_side_apply is not False
+
+
+def is_server_side(mode: ServerSideApplyMode | None, precedent: Record | None) -> bool:
+    if mode in ("enabled", "disabled"):
+        return mode == "enabled"
+    return precedent is None or precedent.server_side
+
+
+def install_crd_policy(release: HelmRelease) -> CRDPolicy:
+    options = release.spec.install
+    return options.crds or ("Skip" if options.skip_crds else "Create")
+
+
+def _releasing(
+    release: HelmRelease, action: Action, options: InstallUpgradeOptions, last: Record | None
+) -> list[str]:
+    labels = {
+        record.OWNER_NAMESPACE_LABEL: release.metadata.namespace,
+        record.OWNER_NAME_LABEL: release.metadata.name,
+        record.OWNER_UID_LABEL: release.metadata.uid,
+        record.MADE_AS_LABEL: str((last.body.get("version", 0) if last else 0) + 1),
+        record.POST_RENDER_LABEL: digests.post_render_label(release.spec),
+    }
+    return [
+        _timeout(release, action),
+        *_waiting(release, options),
+        "--values=-",
+        "--skip-crds",
+        "--hide-notes",
+        # Helm would fetch OpenAPI documents only to learn that the server validates fields.
+        "--disable-openapi-validation",
+        "--labels=" + ",".join(f"{label}={value}" for label, value in labels.items()),
+        *_flags(
+            no_hooks=options.disable_hooks,
+            take_ownership=not options.disable_take_ownership,
+            skip_schema_validation=options.disable_schema_validation,
+        ),
+    ]
+
+
+def _timeout(release: HelmRelease, action: Action) -> str:
+    return f"--timeout={durations.format(release.timeout(action))}"
+
+
+def _waiting(release: HelmRelease, options: InstallUpgradeOptions | Rollback) -> list[str]:
+    for_jobs = not options.disable_wait and not options.disable_wait_for_jobs
+    return [_wait(release, disabled=options.disable_wait), *_flags(wait_for_jobs=for_jobs)]
+
+
+def _wait(release: HelmRelease, *, disabled: bool) -> str:
+    if disabled:
+        return "--wait=hookOnly"
+    strategy = release.spec.wait_strategy
+    return "--wait=legacy" if strategy and strategy.name == "legacy" else "--wait=watcher"
+
+
+def _applying(*, server_side: bool, force: bool) -> list[str]:
+    if server_side:
+        return ["--server-side=true", "--force-conflicts"]
+    return ["--server-side=false", *_flags(force_replace=force)]
+
+
+def _flags(**switches: bool) -> list[str]:
+    return [f"--{name.replace('_', '-')}" for name, on in switches.items() if on]

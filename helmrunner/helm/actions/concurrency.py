@@ -1,0 +1,92 @@
+"""How many actions run at once."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Literal, NamedTuple
+
+IDLE_SECONDS = 0.4
+
+State = Literal["queued", "working", "waiting"]
+
+
+class Times(NamedTuple):
+    queued: float
+    working: float
+    waiting: float
+
+
+class Capacity:
+    """Bounds working actions, and apart from them those that only wait for the cluster."""
+
+    def __init__(self, *, working: int, waiting: int) -> None:
+        self._working = asyncio.Semaphore(working)
+        self._waiting = asyncio.Semaphore(waiting)
+        self.counts: dict[State, int] = {"queued": 0, "working": 0, "waiting": 0}
+        self.admit: Callable[[], None] = lambda: None
+        """Called in an action's own task when its turn has come. It may refuse by raising."""
+        self.on_end: Callable[[Times], None] = lambda _: None
+
+    @contextlib.asynccontextmanager
+    async def slot(self) -> AsyncIterator["Slot"]:
+        asked = time.monotonic()
+        self.counts["queued"] += 1
+        try:
+            await self._working.acquire()
+        finally:
+            self.counts["queued"] -= 1
+        slot, admitted = Slot(self._working, self._waiting, self.counts), time.monotonic()
+        with contextlib.ExitStack() as stack:
+            stack.callback(slot.free)
+            self.admit()
+            try:
+                yield slot
+            finally:
+                working = time.monotonic() - admitted - slot.seconds_waited
+                self.on_end(Times(admitted - asked, working, slot.seconds_waited))
+
+
+class Slot:
+    def __init__(
+        self, working: asyncio.Semaphore, waiting: asyncio.Semaphore, counts: dict[State, int]
+    ) -> None:
+        self._bounds = {"working": working, "waiting": waiting}
+        self._state: State = "working"
+        self._counts = counts
+        self._counts["working"] += 1
+        self._tasks: list[asyncio.Task[None]] = []
+        self._pauses: dict[float, float] = {}
+        """From when each pause began to how long it has been seen to last."""
+
+    @property
+    def seconds_waited(self) -> float:
+        return sum(self._pauses.values())
+
+    def move_to_waiting_when(self, waiting_since: Callable[[], float | None]) -> None:
+        """Makes room for another action once this one has been waiting for a moment."""
+        self._tasks.append(asyncio.create_task(self._notice_pauses(waiting_since)))
+
+    def free(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        self._leave()
+
+    def _leave(self) -> None:
+        self._bounds[self._state].release()
+        self._counts[self._state] -= 1
+
+    async def _notice_pauses(self, waiting_since: Callable[[], float | None]) -> None:
+        while True:
+            since = waiting_since()
+            if since is not None and (pause := time.monotonic() - since) >= IDLE_SECONDS:
+                if not self._pauses:
+                    self._tasks.append(asyncio.create_task(self._step_aside()))
+                self._pauses[since] = pause
+            await asyncio.sleep(IDLE_SECONDS / 2)
+
+    async def _step_aside(self) -> None:
+        await self._bounds["waiting"].acquire()
+        self._leave()
+        self._state = "waiting"
+        self._counts["waiting"] += 1

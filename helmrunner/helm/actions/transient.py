@@ -1,0 +1,56 @@
+"""Whether an action failed through a passing fault, rather than through the release."""
+
+import asyncio
+from urllib.parse import unquote
+
+from helmrunner.helm.command import HelmKilled
+from helmrunner.helm.gateway import retries
+from helmrunner.helm.gateway.channel import Channel
+from helmrunner.helm.gateway.messages import Address
+from helmrunner.helm.gateway.wait.state import TIMED_OUT
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.release.health import Status
+
+_PROBE_SECONDS = 5
+
+
+async def transient_cause(failure: Exception, channel: Channel, kube: KubeClient) -> str:
+    """What the fault was; empty if the failure is the release's own."""
+    if isinstance(failure, errors.KubeError):
+        return str(failure) if retries.is_transient(failure) else ""
+    wait = channel.wait
+    if wait.ending or any(each.status == Status.FAILED for each in wait.awaited().values()):
+        return ""
+    if isinstance(failure, HelmKilled):
+        return str(failure)
+    if channel.faults.denied(str(failure)):
+        return ""
+    unready = wait.awaited()
+
+    def awaits(address: Address) -> bool:
+        return any(
+            (id_.group, id_.namespace) == (address.group, address.namespace or id_.namespace)
+            and unquote(address.name) in ("", id_.name)
+            and (seen := channel.seen_objects.last_seen(address.collection, id_.name)) is not None
+            and seen.kind in ("", id_.kind)
+            for id_ in unready
+        )
+
+    timed_out = TIMED_OUT.search(str(failure)) is not None
+    fault = channel.faults.transient_cause(
+        str(failure), timed_out=timed_out, awaits=awaits if unready else None
+    )
+    return fault or (await _silence(kube) if timed_out else "")
+
+
+async def _silence(kube: KubeClient) -> str:
+    """A watch whose packets are lost looks just like one that has nothing to tell."""
+    try:
+        async with asyncio.timeout(_PROBE_SECONDS):
+            await kube.request("GET", "/version")
+    except TimeoutError:
+        return f"the API server did not answer within {_PROBE_SECONDS}s"
+    except errors.KubeError as error:
+        return str(error) if error.transient else ""
+    return ""

@@ -1,0 +1,78 @@
+"""Getting a chart that lacks a declared dependency past Helm's command line. No I/O.
+
+Only the command line checks that. Flux uses Helm's library, which renders the chart without it.
+The check goes by name alone, so each absent chart gets a placeholder of that name. The declared
+range does not select the placeholder; an added dependency does, which is always disabled. Helm
+drops both before it renders or stores anything.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from helmrunner.formats import semver, yaml
+
+_REQUIREMENTS = "requirements.yaml"
+_SUBCHART = re.compile(r"charts/[^_./][^/]*/Chart\.yaml")
+_VERSION = "0.0.0-0"
+
+
+def find(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> list[str]:
+    """Their names. `files` has packaged subcharts opened; what those lack, Helm never checks."""
+    _, _, declared = _declaration(files, metadata)
+    if not declared:
+        return []
+    subcharts = (_mapping(data) for path, data in files.items() if _SUBCHART.fullmatch(path))
+    present = {str(each.get("name")) for each in subcharts}
+    return sorted({_name(each) for each in declared} - present - {""})
+
+
+def placeholders(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> dict[str, bytes]:
+    """The files to add and to replace."""
+    absent = find(files, metadata)
+    path, document, declared = _declaration(files, metadata)
+    dependencies = [_excluding(each) if _name(each) in absent else each for each in declared]
+    added: dict[str, Any] = {}
+    for index, name in enumerate(absent):
+        alias = f"helmrunner-absent-{index}"
+        chart = {"name": name, "version": _VERSION}
+        added[f"charts/{alias}/Chart.yaml"] = {"apiVersion": "v2", **chart}
+        added[f"charts/{alias}/values.yaml"] = {"enabled": False}
+        dependencies.append({**chart, "alias": alias, "condition": f"{alias}.enabled"})
+    if added:
+        added[path] = {**document, "dependencies": dependencies}
+    return {name: yaml.dump(content).encode() for name, content in added.items()}
+
+
+def _declaration(
+    files: Mapping[str, bytes], metadata: Mapping[str, Any]
+) -> tuple[str, Mapping[str, Any], list[Any]]:
+    """The file whose list of dependencies counts, its content, and that list."""
+    requirements = _mapping(files.get(_REQUIREMENTS, b""))
+    is_old = "dependencies" in requirements
+    path, document = (_REQUIREMENTS, requirements) if is_old else ("Chart.yaml", metadata)
+    declared = document.get("dependencies")
+    return path, document, declared if isinstance(declared, list) else []
+
+
+def _excluding(dependency: dict[str, Any]) -> dict[str, Any]:
+    """Only a range such as `>=0.0.0-0`, which takes every version, has to change."""
+    try:
+        wanted = semver.Range.parse(str(dependency.get("version")))
+    except ValueError:
+        return dependency
+    selects = wanted.matches(semver.Version.parse(_VERSION))
+    return dependency | {"version": f">{_VERSION}"} if selects else dependency
+
+
+def _name(dependency: Any) -> str:
+    return str(dependency.get("name") or "") if isinstance(dependency, dict) else ""
+
+
+def _mapping(content: bytes) -> dict[str, Any]:
+    """Empty for a broken file, of which Helm tells."""
+    try:
+        document = yaml.load(content)
+    except yaml.YAMLError:
+        return {}
+    return document if isinstance(document, dict) else {}

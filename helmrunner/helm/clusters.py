@@ -1,0 +1,268 @@
+"""Which cluster a HelmRelease acts on, and as whom."""
+
+import asyncio
+import base64
+import contextlib
+import hashlib
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import orjson
+
+from helmrunner.api.helmrelease import HelmRelease, KubeConfigReference
+from helmrunner.api.resources import CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Object, Resource
+from helmrunner.errors import ExpectedError
+from helmrunner.helm.cluster import Cluster
+from helmrunner.kube import errors, remote
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
+
+IDLE_SECONDS = 900.0
+"""Longer than most intervals, so that a connection lasts from one pass to the next."""
+
+_DEFAULT_KEYS = ("value", "value.yaml")
+_CLOUD_PROVIDERS = ("aws", "azure", "gcp")
+_OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccessPolicy:
+    """helm-controller's flags and feature gate of the same names."""
+
+    default_service_account: str = ""
+    default_kubeconfig_service_account: str = ""
+    insecure_kubeconfig_exec: bool = False
+    insecure_kubeconfig_tls: bool = False
+    object_level_workload_identity: bool = False
+
+
+class AccessError(ExpectedError):
+    """The release's cluster cannot be used as its spec asks. Never quotes a Secret."""
+
+    def __init__(self, message: str, *, gone: bool = False, unsupported: bool = False) -> None:
+        super().__init__(message)
+        self.gone = gone
+        """The kubeconfig's Secret or ConfigMap does not exist."""
+        self.unsupported = unsupported
+
+
+@dataclass(frozen=True)
+class _Description:
+    """What a Secret or ConfigMap says about a remote cluster just now."""
+
+    origin: str
+    identity: tuple[str, str, bytes]
+    """Namespace, kind and content digest: only what is equal in all may share a connection."""
+    configure: Callable[[], Awaitable[ClusterConfig]]
+
+
+@dataclass(eq=False)
+class _Connection:
+    cluster: Cluster
+    origins: set[str] = field(default_factory=set)
+    """The descriptions that it is kept for."""
+    users: int = 0
+    closing: asyncio.Task[None] | None = None
+
+
+class Clusters:
+    """Gives each release its cluster. Leaving the context closes the remote connections."""
+
+    def __init__(self, kube: KubeClient, policy: AccessPolicy) -> None:
+        self._kube = kube
+        self._policy = policy
+        self._local = Cluster(kube)
+        self._shared: dict[tuple[str, str, bytes], _Connection] = {}
+        self._open: set[_Connection] = set()
+
+    @property
+    def kube(self) -> KubeClient:
+        """The cluster that holds the HelmReleases, without a release's impersonation."""
+        return self._kube
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for connection in list(self._open):
+            if connection.closing:
+                connection.closing.cancel()
+            await self._close(connection)
+
+    @contextlib.asynccontextmanager
+    async def of(self, release: HelmRelease) -> AsyncIterator[Cluster]:
+        """The cluster, as the release's identity. A remote one is usable only inside the block."""
+        namespace, account = release.metadata.namespace, self._service_account(release)
+        if account and not _OBJECT_NAME.fullmatch(account):
+            raise AccessError(f"{account!r} is not a valid name for a ServiceAccount")
+        async with self._cluster(release) as cluster:
+            user = f"system:serviceaccount:{namespace}:{account}"
+            yield cluster.impersonating(user) if account else cluster
+
+    async def why_gone(self, release: HelmRelease) -> str | None:
+        """Why a deleted release can never be uninstalled. Raises AccessError if that is unknown."""
+        namespace, reference = release.metadata.namespace, release.spec.kube_config
+        try:
+            if reference is None:
+                account = self._service_account(release)
+            else:
+                resource, name = _referent(reference)
+                data = (await self._read(resource, namespace, name)).get("data") or {}
+                generic = resource is CONFIG_MAP and data.get("provider") == "generic"
+                account = data.get("serviceAccountName", "") if generic else ""
+            if account:
+                await self._read(SERVICE_ACCOUNT, namespace, account)
+        except AccessError as error:
+            if error.gone:
+                return str(error)
+            raise
+        return None
+
+    def _service_account(self, release: HelmRelease) -> str:
+        return release.spec.service_account_name or self._policy.default_service_account
+
+    @contextlib.asynccontextmanager
+    async def _cluster(self, release: HelmRelease) -> AsyncIterator[Cluster]:
+        if release.spec.kube_config is None:
+            yield self._local
+            return
+        description = await self._describe(release.metadata.namespace, release.spec.kube_config)
+        self._retire_outdated(description)
+        connection = await self._connect(
+            description, persistent=release.spec.persistent_client is not False
+        )
+        connection.users += 1
+        if connection.closing:
+            connection.closing.cancel()
+        try:
+            with _blaming(description.origin):
+                await connection.cluster.kube.config.credentials.header()
+            yield connection.cluster
+        finally:
+            connection.users -= 1
+            if not connection.users and connection.origins:
+                self._close_later(connection, IDLE_SECONDS)
+            elif not connection.users:
+                await self._close(connection)
+
+    async def _connect(self, description: _Description, *, persistent: bool) -> _Connection:
+        shared = self._shared if persistent else {}
+        if description.identity not in shared:
+            with _blaming(description.origin):
+                config = await description.configure()
+                if description.identity not in shared:  # Another release may have been quicker.
+                    made = _Connection(Cluster(self._kube.for_cluster(config)))
+                    shared[description.identity] = made
+                    self._open.add(made)
+        connection = shared[description.identity]
+        if persistent:
+            connection.origins.add(description.origin)
+        return connection
+
+    def _retire_outdated(self, description: _Description) -> None:
+        for identity, connection in list(self._shared.items()):
+            if identity != description.identity and description.origin in connection.origins:
+                connection.origins.remove(description.origin)
+                if not connection.origins:
+                    del self._shared[identity]
+                    if not connection.users:
+                        self._close_later(connection, 0)
+
+    def _close_later(self, connection: _Connection, seconds: float) -> None:
+        async def close() -> None:
+            await asyncio.sleep(seconds)
+            await self._close(connection)
+
+        if connection.closing:
+            connection.closing.cancel()
+        connection.closing = asyncio.create_task(close())
+
+    async def _close(self, connection: _Connection) -> None:
+        for identity in [i for i, kept in self._shared.items() if kept is connection]:
+            del self._shared[identity]
+        connection.origins.clear()
+        await connection.cluster.kube.close()
+        self._open.discard(connection)
+
+    async def _describe(self, namespace: str, reference: KubeConfigReference) -> _Description:
+        resource, name = _referent(reference)
+        data = (await self._read(resource, namespace, name)).get("data") or {}
+        origin = f"{resource.kind} '{namespace}/{name}'"
+        if reference.secret_ref:
+            return self._describe_secret(origin, namespace, data, reference.secret_ref.key)
+        return self._describe_config_map(origin, namespace, data)
+
+    def _describe_secret(
+        self, origin: str, namespace: str, data: Mapping[str, str], wanted: str
+    ) -> _Description:
+        keys = (wanted,) if wanted else _DEFAULT_KEYS
+        key = next((key for key in keys if data.get(key)), None)
+        if key is None:
+            raise AccessError(f"{origin} has no kubeconfig under {' or '.join(map(repr, keys))}")
+        content = base64.b64decode(data[key])
+        return _Description(
+            f"key '{key}' of {origin}",
+            (namespace, SECRET.kind, hashlib.sha256(content).digest()),
+            lambda: asyncio.to_thread(
+                remote.from_kubeconfig,
+                content,
+                allow_exec=self._policy.insecure_kubeconfig_exec,
+                allow_insecure_tls=self._policy.insecure_kubeconfig_tls,
+            ),
+        )
+
+    def _describe_config_map(
+        self, origin: str, namespace: str, data: Mapping[str, str]
+    ) -> _Description:
+        provider = data.get("provider", "")
+        if provider in _CLOUD_PROVIDERS:
+            raise AccessError(
+                f"the {provider} provider of {origin} is not supported: "
+                "use the generic provider, or kubeConfig.secretRef",
+                unsupported=True,
+            )
+        if provider != "generic":
+            raise AccessError(f"the provider of {origin} must be 'generic', not {provider!r}")
+        name = data.get("serviceAccountName") or self._policy.default_kubeconfig_service_account
+        if name and not self._policy.object_level_workload_identity:
+            raise AccessError(
+                f"using a ServiceAccount for {origin} needs the feature gate "
+                "ObjectLevelWorkloadIdentity"
+            )
+        if name and not _OBJECT_NAME.fullmatch(name):
+            raise AccessError(f"the serviceAccountName of {origin} is not a valid name")
+        account = (namespace, name) if name else None
+        content = orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
+        return _Description(
+            origin,
+            (namespace, CONFIG_MAP.kind, hashlib.sha256(content).digest()),
+            lambda: remote.from_generic_provider(self._kube, data, account=account),
+        )
+
+    async def _read(self, resource: Resource, namespace: str, name: str) -> Object:
+        what = f"{resource.kind} '{namespace}/{name}'"
+        found = None
+        if _OBJECT_NAME.fullmatch(name):
+            with _blaming(what):
+                found = await self._kube.find(resource, namespace, name)
+        if found is None:
+            raise AccessError(f"{what} does not exist", gone=True)
+        return found
+
+
+def _referent(reference: KubeConfigReference) -> tuple[Resource, str]:
+    if reference.secret_ref and not reference.config_map_ref:
+        return SECRET, reference.secret_ref.name
+    if reference.config_map_ref and not reference.secret_ref:
+        return CONFIG_MAP, reference.config_map_ref.name
+    raise AccessError("kubeConfig needs exactly one of secretRef and configMapRef")
+
+
+@contextlib.contextmanager
+def _blaming(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.KubeError as error:
+        raise AccessError(f"cannot use {origin}: {error}") from error

@@ -1,0 +1,1 @@
+"""The CRD policy: Skip, Create or CreateReplace."""

@@ -1,0 +1,1 @@
+"""Dry runs of an install or an upgrade."""

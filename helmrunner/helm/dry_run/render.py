@@ -1,0 +1,294 @@
+"""What an install or an upgrade would release. Nothing here can write to a cluster."""
+
+import asyncio
+import contextlib
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+
+from helmrunner.api.actions import CRDPolicy
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import CRD, Object, Resource
+from helmrunner.formats import yaml
+from helmrunner.helm.actions import arguments, prechecks, removed_apis
+from helmrunner.helm.chart import Chart
+from helmrunner.helm.chart.values_schema import Argument
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.command import HelmFailed
+from helmrunner.helm.crds import find
+from helmrunner.helm.dry_run.pending_objects import PendingObjects
+from helmrunner.helm.errors import ActionAborted
+from helmrunner.helm.gateway.channel import Rules
+from helmrunner.helm.gateway.discovery_cache import DiscoveryCache, Send
+from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.postrender import combined
+from helmrunner.helm.postrender.yaml_reading import ManifestReader
+from helmrunner.helm.release import PREPARATION_SECONDS, Facilities
+from helmrunner.helm.storage import Storage, revisions
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.release import record
+from helmrunner.release.objects import api_mapping, manifest
+from helmrunner.release.record import Record
+from helmrunner.release.values import Values, compose
+
+_NO_MATCH = re.compile(r'no matches for kind "(\w+)" in version "(?:([^"/]+)/)?([^"/]+)"')
+_VERBS = ["get", "list"]
+_Removed = dict[str, api_mapping.Successors]
+"""By the name of a record's Secret."""
+
+
+@dataclass(frozen=True)
+class RenderedManifests:
+    objects: list[Object] = field(repr=False)
+    """As Helm would store them, after the post-renderers."""
+    hooks: list[Object] = field(repr=False)
+    crds: Sequence[Object] = field(repr=False)
+    """Those of `crds/`, whatever the policy."""
+    crd_policy: CRDPolicy
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """An upgrade from `last` if there is one, or else an install. Raises Refusal, unredacted."""
+
+    facilities: Facilities
+    release: HelmRelease
+    chart: Chart
+    values: Values
+    cluster: Cluster | None = None
+    last: Record | None = None
+    kube_version: str = ""
+    """What templates are told when there is no cluster to ask."""
+    plugin: combined.Plugin | None = None
+
+    async def render(self) -> RenderedManifests:
+        prechecks.check_values(self.values)
+        try:
+            async with asyncio.timeout(PREPARATION_SECONDS):
+                return await self._render()
+        except TimeoutError:
+            raise ActionAborted(
+                f"Helm had not finished rendering after {PREPARATION_SECONDS}s"
+            ) from None
+        except yaml.YAMLError as error:
+            raise ActionAborted(f"the rendered manifest is not valid YAML: {error}") from None
+
+    @property
+    def crd_policy(self) -> CRDPolicy:
+        if self.last:
+            return self.release.spec.upgrade.crds or self.facilities.default_upgrade_crds
+        return arguments.install_crd_policy(self.release)
+
+    async def _render(self) -> RenderedManifests:
+        programs, spec, policy = self.facilities.programs, self.release.spec, self.crd_policy
+        try:
+            crds = (await find.find(programs.helm, self.chart, self.values)).definitions
+        except find.InvalidCRDFile:
+            if policy != "Skip":
+                raise
+            crds = ()
+        applied = () if policy == "Skip" else crds
+        coming = [kind for crd in applied for kind in kinds_of(crd)]
+        created = spec.target_namespace if spec.install.create_namespace and not self.last else ""
+        ahead = PendingObjects(created, applied, policy == "CreateReplace", coming)
+
+        async def dry_run(plugin: combined.Plugin | None) -> Object:
+            if self.cluster is None:
+                return await self._template(coming)
+            return await replace(self, plugin=plugin)._dry_run(self.cluster, coming, ahead)
+
+        objects = await ManifestReader(programs.kustomize, spec, applied, self.cluster).preview(
+            dry_run
+        )
+        objects = [_without_file_name(obj) for obj in objects]
+        hooks = [obj for obj in objects if manifest.is_hook(obj)]
+        return RenderedManifests(
+            [obj for obj in objects if not manifest.is_hook(obj)], hooks, crds, policy
+        )
+
+    async def _template(self, coming: list[Resource]) -> Object:
+        served = {name for k in coming for name in (k.api_version, f"{k.api_version}/{k.kind}")}
+        flags = [*arguments.install(self.release), *(f"--api-versions={n}" for n in sorted(served))]
+        if self.kube_version:
+            flags.append(f"--kube-version={self.kube_version}")
+        return {"manifest": (await self._helm("template", flags, self.values, {})).decode()}
+
+    async def _dry_run(
+        self, cluster: Cluster, coming: list[Resource], ahead: PendingObjects
+    ) -> Object:
+        """Helm prints nothing if it meets an unknown kind, so it is told that each one exists."""
+        removed: _Removed | None = None
+        while True:
+            try:
+                return await self._ask(cluster, coming, ahead, removed or {})
+            except HelmFailed as error:
+                known = {(each.kind, each.group, each.version) for each in coming}
+                unknown = set(_NO_MATCH.findall(str(error))) - known
+                if not unknown:
+                    raise
+                # A stored revision's kind must not be announced: templates would then choose it.
+                if removed is None and (removed := await self._removed(cluster, coming)):
+                    continue
+                coming = coming + [Resource(g, v, f"{k.lower()}s", k) for k, g, v in unknown]
+
+    async def _removed(self, cluster: Cluster, coming: list[Resource]) -> _Removed:
+        """How an upgrade would rewrite the records before Helm reads them."""
+        release, served = self.release, {(each.api_version, each.kind) for each in coming}
+        storage = Storage(cluster.kube, release.storage_namespace, release.release_name)
+        removed: _Removed = {}
+        for stored in await revisions.since_good(storage, self.last):
+            found = await removed_apis.mapping(cluster.kube, stored)
+            if gone := {api: successor for api, successor in found.items() if api not in served}:
+                removed[record.secret_name(stored.name, stored.version)] = gone
+        return removed
+
+    async def _ask(
+        self, cluster: Cluster, coming: list[Resource], ahead: PendingObjects, removed: _Removed
+    ) -> Object:
+        release, last, values = self.release, self.last, self.values
+        verb, flags = "install", arguments.install(release)
+        if last and (last.status in (record.DEPLOYED, record.FAILED, record.SUPERSEDED)):
+            verb, flags = "upgrade", arguments.upgrade(release, last)
+        elif last and release.spec.upgrade.preserve_values:
+            # Helm will not even rehearse the upgrade of a locked release.
+            values = replace(values, data=compose.preserved(values.data, last.values))
+        # Whoever compares the objects tells of their owners.
+        flags += ["--dry-run=server", "--output=json", "--take-ownership"]
+        rules = Rules(release.target_namespace, release.storage_namespace, amend=ahead.amend)
+        async with _ReadOnly(cluster.kube) as kube:
+            reading = Cluster(kube, cluster.discovery, _Anticipating(cluster.documents, coming))
+            async with self.facilities.gateway.open(reading, rules) as opening:
+                if removed:
+                    opening.channel.records.shown = functools.partial(_as_mapped, removed)
+                environment = {"KUBECONFIG": str(opening.kubeconfig)}
+                try:
+                    printed = await self._helm(verb, flags, values, environment)
+                except HelmFailed as error:
+                    raise HelmFailed(str(error).replace(opening.url, kube.config.server)) from None
+        return dict(await asyncio.to_thread(orjson.loads, printed))
+
+    async def _helm(
+        self, verb: str, flags: list[str], values: Values, environment: dict[str, str]
+    ) -> bytes:
+        command: list[Argument] = [
+            verb,
+            *flags,
+            *(f"--set={each}" for each in values.integers),
+            *(["--enable-dns"] if self.facilities.allow_dns_lookups else []),
+            *(combined.PLUGIN_ARGUMENTS if self.plugin else []),
+            f"--namespace={self.release.target_namespace}",
+            *("--", self.release.release_name, self.chart),
+        ]
+        helm = self.facilities.programs.helm
+        async with self.facilities.capacity.slot():
+            return await helm.run(
+                command,
+                values.as_file(),
+                environment=environment | (self.plugin.environment if self.plugin else {}),
+                pass_fds=[self.plugin.descriptor] if self.plugin else [],
+            )
+
+
+def kinds_of(crd: Object) -> list[Resource]:
+    """What a CRD serves. Nothing, if it is malformed or another kind of object."""
+    with contextlib.suppress(KeyError, TypeError, AttributeError):
+        if crd["kind"] == CRD.kind:
+            spec = crd["spec"]
+            plural, kind = spec["names"]["plural"], spec["names"]["kind"]
+            return [
+                Resource(spec["group"], each["name"], plural, kind, spec["scope"] != "Cluster")
+                for each in spec["versions"]
+                if each.get("served")
+            ]
+    return []
+
+
+def _as_mapped(removed: _Removed, secret: Object) -> Object:
+    if not (successors := removed.get(secret["metadata"]["name"])):
+        return secret
+    body = record.decode(secret)
+    api_mapping.rewrite(body, successors)
+    return record.encode(secret, body)
+
+
+def _without_file_name(obj: Object) -> Object:
+    metadata = dict(manifest.metadata_of(obj))
+    annotations = dict(manifest.annotations_of(obj))
+    annotations.pop(combined.FILENAME_ANNOTATION, None)
+    metadata["annotations"] = annotations
+    if not annotations:
+        del metadata["annotations"]
+    return {**obj, "metadata": metadata}
+
+
+class _ReadOnly(KubeClient):
+    def __init__(self, kube: KubeClient) -> None:
+        super().__init__(kube.config)
+        self._reader = kube
+
+    def stream(self, method: str, *arguments: Any, **options: Any) -> Any:
+        if method != "GET":
+            raise errors.KubeError(f"a preview sends no {method} request")
+        return self._reader.stream(method, *arguments, **options)
+
+
+class _Anticipating(DiscoveryCache):
+    """Discovery as it will be once some more kinds are served."""
+
+    def __init__(self, documents: DiscoveryCache, kinds: list[Resource]) -> None:
+        super().__init__()
+        self._documents = documents
+        self._kinds = kinds
+
+    async def get(self, request: Request, send: Send) -> Reply:
+        reply, path = await self._documents.get(request, send), request.path.rstrip("/")
+        if kinds := [k for k in self._kinds if path == ("/apis" if k.group else "/api")]:
+            return _with_groups(reply, kinds) if reply.ok else reply
+        if kinds := [k for k in self._kinds if path == k.path().rpartition("/")[0]]:
+            return _with_resources(reply, kinds)
+        return reply
+
+
+def _with_groups(reply: Reply, kinds: list[Resource]) -> Reply:
+    document = orjson.loads(reply.body)
+    if "items" not in document:
+        return reply
+    for kind in kinds:
+        groups = document["items"]
+        group = next((g for g in groups if g["metadata"].get("name", "") == kind.group), None)
+        if group is None:
+            groups.append(group := {"metadata": {"name": kind.group}})
+        version = _entry(group, "versions", "version", {"version": kind.version})
+        resource = {
+            "resource": kind.plural,
+            "responseKind": {"group": kind.group, "version": kind.version, "kind": kind.kind},
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "singularResource": kind.kind.lower(),
+            "verbs": _VERBS,
+        }
+        _entry(version, "resources", "resource", resource)
+    return Reply(200, orjson.dumps(document), (("Content-Type", reply.header("Content-Type")),))
+
+
+def _with_resources(reply: Reply, kinds: list[Resource]) -> Reply:
+    """For a template's `lookup`, which asks for one group version."""
+    empty = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": kinds[0].api_version}
+    document = orjson.loads(reply.body) if reply.ok else empty
+    for kind in kinds:
+        entry = {"name": kind.plural, "kind": kind.kind, "namespaced": kind.namespaced}
+        _entry(document, "resources", "name", entry | {"verbs": _VERBS})
+    return Reply(200, orjson.dumps(document))
+
+
+def _entry(parent: Object, name: str, key: str, new: Object) -> Object:
+    """The entry of a list that has the same key as `new`, which is added if there is none."""
+    entries = parent[name] = parent.get(name) or []
+    found: Object | None = next((each for each in entries if each.get(key) == new[key]), None)
+    if found is None:
+        entries.append(new)
+    return found or new

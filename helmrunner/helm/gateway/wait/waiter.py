@@ -1,0 +1,144 @@
+"""Answering the lists and watches of Helm's waiter."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import orjson
+
+from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway.delete_guard import DeleteGuard
+from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request
+from helmrunner.helm.gateway.retries import Retrier
+from helmrunner.helm.gateway.seen_objects import SeenObjects
+from helmrunner.helm.gateway.wait import ttl_jobs
+from helmrunner.helm.gateway.wait.deleted_event import DeletedEvent
+from helmrunner.helm.gateway.wait.state import Wait
+from helmrunner.kube import client, errors
+from helmrunner.kube.client import KubeClient
+
+_LINGER_SECONDS = 0.25
+_LOOK_AGAIN_SECONDS = 1.0
+
+
+@dataclass
+class WaiterCalls:
+    _kube: KubeClient
+    _send: Callable[[Request], Awaitable[Reply]]
+    _wait: Wait
+    _ledger: SeenObjects
+    _guard: DeleteGuard
+    _faults: Retrier
+    _labels: Mapping[str, str]
+    _shortcuts: bool
+    farewell: DeletedEvent = field(default_factory=DeletedEvent)
+    _unlabelled: set[Collection] = field(default_factory=set)
+    """Where an awaited object may have lost our labels, so that they no longer find it."""
+    _looking: asyncio.Task[None] | None = None
+
+    def close(self) -> None:
+        if self._looking:
+            self._looking.cancel()
+
+    def refusal(self) -> Reply | None:
+        """Helm's waiters try again after most errors, but give up at a 403."""
+        cause = self._wait.refusal
+        return None if cause is None else Reply.failure(403, "Forbidden", cause)
+
+    async def list(self, asked: Request, address: Address) -> Reply:
+        request, narrowed = self._prepare(asked, address)
+        reply = await self._send(request)
+        if not reply.ok or self._wait.refusal:
+            return self.refusal() or reply
+        body = self._guard.filter_list(address.collection, reply.body)
+        listing = orjson.loads(body)
+        if narrowed and self._wait.absent(request, listing):
+            self._unlabelled.add(address.collection)
+            return await self.list(asked, address)
+        try:
+            for job in self._wait.gone_unseen(request, listing):
+                await self._wait.review_event(
+                    address, await ttl_jobs.deletion_event(self._kube, job)
+                )
+        except errors.KubeError as error:
+            self._faults.note(request, Reply.unavailable(error))
+            return Reply.unavailable(error)
+        shown = await self._wait.review_list(request, listing)
+        if self._shortcuts:
+            self.farewell.note_list(request, shown)
+        return self.refusal() or replace(
+            reply, body=body if shown is listing else orjson.dumps(shown)
+        )
+
+    async def watch(self, request: Request) -> AsyncGenerator[Reply | bytes, None]:
+        """Yields a reply, and if that is a success, the watch's lines."""
+        address = request.address
+        if address is None:
+            yield Reply.failure(404, "NotFound", f"cannot watch {request.path}")
+            return
+        if "sendInitialEvents" in request.query:
+            # Helm then lists and watches, as it does with any server that lacks this.
+            yield Reply.failure(400, "BadRequest", "list first, then watch")
+            return
+        if rewrites.is_waiter_call(request) and self._shortcuts:
+            if event := self.farewell.take_event(request):
+                yield Reply(200, b"")
+                yield event + b"\n"
+                return
+            if not self._wait.awaited() and not self._wait.refusal:
+                # Helm is most likely done, and each watch costs the server a new connection.
+                await asyncio.sleep(_LINGER_SECONDS)
+        if refusal := self.refusal():
+            yield refusal
+            return
+        self._looking = self._looking or asyncio.create_task(self._keep_looking())
+        request, narrowed = self._prepare(request, address)
+        started = False
+        try:
+            async with self._kube.stream(
+                "GET", request.target, headers=request.headers
+            ) as response:
+                reply = Reply.of(response, b"" if response.ok else await response.read())
+                started = True
+                self._faults.note(request, reply)
+                yield reply
+                self._wait.on_end.add(response.close)
+                try:
+                    lines = client.lines(response)
+                    while not self._wait.refusal and (line := await anext(lines, None)):
+                        if self._guard.hides_event(address.collection, line):
+                            continue
+                        if (shown := await self._review(address, line, narrowed=narrowed)) is None:
+                            return
+                        yield shown + b"\n"
+                finally:
+                    self._wait.on_end.discard(response.close)
+        except errors.KubeError as error:
+            self._faults.note(request, Reply.unavailable(error))
+            if not started:
+                yield Reply.unavailable(error)
+
+    async def _review(self, address: Address, line: bytes, *, narrowed: bool) -> bytes | None:
+        """None ends the watch. Helm resumes it from before this event."""
+        event = orjson.loads(line)
+        if narrowed and event["type"] == "DELETED" and self._wait.needs(address, event["object"]):
+            # A watch by labels reports a lost label as a deletion.
+            self._unlabelled.add(address.collection)
+            return None
+        shown = await self._wait.review_event(address, event)
+        return line if shown is event else orjson.dumps(shown)
+
+    def _prepare(self, request: Request, address: Address) -> tuple[Request, bool]:
+        """The request to send, and whether it is narrowed to our labels."""
+        request, collection = rewrites.ask_for_json(request), address.collection
+        if not rewrites.is_waiter_call(request):
+            return request, False
+        labelled = self._ledger.labels_find_all(collection) and collection not in self._unlabelled
+        if narrowed := self._shortcuts and labelled:
+            request = rewrites.narrow(request, self._labels)
+        return rewrites.not_older_than(request, self._ledger.newest_version(collection)), narrowed
+
+    async def _keep_looking(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            await self._wait.look_again(self._kube)

@@ -1,0 +1,67 @@
+"""Where a manifest's objects are in a cluster."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from helmrunner.api.resources import Object, Resource
+from helmrunner.formats import yaml
+from helmrunner.helm.cluster import Cluster
+from helmrunner.kube import errors
+from helmrunner.release.objects import manifest
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.record import Record
+
+_PARSE_INLINE_CHARACTERS = 16_000
+
+
+@dataclass(frozen=True)
+class Located:
+    id: ObjectId
+    """With the namespace that the object is really in, or none."""
+    body: Object
+    resource: Resource | None
+    """None when the cluster does not serve the kind."""
+
+
+class ManifestCache:
+    """Parses each manifest once. Callers share the objects, and must not change them."""
+
+    def __init__(self) -> None:
+        self._documents: dict[str, list[Object]] = {}
+
+    async def documents(self, text: str) -> list[Object]:
+        """With lists unopened."""
+        if text not in self._documents:
+            small = len(text) < _PARSE_INLINE_CHARACTERS
+            found = _documents(text) if small else await asyncio.to_thread(_documents, text)
+            self._documents[text] = found
+        return self._documents[text]
+
+    async def objects(self, text: str) -> list[Object]:
+        return list(manifest.flatten(await self.documents(text)))
+
+
+async def of_record(
+    cluster: Cluster, record: Record, parsed: ManifestCache | None = None
+) -> list[Located]:
+    objects = await (parsed or ManifestCache()).objects(record.manifest)
+    return await locate(cluster, objects, record.namespace)
+
+
+async def locate(cluster: Cluster, objects: Iterable[Object], namespace: str) -> list[Located]:
+    located = []
+    for obj in objects:
+        id_ = ObjectId.of(obj)
+        try:
+            resource = await cluster.discovery.resource(cluster.kube, id_.api_version, id_.kind)
+        except errors.UnknownKind:
+            resource = None
+        namespaced = resource is None or resource.namespaced
+        id_ = replace(id_, namespace=(id_.namespace or namespace) if namespaced else "")
+        located.append(Located(id_, obj, resource))
+    return located
+
+
+def _documents(text: str) -> list[Object]:
+    return [document for document in yaml.load_all(text) if isinstance(document, dict)]

@@ -1,0 +1,139 @@
+"""Finds the live fields that keep the server from accepting a manifest, by dry runs.
+
+Applying merges, so the result can hold two ports of one name, or both `value` and `valueFrom`.
+The chart wins, and only as much else goes as the server insists on.
+"""
+
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from helmrunner.api.resources import Object
+from helmrunner.kube import errors
+from helmrunner.release.objects import fields, immutability, merge, rejection
+from helmrunner.release.objects.fields import Path
+
+DryRun = Callable[[Object], Awaitable[Object]]
+"""What the server would store if the object were updated to this. Raises `ApiError`."""
+
+_STEP = re.compile(r"\[([^\]]*)\]|([^.\[]+)")
+
+
+@dataclass(frozen=True)
+class Resolution:
+    target: Object
+    """What to write."""
+    predicted: Object
+    """What the server makes of that."""
+    removed: Sequence[Path] = ()
+    """Where the fields that had to go were in the merged object."""
+
+
+def may_be_conflict(error: errors.ApiError) -> bool:
+    """A denial never is: nobody's fields are removed to please a policy."""
+    return bool(rejection.field_causes(error.status)) and not immutability.fields_in(error.status)
+
+
+async def resolve(merged: Object, wanted: Object, dry_run: DryRun) -> Resolution:
+    """Raises the server's refusal if no removal helps."""
+    try:
+        return Resolution(merged, await dry_run(merged))
+    except errors.ApiError as error:
+        if not may_be_conflict(error):
+            raise
+        refusal = error
+    search = _Search(merged, dry_run)
+    blamed = [_path(c.get("field", ""), merged) for c in rejection.field_causes(refusal.status)]
+    for suspects in _widening(merged, blamed, merge.unstated(merged, wanted)):
+        if await search.accepts(suspects):
+            await search.put_back(suspects)
+            await search.look_inside()
+            return search.best
+    raise search.denial or refusal
+
+
+class _Search:
+    best: Resolution
+    """The smallest removal that the server has accepted so far."""
+
+    def __init__(self, merged: Object, dry_run: DryRun) -> None:
+        self._merged = merged
+        self._dry_run = dry_run
+        self.denial: errors.ApiError | None = None
+        """Admission comes after validation, so a denial is what really stands in the way."""
+
+    async def accepts(self, removed: Sequence[Path]) -> bool:
+        if not removed:
+            return False
+        target = _without(self._merged, set(removed))
+        try:
+            self.best = Resolution(target, await self._dry_run(target), removed)
+        except errors.ApiError as error:
+            if error.transient:
+                raise
+            if error.denied or error.code == 403:
+                self.denial = self.denial or error
+            return False
+        return True
+
+    async def put_back(self, paths: Sequence[Path]) -> None:
+        """As many of them as the server allows, found by halving."""
+        if await self.accepts([path for path in self.best.removed if path not in paths]):
+            return
+        if half := len(paths) // 2:
+            await self.put_back(paths[:half])
+            await self.put_back(paths[half:])
+
+    async def look_inside(self) -> None:
+        """One key of a map may be all that is in the way. A list's item goes whole."""
+        for path in self.best.removed:
+            value = fields.get(self._merged, path)
+            if not isinstance(value, dict) or len(value) < 2 or _is_item(self._merged, path):
+                continue
+            whole, keys = self.best, [(*path, key) for key in value]
+            if await self.accepts([each for each in whole.removed if each != path] + keys):
+                await self.put_back(keys)
+                if set(keys) <= set(self.best.removed):
+                    self.best = whole
+
+
+def _widening(merged: Object, blamed: list[Path], unstated: list[Path]) -> Iterator[list[Path]]:
+    """The unstated fields at the blamed ones, then ever further around them."""
+    last: list[Path] = []
+    for up in range(max(map(len, blamed)) + 1):
+        found: dict[Path, None] = {}
+        for scope in {path[: max(len(path) - up, 0)] for path in blamed}:
+            for path in unstated:
+                if path[: len(scope)] == scope:
+                    found[path] = None
+                elif scope[: len(path)] == path and _is_item(merged, scope):
+                    found[scope] = None  # Such as one mount of another manager's container.
+        if found and sorted(found) != last:
+            yield (last := sorted(found))
+
+
+def _path(field: str, obj: Object) -> Path:
+    """As much of a cause's field, such as `spec.ports[1].name`, as the object has."""
+    path: Path = ()
+    for index, name in _STEP.findall(field):
+        if fields.get(obj, (*path, index or name)) is fields.ABSENT:
+            break
+        path = (*path, index or name)
+    return path
+
+
+def _is_item(obj: Object, path: Path) -> bool:
+    return isinstance(fields.get(obj, path[:-1]), list)
+
+
+def _without(value: Any, paths: Collection[Path]) -> Any:
+    if not paths:
+        return value
+
+    def below(step: str) -> set[Path]:
+        return {path[1:] for path in paths if path[0] == step}
+
+    if isinstance(value, list):
+        return [_without(v, below(str(i))) for i, v in enumerate(value) if (str(i),) not in paths]
+    return {key: _without(v, below(key)) for key, v in value.items() if (key,) not in paths}

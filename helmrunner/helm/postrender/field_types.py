@@ -1,0 +1,94 @@
+"""Whether the API server takes a string in a field, told before the object can be applied."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+from typing import Any
+
+from helmrunner.api.resources import CRD, Object
+from helmrunner.formats.yaml import FieldPath
+from helmrunner.helm.cluster import Cluster
+from helmrunner.kube import builtin_types, errors
+from helmrunner.release.objects.manifest import ObjectId
+
+_LABEL_MAPS = ("labels", "matchLabels", "nodeSelector", "selector")
+
+_Kind = tuple[str, str, str]
+
+
+class FieldTypes:
+    """From the chart's CRDs, then Kubernetes' own kinds, then the cluster if there is one."""
+
+    def __init__(self, objects: Iterable[Object], cluster: Cluster | None) -> None:
+        self._cluster = cluster
+        self._schemas = {kind: schema for obj in objects for kind, schema in _defined_by(obj)}
+
+    async def takes(self, obj: Object, path: FieldPath, text: str) -> bool:
+        """True as well where the type is unknown."""
+        id_ = ObjectId.of(obj)
+        kind = (id_.group, id_.version, id_.kind)
+        is_label = len(path) > 1 and path[-2] in _LABEL_MAPS
+        if ":" in text and (is_label or path == ("metadata", "name")):
+            return False
+        if _is_crd(obj) and path[-1] == "default":
+            return _fits(_at(obj, *path[:-1]), ())
+        if kind not in self._schemas:
+            builtin = await asyncio.to_thread(builtin_types.takes_text, *kind, path)
+            if builtin is not None:
+                return builtin
+            served = await _served(self._cluster, id_) if self._cluster else {}
+            self._schemas[kind] = served.get(kind)
+        return path[0] == "metadata" or _fits(self._schemas[kind], path)
+
+
+async def _served(cluster: Cluster, id_: ObjectId) -> dict[_Kind, Any]:
+    """An account that may not read CRDs may still read OpenAPI documents, which lag a little."""
+    kube = cluster.kube
+    try:
+        resource = await cluster.discovery.resource(kube, id_.api_version, id_.kind)
+    except errors.UnknownKind:
+        return {}
+    with contextlib.suppress(errors.Forbidden, errors.NotFound):
+        return dict(_defined_by(await kube.get(CRD, "", f"{resource.plural}.{id_.group}")))
+    with contextlib.suppress(errors.Forbidden, errors.NotFound):
+        return _published_in(await kube.request("GET", f"/openapi/v3/apis/{id_.api_version}"))
+    return {}
+
+
+def _is_crd(obj: Object) -> bool:
+    return (obj.get("apiVersion"), obj.get("kind")) == (CRD.api_version, CRD.kind)
+
+
+def _defined_by(obj: Object) -> Iterable[tuple[_Kind, Any]]:
+    versions = _at(obj, "spec", "versions") if _is_crd(obj) else None
+    group, kind = str(_at(obj, "spec", "group")), str(_at(obj, "spec", "names", "kind"))
+    for version in versions if isinstance(versions, list) else ():
+        yield (group, str(_at(version, "name")), kind), _at(version, "schema", "openAPIV3Schema")
+
+
+def _published_in(document: Object) -> dict[_Kind, Any]:
+    schemas = _at(document, "components", "schemas") or {}
+    return {
+        (each["group"], each["version"], each["kind"]): schema
+        for schema in schemas.values()
+        for each in schema.get("x-kubernetes-group-version-kind") or ()
+    }
+
+
+def _fits(schema: Any, path: FieldPath) -> bool:
+    for step in path:
+        if isinstance(step, int):
+            schema = _at(schema, "items")
+        else:
+            schema = _at(schema, "properties", step) or _at(schema, "additionalProperties")
+    return _at(schema, "type") in (None, "string") and _at(schema, "format") != "date"
+
+
+def _at(value: Any, *path: str | int) -> Any:
+    """None where a chart's CRD lacks the field or is malformed."""
+    for step in path:
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            return None
+    return value

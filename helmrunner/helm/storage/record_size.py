@@ -1,0 +1,114 @@
+"""Refusing a release whose record would not fit into its Secret."""
+
+import asyncio
+import base64
+import re
+import zlib
+
+import orjson
+
+from helmrunner.helm import chart as charts
+from helmrunner.helm.actions.attempt import Attempt
+from helmrunner.helm.chart import Chart, Files
+from helmrunner.helm.chart.values_schema import Argument
+from helmrunner.helm.command import HelmFailed
+from helmrunner.helm.errors import ActionAborted
+from helmrunner.release import record
+from helmrunner.tools import limits
+
+LIMIT_BYTES = 2**20
+_STATUS_BYTES = 6 * 2**10
+"""Room for the description of a failure. Without it, the record would stay pending."""
+_HOOK_RUN_BYTES = 100
+_SMALL_INPUT_BYTES = LIMIT_BYTES // 5
+_ESTIMATE_ERROR = 0.02
+"""Go's gzip differs a little from ours, and what would have fitted must not be refused."""
+_BEST_COMPRESSION = 1032
+_FILES_NAMED = 5
+_IN_PROTOBUF = re.compile(rb"H4sI[A-Za-z0-9+/]{1000,}=*")
+
+
+async def check_ahead(attempt: Attempt, chart: Chart, *, rendering: bool) -> None:
+    """By an estimate, before Helm starts. `rendering` adds the manifest of a large chart."""
+    values = attempt.values.as_file()
+    if chart.path.stat().st_size + len(values) < _SMALL_INPUT_BYTES:
+        return
+    files = await asyncio.to_thread(_stored_files, chart)
+    parts = [*await asyncio.to_thread(_as_stored, files), values]
+    if await asyncio.to_thread(_packed_size, parts, level=1) < LIMIT_BYTES // 2:
+        return
+    # A post-renderer may take away any part of the manifest.
+    if rendering and not attempt.helm_release.spec.post_renderers:
+        parts.append(await _manifest(attempt, chart))
+    size = await asyncio.to_thread(_packed_size, parts, level=9)
+    if size * (1 - _ESTIMATE_ERROR) > LIMIT_BYTES:
+        raise ActionAborted(await asyncio.to_thread(_refusal, size, files))
+
+
+async def objection(chart: Chart, secret: bytes) -> str:
+    """To the Secret that Helm is about to create, which it does before it applies anything."""
+    if len(secret) < min(LIMIT_BYTES // 2, limits.RELEASE_BYTES // _BEST_COMPRESSION):
+        return ""
+    try:
+        size = await asyncio.to_thread(_final_size, secret)
+    except record.TooLarge as error:
+        return f"the rendered manifest, with the chart and the values, {error}"
+    if size <= LIMIT_BYTES:
+        return ""
+    return await asyncio.to_thread(lambda: _refusal(size, _stored_files(chart)))
+
+
+async def _manifest(attempt: Attempt, chart: Chart) -> bytes:
+    command: list[Argument] = ["template", attempt.store.name, chart, "--skip-schema-validation"]
+    command.append(f"--namespace={attempt.namespace}")
+    try:
+        return await attempt.programs.helm.run([*command, "--values=-"], attempt.values.as_file())
+    except HelmFailed:  # The chart may need a cluster to render; the real run will tell.
+        return b""
+
+
+def _final_size(secret: bytes) -> int:
+    if secret.startswith(b"{"):
+        packed = base64.b64decode(orjson.loads(secret)["data"]["release"])
+    elif found := _IN_PROTOBUF.search(secret):
+        packed = found[0]
+    else:
+        return 0
+    # The byte that follows in protobuf may look like base64.
+    packed = packed[: len(packed) // 4 * 4]
+    content = record.unpack(base64.b64decode(packed), limit=limits.RELEASE_BYTES)
+    hooks = orjson.loads(content).get("hooks") or ()
+    return len(packed) + _STATUS_BYTES + _HOOK_RUN_BYTES * len(hooks)
+
+
+def _stored_files(chart: Chart) -> Files:
+    """Of a subchart, Helm stores only what it renders."""
+    files = charts.unpack(chart.path.read_bytes())
+    return {name: data for name, data in files.items() if not name.startswith("charts/")}
+
+
+def _as_stored(files: Files) -> list[bytes]:
+    # Helm stores these parsed, without their comments, so their size here says little.
+    parsed = ("Chart.yaml", "Chart.lock", "values.yaml")
+    return [base64.b64encode(data) for name, data in files.items() if name not in parsed]
+
+
+def _packed_size(parts: list[bytes], *, level: int) -> int:
+    return len(zlib.compress(b"".join(parts), level)) * 4 // 3
+
+
+def _refusal(size: int, files: Files) -> str:
+    shares = {name: _packed_size([base64.b64encode(data)], level=6) for name, data in files.items()}
+    largest = sorted(shares, key=lambda name: -shares[name])[:_FILES_NAMED]
+    named = ", ".join(f"{name} ({_kib(shares[name])})" for name in largest)
+    advice = "Leave out what the release does not need with .helmignore, or split the chart"
+    if sum(shares.values()) < size // 2:
+        advice = "Most of it is the rendered manifest and the values, so split the release"
+    return (
+        f"the release record would take about {_kib(size)}, and a Secret holds at most 1 MiB "
+        f"({_kib(LIMIT_BYTES)}). The chart's largest files, as stored: {named}. {advice}"
+    )
+
+
+def _kib(size: int) -> str:
+    return f"{-(-size // 2**10)} KiB"

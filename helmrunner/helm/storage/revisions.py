@@ -1,0 +1,116 @@
+"""Every revision since the last good one, and the objects that they hold.
+
+Helm works from one manifest only. Whatever the others made is still in the cluster.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from helmrunner.formats import yaml
+from helmrunner.helm import objects
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.errors import StorageError
+from helmrunner.helm.objects import Located
+from helmrunner.helm.storage import Storage
+from helmrunner.release import record
+from helmrunner.release.objects import manifest
+from helmrunner.release.objects.keep_policy import Stated
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.record import Record
+
+Action = Literal["install", "upgrade", "rollback", "uninstall"]
+
+
+@dataclass(frozen=True)
+class RecordedObject:
+    """An object that at least one of the revisions holds."""
+
+    located: Located
+    """As the newest of them has it."""
+    stated: Stated
+    """For `keeping.why_kept`."""
+    versions: dict[int, Located]
+    """As each of them has it, by revision, newest first."""
+
+
+async def since_good(storage: Storage, last: Record | None) -> list[Record]:
+    """From `last`, the newest record, back to the last good one if there is one.
+
+    It makes no request if `last` is deployed. An uninstalled release has none.
+    """
+    if last is None or last.status == record.UNINSTALLED:
+        return []
+    if last.status == record.DEPLOYED:
+        return [last]
+    older = [each for each in await storage.revisions() if each.version < last.version]
+    has_deployed = any(each.status == record.DEPLOYED for each in older)
+    found = [last]
+    for revision in older:
+        if found[-1].succeeded and (found[-1].status == record.DEPLOYED or not has_deployed):
+            break
+        try:
+            stored = await storage.get(revision.version)
+        except StorageError:
+            continue  # Helm passes over it too.
+        if stored is None:
+            continue
+        if stored.was_uninstalled:
+            break
+        if last.status == record.UNINSTALLING and stored.succeeded and not has_deployed:
+            return [last]  # The uninstall has overwritten its status, but it superseded this one.
+        found.append(stored)
+    return found
+
+
+def base_of(records: Sequence[Record], action: Action) -> Record | None:
+    """The one of `since_good`'s records whose manifest Helm works from."""
+    if action == "install" or not records:
+        return None
+    deployed = action == "upgrade" and records[-1].status == record.DEPLOYED
+    return records[-1] if deployed else records[0]
+
+
+async def objects_of(
+    cluster: Cluster,
+    records: Sequence[Record],
+    action: Action = "upgrade",
+    parsed: objects.ManifestCache | None = None,
+) -> dict[ObjectId, RecordedObject]:
+    """The objects of `since_good`'s records, by their ids without version."""
+    base, parsed = base_of(records, action), parsed or objects.ManifestCache()
+    held: dict[ObjectId, RecordedObject] = {}
+    for stored, before in zip(records, [*records[1:], None], strict=False):
+        try:
+            documents = await parsed.documents(stored.manifest)
+        except yaml.YAMLError:
+            if stored is base:
+                raise
+            continue
+        since = "" if stored.succeeded else _earliest_write(stored, before)
+        for document in documents:
+            # Helm's uninstall passes over a document with any policy, whatever its value.
+            skipped = action == "uninstall" and manifest.RESOURCE_POLICY in (
+                manifest.annotations_of(document)
+            )
+            seen_by_helm = stored is base and (manifest.is_kept(document) or not skipped)
+            for each in await objects.locate(
+                cluster, manifest.flatten([document]), stored.namespace
+            ):
+                keep = manifest.is_kept(document) or manifest.is_kept(each.body)
+                new = RecordedObject(each, Stated(keep, leftover=True), {})
+                known = held.get(each.id.unversioned, new)
+                leftover = known.stated.leftover and not seen_by_helm
+                held[each.id.unversioned] = RecordedObject(
+                    known.located if known.located.resource else each,
+                    replace(known.stated, leftover=leftover, failed_since=since),
+                    known.versions | {stored.version: each},
+                )
+    return held
+
+
+def _earliest_write(stored: Record, before: Record | None) -> str:
+    """A pruned revision just before `stored` may have made its objects already."""
+    if stored.version == 1 or (before and before.version == stored.version - 1):
+        return stored.started
+    return before.started if before else record.EPOCH

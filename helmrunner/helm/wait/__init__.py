@@ -1,0 +1,1 @@
+"""Waiting for a revision's objects to be ready."""

@@ -1,0 +1,1 @@
+"""Masking of secret values in messages, logs, objects and diffs."""

@@ -1,0 +1,36 @@
+"""The API server's objections, masked."""
+
+import re
+
+from helmrunner.api.resources import Object
+from helmrunner.kube import errors
+from helmrunner.masking import text as masking_text
+from helmrunner.masking.masker import Masker
+from helmrunner.release.objects import immutability, rejection, secret_data
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.values import Values
+
+_LONGEST = 1000
+_MISSING_RIGHT = re.compile(r'User "[^"]*" cannot \w+ resource "[^"]*"')
+
+
+def describe(
+    error: errors.KubeError, id_: ObjectId, values: Values | Masker, *, live: Object | None = None
+) -> str:
+    """It masks, so it belongs in a thread. A webhook may quote the `live` object too."""
+    if not isinstance(error, errors.ApiError):
+        return str(error)
+    if not error.denied and (right := _MISSING_RIGHT.search(str(error))):
+        return right[0]
+    text, names = rejection.message(error.status) or str(error), (id_.name, id_.namespace)
+    if isinstance(values, Masker):
+        text = values.message(text, names)
+    else:
+        text = masking_text.redact(text, values, keep=names)
+    if live and secret_data.is_secret(live):
+        text = Masker.of(None, None, read=[live]).message(text, names)
+    if fields := immutability.fields_in(error.status):
+        text = f"the server refuses it: {immutability.verdict(fields)} [the server says: {text}]"
+    elif rejection.field_causes(error.status):
+        text = f"the server refuses it: {text}"
+    return " ".join(text.split())[:_LONGEST]

@@ -1,0 +1,247 @@
+"""One release's masker, for every message, event, log and diff.
+
+It hides what came from a Secret, the passwords in the chart's own Secrets, and the other values
+whose key or look suggests a credential. It is built on first use, which can take long, and
+masking takes time linear in the text. So both belong in a thread.
+"""
+
+import contextlib
+import itertools
+import re
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Object
+from helmrunner.formats import yaml
+from helmrunner.masking import escapes, origins, passwords, search
+from helmrunner.masking.search import MIN_SECRET_LENGTH, MIN_VALUE_LENGTH, Strings
+from helmrunner.release.objects import manifest
+from helmrunner.release.record import Record
+from helmrunner.release.values import Values, strings_in
+
+MASK = "<secret>"
+
+_WORD = re.compile(r"[A-Za-z]{,11}|.{,3}")
+# Helm quotes a whole client-side patch when the server refuses it.
+_QUOTED_PATCH = re.compile(r'patch: Invalid value: "(?:[^"\\]|\\.)*+"')
+# The server quotes a field of the wrong type.
+_MISTYPED_FIELD = re.compile(r"&?value\.valueUnstructured\{Value:(?:.*\}|.*)")
+
+
+@dataclass
+class Hidden:
+    """What a masker hides."""
+
+    secrets: set[str] = field(default_factory=set, repr=False)
+    """Masked wherever they occur, even inside a word or a name."""
+    credentials: dict[str, str] = field(default_factory=dict, repr=False)
+    """Each with its mask. A plain word among them is masked only as a whole word."""
+    doubtful: dict[str, str] = field(default_factory=dict, repr=False)
+    """The same, but only in messages: a manifest would be unreadable without them."""
+    names: set[str] = field(default_factory=set)
+    """These stay whole, unless they hold one of `secrets`."""
+
+    def add_values(self, values: Values) -> None:
+        self.secrets |= values.secrets
+        for path, text in passwords.in_values(values.data):
+            self.credentials[text] = MASK if text in values.secrets else _value_of(path)
+
+    def add_unproven(self, stored: Any, path: str = "") -> None:
+        """For values that nothing is known of, since any of them may have been a Secret's."""
+        for inner, text in strings_in(stored, path):
+            if len(text.strip()) >= MIN_VALUE_LENGTH:
+                self.doubtful[text] = _value_of(inner)
+            elif len(text) >= MIN_SECRET_LENGTH:
+                self.doubtful |= {f"{q}{text}{q}": _value_of(inner) for q in "'\""}
+
+    def add_stored(self, stored: Object, now: Values, *, supplied: Any = None) -> None:
+        """`supplied` is what Secrets supply today, for a release that takes values from any."""
+        self.add_values(Values(stored, now.secrets))
+        if supplied is not None:
+            self.secrets.update(origins.from_secrets(stored, now.data, supplied))
+        else:
+            for path, value in origins.dropped(stored, now.data):
+                self.add_unproven(value, path)
+
+    def add_objects(self, objects: Sequence[Object], read: Sequence[Object] = ()) -> None:
+        """`read` has the Secrets that the chart looked up."""
+        self.secrets |= passwords.of(objects, read)
+        data = list(passwords.data_of([*objects, *read]))
+        others = (text.strip() for text, is_name in data if not is_name)
+        for text in passwords.without_public(others, objects):
+            if len(text) >= MIN_SECRET_LENGTH:
+                self.doubtful[text] = MASK
+        self.doubtful |= {form: MASK for text, _ in data for form in search.encoded(text) if form}
+        kept = passwords.without_public(self.credentials, objects)
+        for text in self.credentials.keys() - kept:
+            self.doubtful[text] = self.credentials.pop(text)
+        for id_ in map(manifest.ObjectId.of, objects):
+            self.names |= {id_.name, id_.namespace, id_.kind}
+
+
+class Masker:
+    def __init__(self, gather: Callable[[], Hidden] = Hidden) -> None:
+        self._gather = gather
+        self._lock = threading.Lock()
+        self._built: _Index | None = None
+
+    @classmethod
+    def of(
+        cls,
+        release: HelmRelease | None,
+        values: Values | None,
+        *,
+        records: Iterable[Record] = (),
+        objects: Iterable[Object] = (),
+        read: Iterable[Object] = (),
+        secrets: Iterable[str] = (),
+        names: Iterable[str] = (),
+    ) -> "Masker":
+        """`values` are today's. Without them, only the spec's own are known to be no Secret's.
+
+        `records` are the revisions that a text may be about, `objects` those that were rendered
+        and not stored, and `read` the Secrets that the chart looked up or that are live.
+        """
+
+        def gather() -> Hidden:
+            now = values or Values(_inline(release))
+            hidden = Hidden(set(secrets), names=set(names))
+            hidden.add_values(now)
+            bodies = list(objects)
+            references = release.spec.values_from if release else ()
+            supplied = None
+            if now.secrets or any(each.kind == "Secret" for each in references):
+                supplied = origins.supplied_in(values) if values else origins.ANY_PATH
+            for stored in records:
+                hidden.add_stored(stored.values, now, supplied=supplied)
+                bodies += _objects_of(stored)
+            hidden.add_objects(bodies, list(read))
+            if release:
+                hidden.names |= {release.release_name, release.target_namespace}
+            return hidden
+
+        return cls(gather)
+
+    @classmethod
+    def given(cls, secrets: "Masker | Collection[str]") -> "Masker":
+        """For the functions that take either a masker or the bare strings to mask."""
+        return secrets if isinstance(secrets, Masker) else cls(lambda: Hidden(set(secrets)))
+
+    def message(self, text: str, names: Iterable[str] = ()) -> str:
+        """A cause, an event or a log. Mask a text before it is cut or its lines are joined."""
+        text = _QUOTED_PATCH.sub("patch: Invalid value", text)
+        text = _MISTYPED_FIELD.sub("a value of another type", text)
+        return self._index.mask(text, frozenset(names), in_message=True)
+
+    def field(self, text: str) -> str:
+        """A key or a value in an object."""
+        return self._index.mask(text, frozenset(), in_message=False)
+
+    def hides(self, number: str) -> bool:
+        """Whether a field that is this number, and no more, is a secret."""
+        rule = self._index.rules.get(number)
+        return rule is not None and not rule.only_in_messages and len(number) >= MIN_SECRET_LENGTH
+
+    @property
+    def _index(self) -> "_Index":
+        with self._lock:
+            if self._built is None:
+                self._built, self._gather = _Index(self._gather()), Hidden
+            return self._built
+
+
+@dataclass(frozen=True, slots=True)
+class _Rule:
+    mask: str
+    secret: bool = False
+    whole_word: bool = False
+    only_in_messages: bool = False
+
+
+class _Index:
+    def __init__(self, hidden: Hidden) -> None:
+        self.rules: dict[str, _Rule] = {}
+        for texts, doubtful in (hidden.doubtful, True), (hidden.credentials, False):
+            for text, mask in texts.items():
+                for form in search.spellings(text, shortest=2):
+                    word = bool(_WORD.fullmatch(form))
+                    self.rules[form] = _Rule(mask, whole_word=word, only_in_messages=doubtful)
+        secret = _Rule(MASK, secret=True)
+        self.rules |= {form: secret for text in hidden.secrets for form in search.spellings(text)}
+        self._strings = Strings(self.rules)
+        self._names = Strings(hidden.names if self.rules else ())
+        self._stored_values = Strings(hidden.doubtful)
+        every = (*hidden.secrets, *hidden.credentials, *hidden.doubtful)
+        self._escapable = any(map(search.is_escapable, every))
+
+    def mask(self, text: str, names: frozenset[str], *, in_message: bool) -> str:
+        if not self.rules:
+            return text
+        spans = list(self._spans(text, in_message=in_message))
+        if any(not rule.secret for _, _, rule in spans):
+            spans = self._outside_names(text, spans, names)
+        spans += self._in_encodings(text, in_message=in_message)
+        parts, done = [], 0
+        for start, end, rule in sorted(spans, key=lambda span: (span[0], -span[1])):
+            if start >= done:  # Otherwise it overlaps the one before, and shares its mask.
+                parts += [text[done:start], rule.mask]
+            done = max(done, end)
+        return "".join([*parts, text[done:]])
+
+    def _in_encodings(self, text: str, *, in_message: bool) -> Iterator[tuple[int, int, _Rule]]:
+        """Runs of base64 or of bytes, whole. Each is longer than its content, so this ends."""
+        for start, end, content in search.decoded(text):
+            inner = itertools.chain(
+                self._spans(content, in_message=in_message),
+                self._in_encodings(content, in_message=in_message),
+            )
+            if rule := next((r for first, last, r in inner if last - first > 3), None):
+                yield start, end, rule
+
+    def _spans(self, text: str, *, in_message: bool) -> Iterator[tuple[int, int, _Rule]]:
+        yield from self._as_written(text, in_message=in_message)
+        for plain in escapes.undone(text) if self._escapable else ():
+            for start, end, rule in self._as_written(plain.text, in_message=in_message):
+                yield plain.origin(start), plain.origin(end), rule
+
+    def _as_written(self, text: str, *, in_message: bool) -> Iterator[tuple[int, int, _Rule]]:
+        covered = 0
+        for start, end, form in self._strings.find(text):
+            rule = self.rules[form]
+            if end <= covered or (rule.only_in_messages and not in_message):
+                continue
+            if not rule.whole_word or search.is_word(text, start, end):
+                covered = end if rule.secret else covered
+                yield start, end, rule
+
+    def _outside_names(
+        self, text: str, spans: list[tuple[int, int, _Rule]], names: frozenset[str]
+    ) -> list[tuple[int, int, _Rule]]:
+        """A name such as `web-frontend` stays whole although `frontend` is to be masked."""
+        # A Pod's image may be an earlier revision's value, which is still in doubt.
+        extra = Strings(name for name in names if not any(self._stored_values.find(name)))
+        inside = bytearray(len(text))
+        for strings in self._names, extra:
+            for start, end, _ in strings.find(text):
+                if search.is_word(text, start, end):
+                    inside[start:end] = b"\1" * (end - start)
+        return [span for span in spans if span[2].secret or 0 in inside[span[0] : span[1]]]
+
+
+def _value_of(path: str) -> str:
+    return f"<value of {path}>"
+
+
+def _inline(release: HelmRelease | None) -> Object:
+    with contextlib.suppress(ValueError):
+        return release.spec.inline_values if release else {}
+    return {}
+
+
+def _objects_of(stored: Record) -> Iterator[Object]:
+    for text in stored.manifest, *(hook.get("manifest", "") for hook in stored.hooks):
+        with contextlib.suppress(yaml.YAMLError):
+            yield from manifest.parse(text)

@@ -1,0 +1,246 @@
+"""The controller's first pass over one HelmRelease, up to the point where it would act."""
+
+import asyncio
+import functools
+from typing import NamedTuple
+
+from helmrunner.api import meta
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE
+from helmrunner.api.sources import SOURCE_KINDS, HelmChart, Source
+from helmrunner.api.sources.helmchart import ChartSelection
+from helmrunner.cel import threads
+from helmrunner.compare import stored_release
+from helmrunner.controller.runtime import logs
+from helmrunner.controller.settings import Settings
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.clusters import AccessError, Clusters
+from helmrunner.helm.errors import StorageError
+from helmrunner.helm.storage import Storage
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations.doctor import differences
+from helmrunner.operations.doctor.report import Difference, Forecast, ForecastAction
+from helmrunner.preview import next_source
+from helmrunner.release import (
+    annotations,
+    dependencies,
+    digests,
+    feature_gates,
+    history,
+    holds,
+    requests,
+    target,
+)
+from helmrunner.release.chart import from_folder
+from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.plan import Plan
+from helmrunner.release.state import Desired, ReleaseState, Stall, Step
+from helmrunner.release.values import ValuesError
+from helmrunner.sources import values as referenced
+from helmrunner.sources.lookup import ClusterLookup
+
+PATIENCE_SECONDS = 30
+
+_ACTIONS: dict[Step, ForecastAction] = {
+    Step.INSTALL: "install",
+    Step.UPGRADE: "upgrade",
+    Step.TEST: "test",
+    Step.UNLOCK: "unlock",
+    Step.FINISH_UNINSTALL: "uninstall",
+    Step.ROLLBACK: "rollback",
+    Step.UNINSTALL: "uninstall",
+}
+
+
+class _Verdict(NamedTuple):
+    action: ForecastAction
+    why: str
+
+
+class FirstReconcile:
+    def __init__(
+        self, kube: KubeClient, clusters: Clusters, settings: Settings, release: HelmRelease
+    ) -> None:
+        self._kube = kube
+        self._clusters = clusters
+        self._settings = settings
+        self._as_written = release
+        self._source: Source | None = None
+        self._release = feature_gates.with_defaults(release, settings.feature_gates)
+        self._remarks = list(differences.on_spec(release))
+
+    async def forecast(self) -> Forecast:
+        release = self._release
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                action, why = await self._verdict()
+        except AccessError as error:
+            action, why = self._without_access(error)
+        except (errors.KubeError, StorageError, ValuesError, ValueError) as error:
+            action, why = "unknown", logs.describe(error)
+        except TimeoutError:
+            action, why = "unknown", f"its cluster did not answer in {PATIENCE_SECONDS}s"
+        if release.spec.suspend:
+            later = "" if action == "continue" else f"; once resumed, {action}: {why}"
+            action, why = "skip", f"it is suspended{later}"
+        return Forecast(*release.key, action, why, tuple(self._remarks))
+
+    async def _verdict(self) -> _Verdict:
+        release = self._release
+        if release.metadata.deletion_timestamp:
+            if meta.FINALIZER not in release.metadata.finalizers:
+                return _Verdict("skip", "it is being deleted, and has no finalizer of ours")
+            return _Verdict("uninstall", "the HelmRelease is being deleted")
+        if refused := await threads.run_for(
+            release, lambda: list(differences.stall_reasons(release, self._settings))
+        ):
+            self._remarks += [Difference("unsupported", why) for why in refused]
+            return _Verdict("stall", "its spec is refused")
+        try:
+            annotations.check(release)
+        except annotations.InvalidAnnotation as error:
+            return _Verdict("stall", str(error))
+        async with self._clusters.of(release) as cluster:
+            storage = Storage(cluster.kube, release.storage_namespace, release.release_name)
+            if stored := await storage.last():
+                self._remarks += await asyncio.to_thread(list, differences.on_crds(release, stored))
+            verdict = await self._with_storage(cluster, storage)
+        if unmet := await self._unmet_dependency():
+            return _Verdict("wait", f"{unmet}; then {verdict.action}: {verdict.why}")
+        return verdict
+
+    def _without_access(self, error: AccessError) -> _Verdict:
+        remote = self._release.spec.kube_config
+        if self._settings.insecure_kubeconfig_exec and "--insecure-kubeconfig-exec" in str(error):
+            return _Verdict("unknown", "its kubeconfig runs a program, which doctor never does")
+        refused = remote and remote.secret_ref and isinstance(error.__cause__, errors.ConfigError)
+        if error.unsupported or refused:
+            self._remarks.append(Difference("unsupported", str(error)))
+            return _Verdict("stall" if error.unsupported else "wait", "its kubeConfig is refused")
+        return _Verdict("wait" if error.gone else "unknown", str(error))
+
+    async def _unmet_dependency(self) -> str | None:
+        additive = self._settings.feature_gates.additive_cel_dependency_check
+        for reference in self._release.spec.depends_on:
+            raw = await self._kube.find(
+                HELM_RELEASE, *dependencies.key_of(self._release, reference)
+            )
+            other = HelmRelease.parse(raw) if raw else None
+            unmet = functools.partial(
+                dependencies.why_unmet, self._release, reference, other, additive=additive
+            )
+            if why := await threads.run_for(self._release, unmet):
+                return why
+        return None
+
+    async def _with_storage(self, cluster: Cluster, storage: Storage) -> _Verdict:
+        release = self._release
+        objects = await referenced.fetch(release, ClusterLookup(self._kube))
+        try:
+            values = await asyncio.to_thread(referenced.assemble, release, objects)
+        except ValuesError as error:
+            return _Verdict("wait" if release.spec.values_from else "stall", str(error))
+        self._remarks += differences.on_values(release, objects)
+        algorithm = self._settings.snapshot_digest_algo
+        digest = await asyncio.to_thread(digests.values_digest, values.data, algorithm)
+        stored = storage.newest
+        ours = stored is not None and await stored_release.is_made_for(release, cluster, stored)
+        desired = await self._desired(digest, chart_matters=ours or bool(release.status.history))
+        if isinstance(desired, _Verdict):
+            return desired
+        change = self._change(desired)
+        hold = requests.hold_of(release)
+        portable = requests.portable_id(change.release, self._source, desired.chart_version, digest)
+        loose = hold and hold.spec == requests.spec_id(change.release)
+        # A hold ends when the wanted state changes.
+        if hold and not loose and not hold.is_for(change.state, portable):
+            hold = None
+        if hold and hold.cause == "revision":
+            return _Verdict(
+                "unknown", f"it is held at {hold.revision}, which only a download shows"
+            )
+        syncing = bool((asked := requests.open_request_of(release)) and asked.operation == "sync")
+        approved = syncing or change.is_approved
+        held = holds.of(change.release, change.id, None if syncing else hold, approved=approved)
+        planned = await stored_release.forecast(
+            release, desired, values, cluster, held=held, syncing=syncing, storage=storage
+        )
+        action, why = first = _first_step(planned)
+        if planned.withheld:
+            return _Verdict("wait", f"{planned.withheld.reason}; then {action}: {why}")
+        return first
+
+    def _change(self, desired: Desired) -> requests.DesiredChange:
+        release, source = self._as_written, self._source
+        fetched = source and source.status.artifact and annotations.folder(release) is None
+        contents = next_source.contents_of(release, source) if source and fetched else ()
+        return requests.DesiredChange(
+            release, desired.chart_version, desired.values_digest, contents
+        )
+
+    async def _desired(self, values_digest: str, *, chart_matters: bool) -> Desired | _Verdict:
+        """From statuses alone: an artifact's URL cannot be reached from outside the cluster."""
+        release = self._release
+        kind, key = chart_source_module.reference_of(release)
+        model = SOURCE_KINDS[kind]
+        raw = await self._kube.find(model.resource, *key)
+        source = self._source = model.parse(raw) if raw else None
+        running = history.latest(release.status.history)
+        if source:
+            self._remarks += differences.on_source(source)
+        if release.spec.chart and model is HelmChart and not _follows_template(source, release):
+            doubt = f"{kind} '{key}' has yet to be made from spec.chart as it is now"
+        elif source is None:
+            return _Verdict("wait", f"{kind} '{key}' not found")
+        elif chart_source_module.is_being_fetched(source):
+            doubt = f"{kind} '{key}' has yet to be fetched"
+        elif why := chart_source_module.why_unusable(source):
+            return _Verdict("wait", f"{kind} '{key}' is not ready: {why}")
+        elif running and (
+            chart_source_module.is_running(release, source) or _runs_folder(release, source)
+        ):
+            return Desired(running.chart_name, running.chart_version, values_digest)
+        else:
+            revision = chart_source_module.artifact_of(source).revision
+            if isinstance(source, HelmChart) and source.status.observed_chart_name:
+                return Desired(source.status.observed_chart_name, revision, values_digest)
+            doubt = f"only a download shows whether {revision} of {kind} '{key}' is another chart"
+        # Without a revision of its own, the step is the same whichever chart it is.
+        return _Verdict("unknown", doubt) if chart_matters else Desired("", "", values_digest)
+
+
+def _first_step(planned: Plan) -> _Verdict:
+    release, step, stored = planned.release, planned.step, planned.stored
+    if planned.moved:
+        old = target.Target.current(release)
+        return _Verdict("uninstall", f"{planned.why}: {old} goes, then an install")
+    if isinstance(step, Stall):
+        return _Verdict("stall", step.message)
+    if step is not Step.NOTHING:
+        later = ", once its retry interval is over" * bool(planned.delay)
+        return _Verdict(_ACTIONS[step], (planned.why or "an upgrade is forced") + later)
+    if planned.state is ReleaseState.UNKNOWN or stored is None:
+        return _Verdict("wait", planned.why)
+    chart = f"{stored.chart_name}@{stored.chart_version}"
+    drift = "; any drift is corrected" * (release.spec.drift_detection.mode == "enabled")
+    return _Verdict("continue", f"revision {stored.version} of {chart} is current{drift}")
+
+
+def _follows_template(source: Source | None, release: HelmRelease) -> bool:
+    if not (isinstance(source, HelmChart) and release.spec.chart):
+        return False
+    have, want = source.spec, release.spec.chart.spec
+    origins = {(spec.source_ref.kind, spec.source_ref.name) for spec in (have, want)}
+    selection = all(getattr(have, f) == getattr(want, f) for f in ChartSelection.model_fields)
+    return selection and len(origins) == 1
+
+
+def _runs_folder(release: HelmRelease, source: Source) -> bool:
+    """A folder's chart has the source's revision as its app version."""
+    running = history.latest(release.status.history)
+    # Only a path in the spec cannot have changed without a new generation.
+    if not (running and release.spec.chart and from_folder.is_one(running)):
+        return False
+    same_spec = release.status.observed_generation == release.metadata.generation
+    return same_spec and running.app_version == chart_source_module.artifact_of(source).revision

@@ -1,0 +1,125 @@
+"""Looking at the environment, and then at every HelmRelease."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pydantic
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE, RELEASE_PROJECT, Key, Object
+from helmrunner.controller.runtime import logs
+from helmrunner.controller.settings import Settings
+from helmrunner.helm.clusters import Clusters
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations.doctor import differences, environment, installations, rights
+from helmrunner.operations.doctor.first_reconcile import FirstReconcile
+from helmrunner.operations.doctor.installations import Installation, ReadFlags
+from helmrunner.operations.doctor.report import DoctorReport, EnvironmentCheck, Forecast
+
+_AT_ONCE = 16
+
+
+async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "") -> DoctorReport:
+    """Everything but the programs. An empty `namespace` stands for all."""
+    flux: list[Installation] = []
+    ours: list[Installation] = []
+    try:
+        for each in await installations.find(kube, read_flags):
+            (flux if each.is_flux else ours).append(each)
+        checks = environment.installed(flux, ours)
+    except errors.Forbidden as error:
+        checks = [
+            EnvironmentCheck("Flux", "problem", f"judging by default flags, not by Flux's: {error}")
+        ]
+    judges = ours or flux
+    shards = [each.settings for each in judges] or [read_flags([], kube.config.namespace)]
+    homes = [each.runtime_namespace for each in (*shards, *(each.settings for each in flux))]
+    gated = any(settings.feature_gates.external_artifact for settings in shards)
+    sources, external = await environment.sources(kube, shards[0])
+    projects = await environment.is_served(kube, RELEASE_PROJECT)
+    checks = [
+        await environment.crds(kube, external_artifact=gated),
+        environment.projects(served=projects),
+        *await _rights(kube, ours, shards[0], namespace, external=external, projects=projects),
+        *checks,
+        *await environment.leases(kube, homes, ours),
+        sources,
+    ]
+    releases, forecasts = _parse(await _list(kube, namespace))
+    waiting = [each for each in releases.values() if namespace in ("", each.metadata.namespace)]
+    for each in judges:
+        forecasts += await _forecast(kube, each.settings, [r for r in waiting if each.watches(r)])
+        waiting = [release for release in waiting if not each.watches(release)]
+    if judges:
+        why = f"it is outside what {'helmrunner' if ours else 'helm-controller'}'s flags watch"
+        forecasts += [Forecast(*release.key, "skip", why) for release in waiting]
+    else:
+        forecasts += await _forecast(kube, shards[0], waiting)
+    shared = await asyncio.to_thread(differences.between, releases)
+    forecasts = [
+        replace(each, remarks=(*each.remarks, *shared.get(Key(each.namespace, each.name), ())))
+        for each in sorted(forecasts, key=lambda each: (each.namespace, each.name))
+        if namespace in ("", each.namespace)
+    ]
+    return DoctorReport(checks, forecasts, [each.command for each in flux])
+
+
+async def _rights(
+    kube: KubeClient,
+    ours: Sequence[Installation],
+    settings: Settings,
+    namespace: str,
+    *,
+    external: bool,
+    projects: bool,
+) -> list[EnvironmentCheck]:
+    """Those of the installed controller, or else of whoever asks, who might be about to run one."""
+    needed = functools.partial(rights.needed, external=external, projects=projects)
+    if not ours:
+        return [await rights.check(kube, needed(settings, namespace=namespace))]
+    accounts = {each.account: each.settings for each in ours}
+    return [
+        await rights.check(kube, needed(own, namespace=own.watch_namespace), account=account)
+        for account, own in accounts.items()
+    ]
+
+
+async def _list(kube: KubeClient, namespace: str) -> list[Object]:
+    """Those of other namespaces too if we may, since cycles and claims can reach there."""
+    try:
+        if namespace:
+            with contextlib.suppress(errors.Forbidden):
+                return await kube.list(HELM_RELEASE)
+        return await kube.list(HELM_RELEASE, namespace)
+    except errors.NotFound:
+        return []  # The check of the CRDs says so.
+
+
+def _parse(objects: Sequence[Object]) -> tuple[dict[Key, HelmRelease], list[Forecast]]:
+    releases, invalid = {}, []
+    for obj in objects:
+        try:
+            releases[Key.of(obj)] = HelmRelease.parse(obj)
+        except pydantic.ValidationError as error:
+            invalid.append(Forecast(*Key.of(obj), "unknown", f"invalid: {logs.describe(error)}"))
+    return releases, invalid
+
+
+async def _forecast(
+    kube: KubeClient, settings: Settings, releases: Sequence[HelmRelease]
+) -> list[Forecast]:
+    # Whatever the controller may do, a tenant's command must not run on an operator's machine.
+    policy = dataclasses.replace(settings.access_policy, insecure_kubeconfig_exec=False)
+    turns = asyncio.Semaphore(_AT_ONCE)
+    async with Clusters(kube, policy) as clusters:
+
+        async def one(release: HelmRelease) -> Forecast:
+            async with turns:
+                return await FirstReconcile(kube, clusters, settings, release).forecast()
+
+        return await asyncio.gather(*map(one, releases))

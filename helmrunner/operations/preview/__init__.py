@@ -1,0 +1,1 @@
+"""Running the previews of `render`, `diff` and `--dry-run`."""

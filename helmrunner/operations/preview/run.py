@@ -1,0 +1,185 @@
+"""Rendering and comparing HelmReleases, for the command line and for the server."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key, Object
+from helmrunner.api.sources import HelmRepository
+from helmrunner.compare.unified import DiffAction, ObjectDiff
+from helmrunner.files.errors import InputError
+from helmrunner.files.read import InputFiles
+from helmrunner.helm.clusters import AccessPolicy, Clusters
+from helmrunner.helm.dry_run.render import RenderedManifests
+from helmrunner.helm.runner import HelmRunner
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations.read import secret_values
+from helmrunner.preview.diff import Differ, ReleaseDiff, across_releases, as_applied
+from helmrunner.preview.render import ChartChoice, PreviewError, Renderer
+from helmrunner.projects.reader import ProjectReader
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.projects import Violation
+from helmrunner.release.record import Record
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.lookup import ClusterLookup
+
+_RELEASES_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """All of it is safe to show."""
+
+    key: Key
+    objects: tuple[Object, ...] = ()
+    warnings: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, data: Object) -> "Rendering":
+        """As the server gives it."""
+        parts = (tuple(data.get(name, ())) for name in ("objects", "warnings", "errors"))
+        return cls(Key(data["namespace"], data["name"]), *parts)
+
+    @classmethod
+    def of(cls, key: Key, found: RenderedManifests, *, hooks: bool, crds: bool) -> "Rendering":
+        templated = set(map(ObjectId.of, found.objects))
+        applied = found.crds if crds and found.crd_policy != "Skip" else ()
+        first = (crd for crd in applied if ObjectId.of(crd) not in templated)
+        return cls(key, (*first, *found.objects, *(found.hooks if hooks else ())))
+
+
+@contextlib.asynccontextmanager
+async def renderer(
+    runner: HelmRunner,
+    cache: Path,
+    kube: KubeClient | None,
+    given: InputFiles | None = None,
+    *,
+    kube_version: str = "",
+) -> AsyncIterator[Renderer]:
+    """Sources and values come from the files first, and then from the cluster."""
+    cluster = ClusterLookup(kube) if kube else None
+    lookup = given.lookup(cluster) if given else cluster
+    assert lookup is not None
+
+    async def repositories(namespace: str) -> list[HelmRepository]:
+        keys = await repository_keys(kube, given, namespace)
+        return [found for key in keys if (found := await lookup.source(HelmRepository, key))]
+
+    async with (
+        Artifacts(lookup, cache, list_repositories=repositories, external_retries=1) as artifacts,
+        Clusters(kube, AccessPolicy()) if kube else contextlib.nullcontext() as clusters,
+    ):
+        secrets = given.secrets if given else frozenset()
+        yield Renderer(runner, artifacts, lookup, clusters, kube_version, secrets)
+
+
+async def repository_keys(
+    kube: KubeClient | None, given: InputFiles | None, namespace: str
+) -> list[Key]:
+    objects = [o for o in (given.objects if given else []) if o["kind"] == "HelmRepository"]
+    objects += await kube.list(HelmRepository.resource, namespace) if kube else []
+    return list(dict.fromkeys(key for key in map(Key.of, objects) if key.namespace == namespace))
+
+
+def select_releases(given: InputFiles, name: str | None, namespace: str) -> list[HelmRelease]:
+    """Those of the files, or the named one. The namespace chooses between namesakes."""
+    found = [each for each in given.releases if name in (None, each.metadata.name)]
+    return [each for each in found if name and each.key.namespace == namespace] or found
+
+
+def check_choice(revision: str, has_chart: bool, releases: Sequence[HelmRelease]) -> None:
+    if revision and has_chart:
+        raise InputError("--chart and --revision exclude each other")
+    if has_chart and len(releases) > 1:
+        names = ", ".join(each.metadata.name for each in releases)
+        raise InputError(f"--chart is for one HelmRelease; name one of {names}")
+
+
+async def find_live(release: HelmRelease, kube: KubeClient | None) -> HelmRelease | None:
+    found = await kube.find(release.resource, *release.key) if kube else None
+    return release.parse(found) if found else None
+
+
+def differ(renderer: Renderer, kube: KubeClient, projects: ProjectReader | None = None) -> Differ:
+    async def stored_secrets(release: HelmRelease, records: Sequence[Record]) -> frozenset[str]:
+        return (await secret_values.of(kube, release, records)).strings
+
+    return Differ(renderer, stored_secrets, projects)
+
+
+def parse_diff(data: Object) -> ReleaseDiff:
+    """The reverse of `ReleaseDiff.dump`."""
+
+    def one(obj: Object) -> ObjectDiff:
+        id_ = ObjectId.of({**obj, "metadata": obj})
+        lines = tuple(obj["diff"].split("\n")[:-1])
+        return ObjectDiff(
+            id_, DiffAction(obj["action"]), lines, obj["note"], obj.get("hook", False)
+        )
+
+    return ReleaseDiff(
+        Key(data["namespace"], data["name"]),
+        objects=tuple(map(one, data["objects"])),
+        generated=tuple(data["generated"]),
+        warnings=tuple(data["warnings"]),
+        errors=tuple(data["errors"]),
+        reinstalled=data["reinstalled"],
+        violations=tuple(map(Violation.parse, data["violations"])),
+        change=data.get("change", ""),
+    )
+
+
+async def diff_each(
+    releases: Sequence[HelmRelease],
+    given: InputFiles | None,
+    compare: Callable[[HelmRelease], Awaitable[ReleaseDiff]],
+) -> list[ReleaseDiff]:
+    turns = asyncio.Semaphore(_RELEASES_AT_ONCE)
+
+    async def one(release: HelmRelease) -> ReleaseDiff:
+        if given and (problems := given.problems_of(release, credentials=False)):
+            return ReleaseDiff(release.key, errors=tuple(problems))
+        async with turns:
+            return await compare(release)
+
+    tasks = [asyncio.create_task(one(release)) for release in releases]
+    try:
+        return across_releases(await asyncio.gather(*tasks), releases)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def render_each(
+    releases: Sequence[HelmRelease],
+    given: InputFiles | None,
+    render: Callable[[HelmRelease], Awaitable[Rendering]],
+) -> list[Rendering]:
+    return [
+        Rendering(release.key, errors=("; ".join(problems),))
+        if given and (problems := given.problems_of(release))
+        else await render(release)
+        for release in releases
+    ]
+
+
+async def rendering(
+    renderer: Renderer,
+    release: HelmRelease,
+    live: HelmRelease | None,
+    choice: ChartChoice,
+    *,
+    hooks: bool,
+    crds: bool,
+) -> Rendering:
+    try:
+        found = await renderer.render(as_applied(release, live), choice)
+    except PreviewError as error:
+        return Rendering(release.key, errors=(str(error),))
+    return Rendering.of(release.key, found, hooks=hooks, crds=crds)

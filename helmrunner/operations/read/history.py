@@ -1,0 +1,131 @@
+"""A release's stored revisions: what each was, what it held, and how two differ."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from helmrunner.api.resources import Object
+from helmrunner.api.status import Snapshot
+from helmrunner.compare import unified
+from helmrunner.masking import objects, passwords
+from helmrunner.operations.read.release_view import ReleaseView, parse_record
+from helmrunner.preview import hooks as hook_changes
+from helmrunner.release import record
+from helmrunner.release.chart import from_folder
+from helmrunner.release.record import Record
+
+_DIGEST = re.compile(r"[0-9a-f]{12}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    revision: int
+    status: str
+    chart: str
+    version: str
+    app_version: str
+    source_revision: str
+    deployed: str
+    tests: str
+    """Passed or Failed; empty if none ran."""
+    description: str
+
+
+def revisions(subject: ReleaseView) -> list[Revision]:
+    """Oldest first. A caller who may not read Helm's records gets the few in the status.
+
+    It masks, so it belongs in a thread.
+    """
+    snapshots = {each.version: each for each in subject.release.status.history}
+    if subject.obstacle:
+        return [_remembered(snapshots[number]) for number in sorted(snapshots)]
+    return [_stored(subject, each, snapshots.get(each.version)) for each in subject.records[::-1]]
+
+
+async def manifests(
+    subject: ReleaseView, revision: int | None = None, *, hooks: bool = False
+) -> list[Object]:
+    def masked(stored: Record) -> list[Object]:
+        own, own_hooks = parse_record(stored)
+        shown = own + own_hooks if hooks else own
+        return [objects.mask(obj, subject.masker) for obj in shown]
+
+    return await asyncio.to_thread(masked, subject.revision(revision))
+
+
+async def difference(subject: ReleaseView, before: int, after: int) -> list[unified.ObjectDiff]:
+    """Hooks included."""
+
+    def compared(*pair: Record) -> list[unified.ObjectDiff]:
+        (old, old_hooks), (new, new_hooks) = map(parse_record, pair)
+        hooks = hook_changes.between(old_hooks, new_hooks, subject.masker)
+        return unified.between(old, new, subject.masker) + hooks
+
+    return await asyncio.to_thread(compared, subject.revision(before), subject.revision(after))
+
+
+async def own_secrets(subject: ReleaseView) -> frozenset[str]:
+    """The passwords in the chart's own Secrets, in the newest revision and the deployed one."""
+    deployed = [each for each in subject.records[1:] if each.status == record.DEPLOYED]
+    records = [*subject.records[:1], *deployed]
+    return await asyncio.to_thread(
+        lambda: passwords.of(
+            [obj for each in records for part in parse_record(each) for obj in part]
+        )
+    )
+
+
+def _stored(subject: ReleaseView, stored: Record, snapshot: Snapshot | None) -> Revision:
+    chart = stored.chart
+    name, version = chart.get("name", ""), chart.get("version", "")
+    app_version = chart.get("appVersion", "")
+    # Helm keeps an error whole, with whatever it quotes of the values.
+    description = subject.masker.message(stored.info.get("description", ""))
+    tests = [hook for hook in stored.hooks if {"test", "test-success"} & {*hook.get("events", ())}]
+    return Revision(
+        revision=stored.version,
+        status=stored.status,
+        chart=name,
+        version=version,
+        app_version=app_version,
+        source_revision=(snapshot.oci_digest if snapshot else "")
+        or (app_version if name == from_folder.NAME else "")
+        or subject.source_revisions.get(stored.version)
+        or _built_from(version),
+        deployed=_time(stored.info.get("last_deployed")),
+        tests=_verdict({(hook.get("last_run") or {}).get("phase", "") for hook in tests}),
+        description=description,
+    )
+
+
+def _remembered(snapshot: Snapshot) -> Revision:
+    return Revision(
+        revision=snapshot.version,
+        status=snapshot.status,
+        chart=snapshot.chart_name,
+        version=snapshot.chart_version,
+        app_version=snapshot.app_version,
+        source_revision=snapshot.oci_digest
+        or (snapshot.app_version if snapshot.chart_name == from_folder.NAME else "")
+        or _built_from(snapshot.chart_version),
+        deployed=snapshot.last_deployed,
+        tests=_verdict({hook.phase for hook in (snapshot.test_hooks or {}).values()}),
+        description=snapshot.action,
+    )
+
+
+def _built_from(version: str) -> str:
+    """The commit or digest that a chart's version carries as build metadata."""
+    first = version.partition("+")[2].partition(".")[0]
+    return first if _DIGEST.fullmatch(first) else ""
+
+
+def _verdict(phases: set[str]) -> str:
+    if "Failed" in phases:
+        return "Failed"
+    return "Passed" if "Succeeded" in phases and "Running" not in phases else ""
+
+
+def _time(text: str | None) -> str:
+    return f"{datetime.fromisoformat(text).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if text else ""

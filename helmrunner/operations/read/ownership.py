@@ -1,0 +1,105 @@
+"""Proof that something is a release's own, for a reader with more rights than whoever asks.
+
+A tenant can write the spec, often the status, and Helm records of their own, and so make them name
+anything. They cannot put the origin labels on an object that they may not write.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Literal
+
+from helmrunner.api.resources import Key
+from helmrunner.compare.unified import DiffAction, ObjectDiff
+from helmrunner.helm.cluster import Cluster
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.preview.diff import ReleaseDiff
+from helmrunner.release.objects import manifest
+from helmrunner.release.objects.manifest import ObjectId
+
+_TRUSTED_SECONDS = 10.0
+_WITHHELD = "not shown: the live object is not labelled as this release's, and you may not read it"
+_HOOK_WITHHELD = "a hook, not shown: the stored Helm release is not this HelmRelease's"
+
+
+class OwnershipCheck:
+    def __init__(self, cluster: Cluster, key: Key) -> None:
+        self._cluster = cluster
+        self._key = key
+        self._proven_at: dict[ObjectId, float] = {}
+
+    async def unproven(self, ids: Iterable[ObjectId]) -> frozenset[ObjectId]:
+        """Spares what is gone from the HelmRelease's namespace: a deleted hook's events matter."""
+        found = await self._look_at(ids)
+        return frozenset(
+            id_
+            for id_, state in found.items()
+            if state == "foreign" or (state == "gone" and id_.namespace != self._key.namespace)
+        )
+
+    async def proven(self, ids: Iterable[ObjectId]) -> frozenset[ObjectId]:
+        return frozenset(id_ for id_, state in (await self._look_at(ids)).items() if state == "own")
+
+    async def _look_at(self, ids: Iterable[ObjectId]) -> dict[ObjectId, str]:
+        unique = list(dict.fromkeys(ids))
+        return dict(zip(unique, await asyncio.gather(*map(self._state, unique)), strict=True))
+
+    async def _state(self, id_: ObjectId) -> Literal["own", "gone", "foreign"]:
+        kube, now = self._cluster.kube, time.monotonic()
+        if id_ in self._proven_at and now - self._proven_at[id_] < _TRUSTED_SECONDS:
+            return "own"
+        try:
+            resource = await self._cluster.discovery.resource(kube, id_.api_version, id_.kind)
+            if not id_.name or resource.namespaced != bool(id_.namespace):
+                return "foreign"
+            live = await kube.find(resource, id_.namespace, id_.name, metadata_only=True)
+        except (errors.Forbidden, errors.UnknownKind):
+            return "foreign"
+        if live is None:
+            return "gone"
+        if manifest.origin_of(manifest.labels_of(live)) != self._key:
+            return "foreign"
+        self._proven_at[id_] = now
+        return "own"
+
+
+async def hide_foreign_objects(
+    diff: ReleaseDiff, cluster: Cluster, reader: KubeClient | None
+) -> ReleaseDiff:
+    """Keeps the content of the live objects that are the release's, or that `reader` may read."""
+    belonging = OwnershipCheck(cluster, diff.key)
+    shown = (DiffAction.CHANGE, DiffAction.PRUNE)
+    live = {each.id for each in diff.objects if each.action in shown and not each.hook}
+    foreign = live - await belonging.proven(live)
+    if reader:
+        own = Cluster(reader, cluster.discovery)
+        foreign = {id_ for id_ in foreign if not await _is_readable(own, id_)}
+    has_hooks = any(each.hook for each in diff.objects)
+    foreign_hooks = has_hooks and not await _has_own_record(diff, belonging)
+
+    def vetted(each: ObjectDiff) -> ObjectDiff:
+        if each.hook:
+            return replace(each, lines=(), note=_HOOK_WITHHELD) if foreign_hooks else each
+        return replace(each, lines=(), note=_WITHHELD) if each.id in foreign else each
+
+    return replace(diff, objects=tuple(map(vetted, diff.objects)))
+
+
+async def _has_own_record(diff: ReleaseDiff, belonging: OwnershipCheck) -> bool:
+    """A spec can name anyone's Helm release, whose hooks would then show as removed."""
+    if diff.baseline is None:
+        return True
+    if diff.baseline.owner:
+        return diff.baseline.owner == diff.key
+    return bool(await belonging.proven(diff.baseline.objects))
+
+
+async def _is_readable(cluster: Cluster, id_: ObjectId) -> bool:
+    try:
+        resource = await cluster.discovery.resource(cluster.kube, id_.api_version, id_.kind)
+        await cluster.kube.get(resource, id_.namespace, id_.name, metadata_only=True)
+    except errors.KubeError:
+        return False
+    return True

@@ -1,0 +1,269 @@
+"""A release opened for looking at: its cluster, its stored revisions, and what to mask."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import SECRET, Key, Object
+from helmrunner.formats import yaml
+from helmrunner.helm import objects
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.clusters import AccessError, AccessPolicy, Clusters
+from helmrunner.helm.errors import StorageError
+from helmrunner.helm.project_rules import ProjectRules
+from helmrunner.helm.storage import RecordMetadata, Storage
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.masking import passwords
+from helmrunner.masking.masker import Masker
+from helmrunner.operations.read import listing, secret_values
+from helmrunner.operations.read import sources as read_sources
+from helmrunner.operations.read.listing import LookupFailed
+from helmrunner.operations.read.ownership import OwnershipCheck
+from helmrunner.operations.read.secret_values import SecretValues
+from helmrunner.preview.hooks import of_record
+from helmrunner.projects import checks
+from helmrunner.projects.reader import ProjectReader, ProjectsUnreadable
+from helmrunner.release import inventory, record
+from helmrunner.release.objects import manifest
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.record import SOURCE_REVISION_LABEL, Record
+from helmrunner.release.target import Target
+
+
+@dataclass(frozen=True)
+class ReleaseObjects:
+    objects: tuple[ObjectId, ...] = ()
+    hooks: tuple[ObjectId, ...] = ()
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    """What to mask in their events and logs: also the data of the release's own Secrets."""
+    unproven: frozenset[ObjectId] = frozenset()
+
+    @property
+    def all(self) -> tuple[ObjectId, ...]:
+        """Those whose Pods and events may be looked at."""
+        return tuple(id_ for id_ in (*self.objects, *self.hooks) if id_ not in self.unproven)
+
+
+@dataclass(frozen=True)
+class ReleaseView:
+    kube: KubeClient
+    """The cluster that holds the HelmRelease, as the caller or as their deputy."""
+    release: HelmRelease
+    cluster: Cluster | None
+    """Where the release's objects are, as its own identity if the caller may assume that."""
+    observed: Cluster | None
+    """The same, for Pods, events and logs, which a release's identity seldom may read."""
+    records: tuple[Record, ...]
+    """Newest first."""
+    secrecy: SecretValues
+    obstacle: str = ""
+    """Why the records cannot be read."""
+    skipped: tuple[str, ...] = ()
+    source_revisions: Mapping[int, str] = field(default_factory=dict)
+    """By Helm revision, as the records' labels tell them."""
+    belonging: OwnershipCheck | None = None
+    """Set when a deputy reads, who must not take the release's word for what is its own."""
+    shows_sources: bool = True
+    projects: ProjectReader | None = None
+    """By default they are read with `kube`."""
+
+    @property
+    def notes(self) -> list[str]:
+        masking = self.secrecy.notes if self.records else []
+        return [*filter(None, [self.obstacle]), *self.skipped, *masking]
+
+    @property
+    def can_mask(self) -> bool:
+        """False when neither the Secrets nor the records tell what the values are."""
+        return not (self.obstacle and self.secrecy.unread)
+
+    @functools.cached_property
+    def masker(self) -> Masker:
+        return self.masker_with(())
+
+    def masker_with(self, secrets: Iterable[str]) -> Masker:
+        """For a caller that keeps watching, and knows of secrets that have since gone."""
+        known = self.secrecy.strings.union(secrets)
+        return Masker.of(self.release, self.secrecy.values, records=self.records, secrets=known)
+
+    def revision(self, number: int | None = None) -> Record:
+        """The newest by default."""
+        if not self.records:
+            raise LookupFailed(self.obstacle or f"'{self.release.key}' has no Helm revision")
+        for each in self.records:
+            if number in (None, each.version):
+                return each
+        kept = ", ".join(str(each.version) for each in reversed(self.records))
+        raise LookupFailed(f"'{self.release.key}' has no revision {number}; Helm keeps {kept}")
+
+    async def refreshed(self) -> "ReleaseView":
+        """As it is now, for a caller that keeps watching. A deleted release stays as it was."""
+        try:
+            release = await listing.find(self.kube, self.release.key)
+        except LookupFailed:
+            return self
+        if self.cluster is None or self.observed is None:
+            return self
+        now = await _read(
+            self.kube, release, self.cluster, self.observed, self.belonging, known=self.records
+        )
+        # A changed spec may name a source that the deputy has not been told is allowed.
+        same_spec = release.metadata.generation == self.release.metadata.generation
+        shows = self.shows_sources and (same_spec or self.belonging is None)
+        return replace(now, shows_sources=shows, projects=self.projects)
+
+    async def sources(self) -> list[read_sources.Origin]:
+        return await read_sources.of(self.kube, self.release) if self.shows_sources else []
+
+    async def admission(self, notes: list[str]) -> ProjectRules | None:
+        """The rules of its projects, if it has any and they can be read."""
+        if self.cluster is None:
+            return None
+        try:
+            projects = self.projects or ProjectReader(self.kube)
+            return await checks.rules_for(projects, self.release, self.cluster)
+        except ProjectsUnreadable as error:
+            if not isinstance(error.__cause__, errors.Forbidden):  # Few tenants may read them.
+                notes.append(str(error))
+            return None
+
+    async def members(self) -> ReleaseObjects:
+        named = await self._named()
+        if self.belonging is None:
+            return named
+        return replace(named, unproven=await self.belonging.unproven(named.all))
+
+    async def _named(self) -> ReleaseObjects:
+        if not self.records or self.observed is None:
+            listed = inventory.objects_in(self.release.status.inventory)
+            return ReleaseObjects(tuple(listed), (), self.secrecy.strings)
+        parsed = await asyncio.to_thread(lambda: [parse_record(each) for each in self.records])
+        secrets = set(self.secrecy.strings)
+        plain: dict[ObjectId, ObjectId] = {}
+        hooks: dict[ObjectId, ObjectId] = {}
+        running = True
+        for stored, (own, own_hooks) in zip(self.records, parsed, strict=True):
+            secrets |= await asyncio.to_thread(_held_in, own + own_hooks)
+            for found, bodies in ((plain, own), (hooks, own_hooks)) if running else ():
+                for each in await objects.locate(self.observed, bodies, stored.namespace):
+                    found.setdefault(each.id.unversioned, each.id)
+            # After a failed upgrade, objects of the revision before it still run.
+            running = running and (
+                stored.status == record.FAILED or record.is_pending(stored.status)
+            )
+        return ReleaseObjects(tuple(plain.values()), tuple(hooks.values()), frozenset(secrets))
+
+
+@contextlib.asynccontextmanager
+async def open_view(kube: KubeClient, key: Key) -> AsyncIterator[ReleaseView]:
+    release = await listing.find(kube, key)
+    # The default policy runs no exec plugin of a tenant's kubeconfig.
+    async with (
+        Clusters(kube, AccessPolicy()) as clusters,
+        open_view_in(clusters, kube, release, as_deputy=False) as subject,
+    ):
+        yield subject
+
+
+@contextlib.asynccontextmanager
+async def open_view_in(
+    clusters: Clusters, kube: KubeClient, release: HelmRelease, *, as_deputy: bool
+) -> AsyncIterator[ReleaseView]:
+    """A deputy reads for someone with fewer rights, so it never stands in for the release."""
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            cluster = await stack.enter_async_context(clusters.of(release))
+        except AccessError as error:
+            unknown = await secret_values.of(kube, release, ())
+            subject = ReleaseView(kube, release, None, None, (), unknown, obstacle=str(error))
+        else:
+            observed = cluster if release.spec.kube_config else Cluster(kube, cluster.discovery)
+            belonging = OwnershipCheck(cluster, release.key) if as_deputy else None
+            if not (as_deputy or release.spec.kube_config or await _may_assume(kube, cluster.kube)):
+                cluster = observed
+            subject = await _read(kube, release, cluster, observed, belonging)
+        yield subject
+
+
+def parse_record(stored: Record) -> tuple[list[Object], list[Object]]:
+    """A revision's objects and its hooks. It parses, so it belongs in a thread."""
+    try:
+        return manifest.parse(stored.manifest), of_record(stored)
+    except yaml.YAMLError:
+        raise LookupFailed(f"the manifest of revision {stored.version} is not valid YAML") from None
+
+
+def _held_in(bodies: list[Object]) -> frozenset[str]:
+    return passwords.of(bodies).union(secret_values.data_of(bodies))
+
+
+async def _may_assume(caller: KubeClient, identity: KubeClient) -> bool:
+    if identity.user == caller.user:
+        return True
+    if caller.user:  # The right to impersonate is then the connection's, and not the caller's.
+        return False
+    try:
+        await identity.request("GET", "/version")
+    except errors.Forbidden:
+        return False
+    return True
+
+
+async def _read(
+    kube: KubeClient,
+    release: HelmRelease,
+    cluster: Cluster,
+    observed: Cluster,
+    belonging: OwnershipCheck | None,
+    *,
+    known: Iterable[Record] = (),
+) -> ReleaseView:
+    target = Target.current(release) or Target.desired(release)
+    storage = Storage(cluster.kube, target.storage_namespace, target.name)
+    unchanged = {each.resource_version: each for each in known}
+    records, skipped, obstacle = [], [], ""
+    sources = {}
+    try:
+        labels = f"owner=helm,name={target.name}"
+        for secret in await cluster.kube.list(
+            SECRET, storage.namespace, labels=labels, metadata_only=True
+        ):
+            if (revision := RecordMetadata.of(secret)) is None:
+                continue
+            sources[revision.version] = manifest.labels_of(secret).get(SOURCE_REVISION_LABEL, "")
+            try:
+                found = unchanged.get(revision.resource_version)
+                if found := found or await storage.get(revision.version):
+                    records.append(found)
+            except StorageError as error:
+                skipped.append(str(error))
+    except errors.KubeError as error:
+        records, obstacle = [], f"cannot read Helm's records: {error}"
+    records.sort(key=lambda each: each.version, reverse=True)
+    believed = release.status.history and belonging is None
+    if records and not believed and records[0].owner not in (None, release.key):
+        # Its values are another's, whose Secrets are not known here.
+        skipped.append(f"the Helm release {target} belongs to HelmRelease '{records[0].owner}'")
+        records = []
+    if records and belonging and records[0].owner is None:  # As Flux and Helm write them.
+        bodies, _ = await asyncio.to_thread(parse_record, records[0])
+        located = await objects.locate(cluster, bodies, records[0].namespace)
+        if not await belonging.proven(each.id for each in located):
+            skipped.append(f"no object of the Helm release {target} names this HelmRelease")
+            records = []
+    return ReleaseView(
+        kube,
+        release,
+        cluster,
+        observed,
+        tuple(records),
+        await secret_values.of(kube, release, records),
+        obstacle,
+        tuple(skipped),
+        sources,
+        belonging,
+    )

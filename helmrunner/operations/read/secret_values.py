@@ -1,0 +1,101 @@
+"""Which strings of a release's revisions must not be shown, by the Secrets that can be read."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from helmrunner.api.helmrelease import HelmRelease, ValuesReference
+from helmrunner.api.resources import CONFIG_MAP, SECRET, Object
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.masking import origins, passwords
+from helmrunner.release.record import Record
+from helmrunner.release.values import Values, ValuesError, compose, set_path
+from helmrunner.sources import values
+
+
+@dataclass(frozen=True)
+class SecretValues:
+    strings: frozenset[str] = field(default=frozenset(), repr=False)
+    unread: tuple[str, ...] = ()
+    """The names of the `valuesFrom` Secrets whose content is not known."""
+    values: Values | None = field(default=None, repr=False)
+    """Today's values, as far as they can be read."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Secret '{name}' cannot be read, so every value that may have come from it is masked"
+            for name in self.unread
+        ]
+
+
+async def of(kube: KubeClient, release: HelmRelease, records: Sequence[Record]) -> SecretValues:
+    if not release.spec.values_from:
+        return SecretValues()
+    objects: values.Referenced = {}
+    for kind, name in {(each.kind, each.name) for each in release.spec.values_from}:
+        resource = SECRET if kind == SECRET.kind else CONFIG_MAP
+        try:
+            objects[kind, name] = await kube.find(resource, release.metadata.namespace, name)
+        except errors.ApiError as error:
+            if error.code not in (400, 403):  # The first is a name that no object can have.
+                raise
+            objects[kind, name] = None
+    return await asyncio.to_thread(
+        from_objects, release, objects, [each.values for each in records]
+    )
+
+
+def from_objects(
+    release: HelmRelease, objects: values.Referenced, stored: Iterable[Object]
+) -> SecretValues:
+    """`stored` has the values of each revision."""
+    plain: Object = {}
+    supplied: Object = {}
+    strings: set[str] = set()
+    unread: dict[str, None] = {}
+    anywhere = False
+    for reference in release.spec.values_from:
+        alone = _alone(release, reference, objects)
+        if reference.kind != SECRET.kind:
+            plain = compose.merge(plain, alone.data if alone else {})
+        elif alone:
+            supplied = compose.merge(supplied, alone.data)
+            strings |= alone.secrets
+        else:
+            unread[reference.name] = None
+            path = _target(reference)
+            supplied, anywhere = compose.merge(supplied, path), anywhere or not path
+    with contextlib.suppress(ValueError):
+        plain = compose.merge(plain, release.spec.inline_values)
+    today = Values(compose.merge(supplied, plain), frozenset(strings))
+    if any(reference.kind == SECRET.kind for reference in release.spec.values_from):
+        paths = origins.ANY_PATH if anywhere else supplied
+        for data in stored:
+            strings.update(origins.from_secrets(data, plain, paths))
+    return SecretValues(frozenset(strings), tuple(unread), today)
+
+
+def data_of(objects: Iterable[Object]) -> Iterator[str]:
+    """What the Secrets among the objects hold, which a container may well print."""
+    return (text for text, _ in passwords.data_of(objects))
+
+
+def _alone(
+    release: HelmRelease, reference: ValuesReference, objects: values.Referenced
+) -> Values | None:
+    spec = release.spec.replace(values=None, values_from=[reference.replace(optional=False)])
+    try:
+        return values.assemble(release.replace(spec=spec), objects)
+    except ValuesError:
+        return None
+
+
+def _target(reference: ValuesReference) -> Object:
+    path: Object = {}
+    if reference.target_path:
+        with contextlib.suppress(ValuesError):
+            set_path.assign(path, reference.target_path, "")
+    return path

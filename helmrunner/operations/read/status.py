@@ -1,0 +1,210 @@
+"""One release in full: why it fails, where it comes from, and how each of its objects is."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.meta import Condition
+from helmrunner.api.resources import Object
+from helmrunner.compare import owner_tree, pods, sync_and_health
+from helmrunner.compare.sync_and_health import SyncAndHealth
+from helmrunner.kube import errors
+from helmrunner.operations.read import history, listing
+from helmrunner.operations.read.release_view import ReleaseView
+from helmrunner.operations.read.sources import Origin
+from helmrunner.release import conditions, record, requests
+from helmrunner.release.health import HealthChecks, levels
+from helmrunner.release.health import conditions as health_conditions
+from helmrunner.release.health.levels import HealthStatus
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.target import Target
+
+_RESTARTS = " (restarts: "
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    hook: bool = False
+    sync: str = ""
+    """Empty for hooks, and for what the manifest's objects own."""
+    health: str = ""
+    message: str = ""
+    children: tuple["Node", ...] = ()
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatusReport:
+    summary: listing.Summary
+    """With the sync status and health as they are now."""
+    causes: tuple[str, ...]
+    """The deepest first."""
+    conditions: tuple[Condition, ...]
+    hold: requests.Hold | None
+    request: requests.Request | None
+    sources: tuple[Origin, ...]
+    helm_release: str
+    revision: history.Revision | None
+    objects: tuple[Node, ...]
+    notes: tuple[str, ...]
+
+
+async def inspect(subject: ReleaseView) -> StatusReport:
+    release, masker = subject.release, subject.masker
+    notes = subject.notes
+    assessed, nodes = SyncAndHealth(error="there is no revision"), []
+    if subject.cluster and subject.records and subject.records[0].status != record.UNINSTALLED:
+        latest = subject.records[0]
+        rules = await subject.admission(notes)
+        assessed = await sync_and_health.assess(
+            subject.cluster, release, latest, masker=masker, admission=rules
+        )
+        notes += filter(None, [assessed.error, *assessed.warnings])
+    try:
+        nodes = await _nodes(subject, assessed, notes)
+    except errors.KubeError as error:
+        notes.append(f"cannot read the release's objects: {error}")
+    sources = await subject.sources()
+    said = await asyncio.to_thread(
+        lambda: [c.replace(message=masker.message(c.message)) for c in release.status.conditions]
+    )
+    summary = listing.summarize(release.replace(status=release.status.replace(conditions=said)))
+    summary = replace(
+        summary,
+        sync=_sync(release, assessed),
+        health=assessed.health.value,
+        health_message="",  # The causes have it, as it is now.
+    )
+    hold, request = _asked(release, notes)
+    return StatusReport(
+        summary=summary,
+        causes=tuple(dict.fromkeys(_causes(summary, said, sources, nodes))),
+        conditions=tuple(said),
+        hold=hold,
+        request=request,
+        sources=tuple(sources),
+        helm_release=str(Target.current(release) or Target.desired(release)),
+        revision=next(reversed(await asyncio.to_thread(history.revisions, subject)), None),
+        objects=tuple(nodes),
+        notes=tuple(notes),
+    )
+
+
+def _sync(release: HelmRelease, assessed: SyncAndHealth) -> str:
+    """Live objects may well match a revision that is not the wanted one."""
+    said = conditions.find(release.status.conditions, health_conditions.SYNCED)
+    withheld = said is not None and said.reason in requests.BLOCKING_REASONS
+    if withheld or health_conditions.why_not_desired(release):
+        return "OutOfSync"
+    compared = release.status.last_attempted_generation == release.metadata.generation
+    return assessed.sync.value if compared or assessed.sync != "Synced" else "Unknown"
+
+
+def _asked(
+    release: HelmRelease, notes: list[str]
+) -> tuple[requests.Hold | None, requests.Request | None]:
+    hold = request = None
+    try:
+        hold = requests.hold_of(release)
+    except ValueError as error:
+        notes.append(f"the annotation {requests.HOLD}: {error}")
+    try:
+        request = requests.open_request_of(release)
+    except ValueError as error:
+        notes.append(f"the annotation {requests.REQUEST}: {error}")
+    return hold, request
+
+
+def _causes(
+    summary: listing.Summary, said: list[Condition], sources: list[Origin], nodes: list[Node]
+) -> Iterator[str]:
+    found = []
+    ready = conditions.find(said, conditions.READY)
+    if not summary.ready and ((ready and ready.status == "False") or summary.state == "Stalled"):
+        # After a remediation, Ready speaks of the rollback and not of what made it necessary.
+        for type_ in (conditions.RELEASED, conditions.TEST_SUCCESS):
+            each = conditions.find(said, type_)
+            if each and each.status == "False":
+                found.append(each.message)
+        # Without a reason, Ready is about an earlier spec.
+        if summary.reason and not any(text in summary.message for text in found):
+            found.insert(0, summary.message)
+        for source in sources[::-1]:
+            name = f"{source.namespace}/{source.name}"
+            # A HelmChart is missing because the release has failed, and not the other way round.
+            missing = source.state == "Missing" and source.kind != "HelmChart"
+            if missing or source.state == "Failed":
+                if not any((f"'{name}'" if missing else source.message) in t for t in found):
+                    yield f"{source.kind} {name}: {source.message}"
+                break
+    yield from found
+    for top in nodes:
+        ill = [node for node in top.walk() if node.health in listing.UNHEALTHY]
+        if ill and not (top.hook and summary.ready):
+            node = ill[-1]  # Its Pod knows more than a Deployment does.
+            if not any(node.message.partition(_RESTARTS)[0] in text for text in found):
+                yield f"{node.kind} {node.name}: {node.message}"
+
+
+async def _nodes(subject: ReleaseView, assessed: SyncAndHealth, notes: list[str]) -> list[Node]:
+    if subject.observed is None:
+        return []
+    members = await subject.members()
+    grown = await owner_tree.build(subject.observed, members.all)
+    notes += grown.notes
+    verdicts = {each.id.unversioned: each for each in assessed.objects}
+
+    def node(id_: ObjectId, *, top: bool = False, hook: bool = False) -> Node:
+        live, verdict = grown.live.get(id_.unversioned), verdicts.get(id_.unversioned)
+        sync, health, message = "Unknown" if top and not hook else "", "Unknown", ""
+        if verdict:
+            sync, health, message = verdict.sync.value, verdict.health.value, verdict.message
+        if live and (health == "Unknown" or owner_tree.is_pod(id_)):
+            health, own = _health(live)
+            message = own if owner_tree.is_pod(id_) and sync != "OutOfSync" else message or own
+        if not subject.can_mask:
+            message = ""
+        below = [node(child) for child in grown.children.get(id_.unversioned, ())]
+        return Node(
+            api_version=live["apiVersion"] if live else id_.api_version,
+            kind=id_.kind,
+            namespace=id_.namespace,
+            name=id_.name,
+            hook=hook,
+            sync=sync,
+            health=health,
+            message=message and subject.masker.message(message, [id_.name]),
+            children=tuple(each for each in below if not _is_retired(each)),
+        )
+
+    def nodes() -> list[Node]:
+        # Most hooks are deleted once they have run.
+        hooks = [node(id_, hook=True) for id_ in members.hooks if id_.unversioned in grown.live]
+        return [*(node(id_, top=True) for id_ in members.objects), *hooks]
+
+    return await asyncio.to_thread(nodes)
+
+
+def _health(live: Object) -> tuple[str, str]:
+    health, message = levels.health_of(live, HealthChecks(), now=datetime.now(UTC))
+    if owner_tree.is_pod(ObjectId.of(live)):
+        status = live.get("status") or {}
+        restarts = sum(each.get("restartCount", 0) for each in status.get("containerStatuses", ()))
+        if health is not HealthStatus.DEGRADED:
+            message = pods.trouble(live) or message or status.get("phase", "")
+        message += f"{_RESTARTS}{restarts})" if restarts else ""
+    return health.value, message
+
+
+def _is_retired(node: Node) -> bool:
+    return node.kind == "ReplicaSet" and node.health == "Healthy" and not node.children

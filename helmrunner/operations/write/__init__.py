@@ -1,0 +1,1 @@
+"""Operations that change a HelmRelease, or ask the controller to act on it."""

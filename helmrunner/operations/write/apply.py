@@ -1,0 +1,242 @@
+"""Writing a user's files to the cluster, and following their releases."""
+
+import asyncio
+import base64
+import contextlib
+import copy
+import time
+from collections.abc import AsyncGenerator, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Literal
+
+from helmrunner.api import meta
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_CHART, HELM_RELEASE, NAMESPACE, SECRET, Key, Object
+from helmrunner.api.sources import SOURCE_KINDS
+from helmrunner.files.kinds import RESOURCES
+from helmrunner.files.read import InputError, InputFiles, identity
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.masking.masker import Masker
+from helmrunner.operations import follow
+from helmrunner.operations.write import audit
+from helmrunner.release import conditions, inventory, requests
+from helmrunner.release.chart import from_folder
+from helmrunner.release.values import Values
+
+ApplyAction = Literal["created", "configured", "unchanged"]
+
+_POLL_SECONDS = 0.2
+# A file saved from a cluster holds these, and must not repeat an old rollback.
+ONE_TIME_ANNOTATIONS = (
+    *(requests.REQUEST, requests.HOLD, meta.REQUESTED_AT, meta.FORCE_AT, meta.RESET_AT),
+    "kubectl.kubernetes.io/last-applied-configuration",
+)
+
+
+@dataclass(frozen=True)
+class ObjectChange:
+    kind: str
+    key: Key
+    action: ApplyAction
+    obj: Object = field(repr=False)
+    warning: str = ""
+
+
+async def plan(kube: KubeClient, given: InputFiles) -> list[ObjectChange]:
+    """What applying would do, by a dry run. Raises InputError with all that stands in the way."""
+    if problems := [problem for each in given.problems.values() for problem in each]:
+        raise InputError("\n  ".join(["nothing was applied:", *problems]))
+    if not given.objects:
+        raise InputError("the files hold no HelmRelease, source, ConfigMap, Secret or Namespace")
+    changes: list[ObjectChange] = []
+    for obj in in_order(given.objects):
+        coming = [c.key.name for c in changes if (c.kind, c.action) == (NAMESPACE.kind, "created")]
+        try:
+            changes.append(ObjectChange(*identity(obj), await _rehearse(kube, obj, coming), obj))
+        except errors.ApiError as error:
+            problems.append(describe_rejection(obj, error, given.secrets))
+    if problems:
+        raise InputError("\n  ".join(["nothing was applied:", *problems]))
+    return changes
+
+
+async def write(
+    kube: KubeClient, changes: Sequence[ObjectChange], *, secrets: Collection[str] = ()
+) -> AsyncGenerator[ObjectChange]:
+    """Yields each change once it is made."""
+    user = await audit.who(kube)
+    for change in changes:
+        resource = RESOURCES[change.kind]
+        try:
+            written = await kube.apply(resource, change.obj, manager=requests.MANAGER)
+        except errors.ApiError as error:
+            cause = describe_rejection(change.obj, error, secrets)
+            raise InputError(f"{cause}\nThe objects after it were not applied.") from None
+        warning = None
+        if resource == HELM_RELEASE:
+            message = f"Applied ({change.action})"
+            warning = await audit.record(
+                kube, HelmRelease.parse(written), "Applied", message, by=user
+            )
+        yield replace(change, warning=warning or "")
+
+
+async def outcomes(
+    kube: KubeClient, changes: Sequence[ObjectChange], *, timeout: float | None
+) -> AsyncGenerator[follow.Update]:
+    """Follows the releases among changes that were written."""
+    started = time.monotonic()
+    keys = [change.key for change in changes if change.kind == HELM_RELEASE.kind]
+    # A release that was ready before must not be taken for ready now, so it is asked to look
+    # again, after its changed sources have.
+    existing = [c for c in changes if c.kind == HELM_RELEASE.kind and c.action != "created"]
+    for kind, key, token in await _stale_sources(kube, changes, existing):
+        yield follow.Step(key, "Fetching", f"waiting for the {kind}")
+        while _left(timeout, started) != 0 and not await _has_answered(kube, kind, key, token):
+            await asyncio.sleep(_POLL_SECONDS)
+    for change in existing:
+        await _ask(kube, change.kind, change.key)
+    updates = with_children(kube, keys, timeout=_left(timeout, started))
+    async with contextlib.aclosing(updates):
+        async for update in updates:
+            yield update
+
+
+async def with_children(
+    kube: KubeClient, keys: Sequence[Key], *, timeout: float | None
+) -> AsyncGenerator[follow.Update]:
+    """Follows the releases, and then the HelmReleases that they made."""
+    started, seen = time.monotonic(), set(keys)
+    while keys:
+        children: list[Key] = []
+        updates = follow.follow(kube, keys, timeout=_left(timeout, started))
+        async with contextlib.aclosing(updates):
+            async for update in updates:
+                yield update
+                if isinstance(update, follow.ReleaseOutcome) and update.kind == "ready":
+                    children += _children(await kube.find(HELM_RELEASE, *update.key))
+        keys = [key for key in children if key not in seen]
+        seen.update(keys)
+
+
+async def masked(
+    updates: AsyncGenerator[follow.Update], secrets: Collection[str]
+) -> AsyncGenerator[follow.Update]:
+    """The controller cannot know which inline values were filled in from a Secret."""
+    masker = Masker.given(secrets)
+    async with contextlib.aclosing(updates):
+        async for update in updates:
+            yield replace(update, message=masker.message(update.message))
+
+
+def in_order(objects: Iterable[Object]) -> list[Object]:
+    """Copies that are fit to apply, each after the kinds that it can refer to."""
+    kinds = list(RESOURCES)
+    return sorted(map(_for_server, objects), key=lambda obj: kinds.index(obj["kind"]))
+
+
+def describe_rejection(obj: Object, error: errors.ApiError, secrets: Collection[str]) -> str:
+    kind, key = identity(obj)
+    stated = Values({name: obj[name] for name in ("spec", "data") if name in obj})
+    masker = Masker.of(None, stated, objects=[obj], secrets=secrets)
+    cause = masker.message(str(error))
+    # A missing namespace comes with details, and a missing CRD with none.
+    if isinstance(error, errors.NotFound) and not error.status.get("details"):
+        cause = f"the cluster does not serve {kind}; see `helmrunner crds`"
+    return f"{kind} '{key}': {cause}"
+
+
+def _for_server(original: Object) -> Object:
+    obj = copy.deepcopy(original)
+    for name in ONE_TIME_ANNOTATIONS:
+        obj["metadata"].get("annotations", {}).pop(name, None)
+    # The server does not remove a key that has left stringData.
+    if obj["kind"] == SECRET.kind and (plain := obj.pop("stringData", None)):
+        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in plain.items()}
+        obj["data"] = obj.get("data", {}) | encoded
+    return obj
+
+
+async def _rehearse(
+    kube: KubeClient, obj: Object, coming_namespaces: Collection[str]
+) -> ApplyAction:
+    resource, key = RESOURCES[obj["kind"]], Key.of(obj)
+    if key.namespace in coming_namespaces:
+        # A dry run needs a namespace that exists. Any will do to validate the object.
+        stand_in = {**obj, "metadata": {**obj["metadata"], "namespace": "kube-public"}}
+        try:
+            await kube.apply(resource, stand_in, manager=requests.MANAGER, dry_run=True)
+        except errors.ApiError as error:
+            # Any other refusal may be about the stand-in's namespace.
+            if error.reason in ("Invalid", "NotFound"):
+                raise
+        return "created"
+    live = await kube.find(resource, *key)
+    wanted = await kube.apply(resource, obj, manager=requests.MANAGER, dry_run=True)
+    if live is None:
+        return "created"
+    return "unchanged" if _content(live) == _content(wanted) else "configured"
+
+
+def _content(obj: Object) -> Object:
+    metadata = {name: obj["metadata"].get(name) for name in ("labels", "annotations")}
+    return {**obj, "metadata": metadata, "status": None}
+
+
+async def _stale_sources(
+    kube: KubeClient, changes: Sequence[ObjectChange], releases: Sequence[ObjectChange]
+) -> list[tuple[str, Key, str]]:
+    """The changed sources, then the charts made from them, each with what it was asked."""
+    changed = [
+        (c.kind, c.key) for c in changes if c.kind in SOURCE_KINDS and c.action != "unchanged"
+    ]
+    stale = [(kind, key, "") for kind, key in changed] if releases else []
+    for release in (HelmRelease.parse(change.obj) for change in releases):
+        if chart := release.spec.chart:
+            source, key = chart.spec.source_ref, release.helm_chart_key
+            if (source.kind, Key(key.namespace, source.name)) in changed:
+                stale.append((HELM_CHART.kind, key, await _ask(kube, HELM_CHART.kind, key)))
+    return stale
+
+
+async def _ask(kube: KubeClient, kind: str, key: Key) -> str:
+    token = datetime.now(UTC).isoformat()
+    patch = {"metadata": {"annotations": {meta.REQUESTED_AT: token}}}
+    try:
+        await kube.patch(RESOURCES[kind], *key, patch, manager=requests.MANAGER)
+    except (errors.NotFound, errors.Forbidden):
+        if kind == HELM_RELEASE.kind:
+            raise
+        return ""
+    return token
+
+
+async def _has_answered(kube: KubeClient, kind: str, key: Key, token: str) -> bool:
+    try:
+        found = await kube.find(RESOURCES[kind], *key)
+    except errors.Forbidden:
+        return True
+    # An OCI HelmRepository is never fetched, and an ExternalArtifact is not by us.
+    spec = found.get("spec", {}) if found else {}
+    if not found or spec.get("suspend") or spec.get("type") == "oci" or kind == "ExternalArtifact":
+        return True
+    status = found.get("status", {})
+    return token in ("", status.get("lastHandledReconcileAt")) and any(
+        condition["type"] == conditions.READY
+        and condition["status"] != "Unknown"
+        and condition.get("observedGeneration") == found["metadata"]["generation"]
+        for condition in status.get("conditions", [])
+    )
+
+
+def _children(found: Object | None) -> Iterator[Key]:
+    release = HelmRelease.parse(found) if found else None
+    if release and not release.spec.kube_config:
+        for id_ in filter(from_folder.is_child, inventory.objects_in(release.status.inventory)):
+            yield Key(id_.namespace, id_.name)
+
+
+def _left(timeout: float | None, started: float) -> float | None:
+    return None if timeout is None else max(0, round(timeout - (time.monotonic() - started)))

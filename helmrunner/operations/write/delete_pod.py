@@ -1,0 +1,33 @@
+"""Deleting one of a release's Pods."""
+
+from helmrunner.api.resources import POD, Key
+from helmrunner.compare import owner_tree
+from helmrunner.operations.read.listing import LookupFailed
+from helmrunner.operations.read.release_view import ReleaseView
+from helmrunner.operations.write.requests import OperationRefused
+
+
+async def delete(subject: ReleaseView, name: str, *, namespace: str = "") -> Key:
+    """Only a Pod that is an object of the release, or is owned by one."""
+    if subject.observed is None:
+        raise LookupFailed(subject.obstacle)
+    members = await subject.members()
+    grown = await owner_tree.build(subject.observed, members.all)
+    uids = {
+        key: pod["metadata"]["uid"]
+        for id_ in members.all
+        for pod in grown.pods(id_)
+        if (key := Key.of(pod)).name == name and namespace in ("", key.namespace)
+    }
+    if not uids:
+        raise LookupFailed(
+            "; ".join([f"'{subject.release.key}' has no Pod '{name}'", *grown.notes])
+        )
+    if len(uids) > 1:
+        raise OperationRefused(
+            f"name the Pod's namespace: there are {', '.join(sorted(map(str, uids)))}"
+        )
+    ((key, uid),) = uids.items()
+    if not await subject.observed.kube.delete(POD, *key, uid=uid):
+        raise LookupFailed(f"Pod '{key}' is already gone")
+    return key

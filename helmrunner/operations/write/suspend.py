@@ -1,0 +1,67 @@
+"""Suspending and resuming releases, one or many."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations import outcomes
+from helmrunner.operations.read import listing
+from helmrunner.operations.write import audit
+from helmrunner.release import requests
+
+_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class SuspendResult:
+    key: Key
+    changed: bool = False
+    error: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+async def select(kube: KubeClient, namespace: str, *, labels: str = "") -> list[Key]:
+    """An empty `namespace` means all. To match nothing is an error: it is likely a slip."""
+    found = await listing.summaries(kube, namespace, labels=labels)
+    if not found:
+        where = f"namespace '{namespace}'" if namespace else "any namespace"
+        matching = f" that matches '{labels}'" if labels else ""
+        raise listing.LookupFailed(f"there is no HelmRelease{matching} in {where}")
+    return [Key(each.namespace, each.name) for each in found]
+
+
+async def set_suspend_all(
+    kube: KubeClient, keys: Sequence[Key], *, suspend: bool, dry_run: bool = False
+) -> list[SuspendResult]:
+    """One release that cannot be changed does not keep the others from it."""
+    by = await audit.who(kube)
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def one(key: Key) -> SuspendResult:
+        async with turns:
+            try:
+                return await set_suspend(kube, key, suspend=suspend, by=by, dry_run=dry_run)
+            except (errors.KubeError, listing.LookupFailed) as error:
+                return SuspendResult(key, error=str(error))
+
+    return await asyncio.gather(*map(one, keys))
+
+
+async def set_suspend(
+    kube: KubeClient, key: Key, *, suspend: bool, by: str, dry_run: bool = False
+) -> SuspendResult:
+    release = await listing.find(kube, key)
+    if release.spec.suspend == suspend or dry_run:
+        return SuspendResult(key, changed=release.spec.suspend != suspend)
+    patch = {"spec": {"suspend": suspend or None}}
+    written = await kube.patch(HELM_RELEASE, *key, patch, manager=requests.MANAGER)
+    release = HelmRelease.parse(written)
+    reason = "Suspended" if suspend else "Resumed"
+    warnings = [await audit.record(kube, release, reason, reason.lower(), by=by)]
+    if suspend and outcomes.is_action_running(release):
+        warnings.append(f"{key} is in the middle of an action, which runs to its end")
+    return SuspendResult(key, changed=True, warnings=tuple(filter(None, warnings)))

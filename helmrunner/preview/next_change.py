@@ -1,0 +1,87 @@
+"""What the controller would make of a preview's inputs, and the id by which a sync names them."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.compare import stored_release
+from helmrunner.preview.pending_change import waiting_change
+from helmrunner.preview.render import ChartChoice, RenderPlan
+from helmrunner.release import annotations, digests, record, requests
+from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.requests import DesiredChange
+from helmrunner.release.state import Desired
+
+
+@dataclass(frozen=True)
+class NextChange:
+    settled: bool = False
+    """Whether there will be no upgrade, whatever one would render."""
+    change: str = ""
+    remarks: tuple[str, ...] = ()
+
+
+async def of(
+    plan: RenderPlan, written: HelmRelease, live: HelmRelease | None, choice: ChartChoice
+) -> NextChange:
+    """`written` is the release that `plan` is for, without any defaults filled in."""
+    preview, origin = plan.preview, plan.origin
+    assert preview.cluster is not None
+    if origin is None:
+        return NextChange(remarks=tuple(_of_waiting(live, None)))
+    desired = await _desired(plan, choice)
+    release = _with_identity(preview.release, written, live)
+    planned = await stored_release.forecast(
+        release, desired, preview.values, preview.cluster, syncing=True
+    )
+    change = None
+    if written.metadata.uid:  # The API server may add defaults to a file's spec.
+        # Without an upgrade no files are shown, so doubtful ones need not match.
+        contents = () if origin.doubt and planned.settled else origin.contents
+        change = DesiredChange(
+            written, desired.chart_version, desired.values_digest, contents, choice.revision
+        )
+    remarks = [origin.doubt] if origin.doubt and not planned.settled else []
+    remarks += _of_waiting(written if change else live, change)
+    return NextChange(planned.settled, change.id if change else "", tuple(remarks))
+
+
+async def _desired(plan: RenderPlan, choice: ChartChoice) -> Desired:
+    assert plan.origin is not None
+    release, chart, source = plan.preview.release, plan.preview.chart, plan.origin.source
+    algorithm = "sha256"
+    with contextlib.suppress(ValueError):  # The status shows the controller's, once it has tried.
+        algorithm = digests.algorithm_of(release.status.last_attempted_config_digest)
+    digest = await asyncio.to_thread(digests.values_digest, plan.preview.values.data, algorithm)
+    if annotations.folder(release) is not None:
+        return Desired(chart.name, chart.version, digest, chart.app_version)
+    pinned = chart_source_module.is_pinned(source, choice.revision)
+    return Desired(
+        chart.name,
+        chart.version,
+        digest,
+        chart.app_version,
+        chart_source_module.oci_digest_of(source),
+        record.revision_label(chart_source_module.revision_of(source)) if pinned else "",
+    )
+
+
+def _with_identity(
+    release: HelmRelease, written: HelmRelease, live: HelmRelease | None
+) -> HelmRelease:
+    """A release from a file gets the uid and the generation that it would have once applied."""
+    if live is None or written.metadata.uid:
+        return release
+    generation = live.metadata.generation + (written.spec.dump() != live.spec.dump())
+    metadata = release.metadata.replace(uid=live.metadata.uid, generation=generation)
+    return release.replace(metadata=metadata)
+
+
+def _of_waiting(live: HelmRelease | None, shown: DesiredChange | None) -> Iterator[str]:
+    if live is None or not (waiting := waiting_change(live)):
+        return
+    yield f"in the cluster, {waiting}"
+    if shown and not shown.revision and not shown.is_named(requests.waiting_id(live)):
+        yield f"what is shown here is another change, {shown.id}: name it with `sync --change`"

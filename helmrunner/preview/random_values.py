@@ -1,0 +1,125 @@
+"""Values that a chart makes up afresh each time, found by rendering it twice."""
+
+import base64
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from helmrunner.api.resources import Object
+from helmrunner.release.objects import fields
+from helmrunner.release.objects.manifest import ObjectId
+
+# Two random words, or two times of day, may start or end alike by chance.
+# Each is tried once per run of its characters, or a long line would take quadratic time.
+_START_OF_WORD = re.compile(r"(?<![A-Za-z0-9+/.])[A-Za-z0-9+/.]*+\Z")
+_START_OF_TIME = re.compile(r"(?<![-\d:T ])([-:T ]*+)\d[-\d:T ]*+\Z")
+_END_OF_WORD = re.compile(r"\A[A-Za-z0-9+/.=]*")
+_ENCODED_LINE = re.compile(r"\s*[A-Za-z0-9+/=]{40,}\s*")
+_SHORTEST_CONSTANT = 2
+_CHECKSUM = re.compile(r"[0-9a-f]{40,}")
+
+
+def paths(first: Sequence[Object], second: Sequence[Object]) -> list[tuple[ObjectId, list[str]]]:
+    """Each object that differs between two renderings, with pointers to where."""
+    return [
+        (ObjectId.of(one), found)
+        for one, other in zip(first, _partners(first, second), strict=True)
+        if (found := [fields.pointer(path) for path in fields.differences(one, other)])
+    ]
+
+
+def carry_over(
+    first: Sequence[Object], second: Sequence[Object], stored: Sequence[Object]
+) -> list[Object]:
+    """`first`, with its generated values as they are in `stored`.
+
+    A text that is only partly generated is carried over only if the rest of it is unchanged.
+    """
+    by_id = {ObjectId.of(obj).unversioned: obj for obj in stored}
+    named = {ObjectId.of(obj).unversioned for obj in first}
+    result = []
+    for one, other in zip(first, _partners(first, second), strict=True):
+        id_, name = ObjectId.of(one).unversioned, ObjectId.of(other).name
+        if name != id_.name:
+            alike = (i for i in by_id if i.kind == id_.kind and _fits(i.name, id_.name, name))
+            id_ = next((i for i in alike if i not in named), id_)
+            named.add(id_)
+        result.append(_carried(one, other, by_id[id_]) if id_ in by_id else one)
+    return result
+
+
+def checksums(one: Sequence[Object], other: Sequence[Object]) -> set[tuple[ObjectId, fields.Path]]:
+    """The annotations that hold one checksum in the first manifest, and another in the second."""
+    by_id = {ObjectId.of(obj): obj for obj in other}
+    return {
+        (ObjectId.of(obj), path)
+        for obj in one
+        if (partner := by_id.get(ObjectId.of(obj)))
+        for path in fields.differences(obj, partner)
+        if path[-2:-1] == ("annotations",)
+        and all(_CHECKSUM.fullmatch(str(fields.get(each, path))) for each in (obj, partner))
+    }
+
+
+def _partners(first: Sequence[Object], second: Sequence[Object]) -> Sequence[Object]:
+    if [obj.get("kind") for obj in first] == [obj.get("kind") for obj in second]:
+        return second
+    by_id = {ObjectId.of(obj): obj for obj in second}
+    return [by_id.get(ObjectId.of(obj), obj) for obj in first]
+
+
+def _carried(one: Any, other: Any, old: Any) -> Any:
+    if one == other or old is fields.ABSENT:
+        return one
+    if all(isinstance(each, dict) for each in (one, other, old)):
+        return {
+            name: _carried(value, other.get(name, value), old.get(name, fields.ABSENT))
+            for name, value in one.items()
+        }
+    if all(isinstance(each, list) for each in (one, other, old)) and len(one) == len(other):
+        pairs = enumerate(zip(one, other, strict=True))
+        return [_carried(a, b, _counterpart(a, b, index, old)) for index, (a, b) in pairs]
+    if all(isinstance(each, str) for each in (one, other, old)):
+        return old if _fits(*_decoded(old, one, other)) else one
+    return old if type(old) is type(one) and isinstance(one, int | float) else one
+
+
+def _counterpart(one: Any, other: Any, index: int, old: list[Any]) -> Any:
+    name = fields.get(one, ("name",))
+    if name is not fields.ABSENT and name == fields.get(other, ("name",)):
+        return next((each for each in old if fields.get(each, ("name",)) == name), fields.ABSENT)
+    return fields.get(old, (str(index),))
+
+
+def _decoded(*texts: str) -> Sequence[str]:
+    try:
+        return [base64.b64decode(text, validate=True).decode() for text in texts]
+    except ValueError:
+        return texts
+
+
+def _common_start(one: str, other: str) -> str:
+    pairs = enumerate(zip(one, other, strict=False))
+    return one[: next((index for index, (a, b) in pairs if a != b), len(other))]
+
+
+def _fits(old: str, one: str, other: str) -> bool:
+    """Whether `old` has all that is constant between two renderings of a text."""
+    start = _common_start(one, other)
+    end = _common_start(one[len(start) :][::-1], other[len(start) :][::-1])[::-1]
+    head, newline, line = start.rpartition("\n")
+    start = head + newline + _START_OF_TIME.sub(r"\1", _START_OF_WORD.sub("", line))
+    end = _END_OF_WORD.sub("", end)
+    start, end = (part if len(part) >= _SHORTEST_CONSTANT else "" for part in (start, end))
+    if not (old.startswith(start) and old.endswith(end)):
+        return False
+    lines, others, olds = (
+        [line for line in text.split("\n") if not _ENCODED_LINE.fullmatch(line)]
+        for text in (one, other, old)
+    )
+    if not 1 < len(lines) == len(others):
+        return True
+    return len(olds) == len(lines) and all(
+        was == a if a == b else _fits(was, a, b)
+        for was, a, b in zip(olds, lines, others, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Reading ReleaseProjects, and checking releases and their sources against them."""

@@ -1,0 +1,238 @@
+"""Where a release's chart really comes from, and whether its projects accept that.
+
+A tenant writes the spec of a source, and can change it after the fetch. So an artifact is traced
+to each origin that went into it, and signatures are checked here with the projects' own keys.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.project import SigningKey
+from helmrunner.api.resources import Key
+from helmrunner.api.sources import (
+    SOURCE_KINDS,
+    Artifact,
+    ExternalArtifact,
+    GitRepository,
+    HelmChart,
+    HelmRepository,
+    OCIRepository,
+    Source,
+)
+from helmrunner.concurrency.lru import Recent
+from helmrunner.helm import chart as packaged
+from helmrunner.projects import signatures
+from helmrunner.release import conditions
+from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.projects import ProjectSet, Violation, sources
+from helmrunner.release.projects.sources import Addressed, ChartOrigin
+from helmrunner.sources import errors
+from helmrunner.sources.artifacts import Artifacts, is_own
+from helmrunner.sources.chart_build import dependencies as chart_build_dependencies_module
+from helmrunner.sources.chart_build import folder as chart_build_folder_module
+from helmrunner.sources.chart_build.recipe import Recipe
+from helmrunner.sources.git import includes
+from helmrunner.sources.lookup import Lookup, require
+
+_REMEMBERED = 4096
+_KEYS = "spec.signingKeys"
+
+
+@dataclass(frozen=True)
+class _Part:
+    source: Addressed
+    artifact: Artifact
+    """What was taken from it. The revision is empty if nothing tells."""
+    chart: str = ""
+
+
+async def declared(lookup: Lookup, release: HelmRelease) -> list[ChartOrigin]:
+    """By the specs alone. A source that does not exist is left out."""
+    if release.spec.chart_ref:
+        (kind, key), chart = chart_source_module.reference_of(release), ""
+    elif release.spec.chart:
+        reference, chart = release.spec.chart.spec.source_ref, release.spec.chart.spec.chart
+        kind, key = reference.kind, Key(release.helm_chart_key.namespace, reference.name)
+    else:
+        return []
+    waiting, seen, found = [(kind, key)], set(), []
+    while waiting:
+        if (next_ := waiting.pop(0)) in seen:
+            continue
+        seen.add(next_)
+        source: Source | None = await lookup.source(SOURCE_KINDS[next_[0]], next_[1])
+        if isinstance(source, HelmChart):
+            own, chart = source.spec.source_ref, source.spec.chart
+            waiting.append((own.kind, Key(source.metadata.namespace, own.name)))
+        elif source and (source.status.artifact or not isinstance(source, ExternalArtifact)):
+            found.append(ChartOrigin.of(source, chart))
+        if isinstance(source, GitRepository):
+            waiting += [(source.kind, each) for each in includes.keys(source)]
+    return found
+
+
+def fetched_for(folder: Path, root: Path | None) -> list[ChartOrigin]:
+    """The dependencies that packaging a chart's folder would download. This blocks."""
+    folder = folder.resolve()
+    top = root.resolve() if root else Path(folder.anchor)
+    files = chart_build_folder_module.read(top, folder)
+    return _origins(
+        chart_build_dependencies_module.add_local(files, top, str(folder.relative_to(top)))
+    )
+
+
+def _named_in(chart: Path) -> list[ChartOrigin]:
+    """A built chart no longer shows which of its dependencies were downloaded. This blocks."""
+    return _origins(
+        chart_build_dependencies_module.from_repositories(packaged.unpack(chart.read_bytes()))
+    )
+
+
+def _origins(dependencies: list[chart_build_dependencies_module.Dependency]) -> list[ChartOrigin]:
+    return [
+        ChartOrigin.of_chart(f"dependency '{d.name}'", d.repository, d.name) for d in dependencies
+    ]
+
+
+def of_dependencies(governance: ProjectSet, origins: Sequence[ChartOrigin]) -> list[Violation]:
+    why = "it is fetched when the chart is built, so no signature covers it; commit it to charts/"
+    return sources.violations(governance, origins) + [
+        Violation(project.metadata.name, _KEYS, subject, why)
+        for project in governance.projects
+        if project.spec.signing_keys
+        for subject in dict.fromkeys(origin.subject for origin in origins)
+    ]
+
+
+class SourceOrigins:
+    def __init__(self, artifacts: Artifacts, lookup: Lookup) -> None:
+        self._artifacts = artifacts
+        self._lookup = lookup
+        self._dependencies: Recent[list[ChartOrigin]] = Recent(_REMEMBERED)
+        self._signed: Recent[bool] = Recent(_REMEMBERED)
+
+    async def violations(
+        self, governance: ProjectSet, source: Source, *, confirm: bool = False
+    ) -> list[Violation]:
+        """Of the source's artifact. Raises SourceError if that cannot be told.
+
+        With `confirm`, each origin must also have what the artifact is said to hold of it.
+        """
+        parts = await self._parts(source)
+        origins = [ChartOrigin.of(part.source, part.chart) for part in parts]
+        found = sources.violations(governance, origins)
+        if found := found + of_dependencies(governance, await self._fetched_dependencies(source)):
+            return found
+        for part in parts if confirm else ():
+            await self._confirm(part)
+        for project in governance.projects:
+            for part, origin in zip(parts, origins, strict=True):
+                keys = project.spec.signing_keys
+                if keys and (why := await self._why_untrusted(part, keys)):
+                    found.append(Violation(project.metadata.name, _KEYS, origin.subject, why))
+        if confirm and isinstance(source, HelmChart):
+            _check_current(source, chart_source_module.artifact_of(source))
+        return found
+
+    async def _parts(self, source: Source) -> list[_Part]:
+        artifact = chart_source_module.artifact_of(source)
+        if not isinstance(source, HelmChart):
+            return await self._with_included(_Part(source, artifact), ())
+        origin = await self._artifacts.source_of(source)
+        chart = source.status.observed_chart_name or source.spec.chart
+        if recipe := Recipe.of(artifact):
+            artifact = artifact.replace(
+                revision=recipe.revision, digest=recipe.digest, metadata=recipe.source_metadata
+            )
+        elif not isinstance(origin, HelmRepository):
+            # Flux builds again for each commit only if the commit is part of the version.
+            revision = source.status.observed_source_artifact_revision
+            exact = f"+{revision.rpartition(':')[2][:12]}" in artifact.revision
+            artifact = artifact.replace(revision=revision if revision and exact else "")
+        return await self._with_included(_Part(origin, artifact, chart), ())
+
+    async def _with_included(self, part: _Part, above: tuple[Key, ...]) -> list[_Part]:
+        source, parts = part.source, [part]
+        if not isinstance(source, GitRepository) or source.key in above:
+            return parts
+        status = source.status
+        for include, artifact in zip(
+            status.observed_include, status.included_artifacts, strict=False
+        ):
+            key = Key(source.metadata.namespace, include.repository.name)
+            other = await require(self._lookup, GitRepository, key)
+            parts += await self._with_included(_Part(other, artifact), (*above, source.key))
+        return parts
+
+    async def _fetched_dependencies(self, source: Source) -> list[ChartOrigin]:
+        if not isinstance(source, HelmChart):
+            return []
+        artifact = chart_source_module.artifact_of(source)
+        recipe, built = Recipe.of(artifact), source.spec.source_ref.kind != "HelmRepository"
+        if not (recipe.dependencies if recipe else built):
+            return []
+        if (known := self._dependencies.get(artifact.digest)) is None:
+            async with self._artifacts.open(source) as path:
+                try:
+                    known = await asyncio.to_thread(_named_in, path)
+                except packaged.ChartError as error:
+                    raise errors.SourceError(errors.FAILED, str(error)) from error
+            self._dependencies.put(artifact.digest, known)
+        return known
+
+    async def _confirm(self, part: _Part) -> None:
+        """The cache is kept by URL, so opening a file under the present spec shows its origin."""
+        source, artifact = part.source, part.artifact
+        if isinstance(source, ExternalArtifact):
+            return None
+        if not is_own(artifact):
+            return _check_current(source, artifact)
+        if isinstance(source, GitRepository) and source.status.observed_include:
+            # Only for its present artifact does the status say what was included.
+            current = source.status.artifact
+            if current is None or current.digest != artifact.digest:
+                message = f"GitRepository '{source.key}' has moved on from {artifact.revision}"
+                raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
+        try:
+            async with self._artifacts.open_at(source, artifact, part.chart):
+                return None
+        except errors.SourceError as error:
+            what = f"{source.kind} '{source.key}' does not give '{artifact.revision}'"
+            raise error.within(f"{what}, which the chart was made from") from error
+
+    async def _why_untrusted(self, part: _Part, keys: Sequence[SigningKey]) -> str:
+        source, revision = part.source, part.artifact.revision
+        check = (revision, part.artifact.digest, tuple(key.public_key for key in keys))
+        if self._signed.get(check):
+            return ""
+        if isinstance(source, GitRepository) and not revision:
+            return "Flux tells a chart's commit only with reconcileStrategy: Revision"
+        if isinstance(source, GitRepository):
+            objects = await self._artifacts.git.signed_objects(source, revision)
+            why = await asyncio.to_thread(signatures.why_untrusted_in_git, objects, keys)
+        elif isinstance(source, OCIRepository):
+            remote, digest = await self._artifacts.oci.connect(source), revision.rpartition("@")[2]
+            why = await signatures.why_untrusted_in_registry(remote, digest, keys)
+        elif isinstance(source, HelmRepository) and source.spec.type == "oci":
+            remote, digest = await self._artifacts.repositories.manifest_of(
+                source, part.chart, revision, part.artifact.digest
+            )
+            why = await signatures.why_untrusted_in_registry(remote, digest, keys)
+        else:
+            return "only what comes from Git or from an OCI registry can be verified"
+        self._signed.put(check, not why)
+        return why and f"the revision '{revision}' {why}"
+
+
+def _check_current(source: Source, artifact: Artifact) -> None:
+    """Flux's source-controller keeps an artifact when the spec changes. Its word is all we have."""
+    if is_own(artifact) or (isinstance(source, HelmRepository) and source.spec.type == "oci"):
+        return
+    ready = conditions.find(source.status.conditions, conditions.READY)
+    current = ready and ready.observed_generation == source.metadata.generation
+    if not (ready and current and ready.status == "True"):
+        message = f"{source.kind} '{source.key}' is not ready, so its artifact's origin is unknown"
+        raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)

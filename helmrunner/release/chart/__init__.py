@@ -1,0 +1,1 @@
+"""The source and the version of the chart that a HelmRelease uses."""

@@ -1,0 +1,129 @@
+"""The health of an object: by a release's own expressions, or else by convention."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from helmrunner.api.helmrelease import HealthCheckExpression
+from helmrunner.api.resources import Object
+from helmrunner.cel import EvaluationError, Expression, InvalidExpression
+from helmrunner.release.health import kstatus
+from helmrunner.release.health.kstatus import Health, Status
+from helmrunner.release.objects.manifest import ObjectId
+
+__all__ = [
+    "Health",
+    "HealthChecks",
+    "Status",
+    "assess",
+    "assess_hook",
+    "expires",
+    "is_job",
+    "is_paused",
+]
+
+
+@dataclass(frozen=True)
+class Check:
+    current: Expression
+    in_progress: Expression | None
+    failed: Expression | None
+
+    def judge(self, obj: Object) -> Health:
+        if stale := kstatus.unobserved(obj):
+            return stale
+        namespace = ObjectId.of(obj).namespace
+        try:
+            if self.in_progress and self.in_progress.is_true(obj, namespace=namespace):
+                return Health(Status.IN_PROGRESS, _said("inProgress", "true", self.in_progress))
+            if self.failed and self.failed.is_true(obj, namespace=namespace):
+                return Health(Status.FAILED, _said("failed", "true", self.failed))
+            if self.current.is_true(obj, namespace=namespace):
+                return Health(Status.CURRENT)
+        except EvaluationError as error:
+            # Most often the object's controller has yet to write the field.
+            return Health(Status.IN_PROGRESS, str(error))
+        return Health(Status.IN_PROGRESS, _said("current", "false", self.current))
+
+
+class Unawaited:
+    def judge(self, obj: Object) -> Health:
+        return Health(Status.CURRENT)
+
+
+@dataclass(frozen=True)
+class HealthChecks:
+    by_group_and_kind: Mapping[tuple[str, str], Check | Unawaited] = field(default_factory=dict)
+
+    @classmethod
+    def compile(cls, entries: Iterable[HealthCheckExpression]) -> "HealthChecks":
+        checks: dict[tuple[str, str], Check] = {}
+        for index, entry in enumerate(entries):
+            path = f"spec.healthCheckExprs[{index}]"
+            key = (entry.api_version.rpartition("/")[0], entry.kind)
+            if key in checks:
+                subject = f"{entry.kind or 'every kind'} of {entry.api_version}"
+                raise InvalidExpression(f"{path}: an earlier entry checks {subject} already")
+            current = _compile(entry.current, f"{path}.current")
+            if current is None:
+                raise InvalidExpression(f"{path}.current: an expression is required")
+            in_progress = _compile(entry.in_progress, f"{path}.inProgress")
+            checks[key] = Check(current, in_progress, _compile(entry.failed, f"{path}.failed"))
+        return cls(checks)
+
+    def not_awaiting(self, groups: Iterable[str]) -> "HealthChecks":
+        """Objects of these groups are healthy as they are, unless an expression covers them."""
+        unawaited = {(group, ""): Unawaited() for group in groups}
+        return HealthChecks({**unawaited, **self.by_group_and_kind})
+
+    def find(self, id_: ObjectId) -> Check | Unawaited | None:
+        """The version plays no part, and a kind's own entry comes before its group's."""
+        checks = self.by_group_and_kind
+        return checks.get((id_.group, id_.kind)) or checks.get((id_.group, ""))
+
+
+def assess(obj: Object, checks: HealthChecks, *, now: datetime | None = None) -> Health:
+    """`obj` needs its `apiVersion` and `kind`, which the items of some lists lack."""
+    check = checks.find(ObjectId.of(obj))
+    return check.judge(obj) if check else kstatus.compute(obj, now=now)
+
+
+def assess_hook(obj: Object) -> Health:
+    """A hook's Job or Pod must run to its end. Any other kind only has to exist."""
+    id_ = ObjectId.of(obj)
+    if is_job(id_):
+        return kstatus.job(obj)
+    phase = kstatus.field(obj, "status", "phase")
+    if (id_.group, id_.kind) != ("", "Pod") or phase == "Succeeded":
+        return Health(Status.CURRENT)
+    if phase == "Failed":
+        return Health(Status.FAILED, "the Pod has failed")
+    return Health(Status.IN_PROGRESS, "the Pod has not finished")
+
+
+def is_job(id_: ObjectId) -> bool:
+    return (id_.group, id_.kind) == ("batch", "Job")
+
+
+def expires(obj: Object) -> bool:
+    """Whether it is a Job that is removed some time after it has ended."""
+    ttl = kstatus.field(obj, "spec", "ttlSecondsAfterFinished")
+    return ttl is not None and is_job(ObjectId.of(obj))
+
+
+def is_paused(obj: Object) -> bool:
+    """A paused Deployment does not roll out, so no action waits for it."""
+    id_ = ObjectId.of(obj)
+    paused = kstatus.field(obj, "spec", "paused")
+    return bool(paused) and (id_.group, id_.kind) == ("apps", "Deployment")
+
+
+def _compile(text: str, path: str) -> Expression | None:
+    try:
+        return Expression.compile(text) if text else None
+    except InvalidExpression as error:
+        raise InvalidExpression(f"{path}: {error}") from None
+
+
+def _said(name: str, result: str, expression: Expression) -> str:
+    return f"the health check '{name}' is {result}: {' '.join(expression.text.split())}"

@@ -1,0 +1,128 @@
+"""The conditions Synced and Healthy, as far as a HelmRelease's own status decides them."""
+
+from typing import NamedTuple
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.meta import Condition
+from helmrunner.api.status import Snapshot
+from helmrunner.release import conditions, history, record, requests, transitions
+from helmrunner.release.conditions import Conditions
+
+SYNCED, HEALTHY = "Synced", "Healthy"
+TYPES = (SYNCED, HEALTHY)
+
+
+class ConditionValue(NamedTuple):
+    status: conditions.Status
+    reason: str
+    message: str
+
+
+_UNASSESSED = ConditionValue("Unknown", conditions.PROGRESSING, "The release is being changed")
+
+
+def is_action_running(release: HelmRelease) -> bool:
+    reconciling = conditions.find(release.status.conditions, conditions.RECONCILING)
+    running = reconciling is not None and reconciling.reason == conditions.PROGRESSING
+    return running and not release.spec.suspend
+
+
+def awaits_reconcile(release: HelmRelease) -> bool:
+    """Whether the status says nothing yet of this generation."""
+    status = release.status
+    seen = (each.observed_generation for each in status.conditions if each.type not in TYPES)
+    return release.metadata.generation not in (status.observed_generation, *seen)
+
+
+def why_not_desired(release: HelmRelease) -> ConditionValue | None:
+    """Why the newest revision is not the wanted one."""
+    status, latest = release.status, history.latest(release.status.history)
+    if latest is None:
+        return None
+    released = conditions.find(status.conditions, conditions.RELEASED)
+    if latest.status != record.DEPLOYED:
+        reason = "ReleaseFailed" if latest.status == record.FAILED else "NotReleased"
+        return ConditionValue("False", reason, f"Revision {latest.version} is {latest.status}")
+    if status.last_attempted_revision not in ("", latest.chart_version):
+        why = f"has chart version {latest.chart_version}, not {status.last_attempted_revision}"
+    elif _has_other_values(release, latest):
+        why = "does not have the wanted values"
+    elif conditions.find(status.conditions, conditions.REMEDIATED) or (
+        released and released.status == "False"
+    ):
+        why = "is not the wanted one, which has failed"
+    else:
+        return None
+    return ConditionValue("False", "NotReleased", f"Revision {latest.version} {why}")
+
+
+def with_sync_and_health(
+    release: HelmRelease, synced: ConditionValue, healthy: ConditionValue
+) -> HelmRelease:
+    """With what was found of the newest revision's objects."""
+    if synced.status == "True" and not _knows_wanted(release):
+        reason = "Suspended" if release.spec.suspend else "WantedStateUnknown"
+        message = f"{synced.message}, but the current spec has not been compared with it"
+        synced = ConditionValue("Unknown", reason, message)
+    now = transitions.conditions_of(release).mark(HEALTHY, *healthy)
+    if not _is_withholding(now.get(SYNCED)):
+        now = now.mark(SYNCED, *(why_not_desired(release) or synced))
+    return transitions.with_conditions(release, now)
+
+
+def carried_over(working: HelmRelease, stored: HelmRelease) -> HelmRelease:
+    """A pass's `working` copy with the `stored` two conditions, unless it outdates them."""
+    own = transitions.conditions_of(working)
+    withheld = _is_withholding(own.get(SYNCED))
+    types = (HEALTHY,) if withheld else TYPES
+    latest = history.latest(working.status.history)
+    kept = [
+        each
+        for each in stored.status.conditions
+        if latest and each.type in types and not _is_withholding(each)
+    ]
+    now = _including(own.without(*types), kept)
+    if is_action_running(working) or _revision(working) != _revision(stored):
+        for each in kept:
+            now = now.mark(each.type, *_UNASSESSED)
+    if any(each.type == SYNCED for each in kept) and (why := why_not_desired(working)):
+        before = _including(now.without(SYNCED), [each for each in kept if each.type == SYNCED])
+        now = before.mark(SYNCED, *why)
+    return transitions.with_conditions(working, now)
+
+
+def _including(others: Conditions, ours: list[Condition]) -> Conditions:
+    """In the order that `mark` gives, or each save would write the list anew."""
+    if not ours:
+        return others
+    leading = (conditions.STALLED, conditions.RECONCILING, conditions.READY)
+    items = sorted(
+        [*others.items, *ours],
+        key=lambda c: (leading.index(c.type) if c.type in leading else len(leading), c.type),
+    )
+    return Conditions(tuple(items), others.generation)
+
+
+def _knows_wanted(release: HelmRelease) -> bool:
+    return release.status.last_attempted_generation == release.metadata.generation
+
+
+def _has_other_values(release: HelmRelease, latest: Snapshot) -> bool:
+    wanted, stored = release.status.last_attempted_config_digest, latest.config_digest
+    # Preserved values are stored merged with earlier ones, and so have another digest.
+    if release.spec.upgrade.preserve_values:
+        return False
+    return wanted.partition(":")[0] == stored.partition(":")[0] and wanted != stored
+
+
+def _is_withholding(condition: Condition | None) -> bool:
+    return (
+        condition is not None
+        and condition.type == SYNCED
+        and condition.reason in requests.BLOCKING_REASONS
+    )
+
+
+def _revision(release: HelmRelease) -> object:
+    latest = history.latest(release.status.history)
+    return latest and (latest.namespace, latest.name, latest.version, latest.last_deployed)

@@ -1,0 +1,244 @@
+"""The health of an object by the conventions of Kubernetes, with the verdicts of kstatus."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from helmrunner.api.resources import Object
+from helmrunner.release.objects.manifest import ObjectId
+
+_SCHEDULING_GRACE = timedelta(seconds=15)
+_NO_DEADLINE = 2**31 - 1
+
+
+class Status(enum.StrEnum):
+    CURRENT = "Current"
+    IN_PROGRESS = "InProgress"
+    FAILED = "Failed"
+    TERMINATING = "Terminating"
+
+
+@dataclass(frozen=True)
+class Health:
+    status: Status
+    message: str = ""
+
+
+_CURRENT = Health(Status.CURRENT)
+
+
+def compute(obj: Object, *, now: datetime | None = None) -> Health:
+    """A Job is in progress until it ends. Without `now`, so is a Pod that no node can take."""
+    if field(obj, "metadata", "deletionTimestamp"):
+        return Health(Status.TERMINATING, "it is being deleted")
+    if stale := unobserved(obj):
+        return stale
+    for each in conditions(obj):
+        if _is(each, "Reconciling"):
+            return _waiting(_explain(each))
+        if _is(each, "Stalled"):
+            if _is_behind(obj, each.get("observedGeneration")):
+                return _waiting("its Stalled condition is of an earlier generation")
+            return Health(Status.FAILED, _explain(each))
+    id_ = ObjectId.of(obj)
+    if (id_.group, id_.kind) == ("", "Pod"):
+        return _pod(obj, now)
+    return _BY_KIND.get((id_.group, id_.kind), _by_ready_condition)(obj)
+
+
+def unobserved(obj: Object) -> Health | None:
+    """A status that was written for another generation says nothing about this one."""
+    if _is_behind(obj, field(obj, "status", "observedGeneration")):
+        return _waiting(f"generation {obj['metadata']['generation']} has not been observed yet")
+    return None
+
+
+def job(obj: Object) -> Health:
+    for each in conditions(obj):
+        if _is(each, "Complete"):
+            return _CURRENT
+        if _is(each, "Failed"):
+            return Health(Status.FAILED, _explain(each))
+    return _waiting("the Job has not finished")
+
+
+def field(value: Any, *path: str) -> Any:
+    """None where the path leads nowhere: a custom resource's status can have any shape."""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def conditions(obj: Object) -> list[Object]:
+    return _mappings(field(obj, "status", "conditions"))
+
+
+def condition(obj: Object, type_: str) -> Object:
+    return next((each for each in conditions(obj) if each.get("type") == type_), {})
+
+
+def has_no_status(id_: ObjectId) -> bool:
+    """Whether the object's metadata is all that its health depends on."""
+    plain = not id_.group and id_.kind in ("ConfigMap", "Secret", "ServiceAccount")
+    return plain or id_.group == "rbac.authorization.k8s.io"
+
+
+def missed_deadline(obj: Object) -> int | None:
+    """The seconds that a Deployment had to make progress, if its status says that it made none."""
+    if condition(obj, "Progressing").get("reason") != "ProgressDeadlineExceeded":
+        return None
+    seconds = field(obj, "spec", "progressDeadlineSeconds")
+    return seconds if isinstance(seconds, int) else None
+
+
+def _by_ready_condition(obj: Object) -> Health:
+    ready = condition(obj, "Ready")
+    return _waiting(_explain(ready)) if ready.get("status") in ("False", "Unknown") else _CURRENT
+
+
+def _deployment(obj: Object) -> Health:
+    progress = condition(obj, "Progressing")
+    if progress.get("reason") == "ProgressDeadlineExceeded":
+        return Health(Status.FAILED, _explain(progress))
+    wanted = _replicas(obj)
+    counts = ("replicas", "updatedReplicas", "availableReplicas", "readyReplicas")
+    if unsettled := _short_of(obj, wanted, *counts) or _surplus(obj, wanted):
+        return unsettled
+    deadline = field(obj, "spec", "progressDeadlineSeconds")
+    rolled_out = _is(progress, "Progressing") and progress.get("reason") == "NewReplicaSetAvailable"
+    if deadline not in (None, _NO_DEADLINE) and not rolled_out:
+        return _waiting("the new ReplicaSet is not available")
+    if not _is(condition(obj, "Available"), "Available"):
+        return _waiting("the Deployment is not available")
+    return _CURRENT
+
+
+def _stateful_set(obj: Object) -> Health:
+    strategy = field(obj, "spec", "updateStrategy")
+    if field(strategy, "type") == "OnDelete":
+        return _CURRENT
+    wanted = _replicas(obj)
+    if unsettled := _short_of(obj, wanted, "replicas", "readyReplicas") or _surplus(obj, wanted):
+        return unsettled
+    if (partition := field(strategy, "rollingUpdate", "partition")) is not None:
+        return _short_of(obj, wanted - partition, "updatedReplicas") or _CURRENT
+    if field(obj, "status", "currentRevision") != field(obj, "status", "updateRevision"):
+        return _waiting("the new revision has not been rolled out")
+    return _short_of(obj, wanted, "currentReplicas") or _CURRENT
+
+
+def _daemon_set(obj: Object) -> Health:
+    wanted = field(obj, "status", "desiredNumberScheduled")
+    if wanted is None or field(obj, "status", "observedGeneration") is None:
+        return _waiting("the DaemonSet has not been observed yet")
+    counts = ("currentNumberScheduled", "updatedNumberScheduled", "numberAvailable", "numberReady")
+    return _short_of(obj, wanted, *counts) or _CURRENT
+
+
+def _replica_set(obj: Object) -> Health:
+    if _is(failure := condition(obj, "ReplicaFailure"), "ReplicaFailure"):
+        return _waiting(_explain(failure))
+    wanted = _replicas(obj)
+    counts = ("fullyLabeledReplicas", "availableReplicas", "readyReplicas")
+    return _short_of(obj, wanted, *counts) or _surplus(obj, wanted) or _CURRENT
+
+
+def _pod(obj: Object, now: datetime | None) -> Health:
+    phase = field(obj, "status", "phase")
+    if phase == "Failed":
+        return Health(Status.CURRENT, "the Pod has ended, but not successfully")
+    if phase == "Succeeded" or (phase == "Running" and _is(condition(obj, "Ready"), "Ready")):
+        return _CURRENT
+    if phase == "Running":
+        crashing = [
+            str(each.get("name"))
+            for each in _mappings(field(obj, "status", "containerStatuses"))
+            if field(each, "state", "waiting", "reason") == "CrashLoopBackOff"
+        ]
+        if crashing:
+            return Health(Status.FAILED, f"CrashLoopBackOff: {', '.join(crashing)}")
+        return _waiting("the Pod is running but not ready")
+    scheduling = condition(obj, "PodScheduled")
+    if (scheduling.get("status"), scheduling.get("reason")) == ("False", "Unschedulable"):
+        created = field(obj, "metadata", "creationTimestamp")
+        overdue = now and created and now - datetime.fromisoformat(created) >= _SCHEDULING_GRACE
+        return Health(Status.FAILED if overdue else Status.IN_PROGRESS, _explain(scheduling))
+    return _waiting("the Pod has not started")
+
+
+def _claim(obj: Object) -> Health:
+    return _CURRENT if field(obj, "status", "phase") == "Bound" else _waiting("it is not bound")
+
+
+def _service(obj: Object) -> Health:
+    if field(obj, "spec", "type") == "LoadBalancer" and not field(obj, "spec", "clusterIP"):
+        return _waiting("it has no cluster IP")
+    return _CURRENT
+
+
+def _definition(obj: Object) -> Health:
+    for each in conditions(obj):
+        refused = each.get("status") == "False" and each.get("reason") != "Installing"
+        if refused and each.get("type") in ("NamesAccepted", "Established"):
+            return Health(Status.FAILED, _explain(each))
+        if _is(each, "Established"):
+            return _CURRENT
+    return _waiting("it is not established")
+
+
+_BY_KIND: dict[tuple[str, str], Callable[[Object], Health]] = {
+    ("", "PersistentVolumeClaim"): _claim,
+    ("", "Service"): _service,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
+    ("apps", "DaemonSet"): _daemon_set,
+    ("apps", "Deployment"): _deployment,
+    ("apps", "ReplicaSet"): _replica_set,
+    ("apps", "StatefulSet"): _stateful_set,
+    ("batch", "Job"): job,
+}
+
+
+def _replicas(obj: Object) -> int:
+    wanted = field(obj, "spec", "replicas")
+    return 1 if wanted is None else int(wanted)
+
+
+def _short_of(obj: Object, wanted: int, *counts: str) -> Health | None:
+    for name in counts:
+        if (count := field(obj, "status", name) or 0) < wanted:
+            return _waiting(f"{name} is {count} of {wanted}")
+    return None
+
+
+def _surplus(obj: Object, wanted: int) -> Health | None:
+    extra = (field(obj, "status", "replicas") or 0) - wanted
+    return _waiting(f"old replicas still to end: {extra}") if extra > 0 else None
+
+
+def _is_behind(obj: Object, observed: Any) -> bool:
+    generation = field(obj, "metadata", "generation")
+    if generation is None:
+        return False
+    if isinstance(observed, str):
+        # Some operators write the number as text, and others a hash, which may be all digits.
+        return observed.isdecimal() and len(observed) < 20 and int(observed) < generation
+    return isinstance(observed, int) and observed != generation
+
+
+def _is(found: Object, type_: str) -> bool:
+    return found.get("type") == type_ and found.get("status") == "True"
+
+
+def _explain(found: Object) -> str:
+    said = ": ".join(str(found[name]) for name in ("reason", "message") if found.get(name))
+    return said or f"{found.get('type')} is {found.get('status')}"
+
+
+def _waiting(message: str) -> Health:
+    return Health(Status.IN_PROGRESS, message)
+
+
+def _mappings(items: Any) -> list[Object]:
+    return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []

@@ -1,0 +1,72 @@
+"""A project's rule for where charts and manifests may come from."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from helmrunner.api.sources import (
+    Bucket,
+    ExternalArtifact,
+    GitRepository,
+    HelmRepository,
+    OCIRepository,
+)
+from helmrunner.release.projects import ProjectSet, Violation
+from helmrunner.release.projects import patterns as projects_patterns
+
+Addressed = Bucket | ExternalArtifact | GitRepository | HelmRepository | OCIRepository
+"""A source with a URL of its own, which a HelmChart lacks."""
+
+
+@dataclass(frozen=True)
+class ChartOrigin:
+    subject: str
+    urls: tuple[str, ...]
+    """Spellings of one place, of which one must be permitted. Messages give the first."""
+    proxied: bool = False
+
+    @classmethod
+    def of(cls, source: Addressed, chart: str = "") -> "ChartOrigin":
+        subject = f"{source.kind} '{source.key}'"
+        match source:
+            case ExternalArtifact():
+                artifact = source.status.artifact
+                return cls(subject, (artifact.url if artifact else "",))
+            case HelmRepository():
+                return cls.of_chart(subject, source.spec.url, chart)
+            case Bucket():
+                scheme = "http" if source.spec.insecure else "https"
+                endpoint = source.spec.endpoint.removesuffix("/")
+                urls = [f"{scheme}://{endpoint}/{source.spec.bucket_name}"]
+            case GitRepository():
+                bare = source.spec.url.removesuffix("/").removesuffix(".git")
+                urls = [source.spec.url, bare, f"{bare}.git"]
+            case OCIRepository():
+                urls = [source.spec.url]
+        return cls(subject, tuple(urls), source.spec.proxy_secret_ref is not None)
+
+    @classmethod
+    def of_chart(cls, subject: str, repository: str, chart: str) -> "ChartOrigin":
+        """In a registry each chart has an address of its own, which a pattern may name."""
+        if not repository.startswith("oci://"):
+            return cls(subject, (repository,))
+        own = f"{repository.rstrip('/')}/{chart}"
+        # A name with slashes leads into other repositories of the registry.
+        return cls(subject, (own,) if "/" in chart else (own, repository))
+
+
+def violations(governance: ProjectSet, origins: Iterable[ChartOrigin]) -> list[Violation]:
+    return list(dict.fromkeys(v for origin in origins for v in _violations(governance, origin)))
+
+
+def _violations(governance: ProjectSet, origin: ChartOrigin) -> Iterator[Violation]:
+    for project in governance.projects:
+        patterns = project.spec.sources
+        if projects_patterns.ANY in patterns:
+            continue
+        if not any(projects_patterns.matches_url(p, url) for p in patterns for url in origin.urls):
+            why = f"{projects_patterns.shown(origin.urls[0])} is not a permitted source"
+        elif origin.proxied:
+            why = "the proxy of its proxySecretRef could answer in place of the permitted URL"
+        else:
+            continue
+        yield Violation(project.metadata.name, "spec.sources", origin.subject, why)

@@ -1,0 +1,1 @@
+"""Authentication and authorization of callers, both decided by Kubernetes."""

@@ -1,0 +1,1 @@
+"""The HTTP handling that all routes share."""

@@ -1,0 +1,115 @@
+"""Errors, as the JSON that every route answers with."""
+
+import difflib
+import http
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from helmrunner.files.errors import InputError
+from helmrunner.helm.clusters import AccessError
+from helmrunner.helm.errors import StorageError
+from helmrunner.kube import errors
+from helmrunner.operations.read.listing import LookupFailed
+from helmrunner.operations.write.requests import OperationRefused
+from helmrunner.preview.render import PreviewError
+from helmrunner.projects.reader import ProjectsUnreadable
+from helmrunner.server.models import Error
+
+_log = logging.getLogger(__name__)
+
+_CODES: dict[type[Exception], int] = {
+    LookupFailed: 404,
+    OperationRefused: 409,
+    InputError: 422,
+    PreviewError: 422,
+    AccessError: 502,
+    StorageError: 502,
+    ProjectsUnreadable: 503,
+    errors.Unreachable: 503,
+    errors.KubeError: 502,
+}
+_LONGEST_PATH = 600
+_PASSED_ON = (400, 403, 404, 409, 413, 422, 429)
+_REASONS = {413: "TooLarge", 422: "Invalid"}
+
+
+class HttpError(HTTPException):
+    """Ends a request with this status. The message is shown to the caller.
+
+    An HTTPException, since FastAPI hides any other that is raised while it reads a body.
+    """
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(code, message)
+
+
+def install(app: FastAPI) -> None:
+    async def handle(request: Request, error: Exception) -> JSONResponse:
+        # The router's own errors say no more than their status.
+        if type(error) is HTTPException and error.status_code in (404, 405):
+            error = _unrouted(request)
+        return response(error)
+
+    for kind in (HTTPException, RequestValidationError, *_CODES):
+        app.add_exception_handler(kind, handle)
+
+
+def response(error: Exception) -> JSONResponse:
+    body = describe(error)
+    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if body.code == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    return JSONResponse(body.model_dump(), body.code, headers)
+
+
+def describe(error: Exception) -> Error:
+    code, message = _explain(error)
+    reason = _REASONS.get(code) or http.HTTPStatus(code).phrase.replace(" ", "")
+    return Error(code=code, reason=reason, message=message)
+
+
+def _unrouted(request: Request) -> HttpError:
+    asked = request.scope["path"][:_LONGEST_PATH].split("/")
+    routes: dict[str, list[str]] = {}
+    for template, methods in request.app.openapi()["paths"].items():
+        parts = template.split("/")
+        filled = (
+            given if given and part.startswith("{") else part
+            for part, given in zip(parts, asked + [""] * len(parts), strict=False)
+        )
+        routes["/".join(filled)] = [method.upper() for method in methods]
+    path = "/".join(asked)
+    if path in routes:
+        problem = HttpError(405, f"{path} takes {', '.join(routes[path])}, not {request.method}")
+        problem.headers = {"Allow": ", ".join(routes[path])}
+        return problem
+    close = difflib.get_close_matches(path, routes, n=1, cutoff=0.8)
+    hint = f"did you mean {close[0]}?" if close else f"see {request.app.openapi_url}"
+    return HttpError(404, f"Not Found: there is no route {request.method} {path}; {hint}")
+
+
+def _fault(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "json_invalid":
+        return f"the body is not valid JSON, at character {fault['loc'][-1]}"
+    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, RequestValidationError):
+        # Without the input, which may be a token or a release's values.
+        return 422, "; ".join(map(_fault, error.errors()))[:2000]
+    if isinstance(error, errors.ApiError) and error.code in _PASSED_ON:
+        return error.code, str(error)
+    for kind, code in _CODES.items():
+        if isinstance(error, kind):
+            return code, str(error)
+    _log.error("a request failed", exc_info=error)
+    return 500, f"the server failed with {type(error).__name__}; its log says more"

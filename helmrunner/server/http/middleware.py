@@ -1,0 +1,137 @@
+"""What every request passes before a route sees it, and the headers of every response."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from fastapi import Request
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from helmrunner.server.auth.authentication import Authenticator
+from helmrunner.server.http import errors
+from helmrunner.server.http.errors import HttpError
+from helmrunner.server.settings import Settings
+
+API = "/api/v1"
+COOKIE = "helmrunner-session"
+MAX_BODY_BYTES = 2 * 2**20
+"""More than etcd stores of one object."""
+
+_PROBES = ("/healthz", "/readyz")
+_PUBLIC = {("GET", f"{API}/openapi.json"), ("POST", f"{API}/session"), ("DELETE", f"{API}/session")}
+_LIMIT = "helmrunner.max_body_bytes"
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # Under no-referrer, a browser would send `Origin: null` with the page's own requests.
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+def allow_body(request: Request, max_bytes: int) -> None:
+    """Gives one request another limit. Call it before the body is read."""
+    request.scope[_LIMIT][0] = max_bytes
+
+
+def cookie_name(request: Request) -> str:
+    """A browser keeps one cookie of a name for all ports of a host."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"{COOKIE}-{port}" if port.isdecimal() else COOKIE
+
+
+class SecurityMiddleware:
+    """Authenticates here and not in each route, so that no route can forget it."""
+
+    def __init__(self, app: ASGIApp, settings: Settings, authenticator: Authenticator) -> None:
+        self._app = app
+        self._settings = settings
+        self._authenticator = authenticator
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = False
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal started
+            if message["type"] == "http.response.start":
+                started, headers = True, MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        request = Request(scope)
+        try:
+            await self._admit(request)
+            await self._app(scope, _bounded(request, receive), send_with_headers)
+        except Exception as error:
+            answer = errors.response(error)
+            if not started:
+                await answer(scope, receive, send_with_headers)
+
+    async def _admit(self, request: Request) -> None:
+        path, headers = request.scope["path"], request.headers
+        if path not in _PROBES:
+            self._check_host(headers.get("host", ""))
+        if not path.startswith("/api/"):
+            return
+        _check_origin(request)
+        if (request.method, path) in _PUBLIC:
+            return
+        if "authorization" in headers:
+            scheme, _, token = headers["authorization"].partition(" ")
+            if scheme.lower() != "bearer":
+                raise HttpError(401, "the Authorization header must be `Bearer TOKEN`")
+        elif not (token := request.cookies.get(cookie_name(request), "")):
+            raise HttpError(401, "send a token as `Authorization: Bearer TOKEN`, or sign in")
+        elif request.method != "GET" and "x-requested-with" not in headers:
+            raise HttpError(403, "a change made with the cookie needs the header X-Requested-With")
+        request.state.caller = await self._authenticator.caller(token.strip())
+
+    def _check_host(self, header: str) -> None:
+        """Against DNS rebinding, which makes another site's name lead here."""
+        allowed = self._settings.allowed_hosts
+        if not allowed and not self._settings.is_local:
+            return
+        name = header
+        try:
+            name = urlsplit(f"//{header}").hostname or ""
+            ipaddress.ip_address(name)
+        except ValueError:
+            if name != "localhost" and name not in allowed:
+                raise HttpError(421, f"this server is not {name!r}; see --allow-host") from None
+
+
+def _check_origin(request: Request) -> None:
+    """Also with a bearer header, since a proxy adds that for whoever has the proxy's cookie."""
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        foreign = site not in ("same-origin", "none")
+    else:
+        foreign = "origin" in headers and headers["origin"].partition("://")[2] != headers.get(
+            "host"
+        )
+    if foreign:
+        raise HttpError(403, "requests from another origin are refused")
+
+
+def _bounded(request: Request, receive: Receive) -> Receive:
+    limit = request.scope[_LIMIT] = [MAX_BODY_BYTES]
+    announced, received = int(request.headers.get("content-length", 0)), 0
+
+    async def bounded() -> Message:
+        nonlocal received
+        if announced <= limit[0]:
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received <= limit[0]:
+                return message
+        raise HttpError(413, f"the request's body is larger than {limit[0]} bytes")
+
+    return bounded

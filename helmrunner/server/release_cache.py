@@ -1,0 +1,107 @@
+"""Every release at a glance, kept current by one watch that all callers share."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pydantic
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.kube import errors, watch
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations.read import listing
+from helmrunner.projects.reader import ProjectsUnreadable
+from helmrunner.projects.watch import ProjectWatch
+from helmrunner.release.objects import manifest
+from helmrunner.server.http.errors import HttpError
+from helmrunner.server.models import Release
+
+_log = logging.getLogger(__name__)
+_RETRY_SECONDS = 2.0
+
+
+class ReleaseCache:
+    def __init__(self, kube: KubeClient, projects: ProjectWatch) -> None:
+        self._kube = kube
+        self._projects = projects
+        self._regrouped: asyncio.Queue[str] = asyncio.Queue()
+        projects.subscribe(self._regrouped.put_nowait)
+        self._releases: dict[Key, Release] = {}
+        self.why_not_ready = "the releases have not been listed yet"
+        self.news = asyncio.Event()
+        """Set by the next change, and then replaced."""
+
+    @property
+    def releases(self) -> Mapping[Key, Release]:
+        """An entry stays the same object until it changes."""
+        if self.why_not_ready:
+            raise HttpError(503, self.why_not_ready)
+        return self._releases
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._keep_following())
+            group.create_task(self._regroup())
+
+    async def _regroup(self) -> None:
+        while True:
+            namespace = await self._regrouped.get()
+            names = await self._project_names(namespace)
+            for key, release in self._releases.items():
+                if key.namespace == namespace and release.projects != names:
+                    self._releases[key] = _governed(release, names)
+            self._announce()
+
+    async def _keep_following(self) -> None:
+        while True:
+            try:
+                await self._follow()
+            except errors.KubeError as error:
+                cause = listing.missing_crd() if isinstance(error, errors.NotFound) else error
+                if (why := f"cannot watch the releases: {cause}") != self.why_not_ready:
+                    _log.error("%s", why)
+                self.why_not_ready = why
+                self._announce()
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _follow(self) -> None:
+        self._releases = {}
+        async for change, obj in watch.follow(self._kube, HELM_RELEASE):
+            if change == "SYNCED":
+                self.why_not_ready = ""
+            elif change == "DELETED":
+                self._releases.pop(Key.of(obj), None)
+            elif (entry := await self.entry(obj)) != self._releases.get(Key.of(obj)):
+                self._releases[Key.of(obj)] = entry
+            else:
+                continue
+            self._announce()
+
+    async def entry(self, obj: Object, summary: listing.Summary | None = None) -> Release:
+        namespace, needs = Key.of(obj).namespace, []
+        with contextlib.suppress(pydantic.ValidationError):  # The summary says what is wrong.
+            release = HelmRelease.parse(obj)
+            summary, needs = summary or listing.summarize(release), release.spec.depends_on
+        found = Release(
+            **vars(summary or listing.summary_of(obj)),
+            labels=manifest.labels_of(obj),
+            depends_on=tuple(str(Key(each.namespace or namespace, each.name)) for each in needs),
+        )
+        return _governed(found, await self._project_names(namespace))
+
+    async def _project_names(self, namespace: str) -> tuple[str, ...]:
+        try:
+            return (await self._projects.of(namespace)).names
+        except ProjectsUnreadable:  # The watch has logged it, and will say when it has passed.
+            return ()
+
+    def _announce(self) -> None:
+        self.news.set()
+        self.news = asyncio.Event()
+
+
+def _governed(release: Release, names: tuple[str, ...]) -> Release:
+    return replace(release, project=next(iter(names), ""), projects=names)

@@ -1,0 +1,170 @@
+"""Reading and rendering a release for a caller who could not do so with their own rights.
+
+It acts as the controller would: as the release's identity, and under the same restrictions. So it
+runs no template that the controller would refuse to run.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from typing import Self
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.sources import Source
+from helmrunner.helm.clusters import Clusters
+from helmrunner.helm.dry_run.render import RenderedManifests
+from helmrunner.helm.runner import HelmRunner
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations.preview import run
+from helmrunner.operations.read import history, ownership, release_view
+from helmrunner.preview.diff import ReleaseDiff
+from helmrunner.preview.project_checks import PreviewProjectChecks
+from helmrunner.preview.render import ChartChoice, PreviewError, Renderer
+from helmrunner.projects import checks
+from helmrunner.projects.origins import SourceOrigins
+from helmrunner.projects.reader import ProjectReader
+from helmrunner.release import projects
+from helmrunner.release.chart import references
+from helmrunner.release.projects import Violation
+from helmrunner.server.auth.authentication import Caller
+from helmrunner.server.http.errors import HttpError
+from helmrunner.server.settings import Settings
+from helmrunner.server.uploads.user_limiter import UserLimiter
+from helmrunner.sources import revisions
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.errors import SourceError
+from helmrunner.sources.lookup import ClusterLookup
+
+_PREVIEWS_AT_ONCE = 4
+_PREVIEWS_PER_USER = 2
+_NOT_RENDERED = "the chart was not rendered, since the project does not permit it"
+
+
+class NotPermitted(HttpError):
+    def __init__(self, violations: Sequence[Violation]) -> None:
+        super().__init__(403, projects.describe(violations))
+        self.violations = tuple(violations)
+
+
+class ReleaseReader:
+    """Use it with `async with`."""
+
+    def __init__(self, kube: KubeClient, settings: Settings, projects: ProjectReader) -> None:
+        self._kube = kube
+        self._settings = settings
+        self._projects = projects
+        self._lookup = ClusterLookup(kube)
+        self._clusters = Clusters(kube, settings.access_policy)
+        self._artifacts = Artifacts.for_cluster(kube, settings.cache_dir, fresh_indexes=True)
+        self._provenance = SourceOrigins(self._artifacts, self._lookup)
+        self._stack = contextlib.AsyncExitStack()
+        self.runner = HelmRunner(
+            settings.tools,
+            default_upgrade_crds=settings.default_upgrade_crds,
+            allow_dns_lookups=settings.feature_gates.allow_dns_lookups,
+        )
+        self._turns = UserLimiter(at_once=_PREVIEWS_AT_ONCE, per_user=_PREVIEWS_PER_USER)
+        self._renderer = Renderer(
+            self.runner,
+            self._artifacts,
+            self._lookup,
+            self._clusters,
+            vet=self._vet,
+            gates=settings.feature_gates,
+        )
+
+    async def __aenter__(self) -> Self:
+        await self._stack.enter_async_context(self._clusters)
+        await self._stack.enter_async_context(self._artifacts)
+        await self._stack.enter_async_context(self.runner)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    def check_references(self, release: HelmRelease) -> None:
+        """Raises PreviewError for a source that the controller's flags forbid."""
+        if why := self._why_blocked(release):
+            raise PreviewError(why)
+
+    @contextlib.asynccontextmanager
+    async def opened(self, release: HelmRelease) -> AsyncIterator[release_view.ReleaseView]:
+        async with release_view.open_view_in(
+            self._clusters, self._kube, release, as_deputy=True
+        ) as found:
+            yield replace(
+                found, projects=self._projects, shows_sources=not self._why_blocked(release)
+            )
+
+    async def validate(self, release: HelmRelease, caller: Caller, *, fetch: bool) -> list[str]:
+        """Returns warnings. Raises PreviewError and NotPermitted."""
+        async with self._turn(release, caller):
+            if not fetch:
+                return []
+            await self._vet(
+                release, await revisions.source_at(self._artifacts, self._lookup, release, "")
+            )
+            if not await self._projects.of(release.key.namespace):
+                return []
+            try:
+                async with self._renderer.plan(release, ChartChoice()) as plan:
+                    review = PreviewProjectChecks(self._renderer, self._projects)
+                    verdict = await review.of_plan(plan, ChartChoice(), await plan.preview.render())
+            except PreviewError as error:  # Its values may be about to be created.
+                return [f"its objects were not checked against the project: {error}"]
+        if verdict.violations:
+            raise NotPermitted(verdict.violations)
+        return [*verdict.warnings, *verdict.errors]
+
+    async def render(
+        self, release: HelmRelease, caller: Caller, revision: str = ""
+    ) -> RenderedManifests:
+        """Raises PreviewError and NotPermitted."""
+        async with self._turn(release, caller):
+            renderer = await self._masking(release)
+            return await renderer.render(release, ChartChoice(revision=revision))
+
+    async def diff(self, release: HelmRelease, caller: Caller, revision: str = "") -> ReleaseDiff:
+        try:
+            async with self._turn(release, caller):
+                differ = run.differ(await self._masking(release), self._kube, self._projects)
+                found = await differ.of(release, release, ChartChoice(revision=revision))
+        except PreviewError as error:
+            return ReleaseDiff(release.key, errors=(str(error),))
+        except NotPermitted as error:
+            return ReleaseDiff(release.key, errors=(_NOT_RENDERED,), violations=error.violations)
+        if not found.objects:
+            return found
+        async with self._clusters.of(release) as cluster:
+            reader = None if release.spec.kube_config else caller.kube
+            return await ownership.hide_foreign_objects(found, cluster, reader)
+
+    async def _masking(self, release: HelmRelease) -> Renderer:
+        """A preview must not give away what the stored manifests hide from the same caller."""
+        async with self.opened(release) as found:
+            return replace(self._renderer, secrets=await history.own_secrets(found))
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, release: HelmRelease, caller: Caller) -> AsyncIterator[None]:
+        """Begins once it is known that the release's source may be fetched."""
+        self.check_references(release)
+        try:
+            found = await checks.of_spec(self._projects, release, self._lookup, self._clusters)
+            if found:
+                raise NotPermitted(found)
+            async with self._turns.take(caller.user.name):
+                yield
+        except SourceError as error:
+            raise PreviewError(str(error)) from None
+
+    async def _vet(self, release: HelmRelease, source: Source) -> None:
+        governance = await self._projects.of(release.key.namespace)
+        if governance and (found := await self._provenance.violations(governance, source)):
+            raise NotPermitted(found)
+
+    def _why_blocked(self, release: HelmRelease) -> str:
+        settings = self._settings
+        refusal = references.refusal(
+            release, settings.feature_gates, no_cross_namespace=settings.no_cross_namespace_refs
+        )
+        return refusal.message if refusal and (release.spec.chart or release.spec.chart_ref) else ""

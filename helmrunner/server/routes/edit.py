@@ -1,0 +1,120 @@
+"""Creating, updating and deleting a HelmRelease.
+
+The writes carry the caller's own token, so that the cluster's admission rules judge the caller.
+"""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query, Response
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key, Object
+from helmrunner.kube import errors
+from helmrunner.operations.read import listing
+from helmrunner.operations.write import delete
+from helmrunner.operations.write import edit as write_edit
+from helmrunner.operations.write.edit import Edit
+from helmrunner.server.auth.authorization import Permission
+from helmrunner.server.context import RELEASE, Authenticated, Grant, Server, requires
+from helmrunner.server.http.errors import HttpError
+from helmrunner.server.models import Deletion, Written
+
+router = APIRouter(tags=["releases"])
+
+Manifest = Annotated[Object, Body(description="A HelmRelease of helm.toolkit.fluxcd.io/v2.")]
+DryRun = Annotated[bool, Query(alias="dryRun", description="Change nothing.")]
+Validate = Annotated[bool, Query(description="Check that the source has the chart.")]
+_EXISTED: dict[int | str, dict[str, Any]] = {200: {"model": Written, "description": "It existed"}}
+
+
+@router.post("/releases", status_code=201, responses=_EXISTED)
+async def create_release(
+    body: Manifest,
+    server: Server,
+    caller: Authenticated,
+    response: Response,
+    upsert: Annotated[bool, Query(description="Update a release that is different.")] = False,
+    validate: Validate = True,
+    dry_run: DryRun = False,
+) -> Written:
+    """Repeating a creation succeeds."""
+    wanted = write_edit.validated(body)
+    grant = Grant(server, caller, key := Key.of(wanted), Permission.CREATE)
+    await server.authorizer.require(caller.user, Permission.CREATE, Key(key.namespace, ""))
+    try:
+        return await _write(
+            grant, partial(write_edit.create, caller.kube, wanted), validate, dry_run
+        )
+    except errors.Conflict:
+        response.status_code = 200
+    if not await server.authorizer.allows(caller.user, Permission.GET, key):
+        raise HttpError(409, f"HelmRelease '{key}' exists")
+    live = await listing.find_object(caller.kube, key)
+    write_edit.refuse_deleted(live)
+    if write_edit.is_repeated(wanted, live):
+        return Written(action="unchanged", object=write_edit.editable(live), dry_run=dry_run)
+    if not upsert:
+        raise HttpError(
+            409, f"HelmRelease '{key}' exists and is different; upsert=true replaces it"
+        )
+    await grant.require(Permission.UPDATE)
+    return await _write(grant, partial(write_edit.update, caller.kube, wanted), validate, dry_run)
+
+
+@router.put(RELEASE)
+async def update_release(
+    body: Manifest,
+    grant: Annotated[Grant, requires(Permission.UPDATE)],
+    generation: Annotated[
+        int | None, Query(alias="ifGeneration", description="Fail if it is at another.")
+    ] = None,
+    validate: Validate = True,
+    dry_run: DryRun = False,
+) -> Written:
+    """Replaces the spec, and the labels and annotations if the body has them."""
+    if isinstance(metadata := body.get("metadata", {}), dict):
+        body["metadata"] = grant.key._asdict() | metadata
+    wanted = write_edit.validated(body)
+    if Key.of(wanted) != grant.key:
+        raise HttpError(422, f"the body is about '{Key.of(wanted)}', and the path '{grant.key}'")
+    update = partial(write_edit.update, grant.caller.kube, wanted, generation=generation)
+    return await _write(grant, update, validate, dry_run)
+
+
+@router.delete(RELEASE)
+async def delete_release(
+    grant: Annotated[Grant, requires(Permission.DELETE)],
+    cascade: Annotated[bool, Query(description="Uninstall the Helm release.")] = True,
+    dry_run: DryRun = False,
+) -> Deletion:
+    """Returns once the deletion has begun. The controller finishes it."""
+    if not cascade:
+        await grant.require(Permission.PATCH)
+    if dry_run:
+        await grant.require(Permission.GET)
+    release = await grant.release()
+    plan = delete.plan(release, cascade=cascade)
+    if dry_run:
+        return Deletion(changed=False, message=f"{grant.key} would be deleted", plan=plan)
+    message = await delete.begin(grant.caller.kube, release, cascade=cascade)
+    warnings = await grant.audit(release, delete.REASON, message)
+    return Deletion(changed=True, message=f"{grant.key} {message}", plan=plan, warnings=warnings)
+
+
+async def _write(
+    grant: Grant, write: Callable[..., Awaitable[Edit]], validate: bool, dry_run: bool
+) -> Written:
+    # The dry run comes first: the server must not fetch or render what the cluster would refuse.
+    edit, warnings = await write(dry_run=True), []
+    if edit.action != "unchanged":
+        release = HelmRelease.parse(edit.obj)
+        warnings += await grant.server.deputy.validate(release, grant.caller, fetch=validate)
+    if edit.action != "unchanged" and not dry_run:
+        edit = await write(dry_run=False)
+        message = f"Applied ({edit.action})"
+        warnings += await grant.audit(HelmRelease.parse(edit.obj), "Applied", message)
+    return Written(
+        action=edit.action, object=write_edit.editable(edit.obj), dry_run=dry_run, warnings=warnings
+    )

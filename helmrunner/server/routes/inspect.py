@@ -1,0 +1,112 @@
+"""One release: its state, its tree, its history and its events."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query
+from pydantic.alias_generators import to_camel
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.operations.read import events, history, listing, status
+from helmrunner.operations.write import edit
+from helmrunner.release import holds, requests
+from helmrunner.server.auth.authorization import Permission
+from helmrunner.server.context import RELEASE, Grant, requires
+from helmrunner.server.http import sse
+from helmrunner.server.models import Events, History, ReleaseDetail, Tree
+
+router = APIRouter(prefix=RELEASE, tags=["releases"])
+
+MayGet = Annotated[Grant, requires(Permission.GET)]
+_OFFERED = [each for each in Permission if each.subresource]
+_OFFERED += [Permission.UPDATE, Permission.DELETE]
+
+
+@router.get("")
+async def get_release(
+    grant: MayGet,
+    refresh: Annotated[
+        bool, Query(description="Also fetch the source now, and compare with what it has.")
+    ] = False,
+) -> ReleaseDetail:
+    server = grant.server
+    obj = await listing.find_object(server.kube, grant.key)
+    release = listing.parsed(obj)
+    report = await _inspect(grant, release)
+    if refresh:
+        report = await _refreshed(grant, release, report)
+    allowed = await asyncio.gather(
+        *(server.authorizer.allows(grant.caller.user, each, grant.key) for each in _OFFERED)
+    )
+    newest = None
+    with contextlib.suppress(ValueError):  # The report has a note on it.
+        newest = requests.request_of(release)
+    summary = await server.fleet.entry(obj, report.summary)
+    return ReleaseDetail(
+        **vars(report) | {"summary": summary, "request": newest},
+        change=requests.seen_change(release) if holds.needs_approval(release) else "",
+        object=edit.editable(obj),
+        permissions={to_camel(p.name.lower()): a for p, a in zip(_OFFERED, allowed, strict=True)},
+    )
+
+
+@router.get("/tree")
+async def get_tree(grant: MayGet) -> Tree:
+    report = await _inspect(grant, await grant.release())
+    return Tree(objects=report.objects, notes=report.notes)
+
+
+@router.get("/history")
+async def get_history(grant: MayGet) -> History:
+    async with grant.opened() as subject:
+        items = await asyncio.to_thread(history.revisions, subject)
+        return History(items=items, notes=subject.notes)
+
+
+async def _about(
+    kind: str = "",
+    object_namespace: Annotated[str, Query(alias="objectNamespace")] = "",
+    object_name: Annotated[str, Query(alias="objectName")] = "",
+) -> events.ObjectFilter:
+    return events.ObjectFilter(kind, object_namespace, object_name)
+
+
+About = Annotated[events.ObjectFilter, Depends(_about)]
+
+
+@router.get("/events")
+async def get_events(grant: MayGet, about: About) -> Events:
+    """Of the release, its sources, its objects and their Pods, or of one of these."""
+    async with grant.opened() as subject:
+        batch = await events.recent(subject, about)
+    return Events(items=batch.events, notes=batch.notes)
+
+
+@router.get("/events/watch", **sse.route_options("`events`: the recent ones, then new ones."))
+async def watch_events(grant: MayGet, about: About) -> sse.EventStream:
+    async def batches() -> AsyncGenerator[sse.StreamEvent]:
+        async with (
+            grant.opened() as subject,
+            contextlib.aclosing(events.follow(subject, about)) as followed,
+        ):
+            async for batch in followed:
+                yield "events", Events(items=batch.events, notes=batch.notes)
+
+    return sse.EventStream.under(grant, batches())
+
+
+async def _inspect(grant: Grant, release: HelmRelease) -> status.StatusReport:
+    async with grant.server.deputy.opened(release) as subject:
+        return await status.inspect(subject)
+
+
+async def _refreshed(
+    grant: Grant, release: HelmRelease, report: status.StatusReport
+) -> status.StatusReport:
+    diff = await grant.server.deputy.diff(release, grant.caller)
+    sync = "OutOfSync" if diff.out_of_sync else "Unknown" if diff.errors else report.summary.sync
+    notes = (*report.notes, *(f"cannot refresh: {error}" for error in diff.errors))
+    return replace(report, summary=replace(report.summary, sync=sync), notes=notes)

@@ -1,0 +1,106 @@
+"""Sync, rollback, terminate, suspend and resume: changes that need no right to edit the spec."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Response
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.operations.preview import requests as preview_requests
+from helmrunner.operations.write import requests, rollback_target
+from helmrunner.operations.write import suspend as write_suspend
+from helmrunner.release.requests import Request
+from helmrunner.server.auth.authorization import Permission
+from helmrunner.server.context import RELEASE, Grant, requires
+from helmrunner.server.models import Diff, Done, Operation, RollbackOptions, SyncOptions
+
+router = APIRouter(prefix=RELEASE, tags=["operations"])
+
+_DRY_RUN: dict[int | str, dict[str, Any]] = {200: {"model": Operation, "description": "A dry run"}}
+
+
+@router.post("/sync", status_code=202, responses=_DRY_RUN)
+async def sync_release(
+    grant: Annotated[Grant, requires(Permission.SYNC)],
+    response: Response,
+    options: SyncOptions | None = None,
+) -> Operation:
+    """Release what the spec asks for now: end a hold, try again, and correct drift."""
+    options = options or SyncOptions()
+    if options.revision:
+        await grant.require(Permission.REVISION)
+    if options.dry_run:
+        await grant.require(Permission.MANIFESTS)
+    release = await grant.release()
+    requests.check(release, "sync")
+    request = requests.sync(
+        release, revision=options.revision, change=options.change, keep_removed=not options.prune
+    )
+    if not options.dry_run:
+        return await _submit(grant, release, request, Operation(change=request.change))
+    found = await grant.server.deputy.diff(release, grant.caller, options.revision)
+    response.status_code = 200
+    diff = Diff.of(preview_requests.of_sync(found, prune=options.prune))
+    return Operation(diff=diff, change=diff.change)
+
+
+@router.post("/rollback", status_code=202, responses=_DRY_RUN)
+async def roll_back_release(
+    grant: Annotated[Grant, requires(Permission.ROLLBACK)],
+    response: Response,
+    options: RollbackOptions | None = None,
+) -> Operation:
+    """Go back to an earlier Helm revision, and hold it until a change or a sync."""
+    options = options or RollbackOptions()
+    if options.dry_run:
+        await grant.require(Permission.MANIFESTS)
+    async with grant.opened() as subject:
+        requests.check(subject.release, "rollback")
+        choice = rollback_target.choose(subject, options.revision)
+        answer = Operation(revision=choice.version, warnings=choice.warnings)
+        if options.dry_run:
+            response.status_code = 200
+            answer.diff = Diff.of(await preview_requests.of_rollback(subject, choice.version))
+            return answer
+    return await _submit(grant, subject.release, requests.rollback(choice.version), answer)
+
+
+@router.post("/terminate", status_code=202)
+async def terminate_release(grant: Annotated[Grant, requires(Permission.TERMINATE)]) -> Operation:
+    """End the running action or the open request."""
+    return await _submit(grant, await grant.release(), requests.terminate(), Operation())
+
+
+@router.post("/suspend")
+async def suspend_release(grant: Annotated[Grant, requires(Permission.SUSPEND)]) -> Done:
+    return await _switch(grant, suspend=True)
+
+
+@router.post("/resume")
+async def resume_release(grant: Annotated[Grant, requires(Permission.RESUME)]) -> Done:
+    return await _switch(grant, suspend=False)
+
+
+async def _submit(
+    grant: Grant, release: HelmRelease, request: Request, answer: Operation
+) -> Operation:
+    user = grant.caller.user.name
+    answer.request = await requests.submit(grant.server.kube, release, request, by=user)
+    # The controller says so too, but only if it runs, and sees the request before the next.
+    what = " to ".join(filter(None, (request.operation, request.revision)))
+    answer.warnings = [
+        *answer.warnings,
+        *await grant.audit(release, "Submitted", f"{what} asked for"),
+    ]
+    return answer
+
+
+async def _switch(grant: Grant, *, suspend: bool) -> Done:
+    word, user = "suspended" if suspend else "resumed", grant.caller.user.name
+    done = await write_suspend.set_suspend(grant.server.kube, grant.key, suspend=suspend, by=user)
+    if done.changed:
+        grant.log(word.capitalize(), word)
+    elif suspend:
+        word = "was already suspended"
+    else:
+        word = "was not suspended"
+    return Done(changed=done.changed, message=f"{grant.key} {word}", warnings=done.warnings)

@@ -1,0 +1,1 @@
+"""Previews of local files that a caller uploads."""

@@ -1,0 +1,52 @@
+"""The cluster as a caller sees it, in which what they may not read does not exist."""
+
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.clusters import AccessError, AccessPolicy, Clusters
+from helmrunner.helm.gateway.messages import Reply
+from helmrunner.kube.client import KubeClient
+
+
+class CallerClusters(Clusters):
+    """As the caller, whatever the release's identity. `lookup` finds what the caller could."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster.kube, AccessPolicy())
+        self._seen = cluster
+
+    @contextlib.asynccontextmanager
+    async def of(self, release: HelmRelease) -> AsyncIterator[Cluster]:
+        if release.spec.kube_config:
+            raise AccessError("no other cluster is asked")
+        async with _Incurious(self._seen.kube) as kube:
+            yield replace(self._seen, kube=kube)
+
+
+class _Incurious(KubeClient):
+    """Answers 404 for 403, at which Helm would give up."""
+
+    def __init__(self, kube: KubeClient) -> None:
+        super().__init__(kube.config)
+        self._reader = kube
+
+    @contextlib.asynccontextmanager
+    async def stream(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
+        async with self._reader.stream(*arguments, **options) as response:
+            yield _Absent(response.headers) if response.status == 403 else response
+
+
+@dataclass(frozen=True)
+class _Absent:
+    """As much of a response as the gateway and the client use."""
+
+    headers: Mapping[str, str]
+    status = 404
+    ok = False
+
+    async def read(self) -> bytes:
+        return Reply.failure(self.status, "NotFound", "not found").body

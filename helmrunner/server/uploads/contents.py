@@ -1,0 +1,106 @@
+"""What an unpacked upload holds, and which releases it is about."""
+
+import contextlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.files import read as files_read
+from helmrunner.files.errors import InputError
+from helmrunner.files.read import InputFiles
+from helmrunner.files.selection import FileSelection
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.errors import Forbidden
+from helmrunner.operations.preview import run
+from helmrunner.operations.upload.archive import CHART, FILES, LOOSE, UploadOptions, UploadTooLarge
+from helmrunner.preview import local_source
+from helmrunner.preview.merge_files import LocalFiles, normalize
+from helmrunner.release import annotations
+from helmrunner.sources.files import temp_dirs
+
+MAX_RELEASES = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upload:
+    options: UploadOptions
+    given: InputFiles
+    overlay: LocalFiles
+    chart_root: Path
+    releases: list[HelmRelease]
+    named: bool
+    """The one release is the cluster's, so the files can only be meant for its source."""
+    notes: tuple[str, ...] = ()
+
+
+async def read(
+    folder: Path, options: UploadOptions, wanted: Key, *, kube: KubeClient, kustomize: Path
+) -> Upload:
+    """`wanted` may have no name. `kube` is the caller's. Raises InputError."""
+    whole, spared = (tuple(map(normalize, each)) for each in (options.whole, options.spared))
+    overlay = LocalFiles(folder / FILES, FileSelection(options.include), whole, spared)
+    places = await temp_dirs.run_in_thread(_places, folder, options, overlay)
+    found = await kube.find(HELM_RELEASE, *wanted) if wanted.name else None
+    live = HelmRelease.parse(found) if found else None
+    notes = []
+    try:
+        given = await files_read.read_below(
+            places, namespace=wanted.namespace, variables=options.variables, kustomize=kustomize
+        )
+    except InputError as error:
+        if live is None or annotations.folder(live) is None:
+            raise
+        # Parts of a folder of manifests need not make sense until they are laid over the rest.
+        notes.append(f"The files count only as the source of '{live.key}': {error}")
+        given = InputFiles([], [], {}, [])
+    releases = run.select_releases(given, wanted.name or None, wanted.namespace)
+    named = not releases and live is not None
+    if live and named:
+        releases = [live]
+    elif not (releases or wanted.name or options.chart):
+        releases = await _reached(overlay, wanted.namespace, kube)
+        if not releases:
+            raise InputError(
+                f"the files hold no HelmRelease, and none in namespace '{wanted.namespace}' takes "
+                "its chart or folder from their path. Name a release, and give --chart"
+            )
+    elif not (wanted.name or options.chart):
+        # A change to one HelmRelease must not hide a change to another's chart.
+        with contextlib.suppress(Forbidden):
+            keys = {each.key for each in releases}
+            for other in await _reached(overlay, wanted.namespace, kube):
+                if other.key in keys:
+                    continue
+                if annotations.folder(other) is None:
+                    releases.append(other)
+                else:  # It may only be the one that releases those HelmReleases.
+                    notes.append(f"Files lie in the folder of '{other.key}'; name it to preview it")
+    if not releases:
+        raise InputError(f"the files hold no HelmRelease {wanted.name}".rstrip())
+    if len(releases) > MAX_RELEASES:
+        raise UploadTooLarge(f"the upload holds more than {MAX_RELEASES} HelmReleases")
+    run.check_choice(options.revision, options.chart is not None, releases)
+    return Upload(
+        options=options,
+        given=replace(given, secrets=frozenset(options.secrets)),
+        overlay=overlay,
+        chart_root=folder / CHART,
+        releases=releases,
+        named=named,
+        notes=tuple(notes),
+    )
+
+
+def _places(folder: Path, options: UploadOptions, overlay: LocalFiles) -> list[tuple[Path, str]]:
+    loose = sorted(path for path in folder.glob(f"{LOOSE}/*/*") if path.is_file())
+    inputs = dict.fromkeys(options.inputs if overlay.names else ())
+    return [*((overlay.root, name) for name in inputs), *((p.parent, p.name) for p in loose)]
+
+
+async def _reached(overlay: LocalFiles, namespace: str, kube: KubeClient) -> list[HelmRelease]:
+    """The cluster's releases whose chart or folder the files lie in."""
+    if not overlay.names:
+        return []
+    releases = map(HelmRelease.parse, await kube.list(HELM_RELEASE, namespace))
+    return [r for r in releases if (path := local_source.path_of(r)) and overlay.reaches(path)]

@@ -1,0 +1,190 @@
+"""What an upload may make the server fetch: only what its caller could have the cluster fetch."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import cast
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.meta import KubeObject
+from helmrunner.api.resources import HELM_RELEASE, HELM_REPOSITORY, SECRET, Key, Object, Resource
+from helmrunner.api.sources import (
+    Bucket,
+    ExternalArtifact,
+    GitRepository,
+    HelmRepository,
+    OCIRepository,
+)
+from helmrunner.concurrency.ttl_cache import AsyncTTLCache
+from helmrunner.files.read import InputFiles
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.errors import Forbidden, KubeError
+from helmrunner.operations.preview import run
+from helmrunner.sources import artifacts, errors, urls
+from helmrunner.sources.lookup import ClusterLookup, LayeredLookup, S
+
+FETCH = "fetch"
+"""A verb that only this module asks about. It lets an upload name a URL, and writes nothing."""
+
+_Fetched = Bucket | GitRepository | HelmRepository | OCIRepository
+_NO_ADDRESS = {
+    *("interval", "timeout", "suspend", "ref", "ignore", "include", "sparse_checkout", "verify"),
+    *("layer_selector", "secret_ref", "cert_secret_ref", "access_from"),
+}
+"""Fields of a source's spec that cannot take the server anywhere new."""
+_GROUP = "authorization.k8s.io/v1"
+
+
+class UploadPermissions:
+    """The caller's own, as the API server tells them."""
+
+    def __init__(self, kube: KubeClient) -> None:
+        self._kube = kube
+        self._answers = AsyncTTLCache[bool](60)
+
+    async def may_write(self, resource: Resource, key: Key) -> bool:
+        if await self._may("create", resource, Key(key.namespace, "")):
+            return True
+        return bool(key.name) and await self._may("patch", resource, key)
+
+    async def require_fetch(self, resource: Resource, key: Key, why: str) -> None:
+        if not (await self.may_write(resource, key) or await self._may(FETCH, resource, key)):
+            raise errors.SourceError(
+                errors.AUTHENTICATION_FAILED,
+                f"{why}; for the server to fetch it, you need the verb create or {FETCH} "
+                f"on {resource.plural} in namespace '{key.namespace}'",
+            )
+
+    async def _may(self, verb: str, resource: Resource, key: Key) -> bool:
+        attributes = {"verb": verb, "group": resource.group, "resource": resource.plural}
+        spec = {"resourceAttributes": attributes | key._asdict()}
+        body = {"apiVersion": _GROUP, "kind": "SelfSubjectAccessReview", "spec": spec}
+
+        async def ask() -> bool:
+            path = f"/apis/{_GROUP}/selfsubjectaccessreviews"
+            review = await self._kube.request("POST", path, body=body)
+            return review["status"].get("allowed") is True
+
+        return await self._answers.get((verb, resource, key), ask)
+
+
+class AuthorizedLookup:
+    """The uploaded objects, then those that the caller can read.
+
+    With `credentials_only`, sources and values are the cluster's: the state before the change.
+    """
+
+    def __init__(
+        self,
+        kube: KubeClient,
+        rights: UploadPermissions,
+        given: InputFiles,
+        *,
+        revision: str = "",
+        credentials_only: bool = False,
+    ) -> None:
+        self._kube = kube
+        self._rights = rights
+        self._revision = revision
+        self._cluster = ClusterLookup(kube)
+        self._uploaded = given.lookup()
+        self._given = None if credentials_only else given
+
+    async def secret(self, key: Key) -> Object | None:
+        return await LayeredLookup(self._uploaded, self._cluster).secret(key)
+
+    async def config(self, resource: Resource, key: Key) -> Object | None:
+        uploaded = await self._uploaded.config(resource, key) if self._given else None
+        return uploaded or await self._cluster.config(resource, key)
+
+    async def source(self, model: type[S], key: Key) -> S | None:
+        uploaded = await self._uploaded.source(model, key) if self._given else None
+        live = None
+        with contextlib.suppress(*([errors.SourceError] if uploaded else [])):
+            live = await self._cluster.source(model, key)
+        source = uploaded or live
+        if isinstance(source, ExternalArtifact):
+            await self._check_external(source)
+        if not isinstance(source, _Fetched):
+            return source
+        if why := await self._novelty(source, cast(_Fetched | None, live)):
+            await self._rights.require_fetch(model.resource, key, f"{source.kind} '{key}' {why}")
+        return cast(S, await self._without_borrowed_artifact(source))
+
+    async def repositories(self, namespace: str) -> list[HelmRepository]:
+        """Those that a chart's dependencies may be fetched through."""
+        try:
+            keys = await run.repository_keys(self._kube, self._given, namespace)
+        except Forbidden:
+            keys = await run.repository_keys(None, self._given, namespace)
+        found = []
+        for key in keys:
+            with contextlib.suppress(errors.SourceError):
+                found.append(await self.source(HelmRepository, key))
+        return [each for each in found if each]
+
+    async def _novelty(self, source: _Fetched, live: _Fetched | None) -> str:
+        if live is None:
+            return "is not in the cluster, as far as you may see"
+        if source.spec.model_dump(exclude=_NO_ADDRESS) != live.spec.model_dump(exclude=_NO_ADDRESS):
+            return "is not reached as the cluster's is"
+        proxy = None if isinstance(source, HelmRepository) else source.spec.proxy_secret_ref
+        if proxy and await self._uploaded.config(SECRET, Key(source.key.namespace, proxy.name)):
+            return "has its proxy in the files"
+        if isinstance(source, GitRepository) and isinstance(live, GitRepository):
+            moved = self._revision or source.spec.ref != live.spec.ref
+            widened = source.spec.sparse_checkout != live.spec.sparse_checkout
+            if source.spec.recurse_submodules and (moved or widened):
+                return "may have other submodules at that revision"
+        return ""
+
+    async def _check_external(self, source: ExternalArtifact) -> None:
+        """Its file is served to anyone who asks, so reading the object proves nothing."""
+        key = Key(source.key.namespace, "")
+        if not await self._rights.may_write(HELM_RELEASE, key):
+            why = f"ExternalArtifact '{source.key}' may hold private files"
+            await self._rights.require_fetch(source.resource, source.key, why)
+
+    async def _without_borrowed_artifact(self, source: _Fetched) -> KubeObject:
+        """Flux's source-controller serves what it fetched without asking for the credentials."""
+        artifact = source.status.artifact
+        if artifact is None or artifacts.is_own(artifact):
+            return source
+        if isinstance(source, GitRepository) and source.spec.provider in (None, "generic"):
+            reference, namespace = source.spec.secret_ref, source.key.namespace
+            with contextlib.suppress(errors.SourceError):
+                is_open = not reference or await self._cluster.secret(
+                    Key(namespace, reference.name)
+                )
+                if is_open and not source.spec.include:
+                    return source
+        return source.replace(status=source.status.replace(artifact=None))
+
+
+class DependencyUrls:
+    """A chart may use the URLs that the charts of the cluster's own releases use."""
+
+    def __init__(
+        self, rights: UploadPermissions, build: Callable[[HelmRelease], Awaitable[object]]
+    ) -> None:
+        """`build` makes the chart of a release of the cluster, and reports its URLs to `note`."""
+        self.unbuilt: list[HelmRelease] = []
+        self._rights = rights
+        self._build = build
+        self._in_use: set[str] = set()
+        self._lock = asyncio.Lock()
+
+    async def note(self, namespace: str, url: str) -> None:
+        self._in_use.add(url)
+
+    async def permit(self, namespace: str, url: str) -> None:
+        why = f"no chart or HelmRepository in the cluster uses {urls.redact(url)}"
+        try:
+            await self._rights.require_fetch(HELM_REPOSITORY, Key(namespace, ""), why)
+        except errors.SourceError:
+            async with self._lock:
+                while url not in self._in_use and self.unbuilt:
+                    with contextlib.suppress(errors.SourceError, KubeError):
+                        await self._build(self.unbuilt.pop())
+            if url not in self._in_use:
+                raise

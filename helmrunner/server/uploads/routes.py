@@ -1,0 +1,215 @@
+"""The routes that take local files, and answer with a diff or with manifests."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import traceback
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, Header, Query, Request
+from starlette.requests import ClientDisconnect
+
+from helmrunner.api.resources import Key, Object
+from helmrunner.files.errors import InputError
+from helmrunner.kube.errors import KubeError
+from helmrunner.operations.upload import archive
+from helmrunner.operations.upload.archive import MAX_PACKED_BYTES, BadUpload, UploadTooLarge
+from helmrunner.server import context, models
+from helmrunner.server.auth.authorization import Permission
+from helmrunner.server.http import middleware
+from helmrunner.server.http.errors import HttpError
+from helmrunner.server.uploads import contents
+from helmrunner.server.uploads.preview import UploadPreviewer
+from helmrunner.sources.files import temp_dirs
+
+AT_ONCE = 4
+AT_ONCE_PER_USER = 2
+RECEIVING_SECONDS = 120
+PREVIEWING_SECONDS = 600
+
+T = TypeVar("T")
+_ARCHIVE: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/gzip": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+_log = logging.getLogger(__name__)
+_running = Counter[str]()
+"""By user."""
+
+router = APIRouter(prefix="/previews", tags=["previews"])
+
+
+class Diffs(models.Body):
+    differs: bool
+    releases: Sequence[models.Diff]
+    notes: Sequence[str]
+    """What the files were laid over."""
+
+
+class Rendered(models.Body):
+    namespace: str
+    name: str
+    objects: Sequence[Object]
+    warnings: Sequence[str]
+    errors: Sequence[str]
+
+
+class Renderings(models.Body):
+    releases: Sequence[Rendered]
+    notes: Sequence[str]
+
+
+class UploadRequest:
+    """One upload, from its headers to the removal of its files."""
+
+    def __init__(
+        self,
+        request: Request,
+        server: context.Server,
+        caller: context.Authenticated,
+        namespace: Annotated[str | None, Query(pattern=context.NAME)] = None,
+        name: Annotated[str | None, Query(pattern=context.NAME)] = None,
+        content_digest: Annotated[str, Header(description="sha-256=:BASE64:")] = "",
+    ) -> None:
+        self._request = request
+        self._server = server
+        self._caller = caller
+        self._is_placed = bool(namespace or name)
+        self._wanted = Key(namespace or "default", name or "")
+        self._digests = [each.strip() for each in content_digest.split(",")]
+
+    async def answer(self, work: Callable[[UploadPreviewer], Awaitable[T]]) -> T:
+        await self._admit()
+        try:
+            with _turn(self._caller.user.name):
+                async with temp_dirs.folder() as folder:
+                    await self._receive(folder / "packed")
+                    return await self._while_connected(self._preview(folder, work))
+        except UploadTooLarge as error:
+            raise HttpError(413, str(error)) from None
+        except BadUpload as error:
+            raise HttpError(400, str(error)) from None
+        except (HttpError, InputError, KubeError):
+            raise
+        except Exception as error:
+            # An error's own words may quote the files.
+            kind, frames = type(error).__name__, traceback.format_tb(error.__traceback__)
+            _log.error("an upload failed with %s\n%s", kind, "".join(frames))
+            raise HttpError(500, f"the server failed with {kind}; its log says more") from None
+
+    async def _admit(self) -> None:
+        """Only the files tell which releases they are about, but a stranger's are not opened."""
+        authorizer, user = self._server.authorizer, self._caller.user
+        if not self._is_placed:
+            known = {key.namespace for key in self._server.fleet.releases}
+            if await authorizer.namespaces(user, Permission.MANIFESTS, known):
+                return
+        await authorizer.require(user, Permission.MANIFESTS, self._wanted)
+
+    async def _receive(self, packed: Path) -> None:
+        middleware.allow_body(self._request, MAX_PACKED_BYTES)
+        size, state = 0, hashlib.sha256()
+        try:
+            async with asyncio.timeout(RECEIVING_SECONDS):
+                with packed.open("wb") as file:
+                    async for chunk in self._request.stream():
+                        size += file.write(chunk)
+                        state.update(chunk)
+        except ClientDisconnect:
+            raise BadUpload(archive.cut_off(size)) from None
+        except TimeoutError:
+            raise HttpError(408, f"the upload stalled after {size} bytes") from None
+        except HttpError:
+            raise UploadTooLarge(
+                f"the upload is larger than {MAX_PACKED_BYTES >> 20} MiB"
+            ) from None
+        if not size:
+            raise BadUpload("the upload is empty")
+        if not any(each.startswith("sha-256=") for each in self._digests):
+            raise BadUpload("the upload needs the header Content-Digest: sha-256=:BASE64:")
+        if archive.digest_header(state.digest()) not in self._digests:
+            if await temp_dirs.run_in_thread(archive.is_cut_off, packed):
+                raise BadUpload(archive.cut_off(size))
+            raise BadUpload("the upload does not match its checksum; it was changed on the way")
+
+    async def _preview(self, folder: Path, work: Callable[[UploadPreviewer], Awaitable[T]]) -> T:
+        server, kube, unpacked = self._server, self._caller.kube, folder / "upload"
+        options = await temp_dirs.run_in_thread(archive.unpack, folder / "packed", unpacked)
+        kustomize = server.deputy.runner.facilities.programs.kustomize
+        upload = await contents.read(
+            unpacked, options, self._wanted, kube=kube, kustomize=kustomize
+        )
+        for release in upload.releases:
+            # Such a one is only reported, and its namespace may still be a placeholder.
+            if (release.resource.kind, release.key) not in upload.given.problems:
+                await server.authorizer.require(
+                    self._caller.user, Permission.MANIFESTS, release.key
+                )
+        async with UploadPreviewer(server, kube, upload, folder) as previews:
+            return await work(previews)
+
+    async def _while_connected(self, work: Awaitable[T]) -> T:
+        working, leaving = (
+            asyncio.ensure_future(work),
+            asyncio.ensure_future(self._gone()),
+        )
+        try:
+            both: list[asyncio.Future[Any]] = [working, leaving]
+            await asyncio.wait(both, timeout=PREVIEWING_SECONDS, return_when="FIRST_COMPLETED")
+            if working.done():
+                return working.result()
+            raise HttpError(504, f"the preview had not finished after {PREVIEWING_SECONDS} seconds")
+        finally:
+            working.cancel()
+            leaving.cancel()
+            await asyncio.gather(working, leaving, return_exceptions=True)
+
+    async def _gone(self) -> None:
+        while (await self._request.receive())["type"] != "http.disconnect":
+            pass
+
+
+@contextlib.contextmanager
+def _turn(user: str) -> Iterator[None]:
+    if _running.total() >= AT_ONCE or _running[user] >= AT_ONCE_PER_USER:
+        busy = HttpError(429, "the server is busy with other uploads; try again")
+        busy.headers = {"Retry-After": "2"}
+        raise busy
+    _running[user] += 1
+    try:
+        yield
+    finally:
+        _running[user] -= 1
+        if not _running[user]:
+            del _running[user]
+
+
+@router.post("/diff", openapi_extra=_ARCHIVE)
+async def diff_upload(exchange: Annotated[UploadRequest, Depends()]) -> Diffs:
+    """What the uploaded files would change in the cluster."""
+
+    async def work(previews: UploadPreviewer) -> Diffs:
+        found = [models.Diff.of(each) for each in await previews.diffs()]
+        return Diffs(differs=any(e.differs for e in found), releases=found, notes=previews.notes)
+
+    return await exchange.answer(work)
+
+
+@router.post("/render", openapi_extra=_ARCHIVE)
+async def render_upload(exchange: Annotated[UploadRequest, Depends()]) -> Renderings:
+    """The manifests that the uploaded files would release, with secrets masked."""
+
+    async def work(previews: UploadPreviewer) -> Renderings:
+        found = [
+            Rendered(**e.key._asdict(), objects=e.objects, warnings=e.warnings, errors=e.errors)
+            for e in await previews.renderings()
+        ]
+        return Renderings(releases=found, notes=previews.notes)
+
+    return await exchange.answer(work)

@@ -1,0 +1,232 @@
+"""Fetching the files of a Bucket."""
+
+import asyncio
+import contextlib
+import hashlib
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from helmrunner.api.resources import Key
+from helmrunner.api.sources import Artifact, Bucket
+from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.single_flight import SingleFlight
+from helmrunner.formats import durations
+from helmrunner.sources import cache, credentials, errors
+from helmrunner.sources.bucket.s3 import Address, BucketClient, Listed
+from helmrunner.sources.cache import Cache, Scope, Stored
+from helmrunner.sources.files import archive, ignore, temp_dirs
+from helmrunner.sources.http import Http, StatusError
+from helmrunner.sources.lookup import Lookup
+from helmrunner.sources.provider import Pulled
+
+BUCKET_OPERATION_FAILED = "BucketOperationFailed"
+_DOWNLOADS_AT_ONCE = 8
+_ATTEMPTS = 3
+_REMEMBERED_REVISIONS = 10_000
+
+
+class Buckets:
+    def __init__(self, lookup: Lookup, files: Cache, http: Http) -> None:
+        self._lookup = lookup
+        self._files = files
+        self._http = http
+        self._digests: Recent[str] = Recent(_REMEMBERED_REVISIONS)
+        self._downloads: SingleFlight[Stored | None] = SingleFlight()
+
+    async def close(self) -> None:
+        await self._downloads.cancel()
+
+    async def fetch(self, source: Bucket) -> Pulled:
+        async with self._connected(source) as client:
+            for _ in range(_ATTEMPTS):
+                objects = await _select(client, source)
+                if file := await self._obtain(client, source, objects):
+                    name = source.spec.bucket_name
+                    summary = f"stored {len(objects)} files from the bucket '{name}'"
+                    return Pulled(_revision(objects), file, summary=summary)
+            raise errors.SourceError(errors.FAILED, "its objects keep changing while they are read")
+
+    def open(
+        self, source: Bucket, artifact: Artifact
+    ) -> contextlib.AbstractAsyncContextManager[Path]:
+        async def restore() -> None:
+            if (await self.fetch(source)).file.digest != artifact.digest:
+                message = f"the bucket no longer holds the revision '{artifact.revision}'"
+                raise errors.SourceError(BUCKET_OPERATION_FAILED, message)
+
+        return self._files.open(_scope(source), artifact.digest, restore)
+
+    @contextlib.asynccontextmanager
+    async def _connected(self, source: Bucket) -> AsyncIterator[BucketClient]:
+        client = await self._client(source)
+        try:
+            try:
+                async with asyncio.timeout(client.timeout):
+                    client = await client.with_region()
+                    yield client
+            except TimeoutError:
+                message = f"timed out after {client.timeout:g}s"
+                raise errors.SourceError(errors.FAILED, message) from None
+            except StatusError as error:
+                hint = _hint(error.status, client)
+                raise errors.SourceError(error.reason, f"{error}{hint}") from None
+        except errors.SourceError as error:
+            action = f"failed to fetch the bucket '{source.spec.bucket_name}'"
+            raise error.within(action, reason=BUCKET_OPERATION_FAILED) from error
+
+    async def _client(self, source: Bucket) -> BucketClient:
+        _check(source)
+        spec, namespace = source.spec, source.metadata.namespace
+        address = Address.of(
+            spec.endpoint, spec.bucket_name, region=spec.region, insecure=spec.insecure
+        )
+        certificates = spec.cert_secret_ref.name if spec.cert_secret_ref else ""
+        access = await credentials.http_access(
+            self._lookup, namespace, secret="", cert_secret=certificates
+        )
+        if spec.proxy_secret_ref:
+            key = Key(namespace, spec.proxy_secret_ref.name)
+            access = replace(access, proxy=await credentials.proxy_url(self._lookup, key))
+        keys = None
+        if spec.secret_ref:
+            key = Key(namespace, spec.secret_ref.name)
+            keys = _keys(await credentials.Secret.read(self._lookup, key))
+        return BucketClient(self._http, address, access, keys, _timeout(source))
+
+    async def _obtain(
+        self, client: BucketClient, source: Bucket, objects: list[Listed]
+    ) -> Stored | None:
+        """None if an object changed after it was listed."""
+        scope, revision = _scope(source), await asyncio.to_thread(_revision, objects)
+        old = source.status.artifact
+        announced = old.digest if old and old.revision == revision else None
+        digest = self._digests.get((scope, revision)) or announced
+        if digest and (file := await self._files.stored(scope, digest)):
+            return file
+
+        async def download() -> Stored | None:
+            # Its own deadline, since it outlives a caller that gives up.
+            async with asyncio.timeout(client.timeout), temp_dirs.folder() as directory:
+                paths = await temp_dirs.run_in_thread(_lay_out, directory, objects)
+                await _download_all(client, iter(zip(objects, paths, strict=True)))
+                if not set(objects) <= set(await _select(client, source)):
+                    return None
+                with self._files.incoming() as path:
+                    await temp_dirs.run_in_thread(archive.pack, directory, path)
+                    file = await cache.measure(path)
+                    await self._files.keep(scope, path, file.digest)
+            self._digests.put((scope, revision), file.digest)
+            return file
+
+        return await self._downloads.share((scope, revision), download)
+
+
+async def _select(client: BucketClient, source: Bucket) -> list[Listed]:
+    async with temp_dirs.folder() as directory:
+        path = directory / ignore.FILE
+        found = await client.download(ignore.FILE, path, max_bytes=ignore.MAX_RULES_BYTES)
+        text = path.read_text("utf-8-sig", errors="replace") if found else ""
+    ignored = await asyncio.to_thread(ignore.for_bucket, text, source.spec.ignore)
+    budget = archive.SizeCounter()
+
+    def kept(page: list[Listed]) -> list[Listed]:
+        files = [each for each in page if not each.key.endswith("/") and each.key != ignore.FILE]
+        files = [each for each in files if not ignored(each.key)]
+        for each in files:
+            budget.spend(each.size)
+        return files
+
+    objects = []
+    async for page in client.pages(source.spec.prefix):
+        objects += await asyncio.to_thread(kept, page)
+    return objects
+
+
+def _revision(objects: list[Listed]) -> str:
+    lines = "".join(f"{each.key} {each.etag}\n" for each in sorted(objects))
+    return f"sha256:{hashlib.sha256(lines.encode()).hexdigest()}"
+
+
+def _lay_out(directory: Path, objects: list[Listed]) -> list[Path]:
+    paths = [directory / archive.relative_path(each.key.lstrip("/")) for each in objects]
+    for each, path in zip(objects, paths, strict=True):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(exist_ok=False)
+        except OSError as error:
+            taken = isinstance(error, FileExistsError | NotADirectoryError)
+            cause = "another object has its place" if taken else error.strerror
+            message = f"the object {each.key[:200]!r} cannot be stored as a file: {cause}"
+            raise errors.SourceError(errors.FAILED, message) from None
+    return paths
+
+
+async def _download_all(client: BucketClient, pending: Iterator[tuple[Listed, Path]]) -> None:
+    missing = []
+
+    async def work() -> None:
+        for each, path in pending:
+            if not await client.download(each.key, path, max_bytes=max(each.size, 2**20)):
+                missing.append(each.key)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(_DOWNLOADS_AT_ONCE):
+                group.create_task(work())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    if missing:
+        message = f"the object {missing[0][:200]!r} is listed, but cannot be found"
+        raise errors.SourceError(errors.FAILED, message)
+
+
+def _check(source: Bucket) -> None:
+    spec = source.spec
+    if spec.provider not in ("generic", "aws"):
+        raise errors.unsupported(f"the {spec.provider} provider; use generic with S3 keys")
+    if spec.sts:
+        raise errors.unsupported("spec.sts; put accesskey and secretkey in spec.secretRef")
+    if spec.service_account_name or (spec.provider == "aws" and not spec.secret_ref):
+        raise errors.unsupported("cloud identity; put accesskey and secretkey in spec.secretRef")
+
+
+def _keys(secret: credentials.Secret) -> tuple[str, str]:
+    access, private = (
+        secret.data.get(name, b"").decode(errors="replace").strip()
+        for name in ("accesskey", "secretkey")
+    )
+    if not access or not private:
+        raise credentials.refused(secret.key, "needs both 'accesskey' and 'secretkey'")
+    return access, private
+
+
+def _hint(status: int, client: BucketClient) -> str:
+    if status == 404:
+        return "; the bucket does not exist"
+    if status == 400 and client.keys and not client.address.region:
+        return "; its region is unknown, so check the keys and spec.insecure, or set spec.region"
+    if status in (301, 400):
+        return "; check spec.region, spec.endpoint and spec.insecure"
+    if status == 403:
+        return (
+            "; check the keys and their rights" if client.keys else "; it may need spec.secretRef"
+        )
+    return ""
+
+
+def _scope(source: Bucket) -> Scope:
+    """Public buckets share by address. What took a Secret to fetch is for that object alone."""
+    _check(source)
+    spec = source.spec
+    references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
+    secrets = [reference and reference.name for reference in references]
+    owner = (source.key, source.metadata.uid, secrets) if any(secrets) else None
+    return Scope.of(source.kind, spec.endpoint, spec.insecure, spec.bucket_name, owner)
+
+
+def _timeout(source: Bucket) -> float:
+    try:
+        return durations.parse(source.spec.timeout or "60s")
+    except ValueError as error:
+        raise errors.SourceError(errors.FAILED, f"spec.timeout: {error}", retryable=False) from None

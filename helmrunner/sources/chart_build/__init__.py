@@ -1,0 +1,1 @@
+"""Building a chart from a folder of a source."""

@@ -1,0 +1,193 @@
+"""Building a HelmChart's chart from a folder of a source, or with other default values."""
+
+import asyncio
+import contextlib
+import posixpath
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from helmrunner.api.sources import Artifact, Bucket, GitRepository, HelmChart, HelmRepository
+from helmrunner.concurrency.single_flight import SingleFlight
+from helmrunner.helm import chart as packaged
+from helmrunner.helm.chart import Files
+from helmrunner.release import conditions
+from helmrunner.sources import cache, errors
+from helmrunner.sources.cache import Cache, Scope
+from helmrunner.sources.chart_build import dependencies, folder
+from helmrunner.sources.chart_build import packaging as steps
+from helmrunner.sources.chart_build.recipe import ChartSource, Recipe, spec_digest
+from helmrunner.sources.files import archive, temp_dirs
+from helmrunner.sources.helm_repository.repositories import HelmRepositories
+from helmrunner.sources.provider import Pulled
+
+OpenedFile = contextlib.AbstractAsyncContextManager[Path]
+_UNPACKED_AT_ONCE = 2
+
+
+@dataclass(frozen=True)
+class _Draft:
+    name: str
+    version: str
+    files: Files
+    values_files: list[str]
+    remote: list[dependencies.Dependency] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
+
+
+class ChartBuilder:
+    def __init__(
+        self,
+        files: Cache,
+        repositories: HelmRepositories,
+        open_tree: Callable[[Bucket | GitRepository, Recipe], OpenedFile],
+        remote: dependencies.RemoteDependencies,
+    ) -> None:
+        self._files = files
+        self._repositories = repositories
+        self._open_tree = open_tree
+        self._remote = remote
+        self._unpacking = asyncio.Semaphore(_UNPACKED_AT_ONCE)
+        self._restores: SingleFlight[None] = SingleFlight()
+
+    async def close(self) -> None:
+        await self._restores.cancel()
+
+    async def from_tree(
+        self, chart: HelmChart, source: Bucket | GitRepository, tree: Artifact
+    ) -> Pulled:
+        recipe = Recipe.new(chart, source, tree.revision, tree.digest)
+        recipe = recipe.model_copy(update={"source_metadata": tree.metadata})
+        draft = await self._draft(source, recipe)
+        return await self._keep(chart, source, draft) or await self._finish(source, recipe, draft)
+
+    async def with_values_files(
+        self, chart: HelmChart, repository: HelmRepository, version: str, digest: str
+    ) -> Pulled:
+        recipe = Recipe.new(chart, repository, version, digest)
+        return await self._finish(repository, recipe, await self._draft(repository, recipe))
+
+    def open(self, source: ChartSource, recipe: Recipe, digest: str) -> OpenedFile:
+        async def build() -> None:
+            pulled = await self._finish(source, recipe, await self._draft(source, recipe))
+            if pulled.file.digest != digest:
+                message = f"building '{recipe.chart}' again did not give the chart {digest}"
+                raise errors.SourceError(steps.CHART_PACKAGE_ERROR, message)
+
+        scope = _scope(source)
+        return self._files.open(scope, digest, lambda: self._restores.share((scope, digest), build))
+
+    async def package(self, root: Path, recipe: Recipe, destination: Path, namespace: str) -> None:
+        """The recipe's chart below `root`, with its dependencies."""
+        draft = await temp_dirs.run_in_thread(_from_root, root, recipe)
+        await self._remote.add(draft.files, draft.remote, namespace)
+        await temp_dirs.run_in_thread(steps.write, draft.name, draft.files, destination)
+
+    async def _keep(
+        self, chart: HelmChart, source: Bucket | GitRepository, draft: _Draft
+    ) -> Pulled | None:
+        """The announced chart stays while its version does, as long as it can still be had.
+
+        A bucket and `spec.include` offer no earlier revision, so their charts never stay.
+        """
+        old, status = chart.status.artifact, chart.status
+        recipe = Recipe.of(old) if old else None
+        if (
+            not (old and recipe and isinstance(source, GitRepository))
+            or source.spec.include
+            or status.observed_generation != chart.metadata.generation
+            or (status.observed_chart_name, old.revision) != (draft.name, draft.version)
+            or (recipe.chart, recipe.origin) != (chart.spec.chart, spec_digest(source))
+        ):
+            return None
+        try:
+            async with self.open(source, recipe, old.digest):
+                observed = _observed(replace(draft, values_files=status.observed_values_files))
+                file = cache.Stored(old.digest, old.size)
+                return Pulled(old.revision, file, old.metadata, observed=observed)
+        except errors.SourceError:
+            if not conditions.is_true(source.status.conditions, conditions.READY):
+                raise  # The source is down, which does not mean that the commit is gone.
+            return None
+
+    async def _draft(self, source: ChartSource, recipe: Recipe) -> _Draft:
+        if isinstance(source, HelmRepository):
+            opening = self._repositories.open_chart(
+                source, recipe.chart, recipe.revision, recipe.digest
+            )
+            async with opening as path:
+                return await temp_dirs.run_in_thread(_from_archive, path, recipe)
+        async with (
+            self._open_tree(source, recipe) as path,
+            self._unpacking,
+            temp_dirs.folder() as root,
+        ):
+            return await temp_dirs.run_in_thread(_from_tree, path, root, recipe)
+
+    async def _finish(self, source: ChartSource, recipe: Recipe, draft: _Draft) -> Pulled:
+        namespace = source.metadata.namespace
+        pins = await self._remote.add(draft.files, draft.remote, namespace, recipe.dependencies)
+        with self._files.incoming() as path:
+            await temp_dirs.run_in_thread(steps.write, draft.name, draft.files, path)
+            file = await cache.measure(path)
+            await self._files.keep(_scope(source), path, file.digest)
+        return Pulled(
+            draft.version,
+            file,
+            recipe.model_copy(update={"dependencies": pins}).as_metadata(),
+            observed=_observed(draft),
+            warning=_warning(source, draft.excluded),
+        )
+
+
+def _from_tree(artifact: Path, root: Path, recipe: Recipe) -> _Draft:
+    archive.extract(artifact, root)
+    draft = _from_root(root, recipe)
+    chart = folder.within(root, recipe.chart)
+    excluded = archive.excluded_by_default(artifact)
+    return replace(draft, excluded=[each for each in excluded if chart in (root / each).parents])
+
+
+def _from_root(root: Path, recipe: Recipe) -> _Draft:
+    def read(name: str) -> bytes | None:
+        path = folder.within(root, name)
+        return folder.read_file(path) if path.exists() else None
+
+    with steps.failing_as(errors.INVALID_CHART_REFERENCE, f"invalid chart '{recipe.chart}'"):
+        path = folder.within(root, recipe.chart)
+        draft = _apply(folder.read(root, path), recipe, read)
+    if path.is_file():
+        return draft
+    return replace(draft, remote=dependencies.add_local(draft.files, root, recipe.chart))
+
+
+def _from_archive(path: Path, recipe: Recipe) -> _Draft:
+    with steps.failing_as(errors.INVALID_CHART_REFERENCE, f"invalid chart '{recipe.chart}'"):
+        files = packaged.unpack(path.read_bytes())
+        return _apply(files, recipe, lambda name: files.get(posixpath.normpath(name)))
+
+
+def _apply(files: Files, recipe: Recipe, read: Callable[[str], bytes | None]) -> _Draft:
+    name, version = steps.identity(files, build_metadata=recipe.build_metadata)
+    used = steps.replace_values(files, recipe.values_files, read, optional=recipe.ignore_missing)
+    steps.set_version(files, version)
+    return _Draft(name, version, files, used)
+
+
+def _observed(draft: _Draft) -> dict[str, object]:
+    return {"observed_chart_name": draft.name, "observed_values_files": draft.values_files}
+
+
+def _warning(source: ChartSource, excluded: list[str]) -> str:
+    if not excluded:
+        return ""
+    more = f" and {len(excluded) - 5} more" if len(excluded) > 5 else ""
+    return (
+        f"the default exclusions left {', '.join(excluded[:5])}{more} out of the chart; "
+        f"to keep them, set spec.ignore on {source.kind} '{source.key}'"
+    )
+
+
+def _scope(source: ChartSource) -> Scope:
+    """A built chart is for those who may read the source that it was built from."""
+    return Scope.of("built", source.kind, source.key, source.metadata.uid)

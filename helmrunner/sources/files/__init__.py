@@ -1,0 +1,1 @@
+"""Selecting, packing and unpacking a source's files."""

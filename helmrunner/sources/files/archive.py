@@ -1,0 +1,324 @@
+"""Packing a tree of files into an artifact, and unpacking one. Call these in a thread."""
+
+import contextlib
+import gzip
+import io
+import json
+import os
+import shutil
+import stat
+import struct
+import tarfile
+import zlib
+from collections.abc import Callable, Container, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from helmrunner.sources import errors
+from helmrunner.sources.files import ignore, selection
+
+ARCHIVE_OPERATION_FAILED = "ArchiveOperationFailed"
+MAX_UNPACKED_BYTES = 512 * 2**20
+MAX_ENTRIES = 100_000
+MAX_DEPTH = 100
+MAX_READ_BYTES = 4 * 2**30
+"""Of a source before its ignore rules apply."""
+_MAX_HEADER_BYTES = 2**20
+_MAX_NOTED = 1000
+_NOTE = "HELMRUNNER.excluded"
+_BLOCK_BYTES = 65535
+_GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
+
+
+def pack(
+    directory: Path,
+    destination: Path,
+    *,
+    ignored: Callable[[str], bool] | None = None,
+    unwritten: Sequence[str] = (),
+) -> None:
+    """The same files give the same bytes on every machine. `ignored` gets paths of files.
+
+    A link within the tree is stored as a copy of its target, so an artifact holds only files.
+    `unwritten` adds to what `excluded_by_default` will give.
+    """
+    walk = _Walk(directory.resolve(), ignored)
+    files = list(walk.files(walk.root, "", ()))
+    surprises = [*walk.surprises, *unwritten]
+    note = {_NOTE: json.dumps(surprises[:_MAX_NOTED])} if surprises else {}
+    with (
+        destination.open("wb") as output,
+        StoredGzip(output) as stream,
+        tarfile.open(fileobj=stream, mode="w|", pax_headers=note, encoding="utf-8") as tar,
+    ):
+        for name, path in files:
+            with path.open("rb") as content:
+                found = os.fstat(content.fileno())
+                member = tarfile.TarInfo(name)
+                member.size = found.st_size
+                member.mode = 0o755 if found.st_mode & stat.S_IXUSR else 0o644
+                tar.addfile(member, content)
+
+
+def extract(archive: Path, directory: Path, *, only: Container[str] | None = None) -> None:
+    """Unpacks a tar or tar.gz into a new or empty folder. Links become copies of their targets."""
+    budget = SizeCounter()
+    links: dict[PurePosixPath, tarfile.TarInfo] = {}
+    with _reading(archive, limit=None if only is None else MAX_READ_BYTES) as tar:
+        directory.mkdir(parents=True, exist_ok=True)
+        for member in _members(tar):
+            name = relative_path(member.name)
+            if only is not None and str(name) not in only:
+                continue
+            budget.spend(member.size)
+            path = directory / name
+            if member.issym() or member.islnk():
+                links[name] = member
+            elif member.isdir():
+                path.mkdir(parents=True, exist_ok=True)
+            elif member.isfile() and (content := tar.extractfile(member)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(content, file, 2**18)
+                path.chmod(0o755 if member.mode & stat.S_IXUSR else 0o644)
+            else:
+                raise _special(member.name)
+        if links:
+            _copy_links(directory.resolve(), links)
+
+
+def extract_kept(archive: Path, scratch: Path, spec_ignore: str | None) -> tuple[Path, list[str]]:
+    """Like `extract`, but past the limits it leaves out what the ignore rules would.
+
+    Returns the folder below `scratch` that has the files, and `unwritten` for `pack`.
+    """
+    listed, entries = _list(archive)
+    needed, unwritten = None, list[str]()
+    if entries > MAX_ENTRIES or sum(listed.sizes.values()) > MAX_UNPACKED_BYTES:
+        extract(archive, scratch / "rules", only=listed.rule_files())
+        needed, unwritten = listed.kept(ignore.for_tree(scratch / "rules", spec_ignore))
+    extract(archive, scratch / "files", only=needed)
+    return scratch / "files", unwritten
+
+
+def excluded_by_default(archive: Path) -> list[str]:
+    """The images and archives that the default exclusions kept out of what `pack` made."""
+    with _reading(archive) as tar:
+        noted = tar.pax_headers.get(_NOTE, "[]")
+    try:
+        return [str(path) for path in json.loads(noted)]
+    except (TypeError, ValueError):
+        return []
+
+
+def relative_path(name: str) -> PurePosixPath:
+    """Raises unless the name stays below whichever folder it is joined to."""
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or "\0" in name:
+        raise _refused(f"the path {name[:200]!r} leads outside the source")
+    if len(path.parts) > MAX_DEPTH:
+        raise _refused(f"the path {name[:200]!r} is deeper than the limit of {MAX_DEPTH} folders")
+    return path
+
+
+class StoredGzip(io.RawIOBase):
+    """Writes gzip without compressing, since each build of zlib compresses in its own way."""
+
+    def __init__(self, output: BinaryIO) -> None:
+        self._output = output
+        self._pending = bytearray()
+        self._checksum = self._size = 0
+        output.write(_GZIP_HEADER)
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        self._checksum = zlib.crc32(data, self._checksum)
+        self._size += len(data)
+        self._pending += data
+        while len(self._pending) > _BLOCK_BYTES:
+            self._block(last=False)
+        return len(data)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._block(last=True)
+            self._output.write(struct.pack("<II", self._checksum, self._size % 2**32))
+
+    def _block(self, *, last: bool) -> None:
+        data = self._pending[:_BLOCK_BYTES]
+        del self._pending[:_BLOCK_BYTES]
+        self._output.write(struct.pack("<?HH", last, len(data), len(data) ^ 0xFFFF) + data)
+
+
+class SizeCounter:
+    """Counts files against the limits of one source."""
+
+    def __init__(self) -> None:
+        self._entries = self._size = 0
+
+    def spend(self, size: int) -> None:
+        self._entries += 1
+        self._size += max(size, 0)
+        if self._entries > MAX_ENTRIES:
+            raise _refused(f"the source has more than the limit of {MAX_ENTRIES} files and folders")
+        if self._size > MAX_UNPACKED_BYTES:
+            raise _too_large(MAX_UNPACKED_BYTES)
+
+
+class _Walk:
+    def __init__(self, root: Path, ignored: Callable[[str], bool] | None) -> None:
+        self.root = root
+        self.surprises: list[str] = []
+        self._ignored = ignored
+        self._budget = SizeCounter()
+
+    def files(
+        self, folder: Path, prefix: str, above: tuple[Path, ...]
+    ) -> Iterator[tuple[str, Path]]:
+        """Each file's name in the artifact, and where its content lies."""
+        relative_path(prefix)
+        above = (*above, folder)
+        for entry in sorted(folder.iterdir(), key=lambda path: os.fsencode(path.name)):
+            name = prefix + entry.name
+            is_folder = stat.S_ISDIR(entry.lstat().st_mode)
+            if entry.name == ".git" or (not is_folder and self._leaves_out(name, entry)):
+                continue
+            path = self._target(entry, name) if entry.is_symlink() else entry
+            if path is None or any(parent.is_relative_to(path) for parent in above):
+                self._budget.spend(0)
+            elif path.is_dir():
+                self._budget.spend(0)
+                yield from self.files(path, f"{name}/", above)
+            elif path.is_file():
+                self._budget.spend(path.stat().st_size)
+                yield name, path
+            else:
+                raise _special(name)
+
+    def _leaves_out(self, name: str, entry: Path) -> bool:
+        if self._ignored is None:
+            return False
+        if not self._ignored(name):
+            return entry.is_symlink() and self._ignored(f"{name}/")
+        if isinstance(self._ignored, ignore.Rules) and self._ignored.surprises(name):
+            self.surprises.append(name)
+        return True
+
+    def _target(self, link: Path, name: str) -> Path | None:
+        """None for a link that leads nowhere, or into Git's own folder."""
+        target = Path(os.path.realpath(link))
+        if link.readlink().is_absolute() or not target.is_relative_to(self.root):
+            raise _outside(name)
+        # Where links form a loop, realpath gives up and leaves the rest unresolved.
+        usable = link.exists() and ".git" not in target.relative_to(self.root).parts
+        return target if usable else None
+
+
+class _BoundedReads(io.RawIOBase):
+    """tarfile reads an extended header whole, whatever size it claims."""
+
+    def __init__(self, file: io.BufferedIOBase, limit: int) -> None:
+        self._file = file
+        self._limit = limit
+
+    def read(self, size: int = -1) -> bytes:
+        if not 0 <= size <= _MAX_HEADER_BYTES:
+            raise _refused(f"the archive has a header of more than {_MAX_HEADER_BYTES >> 20} MiB")
+        self._check(self.tell())
+        return self._file.read(size)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._check(offset)
+        return self._file.seek(offset, whence)
+
+    def _check(self, position: int) -> None:
+        if position > 2 * self._limit:  # Headers and padding take room too.
+            raise _too_large(self._limit)
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+
+@contextlib.contextmanager
+def _reading(archive: Path, *, limit: int | None = None) -> Iterator[tarfile.TarFile]:
+    try:
+        with archive.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            bounded = _BoundedReads(stream, limit or MAX_UNPACKED_BYTES)
+            with tarfile.open(fileobj=bounded, mode="r:", encoding="utf-8") as tar:
+                yield tar
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, RecursionError) as error:
+        raise _refused(f"the file is not a sound tar or tar.gz archive: {error}") from None
+    except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+        name = Path(error.filename2 or error.filename).name
+        raise _refused(f"the archive has conflicting entries at {name!r}") from None
+    except OSError as error:
+        message = f"cannot unpack the archive: {error.strerror}"
+        raise errors.SourceError(errors.STORAGE_OPERATION_FAILED, message) from error
+
+
+def _members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    while member := tar.next():
+        tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
+        yield member
+
+
+def _list(archive: Path) -> tuple[selection.FileList, int]:
+    """Its files and links, and the number of all its entries."""
+    listed = selection.FileList()
+    entries = size = names = 0
+    with _reading(archive, limit=MAX_READ_BYTES) as tar:
+        for member in _members(tar):
+            name = relative_path(member.name)
+            entries += 1
+            size += max(member.size, 0)
+            names += len(member.name) + len(member.linkname)
+            if entries > selection.MAX_ENTRIES or names > selection.MAX_NAME_BYTES:
+                raise _refused("the source lists more than the limit of files, ignored or not")
+            if size > MAX_READ_BYTES:
+                raise _too_large(MAX_READ_BYTES)
+            if not member.isdir():
+                listed.sizes[str(name)] = member.size
+            if member.issym() or member.islnk():
+                listed.links[str(name)] = _link_text(name, member)
+    return listed, entries
+
+
+def _link_text(name: PurePosixPath, member: tarfile.TarInfo) -> str:
+    """A hard link names its target from the root."""
+    return "../" * (len(name.parts) - 1 if member.islnk() else 0) + member.linkname
+
+
+def _copy_links(root: Path, links: dict[PurePosixPath, tarfile.TarInfo]) -> None:
+    """Links are made last and then replaced, so that nothing is ever written through one."""
+    for name in links:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+    for name, member in links.items():
+        if member.linkname.startswith("/"):
+            raise _outside(member.name)
+        (root / name).symlink_to(_link_text(name, member))
+    try:
+        files = list(_Walk(root, None).files(root, "", ()))
+    finally:
+        for name in links:
+            (root / name).unlink()
+    for copy, original in files:
+        if root / copy != original:
+            (root / copy).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(original, root / copy)
+
+
+def _outside(name: str) -> errors.SourceError:
+    return _refused(f"the link {name[:200]!r} points outside the source; remove or ignore it")
+
+
+def _too_large(limit: int) -> errors.SourceError:
+    return _refused(f"the source is larger than the limit of {limit >> 20} MiB")
+
+
+def _special(name: str) -> errors.SourceError:
+    return _refused(f"{name[:200]!r} is neither a file, a folder nor a link")
+
+
+def _refused(message: str) -> errors.SourceError:
+    return errors.SourceError(ARCHIVE_OPERATION_FAILED, message)

@@ -1,0 +1,1 @@
+"""HelmRepository sources and their indexes."""

@@ -1,0 +1,159 @@
+"""Choosing a chart from a Helm repository's index."""
+
+import asyncio
+import difflib
+import marshal
+import math
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from helmrunner.formats import semver
+from helmrunner.sources import errors
+from helmrunner.sources.helm_repository import index_parser
+from helmrunner.tools.process import with_parent_death_signal
+
+_THREAD_MAX_BYTES = 256 * 2**10
+"""Up to here, parsing takes less time than starting a process."""
+_PARSE_TIMEOUT_SECONDS = 300
+_MAX_REMEMBERED_CHOICES = 2000
+_MAX_LISTED = 10
+_FRACTION = re.compile(r"\.[0-9]+")
+
+
+class Entry(NamedTuple):
+    version: str
+    url: str
+    digest: str
+    """Empty if the index gives none."""
+
+
+class Index:
+    """Holds only what is needed to find a chart, compressed: a few percent of the file."""
+
+    def __init__(self, packed: index_parser.Packed) -> None:
+        self._packed = packed
+        self._chosen: dict[tuple[str, str], Entry] = {}
+        self.size = sum(len(rows) + len(name) + 150 for name, rows in packed.items())
+
+    @classmethod
+    async def read(cls, path: Path) -> "Index":
+        try:
+            if path.stat().st_size <= _THREAD_MAX_BYTES:
+                return cls(await asyncio.to_thread(index_parser.parse, path))
+            return cls(await _parse_in_process(path))
+        except (index_parser.InvalidIndex, OSError) as error:
+            message = f"cannot read the index: {error}"
+            raise errors.SourceError(errors.INDEXATION_FAILED, message) from None
+
+    async def choose(self, name: str, wanted: str) -> Entry:
+        """The entry with exactly that version, else the highest and latest within the range."""
+        if (name, wanted) not in self._chosen:
+            entry = await asyncio.to_thread(self._choose, name, wanted)
+            if len(self._chosen) >= _MAX_REMEMBERED_CHOICES:
+                self._chosen.clear()
+            self._chosen[name, wanted] = entry
+        return self._chosen[name, wanted]
+
+    def entries(self, name: str) -> list[Entry]:
+        return [Entry(*row[:3]) for row in self._rows(name)]
+
+    def _rows(self, name: str) -> list[list[str]]:
+        return orjson.loads(zlib.decompress(self._packed[name])) if name in self._packed else []
+
+    def _choose(self, name: str, wanted: str) -> Entry:
+        rows = self._rows(name)
+        if not rows:
+            similar = difflib.get_close_matches(name, self._packed, _MAX_LISTED)
+            names = _listing([*dict.fromkeys([*similar, *self._packed])])
+            raise _invalid_reference(f"no chart named '{name}'; the repository has {names}")
+        version = choose_version(name, (row[0] for row in rows), wanted)
+        if version == wanted:
+            return next(Entry(*row[:3]) for row in rows if row[0] == version)
+        # Build metadata does not count in a comparison. Of entries created at the same moment,
+        # Flux takes the one that is listed last.
+        highest = semver.Version.parse(version)
+        tied = [row for row in reversed(rows) if _parsed(row[0]) == highest]
+        return Entry(*max(tied, key=_created)[:3])
+
+
+def choose_version(name: str, published: Iterable[str], wanted: str) -> str:
+    """Raises an error that lists the published versions when none fits."""
+    candidates = _newest_first(published)
+    if wanted in candidates:
+        return wanted
+    try:
+        version = semver.newest(candidates, wanted or "*")
+    except ValueError as error:
+        raise _invalid_reference(f"cannot choose a version of '{name}': {error}") from None
+    if version is None:
+        raise _invalid_reference(
+            f"no '{name}' chart with version matching '{wanted or '*'}' found; "
+            f"the repository has {_listing(candidates)}"
+        )
+    return version
+
+
+def _newest_first(published: Iterable[str]) -> list[str]:
+    valid = {text: version for text in published if (version := _parsed(text))}
+    return sorted(valid, key=valid.__getitem__, reverse=True)
+
+
+def _parsed(text: str) -> semver.Version | None:
+    try:
+        return semver.Version.parse(text)
+    except ValueError:
+        return None
+
+
+def _created(row: list[str]) -> tuple[float, float]:
+    """Seconds and their fraction, as `helm repo index` writes times only nanoseconds apart."""
+    text = "".join(row[3:]).upper()
+    try:
+        moment = datetime.fromisoformat(_FRACTION.sub("", text))
+    except ValueError:
+        return -math.inf, 0
+    fraction = _FRACTION.search(text)
+    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return seconds, float(fraction[0]) if fraction else 0
+
+
+def _listing(items: Sequence[str]) -> str:
+    listed = ", ".join(item[:100] for item in items[:_MAX_LISTED]) or "none"
+    rest = len(items) - _MAX_LISTED
+    return f"{listed} and {rest} more" if rest > 0 else listed
+
+
+def _invalid_reference(message: str) -> errors.SourceError:
+    return errors.SourceError(errors.INVALID_CHART_REFERENCE, message, retryable=False)
+
+
+async def _parse_in_process(path: Path) -> index_parser.Packed:
+    process = await asyncio.create_subprocess_exec(
+        *with_parent_death_signal(sys.executable),
+        *("-P", index_parser.__file__, path),
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    try:
+        output, problem = await asyncio.wait_for(process.communicate(), _PARSE_TIMEOUT_SECONDS)
+    except TimeoutError:
+        raise index_parser.InvalidIndex(f"parsing took over {_PARSE_TIMEOUT_SECONDS}s") from None
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        lines = problem.decode(errors="replace").splitlines()
+        raise index_parser.InvalidIndex(
+            lines[-1] if lines else f"the parser ended with status {process.returncode}"
+        )
+    packed: index_parser.Packed = marshal.loads(output)
+    return packed

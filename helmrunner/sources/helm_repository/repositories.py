@@ -1,0 +1,307 @@
+"""Fetching indexes and charts from Helm repositories, over HTTP or in a registry."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from helmrunner.api.sources import HelmRepository
+from helmrunner.api.sources.common import IdentityVerification
+from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.single_flight import SingleFlight
+from helmrunner.helm.chart import Chart, ChartError
+from helmrunner.sources import cache, credentials, errors, urls
+from helmrunner.sources.cache import Cache, Scope, Stored
+from helmrunner.sources.helm_repository.index import Entry, Index
+from helmrunner.sources.http import Access, Http
+from helmrunner.sources.lookup import Lookup
+from helmrunner.sources.oci import pull_secrets, reference, registry, verification
+from helmrunner.sources.oci.charts import MAX_CHART_BYTES, PulledChart, RegistryCharts, layer_of
+from helmrunner.sources.oci.registry import Registries, RemoteRepository
+
+MAX_INDEX_BYTES = 256 * 2**20
+_INDEX_MEMORY_BYTES = 32 * 2**20
+_REMEMBERED_DOWNLOADS = 10_000
+
+
+@dataclass(frozen=True)
+class _Latest:
+    file: Stored
+    validators: dict[str, str]
+
+
+class HelmRepositories:
+    def __init__(self, lookup: Lookup, files: Cache, http: Http, *, fresh: bool = False) -> None:
+        self._lookup = lookup
+        self._fresh = fresh
+        self._files = files
+        self._http = http
+        self._registries = Registries(http)
+        self._verifier = verification.Verifier(lookup)
+        self._registry_charts = RegistryCharts(files, self._verifier)
+        self._latest: Recent[_Latest] = Recent(_REMEMBERED_DOWNLOADS)
+        self._indexes: Recent[tuple[str, Index]] = Recent(_INDEX_MEMORY_BYTES)
+        self._unlisted_digests: Recent[str] = Recent(_REMEMBERED_DOWNLOADS)
+        self._index_downloads: SingleFlight[tuple[Stored, Index]] = SingleFlight()
+        self._index_loads: SingleFlight[Index] = SingleFlight()
+        self._chart_downloads: SingleFlight[Stored] = SingleFlight()
+
+    async def close(self) -> None:
+        for flights in (self._chart_downloads, self._index_loads, self._index_downloads):
+            await flights.cancel()
+        await self._registry_charts.close()
+        await self._verifier.close()
+        await self._registries.close()
+
+    async def fetch_index(self, repository: HelmRepository) -> Stored:
+        """Asks the server, with the Secrets as they are now."""
+        return (await self._refresh(repository))[0]
+
+    async def pull(
+        self,
+        repository: HelmRepository,
+        name: str,
+        wanted: str,
+        *,
+        verify: IdentityVerification | None = None,
+    ) -> PulledChart:
+        """Puts the chart in the cache. It makes no request if index and chart are there.
+
+        A repository of type oci has no index, so its registry is asked every time.
+        """
+        if repository.spec.type == "oci":
+            trust = await self._verifier.trust(verify, repository.metadata.namespace)
+            try:
+                remote = await self._connect(repository, name)
+                return await self._registry_charts.pull(
+                    remote, _scope(repository), wanted, trust=trust
+                )
+            except errors.SourceError as error:
+                action = f"failed to pull chart '{name}' version '{wanted or '*'}'"
+                raise error.within(action, reason=errors.CHART_PULL_ERROR) from error
+        if verify:
+            raise verification.unsupported(
+                "spec.verify on a HelmRepository that is not of type oci"
+            )
+        entry = await self.choose(repository, name, wanted)
+        return PulledChart(entry.version, await self._chart(repository, name, entry))
+
+    async def choose(self, repository: HelmRepository, name: str, wanted: str) -> Entry:
+        """The entry that `pull` would take from the index."""
+        return await (await self._index(repository)).choose(name, wanted)
+
+    def open_index(
+        self, repository: HelmRepository, digest: str
+    ) -> contextlib.AbstractAsyncContextManager[Path]:
+        async def restore() -> None:
+            if (await self.fetch_index(repository)).digest != digest:
+                message = f"the repository no longer serves the index {digest}"
+                raise errors.SourceError(errors.FAILED, message)
+
+        return self._files.open(_index_scope(repository), digest, restore)
+
+    def open_chart(
+        self, repository: HelmRepository, name: str, version: str, digest: str
+    ) -> contextlib.AbstractAsyncContextManager[Path]:
+        async def find(index: Index) -> Entry | None:
+            entries = await asyncio.to_thread(index.entries, name)
+            listed = [entry for entry in entries if entry.version == version]
+            return max(listed, key=lambda entry: entry.digest == digest, default=None)
+
+        async def restore() -> None:
+            if repository.spec.type == "oci":
+                remote = await self._connect(repository, name)
+                await self._registry_charts.download(remote, _scope(repository), digest)
+                return
+            entry = await find(await self._index(repository))
+            entry = entry or await find((await self._refresh(repository))[1])
+            if entry is None:
+                message = f"the repository no longer lists '{name}' version '{version}'"
+                raise errors.SourceError(errors.CHART_PULL_ERROR, message)
+            await self._chart(repository, name, entry._replace(digest=digest))
+
+        return self._files.open(_scope(repository), digest, restore)
+
+    async def manifest_of(
+        self, repository: HelmRepository, name: str, version: str, digest: str
+    ) -> tuple[RemoteRepository, str]:
+        """The registry, and what a signature of the chart file with this digest would name."""
+        remote = await self._connect(repository, name)
+        async with remote.deadline():
+            manifest = await remote.resolve(reference.checked_tag(version))
+            if await layer_of(remote, manifest) != digest:
+                message = f"the registry's '{name}' version '{version}' is not the chart {digest}"
+                raise errors.SourceError(errors.CHART_PULL_ERROR, message)
+        return remote, manifest
+
+    async def _index(self, repository: HelmRepository) -> Index:
+        """The index that the status names if it is at hand, and otherwise the current one."""
+        scope = _index_scope(repository)
+        latest = None if self._fresh else self._latest.get(scope)
+        artifact = repository.status.artifact
+        digest = artifact.digest if artifact else latest.file.digest if latest else ""
+
+        async def load() -> Index:
+            found = await self._cached_index(scope, digest) if digest else None
+            return found or (await self._refresh(repository))[1]
+
+        return self._parsed(scope, digest) or await self._index_loads.share((scope, digest), load)
+
+    def _parsed(self, scope: Scope, digest: str) -> Index | None:
+        found = self._indexes.get(scope)
+        return found[1] if found and found[0] == digest else None
+
+    async def _parse(self, scope: Scope, digest: str, path: Path) -> Index:
+        index = self._parsed(scope, digest) or await Index.read(path)
+        self._indexes.put(scope, (digest, index), weight=index.size)
+        return index
+
+    async def _cached_index(self, scope: Scope, digest: str) -> Index | None:
+        async with self._files.find(scope, digest) as path:
+            return await self._parse(scope, digest, path) if path else None
+
+    async def _refresh(self, repository: HelmRepository) -> tuple[Stored, Index]:
+        scope = _index_scope(repository)
+        return await self._index_downloads.share_next(
+            (scope, repository.spec.timeout), lambda: self._download_index(repository, scope)
+        )
+
+    async def _download_index(
+        self, repository: HelmRepository, scope: Scope
+    ) -> tuple[Stored, Index]:
+        access = await self._access(repository)
+        latest = self._latest.get(scope)
+        known = await self._cached_index(scope, latest.file.digest) if latest else None
+        try:
+            with self._files.incoming() as path:
+                response = await self._http.download(
+                    urls.below(repository.spec.url, "index.yaml"),
+                    path,
+                    max_bytes=MAX_INDEX_BYTES,
+                    timeout=_timeout(repository),
+                    access=access,
+                    unless=latest.validators if latest and known else None,
+                    compressed=True,
+                )
+                if latest and known and not response.modified:
+                    return latest.file, known
+                file = await cache.measure(path)
+                index = await self._parse(scope, file.digest, path)
+                await self._files.keep(scope, path, file.digest)
+        except errors.SourceError as error:
+            raise error.within("failed to fetch Helm repository index") from error
+        self._latest.put(scope, _Latest(file, response.validators))
+        return file, index
+
+    async def _chart(self, repository: HelmRepository, name: str, entry: Entry) -> Stored:
+        scope = _scope(repository)
+        key = (scope, name, entry, repository.spec.timeout)
+
+        async def obtain() -> Stored:
+            digest = entry.digest or self._unlisted_digests.get(key)
+            if digest and (file := await self._files.stored(scope, digest)):
+                return file
+            try:
+                file = await self._download_chart(repository, scope, entry)
+            except errors.SourceError as error:
+                action = f"failed to download chart '{name}' version '{entry.version}'"
+                raise error.within(action, reason=errors.CHART_PULL_ERROR) from error
+            if not entry.digest:
+                self._unlisted_digests.put(key, file.digest)
+            return file
+
+        return await self._chart_downloads.share(key, obtain)
+
+    async def _download_chart(
+        self, repository: HelmRepository, scope: Scope, entry: Entry
+    ) -> Stored:
+        if entry.url.startswith("oci://"):
+            return await self._download_listed(repository, scope, entry)
+        url = urls.below(repository.spec.url, entry.url)
+        at_home = urls.origin(repository.spec.url).covers(urls.origin(url))
+        access = await self._access(repository)
+        with self._files.incoming() as path:
+            await self._http.download(
+                url,
+                path,
+                max_bytes=MAX_CHART_BYTES,
+                timeout=_timeout(repository),
+                access=access
+                if at_home or repository.spec.pass_credentials
+                else access.anonymous(),
+            )
+            file = await cache.measure(path, expected=entry.digest)
+            try:
+                await asyncio.to_thread(Chart.read, path)
+            except ChartError as error:
+                raise errors.SourceError(errors.FAILED, str(error)) from error
+            await self._files.keep(scope, path, file.digest)
+        return file
+
+    async def _download_listed(
+        self, repository: HelmRepository, scope: Scope, entry: Entry
+    ) -> Stored:
+        """The registry never gets the index's login or client certificate."""
+        where, version = reference.split(entry.url)
+        remote = self._registries.connect(
+            where,
+            pull_secrets.Identity((await self._access(repository)).anonymous()),
+            # Whoever can tamper with plain HTTP could already have rewritten such an index.
+            insecure=repository.spec.insecure or repository.spec.url.startswith("http://"),
+            timeout=_timeout(repository),
+        )
+        return await self._registry_charts.pull_listed(
+            remote, scope, version or reference.checked_tag(entry.version), expected=entry.digest
+        )
+
+    async def _connect(self, repository: HelmRepository, name: str) -> RemoteRepository:
+        where = reference.repository(f"{repository.spec.url.rstrip('/')}/{name}")
+        return self._registries.connect(
+            where,
+            await pull_secrets.identity_of(self._lookup, repository, where),
+            insecure=repository.spec.insecure,
+            timeout=_timeout(repository),
+        )
+
+    async def _access(self, repository: HelmRepository) -> Access:
+        spec = repository.spec
+        access = await credentials.http_access(
+            self._lookup,
+            repository.metadata.namespace,
+            secret=spec.secret_ref.name if spec.secret_ref else "",
+            cert_secret=spec.cert_secret_ref.name if spec.cert_secret_ref else "",
+        )
+        return replace(access, login=access.login or urls.login(spec.url))
+
+
+def _check(repository: HelmRepository) -> None:
+    """Raises if nothing can be fetched with this spec."""
+    if repository.spec.type == "oci":
+        return  # Its URL is checked together with the chart's name.
+    if repository.spec.url.startswith("oci://"):
+        message = "an oci:// URL needs spec.type: oci"
+        raise errors.SourceError(errors.URL_INVALID, message, retryable=False)
+    urls.origin(repository.spec.url)
+
+
+def _scope(repository: HelmRepository) -> Scope:
+    """Public repositories share by URL. What took a Secret to fetch is for that object alone.
+
+    The Secret's content plays no part, so that rotating it during an outage loses nothing.
+    """
+    _check(repository)
+    spec = repository.spec
+    secrets = [ref and ref.name for ref in (spec.secret_ref, spec.cert_secret_ref)]
+    owner = (repository.key, repository.metadata.uid, secrets) if any(secrets) else None
+    return Scope.of(repository.kind, spec.url.rstrip("/"), spec.pass_credentials, owner)
+
+
+def _index_scope(repository: HelmRepository) -> Scope:
+    if repository.spec.type == "oci":
+        message = "a HelmRepository of type oci has no index"
+        raise errors.SourceError(errors.FAILED, message, retryable=False)
+    return replace(_scope(repository), suffix=".yaml")
+
+
+def _timeout(repository: HelmRepository) -> float:
+    return registry.timeout_of(repository.spec.timeout)

@@ -1,0 +1,81 @@
+"""The folder of manifests that a HelmRelease releases instead of a chart."""
+
+import asyncio
+import contextlib
+import re
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Object
+from helmrunner.api.sources import Source
+from helmrunner.helm import chart as charts
+from helmrunner.helm.chart import Chart
+from helmrunner.release.chart import from_folder
+from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.objects import manifest
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.manifests import folder as folders
+from helmrunner.sources.manifests.errors import ManifestError
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_WORD = re.compile(rb"[a-z0-9][-a-z0-9.]*")
+
+
+@dataclass(frozen=True)
+class FolderContent:
+    objects: list[Object] = field(repr=False)
+    version: str
+    revision: str
+
+
+class UnreadableFolder(Exception):
+    pass
+
+
+async def read(
+    artifacts: Artifacts, source: Source, folder: str, *, kustomize: Path
+) -> FolderContent:
+    revision = chart_source_module.artifact_of(source).revision
+    async with artifacts.extracted(source) as root:
+        try:
+            objects = await folders.build(root, folder, kustomize=kustomize)
+        except ManifestError as error:
+            where = f"{source.kind} '{source.key}' at {revision}"
+            raise UnreadableFolder(f"cannot read the manifests of {where}: {error}") from None
+    return FolderContent(objects, await asyncio.to_thread(from_folder.version, objects), revision)
+
+
+@contextlib.asynccontextmanager
+async def as_chart(content: FolderContent, release: HelmRelease) -> AsyncIterator[Chart]:
+    # Helm adopts a CRD that was applied ahead of it only if it bears the release's marks.
+    crds = tuple(
+        manifest.marked_for(crd, release) for crd in from_folder.needed_crds(content.objects)
+    )
+
+    def write(path: Path) -> Chart:
+        files = from_folder.files(content.objects, revision=content.revision)
+        path.write_bytes(charts.pack(from_folder.NAME, files))
+        return Chart(
+            path, charts.metadata_of(files), has_crds=False, crds_ahead=crds, has_schema=False
+        )
+
+    with tempfile.TemporaryDirectory(prefix="helmrunner-chart-") as directory:
+        yield await asyncio.to_thread(write, Path(directory, "chart.tgz"))
+
+
+async def words_outside(artifacts: Artifacts, source: Source, folder: str) -> frozenset[str]:
+    """The names that the manifests of other folders mention, and so may be meant to define."""
+
+    def scan(root: Path) -> frozenset[str]:
+        ours = (root / folder.strip("/")).resolve()
+        paths = (path for path in root.resolve().rglob("*") if path.suffix in _SUFFIXES)
+        files = (path for path in paths if path.is_file() and not path.is_relative_to(ours))
+        return frozenset(
+            word.decode() for file in files for word in _WORD.findall(file.read_bytes())
+        )
+
+    async with artifacts.extracted(source) as root:
+        return await asyncio.to_thread(scan, root)

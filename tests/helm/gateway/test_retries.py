@@ -1,0 +1,49 @@
+"""Which fault of the API server, if any, explains a failure of Helm."""
+
+import pytest
+
+from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.retries import Retrier
+
+TIMEOUT = "context deadline exceeded"
+APPS = "/apis/apps/v1/namespaces/apps"
+OK = Reply(200, b"{}")
+BUSY = Reply(429, Reply.failure(429, "TooManyRequests", "busy").body, (("Retry-After", "5"),))
+
+
+def awaits_deployments(address):
+    return address.plural == "deployments"
+
+
+async def met(request, *replies):
+    faults = Retrier()
+    for reply in replies:
+
+        async def once(reply=reply):
+            return reply
+
+        await faults.send(request, once)
+    return faults
+
+
+@pytest.mark.parametrize(
+    ("request_", "replies", "blamed"),
+    [
+        (Request("PATCH", f"{APPS}/deployments/web"), [BUSY, OK], ""),
+        (Request("GET", f"{APPS}/deployments"), [BUSY, OK], ""),
+        (Request("GET", f"{APPS}/replicasets"), [BUSY], ""),
+        (Request("DELETE", "/api/v1/namespaces/apps/secrets/old"), [BUSY], ""),
+        (Request("GET", f"{APPS}/deployments", {"watch": "true"}), [BUSY], "busy"),
+    ],
+)
+async def test_only_a_blind_wait_excuses_unready_objects(request_, replies, blamed):
+    faults = await met(request_, *replies)
+    assert faults.transient_cause(TIMEOUT, timed_out=True, awaits=awaits_deployments) == blamed
+    assert faults.transient_cause(TIMEOUT, timed_out=True) == "busy"
+
+
+async def test_a_quota_is_known_in_helms_words():
+    said = 'pods "web" is forbidden: exceeded quota: small, requested: pods=1'
+    faults = await met(Request("POST", f"{APPS}/pods"), Reply.failure(403, "Forbidden", said))
+    assert faults.denied(f"failed to create resource: {said}")
+    assert not faults.denied(TIMEOUT)

@@ -1,0 +1,24 @@
+from helmrunner.api import meta
+from helmrunner.api.resources import CONFIG_MAP, Key
+from helmrunner.compare.unified import DiffAction, ObjectDiff
+from helmrunner.helm.cluster import Cluster
+from helmrunner.operations.read import ownership
+from helmrunner.preview.diff import Baseline, ReleaseDiff
+from helmrunner.release.objects.manifest import ObjectId
+
+
+async def test_stored_hooks_show_only_from_a_record_of_ones_own(kube, namespace):
+    labels = {meta.ORIGIN_NAME_LABEL: "web", meta.ORIGIN_NAMESPACE_LABEL: namespace}
+    await kube.create(
+        CONFIG_MAP, {"metadata": {"name": "a", "namespace": namespace, "labels": labels}}
+    )
+    stored = frozenset([ObjectId("", "v1", "ConfigMap", namespace, "a")])
+    job = ObjectId("batch", "v1", "Job", namespace, "migrate")
+    hook = ObjectDiff(job, DiffAction.PRUNE, ("-line",), hook=True)
+
+    for owner in (Key(namespace, "web"), None):
+        for asker in ("web", "other"):
+            diff = ReleaseDiff(Key(namespace, asker), (hook,), baseline=Baseline(owner, stored))
+            (shown,) = (await ownership.hide_foreign_objects(diff, Cluster(kube), None)).objects
+            assert bool(shown.lines) == (asker == "web")
+            assert not diff.out_of_sync
