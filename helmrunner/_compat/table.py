@@ -443,7 +443,13 @@ NAMES: dict[str, str] = {
 MEMBERS: dict[str, str] = {
     "controller.workers:Workers.is_sweep": "is_periodic",
     "controller.workers:Workers.longest_pass": "longest_reconcile",
+    "helm.capacity:Capacity.admit": "_compat.helm:capacity_admit",
     "helm.capacity:Slot.step_aside_when": "move_to_waiting_when",
+    "helm.release:Release.admit": "_compat.helm:admit",
+    "helm.release:Release.examine": "_compat.helm:examine",
+    "helm.release:Release.pinned": "_compat.helm:pinned",
+    "helm.release:Release.source_revision": "_compat.helm:source_revision",
+    "helm.release:Release.why_keep": "_compat.helm:why_keep",
     "operations.subject:Subject.again": "refreshed",
     "release.policy:FailurePolicy.exhaustion": "stall_message",
     "server.context:Grant.also": "require",

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,14 +19,14 @@ from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import ActionAborted, ActionError, StorageError, Terminated
 from helmrunner.helm.gateway.channel import Channel, Rules
-from helmrunner.helm.gateway.project_check import Admit
 from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.helm.objects.pruning import Pruner
+from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.storage import Storage, history_limit, revisions
 from helmrunner.helm.wait import criteria
-from helmrunner.helm.wait.diagnosis import Diagnoser, Examine
+from helmrunner.helm.wait.diagnosis import Diagnoser
 from helmrunner.kube import errors
 from helmrunner.release import annotations, record
 from helmrunner.release.health import Health
@@ -56,60 +57,68 @@ class Facilities:
     allow_dns_lookups: bool
 
 
+@dataclass
+class _Running:
+    termination: str | None = None
+    deadline: asyncio.Timeout | None = None
+    interruptible: Wait | None = None
+    attempt: Attempt | None = None
+    pruner: Pruner | None = None
+    uninstall: Uninstall | None = None
+
+
 class Release:
     """A Helm release, while its mutex is held. Each action raises `ActionError` if it fails."""
 
     def __init__(
-        self, facilities: Facilities, cluster: Cluster, helm_release: HelmRelease, target: Target
+        self,
+        facilities: Facilities,
+        cluster: Cluster,
+        helm_release: HelmRelease,
+        target: Target,
+        options: ReleaseOptions | None = None,
     ) -> None:
         self._facilities = facilities
         self.cluster = cluster
         self._object = helm_release
         self.target = target
         self.storage = Storage(cluster.kube, target.storage_namespace, target.name)
-        self.why_keep: Callable[[Object], Awaitable[str | None]] | None = None
-        """Asked about each live object that Helm would delete. Any answer but None keeps it."""
-        self.admit: Admit | None = None
-        """Gives the rules of the release's projects, and is asked before each write."""
-        self.source_revision = ""
-        """Where the chart came from, to be noted on the next record."""
-        self.pinned = False
-        self._termination: str | None = None
-        self._deadline: asyncio.Timeout | None = None
-        self.examine: Examine | None = None
-        """Asked why an object is not ready, for the cause of a failure or a delay."""
-        self._interruptible: Wait | None = None
-        self._attempt: Attempt | None = None
-        self._pruner: Pruner | None = None
-        self._uninstall: Uninstall | None = None
+        self.options = options or ReleaseOptions()
+        self._now = _Running()
+
+    def with_options(self, options: ReleaseOptions) -> "Release":
+        """Another handle on this release, for options that are only known under the mutex."""
+        other = copy.copy(self)
+        other.options = options
+        return other
 
     def end_wait(self, cause: str) -> None:
         """Fails the running install or upgrade as soon as it is only waiting for health.
 
         A hook is left to finish, and an action whose objects are healthy already succeeds.
         """
-        if self._interruptible:
-            self._interruptible.interrupt(cause)
+        if self._now.interruptible:
+            self._now.interruptible.interrupt(cause)
 
     def terminate(self, cause: str) -> None:
         """Fails the running action at once, hook or not, and any that would follow it."""
-        self._termination = cause
-        if self._deadline and not self._deadline.expired():
-            self._deadline.reschedule(0)
+        self._now.termination = cause
+        if self._now.deadline and not self._now.deadline.expired():
+            self._now.deadline.reschedule(0)
 
     def awaited(self) -> dict[ObjectId, Health]:
         """The objects and hooks that the running action is waiting for."""
-        return self._attempt.awaited() if self._attempt else {}
+        return self._now.attempt.awaited() if self._now.attempt else {}
 
     async def explain_delay(self) -> str:
         """What the running action is waiting for and why, masked. Empty if there is nothing."""
-        return await self._attempt.explain_delay() if self._attempt else ""
+        return await self._now.attempt.explain_delay() if self._now.attempt else ""
 
     async def observe(self) -> Record | None:
         """The newest record, whatever its status."""
         last = await self.storage.last()
-        if self._attempt:
-            self._attempt.opening.channel.records.newest_record = (
+        if self._now.attempt:
+            self._now.attempt.opening.channel.records.newest_record = (
                 last.resource_version if last else "0"
             )
         return last
@@ -201,8 +210,8 @@ class Release:
             if last is None or (last.status == record.UNINSTALLED and options.keep_history):
                 return
             prechecks.check_namespace(self.target, last)
-            self._uninstall = Uninstall(attempt, pruner, last)
-            uninstalled.append(await self._uninstall.run())
+            self._now.uninstall = Uninstall(attempt, pruner, last)
+            uninstalled.append(await self._now.uninstall.run())
 
         outcome = await self._perform("uninstall", steps, values or Values())
         return replace(outcome, records=tuple(uninstalled))
@@ -227,15 +236,15 @@ class Release:
             strict_validation=not lenient,
             spare=self._spare,
             recreate=annotations.recreates(self._object),
-            admit=self.admit,
+            admit=self.options.admit,
         )
         async with (
             self._waiting(action) as wait,
-            self._facilities.capacity.slot() as slot,
+            self._facilities.capacity.slot(self.options.may_start_action) as slot,
             self._facilities.gateway.open(self.cluster, rules, wait) as opening,
         ):
             slot.move_to_waiting_when(lambda: self._waiting_since(opening.channel))
-            attempt = self._attempt = Attempt(
+            attempt = self._now.attempt = Attempt(
                 action=action,
                 programs=self._facilities.programs,
                 cluster=self.cluster,
@@ -244,10 +253,10 @@ class Release:
                 store=self.storage,
                 opening=opening,
                 values=values,
-                inquiry=Diagnoser(self.examine),
+                inquiry=Diagnoser(self.options.examine),
             )
             attempt.notices += criteria.notices(self._object, action)
-            pruner = self._pruner = Pruner(attempt, self.why_keep)
+            pruner = self._now.pruner = Pruner(attempt, self.options.why_keep)
             try:
                 async with history_limit.enforced(attempt, pruner), self._limited(opening.channel):
                     with opening.channel.records.raising_success_veto():
@@ -266,27 +275,29 @@ class Release:
             return await attempt.conclude(None)
 
     async def _spare(self, live: Object) -> bool:
-        return await self._pruner.spares(live) if self._pruner else True
+        return await self._now.pruner.spares(live) if self._now.pruner else True
 
     def _waiting_since(self, channel: Channel) -> float | None:
         """A repeated uninstall waits without having run Helm."""
-        own = self._uninstall.waiting_since if self._uninstall else None
+        own = self._now.uninstall.waiting_since if self._now.uninstall else None
         return own or channel.waiting_since()
 
     async def _render(self, attempt: Attempt, command: list[Argument]) -> None:
         prechecks.check_values(attempt.values)
         dns = ["--enable-dns"] if self._facilities.allow_dns_lookups else []
-        label = arguments.source_revision(self.source_revision, pinned=self.pinned)
+        label = arguments.source_revision(self.options.source_revision, pinned=self.options.pinned)
         await attempt.run_rendering_helm([*command, *dns, label])
 
     @contextlib.asynccontextmanager
     async def _waiting(self, action: Action) -> AsyncIterator[Wait]:
         wait = await criteria.begin(self._object, action, self.storage.parsed.objects)
-        self._interruptible = wait if action in ("install", "upgrade") else None
+        self._now.interruptible = wait if action in ("install", "upgrade") else None
         try:
             yield wait
         finally:
-            self._interruptible = self._attempt = self._pruner = self._uninstall = None
+            self._now.interruptible = self._now.attempt = self._now.pruner = self._now.uninstall = (
+                None
+            )
 
     @contextlib.asynccontextmanager
     async def _limited(self, channel: Channel) -> AsyncIterator[None]:
@@ -296,21 +307,21 @@ class Release:
             if not channel.has_written and not deadline.expired():
                 deadline.reschedule(0)
 
-        if self._termination:
-            raise Terminated(self._termination)
+        if self._now.termination:
+            raise Terminated(self._now.termination)
         timer = asyncio.get_running_loop().call_later(PREPARATION_SECONDS, expire)
         try:
             async with asyncio.timeout(None) as deadline:
-                self._deadline = deadline
+                self._now.deadline = deadline
                 yield
         except TimeoutError:
-            if self._termination:
-                raise Terminated(self._termination) from None
+            if self._now.termination:
+                raise Terminated(self._now.termination) from None
             raise ActionAborted(
                 f"Helm had not finished rendering after {PREPARATION_SECONDS}s"
             ) from None
         finally:
-            self._deadline = None
+            self._now.deadline = None
             timer.cancel()
 
 

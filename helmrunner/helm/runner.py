@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import shutil
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Self
 
@@ -12,10 +12,11 @@ from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm import tested_versions
 from helmrunner.helm.actions.attempt import Programs
-from helmrunner.helm.actions.concurrency import Capacity
+from helmrunner.helm.actions.concurrency import Capacity, Times
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmCommand, HelmFailed
 from helmrunner.helm.gateway.server import Gateway
+from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.release import Facilities, Release
 from helmrunner.release.target import Target
 
@@ -31,11 +32,12 @@ class HelmRunner:
         concurrent_waiting: int = 40,
         default_upgrade_crds: CRDPolicy = "Skip",
         allow_dns_lookups: bool = False,
+        on_action_end: Callable[[Times], None] = lambda _: None,
     ) -> None:
         self.facilities = Facilities(
             programs=Programs(HelmCommand(_find("helm", tools)), _find("kustomize", tools)),
             gateway=Gateway(),
-            capacity=Capacity(working=concurrent, waiting=concurrent_waiting),
+            capacity=Capacity(working=concurrent, waiting=concurrent_waiting, on_end=on_action_end),
             default_upgrade_crds=default_upgrade_crds,
             allow_dns_lookups=allow_dns_lookups,
         )
@@ -65,14 +67,19 @@ class HelmRunner:
 
     @contextlib.asynccontextmanager
     async def hold(
-        self, cluster: Cluster, helm_release: HelmRelease, target: Target | None = None
+        self,
+        cluster: Cluster,
+        helm_release: HelmRelease,
+        target: Target | None = None,
+        *,
+        options: ReleaseOptions | None = None,
     ) -> AsyncIterator[Release]:
         """Takes the release's mutex. `target` names another release than the spec does."""
         target = target or Target.desired(helm_release)
         key = (cluster.kube.config.server, target.storage_namespace, target.name)
         mutex = self._mutexes.setdefault(key, asyncio.Lock())
         async with mutex:
-            yield Release(self.facilities, cluster, helm_release, target)
+            yield Release(self.facilities, cluster, helm_release, target, options)
 
 
 def _find(program: str, tools: Path | None) -> Path:

@@ -35,8 +35,8 @@ class Bench:
         spec = {"interval": "1h", "timeout": "30s"} | spec
         return HelmRelease.parse({"metadata": metadata, "spec": spec})
 
-    def hold(self, name="web", **spec):
-        return self.runner.hold(self.cluster, self.helm_release(name, **spec))
+    def hold(self, name="web", *, options=None, **spec):
+        return self.runner.hold(self.cluster, self.helm_release(name, **spec), options=options)
 
     async def install(self, chart, values=None, name="web", **spec):
         async with self.hold(name, **spec) as release:

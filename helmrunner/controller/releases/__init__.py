@@ -3,8 +3,10 @@
 import logging
 
 from helmrunner.controller.context import Context
+from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases.health.monitor import HealthMonitor
 from helmrunner.controller.releases.reconciler import ReleaseReconciler
+from helmrunner.helm.actions import concurrency
 from helmrunner.helm.clusters import Clusters
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.sources.artifacts import Artifacts
@@ -14,6 +16,7 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     settings, gates = context.settings, context.settings.feature_gates
     runner = HelmRunner(
         settings.tools,
+        on_action_end=_note_times,
         concurrent=settings.concurrent,
         concurrent_waiting=settings.concurrent_waiting,
         default_upgrade_crds=settings.default_upgrade_crds,
@@ -27,3 +30,9 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
         logging.getLogger(__name__).warning("%s", runner.warning)
     reconciler = ReleaseReconciler(context, runner, clusters, artifacts)
     HealthMonitor(context, clusters, reconciler.enforcement.projects, reconciler.values)
+
+
+def _note_times(times: concurrency.Times) -> None:
+    instruments.phase_took("slot", times.queued)
+    instruments.phase_took("helm", times.working)
+    instruments.phase_took("wait", times.waiting)

@@ -72,9 +72,7 @@ class AtomicRelease:
     ) -> None:
         self._progress = progress
         self._services = services
-        self._helm = helm
         self._inputs = inputs
-        self._steps = Steps(progress, helm, inputs.values, services.settings.snapshot_digest_algo)
         self._family = None
         self._held = held
         self._sync = sync
@@ -82,15 +80,17 @@ class AtomicRelease:
         """What the gateway refused, although the rehearsal had shown nothing."""
         self.uncorrected = ""
         """The drift that a sync could not put right."""
-        helm.source_revision = chart_source_module.revision_of(inputs.chart.source)
-        helm.pinned = inputs.chart.pinned
+        revision = chart_source_module.revision_of(inputs.chart.source)
+        options = replace(helm.options, source_revision=revision, pinned=inputs.chart.pinned)
         if sync and sync.keep_removed:
-            helm.why_keep = _asked_to_keep
+            options = replace(options, why_keep=_asked_to_keep)
         elif inputs.chart.content:
             self._family = FolderPruner(
                 services.children, progress, helm.cluster, inputs.chart.content
             )
-            helm.why_keep = self._family.why_keep
+            options = replace(options, why_keep=self._family.why_keep)
+        helm = self._helm = helm.with_options(options)
+        self._steps = Steps(progress, helm, inputs.values, services.settings.snapshot_digest_algo)
         self._status_at_start = progress.release.status
 
     async def run(self, *, forced: bool) -> Requeue:

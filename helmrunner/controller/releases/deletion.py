@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.compare import stored_release
@@ -142,8 +143,10 @@ async def _uninstall(
     family: FolderPruner | None,
 ) -> bool:
     release = progress.release
-    async with services.hold(cluster, release, _target(release)) as helm:
-        helm.why_keep = family.why_keep if family else None
+    async with services.hold(cluster, release, _target(release)) as held:
+        helm = held.with_options(
+            replace(held.options, why_keep=family.why_keep if family else None)
+        )
         newest = history.latest(release.status.history)
         try:
             stored = await helm.observe()

@@ -128,7 +128,15 @@ class ProjectChecks:
         last = await helm.observe() if upgrading else None
         passwords: frozenset[str] = frozenset()
         async with self._charts.open(wanted, release) as chart:
-            preview = DryRun(self._facilities, release, chart, values, helm.cluster, last)
+            preview = DryRun(
+                self._facilities,
+                release,
+                chart,
+                values,
+                helm.cluster,
+                last,
+                may_start_action=helm.options.may_start_action,
+            )
             try:
                 (rendered, passwords), rehearsed = await secret_lookups.render(preview), True
             except (ActionAborted, ChartError) as error:

@@ -9,7 +9,6 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import HelmReleaseStatus
 from helmrunner.controller.context import Context
-from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import deletion, shard_claim
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.not_found import NotFoundWatch, ObjectGone
@@ -20,7 +19,6 @@ from helmrunner.controller.releases.status_writer import StatusWriter
 from helmrunner.controller.runtime import logs, status, workers
 from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.formats import durations
-from helmrunner.helm.actions import concurrency
 from helmrunner.helm.clusters import AccessError, Clusters
 from helmrunner.helm.errors import StorageError
 from helmrunner.helm.runner import HelmRunner
@@ -56,9 +54,7 @@ class ReleaseReconciler:
         self._vanishing = NotFoundWatch(context)
         self._unsaved: dict[str, HelmReleaseStatus] = {}
         self._store.subscribe(self._changed)
-        slots = runner.facilities.capacity
-        slots.admit, slots.on_end = workers.before_action, _note_times
-        context.actions_running = slots.counts
+        context.actions_running = runner.facilities.capacity.counts
         self.enforcement = self._services.enforcement
         self.values = self._services.values
 
@@ -208,12 +204,6 @@ class ReleaseReconciler:
         elif new and old and _triggers(old) != _triggers(new):
             self._workers.enqueue(new.key)
             self._services.interruptions.reconsider(new.key)
-
-
-def _note_times(times: concurrency.Times) -> None:
-    instruments.phase_took("slot", times.queued)
-    instruments.phase_took("helm", times.working)
-    instruments.phase_took("wait", times.waiting)
 
 
 def _with_force_unspent(release: HelmRelease, before: HelmReleaseStatus) -> HelmRelease:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
+from helmrunner.compare import diagnosis
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.drift.detector import DriftDetector
 from helmrunner.controller.releases.folders.cache import FolderCache
@@ -18,8 +19,10 @@ from helmrunner.controller.releases.ownership import Ownership
 from helmrunner.controller.releases.projects import ProjectChecks
 from helmrunner.controller.releases.record_cache import RecordCache
 from helmrunner.controller.releases.requests.cancel import Interruptions
+from helmrunner.controller.runtime import workers
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import Clusters
+from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.release import Release
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.release.target import Target
@@ -62,8 +65,12 @@ class Services:
         self, cluster: Cluster, release: HelmRelease, target: Target | None = None
     ) -> AsyncIterator[Release]:
         """The Helm release under its mutex, with each of its writes held to its projects."""
-        async with self._runner.hold(cluster, release, target) as helm:
-            helm.admit = functools.partial(self.enforcement.admission, release, cluster)
+        options = ReleaseOptions(
+            admit=functools.partial(self.enforcement.admission, release, cluster),
+            examine=functools.partial(diagnosis.examine, cluster),
+            may_start_action=workers.before_action,
+        )
+        async with self._runner.hold(cluster, release, target, options=options) as helm:
             yield helm
 
     def forget(self, key: Key) -> None:

@@ -20,16 +20,17 @@ class Times(NamedTuple):
 class Capacity:
     """Bounds working actions, and apart from them those that only wait for the cluster."""
 
-    def __init__(self, *, working: int, waiting: int) -> None:
+    def __init__(
+        self, *, working: int, waiting: int, on_end: Callable[[Times], None] = lambda _: None
+    ) -> None:
         self._working = asyncio.Semaphore(working)
         self._waiting = asyncio.Semaphore(waiting)
         self.counts: dict[State, int] = {"queued": 0, "working": 0, "waiting": 0}
-        self.admit: Callable[[], None] = lambda: None
-        """Called in an action's own task when its turn has come. It may refuse by raising."""
-        self.on_end: Callable[[Times], None] = lambda _: None
+        self.on_end = on_end
 
     @contextlib.asynccontextmanager
-    async def slot(self) -> AsyncIterator["Slot"]:
+    async def slot(self, may_start: Callable[[], None] | None = None) -> AsyncIterator["Slot"]:
+        """Waits for a free slot, then calls `may_start`, which may refuse by raising."""
         asked = time.monotonic()
         self.counts["queued"] += 1
         try:
@@ -39,7 +40,8 @@ class Capacity:
         slot, admitted = Slot(self._working, self._waiting, self.counts), time.monotonic()
         with contextlib.ExitStack() as stack:
             stack.callback(slot.free)
-            self.admit()
+            if may_start:
+                may_start()
             try:
                 yield slot
             finally:

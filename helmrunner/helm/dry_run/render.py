@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -65,6 +65,8 @@ class DryRun:
     kube_version: str = ""
     """What templates are told when there is no cluster to ask."""
     plugin: combined.Plugin | None = None
+    may_start_action: Callable[[], None] | None = None
+    """As in `ReleaseOptions`."""
 
     async def render(self) -> RenderedManifests:
         prechecks.check_values(self.values)
@@ -185,7 +187,7 @@ class DryRun:
             *("--", self.release.release_name, self.chart),
         ]
         helm = self.facilities.programs.helm
-        async with self.facilities.capacity.slot():
+        async with self.facilities.capacity.slot(self.may_start_action):
             return await helm.run(
                 command,
                 values.as_file(),

@@ -56,17 +56,15 @@ async def test_pauses_count_as_waiting_and_a_refused_action_holds_nothing(monkey
     clock, ended, since = [0.0], [], [None]
     monkeypatch.setattr(concurrency, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(concurrency, "IDLE_SECONDS", 0)
-    limits = concurrency.Capacity(working=1, waiting=1)
-    limits.on_end = ended.append
+    limits = concurrency.Capacity(working=1, waiting=1, on_end=ended.append)
     async with limits.slot() as slot:
         slot.move_to_waiting_when(lambda: since[0])
         for clock[0], since[0] in [(1, None), (5, 2), (6, 2), (7, None), (9, 8), (10, None)]:
             await settle()
         assert limits.counts == {"queued": 0, "working": 0, "waiting": 1}
-    limits.admit = lambda: 1 / 0
     for _ in range(2):
         with pytest.raises(ZeroDivisionError):
-            async with limits.slot():
+            async with limits.slot(lambda: 1 / 0):
                 pass
     assert ended == [concurrency.Times(queued=0, working=5, waiting=5)]
     assert not any(limits.counts.values())

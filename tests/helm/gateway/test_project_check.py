@@ -6,6 +6,7 @@ import yaml
 from helmrunner.api.project import ReleaseProject
 from helmrunner.api.resources import CRD, NAMESPACE, SERVICE_ACCOUNT
 from helmrunner.helm.errors import ActionError
+from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.project_rules import ProjectRules
 from helmrunner.projects.reader import ProjectReader
 from helmrunner.release.projects import ProjectSet
@@ -28,8 +29,7 @@ def governed(bench, helm, *, after_record=False, labels=None, **spec):
             governance, release, bench.cluster, ProjectReader(bench.kube).live_labels
         )
 
-    helm.admit = admit
-    return helm
+    return helm.with_options(ReleaseOptions(admit=admit))
 
 
 async def refusal(action):
@@ -46,7 +46,7 @@ async def test_each_way_of_writing_is_checked(bench, crd_group):
     crd = charts.crd(crd_group, ["size"])
     with_crd = bench.chart(files={"crds/gizmo.yaml": yaml.safe_dump(crd)})
     async with bench.hold() as helm:
-        governed(bench, helm, **NO_ACCOUNTS)
+        helm = governed(bench, helm, **NO_ACCOUNTS)
         assert await refusal(helm.install(chart)) == f"ServiceAccount/{here}/robot"
         assert (await refusal(helm.install(with_crd))).startswith(CRD.kind)
     assert (bench.history(), await bench.find()) == ([], None)
@@ -54,7 +54,7 @@ async def test_each_way_of_writing_is_checked(bench, crd_group):
 
     for name, server_side in ("applied", True), ("created", False):
         async with bench.hold(name, install={"serverSideApply": server_side}) as helm:
-            governed(bench, helm, after_record=True, **NO_ACCOUNTS)
+            helm = governed(bench, helm, after_record=True, **NO_ACCOUNTS)
             assert await refusal(helm.install(chart)) == f"ServiceAccount/{here}/robot"
         assert bench.history(name) == ["failed"]
     assert await bench.find("robot", SERVICE_ACCOUNT) is None
@@ -89,9 +89,8 @@ async def test_a_release_cannot_take_its_namespace_out_of_the_project(bench):
     async with bench.hold() as helm:
         late = governed(bench, helm, after_record=True, **spec)
         assert await refusal(late.install(chart("none"))) == f"Namespace/{here}"
-        assert (
-            await refusal(governed(bench, helm, **spec).upgrade(chart("x"))) == f"Namespace/{here}"
-        )
+        helm = governed(bench, helm, **spec)
+        assert await refusal(helm.upgrade(chart("x"))) == f"Namespace/{here}"
         assert (await helm.upgrade(chart("shop"))).record.version == 2
     live = await bench.kube.get(NAMESPACE, "", here)
     assert live["metadata"]["labels"]["project"] == "shop"

@@ -5,6 +5,7 @@ import pytest
 from helmrunner.api import resources
 from helmrunner.api.resources import CONFIG_MAP, PERSISTENT_VOLUME_CLAIM
 from helmrunner.helm.errors import ActionError
+from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.storage import history_limit
 from helmrunner.release import transitions
 from tests.support import charts
@@ -223,8 +224,7 @@ async def test_leftover_that_has_become_a_hook_or_is_asked_for_stays(app, bench)
 
     await app.run("install", "a")
     await app.run("upgrade", "a b c d", fail="post")
-    async with bench.hold() as release:
-        release.why_keep = why_keep
+    async with bench.hold(options=ReleaseOptions(why_keep=why_keep)) as release:
         await release.upgrade(app.chart, {"maps": ["a"], "hook": "b"})
     assert await app.maps() == "a b c"
 

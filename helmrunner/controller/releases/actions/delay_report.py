@@ -2,12 +2,10 @@
 
 import asyncio
 import contextlib
-import functools
 import logging
 from collections.abc import AsyncIterator
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.compare import diagnosis
 from helmrunner.controller.releases.status_writer import StatusWriter
 from helmrunner.helm.release import Release
 from helmrunner.kube import errors
@@ -25,7 +23,6 @@ _log = logging.getLogger(__name__)
 @contextlib.asynccontextmanager
 async def explained(progress: StatusWriter, helm: Release) -> AsyncIterator[None]:
     """Around one action."""
-    helm.examine = functools.partial(diagnosis.examine, helm.cluster)
     reporter = asyncio.create_task(_report_delay(progress, helm))
     try:
         yield

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import Source
@@ -57,7 +58,9 @@ class Resting:
             if request.operation == "terminate":
                 operation.verdict = True, "nothing is running, and the release is held"
             else:
-                operation.verdict, changed = await self._roll_back(helm, steps, request, operation)
+                operation.verdict, changed = await self._roll_back(
+                    helm, values or Values(), request, operation
+                )
                 if not changed:
                     await operation.set_hold(before)
             self._services.observer.forget(self._progress.release.key)
@@ -108,7 +111,7 @@ class Resting:
         return Requeue.after(interval)
 
     async def _roll_back(
-        self, helm: Release, steps: Steps, request: Request, operation: Operation
+        self, helm: Release, values: Values, request: Request, operation: Operation
     ) -> tuple[tuple[bool, str], bool]:
         """Returns the verdict, and whether the release was touched."""
         progress = self._progress
@@ -125,7 +128,7 @@ class Resting:
             return (False, str(error)), False
         family = FolderPruner(self._services.children, progress, helm.cluster)
         if from_folder.is_one(target):
-            helm.why_keep = family.why_keep
+            helm = helm.with_options(replace(helm.options, why_keep=family.why_keep))
             if not progress.release.status.history:
                 await family.recall(helm.storage)
         before = progress.release.status.conditions
@@ -133,10 +136,11 @@ class Resting:
         where = helm.target.storage_namespace
         progress.release = transitions.changed(progress.release, storage_namespace=where)
         with (
-            family.acting(remediating=False) if helm.why_keep else contextlib.nullcontext(),
+            family.acting(remediating=False) if helm.options.why_keep else contextlib.nullcontext(),
             self._services.interruptions.allowing(operation.as_written, helm, _never),
         ):
-            result = await steps.rollback(target)
+            algorithm = self._services.settings.snapshot_digest_algo
+            result = await Steps(progress, helm, values, algorithm).rollback(target)
         if result.error and result.had_no_effect:
             progress.release = transitions.changed(progress.release, conditions=before)
             return (False, str(result.error)), False

@@ -9,6 +9,7 @@ import pytest
 from helmrunner.api import resources
 from helmrunner.compare import diagnosis
 from helmrunner.helm.errors import ActionError
+from helmrunner.helm.options import ReleaseOptions
 from helmrunner.release.objects.manifest import ObjectId
 from tests.support import charts, sources
 from tests.support.releases import condition
@@ -105,8 +106,8 @@ async def test_no_timeout_is_bare(bench):
     namespace = bench.namespace
 
     async def cause(name, action, *arguments, **spec):
-        async with bench.hold(name, **{"timeout": "10s"} | spec) as release:
-            release.examine = functools.partial(diagnosis.examine, bench.cluster)
+        options = ReleaseOptions(examine=functools.partial(diagnosis.examine, bench.cluster))
+        async with bench.hold(name, options=options, **{"timeout": "10s"} | spec) as release:
             with pytest.raises(ActionError) as caught:
                 await getattr(release, action)(*arguments)
         assert "context deadline" not in caught.value.cause
@@ -181,8 +182,7 @@ async def test_success_costs_no_examination_and_missing_rights_are_named(bench):
     async def examine(id_, *, with_log):
         examined.append(id_)
 
-    async with bench.hold() as release:
-        release.examine = examine
+    async with bench.hold(options=ReleaseOptions(examine=examine)) as release:
         await release.install(chart)
         stranger = bench.cluster.impersonating("stranger")
         id_ = ObjectId("apps", "v1", "Deployment", bench.namespace, "web")

@@ -1,0 +1,23 @@
+"""Released names of the Helm runner that it does not use itself."""
+
+from dataclasses import replace
+from typing import Any
+
+
+def _option(name: str) -> property:
+    """An attribute of `Release` that is a field of its `ReleaseOptions` today."""
+
+    def assign(release: Any, value: Any) -> None:
+        release.options = replace(release.options, **{name: value})
+
+    return property(lambda release: getattr(release.options, name), assign)
+
+
+def _assign_admit(capacity: Any, admit: Any) -> None:
+    vars(capacity)["admit"] = admit
+    capacity.slot = lambda _=None: type(capacity).slot(capacity, admit)
+
+
+admit, why_keep, examine = map(_option, ("admit", "why_keep", "examine"))
+source_revision, pinned = map(_option, ("source_revision", "pinned"))
+capacity_admit = property(lambda capacity: vars(capacity).get("admit", lambda: None), _assign_admit)

@@ -1,0 +1,28 @@
+"""What the caller of `HelmRunner.hold` can add to a HelmRelease's spec."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from helmrunner.api.resources import Object
+from helmrunner.helm.gateway.project_check import Admit
+from helmrunner.helm.wait.diagnosis import Examine
+
+WhyKeep = Callable[[Object], Awaitable[str | None]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReleaseOptions:
+    """Applies to every action on the release. The defaults check nothing and keep nothing."""
+
+    admit: Admit | None = None
+    """Returns the rules of the release's projects. It is called before each write."""
+    why_keep: WhyKeep | None = None
+    """Called with each live object that would be deleted. Any answer but None keeps the object."""
+    examine: Examine | None = None
+    """Finds out why an object is not ready, to explain a failure or a delay."""
+    source_revision: str = ""
+    """The revision of the chart's source, which is stored as a label on new records."""
+    pinned: bool = False
+    """Whether a sync pinned the release to `source_revision`. It is stored in the same label."""
+    may_start_action: Callable[[], None] | None = None
+    """Called when the concurrency limit lets an action start. It refuses by raising."""
