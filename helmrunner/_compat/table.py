@@ -426,6 +426,7 @@ NAMES: dict[str, str] = {
     "sources.chart_build:Opening": "sources.chart_build.build:OpenedFile",
     "sources.chart_build_recipe:origin_of": "sources.chart_build.recipe:spec_digest",
     "sources.flights:Flights": "concurrency.single_flight:SingleFlight",
+    "sources.recent:Recent": "concurrency.lru:LRU",
     "sources.git.references:Target": "sources.git.references:ResolvedRef",
     "sources.helm_repository:HelmRepositories": "sources.helm_repository.repositories:HelmRepositories",
     "sources.helm_repository:MAX_INDEX_BYTES": "sources.helm_repository.repositories:MAX_INDEX_BYTES",

@@ -1,15 +1,17 @@
-"""Several endless streams, read as one."""
+"""Merges several endless streams into one."""
 
 import asyncio
 from collections.abc import AsyncIterator, Hashable
 from typing import Generic, Self, TypeVar
+
+from helmrunner.concurrency.tasks import cancel_and_wait
 
 T = TypeVar("T")
 _BACKLOG = 64
 
 
 class FanIn(Generic[T]):
-    """Leaving the context stops them all. An error in one is raised to the reader."""
+    """Leaving the context stops all streams. An error in one is raised to the reader."""
 
     def __init__(self) -> None:
         self._queue: asyncio.Queue[T | Exception] = asyncio.Queue(_BACKLOG)
@@ -19,9 +21,7 @@ class FanIn(Generic[T]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await cancel_and_wait(*self._tasks.values())
 
     def __contains__(self, name: Hashable) -> bool:
         return name in self._tasks

@@ -1,8 +1,10 @@
-"""Doing a piece of work once for everyone who asks while it runs."""
+"""Runs a call once for all callers that ask for the same key, like Go's singleflight."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
+
+from helmrunner.concurrency.tasks import cancel_and_wait
 
 T = TypeVar("T")
 
@@ -26,13 +28,10 @@ class SingleFlight(Generic[T]):
         return await self.share(key, work)
 
     async def cancel(self) -> None:
-        tasks = list(self._running.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(*self._running.values())
 
     def _forget(self, key: Hashable, task: asyncio.Task[T]) -> None:
         if self._running.get(key) is task:
             del self._running[key]
         if not task.cancelled():
-            task.exception()  # Every caller may have left, and asyncio would log it as lost.
+            task.exception()  # Retrieved here, or asyncio logs it when every caller has left.

@@ -1,35 +1,40 @@
-"""Remembering the API server's answers for a moment."""
+"""Caches the results of asynchronous calls for a short time."""
 
-import asyncio
-import time
-from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
 
+from cachetools import TTLCache
+
+from helmrunner.concurrency.single_flight import SingleFlight
+
 T = TypeVar("T")
-_MOST = 20_000
+_MAX_ENTRIES = 20_000
+
+
+class _Entry(Generic[T]):
+    result: T
+    """Unset while the call runs."""
 
 
 class AsyncTTLCache(Generic[T]):
-    """Those who ask at once share one request. An error is not remembered."""
+    """Concurrent callers share one call. Errors are not cached.
+
+    An entry's age counts from the start of its call, so a slow reply cannot prolong a permission.
+    """
 
     def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._known: OrderedDict[Hashable, tuple[float, asyncio.Task[T]]] = OrderedDict()
+        self._entries: TTLCache[Hashable, _Entry[T]] = TTLCache(_MAX_ENTRIES, seconds)
+        self._calls = SingleFlight[T]()
 
     async def get(self, question: Hashable, ask: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        now = time.monotonic()
-        while self._known and (len(self._known) >= _MOST or self._oldest() <= now - self._seconds):
-            self._known.popitem(last=False)
-        if question not in self._known:
-            task = asyncio.create_task(ask())
-            task.add_done_callback(lambda done: self._forget_failure(question, done))
-            self._known[question] = now, task
-        return await asyncio.shield(self._known[question][1])
+        entry = self._entries.setdefault(question, _Entry())
 
-    def _oldest(self) -> float:
-        return next(iter(self._known.values()))[0]
+        async def fill() -> T:
+            try:
+                entry.result = await ask()
+            except BaseException:
+                self._entries.pop(question, None)
+                raise
+            return entry.result
 
-    def _forget_failure(self, question: Hashable, task: asyncio.Task[T]) -> None:
-        if task.cancelled() or task.exception():
-            self._known.pop(question, None)
+        return entry.result if hasattr(entry, "result") else await self._calls.share(entry, fill)

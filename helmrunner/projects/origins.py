@@ -22,7 +22,7 @@ from helmrunner.api.sources import (
     OCIRepository,
     Source,
 )
-from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.lru import LRU
 from helmrunner.helm import chart as packaged
 from helmrunner.projects import signatures
 from helmrunner.release import conditions
@@ -111,8 +111,8 @@ class SourceOrigins:
     def __init__(self, artifacts: Artifacts, lookup: Lookup) -> None:
         self._artifacts = artifacts
         self._lookup = lookup
-        self._dependencies: Recent[list[ChartOrigin]] = Recent(_REMEMBERED)
-        self._signed: Recent[bool] = Recent(_REMEMBERED)
+        self._dependencies: LRU[list[ChartOrigin]] = LRU(_REMEMBERED)
+        self._signed: LRU[bool] = LRU(_REMEMBERED)
 
     async def violations(
         self, governance: ProjectSet, source: Source, *, confirm: bool = False

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.release import (
     conditions,
     history,
@@ -23,7 +24,7 @@ from helmrunner.release.holds import BlockedChange
 from helmrunner.release.observation import Observation
 from helmrunner.release.remediation import RemediationPolicy
 from helmrunner.release.restore import Restoration
-from helmrunner.release.retries import Backoff, Delay
+from helmrunner.release.retries import Delay
 from helmrunner.release.state import Desired, Finding, ReleaseState, Stall, Step
 
 _MATCHING = (ReleaseState.IN_SYNC, ReleaseState.UNTESTED)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.release import conditions, history, record, state
 from helmrunner.release.observation import Observation
 from helmrunner.release.remediation import RemediationPolicy
@@ -14,18 +15,6 @@ from helmrunner.release.state import ReleaseState
 
 MAX_CUT_SHORT = 10
 """Failed revisions in a row with the same inputs. From then on, a fault counts as a failure."""
-
-_MAX_EXPONENT = 30
-
-
-@dataclass(frozen=True)
-class Backoff:
-    least: float = 0.0
-    most: float = 0.0
-
-    def delay(self, attempts: int, factor: int) -> float:
-        growth: int = factor ** min(attempts - 1, _MAX_EXPONENT)
-        return min(self.least * growth, self.most) if attempts > 0 else 0.0
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from helmrunner.api.resources import Key
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.release import conditions, digests, holds, plan, restore
 from helmrunner.release.chart import references
 from helmrunner.release.feature_gates import FeatureGates
 from helmrunner.release.observation import Observation
 from helmrunner.release.plan import Stored
 from helmrunner.release.record import Record
-from helmrunner.release.retries import MAX_CUT_SHORT, Backoff
+from helmrunner.release.retries import MAX_CUT_SHORT
 from helmrunner.release.state import ReleaseState, Stall, Step
 from tests.release import test_state
 from tests.release.test_state import DESIRED, EXCEEDED, LABELS, TESTS

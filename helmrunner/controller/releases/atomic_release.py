@@ -9,6 +9,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
 from helmrunner.compare import stored_release
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.controller.releases import shard_claim
 from helmrunner.controller.releases.actions.run import Result, Steps
 from helmrunner.controller.releases.blocked import Blocked
@@ -30,7 +31,7 @@ from helmrunner.release.plan import Plan
 from helmrunner.release.projects import Violation
 from helmrunner.release.remediation import ReleaseAction, RemediationPolicy
 from helmrunner.release.requests import Request
-from helmrunner.release.retries import Backoff, Delay
+from helmrunner.release.retries import Delay
 from helmrunner.release.state import Desired, ReleaseState, Stall, Step
 from helmrunner.release.values import Values
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import Artifact, Bucket
-from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import durations
 from helmrunner.sources import cache, credentials, errors
@@ -31,7 +31,7 @@ class Buckets:
         self._lookup = lookup
         self._files = files
         self._http = http
-        self._digests: Recent[str] = Recent(_REMEMBERED_REVISIONS)
+        self._digests: LRU[str] = LRU(_REMEMBERED_REVISIONS)
         self._downloads: SingleFlight[Stored | None] = SingleFlight()
 
     async def close(self) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from helmrunner.api.sources import Artifact, GitRepository
 from helmrunner.api.sources.gitrepository import GitInclude, GitReference
-from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import durations
 from helmrunner.sources import cache, errors
@@ -72,7 +72,7 @@ class GitRepositories:
         self._files = files
         self._extract = extract
         self._builds: SingleFlight[_Built] = SingleFlight()
-        self._built: Recent[_Built] = Recent(_REMEMBERED_BYTES)
+        self._built: LRU[_Built] = LRU(_REMEMBERED_BYTES)
         self._turns: dict[str, asyncio.Semaphore] = {}
         self._git_checked = False
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from helmrunner.api.sources import HelmRepository
 from helmrunner.api.sources.common import IdentityVerification
-from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.sources import cache, credentials, errors, urls
@@ -39,9 +39,9 @@ class HelmRepositories:
         self._registries = Registries(http)
         self._verifier = verification.Verifier(lookup)
         self._registry_charts = RegistryCharts(files, self._verifier)
-        self._latest: Recent[_Latest] = Recent(_REMEMBERED_DOWNLOADS)
-        self._indexes: Recent[tuple[str, Index]] = Recent(_INDEX_MEMORY_BYTES)
-        self._unlisted_digests: Recent[str] = Recent(_REMEMBERED_DOWNLOADS)
+        self._latest: LRU[_Latest] = LRU(_REMEMBERED_DOWNLOADS)
+        self._indexes: LRU[tuple[str, Index]] = LRU(_INDEX_MEMORY_BYTES)
+        self._unlisted_digests: LRU[str] = LRU(_REMEMBERED_DOWNLOADS)
         self._index_downloads: SingleFlight[tuple[Stored, Index]] = SingleFlight()
         self._index_loads: SingleFlight[Index] = SingleFlight()
         self._chart_downloads: SingleFlight[Stored] = SingleFlight()

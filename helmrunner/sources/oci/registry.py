@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import durations
 from helmrunner.sources import cache, errors, urls
@@ -33,10 +33,10 @@ class Registries:
 
     def __init__(self, http: Http) -> None:
         self.http = http
-        self.manifests: Recent[bytes] = Recent(_MANIFEST_MEMORY_BYTES)
+        self.manifests: LRU[bytes] = LRU(_MANIFEST_MEMORY_BYTES)
         self.listings: SingleFlight[list[str]] = SingleFlight()
         self.resolutions: SingleFlight[str] = SingleFlight()
-        self._sessions: Recent[Session] = Recent(_REMEMBERED_SESSIONS)
+        self._sessions: LRU[Session] = LRU(_REMEMBERED_SESSIONS)
 
     async def close(self) -> None:
         await self.listings.cancel()

@@ -10,7 +10,7 @@ import re2
 
 from helmrunner.api.sources import Artifact, OCIRepository
 from helmrunner.api.sources.ocirepository import LayerSelector, OCIReference
-from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import semver
 from helmrunner.sources import cache, errors
@@ -51,7 +51,7 @@ class OCIRepositories:
         self._files = files
         self._registries = Registries(http)
         self._verifier = Verifier(lookup)
-        self._built: Recent[str] = Recent(_REMEMBERED_BUILDS)
+        self._built: LRU[str] = LRU(_REMEMBERED_BUILDS)
         self._builds: SingleFlight[Stored] = SingleFlight()
 
     async def close(self) -> None:

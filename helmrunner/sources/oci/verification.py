@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from helmrunner.api.resources import Key
 from helmrunner.api.sources.common import IdentityVerification
-from helmrunner.concurrency.lru import Recent
+from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import errors
 from helmrunner.sources.credentials import Secret
@@ -32,7 +32,7 @@ class Trust:
 class Verifier:
     def __init__(self, lookup: Lookup) -> None:
         self._lookup = lookup
-        self._verified: Recent[bool] = Recent(_REMEMBERED_SUCCESSES)
+        self._verified: LRU[bool] = LRU(_REMEMBERED_SUCCESSES)
         self._checks: SingleFlight[SignatureStatus] = SingleFlight()
 
     async def close(self) -> None:
