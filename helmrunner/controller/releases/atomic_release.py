@@ -309,7 +309,9 @@ class AtomicRelease:
             await self._family.settle()
         if self._sync:
             await self._correct_drift(stored)
-        await self._services.drift.check(self._progress, helm.cluster, helm.storage, stored)
+        self._progress.release = await self._services.drift.check(
+            self._progress.release, helm.cluster, helm.storage, stored
+        )
         interval = durations.parse(self._progress.release.spec.interval)
         if self._family and self._family.held_back:
             interval = min(interval, self._services.settings.requeue_dependency)
@@ -317,12 +319,10 @@ class AtomicRelease:
 
     async def _correct_drift(self, stored: Snapshot) -> None:
         """A sync does so whatever `driftDetection` says, and without regard to any back-off."""
-        progress, helm, spec = self._progress, self._helm, self._progress.release.spec
-        enabled = spec.replace(drift_detection=spec.drift_detection.replace(mode="enabled"))
-        progress.release = progress.release.replace(spec=enabled)
-        self._services.drift.forget(progress.release.key)
-        await self._services.drift.check(progress, helm.cluster, helm.storage, stored)
-        progress.release = progress.release.replace(spec=spec)
+        progress, helm = self._progress, self._helm
+        progress.release = await self._services.drift.correct(
+            progress.release, helm.cluster, helm.storage, stored
+        )
         drifted = transitions.conditions_of(progress.release).get(DRIFTED)
         if drifted and drifted.status != "False":
             self.uncorrected = drifted.message

@@ -61,7 +61,7 @@ async def finalize(progress: StatusWriter, services: Services) -> Requeue:
                     return Requeue.backoff()
                 if family:
                     await family.remove_leftovers()
-    await services.templates.remove(progress)
+    progress.release = await services.templates.remove(progress.release)
     return Requeue.done()
 
 

@@ -68,7 +68,8 @@ class Releasing:
             return Requeue.backoff()
         sync = Syncing(progress, self._services, operation, self._gather)
         try:
-            await self._services.templates.sync(progress)
+            progress.release = await self._services.templates.remove_stale(progress.release)
+            progress.release = await self._services.templates.apply(progress.release)
             behind = await self._services.ordering.check(progress.release)
             await sync.fetch()
             inputs = await self._gather(progress.release)

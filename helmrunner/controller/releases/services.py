@@ -14,6 +14,7 @@ from helmrunner.controller.releases.folders.children import Children
 from helmrunner.controller.releases.inputs.chart_template import ChartTemplates
 from helmrunner.controller.releases.inputs.charts import Charts
 from helmrunner.controller.releases.inputs.dependencies import Dependencies
+from helmrunner.controller.releases.inputs.source_fetch import SourceFetcher
 from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.ownership import Ownership
 from helmrunner.controller.releases.projects import ProjectChecks
@@ -54,6 +55,7 @@ class Services:
         self.enforcement = ProjectChecks(
             context, runner.facilities, clusters, artifacts, self.charts, wake
         )
+        self.fetcher = SourceFetcher(context)
         self.values = ValuesLoader(context, overtake)
         self.ordering = Dependencies(context, wake)
         self.ownership = Ownership(context, wake)

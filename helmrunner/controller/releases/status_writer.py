@@ -1,9 +1,9 @@
 """One pass's working copy of a HelmRelease."""
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import HELM_RELEASE
 from helmrunner.api.status import Snapshot
 from helmrunner.controller.context import Context
+from helmrunner.controller.releases import events
 from helmrunner.controller.releases.health import status
 from helmrunner.helm.outcome import Outcome
 from helmrunner.release import conditions, transitions
@@ -37,7 +37,7 @@ class StatusWriter:
         warning: bool = False,
         about: Desired | Snapshot | None = None,
     ) -> None:
-        annotations = _annotations(about) if about else None
+        annotations = events.annotations(about) if about else None
         self._context.events.record(
             self.release, reason, message, warning=warning, annotations=annotations
         )
@@ -55,13 +55,3 @@ class StatusWriter:
 
     def not_ready(self, reason: str, message: str) -> None:
         self.release = transitions.marked(self.release, conditions.READY, "False", reason, message)
-
-
-def _annotations(about: Desired | Snapshot) -> dict[str, str]:
-    known = {
-        "revision": about.chart_version,
-        "token": about.values_digest if isinstance(about, Desired) else about.config_digest,
-        "app-version": about.app_version,
-        "oci-digest": about.oci_digest,
-    }
-    return {f"{HELM_RELEASE.group}/{name}": value for name, value in known.items() if value}

@@ -139,6 +139,10 @@ class Workers:
     def enqueue(self, key: Key, *, sweep: bool = False) -> None:
         self._queue.add(key, Priority.SWEEP if sweep else Priority.CHANGE)
 
+    def enqueue_periodic(self, key: Key) -> None:
+        """Enqueues the key behind those that have changed."""
+        self._queue.add(key, Priority.SWEEP)
+
     def is_periodic(self, key: Key) -> bool:
         """Whether the running reconcile began as a sweep, and no change has come in since."""
         return key in self._sweeps and not self._queue.changed_since_taken(key)

@@ -12,12 +12,11 @@ from helmrunner.compare.comparer import Comparer, ComparisonCache
 from helmrunner.compare.comparison import ComparisonState
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments
-from helmrunner.controller.releases.drift import report as drift_report_module
+from helmrunner.controller.releases import events
 from helmrunner.controller.releases.drift.check import DriftCheck
 from helmrunner.controller.releases.drift.report import DRIFTED, DriftReport
 from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.live_objects.watch import ObjectWatch
-from helmrunner.controller.releases.status_writer import StatusWriter
 from helmrunner.formats import yaml
 from helmrunner.helm import objects
 from helmrunner.helm.cluster import Cluster
@@ -60,16 +59,27 @@ class DriftDetector:
         self._requests: dict[str, asyncio.Semaphore] = {}
         context.exit_stack.push_async_callback(self._close)
 
+    async def correct(
+        self, release: HelmRelease, cluster: Cluster, storage: Storage, snapshot: Snapshot
+    ) -> HelmRelease:
+        """Corrects drift for a sync, whatever `driftDetection.mode` and the backoff say."""
+        spec = release.spec
+        enabled = spec.replace(drift_detection=spec.drift_detection.replace(mode="enabled"))
+        self.forget(release.key)
+        checked = await self.check(release.replace(spec=enabled), cluster, storage, snapshot)
+        return checked.replace(spec=spec)
+
     async def check(
-        self, progress: StatusWriter, cluster: Cluster, storage: Storage, snapshot: Snapshot
-    ) -> None:
-        """For each pass of a deployed release, under its mutex. Errors go into `Drifted`."""
-        release = progress.release
+        self, release: HelmRelease, cluster: Cluster, storage: Storage, snapshot: Snapshot
+    ) -> HelmRelease:
+        """Returns the release with its `Drifted` condition, which also reports errors.
+
+        Call it in each reconcile of a deployed release, while holding the release's mutex.
+        """
         if release.spec.drift_detection.mode not in ("enabled", "warn"):
             self.forget(release.key)
-            if conditions.find(release.status.conditions, DRIFTED):
-                progress.release = transitions.without(release, DRIFTED)
-            return
+            drifted = conditions.find(release.status.conditions, DRIFTED)
+            return transitions.without(release, DRIFTED) if drifted else release
         self._quieten(release.key)
         revision = snapshot.version, release.metadata.generation
         tracked = self._tracked.setdefault(release.key, _Tracked(revision))
@@ -77,16 +87,29 @@ class DriftDetector:
             tracked.revision, tracked.contests = revision, Contests()
         try:
             with instruments.phase("drift"):
-                await self._check(progress, cluster, storage, snapshot, tracked)
+                return await self._check(release, cluster, storage, snapshot, tracked)
         except (errors.KubeError, StorageError, InvalidRule, yaml.YAMLError) as error:
             cause = await asyncio.to_thread(self._masker(release).message, str(error))
-            message = f"Could not check release {_name(snapshot)} for drift: {cause}"
-            if _mark(progress, "Unknown", drift_report_module.DETECTION_FAILED, message):
-                progress.event(
-                    drift_report_module.DETECTION_FAILED, message, warning=True, about=snapshot
-                )
             if isinstance(error, errors.KubeError):
                 self._retry(release.key, tracked)
+            return self._publish(release, DriftReport(_name(snapshot), error=cause), snapshot)
+
+    def _publish(
+        self, release: HelmRelease, report: DriftReport, snapshot: Snapshot
+    ) -> HelmRelease:
+        status, reason, message = report.condition()
+        # The condition records what has been reported, so a restart repeats no event.
+        old = conditions.find(release.status.conditions, DRIFTED)
+        changed = old is None or old.message != message[: conditions.MAX_MESSAGE_LENGTH]
+        for event in report.events(changed=changed):
+            self._context.events.record(
+                release,
+                event.reason,
+                event.message,
+                warning=event.warning,
+                annotations=events.annotations(snapshot),
+            )
+        return transitions.marked(release, DRIFTED, status, reason, message)
 
     def _masker(self, release: HelmRelease, *records: Record) -> Masker:
         values = self._values.known(release) if self._values else None
@@ -106,13 +129,12 @@ class DriftDetector:
 
     async def _check(
         self,
-        progress: StatusWriter,
+        release: HelmRelease,
         cluster: Cluster,
         storage: Storage,
         snapshot: Snapshot,
         tracked: _Tracked,
-    ) -> None:
-        release = progress.release
+    ) -> HelmRelease:
         record = await storage.get(snapshot.version)
         if record is None:
             raise StorageError("its record is gone")
@@ -144,7 +166,6 @@ class DriftDetector:
             corrected=len(report.corrected),
             uncorrected=sum(found.differs for found in report.final) if correcting else 0,
         )
-        _publish(progress, report, snapshot)
 
         seen = {
             found.id: found.resource_version
@@ -158,6 +179,7 @@ class DriftDetector:
             self._retry(release.key, tracked)
         else:
             tracked.retry_delay = _FIRST_RETRY
+        return self._publish(release, report, snapshot)
 
     def _changed(self, key: Key) -> None:
         if tracked := self._tracked.get(key):
@@ -185,30 +207,6 @@ class DriftDetector:
         for key in list(self._tracked):
             self.forget(key)
         await self._watch.close()
-
-
-def _publish(progress: StatusWriter, report: DriftReport, snapshot: Snapshot) -> None:
-    status, reason, message = report.condition()
-    # The condition is what remembers that a thing has been said, also across a restart.
-    is_news = _mark(progress, status, reason, message)
-    if report.detected and (is_news or report.corrected):
-        progress.event(
-            drift_report_module.DETECTED, report.detection(), warning=True, about=snapshot
-        )
-    if report.corrected:
-        progress.event(drift_report_module.CORRECTED, report.correction(), about=snapshot)
-    if report.uncorrected and is_news:
-        failure = report.failure()
-        progress.event(drift_report_module.CORRECTION_FAILED, failure, warning=True, about=snapshot)
-    if status == "Unknown" and is_news:
-        progress.event(reason, message, warning=True, about=snapshot)
-
-
-def _mark(progress: StatusWriter, status: conditions.Status, reason: str, message: str) -> bool:
-    """Returns whether the condition says something new."""
-    old = conditions.find(progress.release.status.conditions, DRIFTED)
-    progress.release = transitions.marked(progress.release, DRIFTED, status, reason, message)
-    return old is None or old.message != message[: conditions.MAX_MESSAGE_LENGTH]
 
 
 def _name(snapshot: Snapshot) -> str:

@@ -1,7 +1,8 @@
-"""What one check for drift came to, in words. It names objects and fields, never values."""
+"""The condition and events that report a drift check. They name fields, never their values."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from helmrunner.compare.comparison import Comparison, ComparisonState, FieldChange
 from helmrunner.release import conditions
@@ -16,9 +17,17 @@ CORRECTION_FAILED = "DriftCorrectionFailed"
 _MOST_OBJECTS, _MOST_FIELDS = 30, 8
 
 
+class Event(NamedTuple):
+    reason: str
+    message: str
+    warning: bool = True
+
+
 @dataclass
 class DriftReport:
     release: str
+    error: str | None = None
+    """Why the check could not run at all."""
     detected: list[Comparison] = field(default_factory=list)
     final: list[Comparison] = field(default_factory=list)
     """Every object, as it is after any correction."""
@@ -26,6 +35,9 @@ class DriftReport:
     uncorrected: list[str] = field(default_factory=list)
 
     def condition(self) -> tuple[conditions.Status, str, str]:
+        if self.error is not None:
+            message = f"Could not check release {self.release} for drift: {self.error}"
+            return "Unknown", DETECTION_FAILED, message
         drifted = [difference(each) for each in self.final if each.differs]
         unknown = [
             f"{each.id}: {each.cause}"
@@ -42,14 +54,19 @@ class DriftReport:
             return "Unknown", DETECTION_FAILED, message + _lines(unknown) + rest
         return "False", NOT_DETECTED, f"No drift detected for release {self.release}{rest}"
 
-    def detection(self) -> str:
-        return self._drifted([difference(each) for each in self.detected])
-
-    def correction(self) -> str:
-        return f"Corrected the drift of release {self.release}:{_lines(self.corrected)}"
-
-    def failure(self) -> str:
-        return f"Did not correct the drift of release {self.release}:{_lines(self.uncorrected)}"
+    def events(self, *, changed: bool) -> Iterator[Event]:
+        """The events to send. Unless the condition has `changed`, only corrections are reported."""
+        if self.detected and (changed or self.corrected):
+            yield Event(DETECTED, self._drifted([difference(each) for each in self.detected]))
+        if self.corrected:
+            message = f"Corrected the drift of release {self.release}:{_lines(self.corrected)}"
+            yield Event(CORRECTED, message, warning=False)
+        if self.uncorrected and changed:
+            message = f"Did not correct the drift of release {self.release}:"
+            yield Event(CORRECTION_FAILED, message + _lines(self.uncorrected))
+        status, reason, message = self.condition()
+        if status == "Unknown" and changed:
+            yield Event(reason, message)
 
     def _drifted(self, lines: Sequence[str]) -> str:
         return f"Release {self.release} has drifted from its desired state:{_lines(lines)}"

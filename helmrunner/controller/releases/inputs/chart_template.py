@@ -1,11 +1,11 @@
-"""The HelmChart that `spec.chart` stands for."""
+"""Creates, updates and deletes the HelmChart that `spec.chart` describes."""
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import ChartTemplate, HelmRelease
 from helmrunner.api.resources import HELM_CHART, Key, Object
 from helmrunner.api.sources import HelmChart
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
-from helmrunner.controller.releases.status_writer import StatusWriter
 from helmrunner.formats import durations
 from helmrunner.kube import errors
 from helmrunner.release import annotations, transitions
@@ -15,75 +15,73 @@ from helmrunner.release.objects import manifest
 class ChartTemplates:
     def __init__(self, context: Context) -> None:
         self._kube = context.kube
+        self._events = context.events
         self._store = context.store(HelmChart)
         self._shard_labels = context.store(HelmRelease).selector.keys
 
-    async def sync(self, progress: StatusWriter) -> None:
-        release = progress.release
-        template = release.spec.chart if annotations.folder(release) is None else None
-        if template is None or release.status.helm_chart != str(release.helm_chart_key):
-            await self.remove(progress)
-        if template is None:
-            return
+    async def remove_stale(self, release: HelmRelease) -> HelmRelease:
+        """Deletes the HelmChart in the status, if the spec now describes another or none."""
+        if _template(release) and release.status.helm_chart == str(release.helm_chart_key):
+            return release
+        return await self.remove(release)
+
+    async def apply(self, release: HelmRelease) -> HelmRelease:
+        """Makes the HelmChart match the template, and names it in the status."""
+        if (template := _template(release)) is None:
+            return release
         key = release.helm_chart_key
         existing = self._store.get(key)
-        if existing and (owner := manifest.origin_of(existing.metadata.labels)) not in (
-            None,
-            release.key,
+        if (owner := _owner(existing)) not in (None, release.key):
+            message = f"HelmChart '{key}' belongs to HelmRelease '{owner}'"
+            raise Blocked(reasons.ARTIFACT_FAILED, message)
+        desired = self._build(release, template)
+        # Extra labels may be someone else's, so only a new generation can have dropped them.
+        edited = release.metadata.generation > release.status.last_attempted_generation
+        if not (existing and _covers(existing, desired)) or (
+            edited and _has_more(existing, desired)
         ):
-            raise Blocked("ArtifactFailed", f"HelmChart '{key}' belongs to HelmRelease '{owner}'")
-        wanted = self._build(release, template)
-        # A new generation may have dropped a label, which comparing would not show.
-        unseen = release.metadata.generation > release.status.last_attempted_generation
-        if (
-            not existing
-            or not _covers(existing, wanted)
-            or (unseen and _has_more(existing, wanted))
-        ):
-            await self._apply(progress, wanted, existing)
-        progress.release = transitions.changed(progress.release, helm_chart=str(key))
+            await self._write(release, desired, existing)
+        return transitions.changed(release, helm_chart=str(key))
 
-    async def remove(self, progress: StatusWriter) -> None:
-        if not (named := progress.release.status.helm_chart or self._unrecorded(progress.release)):
-            return
+    async def remove(self, release: HelmRelease) -> HelmRelease:
+        """Deletes the release's HelmChart, unless another release owns it by now."""
+        if not (named := release.status.helm_chart or self._unrecorded(release)):
+            return release
         namespace, _, name = named.partition("/")
-        existing = self._store.get(Key(namespace, name))
-        ours = existing is None or manifest.origin_of(existing.metadata.labels) in (
-            None,
-            progress.release.key,
-        )
+        ours = _owner(self._store.get(Key(namespace, name))) in (None, release.key)
         if ours and await self._kube.delete(HELM_CHART, namespace, name):
-            progress.event("HelmChartDeleted", f"deleted HelmChart '{named}'")
-        progress.release = transitions.changed(progress.release, helm_chart="")
+            self._events.record(release, "HelmChartDeleted", f"deleted HelmChart '{named}'")
+        return transitions.changed(release, helm_chart="")
 
     def _unrecorded(self, release: HelmRelease) -> str:
         """The HelmChart of a restored release that is deleted before its status names it."""
         key = release.helm_chart_key
-        existing = self._store.get(key) if release.metadata.deletion_timestamp else None
-        ours = existing and manifest.origin_of(existing.metadata.labels) == release.key
+        ours = release.metadata.deletion_timestamp and _owner(self._store.get(key)) == release.key
         return str(key) if ours else ""
 
-    async def _apply(
-        self, progress: StatusWriter, wanted: Object, existing: HelmChart | None
+    async def _write(
+        self, release: HelmRelease, desired: Object, existing: HelmChart | None
     ) -> None:
-        key = Key.of(wanted)
+        key = Key.of(desired)
         try:
-            applied = self._store.remember(await self._kube.apply(HELM_CHART, wanted))
+            applied = self._store.remember(await self._kube.apply(HELM_CHART, desired))
         except errors.ApiError as error:
             if error.transient:
                 raise
-            raise Blocked("ArtifactFailed", f"cannot apply HelmChart '{key}': {error}") from error
+            message = f"cannot apply HelmChart '{key}': {error}"
+            raise Blocked(reasons.ARTIFACT_FAILED, message) from error
         source = applied.spec.source_ref
         what = f"HelmChart/{key} with SourceRef '{source.kind}/{key.namespace}/{source.name}'"
         if existing is None:
-            progress.event("HelmChartCreated", f"Created {what}")
+            self._events.record(release, "HelmChartCreated", f"Created {what}")
         elif existing.metadata.generation != applied.metadata.generation:
-            progress.event("HelmChartConfigured", f"Configured {what}")
+            self._events.record(release, "HelmChartConfigured", f"Configured {what}")
 
     def _build(self, release: HelmRelease, template: ChartTemplate) -> Object:
         spec = template.spec.dump()
         spec["sourceRef"] = {"kind": spec["sourceRef"]["kind"], "name": spec["sourceRef"]["name"]}
-        # Spelt as Flux spells it: a new generation can change the chart's version.
+        # The interval is formatted as Flux does it. Otherwise taking over would start a new
+        # generation of the HelmChart, which can change the chart's version.
         interval = durations.parse(template.spec.interval or release.spec.interval)
         spec["interval"] = durations.format(interval)
         own = template.metadata
@@ -102,17 +100,25 @@ class ChartTemplates:
         }
 
 
-def _covers(existing: HelmChart, wanted: Object) -> bool:
+def _template(release: HelmRelease) -> ChartTemplate | None:
+    return release.spec.chart if annotations.folder(release) is None else None
+
+
+def _owner(chart: HelmChart | None) -> Key | None:
+    return manifest.origin_of(chart.metadata.labels) if chart else None
+
+
+def _covers(existing: HelmChart, desired: Object) -> bool:
     spec = existing.spec.dump()
     spec.pop("suspend", None)
-    metadata = wanted["metadata"]
+    metadata = desired["metadata"]
     return bool(
-        spec == wanted["spec"]
+        spec == desired["spec"]
         and metadata["labels"].items() <= existing.metadata.labels.items()
         and metadata.get("annotations", {}).items() <= existing.metadata.annotations.items()
     )
 
 
-def _has_more(existing: HelmChart, wanted: Object) -> bool:
-    have, want = existing.metadata, wanted["metadata"]
+def _has_more(existing: HelmChart, desired: Object) -> bool:
+    have, want = existing.metadata, desired["metadata"]
     return (have.labels, have.annotations) != (want["labels"], want.get("annotations", {}))

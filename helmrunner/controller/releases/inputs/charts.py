@@ -22,7 +22,6 @@ from helmrunner.api.sources import (
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.folders.cache import FolderCache
-from helmrunner.controller.releases.inputs.source_fetch import SourceFetcher
 from helmrunner.controller.sources.lookup import StoreLookup
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.preview import next_source
@@ -70,7 +69,6 @@ class Charts:
         self._artifacts = artifacts
         self._folders = folders
         self._wake = wake
-        self.fetching = SourceFetcher(context)
         self._awaited: dict[tuple[str, Key], asyncio.Event] = {}
         self._pinned: dict[Key, tuple[object, Source]] = {}
         self._read: dict[str, Chart] = {}

@@ -78,8 +78,8 @@ class Resting:
             if running := await self._running(held):
                 with contextlib.suppress(Violated):  # The caller has a cause of its own to tell.
                     await self.check_running(held, running)
-                    await self._services.drift.check(
-                        self._progress, held.cluster, held.storage, running
+                    self._progress.release = await self._services.drift.check(
+                        self._progress.release, held.cluster, held.storage, running
                     )
         return None
 

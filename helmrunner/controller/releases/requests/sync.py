@@ -42,7 +42,7 @@ class Syncing:
         try:
             if not request.change or await self._is_only_at_origin(request.change):
                 # A named change was previewed with the included artifacts as they are.
-                await self._services.charts.fetching.fetch(
+                await self._services.fetcher.fetch(
                     self._progress.release, operation.is_replaced, included=not request.change
                 )
         except FetchFailed as error:
