@@ -1,6 +1,12 @@
+import ast
+import importlib.metadata
 import os
+import re
 import subprocess
 import sys
+import tomllib
+
+import pytest
 
 from helmrunner.api import crds
 
@@ -22,6 +28,33 @@ def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
     assert (site / "helmrunner/helm/postrender/plugin/plugin.yaml").is_file()
     page = "helmrunner/server/page/static"
     assert _files(site / page) == _files(pytestconfig.rootpath / page)
+
+
+@pytest.mark.parametrize(("folder", "extras"), [("helmrunner", []), ("tests", ["dev", "k3s"])])
+def test_every_imported_library_is_declared(pytestconfig, folder, extras):
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
+    required = [project["dependencies"], *(project["optional-dependencies"][e] for e in extras)]
+    declared = {_name(each) for group in required for each in group}
+    imported = {
+        name.partition(".")[0]
+        for path in (pytestconfig.rootpath / folder).rglob("*.py")
+        for name in _imports(path)
+    }
+    libraries = imported - sys.stdlib_module_names - {"helmrunner", "tests", "hack"}
+    providers = importlib.metadata.packages_distributions()
+    assert {_name(providers.get(each, [each])[0]) for each in libraries} - declared == set()
+
+
+def _imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
+
+
+def _name(requirement):
+    return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
 
 
 def _files(folder):

@@ -99,6 +99,7 @@ async def site(tools, tmp_path):
         yield Site(kube, Program([str(tools / "helm")], environment), tmp_path)
 
 
+@pytest.mark.own_sandbox
 async def test_install_lock_down_and_uninstall(site, chart, chart_repository, tmp_path):
     kube = site.kube
     await restricted_namespace(site)

@@ -110,6 +110,7 @@ def api_server_script(tools, tmp_path, monkeypatch):
     return write
 
 
+@pytest.mark.own_sandbox
 def test_a_failed_start_shows_the_log_and_leaves_nothing(api_server_script, tools, tmp_path):
     copy = tmp_path / "copy"
     copy.mkdir()
@@ -126,6 +127,7 @@ def test_a_failed_start_shows_the_log_and_leaves_nothing(api_server_script, tool
     assert [path.name for path in (tmp_path / "sandbox").iterdir()] == ["logs"]
 
 
+@pytest.mark.own_sandbox
 async def test_a_temporary_sandbox_ends_when_its_owner_is_killed(api_server_script, tmp_path):
     api_server_script("exec sleep 300")
     sandbox = Sandbox(tmp_path / "sandbox")

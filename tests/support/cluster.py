@@ -66,9 +66,9 @@ async def crd_group(kube, namespace):
 @contextlib.asynccontextmanager
 async def _k3s(directory):
     try:
-        from testcontainers.k3s import K3SContainer
+        from testcontainers.community.k3s import K3SContainer
     except ImportError:
-        pytest.exit("--cluster=k3s needs Docker and `pip install 'testcontainers[k3s]'`", 2)
+        pytest.exit("--cluster=k3s needs Docker and `pip install '.[k3s]'`", 2)
     with K3SContainer(K3S_IMAGE) as container:
         kubeconfig = directory / "kubeconfig"
         kubeconfig.write_text(container.config_yaml())

@@ -52,6 +52,7 @@ def test_what_the_files_alone_show(tmp_path, tools):
     assert "no value for ${x}" in outcomes["d"]
 
 
+@pytest.mark.own_sandbox
 def test_a_folder_is_installed_and_no_other_cluster_is_touched(tmp_path, tools):
     folder = tmp_path / "charts"
     charts.package(folder, templates={"a.yaml": charts.CONFIG_MAP, "b.yaml": charts.JOB_HOOK})

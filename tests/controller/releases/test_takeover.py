@@ -86,6 +86,7 @@ def shape(status):
     return status
 
 
+@pytest.mark.own_sandbox
 async def test_what_flux_made_is_continued(flux_cluster, chart_repository, tmp_path):
     sandbox, kube = flux_cluster
     releases = Releases(kube, takeover.NAMESPACE, chart_repository, tmp_path, helm=None)

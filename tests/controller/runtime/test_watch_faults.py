@@ -181,6 +181,7 @@ async def test_every_watch_catches_up_and_the_probes_tell_the_truth(
             await running
 
 
+@pytest.mark.own_sandbox
 async def test_the_controller_outlives_a_restart_of_the_api_server(
     tools, chart_repository, tmp_path
 ):

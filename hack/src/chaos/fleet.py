@@ -93,7 +93,7 @@ class Fleet:
 
     async def retire(self, wish: Wish) -> None:
         self.wishes.remove(wish)
-        self.retired[wish.name] = len(self._world.programs.runs()), len(self._world.wire.writes)
+        self.retired[wish.name] = len(self._world.programs.runs()), len(self._world.proxy.writes)
         await patiently(lambda: self._kube.delete(HELM_RELEASE, NAMESPACE, wish.name))
 
     async def note_claims(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from hack.lives.designs import HOOK, KEYS, POLICY, Object
+from hack.src.lifecycle.designs import HOOK, KEYS, POLICY, Object
 
 READY = "Ready is true only if the objects were healthy"
 OBJECTS = "live objects and fields are those of the deployed revision"

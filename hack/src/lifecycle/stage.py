@@ -9,9 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from hack.lives import designs
-from hack.lives.designs import Object
-from hack.upheaval.wire import Mishap, Request, Wire
+from hack.src.chaos.proxy import Failure, Proxy, Request
+from hack.src.lifecycle import designs
+from hack.src.lifecycle.designs import Object
 from helmrunner.api.resources import CRD, EVENT, HELM_RELEASE, Resource
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
@@ -28,7 +28,7 @@ GIZMO = Resource(designs.GROUP, "v1", "gizmos", "Gizmo")
 class Feed:
     """What happens in one namespace, as it happens."""
 
-    decide: Callable[[Request], Mishap]
+    decide: Callable[[Request], Failure]
     release: Object | None = None
     unjudged: list[Object] = field(default_factory=list)
     """Every version of the HelmRelease, and every event about it."""
@@ -39,7 +39,7 @@ class Stage:
     api: Api
 
     def __init__(
-        self, folder: Path, kube: KubeClient, wire: Wire, repository: http_server.Server
+        self, folder: Path, kube: KubeClient, proxy: Proxy, repository: http_server.Server
     ) -> None:
         self.kube = kube
         self.repository = repository
@@ -47,9 +47,9 @@ class Stage:
         self.restarts = 0
         self.controller: Controller | None = None
         self._folder = folder
-        self._wire = wire
+        self._proxy = proxy
         self._restarting = asyncio.Lock()
-        wire.decide = self._decide
+        proxy.decide = self._decide
 
     async def restart(self) -> None:
         """Kills the controller, under every life that is running, and starts another."""
@@ -57,7 +57,7 @@ class Stage:
             if self.controller:
                 self.restarts += 1
                 self.controller.kill()
-            self._wire.admit(kubeconfig := self._folder / "kubeconfig")
+            self._proxy.admit(kubeconfig := self._folder / "kubeconfig")
             self.controller = Controller([], directory=self._folder, kubeconfig=kubeconfig)
             await asyncio.to_thread(self.controller.wait_until_ready, 180)
 
@@ -88,8 +88,8 @@ class Stage:
                         feed.release = None if kind == "DELETED" else obj
                     feed.news.set()
 
-    def _decide(self, request: Request) -> Mishap:
-        self._wire.writes.clear()  # Nothing here reads them, and a long round makes many.
+    def _decide(self, request: Request) -> Failure:
+        self._proxy.writes.clear()  # Nothing here reads them, and a long round makes many.
         feed = self.feeds.get(request.path.partition("/namespaces/")[2].partition("/")[0])
         return feed.decide(request) if feed else None
 
@@ -100,7 +100,7 @@ async def fresh(folder: Path, checkout: Path) -> AsyncIterator[Stage]:
     async with (
         Sandbox.temporary(folder / "sandbox", controller=False, admission=True) as sandbox,
         KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube,
-        (wire := Wire(kube)).serving(),
+        (proxy := Proxy(kube)).serving(),
         http_server.serve() as repository,
         contextlib.AsyncExitStack() as stack,
         asyncio.TaskGroup() as watches,
@@ -108,7 +108,7 @@ async def fresh(folder: Path, checkout: Path) -> AsyncIterator[Stage]:
         await kube.create(CRD, charts.crd(designs.GROUP, ["state", *designs.KEYS]))
         os.environ.update(PYTHONPATH=str(checkout), PYTHONSAFEPATH="1")
         os.environ[pinned.OVERRIDE] = sandbox.state.tools
-        stage = Stage(folder, kube, wire, repository)
+        stage = Stage(folder, kube, proxy, repository)
         (served := folder / "server").mkdir()
         server = Server("--recheck-interval=1h", directory=served, kubeconfig=sandbox.kubeconfig)
         stack.callback(server.stop)

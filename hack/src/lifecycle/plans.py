@@ -4,8 +4,8 @@ import random
 import string
 from dataclasses import dataclass, field, replace
 
-from hack.lives import designs
-from hack.lives.designs import Design, Designer, Object
+from hack.src.lifecycle import designs
+from hack.src.lifecycle.designs import Design, Designer, Object
 
 PATIENT = "10m"
 """The timeout of whatever should succeed, so that no load makes it fail."""

@@ -71,7 +71,7 @@ async def _sampling(
             await sampler
 
 
-def family_pss(pid: int) -> contextlib.AbstractAsyncContextManager[list[float]]:
+def process_tree_pss(pid: int) -> contextlib.AbstractAsyncContextManager[list[float]]:
     async def measure() -> float:
         return sum(memory_mib(each, "Pss") for each in [pid, *children(pid)])
 

@@ -4,14 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from hack.lives import plans, promises
+from hack.src.lifecycle import plans, promises
 from tests.support.programs import Program
 
 ROOT = Path(__file__).parents[2]
-LIFECYCLE = Program([sys.executable, "-m", "hack.lives"], {**os.environ, "PYTHONPATH": str(ROOT)})
+LIFECYCLE = Program(
+    [sys.executable, "-m", "hack.src.lifecycle"], {**os.environ, "PYTHONPATH": str(ROOT)}
+)
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.own_sandbox
 def test_a_short_round_keeps_every_promise(tools):
     report = LIFECYCLE.run("--seed=1", "--steps=45")
     assert report.returncode == 0, report.stdout + report.stderr

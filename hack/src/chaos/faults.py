@@ -7,8 +7,8 @@ import shutil
 import signal
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
+from proxy import Failure, Request
 from replicas import LEASE_SECONDS, Life
-from wire import Mishap, Request
 from world import World
 
 from helmrunner.sandbox import programs
@@ -73,19 +73,19 @@ async def restart_etcd(world: World, chance: random.Random) -> str:
 
 
 async def throttle(world: World, chance: random.Random) -> str:
-    return await _mishaps(world, chance, [429], "429s")
+    return await _failures(world, chance, [429], "429s")
 
 
 async def server_errors(world: World, chance: random.Random) -> str:
-    return await _mishaps(world, chance, [500, 502, 503, 504], "5xxs")
+    return await _failures(world, chance, [500, 502, 503, 504], "5xxs")
 
 
 async def drop_requests(world: World, chance: random.Random) -> str:
-    return await _mishaps(world, chance, ["drop the request", "drop the answer"], "drops")
+    return await _failures(world, chance, ["drop the request", "drop the answer"], "drops")
 
 
 async def cut_connections(world: World, chance: random.Random) -> str:
-    return await _at_some_step(world, chance, lambda *_: f"{world.wire.cut()} connections cut")
+    return await _at_some_step(world, chance, lambda *_: f"{world.proxy.cut()} connections cut")
 
 
 async def source_outage(world: World, chance: random.Random) -> str:
@@ -133,31 +133,31 @@ async def _at_some_step(
         if life and countdown <= 0 and (what := strike(life, request)):
             struck.set_result(f"{what} at {request.method} {request.path.partition('default/')[2]}")
 
-    world.wire.decide = decide
+    world.proxy.decide = decide
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS) as waiting:
             return await struck
     except TimeoutError:
         return ""
     finally:
-        world.wire.decide = lambda _: None
+        world.proxy.decide = lambda _: None
 
 
-async def _mishaps(world: World, chance: random.Random, kinds: list[Mishap], label: str) -> str:
+async def _failures(world: World, chance: random.Random, kinds: list[Failure], label: str) -> str:
     share, seconds, hits = chance.choice([0.1, 0.3, 1]), chance.choice([0.5, 1, 2, 6]), 0
     if not await _at_some_step(world, chance, lambda *_: label):
         return ""
 
-    def decide(_: Request) -> Mishap:
+    def decide(_: Request) -> Failure:
         nonlocal hits
         if chance.random() >= share:
             return None
         hits += 1
         return chance.choice(kinds)
 
-    world.wire.decide = decide
+    world.proxy.decide = decide
     await asyncio.sleep(seconds)
-    world.wire.decide = lambda _: None
+    world.proxy.decide = lambda _: None
     return f"{hits} {label}: {share:.0%} of requests for {seconds}s" if hits else ""
 
 

@@ -28,7 +28,7 @@ from helmrunner.sandbox import outcomes, processes, programs
 from helmrunner.sandbox.cluster import Sandbox
 from helmrunner.sandbox.folder import default_directory
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 NAMESPACE, NAME = "default", "demo"
 STEP_SECONDS = 120
 SERVER = "server"

@@ -15,7 +15,7 @@ from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from tests.support import api_front
 
-Mishap = int | Literal["drop the request", "drop the answer"] | None
+Failure = int | Literal["drop the request", "drop the answer"] | None
 
 _RELEASE = re.compile(rb"app-\d+")
 _HEADERS = ("Accept", "Content-Type", "If-None-Match", "ETag")
@@ -43,10 +43,10 @@ class Request:
         return self.method != "GET" and not self.rehearsal and not _NOT_ACTING.search(self.path)
 
 
-class Wire:
+class Proxy:
     def __init__(self, kube: KubeClient) -> None:
         self.writes: list[Request] = []
-        self.decide: Callable[[Request], Mishap] = lambda _: None
+        self.decide: Callable[[Request], Failure] = lambda _: None
         self._kube = kube
         self._senders: dict[str, int] = {}
         self._connections: set[asyncio.Transport] = set()

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import aiohttp
 from programs import Programs
+from proxy import Proxy
 from replicas import Replicas
 from source import Source
-from wire import Wire
 
 from helmrunner.api.resources import HELM_REPOSITORY, SECRET
 from helmrunner.kube.client import KubeClient
@@ -25,7 +25,7 @@ class World:
     folder: Path
     sandbox: Sandbox
     kube: KubeClient
-    wire: Wire
+    proxy: Proxy
     source: Source
     programs: Programs
     replicas: Replicas
@@ -46,7 +46,7 @@ async def fresh(folder: Path, marker: str) -> AsyncIterator[World]:
     async with (
         Sandbox.temporary(controller=False) as sandbox,
         KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube,
-        (wire := Wire(kube)).serving(),
+        (proxy := Proxy(kube)).serving(),
         (source := Source()).serving(),
     ):
         metadata = {"name": "app", "namespace": NAMESPACE}
@@ -55,9 +55,9 @@ async def fresh(folder: Path, marker: str) -> AsyncIterator[World]:
         kind = {"apiVersion": HELM_REPOSITORY.api_version, "kind": HELM_REPOSITORY.kind}
         await kube.create(HELM_REPOSITORY, kind | {"metadata": metadata, "spec": spec})
         programs = Programs(folder / "programs")
-        replicas = Replicas(folder, wire, programs)
+        replicas = Replicas(folder, proxy, programs)
         replicas.start()
         try:
-            yield World(folder, sandbox, kube, wire, source, programs, replicas)
+            yield World(folder, sandbox, kube, proxy, source, programs, replicas)
         finally:
             await replicas.stop()

@@ -9,8 +9,8 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-import gauges
 import stage
+import usage
 from stage import NAMESPACE, VALUES, Stage
 
 from helmrunner.api.resources import (
@@ -93,7 +93,7 @@ async def large(options: argparse.Namespace) -> Figures:
     async with (
         stage.fresh(options.large_chart) as on,
         on.helmrunner(),
-        gauges.loop_delays(on.health_addr) as delays,
+        usage.loop_delays(on.health_addr) as delays,
     ):
         took = [await on.roll_out([on.manifest("large", values)]) for values in rounds]
     return {
@@ -111,7 +111,7 @@ async def scale(options: argparse.Namespace) -> Figures:
         small = await on.roll_out(on.manifest(name, VALUES) for name in _names(few))
     async with stage.fresh(options.chart) as on:
         async with on.helmrunner() as pid:
-            async with gauges.family_pss(pid) as pss:
+            async with usage.process_tree_pss(pid) as pss:
                 took = await on.roll_out(on.manifest(name, VALUES) for name in _names(many))
             figures = {
                 f"{few} installs, s": small,
@@ -126,7 +126,7 @@ async def scale(options: argparse.Namespace) -> Figures:
                 [on.manifest(_names(many)[-1], CHANGED)]
             )
             figures["restart: the sweep is done, s"] = await _until_idle(pid)
-            figures["restart: CPU of Helm, with that change, s"] = gauges.cpu_seconds(pid)[1]
+            figures["restart: CPU of Helm, with that change, s"] = usage.cpu_seconds(pid)[1]
         records = await on.kube.list(SECRET, NAMESPACE, labels="owner=helm", metadata_only=True)
     return figures | {"restart: unasked revisions": len(records) - many - 1}
 
@@ -134,13 +134,13 @@ async def scale(options: argparse.Namespace) -> Figures:
 async def _at_rest(on: Stage, pid: int) -> Figures:
     """Over one whole interval, so that every release has had a pass."""
     label, seconds = "at rest", 63
-    writes, (own, helm) = await gauges.api_writes(on.kube), gauges.cpu_seconds(pid)
+    writes, (own, helm) = await usage.api_writes(on.kube), usage.cpu_seconds(pid)
     await asyncio.sleep(seconds)
-    own_after, helm_after = gauges.cpu_seconds(pid)
+    own_after, helm_after = usage.cpu_seconds(pid)
     return {
         f"{label}: % of a core": (own_after - own) / seconds * 100,
-        f"{label}: resident, MiB": gauges.memory_mib(pid, "Rss"),
-        f"{label}: API writes": await gauges.api_writes(on.kube) - writes,
+        f"{label}: resident, MiB": usage.memory_mib(pid, "Rss"),
+        f"{label}: API writes": await usage.api_writes(on.kube) - writes,
         f"{label}: CPU of Helm, s": helm_after - helm,
     }
 
@@ -149,7 +149,7 @@ async def _until_idle(pid: int) -> float:
     """Until the process has used under a tenth of a core for three seconds."""
     started, used = time.monotonic(), -1.0
     async with asyncio.timeout(600):
-        while (now := gauges.cpu_seconds(pid)[0]) - used > 0.3:
+        while (now := usage.cpu_seconds(pid)[0]) - used > 0.3:
             used = now
             await asyncio.sleep(3)
     return time.monotonic() - started - 3

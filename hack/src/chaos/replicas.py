@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from programs import Programs
-from wire import Wire
+from proxy import Proxy
 
 from helmrunner.tools import pinned
 from helmrunner.tools.process import with_parent_death_signal
@@ -37,13 +37,13 @@ class Life:
 
 
 class Replicas:
-    def __init__(self, folder: Path, wire: Wire, programs: Programs) -> None:
+    def __init__(self, folder: Path, proxy: Proxy, programs: Programs) -> None:
         self.lives: dict[int, Life] = {}
         self.orphans: list[str] = []
         self.logs = folder / "logs"
         self.temporary = folder / "tmp"
         self._folder = folder
-        self._wire = wire
+        self._proxy = proxy
         self._programs = programs
         self._environment = os.environ | {
             pinned.OVERRIDE: str(programs.bin),
@@ -80,7 +80,7 @@ class Replicas:
         kubeconfig, cache = self._folder / f"kubeconfig-{name}", self._folder / f"cache-{name}"
         (temporary := self.temporary / name).mkdir()
         while True:
-            number = self._wire.admit(kubeconfig)
+            number = self._proxy.admit(kubeconfig)
             metrics = f"127.0.0.1:{free_port()}"
             with (self.logs / f"{number:03}.log").open("wb") as log:
                 process = await asyncio.create_subprocess_exec(

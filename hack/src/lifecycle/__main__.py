@@ -15,11 +15,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from hack.lives import plans, promises
-from hack.lives import stage as stages
-from hack.lives.life import Life
+from hack.src.lifecycle import plans, promises
+from hack.src.lifecycle import stage as stages
+from hack.src.lifecycle.life import Life
 
-_ROOT = Path(__file__).resolve().parents[2]
+_ROOT = Path(__file__).resolve().parents[3]
 
 
 def _options() -> argparse.Namespace:

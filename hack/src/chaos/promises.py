@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from fleet import Fleet, patiently
-from wire import Request
+from proxy import Request
 from world import NAMESPACE, World
 
 from helmrunner.api import resources
@@ -20,7 +20,7 @@ from helmrunner.release import record
 _RELEASED = (resources.CONFIG_MAP, resources.DEPLOYMENT, resources.PERSISTENT_VOLUME_CLAIM)
 
 
-async def reach(world: World, fleet: Fleet, patience: float) -> dict[str, list[str]]:
+async def check(world: World, fleet: Fleet, patience: float) -> dict[str, list[str]]:
     """Waits for the fleet to converge, then deletes it and stops the replicas."""
     await fleet.mend()
     started = time.monotonic()
@@ -44,7 +44,7 @@ async def reach(world: World, fleet: Fleet, patience: float) -> dict[str, list[s
         ],
         "no two actions overlapped on one release": [
             *world.programs.overlaps(),
-            *_interleavings(world.wire.writes),
+            *_interleavings(world.proxy.writes),
         ],
         "no release was uninstalled unasked, and every claim kept its UID": [*_lost(world, fleet)],
         "no finalizer is stuck, and no object, process or temporary file is left": stuck,
@@ -101,7 +101,7 @@ async def _astray(world: World, fleet: Fleet) -> list[str]:
 
 def _misjudgements(world: World, fleet: Fleet) -> Iterator[str]:
     """The next change hides either, so they are looked for in every status that was sent."""
-    for write in world.wire.writes:
+    for write in world.proxy.writes:
         if "/helmreleases/" in write.path and write.path.endswith("/status"):
             for condition in json.loads(write.body).get("status", {}).get("conditions") or ():
                 spec = write.release, condition.get("observedGeneration")
@@ -127,7 +127,7 @@ def _lost(world: World, fleet: Fleet) -> Iterator[str]:
     for number, run in enumerate(world.programs.runs()):
         if run.verb == "uninstall" and number < fleet.retired[run.release][0]:
             yield f"{run.release} was uninstalled by Helm process {run.pid}"
-    for number, write in enumerate(world.wire.writes):
+    for number, write in enumerate(world.proxy.writes):
         deletes_claim = write.method == "DELETE" and "/persistentvolumeclaims/" in write.path
         if deletes_claim and number < fleet.retired[write.release][1]:
             yield f"controller {write.sender} deleted the claim {write.release}"
@@ -170,7 +170,7 @@ def _crashes(world: World) -> Iterator[str]:
 
 
 def _leaks(world: World, fleet: Fleet) -> Iterator[str]:
-    writes = world.wire.writes
+    writes = world.proxy.writes
     places = {
         "logs": [path.read_bytes() for path in world.replicas.logs.iterdir()],
         "events": [write.body for write in writes if "/events" in write.path],

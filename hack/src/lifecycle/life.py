@@ -10,11 +10,11 @@ import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from hack.lives import designs, meddling, promises
-from hack.lives.designs import Object
-from hack.lives.plans import Plan, Step, Wish
-from hack.lives.promises import Broken, Revision, Snapshot, condition, holds, keep
-from hack.lives.stage import Feed, Stage
+from hack.src.lifecycle import designs, interference, promises
+from hack.src.lifecycle.designs import Object
+from hack.src.lifecycle.plans import Plan, Step, Wish
+from hack.src.lifecycle.promises import Broken, Revision, Snapshot, condition, holds, keep
+from hack.src.lifecycle.stage import Feed, Stage
 from helmrunner.api.resources import HELM_RELEASE, HELM_REPOSITORY, NAMESPACE, SECRET, Resource
 from helmrunner.kube import errors
 from helmrunner.sandbox.charts import Archive, index
@@ -37,8 +37,8 @@ class Life:
         self._kube = stage.kube
         self._folder = folder
         self._patience = patience
-        self._policy = meddling.Policy()
-        self._traffic = meddling.Traffic()
+        self._policy = interference.Policy()
+        self._traffic = interference.Traffic()
         self._feed = Feed(lambda request: self._traffic.decide(request))
         self._log_marks = stage.log_marks()
         self._now = Snapshot()
@@ -87,7 +87,7 @@ class Life:
                     self._kube,
                     self.namespace,
                     self._policy,
-                    plurals=[each.plural for each in meddling.RESOURCES.values()],
+                    plurals=[each.plural for each in interference.RESOURCES.values()],
                     objectSelector={"matchExpressions": [no_records]},
                     timeoutSeconds=30,
                 )
@@ -95,7 +95,7 @@ class Life:
 
     async def _take(self, step: Step) -> None:
         self.story.append(f"{time.strftime('%T')} {step}")
-        self._traffic, self._diff = meddling.Traffic(step.fault), None
+        self._traffic, self._diff = interference.Traffic(step.fault), None
         self._restarts, self._policy.denials = self._stage.restarts, 0
         sound = self.plan.is_sound(step.wish.version)
         # Each attempt may be followed by a rollback.
@@ -149,7 +149,7 @@ class Life:
     async def _deny_dry_runs(self, step: Step) -> None:
         self._allowed = 0
         with self._denying("dry runs", step, after=0):
-            await meddling.edit(self._kube, self._now.live["settings"], "round", step.pick)
+            await interference.edit(self._kube, self._now.live["settings"], "round", step.pick)
             await self._reconcile()
             await self._get("/diff")
         await self._sync(step)
@@ -269,9 +269,9 @@ class Life:
         return bool(self._traffic.failed) or self._stage.restarts > self._restarts
 
     async def _snapshot(self) -> Snapshot:
-        lists = [self._kube.list(each, self.namespace) for each in meddling.RESOURCES.values()]
+        lists = [self._kube.list(each, self.namespace) for each in interference.RESOURCES.values()]
         live, revisions = {}, []
-        for kind, objects in zip(meddling.RESOURCES, await asyncio.gather(*lists), strict=True):
+        for kind, objects in zip(interference.RESOURCES, await asyncio.gather(*lists), strict=True):
             for obj in objects:
                 if designs.LABEL in obj["metadata"].get("labels", {}):
                     live[obj["metadata"]["name"]] = obj | {"kind": kind}
@@ -319,7 +319,7 @@ class Life:
         live = [obj for obj in live if not (builtin and obj["kind"] == "Gizmo")]
         obj = self._now.live["settings"] if step.edit == "round" else live[step.pick % len(live)]
         self._note(f"{obj['metadata']['name']} is edited")
-        await meddling.edit(self._kube, obj, step.edit, step.pick // len(live))
+        await interference.edit(self._kube, obj, step.edit, step.pick // len(live))
         self._now = await self._snapshot()
 
     @contextlib.contextmanager
@@ -391,7 +391,7 @@ class Life:
         await self._until("the action to begin", lambda: self._traffic.revisions)
         design = self.plan.design(wish.version)
         (name,) = [name for name, part in design.items() if part.trouble]
-        resource = meddling.RESOURCES[design[name].kind]
+        resource = interference.RESOURCES[design[name].kind]
 
         async def applied() -> bool:
             found = await self._kube.find(resource, self.namespace, name)

@@ -5,11 +5,11 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from hack.lives.designs import KEYS, POLICY, Object
-from hack.lives.plans import Fault
-from hack.lives.promises import ADDITION
-from hack.lives.stage import GIZMO
-from hack.upheaval.wire import Mishap, Request
+from hack.src.chaos.proxy import Failure, Request
+from hack.src.lifecycle.designs import KEYS, POLICY, Object
+from hack.src.lifecycle.plans import Fault
+from hack.src.lifecycle.promises import ADDITION
+from hack.src.lifecycle.stage import GIZMO
 from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
 from helmrunner.kube.client import KubeClient
 from tests.support import webhooks
@@ -88,7 +88,7 @@ class Traffic:
     failed: list[str] = field(default_factory=list)
     _action_began: bool = False
 
-    def decide(self, request: Request) -> Mishap:
+    def decide(self, request: Request) -> Failure:
         self.requests += 1
         is_record = b"sh.helm.release" in request.path.encode() + request.body
         if self.fault and self._strikes(self.fault, request, is_record):

@@ -27,7 +27,7 @@ NAMESPACE = "default"
 VALUES = {"replicaCount": 0, "ingress": {"enabled": True}, "serviceAccount": {"enabled": True}}
 FLUX_TUNING = ("--concurrent=10", "--requeue-dependency=1s")
 _PATIENCE_SECONDS = 1800
-CHECKOUT = Path(__file__).resolve().parents[2]
+CHECKOUT = Path(__file__).resolve().parents[3]
 
 
 class Stage:

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import faults
-import verdict
+import promises
 import world as worlds
 from fleet import Fleet
 
@@ -62,7 +62,7 @@ async def _run(options: argparse.Namespace, folder: Path) -> bool:
             print(f"{time.strftime('%T')} {struck.total():>4} {what}", file=sys.stderr)
             await fleet.note_claims()
             await world.scrape()
-        findings = await verdict.reach(world, fleet, options.patience)
+        findings = await promises.check(world, fleet, options.patience)
     print(f"seed {options.seed}: {options.releases} releases, {fleet.changes} changes")
     print(f"{struck.total()} faults:", ", ".join(f"{n} {k}" for k, n in sorted(struck.items())))
     actions = collections.Counter(run.verb for run in world.programs.runs() if run.release)
