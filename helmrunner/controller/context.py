@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import HELM_RELEASE, SOURCE_GROUP, Key
 from helmrunner.api.selectors import Selector
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.metrics.objects import Durations
 from helmrunner.controller.runtime.store import Store
 from helmrunner.controller.runtime.watch_state import WatchState
-from helmrunner.controller.runtime.workers import Reconcile, Requeue, Workers
+from helmrunner.controller.runtime.workers import Reconcile, Workers
 from helmrunner.controller.settings import Settings
 from helmrunner.helm.actions import concurrency as actions_concurrency
 from helmrunner.kube.client import KubeClient

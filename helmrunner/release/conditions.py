@@ -1,6 +1,6 @@
 """Status conditions, changed the way Flux changes them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -18,6 +18,7 @@ PROGRESSING = "Progressing"
 PROGRESSING_WITH_RETRY = "ProgressingWithRetry"
 
 MAX_MESSAGE_LENGTH = 20_000
+_NAMED_IN_MESSAGE = 5
 _LEADING = {STALLED: 0, RECONCILING: 1, READY: 2}
 
 Status = Literal["True", "False", "Unknown"]
@@ -34,6 +35,12 @@ def find(conditions: Iterable[Condition], type_: str) -> Condition | None:
 def is_true(conditions: Iterable[Condition], type_: str) -> bool:
     condition = find(conditions, type_)
     return condition is not None and condition.status == "True"
+
+
+def listing(items: Sequence[str]) -> str:
+    """Joins the first few items for a message, and counts the rest."""
+    more = len(items) - _NAMED_IN_MESSAGE
+    return "; ".join(items[:_NAMED_IN_MESSAGE]) + (f"; and {more} more" if more > 0 else "")
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import EVENT, HELM_REPOSITORY, Resource
 from helmrunner.api.sources.helmrepository import HelmRepository
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.errors import ResourceVersionRegressed, StartError
 from helmrunner.controller.manager import Manager
 from helmrunner.controller.runtime import startup
-from helmrunner.controller.runtime.workers import Requeue, before_action
+from helmrunner.controller.runtime.workers import before_action
 from helmrunner.controller.settings import Settings
 from helmrunner.kube import certificates, client
 from helmrunner.kube.config import ClusterConfig

@@ -10,6 +10,7 @@ from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
 from helmrunner.compare import stored_release
 from helmrunner.concurrency.backoff import Backoff
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.releases import shard_claim
 from helmrunner.controller.releases.actions.run import Result, Steps
 from helmrunner.controller.releases.blocked import Blocked
@@ -20,7 +21,6 @@ from helmrunner.controller.releases.projects import Violated, refuse_masked
 from helmrunner.controller.releases.requests.held import Resting
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.status_writer import StatusWriter
-from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.formats import durations
 from helmrunner.helm.release import Release
 from helmrunner.masking.masker import Masker

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.compare import stored_release
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.releases.actions.run import Steps
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.folders.pruning import FolderPruner
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.status_writer import StatusWriter
-from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import AccessError
 from helmrunner.helm.errors import StorageError

@@ -6,6 +6,7 @@ import logging
 from helmrunner import cel
 from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import deletion
 from helmrunner.controller.releases.atomic_release import AtomicRelease, Inputs
@@ -15,7 +16,6 @@ from helmrunner.controller.releases.requests.held import Resting
 from helmrunner.controller.releases.requests.sync import Syncing, change_of
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.status_writer import StatusWriter
-from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.wait import health_checks
 from helmrunner.kube.errors import KubeError

@@ -8,6 +8,7 @@ from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import HelmReleaseStatus
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases import deletion, shard_claim
 from helmrunner.controller.releases.blocked import Blocked
@@ -17,7 +18,6 @@ from helmrunner.controller.releases.requests.annotations import Operation
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.status_writer import StatusWriter
 from helmrunner.controller.runtime import logs, status, workers
-from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.formats import durations
 from helmrunner.helm.clusters import AccessError, Clusters
 from helmrunner.helm.errors import StorageError

@@ -17,9 +17,10 @@ import orjson
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
 from helmrunner.controller.runtime import status
-from helmrunner.controller.runtime.workers import Reconcile, Requeue
+from helmrunner.controller.runtime.workers import Reconcile
 from helmrunner.kube import errors, write_fence
 from helmrunner.kube.client import FIELD_MANAGER
 

@@ -6,10 +6,9 @@ import logging
 import math
 import random
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Literal
 
 from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.runtime import logs
 from helmrunner.controller.runtime.queue import Priority, WorkQueue
@@ -44,34 +43,6 @@ def before_action() -> None:
     if current := _current.get(None):
         workers, key = current
         workers.note_action(key)
-
-
-@dataclass(frozen=True)
-class Requeue:
-    """When a key is to be reconciled again, unless something triggers it sooner."""
-
-    kind: Literal["after", "backoff", "now", "done"]
-    seconds: float = 0.0
-    jitter: bool = False
-
-    @classmethod
-    def after(cls, seconds: float, jitter: bool = True) -> "Requeue":
-        """As a sweep."""
-        return cls("after", seconds, jitter)
-
-    @classmethod
-    def backoff(cls, seconds: float = 0.0) -> "Requeue":
-        """After `seconds`, or else a delay that doubles until the key has any other result."""
-        return cls("backoff", seconds)
-
-    @classmethod
-    def now(cls) -> "Requeue":
-        return cls("now")
-
-    @classmethod
-    def done(cls) -> "Requeue":
-        """Only on a trigger."""
-        return cls("done")
 
 
 Reconcile = Callable[[Key], Awaitable[Requeue]]

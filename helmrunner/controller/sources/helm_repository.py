@@ -2,9 +2,9 @@
 
 from helmrunner.api.meta import FINALIZER
 from helmrunner.api.sources import HelmRepository
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
 from helmrunner.controller.runtime.status import remove_finalizer
-from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.controller.sources import outcome
 from helmrunner.controller.sources.reconciler import SourceReconciler
 from helmrunner.sources import urls

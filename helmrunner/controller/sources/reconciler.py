@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 from helmrunner.api.meta import FINALIZER
 from helmrunner.api.resources import SOURCE_GROUP, Key
 from helmrunner.api.sources.common import SourceStatus
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
 from helmrunner.controller.runtime.status import remove_finalizer, write_status
-from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.controller.sources import outcome, permission
 from helmrunner.formats import durations
 from helmrunner.kube.errors import NotFound

@@ -17,10 +17,11 @@ from helmrunner.api.resources import (
     SECRET,
     Key,
 )
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.errors import LeadershipLost, StartError
 from helmrunner.controller.manager import Manager
 from helmrunner.controller.runtime import leadership
-from helmrunner.controller.runtime.workers import Requeue, before_action
+from helmrunner.controller.runtime.workers import before_action
 from helmrunner.controller.settings import FLUX_NAMESPACE, Settings
 from helmrunner.kube import errors, write_fence
 from helmrunner.kube.client import KubeClient

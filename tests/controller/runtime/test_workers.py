@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helmrunner.api.resources import Key
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.runtime.queue import Priority, WorkQueue
-from helmrunner.controller.runtime.workers import Requeue, Workers, before_action
+from helmrunner.controller.runtime.workers import Workers, before_action
 from helmrunner.controller.settings import Settings
 
 A, B, C = (Key("ns", name) for name in "abc")

@@ -12,7 +12,6 @@ from helmrunner.release import conditions, transitions
 from helmrunner.release.objects import manifest
 
 CHILDREN_READY = "ChildrenReady"
-_NAMED_IN_MESSAGE = 5
 
 
 class Children:
@@ -51,9 +50,13 @@ def reported(
     pending = [f"{key}: {why}" for key, status, why in verdicts if status == "Unknown"]
     outcome: tuple[conditions.Status, str, str]
     if failing or held_back:
-        outcome = "False", "ChildNotReady" if failing else "PruneHeld", listing(failing + held_back)
+        outcome = (
+            "False",
+            "ChildNotReady" if failing else "PruneHeld",
+            conditions.listing(failing + held_back),
+        )
     elif pending:
-        outcome = "Unknown", conditions.PROGRESSING, listing(pending)
+        outcome = "Unknown", conditions.PROGRESSING, conditions.listing(pending)
     elif children:
         outcome = "True", "ChildrenReady", f"{len(children)} HelmRelease(s) are ready"
     else:
@@ -81,8 +84,3 @@ def _summary(child: HelmRelease | None) -> object:
         child.spec.suspend,
         manifest.origin_of(child.metadata.labels),
     )
-
-
-def listing(items: list[str]) -> str:
-    more = len(items) - _NAMED_IN_MESSAGE
-    return "; ".join(items[:_NAMED_IN_MESSAGE]) + (f"; and {more} more" if more > 0 else "")

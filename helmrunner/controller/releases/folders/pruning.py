@@ -114,7 +114,7 @@ class FolderPruner:
         going = [f"waiting for HelmRelease {key} to be uninstalled" for key in self._going]
         if awaited := going + self.held_back + self._moving:
             reason = "ChildrenRemain" if going else _AWAITING_TAKEOVER
-            raise Blocked(reason, children.listing(awaited), until="event")
+            raise Blocked(reason, conditions.listing(awaited), until="event")
 
     async def remove_leftovers(self) -> None:
         await self._prune(lambda _: True)

@@ -21,13 +21,13 @@ from helmrunner.compare.sync_and_health import (
     SyncAndHealth,
     SyncStatus,
 )
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.health import status as health_status
 from helmrunner.controller.releases.health.pod_watch import PodWatch
 from helmrunner.controller.releases.health.status import HealthSummary
 from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.live_objects.watch import ObjectWatch
-from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.formats import durations
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import AccessError, Clusters

@@ -7,6 +7,7 @@ from dataclasses import replace
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import Source
 from helmrunner.api.status import Snapshot
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.releases.actions.run import Steps
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.folders.pruning import FolderPruner
@@ -14,7 +15,6 @@ from helmrunner.controller.releases.projects import Violated
 from helmrunner.controller.releases.requests.annotations import Operation
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.status_writer import StatusWriter
-from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.formats import durations
 from helmrunner.helm.release import Release
 from helmrunner.release import history, holds, record, transitions

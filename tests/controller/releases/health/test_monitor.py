@@ -2,9 +2,9 @@ import contextlib
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, DEPLOYMENT
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.health.monitor import HealthMonitor
-from helmrunner.controller.runtime.workers import Requeue
 from helmrunner.controller.settings import Settings
 from helmrunner.helm.clusters import AccessPolicy, Clusters
 from helmrunner.kube.client import KubeClient
