@@ -1,4 +1,4 @@
-# docs/install.md explains the choices.
+# docs/guides/install.md explains the choices.
 
 image:
   # Required. No image is published: build the Dockerfile, and push it to a registry of yours.
@@ -56,7 +56,7 @@ featureGates: {}
 logLevel: info
 logEncoding: json
 
-# For releases to other clusters: see docs/tenancy.md.
+# For releases to other clusters: see docs/guides/tenancy.md.
 kubeConfig:
   defaultServiceAccount: ""
   insecureExec: false

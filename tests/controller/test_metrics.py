@@ -127,7 +127,7 @@ def _check_dashboard(served):
 
 
 def _check_manual(served):
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/reference/monitoring.md").read_text()
     described = set(re.findall(r"^\| `([a-z]+_[a-z]+_?\w*)` \|", manual, re.MULTILINE))
     names = {f.name + ("_total" if f.type == "counter" else "") for f in served.families}
     assert described == {name for name in names if not name.startswith("process_")}

@@ -1,1 +1,1 @@
-"""What `/metrics` serves. docs/monitoring.md describes each metric."""
+"""What `/metrics` serves. docs/reference/monitoring.md describes each metric."""

@@ -148,7 +148,7 @@ def test_every_flag_and_gate_is_accounted_for():
     settings = {field.name for field in dataclasses.fields(Settings)}
     elsewhere = {"kubeconfig", "context", "override_manager"}
     assert names - settings - set(controller.FLAGS_WITHOUT_EFFECT) == elsewhere
-    manual = (Path(__file__).parents[3] / "docs" / "flags.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/flags.md").read_text()
     flags = [f"--{name.replace('_', '-')}" for name in names]
     gates = [*controller.GATES, *controller.GATES_WITHOUT_EFFECT]
     assert [name for name in flags + gates if f"`{name}`" not in manual] == []

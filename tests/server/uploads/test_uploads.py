@@ -119,7 +119,7 @@ def actions(diff):
 @pytest.fixture(scope="module")
 def manual(pytestconfig):
     """The blocks of code in the docs, by language."""
-    text = (pytestconfig.rootpath / "docs" / "server-diff.md").read_text()
+    text = (pytestconfig.rootpath / "docs/guides/server-diff.md").read_text()
     return dict(re.findall(r"(?s)```(\w+)\n(.*?)```", text))
 
 
