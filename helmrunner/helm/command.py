@@ -87,8 +87,7 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
 
     async def known_version(self) -> Version:
         if self._known_version is None:
-            printed = await self.run(["version", "--template", "{{ .Version }}"])
-            self._known_version = Version.parse(printed.decode().strip())
+            self._known_version = Version.parse((await self.version()).strip())
         return self._known_version
 
 

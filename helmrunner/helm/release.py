@@ -7,19 +7,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from helmrunner.api.actions import Action, CRDPolicy
+from helmrunner.api.actions import Action
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.helm.actions import arguments, prechecks, preparation, removed_apis
-from helmrunner.helm.actions.attempt import Attempt, Programs
-from helmrunner.helm.actions.concurrency import Capacity
+from helmrunner.helm.actions.attempt import Attempt
 from helmrunner.helm.actions.uninstall import Uninstall
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.context import RunnerContext
 from helmrunner.helm.errors import ActionAborted, ActionError, StorageError, Terminated
 from helmrunner.helm.gateway.channel import Channel, Rules
-from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.helm.objects.pruning import Pruner
 from helmrunner.helm.options import ReleaseOptions
@@ -46,17 +45,6 @@ _FORCE_IGNORED = Notice(
 )
 
 
-@dataclass(frozen=True)
-class Facilities:
-    """What all of a runner's releases share."""
-
-    programs: Programs
-    gateway: Gateway
-    capacity: Capacity
-    default_upgrade_crds: CRDPolicy
-    allow_dns_lookups: bool
-
-
 @dataclass
 class _Running:
     termination: str | None = None
@@ -72,13 +60,13 @@ class Release:
 
     def __init__(
         self,
-        facilities: Facilities,
+        facilities: RunnerContext,
         cluster: Cluster,
         helm_release: HelmRelease,
         target: Target,
         options: ReleaseOptions | None = None,
     ) -> None:
-        self._facilities = facilities
+        self._context = facilities
         self.cluster = cluster
         self._object = helm_release
         self.target = target
@@ -151,7 +139,7 @@ class Release:
             last = await self.observe()
             prechecks.check_namespace(self.target, last)
             await _follow(attempt, pruner, "upgrade", last)
-            policy = options.crds or self._facilities.default_upgrade_crds
+            policy = options.crds or self._context.default_upgrade_crds
             server_side = arguments.is_server_side(options.server_side_apply, last)
             async with preparation.finding_crds(attempt, chart, policy, warn=options.crds is None):
                 await preparation.check(attempt, chart, policy, server_side=server_side)
@@ -240,13 +228,13 @@ class Release:
         )
         async with (
             self._waiting(action) as wait,
-            self._facilities.capacity.slot(self.options.may_start_action) as slot,
-            self._facilities.gateway.open(self.cluster, rules, wait) as opening,
+            self._context.capacity.slot(self.options.may_start_action) as slot,
+            self._context.gateway.open(self.cluster, rules, wait) as opening,
         ):
             slot.move_to_waiting_when(lambda: self._waiting_since(opening.channel))
             attempt = self._now.attempt = Attempt(
                 action=action,
-                programs=self._facilities.programs,
+                programs=self._context.programs,
                 cluster=self.cluster,
                 helm_release=self._object,
                 namespace=self.target.namespace,
@@ -284,7 +272,7 @@ class Release:
 
     async def _render(self, attempt: Attempt, command: list[Argument]) -> None:
         prechecks.check_values(attempt.values)
-        dns = ["--enable-dns"] if self._facilities.allow_dns_lookups else []
+        dns = ["--enable-dns"] if self._context.allow_dns_lookups else []
         label = arguments.source_revision(self.options.source_revision, pinned=self.options.pinned)
         await attempt.run_rendering_helm([*command, *dns, label])
 

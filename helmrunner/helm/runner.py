@@ -1,23 +1,24 @@
 """Runs Helm actions for HelmReleases, with or without the controller."""
 
-import asyncio
 import contextlib
+import copy
 import shutil
-import weakref
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm import tested_versions
-from helmrunner.helm.actions.attempt import Programs
 from helmrunner.helm.actions.concurrency import Capacity, Times
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmCommand, HelmFailed
+from helmrunner.helm.context import Programs, RunnerContext
 from helmrunner.helm.gateway.server import Gateway
+from helmrunner.helm.mutex import ReleaseMutexes
 from helmrunner.helm.options import ReleaseOptions
-from helmrunner.helm.release import Facilities, Release
+from helmrunner.helm.release import Release
 from helmrunner.release.target import Target
 
 
@@ -34,7 +35,7 @@ class HelmRunner:
         allow_dns_lookups: bool = False,
         on_action_end: Callable[[Times], None] = lambda _: None,
     ) -> None:
-        self.facilities = Facilities(
+        self.context = RunnerContext(
             programs=Programs(HelmCommand(_find("helm", tools)), _find("kustomize", tools)),
             gateway=Gateway(),
             capacity=Capacity(working=concurrent, waiting=concurrent_waiting, on_end=on_action_end),
@@ -43,14 +44,12 @@ class HelmRunner:
         )
         self.warning = ""
         """Set on entry, if this version of Helm is untested."""
-        self._mutexes: weakref.WeakValueDictionary[tuple[str, str, str], asyncio.Lock] = (
-            weakref.WeakValueDictionary()
-        )
+        self._mutexes = ReleaseMutexes()
 
     async def __aenter__(self) -> Self:
-        gateway = self.facilities.gateway
+        gateway = self.context.gateway
         try:
-            version = await self.facilities.programs.helm.known_version()
+            version = await self.context.programs.helm.known_version()
             self.warning = (
                 ""
                 if tested_versions.includes(version)
@@ -63,7 +62,13 @@ class HelmRunner:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.facilities.gateway.stop()
+        await self.context.gateway.stop()
+
+    def without_dns_lookups(self) -> Self:
+        """The same runner, for charts that must not look up host names."""
+        other = copy.copy(self)
+        other.context = replace(self.context, allow_dns_lookups=False)
+        return other
 
     @contextlib.asynccontextmanager
     async def hold(
@@ -74,12 +79,10 @@ class HelmRunner:
         *,
         options: ReleaseOptions | None = None,
     ) -> AsyncIterator[Release]:
-        """Takes the release's mutex. `target` names another release than the spec does."""
+        """Takes the release's mutex. `target` defaults to the release that the spec names."""
         target = target or Target.desired(helm_release)
-        key = (cluster.kube.config.server, target.storage_namespace, target.name)
-        mutex = self._mutexes.setdefault(key, asyncio.Lock())
-        async with mutex:
-            yield Release(self.facilities, cluster, helm_release, target, options)
+        async with self._mutexes.of(cluster, target):
+            yield Release(self.context, cluster, helm_release, target, options)
 
 
 def _find(program: str, tools: Path | None) -> Path:

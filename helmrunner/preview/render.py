@@ -158,7 +158,7 @@ class Renderer:
                 last = records[0] if records and not replacement else None
                 prechecks.check_namespace(where, last)
                 preview = DryRun(
-                    self.runner.facilities, release, chart, values, cluster, last, self.kube_version
+                    self.runner.context, release, chart, values, cluster, last, self.kube_version
                 )
                 yield RenderPlan(preview, records, replacement, origin)
         except _EXPLAINED as error:
@@ -188,7 +188,7 @@ class Renderer:
         origin: NextSource | None,
     ) -> Chart:
         folder = annotations.folder(release)
-        kustomize = self.runner.facilities.programs.kustomize
+        kustomize = self.runner.context.programs.kustomize
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="helmrunner-chart-"))
         copy = Path(scratch, "chart.tgz")
         if choice.chart and folder is not None:

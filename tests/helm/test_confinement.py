@@ -223,7 +223,7 @@ async def test_the_gateway_serves_only_the_token_of_an_open_channel(bench):
             return response.status
 
     rules = Rules(bench.namespace, bench.namespace)
-    async with bench.runner.facilities.gateway.open(bench.cluster, rules) as opening:
+    async with bench.runner.context.gateway.open(bench.cluster, rules) as opening:
         config = json.loads(opening.kubeconfig.read_bytes())
         authority = config["clusters"][0]["cluster"]["certificate-authority-data"]
         trust = ssl.create_default_context(cadata=base64.b64decode(authority).decode())

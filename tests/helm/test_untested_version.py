@@ -11,7 +11,7 @@ from tests.support.runner import recording
 
 
 async def test_the_pinned_helm_is_tested(bench):
-    assert (bench.runner.warning, bench.runner.facilities.gateway.shortcuts) == ("", True)
+    assert (bench.runner.warning, bench.runner.context.gateway.shortcuts) == ("", True)
 
 
 async def test_every_action_works_without_the_shortcuts(bench, tools, monkeypatch):

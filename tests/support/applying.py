@@ -43,7 +43,7 @@ class Applying:
         bench, last = self.bench, await self._storage.last()
         release = bench.helm_release(**self.spec)
         preview = DryRun(
-            bench.runner.facilities, release, self._chart(text), Values(), bench.cluster, last, ""
+            bench.runner.context, release, self._chart(text), Values(), bench.cluster, last, ""
         )
         records = tuple(await revisions.since_good(self._storage, last))
         changes = ObjectChanges(bench.cluster, RenderPlan(preview, records), frozenset())

@@ -18,11 +18,12 @@ from helmrunner.helm.actions.attempt import MAX_CAUSE_CHARACTERS
 from helmrunner.helm.chart import ChartError
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import Clusters
+from helmrunner.helm.context import RunnerContext
 from helmrunner.helm.crds import find
 from helmrunner.helm.dry_run.render import DryRun, RenderedManifests
 from helmrunner.helm.errors import ActionAborted
 from helmrunner.helm.project_rules import ProjectRules
-from helmrunner.helm.release import Facilities, Release
+from helmrunner.helm.release import Release
 from helmrunner.kube import errors
 from helmrunner.masking.masker import Masker
 from helmrunner.preview import secret_lookups
@@ -56,7 +57,7 @@ class ProjectChecks:
     def __init__(
         self,
         context: Context,
-        facilities: Facilities,
+        facilities: RunnerContext,
         clusters: Clusters,
         artifacts: Artifacts,
         charts: Charts,
@@ -204,7 +205,7 @@ async def _written_ahead(rules: ProjectRules, preview: DryRun, wanted: ChartVers
     if preview.crd_policy == "Skip":
         return ""
     try:
-        found = await find.find(preview.facilities.programs.helm, preview.chart, preview.values)
+        found = await find.find(preview.context.programs.helm, preview.chart, preview.values)
         for crd in found.definitions:
             name, replacing = crd["metadata"]["name"], preview.crd_policy == "CreateReplace"
             if replacing or not await rules.cluster.kube.find(CRD, "", name, metadata_only=True):

@@ -54,7 +54,7 @@ class ReleaseReconciler:
         self._vanishing = NotFoundWatch(context)
         self._unsaved: dict[str, HelmReleaseStatus] = {}
         self._store.subscribe(self._changed)
-        context.actions_running = runner.facilities.capacity.counts
+        context.actions_running = runner.context.capacity.counts
         self.enforcement = self._services.enforcement
         self.values = self._services.values
 

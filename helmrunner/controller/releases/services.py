@@ -53,7 +53,7 @@ class Services:
         self.children = Children(context, self.folders, wake)
         self.charts = Charts(context, artifacts, self.folders, overtake)
         self.enforcement = ProjectChecks(
-            context, runner.facilities, clusters, artifacts, self.charts, wake
+            context, runner.context, clusters, artifacts, self.charts, wake
         )
         self.fetcher = SourceFetcher(context)
         self.values = ValuesLoader(context, overtake)

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -14,7 +13,8 @@ from helmrunner.helm import objects, storage
 from helmrunner.helm.actions import render, transient
 from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.command import HelmCommand, HelmFailed, HelmKilled
+from helmrunner.helm.command import HelmFailed, HelmKilled
+from helmrunner.helm.context import Programs
 from helmrunner.helm.errors import ActionAborted, ActionError, Terminated
 from helmrunner.helm.gateway.messages import Collection
 from helmrunner.helm.gateway.server import Endpoint
@@ -34,12 +34,6 @@ from helmrunner.release.values import Values
 MAX_CAUSE_CHARACTERS = 4000
 MAX_LOG_LINE_CHARACTERS = 400
 _DESCRIPTION_CHARACTERS = 500
-
-
-@dataclass(frozen=True)
-class Programs:
-    helm: HelmCommand
-    kustomize: Path
 
 
 @dataclass

@@ -19,6 +19,7 @@ from helmrunner.helm.chart import Chart
 from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmFailed
+from helmrunner.helm.context import RunnerContext
 from helmrunner.helm.crds import find
 from helmrunner.helm.dry_run.pending_objects import PendingObjects
 from helmrunner.helm.errors import ActionAborted
@@ -27,7 +28,7 @@ from helmrunner.helm.gateway.discovery_cache import DiscoveryCache, Send
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.postrender import combined
 from helmrunner.helm.postrender.yaml_reading import ManifestReader
-from helmrunner.helm.release import PREPARATION_SECONDS, Facilities
+from helmrunner.helm.release import PREPARATION_SECONDS
 from helmrunner.helm.storage import Storage, revisions
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
@@ -56,7 +57,7 @@ class RenderedManifests:
 class DryRun:
     """An upgrade from `last` if there is one, or else an install. Raises Refusal, unredacted."""
 
-    facilities: Facilities
+    context: RunnerContext
     release: HelmRelease
     chart: Chart
     values: Values
@@ -83,11 +84,11 @@ class DryRun:
     @property
     def crd_policy(self) -> CRDPolicy:
         if self.last:
-            return self.release.spec.upgrade.crds or self.facilities.default_upgrade_crds
+            return self.release.spec.upgrade.crds or self.context.default_upgrade_crds
         return arguments.install_crd_policy(self.release)
 
     async def _render(self) -> RenderedManifests:
-        programs, spec, policy = self.facilities.programs, self.release.spec, self.crd_policy
+        programs, spec, policy = self.context.programs, self.release.spec, self.crd_policy
         try:
             crds = (await find.find(programs.helm, self.chart, self.values)).definitions
         except find.InvalidCRDFile:
@@ -164,7 +165,7 @@ class DryRun:
         rules = Rules(release.target_namespace, release.storage_namespace, amend=ahead.amend)
         async with _ReadOnly(cluster.kube) as kube:
             reading = Cluster(kube, cluster.discovery, _Anticipating(cluster.documents, coming))
-            async with self.facilities.gateway.open(reading, rules) as opening:
+            async with self.context.gateway.open(reading, rules) as opening:
                 if removed:
                     opening.channel.records.shown = functools.partial(_as_mapped, removed)
                 environment = {"KUBECONFIG": str(opening.kubeconfig)}
@@ -181,13 +182,13 @@ class DryRun:
             verb,
             *flags,
             *(f"--set={each}" for each in values.integers),
-            *(["--enable-dns"] if self.facilities.allow_dns_lookups else []),
+            *(["--enable-dns"] if self.context.allow_dns_lookups else []),
             *(combined.PLUGIN_ARGUMENTS if self.plugin else []),
             f"--namespace={self.release.target_namespace}",
             *("--", self.release.release_name, self.chart),
         ]
-        helm = self.facilities.programs.helm
-        async with self.facilities.capacity.slot(self.may_start_action):
+        helm = self.context.programs.helm
+        async with self.context.capacity.slot(self.may_start_action):
             return await helm.run(
                 command,
                 values.as_file(),

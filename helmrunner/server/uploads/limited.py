@@ -168,7 +168,7 @@ def _as_upgrade(
     plan: RenderPlan, rendered: RenderedManifests
 ) -> tuple[RenderPlan, RenderedManifests]:
     """It was rendered as an install, but an upgrade has its own CRD policy and no namespace."""
-    release, default = plan.preview.release, plan.preview.facilities.default_upgrade_crds
+    release, default = plan.preview.release, plan.preview.context.default_upgrade_crds
     install = release.spec.install.model_copy(update={"create_namespace": False})
     release = release.replace(spec=release.spec.replace(install=install))
     return (

@@ -1,7 +1,6 @@
 """Previewing an upload. Sources, values and the cluster are read as its caller."""
 
 import contextlib
-import copy
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -49,8 +48,7 @@ class UploadPreviewer:
         self._dependencies = DependencyUrls(self._rights, self._build_as_in_cluster)
         self._clusters = Clusters(kube, server.settings.access_policy)
 
-        runner = copy.copy(server.deputy.runner)
-        runner.facilities = replace(runner.facilities, allow_dns_lookups=False)
+        runner = server.deputy.runner.without_dns_lookups()
         given, options, gates = upload.given, upload.options, server.settings.feature_gates
         before = AuthorizedLookup(kube, self._rights, given, credentials_only=True)
         after = AuthorizedLookup(kube, self._rights, given, revision=options.revision)

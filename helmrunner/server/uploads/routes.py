@@ -141,7 +141,7 @@ class UploadRequest:
     async def _preview(self, folder: Path, work: Callable[[UploadPreviewer], Awaitable[T]]) -> T:
         server, kube, unpacked = self._server, self._caller.kube, folder / "upload"
         options = await temp_dirs.run_in_thread(archive.unpack, folder / "packed", unpacked)
-        kustomize = server.deputy.runner.facilities.programs.kustomize
+        kustomize = server.deputy.runner.context.programs.kustomize
         upload = await contents.read(
             unpacked, options, self._wanted, kube=kube, kustomize=kustomize
         )

@@ -61,8 +61,8 @@ async def test_renders_and_stores_what_flux_does(bench, subchart, metadata, file
         {"seen.yaml": SEEN}, values=VALUES, metadata=metadata, files=files | subchart
     )
     spec = {"install": {"crds": "Skip"}, "upgrade": {"crds": "Skip"}}
-    facilities = bench.runner.facilities
-    preview = await DryRun(facilities, bench.helm_release(**spec), chart, Values()).render()
+    context = bench.runner.context
+    preview = await DryRun(context, bench.helm_release(**spec), chart, Values()).render()
     await bench.install(chart, **spec)
     outcome = await bench.upgrade(chart, **spec)
 
@@ -73,5 +73,5 @@ async def test_renders_and_stores_what_flux_does(bench, subchart, metadata, file
     enabled = ["wanted", "twin", "unversioned", "present"]
     assert data["dependencies"].split() == enabled
     assert [each["name"] for each in outcome.record.chart["dependencies"]] == enabled
-    found = await find.find(facilities.programs.helm, chart, Values())
+    found = await find.find(context.programs.helm, chart, Values())
     assert len(found.definitions) == 1

@@ -38,7 +38,7 @@ async def install_as_previewed(bench, *templates, offline=True, files=None, **sp
     chart = bench.chart({"all.yaml": "---\n".join(templates)}, files=files)
     release = bench.helm_release(**spec)
     previews = [
-        await DryRun(bench.runner.facilities, release, chart, Values(), cluster).render()
+        await DryRun(bench.runner.context, release, chart, Values(), cluster).render()
         for cluster in (bench.cluster, *([None] if offline else []))
     ]
     outcome = await bench.install(chart, **spec)
