@@ -1,1 +1,1 @@
-"""Reading the files that a user names with `-f`."""
+"""Reads the files that a user names with `-f`."""

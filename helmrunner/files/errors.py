@@ -4,4 +4,4 @@ from helmrunner.errors import ExpectedError
 
 
 class InputError(ExpectedError):
-    """The message names a file and a line where there is one, and never quotes a secret."""
+    """A file or an option is unusable. The message has the file and line, and no secret."""

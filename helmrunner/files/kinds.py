@@ -15,13 +15,13 @@ RESOURCES: dict[str, Resource] = {
     **{resource.kind: resource for resource in (NAMESPACE, SECRET, CONFIG_MAP)},
     **{kind: model.resource for kind, model in MODELS.items()},
 }
-"""By kind, each after those that it can refer to."""
+"""The kinds that are read, each after the kinds that it can refer to."""
 
 _FLUX_GROUPS = {model.resource.group for model in MODELS.values()}
 
 
 def resource_of(document: Document) -> Resource | None:
-    """None for an unrelated kind. A near miss is an error, as it would vanish without a word."""
+    """The document's resource, or None if it is unrelated. A misspelt kind is an error."""
     kind, api_version = document.body["kind"], document.body["apiVersion"]
     group, _, version = api_version.rpartition("/")
     resource = RESOURCES.get(kind)
@@ -49,7 +49,7 @@ def resource_of(document: Document) -> Resource | None:
 
 
 def converted(obj: Object) -> Object:
-    """A checked object in today's API version."""
+    """Converts a validated object to the current API version."""
     resource = RESOURCES[obj["kind"]]
     if obj["apiVersion"] == resource.api_version:
         return obj
@@ -66,7 +66,7 @@ def converted(obj: Object) -> Object:
 
 
 def _fold_patches(kustomize: Object) -> None:
-    # In the order in which kustomize ran the three fields.
+    # The patches keep the order in which kustomize applied the three fields.
     patches = [
         *({"patch": yaml.dump(patch)} for patch in kustomize.pop("patchesStrategicMerge", [])),
         *kustomize.get("patches", []),

@@ -1,4 +1,4 @@
-"""What `-f` names: HelmReleases, their sources and their values, as people save them."""
+"""Reads what `-f` names: HelmReleases, their sources and their values."""
 
 import asyncio
 import base64
@@ -15,11 +15,9 @@ from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.files import kinds, scan, substitution, validate
 from helmrunner.files.errors import InputError
 from helmrunner.sources.lookup import LayeredLookup, Lookup, StaticLookup
-from helmrunner.sources.manifests import objects as manifest_objects
 from helmrunner.sources.manifests.documents import Document, has_ciphertext
 from helmrunner.sources.manifests.errors import ManifestError
-
-__all__ = ["InputError", "InputFiles", "read", "read_below"]
+from helmrunner.sources.manifests.objects import required
 
 Identity = tuple[str, Key]
 """A kind and a key."""
@@ -32,16 +30,16 @@ class InputFiles:
     objects: list[Object] = field(repr=False)
     """HelmReleases, sources, ConfigMaps, Secrets and Namespaces, in today's API versions."""
     releases: list[HelmRelease] = field(repr=False)
-    """One that has problems may have a blank spec."""
+    """The HelmReleases among `objects`. One that has problems may have an empty spec."""
     problems: Mapping[Identity, list[str]]
-    """Of the objects that hold ciphertext or unfilled placeholders."""
+    """Why each object that holds ciphertext or unfilled placeholders cannot be used."""
     passed_over: list[Object] = field(repr=False)
     """Objects of other kinds, unchecked."""
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """Variables' values that came from a Secret, and so must not be shown."""
 
     def lookup(self, fallback: Lookup | None = None) -> Lookup:
-        """The files first. An object with problems is never given out."""
+        """Looks in the files, then in `fallback`. It never returns an object with problems."""
         given = StaticLookup(obj for obj in self.objects if identity(obj) not in self.problems)
         return LayeredLookup(given, fallback) if fallback else given
 
@@ -77,7 +75,7 @@ def identity(obj: Object) -> Identity:
 async def read(
     paths: list[str], *, namespace: str, variables: Mapping[str, str], kustomize: Path
 ) -> InputFiles:
-    """Files, folders, overlays and `-`. `namespace` is for objects that name none."""
+    """Reads files, folders, overlays and `-`. `namespace` is for objects that name none."""
     readings = (scan.read(path, kustomize=kustomize) for path in dict.fromkeys(paths))
     return await _read(readings, namespace, variables)
 
@@ -89,7 +87,7 @@ async def read_below(
     variables: Mapping[str, str],
     kustomize: Path,
 ) -> InputFiles:
-    """Someone else's files. Each place is a root that cannot be left, and a path below it."""
+    """Reads untrusted files. Each place is a root that cannot be left, and a path below it."""
     readings = (scan.read_below(*place, kustomize=kustomize) for place in places)
     return await _read(readings, namespace, variables)
 
@@ -109,7 +107,7 @@ async def _read(
 def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str]) -> InputFiles:
     kept: dict[Identity, tuple[Object, Document]] = {}
     problems: dict[Identity, list[str]] = {}
-    passed_over = []
+    unrelated = []
     for written in found:
         if has_ciphertext(written.body["kind"]):
             problem = f"{written.file}: encrypted with SOPS, kind and name included"
@@ -117,10 +115,10 @@ def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str
             continue
         resource = kinds.resource_of(written)
         if resource is None:
-            passed_over.append(written.body)
+            unrelated.append(written.body)
             continue
         filled, unfilled = substitution.substitute(written, variables)
-        (document,) = manifest_objects.required([filled])
+        (document,) = required([filled])
         obj = validate.checked(document)
         encrypted = _is_encrypted(document.body, obj)
         if not (encrypted or unfilled):
@@ -141,7 +139,7 @@ def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str
             ]
     models = [_model(obj, doc, lenient=key in problems) for key, (obj, doc) in kept.items()]
     releases = [model for model in models if isinstance(model, HelmRelease)]
-    return InputFiles([obj for obj, _ in kept.values()], releases, problems, passed_over)
+    return InputFiles([obj for obj, _ in kept.values()], releases, problems, unrelated)
 
 
 def _model(obj: Object, document: Document, *, lenient: bool) -> object:

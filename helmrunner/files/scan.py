@@ -1,7 +1,7 @@
-"""Finding the objects in the files, folders and overlays that a user named.
+"""Finds the objects in the files, folders and overlays that a user named.
 
-Unlike a folder that is released, nothing is pruned on the strength of this, and a repository
-holds much that is not ours. So a file that mentions none of our kinds may hold anything.
+The scan is lenient, since nothing is pruned by its result and a repository holds many unrelated
+files: one that mentions none of our kinds is not parsed.
 """
 
 import asyncio
@@ -14,8 +14,7 @@ from pathlib import Path
 
 from helmrunner.files.kinds import RESOURCES
 from helmrunner.formats import yaml
-from helmrunner.release.objects import manifest
-from helmrunner.sources.manifests import documents, folder, objects, overlay
+from helmrunner.sources.manifests import documents, folder, objects, overlay, walk
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, SourceFiles
@@ -23,15 +22,16 @@ from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, Sourc
 STANDARD_INPUT = "-"
 NO_URL = "-f takes no URL; download it, or pipe it to -f -"
 
-_SUFFIXES = (".yaml", ".yml", ".json")
 _OURS = re.compile(
     rf"(?:helm|source)\.toolkit\.fluxcd\.io/v|kind\W+(?:{'|'.join(RESOURCES)}|ENC)\b"
 )
 
 
 async def read(path: str, *, kustomize: Path) -> list[Document]:
-    """Encrypted objects come with their ciphertext. Raises ManifestError."""
-    return await _read(_Files(Path.cwd(), confined=False, keep_ciphertext=True), path, kustomize)
+    """The objects at a path. Ciphertext is kept. Raises ManifestError."""
+    return await _read(
+        _UserFiles(Path.cwd(), confined=False, keep_ciphertext=True), path, kustomize
+    )
 
 
 async def read_below(root: Path, path: str, *, kustomize: Path) -> list[Document]:
@@ -47,10 +47,10 @@ async def _read(tree: SourceFiles, path: str, kustomize: Path) -> list[Document]
                 found += await overlay.build(tree, file, kustomize=kustomize)
         except TimeoutError:
             raise ManifestError(f"{tree.name(file)}: kustomize did not finish in time") from None
-    return [document for document in found if not _is_local(document)]
+    return list(filter(walk.is_for_cluster, found))
 
 
-class _Files(SourceFiles):
+class _UserFiles(SourceFiles):
     def name(self, path: Path) -> str:
         relative = super().name(path)
         return str(path) if relative.startswith("../..") else relative
@@ -69,7 +69,7 @@ def _scan(tree: SourceFiles, given: str) -> tuple[list[Document], list[Path]]:
             return [], [path.parent.resolve() / path.name]
         if not path.is_dir():
             return _objects(tree, path.read_bytes(), given), []
-        files = list(_walk(tree, path.resolve(), set()))
+        files = list(walk.files(tree, path.resolve(), strict=False))
     except OSError as error:
         name = given if tree.confined else error.filename
         raise ManifestError(f"{name}: cannot be read: {error.strerror}") from None
@@ -82,25 +82,9 @@ def _scan(tree: SourceFiles, given: str) -> tuple[list[Document], list[Path]]:
             content = tree.content(file)
             if _OURS.search(content.decode(json.detect_encoding(content), errors="replace")):
                 found += _objects(tree, content, tree.name(file))
-    tops = [file for file in kustomizations if file not in used and file.parent not in used]
-    # If each is used by another, building one reports the cycle.
-    return found, tops or kustomizations[:1]
-
-
-def _walk(tree: SourceFiles, directory: Path, seen: set[Path]) -> Iterator[Path]:
-    if directory in seen:
-        return
-    seen.add(directory)
-    if file := tree.kustomization(directory):
-        yield file
-    elif not (directory / "Chart.yaml").is_file():
-        for entry in sorted(directory.iterdir()):
-            if entry.name.startswith("."):
-                continue
-            if entry.is_dir():
-                yield from _walk(tree, entry.resolve(), seen)
-            elif entry.suffix.lower() in _SUFFIXES:
-                yield entry
+    roots = [file for file in kustomizations if file not in used and file.parent not in used]
+    # If every kustomization is used by another, building any one reports the cycle.
+    return found, roots or kustomizations[:1]
 
 
 def _parts(tree: SourceFiles, kustomization: Path) -> Iterator[Path]:
@@ -120,7 +104,7 @@ def _objects(tree: SourceFiles, content: bytes, name: str) -> list[Document]:
     try:
         found = tree.parse(text, name)
         _refuse_repeated_keys(text, name, found)
-        return objects.among([each for each in found if not _is_nameless_stranger(each)])
+        return objects.among([each for each in found if not _is_unnamed_and_unrelated(each)])
     except ManifestError:
         # An upload may hold a chart's template without its Chart.yaml.
         if tree.confined and "templates" in Path(name).parts[:-1] and "{{" in text:
@@ -129,7 +113,7 @@ def _objects(tree: SourceFiles, content: bytes, name: str) -> list[Document]:
 
 
 def _refuse_repeated_keys(text: str, name: str, found: list[Document]) -> None:
-    """The parser would keep the last and drop the rest, where Flux refuses the file."""
+    """Refuses a repeated key as Flux does. The parser would silently keep the last."""
     starts = {
         document.line
         for document in found
@@ -142,16 +126,11 @@ def _refuse_repeated_keys(text: str, name: str, found: list[Document]) -> None:
         lines[path] = line
 
 
-def _is_nameless_stranger(document: Document) -> bool:
-    """Such as a tool's settings, or a Job with generateName."""
+def _is_unnamed_and_unrelated(document: Document) -> bool:
+    """Whether it has no name and none of our kinds, such as a Job with generateName."""
     body = document.body
     if not isinstance(body, dict) or not isinstance(body.get("kind"), str) or "items" in body:
         return False
     metadata = body.get("metadata")
     is_named = isinstance(metadata, dict) and "name" in metadata
     return not is_named and body["kind"] not in RESOURCES and "apiVersion" in body
-
-
-def _is_local(document: Document) -> bool:
-    annotations = manifest.annotations_of(document.body)
-    return annotations.get("config.kubernetes.io/local-config") in ("true", True)

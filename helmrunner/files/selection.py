@@ -12,7 +12,7 @@ import pathspec
 
 from helmrunner.files.errors import InputError
 from helmrunner.helm.chart import ChartError
-from helmrunner.sources.chart_build import folder as chart_build_folder_module
+from helmrunner.sources.chart_build.folder import ignoring
 from helmrunner.sources.files import archive, ignore
 from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES
 
@@ -21,7 +21,7 @@ _HIDDEN_BUT_USED = (".helmignore", ignore.FILE)
 
 
 class FileSelection:
-    """Patterns are written as in .gitignore. Those with `!` alone only narrow the default."""
+    """Selects files by .gitignore patterns. If all start with `!`, they narrow the default."""
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         try:
@@ -34,9 +34,9 @@ class FileSelection:
         self._ignoring: dict[Path, Callable[[tuple[str, ...]], bool]] = {}
 
     def takes(self, root: Path, name: str) -> bool:
-        verdict = self._spec.check_file(name).include
-        if verdict is not None or not self._has_default:
-            return bool(verdict)
+        included = self._spec.check_file(name).include
+        if included is not None or not self._has_default:
+            return bool(included)
         path = Path(name)
         return (
             path.suffix.lower() in _SUFFIXES
@@ -50,7 +50,7 @@ class FileSelection:
             return False
         if chart not in self._ignoring:
             try:
-                self._ignoring[chart] = chart_build_folder_module.ignoring(chart)
+                self._ignoring[chart] = ignoring(chart)
             except ChartError:  # Building the chart reports it.
                 return True
         return not self._ignoring[chart]((root / name).relative_to(chart).parts)
@@ -82,7 +82,7 @@ def entries(root: Path, folder: str) -> Iterator[str]:
 
 
 def is_below(root: Path, path: Path) -> bool:
-    """Once links are followed."""
+    """Whether `path` is inside `root` once links are followed."""
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
 
 
@@ -92,7 +92,7 @@ def chart_of(root: Path, name: str) -> Path | None:
 
 
 def _is_hidden_but_used(root: Path, path: Path) -> bool:
-    """Such as a chart's files/.htaccess, but not the .env beside its Chart.yaml."""
+    """Whether a hidden file is needed: a chart's files/.htaccess is, and its top .env is not."""
     chart = chart_of(root, str(path.relative_to(root)))
     return path.name in _HIDDEN_BUT_USED or (
         path.name != ".git" and chart not in (None, path.parent)

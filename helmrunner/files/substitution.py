@@ -1,4 +1,4 @@
-"""The `${var}` placeholders that a Flux Kustomization fills after it builds."""
+"""Fills the `${var}` placeholders, as a Flux Kustomization does after it builds."""
 
 import fnmatch
 import re
@@ -47,7 +47,7 @@ def substitute(document: Document, variables: Mapping[str, str]) -> tuple[Docume
 
 
 def fill(text: str, variables: Mapping[str, str], unfilled: list[str]) -> str:
-    """Adds to `unfilled` each placeholder that it leaves, without any default that it has."""
+    """The text filled in. Each placeholder without a value is left, and added to `unfilled`."""
     size = 0
 
     def counted(match: re.Match[str]) -> str:
@@ -82,7 +82,7 @@ def _bounded(size: int) -> int:
 
 
 def _transformed(value: str, operation: str) -> str | None:
-    """One of the shell's string functions, or None for one that is not known."""
+    """Applies one of the shell's string functions. Returns None for an unknown one."""
     if not operation:
         return value
     if operation in _CASES:

@@ -1,4 +1,4 @@
-"""Checking an object against its schema, so that a mistake is reported with its line."""
+"""Validates an object against its schema, so that a mistake is reported with its line."""
 
 import base64
 import difflib
@@ -19,7 +19,7 @@ _ANY: Object = {}
 _STRING: Object = {"type": "string"}
 _STRINGS: Object = {"type": "object", "additionalProperties": _STRING}
 _ENCODED: Object = {"type": "object", "additionalProperties": {**_STRING, "format": "byte"}}
-# What the server adds, and so what `kubectl get -o yaml` saves.
+# Marks the fields that the API server adds, which `kubectl get -o yaml` saves too.
 _DROPPED: Object = {"dropped": True}
 _SERVER_METADATA = (
     *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"),
@@ -46,7 +46,7 @@ _CORE_FIELDS: dict[str, Object] = {
         "immutable": {"type": "boolean"},
     },
 }
-_RETIRED = {
+_REMOVED_FIELDS = {
     "patchesStrategicMerge": "patches",
     "patchesJson6902": "patches",
     "valuesFile": "valuesFiles",
@@ -68,12 +68,8 @@ def checked(document: Document) -> Object:
     kind = body["kind"]
     schema = _schema(kind, old=body["apiVersion"] != RESOURCES[kind].api_version)
     obj: Object = _check(body, schema, (), document)
-    spec = obj.get("spec")
-    if (
-        kind == "HelmRelease"
-        and isinstance(spec, dict)
-        and ("chart" in spec) == ("chartRef" in spec)
-    ):
+    spec = obj.get("spec") if kind == "HelmRelease" else None
+    if isinstance(spec, dict) and ("chart" in spec) == ("chartRef" in spec):
         raise _error(document, ("spec",), "needs exactly one of chart and chartRef")
     return obj
 
@@ -89,11 +85,11 @@ def _schema(kind: str, *, old: bool) -> Object:
     if kind == "HelmRelease":
         fields["values"] = {"type": "object"}
     if old:
-        _add_retired(kind, fields)
+        _add_removed_fields(kind, fields)
     return {"type": "object", "required": ["spec"], "properties": {**common, "spec": spec}}
 
 
-def _add_retired(kind: str, fields: Object) -> None:
+def _add_removed_fields(kind: str, fields: Object) -> None:
     if kind == "GitRepository":
         fields |= {"gitImplementation": _STRING}
     if kind == "HelmChart":
@@ -118,15 +114,14 @@ def _check(value: Any, schema: Object, path: FieldPath, document: Document) -> A
     if "type" not in schema:
         return value
     if isinstance(value, str) and ("${" in value or has_ciphertext(value)):
-        return value  # What it will be is not known.
+        return value  # The final value is not known yet.
     found, in_words = _TYPES[type(value)]
     if found != schema["type"]:
         wanted = dict(_TYPES.values())[schema["type"]]
         if _is_duration(schema):
             raise _error(document, path, "must be a duration with a unit, like 30s, 5m or 1h30m")
-        hint = (
-            "; put it in quotes" if wanted == "a string" and isinstance(value, int | float) else ""
-        )
+        quotable = wanted == "a string" and isinstance(value, int | float)
+        hint = "; put it in quotes" if quotable else ""
         in_words = "a boolean" if found == "boolean" else in_words
         raise _error(document, path, f"must be {wanted}, not {in_words}{hint}")
     if isinstance(value, list):
@@ -149,9 +144,8 @@ def _mapping(value: Object, schema: Object, path: FieldPath, document: Document)
     fields, result = schema["properties"], {}
     for key, item in value.items():
         if key not in fields:
-            raise _error(
-                document, (*path, key), f"is not a field{_suggestion(key, schema, path, document)}"
-            )
+            hint = _suggestion(key, schema, path, document)
+            raise _error(document, (*path, key), f"is not a field{hint}")
         if item is not None and fields[key] is not _DROPPED:
             result[key] = _check(item, fields[key], (*path, key), document)
     for key in schema.get("required", ()):
@@ -185,8 +179,8 @@ def _is_duration(schema: Object) -> bool:
 
 
 def _suggestion(key: str, schema: Object, path: FieldPath, document: Document) -> str:
-    if _RETIRED.get(key) in schema["properties"]:
-        return f" of this API version; use '{_RETIRED[key]}'"
+    if _REMOVED_FIELDS.get(key) in schema["properties"]:
+        return f" of this API version; use '{_REMOVED_FIELDS[key]}'"
     names = {name.casefold(): name for name in schema["properties"]}
     for close in difflib.get_close_matches(key[:60].casefold(), names, n=1, cutoff=0.75):
         return f"; did you mean '{names[close]}'?"

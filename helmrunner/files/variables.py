@@ -1,4 +1,4 @@
-"""Where the values of placeholders come from: `--var` and `--vars-from`. Blocks."""
+"""Reads the values of placeholders from `--var` and `--vars-from`. Blocks."""
 
 import base64
 import re
@@ -27,7 +27,7 @@ class Variables:
 
 
 def load(assignments: Iterable[str], files: Iterable[Path]) -> Variables:
-    """A later file wins over an earlier one, and an assignment over both."""
+    """Loads the variables. A later file overrides an earlier one, and an assignment both."""
     values, secrets = {}, set()
     for file in files:
         try:
@@ -49,7 +49,7 @@ def load(assignments: Iterable[str], files: Iterable[Path]) -> Variables:
 
 
 def _entries(file: Path) -> Iterator[tuple[str, str, bool]]:
-    # Not only a regular file: <(sops -d vars.yaml) is a pipe.
+    # The file may be a pipe, as in <(sops -d vars.yaml).
     try:
         text = documents.decode(file.read_bytes(), str(file))
     except OSError as error:

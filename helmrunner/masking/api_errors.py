@@ -1,32 +1,27 @@
-"""The API server's objections, masked."""
+"""Turns the API server's errors into messages that are safe to show."""
 
 import re
 
 from helmrunner.api.resources import Object
 from helmrunner.kube import errors
-from helmrunner.masking import text as masking_text
 from helmrunner.masking.masker import Masker
 from helmrunner.release.objects import immutability, rejection, secret_data
 from helmrunner.release.objects.manifest import ObjectId
-from helmrunner.release.values import Values
 
 _LONGEST = 1000
 _MISSING_RIGHT = re.compile(r'User "[^"]*" cannot \w+ resource "[^"]*"')
 
 
 def describe(
-    error: errors.KubeError, id_: ObjectId, values: Values | Masker, *, live: Object | None = None
+    error: errors.KubeError, id_: ObjectId, masker: Masker, *, live: Object | None = None
 ) -> str:
-    """It masks, so it belongs in a thread. A webhook may quote the `live` object too."""
+    """The masked cause. A webhook may quote the `live` object, so that is masked too. Blocks."""
     if not isinstance(error, errors.ApiError):
         return str(error)
     if not error.denied and (right := _MISSING_RIGHT.search(str(error))):
         return right[0]
     text, names = rejection.message(error.status) or str(error), (id_.name, id_.namespace)
-    if isinstance(values, Masker):
-        text = values.message(text, names)
-    else:
-        text = masking_text.redact(text, values, keep=names)
+    text = masker.message(text, names)
     if live and secret_data.is_secret(live):
         text = Masker.of(None, None, read=[live]).message(text, names)
     if fields := immutability.fields_in(error.status):

@@ -1,4 +1,4 @@
-"""A text with its escapes undone, since every program escapes other characters."""
+"""Unescapes a text, so that a secret is found however a program has escaped it."""
 
 import bisect
 import html
@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-_DEEPEST = 3
-"""A JSON log line that quotes an error that quotes JSON."""
+_MAX_DEPTH = 3
+"""Levels of backslashes, as in a JSON log line that quotes an error that quotes JSON."""
 _HEX = "[0-9a-fA-F]"
 _BACKSLASH = re.compile(
     rf"\\u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|\\u{_HEX}{{4}}|\\U000{_HEX}{{5}}"
@@ -28,7 +28,7 @@ class Unescaped:
     outer_ends: list[int] = field(default_factory=list)
 
     def origin(self, position: int) -> int:
-        """The same position in the text as it was given."""
+        """The position in the original text that corresponds to `position` in this one."""
         if self.outer is None:
             return position
         if passed := bisect.bisect_right(self.ends, position):
@@ -36,7 +36,7 @@ class Unescaped:
         return self.outer.origin(position)
 
     def without(self, escape: re.Pattern[str], meaning: Callable[[str], str]) -> "Unescaped | None":
-        """None if the text has no such escape."""
+        """The text with this kind of escape undone, or None if it has none."""
         parts, ends, outer_ends, done, length = [], [], [], 0, 0
         for match in escape.finditer(self.text):
             parts.append(self.text[done : match.start()] + meaning(match[0]))
@@ -49,9 +49,9 @@ class Unescaped:
 
 
 def undone(text: str) -> Iterator[Unescaped]:
-    """One kind of escape at a time, since a password may hold what looks like another kind."""
+    """The text with one kind of escape undone at a time: a password may look like another kind."""
     level: Unescaped | None = Unescaped(text)
-    for depth in range(_DEEPEST + 1):
+    for depth in range(_MAX_DEPTH + 1):
         if level is None:
             return
         if depth:
@@ -70,7 +70,7 @@ def _backslash(escape: str) -> str:
 
 
 def _bytes(escape: str) -> str:
-    """In YAML, `\\xe9` is a character. In Go and in a URL, it is a byte of one."""
+    """Decodes hex escapes. `\\xe9` is a character in YAML, and a byte in Go or a URL."""
     data = bytes.fromhex(escape.replace("\\x", "").replace("%", ""))
     return chr(data[0]) if len(data) == 1 else data.decode(errors="replace")
 

@@ -32,59 +32,59 @@ _MISTYPED_FIELD = re.compile(r"&?value\.valueUnstructured\{Value:(?:.*\}|.*)")
 
 
 @dataclass
-class Hidden:
-    """What a masker hides."""
+class Sensitive:
+    """The strings that a masker hides, and the names that it leaves readable."""
 
     secrets: set[str] = field(default_factory=set, repr=False)
-    """Masked wherever they occur, even inside a word or a name."""
+    """Strings that came from a Secret. They are masked even inside a word or a name."""
     credentials: dict[str, str] = field(default_factory=dict, repr=False)
-    """Each with its mask. A plain word among them is masked only as a whole word."""
-    doubtful: dict[str, str] = field(default_factory=dict, repr=False)
-    """The same, but only in messages: a manifest would be unreadable without them."""
+    """Values that look like credentials, with their masks. Plain words count only as words."""
+    possible: dict[str, str] = field(default_factory=dict, repr=False)
+    """Possible secrets, masked only in messages: a manifest would be unreadable without them."""
     names: set[str] = field(default_factory=set)
-    """These stay whole, unless they hold one of `secrets`."""
+    """Names that are never masked, unless they contain one of `secrets`."""
 
     def add_values(self, values: Values) -> None:
         self.secrets |= values.secrets
         for path, text in passwords.in_values(values.data):
             self.credentials[text] = MASK if text in values.secrets else _value_of(path)
 
-    def add_unproven(self, stored: Any, path: str = "") -> None:
-        """For values that nothing is known of, since any of them may have been a Secret's."""
+    def add_of_unknown_origin(self, stored: Any, path: str = "") -> None:
+        """Adds every string as a possible secret, since any may have come from a Secret."""
         for inner, text in strings_in(stored, path):
             if len(text.strip()) >= MIN_VALUE_LENGTH:
-                self.doubtful[text] = _value_of(inner)
+                self.possible[text] = _value_of(inner)
             elif len(text) >= MIN_SECRET_LENGTH:
-                self.doubtful |= {f"{q}{text}{q}": _value_of(inner) for q in "'\""}
+                self.possible |= {f"{q}{text}{q}": _value_of(inner) for q in "'\""}
 
     def add_stored(self, stored: Object, now: Values, *, supplied: Any = None) -> None:
-        """`supplied` is what Secrets supply today, for a release that takes values from any."""
+        """Adds a revision's values. `supplied` is what Secrets supply today, if any are used."""
         self.add_values(Values(stored, now.secrets))
         if supplied is not None:
             self.secrets.update(origins.from_secrets(stored, now.data, supplied))
         else:
             for path, value in origins.dropped(stored, now.data):
-                self.add_unproven(value, path)
+                self.add_of_unknown_origin(value, path)
 
     def add_objects(self, objects: Sequence[Object], read: Sequence[Object] = ()) -> None:
-        """`read` has the Secrets that the chart looked up."""
+        """Adds the data of the Secrets among `objects`, and of those that the chart `read`."""
         self.secrets |= passwords.of(objects, read)
         data = list(passwords.data_of([*objects, *read]))
         others = (text.strip() for text, is_name in data if not is_name)
         for text in passwords.without_public(others, objects):
             if len(text) >= MIN_SECRET_LENGTH:
-                self.doubtful[text] = MASK
-        self.doubtful |= {form: MASK for text, _ in data for form in search.encoded(text) if form}
+                self.possible[text] = MASK
+        self.possible |= {form: MASK for text, _ in data for form in search.encoded(text) if form}
         kept = passwords.without_public(self.credentials, objects)
         for text in self.credentials.keys() - kept:
-            self.doubtful[text] = self.credentials.pop(text)
+            self.possible[text] = self.credentials.pop(text)
         for id_ in map(manifest.ObjectId.of, objects):
             self.names |= {id_.name, id_.namespace, id_.kind}
 
 
 class Masker:
-    def __init__(self, gather: Callable[[], Hidden] = Hidden) -> None:
-        self._gather = gather
+    def __init__(self, collect: Callable[[], Sensitive] = Sensitive) -> None:
+        self._collect = collect
         self._lock = threading.Lock()
         self._built: _Index | None = None
 
@@ -100,48 +100,48 @@ class Masker:
         secrets: Iterable[str] = (),
         names: Iterable[str] = (),
     ) -> "Masker":
-        """`values` are today's. Without them, only the spec's own are known to be no Secret's.
+        """A release's masker. Without today's `values`, only inline ones count as public.
 
         `records` are the revisions that a text may be about, `objects` those that were rendered
         and not stored, and `read` the Secrets that the chart looked up or that are live.
         """
 
-        def gather() -> Hidden:
+        def collect() -> Sensitive:
             now = values or Values(_inline(release))
-            hidden = Hidden(set(secrets), names=set(names))
-            hidden.add_values(now)
+            sensitive = Sensitive(set(secrets), names=set(names))
+            sensitive.add_values(now)
             bodies = list(objects)
             references = release.spec.values_from if release else ()
             supplied = None
             if now.secrets or any(each.kind == "Secret" for each in references):
                 supplied = origins.supplied_in(values) if values else origins.ANY_PATH
             for stored in records:
-                hidden.add_stored(stored.values, now, supplied=supplied)
+                sensitive.add_stored(stored.values, now, supplied=supplied)
                 bodies += _objects_of(stored)
-            hidden.add_objects(bodies, list(read))
+            sensitive.add_objects(bodies, list(read))
             if release:
-                hidden.names |= {release.release_name, release.target_namespace}
-            return hidden
+                sensitive.names |= {release.release_name, release.target_namespace}
+            return sensitive
 
-        return cls(gather)
+        return cls(collect)
 
     @classmethod
     def given(cls, secrets: "Masker | Collection[str]") -> "Masker":
-        """For the functions that take either a masker or the bare strings to mask."""
-        return secrets if isinstance(secrets, Masker) else cls(lambda: Hidden(set(secrets)))
+        """The masker itself, or one for exactly these strings."""
+        return secrets if isinstance(secrets, Masker) else cls(lambda: Sensitive(set(secrets)))
 
     def message(self, text: str, names: Iterable[str] = ()) -> str:
-        """A cause, an event or a log. Mask a text before it is cut or its lines are joined."""
+        """Masks an error, an event or a log. Call it before the text is cut or joined."""
         text = _QUOTED_PATCH.sub("patch: Invalid value", text)
         text = _MISTYPED_FIELD.sub("a value of another type", text)
         return self._index.mask(text, frozenset(names), in_message=True)
 
     def field(self, text: str) -> str:
-        """A key or a value in an object."""
+        """Masks a key or a value of an object."""
         return self._index.mask(text, frozenset(), in_message=False)
 
     def hides(self, number: str) -> bool:
-        """Whether a field that is this number, and no more, is a secret."""
+        """Whether a numeric field with exactly this value is a secret."""
         rule = self._index.rules.get(number)
         return rule is not None and not rule.only_in_messages and len(number) >= MIN_SECRET_LENGTH
 
@@ -149,7 +149,7 @@ class Masker:
     def _index(self) -> "_Index":
         with self._lock:
             if self._built is None:
-                self._built, self._gather = _Index(self._gather()), Hidden
+                self._built, self._collect = _Index(self._collect()), Sensitive
             return self._built
 
 
@@ -162,19 +162,21 @@ class _Rule:
 
 
 class _Index:
-    def __init__(self, hidden: Hidden) -> None:
+    def __init__(self, sensitive: Sensitive) -> None:
         self.rules: dict[str, _Rule] = {}
-        for texts, doubtful in (hidden.doubtful, True), (hidden.credentials, False):
+        for texts, possible in (sensitive.possible, True), (sensitive.credentials, False):
             for text, mask in texts.items():
                 for form in search.spellings(text, shortest=2):
                     word = bool(_WORD.fullmatch(form))
-                    self.rules[form] = _Rule(mask, whole_word=word, only_in_messages=doubtful)
+                    self.rules[form] = _Rule(mask, whole_word=word, only_in_messages=possible)
         secret = _Rule(MASK, secret=True)
-        self.rules |= {form: secret for text in hidden.secrets for form in search.spellings(text)}
+        self.rules |= {
+            form: secret for text in sensitive.secrets for form in search.spellings(text)
+        }
         self._strings = Strings(self.rules)
-        self._names = Strings(hidden.names if self.rules else ())
-        self._stored_values = Strings(hidden.doubtful)
-        every = (*hidden.secrets, *hidden.credentials, *hidden.doubtful)
+        self._names = Strings(sensitive.names if self.rules else ())
+        self._stored_values = Strings(sensitive.possible)
+        every = (*sensitive.secrets, *sensitive.credentials, *sensitive.possible)
         self._escapable = any(map(search.is_escapable, every))
 
     def mask(self, text: str, names: frozenset[str], *, in_message: bool) -> str:
@@ -192,7 +194,7 @@ class _Index:
         return "".join([*parts, text[done:]])
 
     def _in_encodings(self, text: str, *, in_message: bool) -> Iterator[tuple[int, int, _Rule]]:
-        """Runs of base64 or of bytes, whole. Each is longer than its content, so this ends."""
+        """Runs of base64 or bytes that hold a secret. Decoding shortens, so recursion ends."""
         for start, end, content in search.decoded(text):
             inner = itertools.chain(
                 self._spans(content, in_message=in_message),
@@ -220,8 +222,8 @@ class _Index:
     def _outside_names(
         self, text: str, spans: list[tuple[int, int, _Rule]], names: frozenset[str]
     ) -> list[tuple[int, int, _Rule]]:
-        """A name such as `web-frontend` stays whole although `frontend` is to be masked."""
-        # A Pod's image may be an earlier revision's value, which is still in doubt.
+        """Drops spans inside names: `web-frontend` stays readable though `frontend` is masked."""
+        # A name that contains a possible secret, such as an earlier revision's image, is masked.
         extra = Strings(name for name in names if not any(self._stored_values.find(name)))
         inside = bytearray(len(text))
         for strings in self._names, extra:

@@ -1,4 +1,4 @@
-"""Objects as they may be shown: without Secret data, and without values that came from Secrets."""
+"""Masks Kubernetes objects: Secret data, and values that came from Secrets."""
 
 import itertools
 import re
@@ -6,17 +6,15 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from helmrunner.api.resources import Object
-from helmrunner.masking import text as masking_text
-from helmrunner.masking.masker import Masker
+from helmrunner.masking.masker import MASK, Masker
 from helmrunner.release.objects import fields, manifest
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.values import leaves
 
-MASK = masking_text.MASK
 BEFORE = "<secret: before>"
 AFTER = "<secret: after>"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _DATA_FIELDS = ("data", "stringData")
 _ANY_MASK = re.compile(r"<secret>|<value of [^<>\n]*>")
 
@@ -30,14 +28,10 @@ def mask(obj: Object, secrets: Masker | Collection[str]) -> Object:
 def mask_pair(
     before: Object, after: Object, secrets: Masker | Collection[str]
 ) -> tuple[Object, Object]:
-    """Two states of one object. They still differ wherever a masked value has changed."""
+    """Masks two states of one object, so that they still differ where a secret has changed."""
     masker = Masker.given(secrets)
     old, new = _distinct(before, after, mask(before, masker), mask(after, masker))
     return old, new
-
-
-def mask_text(text: str, secrets: Masker | Collection[str]) -> str:
-    return Masker.given(secrets).field(text)
 
 
 def _without_data(obj: Object) -> Object:
@@ -50,8 +44,8 @@ def _without_data(obj: Object) -> Object:
     for name in _DATA_FIELDS:
         if data := obj.get(name):
             obj[name] = dict.fromkeys(data, MASK) if isinstance(data, dict) else MASK
-    if _LAST_APPLIED in manifest.annotations_of(obj):
-        return manifest.with_metadata(obj, annotations={_LAST_APPLIED: MASK})
+    if LAST_APPLIED in manifest.annotations_of(obj):
+        return manifest.with_metadata(obj, annotations={LAST_APPLIED: MASK})
     return obj
 
 
@@ -69,7 +63,7 @@ def _masked(value: Any, masker: Masker) -> Any:
 
 
 def _unique(names: Iterable[str]) -> dict[str, None]:
-    """Keys that are masked alike must not swallow each other."""
+    """Numbers the keys that are equal once masked, so that no entry is lost."""
     seen: dict[str, None] = {}
     for name in names:
         seen[f"{name} ({len(seen)})" if name in seen else name] = None
@@ -77,7 +71,7 @@ def _unique(names: Iterable[str]) -> dict[str, None]:
 
 
 def _distinct(before: Any, after: Any, old: Any, new: Any) -> tuple[Any, Any]:
-    """`old` and `new` are the masked forms of `before` and `after`."""
+    """Marks the masks that hide a change. `old` and `new` are `before` and `after`, masked."""
     if (before == old and after == new) or not _differ(before, after):
         return old, new
     if all(isinstance(each, dict) for each in (before, after, old, new)):
@@ -104,11 +98,11 @@ def _distinct_items(
     old, new = dict(old), dict(new)
     for was, now in pairs:
         old[was], new[now] = _distinct(before[was], after[now], old[was], new[now])
-    # A diff may line up an item that went with another that came.
-    went = (before.keys() & old.keys()) - {was for was, _ in pairs}
-    came = (after.keys() & new.keys()) - {now for _, now in pairs}
-    if went and came:
-        sides = (went, before, old, BEFORE), (came, after, new, AFTER)
+    # A diff may line up a removed item with an added one, so their masks are marked too.
+    removed = (before.keys() & old.keys()) - {was for was, _ in pairs}
+    added = (after.keys() & new.keys()) - {now for _, now in pairs}
+    if removed and added:
+        sides = (removed, before, old, BEFORE), (added, after, new, AFTER)
         for (keys, own, shown, mark), (other_keys, other, _, _) in itertools.permutations(sides):
             shared = _lines([other[key] for key in other_keys])
             shown |= {key: _marked(shown[key], own[key], shared, mark) for key in keys}
@@ -116,7 +110,7 @@ def _distinct_items(
 
 
 def _partners(before: list[Any], after: list[Any]) -> list[tuple[int, int]]:
-    """The indexes of items with the same name. Where none has a name, equal lists pair by place."""
+    """Pairs the indexes of items by name, or by position if no item has a name."""
     names = [{_name(item): index for index, item in enumerate(each)} for each in (before, after)]
     if len(before) == len(after) and names[0].keys() == {None}:
         return [(index, index) for index in range(len(before))]

@@ -6,16 +6,16 @@ A record does not say, and a Secret may have changed since. So today's values de
 from collections.abc import Iterator
 from typing import Any
 
-from helmrunner.release.values import Values, leaves
+from helmrunner.release.values import Values, leaves, strings_in
 
 ANY_PATH = object()
-"""What Secrets supply, when their content is not known."""
+"""Stands for what Secrets supply when they cannot be read."""
 
 _ABSENT = object()
 
 
 def from_secrets(stored: Any, today: Any, supplied: Any) -> Iterator[str]:
-    """Those that differ from `today`, at a path that a Secret supplies or that has gone."""
+    """Stored values that differ from `today`, at a path that a Secret supplies or that is gone."""
     if isinstance(stored, dict):
         for name, value in stored.items():
             inner = supplied.get(name, _ABSENT) if isinstance(supplied, dict) else supplied
@@ -25,7 +25,7 @@ def from_secrets(stored: Any, today: Any, supplied: Any) -> Iterator[str]:
 
 
 def supplied_in(values: Values) -> Any:
-    """The part of the values that holds a Secret's."""
+    """The part of the values that came from Secrets."""
 
     def part(value: Any) -> Any:
         if not isinstance(value, dict):
@@ -37,12 +37,18 @@ def supplied_in(values: Values) -> Any:
 
 
 def dropped(stored: Any, today: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Path and value of those whose path has gone."""
+    """Path and value of each stored value whose path is gone from `today`."""
     if today is _ABSENT:
         yield path, stored
     elif isinstance(stored, dict):
         for name, value in stored.items():
             yield from dropped(value, _at(today, name), f"{path}.{name}" if path else name)
+
+
+def preserved(stored: Any, today: Any) -> frozenset[str]:
+    """The strings that `preserveValues` carries over, any of which may be a Secret's."""
+    given = dict(strings_in(today))
+    return frozenset(text for path, text in strings_in(stored) if path not in given)
 
 
 def _at(values: Any, name: str) -> Any:

@@ -50,14 +50,14 @@ _WORDS = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
 
 
 def of(objects: Sequence[Object], others: Iterable[Object] = ()) -> frozenset[str]:
-    """Those in the Secrets among a release's `objects`, and among `others` that it has read."""
+    """The passwords in the Secrets among a release's `objects`, and `others` that it read."""
     entries = (entry for obj in (*objects, *others) for entry in _entries(obj))
     found = (text for key, value in entries for text in _candidates(key, value.strip()))
     return without_public((text for text in found if len(text) >= MIN_SECRET_LENGTH), objects)
 
 
 def data_of(objects: Iterable[Object]) -> Iterator[tuple[str, bool]]:
-    """All that the Secrets hold, each with whether it is a plain name such as a user or a host."""
+    """Every value of the Secrets, each with whether it is a plain name such as a user or host."""
     return ((value, _is_name(key, value)) for obj in objects for key, value in _entries(obj))
 
 
@@ -68,7 +68,7 @@ def in_values(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, 
         for name, item in value.items():
             # The value of an environment variable goes by the variable's name.
             meaning = (variable or key) if name == "value" else name
-            if _plain(key) in ("passwords", "tokens", "apikeys", "stringdata"):
+            if _normalized(key) in ("passwords", "tokens", "apikeys", "stringdata"):
                 meaning = name if _PLAIN_KEY.search(name) else "password"
             yield from in_values(item, f"{path}.{name}" if path else name, meaning)
     elif isinstance(value, list):
@@ -79,13 +79,13 @@ def in_values(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, 
     elif _names_credential(key):
         yield from ((path, text) for text in leaves(value) if not _is_setting(text))
     elif isinstance(value, str):
-        whole = _is_random(value) and not _PUBLIC_KEY.search(_plain(key))
+        whole = _is_random(value) and not _PUBLIC_KEY.search(_normalized(key))
         parts = [value] if whole else [*_embedded(value), *_KNOWN_TOKEN.findall(value)]
         yield from ((path, text) for text in parts if len(text) >= MIN_SECRET_LENGTH)
 
 
 def without_public(texts: Iterable[str], objects: Sequence[Object]) -> frozenset[str]:
-    """Masking `postgres` in an image's name would only tell that it is the password."""
+    """Drops texts that the objects show anyway: masking `postgres` in an image would reveal it."""
     found = {text for text in texts if text.lower() not in _SWITCHES}
     if not found or not objects:
         return frozenset(found)
@@ -100,14 +100,13 @@ def without_public(texts: Iterable[str], objects: Sequence[Object]) -> frozenset
 
 def _entries(obj: Object) -> Iterator[tuple[str, str]]:
     for each in manifest.flatten([obj]):
-        id_ = ObjectId.of(each)
-        if (id_.group, id_.kind) == ("", "Secret"):
+        if manifest.is_secret(ObjectId.of(each)):
             yield from strings_in(each.get("stringData"))
             for key, encoded in strings_in(each.get("data")):
                 try:
                     yield key, base64.b64decode(encoded).decode()
                 except ValueError:
-                    yield key, encoded  # Binary data, such as `randBytes` makes, is quoted so.
+                    yield key, encoded  # Binary data, as from `randBytes`, appears in base64.
 
 
 def _candidates(key: str, value: str) -> Iterator[str]:
@@ -138,12 +137,12 @@ def _is_password(key: str, value: str) -> bool:
     return not _SHORT_SETTING.fullmatch(value)
 
 
-def _plain(key: str) -> str:
+def _normalized(key: str) -> str:
     return re.sub(r"[-_. ]", "", key[-64:]).lower()
 
 
 def _names_credential(key: str) -> bool:
-    plain = _plain(key)
+    plain = _normalized(key)
     return bool(_CREDENTIAL_VALUE_KEY.search(plain)) and not _REFERENCE_KEY.search(plain)
 
 
@@ -152,13 +151,13 @@ def _is_flag(item: Any) -> bool:
 
 
 def _is_setting(text: str) -> bool:
-    """A switch, a variable or a file's path, which a key such as `token` may hold too."""
+    """Whether it is a switch, a variable or a path, which a key such as `token` may hold too."""
     is_path = text.startswith("/") and not _is_random(text)
     return is_path or text.lower() in _SWITCHES or text.startswith(_PLACEHOLDERS)
 
 
 def _is_random(text: str) -> bool:
-    """Both cases and digits, and mostly not words: unlike a digest, a path or `AlwaysPull2`."""
+    """Whether it mixes cases and digits with few words, unlike a digest, a path or `IfNeeded2`."""
     if not _RANDOM.fullmatch(text) or text.islower() or text.isupper():
         return False
     in_words = sum(map(len, _WORDS.findall(text)))

@@ -1,4 +1,4 @@
-"""Finding many strings in a text, in the ways that a chart or an error may spell them."""
+"""Finds many strings in a text, in each way that a chart or an error may spell them."""
 
 import base64
 import json
@@ -8,7 +8,7 @@ from urllib import parse
 
 MIN_SECRET_LENGTH = 4
 MIN_VALUE_LENGTH = 8
-"""Shorter lines of a file are mostly plain words, which a message needs too."""
+"""The shortest line or value to mask. Shorter ones are mostly words that a message needs."""
 
 _PIECE = 128
 _UNESCAPED = re.compile(r"[\w.-]*", re.ASCII)
@@ -20,7 +20,7 @@ _LONGEST_ESCAPE = len(r"\u003d")
 
 
 class Strings:
-    """Building takes time linear in the strings, and a search time linear in the text.
+    """A set of strings to search for. Building it and searching both take linear time.
 
     A long string is cut into pieces, which bounds the work at each position. It also finds what
     is left of a string that a message has cut short.
@@ -90,7 +90,7 @@ def decoded(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def is_word(text: str, start: int, end: int) -> bool:
-    """An escape such as `\\n` ends a word too."""
+    """Whether the span is a whole word. An escape such as `\\n` ends a word too."""
     before, after = text[max(0, start - _LONGEST_ESCAPE) : start], text[end : end + 1]
     return bool(_WORD_START.search(before)) and not (after.isascii() and after.isalnum())
 

@@ -1,4 +1,4 @@
-"""How hooks differ. They are compared as manifests, since most do not stay in the cluster."""
+"""Compares hooks. They are compared as manifests, since most do not stay in the cluster."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -7,7 +7,6 @@ from dataclasses import replace
 from helmrunner.api.resources import Object
 from helmrunner.compare import unified
 from helmrunner.compare.unified import ObjectDiff
-from helmrunner.masking import objects
 from helmrunner.masking.masker import Masker
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
@@ -23,8 +22,8 @@ def of_record(stored: Record) -> list[Object]:
 def between(
     before: Sequence[Object], after: Sequence[Object], secrets: Masker | Collection[str]
 ) -> list[ObjectDiff]:
-    """Another ending of a name, such as a revision or a random word, is no change by itself."""
-    left, secrets = list(before), Masker.given(secrets)
+    """The hooks that differ. A new suffix on a name, such as a revision, is no change by itself."""
+    left, masker = list(before), Masker.given(secrets)
     partners: dict[int, Object] = {}
     for identity in (_exact, _named, _renamed):
         for index, obj in enumerate(after):
@@ -40,8 +39,8 @@ def between(
     for was, now in pairs:
         if was and now and _nameless(was) == _nameless(now):
             continue
-        if diff := unified.of(was, now, secrets):
-            events = objects.mask_text(_events(now or was or {}), secrets)
+        if diff := unified.of(was, now, masker):
+            events = masker.field(_events(now or was or {}))
             diffs.append(replace(diff, hook=True, note=f"{events} hook"))
     return diffs
 

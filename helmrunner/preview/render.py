@@ -21,8 +21,9 @@ from helmrunner.helm.errors import ActionAborted, StorageError
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.helm.storage import Storage
 from helmrunner.kube.errors import KubeError
-from helmrunner.masking import objects as masking_objects
+from helmrunner.masking import origins
 from helmrunner.masking.masker import Masker
+from helmrunner.masking.objects import mask
 from helmrunner.preview import next_source, secret_lookups
 from helmrunner.preview.next_source import NextSource
 from helmrunner.release import annotations, record, requests, target
@@ -33,7 +34,7 @@ from helmrunner.release.drift.ignore import InvalidRule
 from helmrunner.release.feature_gates import FeatureGates, with_defaults
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
-from helmrunner.release.values import Values, ValuesError, strings_in
+from helmrunner.release.values import Values, ValuesError
 from helmrunner.sources import values as referenced
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.chart_build.recipe import Recipe
@@ -110,7 +111,7 @@ class Renderer:
         async with self.plan(release, choice, as_fetched=fetches_nothing(release)) as plan:
             found, secrets = await secret_lookups.render(plan.preview)
             if plan.records and release.spec.upgrade.preserve_values:
-                secrets |= _left_over(plan.records[-1], plan.preview.values)
+                secrets |= origins.preserved(plan.records[-1].values, plan.preview.values.data)
         masker = Masker.of(
             release,
             plan.preview.values,
@@ -120,7 +121,7 @@ class Renderer:
         )
 
         def masked(objects: Iterable[Object]) -> list[Object]:
-            return [masking_objects.mask(obj, masker) for obj in objects]
+            return [mask(obj, masker) for obj in objects]
 
         objects, hooks = await asyncio.to_thread(
             lambda: (masked(found.objects), masked(found.hooks))
@@ -252,9 +253,3 @@ async def _records(cluster: Cluster, where: Target) -> tuple[Record, ...]:
     deployed = next((each for each in stored if each.status == record.DEPLOYED), stored[0])
     found = [await storage.get(n) for n in dict.fromkeys((stored[0].version, deployed.version))]
     return tuple(each for each in found if each)
-
-
-def _left_over(stored: Record, values: Values) -> frozenset[str]:
-    """Preserved values do not say where they came from, so any may have been a Secret's."""
-    given = dict(strings_in(values.data))
-    return frozenset(v for path, v in strings_in(stored.values) if path not in given)

@@ -1,1 +1,1 @@
-"""Reading ReleaseProjects, and checking releases and their sources against them."""
+"""Reads ReleaseProjects, and checks releases and their sources against them."""

@@ -1,4 +1,4 @@
-"""The violations of a release, found in one way for the controller, `diff` and the API."""
+"""Finds a release's project violations, for the controller, `diff` and the API alike."""
 
 import contextlib
 from collections.abc import Collection, Iterable
@@ -19,27 +19,26 @@ from helmrunner.sources.lookup import Lookup
 async def rules_for(
     projects: ProjectReader, release: HelmRelease, cluster: Cluster
 ) -> ProjectRules | None:
-    """None outside any project. Raises Unreadable."""
-    governance = await projects.of(release.metadata.namespace)
-    return ProjectRules(governance, release, cluster, projects.live_labels) if governance else None
+    """The rules of the release's projects, or None if it has none. Raises ProjectsUnreadable."""
+    applicable = await projects.of(release.metadata.namespace)
+    return ProjectRules(applicable, release, cluster, projects.live_labels) if applicable else None
 
 
 async def of_spec(
     projects: ProjectReader, release: HelmRelease, lookup: Lookup, clusters: Clusters
 ) -> list[Violation]:
-    """Its sources' URLs and its destination. Nothing is fetched, and no remote cluster is asked.
+    """Checks the sources' URLs and the destination, without fetching or asking a remote cluster.
 
-    A source or a kubeconfig that is missing is no violation. Raises Unreadable and SourceError.
+    A missing source or kubeconfig is no violation. Raises ProjectsUnreadable and SourceError.
     """
-    governance = await projects.of(release.metadata.namespace)
-    if not governance:
+    applicable = await projects.of(release.metadata.namespace)
+    if not applicable:
         return []
-    found = sources.violations(governance, await origins.declared(lookup, release))
+    found = sources.violations(applicable, await origins.declared(lookup, release))
     with contextlib.suppress(AccessError):
         async with clusters.of(release) as cluster:
-            found += ProjectRules(
-                governance, release, cluster, projects.live_labels
-            ).of_destination()
+            rules = ProjectRules(applicable, release, cluster, projects.live_labels)
+            found += rules.of_destination()
     return found
 
 
@@ -57,5 +56,4 @@ def masked(
     violations: Iterable[Violation], secrets: Masker | Collection[str]
 ) -> tuple[Violation, ...]:
     mask = Masker.given(secrets).field
-    shown = (each.masked(mask) for each in violations)
-    return tuple(dict.fromkeys(shown))
+    return tuple(dict.fromkeys(each.masked(mask) for each in violations))

@@ -26,33 +26,33 @@ from helmrunner.concurrency.lru import LRU
 from helmrunner.helm import chart as packaged
 from helmrunner.projects import signatures
 from helmrunner.release import conditions
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart.source import artifact_of, reference_of
 from helmrunner.release.projects import ProjectSet, Violation, sources
 from helmrunner.release.projects.sources import Addressed, ChartOrigin
 from helmrunner.sources import errors
 from helmrunner.sources.artifacts import Artifacts, is_own
-from helmrunner.sources.chart_build import dependencies as chart_build_dependencies_module
-from helmrunner.sources.chart_build import folder as chart_build_folder_module
+from helmrunner.sources.chart_build import folder as chart_folder
+from helmrunner.sources.chart_build.dependencies import Dependency, add_local, from_repositories
 from helmrunner.sources.chart_build.recipe import Recipe
 from helmrunner.sources.git import includes
 from helmrunner.sources.lookup import Lookup, require
 
-_REMEMBERED = 4096
+_CACHE_SIZE = 4096
 _KEYS = "spec.signingKeys"
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Input:
     source: Addressed
     artifact: Artifact
-    """What was taken from it. The revision is empty if nothing tells."""
+    """The artifact that was taken from the source. Its revision is empty if unknown."""
     chart: str = ""
 
 
 async def declared(lookup: Lookup, release: HelmRelease) -> list[ChartOrigin]:
-    """By the specs alone. A source that does not exist is left out."""
+    """The origins that the specs name. A source that does not exist is left out."""
     if release.spec.chart_ref:
-        (kind, key), chart = chart_source_module.reference_of(release), ""
+        (kind, key), chart = reference_of(release), ""
     elif release.spec.chart:
         reference, chart = release.spec.chart.spec.source_ref, release.spec.chart.spec.chart
         kind, key = reference.kind, Key(release.helm_chart_key.namespace, reference.name)
@@ -78,23 +78,17 @@ def fetched_for(folder: Path, root: Path | None) -> list[ChartOrigin]:
     """The dependencies that packaging a chart's folder would download. This blocks."""
     folder = folder.resolve()
     top = root.resolve() if root else Path(folder.anchor)
-    files = chart_build_folder_module.read(top, folder)
-    return _origins(
-        chart_build_dependencies_module.add_local(files, top, str(folder.relative_to(top)))
-    )
+    files = chart_folder.read(top, folder)
+    return _origins(add_local(files, top, str(folder.relative_to(top))))
 
 
 def _named_in(chart: Path) -> list[ChartOrigin]:
-    """A built chart no longer shows which of its dependencies were downloaded. This blocks."""
-    return _origins(
-        chart_build_dependencies_module.from_repositories(packaged.unpack(chart.read_bytes()))
-    )
+    """Every dependency with a repository, as a package hides which were downloaded. Blocks."""
+    return _origins(from_repositories(packaged.unpack(chart.read_bytes())))
 
 
-def _origins(dependencies: list[chart_build_dependencies_module.Dependency]) -> list[ChartOrigin]:
-    return [
-        ChartOrigin.of_chart(f"dependency '{d.name}'", d.repository, d.name) for d in dependencies
-    ]
+def _origins(listed: list[Dependency]) -> list[ChartOrigin]:
+    return [ChartOrigin.of_chart(f"dependency '{d.name}'", d.repository, d.name) for d in listed]
 
 
 def of_dependencies(governance: ProjectSet, origins: Sequence[ChartOrigin]) -> list[Violation]:
@@ -111,36 +105,36 @@ class SourceOrigins:
     def __init__(self, artifacts: Artifacts, lookup: Lookup) -> None:
         self._artifacts = artifacts
         self._lookup = lookup
-        self._dependencies: LRU[list[ChartOrigin]] = LRU(_REMEMBERED)
-        self._signed: LRU[bool] = LRU(_REMEMBERED)
+        self._dependencies: LRU[list[ChartOrigin]] = LRU(_CACHE_SIZE)
+        self._signed: LRU[bool] = LRU(_CACHE_SIZE)
 
     async def violations(
         self, governance: ProjectSet, source: Source, *, confirm: bool = False
     ) -> list[Violation]:
-        """Of the source's artifact. Raises SourceError if that cannot be told.
+        """The violations of the source's artifact. Raises SourceError if it cannot be traced.
 
-        With `confirm`, each origin must also have what the artifact is said to hold of it.
+        With `confirm`, each origin must also serve the revision that the artifact claims.
         """
-        parts = await self._parts(source)
-        origins = [ChartOrigin.of(part.source, part.chart) for part in parts]
+        inputs = await self._inputs(source)
+        origins = [ChartOrigin.of(item.source, item.chart) for item in inputs]
         found = sources.violations(governance, origins)
         if found := found + of_dependencies(governance, await self._fetched_dependencies(source)):
             return found
-        for part in parts if confirm else ():
-            await self._confirm(part)
+        for item in inputs if confirm else ():
+            await self._confirm(item)
         for project in governance.projects:
-            for part, origin in zip(parts, origins, strict=True):
+            for item, origin in zip(inputs, origins, strict=True):
                 keys = project.spec.signing_keys
-                if keys and (why := await self._why_untrusted(part, keys)):
+                if keys and (why := await self._why_untrusted(item, keys)):
                     found.append(Violation(project.metadata.name, _KEYS, origin.subject, why))
         if confirm and isinstance(source, HelmChart):
-            _check_current(source, chart_source_module.artifact_of(source))
+            _check_current(source, artifact_of(source))
         return found
 
-    async def _parts(self, source: Source) -> list[_Part]:
-        artifact = chart_source_module.artifact_of(source)
+    async def _inputs(self, source: Source) -> list[_Input]:
+        artifact = artifact_of(source)
         if not isinstance(source, HelmChart):
-            return await self._with_included(_Part(source, artifact), ())
+            return await self._with_included(_Input(source, artifact), ())
         origin = await self._artifacts.source_of(source)
         chart = source.status.observed_chart_name or source.spec.chart
         if recipe := Recipe.of(artifact):
@@ -152,25 +146,24 @@ class SourceOrigins:
             revision = source.status.observed_source_artifact_revision
             exact = f"+{revision.rpartition(':')[2][:12]}" in artifact.revision
             artifact = artifact.replace(revision=revision if revision and exact else "")
-        return await self._with_included(_Part(origin, artifact, chart), ())
+        return await self._with_included(_Input(origin, artifact, chart), ())
 
-    async def _with_included(self, part: _Part, above: tuple[Key, ...]) -> list[_Part]:
-        source, parts = part.source, [part]
+    async def _with_included(self, item: _Input, above: tuple[Key, ...]) -> list[_Input]:
+        source, inputs = item.source, [item]
         if not isinstance(source, GitRepository) or source.key in above:
-            return parts
+            return inputs
         status = source.status
-        for include, artifact in zip(
-            status.observed_include, status.included_artifacts, strict=False
-        ):
+        included = zip(status.observed_include, status.included_artifacts, strict=False)
+        for include, artifact in included:
             key = Key(source.metadata.namespace, include.repository.name)
             other = await require(self._lookup, GitRepository, key)
-            parts += await self._with_included(_Part(other, artifact), (*above, source.key))
-        return parts
+            inputs += await self._with_included(_Input(other, artifact), (*above, source.key))
+        return inputs
 
     async def _fetched_dependencies(self, source: Source) -> list[ChartOrigin]:
         if not isinstance(source, HelmChart):
             return []
-        artifact = chart_source_module.artifact_of(source)
+        artifact = artifact_of(source)
         recipe, built = Recipe.of(artifact), source.spec.source_ref.kind != "HelmRepository"
         if not (recipe.dependencies if recipe else built):
             return []
@@ -183,29 +176,29 @@ class SourceOrigins:
             self._dependencies.put(artifact.digest, known)
         return known
 
-    async def _confirm(self, part: _Part) -> None:
-        """The cache is kept by URL, so opening a file under the present spec shows its origin."""
-        source, artifact = part.source, part.artifact
+    async def _confirm(self, item: _Input) -> None:
+        """Proves the origin by opening the artifact under the current spec: the cache is by URL."""
+        source, artifact = item.source, item.artifact
         if isinstance(source, ExternalArtifact):
             return None
         if not is_own(artifact):
             return _check_current(source, artifact)
         if isinstance(source, GitRepository) and source.status.observed_include:
-            # Only for its present artifact does the status say what was included.
+            # The status lists the included repositories only for the current artifact.
             current = source.status.artifact
             if current is None or current.digest != artifact.digest:
                 message = f"GitRepository '{source.key}' has moved on from {artifact.revision}"
                 raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
         try:
-            async with self._artifacts.open_at(source, artifact, part.chart):
+            async with self._artifacts.open_at(source, artifact, item.chart):
                 return None
         except errors.SourceError as error:
             what = f"{source.kind} '{source.key}' does not give '{artifact.revision}'"
             raise error.within(f"{what}, which the chart was made from") from error
 
-    async def _why_untrusted(self, part: _Part, keys: Sequence[SigningKey]) -> str:
-        source, revision = part.source, part.artifact.revision
-        check = (revision, part.artifact.digest, tuple(key.public_key for key in keys))
+    async def _why_untrusted(self, item: _Input, keys: Sequence[SigningKey]) -> str:
+        source, revision = item.source, item.artifact.revision
+        check = (revision, item.artifact.digest, tuple(key.public_key for key in keys))
         if self._signed.get(check):
             return ""
         if isinstance(source, GitRepository) and not revision:
@@ -218,7 +211,7 @@ class SourceOrigins:
             why = await signatures.why_untrusted_in_registry(remote, digest, keys)
         elif isinstance(source, HelmRepository) and source.spec.type == "oci":
             remote, digest = await self._artifacts.repositories.manifest_of(
-                source, part.chart, revision, part.artifact.digest
+                source, item.chart, revision, item.artifact.digest
             )
             why = await signatures.why_untrusted_in_registry(remote, digest, keys)
         else:
@@ -228,7 +221,7 @@ class SourceOrigins:
 
 
 def _check_current(source: Source, artifact: Artifact) -> None:
-    """Flux's source-controller keeps an artifact when the spec changes. Its word is all we have."""
+    """Requires a source of Flux's to be Ready, since it keeps its artifact if the spec changes."""
     if is_own(artifact) or (isinstance(source, HelmRepository) and source.spec.type == "oci"):
         return
     ready = conditions.find(source.status.conditions, conditions.READY)

@@ -1,4 +1,4 @@
-"""Reading a cluster's ReleaseProjects, and the namespace labels that they select by."""
+"""Reads a cluster's ReleaseProjects, and the namespace labels that they select by."""
 
 import pydantic
 
@@ -14,7 +14,7 @@ from helmrunner.release.projects import ProjectSet
 
 
 class ProjectsUnreadable(errors.KubeError):
-    """It is not known which projects govern a namespace, so nothing may be taken as permitted."""
+    """A namespace's projects are unknown, so nothing may be taken as permitted."""
 
     def __init__(self, what: str, cause: Exception | str) -> None:
         super().__init__(f"cannot read {what}: {cause}")
@@ -22,7 +22,7 @@ class ProjectsUnreadable(errors.KubeError):
 
 
 class ProjectReader:
-    """Asks the cluster each time. A cluster without the CRD has no projects."""
+    """Reads projects from the API server, uncached. A cluster without the CRD has none."""
 
     def __init__(self, kube: KubeClient) -> None:
         self._kube = kube
@@ -32,11 +32,11 @@ class ProjectReader:
         return tuple(map(parse, listing.items)) if listing else ()
 
     async def of(self, namespace: str) -> ProjectSet:
-        """Raises Unreadable."""
+        """The projects that apply to a namespace. Raises ProjectsUnreadable."""
         return await self._among(await self.every(), namespace)
 
     async def live_labels(self, namespace: str) -> Labels | None:
-        """None if there is no such namespace."""
+        """The namespace's labels, or None if it does not exist."""
         try:
             found = await self._kube.find(NAMESPACE, "", namespace, metadata_only=True)
         except errors.KubeError as error:
@@ -52,7 +52,7 @@ class ProjectReader:
         return ProjectSet.of(every, namespace, labels)
 
     async def _list(self) -> Listing | None:
-        """None without the CRD."""
+        """All ReleaseProjects, or None if the CRD is not installed."""
         try:
             pages = [page async for page in self._kube.pages(RELEASE_PROJECT)]
         except errors.NotFound:
@@ -64,7 +64,7 @@ class ProjectReader:
         return Listing([item for page in pages for item in page.items], pages[-1].resource_version)
 
     async def _is_served(self) -> bool:
-        """The server refuses a list before it looks for the kind, but discovery is open to all."""
+        """Asks discovery, since the server forbids a list before it looks for the kind."""
         try:
             listing = await self._kube.request("GET", f"/apis/{RELEASE_PROJECT.api_version}")
         except errors.NotFound:
@@ -75,7 +75,7 @@ class ProjectReader:
 
 
 def parse(raw: Object) -> ReleaseProject:
-    """With its name and spec alone, so that two states are equal if their rules are."""
+    """Keeps only the name and the spec, so that projects are equal if their rules are."""
     name = raw["metadata"]["name"]
     try:
         return ReleaseProject.parse(raw).replace(metadata=ObjectMeta(name=name))

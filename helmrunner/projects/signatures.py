@@ -9,11 +9,11 @@ from helmrunner.sources.oci.cosign import SignatureStatus
 from helmrunner.sources.oci.registry import RemoteRepository
 
 _UNSIGNED = "is unsigned"
-_STRANGER = "is not signed by any of the project's keys"
+_UNKNOWN_KEY = "is not signed by any of the project's keys"
 
 
 def why_untrusted_in_git(objects: Sequence[Signed], keys: Sequence[SigningKey]) -> str:
-    """Empty if one of a commit and its tags is signed well. This blocks."""
+    """Empty if the commit or one of its tags has a trusted signature. Blocks."""
     from helmrunner.sources.git import openpgp
 
     numbered = ((n, key) for n, key in enumerate(keys) if key.is_openpgp)
@@ -43,7 +43,7 @@ async def why_untrusted_in_registry(
             return f"cannot be verified: the project's key '{key.name}' cannot be read"
         trusted.append(parsed)
     async with remote.deadline():
-        verdict = await cosign.check_signatures(remote, digest, trusted)
-    return {SignatureStatus.VERIFIED: "", SignatureStatus.UNSIGNED: _UNSIGNED}.get(
-        verdict, _STRANGER
-    )
+        status = await cosign.check_signatures(remote, digest, trusted)
+    if status is SignatureStatus.VERIFIED:
+        return ""
+    return _UNSIGNED if status is SignatureStatus.UNSIGNED else _UNKNOWN_KEY

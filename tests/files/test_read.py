@@ -10,7 +10,7 @@ from helmrunner.api.resources import CONFIG_MAP, SECRET, Key
 from helmrunner.files import read as files_read
 from helmrunner.files import substitution
 from helmrunner.files import variables as files_variables
-from helmrunner.files.read import InputError
+from helmrunner.files.errors import InputError
 from helmrunner.formats import yaml
 from helmrunner.sources.lookup import StaticLookup
 

@@ -1,11 +1,11 @@
 import pytest
 
-from helmrunner.masking import text as masking_text
+from helmrunner._compat import masking
 from helmrunner.release.values import Values
 
 
 def redact(text, data=None, secrets=(), keep=()):
-    return masking_text.redact(text, Values(data or {}, frozenset(secrets)), keep=keep)
+    return masking.redact(text, Values(data or {}, frozenset(secrets)), keep=keep)
 
 
 @pytest.mark.parametrize(

@@ -47,9 +47,10 @@ async def read(
 
     from helmrunner.files import read as files_read
     from helmrunner.files import variables as files_variables
+    from helmrunner.files.errors import InputError
 
     if not files:
-        raise files_read.InputError("name a file, a folder or an overlay with -f")
+        raise InputError("name a file, a folder or an overlay with -f")
     loaded = await asyncio.to_thread(files_variables.load, variables or [], variable_files or [])
     given = await files_read.read(
         files, namespace=namespace, variables=loaded.values, kustomize=kustomize

@@ -16,8 +16,8 @@ from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import Forbidden
-from helmrunner.masking import objects, passwords
-from helmrunner.masking.masker import Masker
+from helmrunner.masking import passwords
+from helmrunner.masking.masker import MASK, Masker
 from helmrunner.operations.preview.run import Rendering
 from helmrunner.preview import hooks as hook_changes
 from helmrunner.preview import secret_lookups
@@ -154,7 +154,7 @@ class LimitedPreviewer:
             except Forbidden:
                 withheld.append(reference)
                 entry = reference.values_key or compose.DEFAULT_KEY
-                stand_ins.setdefault(key, {})[entry] = objects.MASK if reference.target_path else ""
+                stand_ins.setdefault(key, {})[entry] = MASK if reference.target_path else ""
         secrets = StaticLookup(
             {"kind": SECRET.kind, "metadata": key._asdict(), "stringData": data}
             for key, data in stand_ins.items()

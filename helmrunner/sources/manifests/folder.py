@@ -4,18 +4,14 @@ import asyncio
 from pathlib import Path
 
 from helmrunner.api.resources import Object
-from helmrunner.release.objects import manifest
-from helmrunner.sources.manifests import objects, overlay
+from helmrunner.sources.manifests import objects, overlay, walk
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
-from helmrunner.sources.manifests.source_files import SourceFiles
+from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, SourceFiles
 
 MAX_OBJECTS = 20_000
 KUSTOMIZE_SECONDS = 120.0
 """For all the kustomizations of a folder together."""
-
-_SUFFIXES = (".yaml", ".yml", ".json")
-_LOCAL_CONFIG = "config.kubernetes.io/local-config"
 
 
 async def build(root: Path, folder: str, *, kustomize: Path) -> list[Object]:
@@ -59,7 +55,7 @@ def _locate(tree: SourceFiles, folder: str) -> Path:
         raise ManifestError(f"folder '{folder}' leads outside the source")
     try:
         next(top.iterdir(), None)
-        is_chart = _is_chart(top)
+        is_chart = walk.is_chart(top)
     except FileNotFoundError:
         raise ManifestError(f"folder '{folder}' does not exist", absent=True) from None
     except OSError as error:
@@ -74,41 +70,13 @@ def _locate(tree: SourceFiles, folder: str) -> Path:
 def _scan(tree: SourceFiles, top: Path) -> tuple[list[Document], list[Path]]:
     found: list[Document] = []
     kustomizations: list[Path] = []
-    pending, seen = [top], set()
-    while pending:
-        path = pending.pop()
-        try:
-            real = tree.resolve(path)
-            if real is None:
-                raise ManifestError(f"{tree.name(path)}: a link that leads outside the source")
-            if real in seen:
-                continue
-            if not real.exists():
-                raise ManifestError(f"{tree.name(path)}: a link that leads nowhere")
-            if real.is_dir():
-                seen.add(real)
-                if file := tree.kustomization(real):
-                    kustomizations.append(file)
-                elif not _is_chart(real):
-                    entries = sorted(real.iterdir(), reverse=True)
-                    pending += [entry for entry in entries if not entry.name.startswith(".")]
-            elif path.suffix.lower() in _SUFFIXES:
-                seen.add(real)
-                found += filter(_is_for_cluster, objects.among(tree.read(path, text_keys=True)))
-                _limit(found)
-            elif path.suffix.lower() == ".env":
-                tree.content(path)  # Whoever encrypted it expects it to be used.
-        except OSError as error:
-            raise ManifestError(f"{tree.name(path)}: cannot be read: {error.strerror}") from None
+    for path in walk.files(tree, top, strict=True):
+        if path.name in KUSTOMIZATION_NAMES:
+            kustomizations.append(path)
+        else:
+            found += filter(walk.is_for_cluster, objects.among(tree.read(path, text_keys=True)))
+            _limit(found)
     return found, kustomizations
-
-
-def _is_chart(folder: Path) -> bool:
-    return (folder / "Chart.yaml").is_file()
-
-
-def _is_for_cluster(document: Document) -> bool:
-    return manifest.annotations_of(document.body).get(_LOCAL_CONFIG) not in ("true", True)
 
 
 def _limit(found: list[Document]) -> None:

@@ -1,6 +1,6 @@
 from helmrunner.helm.wait import diagnosis
 from helmrunner.helm.wait.diagnosis import Diagnoser, Diagnosis
-from helmrunner.masking import text as masking_text
+from helmrunner.masking.masker import MASK, Masker
 from helmrunner.release.health import Health, Status
 from helmrunner.release.objects.manifest import ObjectId
 
@@ -13,7 +13,7 @@ def jobs(count):
 
 
 def mask(text, _):
-    return masking_text.mask_secrets(text, [SECRET])
+    return Masker.given([SECRET]).field(text)
 
 
 async def test_a_secret_is_masked_before_its_line_is_cut_or_joined():
@@ -22,7 +22,7 @@ async def test_a_secret_is_masked_before_its_line_is_cut_or_joined():
         return Diagnosis(reason=SECRET, warning="y" * 488 + SECRET, log=padding + SECRET)
 
     cause = await Diagnoser(examine).of_failure("late", jobs(1), mask)
-    assert cause.count(masking_text.MASK) == 3
+    assert cause.count(MASK) == 3
     assert "corr" not in cause
 
 
