@@ -134,7 +134,7 @@ class Trial:
         self.report(f"and rolls {name} back", [] if stalled else [f"it is {ready}"])
 
     def carry_on(self, title: str, before: Object) -> None:
-        """Forces a pass, then another on a new generation, which makes more digests count."""
+        """Forces a reconcile, then another on a new generation, which makes more digests count."""
         token = secrets.token_hex(4)
         everything = ["--all", "-n", takeover.NAMESPACE, "--overwrite"]
         kinds = "helmrepositories,helmcharts,helmreleases"

@@ -27,7 +27,7 @@ def definitions() -> list[Object]:
 
 
 def project_definition() -> Object:
-    """The one that a cluster with Flux's CRDs lacks."""
+    """The ReleaseProject CRD, which a cluster with Flux's CRDs lacks."""
     return _definition(ReleaseProject, _PROJECT | _AGE, category="")
 
 

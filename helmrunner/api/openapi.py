@@ -25,7 +25,7 @@ def schema(kind: type[KubeObject]) -> Object:
         return result | {"required": ["spec"]}
     properties["status"] = _field(field)
     if isinstance(status := field.get_default(call_default_factory=True), ReconciledStatus):
-        # So that a new object does not look reconciled to tools that wait for it.
+        # The default keeps a new object from looking reconciled to tools that wait for it.
         properties["status"]["default"] = status.dump()
     return result
 

@@ -27,7 +27,7 @@ Labels = Mapping[str, str]
 
 
 class Selector:
-    """Judges objects that no watch has filtered, such as the answers to our own writes."""
+    """Matches objects that no watch has filtered, such as the answers to our own writes."""
 
     def __init__(self, text: str = "") -> None:
         if len(text) > MAX_LENGTH:

@@ -1,6 +1,6 @@
 """CEL expressions, with the extensions that Flux turns on.
 
-Every call waits for a child process, so coroutines go through `helm.cel_thread`.
+Every call waits for a child process, so coroutines go through `cel.threads`.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from helmrunner.cel import client
 _REMEMBERED_SECONDS = 600.0
 _QUICK_PROCESSOR_SECONDS = 0.03
 _QUICK_TOTAL_SECONDS = 0.5
-"""For all expressions of one `quick_only` block, since a release may have thousands."""
+"""The time for all expressions of one `quick_only` block, since a release may have thousands."""
 
 _Key = tuple[str, str]
 """An expression's text, and the namespace whose objects it was evaluated on."""
@@ -36,7 +36,7 @@ class NotQuick(Exception):
 
 
 class _Overruns:
-    """The expressions that have lately passed a worker's limit, and which limit it was."""
+    """The expressions that have lately exceeded a worker's limit, and which limit it was."""
 
     def __init__(self) -> None:
         self._entries: dict[_Key, tuple[float, str]] = {}
@@ -60,7 +60,7 @@ _quick_until: ContextVar[float | None] = ContextVar("quick_until", default=None)
 
 @contextlib.contextmanager
 def quick_only() -> Iterator[None]:
-    """Uses a process that no costly expression holds up. Such a one raises `NotQuick`."""
+    """Evaluates in a process for cheap expressions only. A costly one raises `NotQuick`."""
     token = _quick_until.set(time.monotonic() + _QUICK_TOTAL_SECONDS)
     try:
         yield
@@ -80,7 +80,7 @@ class Expression:
         return Expression(text)
 
     def is_true(self, variables: Mapping[str, Any], *, namespace: str = "") -> bool:
-        """What is too costly on one `namespace`'s objects is still tried on the others'."""
+        """Evaluates the expression. One that is too costly is barred in that `namespace` only."""
         key = self.text, namespace
         try:
             answer = _barred.why(key) or _ask(key, variables)

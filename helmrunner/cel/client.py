@@ -22,7 +22,7 @@ class TooCostly(Exception):
 
 
 class Worker:
-    """Starts with the first expression, and ends when we do, as its input closes."""
+    """The child process. It starts with the first expression, and ends when its input closes."""
 
     def __init__(self, seconds: float = limits.EXPRESSION_PROCESSOR_SECONDS) -> None:
         self._seconds = seconds
@@ -40,7 +40,7 @@ class Worker:
         """The value, or why there is none. Raises OSError if the worker cannot run."""
         question = pickle.dumps((text, variables, objects))
         with self._lock:
-            for _ in range(2):  # Someone else may have killed it.
+            for _ in range(2):  # A second try starts a worker that was killed from outside.
                 if line := self._exchange(question):
                     answer: bool | str = json.loads(line)
                     return answer
@@ -59,7 +59,7 @@ class Worker:
         except BrokenPipeError:
             return b""
         except BaseException:
-            process.kill()  # Its answer would be taken for that to the next question.
+            process.kill()  # Its late answer would be taken for that to the next question.
             self._stop()
             raise
 
@@ -79,5 +79,5 @@ def _start(seconds: float) -> "subprocess.Popen[bytes]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,  # Out of the reach of a Ctrl-C in the terminal.
+        start_new_session=True,  # A Ctrl-C in the terminal must not reach it.
     )

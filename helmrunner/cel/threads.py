@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 
 
 class _FairThread:
-    """Namespaces take turns, however much work each has waiting."""
+    """A thread that serves namespaces in turn, however much work each has waiting."""
 
     def __init__(self, name: str) -> None:
         self._executor = ThreadPoolExecutor(1, name)
@@ -50,7 +50,7 @@ _quick, _slow = _FairThread("cel-quick"), _FairThread("cel-slow")
 
 
 async def run(work: Callable[[], _T], *, namespace: str = "") -> _T:
-    """`work` may run twice, so it must change nothing."""
+    """Runs `work` on a CEL thread. It may run twice, so it must have no side effects."""
     try:
         return await _quick.run(cel.quick_only()(work), namespace)
     except cel.NotQuick:

@@ -36,7 +36,7 @@ _CONSTANT_CALL = re.compile(
 def main(seconds: float, memory: int) -> None:
     _answer("true", {})  # The library's start is not charged to the first expression.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with contextlib.suppress(ValueError):  # On macOS, or under a lower limit already.
+    with contextlib.suppress(ValueError):  # This fails on macOS, or under a lower limit.
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     while True:
         try:
@@ -47,7 +47,7 @@ def main(seconds: float, memory: int) -> None:
         try:
             answer = _check(text, objects) if variables is None else _answer(text, variables)
         except MemoryError:
-            signal.raise_signal(signal.SIGABRT)  # As the library does in most places.
+            signal.raise_signal(signal.SIGABRT)  # The library aborts in most such places too.
         signal.setitimer(signal.ITIMER_PROF, 0)
         print(json.dumps(answer), flush=True)
 
@@ -114,7 +114,7 @@ def _environment(objects: tuple[str, ...] = ()) -> Any:
 
 
 def _reason(error: object) -> str:
-    """Without the status code, and without the lines that draw an arrow under the fault."""
+    """The error's text, without its status code and the lines that point at the position."""
     return _STATUS_CODE.sub("", str(error).partition("\n")[0])[:_REASON_CHARACTERS]
 
 

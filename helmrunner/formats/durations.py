@@ -35,7 +35,7 @@ def parse(text: str) -> float:
 
 def format(seconds: float) -> str:
     """A duration such as `5m0s` or `750ms`."""
-    # Through the shortest decimal form, so that a float's binary error is not printed.
+    # The shortest decimal form is used, so that a float's binary error is not printed.
     total = round(Fraction(str(seconds)) * _SECOND)
     sign, total = ("-" if total < 0 else ""), abs(total)
     if total == 0:

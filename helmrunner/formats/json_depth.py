@@ -12,7 +12,7 @@ import orjson
 from helmrunner.formats.yaml import MAX_DEPTH
 
 _KEPT_DEPTH = MAX_DEPTH + 30
-"""What is cut off is still too deep to be used, so it is refused and never released."""
+"""A truncated object is still deeper than MAX_DEPTH, so it is refused and never released."""
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]')
 
 
@@ -24,7 +24,7 @@ def loads(text: bytes) -> Any:
 
 
 def has_few_brackets(text: bytes) -> bool:
-    """Too few to be too deep."""
+    """Whether the text has too few brackets to be nested too deeply."""
     return text.count(b"{") + text.count(b"[") <= _KEPT_DEPTH
 
 

@@ -42,7 +42,7 @@ _SUSPECT = (
 
 
 def may_differ(text: str) -> bool:
-    """False only if Helm reads the text as kustomize does. Far quicker than parsing it."""
+    """Whether Helm and kustomize may read the text differently. This is quicker than parsing."""
     return _suspect().search(text.encode(errors="replace")) is not None
 
 
@@ -56,7 +56,7 @@ def _suspect() -> Any:
 class _Collection:
     flow: bool
     keys: set[str] | None
-    """None for a sequence."""
+    """The mapping's keys so far, or None for a sequence."""
     path: tuple[str, ...]
     key: str | None = None
     """The key whose value comes next."""
@@ -70,7 +70,7 @@ class Reading:
 
 
 def read(text: str, *, built: bool = False) -> Reading:
-    """Raises YAMLError for what kustomize refuses.
+    """Reads the text as kustomize does. Raises YAMLError for what kustomize refuses.
 
     `built` is for a whole `kustomize build`, which also keeps each annotation as it is spelled.
     """
@@ -165,7 +165,7 @@ def _key(event: Any, seen: set[str], *, flow: bool) -> str:
 
 
 def _time(text: str) -> str | None:
-    """As Go writes the time in JSON, if go-yaml takes the text for one."""
+    """The time as Go writes it in JSON, or None if go-yaml does not take the text for a time."""
     if not (match := _TIME.fullmatch(text)):
         return None
     separator, fraction, zone = match.group(4, 8, 9)

@@ -17,7 +17,7 @@ import yaml
 
 from helmrunner.formats import yaml_scalars
 
-# Shallow enough for every recursive consumer: deepcopy, JSON encoders, pydantic.
+# The limit suits every recursive consumer: deepcopy, JSON encoders, pydantic.
 MAX_DEPTH = 200
 # Nodes that aliases may add to one input; 64 characters of text count as a node.
 MAX_ALIAS_NODES = 1_000_000
@@ -26,7 +26,7 @@ TAG = "tag:yaml.org,2002:"
 _TAG_TYPES = {"bool": bool, "int": int, "float": float, "null": type(None)}
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _DATE = r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?:[Tt \t]+[0-9]{1,2}:.*)?"
-# What some other parser takes for a number, a time or a special key.
+# Strings that some other parser takes for a number, a time or a special key.
 _AMBIGUOUS = re.compile(
     rf"{_DATE}|<<|=|[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+(?:\.[0-9_]*)?"
     r"|[-+]?(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9_]*)(?:[eE][-+]?[0-9]+)?"
@@ -154,7 +154,7 @@ class Reader:
                     path.append(0)
 
     def _events(self) -> Callable[[], Any]:
-        """What gives each next event of the document that has just started."""
+        """A function that returns the next event of the document that has just started."""
         return cast(Callable[[], Any], self._parser.get_event)
 
     def _key(self, value: Any, event: Any) -> object:
@@ -250,10 +250,10 @@ def _unescape_apostrophes(source: bytes) -> bytes:
         text = source.decode("utf-8-sig")
     except UnicodeError:
         return source
-    # A stand-in of equal length lets libyaml say where the double-quoted scalars are.
+    # A placeholder of equal length lets libyaml say where the double-quoted scalars are.
     parser: Any = yaml.CBaseLoader(_ESCAPED_APOSTROPHE.sub(r"\1_'", text))
     parts, done, depth = [], 0, 0
-    with contextlib.suppress(yaml.YAMLError, UnicodeError):  # the real pass reports it
+    with contextlib.suppress(yaml.YAMLError, UnicodeError):  # Parsing reports the error.
         while depth <= MAX_DEPTH and (event := parser.get_event()):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)

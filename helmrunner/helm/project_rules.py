@@ -88,7 +88,7 @@ class ProjectRules:
         return await self.of_objects(hooks, namespace=stored.namespace)
 
     async def of_write(self, id_: ObjectId, labels_after: Labels | None = None) -> list[Violation]:
-        at_stake, labels = rules.namespace_at_stake(id_), None
+        at_stake, labels = rules.affected_namespace(id_), None
         if at_stake and projects.need_labels(self.governance.every):
             labels = await self.labels_of(at_stake)
         return rules.of_write(self.governance, self._site, Write(id_, labels, labels_after))

@@ -25,7 +25,8 @@ def describe(
     if live and secret_data.is_secret(live):
         text = Masker.of(None, None, read=[live]).message(text, names)
     if fields := immutability.fields_in(error.status):
-        text = f"the server refuses it: {immutability.verdict(fields)} [the server says: {text}]"
+        cause = immutability.describe_fields(fields)
+        text = f"the server refuses it: {cause} [the server says: {text}]"
     elif rejection.field_causes(error.status):
         text = f"the server refuses it: {text}"
     return " ".join(text.split())[:_LONGEST]

@@ -34,7 +34,7 @@ def own(release: HelmRelease) -> dict[str, str]:
 
 
 def triggers(release: HelmRelease) -> object:
-    """What calls for a pass when it changes: not the controller's own answers."""
+    """The annotations whose change starts a reconcile. The controller's own are left out."""
     given: dict[str, object] = {**own(release)}
     try:
         request = requests.request_of(release)
@@ -46,10 +46,10 @@ def triggers(release: HelmRelease) -> object:
 
 
 def check(release: HelmRelease) -> None:
-    """The functions below may be trusted once this has passed."""
+    """Raises `InvalidAnnotation`. The readers below assume that this check has passed."""
     deleting = bool(release.metadata.deletion_timestamp)
     for name, value in own(release).items():
-        # Only a mistake about what to leave running may hold up a deletion.
+        # A deletion is blocked only by a bad annotation that says what to leave running.
         if deleting and (name in _KNOWN and name != CASCADE):
             continue
         if name not in _KNOWN:
@@ -93,7 +93,7 @@ def window(release: HelmRelease) -> Window | None:
 
 
 def is_gated(release: HelmRelease) -> bool:
-    """Whether a change may have to wait for a person or for the clock."""
+    """Whether a change may have to wait for an approval or a window."""
     return is_manual(release) or window(release) is not None
 
 

@@ -1,4 +1,4 @@
-"""`spec.dependsOn`."""
+"""The rules of `spec.dependsOn`: readiness, and cycles."""
 
 from collections.abc import Callable
 
@@ -23,7 +23,7 @@ def is_ready(release: HelmRelease) -> bool:
 
 
 def compile_ready_expr(text: str) -> cel.Expression:
-    """Raises `InvalidExpression`. Flux checks the types here, though not of a health check."""
+    """Compiles a `readyExpr`, with the type check that Flux makes. Raises `InvalidExpression`."""
     return cel.Expression.compile(text, objects=("self", "dep"))
 
 
@@ -34,7 +34,10 @@ def why_unmet(
     *,
     additive: bool = False,
 ) -> str | None:
-    """A `readyExpr` replaces the usual check, unless `additive`. Raises `InvalidExpression`."""
+    """Why the dependency is not ready, or None. Raises `InvalidExpression`.
+
+    A `readyExpr` replaces the usual check, unless `additive`.
+    """
     key = key_of(release, reference)
     expression = compile_ready_expr(reference.ready_expr) if reference.ready_expr else None
     if dependency is None:

@@ -36,7 +36,7 @@ _NESTED = {
 
 
 def values_digest(values: Mapping[str, Any] | None, algorithm: str = "sha256") -> str:
-    """Numbers count as 64-bit floats, so values and their copy in a record have one digest."""
+    """The config digest. Numbers count as 64-bit floats, as they are in a Helm record."""
     return _digest(go_yaml.encode(values) if values else b"", algorithm)
 
 
@@ -63,7 +63,7 @@ def record_digest(record: dict[str, Any], oci_digest: str = "", algorithm: str =
 
 
 def post_renderers_digest(post_renderers: Sequence[kustomize.PostRenderer] | None) -> str:
-    """Empty for an absent field, but not for an empty list."""
+    """The digest of `postRenderers`. It is empty for an absent field, but not an empty list."""
     if post_renderers is None:
         return ""
     structs = [_struct(renderer.dump(), _POST_RENDERER) for renderer in post_renderers]
@@ -77,7 +77,7 @@ def common_metadata_digest(common_metadata: kustomize.CommonMetadata | None) -> 
 
 
 def post_render_label(spec: HelmReleaseSpec) -> str:
-    """Stands for both of the digests above, within the length of a label."""
+    """One digest of `postRenderers` and `commonMetadata`, short enough for a label."""
     both = post_renderers_digest(spec.post_renderers), common_metadata_digest(spec.common_metadata)
     return hashlib.sha256(",".join(both).encode()).hexdigest()[:32] if any(both) else "none"
 

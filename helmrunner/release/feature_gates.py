@@ -21,7 +21,7 @@ class FeatureGates:
 
 
 def with_defaults(release: HelmRelease, gates: FeatureGates) -> HelmRelease:
-    """Fills in what the gates make of unset fields, so that nothing else need know of them."""
+    """The release with the defaults that the gates set, so that no other code reads those gates."""
     spec, install, upgrade = release.spec, release.spec.install, release.spec.upgrade
     if gates.default_to_retry_on_failure:
         strategy = install.strategy or InstallStrategy(name="RetryOnFailure")

@@ -30,6 +30,6 @@ def objects_in(inventory: Inventory | None) -> list[ObjectId]:
 
 
 def after_rollback(before: Inventory | None, objects: Iterable[ObjectId]) -> Inventory:
-    """A rollback leaves the CRDs of `crds/` where they are."""
+    """The inventory after a rollback, which leaves the CRDs of `crds/` where they are."""
     crds = [each for each in objects_in(before) if (each.group, each.kind) == _CRD]
     return of([*objects, *crds])

@@ -38,7 +38,7 @@ _FAILURE = re.compile(r'\w+ (".*?" )?failed|Release unlocked|Preparing upgrade|I
 
 
 def revision_label(revision: str) -> str:
-    """In the form that a label can hold: `main@sha1:0123...` becomes `main_0123456789ab`."""
+    """A source revision as a label value: `main@sha1:0123...` becomes `main_0123456789ab`."""
     short = re.sub(r"(?<!\w)\w++:([0-9a-f]{12})[0-9a-f]*$", r"\1", revision)
     return re.sub(r"[^-.\w]", "_", short, flags=re.ASCII)[-63:].strip("-._")
 
@@ -77,7 +77,7 @@ class Record:
 
     @classmethod
     def of(cls, body: dict[str, Any], metadata: Object) -> "Record":
-        """From a decoded body and the metadata of its Secret."""
+        """Builds a record from a decoded body and the metadata of its Secret."""
         labels = metadata.get("labels") or {}
         return cls(
             body,
@@ -133,7 +133,10 @@ class Record:
 
     @property
     def succeeded(self) -> bool:
-        """A failed rollback supersedes a failed revision, whose description alone still tells."""
+        """Whether the revision was ever deployed successfully.
+
+        A failed rollback supersedes a failed revision, so then only the description tells.
+        """
         if self.status != SUPERSEDED:
             return self.status == DEPLOYED
         return not self.was_uninstalled and not _FAILURE.match(self.info.get("description", ""))
@@ -144,7 +147,10 @@ class Record:
 
     @property
     def started(self) -> str:
-        """When its action began. Helm's clock may be ahead, and a restored Secret is younger."""
+        """When its action began, by the earlier of Helm's time and the Secret's creation time.
+
+        Helm's clock may be ahead, and a restored Secret is younger than its record.
+        """
         times = (self.created, timestamp(self.info.get("last_deployed")))
         return min(filter(None, times), default=EPOCH)
 
@@ -178,7 +184,7 @@ def decode(secret: Object) -> dict[str, Any]:
     """A release Secret's whole JSON: gzipped, then base64 by Helm and again by Kubernetes."""
     try:
         packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
-        # Writing is held to the limit itself. A record grows a little after that check.
+        # The limit is checked before a write, and a record grows a little after that check.
         body = orjson.loads(unpack(packed, limit=2 * limits.RELEASE_BYTES))
         if body["name"] and body["version"] > 0 and isinstance(body["info"], dict):
             return dict(body)

@@ -67,7 +67,7 @@ def attempting(release: HelmRelease, desired: Desired, *, anew: bool = False) ->
         "last_attempted_config_digest": desired.values_digest,
     }
     fresh = any(getattr(status, name) != value for name, value in attempt.items())
-    fresh = fresh or immutability.is_offer_taken(release)
+    fresh = fresh or immutability.is_recreate_newly_allowed(release)
     reset = is_requested(release, meta.RESET_AT, status.last_handled_reset_at)
     return changed(
         release,

@@ -20,7 +20,7 @@ class _Range:
     """The days on which it begins."""
     start: int
     end: int
-    """Minutes after that day's midnight, by the clock on the wall. It may lie in the next day."""
+    """The end, in wall-clock minutes after that day's midnight. It may lie in the next day."""
     zone: tzinfo
 
     def covers(self, moment: datetime) -> bool:
@@ -32,13 +32,13 @@ class _Range:
 
     def possible_openings(self, after: datetime) -> Iterator[datetime]:
         first = datetime.combine(after.astimezone(self.zone).date(), time())
-        for offset in range(-1, 16):  # Two weeks, as a change of the clocks may swallow a range.
+        for offset in range(-1, 16):  # Two weeks, as a clock change may skip a whole range.
             wall = first + timedelta(days=offset, minutes=self.start)
             if wall.weekday() in self.days:
                 early, late = sorted(
                     wall.replace(tzinfo=self.zone, fold=fold).astimezone(UTC) for fold in (0, 1)
                 )
-                # They differ around a change of the clocks, which may itself be the opening.
+                # The two folds differ around a clock change, which may itself be the opening.
                 minutes = int((late - early).total_seconds()) // 60
                 yield from (early + timedelta(minutes=n) for n in range(minutes + 1))
 
@@ -50,7 +50,10 @@ class Window:
     @staticmethod
     @functools.lru_cache(maxsize=256)
     def parse(text: str) -> "Window":
-        """Days hold for the hours after them, a zone for those before it. Raises ValueError."""
+        """Parses a window. Raises ValueError.
+
+        A list of days applies to the time ranges after it, and a time zone to all ranges before it.
+        """
         if len(text) > _MAX_CHARACTERS:
             raise ValueError(f"it is longer than {_MAX_CHARACTERS} characters")
         ranges: list[_Range] = []
@@ -78,7 +81,7 @@ class Window:
         return any(each.covers(moment) for each in self.ranges)
 
     def next_opening(self, after: datetime) -> datetime:
-        """In the zone of the range that opens."""
+        """When the window next opens, in the time zone of the range that opens."""
         return min(
             (
                 moment.astimezone(each.zone)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from helmrunner.formats import durations
-from tests.support import helm_judge
+from tests.support import helm_eval
 
 CANONICAL = {
     "0s": 0,
@@ -60,7 +60,7 @@ def test_random_texts_mean_what_they_mean_to_helm(tools, tmp_path):
     # dateModify leaves the date as it is when Go refuses the duration.
     start = '(toDate "2006" "2000")'
     expression = f"((dateModify . {start}).Sub {start}).String"
-    answers = helm_judge.evaluate(tools, tmp_path, texts, expression)
+    answers = helm_eval.evaluate(tools, tmp_path, texts, expression)
     assert 500 < answers.count("0s") < 2500
     for text, answer in zip(texts, answers, strict=True):
         try:

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from helmrunner.formats.semver import Range, Version, newest
-from tests.support import helm_judge
+from tests.support import helm_eval
 
 OPERATORS = ["", "=", "!=", ">", "<", ">=", "=>", "<=", "=<", "~", "~>", "^"]
 
@@ -31,7 +31,7 @@ def test_ranges_match_what_helm_matches(tools, tmp_path):
         (" || ".join(some_alternative(rng) for _ in range(rng.randint(1, 2))), some_version(rng))
         for _ in range(6000)
     ]
-    answers = helm_judge.evaluate(tools, tmp_path, cases, "semverCompare (first .) (last .)")
+    answers = helm_eval.evaluate(tools, tmp_path, cases, "semverCompare (first .) (last .)")
     assert 1000 < sum(answers) < 5000
     for (text, version), answer in zip(cases, answers, strict=True):
         assert Range.parse(text).matches(Version.parse(version)) == answer, (text, version)

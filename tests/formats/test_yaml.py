@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helmrunner.formats import yaml
-from tests.support import helm_judge
+from tests.support import helm_eval
 
 SCALARS = """
 y N yes oN on OFF ~ null nULL = << 010 089 0o17 0x1F -0b11 0b-1 1_000 1e3 1.0 1.5 .5 ._5 1.
@@ -45,7 +45,7 @@ def test_documents_are_read_as_helm_reads_them(tools, tmp_path):
     rng = random.Random(1)
     words = SCALARS + ["".join(rng.choices(PIECES, k=rng.randint(1, 5))) for _ in range(1500)]
     documents = DOCUMENTS + [f"a: {word}" for word in words] + [f"{word}: a" for word in words]
-    answers = helm_judge.evaluate(tools, tmp_path, documents, "fromYaml .")
+    answers = helm_eval.evaluate(tools, tmp_path, documents, "fromYaml .")
     for document, answer in zip(documents, answers, strict=True):
         if "Error" in answer:
             with pytest.raises(yaml.YAMLError):
@@ -60,7 +60,7 @@ def test_helm_reads_dumped_strings_unchanged(tools, tmp_path):
     words = SCALARS + ["".join(rng.choices(pieces, k=rng.randint(0, 5))) for _ in range(1500)]
     values = [{word: [word]} for word in words]
     documents = [yaml.dump(value) for value in values]
-    assert helm_judge.evaluate(tools, tmp_path, documents, "fromYaml .") == values
+    assert helm_eval.evaluate(tools, tmp_path, documents, "fromYaml .") == values
 
 
 TEXT = st.text() | st.text("a \n.-:#01") | st.sampled_from(SCALARS)

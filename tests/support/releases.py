@@ -90,7 +90,7 @@ class Releases:
         return await self.kube.patch(HELM_RELEASE, self.namespace, name, patch)
 
     async def reconcile(self, name="web", *also):
-        """Asks for a pass, as `flux reconcile` does, and returns the object after it."""
+        """Asks for a reconcile, as `flux reconcile` does, and returns the object after it."""
         token = secrets.token_hex(4)
         await self.annotate(dict.fromkeys([meta.REQUESTED_AT, *also], token), name)
         return await self.until(lambda o: o["status"].get("lastHandledReconcileAt") == token, name)

@@ -132,7 +132,7 @@ async def scale(options: argparse.Namespace) -> Figures:
 
 
 async def _at_rest(on: Stage, pid: int) -> Figures:
-    """Over one whole interval, so that every release has had a pass."""
+    """Over one whole interval, so that every release has been reconciled."""
     label, seconds = "at rest", 63
     writes, (own, helm) = await usage.api_writes(on.kube), usage.cpu_seconds(pid)
     await asyncio.sleep(seconds)

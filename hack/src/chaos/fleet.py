@@ -36,7 +36,7 @@ _EXTRAS = (
 
 
 @dataclass
-class Wish:
+class Desired:
     number: int
     round: int = 0
     version: str = VERSIONS[0]
@@ -50,7 +50,7 @@ class Wish:
 class Fleet:
     def __init__(self, world: World, marker: str, chance: random.Random) -> None:
         self.marker = marker
-        self.wishes: list[Wish] = []
+        self.wishes: list[Desired] = []
         self.retired: dict[str, tuple[int, int]] = {}
         """How many programs had run, and how many writes been sent, before each deletion."""
         self.changes = 0
@@ -65,65 +65,65 @@ class Fleet:
 
     async def create(self, count: int) -> None:
         for number in itertools.islice(self._numbers, count):
-            self.wishes.append(Wish(number))
+            self.wishes.append(Desired(number))
             await self._apply(self.wishes[-1])
 
     async def change(self) -> None:
         """Changes two releases, or now and then replaces one. A defect is mended next time."""
         chance = self._chance
-        for wish in chance.sample(self.wishes, min(2, len(self.wishes))):
+        for desired in chance.sample(self.wishes, min(2, len(self.wishes))):
             self.changes += 1
-            if wish.number and chance.random() < 0.05:
-                await self.retire(wish)
+            if desired.number and chance.random() < 0.05:
+                await self.retire(desired)
                 await self.create(1)
                 continue
-            wish.round += 1
-            wish.version = chance.choice([wish.version, *VERSIONS])
+            desired.round += 1
+            desired.version = chance.choice([desired.version, *VERSIONS])
             # Others depend on the first, so it is never left broken.
-            sound = wish.defect or not wish.number or chance.random() < 0.75
-            wish.defect = "" if sound else chance.choice(["template", "refused", "crash", "hook"])
-            await self._apply(wish)
+            sound = desired.defect or not desired.number or chance.random() < 0.75
+            desired.defect = "" if sound else chance.choice(["template", "refused", "crash", "hook"])
+            await self._apply(desired)
 
     async def mend(self) -> None:
         """Touches only what is defective: the others must converge unaided."""
-        for wish in self.wishes:
-            if wish.defect:
-                wish.defect = ""
-                await self._apply(wish)
+        for desired in self.wishes:
+            if desired.defect:
+                desired.defect = ""
+                await self._apply(desired)
 
-    async def retire(self, wish: Wish) -> None:
-        self.wishes.remove(wish)
-        self.retired[wish.name] = len(self._world.programs.runs()), len(self._world.proxy.writes)
-        await patiently(lambda: self._kube.delete(HELM_RELEASE, NAMESPACE, wish.name))
+    async def retire(self, desired: Desired) -> None:
+        self.wishes.remove(desired)
+        self.retired[desired.name] = len(self._world.programs.runs()), len(self._world.proxy.writes)
+        await patiently(lambda: self._kube.delete(HELM_RELEASE, NAMESPACE, desired.name))
 
     async def note_claims(self) -> None:
         for claim in await patiently(lambda: self._kube.list(PERSISTENT_VOLUME_CLAIM, NAMESPACE)):
             self.claims[claim["metadata"]["name"]].add(claim["metadata"]["uid"])
 
-    async def _apply(self, wish: Wish) -> None:
-        manifest = self._manifest(wish)
+    async def _apply(self, desired: Desired) -> None:
+        manifest = self._manifest(desired)
         stored = await patiently(lambda: self._kube.apply(HELM_RELEASE, manifest, manager="chaos"))
-        if wish.defect:
-            self.defective.add((wish.name, stored["metadata"]["generation"]))
+        if desired.defect:
+            self.defective.add((desired.name, stored["metadata"]["generation"]))
 
-    def _manifest(self, wish: Wish) -> Object:
-        hooks = ["test", _PRE_HOOK] if wish.number % 2 or wish.defect == "hook" else ["test"]
-        values = {"round": wish.round, "defect": wish.defect, "hooks": hooks}
+    def _manifest(self, desired: Desired) -> Object:
+        hooks = ["test", _PRE_HOOK] if desired.number % 2 or desired.defect == "hook" else ["test"]
+        values = {"round": desired.round, "defect": desired.defect, "hooks": hooks}
         source = {"kind": "HelmRepository", "name": "app"}
         reference = {"kind": "Secret", "name": "app", "valuesKey": "password"}
         spec = {
             "interval": "1h",
-            "chart": {"spec": {"chart": "app", "version": wish.version, "sourceRef": source}},
+            "chart": {"spec": {"chart": "app", "version": desired.version, "sourceRef": source}},
             "values": values | {"token": f"{self.marker}-inline"},
             "valuesFrom": [reference | {"targetPath": "password"}],
-            "dependsOn": [{"name": "app-0"}] if wish.number % 7 == 6 else [],
-            **_EXTRAS[wish.number % len(_EXTRAS)],
-            **_REMEDIES[wish.number % len(_REMEDIES)],
+            "dependsOn": [{"name": "app-0"}] if desired.number % 7 == 6 else [],
+            **_EXTRAS[desired.number % len(_EXTRAS)],
+            **_REMEDIES[desired.number % len(_REMEDIES)],
         }
         return {
             "apiVersion": HELM_RELEASE.api_version,
             "kind": HELM_RELEASE.kind,
-            "metadata": {"name": wish.name, "namespace": NAMESPACE},
+            "metadata": {"name": desired.name, "namespace": NAMESPACE},
             "spec": spec,
         }
 

@@ -32,8 +32,8 @@ async def check(world: World, fleet: Fleet, patience: float) -> dict[str, list[s
     )
     await fleet.note_claims()
     await world.scrape()
-    for wish in list(fleet.wishes):
-        await fleet.retire(wish)
+    for desired in list(fleet.wishes):
+        await fleet.retire(desired)
     stuck = await _until_none(lambda: _remains(world), patience / 3)
     stuck += [*await world.replicas.stop(), *world.replicas.orphans]
     stuck += await _until_none(lambda: asyncio.to_thread(_leftovers, world), 10)
@@ -71,8 +71,8 @@ async def _astray(world: World, fleet: Fleet) -> list[str]:
         for resource in (resources.HELM_RELEASE, resources.SECRET, *_RELEASED[:2])
     ]
     found = []
-    for wish in fleet.wishes:
-        release, name = releases[wish.name], wish.name
+    for desired in fleet.wishes:
+        release, name = releases[desired.name], desired.name
         conditions = {c["type"]: c for c in release.get("status", {}).get("conditions", [])}
         ready = conditions.get("Ready", {})
         labels = [each["metadata"].get("labels", {}) for each in secrets.values()]
@@ -93,7 +93,7 @@ async def _astray(world: World, fleet: Fleet) -> list[str]:
             "pods": deployments[name]["spec"]["template"]["metadata"]["annotations"]["round"],
             "password": base64.b64decode(secrets[name]["data"]["password"]).decode(),
         }
-        wanted = {"round": str(wish.round), "version": wish.version, "pods": str(wish.round)}
+        wanted = {"round": str(desired.round), "version": desired.version, "pods": str(desired.round)}
         if live != wanted | {"password": fleet.marker}:
             found.append(f"{name} is Ready with {live}, not {wanted}")
     return found

@@ -54,7 +54,7 @@ def _report(options: argparse.Namespace, life: Life) -> None:
     for promise, detail in life.breaches.items():
         print(f"BROKEN {promise}\n  {detail}")
     print(f"  seed {options.seed}, namespace {life.namespace}, {life.plan.options}")
-    print(f"  at first: {life.plan.steps[0].wish}, {', '.join(life.plan.charts[0])}")
+    print(f"  at first: {life.plan.steps[0].desired}, {', '.join(life.plan.charts[0])}")
     print(*(f"  {line}" for line in life.story), sep="\n")
     replay = f"hack/lifecycle --seed {options.seed} --life {life.plan.number}{checkout}"
     print(f"  replay: {replay}\n", flush=True)

@@ -1,4 +1,4 @@
-"""Carries out one plan in a namespace of its own, and judges the cluster after each step."""
+"""Carries out one plan in a namespace of its own, and checks the cluster after each step."""
 
 import asyncio
 import collections
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hack.src.lifecycle import designs, interference, promises
 from hack.src.lifecycle.designs import Object
-from hack.src.lifecycle.plans import Plan, Step, Wish
+from hack.src.lifecycle.plans import Plan, Step, Desired
 from hack.src.lifecycle.promises import Broken, Revision, Snapshot, condition, holds, keep
 from hack.src.lifecycle.stage import Feed, Stage
 from helmrunner.api.resources import HELM_RELEASE, HELM_REPOSITORY, NAMESPACE, SECRET, Resource
@@ -97,49 +97,49 @@ class Life:
         self.story.append(f"{time.strftime('%T')} {step}")
         self._traffic, self._diff = interference.Traffic(step.fault), None
         self._restarts, self._policy.denials = self._stage.restarts, 0
-        sound = self.plan.is_sound(step.wish.version)
+        sound = self.plan.is_sound(step.desired.version)
         # Each attempt may be followed by a rollback.
         self._allowed = 1 if sound else 2 * (self.plan.options.retries + 1)
         try:
             await getattr(self, f"_{step.kind.replace(' ', '_')}", self._release)(step)
-            await self._judge(step)
+            await self._check(step)
         finally:
             self._note(*(f"{each} failed" for each in self._traffic.failed))
             self._note(*["the controller was killed"] * (self._stage.restarts - self._restarts))
         self.counts.update([("steps", step.kind), *(("changes", how) for how, _ in step.details)])
-        self.counts["applying", "server-side" if step.wish.server_side else "client-side"] += 1
+        self.counts["applying", "server-side" if step.desired.server_side else "client-side"] += 1
         self.counts["faults", "denials"] += self._policy.denials
         self.counts["revisions", "made"] += self._traffic.revisions
         if step.fault:
             self.counts["faults", f"{step.fault.code}s"] += len(self._traffic.failed)
 
-    # The steps. One that has no method of its own only releases its wish.
+    # The steps. One that has no method of its own only releases what is desired.
 
     async def _release(self, step: Step) -> None:
-        if self._written and (self.plan.is_sound(step.wish.version) or step.pick % 4 == 0):
-            await self._wish(step.wish, suspend=True)
+        if self._written and (self.plan.is_sound(step.desired.version) or step.pick % 4 == 0):
+            await self._desired(step.desired, suspend=True)
             if step.edit:
                 await self._meddle(step, builtin=True)
             self._diff = await self._get("/diff")
-        await self._wish(step.wish)
-        await self._outcome(step.wish)
+        await self._desired(step.desired)
+        await self._outcome(step.desired)
 
     async def _overtake(self, step: Step) -> None:
         assert step.first
         self._allowed = 2
         await self._hang(step.first)
-        await self._wish(step.wish)
-        await self._outcome(step.wish)
+        await self._desired(step.desired)
+        await self._outcome(step.desired)
 
     async def _terminate(self, step: Step) -> None:
-        await self._hang(step.wish)
+        await self._hang(step.desired)
         # It is refused while a controller that was killed has not taken the action up again.
         await self._poll("the termination to be taken", lambda: self._ask("terminate"))
 
     async def _deny(self, step: Step) -> None:
         self._allowed = 2 * (self.plan.options.retries + 2)
         with self._denying("writes", step):
-            await self._wish(step.wish)
+            await self._desired(step.desired)
             await self._settle()
         # Any later reconcile repeats a rollback that failed, so it belongs to this step.
         if condition(self._release_now, "Remediated").get("status") == "False":
@@ -178,7 +178,7 @@ class Life:
 
     async def _sync(self, step: Step) -> None:
         await self._poll("the sync to be taken", lambda: self._ask("sync"))
-        await self._outcome(step.wish)
+        await self._outcome(step.desired)
 
     async def _restore(self, step: Step) -> None:
         """As from a backup: the spec and the annotations, with a new UID and no status."""
@@ -191,14 +191,14 @@ class Life:
         if _HOLD in annotations:
             await self._reconcile()
         else:
-            await self._outcome(step.wish)
+            await self._outcome(step.desired)
 
     async def _restart(self, step: Step) -> None:
-        await self._wish(step.wish)
+        await self._desired(step.desired)
         while self._traffic.requests < step.pick % 25 and not self._is_settled():
             await asyncio.sleep(0.005)
         await self._stage.restart()
-        await self._outcome(step.wish)
+        await self._outcome(step.desired)
 
     async def _look(self, step: Step) -> None:
         self._allowed = 0
@@ -211,12 +211,12 @@ class Life:
         self._allowed = 0
         await self._delete()
 
-    # The verdict.
+    # The checks.
 
-    async def _judge(self, step: Step) -> None:
+    async def _check(self, step: Step) -> None:
         before, now, release = self._now, await self._snapshot(), self._feed.release
         self._now = now
-        self._judge_feed()
+        self._check_feed()
         logs = self._stage.logs_since(self._log_marks)
         self._record(promises.SECRET, promises.leaks("a log", logs, self.plan.planted))
         if len(now.revisions) > self.plan.options.history + 1:
@@ -225,7 +225,7 @@ class Life:
             keep(promises.READY, promises.unhealthy(now))
             assert now.deployed
             found = now.deployed.version, now.deployed.record["config"]
-            wanted = step.wish.version, self.plan.values(step.wish)
+            wanted = step.desired.version, self.plan.values(step.desired)
             if found != wanted and _HOLD not in release["metadata"].get("annotations", {}):
                 raise Broken(promises.READY, f"the deployed revision is {found}, not {wanted}")
         if now.deployed:
@@ -236,12 +236,12 @@ class Life:
             keep(promises.UNINSTALL, promises.leftovers(now))
         hooks = {name for each in self.plan.charts for name, part in each.items() if part.hook}
         keep(promises.KEPT, promises.lost(before, now, spared=hooks))
-        if self._diff and self.plan.is_sound(step.wish.version):
+        if self._diff and self.plan.is_sound(step.desired.version):
             self.counts["diffs", "compared with the result"] += 1
             self._record(promises.DIFF, promises.mispredictions(self._diff, before, now))
 
-    def _judge_feed(self) -> None:
-        """Judges what came in since the last call, so that a passing state counts too."""
+    def _check_feed(self) -> None:
+        """Checks what came in since the last call, so that a transient state counts too."""
         seen, self._feed.unjudged = self._feed.unjudged, []
         for obj in seen:
             self._record(
@@ -293,8 +293,8 @@ class Life:
             HELM_RELEASE, self.namespace, _NAME, patch, manager="user"
         )
 
-    async def _wish(self, wish: Wish, *, suspend: bool = False) -> None:
-        spec = self.plan.spec(wish) | {"suspend": suspend}
+    async def _desired(self, desired: Desired, *, suspend: bool = False) -> None:
+        spec = self.plan.spec(desired) | {"suspend": suspend}
         if self._written:
             await self._patch({"spec": spec})
         else:
@@ -380,16 +380,16 @@ class Life:
     async def _settle(self) -> None:
         await self._until("Ready or Stalled", self._is_settled)
 
-    async def _outcome(self, wish: Wish) -> None:
+    async def _outcome(self, desired: Desired) -> None:
         await self._settle()
-        if self.plan.is_sound(wish.version) and not holds(self._release_now, "Ready"):
+        if self.plan.is_sound(desired.version) and not holds(self._release_now, "Ready"):
             raise Broken(promises.PROGRESS, "a sound chart was not released")
 
-    async def _hang(self, wish: Wish) -> None:
+    async def _hang(self, desired: Desired) -> None:
         """Returns once Helm has stored a revision that will never turn healthy."""
-        await self._wish(wish)
+        await self._desired(desired)
         await self._until("the action to begin", lambda: self._traffic.revisions)
-        design = self.plan.design(wish.version)
+        design = self.plan.design(desired.version)
         (name,) = [name for name, part in design.items() if part.trouble]
         resource = interference.RESOURCES[design[name].kind]
 
@@ -425,7 +425,7 @@ class Life:
         deadline = time.monotonic() + self._patience
         while True:
             self._feed.news.clear()
-            self._judge_feed()
+            self._check_feed()
             if await check():
                 return
             if time.monotonic() > deadline:

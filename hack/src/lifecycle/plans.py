@@ -35,7 +35,7 @@ _UNDER_FAULTS = ("install", "change", "values", "break", "revert", "mend", "roll
 
 
 @dataclass(frozen=True)
-class Wish:
+class Desired:
     """What the HelmRelease asks for."""
 
     chart: int
@@ -61,20 +61,20 @@ class Fault:
 @dataclass(frozen=True)
 class Step:
     kind: str
-    wish: Wish
+    desired: Desired
     pick: int
     """Chooses among what only the run can know, such as the stored revisions."""
     details: tuple[tuple[str, str], ...] = ()
     """What is done, and to what."""
-    first: Wish | None = None
-    """The wish that is overtaken."""
+    first: Desired | None = None
+    """The desired state that is overtaken."""
     edit: str = ""
     fault: Fault | None = None
 
     def __str__(self) -> str:
         words = [" ".join(filter(None, each)) for each in self.details]
         words += [f"{self.fault}"] if self.fault else []
-        return f"{self.kind} (chart {self.wish.version}) {', '.join(words)}".rstrip()
+        return f"{self.kind} (chart {self.desired.version}) {', '.join(words)}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -106,30 +106,30 @@ class Plan:
     def is_sound(self, version: str) -> bool:
         return not any(part.trouble for part in self.design(version).values())
 
-    def values(self, wish: Wish) -> Object:
-        return {"round": wish.round, **self.secrets[wish.secrets]}
+    def values(self, desired: Desired) -> Object:
+        return {"round": desired.round, **self.secrets[desired.secrets]}
 
-    def spec(self, wish: Wish) -> Object:
+    def spec(self, desired: Desired) -> Object:
         options = self.options
         source = {"kind": "HelmRepository", "name": "charts"}
         remediation = {"retries": options.retries, "remediateLastFailure": options.remediates}
-        way = "enabled" if wish.server_side else "disabled"
+        way = "enabled" if desired.server_side else "disabled"
         return {
             "interval": "1h",
-            "timeout": wish.timeout,
+            "timeout": desired.timeout,
             "maxHistory": options.history,
-            "chart": {"spec": {"chart": "app", "version": wish.version, "sourceRef": source}},
-            "values": {"round": wish.round},
-            "valuesFrom": [{"kind": "Secret", "name": "values", "valuesKey": f"v{wish.secrets}"}],
+            "chart": {"spec": {"chart": "app", "version": desired.version, "sourceRef": source}},
+            "values": {"round": desired.round},
+            "valuesFrom": [{"kind": "Secret", "name": "values", "valuesKey": f"v{desired.secrets}"}],
             "healthCheckExprs": [designs.HEALTH_CHECK],
             "driftDetection": {"mode": options.drift},
-            "install": {"remediation": remediation, "serverSideApply": wish.server_side},
+            "install": {"remediation": remediation, "serverSideApply": desired.server_side},
             "upgrade": {
                 "remediation": remediation,
                 "serverSideApply": way,
                 "cleanupOnFail": options.cleans_up,
             },
-            "test": {"enable": any(p.hook == "test" for p in self.charts[wish.chart].values())},
+            "test": {"enable": any(p.hook == "test" for p in self.charts[desired.chart].values())},
             "rollback": {"timeout": PATIENT},
             "uninstall": {"timeout": PATIENT},
         }
@@ -151,11 +151,11 @@ class _Planner:
             history=chance.choice((2, 5, 5)),
         )
         self._plan = Plan(number, options, self._secret(20))
-        self._wish = Wish(0, chance.random() < 0.5, secrets=self._rotate())
-        self._good: Wish | None = None
-        """The last wish with a sound chart."""
+        self._desired = Desired(0, chance.random() < 0.5, secrets=self._rotate())
+        self._good: Desired | None = None
+        """The last desired state with a sound chart."""
         self._released = False
-        """Whether the cluster should be as the wish says."""
+        """Whether the cluster should be as desired."""
 
     def finish(self) -> Plan:
         self._open()
@@ -185,7 +185,7 @@ class _Planner:
             self._step("deny dry runs")
 
     def _allows(self, kind: str) -> bool:
-        sound = self._plan.is_sound(self._wish.version)
+        sound = self._plan.is_sound(self._desired.version)
         return {
             "values": sound,
             "revert": not sound and self._good is not None,
@@ -208,21 +208,21 @@ class _Planner:
             design = self._changed(details, changes)
             details.append((f"trouble {trouble}", self._designer.spoil(design, trouble)))
             if kind == "break" and trouble in designs.ENDLESS:
-                self._wish = replace(self._wish, timeout=_SHORT)
+                self._desired = replace(self._desired, timeout=_SHORT)
         match kind:
             case "change" | "deny" | "restart":
                 self._changed(details, changes)
             case "values":
-                self._wish = replace(self._wish, round=len(plan.steps))
+                self._desired = replace(self._desired, round=len(plan.steps))
                 if chance.random() < 0.5:
-                    self._wish = replace(self._wish, secrets=self._rotate())
+                    self._desired = replace(self._desired, secrets=self._rotate())
                     details.append(("new secrets", ""))
             case "revert":
-                self._wish = self._good or self._wish
+                self._desired = self._good or self._desired
             case "mend":
-                self._release(designs.mended(plan.charts[self._wish.chart]))
+                self._release(designs.mended(plan.charts[self._desired.chart]))
             case "overtake":
-                first = self._wish
+                first = self._desired
                 self._changed(details, None)
             case "edit":
                 edit = chance.choice(_EDITS)
@@ -239,9 +239,9 @@ class _Planner:
             if kind == "break" and chance.random() < 0.4:
                 fault = Fault(429, 0, 0)
         pick = chance.randrange(1000)
-        plan.steps.append(Step(kind, self._wish, pick, tuple(details), first, edit, fault))
-        if sound := plan.is_sound(self._wish.version):
-            self._good = self._wish
+        plan.steps.append(Step(kind, self._desired, pick, tuple(details), first, edit, fault))
+        if sound := plan.is_sound(self._desired.version):
+            self._good = self._desired
         if kind not in ("look", "restore"):
             self._released = sound and kind not in ("deny", "rollback")
 
@@ -254,13 +254,13 @@ class _Planner:
             details.append(self._designer.change(design, how))
         self._release(design)
         if not changes and chance.random() < 0.1:
-            self._wish = replace(self._wish, server_side=not self._wish.server_side)
+            self._desired = replace(self._desired, server_side=not self._desired.server_side)
             details.append(("other way of applying", ""))
         return design
 
     def _release(self, design: Design) -> None:
         self._plan.charts.append(design)
-        self._wish = replace(self._wish, chart=len(self._plan.charts) - 1, timeout=PATIENT)
+        self._desired = replace(self._desired, chart=len(self._plan.charts) - 1, timeout=PATIENT)
 
     def _rotate(self) -> int:
         self._plan.secrets.append({"password": self._secret(18), "pin": self._secret(6)})

@@ -1,4 +1,4 @@
-"""What must hold after a step, judged from the cluster's objects with no code of helmrunner."""
+"""What must hold after a step, checked on the cluster's objects with no code of helmrunner."""
 
 import base64
 import gzip

@@ -134,7 +134,7 @@ class Recreation:
         message, stranded = f"{id_} was recreated {because}", False
         if immutability.is_stateful_set(live):
             message += "; its Pods were kept"
-            if stranded := immutability.strands_pods(live, wanted):
+            if stranded := immutability.orphans_pods(live, wanted):
                 message += ", but the new selector does not match them, so delete them by hand"
         self.notices.append(Notice("ObjectRecreated", message, warning=stranded))
         return reply

@@ -14,10 +14,10 @@ from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 
 NAME = "manifests"
-"""The same for every folder, so that renaming one is no change of chart."""
+"""The chart's name. It is the same for every folder, so a renamed folder is not a new chart."""
 
 UNAWAITED_GROUPS = (resources.HELM_RELEASE.group, resources.SOURCE_GROUP)
-"""A child or a source that fails must not hold back the next commit."""
+"""The groups that are not waited for: a failing child or source must not block the next commit."""
 
 _VERSION = "0.0.0+"
 _TEMPLATE = b"""\
@@ -33,7 +33,7 @@ _PRECIOUS = {
 
 
 def version(objects: Iterable[Object]) -> str:
-    """Changes with the objects only: not with comments, file names or their order."""
+    """The chart's version. It depends on the objects, not on comments, file names or order."""
     texts = sorted(json.dumps(obj, sort_keys=True) for obj in objects)
     return _VERSION + hashlib.sha256("\n".join(texts).encode()).hexdigest()[:12]
 
@@ -43,7 +43,7 @@ def is_one(snapshot: Snapshot) -> bool:
 
 
 def files(objects: list[Object], *, revision: str) -> dict[str, bytes]:
-    """The objects are files that a template copies, and so are never read as templates."""
+    """The chart's files. One template copies the objects, so they are never read as templates."""
     metadata = {"apiVersion": "v2", "name": NAME, "version": version(objects)}
     return {
         "Chart.yaml": yaml.dump(metadata | {"appVersion": revision}).encode(),
@@ -78,8 +78,8 @@ def is_child(id_: ObjectId) -> bool:
     return (id_.group, id_.kind) == (resources.HELM_RELEASE.group, resources.HELM_RELEASE.kind)
 
 
-def is_precious(id_: ObjectId) -> bool:
-    """Deleting it takes data or other objects with it."""
+def needs_prune_annotation(id_: ObjectId) -> bool:
+    """Whether pruning needs the annotation, because it takes data or other objects with it."""
     return (id_.group, id_.kind) in _PRECIOUS
 
 

@@ -7,7 +7,7 @@ from helmrunner.release.state import Stall
 
 
 def refusal(release: HelmRelease, gates: FeatureGates, *, no_cross_namespace: bool) -> Stall | None:
-    """What stalls the release until its spec or a flag is changed."""
+    """Why the reference is not allowed. It stalls the release until its spec or a flag changes."""
     spec, own = release.spec, release.metadata.namespace
     reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
     if reference is None:

@@ -25,7 +25,7 @@ def artifact_of(source: Source) -> Artifact:
 
 
 def revision_of(source: Source) -> str:
-    """The commit or the like that the chart came from; empty if its version says it all."""
+    """The source revision that the chart came from. It is empty if the version identifies it."""
     if not isinstance(source, HelmChart):
         return artifact_of(source).revision
     from_index = source.spec.source_ref.kind == HELM_REPOSITORY.kind
@@ -33,7 +33,7 @@ def revision_of(source: Source) -> str:
 
 
 def failure_of(source: Source) -> str:
-    """Why the current spec is not ready; empty if it is, or has not been tried yet."""
+    """Why the source's current spec is not ready. It is empty if ready, or not yet tried."""
     ready = conditions.find(source.status.conditions, conditions.READY)
     current = ready is not None and ready.observed_generation == source.metadata.generation
     return ready.message if ready and current and ready.status == "False" else ""
@@ -48,7 +48,7 @@ def is_being_fetched(source: Source) -> bool:
 
 
 def why_unusable(source: Source) -> str | None:
-    """A source that fails to refresh stays usable with the artifact that it has."""
+    """Why the source has no usable artifact. A source that fails to refresh keeps its last one."""
     status = source.status
     if is_being_fetched(source):
         return "latest generation of object has not been reconciled"
@@ -62,7 +62,7 @@ def why_unusable(source: Source) -> str | None:
 
 
 def oci_digest_of(source: Source) -> str:
-    """Empty for a source whose revision is the chart's version."""
+    """The artifact's OCI digest. It is empty for a source whose revision is the chart's version."""
     revision = artifact_of(source).revision
     tracked = isinstance(source, OCIRepository) or (
         isinstance(source, ExternalArtifact) and ":" in revision
@@ -71,7 +71,7 @@ def oci_digest_of(source: Source) -> str:
 
 
 def released_version(source: Source, packaged_version: str, *, track_digest: bool) -> str:
-    """Raises `RevisionMismatch`."""
+    """The chart version to release, with any digest appended. Raises `RevisionMismatch`."""
     if not oci_digest_of(source):
         return packaged_version
     tracked = version.with_digest(packaged_version, artifact_of(source).revision)
@@ -81,7 +81,7 @@ def released_version(source: Source, packaged_version: str, *, track_digest: boo
 def wanted_version(
     release: HelmRelease, source: Source, packaged_version: str, *, track_digest: bool
 ) -> str:
-    """The running revision keeps its version, whichever way digests were tracked for it."""
+    """The version to release. A running revision keeps its own, with or without a digest."""
     running = history.latest(release.status.history)
     if running and is_running(release, source):
         return running.chart_version
@@ -89,7 +89,7 @@ def wanted_version(
 
 
 def tracks_digests(release: HelmRelease, gates: FeatureGates) -> bool:
-    """For a process that may not know the controller's gates, which the status gives away."""
+    """Whether digests are tracked. The status tells a process that lacks the controller's gates."""
     status = release.status
     digest = status.last_attempted_revision_digest
     tracked = not digest or version.has_digest(status.last_attempted_revision, digest)

@@ -10,12 +10,12 @@ class RevisionMismatch(ValueError):
 
 
 def digest_in(revision: str) -> str:
-    """What the status records of a `[tag@]algorithm:hex` revision."""
+    """The digest that the status records for a `[tag@]algorithm:hex` revision."""
     return revision.partition("@")[2] if _tagged_version(revision) else revision
 
 
 def with_digest(chart_version: str, revision: str) -> str:
-    """So a chart that is pushed again under the same version is still an upgrade."""
+    """The version with the digest appended, so that a chart pushed again is still an upgrade."""
     try:
         version = Version.parse(chart_version)
     except ValueError:

@@ -54,7 +54,7 @@ def rewrite(body: dict[str, Any], successors: Successors) -> None:
 
 
 def mapped(text: str, successors: Successors) -> str:
-    """Documents that need no change keep their bytes."""
+    """The manifest with removed APIs replaced. Documents that need no change keep their bytes."""
     parts = ["", *_SEPARATOR.split(text)]
     return "".join(
         separator + new

@@ -46,7 +46,7 @@ def differences(old: Any, new: Any, path: Path = ()) -> Iterator[Path]:
 
 
 def patch(old: Object, new: Object, paths: Iterable[Path]) -> list[Object]:
-    """The JSON patch that settles the given `differences`."""
+    """The JSON patch that removes the given `differences`."""
     operations = []
     for path in paths:
         if (value := get(new, path)) is ABSENT:
@@ -67,7 +67,7 @@ def keeping(new: Object, old: Object, paths: Iterable[Path]) -> Object:
     for path in differing:
         if get(old, path) is not ABSENT:
             _copy(old, new, path)
-    # From the back, so that removing a list's item does not move the next one.
+    # Paths are taken from the back, so that removing an item does not move the next one.
     for path in reversed(differing):
         while path and get(old, path) is ABSENT and get(new, path) is not ABSENT:
             parent = get(new, path[:-1])

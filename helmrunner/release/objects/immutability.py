@@ -46,28 +46,28 @@ class Refused:
     obstacle: str = ""
     """Why the object cannot be recreated. Empty if only the annotation is missing."""
     said: str = ""
-    """The server's own words."""
+    """The API server's message."""
 
     def __str__(self) -> str:
         remark = f" (it is not recreated: {self.obstacle})" if self.obstacle else ""
         said = f" [the server says: {self.said}]" if self.said else ""
-        return f"{self.id}: {verdict(self.fields)}{remark}{said}"
+        return f"{self.id}: {describe_fields(self.fields)}{remark}{said}"
 
 
-def verdict(fields: Sequence[str]) -> str:
+def describe_fields(fields: Sequence[str]) -> str:
     return f"{', '.join(fields)} {'is' if len(fields) == 1 else 'are'} immutable"
 
 
 def is_cause(cause: Object) -> bool:
-    """For a cause from the validation of a built-in kind, which has no type for this.
+    """Whether a validation cause says that a built-in kind's field is immutable.
 
-    Its words decide, but not the values that it quotes.
+    Causes have no type for this, so the message decides, without the values that it quotes.
     """
     return bool(_WORDING.search(_QUOTED.sub("", cause.get("message", ""))))
 
 
 def fields_in(status: Object) -> tuple[str, ...]:
-    """The fields that the server itself calls immutable. A CRD's words are its author's."""
+    """The fields that the API server calls immutable. A CRD's own messages do not count."""
     if not merge.is_built_in(rejection.details(status).get("group", "")):
         return ()
     return _fields(filter(is_cause, rejection.field_causes(status)))
@@ -84,7 +84,7 @@ def fields_in_both(update: Object, replacement: Object) -> tuple[str, ...]:
 
 
 def narrowed(fields: tuple[str, ...], live: Object, wanted: Object) -> tuple[str, ...]:
-    """For a StatefulSet or a claim, the server blames the whole spec."""
+    """The fields that really differ. For a StatefulSet or a claim, the server names all of spec."""
     if fields != ("spec",):
         return fields
     old, new = live.get("spec") or {}, wanted.get("spec") or {}
@@ -100,7 +100,7 @@ def is_stateful_set(obj: Object) -> bool:
     return (id_.group, id_.kind) == ("apps", "StatefulSet")
 
 
-def strands_pods(live: Object, wanted: Object) -> bool:
+def orphans_pods(live: Object, wanted: Object) -> bool:
     """Whether the new StatefulSet would not adopt the Pods of the old one."""
     selector = kstatus.field(wanted, "spec", "selector", "matchLabels") or {}
     return not _within(selector, kstatus.field(live, "spec", "template", "metadata", "labels"))
@@ -131,13 +131,13 @@ def advice(refused: Sequence[Refused]) -> str:
 
 
 def refusal_of(release: HelmRelease) -> str:
-    """What the last install or upgrade said, if it failed for an immutable field."""
+    """The message of the last install or upgrade, if it failed for an immutable field."""
     released = conditions.find(release.status.conditions, conditions.RELEASED)
     return released.message if released and released.reason == REASON else ""
 
 
-def is_offer_taken(release: HelmRelease) -> bool:
-    """Whether the annotation has come since the refusal. No generation tells of that."""
+def is_recreate_newly_allowed(release: HelmRelease) -> bool:
+    """Whether the recreate annotation was added after the refusal. No generation shows that."""
     return annotations.recreates(release) and _OFFER in refusal_of(release)
 
 
@@ -147,7 +147,7 @@ def _fields(causes: Iterable[Object]) -> tuple[str, ...]:
 
 
 def _within(wanted: Any, live: Any) -> bool:
-    """Equal, but for what the server fills in."""
+    """Whether the values are equal, apart from what the server fills in."""
     if isinstance(wanted, dict):
         known = live if isinstance(live, dict) else {}
         return all(_within(value, known.get(name)) for name, value in wanted.items())

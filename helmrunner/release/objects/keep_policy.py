@@ -1,4 +1,4 @@
-"""Why an object stays when its release no longer wants it. Actions and previews both ask here."""
+"""Why an object stays when its release drops it. Actions and previews share this decision."""
 
 from dataclasses import dataclass
 
@@ -28,10 +28,10 @@ class Stated:
 
 @dataclass(frozen=True)
 class Folder:
-    """The release is of a folder of manifests."""
+    """Marks a release that was made from a folder of manifests."""
 
     parent: Key | None
-    """None if the objects are in another cluster, where a namesake is an ordinary child."""
+    """The parent HelmRelease. It is None for a remote cluster, where a namesake is just a child."""
     replacing: bool = False
     """Whether it is uninstalled only because its target changes."""
 
@@ -48,9 +48,10 @@ def why_kept(
     folder: Folder | None = None,
     origin: Key | None = None,
 ) -> str:
-    """Empty if the object is to be deleted. `release` is the Helm release's namespace and name.
+    """Why the object is kept, or empty if it is to be deleted.
 
-    `origin` is the HelmRelease's. Without a live object, pass the manifest's own and no `stated`.
+    `release` is the Helm release's namespace and name, and `origin` is the HelmRelease's. Without a
+    live object, pass the manifest's own and no `stated`.
     """
     stated, owner = stated or Stated(), manifest.helm_release_of(live)
     if release and owner not in (None, release):
@@ -70,7 +71,7 @@ def why_folder_keeps(live: Object, folder: Folder) -> str:
     id_ = ObjectId.of(live)
     if from_folder.is_child(id_) and (id_.namespace, id_.name) == folder.parent:
         return "a parent does not prune itself"
-    if folder.replacing and (from_folder.is_child(id_) or from_folder.is_precious(id_)):
+    if folder.replacing and (from_folder.is_child(id_) or from_folder.needs_prune_annotation(id_)):
         return f"a change of target deletes no {id_.kind}"
     if _is_protected(live):
         return f'a {id_.kind} is pruned only with the annotation {annotations.PRUNE}: "true"'
@@ -84,4 +85,6 @@ def is_marked(live: Object, origin: Key | None = None) -> bool:
 
 
 def _is_protected(live: Object) -> bool:
-    return from_folder.is_precious(ObjectId.of(live)) and not from_folder.may_be_pruned(live)
+    return from_folder.needs_prune_annotation(ObjectId.of(live)) and not from_folder.may_be_pruned(
+        live
+    )

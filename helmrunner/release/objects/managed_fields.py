@@ -71,6 +71,6 @@ def _union(left: Owned, right: Owned) -> Owned:
         if name not in left or left[name] == below:
             merged[name] = below
         else:
-            # An empty set owns the field itself, which is spelt "." beside children.
+            # An empty set owns the field itself, which is written "." beside children.
             merged[name] = _union(left[name] or {".": {}}, below or {".": {}})
     return merged

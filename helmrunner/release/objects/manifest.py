@@ -39,7 +39,7 @@ class ObjectId:
 
     @property
     def unversioned(self) -> "ObjectId":
-        """The same for every API version through which the object can be read."""
+        """The id without its version, which is the same through every API version of the object."""
         return replace(self, version="")
 
     def __str__(self) -> str:
@@ -97,7 +97,7 @@ def origin_of(labels: Mapping[str, str]) -> Key | None:
 
 
 def marked_for(obj: Object, release: HelmRelease) -> Object:
-    """With the labels and annotations that Helm and the gateway add."""
+    """The object with the labels and annotations that Helm and the gateway add."""
     return with_metadata(
         obj,
         labels={"app.kubernetes.io/managed-by": "Helm", **release.origin_labels},

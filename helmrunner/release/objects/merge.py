@@ -23,9 +23,9 @@ _BUILT_IN_GROUPS = frozenset(
 )
 _KEY_DEFAULTS = {"protocol": "TCP"}
 _SECOND_KEYS = ("protocol", "whenUnsatisfiable")
-"""A strategic patch identifies an item by its first key alone."""
+"""Second list keys, which a strategic patch ignores: it identifies an item by its first key."""
 _RETAINS_KEYS = ("strategy", "volumes", "resourceClaims")
-"""A strategic patch clears whatever else is set in these."""
+"""Fields with `retainKeys`, in which a strategic patch clears whatever it does not set."""
 _NOT_STATED = ("metadata", "status")
 
 
@@ -40,12 +40,12 @@ def is_built_in(group: str) -> bool:
 
 
 def applied(live: Object, wanted: Object) -> Object:
-    """Server-side apply, once the gateway has gathered our fields under one manager."""
+    """The result of server-side apply, once the gateway has put our fields under one manager."""
     return _merge(without_dropped(live, wanted), [], wanted, _Style.APPLY)
 
 
 def three_way(live: Object, earlier: Sequence[Object], wanted: Object) -> Object:
-    """All that is wanted, without what only the `earlier` manifests state."""
+    """The live object with the desired fields, and without those that only `earlier` ones set."""
     built_in = is_built_in(ObjectId.of(wanted).group)
     olds = [_as_baseline(old, wanted) for old in earlier if old]
     if secret_data.is_secret(wanted):
@@ -55,7 +55,7 @@ def three_way(live: Object, earlier: Sequence[Object], wanted: Object) -> Object
 
 
 def patched(live: Object, baseline: Object, wanted: Object) -> Object:
-    """Helm's client-side apply. For a custom resource it looks at the two manifests alone."""
+    """The result of Helm's client-side apply. A custom resource gets a two-way patch."""
     if is_built_in(ObjectId.of(wanted).group):
         return three_way(live, [baseline], wanted)
     old = _as_baseline(baseline, wanted) if baseline else wanted | {"metadata": {}}
@@ -87,9 +87,10 @@ def client_side(
 
 
 def _taken_back(live: Object, wanted: Object) -> Object | None:
-    """For client-side apply to an object that no revision states. None if it is not the release's.
+    """The result of client-side apply to an object that no revision has. None if it is not ours.
 
-    It was kept when a revision or an uninstall dropped it, so only its owners tell what we set.
+    The object was kept when a revision or an uninstall dropped it, so only its `managedFields` tell
+    what we set.
     """
     owner = manifest.helm_release_of(live)
     if owner is None or owner != manifest.helm_release_of(wanted):
@@ -111,13 +112,13 @@ def keeping_data(live: Object, wanted: Object) -> Object:
 
 
 def without_dropped(live: Object, wanted: Object) -> Object:
-    """Without the fields that only we own and no longer want."""
+    """The live object without the fields that only we own and the manifest has dropped."""
     ours, theirs = managed_fields.ours(live), managed_fields.theirs(live)
     return dict(_prune(live, keeping_data(live, secret_data.folded(wanted)), ours, theirs))
 
 
 def without_filled_in(predicted: Object, live: Object) -> Object:
-    """Without what the server added by itself. A dry run only pretends to allocate a port or IP."""
+    """The prediction without what the server adds. A dry run only pretends to allocate an IP."""
     owned = managed_fields.everyones(predicted)
     body = _unfilled(predicted, live, owned)
     return dict(body) | {"metadata": predicted["metadata"]}
@@ -131,7 +132,7 @@ def unstated(merged: Object, wanted: Object) -> list[Path]:
 
 
 def json_patch(live: Object, target: Object) -> list[Object]:
-    """Replaces whole top-level fields, so that it means the same if `live` is a moment old."""
+    """A patch that replaces whole top-level fields, so it is right even if `live` is a bit old."""
     operations = []
     settable = ("labels", "annotations", "finalizers", "ownerReferences")
     body = (live.keys() | target.keys()) - {"apiVersion", "kind", *_NOT_STATED}
@@ -149,7 +150,7 @@ def json_patch(live: Object, target: Object) -> list[Object]:
 
 
 def _as_baseline(old: Object, wanted: Object) -> Object:
-    """Without what is no field of the object's own, and so is never removed."""
+    """The old manifest without its status and API version, which a patch must never remove."""
     body = {name: value for name, value in secret_data.folded(old).items() if name != "status"}
     return body | {"apiVersion": wanted.get("apiVersion")}
 
@@ -210,7 +211,7 @@ def _list(
         if place is None:
             merged.append(_value(None, [], item, None, style, name))
             continue
-        # Others' items keep their places among those that were there.
+        # Other managers' items keep their places among those that were there.
         while others and others[0] < place:
             merged.append(live[others.pop(0)])
         stated = [old[place] for old in before if place in old]

@@ -24,12 +24,12 @@ def is_denial(status: Object) -> bool:
 
 
 def quotes_denial(text: str) -> bool:
-    """For where only text is left of a `Status`, as in Helm's output."""
+    """Whether a text quotes an admission denial, as Helm's output does."""
     return _DENIAL.search(text) is not None
 
 
 def field_causes(status: Object) -> list[Object]:
-    """What the server's own validation found. Empty for any other refusal."""
+    """The causes that the server's own validation found. It is empty for any other refusal."""
     if status.get("reason") != "Invalid" or is_denial(status):
         return []
     return [cause for cause in _causes(status) if cause.get("reason")]
@@ -41,9 +41,9 @@ def details(status: Object) -> Object:
 
 
 def message(status: Object) -> str:
-    """The server's words, without long values such as a Pod template.
+    """The server's message, without long values such as a Pod template.
 
-    A value goes whole or not at all, so that a secret is never cut before it is masked.
+    A value is dropped whole or not at all, so that a secret is never cut before it is masked.
     """
     said = [f"{cause.get('field', '')}: {_abridged(cause)}" for cause in field_causes(status)]
     if not said:

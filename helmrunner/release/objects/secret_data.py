@@ -27,7 +27,7 @@ def folded(obj: Object) -> Object:
 
 
 def folded_ownership(owned: Object) -> Object:
-    """The same for a Secret's `fieldsV1`."""
+    """A Secret's `fieldsV1` with the keys of `stringData` moved to `data`."""
     if "f:stringData" not in owned:
         return owned
     keys: Object = {name: {} for name in owned["f:stringData"] if name != "."}

@@ -1,4 +1,4 @@
-"""Which projects govern a namespace, and what a breach of one looks like."""
+"""The projects that apply to a namespace, and violations of their rules."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,9 +9,9 @@ from helmrunner.api.selectors import Labels
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.projects import patterns
 
+# These are reasons of the Ready condition.
 VIOLATION = "ProjectViolation"
 UNREADABLE = "ProjectsUnreadable"
-"""Both are reasons of the Ready condition."""
 
 _NAMED_IN_MESSAGE = 10
 
@@ -25,7 +25,7 @@ class Violation:
     """The object, the source or the field of the HelmRelease that breaks it."""
     why: str
     id: ObjectId | None = field(default=None, compare=False, repr=False)
-    """Set if the subject is an object of the release. It is never masked."""
+    """The object's id, if the subject is an object of the release. It is never masked."""
 
     @property
     def finding(self) -> str:
@@ -35,7 +35,7 @@ class Violation:
         return f"{self.subject} {self.finding}"
 
     def masked(self, mask: Callable[[str], str]) -> "Violation":
-        """A chart may put a secret value into an object's name."""
+        """The violation with secrets masked, since a chart may put one into an object's name."""
         return replace(self, subject=mask(self.subject), why=mask(self.why))
 
     def dump(self) -> Object:
@@ -49,12 +49,12 @@ class Violation:
 
 @dataclass(frozen=True)
 class ProjectSet:
-    """False for a namespace outside any project."""
+    """The projects of one namespace. It is false for a namespace outside any project."""
 
     projects: tuple[ReleaseProject, ...] = ()
-    """Those that govern the namespace, by name. All of them apply."""
+    """The projects that select the namespace, sorted by name. All of them apply."""
     every: tuple[ReleaseProject, ...] = field(default=(), compare=False, repr=False)
-    """All that the cluster has."""
+    """Every project in the cluster."""
 
     @classmethod
     def of(cls, every: Iterable[ReleaseProject], namespace: str, labels: Labels) -> "ProjectSet":

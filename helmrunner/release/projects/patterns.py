@@ -28,12 +28,12 @@ class _Address:
 
 
 def matches(pattern: str, text: str) -> bool:
-    """`*` stands for any text, and nothing else is special."""
+    """Whether the text matches. `*` stands for any text, and nothing else is special."""
     return fnmatch.fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))
 
 
 def matches_url(pattern: str, url: str) -> bool:
-    """Part by part, so that no `*` reaches from one part into the next.
+    """Whether the URL matches, part by part, so that no `*` reaches into the next part.
 
     A URL that programs could read in different ways matches no pattern but `*`.
     """
@@ -51,7 +51,7 @@ def matches_url(pattern: str, url: str) -> bool:
 
 
 def shown(url: str) -> str:
-    """Without the login and the query, which may both be secret."""
+    """The URL without its login and query, which may both be secret."""
     found = _URL.fullmatch(url)
     if found is None:
         return "a malformed URL" if re.search("[@?#]", url) else repr(url[:300])
@@ -73,14 +73,14 @@ def _parse(url: str) -> _Address | None:
 
 
 def _decoded(text: str) -> str:
-    """As often as a chain of proxies might."""
+    """The text, percent-decoded as often as a chain of proxies might do it."""
     while (plainer := unquote(text)) != text:
         text = plainer
     return text
 
 
 def _matches_parts(patterns: Sequence[str], parts: Sequence[str]) -> bool:
-    """`**` stands for any number of whole parts."""
+    """Whether the parts match. `**` stands for any number of whole parts."""
     reached = {0}
     for pattern in patterns:
         if pattern == "**":

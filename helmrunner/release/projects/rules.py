@@ -31,16 +31,16 @@ class Site:
 @dataclass(frozen=True)
 class Write:
     id: ObjectId
-    """With the namespace that the object would really be in, or none."""
+    """The object's id, with the namespace that it would really be in, or none."""
     labels: Labels | None = None
-    """Those of `namespace_at_stake`, if it exists."""
+    """The labels of `affected_namespace`, if it exists."""
     labels_after: Labels | None = None
-    """Those that the release gives that namespace, if it writes it."""
+    """The labels that the release gives that namespace, if it writes it."""
 
 
 def of_destination(governance: ProjectSet, site: Site, release: HelmRelease) -> list[Violation]:
     namespaces = {"spec.targetNamespace": release.target_namespace}
-    # Records in the HelmRelease's own namespace are in nobody else's way.
+    # Records in the HelmRelease's own namespace are always allowed.
     if site.server or release.storage_namespace != site.home:
         namespaces["spec.storageNamespace"] = release.storage_namespace
     found = []
@@ -58,7 +58,7 @@ def of_destination(governance: ProjectSet, site: Site, release: HelmRelease) -> 
 
 
 def of_write(governance: ProjectSet, site: Site, write: Write) -> list[Violation]:
-    """The first rule that it breaks, of each project."""
+    """For each project, the first rule that the write breaks."""
     id_, found = write.id, {}
     for project in governance.projects:
         if broken := next(_broken(project, site, write), None):
@@ -72,8 +72,8 @@ def of_write(governance: ProjectSet, site: Site, write: Write) -> list[Violation
     return [Violation(name, rule, str(id_), why, id_) for name, (rule, why) in found.items()]
 
 
-def namespace_at_stake(id_: ObjectId) -> str:
-    """The namespace whose labels are needed to judge a write of this object, if any are."""
+def affected_namespace(id_: ObjectId) -> str:
+    """The namespace whose labels are needed to check a write of this object, if any are."""
     if is_a(id_, NAMESPACE):
         return id_.name
     return id_.namespace if is_a(id_, HELM_RELEASE) else ""
@@ -84,7 +84,7 @@ def is_a(id_: ObjectId, resource: Resource) -> bool:
 
 
 def opened(documents: Iterable[Any]) -> Iterator[Object]:
-    """Kubernetes' client takes whatever has `items` for a list, and lends the items its kind."""
+    """The objects, with lists flattened as Kubernetes' client does: whatever has `items`."""
     for document in documents:
         if not isinstance(document, dict) or not document:
             continue
@@ -99,7 +99,7 @@ def opened(documents: Iterable[Any]) -> Iterator[Object]:
 
 
 def can_run(spec: HelmReleaseSpec, hook: Object) -> bool:
-    """A hook that the spec switches off is never written."""
+    """Whether the spec lets the hook run. One that is disabled is never written."""
     off = {"test", "test-success"} if not spec.test.enable else set()
     disabled = {
         "install": spec.install.disable_hooks,
@@ -143,7 +143,7 @@ def _is_among(patterns: Sequence[KindPattern], id_: ObjectId) -> bool:
 
 
 def _why_not_there(project: ReleaseProject, site: Site, namespace: str) -> str:
-    """Without a namespace, only the cluster is judged."""
+    """Why the project forbids the destination. Without a namespace, only the cluster is checked."""
     here = [d for d in project.spec.destinations or [Destination()] if _leads_to(d, site)]
     cluster = f"cluster {projects_patterns.shown(site.server)}" if site.server else "this cluster"
     if not here:

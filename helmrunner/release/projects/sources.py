@@ -21,7 +21,7 @@ Addressed = Bucket | ExternalArtifact | GitRepository | HelmRepository | OCIRepo
 class ChartOrigin:
     subject: str
     urls: tuple[str, ...]
-    """Spellings of one place, of which one must be permitted. Messages give the first."""
+    """Equivalent URLs, of which one must be permitted. Messages give the first."""
     proxied: bool = False
 
     @classmethod
@@ -46,7 +46,7 @@ class ChartOrigin:
 
     @classmethod
     def of_chart(cls, subject: str, repository: str, chart: str) -> "ChartOrigin":
-        """In a registry each chart has an address of its own, which a pattern may name."""
+        """A chart's origin. In a registry each chart has its own URL, which a pattern may name."""
         if not repository.startswith("oci://"):
             return cls(subject, (repository,))
         own = f"{repository.rstrip('/')}/{chart}"

@@ -22,13 +22,16 @@ _SET_HINT = "; to take the data as one string, set literal: true"
 
 
 class _Integer(int):
-    """Marks a targetPath's integer, so that it can be found again after the merging."""
+    """Marks a targetPath's integer, so that it can be found again after the merge."""
 
 
 def compose(
     inline: dict[str, Any], contents: Iterable[tuple[ValuesReference, bytes]], *, namespace: str
 ) -> Values:
-    """`contents` has the data of each reference that exists, in order. `inline` is not changed."""
+    """Merges the references and the inline values, which are not changed.
+
+    `contents` has the data of each reference that exists, in order.
+    """
     _check_depth(inline, "spec.values is")
     contents = list(itertools.islice(contents, limits.VALUES_REFERENCES + 1))
     check_references(len(contents))
@@ -75,7 +78,7 @@ def check_references(count: int) -> None:
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Maps merge and all else replaces. What only one side has is shared with it, not copied."""
+    """Merges maps, and replaces all else. What only one side has is shared, not copied."""
     merged = dict(base)
     for name, value in overrides.items():
         both_maps = isinstance(value, dict) and isinstance(merged.get(name), dict)
@@ -139,7 +142,7 @@ def _document(content: bytes) -> dict[str, Any]:
 
 
 def _assign(data: dict[str, Any], reference: ValuesReference, content: bytes) -> list[Any]:
-    """Returns the content, whole and in the pieces that it was split into."""
+    """Sets a targetPath. Returns the content, whole and in the pieces that it was split into."""
     # Go replaces each stray byte, Python each run of them.
     text = _STRAY_BYTE.sub("\ufffd", content.decode(errors="surrogateescape"))
     path = reference.target_path

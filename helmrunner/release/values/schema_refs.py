@@ -41,7 +41,7 @@ class _Scope:
     """Each URL that Helm may resolve references against. None is one that we cannot tell."""
     drafts: frozenset[int]
     certain: bool
-    """Helm is sure to take the object for a schema, and so to know it by its `$id`."""
+    """Whether Helm is sure to take the object for a schema, and so to know it by its `$id`."""
 
 
 def outside_reference(schema: bytes) -> str | None:
@@ -133,5 +133,5 @@ def _resolve(base: str | None, address: str) -> str | None:
 
 
 def _is_built_in(url: str | None) -> bool:
-    """Helm carries the drafts' own schemas, and takes any unknown URN to allow everything."""
+    """Whether Helm loads nothing for the URL: a draft's own schema, or an unknown URN."""
     return bool(url and (_DRAFT.fullmatch(url) or _URN.fullmatch(url)))

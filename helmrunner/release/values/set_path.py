@@ -15,7 +15,7 @@ from helmrunner.release.values import ValuesError
 MAX_INDEX = 65536
 MAX_DOTS = 30
 MAX_LIST_GROWTH = 1_000_000
-"""A few characters can ask for a long list, so one assignment's total is bounded."""
+"""The list items that one assignment may add, since a few characters can ask for very many."""
 
 _WORDS = {"true": True, "false": False, "null": None, "0": 0}
 _INTEGER = re.compile(r"([-+]?)0*([0-9]{1,19})")

@@ -218,7 +218,7 @@ async def test_expressions_that_cannot_work_are_reported(bench):
     assert bench.history() == []
 
 
-async def test_a_stand_in_is_current_for_every_kind_that_helm_judges_by_its_own_rules(bench):
+async def test_a_stand_in_is_current_for_every_kind_that_helm_evals_by_its_own_rules(bench):
     def workload(kind):
         text = charts.DEPLOYMENT.replace("Deployment", kind).replace(
             "{{ .Release.Name }}", kind.lower()

@@ -76,7 +76,9 @@ class FolderPruner:
         id_ = ObjectId.of(live)
         if from_folder.is_child(id_):
             return ""
-        if self._remediating and (from_folder.is_precious(id_) or self._predates_failure(live)):
+        if self._remediating and (
+            from_folder.needs_prune_annotation(id_) or self._predates_failure(live)
+        ):
             return "a remediation does not delete it"
         if why := keep_policy.why_folder_keeps(live, self._folder):
             return why
