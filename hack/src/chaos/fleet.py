@@ -81,7 +81,9 @@ class Fleet:
             desired.version = chance.choice([desired.version, *VERSIONS])
             # Others depend on the first, so it is never left broken.
             sound = desired.defect or not desired.number or chance.random() < 0.75
-            desired.defect = "" if sound else chance.choice(["template", "refused", "crash", "hook"])
+            desired.defect = (
+                "" if sound else chance.choice(["template", "refused", "crash", "hook"])
+            )
             await self._apply(desired)
 
     async def mend(self) -> None:

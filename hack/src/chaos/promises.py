@@ -93,7 +93,11 @@ async def _astray(world: World, fleet: Fleet) -> list[str]:
             "pods": deployments[name]["spec"]["template"]["metadata"]["annotations"]["round"],
             "password": base64.b64decode(secrets[name]["data"]["password"]).decode(),
         }
-        wanted = {"round": str(desired.round), "version": desired.version, "pods": str(desired.round)}
+        wanted = {
+            "round": str(desired.round),
+            "version": desired.version,
+            "pods": str(desired.round),
+        }
         if live != wanted | {"password": fleet.marker}:
             found.append(f"{name} is Ready with {live}, not {wanted}")
     return found

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hack.src.lifecycle import designs, interference, promises
 from hack.src.lifecycle.designs import Object
-from hack.src.lifecycle.plans import Plan, Step, Desired
+from hack.src.lifecycle.plans import Desired, Plan, Step
 from hack.src.lifecycle.promises import Broken, Revision, Snapshot, condition, holds, keep
 from hack.src.lifecycle.stage import Feed, Stage
 from helmrunner.api.resources import HELM_RELEASE, HELM_REPOSITORY, NAMESPACE, SECRET, Resource

@@ -120,7 +120,9 @@ class Plan:
             "maxHistory": options.history,
             "chart": {"spec": {"chart": "app", "version": desired.version, "sourceRef": source}},
             "values": {"round": desired.round},
-            "valuesFrom": [{"kind": "Secret", "name": "values", "valuesKey": f"v{desired.secrets}"}],
+            "valuesFrom": [
+                {"kind": "Secret", "name": "values", "valuesKey": f"v{desired.secrets}"}
+            ],
             "healthCheckExprs": [designs.HEALTH_CHECK],
             "driftDetection": {"mode": options.drift},
             "install": {"remediation": remediation, "serverSideApply": desired.server_side},
