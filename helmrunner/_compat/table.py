@@ -394,6 +394,10 @@ NAMES: dict[str, str] = {
     "release.immutability:is_offer_taken": "release.objects.immutability:is_recreate_newly_allowed",
     "release.immutability:strands_pods": "release.objects.immutability:orphans_pods",
     "release.project_rules:namespace_at_stake": "release.projects.rules:affected_namespace",
+    "release.contests:Contest": "release.drift.backoff:FieldBackoff",
+    "release.contests:Contests": "release.drift.backoff:DriftBackoff",
+    "release.health:assess": "release.health:compute",
+    "release.health:assess_hook": "release.health:compute_hook",
     "release.policy:FailurePolicy": "release.remediation:RemediationPolicy",
     "release.project_sources:Origin": "release.projects.sources:ChartOrigin",
     "release.projects:Governance": "release.projects:ProjectSet",
@@ -454,6 +458,9 @@ NAMES: dict[str, str] = {
 }
 
 MEMBERS: dict[str, str] = {
+    "compare.project_watch:ProjectWatch.last_admission": "last_known_rules",
+    "controller.manager:Manager.vitals": "probe_state",
+    "controller.queue:Priority.SWEEP": "PERIODIC",
     "controller.workers:Workers.is_sweep": "is_periodic",
     "controller.workers:Workers.longest_pass": "longest_reconcile",
     "helm.capacity:Capacity.admit": "_compat.helm:capacity_admit",
@@ -465,6 +472,8 @@ MEMBERS: dict[str, str] = {
     "helm.release:Release.why_keep": "_compat.helm:why_keep",
     "helm.runner:HelmRunner.facilities": "context",
     "operations.subject:Subject.again": "refreshed",
+    "release.health:Check.judge": "evaluate",
+    "release.health:Unawaited.judge": "evaluate",
     "release.policy:FailurePolicy.exhaustion": "stall_message",
     "server.context:Grant.also": "require",
 }

@@ -22,6 +22,13 @@ class Key(NamedTuple):
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
+class ObjectRef(NamedTuple):
+    """Names one object among several kinds, of which no two have the same name."""
+
+    kind: str
+    key: Key
+
+
 @dataclass(frozen=True)
 class Resource:
     group: str

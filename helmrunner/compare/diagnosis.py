@@ -41,7 +41,7 @@ async def examine(cluster: Cluster, id_: ObjectId, *, with_log: bool) -> Diagnos
 
 def worst_of(candidates: list[Object]) -> Object | None:
     """The first Pod that is in trouble, or else the first that is not ready."""
-    unready = [pod for pod in candidates if not health_pods.is_well(pod)]
+    unready = [pod for pod in candidates if not health_pods.is_healthy(pod)]
     return next(filter(pods.trouble, unready), unready[0] if unready else None)
 
 
@@ -92,7 +92,7 @@ def _reason(live: Object, parent: Object, pod: Object | None, siblings: list[Obj
     if pod is live:
         return why or ""
     alike = (
-        sum(pods.trouble(each) == why and not health_pods.is_well(each) for each in siblings) - 1
+        sum(pods.trouble(each) == why and not health_pods.is_healthy(each) for each in siblings) - 1
     )
     name = f"Pod {pod['metadata']['name']}" + (f" and {alike} more" if alike else "")
     started = field(pod, "status", "phase") == "Running"

@@ -53,7 +53,7 @@ class Manager:
         self._settings = settings
         self._config = config
         self._set_up = set_up
-        self.vitals = ProbeState(settings)
+        self.probe_state = ProbeState(settings)
         self._stopping = asyncio.Event()
         self._impatient = asyncio.Event()
 
@@ -63,14 +63,14 @@ class Manager:
             self._stop_at_once()
         else:
             self._stopping.set()
-            self.vitals.stopping(within=self._settings.graceful_shutdown_timeout)
+            self.probe_state.stopping(within=self._settings.graceful_shutdown_timeout)
 
     def why_not_ready(self) -> str | None:
-        return self.vitals.why_not_ready()
+        return self.probe_state.why_not_ready()
 
     async def run(self) -> None:
         """Raises `StartError`, `LeadershipLost` or `ResourceVersionRegressed`."""
-        settings, vitals = self._settings, self.vitals
+        settings, vitals = self._settings, self.probe_state
         async with contextlib.AsyncExitStack() as stack:
             await self._listen(stack)
             kube = await stack.enter_async_context(KubeClient(self._config))
@@ -89,10 +89,10 @@ class Manager:
     def _stop_at_once(self) -> None:
         self._stopping.set()
         self._impatient.set()
-        self.vitals.stopping(within=0)
+        self.probe_state.stopping(within=0)
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
-        settings, vitals = self._settings, self.vitals
+        settings, vitals = self._settings, self.probe_state
         checks = {"/healthz": vitals.why_not_live, "/readyz": vitals.why_not_ready}
         routes = {path: probes.verdict(check) for path, check in checks.items()}
         await stack.enter_async_context(probes.serve("--health-addr", settings.health_addr, routes))
@@ -101,10 +101,10 @@ class Manager:
         )
 
     async def _start_step(self, kube: KubeClient, step: Callable[[], Awaitable[T]]) -> T | None:
-        return await _until(self._stopping, self.vitals.patience.through(kube, step))
+        return await _until(self._stopping, self.probe_state.patience.through(kube, step))
 
     async def _lead(self, leadership: Leadership, *, external_sources: bool) -> None:
-        self.vitals.elected = True
+        self.probe_state.elected = True
         async with _background(self._keep(leadership)) as keeping:
             try:
                 await self._act(leadership.fence, external_sources=external_sources)
@@ -137,7 +137,7 @@ class Manager:
 
     async def _work(self, context: Context) -> None:
         watcher = Watcher(self._config, list(context.stores.values()))
-        self.vitals.context, self.vitals.watcher = context, watcher
+        self.probe_state.context, self.probe_state.watcher = context, watcher
         # The watches outlast the workers, which may be waiting for news.
         async with _background(watcher.run()) as watching:
             for workers in context.all_workers:

@@ -81,7 +81,7 @@ class ProjectWatch(ProjectReader):
         """For an action that is under way, which a passing fault must not end."""
         return await self._among(self._every, namespace)
 
-    async def last_admission(self, release: HelmRelease, cluster: Cluster) -> ProjectRules | None:
+    async def last_known_rules(self, release: HelmRelease, cluster: Cluster) -> ProjectRules | None:
         found = await self.last_known(release.metadata.namespace)
         return ProjectRules(found, release, cluster, self.live_labels) if found else None
 

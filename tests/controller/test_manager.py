@@ -77,7 +77,7 @@ async def test_start_and_shutdown_happen_in_order(
     await answers("/readyz", (503, "shutting down"))
     await answers("/healthz", (200, "ok"))
     with monkeypatch.context() as patch:
-        patch.setattr(manager.vitals, "_gone_by", 0)
+        patch.setattr(manager.probe_state, "_gone_by", 0)
         await answers("/healthz", (503, "the shutdown is overdue"))
     may_finish.set()
     await eventually(lambda: len(story) == 5, 20)
@@ -137,7 +137,7 @@ async def test_a_start_waits_for_the_api_server(
         for fault in faults:
             await eventually(lambda fault=fault: fault.hits > 8 or running.done(), 20)
             assert manager.why_not_ready().startswith("waiting for the API server: ")
-            assert manager.vitals.why_not_live() is None
+            assert manager.probe_state.why_not_live() is None
             if stores:
                 assert len(stores[0].values()) == 1
                 await kube.delete(HELM_REPOSITORY, namespace, "deleted")

@@ -21,7 +21,7 @@ from helmrunner.controller.runtime import watch_state
 from helmrunner.controller.runtime.queue import Priority
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_PRIORITIES = {Priority.CHANGE: "0", Priority.SWEEP: "-100"}
+_PRIORITIES = {Priority.CHANGE: "0", Priority.PERIODIC: "-100"}
 """As controller-runtime numbers them."""
 _OBJECTS_AT_ONCE = 100
 

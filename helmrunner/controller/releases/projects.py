@@ -92,7 +92,7 @@ class ProjectChecks:
 
     async def admission(self, release: HelmRelease, cluster: Cluster) -> ProjectRules | None:
         """For a pass that has asked for its `governance`."""
-        return await self.projects.last_admission(release, cluster)
+        return await self.projects.last_known_rules(release, cluster)
 
     async def check_spec(self, release: HelmRelease) -> None:
         self.forget(release.key)

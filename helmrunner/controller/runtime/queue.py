@@ -9,8 +9,8 @@ from helmrunner.api.resources import Key
 
 
 class Priority(enum.IntEnum):
-    SWEEP = 0
-    """Nothing is known to have changed: a pass at start-up or at the interval."""
+    PERIODIC = 0
+    """Nothing is known to have changed: a reconcile at start-up or at the interval."""
     CHANGE = 1
 
 
@@ -23,7 +23,7 @@ class WorkQueue:
     def __init__(self, on_due: Callable[[], None]) -> None:
         self._on_due = on_due
         self._due: dict[Priority, OrderedDict[Key, float]] = {p: OrderedDict() for p in Priority}
-        """With the time at which each became due."""
+        """The keys that are due, each with the time at which it became so."""
         self.last_wait = 0.0
         """For how long the key that was taken last had been due."""
         self._timers: dict[Key, tuple[asyncio.TimerHandle, Priority]] = {}
@@ -40,20 +40,23 @@ class WorkQueue:
         if key in self._taken:
             self._taken[key] = max(priority, self._taken[key] or priority)
         elif key not in self._due[Priority.CHANGE]:
-            since = self._due[Priority.SWEEP].get(key, asyncio.get_running_loop().time())
+            since = self._due[Priority.PERIODIC].get(key, asyncio.get_running_loop().time())
             if priority is Priority.CHANGE:
-                self._due[Priority.SWEEP].pop(key, None)
+                self._due[Priority.PERIODIC].pop(key, None)
             self._due[priority][key] = since
             self._on_due()
 
     def add_after(self, key: Key, priority: Priority, delay: float) -> None:
-        """Keeps the earliest deadline and the highest priority. An earlier run cancels it."""
+        """Adds the key later, unless it is taken before then.
+
+        Of several calls, the earliest deadline and the highest priority count.
+        """
         loop = asyncio.get_running_loop()
         deadline = loop.time() + delay
         if earlier := self._timers.get(key):
             earlier[0].cancel()
             deadline, priority = min(deadline, earlier[0].when()), max(priority, earlier[1])
-        self._timers[key] = (loop.call_at(deadline, self._ring, key), priority)
+        self._timers[key] = (loop.call_at(deadline, self._on_deadline, key), priority)
 
     def take(self, priority: Priority) -> Key | None:
         """The next key of that priority, which is the caller's until `release`."""
@@ -73,6 +76,6 @@ class WorkQueue:
     def changed_since_taken(self, key: Key) -> bool:
         return self._taken.get(key) is Priority.CHANGE
 
-    def _ring(self, key: Key) -> None:
+    def _on_deadline(self, key: Key) -> None:
         _, priority = self._timers.pop(key)
         self.add(key, priority)

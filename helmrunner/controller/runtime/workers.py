@@ -108,11 +108,11 @@ class Workers:
             self._acting.add(key)
 
     def enqueue(self, key: Key, *, sweep: bool = False) -> None:
-        self._queue.add(key, Priority.SWEEP if sweep else Priority.CHANGE)
+        self._queue.add(key, Priority.PERIODIC if sweep else Priority.CHANGE)
 
     def enqueue_periodic(self, key: Key) -> None:
         """Enqueues the key behind those that have changed."""
-        self._queue.add(key, Priority.SWEEP)
+        self._queue.add(key, Priority.PERIODIC)
 
     def is_periodic(self, key: Key) -> bool:
         """Whether the running reconcile began as a sweep, and no change has come in since."""
@@ -161,7 +161,7 @@ class Workers:
         share = max(1, self._concurrency // 2)
         if len(self._fresh_sweeps) >= PERIODIC_AT_ONCE or len(self._sweeps) >= share:
             return None
-        if key := self._queue.take(Priority.SWEEP):
+        if key := self._queue.take(Priority.PERIODIC):
             self._sweeps.add(key)
             loop = asyncio.get_running_loop()
             self._fresh_sweeps[key] = loop.call_later(SLOW_PERIODIC, self._make_way, key)
@@ -208,7 +208,7 @@ class Workers:
             case "after":
                 spread = settings.interval_jitter_percentage / 100 if result.jitter else 0
                 delay = _jittered(result.seconds * (1 - spread), result.seconds * (1 + spread))
-                self._queue.add_after(key, Priority.SWEEP, max(delay, SHORTEST_INTERVAL))
+                self._queue.add_after(key, Priority.PERIODIC, max(delay, SHORTEST_INTERVAL))
             case "now":
                 self._queue.add(key, Priority.CHANGE)
 

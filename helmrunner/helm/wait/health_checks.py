@@ -22,5 +22,5 @@ async def assess(obj: Object, checks: HealthChecks, *, now: datetime | None = No
     """Suspends only if an expression covers `obj`, which must not change meanwhile."""
     id_ = ObjectId.of(obj)
     if not isinstance(checks.find(id_), Check):
-        return health.assess(obj, checks, now=now)
-    return await threads.run(lambda: health.assess(obj, checks, now=now), namespace=id_.namespace)
+        return health.compute(obj, checks, now=now)
+    return await threads.run(lambda: health.compute(obj, checks, now=now), namespace=id_.namespace)

@@ -1,22 +1,23 @@
 """The source object that a HelmRelease takes its chart from."""
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import HELM_CHART, HELM_REPOSITORY, Key
+from helmrunner.api.resources import HELM_CHART, HELM_REPOSITORY, Key, ObjectRef
 from helmrunner.api.sources import Artifact, ExternalArtifact, HelmChart, OCIRepository, Source
 from helmrunner.release import annotations, conditions, history
 from helmrunner.release.chart import version
 from helmrunner.release.feature_gates import FeatureGates
 
 
-def reference_of(release: HelmRelease) -> tuple[str, Key]:
+def reference_of(release: HelmRelease) -> ObjectRef:
     """The kind and name of the object whose artifact is the chart."""
     if reference := release.spec.chart_ref:
         namespace = reference.namespace or release.metadata.namespace
-        return reference.kind, Key(namespace, reference.name)
+        return ObjectRef(reference.kind, Key(namespace, reference.name))
     if release.spec.chart and annotations.folder(release) is not None:
         source = release.spec.chart.spec.source_ref
-        return source.kind, Key(source.namespace or release.metadata.namespace, source.name)
-    return HELM_CHART.kind, release.helm_chart_key
+        namespace = source.namespace or release.metadata.namespace
+        return ObjectRef(source.kind, Key(namespace, source.name))
+    return ObjectRef(HELM_CHART.kind, release.helm_chart_key)
 
 
 def artifact_of(source: Source) -> Artifact:

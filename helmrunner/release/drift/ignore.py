@@ -55,7 +55,7 @@ class IgnoreRules:
                 raise InvalidRule(f"spec.driftDetection.ignore[{index}]: {error}") from None
 
     def paths(self, id_: ObjectId, obj: Object) -> list[Path]:
-        """The empty path stands for the whole object."""
+        """The object's ignored fields. The empty path means the whole object."""
         return [path for target, paths in self._rules if target.matches(id_, obj) for path in paths]
 
 

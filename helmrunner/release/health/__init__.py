@@ -1,4 +1,4 @@
-"""The health of an object: by a release's own expressions, or else by convention."""
+"""The health of an object: by a release's `healthCheckExprs`, or else by kstatus."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,8 +15,8 @@ __all__ = [
     "Health",
     "HealthChecks",
     "Status",
-    "assess",
-    "assess_hook",
+    "compute",
+    "compute_hook",
     "expires",
     "is_job",
     "is_paused",
@@ -25,29 +25,35 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Check:
+    """One entry of `spec.healthCheckExprs`, compiled."""
+
     current: Expression
     in_progress: Expression | None
     failed: Expression | None
 
-    def judge(self, obj: Object) -> Health:
+    def evaluate(self, obj: Object) -> Health:
         if stale := kstatus.unobserved(obj):
             return stale
         namespace = ObjectId.of(obj).namespace
         try:
             if self.in_progress and self.in_progress.is_true(obj, namespace=namespace):
-                return Health(Status.IN_PROGRESS, _said("inProgress", "true", self.in_progress))
+                return Health(
+                    Status.IN_PROGRESS, _result_message("inProgress", "true", self.in_progress)
+                )
             if self.failed and self.failed.is_true(obj, namespace=namespace):
-                return Health(Status.FAILED, _said("failed", "true", self.failed))
+                return Health(Status.FAILED, _result_message("failed", "true", self.failed))
             if self.current.is_true(obj, namespace=namespace):
                 return Health(Status.CURRENT)
         except EvaluationError as error:
-            # Most often the object's controller has yet to write the field.
+            # The usual cause is a field that the object's controller has yet to write.
             return Health(Status.IN_PROGRESS, str(error))
-        return Health(Status.IN_PROGRESS, _said("current", "false", self.current))
+        return Health(Status.IN_PROGRESS, _result_message("current", "false", self.current))
 
 
 class Unawaited:
-    def judge(self, obj: Object) -> Health:
+    """A check that every object passes, for kinds that an action does not wait for."""
+
+    def evaluate(self, obj: Object) -> Health:
         return Health(Status.CURRENT)
 
 
@@ -77,19 +83,19 @@ class HealthChecks:
         return HealthChecks({**unawaited, **self.by_group_and_kind})
 
     def find(self, id_: ObjectId) -> Check | Unawaited | None:
-        """The version plays no part, and a kind's own entry comes before its group's."""
+        """The check for the object's kind, or else for its group. The API version is ignored."""
         checks = self.by_group_and_kind
         return checks.get((id_.group, id_.kind)) or checks.get((id_.group, ""))
 
 
-def assess(obj: Object, checks: HealthChecks, *, now: datetime | None = None) -> Health:
-    """`obj` needs its `apiVersion` and `kind`, which the items of some lists lack."""
+def compute(obj: Object, checks: HealthChecks, *, now: datetime | None = None) -> Health:
+    """The object's health. It needs `apiVersion` and `kind`, which some lists' items lack."""
     check = checks.find(ObjectId.of(obj))
-    return check.judge(obj) if check else kstatus.compute(obj, now=now)
+    return check.evaluate(obj) if check else kstatus.compute(obj, now=now)
 
 
-def assess_hook(obj: Object) -> Health:
-    """A hook's Job or Pod must run to its end. Any other kind only has to exist."""
+def compute_hook(obj: Object) -> Health:
+    """A hook's health: a Job or Pod must run to its end, and any other kind only has to exist."""
     id_ = ObjectId.of(obj)
     if is_job(id_):
         return kstatus.job(obj)
@@ -106,13 +112,13 @@ def is_job(id_: ObjectId) -> bool:
 
 
 def expires(obj: Object) -> bool:
-    """Whether it is a Job that is removed some time after it has ended."""
+    """Whether the object is a Job that is removed some time after it has ended."""
     ttl = kstatus.field(obj, "spec", "ttlSecondsAfterFinished")
     return ttl is not None and is_job(ObjectId.of(obj))
 
 
 def is_paused(obj: Object) -> bool:
-    """A paused Deployment does not roll out, so no action waits for it."""
+    """Whether the object is a paused Deployment, which does not roll out and is not awaited."""
     id_ = ObjectId.of(obj)
     paused = kstatus.field(obj, "spec", "paused")
     return bool(paused) and (id_.group, id_.kind) == ("apps", "Deployment")
@@ -125,5 +131,5 @@ def _compile(text: str, path: str) -> Expression | None:
         raise InvalidExpression(f"{path}: {error}") from None
 
 
-def _said(name: str, result: str, expression: Expression) -> str:
+def _result_message(name: str, result: str, expression: Expression) -> str:
     return f"the health check '{name}' is {result}: {' '.join(expression.text.split())}"

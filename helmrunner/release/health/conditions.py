@@ -18,7 +18,7 @@ class ConditionValue(NamedTuple):
     message: str
 
 
-_UNASSESSED = ConditionValue("Unknown", conditions.PROGRESSING, "The release is being changed")
+_NOT_CHECKED = ConditionValue("Unknown", conditions.PROGRESSING, "The release is being changed")
 
 
 def is_action_running(release: HelmRelease) -> bool:
@@ -35,7 +35,7 @@ def awaits_reconcile(release: HelmRelease) -> bool:
 
 
 def why_not_desired(release: HelmRelease) -> ConditionValue | None:
-    """Why the newest revision is not the wanted one."""
+    """Why the newest revision is not the desired one."""
     status, latest = release.status, history.latest(release.status.history)
     if latest is None:
         return None
@@ -59,32 +59,36 @@ def why_not_desired(release: HelmRelease) -> ConditionValue | None:
 def with_sync_and_health(
     release: HelmRelease, synced: ConditionValue, healthy: ConditionValue
 ) -> HelmRelease:
-    """With what was found of the newest revision's objects."""
-    if synced.status == "True" and not _knows_wanted(release):
+    """Sets both conditions from a health check of the newest revision's objects."""
+    if synced.status == "True" and not _has_attempted_spec(release):
         reason = "Suspended" if release.spec.suspend else "WantedStateUnknown"
         message = f"{synced.message}, but the current spec has not been compared with it"
         synced = ConditionValue("Unknown", reason, message)
     now = transitions.conditions_of(release).mark(HEALTHY, *healthy)
-    if not _is_withholding(now.get(SYNCED)):
+    if not _reports_blocked_change(now.get(SYNCED)):
         now = now.mark(SYNCED, *(why_not_desired(release) or synced))
     return transitions.with_conditions(release, now)
 
 
 def carried_over(working: HelmRelease, stored: HelmRelease) -> HelmRelease:
-    """A pass's `working` copy with the `stored` two conditions, unless it outdates them."""
+    """Copies Synced and Healthy from the `stored` object into a reconcile's `working` copy.
+
+    The health monitor may have written them meanwhile. They become Unknown if the reconcile has
+    changed the release, and a Synced by which it reports a blocked change is kept.
+    """
     own = transitions.conditions_of(working)
-    withheld = _is_withholding(own.get(SYNCED))
-    types = (HEALTHY,) if withheld else TYPES
+    blocked = _reports_blocked_change(own.get(SYNCED))
+    types = (HEALTHY,) if blocked else TYPES
     latest = history.latest(working.status.history)
     kept = [
         each
         for each in stored.status.conditions
-        if latest and each.type in types and not _is_withholding(each)
+        if latest and each.type in types and not _reports_blocked_change(each)
     ]
     now = _including(own.without(*types), kept)
     if is_action_running(working) or _revision(working) != _revision(stored):
         for each in kept:
-            now = now.mark(each.type, *_UNASSESSED)
+            now = now.mark(each.type, *_NOT_CHECKED)
     if any(each.type == SYNCED for each in kept) and (why := why_not_desired(working)):
         before = _including(now.without(SYNCED), [each for each in kept if each.type == SYNCED])
         now = before.mark(SYNCED, *why)
@@ -92,7 +96,7 @@ def carried_over(working: HelmRelease, stored: HelmRelease) -> HelmRelease:
 
 
 def _including(others: Conditions, ours: list[Condition]) -> Conditions:
-    """In the order that `mark` gives, or each save would write the list anew."""
+    """Merges conditions in the order that `mark` gives, so that no save only reorders them."""
     if not ours:
         return others
     leading = (conditions.STALLED, conditions.RECONCILING, conditions.READY)
@@ -103,19 +107,19 @@ def _including(others: Conditions, ours: list[Condition]) -> Conditions:
     return Conditions(tuple(items), others.generation)
 
 
-def _knows_wanted(release: HelmRelease) -> bool:
+def _has_attempted_spec(release: HelmRelease) -> bool:
     return release.status.last_attempted_generation == release.metadata.generation
 
 
 def _has_other_values(release: HelmRelease, latest: Snapshot) -> bool:
-    wanted, stored = release.status.last_attempted_config_digest, latest.config_digest
+    desired, stored = release.status.last_attempted_config_digest, latest.config_digest
     # Preserved values are stored merged with earlier ones, and so have another digest.
     if release.spec.upgrade.preserve_values:
         return False
-    return wanted.partition(":")[0] == stored.partition(":")[0] and wanted != stored
+    return desired.partition(":")[0] == stored.partition(":")[0] and desired != stored
 
 
-def _is_withholding(condition: Condition | None) -> bool:
+def _reports_blocked_change(condition: Condition | None) -> bool:
     return (
         condition is not None
         and condition.type == SYNCED

@@ -1,4 +1,4 @@
-"""The health of an object by the conventions of Kubernetes, with the verdicts of kstatus."""
+"""The health of an object, with the same results as the Go library kstatus."""
 
 import enum
 from collections.abc import Callable
@@ -30,15 +30,18 @@ _CURRENT = Health(Status.CURRENT)
 
 
 def compute(obj: Object, *, now: datetime | None = None) -> Health:
-    """A Job is in progress until it ends. Without `now`, so is a Pod that no node can take."""
+    """The object's health. A Job is in progress until it ends.
+
+    An unschedulable Pod fails after a grace period, or stays in progress without `now`.
+    """
     if field(obj, "metadata", "deletionTimestamp"):
         return Health(Status.TERMINATING, "it is being deleted")
     if stale := unobserved(obj):
         return stale
     for each in conditions(obj):
-        if _is(each, "Reconciling"):
+        if _is_true(each, "Reconciling"):
             return _waiting(_explain(each))
-        if _is(each, "Stalled"):
+        if _is_true(each, "Stalled"):
             if _is_behind(obj, each.get("observedGeneration")):
                 return _waiting("its Stalled condition is of an earlier generation")
             return Health(Status.FAILED, _explain(each))
@@ -49,7 +52,7 @@ def compute(obj: Object, *, now: datetime | None = None) -> Health:
 
 
 def unobserved(obj: Object) -> Health | None:
-    """A status that was written for another generation says nothing about this one."""
+    """In progress if the object's status is of another generation, and otherwise None."""
     if _is_behind(obj, field(obj, "status", "observedGeneration")):
         return _waiting(f"generation {obj['metadata']['generation']} has not been observed yet")
     return None
@@ -57,15 +60,15 @@ def unobserved(obj: Object) -> Health | None:
 
 def job(obj: Object) -> Health:
     for each in conditions(obj):
-        if _is(each, "Complete"):
+        if _is_true(each, "Complete"):
             return _CURRENT
-        if _is(each, "Failed"):
+        if _is_true(each, "Failed"):
             return Health(Status.FAILED, _explain(each))
     return _waiting("the Job has not finished")
 
 
 def field(value: Any, *path: str) -> Any:
-    """None where the path leads nowhere: a custom resource's status can have any shape."""
+    """The value at the path, or None, because a custom resource's status can have any shape."""
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
@@ -99,18 +102,21 @@ def _by_ready_condition(obj: Object) -> Health:
 
 
 def _deployment(obj: Object) -> Health:
-    progress = condition(obj, "Progressing")
-    if progress.get("reason") == "ProgressDeadlineExceeded":
-        return Health(Status.FAILED, _explain(progress))
-    wanted = _replicas(obj)
+    progressing = condition(obj, "Progressing")
+    if progressing.get("reason") == "ProgressDeadlineExceeded":
+        return Health(Status.FAILED, _explain(progressing))
+    desired = _replicas(obj)
     counts = ("replicas", "updatedReplicas", "availableReplicas", "readyReplicas")
-    if unsettled := _short_of(obj, wanted, *counts) or _surplus(obj, wanted):
-        return unsettled
+    if pending := _short_of(obj, desired, *counts) or _surplus(obj, desired):
+        return pending
     deadline = field(obj, "spec", "progressDeadlineSeconds")
-    rolled_out = _is(progress, "Progressing") and progress.get("reason") == "NewReplicaSetAvailable"
+    rolled_out = (
+        _is_true(progressing, "Progressing")
+        and progressing.get("reason") == "NewReplicaSetAvailable"
+    )
     if deadline not in (None, _NO_DEADLINE) and not rolled_out:
         return _waiting("the new ReplicaSet is not available")
-    if not _is(condition(obj, "Available"), "Available"):
+    if not _is_true(condition(obj, "Available"), "Available"):
         return _waiting("the Deployment is not available")
     return _CURRENT
 
@@ -119,37 +125,37 @@ def _stateful_set(obj: Object) -> Health:
     strategy = field(obj, "spec", "updateStrategy")
     if field(strategy, "type") == "OnDelete":
         return _CURRENT
-    wanted = _replicas(obj)
-    if unsettled := _short_of(obj, wanted, "replicas", "readyReplicas") or _surplus(obj, wanted):
-        return unsettled
+    desired = _replicas(obj)
+    if pending := _short_of(obj, desired, "replicas", "readyReplicas") or _surplus(obj, desired):
+        return pending
     if (partition := field(strategy, "rollingUpdate", "partition")) is not None:
-        return _short_of(obj, wanted - partition, "updatedReplicas") or _CURRENT
+        return _short_of(obj, desired - partition, "updatedReplicas") or _CURRENT
     if field(obj, "status", "currentRevision") != field(obj, "status", "updateRevision"):
         return _waiting("the new revision has not been rolled out")
-    return _short_of(obj, wanted, "currentReplicas") or _CURRENT
+    return _short_of(obj, desired, "currentReplicas") or _CURRENT
 
 
 def _daemon_set(obj: Object) -> Health:
-    wanted = field(obj, "status", "desiredNumberScheduled")
-    if wanted is None or field(obj, "status", "observedGeneration") is None:
+    desired = field(obj, "status", "desiredNumberScheduled")
+    if desired is None or field(obj, "status", "observedGeneration") is None:
         return _waiting("the DaemonSet has not been observed yet")
     counts = ("currentNumberScheduled", "updatedNumberScheduled", "numberAvailable", "numberReady")
-    return _short_of(obj, wanted, *counts) or _CURRENT
+    return _short_of(obj, desired, *counts) or _CURRENT
 
 
 def _replica_set(obj: Object) -> Health:
-    if _is(failure := condition(obj, "ReplicaFailure"), "ReplicaFailure"):
+    if _is_true(failure := condition(obj, "ReplicaFailure"), "ReplicaFailure"):
         return _waiting(_explain(failure))
-    wanted = _replicas(obj)
+    desired = _replicas(obj)
     counts = ("fullyLabeledReplicas", "availableReplicas", "readyReplicas")
-    return _short_of(obj, wanted, *counts) or _surplus(obj, wanted) or _CURRENT
+    return _short_of(obj, desired, *counts) or _surplus(obj, desired) or _CURRENT
 
 
 def _pod(obj: Object, now: datetime | None) -> Health:
     phase = field(obj, "status", "phase")
     if phase == "Failed":
         return Health(Status.CURRENT, "the Pod has ended, but not successfully")
-    if phase == "Succeeded" or (phase == "Running" and _is(condition(obj, "Ready"), "Ready")):
+    if phase == "Succeeded" or (phase == "Running" and _is_true(condition(obj, "Ready"), "Ready")):
         return _CURRENT
     if phase == "Running":
         crashing = [
@@ -183,7 +189,7 @@ def _definition(obj: Object) -> Health:
         refused = each.get("status") == "False" and each.get("reason") != "Installing"
         if refused and each.get("type") in ("NamesAccepted", "Established"):
             return Health(Status.FAILED, _explain(each))
-        if _is(each, "Established"):
+        if _is_true(each, "Established"):
             return _CURRENT
     return _waiting("it is not established")
 
@@ -201,19 +207,19 @@ _BY_KIND: dict[tuple[str, str], Callable[[Object], Health]] = {
 
 
 def _replicas(obj: Object) -> int:
-    wanted = field(obj, "spec", "replicas")
-    return 1 if wanted is None else int(wanted)
+    desired = field(obj, "spec", "replicas")
+    return 1 if desired is None else int(desired)
 
 
-def _short_of(obj: Object, wanted: int, *counts: str) -> Health | None:
+def _short_of(obj: Object, desired: int, *counts: str) -> Health | None:
     for name in counts:
-        if (count := field(obj, "status", name) or 0) < wanted:
-            return _waiting(f"{name} is {count} of {wanted}")
+        if (count := field(obj, "status", name) or 0) < desired:
+            return _waiting(f"{name} is {count} of {desired}")
     return None
 
 
-def _surplus(obj: Object, wanted: int) -> Health | None:
-    extra = (field(obj, "status", "replicas") or 0) - wanted
+def _surplus(obj: Object, desired: int) -> Health | None:
+    extra = (field(obj, "status", "replicas") or 0) - desired
     return _waiting(f"old replicas still to end: {extra}") if extra > 0 else None
 
 
@@ -227,13 +233,13 @@ def _is_behind(obj: Object, observed: Any) -> bool:
     return isinstance(observed, int) and observed != generation
 
 
-def _is(found: Object, type_: str) -> bool:
+def _is_true(found: Object, type_: str) -> bool:
     return found.get("type") == type_ and found.get("status") == "True"
 
 
 def _explain(found: Object) -> str:
-    said = ": ".join(str(found[name]) for name in ("reason", "message") if found.get(name))
-    return said or f"{found.get('type')} is {found.get('status')}"
+    text = ": ".join(str(found[name]) for name in ("reason", "message") if found.get(name))
+    return text or f"{found.get('type')} is {found.get('status')}"
 
 
 def _waiting(message: str) -> Health:

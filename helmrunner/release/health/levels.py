@@ -1,4 +1,4 @@
-"""The words for how an object stands: its sync status and its health."""
+"""The sync and health statuses that objects and releases report."""
 
 import enum
 import re
@@ -22,7 +22,7 @@ class SyncStatus(enum.StrEnum):
 
 
 class HealthStatus(enum.StrEnum):
-    """From best to worst. A fault that is known says more than an object that is not."""
+    """From best to worst. Known failures rank as worse than Unknown, so that it hides none."""
 
     HEALTHY = "Healthy"
     SUSPENDED = "Suspended"
@@ -52,7 +52,7 @@ def worst_health(statuses: Iterable[HealthStatus]) -> HealthStatus:
 
 
 def kind_patterns(arguments: Iterable[str] | None) -> tuple[str, ...]:
-    """Each argument is a list with commas. Raises ValueError."""
+    """Parses `--exclude-kinds`, whose arguments are lists with commas. Raises ValueError."""
     patterns = tuple(filter(None, map(str.strip, ",".join(arguments or ()).split(","))))
     for pattern in patterns:
         if not _KIND_PATTERN.fullmatch(pattern):
@@ -72,23 +72,26 @@ def is_excluded(id_: ObjectId, patterns: Iterable[str]) -> bool:
 
 
 def health_of(live: Object, checks: HealthChecks, *, now: datetime | None = None) -> ObjectHealth:
-    """Stricter than a wait, which only has to end. The message may quote the object's status."""
-    return refined(live, health.assess(live, checks, now=now), checks, now=now)
+    """The health to report, which is stricter than an action's wait.
+
+    The message may quote the object's status.
+    """
+    return refined(live, health.compute(live, checks, now=now), checks, now=now)
 
 
 def refined(
     live: Object, found: Health, checks: HealthChecks, *, now: datetime | None = None
 ) -> ObjectHealth:
-    """As `health_of`, given what `health.assess` has `found`. It evaluates no expression."""
+    """As `health_of`, given what `health.compute` has `found`. It evaluates no expression."""
     id_ = ObjectId.of(live)
     kind = id_.group, id_.kind
     if field(live, "metadata", "deletionTimestamp"):
         return HealthStatus.PROGRESSING, "it is being deleted"
     if checks.find(id_) is None:
-        if kind == ("", "Pod") and (why := pods.fault(live, now=now)):
+        if kind == ("", "Pod") and (why := pods.why_degraded(live, now=now)):
             return HealthStatus.DEGRADED, why
-        if found.status is not Status.FAILED and (verdict := _BY_KIND.get(kind, _suspended)(live)):
-            return verdict
+        if found.status is not Status.FAILED and (special := _BY_KIND.get(kind, _suspended)(live)):
+            return special
     return _BY_STATUS[found.status], found.message
 
 

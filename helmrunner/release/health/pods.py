@@ -8,7 +8,7 @@ from helmrunner.release import health
 from helmrunner.release.health import HealthChecks, Status
 from helmrunner.release.health.kstatus import condition, field
 
-PATIENCE = timedelta(minutes=10)
+READY_TIMEOUT = timedelta(minutes=10)
 """How long a Pod may take to turn ready: a Deployment's default progress deadline."""
 
 _STABLE_RUN = timedelta(minutes=10)
@@ -18,18 +18,18 @@ _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "Inva
 _STARTING = ("ContainerCreating", "PodInitializing")
 
 
-def is_well(pod: Object) -> bool:
+def is_healthy(pod: Object) -> bool:
     ready = condition(pod, "Ready").get("status") == "True"
     return ready or field(pod, "status", "phase") == "Succeeded"
 
 
-def fault(
-    pod: Object, *, now: datetime | None = None, patience: timedelta = PATIENCE
+def why_degraded(
+    pod: Object, *, now: datetime | None = None, timeout: timedelta = READY_TIMEOUT
 ) -> str | None:
-    """Why a Pod is degraded. None for one that is well, or may yet turn ready."""
-    if is_well(pod):
+    """Why a Pod is degraded. None for one that is healthy, or may yet turn ready."""
+    if is_healthy(pod):
         return None
-    found = health.assess(pod, HealthChecks(), now=now)
+    found = health.compute(pod, HealthChecks(), now=now)
     if found.status is Status.FAILED or field(pod, "status", "phase") == "Failed":
         return trouble(pod) or found.message
     for role, spec, status in _containers(pod):
@@ -39,24 +39,24 @@ def fault(
             return f"{role} {spec['name']} {why}"
     if not _runs_once(pod) and _has_lost_readiness(pod):
         return trouble(pod) or "it is no longer ready"
-    overdue_at = _overdue_at(pod, patience)
+    overdue_at = _overdue_at(pod, timeout)
     if now and overdue_at and now >= overdue_at:
-        late = f"it has not been ready for {patience.total_seconds():.0f}s"
+        late = f"it has not been ready for {timeout.total_seconds():.0f}s"
         return ": ".join(filter(None, (late, trouble(pod))))
     return None
 
 
-def review_at(pod: Object, *, now: datetime, patience: timedelta = PATIENCE) -> datetime | None:
-    """When the passing of time alone may give a Pod a `fault`."""
-    if is_well(pod) or fault(pod, now=now, patience=patience):
+def review_at(pod: Object, *, now: datetime, timeout: timedelta = READY_TIMEOUT) -> datetime | None:
+    """When a Pod may become degraded without any change to it."""
+    if is_healthy(pod) or why_degraded(pod, now=now, timeout=timeout):
         return None
     if condition(pod, "PodScheduled").get("reason") == "Unschedulable":
         return now + _SCHEDULING_RECHECK
-    return _overdue_at(pod, patience)
+    return _overdue_at(pod, timeout)
 
 
 def trouble(pod: Object) -> str | None:
-    """Why a Pod does not run or is not ready. None for one that is well, or only starting."""
+    """Why a Pod does not run or is not ready. None for one that is healthy, or only starting."""
     status = pod.get("status") or {}
     if status.get("phase") == "Succeeded":
         return None
@@ -71,7 +71,7 @@ def trouble(pod: Object) -> str | None:
 
 
 def container_at_fault(pod: Object) -> Object | None:
-    """The status of the container that `trouble` speaks of."""
+    """The status of the container that `trouble` describes."""
     found = _container_trouble(pod)
     return found[0] if found else None
 
@@ -89,7 +89,7 @@ def _is_crashing(pod: Object, status: Object) -> bool:
 
 
 def _has_lost_readiness(pod: Object) -> bool:
-    """Ready turned false after its containers had started, so it was true in between."""
+    """Whether a Pod was ready once: its Ready turned false after its containers had started."""
     ready = condition(pod, "Ready")
     since = _time(ready.get("lastTransitionTime"))
     statuses = field(pod, "status", "containerStatuses") or []
@@ -97,14 +97,14 @@ def _has_lost_readiness(pod: Object) -> bool:
     return bool(since and starts) and all(start and since and start < since for start in starts)
 
 
-def _overdue_at(pod: Object, patience: timedelta) -> datetime | None:
-    """When a Pod will have been unready for too long. A Job's may take its time while it runs."""
+def _overdue_at(pod: Object, timeout: timedelta) -> datetime | None:
+    """When a Pod will have been unready for too long. A Job's running Pod has no limit."""
     runs = any(field(status, "state", "running") for _, _, status in _containers(pod))
     if runs and _runs_once(pod) and not _container_trouble(pod):
         return None
     changed = condition(pod, "Ready").get("lastTransitionTime")
     since = _time(changed or field(pod, "metadata", "creationTimestamp"))
-    return since + patience if since else None
+    return since + timeout if since else None
 
 
 def _runs_once(pod: Object) -> bool:
@@ -125,9 +125,9 @@ def _containers(pod: Object) -> Iterator[tuple[str, Object, Object]]:
 
 def _container_trouble(pod: Object) -> tuple[Object, str] | None:
     # A probe often fails only because another container does not run.
-    for judge in (_not_running, _failing_probe):
+    for check in (_not_running, _failing_probe):
         for role, spec, status in _containers(pod):
-            if why := judge(spec, status):
+            if why := check(spec, status):
                 return status, f"{role} {spec['name']} {why}"
     return None
 

@@ -1,15 +1,14 @@
 """The health of a workload by its Pods.
 
-Its own status is enough for a wait, which has a timeout. It says nothing of Pods that fail after
-a rollout has finished, or under a strategy that has no rollout.
+A workload's own status is enough for an action's wait, which has a timeout. But it does not show
+Pods that fail after a rollout has finished, or under a strategy that has no rollout.
 """
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from helmrunner.api.resources import Object
-from helmrunner.release.health import kstatus
-from helmrunner.release.health import pods as health_pods
+from helmrunner.release.health import kstatus, pods
 from helmrunner.release.health.kstatus import field
 from helmrunner.release.health.levels import HealthStatus, ObjectHealth
 from helmrunner.release.objects.manifest import ObjectId
@@ -24,38 +23,38 @@ _COUNT_READY_PODS = {
 
 
 def depends_on_pods(workload: Object, own: ObjectHealth) -> bool:
-    """False where its own status shows that no Pod is in trouble, so that none need be read."""
+    """Whether the Pods must be read. They need not if the workload's status shows all ready."""
     if field(workload, "metadata", "deletionTimestamp"):
         return False
-    ready, wanted = _readiness(workload)
-    unsettled = own[0] in (HealthStatus.PROGRESSING, HealthStatus.DEGRADED)
-    return unsettled or ready < wanted or bool(field(workload, "status", "active"))
+    ready, desired = _readiness(workload)
+    unhealthy = own[0] in (HealthStatus.PROGRESSING, HealthStatus.DEGRADED)
+    return unhealthy or ready < desired or bool(field(workload, "status", "active"))
 
 
 def health_of(
-    workload: Object, own: ObjectHealth, pods: Sequence[Object], *, now: datetime
+    workload: Object, own: ObjectHealth, own_pods: Sequence[Object], *, now: datetime
 ) -> ObjectHealth:
-    """`own` is the verdict on the workload alone. `pods` are newest first."""
+    """Adds the Pods' problems to the workload's `own` health. `own_pods` are newest first."""
     status, message = own
-    if cause := _cause(workload, pods, now):
+    if cause := _cause(workload, own_pods, now):
         return (
             HealthStatus.DEGRADED,
             f"{message}; {cause}" if status is HealthStatus.DEGRADED else cause,
         )
-    id_, (ready, wanted) = ObjectId.of(workload), _readiness(workload)
+    id_, (ready, desired) = ObjectId.of(workload), _readiness(workload)
     if (
         status is HealthStatus.HEALTHY
-        and ready < wanted
+        and ready < desired
         and (id_.group, id_.kind) in _COUNT_READY_PODS
     ):
-        return HealthStatus.PROGRESSING, f"{ready} of {wanted} Pods are ready"
+        return HealthStatus.PROGRESSING, f"{ready} of {desired} Pods are ready"
     return own
 
 
-def review_at(workload: Object, pods: Sequence[Object], *, now: datetime) -> datetime | None:
-    """When the verdict may change though no object does."""
-    patience = _patience(workload)
-    times = (health_pods.review_at(pod, now=now, patience=patience) for pod in _counted(pods))
+def review_at(workload: Object, own_pods: Sequence[Object], *, now: datetime) -> datetime | None:
+    """When the health may change though no object does."""
+    timeout = _ready_timeout(workload)
+    times = (pods.review_at(pod, now=now, timeout=timeout) for pod in _counted(own_pods))
     return min(filter(None, times), default=None)
 
 
@@ -66,30 +65,30 @@ def cannot_create_pods(workload: Object) -> str | None:
     return f"cannot create Pods: {refused.get('message') or refused.get('reason')}"
 
 
-def _cause(workload: Object, pods: Sequence[Object], now: datetime) -> str | None:
-    # By name, so that the same state is always worded the same.
-    for pod in sorted(_counted(pods), key=lambda pod: pod["metadata"]["name"]):
-        if why := health_pods.fault(pod, now=now, patience=_patience(workload)):
+def _cause(workload: Object, own_pods: Sequence[Object], now: datetime) -> str | None:
+    # Pods are sorted by name, so that the same state is always worded the same.
+    for pod in sorted(_counted(own_pods), key=lambda pod: pod["metadata"]["name"]):
+        if why := pods.why_degraded(pod, now=now, timeout=_ready_timeout(workload)):
             return f"Pod {pod['metadata']['name']}: {why}"
     return cannot_create_pods(workload)
 
 
-def _counted(pods: Sequence[Object]) -> list[Object]:
-    """Without Pods that are leaving, and without failed ones that a newer Pod has replaced."""
-    staying = [pod for pod in pods if not field(pod, "metadata", "deletionTimestamp")]
+def _counted(own_pods: Sequence[Object]) -> list[Object]:
+    """Drops terminating Pods, and failed ones that a newer Pod has replaced."""
+    staying = [pod for pod in own_pods if not field(pod, "metadata", "deletionTimestamp")]
     return staying[:1] + [pod for pod in staying[1:] if field(pod, "status", "phase") != "Failed"]
 
 
 def _readiness(workload: Object) -> tuple[int, int]:
     """How many Pods are ready, and how many there are or should be."""
     ready = max(_count(workload, "status", name) for name in ("readyReplicas", "numberReady"))
-    wanted = max(_count(workload, "status", n) for n in ("replicas", "desiredNumberScheduled"))
-    return ready, max(wanted, _count(workload, "spec", "replicas"))
+    desired = max(_count(workload, "status", n) for n in ("replicas", "desiredNumberScheduled"))
+    return ready, max(desired, _count(workload, "spec", "replicas"))
 
 
-def _patience(workload: Object) -> timedelta:
+def _ready_timeout(workload: Object) -> timedelta:
     seconds = min(_count(workload, "spec", "progressDeadlineSeconds"), 2**31)
-    return timedelta(seconds=seconds) if seconds > 0 else health_pods.PATIENCE
+    return timedelta(seconds=seconds) if seconds > 0 else pods.READY_TIMEOUT
 
 
 def _count(workload: Object, *path: str) -> int:

@@ -222,7 +222,7 @@ async def test_a_standby_is_ready_only_while_it_could_take_over(election, kube, 
             await eventually(lambda: ask() is None, 20)
             fault = proxy.fail("", status)
             assert (await eventually(ask, 20)).startswith("cannot use the Lease: ")
-            assert standby.manager.vitals.why_not_live() is None
+            assert standby.manager.probe_state.why_not_live() is None
             fault.end()
         refusal = proxy.fail(f"/{FLUX_NAMESPACE}/leases", 403)
         await eventually(lambda: refusal.hits > 2 or standby.working, 20)

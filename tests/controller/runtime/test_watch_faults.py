@@ -124,7 +124,7 @@ async def test_every_watch_catches_up_and_the_probes_tell_the_truth(
             settings, dataclasses.replace(config, credentials=TokenFile(token)), scene.set_up
         )
         running = asyncio.create_task(manager.run())
-        not_ready, not_live = manager.why_not_ready, manager.vitals.why_not_live
+        not_ready, not_live = manager.why_not_ready, manager.probe_state.why_not_live
         someone = Key(namespace, "edited-0")
 
         def all_is_well():

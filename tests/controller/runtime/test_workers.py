@@ -186,8 +186,8 @@ async def test_delays_keep_the_earliest_deadline_and_the_highest_priority():
     due = []
     queue = WorkQueue(lambda: due.append(now()))
     queue.add_after(A, Priority.CHANGE, 30)
-    queue.add_after(A, Priority.SWEEP, 10)
-    queue.add_after(A, Priority.SWEEP, 20)
+    queue.add_after(A, Priority.PERIODIC, 10)
+    queue.add_after(A, Priority.PERIODIC, 20)
     await asyncio.sleep(100)
     assert (due, queue.take(Priority.CHANGE), len(queue)) == ([10], A, 0)
 

@@ -4,7 +4,7 @@ import pytest
 
 from helmrunner.api.helmrelease import HealthCheckExpression
 from helmrunner.cel import InvalidExpression
-from helmrunner.release.health import HealthChecks, assess, assess_hook
+from helmrunner.release.health import HealthChecks, compute, compute_hook
 
 GROUPS = dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"), "apps/v1") | {
     "Job": "batch/v1",
@@ -88,7 +88,7 @@ PARTITIONED = {"replicas": 1, "updateStrategy": {"rollingUpdate": {"partition": 
     ],
 )
 def test_conventions(obj, expected):
-    assert assess(obj, HealthChecks()).status == expected
+    assert compute(obj, HealthChecks()).status == expected
 
 
 @pytest.mark.parametrize(("second", "expected"), [(14, "InProgress"), (15, "Failed")])
@@ -96,7 +96,7 @@ def test_a_pod_gets_some_time_to_be_scheduled(second, expected):
     status = {"phase": "Pending"} | having("PodScheduled", "False", reason="Unschedulable")
     pod = make("Pod", status, creationTimestamp="2026-01-01T00:00:00Z")
     now = datetime(2026, 1, 1, second=second, tzinfo=UTC)
-    assert assess(pod, HealthChecks(), now=now).status == expected
+    assert compute(pod, HealthChecks(), now=now).status == expected
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_a_pod_gets_some_time_to_be_scheduled(second, expected):
     ],
 )
 def test_expressions(entries, status, expected):
-    assert assess(make("Gizmo", status), checks(*entries)).status == expected
+    assert compute(make("Gizmo", status), checks(*entries)).status == expected
 
 
 @pytest.mark.parametrize(
@@ -141,4 +141,4 @@ def test_bad_entries_are_named(entries, message):
     ],
 )
 def test_hooks(obj, expected):
-    assert assess_hook(obj).status == expected
+    assert compute_hook(obj).status == expected

@@ -73,7 +73,7 @@ LEAVING = CRASHING | {"metadata": {"name": "p", "deletionTimestamp": ago(1)}}
     ],
 )
 def test_a_pod(given, fault, review_in):
-    assert health_pods.fault(given, now=NOW) == fault
+    assert health_pods.why_degraded(given, now=NOW) == fault
     assert health_pods.review_at(given, now=NOW) == (review_in and NOW + timedelta(0, review_in))
 
 

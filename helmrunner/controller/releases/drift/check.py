@@ -14,7 +14,7 @@ from helmrunner.controller.releases.drift.report import DriftReport
 from helmrunner.formats import durations
 from helmrunner.helm.objects import Located
 from helmrunner.kube import errors
-from helmrunner.release.drift.backoff import Contest, Contests
+from helmrunner.release.drift.backoff import DriftBackoff, FieldBackoff
 
 _ATTEMPTS = 3
 _WHOLE_OBJECT = FieldChange(())
@@ -27,17 +27,17 @@ class DriftCheck:
         report: DriftReport,
         *,
         memory: ComparisonCache,
-        contests: Contests,
+        backoff: DriftBackoff,
         override_managers: Collection[str],
     ) -> None:
         self._comparer = comparer
         self._report = report
         self._memory = memory
-        self._contests = contests
+        self._backoff = backoff
         self._override_managers = override_managers
         self.failed = False
         """Whether something went wrong that is worth trying again before the interval."""
-        self.pauses: list[Contest] = []
+        self.pauses: list[FieldBackoff] = []
 
     async def run(self, objects: Sequence[Located], *, correct: bool) -> None:
         compared = await self._comparer.compare_all(objects, memory=self._memory)
@@ -106,7 +106,7 @@ class DriftCheck:
             return found
         now, kube = time.monotonic(), self._comparer.kube
         changes = found.changes or (_WHOLE_OBJECT,)
-        paused = {c: p for c in changes if (p := self._contests.paused((found.id, c.path), now))}
+        paused = {c: p for c in changes if (p := self._backoff.paused((found.id, c.path), now))}
         if due := [change for change in changes if change not in paused]:
             if found.state is ComparisonState.MISSING:
                 # Unlike an apply, this cannot take an object that someone has made meanwhile.
@@ -118,23 +118,23 @@ class DriftCheck:
                     f"{found.id} restored at {drift_report_module.places(due)}"
                 )
             for change in due:
-                self._contests.corrected((found.id, change.path), now)
+                self._backoff.corrected((found.id, change.path), now)
             found = Comparison(
                 found.id,
                 ComparisonState.CHANGED if paused else ComparisonState.UNCHANGED,
                 changes=tuple(paused),
                 resource_version=written["metadata"].get("resourceVersion", ""),
             )
-        for change, contest in paused.items():
-            self.pauses.append(contest)
-            self._report.uncorrected.append(f"{found.id}: {_backing_off(change, contest)}")
+        for change, paused_field in paused.items():
+            self.pauses.append(paused_field)
+            self._report.uncorrected.append(f"{found.id}: {_backing_off(change, paused_field)}")
         return found
 
 
-def _backing_off(change: FieldChange, contest: Contest) -> str:
+def _backing_off(change: FieldChange, paused_field: FieldBackoff) -> str:
     who = " and ".join(change.managers) or "something"
     deed = f"changing {change.pointer}" if change.path else "deleting it"
     return (
-        f"{who} keeps {deed}; backing off for {durations.format(contest.pause)}. "
+        f"{who} keeps {deed}; backing off for {durations.format(paused_field.pause)}. "
         "If that is intended, add a rule to spec.driftDetection.ignore"
     )

@@ -25,7 +25,7 @@ from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
 from helmrunner.masking.masker import Masker
 from helmrunner.release import conditions, transitions
-from helmrunner.release.drift.backoff import Contests
+from helmrunner.release.drift.backoff import DriftBackoff
 from helmrunner.release.drift.ignore import InvalidRule
 from helmrunner.release.record import Record
 
@@ -39,9 +39,9 @@ _FIRST_RETRY, _LONGEST_RETRY = 0.25, 300.0
 @dataclass
 class _Tracked:
     revision: tuple[int, int]
-    """Helm's version and the object's generation. Either one changing ends all contests."""
+    """Helm's version and the object's generation. Either one changing ends all backoff."""
     memory: ComparisonCache = field(default_factory=dict)
-    contests: Contests = field(default_factory=Contests)
+    backoff: DriftBackoff = field(default_factory=DriftBackoff)
     retry_delay: float = _FIRST_RETRY
     woken_at: float = -_WAKE_SPACING
     timer: asyncio.TimerHandle | None = None
@@ -84,7 +84,7 @@ class DriftDetector:
         revision = snapshot.version, release.metadata.generation
         tracked = self._tracked.setdefault(release.key, _Tracked(revision))
         if tracked.revision != revision:
-            tracked.revision, tracked.contests = revision, Contests()
+            tracked.revision, tracked.backoff = revision, DriftBackoff()
         try:
             with instruments.phase("drift"):
                 return await self._check(release, cluster, storage, snapshot, tracked)
@@ -155,7 +155,7 @@ class DriftDetector:
             comparer,
             report,
             memory=tracked.memory,
-            contests=tracked.contests,
+            backoff=tracked.backoff,
             override_managers=self._context.settings.override_managers,
         )
         self._watch.begin(release.key, cluster, located)
@@ -173,8 +173,8 @@ class DriftDetector:
             if found.resource_version or found.state is not ComparisonState.EXCLUDED
         }
         self._watch.arm(release.key, seen)
-        for contest in check.pauses:
-            self._wake_at(release.key, contest.resumes_at)
+        for paused_field in check.pauses:
+            self._wake_at(release.key, paused_field.resumes_at)
         if check.failed:
             self._retry(release.key, tracked)
         else:

@@ -230,7 +230,7 @@ class HealthMonitor:
         except ProjectsUnreadable as error:
             if not error.transient:
                 raise
-            return await self._projects.last_admission(release, cluster)
+            return await self._projects.last_known_rules(release, cluster)
 
     def _follow(
         self,

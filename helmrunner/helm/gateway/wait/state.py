@@ -113,7 +113,7 @@ class Wait:
             self._unready.clear()
             self._in_progress.clear()
             self.ending = self._poll_stopped_at = None
-            self._keep(subject, health.assess_hook(obj))
+            self._keep(subject, health.compute_hook(obj))
         elif self._verdicts:
             self._verdicts.note(subject.id, obj, written=request.is_write)
 
@@ -239,7 +239,7 @@ class Wait:
 
     async def _assess(self, subject: AwaitedObject, obj: Object) -> Health:
         if subject.hook or self._verdicts is None:
-            return health.assess_hook(obj)
+            return health.compute_hook(obj)
         return await self._verdicts.of(subject.id, obj)
 
     def _keep(self, subject: AwaitedObject, found: Health) -> None:
