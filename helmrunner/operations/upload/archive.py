@@ -4,7 +4,6 @@ import base64
 import gzip
 import hashlib
 import io
-import shutil
 import tarfile
 import zlib
 from collections.abc import Mapping
@@ -17,6 +16,7 @@ from helmrunner.api.base import Record
 from helmrunner.files.errors import InputError
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.files import archive
+from helmrunner.tools import tar
 
 MAX_PACKED_BYTES = 32 * 2**20
 MAX_UNPACKED_BYTES = 128 * 2**20
@@ -31,7 +31,6 @@ LOOSE = "loose"
 """Files of no repository, such as standard input, each in a numbered folder."""
 CHART = "chart"
 
-_MAX_READ_BYTES = 2**20
 _HEADER_BYTES = 2048
 """Allowed for each entry, besides its content."""
 
@@ -81,11 +80,8 @@ def pack(options: UploadOptions, entries: Mapping[str, bytes]) -> tuple[bytes, s
     """The body, and its Content-Digest."""
     buffer = io.BytesIO()
     stated = options.model_dump_json(by_alias=True, exclude_defaults=True).encode()
-    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=6) as tar:
-        for name, content in {OPTIONS: stated, **entries}.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            tar.addfile(member, io.BytesIO(content))
+    with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=6) as stream:
+        tar.write(stream, {OPTIONS: stated, **entries}.items())
     body = buffer.getvalue()
     return body, digest_header(hashlib.sha256(body).digest())
 
@@ -103,6 +99,8 @@ def unpack(packed: Path, directory: Path) -> UploadOptions:
     try:
         with gzip.open(packed) as stream:
             _extract(stream, directory)
+    except tar.HeaderTooLarge as error:
+        raise UploadTooLarge(f"the upload has {error}") from None
     except EOFError:
         raise BadUpload(cut_off(packed.stat().st_size)) from None
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, RecursionError, ValueError):
@@ -128,24 +126,17 @@ def is_cut_off(packed: Path) -> bool:
 def _extract(stream: gzip.GzipFile, directory: Path) -> None:
     made: set[Path] = set()
     size = 0
-    bounded = _Bounded(stream)
-    with tarfile.open(fileobj=bounded, mode="r:", encoding="utf-8") as tar:
-        for count, member in enumerate(tar, start=1):
-            name = _checked(member)
-            size += max(member.size, 0)
-            made.update((name, *name.parents))
-            check_size(max(count, len(made) - 1), size)
-            try:
-                (directory / (name if member.isdir() else name.parent)).mkdir(
-                    parents=True, exist_ok=True
-                )
-                if content := tar.extractfile(member):
-                    with (directory / name).open("xb") as file:
-                        shutil.copyfileobj(content, file, 2**18)
-            except (FileExistsError, NotADirectoryError):
-                _refuse(member, "clashes with another entry")
-    while bounded.read(_MAX_READ_BYTES):  # Only the very end shows that nothing is missing.
-        pass
+    extractor = tar.Extractor(stream, lambda at: check_size(0, at - MAX_ENTRIES * _HEADER_BYTES))
+    for count, member in enumerate(extractor, start=1):
+        name = _checked(member)
+        size += max(member.size, 0)
+        made.update((name, *name.parents))
+        check_size(max(count, len(made) - 1), size)
+        try:
+            extractor.extract(member, directory / name, overwrite=False)
+        except (FileExistsError, NotADirectoryError):
+            _refuse(member, "clashes with another entry")
+    extractor.read_to_end()
 
 
 def _checked(member: tarfile.TarInfo) -> Path:
@@ -188,30 +179,3 @@ def _options(path: Path) -> UploadOptions:
     except SourceError:
         raise BadUpload(f"a path in the upload's {OPTIONS} leads outside the upload") from None
     return options
-
-
-class _Bounded(io.RawIOBase):
-    """tarfile reads an extended header whole, whatever size it claims."""
-
-    def __init__(self, stream: gzip.GzipFile) -> None:
-        self._stream = stream
-
-    def read(self, size: int = -1) -> bytes:
-        if not 0 <= size <= _MAX_READ_BYTES:
-            raise UploadTooLarge(
-                f"the upload has a header of more than {_MAX_READ_BYTES >> 20} MiB"
-            )
-        self._check(self.tell())
-        return self._stream.read(size)
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        if whence or offset < self.tell() - 1:  # Going back would start again, without end.
-            raise tarfile.ReadError
-        self._check(offset)
-        return self._stream.seek(offset)
-
-    def tell(self) -> int:
-        return self._stream.tell()
-
-    def _check(self, offset: int) -> None:
-        check_size(0, offset - MAX_ENTRIES * _HEADER_BYTES)

@@ -1,8 +1,6 @@
 """Changing and packaging a chart's files. These functions block; call them in a thread."""
 
 import contextlib
-import io
-import tarfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from helmrunner.helm.chart import ChartError, Files
 from helmrunner.release.values import compose
 from helmrunner.sources import errors
 from helmrunner.sources.files import archive
+from helmrunner.tools import tar
 
 CHART_PACKAGE_ERROR = "ChartPackageError"
 DEPENDENCY_BUILD_ERROR = "DependencyBuildError"
@@ -75,15 +74,9 @@ def write(name: str, files: Files, destination: Path) -> None:
     """The same files give the same bytes on every machine."""
     with failing_as(CHART_PACKAGE_ERROR, f"cannot package the chart '{name}'"):
         chart.flatten(files)  # Refuses what is too large, and subcharts that do not unpack.
-        with (
-            destination.open("wb") as output,
-            archive.StoredGzip(output) as stream,
-            tarfile.open(fileobj=stream, mode="w|", encoding="utf-8") as tar,
-        ):
-            for path in sorted(files, key=lambda path: (path != "Chart.yaml", path)):
-                member = tarfile.TarInfo(f"{name}/{path}")
-                member.size = len(files[path])
-                tar.addfile(member, io.BytesIO(files[path]))
+        paths = sorted(files, key=lambda path: (path != "Chart.yaml", path))
+        with destination.open("wb") as output, archive.StoredGzip(output) as stream:
+            tar.write(stream, ((f"{name}/{path}", files[path]) for path in paths))
 
 
 def _document(value: dict[str, Any]) -> bytes:

@@ -16,6 +16,7 @@ from typing import BinaryIO
 
 from helmrunner.sources import errors
 from helmrunner.sources.files import ignore, selection
+from helmrunner.tools import tar
 
 ARCHIVE_OPERATION_FAILED = "ArchiveOperationFailed"
 MAX_UNPACKED_BYTES = 512 * 2**20
@@ -23,7 +24,6 @@ MAX_ENTRIES = 100_000
 MAX_DEPTH = 100
 MAX_READ_BYTES = 4 * 2**30
 """Of a source before its ignore rules apply."""
-_MAX_HEADER_BYTES = 2**20
 _MAX_NOTED = 1000
 _NOTE = "HELMRUNNER.excluded"
 _BLOCK_BYTES = 65535
@@ -46,41 +46,27 @@ def pack(
     files = list(walk.files(walk.root, "", ()))
     surprises = [*walk.surprises, *unwritten]
     note = {_NOTE: json.dumps(surprises[:_MAX_NOTED])} if surprises else {}
-    with (
-        destination.open("wb") as output,
-        StoredGzip(output) as stream,
-        tarfile.open(fileobj=stream, mode="w|", pax_headers=note, encoding="utf-8") as tar,
-    ):
-        for name, path in files:
-            with path.open("rb") as content:
-                found = os.fstat(content.fileno())
-                member = tarfile.TarInfo(name)
-                member.size = found.st_size
-                member.mode = 0o755 if found.st_mode & stat.S_IXUSR else 0o644
-                tar.addfile(member, content)
+    with destination.open("wb") as output, StoredGzip(output) as stream:
+        tar.write(stream, files, pax_headers=note)
 
 
 def extract(archive: Path, directory: Path, *, only: Container[str] | None = None) -> None:
     """Unpacks a tar or tar.gz into a new or empty folder. Links become copies of their targets."""
     budget = SizeCounter()
     links: dict[PurePosixPath, tarfile.TarInfo] = {}
-    with _reading(archive, limit=None if only is None else MAX_READ_BYTES) as tar:
+    with _reading(archive, limit=None if only is None else MAX_READ_BYTES) as extractor:
         directory.mkdir(parents=True, exist_ok=True)
-        for member in _members(tar):
+        for member in extractor:
             name = relative_path(member.name)
             if only is not None and str(name) not in only:
                 continue
             budget.spend(member.size)
-            path = directory / name
             if member.issym() or member.islnk():
                 links[name] = member
-            elif member.isdir():
-                path.mkdir(parents=True, exist_ok=True)
-            elif member.isfile() and (content := tar.extractfile(member)):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as file:
-                    shutil.copyfileobj(content, file, 2**18)
-                path.chmod(0o755 if member.mode & stat.S_IXUSR else 0o644)
+            elif member.isdir() or member.isfile():
+                extractor.extract(member, directory / name, overwrite=True)
+                if member.isfile():
+                    (directory / name).chmod(tar.normal_mode(member.mode))
             else:
                 raise _special(member.name)
         if links:
@@ -103,8 +89,8 @@ def extract_kept(archive: Path, scratch: Path, spec_ignore: str | None) -> tuple
 
 def excluded_by_default(archive: Path) -> list[str]:
     """The images and archives that the default exclusions kept out of what `pack` made."""
-    with _reading(archive) as tar:
-        noted = tar.pax_headers.get(_NOTE, "[]")
+    with _reading(archive) as extractor:
+        noted = extractor.pax_headers.get(_NOTE, "[]")
     try:
         return [str(path) for path in json.loads(noted)]
     except (TypeError, ValueError):
@@ -137,6 +123,9 @@ class StoredGzip(io.RawIOBase):
         while len(self._pending) > _BLOCK_BYTES:
             self._block(last=False)
         return len(data)
+
+    def tell(self) -> int:
+        return self._size
 
     def close(self) -> None:
         if not self.closed:
@@ -214,39 +203,20 @@ class _Walk:
         return target if usable else None
 
 
-class _BoundedReads(io.RawIOBase):
-    """tarfile reads an extended header whole, whatever size it claims."""
-
-    def __init__(self, file: io.BufferedIOBase, limit: int) -> None:
-        self._file = file
-        self._limit = limit
-
-    def read(self, size: int = -1) -> bytes:
-        if not 0 <= size <= _MAX_HEADER_BYTES:
-            raise _refused(f"the archive has a header of more than {_MAX_HEADER_BYTES >> 20} MiB")
-        self._check(self.tell())
-        return self._file.read(size)
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._check(offset)
-        return self._file.seek(offset, whence)
-
-    def _check(self, position: int) -> None:
-        if position > 2 * self._limit:  # Headers and padding take room too.
-            raise _too_large(self._limit)
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-
 @contextlib.contextmanager
-def _reading(archive: Path, *, limit: int | None = None) -> Iterator[tarfile.TarFile]:
+def _reading(archive: Path, *, limit: int | None = None) -> Iterator[tar.Extractor]:
+    max_bytes = limit or MAX_UNPACKED_BYTES
+
+    def check_offset(offset: int) -> None:
+        if offset > 2 * max_bytes:  # Headers and padding take room too.
+            raise _too_large(max_bytes)
+
     try:
         with archive.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            bounded = _BoundedReads(stream, limit or MAX_UNPACKED_BYTES)
-            with tarfile.open(fileobj=bounded, mode="r:", encoding="utf-8") as tar:
-                yield tar
+            yield tar.Extractor(stream, check_offset)
+    except tar.HeaderTooLarge as error:
+        raise _refused(f"the archive has {error}") from None
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, RecursionError) as error:
         raise _refused(f"the file is not a sound tar or tar.gz archive: {error}") from None
     except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
@@ -257,18 +227,12 @@ def _reading(archive: Path, *, limit: int | None = None) -> Iterator[tarfile.Tar
         raise errors.SourceError(errors.STORAGE_OPERATION_FAILED, message) from error
 
 
-def _members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
-    while member := tar.next():
-        tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
-        yield member
-
-
 def _list(archive: Path) -> tuple[selection.FileList, int]:
     """Its files and links, and the number of all its entries."""
     listed = selection.FileList()
     entries = size = names = 0
-    with _reading(archive, limit=MAX_READ_BYTES) as tar:
-        for member in _members(tar):
+    with _reading(archive, limit=MAX_READ_BYTES) as extractor:
+        for member in extractor:
             name = relative_path(member.name)
             entries += 1
             size += max(member.size, 0)
