@@ -40,6 +40,10 @@ _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 
 Query = Mapping[str, str | int | None]
+Exchange = contextlib.AbstractAsyncContextManager[Any]
+"""Entering it sends a request and gives the response."""
+Interceptor = Callable[[str, str, Exchange], Exchange]
+"""Gets the method, target and exchange of a request. It may refuse it or replace the response."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class KubeClient:
         """Who is impersonated; empty for the credentials' own identity."""
         self.fence = fence or Fence()
         self._pacer = BurstLimit()
+        self._interceptors: tuple[Interceptor, ...] = ()
         self._session = self.new_session()
 
     async def __aenter__(self) -> Self:
@@ -72,6 +77,12 @@ class KubeClient:
         """The same connections, acting as `user`. Close only the original."""
         view = copy.copy(self)
         view.user = user
+        return view
+
+    def intercepted(self, interceptor: Interceptor) -> "KubeClient":
+        """The same connections, with `interceptor` around each request. Close only the original."""
+        view = copy.copy(self)
+        view._interceptors = (*self._interceptors, interceptor)
         return view
 
     def for_cluster(self, config: ClusterConfig) -> "KubeClient":
@@ -313,17 +324,32 @@ class KubeClient:
         timeout: aiohttp.ClientTimeout = _STREAM_TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """The raw response to an encoded path and query, whatever its status."""
-        sent, credentials = dict(headers or {}), self.config.credentials
+        exchange: Exchange = self._send(method, target, dict(headers or {}), body, timeout)
+        for interceptor in self._interceptors:
+            exchange = interceptor(method, target, exchange)
+        async with exchange as response:
+            yield response
+
+    @contextlib.asynccontextmanager
+    async def _send(
+        self,
+        method: str,
+        target: str,
+        headers: dict[str, str],
+        body: bytes | None,
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        credentials = self.config.credentials
         if self.user:
-            sent["Impersonate-User"] = self.user
+            headers["Impersonate-User"] = self.user
         try:
             for may_repeat in (True, False):
                 if authorization := await credentials.header():
-                    sent["Authorization"] = authorization
+                    headers["Authorization"] = authorization
                 async with self._session.request(
                     method,
                     yarl.URL(self.config.server + target, encoded=True),
-                    headers=sent,
+                    headers=headers,
                     data=body,
                     timeout=timeout,
                     allow_redirects=False,

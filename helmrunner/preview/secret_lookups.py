@@ -10,7 +10,7 @@ from typing import Any
 from helmrunner.api.resources import Object
 from helmrunner.helm.dry_run.render import DryRun, RenderedManifests
 from helmrunner.helm.errors import ActionAborted
-from helmrunner.kube.client import KubeClient
+from helmrunner.kube.client import Exchange
 from helmrunner.masking import passwords
 from helmrunner.masking.masker import Masker
 from helmrunner.release.objects import manifest
@@ -24,30 +24,24 @@ async def render(preview: DryRun) -> tuple[RenderedManifests, frozenset[str]]:
     A refusal quotes nothing that the chart looked up, which only this function knows.
     """
     read: list[Object] = []
+
+    @contextlib.asynccontextmanager
+    async def record_secrets(_method: str, target: str, exchange: Exchange) -> AsyncIterator[Any]:
+        async with exchange as response:
+            if response.ok and _SECRETS.match(target):
+                read.extend(await asyncio.to_thread(manifest.secrets_in, await response.read()))
+            yield response
+
     if preview.cluster:
-        async with _Noting(preview.cluster.kube, read) as kube:
-            try:
-                found = await replace(preview, cluster=replace(preview.cluster, kube=kube)).render()
-            except ActionAborted as error:
-                if not read:
-                    raise
-                records = [preview.last] if preview.last else []
-                masker = Masker.of(preview.release, preview.values, records=records, read=read)
-                raise type(error)(await asyncio.to_thread(masker.message, str(error))) from None
+        kube = preview.cluster.kube.intercepted(record_secrets)
+        try:
+            found = await replace(preview, cluster=replace(preview.cluster, kube=kube)).render()
+        except ActionAborted as error:
+            if not read:
+                raise
+            records = [preview.last] if preview.last else []
+            masker = Masker.of(preview.release, preview.values, records=records, read=read)
+            raise type(error)(await asyncio.to_thread(masker.message, str(error))) from None
     else:
         found = await preview.render()
     return found, await asyncio.to_thread(passwords.of, found.objects + found.hooks, read)
-
-
-class _Noting(KubeClient):
-    def __init__(self, kube: KubeClient, read: list[Object]) -> None:
-        super().__init__(kube.config)
-        self._reader = kube
-        self._read = read
-
-    @contextlib.asynccontextmanager
-    async def stream(self, method: str, target: str, **options: Any) -> AsyncIterator[Any]:
-        async with self._reader.stream(method, target, **options) as response:
-            if response.ok and _SECRETS.match(target):
-                self._read += await asyncio.to_thread(manifest.secrets_in, await response.read())
-            yield response

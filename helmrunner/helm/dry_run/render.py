@@ -6,7 +6,6 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import orjson
 
@@ -31,7 +30,7 @@ from helmrunner.helm.postrender.yaml_reading import ManifestReader
 from helmrunner.helm.release import PREPARATION_SECONDS
 from helmrunner.helm.storage import Storage, revisions
 from helmrunner.kube import errors
-from helmrunner.kube.client import KubeClient
+from helmrunner.kube.client import Exchange
 from helmrunner.release import record
 from helmrunner.release.objects import api_mapping, manifest
 from helmrunner.release.record import Record
@@ -163,16 +162,16 @@ class DryRun:
         # Whoever compares the objects tells of their owners.
         flags += ["--dry-run=server", "--output=json", "--take-ownership"]
         rules = Rules(release.target_namespace, release.storage_namespace, amend=ahead.amend)
-        async with _ReadOnly(cluster.kube) as kube:
-            reading = Cluster(kube, cluster.discovery, _Anticipating(cluster.documents, coming))
-            async with self.context.gateway.open(reading, rules) as opening:
-                if removed:
-                    opening.channel.records.shown = functools.partial(_as_mapped, removed)
-                environment = {"KUBECONFIG": str(opening.kubeconfig)}
-                try:
-                    printed = await self._helm(verb, flags, values, environment)
-                except HelmFailed as error:
-                    raise HelmFailed(str(error).replace(opening.url, kube.config.server)) from None
+        kube = cluster.kube.intercepted(_read_only)
+        reading = Cluster(kube, cluster.discovery, _Anticipating(cluster.documents, coming))
+        async with self.context.gateway.open(reading, rules) as opening:
+            if removed:
+                opening.channel.records.shown = functools.partial(_as_mapped, removed)
+            environment = {"KUBECONFIG": str(opening.kubeconfig)}
+            try:
+                printed = await self._helm(verb, flags, values, environment)
+            except HelmFailed as error:
+                raise HelmFailed(str(error).replace(opening.url, kube.config.server)) from None
         return dict(await asyncio.to_thread(orjson.loads, printed))
 
     async def _helm(
@@ -229,15 +228,10 @@ def _without_file_name(obj: Object) -> Object:
     return {**obj, "metadata": metadata}
 
 
-class _ReadOnly(KubeClient):
-    def __init__(self, kube: KubeClient) -> None:
-        super().__init__(kube.config)
-        self._reader = kube
-
-    def stream(self, method: str, *arguments: Any, **options: Any) -> Any:
-        if method != "GET":
-            raise errors.KubeError(f"a preview sends no {method} request")
-        return self._reader.stream(method, *arguments, **options)
+def _read_only(method: str, _target: str, exchange: Exchange) -> Exchange:
+    if method != "GET":
+        raise errors.KubeError(f"a preview sends no {method} request")
+    return exchange
 
 
 class _Anticipating(DiscoveryCache):

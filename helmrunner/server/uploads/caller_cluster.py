@@ -9,7 +9,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import AccessError, AccessPolicy, Clusters
 from helmrunner.helm.gateway.messages import Reply
-from helmrunner.kube.client import KubeClient
+from helmrunner.kube.client import Exchange
 
 
 class CallerClusters(Clusters):
@@ -23,21 +23,16 @@ class CallerClusters(Clusters):
     async def of(self, release: HelmRelease) -> AsyncIterator[Cluster]:
         if release.spec.kube_config:
             raise AccessError("no other cluster is asked")
-        async with _Incurious(self._seen.kube) as kube:
-            yield replace(self._seen, kube=kube)
+        yield replace(self._seen, kube=self._seen.kube.intercepted(_forbidden_as_not_found))
 
 
-class _Incurious(KubeClient):
-    """Answers 404 for 403, at which Helm would give up."""
-
-    def __init__(self, kube: KubeClient) -> None:
-        super().__init__(kube.config)
-        self._reader = kube
-
-    @contextlib.asynccontextmanager
-    async def stream(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
-        async with self._reader.stream(*arguments, **options) as response:
-            yield _Absent(response.headers) if response.status == 403 else response
+@contextlib.asynccontextmanager
+async def _forbidden_as_not_found(
+    _method: str, _target: str, exchange: Exchange
+) -> AsyncIterator[Any]:
+    """Replaces a 403 with a 404, because Helm gives up at a 403."""
+    async with exchange as response:
+        yield _Absent(response.headers) if response.status == 403 else response
 
 
 @dataclass(frozen=True)
