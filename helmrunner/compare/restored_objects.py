@@ -57,7 +57,7 @@ async def _doubt(cluster: Cluster, criteria: Criteria | None, stored: Record, ea
         return f"{id_} of revision {stored.version} belongs to another Helm release"
     if criteria is None or criteria.is_background_job(id_) or health.is_paused(live):
         return ""
-    ready = (await criteria.assess(live)).status is health.Status.CURRENT
+    ready = (await criteria.health_of(live)).status is health.Status.CURRENT
     return "" if ready else f"{id_} of revision {stored.version} is not ready"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from helmrunner.api.resources import Object
-from helmrunner.helm.gateway.project_check import Admit
+from helmrunner.helm.gateway.project_check import GetRules
 from helmrunner.helm.wait.diagnosis import Examine
 
 WhyKeep = Callable[[Object], Awaitable[str | None]]
@@ -14,7 +14,7 @@ WhyKeep = Callable[[Object], Awaitable[str | None]]
 class ReleaseOptions:
     """Applies to every action on the release. The defaults check nothing and keep nothing."""
 
-    admit: Admit | None = None
+    admit: GetRules | None = None
     """Returns the rules of the release's projects. It is called before each write."""
     why_keep: WhyKeep | None = None
     """Called with each live object that would be deleted. Any answer but None keeps the object."""

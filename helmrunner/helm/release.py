@@ -18,7 +18,7 @@ from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.context import RunnerContext
 from helmrunner.helm.errors import ActionAborted, ActionError, StorageError, Terminated
-from helmrunner.helm.gateway.channel import Channel, Rules
+from helmrunner.helm.gateway.channel import Channel, ChannelOptions
 from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.helm.objects.pruning import Pruner
 from helmrunner.helm.options import ReleaseOptions
@@ -217,14 +217,15 @@ class Release:
         *,
         lenient: bool = False,
     ) -> Outcome:
-        rules = Rules(
+        rules = ChannelOptions(
             namespace=self.target.namespace,
             storage_namespace=self.target.storage_namespace,
             labels=self._object.origin_labels,
             strict_validation=not lenient,
-            spare=self._spare,
+            should_keep=self._spare,
             recreate=annotations.recreates(self._object),
-            admit=self.options.admit,
+            project_rules=self.options.admit,
+            manifest_cache=self.storage.parsed,
         )
         async with (
             self._waiting(action) as wait,
@@ -322,6 +323,6 @@ async def _follow(
 ) -> None:
     """Makes the coming revision take over from every one since the last good one."""
     channel = attempt.opening.channel
-    channel.recreation.manifests.earlier = await pruner.begin(action, last)
+    channel.manifests.earlier = await pruner.begin(action, last)
     channel.records.before_success = pruner.before_success
     channel.records.defers_deletions = last is not None and last.status != record.DEPLOYED

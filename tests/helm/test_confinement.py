@@ -15,7 +15,7 @@ from aiohttp import web
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.command import HelmCommand, HelmFailed
 from helmrunner.helm.errors import ActionError
-from helmrunner.helm.gateway.channel import Rules
+from helmrunner.helm.gateway.channel import ChannelOptions
 from helmrunner.release.values.schema_refs import outside_reference
 from helmrunner.tools import process
 from tests.support import charts
@@ -222,7 +222,7 @@ async def test_the_gateway_serves_only_the_token_of_an_open_channel(bench):
         ) as response:
             return response.status
 
-    rules = Rules(bench.namespace, bench.namespace)
+    rules = ChannelOptions(bench.namespace, bench.namespace)
     async with bench.runner.context.gateway.open(bench.cluster, rules) as opening:
         config = json.loads(opening.kubeconfig.read_bytes())
         authority = config["clusters"][0]["cluster"]["certificate-authority-data"]

@@ -16,7 +16,7 @@ async def test_the_pinned_helm_is_tested(bench):
 
 async def test_every_action_works_without_the_shortcuts(bench, tools, monkeypatch):
     monkeypatch.setattr(tested_versions, "VERSIONS", ("4.0.0-alpha",))
-    monkeypatch.delattr(discovery_cache, "abridged")
+    monkeypatch.delattr(discovery_cache, "trimmed")
     monkeypatch.delattr(DeletedEvent, "take_event")
     templates = {"a.yaml": charts.CONFIG_MAP, "b.yaml": charts.DEPLOYMENT}
     chart = bench.chart(templates | {"c.yaml": charts.JOB_HOOK, "d.yaml": charts.TEST_POD})

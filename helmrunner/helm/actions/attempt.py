@@ -20,7 +20,7 @@ from helmrunner.helm.gateway.messages import Collection
 from helmrunner.helm.gateway.server import Endpoint
 from helmrunner.helm.log_capture import ActionLog
 from helmrunner.helm.outcome import Notice, Outcome
-from helmrunner.helm.postrender import combined
+from helmrunner.helm.postrender.plugin import Plugin
 from helmrunner.helm.wait.diagnosis import Diagnoser, shorten
 from helmrunner.kube import errors
 from helmrunner.masking.masker import Masker
@@ -104,12 +104,12 @@ class Attempt:
             await transient.transient_cause(failure, channel, self.cluster.kube) if failure else ""
         )
         if isinstance(failure, HelmFailed):
-            interrupted = bool(channel.wait.ending and channel.wait.ending.interrupted)
+            interrupted = bool(channel.wait.early_end and channel.wait.early_end.interrupted)
             failure = type(failure)(channel.wait.explain(str(failure)))
         written = [await channel.records.read(secret) for secret in channel.records.stored.values()]
         written.sort(key=lambda each: each.version, reverse=True)
         if written and record.is_pending(written[0].status):
-            fault = fault if failure else channel.faults.transient_cause("", timed_out=False)
+            fault = fault if failure else channel.retrier.transient_cause("", timed_out=False)
             failure = failure or ActionAborted("Helm could not store the release's final state")
             written[0] = await self._unlock(written[0], failure)
         # An uninstall may have deleted what it wrote.
@@ -131,7 +131,7 @@ class Attempt:
         refused = [] if fault or interrupted else list(channel.recreation.refused.values())
         if refused:
             what = immutability.describe(refused)
-            denials = [each for each in dict.fromkeys(channel.faults.denials) if each not in what]
+            denials = [each for each in dict.fromkeys(channel.retrier.denials) if each not in what]
             what = await self._shown("; ".join([what, *denials]))
             cause = f"{what}. {immutability.advice(refused)}"
         elif isinstance(failure, HelmFailed) and not interrupted and not fault:
@@ -161,7 +161,7 @@ class Attempt:
         *,
         log: ActionLog | None = None,
         capture_stdout: bool = True,
-        plugin: combined.Plugin | None = None,
+        plugin: Plugin | None = None,
     ) -> bytes:
         environment = {"KUBECONFIG": str(self.opening.kubeconfig)}
         return await self.programs.helm.run(

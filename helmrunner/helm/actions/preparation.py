@@ -57,7 +57,7 @@ async def check(attempt: Attempt, chart: Chart, policy: CRDPolicy, *, server_sid
 async def _check_projects(attempt: Attempt, policy: CRDPolicy) -> None:
     """The namespace and the CRDs do not pass through the gateway."""
     checkpoint = attempt.opening.channel.project_check
-    if rules := await checkpoint.admission():
+    if rules := await checkpoint.rules():
         checkpoint.violations += await rules.of_preparation(
             () if policy == "Skip" else attempt.crds, installing=attempt.action == "install"
         )
@@ -139,7 +139,7 @@ async def hooks_cannot_run(attempt: Attempt, last: Record) -> bool:
 
 
 async def _why_denied(attempt: Attempt, last: Record) -> str:
-    rules = await attempt.opening.channel.project_check.admission()
+    rules = await attempt.opening.channel.project_check.rules()
     return projects.describe(await rules.of_hooks(last, _DELETE_EVENTS)) if rules else ""
 
 

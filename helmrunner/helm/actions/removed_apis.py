@@ -85,8 +85,7 @@ async def _mend(attempt: Attempt, versions: Iterable[int]) -> bool:
             continue
         rewrite = functools.partial(api_mapping.rewrite, successors=removed)
         edited = attempt.edited[version] = await attempt.store.edit(stored, rewrite)
-        channel.records.stored.pop(record.secret_name(stored.name, version), None)
-        channel.records.newest_record = edited.resource_version
+        channel.records.note_edited(edited)
         attempt.cluster.discovery.invalidate()
         changes = "; ".join(api_mapping.describe(*each) for each in removed.items())
         message = f"revision {version} used APIs that the cluster no longer serves: {changes}"

@@ -11,8 +11,8 @@ from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import ActionAborted, StorageError
 from helmrunner.helm.outcome import Notice
-from helmrunner.helm.postrender import combined, yaml_reading
-from helmrunner.helm.postrender.combined import Document
+from helmrunner.helm.postrender import combined, documents, plugin, yaml_reading
+from helmrunner.helm.postrender.documents import Document
 from helmrunner.kube import errors
 from helmrunner.release import record
 from helmrunner.release.record import Record
@@ -95,14 +95,14 @@ class _Rendering:
         """Helm stores a revision, with all its objects and hooks, before it applies any."""
 
         def ambiguous(pending: Record) -> list[Document] | None:
-            documents = combined.documents_of_release(pending.body)
-            return documents if self._reader.is_ambiguous(documents) else None
+            rendered = documents.of_release(pending.body)
+            return rendered if self._reader.is_ambiguous(rendered) else None
 
         try:
             pending = await self._records.read_new(secret)
-            if not (documents := await asyncio.to_thread(ambiguous, pending)):
+            if not (rendered := await asyncio.to_thread(ambiguous, pending)):
                 return ""
-            if (result := await self._read(documents)).unlike_helm:
+            if (result := await self._read(rendered)).unlike_helm:
                 self._refused = result
         except (ActionAborted, StorageError, errors.KubeError) as error:
             self._error = error
@@ -123,19 +123,19 @@ class _Rendering:
         async def transform(stream: bytes) -> bytes:
             # The record has the text as rendered. Helm rewrites it for a plugin, with losses.
             result = self._refused or await self._read(await self._documents(stream))
-            return await asyncio.to_thread(combined.as_stream, result.objects)
+            return await asyncio.to_thread(documents.as_stream, result.objects)
 
-        async with combined.serve(transform) as plugin:
+        async with plugin.serve(transform) as served:
             await self._attempt.helm(
-                [*self._arguments, *combined.PLUGIN_ARGUMENTS, "--debug"],
+                [*self._arguments, *plugin.PLUGIN_ARGUMENTS, "--debug"],
                 log=self._attempt.log,
                 capture_stdout=False,
-                plugin=plugin,
+                plugin=served,
             )
 
     async def _documents(self, stream: bytes) -> list[Document]:
         attempt = self._attempt
-        if combined.may_have_lost_newlines(await attempt.programs.helm.known_version(), stream):
+        if plugin.may_have_lost_newlines(await attempt.programs.helm.known_version(), stream):
             try:
                 printed = await attempt.helm(
                     [*self._arguments, "--dry-run=server", "--output=json"]
@@ -143,13 +143,11 @@ class _Rendering:
             except HelmFailed:
                 attempt.notices.append(_NEWLINES_UNCHECKED)
             else:
-                return await asyncio.to_thread(
-                    lambda: combined.documents_of_release(orjson.loads(printed))
-                )
-        return await asyncio.to_thread(combined.documents_of_stream, stream)
+                return await asyncio.to_thread(lambda: documents.of_release(orjson.loads(printed)))
+        return await asyncio.to_thread(documents.of_stream, stream)
 
-    async def _read(self, documents: list[Document]) -> yaml_reading.ReadResult:
-        result = await self._reader.read(documents)
+    async def _read(self, rendered: list[Document]) -> yaml_reading.ReadResult:
+        result = await self._reader.read(rendered)
         if result.flux_refuses:
             self._note_helms_reading(result.flux_refuses)
         return result

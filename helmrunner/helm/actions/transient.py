@@ -20,11 +20,11 @@ async def transient_cause(failure: Exception, channel: Channel, kube: KubeClient
     if isinstance(failure, errors.KubeError):
         return str(failure) if retries.is_transient(failure) else ""
     wait = channel.wait
-    if wait.ending or any(each.status == Status.FAILED for each in wait.awaited().values()):
+    if wait.early_end or any(each.status == Status.FAILED for each in wait.awaited().values()):
         return ""
     if isinstance(failure, HelmKilled):
         return str(failure)
-    if channel.faults.denied(str(failure)):
+    if channel.retrier.denied(str(failure)):
         return ""
     unready = wait.awaited()
 
@@ -38,7 +38,7 @@ async def transient_cause(failure: Exception, channel: Channel, kube: KubeClient
         )
 
     timed_out = TIMED_OUT.search(str(failure)) is not None
-    fault = channel.faults.transient_cause(
+    fault = channel.retrier.transient_cause(
         str(failure), timed_out=timed_out, awaits=awaits if unready else None
     )
     return fault or (await _silence(kube) if timed_out else "")

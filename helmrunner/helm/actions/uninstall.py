@@ -85,7 +85,7 @@ class Uninstall:
         records.defers_update = lambda update: update.status != record.UNINSTALLING
         if _has_run_pre_delete_hooks(last):
             name = record.secret_name(last.name, last.version)
-            records.shown = functools.partial(_without_pre_delete_hooks, name)
+            records.edit_listed = functools.partial(_without_pre_delete_hooks, name)
             records.defers_update = lambda _: True
         elif "--no-hooks" not in flags:
             self._hooks_come_first = bool(_hooks_of(last, "pre-delete"))
@@ -104,7 +104,7 @@ class Uninstall:
 
     @property
     def _helms_last_update(self) -> Record | None:
-        update = self._records.held_back.get(self._last.version)
+        update = self._records.deferred_updates.get(self._last.version)
         return update if update and update.status == record.UNINSTALLED else None
 
     async def _delete_leftovers(self) -> None:
@@ -178,18 +178,17 @@ class Uninstall:
 
     async def _edit(self, version: int, info: dict[str, str]) -> Record | None:
         """None if the record has gone, as it does with its namespace."""
-        store, update = self._attempt.store, self._records.held_back.get(version)
+        store, update = self._attempt.store, self._records.deferred_updates.get(version)
 
         def change(body: dict[str, Any]) -> None:
-            if update and not self._records.shown:
+            if update and not self._records.edit_listed:
                 body.update(info=update.info, **({"hooks": update.hooks} if update.hooks else {}))
             body["info"].update(info)
 
         if (stored := await store.get(version)) is None:
             return None
         edited = self._attempt.edited[version] = await store.edit(stored, change)
-        self._records.newest_record = edited.resource_version
-        self._records.stored.pop(record.secret_name(stored.name, version), None)
+        self._records.note_edited(edited)
         return edited
 
 

@@ -22,10 +22,11 @@ from helmrunner.helm.context import RunnerContext
 from helmrunner.helm.crds import find
 from helmrunner.helm.dry_run.pending_objects import PendingObjects
 from helmrunner.helm.errors import ActionAborted
-from helmrunner.helm.gateway.channel import Rules
-from helmrunner.helm.gateway.discovery_cache import DiscoveryCache, Send
+from helmrunner.helm.gateway.channel import ChannelOptions
+from helmrunner.helm.gateway.discovery_cache import DiscoveryCache, SendWithHeaders
 from helmrunner.helm.gateway.messages import Reply, Request
-from helmrunner.helm.postrender import combined
+from helmrunner.helm.postrender import documents
+from helmrunner.helm.postrender.plugin import PLUGIN_ARGUMENTS, Plugin
 from helmrunner.helm.postrender.yaml_reading import ManifestReader
 from helmrunner.helm.release import PREPARATION_SECONDS
 from helmrunner.helm.storage import Storage, revisions
@@ -64,7 +65,7 @@ class DryRun:
     last: Record | None = None
     kube_version: str = ""
     """What templates are told when there is no cluster to ask."""
-    plugin: combined.Plugin | None = None
+    plugin: Plugin | None = None
     may_start_action: Callable[[], None] | None = None
     """As in `ReleaseOptions`."""
 
@@ -99,7 +100,7 @@ class DryRun:
         created = spec.target_namespace if spec.install.create_namespace and not self.last else ""
         ahead = PendingObjects(created, applied, policy == "CreateReplace", coming)
 
-        async def dry_run(plugin: combined.Plugin | None) -> Object:
+        async def dry_run(plugin: Plugin | None) -> Object:
             if self.cluster is None:
                 return await self._template(coming)
             return await replace(self, plugin=plugin)._dry_run(self.cluster, coming, ahead)
@@ -161,12 +162,14 @@ class DryRun:
             values = replace(values, data=compose.preserved(values.data, last.values))
         # Whoever compares the objects tells of their owners.
         flags += ["--dry-run=server", "--output=json", "--take-ownership"]
-        rules = Rules(release.target_namespace, release.storage_namespace, amend=ahead.amend)
+        rules = ChannelOptions(
+            release.target_namespace, release.storage_namespace, edit_reply=ahead.amend
+        )
         kube = cluster.kube.intercepted(_read_only)
         reading = Cluster(kube, cluster.discovery, _Anticipating(cluster.documents, coming))
         async with self.context.gateway.open(reading, rules) as opening:
             if removed:
-                opening.channel.records.shown = functools.partial(_as_mapped, removed)
+                opening.channel.records.edit_listed = functools.partial(_as_mapped, removed)
             environment = {"KUBECONFIG": str(opening.kubeconfig)}
             try:
                 printed = await self._helm(verb, flags, values, environment)
@@ -182,7 +185,7 @@ class DryRun:
             *flags,
             *(f"--set={each}" for each in values.integers),
             *(["--enable-dns"] if self.context.allow_dns_lookups else []),
-            *(combined.PLUGIN_ARGUMENTS if self.plugin else []),
+            *(PLUGIN_ARGUMENTS if self.plugin else []),
             f"--namespace={self.release.target_namespace}",
             *("--", self.release.release_name, self.chart),
         ]
@@ -221,7 +224,7 @@ def _as_mapped(removed: _Removed, secret: Object) -> Object:
 def _without_file_name(obj: Object) -> Object:
     metadata = dict(manifest.metadata_of(obj))
     annotations = dict(manifest.annotations_of(obj))
-    annotations.pop(combined.FILENAME_ANNOTATION, None)
+    annotations.pop(documents.FILENAME_ANNOTATION, None)
     metadata["annotations"] = annotations
     if not annotations:
         del metadata["annotations"]
@@ -242,7 +245,7 @@ class _Anticipating(DiscoveryCache):
         self._documents = documents
         self._kinds = kinds
 
-    async def get(self, request: Request, send: Send) -> Reply:
+    async def get(self, request: Request, send: SendWithHeaders) -> Reply:
         reply, path = await self._documents.get(request, send), request.path.rstrip("/")
         if kinds := [k for k in self._kinds if path == ("/apis" if k.group else "/api")]:
             return _with_groups(reply, kinds) if reply.ok else reply

@@ -1,4 +1,4 @@
-"""One action's way to its cluster."""
+"""Routes the requests of one Helm action to its cluster."""
 
 import asyncio
 import time
@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 import aiohttp
 
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.gateway import discovery_cache, rewrites
-from helmrunner.helm.gateway.delete_guard import GONE, DeleteGuard, Spare
+from helmrunner.helm.gateway import rewrites
+from helmrunner.helm.gateway.delete_guard import GONE, DeleteGuard, ShouldKeep
+from helmrunner.helm.gateway.discovery_cache import ActionDiscovery
+from helmrunner.helm.gateway.manifests import Manifests
 from helmrunner.helm.gateway.messages import Reply, Request
-from helmrunner.helm.gateway.project_check import Admit, ProjectWriteCheck
+from helmrunner.helm.gateway.project_check import GetRules, ProjectWriteCheck
 from helmrunner.helm.gateway.records import Records
 from helmrunner.helm.gateway.recreation import Recreation
 from helmrunner.helm.gateway.retries import Retrier
@@ -20,77 +22,63 @@ from helmrunner.helm.gateway.wait import fake_status
 from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.helm.gateway.wait.waiter import WaiterCalls
 from helmrunner.helm.gateway.writes import Writer
+from helmrunner.helm.objects import ManifestCache
 from helmrunner.kube import errors, write_fence
 
 WRITES_AT_ONCE = 32
 """Helm creates or deletes all objects of a kind at once, and each write takes a connection."""
 
-_ENDED = Reply.failure(403, "Forbidden", "the action has ended")
+_ENDED = Reply.forbidden("the action has ended")
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
-_DOCUMENT_SECONDS = 1.0
-_EXTENDING_GROUPS = ("apiextensions.k8s.io", "apiregistration.k8s.io")
 
 
 @dataclass(frozen=True)
-class Rules:
+class ChannelOptions:
     namespace: str
     storage_namespace: str
     labels: Mapping[str, str] = field(default_factory=dict)
+    """Added to each object that Helm writes."""
     strict_validation: bool = True
-    spare: Spare | None = None
+    should_keep: ShouldKeep | None = None
     recreate: bool = False
-    admit: Admit | None = None
-    amend: Callable[[Request, Reply], Reply] = lambda _, reply: reply
-    """Has the last word on what Helm reads."""
+    """Whether to delete and create an object whose immutable fields must change."""
+    project_rules: GetRules | None = None
+    manifest_cache: ManifestCache = field(default_factory=ManifestCache)
+    edit_reply: Callable[[Request, Reply], Reply] = lambda _, reply: reply
+    """Can change the reply to each of Helm's reads."""
 
 
 class Channel:
-    def __init__(self, cluster: Cluster, rules: Rules, wait: Wait, *, shortcuts: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, options: ChannelOptions, wait: Wait, *, shortcuts: bool
+    ) -> None:
         self._shortcuts = shortcuts
-        self._cluster = cluster
-        self._rules = rules
+        self._kube = cluster.kube
+        self._options = options
         self._writes: set[asyncio.Task[Reply]] = set()
-        self._turns = asyncio.Semaphore(WRITES_AT_ONCE)
-        self._closed = False
+        self._write_slots = asyncio.Semaphore(WRITES_AT_ONCE)
+        self._written_at: float | None = None
         self._fence = write_fence.of_task()
-        self._documents: dict[tuple[str, str], tuple[float, Reply]] = {}
+        self.secrets_read: list[bytes] = []
+        """The replies to Helm's reads of Secrets, such as a chart's `lookup`, for masking."""
         self.wait = wait
-        self.faults = Retrier()
-        self._guard = DeleteGuard(rules.spare, self._send)
-        self.project_check = ProjectWriteCheck(rules.admit, self._send)
-        self.seen_objects = SeenObjects(rules.labels)
+        self.retrier = Retrier()
+        send, labels = self._send, options.labels
+        self._discovery = ActionDiscovery(cluster.documents, send, trim=shortcuts)
+        self._guard = DeleteGuard(options.should_keep, send)
+        self.project_check = ProjectWriteCheck(options.project_rules, send, self.retrier)
+        self.seen_objects = seen = SeenObjects(labels)
         self.records = Records(
-            self._send,
-            rules.storage_namespace,
-            self.project_check,
-            self.faults,
-            wait.note_record,
-            shortcuts=shortcuts,
+            send, options.storage_namespace, self.project_check, wait.note_record, shortcuts
         )
-        self.recreation = Recreation(
-            self._send, self.records.stored, rules.labels, rules.recreate, self.records.read
-        )
+        self.manifests = Manifests(self.records, labels, options.manifest_cache)
+        self.recreation = Recreation(send, self.manifests, allowed=options.recreate)
         self._writer = Writer(
-            self._send,
-            self.seen_objects,
-            self.recreation,
-            rules.labels,
-            rules.strict_validation,
-            self.exchange,
+            send, self.exchange, seen, self.recreation, labels, options.strict_validation
         )
         self._waiter = WaiterCalls(
-            cluster.kube,
-            self._send,
-            wait,
-            self.seen_objects,
-            self._guard,
-            self.faults,
-            rules.labels,
-            shortcuts,
+            cluster.kube, send, wait, seen, self._guard, self.retrier, labels, shortcuts
         )
-        self._written_at: float | None = None
-        self.secrets_read: list[bytes] = []
-        """The answers to Helm's reads of Secrets, such as a chart's `lookup`, for masking."""
 
     @property
     def has_written(self) -> bool:
@@ -101,26 +89,26 @@ class Channel:
         return None if self._writes else self._written_at
 
     def forget_writes(self) -> None:
-        """For a Helm that stored and applied nothing, so that the next one counts as rendering."""
+        """Lets the next run of Helm count as rendering, after one that changed nothing."""
         self._written_at = None
 
     async def close(self) -> None:
         """After this returns, nothing that Helm sent can still reach the cluster."""
-        self._closed = self.faults.closed = True
+        self.retrier.closed = True
         self._waiter.close()
         await asyncio.gather(*self._writes, return_exceptions=True)
 
     async def exchange(self, request: Request) -> Reply:
-        if self._closed:
+        if self.retrier.closed:
             return _ENDED
         if not request.is_write:
             reply = await self._handle(request)
             self._note_secrets(request, reply)
-            return self._rules.amend(request, reply)
-        self._waiter.farewell.note_write(request)
+            return self._options.edit_reply(request, reply)
+        self._waiter.deleted_event.note_write(request)
         # A write goes on if Helm dies, so that we know whether it happened.
         with self._fence.around_task():
-            write = asyncio.create_task(self._write_in_turn(request))
+            write = asyncio.create_task(self._write(request))
         self._writes.add(write)
         write.add_done_callback(self._write_ended)
         return await asyncio.shield(write)
@@ -128,19 +116,22 @@ class Channel:
     def watch(self, request: Request) -> AsyncGenerator[Reply | bytes, None]:
         return self._waiter.watch(request)
 
+    def _is_storage(self, request: Request) -> bool:
+        return rewrites.is_storage(request, self._options.namespace)
+
     def _note_secrets(self, request: Request, reply: Reply) -> None:
         address = request.address
         if not reply.ok or address is None or (address.group, address.plural) != ("", "secrets"):
             return
-        if rewrites.is_storage(request, self._rules.namespace) or rewrites.is_waiter_call(request):
+        if self._is_storage(request) or rewrites.is_waiter_call(request):
             return
         if reply.body not in self.secrets_read:
             self.secrets_read.append(reply.body)
 
-    async def _write_in_turn(self, request: Request) -> Reply:
-        queued = self._turns.locked()
-        async with self._turns:
-            return _ENDED if queued and self._closed else await self._handle(request)
+    async def _write(self, request: Request) -> Reply:
+        queued = self._write_slots.locked()
+        async with self._write_slots:
+            return _ENDED if queued and self.retrier.closed else await self._handle(request)
 
     def _write_ended(self, write: asyncio.Task[Reply]) -> None:
         self._writes.discard(write)
@@ -151,39 +142,28 @@ class Channel:
         if address is None:
             if request.method != "GET":
                 return Reply.failure(405, "MethodNotAllowed", f"cannot write to {request.path}")
-            return await self._document(request)
-        if rewrites.is_storage(request, self._rules.namespace):
+            return await self._discovery.get(request)
+        if self._is_storage(request):
             return await self.records.exchange(request)
-        # A deletion is for `Rules.spare` to judge.
+        # The delete guard checks deletions.
         changes = request.is_write and request.method != "DELETE"
         if changes and (refusal := await self.project_check.write(request, address)):
-            self.faults.note(request, refusal)
             return refusal
         if rewrites.is_waiter_call(request) or rewrites.is_legacy_hook_call(request):
             return await self._waiter.list(request, address)
-        if self._shortcuts and rewrites.is_look_at_pods(request):
-            return fake_status.selected(request) or await self._send(
+        if self._shortcuts and rewrites.is_pod_list(request):
+            return fake_status.empty_pod_list(request) or await self._send(
                 rewrites.from_cache(request, "0")
             )
         if address.subresource or (not address.name and request.method == "GET"):
             return await self._send(request)
         if request.is_write:
-            self._guard.reveal(address)
+            self._guard.unhide(address)
         if self._guard.hides(address):
             return GONE
         if rewrites.is_legacy_poll(request):
             return await self._poll(request)
         return await self._object(request)
-
-    async def _document(self, request: Request) -> Reply:
-        """Helm asks for discovery once for each object."""
-        key = discovery_cache.key_of(request)
-        checked_at, reply = self._documents.get(key, (0.0, None))
-        if reply is None or not reply.ok or time.monotonic() - checked_at > _DOCUMENT_SECONDS:
-            send = discovery_cache.abridging(self._send) if self._shortcuts else self._send
-            reply = await self._cluster.documents.get(request, send)
-            self._documents[key] = time.monotonic(), reply
-        return reply
 
     async def _poll(self, request: Request) -> Reply:
         reply = await self._send(rewrites.ask_for_json(request))
@@ -193,18 +173,16 @@ class Channel:
     async def _object(self, request: Request) -> Reply:
         request = rewrites.ask_for_json(request)
         reply = await self._guard.instead_of_deleting(request) or await self._writer.send(request)
-        address = request.address
-        if request.is_write and address and address.group in _EXTENDING_GROUPS:
-            self._documents.clear()
+        self._discovery.invalidate_after(request)
         self.wait.note(request, self.seen_objects.note(request, reply))
         return reply
 
     async def _send(self, request: Request, headers: Mapping[str, str] | None = None) -> Reply:
-        return await self.faults.send(request, lambda: self._send_once(request, headers))
+        return await self.retrier.send(request, lambda: self._send_once(request, headers))
 
     async def _send_once(self, request: Request, headers: Mapping[str, str] | None) -> Reply:
         try:
-            async with self._cluster.kube.stream(
+            async with self._kube.stream(
                 request.method,
                 request.target,
                 headers={**request.headers, **(headers or {})},

@@ -1,45 +1,75 @@
-"""A cluster's discovery and OpenAPI documents, kept between actions."""
+"""Caches the discovery and OpenAPI documents that Helm reads, and invalidates them.
 
+Flux invalidates its discovery cache and resets its RESTMapper after it applies CRDs. Here each
+action revalidates the cluster's `DiscoveryCache` by ETag, and invalidates its own `ActionDiscovery`
+when Helm writes a CRD or an APIService. Our own lookups of kinds are cached in kube/discovery.py.
+"""
+
+import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 import orjson
+from cachetools import TTLCache
 
 from helmrunner.api.resources import Object
+from helmrunner.concurrency.lru import LRU
 from helmrunner.helm.gateway.messages import Reply, Request
 
 _MAX_BYTES = 32 * 2**20
 _VERSION_SECONDS = 30.0
+_REVALIDATE_SECONDS = 1.0
+_GROUPS_THAT_ADD_KINDS = ("apiextensions.k8s.io", "apiregistration.k8s.io")
 _AGGREGATED = "as=APIGroupDiscoveryList"
 
-Send = Callable[[Request, Mapping[str, str]], Awaitable[Reply]]
+SendWithHeaders = Callable[[Request, Mapping[str, str]], Awaitable[Reply]]
 
 
 class DiscoveryCache:
-    """Each use is checked with the server by ETag, so a new CRD is never missed."""
+    """One cluster's documents. Each use is revalidated by ETag, so a new CRD is never missed."""
 
     def __init__(self) -> None:
-        self._replies: dict[tuple[str, str], tuple[float, Reply]] = {}
+        self._replies: LRU[tuple[float, Reply]] = LRU(_MAX_BYTES)
 
-    async def get(self, request: Request, send: Send) -> Reply:
+    async def get(self, request: Request, send: SendWithHeaders) -> Reply:
         key = key_of(request)
-        fetched_at, kept = self._replies.get(key, (0.0, None))
-        if kept and _is_unchanged(request, time.monotonic() - fetched_at):
-            return kept
-        tag = kept.header("ETag") if kept else ""
+        fetched_at, cached = self._replies.get(key) or (0.0, None)
+        if cached and _is_unchanged(request, time.monotonic() - fetched_at):
+            return cached
+        tag = cached.header("ETag") if cached else ""
         reply = await send(request, {"If-None-Match": tag} if tag else {})
-        if kept and reply.status == 304:
-            return kept
-        if reply.ok:
-            self._keep(key, reply)
+        if cached and reply.status == 304:
+            return cached
+        if reply.ok and len(reply.body) <= _MAX_BYTES:
+            self._replies.put(key, (time.monotonic(), reply), weight=len(reply.body))
         return reply
 
-    def _keep(self, key: tuple[str, str], reply: Reply) -> None:
-        self._replies.pop(key, None)
-        self._replies[key] = (time.monotonic(), reply)
-        while sum(len(kept.body) for _, kept in self._replies.values()) > _MAX_BYTES:
-            del self._replies[next(iter(self._replies))]
+
+class ActionDiscovery:
+    """Revalidates a document at most once a second, because Helm asks again for each object."""
+
+    def __init__(self, cache: DiscoveryCache, send: SendWithHeaders, *, trim: bool) -> None:
+        self._cache = cache
+        self._send = send
+        self._trim = trim
+        self._recent: TTLCache[tuple[str, str], Reply] = TTLCache(math.inf, _REVALIDATE_SECONDS)
+
+    async def get(self, request: Request) -> Reply:
+        reply = self._recent.get(key := key_of(request))
+        if reply is None or not reply.ok:
+            reply = self._recent[key] = await self._cache.get(request, self._fetch)
+        return reply
+
+    def invalidate_after(self, request: Request) -> None:
+        if request.is_write and request.address and request.address.group in _GROUPS_THAT_ADD_KINDS:
+            self._recent.clear()
+
+    async def _fetch(self, request: Request, headers: Mapping[str, str]) -> Reply:
+        reply = await self._send(request, headers)
+        if self._trim and reply.ok and _AGGREGATED in reply.header("Content-Type"):
+            return replace(reply, body=orjson.dumps(trimmed(reply.json())))
+        return reply
 
 
 def key_of(request: Request) -> tuple[str, str]:
@@ -47,28 +77,18 @@ def key_of(request: Request) -> tuple[str, str]:
     return replace(request, query=query).target, request.accept
 
 
-def abridging(send: Send) -> Send:
-    async def send_and_abridge(request: Request, headers: Mapping[str, str]) -> Reply:
-        reply = await send(request, headers)
-        if reply.ok and _AGGREGATED in reply.header("Content-Type"):
-            return replace(reply, body=orjson.dumps(abridged(orjson.loads(reply.body))))
-        return reply
+def trimmed(discovery: Object) -> Object:
+    """Drops what Helm does not use, because it decodes the whole document for each object.
 
-    return send_and_abridge
-
-
-def abridged(discovery: Object) -> Object:
-    """Only what Helm uses, as it decodes the whole document anew for each object of a chart.
-
-    That is each kind's plural and scope, and for `.Capabilities` the kinds of subresources.
+    Helm needs each kind's plural and scope, and for `.Capabilities` the kinds of subresources.
     """
     for group in discovery.get("items") or ():
         for version in group.get("versions") or ():
-            version["resources"] = [_abridged(each) for each in version.get("resources") or ()]
+            version["resources"] = [_trimmed(each) for each in version.get("resources") or ()]
     return discovery
 
 
-def _abridged(resource: Object) -> Object:
+def _trimmed(resource: Object) -> Object:
     kept = {"resource": resource.get("resource"), "scope": resource.get("scope")}
     if kind := _kind(resource):
         kept["responseKind"] = {"kind": kind}

@@ -1,15 +1,16 @@
-"""Requests and replies, as data."""
+"""The HTTP requests and replies that pass through the gateway, as plain data."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
-from urllib.parse import urlencode
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlencode
 
 import aiohttp
 import orjson
 
 from helmrunner.api.resources import Object
+from helmrunner.kube import errors
 from helmrunner.kube.client import JSON
 
 _PASSED_HEADERS = ("Content-Type", "ETag", "Location", "Retry-After", "Warning")
@@ -52,6 +53,14 @@ class Address:
         scope = f"namespaces/{self.namespace}" if self.namespace else ""
         parts = (root, self.version, scope, self.plural, self.name, self.subresource)
         return "/".join(part for part in parts if part)
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}".removeprefix("/")
+
+    @property
+    def object_name(self) -> str:
+        return unquote(self.name)
 
     @property
     def collection(self) -> Collection:
@@ -104,8 +113,16 @@ class Reply:
         return cls(code, orjson.dumps(status | {"reason": reason, "message": message}))
 
     @classmethod
-    def unavailable(cls, error: Exception) -> "Reply":
-        return cls.failure(503, "ServiceUnavailable", str(error))
+    def forbidden(cls, message: str) -> "Reply":
+        return cls.failure(403, "Forbidden", message)
+
+    @classmethod
+    def unavailable(cls, cause: Exception | str) -> "Reply":
+        return cls.failure(503, "ServiceUnavailable", str(cause))
+
+    @classmethod
+    def of_error(cls, error: errors.ApiError) -> "Reply":
+        return cls(error.code, orjson.dumps(error.status))
 
     @classmethod
     def of(cls, response: aiohttp.ClientResponse, body: bytes) -> "Reply":
@@ -119,8 +136,17 @@ class Reply:
     def header(self, name: str) -> str:
         return next((value for key, value in self.headers if key == name), "")
 
+    def json(self) -> Any:
+        return orjson.loads(self.body)
 
-def is_whole(request: Request, listing: Object) -> bool:
-    """Whether an object that the list lacks does not exist."""
+    def error(self) -> errors.ApiError:
+        return errors.from_response(self.status, self.body)
+
+
+Send = Callable[[Request], Awaitable[Reply]]
+
+
+def is_complete_list(request: Request, listing: Object) -> bool:
+    """Whether the list is neither one page nor filtered by fields, so what it lacks is gone."""
     partial = request.query.keys() & {"continue", "fieldSelector"}
     return not partial and not listing["metadata"].get("continue")

@@ -1,4 +1,4 @@
-"""Reading the release Secret that Helm sends, in JSON or in protobuf."""
+"""Reads the release Secret that Helm sends, in JSON or in protobuf."""
 
 import base64
 import re
@@ -9,7 +9,7 @@ from helmrunner.api.resources import Object
 
 
 def secret_in(body: bytes, name: str) -> Object:
-    """Of protobuf, only the record and the status label are read."""
+    """The Secret in a request's body. From protobuf, it has only the record and the status."""
     if body.startswith(b"{"):
         return dict(orjson.loads(body))
     return {
@@ -25,7 +25,7 @@ def status_in(body: bytes) -> str:
 
 
 def _entry(body: bytes, key: bytes) -> bytes:
-    """The last value of that key in any map. The data follows the labels, which may share keys."""
+    """A map entry's value. The last match counts, as a label before the data may share its key."""
     pattern = rb"\n\x%02x%s\x12([\x80-\xff]{0,4}[\x00-\x7f])" % (len(key), key)
     value = b""
     for found in re.finditer(pattern, body):

@@ -1,4 +1,4 @@
-"""Helm's requests for its release records."""
+"""Handles Helm's requests for its release Secrets, which go to the storage namespace."""
 
 import asyncio
 import contextlib
@@ -11,9 +11,8 @@ from helmrunner.api.resources import Object
 from helmrunner.helm import storage
 from helmrunner.helm.errors import ActionAborted, StorageError
 from helmrunner.helm.gateway import record_body, rewrites
-from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.messages import Reply, Request, Send
 from helmrunner.helm.gateway.project_check import ProjectWriteCheck
-from helmrunner.helm.gateway.retries import Retrier
 from helmrunner.kube import errors
 from helmrunner.release import record
 from helmrunner.release.record import Record
@@ -25,22 +24,20 @@ _STORED = Reply(200, b'{"kind": "Secret", "apiVersion": "v1"}')
 class Records:
     def __init__(
         self,
-        send: Callable[[Request], Awaitable[Reply]],
+        send: Send,
         namespace: str,
-        checkpoint: ProjectWriteCheck,
-        faults: Retrier,
+        project_check: ProjectWriteCheck,
         on_written: Callable[[Object, storage.Read], Awaitable[None]],
-        *,
-        shortcuts: bool = True,
+        shortcuts: bool,
     ) -> None:
         self._send = send
         self._namespace = namespace
-        self._checkpoint = checkpoint
-        self._faults = faults
+        self._project_check = project_check
         self._on_written = on_written
         self._shortcuts = shortcuts
         self.read = storage.DecodedRecords().read
         self.veto_new_record: Callable[[bytes], Awaitable[str]] | None = None
+        """Gets the body that would create a record. Returns why to refuse it, or nothing."""
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
         self.newest_record = ""
@@ -48,32 +45,32 @@ class Records:
         self.before_success: Callable[[Object], Awaitable[None]] | None = None
         """Gets the new revision's Secret before it becomes `deployed`. Raising prevents that."""
         self.defers_update: Callable[[Record], bool] | None = None
-        """Whether an update is only noted in `held_back`, while Helm takes it to be stored."""
-        self.held_back: dict[int, Record] = {}
+        """Whether to put an update in `deferred_updates`, and tell Helm that it was stored."""
+        self.deferred_updates: dict[int, Record] = {}
         self.defers_deletions = False
-        """Whether the deletion of a record is only noted in `undeleted`."""
+        """Whether to put deletions in `deferred_deletions`, and tell Helm that they were done."""
         self.deferred_deletions: set[str] = set()
-        self.shown: Callable[[Object], Object] | None = None
+        self.edit_listed: Callable[[Object], Object] | None = None
         """Changes each Secret that Helm lists. It runs in a thread."""
         self._created = ""
-        self._objection: Exception | None = None
+        self._veto: Exception | None = None
 
     @contextlib.contextmanager
     def raising_success_veto(self) -> Iterator[None]:
-        """Raises what `before_success` did. Helm would reword it, or in an install ignore it."""
+        """Raises the error of `before_success`, which Helm rewords, or in an install ignores."""
         try:
             yield
         except ActionAborted:
-            if not self._objection:
+            if not self._veto:
                 raise
-        if self._objection:
-            raise self._objection
+        if self._veto:
+            raise self._veto
 
     async def exchange(self, request: Request) -> Reply:
         request = rewrites.redirect(request, self._namespace)
         name = request.address.name if request.address else ""
         if "labelSelector" in request.query:
-            return await self._list_as_shown(request)
+            return await self._list_edited(request)
         if request.method == "DELETE" and self.defers_deletions:
             self.deferred_deletions.add(name)
             return _DELETED
@@ -82,25 +79,33 @@ class Records:
         if request.method == "PUT":
             return await self._instead_of_updating(request, name) or await self._write(request)
         reply = await self._send(request)
-        # The answer to a first try may have been lost, and Helm would fail at this one.
+        # A retried deletion gets 404 if the first one went through, and Helm would then fail.
         return _DELETED if (request.method, reply.status) == ("DELETE", 404) else reply
+
+    def newest_written(self) -> Object | None:
+        """The Secret of the highest revision that this action wrote."""
+        written = self.stored.values()
+        return max(written, key=lambda s: int(s["metadata"]["labels"]["version"]), default=None)
+
+    def note_edited(self, edited: Record) -> None:
+        """Notes that the runner itself has just rewritten a record."""
+        self.stored.pop(record.secret_name(edited.name, edited.version), None)
+        self.newest_record = edited.resource_version
 
     async def read_new(self, body: bytes) -> Record:
         """The record in Helm's request to create one."""
         return await self.read(record_body.secret_in(body, "of the new revision"))
 
     async def _instead_of_creating(self, request: Request) -> Reply | None:
-        if self.veto_new_record and (objection := await self.veto_new_record(request.body)):
-            return Reply.failure(413, "RequestEntityTooLarge", objection)
-        if refusal := await self._checkpoint.new_record(lambda: self.read_new(request.body)):
-            self._faults.note(request, refusal)
-        return refusal
+        if self.veto_new_record and (veto := await self.veto_new_record(request.body)):
+            return Reply.failure(413, "RequestEntityTooLarge", veto)
+        return await self._project_check.new_record(request, self.read_new)
 
     async def _instead_of_updating(self, request: Request, name: str) -> Reply | None:
         if self.defers_update:
             secret = record_body.secret_in(request.body, name)
             if self.defers_update(update := await self.read(secret)):
-                self.held_back[update.version] = update
+                self.deferred_updates[update.version] = update
                 await self._on_written(secret, self.read)
                 return _STORED
         if self._created not in self.stored or not self._reports_success(request, name):
@@ -110,11 +115,14 @@ class Records:
             if check:
                 await check(self.stored[self._created])
         except (ActionAborted, StorageError, errors.KubeError) as error:
-            self._objection = error
-        return Reply.failure(403, "Forbidden", "the action has failed") if self._objection else None
+            self._veto = error
+        return Reply.forbidden("the action has failed") if self._veto else None
 
     def _reports_success(self, request: Request, name: str) -> bool:
-        """An upgrade first supersedes the old revision. So does a rollback that has failed."""
+        """Whether this is Helm's first write after a success.
+
+        In an upgrade that is superseding the old revision. A rollback does so after a failure too.
+        """
         status = record_body.status_in(request.body)
         if name == self._created:
             return status == record.DEPLOYED
@@ -125,7 +133,7 @@ class Records:
         reply = await self._send(rewrites.rename_manager(rewrites.ask_for_json(request)))
         if not reply.ok:
             return reply
-        secret = orjson.loads(reply.body)
+        secret = reply.json()
         self.stored[secret["metadata"]["name"]] = secret
         self.newest_record = secret["metadata"]["resourceVersion"]
         if request.method == "POST":
@@ -133,17 +141,17 @@ class Records:
         await self._on_written(secret, self.read)
         if not self._shortcuts:
             return reply
-        # Helm decodes the answer, and then drops it.
+        # Helm would decode the record in the reply and never use it.
         return replace(reply, body=orjson.dumps(secret | {"data": None}))
 
-    async def _list_as_shown(self, request: Request) -> Reply:
-        if not (shown := self.shown):
+    async def _list_edited(self, request: Request) -> Reply:
+        if not (edit := self.edit_listed):
             return await self._list(request)
         reply = await self._list(rewrites.ask_for_json(request))
 
         def changed() -> bytes:
-            listing = orjson.loads(reply.body)
-            return orjson.dumps(listing | {"items": [*map(shown, listing.get("items") or ())]})
+            listing = reply.json()
+            return orjson.dumps(listing | {"items": [*map(edit, listing.get("items") or ())]})
 
         return replace(reply, body=await asyncio.to_thread(changed)) if reply.ok else reply
 
@@ -154,5 +162,5 @@ class Records:
             return await self._send(rewrites.from_cache(request, self.newest_record))
         # There is no record, so a cache that has some is behind.
         reply = await self._send(rewrites.from_cache(rewrites.ask_for_json(request), "0"))
-        empty = reply.ok and not orjson.loads(reply.body).get("items")
+        empty = reply.ok and not reply.json().get("items")
         return reply if empty else await self._send(request)

@@ -1,17 +1,17 @@
-"""Noticing that the server refuses to change a field, and recreating the object if allowed."""
+"""Detects a write that fails on an immutable field, and recreates the object if allowed."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 import orjson
 
 from helmrunner.api.resources import Object
-from helmrunner.helm import storage
+from helmrunner.concurrency.backoff import Backoff
+from helmrunner.concurrency.retry import retry
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.manifests import Manifests
-from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.messages import Reply, Request, Send
 from helmrunner.helm.outcome import Notice
 from helmrunner.kube import errors
 from helmrunner.kube.client import JSON
@@ -22,89 +22,84 @@ from helmrunner.release.objects.manifest import ObjectId
 _DELETION_SECONDS = 120
 _POLL_SECONDS = 0.2
 _CREATE_ATTEMPTS = 6
+_CREATE_BACKOFF = Backoff(0.2, 3.2)
 
 
 @dataclass
 class Recreation:
-    send: Callable[[Request], Awaitable[Reply]]
-    stored: Mapping[str, Object]
-    """The release Secrets that the action has written so far."""
-    labels: Mapping[str, str]
+    send: Send
+    manifests: Manifests
     allowed: bool
-    read: storage.Read
     refused: dict[ObjectId, Refused] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
-    manifests: Manifests = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.manifests = Manifests(self.stored, self.labels, self.read)
-
-    async def review(self, request: Request, reply: Reply) -> Reply:
-        """The reply that Helm gets to a write."""
+    async def after_write(self, request: Request, reply: Reply) -> Reply:
+        """The reply for Helm: `reply` itself, unless that refuses to change an immutable field."""
         if reply.status != 422 or request.method not in ("PATCH", "PUT") or not request.is_write:
             return reply
-        status = _error(reply).status
-        if not rejection.field_causes(status) or not self.stored:
+        status = reply.error().status
+        if not rejection.field_causes(status) or not self.manifests.has_revision:
             return reply
         found = await self.send(Request("GET", request.path))
         if not found.ok:
-            return found if _error(found).transient else reply
-        live = orjson.loads(found.body)
-        id_, stated = ObjectId.of(live), await self.manifests.stated(ObjectId.of(live))
-        assert stated is not None
-        # From the revision being made, since a client-side patch holds only the difference.
-        wanted = stated.wanted
+            return found if found.error().transient else reply
+        live = found.json()
+        id_ = ObjectId.of(live)
+        # The request will not do, since a client-side patch has only the difference.
+        in_revision = await self.manifests.desired(id_)
+        assert in_revision is not None
+        desired = in_revision.body
         try:
-            fields = immutability.fields_in(status) or await self._probe(
-                request, status, live, wanted
+            fields = immutability.fields_in(status) or await self._immutable_by_dry_run(
+                request, status, live, desired
             )
         except errors.ApiError as error:
-            return Reply(error.code, orjson.dumps(error.status))
+            return Reply.of_error(error)
         if not fields:
             return reply
-        fields = immutability.narrowed(fields, live, wanted)
-        obstacle = immutability.why_not_recreate(live, wanted, stated.release)
+        fields = immutability.narrowed(fields, live, desired)
+        obstacle = immutability.why_not_recreate(live, desired, in_revision.release)
         if self.allowed and not obstacle:
-            trial = await self._try_creation(request, wanted)
-            if _is_acceptable(trial):
-                trial = await self._delete(request.path, live)
-                if trial.ok or trial.status == 404:
-                    return await self._recreate(request, live, wanted, fields)
-                obstacle = f"the server would not delete it: {_objection(trial)}"
+            tried = await self._try_creation(request, desired)
+            if _is_acceptable(tried):
+                tried = await self._delete(request.path, live)
+                if tried.ok or tried.status == 404:
+                    return await self._recreate(request, live, desired, fields)
+                obstacle = f"the server would not delete it: {_cause(tried)}"
             else:
-                obstacle = f"the server would not accept the new one: {_objection(trial)}"
-            if _error(trial).transient or trial.status == 409:
-                return trial
+                obstacle = f"the server would not accept the new one: {_cause(tried)}"
+            if tried.error().transient or tried.status == 409:
+                return tried
         self.refused[id_] = Refused(id_, fields, obstacle, rejection.message(status))
         return Reply.failure(422, "Invalid", str(self.refused[id_]))
 
-    async def _probe(
-        self, update: Request, status: Object, live: Object, wanted: Object
+    async def _immutable_by_dry_run(
+        self, update: Request, status: Object, live: Object, desired: Object
     ) -> tuple[str, ...]:
         """The fields whose values the server takes in a new object, but not in this one.
 
-        That finds a CRD's transition rules, whatever their messages. Raises a transient error.
+        This finds a CRD's transition rules, whatever their messages. Transient errors are raised.
         """
-        if not wanted or live["metadata"].get("deletionTimestamp"):
+        if not desired or live["metadata"].get("deletionTimestamp"):
             return ()
-        reply = await self._try_creation(update, wanted)
+        reply = await self._try_creation(update, desired)
         if _is_acceptable(reply):
-            patch = rewrites.json_patch(update.path, merge.json_patch(live, wanted))
+            patch = rewrites.json_patch(update.path, merge.json_patch(live, desired))
             reply = await self.send(patch.with_query(dryRun="All"))
             if reply.status == 422:
-                return immutability.fields_in_both(status, _error(reply).status)
-        if not reply.ok and _error(reply).transient:
-            raise _error(reply)
+                return immutability.fields_in_both(status, reply.error().status)
+        if not reply.ok and reply.error().transient:
+            raise reply.error()
         return ()
 
-    async def _try_creation(self, update: Request, wanted: Object) -> Reply:
-        return await self.send(self._creation(update, wanted).with_query(dryRun="All"))
+    async def _try_creation(self, update: Request, desired: Object) -> Reply:
+        return await self.send(self._creation(update, desired).with_query(dryRun="All"))
 
-    def _creation(self, update: Request, wanted: Object) -> Request:
+    def _creation(self, update: Request, desired: Object) -> Request:
         path = update.path.rpartition("/")[0]
         whole = rewrites.is_apply(update)
         query = {k: v for k, v in update.query.items() if whole and k == "fieldValidation"}
-        body = update.body if whole else orjson.dumps(wanted)
+        body = update.body if whole else orjson.dumps(desired)
         return rewrites.rename_manager(Request("POST", path, query, content_type=JSON, body=body))
 
     async def _delete(self, path: str, live: Object) -> Reply:
@@ -116,13 +111,13 @@ class Recreation:
         return await self.send(Request("DELETE", path, content_type=JSON, body=body))
 
     async def _recreate(
-        self, update: Request, live: Object, wanted: Object, fields: tuple[str, ...]
+        self, update: Request, live: Object, desired: Object, fields: tuple[str, ...]
     ) -> Reply:
         id_ = ObjectId.of(live)
         if await self._has_gone(update.path, live["metadata"]["uid"]):
             apply = rewrites.is_apply(update)
             reply = await self._create(
-                rewrites.rename_manager(update) if apply else self._creation(update, wanted)
+                rewrites.rename_manager(update) if apply else self._creation(update, desired)
             )
         else:
             reply = Reply.failure(422, "Invalid", f"{id_} is still held by its finalizers")
@@ -131,12 +126,12 @@ class Recreation:
             message = f"{id_} was deleted {because}, but could not be created again"
             self.notices.append(Notice("RecreateFailed", message))
             return reply
-        message, stranded = f"{id_} was recreated {because}", False
+        message, orphaned = f"{id_} was recreated {because}", False
         if immutability.is_stateful_set(live):
             message += "; its Pods were kept"
-            if stranded := immutability.orphans_pods(live, wanted):
+            if orphaned := immutability.orphans_pods(live, desired):
                 message += ", but the new selector does not match them, so delete them by hand"
-        self.notices.append(Notice("ObjectRecreated", message, warning=stranded))
+        self.notices.append(Notice("ObjectRecreated", message, warning=orphaned))
         return reply
 
     async def _has_gone(self, path: str, uid: str) -> bool:
@@ -145,30 +140,26 @@ class Recreation:
             reply = await self.send(Request("GET", path))
             if reply.status == 404:
                 return True
-            if reply.ok and orjson.loads(reply.body)["metadata"]["uid"] != uid:
+            if reply.ok and reply.json()["metadata"]["uid"] != uid:
                 return True
             await asyncio.sleep(_POLL_SECONDS)
         return False
 
     async def _create(self, request: Request) -> Reply:
-        """The old object is gone by now, so a passing fault is waited out."""
-        for attempt in range(_CREATE_ATTEMPTS - 1):
-            reply = await self.send(request)
-            if reply.ok or not _error(reply).transient:
-                return reply
-            await asyncio.sleep(_POLL_SECONDS * 2**attempt)
-        return await self.send(request)
-
-
-def _error(reply: Reply) -> errors.ApiError:
-    return errors.from_response(reply.status, reply.body)
+        """Retries after transient errors, because the old object is already gone."""
+        return await retry(
+            lambda: self.send(request),
+            attempts=_CREATE_ATTEMPTS,
+            if_result=lambda reply: not reply.ok and reply.error().transient,
+            backoff=_CREATE_BACKOFF,
+        )
 
 
 def _is_acceptable(creation: Reply) -> bool:
-    """The name is found to be taken only after validation and admission have passed."""
-    return creation.ok or _error(creation).reason == "AlreadyExists"
+    """Whether a dry run passed validation and admission, which come before `AlreadyExists`."""
+    return creation.ok or creation.error().reason == "AlreadyExists"
 
 
-def _objection(reply: Reply) -> str:
-    error = _error(reply)
+def _cause(reply: Reply) -> str:
+    error = reply.error()
     return rejection.message(error.status) or str(error)

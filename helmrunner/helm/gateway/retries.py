@@ -1,17 +1,18 @@
-"""Passing faults of the API server: repeating a request, and knowing what they are to blame for."""
+"""Retries Helm's requests after transient errors, and tells whether one made an action fail."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.messages import Address, Reply, Request
 from helmrunner.kube import errors
 from helmrunner.release.record import SECRET_PREFIX
 
 RETRY_SECONDS = 4.0
-_FIRST_DELAY_SECONDS = 0.1
+_BACKOFF = Backoff(0.1, 1.0)
 _QUOTED_CHARACTERS = 80
 _GROUP_DOCUMENTS = ("/apis/", "/openapi/")
 _GO_SAYS_UNAVAILABLE = "currently unable to handle the request"
@@ -22,28 +23,28 @@ def is_transient(error: BaseException) -> bool:
 
 
 @dataclass(frozen=True)
-class _Fault:
+class _TransientError:
     message: str
     fatal: bool
-    """Whether Helm cannot do without an answer."""
+    """Whether Helm fails at it. It resumes a watch by itself."""
     read: Address | None
-    """What Helm could not read, if that is what it tried."""
+    """The address that Helm could not read, if the request was a read."""
 
 
 class Retrier:
-    """Those that one action has met."""
+    """Sends one action's requests, and remembers their transient errors and denials."""
 
     def __init__(self) -> None:
-        self._unanswered: dict[tuple[str, str, bool, int], _Fault] = {}
+        self._unanswered: dict[tuple[str, str, bool, int], _TransientError] = {}
         self._failing_since: float | None = None
-        self._outlasted_patience = ""
+        self._gave_up_on = ""
         self._group_unavailable = ""
         self.denials: list[str] = []
-        """What the server said to each write that admission, a quota or a lack of rights ended."""
+        """The server's message for each write that admission, a quota or RBAC denied."""
         self.closed = False
 
     async def send(self, request: Request, once: Callable[[], Awaitable[Reply]]) -> Reply:
-        started, delay = time.monotonic(), _FIRST_DELAY_SECONDS
+        started, delay = time.monotonic(), _BACKOFF.least
         while True:
             reply = self._as_denial(request, await once())
             if not (message := self.note(request, reply)):
@@ -53,33 +54,33 @@ class Retrier:
             if reply.header("Retry-After").isdecimal():
                 delay = max(delay, int(reply.header("Retry-After")))
             if time.monotonic() + delay - since > RETRY_SECONDS:
-                self._outlasted_patience = message
+                self._gave_up_on = message
                 return reply
             if reply.status != 429 and not _is_repeatable(request):
                 return reply
             await asyncio.sleep(delay)
             if self.closed:
                 return reply
-            delay = min(delay * 2, 1.0)
+            delay = _BACKOFF.after(delay)
 
     def _as_denial(self, request: Request, reply: Reply) -> Reply:
-        """Helm and the gateway would act on the code that a webhook chose, such as 404 or 429."""
+        """Turns a denial into a 403. A webhook may choose 404 or 429, which Helm would act on."""
         if reply.status < 400 or request.method == "GET" or _is_protobuf(reply):
             return reply
-        error = errors.from_response(reply.status, reply.body)
+        error = reply.error()
         if request.is_write and (error.denied or error.code == 403):
             self.denials.append(str(error))
-        return Reply.failure(403, "Forbidden", str(error)) if error.denied else reply
+        return Reply.forbidden(str(error)) if error.denied else reply
 
-    def denied(self, helm_said: str) -> bool:
-        """Whether Helm failed for a denial, which no other fault then excuses."""
-        said = _unquoted(helm_said)
-        return errors.quotes_denial(helm_said) or any(
+    def denied(self, helm_error: str) -> bool:
+        """Whether Helm failed because of a denial. The failure is then not transient."""
+        said = _unquoted(helm_error)
+        return errors.quotes_denial(helm_error) or any(
             _unquoted(each)[:_QUOTED_CHARACTERS] in said for each in self.denials
         )
 
     def note(self, request: Request, reply: Reply) -> str:
-        """Returns what the fault was, if the reply is one that may soon pass."""
+        """Records the reply. Returns its message if it is a transient error."""
         # All creations of a kind share one path.
         key = (
             request.method,
@@ -87,51 +88,51 @@ class Retrier:
             request.is_watch,
             request.method == "POST" and hash(request.body),
         )
-        if not (message := _fault_in(reply)):
+        if not (message := _transient_message(reply)):
             self._unanswered.pop(key, None)
             self._failing_since = None
             return ""
         of_group = request.address is None and request.path.startswith(_GROUP_DOCUMENTS)
         if of_group and reply.status == 503:
-            # Many a cluster has an aggregated API that is always down, and Helm passes it over.
+            # Many clusters have an aggregated API that is always down, and Helm ignores it.
             self._group_unavailable = message
             return ""
         read = request.address if request.method == "GET" else None
-        self._unanswered[key] = _Fault(message, not request.is_watch, read)
+        self._unanswered[key] = _TransientError(message, not request.is_watch, read)
         self._failing_since = self._failing_since or time.monotonic()
         return message
 
     def transient_cause(
-        self, helm_said: str, *, timed_out: bool, awaits: Callable[[Address], bool] | None = None
+        self, helm_error: str, *, timed_out: bool, awaits: Callable[[Address], bool] | None = None
     ) -> str:
-        """The fault that explains Helm's failure; empty if there is none.
+        """The transient error that explains Helm's failure; empty if there is none.
 
         `awaits` is given if objects are known to be unready, and says whether one is at an address.
-        Only a fault that still keeps Helm from seeing them then explains a timeout.
+        Only an error that still keeps Helm from seeing them then explains a timeout.
         """
         if timed_out and awaits:
-            for fault in self._unanswered.values():
-                if fault.message in helm_said or (fault.read and awaits(fault.read)):
-                    return fault.message
+            for error in self._unanswered.values():
+                if error.message in helm_error or (error.read and awaits(error.read)):
+                    return error.message
             return ""
-        for fault in self._unanswered.values():
-            if fault.fatal or timed_out or fault.message in helm_said:
-                return fault.message
+        for error in self._unanswered.values():
+            if error.fatal or timed_out or error.message in helm_error:
+                return error.message
         group = self._group_unavailable
-        if group and (group in helm_said or _GO_SAYS_UNAVAILABLE in helm_said):
+        if group and (group in helm_error or _GO_SAYS_UNAVAILABLE in helm_error):
             return group
-        # An outage that is over has still taken its share of the time.
-        return self._outlasted_patience if timed_out else ""
+        # An outage that is over still used up part of the timeout.
+        return self._gave_up_on if timed_out else ""
 
 
-def _fault_in(reply: Reply) -> str:
+def _transient_message(reply: Reply) -> str:
     if reply.status != 429 and reply.status < 500:
         return ""
     if _is_protobuf(reply):
         text = reply.body.decode(errors="replace")
-        lasting = errors.quotes_denial(text) or errors.is_malformed(text)
-        return "" if lasting else f"the API server answered {reply.status}"
-    error = errors.from_response(reply.status, reply.body)
+        permanent = errors.quotes_denial(text) or errors.is_malformed(text)
+        return "" if permanent else f"the API server answered {reply.status}"
+    error = reply.error()
     return str(error) if error.transient else ""
 
 
@@ -144,7 +145,7 @@ def _unquoted(text: str) -> str:
 
 
 def _is_repeatable(request: Request) -> bool:
-    """Whether it does no harm if the first one has reached the server after all."""
+    """Whether sending it again is harmless, even if the server did carry out the first one."""
     if request.method == "PUT" and (address := request.address):
         # Helm's updates of a record name no resourceVersion, so they cannot conflict.
         return address.name.startswith(SECRET_PREFIX)

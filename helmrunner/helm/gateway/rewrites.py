@@ -1,4 +1,4 @@
-"""Each change that the gateway makes to a request, as a pure function."""
+"""Pure functions that classify Helm's requests and change them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,7 +27,7 @@ def is_storage(request: Request, namespace: str) -> bool:
 
 
 def redirect(request: Request, namespace: str) -> Request:
-    """Only the path changes, since the storage driver's bodies name no namespace."""
+    """Sends a storage request to another namespace. Its body names none, so it can stay."""
     address = request.address
     return replace(request, path=replace(address, namespace=namespace).path) if address else request
 
@@ -45,11 +45,11 @@ def relax_validation(request: Request) -> Request:
 
 
 def ask_for_json(request: Request) -> Request:
-    """For replies that the gateway reads too. Go's clients decode whichever comes."""
+    """Asks for a reply that the gateway can read too. Go's clients decode either format."""
     return replace(request, accept=JSON) if "protobuf" in request.accept else request
 
 
-def stamp(request: Request, labels: Mapping[str, str]) -> Request:
+def add_labels(request: Request, labels: Mapping[str, str]) -> Request:
     if not labels or request.method not in ("POST", "PUT", "PATCH"):
         return request
     if request.content_type == PATCH_TYPES["json"]:
@@ -66,7 +66,7 @@ def stamp(request: Request, labels: Mapping[str, str]) -> Request:
 
 
 def fold_string_data(request: Request) -> Request:
-    """So that an apply owns a Secret's keys where they are stored, and can remove them."""
+    """Applies `stringData` as `data`, so that the apply owns those keys and can remove them."""
     if not (secret := applied_secret(request)) or "stringData" not in secret:
         return request
     return replace(request, body=orjson.dumps(secret_data.folded(secret)))
@@ -100,7 +100,7 @@ def is_apply(request: Request) -> bool:
 
 
 def is_waiter_call(request: Request) -> bool:
-    """A template's `lookup` lists too, but sends no query."""
+    """Whether Helm's waiter sent this list or watch. A template's `lookup` sends no query."""
     address = request.address
     return (
         request.method == "GET"
@@ -113,21 +113,21 @@ def is_waiter_call(request: Request) -> bool:
 
 
 def is_legacy_hook_call(request: Request) -> bool:
-    """The legacy waiter lists and watches each hook by its name."""
+    """Whether this is the legacy waiter's list or watch of a hook, which selects by name."""
     return request.query.get("fieldSelector", "").startswith("metadata.name=")
 
 
 def is_legacy_poll(request: Request) -> bool:
-    """Only the legacy waiter reads a chart's objects with a client that asks for protobuf."""
+    """Whether this is the legacy waiter's read of an object. No other one asks for protobuf."""
     return request.method == "GET" and "protobuf" in request.accept
 
 
-def narrow(request: Request, labels: Mapping[str, str]) -> Request:
+def select_by_labels(request: Request, labels: Mapping[str, str]) -> Request:
     return request.with_query(labelSelector=",".join(f"{k}={v}" for k, v in labels.items()))
 
 
 def not_older_than(request: Request, resource_version: str) -> Request:
-    """The waiter lists at version 0, which a lagging cache may answer with the old objects."""
+    """Makes a list at least this new. At version 0, a lagging cache may return old objects."""
     if request.is_watch or request.query.get("resourceVersion") != "0" or not resource_version:
         return request
     query = {name: value for name, value in request.query.items() if name != "limit"}
@@ -136,14 +136,14 @@ def not_older_than(request: Request, resource_version: str) -> Request:
 
 
 def from_cache(request: Request, resource_version: str) -> Request:
-    """A list without a version makes older API servers read the whole namespace from etcd."""
+    """Lists from the server's cache. Older servers would read the whole namespace from etcd."""
     if resource_version == "0":
         return request.with_query(resourceVersion="0")
     return request.with_query(resourceVersion=resource_version, resourceVersionMatch="NotOlderThan")
 
 
-def is_look_at_pods(request: Request) -> bool:
-    """The waiter lists a workload's ReplicaSets and Pods, only to learn whether one has failed."""
+def is_pod_list(request: Request) -> bool:
+    """Whether the waiter is listing a workload's ReplicaSets or Pods, to see if one has failed."""
     address = request.address
     return (
         address is not None

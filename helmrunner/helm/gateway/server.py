@@ -1,4 +1,4 @@
-"""The gateway's listener, which tells channels apart by their tokens."""
+"""The gateway's HTTPS server, which finds each request's channel by its token."""
 
 import base64
 import contextlib
@@ -16,7 +16,7 @@ import orjson
 from aiohttp import web
 
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.gateway.channel import Channel, Rules
+from helmrunner.helm.gateway.channel import Channel, ChannelOptions
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.kube import certificates, tls
@@ -29,7 +29,7 @@ class Endpoint:
     channel: Channel
     url: str
     kubeconfig: Path
-    """Gives Helm the channel. It is worthless once the channel has closed."""
+    """Points Helm at the channel. Its token is invalid once the channel has closed."""
 
 
 class Gateway:
@@ -67,11 +67,11 @@ class Gateway:
 
     @contextlib.asynccontextmanager
     async def open(
-        self, cluster: Cluster, rules: Rules, wait: Wait | None = None
+        self, cluster: Cluster, options: ChannelOptions, wait: Wait | None = None
     ) -> AsyncIterator[Endpoint]:
         token = secrets.token_urlsafe(32)
         key = _key(f"Bearer {token}")
-        channel = Channel(cluster, rules, wait or Wait(), shortcuts=self.shortcuts)
+        channel = Channel(cluster, options, wait or Wait(), shortcuts=self.shortcuts)
         self._channels[key] = channel
         try:
             with tempfile.NamedTemporaryFile(prefix="helmrunner-channel-", buffering=0) as file:
@@ -98,7 +98,7 @@ class Gateway:
         channel = self._channels.get(_key(incoming.headers.get("Authorization", "")))
         if channel is None:
             return _response(Reply.failure(401, "Unauthorized", "no such channel"))
-        # Only these parts go on, so Helm cannot choose its own identity.
+        # No other header is forwarded, so Helm cannot choose its own identity.
         request = Request(
             method=incoming.method,
             path=incoming.rel_url.raw_path,

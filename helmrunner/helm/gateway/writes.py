@@ -1,4 +1,4 @@
-"""Sending Helm's requests for single objects to the API server."""
+"""Sends Helm's reads and writes of single objects to the API server, and corrects them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 import orjson
 
 from helmrunner.api.resources import Object
+from helmrunner.concurrency.retry import retry
 from helmrunner.helm.gateway import rewrites
-from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.messages import Reply, Request, Send
 from helmrunner.helm.gateway.recreation import Recreation
 from helmrunner.helm.gateway.seen_objects import SeenObjects
 from helmrunner.helm.objects import conflicts
@@ -17,153 +18,152 @@ from helmrunner.kube import errors
 from helmrunner.release.objects import fields, managed_fields, merge, secret_data
 from helmrunner.release.objects.manifest import ObjectId
 
-_ATTEMPTS = 8
-"""For a write that depends on what was read, while others write the object too."""
+_CONFLICT_ATTEMPTS = 8
 
 
 @dataclass
 class Writer:
-    _send: Callable[[Request], Awaitable[Reply]]
-    _ledger: SeenObjects
+    _send: Send
+    _exchange: Send
+    """Sends a write as if Helm had, so that the project check and `SeenObjects` see it."""
+    _seen_objects: SeenObjects
     _recreation: Recreation
     _labels: Mapping[str, str]
     _strict_validation: bool
-    _exchange: Callable[[Request], Awaitable[Reply]] | None = None
-    """Takes a write the way that one of Helm's goes, past the projects and into the ledger."""
-    _caught_up: set[str] = field(default_factory=set)
+    _reverted: set[str] = field(default_factory=set)
 
     async def send(self, request: Request) -> Reply:
         if request.method == "GET":
             return await self._read(request)
-        request = rewrites.fold_string_data(rewrites.stamp(request, self._labels))
-        request = await self._revoking(rewrites.rename_manager(request))
+        request = rewrites.fold_string_data(rewrites.add_labels(request, self._labels))
+        request = await self._dropping_secret_keys(rewrites.rename_manager(request))
         if not self._strict_validation:
             request = rewrites.relax_validation(request)
         address = request.address
-        split = address is not None and self._ledger.has_split_ownership(address)
+        split = address is not None and self._seen_objects.has_split_ownership(address)
         if split and rewrites.is_apply(request):
-            refusal = await self._gather_ownership(request.path)
-            if refusal:
-                return refusal
+            merged = await _retry_on_conflict(lambda: self._merge_ownership(request.path))
+            if not merged.ok and merged.status != 404:
+                return merged
         if (secret := rewrites.applied_secret(request)) and merge.is_emptied_secret(secret):
             found = await self._send(Request("GET", request.path))
             if found.ok:
-                secret = merge.keeping_data(orjson.loads(found.body), secret)
+                secret = merge.keeping_data(found.json(), secret)
                 request = replace(request, body=orjson.dumps(secret))
             elif found.status != 404:
                 return found
         reply = await self._send(request)
         if reply.status == 422 and request.method == "PATCH" and request.is_write:
             reply = await self._resolve(request, reply)
-        return await self._recreation.review(request, reply)
+        return await self._recreation.after_write(request, reply)
 
     async def _read(self, request: Request) -> Reply:
-        """Helm reads each object just before it patches it, and sends no patch that is empty.
+        """Before a client-side patch, reverts what failed revisions, hooks or an uninstall left.
 
-        That patch starts from one revision, so what failed ones, hooks or an uninstalled release
-        left is undone here.
+        Helm patches from one revision only. It reads each object first, but sends no empty patch,
+        so the read is the one request that is sure to come.
         """
-        reply, manifests = await self._send(request), self._recreation.manifests
-        if request.path in self._caught_up or not self._exchange:
+        reply = await self._send(request)
+        if request.path in self._reverted or not reply.ok:
             return reply
-        if not reply.ok or not await manifests.is_patching():
+        if not await self._recreation.manifests.is_patching():
             return reply
-        self._caught_up.add(request.path)
-        for _ in range(_ATTEMPTS):
-            if not reply.ok or not (patch := await self._catching_up(reply.body)):
-                return reply
-            written = await self._exchange(rewrites.json_patch(request.path, patch))
-            if written.status != 409:
-                break
-            reply = await self._send(request)
-        return written
+        self._reverted.add(request.path)
+        unused = [reply]
 
-    async def _catching_up(self, body: bytes) -> list[Object] | None:
-        live = orjson.loads(body)
+        async def revert() -> Reply:
+            found = unused.pop() if unused else await self._send(request)
+            if not found.ok or not (patch := await self._revert_patch(found.json())):
+                return found
+            return await self._exchange(rewrites.json_patch(request.path, patch))
+
+        return await _retry_on_conflict(revert)
+
+    async def _revert_patch(self, live: Object) -> list[Object] | None:
         manifests, id_ = self._recreation.manifests, ObjectId.of(live)
         baseline, after_failure = await manifests.baseline(id_), manifests.follows_failure
         if merge.is_patch_enough(live, baseline, after_failure=after_failure):
             return None
-        stated = await manifests.stated(id_)
-        if not stated or not stated.wanted:
+        in_revision = await manifests.desired(id_)
+        if not in_revision or not (desired := in_revision.body):
             return None
         before = await manifests.before(id_)
 
         def patch() -> list[Object] | None:
-            wanted = stated.wanted
-            target = merge.client_side(live, baseline, before, wanted, after_failure=after_failure)
-            if target == merge.patched(live, baseline, wanted):
+            target = merge.client_side(live, baseline, before, desired, after_failure=after_failure)
+            if target == merge.patched(live, baseline, desired):
                 return None
             return [*merge.json_patch(live, target), rewrites.unchanged_since(live)]
 
         return await asyncio.to_thread(patch)
 
-    async def _revoking(self, request: Request) -> Request:
+    async def _dropping_secret_keys(self, request: Request) -> Request:
         """Makes a client-side patch that drops keys of `stringData` drop them from `data`."""
         if not (patch := rewrites.dropping_string_data(request)) or not request.address:
             return request
         manifests = self._recreation.manifests
         id_ = ObjectId("", "v1", "Secret", request.address.namespace, request.address.name)
-        if not (stated := await manifests.stated(id_)):
+        if not (in_revision := await manifests.desired(id_)):
             return request
         dropped = secret_data.keys(await manifests.baseline(id_)) | secret_data.keys(patch)
-        data = dict.fromkeys(dropped - secret_data.keys(stated.wanted))
-        data |= secret_data.folded(stated.wanted).get("data") or {}
+        data = dict.fromkeys(dropped - secret_data.keys(in_revision.body))
+        data |= secret_data.folded(in_revision.body).get("data") or {}
         rest = {name: value for name, value in patch.items() if name != "stringData"}
         return replace(request, body=orjson.dumps(rest | {"data": data}))
 
     async def _resolve(self, request: Request, refusal: Reply) -> Reply:
         """If the server refuses only the merged object, writes one without the conflict."""
-        if not conflicts.may_be_conflict(errors.from_response(refusal.status, refusal.body)):
+        if not conflicts.may_be_conflict(refusal.error()):
             return refusal
-        for _ in range(_ATTEMPTS):
+
+        async def write() -> Reply:
             found = await self._send(Request("GET", request.path))
             if not found.ok:
                 return refusal if found.status == 404 else found
-            reply = await self._write_resolved(request, orjson.loads(found.body)) or refusal
-            if reply.status != 409:
-                break
-        # An apply is sent again, so that the fields are its own.
+            return await self._write_resolved(request, found.json()) or refusal
+
+        reply = await _retry_on_conflict(write)
+        # An apply is sent again, so that its field manager owns the fields.
         return await self._send(request) if reply.ok and rewrites.is_apply(request) else reply
 
     async def _write_resolved(self, request: Request, live: Object) -> Reply | None:
-        """In one write, so that a workload rolls out once. None if no removal helps."""
+        """Removes and updates in one write, so a workload rolls out once. None if it cannot."""
 
         async def dry_run(target: Object) -> Object:
             patch = rewrites.json_patch(request.path, merge.json_patch(live, target))
             reply = await self._send(patch.with_query(dryRun="All"))
             if not reply.ok:
-                raise errors.from_response(reply.status, reply.body)
-            return dict(orjson.loads(reply.body))
+                raise reply.error()
+            return dict(reply.json())
 
         id_, manifests = ObjectId.of(live), self._recreation.manifests
         if rewrites.is_apply(request):
-            wanted = orjson.loads(request.body)
-            merged = await asyncio.to_thread(merge.applied, live, wanted)
-        elif (stated := await manifests.stated(id_)) and (wanted := stated.wanted):
+            desired = orjson.loads(request.body)
+            merged = await asyncio.to_thread(merge.applied, live, desired)
+        elif (in_revision := await manifests.desired(id_)) and (desired := in_revision.body):
             before = await manifests.before(id_)
-            merged = await asyncio.to_thread(merge.three_way, live, before, wanted)
+            merged = await asyncio.to_thread(merge.three_way, live, before, desired)
         else:
             return None
         try:
-            resolution = await conflicts.resolve(merged, wanted, dry_run)
+            resolution = await conflicts.resolve(merged, desired, dry_run)
         except errors.ApiError as error:
-            return Reply(error.code, orjson.dumps(error.status))
+            return Reply.of_error(error)
         patch = [*merge.json_patch(live, resolution.target), rewrites.unchanged_since(live)]
         reply = await self._send(rewrites.json_patch(request.path, patch))
         if reply.ok and resolution.removed:
             self._recreation.notices.append(_removal_notice(merged, resolution))
         return reply
 
-    async def _gather_ownership(self, path: str) -> Reply | None:
-        """Returns the server's reply if it would not have it."""
-        for _ in range(_ATTEMPTS):
-            reply = await self._send(Request("GET", path))
-            if reply.ok and (patch := rewrites.ownership_patch(orjson.loads(reply.body))):
-                reply = await self._send(rewrites.json_patch(path, patch))
-            if reply.status != 409:
-                break
-        return None if reply.ok or reply.status == 404 else reply
+    async def _merge_ownership(self, path: str) -> Reply:
+        reply = await self._send(Request("GET", path))
+        if reply.ok and (patch := rewrites.ownership_patch(reply.json())):
+            return await self._send(rewrites.json_patch(path, patch))
+        return reply
+
+
+async def _retry_on_conflict(write: Callable[[], Awaitable[Reply]]) -> Reply:
+    return await retry(write, attempts=_CONFLICT_ATTEMPTS, if_result=lambda r: r.status == 409)
 
 
 def _removal_notice(merged: Object, resolution: conflicts.Resolution) -> Notice:

@@ -211,7 +211,7 @@ class Pruner:
         """What the release made it may always remove, but a record can name anything."""
         if manifest.origin_of(manifest.labels_of(live)) == self._attempt.helm_release.key:
             return ""
-        rules = await self._attempt.opening.channel.project_check.admission()
+        rules = await self._attempt.opening.channel.project_check.rules()
         found = await rules.of_write(ObjectId.of(live)) if rules else []
         return f"the release did not make it, and {found[0]}" if found else ""
 

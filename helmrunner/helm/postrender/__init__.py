@@ -1,1 +1,1 @@
-"""The post-renderer chain."""
+"""Post-renderers. The chain is in combined.py, and Helm reaches it through plugin/."""

@@ -1,4 +1,4 @@
-"""Whether the API server takes a string in a field, told before the object can be applied."""
+"""Predicts whether the API server accepts a string in a field, before the object is applied."""
 
 import asyncio
 import contextlib
@@ -17,14 +17,14 @@ _Kind = tuple[str, str, str]
 
 
 class FieldTypes:
-    """From the chart's CRDs, then Kubernetes' own kinds, then the cluster if there is one."""
+    """Looks in the chart's CRDs, then in Kubernetes' own kinds, then in the cluster, if any."""
 
     def __init__(self, objects: Iterable[Object], cluster: Cluster | None) -> None:
         self._cluster = cluster
         self._schemas = {kind: schema for obj in objects for kind, schema in _defined_by(obj)}
 
-    async def takes(self, obj: Object, path: FieldPath, text: str) -> bool:
-        """True as well where the type is unknown."""
+    async def accepts_string(self, obj: Object, path: FieldPath, text: str) -> bool:
+        """Whether `text` is valid at `path`. True if the field's type is unknown."""
         id_ = ObjectId.of(obj)
         kind = (id_.group, id_.version, id_.kind)
         is_label = len(path) > 1 and path[-2] in _LABEL_MAPS
@@ -42,7 +42,7 @@ class FieldTypes:
 
 
 async def _served(cluster: Cluster, id_: ObjectId) -> dict[_Kind, Any]:
-    """An account that may not read CRDs may still read OpenAPI documents, which lag a little."""
+    """The cluster's schemas: from the CRD, or if that is forbidden from OpenAPI, which lags."""
     kube = cluster.kube
     try:
         resource = await cluster.discovery.resource(kube, id_.api_version, id_.kind)
@@ -85,7 +85,7 @@ def _fits(schema: Any, path: FieldPath) -> bool:
 
 
 def _at(value: Any, *path: str | int) -> Any:
-    """None where a chart's CRD lacks the field or is malformed."""
+    """The value at `path`, or None if a chart's CRD lacks the field or is malformed."""
     for step in path:
         try:
             value = value[step]

@@ -8,7 +8,8 @@ from helmrunner.cel import InvalidExpression
 from helmrunner.helm.actions.attempt import Attempt
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.gateway.wait.awaited import Parse
-from helmrunner.helm.gateway.wait.state import Criteria, Wait
+from helmrunner.helm.gateway.wait.health import Criteria
+from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.wait import health_checks, last_check
 from helmrunner.release import annotations

@@ -83,18 +83,20 @@ async def _outwait(
         failing_since = {id_: failing_since.get(id_, now) for id_ in failed}
         lasting = [id_ for id_, since in failing_since.items() if now - since >= SETTLE_SECONDS]
         if lasting:
-            state.ending = wait_state.Ending(wait_state.failure_of(lasting[0], unready[lasting[0]]))
+            state.early_end = wait_state.EarlyEnd(
+                wait_state.failure_of(lasting[0], unready[lasting[0]])
+            )
         elif state.interruption is not None:
-            state.ending = wait_state.Ending(state.interruption, interrupted=True)
+            state.early_end = wait_state.EarlyEnd(state.interruption, interrupted=True)
         elif now >= deadline and reader.fault:
             raise reader.fault
         elif now >= deadline:
-            state.ending = wait_state.Ending(wait_state.timeout_of(unready))
+            state.early_end = wait_state.EarlyEnd(wait_state.timeout_of(unready))
         else:
             await asyncio.sleep(_POLL_SECONDS)
             unready = await reader.unready([each for each in awaited if each.id in unready])
             continue
-        raise HelmFailed(state.ending.cause)
+        raise HelmFailed(state.early_end.cause)
     state.unverified = {}
 
 
@@ -138,7 +140,7 @@ class _Reader:
         if live is None:
             return wait_state.MISSING
         live |= {"apiVersion": resource.api_version, "kind": resource.kind}
-        return _CURRENT if health.is_paused(live) else await self.criteria.assess(live)
+        return _CURRENT if health.is_paused(live) else await self.criteria.health_of(live)
 
     async def _preferred(self, each: Located) -> Resource | None:
         """Waiters read a custom resource in the preferred version, whose status may differ."""
@@ -210,8 +212,7 @@ class _Reopening:
 
 async def _newest(attempt: Attempt) -> Record | None:
     records = attempt.opening.channel.records
-    written = records.stored.values()
-    newest = max(written, key=lambda each: int(each["metadata"]["labels"]["version"]), default=None)
+    newest = records.newest_written()
     return await records.read(newest) if newest else await attempt.store.last()
 
 

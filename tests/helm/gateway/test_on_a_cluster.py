@@ -10,7 +10,7 @@ import pytest
 
 from helmrunner.api import meta, resources
 from helmrunner.helm.errors import ActionError
-from helmrunner.helm.gateway.channel import Rules
+from helmrunner.helm.gateway.channel import ChannelOptions
 from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.gateway.wait.deleted_event import DeletedEvent
 from helmrunner.kube import errors
@@ -121,7 +121,9 @@ async def test_dropped_field_goes_whoever_set_it(bench, helm, server_side):
 async def test_channel_needs_its_token_and_ends_with_the_action(bench):
     gateway = Gateway()
     await gateway.start()
-    async with gateway.open(bench.cluster, Rules(bench.namespace, bench.namespace)) as opening:
+    async with gateway.open(
+        bench.cluster, ChannelOptions(bench.namespace, bench.namespace)
+    ) as opening:
         config = ClusterConfig.load(opening.kubeconfig)
         async with KubeClient(config) as helm:
             assert await helm.list(resources.SERVICE_ACCOUNT, bench.namespace)
@@ -179,8 +181,8 @@ async def test_a_deleted_hook_is_awaited_only_while_it_is_there(bench, monkeypat
     chart = bench.chart({"hook.yaml": hook})
     told, take_event = [], DeletedEvent.take_event
 
-    def spy(farewell, request):
-        event = take_event(farewell, request)
+    def spy(events, request):
+        event = take_event(events, request)
         told.extend([event] if event else [])
         return event
 

@@ -16,17 +16,17 @@ ACCOUNT = "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: robot}\n"
 NO_ACCOUNTS = {"deniedKinds": [{"kind": "ServiceAccount"}]}
 
 
-def governed(bench, helm, *, after_record=False, labels=None, **spec):
+def with_project(bench, helm, *, after_record=False, labels=None, **spec):
     """`after_record` brings the project into force once Helm has stored its new revision."""
     project = ReleaseProject.parse(projects.manifest("shop", namespace=bench.namespace, **spec))
-    governance = ProjectSet.of([project], bench.namespace, labels or {})
+    project_set = ProjectSet.of([project], bench.namespace, labels or {})
 
     async def admit():
         if after_record and await helm.storage.last() is None:
             return None
         release = bench.helm_release()
         return ProjectRules(
-            governance, release, bench.cluster, ProjectReader(bench.kube).live_labels
+            project_set, release, bench.cluster, ProjectReader(bench.kube).live_labels
         )
 
     return helm.with_options(ReleaseOptions(admit=admit))
@@ -46,7 +46,7 @@ async def test_each_way_of_writing_is_checked(bench, crd_group):
     crd = charts.crd(crd_group, ["size"])
     with_crd = bench.chart(files={"crds/gizmo.yaml": yaml.safe_dump(crd)})
     async with bench.hold() as helm:
-        helm = governed(bench, helm, **NO_ACCOUNTS)
+        helm = with_project(bench, helm, **NO_ACCOUNTS)
         assert await refusal(helm.install(chart)) == f"ServiceAccount/{here}/robot"
         assert (await refusal(helm.install(with_crd))).startswith(CRD.kind)
     assert (bench.history(), await bench.find()) == ([], None)
@@ -54,7 +54,7 @@ async def test_each_way_of_writing_is_checked(bench, crd_group):
 
     for name, server_side in ("applied", True), ("created", False):
         async with bench.hold(name, install={"serverSideApply": server_side}) as helm:
-            helm = governed(bench, helm, after_record=True, **NO_ACCOUNTS)
+            helm = with_project(bench, helm, after_record=True, **NO_ACCOUNTS)
             assert await refusal(helm.install(chart)) == f"ServiceAccount/{here}/robot"
         assert bench.history(name) == ["failed"]
     assert await bench.find("robot", SERVICE_ACCOUNT) is None
@@ -62,7 +62,7 @@ async def test_each_way_of_writing_is_checked(bench, crd_group):
     # The failed revision names the account, which someone else has made by now.
     await bench.kube.create(SERVICE_ACCOUNT, {"metadata": {"namespace": here, "name": "robot"}})
     async with bench.hold("created") as helm:
-        outcome = await governed(bench, helm, **NO_ACCOUNTS).uninstall()
+        outcome = await with_project(bench, helm, **NO_ACCOUNTS).uninstall()
     assert [notice.reason for notice in outcome.notices] == ["ObjectKept"]
     assert await bench.find("robot", SERVICE_ACCOUNT)
 
@@ -87,9 +87,9 @@ async def test_a_release_cannot_take_its_namespace_out_of_the_project(bench):
         )
 
     async with bench.hold() as helm:
-        late = governed(bench, helm, after_record=True, **spec)
+        late = with_project(bench, helm, after_record=True, **spec)
         assert await refusal(late.install(chart("none"))) == f"Namespace/{here}"
-        helm = governed(bench, helm, **spec)
+        helm = with_project(bench, helm, **spec)
         assert await refusal(helm.upgrade(chart("x"))) == f"Namespace/{here}"
         assert (await helm.upgrade(chart("shop"))).record.version == 2
     live = await bench.kube.get(NAMESPACE, "", here)

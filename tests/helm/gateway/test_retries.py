@@ -16,18 +16,18 @@ def awaits_deployments(address):
 
 
 async def met(request, *replies):
-    faults = Retrier()
+    retrier = Retrier()
     for reply in replies:
 
         async def once(reply=reply):
             return reply
 
-        await faults.send(request, once)
-    return faults
+        await retrier.send(request, once)
+    return retrier
 
 
 @pytest.mark.parametrize(
-    ("request_", "replies", "blamed"),
+    ("request_", "replies", "cause"),
     [
         (Request("PATCH", f"{APPS}/deployments/web"), [BUSY, OK], ""),
         (Request("GET", f"{APPS}/deployments"), [BUSY, OK], ""),
@@ -36,14 +36,14 @@ async def met(request, *replies):
         (Request("GET", f"{APPS}/deployments", {"watch": "true"}), [BUSY], "busy"),
     ],
 )
-async def test_only_a_blind_wait_excuses_unready_objects(request_, replies, blamed):
-    faults = await met(request_, *replies)
-    assert faults.transient_cause(TIMEOUT, timed_out=True, awaits=awaits_deployments) == blamed
-    assert faults.transient_cause(TIMEOUT, timed_out=True) == "busy"
+async def test_only_a_blind_wait_excuses_unready_objects(request_, replies, cause):
+    retrier = await met(request_, *replies)
+    assert retrier.transient_cause(TIMEOUT, timed_out=True, awaits=awaits_deployments) == cause
+    assert retrier.transient_cause(TIMEOUT, timed_out=True) == "busy"
 
 
 async def test_a_quota_is_known_in_helms_words():
     said = 'pods "web" is forbidden: exceeded quota: small, requested: pods=1'
-    faults = await met(Request("POST", f"{APPS}/pods"), Reply.failure(403, "Forbidden", said))
-    assert faults.denied(f"failed to create resource: {said}")
-    assert not faults.denied(TIMEOUT)
+    retrier = await met(Request("POST", f"{APPS}/pods"), Reply.failure(403, "Forbidden", said))
+    assert retrier.denied(f"failed to create resource: {said}")
+    assert not retrier.denied(TIMEOUT)

@@ -60,7 +60,7 @@ def test_writes_get_the_manager_of_flux(method):
     ],
 )
 def test_bodies_are_stamped(method, patch, body, labels):
-    stamped = rewrites.stamp(request(method, body=body, patch=patch), ORIGIN)
+    stamped = rewrites.add_labels(request(method, body=body, patch=patch), ORIGIN)
     assert json.loads(stamped.body) == {"metadata": {"labels": labels | ORIGIN}}
 
 
@@ -75,7 +75,7 @@ def test_bodies_are_stamped(method, patch, body, labels):
     ],
 )
 def test_other_bodies_pass_unstamped(given):
-    assert rewrites.stamp(given, ORIGIN) == given
+    assert rewrites.add_labels(given, ORIGIN) == given
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_waiter_calls_are_recognized(given, expected):
 
 
 def test_the_waiter_lists_our_objects_no_older_than_our_writes():
-    listing = rewrites.narrow(
+    listing = rewrites.select_by_labels(
         request("GET", limit="500", resourceVersion="0"), {"a": "1", "b": "2"}
     )
     assert rewrites.not_older_than(listing, "") == listing

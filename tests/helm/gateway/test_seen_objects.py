@@ -9,9 +9,9 @@ PODS = Address("", "v1", "apps", "pods")
 OURS = {"labels": {"origin": "web"}}
 
 
-def ledger_after(*exchanges):
+def seen_after(*exchanges):
     """Each exchange is a method, a name, and either the reply's metadata or its status code."""
-    ledger = SeenObjects(OURS["labels"])
+    seen = SeenObjects(OURS["labels"])
     for method, name, answer, *query in exchanges:
         path = PODS.path if method == "POST" else f"{PODS.path}/{name}"
         if isinstance(answer, int):
@@ -19,8 +19,8 @@ def ledger_after(*exchanges):
         else:
             obj = {"kind": "Pod", "metadata": {"name": name, **answer}}
             reply = Reply(200, json.dumps(obj).encode())
-        ledger.note(Request(method, path, dict(query)), reply)
-    return ledger
+        seen.note(Request(method, path, dict(query)), reply)
+    return seen
 
 
 @pytest.mark.parametrize(
@@ -42,19 +42,19 @@ def ledger_after(*exchanges):
     ],
 )
 def test_narrowing_must_hide_nothing(exchanges, expected):
-    ledger = ledger_after(*exchanges)
-    assert ledger.labels_find_all(PODS.collection) is expected
-    assert not ledger.labels_find_all(PODS.collection._replace(namespace="other"))
+    seen = seen_after(*exchanges)
+    assert seen.labels_find_all(PODS.collection) is expected
+    assert not seen.labels_find_all(PODS.collection._replace(namespace="other"))
 
 
 def test_versions_compare_as_numbers():
-    ledger = ledger_after(*(("GET", f"p{v}", {"resourceVersion": v}) for v in ("9", "10", "2")))
-    assert ledger.newest_version(PODS.collection) == "10"
-    assert ledger.identifiers() == {"apps", "Pod", "p9", "p10", "p2"}
+    seen = seen_after(*(("GET", f"p{v}", {"resourceVersion": v}) for v in ("9", "10", "2")))
+    assert seen.newest_version(PODS.collection) == "10"
+    assert seen.identifiers() == {"apps", "Pod", "p9", "p10", "p2"}
 
 
 @pytest.mark.parametrize(("manager", "split"), [("helm", True), ("helm-controller", False)])
 def test_split_ownership_is_found_under_an_encoded_name(manager, split):
     entries = [{"manager": manager, "operation": "Apply"}]
-    ledger = ledger_after(("GET", "a%3Ab", {"managedFields": entries, "resourceVersion": "1"}))
-    assert ledger.has_split_ownership(Address.parse(f"{PODS.path}/a%3Ab")) is split
+    seen = seen_after(("GET", "a%3Ab", {"managedFields": entries, "resourceVersion": "1"}))
+    assert seen.has_split_ownership(Address.parse(f"{PODS.path}/a%3Ab")) is split

@@ -149,8 +149,8 @@ async def test_account_that_may_not_read_crds_asks_for_the_published_schema(benc
     nobody = Cluster(bench.kube.impersonating("nobody"))
     release = {"apiVersion": resources.HELM_RELEASE.api_version, "kind": "HelmRelease"}
     types = FieldTypes([], nobody)
-    assert await types.takes(release, ("spec", "releaseName"), "no")
-    assert not await types.takes(release, ("spec", "valuesFrom", 0, "optional"), "no")
+    assert await types.accepts_string(release, ("spec", "releaseName"), "no")
+    assert not await types.accepts_string(release, ("spec", "valuesFrom", 0, "optional"), "no")
 
 
 async def test_revision_of_plain_helm_is_corrected_and_can_be_rolled_back_to(bench, helm):

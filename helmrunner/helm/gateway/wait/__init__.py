@@ -1,1 +1,1 @@
-"""Control of Helm's waiter: which objects it awaits, and what it is shown."""
+"""Controls Helm's waiter: which objects it waits for, and which status it is shown."""

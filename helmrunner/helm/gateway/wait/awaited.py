@@ -1,4 +1,4 @@
-"""Which objects Helm waits for, as the release record tells.
+"""Works out from the release record which objects Helm waits for.
 
 The pending record names the manifest's objects, and Helm stores it again to say that a hook is
 running. The replies to Helm's requests add only where each of those objects is served.
@@ -8,12 +8,12 @@ import contextlib
 import enum
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
-from urllib.parse import unquote
 
 from helmrunner.api.resources import Object
 from helmrunner.formats import yaml
 from helmrunner.helm import storage
 from helmrunner.helm.errors import StorageError
+from helmrunner.helm.gateway import manifests
 from helmrunner.helm.gateway.messages import Collection, Request
 from helmrunner.release import health, record
 from helmrunner.release.health import Health, Status
@@ -41,13 +41,13 @@ class AwaitedObject:
 
 
 class AwaitedObjects:
-    """Without `parse`, as for a test or an uninstall, it has only hooks."""
+    """The objects and hooks of one action. Without `parse`, as in a test, only the hooks."""
 
     def __init__(self, parse: Parse | None) -> None:
         self._parse = parse
-        self._subjects: dict[Collection, dict[str, AwaitedObject]] = {}
+        self._objects: dict[Collection, dict[str, AwaitedObject]] = {}
         self._manifest: set[ObjectId] | None = None
-        """Each object twice, as the record does not tell whether its kind has namespaces."""
+        """The ids of the manifest's objects, as `manifests.by_id` gives them."""
         self._runs: list[object] | None = None
         """The `last_run` of each hook. A rollback's record starts with those of its target."""
         self._starting: set[tuple[str, str]] = set()
@@ -66,21 +66,17 @@ class AwaitedObjects:
             pending = await read(secret)
             self._note_hooks(pending)
             if first:
-                ids = (ObjectId.of(obj).unversioned for obj in await self._parse(pending.manifest))
-                self._manifest = {
-                    replace(id_, namespace=namespace)
-                    for id_ in ids
-                    for namespace in ("", id_.namespace or pending.namespace)
-                }
+                objects = await self._parse(pending.manifest)
+                self._manifest = set(manifests.by_id(objects, pending.namespace))
 
     def note(self, request: Request, obj: Object | None) -> AwaitedObject | None:
-        """Takes in a request and the object in its reply. Returns that object's subject."""
+        """Records a request and the object in its reply. Returns its entry, if it is awaited."""
         address = request.address
         if address is None or "dryRun" in request.query:
             return None
-        subjects = self._subjects.setdefault(address.collection, {})
+        objects = self._objects.setdefault(address.collection, {})
         if request.method == "DELETE":
-            subjects.pop(unquote(address.name), None)
+            objects.pop(address.object_name, None)
             return None
         if obj is None:
             return None
@@ -96,25 +92,25 @@ class AwaitedObjects:
         else:
             return None
         if health.is_paused(obj):
-            subjects.pop(id_.name, None)
+            objects.pop(id_.name, None)
             return None
-        subjects[id_.name] = AwaitedObject(id_, hook, expires=health.expires(obj))
-        return subjects[id_.name]
+        objects[id_.name] = AwaitedObject(id_, hook, expires=health.expires(obj))
+        return objects[id_.name]
 
-    def subjects(self, collection: Collection) -> dict[str, AwaitedObject]:
-        """Those by name that a wait may be for at present."""
-        known = self._subjects.get(collection, {})
-        return {name: each for name, each in known.items() if self._is_due(each)}
+    def in_collection(self, collection: Collection) -> dict[str, AwaitedObject]:
+        """The objects that Helm may wait for in the current phase, by name."""
+        known = self._objects.get(collection, {})
+        return {name: each for name, each in known.items() if self._is_in_phase(each)}
 
-    def subject(self, collection: Collection, name: str) -> AwaitedObject | None:
-        found = self._subjects.get(collection, {}).get(name)
-        return found if found and self._is_due(found) else None
+    def find(self, collection: Collection, name: str) -> AwaitedObject | None:
+        found = self._objects.get(collection, {}).get(name)
+        return found if found and self._is_in_phase(found) else None
 
-    def manifest_subjects(self) -> set[AwaitedObject]:
-        return {s for known in self._subjects.values() for s in known.values() if not s.hook}
+    def of_manifest(self) -> set[AwaitedObject]:
+        return {o for known in self._objects.values() for o in known.values() if not o.hook}
 
-    def _is_due(self, subject: AwaitedObject) -> bool:
-        return subject.hook == (self.phase == Phase.HOOKS)
+    def _is_in_phase(self, awaited: AwaitedObject) -> bool:
+        return awaited.hook == (self.phase == Phase.HOOKS)
 
     def _note_hooks(self, pending: Record) -> None:
         runs = [hook.get("last_run") or {} for hook in pending.hooks]
@@ -137,7 +133,7 @@ class AwaitedObjects:
 
 
 class PendingDeletions:
-    """Objects that outlast their deletion. One is awaited once Helm has looked and found it."""
+    """Deleted objects that still exist. One is awaited once Helm has read it again."""
 
     def __init__(self) -> None:
         self._deleted: dict[Collection, dict[str, ObjectId]] = {}
@@ -147,10 +143,7 @@ class PendingDeletions:
         if "deletionTimestamp" in obj["metadata"]:
             self._deleted.setdefault(collection, {})[obj["metadata"]["name"]] = ObjectId.of(obj)
 
-    def concern(self, collection: Collection) -> bool:
-        return bool(self._deleted.get(collection))
-
-    def see(self, collection: Collection, name: str, obj: Object | None) -> None:
+    def note(self, collection: Collection, name: str, obj: Object | None) -> None:
         if (id_ := self._deleted.get(collection, {}).get(name)) is None:
             return
         if obj is None or "deletionTimestamp" not in obj["metadata"]:
@@ -158,11 +151,11 @@ class PendingDeletions:
             self.awaited.pop(id_, None)
             return
         finalizers = ", ".join(obj["metadata"].get("finalizers") or [])
-        held = f", but is held by finalizer {finalizers}" if finalizers else ""
-        self.awaited[id_] = Health(Status.TERMINATING, f"it is being deleted{held}")
+        blocked = f", but is held by finalizer {finalizers}" if finalizers else ""
+        self.awaited[id_] = Health(Status.TERMINATING, f"it is being deleted{blocked}")
 
-    def see_list(self, collection: Collection, items: Iterable[Object], *, whole: bool) -> None:
+    def note_list(self, collection: Collection, items: Iterable[Object], *, whole: bool) -> None:
         listed = {item["metadata"]["name"]: item for item in items}
         for name in list(self._deleted.get(collection, ())):
             if whole or name in listed:
-                self.see(collection, name, listed.get(name))
+                self.note(collection, name, listed.get(name))

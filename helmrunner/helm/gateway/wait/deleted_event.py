@@ -1,7 +1,7 @@
-"""Telling Helm's waiter at once that the one object which it deleted is gone.
+"""Sends Helm's waiter a DELETED event as soon as the one object that it deleted is gone.
 
-From a list alone it learns that only at its next poll, 100 ms later, and it waits like this
-twice for each hook. With several objects it would take the first one's event for all of them.
+From a list alone, the waiter notices only at its next poll, 100 ms later, and it waits twice for
+each hook. After several deletions there is no event, as it would take the first for all of them.
 """
 
 from urllib.parse import unquote
@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import orjson
 
 from helmrunner.api.resources import Object
-from helmrunner.helm.gateway.messages import Address, Collection, Request, is_whole
+from helmrunner.helm.gateway.messages import Address, Collection, Request, is_complete_list
 
 
 class DeletedEvent:
@@ -25,16 +25,16 @@ class DeletedEvent:
             self._deleted.clear()
 
     def note_list(self, request: Request, listing: Object) -> None:
-        """Takes in a list as the waiter is shown it."""
+        """Prepares the event if the list, as the waiter gets it, lacks the deleted object."""
         deleted, self._deleted = self._deleted, set()
         if len(deleted) != 1 or request.address is None:
             return
         (address,) = deleted
         if address.collection != request.address.collection:
             return
-        name = unquote(address.name)
-        if not is_whole(request, listing):
+        if not is_complete_list(request, listing):
             return
+        name = address.object_name
         if any(item["metadata"]["name"] == name for item in listing.get("items") or ()):
             return
         metadata = {
@@ -47,5 +47,5 @@ class DeletedEvent:
         self._events[address.collection] = orjson.dumps({"type": "DELETED", "object": gone})
 
     def take_event(self, request: Request) -> bytes | None:
-        """For the watch that follows the list."""
+        """The event for the watch that follows the list, if there is one."""
         return self._events.pop(request.address.collection, None) if request.address else None

@@ -1,4 +1,4 @@
-"""Objects for Helm's waiter that lead it to a verdict of our choosing, whatever their kind."""
+"""Objects with a fake status, from which Helm's waiter reads the health that we computed."""
 
 import orjson
 
@@ -8,7 +8,7 @@ from helmrunner.release.health import Health, Status
 
 _LABEL = "helmrunner.io/stand-in"
 _LISTS = {"pods": ("v1", "PodList"), "replicasets": ("apps/v1", "ReplicaSetList")}
-# The waiter also judges the Pods that a workload selects, so this one selects none.
+# The waiter also checks the Pods that a workload selects, so a fake object selects none.
 _NO_PODS = {"replicas": 0, "selector": {"matchLabels": {_LABEL: "true"}}}
 _CONDITIONS = {
     Status.CURRENT: ("Ready", "Available", "Complete", "Established"),
@@ -38,8 +38,8 @@ def fake_object(obj: Object, health: Health) -> Object:
     }
 
 
-def selected(request: Request) -> Reply | None:
-    """The empty list, if the request asks for the Pods or ReplicaSets of a stand-in."""
+def empty_pod_list(request: Request) -> Reply | None:
+    """The empty list, if the request asks for the Pods or ReplicaSets of a fake object."""
     known = _LISTS.get(request.address.plural) if request.address else None
     if known is None or request.query.get("labelSelector") != f"{_LABEL}=true":
         return None

@@ -1,4 +1,4 @@
-"""Our verdict on an object of the manifest, while an action waits for it."""
+"""Computes the health of the manifest's objects while an action waits for them."""
 
 import contextlib
 import time
@@ -13,7 +13,7 @@ from helmrunner.release import health
 from helmrunner.release.health import Health, HealthChecks, Status, kstatus
 from helmrunner.release.objects.manifest import ObjectId
 
-# How long an object's controller has to answer a failure that the action found there.
+# How long an object that had failed before the action has to recover.
 CHANGED_GRACE_SECONDS = 30.0
 UNCHANGED_GRACE_SECONDS = 5.0
 
@@ -23,7 +23,7 @@ _FAIL_WITH_THEIR_PODS = (("apps", "StatefulSet"), ("apps", "ReplicaSet"))
 
 @dataclass(frozen=True)
 class Criteria:
-    """What the manifest's objects are held to."""
+    """When the manifest's objects count as healthy."""
 
     checks: HealthChecks
     jobs: bool
@@ -32,7 +32,7 @@ class Criteria:
     def is_background_job(self, id_: ObjectId) -> bool:
         return health.is_job(id_) and not self.jobs and not self.checks.find(id_)
 
-    async def assess(self, obj: Object) -> Health:
+    async def health_of(self, obj: Object) -> Health:
         found = await health_checks.assess(obj, self.checks, now=datetime.now(UTC))
         running = found.status == Status.IN_PROGRESS and kstatus.field(obj, "status", "startTime")
         background = self.is_background_job(ObjectId.of(obj))
@@ -40,23 +40,23 @@ class Criteria:
 
 
 class HealthTracker:
-    """The health rules, except that a failure from before the action does not count at once."""
+    """Applies the criteria, with a grace period for a failure that is older than the action."""
 
     def __init__(self, criteria: Criteria) -> None:
         self.criteria = criteria
-        self._found: dict[ObjectId, Object] = {}
+        self._before_action: dict[ObjectId, Object] = {}
         self._applied_at: dict[ObjectId, float] = {}
         self._pods_read_at: dict[ObjectId, float] = {}
 
     def note(self, id_: ObjectId, obj: Object, *, written: bool) -> None:
-        """Takes in a reply to Helm, which reads an object before it changes it."""
+        """Records an object in a reply to Helm, which reads each one before it changes it."""
         if not written and (obj.get("status") or self.criteria.checks.find(id_)):
-            self._found.setdefault(id_, obj)
+            self._before_action.setdefault(id_, obj)
         if written or id_ not in self._applied_at:
             self._applied_at[id_] = time.monotonic()
 
     async def of(self, id_: ObjectId, obj: Object) -> Health:
-        found = await self.criteria.assess(obj)
+        found = await self.criteria.health_of(obj)
         if found.status != Status.FAILED:
             return found
         if time.monotonic() - self._applied_at[id_] >= await self._grace(id_, obj):
@@ -64,7 +64,7 @@ class HealthTracker:
         return Health(Status.IN_PROGRESS, f"it has not recovered from {found.message}")
 
     async def of_pods(self, kube: KubeClient, owner: Object, *, since: str) -> Health | None:
-        """The failure of a Pod made `since`, for a workload that has no deadline of its own."""
+        """The failure of a Pod created since `since`, for a workload with no progress deadline."""
         id_ = ObjectId.of(owner)
         if (id_.group, id_.kind) not in _FAIL_WITH_THEIR_PODS or self.criteria.checks.find(id_):
             return None
@@ -87,16 +87,19 @@ class HealthTracker:
         return None
 
     async def _grace(self, id_: ObjectId, failed: Object) -> float:
-        """How long after the apply this failure is taken for the action's own."""
+        """The seconds after the apply from which this failure counts against the action."""
         if (deadline := kstatus.missed_deadline(failed)) is not None:
             # The Deployment controller counts from a time that it has cut to whole seconds.
             return deadline - 1
-        before = self._found.get(id_)
+        before = self._before_action.get(id_)
         # A Job that has failed never runs again.
         if before is None or health.is_job(id_) or before.get("status") != failed.get("status"):
             return 0
         old, new = before["metadata"], failed["metadata"]
-        if old["uid"] != new["uid"] or (await self.criteria.assess(before)).status != Status.FAILED:
+        if (
+            old["uid"] != new["uid"]
+            or (await self.criteria.health_of(before)).status != Status.FAILED
+        ):
             return 0
         changed = old.get("generation") != new.get("generation")
         return CHANGED_GRACE_SECONDS if changed else UNCHANGED_GRACE_SECONDS

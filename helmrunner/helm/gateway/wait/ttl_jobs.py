@@ -1,4 +1,4 @@
-"""Learning how a Job ended, if its TTL removed it while nobody was watching."""
+"""Finds out how a Job ended, if its TTL deleted it before the waiter saw that."""
 
 import contextlib
 
@@ -10,7 +10,7 @@ _REPLAY_SECONDS = 5
 
 
 async def deletion_event(kube: KubeClient, last_seen: Object) -> Object:
-    """From the server's recent history. Where that is lost, the Job counts as it was last seen."""
+    """Replays the Job's DELETED event. If the server no longer has it, uses `last_seen`."""
     metadata = last_seen["metadata"]
     events = kube.watch(
         JOB,

@@ -1,14 +1,14 @@
-"""Answering the lists and watches of Helm's waiter."""
+"""Answers the lists and watches of Helm's waiter."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field, replace
 
 import orjson
 
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.delete_guard import DeleteGuard
-from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request
+from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request, Send
 from helmrunner.helm.gateway.retries import Retrier
 from helmrunner.helm.gateway.seen_objects import SeenObjects
 from helmrunner.helm.gateway.wait import ttl_jobs
@@ -17,33 +17,33 @@ from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.kube import client, errors
 from helmrunner.kube.client import KubeClient
 
-_LINGER_SECONDS = 0.25
-_LOOK_AGAIN_SECONDS = 1.0
+_WATCH_DELAY_SECONDS = 0.25
+_RECHECK_SECONDS = 1.0
 
 
 @dataclass
 class WaiterCalls:
     _kube: KubeClient
-    _send: Callable[[Request], Awaitable[Reply]]
+    _send: Send
     _wait: Wait
-    _ledger: SeenObjects
+    _seen_objects: SeenObjects
     _guard: DeleteGuard
-    _faults: Retrier
+    _retrier: Retrier
     _labels: Mapping[str, str]
     _shortcuts: bool
-    farewell: DeletedEvent = field(default_factory=DeletedEvent)
+    deleted_event: DeletedEvent = field(default_factory=DeletedEvent)
     _unlabelled: set[Collection] = field(default_factory=set)
-    """Where an awaited object may have lost our labels, so that they no longer find it."""
-    _looking: asyncio.Task[None] | None = None
+    """Collections in which an awaited object may have lost our labels."""
+    _rechecking: asyncio.Task[None] | None = None
 
     def close(self) -> None:
-        if self._looking:
-            self._looking.cancel()
+        if self._rechecking:
+            self._rechecking.cancel()
 
     def refusal(self) -> Reply | None:
-        """Helm's waiters try again after most errors, but give up at a 403."""
+        """The reply that ends the wait early. Helm's waiters retry most errors, but not a 403."""
         cause = self._wait.refusal
-        return None if cause is None else Reply.failure(403, "Forbidden", cause)
+        return None if cause is None else Reply.forbidden(cause)
 
     async def list(self, asked: Request, address: Address) -> Reply:
         request, narrowed = self._prepare(asked, address)
@@ -56,16 +56,16 @@ class WaiterCalls:
             self._unlabelled.add(address.collection)
             return await self.list(asked, address)
         try:
-            for job in self._wait.gone_unseen(request, listing):
+            for job in self._wait.expired_jobs(request, listing):
                 await self._wait.review_event(
                     address, await ttl_jobs.deletion_event(self._kube, job)
                 )
         except errors.KubeError as error:
-            self._faults.note(request, Reply.unavailable(error))
-            return Reply.unavailable(error)
+            self._retrier.note(request, reply := Reply.unavailable(error))
+            return reply
         shown = await self._wait.review_list(request, listing)
         if self._shortcuts:
-            self.farewell.note_list(request, shown)
+            self.deleted_event.note_list(request, shown)
         return self.refusal() or replace(
             reply, body=body if shown is listing else orjson.dumps(shown)
         )
@@ -81,17 +81,17 @@ class WaiterCalls:
             yield Reply.failure(400, "BadRequest", "list first, then watch")
             return
         if rewrites.is_waiter_call(request) and self._shortcuts:
-            if event := self.farewell.take_event(request):
+            if event := self.deleted_event.take_event(request):
                 yield Reply(200, b"")
                 yield event + b"\n"
                 return
             if not self._wait.awaited() and not self._wait.refusal:
                 # Helm is most likely done, and each watch costs the server a new connection.
-                await asyncio.sleep(_LINGER_SECONDS)
+                await asyncio.sleep(_WATCH_DELAY_SECONDS)
         if refusal := self.refusal():
             yield refusal
             return
-        self._looking = self._looking or asyncio.create_task(self._keep_looking())
+        self._rechecking = self._rechecking or asyncio.create_task(self._keep_rechecking())
         request, narrowed = self._prepare(request, address)
         started = False
         try:
@@ -100,7 +100,7 @@ class WaiterCalls:
             ) as response:
                 reply = Reply.of(response, b"" if response.ok else await response.read())
                 started = True
-                self._faults.note(request, reply)
+                self._retrier.note(request, reply)
                 yield reply
                 self._wait.on_end.add(response.close)
                 try:
@@ -114,12 +114,12 @@ class WaiterCalls:
                 finally:
                     self._wait.on_end.discard(response.close)
         except errors.KubeError as error:
-            self._faults.note(request, Reply.unavailable(error))
+            self._retrier.note(request, Reply.unavailable(error))
             if not started:
                 yield Reply.unavailable(error)
 
     async def _review(self, address: Address, line: bytes, *, narrowed: bool) -> bytes | None:
-        """None ends the watch. Helm resumes it from before this event."""
+        """The line for Helm, or None to end the watch, which Helm resumes before this event."""
         event = orjson.loads(line)
         if narrowed and event["type"] == "DELETED" and self._wait.needs(address, event["object"]):
             # A watch by labels reports a lost label as a deletion.
@@ -133,12 +133,16 @@ class WaiterCalls:
         request, collection = rewrites.ask_for_json(request), address.collection
         if not rewrites.is_waiter_call(request):
             return request, False
-        labelled = self._ledger.labels_find_all(collection) and collection not in self._unlabelled
+        labelled = (
+            self._seen_objects.labels_find_all(collection) and collection not in self._unlabelled
+        )
         if narrowed := self._shortcuts and labelled:
-            request = rewrites.narrow(request, self._labels)
-        return rewrites.not_older_than(request, self._ledger.newest_version(collection)), narrowed
+            request = rewrites.select_by_labels(request, self._labels)
+        return rewrites.not_older_than(
+            request, self._seen_objects.newest_version(collection)
+        ), narrowed
 
-    async def _keep_looking(self) -> None:
+    async def _keep_rechecking(self) -> None:
         while True:
-            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
-            await self._wait.look_again(self._kube)
+            await asyncio.sleep(_RECHECK_SECONDS)
+            await self._wait.recheck(self._kube)

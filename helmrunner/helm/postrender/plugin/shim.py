@@ -1,4 +1,4 @@
-"""Helm's post-renderer: hands the stream to the runner over an inherited socket."""
+"""Helm's post-renderer: passes the stream to the runner over an inherited socket."""
 
 import socket
 import sys

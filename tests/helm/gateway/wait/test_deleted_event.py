@@ -19,13 +19,13 @@ def listing(*names, **metadata):
 
 
 def event_after(*steps):
-    farewell = DeletedEvent()
+    events = DeletedEvent()
     for step in steps:
         if isinstance(step, Request):
-            farewell.note_write(step)
+            events.note_write(step)
         else:
-            farewell.note_list(Request("GET", JOBS), step)
-    return farewell.take_event(Request("GET", JOBS, {"watch": "true"}))
+            events.note_list(Request("GET", JOBS), step)
+    return events.take_event(Request("GET", JOBS, {"watch": "true"}))
 
 
 def test_the_one_deleted_object_is_reported_gone():

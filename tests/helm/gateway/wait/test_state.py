@@ -6,7 +6,8 @@ import pytest
 
 from helmrunner.helm.gateway.messages import Address, Request
 from helmrunner.helm.gateway.wait import ttl_jobs
-from helmrunner.helm.gateway.wait.state import Criteria, Wait
+from helmrunner.helm.gateway.wait.health import Criteria
+from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.kube import errors
 from helmrunner.release import record
 from helmrunner.release.health import HealthChecks
@@ -159,7 +160,7 @@ async def test_a_job_whose_end_is_lost_has_not_succeeded():
     running = job(ttl=0)
     running["metadata"]["resourceVersion"] = "1"
     wait = await applied(running)
-    (gone,) = wait.gone_unseen(LIST, {"metadata": {}, "items": []})
+    (gone,) = wait.expired_jobs(LIST, {"metadata": {}, "items": []})
     await wait.review_event(JOBS, await ttl_jobs.deletion_event(Forgetful(), gone))
     assert await listed(wait) == []
     assert [health.message for health in wait.awaited().values()] == ["it does not exist"]
