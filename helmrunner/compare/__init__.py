@@ -1,1 +1,1 @@
-"""Comparing what a release should be with what it is."""
+"""Compares a release's desired objects with the live ones."""

@@ -1,4 +1,4 @@
-"""Comparing a release's objects with the cluster, by dry run. Nothing is changed."""
+"""Compares a release's objects with the cluster by dry run. Nothing is written."""
 
 import asyncio
 import hashlib
@@ -33,12 +33,12 @@ _OUR_ANNOTATIONS = [
 
 
 class Comparer:
-    """Raises InvalidRule for a bad ignore rule. An error about one object is in its comparison.
+    """Compares objects. An API error goes into the result; a bad ignore rule raises InvalidRule.
 
     `server_side` is the release's apply method, and `masker` or else `values` masks messages.
     An object whose unversioned id is in `upgrades` is compared with what an upgrade makes of it.
     Labels and annotations that applying would remove count only with `prune_metadata`.
-    Comparers that are given the same `requests` share one bound.
+    Comparers that are given the same `requests` share one limit on concurrent requests.
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class Comparer:
     async def compare_all(
         self, objects: Sequence[Located], *, memory: ComparisonCache | None = None
     ) -> list[Comparison]:
-        """In the order given. What `memory` answers has neither `live` nor `predicted`."""
+        """Compares the objects in order. A result from `memory` lacks `live` and `predicted`."""
         if memory:
             for id_ in memory.keys() - {located.id for located in objects}:
                 del memory[id_]
@@ -84,7 +84,7 @@ class Comparer:
         return desired.of(located, self.release, blanks=True)
 
     def describe(self, error: errors.KubeError, id_: ObjectId) -> str:
-        """It masks on the calling thread. A coroutine uses `explain`."""
+        """The error's masked message. It blocks, so a coroutine calls `explain`."""
         return api_errors.describe(error, id_, self._masker)
 
     async def explain(self, error: errors.KubeError, found: Comparison) -> str:
@@ -94,22 +94,20 @@ class Comparer:
 
     async def _compare(self, located: Located, memory: ComparisonCache | None) -> Comparison:
         id_, resource = located.id, located.resource
-        # Helm's patch sends a blank like any other value.
+        # Helm's client-side patch sends nulls and empty strings like any other value.
         patches = not self._server_side and id_.unversioned in self._upgrades
         wanted = desired.of(located, self.release, blanks=patches)
         ignored = self._rules.paths(id_, wanted)
         if ignore.opts_out(wanted):
-            return Comparison(id_, ComparisonState.EXCLUDED, cause="the manifest opts out")
+            return _excluded(id_, "the manifest opts out")
         if () in ignored:
-            return Comparison(
-                id_, ComparisonState.EXCLUDED, cause="an ignore rule covers all of it"
-            )
+            return _excluded(id_, "an ignore rule covers all of it")
         if not id_.name:
-            return Comparison(id_, ComparisonState.EXCLUDED, cause="its name is generated")
+            return _excluded(id_, "its name is generated")
         if resource is None:
             raise errors.UnknownKind(id_.api_version, id_.kind)
         if memory is None:
-            return await self._look(located, resource, wanted, ignored)
+            return await self._compare_live(located, resource, wanted, ignored)
 
         inputs = [wanted, ignored, self.kube.config.server, self.kube.user, self._server_side]
         digest = hashlib.sha256(orjson.dumps([*inputs, self._prune_metadata])).digest()
@@ -118,12 +116,12 @@ class Comparer:
             now = await self.kube.find(resource, id_.namespace, id_.name, metadata_only=True)
             if now and now["metadata"].get("resourceVersion") == known.resource_version:
                 return known
-        found = await self._look(located, resource, wanted, ignored)
+        found = await self._compare_live(located, resource, wanted, ignored)
         if found.resource_version and found.state is not ComparisonState.UNKNOWN:
             memory[id_] = digest, replace(found, live=None, predicted=None)
         return found
 
-    async def _look(
+    async def _compare_live(
         self, located: Located, resource: Resource, wanted: Object, ignored: list[Path]
     ) -> Comparison:
         id_ = located.id
@@ -174,9 +172,7 @@ class Comparer:
     async def _absent(self, located: Located, resource: Resource) -> Comparison:
         id_, wanted = located.id, self.new_object(located)
         if desired.expires(id_, wanted):
-            return Comparison(
-                id_, ComparisonState.EXCLUDED, cause="a Job with a TTL is not run again"
-            )
+            return _excluded(id_, "a Job with a TTL is not run again")
         found = Comparison(id_, ComparisonState.MISSING, predicted=wanted)
         try:
             return replace(found, predicted=await self.kube.apply(resource, wanted, dry_run=True))
@@ -185,7 +181,7 @@ class Comparer:
 
     async def _failed(self, found: Comparison, error: errors.KubeError) -> Comparison:
         cause = await self.explain(error, found)
-        return replace(found, cause=cause, transient=error.transient, refusal=error)
+        return replace(found, cause=cause, transient=error.transient, error=error)
 
     def _changes(self, located: Located, live: Object, predicted: Object) -> Iterator[FieldChange]:
         for path in fields.differences(_compared(live), _compared(predicted)):
@@ -195,6 +191,10 @@ class Comparer:
                 if desired.is_stored_blank(path[-1], fields.get(live, path), located.body):
                     continue
             yield FieldChange.of(live, path)
+
+
+def _excluded(id_: ObjectId, cause: str) -> Comparison:
+    return Comparison(id_, ComparisonState.EXCLUDED, cause=cause)
 
 
 def _compared(obj: Object) -> Object:

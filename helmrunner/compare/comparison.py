@@ -1,4 +1,4 @@
-"""What comparing one object with the cluster found."""
+"""The result of comparing one object with the cluster."""
 
 import enum
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class FieldChange:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Only `live`, `predicted` and `refusal` hold values, a Secret's included."""
+    """One object's result. Only `live`, `predicted` and `error` hold unmasked values."""
 
     id: ObjectId
     state: ComparisonState
@@ -43,17 +43,17 @@ class Comparison:
     cause: str = ""
     """Why it is excluded or unknown, or why the server would not create what is missing."""
     transient: bool = False
-    """Whether that cause may pass by itself."""
+    """Whether the cause is a transient error."""
     owner: Key | None = None
     """The other Helm release that the live object belongs to."""
     resource_version: str = ""
-    """Of the live object, if one was read."""
+    """The live object's resourceVersion, if one was read."""
     managers: frozenset[str] = frozenset()
     """The live object's field managers, without those of subresources."""
     live: Object | None = field(default=None, repr=False)
     predicted: Object | None = field(default=None, repr=False)
     """What applying would give, with ignored fields as they are live."""
-    refusal: errors.KubeError | None = field(default=None, repr=False, compare=False)
+    error: errors.KubeError | None = field(default=None, repr=False, compare=False)
     """The error behind `cause`, unmasked."""
 
     @property

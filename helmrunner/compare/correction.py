@@ -1,4 +1,4 @@
-"""Putting a live object right, without a Helm revision."""
+"""Corrects the drift of a live object, without a new Helm revision."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ async def correct(
     kube: KubeClient, resource: Resource, found: Comparison, changes: Sequence[FieldChange]
 ) -> Object:
     """Writes only these fields. Raises Conflict if the object changed since it was compared."""
-    assert found.live and found.predicted, "a remembered comparison has no bodies"
+    assert found.live and found.predicted, "a cached comparison has no bodies"
     # A merge patch could not remove one item's field, and an apply would claim ignored ones.
     target = merge.without_filled_in(found.predicted, found.live)
     paths = [
@@ -30,7 +30,7 @@ async def correct(
 
 
 def must_share_labels(located: Located, found: Comparison) -> bool:
-    """Flux would take origin labels that only its manager owns, and no manifest has, for drift."""
+    """Whether the origin labels need a second field manager, or Flux would see them as drift."""
     in_manifest = manifest.origin_of(manifest.labels_of(located.body)) is not None
     return (
         found.state is ComparisonState.UNCHANGED
@@ -43,7 +43,7 @@ async def share_labels(
     kube: KubeClient, resource: Resource, found: Comparison, labels: dict[str, str]
 ) -> Comparison:
     live = await kube.get(resource, found.id.namespace, found.id.name, metadata_only=True)
-    # With the uid, an object that has just gone is not created anew.
+    # The uid keeps the apply from recreating an object that has just been deleted.
     metadata = {"name": found.id.name, "uid": live["metadata"]["uid"], "labels": labels}
     metadata["resourceVersion"] = found.resource_version
     claim = {"apiVersion": resource.api_version, "kind": resource.kind}
@@ -59,7 +59,7 @@ def is_overridden(manager: str, prefixes: Collection[str]) -> bool:
 async def take_over(
     kube: KubeClient, resource: Resource, live: Object, prefixes: Collection[str]
 ) -> None:
-    """Makes these managers' fields ours, so that what they added counts as a difference."""
+    """Takes over these managers' fields, so that what they added counts as drift."""
     metadata = live["metadata"]
     entries = [
         {**entry, "manager": FIELD_MANAGER, "operation": "Update"}

@@ -1,4 +1,4 @@
-"""An object of a manifest, as it is meant to be in the cluster."""
+"""An object of a manifest, as it should be in the cluster."""
 
 from typing import Any
 
@@ -9,12 +9,15 @@ from helmrunner.release.objects import manifest, secret_data
 from helmrunner.release.objects.manifest import ObjectId
 
 _FILLED_IN_LATER = frozenset({"caBundle", "clusterIP", "nodeName", "volumeName"})
-"""Charts leave these as empty strings for the cluster to set."""
+"""Fields that charts leave as empty strings for the cluster to set."""
 _SET_BY_SERVER = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
 
 
 def of(located: Located, release: HelmRelease, *, blanks: bool = False) -> Object:
-    """With what Helm and the gateway add. Blanks state no wish, except in a new object."""
+    """The object with the labels and annotations that Helm and the gateway add.
+
+    Blanks, which are nulls and empty server-filled fields, are dropped unless `blanks` is set.
+    """
     obj: Object = dict(located.body) if blanks else _without_blanks(located.body)
     obj.pop("status", None)
     obj = secret_data.folded(obj)

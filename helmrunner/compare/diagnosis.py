@@ -13,9 +13,9 @@ from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.wait.diagnosis import MAX_LOG_LINES, Diagnosis
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.release.health import pods as health_pods
 from helmrunner.release.health import workloads
 from helmrunner.release.health.kstatus import field
+from helmrunner.release.health.pods import container_at_fault, is_healthy, trouble
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 
@@ -26,11 +26,11 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1
 
 
 async def examine(cluster: Cluster, id_: ObjectId, *, with_log: bool) -> Diagnosis:
-    """Whatever can be read in time, as the cluster's identity. Nothing in it is masked."""
+    """Diagnoses an object from what the identity can read in time. Nothing is masked."""
     found = Diagnosis()
     try:
         async with asyncio.timeout(MAX_SECONDS):
-            with _noting_obstacle(found):
+            with _recording_error(found):
                 resource = await cluster.discovery.resource(cluster.kube, id_.api_version, id_.kind)
                 if live := await cluster.kube.find(resource, id_.namespace, id_.name):
                     await _examine(cluster.kube, live, found, with_log=with_log)
@@ -40,42 +40,42 @@ async def examine(cluster: Cluster, id_: ObjectId, *, with_log: bool) -> Diagnos
 
 
 def worst_of(candidates: list[Object]) -> Object | None:
-    """The first Pod that is in trouble, or else the first that is not ready."""
-    unready = [pod for pod in candidates if not health_pods.is_healthy(pod)]
-    return next(filter(pods.trouble, unready), unready[0] if unready else None)
+    """The first Pod with a known problem, or else the first that is not ready."""
+    unready = [pod for pod in candidates if not is_healthy(pod)]
+    return next(filter(trouble, unready), unready[0] if unready else None)
 
 
 def last_warning(events: list[Object]) -> str:
     # A kubelet follows the event that says why with others that only say that it is backing off.
-    telling = [each for each in events if not _is_echo(each)] or events
-    if not telling:
+    causes = [each for each in events if not _is_backoff(each)] or events
+    if not causes:
         return ""
-    last = max(telling, key=_time_of)
+    last = max(causes, key=_time_of)
     return f"{last.get('reason', '')}: {last.get('message', '')}"
 
 
 async def _examine(kube: KubeClient, live: Object, found: Diagnosis, *, with_log: bool) -> None:
     parent, pod = live, None
-    leaving = "deletionTimestamp" in live["metadata"]
-    with _noting_obstacle(found):
-        if not leaving:
+    deleting = "deletionTimestamp" in live["metadata"]
+    with _recording_error(found):
+        if not deleting:
             parent = next(iter(await pods.intermediaries_of(kube, live)), live)
             own = await pods.pods_of(kube, parent)
-            staying = [each for each in own if "deletionTimestamp" not in each["metadata"]]
-            candidates = staying if live["kind"] != "Job" else own
+            remaining = [each for each in own if "deletionTimestamp" not in each["metadata"]]
+            candidates = remaining if live["kind"] != "Job" else own
             pod = worst_of(candidates)
             found.reason = _reason(live, parent, pod, candidates)
             found.names = _names(pod) if pod else frozenset()
-    with _noting_obstacle(found):
+    with _recording_error(found):
         involved = {each["metadata"]["uid"]: each for each in (pod, parent, live) if each}
         for each in involved.values():
             found.warning = found.warning or last_warning(await _warnings(kube, each))
-    if with_log and manifest.is_hook(live) and not leaving:
-        # A hook that hangs has a Pod that is perfectly ready.
+    if with_log and manifest.is_hook(live) and not deleting:
+        # A hook that hangs has a ready Pod, which `worst_of` skips.
         pod = pod or next(iter(await pods.pods_of(kube, live)), None)
         found.log = await _log_tail(kube, pod) if pod else ""
-    elif with_log and pod and _has_exited(pods.container_at_fault(pod)):
-        found.log = await _log_tail(kube, pod)  # A rollback would take the Pod away.
+    elif with_log and pod and _has_exited(container_at_fault(pod)):
+        found.log = await _log_tail(kube, pod)  # Read now, since a rollback deletes the Pod.
 
 
 def _has_exited(container: Object | None) -> bool:
@@ -84,16 +84,14 @@ def _has_exited(container: Object | None) -> bool:
 
 def _reason(live: Object, parent: Object, pod: Object | None, siblings: list[Object]) -> str:
     refused = workloads.cannot_create_pods(parent)
-    if refused and not (pod and pods.trouble(pod)):
+    if refused and not (pod and trouble(pod)):
         return refused
     if pod is None:
         return ""
-    why = pods.trouble(pod)
+    why = trouble(pod)
     if pod is live:
         return why or ""
-    alike = (
-        sum(pods.trouble(each) == why and not health_pods.is_healthy(each) for each in siblings) - 1
-    )
+    alike = sum(trouble(each) == why and not is_healthy(each) for each in siblings) - 1
     name = f"Pod {pod['metadata']['name']}" + (f" and {alike} more" if alike else "")
     started = field(pod, "status", "phase") == "Running"
     return f"{name}: {why or ('not ready' if started else 'not started')}"
@@ -111,7 +109,7 @@ async def _warnings(kube: KubeClient, obj: Object) -> list[Object]:
     return await kube.list(resources.EVENT, namespace, fields=fields)
 
 
-def _is_echo(event: Object) -> bool:
+def _is_backoff(event: Object) -> bool:
     return event.get("message") in ("Error: ErrImagePull", "Error: ImagePullBackOff")
 
 
@@ -126,14 +124,14 @@ async def _log_tail(kube: KubeClient, pod: Object) -> str:
         *(field(pod, "status", "containerStatuses") or []),
     ]
     running = (each for each in reversed(statuses) if field(each, "state", "running"))
-    container = pods.container_at_fault(pod) or next(running, None)
+    container = container_at_fault(pod) or next(running, None)
     if container is None:
         return ""
     query = {"container": container["name"], "tailLines": MAX_LOG_LINES}
     ran_before = field(container, "lastState", "terminated")
     if field(container, "state", "waiting") and not ran_before:
         return ""
-    # A container that has only just been restarted has yet to say why it crashes.
+    # A container that has just restarted has not logged why it crashes, so read its last run.
     if ran_before and not (container.get("ready") or field(container, "state", "terminated")):
         query["previous"] = "true"
     path = resources.POD.path(*Key.of(pod), "log")
@@ -148,7 +146,7 @@ async def _log_tail(kube: KubeClient, pod: Object) -> str:
 
 
 @contextlib.contextmanager
-def _noting_obstacle(found: Diagnosis) -> Iterator[None]:
+def _recording_error(found: Diagnosis) -> Iterator[None]:
     try:
         yield
     except errors.KubeError as error:

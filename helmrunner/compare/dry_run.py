@@ -1,4 +1,4 @@
-"""Asking the server what an object would become."""
+"""Asks the API server, by dry run, what an object would become."""
 
 import asyncio
 from collections.abc import Sequence
@@ -35,27 +35,27 @@ async def predict(
     upgrade: UpgradeBase | None = None,
 ) -> Object:
     """What `upgrade` would make of the object, or without one, a drift correction."""
-    server = _Server(kube, resource, live, server_side, upgrade)
+    dry_runner = _DryRunner(kube, resource, live, server_side, upgrade)
     try:
-        return await server.update(wanted)
+        return await dry_runner.update(wanted)
     except errors.ApiError as error:
-        refusal = error
-    # The objection may be to an ignored field, such as the size of a claim that has grown.
-    # This is no first choice, since an index may mean another item in the live list.
-    tolerant = fields.keeping(wanted, live, ignored)
-    if not refusal.transient and tolerant != wanted:
+        failure = error
+    # The server may reject an ignored field, such as the size of a claim that has grown. So retry
+    # with those as they are live. That comes second, as an index may name another live item.
+    keeping_ignored = fields.keeping(wanted, live, ignored)
+    if not failure.transient and keeping_ignored != wanted:
         try:
-            return await server.update(tolerant)
+            return await dry_runner.update(keeping_ignored)
         except errors.ApiError as error:
-            refusal = error
+            failure = error
     replaces = upgrade and upgrade.force and not server_side
-    if not live or replaces or not conflicts.may_be_conflict(refusal):
-        raise refusal
-    return await server.resolve(tolerant)
+    if not live or replaces or not conflicts.may_be_conflict(failure):
+        raise failure
+    return await dry_runner.resolve(keeping_ignored)
 
 
 @dataclass(frozen=True)
-class _Server:
+class _DryRunner:
     kube: KubeClient
     resource: Resource
     live: Object
@@ -64,9 +64,8 @@ class _Server:
 
     async def update(self, wanted: Object) -> Object:
         if self.upgrade and not self.server_side:
-            return await self._set(
-                await asyncio.to_thread(_patched, self.live, wanted, self.upgrade)
-            )
+            patched = await asyncio.to_thread(_patched, self.live, wanted, self.upgrade)
+            return await self._set(patched)
         wanted = merge.keeping_data(self.live, wanted)
         try:
             applied = await self.kube.apply(self.resource, wanted, dry_run=True)
@@ -77,7 +76,7 @@ class _Server:
             return await self._set(await asyncio.to_thread(merge.three_way, self.live, [], wanted))
         if not self.upgrade or rewrites.ownership_patch(self.live) is None:
             return applied
-        # The gateway gathers our fields first, which a dry run cannot do.
+        # The gateway first merges our managedFields entries. A dry run cannot, so it is emulated.
         owners = {"managedFields": self.live["metadata"]["managedFields"]}
         owned = applied | {"metadata": applied["metadata"] | owners}
         target = await asyncio.to_thread(merge.without_dropped, owned, wanted)

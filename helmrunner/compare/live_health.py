@@ -1,4 +1,4 @@
-"""The health of a live object, with that of its Pods where its own status leaves a doubt."""
+"""The health of a live object, from its own status and, if that is not enough, its Pods."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -26,12 +26,12 @@ class Unsettled:
 class LiveHealth:
     status: HealthStatus
     message: str
-    """Not masked."""
+    """The message, not masked."""
     unsettled: Unsettled | None = None
 
 
 async def read(kube: KubeClient, live: Object, checks: HealthChecks) -> LiveHealth:
-    """A workload whose Pods are all ready costs no request. Raises `KubeError`."""
+    """Reads the health. Pods are listed only if some are not ready. Raises `KubeError`."""
     id_, now = ObjectId.of(live), datetime.now(UTC)
     found = await health_checks.assess(live, checks, now=now)
     own = levels.refined(live, found, checks, now=now)

@@ -25,7 +25,7 @@ _LISTED = {(resource.group, resource.kind) for resource in _WORKLOADS}
 
 @dataclass(frozen=True)
 class OwnerTree:
-    """Its keys are unversioned."""
+    """Objects and their children, by unversioned id."""
 
     live: Mapping[ObjectId, Object] = field(repr=False)
     """The workloads that exist, and their owners."""
@@ -48,7 +48,7 @@ def is_pod(id_: ObjectId) -> bool:
 
 
 async def build(cluster: Cluster, roots: Collection[ObjectId]) -> OwnerTree:
-    """Looks in the namespaces of `roots`. Each object appears once, under its nearest root."""
+    """Builds the tree in the namespaces of `roots`. An object appears under its nearest root."""
     notes: list[str] = []
 
     async def listed(resource: Resource, namespace: str) -> list[Object]:
@@ -77,15 +77,14 @@ async def build(cluster: Cluster, roots: Collection[ObjectId]) -> OwnerTree:
         children[parent] = [id_ for id_ in dict.fromkeys(owned[parent]) if id_ not in placed]
         placed.update(children[parent])
         queue += children[parent]
-    return OwnerTree(
-        {id_: live[id_] for id_ in placed & live.keys()}, children, tuple(sorted(notes))
-    )
+    in_tree = {id_: live[id_] for id_ in placed & live.keys()}
+    return OwnerTree(in_tree, children, tuple(sorted(notes)))
 
 
 async def _add_other_owners(
     cluster: Cluster, live: dict[ObjectId, Object], tops: Collection[ObjectId]
 ) -> None:
-    """An operator may put kinds of its own between a release's object and the Pods."""
+    """Adds owners of other kinds, which an operator may put between an object and its Pods."""
     asked = set(tops)
     queue = [obj for id_, obj in live.items() if id_ not in tops]
     for obj in queue:
@@ -107,7 +106,5 @@ def _owners(obj: Object) -> Iterator[tuple[ObjectId, str]]:
     metadata = obj["metadata"]
     for each in metadata.get("ownerReferences") or []:
         group, _, version = each["apiVersion"].rpartition("/")
-        yield (
-            ObjectId(group, version, each["kind"], metadata["namespace"], each["name"]),
-            each["uid"],
-        )
+        owner = ObjectId(group, version, each["kind"], metadata["namespace"], each["name"])
+        yield owner, each["uid"]

@@ -7,8 +7,6 @@ from helmrunner.api.resources import Object, Resource
 from helmrunner.api.selectors import Selector
 from helmrunner.kube.client import KubeClient
 from helmrunner.release.health.kstatus import field
-from helmrunner.release.health.pods import container_at_fault as container_at_fault
-from helmrunner.release.health.pods import trouble as trouble
 from helmrunner.release.objects.manifest import ObjectId
 
 REPLICA_SET = Resource("apps", "v1", "replicasets", "ReplicaSet")
@@ -59,7 +57,7 @@ async def intermediaries_of(kube: KubeClient, owner: Object) -> list[Object]:
     """A Deployment's ReplicaSets or a CronJob's Jobs, newest first."""
     resource = _INTERMEDIARIES.get(_kind(owner))
     if resource is None and _is_workload(owner) and _kind(owner) not in _RUN_PODS:
-        resource = REPLICA_SET  # As a custom stand-in for a Deployment has them.
+        resource = REPLICA_SET  # A custom workload, such as a Rollout, may own ReplicaSets.
     if resource is None:
         return []
     found = await kube.list(resource, owner["metadata"]["namespace"], labels=selector(owner))
@@ -67,7 +65,7 @@ async def intermediaries_of(kube: KubeClient, owner: Object) -> list[Object]:
 
 
 def owned_by(objects: Iterable[Object], owners: Iterable[Object]) -> list[Object]:
-    """Newest first. A ReplicaSet that a rollback took up again counts as new."""
+    """The owners' objects, newest first. A ReplicaSet that a rollback reuses counts as new."""
     uids = {owner["metadata"]["uid"] for owner in owners}
     owned = [
         each

@@ -8,9 +8,9 @@ from typing import Any
 
 from helmrunner.api.resources import Object
 from helmrunner.formats import yaml
-from helmrunner.masking import objects as masking_objects
 from helmrunner.masking.masker import Masker
-from helmrunner.release.objects import fields, manifest
+from helmrunner.masking.objects import mask, mask_pair
+from helmrunner.release.objects import fields, keep_policy, manifest
 from helmrunner.release.objects.manifest import ObjectId
 
 _CONTEXT_LINES = 3
@@ -21,7 +21,7 @@ class DiffAction(enum.StrEnum):
     CHANGE = "change"
     PRUNE = "prune"
     KEEP = "keep"
-    """No longer part of the release, but left in the cluster."""
+    """The object leaves the release, but stays in the cluster."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class ObjectDiff:
     """Hunks without file headers or line ends. Each line starts with `@@`, `+`, `-` or a space."""
     note: str = ""
     hook: bool = False
-    """Then both sides are manifests, and a pruned one is only no longer run."""
+    """Whether it is a hook. Hooks are compared as manifests, and a pruned one is just not run."""
 
     @property
     def header(self) -> tuple[str, str]:
@@ -65,25 +65,21 @@ def between(
 def of(
     before: Object | None, after: Object | None, secrets: Masker | Collection[str]
 ) -> ObjectDiff | None:
-    """One object, which may be absent on either side. None if nothing differs."""
+    """The diff of one object, which may be absent on either side. None if nothing differs."""
     secrets = Masker.given(secrets)
     if before is not None and after is not None:
         if not any(fields.differences(before, after)):
             return None
-        id_ = ObjectId.of(masking_objects.mask(_identity(after), secrets))
-        return ObjectDiff(
-            id_, DiffAction.CHANGE, _hunks(*masking_objects.mask_pair(before, after, secrets))
-        )
+        id_ = ObjectId.of(mask(_identity(after), secrets))
+        return ObjectDiff(id_, DiffAction.CHANGE, _hunks(*mask_pair(before, after, secrets)))
     if after is not None:
-        shown = masking_objects.mask(after, secrets)
+        shown = mask(after, secrets)
         return ObjectDiff(ObjectId.of(shown), DiffAction.ADD, _hunks(None, shown))
     if before is None:
         return None
-    shown = masking_objects.mask(before, secrets)
+    shown = mask(before, secrets)
     if manifest.is_kept(before):
-        return ObjectDiff(
-            ObjectId.of(shown), DiffAction.KEEP, note="helm.sh/resource-policy is keep"
-        )
+        return ObjectDiff(ObjectId.of(shown), DiffAction.KEEP, note=keep_policy.BY_POLICY)
     return ObjectDiff(ObjectId.of(shown), DiffAction.PRUNE, _hunks(shown, None))
 
 
@@ -94,7 +90,7 @@ def _identity(obj: Object) -> Object:
 
 
 def _by_id(objects: Iterable[Object]) -> dict[tuple[ObjectId, int], Object]:
-    """Objects that share a name, or have none, are paired in their order."""
+    """Numbers objects that share a name, or have none, so that they are paired in order."""
     found: dict[tuple[ObjectId, int], Object] = {}
     for obj in objects:
         id_, count = ObjectId.of(obj).unversioned, 0

@@ -268,7 +268,7 @@ class ObjectChanges:
             (self.warnings if certain else self.errors).append(message)
 
     def _is_recreated(self, located: Located, found: Comparison) -> bool:
-        refusal, release = found.refusal, self._release
+        refusal, release = found.error, self._release
         if not found.live or not isinstance(refusal, errors.ApiError):
             return False
         key = Key(release.target_namespace, release.release_name)
@@ -293,7 +293,7 @@ class ObjectChanges:
 
     def _is_premature(self, found: Comparison) -> bool:
         """Whether the server objects only for lack of something that the release brings."""
-        missing = found.refusal.status if isinstance(found.refusal, errors.NotFound) else {}
+        missing = found.error.status if isinstance(found.error, errors.NotFound) else {}
         details = rejection.details(missing)
         lacks = (
             details.get("kind") == NAMESPACE.plural and details.get("name") in self._new_namespaces

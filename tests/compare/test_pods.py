@@ -2,6 +2,7 @@ import pytest
 
 from helmrunner.api import resources
 from helmrunner.compare import diagnosis, pods
+from helmrunner.release.health.pods import container_at_fault, trouble
 from tests.support.waiting import eventually
 
 PROBE = {"exec": {"command": ["true"]}}
@@ -58,15 +59,15 @@ UNSCHEDULED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulab
     ],
 )
 def test_trouble(given, expected):
-    assert pods.trouble(given) == expected
+    assert trouble(given) == expected
 
 
 def test_an_init_container_is_blamed_before_those_that_wait_for_it():
     failed = {"name": "setup", "state": {"terminated": {"exitCode": 1}}}
     given = pod(waiting("PodInitializing"), initContainerStatuses=[failed])
     given["spec"]["initContainers"] = [{"name": "setup"}]
-    assert pods.trouble(given) == "init container setup exited with code 1"
-    assert pods.container_at_fault(given) is failed
+    assert trouble(given) == "init container setup exited with code 1"
+    assert container_at_fault(given) is failed
 
 
 def test_the_last_warning_is_the_one_that_says_why():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
 from helmrunner.api.resources import HELM_RELEASE, POD, Key, Object, Resource
-from helmrunner.compare import owner_tree, pods
+from helmrunner.compare import owner_tree
 from helmrunner.concurrency.fan_in import FanIn
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors, watch
@@ -15,6 +15,7 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read.listing import LookupFailed
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.release.health.kstatus import field
+from helmrunner.release.health.pods import trouble
 
 _PAUSE_SECONDS = 0.5
 
@@ -68,7 +69,7 @@ async def read(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | Not
     scope.require_pods()
     for pod, name, container in scope.containers():
         if container is None:
-            why = "has not restarted" if query.previous else pods.trouble(pod) or "has not started"
+            why = "has not restarted" if query.previous else trouble(pod) or "has not started"
             why = await asyncio.to_thread(scope.mask, why)
             yield Note(f"{pod['metadata']['name']}/{name} has no log: {why}")
             continue

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import Condition
 from helmrunner.api.resources import Object
-from helmrunner.compare import owner_tree, pods, sync_and_health
+from helmrunner.compare import owner_tree, sync_and_health
 from helmrunner.compare.sync_and_health import SyncAndHealth
 from helmrunner.kube import errors
 from helmrunner.operations.read import history, listing
@@ -18,6 +18,7 @@ from helmrunner.release import conditions, record, requests
 from helmrunner.release.health import HealthChecks, levels
 from helmrunner.release.health import conditions as health_conditions
 from helmrunner.release.health.levels import HealthStatus
+from helmrunner.release.health.pods import trouble
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.target import Target
 
@@ -201,7 +202,7 @@ def _health(live: Object) -> tuple[str, str]:
         status = live.get("status") or {}
         restarts = sum(each.get("restartCount", 0) for each in status.get("containerStatuses", ()))
         if health is not HealthStatus.DEGRADED:
-            message = pods.trouble(live) or message or status.get("phase", "")
+            message = trouble(live) or message or status.get("phase", "")
         message += f"{_RESTARTS}{restarts})" if restarts else ""
     return health.value, message
 

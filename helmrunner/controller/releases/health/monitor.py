@@ -13,14 +13,10 @@ from datetime import UTC, datetime
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Resource
 from helmrunner.api.status import Snapshot
-from helmrunner.compare import sync_and_health
+from helmrunner.compare import object_check, sync_and_health
 from helmrunner.compare.live_health import Unsettled
-from helmrunner.compare.sync_and_health import (
-    HealthStatus,
-    ObjectSyncAndHealth,
-    SyncAndHealth,
-    SyncStatus,
-)
+from helmrunner.compare.object_check import ObjectSyncAndHealth
+from helmrunner.compare.sync_and_health import SyncAndHealth
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.health import status as health_status
@@ -41,6 +37,7 @@ from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.projects.watch import ProjectWatch
 from helmrunner.release import conditions, history, record
 from helmrunner.release.health import conditions as health_conditions
+from helmrunner.release.health.levels import HealthStatus, SyncStatus
 from helmrunner.release.objects.manifest import ObjectId
 
 _GATHERING = 0.5
@@ -66,7 +63,7 @@ _AT_ONCE = {_Pool.LOCAL: 4, _Pool.REMOTE: 4, _Pool.EXPRESSIONS: 64}
 class _Tracked:
     basis: object = None
     summary: HealthSummary | None = None
-    memory: sync_and_health.SyncAndHealthCache = field(default_factory=dict)
+    memory: object_check.SyncAndHealthCache = field(default_factory=dict)
     resources: dict[ObjectId, Resource] = field(default_factory=dict)
     unsettled: dict[ObjectId, Unsettled] = field(default_factory=dict)
     pod_news: set[ObjectId] = field(default_factory=set)
@@ -168,7 +165,7 @@ class HealthMonitor:
         try:
             async with self._clusters.of(release) as cluster:
                 quick = touched and not renewed and not tracked.retry_delay
-                if quick and await sync_and_health.are_unchanged(
+                if quick and await object_check.are_unchanged(
                     cluster, release, tracked.memory, touched
                 ):
                     read = [tracked.memory[id_].found for id_ in touched]

@@ -5,17 +5,14 @@ from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
-from helmrunner.compare.sync_and_health import (
-    HealthStatus,
-    ObjectSyncAndHealth,
-    SyncAndHealth,
-    SyncStatus,
-)
+from helmrunner.compare.object_check import ObjectSyncAndHealth
+from helmrunner.compare.sync_and_health import SyncAndHealth
 from helmrunner.controller.context import Context
 from helmrunner.controller.runtime import status
 from helmrunner.kube.client import FIELD_MANAGER
 from helmrunner.release import projects
 from helmrunner.release.health.conditions import ConditionValue
+from helmrunner.release.health.levels import HealthStatus, SyncStatus
 
 _NAMED_IN_MESSAGE = 5
 _UNREADABLE = "AssessmentFailed"

@@ -1,0 +1,207 @@
+"""Checks the sync status and health of one object, and caches the result."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import orjson
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key, Object, Resource
+from helmrunner.compare import desired, live_health
+from helmrunner.compare.comparer import REQUESTS_AT_ONCE, Comparer
+from helmrunner.compare.comparison import Comparison, ComparisonState
+from helmrunner.compare.live_health import Unsettled
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.objects import Located
+from helmrunner.helm.wait import health_checks
+from helmrunner.kube import errors
+from helmrunner.masking.masker import Masker
+from helmrunner.release.health import HealthChecks
+from helmrunner.release.health.levels import HealthStatus, SyncStatus
+from helmrunner.release.objects import manifest
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.record import Record
+
+_MAX_MESSAGE_LENGTH = 500
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectSyncAndHealth:
+    """One object's result. All of it is safe to show except `live`, which is unmasked."""
+
+    id: ObjectId
+    sync: SyncStatus
+    health: HealthStatus
+    sync_message: str = ""
+    health_message: str = ""
+    changed: tuple[str, ...] = ()
+    """JSON pointers to the fields that differ."""
+    owner: Key | None = None
+    """The other Helm release that the live object belongs to."""
+    resource: Resource | None = None
+    resource_version: str = ""
+    """Empty unless a live object was read."""
+    live: Object | None = field(default=None, repr=False)
+    denied: bool = False
+    """Whether a project denies it, which is then why its sync status is Unknown."""
+    unsettled: Unsettled | None = None
+
+    @property
+    def message(self) -> str:
+        return "; ".join(dict.fromkeys(filter(None, (self.health_message, self.sync_message))))
+
+
+@dataclass(frozen=True, slots=True)
+class _CacheEntry:
+    inputs: bytes
+    content: bytes
+    """A digest of the live object without its status."""
+    found: ObjectSyncAndHealth
+
+
+SyncAndHealthCache = dict[ObjectId, _CacheEntry]
+"""One release's earlier results, without the live objects. Start with an empty one."""
+
+
+class ObjectChecker:
+    """Checks the objects of one revision. An error about an object makes it Unknown."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        release: HelmRelease,
+        record: Record,
+        checks: HealthChecks,
+        masker: Masker,
+        cache: SyncAndHealthCache,
+    ) -> None:
+        self._cache = cache
+        self._kube = cluster.kube
+        self._masker = masker
+        self._checks = checks
+        self._comparer = Comparer(cluster, release, server_side=record.server_side, masker=masker)
+        self._requests = asyncio.Semaphore(REQUESTS_AT_ONCE)
+        rules = (*release.spec.drift_detection.ignore, *release.spec.health_check_exprs)
+        where = [self._kube.config.server, self._kube.user, record.namespace, record.name]
+        self._inputs = _digest([where, record.server_side, [rule.dump() for rule in rules]])
+
+    async def check(self, located: Located, *, untouched: bool, body: bool) -> ObjectSyncAndHealth:
+        id_, resource = located.id, located.resource
+        async with self._requests:
+            inputs = _digest([self._inputs.hex(), located.body])
+            known = self._cache.pop(id_, None)
+            known = known if known and known.inputs == inputs else None
+            if known and untouched and not body:
+                self._cache[id_] = known
+                return known.found
+            try:
+                if resource is None:
+                    raise errors.UnknownKind(id_.api_version, id_.kind)
+                found = await self._read(located, resource, known)
+            except errors.KubeError as error:
+                cause = await asyncio.to_thread(self._comparer.describe, error, id_)
+                return _unknown(located, cause)
+        bare = replace(found, live=None)
+        if found.live and found.sync is not SyncStatus.UNKNOWN:
+            self._cache[id_] = _CacheEntry(inputs, _content(found.live), bare)
+        return found if body else bare
+
+    async def _read(
+        self, located: Located, resource: Resource, known: _CacheEntry | None
+    ) -> ObjectSyncAndHealth:
+        id_ = located.id
+        if known:
+            live = await self._kube.find(resource, id_.namespace, id_.name)
+            if live and _content(live) == known.content:
+                return await self._with_health(known.found, live)
+        compared = await self._comparer.compare(located)
+        live = compared.live
+        if live is None and compared.state is ComparisonState.UNKNOWN:
+            return _unknown(located, compared.cause)
+        if live is None and compared.state is ComparisonState.EXCLUDED:
+            live = await self._kube.find(resource, id_.namespace, id_.name)
+        sync, message = _sync_of(compared)
+        changed = tuple(change.pointer for change in compared.changes)
+        found = ObjectSyncAndHealth(
+            id_, sync, HealthStatus.MISSING, message, "", changed, compared.owner, resource
+        )
+        if live:
+            return await self._with_health(found, live)
+        if desired.expires(id_, located.body):
+            return replace(found, health=HealthStatus.HEALTHY)
+        return replace(found, health_message="it does not exist")
+
+    async def _with_health(self, found: ObjectSyncAndHealth, live: Object) -> ObjectSyncAndHealth:
+        now = await live_health.read(self._kube, live, self._checks)
+        message = now.message
+        if message and manifest.is_secret(found.id) and self._checks.find(found.id):
+            message = "it does not pass its health check"  # A CEL error could quote the data.
+        elif message:
+            names = (found.id.name, found.id.namespace)
+            message = await asyncio.to_thread(self._masker.message, message, names)
+            message = " ".join(message.split())
+        return replace(
+            found,
+            health=now.status,
+            unsettled=now.unsettled,
+            health_message=message[:_MAX_MESSAGE_LENGTH],
+            resource_version=live["metadata"].get("resourceVersion", ""),
+            live=live,
+        )
+
+
+async def are_unchanged(
+    cluster: Cluster, release: HelmRelease, memory: SyncAndHealthCache, ids: Iterable[ObjectId]
+) -> bool:
+    """Whether these objects still have their cached content and health. It needs no record."""
+    checks = await health_checks.compile(release.spec.health_check_exprs)
+    for id_ in ids:
+        known = memory.get(id_)
+        if known is None or known.found.resource is None:
+            return False
+        live = await cluster.kube.find(known.found.resource, id_.namespace, id_.name)
+        if live is None or _content(live) != known.content:
+            return False
+        now = await live_health.read(cluster.kube, live, checks)
+        if now.status is not known.found.health:
+            return False
+        if now.status is HealthStatus.DEGRADED and now.message != known.found.health_message:
+            return False
+        version = live["metadata"].get("resourceVersion", "")
+        found = replace(known.found, resource_version=version, unsettled=now.unsettled)
+        memory[id_] = replace(known, found=found)
+    return True
+
+
+def _sync_of(compared: Comparison) -> tuple[SyncStatus, str]:
+    match compared.state:
+        case ComparisonState.UNCHANGED:
+            return SyncStatus.SYNCED, ""
+        case ComparisonState.CHANGED:
+            places = [change.pointer for change in compared.changes]
+            more = f" and {len(places) - 3} more" if len(places) > 3 else ""
+            return SyncStatus.OUT_OF_SYNC, f"it differs at {', '.join(places[:3])}{more}"
+        case ComparisonState.MISSING:
+            return SyncStatus.OUT_OF_SYNC, "it does not exist"
+        case ComparisonState.EXCLUDED if compared.owner:
+            return SyncStatus.OUT_OF_SYNC, compared.cause
+        case ComparisonState.EXCLUDED:
+            return SyncStatus.SYNCED, f"not compared: {compared.cause}"
+        case ComparisonState.UNKNOWN:
+            return SyncStatus.UNKNOWN, compared.cause
+
+
+def _unknown(located: Located, cause: str) -> ObjectSyncAndHealth:
+    sync, health = SyncStatus.UNKNOWN, HealthStatus.UNKNOWN
+    return ObjectSyncAndHealth(located.id, sync, health, cause, cause, resource=located.resource)
+
+
+def _content(live: Object) -> bytes:
+    metadata = {name: live["metadata"].get(name) for name in ("uid", "labels", "annotations")}
+    return _digest({**live, "metadata": metadata, "status": None})
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).digest()[:16]
