@@ -1,3 +1,9 @@
 """The reasons of conditions and events that several modules share. Most of them are Flux's."""
 
 ARTIFACT_FAILED = "ArtifactFailed"
+DEPENDENCY_NOT_READY = "DependencyNotReady"
+
+# Parts of messages that readers must recognize, since no reason tells these cases apart. Flux
+# writes the same words, and stored statuses and events have them, so they must not change.
+SOURCE_BEING_FETCHED = "latest generation of object has not been reconciled"
+HELM_LOG_HEADING = "\n\nLast Helm logs:\n\n"

@@ -1,28 +1,27 @@
 """Release names for the shell to complete."""
 
+import asyncio
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-_PATIENCE_SECONDS = 3
+from helmrunner.cli.options import ClusterOptions
+
+_TIMEOUT_SECONDS = 3
 
 
 def release_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    """Nothing if the cluster does not answer: an error would garble the command line."""
-    import asyncio
-
+    """Returns no names if the cluster does not answer, since an error would garble the prompt."""
     from helmrunner.api.resources import HELM_RELEASE
     from helmrunner.kube import errors
-    from helmrunner.kube.client import KubeClient
-    from helmrunner.kube.config import ClusterConfig
+
+    path = Path(given) if (given := ctx.params.get("kubeconfig")) else None
+    cluster = ClusterOptions(ctx.params.get("namespace"), path, ctx.params.get("context"))
 
     async def names() -> list[str]:
-        path = ctx.params.get("kubeconfig")
-        config = ClusterConfig.load(Path(path) if path else None, ctx.params.get("context"))
-        namespace = ctx.params.get("namespace") or config.namespace
-        async with asyncio.timeout(_PATIENCE_SECONDS), KubeClient(config) as kube:
-            found = await kube.list(HELM_RELEASE, namespace, metadata_only=True)
+        async with asyncio.timeout(_TIMEOUT_SECONDS), cluster.connect() as kube:
+            found = await kube.list(HELM_RELEASE, cluster.effective_namespace, metadata_only=True)
         return [each["metadata"]["name"] for each in found]
 
     try:

@@ -1,4 +1,4 @@
-"""The change that a diff last showed of a release, kept on this machine for the next `sync`."""
+"""Caches the id of the change that `diff` last showed, so that the next `sync` approves it."""
 
 import contextlib
 import hashlib
@@ -14,7 +14,7 @@ _VALID_SECONDS = 3600
 
 
 def save(release: HelmRelease, revision: str, diff: ReleaseDiff) -> None:
-    """Does nothing if the cache cannot be written, as `--change` needs none."""
+    """Ignores a cache that cannot be written, since `sync --change` works without it."""
     if not diff.change:
         return
     path = _path(release, revision)
@@ -26,7 +26,7 @@ def save(release: HelmRelease, revision: str, diff: ReleaseDiff) -> None:
 
 
 def take(release: HelmRelease, revision: str) -> str:
-    """The change's id, once. Empty if there is none, or if the release needs no approval."""
+    """Removes and returns the id. Empty if there is none, or if the release needs no approval."""
     path = _path(release, revision)
     try:
         age, change = time.time() - path.stat().st_mtime, path.read_text(errors="replace")
@@ -37,6 +37,6 @@ def take(release: HelmRelease, revision: str) -> str:
 
 
 def _path(release: HelmRelease, revision: str) -> Path:
-    """By uid, so that a namesake in another cluster has a file of its own."""
+    """The file is named after the uid, since another cluster may have a release of this name."""
     name = hashlib.sha256(f"{release.metadata.uid}/{revision}".encode()).hexdigest()
     return pinned.cache_directory() / "reviews" / name

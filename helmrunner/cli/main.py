@@ -1,7 +1,6 @@
 """The `helmrunner` command."""
 
 import importlib
-import importlib.metadata
 import io
 import sys
 from typing import Annotated
@@ -9,11 +8,11 @@ from typing import Annotated
 import typer
 
 from helmrunner.cli import output
-from helmrunner.cli.commands.run import GoFlagsCommand
+from helmrunner.cli.options.go_flags import GoFlagsCommand
 from helmrunner.errors import ExpectedError
 
 # Each is a module of `commands` with a function, or a Typer group, of the same name.
-# All load at every start, so they import their working parts only when they run.
+# All are loaded at every start, so they import the rest of helmrunner only when they run.
 COMMANDS = (
     "run",
     "serve",
@@ -51,7 +50,7 @@ def main() -> None:
         if isinstance(error, ExpectedError | OSError):
             output.error(str(error))
         else:
-            # A plain traceback shows no variables, which could hold values or credentials.
+            # Print a plain traceback: Typer's shows variables, which may hold credentials.
             sys.__excepthook__(type(error), error, error.__traceback__)
         sys.exit(output.EXIT_ERROR)
 
@@ -68,9 +67,11 @@ def _application() -> typer.Typer:
     return app
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"helmrunner {importlib.metadata.version('helmrunner')}")
+def _print_version(requested: bool) -> None:
+    if requested:
+        from importlib.metadata import version
+
+        print(f"helmrunner {version('helmrunner')}")
         raise typer.Exit
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import uvicorn
 
+from helmrunner.errors import ExpectedError
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.projects.watch import ProjectWatch
@@ -28,8 +29,8 @@ _log = logging.getLogger(__name__)
 _GRACE_SECONDS = 10
 
 
-class StartError(Exception):
-    """The message says it all."""
+class StartError(ExpectedError):
+    """The server cannot start."""
 
 
 class _Server(uvicorn.Server):

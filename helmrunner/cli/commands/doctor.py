@@ -1,5 +1,6 @@
 """`helmrunner doctor`"""
 
+import asyncio
 import dataclasses
 import functools
 from collections import Counter
@@ -10,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from helmrunner.cli import options
-from helmrunner.cli.commands.run import GoFlagsCommand, run
+from helmrunner.cli.commands.run import run
+from helmrunner.cli.options import preview
+from helmrunner.cli.options.go_flags import GoFlagsCommand
+from helmrunner.cli.output import data, tables
 
 if TYPE_CHECKING:
     from helmrunner.controller.settings import Settings
-    from helmrunner.kube.config import ClusterConfig
     from helmrunner.operations.doctor.report import DoctorReport
 
 _STYLES = {
@@ -32,35 +35,26 @@ def doctor(
     output: options.Output = None,
 ) -> None:
     """Say what helmrunner would do in this cluster, in all namespaces by default. Only reads."""
-    import asyncio
-
-    from helmrunner.kube.config import ClusterConfig
-
-    config = ClusterConfig.load(kubeconfig, context)
-    report = asyncio.run(_examine(config, "" if all_namespaces else namespace or ""))
+    cluster = options.ClusterOptions(None if all_namespaces else namespace, kubeconfig, context)
+    report = asyncio.run(_examine(cluster))
     if output:
-        data = {"needsAttention": report.needs_attention, **dataclasses.asdict(report)}
-        options.print_data(data, output)
+        fields = dataclasses.asdict(report)
+        data.print_data({"needsAttention": report.needs_attention, **fields}, output)
     else:
         _print(report)
     raise typer.Exit(int(report.needs_attention))
 
 
-async def _examine(config: "ClusterConfig", namespace: str) -> "DoctorReport":
-    import asyncio
-
+async def _examine(cluster: options.ClusterOptions) -> "DoctorReport":
     from helmrunner import errors
-    from helmrunner.kube.client import KubeClient
     from helmrunner.operations.doctor import programs
-    from helmrunner.operations.doctor import run as doctor_run
     from helmrunner.operations.doctor.report import EnvironmentCheck
-    from helmrunner.tools import pinned
+    from helmrunner.operations.doctor.run import examine
 
-    async with KubeClient(config) as kube:
-        report = await doctor_run.examine(kube, read_flags, namespace=namespace)
+    async with cluster.connect() as kube:
+        report = await examine(kube, read_flags, namespace=cluster.namespace or "")
     try:
-        folder = await asyncio.to_thread(pinned.ensure, ["helm", "kustomize"])
-        found = await programs.check(folder)
+        found = await programs.check(await preview.programs())
     except errors.SandboxError as error:
         found = [EnvironmentCheck("programs", "problem", str(error))]
     return dataclasses.replace(report, checks=[*found, *report.checks])
@@ -73,7 +67,7 @@ def read_flags(flags: Sequence[str], namespace: str) -> "Settings":
 
     try:
         given = _run_command().make_context("run", list(flags), help_option_names=[]).params
-        # `read` would look for the namespace in our own environment.
+        # Override the flag, or `read` would require RUNTIME_NAMESPACE in this process.
         fields = controller.read(given | {"watch_all_namespaces": True})
     except typer.TyperException as error:
         raise ValueError(str(error)) from None
@@ -93,7 +87,7 @@ def _print(report: "DoctorReport") -> None:
     rows: list[tuple[str, str, str]] = []
     for release in report.releases:
         rows.append((f"{release.namespace}/{release.name}", release.action, release.why))
-        rows += [("", remark.kind, remark.message) for remark in release.remarks]
+        rows += [("", each.kind, each.message) for each in release.remarks]
     if rows:
         print()
         _table(rows)
@@ -101,8 +95,8 @@ def _print(report: "DoctorReport") -> None:
         print("\nTo run with the same settings:", *report.commands, sep="\n  ")
     actions = Counter(release.action for release in report.releases)
     counts = ", ".join(f"{count} {action}" for action, count in actions.most_common())
-    verdict = "Something needs attention." if report.needs_attention else "Nothing would change."
-    print(f"\nHelmReleases: {counts or 'none'}. {verdict}")
+    summary = "Something needs attention." if report.needs_attention else "Nothing would change."
+    print(f"\nHelmReleases: {counts or 'none'}. {summary}")
 
 
 def _table(rows: Iterable[tuple[str, str, str]]) -> None:
@@ -110,8 +104,8 @@ def _table(rows: Iterable[tuple[str, str, str]]) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    # Messages can come from a tenant's objects, and must not be able to drive the terminal.
-    cells = [(a, b, "".join(c if c.isprintable() else " " for c in text)) for a, b, text in rows]
+    # Messages can quote a tenant's objects, which must not be able to control the terminal.
+    cells = [(subject, word, tables.printable(text)) for subject, word, text in rows]
     console = Console()
     if not console.is_terminal:
         widths = [max(len(row[column]) for row in cells) for column in (0, 1)]

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from helmrunner.cli import completion, options
+from helmrunner.cli.command import command
 from helmrunner.cli.options import inspect
-from helmrunner.cli.output import CommandError, note, tables
+from helmrunner.cli.output import CommandError, data, note, tables
 
 if TYPE_CHECKING:
     from helmrunner.operations.read.listing import Summary
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
 _HEADINGS = ("NAME", "STATUS", "SYNC", "HEALTH", "CHART", "REV", "DEPLOYED", "MESSAGE")
 
 
-def get(
+@command
+async def get(
     names: completion.ReleaseNames = None,
     all_namespaces: options.AllNamespaces = False,
     selector: Annotated[
@@ -28,30 +30,27 @@ def get(
     ] = None,
     watch: inspect.Watch = False,
     output: options.Output = None,
-    namespace: options.Namespace = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
+    *,
+    cluster: options.ClusterOptions,
 ) -> None:
     """List HelmReleases."""
     from helmrunner.kube.client import KubeClient
-    from helmrunner.kube.config import ClusterConfig
     from helmrunner.operations.read import listing
 
     filters = listing.read_filters(status or ())
-    config = ClusterConfig.load(kubeconfig, context)
-    scope = "" if all_namespaces else namespace or config.namespace
+    scope = "" if all_namespaces else cluster.effective_namespace
     where = f"in namespace '{scope}'" if scope else "in any namespace"
     table = tables.Table(*["NAMESPACE"] * all_namespaces, *_HEADINGS, brief=True)
 
-    def chosen(summary: "Summary") -> bool:
+    def matches(summary: "Summary") -> bool:
         return summary.matches(filters) and (not names or summary.name in names)
 
-    async def once(kube: KubeClient) -> None:
+    async def print_list(kube: KubeClient) -> None:
         found = await listing.summaries(kube, scope, labels=selector)
-        shown = list(filter(chosen, found))
+        shown = list(filter(matches, found))
         missing = sorted({*(names or ())} - {each.name for each in found})
         if output:
-            options.print_data(inspect.data(shown), output)
+            data.print_data(data.of(shown), output)
         elif shown:
             table.print(_row(each, all_namespaces) for each in shown)
         elif not missing:
@@ -59,27 +58,25 @@ def get(
         if missing:
             raise CommandError(f"there is no HelmRelease '{missing[0]}' {where}")
 
-    async def onward(kube: KubeClient) -> None:
+    async def print_changes(kube: KubeClient) -> None:
         matching: set[tuple[str, str]] = set()
         async for changed in listing.changes(kube, scope, labels=selector):
-            # One that leaves the filter is shown once more, so that its last line is true.
-            shown = [e for e in changed if chosen(e) or (e.namespace, e.name) in matching]
+            # Print a release once more when it stops matching, so that its last line is current.
+            shown = [e for e in changed if matches(e) or (e.namespace, e.name) in matching]
             matching -= {(each.namespace, each.name) for each in shown}
-            matching |= {(each.namespace, each.name) for each in shown if chosen(each)}
+            matching |= {(each.namespace, each.name) for each in shown if matches(each)}
             if output:
-                inspect.print_each(shown, output)
+                data.print_each(shown, output)
             else:
                 table.print(_row(each, all_namespaces) for each in shown)
 
-    async def connected() -> None:
-        async with KubeClient(config) as kube:
-            await (onward if watch else once)(kube)
-
-    inspect.run(connected())
+    with inspect.exit_on_broken_pipe():
+        async with cluster.connect() as kube:
+            await (print_changes if watch else print_list)(kube)
 
 
 def _row(summary: "Summary", with_namespace: bool) -> list[tables.Cell | str]:
-    is_plain = summary.state == "Ready" or (summary.state == "Suspended" and summary.ready)
+    is_settled = summary.state == "Ready" or (summary.state == "Suspended" and summary.ready)
     return [
         *[summary.namespace] * with_namespace,
         summary.name,
@@ -91,5 +88,5 @@ def _row(summary: "Summary", with_namespace: bool) -> list[tables.Cell | str]:
         f"{summary.chart}@{summary.version}" if summary.chart else "-",
         str(summary.revision or "-"),
         tables.age(summary.deployed),
-        (summary.health_message or summary.waiting) if is_plain else summary.message,
+        (summary.health_message or summary.waiting) if is_settled else summary.message,
     ]

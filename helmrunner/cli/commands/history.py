@@ -5,60 +5,51 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from helmrunner.cli import completion, options
+from helmrunner.cli.command import command
 from helmrunner.cli.options import inspect
-from helmrunner.cli.output import note, tables
+from helmrunner.cli.output import data, note, tables
 
 if TYPE_CHECKING:
     from helmrunner.operations.read.history import Revision
-    from helmrunner.operations.read.release_view import ReleaseView
 
 _HEADINGS = ("REV", "DEPLOYED", "STATUS", "CHART", "APP", "SOURCE", "TESTS", "DESCRIPTION")
 
 
-def history(
+@command
+async def history(
     name: completion.ReleaseName,
     diff: Annotated[
         tuple[int, int] | None,
         typer.Option(metavar="A B", help="Compare two revisions. Exits 1 if they differ."),
     ] = None,
     output: options.Output = None,
-    namespace: options.Namespace = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-) -> None:
+    *,
+    cluster: options.ClusterOptions,
+) -> int:
     """List a release's revisions, or compare two."""
+    from helmrunner.cli.output.diff import print_text
     from helmrunner.operations.read.history import difference, revisions
+    from helmrunner.preview.diff import ReleaseDiff
 
-    async def show(subject: "ReleaseView") -> bool:
-        if diff:
-            from helmrunner.cli.output import diff as output_diff
-            from helmrunner.preview.diff import ReleaseDiff
-
-            diffs = await difference(subject, *diff)
-            if output:
-                options.print_data([each.dump() for each in diffs], output)
-            elif diffs:
-                output_diff.print_text([ReleaseDiff(subject.release.key, tuple(diffs))])
-            else:
-                note(f"Revisions {diff[0]} and {diff[1]} have the same manifests.")
-            inspect.warn(subject.notes)
-            return bool(diffs)
-        found = revisions(subject)
+    async with inspect.open_view(cluster, name) as view:
+        diffs = await difference(view, *diff) if diff else []
         if output:
-            options.print_data(inspect.data(found), output)
-        elif found:
+            shown = [each.dump() for each in diffs] if diff else data.of(revisions(view))
+            data.print_data(shown, output)
+        elif diffs:
+            print_text([ReleaseDiff(view.release.key, tuple(diffs))])
+        elif diff:
+            note(f"Revisions {diff[0]} and {diff[1]} have the same manifests.")
+        elif found := revisions(view):
             _print([_row(each) for each in found])
         else:
-            note(f"'{subject.release.key}' has no Helm revision.")
-        inspect.warn(subject.notes)
-        return False
-
-    differ = inspect.at(name, show, namespace=namespace, kubeconfig=kubeconfig, context=context)
-    raise typer.Exit(int(differ))
+            note(f"'{view.release.key}' has no Helm revision.")
+        inspect.warn(view.notes)
+    return int(bool(diffs))
 
 
 def _print(rows: list[list[tables.Cell | str]]) -> None:
-    """Without the columns that say nothing."""
+    """Omits the columns that are empty in every row."""
     empty = ("-", tables.status_cell("-"))
     used = [i for i in range(len(_HEADINGS)) if any(row[i] not in empty for row in rows)]
     tables.Table(*(_HEADINGS[i] for i in used)).print([row[i] for i in used] for row in rows)

@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from helmrunner.cli import completion, options, output
+from helmrunner.cli.command import command
 from helmrunner.cli.options import inspect
 from helmrunner.cli.output import tables
 
 if TYPE_CHECKING:
     from helmrunner.operations.read.logs import Lines
-    from helmrunner.operations.read.release_view import ReleaseView
 
 _COLOURS = ("cyan", "green", "magenta", "blue", "yellow")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def logs(
+@command
+async def logs(
     name: completion.ReleaseName,
     pod: Annotated[str, typer.Argument(help="Only this Pod of the release.", metavar="pod")] = "",
     container: Annotated[str, typer.Option("--container", "-c", help="Only this container.")] = "",
@@ -34,16 +35,15 @@ def logs(
         bool, typer.Option("--previous", "-p", help="The run before the last restart.")
     ] = False,
     timestamps: Annotated[bool, typer.Option("--timestamps", help="Date each line.")] = False,
-    namespace: options.Namespace = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-) -> None:
+    *,
+    cluster: options.ClusterOptions,
+) -> int | None:
     """Print the logs of a release's Pods, hooks and tests included, with secrets masked."""
-    from helmrunner.operations.read import logs as reading
+    from helmrunner.operations.read import logs
 
     if follow and previous:
         raise output.CommandError("--previous shows a run that has ended; leave out --follow")
-    query = reading.Query(
+    query = logs.Query(
         pod=pod,
         container=container,
         tail=None if tail < 0 else tail,
@@ -52,18 +52,15 @@ def logs(
         timestamps=timestamps,
     )
 
-    async def show(subject: "ReleaseView") -> bool:
-        failed = False
-        async for item in (reading.follow if follow else reading.read)(subject, query):
-            if isinstance(item, reading.Lines):
+    failed = False
+    async with inspect.open_view(cluster, name) as view:
+        async for item in (logs.follow if follow else logs.read)(view, query):
+            if isinstance(item, logs.Lines):
                 _print(item, labelled=not (pod and container))
             else:
                 failed |= item.failed
                 (output.error if item.failed else output.note)(tables.printable(item.message))
-        return failed
-
-    if inspect.at(name, show, namespace=namespace, kubeconfig=kubeconfig, context=context):
-        raise typer.Exit(output.EXIT_ERROR)
+    return output.EXIT_ERROR if failed else None
 
 
 def _seconds(since: str) -> float:

@@ -1,50 +1,42 @@
 """`helmrunner rollback`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from helmrunner.cli import completion, options, output
+from helmrunner.cli.command import command
 from helmrunner.cli.options import operate
-from helmrunner.cli.output import progress
-
-if TYPE_CHECKING:
-    from helmrunner.kube.client import KubeClient
 
 
-def rollback(
+@command
+async def rollback(
     name: completion.ReleaseName,
     revision: Annotated[
         int | None,
         typer.Argument(min=1, help="A revision of `history`. Default: the last good one before."),
     ] = None,
-    dry_run: progress.DryRun = False,
-    timeout: progress.Timeout = progress.DEFAULT_TIMEOUT,
-    namespace: options.Namespace = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-) -> None:
+    *,
+    operation: operate.OperationOptions,
+    cluster: options.ClusterOptions,
+) -> int:
     """Go back to an earlier revision, and hold it until a change or a sync."""
-    from helmrunner.cli.output import diff as output_diff
-    from helmrunner.operations.preview import requests as preview_requests
+    from helmrunner.cli.output.diff import print_text
+    from helmrunner.operations.preview.requests import of_rollback
     from helmrunner.operations.read import release_view
-    from helmrunner.operations.write import requests
-    from helmrunner.operations.write import rollback_target as revisions
+    from helmrunner.operations.write import requests, rollback_target
 
-    limit = progress.seconds(timeout)
-
-    async def work(kube: "KubeClient") -> int:
-        release = await operate.find(kube, namespace, name)
+    async with operate.connect(cluster) as kube:
+        release = await operate.find(kube, cluster.namespace, name)
         requests.check(release, "rollback")
-        async with release_view.open_view(kube, release.key) as opened:
-            choice = revisions.choose(opened, revision)
-            diff = await preview_requests.of_rollback(opened, choice.version) if dry_run else None
-        for warning in choice.warnings:
+        async with release_view.open_view(kube, release.key) as view:
+            target = rollback_target.choose(view, revision)
+            diff = await of_rollback(view, target.version) if operation.dry_run else None
+        for warning in target.warnings:
             output.warning(warning)
         if diff is None:
-            return await operate.request(kube, release, requests.rollback(choice.version), limit)
-        output.note(f"{release.key} would be rolled back to revision {choice.version} and held")
-        output_diff.print_text([diff])
-        return output.EXIT_ERROR if diff.violations else 0
-
-    operate.run(kubeconfig, context, work)
+            request = requests.rollback(target.version)
+            return await operate.request(kube, release, request, operation.seconds)
+    output.note(f"{release.key} would be rolled back to revision {target.version} and held")
+    print_text([diff])
+    return output.EXIT_ERROR if diff.violations else 0

@@ -1,36 +1,14 @@
 """`helmrunner run`: the controller, with helm-controller's flags."""
 
+import asyncio
 import gc
+import logging
 import sys
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-import typer.core
 
-from helmrunner.cli import output
-
-BOOLEANS = {
-    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
-    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
-}
-
-
-class GoFlagsCommand(typer.core.TyperCommand):
-    """Also takes each `--flag/--no-flag` pair as Go programs do: `--flag=true`, `--flag=false`."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        negations = {p.opts[0]: p.secondary_opts[0] for p in self.params if p.secondary_opts}
-
-        def rewritten(argument: str) -> str:
-            flag, equals, value = argument.partition("=")
-            if not equals or flag not in negations:
-                return argument
-            if value not in BOOLEANS:
-                raise typer.BadParameter(f"{value!r} is not true or false", ctx, param_hint=flag)
-            return flag if BOOLEANS[value] else negations[flag]
-
-        return super().parse_args(ctx, [rewritten(argument) for argument in args])
+from helmrunner.cli import options, output
 
 
 def _duration(description: str) -> Any:
@@ -43,8 +21,8 @@ def _without_effect() -> Any:
 
 def run(
     ctx: typer.Context,
-    kubeconfig: Annotated[Path | None, typer.Option(help="The kubeconfig file to use.")] = None,
-    context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
     concurrent: Annotated[
         int, typer.Option(min=1, help="How many Helm actions may be working at once.")
     ] = 4,
@@ -52,7 +30,7 @@ def run(
         int, typer.Option(min=1, help="How many Helm actions may be waiting for their objects.")
     ] = 40,
     requeue_dependency: Annotated[
-        str, _duration("How soon to look again at something that a release is waiting for.")
+        str, _duration("How soon to requeue a release that is waiting for something.")
     ] = "30s",
     min_retry_delay: Annotated[str, _duration("The delay after a first failure.")] = "750ms",
     max_retry_delay: Annotated[str, _duration("The longest delay after failures.")] = "15m",
@@ -73,7 +51,7 @@ def run(
         str, typer.Option(help="Handle only the releases and sources that match this selector.")
     ] = "",
     watch_configs_label_selector: Annotated[
-        str, typer.Option(help="The ConfigMaps and Secrets whose changes wake a release.")
+        str, typer.Option(help="The ConfigMaps and Secrets whose changes trigger a reconcile.")
     ] = "reconcile.fluxcd.io/watch=Enabled",
     sources: Annotated[
         Literal["auto", "builtin", "external"],
@@ -124,7 +102,7 @@ def run(
         str, _duration("How long the leader goes on without a renewal.")
     ] = "30s",
     leader_election_retry_period: Annotated[
-        str, _duration("How often the Lease is renewed or looked at.")
+        str, _duration("How often the Lease is renewed or checked.")
     ] = "5s",
     leader_election_release_on_cancel: Annotated[
         bool, typer.Option(help="Give the Lease up after a shutdown.")
@@ -138,20 +116,13 @@ def run(
     metrics_addr: Annotated[
         str, typer.Option(help="Where /metrics is served; 0 for nowhere.")
     ] = ":8080",
-    log_level: Annotated[
-        Literal["trace", "debug", "info", "error"], typer.Option(help="How much to log.")
-    ] = "info",
-    log_encoding: Annotated[
-        Literal["json", "console"], typer.Option(help="The form of log lines.")
-    ] = "json",
+    log_level: options.LogLevel = "info",
+    log_encoding: options.LogEncoding = "json",
     default_upgrade_crds: Annotated[
         Literal["Skip", "Create", "CreateReplace"],
         typer.Option(help="The CRD policy of releases that do not set upgrade.crds."),
     ] = "Skip",
-    cache_dir: Annotated[
-        Path | None,
-        typer.Option(help="Where indexes and charts are kept.", show_default="the user's cache"),
-    ] = None,
+    cache_dir: options.CacheDir = None,
     kube_api_qps: Annotated[float, _without_effect()] = 50,
     kube_api_burst: Annotated[int, _without_effect()] = 300,
     oom_watch_interval: Annotated[str, _without_effect()] = "500ms",
@@ -163,9 +134,6 @@ def run(
 ) -> None:
     """Run the controller in the foreground."""
     flags = dict(locals())
-
-    import asyncio
-    import logging
 
     from helmrunner.cli.options import controller
     from helmrunner.controller import errors, manager
@@ -189,7 +157,7 @@ def run(
         with temp_dir.private_folder():
             asyncio.run(manager.run(settings, config))
     except Exception as error:
-        # As a log line, or whatever collects those would miss the most important one.
+        # Log the error instead of printing it, so that a log collector gets it too.
         expected = isinstance(
             error, errors.StartError | errors.LeadershipLost | errors.ResourceVersionRegressed
         )
@@ -198,10 +166,10 @@ def run(
 
 
 def _keep_the_loop_responsive() -> None:
-    # What was imported stays for good, yet made up most of each full collection.
+    # Exclude imported objects from garbage collection: they would dominate each full one.
     gc.collect()
     gc.freeze()
-    # While a thread parses a large chart, the loop waits this long after each system call.
+    # Shorten the event loop's wait for the GIL while a thread parses a large chart.
     sys.setswitchinterval(0.001)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from helmrunner.cli import output
+from helmrunner.cli import options, output
 
 sandbox = typer.Typer(
     help="A local Kubernetes control plane with a simulated node. No containers run in it.",
@@ -30,10 +30,7 @@ Directory = Annotated[
 def up(
     directory: Directory = None,
     controller: Annotated[bool, typer.Option(help="Run helmrunner's controller in it.")] = True,
-    charts: Annotated[
-        Path | None,
-        typer.Option(help="Serve a folder of charts as the HelmRepository default/local."),
-    ] = None,
+    charts: options.Charts = None,
     admission: Annotated[
         bool,
         typer.Option(
@@ -46,7 +43,7 @@ def up(
     from helmrunner.sandbox.charts import SKIPPING
     from helmrunner.sandbox.cluster import Sandbox
 
-    # Like Ctrl-C, so that a start that is cut short leaves no process.
+    # Treat SIGTERM as Ctrl-C, so that an interrupted start leaves no process behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cluster = Sandbox(directory)
     output.note(f"Starting the sandbox in {cluster.folder.path}")

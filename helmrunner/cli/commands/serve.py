@@ -1,17 +1,15 @@
 """`helmrunner serve`"""
 
-from collections.abc import Callable
+import asyncio
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import typer
 
 from helmrunner.cli import options, output
 
-T = TypeVar("T")
 
-
-def _as_controller(*names: str, **more: Any) -> Any:
+def _controller_flag(*names: str, **more: Any) -> Any:
     panel = "Give the same as to the controller"
     return typer.Option(*names, rich_help_panel=panel, **more)
 
@@ -34,35 +32,26 @@ def serve(
         ),
     ] = None,
     recheck_interval: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long a token or a right is trusted.")
+        str, typer.Option(metavar="DURATION", help="How long a token or a permission is cached.")
     ] = "10s",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    cache_dir: Annotated[
-        Path | None,
-        typer.Option(help="Where indexes and charts are kept.", show_default="the user's cache"),
-    ] = None,
-    log_level: Annotated[
-        Literal["trace", "debug", "info", "error"], typer.Option(help="How much to log.")
-    ] = "info",
-    log_encoding: Annotated[
-        Literal["json", "console"], typer.Option(help="The form of log lines.")
-    ] = "json",
-    default_service_account: Annotated[str, _as_controller()] = "",
-    default_kubeconfig_service_account: Annotated[str, _as_controller()] = "",
+    cache_dir: options.CacheDir = None,
+    log_level: options.LogLevel = "info",
+    log_encoding: options.LogEncoding = "json",
+    default_service_account: Annotated[str, _controller_flag()] = "",
+    default_kubeconfig_service_account: Annotated[str, _controller_flag()] = "",
     no_cross_namespace_refs: Annotated[
-        bool, _as_controller("--no-cross-namespace-refs/--cross-namespace-refs")
+        bool, _controller_flag("--no-cross-namespace-refs/--cross-namespace-refs")
     ] = False,
-    insecure_kubeconfig_exec: Annotated[bool, _as_controller()] = False,
-    insecure_kubeconfig_tls: Annotated[bool, _as_controller()] = False,
-    feature_gates: Annotated[list[str] | None, _as_controller(metavar="NAME=BOOL")] = None,
+    insecure_kubeconfig_exec: Annotated[bool, _controller_flag()] = False,
+    insecure_kubeconfig_tls: Annotated[bool, _controller_flag()] = False,
+    feature_gates: Annotated[list[str] | None, _controller_flag(metavar="NAME=BOOL")] = None,
     default_upgrade_crds: Annotated[
-        Literal["Skip", "Create", "CreateReplace"], _as_controller()
+        Literal["Skip", "Create", "CreateReplace"], _controller_flag()
     ] = "Skip",
 ) -> None:
     """Serve the HTTP API and the web page."""
-    import asyncio
-
     from helmrunner.cli.options import controller
     from helmrunner.controller.runtime import logs, probes
     from helmrunner.helm.clusters import AccessPolicy
@@ -79,8 +68,8 @@ def serve(
         raise typer.BadParameter(problem, param_hint="--listen")
     if (tls_cert_file is None) != (tls_key_file is None):
         raise output.CommandError("--tls-cert-file and --tls-key-file go together")
-    gates = _read("--feature-gates", controller.read_gates, feature_gates)
-    seconds = _read("--recheck-interval", controller.read_seconds, recheck_interval)
+    gates = controller.read_flag("feature_gates", controller.read_gates, feature_gates)
+    seconds = controller.read_flag("recheck_interval", controller.read_seconds, recheck_interval)
     config = ClusterConfig.load(kubeconfig, context)
     settings = Settings(
         cache_dir=(cache_dir or pinned.cache_directory() / "server").absolute(),
@@ -107,15 +96,5 @@ def serve(
     from helmrunner.server import process
 
     logs.configure(level=log_level, encoding=log_encoding)
-    try:
-        with temp_dir.private_folder():
-            asyncio.run(process.run(settings, config, say=lambda line: print(line, flush=True)))
-    except process.StartError as error:
-        raise output.CommandError(str(error)) from None
-
-
-def _read(flag: str, convert: Callable[[Any], T], value: object) -> T:
-    try:
-        return convert(value)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint=flag) from None
+    with temp_dir.private_folder():
+        asyncio.run(process.run(settings, config, say=lambda line: print(line, flush=True)))

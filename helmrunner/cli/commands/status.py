@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import typer
-
 from helmrunner.cli import completion, options
+from helmrunner.cli.command import command
 from helmrunner.cli.options import inspect
-from helmrunner.cli.output import tables
+from helmrunner.cli.output import data, tables
 from helmrunner.cli.output.tables import Cell
 
 if TYPE_CHECKING:
@@ -21,33 +20,29 @@ _HOLDS = {
 }
 
 
-def status(
-    name: completion.ReleaseName,
-    output: options.Output = None,
-    namespace: options.Namespace = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-) -> None:
+@command
+async def status(
+    name: completion.ReleaseName, output: options.Output = None, *, cluster: options.ClusterOptions
+) -> int:
     """Say how a release is, and why. Exits 1 if it has failed."""
-    from helmrunner.operations.read import status as read_status
+    from helmrunner.operations.read import status
 
-    report = inspect.at(
-        name, read_status.inspect, namespace=namespace, kubeconfig=kubeconfig, context=context
-    )
+    async with inspect.open_view(cluster, name) as view:
+        report = await status.inspect(view)
     if output:
-        options.print_data(inspect.data(report), output)
+        data.print_data(data.of(report), output)
     else:
         _print(report)
         inspect.warn(report.notes)
-    raise typer.Exit(int(report.summary.state in ("Failed", "Stalled")))
+    return int(report.summary.state in ("Failed", "Stalled"))
 
 
 def headline(report: "StatusReport") -> str:
     summary = report.summary
     words = [summary.state, *["Held"] * bool(summary.held or summary.waiting)]
     words += [word for word in (summary.sync, summary.health) if word != "Unknown"]
-    verdicts = ", ".join(tables.styled(*tables.status_cell(word)) for word in dict.fromkeys(words))
-    return f"{tables.styled(f'{summary.namespace}/{summary.name}', 'bold')}  {verdicts}"
+    states = ", ".join(tables.styled(*tables.status_cell(word)) for word in dict.fromkeys(words))
+    return f"{tables.styled(f'{summary.namespace}/{summary.name}', 'bold')}  {states}"
 
 
 def label(node: "Node", report: "StatusReport") -> str:
@@ -97,13 +92,13 @@ def _heading(title: str, style: str) -> None:
 def _condition(condition: "Condition", report: "StatusReport") -> list[Cell | str]:
     usual = {"True": "green", "False": "red"}.get(condition.status, "yellow")
     style = {"Stalled": "red", "Reconciling": "yellow", "Remediated": "yellow"}
-    said = bool(condition.message) and any(c in condition.message for c in report.causes)
+    is_cause = bool(condition.message) and any(c in condition.message for c in report.causes)
     return [
         condition.type,
         Cell(condition.status, style.get(condition.type, usual)),
         condition.reason,
         Cell(tables.age(condition.last_transition_time), "dim"),
-        Cell("see Cause", "dim") if said else condition.message,
+        Cell("see Cause", "dim") if is_cause else condition.message,
     ]
 
 

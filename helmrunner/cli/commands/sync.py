@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from helmrunner.cli import completion, options, output
-from helmrunner.cli.options import operate
-from helmrunner.cli.options import preview as options_preview
-from helmrunner.cli.output import progress
+from helmrunner.cli.command import command
+from helmrunner.cli.options import operate, preview
 
 if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
     from helmrunner.kube.client import KubeClient
 
 
-def sync(
+@command
+async def sync(
     name: completion.ReleaseName,
     revision: Annotated[
         str, typer.Option(help="Another chart version or Git revision, which is then held.")
@@ -23,49 +23,40 @@ def sync(
         str, typer.Option(metavar="ID", help="Release the change that a diff named, or nothing.")
     ] = "",
     prune: Annotated[bool, typer.Option(help="Delete objects that are no longer wanted.")] = True,
-    dry_run: progress.DryRun = False,
-    timeout: progress.Timeout = progress.DEFAULT_TIMEOUT,
-    namespace: options.Namespace = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-) -> None:
+    *,
+    operation: operate.OperationOptions,
+    cluster: options.ClusterOptions,
+) -> int:
     """Fetch the source, release what the spec asks for, end a hold, and correct drift."""
     from helmrunner.cli import last_diff
     from helmrunner.operations.write import requests
 
-    limit = progress.seconds(timeout)
-
-    async def work(kube: "KubeClient") -> int:
-        release = await operate.find(kube, namespace, name)
+    async with operate.connect(cluster) as kube:
+        release = await operate.find(kube, cluster.namespace, name)
         requests.check(release, "sync")
-        if dry_run:
-            return await _preview(kube, release, revision, prune=prune, change=change)
+        if operation.dry_run:
+            return await _dry_run(kube, release, revision, prune=prune, change=change)
         shown = last_diff.take(release, revision)
         if shown and not change:
             output.note(f"{release.key}: approving change {shown}, which the last diff showed")
         request = requests.sync(
             release, revision=revision, change=change or shown, keep_removed=not prune
         )
-        return await operate.request(kube, release, request, limit)
-
-    operate.run(kubeconfig, context, work)
+        return await operate.request(kube, release, request, operation.seconds)
 
 
-async def _preview(
+async def _dry_run(
     kube: "KubeClient", release: "HelmRelease", revision: str, *, prune: bool, change: str
 ) -> int:
     from helmrunner.cli import last_diff
-    from helmrunner.cli.output import diff as output_diff
-    from helmrunner.operations.preview import requests as preview_requests
-    from helmrunner.operations.preview import run
+    from helmrunner.cli.output.diff import print_text
+    from helmrunner.operations.preview import requests, run
     from helmrunner.preview.render import ChartChoice
 
-    async with options_preview.renderer(
-        None, kube, folder=await options_preview.programs()
-    ) as renderer:
+    async with preview.open_renderer(None, kube, folder=await preview.programs()) as renderer:
         diff = await run.differ(renderer, kube).of(release, release, ChartChoice(revision=revision))
     last_diff.save(release, revision, diff)
-    output_diff.print_text([preview_requests.of_sync(diff, prune=prune)], always_change=True)
+    print_text([requests.of_sync(diff, prune=prune)], always_change=True)
     for error in diff.errors:
         output.error(error)
     if change and diff.change and change != diff.change:

@@ -4,34 +4,31 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from helmrunner.cli import completion, options
-from helmrunner.cli.commands import status
+from helmrunner.cli.command import command
+from helmrunner.cli.commands.status import headline, label
 from helmrunner.cli.options import inspect
-from helmrunner.cli.output import tables
+from helmrunner.cli.output import data, tables
 
 if TYPE_CHECKING:
     from helmrunner.operations.read.status import Node
 
 
-def tree(
-    name: completion.ReleaseName,
-    output: options.Output = None,
-    namespace: options.Namespace = None,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
+@command
+async def tree(
+    name: completion.ReleaseName, output: options.Output = None, *, cluster: options.ClusterOptions
 ) -> None:
     """Show a release's objects and what they own, down to Pods."""
-    from helmrunner.operations.read import status as read_status
+    from helmrunner.operations.read import status
 
-    report = inspect.at(
-        name, read_status.inspect, namespace=namespace, kubeconfig=kubeconfig, context=context
-    )
+    async with inspect.open_view(cluster, name) as view:
+        report = await status.inspect(view)
     if output:
-        options.print_data(inspect.data(report.objects), output)
+        data.print_data(data.of(report.objects), output)
     else:
-        print(status.headline(report))
+        print(headline(report))
         tables.Table().print(
             [
-                branch + status.label(node, report),
+                branch + label(node, report),
                 tables.status_cell(node.sync),
                 tables.status_cell(node.health),
                 node.message,
@@ -41,8 +38,8 @@ def tree(
     inspect.warn(report.notes)
 
 
-def _branches(nodes: Sequence["Node"], stem: str) -> Iterator[tuple[str, "Node"]]:
+def _branches(nodes: Sequence["Node"], prefix: str) -> Iterator[tuple[str, "Node"]]:
     for index, node in enumerate(nodes, 1):
         last = index == len(nodes)
-        yield stem + ("└─ " if last else "├─ "), node
-        yield from _branches(node.children, stem + ("   " if last else "│  "))
+        yield prefix + ("└─ " if last else "├─ "), node
+        yield from _branches(node.children, prefix + ("   " if last else "│  "))

@@ -1,9 +1,17 @@
-"""The options that commands share with kubectl and flux."""
+"""The options that commands share, named as in kubectl and flux."""
 
+import functools
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+
+from helmrunner.cli.output.data import Format
+
+if TYPE_CHECKING:
+    from helmrunner.kube.client import KubeClient
+    from helmrunner.kube.config import ClusterConfig
 
 Kubeconfig = Annotated[
     Path | None, typer.Option("--kubeconfig", help="The kubeconfig file to use.")
@@ -15,19 +23,41 @@ Namespace = Annotated[
 AllNamespaces = Annotated[
     bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
 ]
-Format = Literal["json", "yaml"]
 Output = Annotated[
     Format | None, typer.Option("--output", "-o", help="Print data instead of text.")
 ]
+Charts = Annotated[
+    Path | None, typer.Option(help="Serve a folder of charts as the HelmRepository default/local.")
+]
+CacheDir = Annotated[
+    Path | None,
+    typer.Option(help="Where indexes and charts are kept.", show_default="the user's cache"),
+]
+LogLevel = Annotated[
+    Literal["trace", "debug", "info", "error"], typer.Option(help="How much to log.")
+]
+LogEncoding = Annotated[Literal["json", "console"], typer.Option(help="The form of log lines.")]
 
 
-def print_data(data: object, form: Format) -> None:
-    """What `-o` asks for."""
-    import json
+@dataclass(frozen=True)
+class ClusterOptions:
+    namespace: Namespace = None
+    kubeconfig: Kubeconfig = None
+    context: Context = None
 
-    import yaml
+    @functools.cached_property
+    def config(self) -> "ClusterConfig":
+        from helmrunner.kube.config import ClusterConfig
 
-    text = json.dumps(data, indent=2, ensure_ascii=False)
-    if form == "yaml":
-        text = yaml.safe_dump(json.loads(text), sort_keys=False, allow_unicode=True).rstrip("\n")
-    print(text)
+        return ClusterConfig.load(self.kubeconfig, self.context)
+
+    @property
+    def effective_namespace(self) -> str:
+        """Loads the kubeconfig even if `-n` is given, so that a bad one is reported early."""
+        default = self.config.namespace
+        return self.namespace or default
+
+    def connect(self) -> "KubeClient":
+        from helmrunner.kube.client import KubeClient
+
+        return KubeClient(self.config)

@@ -1,22 +1,23 @@
-"""From the flags of `helmrunner run` to the controller's settings."""
+"""Converts the flags of `helmrunner run` to the controller's settings."""
 
 import dataclasses
 import logging
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import typer
 import yarl
 
 from helmrunner.api.selectors import Selector
-from helmrunner.cli.commands.run import BOOLEANS
+from helmrunner.cli.options.go_flags import BOOLEANS
 from helmrunner.controller.runtime import probes
 from helmrunner.controller.settings import Settings
 from helmrunner.formats import durations
 from helmrunner.release.feature_gates import FeatureGates
 from helmrunner.release.health import levels
 
+T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 GATES = {
@@ -55,18 +56,23 @@ FLAGS_WITHOUT_EFFECT = {
 
 
 def read(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of `Settings` that flags decide, except for its folders."""
+    """The fields of `Settings`, except for its two folders."""
     values = dict(flags)
     for name, convert in _CONVERSIONS.items():
-        try:
-            values[name] = convert(flags[name])
-        except ValueError as error:
-            _refuse(name, str(error))
+        values[name] = read_flag(name, convert, flags[name])
     values["override_managers"] = tuple(flags["override_manager"] or ())
     values["runtime_namespace"] = os.environ.get("RUNTIME_NAMESPACE", "")
-    _check_together(values)
+    _check_combinations(values)
     names = {field.name for field in dataclasses.fields(Settings)} - {"cache_dir", "tools"}
     return {name: values[name] for name in names}
+
+
+def read_flag(name: str, convert: Callable[[Any], T], value: object) -> T:
+    """Converts a flag's value, and reports a ValueError as a usage error of that flag."""
+    try:
+        return convert(value)
+    except ValueError as error:
+        _refuse(name, str(error))
 
 
 def log_without_effect(given: Collection[str], gates: Sequence[str]) -> None:
@@ -78,7 +84,7 @@ def log_without_effect(given: Collection[str], gates: Sequence[str]) -> None:
             _log.warning("the feature gate %s has no effect: %s", name, GATES_WITHOUT_EFFECT[name])
 
 
-def _check_together(values: Mapping[str, Any]) -> None:
+def _check_combinations(values: Mapping[str, Any]) -> None:
     if not values["watch_all_namespaces"] and not values["runtime_namespace"]:
         _refuse("watch_all_namespaces", "false needs RUNTIME_NAMESPACE to name a namespace")
     if values["min_retry_delay"] > values["max_retry_delay"]:
@@ -127,7 +133,7 @@ def read_seconds(text: str) -> float:
 
 def _selector(text: str) -> str:
     Selector(text)
-    return text  # As written, since a shard's Lease is named after these very bytes.
+    return text  # Not normalized, since a shard's Lease is named after the exact text.
 
 
 def _address(text: str) -> str:

@@ -1,5 +1,7 @@
 """The options of the commands that read files."""
 
+import asyncio
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,7 +35,20 @@ VariableFiles = Annotated[
 ]
 
 
-async def read(
+@dataclass(frozen=True)
+class FileOptions:
+    files: Files = None
+    variables: Variables = None
+    variable_files: VariableFiles = None
+
+    def read(self, namespace: str) -> "InputFiles":
+        from helmrunner.tools import pinned
+
+        kustomize = pinned.ensure(["kustomize"]) / "kustomize"
+        return asyncio.run(read_files(**vars(self), namespace=namespace, kustomize=kustomize))
+
+
+async def read_files(
     files: list[str] | None,
     variables: list[str] | None,
     variable_files: list[Path] | None,
@@ -41,20 +56,14 @@ async def read(
     namespace: str,
     kustomize: Path,
 ) -> "InputFiles":
-    """Reads what the three options name."""
-    import asyncio
-    from dataclasses import replace
-
-    from helmrunner.files import read as files_read
-    from helmrunner.files import variables as files_variables
     from helmrunner.files.errors import InputError
+    from helmrunner.files.read import read
+    from helmrunner.files.variables import load
 
     if not files:
         raise InputError("name a file, a folder or an overlay with -f")
-    loaded = await asyncio.to_thread(files_variables.load, variables or [], variable_files or [])
-    given = await files_read.read(
-        files, namespace=namespace, variables=loaded.values, kustomize=kustomize
-    )
+    loaded = await asyncio.to_thread(load, variables or [], variable_files or [])
+    given = await read(files, namespace=namespace, variables=loaded.values, kustomize=kustomize)
     return replace(given, secrets=loaded.secrets)
 
 

@@ -1,12 +1,14 @@
-"""What the commands that operate releases share."""
+"""What the commands that change releases share."""
 
-from collections.abc import Awaitable, Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from helmrunner.cli import output
+from helmrunner.cli import completion, options, output
 from helmrunner.cli.output import progress
 
 if TYPE_CHECKING:
@@ -21,25 +23,65 @@ Selector = Annotated[
 ]
 All = Annotated[bool, typer.Option("--all", help="Every release.")]
 
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")
+]
+Timeout = Annotated[
+    str, typer.Option("--timeout", help="How long to wait for the outcome; 0 for no limit.")
+]
+DEFAULT_TIMEOUT = "10m"
 
-def run(
-    kubeconfig: Path | None, context: str | None, work: Callable[["KubeClient"], Awaitable[int]]
-) -> NoReturn:
-    """Exits with the code that `work` returns."""
-    import asyncio
 
-    from helmrunner.kube.client import KubeClient
-    from helmrunner.kube.config import ClusterConfig
+@dataclass
+class OperationOptions:
+    dry_run: DryRun = False
+    timeout: Timeout = DEFAULT_TIMEOUT
 
-    config = ClusterConfig.load(kubeconfig, context)
+    def __post_init__(self) -> None:
+        self.seconds = parse_timeout(self.timeout)
 
-    async def connected() -> int:
-        async with KubeClient(config) as kube:
-            return await work(kube)
 
+@dataclass(frozen=True)
+class Selection:
+    """The releases that a command is for: by name, by label, or all."""
+
+    names: completion.ReleaseNames = None
+    selector: Selector = ""
+    every: All = False
+    all_namespaces: options.AllNamespaces = False
+    namespace: options.Namespace = None
+
+    async def keys(self, kube: "KubeClient") -> list["Key"]:
+        from helmrunner.api.resources import Key
+        from helmrunner.operations.write import suspend
+
+        if sum(map(bool, (self.names, self.selector.strip(), self.every))) != 1:
+            raise output.CommandError("give either names, or --selector, or --all")
+        if self.all_namespaces and (self.names or self.namespace):
+            raise output.CommandError("--all-namespaces goes with neither names nor --namespace")
+        namespace = "" if self.all_namespaces else self.namespace or kube.config.namespace
+        if self.names:
+            return [Key(namespace, name) for name in dict.fromkeys(self.names)]
+        return await suspend.select(kube, namespace, labels=self.selector)
+
+
+def parse_timeout(timeout: str) -> float | None:
+    """The seconds of `--timeout`, or None for no limit."""
+    from helmrunner.formats import durations
+
+    with contextlib.suppress(ValueError):
+        if (seconds := durations.parse(timeout)) >= 0:
+            return seconds or None
+    raise output.CommandError(f"--timeout must be a duration such as 90s or 5m, not {timeout}")
+
+
+@contextlib.asynccontextmanager
+async def connect(cluster: options.ClusterOptions) -> AsyncIterator["KubeClient"]:
+    """Connects, and after Ctrl-C tells the user that the operation itself continues."""
     try:
-        raise typer.Exit(asyncio.run(connected()))
-    except KeyboardInterrupt:
+        async with cluster.connect() as kube:
+            yield kube
+    except asyncio.CancelledError:
         output.note("No longer following. What was asked for goes on.")
         raise
 
@@ -54,37 +96,15 @@ async def find(kube: "KubeClient", namespace: str | None, name: str) -> "HelmRel
 async def request(
     kube: "KubeClient", release: "HelmRelease", asked: "Request", timeout: float | None
 ) -> int:
+    """Submits a request, follows it, and returns the exit code."""
     from helmrunner.operations.write import requests
 
     asked = await requests.submit(kube, release, asked)
-    outcomes = await progress.show(
-        requests.follow_request(kube, release.key, asked, timeout=timeout)
-    )
+    updates = requests.follow_request(kube, release.key, asked, timeout=timeout)
+    outcomes = await progress.show(updates)
     if any(outcome.kind == "timed out" for outcome in outcomes):
         output.note("The request stays open. `helmrunner terminate` ends it.")
     return progress.exit_code(outcomes, wanted=["succeeded"])
-
-
-async def chosen(
-    kube: "KubeClient",
-    names: list[str] | None,
-    *,
-    namespace: str | None,
-    selector: str,
-    every: bool,
-    all_namespaces: bool,
-) -> list["Key"]:
-    from helmrunner.api.resources import Key
-    from helmrunner.operations.write import suspend
-
-    if sum(map(bool, (names, selector.strip(), every))) != 1:
-        raise output.CommandError("give either names, or --selector, or --all")
-    if all_namespaces and (names or namespace):
-        raise output.CommandError("--all-namespaces goes with neither names nor --namespace")
-    namespace = "" if all_namespaces else namespace or kube.config.namespace
-    if names:
-        return [Key(namespace, name) for name in dict.fromkeys(names)]
-    return await suspend.select(kube, namespace, labels=selector)
 
 
 def report(results: list["SuspendResult"], *, changed: str, unchanged: str) -> int:

@@ -1,5 +1,6 @@
 """What `render` and `diff` share: their options, and setting up a renderer."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -8,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from helmrunner.cli import completion, output
-from helmrunner.cli.options import files as options_files
+from helmrunner.cli import completion, options, output
+from helmrunner.cli.options.files import Files, VariableFiles, Variables, read_files
 
 if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
@@ -40,26 +41,21 @@ LocalChart = Annotated[
 
 @dataclass(frozen=True)
 class PreviewOptions:
-    """What is to be previewed, here or on a server."""
+    """What to preview, locally or on a server."""
 
-    name: str | None
-    namespace: str | None
-    files: list[str] | None
-    variables: list[str] | None
-    variable_files: list[Path] | None
-    revision: str
-    chart: Path | None
+    name: Name = None
+    namespace: options.Namespace = None
+    files: Files = None
+    variables: Variables = None
+    variable_files: VariableFiles = None
+    revision: Revision = ""
+    chart: LocalChart = None
 
     async def read(self, namespace: str, folder: Path) -> "InputFiles | None":
         if not self.files:
             return None
-        return await options_files.read(
-            self.files,
-            self.variables,
-            self.variable_files,
-            namespace=namespace,
-            kustomize=folder / "kustomize",
-        )
+        inputs = self.files, self.variables, self.variable_files
+        return await read_files(*inputs, namespace=namespace, kustomize=folder / "kustomize")
 
     def choice(self, releases: "list[HelmRelease]") -> "ChartChoice":
         from helmrunner.operations.preview import run
@@ -70,17 +66,17 @@ class PreviewOptions:
 
 
 async def programs() -> Path:
-    import asyncio
+    """The folder with helm and kustomize, which are fetched if they are missing."""
 
     from helmrunner.tools import pinned
 
     return await asyncio.to_thread(pinned.ensure, ["helm", "kustomize"])
 
 
-async def releases(
+async def select_releases(
     name: str | None, namespace: str, given: "InputFiles | None", kube: "KubeClient | None"
 ) -> "list[HelmRelease]":
-    """Those of the files, or else the named one of the cluster."""
+    """The releases in the files, or without files the named release in the cluster."""
     from helmrunner.api.resources import Key
     from helmrunner.operations.preview import run
     from helmrunner.operations.read import listing
@@ -95,7 +91,7 @@ async def releases(
 
 
 @contextlib.asynccontextmanager
-async def renderer(
+async def open_renderer(
     given: "InputFiles | None", kube: "KubeClient | None", *, folder: Path, kube_version: str = ""
 ) -> "AsyncIterator[Renderer]":
     from helmrunner.helm.runner import HelmRunner
@@ -105,6 +101,6 @@ async def renderer(
     cache = pinned.cache_directory() / "previews"
     async with (
         HelmRunner(folder) as runner,
-        run.renderer(runner, cache, kube, given, kube_version=kube_version) as made,
+        run.renderer(runner, cache, kube, given, kube_version=kube_version) as renderer,
     ):
-        yield made
+        yield renderer

@@ -1,8 +1,9 @@
 """`--server`: the options of `render` and `diff` that send local files to a server."""
 
+import asyncio
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from urllib.parse import quote
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from helmrunner.operations.upload.collect import CollectedFiles
 
 T = TypeVar("T")
-_NAMED = 3
+_MAX_NAMES = 3
 
 
 def _option(*names: str, **settings: Any) -> Any:
@@ -69,17 +70,17 @@ Yes = Annotated[bool, _option("--yes", "-y", help="Upload without asking.")]
 
 @dataclass(frozen=True)
 class ServerOptions:
-    server: str | None
-    token_file: Path | None
-    certificate_authority: Path | None
-    include: list[str] | None
-    root: Path | None
-    source: str
-    whole: bool | None
-    yes: bool
+    server: Server = None
+    token_file: TokenFile = None
+    certificate_authority: Authority = field(default=None, metadata={"name": "authority"})
+    include: Include = None
+    root: Root = None
+    source: Source = ""
+    whole: Whole = None
+    yes: Yes = False
 
     def check(self, **local_only: object) -> None:
-        """No flag is passed over in silence."""
+        """Refuses flags that would be ignored: local ones with `--server`, and these without it."""
         flags = local_only if self.server is not None else vars(self) | {"yes": None}
         for name, value in flags.items():
             if value or (name == "whole" and value is False):
@@ -96,10 +97,8 @@ class ServerOptions:
         hooks: bool = False,
         crds: bool = False,
     ) -> list[T]:
-        """One result for each release."""
-        import asyncio
-
-        from helmrunner.files import variables as files_variables
+        """Has the server preview the releases, and returns one result for each."""
+        from helmrunner.files.variables import load
         from helmrunner.operations.upload import archive, client, collect
 
         connection = client.Connection.of(
@@ -111,11 +110,13 @@ class ServerOptions:
         if name and not (files or chart):
             place = "/".join(quote(part, safe="") for part in (namespace or "default", name))
             query = {"revision": asked.revision, "hooks": "true" * hooks, "crds": "true" * crds}
-            answer = asyncio.run(connection.get(f"/releases/{place}/{what}", query))
-            answer = {"releases": [{"namespace": namespace or "default", "name": name} | answer]}
+            response = asyncio.run(connection.get(f"/releases/{place}/{what}", query))
+            response = {
+                "releases": [{"namespace": namespace or "default", "name": name} | response]
+            }
         else:
-            loaded = files_variables.load(asked.variables or [], asked.variable_files or [])
-            gathered = collect.collect_files(
+            loaded = load(asked.variables or [], asked.variable_files or [])
+            collected = collect.collect_files(
                 files or [],
                 chart=chart,
                 include=self.include or [],
@@ -124,48 +125,48 @@ class ServerOptions:
             )
             if long := [n for n, v in loaded.values.items() if len(v) > archive.MAX_TEXT]:
                 raise output.CommandError(f"the variable {long[0]} is too long to upload")
-            self._confirm(gathered, list(loaded.values), can_ask="-" not in (files or []))
+            self._confirm(collected, list(loaded.values), can_ask="-" not in (files or []))
             options = archive.UploadOptions(
-                inputs=gathered.inputs,
+                inputs=collected.inputs,
                 variables=loaded.values,
                 secrets=sorted(loaded.secrets & set(loaded.values.values())),
                 revision=asked.revision,
-                chart=gathered.chart,
+                chart=collected.chart,
                 source=self.source,
-                whole=gathered.whole,
-                spared=gathered.spared,
+                whole=collected.whole,
+                spared=collected.spared,
                 include=self.include or [],
                 hooks=hooks,
                 crds=crds,
             )
             query = {"namespace": namespace or "", "name": name or ""}
-            packed = archive.pack(options, gathered.entries)
-            answer = asyncio.run(connection.upload(f"/previews/{what}", query, *packed))
+            packed = archive.pack(options, collected.entries)
+            response = asyncio.run(connection.upload(f"/previews/{what}", query, *packed))
         try:
-            for note in answer.get("notes", ()):
+            for note in response.get("notes", ()):
                 output.note(note)
-            return [parse(each) for each in answer["releases"]]
+            return [parse(each) for each in response["releases"]]
         except (KeyError, TypeError, ValueError):
             message = f"{connection.url} did not answer as this version of helmrunner does"
             raise output.CommandError(message) from None
 
-    def _confirm(self, gathered: "CollectedFiles", variables: list[str], *, can_ask: bool) -> None:
-        unsent = {"--include does not take": gathered.left_out, "Git ignores": gathered.ignored}
+    def _confirm(self, collected: "CollectedFiles", variables: list[str], *, can_ask: bool) -> None:
+        unsent = {"--include does not take": collected.left_out, "Git ignores": collected.ignored}
         for why, others in unsent.items():
             if others:
-                named = ", ".join(others[:_NAMED]) + (", ..." if len(others) > _NAMED else "")
+                named = ", ".join(others[:_MAX_NAMES]) + ", ..." * (len(others) > _MAX_NAMES)
                 output.note(f"Not sent: {len(others)} file(s) that {why}: {named}")
-        if not gathered.entries and not (gathered.whole and self.include):
+        if not collected.entries and not (collected.whole and self.include):
             raise output.CommandError("there is no file to upload")
-        summary = f"{len(gathered.entries)} file(s), {gathered.size:,} bytes, to {self.server}"
+        summary = f"{len(collected.entries)} file(s), {collected.size:,} bytes, to {self.server}"
         if self.yes:
             output.note(f"Uploading {summary}")
             return
-        if gathered.root:
-            output.note(f"In {gathered.root}:")
-        for entry, shown in gathered.shown.items():
+        if collected.root:
+            output.note(f"In {collected.root}:")
+        for entry, shown in collected.shown.items():
             printable = shown if shown.isprintable() else ascii(shown)
-            output.note(f"  {printable} ({len(gathered.entries[entry]):,} bytes)")
+            output.note(f"  {printable} ({len(collected.entries[entry]):,} bytes)")
         if variables:
             output.note(f"  and the values of {', '.join(variables)}")
         print(f"Upload {summary}? [y/N] ", end="", file=sys.stderr, flush=True)

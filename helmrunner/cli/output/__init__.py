@@ -1,4 +1,4 @@
-"""How commands speak. Standard output carries only results; the rest goes to standard error."""
+"""Terminal output. Results go to standard output, and everything else to standard error."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Differences, for a terminal and for a pull request."""
+"""Formats diffs for a terminal and for a pull request comment."""
 
 import html
 import os
@@ -15,21 +15,21 @@ from helmrunner.preview.diff import ReleaseDiff
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _HOOK_VERBS = {DiffAction.PRUNE: "remove", DiffAction.KEEP: "remove"}
-"""Helm deletes nothing when a chart drops a hook."""
+"""Hooks are not "pruned", since Helm deletes nothing when a chart drops one."""
 _GENERATED = "generated afresh on each render, and not counted"
 _COMMENT_CHARACTERS = 60_000
-"""GitHub takes 65,536 in one comment."""
+"""GitHub's limit for a comment is 65,536."""
 
 
 def print_text(diffs: Sequence[ReleaseDiff], *, always_change: bool = False) -> None:
-    """Standard output is empty when nothing differs."""
+    """Prints nothing to standard output if nothing differs."""
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for diff in diffs:
         for each in diff.objects:
             title = f"# {diff.key}: {_title(each)}"
             heading = [title, *(each.header if each.lines else ())]
             lines = [typer.style(line, bold=True) if coloured else line for line in heading]
-            lines += [_painted(line) if coloured else line for line in each.lines]
+            lines += [_coloured(line) if coloured else line for line in each.lines]
             print("\n".join(lines), flush=True)
         for fields in diff.generated:
             output.note(f"{diff.key}: {_GENERATED}: {fields}")
@@ -43,7 +43,7 @@ def print_text(diffs: Sequence[ReleaseDiff], *, always_change: bool = False) -> 
 
 
 def markdown(diffs: Sequence[ReleaseDiff]) -> str:
-    """The longest diffs are left out, by name, if that is what it takes to fit one comment."""
+    """Lists the longest diffs by name only, if the comment would otherwise be too long."""
     lengths = sorted({_length(each) for diff in diffs for each in diff.objects}, reverse=True)
     text = ""
     for longest in [*lengths, 0]:
@@ -55,15 +55,15 @@ def markdown(diffs: Sequence[ReleaseDiff]) -> str:
 
 def _blocks(diff: ReleaseDiff, longest: int) -> Iterator[str]:
     yield f"### {_code(str(diff.key))}: {_summary(diff)}"
-    remarks = [
+    bullets = [
         *(f"- **Error:** {_code(each)}" for each in diff.errors),
         *(f"- **Violation:** {_code(str(each))}" for each in diff.violations),
         *(f"- **Warning:** {_code(each)}" for each in diff.warnings),
         *(f"- {_GENERATED.capitalize()}: {_code(each)}" for each in diff.generated),
         *([f"- Change: {_code(diff.change)}"] if diff.change and diff.differs else []),
     ]
-    if remarks:
-        yield "\n".join(remarks)
+    if bullets:
+        yield "\n".join(bullets)
     for each in diff.objects:
         if not each.lines:
             yield f"- {_code(_title(each))}"
@@ -101,7 +101,7 @@ def _summary(diff: ReleaseDiff) -> str:
     return f"{summary}; blocked by {count} violation{'s' * (count > 1)}" if count else summary
 
 
-def _painted(line: str) -> str:
+def _coloured(line: str) -> str:
     return typer.style(line, fg=_COLOURS[line[0]]) if line[:1] in _COLOURS else line
 
 
@@ -112,5 +112,5 @@ def _code(text: str) -> str:
 
 
 def _ticks(text: str, *, at_least: int) -> str:
-    """More backticks than the text has in a row, so that it cannot end its own quoting."""
+    """A fence longer than any run of backticks in the text, so that the text cannot close it."""
     return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -4,42 +4,23 @@ import contextlib
 import os
 import textwrap
 from collections.abc import AsyncGenerator, Collection, Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from helmrunner.cli import output
 from helmrunner.cli.output import tables
 
 if TYPE_CHECKING:
     from helmrunner.operations.follow import ReleaseOutcome, Update
 
-DEFAULT_TIMEOUT = "10m"
-Timeout = Annotated[
-    str, typer.Option("--timeout", help="How long to wait for the outcome; 0 for no limit.")
-]
-DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")
-]
+APPLIED = ("ready", "held", "suspended")
+"""The outcomes with which `apply` and `check` succeed."""
 
 _COLOURS = {"failed": "red", "timed out": "red", "ready": "green", "succeeded": "green"}
 
 
-def seconds(timeout: str) -> float | None:
-    """The value of `--timeout`, as `follow` takes it."""
-    from helmrunner.formats import durations
-
-    try:
-        limit = durations.parse(timeout)
-    except ValueError:
-        limit = -1
-    if limit < 0:
-        raise output.CommandError(f"--timeout must be a duration such as 90s or 5m, not {timeout}")
-    return limit or None
-
-
 async def show(updates: AsyncGenerator["Update"]) -> list["ReleaseOutcome"]:
-    """Prints steps to standard error and outcomes to standard output, as they come."""
+    """Prints steps to standard error and outcomes to standard output, as they arrive."""
     from helmrunner.operations.follow import ReleaseOutcome
 
     outcomes = []
@@ -50,7 +31,7 @@ async def show(updates: AsyncGenerator["Update"]) -> list["ReleaseOutcome"]:
                 kind = _styled(update.kind, _COLOURS.get(update.kind, "yellow"))
                 typer.echo(f"{update.key} {kind}: {_indented(update.message)}")
             else:
-                # The outcome repeats a failure in full.
+                # A step shows only the headline, since the outcome has the whole message.
                 headline = _printable(tables.headline(update.message))
                 reason = _styled(update.reason, "yellow" if update.warning else "cyan")
                 typer.echo(f"{update.key} {reason}: {headline}", err=True)
@@ -71,5 +52,5 @@ def _indented(message: str) -> str:
 
 
 def _printable(text: str) -> str:
-    """Messages quote logs, whose control characters would act on the terminal."""
+    """Removes control characters, since messages quote logs that could control the terminal."""
     return "".join(c for c in text if c.isprintable() or c in "\n\t")

@@ -1,4 +1,4 @@
-"""Tables and paragraphs for the commands that look at releases. Text never drives the terminal."""
+"""Tables and wrapped text. Control characters are replaced, so text cannot control the terminal."""
 
 import os
 import re
@@ -13,15 +13,15 @@ import typer
 
 _GOOD = ("Ready", "Synced", "Healthy", "Passed", "deployed")
 _BAD = ("Failed", "Stalled", "Degraded", "Missing", "failed")
-_QUIET = ("Normal", "Unknown", "superseded", "uninstalled", "Deleted", "-")
+_NEUTRAL = ("Normal", "Unknown", "superseded", "uninstalled", "Deleted", "-")
 _COLOURS = {
     **dict.fromkeys(_GOOD, "green"),
     **dict.fromkeys(_BAD, "red"),
-    **dict.fromkeys(_QUIET, "dim"),
+    **dict.fromkeys(_NEUTRAL, "dim"),
     "Suspended": "cyan",
 }
 _GAP = "  "
-_NARROWEST_MESSAGE = 40
+_MIN_MESSAGE_WIDTH = 40
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
@@ -49,7 +49,7 @@ def styled(text: str, style: str = "") -> str:
 
 
 def age(time: str) -> str:
-    """Such as `45s`, `12m` or `3d`."""
+    """The time since a timestamp, such as `45s`, `12m` or `3d`."""
     if not time:
         return "-"
     seconds = max(0, int((datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()))
@@ -62,16 +62,16 @@ def short_revision(revision: str) -> str:
 
 
 def wrapped(text: str, indent: int) -> list[str]:
-    """The text's lines, folded to what a terminal leaves after `indent`. A pipe gets them whole."""
+    """The text's lines, wrapped to the terminal's width less `indent`, but not for a pipe."""
     lines = [printable(line.expandtabs(4)) for line in text.splitlines()]
     if not sys.stdout.isatty():
         return lines
-    width = max(_room(indent), _NARROWEST_MESSAGE)
+    width = max(_columns_left(indent), _MIN_MESSAGE_WIDTH)
     return [part for line in lines for part in textwrap.wrap(line, width, break_on_hyphens=False)]
 
 
 class Table:
-    """Columns that only widen, so that later rows line up. The last is a message."""
+    """A table that is printed in batches. Columns only widen, and the last is a wrapped message."""
 
     def __init__(self, *headings: str, indent: str = "", brief: bool = False) -> None:
         """`brief` keeps each message to one line."""
@@ -89,7 +89,7 @@ class Table:
         for row in filter(None, [headings, *cells]):
             self._widths = [max(w, len(c.text)) for w, c in zip(self._widths, row, strict=False)]
         start = len(self._indent) + sum(width + len(_GAP) for width in self._widths if width)
-        beneath = sys.stdout.isatty() and _room(start) < _NARROWEST_MESSAGE
+        beneath = sys.stdout.isatty() and _columns_left(start) < _MIN_MESSAGE_WIDTH
         if headings:
             self._row([*headings[:-1], Cell("") if beneath else headings[-1]], start, beneath)
         for row in cells:
@@ -106,7 +106,7 @@ class Table:
         start = len(self._indent) + 4 if beneath else start
         lines = wrapped(headline(text) if self._brief else text, start)
         if self._brief and len(lines) > 1:
-            lines = [" ".join(lines)[: max(_room(start), _NARROWEST_MESSAGE) - 1] + "…"]
+            lines = [" ".join(lines)[: max(_columns_left(start), _MIN_MESSAGE_WIDTH) - 1] + "…"]
         if beneath or not lines:
             print(lead.rstrip())
             lead, style = " " * start, style or "dim"
@@ -116,10 +116,10 @@ class Table:
 
 
 def headline(message: str) -> str:
-    """The first line, with the next one if it only leads up to that."""
+    """The first line, joined with the second if it ends in a colon."""
     first, *rest = message.split("\n", 2)
     return f"{first} {rest[0].strip()}" if rest and first.endswith(":") else first
 
 
-def _room(used: int) -> int:
+def _columns_left(used: int) -> int:
     return shutil.get_terminal_size().columns - used

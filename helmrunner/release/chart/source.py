@@ -1,5 +1,6 @@
 """The source object that a HelmRelease takes its chart from."""
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_CHART, HELM_REPOSITORY, Key, ObjectRef
 from helmrunner.api.sources import Artifact, ExternalArtifact, HelmChart, OCIRepository, Source
@@ -52,7 +53,7 @@ def why_unusable(source: Source) -> str | None:
     """Why the source has no usable artifact. A source that fails to refresh keeps its last one."""
     status = source.status
     if is_being_fetched(source):
-        return "latest generation of object has not been reconciled"
+        return reasons.SOURCE_BEING_FETCHED
     if not isinstance(source, ExternalArtifact):
         if status.observed_generation != source.metadata.generation:
             return failure_of(source)
