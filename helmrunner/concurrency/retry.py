@@ -9,7 +9,7 @@ import tenacity
 from helmrunner.concurrency.backoff import Backoff
 
 T = TypeVar("T")
-_AT_ONCE = Backoff()
+AT_ONCE = Backoff()
 
 
 async def retry(
@@ -18,7 +18,7 @@ async def retry(
     attempts: int,
     if_error: Callable[[Exception], bool] = lambda _: False,
     if_result: Callable[[T], bool] = lambda _: False,
-    backoff: Backoff = _AT_ONCE,
+    backoff: Backoff = AT_ONCE,
     seconds: float = math.inf,
 ) -> T:
     """Calls again while `if_error` or `if_result` is true, for at most `attempts` calls.

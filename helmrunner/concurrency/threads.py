@@ -1,7 +1,7 @@
-"""Blocking calls that a request needs, each on a thread of its own.
+"""Runs the blocking calls of API requests, each on a thread of its own.
 
 asyncio's default pool has a few threads, which large releases can keep busy for a long time.
-A renewal of the Lease must not queue behind them, nor behind a lookup that hangs.
+A renewal of the Lease must not queue behind them, nor behind a DNS lookup that hangs.
 """
 
 import asyncio

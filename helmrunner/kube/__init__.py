@@ -1,1 +1,1 @@
-"""Talking to the Kubernetes API."""
+"""The Kubernetes API client, with kubeconfigs, watches, Events and Leases."""

@@ -9,10 +9,10 @@ _TEXT = ("str", "bytes", "datetime", "object")
 
 
 def takes_text(group: str, version: str, kind: str, path: FieldPath) -> bool | None:
-    """Whether a string fits the field, as it does an unknown one. None for an unknown kind."""
+    """Whether the field accepts a string. True for an unknown field, None for an unknown kind."""
     if "." in group and not group.endswith(".k8s.io"):
         return None
-    from kubernetes.client import models  # It takes half a second, and few charts need it.
+    from kubernetes.client import models  # The import is slow, and few charts need it.
 
     name = f"{version.capitalize()}{kind}"
     prefix = group.partition(".")[0].capitalize() or "Core"

@@ -1,26 +1,26 @@
-"""Smoothing bursts of requests, each of which would open a TLS connection of its own."""
+"""Limits concurrent requests, because each one in a burst would open its own TLS connection."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-_AT_ONCE = 16
-_PATIENCE_SECONDS = 2.0
-"""Then a request goes anyway, so that hanging ones cannot starve a Lease's renewal."""
+_SLOTS = 16
+_MAX_WAIT_SECONDS = 2.0
+"""After this a request is sent without a slot, so that hanging ones cannot block Lease renewal."""
 
 
 class BurstLimit:
     def __init__(self) -> None:
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_SLOTS)
 
     @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def slot(self) -> AsyncIterator[None]:
         taken = False
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS if self._turns.locked() else None):
-                taken = await self._turns.acquire()
+            async with asyncio.timeout(_MAX_WAIT_SECONDS if self._slots.locked() else None):
+                taken = await self._slots.acquire()
         try:
             yield
         finally:
             if taken:
-                self._turns.release()
+                self._slots.release()

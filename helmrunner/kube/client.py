@@ -1,20 +1,26 @@
-"""One small set of verbs for every kind, on plain dictionaries."""
+"""The Kubernetes API client: the same verbs for every kind, on plain dictionaries.
+
+It is not the `kubernetes` package's client, because the gateway forwards raw requests and the
+write fence needs a hook at the moment of sending.
+"""
 
 import asyncio
 import builtins
 import contextlib
 import copy
+import functools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import aiohttp
 import orjson
-import tenacity
 import yarl
 
 from helmrunner.api.resources import Object, Resource
 from helmrunner.concurrency import threads
+from helmrunner.concurrency.backoff import Backoff
+from helmrunner.concurrency.retry import retry
 from helmrunner.formats import json_depth
 from helmrunner.kube import errors
 from helmrunner.kube.burst_limit import BurstLimit
@@ -22,7 +28,7 @@ from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.write_fence import Fence
 
 FIELD_MANAGER = "helm-controller"
-"""Flux's own, so that field ownership survives a move in either direction."""
+"""The same name as Flux's, so that field ownership survives a migration in either direction."""
 
 JSON = "application/json"
 PATCH_TYPES = {
@@ -34,7 +40,7 @@ PATCH_TYPES = {
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 WATCH_GRACE_SECONDS = 10.0
-"""A watch that outlasts the server's own deadline by this much has gone silent."""
+"""A watch counts as stalled once it outlasts the server's own deadline by this much."""
 _PAGE_SIZE = 500
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
@@ -58,9 +64,9 @@ class KubeClient:
     def __init__(self, config: ClusterConfig, *, fence: Fence | None = None) -> None:
         self.config = config
         self.user = config.impersonate
-        """Who is impersonated; empty for the credentials' own identity."""
+        """The impersonated user; empty for the credentials' own identity."""
         self.fence = fence or Fence()
-        self._pacer = BurstLimit()
+        self._burst_limit = BurstLimit()
         self._interceptors: tuple[Interceptor, ...] = ()
         self._session = self.new_session()
 
@@ -92,7 +98,7 @@ class KubeClient:
     def new_session(self) -> aiohttp.ClientSession:
         """A session on the running loop that trusts the cluster. It adds no Authorization."""
         return aiohttp.ClientSession(
-            # Unbounded, since watches hold their connections for minutes.
+            # The pool is unbounded, because watches keep their connections for minutes.
             connector=aiohttp.TCPConnector(
                 ssl=self.config.ssl_context(), limit=0, resolver=threads.Resolver()
             ),
@@ -299,19 +305,15 @@ class KubeClient:
         target = _with_query(path, query or {})
         data = None if body is None else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
+        attempt = functools.partial(self._attempt, method, target, headers, data)
+        retryable = functools.partial(_is_retryable, method)
         try:
-            return await self._attempt(method, target, headers, data)
+            return await attempt()  # The first attempt skips the overhead of `retry`.
         except errors.KubeError as error:
-            if not _worth_repeating(method, error):
+            if not retryable(error):
                 raise
         await asyncio.sleep(0.1)
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(lambda error: _worth_repeating(method, error)),
-            stop=tenacity.stop_after_attempt(3),
-            wait=tenacity.wait_exponential(multiplier=0.25),
-            reraise=True,
-        )
-        return await retrying(self._attempt, method, target, headers, data)
+        return await retry(attempt, attempts=3, if_error=retryable, backoff=Backoff(0.25, 0.5))
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -343,7 +345,7 @@ class KubeClient:
         if self.user:
             headers["Impersonate-User"] = self.user
         try:
-            for may_repeat in (True, False):
+            for may_retry in (True, False):
                 if authorization := await credentials.header():
                     headers["Authorization"] = authorization
                 async with self._session.request(
@@ -355,8 +357,8 @@ class KubeClient:
                     allow_redirects=False,
                     server_hostname=self.config.tls_server_name,
                 ) as response:
-                    # A token that has just been rotated must fail neither a watch nor Helm.
-                    refused = may_repeat and response.status == 401
+                    # Retry a 401 once with new credentials, as the token may just have rotated.
+                    refused = may_retry and response.status == 401
                     if not (refused and await credentials.replace(authorization)):
                         yield response
                         return
@@ -368,7 +370,7 @@ class KubeClient:
         self, method: str, target: str, headers: Mapping[str, str], body: bytes | None
     ) -> Object:
         async with (
-            self._pacer.turn(),
+            self._burst_limit.slot(),
             self.stream(
                 method, target, headers=headers, body=body, timeout=_REQUEST_TIMEOUT
             ) as response,
@@ -399,11 +401,11 @@ async def split_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         pending.append(rest)
 
 
-def _worth_repeating(method: str, error: BaseException) -> bool:
-    # Only these two say for certain that a write has not happened.
+def _is_retryable(method: str, error: BaseException) -> bool:
+    # A write is retried only after 401 and 429, which prove that it was not applied.
     if isinstance(error, errors.ApiError) and error.code in (401, 429):
         return True
-    return method == "GET" and isinstance(error, errors.KubeError) and error.transient
+    return method == "GET" and errors.is_transient(error)
 
 
 def _path(resource: Resource, obj: Object, subresource: str) -> str:

@@ -1,4 +1,8 @@
-"""Finding a cluster and the credentials for it."""
+"""Loads a cluster's address and credentials from kubeconfigs or from the Pod.
+
+The loaders of the `kubernetes` package are not used. They write keys to temporary files, take the
+last file's current-context where kubectl takes the first, and cost 0.2 s and 18 MiB to import.
+"""
 
 import base64
 import binascii
@@ -76,7 +80,7 @@ class ClusterConfig:
     def ssl_context(self) -> ssl.SSLContext:
         try:
             context = ssl.create_default_context(cadata=self.ca.decode() if self.ca else None)
-            # Many cluster CAs lack the extensions that strict mode asks for; kubectl takes them.
+            # Many cluster CAs lack the extensions that strict mode asks for; kubectl accepts them.
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if self.client_certificate and self.client_key:
                 tls.load_key_pair(context, self.client_certificate, self.client_key)
@@ -99,7 +103,7 @@ def parse(text: str | bytes, origin: str) -> Section:
 
 
 def select(documents: list[Section], name: str | None) -> tuple[Section, Section, Section]:
-    """The context, cluster and user in force. As in kubectl, the first definition wins."""
+    """The selected context, cluster and user. As in kubectl, the first definition wins."""
     name = name or next((d["current-context"] for d in documents if d.get("current-context")), None)
     if not name:
         raise ConfigError("the kubeconfig has no current context")
@@ -128,11 +132,11 @@ def _named(documents: list[Section], kind: str, name: str) -> Section:
 def _from_files(paths: list[Path], context: str | None) -> ClusterConfig:
     documents = [parse(_read(path), str(path)) for path in paths]
     for path, document in zip(paths, documents, strict=True):
-        _anchor_paths(document, path.absolute().parent)
+        _resolve_paths(document, path.absolute().parent)
     return ClusterConfig.from_sections(*select(documents, context))
 
 
-def _anchor_paths(document: Section, directory: Path) -> None:
+def _resolve_paths(document: Section, directory: Path) -> None:
     for kind in ("cluster", "user"):
         for entry in _entries(document, kind):
             section = entry.get(kind) or {}

@@ -19,7 +19,7 @@ class Credentials:
         return self._header
 
     async def replace(self, refused: str | None) -> bool:
-        """For when the server has refused a header. Returns whether there is another to try."""
+        """Discards a header that the server refused. Returns whether there is another to try."""
         return False
 
 
@@ -59,7 +59,7 @@ class TokenFile(RotatingCredentials):
             token, problem = "", str(error)
         if token:
             return f"Bearer {token}"
-        if self._header:  # The file is being written anew.
+        if self._header:  # The file is being rewritten.
             return self._header
         raise ConfigError(f"cannot read the token file: {problem}")
 
@@ -81,7 +81,7 @@ class ExecPlugin(RotatingCredentials):
         return f"Bearer {status['token']}"
 
     def _run(self) -> dict[str, Any]:
-        # Imported here, as it takes a third of a second and most kubeconfigs have no plugin.
+        # Imported here, as the import is slow and most kubeconfigs have no plugin.
         from kubernetes.config import exec_provider, kube_config
 
         section = kube_config.ConfigNode("exec", self._section)

@@ -1,4 +1,8 @@
-"""Which kinds a cluster serves."""
+"""Maps kinds to API resources for our own requests, like client-go's RESTMapper.
+
+`Discovery.invalidate` resets it after CRDs are applied. The discovery documents that Helm reads
+are cached and invalidated separately, in `helm/gateway/discovery_cache.py`.
+"""
 
 import asyncio
 import time
@@ -15,13 +19,14 @@ _Pick = Callable[[_Kinds], Resource | None]
 
 
 class Discovery:
-    """Asks for one group version at a time, so that a broken aggregated API harms no other."""
+    """Fetches one group version at a time, so that a broken aggregated API affects no other."""
 
     def __init__(self) -> None:
-        self._kinds: dict[str, tuple[float, dict[str, Resource]]] = {}
+        self._kinds: dict[str, tuple[float, _Kinds]] = {}
         self._lock = asyncio.Lock()
 
     def invalidate(self) -> None:
+        """Drops the cache. An unknown kind is always fetched again, even without this."""
         self._kinds.clear()
 
     async def resource(self, kube: KubeClient, api_version: str, kind: str) -> Resource:
@@ -51,7 +56,7 @@ class Discovery:
         return kinds if fetched_at >= since else {}
 
 
-async def _fetch(kube: KubeClient, api_version: str) -> dict[str, Resource]:
+async def _fetch(kube: KubeClient, api_version: str) -> _Kinds:
     group, _, version = api_version.rpartition("/")
     if not all(part.replace(".", "").replace("-", "").isalnum() for part in api_version.split("/")):
         return {}

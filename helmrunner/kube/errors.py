@@ -1,4 +1,4 @@
-"""What can go wrong between us and an API server."""
+"""The errors of requests to an API server."""
 
 import re
 from typing import Any
@@ -12,12 +12,12 @@ _MALFORMED = re.compile(
     "failed to create typed (?:patch|live) object|failed to convert (?:new|live) object"
     "|cannot be handled as|request is too large|message larger than max"
 )
-"""The server answers these with a bare 500, as it does a fault of etcd, so only words tell."""
+"""Messages of invalid requests that get a plain 500. Only text tells them from etcd's errors."""
 
 
 class KubeError(ExpectedError):
     transient = False
-    """Whether the same request may well succeed later."""
+    """Whether the same request may succeed later."""
 
 
 class ConfigError(KubeError):
@@ -34,7 +34,7 @@ class UnknownKind(KubeError):
 
 
 class ApiError(KubeError):
-    """The server's answer was an error, with its `Status` object."""
+    """An error response of the API server, with its `Status` object."""
 
     def __init__(self, code: int, status: dict[str, Any]) -> None:
         super().__init__(status.get("message") or f"the API server answered {code}")
@@ -59,8 +59,12 @@ class Forbidden(ApiError):
     pass
 
 
+def is_transient(error: BaseException) -> bool:
+    return isinstance(error, KubeError) and error.transient
+
+
 def is_malformed(message: str) -> bool:
-    """Whether a 500 is for what was sent, rather than for the server's state."""
+    """Whether a 500 was caused by the request, rather than by the server's state."""
     return _MALFORMED.search(message) is not None
 
 

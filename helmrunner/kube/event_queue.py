@@ -1,22 +1,28 @@
-"""Bounded queues that are sent off in the background."""
+"""A bounded queue of events that are sent in the background."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Self
 
 from helmrunner.api.resources import Object
+from helmrunner.concurrency.backoff import Backoff
+from helmrunner.concurrency.retry import AT_ONCE, retry
+from helmrunner.concurrency.tasks import cancel_and_wait
+from helmrunner.kube.errors import is_transient
 
 _log = logging.getLogger(__name__)
 
-LANES = 4
+SENDERS = 4
+_ATTEMPTS = 5
 _FLUSH_TIMEOUT = 5.0
 
 
 class EventQueue:
     """Sends while it is entered as a context manager, and flushes on leaving.
 
-    The events of one subject all take one lane, and so arrive in order.
+    Each sender has its own queue. A subject's events all use the same one, so they stay in order.
     """
 
     def __init__(
@@ -25,14 +31,16 @@ class EventQueue:
         report_loss: Callable[[Object, object], None],
         *,
         length: int,
+        backoff: Backoff = AT_ONCE,
     ) -> None:
         self._send = send
         self._report_loss = report_loss
-        self._lanes = [asyncio.Queue[Object](length) for _ in range(LANES)]
+        self._backoff = backoff
+        self._queues = [asyncio.Queue[Object](length) for _ in range(SENDERS)]
         self._senders: list[asyncio.Task[None]] = []
 
     async def __aenter__(self) -> Self:
-        self._senders = [asyncio.create_task(self._drain(lane)) for lane in self._lanes]
+        self._senders = [asyncio.create_task(self._drain(queue)) for queue in self._queues]
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -42,28 +50,27 @@ class EventQueue:
         except TimeoutError:
             _log.warning("some events could not be sent before shutdown")
         finally:
-            for sender in self._senders:
-                sender.cancel()
-            await asyncio.wait(self._senders)
+            await cancel_and_wait(*self._senders)
 
     async def flush(self) -> None:
-        for lane in self._lanes:
-            await lane.join()
+        for queue in self._queues:
+            await queue.join()
 
     def put(self, subject: Hashable, event: Object) -> None:
-        lane = self._lanes[hash(subject) % LANES]
-        if lane.full():
-            # The oldest gives way, as the newest says more about how things stand.
-            self._report_loss(lane.get_nowait(), "too many events are waiting")
-            lane.task_done()
-        lane.put_nowait(event)
+        queue = self._queues[hash(subject) % SENDERS]
+        if queue.full():
+            # Drop the oldest event, because the newest describes the current state.
+            self._report_loss(queue.get_nowait(), "too many events are waiting")
+            queue.task_done()
+        queue.put_nowait(event)
 
-    async def _drain(self, lane: asyncio.Queue[Object]) -> None:
+    async def _drain(self, queue: asyncio.Queue[Object]) -> None:
         while True:
-            event = await lane.get()
+            event = await queue.get()
             try:
-                await self._send(event)
+                send = functools.partial(self._send, event)
+                await retry(send, attempts=_ATTEMPTS, if_error=is_transient, backoff=self._backoff)
             except Exception as error:
                 self._report_loss(event, error)
             finally:
-                lane.task_done()
+                queue.task_done()

@@ -4,24 +4,24 @@ import contextlib
 import hashlib
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import orjson
-import tenacity
 
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import EVENT, Object
+from helmrunner.concurrency.backoff import Backoff
+from helmrunner.concurrency.lru import LRU
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.event_queue import EventQueue
 
 _log = logging.getLogger(__name__)
 
-LANE_LENGTH = 500
+QUEUE_LENGTH = 500
 LONGEST_MESSAGE = 16_384
-_REMEMBERED = 4096
+_MAX_SERIES = 4096
 _FORWARDED_ANNOTATIONS = "event.toolkit.fluxcd.io/"
 
 
@@ -30,27 +30,17 @@ class _Series(NamedTuple):
     occurrences: int
 
 
-class EventRecorder:
-    """Sends while it is entered as a context manager, and flushes on leaving."""
+class EventRecorder(EventQueue):
+    """A repeated event raises the count of the first one, as in client-go."""
 
     def __init__(
         self, kube: KubeClient, component: str, *, forward: Callable[[Object], None] | None = None
     ) -> None:
+        super().__init__(self._write, _report_loss, length=QUEUE_LENGTH, backoff=Backoff(0.5, 4))
         self._kube = kube
         self._component = component
         self._forward = forward
-        self._lanes = EventQueue(self._send, _report_loss, length=LANE_LENGTH)
-        self._series: OrderedDict[bytes, _Series] = OrderedDict()
-
-    async def __aenter__(self) -> Self:
-        await self._lanes.__aenter__()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._lanes.__aexit__()
-
-    async def flush(self) -> None:
-        await self._lanes.flush()
+        self._series: LRU[_Series] = LRU(_MAX_SERIES)
 
     def record(
         self,
@@ -93,24 +83,14 @@ class EventRecorder:
             "lastTimestamp": now,
             "count": 1,
         }
-        self._lanes.put(obj.key, event)
+        self.put(obj.key, event)
         if self._forward:
             self._forward(event)
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception(
-            lambda error: isinstance(error, errors.KubeError) and error.transient
-        ),
-        stop=tenacity.stop_after_attempt(5),
-        wait=tenacity.wait_exponential(multiplier=0.5),
-        reraise=True,
-    )
-    async def _send(self, event: Object) -> None:
+    async def _write(self, event: Object) -> None:
         identity = _identity(event)
-        self._series[identity] = await self._repeat(identity, event) or await self._create(event)
-        self._series.move_to_end(identity)
-        if len(self._series) > _REMEMBERED:
-            self._series.popitem(last=False)
+        series = await self._repeat(identity, event) or await self._create(event)
+        self._series.put(identity, series)
 
     async def _repeat(self, identity: bytes, event: Object) -> _Series | None:
         if not (series := self._series.get(identity)):
@@ -123,7 +103,7 @@ class EventRecorder:
         return _Series(series.name, patch["count"])
 
     async def _create(self, event: Object) -> _Series:
-        with contextlib.suppress(errors.Conflict):  # An attempt whose answer was lost got through.
+        with contextlib.suppress(errors.Conflict):  # An earlier attempt lost only its response.
             await self._kube.create(EVENT, event)
         return _Series(event["metadata"]["name"], 1)
 
@@ -135,7 +115,7 @@ def _identity(event: Object) -> bytes:
 
 
 def _shortened(message: str) -> str:
-    # A failure has its cause at the start, and the tail of its log at the end.
+    # Keep both ends: a failure has its cause at the start, and its log at the end.
     if len(message) <= LONGEST_MESSAGE:
         return message
     half = LONGEST_MESSAGE // 2 - 4
@@ -143,12 +123,12 @@ def _shortened(message: str) -> str:
 
 
 def _report_loss(event: Object, cause: object) -> None:
-    namespace_is_going = isinstance(cause, errors.NotFound) or (
+    namespace_deleted = isinstance(cause, errors.NotFound) or (
         isinstance(cause, errors.Forbidden) and "NamespaceTerminating" in str(cause.status)
     )
     subject = event["involvedObject"]
     _log.log(
-        logging.DEBUG if namespace_is_going else logging.WARNING,
+        logging.DEBUG if namespace_deleted else logging.WARNING,
         "the event %s was not recorded: %s",
         event["reason"],
         cause,

@@ -1,4 +1,4 @@
-"""Leases, kept by the rules of client-go's leader election so that Flux can take part."""
+"""Leader election on Leases, by client-go's rules so that Flux can take part."""
 
 import contextlib
 import math
@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from helmrunner.api.resources import LEASE, Key, Object
 from helmrunner.kube import errors, write_fence
 from helmrunner.kube.client import KubeClient
+from helmrunner.kube.retry import retry_on_conflict
 
 
 def holder(lease: Object) -> str:
@@ -16,7 +17,7 @@ def holder(lease: Object) -> str:
 
 
 def is_current(lease: Object) -> bool:
-    """Whether it is held, if its holder's clock agrees with ours."""
+    """Whether the Lease has a holder and has not expired, assuming that our clocks agree."""
     spec = lease.get("spec", {})
     if not holder(lease) or not spec.get("renewTime"):
         return False
@@ -38,10 +39,10 @@ class Candidate:
     async def claim(self) -> str:
         """Takes or renews the Lease if it may, and returns who holds it. Raises `Conflict`."""
         found = await self._kube.find(LEASE, *self.key)
-        # A Lease that was deleted still binds us, since its holder may not have noticed.
+        # A deleted Lease counts until it expires, because its holder may not have noticed.
         if found and found.get("spec") != self._seen.get("spec"):
             self._see(found)
-        # Timed from when we saw it change, so that no two clocks need agree.
+        # Expiry counts from when we saw the Lease change, so that clocks need not agree.
         expired = write_fence.now() - self._seen_at >= _duration(self._seen)
         if holder(self._seen) not in ("", self.identity) and not expired:
             return holder(self._seen)
@@ -50,31 +51,32 @@ class Candidate:
 
     async def release(self) -> None:
         """Lets another take over at once. Does nothing to a Lease that is not ours."""
-        for _ in range(3):  # A renewal that was cancelled may still land.
+
+        async def clear_holder() -> None:
             found = await self._kube.find(LEASE, *self.key)
-            if not found or holder(found) != self.identity:
-                return
-            found["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
-            with contextlib.suppress(errors.Conflict):
+            if found and holder(found) == self.identity:
+                found["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
                 await self._kube.replace(LEASE, found)
-                return
+
+        with contextlib.suppress(errors.Conflict):  # A cancelled renewal may still be applied.
+            await retry_on_conflict(clear_holder, attempts=3)
 
     def _see(self, lease: Object) -> None:
         self._seen, self._seen_at = lease, write_fence.now()
 
     async def _create(self) -> Object:
-        spec = self._terms()
+        spec = self._renewal()
         spec |= {"acquireTime": spec["renewTime"], "leaseTransitions": 0}
         return await self._kube.create(LEASE, {"metadata": self.key._asdict(), "spec": spec})
 
     async def _take(self, lease: Object) -> Object:
-        spec = lease.get("spec", {}) | self._terms()
+        spec = lease.get("spec", {}) | self._renewal()
         if holder(lease) != self.identity:
             spec["acquireTime"] = spec["renewTime"]
             spec["leaseTransitions"] = spec.get("leaseTransitions", 0) + 1
         return await self._kube.replace(LEASE, lease | {"spec": spec})
 
-    def _terms(self) -> Object:
+    def _renewal(self) -> Object:
         return {
             "holderIdentity": self.identity,
             "leaseDurationSeconds": self._duration,

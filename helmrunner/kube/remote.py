@@ -1,7 +1,7 @@
-"""Reaching another cluster with a description that a tenant wrote.
+"""Builds the configuration of a remote cluster from a tenant's `spec.kubeConfig`.
 
-Such a description gets neither the controller's files nor its rights here, and errors never
-quote a kubeconfig.
+The tenant gets access neither to the controller's files nor to its rights in this cluster.
+Errors never quote a kubeconfig.
 """
 
 import re
@@ -74,7 +74,7 @@ def from_kubeconfig(
 async def from_generic_provider(
     kube: KubeClient, data: Mapping[str, str], *, account: tuple[str, str] | None
 ) -> ClusterConfig:
-    """For a cluster that trusts this one's tokens.
+    """Configures access to a cluster that trusts this one's ServiceAccount tokens.
 
     `account` is a ServiceAccount's namespace and name, or None for the controller's own.
     """
@@ -126,7 +126,7 @@ async def _request_token(
     try:
         return await kube.request("POST", SERVICE_ACCOUNT.path(*account, "token"), body=body)
     except errors.ApiError as error:
-        # Left as it is, a NotFound would pass for the remote cluster's answer to the request.
+        # Wrap the error, or callers would take a NotFound for the remote cluster's response.
         raise ConfigError(
             f"cannot get a token for ServiceAccount '{'/'.join(account)}': {error}"
         ) from error
@@ -144,7 +144,7 @@ async def _own_account(kube: KubeClient) -> tuple[str, str]:
 async def _refuse_local_audiences(
     kube: KubeClient, account: tuple[str, str], audiences: Sequence[str]
 ) -> None:
-    # Asked for none, the server fills in the audiences that it accepts itself.
+    # A request without audiences makes the server fill in those that it accepts itself.
     local = (await _request_token(kube, account, []))["spec"]["audiences"]
     if set(local) & set(audiences):
         raise ConfigError(
@@ -170,6 +170,6 @@ def _url(text: str, what: str) -> yarl.URL:
     if not valid or re.search(r"[\s?#]", text):
         raise ConfigError(f"{what} is not an http or https URL")
     if url.user or url.password:
-        # Errors about a connection name its URL.
+        # Connection errors quote the URL, which would leak the login.
         raise ConfigError(f"{what} must not hold a user name or password")
     return url

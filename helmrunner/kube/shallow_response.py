@@ -1,4 +1,4 @@
-"""Answers that any JSON parser can read, for a library that parses them itself."""
+"""Cuts overly deep JSON out of responses, because kopf parses them itself and would fail."""
 
 from collections.abc import AsyncIterator
 from typing import Any
@@ -40,7 +40,7 @@ def _readable(line: bytes) -> bytes:
     if json_depth.has_few_brackets(line):
         return line
     try:
-        orjson.dumps(orjson.loads(line))  # Writing refuses a lesser depth than reading.
+        orjson.dumps(orjson.loads(line))  # orjson's depth limit is lower for writing.
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         return json_depth.shallow(line)
     return line

@@ -1,4 +1,4 @@
-"""Keeping writes in, once another controller may have taken over."""
+"""Blocks API writes once the leader Lease may have expired."""
 
 import contextlib
 import math
@@ -24,12 +24,12 @@ def now() -> float:
 
 
 def of_task() -> "Fence":
-    """The running task's own fence, for work that another task does on its behalf."""
+    """The running task's fence, to pass to another task that writes on its behalf."""
     return _of_task.get() or Fence()
 
 
 class Fence:
-    """Open until it is closed or its deadline passes. It never opens again."""
+    """Allows writes until it is closed or its deadline passes. It never opens again."""
 
     def __init__(self) -> None:
         self._deadline = math.inf
@@ -55,7 +55,7 @@ class Fence:
             _of_task.reset(token)
 
     def tracing(self) -> aiohttp.TraceConfig:
-        """Checks just before a request's first byte, as connecting can take many seconds."""
+        """Checks the fence just before a request is sent, as connecting can take many seconds."""
 
         async def check(
             _session: object,
@@ -67,6 +67,6 @@ class Fence:
 
         tracing = aiohttp.TraceConfig()
         tracing.on_request_headers_sent.append(check)
-        # The headers wait for the body, which another task sends. We may be paused in between.
+        # Check again at the body: another task sends it, and the process may be paused before.
         tracing.on_request_chunk_sent.append(check)
         return tracing

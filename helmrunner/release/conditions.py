@@ -11,6 +11,7 @@ READY = "Ready"
 RECONCILING = "Reconciling"
 STALLED = "Stalled"
 RELEASED = "Released"
+SOURCE_VERIFIED = "SourceVerified"
 TEST_SUCCESS = "TestSuccess"
 REMEDIATED = "Remediated"
 

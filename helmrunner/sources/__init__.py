@@ -1,1 +1,1 @@
-"""Fetching, checking and caching charts."""
+"""Fetches, verifies and caches the artifacts of Flux's source kinds, as source-controller does."""

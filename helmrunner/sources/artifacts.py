@@ -1,4 +1,4 @@
-"""From a source to its `status.artifact`, and from that to a file."""
+"""Fetches a source's `status.artifact`, and opens the file that it describes."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ from helmrunner.sources.chart_build.dependencies import (
     RemoteDependencies,
 )
 from helmrunner.sources.chart_build.recipe import ChartSource, Recipe, spec_digest
-from helmrunner.sources.files import archive, ignore, temp_dirs
+from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.git.repositories import GitRepositories
 from helmrunner.sources.helm_repository.repositories import HelmRepositories
 from helmrunner.sources.http import Http
@@ -40,11 +40,11 @@ from helmrunner.sources.oci.repositories import OCIRepositories
 from helmrunner.sources.provider import Provider, Pulled
 
 _OWN_URL = "helmrunner://artifacts/"
-"""Nothing serves these. Whoever may read the source fetches the same revision from its origin."""
+"""The prefix of our artifacts' URLs. Nothing serves them: readers fetch from the origin."""
 
 
 class Artifacts:
-    """Works in any process, with or without a cluster. Close it, or use `async with`."""
+    """The entry point for all source kinds. It needs no cluster. Close it, or use `async with`."""
 
     def __init__(
         self,
@@ -73,10 +73,11 @@ class Artifacts:
         )
         self.git = GitRepositories(lookup, files, self.extracted)
         self.oci = OCIRepositories(lookup, files, self._http)
-        self._providers: dict[str, Provider[Any]] = {}
-        self._providers[Bucket.resource.kind] = Buckets(lookup, files, self._http)
-        self._providers[GitRepository.resource.kind] = self.git
-        self._providers["OCIRepository"] = self.oci
+        self._providers: dict[str, Provider[Any]] = {
+            "Bucket": Buckets(lookup, files, self._http),
+            "GitRepository": self.git,
+            "OCIRepository": self.oci,
+        }
 
     @classmethod
     def for_cluster(cls, kube: KubeClient, cache_dir: Path, *, fresh_indexes: bool = False) -> Self:
@@ -97,7 +98,7 @@ class Artifacts:
 
     @classmethod
     def for_objects(cls, objects: Iterable[Object], cache_dir: Path) -> Self:
-        """Without a cluster: the sources and Secrets were read from files."""
+        """For sources and Secrets that were read from files, without a cluster."""
         given = list(objects)
 
         async def repositories(namespace: str) -> list[HelmRepository]:
@@ -125,8 +126,7 @@ class Artifacts:
         match source:
             case HelmRepository():
                 file = await self.repositories.fetch_index(source)
-                name = f"index-{file.digest.partition(':')[2]}.yaml"
-                return _describe(source, name, file.digest, file)
+                return describe(source, Pulled(file.digest, file))
             case HelmChart():
                 return describe(source, await self.pull_chart(source, await self.source_of(source)))
         return describe(source, await self.pull(source))
@@ -144,7 +144,7 @@ class Artifacts:
         return moved.replace(status=status)
 
     async def pull_chart(self, chart: HelmChart, source: ChartSource) -> Pulled:
-        """From the artifact that the source's status names, if it names one."""
+        """Pulls or builds the chart, from the artifact in the source's status if it has one."""
         spec = chart.spec
         if not isinstance(source, HelmRepository):
             if spec.verify:
@@ -177,7 +177,7 @@ class Artifacts:
     ) -> None:
         """Packages a chart folder of this machine, with its dependencies.
 
-        Given the `checkout` that holds it, the result is what a GitRepository would give.
+        Given the `checkout` that contains it, the result is what a GitRepository would give.
         """
         chart = chart.resolve()
         if checkout is None:
@@ -185,15 +185,13 @@ class Artifacts:
             return
         path = os.path.relpath(chart, checkout.resolve())
         async with temp_dirs.folder() as work:
-            ignored = await temp_dirs.run_in_thread(ignore.for_tree, checkout, spec_ignore)
-            await temp_dirs.run_in_thread(
-                archive.pack, checkout, work / "artifact", ignored=ignored
-            )
-            await temp_dirs.run_in_thread(archive.extract, work / "artifact", work / "tree")
+            artifact = work / "artifact"
+            await temp_dirs.run_in_thread(archive.pack_tree, checkout, spec_ignore, [], artifact)
+            await temp_dirs.run_in_thread(archive.extract, artifact, work / "tree")
             await self.build(work / "tree", Recipe.plain(path), destination, namespace)
 
     async def build(self, root: Path, recipe: Recipe, destination: Path, namespace: str) -> None:
-        """Packages a chart below `root`, which must hold no links. Nothing outside it is read."""
+        """Packages a chart below `root`, which must have no links. Nothing outside it is read."""
         await self._builder.package(root, recipe, destination, namespace)
 
     @contextlib.asynccontextmanager
@@ -258,12 +256,12 @@ def is_own(artifact: Artifact) -> bool:
 
 
 def _check_verified(chart: HelmChart, source: ChartSource, recipe: Recipe) -> None:
-    """A built chart outlives its commit's artifact in the cache, and must not outlive its trust."""
+    """Refuses a cached chart whose commit is no longer verified as the source asks."""
     if not isinstance(source, GitRepository) or not source.spec.verify:
         return
-    verdict = conditions.find(source.status.conditions, "SourceVerified")
-    withdrawn = source.status.artifact is None and verdict and verdict.status == "False"
-    if withdrawn or recipe.origin != spec_digest(source):
+    verified = conditions.find(source.status.conditions, conditions.SOURCE_VERIFIED)
+    revoked = source.status.artifact is None and verified and verified.status == "False"
+    if revoked or recipe.origin != spec_digest(source):
         raise errors.VerificationError(
             f"HelmChart '{chart.key}' was built from {recipe.revision}, which is not verified "
             f"as GitRepository '{source.key}' now asks"
@@ -274,25 +272,17 @@ def describe(source: Source, pulled: Pulled) -> Artifact:
     name = re.split("[:/]", pulled.revision)[-1] + ".tar.gz"
     if isinstance(source, HelmChart):
         name = f"{pulled.observed['observed_chart_name']}-{pulled.revision}.tgz"
-    return _describe(source, name, pulled.revision, pulled.file, dict(pulled.metadata))
-
-
-def _describe(
-    source: Source,
-    name: str,
-    revision: str,
-    file: cache.Stored,
-    metadata: dict[str, str] | None = None,
-) -> Artifact:
+    elif isinstance(source, HelmRepository):
+        name = f"index-{pulled.revision.partition(':')[2]}.yaml"
     path = f"{source.kind.lower()}/{source.key}/{name}"
     new = Artifact(
         path=path,
         url=_OWN_URL + quote(path),
-        revision=revision,
-        digest=file.digest,
-        size=file.size,
+        revision=pulled.revision,
+        digest=pulled.file.digest,
+        size=pulled.file.size,
         last_update_time=conditions.timestamp(),
-        metadata=metadata or {},
+        metadata=dict(pulled.metadata),
     )
     old = source.status.artifact
     return old if old and old == new.replace(last_update_time=old.last_update_time) else new

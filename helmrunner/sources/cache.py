@@ -1,13 +1,14 @@
-"""Downloads on disk, found by scope and digest.
+"""The artifact cache: files on disk, found by scope and digest.
 
 The folder is the only state, so processes can share it and anyone can wipe it. A file in use
-holds a shared `flock`, which keeps every process from evicting it.
+has a shared `flock`, which keeps every process from evicting it.
 """
 
 import asyncio
 import contextlib
 import fcntl
 import hashlib
+import io
 import os
 import re
 import tempfile
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from helmrunner.sources import errors
+from helmrunner.sources.files import temp_dirs
 
 DEFAULT_MAX_BYTES = 2**30
 _INCOMING = "incoming-"
@@ -35,7 +37,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class Scope:
-    """Who may read a file: those who would have fetched it in exactly the same way."""
+    """A partition of the cache, shared only by sources that fetch in exactly the same way."""
 
     name: str
     suffix: str
@@ -54,9 +56,9 @@ class Cache:
     async def find(self, scope: Scope, digest: str) -> AsyncIterator[Path | None]:
         """The file, checked against its digest and kept from eviction; None if not there."""
         path = self._path(scope, digest)
-        held = await asyncio.to_thread(_hold, path, digest)
-        with held or contextlib.nullcontext():
-            yield path if held else None
+        file = await asyncio.to_thread(_open_locked, path, digest)
+        with file or contextlib.nullcontext():
+            yield path if file else None
 
     @contextlib.asynccontextmanager
     async def open(
@@ -75,11 +77,11 @@ class Cache:
         )
 
     async def stored(self, scope: Scope, digest: str) -> Stored | None:
-        held = await asyncio.to_thread(_hold, self._path(scope, digest), digest)
-        if held is None:
+        file = await asyncio.to_thread(_open_locked, self._path(scope, digest), digest)
+        if file is None:
             return None
-        with held:
-            return Stored(digest, os.fstat(held.fileno()).st_size)
+        with file:
+            return Stored(digest, os.fstat(file.fileno()).st_size)
 
     @contextlib.contextmanager
     def incoming(self) -> Iterator[Path]:
@@ -99,19 +101,27 @@ class Cache:
     async def keep(self, scope: Scope, incoming: Path, digest: str) -> None:
         await asyncio.to_thread(self._keep, incoming, self._path(scope, digest))
 
+    async def create(self, scope: Scope, write: Callable[[Path], None]) -> Stored:
+        """Calls `write` in a thread to fill a new file, and keeps that under its digest."""
+        with self.incoming() as path:
+            await temp_dirs.run_in_thread(write, path)
+            file = await measure(path)
+            await self.keep(scope, path, file.digest)
+        return file
+
     def _keep(self, incoming: Path, path: Path) -> None:
         with incoming.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH)
             try:
-                # Replacing a sound copy would take away the lock of whoever is using it.
+                # Link instead of renaming, which would replace a copy that a reader has locked.
                 os.link(incoming, path)
             except FileExistsError:
                 pass
             except OSError:
                 incoming.replace(path)
-            self._evict(spare=path)
+            self._evict(keep=path)
 
-    def _evict(self, *, spare: Path) -> None:
+    def _evict(self, *, keep: Path) -> None:
         files = []
         for path in self._folder.iterdir():
             with contextlib.suppress(OSError):
@@ -126,7 +136,7 @@ class Cache:
         for _, size, path in sorted(files):
             if excess <= 0:
                 return
-            if path != spare:
+            if path != keep:
                 with contextlib.suppress(OSError), path.open("rb") as file:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     path.unlink()
@@ -135,7 +145,7 @@ class Cache:
     def _path(self, scope: Scope, digest: str) -> Path:
         if not _DIGEST.fullmatch(digest):
             message = f"'{digest[:150]}' is not a sha256, sha384 or sha512 digest"
-            raise errors.SourceError(errors.FAILED, message, retryable=False)
+            raise errors.failed(message, retryable=False)
         return self._folder / f"{scope.name}-{digest.replace(':', '-')}{scope.suffix}"
 
 
@@ -148,20 +158,16 @@ async def measure(path: Path, *, expected: str = "") -> Stored:
 
     found = await asyncio.to_thread(read)
     if expected and found.digest != expected:
-        message = f"digest mismatch: expected {expected}, downloaded {found.digest}"
-        raise errors.SourceError(errors.FAILED, message)
+        raise errors.failed(f"digest mismatch: expected {expected}, downloaded {found.digest}")
     return found
 
 
-def _digest(file: BinaryIO, *, like: str) -> str:
+def _digest(file: io.BufferedReader, *, like: str) -> str:
     algorithm = like.partition(":")[0]
-    state = hashlib.new(algorithm)
-    while chunk := file.read(2**18):
-        state.update(chunk)
-    return f"{algorithm}:{state.hexdigest()}"
+    return f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}"
 
 
-def _hold(path: Path, digest: str) -> BinaryIO | None:
+def _open_locked(path: Path, digest: str) -> BinaryIO | None:
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(path.open("rb"))

@@ -1,4 +1,4 @@
-"""Reading a source's `secretRef` and `certSecretRef`."""
+"""Reads a source's `secretRef`, `certSecretRef` and `proxySecretRef`."""
 
 import asyncio
 import base64
@@ -72,7 +72,7 @@ class Secret:
 
 
 async def http_access(lookup: Lookup, namespace: str, *, secret: str, cert_secret: str) -> Access:
-    """Either name may be empty. Certificates in `secret` are Flux's older form."""
+    """Reads the Secrets, if they are named. Certificates in `secret` are Flux's older form."""
     login = secured = None
     if cert_secret:
         certificates = await Secret.read(lookup, Key(namespace, cert_secret))
@@ -105,7 +105,7 @@ async def proxy_url(lookup: Lookup, key: Key) -> str:
 @functools.lru_cache(maxsize=16)
 def _context(authority: bytes, certificate: bytes, key: bytes) -> ssl.SSLContext:
     context = ssl.create_default_context()
-    # Helm accepts the home-made certificates that Python 3.13 began to refuse.
+    # Like Helm, accept the self-made certificates that Python 3.13 refuses by default.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if authority:

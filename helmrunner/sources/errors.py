@@ -1,5 +1,8 @@
 """Why a source could not be fetched, with Flux's reasons."""
 
+import contextlib
+from collections.abc import Iterator
+
 AUTHENTICATION_FAILED = "AuthenticationFailed"
 CHART_PULL_ERROR = "ChartPullError"
 FAILED = "Failed"
@@ -14,7 +17,7 @@ VERIFICATION_ERROR = "VerificationError"
 
 
 class SourceError(Exception):
-    """The message names the cause and holds no credentials."""
+    """The message names the cause and contains no credentials."""
 
     def __init__(self, reason: str, message: str, *, retryable: bool = True) -> None:
         super().__init__(message)
@@ -29,18 +32,35 @@ class SourceError(Exception):
 
 
 class TransientError(SourceError):
-    """The same request may well succeed a moment later."""
+    """The same request may succeed a moment later."""
 
 
 class VerificationError(SourceError):
     def __init__(self, message: str, *, revision: str = "", retryable: bool = True) -> None:
         super().__init__(VERIFICATION_ERROR, message, retryable=retryable)
         self.revision = revision
-        """The revision that was judged and refused. Empty if no check could be made."""
+        """The revision that failed verification. Empty if no check could be made."""
 
     def within(self, action: str, *, reason: str = FAILED) -> "VerificationError":
         message = f"{action}: {self}"
         return VerificationError(message, revision=self.revision, retryable=self.retryable)
+
+
+@contextlib.contextmanager
+def step(action: str, *, reason: str = FAILED) -> Iterator[None]:
+    """Applies `SourceError.within` to an error of the block."""
+    try:
+        yield
+    except SourceError as error:
+        raise error.within(action, reason=reason) from error
+
+
+def failed(message: str, *, retryable: bool = True) -> SourceError:
+    return SourceError(FAILED, message, retryable=retryable)
+
+
+def invalid_url(message: str) -> SourceError:
+    return SourceError(URL_INVALID, message, retryable=False)
 
 
 def unsupported(feature: str) -> SourceError:

@@ -3,9 +3,9 @@
 import contextlib
 from pathlib import Path
 
-import tenacity
-
 from helmrunner.api.sources import Artifact
+from helmrunner.concurrency.backoff import Backoff
+from helmrunner.concurrency.retry import retry
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import cache, errors, urls
 from helmrunner.sources.cache import Cache, Scope
@@ -22,13 +22,7 @@ class ExternalArtifacts:
         self._files = files
         self._http = http
         self._timeout = timeout
-        self._retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(errors.TransientError),
-            wait=tenacity.wait_exponential(multiplier=0.25, max=2),
-            stop=tenacity.stop_after_attempt(retries + 1)
-            | tenacity.stop_after_delay(_GIVE_UP_AFTER_SECONDS),
-            reraise=True,
-        )
+        self._attempts = retries + 1
         self._downloads: SingleFlight[None] = SingleFlight()
 
     async def close(self) -> None:
@@ -37,16 +31,21 @@ class ExternalArtifacts:
     def open(
         self, namespace: str, artifact: Artifact
     ) -> contextlib.AbstractAsyncContextManager[Path]:
-        # Each source has a URL of its own, so a namespace's sources share by digest instead.
+        # The scope leaves out the URL's path, so that a namespace's sources share equal files.
         scope = Scope.of("external", namespace, urls.origin(artifact.url))
 
+        async def download() -> None:
+            await retry(
+                lambda: self._download(scope, artifact),
+                attempts=self._attempts,
+                if_error=lambda error: isinstance(error, errors.TransientError),
+                backoff=Backoff(0.25, 2),
+                seconds=_GIVE_UP_AFTER_SECONDS,
+            )
+
         async def restore() -> None:
-            key = (scope, artifact.digest)
-            retrying = self._retrying.copy()
-            try:
-                await self._downloads.share(key, lambda: retrying(self._download, scope, artifact))
-            except errors.SourceError as error:
-                raise error.within("failed to download the artifact") from error
+            with errors.step("failed to download the artifact"):
+                await self._downloads.share((scope, artifact.digest), download)
 
         return self._files.open(scope, artifact.digest, restore)
 

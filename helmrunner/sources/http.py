@@ -1,4 +1,4 @@
-"""Downloading over HTTP, with credentials going only where they belong."""
+"""Downloads over HTTP, and sends credentials only to the origin that they were given for."""
 
 import asyncio
 import base64
@@ -27,7 +27,7 @@ UNTRUSTED_CERTIFICATE = "the server's certificate is not trusted"
 
 @dataclass(frozen=True)
 class Access:
-    """What a source presents to its own server, and whom it trusts."""
+    """The credentials, trusted authorities and proxy for a source's own server."""
 
     login: tuple[str, str] | None = field(default=None, repr=False)
     tls: ssl.SSLContext | None = None
@@ -36,7 +36,7 @@ class Access:
     token: str = field(default="", repr=False)
     """A bearer token, presented in place of `login`."""
     proxy: str = field(default="", repr=False)
-    """A URL that may hold a login. It overrides the environment's proxy."""
+    """A URL that may contain a login. It overrides the environment's proxy."""
 
     def anonymous(self) -> "Access":
         return Access(tls=self.anonymous_tls, anonymous_tls=self.anonymous_tls, proxy=self.proxy)
@@ -50,7 +50,7 @@ class Response:
     modified: bool
     """False when the server confirmed the copy that `unless` described."""
     validators: dict[str, str]
-    """To pass as `unless` next time."""
+    """The headers to pass as `unless` next time."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Document:
 
 
 class StatusError(errors.SourceError):
-    """The server answered, and would answer the same again."""
+    """An HTTP error status that a retry would not change."""
 
     def __init__(self, message: str, status: int, challenges: list[str]) -> None:
         reason = errors.AUTHENTICATION_FAILED if status in (401, 403) else errors.FAILED
@@ -70,6 +70,14 @@ class StatusError(errors.SourceError):
         self.status = status
         self.challenges = challenges
         """The WWW-Authenticate headers. Those of a host we were redirected to are left out."""
+
+
+class UntrustedCertificate(errors.TransientError):
+    """The server speaks TLS, but no trusted authority signed its certificate."""
+
+
+class NotTLS(errors.TransientError):
+    """The server answered the TLS handshake in another protocol, such as plain HTTP."""
 
 
 class Http:
@@ -133,19 +141,19 @@ class Http:
         form: dict[str, str] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """The successful response at the end of the redirects."""
-        home = urls.origin(url)
-        home_authorization = _authorization(access.login or urls.login(url), access.token)
+        origin = urls.origin(url)
+        own_authorization = _authorization(access.login or urls.login(url), access.token)
         try:
             async with asyncio.timeout(timeout):
                 for _ in range(_MAX_REDIRECTS + 1):
-                    at_home = home.covers(urls.origin(url))
-                    login = home_authorization if at_home else _authorization(urls.login(url))
+                    same_origin = origin.covers(urls.origin(url))
+                    login = own_authorization if same_origin else _authorization(urls.login(url))
                     async with self._open().request(
                         method,
                         yarl.URL(urls.for_request(url), encoded=True),
                         headers=headers | login,
-                        data=form if at_home else None,
-                        ssl=(access.tls if at_home else access.anonymous_tls) or True,
+                        data=form if same_origin else None,
+                        ssl=(access.tls if same_origin else access.anonymous_tls) or True,
                         proxy=access.proxy or proxy_for(urls.origin(url)),
                         allow_redirects=False,
                         auto_decompress=decompress,
@@ -155,16 +163,14 @@ class Http:
                             continue
                         conditional = any(name.startswith("If-") for name in headers)
                         if not (response.status == 304 and conditional):
-                            _check_status(url, response, at_home=at_home)
+                            _check_status(url, response, same_origin=same_origin)
                         yield response
                         return
         except TimeoutError:
             raise _transient(method, url, f"timed out after {timeout:g}s") from None
         except (aiohttp.ClientError, ssl.SSLError, ValueError) as error:
-            raise _transient(method, url, describe(error)) from None
-        raise errors.SourceError(
-            errors.FAILED, f"{method} {urls.redact(url)}: more than {_MAX_REDIRECTS} redirects"
-        )
+            raise _transient(method, url, describe(error), _type_of(error)) from None
+        raise errors.failed(f"{method} {urls.redact(url)}: more than {_MAX_REDIRECTS} redirects")
 
     def _open(self) -> aiohttp.ClientSession:
         # No cookies and no `trust_env` (it reads ~/.netrc): tenants share this session.
@@ -202,21 +208,19 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _check_status(url: str, response: aiohttp.ClientResponse, *, at_home: bool) -> None:
+def _check_status(url: str, response: aiohttp.ClientResponse, *, same_origin: bool) -> None:
     if response.status == 200:
         return
     cause = f"{response.status} {(response.reason or '')[:80]}".strip()
     if response.status in (408, 429) or response.status >= 500:
         raise _transient(response.method, url, cause)
-    challenges = response.headers.getall("WWW-Authenticate", []) if at_home else []
+    challenges = response.headers.getall("WWW-Authenticate", []) if same_origin else []
     raise StatusError(f"{response.method} {urls.redact(url)}: {cause}", response.status, challenges)
 
 
 async def _chunks(response: aiohttp.ClientResponse, max_bytes: int) -> AsyncIterator[bytes]:
     request = f"{response.method} {urls.redact(str(response.url))}"
-    too_large = errors.SourceError(
-        errors.FAILED, f"{request}: larger than the limit of {max_bytes >> 20} MiB"
-    )
+    too_large = errors.failed(f"{request}: larger than the limit of {max_bytes >> 20} MiB")
     if (response.content_length or 0) > max_bytes:
         raise too_large
     size = 0
@@ -244,12 +248,12 @@ def _validators(response: aiohttp.ClientResponse) -> dict[str, str]:
     modified = response.headers.get("Last-Modified", "")
     changed = email.utils.parsedate(modified)
     sent = email.utils.parsedate(response.headers.get("Date", ""))
-    # Dates count whole seconds, so a second change within this one would never be noticed.
+    # Skip a date in the current second, as another change within it would go unnoticed.
     return {"If-Modified-Since": modified} if changed and sent and changed < sent else {}
 
 
 def describe(error: Exception) -> str:
-    """aiohttp's own messages quote the whole URL, and that of the proxy."""
+    """The cause of a failed request. aiohttp's own message would leak the URL and the proxy's."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         detail = getattr(error.certificate_error, "verify_message", "")
         return f"{UNTRUSTED_CERTIFICATE}: {detail}"
@@ -270,5 +274,14 @@ def describe(error: Exception) -> str:
     return f"the request failed ({type(error).__name__})"
 
 
-def _transient(method: str, url: str, cause: str) -> errors.TransientError:
-    return errors.TransientError(errors.FAILED, f"{method} {urls.redact(url)}: {cause}")
+def _type_of(error: Exception) -> type[errors.TransientError]:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return UntrustedCertificate
+    reason = getattr(getattr(error, "os_error", error), "reason", None)
+    return NotTLS if reason == "WRONG_VERSION_NUMBER" else errors.TransientError
+
+
+def _transient(
+    method: str, url: str, cause: str, kind: type[errors.TransientError] = errors.TransientError
+) -> errors.TransientError:
+    return kind(errors.FAILED, f"{method} {urls.redact(url)}: {cause}")

@@ -1,4 +1,4 @@
-"""Where the objects that sources and releases refer to come from: a cluster, or files."""
+"""Looks up the objects that sources and releases refer to, in a cluster or in files."""
 
 from collections.abc import Iterable
 from typing import Protocol, TypeVar
@@ -13,7 +13,7 @@ S = TypeVar("S", bound=KubeObject)
 
 
 class Lookup(Protocol):
-    """All methods give None for an object that does not exist."""
+    """All methods return None for an object that does not exist."""
 
     async def secret(self, key: Key) -> Object | None: ...
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from helmrunner.api.sources import Artifact
+from helmrunner.formats import durations
+from helmrunner.sources import errors
 from helmrunner.sources.cache import Stored
 
 S_contra = TypeVar("S_contra", contravariant=True)
@@ -19,11 +21,11 @@ class Pulled:
     metadata: Mapping[str, str] = field(default_factory=dict)
     """Goes into `status.artifact.metadata`."""
     summary: str = ""
-    """For the event that announces a new artifact."""
+    """The message of the NewArtifact event."""
     verified: str = ""
-    """What a check of the signature found, if the spec asks for one."""
+    """The result of signature verification, if the spec asks for it."""
     warning: str = ""
-    """For an event beside the one that announces a new artifact."""
+    """The message of a warning event that follows the NewArtifact event."""
     observed: Mapping[str, Any] = field(default_factory=dict)
     """The status fields that only this kind has, by their Python names."""
 
@@ -35,6 +37,14 @@ class Provider(Protocol[S_contra]):
     def open(
         self, source: S_contra, artifact: Artifact
     ) -> contextlib.AbstractAsyncContextManager[Path]:
-        """From the cache, or else exactly that revision from the origin."""
+        """Opens the artifact from the cache, or else fetches exactly that revision again."""
 
     async def close(self) -> None: ...
+
+
+def timeout_of(text: str) -> float:
+    """The seconds of a source's `spec.timeout`."""
+    try:
+        return durations.parse(text or "60s")
+    except ValueError as error:
+        raise errors.failed(f"spec.timeout: {error}", retryable=False) from None

@@ -18,7 +18,7 @@ from helmrunner.api.sources import (
 )
 from helmrunner.api.sources.ocirepository import OCIReference
 from helmrunner.formats import durations
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart.source import artifact_of, reference_of, why_unusable
 from helmrunner.sources import errors
 from helmrunner.sources.artifacts import Artifacts, describe, is_own
 from helmrunner.sources.lookup import Lookup, require
@@ -42,7 +42,7 @@ async def source_at(
 
 async def source_of(lookup: Lookup, release: HelmRelease) -> Source:
     """The object that the release refers to, or the HelmChart that it would have."""
-    kind, key = chart_source_module.reference_of(release)
+    kind, key = reference_of(release)
     if release.spec.chart and kind == HelmChart.resource.kind:
         return _from_template(release, await lookup.source(HelmChart, key))
     return await require(lookup, SOURCE_KINDS[kind], key)
@@ -55,7 +55,7 @@ async def at(artifacts: Artifacts, source: Source, revision: str) -> Source:
         case Bucket() | GitRepository() | OCIRepository():
             return await _files_at(artifacts, source, revision)
         case ExternalArtifact() if not revision:
-            if why := chart_source_module.why_unusable(source):
+            if why := why_unusable(source):
                 message = f"{source.kind} '{source.key}' is not ready: {why}"
                 raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
             return source
@@ -63,13 +63,13 @@ async def at(artifacts: Artifacts, source: Source, revision: str) -> Source:
 
 
 def _from_template(release: HelmRelease, existing: HelmChart | None) -> HelmChart:
-    """With the generation that it would have, since that can be part of the chart's version."""
+    """The template's HelmChart, with its next generation, which can be part of the version."""
     assert release.spec.chart is not None
     template = release.spec.chart.spec
     try:
         interval = durations.format(durations.parse(template.interval or release.spec.interval))
     except ValueError as error:
-        raise errors.SourceError(errors.FAILED, f"the chart's interval: {error}") from None
+        raise errors.failed(f"the chart's interval: {error}") from None
     source_ref = {"kind": template.source_ref.kind, "name": template.source_ref.name}
     spec = HelmChartSpec.parse(template.dump() | {"interval": interval, "sourceRef": source_ref})
     if existing is None:
@@ -84,35 +84,37 @@ def _from_template(release: HelmRelease, existing: HelmChart | None) -> HelmChar
 
 
 async def _chart_at(artifacts: Artifacts, chart: HelmChart, revision: str) -> HelmChart:
-    if not revision and _is_frozen(chart):
+    if not revision and _keeps_artifact(chart):
         return chart
     origin = await artifacts.source_of(chart)
     if revision:
-        # Or the announced chart would stay, as it does while its version is the same.
+        # Drop the current artifact, which would be kept as long as the version is the same.
         chart = chart.replace(status=chart.status.replace(artifact=None))
     if not isinstance(origin, HelmRepository):
         origin = await _files_at(artifacts, origin, revision)
-        built_from = chart_source_module.artifact_of(origin).revision
+        built_from = artifact_of(origin).revision
     else:
         built_from = chart.status.observed_source_artifact_revision
         if revision:
             chart = chart.replace(spec=chart.spec.replace(version=revision))
-        if revision or not _is_frozen(origin):
+        if revision or not _keeps_artifact(origin):
             origin = origin.replace(status=origin.status.replace(artifact=None))
-    chart = _offering(chart, await artifacts.pull_chart(chart, origin))
+    chart = _with_artifact(chart, await artifacts.pull_chart(chart, origin))
     return chart.replace(status=chart.status.replace(observed_source_artifact_revision=built_from))
 
 
 async def _files_at(artifacts: Artifacts, source: S, revision: str) -> S:
+    if not revision and _keeps_artifact(source):
+        return source
     if not revision:
-        return source if _is_frozen(source) else _offering(source, await artifacts.pull(source))
+        return _with_artifact(source, await artifacts.pull(source))
     if isinstance(source, GitRepository):
         moved = await artifacts.at_revision(source, revision)
-        return _usable(source.replace(spec=moved.spec, status=moved.status))
+        return _as_reconciled(source.replace(spec=moved.spec, status=moved.status))
     if not isinstance(source, OCIRepository):
         raise _no_revisions(source)
     tagged = source.replace(spec=source.spec.replace(ref=_oci_reference(revision)))
-    return _offering(source.replace(spec=tagged.spec), await artifacts.pull(tagged))
+    return _with_artifact(source.replace(spec=tagged.spec), await artifacts.pull(tagged))
 
 
 def _oci_reference(revision: str) -> OCIReference:
@@ -122,19 +124,19 @@ def _oci_reference(revision: str) -> OCIReference:
     return OCIReference(tag=revision.replace("+", "_"))  # As Helm spells a version in a tag.
 
 
-def _is_frozen(source: Source) -> bool:
+def _keeps_artifact(source: Source) -> bool:
     """A suspended source keeps its artifact, whatever its origin has by now."""
     artifact = source.status.artifact
     suspended = not isinstance(source, ExternalArtifact) and source.spec.suspend
     return suspended and artifact is not None and is_own(artifact)
 
 
-def _offering(source: S, pulled: Pulled) -> S:
+def _with_artifact(source: S, pulled: Pulled) -> S:
     status = source.status.replace(artifact=describe(source, pulled), **pulled.observed)
-    return _usable(cast(S, source.replace(status=status)))
+    return _as_reconciled(cast(S, source.replace(status=status)))
 
 
-def _usable(source: S) -> S:
+def _as_reconciled(source: S) -> S:
     status = source.status.replace(observed_generation=source.metadata.generation, conditions=[])
     return cast(S, source.replace(status=status))
 

@@ -1,4 +1,4 @@
-"""Checking, joining and showing the URLs of sources."""
+"""Checks, joins and redacts the URLs of sources."""
 
 import re
 from typing import NamedTuple
@@ -25,19 +25,19 @@ def origin(url: str) -> Origin:
     try:
         parts = urlsplit(url)
         if parts.scheme not in _PORTS:
-            raise _invalid(url, "only http:// and https:// are allowed")
+            raise refused(url, "only http:// and https:// are allowed")
         if not parts.hostname:
-            raise _invalid(url, "it has no host")
+            raise refused(url, "it has no host")
         return Origin(parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme])
     except ValueError:
-        raise _invalid(url, "its host or port is malformed") from None
+        raise refused(url, "its host or port is malformed") from None
 
 
 def join(base: str, reference: str) -> str:
     try:
         return urljoin(base, reference)
     except ValueError:
-        raise _invalid(reference, "its host or port is malformed") from None
+        raise refused(reference, "its host or port is malformed") from None
 
 
 def below(repository: str, reference: str) -> str:
@@ -58,14 +58,14 @@ def login(url: str) -> tuple[str, str] | None:
 
 
 def for_request(url: str) -> str:
-    """Without the login, and with existing escapes untouched, since signed URLs depend on them."""
+    """The URL without its login. Existing escapes stay, because signed URLs depend on them."""
     parts = urlsplit(url)
     path, query = (quote(part, safe="%/:?@[]!$&'()*+,;=") for part in (parts.path, parts.query))
     return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], path, query, ""))
 
 
 def redact(url: str) -> str:
-    """Without the login and the query, which may both be secret. Takes malformed URLs too."""
+    """The URL without its login and query, which may be secret. It may be malformed."""
     scheme, rest = re.findall(r"(?s)^(\w+://)?(.*)", url)[0]
     address, *query = re.split(r"[?#]", rest, maxsplit=1)
     if query and "@" in query[0] and not re.match(r"(?:[^/@]*+@)*+[^/:]++(:\d+)?/", address):
@@ -73,6 +73,5 @@ def redact(url: str) -> str:
     return f"{scheme}{address.rpartition('@')[2]}"[:300]
 
 
-def _invalid(url: str, why: str) -> errors.SourceError:
-    message = f"the URL '{redact(url)}' is refused: {why}"
-    return errors.SourceError(errors.URL_INVALID, message, retryable=False)
+def refused(url: str, why: str) -> errors.SourceError:
+    return errors.invalid_url(f"the URL '{redact(url)}' is refused: {why}")

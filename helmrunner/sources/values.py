@@ -1,4 +1,4 @@
-"""Reading the ConfigMaps and Secrets that a release takes its values from."""
+"""Reads the ConfigMaps and Secrets that a release takes its values from."""
 
 import asyncio
 import base64
@@ -39,7 +39,7 @@ async def fetch(release: HelmRelease, lookup: Lookup) -> Referenced:
 
 
 def assemble(release: HelmRelease, objects: Referenced) -> Values:
-    """Parses and merges, so it belongs in a thread."""
+    """Parses and merges the values. It blocks; call it in a thread."""
     compose.check_references(len(release.spec.values_from))
     try:
         inline = release.spec.inline_values

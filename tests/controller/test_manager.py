@@ -90,7 +90,7 @@ async def test_start_and_shutdown_happen_in_order(
 
 @pytest.fixture
 def single_attempts(monkeypatch):
-    monkeypatch.setattr(client, "_worth_repeating", lambda *_: False)
+    monkeypatch.setattr(client, "_is_retryable", lambda *_: False)
     monkeypatch.setattr(startup, "_FIRST_DELAY", 0.02)
     monkeypatch.setattr(startup, "_LONGEST_DELAY", 0.02)
 

@@ -34,7 +34,7 @@ async def test_events_arrive_in_order_with_repeats_folded(kube, namespace, flux)
 async def test_an_expired_event_is_made_again_and_losses_are_only_logged(
     kube, namespace, caplog, monkeypatch
 ):
-    monkeypatch.setattr(events, "LANE_LENGTH", 2)
+    monkeypatch.setattr(events, "QUEUE_LENGTH", 2)
     web = release(namespace)
     async with EventRecorder(kube, "helm-controller") as recorder:
         recorder.record(release("no-such-namespace"), "Lost", "text")

@@ -69,7 +69,7 @@ async def test_release_events_are_posted_as_flux_posts_them(kube, namespace, cap
 
 
 async def test_a_stuck_receiver_holds_nothing_up(kube, namespace, monkeypatch):
-    monkeypatch.setattr(notifications, "LANE_LENGTH", 2)
+    monkeypatch.setattr(notifications, "QUEUE_LENGTH", 2)
     posted, unstuck = [], asyncio.Event()
 
     async def receive(request):

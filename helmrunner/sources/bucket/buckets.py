@@ -1,4 +1,4 @@
-"""Fetching the files of a Bucket."""
+"""Fetches the files of a Bucket."""
 
 import asyncio
 import contextlib
@@ -11,14 +11,13 @@ from helmrunner.api.resources import Key
 from helmrunner.api.sources import Artifact, Bucket
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
-from helmrunner.formats import durations
-from helmrunner.sources import cache, credentials, errors
+from helmrunner.sources import credentials, errors
 from helmrunner.sources.bucket.s3 import Address, BucketClient, Listed
 from helmrunner.sources.cache import Cache, Scope, Stored
 from helmrunner.sources.files import archive, ignore, temp_dirs
 from helmrunner.sources.http import Http, StatusError
 from helmrunner.sources.lookup import Lookup
-from helmrunner.sources.provider import Pulled
+from helmrunner.sources.provider import Pulled, timeout_of
 
 BUCKET_OPERATION_FAILED = "BucketOperationFailed"
 _DOWNLOADS_AT_ONCE = 8
@@ -45,7 +44,7 @@ class Buckets:
                     name = source.spec.bucket_name
                     summary = f"stored {len(objects)} files from the bucket '{name}'"
                     return Pulled(_revision(objects), file, summary=summary)
-            raise errors.SourceError(errors.FAILED, "its objects keep changing while they are read")
+            raise errors.failed("its objects keep changing while they are read")
 
     def open(
         self, source: Bucket, artifact: Artifact
@@ -60,20 +59,17 @@ class Buckets:
     @contextlib.asynccontextmanager
     async def _connected(self, source: Bucket) -> AsyncIterator[BucketClient]:
         client = await self._client(source)
-        try:
+        action = f"failed to fetch the bucket '{source.spec.bucket_name}'"
+        with errors.step(action, reason=BUCKET_OPERATION_FAILED):
             try:
                 async with asyncio.timeout(client.timeout):
                     client = await client.with_region()
                     yield client
             except TimeoutError:
-                message = f"timed out after {client.timeout:g}s"
-                raise errors.SourceError(errors.FAILED, message) from None
+                raise errors.failed(f"timed out after {client.timeout:g}s") from None
             except StatusError as error:
                 hint = _hint(error.status, client)
                 raise errors.SourceError(error.reason, f"{error}{hint}") from None
-        except errors.SourceError as error:
-            action = f"failed to fetch the bucket '{source.spec.bucket_name}'"
-            raise error.within(action, reason=BUCKET_OPERATION_FAILED) from error
 
     async def _client(self, source: Bucket) -> BucketClient:
         _check(source)
@@ -92,30 +88,27 @@ class Buckets:
         if spec.secret_ref:
             key = Key(namespace, spec.secret_ref.name)
             keys = _keys(await credentials.Secret.read(self._lookup, key))
-        return BucketClient(self._http, address, access, keys, _timeout(source))
+        return BucketClient(self._http, address, access, keys, timeout_of(spec.timeout))
 
     async def _obtain(
         self, client: BucketClient, source: Bucket, objects: list[Listed]
     ) -> Stored | None:
-        """None if an object changed after it was listed."""
+        """The archive of the objects, or None if one changed after it was listed."""
         scope, revision = _scope(source), await asyncio.to_thread(_revision, objects)
         old = source.status.artifact
-        announced = old.digest if old and old.revision == revision else None
-        digest = self._digests.get((scope, revision)) or announced
+        current = old.digest if old and old.revision == revision else None
+        digest = self._digests.get((scope, revision)) or current
         if digest and (file := await self._files.stored(scope, digest)):
             return file
 
         async def download() -> Stored | None:
-            # Its own deadline, since it outlives a caller that gives up.
+            # The download has its own deadline, because it outlives a caller that gives up.
             async with asyncio.timeout(client.timeout), temp_dirs.folder() as directory:
-                paths = await temp_dirs.run_in_thread(_lay_out, directory, objects)
+                paths = await temp_dirs.run_in_thread(_create_files, directory, objects)
                 await _download_all(client, iter(zip(objects, paths, strict=True)))
                 if not set(objects) <= set(await _select(client, source)):
                     return None
-                with self._files.incoming() as path:
-                    await temp_dirs.run_in_thread(archive.pack, directory, path)
-                    file = await cache.measure(path)
-                    await self._files.keep(scope, path, file.digest)
+                file = await self._files.create(scope, lambda path: archive.pack(directory, path))
             self._digests.put((scope, revision), file.digest)
             return file
 
@@ -128,13 +121,13 @@ async def _select(client: BucketClient, source: Bucket) -> list[Listed]:
         found = await client.download(ignore.FILE, path, max_bytes=ignore.MAX_RULES_BYTES)
         text = path.read_text("utf-8-sig", errors="replace") if found else ""
     ignored = await asyncio.to_thread(ignore.for_bucket, text, source.spec.ignore)
-    budget = archive.SizeCounter()
+    counter = archive.SizeCounter()
 
     def kept(page: list[Listed]) -> list[Listed]:
         files = [each for each in page if not each.key.endswith("/") and each.key != ignore.FILE]
         files = [each for each in files if not ignored(each.key)]
         for each in files:
-            budget.spend(each.size)
+            counter.add(each.size)
         return files
 
     objects = []
@@ -148,7 +141,7 @@ def _revision(objects: list[Listed]) -> str:
     return f"sha256:{hashlib.sha256(lines.encode()).hexdigest()}"
 
 
-def _lay_out(directory: Path, objects: list[Listed]) -> list[Path]:
+def _create_files(directory: Path, objects: list[Listed]) -> list[Path]:
     paths = [directory / archive.relative_path(each.key.lstrip("/")) for each in objects]
     for each, path in zip(objects, paths, strict=True):
         try:
@@ -158,7 +151,7 @@ def _lay_out(directory: Path, objects: list[Listed]) -> list[Path]:
             taken = isinstance(error, FileExistsError | NotADirectoryError)
             cause = "another object has its place" if taken else error.strerror
             message = f"the object {each.key[:200]!r} cannot be stored as a file: {cause}"
-            raise errors.SourceError(errors.FAILED, message) from None
+            raise errors.failed(message) from None
     return paths
 
 
@@ -177,8 +170,7 @@ async def _download_all(client: BucketClient, pending: Iterator[tuple[Listed, Pa
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
     if missing:
-        message = f"the object {missing[0][:200]!r} is listed, but cannot be found"
-        raise errors.SourceError(errors.FAILED, message)
+        raise errors.failed(f"the object {missing[0][:200]!r} is listed, but cannot be found")
 
 
 def _check(source: Bucket) -> None:
@@ -216,17 +208,10 @@ def _hint(status: int, client: BucketClient) -> str:
 
 
 def _scope(source: Bucket) -> Scope:
-    """Public buckets share by address. What took a Secret to fetch is for that object alone."""
+    """Public buckets share files by address. Files fetched with a Secret belong to one object."""
     _check(source)
     spec = source.spec
     references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
     secrets = [reference and reference.name for reference in references]
     owner = (source.key, source.metadata.uid, secrets) if any(secrets) else None
     return Scope.of(source.kind, spec.endpoint, spec.insecure, spec.bucket_name, owner)
-
-
-def _timeout(source: Bucket) -> float:
-    try:
-        return durations.parse(source.spec.timeout or "60s")
-    except ValueError as error:
-        raise errors.SourceError(errors.FAILED, f"spec.timeout: {error}", retryable=False) from None

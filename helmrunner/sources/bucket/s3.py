@@ -1,4 +1,4 @@
-"""Listing and reading the objects of one S3 bucket."""
+"""Lists and reads the objects of one S3 bucket."""
 
 import asyncio
 import re
@@ -43,11 +43,15 @@ class Address:
         host = endpoint.lower().removesuffix("/").removesuffix(port)
         if not _ENDPOINT.fullmatch(host):
             shown = urls.redact(endpoint)
-            raise _invalid(f"spec.endpoint '{shown}' must be a host, or host:port, and no more")
+            raise errors.invalid_url(
+                f"spec.endpoint '{shown}' must be a host, or host:port, and no more"
+            )
         if not _NAME.fullmatch(bucket):
-            raise _invalid(f"spec.bucketName '{bucket[:100]}' is not the name of a bucket")
+            raise errors.invalid_url(
+                f"spec.bucketName '{bucket[:100]}' is not the name of a bucket"
+            )
         if region and not _NAME.fullmatch(region):
-            raise _invalid(f"spec.region '{region[:100]}' is not the name of a region")
+            raise errors.invalid_url(f"spec.region '{region[:100]}' is not the name of a region")
         amazon = _AMAZON.fullmatch(host)
         return cls(scheme, host, bucket, region or (amazon and amazon[1]) or "")
 
@@ -57,7 +61,7 @@ class Address:
         if host == _GLOBAL_AMAZON and self.region:
             host = f"s3.{self.region}.amazonaws.com"
         known = _AMAZON.fullmatch(host) or host == _GOOGLE or host.endswith(".aliyuncs.com")
-        # A dot would put the name beyond the reach of the service's wildcard certificate.
+        # A name with a dot stays in the path, as the wildcard certificate would not match it.
         if known and re.fullmatch(r"[a-z0-9-]+", self.bucket):
             return f"{self.bucket}.{host}", f"/{quote(key)}"
         return host, f"/{quote(self.bucket)}/{quote(key)}"
@@ -80,7 +84,7 @@ class BucketClient:
         except errors.SourceError as error:
             if isinstance(error, StatusError) and error.status == 404:
                 raise
-            return self  # The right to ask is optional, and any other fault shows next.
+            return self  # This permission is optional, and the next request shows other errors.
         region = {"EU": "eu-west-1"}.get(found, found) if _NAME.fullmatch(found) else ""
         return replace(self, address=replace(self.address, region=region))
 
@@ -95,11 +99,11 @@ class BucketClient:
                 return
             token = page.findtext("{*}NextContinuationToken")
             if not token or token == query.get("continuation-token"):
-                raise errors.SourceError(errors.FAILED, "the listing is cut off, with no next page")
+                raise errors.failed("the listing is cut off, with no next page")
             query["continuation-token"] = token
 
     async def download(self, key: str, destination: Path, *, max_bytes: int) -> bool:
-        """False if there is no such object."""
+        """Returns False if there is no such object."""
         url = await asyncio.to_thread(self._url, key, {})
         try:
             await self.http.download(
@@ -131,8 +135,8 @@ class BucketClient:
 
 
 def _sign(host: str, path: str, keys: tuple[str, str], region: str) -> str:
-    """The signature goes in the query, which neither a redirect nor a message carries on."""
-    from awscrt import auth, http  # Large, and only a private bucket needs it.
+    """Signs the request in its query, which neither redirects nor error messages repeat."""
+    from awscrt import auth, http  # It is large, and only private buckets need it.
 
     config = auth.AwsSigningConfig(
         signature_type=auth.AwsSignatureType.HTTP_REQUEST_QUERY_PARAMS,
@@ -160,8 +164,4 @@ def _objects(page: ElementTree.Element) -> list[Listed]:
 
 
 def _not_s3() -> errors.SourceError:
-    return errors.SourceError(errors.FAILED, "the endpoint's answer is not an S3 listing")
-
-
-def _invalid(message: str) -> errors.SourceError:
-    return errors.SourceError(errors.URL_INVALID, message, retryable=False)
+    return errors.failed("the endpoint's answer is not an S3 listing")

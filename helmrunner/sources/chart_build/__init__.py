@@ -1,1 +1,1 @@
-"""Building a chart from a folder of a source."""
+"""Builds a chart from a folder of a source."""

@@ -1,7 +1,8 @@
-"""Building a HelmChart's chart from a folder of a source, or with other default values."""
+"""Builds a HelmChart's chart from a folder of a source, or with other default values."""
 
 import asyncio
 import contextlib
+import functools
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,13 +10,11 @@ from pathlib import Path
 
 from helmrunner.api.sources import Artifact, Bucket, GitRepository, HelmChart, HelmRepository
 from helmrunner.concurrency.single_flight import SingleFlight
-from helmrunner.helm import chart as packaged
-from helmrunner.helm.chart import Files
+from helmrunner.helm.chart import Files, unpack
 from helmrunner.release import conditions
 from helmrunner.sources import cache, errors
 from helmrunner.sources.cache import Cache, Scope
-from helmrunner.sources.chart_build import dependencies, folder
-from helmrunner.sources.chart_build import packaging as steps
+from helmrunner.sources.chart_build import dependencies, folder, packaging
 from helmrunner.sources.chart_build.recipe import ChartSource, Recipe, spec_digest
 from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.helm_repository.repositories import HelmRepositories
@@ -72,23 +71,23 @@ class ChartBuilder:
             pulled = await self._finish(source, recipe, await self._draft(source, recipe))
             if pulled.file.digest != digest:
                 message = f"building '{recipe.chart}' again did not give the chart {digest}"
-                raise errors.SourceError(steps.CHART_PACKAGE_ERROR, message)
+                raise errors.SourceError(packaging.CHART_PACKAGE_ERROR, message)
 
         scope = _scope(source)
         return self._files.open(scope, digest, lambda: self._restores.share((scope, digest), build))
 
     async def package(self, root: Path, recipe: Recipe, destination: Path, namespace: str) -> None:
-        """The recipe's chart below `root`, with its dependencies."""
+        """Packages the recipe's chart below `root`, with its dependencies."""
         draft = await temp_dirs.run_in_thread(_from_root, root, recipe)
         await self._remote.add(draft.files, draft.remote, namespace)
-        await temp_dirs.run_in_thread(steps.write, draft.name, draft.files, destination)
+        await temp_dirs.run_in_thread(packaging.write, draft.name, draft.files, destination)
 
     async def _keep(
         self, chart: HelmChart, source: Bucket | GitRepository, draft: _Draft
     ) -> Pulled | None:
-        """The announced chart stays while its version does, as long as it can still be had.
+        """Reuses the status's artifact while the chart's version is the same and it can be opened.
 
-        A bucket and `spec.include` offer no earlier revision, so their charts never stay.
+        A bucket and `spec.include` offer no earlier revision, so theirs are always rebuilt.
         """
         old, status = chart.status.artifact, chart.status
         recipe = Recipe.of(old) if old else None
@@ -127,10 +126,8 @@ class ChartBuilder:
     async def _finish(self, source: ChartSource, recipe: Recipe, draft: _Draft) -> Pulled:
         namespace = source.metadata.namespace
         pins = await self._remote.add(draft.files, draft.remote, namespace, recipe.dependencies)
-        with self._files.incoming() as path:
-            await temp_dirs.run_in_thread(steps.write, draft.name, draft.files, path)
-            file = await cache.measure(path)
-            await self._files.keep(_scope(source), path, file.digest)
+        write = functools.partial(packaging.write, draft.name, draft.files)
+        file = await self._files.create(_scope(source), write)
         return Pulled(
             draft.version,
             file,
@@ -153,7 +150,7 @@ def _from_root(root: Path, recipe: Recipe) -> _Draft:
         path = folder.within(root, name)
         return folder.read_file(path) if path.exists() else None
 
-    with steps.failing_as(errors.INVALID_CHART_REFERENCE, f"invalid chart '{recipe.chart}'"):
+    with packaging.failing_as(errors.INVALID_CHART_REFERENCE, f"invalid chart '{recipe.chart}'"):
         path = folder.within(root, recipe.chart)
         draft = _apply(folder.read(root, path), recipe, read)
     if path.is_file():
@@ -162,15 +159,17 @@ def _from_root(root: Path, recipe: Recipe) -> _Draft:
 
 
 def _from_archive(path: Path, recipe: Recipe) -> _Draft:
-    with steps.failing_as(errors.INVALID_CHART_REFERENCE, f"invalid chart '{recipe.chart}'"):
-        files = packaged.unpack(path.read_bytes())
+    with packaging.failing_as(errors.INVALID_CHART_REFERENCE, f"invalid chart '{recipe.chart}'"):
+        files = unpack(path.read_bytes())
         return _apply(files, recipe, lambda name: files.get(posixpath.normpath(name)))
 
 
 def _apply(files: Files, recipe: Recipe, read: Callable[[str], bytes | None]) -> _Draft:
-    name, version = steps.identity(files, build_metadata=recipe.build_metadata)
-    used = steps.replace_values(files, recipe.values_files, read, optional=recipe.ignore_missing)
-    steps.set_version(files, version)
+    name, version = packaging.identity(files, build_metadata=recipe.build_metadata)
+    used = packaging.replace_values(
+        files, recipe.values_files, read, optional=recipe.ignore_missing
+    )
+    packaging.set_version(files, version)
     return _Draft(name, version, files, used)
 
 
@@ -189,5 +188,5 @@ def _warning(source: ChartSource, excluded: list[str]) -> str:
 
 
 def _scope(source: ChartSource) -> Scope:
-    """A built chart is for those who may read the source that it was built from."""
+    """A built chart belongs to the source object that it was built from."""
     return Scope.of("built", source.kind, source.key, source.metadata.uid)

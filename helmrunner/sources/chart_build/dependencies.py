@@ -1,6 +1,7 @@
-"""Adding the dependencies that a chart's folder names but does not hold."""
+"""Adds the dependencies that a chart declares but does not contain."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,16 +13,16 @@ from helmrunner.formats.semver import Range, Version
 from helmrunner.helm import chart
 from helmrunner.helm.chart import ChartError, Files
 from helmrunner.sources import errors, urls
-from helmrunner.sources.chart_build import folder
-from helmrunner.sources.chart_build import packaging as steps
+from helmrunner.sources.chart_build import folder, packaging
 from helmrunner.sources.helm_repository.repositories import HelmRepositories
 
 ListRepositories = Callable[[str], Awaitable[list[HelmRepository]]]
-"""Gives the HelmRepositories of a namespace."""
+"""Lists the HelmRepositories of a namespace."""
 PermitDependency = Callable[[str, str], Awaitable[None]]
-"""Given a namespace and a URL that none of its HelmRepositories has. Raises SourceError."""
+"""Raises SourceError if a namespace may not use a URL that none of its HelmRepositories has."""
 Pin = tuple[str, str]
 """The version and the digest that a remote dependency resolved to."""
+_building = functools.partial(packaging.failing_as, packaging.DEPENDENCY_BUILD_ERROR)
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,12 @@ class Dependency:
 
 
 def add_local(files: Files, root: Path, path: str) -> list[Dependency]:
-    """Adds what lies below `root`, and gives what is still to be downloaded. It blocks."""
-    with steps.failing_as(steps.DEPENDENCY_BUILD_ERROR, "cannot read the chart's dependencies"):
+    """Adds the dependencies below `root`, and returns those to be downloaded. It blocks."""
+    with _building("cannot read the chart's dependencies"):
         missing, locked = _missing(files), _locked(files)
     remote = []
     for dependency in missing:
-        with steps.failing_as(steps.DEPENDENCY_BUILD_ERROR, _adding(dependency)):
+        with _building(_adding(dependency)):
             if not dependency.is_local:
                 remote.append(_lock(dependency, locked))
                 continue
@@ -57,8 +58,8 @@ def add_local(files: Files, root: Path, path: str) -> list[Dependency]:
 
 
 def from_repositories(files: Files) -> list[Dependency]:
-    """Those that the chart or its lock takes from a repository, whether it holds them or not."""
-    with steps.failing_as(steps.DEPENDENCY_BUILD_ERROR, "cannot read the chart's dependencies"):
+    """The dependencies that the chart or its lock takes from repositories, vendored or not."""
+    with _building("cannot read the chart's dependencies"):
         return [each for each in (*_wanted(files), *_locked(files)) if not each.is_local]
 
 
@@ -76,11 +77,11 @@ class RemoteDependencies:
     async def add(
         self, files: Files, wanted: Sequence[Dependency], namespace: str, pins: Sequence[Pin] = ()
     ) -> list[Pin]:
-        """`pins`, from an earlier call for the same chart, gives the same charts again."""
+        """Adds the dependencies and returns their pins, which select the same charts again."""
         known = await self._list(namespace) if wanted and self._list else []
         taken = []
         for position, dependency in enumerate(wanted):
-            with steps.failing_as(steps.DEPENDENCY_BUILD_ERROR, _adding(dependency)):
+            with _building(_adding(dependency)):
                 try:
                     repository = _known(dependency.repository, known)
                     repository = repository or await self._anonymous(dependency, namespace)
@@ -109,13 +110,13 @@ class RemoteDependencies:
 
     async def _resolve(self, repository: HelmRepository, dependency: Dependency) -> Pin:
         if repository.spec.type != "oci":
-            await self._repositories.fetch_index(repository)  # A commit may be newer than it.
+            await self._repositories.fetch_index(repository)  # The cached index may be too old.
         pulled = await self._repositories.pull(repository, dependency.name, dependency.version)
         return pulled.version, pulled.file.digest
 
 
 def _known(url: str, known: list[HelmRepository]) -> HelmRepository | None:
-    """The namespace's own, with its credentials."""
+    """The namespace's HelmRepository with this URL, which may have credentials."""
     for repository in sorted(known, key=lambda each: each.key):
         if repository.spec.url.rstrip("/") == url.rstrip("/"):
             return repository.replace(status=HelmRepositoryStatus())
@@ -132,7 +133,7 @@ def _locked(files: Files) -> list[Dependency]:
 
 def _missing(files: Files) -> list[Dependency]:
     wanted = _wanted(files)
-    held = [chart.metadata_of(subchart) for subchart in _subcharts(files)] if wanted else []
+    present = [chart.metadata_of(subchart) for subchart in _subcharts(files)] if wanted else []
     names = [dependency.name for dependency in wanted]
     return [
         dependency
@@ -140,7 +141,7 @@ def _missing(files: Files) -> list[Dependency]:
         if not any(
             each["name"] == dependency.name
             and (names.count(dependency.name) == 1 or dependency.accepts(str(each["version"])))
-            for each in held
+            for each in present
         )
     ]
 
@@ -180,7 +181,7 @@ def _text(value: object) -> str:
 
 
 def _lock(dependency: Dependency, locked: list[Dependency]) -> Dependency:
-    """As in Flux, the lock holds even where Chart.yaml has since moved on."""
+    """Applies the lock. As in Flux, it wins even if Chart.yaml has changed since."""
     entries = [each for each in locked if each.name == dependency.name and not each.is_local]
     entries.sort(
         key=lambda each: (
@@ -202,14 +203,14 @@ def _add_archive(files: Files, dependency: Dependency, path: Path) -> None:
 
 
 def _add(files: Files, dependency: Dependency, subchart: Files) -> None:
-    name, version = steps.identity(subchart)
+    name, version = packaging.identity(subchart)
     if name != dependency.name:
         raise ChartError(f"the chart there is named '{name}'")
     if not dependency.accepts(version):
         raise ChartError(f"its version is {version}, but '{dependency.version}' is required")
     prefix = f"charts/{name}-{version}/"
-    held = {k.removeprefix(prefix): v for k, v in files.items() if k.startswith(prefix)}
-    if held and held != subchart:
+    present = {k.removeprefix(prefix): v for k, v in files.items() if k.startswith(prefix)}
+    if present and present != subchart:
         raise ChartError(f"another dependency is a different chart '{name}' of version {version}")
     files |= {prefix + path: content for path, content in subchart.items()}
     if sum(map(len, files.values())) > chart.MAX_UNPACKED_BYTES:

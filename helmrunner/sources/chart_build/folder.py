@@ -1,4 +1,4 @@
-"""Reading a chart from a folder as Helm does. These functions block; call them in a thread."""
+"""Reads a chart from a folder as Helm does. These functions block; call them in a thread."""
 
 import fnmatch
 import posixpath
@@ -14,7 +14,7 @@ _ALWAYS_IGNORED = "templates/.?*"
 
 
 def within(root: Path, *paths: str) -> Path:
-    """As in Flux, a leading "/" means the root. Raises if the path climbs out of it."""
+    """Joins paths below `root`, or raises if they leave it. As in Flux, "/" means the root."""
     relative = posixpath.normpath(posixpath.join(*(path.lstrip("/") for path in paths)))
     if relative.partition("/")[0] == ".." or "\0" in relative:
         raise ChartError(f"the path '{paths[-1]}' leads outside the source")

@@ -1,4 +1,4 @@
-"""Changing and packaging a chart's files. These functions block; call them in a thread."""
+"""Changes and packages a chart's files. These functions block; call them in a thread."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ from helmrunner.tools import tar
 CHART_PACKAGE_ERROR = "ChartPackageError"
 DEPENDENCY_BUILD_ERROR = "DependencyBuildError"
 VALUES_FILES_ERROR = "ValuesFilesError"
-_LASTING = (errors.INVALID_CHART_REFERENCE, VALUES_FILES_ERROR)
+_PERMANENT = (errors.INVALID_CHART_REFERENCE, VALUES_FILES_ERROR)
 
 
 @contextlib.contextmanager
@@ -26,7 +26,7 @@ def failing_as(reason: str, action: str) -> Iterator[None]:
         yield
     except (ChartError, yaml.YAMLError, ValueError, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        retryable = reason not in _LASTING
+        retryable = reason not in _PERMANENT
         raise errors.SourceError(reason, f"{action}: {cause}", retryable=retryable) from None
 
 
@@ -49,7 +49,7 @@ def set_version(files: Files, version: str) -> None:
 def replace_values(
     files: Files, paths: Sequence[str], read: Callable[[str], bytes | None], *, optional: bool
 ) -> list[str]:
-    """Puts the merged files in place of values.yaml, and gives the paths of those that exist."""
+    """Puts the merged files in place of values.yaml, and returns the paths of those that exist."""
     merged: dict[str, Any] = {}
     used = []
     for path in paths:
@@ -71,7 +71,7 @@ def replace_values(
 
 
 def write(name: str, files: Files, destination: Path) -> None:
-    """The same files give the same bytes on every machine."""
+    """Packages the files, to the same bytes on every machine."""
     with failing_as(CHART_PACKAGE_ERROR, f"cannot package the chart '{name}'"):
         chart.flatten(files)  # Refuses what is too large, and subcharts that do not unpack.
         paths = sorted(files, key=lambda path: (path != "Chart.yaml", path))
@@ -80,5 +80,5 @@ def write(name: str, files: Files, destination: Path) -> None:
 
 
 def _document(value: dict[str, Any]) -> bytes:
-    # JSON, because a YAML library's line breaks and quotes may change with its version.
+    # Write JSON, because a YAML library's line breaks and quotes may change with its version.
     return yaml.as_json(value).encode(errors="replace") + b"\n"

@@ -13,10 +13,10 @@ _KEY = "helmrunner.io/build"
 class Recipe(pydantic.BaseModel, frozen=True):
     chart: str
     revision: str
-    """Of the source; or the version of a chart from a HelmRepository."""
+    """The revision of the source, or the version of a chart from a HelmRepository."""
     digest: str
     origin: str = ""
-    """Changes with whatever in the source's spec changes the files of one revision."""
+    """A digest of the fields of the source's spec that change the files of one revision."""
     source_metadata: dict[str, str] = {}
     values_files: list[str] = []
     ignore_missing: bool = False

@@ -1,1 +1,1 @@
-"""Selecting, packing and unpacking a source's files."""
+"""Selects, packs and unpacks a source's files."""

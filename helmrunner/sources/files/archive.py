@@ -1,4 +1,4 @@
-"""Packing a tree of files into an artifact, and unpacking one. Call these in a thread."""
+"""Packs a tree of files into an artifact, and unpacks one. Call these in a thread."""
 
 import contextlib
 import gzip
@@ -23,9 +23,9 @@ MAX_UNPACKED_BYTES = 512 * 2**20
 MAX_ENTRIES = 100_000
 MAX_DEPTH = 100
 MAX_READ_BYTES = 4 * 2**30
-"""Of a source before its ignore rules apply."""
-_MAX_NOTED = 1000
-_NOTE = "HELMRUNNER.excluded"
+"""The size limit of a source before its ignore rules apply."""
+_MAX_EXCLUDED = 1000
+_EXCLUDED_HEADER = "HELMRUNNER.excluded"
 _BLOCK_BYTES = 65535
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 
@@ -37,22 +37,30 @@ def pack(
     ignored: Callable[[str], bool] | None = None,
     unwritten: Sequence[str] = (),
 ) -> None:
-    """The same files give the same bytes on every machine. `ignored` gets paths of files.
+    """Packs a folder, to the same bytes on every machine. `ignored` gets each file's path.
 
-    A link within the tree is stored as a copy of its target, so an artifact holds only files.
-    `unwritten` adds to what `excluded_by_default` will give.
+    A link within the tree is stored as a copy of its target, so an artifact has only files.
+    `unwritten` lists files for `excluded_by_default` that were never written to the folder.
     """
     walk = _Walk(directory.resolve(), ignored)
     files = list(walk.files(walk.root, "", ()))
-    surprises = [*walk.surprises, *unwritten]
-    note = {_NOTE: json.dumps(surprises[:_MAX_NOTED])} if surprises else {}
+    excluded = [*walk.excluded, *unwritten]
+    note = {_EXCLUDED_HEADER: json.dumps(excluded[:_MAX_EXCLUDED])} if excluded else {}
     with destination.open("wb") as output, StoredGzip(output) as stream:
         tar.write(stream, files, pax_headers=note)
 
 
+def pack_tree(
+    directory: Path, spec_ignore: str | None, unwritten: list[str], destination: Path
+) -> None:
+    """Packs a checkout or an unpacked layer, leaving out what its ignore rules exclude."""
+    rules = ignore.for_tree(directory, spec_ignore)
+    pack(directory, destination, ignored=rules, unwritten=unwritten)
+
+
 def extract(archive: Path, directory: Path, *, only: Container[str] | None = None) -> None:
     """Unpacks a tar or tar.gz into a new or empty folder. Links become copies of their targets."""
-    budget = SizeCounter()
+    counter = SizeCounter()
     links: dict[PurePosixPath, tarfile.TarInfo] = {}
     with _reading(archive, limit=None if only is None else MAX_READ_BYTES) as extractor:
         directory.mkdir(parents=True, exist_ok=True)
@@ -60,7 +68,7 @@ def extract(archive: Path, directory: Path, *, only: Container[str] | None = Non
             name = relative_path(member.name)
             if only is not None and str(name) not in only:
                 continue
-            budget.spend(member.size)
+            counter.add(member.size)
             if member.issym() or member.islnk():
                 links[name] = member
             elif member.isdir() or member.isfile():
@@ -90,9 +98,9 @@ def extract_kept(archive: Path, scratch: Path, spec_ignore: str | None) -> tuple
 def excluded_by_default(archive: Path) -> list[str]:
     """The images and archives that the default exclusions kept out of what `pack` made."""
     with _reading(archive) as extractor:
-        noted = extractor.pax_headers.get(_NOTE, "[]")
+        listed = extractor.pax_headers.get(_EXCLUDED_HEADER, "[]")
     try:
-        return [str(path) for path in json.loads(noted)]
+        return [str(path) for path in json.loads(listed)]
     except (TypeError, ValueError):
         return []
 
@@ -145,7 +153,7 @@ class SizeCounter:
     def __init__(self) -> None:
         self._entries = self._size = 0
 
-    def spend(self, size: int) -> None:
+    def add(self, size: int) -> None:
         self._entries += 1
         self._size += max(size, 0)
         if self._entries > MAX_ENTRIES:
@@ -157,9 +165,9 @@ class SizeCounter:
 class _Walk:
     def __init__(self, root: Path, ignored: Callable[[str], bool] | None) -> None:
         self.root = root
-        self.surprises: list[str] = []
+        self.excluded: list[str] = []
         self._ignored = ignored
-        self._budget = SizeCounter()
+        self._counter = SizeCounter()
 
     def files(
         self, folder: Path, prefix: str, above: tuple[Path, ...]
@@ -174,12 +182,12 @@ class _Walk:
                 continue
             path = self._target(entry, name) if entry.is_symlink() else entry
             if path is None or any(parent.is_relative_to(path) for parent in above):
-                self._budget.spend(0)
+                self._counter.add(0)
             elif path.is_dir():
-                self._budget.spend(0)
+                self._counter.add(0)
                 yield from self.files(path, f"{name}/", above)
             elif path.is_file():
-                self._budget.spend(path.stat().st_size)
+                self._counter.add(path.stat().st_size)
                 yield name, path
             else:
                 raise _special(name)
@@ -189,12 +197,12 @@ class _Walk:
             return False
         if not self._ignored(name):
             return entry.is_symlink() and self._ignored(f"{name}/")
-        if isinstance(self._ignored, ignore.Rules) and self._ignored.surprises(name):
-            self.surprises.append(name)
+        if isinstance(self._ignored, ignore.Rules) and self._ignored.warns_about(name):
+            self.excluded.append(name)
         return True
 
     def _target(self, link: Path, name: str) -> Path | None:
-        """None for a link that leads nowhere, or into Git's own folder."""
+        """The link's target, or None if it is missing or inside `.git`."""
         target = Path(os.path.realpath(link))
         if link.readlink().is_absolute() or not target.is_relative_to(self.root):
             raise _outside(name)
@@ -228,7 +236,7 @@ def _reading(archive: Path, *, limit: int | None = None) -> Iterator[tar.Extract
 
 
 def _list(archive: Path) -> tuple[selection.FileList, int]:
-    """Its files and links, and the number of all its entries."""
+    """The archive's files and links, and the number of all its entries."""
     listed = selection.FileList()
     entries = size = names = 0
     with _reading(archive, limit=MAX_READ_BYTES) as extractor:
@@ -249,12 +257,12 @@ def _list(archive: Path) -> tuple[selection.FileList, int]:
 
 
 def _link_text(name: PurePosixPath, member: tarfile.TarInfo) -> str:
-    """A hard link names its target from the root."""
+    """The target relative to the link's folder. A hard link names it from the root."""
     return "../" * (len(name.parts) - 1 if member.islnk() else 0) + member.linkname
 
 
 def _copy_links(root: Path, links: dict[PurePosixPath, tarfile.TarInfo]) -> None:
-    """Links are made last and then replaced, so that nothing is ever written through one."""
+    """Replaces links with copies. They are made last, so that nothing is written through one."""
     for name in links:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
     for name, member in links.items():

@@ -30,7 +30,7 @@ class Rules:
     """
 
     def __init__(self, texts: Iterable[tuple[str, str]], *, are_defaults: bool = False) -> None:
-        """`texts` pairs a folder ("" or "a/b/") with the patterns that hold below it."""
+        """`texts` pairs a folder ("" or "a/b/") with the patterns that apply below it."""
         self._specs = [(folder, _compile(text)) for folder, text in texts][::-1]
         self._are_defaults = are_defaults
 
@@ -38,7 +38,7 @@ class Rules:
         for folder, spec in self._specs:
             if path.startswith(folder):
                 below = os.fsencode(path.removeprefix(folder)).decode(errors="replace")
-                # `/*` names only the folder "a", and takes "a/b" with it.
+                # Match the parents too: `/*` matches only the folder "a", but excludes "a/b".
                 parts = below.split("/")
                 names = {below, *("/".join(parts[:end]) for end in range(1, len(parts)))}
                 hits = [hit for hit in spec.check_files(names) if hit.index is not None]
@@ -46,13 +46,13 @@ class Rules:
                     return bool(max(hits, key=lambda hit: hit.index or 0).include)
         return False
 
-    def surprises(self, path: str) -> bool:
-        """Whether it is an image or an archive that is left out though nobody asked for that."""
+    def warns_about(self, path: str) -> bool:
+        """Whether an ignored path is an image or archive that only the defaults leave out."""
         return self._are_defaults and path.endswith(_MEDIA_SUFFIXES)
 
 
 def for_tree(directory: Path, spec_ignore: str | None) -> Rules:
-    """For a Git checkout or an unpacked OCI artifact. It blocks; call it in a thread.
+    """The rules of a Git checkout or an unpacked OCI artifact. It blocks; call it in a thread.
 
     Any pattern of the user's turns the default exclusions off, except for Git's own files.
     """
@@ -79,7 +79,7 @@ def _ignore_files(directory: Path) -> list[tuple[str, str]]:
             size += path.stat().st_size
             if size > MAX_RULES_BYTES:
                 message = f"the {FILE} files exceed the limit of {MAX_RULES_BYTES >> 20} MiB"
-                raise errors.SourceError(errors.FAILED, message)
+                raise errors.failed(message)
             folder = path.relative_to(directory).as_posix().removesuffix(FILE)
             found.append((folder, path.read_text("utf-8-sig", errors="replace")))
     return found
@@ -105,7 +105,7 @@ def _compile(text: str) -> "pathspec.PathSpec[pathspec.Pattern]":
 
 
 def _is_usable(pattern: pathspec.Pattern) -> bool:
-    """RE2 refuses some that pathspec lets pass, such as `[[:alpha:]]`."""
+    """RE2 refuses some patterns that pathspec accepts, such as `[[:alpha:]]`."""
     try:
         pathspec.PathSpec([pattern])
     except re2.error:

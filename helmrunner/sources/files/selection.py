@@ -1,4 +1,4 @@
-"""Choosing which files of a large source to write to disk, from their names alone. No I/O."""
+"""Chooses which files of a large source to write to disk, from their names alone. No I/O."""
 
 import bisect
 import posixpath
@@ -15,22 +15,22 @@ _MAX_LINK_HOPS = 40
 @dataclass
 class FileList:
     sizes: dict[str, int] = field(default_factory=dict)
-    """Of each file and link, by path."""
+    """The size of each file and link, by path."""
     links: dict[str, str] = field(default_factory=dict)
-    """What each link says, which is relative to its folder."""
+    """Each link's target, relative to its folder."""
 
     def rule_files(self) -> set[str]:
         """What must be on disk for `ignore.for_tree` to find all the rules."""
         return self._with_targets(p for p in self.sizes if posixpath.basename(p) == ignore.FILE)
 
     def kept(self, rules: ignore.Rules) -> tuple[set[str], list[str]]:
-        """What packing needs, and what `Rules.surprises` names of the rest."""
+        """The paths that packing needs, and the excluded ones that deserve a warning."""
         paths = (p for p in self.sizes if not rules(p) and not (p in self.links and rules(f"{p}/")))
         needed = self._with_targets(paths) | self.rule_files()
-        return needed, [p for p in self.sizes if p not in needed and rules.surprises(p)]
+        return needed, [p for p in self.sizes if p not in needed and rules.warns_about(p)]
 
     def _with_targets(self, paths: Iterable[str]) -> set[str]:
-        """A link becomes a copy of its target, even of one that is ignored."""
+        """Adds the targets of links, even ignored ones, because a link is packed as a copy."""
         found, opened = set(paths), set()
         pending = [path for path in found if path in self.links]
         ordered = sorted(self.sizes) if pending else []

@@ -1,4 +1,4 @@
-"""Writing the files of a commit, and of its submodules, into a folder."""
+"""Writes the files of a commit, and of its submodules, into a folder."""
 
 import asyncio
 import contextlib
@@ -30,14 +30,14 @@ class _Tree:
     commit: str
     prefix: str
     paths: list[str]
-    """From the root of the checkout."""
+    """Relative to the root of the checkout."""
 
 
 class Checkout:
-    """The limits count a repository and its submodules together.
+    """Writes a commit's files. The limits count a repository and its submodules together.
 
-    A commit that is past them is written only as far as the ignore rules keep it. Included
-    repositories may bring rules too, so that takes `complete`, with the fetched objects in place.
+    Of a commit that exceeds them, `write` writes only links and ignore files. `complete` adds what
+    the rules keep, once included repositories have added theirs. It needs the fetched objects.
     """
 
     def __init__(self, scratch: Path, *, submodules: bool, sparse: Sequence[str]) -> None:
@@ -84,7 +84,7 @@ class Checkout:
             raise failures.failed(f"spec.include copies over {archive.MAX_READ_BYTES >> 20} MiB")
 
     def place(self, path: str) -> Path:
-        """Where a path lies, unless `..` or a link would take it elsewhere."""
+        """The path within the checkout. Raises if `..` or a link would lead elsewhere."""
         place = Path(os.path.normpath(self.root / path.lstrip("/")))
         if not place.is_relative_to(self.root) or os.path.realpath(place) != str(place):
             raise failures.failed(f"the path '{path}' leaves the repository or follows a link")
@@ -92,7 +92,7 @@ class Checkout:
 
     async def _list(self, git: Git, commit: str, prefix: str, *, depth: int) -> None:
         printed = await git.run("ls-tree", "-r", "-l", "-z", commit)
-        paths, submodules = await asyncio.to_thread(self._note, printed, prefix)
+        paths, submodules = await asyncio.to_thread(self._add_listing, printed, prefix)
         self._trees.append(_Tree(git, commit, prefix, paths))
         if not (self._submodules and submodules):
             return
@@ -108,10 +108,10 @@ class Checkout:
                 await references.fetch_commit(inner, pinned)
                 await self._list(inner, pinned, f"{prefix}{path}/", depth=depth + 1)
             except errors.SourceError as error:
-                # The next commit may mend it, so this is never final.
+                # The error is always retryable, because the next commit may fix it.
                 raise errors.SourceError(error.reason, f"submodule '{path}': {error}") from error
 
-    def _note(self, printed: bytes, prefix: str) -> tuple[list[str], dict[str, str]]:
+    def _add_listing(self, printed: bytes, prefix: str) -> tuple[list[str], dict[str, str]]:
         """Returns the wanted paths, and the commit of each wanted submodule."""
         self._listed += printed.count(b"\0")
         self._name_bytes += len(printed)
@@ -144,7 +144,7 @@ class Checkout:
         return self._listing.rule_files() - self._written
 
     def _excess(self, paths: Collection[str]) -> str:
-        """The limit that these would pass, with what has been written."""
+        """The limit that these paths and the written ones would exceed together, if any."""
         if len(paths) + len(self._written) > MAX_FILES:
             return f"{MAX_FILES} files"
         size = sum(self._listing.sizes[path] for each in (paths, self._written) for path in each)

@@ -5,6 +5,10 @@ from helmrunner.sources import errors
 GIT_OPERATION_FAILED = "GitOperationFailed"
 
 
+class UnknownRef(errors.SourceError):
+    """The server has no such reference, or does not serve a commit by its hash."""
+
+
 def unverified(
     reason: str, message: str, *, revision: str = "", retryable: bool = True
 ) -> errors.VerificationError:

@@ -12,6 +12,8 @@ from helmrunner.sources.files import archive
 from helmrunner.sources.git.checkout import Checkout
 from helmrunner.sources.lookup import Lookup
 
+_COPY_FAILURE = "CopyFailure"
+
 
 async def current(source: GitRepository, lookup: Lookup) -> list[Artifact]:
     artifacts = []
@@ -36,13 +38,12 @@ def keys(source: GitRepository) -> Sequence[Key]:
 
 
 def copy(include: GitInclude, files: Path, checkout: Checkout) -> None:
-    """From the included artifact's unpacked files. This blocks."""
+    """Copies from the included artifact's unpacked files into the checkout. It blocks."""
     name = include.repository.name
     start = files / archive.relative_path(include.from_path.lstrip("/"))
     if not start.exists():
-        raise errors.SourceError(
-            "CopyFailure", f"the included '{name}' has no '{include.from_path}'"
-        )
+        message = f"the included '{name}' has no '{include.from_path}'"
+        raise errors.SourceError(_COPY_FAILURE, message)
     for file in [start] if start.is_file() else sorted(start.rglob("*")):
         if file.is_file():
             path = f"{include.to_path or name}/{file.relative_to(start)}"
@@ -54,11 +55,11 @@ def copy(include: GitInclude, files: Path, checkout: Checkout) -> None:
                 shutil.copymode(file, place)
             except OSError as error:
                 message = f"cannot copy the included '{name}' to '{path}': {error.strerror}"
-                raise errors.SourceError("CopyFailure", message) from error
+                raise errors.SourceError(_COPY_FAILURE, message) from error
 
 
 async def _refuse_cycle(source: GitRepository, start: GitRepository, lookup: Lookup) -> None:
-    """Each artifact of a cycle would hold the one before it, without end."""
+    """Refuses a cycle, in which each new artifact would contain the one before it, without end."""
     waiting, seen = [start], {start.key}
     while waiting:
         other = waiting.pop()

@@ -1,4 +1,4 @@
-"""Reading commit and tag objects. No I/O."""
+"""Parses commit and tag objects. No I/O."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Checking a detached OpenPGP signature against trusted keys."""
+"""Checks a detached OpenPGP signature against trusted keys."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ class Untrusted(Exception):
 
 
 def read_keys(files: Mapping[str, bytes]) -> list[pysequoia.Cert]:
-    """Copies of one key are merged, so that a revocation counts whichever file holds it."""
+    """Merges copies of one key, so that a revocation counts whichever file has it."""
     merged: dict[str, pysequoia.Cert] = {}
     for name, content in sorted(files.items()):
         found: list[pysequoia.Cert] = []
@@ -30,7 +30,7 @@ def read_keys(files: Mapping[str, bytes]) -> list[pysequoia.Cert]:
 
 
 def verify(payload: bytes, signature: bytes, trusted: Sequence[pysequoia.Cert]) -> str:
-    """Gives the ID of the primary key that vouches for the payload."""
+    """Returns the ID of the primary key that signed the payload. Raises Untrusted."""
     try:
         parsed = pysequoia.Sig.from_bytes(signature)
     except RuntimeError:
@@ -39,12 +39,12 @@ def verify(payload: bytes, signature: bytes, trusted: Sequence[pysequoia.Cert]) 
     owners = [key for key in trusted if any(_is(packets[0], issuer) for packets in _keys(key))]
     if not owners:
         raise Untrusted(f"is signed with the wrong key: '{issuer[-16:].upper()}' is not trusted")
-    # Sequoia asks whether a key was good when it signed, and a thief can choose that date.
+    # Check that the key is valid now. Sequoia uses the signing date, which a thief can choose.
     for owner in owners:
-        if lapse := _lapse(owner, issuer):
-            raise Untrusted(f"is signed with the key '{_identifier(owner)}', which {lapse}")
+        if problem := _why_invalid(owner, issuer):
+            raise Untrusted(f"is signed with the key '{_identifier(owner)}', which {problem}")
     for owner in owners:
-        if _is_sound(payload, parsed, owner, issuer):
+        if _verifies(payload, parsed, owner, issuer):
             return _identifier(owner)
     raise Untrusted(
         "has a bad signature: it does not match the content, has expired, "
@@ -52,17 +52,17 @@ def verify(payload: bytes, signature: bytes, trusted: Sequence[pysequoia.Cert]) 
     )
 
 
-def _is_sound(payload: bytes, signature: pysequoia.Sig, owner: pysequoia.Cert, issuer: str) -> bool:
+def _verifies(payload: bytes, signature: pysequoia.Sig, owner: pysequoia.Cert, issuer: str) -> bool:
     try:
         found = pysequoia.verify(payload, lambda _: [owner], signature=signature)
     except RuntimeError:
         return False
-    # A signature can name several issuers, and only this one was checked for a lapse.
+    # A signature can name several issuers, and only this one was checked for expiry and revocation.
     named = {key.fingerprint for key, *_ in _keys(owner) if _is(key, issuer)}
-    return any(sound.signing_key in named for sound in found.valid_sigs)
+    return any(valid.signing_key in named for valid in found.valid_sigs)
 
 
-def _lapse(owner: pysequoia.Cert, issuer: str) -> str:
+def _why_invalid(owner: pysequoia.Cert, issuer: str) -> str:
     if owner.is_revoked:
         return "is revoked"
     try:

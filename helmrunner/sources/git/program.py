@@ -1,4 +1,4 @@
-"""Running git in a scratch repository, cut off from the machine's own configuration."""
+"""Runs git in a scratch repository, isolated from the machine's own configuration."""
 
 import asyncio
 import contextlib
@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from helmrunner.concurrency.tasks import cancel_and_wait
 from helmrunner.sources import errors, urls
 from helmrunner.sources.git import failures, transport
 from helmrunner.sources.git.remote import Remote
@@ -15,7 +16,7 @@ MAX_DOWNLOAD_BYTES = 2**30
 _MAX_REDIRECTS = 5
 _SIZE_CHECK_SECONDS = 0.25
 OLDEST_VERSION = (2, 32)
-"""Older ones would silently ignore the configuration below."""
+"""Older versions would silently ignore the configuration below."""
 _CONFIG = {
     "core.attributesFile": os.devnull,
     "core.hooksPath": os.devnull,
@@ -40,6 +41,7 @@ _LOGIN_REFUSED = re.compile(
     r"could not read (Username|Password)|Authentication failed|returned error: 40[13]"
     r"|Permission denied \("
 )
+_UNKNOWN_REF = re.compile("unadvertised|not our ref|remote ref|not valid")
 _NOISE = re.compile(r"^(fatal|error): | after \d+ ms|/proc/\d+/fd/\d+", re.MULTILINE)
 _VERBATIM = "* -text -eol -ident -filter -working-tree-encoding\n"
 
@@ -51,7 +53,7 @@ class Git:
         for name in ("info", "objects/pack", "refs"):
             (folder / name).mkdir(parents=True)
         (folder / "HEAD").write_text("ref: refs/heads/none\n")
-        # Outranks .gitattributes, so that files are the same bytes on every machine.
+        # This overrides .gitattributes, so that files are the same bytes on every machine.
         (folder / "info/attributes").write_text(_VERBATIM)
 
     async def check_version(self) -> None:
@@ -71,19 +73,19 @@ class Git:
         return (await self._start(arguments, transport.Settings())).stdout.decode().strip()
 
     async def list_remote(self, *options: str, patterns: tuple[str, ...] = ()) -> dict[str, str]:
-        """Hashes by reference. `<tag>^{}` holds what an annotated tag points to."""
-        listing = await self._contact(("ls-remote", *options), patterns)
+        """Hashes by reference. `<tag>^{}` is what an annotated tag points to."""
+        listing = await self._run_remote(("ls-remote", *options), patterns)
         lines = (line.partition(b"\t") for line in listing.splitlines())
         return {name.decode(errors="replace"): found.decode() for found, _, name in lines}
 
     async def fetch(self, *refspecs: str, depth: int = 0) -> None:
-        """Without a depth, the whole history."""
+        """Fetches within the download limit. Without a depth, it fetches the whole history."""
         options = ["fetch", "--quiet", "--force", "--no-tags", "--no-recurse-submodules"]
         if depth:
             options.append(f"--depth={depth}")
         elif (self._folder / "shallow").exists():
             options.append("--unshallow")
-        fetching = asyncio.ensure_future(self._contact(tuple(options), refspecs))
+        fetching = asyncio.ensure_future(self._run_remote(tuple(options), refspecs))
         try:
             while not fetching.done():
                 await asyncio.wait([fetching], timeout=_SIZE_CHECK_SECONDS)
@@ -92,8 +94,7 @@ class Git:
                     raise failures.failed(f"the download from '{self.remote.url}' exceeds {limit}")
             await fetching
         finally:
-            fetching.cancel()
-            await asyncio.gather(fetching, return_exceptions=True)
+            await cancel_and_wait(fetching)
 
     def _downloaded(self) -> int:
         size = 0
@@ -102,7 +103,7 @@ class Git:
                 size += pack.stat().st_size
         return size
 
-    async def _contact(self, command: tuple[str, ...], references: tuple[str, ...]) -> bytes:
+    async def _run_remote(self, command: tuple[str, ...], references: tuple[str, ...]) -> bytes:
         for _ in range(_MAX_REDIRECTS + 1):
             async with transport.settings(self.remote) as settings:
                 finished = await self._start(
@@ -116,7 +117,7 @@ class Git:
         raise failures.failed(f"'{self.remote.url}' redirects more than {_MAX_REDIRECTS} times")
 
     async def _redirected(self, settings: transport.Settings) -> Remote:
-        """Only its trace tells where git would have gone."""
+        """The target of a redirect, which git shows only in its trace."""
         url = self.remote.url
         traced = transport.Settings(settings.config, settings.environment | _TRACE)
         finished = await self._start(("ls-remote", "--", url, "HEAD"), traced)
@@ -135,7 +136,8 @@ class Git:
             sent = self.remote.credentials.authorization or self.remote.is_ssh
             message = f"'{url}' refused the credentials" if sent else f"'{url}' needs credentials"
         else:
-            return failures.failed(f"cannot fetch '{url}': {cause}")
+            kind = failures.UnknownRef if _UNKNOWN_REF.search(cause) else errors.SourceError
+            return kind(failures.GIT_OPERATION_FAILED, f"cannot fetch '{url}': {cause}")
         return errors.SourceError(errors.AUTHENTICATION_FAILED, message)
 
     def _cause(self, finished: process.Finished) -> str:

@@ -1,4 +1,4 @@
-"""From `spec.ref` to one commit, with Flux's precedence and revision strings."""
+"""Resolves `spec.ref` to one commit, with Flux's precedence and revision strings."""
 
 import asyncio
 import contextlib
@@ -28,7 +28,7 @@ class ResolvedRef:
     label: str = ""
     """What comes before the hash in the revision."""
     reference: str = ""
-    """With `pinned`, the branch that must hold the commit."""
+    """With `pinned`, the branch that must contain the commit."""
     tag: str = ""
     """The hash of the tag object, if the reference is an annotated tag."""
     pinned: bool = False
@@ -46,7 +46,7 @@ def commit_of(revision: str) -> str:
 
 
 async def resolve(git: Git, ref: GitReference | None) -> ResolvedRef:
-    """Always asks the server, which also shows that the credentials still hold."""
+    """Always asks the server, which also checks that the credentials are still valid."""
     ref = ref or GitReference()
     if ref.commit:
         if not _HASH.fullmatch(ref.commit):
@@ -65,7 +65,7 @@ async def resolve(git: Git, ref: GitReference | None) -> ResolvedRef:
 
 
 async def ref_for(git: Git, text: str) -> GitReference:
-    """What a branch, a tag, a full reference, a hash or an artifact's revision stands for."""
+    """The `spec.ref` for a branch, a tag, a full reference, a hash or an artifact's revision."""
     if "sha1:" in text:
         return GitReference(commit=commit_of(text))
     if text.startswith("refs/") or text == "HEAD":
@@ -86,7 +86,7 @@ async def ref_for(git: Git, text: str) -> GitReference:
 
 
 async def fetch(git: Git, target: ResolvedRef) -> ResolvedRef:
-    """Gives what arrived, since a reference may have moved since it was listed."""
+    """Returns what was fetched, since a reference may have moved since it was listed."""
     if target.pinned:
         commit = await fetch_commit(git, target.commit, branch=target.reference)
         return dataclasses.replace(target, commit=commit)
@@ -98,19 +98,16 @@ async def fetch(git: Git, target: ResolvedRef) -> ResolvedRef:
 
 
 async def fetch_commit(git: Git, commit: str, *, branch: str = "") -> str:
-    """Gives the full hash. History is fetched only where nothing less finds the commit."""
+    """Returns the full hash. History is fetched only where nothing less finds the commit."""
     if branch:
         attempts = [([f"{branch}:{_FETCHED}"], depth) for depth in _DEPTHS]
     else:
         attempts = [(["refs/*:refs/fetched/all/*"], 0)]
         if len(commit) == 40:
-            try:
+            # Not every server serves a commit by its hash.
+            with contextlib.suppress(failures.UnknownRef):
                 await git.fetch(commit, depth=1)
                 attempts = [([], 0)]
-            except errors.SourceError as error:
-                # Not every server hands out a commit by its hash.
-                if not re.search("unadvertised|not our ref|remote ref|not valid", str(error)):
-                    raise
     for refspecs, depth in attempts:
         if refspecs:
             await git.fetch(*refspecs, depth=depth)
@@ -148,7 +145,7 @@ async def _newest(git: Git, range_text: str) -> ResolvedRef:
     targets = [_target(listed, TAGS + tag, tag) for tag in tags]
     if len({target.commit for target in targets}) == 1:
         return targets[-1]
-    # They differ in build metadata alone, so the latest commit wins.
+    # The tags differ in build metadata alone, so the latest commit wins.
     await git.fetch(*(f"{TAGS}{tag}:{TAGS}{tag}" for tag in tags), depth=1)
     commits = (target.commit for target in targets)
     times = await git.run("log", "--no-walk=unsorted", "--format=%H %ct", *commits, "--")

@@ -1,4 +1,4 @@
-"""Where a repository is and what logs in to it."""
+"""A Git repository's URL and credentials."""
 
 import asyncio
 import base64
@@ -23,7 +23,7 @@ _PROXY = re.compile(r"(https?|socks5h?)://(?:([^/]*)@)?([\w.:\[\]-]+)/?")
 
 @dataclass(frozen=True)
 class Credentials:
-    """Sent to the origin of the URL they were given for, and to no other."""
+    """They are sent only to the origin of the URL that they were given for."""
 
     authorization: str = ""
     certificate: bytes = b""
@@ -36,7 +36,7 @@ class Credentials:
 @dataclass(frozen=True)
 class Remote:
     url: str
-    """Holds no secret."""
+    """It contains no secret."""
     credentials: Credentials = field(default=Credentials(), repr=False)
     authority: bytes = field(default=b"", repr=False)
     proxy: str = field(default="", repr=False)
@@ -46,7 +46,7 @@ class Remote:
         return self.url.startswith("ssh://")
 
     def at(self, url: str) -> "Remote":
-        """Where a redirect or a submodule leads."""
+        """The remote of a redirect or a submodule. Only the same origin gets the credentials."""
         shared = _origin(self.url).covers(_origin(url))
         credentials = self.credentials if shared else Credentials(_login_in(url))
         return dataclasses.replace(self, url=_without_secrets(url), credentials=credentials)
@@ -60,7 +60,7 @@ class Remote:
         return self.at(url)
 
     def redact(self, text: str) -> str:
-        """A server may quote what it was sent."""
+        """Masks the credentials in git's output, because a server may quote them."""
         scheme, _, token = self.credentials.authorization.partition(" ")
         secrets = [token, self.proxy]
         if scheme == "Basic":
@@ -84,7 +84,7 @@ async def of(source: GitRepository, lookup: Lookup) -> Remote:
     secret = await Secret.read(lookup, Key(namespace, spec.secret_ref.name))
     if remote.is_ssh:
         return dataclasses.replace(remote, credentials=_ssh_credentials(secret))
-    await secret.tls_access()  # Names the faulty key, which git would not.
+    await secret.tls_access()  # Its errors name the invalid key, unlike git's.
     credentials = Credentials(
         _authorization(secret) or remote.credentials.authorization,
         certificate=secret.data.get("tls.crt", b""),
@@ -95,7 +95,7 @@ async def of(source: GitRepository, lookup: Lookup) -> Remote:
 
 
 async def usable_identity(credentials: Credentials) -> bytes:
-    """Decrypted and in OpenSSH's own format: ssh cannot read every key that `flux` makes."""
+    """The key, decrypted and in OpenSSH's format: ssh cannot read every key that `flux` makes."""
     return await asyncio.to_thread(_convert, credentials.identity.strip(), credentials.passphrase)
 
 
@@ -177,8 +177,7 @@ def _origin(url: str) -> urls.Origin:
             return urls.Origin(parts.scheme, parts.hostname or "", port)
     except ValueError:
         problem = "its host or port is malformed (after the host comes '/', not ':')"
-    message = f"the URL '{urls.redact(url)}' is refused: {problem}"
-    raise errors.SourceError(errors.URL_INVALID, message, retryable=False)
+    raise urls.refused(url, problem)
 
 
 def _without_secrets(url: str) -> str:

@@ -1,8 +1,9 @@
-"""From a GitRepository to a cached archive of its files."""
+"""Fetches a GitRepository's files into a cached archive."""
 
 import asyncio
 import contextlib
 import dataclasses
+import functools
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import durations
 from helmrunner.sources import cache, errors
-from helmrunner.sources.files import archive, ignore, temp_dirs
+from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.git import failures, includes, objects, references, remote, verification
 from helmrunner.sources.git.checkout import Checkout
 from helmrunner.sources.git.program import Git
@@ -30,7 +31,7 @@ _REMEMBERED_BYTES = 16 * 2**20
 
 @dataclass(frozen=True)
 class _Recipe:
-    """Everything besides the commit that decides what an artifact holds."""
+    """Everything besides the commit that decides what an artifact contains."""
 
     ignore: str | None
     submodules: bool
@@ -63,7 +64,7 @@ class _Built:
     file: cache.Stored
     commit: bytes = b""
     tag: bytes = b""
-    """The objects are kept so that each look can verify them anew, with no fetch."""
+    """The Git objects are kept, so that each reconcile can verify them without a fetch."""
 
 
 class GitRepositories:
@@ -73,7 +74,7 @@ class GitRepositories:
         self._extract = extract
         self._builds: SingleFlight[_Built] = SingleFlight()
         self._built: LRU[_Built] = LRU(_REMEMBERED_BYTES)
-        self._turns: dict[str, asyncio.Semaphore] = {}
+        self._slots: dict[str, asyncio.Semaphore] = {}
         self._git_checked = False
 
     async def close(self) -> None:
@@ -85,9 +86,9 @@ class GitRepositories:
         recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
         async with self._git(source, origin) as git:
             target = await references.resolve(git, source.spec.ref)
-        built = await self._unchanged(source, origin, recipe, target) or await self._shared(
+        built = await self._unchanged(
             source, origin, recipe, target
-        )
+        ) or await self._cached_or_built(source, origin, recipe, target)
         verified = await verification.verify(
             source, self._lookup, built.target, commit=built.commit, tag=built.tag
         )
@@ -111,7 +112,7 @@ class GitRepositories:
     async def open(self, source: GitRepository, artifact: Artifact) -> AsyncIterator[Path]:
         origin = await remote.of(source, self._lookup)
         recipe = _Recipe.observed(source)
-        if source.status.observed_generation < 1:  # No controller has seen it.
+        if source.status.observed_generation < 1:  # It was never reconciled.
             recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
         elif verification.mode(source) not in ("", source.status.source_verification_mode):
             message = f"the artifact of '{source.key}' has not been verified as spec.verify asks"
@@ -119,7 +120,7 @@ class GitRepositories:
 
         async def restore() -> None:
             target = ResolvedRef(references.commit_of(artifact.revision), pinned=True)
-            built = await self._shared(source, origin, recipe, target)
+            built = await self._cached_or_built(source, origin, recipe, target)
             if built.file.digest != artifact.digest:
                 raise failures.failed(
                     f"the files of '{artifact.revision}' have the digest {built.file.digest}, "
@@ -150,7 +151,7 @@ class GitRepositories:
     async def _unchanged(
         self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: ResolvedRef
     ) -> _Built | None:
-        """Spares a fetch after a restart. The status does not hold what verifying needs."""
+        """Reuses the status's artifact after a restart, unless verification needs the objects."""
         old = source.status.artifact
         if (
             old
@@ -162,7 +163,7 @@ class GitRepositories:
             return _Built(target, file)
         return None
 
-    async def _shared(
+    async def _cached_or_built(
         self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: ResolvedRef
     ) -> _Built:
         scope = _scope(source, origin, recipe)
@@ -193,12 +194,8 @@ class GitRepositories:
                 async with self._extract(other) as files:
                     await temp_dirs.run_in_thread(includes.copy, include, files, checkout)
             unwritten = await checkout.complete(recipe.ignore)
-            with self._files.incoming() as incoming:
-                await temp_dirs.run_in_thread(
-                    _pack, checkout.root, incoming, recipe.ignore, unwritten
-                )
-                file = await cache.measure(incoming)
-                await self._files.keep(_scope(source, origin, recipe), incoming, file.digest)
+            pack = functools.partial(archive.pack_tree, checkout.root, recipe.ignore, unwritten)
+            file = await self._files.create(_scope(source, origin, recipe), pack)
         return _Built(target, file, commit, tag)
 
     @contextlib.asynccontextmanager
@@ -211,9 +208,9 @@ class GitRepositories:
         except ValueError as error:
             raise failures.failed(f"spec.timeout: {error}", retryable=False) from None
         host = origin.url.split("/")[2]
-        turns = self._turns.setdefault(host, asyncio.Semaphore(_AT_ONCE_PER_HOST))
+        slots = self._slots.setdefault(host, asyncio.Semaphore(_AT_ONCE_PER_HOST))
         try:
-            async with turns, temp_dirs.folder() as folder, asyncio.timeout(seconds):
+            async with slots, temp_dirs.folder() as folder, asyncio.timeout(seconds):
                 git = Git(kept_in or folder, origin)
                 if not self._git_checked:
                     await git.check_version()
@@ -228,13 +225,6 @@ class GitRepositories:
 
 
 def _scope(source: GitRepository, origin: remote.Remote, recipe: _Recipe) -> cache.Scope:
-    # What is included was fetched with other credentials, which belong to the namespace.
+    # Included files were fetched with other sources' credentials, so they stay in the namespace.
     namespace = source.metadata.namespace if recipe.include else ""
     return cache.Scope.of("git", dataclasses.astuple(origin), namespace)
-
-
-def _pack(
-    directory: Path, destination: Path, spec_ignore: str | None, unwritten: list[str]
-) -> None:
-    rules = ignore.for_tree(directory, spec_ignore)
-    archive.pack(directory, destination, ignored=rules, unwritten=unwritten)

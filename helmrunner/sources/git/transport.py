@@ -1,15 +1,14 @@
-"""Handing a remote's credentials to git and ssh, by environment and by files in memory."""
+"""Passes a remote's credentials to git and ssh, by environment and by files in memory."""
 
 import contextlib
 import os
 import shlex
 import ssl
-import sys
-import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from helmrunner.kube.tls import private_file
 from helmrunner.sources import errors
 from helmrunner.sources.git.remote import Remote, usable_identity
 
@@ -40,17 +39,17 @@ async def settings(remote: Remote) -> AsyncIterator[Settings]:
 
 def _http(remote: Remote, files: contextlib.ExitStack) -> Settings:
     credentials = remote.credentials
-    # Git would send the header and the certificate wherever a redirect leads.
+    # We follow redirects ourselves, as git would send the credentials to any target.
     config = {"http.followRedirects": "false"}
     if credentials.authorization:
         config["http.extraHeader"] = f"Authorization: {credentials.authorization}"
     if credentials.certificate:
-        config["http.sslCert"] = files.enter_context(_private_file(credentials.certificate))
-        config["http.sslKey"] = files.enter_context(_private_file(credentials.key))
+        config["http.sslCert"] = files.enter_context(private_file(credentials.certificate))
+        config["http.sslKey"] = files.enter_context(private_file(credentials.key))
     system = ssl.get_default_verify_paths().cafile
     if remote.authority:
         bundle = remote.authority + b"\n" + (Path(system).read_bytes() if system else b"")
-        config["http.sslCAInfo"] = files.enter_context(_private_file(bundle))
+        config["http.sslCAInfo"] = files.enter_context(private_file(bundle))
     elif system and "SSL_CERT_FILE" in os.environ:
         config["http.sslCAInfo"] = system
     if remote.proxy:
@@ -71,22 +70,8 @@ async def _ssh(remote: Remote, files: contextlib.ExitStack) -> Settings:
         raise errors.SourceError(errors.AUTHENTICATION_FAILED, message)
     identity = await usable_identity(remote.credentials)
     options = _SSH_OPTIONS | {
-        "IdentityFile": files.enter_context(_private_file(identity)),
-        "UserKnownHostsFile": files.enter_context(_private_file(remote.credentials.known_hosts)),
+        "IdentityFile": files.enter_context(private_file(identity)),
+        "UserKnownHostsFile": files.enter_context(private_file(remote.credentials.known_hosts)),
     }
     command = ["ssh", "-F", os.devnull, *(f'-o{name}="{value}"' for name, value in options.items())]
     return Settings({"core.sshCommand": shlex.join(command), "ssh.variant": "ssh"})
-
-
-@contextlib.contextmanager
-def _private_file(content: bytes) -> Iterator[str]:
-    if sys.platform == "linux":
-        with os.fdopen(os.memfd_create("git"), "wb", buffering=0) as memory:
-            os.fchmod(memory.fileno(), 0o600)
-            memory.write(content)
-            # ssh closes the descriptors it inherits, so it has to open ours.
-            yield f"{Path('/proc/self').resolve()}/fd/{memory.fileno()}"
-    else:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(content)
-            yield file.name

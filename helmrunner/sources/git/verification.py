@@ -1,7 +1,6 @@
-"""What `spec.verify` asks of a revision."""
+"""Verifies a revision's signatures as `spec.verify` asks."""
 
 import asyncio
-from collections.abc import Mapping
 
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import GitRepository
@@ -13,10 +12,13 @@ from helmrunner.sources.git.references import TAGS, ResolvedRef
 from helmrunner.sources.lookup import Lookup
 
 _SSH_KEY_SUFFIX = ".sshpub"
+_INVALID_COMMIT = "InvalidCommitSignature"
+_INVALID_OBJECT = "InvalidGitObject"
+_INVALID_TAG = "InvalidTagSignature"
 
 
 def mode(source: GitRepository) -> str:
-    """Empty if nothing is to be verified."""
+    """The verification mode, or nothing if there is no `spec.verify`."""
     return source.spec.verify.mode.replace("head", "HEAD") if source.spec.verify else ""
 
 
@@ -31,7 +33,7 @@ def check_mode(source: GitRepository) -> None:
 async def verify(
     source: GitRepository, lookup: Lookup, target: ResolvedRef, *, commit: bytes, tag: bytes
 ) -> str:
-    """Says what was verified. `commit` and `tag` are the objects as Git stores them."""
+    """Returns the SourceVerified message. `commit` and `tag` are raw Git objects."""
     if not source.spec.verify:
         return ""
     key = Key(source.metadata.namespace, source.spec.verify.secret_ref.name)
@@ -39,16 +41,18 @@ async def verify(
         secret = await Secret.read(lookup, key)
     except errors.SourceError as error:
         raise errors.VerificationError(f"no keys to verify with: {error}") from error
-    checks = {}
+    checks = []
     if "Tag" in mode(source):
-        name = target.reference.removeprefix(TAGS)
-        checks[f"tag '{name}@{target.tag or target.commit}'"] = objects.split_tag(tag)
+        what = f"tag '{target.reference.removeprefix(TAGS)}@{target.tag or target.commit}'"
+        signed = objects.split_tag(tag)
+        checks.append((what, signed, _INVALID_TAG if signed.signature else _INVALID_OBJECT))
     if "HEAD" in mode(source):
-        checks[f"commit '{target.commit}'"] = objects.split_commit(commit)
+        checks.append((f"commit '{target.commit}'", objects.split_commit(commit), _INVALID_COMMIT))
     return await asyncio.to_thread(_verify, checks, secret, target.revision)
 
 
-def _verify(checks: Mapping[str, objects.Signed], secret: Secret, revision: str) -> str:
+def _verify(checks: list[tuple[str, objects.Signed, str]], secret: Secret, revision: str) -> str:
+    """Each check is a description, the signed object, and the reason if it fails."""
     from helmrunner.sources.git import openpgp
 
     files = {name: data for name, data in secret.data.items() if not name.endswith(_SSH_KEY_SUFFIX)}
@@ -57,10 +61,8 @@ def _verify(checks: Mapping[str, objects.Signed], secret: Secret, revision: str)
     except ValueError as error:
         raise errors.VerificationError(f"Secret '{secret.key}' {error}") from None
     lines = ["verified signature of"]
-    for what, signed in checks.items():
-        reason = "InvalidTagSignature" if what.startswith("tag") else "InvalidCommitSignature"
+    for what, signed, reason in checks:
         if not signed.signature:
-            reason = "InvalidGitObject" if what.startswith("tag") else reason
             raise failures.unverified(reason, f"{what} is unsigned", revision=revision)
         for start, kind in ((b"-----BEGIN SSH", "SSH"), (b"-----BEGIN SIGNED", "X.509")):
             if signed.signature.startswith(start):

@@ -1,9 +1,10 @@
-"""Choosing a chart from a Helm repository's index."""
+"""Chooses a chart from a Helm repository's index."""
 
 import asyncio
 import difflib
 import marshal
 import math
+import os
 import re
 import sys
 import zlib
@@ -14,13 +15,14 @@ from typing import NamedTuple
 
 import orjson
 
+from helmrunner.concurrency.lru import LRU
 from helmrunner.formats import semver
 from helmrunner.sources import errors
 from helmrunner.sources.helm_repository import index_parser
-from helmrunner.tools.process import with_parent_death_signal
+from helmrunner.tools import process
 
 _THREAD_MAX_BYTES = 256 * 2**10
-"""Up to here, parsing takes less time than starting a process."""
+"""An index up to this size is parsed in a thread, which is faster than starting a process."""
 _PARSE_TIMEOUT_SECONDS = 300
 _MAX_REMEMBERED_CHOICES = 2000
 _MAX_LISTED = 10
@@ -35,11 +37,11 @@ class Entry(NamedTuple):
 
 
 class Index:
-    """Holds only what is needed to find a chart, compressed: a few percent of the file."""
+    """Keeps only what is needed to find a chart, compressed: a few percent of the file."""
 
     def __init__(self, packed: index_parser.Packed) -> None:
         self._packed = packed
-        self._chosen: dict[tuple[str, str], Entry] = {}
+        self._chosen: LRU[Entry] = LRU(_MAX_REMEMBERED_CHOICES)
         self.size = sum(len(rows) + len(name) + 150 for name, rows in packed.items())
 
     @classmethod
@@ -48,18 +50,16 @@ class Index:
             if path.stat().st_size <= _THREAD_MAX_BYTES:
                 return cls(await asyncio.to_thread(index_parser.parse, path))
             return cls(await _parse_in_process(path))
-        except (index_parser.InvalidIndex, OSError) as error:
+        except (index_parser.InvalidIndex, process.ProcessError, OSError) as error:
             message = f"cannot read the index: {error}"
             raise errors.SourceError(errors.INDEXATION_FAILED, message) from None
 
     async def choose(self, name: str, wanted: str) -> Entry:
         """The entry with exactly that version, else the highest and latest within the range."""
-        if (name, wanted) not in self._chosen:
+        if (entry := self._chosen.get((name, wanted))) is None:
             entry = await asyncio.to_thread(self._choose, name, wanted)
-            if len(self._chosen) >= _MAX_REMEMBERED_CHOICES:
-                self._chosen.clear()
-            self._chosen[name, wanted] = entry
-        return self._chosen[name, wanted]
+            self._chosen.put((name, wanted), entry)
+        return entry
 
     def entries(self, name: str) -> list[Entry]:
         return [Entry(*row[:3]) for row in self._rows(name)]
@@ -135,25 +135,16 @@ def _invalid_reference(message: str) -> errors.SourceError:
 
 
 async def _parse_in_process(path: Path) -> index_parser.Packed:
-    process = await asyncio.create_subprocess_exec(
-        *with_parent_death_signal(sys.executable),
-        *("-P", index_parser.__file__, path),
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-    )
+    command: list[str | Path] = [sys.executable, "-P", index_parser.__file__, path]
     try:
-        output, problem = await asyncio.wait_for(process.communicate(), _PARSE_TIMEOUT_SECONDS)
+        async with asyncio.timeout(_PARSE_TIMEOUT_SECONDS):
+            finished = await process.run(command, environment=os.environ)
     except TimeoutError:
         raise index_parser.InvalidIndex(f"parsing took over {_PARSE_TIMEOUT_SECONDS}s") from None
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-    if process.returncode:
-        lines = problem.decode(errors="replace").splitlines()
+    if finished.returncode:
+        lines = finished.stderr.decode(errors="replace").splitlines()
         raise index_parser.InvalidIndex(
-            lines[-1] if lines else f"the parser ended with status {process.returncode}"
+            lines[-1] if lines else f"the parser ended with status {finished.returncode}"
         )
-    packed: index_parser.Packed = marshal.loads(output)
+    packed: index_parser.Packed = marshal.loads(finished.stdout)
     return packed

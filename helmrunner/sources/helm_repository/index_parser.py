@@ -1,4 +1,4 @@
-"""Reducing a Helm repository's index to the version, URL, digest and time of each entry.
+"""Reduces a Helm repository's index to the version, URL, digest and time of each entry.
 
 It reads one entry at a time. Run as a program it writes the result to standard output, which
 keeps a large index off the controller's interpreter lock and out of its memory.
@@ -37,7 +37,7 @@ def parse(path: Path) -> Packed:
         try:
             return _pack(_Stream(file).charts())
         except yaml.YAMLError as error:
-            # The error's own text would quote the content.
+            # Build our own message, because the error's text would quote the content.
             mark = getattr(error, "problem_mark", None)
             where = f" at line {mark.line + 1}" if mark else ""
             problem = f"invalid YAML{where}: {getattr(error, 'problem', 'unreadable')}"
@@ -49,7 +49,7 @@ def parse(path: Path) -> Packed:
 
 
 def _json_charts(text: str) -> Iterable[tuple[Any, Any]]:
-    """For the little JSON that is not YAML too, such as escaped surrogate pairs."""
+    """Reads JSON that is not valid YAML, such as JSON with escaped surrogate pairs."""
     try:
         document = orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -79,7 +79,7 @@ def _pack(charts: Iterable[tuple[Any, Iterable[Any]]]) -> Packed:
 
 
 def _row(entry: Any) -> tuple[str, ...]:
-    """Empty for a broken entry."""
+    """The entry's version, URL, digest and time, or nothing if it is malformed."""
     if not isinstance(entry, dict):
         return ()
     version, locations = entry.get("version"), entry.get("urls")
@@ -95,7 +95,7 @@ def _row(entry: Any) -> tuple[str, ...]:
 
 
 class _Printable:
-    """One stray control character in a description would make the whole index unreadable."""
+    """Replaces control characters, as a single one would make the whole index invalid YAML."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file

@@ -1,4 +1,4 @@
-"""Fetching indexes and charts from Helm repositories, over HTTP or in a registry."""
+"""Fetches indexes and charts from Helm repositories, over HTTP or in a registry."""
 
 import asyncio
 import contextlib
@@ -9,15 +9,15 @@ from helmrunner.api.sources import HelmRepository
 from helmrunner.api.sources.common import IdentityVerification
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
-from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.sources import cache, credentials, errors, urls
 from helmrunner.sources.cache import Cache, Scope, Stored
 from helmrunner.sources.helm_repository.index import Entry, Index
 from helmrunner.sources.http import Access, Http
 from helmrunner.sources.lookup import Lookup
-from helmrunner.sources.oci import pull_secrets, reference, registry, verification
+from helmrunner.sources.oci import charts, pull_secrets, reference, verification
 from helmrunner.sources.oci.charts import MAX_CHART_BYTES, PulledChart, RegistryCharts, layer_of
 from helmrunner.sources.oci.registry import Registries, RemoteRepository
+from helmrunner.sources.provider import timeout_of
 
 MAX_INDEX_BYTES = 256 * 2**20
 _INDEX_MEMORY_BYTES = 32 * 2**20
@@ -47,14 +47,14 @@ class HelmRepositories:
         self._chart_downloads: SingleFlight[Stored] = SingleFlight()
 
     async def close(self) -> None:
-        for flights in (self._chart_downloads, self._index_loads, self._index_downloads):
-            await flights.cancel()
+        for calls in (self._chart_downloads, self._index_loads, self._index_downloads):
+            await calls.cancel()
         await self._registry_charts.close()
         await self._verifier.close()
         await self._registries.close()
 
     async def fetch_index(self, repository: HelmRepository) -> Stored:
-        """Asks the server, with the Secrets as they are now."""
+        """Fetches the index from the server, with the current Secrets."""
         return (await self._refresh(repository))[0]
 
     async def pull(
@@ -71,14 +71,12 @@ class HelmRepositories:
         """
         if repository.spec.type == "oci":
             trust = await self._verifier.trust(verify, repository.metadata.namespace)
-            try:
+            action = f"failed to pull chart '{name}' version '{wanted or '*'}'"
+            with errors.step(action, reason=errors.CHART_PULL_ERROR):
                 remote = await self._connect(repository, name)
                 return await self._registry_charts.pull(
                     remote, _scope(repository), wanted, trust=trust
                 )
-            except errors.SourceError as error:
-                action = f"failed to pull chart '{name}' version '{wanted or '*'}'"
-                raise error.within(action, reason=errors.CHART_PULL_ERROR) from error
         if verify:
             raise verification.unsupported(
                 "spec.verify on a HelmRepository that is not of type oci"
@@ -95,8 +93,7 @@ class HelmRepositories:
     ) -> contextlib.AbstractAsyncContextManager[Path]:
         async def restore() -> None:
             if (await self.fetch_index(repository)).digest != digest:
-                message = f"the repository no longer serves the index {digest}"
-                raise errors.SourceError(errors.FAILED, message)
+                raise errors.failed(f"the repository no longer serves the index {digest}")
 
         return self._files.open(_index_scope(repository), digest, restore)
 
@@ -125,7 +122,7 @@ class HelmRepositories:
     async def manifest_of(
         self, repository: HelmRepository, name: str, version: str, digest: str
     ) -> tuple[RemoteRepository, str]:
-        """The registry, and what a signature of the chart file with this digest would name."""
+        """The registry, and the digest of the chart's manifest, which a signature names."""
         remote = await self._connect(repository, name)
         async with remote.deadline():
             manifest = await remote.resolve(reference.checked_tag(version))
@@ -135,7 +132,7 @@ class HelmRepositories:
         return remote, manifest
 
     async def _index(self, repository: HelmRepository) -> Index:
-        """The index that the status names if it is at hand, and otherwise the current one."""
+        """The index that the status names if it is cached, and otherwise the current one."""
         scope = _index_scope(repository)
         latest = None if self._fresh else self._latest.get(scope)
         artifact = repository.status.artifact
@@ -172,24 +169,21 @@ class HelmRepositories:
         access = await self._access(repository)
         latest = self._latest.get(scope)
         known = await self._cached_index(scope, latest.file.digest) if latest else None
-        try:
-            with self._files.incoming() as path:
-                response = await self._http.download(
-                    urls.below(repository.spec.url, "index.yaml"),
-                    path,
-                    max_bytes=MAX_INDEX_BYTES,
-                    timeout=_timeout(repository),
-                    access=access,
-                    unless=latest.validators if latest and known else None,
-                    compressed=True,
-                )
-                if latest and known and not response.modified:
-                    return latest.file, known
-                file = await cache.measure(path)
-                index = await self._parse(scope, file.digest, path)
-                await self._files.keep(scope, path, file.digest)
-        except errors.SourceError as error:
-            raise error.within("failed to fetch Helm repository index") from error
+        with errors.step("failed to fetch Helm repository index"), self._files.incoming() as path:
+            response = await self._http.download(
+                urls.below(repository.spec.url, "index.yaml"),
+                path,
+                max_bytes=MAX_INDEX_BYTES,
+                timeout=_timeout(repository),
+                access=access,
+                unless=latest.validators if latest and known else None,
+                compressed=True,
+            )
+            if latest and known and not response.modified:
+                return latest.file, known
+            file = await cache.measure(path)
+            index = await self._parse(scope, file.digest, path)
+            await self._files.keep(scope, path, file.digest)
         self._latest.put(scope, _Latest(file, response.validators))
         return file, index
 
@@ -201,11 +195,9 @@ class HelmRepositories:
             digest = entry.digest or self._unlisted_digests.get(key)
             if digest and (file := await self._files.stored(scope, digest)):
                 return file
-            try:
+            action = f"failed to download chart '{name}' version '{entry.version}'"
+            with errors.step(action, reason=errors.CHART_PULL_ERROR):
                 file = await self._download_chart(repository, scope, entry)
-            except errors.SourceError as error:
-                action = f"failed to download chart '{name}' version '{entry.version}'"
-                raise error.within(action, reason=errors.CHART_PULL_ERROR) from error
             if not entry.digest:
                 self._unlisted_digests.put(key, file.digest)
             return file
@@ -218,35 +210,28 @@ class HelmRepositories:
         if entry.url.startswith("oci://"):
             return await self._download_listed(repository, scope, entry)
         url = urls.below(repository.spec.url, entry.url)
-        at_home = urls.origin(repository.spec.url).covers(urls.origin(url))
+        same_origin = urls.origin(repository.spec.url).covers(urls.origin(url))
         access = await self._access(repository)
+        if not (same_origin or repository.spec.pass_credentials):
+            access = access.anonymous()
         with self._files.incoming() as path:
             await self._http.download(
-                url,
-                path,
-                max_bytes=MAX_CHART_BYTES,
-                timeout=_timeout(repository),
-                access=access
-                if at_home or repository.spec.pass_credentials
-                else access.anonymous(),
+                url, path, max_bytes=MAX_CHART_BYTES, timeout=_timeout(repository), access=access
             )
             file = await cache.measure(path, expected=entry.digest)
-            try:
-                await asyncio.to_thread(Chart.read, path)
-            except ChartError as error:
-                raise errors.SourceError(errors.FAILED, str(error)) from error
+            await charts.check_chart(path)
             await self._files.keep(scope, path, file.digest)
         return file
 
     async def _download_listed(
         self, repository: HelmRepository, scope: Scope, entry: Entry
     ) -> Stored:
-        """The registry never gets the index's login or client certificate."""
+        """Pulls an `oci://` entry, without the index's login or client certificate."""
         where, version = reference.split(entry.url)
         remote = self._registries.connect(
             where,
             pull_secrets.Identity((await self._access(repository)).anonymous()),
-            # Whoever can tamper with plain HTTP could already have rewritten such an index.
+            # An index on plain HTTP allows it too, as an attacker could rewrite that anyway.
             insecure=repository.spec.insecure or repository.spec.url.startswith("http://"),
             timeout=_timeout(repository),
         )
@@ -279,13 +264,12 @@ def _check(repository: HelmRepository) -> None:
     if repository.spec.type == "oci":
         return  # Its URL is checked together with the chart's name.
     if repository.spec.url.startswith("oci://"):
-        message = "an oci:// URL needs spec.type: oci"
-        raise errors.SourceError(errors.URL_INVALID, message, retryable=False)
+        raise errors.invalid_url("an oci:// URL needs spec.type: oci")
     urls.origin(repository.spec.url)
 
 
 def _scope(repository: HelmRepository) -> Scope:
-    """Public repositories share by URL. What took a Secret to fetch is for that object alone.
+    """Public repositories share files by URL. Files fetched with a Secret belong to one object.
 
     The Secret's content plays no part, so that rotating it during an outage loses nothing.
     """
@@ -298,10 +282,9 @@ def _scope(repository: HelmRepository) -> Scope:
 
 def _index_scope(repository: HelmRepository) -> Scope:
     if repository.spec.type == "oci":
-        message = "a HelmRepository of type oci has no index"
-        raise errors.SourceError(errors.FAILED, message, retryable=False)
+        raise errors.failed("a HelmRepository of type oci has no index", retryable=False)
     return replace(_scope(repository), suffix=".yaml")
 
 
 def _timeout(repository: HelmRepository) -> float:
-    return registry.timeout_of(repository.spec.timeout)
+    return timeout_of(repository.spec.timeout)

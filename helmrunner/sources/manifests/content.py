@@ -11,14 +11,13 @@ from pathlib import Path
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.api.sources import Source
-from helmrunner.helm import chart as charts
-from helmrunner.helm.chart import Chart
+from helmrunner.helm.chart import Chart, metadata_of, pack
 from helmrunner.release.chart import from_folder
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart.source import artifact_of
 from helmrunner.release.objects import manifest
 from helmrunner.sources.artifacts import Artifacts
-from helmrunner.sources.manifests import folder as folders
 from helmrunner.sources.manifests.errors import ManifestError
+from helmrunner.sources.manifests.folder import build
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _WORD = re.compile(rb"[a-z0-9][-a-z0-9.]*")
@@ -38,10 +37,10 @@ class UnreadableFolder(Exception):
 async def read(
     artifacts: Artifacts, source: Source, folder: str, *, kustomize: Path
 ) -> FolderContent:
-    revision = chart_source_module.artifact_of(source).revision
+    revision = artifact_of(source).revision
     async with artifacts.extracted(source) as root:
         try:
-            objects = await folders.build(root, folder, kustomize=kustomize)
+            objects = await build(root, folder, kustomize=kustomize)
         except ManifestError as error:
             where = f"{source.kind} '{source.key}' at {revision}"
             raise UnreadableFolder(f"cannot read the manifests of {where}: {error}") from None
@@ -50,17 +49,15 @@ async def read(
 
 @contextlib.asynccontextmanager
 async def as_chart(content: FolderContent, release: HelmRelease) -> AsyncIterator[Chart]:
-    # Helm adopts a CRD that was applied ahead of it only if it bears the release's marks.
+    # Helm adopts a CRD that was applied ahead of it only if it has the release's metadata.
     crds = tuple(
         manifest.marked_for(crd, release) for crd in from_folder.needed_crds(content.objects)
     )
 
     def write(path: Path) -> Chart:
         files = from_folder.files(content.objects, revision=content.revision)
-        path.write_bytes(charts.pack(from_folder.NAME, files))
-        return Chart(
-            path, charts.metadata_of(files), has_crds=False, crds_ahead=crds, has_schema=False
-        )
+        path.write_bytes(pack(from_folder.NAME, files))
+        return Chart(path, metadata_of(files), has_crds=False, crds_ahead=crds, has_schema=False)
 
     with tempfile.TemporaryDirectory(prefix="helmrunner-chart-") as directory:
         yield await asyncio.to_thread(write, Path(directory, "chart.tgz"))

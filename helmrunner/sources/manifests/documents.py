@@ -1,4 +1,4 @@
-"""YAML and JSON files as people save them. Everything here blocks."""
+"""Reads YAML and JSON files, with errors that name the line. These functions block."""
 
 import json
 import re
@@ -12,14 +12,14 @@ from helmrunner.sources.manifests.errors import EncryptedError, ManifestError
 
 MAX_FILE_BYTES = 32 * 2**20
 
-# Every format that SOPS writes holds at least its checksum in this form.
+# Every format that SOPS writes has at least its checksum in this form.
 _CIPHERTEXT = re.compile(r"ENC\[AES256_GCM,data:[\w+/=\\]*,iv:[\w+/=\\]+,tag:")
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _OTHER_BREAK = re.compile(r"\r\n?|[\x85\u2028\u2029](?=---\s)|(?<=\n---)[\x85\u2028\u2029]")
 _JSON_ONLY = re.compile(
     r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|[\t\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
 )
-_SLIPS = (
+_TYPOS = (
     (re.compile(r"^ *\t"), "is indented with a tab"),
     (re.compile("[:-]\xa0|^ *\xa0"), "has a no-break space"),
     (re.compile(r"^```"), "is a Markdown fence"),
@@ -51,9 +51,9 @@ class Document:
     def error(self, problem: str, *path: str | int) -> ManifestError:
         return ManifestError(f"{self.file}:{self.line_of(*path)}: {problem}")
 
-    def slip(self) -> str:
-        """A remark on a typing slip that may have kept this from being a mapping."""
-        return _slip(self._text, self.line)
+    def typo_hint(self) -> str:
+        """A hint at a typo that may have kept the document from being a mapping."""
+        return _typo_hint(self._text, self.line)
 
     def items(self) -> list["Document"]:
         """The entries of a `kind: List`, as documents."""
@@ -100,7 +100,7 @@ def decode(content: bytes, name: str) -> str:
     except UnicodeDecodeError as error:
         line = content[: error.start].decode(encoding, errors="replace").count("\n") + 1
         raise ManifestError(f"{name}:{line}: not valid text; save the file as UTF-8") from None
-    # kustomize splits documents at line feeds only, and silently drops all but the first of a part.
+    # Use line feeds only: kustomize splits at nothing else, and would silently drop documents.
     text = _OTHER_BREAK.sub("\n", text)
     if not text.lstrip().startswith(("{", "[")):
         return text
@@ -125,7 +125,7 @@ def parse(
     except yaml.YAMLError as error:
         place = name if error.line is None else f"{name}:{error.line}"
         raise ManifestError(
-            f"{place}: invalid YAML: {error.problem}{_slip(text, error.line)}"
+            f"{place}: invalid YAML: {error.problem}{_typo_hint(text, error.line)}"
         ) from None
     lines: dict[yaml.FieldPath, int] = {}
     for path, line in yaml.outline(text, depth=3):
@@ -147,11 +147,11 @@ def parse(
     ]
 
 
-def _slip(text: str, line: int | None) -> str:
-    """What the parser's message leaves unsaid about this line or the one above."""
+def _typo_hint(text: str, line: int | None) -> str:
+    """A hint at a common typo in this line or the one above, which the parser does not name."""
     lines = text.split("\n")
     for number in (line, line - 1) if line else ():
-        for pattern, remark in _SLIPS:
+        for pattern, remark in _TYPOS:
             if 0 < number <= len(lines) and pattern.search(lines[number - 1]):
                 return f" (line {number} {remark})"
     return ""

@@ -39,7 +39,7 @@ KUSTOMIZATION: Shape = {
     "validators": Role.PLUGIN,
 }
 
-# What is compiled into kustomize, less the generator that runs Helm.
+# kustomize's built-in plugins, except the generator that runs Helm.
 BUILTINS: dict[str, Shape] = {
     "AnnotationsTransformer": {},
     "ConfigMapGenerator": _GENERATOR,
@@ -61,7 +61,7 @@ BUILTINS: dict[str, Shape] = {
 
 HELM = ("helmcharts", "helmglobals", "helmchartinflationgenerator")
 
-# A field that a later kustomize adds might name a file, so it is refused until it is listed.
+# A field that a later kustomize adds might name a file, so unlisted fields are refused.
 KNOWN = (
     *("apiVersion", "kind", "metadata", "buildMetadata", "sortOptions", "openapi"),
     *("resources", "bases", "components", "crds", "configurations"),

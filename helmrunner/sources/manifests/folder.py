@@ -42,7 +42,7 @@ async def read(
         _limit(found)
     if not found:
         raise ManifestError(f"folder '{tree.name(top)}' holds no Kubernetes object", absent=True)
-    await asyncio.to_thread(objects.refuse_twins, found)
+    await asyncio.to_thread(objects.refuse_duplicates, found)
     return found
 
 

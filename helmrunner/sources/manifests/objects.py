@@ -1,6 +1,6 @@
-"""Telling Kubernetes objects from unrelated documents, and both from damaged ones.
+"""Tells Kubernetes objects from unrelated documents, and both from damaged ones.
 
-A document that is passed over gets its object pruned, so any doubt is an error.
+A skipped document gets its object pruned, so any doubt is an error.
 """
 
 import difflib
@@ -13,7 +13,7 @@ from helmrunner.sources.manifests.errors import ManifestError
 
 
 def among(documents: list[Document]) -> list[Document]:
-    """The objects of one file, with lists opened. A file of unrelated mappings has none."""
+    """The objects of one file, with lists expanded. A file of unrelated mappings has none."""
     if all(_is_unrelated(document.body) for document in documents):
         return []
     # Beside an object, an unrelated mapping may be its other half, cut off by a stray `---`.
@@ -21,12 +21,14 @@ def among(documents: list[Document]) -> list[Document]:
 
 
 def required(documents: Iterable[Document]) -> Iterator[Document]:
-    """The objects, with lists opened, of documents that may be nothing else."""
+    """The objects, with lists expanded, of documents that must all be objects."""
     for document in documents:
         body = document.body
         if not isinstance(body, dict):
             shape = "a list" if isinstance(body, list) else "a single value"
-            raise document.error(f"expected a Kubernetes object, found {shape}{document.slip()}")
+            raise document.error(
+                f"expected a Kubernetes object, found {shape}{document.typo_hint()}"
+            )
         if not body:
             continue
         _require_text(document, "apiVersion")
@@ -47,13 +49,13 @@ def required(documents: Iterable[Document]) -> Iterator[Document]:
         yield document
 
 
-def refuse_twins(documents: Iterable[Document]) -> None:
+def refuse_duplicates(documents: Iterable[Document]) -> None:
     first: dict[tuple[str, ...], Document] = {}
     for document in documents:
         id_ = ObjectId.of(document.body)
-        twin = first.setdefault((id_.group, id_.kind, id_.namespace, id_.name), document)
-        if twin is not document:
-            raise ManifestError(f"{document.place}: {id_} is already defined at {twin.place}")
+        original = first.setdefault((id_.group, id_.kind, id_.namespace, id_.name), document)
+        if original is not document:
+            raise ManifestError(f"{document.place}: {id_} is already defined at {original.place}")
 
 
 def _is_unrelated(body: Any) -> bool:

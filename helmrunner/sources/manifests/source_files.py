@@ -17,7 +17,7 @@ class SourceFiles:
         self.confined = confined
         """Nothing outside the root is read, and nothing is fetched."""
         self.keep_ciphertext = keep_ciphertext
-        """What SOPS encrypted is read as it stands, and the caller must look out for it."""
+        """Files that SOPS encrypted are read as they are, and the caller must check for them."""
         self._files = 0
         self._bytes = 0
 

@@ -1,7 +1,7 @@
 """A checked copy of a kustomization and of everything it refers to.
 
-kustomize only ever sees this copy, in which each reference is one that we wrote. So no
-spelling that it reads differently from us can take it to another file or to the network.
+kustomize only ever sees this copy, in which each reference is one that we wrote. So even a
+reference that it parses differently from us cannot reach another file or the network.
 """
 
 import difflib
@@ -28,7 +28,7 @@ class _Reference:
     document: Document
     path: yaml.FieldPath
     folder: Path
-    """What it is relative to."""
+    """The folder that the reference is relative to."""
 
     def error(self, problem: str) -> ManifestError:
         field = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.path)
@@ -39,7 +39,7 @@ class _Reference:
 
 
 class StagingArea:
-    """Blocks. The user's own files are never written to."""
+    """Copies kustomizations into a directory, and never changes the originals. It blocks."""
 
     def __init__(self, tree: SourceFiles, directory: Path) -> None:
         self._tree = tree
@@ -122,7 +122,7 @@ class StagingArea:
         if path is None or (self._tree.confined and value.startswith("/")):
             raise at.error("leads outside the source")
         if not os.path.lexists(path):
-            # The value itself may be a misplaced literal, or a URL with a password.
+            # Quote only a plain path: the value may be a misplaced secret, or a URL with a login.
             named = f": {self._tree.name(path)}" if re.fullmatch(r"[\w./ -]+", value) else ""
             raise at.error(f"does not exist{named}")
         return path
@@ -142,7 +142,7 @@ class StagingArea:
             raise at.error("names a kustomization's file; name its folder")
         elif path not in self._done:
             text = self._tree.text(path)
-            objects.refuse_twins(objects.required(self._tree.parse(text, name)))
+            objects.refuse_duplicates(objects.required(self._tree.parse(text, name)))
             _write(self._mirror(path), text.encode())
             self._done.add(path)
         return self._relative(self._mirror(path), at)
@@ -177,7 +177,7 @@ class StagingArea:
         if _is_inline(value):
             found = self._parse_inline(value, at)
         elif (path := self._locate(value, at)).is_dir():
-            # Its kustomization could patch any path into a configuration after our check.
+            # A folder's kustomization could patch any path into a configuration after our check.
             raise at.error("is a folder; list its files instead")
         else:
             found = self._tree.read(path)
@@ -200,14 +200,14 @@ class StagingArea:
         return self._directory / "source" / path.relative_to(top)
 
     def _extra(self, content: bytes, at: _Reference) -> str:
-        """Each use gets its own copy, which can replace no other file."""
+        """Writes a numbered copy for one reference, so that it cannot replace another file."""
         self._extras += 1
         path = self._directory / str(self._extras)
         _write(path, content)
         return self._relative(path, at)
 
     def _relative(self, path: Path, at: _Reference) -> str:
-        # Nothing that starts with "./" is taken for a URL.
+        # kustomize never takes a path that starts with "./" for a URL.
         return "./" + os.path.relpath(path, self._mirror(at.folder))
 
 

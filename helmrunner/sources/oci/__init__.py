@@ -1,1 +1,1 @@
-"""Pulling charts and artifacts from OCI registries, and checking their signatures."""
+"""Pulls charts and artifacts from OCI registries, and verifies their signatures."""

@@ -1,7 +1,8 @@
-"""Pulling Helm charts from a registry."""
+"""Pulls Helm charts from a registry."""
 
 import asyncio
 from dataclasses import dataclass
+from pathlib import Path
 
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.helm.chart import Chart, ChartError
@@ -22,7 +23,7 @@ class PulledChart:
     version: str
     file: Stored
     verified: str = ""
-    """What a check of the signature found, if one was asked for."""
+    """The result of signature verification, if it was asked for."""
 
 
 class RegistryCharts:
@@ -52,7 +53,7 @@ class RegistryCharts:
     async def pull_listed(
         self, remote: RemoteRepository, scope: Scope, tag_or_digest: str, *, expected: str
     ) -> Stored:
-        """For an index entry. Indexes give the digest of the chart, of its manifest, or none."""
+        """Pulls an index entry's chart. `expected` is its digest, its manifest's, or empty."""
         async with remote.deadline():
             digest = tag_or_digest if ":" in tag_or_digest else await remote.resolve(tag_or_digest)
             layer = await layer_of(remote, digest)
@@ -62,7 +63,7 @@ class RegistryCharts:
                 return await self.download(remote, scope, expected)  # The tag may have moved.
             except StatusError:
                 message = f"digest mismatch: expected {expected}, the registry has {layer}"
-                raise errors.SourceError(errors.FAILED, message) from None
+                raise errors.failed(message) from None
 
     async def download(self, remote: RemoteRepository, scope: Scope, layer: str) -> Stored:
         async def obtain() -> Stored:
@@ -70,14 +71,18 @@ class RegistryCharts:
                 return file
             with self._files.incoming() as path:
                 file = await remote.download(layer, path, max_bytes=MAX_CHART_BYTES)
-                try:
-                    await asyncio.to_thread(Chart.read, path)
-                except ChartError as error:
-                    raise errors.SourceError(errors.FAILED, str(error)) from error
+                await check_chart(path)
                 await self._files.keep(scope, path, layer)
             return file
 
         return await self._downloads.share((scope, layer, remote.timeout), obtain)
+
+
+async def check_chart(path: Path) -> None:
+    try:
+        await asyncio.to_thread(Chart.read, path)
+    except ChartError as error:
+        raise errors.failed(str(error)) from error
 
 
 async def layer_of(remote: RemoteRepository, digest: str) -> str:
@@ -85,7 +90,7 @@ async def layer_of(remote: RemoteRepository, digest: str) -> str:
     if layer := manifest.layer(*_CHART_LAYERS):
         return layer.digest
     message = f"{remote.repository}@{digest} is not a Helm chart: it has {manifest.media_types()}"
-    raise errors.SourceError(errors.FAILED, message)
+    raise errors.failed(message)
 
 
 async def _choose(remote: RemoteRepository, wanted: str) -> str:
@@ -100,5 +105,5 @@ async def _choose(remote: RemoteRepository, wanted: str) -> str:
             index.choose_version, remote.repository.name.rpartition("/")[2], published, wanted
         )
     except errors.SourceError as error:
-        # No index will announce the version once it is pushed.
+        # Make the error retryable, as no index update will follow when the version is pushed.
         raise errors.SourceError(error.reason, str(error)) from None

@@ -1,4 +1,4 @@
-"""Checking cosign signatures against public keys. No transparency log is consulted."""
+"""Checks cosign signatures against public keys. No transparency log is consulted."""
 
 import base64
 import enum
@@ -19,7 +19,7 @@ PublicKey = ec.EllipticCurvePublicKey | rsa.RSAPublicKey | ed25519.Ed25519Public
 MAX_SIGNATURES = 100
 _SIGNATURE_ANNOTATION = "dev.cosignproject.cosign/signature"
 _BUNDLE_TYPE = "application/vnd.dev.sigstore.bundle"
-_UNTOLD_TYPES = ("", "application/vnd.oci.empty.v1+json")
+_UNKNOWN_TYPES = ("", "application/vnd.oci.empty.v1+json")
 """Some registries list a referrer under the type of its configuration, or under none."""
 _STATEMENT_TYPE = "application/vnd.in-toto+json"
 _SIGNATURE_PREDICATE = "https://sigstore.dev/cosign/sign/v1"
@@ -48,13 +48,13 @@ async def check_signatures(
     remote: RemoteRepository, digest: str, keys: Sequence[PublicKey]
 ) -> SignatureStatus:
     best = SignatureStatus.UNSIGNED
-    async for verdict in _verdicts(remote, digest, keys):
-        if (best := max(best, verdict)) is SignatureStatus.VERIFIED:
+    async for result in _results(remote, digest, keys):
+        if (best := max(best, result)) is SignatureStatus.VERIFIED:
             break
     return best
 
 
-async def _verdicts(
+async def _results(
     remote: RemoteRepository, digest: str, keys: Sequence[PublicKey]
 ) -> AsyncIterator[SignatureStatus]:
     classic = await remote.tagged(f"{digest.replace(':', '-')}.sig")
@@ -65,7 +65,7 @@ async def _verdicts(
         referrer
         for referrer in await remote.referrers(digest)
         if referrer.artifact_type.startswith(_BUNDLE_TYPE)
-        or referrer.artifact_type in _UNTOLD_TYPES
+        or referrer.artifact_type in _UNKNOWN_TYPES
     ]
     for referrer in candidates[::-1][:MAX_SIGNATURES]:
         layers = (await remote.manifest(referrer.digest)).layers
@@ -76,7 +76,7 @@ async def _verdicts(
 def check_payload(
     payload: bytes, signature: str, digest: str, keys: Sequence[PublicKey]
 ) -> SignatureStatus:
-    """The classic format. It names no key, so an altered signature can look like a stranger's."""
+    """Checks the classic format. It names no key, so an altered signature can give WRONG_KEY."""
     try:
         raw = base64.b64decode(signature, validate=True)
         named = orjson.loads(payload)["critical"]["image"]["docker-manifest-digest"]
@@ -84,13 +84,13 @@ def check_payload(
         return SignatureStatus.BAD_SIGNATURE
     if named != digest:
         return SignatureStatus.BAD_SIGNATURE
-    if any(_made(key, raw, payload) for key in keys):
+    if any(_verifies(key, raw, payload) for key in keys):
         return SignatureStatus.VERIFIED
     return SignatureStatus.WRONG_KEY if _is_well_formed(raw) else SignatureStatus.BAD_SIGNATURE
 
 
 def check_bundle(content: bytes, digest: str, keys: Sequence[PublicKey]) -> SignatureStatus:
-    """A Sigstore bundle: a signed statement about the digest, and a hint at the key."""
+    """Checks a Sigstore bundle: a signed statement about the digest, and a hint at the key."""
     algorithm, _, checksum = digest.partition(":")
     try:
         bundle = orjson.loads(content)
@@ -98,9 +98,7 @@ def check_bundle(content: bytes, digest: str, keys: Sequence[PublicKey]) -> Sign
         payload = base64.b64decode(envelope["payload"])
         statement = orjson.loads(payload)
         if statement["predicateType"] != _SIGNATURE_PREDICATE:
-            return (
-                SignatureStatus.UNSIGNED
-            )  # An attestation, such as a failed scan, approves nothing.
+            return SignatureStatus.UNSIGNED  # An attestation, such as a scan, is no signature.
         named = [subject["digest"].get(algorithm) for subject in statement["subject"]]
         signatures = [base64.b64decode(each["sig"]) for each in envelope["signatures"][:10]]
         if envelope["payloadType"] != _STATEMENT_TYPE or checksum not in named:
@@ -110,14 +108,14 @@ def check_bundle(content: bytes, digest: str, keys: Sequence[PublicKey]) -> Sign
         return SignatureStatus.BAD_SIGNATURE
     kind = _STATEMENT_TYPE.encode()
     signed = b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
-    if any(_made(key, signature, signed) for key in keys for signature in signatures):
+    if any(_verifies(key, signature, signed) for key in keys for signature in signatures):
         return SignatureStatus.VERIFIED
     if hint in [_hint_of(key) for key in keys] or not any(map(_is_well_formed, signatures)):
         return SignatureStatus.BAD_SIGNATURE
     return SignatureStatus.WRONG_KEY
 
 
-def _made(key: PublicKey, signature: bytes, data: bytes) -> bool:
+def _verifies(key: PublicKey, signature: bytes, data: bytes) -> bool:
     if isinstance(key, rsa.RSAPublicKey):
         ways: list[tuple[Any, ...]] = [(padding.PKCS1v15(), hashes.SHA256())]
     elif isinstance(key, ec.EllipticCurvePublicKey):
@@ -136,7 +134,7 @@ def _made(key: PublicKey, signature: bytes, data: bytes) -> bool:
 
 
 def _is_well_formed(signature: bytes) -> bool:
-    """Whether some key could have made it: Ed25519 and RSA by length, ECDSA by structure."""
+    """Whether it can be a signature: Ed25519 and RSA by length, ECDSA by structure."""
     if len(signature) in (64, 256, 384, 512):
         return True
     try:

@@ -19,7 +19,7 @@ ACCEPTED = ", ".join(
 )
 
 
-class Wire(pydantic.BaseModel):
+class RegistryModel(pydantic.BaseModel):
     """JSON from a registry. Unknown fields are ignored, and null counts as absent."""
 
     model_config = pydantic.ConfigDict(alias_generator=to_camel, frozen=True)
@@ -30,15 +30,15 @@ class Wire(pydantic.BaseModel):
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
-W = TypeVar("W", bound=Wire)
+W = TypeVar("W", bound=RegistryModel)
 
 
-class Platform(Wire):
+class Platform(RegistryModel):
     os: str = ""
     architecture: str = ""
 
 
-class Descriptor(Wire):
+class Descriptor(RegistryModel):
     digest: str = pydantic.Field(pattern=f"^({reference.DIGEST.pattern})$")
     size: int = 0
     media_type: str = ""
@@ -47,7 +47,7 @@ class Descriptor(Wire):
     platform: Platform | None = None
 
 
-class Manifest(Wire):
+class Manifest(RegistryModel):
     layers: list[Descriptor] = []
     manifests: list[Descriptor] = []
     """Only an index has these."""
@@ -57,13 +57,13 @@ class Manifest(Wire):
         return next((each for each in self.layers if each.media_type in media_types), None)
 
     def default_child(self) -> Descriptor:
-        """The one that Flux takes, whatever machine it runs on."""
+        """The manifest of an index that Flux takes, whatever machine it runs on."""
         for child in self.manifests:
             platform = child.platform
             if platform is None or (platform.os, platform.architecture) == ("linux", "amd64"):
                 return child
         message = "the image index has no manifest for linux/amd64, and none without a platform"
-        raise errors.SourceError(errors.FAILED, message)
+        raise errors.failed(message)
 
     def media_types(self) -> str:
         found = dict.fromkeys(each.media_type[:100] for each in self.layers[:10])
@@ -74,8 +74,8 @@ def parse(model: type[W], body: bytes, what: str) -> W:
     try:
         return model.model_validate_json(body)
     except pydantic.ValidationError:
-        # Its text would quote the body, which may be a token.
-        raise errors.SourceError(errors.FAILED, f"the registry sent a malformed {what}") from None
+        # Drop the error, whose text would quote the body, which may be a token.
+        raise errors.failed(f"the registry sent a malformed {what}") from None
 
 
 def digest_of(body: bytes, *, like: str = "sha256:") -> str:

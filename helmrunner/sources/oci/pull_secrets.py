@@ -1,4 +1,4 @@
-"""Finding what a source presents to a registry."""
+"""Finds a source's registry credentials in its pull secrets."""
 
 import base64
 import fnmatch
@@ -28,7 +28,7 @@ class Identity:
 async def identity_of(
     lookup: Lookup, source: HelmRepository | OCIRepository, repository: Repository
 ) -> Identity:
-    """From the first Secret that has an entry for the repository; anonymous if none has."""
+    """The identity in the first Secret with an entry for the repository, or else anonymous."""
     spec, namespace = source.spec, source.metadata.namespace
     if spec.provider != "generic":
         raise errors.unsupported(
@@ -61,26 +61,26 @@ def identity_in(secret: Secret, repository: Repository) -> Identity | None:
         raise credentials.refused(secret.key, problem)
     try:
         entries = orjson.loads(current)["auths"] if current else orjson.loads(old or b"")
-        fitting = [(rank, key) for key in entries if (rank := _fit(key, repository))]
-        return _identity(entries[max(fitting)[1]]) if fitting else None
+        matching = [(rank, key) for key in entries if (rank := _rank(key, repository))]
+        return _identity(entries[max(matching)[1]]) if matching else None
     except (AttributeError, LookupError, TypeError, ValueError):
         raise credentials.refused(secret.key, "has a malformed Docker configuration") from None
 
 
-def _fit(key: str, repository: Repository) -> tuple[int, bool] | None:
-    """As the kubelet matches: a `*` stands for one label of the host, and a path is a prefix."""
+def _rank(key: str, repository: Repository) -> tuple[int, bool] | None:
+    """Ranks an entry as the kubelet does: `*` matches one label of the host, a path a prefix."""
     host, _, path = re.sub(r"^\w+://", "", key).partition("/")
     path = re.sub(r"^v[12](/|$)", "", path).strip("/")
     pattern, _, port = reference.canonical_host(host).partition(":")
     name, _, wanted_port = repository.host.partition(":")
     patterns, labels = pattern.split("."), name.split(".")
-    fits = (
+    matches = (
         port == wanted_port
         and len(patterns) == len(labels)
         and (pattern == name or all(map(fnmatch.fnmatchcase, labels, patterns)))
         and (not path or f"{repository.name}/".startswith(f"{path}/"))
     )
-    return (len(path), "*" not in host) if fits else None
+    return (len(path), "*" not in host) if matches else None
 
 
 def _identity(entry: dict[str, str]) -> Identity:

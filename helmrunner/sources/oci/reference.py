@@ -27,7 +27,7 @@ def canonical_host(host: str) -> str:
 
 
 def repository(url: str) -> Repository:
-    """From `oci://HOST/NAME`, which names no tag or digest."""
+    """Parses `oci://HOST/NAME`, which must have no tag or digest."""
     found, version = split(url)
     if version:
         raise _invalid(url, "it must not contain a tag or a digest")
@@ -35,7 +35,7 @@ def repository(url: str) -> Repository:
 
 
 def split(url: str) -> tuple[Repository, str]:
-    """The repository, and the digest, else the tag, else nothing."""
+    """The URL's repository, and its digest or else its tag, which may be empty."""
     if not url.startswith("oci://"):
         raise _invalid(url, "it must start with oci://")
     host, _, path = url.removeprefix("oci://").rstrip("/").partition("/")
@@ -54,16 +54,14 @@ def split(url: str) -> tuple[Repository, str]:
 
 def checked_digest(text: str) -> str:
     if not DIGEST.fullmatch(text):
-        message = f"'{text[:150]}' is not a sha256 or sha512 digest"
-        raise errors.SourceError(errors.FAILED, message, retryable=False)
+        raise errors.failed(f"'{text[:150]}' is not a sha256 or sha512 digest", retryable=False)
     return text
 
 
 def checked_tag(text: str) -> str:
-    """A tag cannot hold a `+`, so Helm stores it as `_`."""
+    """A tag cannot contain a `+`, so Helm stores it as `_`."""
     if not TAG.fullmatch(tag := text.replace("+", "_")):
-        message = f"'{text[:150]}' is not a valid tag"
-        raise errors.SourceError(errors.FAILED, message, retryable=False)
+        raise errors.failed(f"'{text[:150]}' is not a valid tag", retryable=False)
     return tag
 
 
@@ -72,11 +70,9 @@ def version_of(tag: str) -> str:
 
 
 def is_version(text: str) -> bool:
-    """All three numbers are needed: a tag such as `20240131` or `1.2` is no release."""
+    """Whether the text is a full semantic version, which `20240131` and `1.2` are not."""
     return bool(_VERSION.fullmatch(text))
 
 
 def _invalid(url: str, why: str) -> errors.SourceError:
-    shown = urls.redact(re.sub(r"@sha\d+:[0-9a-f]+$", "", url))
-    message = f"the URL '{shown}' is refused: {why}"
-    return errors.SourceError(errors.URL_INVALID, message, retryable=False)
+    return urls.refused(re.sub(r"@sha\d+:[0-9a-f]+$", "", url), why)

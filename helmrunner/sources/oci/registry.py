@@ -1,4 +1,4 @@
-"""Reading tags, manifests and blobs. Whatever has a digest is checked against it."""
+"""Reads tags, manifests and blobs from a registry, and checks them against their digests."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,6 @@ from pathlib import Path
 
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
-from helmrunner.formats import durations
 from helmrunner.sources import cache, errors, urls
 from helmrunner.sources.http import Document, Http, StatusError
 from helmrunner.sources.oci import manifests, reference
@@ -24,12 +23,12 @@ _REMEMBERED_SESSIONS = 5000
 _MANIFEST_MEMORY_BYTES = 8 * 2**20
 
 
-class _Tags(manifests.Wire):
+class _Tags(manifests.RegistryModel):
     tags: list[str] = []  # noqa: RUF012 (pydantic copies it)
 
 
 class Registries:
-    """What all sources share. Everything is kept by session, so never across identities."""
+    """The sessions and caches of all sources. Keys include the session, to separate identities."""
 
     def __init__(self, http: Http) -> None:
         self.http = http
@@ -113,7 +112,7 @@ class RemoteRepository:
             if not manifest.manifests:
                 return manifest
             digest = manifest.default_child().digest
-        raise errors.SourceError(errors.FAILED, "the image indexes are nested too deeply")
+        raise errors.failed("the image indexes are nested too deeply")
 
     async def tagged(self, tag: str) -> Manifest | None:
         try:
@@ -124,7 +123,7 @@ class RemoteRepository:
         return None
 
     async def referrers(self, digest: str) -> list[Descriptor]:
-        """From the referrers API, else from the tag that clients keep where it is missing."""
+        """Lists a digest's referrers by the referrers API, or else by the fallback tag."""
         try:
             pages = await self._pages(Manifest, f"referrers/{digest}", "list of referrers")
         except StatusError:
@@ -150,8 +149,7 @@ class RemoteRepository:
     async def _read_checked(self, folder: str, digest: str) -> bytes:
         body = (await self._read(f"{folder}/{reference.checked_digest(digest)}")).body
         if (found := manifests.digest_of(body, like=digest)) != digest:
-            message = f"digest mismatch: expected {digest}, downloaded {found}"
-            raise errors.SourceError(errors.FAILED, message)
+            raise errors.failed(f"digest mismatch: expected {digest}, downloaded {found}")
         return body
 
     async def _pages(self, model: type[manifests.W], path: str, what: str) -> list[manifests.W]:
@@ -164,7 +162,7 @@ class RemoteRepository:
             if not (path := page.next_url):
                 return pages
         limits = f"{MAX_PAGES} pages or {MAX_LISTING_BYTES >> 20} MiB"
-        raise errors.SourceError(errors.FAILED, f"the {what} is longer than {limits}")
+        raise errors.failed(f"the {what} is longer than {limits}")
 
     async def _read(
         self, path: str, *, method: str = "GET", max_bytes: int = MAX_DOCUMENT_BYTES
@@ -173,7 +171,7 @@ class RemoteRepository:
         url = urls.join(base, path)
         if not urls.origin(base).covers(urls.origin(url)):
             message = f"the registry continues a list on another host: {urls.redact(url)}"
-            raise errors.SourceError(errors.FAILED, message)
+            raise errors.failed(message)
         accept = manifests.ACCEPTED if path.startswith("manifests/") else "*/*"
         return await self.session.send(
             lambda access: self._shared.http.read(
@@ -186,10 +184,3 @@ class RemoteRepository:
             ),
             self.timeout,
         )
-
-
-def timeout_of(text: str) -> float:
-    try:
-        return durations.parse(text or "60s")
-    except ValueError as error:
-        raise errors.SourceError(errors.FAILED, f"spec.timeout: {error}", retryable=False) from None

@@ -1,8 +1,7 @@
-"""Making the artifact of an OCIRepository."""
+"""Fetches the artifact of an OCIRepository."""
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,14 +14,14 @@ from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import semver
 from helmrunner.sources import cache, errors
 from helmrunner.sources.cache import Cache, Scope, Stored
-from helmrunner.sources.files import archive, ignore, temp_dirs
+from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.http import Http
 from helmrunner.sources.lookup import Lookup
-from helmrunner.sources.oci import pull_secrets, reference, registry
+from helmrunner.sources.oci import pull_secrets, reference
 from helmrunner.sources.oci.manifests import Descriptor, Manifest
 from helmrunner.sources.oci.registry import Registries, RemoteRepository
 from helmrunner.sources.oci.verification import Verifier
-from helmrunner.sources.provider import Pulled
+from helmrunner.sources.provider import Pulled, timeout_of
 
 LAYER_OPERATION_FAILED = "OCIArtifactLayerOperationFailed"
 PULL_FAILED = "OCIArtifactPullFailed"
@@ -33,7 +32,7 @@ _REMEMBERED_BUILDS = 10_000
 
 @dataclass(frozen=True)
 class _Recipe:
-    """With the manifest's digest, all that decides an artifact's bytes."""
+    """The settings that, with the manifest's digest, decide an artifact's bytes."""
 
     media_type: str
     copy: bool
@@ -71,7 +70,7 @@ class OCIRepositories:
             verified = ""
             if trust:
                 verified = await self._verifier.check(remote, digest, trust, revision=revision)
-            with _step(f"failed to pull artifact from '{spec.url}'", PULL_FAILED):
+            with errors.step(f"failed to pull artifact from '{spec.url}'", reason=PULL_FAILED):
                 manifest = await remote.image(digest)
                 file = None
                 if old and old.revision.endswith(digest) and _recipe_of_artifact(source) == recipe:
@@ -91,14 +90,13 @@ class OCIRepositories:
     ) -> contextlib.AbstractAsyncContextManager[Path]:
         async def restore() -> None:
             remote = await self.connect(source)
-            with _step(f"failed to pull '{artifact.revision}' again", PULL_FAILED):
+            with errors.step(f"failed to pull '{artifact.revision}' again", reason=PULL_FAILED):
                 async with remote.deadline():
                     manifest = await remote.image(artifact.revision.rpartition("@")[2])
                     recipe = _recipe_of_artifact(source)
                     file = await self._build(remote, _scope(source), manifest, recipe)
                 if file.digest != artifact.digest:
-                    message = f"it gives {file.digest} instead of {artifact.digest}"
-                    raise errors.SourceError(errors.FAILED, message)
+                    raise errors.failed(f"it gives {file.digest} instead of {artifact.digest}")
 
         return self._files.open(_scope(source), artifact.digest, restore)
 
@@ -108,7 +106,7 @@ class OCIRepositories:
             repository,
             await pull_secrets.identity_of(self._lookup, source, repository),
             insecure=source.spec.insecure,
-            timeout=registry.timeout_of(source.spec.timeout),
+            timeout=timeout_of(source.spec.timeout),
         )
 
     async def _build(
@@ -138,11 +136,13 @@ async def _revision(remote: RemoteRepository, ref: OCIReference) -> str:
     if ref.digest:
         return reference.checked_digest(ref.digest)
     if ref.semver:
-        with _step(f"failed to choose a tag of {remote.repository}", READ_OPERATION_FAILED):
+        action = f"failed to choose a tag of {remote.repository}"
+        with errors.step(action, reason=READ_OPERATION_FAILED):
             tag = await asyncio.to_thread(newest_tag, await remote.tags(), ref)
     else:
         tag = reference.checked_tag(ref.tag or "latest")
-    with _step(f"failed to determine the digest of {remote.repository}:{tag}", PULL_FAILED):
+    action = f"failed to determine the digest of {remote.repository}:{tag}"
+    with errors.step(action, reason=PULL_FAILED):
         return f"{tag}@{await remote.resolve(tag)}"
 
 
@@ -153,16 +153,16 @@ def newest_tag(tags: list[str], ref: OCIReference) -> str:
         allowed = re2.compile(ref.semver_filter, options)
     except re2.error:
         message = f"semverFilter '{ref.semver_filter}' is not a valid regular expression"
-        raise errors.SourceError(errors.FAILED, message, retryable=False) from None
+        raise errors.failed(message, retryable=False) from None
     found = {reference.version_of(tag): tag for tag in sorted(tags) if allowed.search(tag)}
     try:
         version = semver.newest(filter(reference.is_version, found), ref.semver)
     except ValueError as error:
-        raise errors.SourceError(errors.FAILED, f"semver: {error}", retryable=False) from None
+        raise errors.failed(f"semver: {error}", retryable=False) from None
     if version is None:
-        passing = f", {len(found)} of which pass semverFilter" if ref.semver_filter else ""
-        message = f"no match found for semver '{ref.semver}' among {len(tags)} tags{passing}"
-        raise errors.SourceError(errors.FAILED, message)
+        filtered = f", {len(found)} of which pass semverFilter" if ref.semver_filter else ""
+        message = f"no match found for semver '{ref.semver}' among {len(tags)} tags{filtered}"
+        raise errors.failed(message)
     return found[version]
 
 
@@ -180,11 +180,11 @@ def _repack(path: Path, directory: Path, ignored: str | None) -> None:
     except errors.SourceError as error:
         message = f"failed to extract the layer: {error}"
         raise errors.SourceError(LAYER_OPERATION_FAILED, message) from error
-    archive.pack(root, path, ignored=ignore.for_tree(root, ignored), unwritten=unwritten)
+    archive.pack_tree(root, ignored, unwritten, path)
 
 
 def _recipe_of_artifact(source: OCIRepository) -> _Recipe:
-    """The spec may have moved on. A source that no controller has seen has only its spec."""
+    """The settings that made `status.artifact`, or those of the spec if it was never reconciled."""
     status = source.status
     if status.observed_generation > 0:
         return _Recipe.of(status.observed_layer_selector, status.observed_ignore)
@@ -192,7 +192,7 @@ def _recipe_of_artifact(source: OCIRepository) -> _Recipe:
 
 
 def _scope(source: OCIRepository) -> Scope:
-    """Public repositories share by URL. What took a Secret to fetch is for that object alone."""
+    """Public repositories share files by URL. Files fetched with a Secret belong to one object."""
     spec = source.spec
     references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
     secrets = [spec.service_account_name, *(each and each.name for each in references)]
@@ -207,11 +207,3 @@ def _summary(url: str, revision: str, manifest: Manifest) -> str:
     if origin and commit:
         summary += f", origin source '{origin[:200]}', origin revision '{commit[:200]}'"
     return summary
-
-
-@contextlib.contextmanager
-def _step(action: str, reason: str) -> Iterator[None]:
-    try:
-        yield
-    except errors.SourceError as error:
-        raise error.within(action, reason=reason) from error

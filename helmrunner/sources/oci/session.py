@@ -1,4 +1,4 @@
-"""Getting into a registry: its scheme, and its basic or token authentication."""
+"""Finds a registry's scheme, and logs in with basic or token authentication."""
 
 import re
 import time
@@ -24,7 +24,7 @@ _SCHEME_KEPT_SECONDS = 600
 _PARAMETER = re.compile(r'(\w{1,32})=(?:"([^"]*)"|([^\s,]*))')
 
 
-class _Grant(manifests.Wire):
+class _Grant(manifests.RegistryModel):
     token: str = ""
     access_token: str = pydantic.Field("", alias="access_token")
 
@@ -41,7 +41,7 @@ class Session:
         self._insecure = insecure
         self._scheme = "https"
         self._probe_at = 0.0
-        # A password waits until the registry asks for it.
+        # The password is sent only after the registry asks for it.
         self._access = replace(identity.access, login=None)
         self._logins: SingleFlight[Access] = SingleFlight()
 
@@ -57,7 +57,7 @@ class Session:
             return await request(tried)
         except errors.TransientError as error:
             self._probe_at = 0.0
-            if "TLS failed: wrong version number" in str(error) and not self._insecure:
+            if isinstance(error, http.NotTLS) and not self._insecure:
                 message = f"{error}; a registry on plain HTTP needs spec.insecure"
                 raise errors.TransientError(error.reason, message) from None
             raise
@@ -79,7 +79,7 @@ class Session:
             raise StatusError(f"{error} ({self._why_refused()})", error.status, []) from None
 
     async def _probe(self, timeout: float) -> str:
-        """`insecure` allows plain HTTP, but HTTPS comes first."""
+        """The scheme to use. `insecure` allows plain HTTP only if the registry has no HTTPS."""
         try:
             await self._http.read(
                 f"https://{self._repository.host}/v2/",
@@ -87,10 +87,10 @@ class Session:
                 timeout=timeout,
                 access=replace(self._identity.access, login=None, token=""),
             )
-        except StatusError:
+        except (StatusError, http.UntrustedCertificate):
             pass
-        except errors.SourceError as error:
-            return "https" if http.UNTRUSTED_CERTIFICATE in str(error) else "http"
+        except errors.SourceError:
+            return "http"
         return "https"
 
     async def _login(self, challenges: list[str], timeout: float) -> Access:
@@ -124,7 +124,7 @@ class Session:
         except StatusError as error:
             if error.status in (401, 403):
                 raise
-            # As a StatusError, its 404 would read as "the registry has no such thing".
+            # Change the type, or callers would take the token service's 404 for the registry's.
             raise error.within(
                 "failed to get a token", reason=errors.AUTHENTICATION_FAILED
             ) from None

@@ -1,4 +1,4 @@
-"""Holding a revision to a source's `verify`."""
+"""Verifies an OCI revision as a source's `spec.verify` asks."""
 
 from dataclasses import dataclass
 
@@ -39,7 +39,7 @@ class Verifier:
         await self._checks.cancel()
 
     async def trust(self, verify: IdentityVerification | None, namespace: str) -> Trust | None:
-        """The keys as they are now. None only if the source asks for no check."""
+        """Reads the trusted keys. Returns None only if the source asks for no verification."""
         if verify is None:
             return None
         if verify.provider != "cosign":
@@ -63,19 +63,19 @@ class Verifier:
     async def check(
         self, remote: RemoteRepository, digest: str, trust: Trust, *, revision: str
     ) -> str:
-        """What to say of a good signature. `revision` is the name that the status would give it."""
+        """Raises unless the signature is valid, and returns the SourceVerified message."""
         check = (remote.session, digest, trust.pems)
         if not self._verified.get(check):
             keys = [key for pem in trust.pems if (key := cosign.public_key(pem))]
             try:
-                verdict = await self._checks.share(
+                result = await self._checks.share(
                     (check, remote.timeout), lambda: cosign.check_signatures(remote, digest, keys)
                 )
             except errors.SourceError as error:
                 message = f"cannot read the signatures of '{revision}': {error}"
                 raise errors.VerificationError(message) from error
-            if verdict is not SignatureStatus.VERIFIED:
-                finding = _FINDINGS[verdict].format(secret=trust.secret)
+            if result is not SignatureStatus.VERIFIED:
+                finding = _FINDINGS[result].format(secret=trust.secret)
                 message = f"'{revision}' of {remote.repository} {finding}"
                 raise errors.VerificationError(message, revision=revision)
             self._verified.put(check, True)

@@ -106,6 +106,9 @@ def test_refuses_what_is_remote(source, url):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"127.0.0.1:{server.getsockname()[1]}"
         assert_refused_everywhere(source, url.format(address), "is remote")
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):  # No connection is waiting.
+            server.accept()
 
 
 def test_refuses_sops_in_every_field(source):
