@@ -91,7 +91,7 @@ def with_edits(history: History, edited: Sequence[Record], *, algorithm: str) ->
 
 
 def with_failed(history: History, versions: Collection[int]) -> list[Snapshot]:
-    """Helm calls a failed revision superseded too, which would make it a rollback target."""
+    """Marks revisions as failed. Helm calls them superseded, which makes them rollback targets."""
     return [s.replace(status=record.FAILED) if s.version in versions else s for s in history]
 
 
@@ -104,7 +104,7 @@ def rollback_target(history: History, *, ignore_tests: bool) -> Snapshot | None:
 
 
 def trimmed(history: History, *, target: Snapshot | None) -> list[Snapshot]:
-    """Keeps what a rollback to `target` needs."""
+    """Keeps the newest snapshots, and `target` for a rollback."""
     snapshots = ordered(history)
     if target is None:
         return snapshots[:KEPT_WITHOUT_TARGET]
@@ -135,7 +135,7 @@ def test_hooks_of(stored: Record, filters: Sequence[TestFilter]) -> dict[str, Te
 def with_test_results(
     snapshot: Snapshot, stored: Record, filters: Sequence[TestFilter]
 ) -> Snapshot:
-    """With what the record tells, if its tests ran to their end after it was deployed."""
+    """Adds the record's test results, if its tests ran to their end after it was deployed."""
     hooks = test_hooks_of(stored, filters)
     # A rollback copies the results of the revision that it goes back to.
     fresh = {
@@ -151,7 +151,7 @@ def has_failed_test(snapshot: Snapshot) -> bool:
 
 
 def is_tested(snapshot: Snapshot) -> bool:
-    """Helm stops at the first failure; short of one, every hook must have run to its end."""
+    """Whether all hooks have succeeded, or one has failed, at which Helm stops."""
     if snapshot.test_hooks is None:
         return False
     phases = {hook.phase for hook in snapshot.test_hooks.values()}

@@ -1,4 +1,4 @@
-"""Why a wanted change is not being released."""
+"""What blocks a change: a hold, a missing approval, a closed window or a waiting dependency."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,8 +17,9 @@ class BlockedChange:
     reason: str
     message: str
     steps: frozenset[Step]
+    """The steps that must wait."""
     seconds: float | None = None
-    """How soon it ends by itself."""
+    """The time until it ends by itself, if it does."""
 
 
 def of(
@@ -29,9 +30,9 @@ def of(
     approved: bool = False,
     behind: Key | None = None,
 ) -> BlockedChange | None:
-    """What stands in the way of a change right now. Tests and remediations never wait.
+    """What blocks a change right now. Only a hold makes tests and remediations wait too.
 
-    `behind` is a dependency whose own change is withheld.
+    `behind` is a dependency whose own change is blocked.
     """
     if hold:
         return of_hold(hold)
@@ -53,7 +54,7 @@ def of(
 
 
 def needs_approval(release: HelmRelease) -> bool:
-    """Whether a change would wait for a sync right now, as far as the object itself tells."""
+    """Whether a change would wait for a sync right now, going by the object alone."""
     try:
         return bool(requests.waiting_id(release) or of(release, "", None))
     except ValueError:  # The controller reports a bad annotation.
@@ -68,13 +69,13 @@ def of_hold(hold: Hold) -> BlockedChange:
         "terminate": "terminated",
     }[hold.cause]
     message = f"{what}{who}; held until the spec, chart or values change, or `helmrunner sync`"
-    mending = {Step.UNLOCK, Step.FINISH_UNINSTALL}
-    steps = frozenset() if hold.cause == "revision" else frozenset(Step) - mending
+    repairs = {Step.UNLOCK, Step.FINISH_UNINSTALL}
+    steps = frozenset() if hold.cause == "revision" else frozenset(Step) - repairs
     return BlockedChange(requests.HELD, message, steps)
 
 
 def of_moved_revision(hold: Hold) -> BlockedChange:
-    """For a held branch or tag that no longer stands for what the sync released."""
+    """Blocks the upgrade to a held branch or tag that has moved since the sync."""
     held = of_hold(hold)
     message = f"{held.message}; {hold.revision} has moved since, which only a sync releases"
     return BlockedChange(held.reason, message, frozenset({Step.INSTALL, Step.UPGRADE}))
@@ -89,7 +90,7 @@ def has_pending_change(release: HelmRelease) -> bool:
 
 
 def with_synced(release: HelmRelease, withholding: BlockedChange | None) -> HelmRelease:
-    """Sets Synced, or gives it back to whoever compares the objects."""
+    """Shows a blocked change in Synced, or else leaves that condition to the health monitor."""
     if withholding:
         return transitions.marked(release, SYNCED, "False", withholding.reason, withholding.message)
     synced = conditions.find(release.status.conditions, SYNCED)
@@ -100,12 +101,11 @@ def with_synced(release: HelmRelease, withholding: BlockedChange | None) -> Helm
 def while_blocked(
     release: HelmRelease, withholding: BlockedChange, *, running: bool
 ) -> HelmRelease:
-    """Ready goes on describing the revision that is there."""
+    """The status while a change waits. Ready goes on describing the deployed revision."""
     release = transitions.summarized(transitions.without(release, conditions.RECONCILING))
     ready = conditions.find(release.status.conditions, conditions.READY)
     if ready is None or ready.status == "Unknown" or (ready.status == "True" and not running):
-        why = withholding.reason, withholding.message
-        release = transitions.marked(release, conditions.READY, "False", *why)
+        release = transitions.not_ready(release, withholding.reason, withholding.message)
     if conditions.is_true(release.status.conditions, conditions.READY):
         release = transitions.without(release, conditions.STALLED)
     return with_synced(release, withholding)

@@ -9,13 +9,13 @@ from helmrunner.api.status import Snapshot
 @dataclass(frozen=True)
 class Observation:
     snapshot: Snapshot
-    """Hashed as the status's newest snapshot is."""
+    """The record, hashed as the status's newest snapshot is."""
     resource_version: str = ""
     owner: Key | None = None
     pinned_to: str = ""
     """The source revision that a sync chose for it, as its label spells that."""
     preserved: dict[str, str] = field(default_factory=dict)
-    """From the digest of some values to that of the same laid over this record's."""
+    """Caches, by the digest of some values, the digest that `preserveValues` would give them."""
     owner_uid: str = ""
     since_deployed: int = 0
     """How many revisions have been made since the deployed one, or in all if there is none."""

@@ -1,19 +1,22 @@
-"""What would happen to a release next. The controller, `diff`, `doctor` and the page all ask here.
+"""Decides a release's next step. The controller, `diff`, `doctor` and the page all ask here.
 
-`compare.planning` gathers the facts.
+`compare.stored_release` reads the facts that it needs from Helm's storage.
 """
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
 from helmrunner.concurrency.backoff import Backoff
 from helmrunner.release import (
     conditions,
     history,
+    holds,
     record,
     remediation,
+    requests,
     restore,
     retries,
     state,
@@ -33,13 +36,13 @@ _AT_ONCE = Backoff()
 
 @dataclass(frozen=True)
 class Stored:
-    """What Helm's storage holds under the name that the spec gives."""
+    """What Helm's storage has under the name that the spec gives."""
 
     newest: Observation
     preserved_digest: str = ""
-    """Of the values that an upgrade with `preserveValues` would store."""
+    """The digest of the values that an upgrade with `preserveValues` would store."""
     rollback_target: Snapshot | None = None
-    """The revision that a remediation can go back to. Looked for if `may_roll_back`."""
+    """The revision that a remediation can go back to. It is only read if `may_roll_back`."""
     restoration: Restoration | None = None
     superseded_failures: frozenset[int] = frozenset()
     """The revisions that the history calls superseded, although they never succeeded."""
@@ -48,32 +51,32 @@ class Stored:
 @dataclass(frozen=True)
 class Plan:
     release: HelmRelease
-    """With what its status had lost put back, which the step relies on."""
+    """The release with the status that the step starts from, rebuilt if it had been lost."""
     state: ReleaseState
     why: str
     step: Step | Stall
-    withheld: BlockedChange | None = None
+    blocked_by: BlockedChange | None = None
     """Set if the step must wait for a person or a window."""
     stored: Snapshot | None = None
     """The newest revision."""
     rollback_target: Snapshot | None = None
     """Set if the step is a rollback."""
     moved: str | None = None
-    """What has changed such that the step uninstalls the old release, and an install follows."""
+    """The part of the target that has changed, if the step uninstalls the old release for that."""
     restored: bool = False
     """Whether the status was rebuilt from the record just now."""
-    doubt: str = ""
-    """Why it was not, although the record was made for this HelmRelease."""
+    unverified: bool = False
+    """Whether it was not rebuilt, because the record's objects are missing or not ready."""
     delay: Delay | None = None
     """Set if the step is a retry whose time has not come."""
-    unnoted: bool = False
+    unrecorded: bool = False
     """Whether the newest revision is from an attempt whose result never reached the status."""
-    excuses_faults: bool = True
-    """Whether a fault that cuts the step short would use up no retry."""
+    excusable: bool = True
+    """Whether the step uses no retry if a transient error, a project or a change ends it."""
 
     @property
     def settled(self) -> bool:
-        """Whether the deployed revision is the wanted one, and no other will be made."""
+        """Whether the deployed revision is the desired one, and no other will be made."""
         return self.state in _MATCHING and self.step in (Step.NOTHING, Step.TEST)
 
 
@@ -87,61 +90,69 @@ def decide(
     backoff: Backoff = _AT_ONCE,
     now: datetime | None = None,
 ) -> Plan:
-    """`release` has been through `transitions.attempting`, which forgets outdated failures."""
-    if moved := target.change_of(release, desired.chart_name):
-        withheld = held if held and Step.UPGRADE in held.steps else None
-        why = f"the {moved} has changed"
-        return Plan(release, ReleaseState.OUT_OF_SYNC, why, Step.UNINSTALL, withheld, moved=moved)
+    """`release` must have been through `transitions.attempting`, which resets old failures."""
+    if move := for_changed_target(release, desired, held):
+        return move
     found = stored.restoration if stored else None
-    doubt, restored = found.doubt if found else "", found is not None and not found.doubt
+    unverified, restored = found.doubt if found else "", found is not None and not found.doubt
     if stored and found and restored:
         release = restore.restored(release, found)
         stored = replace(stored, newest=replace(stored.newest, snapshot=found.snapshot))
         forced = False  # The annotation came with the backup, and has had its effect.
     seen = stored.newest if stored else None
     in_a_row = retries.failed_in_a_row(release, seen)
-    unnoted = seen is not None and retries.is_unnoted(release, seen)
-    spent = unnoted and in_a_row >= retries.MAX_CUT_SHORT and not forced
-    if seen and spent and seen.snapshot.status == record.FAILED:
-        release, unnoted = _with_failure_counted(release, seen.snapshot), False
+    unrecorded = seen is not None and retries.is_unrecorded(release, seen)
+    too_many = unrecorded and in_a_row >= retries.MAX_UNFINISHED and not forced
+    if seen and too_many and seen.snapshot.status == record.FAILED:
+        release, unrecorded = _with_failure_counted(release, seen.snapshot), False
+
     finding = _classify(release, desired, stored)
-    if stored and stored.superseded_failures and finding.state is ReleaseState.FAILED:
-        known = history.with_failed(release.status.history, stored.superseded_failures)
-        release = transitions.changed(release, history=known)
-    if stored and stored.rollback_target and finding.state is ReleaseState.FAILED:
-        release = _with_target(release, stored.rollback_target)
-    step = state.choose(release, finding, forced=forced)
-    why = doubt or finding.why
+    if stored and finding.state is ReleaseState.FAILED:
+        release = _with_rollback_history(release, stored)
+    step, why = state.choose(release, finding, forced=forced), unverified or finding.why
     if step is Step.INSTALL and seen and not _can_be_replaced(seen, release):
         step = Step.UPGRADE
-    if spent and finding.state is ReleaseState.UNMANAGED:
-        step = Stall("RetriesExceeded", f"Gave up after {in_a_row} attempts that left no result")
-    waits = held is not None and (Step.ROLLBACK if isinstance(step, Stall) else step) in held.steps
+    if too_many and finding.state is ReleaseState.UNMANAGED:
+        message = f"Gave up after {in_a_row} attempts that left no result"
+        step = Stall(reasons.RETRIES_EXCEEDED, message)
     if step is Step.ROLLBACK and stored:
         active = RemediationPolicy.of(release, "upgrade")
-        if active.exhausted and in_a_row > retries.MAX_CUT_SHORT + 1:
-            step = Stall(active.stall_reason, active.stall_message)
+        if active.exhausted and in_a_row > retries.MAX_UNFINISHED + 1:
+            step = Stall.of(active)
         elif stored.rollback_target is None:
             step, why = Step.UPGRADE, f"{why}, and the revision to go back to is gone"
-            waits = held is not None and step in held.steps
+
     delay = None
     if step in (Step.INSTALL, Step.UPGRADE, Step.ROLLBACK) and not forced:
-        moment = now or datetime.now(UTC)
-        delay = retries.delay(release, finding.state, in_a_row, backoff, moment)
-    return Plan(
+        delay = retries.delay(release, finding.state, in_a_row, backoff, now or datetime.now(UTC))
+    planned = Plan(
         release,
         finding.state,
         why,
         step,
-        withheld=held if waits else None,
         stored=seen.snapshot if seen else None,
         rollback_target=stored.rollback_target if stored and step is Step.ROLLBACK else None,
         restored=restored,
-        doubt=doubt,
+        unverified=bool(unverified),
         delay=delay,
-        unnoted=unnoted,
-        excuses_faults=in_a_row + 1 < retries.MAX_CUT_SHORT,
+        unrecorded=unrecorded,
+        excusable=in_a_row + 1 < retries.MAX_UNFINISHED,
     )
+    # A stall takes the place of a remediation, so it waits when one would.
+    return _under_hold(
+        planned, held, Step.ROLLBACK if isinstance(step, Stall) else step, unverified
+    )
+
+
+def for_changed_target(
+    release: HelmRelease, desired: Desired, held: BlockedChange | None
+) -> Plan | None:
+    """The plan to uninstall the old release, if its target has changed. It waits as an upgrade."""
+    if (moved := target.change_of(release, desired.chart_name)) is None:
+        return None
+    why = f"the {moved} has changed"
+    planned = Plan(release, ReleaseState.OUT_OF_SYNC, why, Step.UNINSTALL, moved=moved)
+    return _under_hold(planned, held, Step.UPGRADE)
 
 
 def may_roll_back(release: HelmRelease, seen: Observation) -> bool:
@@ -164,16 +175,30 @@ def _classify(release: HelmRelease, desired: Desired, stored: Stored | None) -> 
     return finding
 
 
-def _with_target(release: HelmRelease, found: Snapshot) -> HelmRelease:
-    """The history lacks a revision that was made elsewhere, or before the status was lost."""
-    known = release.status.history
-    if history.rollback_target(known, ignore_tests=remediation.ignores_tests(release)):
-        return release
-    return transitions.changed(release, history=history.ordered([*known, found]))
+def _under_hold(
+    planned: Plan, held: BlockedChange | None, counts_as: Step, unverified: str = ""
+) -> Plan:
+    if held is None or counts_as not in held.steps:
+        # A hold shows in Synced even while no step waits. An approval or a window does not.
+        shown = held if held and held.reason == requests.HELD else None
+        return replace(planned, release=holds.with_synced(planned.release, shown))
+    if unverified:
+        held = replace(held, message=f"{held.message}; {unverified}")
+        planned = replace(planned, release=transitions.without(planned.release, conditions.READY))
+    return replace(planned, blocked_by=held)
+
+
+def _with_rollback_history(release: HelmRelease, stored: Stored) -> HelmRelease:
+    """Corrects the history from storage, so that it names the right rollback target."""
+    known = history.with_failed(release.status.history, stored.superseded_failures)
+    listed = history.rollback_target(known, ignore_tests=remediation.ignores_tests(release))
+    if stored.rollback_target and not listed:  # It was made elsewhere, or the status was lost.
+        known = history.ordered([*known, stored.rollback_target])
+    return transitions.changed(release, history=known)
 
 
 def _with_failure_counted(release: HelmRelease, stored: Snapshot) -> HelmRelease:
-    """Makes an ordinary failure of an attempt that the controller did not see to its end."""
+    """Counts an attempt whose result never reached the status as an ordinary failure."""
     action = release.status.last_attempted_release_action or "upgrade"
     release = transitions.changed(release, history=[stored, *release.status.history])
     message = f"Helm {action} was cut short too often, last for {history.describe(stored)}"

@@ -1,8 +1,9 @@
-"""What a HelmRelease wants done when an install or an upgrade fails."""
+"""The remediation settings and failure counts that apply to an install or an upgrade."""
 
 from dataclasses import dataclass
 from typing import Literal
 
+from helmrunner.api import reasons
 from helmrunner.api.actions import RemediationStrategy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.formats import durations
@@ -24,7 +25,7 @@ class RemediationPolicy:
     retry_interval: float | None
     """Set under `RetryOnFailure`, which upgrades again instead of remediating."""
     refusal: str = ""
-    """Set when an immutable field failed the last attempt, which makes it the final one."""
+    """The message if an immutable field failed the last attempt. A retry would fail the same."""
 
     @classmethod
     def of(cls, release: HelmRelease, action: ReleaseAction) -> "RemediationPolicy":
@@ -69,7 +70,7 @@ class RemediationPolicy:
 
     @property
     def stall_reason(self) -> str:
-        return immutability.REASON if self.refusal else "RetriesExceeded"
+        return immutability.REASON if self.refusal else reasons.RETRIES_EXCEEDED
 
     @property
     def stall_message(self) -> str:

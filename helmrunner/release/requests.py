@@ -23,13 +23,14 @@ from helmrunner.release import conditions
 REQUEST = "helmrunner.io/request"
 HOLD = "helmrunner.io/hold"
 MANAGER = "helmrunner"
-"""Not the field manager of releases, whose fields a parent's upgrade would remove."""
+"""The annotations' field manager. A parent's upgrade would remove those of the usual one."""
 
 HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW = "Held", "AwaitingApproval", "OutsideWindow"
 BLOCKING_REASONS = (HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW)
-"""Reasons of Synced=False that say why a wanted change is not being released."""
+"""Reasons of Synced=False that say why a desired change is not being released."""
 
 _WAITING = re.compile(r"change (\w+) waits")
+"""Part of the stored format: the CRD has no field for the id, so Synced's message carries it."""
 
 
 class _Annotation(Model):
@@ -53,9 +54,9 @@ class Request(_Annotation):
     revision: str = ""
     """A Helm revision for a rollback; a chart version or a source's revision for a sync."""
     change: str = ""
-    """The pending change that a sync was meant for. Any other makes it fail."""
+    """The id of the change that a sync is for. The sync fails if another is pending."""
     seen: str = ""
-    """For a sync without `change`: what the controller had last seen when it was asked."""
+    """For a sync without `change`: the id of the change that the status showed at the time."""
     keep_removed: bool = False
     """Whether a sync leaves the objects that are no longer wanted."""
     accepted: bool = False
@@ -68,7 +69,7 @@ class Hold(_Annotation):
     """Keeps a release away from what its spec asks for, until that changes or someone syncs."""
 
     change: str = ""
-    """Empty while the chart or the values cannot be had. Then `spec` stands in for it."""
+    """The id of the held change. While the chart or values cannot be loaded, `spec` is set."""
     spec: str = ""
     cause: Literal["rollback", "revision", "terminate"]
     revision: str = ""
@@ -77,9 +78,6 @@ class Hold(_Annotation):
     by: str = ""
     portable: str = ""
     """`portable_id` of `change`, if it has one."""
-
-    def is_for(self, change: str, portable: str) -> bool:
-        return self.change == change or (bool(portable) and self.portable == portable)
 
 
 @dataclass(frozen=True)
@@ -91,13 +89,13 @@ class DesiredChange:
     chart_version: str
     values_digest: str
     contents: Sequence[str] = ()
-    """Names of the chart's files, any one of which tells them from others of the same version."""
+    """Ids of the chart's content. Each one tells it from other charts of the same version."""
     revision: str = ""
     """What a sync asks for in place of the spec's own version."""
 
     @functools.cached_property
     def state(self) -> str:
-        """Leaves out the chart's files, as they alone cause no upgrade and end no hold."""
+        """The id without the chart's content, which alone causes no upgrade and ends no hold."""
         return change_id(self.release, self.chart_version, self.values_digest)
 
     @property
@@ -105,7 +103,7 @@ class DesiredChange:
         return self._id_with(self.contents[0] if self.contents else "")
 
     def is_named(self, name: str) -> bool:
-        """`state` counts too: clients work it out from the status, and annotations hold it."""
+        """Whether `name` is an id of this change. `state` is one, as clients can compute it."""
         return any(name == self._id_with(content) for content in (*self.contents, ""))
 
     @property
@@ -135,7 +133,7 @@ def hold_of(release: HelmRelease) -> Hold | None:
 
 
 def change_id(release: HelmRelease, chart_version: str, values_digest: str) -> str:
-    """Names a wanted state. Suspending and resuming do not make it another."""
+    """Names a desired state. Suspending and resuming do not make it another."""
     spec = release.spec.dump()
     spec.pop("suspend", None)
     spec.pop("values", None)
@@ -146,7 +144,7 @@ def change_id(release: HelmRelease, chart_version: str, values_digest: str) -> s
 def portable_id(
     release: HelmRelease, source: Source | None, chart_version: str, values_digest: str
 ) -> str:
-    """Names a wanted state whose version ends in a HelmChart's generation, which a restore resets.
+    """Names a desired state whose version ends in a HelmChart's generation, which a restore resets.
 
     Empty for any other.
     """
@@ -157,20 +155,30 @@ def portable_id(
     return change_id(release, chart.decode(), values_digest)
 
 
+def lasting_hold(hold: Hold | None, change: DesiredChange, source: Source | None) -> Hold | None:
+    """The hold, now naming `change`. None if the desired state has changed, which ends it."""
+    if hold is None:
+        return None
+    portable = portable_id(change.release, source, change.chart_version, change.values_digest)
+    same = hold.change == change.state or (portable and hold.portable == portable)
+    lasts = same or (not hold.change and hold.spec == spec_id(change.release))
+    return hold.replace(change=change.state, spec="", portable=portable) if lasts else None
+
+
 def spec_id(release: HelmRelease) -> str:
-    """Names as much of a wanted state as the object itself tells."""
+    """Names a desired state by the spec alone, without the chart and the referenced values."""
     return change_id(
         release, "", orjson.dumps(release.spec.values, option=orjson.OPT_SORT_KEYS).decode()
     )
 
 
 def approves(request: Request | None, change: str) -> bool:
-    """A sync to another revision approves nothing of the spec's own."""
+    """A sync to another revision does not approve the spec's own change."""
     return bool(request and request.accepted and not request.revision and request.change == change)
 
 
 def attempted_change(release: HelmRelease) -> str:
-    """The change that the controller last looked at, as the object's status tells it."""
+    """The change that the controller last looked at, according to the status."""
     status = release.status
     return waiting_id(release) or change_id(
         release, status.last_attempted_revision, status.last_attempted_config_digest
@@ -178,7 +186,7 @@ def attempted_change(release: HelmRelease) -> str:
 
 
 def seen_change(release: HelmRelease) -> str:
-    """The spec's own change, also while the status tells of a held revision."""
+    """The spec's own change, also while the status describes a held revision."""
     hold = None
     with contextlib.suppress(ValueError):  # The controller reports it.
         hold = hold_of(release)

@@ -22,11 +22,11 @@ class Restoration:
     post_rendered_as_spec: bool
     inventory: Inventory | None = None
     doubt: str = ""
-    """An object that is missing or not ready, which keeps a deployed record from being trusted."""
+    """Names an object that is missing or not ready. The status is then not rebuilt."""
 
 
 def may_apply(release: HelmRelease, desired: Desired, seen: Observation) -> bool:
-    """What can be told without opening the record."""
+    """Whether the status may have lost the newest record. It does not open the record."""
     stored, latest = seen.snapshot, history.latest(release.status.history)
     in_place = release.spec.upgrade.chart_name_change_strategy == "InPlaceUpdate"
     if latest:  # The status is from a backup that is older than the record.
@@ -44,7 +44,7 @@ def may_apply(release: HelmRelease, desired: Desired, seen: Observation) -> bool
 
 
 def is_made_for(release: HelmRelease, stored: Record) -> bool:
-    """Flux labels no record, but every object in the manifest. It may parse that."""
+    """Goes by the record's labels. Flux labels only objects, so this may parse the manifest."""
     # Plain Helm carries our labels over to the revisions that it makes.
     if stored.made_as not in ("", str(stored.version)) and not _is_rollback(stored):
         return False
@@ -55,7 +55,7 @@ def is_made_for(release: HelmRelease, stored: Record) -> bool:
 
 
 def is_held_at(release: HelmRelease, stored: Record) -> bool:
-    """Whether the record is from the rollback that the release's hold tells of."""
+    """Whether the record is from the rollback that the release's hold names."""
     try:
         hold = requests.hold_of(release)
     except ValueError:
@@ -66,7 +66,7 @@ def is_held_at(release: HelmRelease, stored: Record) -> bool:
 
 
 def of(release: HelmRelease, desired: Desired, stored: Record, algorithm: str) -> Restoration:
-    """For a record that `is_made_for` the release."""
+    """Describes a record that `is_made_for` the release."""
     rollback = _is_rollback(stored)
     snapshot = history.snapshot_of(
         stored,
@@ -85,10 +85,12 @@ def of(release: HelmRelease, desired: Desired, stored: Record, algorithm: str) -
 
 
 def restored(release: HelmRelease, found: Restoration) -> HelmRelease:
-    """With the status that the record's action left, but for the counts of failures."""
+    """Rebuilds the status that the record's action left, with no failures counted."""
     snapshot, action = found.snapshot, _action(found.snapshot.version)
     release = transitions.changed(
-        transitions.without(release, conditions.RELEASED, conditions.TEST_SUCCESS),
+        transitions.without(
+            release, conditions.RELEASED, conditions.TEST_SUCCESS, conditions.REMEDIATED
+        ),
         history=[snapshot],
         inventory=found.inventory,
         storage_namespace=release.storage_namespace,
@@ -96,7 +98,6 @@ def restored(release: HelmRelease, found: Restoration) -> HelmRelease:
         observed_post_renderers_digest=_UNKNOWN_DIGEST,
         **transitions.NO_FAILURES,
     )
-    release = transitions.without(release, conditions.REMEDIATED)
     if snapshot.status == record.FAILED:
         message = f"Helm {action} failed for {history.describe(snapshot)}"
         reason = f"{action.capitalize()}Failed"
@@ -116,12 +117,12 @@ def _action(version: int) -> ReleaseAction:
 
 
 def _is_rollback(stored: Record) -> bool:
-    """A rollback has the labels, as it has the contents, of the revision that it went back to."""
+    """Goes by Helm's description, because a rollback copies the labels of its target."""
     return str(stored.info.get("description", "")).startswith("Rollback")
 
 
 def _oci_digest(desired: Desired, stored: Record) -> str:
-    """A record holds the digest's first characters, in a label or in the chart's version."""
+    """The desired digest, if a label or the chart's version has its first characters."""
     short = record.revision_label(desired.oci_digest)
     version = stored.chart.get("version", "")
     same = short and (stored.source_revision.endswith(short) or version.endswith(short))

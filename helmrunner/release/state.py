@@ -1,8 +1,9 @@
-"""From what is wanted and what is stored to a named state, and from that to one step."""
+"""Classifies a release into a state, like Flux's state.go, and chooses the step for it."""
 
 import enum
 from dataclasses import dataclass
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
 from helmrunner.release import conditions, digests, history, projects, record
@@ -11,7 +12,13 @@ from helmrunner.release.remediation import RemediationPolicy
 API_SERVER_UNAVAILABLE = "APIServerUnavailable"
 HELM_KILLED = "HelmKilled"
 TRANSIENT_REASONS = (API_SERVER_UNAVAILABLE, HELM_KILLED)
-CUT_SHORT = (*TRANSIENT_REASONS, "HealthCheckCanceled", "PendingRelease", projects.VIOLATION)
+UNFINISHED_REASONS = (
+    *TRANSIENT_REASONS,
+    reasons.HEALTH_CHECK_CANCELED,
+    reasons.PENDING_RELEASE,
+    projects.VIOLATION,
+)
+"""Reasons of Released=False for an action that was ended from outside, rather than failed."""
 
 
 class ReleaseState(enum.Enum):
@@ -59,12 +66,16 @@ class Stall:
     reason: str
     message: str
 
+    @classmethod
+    def of(cls, exhausted: RemediationPolicy) -> "Stall":
+        return cls(exhausted.stall_reason, exhausted.stall_message)
+
 
 def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) -> Finding:
     """`stored` is a fresh snapshot of the newest record, hashed as the status's newest one is."""
     if stored is None:
         return Finding(ReleaseState.ABSENT, "no release in storage")
-    # Helm upgrades an `unknown` record no more than a pending one.
+    # Helm refuses to upgrade an `unknown` record, as it does a pending one.
     if record.is_pending(stored.status) or stored.status == "unknown":
         return Finding(ReleaseState.LOCKED, f"the release is {stored.status}")
     if stored.status == record.UNINSTALLED:
@@ -96,12 +107,11 @@ def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) ->
 
 
 def choose(release: HelmRelease, finding: Finding, *, forced: bool) -> Step | Stall:
-    if finding.state in (ReleaseState.FAILED, ReleaseState.UNMANAGED) and _install_was_cut_short(
-        release
-    ):
+    failed_or_unmanaged = finding.state in (ReleaseState.FAILED, ReleaseState.UNMANAGED)
+    if failed_or_unmanaged and _install_is_unfinished(release):
         return Step.INSTALL  # An upgrade would skip the install's hooks, and its retries.
     if finding.state is not ReleaseState.FAILED:
-        # An attempt that a fault took away is still owed, even if it was a forced one.
+        # An action that a transient error ended is repeated, even if only a force asked for it.
         forced = forced or _reason(release, conditions.RELEASED) in TRANSIENT_REASONS
     match finding.state:
         case ReleaseState.ABSENT:
@@ -129,13 +139,13 @@ def _difference(release: HelmRelease, desired: Desired, stored: Snapshot) -> str
         return "the values have changed"
     spec, status = release.spec, release.status
     latest = history.latest(status.history)
-    settled = (
+    released_by_old_flux = (
         (latest is None or latest.api_version != history.SNAPSHOT_VERSION)
         and status.observed_generation == release.metadata.generation
         and conditions.is_true(status.conditions, conditions.RELEASED)
         and conditions.find(status.conditions, conditions.REMEDIATED) is None
     )
-    if settled:  # Old versions of Flux kept no such digests.
+    if released_by_old_flux:  # It kept neither of the digests below.
         return None
     if digests.post_renderers_digest(spec.post_renderers) != status.observed_post_renderers_digest:
         return "the post-renderers have changed"
@@ -146,8 +156,7 @@ def _difference(release: HelmRelease, desired: Desired, stored: Snapshot) -> str
 
 
 def _unless_exhausted(step: Step, policy: RemediationPolicy, forced: bool) -> Step | Stall:
-    stalls = policy.exhausted and not forced
-    return Stall(policy.stall_reason, policy.stall_message) if stalls else step
+    return Stall.of(policy) if policy.exhausted and not forced else step
 
 
 def _reason(release: HelmRelease, type_: str) -> str:
@@ -155,12 +164,12 @@ def _reason(release: HelmRelease, type_: str) -> str:
     return found.reason if found else ""
 
 
-def _install_was_cut_short(release: HelmRelease) -> bool:
+def _install_is_unfinished(release: HelmRelease) -> bool:
     status = release.status
     return (
         status.last_attempted_release_action == "install"
         and _reason(release, conditions.RELEASED)
-        in (*TRANSIENT_REASONS, "PendingRelease", projects.VIOLATION)
+        in (*TRANSIENT_REASONS, reasons.PENDING_RELEASE, projects.VIOLATION)
         and all(each.status not in (record.DEPLOYED, record.SUPERSEDED) for each in status.history)
     )
 
@@ -168,13 +177,16 @@ def _install_was_cut_short(release: HelmRelease) -> bool:
 def _after_failure(release: HelmRelease, forced: bool) -> Step | Stall:
     policy = RemediationPolicy.active(release)
     reason = _reason(release, conditions.RELEASED)
-    if reason in CUT_SHORT and _reason(release, conditions.REMEDIATED) not in TRANSIENT_REASONS:
+    if (
+        reason in UNFINISHED_REASONS
+        and _reason(release, conditions.REMEDIATED) not in TRANSIENT_REASONS
+    ):
         return Step.UPGRADE
-    # No failures on the count means that something has changed since the last one.
+    # A count of zero means that the inputs have changed since the last failure.
     if forced or policy is None or policy.retry_interval is not None or policy.failures <= 0:
         return Step.UPGRADE
     if policy.exhausted and not policy.remediates_last_failure:
-        return Stall(policy.stall_reason, policy.stall_message)
+        return Stall.of(policy)
     if policy.remediation == "uninstall":
         return Step.UNINSTALL
     if history.rollback_target(release.status.history, ignore_tests=policy.ignores_tests) is None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.release import history
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Target:
         status = release.status
         if not status.history or not status.storage_namespace:
             return None
-        latest = max(status.history, key=lambda snapshot: snapshot.version)
+        latest = history.ordered(status.history)[0]
         return cls(latest.name, latest.namespace, status.storage_namespace)
 
     def __str__(self) -> str:
@@ -39,7 +40,7 @@ def change_of(release: HelmRelease, chart_name: str) -> str | None:
         return "release namespace"
     if current.name != desired.name:
         return "release name"
-    latest, *older = sorted(release.status.history, key=lambda snapshot: -snapshot.version)
+    latest, *older = history.ordered(release.status.history)
     # A release that was adopted under another chart's name may have been rolled back to that.
     if latest.action == "rollback" and older and older[0].chart_name == chart_name:
         return None

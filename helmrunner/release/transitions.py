@@ -34,12 +34,16 @@ def marked(
     return with_conditions(release, conditions_of(release).mark(type_, status, reason, message))
 
 
+def not_ready(release: HelmRelease, reason: str, message: str) -> HelmRelease:
+    return marked(release, READY, "False", reason, message)
+
+
 def without(release: HelmRelease, *types: str) -> HelmRelease:
     return with_conditions(release, conditions_of(release).without(*types))
 
 
 def renumbered(release: HelmRelease) -> HelmRelease:
-    """A restored status can have generations beyond the object's, which would outrank news."""
+    """Caps the generations in a restored status, or its conditions would outrank newer ones."""
     generation = release.metadata.generation
     items = [
         each.replace(observed_generation=generation)
@@ -59,7 +63,7 @@ def is_requested(release: HelmRelease, annotation: str, last_handled: str) -> bo
 
 
 def attempting(release: HelmRelease, desired: Desired, *, anew: bool = False) -> HelmRelease:
-    """Notes what is wanted now, and forgets failures that had other inputs."""
+    """Records the desired inputs, and resets the failure counts if those have changed."""
     status, annotations = release.status, release.metadata.annotations
     attempt = {
         "last_attempted_generation": release.metadata.generation,
@@ -95,16 +99,11 @@ def running(release: HelmRelease, action: str, timeout: float) -> HelmRelease:
 
 
 def adopting(release: HelmRelease, stored: Snapshot) -> HelmRelease:
-    """Before upgrading a release that the history does not account for."""
+    """Clears the history before an upgrade of an unmanaged release."""
     latest = history.latest(release.status.history)
-    # An attempt that was cut short has left the last good revision as it was.
-    cut_short = latest and stored.status == "failed" and stored.version > latest.version
-    return release if cut_short else changed(release, history=[])
-
-
-def with_unnoted_attempt(release: HelmRelease) -> HelmRelease:
-    """Counts an action that made a revision, but whose result never reached the status."""
-    return changed(release, failures=release.status.failures + 1)
+    # After an unfinished attempt the history stays, because it has the rollback target.
+    unfinished = latest and stored.status == "failed" and stored.version > latest.version
+    return release if unfinished else changed(release, history=[])
 
 
 def released(
@@ -131,7 +130,7 @@ def failed(
     counters = {"failures": status.failures + 1}
     if uses_retry and (action := status.last_attempted_release_action):
         counters[f"{action}_failures"] = RemediationPolicy.of(release, action).failures + 1
-    release = without(release, type_)  # The next retry is timed from this failure, even a like one.
+    release = without(release, type_)  # Renews lastTransitionTime, which times the next retry.
     return summarized(marked(changed(release, **counters), type_, "False", reason, message))
 
 
@@ -148,10 +147,14 @@ def tested(release: HelmRelease) -> HelmRelease:
     return summarized(marked(release, TEST_SUCCESS, "True", "TestSucceeded", message))
 
 
+def remediated(release: HelmRelease, reason: str, message: str) -> HelmRelease:
+    return summarized(marked(release, REMEDIATED, "True", reason, message))
+
+
 def rolled_back(release: HelmRelease, target: Snapshot, before: HelmReleaseStatus) -> HelmRelease:
-    """The post-render digests go back too. `before` is the status before the failed upgrade."""
+    """Restores the post-render digests from `before`, the status before the failed upgrade."""
     newest = history.latest(before.history)
-    # No digest is kept for an older revision, and none may be taken for the wanted one.
+    # An older revision's digest is not kept, and must not appear to match the spec.
     known = newest is not None and newest.version == target.version
     return changed(
         release,
@@ -163,7 +166,7 @@ def rolled_back(release: HelmRelease, target: Snapshot, before: HelmReleaseStatu
 
 
 def rolled_back_by_request(release: HelmRelease) -> HelmRelease:
-    """This is no remediation: the revision is what someone wants, and so may be Ready."""
+    """A requested rollback is reported in Released, not Remediated, so that it can be Ready."""
     release = changed(release, observed_post_renderers_digest="unknown")
     done = conditions_of(release).get(REMEDIATED)
     if done and done.status == "True":
@@ -173,7 +176,7 @@ def rolled_back_by_request(release: HelmRelease) -> HelmRelease:
 
 
 def deployed_as_desired(release: HelmRelease) -> HelmRelease:
-    """The stored release is the wanted one, whatever was tried and failed in between."""
+    """Sets Released=True for a stored release that is the desired one, despite later failures."""
     now = conditions_of(release)
     if now.is_true(RELEASED) and now.get(REMEDIATED) is None:
         return release
@@ -199,7 +202,7 @@ def trimmed(release: HelmRelease) -> HelmRelease:
 
 
 def forgotten(release: HelmRelease) -> HelmRelease:
-    """After the release at the status's coordinates has gone."""
+    """Clears the status once the release that it names has been uninstalled."""
     return changed(release, history=[], inventory=None, storage_namespace="", **NO_FAILURES)
 
 
@@ -207,7 +210,7 @@ def stalled(release: HelmRelease, stall: Stall) -> HelmRelease:
     outcome = summarized(release)
     ready = conditions_of(outcome).get(READY)
     if ready is None or ready.status != "False":
-        outcome = marked(release, READY, "False", stall.reason, stall.message)
+        outcome = not_ready(release, stall.reason, stall.message)
     return with_conditions(outcome, conditions_of(outcome).stalled(stall.reason, stall.message))
 
 
@@ -219,7 +222,7 @@ def retrying(release: HelmRelease, message: str = "") -> HelmRelease:
 
 
 def summarized(release: HelmRelease) -> HelmRelease:
-    """Ready repeats the most telling of Remediated, TestSuccess and Released."""
+    """Sets Ready from the newest of Remediated, TestSuccess and Released, in that order."""
     test = release.spec.test
     now = conditions_of(release if test.enable else without(release, TEST_SUCCESS))
     types = [REMEDIATED, RELEASED] if test.ignore_failures else [REMEDIATED, TEST_SUCCESS, RELEASED]
@@ -243,7 +246,7 @@ def _mark_released(
 
 
 def with_post_render_digests(release: HelmRelease) -> HelmRelease:
-    """Only for what is really deployed: a failed patch must not come to look applied."""
+    """Call it only for a deployed revision, or a failed post-renderer would look applied."""
     spec = release.spec
     return changed(
         release,

@@ -11,7 +11,7 @@ from helmrunner.release.feature_gates import FeatureGates
 from helmrunner.release.observation import Observation
 from helmrunner.release.plan import Stored
 from helmrunner.release.record import Record
-from helmrunner.release.retries import MAX_CUT_SHORT
+from helmrunner.release.retries import MAX_UNFINISHED
 from helmrunner.release.state import ReleaseState, Stall, Step
 from tests.release import test_state
 from tests.release.test_state import DESIRED, EXCEEDED, LABELS, TESTS
@@ -84,7 +84,7 @@ ONE_FAILURE = {"upgradeFailures": 1, "failures": 1}
 )
 def test_the_step_and_whether_it_waits_for_approval(given, found, step, waits):
     planned = plan.decide(given, DESIRED, found, held=MANUAL)
-    assert (step_of(planned), planned.withheld is not None) == (step, waits)
+    assert (step_of(planned), planned.blocked_by is not None) == (step, waits)
     assert planned.settled == (step in (Step.NOTHING, Step.TEST))
     assert (planned.rollback_target is not None) == (step is Step.ROLLBACK)
     assert (planned.moved is not None) == (step is Step.UNINSTALL)
@@ -126,18 +126,18 @@ def test_a_retry_waits_for_its_time(spec, outcomes, annotations, seconds):
 def test_only_faults_that_made_revisions_are_counted(failures, revisions, excused):
     given = release(None, [FAILED], failures=failures, conditions=[said("Released", "HelmKilled")])
     planned = plan.decide(given, DESIRED, stored(FAILED, since_deployed=revisions))
-    assert (planned.step, planned.excuses_faults) == (Step.UPGRADE, excused)
+    assert (planned.step, planned.excusable) == (Step.UPGRADE, excused)
 
 
 @pytest.mark.parametrize(
     ("spec", "history", "status", "attempts", "step"),
     [
-        (None, [GOOD], "failed", MAX_CUT_SHORT - 1, Step.UPGRADE),
-        (None, [GOOD], "failed", MAX_CUT_SHORT, EXCEEDED),
-        (LAST, [GOOD], "failed", MAX_CUT_SHORT, Step.ROLLBACK),
-        (LAST, [GOOD], "failed", MAX_CUT_SHORT + 2, EXCEEDED),
+        (None, [GOOD], "failed", MAX_UNFINISHED - 1, Step.UPGRADE),
+        (None, [GOOD], "failed", MAX_UNFINISHED, EXCEEDED),
+        (LAST, [GOOD], "failed", MAX_UNFINISHED, Step.ROLLBACK),
+        (LAST, [GOOD], "failed", MAX_UNFINISHED + 2, EXCEEDED),
         (None, [GOOD], "deployed", 500, Step.UPGRADE),
-        (None, [], "deployed", MAX_CUT_SHORT, EXCEEDED),
+        (None, [], "deployed", MAX_UNFINISHED, EXCEEDED),
     ],
 )
 def test_attempts_that_leave_no_result_come_to_an_end(spec, history, status, attempts, step):

@@ -29,7 +29,7 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     if runner.warning:
         logging.getLogger(__name__).warning("%s", runner.warning)
     reconciler = ReleaseReconciler(context, runner, clusters, artifacts)
-    HealthMonitor(context, clusters, reconciler.enforcement.projects, reconciler.values)
+    HealthMonitor(context, clusters, context.projects, reconciler.services.values)
 
 
 def _note_times(times: concurrency.Times) -> None:

@@ -1,6 +1,8 @@
-"""How a pass ends when something that it needs is not there."""
+"""The error that ends a reconcile when something that it needs is missing or denied."""
 
 from typing import Literal
+
+from helmrunner.api import reasons
 
 
 class Blocked(Exception):
@@ -17,10 +19,10 @@ class Blocked(Exception):
         super().__init__(message)
         self.reason = reason
         self.until = until
-        """Retried with backoff; woken by another object's event; or stalled until a change."""
+        """What ends it: a retry with backoff, another object's event, or a change (a stall)."""
 
         self.recheck = recheck
-        """Whether a stall is looked at again at the interval, as no event may tell of its end."""
+        """Whether a stall is checked again at the interval, because it can end without an event."""
 
     @property
     def is_routine(self) -> bool:
@@ -28,7 +30,7 @@ class Blocked(Exception):
         return self.reason in (
             "DependencyNotReady",
             "SourceNotReady",
-            "ChildrenRemain",
-            "AwaitingTakeover",
+            reasons.CHILDREN_REMAIN,
+            reasons.AWAITING_TAKEOVER,
             "DependantsRemain",
         )

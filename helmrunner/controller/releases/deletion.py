@@ -1,107 +1,122 @@
-"""Uninstalling the release that a HelmRelease's status points to."""
+"""Uninstalls the Helm release of a HelmRelease that is deleted, or whose target has changed."""
 
 import asyncio
 import contextlib
-from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.compare import stored_release
 from helmrunner.concurrency.requeue import Requeue
-from helmrunner.controller.releases.actions.run import Steps
+from helmrunner.controller.releases.actions.common import ActionContext, Result
+from helmrunner.controller.releases.actions.uninstall import uninstall
 from helmrunner.controller.releases.blocked import Blocked
-from helmrunner.controller.releases.folders.pruning import FolderPruner
+from helmrunner.controller.releases.folders import pruning
+from helmrunner.controller.releases.scope import Scope
 from helmrunner.controller.releases.services import Services
-from helmrunner.controller.releases.status_writer import StatusWriter
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import AccessError
 from helmrunner.helm.errors import StorageError
+from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.release import Release
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
-from helmrunner.release import annotations, digests, history, record, restore, transitions
-from helmrunner.release.chart import from_folder
+from helmrunner.release import annotations, digests, history, record, restore, strategy, transitions
 from helmrunner.release.record import Record
+from helmrunner.release.strategy import End
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values, compose
 
 _REMOTE_SECONDS = 10
 
 
-async def finalize(progress: StatusWriter, services: Services) -> Requeue:
-    """The pass over a deleted object. `Requeue.done()` means that the finalizer may go."""
-    if annotations.cascades(progress.release) and not progress.release.status.history:
-        await _recall(progress, services)
-    release = progress.release
+async def reconcile_delete(scope: Scope, release: HelmRelease) -> End:
+    """Reconciles a deleted HelmRelease. `Requeue.done()` means that the finalizer may go."""
+    services = scope.services
+    if annotations.cascades(release) and not release.status.history:
+        release = scope.status.stage(await _with_lost_revision(scope, release))
     if not annotations.cascades(release):
-        message = f"the Helm release is left as it is: {annotations.CASCADE} is false"
-        progress.event("UninstallSkipped", message)
+        _skip(scope, f"{annotations.CASCADE} is false", warning=False)
     elif _target(release):
-        await services.ordering.check_dependents(release)
+        await services.dependencies.check_dependents(release)
         if why := await services.clusters.why_gone(release):
-            message = f"the Helm release is left as it is: {why}"
-            progress.event("UninstallSkipped", message, warning=True)
+            _skip(scope, why)
         else:
-            await services.enforcement.governance(release)  # It decides which hooks may run.
+            await services.project_checks.projects_of(release)  # They decide which hooks may run.
             values = Values()
-            with contextlib.suppress(Blocked):  # They only say what to mask.
+            with contextlib.suppress(Blocked):  # The values only say what to mask.
                 values, _ = await services.values.load(release)
             async with services.clusters.of(release) as cluster:
-                family = (
-                    FolderPruner(services.children, progress, cluster)
-                    if _has_folder(release)
-                    else None
-                )
-                if family:
-                    if release.status.inventory is None and (where := Target.current(release)):
-                        await family.recall(
-                            Storage(cluster.kube, where.storage_namespace, where.name)
-                        )
-                    await family.remove_children()
-                if not await remove(progress, services, cluster, values):
-                    return Requeue.backoff()
-                if family:
-                    await family.remove_leftovers()
-    progress.release = await services.templates.remove(progress.release)
-    return Requeue.done()
+                pruner = pruning.for_revision(scope, release, cluster)
+                release = await pruner.before_deletion(release)
+                release, failure = await uninstall_current(scope, release, cluster, values)
+                if failure:
+                    return strategy.back_off(release)
+                release = await pruner.after_deletion(release)
+    return End(await services.chart_templates.remove(release), Requeue.done())
 
 
-async def _recall(progress: StatusWriter, services: Services) -> None:
-    """Puts a release that was made for this HelmRelease back into a status that has lost it."""
-    release = progress.release
-    where = _target(release) or Target.desired(release)
+async def uninstall_current(
+    scope: Scope, release: HelmRelease, cluster: Cluster, values: Values
+) -> Result:
+    """Uninstalls the release that the status names, unless it is someone else's."""
+    services, failure = scope.services, None
+    services.stop_watching(release.key)
+    pruner = pruning.for_revision(scope, release, cluster)
+    # When only the target changes, the next install takes the children over.
+    pruner.before_action(release, remediating=not release.metadata.deletion_timestamp)
+    options = ReleaseOptions(why_keep=pruner.why_keep)
+    async with services.open(cluster, release, _target(release), options=options) as helm:
+        newest = history.latest(release.status.history)
+        try:
+            stored = await helm.observe()
+        except errors.Forbidden:
+            if newest:
+                raise
+            stored = None  # An account that cannot read records has not made one.
+        if newest and (why := await _why_not_ours(services, release, helm, stored)):
+            _skip(scope, why)
+            newest = None
+        elif not newest and stored and stored.owner_uid == release.metadata.uid:
+            # The controller died between making the release and writing the status.
+            newest = history.snapshot_of(stored)
+        if newest:
+            release, failure = await uninstall(ActionContext(scope, helm, values), release, newest)
+    release = pruner.after_action(release if failure else transitions.forgotten(release))
+    return Result(scope.status.stage(release), failure)
+
+
+async def _with_lost_revision(scope: Scope, release: HelmRelease) -> HelmRelease:
+    """Puts a revision that was made for this HelmRelease back into a status that has lost it."""
+    services, where = scope.services, _target(release) or Target.desired(release)
     try:
         async with asyncio.timeout(_REMOTE_SECONDS if release.spec.kube_config else None):
             async with services.clusters.of(release) as cluster:
                 stored = await Storage(cluster.kube, where.storage_namespace, where.name).last()
                 if stored is None or stored.status == record.UNINSTALLED:
-                    return
+                    return release
                 ours = await stored_release.is_made_for(release, cluster, stored)
     except (AccessError, errors.KubeError, StorageError, TimeoutError) as error:
         if isinstance(error, errors.KubeError) and error.transient and not release.spec.kube_config:
             raise
-        if _target(release):
-            return  # The uninstall reports it.
-        # An object that never had access must not need any in order to go.
-        why = f"no Helm release was uninstalled, as none could be read: {str(error) or 'timed out'}"
-        progress.event("UninstallSkipped", why)
-        return
-    snapshot = await asyncio.to_thread(
-        history.snapshot_of, stored, algorithm=services.settings.snapshot_digest_algo
-    )
+        # With a target, the uninstall reports the error. Without one, deleting needs no access.
+        if not _target(release):
+            message = "no Helm release was uninstalled, as none could be read"
+            scope.status.emit_event("UninstallSkipped", f"{message}: {str(error) or 'timed out'}")
+        return release
     if stored.owner_uid == release.metadata.uid or (
-        ours and await _would_continue(release, services, stored)
+        ours and await _would_continue(services, release, stored)
     ):
-        progress.release = transitions.changed(
+        algorithm = services.settings.snapshot_digest_algo
+        snapshot = await asyncio.to_thread(history.snapshot_of, stored, algorithm=algorithm)
+        return transitions.changed(
             release, history=[snapshot], storage_namespace=where.storage_namespace
         )
-    else:
-        made = "made for an earlier HelmRelease with another spec" if ours else "made elsewhere"
-        message = f"the Helm release is left as it is: revision {stored.version} was {made}"
-        progress.event("UninstallSkipped", message, warning=True)
+    made = "made for an earlier HelmRelease with another spec" if ours else "made elsewhere"
+    _skip(scope, f"revision {stored.version} was {made}")
+    return release
 
 
-async def _would_continue(release: HelmRelease, services: Services, stored: Record) -> bool:
-    """Whether it asks for its predecessor's revision, as far as can be told without the chart."""
+async def _would_continue(services: Services, release: HelmRelease, stored: Record) -> bool:
+    """Whether the spec asks for an earlier HelmRelease's revision, going by the values alone."""
     if release.status.last_attempted_release_action:
         return False
     if restore.is_held_at(release, stored):
@@ -119,83 +134,29 @@ async def _would_continue(release: HelmRelease, services: Services, stored: Reco
     return await asyncio.to_thread(has_values)
 
 
-async def remove(
-    progress: StatusWriter, services: Services, cluster: Cluster, values: Values
-) -> bool:
-    """Returns whether the release is gone. If not, the conditions say why."""
-    release = progress.release
-    services.stop_watching(release.key)
-    family = FolderPruner(services.children, progress, cluster) if _has_folder(release) else None
-    # When only the target changes, the next install takes the children over.
-    with (
-        family.acting(remediating=not release.metadata.deletion_timestamp)
-        if family
-        else contextlib.nullcontext()
-    ):
-        return await _uninstall(progress, services, cluster, values, family)
-
-
-async def _uninstall(
-    progress: StatusWriter,
-    services: Services,
-    cluster: Cluster,
-    values: Values,
-    family: FolderPruner | None,
-) -> bool:
-    release = progress.release
-    async with services.hold(cluster, release, _target(release)) as held:
-        helm = held.with_options(
-            replace(held.options, why_keep=family.why_keep if family else None)
-        )
-        newest = history.latest(release.status.history)
-        try:
-            stored = await helm.observe()
-        except errors.Forbidden:
-            if newest:
-                raise
-            stored = None  # Then it cannot have made one either.
-        labelled = stored.owner if stored else None
-        if newest and (
-            owner := await services.ownership.other_owner(release, helm.target, labelled)
-        ):
-            message = f"the Helm release is left as it is: it belongs to HelmRelease '{owner}'"
-            progress.event("UninstallSkipped", message, warning=True)
-            newest = None
-        elif newest and stored and (why := await _why_denied(progress, services, helm, stored)):
-            message = f"the Helm release is left as it is: it was made by someone else, and {why}"
-            progress.event("UninstallSkipped", message, warning=True)
-            newest = None
-        elif not newest and stored and stored.owner_uid == release.metadata.uid:
-            # The controller died between making the release and noting it.
-            newest = history.snapshot_of(stored)
-        steps = Steps(progress, helm, values, services.settings.snapshot_digest_algo)
-        if newest and (await steps.uninstall(newest)).error:
-            progress.release = transitions.retrying(progress.release)
-            return False
-    progress.release = transitions.forgotten(progress.release)
-    return True
-
-
-async def _why_denied(
-    progress: StatusWriter, services: Services, helm: Release, stored: Record
+async def _why_not_ours(
+    services: Services, release: HelmRelease, helm: Release, stored: Record | None
 ) -> str:
-    """Its own release it may always remove, but a changed kubeConfig can lead to a namesake."""
-    release = progress.release
-    if stored.owner == release.key:
+    labelled = stored.owner if stored else None
+    if owner := await services.ownership.other_owner(release, helm.target, labelled):
+        return f"it belongs to HelmRelease '{owner}'"
+    if stored is None or stored.owner == release.key:
         return ""
-    why = await services.enforcement.why_out_of_reach(release, helm)
+    # A changed kubeConfig can lead to a release of the same name where the projects deny access.
+    why = await services.project_checks.why_target_denied(release, helm)
     if why and (known := history.latest(release.status.history)):
         seen = await asyncio.to_thread(history.rehash, stored, known)
-        return "" if history.matches(known, seen) else why
-    return why
+        why = "" if history.matches(known, seen) else why
+    return why and f"it was made by someone else, and {why}"
 
 
-def _has_folder(release: HelmRelease) -> bool:
-    latest = history.latest(release.status.history)
-    return from_folder.is_one(latest) if latest else annotations.folder(release) is not None
+def _skip(scope: Scope, why: str, *, warning: bool = True) -> None:
+    message = f"the Helm release is left as it is: {why}"
+    scope.status.emit_event("UninstallSkipped", message, warning=warning)
 
 
 def _target(release: HelmRelease) -> Target | None:
+    """Where the release is, or where an install that left no history may have put it."""
     status = release.status
     if status.history or not status.storage_namespace or not status.last_attempted_release_action:
         return Target.current(release)

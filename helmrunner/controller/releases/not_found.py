@@ -1,4 +1,4 @@
-"""Ending the reconcile of a HelmRelease that no longer exists."""
+"""Cancels the reconcile of a HelmRelease that no longer exists."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ _RETRY_SECONDS = 2
 
 
 class ObjectGone(Exception):
-    """The object was deleted, and whatever now has its name is another."""
+    """The HelmRelease was deleted. An object that has its name now is a new one."""
 
 
 @dataclass
@@ -59,12 +59,12 @@ class NotFoundWatch:
         metadata = running.release.metadata
         if new and new.metadata.uid != metadata.uid:
             running.end()
-        # An uninstall is still wanted, until a successor needs the release.
+        # The uninstall of a deleted object goes on, unless a new object takes its name.
         elif new is None and not metadata.deletion_timestamp and running.checking is None:
             running.checking = asyncio.create_task(self._check(running))
 
     async def _check(self, running: _Running) -> None:
-        """An object also leaves the store for another shard, and then its action goes on."""
+        """Asks the API server, because an object also leaves the store when its shard changes."""
         key, uid = running.release.key, running.release.metadata.uid
         while True:
             with contextlib.suppress(errors.KubeError):

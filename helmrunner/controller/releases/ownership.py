@@ -12,15 +12,15 @@ _BY_HELM_RELEASE = "helm-release"
 
 
 class Ownership:
-    def __init__(self, context: Context, wake: Callable[[Key], None]) -> None:
+    def __init__(self, context: Context, enqueue: Callable[[Key], None]) -> None:
         self._kube = context.kube
-        self._wake = wake
+        self._enqueue = enqueue
         self._store = context.store(HelmRelease)
-        self._store.index(_BY_HELM_RELEASE, _claims)
+        self._store.index(_BY_HELM_RELEASE, _index_keys)
         self._store.subscribe(self._changed)
 
     async def check(self, release: HelmRelease, target: Target, labelled: Key | None) -> None:
-        """`labelled` is the owner that the newest record names."""
+        """Raises if another HelmRelease owns the target. `labelled` is the last record's owner."""
         if owner := await self.other_owner(release, target, labelled):
             message = (
                 f"Helm release '{target.name}' in storage namespace '{target.storage_namespace}' "
@@ -39,8 +39,8 @@ class Ownership:
         if named and place in _places(named):
             return named.key
         keys = self._store.lookup(_BY_HELM_RELEASE, (_cluster(release), *place)) - {release.key}
-        rivals = [rival for key in keys if (rival := self._store.get(key))]
-        first = min([release, *rivals], key=lambda each: _rank(each, place))
+        others = [other for key in keys if (other := self._store.get(key))]
+        first = min([release, *others], key=lambda each: _rank(each, place))
         return None if first is release else first.key
 
     async def _find(self, key: Key) -> HelmRelease | None:
@@ -50,10 +50,10 @@ class Ownership:
         return HelmRelease.parse(raw) if raw else None
 
     def _changed(self, old: HelmRelease | None, new: HelmRelease | None) -> None:
-        given_up = set(_claims(old)) - set(_claims(new) if new else ()) if old else ()
-        for claim in given_up:
-            for key in self._store.lookup(_BY_HELM_RELEASE, claim):
-                self._wake(key)
+        given_up = set(_index_keys(old)) - set(_index_keys(new) if new else ()) if old else ()
+        for index_key in given_up:
+            for key in self._store.lookup(_BY_HELM_RELEASE, index_key):
+                self._enqueue(key)
 
 
 def _places(release: HelmRelease) -> set[tuple[str, str]]:
@@ -61,7 +61,7 @@ def _places(release: HelmRelease) -> set[tuple[str, str]]:
     return {(target.storage_namespace, target.name) for target in targets if target}
 
 
-def _claims(release: HelmRelease) -> Iterator[Hashable]:
+def _index_keys(release: HelmRelease) -> Iterator[Hashable]:
     return ((_cluster(release), *place) for place in _places(release))
 
 
@@ -71,7 +71,7 @@ def _cluster(release: HelmRelease) -> Hashable:
 
 
 def _rank(release: HelmRelease, place: tuple[str, str]) -> tuple[bool, str, str]:
-    """Two new objects of the same second tie, and the first to release labels the record."""
+    """Orders by who has released, then by age. In a tie, the first to label a record wins."""
     current = Target.current(release)
     has_released = current is not None and (current.storage_namespace, current.name) == place
     created = release.metadata.creation_timestamp

@@ -1,4 +1,4 @@
-"""Holding a release to its projects before each step. Outside any project this costs nothing."""
+"""Checks a release against its projects. Outside any project, the checks make no request."""
 
 import asyncio
 import contextlib
@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, Key
 from helmrunner.api.sources import SOURCE_KINDS, OCIRepository, Source
@@ -27,8 +28,7 @@ from helmrunner.helm.release import Release
 from helmrunner.kube import errors
 from helmrunner.masking.masker import Masker
 from helmrunner.preview import secret_lookups
-from helmrunner.projects import checks
-from helmrunner.projects import origins as projects_origins
+from helmrunner.projects import checks, origins
 from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.release import conditions, inventory, projects
 from helmrunner.release.chart import from_folder
@@ -44,11 +44,11 @@ _COMMIT_IN_LABEL = re.compile(r"(?:^|_)([0-9a-f]{12})$")
 
 
 class Violated(Blocked):
-    """Looked at again at the interval, since a signature can appear without any event."""
+    """A project denies the release. It is rechecked, as a signature can appear without an event."""
 
     def __init__(self, violations: Sequence[Violation]) -> None:
-        said = projects.describe(tuple(dict.fromkeys(violations)))
-        super().__init__(projects.VIOLATION, said, until="change", recheck=True)
+        message = projects.describe(tuple(dict.fromkeys(violations)))
+        super().__init__(projects.VIOLATION, message, until="change", recheck=True)
 
 
 class ProjectChecks:
@@ -57,80 +57,80 @@ class ProjectChecks:
     def __init__(
         self,
         context: Context,
-        facilities: RunnerContext,
+        runner: RunnerContext,
         clusters: Clusters,
         artifacts: Artifacts,
         charts: Charts,
-        wake: Callable[[Key], None],
+        enqueue: Callable[[Key], None],
     ) -> None:
-        self.projects = context.projects
-        self._facilities = facilities
+        self._projects = context.projects
+        self._runner = runner
         self._clusters = clusters
         self._artifacts = artifacts
         self._charts = charts
-        self._wake = wake
+        self._enqueue = enqueue
         self._lookup = StoreLookup(context)
-        self._provenance = projects_origins.SourceOrigins(artifacts, self._lookup)
+        self._origins = origins.SourceOrigins(artifacts, self._lookup)
         self._sources: dict[Key, set[str]] = {}
-        """What each governed release takes its chart from."""
+        """The sources of each release that is in a project."""
         self._releases = context.store(HelmRelease)
         self._releases.index(_BY_NAMESPACE, lambda release: [release.metadata.namespace])
-        self.projects.subscribe(self._governance_changed)
+        self._projects.subscribe(self._projects_changed)
         for model in context.stores.keys() & set(SOURCE_KINDS.values()):
             context.stores[model].subscribe(self._source_changed)
 
     def forget(self, key: Key) -> None:
         self._sources.pop(key, None)
 
-    async def governance(self, release: HelmRelease) -> ProjectSet:
+    async def projects_of(self, release: HelmRelease) -> ProjectSet:
         try:
-            return await self.projects.of(release.metadata.namespace)
+            return await self._projects.of(release.metadata.namespace)
         except ProjectsUnreadable as error:
             if error.transient:
                 raise
             raise Blocked(projects.UNREADABLE, f"nothing is changed for now: {error}") from None
 
-    async def admission(self, release: HelmRelease, cluster: Cluster) -> ProjectRules | None:
-        """For a pass that has asked for its `governance`."""
-        return await self.projects.last_known_rules(release, cluster)
+    async def rules(self, release: HelmRelease, cluster: Cluster) -> ProjectRules | None:
+        """The rules as `projects_of` last read them, so the reconcile must have called that."""
+        return await self._projects.last_known_rules(release, cluster)
 
     async def check_spec(self, release: HelmRelease) -> None:
         self.forget(release.key)
-        if not await self.governance(release):
+        if not await self.projects_of(release):
             return
-        with _tracing():
-            origins = await projects_origins.declared(self._lookup, release)
-            self._sources[release.key] = {origin.subject for origin in origins}
-            _refuse(await checks.of_spec(self.projects, release, self._lookup, self._clusters))
+        with _blocking_on_source_error():
+            declared = await origins.declared(self._lookup, release)
+            self._sources[release.key] = {origin.subject for origin in declared}
+            _refuse(await checks.of_spec(self._projects, release, self._lookup, self._clusters))
 
-    async def why_out_of_reach(self, release: HelmRelease, helm: Release) -> str:
-        """The place that the status names may be denied by now, or be one in another cluster."""
-        rules = await self.admission(release, helm.cluster)
+    async def why_target_denied(self, release: HelmRelease, helm: Release) -> str:
+        """The projects or the kubeConfig may have changed since the status named this target."""
+        rules = await self.rules(release, helm.cluster)
         return projects.describe(rules.of_destination(helm.target)) if rules else ""
 
     async def check_change(
         self,
         release: HelmRelease,
         helm: Release,
-        wanted: ChartVersion,
+        desired: ChartVersion,
         values: Values,
         *,
         upgrading: bool,
     ) -> bool:
-        """Rehearses an install or an upgrade. False if the chart does not render in the cluster.
+        """Checks a dry run of an install or an upgrade. False if the chart does not render.
 
-        The verdict is then the gateway's, so nothing may be written ahead of Helm unjudged.
+        The gateway then checks Helm's writes. It raises if the action would write before Helm.
         """
-        if (rules := await self.admission(release, helm.cluster)) is None:
+        if (rules := await self.rules(release, helm.cluster)) is None:
             return True
-        with _tracing():
-            found = await self._provenance.violations(rules.governance, wanted.source, confirm=True)
+        with _blocking_on_source_error():
+            found = await self._origins.violations(rules.governance, desired.source, confirm=True)
         await refuse_masked(rules.of_destination() + found, Masker.of(release, values))
         last = await helm.observe() if upgrading else None
         passwords: frozenset[str] = frozenset()
-        async with self._charts.open(wanted, release) as chart:
-            preview = DryRun(
-                self._facilities,
+        async with self._charts.open(desired, release) as chart:
+            dry_run = DryRun(
+                self._runner,
                 release,
                 chart,
                 values,
@@ -139,20 +139,20 @@ class ProjectChecks:
                 may_start_action=helm.options.may_start_action,
             )
             try:
-                (rendered, passwords), rehearsed = await secret_lookups.render(preview), True
+                (rendered, passwords), renders = await secret_lookups.render(dry_run), True
             except (ActionAborted, ChartError) as error:
-                if not (ahead := await _written_ahead(rules, preview, wanted)):
+                if not (ahead := await _writes_before_helm(rules, dry_run, desired)):
                     return False
-                rendered, rehearsed = await _once_patched(preview, ahead, str(error)), False
+                rendered, renders = await _render_without_cluster(dry_run, ahead, str(error)), False
         found = await checks.of_manifests(rules, rendered, installing=not upgrading)
         await refuse_masked(found, Masker.of(release, values, secrets=passwords))
-        return rehearsed
+        return renders
 
     async def check_stored(
         self, release: HelmRelease, helm: Release, version: int, source: Source | None = None
     ) -> None:
-        """A revision that is there. `source` has the artifact that it was made from."""
-        if (rules := await self.admission(release, helm.cluster)) is None:
+        """Checks a stored revision, and the `source` that it was made from if that is given."""
+        if (rules := await self.rules(release, helm.cluster)) is None:
             return
         stored = await helm.storage.get(version)
         found = await rules.of_record(stored) if stored else []
@@ -160,29 +160,29 @@ class ProjectChecks:
         if source:
             # An origin that is down neither makes a release unready nor clears a violation.
             ready = conditions.is_true(release.status.conditions, conditions.READY)
-            with contextlib.suppress(SourceError) if ready else _tracing():
-                _refuse(await self._provenance.violations(rules.governance, source))
+            with contextlib.suppress(SourceError) if ready else _blocking_on_source_error():
+                _refuse(await self._origins.violations(rules.governance, source))
 
     async def check_rollback(self, release: HelmRelease, helm: Release, target: Snapshot) -> None:
-        """The revision may be older than the project, so its signature is looked for anew."""
+        """Also checks the target's signature, as the revision may be older than the project."""
         await self.check_stored(release, helm, target.version)
-        governance = await self.projects.last_known(release.metadata.namespace)
-        if governance.requires_signatures and (stored := await helm.storage.get(target.version)):
-            with _tracing():
+        known = await self._projects.last_known(release.metadata.namespace)
+        if known.requires_signatures and (stored := await helm.storage.get(target.version)):
+            with _blocking_on_source_error():
                 now = await revisions.source_of(self._lookup, release)
                 then = await revisions.at(self._artifacts, now, _revision(now, stored, target))
-                _refuse(await self._provenance.violations(governance, then))
+                _refuse(await self._origins.violations(known, then))
 
-    def _governance_changed(self, namespace: str) -> None:
+    def _projects_changed(self, namespace: str) -> None:
         for key in self._releases.lookup(_BY_NAMESPACE, namespace):
-            self._wake(key)
+            self._enqueue(key)
 
     def _source_changed(self, old: Source | None, new: Source | None) -> None:
-        """Another URL may give the same artifact, which wakes no release by itself."""
+        """Another URL may give the same artifact, which would enqueue no release."""
         if old and new and old.metadata.generation != new.metadata.generation:
             subject = f"{new.kind} '{new.key}'"
             for key in [key for key, named in self._sources.items() if subject in named]:
-                self._wake(key)
+                self._enqueue(key)
 
 
 async def refuse_masked(violations: Sequence[Violation], masker: Masker) -> None:
@@ -195,61 +195,61 @@ def _refuse(violations: Sequence[Violation]) -> None:
         raise Violated(violations)
 
 
-async def _written_ahead(rules: ProjectRules, preview: DryRun, wanted: ChartVersion) -> str:
-    """What the action would change before Helm stores its revision, as it reads in a message."""
-    if preview.last is None and await rules.creates_namespace():
+async def _writes_before_helm(rules: ProjectRules, dry_run: DryRun, desired: ChartVersion) -> str:
+    """Names, for a message, what the action would write before Helm stores its revision."""
+    if dry_run.last is None and await rules.creates_namespace():
         return "its namespace was not created"
-    listed = inventory.objects_in(preview.release.status.inventory)
-    if wanted.content and any(map(from_folder.is_child, listed)):
+    listed = inventory.objects_in(dry_run.release.status.inventory)
+    if desired.content and any(map(from_folder.is_child, listed)):
         return "no HelmRelease of its folder was pruned"
-    if preview.crd_policy == "Skip":
+    if dry_run.crd_policy == "Skip":
         return ""
     try:
-        found = await find.find(preview.context.programs.helm, preview.chart, preview.values)
+        found = await find.find(dry_run.context.programs.helm, dry_run.chart, dry_run.values)
         for crd in found.definitions:
-            name, replacing = crd["metadata"]["name"], preview.crd_policy == "CreateReplace"
+            name, replacing = crd["metadata"]["name"], dry_run.crd_policy == "CreateReplace"
             if replacing or not await rules.cluster.kube.find(CRD, "", name, metadata_only=True):
                 break
         else:
             return ""
     except (ActionAborted, ChartError, errors.Forbidden):
-        pass  # The action may have more luck.
+        pass  # The action may still find CRDs, and apply them.
     return "its CRDs were not applied"
 
 
-async def _once_patched(preview: DryRun, ahead: str, cause: str) -> RenderedManifests:
+async def _render_without_cluster(dry_run: DryRun, ahead: str, cause: str) -> RenderedManifests:
     """Helm validates a dry run before the post-renderers, which some charts need to be valid."""
-    if preview.release.spec.post_renderers:
+    if dry_run.release.spec.post_renderers:
         try:
-            return await replace(preview, cluster=None).render()
+            return await replace(dry_run, cluster=None).render()
         except (ActionAborted, ChartError) as error:
             if str(error) != cause:
                 cause = f"{cause}; and without the cluster: {error}"
-    raise await _unjudged(preview, ahead, cause) from None
+    raise await _cannot_check(dry_run, ahead, cause) from None
 
 
-async def _unjudged(preview: DryRun, ahead: str, cause: str) -> Blocked:
-    release, last = preview.release, preview.last
-    masker = Masker.of(release, preview.values, records=[last] if last else [])
+async def _cannot_check(dry_run: DryRun, ahead: str, cause: str) -> Blocked:
+    release, last = dry_run.release, dry_run.last
+    masker = Masker.of(release, dry_run.values, records=[last] if last else [])
     cause = await asyncio.to_thread(masker.message, cause)
     return Blocked(
         "UpgradeFailed" if last else "InstallFailed",
-        f"the chart does not render, so it cannot be held to the release's projects, and {ahead}: "
-        f"{cause[:MAX_CAUSE_CHARACTERS]}",
+        f"the chart does not render, so it cannot be checked against the release's projects, "
+        f"and {ahead}: {cause[:MAX_CAUSE_CHARACTERS]}",
     )
 
 
 @contextlib.contextmanager
-def _tracing() -> Iterator[None]:
+def _blocking_on_source_error() -> Iterator[None]:
     try:
         yield
     except SourceError as error:
-        message = f"Could not hold the chart to the release's projects: {error}"
-        raise Blocked("ArtifactFailed", message) from error
+        message = f"Could not check the chart against the release's projects: {error}"
+        raise Blocked(reasons.ARTIFACT_FAILED, message) from error
 
 
 def _revision(source: Source, stored: Record, snapshot: Snapshot) -> str:
-    """What asks the source for the chart of a stored revision."""
+    """The source revision that a stored Helm revision's chart came from."""
     if isinstance(source, OCIRepository):
         if not snapshot.oci_digest:
             raise SourceError("Failed", f"the digest of revision {stored.version} is not known")

@@ -1,20 +1,23 @@
-"""One pass over one HelmRelease, from its finalizer to its status."""
+"""The entry of a reconcile: the finalizer, the handling of errors, and the last status write."""
 
 import asyncio
 import contextlib
 import logging
 
-from helmrunner.api import meta
+from helmrunner.api import meta, reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import HelmReleaseStatus
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
-from helmrunner.controller.releases import deletion, shard_claim
+from helmrunner.controller.releases import shard_claim
 from helmrunner.controller.releases.blocked import Blocked
+from helmrunner.controller.releases.deletion import reconcile_delete
+from helmrunner.controller.releases.extensions import Claim
 from helmrunner.controller.releases.not_found import NotFoundWatch, ObjectGone
-from helmrunner.controller.releases.reconcile_release import Releasing
-from helmrunner.controller.releases.requests.annotations import Operation
+from helmrunner.controller.releases.reconcile_release import hold_if_terminated, reconcile_release
+from helmrunner.controller.releases.requests.annotations import Answer, Operation
+from helmrunner.controller.releases.scope import Scope
 from helmrunner.controller.releases.services import Services
 from helmrunner.controller.releases.status_writer import StatusWriter
 from helmrunner.controller.runtime import logs, status, workers
@@ -27,12 +30,13 @@ from helmrunner.masking.masker import Masker
 from helmrunner.release import annotations, conditions, feature_gates, history, state, transitions
 from helmrunner.release.chart import from_folder
 from helmrunner.release.health import conditions as health_conditions
+from helmrunner.release.strategy import End
 from helmrunner.sources.artifacts import Artifacts
 
 _log = logging.getLogger(__name__)
 
 RECONCILES_AT_ONCE = 256
-"""Most of them wait, for the cluster or for their turn at Helm."""
+"""It is high because most reconciles only wait, for the cluster or for a Helm slot."""
 
 
 class ReleaseReconciler:
@@ -41,84 +45,87 @@ class ReleaseReconciler:
     ) -> None:
         self._context = context
         self._store = context.store(HelmRelease)
-        turns = shard_claim.ShardClaims(
+        shards = shard_claim.ShardClaims(
             context,
             self.reconcile,
-            wake=lambda key: self._workers.enqueue(key),
+            enqueue=lambda key: self._workers.enqueue(key),
             forget=self._forget,
         )
         self._workers = context.workers(
-            "HelmRelease", turns.reconcile, concurrency=RECONCILES_AT_ONCE
+            "HelmRelease", shards.reconcile, concurrency=RECONCILES_AT_ONCE
         )
-        self._services = Services(context, runner, clusters, artifacts, self._workers.enqueue)
-        self._vanishing = NotFoundWatch(context)
-        self._unsaved: dict[str, HelmReleaseStatus] = {}
+        self.services = Services(context, runner, clusters, artifacts, self._workers)
+        self._not_found = NotFoundWatch(context)
+        self._unwritten: dict[str, HelmReleaseStatus] = {}
+        """By UID, the statuses that could not be written. They may name a new revision."""
         self._store.subscribe(self._changed)
         context.actions_running = runner.context.capacity.counts
-        self.enforcement = self._services.enforcement
-        self.values = self._services.values
 
-    async def reconcile(self, key: Key) -> Requeue:
-        release = self._store.get(key)
-        if release is None:
+    async def reconcile(self, key: Key, claim: Claim) -> Requeue:
+        stored = self._store.get(key)
+        if stored is None:
             return Requeue.done()
-        deleting = bool(release.metadata.deletion_timestamp)
-        if meta.FINALIZER not in release.metadata.finalizers:
+        deleting = bool(stored.metadata.deletion_timestamp)
+        if meta.FINALIZER not in stored.metadata.finalizers:
             if deleting:
                 return Requeue.done()
             with contextlib.suppress(errors.NotFound):
-                await status.add_finalizer(self._context.kube, self._store, release)
+                await status.add_finalizer(self._context.kube, self._store, stored)
             return Requeue.now()
-        progress = StatusWriter(self._context, release)
-        progress.release = feature_gates.with_defaults(
-            release, self._context.settings.feature_gates
-        )
-        # A status that could not be written still knows of a revision that was made.
-        if unsaved := self._unsaved.pop(release.metadata.uid, None):
-            progress.release = progress.release.replace(status=unsaved)
-        progress.release = transitions.renumbered(progress.release)
-        operation = Operation(self._context, progress, release)
-        operation.announce()
+
+        async def may_start_action() -> None:
+            self._workers.note_action(key)
+            await claim.acquire()
+
+        scope = Scope(self.services, StatusWriter(self._context, stored), may_start_action)
+        release = feature_gates.with_defaults(stored, self._context.settings.feature_gates)
+        if unwritten := self._unwritten.pop(stored.metadata.uid, None):
+            release = release.replace(status=unwritten)
+        release = scope.status.stage(transitions.renumbered(release))
+        operation = Operation(self._context, stored)
+        operation.emit_event()
         try:
-            async with self._vanishing.watching(release):
-                next_, observed = await self._run(progress, operation)
+            async with self._not_found.watching(stored):
+                (release, requeue), observed = await self._catch_errors(scope, operation, release)
         except ObjectGone:
             _log.info("the HelmRelease has gone, so its reconcile was cancelled")
-            self._forget(release)
+            self._forget(stored)
             return Requeue.done()
         except (shard_claim.Moved, workers.Stopping):
             # Every request stays open, for the other shard or the next controller.
-            progress.release = _with_force_unspent(progress.release, release.status)
-            await self._save(progress)
+            await self._write(scope, _with_force_unhandled(scope.status.staged, stored.status))
             return Requeue.backoff()
-        if deleting and observed and next_ == Requeue.done():
-            await status.remove_finalizer(self._context.kube, self._store, release)
+        if deleting and observed and requeue == Requeue.done():
+            await status.remove_finalizer(self._context.kube, self._store, stored)
         else:
-            await self._finish(progress, observed=observed)
+            await self._write(scope, _as_handled(release, observed=observed))
             with contextlib.suppress(errors.NotFound):
-                await operation.answer()
-        return next_
+                await operation.write_answer(release)
+        return requeue
 
-    async def _run(self, progress: StatusWriter, operation: Operation) -> tuple[Requeue, bool]:
-        """Returns when to come back, and whether this generation has been dealt with."""
-        release = progress.release
+    async def _reconcile(self, scope: Scope, operation: Operation, release: HelmRelease) -> End:
+        release = scope.status.stage(await hold_if_terminated(scope, operation, release))
+        if release.spec.suspend:
+            self.services.forget(release.key)
+            message = "the HelmRelease is suspended, and nothing is running"
+            stopped = operation.asks_for("terminate") is not None
+            operation.answer = operation.answer or Answer(stopped, message)
+            return End(release, Requeue.done())
+        annotations.check(release)
+        if annotations.folder(release) is not None:
+            release = scope.status.stage(from_folder.with_defaults(release))
+        if release.metadata.deletion_timestamp:
+            operation.answer = Answer(False, "the HelmRelease is being deleted")
+            return await reconcile_delete(scope, release)
+        return await reconcile_release(scope, operation, release)
+
+    async def _catch_errors(
+        self, scope: Scope, operation: Operation, release: HelmRelease
+    ) -> tuple[End, bool]:
+        """Adds any error to the staged status. Also returns whether the generation is observed."""
         try:
-            await Releasing(progress, self._services, operation).hold_if_terminated()
-            if release.spec.suspend:
-                self._services.forget(release.key)
-                said = "the HelmRelease is suspended, and nothing is running"
-                stopped = operation.asks_for("terminate") is not None
-                operation.verdict = operation.verdict or (stopped, said)
-                return Requeue.done(), True
-            annotations.check(release)
-            if annotations.folder(release) is not None:
-                progress.release = from_folder.with_defaults(progress.release)
-            if release.metadata.deletion_timestamp:
-                operation.verdict = False, "the HelmRelease is being deleted"
-                next_ = await deletion.finalize(progress, self._services)
-            else:
-                next_ = await Releasing(progress, self._services, operation).run()
-            return next_, next_.kind in ("after", "done")
+            end = await self._reconcile(scope, operation, release)
+            return end, end.requeue.kind in ("after", "done")
         except Blocked as error:
             blocked = error
         except annotations.InvalidAnnotation as error:
@@ -128,73 +135,60 @@ class ReleaseReconciler:
             if error.unsupported:
                 blocked = Blocked("Unsupported", str(error), until="change")
         except (errors.KubeError, StorageError) as error:
-            if _is_passing(error) and not release.spec.kube_config:
-                # It says nothing about the release, and could hardly be written to the status.
+            transient = isinstance(error, errors.KubeError) and error.transient
+            if transient and not release.spec.kube_config:
                 _log.warning("will try again: %s", error)
-                operation.request = None  # It stays open.
-                if health_conditions.is_action_running(progress.release):
-                    progress.not_ready(state.API_SERVER_UNAVAILABLE, str(error))
-                    progress.release = transitions.retrying(progress.release)
-                return Requeue.backoff(), False
-            blocked = Blocked("StateError", f"Could not determine release state: {error}")
+                operation.leave_open()
+                return _after_transient_error(scope.status.staged, error), False
+            blocked = Blocked(reasons.STATE_ERROR, f"Could not determine release state: {error}")
         except (shard_claim.Moved, workers.Stopping):
             raise
         except Exception as error:
             _log.error("Reconciler error", exc_info=error)
-            blocked = Blocked("ReconcileError", await self._describe(progress.release, error))
-        return self._report(progress, blocked)
+            message = await self._describe(scope.status.staged, error)
+            blocked = Blocked(reasons.RECONCILE_ERROR, message)
+        return self._report(scope.status, blocked)
 
     async def _describe(self, release: HelmRelease, error: BaseException) -> str:
-        """An error that nothing expected may quote anything, so its text needs the values."""
+        """Masks an unexpected error, which may quote the values. Without them, it has no text."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         kind = f"the reconcile failed with {type(error).__name__}"
         if isinstance(error, OSError) and error.errno:
             return f"{kind}: {error}"
         try:
-            values, _ = await self._services.values.load(release)
+            values, _ = await self.services.values.load(release)
         except Exception:
             return f"{kind}; the controller's log has the details"
         cause = await asyncio.to_thread(Masker.of(release, values).message, logs.describe(error))
         return f"{kind}: {cause}" if cause else kind
 
-    def _report(self, progress: StatusWriter, blocked: Blocked) -> tuple[Requeue, bool]:
-        before = progress.release.status.conditions
-        progress.not_ready(blocked.reason, str(blocked))
-        if progress.release.status.conditions != before:
-            progress.event(blocked.reason, str(blocked), warning=not blocked.is_routine)
-        if blocked.until == "change" and not progress.release.metadata.deletion_timestamp:
-            now = transitions.conditions_of(progress.release).stalled(blocked.reason, str(blocked))
-            progress.release = transitions.with_conditions(progress.release, now)
-            interval = durations.parse(progress.release.spec.interval) if blocked.recheck else None
-            return Requeue.after(interval) if interval else Requeue.done(), True
-        progress.release = transitions.retrying(progress.release)
+    def _report(self, writer: StatusWriter, blocked: Blocked) -> tuple[End, bool]:
+        release = transitions.not_ready(writer.staged, blocked.reason, str(blocked))
+        if release.status.conditions != writer.staged.status.conditions:
+            writer.emit_event(blocked.reason, str(blocked), warning=not blocked.is_routine)
+        if blocked.until == "change" and not release.metadata.deletion_timestamp:
+            stalled = transitions.conditions_of(release).stalled(blocked.reason, str(blocked))
+            interval = durations.parse(release.spec.interval) if blocked.recheck else None
+            requeue = Requeue.after(interval) if interval else Requeue.done()
+            return End(transitions.with_conditions(release, stalled), requeue), True
+        requeue = Requeue.backoff()
         if blocked.until == "event":
-            return Requeue.after(self._context.settings.requeue_dependency), False
-        return Requeue.backoff(), False
+            requeue = Requeue.after(self._context.settings.requeue_dependency)
+        return End(transitions.retrying(release), requeue), False
 
-    async def _finish(self, progress: StatusWriter, *, observed: bool) -> None:
-        release = progress.release
-        changes: dict[str, object] = {}
-        if release.requested_at:
-            changes["last_handled_reconcile_at"] = release.requested_at
-        if observed:
-            changes["observed_generation"] = release.metadata.generation
-        progress.release = transitions.changed(release, **changes)
-        await self._save(progress)
-
-    async def _save(self, progress: StatusWriter) -> None:
+    async def _write(self, scope: Scope, release: HelmRelease) -> None:
         try:
-            await progress.save()
+            await scope.status.write(release)
         except errors.NotFound:
             pass
         except errors.KubeError:
-            self._unsaved[progress.release.metadata.uid] = progress.release.status
+            self._unwritten[release.metadata.uid] = release.status
             raise
 
     def _forget(self, release: HelmRelease) -> None:
-        self._services.forget(release.key)
-        self._unsaved.pop(release.metadata.uid, None)
+        self.services.forget(release.key)
+        self._unwritten.pop(release.metadata.uid, None)
 
     def _changed(self, old: HelmRelease | None, new: HelmRelease | None) -> None:
         if old and new is None:
@@ -203,22 +197,35 @@ class ReleaseReconciler:
             self._workers.enqueue(new.key, sweep=not self._context.started and _is_settled(new))
         elif new and old and _triggers(old) != _triggers(new):
             self._workers.enqueue(new.key)
-            self._services.interruptions.reconsider(new.key)
+            self.services.running_actions.reconsider(new.key)
 
 
-def _with_force_unspent(release: HelmRelease, before: HelmReleaseStatus) -> HelmRelease:
-    """A pass notes `forceAt` as handled before it upgrades, and this one may not have."""
+def _as_handled(release: HelmRelease, *, observed: bool) -> HelmRelease:
+    if release.requested_at:
+        release = transitions.changed(release, last_handled_reconcile_at=release.requested_at)
+    if observed:
+        release = transitions.changed(release, observed_generation=release.metadata.generation)
+    return release
+
+
+def _after_transient_error(release: HelmRelease, error: Exception) -> End:
+    """The error says nothing about the release, so it only replaces a "Running" message."""
+    if health_conditions.is_action_running(release):
+        release = transitions.not_ready(release, state.API_SERVER_UNAVAILABLE, str(error))
+        release = transitions.retrying(release)
+    return End(release, Requeue.backoff())
+
+
+def _with_force_unhandled(release: HelmRelease, before: HelmReleaseStatus) -> HelmRelease:
+    """Takes `forceAt` back as unhandled, if the reconcile stopped before it upgraded."""
     old, new = history.latest(before.history), history.latest(release.status.history)
     if old and new and old.version == new.version:
         return transitions.changed(release, last_handled_force_at=before.last_handled_force_at)
     return release
 
 
-def _is_passing(error: Exception) -> bool:
-    return isinstance(error, errors.KubeError) and error.transient
-
-
 def _triggers(release: HelmRelease) -> object:
+    """The parts of the object whose change starts a reconcile."""
     metadata = release.metadata
     ours = annotations.triggers(release)
     return metadata.generation, metadata.deletion_timestamp, release.requested_at, ours

@@ -1,4 +1,4 @@
-"""Looking at a release's newest record without opening it on every pass."""
+"""Caches each release's newest Helm record, so that a reconcile need not decode it again."""
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key

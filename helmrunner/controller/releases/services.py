@@ -1,33 +1,69 @@
-"""What every pass works with."""
+"""The caches, watches and clients that all reconciles of HelmReleases share."""
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.compare import diagnosis
 from helmrunner.controller.context import Context
+from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases.drift.detector import DriftDetector
 from helmrunner.controller.releases.folders.cache import FolderCache
 from helmrunner.controller.releases.folders.children import Children
+from helmrunner.controller.releases.folders.moves import MoveFinder
 from helmrunner.controller.releases.inputs.chart_template import ChartTemplates
-from helmrunner.controller.releases.inputs.charts import Charts
+from helmrunner.controller.releases.inputs.charts import Charts, ChartVersion
 from helmrunner.controller.releases.inputs.dependencies import Dependencies
 from helmrunner.controller.releases.inputs.source_fetch import SourceFetcher
 from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.ownership import Ownership
 from helmrunner.controller.releases.projects import ProjectChecks
 from helmrunner.controller.releases.record_cache import RecordCache
-from helmrunner.controller.releases.requests.cancel import Interruptions
-from helmrunner.controller.runtime import workers
+from helmrunner.controller.releases.requests.cancel import RunningActions
+from helmrunner.controller.runtime.workers import Workers
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import Clusters
 from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.release import Release
 from helmrunner.helm.runner import HelmRunner
+from helmrunner.preview import next_source
+from helmrunner.release import record
+from helmrunner.release.chart.source import revision_of
+from helmrunner.release.observation import Observation
+from helmrunner.release.requests import DesiredChange
+from helmrunner.release.state import Desired
 from helmrunner.release.target import Target
+from helmrunner.release.values import Values
 from helmrunner.sources.artifacts import Artifacts
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The chart and the values that a HelmRelease asks for."""
+
+    chart: ChartVersion
+    values: Values
+    values_digest: str
+
+    @property
+    def desired(self) -> Desired:
+        chart = self.chart
+        pinned_to = record.revision_label(revision_of(chart.source)) if chart.pinned else ""
+        return Desired(
+            chart.name,
+            chart.version,
+            self.values_digest,
+            chart.app_version,
+            chart.oci_digest,
+            pinned_to,
+        )
+
+    def change(self, as_written: HelmRelease, revision: str = "") -> DesiredChange:
+        contents = next_source.contents_of(as_written, self.chart.source)
+        return DesiredChange(as_written, self.chart.version, self.values_digest, contents, revision)
 
 
 class Services:
@@ -37,52 +73,80 @@ class Services:
         runner: HelmRunner,
         clusters: Clusters,
         artifacts: Artifacts,
-        wake: Callable[[Key], None],
+        workers: Workers,
     ) -> None:
-        self.settings = context.settings
-        self.interruptions = Interruptions(context)
+        enqueue = workers.enqueue
 
-        def overtake(key: Key) -> None:
-            wake(key)
-            self.interruptions.reconsider(key)
+        def input_changed(key: Key) -> None:
+            enqueue(key)
+            self.running_actions.reconsider(key)
 
         self._runner = runner
+        self._workers = workers
+        self.settings = context.settings
         self.clusters = clusters
-        self.templates = ChartTemplates(context)
+        self.running_actions = RunningActions(context)
+        self.chart_templates = ChartTemplates(context)
         self.folders = FolderCache(context, artifacts)
-        self.children = Children(context, self.folders, wake)
-        self.charts = Charts(context, artifacts, self.folders, overtake)
-        self.enforcement = ProjectChecks(
-            context, runner.context, clusters, artifacts, self.charts, wake
+        self.children = Children(context, enqueue)
+        self.moves = MoveFinder(context, self.folders)
+        self.charts = Charts(context, artifacts, self.folders, input_changed)
+        self.project_checks = ProjectChecks(
+            context, runner.context, clusters, artifacts, self.charts, enqueue
         )
         self.fetcher = SourceFetcher(context)
-        self.values = ValuesLoader(context, overtake)
-        self.ordering = Dependencies(context, wake)
-        self.ownership = Ownership(context, wake)
-        self.observer = RecordCache(context.settings.snapshot_digest_algo)
-        self.drift = DriftDetector(context, wake, self.values)
+        self.values = ValuesLoader(context, input_changed)
+        self.dependencies = Dependencies(context, enqueue)
+        self.ownership = Ownership(context, enqueue)
+        self.records = RecordCache(context.settings.snapshot_digest_algo)
+        self.drift = DriftDetector(context, enqueue, self.values)
+
+    async def load_inputs(self, release: HelmRelease, revision: str = "") -> Inputs:
+        with instruments.phase("source"):
+            chart = await self.charts.resolve(release, revision)
+        with instruments.phase("values"):
+            return Inputs(chart, *await self.values.load(release))
+
+    def open(
+        self,
+        cluster: Cluster,
+        release: HelmRelease,
+        target: Target | None = None,
+        *,
+        options: ReleaseOptions | None = None,
+    ) -> contextlib.AbstractAsyncContextManager[Release]:
+        """Takes the Helm release's mutex. Each of its writes is checked against its projects."""
+        options = replace(
+            options or ReleaseOptions(),
+            admit=functools.partial(self.project_checks.rules, release, cluster),
+            examine=functools.partial(diagnosis.examine, cluster),
+            may_start_action=functools.partial(self._workers.note_action, release.key),
+        )
+        return self._runner.hold(cluster, release, target, options=options)
 
     @contextlib.asynccontextmanager
-    async def hold(
-        self, cluster: Cluster, release: HelmRelease, target: Target | None = None
-    ) -> AsyncIterator[Release]:
-        """The Helm release under its mutex, with each of its writes held to its projects."""
-        options = ReleaseOptions(
-            admit=functools.partial(self.enforcement.admission, release, cluster),
-            examine=functools.partial(diagnosis.examine, cluster),
-            may_start_action=workers.before_action,
-        )
-        async with self._runner.hold(cluster, release, target, options=options) as helm:
+    async def open_current(self, release: HelmRelease) -> AsyncIterator[Release]:
+        """Opens the Helm release that the status names, which the spec may no longer do."""
+        async with (
+            self.clusters.of(release) as cluster,
+            self.open(cluster, release, Target.current(release)) as helm,
+        ):
             yield helm
 
+    async def observe_own(self, release: HelmRelease, helm: Release) -> Observation | None:
+        """Reads the newest record. Raises `Blocked` if the release is another HelmRelease's."""
+        seen = await self.records.observe(release, helm.storage)
+        await self.ownership.check(release, helm.target, seen.owner if seen else None)
+        return seen
+
     def forget(self, key: Key) -> None:
-        self.enforcement.forget(key)
+        self.project_checks.forget(key)
         self.charts.unpin(key)
         self.values.forget(key)
         self.stop_watching(key)
 
     def stop_watching(self, key: Key) -> None:
-        """What an action does to the objects is no drift, and must not wake a failing release."""
-        self.observer.forget(key)
+        """Stops watching the objects, so that an action's writes do not enqueue the release."""
+        self.records.forget(key)
         self.drift.forget(key)
         self.children.forget(key)

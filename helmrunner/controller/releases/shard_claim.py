@@ -1,4 +1,4 @@
-"""Passing a HelmRelease from one shard to another, so that the two never write it at once.
+"""Hands a HelmRelease over from one shard to another, so that the two never write it at once.
 
 A shard claims the object before its first Helm step, renews the claim while it acts, and removes
 it when the result is saved. Labels and claim are on one object, so its resourceVersion decides
@@ -11,16 +11,16 @@ import logging
 import math
 import secrets
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 
 import orjson
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
+from helmrunner.concurrency import tasks
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
+from helmrunner.controller.releases.extensions import Claim, Default
 from helmrunner.controller.runtime import status
-from helmrunner.controller.runtime.workers import Reconcile
 from helmrunner.kube import errors, write_fence
 from helmrunner.kube.client import FIELD_MANAGER
 
@@ -29,17 +29,9 @@ _log = logging.getLogger(__name__)
 CLAIM = "shards.helmrunner.io/claim"
 _LONGEST_CLAIM = 3600.0
 
-_turn: ContextVar["_Turn | None"] = ContextVar("turn", default=None)
-
 
 class Moved(Exception):
-    """The release is another shard's now, so no further step may begin."""
-
-
-async def before_step() -> None:
-    """Claims the running pass's release, or raises `Moved`. Free for an unsharded controller."""
-    if turn := _turn.get():
-        await turn.claim()
+    """The release now belongs to another shard, so no further action may start."""
 
 
 class ShardClaims:
@@ -48,17 +40,17 @@ class ShardClaims:
     def __init__(
         self,
         context: Context,
-        reconcile: Reconcile,
+        reconcile: Callable[[Key, Claim], Awaitable[Requeue]],
         *,
-        wake: Callable[[Key], None],
+        enqueue: Callable[[Key], None],
         forget: Callable[[HelmRelease], None],
     ) -> None:
         self._context = context
         self._reconcile = reconcile
-        self._wake = wake
+        self._enqueue = enqueue
         self._forget = forget
         self._store = context.store(HelmRelease)
-        self._turns: dict[Key, _Turn] = {}
+        self._claims: dict[Key, _ShardClaim] = {}
         self._first_seen: dict[Key, float] = {}
         """When another shard's claim was first seen as it is now."""
         self._store.subscribe(self._changed)
@@ -68,12 +60,8 @@ class ShardClaims:
         if release and (text := _claim_on(release)):
             shard, seconds = _read(text, self._context.settings.leader_election_lease_duration)
             if shard != self._context.shard.text:
-                left = (
-                    self._first_seen.setdefault(key, write_fence.now())
-                    + seconds
-                    - write_fence.now()
-                )
-                if left > 0:
+                since = self._first_seen.setdefault(key, write_fence.now())
+                if (left := since + seconds - write_fence.now()) > 0:
                     _log.info("waiting up to %.0fs for shard '%s' to let go", left, shard)
                     return Requeue.after(left, jitter=False)
                 _log.warning("taking over from shard '%s', which has gone silent", shard)
@@ -81,30 +69,30 @@ class ShardClaims:
                 await _write(self._context, release, None, lambda now: _claim_on(now) == text)
             return Requeue.now()
         if release is None or not self._context.shard.text:
-            return await self._reconcile(key)
-        turn = self._turns[key] = _Turn(self._context, release)
+            return await self._reconcile(key, Default())
+        claim = self._claims[key] = _ShardClaim(self._context, release)
         try:
-            return await turn.run(self._reconcile(key))
+            return await claim.run(self._reconcile(key, claim))
         finally:
-            del self._turns[key]
-            if turn.moved:
+            del self._claims[key]
+            if claim.moved:
                 self._forget(release)
 
     def _changed(self, old: HelmRelease | None, new: HelmRelease | None) -> None:
         if old is None:
             return
-        if new is None and (turn := self._turns.get(old.key)):
-            turn.leave()
+        if new is None and (claim := self._claims.get(old.key)):
+            claim.left_shard()
         if new is None or _claim_on(new) != _claim_on(old):
             was_waiting = self._first_seen.pop(old.key, None) is not None
             if was_waiting and new and not _claim_on(new):
-                self._wake(old.key)
+                self._enqueue(old.key)
             elif was_waiting and new:
                 self._first_seen[old.key] = write_fence.now()
 
 
-class _Turn:
-    """One pass of a shard. All its writes, Helm's included, go through a fence of its own."""
+class _ShardClaim(Claim):
+    """The claim of one reconcile. A fence blocks its writes, Helm's too, once the claim is lost."""
 
     def __init__(self, context: Context, release: HelmRelease) -> None:
         self._context = context
@@ -116,7 +104,6 @@ class _Turn:
         self.moved = False
 
     async def run(self, work: Awaitable[Requeue]) -> Requeue:
-        token = _turn.set(self)
         try:
             with self._fence.around_task():
                 async with self._abort:
@@ -126,19 +113,18 @@ class _Turn:
                 raise
             return Requeue.backoff()
         finally:
-            _turn.reset(token)
-            await self._let_go()
+            await self._remove()
 
-    def leave(self) -> None:
+    def left_shard(self) -> None:
         self.moved = True
-        if self._renewing is None:  # Nothing makes the new shard wait for us.
-            self._stop()
+        if self._renewing is None:  # Without a claim, the new shard does not wait.
+            self._cancel()
 
-    async def claim(self) -> None:
+    async def acquire(self) -> None:
         if self._renewing is None and not self.moved:
             self._may_have_claimed = True
             if await self._renew(self._is_in_shard):
-                self._renewing = asyncio.create_task(self._keep())
+                self._renewing = asyncio.create_task(self._keep_renewing())
         if self.moved or self._renewing is None:
             raise Moved
 
@@ -156,14 +142,14 @@ class _Turn:
         self._fence.keep_open_until(deadline)
         return True
 
-    async def _keep(self) -> None:
+    async def _keep_renewing(self) -> None:
         period = self._context.settings.leader_election_retry_period
         while left := self._fence.seconds_left:
             try:
                 async with asyncio.timeout(left):
                     await asyncio.sleep(period)
                     if not await self._renew(
-                        lambda now: self._holds(now) or self._is_in_shard(now)
+                        lambda now: self._is_ours(now) or self._is_in_shard(now)
                     ):
                         break
             except errors.NotFound:  # No shard can take over an object that is gone.
@@ -171,33 +157,32 @@ class _Turn:
             except (errors.KubeError, TimeoutError) as error:
                 _log.warning("cannot renew the claim: %s", str(error) or "timed out")
         _log.warning("the claim is lost, so the running action is cancelled")
-        return self._stop()
+        return self._cancel()
 
-    def _stop(self) -> None:
+    def _cancel(self) -> None:
         self._fence.close()
-        with contextlib.suppress(RuntimeError):  # The pass has ended, or is being cancelled.
+        with contextlib.suppress(RuntimeError):  # The reconcile has ended, or is being cancelled.
             self._abort.reschedule(0)
 
-    async def _let_go(self) -> None:
+    async def _remove(self) -> None:
         if self._renewing:
-            self._renewing.cancel()
-            await asyncio.wait([self._renewing])
+            await tasks.cancel_and_wait(self._renewing)
             if not self._fence.seconds_left:
-                return  # A write may still be on its way, so the claim is left to run out.
+                return  # A write may still be on its way, so the claim is left to expire.
         if self._may_have_claimed:
             try:
                 async with asyncio.timeout(self._context.settings.leader_election_retry_period):
-                    await _write(self._context, self._release, None, self._holds)
+                    await _write(self._context, self._release, None, self._is_ours)
             except errors.NotFound:
                 pass
             except (errors.KubeError, TimeoutError) as error:
                 _log.warning("cannot remove the claim: %s", str(error) or "timed out")
 
-    def _holds(self, now: HelmRelease) -> bool:
+    def _is_ours(self, now: HelmRelease) -> bool:
         return _read(_claim_on(now), 0)[0] == self._context.shard.text
 
     def _is_in_shard(self, now: HelmRelease) -> bool:
-        free = not _claim_on(now) or self._holds(now)
+        free = not _claim_on(now) or self._is_ours(now)
         return free and self._context.shard.matches(now.metadata.labels)
 
 
@@ -223,7 +208,7 @@ def _claim_on(release: HelmRelease) -> str:
 
 
 def _read(text: str, default_seconds: float) -> tuple[str | None, float]:
-    """Whose claim it is, and for how long. One that cannot be read is waited out as well."""
+    """The claim's shard and duration. An unreadable claim counts as another shard's."""
     try:
         claim = orjson.loads(text)
         return str(claim["shard"]), min(_LONGEST_CLAIM, float(claim["seconds"]))

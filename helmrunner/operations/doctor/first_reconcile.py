@@ -150,12 +150,7 @@ class FirstReconcile:
         if isinstance(desired, _Verdict):
             return desired
         change = self._change(desired)
-        hold = requests.hold_of(release)
-        portable = requests.portable_id(change.release, self._source, desired.chart_version, digest)
-        loose = hold and hold.spec == requests.spec_id(change.release)
-        # A hold ends when the wanted state changes.
-        if hold and not loose and not hold.is_for(change.state, portable):
-            hold = None
+        hold = requests.lasting_hold(requests.hold_of(release), change, self._source)
         if hold and hold.cause == "revision":
             return _Verdict(
                 "unknown", f"it is held at {hold.revision}, which only a download shows"
@@ -167,8 +162,8 @@ class FirstReconcile:
             release, desired, values, cluster, held=held, syncing=syncing, storage=storage
         )
         action, why = first = _first_step(planned)
-        if planned.withheld:
-            return _Verdict("wait", f"{planned.withheld.reason}; then {action}: {why}")
+        if planned.blocked_by:
+            return _Verdict("wait", f"{planned.blocked_by.reason}; then {action}: {why}")
         return first
 
     def _change(self, desired: Desired) -> requests.DesiredChange:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.controller.context import Context
-from helmrunner.controller.releases.folders.cache import FolderCache
-from helmrunner.controller.releases.folders.moves import MoveFinder
 from helmrunner.helm.cluster import Cluster
 from helmrunner.release import conditions, transitions
 from helmrunner.release.objects import manifest
@@ -15,19 +13,18 @@ CHILDREN_READY = "ChildrenReady"
 
 
 class Children:
-    def __init__(self, context: Context, folders: FolderCache, wake: Callable[[Key], None]) -> None:
-        self.folders = folders
-        self.claims = MoveFinder(context, folders)
+    def __init__(self, context: Context, enqueue: Callable[[Key], None]) -> None:
         self._store = context.store(HelmRelease)
         self._store.subscribe(self._changed)
-        self._wake = wake
-        self._listening: set[Key] = set()
+        self._enqueue = enqueue
+        self._watching: set[Key] = set()
 
-    def listen(self, parent: Key) -> None:
-        self._listening.add(parent)
+    def watch(self, parent: Key) -> None:
+        """Enqueues the parent whenever the readiness of one of its children changes."""
+        self._watching.add(parent)
 
     def forget(self, parent: Key) -> None:
-        self._listening.discard(parent)
+        self._watching.discard(parent)
 
     async def find(self, parent: HelmRelease, cluster: Cluster, key: Key) -> HelmRelease | None:
         if not parent.spec.kube_config and (stored := self._store.get(key)):
@@ -38,16 +35,17 @@ class Children:
     def _changed(self, old: HelmRelease | None, new: HelmRelease | None) -> None:
         child = old or new
         parent = manifest.origin_of(child.metadata.labels) if child else None
-        if parent in self._listening and parent and _summary(old) != _summary(new):
-            self._wake(parent)
+        if parent in self._watching and parent and _summary(old) != _summary(new):
+            self._enqueue(parent)
 
 
 def reported(
     parent: HelmRelease, children: Mapping[Key, HelmRelease | None], held_back: list[str]
 ) -> HelmRelease:
-    verdicts = [(key, *_verdict(child)) for key, child in children.items()]
-    failing = [f"{key}: {why}" for key, status, why in verdicts if status == "False"]
-    pending = [f"{key}: {why}" for key, status, why in verdicts if status == "Unknown"]
+    """Sets ChildrenReady. `held_back` says why some objects are not pruned yet."""
+    states = [(key, *_readiness(child)) for key, child in children.items()]
+    failing = [f"{key}: {why}" for key, status, why in states if status == "False"]
+    pending = [f"{key}: {why}" for key, status, why in states if status == "Unknown"]
     outcome: tuple[conditions.Status, str, str]
     if failing or held_back:
         outcome = (
@@ -64,7 +62,7 @@ def reported(
     return transitions.marked(parent, CHILDREN_READY, *outcome)
 
 
-def _verdict(child: HelmRelease | None) -> tuple[conditions.Status, str]:
+def _readiness(child: HelmRelease | None) -> tuple[conditions.Status, str]:
     if child is None:
         return "False", "it does not exist"
     ready = conditions.find(child.status.conditions, conditions.READY)
@@ -74,13 +72,13 @@ def _verdict(child: HelmRelease | None) -> tuple[conditions.Status, str]:
     ):
         return "Unknown", "it has not been reconciled yet"
     worst = below if ready.status == "True" and below else ready
-    # Its details would change our status at each of its steps.
+    # A child's progress message would change the parent's status at each of its steps.
     return worst.status, "it is in progress" if worst.status == "Unknown" else worst.message
 
 
 def _summary(child: HelmRelease | None) -> object:
     return child and (
-        _verdict(child),
+        _readiness(child),
         child.spec.suspend,
         manifest.origin_of(child.metadata.labels),
     )

@@ -15,7 +15,7 @@ from helmrunner.controller.releases.folders.cache import FolderCache
 from helmrunner.helm.errors import ActionAborted
 from helmrunner.release import annotations
 from helmrunner.release.chart import from_folder
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart.source import reference_of
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.sources.errors import SourceError
@@ -26,22 +26,23 @@ _FILTERS = ("ignore", "sparseCheckout", "include", "prefix")
 
 @dataclass
 class MovedObjects:
-    wanted: dict[ObjectId, Key] = field(default_factory=dict)
+    desired: dict[ObjectId, Key] = field(default_factory=dict)
+    """The objects in other folders, each with its parent release."""
     unknown: dict[Key, str] = field(default_factory=dict)
-    """The parents whose wishes cannot be told at all, and why."""
+    """Parent releases whose desired objects are unknown, with the reason."""
     unreadable: set[Key] = field(default_factory=set)
     mentioned: frozenset[str] = frozenset()
-    """The names that the repository has outside our own folder. Read only if in doubt."""
+    """The words in the repository outside this folder. Only read if a folder is unreadable."""
 
-    def claimant(self, id_: ObjectId) -> Key | None:
-        return self.wanted.get(id_.unversioned)
+    def new_parent(self, id_: ObjectId) -> Key | None:
+        return self.desired.get(id_.unversioned)
 
-    def doubt(self, id_: ObjectId) -> str | None:
+    def why_uncertain(self, id_: ObjectId) -> str | None:
         unreadable = self.unreadable if id_.name in self.mentioned else ()
-        doubts = dict.fromkeys(unreadable, "whose folder cannot be read") | self.unknown
+        reasons = dict.fromkeys(unreadable, "whose folder cannot be read") | self.unknown
         if from_folder.is_child(id_):
-            doubts.pop(Key(id_.namespace, id_.name), None)
-        return next((f"it may be moving to {key}, {why}" for key, why in doubts.items()), None)
+            reasons.pop(Key(id_.namespace, id_.name), None)
+        return next((f"it may be moving to {key}, {why}" for key, why in reasons.items()), None)
 
 
 class MoveFinder:
@@ -49,14 +50,14 @@ class MoveFinder:
         self._context = context
         self._folders = folders
 
-    async def on(self, release: HelmRelease) -> MovedObjects:
-        """Also asks the parents that the same commit is about to create or redirect."""
-        claims, own_folder = MovedObjects(), annotations.folder(release)
+    async def find(self, release: HelmRelease) -> MovedObjects:
+        """Reads the other parents' folders, also of those that this commit creates or changes."""
+        moves, own_folder = MovedObjects(), annotations.folder(release)
         ours = self._source_of(release)
         if ours is None or ours.status.artifact is None:
-            return claims
+            return moves
         visited = {(release.key, own_folder)}
-        parents = [(parent, False) for parent in await self._releases() if not _is_going(parent)]
+        parents = [(parent, False) for parent in await self._releases() if not _is_deleted(parent)]
         for parent, is_from_files in parents:
             folder = annotations.folder(parent)
             same_cluster = parent.spec.kube_config == release.spec.kube_config
@@ -67,28 +68,30 @@ class MoveFinder:
             if theirs is None or _origin(theirs) != _origin(ours):
                 continue
             visited.add((parent.key, folder))
-            if parent.key != release.key or not _is_going(release):
-                objects = await self._ask(claims, parent, folder, _views(theirs, ours))
+            if parent.key != release.key or not _is_deleted(release):
+                objects = await self._read_folder(
+                    moves, parent, folder, _sources_to_read(theirs, ours)
+                )
                 parents += [(found, True) for found in _parents_among(objects, parent)]
-                if _may_hide_news(theirs, ours):
-                    claims.unknown[parent.key] = "whose source is at another revision"
-        if claims.unreadable:
-            claims.mentioned = await self._folders.words_outside(ours, own_folder or "")
-        return claims
+                if _may_differ(theirs, ours):
+                    moves.unknown[parent.key] = "whose source is at another revision"
+        if moves.unreadable:
+            moves.mentioned = await self._folders.words_outside(ours, own_folder or "")
+        return moves
 
-    async def _ask(
-        self, claims: MovedObjects, parent: HelmRelease, folder: str, views: list[Source]
+    async def _read_folder(
+        self, moves: MovedObjects, parent: HelmRelease, folder: str, sources: list[Source]
     ) -> list[Object]:
         objects: list[Object] = []
-        for source in views:
+        for source in sources:
             try:
                 content = await self._folders.read(source, folder)
                 objects += await self._folders.released(parent, content)
             except (UnreadableFolder, ActionAborted):
-                claims.unreadable.add(parent.key)
+                moves.unreadable.add(parent.key)
             except SourceError:
-                claims.unknown[parent.key] = "whose source cannot be read"
-        claims.wanted |= {id_.unversioned: parent.key for id_ in cache.ids_of(objects, parent)}
+                moves.unknown[parent.key] = "whose source cannot be read"
+        moves.desired |= {id_.unversioned: parent.key for id_ in cache.ids_of(objects, parent)}
         return objects
 
     async def _releases(self) -> list[HelmRelease]:
@@ -99,22 +102,22 @@ class MoveFinder:
         return list(_parsed(listed))
 
     def _source_of(self, release: HelmRelease) -> Source | None:
-        kind, key = chart_source_module.reference_of(release)
+        kind, key = reference_of(release)
         store = self._context.stores.get(SOURCE_KINDS[kind])
         return store.get(key) if store else None
 
 
-def _views(theirs: Source, ours: Source) -> list[Source]:
-    """Either source may be the one that lags."""
+def _sources_to_read(theirs: Source, ours: Source) -> list[Source]:
+    """Both are read if their revisions differ, because either may be the newer one."""
     if theirs.status.artifact is None:
         return [ours]
     return [theirs] if _revision(theirs) == _revision(ours) else [theirs, ours]
 
 
-def _may_hide_news(theirs: Source, ours: Source) -> bool:
-    """Our artifact cannot stand in for theirs if it leaves other files out."""
+def _may_differ(theirs: Source, ours: Source) -> bool:
+    """Whether their next artifact may have files that ours leaves out."""
     filters = [[source.spec.dump().get(name) for name in _FILTERS] for source in (theirs, ours)]
-    by_commit = ours.kind != "Bucket"  # Whose revision depends on the filters.
+    by_commit = ours.kind != "Bucket"  # A Bucket's revision depends on the filters.
     return by_commit and _revision(theirs) != _revision(ours) and filters[0] != filters[1]
 
 
@@ -135,7 +138,7 @@ def _parsed(objects: list[Object]) -> Iterator[HelmRelease]:
             yield HelmRelease.parse(obj)
 
 
-def _is_going(release: HelmRelease) -> bool:
+def _is_deleted(release: HelmRelease) -> bool:
     return bool(release.metadata.deletion_timestamp)
 
 

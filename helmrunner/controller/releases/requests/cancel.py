@@ -1,4 +1,4 @@
-"""Cutting a running action short: on request, or because it has been overtaken by a change."""
+"""Ends a running action early, on request or because a newer change has made it outdated."""
 
 import asyncio
 import contextlib
@@ -13,37 +13,40 @@ from helmrunner.helm.release import Release
 from helmrunner.kube import errors
 from helmrunner.release import annotations, requests
 
-Overtaken = Callable[[HelmRelease], Awaitable[str | None]]
+WhyOutdated = Callable[[HelmRelease], Awaitable[str | None]]
 """Given the object as it is now, says what has changed since the action began."""
 
 
 @dataclass
 class _Running:
     helm: Release
-    overtaken: Overtaken
-    looking: asyncio.Task[None] | None = None
+    why_outdated: WhyOutdated | None
+    checking: asyncio.Task[None] | None = None
 
 
-class Interruptions:
+class RunningActions:
     def __init__(self, context: Context) -> None:
         self._store = context.store(HelmRelease)
         self._cancels = context.settings.feature_gates.cancel_health_check_on_new_revision
         self._running: dict[Key, _Running] = {}
 
     @contextlib.contextmanager
-    def allowing(self, release: HelmRelease, helm: Release, overtaken: Overtaken) -> Iterator[None]:
-        running = self._running[release.key] = _Running(helm, overtaken)
+    def cancellable(
+        self, release: HelmRelease, helm: Release, why_outdated: WhyOutdated | None = None
+    ) -> Iterator[None]:
+        """Lets `reconsider` end the actions that run during the block."""
+        running = self._running[release.key] = _Running(helm, why_outdated)
         try:
             if self._store.get(release.key) is not release:
                 self.reconsider(release.key)
             yield
         finally:
             del self._running[release.key]
-            if running.looking:
-                running.looking.cancel()
+            if running.checking:
+                running.checking.cancel()
 
     def reconsider(self, key: Key) -> None:
-        """For whenever something that the release depends on may have changed."""
+        """Call it whenever the release, or anything that it depends on, may have changed."""
         running, release = self._running.get(key), self._store.get(key)
         if running is None or release is None:
             return
@@ -55,16 +58,16 @@ class Interruptions:
         elif request and request.operation == "rollback":
             running.helm.end_wait("the wait was ended for a rollback")
         elif self._cancels and not release.spec.suspend:
-            if running.looking:
-                running.looking.cancel()
-            running.looking = asyncio.create_task(self._look(running, release))
+            if running.checking:
+                running.checking.cancel()
+            running.checking = asyncio.create_task(self._end_if_outdated(running, release))
 
-    async def _look(self, running: _Running, release: HelmRelease) -> None:
+    async def _end_if_outdated(self, running: _Running, release: HelmRelease) -> None:
         if release.metadata.deletion_timestamp:
             return running.helm.end_wait("the HelmRelease was deleted")
-        # What cannot be released is no reason to give up what may yet succeed.
+        # A change that cannot be released must not end an action that may still succeed.
         with contextlib.suppress(Blocked, errors.KubeError, annotations.InvalidAnnotation):
             annotations.check(release)
-            if change := await running.overtaken(release):
+            if running.why_outdated and (change := await running.why_outdated(release)):
                 running.helm.end_wait(f"the wait was ended because {change}")
         return None

@@ -1,0 +1,132 @@
+"""What every action does around its call to Helm: status, metrics, history and events."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from helmrunner.api.actions import Action
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.status import Snapshot
+from helmrunner.controller.metrics import instruments
+from helmrunner.controller.releases.actions import delay_report
+from helmrunner.controller.releases.scope import Scope
+from helmrunner.helm.errors import ActionError
+from helmrunner.helm.outcome import Outcome
+from helmrunner.helm.release import Release
+from helmrunner.release import conditions, history, projects, state, transitions
+from helmrunner.release.objects import immutability
+from helmrunner.release.state import Desired
+from helmrunner.release.strategy import Failure
+from helmrunner.release.values import Values
+
+
+@dataclass(frozen=True)
+class ActionContext:
+    scope: Scope
+    helm: Release
+    values: Values
+    """What an install or an upgrade releases. For other actions they only say what to mask."""
+
+
+class Result(NamedTuple):
+    """The release with an action's effect in its status, and the failure if there was one."""
+
+    release: HelmRelease
+    failure: Failure | None = None
+
+
+class HelmRun(NamedTuple):
+    """What one call to Helm did. `release` has the revisions that it wrote in its history."""
+
+    release: HelmRelease
+    failure: Failure | None
+    outcome: Outcome
+    seconds: float
+
+
+async def run_helm(
+    context: ActionContext,
+    release: HelmRelease,
+    action: Action,
+    call: Callable[[], Awaitable[Outcome]],
+    *,
+    recorded_as: str = "",
+    oci_digest: str = "",
+    excusable: bool = True,
+) -> HelmRun:
+    """Writes into the status that the action is running, and only then calls Helm."""
+    status = context.scope.status
+    await context.scope.may_start_action()
+    release = status.stage(transitions.running(release, action, release.timeout(action)))
+    await status.write(release)
+    started, failure = time.monotonic(), None
+    ending: instruments.Outcome = "succeeded"
+    try:
+        async with delay_report.reporting(status, context.helm, release):
+            outcome = await call()
+    except ActionError as error:
+        outcome, failure, ending = error.outcome, _failure(error, excusable), _ending(error)
+    except asyncio.CancelledError:
+        instruments.action_ended(action, "interrupted", time.monotonic() - started)
+        raise
+    seconds = time.monotonic() - started
+    instruments.action_ended(action, ending, seconds)
+    release = await with_revisions(context, release, outcome, recorded_as, oci_digest)
+    for notice in outcome.notices:
+        status.emit_event(notice.reason, notice.message, warning=notice.warning)
+    return HelmRun(release, failure, outcome, seconds)
+
+
+async def with_revisions(
+    context: ActionContext,
+    release: HelmRelease,
+    outcome: Outcome,
+    action: str = "",
+    oci_digest: str = "",
+) -> HelmRelease:
+    """Puts the records that an action wrote into the history. Hashing them needs a thread."""
+    algorithm = context.scope.services.settings.snapshot_digest_algo
+
+    def snapshots() -> list[Snapshot]:
+        known = history.with_edits(release.status.history, outcome.edited, algorithm=algorithm)
+        return history.with_records(
+            known, outcome.records, action=action, oci_digest=oci_digest, algorithm=algorithm
+        )
+
+    return transitions.changed(release, history=await asyncio.to_thread(snapshots))
+
+
+def report(context: ActionContext, result: Result, type_: str, about: Desired | Snapshot) -> Result:
+    """Emits the condition that the action set as an event, with Helm's log if it failed."""
+    if condition := conditions.find(result.release.status.conditions, type_):
+        log = result.failure.log if result.failure else ""
+        message = condition.message + (f"\n\nLast Helm logs:\n\n{log}" if log else "")
+        warning = condition.reason.endswith(("Failed", immutability.REASON))
+        context.scope.status.emit_event(condition.reason, message, warning=warning, about=about)
+    return result
+
+
+def _failure(error: ActionError, excusable: bool) -> Failure:
+    had_no_effect = not error.outcome.records
+    excused, excuse = excusable or had_no_effect, ""
+    if excused and error.violations:
+        excuse = projects.VIOLATION
+    elif excused and error.transient and not error.interrupted:
+        excuse = state.HELM_KILLED if error.killed else state.API_SERVER_UNAVAILABLE
+    return Failure(
+        error.cause,
+        error.log,
+        had_no_effect=had_no_effect,
+        interrupted=excused and error.interrupted,
+        excuse=excuse,
+        immutable=error.immutable,
+        violations=error.violations,
+    )
+
+
+def _ending(error: ActionError) -> instruments.Outcome:
+    if error.interrupted:
+        return "interrupted"
+    return "faulted" if error.transient and not error.violations else "failed"

@@ -1,0 +1,27 @@
+"""Uninstalls a failed release, and reports the result in the Remediated condition."""
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.status import Snapshot
+from helmrunner.controller.releases.actions.common import ActionContext, Result, report, run_helm
+from helmrunner.release import history, transitions
+from helmrunner.release.conditions import REMEDIATED
+
+
+async def uninstall_remediation(
+    context: ActionContext, release: HelmRelease, failed: Snapshot
+) -> Result:
+    release, failure, _, _ = await run_helm(
+        context,
+        release,
+        "uninstall",
+        lambda: context.helm.uninstall(context.values),
+        recorded_as="uninstall-remediation",
+    )
+    what = f"Helm uninstall remediation for {history.describe(failed)}"
+    if failure:
+        reason, message = failure.excuse or "UninstallFailed", f"{what} failed: {failure.cause}"
+        release = transitions.failed(release, REMEDIATED, reason, message, uses_retry=False)
+    else:
+        release = transitions.changed(release, inventory=None)
+        release = transitions.remediated(release, "UninstallSucceeded", f"{what} succeeded")
+    return report(context, Result(release, failure), REMEDIATED, failed)
