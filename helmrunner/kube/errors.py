@@ -68,10 +68,6 @@ def is_malformed(message: str) -> bool:
     return _MALFORMED.search(message) is not None
 
 
-def quotes_denial(text: str) -> bool:
-    return rejection.quotes_denial(text)
-
-
 def from_status(code: int, status: dict[str, Any]) -> ApiError:
     if code != 403 and rejection.is_denial(status):
         return ApiError(code, status)  # A webhook's 404 does not mean that the object has gone.

@@ -1,1 +1,1 @@
-"""External programs: fetching the pinned ones, running them, and limiting what they use."""
+"""Fetches and runs external programs within limits, and handles temporary and tar files."""

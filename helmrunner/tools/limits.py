@@ -3,14 +3,14 @@
 MIB = 2**20
 
 VALUES_BYTES = 8 * MIB
-"""As JSON, with YAML aliases expanded."""
+"""The values as JSON, with YAML aliases expanded."""
 VALUES_ENTRIES = 100_000
-"""Masking a message looks at each of them."""
+"""Bounds the cost of masking, which compares each message with every entry."""
 VALUES_REFERENCES = 256
 RELEASE_BYTES = 32 * MIB
 """The rendered manifest with the chart and the values, before compression."""
 PROGRAM_MEMORY_BYTES = 1024 * MIB
-"""A quarter of it is each program's own, and all that are running share the rest."""
+"""For Helm or kustomize. Each has a quarter to itself, and all that run share the rest."""
 PROGRAM_PROCESSOR_SECONDS = 60.0
 """For rendering. Waiting for the cluster is bounded by the release's own timeout."""
 EXPRESSION_MEMORY_BYTES = 256 * MIB

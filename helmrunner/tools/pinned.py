@@ -1,5 +1,6 @@
-"""The pinned programs, fetched from conda-forge once per user."""
+"""Fetches the pinned programs from conda-forge, once per user."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -21,24 +22,28 @@ PACKAGES = {
     "kubernetes-server": "1.34.3",
     "kustomize": "5.8.1",
 }
-PROGRAMS = (
-    "etcd",
-    "flux",
-    "helm",
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kubectl",
-    "kustomize",
-)
+_PACKAGE_OF = {
+    "etcd": "etcd",
+    "flux": "flux",
+    "helm": "kubernetes-helm",
+    "kube-apiserver": "kubernetes-server",
+    "kube-controller-manager": "kubernetes-server",
+    "kubectl": "kubernetes-client",
+    "kustomize": "kustomize",
+}
+PROGRAMS = tuple(_PACKAGE_OF)
 
 
 def ensure(programs: Iterable[str] = PROGRAMS) -> Path:
-    """The folder that holds the pinned programs, fetched first if need be. This blocks.
+    """A folder with these programs. Unless one is cached, this blocks and fetches only them.
 
-    `HELMRUNNER_TOOLS_DIR` names a folder to use instead, which need only hold `programs`.
+    `HELMRUNNER_TOOLS_DIR` names a folder to use instead, which need only have `programs`.
     """
+    programs = tuple(programs)
     if not (override := os.environ.get(OVERRIDE)):
-        return install(PACKAGES, programs=programs)
+        names = {_PACKAGE_OF.get(program, "") for program in programs}
+        packages = PACKAGES if "" in names or not names else {n: PACKAGES[n] for n in names}
+        return _cached(_specs(packages), programs) or install(packages, programs=programs)
     folder = Path(override).absolute()
     if missing := _missing(folder, programs):
         raise SandboxError(f"{OVERRIDE} names {folder}, which lacks {', '.join(missing)}")
@@ -50,10 +55,8 @@ def install(packages: Mapping[str, str], *, programs: Iterable[str] = ()) -> Pat
 
     The set is fetched again if one of `programs` has gone from it.
     """
-    programs = tuple(programs)
-    specs = sorted(f"{name}=={version}" for name, version in packages.items())
-    identity = hashlib.sha256(" ".join([platform.machine(), *specs]).encode()).hexdigest()[:12]
-    prefix = cache_directory() / "tools" / identity
+    programs, specs = tuple(programs), _specs(packages)
+    prefix = _prefix(specs)
     folder, complete = prefix / "bin", prefix / ".complete"
 
     def present() -> bool:
@@ -71,7 +74,7 @@ def install(packages: Mapping[str, str], *, programs: Iterable[str] = ()) -> Pat
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if not present():
                 # Packages have their prefix written into them, so it cannot be renamed into
-                # place. The marker comes last, and whatever an interrupted run left goes first.
+                # place. Remove what an interrupted run left, and write the marker last.
                 complete.unlink(missing_ok=True)
                 shutil.rmtree(prefix, ignore_errors=True)
                 _download(specs, prefix, lock.fileno())
@@ -88,8 +91,28 @@ def cache_directory() -> Path:
     return (base if base.is_absolute() else Path.home() / ".cache") / "helmrunner"
 
 
+def _specs(packages: Mapping[str, str]) -> list[str]:
+    return sorted(f"{name}=={version}" for name, version in packages.items())
+
+
+def _prefix(specs: list[str]) -> Path:
+    identity = hashlib.sha256(" ".join([platform.machine(), *specs]).encode()).hexdigest()[:12]
+    return cache_directory() / "tools" / identity
+
+
+def _cached(specs: list[str], programs: Iterable[str]) -> Path | None:
+    """The bin folder of a complete set for this machine that includes `specs`."""
+    for marker in sorted(cache_directory().glob("tools/*/.complete")):
+        with contextlib.suppress(OSError, ValueError):
+            installed, folder = marker.read_text().split(), marker.with_name("bin")
+            is_ours = marker.parent == _prefix(installed)
+            if is_ours and set(specs) <= set(installed) and not _missing(folder, programs):
+                return folder
+    return None
+
+
 def _download(specs: list[str], prefix: Path, lock: int) -> None:
-    """The child shares the lock, so a download that outlives this process still holds it."""
+    """Runs the download with the lock inherited, so it stays locked even if we die first."""
     command = [sys.executable, "-P", "-m", "helmrunner.tools.download", str(prefix), *specs]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, pass_fds=[lock], check=False)
     if done.returncode:

@@ -1,4 +1,4 @@
-"""The one place where programs are started."""
+"""Runs a program with its own environment, within limits, and never leaves it running."""
 
 import asyncio
 import contextlib
@@ -15,8 +15,8 @@ from helmrunner.tools.resource_limits import Budget
 
 GRACE_SECONDS = 10.0
 MAX_OUTPUT_BYTES = 256 * 2**20
+CHUNK_BYTES = 256 * 2**10
 _KEPT_STDERR_BYTES = 64 * 2**10
-_CHUNK_BYTES = 256 * 2**10
 
 
 class ProcessError(Exception):
@@ -28,11 +28,43 @@ class Finished:
     returncode: int
     stdout: bytes
     stderr: bytes
-    """The end of it, if it was long."""
+    """Only the end, if it was long."""
+
+
+class Output:
+    """Collects what a program prints, and kills it if its standard output passes the limit."""
+
+    def __init__(self, limit: int | None) -> None:
+        self._limit = limit or MAX_OUTPUT_BYTES
+        self._stdout: list[bytes] = []
+        self._size = 0
+        self._stderr = b""
+
+    def add_stdout(self, pid: int, chunk: bytes) -> None:
+        self._size += len(chunk)
+        if self._size > self._limit:
+            kill(pid)
+        else:
+            self._stdout.append(chunk)
+
+    def add_stderr(self, chunk: bytes) -> None:
+        self._stderr = (self._stderr + chunk)[-_KEPT_STDERR_BYTES:]
+
+    def finish(self, returncode: int) -> Finished:
+        chunks, self._stdout = self._stdout, []
+        if self._size > self._limit:
+            raise ProcessError(f"the output is larger than {self._limit // 2**20} MiB")
+        return Finished(returncode, b"".join(chunks), self._stderr)
+
+
+def command(arguments: Sequence[str | Path], environment: Mapping[str, str]) -> list[str | Path]:
+    """The command line that runs `arguments`, with the program looked up in `environment`."""
+    program = shutil.which(arguments[0], path=environment.get("PATH")) or arguments[0]
+    return [*with_parent_death_signal(program), *arguments[1:]]
 
 
 def with_parent_death_signal(program: str | Path) -> list[str | Path]:
-    """How to start a program so that it is killed if we are, where the system can do that."""
+    """The command that starts a program so that it dies with us, where the system can do that."""
     return [*_setpriv(), program] if os.access(program, os.X_OK) else [program]
 
 
@@ -62,11 +94,11 @@ async def run(
     If the caller is cancelled, the program gets SIGTERM, then SIGKILL. Either way it is gone
     by the time this returns. If we are killed, so is the program.
     """
-    program = shutil.which(arguments[0], path=environment.get("PATH")) or arguments[0]
+    if not _setpriv.cache_info().currsize:
+        await asyncio.to_thread(_setpriv)
     try:
         process = await asyncio.create_subprocess_exec(
-            *with_parent_death_signal(program),
-            *arguments[1:],
+            *command(arguments, environment),
             env=environment,
             cwd=directory,
             stdin=asyncio.subprocess.DEVNULL if input is None else asyncio.subprocess.PIPE,
@@ -78,80 +110,68 @@ async def run(
         )
     except OSError as error:
         raise ProcessError(f"cannot start {arguments[0]}: {error.strerror}") from error
-    finishing = asyncio.ensure_future(
-        _finish(process, input, on_stderr, max_output or MAX_OUTPUT_BYTES)
-    )
-    policing = asyncio.ensure_future(_police(process, budget)) if budget else None
+    finishing = asyncio.ensure_future(_communicate(process, input, Output(max_output), on_stderr))
+    return await supervise(Path(arguments[0]).name, process.pid, finishing, budget)
+
+
+async def supervise(
+    name: str, pid: int, finishing: asyncio.Future[Finished], budget: Budget | None
+) -> Finished:
+    """Awaits a started program. Ends it if it exceeds the budget or the caller is cancelled."""
+    enforcing = asyncio.ensure_future(_enforce_limits(pid, budget)) if budget else None
     try:
         finished = await asyncio.shield(finishing)
-        if policing and policing.done() and finished.returncode:
-            raise ProcessError(f"{Path(program).name} was stopped for using {policing.result()}")
+        if enforcing and enforcing.done() and finished.returncode:
+            raise ProcessError(f"{name} was stopped for using {enforcing.result()}")
         return finished
     except asyncio.CancelledError:
-        _signal(process, signal.SIGTERM)
+        kill(pid, signal.SIGTERM)
         try:
             await asyncio.wait([finishing], timeout=GRACE_SECONDS)
         finally:
-            if not finishing.done():  # The program, or a child of it that holds its pipes.
-                _signal(process, signal.SIGKILL)
+            if not finishing.done():  # The program, or a child of it, still has its pipes open.
+                kill(pid)
             await asyncio.gather(finishing, return_exceptions=True)
         raise
     finally:
-        if policing:
-            policing.cancel()
+        if enforcing:
+            enforcing.cancel()
 
 
-async def _police(process: asyncio.subprocess.Process, budget: Budget) -> str:
-    exceeded = await budget.until_exceeded(process.pid)
-    _signal(process, signal.SIGKILL)
+def kill(pid: int, number: signal.Signals = signal.SIGKILL) -> None:
+    """Signals a program and its children, which are in its process group."""
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(pid, number)
+
+
+async def _enforce_limits(pid: int, budget: Budget) -> str:
+    exceeded = await budget.until_exceeded(pid)
+    kill(pid)
     return exceeded
 
 
-async def _finish(
+async def _communicate(
     process: asyncio.subprocess.Process,
     input: bytes | None,
+    output: Output,
     on_stderr: Callable[[bytes], None] | None,
-    max_output: int,
 ) -> Finished:
-    _, stdout, stderr = await asyncio.gather(
-        _feed(process, input), _read_stdout(process, max_output), _read_stderr(process, on_stderr)
-    )
-    returncode = await process.wait()
-    if stdout is None:
-        raise ProcessError(f"the output is larger than {max_output // 2**20} MiB")
-    return Finished(returncode, stdout, stderr)
+    async def feed() -> None:
+        if process.stdin and input is not None:
+            with contextlib.suppress(ConnectionError):
+                process.stdin.write(input)
+                await process.stdin.drain()
+            process.stdin.close()
 
+    async def read_stdout() -> None:
+        while process.stdout and (chunk := await process.stdout.read(CHUNK_BYTES)):
+            output.add_stdout(process.pid, chunk)
 
-async def _feed(process: asyncio.subprocess.Process, input: bytes | None) -> None:
-    if process.stdin and input is not None:
-        with contextlib.suppress(ConnectionError):
-            process.stdin.write(input)
-            await process.stdin.drain()
-        process.stdin.close()
+    async def read_stderr() -> None:
+        while process.stderr and (chunk := await process.stderr.read(CHUNK_BYTES)):
+            output.add_stderr(chunk)
+            if on_stderr:
+                on_stderr(chunk)
 
-
-async def _read_stdout(process: asyncio.subprocess.Process, limit: int) -> bytes | None:
-    chunks, size = [], 0
-    while process.stdout and (chunk := await process.stdout.read(_CHUNK_BYTES)):
-        size += len(chunk)
-        if size > limit:
-            _signal(process, signal.SIGKILL)
-        else:
-            chunks.append(chunk)
-    return b"".join(chunks) if size <= limit else None
-
-
-async def _read_stderr(
-    process: asyncio.subprocess.Process, on_stderr: Callable[[bytes], None] | None
-) -> bytes:
-    kept = b""
-    while process.stderr and (chunk := await process.stderr.read(_CHUNK_BYTES)):
-        kept = (kept + chunk)[-_KEPT_STDERR_BYTES:]
-        if on_stderr:
-            on_stderr(chunk)
-    return kept
-
-
-def _signal(process: asyncio.subprocess.Process, number: signal.Signals) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, number)
+    await asyncio.gather(feed(), read_stdout(), read_stderr())
+    return output.finish(await process.wait())

@@ -13,23 +13,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _PREFIX = "helmrunner-process-"
-# Detached, so that it is nobody's child. Its pipe closes when we die.
-_UNDERTAKER = 'exec 3<&0; (trap "" HUP INT TERM; read -r _ <&3 || exec rm -rf -- "$1") &'
+# Removes the folder when its pipe closes, as it does if we die. It is not our child.
+_CLEANUP_SCRIPT = 'exec 3<&0; (trap "" HUP INT TERM; read -r _ <&3 || exec rm -rf -- "$1") &'
 
 
 @contextlib.contextmanager
 def private_folder() -> Iterator[Path]:
     """Within the block, `tempfile` uses this folder."""
     parent, before = Path(tempfile.gettempdir()), tempfile.tempdir
-    # In a container, the undertaker dies with us and the volume stays.
+    # Remove what dead processes left: in a container, the cleanup shell dies with them.
     for abandoned in parent.glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError), _locked(abandoned):
             if abandoned.lstat().st_uid == os.geteuid():
                 shutil.rmtree(abandoned)
-    # It gets the name that others look for only once it is locked.
+    # The folder gets its final name only once it is locked, or others would remove it.
     draft = Path(tempfile.mkdtemp(prefix=f".{_PREFIX}"))
     folder = draft.with_name(draft.name.removeprefix("."))
-    with _locked(draft), _undertaker(folder):
+    with _locked(draft), _cleanup_shell(folder):
         tempfile.tempdir = str(draft.rename(folder))
         try:
             yield folder
@@ -49,11 +49,11 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _undertaker(folder: Path) -> Iterator[None]:
+def _cleanup_shell(folder: Path) -> Iterator[None]:
     theirs, ours = os.pipe()
     with contextlib.suppress(OSError):
         subprocess.run(
-            ["/bin/sh", "-c", _UNDERTAKER, "sh", folder],
+            ["/bin/sh", "-c", _CLEANUP_SCRIPT, "sh", folder],
             env={"PATH": os.defpath},
             stdin=theirs,
             stdout=subprocess.DEVNULL,

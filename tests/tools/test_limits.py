@@ -10,7 +10,7 @@ from helmrunner.helm.errors import ActionError
 from helmrunner.release import record
 from helmrunner.release.values import ValuesError, compose
 from helmrunner.tools import limits, process
-from helmrunner.tools.resource_limits import Budget
+from helmrunner.tools.resource_limits import Budget, MemoryPool
 from tests.support import charts
 
 SPINNING = "{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}"
@@ -61,6 +61,14 @@ async def test_large_programs_share_what_one_may_use(monkeypatch):
         await asyncio.wait_for(larger, 30)
     assert smaller.cancel()
     await asyncio.wait([smaller])
+
+
+def test_a_pool_forgets_a_program_that_has_ended():
+    pool, large = MemoryPool(), limits.PROGRAM_MEMORY_BYTES * 3 // 4
+    assert pool.charge(1, large) == MemoryPool().charge(2, large) == ""
+    assert "while other large ones were running" in pool.charge(2, large)
+    pool.release(1)
+    assert pool.charge(2, large) == ""
 
 
 def test_values_have_a_bounded_number_of_entries():

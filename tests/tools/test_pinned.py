@@ -41,6 +41,32 @@ def test_a_set_is_fetched_once_and_again_only_after_an_interruption(tmp_path, mo
     assert pinned.PACKAGES["kustomize"] in version
 
 
+def test_only_the_packages_of_the_programs_are_fetched(tmp_path, monkeypatch):
+    fetched = []
+
+    def download(specs, prefix, _):
+        fetched.append([spec.partition("==")[0] for spec in specs])
+        (prefix / "bin").mkdir(parents=True)
+        for program, package in pinned._PACKAGE_OF.items():
+            if package in fetched[-1]:
+                (prefix / "bin" / program).touch(mode=0o755)
+
+    monkeypatch.delenv(pinned.OVERRIDE, raising=False)
+    monkeypatch.setattr(pinned, "_download", download)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "new"))
+    folder = pinned.ensure(["helm", "kustomize"])
+    assert pinned.ensure(["kustomize"]) == folder
+    assert fetched == [["kubernetes-helm", "kustomize"]]
+    assert pinned.ensure() != folder
+    assert fetched[1:] == [sorted(pinned.PACKAGES)]
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "old"))
+    everything = pinned.install(pinned.PACKAGES)
+    assert pinned.ensure(["helm"]) == everything
+    monkeypatch.setattr(pinned.platform, "machine", lambda: "another")
+    assert pinned.ensure(["helm"]) != everything
+
+
 def test_an_override_need_only_hold_what_is_asked_for(tmp_path, monkeypatch):
     monkeypatch.setenv(pinned.OVERRIDE, str(tmp_path))
     (tmp_path / "helm").touch(mode=0o755)

@@ -9,6 +9,7 @@ from helmrunner.concurrency.backoff import Backoff
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.messages import Address, Reply, Request
 from helmrunner.kube import errors
+from helmrunner.release.objects import rejection
 from helmrunner.release.record import SECRET_PREFIX
 
 RETRY_SECONDS = 4.0
@@ -75,7 +76,7 @@ class Retrier:
     def denied(self, helm_error: str) -> bool:
         """Whether Helm failed because of a denial. The failure is then not transient."""
         said = _unquoted(helm_error)
-        return errors.quotes_denial(helm_error) or any(
+        return rejection.quotes_denial(helm_error) or any(
             _unquoted(each)[:_QUOTED_CHARACTERS] in said for each in self.denials
         )
 
@@ -130,7 +131,7 @@ def _transient_message(reply: Reply) -> str:
         return ""
     if _is_protobuf(reply):
         text = reply.body.decode(errors="replace")
-        permanent = errors.quotes_denial(text) or errors.is_malformed(text)
+        permanent = rejection.quotes_denial(text) or errors.is_malformed(text)
         return "" if permanent else f"the API server answered {reply.status}"
     error = reply.error()
     return str(error) if error.transient else ""

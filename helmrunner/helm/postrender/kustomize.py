@@ -1,4 +1,4 @@
-"""Running a HelmRelease's `kustomize` post-renderers."""
+"""The `kustomize` post-renderer: patches and image changes."""
 
 import asyncio
 import tempfile
@@ -14,7 +14,7 @@ from helmrunner.helm.errors import ActionAborted
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.tools import limits, process
-from helmrunner.tools.resource_limits import Budget
+from helmrunner.tools.kustomize import run_kustomize
 
 _POSITION = "helmrunner.io/position"
 _UNNAMED = "helmrunner-unnamed-"
@@ -23,19 +23,19 @@ _UNNAMED = "helmrunner-unnamed-"
 async def apply(program: Path, changes: Kustomize, objects: list[Object]) -> list[Object]:
     """The objects after the patches and image changes, in their order."""
     tagged = [_tag(obj, position) for position, obj in enumerate(objects)]
-    twins: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    duplicates: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for position, obj in enumerate(tagged):
         id_ = ObjectId.of(obj)
-        twins[id_.api_version, id_.kind, id_.namespace or "default", id_.name].append(position)
+        duplicates[id_.api_version, id_.kind, id_.namespace or "default", id_.name].append(position)
     # Helm lets a hook and a template share a name and kustomize does not, so each further
-    # twin gets a run of its own, in which every patch still finds its target.
+    # duplicate gets a run of its own, in which every patch still finds its target.
     results: list[tuple[int, Object]] = []
-    for turn in range(max(map(len, twins.values()), default=0)):
-        batch = sorted(positions[min(turn, len(positions) - 1)] for positions in twins.values())
-        new = {positions[turn] for positions in twins.values() if turn < len(positions)}
+    for run in range(max(map(len, duplicates.values()), default=0)):
+        batch = sorted(positions[min(run, len(positions) - 1)] for positions in duplicates.values())
+        new = {positions[run] for positions in duplicates.values() if run < len(positions)}
         for obj in await _build(program, changes, [tagged[position] for position in batch]):
             position = _untag(obj, otherwise=len(objects))
-            if turn == 0 or position in new:
+            if run == 0 or position in new:
                 results.append((position, obj))
     return [obj for _, obj in sorted(results, key=lambda result: result[0])]
 
@@ -50,12 +50,11 @@ async def _build(program: Path, changes: Kustomize, objects: list[Object]) -> li
             orjson.dumps(kustomization | changes.dump())
         )
         try:
-            finished = await process.run(
-                [program, "build", "--load-restrictor=LoadRestrictionsNone", "."],
+            finished = await run_kustomize(
+                program,
+                Path(directory),
                 environment={},
                 input=stream.encode(),
-                directory=Path(directory),
-                budget=Budget(),
                 max_output=limits.RELEASE_BYTES,
             )
         except process.ProcessError as error:
@@ -67,6 +66,7 @@ async def _build(program: Path, changes: Kustomize, objects: list[Object]) -> li
 
 
 def _tag(obj: Object, position: int) -> Object:
+    """Annotates the object with its position, which a patch that renames it keeps."""
     tagged = manifest.with_metadata(obj, annotations={_POSITION: str(position)})
     if not tagged["metadata"].get("name"):  # It has a `generateName`, which kustomize refuses.
         tagged["metadata"]["name"] = f"{_UNNAMED}{position}"

@@ -12,7 +12,7 @@ from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.source_files import MAX_TOTAL_BYTES, SourceFiles
 from helmrunner.sources.manifests.staging import StagingArea
 from helmrunner.tools import process
-from helmrunner.tools.resource_limits import Budget
+from helmrunner.tools.kustomize import run_kustomize
 
 _ID = r"[\w.\[\]-]+/[\w.:\[\]-]+"
 # kustomize quotes patches, literals and whole objects in its errors. These parts never do.
@@ -58,11 +58,10 @@ async def build(tree: SourceFiles, file: Path, *, kustomize: Path) -> list[Docum
             asyncio.to_thread(StagingArea(tree, Path(directory.name)).add, file)
         )
         try:
-            finished = await process.run(
-                [kustomize.absolute(), "build", "--load-restrictor=LoadRestrictionsNone", "."],
-                directory=await asyncio.shield(staging),
+            finished = await run_kustomize(
+                kustomize.absolute(),
+                await asyncio.shield(staging),
                 environment={} if tree.confined else os.environ,
-                budget=Budget(),
             )
         finally:
             # A thread cannot be cancelled, and would write on after the cleanup.
