@@ -40,6 +40,11 @@ class ObjectDiff:
         new = "/dev/null" if self.action is DiffAction.PRUNE else f"b/{self.id}"
         return f"--- {old}", f"+++ {new}"
 
+    def kept(self, why: str) -> "ObjectDiff":
+        """Turns the pruning of an object into keeping it, unless `why` is empty."""
+        prunes = self.action is DiffAction.PRUNE and not self.hook
+        return ObjectDiff(self.id, DiffAction.KEEP, note=why) if why and prunes else self
+
     def dump(self) -> Object:
         return {
             "apiVersion": self.id.api_version,

@@ -12,14 +12,26 @@ _LONGEST = 1000
 _MISSING_RIGHT = re.compile(r'User "[^"]*" cannot \w+ resource "[^"]*"')
 
 
+def missing_right(error: BaseException | None, masked: str) -> str:
+    """If a 403 caused the error, the API server's words for the right, taken from `masked`."""
+    while error and not isinstance(error, errors.Forbidden):
+        error = error.__cause__ or error.__context__
+    return quoted_right(masked) if error else ""
+
+
+def quoted_right(text: str) -> str:
+    """The API server's words for a missing right, if the text quotes them."""
+    return found[0] if (found := _MISSING_RIGHT.search(text)) else ""
+
+
 def describe(
     error: errors.KubeError, id_: ObjectId, masker: Masker, *, live: Object | None = None
 ) -> str:
     """The masked cause. A webhook may quote the `live` object, so that is masked too. Blocks."""
     if not isinstance(error, errors.ApiError):
         return str(error)
-    if not error.denied and (right := _MISSING_RIGHT.search(str(error))):
-        return right[0]
+    if not error.denied and (right := quoted_right(str(error))):
+        return right
     text, names = rejection.message(error.status) or str(error), (id_.name, id_.namespace)
     text = masker.message(text, names)
     if live and secret_data.is_secret(live):

@@ -140,6 +140,9 @@ class Masker:
         """Masks a key or a value of an object."""
         return self._index.mask(text, frozenset(), in_message=False)
 
+    def fields(self, texts: Iterable[str]) -> tuple[str, ...]:
+        return tuple(map(self.field, texts))
+
     def hides(self, number: str) -> bool:
         """Whether a numeric field with exactly this value is a secret."""
         rule = self._index.rules.get(number)

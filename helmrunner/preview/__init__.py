@@ -1,1 +1,1 @@
-"""Rendering and diffing a change before it is released. Nothing here writes to a cluster."""
+"""Renders and diffs a change before it is released. Nothing here writes to a cluster."""

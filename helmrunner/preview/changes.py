@@ -12,88 +12,73 @@ from helmrunner.compare.comparer import Comparer
 from helmrunner.compare.comparison import Comparison, ComparisonState
 from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.helm import objects
-from helmrunner.helm.actions import arguments, removed_apis
+from helmrunner.helm.actions import arguments
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.crds import policy
 from helmrunner.helm.dry_run import render
 from helmrunner.helm.objects import Located
-from helmrunner.helm.storage import Storage, revisions
 from helmrunner.helm.storage.revisions import RecordedObject
 from helmrunner.kube import errors
 from helmrunner.masking import api_errors, passwords
-from helmrunner.masking import objects as masking_objects
 from helmrunner.masking.masker import Masker
-from helmrunner.preview import hooks
+from helmrunner.masking.objects import LAST_APPLIED, mask
+from helmrunner.preview import recorded
 from helmrunner.preview.render import RenderPlan
-from helmrunner.release import annotations, record
-from helmrunner.release.objects import (
-    api_mapping,
-    fields,
-    immutability,
-    keep_policy,
-    manifest,
-    rejection,
-)
+from helmrunner.release import annotations
+from helmrunner.release.objects import fields, immutability, keep_policy, manifest, rejection
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
-from helmrunner.release.target import Target
-
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class ObjectChanges:
-    """Collects one release's findings. Only the diffs are masked."""
+    """Collects one release's diffs, warnings and errors. Only the diffs are masked."""
 
     def __init__(self, cluster: Cluster, plan: RenderPlan, secrets: frozenset[str]) -> None:
         self._cluster = cluster
         self._plan = plan
         self._release = release = plan.preview.release
         self.secrets = secrets
-        """Grows by the passwords of the live Secrets."""
+        """The strings to mask. `compare` adds the passwords of the live Secrets."""
         last = plan.preview.last
         self._options = release.spec.upgrade if last else release.spec.install
         self._server_side = arguments.installs_server_side(release)
         if last:
             mode = release.spec.upgrade.server_side_apply
             self._server_side = arguments.is_server_side(mode, last)
-        self._action: revisions.Action = "uninstall" if plan.replacement else "upgrade"
         self._records: Sequence[Record] = plan.records
         self._rendered: Sequence[Object] = ()
         self.masker = self._masker()
         """Once `compare` has run, it knows the rendered and the live Secrets too."""
         self._new_namespaces: set[str] = set()
         self._new_kinds: dict[tuple[str, str], Resource] = {}
-        """Kinds whose CRD the release adds or changes, so that the server cannot judge them yet."""
+        """Kinds whose CRD the release adds or changes, so that no dry run can check them yet."""
         self.wanted: set[ObjectId] = set()
         self.stored: set[ObjectId] = set()
         self.diffs: list[ObjectDiff] = []
         self.warnings: list[str] = []
         self.errors: list[str] = []
+        self.missing_right = ""
 
     async def prepare(self, manifests: render.RenderedManifests) -> None:
-        """What an action does before Helm starts: the namespace, and CRDs by their policy."""
+        """Adds what an action writes before Helm starts: the namespace, and CRDs by policy."""
         self._rendered = manifests.hooks
         spec, kube, name = self._release.spec, self._cluster.kube, self._release.target_namespace
-        creates = spec.install.create_namespace and spec.target_namespace
-        if creates and not self._plan.preview.last and await self._lacks_namespace(name):
+        last, creates = self._plan.preview.last, spec.install.create_namespace
+        if creates and spec.target_namespace and not last and await self._lacks_namespace(name):
             self._new_namespaces.add(name)
             metadata = {"name": name, "labels": {"name": name}}
             await self._add(None, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         templated = {ObjectId.of(obj) for obj in manifests.objects}
-        definitions = [crd for crd in manifests.crds if ObjectId.of(crd) not in templated]
+        crds = [crd for crd in manifests.crds if ObjectId.of(crd) not in templated]
         if manifests.crd_policy != "Skip":
-            for definition in definitions:
-                await self._definition(definition, replaces=manifests.crd_policy != "Create")
-        elif self._plan.preview.last and spec.upgrade.crds is None:
-            stale = await policy.stale(kube, definitions)
-            if stale:
-                self.warnings.append(
-                    f"spec.upgrade.crds is not set, so these CRDs stay as they are: "
-                    f"{', '.join(stale)}"
-                )
+            for definition in crds:
+                await self._add_crd(definition, replaces=manifests.crd_policy != "Create")
+        elif last and spec.upgrade.crds is None and (stale := await policy.stale(kube, crds)):
+            warning = "spec.upgrade.crds is not set, so these CRDs stay as they are"
+            self.warnings.append(f"{warning}: {', '.join(stale)}")
 
     async def compare(self, wanted: Sequence[Object], stored: Sequence[Object]) -> None:
-        """`stored` is the current revision's manifest. If that is `wanted`, only drift shows."""
+        """Adds each object's diff. If `wanted` is the `stored` manifest, only drift shows."""
         kinds = [*self._new_kinds.values(), *(k for obj in wanted for k in render.kinds_of(obj))]
         cluster_wide = {(kind.group, kind.kind) for kind in kinds if not kind.namespaced}
         located = [
@@ -102,31 +87,33 @@ class ObjectChanges:
             else each
             for each in await objects.locate(self._cluster, wanted, self._release.target_namespace)
         ]
-        held = await self._held()
-        base = revisions.base_of(self._records, self._action)
-        old = {
-            i: h.versions[base.version]
-            for i, h in held.items()
-            if base and base.version in h.versions
-        }
-        self.stored = {each.located.id for each in held.values()}
+        old = await recorded.read(self._cluster, self._plan)
+        self._records = old.records
+        self.warnings += old.warnings
+        self.stored = {each.located.id for each in old.objects.values()}
         counts = Counter(each.id.unversioned for each in located if each.id.name)
         self.wanted = set(counts)
         self.warnings += [f"{id_} is rendered {n} times" for id_, n in counts.items() if n > 1]
         final = {each.id.unversioned: each for each in located}
         located = [e for e in located if not e.id.name or final[e.id.unversioned] is e]
         self._rendered = [*self._rendered, *wanted]
+        upgrades = None
+        if wanted is not stored:
+            ids = {each.id.unversioned for each in located}
+            upgrades = await recorded.upgrade_bases(
+                self._cluster, self._plan, old, ids, server_side=self._server_side
+            )
         comparer = Comparer(
             self._cluster,
             self._release,
             server_side=self._server_side,
             prune_metadata=True,
             masker=self._masker(),
-            upgrades=None if wanted is stored else await self._upgrades(located, held, old),
+            upgrades=upgrades,
         )
         comparisons = await comparer.compare_all(located)
         live = [found.live for found in comparisons if found.live]
-        dropped = await self._find([h for id_, h in held.items() if id_ not in self.wanted])
+        dropped = await self._find([o for i, o in old.objects.items() if i not in self.wanted])
         live += [obj for _, obj in dropped]
         self.secrets |= await asyncio.to_thread(passwords.of, [*wanted, *stored], live)
         self.masker = self._masker(live)
@@ -136,7 +123,7 @@ class ObjectChanges:
                 if each.id.kind == NAMESPACE.kind:
                     self._new_namespaces.add(each.id.name)
         for each, found in zip(located, comparisons, strict=True):
-            await self._object(each, found, old.get(each.id.unversioned))
+            await self._add_object(each, found, old.base.get(each.id.unversioned))
         for gone, obj in dropped:
             await self._prune(gone, obj)
 
@@ -150,59 +137,13 @@ class ObjectChanges:
             secrets=self.secrets,
         )
 
-    async def _held(self) -> dict[ObjectId, RecordedObject]:
-        """The objects of every revision since the last good one, with removed APIs mapped."""
-        if not self._plan.records:
-            return {}
-        release, kube = self._release, self._cluster.kube
-        where = (self._plan.replacement and Target.current(release)) or Target.desired(release)
-        storage = Storage(kube, where.storage_namespace, where.name)
-        self._records = await revisions.since_good(storage, self._plan.records[0])
-        held = await revisions.objects_of(self._cluster, self._records, self._action)
-        if all(each.resource for found in held.values() for each in found.versions.values()):
-            return held
-        mapped = []
-        for stored in self._records:
-            removed = await removed_apis.mapping(kube, stored)
-            mapped.append(await asyncio.to_thread(removed_apis.as_mapped, stored, removed))
-            if changes := "; ".join(api_mapping.describe(*each) for each in removed.items()):
-                self.warnings.append(
-                    f"revision {stored.version} uses APIs that the cluster no longer serves, "
-                    f"so its record is rewritten first: {changes}"
-                )
-        return await revisions.objects_of(self._cluster, mapped, self._action)
-
-    async def _upgrades(
-        self,
-        wanted: Sequence[Located],
-        held: dict[ObjectId, RecordedObject],
-        old: dict[ObjectId, Located],
-    ) -> dict[ObjectId, dry_run.UpgradeBase]:
-        earlier = {id_: [*each.versions.values()] for id_, each in held.items()}
-        for stored in () if self._server_side else self._records:
-            bodies = await asyncio.to_thread(hooks.of_record, stored)
-            for hook in await objects.locate(self._cluster, bodies, stored.namespace):
-                earlier.setdefault(hook.id.unversioned, []).append(hook)
-        return {
-            id_: dry_run.UpgradeBase(
-                baseline=self._unmarked(old[id_]) if id_ in old else {},
-                earlier=[self._unmarked(each) for each in earlier.get(id_, ())],
-                after_failure=any(each.status != record.DEPLOYED for each in self._records),
-                force=bool(self._plan.preview.last and self._release.spec.upgrade.force),
-            )
-            for id_ in (each.id.unversioned for each in wanted)
-        }
-
-    async def _find(self, held: Sequence[RecordedObject]) -> list[tuple[RecordedObject, Object]]:
-        """Those that exist, each with its live object."""
-        found = []
-        for each in held:
+    async def _find(self, listed: Sequence[RecordedObject]) -> list[tuple[RecordedObject, Object]]:
+        """The recorded objects that exist, each with its live object."""
+        found, kube = [], self._cluster.kube
+        for each in listed:
             resource, id_ = each.located.resource, each.located.id
-            if (
-                resource
-                and id_.name
-                and (live := await self._cluster.kube.find(resource, id_.namespace, id_.name))
-            ):
+            live = resource and id_.name and await kube.find(resource, id_.namespace, id_.name)
+            if live:
                 found.append((each, live))
         return found
 
@@ -212,7 +153,7 @@ class ObjectChanges:
         except errors.Forbidden:
             return False
 
-    async def _definition(self, definition: Object, *, replaces: bool) -> None:
+    async def _add_crd(self, definition: Object, *, replaces: bool) -> None:
         kube, id_ = self._cluster.kube, replace(ObjectId.of(definition), namespace="")
         wanted = manifest.with_metadata(_shown(definition, id_), labels=self._release.origin_labels)
         live = await kube.find(CRD, "", id_.name)
@@ -231,7 +172,7 @@ class ObjectChanges:
         if await self._add(_shown(live, id_) if live else None, after):
             self._new_kinds |= _by_name(render.kinds_of(definition))
 
-    async def _object(self, located: Located, found: Comparison, old: Located | None) -> None:
+    async def _add_object(self, located: Located, found: Comparison, old: Located | None) -> None:
         id_ = located.id
         if found.state in (ComparisonState.CHANGED, ComparisonState.UNCHANGED):
             assert found.live is not None
@@ -249,9 +190,9 @@ class ObjectChanges:
     async def _without_prediction(
         self, located: Located, found: Comparison, old: Located | None
     ) -> None:
-        """The server would not say, or was not asked, so the manifests themselves are compared."""
-        id_, after = located.id, self._stated(located)
-        before = self._stated(old) if old else None
+        """Compares the manifests themselves, since the dry run failed or was not made."""
+        id_, after = located.id, self._desired(located)
+        before = self._desired(old) if old else None
         if found.live and (found.owner or not old):
             before = _shown(found.live, id_)
             after = _overlaid(before, after)
@@ -266,15 +207,17 @@ class ObjectChanges:
             if certain and self._is_recreated(located, found):
                 message += "; it is recreated for that"
             (self.warnings if certain else self.errors).append(message)
+            if not (certain or self.missing_right):
+                self.missing_right = api_errors.missing_right(found.error, found.cause)
 
     def _is_recreated(self, located: Located, found: Comparison) -> bool:
-        refusal, release = found.error, self._release
-        if not found.live or not isinstance(refusal, errors.ApiError):
+        error, release = found.error, self._release
+        if not found.live or not isinstance(error, errors.ApiError):
             return False
         key = Key(release.target_namespace, release.release_name)
         return (
             annotations.recreates(release)
-            and bool(immutability.fields_in(refusal.status))
+            and bool(immutability.fields_in(error.status))
             and not immutability.why_not_recreate(found.live, located.body, key)
         )
 
@@ -284,41 +227,30 @@ class ObjectChanges:
         if owner in (*ours, *([Key(current.namespace, current.name)] if current else [])):
             return
         state = f"belongs to the Helm release {owner}" if owner else "exists outside any release"
-        refused = self._options.disable_take_ownership
-        outcome = "Helm will refuse to take it" if refused else "this release would take it over"
+        forbidden = self._options.disable_take_ownership
+        outcome = "Helm will refuse to take it" if forbidden else "this release would take it over"
         self.warnings.append(f"{id_} {state}; {outcome}")
 
-    def _is_coming(self, id_: ObjectId) -> bool:
-        return (id_.group, id_.kind) in self._new_kinds
-
     def _is_premature(self, found: Comparison) -> bool:
-        """Whether the server objects only for lack of something that the release brings."""
+        """Whether the dry run failed only for a kind or a namespace that the release adds."""
         missing = found.error.status if isinstance(found.error, errors.NotFound) else {}
         details = rejection.details(missing)
-        lacks = (
-            details.get("kind") == NAMESPACE.plural and details.get("name") in self._new_namespaces
-        )
-        return self._is_coming(found.id) or lacks
+        if details.get("kind") == NAMESPACE.plural and details.get("name") in self._new_namespaces:
+            return True
+        return (found.id.group, found.id.kind) in self._new_kinds
 
-    async def _prune(self, held: RecordedObject, live: Object) -> None:
-        id_, newest, folder = held.located.id, self._records[0], None
-        if annotations.folder(self._release) is not None:
-            folder = keep_policy.Folder.of(self._release, replacing=bool(self._plan.replacement))
+    async def _prune(self, dropped: RecordedObject, live: Object) -> None:
+        id_, newest, folder = dropped.located.id, self._records[0], self._plan.folder
         owner, origin = Key(newest.namespace, newest.name), self._release.key
-        why = keep_policy.why_kept(live, owner, held.stated, folder=folder, origin=origin)
+        why = keep_policy.why_kept(live, owner, dropped.stated, folder=folder, origin=origin)
         if not why:
             await self._add(_shown(live, id_), None)
         elif why != keep_policy.NOT_MADE:
-            shown = await asyncio.to_thread(masking_objects.mask, _shown(live, id_), self.masker)
+            shown = await asyncio.to_thread(mask, _shown(live, id_), self.masker)
             self.diffs.append(ObjectDiff(ObjectId.of(shown), DiffAction.KEEP, note=why))
 
-    def _stated(self, located: Located) -> Object:
+    def _desired(self, located: Located) -> Object:
         return _shown(desired.of(located, self._release), located.id)
-
-    def _unmarked(self, located: Located) -> Object:
-        """As a record has it: Helm adds its labels and annotations only to what it applies."""
-        body = desired.of(located, self._release, blanks=True)
-        return body | {"metadata": manifest.metadata_of(located.body)}
 
     async def _add(self, before: Object | None, after: Object | None) -> bool:
         if before == after:
@@ -334,15 +266,13 @@ def _by_name(kinds: list[Resource]) -> dict[tuple[str, str], Resource]:
 
 
 def _shown(obj: Object, id_: ObjectId) -> Object:
-    """Without what only the server writes."""
+    """The object as a diff shows it, without the fields that only the server writes."""
     metadata = {
         "name": id_.name,
         "generateName": "" if id_.name else manifest.metadata_of(obj).get("generateName"),
         "namespace": id_.namespace,
         "labels": manifest.labels_of(obj),
-        "annotations": {
-            k: v for k, v in manifest.annotations_of(obj).items() if k != _LAST_APPLIED
-        },
+        "annotations": {k: v for k, v in manifest.annotations_of(obj).items() if k != LAST_APPLIED},
     }
     body = {name: value for name, value in obj.items() if name != "status"}
     return body | {"metadata": {name: value for name, value in metadata.items() if value}}

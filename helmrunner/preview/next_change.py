@@ -20,7 +20,7 @@ class NextChange:
     settled: bool = False
     """Whether there will be no upgrade, whatever one would render."""
     change: str = ""
-    remarks: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 async def of(
@@ -30,7 +30,7 @@ async def of(
     preview, origin = plan.preview, plan.origin
     assert preview.cluster is not None
     if origin is None:
-        return NextChange(remarks=tuple(_of_waiting(live, None)))
+        return NextChange(warnings=tuple(_of_waiting(live, None)))
     desired = await _desired(plan, choice)
     release = _with_identity(preview.release, written, live)
     planned = await stored_release.forecast(
@@ -43,9 +43,9 @@ async def of(
         change = DesiredChange(
             written, desired.chart_version, desired.values_digest, contents, choice.revision
         )
-    remarks = [origin.doubt] if origin.doubt and not planned.settled else []
-    remarks += _of_waiting(written if change else live, change)
-    return NextChange(planned.settled, change.id if change else "", tuple(remarks))
+    warnings = [origin.doubt] if origin.doubt and not planned.settled else []
+    warnings += _of_waiting(written if change else live, change)
+    return NextChange(planned.settled, change.id if change else "", tuple(warnings))
 
 
 async def _desired(plan: RenderPlan, choice: ChartChoice) -> Desired:

@@ -7,6 +7,7 @@ from pathlib import Path
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.kube import errors
+from helmrunner.masking import api_errors
 from helmrunner.preview.render import ChartChoice, Renderer, RenderPlan
 from helmrunner.projects import checks, origins
 from helmrunner.projects.origins import SourceOrigins
@@ -20,16 +21,17 @@ _UNSIGNED = "local files have no signature, so the project's signing keys were n
 
 @dataclass(frozen=True)
 class ProjectFindings:
-    """All of it is safe to show."""
+    """The result of a project check. All of it is safe to show."""
 
     violations: tuple[Violation, ...] = ()
     warnings: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
     """Why there may be more violations."""
+    missing_right: str = ""
 
 
 class PreviewProjectChecks:
-    """What the controller would say to a preview. The renderer must have `clusters`."""
+    """Finds the violations that would block a release. The renderer must have `clusters`."""
 
     def __init__(self, renderer: Renderer, projects: ProjectReader | None = None) -> None:
         assert renderer.clusters is not None
@@ -39,9 +41,7 @@ class PreviewProjectChecks:
 
     async def of_spec(self, release: HelmRelease) -> ProjectFindings:
         try:
-            found = await checks.of_spec(
-                self._projects, release, self._renderer.lookup, self._clusters
-            )
+            found = await self._of_spec(release)
         except (ProjectsUnreadable, SourceError) as error:
             return _unfinished(error)
         return ProjectFindings(checks.masked(found, self._renderer.secrets))
@@ -49,49 +49,51 @@ class PreviewProjectChecks:
     async def of_plan(
         self, plan: RenderPlan, choice: ChartChoice, rendered: RenderedManifests | None
     ) -> ProjectFindings:
-        """Call it inside the plan's block. Without `rendered`, the stored revision is judged."""
+        """Checks `rendered`, or else the stored revision. Call it inside the plan's block."""
         release, cluster = plan.preview.release, plan.preview.cluster
         found: list[Violation] = []
         assert cluster is not None
         try:
             if (rules := await checks.rules_for(self._projects, release, cluster)) is None:
                 return ProjectFindings()
-            found += await checks.of_spec(
-                self._projects, release, self._renderer.lookup, self._clusters
-            )
+            found += await self._of_spec(release)
             if rendered:
-                found += await checks.of_manifests(
-                    rules, rendered, installing=plan.preview.last is None
-                )
+                installing = plan.preview.last is None
+                found += await checks.of_manifests(rules, rendered, installing=installing)
             elif plan.current:
                 found += await rules.of_record(plan.current)
             found += await self._of_chart(rules.governance, release, choice)
             unsigned = choice.chart and rules.governance.requires_signatures
-            verdict = ProjectFindings(warnings=(_UNSIGNED,) if unsigned else ())
+            result = ProjectFindings(warnings=(_UNSIGNED,) if unsigned else ())
         except (ProjectsUnreadable, SourceError) as error:
-            verdict = _unfinished(error)
-        return replace(verdict, violations=checks.masked(found, plan.preview.values.secrets))
+            result = _unfinished(error)
+        return replace(result, violations=checks.masked(found, plan.preview.values.secrets))
+
+    async def _of_spec(self, release: HelmRelease) -> list[Violation]:
+        return await checks.of_spec(self._projects, release, self._renderer.lookup, self._clusters)
 
     async def _of_chart(
-        self, governance: ProjectSet, release: HelmRelease, choice: ChartChoice
+        self, projects: ProjectSet, release: HelmRelease, choice: ChartChoice
     ) -> list[Violation]:
         if choice.chart:
-            return await asyncio.to_thread(_of_local, governance, choice.chart, choice.root)
+            return await asyncio.to_thread(_of_local, projects, choice.chart, choice.root)
         artifacts, lookup = self._renderer.artifacts, self._renderer.lookup
         source = await revisions.source_at(artifacts, lookup, release, choice.revision)
-        return await SourceOrigins(artifacts, lookup).violations(governance, source)
+        return await SourceOrigins(artifacts, lookup).violations(projects, source)
 
 
 def _unfinished(error: ProjectsUnreadable | SourceError) -> ProjectFindings:
-    """Someone who may not read projects still gets a diff, as the controller enforces them."""
+    """The result of a check that failed. A 403 only warns, since the controller checks too."""
     message = f"the projects' rules were not checked: {error}"
     if isinstance(error.__cause__, errors.Forbidden):
         return ProjectFindings(warnings=(message,))
-    return ProjectFindings(errors=(message,))
+    return ProjectFindings(
+        errors=(message,), missing_right=api_errors.missing_right(error, message)
+    )
 
 
-def _of_local(governance: ProjectSet, chart: Path, root: Path | None) -> list[Violation]:
-    """Local files have no revision to be signed, but their dependencies are fetched."""
+def _of_local(projects: ProjectSet, chart: Path, root: Path | None) -> list[Violation]:
+    """Checks the dependencies of a local chart, which itself has no revision to verify."""
     if not (chart / "Chart.yaml").is_file():
         return []
-    return origins.of_dependencies(governance, origins.fetched_for(chart, root))
+    return origins.of_dependencies(projects, origins.fetched_for(chart, root))

@@ -1,8 +1,7 @@
-"""From a HelmRelease to the manifests that the controller would release."""
+"""Renders the manifests that the controller would release for a HelmRelease."""
 
 import asyncio
 import contextlib
-import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,17 +20,18 @@ from helmrunner.helm.errors import ActionAborted, StorageError
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.helm.storage import Storage
 from helmrunner.kube.errors import KubeError
-from helmrunner.masking import origins
+from helmrunner.masking import api_errors, origins
 from helmrunner.masking.masker import Masker
 from helmrunner.masking.objects import mask
 from helmrunner.preview import next_source, secret_lookups
 from helmrunner.preview.next_source import NextSource
 from helmrunner.release import annotations, record, requests, target
 from helmrunner.release.chart import from_folder, references
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart.source import tracks_digests, wanted_version
 from helmrunner.release.chart.version import RevisionMismatch
 from helmrunner.release.drift.ignore import InvalidRule
 from helmrunner.release.feature_gates import FeatureGates, with_defaults
+from helmrunner.release.objects import keep_policy
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values, ValuesError
@@ -39,22 +39,27 @@ from helmrunner.sources import values as referenced
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.chart_build.recipe import Recipe
 from helmrunner.sources.errors import SourceError
+from helmrunner.sources.files import temp_dirs
 from helmrunner.sources.lookup import Lookup
-from helmrunner.sources.manifests import content as manifests_content
+from helmrunner.sources.manifests import content
 from helmrunner.sources.manifests import folder as folders
+from helmrunner.sources.manifests.content import FolderContent
 from helmrunner.sources.manifests.errors import ManifestError
 
-_LONGEST_CAUSE = 4000
+_MAX_CAUSE_LENGTH = 4000
 _UNKNOWN_GATES = FeatureGates(external_artifact=True)
-_EXPLAINED = (
+_EXPECTED_ERRORS = (
     *(AccessError, KubeError, StorageError, InvalidRule, annotations.InvalidAnnotation),
-    *(SourceError, ChartError, RevisionMismatch, ManifestError, manifests_content.UnreadableFolder),
+    *(SourceError, ChartError, RevisionMismatch, ManifestError, content.UnreadableFolder),
     *(ValuesError, ActionAborted, yaml.YAMLError),
 )
 
 
 class PreviewError(Exception):
-    """The message names the cause, and quotes no values."""
+    """A preview failed. The message names the cause, and quotes no values."""
+
+    missing_right = ""
+    """The right that the reader lacks, if that is the cause."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,17 +85,24 @@ class RenderPlan:
     replacement: str | None = None
     """What has changed such that the release is uninstalled first."""
     origin: NextSource | None = None
-    """None for a chart of the caller's own."""
+    """The source of the chart. None for a local chart."""
 
     @property
     def current(self) -> Record | None:
         """The revision whose objects Helm would prune."""
         return self.records[-1] if self.records else None
 
+    @property
+    def folder(self) -> keep_policy.Folder | None:
+        """What decides the pruning of a folder of manifests. None for a chart."""
+        if annotations.folder(self.preview.release) is None:
+            return None
+        return keep_policy.Folder.of(self.preview.release, replacing=bool(self.replacement))
+
 
 @dataclass(frozen=True)
 class Renderer:
-    """Without `clusters` it works like `helm template`, and a chart's `lookup` finds nothing."""
+    """Renders releases. Without `clusters` it works like `helm template`: `lookup` is empty."""
 
     runner: HelmRunner
     artifacts: Artifacts
@@ -98,16 +110,16 @@ class Renderer:
     clusters: Clusters | None = None
     kube_version: str = ""
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
-    """To be masked, besides what `valuesFrom` takes from Secrets."""
+    """Strings to mask, besides what `valuesFrom` takes from Secrets."""
     from_scratch: bool = False
-    """Helm's records are not read, so every release is rendered as a first install."""
+    """Whether to ignore Helm's records, and render every release as a first install."""
     vet: Callable[[HelmRelease, Source], Awaitable[None]] | None = None
-    """Given the fetched source before any of it is rendered. It may raise."""
+    """Checks the fetched source before it is rendered, and may raise."""
     gates: FeatureGates = _UNKNOWN_GATES
-    """The controller's, where they are known."""
+    """The controller's feature gates, where they are known."""
 
     async def render(self, release: HelmRelease, choice: ChartChoice) -> RenderedManifests:
-        """With Secret data and secret values masked. Raises PreviewError."""
+        """The manifests, with Secret data and secret values masked. Raises PreviewError."""
         async with self.plan(release, choice, as_fetched=fetches_nothing(release)) as plan:
             found, secrets = await secret_lookups.render(plan.preview)
             if plan.records and release.spec.upgrade.preserve_values:
@@ -123,16 +135,14 @@ class Renderer:
         def masked(objects: Iterable[Object]) -> list[Object]:
             return [mask(obj, masker) for obj in objects]
 
-        objects, hooks = await asyncio.to_thread(
-            lambda: (masked(found.objects), masked(found.hooks))
-        )
+        objects, hooks = await asyncio.to_thread(list, map(masked, (found.objects, found.hooks)))
         return replace(found, objects=objects, hooks=hooks)
 
     @contextlib.asynccontextmanager
     async def plan(
         self, release: HelmRelease, choice: ChartChoice, *, as_fetched: bool = False
     ) -> AsyncIterator[RenderPlan]:
-        """Errors that can be explained leave as PreviewError, also those of the block.
+        """Gathers a dry run's inputs. Expected errors, the block's too, become PreviewError.
 
         With `as_fetched` the chart is the source's artifact, not what its origin has by now.
         """
@@ -152,20 +162,23 @@ class Renderer:
                 if self.clusters:
                     cluster = await stack.enter_async_context(self.clusters.of(release))
                 replacement = target.change_of(release, chart.name)
-                where = (replacement and Target.current(release)) or Target.desired(release)
-                records = (
-                    await _records(cluster, where) if cluster and not self.from_scratch else ()
-                )
+                if cluster and not self.from_scratch:
+                    records = await _records(storage_of(cluster, release, replacement))
                 last = records[0] if records and not replacement else None
-                prechecks.check_namespace(where, last)
+                prechecks.check_namespace(Target.desired(release), last)
                 preview = DryRun(
                     self.runner.context, release, chart, values, cluster, last, self.kube_version
                 )
                 yield RenderPlan(preview, records, replacement, origin)
-        except _EXPLAINED as error:
+        except _EXPECTED_ERRORS as error:
             masker = Masker.of(release, values, records=records, secrets=self.secrets)
             cause = await asyncio.to_thread(masker.message, str(error))
-            raise PreviewError(cause[:_LONGEST_CAUSE]) from None
+            failure = PreviewError(cause[:_MAX_CAUSE_LENGTH])
+            if isinstance(error, ActionAborted):  # Helm reports a 403 only as text.
+                failure.missing_right = api_errors.quoted_right(cause)
+            else:
+                failure.missing_right = api_errors.missing_right(error, cause)
+            raise failure from None
 
     async def _origin(
         self, release: HelmRelease, choice: ChartChoice, *, as_fetched: bool
@@ -190,11 +203,13 @@ class Renderer:
     ) -> Chart:
         folder = annotations.folder(release)
         kustomize = self.runner.context.programs.kustomize
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="helmrunner-chart-"))
-        copy = Path(scratch, "chart.tgz")
-        if choice.chart and folder is not None:
-            content = await _local_folder(choice.chart, choice.root, kustomize)
-            return await stack.enter_async_context(manifests_content.as_chart(content, release))
+        if folder is not None and choice.chart:
+            found = await _local_folder(choice.chart, choice.root, kustomize)
+            return await stack.enter_async_context(content.as_chart(found, release))
+        if folder is not None and origin:
+            found = await content.read(self.artifacts, origin.source, folder, kustomize=kustomize)
+            return await stack.enter_async_context(content.as_chart(found, release))
+        copy = await stack.enter_async_context(temp_dirs.folder()) / "chart.tgz"
         if choice.packaged:
             return await asyncio.to_thread(Chart.read, choice.packaged)
         if choice.chart:
@@ -208,32 +223,22 @@ class Renderer:
                 await self.artifacts.package(choice.chart, copy, namespace=namespace)
             return await asyncio.to_thread(Chart.read, copy)
         assert origin is not None
-        source = origin.source
-        if folder is not None:
-            content = await manifests_content.read(
-                self.artifacts, source, folder, kustomize=kustomize
-            )
-            return await stack.enter_async_context(manifests_content.as_chart(content, release))
-        path = await stack.enter_async_context(self.artifacts.open(source))
+        path = await stack.enter_async_context(self.artifacts.open(origin.source))
         chart = await asyncio.to_thread(Chart.read, path)
-        track = chart_source_module.tracks_digests(release, self.gates)
-        version = chart_source_module.wanted_version(
-            release, source, chart.version, track_digest=track
-        )
+        track = tracks_digests(release, self.gates)
+        version = wanted_version(release, origin.source, chart.version, track_digest=track)
         if version == chart.version:
             return chart
         return await asyncio.to_thread(chart.with_version, version, copy)
 
 
 def fetches_nothing(release: HelmRelease) -> bool:
-    """Whether the cluster's own object goes ahead by an approval or a resume, without a fetch."""
+    """Whether a live HelmRelease waits for an approval or a resume, which fetch nothing."""
     return bool(release.metadata.uid and (release.spec.suspend or requests.waiting_id(release)))
 
 
-async def _local_folder(
-    path: Path, root: Path | None, kustomize: Path
-) -> manifests_content.FolderContent:
-    """An overlay may use bases from anywhere in the checkout that holds it."""
+async def _local_folder(path: Path, root: Path | None, kustomize: Path) -> FolderContent:
+    """Builds a local folder. An overlay may use bases from anywhere in its checkout."""
 
     def place() -> tuple[Path, str]:
         folder = path if root else path.resolve()
@@ -242,11 +247,16 @@ async def _local_folder(
 
     objects = await folders.build(*await asyncio.to_thread(place), kustomize=kustomize)
     version = await asyncio.to_thread(from_folder.version, objects)
-    return manifests_content.FolderContent(objects, version, "local")
+    return FolderContent(objects, version, "local")
 
 
-async def _records(cluster: Cluster, where: Target) -> tuple[Record, ...]:
-    storage = Storage(cluster.kube, where.storage_namespace, where.name)
+def storage_of(cluster: Cluster, release: HelmRelease, replacement: str | None) -> Storage:
+    """The storage that the next action starts from: the old target's, if that is replaced."""
+    where = (replacement and Target.current(release)) or Target.desired(release)
+    return Storage(cluster.kube, where.storage_namespace, where.name)
+
+
+async def _records(storage: Storage) -> tuple[Record, ...]:
     stored = await storage.revisions()
     if not stored or stored[0].status == record.UNINSTALLED:
         return ()

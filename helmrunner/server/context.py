@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request
@@ -41,6 +42,8 @@ class Services:
     stopping: asyncio.Event
     streams: dict[str, int]
     """How many are open, by user."""
+    uploads: Counter[str] = field(default_factory=Counter)
+    """The number of running uploads, by user."""
 
 
 async def _services(request: Request) -> Services:

@@ -11,6 +11,7 @@ from typing import Self
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import Source
+from helmrunner.concurrency.user_limiter import UserLimiter
 from helmrunner.helm.clusters import Clusters
 from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.helm.runner import HelmRunner
@@ -29,7 +30,6 @@ from helmrunner.release.projects import Violation
 from helmrunner.server.auth.authentication import Caller
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.settings import Settings
-from helmrunner.server.uploads.user_limiter import UserLimiter
 from helmrunner.sources import revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError

@@ -4,9 +4,11 @@ import pytest
 
 from helmrunner.cli.output import diff as output_diff
 from helmrunner.compare import unified
-from helmrunner.masking import objects as masking_objects
+from helmrunner.compare.unified import DiffAction, ObjectDiff
+from helmrunner.masking import objects
 from helmrunner.preview import random_values
 from helmrunner.preview.diff import ReleaseDiff
+from helmrunner.release.objects.manifest import ObjectId
 
 
 def encoded(text):
@@ -37,7 +39,7 @@ def test_only_the_changed_key_of_a_secret_shows_and_none_of_its_data():
     "copy", ["hunter22", "db://u:hunter22@h", encoded("hunter22"), encoded("u:hunter22"), 12345678]
 )
 def test_a_copy_of_a_secret_value_is_masked(copy):
-    shown = masking_objects.mask(made(copy=copy, plain="hello"), {"hunter22", "12345678"})["data"]
+    shown = objects.mask(made(copy=copy, plain="hello"), {"hunter22", "12345678"})["data"]
     assert shown["copy"] in ("<secret>", "db://u:<secret>@h")
     assert shown["plain"] == "hello"
 
@@ -85,3 +87,12 @@ def test_markdown_fits_a_comment_and_its_content_cannot_end_a_fence():
     assert "````diff\n" in text
     assert "`add ConfigMap/huge` (" in text
     assert len(text) < 1000
+
+
+def test_only_the_pruning_of_an_object_can_be_turned_into_keeping_it():
+    id_ = ObjectId("", "v1", "ConfigMap", "apps", "web")
+    pruned = ObjectDiff(id_, DiffAction.PRUNE, ("-line",))
+    assert pruned.kept("why") == ObjectDiff(id_, DiffAction.KEEP, note="why")
+    assert pruned.kept("") == pruned
+    for other in ObjectDiff(id_, DiffAction.ADD), ObjectDiff(id_, DiffAction.PRUNE, hook=True):
+        assert other.kept("why") == other

@@ -1,1 +1,1 @@
-"""Running the previews of `render`, `diff` and `--dry-run`."""
+"""Runs the previews of `render`, `diff` and `--dry-run`."""

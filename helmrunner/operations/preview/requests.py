@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.operations.read import history
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.preview.diff import ReleaseDiff
@@ -10,13 +9,8 @@ from helmrunner.projects import checks
 
 
 def of_sync(diff: ReleaseDiff, *, prune: bool) -> ReleaseDiff:
-    objects = tuple(
-        each
-        if prune or each.hook or each.action is not DiffAction.PRUNE
-        else ObjectDiff(each.id, DiffAction.KEEP, note="--no-prune")
-        for each in diff.objects
-    )
-    return replace(diff, objects=objects)
+    why = "" if prune else "--no-prune"
+    return replace(diff, objects=tuple(each.kept(why) for each in diff.objects))
 
 
 async def of_rollback(subject: ReleaseView, version: int) -> ReleaseDiff:

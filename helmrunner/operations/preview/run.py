@@ -1,15 +1,16 @@
-"""Rendering and comparing HelmReleases, for the command line and for the server."""
+"""Renders and diffs HelmReleases, for the command line and for the server."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
 from helmrunner.api.sources import HelmRepository
 from helmrunner.compare.unified import DiffAction, ObjectDiff
+from helmrunner.concurrency.tasks import cancel_and_wait
 from helmrunner.files.errors import InputError
 from helmrunner.files.read import InputFiles
 from helmrunner.helm.clusters import AccessPolicy, Clusters
@@ -17,7 +18,8 @@ from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read import secret_values
-from helmrunner.preview.diff import Differ, ReleaseDiff, across_releases, as_applied
+from helmrunner.preview.diff import ReleaseDiff, across_releases, as_applied
+from helmrunner.preview.live_diff import Differ
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer
 from helmrunner.projects.reader import ProjectReader
 from helmrunner.release.objects.manifest import ObjectId
@@ -31,18 +33,22 @@ _RELEASES_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class Rendering:
-    """All of it is safe to show."""
+    """One release's manifests, masked."""
 
     key: Key
     objects: tuple[Object, ...] = ()
     warnings: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
+    missing_right: str = field(default="", compare=False)
+    """The right that the reader lacks, if that is the error."""
 
     @classmethod
     def parse(cls, data: Object) -> "Rendering":
-        """As the server gives it."""
-        parts = (tuple(data.get(name, ())) for name in ("objects", "warnings", "errors"))
-        return cls(Key(data["namespace"], data["name"]), *parts)
+        """Reads one entry of the server's answer."""
+        objects, warnings, errors = (
+            tuple(data.get(n, ())) for n in ("objects", "warnings", "errors")
+        )
+        return cls(Key(data["namespace"], data["name"]), objects, warnings, errors)
 
     @classmethod
     def of(cls, key: Key, found: RenderedManifests, *, hooks: bool, crds: bool) -> "Rendering":
@@ -61,7 +67,7 @@ async def renderer(
     *,
     kube_version: str = "",
 ) -> AsyncIterator[Renderer]:
-    """Sources and values come from the files first, and then from the cluster."""
+    """A renderer that takes sources and values from the files first, then from the cluster."""
     cluster = ClusterLookup(kube) if kube else None
     lookup = given.lookup(cluster) if given else cluster
     assert lookup is not None
@@ -87,7 +93,7 @@ async def repository_keys(
 
 
 def select_releases(given: InputFiles, name: str | None, namespace: str) -> list[HelmRelease]:
-    """Those of the files, or the named one. The namespace chooses between namesakes."""
+    """All HelmReleases of the files, or the named one. The namespace breaks a tie."""
     found = [each for each in given.releases if name in (None, each.metadata.name)]
     return [each for each in found if name and each.key.namespace == namespace] or found
 
@@ -118,9 +124,8 @@ def parse_diff(data: Object) -> ReleaseDiff:
     def one(obj: Object) -> ObjectDiff:
         id_ = ObjectId.of({**obj, "metadata": obj})
         lines = tuple(obj["diff"].split("\n")[:-1])
-        return ObjectDiff(
-            id_, DiffAction(obj["action"]), lines, obj["note"], obj.get("hook", False)
-        )
+        action, hook = DiffAction(obj["action"]), obj.get("hook", False)
+        return ObjectDiff(id_, action, lines, obj["note"], hook)
 
     return ReleaseDiff(
         Key(data["namespace"], data["name"]),
@@ -139,21 +144,19 @@ async def diff_each(
     given: InputFiles | None,
     compare: Callable[[HelmRelease], Awaitable[ReleaseDiff]],
 ) -> list[ReleaseDiff]:
-    turns = asyncio.Semaphore(_RELEASES_AT_ONCE)
+    limit = asyncio.Semaphore(_RELEASES_AT_ONCE)
 
     async def one(release: HelmRelease) -> ReleaseDiff:
         if given and (problems := given.problems_of(release, credentials=False)):
             return ReleaseDiff(release.key, errors=tuple(problems))
-        async with turns:
+        async with limit:
             return await compare(release)
 
     tasks = [asyncio.create_task(one(release)) for release in releases]
     try:
         return across_releases(await asyncio.gather(*tasks), releases)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(*tasks)
 
 
 async def render_each(
@@ -181,5 +184,5 @@ async def rendering(
     try:
         found = await renderer.render(as_applied(release, live), choice)
     except PreviewError as error:
-        return Rendering(release.key, errors=(str(error),))
+        return Rendering(release.key, errors=(str(error),), missing_right=error.missing_right)
     return Rendering.of(release.key, found, hooks=hooks, crds=crds)

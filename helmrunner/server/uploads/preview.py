@@ -1,7 +1,7 @@
-"""Previewing an upload. Sources, values and the cluster are read as its caller."""
+"""Previews an upload. Sources, values and the cluster are read with its caller's rights."""
 
 import contextlib
-import re
+import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
@@ -26,10 +26,9 @@ from helmrunner.sources.chart_build.dependencies import PermitDependency
 from helmrunner.sources.files import temp_dirs
 
 T = TypeVar("T", ReleaseDiff, Rendering)
-Way = Callable[[HelmRelease, HelmRelease | None, ChartChoice], Awaitable[T]]
-"""Given a release, what the cluster has of it, and its chart."""
+Engine = Callable[[HelmRelease, HelmRelease | None, ChartChoice], Awaitable[T]]
+"""Previews a release, given the cluster's HelmRelease and the chart."""
 
-_MISSING_RIGHT = re.compile(r'User "[^"]*" cannot \w+ resource "[^"]*"')
 _LIMITED = {
     ReleaseDiff: "compared with the cluster's HelmRelease, rendered anew, not with live objects",
     Rendering: "rendered as a first install, with only what you may read",
@@ -37,24 +36,24 @@ _LIMITED = {
 
 
 class UploadPreviewer:
-    """Use it with `async with`. `kube` is the caller's, and all that is made stays in `folder`."""
+    """An async context manager. `kube` is the caller's, and all files stay in `folder`."""
 
     def __init__(self, server: Services, kube: KubeClient, upload: Upload, folder: Path) -> None:
         self._server = server
         self._kube = kube
         self._upload = upload
-        self._rights = UploadPermissions(kube)
+        self._permissions = UploadPermissions(kube)
         self._stack = contextlib.AsyncExitStack()
-        self._dependencies = DependencyUrls(self._rights, self._build_as_in_cluster)
+        self._dependencies = DependencyUrls(self._permissions, self._build_as_in_cluster)
         self._clusters = Clusters(kube, server.settings.access_policy)
 
         runner = server.deputy.runner.without_dns_lookups()
         given, options, gates = upload.given, upload.options, server.settings.feature_gates
-        before = AuthorizedLookup(kube, self._rights, given, credentials_only=True)
-        after = AuthorizedLookup(kube, self._rights, given, revision=options.revision)
+        before = AuthorizedLookup(kube, self._permissions, given, credentials_only=True)
+        after = AuthorizedLookup(kube, self._permissions, given, revision=options.revision)
 
         def renderer(lookup: AuthorizedLookup, permit: PermitDependency) -> Renderer:
-            # The server's own cache holds what others' credentials have fetched.
+            # Each upload has its own cache: the server's holds what others' credentials fetched.
             artifacts = Artifacts(
                 lookup,
                 folder / "cache",
@@ -68,7 +67,7 @@ class UploadPreviewer:
         self._after = renderer(after, self._dependencies.permit)
         self._full = replace(self._after, clusters=self._clusters)
         self._limited = LimitedPreviewer(self._before, self._after, kube, server.projects)
-        self._overlaying = SourceMerger(
+        self._merger = SourceMerger(
             self._after.artifacts,
             after,
             upload.overlay,
@@ -87,81 +86,66 @@ class UploadPreviewer:
 
     @property
     def notes(self) -> list[str]:
-        notes = [*self._upload.notes, *self._overlaying.notes]
-        return list(dict.fromkeys(notes))
+        return list(dict.fromkeys([*self._upload.notes, *self._merger.notes]))
 
     async def diffs(self) -> list[ReleaseDiff]:
         differ = run.differ(self._full, self._kube, self._server.projects)
-
-        async def one(release: HelmRelease) -> ReleaseDiff:
-            return await self._preview(ReleaseDiff, release, differ.of, self._limited.diff)
-
+        one = functools.partial(self._preview, ReleaseDiff, differ.of, self._limited.diff)
         found = await run.diff_each(self._upload.releases, self._upload.given, one)
-        self._overlaying.check_source()
+        self._merger.check_source()
         return found
 
     async def renderings(self) -> list[Rendering]:
         hooks, crds = self._upload.options.hooks, self._upload.options.crds
-
-        async def full(
-            release: HelmRelease, live: HelmRelease | None, choice: ChartChoice
-        ) -> Rendering:
-            return await run.rendering(self._full, release, live, choice, hooks=hooks, crds=crds)
+        full = functools.partial(run.rendering, self._full, hooks=hooks, crds=crds)
 
         async def limited(release: HelmRelease, _: object, choice: ChartChoice) -> Rendering:
             return await self._limited.render(release, choice, hooks=hooks, crds=crds)
 
-        async def one(release: HelmRelease) -> Rendering:
-            return await self._preview(Rendering, release, full, limited)
-
+        one = functools.partial(self._preview, Rendering, full, limited)
         found = await run.render_each(self._upload.releases, self._upload.given, one)
-        self._overlaying.check_source()
+        self._merger.check_source()
         return found
 
     async def _preview(
-        self, result: type[T], release: HelmRelease, full: Way[T], limited: Way[T]
+        self, result: type[T], full: Engine[T], limited: Engine[T], release: HelmRelease
     ) -> T:
-        async with temp_dirs.folder() as work:
-            return await self._attempt(result, release, work, full, limited)
-
-    async def _attempt(
-        self, result: type[T], release: HelmRelease, work: Path, full: Way[T], limited: Way[T]
-    ) -> T:
-        """In full, unless that fails for lack of a right."""
+        """Uses the full engine, or the limited one if the caller lacks a right for that."""
         try:
             self._server.deputy.check_references(release)
             live = await run.find_live(release, self._kube)
             self._dependencies.unbuilt += [live] if live else []
-            overlaid = await self._overlaid(as_applied(release, live), work)
-            warnings: tuple[str, ...] = overlaid.warnings
-            found: T
-            if not (obstacle := await self._why_not_remote(release, live)):
-                found = await full(release, live, overlaid.choice)
-                obstacle = next((m[0] for e in found.errors if (m := _MISSING_RIGHT.search(e))), "")
-            if obstacle:
-                found = await limited(release, live, overlaid.choice)
-                warnings += (f"{_LIMITED[result]}: {obstacle}",)
+            async with temp_dirs.folder() as work:
+                merged = await self._merge(as_applied(release, live), work)
+                warnings: tuple[str, ...] = merged.warnings
+                found: T
+                if not (why_limited := await self._why_not_remote(release, live)):
+                    found = await full(release, live, merged.choice)
+                    why_limited = found.missing_right
+                if why_limited:
+                    found = await limited(release, live, merged.choice)
+                    warnings += (f"{_LIMITED[result]}: {why_limited}",)
         except (PreviewError, KubeError) as error:
             return result(release.key, errors=(str(error),))
         return replace(found, warnings=(*warnings, *found.warnings))
 
-    async def _overlaid(self, release: HelmRelease, work: Path) -> MergeResult:
+    async def _merge(self, release: HelmRelease, work: Path) -> MergeResult:
         upload, chart = self._upload, self._upload.options.chart
         if chart is not None:
             return MergeResult(ChartChoice(chart=upload.chart_root / chart, root=upload.chart_root))
-        overlaid = await self._overlaying.of(release, work, named=upload.named)
-        if upload.named and not overlaid.applies:
+        merged = await self._merger.of(release, work, named=upload.named)
+        if upload.named and not merged.applies:
             path = path_of(release)
             place = f"in '{path}' of its source (see --root)" if path else "in its chart"
             raise PreviewError(f"it is not among the files, and none of them lies {place}")
-        return overlaid
+        return merged
 
     async def _why_not_remote(self, release: HelmRelease, live: HelmRelease | None) -> str:
-        """A kubeconfig names an address too."""
+        """Why the release's kubeconfig may not be used: a new one could name any address."""
         reference = release.spec.kube_config
         if reference is None or (live and live.spec.kube_config == reference):
             return ""
-        if await self._rights.may_write(release.resource, release.key):
+        if await self._permissions.may_write(release.resource, release.key):
             return ""
         return "its kubeConfig is new, and you may not write the HelmRelease"
 

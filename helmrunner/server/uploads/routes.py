@@ -8,12 +8,13 @@ import traceback
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NoReturn, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Query, Request
 from starlette.requests import ClientDisconnect
 
 from helmrunner.api.resources import Key, Object
+from helmrunner.concurrency.tasks import first_to_finish
 from helmrunner.files.errors import InputError
 from helmrunner.kube.errors import KubeError
 from helmrunner.operations.upload import archive
@@ -39,8 +40,6 @@ _ARCHIVE: dict[str, Any] = {
     }
 }
 _log = logging.getLogger(__name__)
-_running = Counter[str]()
-"""By user."""
 
 router = APIRouter(prefix="/previews", tags=["previews"])
 
@@ -80,17 +79,17 @@ class UploadRequest:
         self._request = request
         self._server = server
         self._caller = caller
-        self._is_placed = bool(namespace or name)
+        self._names_target = bool(namespace or name)
         self._wanted = Key(namespace or "default", name or "")
         self._digests = [each.strip() for each in content_digest.split(",")]
 
     async def answer(self, work: Callable[[UploadPreviewer], Awaitable[T]]) -> T:
-        await self._admit()
+        await self._authorize()
         try:
-            with _turn(self._caller.user.name):
+            with _counted(self._server.uploads, self._caller.user.name):
                 async with temp_dirs.folder() as folder:
                     await self._receive(folder / "packed")
-                    return await self._while_connected(self._preview(folder, work))
+                    return await first_to_finish(self._preview(folder, work), self._abandoned())
         except UploadTooLarge as error:
             raise HttpError(413, str(error)) from None
         except BadUpload as error:
@@ -98,15 +97,15 @@ class UploadRequest:
         except (HttpError, InputError, KubeError):
             raise
         except Exception as error:
-            # An error's own words may quote the files.
+            # The error's message may quote the files, so only its type and frames are logged.
             kind, frames = type(error).__name__, traceback.format_tb(error.__traceback__)
             _log.error("an upload failed with %s\n%s", kind, "".join(frames))
             raise HttpError(500, f"the server failed with {kind}; its log says more") from None
 
-    async def _admit(self) -> None:
-        """Only the files tell which releases they are about, but a stranger's are not opened."""
+    async def _authorize(self) -> None:
+        """Requires permission in some namespace. Each release is authorized after unpacking."""
         authorizer, user = self._server.authorizer, self._caller.user
-        if not self._is_placed:
+        if not self._names_target:
             known = {key.namespace for key in self._server.fleet.releases}
             if await authorizer.namespaces(user, Permission.MANIFESTS, known):
                 return
@@ -117,18 +116,16 @@ class UploadRequest:
         size, state = 0, hashlib.sha256()
         try:
             async with asyncio.timeout(RECEIVING_SECONDS):
-                with packed.open("wb") as file:
-                    async for chunk in self._request.stream():
-                        size += file.write(chunk)
-                        state.update(chunk)
+                async for chunk in self._request.stream():
+                    size += await temp_dirs.run_in_thread(_append, packed, chunk)
+                    state.update(chunk)
         except ClientDisconnect:
             raise BadUpload(archive.cut_off(size)) from None
         except TimeoutError:
             raise HttpError(408, f"the upload stalled after {size} bytes") from None
         except HttpError:
-            raise UploadTooLarge(
-                f"the upload is larger than {MAX_PACKED_BYTES >> 20} MiB"
-            ) from None
+            limit = MAX_PACKED_BYTES >> 20
+            raise UploadTooLarge(f"the upload is larger than {limit} MiB") from None
         if not size:
             raise BadUpload("the upload is empty")
         if not any(each.startswith("sha-256=") for each in self._digests):
@@ -145,49 +142,42 @@ class UploadRequest:
         upload = await contents.read(
             unpacked, options, self._wanted, kube=kube, kustomize=kustomize
         )
+        user = self._caller.user
         for release in upload.releases:
-            # Such a one is only reported, and its namespace may still be a placeholder.
+            # A release with problems is only reported, and its namespace may be a placeholder.
             if (release.resource.kind, release.key) not in upload.given.problems:
-                await server.authorizer.require(
-                    self._caller.user, Permission.MANIFESTS, release.key
-                )
+                await server.authorizer.require(user, Permission.MANIFESTS, release.key)
         async with UploadPreviewer(server, kube, upload, folder) as previews:
             return await work(previews)
 
-    async def _while_connected(self, work: Awaitable[T]) -> T:
-        working, leaving = (
-            asyncio.ensure_future(work),
-            asyncio.ensure_future(self._gone()),
-        )
-        try:
-            both: list[asyncio.Future[Any]] = [working, leaving]
-            await asyncio.wait(both, timeout=PREVIEWING_SECONDS, return_when="FIRST_COMPLETED")
-            if working.done():
-                return working.result()
-            raise HttpError(504, f"the preview had not finished after {PREVIEWING_SECONDS} seconds")
-        finally:
-            working.cancel()
-            leaving.cancel()
-            await asyncio.gather(working, leaving, return_exceptions=True)
+    async def _abandoned(self) -> NoReturn:
+        """Raises once the client has gone or the time is up, which cancels the preview."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(PREVIEWING_SECONDS):
+                while (await self._request.receive())["type"] != "http.disconnect":
+                    pass
+        raise HttpError(504, f"the preview had not finished after {PREVIEWING_SECONDS} seconds")
 
-    async def _gone(self) -> None:
-        while (await self._request.receive())["type"] != "http.disconnect":
-            pass
+
+def _append(path: Path, chunk: bytes) -> int:
+    with path.open("ab") as file:
+        return file.write(chunk)
 
 
 @contextlib.contextmanager
-def _turn(user: str) -> Iterator[None]:
-    if _running.total() >= AT_ONCE or _running[user] >= AT_ONCE_PER_USER:
+def _counted(running: Counter[str], user: str) -> Iterator[None]:
+    """Counts an upload during the block, or answers 429 if too many are running."""
+    if running.total() >= AT_ONCE or running[user] >= AT_ONCE_PER_USER:
         busy = HttpError(429, "the server is busy with other uploads; try again")
         busy.headers = {"Retry-After": "2"}
         raise busy
-    _running[user] += 1
+    running[user] += 1
     try:
         yield
     finally:
-        _running[user] -= 1
-        if not _running[user]:
-            del _running[user]
+        running[user] -= 1
+        if not running[user]:
+            del running[user]
 
 
 @router.post("/diff", openapi_extra=_ARCHIVE)

@@ -3,7 +3,7 @@ from helmrunner.api.resources import CONFIG_MAP, Key
 from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.helm.cluster import Cluster
 from helmrunner.operations.read import ownership
-from helmrunner.preview.diff import Baseline, ReleaseDiff
+from helmrunner.preview.diff import ComparedRecord, ReleaseDiff
 from helmrunner.release.objects.manifest import ObjectId
 
 
@@ -18,7 +18,9 @@ async def test_stored_hooks_show_only_from_a_record_of_ones_own(kube, namespace)
 
     for owner in (Key(namespace, "web"), None):
         for asker in ("web", "other"):
-            diff = ReleaseDiff(Key(namespace, asker), (hook,), baseline=Baseline(owner, stored))
+            diff = ReleaseDiff(
+                Key(namespace, asker), (hook,), baseline=ComparedRecord(owner, stored)
+            )
             (shown,) = (await ownership.hide_foreign_objects(diff, Cluster(kube), None)).objects
             assert bool(shown.lines) == (asker == "web")
             assert not diff.out_of_sync

@@ -1,6 +1,6 @@
 import asyncio
 
-from helmrunner.server.uploads.user_limiter import UserLimiter
+from helmrunner.concurrency.user_limiter import UserLimiter
 
 
 async def test_nobody_waits_behind_another_users_backlog():

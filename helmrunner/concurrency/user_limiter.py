@@ -1,4 +1,4 @@
-"""Sharing the previews that may run at once between users."""
+"""Shares a limit on concurrent work between users."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 
 class UserLimiter:
-    """Only `per_user` of a user's requests run or stand in line, so nobody waits behind more."""
+    """Lets only `per_user` requests of a user run or queue, so that no user fills the queue."""
 
     def __init__(self, *, at_once: int, per_user: int) -> None:
         self._all = asyncio.Semaphore(at_once)

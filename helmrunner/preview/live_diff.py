@@ -1,0 +1,118 @@
+"""Diffs a HelmRelease against its Helm records and the live objects."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Object
+from helmrunner.masking import passwords
+from helmrunner.preview import diff, hooks, next_change, secret_lookups
+from helmrunner.preview.changes import ObjectChanges
+from helmrunner.preview.diff import ComparedRecord, DiffBaseline, ReleaseDiff
+from helmrunner.preview.next_change import NextChange
+from helmrunner.preview.project_checks import PreviewProjectChecks
+from helmrunner.preview.render import (
+    ChartChoice,
+    PreviewError,
+    Renderer,
+    RenderPlan,
+    fetches_nothing,
+)
+from helmrunner.projects.reader import ProjectReader
+from helmrunner.release import record, requests
+from helmrunner.release.objects import manifest
+from helmrunner.release.record import Record
+
+StoredSecrets = Callable[[HelmRelease, Sequence[Record]], Awaitable[frozenset[str]]]
+"""Which of the stored revisions' values may have come from a Secret."""
+
+
+@dataclass(frozen=True)
+class Differ:
+    """Needs a renderer with `clusters`. An error about a release goes into its diff."""
+
+    renderer: Renderer
+    stored_secrets: StoredSecrets
+    projects: ProjectReader | None = None
+    """Reads the projects. The default has the renderer's own rights."""
+
+    async def of(
+        self, release: HelmRelease, live: HelmRelease | None, choice: ChartChoice
+    ) -> ReleaseDiff:
+        """Diffs `release`. `live` is the cluster's HelmRelease, which may be `release` itself."""
+        release = diff.as_applied(release, live)
+        as_fetched = fetches_nothing(release)
+        try:
+            async with self.renderer.plan(release, choice, as_fetched=as_fetched) as plan:
+                upcoming = await next_change.of(plan, release, live, choice)
+                return await self._diff(plan, live, choice, upcoming)
+        except PreviewError as error:
+            return await diff.failed(release, error, self._project_checks)
+
+    @property
+    def _project_checks(self) -> PreviewProjectChecks:
+        return PreviewProjectChecks(self.renderer, self.projects)
+
+    async def _diff(
+        self, plan: RenderPlan, live: HelmRelease | None, choice: ChartChoice, upcoming: NextChange
+    ) -> ReleaseDiff:
+        dry_run, current, settled = plan.preview, plan.current, upcoming.settled
+        assert dry_run.cluster is not None
+        secrets = dry_run.values.secrets
+        if plan.records:
+            secrets |= await self.stored_secrets(live or dry_run.release, plan.records)
+        stored, old_hooks = await asyncio.to_thread(_contents, current)
+        rendered, own = await secret_lookups.render(dry_run)
+        secrets |= own | await asyncio.to_thread(passwords.of, stored + old_hooks)
+        changes = ObjectChanges(dry_run.cluster, plan, secrets)
+
+        async def compare(desired: list[Object], _: object) -> diff.Compared:
+            found = await self._project_checks.of_plan(plan, choice, None if settled else rendered)
+            if not settled:
+                await changes.prepare(rendered)
+            # Without an upgrade only drift shows, whatever the chart would render.
+            await changes.compare(stored if settled else desired, stored)
+            masker = changes.masker
+            warnings = *_warnings(plan, live), *upcoming.warnings, *changes.warnings
+            errors, right = [*changes.errors, *found.errors], changes.missing_right
+            compared = ComparedRecord(current.owner, frozenset(changes.stored)) if current else None
+            return ReleaseDiff(
+                dry_run.release.key,
+                tuple(changes.diffs),
+                warnings=await asyncio.to_thread(masker.fields, warnings + found.warnings),
+                errors=await asyncio.to_thread(masker.fields, errors),
+                wanted=frozenset(changes.wanted),
+                violations=found.violations,
+                baseline=compared,
+                change=upcoming.change,
+                missing_right=await asyncio.to_thread(masker.field, right or found.missing_right),
+            ), masker
+
+        namespace = current.namespace if current else ""
+        baseline = DiffBaseline(stored, None if settled else old_hooks, namespace, compare)
+        return await diff.assemble(dry_run.cluster, plan, rendered, baseline)
+
+
+def _contents(stored: Record | None) -> tuple[list[Object], list[Object]]:
+    return (manifest.parse(stored.manifest), hooks.of_record(stored)) if stored else ([], [])
+
+
+def _warnings(plan: RenderPlan, live: HelmRelease | None) -> Iterator[str]:
+    last = plan.preview.last
+    if plan.replacement:
+        yield (
+            f"the {plan.replacement} changes, so the release is uninstalled, with all of its "
+            "objects, and installed again"
+        )
+    if last and last.owner not in (None, plan.preview.release.key):
+        yield (
+            f"the Helm release was made for HelmRelease {last.owner}; "
+            "this one stalls while that one still names it"
+        )
+    if last and record.is_pending(last.status):
+        yield f"revision {last.version} is {last.status}, so the chart was rendered as an install"
+    if plan.preview.release.spec.suspend:
+        yield "it is suspended, so nothing changes until it is resumed"
+    if live and requests.HOLD in live.metadata.annotations:
+        yield "it is held; a sync, or a change of its spec, chart or values, releases it"

@@ -1,0 +1,82 @@
+"""What Helm's records say that an upgrade starts from."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Object
+from helmrunner.compare import desired
+from helmrunner.compare.dry_run import UpgradeBase
+from helmrunner.helm import objects
+from helmrunner.helm.actions import removed_apis
+from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.objects import Located
+from helmrunner.helm.storage import revisions
+from helmrunner.helm.storage.revisions import RecordedObject
+from helmrunner.preview import hooks
+from helmrunner.preview.render import RenderPlan, storage_of
+from helmrunner.release import record
+from helmrunner.release.objects import api_mapping, manifest
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.record import Record
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """The revisions since the last good one, and their objects with removed APIs mapped."""
+
+    records: Sequence[Record] = ()
+    objects: dict[ObjectId, RecordedObject] = field(default_factory=dict)
+    base: dict[ObjectId, Located] = field(default_factory=dict)
+    """The objects of the revision that Helm works from."""
+    warnings: Sequence[str] = ()
+
+
+async def read(cluster: Cluster, plan: RenderPlan) -> Recorded:
+    if not plan.records:
+        return Recorded()
+    action: revisions.Action = "uninstall" if plan.replacement else "upgrade"
+    storage = storage_of(cluster, plan.preview.release, plan.replacement)
+    records = await revisions.since_good(storage, plan.records[0])
+    found = await revisions.objects_of(cluster, records, action)
+    mapped, warnings = [], []
+    if not all(each.resource for obj in found.values() for each in obj.versions.values()):
+        for stored in records:
+            removed = await removed_apis.mapping(cluster.kube, stored)
+            mapped.append(await asyncio.to_thread(removed_apis.as_mapped, stored, removed))
+            if changes := "; ".join(api_mapping.describe(*each) for each in removed.items()):
+                warnings.append(
+                    f"revision {stored.version} uses APIs that the cluster no longer serves, "
+                    f"so its record is rewritten first: {changes}"
+                )
+        found = await revisions.objects_of(cluster, mapped, action)
+    version = base.version if (base := revisions.base_of(records, action)) else None
+    in_base = {i: obj.versions[version] for i, obj in found.items() if version in obj.versions}
+    return Recorded(records, found, in_base, warnings)
+
+
+async def upgrade_bases(
+    cluster: Cluster, plan: RenderPlan, found: Recorded, ids: set[ObjectId], *, server_side: bool
+) -> dict[ObjectId, UpgradeBase]:
+    release = plan.preview.release
+    earlier = {id_: [*each.versions.values()] for id_, each in found.objects.items()}
+    for stored in () if server_side else found.records:
+        bodies = await asyncio.to_thread(hooks.of_record, stored)
+        for hook in await objects.locate(cluster, bodies, stored.namespace):
+            earlier.setdefault(hook.id.unversioned, []).append(hook)
+    return {
+        id_: UpgradeBase(
+            baseline=_as_recorded(found.base[id_], release) if id_ in found.base else {},
+            earlier=[_as_recorded(each, release) for each in earlier.get(id_, ())],
+            after_failure=any(each.status != record.DEPLOYED for each in found.records),
+            force=bool(plan.preview.last and release.spec.upgrade.force),
+        )
+        for id_ in ids
+    }
+
+
+def _as_recorded(located: Located, release: HelmRelease) -> Object:
+    """The object without Helm's labels and annotations, which it adds only when it applies."""
+    body = desired.of(located, release, blanks=True)
+    return body | {"metadata": manifest.metadata_of(located.body)}
