@@ -5,7 +5,7 @@ import pytest
 
 from helmrunner.api.resources import Key
 from helmrunner.concurrency.backoff import Backoff
-from helmrunner.release import conditions, digests, holds, plan, restore
+from helmrunner.release import conditions, digests, holds, plan, requests, restore
 from helmrunner.release.chart import references
 from helmrunner.release.feature_gates import FeatureGates
 from helmrunner.release.observation import Observation
@@ -260,3 +260,15 @@ def test_which_sources_may_be_named(reference, confined, gate, reason):
     gates = FeatureGates(external_artifact=gate)
     refused = references.refusal(given, gates, no_cross_namespace=confined)
     assert (refused and refused.reason) == reason
+
+
+@pytest.mark.parametrize(
+    ("change", "spec", "lasts"),
+    [(True, False, True), (False, True, True), (False, False, False)],
+)
+def test_a_hold_lasts_while_it_names_the_desired_state(change, spec, lasts):
+    desired = requests.DesiredChange(release(), "1.0.0", "sha256:values")
+    named = {"spec": requests.spec_id(release())} if spec else {"change": "another"}
+    hold = requests.Hold(cause="rollback", **({"change": desired.state} if change else named))
+    lasting = requests.lasting_hold(hold, desired, None)
+    assert lasting == (requests.Hold(cause="rollback", change=desired.state) if lasts else None)
