@@ -1,4 +1,4 @@
-"""What the reconcilers are given to set themselves up with."""
+"""The clients, stores, watches and workers that the reconcilers share."""
 
 import contextlib
 import time
@@ -11,10 +11,11 @@ from helmrunner.api.selectors import Selector
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.metrics.objects import Durations
 from helmrunner.controller.runtime.store import Store
+from helmrunner.controller.runtime.watch_pool import WatchPool
 from helmrunner.controller.runtime.watch_state import WatchState
 from helmrunner.controller.runtime.workers import Reconcile, Workers
 from helmrunner.controller.settings import Settings
-from helmrunner.helm.actions import concurrency as actions_concurrency
+from helmrunner.helm.actions import concurrency
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.events import EventRecorder
 from helmrunner.projects.watch import ProjectWatch
@@ -42,17 +43,19 @@ class Context:
         """Closed once the last reconcile has ended, while `kube` and `events` still work."""
         self.projects = ProjectWatch(kube)
         self.exit_stack.push_async_callback(self.projects.close)
+        self.watches = WatchPool()
+        self.exit_stack.push_async_callback(self.watches.close)
         self.started = False
         """False while the stores are being filled with what existed before this process."""
         self.stores: dict[type[KubeObject], Store[Any]] = {}
         self.all_workers: list[Workers] = []
         self.needed_watches: list[WatchState] = []
-        """Those besides the stores' that readiness waits for, unless the server refuses them."""
+        """Readiness waits for these besides the stores' watches, unless they are refused."""
         self.durations: list[Durations] = []
-        self.actions_running: Mapping[actions_concurrency.State, int] = {}
+        self.actions_running: Mapping[concurrency.State, int] = {}
 
     def store(self, model: type[T]) -> Store[T]:
-        """The one store of a kind. Asking for it during set-up is what has the kind watched."""
+        """The one store of a kind. Only kinds that are asked for during set-up are watched."""
         if model not in self.stores:
             if self.started:
                 raise RuntimeError(f"the {model.resource.kind} store was not asked for in set-up")
@@ -68,7 +71,7 @@ class Context:
     def workers(self, name: str, reconcile: Reconcile, *, concurrency: int) -> Workers:
         """Workers that begin once every store is complete.
 
-        `name` is the kind that they reconcile, or that of some other work on HelmReleases.
+        `name` is the kind of a store, or else names some other work on HelmReleases.
         """
         store = next((each for each in self.stores.values() if each.resource.kind == name), None)
         workers = Workers(

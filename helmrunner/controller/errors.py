@@ -1,8 +1,8 @@
-"""Why the controller itself gives up."""
+"""The errors that end the controller."""
 
 
 class StartError(Exception):
-    """The controller cannot start, for a reason that its user can mend."""
+    """The controller cannot start, for a reason that its user can fix."""
 
 
 class LeadershipLost(Exception):

@@ -1,13 +1,14 @@
-"""The controller's life: starting its parts in order, and stopping them without losing work."""
+"""Starts the controller's parts in order, and stops them without losing work."""
 
 import asyncio
 import contextlib
 import functools
 import logging
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
+from helmrunner.concurrency.tasks import background, first_to_finish
 from helmrunner.controller import releases, sources
 from helmrunner.controller.context import Context
 from helmrunner.controller.errors import LeadershipLost, ResourceVersionRegressed
@@ -55,7 +56,7 @@ class Manager:
         self._set_up = set_up
         self.probe_state = ProbeState(settings)
         self._stopping = asyncio.Event()
-        self._impatient = asyncio.Event()
+        self._cancelling = asyncio.Event()
 
     def stop(self) -> None:
         """Lets running actions finish. Called again, it cancels them."""
@@ -70,11 +71,11 @@ class Manager:
 
     async def run(self) -> None:
         """Raises `StartError`, `LeadershipLost` or `ResourceVersionRegressed`."""
-        settings, vitals = self._settings, self.probe_state
+        settings, state = self._settings, self.probe_state
         async with contextlib.AsyncExitStack() as stack:
             await self._listen(stack)
             kube = await stack.enter_async_context(KubeClient(self._config))
-            leadership = vitals.leadership = Leadership(kube, settings)
+            leadership = state.leadership = Leadership(kube, settings)
             choose = functools.partial(
                 mode.choose, kube, settings.sources, namespace=settings.runtime_namespace
             )
@@ -88,38 +89,38 @@ class Manager:
 
     def _stop_at_once(self) -> None:
         self._stopping.set()
-        self._impatient.set()
+        self._cancelling.set()
         self.probe_state.stopping(within=0)
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
-        settings, vitals = self._settings, self.probe_state
-        checks = {"/healthz": vitals.why_not_live, "/readyz": vitals.why_not_ready}
-        routes = {path: probes.verdict(check) for path, check in checks.items()}
+        settings, state = self._settings, self.probe_state
+        checks = {"/healthz": state.why_not_live, "/readyz": state.why_not_ready}
+        routes = {path: probes.handler(check) for path, check in checks.items()}
         await stack.enter_async_context(probes.serve("--health-addr", settings.health_addr, routes))
         await stack.enter_async_context(
-            probes.serve("--metrics-addr", settings.metrics_addr, {"/metrics": vitals.scrape})
+            probes.serve("--metrics-addr", settings.metrics_addr, {"/metrics": state.scrape})
         )
 
     async def _start_step(self, kube: KubeClient, step: Callable[[], Awaitable[T]]) -> T | None:
-        return await _until(self._stopping, self.probe_state.patience.through(kube, step))
+        return await _until(self._stopping, self.probe_state.patience.run(kube, step))
 
     async def _lead(self, leadership: Leadership, *, external_sources: bool) -> None:
         self.probe_state.elected = True
-        async with _background(self._keep(leadership)) as keeping:
+        async with background(self._keep_leadership(leadership)) as keeping:
             try:
-                await self._act(leadership.fence, external_sources=external_sources)
+                await self._run_controllers(leadership.fence, external_sources=external_sources)
             finally:
                 if keeping.done():
                     raise keeping.result()
 
-    async def _keep(self, leadership: Leadership) -> LeadershipLost:
+    async def _keep_leadership(self, leadership: Leadership) -> LeadershipLost:
         try:
             return await leadership.keep()
         finally:
             self._stop_at_once()
 
-    async def _act(self, fence: Fence, *, external_sources: bool) -> None:
-        """Nothing is read before this, so a standby has nothing stale to act on."""
+    async def _run_controllers(self, fence: Fence, *, external_sources: bool) -> None:
+        """Runs the reconcilers. The stores are filled only here, so a standby has no stale data."""
         async with contextlib.AsyncExitStack() as stack:
             kube = await stack.enter_async_context(KubeClient(self._config, fence=fence))
             forward = None
@@ -133,13 +134,14 @@ class Manager:
             await self._start_step(kube, lambda: startup.prime(context.stores.values()))
             if not self._stopping.is_set():
                 context.started = True
-                await self._work(context)
+                await self._run_workers(context)
 
-    async def _work(self, context: Context) -> None:
+    async def _run_workers(self, context: Context) -> None:
         watcher = Watcher(self._config, list(context.stores.values()))
+        context.watches.states.update(watcher.states)
         self.probe_state.context, self.probe_state.watcher = context, watcher
-        # The watches outlast the workers, which may be waiting for news.
-        async with _background(watcher.run()) as watching:
+        # The watches outlast the workers, which may be waiting for an event.
+        async with background(watcher.run()) as watching:
             for workers in context.all_workers:
                 workers.start()
             _log.info("started on %s", self._config.server)
@@ -156,25 +158,16 @@ class Manager:
             await asyncio.gather(*(workers.stop(timeout) for workers in context.all_workers))
 
         timeout = self._settings.graceful_shutdown_timeout
-        if not self._impatient.is_set():
+        if not self._cancelling.is_set():
             _log.info("shutting down: running actions have %gs to finish", timeout)
-            await _until(self._impatient, stop_all(timeout))
+            await _until(self._cancelling, stop_all(timeout))
         await stop_all(0)
 
 
 async def _until(event: asyncio.Event, work: Awaitable[T]) -> T | None:
-    """Awaits `work`, or cancels it when the event is set."""
-    async with _background(work) as working, _background(event.wait()) as waiting:
-        either: list[asyncio.Future[Any]] = [working, waiting]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        return working.result() if working.done() else None
+    """Awaits `work`, or cancels it and returns None when the event is set."""
 
+    async def interrupted() -> None:
+        await event.wait()
 
-@contextlib.asynccontextmanager
-async def _background(work: Awaitable[T]) -> AsyncIterator[asyncio.Future[T]]:
-    task = asyncio.ensure_future(work)
-    try:
-        yield task
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
+    return await first_to_finish(work, interrupted())

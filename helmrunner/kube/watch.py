@@ -1,4 +1,4 @@
-"""Following a set of objects across dropped connections and expired watches."""
+"""The list-and-watch loop, which survives dropped connections and expired watches."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple, Protocol
 
 from helmrunner.api.resources import Key, Object, Resource
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 
@@ -37,17 +38,19 @@ async def follow(
     fields: str = "",
     metadata_only: bool = False,
     monitor: Monitor | None = None,
+    retry: bool = True,
 ) -> AsyncIterator[WatchEvent]:
     """Every matching object, one SYNCED with an empty object, then every change, without end.
 
     What changed during a gap is reported afterwards; an object that vanished in one comes as
-    DELETED with only its name. Errors that will not pass, such as Forbidden, are raised,
-    unless there is a `monitor`: that is told of every error, and nothing ends the watch.
+    DELETED with only its name. Permanent errors, such as Forbidden, are raised, unless there is a
+    `monitor`: that is told of every error, and nothing ends the watch. Without `retry`, every
+    error is raised, so there is no gap.
     """
     seen: dict[Key, str] = {}
     version: str | None = None
     synced = False
-    delay = _FIRST_DELAY
+    delay = 0.0
     while True:
         began = time.monotonic()
         try:
@@ -81,7 +84,7 @@ async def follow(
                 seconds=WATCH_SECONDS,
                 on_open=monitor.opened if monitor else lambda: None,
             ):
-                version, delay = obj["metadata"]["resourceVersion"], _FIRST_DELAY
+                version, delay = obj["metadata"]["resourceVersion"], 0.0
                 if type_ == "DELETED":
                     seen.pop(Key.of(obj), None)
                     yield WatchEvent("DELETED", obj)
@@ -89,19 +92,21 @@ async def follow(
                     seen[Key.of(obj)] = obj["metadata"]["resourceVersion"]
                     yield WatchEvent("ADDED" if type_ == "ADDED" else "MODIFIED", obj)
         except errors.KubeError as error:
+            if not retry:
+                raise
             code = error.code if isinstance(error, errors.ApiError) else 0
             expired, stalled = code == 410, time.monotonic() - began > WATCH_SECONDS
-            # The server no longer, or not yet, has our version, or the next watch may stall too.
+            # List again if the server lacks our version, or if another watch may stall as well.
             if expired or code == 504 or stalled:
                 version = None
-            passing = expired or error.transient
-            if monitor is None and not passing and not (synced and code == 401):
+            transient = expired or error.transient
+            if monitor is None and not transient and not (synced and code == 401):
                 raise
             if monitor and not expired:
                 monitor.failed(error)
             _log.debug("watch of %s interrupted: %s", resource.plural, error)
-            await asyncio.sleep(delay)
-            delay = min(delay * 2, _LONGEST_DELAY if passing else _LONGEST_DELAY_IF_REFUSED)
+            longest = _LONGEST_DELAY if transient else _LONGEST_DELAY_IF_REFUSED
+            await asyncio.sleep(delay := Backoff(_FIRST_DELAY, longest).after(delay))
         else:
-            # A server that is shutting down ends each watch at once.
+            # The pause prevents a busy loop when a server that is stopping ends each watch at once.
             await asyncio.sleep(_FIRST_DELAY / 4)

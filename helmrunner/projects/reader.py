@@ -55,13 +55,16 @@ class ProjectReader:
         """All ReleaseProjects, or None if the CRD is not installed."""
         try:
             pages = [page async for page in self._kube.pages(RELEASE_PROJECT)]
-        except errors.NotFound:
-            return None
         except errors.KubeError as error:
-            if isinstance(error, errors.Forbidden) and not await self._is_served():
-                return None
-            raise ProjectsUnreadable("the ReleaseProjects", error) from error
+            await self._raise_unless_crd_is_missing(error)
+            return None
         return Listing([item for page in pages for item in page.items], pages[-1].resource_version)
+
+    async def _raise_unless_crd_is_missing(self, error: errors.KubeError) -> None:
+        """Takes the error of a list of the ReleaseProjects."""
+        hidden = isinstance(error, errors.Forbidden) and not await self._is_served()
+        if not (hidden or isinstance(error, errors.NotFound)):
+            raise ProjectsUnreadable("the ReleaseProjects", error) from error
 
     async def _is_served(self) -> bool:
         """Asks discovery, since the server forbids a list before it looks for the kind."""

@@ -1,7 +1,6 @@
-"""Keeping up with the projects, so that asking about a namespace costs no request."""
+"""Watches the ReleaseProjects, so that finding those of a namespace costs no request."""
 
 import asyncio
-import contextlib
 import contextvars
 import logging
 from collections.abc import Callable, Coroutine, Iterable
@@ -11,10 +10,11 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.project import ReleaseProject
 from helmrunner.api.resources import NAMESPACE, RELEASE_PROJECT
 from helmrunner.api.selectors import Labels
+from helmrunner.concurrency.tasks import cancel_and_wait
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.project_rules import ProjectRules
 from helmrunner.kube import errors, watch
-from helmrunner.kube.client import KubeClient, Listing
+from helmrunner.kube.client import KubeClient
 from helmrunner.projects.reader import ProjectReader, ProjectsUnreadable, parse
 from helmrunner.release import projects
 from helmrunner.release.objects import manifest
@@ -23,22 +23,22 @@ from helmrunner.release.projects import ProjectSet
 _log = logging.getLogger(__name__)
 
 POLL_SECONDS = 5.0
-"""Between looks for a CRD or a right that is missing."""
+"""The time between lists while the CRD or the right to list is missing."""
 _RETRY_SECONDS = 0.5
 
 
 class ProjectWatch(ProjectReader):
-    """It watches from the first question on, and namespaces only once a project needs labels."""
+    """Starts watching at the first call. Namespaces are watched once a project needs labels."""
 
     def __init__(self, kube: KubeClient) -> None:
         super().__init__(kube)
         self._every: tuple[ReleaseProject, ...] = ()
-        self._trouble: ProjectsUnreadable | None = None
+        self._error: ProjectsUnreadable | None = None
         self._tried = asyncio.Event()
         self._namespaces: dict[str, Labels] = {}
         self._labels_refused = False
-        self._told: dict[str, ProjectSet | None] = {}
-        """The last answer about each namespace, or None for an error."""
+        self._results: dict[str, ProjectSet | None] = {}
+        """The last result for each namespace, or None for an error."""
         self._subscribers: list[Callable[[str], None]] = []
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
@@ -49,19 +49,17 @@ class ProjectWatch(ProjectReader):
         await self.close()
 
     async def close(self) -> None:
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await cancel_and_wait(*self._tasks.values())
 
     def subscribe(self, callback: Callable[[str], None]) -> None:
-        """It is given each namespace for which `of` may now answer differently than it did."""
+        """Calls back with each namespace for which `of` may now give a different result."""
         self._subscribers.append(callback)
 
     async def every(self) -> tuple[ReleaseProject, ...]:
         self._start("projects", self._follow_projects)
         await self._tried.wait()
-        if self._trouble:
-            raise self._trouble.with_traceback(None)
+        if self._error:
+            raise self._error.with_traceback(None)
         return self._every
 
     async def of(self, namespace: str) -> ProjectSet:
@@ -69,16 +67,16 @@ class ProjectWatch(ProjectReader):
             every = await self.every()
             found = await self._among(every, namespace)
         except ProjectsUnreadable:
-            self._told[namespace] = None
+            self._results[namespace] = None
             raise
-        self._tell(namespace, found)
-        # Reading the labels may have taken a while.
+        self._record(namespace, found)
+        # The projects or labels may have changed while the labels were read.
         if namespace in self._namespaces or every != self._every:
-            self._announce([namespace])
+            self._recompute([namespace])
         return found
 
     async def last_known(self, namespace: str) -> ProjectSet:
-        """For an action that is under way, which a passing fault must not end."""
+        """The projects as last read, for a running action that a transient error must not end."""
         return await self._among(self._every, namespace)
 
     async def last_known_rules(self, release: HelmRelease, cluster: Cluster) -> ProjectRules | None:
@@ -91,53 +89,53 @@ class ProjectWatch(ProjectReader):
 
     def _start(self, name: str, follow: Callable[[], Coroutine[None, None, None]]) -> None:
         if name not in self._tasks:
-            # In a context of its own, or its log lines would name whoever asked first.
+            # An empty context keeps the first caller's object out of the task's log lines.
             self._tasks[name] = asyncio.create_task(follow(), context=contextvars.Context())
 
     async def _follow_projects(self) -> None:
         while True:
-            delay = POLL_SECONDS
             try:
-                listing = await self._list()
-                if listing is None:
-                    self._take(())
-                else:
-                    await self._watch_projects(listing)
-                    delay = _RETRY_SECONDS
-            except Exception as error:
-                trouble = error if isinstance(error, ProjectsUnreadable) else None
-                trouble = trouble or ProjectsUnreadable("the ReleaseProjects", error)
-                if str(trouble) != str(self._trouble):
-                    _log.warning("%s", trouble)
-                self._trouble = trouble
+                delay = _RETRY_SECONDS if await self._watch_projects() else POLL_SECONDS
+            except Exception as cause:
+                error = cause if isinstance(cause, ProjectsUnreadable) else None
+                error = error or ProjectsUnreadable("the ReleaseProjects", cause)
+                if str(error) != str(self._error):
+                    _log.warning("%s", error)
+                self._error = error
                 self._tried.set()
-                delay = _RETRY_SECONDS if trouble.transient else delay
+                delay = _RETRY_SECONDS if error.transient else POLL_SECONDS
             await asyncio.sleep(delay)
 
-    async def _watch_projects(self, listing: Listing) -> None:
-        """Until the watch breaks. Whether they can still be read, the next list will show."""
-        known = {raw["metadata"]["name"]: parse(raw) for raw in listing.items}
-        version = listing.resource_version
-        self._take(known.values())
-        with contextlib.suppress(errors.ApiError, errors.Unreachable):
-            while True:
-                async for type_, raw in self._kube.watch(RELEASE_PROJECT, resource_version=version):
-                    version = raw["metadata"]["resourceVersion"]
-                    if type_ == "DELETED":
-                        known.pop(raw["metadata"]["name"], None)
-                    elif type_ != "BOOKMARK":
-                        known[raw["metadata"]["name"]] = parse(raw)
-                    self._take(known.values())
-                await asyncio.sleep(_RETRY_SECONDS / 10)
+    async def _watch_projects(self) -> bool:
+        """Lists and watches until the watch breaks. Returns False if the CRD is missing."""
+        known: dict[str, ReleaseProject] = {}
+        synced = False
+        try:
+            # Each list is taken whole, because a part of one could permit too much.
+            async for type_, raw in watch.follow(self._kube, RELEASE_PROJECT, retry=False):
+                if type_ == "SYNCED":
+                    synced = True
+                elif type_ == "DELETED":
+                    known.pop(raw["metadata"]["name"], None)
+                else:
+                    known[raw["metadata"]["name"]] = parse(raw)
+                if synced:
+                    self._replace(known.values())
+        except (errors.ApiError, errors.Unreachable) as error:
+            # After a broken watch, the next list shows whether the projects can still be read.
+            if not synced:
+                await self._raise_unless_crd_is_missing(error)
+                self._replace(())
+        return synced
 
-    def _take(self, every: Iterable[ReleaseProject]) -> None:
-        before = self._every, self._trouble
-        self._every, self._trouble = tuple(every), None
+    def _replace(self, every: Iterable[ReleaseProject]) -> None:
+        before = self._every, self._error
+        self._every, self._error = tuple(every), None
         self._tried.set()
         if projects.need_labels(self._every):
             self._start("namespaces", self._follow_namespaces)
         if before != (self._every, None):
-            self._announce(list(self._told))
+            self._recompute(list(self._results))
 
     async def _follow_namespaces(self) -> None:
         while True:
@@ -146,36 +144,36 @@ class ProjectWatch(ProjectReader):
                     name = manifest.metadata_of(raw).get("name", "")
                     if type_ == "DELETED":
                         self._namespaces.pop(name, None)
-                        self._told.pop(name, None)
+                        self._results.pop(name, None)
                     elif type_ == "SYNCED":
                         self._labels_refused = False
                     else:
                         self._namespaces[name] = manifest.labels_of(raw)
-                        self._announce([name])
+                        self._recompute([name])
             except errors.KubeError as error:
                 self._namespaces.clear()
                 if not self._labels_refused:
                     _log.warning("cannot watch namespaces, so each is read when needed: %s", error)
                     self._labels_refused = True
-                    self._announce(list(self._told))
+                    self._recompute(list(self._results))
                 await asyncio.sleep(POLL_SECONDS * 12)
 
-    def _announce(self, namespaces: Iterable[str]) -> None:
+    def _recompute(self, namespaces: Iterable[str]) -> None:
         by_labels = projects.need_labels(self._every)
         for namespace in namespaces:
             labels = self._namespaces.get(namespace)
-            if self._trouble or namespace not in self._told:
+            if self._error or namespace not in self._results:
                 continue
             if labels is not None or not by_labels:
-                self._tell(namespace, ProjectSet.of(self._every, namespace, labels or {}))
+                self._record(namespace, ProjectSet.of(self._every, namespace, labels or {}))
             elif self._labels_refused:
-                self._wake(namespace)  # No event will bring its labels, so only asking can tell.
+                self._notify(namespace)  # Without a watch, only a call of `of` can find its labels.
 
-    def _tell(self, namespace: str, now: ProjectSet) -> None:
-        before, self._told[namespace] = self._told.get(namespace, now), now
+    def _record(self, namespace: str, now: ProjectSet) -> None:
+        before, self._results[namespace] = self._results.get(namespace, now), now
         if now != before:
-            self._wake(namespace)
+            self._notify(namespace)
 
-    def _wake(self, namespace: str) -> None:
+    def _notify(self, namespace: str) -> None:
         for callback in self._subscribers:
             callback(namespace)

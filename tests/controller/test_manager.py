@@ -77,7 +77,7 @@ async def test_start_and_shutdown_happen_in_order(
     await answers("/readyz", (503, "shutting down"))
     await answers("/healthz", (200, "ok"))
     with monkeypatch.context() as patch:
-        patch.setattr(manager.probe_state, "_gone_by", 0)
+        patch.setattr(manager.probe_state, "_stop_deadline", 0)
         await answers("/healthz", (503, "the shutdown is overdue"))
     may_finish.set()
     await eventually(lambda: len(story) == 5, 20)

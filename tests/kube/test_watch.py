@@ -52,6 +52,17 @@ async def test_changes_during_an_expired_watch_are_reported_once(kube, namespace
         assert await take(changes, 1) == [("ADDED", "e")]
 
 
+async def test_without_retry_an_expired_watch_is_raised(kube, namespace, monkeypatch):
+    def expire(*_, **__):
+        raise errors.from_status(410, {"message": "too old resource version"})
+
+    monkeypatch.setattr(kube, "watch", expire)
+    changes = watch.follow(kube, CONFIG_MAP, namespace, labels="mine=yes", retry=False)
+    assert await take(changes, 1) == [("SYNCED", None)]
+    with pytest.raises(errors.ApiError, match="too old"):
+        await take(changes, 1)
+
+
 async def test_missing_rights_are_raised(kube, namespace):
     async with following(kube.impersonating("nobody"), namespace) as changes:
         with pytest.raises(errors.Forbidden):

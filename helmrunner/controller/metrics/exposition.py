@@ -1,4 +1,4 @@
-"""Answering a scrape, with the gauges read from the controller's state at that moment."""
+"""Answers a scrape, with the gauges read from the controller's state at that moment."""
 
 import asyncio
 import contextlib
@@ -17,12 +17,11 @@ from prometheus_client.registry import Collector
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments, objects
-from helmrunner.controller.runtime import watch_state
 from helmrunner.controller.runtime.queue import Priority
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PRIORITIES = {Priority.CHANGE: "0", Priority.PERIODIC: "-100"}
-"""As controller-runtime numbers them."""
+"""The label values, which are controller-runtime's priorities."""
 _OBJECTS_AT_ONCE = 100
 
 
@@ -41,12 +40,12 @@ class StateCollector(Collector):
         up: dict[tuple[str, ...], float] = {(): self.api_server_up}
         yield _gauge("helmrunner_api_server_up", "1 if the API server answers.", "", up)
         if self.context:
-            yield _watches()
+            yield _watches(self.context)
             yield from _work(self.context)
 
 
 async def answer(request: web.Request, standing: StateCollector) -> web.StreamResponse:
-    """In small parts, so that a large fleet neither holds up the loop nor is held as one text."""
+    """Streams the metrics in parts, so that a scrape neither blocks the loop nor fills memory."""
     response = web.StreamResponse(headers={"Content-Type": _CONTENT_TYPE})
     parts = _parts(standing)
     if "gzip" in request.headers.get("Accept-Encoding", ""):
@@ -60,10 +59,10 @@ async def answer(request: web.Request, standing: StateCollector) -> web.StreamRe
     return response
 
 
-def _parts(standing: StateCollector) -> Iterator[bytes]:
-    yield prometheus.generate_latest(standing)
+def _parts(collector: StateCollector) -> Iterator[bytes]:
+    yield prometheus.generate_latest(collector)
     yield prometheus.generate_latest(instruments.REGISTRY)
-    if context := standing.context:
+    if context := collector.context:
         store = context.stores.get(HelmRelease)
         texts = itertools.chain(
             objects.releases_text(store.values() if store else []),
@@ -74,15 +73,15 @@ def _parts(standing: StateCollector) -> Iterator[bytes]:
 
 
 def _gzipped(parts: Iterator[bytes]) -> Iterator[bytes]:
-    # aiohttp's own compression is slower, and queues for the threads that the passes use.
+    # aiohttp's own compression is slower, and queues for the threads that the reconciles use.
     packer = zlib.compressobj(level=1, wbits=zlib.MAX_WBITS | 16)
     yield from map(packer.compress, parts)
     yield packer.flush()
 
 
-def _watches() -> GaugeMetricFamily:
+def _watches(context: Context) -> GaugeMetricFamily:
     up: dict[tuple[str, ...], float] = {}
-    for state in watch_state.REPORTED:
+    for state in context.watches.states:
         labels = state.sort, state.resource.kind
         up[labels] = min(up.get(labels, 1), state.is_up)
     return _gauge("helmrunner_watch_up", "1 while the watch is open.", "watch kind", up)
@@ -92,7 +91,7 @@ def _work(context: Context) -> Iterator[GaugeMetricFamily]:
     queues = {workers.name.lower(): workers for workers in context.all_workers}
     yield _gauge(
         "workqueue_depth",
-        "Objects that are due and have no pass yet.",
+        "Objects that are due and have no reconcile yet.",
         "controller name priority",
         {
             (name, name, label): workers.due(priority)
@@ -102,13 +101,13 @@ def _work(context: Context) -> Iterator[GaugeMetricFamily]:
     )
     yield _gauge(
         "controller_runtime_active_workers",
-        "Passes that are running.",
+        "Reconciles that are running.",
         "controller",
         {(name,): workers.running for name, workers in queues.items()},
     )
     yield _gauge(
         "workqueue_longest_running_processor_seconds",
-        "The age of the oldest running pass.",
+        "The age of the oldest running reconcile.",
         "controller name",
         {(name, name): workers.longest_reconcile for name, workers in queues.items()},
     )

@@ -34,22 +34,27 @@ _ACTION_SECONDS = _histogram(
     "helmrunner_action_duration_seconds", "How long Helm actions took.", "action", "outcome"
 )
 _PHASE_SECONDS = _histogram(
-    "helmrunner_phase_duration_seconds", "Time in each phase of a release's pass.", "phase"
+    "helmrunner_phase_duration_seconds", "Time in each phase of a release's reconcile.", "phase"
 )
 _DRIFT = _counter("helmrunner_drifted_objects", "Objects that checks found drifted.", "outcome")
 _WATCH_FAILURES = _counter(
     "helmrunner_watch_failures", "Lists and watches that failed or went silent.", "watch"
 )
-_PASSES = _counter("controller_runtime_reconcile", "Passes that ended.", "controller", "result")
-_ERRORS = _counter("controller_runtime_reconcile_errors", "Passes that failed.", "controller")
-_PASS_SECONDS = _histogram(
-    "controller_runtime_reconcile_time_seconds", "How long passes took.", "controller"
+_RECONCILES = _counter(
+    "controller_runtime_reconcile", "Reconciles that ended.", "controller", "result"
+)
+_ERRORS = _counter("controller_runtime_reconcile_errors", "Reconciles that failed.", "controller")
+_RECONCILE_SECONDS = _histogram(
+    "controller_runtime_reconcile_time_seconds", "How long reconciles took.", "controller"
 )
 _QUEUE_SECONDS = _histogram(
-    "workqueue_queue_duration_seconds", "How long objects waited for a pass.", "controller", "name"
+    "workqueue_queue_duration_seconds",
+    "How long objects waited for a reconcile.",
+    "controller",
+    "name",
 )
 
-# A series that appears with its first count has no increase, so no alert would see that one.
+# Every series starts at zero, because Prometheus sees no increase in a series' first sample.
 _PHASES = {name: _PHASE_SECONDS.labels(name) for name in typing.get_args(Phase)}
 for _labels in itertools.product(typing.get_args(Action), typing.get_args(Outcome)):
     _ACTIONS.labels(*_labels)
@@ -89,9 +94,11 @@ class ReconcileCounts:
     """One queue's share of the metrics that Flux has from controller-runtime."""
 
     def __init__(self, controller: str) -> None:
-        self._results = {each: _PASSES.labels(controller, each) for each in typing.get_args(Result)}
+        self._results = {
+            each: _RECONCILES.labels(controller, each) for each in typing.get_args(Result)
+        }
         self._errors = _ERRORS.labels(controller)
-        self._seconds = _PASS_SECONDS.labels(controller)
+        self._seconds = _RECONCILE_SECONDS.labels(controller)
         self._queues = [_QUEUE_SECONDS.labels(controller, controller)]
         if controller == "helmrelease":
             self._queues.append(_PHASES["queue"])

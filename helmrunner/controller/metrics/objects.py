@@ -28,7 +28,7 @@ BOUNDS = (
     "1799.9999999999986",
     "+Inf",
 )
-"""Flux's, digit for digit, so that buckets from before and after a move add up."""
+"""Flux's bucket bounds, digit for digit, so that buckets add up across a migration."""
 _LIMITS = tuple(map(float, BOUNDS))
 _HISTOGRAM = "".join(
     [
@@ -65,7 +65,7 @@ class Durations:
 
 
 def durations_text(kinds: Iterable[Durations]) -> Iterator[str]:
-    yield _heading(_DURATION, "histogram", "How long each object's passes took.")
+    yield _heading(_DURATION, "histogram", "How long each object's reconciles took.")
     for kind in kinds:
         yield from kind.text()
 
@@ -90,11 +90,11 @@ def releases_text(releases: Sequence[HelmRelease]) -> Iterator[str]:
     for release in releases:
         identities.append(_identity(release.key))
         yield f"helmrunner_release_info{{{identities[-1]},{_details(release)}}} 1\n"
-    for suffix, (meaning, holds) in _GAUGES.items():
+    for suffix, (meaning, is_set) in _GAUGES.items():
         name = f"helmrunner_release_{suffix}"
         yield _heading(name, "gauge", f"1 if the HelmRelease's {meaning}.")
         for identity, release in zip(identities, releases, strict=True):
-            yield f"{name}{{{identity}}} {holds(release):d}\n"
+            yield f"{name}{{{identity}}} {is_set(release):d}\n"
 
 
 def _details(release: HelmRelease) -> str:
@@ -107,7 +107,7 @@ def _details(release: HelmRelease) -> str:
         found = conditions.find(release.status.conditions, type_)
         labels[type_.lower()] = found.status if found else "Unknown"
         labels[f"{type_.lower()}_reason"] = found.reason if found else ""
-    # A tenant writes the chart's name, and one bad line would spoil the scrape for everyone.
+    # Values are escaped, because a tenant names the chart and one bad line fails the whole scrape.
     return ",".join(f'{k}="{v[:_LONGEST_LABEL].translate(_ESCAPES)}"' for k, v in labels.items())
 
 

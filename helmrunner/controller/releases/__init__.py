@@ -29,7 +29,11 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     if runner.warning:
         logging.getLogger(__name__).warning("%s", runner.warning)
     reconciler = ReleaseReconciler(context, runner, clusters, artifacts)
-    HealthMonitor(context, clusters, context.projects, reconciler.services.values)
+    services = reconciler.services
+    services.charts.subscribe()
+    services.dependencies.subscribe()
+    services.values.subscribe()
+    HealthMonitor(context, clusters, services.values).subscribe()
 
 
 def _note_times(times: concurrency.Times) -> None:

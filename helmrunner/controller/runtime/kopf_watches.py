@@ -8,8 +8,8 @@ import asyncio
 import contextlib
 import logging
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, cast
 
 import aiohttp
 import kopf
@@ -21,17 +21,17 @@ from helmrunner.kube.shallow_response import ShallowResponse
 
 RETRY_DELAY = 2.0
 
-# kopf warns that it gets no signals off the main thread, which is just what we want.
+# kopf warns that it gets no signals off the main thread, which is intended.
 logging.getLogger("kopf._core.reactor.running").addFilter(
     lambda record: "OS signals are ignored" not in record.getMessage()
 )
-# It logs every attempt of an outage, which `WatchObserver.failed` reports once.
+# kopf logs every attempt of an outage, which `WatchObserver.failed` reports once.
 for _name in ("kopf._cogs.clients.watching", "kopf._core.reactor.observation"):
     logging.getLogger(_name).addFilter(lambda r: not r.getMessage().startswith("Request attempt"))
 
 
 class WatchObserver(Protocol):
-    """kopf has no public signal for a listing, nor for the state of a watch."""
+    """Is told of kopf's requests, because kopf has no public signal for a list or a watch."""
 
     def listed(self, store: Store[Any]) -> None: ...
 
@@ -41,14 +41,22 @@ class WatchObserver(Protocol):
 
 
 class Operator:
-    """Whatever it learns is handed to the loop on which it was made."""
+    """Calls the stores and the observer on the loop on which it was made.
+
+    A store that has a resourceVersion in `versions` is watched from there, and not listed again.
+    """
 
     def __init__(
-        self, config: ClusterConfig, stores: Sequence[Store[Any]], observer: WatchObserver
+        self,
+        config: ClusterConfig,
+        stores: Sequence[Store[Any]],
+        observer: WatchObserver,
+        versions: Mapping[Store[Any], str] | None = None,
     ) -> None:
         self._config = config
         self._stores = {store.resource.path(store.namespace): store for store in stores}
         self._observer = observer
+        self._versions = dict(versions or {})
         self._main_loop = asyncio.get_running_loop()
         self._stop = threading.Event()
         self._cleanup = contextlib.AsyncExitStack()
@@ -109,7 +117,7 @@ class Operator:
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=self._config.proxy_url,
             middlewares=[self._report, self._authenticate],
-            response_class=ShallowResponse,
+            response_class=_Response,
         )
         await self._cleanup.enter_async_context(session)
         return kopf.AiohttpSession(server=self._config.server, aiohttp_session=session)
@@ -122,7 +130,7 @@ class Operator:
         request.server_hostname = self._config.tls_server_name
         credentials = self._config.credentials
         for may_repeat in (True, False):
-            # For each request anew, as kopf would keep a token after it has been rotated.
+            # The token is read for each request, because kopf would keep a rotated one.
             if authorization := await credentials.header():
                 request.headers["Authorization"] = authorization
             response = await send(request)
@@ -137,41 +145,55 @@ class Operator:
     async def _report(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
+        """Tells the observer how each list or watch of a store's kind went."""
+        store = next(
+            (s for path, s in self._stores.items() if request.url.path.endswith(path)), None
+        )
+        if store is None:
+            return await send(request)
+        is_watch = "watch" in request.url.query
+        if version := "" if is_watch else self._versions.get(store, ""):
+            # kopf cannot start a watch without a list, so the list is cut short and then ignored.
+            request.url = request.url.update_query(limit=1)
         error: errors.KubeError | None = errors.Unreachable("the API server did not answer")
         try:
             response = await send(request)
-            if not response.ok:
-                error = errors.from_response(response.status, await response.read())
+            if response.ok:
+                error, cast(_Response, response).empty_at = None, version
+                self._versions.pop(store, None)
             else:
-                error = None
+                error = errors.from_response(response.status, await response.read())
             return response
         except (aiohttp.ClientError, errors.KubeError) as cause:
             error = errors.Unreachable(f"cannot reach {self._config.server}: {cause}")
             raise
         finally:
-            self._tell(request, error)
-
-    def _tell(self, request: aiohttp.ClientRequest, error: errors.KubeError | None) -> None:
-        if self._stop.is_set():  # Another run may be under way already.
-            return
-        for path, store in self._stores.items():
-            if not request.url.path.endswith(path):
-                continue
             if error:
-                self._hand_over(self._observer.failed, store, error)
-            elif "watch" in request.url.query:
-                self._hand_over(self._observer.opened, store)
-            else:
-                self._hand_over(self._observer.listed, store)
+                self._notify(self._observer.failed, store, error)
+            elif not version:
+                self._notify(self._observer.opened if is_watch else self._observer.listed, store)
+
+    def _notify(self, callback: Callable[..., None], *args: object) -> None:
+        if not self._stop.is_set():  # After a stop, the next run of kopf may be under way.
+            self._hand_over(callback, *args)
 
     async def _deliver(self, *, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
-        # Returns None: kopf would write anything else into the object's status.
+        # The handler returns None, because kopf would write any result into the status.
         take = param.observe_removal if event["type"] == "DELETED" else param.observe
         self._hand_over(take, event["object"])
 
     def _hand_over(self, callback: Callable[..., None], *args: object) -> None:
         with contextlib.suppress(RuntimeError):  # The main loop has closed.
             self._main_loop.call_soon_threadsafe(callback, *args)
+
+
+class _Response(ShallowResponse):
+    empty_at = ""
+    """If set, the body reads as an empty list that has this resourceVersion."""
+
+    async def json(self, **options: Any) -> Any:
+        body = await super().json(**options)
+        return {"metadata": {"resourceVersion": self.empty_at}} if self.empty_at else body
 
 
 class _NoDiffs(kopf.DiffBaseStorage):

@@ -1,4 +1,4 @@
-"""Making sure that no two controllers, ours or Flux's, act on the same releases."""
+"""Leader election: no two controllers, ours or Flux's, may act on the same releases."""
 
 import asyncio
 import contextlib
@@ -7,6 +7,7 @@ import logging
 from collections.abc import AsyncIterator
 
 from helmrunner.api.resources import LEASE, Key, Object
+from helmrunner.concurrency.tasks import cancel_and_wait
 from helmrunner.controller.errors import LeadershipLost, StartError
 from helmrunner.controller.settings import FLUX_NAMESPACE, Settings
 from helmrunner.kube import errors, lease, write_fence
@@ -24,22 +25,22 @@ def lease_name(selector: str) -> str:
 
 
 def overlaps(ours: str, other: str) -> bool:
-    """Whether two Leases stand for some of the same releases. Different shards are taken not to."""
+    """Whether two Leases cover some of the same releases. Different shards are taken not to."""
     return ours == other or (other.startswith(_UNSHARDED) and _UNSHARDED in (ours, other))
 
 
 class Leadership:
-    """Holds our Lease, with leader election, and in any case looks out for rivals.
+    """Holds our Lease if leader election is on, and always checks for rival controllers.
 
     A rival holds a Lease that overlaps ours, in our namespace or in Flux's.
     """
 
     def __init__(self, kube: KubeClient, settings: Settings) -> None:
         self.fence = write_fence.Fence()
-        """For every client but `kube`, which must be able to write the Lease."""
+        """Guards the writes of every client but `kube`, which must be able to write the Lease."""
         self.standing_by = False
         self.trouble: errors.KubeError | None = None
-        """Why the latest look at the Leases failed."""
+        """Why the latest request for the Leases failed."""
         self._kube = kube
         self._settings = settings
         self._period = settings.leader_election_retry_period
@@ -60,7 +61,7 @@ class Leadership:
         try:
             if self._electing:
                 await self._stand_by()
-            elif rival := await self._look():
+            elif rival := await self._check_for_rival():
                 raise StartError(
                     f"another controller is running: {rival}. "
                     "Stop it, or pass --enable-leader-election to wait for it"
@@ -70,17 +71,15 @@ class Leadership:
 
     async def keep(self) -> LeadershipLost:
         """Returns, with the fence closed, once this process may act no longer."""
-        duties = [self._until_rival()]
+        checks = [self._until_rival()]
         if self._electing:
-            duties += [self._until_taken(), self._until_overdue()]
-        tasks = [asyncio.create_task(duty) for duty in duties]
+            checks += [self._until_taken(), self._until_overdue()]
+        tasks = [asyncio.create_task(check) for check in checks]
         try:
             return LeadershipLost(f"stopped at once: {await next(asyncio.as_completed(tasks))}")
         finally:
             self.fence.close()
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            await cancel_and_wait(*tasks)
 
     async def release(self) -> None:
         self.fence.close()
@@ -96,7 +95,7 @@ class Leadership:
         reported = ""
         while True:
             try:
-                async with self._asking():
+                async with self._noting_errors():
                     obstacle = await self._rival() or await self._claim()
             except errors.KubeError as error:
                 if not (self.standing_by or isinstance(error, errors.Conflict)):
@@ -114,8 +113,8 @@ class Leadership:
             await asyncio.sleep(self._period)
 
     @contextlib.asynccontextmanager
-    async def _in_time(self) -> AsyncIterator[None]:
-        """Leaves time for a second try, after a connection that has gone silent."""
+    async def _timeout(self) -> AsyncIterator[None]:
+        """Limits a request to half the renew deadline, which leaves time for a second try."""
         try:
             async with asyncio.timeout(self._settings.leader_election_renew_deadline / 2):
                 yield
@@ -123,24 +122,24 @@ class Leadership:
             raise errors.Unreachable("the API server did not answer in time") from None
 
     @contextlib.asynccontextmanager
-    async def _asking(self) -> AsyncIterator[None]:
+    async def _noting_errors(self) -> AsyncIterator[None]:
         try:
-            async with self._in_time():
+            async with self._timeout():
                 yield
         except errors.KubeError as error:
             self.trouble = None if isinstance(error, errors.Conflict) else error
             raise
         self.trouble = None
 
-    async def _look(self) -> str:
-        async with self._asking():
+    async def _check_for_rival(self) -> str:
+        async with self._noting_errors():
             return await self._rival()
 
     async def _claim(self) -> str:
-        """Says who has the Lease instead of us, if anyone."""
-        # Counted from before the request: others count from some time after it.
+        """Takes or renews the Lease. Returns who holds it instead, if anyone."""
+        # The deadline counts from before the request, so it ends before any other candidate's.
         deadline = write_fence.now() + self._settings.leader_election_renew_deadline
-        async with self._in_time():
+        async with self._timeout():
             holder = await self._candidate.claim()
         if holder != self._candidate.identity:
             return f"{holder} holds the Lease {self._key}"
@@ -165,12 +164,12 @@ class Leadership:
     async def _until_rival(self) -> str:
         while True:
             await asyncio.sleep(self._period)
-            is_news = self.trouble is None
+            was_working = self.trouble is None
             try:
-                if rival := await self._look():
+                if rival := await self._check_for_rival():
                     return rival
             except errors.KubeError as error:
-                if is_news:
+                if was_working:
                     _log.warning("cannot look for other controllers: %s", error)
 
     async def _rival(self) -> str:
@@ -183,7 +182,7 @@ class Leadership:
         return ""
 
     def _is_held(self, found: Object) -> bool:
-        # A holder whose clock is behind ours gives itself away by renewing.
+        # A Lease that is being renewed is held, even if its holder's clock is behind ours.
         renewal = found.get("spec", {}).get("renewTime")
         renewed = self._renewals.get(Key.of(found), renewal) != renewal
         self._renewals[Key.of(found)] = renewal
@@ -196,5 +195,5 @@ class Leadership:
             if namespace not in self._unreadable:
                 self._unreadable.add(namespace)
                 _log.warning("a controller in %s would go unnoticed: %s", namespace, error)
-        # An API server that is starting refuses everyone, and a rival is still there.
+        # The last list still counts, because an API server that is starting refuses everyone.
         return self._last_listed.get(namespace, [])

@@ -34,7 +34,7 @@ _subject: contextvars.ContextVar[dict[str, str]] = contextvars.ContextVar("subje
 def configure(*, level: str, encoding: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonFormatter() if encoding == "json" else ConsoleFormatter())
-    # Below WARNING, libraries log bodies, headers and command lines, so our level is not theirs.
+    # Below WARNING, libraries log bodies, headers and command lines, so they stay at WARNING.
     logging.basicConfig(handlers=[handler], level=max(_LEVELS[level], logging.WARNING), force=True)
     logging.getLogger("helmrunner").setLevel(_LEVELS[level])
     for quotes_its_input in ("pyhelm3", "kubernetes", "kopf.objects"):
@@ -57,7 +57,7 @@ def describe(error: BaseException) -> str:
 
 
 class JsonFormatter(logging.Formatter):
-    """With the fields of Flux's controllers, which `flux logs` and Flux's dashboards select by."""
+    """Writes the fields of Flux's controllers, which `flux logs` and dashboards select by."""
 
     def format(self, record: logging.LogRecord) -> str:
         fields: dict[str, Any] = _fields(record)
@@ -89,7 +89,7 @@ class ConsoleFormatter(logging.Formatter):
             parts.append(f"{fields['reason']}:")
         parts.append(": ".join(fields[name] for name in ("msg", "error") if name in fields))
         text = "\n".join(filter(None, [" ".join(parts), fields.get("stacktrace")]))
-        # Indented, so that each entry begins at the margin and no message can pass for one.
+        # Further lines are indented, so that no message can imitate another log entry.
         return text.replace("\n", "\n    ")
 
 
@@ -111,7 +111,7 @@ def _fields(record: logging.LogRecord) -> dict[str, str]:
 
 
 def _split(record: logging.LogRecord) -> tuple[str, BaseException | None]:
-    """The error is the one that is being handled, or the one in a final `: %s`."""
+    """The message and its error: the argument of a final `: %s`, or else the logged exception."""
     template, arguments = str(record.msg), record.args
     last = arguments[-1] if isinstance(arguments, tuple) and arguments else None
     if isinstance(arguments, tuple) and isinstance(last, BaseException) and template[-4:] == ": %s":

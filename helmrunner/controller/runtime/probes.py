@@ -19,7 +19,9 @@ def split_address(address: str) -> tuple[str | None, int] | None:
     return host.strip("[]") or None, int(port)
 
 
-def verdict(problem: Callable[[], str | None]) -> Handler:
+def handler(problem: Callable[[], str | None]) -> Handler:
+    """Answers 503 with the problem, or 200 if there is none."""
+
     async def answer(_: web.Request) -> web.Response:
         found = problem()
         return web.Response(status=503 if found else 200, text=found or "ok")

@@ -1,4 +1,4 @@
-"""Starting while the API server is away, overloaded or itself starting."""
+"""Lets the controller start while the API server is down, overloaded or itself starting."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import aiohttp
 
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.controller.errors import StartError
 from helmrunner.controller.runtime.store import Store
 from helmrunner.kube import errors
@@ -20,13 +21,13 @@ T = TypeVar("T")
 
 
 class StartupRetry:
-    """Repeats a step of the start for as long as the cause of its `StartError` may pass."""
+    """Repeats a step of the start for as long as the cause of its `StartError` is transient."""
 
     def __init__(self) -> None:
         self.obstacle = ""
 
-    async def through(self, kube: KubeClient, step: Callable[[], Awaitable[T]]) -> T:
-        delay, server_is_ready = _FIRST_DELAY, False
+    async def run(self, kube: KubeClient, step: Callable[[], Awaitable[T]]) -> T:
+        delays, server_is_ready = Backoff(_FIRST_DELAY, _LONGEST_DELAY).delays(), False
         try:
             while True:
                 try:
@@ -35,17 +36,16 @@ class StartupRetry:
                     cause = error.__cause__
                     # A server that is starting knows neither our rights nor the custom kinds.
                     early = isinstance(cause, errors.Forbidden | errors.NotFound)
-                    if not (_may_pass(cause) or (early and not server_is_ready)):
+                    if not (_is_transient(cause) or (early and not server_is_ready)):
                         raise
                 server_is_ready = early and await _is_ready(kube)
                 if not server_is_ready:
-                    self._wait_for(cause)
-                    await asyncio.sleep(delay)
-                    delay = min(delay * 2, _LONGEST_DELAY)
+                    self._report(cause)
+                    await asyncio.sleep(next(delays))
         finally:
             self.obstacle = ""
 
-    def _wait_for(self, cause: BaseException | None) -> None:
+    def _report(self, cause: BaseException | None) -> None:
         obstacle = f"waiting for the API server: {cause}"
         if obstacle != self.obstacle:
             _log.warning("waiting for the API server: %s", cause)
@@ -53,7 +53,7 @@ class StartupRetry:
 
 
 async def prime(stores: Iterable[Store[Any]]) -> None:
-    """All of them again after a failure, so that none is as old as the outage."""
+    """Fills the stores. A retry fills all again, so that none is as old as the outage."""
     for store in stores:
         resource = store.resource
         try:
@@ -67,10 +67,10 @@ async def prime(stores: Iterable[Store[Any]]) -> None:
             raise StartError(f"cannot list {resource.plural}: {error}") from error
 
 
-def _may_pass(cause: BaseException | None) -> bool:
+def _is_transient(cause: BaseException | None) -> bool:
     if not isinstance(cause, errors.KubeError):
         return False
-    if isinstance(cause, errors.ApiError) and cause.code == 410:  # Between two pages of a list.
+    if isinstance(cause, errors.ApiError) and cause.code == 410:  # A paged list expired.
         return True
     return cause.transient and not isinstance(
         cause.__cause__, aiohttp.ClientConnectorCertificateError
@@ -80,6 +80,6 @@ def _may_pass(cause: BaseException | None) -> bool:
 async def _is_ready(kube: KubeClient) -> bool:
     try:
         async with kube.stream("GET", "/readyz", timeout=_READINESS_TIMEOUT) as response:
-            return response.ok or response.status == 404  # A proxy may not pass it on.
+            return response.ok or response.status == 404  # A proxy may not forward it.
     except errors.KubeError:
         return False

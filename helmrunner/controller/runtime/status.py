@@ -9,8 +9,7 @@ from helmrunner.api.resources import Object
 from helmrunner.controller.runtime.store import Store
 from helmrunner.kube import errors
 from helmrunner.kube.client import FIELD_MANAGER, KubeClient
-
-_ATTEMPTS = 10
+from helmrunner.kube.retry import retry_on_conflict
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -60,7 +59,7 @@ async def remove_finalizer(
         await patch_guarded(kube, store, obj, change, manager=manager)
     except errors.NotFound:
         return
-    # The answer to the patch does not say whether it ended the object.
+    # The answer to the patch does not say whether the object is gone now.
     await store.refresh(obj.key)
 
 
@@ -84,32 +83,34 @@ async def patch_guarded(
     manager: str,
     subresource: str = "",
 ) -> T:
-    """Applies `change` to the very state that it was computed from, or computes it again.
+    """Patches with `change(object)`, and computes the patch again after a conflict.
 
     The guard is the resourceVersion, as the status subresource ignores a uid in a patch.
     """
     key, uid = obj.key, obj.metadata.uid
     stored = store.get(key)
     current = stored if stored is not None and stored.metadata.uid == uid else obj
-    attempts = 0
-    try:
-        while patch := change(current):
-            patch.setdefault("metadata", {})["resourceVersion"] = current.metadata.resource_version
-            try:
-                return store.remember(
-                    await kube.patch(
-                        store.resource, *key, patch, manager=manager, subresource=subresource
-                    )
-                )
-            except errors.Conflict:
-                attempts += 1
-                if attempts == _ATTEMPTS:
-                    raise
+    if not (patch := change(current)):
+        return current
+    conflicted = False
+
+    async def attempt() -> T:
+        nonlocal current, patch, conflicted
+        if conflicted:
             current = store.remember(await kube.get(store.resource, *key))
             if current.metadata.uid != uid:
                 message = f"{store.resource.kind} {key} was deleted and created again"
                 raise errors.NotFound(404, {"message": message, "reason": "NotFound"})
+            if not (patch := change(current)):
+                return current
+        conflicted = True  # Only a conflict leads to another attempt.
+        patch.setdefault("metadata", {})["resourceVersion"] = current.metadata.resource_version
+        return store.remember(
+            await kube.patch(store.resource, *key, patch, manager=manager, subresource=subresource)
+        )
+
+    try:
+        return await retry_on_conflict(attempt)
     except errors.NotFound:
         store.deleted(key, uid)
         raise
-    return current

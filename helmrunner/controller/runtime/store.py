@@ -32,7 +32,7 @@ class _Entry(NamedTuple, Generic[T]):
 
 
 class _Tombstone(NamedTuple):
-    """Keeps news that was still on its way from bringing an object back."""
+    """Marks a removed object, so that a late event does not add it again."""
 
     version: int
     deleted_uid: str | None
@@ -74,6 +74,8 @@ class Store(Generic[T]):
         self.resource = model.resource
         self.namespace = namespace
         self.selector = selector or Selector()
+        self.primed_version = ""
+        """The resourceVersion of the list that `prime` made. A watch can start from it."""
         self._kube = kube
         self._entries: dict[Key, _Entry[T]] = {}
         self._tombstones: dict[Key, _Tombstone] = {}
@@ -111,7 +113,7 @@ class Store(Generic[T]):
         if raw := await self._kube.find(self.resource, *key):
             self.observe(raw)
         elif known:
-            # By uid, as a successor may have been created while the answer was on its way.
+            # The uid protects a new object of that name, created while the request was under way.
             self.deleted(key, known.uid)
         return self.get(key)
 
@@ -126,7 +128,7 @@ class Store(Generic[T]):
     def observe(self, raw: Object) -> None:
         key, uid, version = Key.of(raw), raw["metadata"]["uid"], _version(raw)
         self._newest_version = max(self._newest_version, version)
-        if not self._is_news(key, uid, version):
+        if not self._is_newer(key, uid, version):
             return
         if not self._in_scope(raw):
             self._evict(key, version)
@@ -143,23 +145,27 @@ class Store(Generic[T]):
         old = self.get(key)
         self._tombstones.pop(key, None)
         self._entries[key] = _Entry(obj, uid, version)
-        self._announce(key, old, obj)
+        self._notify(key, old, obj)
 
     def observe_removal(self, raw: Object) -> None:
-        """The object was deleted, or has left the label selector."""
+        """Takes a DELETED event: the object was deleted, or has left the label selector."""
         self._evict(Key.of(raw), _version(raw))
 
     def deleted(self, key: Key, uid: str) -> None:
-        """That object is known to be gone for good."""
+        """Removes the object with this uid, which is known to have been deleted."""
         entry = self._entries.get(key)
         if entry and entry.uid == uid:
             self._evict(key, entry.version, deleted_uid=uid)
 
     async def prime(self) -> None:
+        """Fills the store from a list."""
+        version = ""
         async for page in self._pages(metadata_only=False):
+            version = page.resource_version
             for raw in page.items:
                 self.observe(raw)
                 await asyncio.sleep(0)
+        self.primed_version = version
 
     async def resync(self) -> None:
         """Catches up with whatever the watch has missed, reading bodies only where they differ."""
@@ -169,7 +175,7 @@ class Store(Generic[T]):
             for raw in page.items
         ]
         for key, uid, version in behind:
-            if self._is_news(key, uid, version):
+            if self._is_newer(key, uid, version):
                 await self.refresh(key)
         now = time.monotonic()
         self._tombstones = {k: t for k, t in self._tombstones.items() if t.expires > now}
@@ -182,7 +188,7 @@ class Store(Generic[T]):
         ):
             listed_at = int(page.resource_version)
             if listed_at < seen_before:
-                # Every change from now on would pass for old news.
+                # Every change from now on would be taken for an old one.
                 raise ResourceVersionRegressed(
                     f"the cluster's {self.resource.plural} have gone back from version "
                     f"{seen_before} to {listed_at}, as they do when etcd is restored from a backup"
@@ -193,7 +199,7 @@ class Store(Generic[T]):
         for key in missing:
             self._evict(key, listed_at)
 
-    def _is_news(self, key: Key, uid: str, version: int) -> bool:
+    def _is_newer(self, key: Key, uid: str, version: int) -> bool:
         if entry := self._entries.get(key):
             return version > entry.version
         if tombstone := self._tombstones.get(key):
@@ -223,9 +229,9 @@ class Store(Generic[T]):
         expires = time.monotonic() + _TOMBSTONE_LIFETIME
         self._tombstones[key] = _Tombstone(version, deleted_uid, expires)
         if entry := self._entries.pop(key, None):
-            self._announce(key, entry.obj, None)
+            self._notify(key, entry.obj, None)
 
-    def _announce(self, key: Key, old: T | None, new: T | None) -> None:
+    def _notify(self, key: Key, old: T | None, new: T | None) -> None:
         for name, index in self._indexes.items():
             try:
                 index.update(key, old, new)

@@ -1,9 +1,8 @@
-"""How a watch is doing, for the log, the probes and the metrics."""
+"""The state of a watch, for the log, the probes and the metrics."""
 
-import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 
 from helmrunner.api.resources import Resource
 from helmrunner.controller.metrics import instruments
@@ -12,9 +11,7 @@ from helmrunner.kube import client, errors, watch
 _log = logging.getLogger(__name__)
 
 _SILENCES_TOLERATED = 1
-"""After more in a row, a watch that opens is not believed until the server has ended one."""
-
-REPORTED: set["WatchState"] = set()
+"""After more silent watches in a row, a watch counts as down until the server has ended one."""
 
 
 class WatchState:
@@ -48,11 +45,11 @@ class WatchState:
 
     @property
     def is_refused(self) -> bool:
-        """The controller lacks the right, or the cluster the kind. No restart changes that."""
+        """Whether the right or the kind is missing, which no restart would change."""
         return isinstance(self.error, errors.Forbidden | errors.NotFound)
 
     def opened(self) -> bool:
-        """Returns whether it follows a failure."""
+        """Notes that a watch request was accepted. Returns whether the last one had failed."""
         if self._is_overdue():
             self.failed(errors.Unreachable("the watch went silent"))
         elif self._opened_at is not None:
@@ -76,25 +73,15 @@ class WatchState:
     def closed(self) -> None:
         self._opened_at = None
 
-    @contextlib.contextmanager
-    def reported(self) -> Iterator[None]:
-        """Within the block, the watch counts in the metrics."""
-        REPORTED.add(self)
-        try:
-            yield
-        finally:
-            REPORTED.discard(self)
-
     async def deliver(
         self, changes: AsyncIterator[watch.WatchEvent], handle: Callable[[watch.WatchEvent], None]
     ) -> None:
-        """Runs until it is cancelled, since one odd object must not end everyone's watch."""
-        with self.reported():
-            async for change in changes:
-                try:
-                    handle(change)
-                except Exception:
-                    _log.exception("cannot handle a change of one of the %s", self.resource.plural)
+        """Calls `handle` for each change. Its errors are logged, and do not end a shared watch."""
+        async for change in changes:
+            try:
+                handle(change)
+            except Exception:
+                _log.exception("cannot handle a change of one of the %s", self.resource.plural)
 
     def _is_overdue(self) -> bool:
         limit = watch.WATCH_SECONDS + client.WATCH_GRACE_SECONDS / 2

@@ -1,10 +1,10 @@
-"""Keeping the stores current, whatever becomes of the watches."""
+"""Keeps the stores current: by kopf's watches, and by listing when those fail."""
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from helmrunner.controller.runtime import kopf_watches
@@ -23,7 +23,7 @@ DEAD_AFTER = 300.0
 
 
 class Watcher:
-    """Runs kopf, starts it again when it ends or stalls, and makes up for what it missed."""
+    """Runs kopf, starts it again when it ends or stalls, and lists what it may have missed."""
 
     def __init__(self, config: ClusterConfig, stores: Sequence[Store[Any]]) -> None:
         self._config = config
@@ -33,7 +33,11 @@ class Watcher:
         }
         self._may_have_missed = {store: asyncio.Event() for store in stores}
         self._polled_since: dict[Store[Any], float] = {}
-        """Since when every listing has worked, while the watch has not."""
+        """For each kind whose watch is down, the time since which every list has worked."""
+
+    @property
+    def states(self) -> list[WatchState]:
+        return list(self._states.values())
 
     def unwatched(self) -> list[str]:
         """The kinds whose changes would not be noticed at once."""
@@ -48,13 +52,16 @@ class Watcher:
         ]
 
     async def run(self) -> NoReturn:
-        """Raises `Rewound`."""
+        """Raises `ResourceVersionRegressed`."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 for store in self._states:
                     tasks.create_task(self._resync(store))
+                # Only the first run of kopf can rely on the lists that filled the stores.
+                versions = {store: store.primed_version for store in self._states}
                 while True:
-                    await self._supervise()
+                    await self._supervise(versions)
+                    versions = {}
                     await asyncio.sleep(kopf_watches.RETRY_DELAY)
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
@@ -72,42 +79,41 @@ class Watcher:
     def failed(self, store: Store[Any], error: errors.KubeError) -> None:
         self._states[store].failed(error)
 
-    async def _supervise(self) -> None:
-        operator = kopf_watches.Operator(self._config, list(self._states), self)
+    async def _supervise(self, versions: Mapping[Store[Any], str]) -> None:
+        operator = kopf_watches.Operator(self._config, list(self._states), self, versions)
         ended = operator.start()
-        well_at = time.monotonic()
+        open_at = time.monotonic()
         try:
             # kopf does not look again for a kind that was missing when it started.
-            while time.monotonic() - well_at < RESTART_AFTER:
+            while time.monotonic() - open_at < RESTART_AFTER:
                 if (await asyncio.wait([ended], timeout=RESTART_AFTER / 6))[0]:
                     _log.warning("the watches ended, and will be restarted: %s", ended.result())
                     break
                 if all(state.is_open for state in self._states.values()):
-                    well_at = time.monotonic()
+                    open_at = time.monotonic()
             else:
                 _log.warning("restarting the watches, for %s", ", ".join(self.unwatched()))
             for state in self._states.values():
                 state.closed()
         finally:
             operator.stop()
-            await asyncio.wait([ended], timeout=1)  # It may take five, and can do no harm.
+            await asyncio.wait([ended], timeout=1)  # kopf may need five, and does no harm.
 
     async def _resync(self, store: Store[Any]) -> None:
         state = self._states[store]
-        with state.reported():
-            while True:
-                await self._until_due(store)
-                try:
-                    await store.resync()
-                except errors.KubeError as error:
-                    self._polled_since.pop(store, None)
-                    level = logging.WARNING if state.is_up else logging.DEBUG
-                    _log.log(level, "cannot list %s: %s", store.resource.plural, error)
-                    await asyncio.sleep(kopf_watches.RETRY_DELAY)
-                    self._may_have_missed[store].set()
-                else:
-                    if not state.is_up:
-                        self._polled_since.setdefault(store, time.monotonic())
+        while True:
+            await self._until_due(store)
+            try:
+                await store.resync()
+            except errors.KubeError as error:
+                self._polled_since.pop(store, None)
+                level = logging.WARNING if state.is_up else logging.DEBUG
+                _log.log(level, "cannot list %s: %s", store.resource.plural, error)
+                await asyncio.sleep(kopf_watches.RETRY_DELAY)
+                self._may_have_missed[store].set()
+            else:
+                if not state.is_up:
+                    self._polled_since.setdefault(store, time.monotonic())
 
     async def _until_due(self, store: Store[Any]) -> None:
         missed, deadline = self._may_have_missed[store], time.monotonic() + RESYNC_INTERVAL

@@ -1,4 +1,4 @@
-"""Running a reconciler over the keys that are due."""
+"""Runs a reconciler over the keys that are due."""
 
 import asyncio
 import contextvars
@@ -8,7 +8,9 @@ import random
 from collections.abc import Awaitable, Callable
 
 from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.concurrency.requeue import Requeue
+from helmrunner.concurrency.tasks import cancel_and_wait
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.runtime import logs
 from helmrunner.controller.runtime.queue import Priority, WorkQueue
@@ -19,11 +21,11 @@ _log = logging.getLogger(__name__)
 
 PERIODIC_AT_ONCE = 4
 SLOW_PERIODIC = 2.0
-"""Seconds after which a sweep is taken to be waiting, and lets the next one begin."""
+"""Seconds after which a periodic reconcile counts as waiting, and lets the next one begin."""
 SHORTEST_INTERVAL = 0.5
-"""So that `interval: 0s` cannot make the controller spin."""
+"""Keeps `interval: 0s` from making the controller spin."""
 GRACE_WITHOUT_ACTION = 5.0
-"""At a shutdown, for a pass that has begun no Helm action. The next controller repeats it."""
+"""Seconds that a shutdown waits for a reconcile that has begun no Helm action."""
 
 _RESULTS: dict[str, instruments.Result] = {
     "after": "requeue_after",
@@ -51,7 +53,7 @@ Reconcile = Callable[[Key], Awaitable[Requeue]]
 class Workers:
     """Runs `reconcile` in one task per key, real changes first.
 
-    Sweeps begin a few at a time, and never hold more than half of `concurrency`.
+    Periodic reconciles begin a few at a time, and never use more than half of `concurrency`.
     """
 
     def __init__(
@@ -69,16 +71,16 @@ class Workers:
         self._reconcile = reconcile
         self._concurrency = concurrency
         self._settings = settings
-        self._queue = WorkQueue(self._wake)
+        self._queue = WorkQueue(self._dispatch_soon)
         self._running: dict[Key, asyncio.Task[None]] = {}
         self._begun_at: dict[Key, float] = {}
-        self._moved_at = 0.0
+        self._last_progress = 0.0
         self._acting: set[Key] = set()
-        self._sweeps: set[Key] = set()
-        self._fresh_sweeps: dict[Key, asyncio.TimerHandle] = {}
+        self._periodic: set[Key] = set()
+        self._recent_periodic: dict[Key, asyncio.TimerHandle] = {}
         self._retry_delays: dict[Key, float] = {}
         self._accepting = False
-        self._waking = False
+        self._dispatch_pending = False
 
     @property
     def depth(self) -> int:
@@ -95,19 +97,21 @@ class Workers:
 
     @property
     def seconds_stuck(self) -> float:
-        """For how long none of the running passes has ended, with no action to account for it."""
-        return _now() - self._moved_at if self._running and not self._acting else 0.0
+        """For how long no running reconcile has ended. It is 0 while one runs a Helm action."""
+        return _now() - self._last_progress if self._running and not self._acting else 0.0
 
     def due(self, priority: Priority) -> int:
         return self._queue.count(priority)
 
     def note_action(self, key: Key) -> None:
+        """Has a shutdown wait for the key's reconcile, or raises `Stopping` if one has begun."""
         if not self._accepting:
             raise Stopping
         if key in self._running:
             self._acting.add(key)
 
     def enqueue(self, key: Key, *, sweep: bool = False) -> None:
+        """Enqueues a key that has changed. With `sweep`, it is `enqueue_periodic`."""
         self._queue.add(key, Priority.PERIODIC if sweep else Priority.CHANGE)
 
     def enqueue_periodic(self, key: Key) -> None:
@@ -115,12 +119,12 @@ class Workers:
         self._queue.add(key, Priority.PERIODIC)
 
     def is_periodic(self, key: Key) -> bool:
-        """Whether the running reconcile began as a sweep, and no change has come in since."""
-        return key in self._sweeps and not self._queue.changed_since_taken(key)
+        """Whether the running reconcile is periodic, and no change has come in since it began."""
+        return key in self._periodic and not self._queue.changed_since_taken(key)
 
     def start(self) -> None:
         self._accepting = True
-        self._wake()
+        self._dispatch_soon()
 
     async def stop(self, timeout: float) -> None:
         """Begins nothing more, and cancels what is still running after `timeout` seconds."""
@@ -135,42 +139,42 @@ class Workers:
         tasks = {task: key for key, task in self._running.items() if key in keys}
         if tasks and (late := (await asyncio.wait(tasks, timeout=timeout))[1]):
             _log.warning("cancelling %s: %s", self.name, ", ".join(str(tasks[t]) for t in late))
-            for task in late:
-                task.cancel()
-            await asyncio.wait(late)
+            await cancel_and_wait(*late)
 
-    def _wake(self) -> None:
-        # Deferred, so that a burst of keys is ordered by priority before any of them begins.
-        if self._accepting and not self._waking:
-            self._waking = True
+    def _dispatch_soon(self) -> None:
+        # Dispatch is deferred, so that a burst of keys is ordered by priority before any begins.
+        if self._accepting and not self._dispatch_pending:
+            self._dispatch_pending = True
             asyncio.get_running_loop().call_soon(self._dispatch, context=contextvars.Context())
 
     def _dispatch(self) -> None:
-        self._waking = False
+        self._dispatch_pending = False
         while self._accepting and len(self._running) < self._concurrency:
-            key = self._queue.take(Priority.CHANGE) or self._take_sweep()
+            key = self._queue.take(Priority.CHANGE) or self._take_periodic()
             if key is None:
                 return
             self._counts.began(queued_for=self._queue.last_wait)
             self._begun_at[key] = _now()
             if not self._running:
-                self._moved_at = _now()
+                self._last_progress = _now()
             self._running[key] = asyncio.create_task(self._run(key), name=f"{self.name} {key}")
 
-    def _take_sweep(self) -> Key | None:
+    def _take_periodic(self) -> Key | None:
         share = max(1, self._concurrency // 2)
-        if len(self._fresh_sweeps) >= PERIODIC_AT_ONCE or len(self._sweeps) >= share:
+        if len(self._recent_periodic) >= PERIODIC_AT_ONCE or len(self._periodic) >= share:
             return None
         if key := self._queue.take(Priority.PERIODIC):
-            self._sweeps.add(key)
+            self._periodic.add(key)
             loop = asyncio.get_running_loop()
-            self._fresh_sweeps[key] = loop.call_later(SLOW_PERIODIC, self._make_way, key)
+            self._recent_periodic[key] = loop.call_later(
+                SLOW_PERIODIC, self._allow_next_periodic, key
+            )
         return key
 
-    def _make_way(self, key: Key) -> None:
-        if timer := self._fresh_sweeps.pop(key, None):
+    def _allow_next_periodic(self, key: Key) -> None:
+        if timer := self._recent_periodic.pop(key, None):
             timer.cancel()
-        self._wake()
+        self._dispatch_soon()
 
     async def _run(self, key: Key) -> None:
         logs.attach(self.name, self._kind, key)
@@ -184,11 +188,11 @@ class Workers:
             _log.exception("Reconciler error")
         finally:
             del self._running[key]
-            self._moved_at = _now()
+            self._last_progress = _now()
             self._counts.ended(_RESULTS[result.kind], _now() - self._begun_at.pop(key))
             self._acting.discard(key)
-            self._sweeps.discard(key)
-            self._make_way(key)
+            self._periodic.discard(key)
+            self._allow_next_periodic(key)
             self._queue.release(key)
             self._schedule(key, result)
 
@@ -200,9 +204,8 @@ class Workers:
                 self._retry_delays[key] = previous_delay
                 self._queue.add_after(key, Priority.CHANGE, result.seconds)
             case "backoff":
-                delay = min(
-                    previous_delay * 2 or settings.min_retry_delay, settings.max_retry_delay
-                )
+                backoff = Backoff(settings.min_retry_delay, settings.max_retry_delay)
+                delay = backoff.after(previous_delay)
                 self._retry_delays[key] = delay
                 self._queue.add_after(key, Priority.CHANGE, delay)
             case "after":
@@ -218,7 +221,7 @@ def _now() -> float:
 
 
 def _jittered(least: float, most: float) -> float:
-    """Ends on a whole second if it can: a dozen passes together cost far less than one by one."""
+    """A random delay that ends on a whole second if it can, since batched reconciles cost less."""
     now = _now()
     seconds = range(math.ceil(now + least), math.floor(now + most) + 1)
     return random.choice(seconds) - now if len(seconds) > 2 else random.uniform(least, most)

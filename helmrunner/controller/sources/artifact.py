@@ -1,4 +1,4 @@
-"""Keeping the artifact of a GitRepository, an OCIRepository or a Bucket current."""
+"""Keeps the artifact of a GitRepository, an OCIRepository or a Bucket current."""
 
 from typing import TypeVar
 

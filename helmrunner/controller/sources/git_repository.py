@@ -1,4 +1,4 @@
-"""Keeping a GitRepository's artifact current, also when one that it includes changes."""
+"""Keeps a GitRepository's artifact current, also when one that it includes changes."""
 
 from helmrunner.api.sources import GitRepository
 from helmrunner.controller.context import Context

@@ -1,8 +1,8 @@
-"""Giving each HelmChart the chart that its spec selects from its source."""
+"""Gives each HelmChart the chart that its spec selects from its source."""
 
 import contextlib
 
-from helmrunner.api.resources import Key
+from helmrunner.api.resources import Key, ObjectRef
 from helmrunner.api.sources import Bucket, GitRepository, HelmChart, HelmRepository
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources import outcome
@@ -39,7 +39,7 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
             return None
         else:
             revision = origin.status.artifact.revision
-            if _is_settled(source, revision) and await self._needs_no_build(source, origin):
+            if _is_up_to_date(source, revision) and await self._needs_no_build(source, origin):
                 return None
         pulled = await self._artifacts.pull_chart(source, origin)
         fetched = _fetched(source, pulled, revision)
@@ -48,9 +48,9 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
         return fetched
 
     async def _needs_no_build(self, chart: HelmChart, source: ChartSource) -> bool:
-        """For a chart that has seen its source's revision."""
+        """Whether the artifact is current, given that it is of its source's revision."""
         if isinstance(source, HelmRepository):
-            # The cache needs no look: whoever opens the artifact mends it.
+            # The cache is not checked, because opening an artifact downloads it again if needed.
             return await self._is_still_chosen(chart, source)
         recipe = chart.status.artifact and Recipe.of(chart.status.artifact)
         tree = source.status.artifact
@@ -61,14 +61,17 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
         if outcome.failure(source):
             return True
         try:
-            # An earlier commit or a dependency may have gone from its origin.
+            # Opening fails if the chart's commit or a dependency is gone from its origin.
             async with self._artifacts.open(chart):
                 return True
         except errors.SourceError:
             return False
 
     async def _is_still_chosen(self, chart: HelmChart, source: HelmRepository) -> bool:
-        """Asked once in a process, as another version of the controller may have chosen."""
+        """Whether the index gives the artifact's version.
+
+        It is checked once per process, because another controller may have chosen differently.
+        """
         artifact, spec = chart.status.artifact, chart.spec
         if artifact is None or chart.key in self._chosen_here:
             return True
@@ -88,9 +91,9 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
 
     def _source_changed(self, old: ChartSource | None, new: ChartSource | None) -> None:
         source = new or old
-        if source is None or not self._context.started or _offer(old) == _offer(new):
+        if source is None or not self._context.started or _fingerprint(old) == _fingerprint(new):
             return
-        for key in self._store.lookup(_BY_SOURCE, (source.kind, source.key)):
+        for key in self._store.lookup(_BY_SOURCE, ObjectRef(source.kind, source.key)):
             self._workers.enqueue(key)
 
 
@@ -117,20 +120,20 @@ def _fetched(chart: HelmChart, pulled: Pulled, source_revision: str) -> outcome.
     )
 
 
-def _sources(chart: HelmChart) -> list[tuple[str, Key]]:
+def _sources(chart: HelmChart) -> list[ObjectRef]:
     reference = chart.spec.source_ref
-    return [(reference.kind, Key(chart.metadata.namespace, reference.name))]
+    return [ObjectRef(reference.kind, Key(chart.metadata.namespace, reference.name))]
 
 
-def _offer(source: ChartSource | None) -> tuple[object, ...]:
-    """Everything about a source that can change what its charts make of it."""
+def _fingerprint(source: ChartSource | None) -> tuple[object, ...]:
+    """The parts of a source whose change enqueues its charts."""
     if source is None:
         return ()
     artifact = source.status.artifact
     if artifact and outcome.is_usable(source):
-        # A chart that failed while the server was down need not sit out its backoff.
-        offered = artifact.revision, artifact.digest
-        return offered, source.metadata.generation, not outcome.failure(source)
+        # The source's recovery counts too, so that its charts need not wait for their backoff.
+        content = artifact.revision, artifact.digest
+        return content, source.metadata.generation, not outcome.failure(source)
     return source.metadata.generation, source.status.observed_generation, outcome.failure(source)
 
 
@@ -144,7 +147,7 @@ def _check_pending(source: ChartSource) -> None:
         raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
 
 
-def _is_settled(chart: HelmChart, source_revision: str) -> bool:
+def _is_up_to_date(chart: HelmChart, source_revision: str) -> bool:
     status = chart.status
     return (
         status.artifact is not None

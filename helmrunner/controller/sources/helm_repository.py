@@ -1,4 +1,4 @@
-"""Keeping a HelmRepository's index current."""
+"""Keeps a HelmRepository's index current."""
 
 from helmrunner.api.meta import FINALIZER
 from helmrunner.api.sources import HelmRepository
@@ -23,8 +23,8 @@ class HelmRepositoryReconciler(SourceReconciler[HelmRepository]):
     async def _reconcile(self, source: HelmRepository, last_delay: float) -> Requeue:
         if source.spec.type != "oci" or source.metadata.deletion_timestamp:
             return await super()._reconcile(source, last_delay)
-        # It only holds settings for its charts. The flux CLI waits until even the CRD's default
-        # `observedGeneration: -1` is gone, which our model cannot tell from an absent field.
+        # An OCI repository has no status. It is cleared unconditionally, because the flux CLI waits
+        # until the CRD's default `observedGeneration: -1` is gone, which our model cannot see.
         async with self._writes:
             cleared = await self._context.kube.patch(
                 source.resource, *source.key, {"status": _NO_STATUS}, subresource="status"

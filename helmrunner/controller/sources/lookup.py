@@ -1,4 +1,4 @@
-"""Finding sources in the controller's stores."""
+"""Finds sources in the controller's stores."""
 
 from helmrunner.api.resources import Key
 from helmrunner.controller.context import Context

@@ -1,4 +1,4 @@
-"""Who reconciles the sources: this controller, or Flux's source-controller."""
+"""Chooses who reconciles the sources: this controller, or Flux's source-controller."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -24,34 +24,37 @@ class SourcesMode:
 async def choose(
     kube: KubeClient, asked: Literal["auto", "builtin", "external"] = "auto", *, namespace: str = ""
 ) -> SourcesMode:
-    """Only reads. `namespace` is the controller's own. Raises `StartError` if it cannot tell."""
+    """Looks for source-controller, and raises `StartError` if it cannot tell.
+
+    It only reads. `namespace` is the controller's own.
+    """
     if asked != "auto":
         return SourcesMode(asked == "external", f"--sources={asked}")
-    # The first look covers the others, which are for rights that end at a namespace.
+    # These namespaces are tried if the controller may not list across the cluster.
     likely = dict.fromkeys([namespace or kube.config.namespace, FLUX_NAMESPACE])
-    doubts: list[errors.KubeError] = []
+    failures: list[errors.KubeError] = []
     for where in ["", *likely]:
         try:
-            if sign := await _deployment(kube, where):
-                return SourcesMode(True, f"Flux's source-controller is installed ({sign})")
+            if found := await _deployment(kube, where):
+                return SourcesMode(True, f"Flux's source-controller is installed ({found})")
             if not where:
                 break
         except errors.KubeError as error:
-            doubts.append(error)
+            failures.append(error)
     for where in likely:
         try:
-            if sign := await _lease(kube, where):
-                return SourcesMode(True, f"Flux's source-controller is running ({sign})")
+            if found := await _lease(kube, where):
+                return SourcesMode(True, f"Flux's source-controller is running ({found})")
         except errors.Forbidden:
             continue
         except errors.KubeError as error:
-            doubts.append(error)
-    if doubts:
-        doubt = next((each for each in doubts if each.transient), doubts[0])
+            failures.append(error)
+    if failures:
+        failure = next((each for each in failures if each.transient), failures[0])
         raise StartError(
-            f"cannot tell whether Flux's source-controller is installed: {doubt}. "
+            f"cannot tell whether Flux's source-controller is installed: {failure}. "
             "Pass --sources=external if it is, or --sources=builtin if it is not"
-        ) from doubt
+        ) from failure
     return SourcesMode(False, "Flux's source-controller is not installed")
 
 
@@ -63,6 +66,6 @@ async def _deployment(kube: KubeClient, namespace: str) -> str:
 
 
 async def _lease(kube: KubeClient, namespace: str) -> str:
-    # Only one that is held counts: a Lease outlives the Deployment that made it.
+    # Only a Lease that is held counts, because it outlives the Deployment that made it.
     found = await kube.find(LEASE, namespace, f"{_NAME}-leader-election")
     return f"Lease {Key.of(found)}" if found and lease.is_current(found) else ""

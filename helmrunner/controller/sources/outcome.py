@@ -1,4 +1,4 @@
-"""What a fetch makes of a source's status. No I/O."""
+"""A source's new status after a fetch. It does no I/O."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,7 +39,7 @@ class Fetched:
 
 
 def succeeded(source: Fetchable, fetched: Fetched) -> SourceStatus:
-    # Starting from these also drops whatever another controller left behind.
+    # All other conditions are dropped, including those that another controller left.
     types = (READY, ARTIFACT_IN_STORAGE, *([SOURCE_VERIFIED] if fetched.verified else []))
     kept = tuple(c for c in source.status.conditions if c.type in types)
     marks = (
@@ -58,7 +58,7 @@ def succeeded(source: Fetchable, fetched: Fetched) -> SourceStatus:
 
 
 def failed(source: Fetchable, error: SourceError) -> SourceStatus:
-    """An artifact of an earlier spec never appears beside the current `observedGeneration`."""
+    """The status after an error. It never has an old spec's artifact at the new generation."""
     status = _handled(source)
     generation = source.metadata.generation
     marks = (
@@ -68,7 +68,7 @@ def failed(source: Fetchable, error: SourceError) -> SourceStatus:
     )
     if isinstance(error, VerificationError):
         marks = marks.mark(SOURCE_VERIFIED, "False", error.reason, str(error))
-    if _discredits_artifact(source, error):
+    if _invalidates_artifact(source, error):
         status, marks = status.replace(artifact=None), marks.without(ARTIFACT_IN_STORAGE)
     if error.retryable:
         marks = marks.reconciling(conditions.PROGRESSING_WITH_RETRY, "retrying the failed fetch")
@@ -81,7 +81,7 @@ def failed(source: Fetchable, error: SourceError) -> SourceStatus:
 
 
 def suspended(source: Fetchable) -> SourceStatus:
-    """Suspending changes the generation, and must not take the artifact out of use."""
+    """The status of a suspended source. Its artifact stays usable at the new generation."""
     status = source.status
     ready = conditions.find(status.conditions, READY)
     if ready and ready.observed_generation > status.observed_generation:
@@ -114,13 +114,13 @@ def failure(source: Fetchable) -> str:
     return ""
 
 
-def _discredits_artifact(source: Fetchable, error: SourceError) -> bool:
-    """After a change of keys, the revision that fails may be the one in use."""
+def _invalidates_artifact(source: Fetchable, error: SourceError) -> bool:
+    """Whether the revision that failed verification is the one in use, as after a key change."""
     artifact = source.status.artifact
     if artifact is None or not isinstance(error, VerificationError):
         return False
     if isinstance(source, HelmChart) and source.spec.values_files:
-        # Building it replaced the version's metadata.
+        # Merging values files replaces the version's build metadata, so that is ignored.
         return (
             error.revision.lstrip("v").split("+")[0] == artifact.revision.lstrip("v").split("+")[0]
         )

@@ -1,4 +1,4 @@
-"""Leaving a source unfetched if no release could use it, because its projects forbid its URL."""
+"""Refuses to fetch a source whose URL the projects of its namespace forbid."""
 
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import SOURCE_KINDS, HelmChart
@@ -13,29 +13,29 @@ from helmrunner.sources.errors import SourceError
 
 
 def applies(context: Context) -> bool:
-    """Otherwise a release that these projects do not govern may depend on the source."""
+    """Whether sources are checked. If references may cross namespaces, other projects may apply."""
     return context.settings.no_cross_namespace_refs
 
 
 async def check(context: Context, source: outcome.Fetchable) -> None:
-    """Raises SourceError, and Unreadable for a passing fault."""
+    """Raises `SourceError`, or `ProjectsUnreadable` for a transient error."""
     if not applies(context):
         return
     try:
-        governance = await context.projects.of(source.metadata.namespace)
+        project_set = await context.projects.of(source.metadata.namespace)
     except ProjectsUnreadable as error:
         if error.transient:
             raise
         raise SourceError(projects.UNREADABLE, f"nothing is fetched for now: {error}") from None
-    origin = await _origin(context, source) if governance else None
-    if origin and (found := sources.violations(governance, [origin])):
+    origin = await _origin(context, source) if project_set else None
+    if origin and (found := sources.violations(project_set, [origin])):
         raise SourceError(projects.VIOLATION, projects.describe(found), retryable=False)
 
 
 async def _origin(context: Context, source: outcome.Fetchable) -> ChartOrigin | None:
     if not isinstance(source, HelmChart):
         return ChartOrigin.of(source)
-    # A registry has no index to refuse, and an old index still names its charts.
+    # Charts are checked too: an OCI repository is never fetched, and an old index may remain.
     reference = source.spec.source_ref
     key = Key(source.metadata.namespace, reference.name)
     found = await StoreLookup(context).source(SOURCE_KINDS[reference.kind], key)

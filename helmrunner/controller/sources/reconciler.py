@@ -1,4 +1,4 @@
-"""What reconciling is for every kind of source: triggers, suspend, status and events."""
+"""The reconcile that all kinds of source share: triggers, suspend, status and events."""
 
 import abc
 import asyncio
@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from helmrunner.api.meta import FINALIZER
 from helmrunner.api.resources import SOURCE_GROUP, Key
 from helmrunner.api.sources.common import SourceStatus
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
 from helmrunner.controller.runtime.status import remove_finalizer, write_status
@@ -20,7 +21,7 @@ from helmrunner.sources import errors
 S = TypeVar("S", bound=outcome.Fetchable)
 
 _CONCURRENCY = 4096
-"""Most of it is waiting, and a whole fleet that waits for one slow server must hold up no other."""
+"""High, because fetches mostly wait, and those for one slow server must delay no others."""
 _WRITES_AT_ONCE = 8
 _DEFAULT_INTERVAL = 60.0
 _BY_NAMESPACE = "namespace"
@@ -36,19 +37,22 @@ class SourceReconciler(abc.ABC, Generic[S]):
         self._store.subscribe(self._changed)
         if permission.applies(context):
             self._store.index(_BY_NAMESPACE, lambda source: [source.metadata.namespace])
-            context.projects.subscribe(self._governance_changed)
+            context.projects.subscribe(self._projects_changed)
 
     @abc.abstractmethod
     async def fetch(self, source: S) -> outcome.Fetched | None:
-        """None leaves the status as it is. Raises `SourceError`."""
+        """Fetches the source. None leaves its status as it is. Raises `SourceError`."""
 
     def _changed(self, old: S | None, new: S | None) -> None:
         if new is None or not self._is_ours(new):
             return
         if old is None or not self._is_ours(old) or _triggers(old) != _triggers(new):
-            self._workers.enqueue(new.key, sweep=not self._context.started and _is_ready(new))
+            if self._context.started or not _is_ready(new):
+                self._workers.enqueue(new.key)
+            else:
+                self._workers.enqueue_periodic(new.key)
 
-    def _governance_changed(self, namespace: str) -> None:
+    def _projects_changed(self, namespace: str) -> None:
         for key in self._store.lookup(_BY_NAMESPACE, namespace):
             self._workers.enqueue(key)
 
@@ -90,14 +94,14 @@ class SourceReconciler(abc.ABC, Generic[S]):
                 else Requeue.after(interval)
             )
         if fetched and await self._write(source, outcome.succeeded(source, fetched)):
-            self._announce(source, fetched)
+            self._emit_event(source, fetched)
         return Requeue.after(interval)
 
     def _retry(self, source: S, last_delay: float, interval: float) -> Requeue:
-        """Backs off, but never looks less often than at a source that works."""
+        """Backs off, but never for longer than the interval."""
         settings = self._context.settings
-        delay = min(last_delay * 2 or settings.min_retry_delay, settings.max_retry_delay, interval)
-        self._retry_delays[source.key] = delay
+        backoff = Backoff(settings.min_retry_delay, min(settings.max_retry_delay, interval))
+        delay = self._retry_delays[source.key] = backoff.after(last_delay)
         return Requeue.after(delay)
 
     async def _write(self, source: S, status: SourceStatus) -> bool:
@@ -107,7 +111,7 @@ class SourceReconciler(abc.ABC, Generic[S]):
             await write_status(self._context.kube, self._store, source, status)
         return True
 
-    def _announce(self, before: S, fetched: outcome.Fetched) -> None:
+    def _emit_event(self, before: S, fetched: outcome.Fetched) -> None:
         old, new = before.status.artifact, fetched.artifact
         if old is None or (old.revision, old.digest) != (new.revision, new.digest):
             reason = fetched.event_reason

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 import itertools
 import signal
 
@@ -14,9 +15,9 @@ from helmrunner.api.sources.helmrepository import HelmRepository
 from helmrunner.controller.manager import Manager
 from helmrunner.controller.releases.inputs.config_watch import ConfigWatch
 from helmrunner.controller.releases.live_objects import watch as live_objects_watch
+from helmrunner.controller.releases.live_objects.tracker import Policy, Tracker
 from helmrunner.controller.runtime import kopf_watches, probe_state, watches
 from helmrunner.controller.settings import Settings
-from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import client, watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
@@ -59,12 +60,13 @@ class Scene:
     async def set_up(self, context):
         self.context, self.store = context, context.store(HelmRepository)
         context.store(HelmRelease)
-        ConfigWatch(context, lambda key: self.referrers.add(key.name))
-        self.objects = live_objects_watch.ObjectWatch(lambda key: self.owners.add(key.name))
-        context.exit_stack.push_async_callback(self.objects.close)
+        ConfigWatch(context, lambda key: self.referrers.add(key.name)).subscribe()
+        self.trackers, policy = {}, Policy(on_status=True)
         for id_, version in self.versions.items():
-            key, cluster = Key(id_.namespace, id_.name), Cluster(context.kube)
-            self.objects.follow(key, cluster, {id_: CONFIG_MAP}, {id_: version})
+            tracker = Tracker(context.watches, policy, functools.partial(self.owners.add, id_.name))
+            tracker.watch(context.kube.config, {id_: CONFIG_MAP})
+            tracker.mark_seen({id_: version})
+            self.trackers[Key(id_.namespace, id_.name)] = tracker
         self.workers = context.workers("Test", lambda _: asyncio.Event().wait(), concurrency=1)
 
     async def change(self):
@@ -80,7 +82,7 @@ class Scene:
         def noticed():
             assert self.store.get(edited).spec.suspend and not self.store.get(deleted)
             assert self.referrers >= {edited.name, deleted.name}
-            unheard.difference_update([key for key in unheard if self.objects.take_news(key)])
+            unheard.difference_update([key for key in unheard if self.trackers[key].take_changes()])
             assert not unheard and self.owners >= {edited.name, deleted.name}
 
         return noticed
@@ -144,11 +146,11 @@ async def test_every_watch_catches_up_and_the_probes_tell_the_truth(
             # The API server is away, or refuses everyone as it does while it starts.
             for status in (DROP, 403):
                 fault, noticed = await begin("", status)
-                await eventually(lambda: not_ready() and scene.objects.is_blind(someone), 20)
+                await eventually(lambda: not_ready() and scene.trackers[someone].is_blind, 20)
                 assert not_live() is None
                 fault.end()
                 await eventually(noticed, 20)
-                await eventually(lambda: not scene.objects.is_blind(someone), 20)
+                await eventually(lambda: not scene.trackers[someone].is_blind, 20)
 
             # Only a new listing can tell what happened, since no watch gets through.
             for status in (EXPIRY, 410):

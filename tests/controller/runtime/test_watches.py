@@ -10,7 +10,9 @@ from helmrunner.api.sources.helmrepository import HelmRepository
 from helmrunner.controller.runtime import kopf_watches
 from helmrunner.controller.runtime.store import Store
 from helmrunner.controller.runtime.watches import Watcher
+from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.credentials import TokenFile
+from tests.support import faulty_proxy
 from tests.support.waiting import eventually
 
 
@@ -62,6 +64,42 @@ async def test_watches_need_few_rights_follow_a_rotated_token_and_write_nothing(
         await eventually(lambda: names(store) == {"untouched", "added"}, 20)
     assert await kube.get(HELM_REPOSITORY, namespace, "untouched") == untouched
     assert [r.getMessage() for r in caplog.records if r.levelname in ("WARNING", "ERROR")] == []
+
+
+async def test_a_primed_store_is_not_listed_again(kube, namespace, create_repository, monkeypatch):
+    for name in ("kept", "deleted"):
+        await create_repository(name)
+    store, observed, resyncs = Store(HelmRepository, kube, namespace=namespace), [], []
+    await store.prime()
+    await kube.delete(HELM_REPOSITORY, namespace, "deleted")
+    await create_repository("added")
+
+    def observe(raw):
+        observed.append(raw["metadata"]["name"])
+        Store.observe(store, raw)
+
+    async def resync():
+        resyncs.append(store)
+
+    monkeypatch.setattr(store, "observe", observe)
+    monkeypatch.setattr(store, "resync", resync)
+    async with watching(kube.config, store):
+        await eventually(lambda: names(store) == {"kept", "added"}, 20)
+    assert (observed, resyncs) == (["added"], [])
+
+
+async def test_a_primed_version_that_has_expired_leads_to_a_list(
+    kube, namespace, create_repository, tmp_path
+):
+    await create_repository("deleted")
+    store = Store(HelmRepository, kube, namespace=namespace)
+    await store.prime()
+    await kube.delete(HELM_REPOSITORY, namespace, "deleted")
+    await create_repository("added")
+    async with faulty_proxy.serve(kube, tmp_path) as proxy:
+        proxy.fail(f"resourceVersion={store.primed_version}", faulty_proxy.EXPIRY)
+        async with watching(ClusterConfig.load(proxy.kubeconfig), store) as watcher:
+            await eventually(lambda: names(store) == {"added"} and not watcher.unwatched(), 20)
 
 
 async def test_watches_come_back_after_kopf_has_ended(

@@ -1,6 +1,5 @@
-"""One look at a release's objects, and the corrections that follow from it."""
+"""Compares a release's objects with the cluster once, and corrects those that differ."""
 
-import contextlib
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -9,11 +8,11 @@ from helmrunner.api.resources import Resource
 from helmrunner.compare import correction
 from helmrunner.compare.comparer import Comparer, ComparisonCache
 from helmrunner.compare.comparison import Comparison, ComparisonState, FieldChange
-from helmrunner.controller.releases.drift import report as drift_report_module
-from helmrunner.controller.releases.drift.report import DriftReport
+from helmrunner.controller.releases.drift.report import DriftReport, places
 from helmrunner.formats import durations
 from helmrunner.helm.objects import Located
 from helmrunner.kube import errors
+from helmrunner.kube.retry import retry_on_conflict
 from helmrunner.release.drift.backoff import DriftBackoff, FieldBackoff
 
 _ATTEMPTS = 3
@@ -25,23 +24,23 @@ class DriftCheck:
         self,
         comparer: Comparer,
         report: DriftReport,
-        *,
-        memory: ComparisonCache,
         backoff: DriftBackoff,
         override_managers: Collection[str],
     ) -> None:
         self._comparer = comparer
         self._report = report
-        self._memory = memory
         self._backoff = backoff
         self._override_managers = override_managers
         self.failed = False
         """Whether something went wrong that is worth trying again before the interval."""
-        self.pauses: list[FieldBackoff] = []
+        self.paused: list[FieldBackoff] = []
+        """The fields that were left uncorrected, because someone keeps changing them."""
 
-    async def run(self, objects: Sequence[Located], *, correct: bool) -> None:
-        compared = await self._comparer.compare_all(objects, memory=self._memory)
-        # One at a time and in Helm's order, so that a namespace comes before what is in it.
+    async def run(
+        self, objects: Sequence[Located], cache: ComparisonCache, *, correct: bool
+    ) -> None:
+        compared = await self._comparer.compare_all(objects, memory=cache)
+        # Corrections run one by one in Helm's order, so a namespace precedes what is in it.
         for located, found in zip(objects, compared, strict=True):
             if located.resource and self._is_overridden(found):
                 found = await self._override(located, located.resource)
@@ -86,15 +85,18 @@ class DriftCheck:
         return replace(after, changes=tuple(changes))
 
     async def _correct(self, located: Located, resource: Resource, found: Comparison) -> Comparison:
-        """Returns how the object stands afterwards."""
-        try:
-            for _ in range(_ATTEMPTS - 1):
-                if found.predicted is None:
-                    found = await self._comparer.compare(located)
-                with contextlib.suppress(errors.Conflict):
-                    return await self._write(located, resource, found)
+        """Returns the comparison as it is after the correction."""
+        is_fresh = found.predicted is not None  # A cached comparison lacks what a write needs.
+
+        async def attempt() -> Comparison:
+            nonlocal found, is_fresh
+            if not is_fresh:
                 found = await self._comparer.compare(located)
+            is_fresh = False
             return await self._write(located, resource, found)
+
+        try:
+            return await retry_on_conflict(attempt, attempts=_ATTEMPTS)
         except errors.KubeError as error:
             self.failed = True
             cause = await self._comparer.explain(error, found)
@@ -109,14 +111,12 @@ class DriftCheck:
         paused = {c: p for c in changes if (p := self._backoff.paused((found.id, c.path), now))}
         if due := [change for change in changes if change not in paused]:
             if found.state is ComparisonState.MISSING:
-                # Unlike an apply, this cannot take an object that someone has made meanwhile.
+                # Unlike an apply, a create cannot take over an object that has appeared meanwhile.
                 written = await kube.create(resource, self._comparer.new_object(located))
                 self._report.corrected.append(f"{found.id} created")
             else:
                 written = await correction.correct(kube, resource, found, due)
-                self._report.corrected.append(
-                    f"{found.id} restored at {drift_report_module.places(due)}"
-                )
+                self._report.corrected.append(f"{found.id} restored at {places(due)}")
             for change in due:
                 self._backoff.corrected((found.id, change.path), now)
             found = Comparison(
@@ -125,16 +125,16 @@ class DriftCheck:
                 changes=tuple(paused),
                 resource_version=written["metadata"].get("resourceVersion", ""),
             )
-        for change, paused_field in paused.items():
-            self.pauses.append(paused_field)
-            self._report.uncorrected.append(f"{found.id}: {_backing_off(change, paused_field)}")
+        for change, backoff in paused.items():
+            self.paused.append(backoff)
+            self._report.uncorrected.append(f"{found.id}: {_backing_off(change, backoff)}")
         return found
 
 
-def _backing_off(change: FieldChange, paused_field: FieldBackoff) -> str:
+def _backing_off(change: FieldChange, backoff: FieldBackoff) -> str:
     who = " and ".join(change.managers) or "something"
-    deed = f"changing {change.pointer}" if change.path else "deleting it"
+    action = f"changing {change.pointer}" if change.path else "deleting it"
     return (
-        f"{who} keeps {deed}; backing off for {durations.format(paused_field.pause)}. "
+        f"{who} keeps {action}; backing off for {durations.format(backoff.pause)}. "
         "If that is intended, add a rule to spec.driftDetection.ignore"
     )

@@ -1,4 +1,4 @@
-"""Noticing, reporting and correcting drift."""
+"""Checks releases for drift, and enqueues a release when one of its objects is edited."""
 
 import asyncio
 import time
@@ -10,13 +10,14 @@ from helmrunner.api.resources import Key
 from helmrunner.api.status import Snapshot
 from helmrunner.compare.comparer import Comparer, ComparisonCache
 from helmrunner.compare.comparison import ComparisonState
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import events
 from helmrunner.controller.releases.drift.check import DriftCheck
 from helmrunner.controller.releases.drift.report import DRIFTED, DriftReport
 from helmrunner.controller.releases.inputs.values import ValuesLoader
-from helmrunner.controller.releases.live_objects.watch import ObjectWatch
+from helmrunner.controller.releases.live_objects.tracker import Policy, Tracker
 from helmrunner.formats import yaml
 from helmrunner.helm import objects
 from helmrunner.helm.cluster import Cluster
@@ -30,34 +31,32 @@ from helmrunner.release.drift.ignore import InvalidRule
 from helmrunner.release.record import Record
 
 _REQUESTS_PER_CLUSTER = 16
-_WAKE_SPACING = 0.5
-"""An ignored field may change all the time, and each change would start a pass."""
-_FIRST_RETRY, _LONGEST_RETRY = 0.25, 300.0
-"""An edit sets off a short burst of status writes, to which a correction can lose every try."""
+_TRACKING = Policy(spacing=0.5, backoff=Backoff(0.25, 300.0))
+"""The spacing limits the reconciles that an ignored field causes by changing all the time. The
+first retry is early, because a correction can lose to the status writes that follow an edit."""
 
 
 @dataclass
-class _Tracked:
+class _DriftState:
+    """What is kept of one release between its checks."""
+
+    tracker: Tracker
     revision: tuple[int, int]
-    """Helm's version and the object's generation. Either one changing ends all backoff."""
-    memory: ComparisonCache = field(default_factory=dict)
+    """The Helm revision and the generation. A change of either resets `backoff`."""
+    cache: ComparisonCache = field(default_factory=dict)
     backoff: DriftBackoff = field(default_factory=DriftBackoff)
-    retry_delay: float = _FIRST_RETRY
-    woken_at: float = -_WAKE_SPACING
-    timer: asyncio.TimerHandle | None = None
 
 
 class DriftDetector:
     def __init__(
-        self, context: Context, wake: Callable[[Key], None], values: ValuesLoader | None = None
+        self, context: Context, enqueue: Callable[[Key], None], values: ValuesLoader
     ) -> None:
-        self._values = values
         self._context = context
-        self._wake = wake
-        self._watch = ObjectWatch(self._changed)
-        self._tracked: dict[Key, _Tracked] = {}
+        self._enqueue = enqueue
+        self._values = values
+        self._states: dict[Key, _DriftState] = {}
         self._requests: dict[str, asyncio.Semaphore] = {}
-        context.exit_stack.push_async_callback(self._close)
+        """The limit is per cluster, so that one that does not answer delays no other."""
 
     async def correct(
         self, release: HelmRelease, cluster: Cluster, storage: Storage, snapshot: Snapshot
@@ -80,52 +79,35 @@ class DriftDetector:
             self.forget(release.key)
             drifted = conditions.find(release.status.conditions, DRIFTED)
             return transitions.without(release, DRIFTED) if drifted else release
-        self._quieten(release.key)
-        revision = snapshot.version, release.metadata.generation
-        tracked = self._tracked.setdefault(release.key, _Tracked(revision))
-        if tracked.revision != revision:
-            tracked.revision, tracked.backoff = revision, DriftBackoff()
+        state = self._state(release, snapshot)
+        state.tracker.pause()  # The check's own corrections must not enqueue the release.
         try:
             with instruments.phase("drift"):
-                return await self._check(release, cluster, storage, snapshot, tracked)
+                report = await self._check(release, cluster, storage, snapshot, state)
         except (errors.KubeError, StorageError, InvalidRule, yaml.YAMLError) as error:
             cause = await asyncio.to_thread(self._masker(release).message, str(error))
+            report = DriftReport(_name(snapshot), error=cause)
             if isinstance(error, errors.KubeError):
-                self._retry(release.key, tracked)
-            return self._publish(release, DriftReport(_name(snapshot), error=cause), snapshot)
-
-    def _publish(
-        self, release: HelmRelease, report: DriftReport, snapshot: Snapshot
-    ) -> HelmRelease:
-        status, reason, message = report.condition()
-        # The condition records what has been reported, so a restart repeats no event.
-        old = conditions.find(release.status.conditions, DRIFTED)
-        changed = old is None or old.message != message[: conditions.MAX_MESSAGE_LENGTH]
-        for event in report.events(changed=changed):
-            self._context.events.record(
-                release,
-                event.reason,
-                event.message,
-                warning=event.warning,
-                annotations=events.annotations(snapshot),
-            )
-        return transitions.marked(release, DRIFTED, status, reason, message)
-
-    def _masker(self, release: HelmRelease, *records: Record) -> Masker:
-        values = self._values.known(release) if self._values else None
-        return Masker.of(release, values, records=records)
-
-    def _quieten(self, key: Key) -> None:
-        """No waking until the check that is beginning has ended."""
-        self._watch.disarm(key)
-        if (tracked := self._tracked.get(key)) and tracked.timer:
-            tracked.timer.cancel()
-            tracked.timer = None
+                _retry_if(state.tracker, failed=True)
+        return self._publish(release, report, snapshot)
 
     def forget(self, key: Key) -> None:
-        self._quieten(key)
-        self._watch.forget(key)
-        self._tracked.pop(key, None)
+        if state := self._states.pop(key, None):
+            state.tracker.close()
+
+    def _state(self, release: HelmRelease, snapshot: Snapshot) -> _DriftState:
+        key, revision = release.key, (snapshot.version, release.metadata.generation)
+        if (state := self._states.get(key)) is None:
+            tracker = Tracker(self._context.watches, _TRACKING, lambda: self._check_again(key))
+            state = self._states[key] = _DriftState(tracker, revision)
+        elif state.revision != revision:
+            state.revision, state.backoff = revision, DriftBackoff()
+        return state
+
+    def _check_again(self, key: Key) -> None:
+        # A reconcile can end before its drift check, and more edits would only repeat that.
+        self._states[key].tracker.pause()
+        self._enqueue(key)
 
     async def _check(
         self,
@@ -133,12 +115,11 @@ class DriftDetector:
         cluster: Cluster,
         storage: Storage,
         snapshot: Snapshot,
-        tracked: _Tracked,
-    ) -> HelmRelease:
+        state: _DriftState,
+    ) -> DriftReport:
         record = await storage.get(snapshot.version)
         if record is None:
             raise StorageError("its record is gone")
-        # Per cluster, so that one that does not answer holds up no other.
         requests = self._requests.setdefault(
             cluster.kube.config.server, asyncio.Semaphore(_REQUESTS_PER_CLUSTER)
         )
@@ -150,63 +131,50 @@ class DriftDetector:
             requests=requests,
         )
         located = await objects.of_record(cluster, record)
-        report = DriftReport(_name(snapshot))
+        report, tracker = DriftReport(_name(snapshot)), state.tracker
         check = DriftCheck(
-            comparer,
-            report,
-            memory=tracked.memory,
-            backoff=tracked.backoff,
-            override_managers=self._context.settings.override_managers,
+            comparer, report, state.backoff, self._context.settings.override_managers
         )
-        self._watch.begin(release.key, cluster, located)
+        tracker.watch(cluster.kube.config, {o.id: o.resource for o in located if o.resource})
+        tracker.take_changes()  # The check reads every object, changed or not.
         correcting = release.spec.drift_detection.mode == "enabled"
-        await check.run(located, correct=correcting)
+        await check.run(located, state.cache, correct=correcting)
         instruments.drift_checked(
             detected=len(report.detected),
             corrected=len(report.corrected),
             uncorrected=sum(found.differs for found in report.final) if correcting else 0,
         )
-
         seen = {
             found.id: found.resource_version
             for found in report.final
             if found.resource_version or found.state is not ComparisonState.EXCLUDED
         }
-        self._watch.arm(release.key, seen)
-        for paused_field in check.pauses:
-            self._wake_at(release.key, paused_field.resumes_at)
-        if check.failed:
-            self._retry(release.key, tracked)
-        else:
-            tracked.retry_delay = _FIRST_RETRY
-        return self._publish(release, report, snapshot)
+        tracker.mark_seen(seen)
+        for paused in check.paused:
+            tracker.enqueue_after(paused.resumes_at - time.monotonic())
+        _retry_if(tracker, failed=check.failed)
+        return report
 
-    def _changed(self, key: Key) -> None:
-        if tracked := self._tracked.get(key):
-            self._wake_at(key, tracked.woken_at + _WAKE_SPACING)
+    def _publish(
+        self, release: HelmRelease, report: DriftReport, snapshot: Snapshot
+    ) -> HelmRelease:
+        status, reason, message = report.condition()
+        # The condition records what has been reported, so a restart repeats no event.
+        old = conditions.find(release.status.conditions, DRIFTED)
+        changed = old is None or old.message != message[: conditions.MAX_MESSAGE_LENGTH]
+        record, about = self._context.events.record, events.annotations(snapshot)
+        for event in report.events(changed=changed):
+            record(release, event.reason, event.message, warning=event.warning, annotations=about)
+        return transitions.marked(release, DRIFTED, status, reason, message)
 
-    def _retry(self, key: Key, tracked: _Tracked) -> None:
-        self._wake_at(key, time.monotonic() + tracked.retry_delay)
-        tracked.retry_delay = min(tracked.retry_delay * 2, _LONGEST_RETRY)
+    def _masker(self, release: HelmRelease, *records: Record) -> Masker:
+        return Masker.of(release, self._values.known(release), records=records)
 
-    def _wake_at(self, key: Key, when: float) -> None:
-        """The earliest time wins."""
-        tracked, loop = self._tracked.get(key), asyncio.get_running_loop()
-        deadline = loop.time() + max(0.0, when - time.monotonic())
-        if tracked is None or (tracked.timer and tracked.timer.when() <= deadline):
-            return
-        if tracked.timer:
-            tracked.timer.cancel()
-        tracked.timer = loop.call_at(deadline, self._ring, key, tracked)
 
-    def _ring(self, key: Key, tracked: _Tracked) -> None:
-        tracked.timer, tracked.woken_at = None, time.monotonic()
-        self._wake(key)
-
-    async def _close(self) -> None:
-        for key in list(self._tracked):
-            self.forget(key)
-        await self._watch.close()
+def _retry_if(tracker: Tracker, *, failed: bool) -> None:
+    tracker.note_result(failed=failed)
+    if failed:
+        tracker.enqueue_after(tracker.retry_delay)
 
 
 def _name(snapshot: Snapshot) -> str:

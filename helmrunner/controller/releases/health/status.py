@@ -1,6 +1,6 @@
-"""Putting an assessment into a HelmRelease's status, beside what its passes write."""
+"""Words a health check as conditions, and writes a HelmRelease's status."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -10,17 +10,17 @@ from helmrunner.compare.sync_and_health import SyncAndHealth
 from helmrunner.controller.context import Context
 from helmrunner.controller.runtime import status
 from helmrunner.kube.client import FIELD_MANAGER
-from helmrunner.release import projects
+from helmrunner.release import conditions, projects
 from helmrunner.release.health.conditions import ConditionValue
 from helmrunner.release.health.levels import HealthStatus, SyncStatus
 
-_NAMED_IN_MESSAGE = 5
+_MOST_WARNINGS = 5
 _UNREADABLE = "AssessmentFailed"
 
 
 @dataclass(frozen=True, slots=True)
 class HealthSummary:
-    """It is worded the same for the same state, so that a restart writes nothing."""
+    """Both conditions. The same state gives the same words, so that a restart writes nothing."""
 
     synced: ConditionValue
     healthy: ConditionValue
@@ -33,9 +33,9 @@ class HealthSummary:
             return cls(unknown, unknown)
         synced = _synced(found, revision)
         if found.warnings:
-            message = f"{synced.message} (warning: {_listing(found.warnings)})"
+            message = f"{synced.message} (warning: {conditions.listing(found.warnings)})"
             synced = synced._replace(message=message)
-        return cls(synced, _healthy(found, revision), found.warnings[:_NAMED_IN_MESSAGE])
+        return cls(synced, _healthy(found, revision), found.warnings[:_MOST_WARNINGS])
 
     @classmethod
     def uninstalled(cls, revision: int) -> "HealthSummary":
@@ -52,10 +52,10 @@ async def write(
     """Writes the status that `change` makes of the object's newest state, if it differs."""
 
     def patch(current: HelmRelease) -> Object:
-        wanted = change(current).status
-        if wanted == current.status:
+        desired = change(current).status
+        if desired == current.status:
             return {}
-        difference = status.merge_patch(current.status.dump(), wanted.dump())
+        difference = status.merge_patch(current.status.dump(), desired.dump())
         return {"status": difference} if difference else {}
 
     store = context.store(HelmRelease)
@@ -71,9 +71,9 @@ def _synced(found: SyncAndHealth, revision: int) -> ConditionValue:
     if found.sync is SyncStatus.UNKNOWN:
         denied = any(each.denied for each in found.objects)
         return ConditionValue(
-            "Unknown", projects.VIOLATION if denied else _UNREADABLE, _listing(named)
+            "Unknown", projects.VIOLATION if denied else _UNREADABLE, conditions.listing(named)
         )
-    return ConditionValue("False", found.sync.value, _listing(named))
+    return ConditionValue("False", found.sync.value, conditions.listing(named))
 
 
 def _healthy(found: SyncAndHealth, revision: int) -> ConditionValue:
@@ -82,7 +82,9 @@ def _healthy(found: SyncAndHealth, revision: int) -> ConditionValue:
         return ConditionValue(
             "True", health.value, f"The objects of revision {revision} are healthy"
         )
-    message = _listing([_ailment(each) for each in found.objects if each.health is health])
+    message = conditions.listing(
+        [_describe(each) for each in found.objects if each.health is health]
+    )
     match health:
         case HealthStatus.SUSPENDED:
             return ConditionValue("True", health.value, message)
@@ -91,13 +93,8 @@ def _healthy(found: SyncAndHealth, revision: int) -> ConditionValue:
     return ConditionValue("False", health.value, message)
 
 
-def _ailment(found: ObjectSyncAndHealth) -> str:
+def _describe(found: ObjectSyncAndHealth) -> str:
     if found.health in (HealthStatus.DEGRADED, HealthStatus.UNKNOWN):
         return f"{found.id}: {found.health_message}"
-    # The details of a rollout would change our status at each of its steps.
+    # A rollout's details are left out, because each of its steps would cause a status write.
     return f"{found.id} is {found.health.lower()}"
-
-
-def _listing(items: Sequence[str]) -> str:
-    more = len(items) - _NAMED_IN_MESSAGE
-    return "; ".join(items[:_NAMED_IN_MESSAGE]) + (f"; and {more} more" if more > 0 else "")

@@ -1,4 +1,4 @@
-"""From a HelmRelease's source to the chart that it is to run."""
+"""Resolves a HelmRelease's source to a chart version, and opens that chart."""
 
 import asyncio
 import contextlib
@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import Key
+from helmrunner.api.resources import Key, ObjectRef
 from helmrunner.api.sources import (
     SOURCE_KINDS,
     Bucket,
@@ -19,6 +20,7 @@ from helmrunner.api.sources import (
     OCIRepository,
     Source,
 )
+from helmrunner.concurrency.lru import LRU
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.folders.cache import FolderCache
@@ -27,17 +29,16 @@ from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.preview import next_source
 from helmrunner.release import annotations, history
 from helmrunner.release.chart import from_folder, references
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart import source as chart_source
 from helmrunner.release.chart.version import RevisionMismatch
 from helmrunner.release.requests import DesiredChange
 from helmrunner.sources import revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
-from helmrunner.sources.manifests import content as manifests_content
-from helmrunner.sources.manifests.content import FolderContent
+from helmrunner.sources.manifests.content import FolderContent, as_chart
 
-_REMEMBERED_CHARTS = 512
-_PATIENCE_SECONDS = 2.0
+_CACHED_CHARTS = 512
+_FETCH_WAIT_SECONDS = 2.0
 _BY_SOURCE = "source"
 
 
@@ -53,7 +54,7 @@ class ChartVersion:
     content: FolderContent | None = None
     """Set when the chart stands for a folder of manifests."""
     pinned: bool = False
-    """Built from a commit that a sync chose, whose version need not differ from any other's."""
+    """Whether a sync chose the commit. Its chart can have the same version as another's."""
 
 
 class Charts:
@@ -62,26 +63,26 @@ class Charts:
         context: Context,
         artifacts: Artifacts,
         folders: FolderCache,
-        wake: Callable[[Key], None],
+        enqueue: Callable[[Key], None],
     ) -> None:
         self._context = context
         self._gates = context.settings.feature_gates
         self._artifacts = artifacts
         self._folders = folders
-        self._wake = wake
-        self._awaited: dict[tuple[str, Key], asyncio.Event] = {}
+        self._enqueue = enqueue
+        self._awaited: dict[ObjectRef, asyncio.Event] = {}
         self._pinned: dict[Key, tuple[object, Source]] = {}
-        self._read: dict[str, Chart] = {}
+        self._metadata: LRU[Chart] = LRU(_CACHED_CHARTS)
+        """The charts that have been read, by digest. Their paths are no longer valid."""
         self._releases = context.store(HelmRelease)
-        self._releases.index(
-            _BY_SOURCE, lambda release: [chart_source_module.reference_of(release)]
-        )
-        context.store(Bucket).subscribe(self._source_changed)
-        context.store(GitRepository).subscribe(self._source_changed)
-        context.store(HelmChart).subscribe(self._source_changed)
-        context.store(OCIRepository).subscribe(self._source_changed)
+
+    def subscribe(self) -> None:
+        self._releases.index(_BY_SOURCE, lambda release: [chart_source.reference_of(release)])
+        models: list[type[Source]] = [Bucket, GitRepository, HelmChart, OCIRepository]
         if self._gates.external_artifact:
-            context.store(ExternalArtifact).subscribe(self._source_changed)
+            models.append(ExternalArtifact)
+        for model in models:
+            self._context.store(model).subscribe(self._source_changed)
 
     def check_reference(self, release: HelmRelease) -> None:
         restricted = self._context.settings.no_cross_namespace_refs
@@ -91,7 +92,7 @@ class Charts:
     async def resolve(self, release: HelmRelease, revision: str = "") -> ChartVersion:
         """`revision` takes the place of the version, tag or commit that the spec selects."""
         self.check_reference(release)
-        source = await self._usable_source(*chart_source_module.reference_of(release))
+        source = await self._usable_source(chart_source.reference_of(release))
         if revision:
             source = await self._at_revision(release, source, revision)
         return await self._version(release, source, revision)
@@ -102,17 +103,20 @@ class Charts:
             await self._refresh_index(release)
             found = await next_source.find(self._artifacts, StoreLookup(self._context), release)
         except SourceError as error:
-            raise Blocked("ArtifactFailed", str(error)) from None
+            raise Blocked(reasons.ARTIFACT_FAILED, str(error)) from None
         return await self._version(release, found.source, ""), found.contents
 
     async def why_not_as_previewed(self, change: DesiredChange, name: str) -> str:
-        """Checks the files if `name` covers only their origin, as Flux may keep an older build."""
+        """Why the HelmChart's files differ from those that the diff `name` showed, if they do.
+
+        A diff may have read the origin, while Flux keeps an older build of the same version.
+        """
         by_origin = replace(change, contents=change.contents[1:])
         if not by_origin.contents or name != by_origin.id:
             return ""
-        source = await self._usable_source(*chart_source_module.reference_of(change.release))
+        source = await self._usable_source(chart_source.reference_of(change.release))
         try:
-            fetched = chart_source_module.artifact_of(source).digest == change.contents[0]
+            fetched = chart_source.artifact_of(source).digest == change.contents[0]
             if fetched and await next_source.matches_origin(self._artifacts, source):
                 return ""
             why = "has other files than the diff showed, which were the origin's"
@@ -128,24 +132,22 @@ class Charts:
             content = await self._folders.content(source, folder)
             name = from_folder.NAME
             return ChartVersion(source, name, content.version, content.revision, "", content)
-        oci_digest = chart_source_module.oci_digest_of(source)
-        pinned = chart_source_module.is_pinned(source, revision)
+        oci_digest = chart_source.oci_digest_of(source)
+        pinned = chart_source.is_pinned(source, revision)
         running = history.latest(release.status.history)
-        if running and chart_source_module.is_running(release, source):
-            # So a settled release needs no download, even with its origin down.
+        if running and chart_source.is_running(release, source):
+            # The history names the chart, so this needs no download and no working origin.
             name, version = running.chart_name, running.chart_version
             return ChartVersion(
                 source, name, version, running.app_version, oci_digest, None, pinned
             )
-        chart = self._read.get(chart_source_module.artifact_of(source).digest)
+        chart = self._metadata.get(chart_source.artifact_of(source).digest)
         if chart is None:
             async with self._open(source) as chart:
                 pass
         track = not self._gates.disable_chart_digest_tracking
         try:
-            version = chart_source_module.released_version(
-                source, chart.version, track_digest=track
-            )
+            version = chart_source.released_version(source, chart.version, track_digest=track)
         except RevisionMismatch as error:
             raise Blocked("ChartMutateError", str(error)) from None
         return ChartVersion(
@@ -153,113 +155,110 @@ class Charts:
         )
 
     @contextlib.asynccontextmanager
-    async def open(self, wanted: ChartVersion, release: HelmRelease) -> AsyncIterator[Chart]:
-        if wanted.content:
-            async with manifests_content.as_chart(wanted.content, release) as chart:
+    async def open(self, desired: ChartVersion, release: HelmRelease) -> AsyncIterator[Chart]:
+        if desired.content:
+            async with as_chart(desired.content, release) as chart:
                 yield chart
             return
-        async with self._open(wanted.source) as chart:
-            if chart.version == wanted.version:
+        async with self._open(desired.source) as chart:
+            if chart.version == desired.version:
                 yield chart
                 return
-            # No flag of Helm's overrides a chart's version.
+            # The chart is copied, because no flag of Helm's overrides a chart's version.
             with tempfile.TemporaryDirectory(prefix="helmrunner-chart-") as directory:
                 copy = Path(directory, "chart.tgz")
-                yield await asyncio.to_thread(chart.with_version, wanted.version, copy)
+                yield await asyncio.to_thread(chart.with_version, desired.version, copy)
 
     @contextlib.asynccontextmanager
     async def _open(self, source: Source) -> AsyncIterator[Chart]:
-        digest = chart_source_module.artifact_of(source).digest
+        digest = chart_source.artifact_of(source).digest
         async with contextlib.AsyncExitStack() as stack:
             try:
                 path = await stack.enter_async_context(self._artifacts.open(source))
-                path = stack.enter_context(_held_open(path))
-                chart = self._read.pop(digest, None) or await asyncio.to_thread(Chart.read, path)
+                path = stack.enter_context(_kept_open(path))
+                chart = self._metadata.get(digest) or await asyncio.to_thread(Chart.read, path)
             except (SourceError, ChartError) as error:
-                raise Blocked("ArtifactFailed", f"Could not load chart: {error}") from error
-            self._read[digest] = chart
-            if len(self._read) > _REMEMBERED_CHARTS:
-                del self._read[next(iter(self._read))]
+                raise Blocked(reasons.ARTIFACT_FAILED, f"Could not load chart: {error}") from error
+            self._metadata.put(digest, chart)
             yield replace(chart, path=path)
 
     async def _at_revision(self, release: HelmRelease, source: Source, revision: str) -> Source:
-        """Fetched once, so that a held branch does not move on."""
-        wanted = revision, source.metadata.uid, source.metadata.generation
+        """The source at `revision`. It is fetched once, so that a held branch does not advance."""
+        desired = revision, source.metadata.uid, source.metadata.generation
         known, pinned = self._pinned.get(release.key, (None, source))
-        if known != wanted:
+        if known != desired:
             lookup = StoreLookup(self._context)
             try:
                 await self._refresh_index(release)
                 pinned = await revisions.source_at(self._artifacts, lookup, release, revision)
             except SourceError as error:
                 raise Blocked(
-                    "ArtifactFailed", f"cannot get revision {revision}: {error}"
+                    reasons.ARTIFACT_FAILED, f"cannot get revision {revision}: {error}"
                 ) from None
-            self._pinned[release.key] = wanted, pinned
+            self._pinned[release.key] = desired, pinned
         return pinned
 
     async def _refresh_index(self, release: HelmRelease) -> None:
-        """The index that was last downloaded may be older than the one that a preview saw."""
+        """Downloads the repository's index again, because a preview may have seen a newer one."""
         source = await revisions.source_of(StoreLookup(self._context), release)
         origin = await self._artifacts.source_of(source) if isinstance(source, HelmChart) else None
         if isinstance(origin, HelmRepository) and origin.spec.type != "oci":
-            with contextlib.suppress(SourceError):  # The older one may do.
+            with contextlib.suppress(SourceError):  # The older index may have the version.
                 await self._artifacts.repositories.fetch_index(origin)
 
     def unpin(self, key: Key) -> None:
         self._pinned.pop(key, None)
 
-    async def _usable_source(self, kind: str, key: Key) -> Source:
+    async def _usable_source(self, reference: ObjectRef) -> Source:
+        kind, key = reference
         store = self._context.store(SOURCE_KINDS[kind])
         source = await store.refresh(key) if self._gates.direct_source_fetch else store.get(key)
-        if source and chart_source_module.is_being_fetched(source):
-            await self._wait_a_moment((kind, key))
+        if source and chart_source.is_being_fetched(source):
+            await self._wait_for_fetch(reference)
             source = store.get(key)
         if source is None:
             message = f"could not get Source object: {kind} '{key}' not found"
-            raise Blocked("ArtifactFailed", message, until="event")
-        if why := chart_source_module.why_unusable(source):
+            raise Blocked(reasons.ARTIFACT_FAILED, message, until="event")
+        if why := chart_source.why_unusable(source):
             raise Blocked("SourceNotReady", f"{kind} '{key}' is not ready: {why}", until="event")
         return source
 
-    async def _wait_a_moment(self, reference: tuple[str, Key]) -> None:
-        """A cached chart is there within milliseconds, which is no cause for Ready=False."""
+    async def _wait_for_fetch(self, reference: ObjectRef) -> None:
+        """Waits briefly, so that a fetch that takes milliseconds causes no Ready=False."""
         fetched = self._awaited.setdefault(reference, asyncio.Event())
         try:
-            await asyncio.wait_for(fetched.wait(), _PATIENCE_SECONDS)
+            await asyncio.wait_for(fetched.wait(), _FETCH_WAIT_SECONDS)
         except TimeoutError:
             self._awaited.pop(reference, None)
 
     def _source_changed(self, old: Source | None, new: Source | None) -> None:
         source = new or old
-        if source is None or not self._context.started or _offer(old) == _offer(new):
+        if source is None or not self._context.started or _fingerprint(old) == _fingerprint(new):
             return
-        reference = (source.kind, source.key)
-        if new and chart_source_module.is_being_fetched(new):
+        reference = ObjectRef(source.kind, source.key)
+        if new and chart_source.is_being_fetched(new):
             return
         if fetched := self._awaited.pop(reference, None):
             fetched.set()
         for key in self._releases.lookup(_BY_SOURCE, reference):
-            self._wake(key)
+            self._enqueue(key)
 
 
 @contextlib.contextmanager
-def _held_open(path: Path) -> Iterator[Path]:
-    """A path that stays valid if the cache is wiped while the action waits for its turn."""
+def _kept_open(path: Path) -> Iterator[Path]:
+    """A path that stays valid if the cache is wiped while the action waits for a slot."""
     try:
         file = path.open("rb")
     except OSError as error:
         raise ChartError(f"cannot read the chart archive: {error.strerror}") from error
     with file:
-        held = Path("/proc/self").resolve() / "fd" / str(file.fileno())
-        yield held if held.exists() else path
+        by_descriptor = Path("/proc/self").resolve() / "fd" / str(file.fileno())
+        yield by_descriptor if by_descriptor.exists() else path
 
 
-def _offer(source: Source | None) -> object:
-    """What of a source matters to a release."""
+def _fingerprint(source: Source | None) -> object:
+    """The parts of a source whose change enqueues its releases."""
     if source is None:
         return None
     artifact = source.status.artifact
-    return chart_source_module.why_unusable(source) or (
-        artifact and (artifact.revision, artifact.digest)
-    )
+    return chart_source.why_unusable(source) or (artifact and (artifact.revision, artifact.digest))

@@ -1,4 +1,4 @@
-"""Holding a release back until its dependencies are ready, or its dependants have gone."""
+"""Blocks a release until its dependencies are ready, and a deletion until dependants are gone."""
 
 import asyncio
 import functools
@@ -20,22 +20,27 @@ _DELETION_GRACE_SECONDS = 3.0
 
 
 class Dependencies:
-    def __init__(self, context: Context, wake: Callable[[Key], None]) -> None:
+    def __init__(self, context: Context, enqueue: Callable[[Key], None]) -> None:
         self._kube = context.kube
         self._additive = context.settings.feature_gates.additive_cel_dependency_check
         self._store = context.store(HelmRelease)
-        self._store.index(_BY_DEPENDENCY, dependencies.keys_of)
-        self._store.subscribe(self._changed)
-        self._wake = wake
+        self._enqueue = enqueue
         self._waiting_for: dict[Key, set[Key]] = defaultdict(set)
 
+    def subscribe(self) -> None:
+        self._store.index(_BY_DEPENDENCY, dependencies.keys_of)
+        self._store.subscribe(self._changed)
+
     async def check(self, release: HelmRelease) -> Key | None:
-        """Returns a dependency that is ready, but has a change that must not be overtaken."""
+        """Raises `Blocked` while a dependency is not ready.
+
+        Returns one that is ready but has a pending change, which must be released first.
+        """
         await threads.run_for(release, lambda: _check_expressions(release))
         behind = None
         for reference in release.spec.depends_on:
             key = dependencies.key_of(release, reference)
-            # Before looking, so that no change falls between the look and the wait.
+            # The release is registered before the read, so that no change is missed.
             self._waiting_for[key].add(release.key)
             dependency = await self._find(key)
             why_unmet = functools.partial(
@@ -54,23 +59,24 @@ class Dependencies:
         return behind
 
     async def check_dependents(self, release: HelmRelease) -> None:
-        """Raises `Blocked` while one that is being deleted too has yet to be uninstalled."""
+        """Raises `Blocked` while a deleted dependant has yet to be uninstalled."""
         if any(not each.metadata.deletion_timestamp for each in self._dependants(release)):
-            # One command deletes objects one by one, and may not have come to them yet.
+            # kubectl deletes objects one by one, so the dependants may be deleted in a moment.
             deleted = datetime.fromisoformat(release.metadata.deletion_timestamp)
             age = (datetime.now(UTC) - deleted).total_seconds()
             await asyncio.sleep(min(max(_DELETION_GRACE_SECONDS - age, 0), _DELETION_GRACE_SECONDS))
-        going = sorted(each.key for each in self._dependants(release) if _is_uninstalling(each))
-        for key in going:
+        uninstalling = sorted(
+            each.key for each in self._dependants(release) if _is_uninstalling(each)
+        )
+        for key in uninstalling:
             self._waiting_for[key].add(release.key)
-        if going:
-            message = (
-                f"waiting for the uninstall of {', '.join(map(str, going))}, which depend(s) on it"
-            )
+        if uninstalling:
+            names = ", ".join(map(str, uninstalling))
+            message = f"waiting for the uninstall of {names}, which depend(s) on it"
             raise Blocked("DependantsRemain", message, until="event")
 
     def _dependants(self, release: HelmRelease) -> list[HelmRelease]:
-        """Without the members of a cycle, which would wait for each other."""
+        """The releases that depend on this one, except members of a cycle, which would deadlock."""
         keys = self._store.lookup(_BY_DEPENDENCY, release.key)
         keys -= dependencies.reachable_from(release.key, self._store.get) if keys else set()
         return [found for key in keys if (found := self._store.get(key))]
@@ -92,11 +98,11 @@ class Dependencies:
                 self._stop_waiting(old.key, key)
         changed = new or old
         for waiter in self._waiting_for.pop(changed.key, ()) if changed else ():
-            self._wake(waiter)
+            self._enqueue(waiter)
 
 
 def _check_expressions(release: HelmRelease) -> None:
-    """All of them first, so that a dependency that is not ready hides no later one's fault."""
+    """Compiles every `readyExpr` first, so that an unready dependency hides no invalid one."""
     for reference in release.spec.depends_on:
         try:
             if reference.ready_expr:

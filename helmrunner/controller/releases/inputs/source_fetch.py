@@ -1,4 +1,4 @@
-"""Having a release's sources fetched now, by whichever controller reconciles them."""
+"""Requests a fetch of a release's sources from their controller, and waits for it."""
 
 import asyncio
 import secrets
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import Key
+from helmrunner.api.resources import Key, ObjectRef
 from helmrunner.api.sources import (
     SOURCE_KINDS,
     ExternalArtifact,
@@ -15,17 +15,18 @@ from helmrunner.api.sources import (
     HelmRepository,
     Source,
 )
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.controller.context import Context
 from helmrunner.formats import durations
 from helmrunner.kube import errors
 from helmrunner.release import conditions, requests
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart import source as chart_source
 from helmrunner.sources.git import includes
 
 _DEFAULT_TIMEOUT = "60s"
 _QUEUE_SECONDS = 30.0
 """What a source's controller gets on top of the source's own timeout."""
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_POLLING = Backoff(0.05, 1.0)
 
 
 class FetchFailed(Exception):
@@ -43,24 +44,24 @@ class SourceFetcher:
     ) -> None:
         """Raises FetchFailed. A source that is missing or suspended is left as it is.
 
-        `included` is for the repositories that a GitRepository includes.
+        With `included`, the repositories that a GitRepository includes are fetched too.
         """
-        done: set[tuple[str, Key]] = set()
+        done: set[ObjectRef] = set()
 
-        async def one(kind: str, key: Key) -> None:
-            if (kind, key) in done:
+        async def fetch_one(reference: ObjectRef) -> None:
+            if reference in done:
                 return
-            done.add((kind, key))
-            source = await self._read(kind, key)
+            done.add(reference)
+            source = await self._read(*reference)
             if source is None or not _is_fetchable(source):
                 return
             for needed in _needs(source) if included or isinstance(source, HelmChart) else ():
-                await one(*needed)
-            if failure := chart_source_module.failure_of(await self._ask(source, abandoned)):
-                raise FetchFailed(f"{kind} '{key}' could not be fetched: {failure}")
+                await fetch_one(needed)
+            if failure := chart_source.failure_of(await self._ask(source, abandoned)):
+                raise FetchFailed(f"{source.kind} '{source.key}' could not be fetched: {failure}")
 
         try:
-            await one(*chart_source_module.reference_of(release))
+            await fetch_one(chart_source.reference_of(release))
         except errors.ApiError as error:
             if error.transient:
                 raise
@@ -73,10 +74,9 @@ class SourceFetcher:
         await kube.patch(source.resource, *source.key, patch, manager=requests.MANAGER)
         seconds = durations.parse(getattr(source.spec, "timeout", "") or _DEFAULT_TIMEOUT)
         seconds += _QUEUE_SECONDS
-        deadline, pause = clock() + seconds, _FIRST_PAUSE
+        deadline, pauses = clock() + seconds, _POLLING.delays(factor=1.5)
         while clock() < deadline:
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
+            await asyncio.sleep(next(pauses))
             now = await self._read(source.kind, source.key)
             if now is None or abandoned():
                 raise FetchFailed(f"{name} or the request was removed during the fetch")
@@ -85,8 +85,11 @@ class SourceFetcher:
         raise FetchFailed(f"{name} was not fetched within {durations.format(seconds)}")
 
     async def _is_current(self, source: Source) -> bool:
-        """A chart's controller may answer before its cache has the source's new artifact."""
-        if not isinstance(source, HelmChart) or chart_source_module.failure_of(source):
+        """Whether a chart is built from its source's newest artifact.
+
+        The chart's controller may answer the request before its cache has that artifact.
+        """
+        if not isinstance(source, HelmChart) or chart_source.failure_of(source):
             return True
         origin = await self._read(*_needs(source)[0])
         artifact = origin.status.artifact if origin else None
@@ -94,7 +97,7 @@ class SourceFetcher:
         return not (artifact and built_from) or built_from == artifact.revision
 
     async def _read(self, kind: str, key: Key) -> Source | None:
-        """Through the store if there is one, so that the reconcile sees what was fetched."""
+        """Reads the live object and updates its store, so the reconcile sees what was fetched."""
         model = SOURCE_KINDS[kind]
         if store := self._context.stores.get(model):
             watched: Source | None = await store.refresh(key)
@@ -109,17 +112,17 @@ def _is_fetchable(source: Source) -> bool:
     return not (isinstance(source, HelmRepository) and source.spec.type == "oci")
 
 
-def _needs(source: Source) -> list[tuple[str, Key]]:
+def _needs(source: Source) -> list[ObjectRef]:
     if isinstance(source, HelmChart):
         reference = source.spec.source_ref
-        return [(reference.kind, Key(source.metadata.namespace, reference.name))]
+        return [ObjectRef(reference.kind, Key(source.metadata.namespace, reference.name))]
     if isinstance(source, GitRepository):
-        return [(source.kind, key) for key in includes.keys(source)]
+        return [ObjectRef(source.kind, key) for key in includes.keys(source)]
     return []
 
 
 def _answers(source: Source, token: str) -> bool:
-    """A later request, such as that of another release's sync, stands in for ours."""
+    """Whether the status answers our request, or a later one such as another release's."""
     handled = getattr(source.status, "last_handled_reconcile_at", "")
     ready = conditions.find(source.status.conditions, conditions.READY)
     working = ready is not None and ready.status == "Unknown"

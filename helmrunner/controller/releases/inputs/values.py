@@ -1,4 +1,4 @@
-"""Each release's values and their digest, worked out again only when an input has changed."""
+"""Each release's values and their digest, computed again only when an input has changed."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,13 +22,16 @@ class _Loaded(NamedTuple):
 
 
 class ValuesLoader:
-    """Make it during set-up. It calls `wake` when an object that a release refers to changes."""
+    """Calls `enqueue` when an object that a release refers to changes."""
 
-    def __init__(self, context: Context, wake: Callable[[Key], None]) -> None:
+    def __init__(self, context: Context, enqueue: Callable[[Key], None]) -> None:
         self._lookup = ClusterLookup(context.kube)
         self._algorithm = context.settings.snapshot_digest_algo
         self._loaded: dict[Key, _Loaded] = {}
-        self._watch = ConfigWatch(context, wake)
+        self._watch = ConfigWatch(context, enqueue)
+
+    def subscribe(self) -> None:
+        self._watch.subscribe()
 
     async def load(self, release: HelmRelease) -> tuple[Values, str]:
         """The values, which must not be changed, and their digest."""
@@ -43,7 +46,7 @@ class ValuesLoader:
                 loaded = self._loaded[release.key] = _Loaded(inputs, values, digest)
         except ValuesError as error:
             self.forget(release.key)
-            # A referenced object may be put right without our hearing of it.
+            # The reconcile is retried, because a referenced object may not be watched.
             retry = bool(release.spec.values_from)
             raise Blocked("ValuesError", str(error), until="retry" if retry else "change") from None
         return loaded.values, loaded.digest

@@ -8,7 +8,7 @@ import yaml
 from helmrunner.api import resources
 from helmrunner.api.resources import Key
 from helmrunner.controller.releases.health.pod_watch import PodWatch
-from helmrunner.controller.runtime import watch_state
+from helmrunner.controller.runtime.watch_pool import WatchPool
 from helmrunner.operations.read import listing
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.sandbox.outcomes import OUTCOME
@@ -122,12 +122,12 @@ async def test_what_the_status_of_a_workload_does_not_show(releases, kube, names
 
 
 async def test_pods_are_watched_only_while_a_workload_needs_it(kube, namespace):
-    told = []
-    pods = PodWatch(lambda release, id_: told.append(id_.name))
+    told, pool = [], WatchPool()
+    pods = PodWatch(pool, lambda release, id_: told.append(id_.name))
     ids = {name: ObjectId("apps", "v1", "Deployment", namespace, name) for name in "ab"}
 
     def watches():
-        return sum(each.resource == resources.POD for each in watch_state.REPORTED)
+        return sum(each.resource == resources.POD for each in pool.states)
 
     for name, id_ in ids.items():
         pods.follow(Key(namespace, name), kube, {id_: f"app={name}"})
@@ -145,7 +145,7 @@ async def test_pods_are_watched_only_while_a_workload_needs_it(kube, namespace):
 
     pods.follow(Key(namespace, "b"), kube, {})
     await eventually(lambda: watches() == 0)
-    await pods.close()
+    await pool.close()
 
 
 async def test_a_rollback_keeps_the_log_of_the_pod_that_crashed(releases):

@@ -8,7 +8,6 @@ from helmrunner.controller.releases.health.monitor import HealthMonitor
 from helmrunner.controller.settings import Settings
 from helmrunner.helm.clusters import AccessPolicy, Clusters
 from helmrunner.kube.client import KubeClient
-from helmrunner.projects.watch import ProjectWatch
 from tests.support import charts
 from tests.support.controller import DEDICATED
 from tests.support.releases import condition
@@ -22,7 +21,7 @@ def the_rest(obj):
     return obj["status"] | {"conditions": others}
 
 
-async def test_the_conditions_follow_the_objects_and_start_no_pass(releases, kube, namespace):
+async def test_the_conditions_follow_the_objects_and_start_no_reconcile(releases, kube, namespace):
     await releases.publish(APP)
     installed = await releases.install()
     await releases.has("Synced", "True", "Synced")
@@ -61,7 +60,7 @@ async def test_what_it_costs(
     assert (await releases.event("AssessmentWarning"))["type"] == "Warning"
     controller.stop()
 
-    # The assessor alone takes the controller's place, so that every request is its own.
+    # The health monitor alone takes the controller's place, so that every request is its own.
     settings = Settings(
         cache_dir=tmp_path,
         tools=tmp_path,
@@ -85,8 +84,8 @@ async def test_what_it_costs(
 
         return workers(name, run, **options)
 
-    async def look():
-        """The requests of the next look, which leaves no timer behind."""
+    async def check():
+        """The requests of the next check, which leaves no timer behind."""
         await eventually(lambda: results and sent)
         assert set(results) == {Requeue.done()}
         made = sorted(sent)
@@ -101,10 +100,9 @@ async def test_what_it_costs(
     monkeypatch.setattr(context, "workers", observed)
     async with own, contextlib.AsyncExitStack() as stack:
         await stack.enter_async_context(context.exit_stack)
-        projects = await stack.enter_async_context(ProjectWatch(own))
-        await projects.every()
+        await context.projects.every()
         sent.clear()  # That one list serves every release.
-        HealthMonitor(context, Clusters(own, AccessPolicy()), projects)
+        HealthMonitor(context, Clusters(own, AccessPolicy())).subscribe()
         await context.store(HelmRelease).prime()
         for each in context.all_workers:
             each.start()
@@ -112,10 +110,10 @@ async def test_what_it_costs(
 
         record = "GET secrets/sh.helm.release.v1.web.v1"
         reads = ["GET configmaps/web", "GET deployments/web", record]
-        assert await look() == [*reads, "dry-run configmaps/web", "dry-run deployments/web"]
+        assert await check() == [*reads, "dry-run configmaps/web", "dry-run deployments/web"]
 
         await report(collisionCount=1)
-        assert await look() == ["GET deployments/web"]
+        assert await check() == ["GET deployments/web"]
 
         await kube.patch(CONFIG_MAP, namespace, "web", {"data": {"message": "edited"}})
         await releases.has("Synced", "False", "OutOfSync")

@@ -177,7 +177,7 @@ def test_preserved_is_what_helm_stores(helm, tmp_path):
         assert stored == expected
 
 
-async def test_loader_caches_and_wakes_only_those_concerned(
+async def test_loader_caches_and_enqueues_only_those_concerned(
     kube, namespace, put, unattended, tmp_path
 ):
     config = await put(CONFIG_MAP, "config", {"values.yaml": "a: 1"}, WATCHED)
@@ -186,39 +186,40 @@ async def test_loader_caches_and_wakes_only_those_concerned(
     settings = Settings(
         cache_dir=tmp_path, tools=tmp_path, watch_all_namespaces=False, runtime_namespace=namespace
     )
-    context, woken = Context(settings, kube, None, external_sources=False), []
+    context, enqueued = Context(settings, kube, None, external_sources=False), []
     store = context.store(HelmRelease)
     web = store.remember(await unattended("web", valuesFrom=[config]))
     store.remember(await unattended("unread", valuesFrom=[config]))
     store.remember(await unattended("unlabelled", valuesFrom=[quiet]))
     far = store.remember(await unattended("far", kubeConfig={"secretRef": {"name": "remote"}}))
 
-    async def wakes(*names):
-        await eventually(lambda: len(woken) >= len(names))
-        assert sorted(woken) == sorted(names)
-        woken.clear()
+    async def enqueues(*names):
+        await eventually(lambda: len(enqueued) >= len(names))
+        assert sorted(enqueued) == sorted(names)
+        enqueued.clear()
 
     tasks = asyncio.all_tasks()
     async with context.exit_stack:
-        loader = ValuesLoader(context, lambda key: woken.append(key.name))
+        loader = ValuesLoader(context, lambda key: enqueued.append(key.name))
+        loader.subscribe()
         context.started = True
         # These two read while the first listings are under way, and might have missed a change.
         first, _ = await asyncio.gather(loader.load(web), loader.load(far))
-        await wakes("web", "far")
+        await enqueues("web", "far")
         assert (await loader.load(web))[0] is first[0]
 
         await put(CONFIG_MAP, "quiet", {"values.yaml": "a: 2"})
         await put(CONFIG_MAP, "config", {"values.yaml": "a: 2"}, WATCHED)
-        await wakes("web", "unread")
+        await enqueues("web", "unread")
         changed, digest = await loader.load(web)
         assert changed.data == {"a": 2}
         assert digest != first[1]
 
         await put(SECRET, "remote", {"value": "two"}, WATCHED)
-        await wakes("far")
+        await enqueues("far")
 
         await kube.delete(CONFIG_MAP, namespace, "config")
-        await wakes("web", "unread")
+        await enqueues("web", "unread")
         with pytest.raises(Blocked, match="not found"):
             await loader.load(web)
     assert asyncio.all_tasks() <= tasks
@@ -230,6 +231,7 @@ async def test_loader_without_rights_or_with_watches_off(kube, put, unattended, 
     context = Context(settings, kube.impersonating("nobody"), None, external_sources=False)
     async with context.exit_stack:
         loader = ValuesLoader(context, print)
+        loader.subscribe()
         await eventually(lambda: "cannot watch secrets" in caplog.text)
         with pytest.raises(Blocked, match=r"/s' with key 'values\.yaml'.*forbidden"):
             await loader.load(release)
@@ -237,5 +239,5 @@ async def test_loader_without_rights_or_with_watches_off(kube, put, unattended, 
     gates = FeatureGates(disable_config_watchers=True)
     settings = Settings(cache_dir=tmp_path, tools=tmp_path, feature_gates=gates)
     tasks = asyncio.all_tasks()
-    ValuesLoader(Context(settings, kube, None, external_sources=False), print)
+    ValuesLoader(Context(settings, kube, None, external_sources=False), print).subscribe()
     assert asyncio.all_tasks() == tasks
