@@ -458,6 +458,7 @@ NAMES: dict[str, str] = {
     "release.withholding:resting": "release.holds:while_blocked",
     "release.withholding:shown": "release.holds:with_synced",
     "sandbox.folder:State": "sandbox.folder:SandboxState",
+    "sandbox.node:Tend": "sandbox.node:Reconcile",
     "sandbox.outcomes:Outcome": "sandbox.outcomes:PodOutcome",
     "server.answers:Answers": "concurrency.ttl_cache:AsyncTTLCache",
     "server.context:may": "server.context:requires",

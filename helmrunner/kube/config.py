@@ -112,6 +112,19 @@ def select(documents: list[Section], name: str | None) -> tuple[Section, Section
     return context, _named(documents, "cluster", context.get("cluster", "")), user
 
 
+def for_token(name: str, server: str, ca: bytes, user: str, token: str, **context: str) -> Section:
+    """A kubeconfig with one context, for a server that we run ourselves."""
+    cluster = {"server": server, "certificate-authority-data": base64.b64encode(ca).decode()}
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": user, "user": {"token": token}}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": user, **context}}],
+        "current-context": name,
+    }
+
+
 def _entries(document: Section, kind: str) -> list[Section]:
     entries = document.get(f"{kind}s") or []
     if not isinstance(entries, list) or not all(

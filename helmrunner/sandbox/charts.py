@@ -57,7 +57,7 @@ class ChartFolder:
         self._known: dict[Path, tuple[Fingerprint, Archive | None]] = {}
 
     def archives(self) -> dict[str, Archive]:
-        """What can be served now, by file name."""
+        """The archives that can be served now, by file name."""
         with self._lock:
             self._known = {source: self._refresh(source) for source in self._sources()}
             return {archive.file_name: archive for _, archive in self._known.values() if archive}
@@ -65,7 +65,7 @@ class ChartFolder:
     def _sources(self) -> list[Path]:
         if (self._directory / "Chart.yaml").exists():
             return [self._directory]
-        # Of two with one name and version the later wins, and a folder is what people edit.
+        # Folders come last, so that one wins over an archive with the same name and version.
         folders = sorted(path.parent for path in self._directory.glob("*/Chart.yaml"))
         return sorted(self._directory.glob("*.tgz")) + folders
 
@@ -112,7 +112,7 @@ def server(charts: ChartFolder, port: int) -> http.server.ThreadingHTTPServer:
             self.wfile.write(body)
 
         def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
-            """The index is polled, which would bury the lines that matter."""
+            """Logs nothing, since the polls of the index would bury the errors."""
 
     return http.server.ThreadingHTTPServer(("127.0.0.1", port), Handler)
 

@@ -1,4 +1,4 @@
-"""Installing a user's files in a throw-away sandbox."""
+"""Installs a user's files in a temporary sandbox."""
 
 import contextlib
 from collections.abc import AsyncGenerator, Iterator
@@ -14,12 +14,12 @@ from helmrunner.kube.config import ClusterConfig
 from helmrunner.operations.follow import ReleaseOutcome, Step, Update
 from helmrunner.operations.write import apply
 from helmrunner.release import annotations, dependencies, requests
-from helmrunner.sandbox import charts as chart_server
 from helmrunner.sandbox import programs, remote_ban
+from helmrunner.sandbox.charts import SKIPPING
 from helmrunner.sandbox.cluster import Sandbox
 
 _LOCAL_CHARTS = (HELM_REPOSITORY.kind, Key("default", "local"))
-_SET_ASIDE = {
+_IGNORED_FIELDS = {
     "kubeConfig": "it is installed in the sandbox, not in its own cluster",
     "serviceAccountName": "the rights of its ServiceAccount are not checked",
     "suspend": "it is installed although it is suspended",
@@ -29,27 +29,27 @@ _SET_ASIDE = {
 async def check(
     given: InputFiles, *, charts: Path | None = None, timeout: float | None
 ) -> AsyncGenerator[Update]:
-    """One outcome per release. `timeout` starts when the sandbox is ready."""
+    """Yields progress, and one outcome per release. `timeout` starts when the sandbox is ready."""
     if not given.releases:
         raise InputError("the files hold no HelmRelease")
-    failed = _doomed(given)
+    failed = _known_failures(given)
     for key, cause in failed.items():
         yield ReleaseOutcome(key, "failed", cause)
     keys = [release.key for release in given.releases if release.key not in failed]
     if not keys:
         return
-    left_out = {*given.problems, *((HELM_RELEASE.kind, key) for key in failed)}
-    left_out |= {_LOCAL_CHARTS} if charts else set()
-    objects = apply.in_order(obj for obj in given.objects if identity(obj) not in left_out)
+    excluded = {*given.problems, *((HELM_RELEASE.kind, key) for key in failed)}
+    excluded |= {_LOCAL_CHARTS} if charts else set()
+    objects = apply.in_order(obj for obj in given.objects if identity(obj) not in excluded)
     for obj in objects:
-        for remark in _adapt(obj):
-            yield Step(Key.of(obj), "Adapted", remark, warning=True)
+        for warning in _adapt(obj):
+            yield Step(Key.of(obj), "Adapted", warning, warning=True)
     async with (
         Sandbox.temporary(charts=charts) as sandbox,
         KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube,
     ):
         for line in sandbox.log(programs.CHARTS) if charts else []:
-            if line.startswith(chart_server.SKIPPING):
+            if line.startswith(SKIPPING):
                 yield Step(_LOCAL_CHARTS[1], "ChartSkipped", line, warning=True)
         await remote_ban.impose(kube)
         await _create_namespaces(kube, objects)
@@ -65,10 +65,10 @@ async def check(
                 yield update
 
 
-def _doomed(given: InputFiles) -> dict[Key, str]:
-    """The releases that need no sandbox to fail, and why.
+def _known_failures(given: InputFiles) -> dict[Key, str]:
+    """The releases that are known to fail without trying them, with the cause.
 
-    A missing dependency is not among the causes, as another release may yet make it.
+    A missing dependency is not among the causes, as another release may still create it.
     """
     releases = {release.key: release for release in given.releases}
     failed = {}
@@ -78,17 +78,17 @@ def _doomed(given: InputFiles) -> dict[Key, str]:
             failed[key] = "\n".join(["cannot be installed from these files:", *problems])
         elif cycle := dependencies.cycle_from(key, releases.get):
             failed[key] = f"dependency cycle {' -> '.join(map(str, cycle))}"
-    spreading = list(failed)
-    for cause in spreading:
+    queue = list(failed)
+    for cause in queue:
         for key, release in releases.items():
             if key not in failed and cause in dependencies.keys_of(release):
                 failed[key] = f"dependency '{cause}' has failed"
-                spreading.append(key)
+                queue.append(key)
     return failed
 
 
 def _adapt(obj: Object) -> Iterator[str]:
-    """Removes what would hold an install back, or send it elsewhere."""
+    """Removes what would block an install or send it to another cluster. Yields warnings."""
     spec = obj.get("spec") or {}
     if obj["kind"] != HELM_RELEASE.kind:
         spec.pop("suspend", None)
@@ -96,7 +96,7 @@ def _adapt(obj: Object) -> Iterator[str]:
     given = obj["metadata"].get("annotations") or {}
     for name in (annotations.SYNC, annotations.WINDOW, requests.HOLD, requests.REQUEST):
         given.pop(name, None)
-    yield from (remark for name, remark in _SET_ASIDE.items() if spec.pop(name, None))
+    yield from (warning for name, warning in _IGNORED_FIELDS.items() if spec.pop(name, None))
 
 
 async def _create_namespaces(kube: KubeClient, objects: list[Object]) -> None:
@@ -114,16 +114,16 @@ async def _create_namespaces(kube: KubeClient, objects: list[Object]) -> None:
 
 
 async def _create_crds(kube: KubeClient, given: InputFiles) -> None:
-    """A repository often keeps beside its releases the CRDs that their charts need."""
+    """Creates the CRDs among the files, which the releases' charts often need."""
     for obj in given.passed_over:
         if (obj["apiVersion"], obj["kind"]) != (CRD.api_version, CRD.kind):
             continue
         # No webhook runs here, and none elsewhere may be called.
         spec = {**(obj.get("spec") or {}), "conversion": None}
-        definition = {"metadata": {"name": obj["metadata"]["name"]}, "spec": spec}
-        definition["metadata"]["annotations"] = obj["metadata"].get("annotations")
+        metadata = {name: obj["metadata"].get(name) for name in ("name", "annotations")}
+        definition = {"apiVersion": CRD.api_version, "kind": CRD.kind, "metadata": metadata}
         try:
-            await kube.create(CRD, {"apiVersion": CRD.api_version, "kind": CRD.kind, **definition})
+            await kube.create(CRD, definition | {"spec": spec})
         except errors.Conflict:  # Flux's own, which the sandbox has.
             continue
         except errors.ApiError as error:

@@ -1,4 +1,4 @@
-"""Starting and stopping a sandbox."""
+"""Starts and stops a sandbox."""
 
 import asyncio
 import contextlib
@@ -23,12 +23,12 @@ from helmrunner.tools import pinned
 
 _START_SECONDS = 120
 _LOG_LINES = 25
-# The others keep nothing that an orderly exit would save.
+# The other programs are killed at once, since they have nothing to save.
 _GRACE_SECONDS = {programs.CONTROLLER: 5, programs.ETCD: 2}
 
 
 class Sandbox:
-    """A local control plane with a simulated node. All that it knows is in its folder."""
+    """A local control plane with a simulated node. All its state is in its folder."""
 
     def __init__(self, directory: Path | None = None) -> None:
         self.folder = Folder(directory or default_directory())
@@ -48,7 +48,7 @@ class Sandbox:
         with tempfile.TemporaryDirectory(prefix="helmrunner-sandbox-") as scratch:
             sandbox = cls(directory or Path(scratch))
             down = [sys.executable, "-m", "helmrunner", "sandbox", "down", "--dir"]
-            # The pipe closes when we die.
+            # This shell runs `sandbox down` when its pipe closes, as it does if we die.
             with subprocess.Popen(
                 ["/bin/sh", "-c", 'read -r _ || exec "$@"', "sh", *down, sandbox.folder.path],
                 stdin=subprocess.PIPE,
@@ -72,7 +72,7 @@ class Sandbox:
     async def up(
         self, *, controller: bool = True, charts: Path | None = None, admission: bool = False
     ) -> None:
-        """Returns once ready. An existing sandbox keeps its objects, and gains what it lacks.
+        """Starts what is not running, and waits until ready. An existing sandbox keeps its objects.
 
         With `admission`, webhooks on loopback URLs are called and quotas are counted, until `down`.
         """
@@ -98,7 +98,7 @@ class Sandbox:
                 self.folder.claim(state)
                 try:
                     credentials.generate(self.folder, api_port=state.ports["api"])
-                    await self._converge(state, controller=controller, charts=charts)
+                    await self._start_missing(state, controller=controller, charts=charts)
                 except BaseException:
                     await self._destroy(state)
                     raise
@@ -134,7 +134,7 @@ class Sandbox:
     async def _resume(self, state: SandboxState, *, controller: bool, charts: Path | None) -> None:
         running = {program for program in state.processes if state.running(program)}
         try:
-            await self._converge(state, controller=controller, charts=charts)
+            await self._start_missing(state, controller=controller, charts=charts)
         except BaseException as error:
             await self._stop(state, [name for name in state.processes if name not in running])
             if isinstance(error, SandboxError):
@@ -142,7 +142,7 @@ class Sandbox:
                 raise SandboxError(f"{error}\nTo start afresh, first run `{down}`.") from error
             raise
 
-    async def _converge(
+    async def _start_missing(
         self, state: SandboxState, *, controller: bool, charts: Path | None
     ) -> None:
         if charts and str(charts.resolve()) != state.charts:
@@ -158,7 +158,7 @@ class Sandbox:
                 first.append(programs.EGRESS)
             await self._start(state, kube, first)
             await self._start(state, kube, [programs.API_SERVER])
-            # Before the garbage collector starts, which looks for new kinds only twice a minute.
+            # CRDs go first, because the garbage collector looks for new kinds only twice a minute.
             await readiness.install_crds(kube)
             wanted = [programs.CONTROLLER_MANAGER, programs.NODE]
             wanted += [programs.CHARTS] if state.charts else []

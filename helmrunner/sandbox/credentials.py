@@ -1,10 +1,9 @@
-"""The keys, tokens and kubeconfig that one sandbox is born with."""
+"""Generates a new sandbox's keys, token and kubeconfig."""
 
-import base64
 import secrets
 
 from helmrunner.formats import yaml
-from helmrunner.kube import certificates
+from helmrunner.kube import certificates, config
 from helmrunner.sandbox.folder import Folder
 
 
@@ -13,7 +12,7 @@ def generate(folder: Folder, *, api_port: int) -> None:
     (folder.data / "ca.crt").write_bytes(ca.certificate)
     pairs = {
         "server": certificates.server(ca, ["127.0.0.1", "localhost"]),
-        # Towards etcd and the node, so that other users of the machine can read neither.
+        # etcd and the node require it, so that other users of the machine can read neither.
         "client": certificates.client(ca, "kube-apiserver"),
         "service-accounts": certificates.authority("service-accounts"),
     }
@@ -22,19 +21,7 @@ def generate(folder: Folder, *, api_port: int) -> None:
         (folder.data / f"{name}.key").write_bytes(pair.key)
     token = secrets.token_urlsafe(32)
     (folder.data / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
-
-    cluster = {
-        "server": f"https://127.0.0.1:{api_port}",
-        "certificate-authority-data": base64.b64encode(ca.certificate).decode(),
-    }
-    context = {"cluster": "sandbox", "user": "admin", "namespace": "default"}
-    kubeconfig = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "sandbox", "cluster": cluster}],
-        "users": [{"name": "admin", "user": {"token": token}}],
-        "contexts": [{"name": "sandbox", "context": context}],
-        "current-context": "sandbox",
-    }
+    url = f"https://127.0.0.1:{api_port}"
+    admin = config.for_token("sandbox", url, ca.certificate, "admin", token, namespace="default")
     folder.kubeconfig.touch(mode=0o600)
-    folder.kubeconfig.write_text(yaml.dump(kubeconfig))
+    folder.kubeconfig.write_text(yaml.dump(admin))

@@ -1,6 +1,6 @@
-"""The API server's only way out when webhooks are on: a CONNECT proxy that reaches loopback alone.
+"""A CONNECT proxy that lets the API server call webhooks on loopback, and nothing else.
 
-The check is made on each connection, so it holds for redirects and conversion webhooks too, and
+The check is made on each connection, so it covers redirects and conversion webhooks too, and
 no object in the cluster can lift it.
 """
 
@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-# Names in the sandbox's data folder, where its programs run.
+# These files are in the sandbox's data folder, where its programs run.
 CONFIGURATION = "egress.json"
 _URL_SOCKET = "egress-urls.sock"
 _CLUSTER_SOCKET = "egress-cluster.sock"
@@ -24,7 +24,7 @@ Address = tuple[str, int]
 
 
 def configuration() -> dict[str, object]:
-    """For the API server: it dials URLs as `controlplane`, and Services and nodes as `cluster`."""
+    """The API server's routes: URLs are `controlplane`, and Services and nodes are `cluster`."""
     sockets = {"controlplane": _URL_SOCKET, "cluster": _CLUSTER_SOCKET}
     return {
         "apiVersion": "apiserver.k8s.io/v1beta1",

@@ -1,4 +1,4 @@
-"""A sandbox's folder, and the record of what runs from it."""
+"""A sandbox's folder, and the state file that lists its processes."""
 
 import asyncio
 import contextlib
@@ -88,6 +88,7 @@ class Folder:
         draft.replace(self._state)
 
     def claim(self, state: SandboxState) -> None:
+        """Starts a new sandbox's files, and overwrites none that it does not own."""
         for path in (self.kubeconfig, self.data):
             if os.path.lexists(path):
                 raise SandboxError(

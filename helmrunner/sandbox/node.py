@@ -1,4 +1,4 @@
-"""The simulated node: stands in for scheduler, kubelet, storage and load balancer."""
+"""The simulated node, which acts as scheduler, kubelet, storage and load balancer."""
 
 import asyncio
 import contextlib
@@ -27,15 +27,15 @@ _LOG_POLL_SECONDS = 0.25
 
 _log = logging.getLogger(__name__)
 
-Tend = Callable[[Object], Awaitable[float | None]]
-"""Brings one object forward, and returns the seconds after which to look again."""
+Reconcile = Callable[[Object], Awaitable[float | None]]
+"""Updates one object's status, and returns the seconds after which to requeue it."""
 
 
 class Node:
     def __init__(self, kube: KubeClient) -> None:
         self._kube = kube
         self._slots = asyncio.Semaphore(_CONCURRENT_WRITES)
-        self._arrivals: dict[str, float] = {}
+        self._first_seen: dict[str, float] = {}
         self._reported: dict[str, outcomes.PodOutcome] = {}
 
     async def register(self, port: int) -> None:
@@ -54,12 +54,12 @@ class Node:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._follow(resources.POD, self._tend_pod))
-            group.create_task(self._follow(resources.PERSISTENT_VOLUME_CLAIM, self._tend_claim))
-            group.create_task(self._follow(resources.SERVICE, self._tend_service))
+            group.create_task(self._follow(resources.POD, self._reconcile_pod))
+            group.create_task(self._follow(resources.PERSISTENT_VOLUME_CLAIM, self._reconcile_pvc))
+            group.create_task(self._follow(resources.SERVICE, self._reconcile_service))
 
     async def container_log(self, request: web.Request) -> web.StreamResponse:
-        """The annotation's lines, dated at the Pod's start. A follower gets what is added later."""
+        """Serves the log annotation, dated at the Pod's start, and with `follow` later lines."""
         key, query = Key(request.match_info["namespace"], request.match_info["pod"]), request.query
         pod = await self._kube.find(resources.POD, *key)
         if pod is None:
@@ -86,20 +86,20 @@ class Node:
                     lines = _log_of(pod)
         return response
 
-    async def _follow(self, resource: Resource, tend: Tend) -> None:
-        """Tends each object in a task of its own, always in its latest version."""
+    async def _follow(self, resource: Resource, reconcile: Reconcile) -> None:
+        """Reconciles the latest version of each object, in one task per object."""
         latest: dict[Key, Object] = {}
-        wakers: dict[Key, asyncio.Event] = {}
+        changes: dict[Key, asyncio.Event] = {}
 
         async def work(key: Key, changed: asyncio.Event) -> None:
             while key in latest:
                 changed.clear()
-                again = await self._attempt(tend, latest[key])
-                if again is None and not changed.is_set():
+                requeue_after = await self._try(reconcile, latest[key])
+                if requeue_after is None and not changed.is_set():
                     break
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), again)
-            del wakers[key]
+                    await asyncio.wait_for(changed.wait(), requeue_after)
+            del changes[key]
 
         async with asyncio.TaskGroup() as group:
             async for change, obj in watch.follow(self._kube, resource):
@@ -109,30 +109,30 @@ class Node:
                 if change != "DELETED":
                     latest[key] = obj
                 elif gone := latest.pop(key, None):
-                    self._arrivals.pop(gone["metadata"]["uid"], None)
+                    self._first_seen.pop(gone["metadata"]["uid"], None)
                     self._reported.pop(gone["metadata"]["uid"], None)
-                if key not in wakers:
-                    wakers[key] = asyncio.Event()
-                    group.create_task(work(key, wakers[key]))
-                wakers[key].set()
+                if key not in changes:
+                    changes[key] = asyncio.Event()
+                    group.create_task(work(key, changes[key]))
+                changes[key].set()
 
-    async def _attempt(self, tend: Tend, obj: Object) -> float | None:
+    async def _try(self, reconcile: Reconcile, obj: Object) -> float | None:
         try:
             async with self._slots:
-                return await tend(obj)
+                return await reconcile(obj)
         except (errors.NotFound, errors.Conflict):
-            return None  # The object has moved on, and the watch will say how.
+            return None  # The object has changed or gone, so an event will follow.
         except errors.KubeError as error:
             _log.warning("%s %s: %s", obj.get("kind"), Key.of(obj), error)
             return 1.0 if error.transient else None
 
-    async def _tend_pod(self, pod: Object) -> float | None:
+    async def _reconcile_pod(self, pod: Object) -> float | None:
         metadata, spec = pod["metadata"], pod["spec"]
         uid = metadata["uid"]
         finished = pod["status"].get("phase") in ("Succeeded", "Failed")
         if "deletionTimestamp" in metadata:
             if metadata.get("finalizers") and not finished:
-                # A Job may wait for its Pod to stop before it lets go.
+                # A Job may remove its finalizer only once the Pod has stopped.
                 await self._write_status(resources.POD, pod, {"phase": "Failed"})
             if metadata.get("deletionGracePeriodSeconds"):
                 await self._kube.delete(resources.POD, *Key.of(pod), uid=uid, grace_seconds=0)
@@ -146,17 +146,17 @@ class Node:
             }
             await self._kube.create(resources.POD, binding, manager=_MANAGER, subresource="binding")
             return None
-        age = time.monotonic() - self._arrivals.setdefault(uid, time.monotonic())
-        outcome, again = outcomes.predict(pod, age=max(age, 0))
+        age = time.monotonic() - self._first_seen.setdefault(uid, time.monotonic())
+        outcome, requeue_after = outcomes.predict(pod, age=max(age, 0))
         if self._reported.get(uid) != outcome:
             status = pod_status.status(pod, outcome, now=_now())
             await self._write_status(resources.POD, pod, status)
             self._reported[uid] = outcome
             if warning := pod_status.warning(pod, outcome):
                 await self._warn(pod, *warning)
-        return again
+        return requeue_after
 
-    async def _tend_claim(self, claim: Object) -> None:
+    async def _reconcile_pvc(self, claim: Object) -> None:
         if claim["status"].get("phase") != "Bound":
             status = {
                 "phase": "Bound",
@@ -165,7 +165,7 @@ class Node:
             }
             await self._write_status(resources.PERSISTENT_VOLUME_CLAIM, claim, status)
 
-    async def _tend_service(self, service: Object) -> None:
+    async def _reconcile_service(self, service: Object) -> None:
         if service["spec"].get("type") == "LoadBalancer" and not service["status"]["loadBalancer"]:
             namespace, name = Key.of(service)
             ingress = [{"hostname": f"{name}.{namespace}.sandbox.invalid"}]
@@ -173,7 +173,7 @@ class Node:
             await self._write_status(resources.SERVICE, service, status)
 
     async def _write_status(self, resource: Resource, obj: Object, status: Object) -> None:
-        # The uid keeps the write from landing on a successor of the same name.
+        # The uid keeps the write from landing on a new object of the same name.
         patch = {"metadata": {"uid": obj["metadata"]["uid"]}, "status": status}
         await self._kube.patch(
             resource, *Key.of(obj), patch, manager=_MANAGER, subresource="status"

@@ -1,4 +1,4 @@
-"""What a Pod would do, judged from its annotations and commands."""
+"""Predicts what a Pod would do, from its annotations and commands."""
 
 import enum
 import posixpath
@@ -31,7 +31,7 @@ class Stage(enum.Enum):
 class PodOutcome:
     stage: Stage
     container: str = ""
-    """The container at fault; empty if all are alike."""
+    """The container that fails. Empty if all have the same stage."""
     exit_code: int = 1
     message: str = ""
 
@@ -71,7 +71,7 @@ def predict(pod: Object, *, age: float) -> tuple[PodOutcome, float | None]:
 
 
 def exit_code(command: list[str]) -> int:
-    """Non-zero only for a command that plainly fails: `false`, or a script ending in `exit N`."""
+    """The exit code, which is 0 unless the command is `false` or a script ending in `exit N`."""
     program = posixpath.basename(command[0]) if command else ""
     if program == "false":
         return 1

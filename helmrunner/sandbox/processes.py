@@ -1,4 +1,4 @@
-"""Background processes that outlive their starter, and are never confused with a stranger."""
+"""Starts and stops background processes that outlive the command that started them."""
 
 import asyncio
 import contextlib
@@ -7,16 +7,18 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from helmrunner.errors import SandboxError
 
 _START_MARK = "--- started at "
 _LOG_TAIL_BYTES = 64 * 1024
 
-# Our own children stay zombies until we collect them.
+# The processes that we started, which stay zombies until we reap them.
 _children: dict[int, subprocess.Popen[bytes]] = {}
 
 
@@ -24,7 +26,7 @@ _children: dict[int, subprocess.Popen[bytes]] = {}
 class Process:
     pid: int
     birth: str
-    """The boot and the clock tick at which it started, since ids are used again."""
+    """The boot id and the clock tick of its start, which tell it from a later one with its pid."""
 
     @property
     def alive(self) -> bool:
@@ -34,15 +36,15 @@ class Process:
 
     async def stop(self, *, grace_seconds: float) -> None:
         """Ends the process and whatever it started."""
-        family = _family([self])
+        tree = _with_descendants([self])
         if grace_seconds:
             self._signal(signal.SIGTERM)
-            await self._exit(grace_seconds)
-            family = _family(family)
-        for process in family:
+            await self._wait_for_exit(grace_seconds)
+            tree = _with_descendants(tree)
+        for process in tree:
             process._signal(signal.SIGKILL)
-        for process in family:
-            if not await process._exit(30):
+        for process in tree:
+            if not await process._wait_for_exit(30):
                 raise SandboxError(f"process {process.pid} does not end")
 
     def _signal(self, number: signal.Signals) -> None:
@@ -50,13 +52,8 @@ class Process:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, number)
 
-    async def _exit(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while self.alive:
-            if time.monotonic() > deadline:
-                return False
-            await asyncio.sleep(0.02)
-        return True
+    async def _wait_for_exit(self, seconds: float) -> bool:
+        return await _until(lambda: not self.alive, seconds)
 
 
 def spawn(
@@ -81,10 +78,8 @@ def spawn(
 
 
 async def wait_until_unlisted(ended: Collection[Process]) -> None:
-    """Gives init a moment to collect them, so that `ps` shows none. Some inits never do."""
-    deadline = time.monotonic() + 3
-    while time.monotonic() < deadline and any(_inspect(p.pid)[0] == p.birth for p in ended):
-        await asyncio.sleep(0.05)
+    """Waits briefly for init to reap them, so that `ps` shows none. Some inits never do."""
+    await _until(lambda: all(_inspect(each.pid)[0] != each.birth for each in ended), 3)
 
 
 def log_lines(log: Path) -> list[str]:
@@ -98,31 +93,30 @@ def log_lines(log: Path) -> list[str]:
     return text.rpartition(_START_MARK)[2].splitlines()[1:]
 
 
-def _stat(pid: int) -> list[str]:
-    """The fields of /proc/PID/stat from the third on, or none if the process is gone."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
-    except OSError:
-        return []
+async def _until(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (met := condition()) and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+    return met
 
 
 def _inspect(pid: int) -> tuple[str, bool]:
     """A process's birth, and whether it is running."""
-    if not (fields := _stat(pid)):
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+        state, threads, started = fields[0], fields[17], fields[19]  # In proc(5): 3, 20 and 22.
+    except (OSError, IndexError):
         return "", False
-    state, threads, started = fields[0], fields[17], fields[19]
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    # A dying process shows as a zombie while its other threads still hold its ports.
+    # A dying process shows as a zombie while its other threads still have its ports open.
     return f"{boot}/{started}", state not in "ZX" or int(threads) > 1
 
 
-def _family(elders: list[Process]) -> list[Process]:
-    """Those still alive, and their descendants: Helm runs in sessions of its own."""
-    children: dict[int, list[int]] = {}
-    for entry in Path("/proc").iterdir():
-        if entry.name.isdigit() and (fields := _stat(int(entry.name))):
-            children.setdefault(int(fields[1]), []).append(int(entry.name))
-    family = [process for process in elders if process.alive]
-    for process in family:
-        family += [Process(pid, _inspect(pid)[0]) for pid in children.pop(process.pid, [])]
-    return family
+def _with_descendants(roots: list[Process]) -> list[Process]:
+    """The living roots and their descendants, which may be in other sessions, as Helm is."""
+    tree = [process for process in roots if process.alive]
+    for root in list(tree):
+        with contextlib.suppress(psutil.Error):
+            below = psutil.Process(root.pid).children(recursive=True)
+            tree += [Process(each.pid, _inspect(each.pid)[0]) for each in below]
+    return tree

@@ -43,7 +43,7 @@ _QUOTA_CONTROLLER = "resourcequota-controller"
 _DISABLED_ADMISSION = ("TaintNodesByCondition",)
 _WEBHOOK_ADMISSION = ("MutatingAdmissionWebhook", "ValidatingAdmissionWebhook")
 
-# Trades memory for processor time, up to a soft limit.
+# Go collects garbage less often, which saves processor time, up to a soft memory limit.
 _GO_ENVIRONMENT = {"GOGC": "300", "GOMEMLIMIT": "2GiB"}
 
 
@@ -54,8 +54,7 @@ class Launch:
 
 
 def free_ports() -> dict[str, int]:
-    # Below the kernel's ephemeral range, so that no outgoing connection takes a port before
-    # its program starts, or while it restarts.
+    """Ports below the ephemeral range, which no outgoing connection takes during a restart."""
     free = (port for port in random.SystemRandom().sample(range(20000, 32768), 500) if _free(port))
     try:
         return {name: next(free) for name in _PORTS}
@@ -64,13 +63,20 @@ def free_ports() -> dict[str, int]:
 
 
 def launch(program: str, folder: Folder, state: SandboxState) -> Launch:
+    node_port, charts_port = str(state.ports["node"]), str(state.ports["charts"])
+    if program == NODE:
+        return _python(state, "helmrunner.sandbox.node", str(folder.path), node_port)
+    if program == EGRESS:
+        return _python(state, "helmrunner.sandbox.egress", node_port)
+    if program == CHARTS:
+        if state.charts is None:
+            raise SandboxError("this sandbox was given no folder of charts")
+        helm = f"{state.tools}/helm"
+        return _python(state, "helmrunner.sandbox.charts", state.charts, charts_port, helm)
     return {
         ETCD: _etcd,
         API_SERVER: _api_server,
         CONTROLLER_MANAGER: _controller_manager,
-        NODE: _node,
-        EGRESS: _egress,
-        CHARTS: _charts,
         CONTROLLER: _controller,
     }[program](folder, state)
 
@@ -84,7 +90,7 @@ def _free(port: int) -> bool:
     return True
 
 
-# Programs run in the data folder, so their own files go by bare names.
+# Programs run in the data folder, so the paths of their own files are relative.
 
 
 def _etcd(folder: Folder, state: SandboxState) -> Launch:
@@ -100,7 +106,7 @@ def _etcd(folder: Folder, state: SandboxState) -> Launch:
         f"--initial-cluster=default={peers}",
         "--enable-grpc-gateway=false",
         "--unsafe-no-fsync",
-        # A lone member still waits out one election.
+        # Even a single member waits for one election timeout at its start.
         "--heartbeat-interval=50",
         "--election-timeout=250",
         "--snapshot-count=10000",
@@ -167,21 +173,6 @@ def _controller_manager(folder: Folder, state: SandboxState) -> Launch:
         "--kube-api-burst=2000",
     ]
     return Launch(command, _GO_ENVIRONMENT)
-
-
-def _node(folder: Folder, state: SandboxState) -> Launch:
-    return _python(state, "helmrunner.sandbox.node", str(folder.path), str(state.ports["node"]))
-
-
-def _egress(folder: Folder, state: SandboxState) -> Launch:
-    return _python(state, "helmrunner.sandbox.egress", str(state.ports["node"]))
-
-
-def _charts(folder: Folder, state: SandboxState) -> Launch:
-    if state.charts is None:
-        raise SandboxError("this sandbox was given no folder of charts")
-    port = str(state.ports["charts"])
-    return _python(state, "helmrunner.sandbox.charts", state.charts, port, f"{state.tools}/helm")
 
 
 def _controller(folder: Folder, state: SandboxState) -> Launch:

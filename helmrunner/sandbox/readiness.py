@@ -1,4 +1,4 @@
-"""How to tell that each program of a sandbox is doing its job."""
+"""The readiness check of each program in a sandbox."""
 
 import asyncio
 
@@ -7,6 +7,7 @@ import aiohttp
 from helmrunner.api import resources
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
+from helmrunner.release.health import kstatus
 from helmrunner.sandbox import egress, programs
 from helmrunner.sandbox.folder import Folder, SandboxState
 
@@ -52,7 +53,7 @@ async def install_crds(kube: KubeClient) -> None:
         name = definition["metadata"]["name"]
         if not await kube.find(resources.CRD, "", name, metadata_only=True):
             await kube.apply(resources.CRD, definition, manager="helmrunner")
-        while not _established(await kube.get(resources.CRD, "", name)):
+        while not _is_established(await kube.get(resources.CRD, "", name)):
             await asyncio.sleep(0.05)
 
     try:
@@ -62,6 +63,5 @@ async def install_crds(kube: KubeClient) -> None:
         raise errors.KubeError("the CRDs were not established within 60s") from None
 
 
-def _established(crd: resources.Object) -> bool:
-    conditions = crd.get("status", {}).get("conditions") or []
-    return any(c["type"] == "Established" and c["status"] == "True" for c in conditions)
+def _is_established(crd: resources.Object) -> bool:
+    return kstatus.condition(crd, "Established").get("status") == "True"

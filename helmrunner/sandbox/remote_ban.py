@@ -1,6 +1,6 @@
-"""Keeping a sandbox's controller away from every other cluster.
+"""Keeps a sandbox's controller away from every other cluster.
 
-A chart or a folder can make HelmReleases of its own, so it is the API server that refuses them.
+A chart or a folder can create more HelmReleases, so an admission policy makes the check.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ _ATTEMPTS, _PAUSE_SECONDS = 300, 0.1
 
 
 async def impose(kube: KubeClient) -> None:
-    """Returns once the server is seen to refuse a HelmRelease with a kubeConfig."""
+    """Creates the policy, and waits until the server refuses a HelmRelease with a kubeConfig."""
     rule = {
         "apiGroups": [HELM_RELEASE.group],
         "apiVersions": ["*"],

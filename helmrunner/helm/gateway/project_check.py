@@ -26,7 +26,7 @@ GetRules = Callable[[], Awaitable[ProjectRules | None]]
 
 
 class ProjectWriteCheck:
-    """Each method returns the reply that Helm gets instead, or None to let the write pass."""
+    """Each method returns the reply that Helm gets instead, or None to allow the write."""
 
     def __init__(self, get_rules: GetRules | None, send: Send, retrier: retries.Retrier) -> None:
         self._get_rules = get_rules

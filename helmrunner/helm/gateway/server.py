@@ -1,6 +1,5 @@
 """The gateway's HTTPS server, which finds each request's channel by its token."""
 
-import base64
 import contextlib
 import hashlib
 import logging
@@ -19,7 +18,7 @@ from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway.channel import Channel, ChannelOptions
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.gateway.wait.state import Wait
-from helmrunner.kube import certificates, tls
+from helmrunner.kube import certificates, config, tls
 
 _HOST = "127.0.0.1"
 
@@ -35,7 +34,7 @@ class Endpoint:
 class Gateway:
     def __init__(self) -> None:
         self._channels: dict[bytes, Channel] = {}
-        self._cluster_entry: dict[str, str] = {}
+        self._url, self._certificate = "", b""
         self._runner: web.ServerRunner | None = None
         self.shortcuts = False
         """Whether to save time in ways that rely on the internals of a tested Helm."""
@@ -56,10 +55,8 @@ class Gateway:
         await self._runner.setup()
         listener = socket.create_server((_HOST, 0))
         await web.SockSite(self._runner, listener, ssl_context=context, backlog=1024).start()
-        self._cluster_entry = {
-            "server": f"https://{_HOST}:{listener.getsockname()[1]}",
-            "certificate-authority-data": base64.b64encode(pair.certificate).decode(),
-        }
+        self._url = f"https://{_HOST}:{listener.getsockname()[1]}"
+        self._certificate = pair.certificate
 
     async def stop(self) -> None:
         if self._runner:
@@ -73,26 +70,14 @@ class Gateway:
         key = _key(f"Bearer {token}")
         channel = Channel(cluster, options, wait or Wait(), shortcuts=self.shortcuts)
         self._channels[key] = channel
+        kubeconfig = config.for_token("gateway", self._url, self._certificate, "gateway", token)
         try:
             with tempfile.NamedTemporaryFile(prefix="helmrunner-channel-", buffering=0) as file:
-                file.write(self._kubeconfig(token))
-                yield Endpoint(channel, self._cluster_entry["server"], Path(file.name))
+                file.write(orjson.dumps(kubeconfig))
+                yield Endpoint(channel, self._url, Path(file.name))
         finally:
             del self._channels[key]
             await channel.close()
-
-    def _kubeconfig(self, token: str) -> bytes:
-        name = "gateway"
-        return orjson.dumps(
-            {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "current-context": name,
-                "clusters": [{"name": name, "cluster": self._cluster_entry}],
-                "users": [{"name": name, "user": {"token": token}}],
-                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-            }
-        )
 
     async def _serve(self, incoming: web.BaseRequest) -> web.StreamResponse:
         channel = self._channels.get(_key(incoming.headers.get("Authorization", "")))

@@ -28,7 +28,7 @@ _RELEASING_EVENTS = ("install", "upgrade")
 
 
 class _FluxFails(Exception):
-    pass
+    """Flux could not install the chart."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The gateway holds Helm to the projects by itself, with no rehearsal ahead of it."""
+"""The gateway checks Helm's writes against the projects by itself, with no dry run before."""
 
 import pytest
 import yaml

@@ -1,4 +1,4 @@
-"""Which fault of the API server, if any, explains a failure of Helm."""
+"""Which transient error of the API server, if any, explains a failure of Helm."""
 
 import pytest
 

@@ -129,7 +129,7 @@ async def test_hook_that_flux_would_not_run_does_not_decide(bench):
 
 
 @pytest.mark.parametrize(("type_", "expected"), [("string", "on"), ("boolean", True)])
-async def test_custom_resource_is_judged_by_its_schema(bench, type_, expected):
+async def test_custom_resource_is_read_by_its_schema(bench, type_, expected):
     group = f"scalars-{secrets.token_hex(4)}.test"
     crd = charts.crd(group, ["mode"])
     schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]

@@ -154,8 +154,8 @@ class PendingDeletions:
         blocked = f", but is held by finalizer {finalizers}" if finalizers else ""
         self.awaited[id_] = Health(Status.TERMINATING, f"it is being deleted{blocked}")
 
-    def note_list(self, collection: Collection, items: Iterable[Object], *, whole: bool) -> None:
+    def note_list(self, collection: Collection, items: Iterable[Object], complete: bool) -> None:
         listed = {item["metadata"]["name"]: item for item in items}
         for name in list(self._deleted.get(collection, ())):
-            if whole or name in listed:
+            if complete or name in listed:
                 self.note(collection, name, listed.get(name))

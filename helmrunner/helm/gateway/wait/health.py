@@ -89,7 +89,7 @@ class HealthTracker:
     async def _grace(self, id_: ObjectId, failed: Object) -> float:
         """The seconds after the apply from which this failure counts against the action."""
         if (deadline := kstatus.missed_deadline(failed)) is not None:
-            # The Deployment controller counts from a time that it has cut to whole seconds.
+            # The Deployment controller counts from a time that it has cut to complete seconds.
             return deadline - 1
         before = self._before_action.get(id_)
         # A Job that has failed never runs again.

@@ -152,8 +152,7 @@ class Wait:
         if (address := request.address) is None:
             return listing
         items = listing.get("items") or []
-        complete = is_complete_list(request, listing)
-        self._deletions.note_list(address.collection, items, whole=complete)
+        self._deletions.note_list(address.collection, items, is_complete_list(request, listing))
         shown = [await self._review(address, item) or item for item in items]
         for awaited in self.absent(request, listing):
             if fake := self._review_absent(address, awaited):
