@@ -1,8 +1,12 @@
 """Released names of the controller that it does not use itself."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
 from typing import Any
+
+from helmrunner.api.resources import Key
+from helmrunner.controller.runtime import logs
 
 REPORTED: set[Any] = set()
 
@@ -14,3 +18,14 @@ def reported(self: Any) -> Iterator[None]:
         yield
     finally:
         REPORTED.discard(self)
+
+
+def before_action() -> None:
+    """Calls `note_action` on the workers whose reconcile the log context names."""
+    if subject := logs._subject.get(None):
+        key = Key(subject["namespace"], subject["name"])
+        tasks: list[Any] = [asyncio.current_task(), *asyncio.all_tasks()]
+        if task := next(
+            (t for t in tasks if t.get_name() == f"{subject['controller']} {key}"), None
+        ):
+            task.get_coro().cr_frame.f_locals["self"].note_action(key)

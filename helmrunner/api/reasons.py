@@ -1,6 +1,9 @@
 """The reasons of conditions and events that several modules share. Most of them are Flux's."""
 
 ARTIFACT_FAILED = "ArtifactFailed"
+DEPENDANTS_REMAIN = "DependantsRemain"
+INVALID_CEL_EXPRESSION = "InvalidCELExpression"
+SOURCE_NOT_READY = "SourceNotReady"
 DEPENDENCY_NOT_READY = "DependencyNotReady"
 
 # Parts of messages that readers must recognize, since no reason tells these cases apart. Flux

@@ -73,7 +73,11 @@ class Conditions:
             observed_generation=self.generation,
             last_transition_time=since,
         )
-        items = [*self.without(type_).items, new]
+        return self.including(new)
+
+    def including(self, *new: Condition) -> "Conditions":
+        """Adds or replaces conditions as they are, and sorts the list."""
+        items = [*self.without(*(each.type for each in new)).items, *new]
         items.sort(key=lambda item: (_LEADING.get(item.type, len(_LEADING)), item.type))
         return Conditions(tuple(items), self.generation)
 

@@ -12,7 +12,6 @@ from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.errors import ResourceVersionRegressed, StartError
 from helmrunner.controller.manager import Manager
 from helmrunner.controller.runtime import startup
-from helmrunner.controller.runtime.workers import before_action
 from helmrunner.controller.settings import Settings
 from helmrunner.kube import certificates, client
 from helmrunner.kube.config import ClusterConfig
@@ -45,7 +44,7 @@ async def test_start_and_shutdown_happen_in_order(
 
         async def reconcile(key):
             story.append((key.name, workers.is_periodic(key), len(store.values())))
-            before_action()
+            workers.note_action(key)
             try:
                 await (asyncio.Event() if key.name == "stuck" else may_finish).wait()
             except asyncio.CancelledError:

@@ -18,7 +18,7 @@ async def test_a_missing_crd_means_no_projects_until_it_appears(
 ):
     monkeypatch.setattr(projects_watch, "POLL_SECONDS", 0.1)
     definition, nobody = crds.project_definition(), kube.impersonating("nobody")
-    name, woken = definition["metadata"]["name"], []
+    name, notified = definition["metadata"]["name"], []
 
     async def is_absent():
         assert await kube.find(CRD, "", name) is None
@@ -34,7 +34,7 @@ async def test_a_missing_crd_means_no_projects_until_it_appears(
             return None
 
     async with ProjectWatch(kube) as watch:
-        watch.subscribe(woken.append)
+        watch.subscribe(notified.append)
         await kube.delete(CRD, "", name)
         try:
             await eventually(is_absent)
@@ -42,7 +42,7 @@ async def test_a_missing_crd_means_no_projects_until_it_appears(
         finally:
             await kube.create(CRD, definition)
         await eventually(is_created)
-        await eventually(lambda: woken == [namespace])
+        await eventually(lambda: notified == [namespace])
         with recording(kube, monkeypatch) as sent:
             assert (await watch.of(namespace)).names == (namespace,)
             assert not await watch.of("default")

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from helmrunner.api.base import Model, Rule
 from helmrunner.api.meta import KubeObject
-from helmrunner.api.resources import HELM_CHART
+from helmrunner.api.resources import HELM_CHART, Key, ObjectRef
 from helmrunner.api.sources.common import IdentityVerification, SourceSpec, SourceStatus
 
 ChartSourceKind = Literal["HelmRepository", "GitRepository", "Bucket"]
@@ -77,3 +77,8 @@ class HelmChart(KubeObject):
     """Which chart to fetch, and from where."""
     status: HelmChartStatus = Field(default_factory=HelmChartStatus)
     """The outcome of the last fetch."""
+
+    @property
+    def source(self) -> ObjectRef:
+        reference = self.spec.source_ref
+        return ObjectRef(reference.kind, Key(self.metadata.namespace, reference.name))

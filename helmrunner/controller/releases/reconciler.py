@@ -194,7 +194,10 @@ class ReleaseReconciler:
         if old and new is None:
             self._forget(old)
         elif new and old is None:
-            self._workers.enqueue(new.key, sweep=not self._context.started and _is_settled(new))
+            if self._context.started or not _is_settled(new):
+                self._workers.enqueue(new.key)
+            else:
+                self._workers.enqueue_periodic(new.key)
         elif new and old and _triggers(old) != _triggers(new):
             self._workers.enqueue(new.key)
             self.services.running_actions.reconsider(new.key)

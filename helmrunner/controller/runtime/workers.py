@@ -33,18 +33,10 @@ _RESULTS: dict[str, instruments.Result] = {
     "now": "requeue",
     "done": "success",
 }
-_current: contextvars.ContextVar[tuple["Workers", Key]] = contextvars.ContextVar("pass")
 
 
 class Stopping(Exception):
     """The controller is shutting down, so the next action is left to its successor."""
-
-
-def before_action() -> None:
-    """Has a shutdown wait for the running pass, or raises `Stopping` if one has begun."""
-    if current := _current.get(None):
-        workers, key = current
-        workers.note_action(key)
 
 
 Reconcile = Callable[[Key], Awaitable[Requeue]]
@@ -178,7 +170,6 @@ class Workers:
 
     async def _run(self, key: Key) -> None:
         logs.attach(self.name, self._kind, key)
-        _current.set((self, key))
         result = Requeue.backoff()
         try:
             result = await self._reconcile(key)

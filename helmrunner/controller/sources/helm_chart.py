@@ -8,6 +8,7 @@ from helmrunner.controller.context import Context
 from helmrunner.controller.sources import outcome
 from helmrunner.controller.sources.reconciler import SourceReconciler
 from helmrunner.release import conditions
+from helmrunner.release.chart.source import failure_of
 from helmrunner.sources import errors
 from helmrunner.sources.artifacts import Artifacts, describe, is_own
 from helmrunner.sources.chart_build.recipe import ChartSource, Recipe, spec_digest
@@ -25,7 +26,7 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
         self._artifacts = artifacts
         self._chosen_here: set[Key] = set()
         self._store.subscribe(self._forget_deleted)
-        self._store.index(_BY_SOURCE, _sources)
+        self._store.index(_BY_SOURCE, lambda chart: [chart.source])
         context.store(Bucket).subscribe(self._source_changed)
         context.store(GitRepository).subscribe(self._source_changed)
         context.store(HelmRepository).subscribe(self._source_changed)
@@ -58,7 +59,7 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
             return False
         if recipe.revision == tree.revision and recipe.digest != tree.digest:
             return False
-        if outcome.failure(source):
+        if failure_of(source):
             return True
         try:
             # Opening fails if the chart's commit or a dependency is gone from its origin.
@@ -120,11 +121,6 @@ def _fetched(chart: HelmChart, pulled: Pulled, source_revision: str) -> outcome.
     )
 
 
-def _sources(chart: HelmChart) -> list[ObjectRef]:
-    reference = chart.spec.source_ref
-    return [ObjectRef(reference.kind, Key(chart.metadata.namespace, reference.name))]
-
-
 def _fingerprint(source: ChartSource | None) -> tuple[object, ...]:
     """The parts of a source whose change enqueues its charts."""
     if source is None:
@@ -133,13 +129,13 @@ def _fingerprint(source: ChartSource | None) -> tuple[object, ...]:
     if artifact and outcome.is_usable(source):
         # The source's recovery counts too, so that its charts need not wait for their backoff.
         content = artifact.revision, artifact.digest
-        return content, source.metadata.generation, not outcome.failure(source)
-    return source.metadata.generation, source.status.observed_generation, outcome.failure(source)
+        return content, source.metadata.generation, not failure_of(source)
+    return source.metadata.generation, source.status.observed_generation, failure_of(source)
 
 
 def _check_pending(source: ChartSource) -> None:
     """Raises unless the source is only waiting for the first try of its spec."""
-    cause = outcome.failure(source)
+    cause = failure_of(source)
     if not cause and source.spec.suspend and outcome.suspended(source) == source.status:
         cause = "it is suspended"
     if cause:

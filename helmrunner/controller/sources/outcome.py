@@ -102,18 +102,6 @@ def is_usable(source: Fetchable) -> bool:
     )
 
 
-def failure(source: Fetchable) -> str:
-    """Why the current spec is not ready; empty if it is, or has not been tried yet."""
-    ready = conditions.find(source.status.conditions, READY)
-    if (
-        ready
-        and ready.status == "False"
-        and ready.observed_generation == source.metadata.generation
-    ):
-        return ready.message
-    return ""
-
-
 def _invalidates_artifact(source: Fetchable, error: SourceError) -> bool:
     """Whether the revision that failed verification is the one in use, as after a key change."""
     artifact = source.status.artifact

@@ -1,6 +1,5 @@
 """Refuses to fetch a source whose URL the projects of its namespace forbid."""
 
-from helmrunner.api.resources import Key
 from helmrunner.api.sources import SOURCE_KINDS, HelmChart
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources import outcome
@@ -36,9 +35,8 @@ async def _origin(context: Context, source: outcome.Fetchable) -> ChartOrigin | 
     if not isinstance(source, HelmChart):
         return ChartOrigin.of(source)
     # Charts are checked too: an OCI repository is never fetched, and an old index may remain.
-    reference = source.spec.source_ref
-    key = Key(source.metadata.namespace, reference.name)
-    found = await StoreLookup(context).source(SOURCE_KINDS[reference.kind], key)
+    kind, key = source.source
+    found = await StoreLookup(context).source(SOURCE_KINDS[kind], key)
     if found is None or isinstance(found, HelmChart):
         return None
     return ChartOrigin.of(found, source.spec.chart)

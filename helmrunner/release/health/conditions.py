@@ -6,7 +6,6 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import Condition
 from helmrunner.api.status import Snapshot
 from helmrunner.release import conditions, history, record, requests, transitions
-from helmrunner.release.conditions import Conditions
 
 SYNCED, HEALTHY = "Synced", "Healthy"
 TYPES = (SYNCED, HEALTHY)
@@ -85,26 +84,14 @@ def carried_over(working: HelmRelease, stored: HelmRelease) -> HelmRelease:
         for each in stored.status.conditions
         if latest and each.type in types and not _reports_blocked_change(each)
     ]
-    now = _including(own.without(*types), kept)
+    now = own.without(*types).including(*kept) if kept else own.without(*types)
     if is_action_running(working) or _revision(working) != _revision(stored):
         for each in kept:
             now = now.mark(each.type, *_NOT_CHECKED)
     if any(each.type == SYNCED for each in kept) and (why := why_not_desired(working)):
-        before = _including(now.without(SYNCED), [each for each in kept if each.type == SYNCED])
+        before = now.including(*(each for each in kept if each.type == SYNCED))
         now = before.mark(SYNCED, *why)
     return transitions.with_conditions(working, now)
-
-
-def _including(others: Conditions, ours: list[Condition]) -> Conditions:
-    """Merges conditions in the order that `mark` gives, so that no save only reorders them."""
-    if not ours:
-        return others
-    leading = (conditions.STALLED, conditions.RECONCILING, conditions.READY)
-    items = sorted(
-        [*others.items, *ours],
-        key=lambda c: (leading.index(c.type) if c.type in leading else len(leading), c.type),
-    )
-    return Conditions(tuple(items), others.generation)
 
 
 def _has_attempted_spec(release: HelmRelease) -> bool:

@@ -21,7 +21,6 @@ from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.errors import LeadershipLost, StartError
 from helmrunner.controller.manager import Manager
 from helmrunner.controller.runtime import leadership
-from helmrunner.controller.runtime.workers import before_action
 from helmrunner.controller.settings import FLUX_NAMESPACE, Settings
 from helmrunner.kube import errors, write_fence
 from helmrunner.kube.client import KubeClient
@@ -66,10 +65,11 @@ class Replica:
 
     async def _set_up(self, context):
         self.context = context
-        context.workers("Test", self._reconcile, concurrency=1).enqueue(Key("a", "b"))
+        self.workers = context.workers("Test", self._reconcile, concurrency=1)
+        self.workers.enqueue(Key("a", "b"))
 
     async def _reconcile(self, key):
-        before_action()
+        self.workers.note_action(key)
         self.working = True
         try:
             await self.may_finish.wait()

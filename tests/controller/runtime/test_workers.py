@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from helmrunner.api.resources import Key
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.runtime.queue import Priority, WorkQueue
-from helmrunner.controller.runtime.workers import Workers, before_action
+from helmrunner.controller.runtime.workers import Workers
 from helmrunner.controller.settings import Settings
 
 A, B, C = (Key("ns", name) for name in "abc")
@@ -63,7 +63,7 @@ class Rig:
     async def reconcile(self, key):
         self.runs.append((now(), key, self.workers.is_periodic(key)))
         if self.acts:
-            before_action()
+            self.workers.note_action(key)
         await asyncio.sleep(self.takes)
         self.finished.append((now(), key))
         result = next(self.results, Requeue.done())
@@ -77,10 +77,10 @@ class Rig:
 
 
 @virtual
-async def test_duplicates_merge_and_changes_go_before_sweeps():
+async def test_duplicates_merge_and_changes_go_before_periodic_reconciles():
     rig = Rig(takes=1, concurrency=1)
-    for key, sweep in [(A, True), (B, True), (A, True), (C, False), (B, False), (C, True)]:
-        rig.enqueue(key, sweep=sweep)
+    for key, periodic in [(A, True), (B, True), (A, True), (C, False), (B, False), (C, True)]:
+        rig.enqueue(key, sweep=periodic)
     assert rig.workers.depth == 3
     await asyncio.sleep(100)
     assert rig.runs == [(0, C, False), (1, B, False), (2, A, True)]
@@ -89,11 +89,11 @@ async def test_duplicates_merge_and_changes_go_before_sweeps():
 @virtual
 async def test_changes_during_a_run_give_one_more_run():
     rig = Rig(Requeue.after(60), takes=5)
-    rig.enqueue(A, sweep=True)
+    rig.workers.enqueue_periodic(A)
     await asyncio.sleep(1)
     assert rig.workers.is_periodic(A)
     rig.enqueue(A)
-    rig.enqueue(A, sweep=True)
+    rig.workers.enqueue_periodic(A)
     assert not rig.workers.is_periodic(A)
     await asyncio.sleep(100)
     assert rig.runs == [(0, A, True), (5, A, False)]
@@ -115,7 +115,7 @@ async def test_backoff_doubles_up_to_its_limit_and_is_reset_by_any_other_result(
 
 
 @virtual
-async def test_a_change_cuts_a_delay_short_and_the_interval_is_a_sweep():
+async def test_a_change_cuts_a_delay_short_and_the_interval_is_periodic():
     rig = Rig(Requeue.after(60, jitter=False), Requeue.after(60, jitter=False), Requeue.after(0))
     rig.enqueue(A)
     await asyncio.sleep(10)
@@ -134,10 +134,10 @@ async def test_jitter_spreads_intervals_both_ways():
 
 
 @virtual
-async def test_stuck_sweeps_hold_up_neither_other_sweeps_nor_changes():
+async def test_stuck_periodic_reconciles_hold_up_neither_others_nor_changes():
     rig = Rig(takes=1000, concurrency=20)
     for number in range(50):
-        rig.enqueue(Key("ns", str(number)), sweep=True)
+        rig.workers.enqueue_periodic(Key("ns", str(number)))
     await asyncio.sleep(100)
     assert rig.times == [0] * 4 + [2] * 4 + [4] * 2
     rig.enqueue(A)
@@ -166,7 +166,7 @@ async def test_stopping_waits_for_running_actions_and_begins_no_other(
 
 @pytest.mark.parametrize(("acts", "stuck"), [(False, 30), (True, 0)])
 @virtual
-async def test_passes_are_stuck_while_none_ends_and_none_has_an_action(acts, stuck):
+async def test_reconciles_are_stuck_while_none_ends_and_none_has_an_action(acts, stuck):
     rig = Rig(takes=100, concurrency=2, acts=acts)
     await asyncio.sleep(1000)
     assert rig.workers.seconds_stuck == 0
@@ -212,9 +212,9 @@ async def test_no_trigger_is_lost_and_no_key_has_two_workers(triggers, concurren
 
     workers = Workers("Test", reconcile, concurrency=concurrency, settings=SETTINGS)
     workers.start()
-    for key, sweep, pause in triggers:
+    for key, periodic, pause in triggers:
         unanswered.add(key)
-        workers.enqueue(key, sweep=sweep)
+        workers.enqueue(key, sweep=periodic)
         await asyncio.sleep(pause)
     await asyncio.sleep(100)
     assert (faults, unanswered, running) == ([], set(), set())

@@ -30,7 +30,7 @@ async def reconcile(scene, spec, reason, message="", *, name="fleet"):
     return await scene.until(name, reason, message, kind=KIND)
 
 
-async def test_an_included_repository_wakes_its_includer(scene, git_server, git_repository):
+async def test_an_included_repository_enqueues_its_includer(scene, git_server, git_repository):
     shared = git_server.repository("shared")
     commit = git_repository.commit({"a": "1"})
     spec = git_repository.spec(include=[{"repository": {"name": "shared"}}], ignore="*.md")
@@ -64,7 +64,7 @@ async def test_only_a_verified_revision_is_the_artifact(scene, git_repository, t
         secret["stringData"] = {"key.asc": ring.public(key)}
         await scene.kube.apply(resources.SECRET, secret, manager="test")
 
-    def verdict(source):
+    def verified(source):
         return conditions.find(source.status.conditions, "SourceVerified").status
 
     async def open_chart():
@@ -81,13 +81,13 @@ async def test_only_a_verified_revision_is_the_artifact(scene, git_repository, t
         spec = git_repository.spec(verify={"secretRef": {"name": "keys"}})
         signed = git_repository.commit({"app/Chart.yaml": CHART}, sign=key)
         good = await reconcile(scene, spec, "Succeeded", signed)
-        assert (verdict(good), good.status.source_verification_mode) == ("True", "HEAD")
+        assert (verified(good), good.status.source_verification_mode) == ("True", "HEAD")
         await scene.apply(sources.chart(sourceRef={"kind": KIND, "name": "fleet"}))
         await scene.until("app", "ChartPackageSucceeded")
 
         git_repository.commit({"a": "2"})
         refused = await reconcile(scene, spec, "InvalidCommitSignature", "is unsigned")
-        assert (verdict(refused), refused.status.artifact) == ("False", good.status.artifact)
+        assert (verified(refused), refused.status.artifact) == ("False", good.status.artifact)
         await open_chart()
 
         git_repository.git("reset", "--hard", signed)

@@ -91,7 +91,7 @@ async def test_an_outage_keeps_the_artifact_but_not_for_a_new_spec(scene, tmp_pa
     await scene.apply(sources.chart(version="2.0.0"))
     failing = await scene.until("app", "ChartPullError", "404")
     assert failing.status.observed_generation < failing.metadata.generation
-    (tmp_path / "cache").rename(tmp_path / "wiped")  # At once, since passes are running.
+    (tmp_path / "cache").rename(tmp_path / "wiped")  # At once, since reconciles are running.
     server.files = files
     await scene.until("app", "ChartPullSucceeded", "'2.0.0'")
 
@@ -100,11 +100,11 @@ async def test_an_outage_keeps_the_artifact_but_not_for_a_new_spec(scene, tmp_pa
 
 
 async def test_a_new_chart_costs_one_write_and_a_settled_one_nothing(scene, monkeypatch):
-    passes = []
+    reconciles = []
     fetch = HelmChartReconciler.fetch
 
     async def counted(self, source):
-        passes.append(source.metadata.name)
+        reconciles.append(source.metadata.name)
         return await fetch(self, source)
 
     monkeypatch.setattr(HelmChartReconciler, "fetch", counted)
@@ -116,7 +116,7 @@ async def test_a_new_chart_costs_one_write_and_a_settled_one_nothing(scene, monk
     names = [f"chart-{n}" for n in range(10)]
     for name in names:
         await scene.apply(sources.chart(name=name, interval="500ms"))
-    await eventually(lambda: all(passes.count(name) >= 3 for name in names))
+    await eventually(lambda: all(reconciles.count(name) >= 3 for name in names))
     writes = [("PATCH", HelmChart.resource.path(scene.namespace, n, "status")) for n in names]
     assert sorted(scene.requests) == writes
     assert len(scene.server.requests) == 2

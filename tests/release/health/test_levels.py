@@ -95,7 +95,7 @@ def reasons(release):
         ({"history": []}, (None, None)),
     ],
 )
-def test_a_pass_keeps_the_conditions_unless_it_outdates_them(change, expected):
+def test_a_reconcile_keeps_the_conditions_unless_it_outdates_them(change, expected):
     working, stored = (
         transitions.changed(settled(), **change),
         with_sync_and_health(settled(), GOOD, GOOD),
@@ -123,7 +123,7 @@ def test_preserved_values_have_another_digest():
     assert reasons(with_sync_and_health(release, GOOD, GOOD)) == ("Fine", "Fine")
 
 
-def test_only_a_pass_sets_and_removes_a_withholding_reason():
+def test_only_a_reconcile_sets_and_removes_a_blocking_reason():
     held = transitions.marked(settled(), "Synced", "False", "Held", "held")
     stored = carried_over(held, with_sync_and_health(settled(), GOOD, GOOD))
     assert reasons(stored) == reasons(with_sync_and_health(stored, GOOD, GOOD)) == ("Held", "Fine")

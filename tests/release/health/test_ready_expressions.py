@@ -1,4 +1,4 @@
-"""Each verdict is that of Flux's own compiler, fluxcd/pkg/runtime 0.110.1."""
+"""Each result is that of Flux's own compiler, fluxcd/pkg/runtime 0.110.1."""
 
 import pytest
 

@@ -50,7 +50,7 @@ class ChartTemplates:
         namespace, _, name = named.partition("/")
         ours = _owner(self._store.get(Key(namespace, name))) in (None, release.key)
         if ours and await self._kube.delete(HELM_CHART, namespace, name):
-            self._events.record(release, "HelmChartDeleted", f"deleted HelmChart '{named}'")
+            self._events.record(release, reasons.HELM_CHART_DELETED, f"deleted HelmChart '{named}'")
         return transitions.changed(release, helm_chart="")
 
     def _unrecorded(self, release: HelmRelease) -> str:
@@ -70,12 +70,11 @@ class ChartTemplates:
                 raise
             message = f"cannot apply HelmChart '{key}': {error}"
             raise Blocked(reasons.ARTIFACT_FAILED, message) from error
-        source = applied.spec.source_ref
-        what = f"HelmChart/{key} with SourceRef '{source.kind}/{key.namespace}/{source.name}'"
+        what = f"HelmChart/{key} with SourceRef '{applied.source.kind}/{applied.source.key}'"
         if existing is None:
-            self._events.record(release, "HelmChartCreated", f"Created {what}")
+            self._events.record(release, reasons.HELM_CHART_CREATED, f"Created {what}")
         elif existing.metadata.generation != applied.metadata.generation:
-            self._events.record(release, "HelmChartConfigured", f"Configured {what}")
+            self._events.record(release, reasons.HELM_CHART_CONFIGURED, f"Configured {what}")
 
     def _build(self, release: HelmRelease, template: ChartTemplate) -> Object:
         spec = template.spec.dump()

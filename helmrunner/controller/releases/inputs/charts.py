@@ -220,7 +220,8 @@ class Charts:
             message = f"could not get Source object: {kind} '{key}' not found"
             raise Blocked(reasons.ARTIFACT_FAILED, message, until="event")
         if why := chart_source.why_unusable(source):
-            raise Blocked("SourceNotReady", f"{kind} '{key}' is not ready: {why}", until="event")
+            message = f"{kind} '{key}' is not ready: {why}"
+            raise Blocked(reasons.SOURCE_NOT_READY, message, until="event")
         return source
 
     async def _wait_for_fetch(self, reference: ObjectRef) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from helmrunner import cel
-from helmrunner.api import meta
+from helmrunner.api import meta, reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.cel import threads
@@ -55,7 +55,7 @@ class Dependencies:
                 continue
             if cycle := dependencies.cycle_from(release.key, self._store.get):
                 why = f"{why}: dependency cycle {' -> '.join(map(str, cycle))}"
-            raise Blocked("DependencyNotReady", why, until="event")
+            raise Blocked(reasons.DEPENDENCY_NOT_READY, why, until="event")
         return behind
 
     async def check_dependents(self, release: HelmRelease) -> None:
@@ -73,7 +73,7 @@ class Dependencies:
         if uninstalling:
             names = ", ".join(map(str, uninstalling))
             message = f"waiting for the uninstall of {names}, which depend(s) on it"
-            raise Blocked("DependantsRemain", message, until="event")
+            raise Blocked(reasons.DEPENDANTS_REMAIN, message, until="event")
 
     def _dependants(self, release: HelmRelease) -> list[HelmRelease]:
         """The releases that depend on this one, except members of a cycle, which would deadlock."""
@@ -110,7 +110,7 @@ def _check_expressions(release: HelmRelease) -> None:
         except cel.InvalidExpression as error:
             key = dependencies.key_of(release, reference)
             message = f"the readyExpr for dependency '{key}' is invalid: {error}"
-            raise Blocked("InvalidCELExpression", message, until="change") from None
+            raise Blocked(reasons.INVALID_CEL_EXPRESSION, message, until="change") from None
 
 
 def _is_uninstalling(release: HelmRelease) -> bool:

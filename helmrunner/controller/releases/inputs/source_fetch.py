@@ -91,7 +91,7 @@ class SourceFetcher:
         """
         if not isinstance(source, HelmChart) or chart_source.failure_of(source):
             return True
-        origin = await self._read(*_needs(source)[0])
+        origin = await self._read(*source.source)
         artifact = origin.status.artifact if origin else None
         built_from = source.status.observed_source_artifact_revision
         return not (artifact and built_from) or built_from == artifact.revision
@@ -114,8 +114,7 @@ def _is_fetchable(source: Source) -> bool:
 
 def _needs(source: Source) -> list[ObjectRef]:
     if isinstance(source, HelmChart):
-        reference = source.spec.source_ref
-        return [ObjectRef(reference.kind, Key(source.metadata.namespace, reference.name))]
+        return [source.source]
     if isinstance(source, GitRepository):
         return [ObjectRef(source.kind, key) for key in includes.keys(source)]
     return []
