@@ -1,1 +1,1 @@
-"""Running Helm actions against a cluster."""
+"""Runs Helm actions against a cluster. `runner.HelmRunner` is the entry point."""

@@ -9,7 +9,7 @@ from helmrunner.kube.discovery import Discovery
 
 @dataclass(frozen=True)
 class Cluster:
-    """A client, and what has been learnt about the kinds that its server has."""
+    """A client with its discovery caches: `discovery` is ours, and `documents` is Helm's."""
 
     kube: KubeClient
     discovery: Discovery = field(default_factory=Discovery)

@@ -20,7 +20,7 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 
 IDLE_SECONDS = 900.0
-"""Longer than most intervals, so that a connection lasts from one pass to the next."""
+"""Longer than most intervals, so that a connection lasts from one reconcile to the next."""
 
 _DEFAULT_KEYS = ("value", "value.yaml")
 _CLOUD_PROVIDERS = ("aws", "azure", "gcp")
@@ -49,12 +49,13 @@ class AccessError(ExpectedError):
 
 
 @dataclass(frozen=True)
-class _Description:
-    """What a Secret or ConfigMap says about a remote cluster just now."""
+class _Remote:
+    """A remote cluster, as a Secret or ConfigMap currently describes it."""
 
     origin: str
+    """Names that Secret or ConfigMap in messages."""
     identity: tuple[str, str, bytes]
-    """Namespace, kind and content digest: only what is equal in all may share a connection."""
+    """Namespace, kind and content digest. Releases share a connection only if all are equal."""
     configure: Callable[[], Awaitable[ClusterConfig]]
 
 
@@ -62,7 +63,7 @@ class _Description:
 class _Connection:
     cluster: Cluster
     origins: set[str] = field(default_factory=set)
-    """The descriptions that it is kept for."""
+    """The Secrets and ConfigMaps for which it stays open."""
     users: int = 0
     closing: asyncio.Task[None] | None = None
 
@@ -71,16 +72,12 @@ class Clusters:
     """Gives each release its cluster. Leaving the context closes the remote connections."""
 
     def __init__(self, kube: KubeClient, policy: AccessPolicy) -> None:
-        self._kube = kube
+        self.kube = kube
+        """The cluster that holds the HelmReleases, without a release's impersonation."""
         self._policy = policy
         self._local = Cluster(kube)
         self._shared: dict[tuple[str, str, bytes], _Connection] = {}
         self._open: set[_Connection] = set()
-
-    @property
-    def kube(self) -> KubeClient:
-        """The cluster that holds the HelmReleases, without a release's impersonation."""
-        return self._kube
 
     async def __aenter__(self) -> Self:
         return self
@@ -108,7 +105,7 @@ class Clusters:
             if reference is None:
                 account = self._service_account(release)
             else:
-                resource, name = _referent(reference)
+                resource, name = _referenced(reference)
                 data = (await self._read(resource, namespace, name)).get("data") or {}
                 generic = resource is CONFIG_MAP and data.get("provider") == "generic"
                 account = data.get("serviceAccountName", "") if generic else ""
@@ -128,16 +125,16 @@ class Clusters:
         if release.spec.kube_config is None:
             yield self._local
             return
-        description = await self._describe(release.metadata.namespace, release.spec.kube_config)
-        self._retire_outdated(description)
+        target = await self._describe(release.metadata.namespace, release.spec.kube_config)
+        self._close_outdated(target)
         connection = await self._connect(
-            description, persistent=release.spec.persistent_client is not False
+            target, persistent=release.spec.persistent_client is not False
         )
         connection.users += 1
         if connection.closing:
             connection.closing.cancel()
         try:
-            with _blaming(description.origin):
+            with _as_access_error(target.origin):
                 await connection.cluster.kube.config.credentials.header()
             yield connection.cluster
         finally:
@@ -147,24 +144,24 @@ class Clusters:
             elif not connection.users:
                 await self._close(connection)
 
-    async def _connect(self, description: _Description, *, persistent: bool) -> _Connection:
+    async def _connect(self, target: _Remote, *, persistent: bool) -> _Connection:
         shared = self._shared if persistent else {}
-        if description.identity not in shared:
-            with _blaming(description.origin):
-                config = await description.configure()
-                if description.identity not in shared:  # Another release may have been quicker.
-                    made = _Connection(Cluster(self._kube.for_cluster(config)))
-                    shared[description.identity] = made
+        if target.identity not in shared:
+            with _as_access_error(target.origin):
+                config = await target.configure()
+                if target.identity not in shared:  # Another release may have been quicker.
+                    made = _Connection(Cluster(self.kube.for_cluster(config)))
+                    shared[target.identity] = made
                     self._open.add(made)
-        connection = shared[description.identity]
+        connection = shared[target.identity]
         if persistent:
-            connection.origins.add(description.origin)
+            connection.origins.add(target.origin)
         return connection
 
-    def _retire_outdated(self, description: _Description) -> None:
+    def _close_outdated(self, target: _Remote) -> None:
         for identity, connection in list(self._shared.items()):
-            if identity != description.identity and description.origin in connection.origins:
-                connection.origins.remove(description.origin)
+            if identity != target.identity and target.origin in connection.origins:
+                connection.origins.remove(target.origin)
                 if not connection.origins:
                     del self._shared[identity]
                     if not connection.users:
@@ -186,8 +183,8 @@ class Clusters:
         await connection.cluster.kube.close()
         self._open.discard(connection)
 
-    async def _describe(self, namespace: str, reference: KubeConfigReference) -> _Description:
-        resource, name = _referent(reference)
+    async def _describe(self, namespace: str, reference: KubeConfigReference) -> _Remote:
+        resource, name = _referenced(reference)
         data = (await self._read(resource, namespace, name)).get("data") or {}
         origin = f"{resource.kind} '{namespace}/{name}'"
         if reference.secret_ref:
@@ -196,13 +193,13 @@ class Clusters:
 
     def _describe_secret(
         self, origin: str, namespace: str, data: Mapping[str, str], wanted: str
-    ) -> _Description:
+    ) -> _Remote:
         keys = (wanted,) if wanted else _DEFAULT_KEYS
         key = next((key for key in keys if data.get(key)), None)
         if key is None:
             raise AccessError(f"{origin} has no kubeconfig under {' or '.join(map(repr, keys))}")
         content = base64.b64decode(data[key])
-        return _Description(
+        return _Remote(
             f"key '{key}' of {origin}",
             (namespace, SECRET.kind, hashlib.sha256(content).digest()),
             lambda: asyncio.to_thread(
@@ -215,7 +212,7 @@ class Clusters:
 
     def _describe_config_map(
         self, origin: str, namespace: str, data: Mapping[str, str]
-    ) -> _Description:
+    ) -> _Remote:
         provider = data.get("provider", "")
         if provider in _CLOUD_PROVIDERS:
             raise AccessError(
@@ -235,24 +232,24 @@ class Clusters:
             raise AccessError(f"the serviceAccountName of {origin} is not a valid name")
         account = (namespace, name) if name else None
         content = orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
-        return _Description(
+        return _Remote(
             origin,
             (namespace, CONFIG_MAP.kind, hashlib.sha256(content).digest()),
-            lambda: remote.from_generic_provider(self._kube, data, account=account),
+            lambda: remote.from_generic_provider(self.kube, data, account=account),
         )
 
     async def _read(self, resource: Resource, namespace: str, name: str) -> Object:
         what = f"{resource.kind} '{namespace}/{name}'"
         found = None
         if _OBJECT_NAME.fullmatch(name):
-            with _blaming(what):
-                found = await self._kube.find(resource, namespace, name)
+            with _as_access_error(what):
+                found = await self.kube.find(resource, namespace, name)
         if found is None:
             raise AccessError(f"{what} does not exist", gone=True)
         return found
 
 
-def _referent(reference: KubeConfigReference) -> tuple[Resource, str]:
+def _referenced(reference: KubeConfigReference) -> tuple[Resource, str]:
     if reference.secret_ref and not reference.config_map_ref:
         return SECRET, reference.secret_ref.name
     if reference.config_map_ref and not reference.secret_ref:
@@ -261,7 +258,7 @@ def _referent(reference: KubeConfigReference) -> tuple[Resource, str]:
 
 
 @contextlib.contextmanager
-def _blaming(origin: str) -> Iterator[None]:
+def _as_access_error(origin: str) -> Iterator[None]:
     try:
         yield
     except errors.KubeError as error:

@@ -1,4 +1,4 @@
-"""The Helm program."""
+"""Runs the Helm executable, with a fixed environment and resource limits."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -26,9 +26,9 @@ _ENVIRONMENT = {
     # The API server's own priority and fairness does the throttling.
     "HELM_QPS": "1000",
     "HELM_BURST_LIMIT": "1000",
-    # The gateway would refuse such a watch, and Helm then list.
+    # The gateway refuses streaming lists, so Helm would fall back to plain ones anyway.
     "KUBE_FEATURE_WatchListClient": "false",
-    # Most runs end before collecting garbage would pay.
+    # Most runs are so short that garbage collection only costs time.
     "GOGC": "off",
     "GOMEMLIMIT": "192MiB",
     "GOMAXPROCS": "1",
@@ -40,11 +40,15 @@ _ENVIRONMENT = {
 
 
 class HelmFailed(ActionAborted):
-    pass
+    """Helm reported an error, or exceeded a resource limit."""
+
+
+class HelmKilled(HelmFailed):
+    """A signal ended Helm."""
 
 
 class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
-    """Runs Helm without a shell, and with nothing of our own environment."""
+    """pyhelm3's commands, run without a shell and with nothing of our own environment."""
 
     def __init__(self, executable: Path) -> None:
         super().__init__(executable=str(executable))
@@ -62,6 +66,7 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
         pass_fds: Sequence[int] = (),
         rendering: Callable[[], bool] = lambda: True,
     ) -> bytes:
+        """Returns stdout. `rendering` says whether the limits for rendering still apply."""
         log = log or ActionLog()
         try:
             async with values_schema.guard(command) as guarded:
@@ -81,15 +86,11 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
         if finished.returncode < 0:
             raise HelmKilled(f"Helm was ended by signal {-finished.returncode}")
         if finished.returncode:
-            said = guarded.explain(log.error or "".join(log.lines()[-1:]))
-            raise HelmFailed(said or f"Helm exited with status {finished.returncode}")
+            error_text = guarded.explain(log.error or "".join(log.lines()[-1:]))
+            raise HelmFailed(error_text or f"Helm exited with status {finished.returncode}")
         return finished.stdout
 
     async def known_version(self) -> Version:
         if self._known_version is None:
             self._known_version = Version.parse((await self.version()).strip())
         return self._known_version
-
-
-class HelmKilled(HelmFailed):
-    pass

@@ -1,12 +1,12 @@
-"""How an action fails."""
+"""The errors of Helm actions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from helmrunner.errors import ExpectedError
 from helmrunner.helm.outcome import Outcome
 from helmrunner.release.health import Health
 from helmrunner.release.objects.manifest import ObjectId
-from helmrunner.release.projects import Violation
+from helmrunner.release.projects import Violation, describe
 
 
 class ActionAborted(Exception):
@@ -14,7 +14,15 @@ class ActionAborted(Exception):
 
 
 class Terminated(ActionAborted):
-    """Someone has asked for the action to stop."""
+    """`Release.terminate` stopped the action."""
+
+
+class ProjectsViolated(ActionAborted):
+    """The release's projects deny a write that comes before Helm starts."""
+
+    def __init__(self, violations: list[Violation]) -> None:
+        super().__init__(describe(violations))
+        self.violations = violations
 
 
 class ActionError(Exception):
@@ -32,6 +40,7 @@ class ActionError(Exception):
         interrupted: bool = False,
         immutable: bool = False,
         unready: Mapping[ObjectId, Health] | None = None,
+        violations: Iterable[Violation] = (),
     ) -> None:
         super().__init__(f"Helm {action} failed: {cause}")
         self.action = action
@@ -41,17 +50,17 @@ class ActionError(Exception):
         self.outcome = outcome
         """What the action wrote before it failed."""
         self.transient = transient
-        """Whether a passing fault was the cause, rather than the release."""
+        """Whether a transient error was the cause, so the release is not at fault."""
         self.killed = killed
-        """Whether a signal ended Helm. Any other passing fault is the API server's."""
+        """Whether a signal ended Helm. Any other transient error came from the API server."""
         self.interrupted = interrupted
-        """Whether `Release.end_wait` ended it."""
+        """Whether `Release.end_wait` or `Release.terminate` ended the action."""
         self.immutable = immutable
-        """Whether the server refused to change a field, as it will each time."""
+        """Whether the API server refused to change an immutable field. A retry cannot help."""
         self.unready = dict(unready or {})
         """The objects and hooks that had failed or were still awaited."""
-        self.violations: tuple[Violation, ...] = ()
-        """The rules of projects that ended it."""
+        self.violations = tuple(violations)
+        """The project rules that the action would have broken."""
 
 
 class StorageError(ExpectedError):

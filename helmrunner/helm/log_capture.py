@@ -1,4 +1,4 @@
-"""One action's log."""
+"""Captures the log of one action: Helm's stderr, and the runner's own lines."""
 
 import re
 
@@ -14,13 +14,13 @@ _NOISE = {
     "getting release history",
     "number of dependencies in the chart",
 }
-# What follows this is a whole patch, which may be a Secret's.
+# Lines are cut after this text, because the rest is a whole patch, which may be of a Secret.
 _REFUSED_PATCH = "patch: Invalid value"
 _DEBUG_HINT = "Use --debug flag to render out invalid YAML"
 
 
 class ActionLog:
-    """Keeps the latest distinct lines, and apart from them Helm's final error."""
+    """Keeps the latest distinct lines with their counts, and Helm's final error separately."""
 
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}
@@ -65,5 +65,5 @@ class ActionLog:
         elif len(self._error) < MAX_CAUSE_LINES:
             self._error.append(line)
         else:
-            # Helm names each unready object first, and only in its last line the timeout.
+            # Keep the last line: Helm lists the unready objects first, and then the timeout.
             self._error[-1] = line

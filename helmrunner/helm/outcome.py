@@ -8,7 +8,7 @@ from helmrunner.release.record import Record
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that the user should hear of, though the action went on."""
+    """A message for the user that does not fail the action. It becomes an event."""
 
     reason: str
     message: str

@@ -1,4 +1,4 @@
-"""Holding what a release would write to the projects that govern it."""
+"""Checks what a release would write against the rules of its projects."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import NAMESPACE, Object, Resource
 from helmrunner.api.selectors import Labels
 from helmrunner.formats import yaml
-from helmrunner.helm import objects
+from helmrunner.helm import objects, storage
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors
 from helmrunner.release import projects
@@ -23,7 +23,7 @@ from helmrunner.release.target import Target
 
 @dataclass(frozen=True)
 class ProjectRules:
-    """Nothing that it returns is masked."""
+    """Each `of_` method returns the violations that it finds. They are not masked."""
 
     governance: ProjectSet
     release: HelmRelease
@@ -32,7 +32,7 @@ class ProjectRules:
     """Reads a namespace in the cluster that has the projects, whatever the release's rights."""
 
     def of_destination(self, target: Target | None = None) -> list[Violation]:
-        """Of the spec, or of `target`, where the status may say that the release still is."""
+        """Checks the cluster and namespaces of the spec, or those of `target` if it is given."""
         release = self.release
         if target:
             spec = release.spec.replace(
@@ -42,7 +42,7 @@ class ProjectRules:
         return rules.of_destination(self.governance, self._site, release)
 
     async def of_preparation(self, crds: Iterable[Object], *, installing: bool) -> list[Violation]:
-        """What is written ahead of Helm: the target namespace, and the CRDs to be applied."""
+        """Checks what is written before Helm starts: the target namespace and the CRDs."""
         ids = [replace(ObjectId.of(crd), namespace="") for crd in crds]
         if installing and await self.creates_namespace():
             ids.insert(0, ObjectId("", "v1", NAMESPACE.kind, "", self.release.target_namespace))
@@ -56,7 +56,7 @@ class ProjectRules:
         coming: Iterable[Resource] = (),
         namespace: str = "",
     ) -> list[Violation]:
-        """`coming` are kinds that the cluster does not serve yet."""
+        """Checks objects and hooks. `coming` are kinds that the cluster does not serve yet."""
         running = (hook for hook in hooks if rules.can_run(self.release.spec, hook))
         bodies = list(rules.opened([*wanted, *running]))
         located = await objects.locate(
@@ -88,9 +88,9 @@ class ProjectRules:
         return await self.of_objects(hooks, namespace=stored.namespace)
 
     async def of_write(self, id_: ObjectId, labels_after: Labels | None = None) -> list[Violation]:
-        at_stake, labels = rules.affected_namespace(id_), None
-        if at_stake and projects.need_labels(self.governance.every):
-            labels = await self.labels_of(at_stake)
+        namespace, labels = rules.affected_namespace(id_), None
+        if namespace and projects.need_labels(self.governance.every):
+            labels = await self.labels_of(namespace)
         return rules.of_write(self.governance, self._site, Write(id_, labels, labels_after))
 
     @property
@@ -110,6 +110,6 @@ class ProjectRules:
 
 
 def _hooks(stored: Record, events: set[str] | None) -> list[Object]:
-    chosen = (h for h in stored.hooks if events is None or events & set(h.get("events") or ()))
+    chosen = stored.hooks if events is None else storage.hooks_for(stored, *events)
     loaded = (each for hook in chosen for each in yaml.load_all(hook.get("manifest", "")))
     return [each for each in loaded if isinstance(each, dict)]

@@ -1,4 +1,4 @@
-"""How many actions run at once."""
+"""Limits how many actions run at once."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ class Times(NamedTuple):
 
 
 class Capacity:
-    """Bounds working actions, and apart from them those that only wait for the cluster."""
+    """Has one limit for working actions, and another for those that only wait for the cluster."""
 
     def __init__(
         self, *, working: int, waiting: int, on_end: Callable[[Times], None] = lambda _: None
@@ -31,13 +31,13 @@ class Capacity:
     @contextlib.asynccontextmanager
     async def slot(self, may_start: Callable[[], None] | None = None) -> AsyncIterator["Slot"]:
         """Waits for a free slot, then calls `may_start`, which may refuse by raising."""
-        asked = time.monotonic()
+        queued_at = time.monotonic()
         self.counts["queued"] += 1
         try:
             await self._working.acquire()
         finally:
             self.counts["queued"] -= 1
-        slot, admitted = Slot(self._working, self._waiting, self.counts), time.monotonic()
+        slot, started_at = Slot(self._working, self._waiting, self.counts), time.monotonic()
         with contextlib.ExitStack() as stack:
             stack.callback(slot.free)
             if may_start:
@@ -45,29 +45,31 @@ class Capacity:
             try:
                 yield slot
             finally:
-                working = time.monotonic() - admitted - slot.seconds_waited
-                self.on_end(Times(admitted - asked, working, slot.seconds_waited))
+                working = time.monotonic() - started_at - slot.seconds_waited
+                self.on_end(Times(started_at - queued_at, working, slot.seconds_waited))
 
 
 class Slot:
+    """One action's place under the limits."""
+
     def __init__(
         self, working: asyncio.Semaphore, waiting: asyncio.Semaphore, counts: dict[State, int]
     ) -> None:
-        self._bounds = {"working": working, "waiting": waiting}
+        self._limits = {"working": working, "waiting": waiting}
         self._state: State = "working"
         self._counts = counts
         self._counts["working"] += 1
         self._tasks: list[asyncio.Task[None]] = []
         self._pauses: dict[float, float] = {}
-        """From when each pause began to how long it has been seen to last."""
+        """The length of each pause so far, by the time when it began."""
 
     @property
     def seconds_waited(self) -> float:
         return sum(self._pauses.values())
 
     def move_to_waiting_when(self, waiting_since: Callable[[], float | None]) -> None:
-        """Makes room for another action once this one has been waiting for a moment."""
-        self._tasks.append(asyncio.create_task(self._notice_pauses(waiting_since)))
+        """Moves the action to the waiting limit once it has been idle for `IDLE_SECONDS`."""
+        self._tasks.append(asyncio.create_task(self._measure_pauses(waiting_since)))
 
     def free(self) -> None:
         for task in self._tasks:
@@ -75,20 +77,20 @@ class Slot:
         self._leave()
 
     def _leave(self) -> None:
-        self._bounds[self._state].release()
+        self._limits[self._state].release()
         self._counts[self._state] -= 1
 
-    async def _notice_pauses(self, waiting_since: Callable[[], float | None]) -> None:
+    async def _measure_pauses(self, waiting_since: Callable[[], float | None]) -> None:
         while True:
             since = waiting_since()
             if since is not None and (pause := time.monotonic() - since) >= IDLE_SECONDS:
                 if not self._pauses:
-                    self._tasks.append(asyncio.create_task(self._step_aside()))
+                    self._tasks.append(asyncio.create_task(self._move_to_waiting()))
                 self._pauses[since] = pause
             await asyncio.sleep(IDLE_SECONDS / 2)
 
-    async def _step_aside(self) -> None:
-        await self._bounds["waiting"].acquire()
+    async def _move_to_waiting(self) -> None:
+        await self._limits["waiting"].acquire()
         self._leave()
         self._state = "waiting"
         self._counts["waiting"] += 1

@@ -1,4 +1,4 @@
-"""Reading and rewriting packaged charts. These functions block; call them in a thread."""
+"""Reads and rewrites packaged charts. These functions block; call them in a thread."""
 
 import gzip
 import io
@@ -78,8 +78,8 @@ class Chart:
         return replace(self, path=destination, metadata=metadata)
 
 
-def completed(files: Files) -> Files:
-    """The chart as Helm's command line accepts it, even if it lacks a declared dependency."""
+def with_placeholders(files: Files) -> Files:
+    """Adds a placeholder for each declared dependency that the chart lacks."""
     return files | absent_dependencies.placeholders(flatten(files), metadata_of(files))
 
 
@@ -106,7 +106,7 @@ def unpack(archive: bytes) -> Files:
 
 
 def pack(name: str, files: Files, *, level: int = 3) -> bytes:
-    """The same files always give the same bytes."""
+    """Makes a chart archive. The same files always give the same bytes."""
     buffer = io.BytesIO()
     with (
         gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=level, mtime=0) as compressed,
@@ -159,7 +159,7 @@ def is_crd_file(name: str) -> bool:
 
 def _members(archive: bytes) -> Iterator[tuple[str, bytes]]:
     size = 0
-    # tarfile's own streaming gunzip trips over the extra header field that Helm writes.
+    # tarfile's own streaming gunzip fails on the extra header field that Helm writes.
     with tarfile.open(fileobj=gzip.GzipFile(fileobj=io.BytesIO(archive)), mode="r|") as tar:
         for member in tar:
             size += member.size + tarfile.BLOCKSIZE

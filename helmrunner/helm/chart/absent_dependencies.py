@@ -1,4 +1,4 @@
-"""Getting a chart that lacks a declared dependency past Helm's command line. No I/O.
+"""Makes Helm's command line accept a chart that lacks a declared dependency. No I/O.
 
 Only the command line checks that. Flux uses Helm's library, which renders the chart without it.
 The check goes by name alone, so each absent chart gets a placeholder of that name. The declared
@@ -18,7 +18,7 @@ _VERSION = "0.0.0-0"
 
 
 def find(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> list[str]:
-    """Their names. `files` has packaged subcharts opened; what those lack, Helm never checks."""
+    """The names of the absent dependencies, given flattened `files`. Subcharts are not checked."""
     _, _, declared = _declaration(files, metadata)
     if not declared:
         return []
@@ -31,7 +31,7 @@ def placeholders(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> dic
     """The files to add and to replace."""
     absent = find(files, metadata)
     path, document, declared = _declaration(files, metadata)
-    dependencies = [_excluding(each) if _name(each) in absent else each for each in declared]
+    dependencies = [_excluding_placeholder(each) if _name(each) in absent else each for each in declared]
     added: dict[str, Any] = {}
     for index, name in enumerate(absent):
         alias = f"helmrunner-absent-{index}"
@@ -55,8 +55,8 @@ def _declaration(
     return path, document, declared if isinstance(declared, list) else []
 
 
-def _excluding(dependency: dict[str, Any]) -> dict[str, Any]:
-    """Only a range such as `>=0.0.0-0`, which takes every version, has to change."""
+def _excluding_placeholder(dependency: dict[str, Any]) -> dict[str, Any]:
+    """Narrows a range such as `>=0.0.0-0`, which would select the placeholder."""
     try:
         wanted = semver.Range.parse(str(dependency.get("version")))
     except ValueError:
@@ -70,7 +70,7 @@ def _name(dependency: Any) -> str:
 
 
 def _mapping(content: bytes) -> dict[str, Any]:
-    """Empty for a broken file, of which Helm tells."""
+    """Parses a YAML map. A broken file counts as empty, since Helm reports it."""
     try:
         document = yaml.load(content)
     except yaml.YAMLError:

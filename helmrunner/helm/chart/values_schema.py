@@ -1,4 +1,4 @@
-"""Keeping a chart's `values.schema.json` from making Helm read a file or fetch a URL.
+"""Keeps a chart's `values.schema.json` from making Helm read a file or fetch a URL.
 
 Helm validates only a copy that we packed from what we checked, so an archive that it would read
 differently from us hides nothing. A schema that leads outside is replaced by one that cannot be
@@ -30,7 +30,7 @@ _QUOTED_CHARACTERS = 200
 class Guarded:
     arguments: list[str | Path]
     objections: dict[str, str] = field(default_factory=dict)
-    """By the reference that stands in for the schema."""
+    """Why each schema was refused, by the reference that replaced it."""
 
     def explain(self, error: str) -> str:
         found = _REFUSED.search(error)
@@ -39,7 +39,7 @@ class Guarded:
 
 @contextlib.asynccontextmanager
 async def guard(command: Sequence[Argument]) -> AsyncIterator[Guarded]:
-    """Helm validates values only against a chart that is given as a `Chart`."""
+    """Replaces a `Chart` in the command by a checked copy. Any other chart is not validated."""
     guarded = Guarded([each.path if isinstance(each, Chart) else each for each in command])
     chart = next((each for each in command if isinstance(each, Chart)), None)
     renders = command[0] in _RENDERING
@@ -58,10 +58,10 @@ async def guard(command: Sequence[Argument]) -> AsyncIterator[Guarded]:
 
 
 def _copy(chart: Chart, objections: dict[str, str] | None) -> bytes:
-    """Without `objections`, the schemas stay as they are."""
+    """Packs the copy and fills `objections`. If that is None, the schemas stay as they are."""
     files = charts.unpack(chart.path.read_bytes())
     if chart.lacks_dependencies:
-        files = charts.completed(files)
+        files = charts.with_placeholders(files)
     return (
         charts.pack("chart", files, level=0) if objections is None else _pack(files, "", objections)
     )
@@ -72,14 +72,14 @@ def _pack(files: Files, folder: str, objections: dict[str, str]) -> bytes:
         if charts.is_packaged_subchart(name):
             inner = f"{folder}{name.removesuffix('.tgz')}/"
             files[name] = _pack(charts.unpack(content), inner, objections)
-        elif charts.is_schema_file(name) and (objection := _objection(folder + name, content)):
+        elif charts.is_schema_file(name) and (why := _why_refused(folder + name, content)):
             reference = f"helmrunner-refused:{len(objections)}"
-            objections[reference] = objection
+            objections[reference] = why
             files[name] = json.dumps({"$ref": reference}).encode()
     return charts.pack("chart", files, level=0)
 
 
-def _objection(name: str, schema: bytes) -> str:
+def _why_refused(name: str, schema: bytes) -> str:
     try:
         reference = schema_refs.outside_reference(schema)
     except schema_refs.Unreadable as error:

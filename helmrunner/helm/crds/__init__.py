@@ -1,1 +1,1 @@
-"""The CRD policy: Skip, Create or CreateReplace."""
+"""A chart's CRDs: finding them, and the policy by which they are applied."""

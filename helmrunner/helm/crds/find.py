@@ -1,4 +1,4 @@
-"""Finding the CRDs that a chart brings along."""
+"""Finds the CRDs in the `crds/` folders of a chart and its subcharts."""
 
 import asyncio
 import re
@@ -17,11 +17,11 @@ from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.values import Values
 
 _MARKER = re.compile(rb"^# CRD file (\d+)$", re.MULTILINE)
-_DECIDING_FILES = ("Chart.yaml", "values.yaml", "requirements.yaml")
+_CONDITION_FILES = ("Chart.yaml", "values.yaml", "requirements.yaml")
 
 
 class InvalidCRDFile(ActionAborted):
-    pass
+    """A file under `crds/` cannot be applied."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,13 @@ async def find(helm: HelmCommand, chart: Chart, values: Values) -> ChartCRDs:
 async def _enabled(
     helm: HelmCommand, chart: Chart, files: Files, names: list[str], values: Values
 ) -> list[str]:
-    """Lets Helm weigh conditions, tags and aliases, on a copy that has nothing to render."""
-    skeleton = {n: data for n, data in files.items() if charts.own_path(n) in _DECIDING_FILES}
+    """The CRD files that conditions and tags enable. Helm decides, on a copy with no templates."""
+    skeleton = {n: data for n, data in files.items() if charts.own_path(n) in _CONDITION_FILES}
     metadata = {key: value for key, value in chart.metadata.items() if key != "kubeVersion"}
     skeleton["Chart.yaml"] = yaml.dump(metadata).encode()
     skeleton |= {name: b"# CRD file %d\n" % index for index, name in enumerate(names)}
     if chart.lacks_dependencies:
-        skeleton = await asyncio.to_thread(charts.completed, skeleton)
+        skeleton = await asyncio.to_thread(charts.with_placeholders, skeleton)
     with tempfile.TemporaryDirectory(prefix="helmrunner-crds-") as directory:
         archive = Path(directory, "chart.tgz")
         archive.write_bytes(await asyncio.to_thread(charts.pack, chart.name, skeleton))

@@ -1,5 +1,7 @@
-"""Carrying out a CRD policy. Nothing here deletes anything."""
+"""The CRD policy: Skip, Create or CreateReplace. No policy deletes a CRD."""
 
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.concurrency.backoff import Backoff
 import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +20,7 @@ from helmrunner.release.objects import manifest
 ESTABLISH_SECONDS = 60
 _POLL_SECONDS = 0.05
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
-_WAY_OUT = (
+_MIGRATION_ADVICE = (
     "which status.storedVersions still lists, so no CRD was changed. Either use a chart that keeps "
     "the version, or migrate: with a CRD that has both versions and stores the new one, rewrite "
     "every object (kubectl get NAME -A -o json | kubectl replace -f -), then remove the old "
@@ -26,24 +28,33 @@ _WAY_OUT = (
 )
 
 
+def for_install(release: HelmRelease) -> CRDPolicy:
+    options = release.spec.install
+    return options.crds or ("Skip" if options.skip_crds else "Create")
+
+
+def for_upgrade(release: HelmRelease, default: CRDPolicy) -> CRDPolicy:
+    return release.spec.upgrade.crds or default
+
+
 async def check_replacing(
     kube: KubeClient, definitions: Sequence[Object], *, labels: dict[str, str], server_side: bool
 ) -> None:
-    """Refuses all of them if one cannot be applied, so that none is left ahead of the others."""
+    """Raises if any of the CRDs cannot be applied, so that either all are replaced or none."""
     changing, dropped = [], []
     for definition in definitions:
         name = definition["metadata"]["name"]
-        with _refusing(name):
+        with _aborting_on_rejection(name):
             live = await kube.find(CRD, "", name)
         if live and (versions := _dropped_versions(definition, live)):
             dropped.append(f"CRD {name} drops {', '.join(versions)}")
         if not live or await asyncio.to_thread(_changes, definition, live):
             changing.append((definition, live))
     if dropped:
-        raise ActionAborted(f"{'; '.join(dropped)}, {_WAY_OUT}")
+        raise ActionAborted(f"{'; '.join(dropped)}, {_MIGRATION_ADVICE}")
     if len(definitions) > 1:  # A single write is its own check.
         for definition, live in changing:
-            with _refusing(definition["metadata"]["name"]):
+            with _aborting_on_rejection(definition["metadata"]["name"]):
                 await _dry_run(kube, _for_writing(definition, labels), live, server_side)
 
 
@@ -63,7 +74,7 @@ async def apply(
     for definition in definitions:
         name = definition["metadata"]["name"]
         desired = _for_writing(definition, labels)
-        with _refusing(name):
+        with _aborting_on_rejection(name):
             live = await cluster.kube.find(CRD, "", name, metadata_only=True)
             if live and policy == "Create":
                 continue
@@ -94,7 +105,7 @@ async def stale(kube: KubeClient, definitions: Sequence[Object]) -> list[str]:
 
 
 def differs(definition: Object, live: Object) -> bool:
-    return bool(_essence(definition["spec"].get("versions")) != _essence(live["spec"]["versions"]))
+    return bool(_without_zeros(definition["spec"].get("versions")) != _without_zeros(live["spec"]["versions"]))
 
 
 def _changes(definition: Object, live: Object) -> bool:
@@ -106,7 +117,7 @@ def _changes(definition: Object, live: Object) -> bool:
 
 
 def _is_within(wanted: Any, live: Any) -> bool:
-    """Equal, but for the defaults that the server adds."""
+    """Whether the values are equal, apart from the defaults that the server adds."""
     if isinstance(wanted, dict) and isinstance(live, dict):
         return all(_is_within(value, live.get(name)) for name, value in wanted.items())
     return bool(wanted == live or not (wanted or live))
@@ -121,7 +132,7 @@ def _dropped_versions(definition: Object, live: Object) -> list[str]:
 
 
 @contextlib.contextmanager
-def _refusing(name: str) -> Iterator[None]:
+def _aborting_on_rejection(name: str) -> Iterator[None]:
     try:
         yield
     except errors.ApiError as error:
@@ -147,18 +158,18 @@ def _replacing(desired: Object, live: Object) -> Object:
     return {**desired, "metadata": desired["metadata"] | kept}
 
 
-def _essence(value: Any) -> Any:
-    """Without the zero values, which the server drops."""
+def _without_zeros(value: Any) -> Any:
+    """Drops zero values, as the API server does."""
     if isinstance(value, dict):
-        return {k: essence for k, v in value.items() if (essence := _essence(v))}
-    return [_essence(item) for item in value] if isinstance(value, list) else value
+        return {k: kept for k, v in value.items() if (kept := _without_zeros(v))}
+    return [_without_zeros(item) for item in value] if isinstance(value, list) else value
 
 
 def _for_writing(definition: Object, labels: dict[str, str]) -> Object:
     desired = manifest.with_metadata(definition, labels=labels)
     desired.pop("status", None)
-    for left_by_generators in ("creationTimestamp", "namespace", "resourceVersion", "uid"):
-        desired["metadata"].pop(left_by_generators, None)
+    for server_field in ("creationTimestamp", "namespace", "resourceVersion", "uid"):
+        desired["metadata"].pop(server_field, None)
     return desired
 
 
@@ -174,24 +185,22 @@ async def _write(
         return await kube.replace(CRD, _replacing(desired, live))
     try:
         return await kube.create(CRD, desired)
-    except errors.Conflict:  # Another release of the same chart was quicker.
+    except errors.Conflict:  # Another release of the same chart created it first.
         return await kube.get(CRD, "", name)
 
 
 async def _wait_until_served(kube: KubeClient, definitions: list[Object]) -> None:
-    """Helm learns of a kind from discovery, which lags a little behind `Established`."""
+    """Waits until discovery lists the kinds. Helm needs that, and it lags behind `Established`."""
     try:
         async with asyncio.timeout(ESTABLISH_SECONDS):
-            delay = _POLL_SECONDS
-            while True:
+            for delay in Backoff(_POLL_SECONDS, 1.0).delays(factor=1.1):
                 served = _served(await kube.request("GET", "/apis", accept=_AGGREGATED))
                 definitions = [d for d in definitions if not _wanted(d) <= served]
                 if not definitions:
                     return
-                if delay > _POLL_SECONDS * 2:  # A large CRD is costly to read, and clashes rare.
+                if delay > _POLL_SECONDS * 2:  # Name conflicts are rare, and CRDs can be large.
                     await _check_names(kube, definitions[0]["metadata"]["name"])
                 await asyncio.sleep(delay)
-                delay = min(delay * 1.1, 1.0)
     except TimeoutError:
         names = ", ".join(definition["metadata"]["name"] for definition in definitions)
         raise ActionAborted(f"not established after {ESTABLISH_SECONDS}s: CRD {names}") from None

@@ -1,4 +1,4 @@
-"""Where a manifest's objects are in a cluster."""
+"""Finds the API resource and the namespace of each object in a manifest."""
 
 import asyncio
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ _PARSE_INLINE_CHARACTERS = 16_000
 @dataclass(frozen=True)
 class Located:
     id: ObjectId
-    """With the namespace that the object is really in, or none."""
+    """Has the release's namespace filled in, or no namespace for a cluster-scoped kind."""
     body: Object
     resource: Resource | None
     """None when the cluster does not serve the kind."""
@@ -31,7 +31,7 @@ class ManifestCache:
         self._documents: dict[str, list[Object]] = {}
 
     async def documents(self, text: str) -> list[Object]:
-        """With lists unopened."""
+        """The manifest's documents. A `List` stays one document."""
         if text not in self._documents:
             small = len(text) < _PARSE_INLINE_CHARACTERS
             found = _documents(text) if small else await asyncio.to_thread(_documents, text)

@@ -1,7 +1,7 @@
 """Finds the live fields that keep the server from accepting a manifest, by dry runs.
 
 Applying merges, so the result can hold two ports of one name, or both `value` and `valueFrom`.
-The chart wins, and only as much else goes as the server insists on.
+The chart's fields stay, and as few others as possible are removed.
 """
 
 import re
@@ -25,18 +25,18 @@ class Resolution:
     target: Object
     """What to write."""
     predicted: Object
-    """What the server makes of that."""
+    """What the server would store."""
     removed: Sequence[Path] = ()
-    """Where the fields that had to go were in the merged object."""
+    """The paths of the removed fields in the merged object."""
 
 
 def may_be_conflict(error: errors.ApiError) -> bool:
-    """A denial never is: nobody's fields are removed to please a policy."""
+    """Whether removing fields might help. None are removed to satisfy an admission policy."""
     return bool(rejection.field_causes(error.status)) and not immutability.fields_in(error.status)
 
 
 async def resolve(merged: Object, wanted: Object, dry_run: DryRun) -> Resolution:
-    """Raises the server's refusal if no removal helps."""
+    """Finds the fewest fields to remove. Raises the server's error if no removal helps."""
     try:
         return Resolution(merged, await dry_run(merged))
     except errors.ApiError as error:
@@ -44,11 +44,11 @@ async def resolve(merged: Object, wanted: Object, dry_run: DryRun) -> Resolution
             raise
         refusal = error
     search = _Search(merged, dry_run)
-    blamed = [_path(c.get("field", ""), merged) for c in rejection.field_causes(refusal.status)]
-    for suspects in _widening(merged, blamed, merge.unstated(merged, wanted)):
-        if await search.accepts(suspects):
-            await search.put_back(suspects)
-            await search.look_inside()
+    rejected = [_path(c.get("field", ""), merged) for c in rejection.field_causes(refusal.status)]
+    for candidates in _widening(merged, rejected, merge.unstated(merged, wanted)):
+        if await search.accepts(candidates):
+            await search.restore(candidates)
+            await search.narrow_to_keys()
             return search.best
     raise search.denial or refusal
 
@@ -61,7 +61,7 @@ class _Search:
         self._merged = merged
         self._dry_run = dry_run
         self.denial: errors.ApiError | None = None
-        """Admission comes after validation, so a denial is what really stands in the way."""
+        """The first admission denial. It is the error to report, as validation had passed."""
 
     async def accepts(self, removed: Sequence[Path]) -> bool:
         if not removed:
@@ -77,33 +77,33 @@ class _Search:
             return False
         return True
 
-    async def put_back(self, paths: Sequence[Path]) -> None:
-        """As many of them as the server allows, found by halving."""
+    async def restore(self, paths: Sequence[Path]) -> None:
+        """Restores as many of the removed fields as the server accepts, by bisection."""
         if await self.accepts([path for path in self.best.removed if path not in paths]):
             return
         if half := len(paths) // 2:
-            await self.put_back(paths[:half])
-            await self.put_back(paths[half:])
+            await self.restore(paths[:half])
+            await self.restore(paths[half:])
 
-    async def look_inside(self) -> None:
-        """One key of a map may be all that is in the way. A list's item goes whole."""
+    async def narrow_to_keys(self) -> None:
+        """Tries removing single keys instead of a whole map. A list item is removed whole."""
         for path in self.best.removed:
             value = fields.get(self._merged, path)
             if not isinstance(value, dict) or len(value) < 2 or _is_item(self._merged, path):
                 continue
             whole, keys = self.best, [(*path, key) for key in value]
             if await self.accepts([each for each in whole.removed if each != path] + keys):
-                await self.put_back(keys)
+                await self.restore(keys)
                 if set(keys) <= set(self.best.removed):
                     self.best = whole
 
 
-def _widening(merged: Object, blamed: list[Path], unstated: list[Path]) -> Iterator[list[Path]]:
-    """The unstated fields at the blamed ones, then ever further around them."""
+def _widening(merged: Object, rejected: list[Path], unstated: list[Path]) -> Iterator[list[Path]]:
+    """Yields the fields that the chart does not set, ever further around the rejected ones."""
     last: list[Path] = []
-    for up in range(max(map(len, blamed)) + 1):
+    for up in range(max(map(len, rejected)) + 1):
         found: dict[Path, None] = {}
-        for scope in {path[: max(len(path) - up, 0)] for path in blamed}:
+        for scope in {path[: max(len(path) - up, 0)] for path in rejected}:
             for path in unstated:
                 if path[: len(scope)] == scope:
                     found[path] = None
@@ -114,7 +114,7 @@ def _widening(merged: Object, blamed: list[Path], unstated: list[Path]) -> Itera
 
 
 def _path(field: str, obj: Object) -> Path:
-    """As much of a cause's field, such as `spec.ports[1].name`, as the object has."""
+    """Parses a field such as `spec.ports[1].name`, up to the last step that the object has."""
     path: Path = ()
     for index, name in _STEP.findall(field):
         if fields.get(obj, (*path, index or name)) is fields.ABSENT:

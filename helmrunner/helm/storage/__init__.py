@@ -1,5 +1,6 @@
 """A release's records, read straight from their Secrets."""
 
+from cachetools import LRUCache
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -14,14 +15,16 @@ from helmrunner.release.record import Record
 
 _DECODE_INLINE_BYTES = 64 * 2**10
 _DECODED_KEPT = 2
-"""An upgrade ends by writing the revision that it supersedes, and its own."""
+"""Two are enough: an upgrade ends by writing the superseded revision and the new one."""
 
 Read = Callable[[Object], Awaitable[Record]]
+Change = Callable[[dict[str, Any]], None]
+"""Changes a record's JSON in place."""
 
 
 @dataclass(frozen=True)
 class RecordMetadata:
-    """What a record's Secret says of it without being opened."""
+    """What the metadata of a record's Secret says, without decoding the record."""
 
     version: int
     status: str
@@ -50,7 +53,7 @@ class Storage:
     """Each revision as last read, for masking."""
 
     async def revisions(self, *, known: str = "") -> list[RecordMetadata]:
-        """Newest first. `known` is the newest's resourceVersion, if we have not written since.
+        """Lists the records, newest first. `known` is a resourceVersion that the newest may have.
 
         A plain list makes older API servers read every Secret of the namespace from etcd. So the
         server's cache answers, and single reads confirm that it has the newest record.
@@ -64,11 +67,11 @@ class Storage:
         return _revisions(listed)
 
     async def _is_newest(self, revision: RecordMetadata | None) -> bool:
-        if revision and await self._peek(revision.version) != revision:
+        if revision and await self._metadata(revision.version) != revision:
             return False
-        return await self._peek(revision.version + 1 if revision else 1) is None
+        return await self._metadata(revision.version + 1 if revision else 1) is None
 
-    async def _peek(self, version: int) -> RecordMetadata | None:
+    async def _metadata(self, version: int) -> RecordMetadata | None:
         name = self._secret_name(version)
         secret = await self.kube.find(SECRET, self.namespace, name, metadata_only=True)
         return RecordMetadata.of(secret) if secret else None
@@ -81,46 +84,34 @@ class Storage:
         return found
 
     async def last(self) -> Record | None:
+        """The newest record, whatever its status."""
         known = self.newest.resource_version if self.newest else ""
         return await self.open_newest(await self.revisions(known=known))
 
     async def open_newest(self, revisions: list[RecordMetadata]) -> Record | None:
-        if (
-            revisions
-            and self.newest
-            and self.newest.resource_version == revisions[0].resource_version
-        ):
-            self.seen[self.newest.version] = self.newest
-            return self.newest
+        """Reads the first of `revisions` that still exists, unless it is cached."""
+        cached = self.newest
+        if revisions and cached and cached.resource_version == revisions[0].resource_version:
+            self.seen[cached.version] = cached
+            return cached
         self.newest = None
         for revision in revisions:
             self.newest = self.newest or await self.get(revision.version)
         return self.newest
 
-    async def edit(self, seen: Record, change: Callable[[dict[str, Any]], None]) -> Record:
-        """Changes a record's JSON. Raises Conflict if someone wrote it since it was `seen`."""
+    async def edit(self, seen: Record, change: Change) -> Record:
+        """Changes a stored record. Raises Conflict if someone wrote it since it was `seen`."""
         secret = await self.kube.get(SECRET, self.namespace, self._secret_name(seen.version))
         self.newest = None
         secret["metadata"]["resourceVersion"] = seen.resource_version
-
-        def edited() -> Object:
-            body = record.decode(secret)
-            change(body)
-            return record.encode(secret, body)
-
-        return await read(await self.kube.replace(SECRET, await asyncio.to_thread(edited)))
-
-    async def drop_failed(self, *, keep: int) -> None:
-        """Of the oldest records. Helm limits the history in an upgrade, but not in an install."""
-        for revision in (await self.revisions())[keep:]:
-            if revision.status == record.FAILED:
-                await self.delete(revision.version)
+        secret = await asyncio.to_thread(edited, secret, change)
+        return await read(await self.kube.replace(SECRET, secret))
 
     async def delete(self, version: int) -> None:
         await self.kube.delete(SECRET, self.namespace, self._secret_name(version))
 
     async def purge(self) -> None:
-        """The newest record goes last, so that an interruption revives no older one."""
+        """Deletes all records, oldest first, so that an interruption leaves the newest one."""
         self.newest = None
         for revision in reversed(await self.revisions()):
             await self.delete(revision.version)
@@ -138,13 +129,12 @@ class DecodedRecords:
     """Decodes a record once, since several parts of an action read each one that Helm writes."""
 
     def __init__(self) -> None:
-        self._bodies: dict[str, dict[str, Any]] = {}
+        self._bodies: LRUCache[str, dict[str, Any]] = LRUCache(_DECODED_KEPT)
 
     async def read(self, secret: Object) -> Record:
         """Callers share the body, and must not change it."""
         encoded = _encoded(secret)
-        body = self._bodies.pop(encoded, None) or (await read(secret)).body
-        self._bodies = dict([*self._bodies.items(), (encoded, body)][-_DECODED_KEPT:])
+        body = self._bodies[encoded] = self._bodies.get(encoded) or (await read(secret)).body
         return Record.of(body, secret["metadata"])
 
 
@@ -156,6 +146,18 @@ async def read(secret: Object) -> Record:
     except record.CorruptRecord as error:
         advice = "restore it from a backup, or delete it to go on from the revision before"
         raise StorageError(f"{error}; {advice}") from None
+
+
+def edited(secret: Object, change: Change) -> Object:
+    """A copy of a record's Secret with the change made. It blocks."""
+    body = record.decode(secret)
+    change(body)
+    return record.encode(secret, body)
+
+
+def hooks_for(stored: Record, *events: str) -> list[Object]:
+    """The record's hooks that run at any of the events."""
+    return [hook for hook in stored.hooks if set(events) & set(hook.get("events") or ())]
 
 
 def _encoded(secret: Object) -> str:

@@ -1,6 +1,6 @@
-"""Every revision since the last good one, and the objects that they hold.
+"""The revisions since the last successful one, and the objects in their manifests.
 
-Helm works from one manifest only. Whatever the others made is still in the cluster.
+Helm compares with one manifest only, so it leaves behind what the other revisions created.
 """
 
 from collections.abc import Sequence
@@ -24,18 +24,18 @@ Action = Literal["install", "upgrade", "rollback", "uninstall"]
 
 @dataclass(frozen=True)
 class RecordedObject:
-    """An object that at least one of the revisions holds."""
+    """An object that is in the manifest of at least one of the revisions."""
 
     located: Located
-    """As the newest of them has it."""
+    """The object in the newest such revision."""
     stated: Stated
-    """For `keeping.why_kept`."""
+    """The input of `keep_policy.why_kept`."""
     versions: dict[int, Located]
-    """As each of them has it, by revision, newest first."""
+    """The object in each such revision, newest first."""
 
 
 async def since_good(storage: Storage, last: Record | None) -> list[Record]:
-    """From `last`, the newest record, back to the last good one if there is one.
+    """The records from `last`, the newest, back to the last successful one if there is one.
 
     It makes no request if `last` is deployed. An uninstalled release has none.
     """
@@ -52,13 +52,13 @@ async def since_good(storage: Storage, last: Record | None) -> list[Record]:
         try:
             stored = await storage.get(revision.version)
         except StorageError:
-            continue  # Helm passes over it too.
+            continue  # Helm skips an unreadable record too.
         if stored is None:
             continue
         if stored.was_uninstalled:
             break
         if last.status == record.UNINSTALLING and stored.succeeded and not has_deployed:
-            return [last]  # The uninstall has overwritten its status, but it superseded this one.
+            return [last]  # `last` was deployed until the uninstall changed its status.
         found.append(stored)
     return found
 
@@ -79,7 +79,7 @@ async def objects_of(
 ) -> dict[ObjectId, RecordedObject]:
     """The objects of `since_good`'s records, by their ids without version."""
     base, parsed = base_of(records, action), parsed or objects.ManifestCache()
-    held: dict[ObjectId, RecordedObject] = {}
+    recorded: dict[ObjectId, RecordedObject] = {}
     for stored, before in zip(records, [*records[1:], None], strict=False):
         try:
             documents = await parsed.documents(stored.manifest)
@@ -89,7 +89,7 @@ async def objects_of(
             continue
         since = "" if stored.succeeded else _earliest_write(stored, before)
         for document in documents:
-            # Helm's uninstall passes over a document with any policy, whatever its value.
+            # Helm's uninstall skips a document that has a resource policy, whatever its value.
             skipped = action == "uninstall" and manifest.RESOURCE_POLICY in (
                 manifest.annotations_of(document)
             )
@@ -99,18 +99,18 @@ async def objects_of(
             ):
                 keep = manifest.is_kept(document) or manifest.is_kept(each.body)
                 new = RecordedObject(each, Stated(keep, leftover=True), {})
-                known = held.get(each.id.unversioned, new)
+                known = recorded.get(each.id.unversioned, new)
                 leftover = known.stated.leftover and not seen_by_helm
-                held[each.id.unversioned] = RecordedObject(
+                recorded[each.id.unversioned] = RecordedObject(
                     known.located if known.located.resource else each,
                     replace(known.stated, leftover=leftover, failed_since=since),
                     known.versions | {stored.version: each},
                 )
-    return held
+    return recorded
 
 
 def _earliest_write(stored: Record, before: Record | None) -> str:
-    """A pruned revision just before `stored` may have made its objects already."""
+    """The earliest time at which `stored`, or a pruned revision before it, created objects."""
     if stored.version == 1 or (before and before.version == stored.version - 1):
         return stored.started
     return before.started if before else record.EPOCH

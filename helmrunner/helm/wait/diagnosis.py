@@ -1,4 +1,4 @@
-"""Asking why an action's objects are not ready, and wording the answer."""
+"""Explains why an action's objects are not ready, for its error or its progress message."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class Diagnosis:
-    """Nothing in it is masked or cut yet: a secret that was cut in two could not be found."""
+    """Why one object is not ready. Mask it before shortening it, or half a secret may show."""
 
     reason: str = ""
     warning: str = ""
@@ -29,7 +29,7 @@ class Diagnosis:
     obstacle: str = ""
     """Why some of the above could not be read."""
     names: frozenset[str] = frozenset()
-    """Of the Pod, its containers and their images."""
+    """The names of the Pod, its containers and their images, which masking leaves readable."""
 
 
 class Examine(Protocol):
@@ -37,11 +37,11 @@ class Examine(Protocol):
 
 
 Mask = Callable[[str, Collection[str]], str]
-"""Given a text and the names in it that should stay readable."""
+"""Masks a text, apart from the given names."""
 
 
 class Diagnoser:
-    """Without `examine` it has nothing to add to what the wait knows."""
+    """Collects one action's diagnoses. Without `examine`, it reports only the objects' health."""
 
     def __init__(self, examine: Examine | None = None) -> None:
         self._examine = examine
@@ -49,7 +49,7 @@ class Diagnoser:
         self._lock = asyncio.Lock()
 
     async def preserve(self, awaited: Mapping[ObjectId, Health]) -> None:
-        """Examines each object only once, so that what was found outlasts its deletion."""
+        """Examines each new object and keeps the result, since the object may soon be deleted."""
         async with self._lock:
             new = {id_: each for id_, each in awaited.items() if id_ not in self._preserved}
             self._preserved |= await self._gather(new, with_log=True)
@@ -58,32 +58,32 @@ class Diagnoser:
         if self._examine is None:
             return cause
         await self.preserve(awaited)
-        news = {
+        unexplained = {
             id_: each
             for id_, each in awaited.items()
             if self._preserved[id_] != Diagnosis() or f"{id_} " not in cause
         }
-        report = await asyncio.to_thread(_report, news, self._preserved, mask)
+        report = await asyncio.to_thread(_report, unexplained, self._preserved, mask)
         return "\n".join(filter(None, [cause, report]))
 
     async def of_delay(self, awaited: Mapping[ObjectId, Health], mask: Mask) -> str:
-        findings = await self._gather(awaited, with_log=False)
-        return await asyncio.to_thread(_report, awaited, findings, mask)
+        diagnoses = await self._gather(awaited, with_log=False)
+        return await asyncio.to_thread(_report, awaited, diagnoses, mask)
 
     async def _gather(
         self, awaited: Mapping[ObjectId, Health], *, with_log: bool
     ) -> dict[ObjectId, Diagnosis]:
-        findings = {id_: Diagnosis() for id_ in awaited}
+        diagnoses = {id_: Diagnosis() for id_ in awaited}
 
         async def examine(id_: ObjectId) -> None:
             try:
                 if self._examine:
-                    findings[id_] = await self._examine(id_, with_log=with_log)
+                    diagnoses[id_] = await self._examine(id_, with_log=with_log)
             except Exception:  # An explanation must never change an action's outcome.
                 _log.exception("cannot examine %s", id_)
 
         await asyncio.gather(*map(examine, _worst_first(awaited)[:MAX_EXAMINED]))
-        return findings
+        return diagnoses
 
 
 def shorten(text: str, length: int) -> str:
@@ -95,11 +95,11 @@ def _worst_first(awaited: Mapping[ObjectId, Health]) -> list[ObjectId]:
 
 
 def _report(
-    awaited: Mapping[ObjectId, Health], findings: Mapping[ObjectId, Diagnosis], mask: Mask
+    awaited: Mapping[ObjectId, Health], diagnoses: Mapping[ObjectId, Diagnosis], mask: Mask
 ) -> str:
     lines = []
     for id_ in _worst_first(awaited)[:MAX_NAMED]:
-        lines += _describe(id_, awaited[id_], findings[id_], mask)
+        lines += _describe(id_, awaited[id_], diagnoses[id_], mask)
     if len(awaited) > MAX_NAMED:
         lines.append(f"and {len(awaited) - MAX_NAMED} more")
     return shorten("\n".join(lines), MAX_CHARACTERS)
