@@ -14,7 +14,7 @@ from helmrunner.helm import objects
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway.wait.health import Criteria
 from helmrunner.helm.objects import Located
-from helmrunner.helm.wait.criteria import criteria_of_success
+from helmrunner.helm.wait.criteria import of_success
 from helmrunner.kube import errors
 from helmrunner.release import health, inventory, record
 from helmrunner.release.objects import manifest
@@ -34,7 +34,7 @@ async def verified(
     except yaml.YAMLError:
         return replace(found, doubt=f"the manifest of revision {stored.version} cannot be read")
     action: Action = "install" if stored.version == 1 else "upgrade"
-    criteria = await criteria_of_success(release, action)
+    criteria = await of_success(release, action)
     claimed = located if stored.status == record.DEPLOYED else []
     for start in range(0, len(claimed), _READS_AT_ONCE):
         batch = claimed[start : start + _READS_AT_ONCE]

@@ -210,9 +210,7 @@ class Clusters:
             ),
         )
 
-    def _describe_config_map(
-        self, origin: str, namespace: str, data: Mapping[str, str]
-    ) -> _Remote:
+    def _describe_config_map(self, origin: str, namespace: str, data: Mapping[str, str]) -> _Remote:
         provider = data.get("provider", "")
         if provider in _CLOUD_PROVIDERS:
             raise AccessError(

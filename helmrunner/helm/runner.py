@@ -47,18 +47,14 @@ class HelmRunner:
         self._mutexes = ReleaseMutexes()
 
     async def __aenter__(self) -> Self:
-        gateway = self.context.gateway
         try:
             version = await self.context.programs.helm.known_version()
-            self.warning = (
-                ""
-                if tested_versions.includes(version)
-                else tested_versions.warning(f"Helm {version}")
-            )
         except (HelmFailed, ValueError):
             self.warning = tested_versions.warning("A Helm that does not tell its version")
-        gateway.shortcuts = not self.warning
-        await gateway.start()
+        else:
+            tested = tested_versions.includes(version)
+            self.warning = "" if tested else tested_versions.warning(f"Helm {version}")
+        await self.context.gateway.start(shortcuts=not self.warning)
         return self
 
     async def __aexit__(self, *_: object) -> None:

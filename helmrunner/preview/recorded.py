@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from helmrunner.api.actions import Action
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.compare import desired
@@ -36,7 +37,7 @@ class Recorded:
 async def read(cluster: Cluster, plan: RenderPlan) -> Recorded:
     if not plan.records:
         return Recorded()
-    action: revisions.Action = "uninstall" if plan.replacement else "upgrade"
+    action: Action = "uninstall" if plan.replacement else "upgrade"
     storage = storage_of(cluster, plan.preview.release, plan.replacement)
     records = await revisions.since_good(storage, plan.records[0])
     found = await revisions.objects_of(cluster, records, action)

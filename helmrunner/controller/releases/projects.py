@@ -15,7 +15,7 @@ from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.inputs.charts import Charts, ChartVersion
 from helmrunner.controller.sources.lookup import StoreLookup
-from helmrunner.helm.actions.attempt import MAX_CAUSE_CHARACTERS
+from helmrunner.helm.actions.run import MAX_CAUSE_CHARACTERS
 from helmrunner.helm.chart import ChartError
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import Clusters

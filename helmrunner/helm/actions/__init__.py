@@ -1,1 +1,1 @@
-"""One module for each Helm action, and what the actions share."""
+"""One module for each Helm action. `base` has what runs around all of them."""

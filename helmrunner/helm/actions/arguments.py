@@ -1,27 +1,26 @@
-"""From a HelmRelease's options to Helm's flags. Values never go here."""
+"""Turns a HelmRelease's options into Helm's flags. The values go to stdin instead."""
 
-from helmrunner.api.actions import (
-    Action,
-    CRDPolicy,
-    InstallUpgradeOptions,
-    Rollback,
-    ServerSideApplyMode,
-)
+from helmrunner.api.actions import Action, InstallUpgradeOptions, Rollback, ServerSideApplyMode
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.formats import durations
+from helmrunner.helm.outcome import Notice
 from helmrunner.release import conditions, digests, record
 from helmrunner.release.record import Record
+from helmrunner.release.values import Values
 
+FORCE_IGNORED = Notice(
+    "ForceIgnored", "force has no effect under server-side apply", warning=False, ignored_field=True
+)
 _REPLACEABLE = (record.UNINSTALLED, record.FAILED)
 
 
 def install(release: HelmRelease, last: Record | None = None) -> list[str]:
     options = release.spec.install
-    # History that we kept ourselves must not stand in the way of installing again.
+    # Helm refuses to install over a release's history without --replace.
     ours = last is not None and last.owner == release.key and last.status in _REPLACEABLE
     return [
-        *_releasing(release, "install", options, last),
-        *_applying(server_side=installs_server_side(release), force=False),
+        *_install_or_upgrade(release, "install", options, last),
+        *_apply_flags(server_side=installs_server_side(release), force=False),
         *_flags(replace=options.replace or ours),
     ]
 
@@ -29,8 +28,8 @@ def install(release: HelmRelease, last: Record | None = None) -> list[str]:
 def upgrade(release: HelmRelease, last: Record | None) -> list[str]:
     options = release.spec.upgrade
     return [
-        *_releasing(release, "upgrade", options, last),
-        *_applying(
+        *_install_or_upgrade(release, "upgrade", options, last),
+        *_apply_flags(
             server_side=is_server_side(options.server_side_apply, last), force=options.force
         ),
         # Given no values, Helm would otherwise keep the old ones.
@@ -43,13 +42,13 @@ def upgrade(release: HelmRelease, last: Record | None) -> list[str]:
 def rollback(release: HelmRelease, target: Record) -> list[str]:
     options = release.spec.rollback
     server_side = is_server_side(options.server_side_apply, target)
-    # Rollbacks that keep failing must not push their own target out of the history.
+    # After a failed rollback there is no history limit, or retries would prune their target.
     earlier = conditions.find(release.status.conditions, conditions.REMEDIATED)
     kept = 0 if earlier and earlier.status == "False" else max(release.max_history, 0)
     return [
         _timeout(release, "rollback"),
-        *_waiting(release, options),
-        *_applying(server_side=server_side, force=options.force),
+        *_wait_flags(release, options),
+        *_apply_flags(server_side=server_side, force=options.force),
         f"--history-max={kept}",
         *_flags(no_hooks=options.disable_hooks, cleanup_on_fail=options.cleanup_on_fail),
     ]
@@ -73,8 +72,13 @@ def uninstall(release: HelmRelease) -> list[str]:
     ]
 
 
+def rendering(values: Values, *, allow_dns_lookups: bool) -> list[str]:
+    """The flags that an install or an upgrade shares with its dry run."""
+    return [*(f"--set={each}" for each in values.integers), *_flags(enable_dns=allow_dns_lookups)]
+
+
 def source_revision(revision: str, *, pinned: bool) -> str:
-    """Both are always given, since an upgrade keeps the labels of the revision before it."""
+    """Sets both labels even if empty, since an upgrade keeps those of the previous revision."""
     label = f"{record.SOURCE_REVISION_LABEL}={record.revision_label(revision)}"
     return f"--labels={label},{record.PINNED_LABEL}={'true' if pinned else 'false'}"
 
@@ -89,12 +93,7 @@ def is_server_side(mode: ServerSideApplyMode | None, precedent: Record | None) -
     return precedent is None or precedent.server_side
 
 
-def install_crd_policy(release: HelmRelease) -> CRDPolicy:
-    options = release.spec.install
-    return options.crds or ("Skip" if options.skip_crds else "Create")
-
-
-def _releasing(
+def _install_or_upgrade(
     release: HelmRelease, action: Action, options: InstallUpgradeOptions, last: Record | None
 ) -> list[str]:
     labels = {
@@ -106,7 +105,7 @@ def _releasing(
     }
     return [
         _timeout(release, action),
-        *_waiting(release, options),
+        *_wait_flags(release, options),
         "--values=-",
         "--skip-crds",
         "--hide-notes",
@@ -125,7 +124,7 @@ def _timeout(release: HelmRelease, action: Action) -> str:
     return f"--timeout={durations.format(release.timeout(action))}"
 
 
-def _waiting(release: HelmRelease, options: InstallUpgradeOptions | Rollback) -> list[str]:
+def _wait_flags(release: HelmRelease, options: InstallUpgradeOptions | Rollback) -> list[str]:
     for_jobs = not options.disable_wait and not options.disable_wait_for_jobs
     return [_wait(release, disabled=options.disable_wait), *_flags(wait_for_jobs=for_jobs)]
 
@@ -137,7 +136,7 @@ def _wait(release: HelmRelease, *, disabled: bool) -> str:
     return "--wait=legacy" if strategy and strategy.name == "legacy" else "--wait=watcher"
 
 
-def _applying(*, server_side: bool, force: bool) -> list[str]:
+def _apply_flags(*, server_side: bool, force: bool) -> list[str]:
     if server_side:
         return ["--server-side=true", "--force-conflicts"]
     return ["--server-side=false", *_flags(force_replace=force)]

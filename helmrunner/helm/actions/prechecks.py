@@ -1,6 +1,11 @@
-"""What an action and a preview both refuse before Helm renders anything."""
+"""The checks that refuse an action before anything has been written."""
 
-from helmrunner.helm.errors import ActionAborted
+from helmrunner.api.actions import CRDPolicy
+from helmrunner.helm.actions.run import ActionRun
+from helmrunner.helm.chart import Chart
+from helmrunner.helm.crds import policy as crd_policy
+from helmrunner.helm.errors import ActionAborted, ProjectsViolated
+from helmrunner.helm.storage import record_size
 from helmrunner.release.record import Record
 from helmrunner.release.target import Target
 from helmrunner.release.values import Values
@@ -15,9 +20,27 @@ def check_values(values: Values) -> None:
 
 
 def check_namespace(target: Target, last: Record | None) -> None:
-    """Helm would change or delete objects of the same names in the wrong namespace."""
+    """Refuses a stored release of another namespace, as Helm would change the wrong objects."""
     if last and last.namespace != target.namespace:
         raise ActionAborted(
             f"a release of this name is stored in {target.storage_namespace} already, "
             f"with its objects in namespace {last.namespace}"
+        )
+
+
+async def before_writing(
+    run: ActionRun, chart: Chart, policy: CRDPolicy, *, server_side: bool
+) -> None:
+    """Refuses an install or an upgrade that would otherwise fail halfway."""
+    release, installing = run.helm_release, run.action == "install"
+    applied = () if policy == "Skip" else run.crds
+    # The namespace and the CRDs do not pass through the gateway, which checks all other writes.
+    rules = await run.project_rules()
+    if rules and (violations := await rules.of_preparation(applied, installing=installing)):
+        raise ProjectsViolated(violations)
+    writes_first = bool(applied) or (installing and release.spec.install.create_namespace)
+    await record_size.check_estimate(run, chart, rendering=writes_first)
+    if policy == "CreateReplace":
+        await crd_policy.check_replacing(
+            run.cluster.kube, run.crds, labels=release.origin_labels, server_side=server_side
         )

@@ -1,16 +1,17 @@
-"""Acting on a release whose stored revisions use API versions that are no longer served."""
+"""Rewrites stored revisions that use API versions which the cluster no longer serves."""
 
 import asyncio
 import contextlib
 import functools
-import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
 from helmrunner.formats import yaml
-from helmrunner.helm.actions.attempt import Attempt
+from helmrunner.helm import error_texts
+from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.outcome import Notice
+from helmrunner.helm.storage import hooks_for
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.discovery import Discovery
@@ -19,42 +20,38 @@ from helmrunner.release.objects import api_mapping
 from helmrunner.release.objects.api_mapping import Api
 from helmrunner.release.record import Record
 
-_CANNOT_READ_RECORD = re.compile(
-    "from current release manifest|current release manifest contains removed"
-    "|failed to delete release|unable to build kubernetes object for (?:deleting|test) hook"
-)
 
-
-async def retry_after_api_mapping(attempt: Attempt, run: Callable[[], Awaitable[None]]) -> None:
+async def retry_after_mapping(run: ActionRun, run_helm: Callable[[], Awaitable[object]]) -> None:
     """Runs Helm, and once more if a removed API was what kept it from reading the release."""
-    notices = len(attempt.notices)
+    notices = len(run.notices)
     try:
-        return await run()
+        await run_helm()
     except HelmFailed as error:
-        if not _CANNOT_READ_RECORD.search(str(error)):
+        if not error_texts.UNREADABLE_RECORD.search(str(error)):
             raise
-        written = attempt.opening.channel.records.stored
-        if attempt.action == "upgrade" and written:
-            raise  # It got as far as the new revision, so the old one was readable.
-        of_first_run = slice(notices, len(attempt.notices))
-        if not await _mend(attempt, await _current_versions(attempt)):
+        if run.action == "upgrade" and run.records.stored:
+            raise  # Helm stored the new revision, so the old one was readable.
+        of_first_run = slice(notices, len(run.notices))
+        if not await _map_records(run, await _current_versions(run)):
             raise
-    del attempt.notices[of_first_run]
-    attempt.log.forget_error()
-    return await run()
+    else:
+        return
+    del run.notices[of_first_run]
+    run.log.forget_error()
+    await run_helm()
 
 
-async def before_rollback(attempt: Attempt, version: int) -> None:
-    """Helm would refuse only after storing a revision and pruning history, the target included."""
-    with contextlib.suppress(errors.KubeError):  # Helm says so if it matters.
-        await _mend(attempt, {version, *await _current_versions(attempt)})
+async def map_before_rollback(run: ActionRun, version: int) -> None:
+    """Maps in advance: Helm would fail only after it had pruned the history, target included."""
+    with contextlib.suppress(errors.KubeError):  # Helm reports the error if it matters.
+        await _map_records(run, {version, *await _current_versions(run)})
 
 
-async def before_uninstall(attempt: Attempt, last: Record) -> None:
-    """A second run would repeat the pre-delete hooks, and come too late for post-delete ones."""
-    if any({"pre-delete", "post-delete"} & set(hook.get("events") or ()) for hook in last.hooks):
+async def map_before_uninstall(run: ActionRun, last: Record) -> None:
+    """Maps in advance if there are delete hooks, which a retry would repeat or miss."""
+    if hooks_for(last, "pre-delete", "post-delete"):
         with contextlib.suppress(errors.KubeError):
-            await _mend(attempt, [last.version])
+            await _map_records(run, [last.version])
 
 
 async def mapping(kube: KubeClient, stored: Record) -> dict[Api, str | None]:
@@ -69,33 +66,30 @@ def as_mapped(stored: Record, removed: api_mapping.Successors) -> Record:
     return replace(stored, body=body)
 
 
-async def _current_versions(attempt: Attempt) -> list[int]:
-    """Helm starts from the newest revision or the deployed one."""
-    revisions = await attempt.store.revisions()
+async def _current_versions(run: ActionRun) -> list[int]:
+    """The newest and the deployed revisions, one of which Helm starts from."""
+    revisions = await run.storage.revisions()
     return [r.version for r in revisions if r is revisions[0] or r.status == record.DEPLOYED]
 
 
-async def _mend(attempt: Attempt, versions: Iterable[int]) -> bool:
+async def _map_records(run: ActionRun, versions: Iterable[int]) -> bool:
     """Returns whether a record was changed."""
-    channel, served = attempt.opening.channel, _Served(attempt.cluster.kube)
-    changed = False
+    served, changed = _Served(run.cluster.kube), False
     for version in sorted(versions):
-        stored = await attempt.store.get(version)
+        stored = await run.storage.get(version)
         if stored is None or not (removed := await served.removed_from(stored)):
             continue
-        rewrite = functools.partial(api_mapping.rewrite, successors=removed)
-        edited = attempt.edited[version] = await attempt.store.edit(stored, rewrite)
-        channel.records.note_edited(edited)
-        attempt.cluster.discovery.invalidate()
+        await run.edit_record(stored, functools.partial(api_mapping.rewrite, successors=removed))
+        run.cluster.discovery.invalidate()
         changes = "; ".join(api_mapping.describe(*each) for each in removed.items())
         message = f"revision {version} used APIs that the cluster no longer serves: {changes}"
-        attempt.notices.append(Notice("RemovedAPIMapped", message, not all(removed.values())))
+        run.notices.append(Notice("RemovedAPIMapped", message, not all(removed.values())))
         changed = True
     return changed
 
 
 class _Served:
-    """What the server says now. Only a 404 means removed: any other error is raised."""
+    """Looks up APIs in fresh discovery. Only a 404 means removed, and other errors are raised."""
 
     def __init__(self, kube: KubeClient) -> None:
         self._kube = kube

@@ -1,13 +1,13 @@
-"""Whether an action failed through a passing fault, rather than through the release."""
+"""Tells whether an action failed because of a transient error, which uses no retry."""
 
 import asyncio
 from urllib.parse import unquote
 
+from helmrunner.helm import error_texts
 from helmrunner.helm.command import HelmKilled
 from helmrunner.helm.gateway import retries
 from helmrunner.helm.gateway.channel import Channel
 from helmrunner.helm.gateway.messages import Address
-from helmrunner.helm.gateway.wait.state import TIMED_OUT
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.release.health import Status
@@ -16,7 +16,7 @@ _PROBE_SECONDS = 5
 
 
 async def transient_cause(failure: Exception, channel: Channel, kube: KubeClient) -> str:
-    """What the fault was; empty if the failure is the release's own."""
+    """Describes the transient error. Empty if the release itself is the cause."""
     if isinstance(failure, errors.KubeError):
         return str(failure) if retries.is_transient(failure) else ""
     wait = channel.wait
@@ -37,15 +37,15 @@ async def transient_cause(failure: Exception, channel: Channel, kube: KubeClient
             for id_ in unready
         )
 
-    timed_out = TIMED_OUT.search(str(failure)) is not None
-    fault = channel.retrier.transient_cause(
+    timed_out = error_texts.TIMED_OUT.search(str(failure)) is not None
+    cause = channel.retrier.transient_cause(
         str(failure), timed_out=timed_out, awaits=awaits if unready else None
     )
-    return fault or (await _silence(kube) if timed_out else "")
+    return cause or (await _probe(kube) if timed_out else "")
 
 
-async def _silence(kube: KubeClient) -> str:
-    """A watch whose packets are lost looks just like one that has nothing to tell."""
+async def _probe(kube: KubeClient) -> str:
+    """Checks that the API server answers, as a broken watch looks like one without events."""
     try:
         async with asyncio.timeout(_PROBE_SECONDS):
             await kube.request("GET", "/version")

@@ -1,6 +1,6 @@
-"""An uninstall that is over only when our own reads find each object gone or kept.
+"""`helm uninstall`, which ends only when our own reads find each object deleted or kept.
 
-Until then the record stays, as `uninstalling`, whatever Helm meant to do with it.
+Until then the record stays `uninstalling`: the gateway defers Helm's last changes to it.
 """
 
 import asyncio
@@ -10,190 +10,215 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from helmrunner.api.resources import Object
-from helmrunner.helm import storage
-from helmrunner.helm.actions import arguments, preparation, removed_apis
-from helmrunner.helm.actions.attempt import Attempt
+from helmrunner.api import actions
+from helmrunner.api.resources import NAMESPACE, Object
+from helmrunner.concurrency.backoff import Backoff
+from helmrunner.helm.actions import arguments, prechecks, removed_apis
+from helmrunner.helm.actions.base import HelmAction
+from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import ActionAborted, StorageError
-from helmrunner.helm.objects.pruning import Propagation, Pruner
+from helmrunner.helm.outcome import Notice, Outcome
+from helmrunner.helm.storage import edited, hooks_for, read
 from helmrunner.kube import errors
-from helmrunner.release import record
+from helmrunner.release import projects, record
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 
 AWAITING_DELETION = "Waiting for the objects to be deleted"
-"""The description of a record that Helm has done with, delete hooks included."""
+"""The record's description once Helm has finished, delete hooks included."""
 
 _REPEATED_WAIT_SECONDS = 30.0
-"""A repeat waits no longer, so that a change to the HelmRelease is soon acted on."""
+"""The longest wait of a repeated uninstall, so that a change to the HelmRelease is soon seen."""
 _OBJECTS_NAMED = 10
-_PROPAGATION: dict[str, Propagation] = {"foreground": "Foreground", "orphan": "Orphan"}
+_DELETE_EVENTS = {"pre-delete", "post-delete"}
 
 
-class Uninstall:
-    def __init__(self, attempt: Attempt, pruner: Pruner, last: Record) -> None:
-        self._attempt = attempt
-        self._pruner = pruner
+class Uninstall(HelmAction):
+    name = "uninstall"
+    defers_deletions = True
+    _last: Record
+    _uninstalled: tuple[Record, ...] = ()
+    _runs_pre_delete_hooks = False
+    _helm_deletes = False
+    """Whether Helm has begun to delete the manifest's objects."""
+    _waiting_since: float | None = None
+
+    async def execute(self) -> Outcome:
+        return replace(await super().execute(), records=self._uninstalled)
+
+    async def steps(self) -> None:
+        last = await self.run.last_record()
+        if last is None or (last.status == record.UNINSTALLED and self._options.keep_history):
+            return
+        prechecks.check_namespace(self.release.target, last)
         self._last = last
-        self._records = attempt.opening.channel.records
-        self._options = attempt.helm_release.spec.uninstall
-        self._hooks_come_first = False
-        self._helm_deletes = False
-        """Whether Helm has begun to delete the manifest's objects."""
-        self.waiting_since: float | None = None
+        self._uninstalled = (await self._uninstall(last),)
 
-    async def run(self) -> Record:
-        """Returns the newest record as it is kept, or as it would have been."""
-        last = self._last
+    def waiting_since(self) -> float | None:
+        # A repeated uninstall waits without having run Helm.
+        return self._waiting_since or super().waiting_since()
+
+    @property
+    def _options(self) -> actions.Uninstall:
+        return self.release.helm_release.spec.uninstall
+
+    async def _uninstall(self, last: Record) -> Record:
+        """Returns the uninstalled record, even if the history is not kept."""
         if last.status == record.UNINSTALLED:
-            await self._attempt.store.purge()
+            await self.run.storage.purge()
             return last
-        *later, oldest = await self._pruner.begin("uninstall", last)
+        *later, oldest = await self.pruner.load(last)
         if later and oldest.succeeded and oldest.status != record.DEPLOYED:
-            # A failed rollback superseded it. A repeat must still see that it is the last good one.
+            # A failed rollback superseded the last successful revision. A retry must still find it.
             await self._edit(oldest.version, {"status": record.DEPLOYED})
-        self._pruner.propagation = _PROPAGATION.get(
-            self._options.deletion_propagation, "Background"
-        )
-        deadline = time.monotonic() + self._attempt.helm_release.timeout("uninstall")
+        deadline = time.monotonic() + self.run.helm_release.timeout("uninstall")
         if last.status == record.UNINSTALLING:
             deadline = min(deadline, time.monotonic() + _REPEATED_WAIT_SECONDS)
         failure = None
         if last.info.get("description") != AWAITING_DELETION:
             failure = await self._run_helm()
         try:
-            await self._see_objects_go(0 if failure else deadline, failure)
-            uninstalled = await self._conclude()
+            await self._wait_for_deletion(0 if failure else deadline, failure)
+            uninstalled = await self._finish()
         except (ActionAborted, errors.KubeError):
-            await self._note_that_helm_is_done()
+            await self._mark_helm_done()
             raise
         if failure:
             raise failure
         return uninstalled
 
     async def _run_helm(self) -> HelmFailed | None:
-        """Returns Helm's failure if it went on to the end all the same, and raises any other."""
-        attempt, last, records = self._attempt, self._last, self._records
-        flags = arguments.uninstall(attempt.helm_release)
+        """Returns Helm's error if Helm still reached its last step, and raises any other."""
+        run, last = self.run, self._last
+        flags = arguments.uninstall(run.helm_release)
         if "--keep-history" not in flags:
             flags.append("--keep-history")
-        if not self._options.disable_hooks and await preparation.hooks_cannot_run(attempt, last):
+        if not self._options.disable_hooks and await skips_hooks(run, last):
             flags.append("--no-hooks")
-        await removed_apis.before_uninstall(attempt, last)
-        records.defers_deletions = True
-        records.defers_update = lambda update: update.status != record.UNINSTALLING
+        await removed_apis.map_before_uninstall(run, last)
+        self.defers_update = lambda update: update.status != record.UNINSTALLING
         if _has_run_pre_delete_hooks(last):
             name = record.secret_name(last.name, last.version)
-            records.edit_listed = functools.partial(_without_pre_delete_hooks, name)
-            records.defers_update = lambda _: True
+            self.edit_listed = functools.partial(_without_pre_delete_hooks, name)
+            self.defers_update = lambda _: True
         elif "--no-hooks" not in flags:
-            self._hooks_come_first = bool(_hooks_of(last, "pre-delete"))
-        self._pruner.before_deletion = self._delete_leftovers
+            self._runs_pre_delete_hooks = bool(hooks_for(last, "pre-delete"))
         command = ["uninstall", last.name, *flags]
         try:
-            await removed_apis.retry_after_api_mapping(attempt, lambda: attempt.run_helm(command))
+            await removed_apis.retry_after_mapping(run, lambda: run.run_helm(command))
         except HelmFailed as failure:
-            if self._helms_last_update or records.deferred_deletions:
+            if self._final_update or run.records.deferred_deletions:
                 return failure
             if self._helm_deletes:
-                # Helm does not say which deletion was refused, or why. Ours does.
-                await self._pruner.delete((await self._pruner.held()).values())
+                # Repeat the deletions, as Helm does not say which one was refused, or why.
+                await self.pruner.delete((await self.pruner.recorded()).values())
             raise
         return None
 
     @property
-    def _helms_last_update(self) -> Record | None:
-        update = self._records.deferred_updates.get(self._last.version)
+    def _final_update(self) -> Record | None:
+        update = self.run.records.deferred_updates.get(self._last.version)
         return update if update and update.status == record.UNINSTALLED else None
 
-    async def _delete_leftovers(self) -> None:
-        """A leftover Pod may hold a claim that Helm is going to wait for."""
+    async def before_deletion(self) -> None:
+        """Deletes leftovers first, since their Pods may use a claim that Helm will wait for."""
         if self._helm_deletes or await self._is_in_pre_delete_hooks():
             return
         self._helm_deletes = True
-        held = (await self._pruner.held()).values()
+        recorded = (await self.pruner.recorded()).values()
         with contextlib.suppress(errors.KubeError):  # It is tried again after Helm.
-            await self._pruner.delete(each for each in held if each.stated.leftover)
+            await self.pruner.delete(each for each in recorded if each.stated.leftover)
 
     async def _is_in_pre_delete_hooks(self) -> bool:
-        """Helm stores their results before it deletes the manifest's objects."""
-        if not self._hooks_come_first:
+        """Whether the hooks are still running. Helm stores their results when they have ended."""
+        if not self._runs_pre_delete_hooks:
             return False
-        secret = self._records.stored.get(record.secret_name(self._last.name, self._last.version))
-        return secret is None or not _has_run_pre_delete_hooks(await storage.read(secret))
+        secret = self.run.records.stored.get(
+            record.secret_name(self._last.name, self._last.version)
+        )
+        return secret is None or not _has_run_pre_delete_hooks(await read(secret))
 
-    def _holds_helm_release(self, id_: ObjectId) -> bool:
-        """Its Namespace cannot go before the HelmRelease, which stays until the uninstall ends."""
-        release = self._attempt.helm_release
+    def _is_own_namespace(self, id_: ObjectId) -> bool:
+        """Whether this is the HelmRelease's Namespace, which cannot go until the uninstall ends."""
+        release = self.run.helm_release
         own = ObjectId("", "v1", "Namespace", "", release.metadata.namespace)
         return id_ == own and not release.spec.kube_config
 
-    async def _see_objects_go(self, deadline: float, failure: HelmFailed | None) -> None:
-        going = await self._pruner.delete((await self._pruner.held()).values())
-        going = [each for each in going if not self._holds_helm_release(each.located.id)]
-        delay = 0.1
-        while going and not self._options.disable_wait:
-            # One that is not being deleted has been made anew, by someone else.
-            found = await self._pruner.find(going)
+    async def _wait_for_deletion(self, deadline: float, failure: HelmFailed | None) -> None:
+        deleting = await self.pruner.delete((await self.pruner.recorded()).values())
+        deleting = [each for each in deleting if not self._is_own_namespace(each.located.id)]
+        delays = Backoff(0.1, 2.0).delays()
+        while deleting and not self._options.disable_wait:
+            # An object without a deletionTimestamp has been recreated by someone else.
+            found = await self.pruner.find(deleting)
             found = [each for each in found if each[1]["metadata"].get("deletionTimestamp")]
-            if not (going := [each for each, _ in found]):
+            if not (deleting := [each for each, _ in found]):
                 return
             if time.monotonic() >= deadline:
                 raise ActionAborted(self._describe([live for _, live in found], failure))
-            if self.waiting_since is None:
-                self.waiting_since = time.monotonic()
-                await self._note_that_helm_is_done()
-            await asyncio.sleep(min(delay, deadline - time.monotonic()))
-            delay = min(delay * 2, 2.0)
+            if self._waiting_since is None:
+                self._waiting_since = time.monotonic()
+                await self._mark_helm_done()
+            await asyncio.sleep(min(next(delays), deadline - time.monotonic()))
 
     def _describe(self, remaining: list[Object], failure: HelmFailed | None) -> str:
         named = [_with_finalizers(live) for live in remaining[:_OBJECTS_NAMED]]
         if more := len(remaining) - len(named):
             named.append(f"{more} more")
         cause = f"timeout waiting for {', '.join(named)}"
-        update = self._helms_last_update
-        hooks = _hooks_of(update, "post-delete") if update else []
+        update = self._final_update
+        hooks = hooks_for(update, "post-delete") if update else []
         return f"{cause}; {failure}" if any(_phase(hook) == "Failed" for hook in hooks) else cause
 
-    async def _conclude(self) -> Record:
-        store, last = self._attempt.store, self._last
+    async def _finish(self) -> Record:
+        storage, last = self.run.storage, self._last
         info = {"status": record.UNINSTALLED, "description": "Uninstallation complete"}
-        final = self._helms_last_update or last
+        final = self._final_update or last
         unstored = replace(final, body=final.body | {"info": final.info | info})
         if not self._options.keep_history:
-            await store.purge()
+            await storage.purge()
             return unstored
-        for revision in await store.revisions():
+        for revision in await storage.revisions():
             if revision.status == record.DEPLOYED and revision.version != last.version:
                 await self._edit(revision.version, {"status": record.SUPERSEDED})
         return await self._edit(last.version, info) or unstored
 
-    async def _note_that_helm_is_done(self) -> None:
-        noted = self._attempt.edited.get(self._last.version, self._last)
+    async def _mark_helm_done(self) -> None:
+        noted = self.run.edited.get(self._last.version, self._last)
         if noted.info.get("description") != AWAITING_DELETION:
             info = {"status": record.UNINSTALLING, "description": AWAITING_DELETION}
             with contextlib.suppress(errors.KubeError, StorageError):  # Helm runs once more then.
                 await self._edit(self._last.version, info)
 
     async def _edit(self, version: int, info: dict[str, str]) -> Record | None:
-        """None if the record has gone, as it does with its namespace."""
-        store, update = self._attempt.store, self._records.deferred_updates.get(version)
+        """Stores `info` and Helm's deferred update. None if the record has been deleted."""
+        storage, update = self.run.storage, self.run.records.deferred_updates.get(version)
 
         def change(body: dict[str, Any]) -> None:
-            if update and not self._records.edit_listed:
+            if update and not self.edit_listed:
                 body.update(info=update.info, **({"hooks": update.hooks} if update.hooks else {}))
             body["info"].update(info)
 
-        if (stored := await store.get(version)) is None:
+        if (stored := await storage.get(version)) is None:
             return None
-        edited = self._attempt.edited[version] = await store.edit(stored, change)
-        self._records.note_edited(edited)
-        return edited
+        return await self.run.edit_record(stored, change)
 
 
-def _hooks_of(stored: Record, event: str) -> list[dict[str, Any]]:
-    return [hook for hook in stored.hooks if event in (hook.get("events") or ())]
+async def skips_hooks(run: ActionRun, last: Record) -> bool:
+    """Whether the delete hooks cannot be created, so that the uninstall would never end."""
+    if not hooks_for(last, *_DELETE_EVENTS):
+        return False
+    rules = await run.project_rules()
+    why = projects.describe(await rules.of_hooks(last, _DELETE_EVENTS)) if rules else ""
+    if not why:
+        with contextlib.suppress(errors.Forbidden):
+            live = await run.cluster.kube.find(NAMESPACE, "", run.namespace)
+            if not live or live["metadata"].get("deletionTimestamp"):
+                why = f"namespace {run.namespace} has been deleted"
+    if why:
+        run.notices.append(Notice("HooksSkipped", f"the delete hooks were not run: {why}"))
+    return bool(why)
 
 
 def _phase(hook: dict[str, Any]) -> str:
@@ -201,18 +226,18 @@ def _phase(hook: dict[str, Any]) -> str:
 
 
 def _has_run_pre_delete_hooks(stored: Record) -> bool:
-    phases = {_phase(hook) for hook in _hooks_of(stored, "pre-delete")}
+    phases = {_phase(hook) for hook in hooks_for(stored, "pre-delete")}
     return stored.status == record.UNINSTALLING and phases == {"Succeeded"}
 
 
 def _without_pre_delete_hooks(name: str, secret: Object) -> Object:
-    """Run again, they might miss the objects that have been deleted since."""
-    if secret["metadata"]["name"] != name:
-        return secret
-    body = record.decode(secret)
-    for hook in body.get("hooks") or ():
-        hook["events"] = [event for event in hook.get("events") or () if event != "pre-delete"]
-    return record.encode(secret, body)
+    """Hides hooks that have run, as a second run might need objects that are gone by now."""
+
+    def change(body: Object) -> None:
+        for hook in body.get("hooks") or ():
+            hook["events"] = [event for event in hook.get("events") or () if event != "pre-delete"]
+
+    return edited(secret, change) if secret["metadata"]["name"] == name else secret
 
 
 def _with_finalizers(live: Object) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 
 from helmrunner.formats import yaml
 from helmrunner.helm.chart import absent_dependencies
+from helmrunner.tools import tar
 
 MAX_UNPACKED_BYTES = 100 * 2**20
 """Helm's own limit."""
@@ -108,14 +109,9 @@ def unpack(archive: bytes) -> Files:
 def pack(name: str, files: Files, *, level: int = 3) -> bytes:
     """Makes a chart archive. The same files always give the same bytes."""
     buffer = io.BytesIO()
-    with (
-        gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=level, mtime=0) as compressed,
-        tarfile.open(fileobj=compressed, mode="w") as archive,
-    ):
-        for path in sorted(files, key=lambda path: (path != "Chart.yaml", path)):
-            member = tarfile.TarInfo(f"{name}/{path}")
-            member.size = len(files[path])
-            archive.addfile(member, io.BytesIO(files[path]))
+    paths = sorted(files, key=lambda path: (path != "Chart.yaml", path))
+    with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=level, mtime=0) as compressed:
+        tar.write(compressed, ((f"{name}/{path}", files[path]) for path in paths))
     return buffer.getvalue()
 
 
@@ -160,11 +156,11 @@ def is_crd_file(name: str) -> bool:
 def _members(archive: bytes) -> Iterator[tuple[str, bytes]]:
     size = 0
     # tarfile's own streaming gunzip fails on the extra header field that Helm writes.
-    with tarfile.open(fileobj=gzip.GzipFile(fileobj=io.BytesIO(archive)), mode="r|") as tar:
-        for member in tar:
+    with tarfile.open(fileobj=gzip.GzipFile(fileobj=io.BytesIO(archive)), mode="r|") as stream:
+        for member in stream:
             size += member.size + tarfile.BLOCKSIZE
             _check_size(size)
-            if not member.isfile() or (content := tar.extractfile(member)) is None:
+            if not member.isfile() or (content := stream.extractfile(member)) is None:
                 continue
             name = posixpath.normpath(member.name.replace("\\", "/").partition("/")[2])
             if name.startswith(("../", "/")) or name in (".", "..") or "\0" in name:

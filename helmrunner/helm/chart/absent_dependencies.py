@@ -31,7 +31,9 @@ def placeholders(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> dic
     """The files to add and to replace."""
     absent = find(files, metadata)
     path, document, declared = _declaration(files, metadata)
-    dependencies = [_excluding_placeholder(each) if _name(each) in absent else each for each in declared]
+    dependencies = [
+        _excluding_placeholder(each) if _name(each) in absent else each for each in declared
+    ]
     added: dict[str, Any] = {}
     for index, name in enumerate(absent):
         alias = f"helmrunner-absent-{index}"

@@ -1,14 +1,14 @@
 """The CRD policy: Skip, Create or CreateReplace. No policy deletes a CRD."""
 
-from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.concurrency.backoff import Backoff
 import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from helmrunner.api.actions import CRDPolicy
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, Object
+from helmrunner.concurrency.backoff import Backoff
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.errors import ActionAborted
 from helmrunner.helm.gateway import retries, rewrites
@@ -105,7 +105,10 @@ async def stale(kube: KubeClient, definitions: Sequence[Object]) -> list[str]:
 
 
 def differs(definition: Object, live: Object) -> bool:
-    return bool(_without_zeros(definition["spec"].get("versions")) != _without_zeros(live["spec"]["versions"]))
+    return bool(
+        _without_zeros(definition["spec"].get("versions"))
+        != _without_zeros(live["spec"]["versions"])
+    )
 
 
 def _changes(definition: Object, live: Object) -> bool:

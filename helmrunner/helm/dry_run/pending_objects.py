@@ -1,4 +1,4 @@
-"""Showing a preview's `lookup` the namespace and the CRDs that the action writes ahead of Helm."""
+"""Shows a dry run's `lookup` the namespace and the CRDs that an action writes before Helm."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,14 +14,14 @@ _ESTABLISHED = [{"type": each, "status": "True"} for each in ("NamesAccepted", "
 @dataclass(frozen=True)
 class PendingObjects:
     namespace: str
-    """Empty unless it is created when missing."""
+    """The namespace that the action would create, or empty."""
     crds: Sequence[Object]
     replacing: bool
     kinds: Sequence[Resource]
-    """Those that the CRDs serve."""
+    """The kinds that the CRDs serve."""
 
-    def amend(self, request: Request, reply: Reply) -> Reply:
-        """A refusal stays one, so this shows nothing that the reader could not read afterwards."""
+    def edit_reply(self, request: Request, reply: Reply) -> Reply:
+        """Adds the objects to a 200 or 404 reply. A denied read stays denied."""
         address = request.address
         if address is None or address.subresource or reply.status not in (200, 404):
             return reply
@@ -49,7 +49,7 @@ def _namespace(name: str) -> Object:
 
 
 def _with(reply: Reply, name: str, coming: list[Object], *, replacing: bool) -> Reply:
-    """The answer about one object, or without `name` about all, once `coming` are written."""
+    """The reply to a get, or without `name` to a list, once `coming` have been written."""
     new = {each["metadata"]["name"]: each for each in coming}
     if name:
         written = name in new and (replacing or not reply.ok)

@@ -1,9 +1,7 @@
-"""What an install or an upgrade would release. Nothing here can write to a cluster."""
+"""Renders what an install or an upgrade would release. Nothing here can write to a cluster."""
 
 import asyncio
 import contextlib
-import functools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,23 +11,25 @@ from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, Object, Resource
 from helmrunner.formats import yaml
-from helmrunner.helm.actions import arguments, prechecks, removed_apis
+from helmrunner.helm import error_texts
+from helmrunner.helm.actions import arguments, control, prechecks, removed_apis
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.context import RunnerContext
 from helmrunner.helm.crds import find
+from helmrunner.helm.crds import policy as crd_policy
 from helmrunner.helm.dry_run.pending_objects import PendingObjects
 from helmrunner.helm.errors import ActionAborted
 from helmrunner.helm.gateway.channel import ChannelOptions
 from helmrunner.helm.gateway.discovery_cache import DiscoveryCache, SendWithHeaders
 from helmrunner.helm.gateway.messages import Reply, Request
+from helmrunner.helm.gateway.records import RecordHandler
 from helmrunner.helm.postrender import documents
 from helmrunner.helm.postrender.plugin import PLUGIN_ARGUMENTS, Plugin
 from helmrunner.helm.postrender.yaml_reading import ManifestReader
-from helmrunner.helm.release import PREPARATION_SECONDS
-from helmrunner.helm.storage import Storage, revisions
+from helmrunner.helm.storage import Storage, edited, revisions
 from helmrunner.kube import errors
 from helmrunner.kube.client import Exchange
 from helmrunner.release import record
@@ -37,7 +37,6 @@ from helmrunner.release.objects import api_mapping, manifest
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values, compose
 
-_NO_MATCH = re.compile(r'no matches for kind "(\w+)" in version "(?:([^"/]+)/)?([^"/]+)"')
 _VERBS = ["get", "list"]
 _Removed = dict[str, api_mapping.Successors]
 """By the name of a record's Secret."""
@@ -55,7 +54,7 @@ class RenderedManifests:
 
 @dataclass(frozen=True)
 class DryRun:
-    """An upgrade from `last` if there is one, or else an install. Raises Refusal, unredacted."""
+    """An upgrade from `last`, or without one an install. Raises `ActionAborted`, unmasked."""
 
     context: RunnerContext
     release: HelmRelease
@@ -64,7 +63,7 @@ class DryRun:
     cluster: Cluster | None = None
     last: Record | None = None
     kube_version: str = ""
-    """What templates are told when there is no cluster to ask."""
+    """The Kubernetes version for templates, when there is no cluster."""
     plugin: Plugin | None = None
     may_start_action: Callable[[], None] | None = None
     """As in `ReleaseOptions`."""
@@ -72,20 +71,18 @@ class DryRun:
     async def render(self) -> RenderedManifests:
         prechecks.check_values(self.values)
         try:
-            async with asyncio.timeout(PREPARATION_SECONDS):
+            async with asyncio.timeout(control.RENDER_SECONDS):
                 return await self._render()
         except TimeoutError:
-            raise ActionAborted(
-                f"Helm had not finished rendering after {PREPARATION_SECONDS}s"
-            ) from None
+            raise control.too_slow() from None
         except yaml.YAMLError as error:
             raise ActionAborted(f"the rendered manifest is not valid YAML: {error}") from None
 
     @property
     def crd_policy(self) -> CRDPolicy:
         if self.last:
-            return self.release.spec.upgrade.crds or self.context.default_upgrade_crds
-        return arguments.install_crd_policy(self.release)
+            return crd_policy.for_upgrade(self.release, self.context.default_upgrade_crds)
+        return crd_policy.for_install(self.release)
 
     async def _render(self) -> RenderedManifests:
         programs, spec, policy = self.context.programs, self.release.spec, self.crd_policy
@@ -98,12 +95,12 @@ class DryRun:
         applied = () if policy == "Skip" else crds
         coming = [kind for crd in applied for kind in kinds_of(crd)]
         created = spec.target_namespace if spec.install.create_namespace and not self.last else ""
-        ahead = PendingObjects(created, applied, policy == "CreateReplace", coming)
+        pending = PendingObjects(created, applied, policy == "CreateReplace", coming)
 
         async def dry_run(plugin: Plugin | None) -> Object:
             if self.cluster is None:
                 return await self._template(coming)
-            return await replace(self, plugin=plugin)._dry_run(self.cluster, coming, ahead)
+            return await replace(self, plugin=plugin)._dry_run(self.cluster, coming, pending)
 
         objects = await ManifestReader(programs.kustomize, spec, applied, self.cluster).preview(
             dry_run
@@ -122,19 +119,19 @@ class DryRun:
         return {"manifest": (await self._helm("template", flags, self.values, {})).decode()}
 
     async def _dry_run(
-        self, cluster: Cluster, coming: list[Resource], ahead: PendingObjects
+        self, cluster: Cluster, coming: list[Resource], pending: PendingObjects
     ) -> Object:
-        """Helm prints nothing if it meets an unknown kind, so it is told that each one exists."""
+        """Retries with each unknown kind added to discovery, as Helm prints nothing otherwise."""
         removed: _Removed | None = None
         while True:
             try:
-                return await self._ask(cluster, coming, ahead, removed or {})
+                return await self._run_once(cluster, coming, pending, removed or {})
             except HelmFailed as error:
                 known = {(each.kind, each.group, each.version) for each in coming}
-                unknown = set(_NO_MATCH.findall(str(error))) - known
+                unknown = set(error_texts.UNKNOWN_KIND.findall(str(error))) - known
                 if not unknown:
                     raise
-                # A stored revision's kind must not be announced: templates would then choose it.
+                # Map the records first: if discovery listed a removed API, templates would use it.
                 if removed is None and (removed := await self._removed(cluster, coming)):
                     continue
                 coming = coming + [Resource(g, v, f"{k.lower()}s", k) for k, g, v in unknown]
@@ -150,31 +147,32 @@ class DryRun:
                 removed[record.secret_name(stored.name, stored.version)] = gone
         return removed
 
-    async def _ask(
-        self, cluster: Cluster, coming: list[Resource], ahead: PendingObjects, removed: _Removed
+    async def _run_once(
+        self, cluster: Cluster, coming: list[Resource], pending: PendingObjects, removed: _Removed
     ) -> Object:
         release, last, values = self.release, self.last, self.values
         verb, flags = "install", arguments.install(release)
         if last and (last.status in (record.DEPLOYED, record.FAILED, record.SUPERSEDED)):
             verb, flags = "upgrade", arguments.upgrade(release, last)
         elif last and release.spec.upgrade.preserve_values:
-            # Helm will not even rehearse the upgrade of a locked release.
+            # Helm refuses even a dry-run upgrade of a locked release, so this is an install.
             values = replace(values, data=compose.preserved(values.data, last.values))
-        # Whoever compares the objects tells of their owners.
+        # Conflicts of ownership are reported by the comparison, and must not fail the dry run.
         flags += ["--dry-run=server", "--output=json", "--take-ownership"]
-        rules = ChannelOptions(
-            release.target_namespace, release.storage_namespace, edit_reply=ahead.amend
+        options = ChannelOptions(
+            release.target_namespace,
+            release.storage_namespace,
+            record_handler=_MappedRecords(removed),
+            edit_reply=pending.edit_reply,
         )
         kube = cluster.kube.intercepted(_read_only)
-        reading = Cluster(kube, cluster.discovery, _Anticipating(cluster.documents, coming))
-        async with self.context.gateway.open(reading, rules) as opening:
-            if removed:
-                opening.channel.records.edit_listed = functools.partial(_as_mapped, removed)
-            environment = {"KUBECONFIG": str(opening.kubeconfig)}
+        reading = Cluster(kube, cluster.discovery, _DiscoveryWithKinds(cluster.documents, coming))
+        async with self.context.gateway.open(reading, options) as endpoint:
+            environment = {"KUBECONFIG": str(endpoint.kubeconfig)}
             try:
                 printed = await self._helm(verb, flags, values, environment)
             except HelmFailed as error:
-                raise HelmFailed(str(error).replace(opening.url, kube.config.server)) from None
+                raise HelmFailed(str(error).replace(endpoint.url, kube.config.server)) from None
         return dict(await asyncio.to_thread(orjson.loads, printed))
 
     async def _helm(
@@ -183,8 +181,7 @@ class DryRun:
         command: list[Argument] = [
             verb,
             *flags,
-            *(f"--set={each}" for each in values.integers),
-            *(["--enable-dns"] if self.context.allow_dns_lookups else []),
+            *arguments.rendering(values, allow_dns_lookups=self.context.allow_dns_lookups),
             *(PLUGIN_ARGUMENTS if self.plugin else []),
             f"--namespace={self.release.target_namespace}",
             *("--", self.release.release_name, self.chart),
@@ -200,7 +197,7 @@ class DryRun:
 
 
 def kinds_of(crd: Object) -> list[Resource]:
-    """What a CRD serves. Nothing, if it is malformed or another kind of object."""
+    """The kinds that a CRD serves. Empty if it is malformed, or not a CRD."""
     with contextlib.suppress(KeyError, TypeError, AttributeError):
         if crd["kind"] == CRD.kind:
             spec = crd["spec"]
@@ -213,12 +210,15 @@ def kinds_of(crd: Object) -> list[Resource]:
     return []
 
 
-def _as_mapped(removed: _Removed, secret: Object) -> Object:
-    if not (successors := removed.get(secret["metadata"]["name"])):
-        return secret
-    body = record.decode(secret)
-    api_mapping.rewrite(body, successors)
-    return record.encode(secret, body)
+class _MappedRecords(RecordHandler):
+    """Shows Helm the records as an upgrade would have rewritten them."""
+
+    def __init__(self, removed: _Removed) -> None:
+        def mapped(secret: Object) -> Object:
+            apis = removed.get(secret["metadata"]["name"])
+            return edited(secret, lambda body: api_mapping.rewrite(body, apis)) if apis else secret
+
+        self.edit_listed = mapped if removed else None
 
 
 def _without_file_name(obj: Object) -> Object:
@@ -237,7 +237,7 @@ def _read_only(method: str, _target: str, exchange: Exchange) -> Exchange:
     return exchange
 
 
-class _Anticipating(DiscoveryCache):
+class _DiscoveryWithKinds(DiscoveryCache):
     """Discovery as it will be once some more kinds are served."""
 
     def __init__(self, documents: DiscoveryCache, kinds: list[Resource]) -> None:
@@ -276,7 +276,7 @@ def _with_groups(reply: Reply, kinds: list[Resource]) -> Reply:
 
 
 def _with_resources(reply: Reply, kinds: list[Resource]) -> Reply:
-    """For a template's `lookup`, which asks for one group version."""
+    """Adds kinds to the discovery of one group version, which a template's `lookup` reads."""
     empty = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": kinds[0].api_version}
     document = orjson.loads(reply.body) if reply.ok else empty
     for kind in kinds:

@@ -14,7 +14,7 @@ from helmrunner.helm.gateway.discovery_cache import ActionDiscovery
 from helmrunner.helm.gateway.manifests import Manifests
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.gateway.project_check import GetRules, ProjectWriteCheck
-from helmrunner.helm.gateway.records import Records
+from helmrunner.helm.gateway.records import RecordHandler, Records
 from helmrunner.helm.gateway.recreation import Recreation
 from helmrunner.helm.gateway.retries import Retrier
 from helmrunner.helm.gateway.seen_objects import SeenObjects
@@ -44,6 +44,7 @@ class ChannelOptions:
     """Whether to delete and create an object whose immutable fields must change."""
     project_rules: GetRules | None = None
     manifest_cache: ManifestCache = field(default_factory=ManifestCache)
+    record_handler: RecordHandler = field(default_factory=RecordHandler)
     edit_reply: Callable[[Request, Reply], Reply] = lambda _, reply: reply
     """Can change the reply to each of Helm's reads."""
 
@@ -63,15 +64,20 @@ class Channel:
         """The replies to Helm's reads of Secrets, such as a chart's `lookup`, for masking."""
         self.wait = wait
         self.retrier = Retrier()
-        send, labels = self._send, options.labels
+        send, labels, handler = self._send, options.labels, options.record_handler
         self._discovery = ActionDiscovery(cluster.documents, send, trim=shortcuts)
         self._guard = DeleteGuard(options.should_keep, send)
         self.project_check = ProjectWriteCheck(options.project_rules, send, self.retrier)
         self.seen_objects = seen = SeenObjects(labels)
         self.records = Records(
-            send, options.storage_namespace, self.project_check, wait.note_record, shortcuts
+            send,
+            options.storage_namespace,
+            handler,
+            self.project_check,
+            wait.note_record,
+            shortcuts,
         )
-        self.manifests = Manifests(self.records, labels, options.manifest_cache)
+        self.manifests = Manifests(self.records, handler, labels, options.manifest_cache)
         self.recreation = Recreation(send, self.manifests, allowed=options.recreate)
         self._writer = Writer(
             send, self.exchange, seen, self.recreation, labels, options.strict_validation

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 
 import orjson
@@ -21,11 +21,32 @@ _DELETED = Reply(200, b'{"kind": "Status", "apiVersion": "v1", "status": "Succes
 _STORED = Reply(200, b'{"kind": "Secret", "apiVersion": "v1"}')
 
 
+class RecordHandler:
+    """What an action decides about Helm's requests for records. The defaults change nothing."""
+
+    earlier: Sequence[Record] = ()
+    """The revisions from the newest back to the last successful one, before the action."""
+    defers_update: Callable[[Record], bool] | None = None
+    """Whether to put an update in `deferred_updates`, and tell Helm that it was stored."""
+    defers_deletions = False
+    """Whether to put deletions in `deferred_deletions`, and tell Helm that they were done."""
+    edit_listed: Callable[[Object], Object] | None = None
+    """Changes each Secret that Helm lists. It runs in a thread."""
+
+    async def veto_new_record(self, body: bytes) -> str:
+        """Gets the body that would create a record. Returns why to refuse it, or nothing."""
+        return ""
+
+    async def before_success(self, secret: Object) -> None:
+        """Gets the new revision's Secret before it becomes `deployed`. Raising prevents that."""
+
+
 class Records:
     def __init__(
         self,
         send: Send,
         namespace: str,
+        handler: RecordHandler,
         project_check: ProjectWriteCheck,
         on_written: Callable[[Object, storage.Read], Awaitable[None]],
         shortcuts: bool,
@@ -36,22 +57,14 @@ class Records:
         self._on_written = on_written
         self._shortcuts = shortcuts
         self.read = storage.DecodedRecords().read
-        self.veto_new_record: Callable[[bytes], Awaitable[str]] | None = None
-        """Gets the body that would create a record. Returns why to refuse it, or nothing."""
+        self._handler = handler
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
-        self.newest_record = ""
-        """The newest record's resourceVersion; "0" if there is no record, empty if unknown."""
-        self.before_success: Callable[[Object], Awaitable[None]] | None = None
-        """Gets the new revision's Secret before it becomes `deployed`. Raising prevents that."""
-        self.defers_update: Callable[[Record], bool] | None = None
-        """Whether to put an update in `deferred_updates`, and tell Helm that it was stored."""
         self.deferred_updates: dict[int, Record] = {}
-        self.defers_deletions = False
-        """Whether to put deletions in `deferred_deletions`, and tell Helm that they were done."""
         self.deferred_deletions: set[str] = set()
-        self.edit_listed: Callable[[Object], Object] | None = None
-        """Changes each Secret that Helm lists. It runs in a thread."""
+        self._newest_version = ""
+        """The newest record's resourceVersion; "0" if there is no record, empty if unknown."""
+        self._success_checked = False
         self._created = ""
         self._veto: Exception | None = None
 
@@ -71,7 +84,7 @@ class Records:
         name = request.address.name if request.address else ""
         if "labelSelector" in request.query:
             return await self._list_edited(request)
-        if request.method == "DELETE" and self.defers_deletions:
+        if request.method == "DELETE" and self._handler.defers_deletions:
             self.deferred_deletions.add(name)
             return _DELETED
         if request.method == "POST":
@@ -87,33 +100,37 @@ class Records:
         written = self.stored.values()
         return max(written, key=lambda s: int(s["metadata"]["labels"]["version"]), default=None)
 
+    def note_newest(self, newest: Record | None) -> None:
+        """Lets Helm's lists come from any cache that has this record."""
+        self._newest_version = newest.resource_version if newest else "0"
+
     def note_edited(self, edited: Record) -> None:
         """Notes that the runner itself has just rewritten a record."""
         self.stored.pop(record.secret_name(edited.name, edited.version), None)
-        self.newest_record = edited.resource_version
+        self.note_newest(edited)
 
     async def read_new(self, body: bytes) -> Record:
         """The record in Helm's request to create one."""
         return await self.read(record_body.secret_in(body, "of the new revision"))
 
     async def _instead_of_creating(self, request: Request) -> Reply | None:
-        if self.veto_new_record and (veto := await self.veto_new_record(request.body)):
+        if veto := await self._handler.veto_new_record(request.body):
             return Reply.failure(413, "RequestEntityTooLarge", veto)
         return await self._project_check.new_record(request, self.read_new)
 
     async def _instead_of_updating(self, request: Request, name: str) -> Reply | None:
-        if self.defers_update:
+        if self._handler.defers_update:
             secret = record_body.secret_in(request.body, name)
-            if self.defers_update(update := await self.read(secret)):
+            if self._handler.defers_update(update := await self.read(secret)):
                 self.deferred_updates[update.version] = update
                 await self._on_written(secret, self.read)
                 return _STORED
         if self._created not in self.stored or not self._reports_success(request, name):
             return None
-        check, self.before_success = self.before_success, None
+        checked, self._success_checked = self._success_checked, True
         try:
-            if check:
-                await check(self.stored[self._created])
+            if not checked:
+                await self._handler.before_success(self.stored[self._created])
         except (ActionAborted, StorageError, errors.KubeError) as error:
             self._veto = error
         return Reply.forbidden("the action has failed") if self._veto else None
@@ -135,7 +152,7 @@ class Records:
             return reply
         secret = reply.json()
         self.stored[secret["metadata"]["name"]] = secret
-        self.newest_record = secret["metadata"]["resourceVersion"]
+        self._newest_version = secret["metadata"]["resourceVersion"]
         if request.method == "POST":
             self._created = secret["metadata"]["name"]
         await self._on_written(secret, self.read)
@@ -145,7 +162,7 @@ class Records:
         return replace(reply, body=orjson.dumps(secret | {"data": None}))
 
     async def _list_edited(self, request: Request) -> Reply:
-        if not (edit := self.edit_listed):
+        if not (edit := self._handler.edit_listed):
             return await self._list(request)
         reply = await self._list(rewrites.ask_for_json(request))
 
@@ -156,10 +173,10 @@ class Records:
         return replace(reply, body=await asyncio.to_thread(changed)) if reply.ok else reply
 
     async def _list(self, request: Request) -> Reply:
-        if not self._shortcuts or not self.newest_record:
+        if not self._shortcuts or not self._newest_version:
             return await self._send(request)
-        if self.newest_record != "0":
-            return await self._send(rewrites.from_cache(request, self.newest_record))
+        if self._newest_version != "0":
+            return await self._send(rewrites.from_cache(request, self._newest_version))
         # There is no record, so a cache that has some is behind.
         reply = await self._send(rewrites.from_cache(rewrites.ask_for_json(request), "0"))
         empty = reply.ok and not reply.json().get("items")

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from helmrunner.concurrency.backoff import Backoff
+from helmrunner.helm import error_texts
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.messages import Address, Reply, Request
 from helmrunner.kube import errors
@@ -16,7 +17,6 @@ RETRY_SECONDS = 4.0
 _BACKOFF = Backoff(0.1, 1.0)
 _QUOTED_CHARACTERS = 80
 _GROUP_DOCUMENTS = ("/apis/", "/openapi/")
-_GO_SAYS_UNAVAILABLE = "currently unable to handle the request"
 
 
 def is_transient(error: BaseException) -> bool:
@@ -120,7 +120,7 @@ class Retrier:
             if error.fatal or timed_out or error.message in helm_error:
                 return error.message
         group = self._group_unavailable
-        if group and (group in helm_error or _GO_SAYS_UNAVAILABLE in helm_error):
+        if group and (group in helm_error or error_texts.UNAVAILABLE in helm_error):
             return group
         # An outage that is over still used up part of the timeout.
         return self._gave_up_on if timed_out else ""

@@ -39,7 +39,8 @@ class Gateway:
         self.shortcuts = False
         """Whether to save time in ways that rely on the internals of a tested Helm."""
 
-    async def start(self) -> None:
+    async def start(self, *, shortcuts: bool = False) -> None:
+        self.shortcuts = shortcuts
         # Go's Kubernetes client sends a token over TLS only.
         pair = certificates.self_signed([_HOST])
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

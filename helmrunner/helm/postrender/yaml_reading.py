@@ -13,6 +13,7 @@ from typing import Any
 from helmrunner.api.helmrelease import HelmReleaseSpec
 from helmrunner.api.resources import Object
 from helmrunner.formats import kustomize_yaml, yaml
+from helmrunner.helm import error_texts
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import ActionAborted
@@ -23,7 +24,6 @@ from helmrunner.helm.postrender.plugin import Plugin
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 
-_UNDECODABLE = "into Go struct field ObjectMeta."
 _RELEASING_EVENTS = ("install", "upgrade")
 
 
@@ -146,7 +146,7 @@ class ManifestReader:
 
 def is_undecodable(error: HelmFailed) -> bool:
     """Whether Helm gave up, before storing a record, at a name or a label that is not text."""
-    return _UNDECODABLE in str(error)
+    return error_texts.UNDECODABLE_METADATA in str(error)
 
 
 def _is_released(obj: Object) -> bool:

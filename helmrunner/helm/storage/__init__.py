@@ -1,10 +1,11 @@
 """A release's records, read straight from their Secrets."""
 
-from cachetools import LRUCache
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+from cachetools import LRUCache
 
 from helmrunner.api.resources import SECRET, Object
 from helmrunner.helm.errors import StorageError

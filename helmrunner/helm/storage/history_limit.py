@@ -1,14 +1,14 @@
-"""Applying `maxHistory` without losing track of what a failed revision made.
+"""Applies `maxHistory` without losing track of what a failed revision created.
 
-While revisions have failed, Helm's pruning of their records is put off until the action is over.
+After a failed revision, the gateway defers Helm's deletions of records until the action has ended.
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Collection
+from collections.abc import Collection
 
 from helmrunner.formats import yaml
-from helmrunner.helm.actions.attempt import Attempt
-from helmrunner.helm.errors import ActionAborted, StorageError
+from helmrunner.helm.actions.run import ActionRun
+from helmrunner.helm.errors import StorageError
 from helmrunner.helm.gateway import messages
 from helmrunner.helm.objects.pruning import Pruner
 from helmrunner.helm.storage import revisions
@@ -18,78 +18,66 @@ from helmrunner.release import record
 from helmrunner.release.objects import keep_policy
 
 MOST_EXTRA_RECORDS = 10
-"""A chart that names an object anew in each failing revision must not fill the storage."""
+"""The most records kept over the limit, for charts that use new names in each failed revision."""
 
 
-@contextlib.asynccontextmanager
-async def enforced(attempt: Attempt, pruner: Pruner) -> AsyncIterator[None]:
-    """Around an action, whether it fails or not."""
-    try:
-        yield
-    except ActionAborted:
-        await _try_to_enforce(attempt, pruner)
-        raise
-    await _try_to_enforce(attempt, pruner)
+async def enforce(run: ActionRun, pruner: Pruner) -> None:
+    # The next action deletes whatever this one cannot.
+    with contextlib.suppress(errors.KubeError, StorageError, yaml.YAMLError):
+        await _enforce(run, pruner)
 
 
-async def _try_to_enforce(attempt: Attempt, pruner: Pruner) -> None:
-    if attempt.opening.channel.records.defers_deletions and attempt.action != "uninstall":
-        # The next action drops whatever this one cannot.
-        with contextlib.suppress(errors.KubeError, StorageError, yaml.YAMLError):
-            await _enforce(attempt, pruner)
-
-
-async def _enforce(attempt: Attempt, pruner: Pruner) -> None:
-    """Deletes the records that are over the limit, except those that alone know of an object."""
-    store = attempt.store
-    if not (excess := await _excess(attempt)):
+async def _enforce(run: ActionRun, pruner: Pruner) -> None:
+    """Deletes the records that are over the limit, unless one is the only record of an object."""
+    storage = run.storage
+    if not (excess := await _excess(run)):
         return
-    store.newest = None  # Helm has written since it was read.
-    if (last := await store.last()) is None:
+    storage.newest = None  # Helm has written since it was read.
+    if (last := await storage.last()) is None:
         return
-    records = await revisions.since_good(store, last)
-    held = (await pruner.held_by(records)).values() if len(records) > 1 else ()
+    records = await revisions.since_good(storage, last)
+    recorded = (await pruner.recorded_in(records)).values() if len(records) > 1 else ()
     staying = {each.version for each in records}
     good = {each.version for each in records if each.succeeded}
     needed: dict[int, list[RecordedObject]] = {}
     for version in sorted(excess - good - {last.version}):
         others = staying - {version}
-        own = [each for each in held if version in each.versions]
+        own = [each for each in recorded if version in each.versions]
         alone = [each for each in own if not others & each.versions.keys()]
-        made = [each for each, live in await pruner.find(alone) if keep_policy.is_marked(live)]
+        created = [each for each, live in await pruner.find(alone) if keep_policy.is_marked(live)]
         patched = () if last.server_side else own
-        if made or any(_may_have_fields_of(attempt, each, version, others) for each in patched):
-            needed[version] = made
+        if created or any(_may_have_fields_of(run, each, version, others) for each in patched):
+            needed[version] = created
         else:
-            await store.delete(version)
+            await storage.delete(version)
             staying = others
     for version in list(needed)[:-MOST_EXTRA_RECORDS]:
         await pruner.delete(needed[version])
-        await store.delete(version)
+        await storage.delete(version)
 
 
-async def _excess(attempt: Attempt) -> set[int]:
-    store, limit = attempt.store, attempt.helm_release.max_history
-    if attempt.action == "install":
+async def _excess(run: ActionRun) -> set[int]:
+    storage, limit = run.storage, run.helm_release.max_history
+    if run.action == "install":
         # Helm limits the history in an upgrade, but not in an install.
-        wrote = attempt.opening.channel.records.stored
-        older = (await store.revisions())[limit:] if wrote and limit > 0 else []
+        wrote = run.records.stored
+        older = (await storage.revisions())[limit:] if wrote and limit > 0 else []
         return {each.version for each in older if each.status == record.FAILED}
-    if attempt.action == "rollback" and limit > 0:
-        # Helm is given no limit for a repeated rollback, so it applies once that has succeeded.
-        stored = await store.revisions()
+    if run.action == "rollback" and limit > 0:
+        # A repeated rollback runs without a limit, so apply it here once one has succeeded.
+        stored = await storage.revisions()
         if stored and stored[0].status == record.DEPLOYED:
             return {each.version for each in stored[limit:]}
-    return {record.version_in(name) for name in attempt.opening.channel.records.deferred_deletions}
+    return {record.version_in(name) for name in run.records.deferred_deletions}
 
 
 def _may_have_fields_of(
-    attempt: Attempt, held: RecordedObject, version: int, others: Collection[int]
+    run: ActionRun, recorded: RecordedObject, version: int, others: Collection[int]
 ) -> bool:
-    """Client-side apply knows which fields to remove only from the records."""
-    resource, id_ = held.located.resource, held.located.id
-    rest = [each.body for other, each in held.versions.items() if other in others]
-    if resource is None or not rest or held.versions[version].body in rest:
+    """Whether the object may have fields that client-side apply knows only from `version`."""
+    resource, id_ = recorded.located.resource, recorded.located.id
+    rest = [each.body for other, each in recorded.versions.items() if other in others]
+    if resource is None or not rest or recorded.versions[version].body in rest:
         return False
     collection = messages.Collection(resource.group, resource.plural, id_.namespace)
-    return attempt.opening.channel.seen_objects.last_seen(collection, id_.name) is None
+    return run.seen_objects.last_seen(collection, id_.name) is None

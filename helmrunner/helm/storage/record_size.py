@@ -1,4 +1,4 @@
-"""Refusing a release whose record would not fit into its Secret."""
+"""Refuses a release whose record would not fit into its Secret."""
 
 import asyncio
 import base64
@@ -8,7 +8,7 @@ import zlib
 import orjson
 
 from helmrunner.helm import chart as charts
-from helmrunner.helm.actions.attempt import Attempt
+from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.chart import Chart, Files
 from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.command import HelmFailed
@@ -22,15 +22,15 @@ _STATUS_BYTES = 6 * 2**10
 _HOOK_RUN_BYTES = 100
 _SMALL_INPUT_BYTES = LIMIT_BYTES // 5
 _ESTIMATE_ERROR = 0.02
-"""Go's gzip differs a little from ours, and what would have fitted must not be refused."""
+"""A margin for the difference between Go's gzip and ours, so that nothing that fits fails."""
 _BEST_COMPRESSION = 1032
 _FILES_NAMED = 5
 _IN_PROTOBUF = re.compile(rb"H4sI[A-Za-z0-9+/]{1000,}=*")
 
 
-async def check_ahead(attempt: Attempt, chart: Chart, *, rendering: bool) -> None:
-    """By an estimate, before Helm starts. `rendering` adds the manifest of a large chart."""
-    values = attempt.values.as_file()
+async def check_estimate(run: ActionRun, chart: Chart, *, rendering: bool) -> None:
+    """Estimates the size before Helm starts. `rendering` adds the manifest of a large chart."""
+    values = run.values.as_file()
     if chart.path.stat().st_size + len(values) < _SMALL_INPUT_BYTES:
         return
     files = await asyncio.to_thread(_stored_files, chart)
@@ -38,15 +38,15 @@ async def check_ahead(attempt: Attempt, chart: Chart, *, rendering: bool) -> Non
     if await asyncio.to_thread(_packed_size, parts, level=1) < LIMIT_BYTES // 2:
         return
     # A post-renderer may take away any part of the manifest.
-    if rendering and not attempt.helm_release.spec.post_renderers:
-        parts.append(await _manifest(attempt, chart))
+    if rendering and not run.helm_release.spec.post_renderers:
+        parts.append(await _manifest(run, chart))
     size = await asyncio.to_thread(_packed_size, parts, level=9)
     if size * (1 - _ESTIMATE_ERROR) > LIMIT_BYTES:
         raise ActionAborted(await asyncio.to_thread(_refusal, size, files))
 
 
-async def objection(chart: Chart, secret: bytes) -> str:
-    """To the Secret that Helm is about to create, which it does before it applies anything."""
+async def why_too_large(chart: Chart, secret: bytes) -> str:
+    """Checks the Secret that Helm is about to create. Helm has applied nothing by then."""
     if len(secret) < min(LIMIT_BYTES // 2, limits.RELEASE_BYTES // _BEST_COMPRESSION):
         return ""
     try:
@@ -58,12 +58,12 @@ async def objection(chart: Chart, secret: bytes) -> str:
     return await asyncio.to_thread(lambda: _refusal(size, _stored_files(chart)))
 
 
-async def _manifest(attempt: Attempt, chart: Chart) -> bytes:
-    command: list[Argument] = ["template", attempt.store.name, chart, "--skip-schema-validation"]
-    command.append(f"--namespace={attempt.namespace}")
+async def _manifest(run: ActionRun, chart: Chart) -> bytes:
+    command: list[Argument] = ["template", run.storage.name, chart, "--skip-schema-validation"]
+    command.append(f"--namespace={run.namespace}")
     try:
-        return await attempt.programs.helm.run([*command, "--values=-"], attempt.values.as_file())
-    except HelmFailed:  # The chart may need a cluster to render; the real run will tell.
+        return await run.programs.helm.run([*command, "--values=-"], run.values.as_file())
+    except HelmFailed:  # The chart may need a cluster to render; the real run checks again.
         return b""
 
 
@@ -82,7 +82,7 @@ def _final_size(secret: bytes) -> int:
 
 
 def _stored_files(chart: Chart) -> Files:
-    """Of a subchart, Helm stores only what it renders."""
+    """The chart's files without its subcharts, of which Helm stores only the rendered manifest."""
     files = charts.unpack(chart.path.read_bytes())
     return {name: data for name, data in files.items() if not name.startswith("charts/")}
 

@@ -5,8 +5,8 @@ Helm compares with one manifest only, so it leaves behind what the other revisio
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
+from helmrunner.api.actions import Action
 from helmrunner.formats import yaml
 from helmrunner.helm import objects
 from helmrunner.helm.cluster import Cluster
@@ -18,8 +18,6 @@ from helmrunner.release.objects import manifest
 from helmrunner.release.objects.keep_policy import Stated
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
-
-Action = Literal["install", "upgrade", "rollback", "uninstall"]
 
 
 @dataclass(frozen=True)

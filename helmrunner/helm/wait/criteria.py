@@ -1,17 +1,12 @@
-"""What an action waits for."""
-
-from typing import cast
+"""Reads from the spec what an action waits for."""
 
 from helmrunner.api.actions import Action
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.cel import InvalidExpression
-from helmrunner.helm.actions.attempt import Attempt
 from helmrunner.helm.errors import ActionError
-from helmrunner.helm.gateway.wait.awaited import Parse
 from helmrunner.helm.gateway.wait.health import Criteria
-from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.helm.outcome import Notice, Outcome
-from helmrunner.helm.wait import health_checks, last_check
+from helmrunner.helm.wait import health_checks
 from helmrunner.release import annotations
 from helmrunner.release.chart import from_folder
 from helmrunner.release.health import HealthChecks
@@ -23,38 +18,22 @@ _CHECKS_IGNORED = Notice(
 )
 
 
-async def begin(release: HelmRelease, action: Action, parse: Parse | None = None) -> Wait:
-    return Wait(await _criteria(release, action), parse)
-
-
 def notices(release: HelmRelease, action: Action) -> list[Notice]:
     waits = action not in ("test", "uninstall")
     return [_CHECKS_IGNORED] if waits and _ignores_health_checks(release) else []
 
 
-async def verify(attempt: Attempt, clean_up: last_check.CleanUp) -> None:
-    """Runs once Helm has reported success, and raises unless our own verdict agrees."""
-    release, action = attempt.helm_release, cast(Action, attempt.action)
-    if criteria := await criteria_of_success(release, action):
-        cleans = action != "install" and getattr(release.spec, action).cleanup_on_fail
-        await last_check.run(
-            attempt,
-            criteria,
-            timeout=release.timeout(action),
-            clean_up=clean_up if cleans else None,
-        )
-
-
-async def criteria_of_success(release: HelmRelease, action: Action) -> Criteria | None:
-    """None if success does not depend on our own verdict."""
-    criteria = await _criteria(release, action)
-    # The legacy strategy is a choice of Helm 3's rules, which accept more than ours.
+async def of_success(release: HelmRelease, action: Action) -> Criteria | None:
+    """The criteria of the last check, or None if Helm's own result is final."""
+    criteria = await of_action(release, action)
+    # The legacy strategy asks for Helm 3's rules, which accept more than ours.
     if criteria is None or getattr(release.spec, action).disable_wait or _is_legacy(release):
         return None
     return criteria
 
 
-async def _criteria(release: HelmRelease, action: Action) -> Criteria | None:
+async def of_action(release: HelmRelease, action: Action) -> Criteria | None:
+    """None for an action that waits only for hooks."""
     if action in ("test", "uninstall"):
         return None
     spec = release.spec

@@ -1,4 +1,4 @@
-"""`release.health` for coroutines: a CEL expression never runs on the event loop."""
+"""Calls `release.health` from coroutines, so that no CEL expression blocks the event loop."""
 
 from collections.abc import Sequence
 from datetime import datetime

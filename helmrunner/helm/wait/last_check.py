@@ -1,4 +1,4 @@
-"""Judging a revision's objects by reads of our own, once Helm has called it a success."""
+"""Checks the health of a revision's objects once more, after Helm has reported success."""
 
 import asyncio
 import contextlib
@@ -9,12 +9,14 @@ from datetime import UTC, datetime
 
 from helmrunner.api.resources import SECRET, Object, Resource
 from helmrunner.formats import yaml
-from helmrunner.helm import objects, storage
-from helmrunner.helm.actions.attempt import Attempt
+from helmrunner.helm import objects
+from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.command import HelmFailed
-from helmrunner.helm.gateway.wait import state as wait_state
 from helmrunner.helm.gateway.wait.health import Criteria
+from helmrunner.helm.gateway.wait.state import MISSING, EarlyEnd, failure_of, timeout_of
 from helmrunner.helm.objects import Located
+from helmrunner.helm.storage import RecordMetadata, edited
+from helmrunner.helm.wait.criteria import of_success
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import health, record
@@ -31,73 +33,74 @@ _CURRENT = Health(Status.CURRENT)
 CleanUp = Callable[[Record], Awaitable[None]]
 
 
-async def run(
-    attempt: Attempt, criteria: Criteria, *, timeout: float, clean_up: CleanUp | None = None
-) -> None:
+async def verify(run: ActionRun, clean_up: CleanUp) -> None:
     """Raises `HelmFailed`, with the revision pending again, unless every object is healthy."""
-    revision = await _newest(attempt)
+    release, action = run.helm_release, run.action
+    if (criteria := await of_success(release, action)) is None:
+        return
+    cleans_up = action != "install" and getattr(release.spec, action).cleanup_on_fail
+    newest = run.records.newest_written()
+    revision = await run.records.read(newest) if newest else await run.storage.last()
     if revision is None or revision.status != record.DEPLOYED:
         return
-    reopening = _Reopening(attempt, revision)
+    pending = _PendingStatus(run, revision)
     try:
-        await _check(attempt, revision, reopening, criteria, timeout)
+        await _check(run, revision, pending, criteria, release.timeout(action))
     except (Exception, asyncio.CancelledError) as error:
         # A check that was cut short has not passed either.
-        await reopening.do()
-        if clean_up and isinstance(error, HelmFailed):
+        await pending.set()
+        if cleans_up and isinstance(error, HelmFailed):
             await clean_up(revision)
         raise
 
 
 async def _check(
-    attempt: Attempt, revision: Record, reopening: "_Reopening", criteria: Criteria, timeout: float
+    run: ActionRun, revision: Record, pending: "_PendingStatus", criteria: Criteria, timeout: float
 ) -> None:
     ran = _hooks_run(revision)
     deadline = time.monotonic() + max(
         timeout - _seconds_in_last_step(revision, ran), SETTLE_SECONDS
     )
-    located = await _locate(attempt, revision, deadline)
-    post_hook = any(f"post-{attempt.action}" in hook.get("events", ()) for hook in ran)
-    reader = _Reader(attempt.cluster.kube, criteria, after_post_hook=post_hook)
+    located = await _locate(run, revision, deadline)
+    post_hook = any(f"post-{run.action}" in hook.get("events", ()) for hook in ran)
+    reader = _Reader(run.cluster.kube, criteria, after_post_hook=post_hook)
     awaited = [each for each in located if _is_awaited(each, criteria)]
     if not (unready := await reader.unready(awaited)):
         return
-    await _outwait(attempt, reader, reopening, awaited, unready, deadline)
-    await reopening.undo()
+    await _wait_until_ready(run, reader, pending, awaited, unready, deadline)
+    await pending.revert()
 
 
-async def _outwait(
-    attempt: Attempt,
+async def _wait_until_ready(
+    run: ActionRun,
     reader: "_Reader",
-    reopening: "_Reopening",
+    pending: "_PendingStatus",
     awaited: list[Located],
     unready: dict[ObjectId, Health],
     deadline: float,
 ) -> None:
-    state = attempt.opening.channel.wait
+    wait = run.wait
     failing_since: dict[ObjectId, float] = {}
     while unready:
-        state.unverified, now = unready, time.monotonic()
-        await reopening.do()
+        wait.unverified, now = unready, time.monotonic()
+        await pending.set()
         failed = sorted((id_ for id_, h in unready.items() if h.status == Status.FAILED), key=str)
         failing_since = {id_: failing_since.get(id_, now) for id_ in failed}
         lasting = [id_ for id_, since in failing_since.items() if now - since >= SETTLE_SECONDS]
         if lasting:
-            state.early_end = wait_state.EarlyEnd(
-                wait_state.failure_of(lasting[0], unready[lasting[0]])
-            )
-        elif state.interruption is not None:
-            state.early_end = wait_state.EarlyEnd(state.interruption, interrupted=True)
-        elif now >= deadline and reader.fault:
-            raise reader.fault
+            wait.early_end = EarlyEnd(failure_of(lasting[0], unready[lasting[0]]))
+        elif wait.interruption is not None:
+            wait.early_end = EarlyEnd(wait.interruption, interrupted=True)
+        elif now >= deadline and reader.error:
+            raise reader.error
         elif now >= deadline:
-            state.early_end = wait_state.EarlyEnd(wait_state.timeout_of(unready))
+            wait.early_end = EarlyEnd(timeout_of(unready))
         else:
             await asyncio.sleep(_POLL_SECONDS)
             unready = await reader.unready([each for each in awaited if each.id in unready])
             continue
-        raise HelmFailed(state.early_end.cause)
-    state.unverified = {}
+        raise HelmFailed(wait.early_end.cause)
+    wait.unverified = {}
 
 
 @dataclass
@@ -105,21 +108,21 @@ class _Reader:
     kube: KubeClient
     criteria: Criteria
     after_post_hook: bool
-    fault: errors.KubeError | None = None
-    """What kept the latest round from reading an object."""
-    _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CONCURRENT_READS))
+    error: errors.KubeError | None = None
+    """The transient error that kept the latest round from reading an object."""
+    _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CONCURRENT_READS))
 
     async def unready(self, awaited: list[Located]) -> dict[ObjectId, Health]:
-        self.fault = None
-        found = await asyncio.gather(*map(self._judge, awaited))
-        pairs = zip(awaited, found, strict=True)
-        return {each.id: verdict for each, verdict in pairs if verdict.status != Status.CURRENT}
+        self.error = None
+        results = await asyncio.gather(*map(self._health, awaited))
+        pairs = zip(awaited, results, strict=True)
+        return {each.id: found for each, found in pairs if found.status != Status.CURRENT}
 
-    async def _judge(self, each: Located) -> Health:
+    async def _health(self, each: Located) -> Health:
         if each.resource is None:
-            return _CURRENT if self.after_post_hook else wait_state.MISSING
+            return _CURRENT if self.after_post_hook else MISSING
         try:
-            async with self._turns:
+            async with self._slots:
                 found = await self._read(each, each.resource)
                 if found.status == Status.CURRENT or not (other := await self._preferred(each)):
                     return found
@@ -127,7 +130,7 @@ class _Reader:
         except errors.KubeError as error:
             if not error.transient:
                 return _CURRENT  # A release needs no right to read what it may write.
-            self.fault = error
+            self.error = error
             return Health(Status.IN_PROGRESS, f"it cannot be read: {error}")
 
     async def _read(self, each: Located, resource: Resource) -> Health:
@@ -138,15 +141,15 @@ class _Reader:
         if leaving and (self.after_post_hook or health.expires(live or each.body)):
             return _CURRENT
         if live is None:
-            return wait_state.MISSING
+            return MISSING
         live |= {"apiVersion": resource.api_version, "kind": resource.kind}
         return _CURRENT if health.is_paused(live) else await self.criteria.health_of(live)
 
     async def _preferred(self, each: Located) -> Resource | None:
-        """Waiters read a custom resource in the preferred version, whose status may differ."""
+        """A custom resource's preferred version, which Helm's waiter reads, if it is another."""
         if each.resource is None or "." not in each.id.group:
             return None
-        # The verdict on the manifest's version stands if the other cannot be had.
+        # The health in the manifest's version counts if the other cannot be read.
         with contextlib.suppress(errors.Forbidden, errors.NotFound):
             group = await self.kube.request("GET", f"/apis/{each.id.group}")
             version = kstatus.field(group, "preferredVersion", "version")
@@ -157,70 +160,58 @@ class _Reader:
         return None
 
 
-class _Reopening:
+class _PendingStatus:
     """Puts the records back as they were during Helm's wait.
 
-    However the action then ends, even with the controller's death, it is as if that wait had.
+    If the check then fails, or the controller dies, the records look as after a failed wait.
     """
 
-    def __init__(self, attempt: Attempt, revision: Record) -> None:
-        self._attempt = attempt
-        self._stored = attempt.opening.channel.records.stored
-        self._changes = {revision.version: (record.DEPLOYED, f"pending-{attempt.action}")}
+    def __init__(self, run: ActionRun, revision: Record) -> None:
+        self._run = run
+        self._stored = run.records.stored
+        self._changes = {revision.version: (record.DEPLOYED, f"pending-{run.action}")}
         self._done: list[int] = []
-        for secret in self._stored.values() if attempt.action != "install" else ():
-            earlier = storage.RecordMetadata.of(secret)
+        for secret in self._stored.values() if run.action != "install" else ():
+            earlier = RecordMetadata.of(secret)
             if earlier and earlier.status == record.SUPERSEDED:
                 self._changes[earlier.version] = (earlier.status, self._before(earlier.version))
 
-    async def do(self) -> None:
-        """What the API server refuses is left for the next call."""
+    async def set(self) -> None:
+        """Marks the revision as pending. A write that fails is repeated by the next call."""
         try:
             for version, (_, status) in self._changes.items():
                 if version not in self._done:
                     await self._set(version, status)
                     self._done.append(version)
         except errors.KubeError as error:
-            self._attempt.log.add(f"warn: cannot mark the revision as pending again: {error}")
+            self._run.log.add(f"warn: cannot mark the revision as pending again: {error}")
 
-    async def undo(self) -> None:
+    async def revert(self) -> None:
         while self._done:
             version = self._done.pop()
             await self._set(version, self._changes[version][0])
 
     def _before(self, version: int) -> str:
-        """Helm supersedes what was deployed, or if nothing was, the newest revision."""
-        seen = self._attempt.edited.get(version) or self._attempt.store.newest
+        """The status before Helm superseded a revision: the deployed one, or else the newest."""
+        seen = self._run.edited.get(version) or self._run.storage.newest
         return seen.status if seen and seen.version == version else record.DEPLOYED
 
     async def _set(self, version: int, status: str) -> None:
-        store = self._attempt.store
-        name = record.secret_name(store.name, version)
+        storage = self._run.storage
+        name = record.secret_name(storage.name, version)
 
-        def changed(secret: Object) -> Object:
-            body = record.decode(secret)
-            body["info"]["status"] = status
-            # A write of ours that was cancelled may still arrive, and must not cause a conflict.
-            del secret["metadata"]["resourceVersion"]
-            return record.encode(secret, body)
-
-        secret = await asyncio.to_thread(
-            changed, await store.kube.get(SECRET, store.namespace, name)
-        )
-        self._stored[name] = await store.kube.replace(SECRET, secret)
+        secret = await storage.kube.get(SECRET, storage.namespace, name)
+        # Write unconditionally: a cancelled write of ours may still arrive, and would conflict.
+        del secret["metadata"]["resourceVersion"]
+        secret = await asyncio.to_thread(edited, secret, lambda b: b["info"].update(status=status))
+        self._stored[name] = await storage.kube.replace(SECRET, secret)
 
 
-async def _newest(attempt: Attempt) -> Record | None:
-    records = attempt.opening.channel.records
-    newest = records.newest_written()
-    return await records.read(newest) if newest else await attempt.store.last()
-
-
-async def _locate(attempt: Attempt, revision: Record, deadline: float) -> list[Located]:
-    """Empty if the objects can never be listed, of which InventoryBuildFailed then warns."""
+async def _locate(run: ActionRun, revision: Record, deadline: float) -> list[Located]:
+    """The revision's objects, or none after a permanent error. The inventory warns of that."""
     while True:
         try:
-            return await objects.of_record(attempt.cluster, revision, attempt.store.parsed)
+            return await objects.of_record(run.cluster, revision, run.storage.parsed)
         except yaml.YAMLError:
             return []
         except errors.KubeError as error:
@@ -233,14 +224,14 @@ async def _locate(attempt: Attempt, revision: Record, deadline: float) -> list[L
 
 def _is_awaited(each: Located, criteria: Criteria) -> bool:
     if not each.id.name:
-        return False  # The record does not tell a generated name.
+        return False  # The record does not have a generated name.
     if isinstance(criteria.checks.find(each.id), health.Unawaited):
         return False
     return not health.is_paused(each.body) and not criteria.is_background_job(each.id)
 
 
 def _hooks_run(revision: Record) -> list[Object]:
-    """A rollback's record also has the runs of the revision that it went back to."""
+    """The hooks that this revision ran. A rollback's record also has those of its target."""
     began = _time(revision.info.get("last_deployed"))
     return [
         hook
@@ -250,7 +241,7 @@ def _hooks_run(revision: Record) -> list[Object]:
 
 
 def _seconds_in_last_step(revision: Record, hooks: list[Object]) -> float:
-    """Helm's timeout starts anew after each hook."""
+    """The time since the last hook ended, when Helm's timeout started again."""
     ends = (_time(kstatus.field(hook, "last_run", "completed_at")) for hook in hooks)
     began = max([_time(revision.info.get("last_deployed")), *ends])
     return (datetime.now(UTC) - began).total_seconds()

@@ -2,6 +2,7 @@ import pytest
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm.actions import arguments
+from helmrunner.helm.crds import policy
 from helmrunner.release.record import Record
 
 SERVER = "--server-side=true --force-conflicts"
@@ -98,4 +99,4 @@ def test_general_settings_reach_helm_and_values_do_not():
     ],
 )
 def test_crd_policy(options, expected):
-    assert arguments.install_crd_policy(release(install=options)) == expected
+    assert policy.for_install(release(install=options)) == expected

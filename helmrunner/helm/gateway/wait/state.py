@@ -1,11 +1,10 @@
 """The state of an action's wait: what is still unready, what Helm is shown, and when to stop."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from helmrunner.api.resources import Object
-from helmrunner.helm import storage
+from helmrunner.helm import error_texts, storage
 from helmrunner.helm.gateway.messages import Address, Request, is_complete_list
 from helmrunner.helm.gateway.wait import fake_status
 from helmrunner.helm.gateway.wait.awaited import (
@@ -24,10 +23,8 @@ from helmrunner.release.objects import manifest, rejection
 from helmrunner.release.objects.manifest import ObjectId
 
 MISSING = Health(Status.IN_PROGRESS, "it does not exist")
-TIMED_OUT = re.compile("context deadline|timed out waiting for the condition")
 _CURRENT = Health(Status.CURRENT)
 _POLLED = Health(Status.IN_PROGRESS, "the legacy wait strategy does not count it as ready")
-_HOOK_STAGE = re.compile(r"failed (?:pre|post)-\w+: |(?:pre|post)-\w+ hooks failed: ")
 
 
 @dataclass(frozen=True)
@@ -85,14 +82,14 @@ class Wait:
         """The cause of a failure. If the wait failed, it names the objects and their health."""
         if self.early_end:
             return self.early_end.cause
-        if not TIMED_OUT.search(helm_error) or rejection.quotes_denial(helm_error):
+        if not error_texts.TIMED_OUT.search(helm_error) or rejection.quotes_denial(helm_error):
             # A hook that its TTL deleted cannot be inspected, so its failure is quoted.
             gone = [why for s, why in self._unready.items() if s.hook and s.expires]
             return "; ".join([helm_error, *(g.message for g in gone if g.status == Status.FAILED)])
-        stage = found[0] if (found := _HOOK_STAGE.match(helm_error)) else ""
+        stage = found[0] if (found := error_texts.HOOK_STAGE.match(helm_error)) else ""
         if late := self.awaited():
             return stage + timeout_of(late)
-        if TIMED_OUT.match(helm_error.removeprefix(stage)):
+        if error_texts.TIMED_OUT.match(helm_error.removeprefix(stage)):
             return f"{stage}timeout with no object known to be unready; the API server may be slow"
         return helm_error
 

@@ -1,0 +1,139 @@
+"""Turns what an action wrote into its `Outcome`, and its failure into a masked `ActionError`."""
+
+import asyncio
+from dataclasses import replace
+
+from helmrunner.formats import yaml
+from helmrunner.helm import error_texts, objects
+from helmrunner.helm.actions.run import MAX_CAUSE_CHARACTERS, ActionRun, masked_health
+from helmrunner.helm.actions.transient import transient_cause
+from helmrunner.helm.command import HelmFailed, HelmKilled
+from helmrunner.helm.errors import ActionAborted, ActionError, ProjectsViolated, Terminated
+from helmrunner.helm.gateway.messages import Collection
+from helmrunner.helm.outcome import Notice, Outcome
+from helmrunner.helm.wait.diagnosis import shorten
+from helmrunner.kube import errors
+from helmrunner.release import record
+from helmrunner.release.objects import immutability
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.record import Record
+
+MAX_LOG_LINE_CHARACTERS = 400
+_DESCRIPTION_CHARACTERS = 500
+
+
+async def conclude(run: ActionRun, failure: Exception | None) -> Outcome:
+    """Closes the channel, leaves the release unlocked, and raises if the action failed."""
+    channel = run.endpoint.channel
+    await channel.close()
+    interrupted, transient = False, ""
+    violations = channel.project_check.violations if failure else []
+    if failure:
+        transient = await transient_cause(failure, channel, run.cluster.kube)
+    if isinstance(failure, HelmFailed):
+        interrupted = bool(run.wait.early_end and run.wait.early_end.interrupted)
+        failure = type(failure)(run.wait.explain(str(failure)))
+    written = [await run.records.read(secret) for secret in run.records.stored.values()]
+    written.sort(key=lambda each: each.version, reverse=True)
+    if written and record.is_pending(written[0].status):
+        if failure is None:
+            transient = channel.retrier.transient_cause("", timed_out=False)
+            failure = ActionAborted("Helm could not store the release's final state")
+        written[0] = await _unlock(run, written[0], failure)
+    outcome = await _outcome(run, written, succeeded=failure is None)
+    if failure is None:
+        return outcome
+
+    cause = await _masked(run, str(failure))
+    if transient not in str(failure):
+        cause += f"; the API server was failing: {await _masked(run, transient)}"
+    immutable = [] if transient or interrupted else list(channel.recreation.refused.values())
+    if immutable:
+        what = immutability.describe(immutable)
+        denials = [each for each in dict.fromkeys(channel.retrier.denials) if each not in what]
+        what = await _masked(run, "; ".join([what, *denials]))
+        cause = f"{what}. {immutability.advice(immutable)}"
+    elif isinstance(failure, HelmFailed) and not interrupted and not transient:
+        cause = await run.diagnoser.of_failure(cause, run.wait.awaited(), run.masker.message)
+    if written:
+        outcome = replace(outcome, records=(await _describe(run, written[0], cause), *written[1:]))
+    log = await asyncio.to_thread(run.masker.message, "\n".join(run.log.lines()))
+    raise ActionError(
+        run.action,
+        cause,
+        log="\n".join(shorten(line, MAX_LOG_LINE_CHARACTERS) for line in log.splitlines()),
+        outcome=outcome,
+        transient=bool(transient),
+        killed=isinstance(failure, HelmKilled),
+        interrupted=interrupted or isinstance(failure, Terminated),
+        immutable=bool(immutable),
+        unready=await asyncio.to_thread(masked_health, run.wait.awaited(), run.masker),
+        violations=failure.violations if isinstance(failure, ProjectsViolated) else violations,
+    ) from None
+
+
+async def _outcome(run: ActionRun, written: list[Record], *, succeeded: bool) -> Outcome:
+    # An uninstall may have deleted what it wrote.
+    run.storage.newest = written[0] if written and run.action != "uninstall" else None
+    inventory = None
+    if written and run.action in ("install", "upgrade", "rollback"):
+        inventory = await _inventory(run, written[0], label=succeeded)
+    edited = [r for v, r in run.edited.items() if all(v != w.version for w in written)]
+    notices = [
+        replace(each, message=await _masked(run, each.message))
+        for each in (*run.notices, *run.endpoint.channel.recreation.notices)
+    ]
+    return Outcome(tuple(written), inventory, tuple(notices), tuple(edited))
+
+
+async def _unlock(run: ActionRun, pending: Record, failure: Exception) -> Record:
+    """Marks the record as failed, since the Helm process that left it pending has ended."""
+    description = f"{run.action.capitalize()} failed: {await _masked(run, str(failure))}"
+    try:
+        return await run.storage.mark_failed(pending, description)
+    except errors.KubeError as error:
+        run.log.add(f"warn: the release stays locked for now: {error}")
+        return pending
+
+
+async def _describe(run: ActionRun, newest: Record, cause: str) -> Record:
+    """Puts the cause into a failed record whose description says only that time ran out."""
+    vague = error_texts.CONTEXT_ENDED.search(newest.info.get("description", ""))
+    if newest.status != record.FAILED or not vague:
+        return newest
+    description = f"{run.action.capitalize()} failed: {shorten(cause, _DESCRIPTION_CHARACTERS)}"
+    try:
+        return await run.storage.mark_failed(newest, description)
+    except errors.KubeError:
+        return newest
+
+
+async def _inventory(run: ActionRun, newest: Record, *, label: bool) -> tuple[ObjectId, ...] | None:
+    try:
+        located = await objects.of_record(run.cluster, newest, run.storage.parsed)
+    except (errors.KubeError, yaml.YAMLError) as error:
+        run.notices.append(Notice("InventoryBuildFailed", f"cannot list the objects: {error}"))
+        return None
+    for each in located if label else ():
+        await _label(run, each)
+    return (*(each.id for each in located), *map(ObjectId.of, run.crds))
+
+
+async def _label(run: ActionRun, located: objects.Located) -> None:
+    """Adds the origin labels to an unchanged object, for which client-side apply sent nothing."""
+    resource, id_ = located.resource, located.id
+    if resource is None:
+        return
+    collection = Collection(resource.group, resource.plural, id_.namespace)
+    seen = run.seen_objects.last_seen(collection, id_.name)
+    if seen and seen.exists and not seen.labelled:
+        patch = {"metadata": {"labels": run.helm_release.origin_labels}}
+        try:
+            await run.cluster.kube.patch(resource, id_.namespace, id_.name, patch)
+        except errors.KubeError as error:
+            run.notices.append(Notice("LabelFailed", f"cannot label {id_}: {error}"))
+
+
+async def _masked(run: ActionRun, text: str) -> str:
+    text = text.replace(run.endpoint.url, run.cluster.kube.config.server)
+    return shorten(await asyncio.to_thread(run.masker.message, text), MAX_CAUSE_CHARACTERS)
