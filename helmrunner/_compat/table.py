@@ -393,6 +393,7 @@ NAMES: dict[str, str] = {
     "operations.belonging:without_foreign": "operations.read.ownership:hide_foreign_objects",
     "operations.deletion:why_left": "operations.write.delete:why_left_running",
     "operations.doctor.first_pass:FirstPass": "operations.doctor.first_reconcile:FirstReconcile",
+    "operations.doctor.first_pass:PATIENCE_SECONDS": "operations.doctor.first_reconcile:TIMEOUT_SECONDS",
     "operations.doctor.programs:judge_git": "operations.doctor.programs:check_git",
     "operations.doctor.programs:judge_helm": "operations.doctor.programs:check_helm",
     "operations.doctor.programs:judge_kustomize": "operations.doctor.programs:check_kustomize",

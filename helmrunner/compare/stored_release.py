@@ -1,4 +1,4 @@
-"""Reading from Helm's storage what `release.plan` decides by. Nothing here writes."""
+"""Reads from Helm's storage the facts that `release.plan` decides by. Nothing here writes."""
 
 import asyncio
 import contextlib
@@ -45,7 +45,7 @@ async def forecast(
 async def observe(
     release: HelmRelease, storage: Storage, algorithm: str, known: Observation | None = None
 ) -> Observation | None:
-    """Returns `known` without opening the record, if that has not been written since."""
+    """Observes the newest record. Returns `known`, without opening it, if it is unchanged."""
     expected = storage.newest or known
     revisions = await storage.revisions(known=expected.resource_version if expected else "")
     like = history.latest(release.status.history)
@@ -76,7 +76,7 @@ async def gather(
     *,
     permitted: Callable[[], Awaitable[bool]] | None = None,
 ) -> Stored:
-    """Makes no request for a release that is settled, or that only needs an upgrade.
+    """Reads the other facts. A release that is in sync or only needs an upgrade costs no request.
 
     `permitted` is asked before the objects that the newest record names are read.
     """
@@ -122,10 +122,10 @@ async def is_made_for(release: HelmRelease, cluster: Cluster, stored: Record) ->
         return True
     # Another cluster may have a controller of its own, and a HelmRelease of the same name.
     try:
-        namesake = await cluster.kube.find(HELM_RELEASE, *release.key, metadata_only=True)
+        other = await cluster.kube.find(HELM_RELEASE, *release.key, metadata_only=True)
     except errors.Forbidden:
         return True
-    return namesake is None or namesake["metadata"]["uid"] == release.metadata.uid
+    return other is None or other["metadata"]["uid"] == release.metadata.uid
 
 
 async def _lost_record(
@@ -157,16 +157,16 @@ async def _superseded_failures(release: HelmRelease, storage: Storage) -> frozen
 async def _rollback_target(
     release: HelmRelease, storage: Storage, newest: Snapshot, algorithm: str
 ) -> Snapshot | None:
-    """The history's target if it is intact. If it has none, the last good revision it lacks."""
+    """The history's rollback target if intact, or else the last good revision that it lacks."""
     known = [each for each in release.status.history if each.version < newest.version]
     ignore_tests = remediation.ignores_tests(release)
     if wanted := history.rollback_target([newest, *known], ignore_tests=ignore_tests):
         stored = await storage.get(wanted.version)
         now = await asyncio.to_thread(history.rehash, stored, wanted) if stored else None
         return wanted if now and history.matches(wanted, now) else None
-    judged = {each.version for each in known}
+    in_history = {each.version for each in known}
     for revision in await storage.revisions():
-        if revision.version >= newest.version or revision.version in judged:
+        if revision.version >= newest.version or revision.version in in_history:
             continue
         try:
             stored = await storage.get(revision.version)

@@ -24,6 +24,10 @@ class ConfigError(KubeError):
     """The kubeconfig is missing, malformed or refused."""
 
 
+class ExecNotAllowed(ConfigError):
+    """The kubeconfig runs a program, which needs --insecure-kubeconfig-exec."""
+
+
 class Unreachable(KubeError):
     transient = True
 

@@ -47,7 +47,9 @@ def from_kubeconfig(
     kept_cluster, kept_user = _strings(cluster, _CLUSTER_FIELDS), _strings(user, _USER_FIELDS)
     if user.get("exec"):
         if not allow_exec:
-            raise ConfigError("the kubeconfig's exec plugin needs --insecure-kubeconfig-exec")
+            raise errors.ExecNotAllowed(
+                "the kubeconfig's exec plugin needs --insecure-kubeconfig-exec"
+            )
         if not isinstance(user["exec"], dict):
             raise ConfigError("the kubeconfig's exec section is malformed")
         kept_user["exec"] = user["exec"]

@@ -1,4 +1,4 @@
-"""Whether two packages hold the same chart. It blocks; call it in a thread."""
+"""Compares the content of two chart packages. Blocks."""
 
 import re
 from pathlib import Path
@@ -10,14 +10,14 @@ from helmrunner.helm import chart
 _BOM = b"\xef\xbb\xbf"
 _UNUSED = re.compile(r"(Chart|requirements)\.lock|charts/.*")
 _SKIPPED_SUBCHART = re.compile(r"(charts/[^/]+/)*charts/[._]")
-_OF_A_DEPENDENCY = ("name", "alias", "condition", "tags", "import-values")
+_DEPENDENCY_FIELDS = ("name", "alias", "condition", "tags", "import-values")
 
 _Content = dict[tuple[int, str], list[Any]]
 """Files by their subchart's depth and their path in it, as packagers name subcharts differently."""
 
 
 def is_same(first: Path, second: Path) -> bool:
-    """Apart from what packaging changes. Raises ChartError."""
+    """Whether they hold the same chart, apart from what packaging changes. Raises ChartError."""
     one, other = _content(first), _content(second)
     return _includes(one, other) and _includes(other, one)
 
@@ -32,13 +32,13 @@ def _content(archive: Path) -> _Content:
         path = chart.own_path(name)
         if _UNUSED.fullmatch(path) or _SKIPPED_SUBCHART.match(name):
             continue
-        if meaning := _meaning(path, data.removeprefix(_BOM)):
-            found.setdefault((name.count("/") - path.count("/"), path), []).append(meaning)
+        if content := _normalized(path, data.removeprefix(_BOM)):
+            found.setdefault((name.count("/") - path.count("/"), path), []).append(content)
     return found
 
 
-def _meaning(path: str, data: bytes) -> Any:
-    """Packagers write Chart.yaml and values.yaml anew, and Flux names a subchart by its alias."""
+def _normalized(path: str, data: bytes) -> Any:
+    """The part of a file that counts: packagers rewrite Chart.yaml and values.yaml."""
     if path == "values.yaml":
         try:
             return yaml.load(data)
@@ -49,7 +49,7 @@ def _meaning(path: str, data: bytes) -> Any:
     metadata = chart.metadata_of({path: data})
     listed = metadata.get("dependencies")
     dependencies = [
-        [each.get(field) or None for field in _OF_A_DEPENDENCY]
+        [each.get(field) or None for field in _DEPENDENCY_FIELDS]
         for each in (listed if isinstance(listed, list) else ())
         if isinstance(each, dict)
     ]

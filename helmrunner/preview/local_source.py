@@ -1,4 +1,4 @@
-"""A release's chart or folder, as it is with local files laid over its source."""
+"""Merges local files into a copy of a release's source, and builds its chart or folder."""
 
 import asyncio
 import contextlib
@@ -12,17 +12,18 @@ from helmrunner.api.sources import Bucket, GitRepository, HelmChart, HelmReposit
 from helmrunner.files.errors import InputError
 from helmrunner.helm.chart import Chart, ChartError, metadata_of, unpack
 from helmrunner.preview import merge_files
-from helmrunner.preview.merge_files import Edits, LocalFiles
+from helmrunner.preview.merge_files import Edits, LocalFiles, normalize
 from helmrunner.preview.render import ChartChoice, PreviewError
 from helmrunner.release import annotations
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart.source import artifact_of, released_version, tracks_digests
 from helmrunner.release.chart.version import RevisionMismatch
 from helmrunner.release.feature_gates import FeatureGates
 from helmrunner.sources import revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.chart_build.recipe import Recipe
 from helmrunner.sources.errors import SourceError
-from helmrunner.sources.files import archive, temp_dirs
+from helmrunner.sources.files import archive
+from helmrunner.sources.files.temp_dirs import run_in_thread
 from helmrunner.sources.lookup import Lookup
 
 
@@ -30,21 +31,21 @@ from helmrunner.sources.lookup import Lookup
 class MergeResult:
     choice: ChartChoice
     applies: bool = False
-    """Whether the files are taken to be this source's, even if they change nothing."""
+    """Whether the files belong to this source, even if they change nothing."""
     warnings: tuple[str, ...] = ()
 
 
 def path_of(release: HelmRelease) -> str | None:
-    """Where in its source's files the spec says that the chart or the folder is."""
+    """The path of the chart or the folder in the release's source, if the spec has one."""
     path, chart = annotations.folder(release), release.spec.chart
     if path is None and chart and chart.spec.source_ref.kind != HelmRepository.resource.kind:
         path = chart.spec.chart
-    return None if path is None else merge_files.normalize(path)
+    return None if path is None else normalize(path)
 
 
 @dataclass
 class SourceMerger:
-    """Releases share the copies, which stay in `folder`."""
+    """Merges the local files into each release's source. Releases share copies in `folder`."""
 
     artifacts: Artifacts
     lookup: Lookup
@@ -52,20 +53,20 @@ class SourceMerger:
     folder: Path
     revision: str = ""
     source: str = ""
-    """The name of the source that the files are of. Without one, their paths must show it."""
+    """The name of the source that the files belong to. Without one, their paths decide."""
     gates: FeatureGates = field(default_factory=FeatureGates)
 
     def __post_init__(self) -> None:
         self.notes: list[str] = []
         self.sources: set[Key] = set()
-        """Those of the releases that it was asked about."""
+        """The sources of the releases that were merged so far."""
         self._places = (self.folder / str(number) for number in itertools.count())
         self._originals: dict[tuple[str, str, str], Path] = {}
         self._copies: dict[tuple[Path, str], tuple[Path, Edits]] = {}
         self._lock = asyncio.Lock()
 
     async def of(self, release: HelmRelease, work: Path, *, named: bool) -> MergeResult:
-        """`work` is an empty folder, which must last while the result is used.
+        """Merges for one release. `work` is an empty folder that must outlast the result.
 
         `named` says that the user gave the files for this very release. Raises PreviewError.
         """
@@ -84,11 +85,9 @@ class SourceMerger:
             if chart and not isinstance(origin, HelmRepository):
                 path = chart.spec.chart
             if path is not None:
-                found = await self._of_tree(
-                    origin, chart, merge_files.normalize(path), work, named=named
-                )
+                found = await self._of_tree(origin, chart, normalize(path), work, named=named)
             else:
-                track = chart_source_module.tracks_digests(release, self.gates)
+                track = tracks_digests(release, self.gates)
                 found = await self._of_package(referred, origin, work, track) if named else None
         except (SourceError, ChartError, RevisionMismatch) as error:
             raise PreviewError(str(error)) from None
@@ -99,7 +98,7 @@ class SourceMerger:
         return found or plain
 
     def check_source(self) -> None:
-        """After the last release. A misspelt name must not pass for a lack of changes."""
+        """Refuses a misspelt `source`, which would look like no change. Call it at the end."""
         if self.source and self.sources and not any(map(self._is_named, self.sources)):
             names = ", ".join(sorted(map(str, self.sources)))
             raise InputError(f"--source {self.source} is none of the releases' sources: {names}")
@@ -124,9 +123,9 @@ class SourceMerger:
             ):
                 return None
         elif not named and _is_pinned(origin):
-            remark = f"{_name(origin)} follows no branch, so the files are not laid over it"
-            return MergeResult(ChartChoice(), warnings=(f"{remark} without --source",))
-        for used in (path, *map(merge_files.normalize, chart.spec.values_files if chart else ())):
+            warning = f"{_name(origin)} follows no branch, so the files are not laid over it"
+            return MergeResult(ChartChoice(), warnings=(f"{warning} without --source",))
+        for used in (path, *map(normalize, chart.spec.values_files if chart else ())):
             if below == "." and overlay.overlooks(used):
                 raise PreviewError(f"'{used}' is hidden, so it was not sent; add -f {used}")
         tree, edits = await self._copy(origin, original, below)
@@ -134,16 +133,16 @@ class SourceMerger:
             return MergeResult(ChartChoice(), applies=True)
         if chart is None:
             return MergeResult(ChartChoice(chart=tree / path, root=tree), applies=True)
-        artifact = chart_source_module.artifact_of(origin)
+        artifact = artifact_of(origin)
         assert isinstance(origin, Bucket | GitRepository)
         recipe = Recipe.new(chart, origin, artifact.revision, artifact.digest)
         by_version = chart.spec.reconcile_strategy == "ChartVersion"
-        return await self._built(origin, original, tree, recipe, work, by_version=by_version)
+        return await self._built(origin, original, tree, recipe, work, by_version)
 
     async def _of_package(
         self, referred: Source, origin: Source, work: Path, track: bool
     ) -> MergeResult | None:
-        """The chart's files are looked for among the user's, wherever they are."""
+        """Merges into a packaged chart, wherever its folder is among the local files."""
         recipe = Recipe.plain(".")
         if isinstance(referred, HelmChart) and isinstance(origin, HelmRepository):
             recipe = Recipe.new(referred, origin, "", "")
@@ -151,64 +150,50 @@ class SourceMerger:
         referred = await revisions.at(self.artifacts, referred, self.revision)
         original, tree = work / "original", work / "tree"
         async with self.artifacts.open(referred) as path:
-            packaged = await temp_dirs.run_in_thread(Chart.read, path)
-            await temp_dirs.run_in_thread(_unpack, path, original)
-        below = await temp_dirs.run_in_thread(_chart_folder, self.overlay, packaged.name)
+            packaged = await run_in_thread(Chart.read, path)
+            await run_in_thread(_unpack, path, original)
+        below = await run_in_thread(_chart_folder, self.overlay, packaged.name)
         if below is None:
             return None
-        released = chart_source_module.released_version(
-            referred, packaged.version, track_digest=track
-        )
-        metadata = recipe.build_metadata if released == packaged.version else released.split("+")[1]
-        recipe = recipe.model_copy(update={"chart": ".", "build_metadata": metadata})
-        await temp_dirs.run_in_thread(merge_files.copy, original, tree / below)
-        # Packaging adds these, so no checkout need have them.
-        spared = [merge_files.normalize(f"{below}/{name}") for name in ("charts", "Chart.lock")]
-        overlay = replace(self.overlay, spared=(*self.overlay.spared, *spared))
-        await temp_dirs.run_in_thread(merge_files.merge, overlay, tree)
-        self.notes.append(f"Laid over chart {packaged.name} {packaged.version} of {_name(origin)}")
+        released = released_version(referred, packaged.version, track_digest=track)
         by_version = released == packaged.version
-        return await self._built(
-            origin, original, tree / below, recipe, work, by_version=by_version
-        )
+        metadata = recipe.build_metadata if by_version else released.split("+")[1]
+        recipe = recipe.model_copy(update={"chart": ".", "build_metadata": metadata})
+        await run_in_thread(merge_files.copy, original, tree / below)
+        # Packaging adds these, so their absence from a checkout is no deletion.
+        spared = [normalize(f"{below}/{name}") for name in ("charts", "Chart.lock")]
+        overlay = replace(self.overlay, spared=(*self.overlay.spared, *spared))
+        await run_in_thread(merge_files.merge, overlay, tree)
+        self.notes.append(f"Laid over chart {packaged.name} {packaged.version} of {_name(origin)}")
+        return await self._built(origin, original, tree / below, recipe, work, by_version)
 
     async def _built(
-        self,
-        origin: Source,
-        original: Path,
-        tree: Path,
-        recipe: Recipe,
-        work: Path,
-        *,
-        by_version: bool,
+        self, origin: Source, old: Path, tree: Path, recipe: Recipe, work: Path, by_version: bool
     ) -> MergeResult:
+        """Builds both trees. `by_version` says that only a new chart version is released."""
         before, after, namespace = work / "before.tgz", work / "after.tgz", origin.key.namespace
         await self.artifacts.build(tree, recipe, after, namespace)
-        overlaid = MergeResult(
-            ChartChoice(
-                chart=tree / merge_files.normalize(recipe.chart), root=tree, packaged=after
-            ),
-            applies=True,
-        )
+        choice = ChartChoice(chart=tree / normalize(recipe.chart), root=tree, packaged=after)
+        merged = MergeResult(choice, applies=True)
         try:
-            await self.artifacts.build(original, recipe, before, namespace)
-        except SourceError:  # The files bring a new chart, or mend this one.
-            return overlaid
-        if await temp_dirs.run_in_thread(lambda: _content(before) == _content(after)):
+            await self.artifacts.build(old, recipe, before, namespace)
+        except SourceError:  # The files bring a new chart, or fix this one.
+            return merged
+        if await run_in_thread(lambda: _content(before) == _content(after)):
             return MergeResult(ChartChoice(), applies=True)
-        old, new = [await temp_dirs.run_in_thread(Chart.read, path) for path in (before, after)]
-        if by_version and (old.name, old.version) == (new.name, new.version):
-            remark = f"the chart's version is still {new.version}"
-            return replace(overlaid, warnings=(f"{remark}; its changes wait for a new one",))
-        return overlaid
+        was, new = [await run_in_thread(Chart.read, path) for path in (before, after)]
+        if by_version and (was.name, was.version) == (new.name, new.version):
+            warning = f"the chart's version is still {new.version}"
+            return replace(merged, warnings=(f"{warning}; its changes wait for a new one",))
+        return merged
 
     async def _original(self, source: Source) -> Path:
-        key = (source.kind, str(source.key), chart_source_module.artifact_of(source).digest)
+        key = (source.kind, str(source.key), artifact_of(source).digest)
         async with self._lock:
             if key not in self._originals:
                 place = next(self._places)
                 async with self.artifacts.open(source) as path:
-                    await temp_dirs.run_in_thread(archive.extract, path, place)
+                    await run_in_thread(archive.extract, path, place)
                 self._originals[key] = place
         return self._originals[key]
 
@@ -216,13 +201,13 @@ class SourceMerger:
         async with self._lock:
             if (original, below) not in self._copies:
                 tree = next(self._places)
-                await temp_dirs.run_in_thread(merge_files.copy, original, tree)
-                edits = await temp_dirs.run_in_thread(
+                await run_in_thread(merge_files.copy, original, tree)
+                edits = await run_in_thread(
                     merge_files.merge, self.overlay, tree, below=below, source=source
                 )
                 self._copies[original, below] = tree, edits
                 if edits:
-                    revision = chart_source_module.artifact_of(source).revision
+                    revision = artifact_of(source).revision
                     self.notes.append(f"Laid over {_name(source)} at {revision}: {edits}")
         return self._copies[original, below]
 
@@ -234,7 +219,7 @@ def _unpack(chart: Path, folder: Path) -> None:
 
 
 def _content(chart: Path) -> dict[str, object]:
-    """Packaging writes Chart.yaml anew, so its spelling does not count."""
+    """The chart's files, with Chart.yaml parsed, since packaging reformats it."""
     files = unpack(chart.read_bytes())
     return {**files, "Chart.yaml": metadata_of(files)}
 

@@ -1,4 +1,4 @@
-"""Laying someone's files over a copy of a source's files. Blocks. Neither may hold links."""
+"""Merges local files into a copy of a source's files. Neither may hold links. Blocks."""
 
 import filecmp
 import os
@@ -10,8 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from helmrunner.api.sources import Bucket, GitRepository, OCIRepository, Source
-from helmrunner.files import selection as files_selection
-from helmrunner.files.selection import FileSelection
+from helmrunner.files.selection import FileSelection, entries
 from helmrunner.sources.files import ignore
 
 
@@ -20,7 +19,7 @@ class LocalFiles:
     root: Path
     selection: FileSelection = field(default_factory=FileSelection)
     whole: tuple[str, ...] = ()
-    """Folders in which a file that the selection takes, and that `root` lacks, is deleted."""
+    """Folders that are complete: a selected file that `root` lacks there is deleted."""
     spared: tuple[str, ...] = ()
 
     @cached_property
@@ -29,17 +28,17 @@ class LocalFiles:
         return frozenset(path.relative_to(self.root).as_posix() for path in files)
 
     def reaches(self, folder: str) -> bool:
-        """Whether it has anything to say about a folder that is not the top one."""
+        """Whether any of the files lies in this folder, which must not be the top one."""
         return folder != "." and any(_is_in(name, [folder]) for name in (*self.names, *self.whole))
 
     def overlooks(self, path: str) -> bool:
-        """Whether it passes for unchanged only since hidden files and folders are not gathered."""
+        """Whether a path only looks unchanged because hidden files are not uploaded."""
         rests = [Path(path).relative_to(each) for each in self.whole if _is_in(path, [each])]
         hidden = [any(part[0] == "." and part != ".." for part in rest.parts) for rest in rests]
         return bool(hidden) and all(hidden) and not self.reaches(path)
 
     def shares_a_file_with(self, tree: Path, *, at_the_top: bool) -> bool:
-        """A name at the top, such as README.md, says little about which repository this is."""
+        """Whether `tree` has one of the files. A top-level one, like README.md, is weak proof."""
         return any((at_the_top or "/" in name) and (tree / name).is_file() for name in self.names)
 
     def looks_like_a_chart(self) -> bool:
@@ -60,20 +59,20 @@ class Edits:
 
 
 def copy(tree: Path, destination: Path) -> None:
-    """The files are shared, which is safe since `lay` writes into none."""
+    """Copies a tree by hard links, which is safe since `merge` writes into no file."""
     shutil.copytree(tree, destination, copy_function=os.link)
 
 
 def merge(
     overlay: LocalFiles, tree: Path, *, below: str = ".", source: Source | None = None
 ) -> Edits:
-    """Onto the folder `below` of a tree. New files that `source` would leave out stay out."""
+    """Merges into the folder `below` of a tree. New files that `source` ignores are left out."""
     target = tree / below
     spared = [*overlay.spared, *_included(source)]
     deleted = {
         name
         for folder in overlay.whole
-        for name in files_selection.entries(target, folder)
+        for name in entries(target, folder)
         if not (name.endswith("/") or name in overlay.names or _is_in(name, spared))
         and overlay.selection.takes(target, name)
     }
@@ -96,7 +95,7 @@ def merge(
 
 
 def normalize(path: str) -> str:
-    """As in Flux, a leading "/" means the top of the source."""
+    """The path relative to the top of the source, which a leading "/" also means in Flux."""
     return posixpath.normpath(path.lstrip("/"))
 
 
@@ -125,7 +124,7 @@ def _left_out(source: Source | None, tree: Path, names: list[str]) -> list[str]:
 
 
 def _included(source: Source | None) -> list[str]:
-    """What other repositories add is in no checkout of this one."""
+    """The folders that included repositories fill, which no checkout of this one has."""
     includes = source.spec.include if isinstance(source, GitRepository) else []
     return [normalize(each.to_path or each.repository.name) for each in includes]
 

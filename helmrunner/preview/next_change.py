@@ -1,4 +1,4 @@
-"""What the controller would make of a preview's inputs, and the id by which a sync names them."""
+"""Whether the controller would release a preview's inputs, and the id that a sync names."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from helmrunner.compare import stored_release
 from helmrunner.preview.pending_change import waiting_change
 from helmrunner.preview.render import ChartChoice, RenderPlan
 from helmrunner.release import annotations, digests, record, requests
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart.source import is_pinned, oci_digest_of, revision_of
 from helmrunner.release.requests import DesiredChange
 from helmrunner.release.state import Desired
 
@@ -26,52 +26,46 @@ class NextChange:
 async def of(
     plan: RenderPlan, written: HelmRelease, live: HelmRelease | None, choice: ChartChoice
 ) -> NextChange:
-    """`written` is the release that `plan` is for, without any defaults filled in."""
+    """Forecasts the change. `written` is the plan's release without defaults filled in."""
     preview, origin = plan.preview, plan.origin
     assert preview.cluster is not None
     if origin is None:
         return NextChange(warnings=tuple(_of_waiting(live, None)))
-    desired = await _desired(plan, choice)
+    desired = await _desired(plan, choice.revision)
     release = _with_identity(preview.release, written, live)
     planned = await stored_release.forecast(
         release, desired, preview.values, preview.cluster, syncing=True
     )
     change = None
     if written.metadata.uid:  # The API server may add defaults to a file's spec.
-        # Without an upgrade no files are shown, so doubtful ones need not match.
-        contents = () if origin.doubt and planned.settled else origin.contents
+        # Without an upgrade no files are shown, so files that may differ need not match.
+        contents = () if origin.warning and planned.settled else origin.contents
         change = DesiredChange(
             written, desired.chart_version, desired.values_digest, contents, choice.revision
         )
-    warnings = [origin.doubt] if origin.doubt and not planned.settled else []
+    warnings = [origin.warning] if origin.warning and not planned.settled else []
     warnings += _of_waiting(written if change else live, change)
     return NextChange(planned.settled, change.id if change else "", tuple(warnings))
 
 
-async def _desired(plan: RenderPlan, choice: ChartChoice) -> Desired:
+async def _desired(plan: RenderPlan, revision: str) -> Desired:
     assert plan.origin is not None
     release, chart, source = plan.preview.release, plan.preview.chart, plan.origin.source
     algorithm = "sha256"
-    with contextlib.suppress(ValueError):  # The status shows the controller's, once it has tried.
+    with contextlib.suppress(ValueError):  # The status shows the controller's algorithm.
         algorithm = digests.algorithm_of(release.status.last_attempted_config_digest)
     digest = await asyncio.to_thread(digests.values_digest, plan.preview.values.data, algorithm)
     if annotations.folder(release) is not None:
         return Desired(chart.name, chart.version, digest, chart.app_version)
-    pinned = chart_source_module.is_pinned(source, choice.revision)
-    return Desired(
-        chart.name,
-        chart.version,
-        digest,
-        chart.app_version,
-        chart_source_module.oci_digest_of(source),
-        record.revision_label(chart_source_module.revision_of(source)) if pinned else "",
-    )
+    pinned = record.revision_label(revision_of(source)) if is_pinned(source, revision) else ""
+    oci_digest = oci_digest_of(source)
+    return Desired(chart.name, chart.version, digest, chart.app_version, oci_digest, pinned)
 
 
 def _with_identity(
     release: HelmRelease, written: HelmRelease, live: HelmRelease | None
 ) -> HelmRelease:
-    """A release from a file gets the uid and the generation that it would have once applied."""
+    """Gives a release from a file the uid and the generation that it would have once applied."""
     if live is None or written.metadata.uid:
         return release
     generation = live.metadata.generation + (written.spec.dump() != live.spec.dump())

@@ -8,7 +8,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import HelmChart, Source
 from helmrunner.preview import chart_content
 from helmrunner.release import annotations
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart.source import artifact_of, oci_digest_of, revision_of, why_unusable
 from helmrunner.sources import revisions
 from helmrunner.sources.artifacts import Artifacts, is_own
 from helmrunner.sources.chart_build.recipe import Recipe
@@ -16,7 +16,7 @@ from helmrunner.sources.errors import SourceError
 from helmrunner.sources.lookup import Lookup
 
 _DOWNLOAD_SECONDS = 10.0
-"""Flux's source-controller serves its artifacts inside the cluster only."""
+"""A short limit, since Flux's source-controller serves artifacts only inside the cluster."""
 _REBUILT = "rebuilt"
 
 
@@ -24,8 +24,8 @@ _REBUILT = "rebuilt"
 class NextSource:
     source: Source
     contents: tuple[str, ...]
-    """For `requests.Change`."""
-    doubt: str = ""
+    """Names of the chart's files, for `DesiredChange`."""
+    warning: str = ""
     """Why the controller may have other files under the same version."""
 
 
@@ -41,7 +41,7 @@ async def find(
     referred = await revisions.source_of(lookup, release)
     if revision:
         return _of(release, await revisions.at(artifacts, referred, revision))
-    usable = chart_source_module.why_unusable(referred) is None
+    usable = why_unusable(referred) is None
     if as_fetched and usable and await _can_open(artifacts, referred):
         return _of(release, referred)
     newest = await revisions.at(artifacts, referred, "")
@@ -50,13 +50,13 @@ async def find(
             newest = await revisions.at(artifacts, referred, _revision(referred))
     if not (isinstance(referred, HelmChart) and await _is_external(artifacts, referred)):
         return _of(release, newest)
-    ours, theirs = chart_source_module.artifact_of(newest), referred.status.artifact
-    doubt = ""
+    ours, theirs = artifact_of(newest), referred.status.artifact
+    warning = ""
     # Flux keeps a chart for as long as its version stays, whatever the origin has by now.
     if usable and theirs and theirs.revision == ours.revision and theirs.digest != ours.digest:
         if not as_fetched and await _can_open(artifacts, referred):
             return _of(release, referred)
-        doubt = (
+        warning = (
             f"the artifact of HelmChart '{referred.key}' cannot be downloaded from here, so the "
             f"chart is the origin's; files that changed there under version {ours.revision} are "
             "not released"
@@ -64,17 +64,17 @@ async def find(
     # Two controllers do not package a chart into the same bytes, so only its origin names it.
     comparable = Recipe.of(ours) is None and (not theirs or theirs.digest.startswith("sha256:"))
     contents = (ours.digest if comparable else _origin_name(newest),)
-    return NextSource(newest, contents, doubt)
+    return NextSource(newest, contents, warning)
 
 
 def contents_of(release: HelmRelease, source: Source) -> tuple[str, ...]:
-    """Names of the chart's files, the most lasting first. A folder's version is such a name."""
+    """Names for the chart's files, the most stable first. A folder's version already is one."""
     if annotations.folder(release) is not None:
         return ()
-    artifact = chart_source_module.artifact_of(source)
+    artifact = artifact_of(source)
     if isinstance(source, HelmChart) and not is_own(artifact):
         return artifact.digest, _origin_name(source)
-    return (chart_source_module.oci_digest_of(source) or artifact.digest,)
+    return (oci_digest_of(source) or artifact.digest,)
 
 
 async def matches_origin(artifacts: Artifacts, source: Source) -> bool:
@@ -90,7 +90,7 @@ async def matches_origin(artifacts: Artifacts, source: Source) -> bool:
 
 
 def _origin_name(chart: Source) -> str:
-    return chart_source_module.revision_of(chart) or _REBUILT
+    return revision_of(chart) or _REBUILT
 
 
 def _of(release: HelmRelease, source: Source) -> NextSource:
@@ -98,9 +98,7 @@ def _of(release: HelmRelease, source: Source) -> NextSource:
 
 
 def _revision(source: Source) -> str:
-    return (
-        chart_source_module.revision_of(source) or chart_source_module.artifact_of(source).revision
-    )
+    return revision_of(source) or artifact_of(source).revision
 
 
 async def _is_external(artifacts: Artifacts, chart: HelmChart) -> bool:
@@ -109,7 +107,7 @@ async def _is_external(artifacts: Artifacts, chart: HelmChart) -> bool:
 
 
 async def _can_open(artifacts: Artifacts, source: Source) -> bool:
-    seconds = None if is_own(chart_source_module.artifact_of(source)) else _DOWNLOAD_SECONDS
+    seconds = None if is_own(artifact_of(source)) else _DOWNLOAD_SECONDS
     try:
         async with asyncio.timeout(seconds), artifacts.open(source):
             return True

@@ -1,13 +1,12 @@
-"""A change that the controller is keeping back."""
+"""A change that the controller blocks until an approval or a window."""
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.release import conditions, requests
+from helmrunner.release import conditions, holds
 
 
 def waiting_change(release: HelmRelease) -> str:
-    """Its id and what it waits for, an approval or a window. Empty if there is none."""
-    synced = conditions.find(release.status.conditions, "Synced")
+    """The message that names the change and what it waits for. Empty if there is none."""
+    synced = conditions.find(release.status.conditions, holds.SYNCED)
     if synced is None or synced.observed_generation != release.metadata.generation:
         return ""
-    waits = synced.reason in (requests.AWAITING_APPROVAL, requests.OUTSIDE_WINDOW)
-    return synced.message if waits else ""
+    return synced.message if holds.has_pending_change(release) else ""

@@ -1,4 +1,4 @@
-"""Values that a chart makes up afresh each time, found by rendering it twice."""
+"""Finds the values that a chart generates anew in each render, by comparing two renders."""
 
 import base64
 import re
@@ -10,7 +10,7 @@ from helmrunner.release.objects import fields
 from helmrunner.release.objects.manifest import ObjectId
 
 # Two random words, or two times of day, may start or end alike by chance.
-# Each is tried once per run of its characters, or a long line would take quadratic time.
+# Each pattern is tried once per run of its characters, to avoid quadratic time on long lines.
 _START_OF_WORD = re.compile(r"(?<![A-Za-z0-9+/.])[A-Za-z0-9+/.]*+\Z")
 _START_OF_TIME = re.compile(r"(?<![-\d:T ])([-:T ]*+)\d[-\d:T ]*+\Z")
 _END_OF_WORD = re.compile(r"\A[A-Za-z0-9+/.=]*")

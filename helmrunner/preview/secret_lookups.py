@@ -1,4 +1,4 @@
-"""Rendering while noting the Secrets that a chart reads, so that their passwords can be masked."""
+"""Renders a chart and records the Secrets that it reads, so that they can be masked."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ _SECRETS = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets\b(?!.*[?&]watch=)")
 async def render(preview: DryRun) -> tuple[RenderedManifests, frozenset[str]]:
     """The manifests, unmasked, and the passwords that the chart made or may have copied.
 
-    A refusal quotes nothing that the chart looked up, which only this function knows.
+    An error is masked here, since only this function knows what the chart looked up.
     """
     read: list[Object] = []
 

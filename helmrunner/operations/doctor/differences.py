@@ -54,7 +54,7 @@ def on_source(source: Source) -> Iterator[Difference]:
 
 
 def on_crds(release: HelmRelease, stored: Record) -> Iterator[Difference]:
-    """The policies concern only a chart's `crds/` folder, not the CRDs in its templates."""
+    """Reports a policy that leaves a `crds/` folder outdated. Templated CRDs have no policy."""
     policy = release.spec.upgrade.crds
     if policy not in (None, "Create") or not _has_crd_folder(release, stored):
         return
@@ -100,18 +100,18 @@ def between(releases: Mapping[Key, HelmRelease]) -> dict[Key, list[Difference]]:
         if cycle := dependencies.cycle_from(key, releases.get):
             path = " -> ".join(map(str, cycle))
             found[key].append(Difference("unsupported", f"dependency cycle {path}"))
-    for rivals in _claims(releases.values()):
-        for key in rivals:
-            if others := ", ".join(str(other) for other in rivals if other != key):
+    for keys in _by_helm_release(releases.values()):
+        for key in keys:
+            if others := ", ".join(str(other) for other in keys if other != key):
                 message = f"its Helm release is also claimed by {others}; only one may have it"
                 found[key].append(Difference("unsupported", message))
     return found
 
 
-def _claims(releases: Iterable[HelmRelease]) -> Iterable[list[Key]]:
-    claims = defaultdict(list)
+def _by_helm_release(releases: Iterable[HelmRelease]) -> Iterable[list[Key]]:
+    groups = defaultdict(list)
     for release in releases:
         remote = release.spec.kube_config
         cluster = (release.metadata.namespace, remote) if remote else None
-        claims[cluster, release.storage_namespace, release.release_name].append(release.key)
-    return claims.values()
+        groups[cluster, release.storage_namespace, release.release_name].append(release.key)
+    return groups.values()

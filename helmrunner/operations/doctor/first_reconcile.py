@@ -1,4 +1,4 @@
-"""The controller's first pass over one HelmRelease, up to the point where it would act."""
+"""Forecasts the controller's first reconcile of one HelmRelease, up to its first action."""
 
 import asyncio
 import functools
@@ -33,14 +33,14 @@ from helmrunner.release import (
     target,
 )
 from helmrunner.release.chart import from_folder
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart import source as chart_source
 from helmrunner.release.plan import Plan
 from helmrunner.release.state import Desired, ReleaseState, Stall, Step
 from helmrunner.release.values import ValuesError
 from helmrunner.sources import values as referenced
 from helmrunner.sources.lookup import ClusterLookup
 
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 
 _ACTIONS: dict[Step, ForecastAction] = {
     Step.INSTALL: "install",
@@ -53,7 +53,7 @@ _ACTIONS: dict[Step, ForecastAction] = {
 }
 
 
-class _Verdict(NamedTuple):
+class _Prediction(NamedTuple):
     action: ForecastAction
     why: str
 
@@ -68,64 +68,67 @@ class FirstReconcile:
         self._as_written = release
         self._source: Source | None = None
         self._release = feature_gates.with_defaults(release, settings.feature_gates)
-        self._remarks = list(differences.on_spec(release))
+        self._differences = list(differences.on_spec(release))
 
     async def forecast(self) -> Forecast:
         release = self._release
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                action, why = await self._verdict()
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                action, why = await self._predict()
         except AccessError as error:
             action, why = self._without_access(error)
         except (errors.KubeError, StorageError, ValuesError, ValueError) as error:
             action, why = "unknown", logs.describe(error)
         except TimeoutError:
-            action, why = "unknown", f"its cluster did not answer in {PATIENCE_SECONDS}s"
+            action, why = "unknown", f"its cluster did not answer in {TIMEOUT_SECONDS}s"
         if release.spec.suspend:
             later = "" if action == "continue" else f"; once resumed, {action}: {why}"
             action, why = "skip", f"it is suspended{later}"
-        return Forecast(*release.key, action, why, tuple(self._remarks))
+        return Forecast(*release.key, action, why, tuple(self._differences))
 
-    async def _verdict(self) -> _Verdict:
+    async def _predict(self) -> _Prediction:
         release = self._release
         if release.metadata.deletion_timestamp:
             if meta.FINALIZER not in release.metadata.finalizers:
-                return _Verdict("skip", "it is being deleted, and has no finalizer of ours")
-            return _Verdict("uninstall", "the HelmRelease is being deleted")
-        if refused := await threads.run_for(
-            release, lambda: list(differences.stall_reasons(release, self._settings))
-        ):
-            self._remarks += [Difference("unsupported", why) for why in refused]
-            return _Verdict("stall", "its spec is refused")
+                return _Prediction("skip", "it is being deleted, and has no finalizer of ours")
+            return _Prediction("uninstall", "the HelmRelease is being deleted")
+        why_stalled = functools.partial(differences.stall_reasons, release, self._settings)
+        if refused := await threads.run_for(release, lambda: list(why_stalled())):
+            self._differences += [Difference("unsupported", why) for why in refused]
+            return _Prediction("stall", "its spec is refused")
         try:
             annotations.check(release)
         except annotations.InvalidAnnotation as error:
-            return _Verdict("stall", str(error))
+            return _Prediction("stall", str(error))
         async with self._clusters.of(release) as cluster:
             storage = Storage(cluster.kube, release.storage_namespace, release.release_name)
             if stored := await storage.last():
-                self._remarks += await asyncio.to_thread(list, differences.on_crds(release, stored))
-            verdict = await self._with_storage(cluster, storage)
+                self._differences += await asyncio.to_thread(
+                    list, differences.on_crds(release, stored)
+                )
+            then = await self._with_storage(cluster, storage)
         if unmet := await self._unmet_dependency():
-            return _Verdict("wait", f"{unmet}; then {verdict.action}: {verdict.why}")
-        return verdict
+            return _Prediction("wait", f"{unmet}; then {then.action}: {then.why}")
+        return then
 
-    def _without_access(self, error: AccessError) -> _Verdict:
+    def _without_access(self, error: AccessError) -> _Prediction:
         remote = self._release.spec.kube_config
-        if self._settings.insecure_kubeconfig_exec and "--insecure-kubeconfig-exec" in str(error):
-            return _Verdict("unknown", "its kubeconfig runs a program, which doctor never does")
+        runs_program = isinstance(error.__cause__, errors.ExecNotAllowed)
+        if self._settings.insecure_kubeconfig_exec and runs_program:
+            return _Prediction("unknown", "its kubeconfig runs a program, which doctor never does")
         refused = remote and remote.secret_ref and isinstance(error.__cause__, errors.ConfigError)
         if error.unsupported or refused:
-            self._remarks.append(Difference("unsupported", str(error)))
-            return _Verdict("stall" if error.unsupported else "wait", "its kubeConfig is refused")
-        return _Verdict("wait" if error.gone else "unknown", str(error))
+            self._differences.append(Difference("unsupported", str(error)))
+            return _Prediction(
+                "stall" if error.unsupported else "wait", "its kubeConfig is refused"
+            )
+        return _Prediction("wait" if error.gone else "unknown", str(error))
 
     async def _unmet_dependency(self) -> str | None:
         additive = self._settings.feature_gates.additive_cel_dependency_check
         for reference in self._release.spec.depends_on:
-            raw = await self._kube.find(
-                HELM_RELEASE, *dependencies.key_of(self._release, reference)
-            )
+            key = dependencies.key_of(self._release, reference)
+            raw = await self._kube.find(HELM_RELEASE, *key)
             other = HelmRelease.parse(raw) if raw else None
             unmet = functools.partial(
                 dependencies.why_unmet, self._release, reference, other, additive=additive
@@ -134,27 +137,26 @@ class FirstReconcile:
                 return why
         return None
 
-    async def _with_storage(self, cluster: Cluster, storage: Storage) -> _Verdict:
+    async def _with_storage(self, cluster: Cluster, storage: Storage) -> _Prediction:
         release = self._release
         objects = await referenced.fetch(release, ClusterLookup(self._kube))
         try:
             values = await asyncio.to_thread(referenced.assemble, release, objects)
         except ValuesError as error:
-            return _Verdict("wait" if release.spec.values_from else "stall", str(error))
-        self._remarks += differences.on_values(release, objects)
+            return _Prediction("wait" if release.spec.values_from else "stall", str(error))
+        self._differences += differences.on_values(release, objects)
         algorithm = self._settings.snapshot_digest_algo
         digest = await asyncio.to_thread(digests.values_digest, values.data, algorithm)
         stored = storage.newest
         ours = stored is not None and await stored_release.is_made_for(release, cluster, stored)
         desired = await self._desired(digest, chart_matters=ours or bool(release.status.history))
-        if isinstance(desired, _Verdict):
+        if isinstance(desired, _Prediction):
             return desired
         change = self._change(desired)
         hold = requests.lasting_hold(requests.hold_of(release), change, self._source)
         if hold and hold.cause == "revision":
-            return _Verdict(
-                "unknown", f"it is held at {hold.revision}, which only a download shows"
-            )
+            why = f"it is held at {hold.revision}, which only a download shows"
+            return _Prediction("unknown", why)
         syncing = bool((asked := requests.open_request_of(release)) and asked.operation == "sync")
         approved = syncing or change.is_approved
         held = holds.of(change.release, change.id, None if syncing else hold, approved=approved)
@@ -163,7 +165,7 @@ class FirstReconcile:
         )
         action, why = first = _first_step(planned)
         if planned.blocked_by:
-            return _Verdict("wait", f"{planned.blocked_by.reason}; then {action}: {why}")
+            return _Prediction("wait", f"{planned.blocked_by.reason}; then {action}: {why}")
         return first
 
     def _change(self, desired: Desired) -> requests.DesiredChange:
@@ -174,52 +176,52 @@ class FirstReconcile:
             release, desired.chart_version, desired.values_digest, contents
         )
 
-    async def _desired(self, values_digest: str, *, chart_matters: bool) -> Desired | _Verdict:
-        """From statuses alone: an artifact's URL cannot be reached from outside the cluster."""
+    async def _desired(self, values_digest: str, *, chart_matters: bool) -> Desired | _Prediction:
+        """The desired state by statuses alone, as artifacts are served only inside the cluster."""
         release = self._release
-        kind, key = chart_source_module.reference_of(release)
+        kind, key = chart_source.reference_of(release)
         model = SOURCE_KINDS[kind]
         raw = await self._kube.find(model.resource, *key)
         source = self._source = model.parse(raw) if raw else None
         running = history.latest(release.status.history)
         if source:
-            self._remarks += differences.on_source(source)
+            self._differences += differences.on_source(source)
         if release.spec.chart and model is HelmChart and not _follows_template(source, release):
-            doubt = f"{kind} '{key}' has yet to be made from spec.chart as it is now"
+            unknown = f"{kind} '{key}' has yet to be made from spec.chart as it is now"
         elif source is None:
-            return _Verdict("wait", f"{kind} '{key}' not found")
-        elif chart_source_module.is_being_fetched(source):
-            doubt = f"{kind} '{key}' has yet to be fetched"
-        elif why := chart_source_module.why_unusable(source):
-            return _Verdict("wait", f"{kind} '{key}' is not ready: {why}")
+            return _Prediction("wait", f"{kind} '{key}' not found")
+        elif chart_source.is_being_fetched(source):
+            unknown = f"{kind} '{key}' has yet to be fetched"
+        elif why := chart_source.why_unusable(source):
+            return _Prediction("wait", f"{kind} '{key}' is not ready: {why}")
         elif running and (
-            chart_source_module.is_running(release, source) or _runs_folder(release, source)
+            chart_source.is_running(release, source) or _runs_folder(release, source)
         ):
             return Desired(running.chart_name, running.chart_version, values_digest)
         else:
-            revision = chart_source_module.artifact_of(source).revision
+            revision = chart_source.artifact_of(source).revision
             if isinstance(source, HelmChart) and source.status.observed_chart_name:
                 return Desired(source.status.observed_chart_name, revision, values_digest)
-            doubt = f"only a download shows whether {revision} of {kind} '{key}' is another chart"
+            unknown = f"only a download shows whether {revision} of {kind} '{key}' is another chart"
         # Without a revision of its own, the step is the same whichever chart it is.
-        return _Verdict("unknown", doubt) if chart_matters else Desired("", "", values_digest)
+        return _Prediction("unknown", unknown) if chart_matters else Desired("", "", values_digest)
 
 
-def _first_step(planned: Plan) -> _Verdict:
+def _first_step(planned: Plan) -> _Prediction:
     release, step, stored = planned.release, planned.step, planned.stored
     if planned.moved:
         old = target.Target.current(release)
-        return _Verdict("uninstall", f"{planned.why}: {old} goes, then an install")
+        return _Prediction("uninstall", f"{planned.why}: {old} goes, then an install")
     if isinstance(step, Stall):
-        return _Verdict("stall", step.message)
+        return _Prediction("stall", step.message)
     if step is not Step.NOTHING:
         later = ", once its retry interval is over" * bool(planned.delay)
-        return _Verdict(_ACTIONS[step], (planned.why or "an upgrade is forced") + later)
+        return _Prediction(_ACTIONS[step], (planned.why or "an upgrade is forced") + later)
     if planned.state is ReleaseState.UNKNOWN or stored is None:
-        return _Verdict("wait", planned.why)
+        return _Prediction("wait", planned.why)
     chart = f"{stored.chart_name}@{stored.chart_version}"
     drift = "; any drift is corrected" * (release.spec.drift_detection.mode == "enabled")
-    return _Verdict("continue", f"revision {stored.version} of {chart} is current{drift}")
+    return _Prediction("continue", f"revision {stored.version} of {chart} is current{drift}")
 
 
 def _follows_template(source: Source | None, release: HelmRelease) -> bool:
@@ -232,10 +234,10 @@ def _follows_template(source: Source | None, release: HelmRelease) -> bool:
 
 
 def _runs_folder(release: HelmRelease, source: Source) -> bool:
-    """A folder's chart has the source's revision as its app version."""
+    """Whether a folder is released at the source's revision, which is its app version."""
     running = history.latest(release.status.history)
     # Only a path in the spec cannot have changed without a new generation.
     if not (running and release.spec.chart and from_folder.is_one(running)):
         return False
     same_spec = release.status.observed_generation == release.metadata.generation
-    return same_spec and running.app_version == chart_source_module.artifact_of(source).revision
+    return same_spec and running.app_version == chart_source.artifact_of(source).revision

@@ -17,7 +17,7 @@ ReadFlags = Callable[[Sequence[str], str], Settings]
 
 _IMAGE = re.compile(r"(.*/)?helm-controller([:@].*)?")
 # Rancher's controller has the same name, and serves another API.
-_NAMESAKE = re.compile(r"(.*/)?rancher/")
+_RANCHER = re.compile(r"(.*/)?rancher/")
 _OUR_LABELS = {"app.kubernetes.io/name": "helmrunner", "app.kubernetes.io/component": "controller"}
 _VARIABLE = re.compile(r"\$\((\w+)\)")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
@@ -48,7 +48,7 @@ class Installation:
 
 
 async def find(kube: KubeClient, read_flags: ReadFlags) -> list[Installation]:
-    """One for each shard."""
+    """The installations of both controllers, one for each shard."""
     try:
         deployments = await kube.list(DEPLOYMENT)
     except errors.Forbidden:
@@ -101,14 +101,14 @@ def _container(deployment: Object) -> Object | None:
         return next((each for each in containers if each["name"] == "controller"), None)
     for container in containers:
         image = container.get("image", "")
-        named = _IMAGE.fullmatch(image) and not _NAMESAKE.match(image)
+        named = _IMAGE.fullmatch(image) and not _RANCHER.match(image)
         if named or (labelled and container["name"] == "manager"):
             return container
     return None
 
 
 def _flags(container: Object, namespace: str) -> list[str]:
-    """Each as one word, and each feature gate by itself."""
+    """The container's flags, each as one word, with one flag for each feature gate."""
     variables = {
         each["name"]: each["value"] for each in container.get("env", []) if "value" in each
     }

@@ -1,4 +1,4 @@
-"""What the doctor finds. No text in it quotes a Secret."""
+"""What `doctor` reports. No text in it quotes a Secret."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -28,6 +28,18 @@ class EnvironmentCheck:
     message: str
 
 
+def ok(subject: str, message: str) -> EnvironmentCheck:
+    return EnvironmentCheck(subject, "ok", message)
+
+
+def note(subject: str, message: str) -> EnvironmentCheck:
+    return EnvironmentCheck(subject, "note", message)
+
+
+def problem(subject: str, message: str) -> EnvironmentCheck:
+    return EnvironmentCheck(subject, "problem", message)
+
+
 @dataclass(frozen=True)
 class Difference:
     kind: Literal["differs", "unsupported"]
@@ -36,7 +48,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Forecast:
-    """The first pass over one HelmRelease."""
+    """What the first reconcile of one HelmRelease would do."""
 
     namespace: str
     name: str

@@ -9,10 +9,10 @@ from helmrunner.api.resources import Key, Object, Resource
 from helmrunner.controller.settings import Settings
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations.doctor.report import EnvironmentCheck
+from helmrunner.operations.doctor.report import EnvironmentCheck, note, ok, problem
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
-_FOLLOW = "get list watch"
+_WATCH = "get list watch"
 _FETCHED = (
     resources.BUCKET,
     resources.GIT_REPOSITORY,
@@ -31,7 +31,7 @@ class Right:
 
 
 def needed(settings: Settings, *, namespace: str, external: bool, projects: bool) -> list[Right]:
-    """What a chart's own objects need is not known here."""
+    """The controller's own rights. Those that a chart's objects need are not included."""
     rights = [
         *_of_sources(settings, namespace, external=external),
         *_of_releases(settings, namespace),
@@ -40,15 +40,15 @@ def needed(settings: Settings, *, namespace: str, external: bool, projects: bool
     if settings.sources == "auto":
         rights.append(Right(resources.DEPLOYMENT, "list"))
     if projects:
-        rights += [Right(resources.RELEASE_PROJECT, _FOLLOW), Right(resources.NAMESPACE, _FOLLOW)]
+        rights += [Right(resources.RELEASE_PROJECT, _WATCH), Right(resources.NAMESPACE, _WATCH)]
     return rights
 
 
 def _of_releases(settings: Settings, namespace: str) -> Iterator[Right]:
-    yield Right(resources.HELM_RELEASE, f"{_FOLLOW} patch", namespace)
+    yield Right(resources.HELM_RELEASE, f"{_WATCH} patch", namespace)
     yield Right(resources.HELM_RELEASE, "patch", namespace, "status")
     yield Right(resources.EVENT, "create patch", namespace)
-    reading = "get" if settings.feature_gates.disable_config_watchers else _FOLLOW
+    reading = "get" if settings.feature_gates.disable_config_watchers else _WATCH
     yield Right(resources.CONFIG_MAP, reading, namespace)
     account = settings.default_service_account
     # With a default account, Helm's records are always written as a tenant.
@@ -58,34 +58,32 @@ def _of_releases(settings: Settings, namespace: str) -> Iterator[Right]:
 
 
 def _of_sources(settings: Settings, namespace: str, *, external: bool) -> Iterator[Right]:
-    yield Right(resources.HELM_CHART, f"{_FOLLOW} create patch delete", namespace)
+    yield Right(resources.HELM_CHART, f"{_WATCH} create patch delete", namespace)
     for resource in _FETCHED:
-        yield Right(resource, f"{_FOLLOW} patch", namespace)
+        yield Right(resource, f"{_WATCH} patch", namespace)
     if not external:
         for resource in (*_FETCHED, resources.HELM_CHART):
             yield Right(resource, "patch", namespace, "status")
     if settings.feature_gates.external_artifact:
-        yield Right(resources.EXTERNAL_ARTIFACT, _FOLLOW, namespace)
+        yield Right(resources.EXTERNAL_ARTIFACT, _WATCH, namespace)
 
 
 async def check(
     kube: KubeClient, rights: list[Right], *, account: Key | None = None
 ) -> EnvironmentCheck:
-    """Of a ServiceAccount, or else of whoever asks."""
+    """Checks the rights of a ServiceAccount, or else of the caller."""
     who = f"ServiceAccount {account}" if account else "your identity"
     answers = await asyncio.gather(
         *(_lacking(kube, right, account) for right in rights), return_exceptions=True
     )
     for answer in answers:
         if isinstance(answer, errors.Forbidden):
-            return EnvironmentCheck("rights", "note", f"cannot check those of {who}: {answer}")
+            return note("rights", f"cannot check those of {who}: {answer}")
         if isinstance(answer, BaseException):
             raise answer
     if missing := "; ".join(str(answer) for answer in answers if answer):
-        return EnvironmentCheck(
-            "rights", "problem", f"a controller with {who} could not: {missing}"
-        )
-    return EnvironmentCheck("rights", "ok", f"{who} has what the controller itself needs")
+        return problem("rights", f"a controller with {who} could not: {missing}")
+    return ok("rights", f"{who} has what the controller itself needs")
 
 
 async def _lacking(kube: KubeClient, right: Right, account: Key | None) -> str:

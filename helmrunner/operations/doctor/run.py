@@ -1,8 +1,7 @@
-"""Looking at the environment, and then at every HelmRelease."""
+"""Checks the environment, and then forecasts the first reconcile of every HelmRelease."""
 
 import asyncio
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,13 +18,13 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations.doctor import differences, environment, installations, rights
 from helmrunner.operations.doctor.first_reconcile import FirstReconcile
 from helmrunner.operations.doctor.installations import Installation, ReadFlags
-from helmrunner.operations.doctor.report import DoctorReport, EnvironmentCheck, Forecast
+from helmrunner.operations.doctor.report import DoctorReport, EnvironmentCheck, Forecast, problem
 
 _AT_ONCE = 16
 
 
 async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "") -> DoctorReport:
-    """Everything but the programs. An empty `namespace` stands for all."""
+    """Runs every check except those of the programs. An empty `namespace` means all."""
     flux: list[Installation] = []
     ours: list[Installation] = []
     try:
@@ -33,12 +32,12 @@ async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "
             (flux if each.is_flux else ours).append(each)
         checks = environment.installed(flux, ours)
     except errors.Forbidden as error:
-        checks = [
-            EnvironmentCheck("Flux", "problem", f"judging by default flags, not by Flux's: {error}")
-        ]
-    judges = ours or flux
-    shards = [each.settings for each in judges] or [read_flags([], kube.config.namespace)]
-    homes = [each.runtime_namespace for each in (*shards, *(each.settings for each in flux))]
+        checks = [problem("Flux", f"judging by default flags, not by Flux's: {error}")]
+    controllers = ours or flux
+    shards = [each.settings for each in controllers] or [read_flags([], kube.config.namespace)]
+    lease_namespaces = [
+        each.runtime_namespace for each in (*shards, *(each.settings for each in flux))
+    ]
     gated = any(settings.feature_gates.external_artifact for settings in shards)
     sources, external = await environment.sources(kube, shards[0])
     projects = await environment.is_served(kube, RELEASE_PROJECT)
@@ -47,19 +46,19 @@ async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "
         environment.projects(served=projects),
         *await _rights(kube, ours, shards[0], namespace, external=external, projects=projects),
         *checks,
-        *await environment.leases(kube, homes, ours),
+        *await environment.leases(kube, lease_namespaces, ours),
         sources,
     ]
     releases, forecasts = _parse(await _list(kube, namespace))
-    waiting = [each for each in releases.values() if namespace in ("", each.metadata.namespace)]
-    for each in judges:
-        forecasts += await _forecast(kube, each.settings, [r for r in waiting if each.watches(r)])
-        waiting = [release for release in waiting if not each.watches(release)]
-    if judges:
+    rest = [each for each in releases.values() if namespace in ("", each.metadata.namespace)]
+    for each in controllers:
+        forecasts += await _forecast(kube, each.settings, [r for r in rest if each.watches(r)])
+        rest = [release for release in rest if not each.watches(release)]
+    if controllers:
         why = f"it is outside what {'helmrunner' if ours else 'helm-controller'}'s flags watch"
-        forecasts += [Forecast(*release.key, "skip", why) for release in waiting]
+        forecasts += [Forecast(*release.key, "skip", why) for release in rest]
     else:
-        forecasts += await _forecast(kube, shards[0], waiting)
+        forecasts += await _forecast(kube, shards[0], rest)
     shared = await asyncio.to_thread(differences.between, releases)
     forecasts = [
         replace(each, remarks=(*each.remarks, *shared.get(Key(each.namespace, each.name), ())))
@@ -78,7 +77,7 @@ async def _rights(
     external: bool,
     projects: bool,
 ) -> list[EnvironmentCheck]:
-    """Those of the installed controller, or else of whoever asks, who might be about to run one."""
+    """Checks the rights of the installed controller, or else of the caller, who may run one."""
     needed = functools.partial(rights.needed, external=external, projects=projects)
     if not ours:
         return [await rights.check(kube, needed(settings, namespace=namespace))]
@@ -90,14 +89,14 @@ async def _rights(
 
 
 async def _list(kube: KubeClient, namespace: str) -> list[Object]:
-    """Those of other namespaces too if we may, since cycles and claims can reach there."""
+    """Lists all namespaces if allowed, since cycles and name conflicts can cross them."""
     try:
         if namespace:
             with contextlib.suppress(errors.Forbidden):
                 return await kube.list(HELM_RELEASE)
         return await kube.list(HELM_RELEASE, namespace)
     except errors.NotFound:
-        return []  # The check of the CRDs says so.
+        return []  # The CRD is missing, which another check reports.
 
 
 def _parse(objects: Sequence[Object]) -> tuple[dict[Key, HelmRelease], list[Forecast]]:
@@ -114,12 +113,12 @@ async def _forecast(
     kube: KubeClient, settings: Settings, releases: Sequence[HelmRelease]
 ) -> list[Forecast]:
     # Whatever the controller may do, a tenant's command must not run on an operator's machine.
-    policy = dataclasses.replace(settings.access_policy, insecure_kubeconfig_exec=False)
-    turns = asyncio.Semaphore(_AT_ONCE)
+    policy = replace(settings.access_policy, insecure_kubeconfig_exec=False)
+    limit = asyncio.Semaphore(_AT_ONCE)
     async with Clusters(kube, policy) as clusters:
 
         async def one(release: HelmRelease) -> Forecast:
-            async with turns:
+            async with limit:
                 return await FirstReconcile(kube, clusters, settings, release).forecast()
 
         return await asyncio.gather(*map(one, releases))

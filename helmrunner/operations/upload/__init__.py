@@ -1,1 +1,1 @@
-"""Sending local files to a server for a preview."""
+"""Sends local files to a server for a preview."""

@@ -1,4 +1,4 @@
-"""The archive in which local files travel to the server. These functions block."""
+"""Packs and unpacks the archive that carries local files to the server. Blocks."""
 
 import base64
 import gzip
@@ -22,7 +22,7 @@ MAX_PACKED_BYTES = 32 * 2**20
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_ENTRIES = 20_000
 MAX_TEXT = 2**16
-"""Characters in a variable."""
+"""The most characters that a variable may have."""
 
 OPTIONS = "options.json"
 FILES = "files"
@@ -32,7 +32,7 @@ LOOSE = "loose"
 CHART = "chart"
 
 _HEADER_BYTES = 2048
-"""Allowed for each entry, besides its content."""
+"""The bytes that each entry may take besides its content."""
 
 _Text = Annotated[str, pydantic.Field(max_length=MAX_TEXT)]
 _Path = Annotated[str, pydantic.Field(max_length=4096, pattern=r"^[^\x00]*$")]
@@ -40,7 +40,7 @@ _Paths = Annotated[list[_Path], pydantic.Field(max_length=MAX_ENTRIES)]
 
 
 class UploadOptions(Record):
-    """Paths are relative to `files/`, but for `chart`."""
+    """The options that an upload carries. Paths are relative to `files/`, except `chart`."""
 
     model_config = pydantic.ConfigDict(extra="forbid")
 
@@ -55,9 +55,9 @@ class UploadOptions(Record):
     source: str = ""
     """The name of the source that `files/` is laid over."""
     whole: _Paths = pydantic.Field(default_factory=list)
-    """Folders in which what `include` selects, and was not sent, has been deleted."""
+    """Folders that were sent in full, so that a selected file that is missing was deleted."""
     spared: _Paths = pydantic.Field(default_factory=list)
-    """Folders that are not whole after all, such as submodules that were not checked out."""
+    """Exceptions to `whole`, such as submodules that were not checked out."""
     include: _Paths = pydantic.Field(default_factory=list)
     hooks: bool = False
     crds: bool = False
@@ -94,7 +94,7 @@ def check_size(entries: int, size: int) -> None:
 
 
 def unpack(packed: Path, directory: Path) -> UploadOptions:
-    """Only files and folders come out, and only below `directory`. Raises BadUpload."""
+    """Unpacks only files and folders, and only below `directory`. Raises BadUpload."""
     (directory / FILES).mkdir(parents=True)
     try:
         with gzip.open(packed) as stream:

@@ -1,4 +1,4 @@
-"""Asking a helmrunner server for a preview, with nothing but a token."""
+"""Asks a helmrunner server for a preview, with nothing but a token."""
 
 import asyncio
 import io
@@ -23,8 +23,8 @@ from helmrunner.sources.errors import SourceError
 TOKEN_VARIABLE = "HELMRUNNER_TOKEN"
 
 _TIMEOUT = aiohttp.ClientTimeout(total=15 * 60, sock_connect=15)
-_PATIENCE_SECONDS = 300
-"""With a server that is busy."""
+_RETRY_SECONDS = 300
+"""How long to keep retrying a server that answers 429."""
 _PROXY_ADVICE = {
     413: "raise its limit on the size of a body, or send less with --include",
     502: "it cannot reach the server",
@@ -34,7 +34,7 @@ _PROXY_ADVICE = {
 
 
 class ServerError(InputError):
-    """The message never holds the token."""
+    """The server cannot be used, or refused the request. The message never holds the token."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Connection:
 
     @classmethod
     def of(cls, url: str, token_file: Path | None, authority: Path | None) -> "Connection":
-        """Blocks."""
+        """Checks the URL, and reads the token and the authority. Blocks."""
         try:
             origin = urls.origin(url)
         except SourceError as error:
@@ -54,31 +54,26 @@ class Connection:
             raise ServerError(f"--server takes no login or query; set {TOKEN_VARIABLE}")
         if origin.scheme == "http" and not http.is_loopback(origin.host):
             raise ServerError(f"the token is not sent to {origin.host} over plain HTTP; use https")
-        return cls(url.rstrip("/"), _token(token_file), _trusting(authority))
+        return cls(url.rstrip("/"), _token(token_file), _tls_context(authority))
 
     async def get(self, path: str, query: Mapping[str, str]) -> Object:
-        return await self._ask("GET", path, query, {}, None)
+        return await self._request(path, query, {}, None)
 
     async def upload(self, path: str, query: Mapping[str, str], body: bytes, digest: str) -> Object:
         headers = {"Content-Type": "application/gzip", "Content-Digest": digest}
-        return await self._ask("POST", path, query, headers, body)
+        return await self._request(path, query, headers, body)
 
-    async def _ask(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str],
-        headers: Mapping[str, str],
-        body: bytes | None,
+    async def _request(
+        self, path: str, query: Mapping[str, str], headers: Mapping[str, str], body: bytes | None
     ) -> Object:
         url = yarl.URL(f"{self.url}/api/v1{path}", encoded=True)
         url = url.with_query({name: value for name, value in query.items() if value})
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _RETRY_SECONDS
         try:
             async with aiohttp.ClientSession(timeout=_TIMEOUT) as session:
                 while True:
                     async with session.request(
-                        method,
+                        "GET" if body is None else "POST",
                         url,
                         headers={**headers, "Authorization": f"Bearer {self.token}"},
                         data=None if body is None else io.BytesIO(body),
@@ -95,7 +90,7 @@ class Connection:
             raise ServerError(f"{self.url} did not answer in time") from None
         except (aiohttp.ClientError, ssl.SSLError) as error:
             cause = http.describe(error)
-            if http.UNTRUSTED_CERTIFICATE in cause:
+            if isinstance(error, aiohttp.ClientConnectorCertificateError):
                 cause += "; name its authority with --certificate-authority"
             raise ServerError(f"cannot reach {self.url}: {cause}") from None
 
@@ -115,7 +110,7 @@ class Connection:
             return answer
         if isinstance(answer, dict) and answer.get("code") == status and "message" in answer:
             message = str(answer["message"]).replace(self.token, "<token>")
-            # What is wrong with the files reads as it does without a server.
+            # A 422 is an error in the files, which reads the same as without a server.
             raise ServerError(message if status == 422 else f"{message} ({status} from {self.url})")
         advice = _PROXY_ADVICE.get(status, "is that the address of `helmrunner serve`?")
         raise ServerError(f"a proxy or another program at {self.url} answered {status}; {advice}")
@@ -127,7 +122,7 @@ def _token(file: Path | None) -> str:
         try:
             content = file.read_bytes()
         except OSError as error:
-            # It may be the token itself, given by mistake.
+            # The path is left out, since it may be the token itself, given by mistake.
             raise ServerError(f"--token-file cannot be read: {error.strerror}") from None
         origin, token = str(file), content.decode(json.detect_encoding(content), errors="replace")
     token = token.strip().removeprefix("Bearer ")
@@ -138,7 +133,7 @@ def _token(file: Path | None) -> str:
     return token
 
 
-def _trusting(authority: Path | None) -> ssl.SSLContext | None:
+def _tls_context(authority: Path | None) -> ssl.SSLContext | None:
     if authority is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Gathering the local files that a server needs for a preview. Blocks."""
+"""Collects the local files that a server needs for a preview. Blocks."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ from helmrunner.sources.manifests.staging import StagingArea
 
 @dataclass
 class CollectedFiles:
-    """The lists are those of `preview_upload.Options`."""
+    """An upload's files. `inputs`, `whole`, `spared` and `chart` go into its `UploadOptions`."""
 
     root: Path | None = None
     entries: dict[str, bytes] = field(default_factory=dict, repr=False)
@@ -37,7 +37,7 @@ class CollectedFiles:
     size: int = 0
 
     def add(self, entry: str, shown: str, path: Path | None) -> None:
-        """Without a path, from standard input."""
+        """Reads one file into the upload. Without a path, it reads standard input."""
         try:
             with path.open("rb") if path else contextlib.nullcontext(sys.stdin.buffer) as file:
                 content = file.read(archive.MAX_UNPACKED_BYTES + 1)
@@ -56,10 +56,10 @@ def collect_files(
     root: Path | None = None,
     whole: bool | None = None,
 ) -> CollectedFiles:
-    """`root` is the top of the repository: by default the checkout, or else the folder itself."""
+    """Collects the files. `root` is the repository's top: by default the checkout or folder."""
     if any("://" in path for path in paths):
         raise InputError(scan.NO_URL)
-    gathered = CollectedFiles()
+    upload = CollectedFiles()
     given = {path: _absolute(path) for path in paths}
     stored = [p for name, p in given.items() if name != "-" and (p.is_dir() or p.is_file())]
     top = _absolute(root) if root else next(filter(None, map(checkout_of, stored)), None)
@@ -71,25 +71,25 @@ def collect_files(
     ]
     for number, (name, path) in enumerate(given.items()):
         if name == scan.STANDARD_INPUT:
-            gathered.add(f"{LOOSE}/{number}/standard input", "standard input", None)
+            upload.add(f"{LOOSE}/{number}/standard input", "standard input", None)
         elif path not in inside:
             if path.is_dir():
                 raise InputError(f"{name} lies outside {top}; name a folder above both with --root")
-            gathered.add(f"{LOOSE}/{number}/{path.name}", name, path)
+            upload.add(f"{LOOSE}/{number}/{path.name}", name, path)
     if inside:
-        _add_repository(gathered, inside, top, FileSelection(include), whole)
+        _add_repository(upload, inside, top, FileSelection(include), whole)
     if chart:
         path = _absolute(chart)
         top = checkout_of(path)
         found = _Search(top, FileSelection()).of([path])
         top = top or _common([path, *found])
-        _add_all(gathered, CHART, top, found)
-        gathered.chart = path.relative_to(top).as_posix()
-    return gathered
+        _add_all(upload, CHART, top, found)
+        upload.chart = path.relative_to(top).as_posix()
+    return upload
 
 
 def _add_repository(
-    gathered: CollectedFiles,
+    upload: CollectedFiles,
     paths: list[Path],
     top: Path | None,
     chosen: FileSelection,
@@ -97,26 +97,26 @@ def _add_repository(
 ) -> None:
     search = _Search(top, chosen, as_committed=True)
     found = search.of(paths)
-    gathered.root = root = top or _common([*paths, *found])
-    _add_all(gathered, FILES, root, found)
+    upload.root = root = top or _common([*paths, *found])
+    _add_all(upload, FILES, root, found)
 
     def names(some: Iterable[Path]) -> list[str]:
         return sorted(path.relative_to(root).as_posix() for path in some)
 
     present = {up for path in found for up in (path, *path.parents)}
-    gathered.left_out = names(search.left_out - found)
-    gathered.ignored = names(search.ignored - found)
+    upload.left_out = names(search.left_out - found)
+    upload.ignored = names(search.ignored - found)
     for name in names(path for path in paths if path in present):
-        content = gathered.entries.get(f"{FILES}/{name}")
-        # A chart's own file need not be YAML.
+        content = upload.entries.get(f"{FILES}/{name}")
+        # A chart's file need not be YAML, so it is an input only if it mentions Flux.
         if content is None or b"fluxcd.io" in content or not selection.chart_of(root, name):
-            gathered.inputs.append(name)
+            upload.inputs.append(name)
     if (root / ".git").exists() if whole is None else whole:
-        gathered.whole = names(path for path in paths if path.is_dir())
-        gathered.spared = names(search.submodules)
+        upload.whole = names(path for path in paths if path.is_dir())
+        upload.spared = names(search.submodules)
 
 
-def _add_all(gathered: CollectedFiles, part: str, root: Path, files: Iterable[Path]) -> None:
+def _add_all(upload: CollectedFiles, part: str, root: Path, files: Iterable[Path]) -> None:
     for path in sorted(files):
         name = path.relative_to(root).as_posix()
         if not selection.is_below(root, path):
@@ -124,11 +124,11 @@ def _add_all(gathered: CollectedFiles, part: str, root: Path, files: Iterable[Pa
         # A pull request can add such a link, and a job's checkout keeps its token there.
         if ".git" in Path(os.path.realpath(path)).relative_to(os.path.realpath(root)).parts:
             raise InputError(f"{name}: leads into Git's own folder, which is never sent")
-        gathered.add(f"{part}/{name}", name if part == FILES else os.path.relpath(path), path)
+        upload.add(f"{part}/{name}", name if part == FILES else os.path.relpath(path), path)
 
 
 class _Search:
-    """What is selected below some paths, and what that refers to."""
+    """Finds the selected files below some paths, and the files that they refer to."""
 
     def __init__(
         self, top: Path | None, chosen: FileSelection, *, as_committed: bool = False
@@ -149,7 +149,7 @@ class _Search:
                 self._folder(root, path)
             else:
                 self._found.add(path)
-        # A kustomization means nothing in parts, so it is sent with all that it uses.
+        # A kustomization cannot be built in parts, so it is sent with every file that it uses.
         for file in [p for p in self._found | self.left_out if p.name in KUSTOMIZATION_NAMES]:
             used = set(filter(self._may_send, _used_by(file)))
             if used & self._found:
@@ -182,27 +182,27 @@ class _Search:
         return self._chosen.refuses(os.path.relpath(path, root))
 
 
-class _Noting(SourceFiles):
-    """Sees links as the server will: as copies of their targets."""
+class _RecordingFiles(SourceFiles):
+    """Records the files that are read. It sees a link as the server will: as a plain file."""
 
     def __init__(self, root: Path) -> None:
         super().__init__(root, confined=False, keep_ciphertext=True)
-        self.noted: set[Path] = set()
+        self.opened: set[Path] = set()
 
     def resolve(self, path: Path) -> Path:
         return _absolute(path)
 
     def content(self, path: Path) -> bytes:
-        self.noted.update([self.resolve(path)] if path.is_file() else [])
+        self.opened.update([self.resolve(path)] if path.is_file() else [])
         return super().content(path)
 
 
 def _used_by(kustomization: Path) -> set[Path]:
-    tree = _Noting(kustomization.parent)
-    # The server meets the same mistake, and reports it.
+    tree = _RecordingFiles(kustomization.parent)
+    # An error is ignored here, since the server hits and reports the same one.
     with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(ManifestError):
         StagingArea(tree, Path(scratch)).add(kustomization)
-    return tree.noted
+    return tree.opened
 
 
 def _local_dependencies(file: Path) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""What Git keeps out of a checkout, which is where credentials and build output lie. Blocks."""
+"""Finds the files that Git ignores, which often hold credentials or build output. Blocks."""
 
 import asyncio
 import os
@@ -11,15 +11,15 @@ _LIST = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--dir
 
 
 class GitIgnored:
-    """Only git knows which files are tracked in spite of a pattern. Without it, nothing is."""
+    """Asks git, which alone knows what is tracked despite a pattern. Without git it is empty."""
 
     def __init__(self, folder: Path) -> None:
-        """What is ignored along with `folder` itself does not count, as the user named that."""
+        """A pattern that ignores all of `folder` does not count, since the user named it."""
         folder = Path(os.path.realpath(folder))
         self._paths = _listed(folder) - {folder, *folder.parents}
 
     def __contains__(self, path: Path) -> bool:
-        """Also true of a link to such a file."""
+        """Whether the path, or the target of a link there, is ignored."""
         places = (Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path)))
         return any(up in self._paths for place in places for up in (place, *place.parents))
 

@@ -13,17 +13,17 @@ from helmrunner.kube.client import Exchange
 
 
 class CallerClusters(Clusters):
-    """As the caller, whatever the release's identity. `lookup` finds what the caller could."""
+    """Reads as the caller, not the release's identity, so `lookup` finds only what they can."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster.kube, AccessPolicy())
-        self._seen = cluster
+        self._caller = cluster
 
     @contextlib.asynccontextmanager
     async def of(self, release: HelmRelease) -> AsyncIterator[Cluster]:
         if release.spec.kube_config:
             raise AccessError("no other cluster is asked")
-        yield replace(self._seen, kube=self._seen.kube.intercepted(_forbidden_as_not_found))
+        yield replace(self._caller, kube=self._caller.kube.intercepted(_forbidden_as_not_found))
 
 
 @contextlib.asynccontextmanager
@@ -32,12 +32,12 @@ async def _forbidden_as_not_found(
 ) -> AsyncIterator[Any]:
     """Replaces a 403 with a 404, because Helm gives up at a 403."""
     async with exchange as response:
-        yield _Absent(response.headers) if response.status == 403 else response
+        yield _NotFound(response.headers) if response.status == 403 else response
 
 
 @dataclass(frozen=True)
-class _Absent:
-    """As much of a response as the gateway and the client use."""
+class _NotFound:
+    """A 404 response, with just the members that the gateway and the client use."""
 
     headers: Mapping[str, str]
     status = 404

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
-from helmrunner.files import read as files_read
 from helmrunner.files.errors import InputError
-from helmrunner.files.read import InputFiles
+from helmrunner.files.read import InputFiles, read_below
 from helmrunner.files.selection import FileSelection
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import Forbidden
@@ -30,14 +29,14 @@ class Upload:
     chart_root: Path
     releases: list[HelmRelease]
     named: bool
-    """The one release is the cluster's, so the files can only be meant for its source."""
+    """Whether the caller named a release of the cluster, so that the files are its source's."""
     notes: tuple[str, ...] = ()
 
 
 async def read(
     folder: Path, options: UploadOptions, wanted: Key, *, kube: KubeClient, kustomize: Path
 ) -> Upload:
-    """`wanted` may have no name. `kube` is the caller's. Raises InputError."""
+    """Reads an upload with the caller's `kube`. `wanted` may lack a name. Raises InputError."""
     whole, spared = (tuple(map(normalize, each)) for each in (options.whole, options.spared))
     overlay = LocalFiles(folder / FILES, FileSelection(options.include), whole, spared)
     places = await temp_dirs.run_in_thread(_places, folder, options, overlay)
@@ -45,13 +44,13 @@ async def read(
     live = HelmRelease.parse(found) if found else None
     notes = []
     try:
-        given = await files_read.read_below(
+        given = await read_below(
             places, namespace=wanted.namespace, variables=options.variables, kustomize=kustomize
         )
     except InputError as error:
         if live is None or annotations.folder(live) is None:
             raise
-        # Parts of a folder of manifests need not make sense until they are laid over the rest.
+        # Part of a folder of manifests may be invalid until it is merged with the rest.
         notes.append(f"The files count only as the source of '{live.key}': {error}")
         given = InputFiles([], [], {}, [])
     releases = run.select_releases(given, wanted.name or None, wanted.namespace)
@@ -59,7 +58,7 @@ async def read(
     if live and named:
         releases = [live]
     elif not (releases or wanted.name or options.chart):
-        releases = await _reached(overlay, wanted.namespace, kube)
+        releases = await _affected(overlay, wanted.namespace, kube)
         if not releases:
             raise InputError(
                 f"the files hold no HelmRelease, and none in namespace '{wanted.namespace}' takes "
@@ -69,12 +68,12 @@ async def read(
         # A change to one HelmRelease must not hide a change to another's chart.
         with contextlib.suppress(Forbidden):
             keys = {each.key for each in releases}
-            for other in await _reached(overlay, wanted.namespace, kube):
+            for other in await _affected(overlay, wanted.namespace, kube):
                 if other.key in keys:
                     continue
                 if annotations.folder(other) is None:
                     releases.append(other)
-                else:  # It may only be the one that releases those HelmReleases.
+                else:  # It may just be the parent of the uploaded HelmReleases.
                     notes.append(f"Files lie in the folder of '{other.key}'; name it to preview it")
     if not releases:
         raise InputError(f"the files hold no HelmRelease {wanted.name}".rstrip())
@@ -98,7 +97,7 @@ def _places(folder: Path, options: UploadOptions, overlay: LocalFiles) -> list[t
     return [*((overlay.root, name) for name in inputs), *((p.parent, p.name) for p in loose)]
 
 
-async def _reached(overlay: LocalFiles, namespace: str, kube: KubeClient) -> list[HelmRelease]:
+async def _affected(overlay: LocalFiles, namespace: str, kube: KubeClient) -> list[HelmRelease]:
     """The cluster's releases whose chart or folder the files lie in."""
     if not overlay.names:
         return []

@@ -1,4 +1,4 @@
-"""What an upload may make the server fetch: only what its caller could have the cluster fetch."""
+"""Limits what an upload makes the server fetch to what its caller could have fetched."""
 
 import asyncio
 import contextlib
@@ -24,19 +24,19 @@ from helmrunner.sources import artifacts, errors, urls
 from helmrunner.sources.lookup import ClusterLookup, LayeredLookup, S
 
 FETCH = "fetch"
-"""A verb that only this module asks about. It lets an upload name a URL, and writes nothing."""
+"""Our own RBAC verb. It lets an upload name a URL, without the right to write anything."""
 
 _Fetched = Bucket | GitRepository | HelmRepository | OCIRepository
-_NO_ADDRESS = {
+_SAME_ADDRESS = {
     *("interval", "timeout", "suspend", "ref", "ignore", "include", "sparse_checkout", "verify"),
     *("layer_selector", "secret_ref", "cert_secret_ref", "access_from"),
 }
-"""Fields of a source's spec that cannot take the server anywhere new."""
+"""Fields of a source's spec that cannot make the server connect to another address."""
 _GROUP = "authorization.k8s.io/v1"
 
 
 class UploadPermissions:
-    """The caller's own, as the API server tells them."""
+    """The caller's permissions, from SelfSubjectAccessReviews."""
 
     def __init__(self, kube: KubeClient) -> None:
         self._kube = kube
@@ -69,7 +69,7 @@ class UploadPermissions:
 
 
 class AuthorizedLookup:
-    """The uploaded objects, then those that the caller can read.
+    """Finds the uploaded objects, then those that the caller can read.
 
     With `credentials_only`, sources and values are the cluster's: the state before the change.
     """
@@ -107,12 +107,12 @@ class AuthorizedLookup:
             await self._check_external(source)
         if not isinstance(source, _Fetched):
             return source
-        if why := await self._novelty(source, cast(_Fetched | None, live)):
+        if why := await self._why_new(source, cast(_Fetched | None, live)):
             await self._rights.require_fetch(model.resource, key, f"{source.kind} '{key}' {why}")
-        return cast(S, await self._without_borrowed_artifact(source))
+        return cast(S, await self._without_private_artifact(source))
 
     async def repositories(self, namespace: str) -> list[HelmRepository]:
-        """Those that a chart's dependencies may be fetched through."""
+        """The HelmRepositories that a chart's dependencies may be fetched through."""
         try:
             keys = await run.repository_keys(self._kube, self._given, namespace)
         except Forbidden:
@@ -123,10 +123,11 @@ class AuthorizedLookup:
                 found.append(await self.source(HelmRepository, key))
         return [each for each in found if each]
 
-    async def _novelty(self, source: _Fetched, live: _Fetched | None) -> str:
+    async def _why_new(self, source: _Fetched, live: _Fetched | None) -> str:
         if live is None:
             return "is not in the cluster, as far as you may see"
-        if source.spec.model_dump(exclude=_NO_ADDRESS) != live.spec.model_dump(exclude=_NO_ADDRESS):
+        new, old = (each.spec.model_dump(exclude=_SAME_ADDRESS) for each in (source, live))
+        if new != old:
             return "is not reached as the cluster's is"
         proxy = None if isinstance(source, HelmRepository) else source.spec.proxy_secret_ref
         if proxy and await self._uploaded.config(SECRET, Key(source.key.namespace, proxy.name)):
@@ -139,30 +140,28 @@ class AuthorizedLookup:
         return ""
 
     async def _check_external(self, source: ExternalArtifact) -> None:
-        """Its file is served to anyone who asks, so reading the object proves nothing."""
+        """Requires more than reading the object, since its file is served without credentials."""
         key = Key(source.key.namespace, "")
         if not await self._rights.may_write(HELM_RELEASE, key):
             why = f"ExternalArtifact '{source.key}' may hold private files"
             await self._rights.require_fetch(source.resource, source.key, why)
 
-    async def _without_borrowed_artifact(self, source: _Fetched) -> KubeObject:
-        """Flux's source-controller serves what it fetched without asking for the credentials."""
+    async def _without_private_artifact(self, source: _Fetched) -> KubeObject:
+        """Drops an artifact that Flux fetched with credentials that the caller may not read."""
         artifact = source.status.artifact
         if artifact is None or artifacts.is_own(artifact):
             return source
         if isinstance(source, GitRepository) and source.spec.provider in (None, "generic"):
-            reference, namespace = source.spec.secret_ref, source.key.namespace
+            reference = source.spec.secret_ref
+            secret = reference and Key(source.key.namespace, reference.name)
             with contextlib.suppress(errors.SourceError):
-                is_open = not reference or await self._cluster.secret(
-                    Key(namespace, reference.name)
-                )
-                if is_open and not source.spec.include:
+                if (not secret or await self._cluster.secret(secret)) and not source.spec.include:
                     return source
         return source.replace(status=source.status.replace(artifact=None))
 
 
 class DependencyUrls:
-    """A chart may use the URLs that the charts of the cluster's own releases use."""
+    """Lets an uploaded chart use the dependency URLs that the cluster's own releases use."""
 
     def __init__(
         self, rights: UploadPermissions, build: Callable[[HelmRelease], Awaitable[object]]
