@@ -12,7 +12,7 @@ RUN python -m venv /opt/helmrunner \
 RUN /opt/helmrunner/bin/python -P -m helmrunner.tools.download /build/tools \
       "kubernetes-helm==${HELM_VERSION}" "kustomize==${KUSTOMIZE_VERSION}" \
  && install -m 755 /build/tools/bin/helm /build/tools/bin/kustomize /opt/helmrunner/bin/
-# Nothing is installed or fetched at run time, and of `kubernetes` only credential plugins are used.
+# Nothing is installed or fetched at run time. Of `kubernetes`, the asyncio client is not used.
 RUN /opt/helmrunner/bin/pip uninstall --yes py-rattler setuptools pip \
  && rm -rf /opt/helmrunner/lib/python*/site-packages/kubernetes/aio \
  && /opt/helmrunner/bin/python -c 'import kubernetes.config.exec_provider'

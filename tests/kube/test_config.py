@@ -2,6 +2,8 @@ import json
 import os
 
 import pytest
+from kubernetes.client import Configuration
+from kubernetes.config.incluster_config import InClusterConfigLoader
 
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.errors import ConfigError
@@ -42,6 +44,20 @@ def test_the_order_of_places(tmp_path, monkeypatch):
     assert ClusterConfig.load(write(tmp_path / "given", name="given")).namespace == "given"
     with pytest.raises(ConfigError, match=r"cannot read .*typo"):
         ClusterConfig.load(tmp_path / "typo")
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+async def test_in_a_pod_the_settings_are_those_of_the_official_client(tmp_path, monkeypatch, host):
+    for name, content in {"token": "t", "ca.crt": "authority", "namespace": "pod\n"}.items():
+        (tmp_path / name).write_text(content)
+    monkeypatch.setattr("helmrunner.kube.config._SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", host)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "6443")
+    official = Configuration()
+    InClusterConfigLoader(str(tmp_path / "token"), str(tmp_path / "ca.crt")).load_and_set(official)
+    config = ClusterConfig.load()
+    assert (config.server, config.ca, config.namespace) == (official.host, b"authority", "pod")
+    assert await config.credentials.header() == "Bearer t"
 
 
 async def test_files_merge_and_paths_stay_beside_their_own_file(tmp_path, monkeypatch):

@@ -68,7 +68,7 @@ async def test_release_events_are_posted_as_flux_posts_them(kube, namespace, cap
     ]
 
 
-async def test_a_stuck_receiver_holds_nothing_up(kube, namespace, monkeypatch):
+async def test_a_stuck_receiver_blocks_nothing(kube, namespace, monkeypatch):
     monkeypatch.setattr(notifications, "QUEUE_LENGTH", 2)
     posted, unstuck = [], asyncio.Event()
 

@@ -66,12 +66,12 @@ async def test_the_cache_is_bounded_but_spares_open_files(server, process, tmp_p
     limit = 3 * max(sizes)
     repository = sources.repository(server.url)
     artifacts = process(repository, max_cache_bytes=limit)
-    async with artifacts.open(await fetched(artifacts, version="1.0.0")) as held:
+    async with artifacts.open(await fetched(artifacts, version="1.0.0")) as locked:
         neighbour = process(repository, max_cache_bytes=limit)
         for n in range(1, 6):
             await fetched(neighbour, version=f"1.0.{n}")
-        assert held.exists()
-        assert sum(path.stat().st_size for path in held.parent.iterdir()) <= limit
+        assert locked.exists()
+        assert sum(path.stat().st_size for path in locked.parent.iterdir()) <= limit
 
 
 async def test_the_index_is_requested_conditionally(server, process, tmp_path):

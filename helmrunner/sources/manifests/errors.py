@@ -7,7 +7,7 @@ class ManifestError(Exception):
     def __init__(self, message: str, *, absent: bool = False) -> None:
         super().__init__(message)
         self.absent = absent
-        """The folder is missing, or holds no object."""
+        """The folder is missing, or has no object."""
 
 
 class EncryptedError(ManifestError):

@@ -20,7 +20,7 @@ def source(bucket, *, name="files", **spec):
     return Bucket.parse(sources.manifest("Bucket", bucket.spec(**spec), name=name))
 
 
-def announced(obj, artifact):
+def with_artifact(obj, artifact):
     return obj.replace(status=obj.status.replace(artifact=artifact))
 
 
@@ -58,14 +58,16 @@ async def test_a_private_bucket_gives_fluxs_revision_and_is_restored(bucket, pro
     bucket.put(wanted | others)
     obj = source(bucket, prefix="app/", ignore="!keep.md", provider="aws")
 
-    obj = announced(obj, await process(keys(bucket)).fetch(obj))
+    obj = with_artifact(obj, await process(keys(bucket)).fetch(obj))
 
     index = "".join(
         f"{key} {hashlib.md5(wanted[key].encode()).hexdigest()}\n" for key in sorted(wanted)
     )
     assert obj.status.artifact.revision == http_server.digest(index.encode())
     with pytest.raises(SourceError, match=r"403 Forbidden; it may need spec\.secretRef"):
-        await files_of(process(), announced(source(bucket, secretRef=None), obj.status.artifact))
+        await files_of(
+            process(), with_artifact(source(bucket, secretRef=None), obj.status.artifact)
+        )
     shutil.rmtree(tmp_path / "cache")
     assert await files_of(process(keys(bucket)), obj) == wanted
 
@@ -86,7 +88,7 @@ async def test_a_public_bucket_is_paged_consistent_and_downloaded_once(bucket, p
             bucket.put({"0.yaml": "new"})
 
     obj = source(bucket, secretRef=None, endpoint=relay(server, bucket, after=change_once))
-    obj = announced(obj, await process().fetch(obj))
+    obj = with_artifact(obj, await process().fetch(obj))
     assert await files_of(process(), obj) == files
     assert any("continuation-token" in request.query for request in server.requests)
 

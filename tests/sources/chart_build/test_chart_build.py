@@ -115,8 +115,8 @@ async def test_dependencies_are_locked_pinned_and_rendered_by_helm(
         meanwhile=move_on,
     )
 
-    held = {name.split("/")[1] for name in files if name.startswith("charts/")}
-    assert held == {"locked-1.0.0", "floating-1.1.0", "vendored.tgz", "part-1.0.0"}
+    subcharts = {name.split("/")[1] for name in files if name.startswith("charts/")}
+    assert subcharts == {"locked-1.0.0", "floating-1.1.0", "vendored.tgz", "part-1.0.0"}
     assert "later.txt" not in files
     assert not any("Authorization" in request.headers for request in other.requests)
     command = [tools / "helm", "template", tmp_path / "built.tgz"]

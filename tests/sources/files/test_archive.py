@@ -61,7 +61,7 @@ def test_the_same_files_give_the_same_bytes(tmp_path):
         archive.pack(tree, tmp_path / "packed")
         packed = (tmp_path / "packed").read_bytes()
         digests.add(hashlib.sha256(packed).hexdigest())
-    # Were this to change, artifacts that an older helmrunner announced could not be restored.
+    # Were this to change, artifacts that an older helmrunner stored could not be restored.
     assert digests == {"eb70d9018b393731d6b14a86c3b5eb13d1848fd10704879747a9277dade913ea"}
     with tarfile.open(fileobj=io.BytesIO(gzip.decompress(packed))) as tar:
         assert {member.name: tar.extractfile(member).read().decode() for member in tar} == files

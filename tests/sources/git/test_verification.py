@@ -22,7 +22,7 @@ def repository(git_repository, ring):
 
 @pytest.fixture
 def verify(repository, client, ring):
-    async def verdict(mode="HEAD", *, keys=None, **fields):
+    async def result(mode="HEAD", *, keys=None, **fields):
         secret = client.add_secret("keys", keys or {"a.asc": ring.public(ring.trusted)})
         try:
             await client.fetch(
@@ -32,7 +32,7 @@ def verify(repository, client, ring):
             return f"{error.reason}: {error}"
         return client.pulled.verified
 
-    return verdict
+    return result
 
 
 def altered(repository, kind, name, old, new):

@@ -157,7 +157,7 @@ def test_limits(source, monkeypatch, module, limit):
         ('// note\n{"a":1}', "line 1 is a // comment"),
     ],
 )
-def test_names_a_slip_that_is_hard_to_see(source, content, remark):
+def test_names_a_typo_that_is_hard_to_see(source, content, remark):
     source.write({"a.yaml": content})
     assert remark in str(source.refusal())
 

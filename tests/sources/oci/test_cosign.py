@@ -62,14 +62,14 @@ async def test_bundles_through_the_referrers_api_and_altered_ones(registry, proc
     bundle = json.loads(registry.blob("app", layer["digest"]))
     trusted = [cosign.public_key(registry.public_key("ours").encode())]
     statement = json.loads(base64.b64decode(bundle["dsseEnvelope"]["payload"]))
-    for change, verdict in [
+    for change, expected in [
         ({"predicate": {"added": "later"}}, SignatureStatus.BAD_SIGNATURE),
         ({"subject": None}, SignatureStatus.BAD_SIGNATURE),
         ({"predicateType": "https://slsa.dev/provenance/v1"}, SignatureStatus.UNSIGNED),
     ]:
         payload = base64.b64encode(json.dumps(statement | change).encode()).decode()
         altered = bundle | {"dsseEnvelope": bundle["dsseEnvelope"] | {"payload": payload}}
-        assert cosign.check_bundle(json.dumps(altered).encode(), digest, trusted) is verdict
+        assert cosign.check_bundle(json.dumps(altered).encode(), digest, trusted) is expected
 
 
 @pytest.mark.parametrize(

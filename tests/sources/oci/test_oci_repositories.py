@@ -20,7 +20,7 @@ FILES = {"app.yaml": "a: 1\n", "docs/notes.md": "hello\n"}
 LOGIN = {"secretRef": {"name": "login"}}
 
 
-def holding(found, artifact):
+def with_artifact(found, artifact):
     return found.replace(status=found.status.replace(artifact=artifact))
 
 
@@ -71,7 +71,7 @@ async def test_another_process_gets_the_same_bytes_after_the_tag_moved(registry,
     front = registry.front()
     registry.push_files("app", "latest", FILES)
     found = source(front, ignore="*.md")
-    found = holding(found, await process().fetch(found))
+    found = with_artifact(found, await process().fetch(found))
     assert await process().fetch(found) == found.status.artifact
     assert front.count("/blobs/") == 1
 
@@ -94,7 +94,7 @@ async def test_layers_are_selected_through_an_index(registry, process):
     index = registry.put_manifest("app", "latest", {"mediaType": INDEX, "manifests": children})
     artifacts = process()
     found = source(front, layerSelector={"mediaType": "text/second", "operation": "copy"})
-    found = holding(found, await artifacts.fetch(found))
+    found = with_artifact(found, await artifacts.fetch(found))
     assert found.status.artifact.revision == f"latest@{index}"
     async with artifacts.open(found) as path:
         assert path.read_bytes() == b"two"
@@ -150,7 +150,7 @@ async def test_logins_stay_with_their_registry_and_their_tenant(registry, proces
         assert raised.value.reason == "AuthenticationFailed"
         assert "guess" not in str(raised.value)
         with pytest.raises(SourceError, match=saying):
-            await files_of(artifacts, holding(rival, artifact))
+            await files_of(artifacts, with_artifact(rival, artifact))
 
 
 async def test_a_service_account_lends_its_pull_secrets(registry, process):

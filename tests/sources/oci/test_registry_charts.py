@@ -40,8 +40,8 @@ async def test_versions_ranges_and_a_wiped_cache(registry, process, tmp_path):
     with pytest.raises(SourceError, match="is not a Helm chart"):
         await artifacts.fetch(chart())
     shutil.rmtree(tmp_path / "cache")
-    held = chart().replace(status=chart().status.replace(artifact=found[0]))
-    async with process(repository, LOGIN).open(held) as path:
+    stored = chart().replace(status=chart().status.replace(artifact=found[0]))
+    async with process(repository, LOGIN).open(stored) as path:
         assert path.read_bytes() == archives["1.2.0+site.4"].read_bytes()
 
 
