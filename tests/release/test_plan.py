@@ -123,7 +123,7 @@ def test_a_retry_waits_for_its_time(spec, outcomes, annotations, seconds):
 @pytest.mark.parametrize(
     ("failures", "revisions", "excused"), [(8, 50, True), (500, 8, True), (9, 9, False)]
 )
-def test_only_faults_that_made_revisions_are_counted(failures, revisions, excused):
+def test_only_transient_errors_that_made_revisions_are_counted(failures, revisions, excused):
     given = release(None, [FAILED], failures=failures, conditions=[said("Released", "HelmKilled")])
     planned = plan.decide(given, DESIRED, stored(FAILED, since_deployed=revisions))
     assert (planned.step, planned.excusable) == (Step.UPGRADE, excused)
@@ -205,7 +205,7 @@ def ran(phase, year=2031):
         (TESTS, record(hook=ran("Failed")), ReleaseState.FAILED),
     ],
 )
-def test_a_restored_release_is_judged_by_its_record(spec, made, state):
+def test_a_restored_release_is_classified_by_its_record(spec, made, state):
     given = release(spec, [], lastAttemptedReleaseAction=None)
     desired = replace(DESIRED, values_digest=digests.values_digest({}))
     found = restore.of(given, desired, made, "sha256")

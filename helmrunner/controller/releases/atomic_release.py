@@ -6,6 +6,7 @@
 import functools
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from helmrunner.api import reasons
@@ -97,19 +98,23 @@ class AtomicRelease:
         if planned.state is ReleaseState.UNMANAGED:
             release = await self.pruner.adopt(release, self.helm.storage)
         self.pruner.before_action(release, remediating=planned.step not in strategy.RELEASING)
-        release, failure = await self._run_action(planned, release)
-        return Result(self.pruner.after_action(release), failure)
+        async with AsyncExitStack() as cleanup:
+            release, failure = await self._run_action(planned, release, cleanup)
+            # The result is staged before the cleanup, which can fail too.
+            return Result(self.scope.status.stage(self.pruner.after_action(release)), failure)
 
-    async def _run_action(self, planned: Plan, release: HelmRelease) -> Result:
+    async def _run_action(
+        self, planned: Plan, release: HelmRelease, cleanup: AsyncExitStack
+    ) -> Result:
         context = ActionContext(self.scope, self.helm, self.inputs.values)
         excusable = planned.excusable
         match planned.step, planned.rollback_target or planned.stored:
             case Step.INSTALL | Step.UPGRADE, _:
                 action = install if planned.step is Step.INSTALL else upgrade
                 release = await self.pruner.before_release(release)
-                desired = self.inputs.desired
-                async with self.scope.services.charts.open(self.inputs.chart, release) as chart:
-                    return await action(context, release, chart, desired, excusable=excusable)
+                opening = self.scope.services.charts.open(self.inputs.chart, release)
+                chart, desired = await cleanup.enter_async_context(opening), self.inputs.desired
+                return await action(context, release, chart, desired, excusable=excusable)
             case Step.TEST, _:
                 return await test(context, release)
             case Step.ROLLBACK, Snapshot() as target:

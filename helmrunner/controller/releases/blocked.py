@@ -28,9 +28,9 @@ class Blocked(Exception):
     def is_routine(self) -> bool:
         """Whether waiting like this is part of a normal rollout."""
         return self.reason in (
-            "DependencyNotReady",
-            "SourceNotReady",
+            reasons.DEPENDENCY_NOT_READY,
+            reasons.SOURCE_NOT_READY,
             reasons.CHILDREN_REMAIN,
             reasons.AWAITING_TAKEOVER,
-            "DependantsRemain",
+            reasons.DEPENDANTS_REMAIN,
         )

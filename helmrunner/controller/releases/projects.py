@@ -119,7 +119,7 @@ class ProjectChecks:
     ) -> bool:
         """Checks a dry run of an install or an upgrade. False if the chart does not render.
 
-        The gateway then checks Helm's writes. It raises if the action would write before Helm.
+        Only the gateway can then check the writes, so this raises if some would precede Helm's.
         """
         if (rules := await self.rules(release, helm.cluster)) is None:
             return True

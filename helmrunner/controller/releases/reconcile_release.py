@@ -5,7 +5,7 @@ import functools
 import logging
 
 from helmrunner import cel
-from helmrunner.api import meta
+from helmrunner.api import meta, reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.releases import deletion
@@ -144,7 +144,7 @@ async def _check_spec(services: Services, release: HelmRelease) -> None:
     try:
         await health_checks.compile(release.spec.health_check_exprs)
     except cel.InvalidExpression as error:
-        raise Blocked("InvalidCELExpression", str(error), until="change") from None
+        raise Blocked(reasons.INVALID_CEL_EXPRESSION, str(error), until="change") from None
     services.charts.check_reference(release)
     try:
         await services.project_checks.check_spec(release)

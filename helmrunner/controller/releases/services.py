@@ -126,7 +126,7 @@ class Services:
 
     @contextlib.asynccontextmanager
     async def open_current(self, release: HelmRelease) -> AsyncIterator[Release]:
-        """Opens the Helm release that the status names, which the spec may no longer do."""
+        """Opens the Helm release that the status names, even if the spec names another by now."""
         async with (
             self.clusters.of(release) as cluster,
             self.open(cluster, release, Target.current(release)) as helm,

@@ -1,6 +1,7 @@
 """The real reconcile loop and actions over a scripted Helm. No test here needs a cluster."""
 
 import asyncio
+import contextlib
 from pathlib import Path
 
 import pytest
@@ -304,6 +305,19 @@ async def test_the_status_reached_survives_an_error_in_a_later_step(error):
     assert bench.release == bench.status.written[-1]
     assert bench.revisions == [(2, "deployed"), (1, "superseded")]
     assert bench.condition("Released") == "True UpgradeSucceeded"
+
+
+async def test_a_new_revision_is_recorded_even_if_its_chart_cannot_be_cleaned_up():
+    @contextlib.asynccontextmanager
+    async def open_chart(*_):
+        yield None
+        raise OSError("read-only file system")
+
+    bench = Bench()
+    bench.services.charts.open = open_chart
+    with pytest.raises(OSError, match="read-only"):
+        await bench.reconcile()
+    assert bench.revisions == [(1, "deployed")]
 
 
 async def test_an_unknown_record_status_blocks_the_reconcile():

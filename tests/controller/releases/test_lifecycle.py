@@ -82,7 +82,7 @@ async def test_suspended_release_is_left_alone_even_when_deleted(releases):
 async def test_interval_notices_a_release_removed_by_hand(releases, controller, helm):
     await releases.publish()
     await releases.install(interval="1s")
-    with controller.paused():  # Or a pass could join in the uninstall, and finish it first.
+    with controller.paused():  # Or a reconcile could join in the uninstall, and finish it first.
         helm("uninstall", "web")
     await eventually(lambda: releases.history() == ["deployed"])
 

@@ -29,7 +29,7 @@ async def test_a_controller_of_one_namespace(
 
         # It may not watch namespaces, and still notices each change of a project.
         by_label = {"selector": {"matchLabels": {"kubernetes.io/metadata.name": user}}}
-        await releases.has("Synced", "True")  # Or the assessor's own look would notice it.
+        await releases.has("Synced", "True")  # Or the health monitor's own check would notice it.
         await project(namespaces=by_label)
         await releases.not_ready("ProjectViolation", saying="spec.kubeConfig")
         await releases.has("Synced", "Unknown", "ProjectViolation")

@@ -1,4 +1,4 @@
-"""Where a governed release's chart may come from, and who must have signed it."""
+"""Where the chart of a release in a project may come from, and who must have signed it."""
 
 import pytest
 

@@ -260,7 +260,7 @@ async def test_no_namespace_or_crd_is_written_ahead_of_a_verdict(
     await kube.delete(NAMESPACE, "", new)
 
 
-async def test_a_chart_that_renders_differently_after_its_rehearsal(releases, project, kube):
+async def test_a_chart_that_renders_differently_after_its_dry_run(releases, project, kube):
     new = f"{releases.namespace}-new"
     await project(
         destinations=[{"namespaces": [new]}],

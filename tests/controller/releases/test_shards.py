@@ -82,7 +82,7 @@ async def test_shards_divide_a_fleet_and_hand_releases_over(own_releases, shards
     assert [steps(a, "one"), steps(b, "one")] == [["install", "upgrade"], ["test"]]
     assert "to let go" in b.log and "gone silent" not in b.log
 
-    # A paused shard is waited out, and writes nothing when it wakes.
+    # A paused shard is waited out, and writes nothing when it resumes.
     await releases.patch("two", values={"outcome": "unready"}, timeout="5m")
     await eventually(lambda: releases.history("two") == ["deployed", "pending-upgrade"])
     os.kill(b.pid, signal.SIGSTOP)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from helmrunner.api import reasons
 from helmrunner.api.actions import Action
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
@@ -102,7 +103,7 @@ def report(context: ActionContext, result: Result, type_: str, about: Desired | 
     """Emits the condition that the action set as an event, with Helm's log if it failed."""
     if condition := conditions.find(result.release.status.conditions, type_):
         log = result.failure.log if result.failure else ""
-        message = condition.message + (f"\n\nLast Helm logs:\n\n{log}" if log else "")
+        message = condition.message + (reasons.HELM_LOG_HEADING + log if log else "")
         warning = condition.reason.endswith(("Failed", immutability.REASON))
         context.scope.status.emit_event(condition.reason, message, warning=warning, about=about)
     return result

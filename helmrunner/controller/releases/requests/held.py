@@ -54,7 +54,7 @@ async def report_held(
 async def check_drift(
     scope: Scope, release: HelmRelease, helm: Release | None = None
 ) -> HelmRelease:
-    """Checks the deployed revision for drift, and stages the result. It takes `helm` if need be."""
+    """Checks the deployed revision for drift. Pass `helm` if its mutex is already taken."""
     services = scope.services
     if release.spec.drift_detection.mode not in ("enabled", "warn"):
         services.drift.forget(release.key)

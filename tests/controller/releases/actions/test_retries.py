@@ -41,7 +41,9 @@ async def test_only_a_request_or_a_change_ends_a_retry_interval(releases):
     await releases.ready(revision=3)
 
 
-async def test_no_fault_makes_revisions_without_end(own_releases, start_controller, kube, tmp_path):
+async def test_no_transient_error_makes_revisions_without_end(
+    own_releases, start_controller, kube, tmp_path
+):
     releases = own_releases
 
     async def a_fault_that_was_got_past_is_none():

@@ -19,7 +19,7 @@ TEMPLATES = {
 }
 
 
-async def test_faults_in_every_action(own_releases, start_controller, kube, tmp_path):
+async def test_transient_errors_in_every_action(own_releases, start_controller, kube, tmp_path):
     releases = own_releases
 
     def counters(obj):
@@ -104,7 +104,7 @@ async def test_a_field_of_the_wrong_type_is_a_real_failure(bench):
         ({"Released": "UpgradeFailed"}, Step.UNINSTALL),
     ],
 )
-def test_earlier_failures_do_not_decide_after_a_fault(reasons, step):
+def test_earlier_failures_do_not_decide_after_a_transient_error(reasons, step):
     said = {"status": "False", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}
     remediation = {"retries": 1, "strategy": "uninstall"}
     release = HelmRelease.parse(
