@@ -1,1 +1,1 @@
-"""What a user can ask of releases, from the command line or elsewhere."""
+"""The operations behind the commands and the server's routes. They print nothing."""

@@ -1,13 +1,15 @@
-"""Following releases until each has an outcome."""
+"""Watches releases, and reports their progress until each has an outcome."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass, field
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import EVENT, HELM_RELEASE, Key, Object
+from helmrunner.concurrency.tasks import cancel_and_wait
 from helmrunner.formats import durations
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
@@ -26,7 +28,7 @@ OutcomeReader = Callable[[HelmRelease], StatusOutcome | None]
 
 @dataclass(frozen=True)
 class Step:
-    """A changed condition, an event, or a remark of our own."""
+    """A progress message: a changed condition, an event, or a note from the client."""
 
     key: Key
     reason: str
@@ -52,96 +54,93 @@ async def follow(
     timeout: float | None = DEFAULT_TIMEOUT,
     judge: OutcomeReader = outcomes.of_spec,
 ) -> AsyncGenerator[Update]:
-    """Steps, and exactly one outcome per release. Call it after writing the change.
+    """Yields steps, and exactly one outcome per release. Call it after writing the change.
 
-    A change that leaves the generation alone, such as one to a `valuesFrom` Secret, is waited
-    for only if `reconcile.fluxcd.io/requestedAt` was set after it.
+    A change that keeps the generation, such as one to a `valuesFrom` Secret, is waited for only
+    if `reconcile.fluxcd.io/requestedAt` was set after it. `judge` reads an outcome from a status.
     """
-    following = _Following(kube, keys, judge)
-    deadline = None if timeout is None else time.monotonic() + timeout
-    tasks = following.start()
+    follower = _Follower(kube, keys, judge)
+    started = time.monotonic()
+    tasks = follower.start()
     try:
-        while following.open:
+        while follower.pending:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(following.news.wait(), _TICK_SECONDS)
-            following.news.clear()
+                await asyncio.wait_for(follower.has_updates.wait(), _TICK_SECONDS)
+            follower.has_updates.clear()
             for task in tasks:
                 if task.done():
                     task.result()
-            await following.conclude()
-            if timeout is not None and deadline is not None and time.monotonic() >= deadline:
-                following.give_up(timeout)
-            for update in following.drain():
-                yield update
+            await follower.check_pending()
+            if timeout is not None and time.monotonic() - started >= timeout:
+                follower.time_out(timeout)
+            while follower.updates:
+                yield follower.updates.pop(0)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(*tasks)
 
 
 @dataclass
-class _Followed:
+class _Pending:
+    """A release whose outcome has not been reported yet."""
+
     release: HelmRelease | None = None
-    verdict: StatusOutcome | None = None
-    heard_at: float = field(default_factory=time.monotonic)
+    failure: StatusOutcome | None = None
+    """The current failure, which the controller is still retrying."""
+    status_changed_at: float = field(default_factory=time.monotonic)
     failing_since: dict[str, float] = field(default_factory=dict)
-    """By reason. A retry shows as progress for a moment, which must not restart the clock."""
-    said: set[str] = field(default_factory=set)
+    """When each reason was first seen. A retry briefly shows as progress, which resets none."""
+    reported: set[str] = field(default_factory=set)
 
 
-class _Following:
-    def __init__(self, kube: KubeClient, keys: Iterable[Key], judge: OutcomeReader) -> None:
+class _Follower:
+    def __init__(self, kube: KubeClient, keys: Iterable[Key], outcome_of: OutcomeReader) -> None:
         self._kube = kube
-        self._judge = judge
-        self._updates: list[Update] = []
+        self._outcome_of = outcome_of
         self._ended: dict[Key, OutcomeKind] = {}
-        self.open = {key: _Followed() for key in keys}
-        self.news = asyncio.Event()
+        self.pending = {key: _Pending() for key in keys}
+        self.updates: list[Update] = []
+        self.has_updates = asyncio.Event()
 
     def start(self) -> list[asyncio.Task[None]]:
         tasks = []
-        for namespace in {key.namespace for key in self.open}:
-            names = [key.name for key in self.open if key.namespace == namespace]
-            # Someone whose rights name one release may watch only that one.
+        for namespace in {key.namespace for key in self.pending}:
+            names = [key.name for key in self.pending if key.namespace == namespace]
+            # Watch a single release by name, since RBAC may allow no more than that.
             only = names[0] if len(names) == 1 else ""
             tasks.append(asyncio.create_task(self._watch_releases(namespace, only)))
             tasks.append(asyncio.create_task(self._watch_events(namespace, only)))
         return tasks
 
-    def drain(self) -> Iterator[Update]:
-        while self._updates:
-            yield self._updates.pop(0)
-
-    async def conclude(self) -> None:
-        """Ends the failures that have had their time, and remarks on silence."""
+    async def check_pending(self) -> None:
+        """Ends the failures that outlasted their grace period, and warns if no controller runs."""
         now = time.monotonic()
-        # What one release lacks, such as a Secret or a CRD, another may be about to make.
-        busy = any(f.release and outcomes.is_action_running(f.release) for f in self.open.values())
-        for key, followed in list(self.open.items()):
-            release, verdict = followed.release, followed.verdict
+        # Wait while any release is progressing: it may create a Secret or CRD that another lacks.
+        busy = any(p.release and outcomes.is_progressing(p.release) for p in self.pending.values())
+        for key, pending in list(self.pending.items()):
+            release, failure = pending.release, pending.failure
             if release is None:
                 continue
-            if verdict is None:
-                if now - followed.heard_at > _SILENCE_SECONDS and outcomes.is_unobserved(release):
-                    self._say(Step(key, "NoController", NO_CONTROLLER, warning=True))
+            if failure is None:
+                is_silent = now - pending.status_changed_at > _SILENCE_SECONDS
+                if is_silent and outcomes.is_unobserved(release):
+                    self._report(Step(key, "NoController", NO_CONTROLLER, warning=True))
                 continue
-            overdue = now - followed.failing_since[verdict.reason] >= verdict.patience
-            if verdict.reason == outcomes.DEPENDENCY_NOT_READY:
-                if cause := self._failed_dependency(release):
-                    self._end(key, StatusOutcome("failed", cause, verdict.reason))
-                elif overdue and not busy:
-                    followed.failing_since[verdict.reason] = now
-                    if not await self._may_be_unblocked(release, verdict) and (
-                        followed.verdict == verdict
-                    ):
-                        self._end(key, verdict)
-            elif overdue and not busy:
-                message = f"{verdict.message}\nThe controller keeps trying."
-                self._end(key, StatusOutcome(verdict.kind, message, verdict.reason))
+            overdue = not busy and now - pending.failing_since[failure.reason] >= failure.patience
+            if failure.reason != reasons.DEPENDENCY_NOT_READY:
+                if overdue:
+                    message = f"{failure.message}\nThe controller keeps trying."
+                    self._end(key, StatusOutcome(failure.kind, message, failure.reason))
+            elif cause := self._failed_dependency(release):
+                self._end(key, StatusOutcome("failed", cause, failure.reason))
+            elif overdue:
+                pending.failing_since[failure.reason] = now
+                # The status can change during the lookups, so compare the failure afterwards.
+                if not await self._may_be_unblocked(release) and pending.failure == failure:
+                    self._end(key, failure)
 
-    def give_up(self, timeout: float) -> None:
-        for key, followed in list(self.open.items()):
-            release = followed.release
+    def time_out(self, timeout: float) -> None:
+        for key, pending in list(self.pending.items()):
+            release = pending.release
             if release is None:
                 state = "the API server has not answered"
             elif outcomes.is_unobserved(release):
@@ -160,77 +159,89 @@ class _Following:
                 return f"dependency '{key}' has failed"
         return ""
 
-    async def _may_be_unblocked(self, release: HelmRelease, verdict: StatusOutcome) -> bool:
-        if "dependency cycle" in verdict.message:
+    async def _may_be_unblocked(self, release: HelmRelease) -> bool:
+        """Whether a dependency may still become ready, so that it is worth waiting."""
+        known = {key: pending.release for key, pending in self.pending.items()}
+        unreadable = set()
+        while unread := dependencies.reachable_from(release.key, known.get) - known.keys():
+            for key in unread:
+                try:
+                    found = await self._kube.find(HELM_RELEASE, *key)
+                    known[key] = HelmRelease.parse(found) if found else None
+                except (errors.KubeError, ValueError):
+                    known[key] = None
+                    unreadable.add(key)
+        if dependencies.cycle_from(release.key, known.get):
             return False
-        for key in dependencies.keys_of(release):
-            if key in self.open:
-                return True
-            try:
-                found = await self._kube.find(HELM_RELEASE, *key)
-            except errors.KubeError:  # Not ours to see, so only the timeout can end the wait.
-                return True
-            theirs = outcomes.of_spec(HelmRelease.parse(found)) if found else None
-            if found and (theirs is None or theirs.reason == outcomes.DEPENDENCY_NOT_READY):
-                return True
-        return False
+        return any(
+            key in self.pending or key in unreadable or _is_unsettled(known[key])
+            for key in dependencies.keys_of(release)
+        )
 
     async def _watch_releases(self, namespace: str, only: str) -> None:
         fields = f"metadata.name={only}" if only else ""
         async for type_, obj in watch.follow(self._kube, HELM_RELEASE, namespace, fields=fields):
             if type_ == "SYNCED":
-                for key, followed in list(self.open.items()):
-                    if key.namespace == namespace and followed.release is None:
+                for key, pending in list(self.pending.items()):
+                    if key.namespace == namespace and pending.release is None:
                         self._end(key, StatusOutcome("gone", "the HelmRelease does not exist"))
             elif type_ == "DELETED":
                 self._end(Key.of(obj), StatusOutcome("gone", "the HelmRelease was deleted"))
-            elif Key.of(obj) in self.open:
-                self._see(HelmRelease.parse(obj))
+            elif Key.of(obj) in self.pending:
+                self._observe(HelmRelease.parse(obj))
 
-    def _see(self, release: HelmRelease) -> None:
-        followed = self.open[release.key]
-        before, followed.release = followed.release, release
-        verdict = followed.verdict = self._judge(release)
+    def _observe(self, release: HelmRelease) -> None:
+        pending = self.pending[release.key]
+        before, pending.release = pending.release, release
+        outcome = pending.failure = self._outcome_of(release)
         if before is None or before.status != release.status:
-            followed.heard_at = time.monotonic()
-        if verdict and not verdict.patience:
-            return self._end(release.key, verdict)
-        if verdict:
-            followed.failing_since.setdefault(verdict.reason, time.monotonic())
+            pending.status_changed_at = time.monotonic()
+        if outcome and not outcome.patience:
+            return self._end(release.key, outcome)
+        if outcome:
+            pending.failing_since.setdefault(outcome.reason, time.monotonic())
         for condition in release.status.conditions:
             if condition.type not in (conditions.READY, conditions.RECONCILING):
                 continue
-            # At first sight, only what still goes on is news.
-            news = condition not in before.status.conditions if before else verdict is not None
+            # In the first status that is read, only a failure that is being retried counts as new.
+            is_new = condition not in before.status.conditions if before else outcome is not None
             running = condition.reason == conditions.PROGRESSING
-            if running or (news and condition.status == "False"):
+            if running or (is_new and condition.status == "False"):
                 routine = running or condition.reason.endswith("NotReady")
-                self._say(Step(release.key, condition.reason, condition.message, not routine))
+                self._report(Step(release.key, condition.reason, condition.message, not routine))
         return None
 
     async def _watch_events(self, namespace: str, only: str) -> None:
         fields = f"involvedObject.kind={HELM_RELEASE.kind}"
         fields += f",involvedObject.name={only}" if only else ""
-        live = False
-        with contextlib.suppress(errors.Forbidden):  # The conditions alone tell the outcome.
+        synced = False
+        with contextlib.suppress(errors.Forbidden):  # Events are not needed for the outcome.
             async for type_, event in watch.follow(self._kube, EVENT, namespace, fields=fields):
-                if live and type_ != "DELETED":
-                    self._say(_step_of(namespace, event))
-                live = live or type_ == "SYNCED"
+                if synced and type_ != "DELETED":
+                    self._report(_step_of(namespace, event))
+                synced = synced or type_ == "SYNCED"
 
-    def _say(self, step: Step) -> None:
-        followed = self.open.get(step.key)
+    def _report(self, step: Step) -> None:
+        pending = self.pending.get(step.key)
         headline = step.message.partition("\n")[0]
-        if followed and headline not in followed.said:
-            followed.said.add(headline)
-            self._updates.append(step)
-            self.news.set()
+        if pending and headline not in pending.reported:
+            pending.reported.add(headline)
+            self.updates.append(step)
+            self.has_updates.set()
 
-    def _end(self, key: Key, verdict: StatusOutcome) -> None:
-        if self.open.pop(key, None):
-            self._ended[key] = verdict.kind
-            self._updates.append(ReleaseOutcome(key, verdict.kind, verdict.message, verdict.reason))
-            self.news.set()
+    def _end(self, key: Key, outcome: StatusOutcome) -> None:
+        if self.pending.pop(key, None):
+            self._ended[key] = outcome.kind
+            self.updates.append(ReleaseOutcome(key, outcome.kind, outcome.message, outcome.reason))
+            self.has_updates.set()
+
+
+def _is_unsettled(dependency: HelmRelease | None) -> bool:
+    """Whether it exists, and either has no outcome yet or waits for a dependency of its own."""
+    if dependency is None:
+        return False
+    outcome = outcomes.of_spec(dependency)
+    return outcome is None or outcome.reason == reasons.DEPENDENCY_NOT_READY
 
 
 def _step_of(namespace: str, event: Object) -> Step:

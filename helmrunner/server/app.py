@@ -1,4 +1,4 @@
-"""The application: every route, behind the guard."""
+"""Builds the FastAPI application: every route, behind the security middleware."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def create(services: Services) -> FastAPI:
         title="helmrunner",
         version=session.VERSION,
         openapi_url=f"{middleware.API}/openapi.json",
-        # Their pages load scripts from a CDN.
+        # FastAPI's documentation pages are off, since they load scripts from a CDN.
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,

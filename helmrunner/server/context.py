@@ -1,4 +1,4 @@
-"""What routes depend on: the server's parts, the caller, and a permission on a release."""
+"""The dependencies of routes: the server's services, the caller, and a permission on a release."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ class Services:
     deputy: ReleaseReader
     stopping: asyncio.Event
     streams: dict[str, int]
-    """How many are open, by user."""
+    """The number of open event streams, by user."""
     uploads: Counter[str] = field(default_factory=Counter)
     """The number of running uploads, by user."""
 
@@ -62,7 +62,7 @@ Authenticated = Annotated[Caller, Depends(_caller)]
 
 @dataclass(frozen=True)
 class Grant:
-    """A caller who has been found to have a permission on a release."""
+    """A caller who was authorized for one permission on one release."""
 
     server: Services
     caller: Caller
@@ -73,7 +73,7 @@ class Grant:
         await self.server.authorizer.require(self.caller.user, permission, self.key)
 
     async def confirm(self) -> None:
-        """Raises unless the token and the permission still hold."""
+        """Raises unless the token and the permission are still valid."""
         caller = await self.server.authenticator.caller(self.caller.token)
         await self.server.authorizer.require(caller.user, self.permission, self.key)
 
@@ -81,12 +81,12 @@ class Grant:
         return await listing.find(self.server.kube, self.key)
 
     @contextlib.asynccontextmanager
-    async def opened(self) -> AsyncIterator[ReleaseView]:
-        async with self.server.deputy.opened(await self.release()) as subject:
-            yield subject
+    async def open_view(self) -> AsyncIterator[ReleaseView]:
+        async with self.server.deputy.open_view(await self.release()) as view:
+            yield view
 
     async def audit(self, release: HelmRelease, reason: str, message: str) -> list[str]:
-        """Records "<message> by <user>". Returns a warning if only the log has it."""
+        """Records "<message> by <user>". Returns a warning if the event cannot be written."""
         user = self.caller.user.name
         self.log(reason, message)
         warning = await audit.record(self.server.kube, release, reason, message, by=user)
@@ -99,7 +99,7 @@ class Grant:
 
 
 def requires(permission: Permission) -> Any:
-    """The dependency of a route under `RELEASE`, as in `Annotated[Grant, may(Permission.GET)]`."""
+    """Authorizes a route under `RELEASE`. Use it as `Annotated[Grant, requires(...)]`."""
 
     async def grant(
         server: Server,

@@ -31,7 +31,7 @@ class Body(BaseModel):
 
 
 class Options(Body):
-    """A misspelt `dryRun` must not turn into the real thing."""
+    """Refuses unknown fields, so that a misspelt `dryRun` cannot cause a real change."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -57,12 +57,12 @@ class Session(Body):
 
 @dataclass(frozen=True, kw_only=True)
 class Release(Summary):
-    """A release at a glance. `message` is the cause of a failure."""
+    """The summary of a release. `message` is the cause of a failure."""
 
     project: str = ""
     """The first of `projects`."""
     projects: tuple[str, ...] = ()
-    """All that govern its namespace."""
+    """All projects that apply to its namespace."""
     labels: dict[str, str] = field(default_factory=dict)
     depends_on: tuple[str, ...] = ()
     """As `namespace/name`."""
@@ -71,9 +71,9 @@ class Release(Summary):
 class ReleaseList(Body):
     items: Sequence[Release]
     total: int
-    """On all pages."""
+    """The number of releases on all pages."""
     continue_: str = Field("", alias="continue")
-    """Asks for the next page. Empty on the last."""
+    """The token for the next page. Empty on the last."""
 
 
 class ReleaseChanges(Body):
@@ -86,22 +86,22 @@ class ReleaseChanges(Body):
 
 class ReleaseDetail(Body):
     summary: Release
-    """With the sync status and health as they are now."""
+    """Its sync status and health come from the live objects."""
     causes: Sequence[str]
-    """Why it fails, the deepest cause first."""
+    """Why the release fails, with the root cause first."""
     conditions: Sequence[Condition]
     hold: Hold | None
     request: Request | None
     """The newest sync, rollback or termination. It has no `outcome` while it is open."""
     change: str = ""
-    """If changes need approval: the id of the one that these conditions and this spec tell of."""
+    """If changes need approval: the id of the change that this spec and status describe."""
     sources: Sequence[Origin]
     helm_release: str
     revision: Revision | None
     objects: Sequence[Node]
     notes: Sequence[str]
     object: Object
-    """The HelmRelease without its status, fit to be edited and sent back."""
+    """The HelmRelease without its status, ready to be edited and sent back."""
     permissions: dict[str, bool]
     """What the caller may do: manifests, logs, deletePod, sync, rollback, terminate, suspend,
     resume, revision, update and delete."""
@@ -176,7 +176,7 @@ class Diff(Body):
     """Whether the release would be uninstalled first."""
     objects: Sequence[ObjectDiff]
     generated: Sequence[str]
-    """Fields that the chart makes up afresh each time, which count as no difference."""
+    """Fields that the chart generates anew on each render. They do not count as differences."""
     warnings: Sequence[str]
     errors: Sequence[str]
     """Why the comparison is incomplete."""
@@ -207,13 +207,13 @@ class Operation(Body):
     """A sync, a rollback or a termination."""
 
     request: Request | None = None
-    """What the controller was asked; null after a dry run."""
+    """The request to the controller; null after a dry run."""
     diff: Diff | None = None
     """What would change; only after a dry run."""
     change: str = ""
     """After a dry run, the id of what was compared. Otherwise the change that was approved."""
     revision: int | None = None
-    """Where a rollback goes."""
+    """The Helm revision that a rollback goes to."""
     warnings: Sequence[str] = ()
 
 
@@ -232,5 +232,5 @@ class Written(Body):
     action: Literal["created", "configured", "unchanged"]
     object: Object
     dry_run: bool = False
-    """Then `action` is only what would be done."""
+    """If true, `action` is only what would be done."""
     warnings: Sequence[str] = ()

@@ -1,4 +1,4 @@
-"""Running the server: its socket, its certificate, and a clean stop."""
+"""Runs the server: its socket, its certificate, and a graceful shutdown."""
 
 import asyncio
 import contextlib
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import uvicorn
 
+from helmrunner.concurrency.tasks import first_to_finish
 from helmrunner.errors import ExpectedError
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
@@ -40,7 +41,7 @@ class _Server(uvicorn.Server):
 
 
 async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str], None]) -> None:
-    """Until SIGTERM or SIGINT. `say` is given each sign-in link, which the log must not have."""
+    """Serves until SIGTERM or SIGINT. `say` prints each sign-in link, which must not be logged."""
     if settings.tls:
         _check_certificate(*settings.tls)
     async with contextlib.AsyncExitStack() as stack:
@@ -93,14 +94,10 @@ async def _serve(services: Services, listener: socket.socket) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop)
-    async with asyncio.TaskGroup() as group:
-        helpers = [group.create_task(services.fleet.run())]
-        if tls and options.ssl:
-            renewing = _renew(options.ssl, *tls, seconds=services.settings.recheck_seconds)
-            helpers.append(group.create_task(renewing))
-        await server.serve([listener])
-        for task in helpers:
-            task.cancel()
+    work = [server.serve([listener]), services.fleet.run()]
+    if tls and options.ssl:
+        work.append(_reload_certificate(options.ssl, *tls, services.settings.recheck_seconds))
+    await first_to_finish(*work)
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -126,7 +123,7 @@ async def _offer_links(services: Services, url: str, say: Callable[[str], None])
         user = (await services.authenticator.own_user()).name
     except HttpError as error:
         raise StartError(f"cannot tell whom the kubeconfig stands for: {error.__cause__}") from None
-    # In a Pod, whoever may read its log would get the server's rights.
+    # A ServiceAccount gets no link by default: whoever reads the Pod's log could use it.
     if services.settings.link or not user.startswith("system:serviceaccount:"):
         services.authenticator.offer_links(
             lambda secret: say(f"Sign in as {user}: {url}/#token={secret}")
@@ -140,14 +137,16 @@ def _check_certificate(certificate: Path, key: Path) -> None:
         raise StartError(f"cannot use {certificate} with the key {key}: {error}") from None
 
 
-async def _renew(context: ssl.SSLContext, certificate: Path, key: Path, *, seconds: float) -> None:
+async def _reload_certificate(
+    context: ssl.SSLContext, certificate: Path, key: Path, seconds: float
+) -> None:
     known = None
     while True:
         try:
             now = await asyncio.to_thread(lambda: (certificate.read_bytes(), key.read_bytes()))
             if now != known:
                 known = now
-                _check_certificate(certificate, key)  # Half of a new pair would spoil the context.
+                _check_certificate(certificate, key)  # A mismatched pair would break the context.
                 context.load_cert_chain(certificate, key)
         except (OSError, StartError) as error:
             _log.warning("keeping the certificate in use: %s", error)

@@ -1,4 +1,4 @@
-"""Every release at a glance, kept current by one watch that all callers share."""
+"""The summaries of all releases, kept current by one watch that all callers share."""
 
 import asyncio
 import contextlib
@@ -27,12 +27,12 @@ class ReleaseCache:
     def __init__(self, kube: KubeClient, projects: ProjectWatch) -> None:
         self._kube = kube
         self._projects = projects
-        self._regrouped: asyncio.Queue[str] = asyncio.Queue()
-        projects.subscribe(self._regrouped.put_nowait)
+        self._changed_namespaces: asyncio.Queue[str] = asyncio.Queue()
+        projects.subscribe(self._changed_namespaces.put_nowait)
         self._releases: dict[Key, Release] = {}
         self.why_not_ready = "the releases have not been listed yet"
-        self.news = asyncio.Event()
-        """Set by the next change, and then replaced."""
+        self.changed = asyncio.Event()
+        """Is set by the next change, and then replaced with a new event."""
 
     @property
     def releases(self) -> Mapping[Key, Release]:
@@ -43,31 +43,31 @@ class ReleaseCache:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._keep_following())
-            group.create_task(self._regroup())
+            group.create_task(self._watch_with_retry())
+            group.create_task(self._update_projects())
 
-    async def _regroup(self) -> None:
+    async def _update_projects(self) -> None:
         while True:
-            namespace = await self._regrouped.get()
+            namespace = await self._changed_namespaces.get()
             names = await self._project_names(namespace)
             for key, release in self._releases.items():
                 if key.namespace == namespace and release.projects != names:
-                    self._releases[key] = _governed(release, names)
-            self._announce()
+                    self._releases[key] = _with_projects(release, names)
+            self._notify()
 
-    async def _keep_following(self) -> None:
+    async def _watch_with_retry(self) -> None:
         while True:
             try:
-                await self._follow()
+                await self._watch()
             except errors.KubeError as error:
                 cause = listing.missing_crd() if isinstance(error, errors.NotFound) else error
                 if (why := f"cannot watch the releases: {cause}") != self.why_not_ready:
                     _log.error("%s", why)
                 self.why_not_ready = why
-                self._announce()
+                self._notify()
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _follow(self) -> None:
+    async def _watch(self) -> None:
         self._releases = {}
         async for change, obj in watch.follow(self._kube, HELM_RELEASE):
             if change == "SYNCED":
@@ -78,30 +78,32 @@ class ReleaseCache:
                 self._releases[Key.of(obj)] = entry
             else:
                 continue
-            self._announce()
+            self._notify()
 
     async def entry(self, obj: Object, summary: listing.Summary | None = None) -> Release:
-        namespace, needs = Key.of(obj).namespace, []
+        namespace, depends_on = Key.of(obj).namespace, []
         with contextlib.suppress(pydantic.ValidationError):  # The summary says what is wrong.
             release = HelmRelease.parse(obj)
-            summary, needs = summary or listing.summarize(release), release.spec.depends_on
+            summary, depends_on = summary or listing.summarize(release), release.spec.depends_on
         found = Release(
             **vars(summary or listing.summary_of(obj)),
             labels=manifest.labels_of(obj),
-            depends_on=tuple(str(Key(each.namespace or namespace, each.name)) for each in needs),
+            depends_on=tuple(
+                str(Key(each.namespace or namespace, each.name)) for each in depends_on
+            ),
         )
-        return _governed(found, await self._project_names(namespace))
+        return _with_projects(found, await self._project_names(namespace))
 
     async def _project_names(self, namespace: str) -> tuple[str, ...]:
         try:
             return (await self._projects.of(namespace)).names
-        except ProjectsUnreadable:  # The watch has logged it, and will say when it has passed.
+        except ProjectsUnreadable:  # The watch logs this, and notifies us on recovery.
             return ()
 
-    def _announce(self) -> None:
-        self.news.set()
-        self.news = asyncio.Event()
+    def _notify(self) -> None:
+        self.changed.set()
+        self.changed = asyncio.Event()
 
 
-def _governed(release: Release, names: tuple[str, ...]) -> Release:
+def _with_projects(release: Release, names: tuple[str, ...]) -> Release:
     return replace(release, project=next(iter(names), ""), projects=names)

@@ -1,7 +1,7 @@
-"""Reading and rendering a release for a caller who could not do so with their own rights.
+"""Reads and renders a release for a caller who lacks the permissions to do that directly.
 
-It acts as the controller would: as the release's identity, and under the same restrictions. So it
-runs no template that the controller would refuse to run.
+It uses the release's identity and the controller's restrictions, so it runs no template that the
+controller would refuse to run.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.lookup import ClusterLookup
 
-_PREVIEWS_AT_ONCE = 4
+_MAX_PREVIEWS = 4
 _PREVIEWS_PER_USER = 2
 _NOT_RENDERED = "the chart was not rendered, since the project does not permit it"
 
@@ -56,20 +56,20 @@ class ReleaseReader:
         self._lookup = ClusterLookup(kube)
         self._clusters = Clusters(kube, settings.access_policy)
         self._artifacts = Artifacts.for_cluster(kube, settings.cache_dir, fresh_indexes=True)
-        self._provenance = SourceOrigins(self._artifacts, self._lookup)
+        self._origins = SourceOrigins(self._artifacts, self._lookup)
         self._stack = contextlib.AsyncExitStack()
         self.runner = HelmRunner(
             settings.tools,
             default_upgrade_crds=settings.default_upgrade_crds,
             allow_dns_lookups=settings.feature_gates.allow_dns_lookups,
         )
-        self._turns = UserLimiter(at_once=_PREVIEWS_AT_ONCE, per_user=_PREVIEWS_PER_USER)
+        self._limiter = UserLimiter(at_once=_MAX_PREVIEWS, per_user=_PREVIEWS_PER_USER)
         self._renderer = Renderer(
             self.runner,
             self._artifacts,
             self._lookup,
             self._clusters,
-            vet=self._vet,
+            vet=self._check_source,
             gates=settings.feature_gates,
         )
 
@@ -88,7 +88,7 @@ class ReleaseReader:
             raise PreviewError(why)
 
     @contextlib.asynccontextmanager
-    async def opened(self, release: HelmRelease) -> AsyncIterator[release_view.ReleaseView]:
+    async def open_view(self, release: HelmRelease) -> AsyncIterator[release_view.ReleaseView]:
         async with release_view.open_view_in(
             self._clusters, self._kube, release, as_deputy=True
         ) as found:
@@ -98,36 +98,38 @@ class ReleaseReader:
 
     async def validate(self, release: HelmRelease, caller: Caller, *, fetch: bool) -> list[str]:
         """Returns warnings. Raises PreviewError and NotPermitted."""
-        async with self._turn(release, caller):
+        async with self._preview_slot(release, caller):
             if not fetch:
                 return []
-            await self._vet(
+            await self._check_source(
                 release, await revisions.source_at(self._artifacts, self._lookup, release, "")
             )
             if not await self._projects.of(release.key.namespace):
                 return []
             try:
                 async with self._renderer.plan(release, ChartChoice()) as plan:
-                    review = PreviewProjectChecks(self._renderer, self._projects)
-                    verdict = await review.of_plan(plan, ChartChoice(), await plan.preview.render())
+                    checker = PreviewProjectChecks(self._renderer, self._projects)
+                    result = await checker.of_plan(plan, ChartChoice(), await plan.preview.render())
             except PreviewError as error:  # Its values may be about to be created.
                 return [f"its objects were not checked against the project: {error}"]
-        if verdict.violations:
-            raise NotPermitted(verdict.violations)
-        return [*verdict.warnings, *verdict.errors]
+        if result.violations:
+            raise NotPermitted(result.violations)
+        return [*result.warnings, *result.errors]
 
     async def render(
         self, release: HelmRelease, caller: Caller, revision: str = ""
     ) -> RenderedManifests:
         """Raises PreviewError and NotPermitted."""
-        async with self._turn(release, caller):
-            renderer = await self._masking(release)
+        async with self._preview_slot(release, caller):
+            renderer = await self._masking_renderer(release)
             return await renderer.render(release, ChartChoice(revision=revision))
 
     async def diff(self, release: HelmRelease, caller: Caller, revision: str = "") -> ReleaseDiff:
         try:
-            async with self._turn(release, caller):
-                differ = run.differ(await self._masking(release), self._kube, self._projects)
+            async with self._preview_slot(release, caller):
+                differ = run.differ(
+                    await self._masking_renderer(release), self._kube, self._projects
+                )
                 found = await differ.of(release, release, ChartChoice(revision=revision))
         except PreviewError as error:
             return ReleaseDiff(release.key, errors=(str(error),))
@@ -139,27 +141,27 @@ class ReleaseReader:
             reader = None if release.spec.kube_config else caller.kube
             return await ownership.hide_foreign_objects(found, cluster, reader)
 
-    async def _masking(self, release: HelmRelease) -> Renderer:
-        """A preview must not give away what the stored manifests hide from the same caller."""
-        async with self.opened(release) as found:
+    async def _masking_renderer(self, release: HelmRelease) -> Renderer:
+        """A renderer that also masks the stored manifests' secrets, so no preview reveals them."""
+        async with self.open_view(release) as found:
             return replace(self._renderer, secrets=await history.own_secrets(found))
 
     @contextlib.asynccontextmanager
-    async def _turn(self, release: HelmRelease, caller: Caller) -> AsyncIterator[None]:
-        """Begins once it is known that the release's source may be fetched."""
+    async def _preview_slot(self, release: HelmRelease, caller: Caller) -> AsyncIterator[None]:
+        """Checks that the release's source may be fetched, and then waits for a preview slot."""
         self.check_references(release)
         try:
             found = await checks.of_spec(self._projects, release, self._lookup, self._clusters)
             if found:
                 raise NotPermitted(found)
-            async with self._turns.take(caller.user.name):
+            async with self._limiter.take(caller.user.name):
                 yield
         except SourceError as error:
             raise PreviewError(str(error)) from None
 
-    async def _vet(self, release: HelmRelease, source: Source) -> None:
-        governance = await self._projects.of(release.key.namespace)
-        if governance and (found := await self._provenance.violations(governance, source)):
+    async def _check_source(self, release: HelmRelease, source: Source) -> None:
+        applicable = await self._projects.of(release.key.namespace)
+        if applicable and (found := await self._origins.violations(applicable, source)):
             raise NotPermitted(found)
 
     def _why_blocked(self, release: HelmRelease) -> str:

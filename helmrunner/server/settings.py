@@ -1,4 +1,4 @@
-"""How the server was asked to run."""
+"""The server's settings, from the flags of `helmrunner serve`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,7 @@ class Settings:
     """The certificate's file, and the key's."""
     allowed_hosts: frozenset[str] = frozenset()
     link: bool | None = None
-    """Whether to print a sign-in link. Unset, the server's identity decides."""
+    """Whether to print a sign-in link. By default it is printed, except for a ServiceAccount."""
     recheck_seconds: float = 10.0
 
     access_policy: AccessPolicy = field(default_factory=AccessPolicy)

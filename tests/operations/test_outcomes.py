@@ -45,8 +45,8 @@ def release(*said, retries=0, annotations=None, **status):
     ],
 )
 def test_only_a_settled_status_of_the_newest_spec_is_an_outcome(given, kind):
-    verdict = outcomes.of_spec(given)
-    assert (verdict and verdict.kind) == kind
+    outcome = outcomes.of_spec(given)
+    assert (outcome and outcome.kind) == kind
 
 
 async def test_lacking_the_right_to_write_events_only_warns(kube, namespace):

@@ -16,7 +16,7 @@ def of_sync(diff: ReleaseDiff, *, prune: bool) -> ReleaseDiff:
 async def of_rollback(subject: ReleaseView, version: int) -> ReleaseDiff:
     diff = await between(subject, subject.revision().version, version)
     notes = list(diff.warnings)
-    rules = await subject.admission(notes)
+    rules = await subject.project_rules(notes)
     found = await rules.of_record(subject.revision(version)) if rules else []
     violations = checks.masked(found, subject.secrecy.strings)
     return replace(diff, warnings=tuple(notes), violations=violations)

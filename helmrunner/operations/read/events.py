@@ -13,11 +13,11 @@ from helmrunner.operations.read.listing import LookupFailed
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.release.objects.manifest import ObjectId
 
-_PAUSE_SECONDS = 0.5
+_BATCH_SECONDS = 0.5
 _CREATED_POD = "Created pod: "
-_WITHHELD = "<withheld: it may quote a Secret that you cannot read>"
+_HIDDEN_MESSAGE = "<withheld: it may quote a Secret that you cannot read>"
 
-_Place = tuple[KubeClient, str]
+_Location = tuple[KubeClient, str]
 """A cluster, and a namespace in it."""
 
 
@@ -57,119 +57,118 @@ class ObjectFilter:
 
 
 async def recent(subject: ReleaseView, about: ObjectFilter | None = None) -> EventBatch:
-    return await _Scope(subject, about or ObjectFilter()).everything()
+    return await _EventScope(subject, about or ObjectFilter()).list_recent()
 
 
 async def follow(
     subject: ReleaseView, about: ObjectFilter | None = None
 ) -> AsyncGenerator[EventBatch]:
-    """The recent events, then new and repeated ones, without end."""
-    scope = _Scope(subject, about or ObjectFilter())
-    yield await scope.everything()
-    async with FanIn[tuple[_Place, Object]]() as feeds:
+    """Yields the recent events, and then new and repeated ones until it is closed."""
+    scope = _EventScope(subject, about or ObjectFilter())
+    yield await scope.list_recent()
+    async with FanIn[tuple[_Location, Object]]() as watches:
         while True:
-            for place in scope.places - scope.refused:
-                if place not in feeds:
-                    feeds.add(place, _watched(place))
-            if arrived := [each for each in await feeds.take() if scope.is_new(each[1])]:
-                await asyncio.sleep(_PAUSE_SECONDS)
-                scope.subject = await scope.subject.refreshed()
-                await scope.widen()
+            for location in scope.locations - scope.forbidden:
+                if location not in watches:
+                    watches.add(location, _watch(location))
+            if arrived := [each for each in await watches.take() if scope.is_new(each[1])]:
+                await asyncio.sleep(_BATCH_SECONDS)
+                scope.view = await scope.view.refreshed()
+                await scope.refresh_objects()
                 batch = await asyncio.to_thread(scope.select, arrived)
                 if batch.events or batch.notes:
                     yield batch
 
 
-async def _watched(place: _Place) -> AsyncIterator[tuple[_Place, Object]]:
-    kube, namespace = place
+async def _watch(location: _Location) -> AsyncIterator[tuple[_Location, Object]]:
+    kube, namespace = location
     async for change, event in watch.follow(kube, EVENT, namespace):
         if change in ("ADDED", "MODIFIED"):
-            yield place, event
+            yield location, event
 
 
-class _Scope:
-    """Whose events count. It only grows, since an object's last events come after it has gone."""
+class _EventScope:
+    """The objects whose events are shown. None is dropped, since events can follow a deletion."""
 
-    def __init__(self, subject: ReleaseView, only: ObjectFilter) -> None:
-        self.subject = subject
+    def __init__(self, view: ReleaseView, only: ObjectFilter) -> None:
+        self.view = view
         self._only = only
-        self.places: set[_Place] = set()
-        self.refused: set[_Place] = set()
-        self._members: set[tuple[KubeClient, ObjectId]] = set()
+        self.locations: set[_Location] = set()
+        self.forbidden: set[_Location] = set()
+        self._objects: set[tuple[KubeClient, ObjectId]] = set()
         self._secrets: set[str] = set()
-        self._masker = subject.masker
+        self._masker = view.masker
         self._seen: dict[str, str] = {}
         self._notes: dict[str, bool] = {}
-        self._listed: list[tuple[_Place, Object]] = []
+        self._listed: list[tuple[_Location, Object]] = []
 
-    async def everything(self) -> EventBatch:
-        await self.widen()
+    async def list_recent(self) -> EventBatch:
+        await self.refresh_objects()
         batch, only = await asyncio.to_thread(self.select, []), self._only
-        if only.name and not any(only.matches(id_) for _, id_ in self._members):
+        if only.name and not any(only.matches(id_) for _, id_ in self._objects):
             what = f"{only.kind or 'object'} '{only.name}'"
-            raise LookupFailed(f"'{self.subject.release.key}' has no {what}")
+            raise LookupFailed(f"'{self.view.release.key}' has no {what}")
         return batch
 
-    async def widen(self) -> None:
-        subject, release = self.subject, self.subject.release
+    async def refresh_objects(self) -> None:
+        view, release = self.view, self.view.release
         own = [ObjectId(HELM_RELEASE.group, "", HELM_RELEASE.kind, *release.key)]
-        for source in await subject.sources():
+        for source in await view.sources():
             own.append(ObjectId(SOURCE_GROUP, "", source.kind, source.namespace, source.name))
-        self._members.update((subject.kube, id_) for id_ in own)
-        self._note(subject.notes)
-        self._secrets |= subject.secrecy.strings
-        self._masker = subject.masker_with(self._secrets)
-        if subject.observed:
+        self._objects.update((view.kube, id_) for id_ in own)
+        self._note(view.notes)
+        self._secrets |= view.secrecy.strings
+        self._masker = view.masker_with(self._secrets)
+        if view.observed:
             try:
-                members = await subject.members()
-                grown = await owner_tree.build(subject.observed, members.all)
+                tree = await owner_tree.build(view.observed, (await view.objects()).all)
             except errors.KubeError as error:
                 self._note([f"cannot read the release's objects: {error}"])
             else:
-                self._members.update((subject.observed.kube, id_) for id_ in grown.children)
-                self._note(grown.notes)
+                self._objects.update((view.observed.kube, id_) for id_ in tree.children)
+                self._note(tree.notes)
         # The events of objects without a namespace are kept in `default`.
-        for place in {(kube, id_.namespace or "default") for kube, id_ in self._members}:
-            if place not in self.places:
-                await self._enter(place)
+        for location in {(kube, id_.namespace or "default") for kube, id_ in self._objects}:
+            if location not in self.locations:
+                await self._list_events(location)
 
     def is_new(self, event: Object) -> bool:
         version: str = event["metadata"]["resourceVersion"]
         return self._seen.get(event["metadata"]["uid"]) != version
 
-    def select(self, arrived: list[tuple[_Place, Object]]) -> EventBatch:
+    def select(self, arrived: list[tuple[_Location, Object]]) -> EventBatch:
         arrived, self._listed = [*self._listed, *arrived], []
         for (kube, namespace), event in arrived:
-            # A Pod that is gone has no ownerReferences, but its owner has said that it made it.
-            about, message = _about(event), event.get("message", "")
-            # An event can name an object of any namespace, so it counts only for its own.
-            is_owner = (kube, about) in self._members and about.namespace == namespace
+            # Find deleted Pods, which the owner tree lacks, by their owners' "Created pod" events.
+            about, message = _involved_object(event), event.get("message", "")
+            # An event can name any object, so trust it only for one in its own namespace.
+            is_owner = (kube, about) in self._objects and about.namespace == namespace
             if is_owner and message.startswith(_CREATED_POD):
                 name = message.removeprefix(_CREATED_POD)
-                self._members.add((kube, ObjectId("", "", "Pod", about.namespace, name)))
+                self._objects.add((kube, ObjectId("", "", "Pod", about.namespace, name)))
         events = []
         for (kube, _), event in sorted(arrived, key=lambda each: _order(each[1])):
-            about = _about(event)
-            if self.is_new(event) and (kube, about) in self._members and self._only.matches(about):
+            about = _involved_object(event)
+            if self.is_new(event) and (kube, about) in self._objects and self._only.matches(about):
                 events.append(self._masked(event))
             self._seen[event["metadata"]["uid"]] = event["metadata"]["resourceVersion"]
-        notes = [note for note, told in self._notes.items() if not told]
+        notes = [note for note, reported in self._notes.items() if not reported]
         self._notes = dict.fromkeys(self._notes, True)
         return EventBatch(events, notes)
 
-    async def _enter(self, place: _Place) -> None:
-        kube, namespace = place
-        self.places.add(place)
+    async def _list_events(self, location: _Location) -> None:
+        kube, namespace = location
+        self.locations.add(location)
         try:
-            self._listed += [(place, event) for event in await kube.list(EVENT, namespace)]
+            self._listed += [(location, event) for event in await kube.list(EVENT, namespace)]
         except errors.Forbidden:
-            if place == (self.subject.kube, self.subject.release.key.namespace):
+            if location == (self.view.kube, self.view.release.key.namespace):
                 raise
-            self.refused.add(place)
+            self.forbidden.add(location)
             self._note([f"you may not list events in namespace '{namespace}'"])
 
     def _masked(self, event: Object) -> Event:
-        about = _about(event)
+        about = _involved_object(event)
         shown = Event(
             time=_time(event),
             type=event.get("type", "Normal"),
@@ -181,15 +180,15 @@ class _Scope:
             message=self._masker.message(event.get("message", "")),
         )
         # The controller masks its own messages, and sources never see values.
-        is_safe = self.subject.can_mask or about.group in (HELM_RELEASE.group, SOURCE_GROUP)
-        return shown if is_safe else replace(shown, message=_WITHHELD)
+        is_safe = self.view.can_mask or about.group in (HELM_RELEASE.group, SOURCE_GROUP)
+        return shown if is_safe else replace(shown, message=_HIDDEN_MESSAGE)
 
     def _note(self, notes: Iterable[str]) -> None:
         for note in notes:
             self._notes.setdefault(note, False)
 
 
-def _about(event: Object) -> ObjectId:
+def _involved_object(event: Object) -> ObjectId:
     about = event["involvedObject"]
     return ObjectId.of({**about, "metadata": about}).unversioned
 
@@ -201,6 +200,6 @@ def _time(event: Object) -> str:
 
 
 def _order(event: Object) -> tuple[str, int, str]:
-    # Times are whole seconds; within one, the version tells the order of writing.
+    # Timestamps have whole seconds, so the resourceVersion orders events within a second.
     version = event["metadata"]["resourceVersion"]
     return _time(event), len(version), version

@@ -1,4 +1,4 @@
-"""A release's stored revisions: what each was, what it held, and how two differ."""
+"""Lists a release's Helm revisions, shows their manifests, and compares two."""
 
 import asyncio
 import re
@@ -33,14 +33,14 @@ class Revision:
 
 
 def revisions(subject: ReleaseView) -> list[Revision]:
-    """Oldest first. A caller who may not read Helm's records gets the few in the status.
+    """The revisions, oldest first, or only those in the status if Helm's records are unreadable.
 
-    It masks, so it belongs in a thread.
+    Call it in a thread, since masking can be slow.
     """
     snapshots = {each.version: each for each in subject.release.status.history}
     if subject.obstacle:
-        return [_remembered(snapshots[number]) for number in sorted(snapshots)]
-    return [_stored(subject, each, snapshots.get(each.version)) for each in subject.records[::-1]]
+        return [_from_snapshot(snapshots[number]) for number in sorted(snapshots)]
+    return [_from_record(subject, r, snapshots.get(r.version)) for r in subject.records[::-1]]
 
 
 async def manifests(
@@ -55,7 +55,7 @@ async def manifests(
 
 
 async def difference(subject: ReleaseView, before: int, after: int) -> list[unified.ObjectDiff]:
-    """Hooks included."""
+    """The differences between two revisions, including their hooks."""
 
     def compared(*pair: Record) -> list[unified.ObjectDiff]:
         (old, old_hooks), (new, new_hooks) = map(parse_record, pair)
@@ -76,12 +76,12 @@ async def own_secrets(subject: ReleaseView) -> frozenset[str]:
     )
 
 
-def _stored(subject: ReleaseView, stored: Record, snapshot: Snapshot | None) -> Revision:
+def _from_record(view: ReleaseView, stored: Record, snapshot: Snapshot | None) -> Revision:
     chart = stored.chart
     name, version = chart.get("name", ""), chart.get("version", "")
     app_version = chart.get("appVersion", "")
-    # Helm keeps an error whole, with whatever it quotes of the values.
-    description = subject.masker.message(stored.info.get("description", ""))
+    # Mask the description, since Helm stores errors there, and they can quote values.
+    description = view.masker.message(stored.info.get("description", ""))
     tests = [hook for hook in stored.hooks if {"test", "test-success"} & {*hook.get("events", ())}]
     return Revision(
         revision=stored.version,
@@ -91,15 +91,15 @@ def _stored(subject: ReleaseView, stored: Record, snapshot: Snapshot | None) -> 
         app_version=app_version,
         source_revision=(snapshot.oci_digest if snapshot else "")
         or (app_version if name == from_folder.NAME else "")
-        or subject.source_revisions.get(stored.version)
-        or _built_from(version),
+        or view.source_revisions.get(stored.version)
+        or _revision_in_version(version),
         deployed=_time(stored.info.get("last_deployed")),
-        tests=_verdict({(hook.get("last_run") or {}).get("phase", "") for hook in tests}),
+        tests=_test_result({(hook.get("last_run") or {}).get("phase", "") for hook in tests}),
         description=description,
     )
 
 
-def _remembered(snapshot: Snapshot) -> Revision:
+def _from_snapshot(snapshot: Snapshot) -> Revision:
     return Revision(
         revision=snapshot.version,
         status=snapshot.status,
@@ -108,20 +108,20 @@ def _remembered(snapshot: Snapshot) -> Revision:
         app_version=snapshot.app_version,
         source_revision=snapshot.oci_digest
         or (snapshot.app_version if snapshot.chart_name == from_folder.NAME else "")
-        or _built_from(snapshot.chart_version),
+        or _revision_in_version(snapshot.chart_version),
         deployed=snapshot.last_deployed,
-        tests=_verdict({hook.phase for hook in (snapshot.test_hooks or {}).values()}),
+        tests=_test_result({hook.phase for hook in (snapshot.test_hooks or {}).values()}),
         description=snapshot.action,
     )
 
 
-def _built_from(version: str) -> str:
+def _revision_in_version(version: str) -> str:
     """The commit or digest that a chart's version carries as build metadata."""
     first = version.partition("+")[2].partition(".")[0]
     return first if _DIGEST.fullmatch(first) else ""
 
 
-def _verdict(phases: set[str]) -> str:
+def _test_result(phases: set[str]) -> str:
     if "Failed" in phases:
         return "Failed"
     return "Passed" if "Succeeded" in phases and "Running" not in phases else ""

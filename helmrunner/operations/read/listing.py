@@ -1,4 +1,4 @@
-"""HelmReleases at a glance, from their own status alone."""
+"""Finds and lists HelmReleases, and summarizes each from its own status."""
 
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import pydantic
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.errors import ExpectedError
@@ -22,17 +23,17 @@ _FILTERS = (
     *("NotReady", "Held", "Synced", "OutOfSync", "Healthy", "Degraded", "Missing"),
 )
 UNHEALTHY = ("Degraded", "Missing")
-_UNWELL = ("Progressing", "Suspended", *UNHEALTHY)
+_HEALTH_REASONS = ("Progressing", "Suspended", *UNHEALTHY)
 _WAITING_REASONS = (
     conditions.PROGRESSING,
-    "DependencyNotReady",
+    reasons.DEPENDENCY_NOT_READY,
     requests.AWAITING_APPROVAL,
     requests.OUTSIDE_WINDOW,
 )
 
 
 class LookupFailed(ExpectedError):
-    """What was asked for does not exist or cannot be shown. The message says it all."""
+    """The requested object does not exist or cannot be shown."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,11 +66,11 @@ class Summary:
 
 def read_filters(words: Collection[str]) -> frozenset[str]:
     known = {name.lower(): name for name in _FILTERS}
-    asked = {word: word.strip().lower().replace("-", "") for w in words for word in w.split(",")}
-    for word, plain in asked.items():
+    given = {word: word.strip().lower().replace("-", "") for w in words for word in w.split(",")}
+    for word, plain in given.items():
         if plain not in known:
             raise LookupFailed(f"{word!r} is not a status; choose from {', '.join(_FILTERS)}")
-    return frozenset(known[plain] for plain in asked.values())
+    return frozenset(known[plain] for plain in given.values())
 
 
 async def find(kube: KubeClient, key: Key) -> HelmRelease:
@@ -104,7 +105,7 @@ async def summaries(kube: KubeClient, namespace: str, *, labels: str = "") -> li
 async def changes(
     kube: KubeClient, namespace: str, *, labels: str = ""
 ) -> AsyncIterator[list[Summary]]:
-    """All releases as they are, then each one again whenever its summary changes."""
+    """Yields all releases, and then each one again whenever its summary changes."""
     latest: dict[Key, Summary] = {}
     synced = False
     try:
@@ -146,7 +147,7 @@ def summarize(release: HelmRelease) -> Summary:
         sync = {"True": "Synced", "False": "OutOfSync"}.get(synced.status, sync)
     if healthy := current.get("Healthy"):
         otherwise = {"True": "Healthy", "False": "Degraded"}.get(healthy.status, health)
-        health = healthy.reason if healthy.reason in _UNWELL else otherwise
+        health = healthy.reason if healthy.reason in _HEALTH_REASONS else otherwise
     latest = history.latest(release.status.history)
     return Summary(
         namespace=release.metadata.namespace,
@@ -170,7 +171,7 @@ def summarize(release: HelmRelease) -> Summary:
 def summary_of(obj: Object) -> Summary:
     try:
         return summarize(HelmRelease.parse(obj))
-    except pydantic.ValidationError as error:  # One such object must not hide the others.
+    except pydantic.ValidationError as error:  # One invalid object must not fail the whole list.
         namespace, name = Key.of(obj)
         return Summary(
             namespace=namespace, name=name, state="Failed", message=validation_message(error)

@@ -17,7 +17,7 @@ from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.release.health.kstatus import field
 from helmrunner.release.health.pods import trouble
 
-_PAUSE_SECONDS = 0.5
+_REFRESH_SECONDS = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,15 +55,15 @@ class _Container:
 
 async def check(subject: ReleaseView, query: Query, *, following: bool) -> None:
     """Raises what `read` or `follow` would raise at the start, without waiting for a first line."""
-    scope = _Scope(subject, query)
+    scope = _PodScope(subject, query)
     await scope.begin()
     if not following:
         scope.require_pods()
 
 
 async def read(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | Note]:
-    """One container after the other."""
-    scope = _Scope(subject, query)
+    """Yields the log of one container after the other."""
+    scope = _PodScope(subject, query)
     for note in await scope.begin():
         yield note
     scope.require_pods()
@@ -78,8 +78,8 @@ async def read(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | Not
 
 
 async def follow(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | Note]:
-    """All at once, joined by new Pods and restarted containers. Ends only when a named Pod does."""
-    scope = _Scope(subject, query)
+    """Streams all logs, also of new Pods and containers. It ends only when a named Pod does."""
+    scope = _PodScope(subject, query)
     for note in await scope.begin():
         yield note
     if not scope.pods:
@@ -87,23 +87,23 @@ async def follow(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | N
     kube, key = scope.cluster.kube, subject.release.key
     reading: set[_Container] = set()
     async with FanIn[Lines | Note | _Container | None]() as feeds:
-        feeds.add(key, _changes(subject.kube, HELM_RELEASE, key.namespace, name=key.name))
+        feeds.add(key, _on_change(subject.kube, HELM_RELEASE, key.namespace, name=key.name))
         while True:
             for namespace in scope.namespaces:
                 if namespace not in feeds:
-                    feeds.add(namespace, _changes(kube, POD, namespace, name=query.pod))
+                    feeds.add(namespace, _on_change(kube, POD, namespace, name=query.pod))
             for _, _, container in scope.containers():
                 if container and container not in feeds:
                     reading.add(container)
-                    feeds.add(container, _followed(kube, container, query))
-            # What starts from now on is shown from its first line.
+                    feeds.add(container, _follow_container(kube, container, query))
+            # Containers that start from now on are shown from their first line.
             query = replace(query, tail=None, since=None)
             if query.pod and not reading and all(map(_is_finished, scope.pods)):
                 return
             items = await feeds.take()
             if None in items:
-                scope.subject = await scope.subject.refreshed()
-                await scope.look()
+                scope.view = await scope.view.refreshed()
+                await scope.refresh_pods()
             for item in items:
                 if isinstance(item, _Container):
                     reading.discard(item)
@@ -112,55 +112,57 @@ async def follow(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | N
                     yield await scope.masked(item)
 
 
-class _Scope:
-    def __init__(self, subject: ReleaseView, query: Query) -> None:
-        if subject.observed is None:
-            raise LookupFailed(subject.obstacle)
-        if not subject.can_mask:
+class _PodScope:
+    """The Pods and containers that a query selects, and what to mask in their logs."""
+
+    def __init__(self, view: ReleaseView, query: Query) -> None:
+        if view.observed is None:
+            raise LookupFailed(view.obstacle)
+        if not view.can_mask:
             raise LookupFailed(
-                f"the logs may hold values of Secret '{subject.secrecy.unread[0]}', which cannot "
+                f"the logs may hold values of Secret '{view.secrecy.unread[0]}', which cannot "
                 "be masked without the right to read it or Helm's records"
             )
-        self.subject = subject
-        self.cluster: Cluster = subject.observed
+        self.view = view
+        self.cluster: Cluster = view.observed
         self.pods: list[Object] = []
         self.namespaces: set[str] = set()
         self._query = query
         self._secrets: frozenset[str] = frozenset()
-        self._masker = subject.masker
+        self._masker = view.masker
 
     async def begin(self) -> list[Note]:
-        every, unseen = await self.look()
-        if unseen and not every:
-            raise LookupFailed("; ".join(unseen))
-        key, query = self.subject.release.key, self._query
+        all_pods, unreadable = await self.refresh_pods()
+        if unreadable and not all_pods:
+            raise LookupFailed("; ".join(unreadable))
+        key, query = self.view.release.key, self._query
         if query.pod and not self.pods:
-            names = _choice(pod["metadata"]["name"] for pod in every)
+            names = _joined(pod["metadata"]["name"] for pod in all_pods)
             raise LookupFailed(f"'{key}' has no Pod '{query.pod}'; it has {names}")
         if self.pods and not any(self.containers()):
-            names = _choice(name for pod in self.pods for name in _container_names(pod))
+            names = _joined(name for pod in self.pods for name in _container_names(pod))
             raise LookupFailed(f"there is no container '{query.container}'; there is {names}")
-        return [Note(note) for note in (*self.subject.notes, *unseen)]
+        return [Note(note) for note in (*self.view.notes, *unreadable)]
 
     def require_pods(self) -> None:
         if not self.pods:
-            raise LookupFailed(f"'{self.subject.release.key}' has no Pods")
+            raise LookupFailed(f"'{self.view.release.key}' has no Pods")
 
-    async def look(self) -> tuple[list[Object], Collection[str]]:
-        """Returns all Pods, chosen or not, and what could not be read."""
-        members = await self.subject.members()
-        grown = await owner_tree.build(self.cluster, members.all)
-        self._secrets |= members.secrets
-        self._masker = self.subject.masker_with(self._secrets)
-        if not grown.notes:
-            self.namespaces |= {id_.namespace for id_ in members.all} - {""}
-        self.namespaces.add(self.subject.release.target_namespace)
-        every = [pod for id_ in members.all for pod in grown.pods(id_)]
-        self.pods = [pod for pod in every if self._query.pod in ("", pod["metadata"]["name"])]
-        return every, grown.notes
+    async def refresh_pods(self) -> tuple[list[Object], Collection[str]]:
+        """Returns all Pods, selected or not, and notes on what could not be read."""
+        objects = await self.view.objects()
+        tree = await owner_tree.build(self.cluster, objects.all)
+        self._secrets |= objects.secrets
+        self._masker = self.view.masker_with(self._secrets)
+        if not tree.notes:
+            self.namespaces |= {id_.namespace for id_ in objects.all} - {""}
+        self.namespaces.add(self.view.release.target_namespace)
+        all_pods = [pod for id_ in objects.all for pod in tree.pods(id_)]
+        self.pods = [pod for pod in all_pods if self._query.pod in ("", pod["metadata"]["name"])]
+        return all_pods, tree.notes
 
     def containers(self) -> Iterator[tuple[Object, str, _Container | None]]:
-        """None for a container that has no log yet."""
+        """Each selected container with its Pod and name. It is None if it has no log yet."""
         for pod in self.pods:
             statuses = {
                 each["name"]: each
@@ -186,21 +188,22 @@ class _Scope:
         return replace(item, lines=tuple(text.split("\n")))
 
 
-async def _changes(
+async def _on_change(
     kube: KubeClient, resource: Resource, namespace: str, *, name: str
 ) -> AsyncIterator[None]:
-    """Says that something has changed, at most twice a second."""
+    """Yields after objects have changed, at most twice a second."""
     fields = f"metadata.name={name}" if name else ""
     async with FanIn[watch.WatchEvent]() as feeds:
         feeds.add(None, watch.follow(kube, resource, namespace, fields=fields, metadata_only=True))
         while await feeds.take():
             yield None
-            await asyncio.sleep(_PAUSE_SECONDS)
+            await asyncio.sleep(_REFRESH_SECONDS)
 
 
-async def _followed(
+async def _follow_container(
     kube: KubeClient, container: _Container, query: Query
 ) -> AsyncIterator[Lines | Note | _Container]:
+    """Yields the log, and then the container itself to mark the end."""
     async for item in _stream(kube, container, query, follow=True):
         yield item
     yield container
@@ -209,7 +212,7 @@ async def _followed(
 async def _stream(
     kube: KubeClient, container: _Container, query: Query, *, follow: bool
 ) -> AsyncIterator[Lines | Note]:
-    """Whole lines only, so that no secret is cut in two before it is masked."""
+    """Yields whole lines only, so that no secret is split before it is masked."""
     given = {
         "container": container.name,
         "tailLines": query.tail,
@@ -253,5 +256,5 @@ def _is_finished(pod: Object) -> bool:
     return field(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
-def _choice(names: Iterator[str]) -> str:
+def _joined(names: Iterator[str]) -> str:
     return ", ".join(sorted(set(names))) or "none"

@@ -1,7 +1,7 @@
-"""Proof that something is a release's own, for a reader with more rights than whoever asks.
+"""Checks that objects belong to a release, before the server shows them with its own permissions.
 
-A tenant can write the spec, often the status, and Helm records of their own, and so make them name
-anything. They cannot put the origin labels on an object that they may not write.
+A tenant can make a spec, a status or a Helm record name any object. So only the origin labels
+count as proof, since a tenant cannot put them on an object that they may not write.
 """
 
 import asyncio
@@ -19,9 +19,9 @@ from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 
-_TRUSTED_SECONDS = 10.0
-_WITHHELD = "not shown: the live object is not labelled as this release's, and you may not read it"
-_HOOK_WITHHELD = "a hook, not shown: the stored Helm release is not this HelmRelease's"
+_CACHE_SECONDS = 10.0
+_HIDDEN = "not shown: the live object is not labelled as this release's, and you may not read it"
+_HIDDEN_HOOK = "a hook, not shown: the stored Helm release is not this HelmRelease's"
 
 
 class OwnershipCheck:
@@ -31,8 +31,8 @@ class OwnershipCheck:
         self._proven_at: dict[ObjectId, float] = {}
 
     async def unproven(self, ids: Iterable[ObjectId]) -> frozenset[ObjectId]:
-        """Spares what is gone from the HelmRelease's namespace: a deleted hook's events matter."""
-        found = await self._look_at(ids)
+        """The objects to hide. Deleted ones in the release's namespace stay, for hook events."""
+        found = await self._states(ids)
         return frozenset(
             id_
             for id_, state in found.items()
@@ -40,15 +40,15 @@ class OwnershipCheck:
         )
 
     async def proven(self, ids: Iterable[ObjectId]) -> frozenset[ObjectId]:
-        return frozenset(id_ for id_, state in (await self._look_at(ids)).items() if state == "own")
+        return frozenset(id_ for id_, state in (await self._states(ids)).items() if state == "own")
 
-    async def _look_at(self, ids: Iterable[ObjectId]) -> dict[ObjectId, str]:
+    async def _states(self, ids: Iterable[ObjectId]) -> dict[ObjectId, str]:
         unique = list(dict.fromkeys(ids))
         return dict(zip(unique, await asyncio.gather(*map(self._state, unique)), strict=True))
 
     async def _state(self, id_: ObjectId) -> Literal["own", "gone", "foreign"]:
         kube, now = self._cluster.kube, time.monotonic()
-        if id_ in self._proven_at and now - self._proven_at[id_] < _TRUSTED_SECONDS:
+        if id_ in self._proven_at and now - self._proven_at[id_] < _CACHE_SECONDS:
             return "own"
         try:
             resource = await self._cluster.discovery.resource(kube, id_.api_version, id_.kind)
@@ -68,32 +68,32 @@ class OwnershipCheck:
 async def hide_foreign_objects(
     diff: ReleaseDiff, cluster: Cluster, reader: KubeClient | None
 ) -> ReleaseDiff:
-    """Keeps the content of the live objects that are the release's, or that `reader` may read."""
-    belonging = OwnershipCheck(cluster, diff.key)
+    """Hides live objects that are not the release's, unless `reader` may get them."""
+    ownership = OwnershipCheck(cluster, diff.key)
     shown = (DiffAction.CHANGE, DiffAction.PRUNE)
     live = {each.id for each in diff.objects if each.action in shown and not each.hook}
-    foreign = live - await belonging.proven(live)
+    foreign = live - await ownership.proven(live)
     if reader:
         own = Cluster(reader, cluster.discovery)
         foreign = {id_ for id_ in foreign if not await _is_readable(own, id_)}
     has_hooks = any(each.hook for each in diff.objects)
-    foreign_hooks = has_hooks and not await _has_own_record(diff, belonging)
+    foreign_hooks = has_hooks and not await _has_own_record(diff, ownership)
 
-    def vetted(each: ObjectDiff) -> ObjectDiff:
+    def redacted(each: ObjectDiff) -> ObjectDiff:
         if each.hook:
-            return replace(each, lines=(), note=_HOOK_WITHHELD) if foreign_hooks else each
-        return replace(each, lines=(), note=_WITHHELD) if each.id in foreign else each
+            return replace(each, lines=(), note=_HIDDEN_HOOK) if foreign_hooks else each
+        return replace(each, lines=(), note=_HIDDEN) if each.id in foreign else each
 
-    return replace(diff, objects=tuple(map(vetted, diff.objects)))
+    return replace(diff, objects=tuple(map(redacted, diff.objects)))
 
 
-async def _has_own_record(diff: ReleaseDiff, belonging: OwnershipCheck) -> bool:
-    """A spec can name anyone's Helm release, whose hooks would then show as removed."""
+async def _has_own_record(diff: ReleaseDiff, ownership: OwnershipCheck) -> bool:
+    """Whether the Helm record is this HelmRelease's. Another's hooks would show as removed."""
     if diff.baseline is None:
         return True
     if diff.baseline.owner:
         return diff.baseline.owner == diff.key
-    return bool(await belonging.proven(diff.baseline.objects))
+    return bool(await ownership.proven(diff.baseline.objects))
 
 
 async def _is_readable(cluster: Cluster, id_: ObjectId) -> bool:

@@ -1,4 +1,4 @@
-"""A release opened for looking at: its cluster, its stored revisions, and what to mask."""
+"""A read-only view of a release: its cluster, its Helm records, and the secrets to mask."""
 
 import asyncio
 import contextlib
@@ -19,11 +19,11 @@ from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.masking import passwords
 from helmrunner.masking.masker import Masker
-from helmrunner.operations.read import listing, secret_values
-from helmrunner.operations.read import sources as read_sources
+from helmrunner.operations.read import listing, secret_values, sources
 from helmrunner.operations.read.listing import LookupFailed
 from helmrunner.operations.read.ownership import OwnershipCheck
 from helmrunner.operations.read.secret_values import SecretValues
+from helmrunner.operations.read.sources import Origin
 from helmrunner.preview.hooks import of_record
 from helmrunner.projects import checks
 from helmrunner.projects.reader import ProjectReader, ProjectsUnreadable
@@ -39,24 +39,24 @@ class ReleaseObjects:
     objects: tuple[ObjectId, ...] = ()
     hooks: tuple[ObjectId, ...] = ()
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
-    """What to mask in their events and logs: also the data of the release's own Secrets."""
+    """The strings to mask in events and logs, including the data of the release's own Secrets."""
     unproven: frozenset[ObjectId] = frozenset()
 
     @property
     def all(self) -> tuple[ObjectId, ...]:
-        """Those whose Pods and events may be looked at."""
+        """The objects and hooks whose Pods and events may be shown."""
         return tuple(id_ for id_ in (*self.objects, *self.hooks) if id_ not in self.unproven)
 
 
 @dataclass(frozen=True)
 class ReleaseView:
     kube: KubeClient
-    """The cluster that holds the HelmRelease, as the caller or as their deputy."""
+    """The client for the HelmRelease's own cluster: the user's, or the server's."""
     release: HelmRelease
     cluster: Cluster | None
-    """Where the release's objects are, as its own identity if the caller may assume that."""
+    """The target cluster, as the release's ServiceAccount if the caller may impersonate that."""
     observed: Cluster | None
-    """The same, for Pods, events and logs, which a release's identity seldom may read."""
+    """The target cluster for Pods, events and logs, which that ServiceAccount can seldom read."""
     records: tuple[Record, ...]
     """Newest first."""
     secrecy: SecretValues
@@ -64,12 +64,12 @@ class ReleaseView:
     """Why the records cannot be read."""
     skipped: tuple[str, ...] = ()
     source_revisions: Mapping[int, str] = field(default_factory=dict)
-    """By Helm revision, as the records' labels tell them."""
+    """The source revision of each Helm revision, from the records' labels."""
     belonging: OwnershipCheck | None = None
-    """Set when a deputy reads, who must not take the release's word for what is its own."""
+    """Set when the server reads for a caller, and must verify that objects are the release's."""
     shows_sources: bool = True
     projects: ProjectReader | None = None
-    """By default they are read with `kube`."""
+    """By default, projects are read with `kube`."""
 
     @property
     def notes(self) -> list[str]:
@@ -78,7 +78,7 @@ class ReleaseView:
 
     @property
     def can_mask(self) -> bool:
-        """False when neither the Secrets nor the records tell what the values are."""
+        """False if neither the values' Secrets nor the records can be read."""
         return not (self.obstacle and self.secrecy.unread)
 
     @functools.cached_property
@@ -86,12 +86,12 @@ class ReleaseView:
         return self.masker_with(())
 
     def masker_with(self, secrets: Iterable[str]) -> Masker:
-        """For a caller that keeps watching, and knows of secrets that have since gone."""
+        """A masker that also knows `secrets`, such as those that a watch saw before a rotation."""
         known = self.secrecy.strings.union(secrets)
         return Masker.of(self.release, self.secrecy.values, records=self.records, secrets=known)
 
     def revision(self, number: int | None = None) -> Record:
-        """The newest by default."""
+        """The record of a revision, by default the newest."""
         if not self.records:
             raise LookupFailed(self.obstacle or f"'{self.release.key}' has no Helm revision")
         for each in self.records:
@@ -101,7 +101,7 @@ class ReleaseView:
         raise LookupFailed(f"'{self.release.key}' has no revision {number}; Helm keeps {kept}")
 
     async def refreshed(self) -> "ReleaseView":
-        """As it is now, for a caller that keeps watching. A deleted release stays as it was."""
+        """Reads the release again, for a watch. The view of a deleted release stays as it was."""
         try:
             release = await listing.find(self.kube, self.release.key)
         except LookupFailed:
@@ -111,15 +111,15 @@ class ReleaseView:
         now = await _read(
             self.kube, release, self.cluster, self.observed, self.belonging, known=self.records
         )
-        # A changed spec may name a source that the deputy has not been told is allowed.
+        # The server hides the sources after a spec change, since it checked only the old reference.
         same_spec = release.metadata.generation == self.release.metadata.generation
         shows = self.shows_sources and (same_spec or self.belonging is None)
         return replace(now, shows_sources=shows, projects=self.projects)
 
-    async def sources(self) -> list[read_sources.Origin]:
-        return await read_sources.of(self.kube, self.release) if self.shows_sources else []
+    async def sources(self) -> list[Origin]:
+        return await sources.of(self.kube, self.release) if self.shows_sources else []
 
-    async def admission(self, notes: list[str]) -> ProjectRules | None:
+    async def project_rules(self, notes: list[str]) -> ProjectRules | None:
         """The rules of its projects, if it has any and they can be read."""
         if self.cluster is None:
             return None
@@ -131,13 +131,13 @@ class ReleaseView:
                 notes.append(str(error))
             return None
 
-    async def members(self) -> ReleaseObjects:
-        named = await self._named()
+    async def objects(self) -> ReleaseObjects:
+        listed = await self._listed_objects()
         if self.belonging is None:
-            return named
-        return replace(named, unproven=await self.belonging.unproven(named.all))
+            return listed
+        return replace(listed, unproven=await self.belonging.unproven(listed.all))
 
-    async def _named(self) -> ReleaseObjects:
+    async def _listed_objects(self) -> ReleaseObjects:
         if not self.records or self.observed is None:
             listed = inventory.objects_in(self.release.status.inventory)
             return ReleaseObjects(tuple(listed), (), self.secrecy.strings)
@@ -147,7 +147,7 @@ class ReleaseView:
         hooks: dict[ObjectId, ObjectId] = {}
         running = True
         for stored, (own, own_hooks) in zip(self.records, parsed, strict=True):
-            secrets |= await asyncio.to_thread(_held_in, own + own_hooks)
+            secrets |= await asyncio.to_thread(_secrets_in, own + own_hooks)
             for found, bodies in ((plain, own), (hooks, own_hooks)) if running else ():
                 for each in await objects.locate(self.observed, bodies, stored.namespace):
                     found.setdefault(each.id.unversioned, each.id)
@@ -164,47 +164,50 @@ async def open_view(kube: KubeClient, key: Key) -> AsyncIterator[ReleaseView]:
     # The default policy runs no exec plugin of a tenant's kubeconfig.
     async with (
         Clusters(kube, AccessPolicy()) as clusters,
-        open_view_in(clusters, kube, release, as_deputy=False) as subject,
+        open_view_in(clusters, kube, release, as_deputy=False) as view,
     ):
-        yield subject
+        yield view
 
 
 @contextlib.asynccontextmanager
 async def open_view_in(
     clusters: Clusters, kube: KubeClient, release: HelmRelease, *, as_deputy: bool
 ) -> AsyncIterator[ReleaseView]:
-    """A deputy reads for someone with fewer rights, so it never stands in for the release."""
+    """Set `as_deputy` when the server reads for a caller with fewer permissions.
+
+    It then verifies ownership, and never falls back from the release's identity to its own.
+    """
     async with contextlib.AsyncExitStack() as stack:
         try:
             cluster = await stack.enter_async_context(clusters.of(release))
         except AccessError as error:
             unknown = await secret_values.of(kube, release, ())
-            subject = ReleaseView(kube, release, None, None, (), unknown, obstacle=str(error))
+            view = ReleaseView(kube, release, None, None, (), unknown, obstacle=str(error))
         else:
             observed = cluster if release.spec.kube_config else Cluster(kube, cluster.discovery)
-            belonging = OwnershipCheck(cluster, release.key) if as_deputy else None
-            if not (as_deputy or release.spec.kube_config or await _may_assume(kube, cluster.kube)):
+            ownership = OwnershipCheck(cluster, release.key) if as_deputy else None
+            if not (as_deputy or release.spec.kube_config or await _may_act_as(kube, cluster.kube)):
                 cluster = observed
-            subject = await _read(kube, release, cluster, observed, belonging)
-        yield subject
+            view = await _read(kube, release, cluster, observed, ownership)
+        yield view
 
 
 def parse_record(stored: Record) -> tuple[list[Object], list[Object]]:
-    """A revision's objects and its hooks. It parses, so it belongs in a thread."""
+    """A revision's objects and its hooks. Call it in a thread, since parsing can be slow."""
     try:
         return manifest.parse(stored.manifest), of_record(stored)
     except yaml.YAMLError:
         raise LookupFailed(f"the manifest of revision {stored.version} is not valid YAML") from None
 
 
-def _held_in(bodies: list[Object]) -> frozenset[str]:
+def _secrets_in(bodies: list[Object]) -> frozenset[str]:
     return passwords.of(bodies).union(secret_values.data_of(bodies))
 
 
-async def _may_assume(caller: KubeClient, identity: KubeClient) -> bool:
+async def _may_act_as(caller: KubeClient, identity: KubeClient) -> bool:
     if identity.user == caller.user:
         return True
-    if caller.user:  # The right to impersonate is then the connection's, and not the caller's.
+    if caller.user:  # A request would test the connection's permission, not the caller's.
         return False
     try:
         await identity.request("GET", "/version")
@@ -218,7 +221,7 @@ async def _read(
     release: HelmRelease,
     cluster: Cluster,
     observed: Cluster,
-    belonging: OwnershipCheck | None,
+    ownership: OwnershipCheck | None,
     *,
     known: Iterable[Record] = (),
 ) -> ReleaseView:
@@ -226,7 +229,7 @@ async def _read(
     storage = Storage(cluster.kube, target.storage_namespace, target.name)
     unchanged = {each.resource_version: each for each in known}
     records, skipped, obstacle = [], [], ""
-    sources = {}
+    origins = {}
     try:
         labels = f"owner=helm,name={target.name}"
         for secret in await cluster.kube.list(
@@ -234,7 +237,7 @@ async def _read(
         ):
             if (revision := RecordMetadata.of(secret)) is None:
                 continue
-            sources[revision.version] = manifest.labels_of(secret).get(SOURCE_REVISION_LABEL, "")
+            origins[revision.version] = manifest.labels_of(secret).get(SOURCE_REVISION_LABEL, "")
             try:
                 found = unchanged.get(revision.resource_version)
                 if found := found or await storage.get(revision.version):
@@ -244,15 +247,15 @@ async def _read(
     except errors.KubeError as error:
         records, obstacle = [], f"cannot read Helm's records: {error}"
     records.sort(key=lambda each: each.version, reverse=True)
-    believed = release.status.history and belonging is None
-    if records and not believed and records[0].owner not in (None, release.key):
-        # Its values are another's, whose Secrets are not known here.
+    trusts_status = release.status.history and ownership is None
+    if records and not trusts_status and records[0].owner not in (None, release.key):
+        # Hide another HelmRelease's records: its Secrets are unknown, and cannot be masked.
         skipped.append(f"the Helm release {target} belongs to HelmRelease '{records[0].owner}'")
         records = []
-    if records and belonging and records[0].owner is None:  # As Flux and Helm write them.
+    if records and ownership and records[0].owner is None:  # Flux and Helm record no owner.
         bodies, _ = await asyncio.to_thread(parse_record, records[0])
         located = await objects.locate(cluster, bodies, records[0].namespace)
-        if not await belonging.proven(each.id for each in located):
+        if not await ownership.proven(each.id for each in located):
             skipped.append(f"no object of the Helm release {target} names this HelmRelease")
             records = []
     return ReleaseView(
@@ -264,6 +267,6 @@ async def _read(
         await secret_values.of(kube, release, records),
         obstacle,
         tuple(skipped),
-        sources,
-        belonging,
+        origins,
+        ownership,
     )

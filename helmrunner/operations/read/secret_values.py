@@ -1,4 +1,4 @@
-"""Which strings of a release's revisions must not be shown, by the Secrets that can be read."""
+"""Finds the strings in a release's values that came from Secrets, and so must be masked."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ class SecretValues:
     unread: tuple[str, ...] = ()
     """The names of the `valuesFrom` Secrets whose content is not known."""
     values: Values | None = field(default=None, repr=False)
-    """Today's values, as far as they can be read."""
+    """The current values, as far as they can be read."""
 
     @property
     def notes(self) -> list[str]:
@@ -40,7 +40,7 @@ async def of(kube: KubeClient, release: HelmRelease, records: Sequence[Record]) 
         try:
             objects[kind, name] = await kube.find(resource, release.metadata.namespace, name)
         except errors.ApiError as error:
-            if error.code not in (400, 403):  # The first is a name that no object can have.
+            if error.code not in (400, 403):  # 400 is the answer to an invalid name.
                 raise
             objects[kind, name] = None
     return await asyncio.to_thread(
@@ -58,32 +58,32 @@ def from_objects(
     unread: dict[str, None] = {}
     anywhere = False
     for reference in release.spec.values_from:
-        alone = _alone(release, reference, objects)
+        own = _values_of(release, reference, objects)
         if reference.kind != SECRET.kind:
-            plain = compose.merge(plain, alone.data if alone else {})
-        elif alone:
-            supplied = compose.merge(supplied, alone.data)
-            strings |= alone.secrets
+            plain = compose.merge(plain, own.data if own else {})
+        elif own:
+            supplied = compose.merge(supplied, own.data)
+            strings |= own.secrets
         else:
             unread[reference.name] = None
             path = _target(reference)
             supplied, anywhere = compose.merge(supplied, path), anywhere or not path
     with contextlib.suppress(ValueError):
         plain = compose.merge(plain, release.spec.inline_values)
-    today = Values(compose.merge(supplied, plain), frozenset(strings))
+    current = Values(compose.merge(supplied, plain), frozenset(strings))
     if any(reference.kind == SECRET.kind for reference in release.spec.values_from):
         paths = origins.ANY_PATH if anywhere else supplied
         for data in stored:
             strings.update(origins.from_secrets(data, plain, paths))
-    return SecretValues(frozenset(strings), tuple(unread), today)
+    return SecretValues(frozenset(strings), tuple(unread), current)
 
 
 def data_of(objects: Iterable[Object]) -> Iterator[str]:
-    """What the Secrets among the objects hold, which a container may well print."""
+    """The data of the Secrets among the objects, which a container might print."""
     return (text for text, _ in passwords.data_of(objects))
 
 
-def _alone(
+def _values_of(
     release: HelmRelease, reference: ValuesReference, objects: values.Referenced
 ) -> Values | None:
     spec = release.spec.replace(values=None, values_from=[reference.replace(optional=False)])

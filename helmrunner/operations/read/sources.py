@@ -8,7 +8,7 @@ from helmrunner.api.sources import SOURCE_KINDS, HelmChart, Source
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import annotations
-from helmrunner.release.chart import source as chart_source_module
+from helmrunner.release.chart.source import failure_of, is_being_fetched, reference_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,25 +23,24 @@ class Origin:
 
 
 async def of(kube: KubeClient, release: HelmRelease) -> list[Origin]:
-    """Nearest first."""
+    """The object that holds the chart, and then its own source if it is a HelmChart."""
     try:
-        kind, key = chart_source_module.reference_of(release)
+        kind, key = reference_of(release)
     except annotations.InvalidAnnotation:
         return []
-    nearest, source = await _look(kube, kind, key)
+    nearest, source = await _read(kube, kind, key)
     if isinstance(source, HelmChart):
         kind, name = source.spec.source_ref.kind, source.spec.source_ref.name
     elif kind == HelmChart.resource.kind and release.spec.chart:
-        kind, name = (
-            release.spec.chart.spec.source_ref.kind,
-            release.spec.chart.spec.source_ref.name,
-        )
+        reference = release.spec.chart.spec.source_ref
+        kind, name = reference.kind, reference.name
     else:
         return [nearest]
-    return [nearest, (await _look(kube, kind, Key(key.namespace, name)))[0]]
+    upstream, _ = await _read(kube, kind, Key(key.namespace, name))
+    return [nearest, upstream]
 
 
-async def _look(kube: KubeClient, kind: str, key: Key) -> tuple[Origin, Source | None]:
+async def _read(kube: KubeClient, kind: str, key: Key) -> tuple[Origin, Source | None]:
     source, revision = None, ""
     try:
         source = SOURCE_KINDS[kind].parse(await kube.get(SOURCE_KINDS[kind].resource, *key))
@@ -57,12 +56,10 @@ async def _look(kube: KubeClient, kind: str, key: Key) -> tuple[Origin, Source |
 
 
 def _state(source: Source) -> tuple[str, str]:
-    if failure := chart_source_module.failure_of(source):
+    if failure := failure_of(source):
         return "Failed", failure
     if getattr(source.spec, "suspend", False):
         return "Suspended", ""
     # A HelmRepository of type oci is never fetched, and has no status.
     is_static = getattr(source.spec, "type", "") == "oci"
-    return "Progressing" if chart_source_module.is_being_fetched(
-        source
-    ) and not is_static else "Ready", ""
+    return "Progressing" if is_being_fetched(source) and not is_static else "Ready", ""

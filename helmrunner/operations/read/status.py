@@ -1,4 +1,4 @@
-"""One release in full: why it fails, where it comes from, and how each of its objects is."""
+"""The full status of one release: the causes of a failure, its sources, and each object."""
 
 import asyncio
 from collections.abc import Iterator
@@ -11,12 +11,13 @@ from helmrunner.api.resources import Object
 from helmrunner.compare import owner_tree, sync_and_health
 from helmrunner.compare.sync_and_health import SyncAndHealth
 from helmrunner.kube import errors
+from helmrunner.operations import outcomes
 from helmrunner.operations.read import history, listing
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.operations.read.sources import Origin
 from helmrunner.release import conditions, record, requests
 from helmrunner.release.health import HealthChecks, levels
-from helmrunner.release.health import conditions as health_conditions
+from helmrunner.release.health.conditions import why_not_desired
 from helmrunner.release.health.levels import HealthStatus
 from helmrunner.release.health.pods import trouble
 from helmrunner.release.objects.manifest import ObjectId
@@ -33,7 +34,7 @@ class Node:
     name: str
     hook: bool = False
     sync: str = ""
-    """Empty for hooks, and for what the manifest's objects own."""
+    """Empty for hooks, and for owned objects such as Pods."""
     health: str = ""
     message: str = ""
     children: tuple["Node", ...] = ()
@@ -47,9 +48,9 @@ class Node:
 @dataclass(frozen=True, kw_only=True)
 class StatusReport:
     summary: listing.Summary
-    """With the sync status and health as they are now."""
+    """Its sync status and health come from the live objects."""
     causes: tuple[str, ...]
-    """The deepest first."""
+    """Why the release fails, with the root cause first."""
     conditions: tuple[Condition, ...]
     hold: requests.Hold | None
     request: requests.Request | None
@@ -63,34 +64,34 @@ class StatusReport:
 async def inspect(subject: ReleaseView) -> StatusReport:
     release, masker = subject.release, subject.masker
     notes = subject.notes
-    assessed, nodes = SyncAndHealth(error="there is no revision"), []
+    checked, nodes = SyncAndHealth(error="there is no revision"), []
     if subject.cluster and subject.records and subject.records[0].status != record.UNINSTALLED:
         latest = subject.records[0]
-        rules = await subject.admission(notes)
-        assessed = await sync_and_health.assess(
+        rules = await subject.project_rules(notes)
+        checked = await sync_and_health.assess(
             subject.cluster, release, latest, masker=masker, admission=rules
         )
-        notes += filter(None, [assessed.error, *assessed.warnings])
+        notes += filter(None, [checked.error, *checked.warnings])
     try:
-        nodes = await _nodes(subject, assessed, notes)
+        nodes = await _nodes(subject, checked, notes)
     except errors.KubeError as error:
         notes.append(f"cannot read the release's objects: {error}")
     sources = await subject.sources()
-    said = await asyncio.to_thread(
+    masked = await asyncio.to_thread(
         lambda: [c.replace(message=masker.message(c.message)) for c in release.status.conditions]
     )
-    summary = listing.summarize(release.replace(status=release.status.replace(conditions=said)))
+    summary = listing.summarize(release.replace(status=release.status.replace(conditions=masked)))
     summary = replace(
         summary,
-        sync=_sync(release, assessed),
-        health=assessed.health.value,
-        health_message="",  # The causes have it, as it is now.
+        sync=_sync(release, checked),
+        health=checked.health.value,
+        health_message="",  # `causes` has a fresher one.
     )
-    hold, request = _asked(release, notes)
+    hold, request = _hold_and_request(release, notes)
     return StatusReport(
         summary=summary,
-        causes=tuple(dict.fromkeys(_causes(summary, said, sources, nodes))),
-        conditions=tuple(said),
+        causes=tuple(dict.fromkeys(_causes(summary, masked, sources, nodes))),
+        conditions=tuple(masked),
         hold=hold,
         request=request,
         sources=tuple(sources),
@@ -101,17 +102,15 @@ async def inspect(subject: ReleaseView) -> StatusReport:
     )
 
 
-def _sync(release: HelmRelease, assessed: SyncAndHealth) -> str:
-    """Live objects may well match a revision that is not the wanted one."""
-    said = conditions.find(release.status.conditions, health_conditions.SYNCED)
-    withheld = said is not None and said.reason in requests.BLOCKING_REASONS
-    if withheld or health_conditions.why_not_desired(release):
+def _sync(release: HelmRelease, checked: SyncAndHealth) -> str:
+    """OutOfSync also if the live objects match a revision that is not the desired one."""
+    if outcomes.blocking_condition(release) or why_not_desired(release):
         return "OutOfSync"
     compared = release.status.last_attempted_generation == release.metadata.generation
-    return assessed.sync.value if compared or assessed.sync != "Synced" else "Unknown"
+    return checked.sync.value if compared or checked.sync != "Synced" else "Unknown"
 
 
-def _asked(
+def _hold_and_request(
     release: HelmRelease, notes: list[str]
 ) -> tuple[requests.Hold | None, requests.Request | None]:
     hold = request = None
@@ -127,22 +126,22 @@ def _asked(
 
 
 def _causes(
-    summary: listing.Summary, said: list[Condition], sources: list[Origin], nodes: list[Node]
+    summary: listing.Summary, masked: list[Condition], sources: list[Origin], nodes: list[Node]
 ) -> Iterator[str]:
     found = []
-    ready = conditions.find(said, conditions.READY)
+    ready = conditions.find(masked, conditions.READY)
     if not summary.ready and ((ready and ready.status == "False") or summary.state == "Stalled"):
-        # After a remediation, Ready speaks of the rollback and not of what made it necessary.
+        # Read these too, since after a remediation Ready describes the rollback, not the failure.
         for type_ in (conditions.RELEASED, conditions.TEST_SUCCESS):
-            each = conditions.find(said, type_)
+            each = conditions.find(masked, type_)
             if each and each.status == "False":
                 found.append(each.message)
-        # Without a reason, Ready is about an earlier spec.
+        # The summary has no reason if Ready is about an earlier generation.
         if summary.reason and not any(text in summary.message for text in found):
             found.insert(0, summary.message)
         for source in sources[::-1]:
             name = f"{source.namespace}/{source.name}"
-            # A HelmChart is missing because the release has failed, and not the other way round.
+            # A missing HelmChart is an effect of the failure, not its cause.
             missing = source.state == "Missing" and source.kind != "HelmChart"
             if missing or source.state == "Failed":
                 if not any((f"'{name}'" if missing else source.message) in t for t in found):
@@ -150,32 +149,32 @@ def _causes(
                 break
     yield from found
     for top in nodes:
-        ill = [node for node in top.walk() if node.health in listing.UNHEALTHY]
-        if ill and not (top.hook and summary.ready):
-            node = ill[-1]  # Its Pod knows more than a Deployment does.
+        unhealthy = [node for node in top.walk() if node.health in listing.UNHEALTHY]
+        if unhealthy and not (top.hook and summary.ready):
+            node = unhealthy[-1]  # The last is the deepest: a Pod says more than its Deployment.
             if not any(node.message.partition(_RESTARTS)[0] in text for text in found):
                 yield f"{node.kind} {node.name}: {node.message}"
 
 
-async def _nodes(subject: ReleaseView, assessed: SyncAndHealth, notes: list[str]) -> list[Node]:
-    if subject.observed is None:
+async def _nodes(view: ReleaseView, checked: SyncAndHealth, notes: list[str]) -> list[Node]:
+    if view.observed is None:
         return []
-    members = await subject.members()
-    grown = await owner_tree.build(subject.observed, members.all)
-    notes += grown.notes
-    verdicts = {each.id.unversioned: each for each in assessed.objects}
+    objects = await view.objects()
+    tree = await owner_tree.build(view.observed, objects.all)
+    notes += tree.notes
+    results = {each.id.unversioned: each for each in checked.objects}
 
     def node(id_: ObjectId, *, top: bool = False, hook: bool = False) -> Node:
-        live, verdict = grown.live.get(id_.unversioned), verdicts.get(id_.unversioned)
+        live, result = tree.live.get(id_.unversioned), results.get(id_.unversioned)
         sync, health, message = "Unknown" if top and not hook else "", "Unknown", ""
-        if verdict:
-            sync, health, message = verdict.sync.value, verdict.health.value, verdict.message
+        if result:
+            sync, health, message = result.sync.value, result.health.value, result.message
         if live and (health == "Unknown" or owner_tree.is_pod(id_)):
             health, own = _health(live)
             message = own if owner_tree.is_pod(id_) and sync != "OutOfSync" else message or own
-        if not subject.can_mask:
+        if not view.can_mask:
             message = ""
-        below = [node(child) for child in grown.children.get(id_.unversioned, ())]
+        below = [node(child) for child in tree.children.get(id_.unversioned, ())]
         return Node(
             api_version=live["apiVersion"] if live else id_.api_version,
             kind=id_.kind,
@@ -184,14 +183,14 @@ async def _nodes(subject: ReleaseView, assessed: SyncAndHealth, notes: list[str]
             hook=hook,
             sync=sync,
             health=health,
-            message=message and subject.masker.message(message, [id_.name]),
-            children=tuple(each for each in below if not _is_retired(each)),
+            message=message and view.masker.message(message, [id_.name]),
+            children=tuple(each for each in below if not _is_old_replica_set(each)),
         )
 
     def nodes() -> list[Node]:
         # Most hooks are deleted once they have run.
-        hooks = [node(id_, hook=True) for id_ in members.hooks if id_.unversioned in grown.live]
-        return [*(node(id_, top=True) for id_ in members.objects), *hooks]
+        hooks = [node(id_, hook=True) for id_ in objects.hooks if id_.unversioned in tree.live]
+        return [*(node(id_, top=True) for id_ in objects.objects), *hooks]
 
     return await asyncio.to_thread(nodes)
 
@@ -207,5 +206,5 @@ def _health(live: Object) -> tuple[str, str]:
     return health.value, message
 
 
-def _is_retired(node: Node) -> bool:
+def _is_old_replica_set(node: Node) -> bool:
     return node.kind == "ReplicaSet" and node.health == "Healthy" and not node.children

@@ -1,4 +1,4 @@
-"""Writing a user's files to the cluster, and following their releases."""
+"""Applies a user's files to the cluster, and follows their releases."""
 
 import asyncio
 import base64
@@ -29,7 +29,7 @@ from helmrunner.release.values import Values
 ApplyAction = Literal["created", "configured", "unchanged"]
 
 _POLL_SECONDS = 0.2
-# A file saved from a cluster holds these, and must not repeat an old rollback.
+# These are never applied, so that a file saved from a cluster cannot repeat an old rollback.
 ONE_TIME_ANNOTATIONS = (
     *(requests.REQUEST, requests.HOLD, meta.REQUESTED_AT, meta.FORCE_AT, meta.RESET_AT),
     "kubectl.kubernetes.io/last-applied-configuration",
@@ -46,16 +46,16 @@ class ObjectChange:
 
 
 async def plan(kube: KubeClient, given: InputFiles) -> list[ObjectChange]:
-    """What applying would do, by a dry run. Raises InputError with all that stands in the way."""
+    """Finds by a dry run what applying would do. Raises one InputError with all problems."""
     if problems := [problem for each in given.problems.values() for problem in each]:
         raise InputError("\n  ".join(["nothing was applied:", *problems]))
     if not given.objects:
         raise InputError("the files hold no HelmRelease, source, ConfigMap, Secret or Namespace")
     changes: list[ObjectChange] = []
     for obj in in_order(given.objects):
-        coming = [c.key.name for c in changes if (c.kind, c.action) == (NAMESPACE.kind, "created")]
+        new = [c.key.name for c in changes if (c.kind, c.action) == (NAMESPACE.kind, "created")]
         try:
-            changes.append(ObjectChange(*identity(obj), await _rehearse(kube, obj, coming), obj))
+            changes.append(ObjectChange(*identity(obj), await _dry_run(kube, obj, new), obj))
         except errors.ApiError as error:
             problems.append(describe_rejection(obj, error, given.secrets))
     if problems:
@@ -90,16 +90,18 @@ async def outcomes(
     """Follows the releases among changes that were written."""
     started = time.monotonic()
     keys = [change.key for change in changes if change.kind == HELM_RELEASE.kind]
-    # A release that was ready before must not be taken for ready now, so it is asked to look
-    # again, after its changed sources have.
+    # Request a reconcile of each existing release once its changed sources are fetched, so that
+    # an earlier Ready is not mistaken for the outcome.
     existing = [c for c in changes if c.kind == HELM_RELEASE.kind and c.action != "created"]
     for kind, key, token in await _stale_sources(kube, changes, existing):
         yield follow.Step(key, "Fetching", f"waiting for the {kind}")
-        while _left(timeout, started) != 0 and not await _has_answered(kube, kind, key, token):
+        while _time_left(timeout, started) != 0 and not await _is_reconciled(
+            kube, kind, key, token
+        ):
             await asyncio.sleep(_POLL_SECONDS)
     for change in existing:
-        await _ask(kube, change.kind, change.key)
-    updates = with_children(kube, keys, timeout=_left(timeout, started))
+        await _request_reconcile(kube, change.kind, change.key)
+    updates = with_children(kube, keys, timeout=_time_left(timeout, started))
     async with contextlib.aclosing(updates):
         async for update in updates:
             yield update
@@ -108,11 +110,11 @@ async def outcomes(
 async def with_children(
     kube: KubeClient, keys: Sequence[Key], *, timeout: float | None
 ) -> AsyncGenerator[follow.Update]:
-    """Follows the releases, and then the HelmReleases that they made."""
+    """Follows the releases, and then their child HelmReleases."""
     started, seen = time.monotonic(), set(keys)
     while keys:
         children: list[Key] = []
-        updates = follow.follow(kube, keys, timeout=_left(timeout, started))
+        updates = follow.follow(kube, keys, timeout=_time_left(timeout, started))
         async with contextlib.aclosing(updates):
             async for update in updates:
                 yield update
@@ -125,7 +127,7 @@ async def with_children(
 async def masked(
     updates: AsyncGenerator[follow.Update], secrets: Collection[str]
 ) -> AsyncGenerator[follow.Update]:
-    """The controller cannot know which inline values were filled in from a Secret."""
+    """Masks messages, since the controller cannot know which inline values came from a Secret."""
     masker = Masker.given(secrets)
     async with contextlib.aclosing(updates):
         async for update in updates:
@@ -133,9 +135,9 @@ async def masked(
 
 
 def in_order(objects: Iterable[Object]) -> list[Object]:
-    """Copies that are fit to apply, each after the kinds that it can refer to."""
+    """Copies that are ready to apply, each sorted after the kinds that it can refer to."""
     kinds = list(RESOURCES)
-    return sorted(map(_for_server, objects), key=lambda obj: kinds.index(obj["kind"]))
+    return sorted(map(_prepared, objects), key=lambda obj: kinds.index(obj["kind"]))
 
 
 def describe_rejection(obj: Object, error: errors.ApiError, secrets: Collection[str]) -> str:
@@ -143,42 +145,40 @@ def describe_rejection(obj: Object, error: errors.ApiError, secrets: Collection[
     stated = Values({name: obj[name] for name in ("spec", "data") if name in obj})
     masker = Masker.of(None, stated, objects=[obj], secrets=secrets)
     cause = masker.message(str(error))
-    # A missing namespace comes with details, and a missing CRD with none.
+    # A NotFound has details for a missing namespace, and none for a missing CRD.
     if isinstance(error, errors.NotFound) and not error.status.get("details"):
         cause = f"the cluster does not serve {kind}; see `helmrunner crds`"
     return f"{kind} '{key}': {cause}"
 
 
-def _for_server(original: Object) -> Object:
+def _prepared(original: Object) -> Object:
     obj = copy.deepcopy(original)
     for name in ONE_TIME_ANNOTATIONS:
         obj["metadata"].get("annotations", {}).pop(name, None)
-    # The server does not remove a key that has left stringData.
+    # Send stringData as data, or the server would keep a key that was removed from it.
     if obj["kind"] == SECRET.kind and (plain := obj.pop("stringData", None)):
         encoded = {key: base64.b64encode(text.encode()).decode() for key, text in plain.items()}
         obj["data"] = obj.get("data", {}) | encoded
     return obj
 
 
-async def _rehearse(
-    kube: KubeClient, obj: Object, coming_namespaces: Collection[str]
-) -> ApplyAction:
+async def _dry_run(kube: KubeClient, obj: Object, new_namespaces: Collection[str]) -> ApplyAction:
     resource, key = RESOURCES[obj["kind"]], Key.of(obj)
-    if key.namespace in coming_namespaces:
+    if key.namespace in new_namespaces:
         # A dry run needs a namespace that exists. Any will do to validate the object.
-        stand_in = {**obj, "metadata": {**obj["metadata"], "namespace": "kube-public"}}
+        substitute = {**obj, "metadata": {**obj["metadata"], "namespace": "kube-public"}}
         try:
-            await kube.apply(resource, stand_in, manager=requests.MANAGER, dry_run=True)
+            await kube.apply(resource, substitute, manager=requests.MANAGER, dry_run=True)
         except errors.ApiError as error:
-            # Any other refusal may be about the stand-in's namespace.
+            # Ignore other errors, which may be about the substitute namespace.
             if error.reason in ("Invalid", "NotFound"):
                 raise
         return "created"
     live = await kube.find(resource, *key)
-    wanted = await kube.apply(resource, obj, manager=requests.MANAGER, dry_run=True)
+    desired = await kube.apply(resource, obj, manager=requests.MANAGER, dry_run=True)
     if live is None:
         return "created"
-    return "unchanged" if _content(live) == _content(wanted) else "configured"
+    return "unchanged" if _content(live) == _content(desired) else "configured"
 
 
 def _content(obj: Object) -> Object:
@@ -189,7 +189,7 @@ def _content(obj: Object) -> Object:
 async def _stale_sources(
     kube: KubeClient, changes: Sequence[ObjectChange], releases: Sequence[ObjectChange]
 ) -> list[tuple[str, Key, str]]:
-    """The changed sources, then the charts made from them, each with what it was asked."""
+    """The changed sources, then their HelmCharts, each with its `requestedAt` token."""
     changed = [
         (c.kind, c.key) for c in changes if c.kind in SOURCE_KINDS and c.action != "unchanged"
     ]
@@ -198,11 +198,13 @@ async def _stale_sources(
         if chart := release.spec.chart:
             source, key = chart.spec.source_ref, release.helm_chart_key
             if (source.kind, Key(key.namespace, source.name)) in changed:
-                stale.append((HELM_CHART.kind, key, await _ask(kube, HELM_CHART.kind, key)))
+                stale.append(
+                    (HELM_CHART.kind, key, await _request_reconcile(kube, HELM_CHART.kind, key))
+                )
     return stale
 
 
-async def _ask(kube: KubeClient, kind: str, key: Key) -> str:
+async def _request_reconcile(kube: KubeClient, kind: str, key: Key) -> str:
     token = datetime.now(UTC).isoformat()
     patch = {"metadata": {"annotations": {meta.REQUESTED_AT: token}}}
     try:
@@ -214,12 +216,12 @@ async def _ask(kube: KubeClient, kind: str, key: Key) -> str:
     return token
 
 
-async def _has_answered(kube: KubeClient, kind: str, key: Key, token: str) -> bool:
+async def _is_reconciled(kube: KubeClient, kind: str, key: Key, token: str) -> bool:
     try:
         found = await kube.find(RESOURCES[kind], *key)
     except errors.Forbidden:
         return True
-    # An OCI HelmRepository is never fetched, and an ExternalArtifact is not by us.
+    # An OCI HelmRepository is never fetched, and we do not reconcile ExternalArtifacts.
     spec = found.get("spec", {}) if found else {}
     if not found or spec.get("suspend") or spec.get("type") == "oci" or kind == "ExternalArtifact":
         return True
@@ -239,5 +241,5 @@ def _children(found: Object | None) -> Iterator[Key]:
             yield Key(id_.namespace, id_.name)
 
 
-def _left(timeout: float | None, started: float) -> float | None:
+def _time_left(timeout: float | None, started: float) -> float | None:
     return None if timeout is None else max(0, round(timeout - (time.monotonic() - started)))

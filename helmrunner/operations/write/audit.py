@@ -17,16 +17,16 @@ async def who(kube: KubeClient) -> str:
     """The name that the API server knows this client by."""
     review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
     try:
-        answer = await kube.request("POST", _REVIEWS, body=review)
+        response = await kube.request("POST", _REVIEWS, body=review)
     except (errors.Forbidden, errors.NotFound):
         return kube.user or UNKNOWN_USER
-    return str(answer.get("status", {}).get("userInfo", {}).get("username") or UNKNOWN_USER)
+    return str(response.get("status", {}).get("userInfo", {}).get("username") or UNKNOWN_USER)
 
 
 async def record(
     kube: KubeClient, release: HelmRelease, reason: str, message: str, *, by: str = ""
 ) -> str | None:
-    """Sends "<message> by <user>". Returns a warning instead of failing: the deed is done."""
+    """Emits "<message> by <user>". A failure only returns a warning, as the change is made."""
     now, (namespace, name) = conditions.timestamp(), release.key
     try:
         event = {

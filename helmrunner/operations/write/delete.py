@@ -1,4 +1,4 @@
-"""Deleting a HelmRelease, with its Helm release or without."""
+"""Deletes a HelmRelease, with or without its Helm release."""
 
 import contextlib
 from collections.abc import AsyncGenerator
@@ -53,16 +53,18 @@ async def delete(
     if warning := await audit.record(kube, release, REASON, message):
         yield Step(key, "NotRecorded", warning, warning=True)
 
-    def judge(now: HelmRelease) -> StatusOutcome | None:
+    def outcome_of(now: HelmRelease) -> StatusOutcome | None:
         if now.metadata.uid != uid:
             return StatusOutcome("gone", "")
         return outcomes.of_deletion(now)
 
-    updates = follow.follow(kube, [key], timeout=timeout, judge=judge)
+    updates = follow.follow(kube, [key], timeout=timeout, judge=outcome_of)
     async with contextlib.aclosing(updates):
         async for update in updates:
             if isinstance(update, ReleaseOutcome) and update.kind == "gone":
-                yield replace(update, message=await _aftermath(kube, release, cascade=cascade))
+                yield replace(
+                    update, message=await _describe_result(kube, release, cascade=cascade)
+                )
             else:
                 yield update
 
@@ -80,7 +82,8 @@ async def begin(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> str
     try:
         await kube.delete(HELM_RELEASE, *release.key, uid=release.metadata.uid)
     except errors.ApiError as error:
-        # Only a clear refusal: had the deletion gone through, this would uninstall the release.
+        # Restore the annotation only after a definite rejection. If the deletion did go through,
+        # restoring it would uninstall the release.
         if not cascade and not error.transient and not release.metadata.deletion_timestamp:
             with contextlib.suppress(errors.KubeError):
                 await annotate(release.metadata.annotations.get(annotations.CASCADE))
@@ -88,7 +91,7 @@ async def begin(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> str
     return "deleted" if cascade else "deleted without its Helm release"
 
 
-async def _aftermath(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> str:
+async def _describe_result(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> str:
     deleted = "the HelmRelease was deleted"
     if (target := Target.current(release)) is None:
         return deleted

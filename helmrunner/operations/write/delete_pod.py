@@ -1,4 +1,4 @@
-"""Deleting one of a release's Pods."""
+"""Deletes one of a release's Pods."""
 
 from helmrunner.api.resources import POD, Key
 from helmrunner.compare import owner_tree
@@ -8,21 +8,19 @@ from helmrunner.operations.write.requests import OperationRefused
 
 
 async def delete(subject: ReleaseView, name: str, *, namespace: str = "") -> Key:
-    """Only a Pod that is an object of the release, or is owned by one."""
+    """Refuses a Pod that is neither an object of the release nor owned by one."""
     if subject.observed is None:
         raise LookupFailed(subject.obstacle)
-    members = await subject.members()
-    grown = await owner_tree.build(subject.observed, members.all)
+    objects = await subject.objects()
+    tree = await owner_tree.build(subject.observed, objects.all)
     uids = {
         key: pod["metadata"]["uid"]
-        for id_ in members.all
-        for pod in grown.pods(id_)
+        for id_ in objects.all
+        for pod in tree.pods(id_)
         if (key := Key.of(pod)).name == name and namespace in ("", key.namespace)
     }
     if not uids:
-        raise LookupFailed(
-            "; ".join([f"'{subject.release.key}' has no Pod '{name}'", *grown.notes])
-        )
+        raise LookupFailed("; ".join([f"'{subject.release.key}' has no Pod '{name}'", *tree.notes]))
     if len(uids) > 1:
         raise OperationRefused(
             f"name the Pod's namespace: there are {', '.join(sorted(map(str, uids)))}"

@@ -1,4 +1,4 @@
-"""Creating and updating one HelmRelease that was sent as JSON."""
+"""Creates and updates one HelmRelease that was sent as JSON."""
 
 from dataclasses import dataclass, field
 
@@ -10,18 +10,16 @@ from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.files import validate
 from helmrunner.files.errors import InputError
 from helmrunner.formats import durations
-from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read import listing
 from helmrunner.operations.write import apply
 from helmrunner.operations.write.apply import ApplyAction
-from helmrunner.operations.write.requests import OperationRefused
+from helmrunner.operations.write.requests import OperationRefused, retry_write
 from helmrunner.release import annotations, requests
 from helmrunner.release.objects import manifest
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
 
-_ATTEMPTS = 10
 _TYPE = {"apiVersion": HELM_RELEASE.api_version, "kind": HELM_RELEASE.kind}
 
 
@@ -29,26 +27,27 @@ _TYPE = {"apiVersion": HELM_RELEASE.api_version, "kind": HELM_RELEASE.kind}
 class Edit:
     action: ApplyAction
     obj: Object = field(repr=False)
-    """As the API server has it, or would have it."""
+    """The object as the API server stored it, or would store it."""
 
 
 def validated(body: Object) -> Object:
-    """Without all that only the server or the controller writes. Raises InputError."""
+    """The body without the fields that the server or the controller writes. Raises InputError."""
     if any(body.get(name, value) != value for name, value in _TYPE.items()):
         raise InputError(f"the body must be a {HELM_RELEASE.kind} of {HELM_RELEASE.api_version}")
     for name in ("name", "namespace"):
         if not manifest.metadata_of(body).get(name):
             raise InputError(f"metadata.{name} is missing")
+    document = Document(body | _TYPE, "", 0)
     try:
         orjson.dumps(body)
-        obj = validate.checked(Document(body | _TYPE, "", 0))
-        HelmRelease.parse(obj)  # The check lets a file's `${...}` pass for any type.
+        obj = validate.checked(document)
+        HelmRelease.parse(obj)  # That check accepts a `${...}` placeholder for any type.
         (obj,) = apply.in_order([obj])
         annotations.check(release := HelmRelease.parse(obj))
     except orjson.JSONEncodeError as error:
         raise InputError(f"the body cannot be stored: {error}") from None
     except ManifestError as error:
-        raise InputError(str(error).removeprefix(":0: ")) from None
+        raise InputError(str(error).removeprefix(f"{document.place}: ")) from None
     except pydantic.ValidationError as error:
         raise InputError(listing.validation_message(error)) from None
     except annotations.InvalidAnnotation as error:
@@ -58,7 +57,7 @@ def validated(body: Object) -> Object:
 
 
 def _check_durations(release: HelmRelease) -> None:
-    """The schema's pattern lets through more than a controller can count."""
+    """Refuses durations that match the schema's pattern, but that a controller cannot parse."""
     spec = release.spec
     given = {"interval": spec.interval, "timeout": spec.timeout}
     given["chart.spec.interval"] = spec.chart.spec.interval if spec.chart else ""
@@ -70,7 +69,7 @@ def _check_durations(release: HelmRelease) -> None:
 
 
 def editable(obj: Object) -> Object:
-    """A live object as `checked` would leave it, and with its generation."""
+    """A live object as `validated` would leave it, and with its generation."""
     (plain,) = apply.in_order([obj])
     kept = ("namespace", "name", "generation", "creationTimestamp", "labels", "annotations")
     metadata = {name: plain["metadata"][name] for name in kept if plain["metadata"].get(name)}
@@ -97,23 +96,22 @@ async def create(kube: KubeClient, wanted: Object, *, dry_run: bool) -> Edit:
 async def update(
     kube: KubeClient, wanted: Object, *, generation: int | None = None, dry_run: bool
 ) -> Edit:
-    """Tries again on a conflict, as the controller often writes in between."""
     key = Key.of(wanted)
-    for _ in range(_ATTEMPTS):
+
+    async def write() -> Edit:
         live = await listing.find_object(kube, key)
         refuse_deleted(live)
         if generation not in (None, now := live["metadata"]["generation"]):
             raise OperationRefused(
                 f"{key} has changed: it is at generation {now}, not {generation}"
             )
-        try:
-            written = await kube.replace(
-                HELM_RELEASE, _merged(wanted, live), manager=requests.MANAGER, dry_run=dry_run
-            )
-        except errors.Conflict:
-            continue
+        merged = _merged(wanted, live)
+        written = await kube.replace(
+            HELM_RELEASE, merged, manager=requests.MANAGER, dry_run=dry_run
+        )
         return Edit("unchanged" if editable(written) == editable(live) else "configured", written)
-    raise OperationRefused(f"{key} keeps changing; try again")
+
+    return await retry_write(key, write)
 
 
 def refuse_deleted(live: Object) -> None:
@@ -123,8 +121,8 @@ def refuse_deleted(live: Object) -> None:
 
 def _merged(wanted: Object, live: Object) -> Object:
     metadata = live["metadata"] | wanted["metadata"]
-    momentary = {
+    one_time = {
         k: v for k, v in manifest.annotations_of(live).items() if k in apply.ONE_TIME_ANNOTATIONS
     }
-    metadata["annotations"] = metadata.get("annotations", {}) | momentary
+    metadata["annotations"] = metadata.get("annotations", {}) | one_time
     return live | {"metadata": metadata, "spec": wanted["spec"]}

@@ -1,14 +1,16 @@
-"""Asking the controller for a sync, a rollback or a termination."""
+"""Requests a sync, a rollback or a termination from the controller, through an annotation."""
 
 import functools
 import secrets
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import TypeVar
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.errors import ExpectedError
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
+from helmrunner.kube.retry import retry_on_conflict
 from helmrunner.operations import follow, outcomes
 from helmrunner.operations.outcomes import StatusOutcome
 from helmrunner.operations.read import listing
@@ -16,7 +18,7 @@ from helmrunner.operations.write import audit
 from helmrunner.release import conditions, requests
 from helmrunner.release.requests import Request
 
-_ATTEMPTS = 10
+T = TypeVar("T")
 
 
 class OperationRefused(ExpectedError):
@@ -26,7 +28,7 @@ class OperationRefused(ExpectedError):
 def sync(
     release: HelmRelease, *, revision: str = "", change: str = "", keep_removed: bool = False
 ) -> Request:
-    """A sync of a change that waits is meant for that change, and for no later one."""
+    """If a change is waiting, the request names it, so that it cannot release a later one."""
     change = change or requests.waiting_id(release)
     return Request(
         id=_new_id(),
@@ -47,7 +49,7 @@ def terminate() -> Request:
 
 
 def check(release: HelmRelease, operation: str) -> None:
-    """Raises Refused unless the release can take such a request now."""
+    """Raises OperationRefused unless the release can take such a request now."""
     key = release.key
     if release.metadata.deletion_timestamp:
         raise OperationRefused(f"{key} is being deleted")
@@ -58,7 +60,7 @@ def check(release: HelmRelease, operation: str) -> None:
     except ValueError as error:
         raise OperationRefused(f"{key} has an annotation {requests.REQUEST}, but {error}") from None
     if operation == "terminate":
-        if earlier is None and not outcomes.is_action_running(release):
+        if earlier is None and not outcomes.is_progressing(release):
             raise OperationRefused(f"nothing is running for {key}")
     elif earlier:
         raise OperationRefused(
@@ -70,10 +72,12 @@ def check(release: HelmRelease, operation: str) -> None:
 async def submit(
     kube: KubeClient, release: HelmRelease, request: Request, *, by: str = ""
 ) -> Request:
-    """Of two who ask at once, one is refused. Returns the request as it was written."""
+    """Writes the request and returns it. Of two concurrent requests, one is refused."""
     key, uid = release.key, release.metadata.uid
     request = request.replace(by=by or await audit.who(kube), at=conditions.timestamp())
-    for _ in range(_ATTEMPTS):
+
+    async def write() -> Request:
+        nonlocal release
         check(release, request.operation)
         metadata = {
             "resourceVersion": release.metadata.resource_version,
@@ -85,9 +89,18 @@ async def submit(
             release = await listing.find(kube, key)
             if release.metadata.uid != uid:
                 raise OperationRefused(f"{key} was deleted and created again meanwhile") from None
-        else:
-            return request
-    raise OperationRefused(f"{key} keeps changing; try again")
+            raise
+        return request
+
+    return await retry_write(key, write)
+
+
+async def retry_write(key: Key, write: Callable[[], Awaitable[T]]) -> T:
+    """Retries after a conflict, since the controller often writes the status in between."""
+    try:
+        return await retry_on_conflict(write)
+    except errors.Conflict:
+        raise OperationRefused(f"{key} keeps changing; try again") from None
 
 
 def follow_request(
@@ -113,8 +126,8 @@ def outcome_of(asked: Request, release: HelmRelease) -> StatusOutcome | None:
     if found.outcome is None:
         return None
     lines = [found.message]
-    if (held := outcomes.blocking_condition(release)) and held.message not in found.message:
-        lines.append(held.message)
+    if (blocked := outcomes.blocking_condition(release)) and blocked.message not in found.message:
+        lines.append(blocked.message)
     return StatusOutcome(
         "succeeded" if found.outcome == "Succeeded" else "failed", "\n".join(lines)
     )

@@ -1,4 +1,4 @@
-"""Choosing the revision to roll back to."""
+"""Chooses the revision to roll back to."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class RollbackTarget:
 
 
 def choose(subject: ReleaseView, version: int | None) -> RollbackTarget:
-    """Without a `version`, the last revision before the newest that succeeded."""
+    """Without a `version`, chooses the last successful revision before the newest."""
     release = subject.release
     if subject.obstacle:
         if version is None:
@@ -39,7 +39,7 @@ def choose(subject: ReleaseView, version: int | None) -> RollbackTarget:
 
 
 def _succeeded(release: HelmRelease, stored: Record) -> bool:
-    # A rollback that fails marks the revision before it superseded, even a failed one.
+    # Check Helm's description too: a failed rollback marks even a failed revision superseded.
     failed = " failed" in stored.info.get("description", "")
     if failed or stored.status not in (record.DEPLOYED, record.SUPERSEDED):
         return False

@@ -1,4 +1,4 @@
-"""Suspending and resuming releases, one or many."""
+"""Suspends and resumes releases."""
 
 import asyncio
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from helmrunner.operations.read import listing
 from helmrunner.operations.write import audit
 from helmrunner.release import requests
 
-_AT_ONCE = 16
+_CONCURRENCY = 16
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SuspendResult:
 
 
 async def select(kube: KubeClient, namespace: str, *, labels: str = "") -> list[Key]:
-    """An empty `namespace` means all. To match nothing is an error: it is likely a slip."""
+    """An empty `namespace` means all. No match is an error, since it is probably a typo."""
     found = await listing.summaries(kube, namespace, labels=labels)
     if not found:
         where = f"namespace '{namespace}'" if namespace else "any namespace"
@@ -37,12 +37,12 @@ async def select(kube: KubeClient, namespace: str, *, labels: str = "") -> list[
 async def set_suspend_all(
     kube: KubeClient, keys: Sequence[Key], *, suspend: bool, dry_run: bool = False
 ) -> list[SuspendResult]:
-    """One release that cannot be changed does not keep the others from it."""
+    """An error with one release does not stop the others."""
     by = await audit.who(kube)
-    turns = asyncio.Semaphore(_AT_ONCE)
+    limit = asyncio.Semaphore(_CONCURRENCY)
 
     async def one(key: Key) -> SuspendResult:
-        async with turns:
+        async with limit:
             try:
                 return await set_suspend(kube, key, suspend=suspend, by=by, dry_run=dry_run)
             except (errors.KubeError, listing.LookupFailed) as error:
@@ -62,6 +62,6 @@ async def set_suspend(
     release = HelmRelease.parse(written)
     reason = "Suspended" if suspend else "Resumed"
     warnings = [await audit.record(kube, release, reason, reason.lower(), by=by)]
-    if suspend and outcomes.is_action_running(release):
+    if suspend and outcomes.is_progressing(release):
         warnings.append(f"{key} is in the middle of an action, which runs to its end")
     return SuspendResult(key, changed=True, warnings=tuple(filter(None, warnings)))

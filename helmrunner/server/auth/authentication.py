@@ -1,4 +1,4 @@
-"""Who is calling. Kubernetes decides, by TokenReview."""
+"""Authenticates callers, by TokenReview or by a sign-in link."""
 
 import copy
 import hashlib
@@ -37,7 +37,7 @@ class User:
 class Caller:
     user: User
     kube: KubeClient = field(repr=False)
-    """Has the caller's own rights and no others. It shares connections: do not close it."""
+    """A client with only the caller's permissions. It shares connections, so do not close it."""
     token: str = field(repr=False)
 
 
@@ -46,7 +46,7 @@ class Authenticator:
 
     def __init__(self, kube: KubeClient, *, seconds: float) -> None:
         self._kube = kube
-        # The API server would take the server's client certificate over a caller's token.
+        # Callers get a client without our certificate, which would take precedence over a token.
         self._anonymous = KubeClient(
             replace(
                 kube.config,
@@ -68,7 +68,7 @@ class Authenticator:
         await self._anonymous.close()
 
     async def caller(self, token: str) -> Caller:
-        """Raises a Problem with 401."""
+        """Raises HttpError with 401 for a token that is not valid."""
         if not _TOKEN.fullmatch(token):
             raise HttpError(401, "that is not a token")
         if token.startswith(_LOCAL):
@@ -90,13 +90,13 @@ class Authenticator:
         return await self._users.get(None, ask)
 
     def offer_links(self, announce: Callable[[str], None]) -> None:
-        """Each secret that is announced signs one browser in, as the server's own user."""
+        """Announces a secret that signs one browser in as the server's user, then the next one."""
         secret = _LOCAL + secrets.token_urlsafe(24)
         self._link, self._announce = _digest(secret), announce
         announce(secret)
 
     def redeem(self, token: str) -> str:
-        """A link's secret becomes the token of a session. Any other token stays as it is."""
+        """Exchanges a link's secret for a session token. Returns any other token unchanged."""
         if _digest(token) != self._link:
             return token
         self.offer_links(self._announce)

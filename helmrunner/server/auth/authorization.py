@@ -1,4 +1,4 @@
-"""What a caller may do. Kubernetes decides, by SubjectAccessReview."""
+"""Authorizes callers, by SubjectAccessReview."""
 
 import asyncio
 import enum
@@ -14,7 +14,7 @@ from helmrunner.server.http.errors import HttpError
 EVERYWHERE = Key("", "")
 
 _GROUP = "authorization.k8s.io/v1"
-_AT_ONCE = 8
+_CONCURRENCY = 8
 
 
 class Permission(enum.Enum):
@@ -50,10 +50,10 @@ class Authorizer:
 
     def __init__(self, kube: KubeClient, *, seconds: float) -> None:
         self._kube = kube
-        self._answers = AsyncTTLCache[bool](seconds)
+        self._cache = AsyncTTLCache[bool](seconds)
 
     async def require(self, user: User, permission: Permission, key: Key) -> None:
-        """Raises a Problem with 403. Asks afresh, so that a withdrawn right is gone at once."""
+        """Raises HttpError with 403. It uses no cache, so a revoked permission ends at once."""
         for each in _sufficient(permission):
             if await self._review(user, each, key):
                 return
@@ -62,22 +62,22 @@ class Authorizer:
         raise HttpError(403, f"{user.name} may not {permission}{name} in {place}")
 
     async def allows(self, user: User, permission: Permission, key: Key) -> bool:
-        """The answer may be as old as the recheck interval."""
+        """Uses a cache, so the answer may be as old as the recheck interval."""
 
         async def ask() -> bool:
             return any([await self._review(user, each, key) for each in _sufficient(permission)])
 
-        return await self._answers.get((user, permission, key), ask)
+        return await self._cache.get((user, permission, key), ask)
 
     async def namespaces(
         self, user: User, permission: Permission, among: Collection[str]
     ) -> set[str]:
         if await self.allows(user, permission, EVERYWHERE):
             return set(among)
-        turns = asyncio.Semaphore(_AT_ONCE)
+        limit = asyncio.Semaphore(_CONCURRENCY)
 
         async def check(namespace: str) -> str:
-            async with turns:
+            async with limit:
                 return namespace if await self.allows(user, permission, Key(namespace, "")) else ""
 
         return set(await asyncio.gather(*map(check, among))) - {""}
@@ -108,6 +108,6 @@ class Authorizer:
 
 
 def _sufficient(permission: Permission) -> tuple[Permission, ...]:
-    """Whoever may patch a HelmRelease can operate it without the server, too."""
+    """`patch` also allows sync, rollback and the like, which it could do without the server."""
     operates = permission.verb == "create" and permission.subresource
     return (permission, Permission.PATCH) if operates else (permission,)

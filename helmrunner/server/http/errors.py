@@ -1,4 +1,4 @@
-"""Errors, as the JSON that every route answers with."""
+"""Converts exceptions to the JSON error body that every route returns."""
 
 import difflib
 import http
@@ -34,15 +34,15 @@ _CODES: dict[type[Exception], int] = {
     errors.Unreachable: 503,
     errors.KubeError: 502,
 }
-_LONGEST_PATH = 600
-_PASSED_ON = (400, 403, 404, 409, 413, 422, 429)
+_MAX_PATH_LENGTH = 600
+_FORWARDED_CODES = (400, 403, 404, 409, 413, 422, 429)
 _REASONS = {413: "TooLarge", 422: "Invalid"}
 
 
 class HttpError(HTTPException):
     """Ends a request with this status. The message is shown to the caller.
 
-    An HTTPException, since FastAPI hides any other that is raised while it reads a body.
+    It is an HTTPException, since FastAPI hides any other that is raised while it reads a body.
     """
 
     def __init__(self, code: int, message: str) -> None:
@@ -51,9 +51,9 @@ class HttpError(HTTPException):
 
 def install(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> JSONResponse:
-        # The router's own errors say no more than their status.
+        # Add detail to the router's own errors, which have only a status.
         if type(error) is HTTPException and error.status_code in (404, 405):
-            error = _unrouted(request)
+            error = _no_route(request)
         return response(error)
 
     for kind in (HTTPException, RequestValidationError, *_CODES):
@@ -74,39 +74,39 @@ def describe(error: Exception) -> Error:
     return Error(code=code, reason=reason, message=message)
 
 
-def _unrouted(request: Request) -> HttpError:
-    asked = request.scope["path"][:_LONGEST_PATH].split("/")
+def _no_route(request: Request) -> HttpError:
+    segments = request.scope["path"][:_MAX_PATH_LENGTH].split("/")
     routes: dict[str, list[str]] = {}
     for template, methods in request.app.openapi()["paths"].items():
         parts = template.split("/")
         filled = (
             given if given and part.startswith("{") else part
-            for part, given in zip(parts, asked + [""] * len(parts), strict=False)
+            for part, given in zip(parts, segments + [""] * len(parts), strict=False)
         )
         routes["/".join(filled)] = [method.upper() for method in methods]
-    path = "/".join(asked)
+    path = "/".join(segments)
     if path in routes:
-        problem = HttpError(405, f"{path} takes {', '.join(routes[path])}, not {request.method}")
-        problem.headers = {"Allow": ", ".join(routes[path])}
-        return problem
+        error = HttpError(405, f"{path} takes {', '.join(routes[path])}, not {request.method}")
+        error.headers = {"Allow": ", ".join(routes[path])}
+        return error
     close = difflib.get_close_matches(path, routes, n=1, cutoff=0.8)
     hint = f"did you mean {close[0]}?" if close else f"see {request.app.openapi_url}"
     return HttpError(404, f"Not Found: there is no route {request.method} {path}; {hint}")
 
 
-def _fault(fault: Mapping[str, Any]) -> str:
-    if fault["type"] == "json_invalid":
-        return f"the body is not valid JSON, at character {fault['loc'][-1]}"
-    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+def _validation_message(detail: Mapping[str, Any]) -> str:
+    if detail["type"] == "json_invalid":
+        return f"the body is not valid JSON, at character {detail['loc'][-1]}"
+    return f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}"
 
 
 def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
-        # Without the input, which may be a token or a release's values.
-        return 422, "; ".join(map(_fault, error.errors()))[:2000]
-    if isinstance(error, errors.ApiError) and error.code in _PASSED_ON:
+        # Leave out the input, which may be a token or a release's values.
+        return 422, "; ".join(map(_validation_message, error.errors()))[:2000]
+    if isinstance(error, errors.ApiError) and error.code in _FORWARDED_CODES:
         return error.code, str(error)
     for kind, code in _CODES.items():
         if isinstance(error, kind):

@@ -1,4 +1,4 @@
-"""What every request passes before a route sees it, and the headers of every response."""
+"""Checks each request's host, origin, token and size, and adds security headers to responses."""
 
 import ipaddress
 from urllib.parse import urlsplit
@@ -15,7 +15,7 @@ from helmrunner.server.settings import Settings
 API = "/api/v1"
 COOKIE = "helmrunner-session"
 MAX_BODY_BYTES = 2 * 2**20
-"""More than etcd stores of one object."""
+"""It is larger than etcd's limit for one object."""
 
 _PROBES = ("/healthz", "/readyz")
 _PUBLIC = {("GET", f"{API}/openapi.json"), ("POST", f"{API}/session"), ("DELETE", f"{API}/session")}
@@ -42,7 +42,7 @@ def allow_body(request: Request, max_bytes: int) -> None:
 
 
 def cookie_name(request: Request) -> str:
-    """A browser keeps one cookie of a name for all ports of a host."""
+    """The name includes the port, since a browser shares cookies between the ports of a host."""
     port = request.headers.get("host", "").rpartition(":")[2]
     return f"{COOKIE}-{port}" if port.isdecimal() else COOKIE
 
@@ -68,14 +68,14 @@ class SecurityMiddleware:
 
         request = Request(scope)
         try:
-            await self._admit(request)
-            await self._app(scope, _bounded(request, receive), send_with_headers)
+            await self._check_request(request)
+            await self._app(scope, _limit_body(request, receive), send_with_headers)
         except Exception as error:
-            answer = errors.response(error)
+            response = errors.response(error)
             if not started:
-                await answer(scope, receive, send_with_headers)
+                await response(scope, receive, send_with_headers)
 
-    async def _admit(self, request: Request) -> None:
+    async def _check_request(self, request: Request) -> None:
         path, headers = request.scope["path"], request.headers
         if path not in _PROBES:
             self._check_host(headers.get("host", ""))
@@ -95,7 +95,7 @@ class SecurityMiddleware:
         request.state.caller = await self._authenticator.caller(token.strip())
 
     def _check_host(self, header: str) -> None:
-        """Against DNS rebinding, which makes another site's name lead here."""
+        """Refuses unknown host names, to prevent DNS rebinding."""
         allowed = self._settings.allowed_hosts
         if not allowed and not self._settings.is_local:
             return
@@ -109,19 +109,18 @@ class SecurityMiddleware:
 
 
 def _check_origin(request: Request) -> None:
-    """Also with a bearer header, since a proxy adds that for whoever has the proxy's cookie."""
+    """Refuses other origins even with a bearer token, which a proxy may add from its own cookie."""
     headers = request.headers
     if site := headers.get("sec-fetch-site"):
         foreign = site not in ("same-origin", "none")
     else:
-        foreign = "origin" in headers and headers["origin"].partition("://")[2] != headers.get(
-            "host"
-        )
+        origin = headers.get("origin")
+        foreign = origin is not None and origin.partition("://")[2] != headers.get("host")
     if foreign:
         raise HttpError(403, "requests from another origin are refused")
 
 
-def _bounded(request: Request, receive: Receive) -> Receive:
+def _limit_body(request: Request, receive: Receive) -> Receive:
     limit = request.scope[_LIMIT] = [MAX_BODY_BYTES]
     announced, received = int(request.headers.get("content-length", 0)), 0
 

@@ -1,4 +1,4 @@
-"""Closing connections on which a request does not arrive. Uvicorn alone would wait for ever."""
+"""Closes a connection whose request does not arrive in time. Uvicorn would wait forever."""
 
 import asyncio
 
@@ -8,7 +8,7 @@ _BODY_FACTOR = 3
 
 
 class ReadTimeoutProtocol(H11Protocol):
-    """A request's head has as long as an idle connection, and its body three times that more."""
+    """Allows the keep-alive timeout for a request's head, and three times that for its body."""
 
     _timer: asyncio.TimerHandle
 

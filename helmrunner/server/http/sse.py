@@ -9,23 +9,24 @@ from fastapi import Response
 from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
+from helmrunner.concurrency.tasks import first_to_finish
 from helmrunner.server.context import Grant, Services
 from helmrunner.server.http import errors
 from helmrunner.server.http.errors import HttpError
 
 StreamEvent = tuple[str, BaseModel | None]
-"""Its name, and its data."""
+"""An event's name and data."""
 
 MEDIA_TYPE = "text/event-stream"
-_MOST_PER_USER = 100
-_LAST_WORD_SECONDS = 2.0
+_MAX_STREAMS_PER_USER = 100
+_CLOSE_SECONDS = 2.0
 _HEADERS = [(b"content-type", MEDIA_TYPE.encode()), (b"x-accel-buffering", b"no")]
 
 
 def route_options(description: str) -> dict[str, Any]:
     """The arguments of a route that answers with an `EventStream`."""
-    answer = {"description": description, "content": {MEDIA_TYPE: {"schema": {"type": "string"}}}}
-    return {"response_class": Response, "responses": {200: answer}}
+    response = {"description": description, "content": {MEDIA_TYPE: {"schema": {"type": "string"}}}}
+    return {"response_class": Response, "responses": {200: response}}
 
 
 class EventStream(Response):
@@ -60,14 +61,14 @@ class EventStream(Response):
                 await write(*first)
                 error = await self._until_end(write, receive)
         with contextlib.suppress(TimeoutError):  # The client may have stopped reading.
-            async with asyncio.timeout(_LAST_WORD_SECONDS):
-                if isinstance(error, Exception):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                if error:
                     await write("error", errors.describe(error))
                 await send({"type": "http.response.body", "body": b""})
 
     async def _until_end(
         self, write: Callable[..., Awaitable[None]], receive: Receive
-    ) -> BaseException | None:
+    ) -> Exception | None:
         seconds = self._server.settings.recheck_seconds
 
         async def relay() -> None:
@@ -79,34 +80,33 @@ class EventStream(Response):
                 await asyncio.sleep(seconds)
                 await self._confirm()
 
-        # Apart from the recheck, which a client that reads slowly must not be able to put off.
-        async def beat() -> None:
+        # Heartbeats are separate, so that a client that reads slowly cannot delay the recheck.
+        async def heartbeat() -> None:
             while True:
                 await asyncio.sleep(seconds)
                 await write("heartbeat")
 
-        async def listen() -> None:
+        async def until_disconnect() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
 
-        async def stop() -> None:
+        async def until_shutdown() -> None:
             await self._server.stopping.wait()
             raise HttpError(503, "the server is stopping")
 
-        tasks = [asyncio.create_task(each()) for each in (relay, recheck, beat, listen, stop)]
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            return done.pop().exception()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await first_to_finish(
+                relay(), recheck(), heartbeat(), until_disconnect(), until_shutdown()
+            )
+        except Exception as error:
+            return error
+        return None
 
     @contextlib.contextmanager
     def _counted(self) -> Iterator[None]:
         counts, user = self._server.streams, self._user
-        if counts.get(user, 0) >= _MOST_PER_USER:
-            raise HttpError(429, f"{user} already has {_MOST_PER_USER} streams open")
+        if counts.get(user, 0) >= _MAX_STREAMS_PER_USER:
+            raise HttpError(429, f"{user} already has {_MAX_STREAMS_PER_USER} streams open")
         counts[user] = counts.get(user, 0) + 1
         try:
             yield

@@ -1,4 +1,4 @@
-"""Refusing a request that carries something which its route would ignore.
+"""Refuses a request with a query parameter or a field that its route would ignore.
 
 A `dryRun`, a `cascade` or a filter that is misspelt, or sent in the wrong place, must not be lost
 silently.
@@ -14,7 +14,7 @@ from helmrunner.api.resources import Object
 from helmrunner.server.http.errors import HttpError
 
 _JSON = "application/json"
-_LONGEST_NAME = 60
+_MAX_NAME_LENGTH = 60
 
 
 async def check(request: Request) -> None:
@@ -30,7 +30,7 @@ async def check(request: Request) -> None:
     fields = _fields(document, accepted.get(_JSON, {}).get("schema", {}))
     for name in request.query_params:
         if name not in known:
-            raise HttpError(422, _unknown(name[:_LONGEST_NAME], known, fields))
+            raise HttpError(422, _unknown_parameter(name[:_MAX_NAME_LENGTH], known, fields))
         is_list = any(each.get("type") == "array" for each in _alternatives(known[name]))
         if not is_list and len(set(request.query_params.getlist(name))) > 1:
             raise HttpError(
@@ -46,10 +46,10 @@ async def check(request: Request) -> None:
     body = await request.json() if fields and await request.body() else None
     for name in body if isinstance(body, dict) else ():
         if to_camel(name) not in fields:
-            raise HttpError(422, _unknown_field(name[:_LONGEST_NAME], fields))
+            raise HttpError(422, _unknown_field(name[:_MAX_NAME_LENGTH], fields))
 
 
-def _unknown(name: str, parameters: Collection[str], fields: Collection[str]) -> str:
+def _unknown_parameter(name: str, parameters: Collection[str], fields: Collection[str]) -> str:
     hint = ""
     if meant := _closest(name, parameters):
         hint = f" (did you mean {meant!r}?)"

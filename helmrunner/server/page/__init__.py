@@ -8,7 +8,7 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Request, Response
 
 _FOLDER = Path(__file__).parent / "static"
-# Not the system's table, in which a script may be text/plain; a browser would then refuse it.
+# The system's table is not used: it may call a script text/plain, which a browser would refuse.
 _MEDIA_TYPES = {
     ".css": "text/css",
     ".html": "text/html",
@@ -27,8 +27,8 @@ class _File:
     media_type: str
     etag: str
 
-    def answer(self, request: Request) -> Response:
-        # Checked on each load, so that a browser never mixes the files of two versions.
+    def response(self, request: Request) -> Response:
+        # Have the browser revalidate on each load, so that it never mixes two versions' files.
         headers = {"ETag": self.etag, "Cache-Control": "no-cache"}
         if self.etag in request.headers.get("If-None-Match", ""):
             return Response(status_code=304, headers=headers)
@@ -37,7 +37,7 @@ class _File:
 
 @functools.cache
 def _files() -> dict[str, _File]:
-    """Read once, so that no request ever names a path on disk."""
+    """Reads all files once, so that no request ever names a path on disk."""
     found = {}
     for path in _FOLDER.rglob("*"):
         if media_type := _MEDIA_TYPES.get(path.suffix):
@@ -51,12 +51,12 @@ def _files() -> dict[str, _File]:
 @router.get("/graph")
 @router.get("/releases/{view:path}")
 async def shell(request: Request) -> Response:
-    """Every view is the same document, whose script reads the address."""
-    return _files()["index.html"].answer(request)
+    """Serves the same document for every view. Its script routes by the URL."""
+    return _files()["index.html"].response(request)
 
 
 @router.get("/static/{name:path}")
 async def static_file(request: Request, name: str) -> Response:
     if name not in _files():
         raise HTTPException(404, f"the page has no file '{name}'")
-    return _files()[name].answer(request)
+    return _files()[name].response(request)

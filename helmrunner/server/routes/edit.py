@@ -1,6 +1,6 @@
-"""Creating, updating and deleting a HelmRelease.
+"""The routes that create, update and delete a HelmRelease.
 
-The writes carry the caller's own token, so that the cluster's admission rules judge the caller.
+The writes use the caller's own token, so that the cluster's admission control sees the caller.
 """
 
 from collections.abc import Awaitable, Callable
@@ -13,9 +13,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
 from helmrunner.kube import errors
 from helmrunner.operations.read import listing
-from helmrunner.operations.write import delete
-from helmrunner.operations.write import edit as write_edit
-from helmrunner.operations.write.edit import Edit
+from helmrunner.operations.write import delete, edit
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Authenticated, Grant, Server, requires
 from helmrunner.server.http.errors import HttpError
@@ -40,27 +38,25 @@ async def create_release(
     dry_run: DryRun = False,
 ) -> Written:
     """Repeating a creation succeeds."""
-    wanted = write_edit.validated(body)
+    wanted = edit.validated(body)
     grant = Grant(server, caller, key := Key.of(wanted), Permission.CREATE)
     await server.authorizer.require(caller.user, Permission.CREATE, Key(key.namespace, ""))
     try:
-        return await _write(
-            grant, partial(write_edit.create, caller.kube, wanted), validate, dry_run
-        )
+        return await _write(grant, partial(edit.create, caller.kube, wanted), validate, dry_run)
     except errors.Conflict:
         response.status_code = 200
     if not await server.authorizer.allows(caller.user, Permission.GET, key):
         raise HttpError(409, f"HelmRelease '{key}' exists")
     live = await listing.find_object(caller.kube, key)
-    write_edit.refuse_deleted(live)
-    if write_edit.is_repeated(wanted, live):
-        return Written(action="unchanged", object=write_edit.editable(live), dry_run=dry_run)
+    edit.refuse_deleted(live)
+    if edit.is_repeated(wanted, live):
+        return Written(action="unchanged", object=edit.editable(live), dry_run=dry_run)
     if not upsert:
         raise HttpError(
             409, f"HelmRelease '{key}' exists and is different; upsert=true replaces it"
         )
     await grant.require(Permission.UPDATE)
-    return await _write(grant, partial(write_edit.update, caller.kube, wanted), validate, dry_run)
+    return await _write(grant, partial(edit.update, caller.kube, wanted), validate, dry_run)
 
 
 @router.put(RELEASE)
@@ -68,7 +64,7 @@ async def update_release(
     body: Manifest,
     grant: Annotated[Grant, requires(Permission.UPDATE)],
     generation: Annotated[
-        int | None, Query(alias="ifGeneration", description="Fail if it is at another.")
+        int | None, Query(alias="ifGeneration", description="Fail at any other generation.")
     ] = None,
     validate: Validate = True,
     dry_run: DryRun = False,
@@ -76,10 +72,10 @@ async def update_release(
     """Replaces the spec, and the labels and annotations if the body has them."""
     if isinstance(metadata := body.get("metadata", {}), dict):
         body["metadata"] = grant.key._asdict() | metadata
-    wanted = write_edit.validated(body)
+    wanted = edit.validated(body)
     if Key.of(wanted) != grant.key:
         raise HttpError(422, f"the body is about '{Key.of(wanted)}', and the path '{grant.key}'")
-    update = partial(write_edit.update, grant.caller.kube, wanted, generation=generation)
+    update = partial(edit.update, grant.caller.kube, wanted, generation=generation)
     return await _write(grant, update, validate, dry_run)
 
 
@@ -104,17 +100,17 @@ async def delete_release(
 
 
 async def _write(
-    grant: Grant, write: Callable[..., Awaitable[Edit]], validate: bool, dry_run: bool
+    grant: Grant, write: Callable[..., Awaitable[edit.Edit]], validate: bool, dry_run: bool
 ) -> Written:
     # The dry run comes first: the server must not fetch or render what the cluster would refuse.
-    edit, warnings = await write(dry_run=True), []
-    if edit.action != "unchanged":
-        release = HelmRelease.parse(edit.obj)
+    result, warnings = await write(dry_run=True), []
+    if result.action != "unchanged":
+        release = HelmRelease.parse(result.obj)
         warnings += await grant.server.deputy.validate(release, grant.caller, fetch=validate)
-    if edit.action != "unchanged" and not dry_run:
-        edit = await write(dry_run=False)
-        message = f"Applied ({edit.action})"
-        warnings += await grant.audit(HelmRelease.parse(edit.obj), "Applied", message)
+    if result.action != "unchanged" and not dry_run:
+        result = await write(dry_run=False)
+        message = f"Applied ({result.action})"
+        warnings += await grant.audit(HelmRelease.parse(result.obj), "Applied", message)
     return Written(
-        action=edit.action, object=write_edit.editable(edit.obj), dry_run=dry_run, warnings=warnings
+        action=result.action, object=edit.editable(result.obj), dry_run=dry_run, warnings=warnings
     )

@@ -1,4 +1,4 @@
-"""One release: its state, its tree, its history and its events."""
+"""The routes that read one release: its status, object tree, history and events."""
 
 import asyncio
 import contextlib
@@ -21,8 +21,8 @@ from helmrunner.server.models import Events, History, ReleaseDetail, Tree
 router = APIRouter(prefix=RELEASE, tags=["releases"])
 
 MayGet = Annotated[Grant, requires(Permission.GET)]
-_OFFERED = [each for each in Permission if each.subresource]
-_OFFERED += [Permission.UPDATE, Permission.DELETE]
+_ACTIONS = [each for each in Permission if each.subresource]
+_ACTIONS += [Permission.UPDATE, Permission.DELETE]
 
 
 @router.get("")
@@ -39,7 +39,7 @@ async def get_release(
     if refresh:
         report = await _refreshed(grant, release, report)
     allowed = await asyncio.gather(
-        *(server.authorizer.allows(grant.caller.user, each, grant.key) for each in _OFFERED)
+        *(server.authorizer.allows(grant.caller.user, each, grant.key) for each in _ACTIONS)
     )
     newest = None
     with contextlib.suppress(ValueError):  # The report has a note on it.
@@ -49,7 +49,7 @@ async def get_release(
         **vars(report) | {"summary": summary, "request": newest},
         change=requests.seen_change(release) if holds.needs_approval(release) else "",
         object=edit.editable(obj),
-        permissions={to_camel(p.name.lower()): a for p, a in zip(_OFFERED, allowed, strict=True)},
+        permissions={to_camel(p.name.lower()): a for p, a in zip(_ACTIONS, allowed, strict=True)},
     )
 
 
@@ -61,12 +61,12 @@ async def get_tree(grant: MayGet) -> Tree:
 
 @router.get("/history")
 async def get_history(grant: MayGet) -> History:
-    async with grant.opened() as subject:
-        items = await asyncio.to_thread(history.revisions, subject)
-        return History(items=items, notes=subject.notes)
+    async with grant.open_view() as view:
+        items = await asyncio.to_thread(history.revisions, view)
+        return History(items=items, notes=view.notes)
 
 
-async def _about(
+async def _object_filter(
     kind: str = "",
     object_namespace: Annotated[str, Query(alias="objectNamespace")] = "",
     object_name: Annotated[str, Query(alias="objectName")] = "",
@@ -74,14 +74,14 @@ async def _about(
     return events.ObjectFilter(kind, object_namespace, object_name)
 
 
-About = Annotated[events.ObjectFilter, Depends(_about)]
+About = Annotated[events.ObjectFilter, Depends(_object_filter)]
 
 
 @router.get("/events")
 async def get_events(grant: MayGet, about: About) -> Events:
-    """Of the release, its sources, its objects and their Pods, or of one of these."""
-    async with grant.opened() as subject:
-        batch = await events.recent(subject, about)
+    """The events of the release, its sources, its objects and their Pods, or of one of these."""
+    async with grant.open_view() as view:
+        batch = await events.recent(view, about)
     return Events(items=batch.events, notes=batch.notes)
 
 
@@ -89,8 +89,8 @@ async def get_events(grant: MayGet, about: About) -> Events:
 async def watch_events(grant: MayGet, about: About) -> sse.EventStream:
     async def batches() -> AsyncGenerator[sse.StreamEvent]:
         async with (
-            grant.opened() as subject,
-            contextlib.aclosing(events.follow(subject, about)) as followed,
+            grant.open_view() as view,
+            contextlib.aclosing(events.follow(view, about)) as followed,
         ):
             async for batch in followed:
                 yield "events", Events(items=batch.events, notes=batch.notes)
@@ -99,8 +99,8 @@ async def watch_events(grant: MayGet, about: About) -> sse.EventStream:
 
 
 async def _inspect(grant: Grant, release: HelmRelease) -> status.StatusReport:
-    async with grant.server.deputy.opened(release) as subject:
-        return await status.inspect(subject)
+    async with grant.server.deputy.open_view(release) as view:
+        return await status.inspect(view)
 
 
 async def _refreshed(

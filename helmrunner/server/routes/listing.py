@@ -1,4 +1,4 @@
-"""The list of releases, and its watch."""
+"""The routes that list and watch releases."""
 
 import asyncio
 import contextlib
@@ -20,8 +20,8 @@ from helmrunner.server.models import Release, ReleaseChanges, ReleaseList
 
 router = APIRouter(prefix="/releases", tags=["releases"])
 
-_PAUSE_SECONDS = 0.2
-"""Changes within it go out as one event."""
+_BATCH_SECONDS = 0.2
+"""Changes within this time are sent as one event."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ async def _filter(
     ] = None,
 ) -> _Filter:
     if project:
-        await server.projects.every()  # An error, if they cannot be read, and not an empty list.
+        await server.projects.every()  # Fail if projects are unreadable, rather than list nothing.
     try:
         statuses = listing.read_filters([word for word in status or () if word])
         return _Filter(project, namespace, Selector(labels), statuses)
@@ -69,7 +69,7 @@ async def list_releases(
     limit: Annotated[int, Query(ge=1, le=5000)] = 500,
     after: Annotated[str, Query(alias="continue", pattern="^([^/]+/[^/]+)?$")] = "",
 ) -> ReleaseList:
-    """By namespace and name. Only the namespaces in which the caller may list."""
+    """The releases that the caller may list, sorted by namespace and name."""
     if wanted.namespace:
         await server.authorizer.require(caller.user, Permission.LIST, Key(wanted.namespace, ""))
     found = await _visible(server, caller.user, Permission.LIST, wanted)
@@ -101,7 +101,7 @@ async def watch_releases(
     async def events() -> AsyncGenerator[sse.StreamEvent]:
         sent: dict[Key, Release] | None = None
         while True:
-            news = server.fleet.news
+            changed = server.fleet.changed
             now = await _visible(server, user, Permission.WATCH, wanted, name)
             items = [now[key] for key in sorted(now) if not sent or sent.get(key) is not now[key]]
             removed = sorted(str(key) for key in sent or () if key not in now)
@@ -109,9 +109,9 @@ async def watch_releases(
                 changes = ReleaseChanges(items=items, removed=removed)
                 yield "snapshot" if sent is None else "change", changes
             sent = now
-            await asyncio.sleep(_PAUSE_SECONDS)
-            with contextlib.suppress(TimeoutError):  # Rights change without news.
-                await asyncio.wait_for(news.wait(), server.settings.recheck_seconds)
+            await asyncio.sleep(_BATCH_SECONDS)
+            with contextlib.suppress(TimeoutError):  # Permissions can change without an event.
+                await asyncio.wait_for(changed.wait(), server.settings.recheck_seconds)
 
     await confirm()
     return sse.EventStream(events(), server, user.name, confirm)

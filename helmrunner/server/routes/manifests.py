@@ -29,10 +29,10 @@ async def get_manifests(
     revision: Annotated[int | None, Query(ge=1, description="Default: the newest.")] = None,
     hooks: bool = False,
 ) -> Manifests:
-    """What a Helm revision holds."""
-    async with grant.opened() as subject:
-        objects = await history.manifests(subject, revision, hooks=hooks)
-        return await _manifests(objects, subject.revision(revision).version, subject.notes)
+    """The manifests that Helm stored for a revision."""
+    async with grant.open_view() as view:
+        objects = await history.manifests(view, revision, hooks=hooks)
+        return await _manifests(objects, view.revision(revision).version, view.notes)
 
 
 @router.get("/history/diff")
@@ -42,8 +42,8 @@ async def diff_revisions(
     after: Annotated[int, Query(alias="to", ge=1)],
 ) -> Diff:
     """How two Helm revisions differ, hooks included."""
-    async with grant.opened() as subject:
-        return Diff.of(await requests.between(subject, before, after))
+    async with grant.open_view() as view:
+        return Diff.of(await requests.between(view, before, after))
 
 
 @router.get("/render")

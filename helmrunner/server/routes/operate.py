@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Response
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.operations.preview import requests as preview_requests
+from helmrunner.operations.preview.requests import of_rollback, of_sync
 from helmrunner.operations.write import requests, rollback_target
-from helmrunner.operations.write import suspend as write_suspend
+from helmrunner.operations.write.suspend import set_suspend
 from helmrunner.release.requests import Request
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Grant, requires
@@ -39,7 +39,7 @@ async def sync_release(
         return await _submit(grant, release, request, Operation(change=request.change))
     found = await grant.server.deputy.diff(release, grant.caller, options.revision)
     response.status_code = 200
-    diff = Diff.of(preview_requests.of_sync(found, prune=options.prune))
+    diff = Diff.of(of_sync(found, prune=options.prune))
     return Operation(diff=diff, change=diff.change)
 
 
@@ -53,15 +53,15 @@ async def roll_back_release(
     options = options or RollbackOptions()
     if options.dry_run:
         await grant.require(Permission.MANIFESTS)
-    async with grant.opened() as subject:
-        requests.check(subject.release, "rollback")
-        choice = rollback_target.choose(subject, options.revision)
-        answer = Operation(revision=choice.version, warnings=choice.warnings)
+    async with grant.open_view() as view:
+        requests.check(view.release, "rollback")
+        target = rollback_target.choose(view, options.revision)
+        result = Operation(revision=target.version, warnings=target.warnings)
         if options.dry_run:
             response.status_code = 200
-            answer.diff = Diff.of(await preview_requests.of_rollback(subject, choice.version))
-            return answer
-    return await _submit(grant, subject.release, requests.rollback(choice.version), answer)
+            result.diff = Diff.of(await of_rollback(view, target.version))
+            return result
+    return await _submit(grant, view.release, requests.rollback(target.version), result)
 
 
 @router.post("/terminate", status_code=202)
@@ -72,31 +72,29 @@ async def terminate_release(grant: Annotated[Grant, requires(Permission.TERMINAT
 
 @router.post("/suspend")
 async def suspend_release(grant: Annotated[Grant, requires(Permission.SUSPEND)]) -> Done:
-    return await _switch(grant, suspend=True)
+    return await _set_suspend(grant, suspend=True)
 
 
 @router.post("/resume")
 async def resume_release(grant: Annotated[Grant, requires(Permission.RESUME)]) -> Done:
-    return await _switch(grant, suspend=False)
+    return await _set_suspend(grant, suspend=False)
 
 
 async def _submit(
-    grant: Grant, release: HelmRelease, request: Request, answer: Operation
+    grant: Grant, release: HelmRelease, request: Request, result: Operation
 ) -> Operation:
     user = grant.caller.user.name
-    answer.request = await requests.submit(grant.server.kube, release, request, by=user)
-    # The controller says so too, but only if it runs, and sees the request before the next.
+    result.request = await requests.submit(grant.server.kube, release, request, by=user)
+    # Audit it here: the controller's own event is lost if the request is replaced before it runs.
     what = " to ".join(filter(None, (request.operation, request.revision)))
-    answer.warnings = [
-        *answer.warnings,
-        *await grant.audit(release, "Submitted", f"{what} asked for"),
-    ]
-    return answer
+    warnings = await grant.audit(release, "Submitted", f"{what} asked for")
+    result.warnings = [*result.warnings, *warnings]
+    return result
 
 
-async def _switch(grant: Grant, *, suspend: bool) -> Done:
+async def _set_suspend(grant: Grant, *, suspend: bool) -> Done:
     word, user = "suspended" if suspend else "resumed", grant.caller.user.name
-    done = await write_suspend.set_suspend(grant.server.kube, grant.key, suspend=suspend, by=user)
+    done = await set_suspend(grant.server.kube, grant.key, suspend=suspend, by=user)
     if done.changed:
         grant.log(word.capitalize(), word)
     elif suspend:

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 
 from helmrunner.operations.read import logs
-from helmrunner.operations.write import delete_pod as write_delete_pod
+from helmrunner.operations.write.delete_pod import delete
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import NAME, RELEASE, Grant, requires
 from helmrunner.server.http import sse
@@ -37,10 +37,10 @@ async def stream_logs(
     )
 
     async def events() -> AsyncGenerator[sse.StreamEvent]:
-        async with grant.opened() as subject:
-            await logs.check(subject, query, following=follow)
+        async with grant.open_view() as view:
+            await logs.check(view, query, following=follow)
             yield "open", None
-            reading = (logs.follow if follow else logs.read)(subject, query)
+            reading = (logs.follow if follow else logs.read)(view, query)
             async with contextlib.aclosing(reading):
                 async for item in reading:
                     if isinstance(item, logs.Lines):
@@ -60,10 +60,8 @@ async def delete_pod(
         str, Query(alias="podNamespace", description="Needed only if the name is ambiguous.")
     ] = "",
 ) -> Done:
-    """Only a Pod that is an object of the release, or is owned by one."""
-    async with grant.opened() as subject:
-        message = (
-            f"Pod {await write_delete_pod.delete(subject, pod, namespace=pod_namespace)} deleted"
-        )
-    warnings = await grant.audit(subject.release, "PodDeleted", message)
+    """Deletes a Pod that is an object of the release, or is owned by one."""
+    async with grant.open_view() as view:
+        message = f"Pod {await delete(view, pod, namespace=pod_namespace)} deleted"
+    warnings = await grant.audit(view.release, "PodDeleted", message)
     return Done(changed=True, message=message, warnings=warnings)

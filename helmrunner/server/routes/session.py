@@ -1,4 +1,4 @@
-"""Signing a browser in and out. The cookie holds the token, so any replica can read it."""
+"""Signs a browser in and out. The cookie holds the token, so any replica can read it."""
 
 import importlib.metadata
 from typing import Literal
@@ -14,7 +14,7 @@ from helmrunner.server.models import Session, SignIn
 router = APIRouter(prefix="/session", tags=["session"])
 
 VERSION = importlib.metadata.version("helmrunner")
-_LONGEST_COOKIE = 4000
+_MAX_COOKIE_LENGTH = 4000
 _NO_TOKEN_NEEDED: dict[str, object] = {"security": [{}]}
 
 
@@ -27,9 +27,9 @@ async def get_session(request: Request, caller: Authenticated) -> Session:
 async def sign_in(given: SignIn, request: Request, response: Response, server: Server) -> Session:
     token = server.authenticator.redeem(given.token.strip())
     caller = await server.authenticator.caller(token)
-    if len(token) > _LONGEST_COOKIE:
+    if len(token) > _MAX_COOKIE_LENGTH:
         raise HttpError(422, "the token is too long for a cookie; sign in through an OIDC proxy")
-    # Behind a proxy that ends TLS, only the browser knows the scheme.
+    # Behind a proxy that terminates TLS, only the browser knows the scheme.
     secure = bool(server.settings.tls) or request.headers.get("origin", "").startswith("https:")
     response.set_cookie(
         middleware.cookie_name(request),

@@ -225,7 +225,7 @@ async def outcomes(updates):
 
 
 async def test_following_many(releases, kube, namespace, monkeypatch):
-    monkeypatch.setattr(operations_outcomes, "_INPUT_PATIENCE", 2.0)
+    monkeypatch.setattr(operations_outcomes, "_INPUT_GRACE_SECONDS", 2.0)
     await releases.publish()
     await releases.apply("second", dependsOn=[{"name": "first"}])
     await releases.apply("blocked", dependsOn=[{"name": "broken"}])
@@ -256,3 +256,12 @@ async def test_without_a_controller(cli, releases, namespace, program_environmen
     shell = {"_HELMRUNNER_COMPLETE": "complete_bash", "COMP_CWORD": "4"}
     shell["COMP_WORDS"] = f"helmrunner sync -n {namespace} w"
     assert Program(helmrunner.command, program_environment | shell)() == "web\n"
+
+
+async def test_following_ends_for_a_dependency_cycle(releases, kube, namespace, monkeypatch):
+    monkeypatch.setattr(operations_outcomes, "_INPUT_GRACE_SECONDS", 0.5)
+    await releases.publish()
+    for name, dependency in ("ab", "bc", "ca"):
+        await releases.apply(name, dependsOn=[{"name": dependency}])
+    found = await outcomes(follow.follow(kube, [Key(namespace, n) for n in "ab"], timeout=30))
+    assert [found[name].kind for name in "ab"] == ["failed", "failed"]
