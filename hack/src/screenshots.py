@@ -19,7 +19,7 @@ LOOKS = {"light": ("light", 1360), "dark": ("dark", 1360), "narrow": ("light", 4
 CHECKOUT, LEDGER = "/releases/shop/checkout", "/releases/payments/ledger"
 # A name, an address, a button to click, and what shows that the view is complete.
 VIEWS = [
-    ("fleet", "/", "", ".fleet-row"),
+    ("fleet", "/", "", ".releases-row"),
     ("no-match", "/?q=nothing", "", ".empty"),
     ("graph", "/graph", "", ".node"),
     ("jump", "/", "Go to a release", "[role=option]"),
@@ -64,7 +64,7 @@ async def tour(page, server, folder):
             print(f"{name}: {complete} did not appear", file=sys.stderr)
         await save(page, folder, name)
     await page.goto(server.url)
-    await expect(page.locator(".fleet-row").first).to_be_visible()
+    await expect(page.locator(".releases-row").first).to_be_visible()
     await asyncio.to_thread(server.stop)
     await expect(page.locator(".banner")).to_be_visible()
     await save(page, folder, "disconnected")

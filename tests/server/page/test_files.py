@@ -5,6 +5,9 @@ from pathlib import Path
 
 import aiohttp
 
+from helmrunner.api import meta, reasons
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.operations.write import delete
 from helmrunner.server import page as package
 
 STATIC = Path(package.__file__).parent / "static"
@@ -57,7 +60,7 @@ async def test_a_side_by_side_diff_loses_no_line_and_a_graph_overlaps_no_node(pa
         for _ in range(20)
     ]
     script = """async (all) => {
-        const { layOut } = await import('/static/js/fleet/layout.js');
+        const { layOut } = await import('/static/js/list/layout.js');
         return all.map((graph) => layOut(new Map(graph))).map(({ nodes, edges }) => ({
             places: Object.fromEntries(nodes.map(({ key, x, y }) => [key, [x, y]])),
             edges: edges.map(({ from, to, cycle }) => [from, to, cycle]),
@@ -70,3 +73,19 @@ async def test_a_side_by_side_diff_loses_no_line_and_a_graph_overlaps_no_node(pa
         assert all(cycle or places[a][0] < places[b][0] for a, b, cycle in found["edges"])
         for name, (x, y) in places.items():
             assert [n for n, p in places.items() if p[0] == x and abs(p[1] - y) < 54] == [name]
+
+
+async def test_the_page_recognizes_a_plan_and_helms_log(page, server):
+    unused = "digest status chartName chartVersion configDigest firstDeployed lastDeployed"
+    snapshot = dict.fromkeys(unused.split(), "") | {"name": "web", "namespace": "a", "version": 1}
+    status = {"storageNamespace": "a", "history": [snapshot]}
+    metadata = {"namespace": "a", "name": "web", "finalizers": [meta.FINALIZER]}
+    release = HelmRelease.parse({"metadata": metadata, "status": status})
+    lines = [delete.plan(release, cascade=cascade)[1] for cascade in (True, False)]
+    script = """async ([lines, event]) => {
+        const { parsePlanLine, splitHelmLog } = await import('/static/js/lib/messages.js');
+        return [lines.map((line) => parsePlanLine(line).destroys), splitHelmLog(event)];
+    }"""
+    await page.goto(server.url)
+    found = await page.evaluate(script, [lines, f"failed{reasons.HELM_LOG_HEADING}log"])
+    assert found == [[True, False], ["failed", "log"]]

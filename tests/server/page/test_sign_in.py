@@ -85,7 +85,7 @@ class Cable:
 
 async def test_a_lost_connection_is_shown_and_mended(page, server, users, kube, namespace):
     await kube.create(HELM_RELEASE, unreconciled(namespace, "before"))
-    cable, names = Cable(server), page.locator(".fleet-row a")
+    cable, names = Cable(server), page.locator(".releases-row a")
     await cable.plug()
     try:
         await sign_in(page, cable.url, await users.token("viewer"))

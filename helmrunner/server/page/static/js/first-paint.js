@@ -1,4 +1,4 @@
-// Not a module, so that it runs before anything is drawn and the other theme never flashes.
+// Sets the theme. It is not a module, so it runs before the first paint and nothing flashes.
 try {
   document.documentElement.dataset.theme = localStorage.getItem("helmrunner.theme") ?? "system";
 } catch {

@@ -1,18 +1,18 @@
-// Signs in, and then shows the view that the address names.
+// Signs in, and then shows the view that the URL names.
 
-import { fleet } from "./fleet/fleet.js";
-import { fleetView } from "./fleet/view.js";
+import { store } from "./list/store.js";
+import { listView } from "./list/view.js";
 import { call, session } from "./lib/api.js";
 import { h } from "./lib/dom.js";
 import { onNavigate } from "./lib/router.js";
-import { succession } from "./lib/timing.js";
+import { abortPrevious } from "./lib/timing.js";
 import { releaseView } from "./release/view.js";
 import { frame } from "./shell/frame.js";
 import { signInForm } from "./shell/sign-in.js";
 import { empty, failure } from "./ui/states.js";
 import { toast, toasts } from "./ui/toast.js";
 
-const nextScreen = succession();
+const nextScreen = abortPrevious();
 
 async function start() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
@@ -23,7 +23,7 @@ async function start() {
       await call("POST", "/session", { body: { token } }).catch(
         (error) => (problem = error.message),
       );
-    // A link that was used before does no harm to someone who is still signed in.
+    // Try the session even if the link was already used, since the user may still be signed in.
     showApplication(await call("GET", "/session"));
   } catch (error) {
     if (error.status === 401) return showSignIn(problem);
@@ -53,13 +53,13 @@ function showApplication({ user, method }) {
     ({ detail }) => showSignIn(`Your session has ended: ${detail.message}`),
     { signal },
   );
-  fleet.start(signal);
+  store.start(signal);
   document.body.replaceChildren(
     frame({ user, signOut: method === "cookie" && signOut }, main, signal),
     toasts,
   );
 
-  const nextView = succession(signal);
+  const nextView = abortPrevious(signal);
   let [view, shown] = [null, null];
   const route = () => {
     const [name, open] = viewAt(location.pathname);
@@ -74,10 +74,10 @@ function showApplication({ user, method }) {
   route();
 }
 
-/** A name for the view, which lives as long as that stays the same, and how to open it. */
+/** A view's name and the function that opens it. The view is kept until the name changes. */
 function viewAt(path) {
   if (path === "/" || path === "/graph")
-    return [path, (signal) => fleetView({ graph: path !== "/" }, signal)];
+    return [path, (signal) => listView({ graph: path !== "/" }, signal)];
   const [, namespace, name] =
     path.match(/^\/releases\/([a-z0-9-]+)\/([a-z0-9.-]+)(\/[a-z]*)?$/) ?? [];
   if (name) return [`${namespace}/${name}`, (signal) => releaseView({ namespace, name }, signal)];
@@ -91,6 +91,6 @@ function viewAt(path) {
   ];
 }
 
-// A link that is pasted over this page's address changes only the fragment.
+// Pasting a sign-in link into this tab changes only the fragment, and reloads nothing.
 addEventListener("hashchange", () => location.hash.includes("token=") && start());
 start();

@@ -1,6 +1,6 @@
 // Calls to the server. The token is in a cookie that scripts cannot read, or a proxy adds it.
 
-import { address } from "./router.js";
+import { withQuery } from "./router.js";
 
 /** Fires `expired` when the server no longer accepts the sign-in. */
 export const session = new EventTarget();
@@ -25,7 +25,7 @@ export async function send(method, path, { parameters, body, signal } = {}) {
   let response;
   try {
     const options = { method, headers, signal, body: JSON.stringify(body), redirect: "manual" };
-    response = await fetch(address(`/api/v1${path}`, parameters), options);
+    response = await fetch(withQuery(`/api/v1${path}`, parameters), options);
   } catch {
     throw new ApiError(0, "the server does not answer");
   }
@@ -33,15 +33,15 @@ export async function send(method, path, { parameters, body, signal } = {}) {
   if (response.type === "opaqueredirect") {
     throw new ApiError(0, "a proxy redirects the page's requests; reload to sign in there again");
   }
-  const said = await response.json().catch(() => null);
-  throw refusal(
+  const details = await response.json().catch(() => null);
+  throw apiError(
     path,
     response.status,
-    said?.message ?? `the server, or a proxy before it, answered ${response.status}`,
+    details?.message ?? `the server, or a proxy before it, answered ${response.status}`,
   );
 }
 
-export function refusal(path, status, message) {
+export function apiError(path, status, message) {
   const error = new ApiError(status, message);
   if (status === 401 && path !== "/session")
     session.dispatchEvent(new CustomEvent("expired", { detail: error }));

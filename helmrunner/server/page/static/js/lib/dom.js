@@ -1,4 +1,4 @@
-// Building and updating elements. Strings only ever become text nodes or attribute values.
+// Builds and updates elements. Strings only ever become text nodes or attribute values.
 
 const SVG = "http://www.w3.org/2000/svg";
 const handlers = new WeakMap();
@@ -78,7 +78,7 @@ function update(node, model) {
   }
   for (const name of new Set([...node.getAttributeNames(), ...model.getAttributeNames()])) {
     const value = model.getAttribute(name);
-    // Whether a <details> is open is the reader's choice.
+    // Leave `open` alone, since the user opens and closes a <details>.
     if (name === "open" || value === node.getAttribute(name)) continue;
     if (name === "style") node.style.cssText = model.style.cssText;
     else if (value === null) node.removeAttribute(name);

@@ -1,4 +1,4 @@
-// Numbers, times and revisions, as people read them.
+// Formats numbers, times and revisions for display.
 
 import { h } from "./dom.js";
 
@@ -20,7 +20,7 @@ function age(time) {
   return unit ? `${Math.floor(seconds / unit[1])}${unit[0]} ago` : "just now";
 }
 
-/** How long ago. It keeps itself current, and its tooltip has the exact time. */
+/** An element such as "5m ago" that updates itself. Its tooltip has the exact time. */
 export function ago(time) {
   if (Number.isNaN(Date.parse(time))) return "";
   return h("time", { datetime: time, title: exact.format(new Date(time)) }, age(time));
@@ -35,7 +35,7 @@ export function shortRevision(revision) {
   return revision.replace(/sha\d+:([0-9a-f]{12})[0-9a-f]*/, "$1");
 }
 
-/** The server's messages begin in lower case, to follow "Error:" in a terminal. */
+/** Capitalizes a message of the server's, which begins in lower case. */
 export function sentence(text) {
   return text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
 }

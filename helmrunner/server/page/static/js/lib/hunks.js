@@ -28,7 +28,7 @@ export function sideBySide(diff) {
   return rows;
 }
 
-/** Lines that set the same key face each other; the rest do so in their order. */
+/** Pairs removed and added lines that set the same key, and the rest in their order. */
 function paired(removed, added) {
   const rows = [];
   let [i, j] = [0, 0];

@@ -1,4 +1,4 @@
-// Keyboard shortcuts. Single keys stay quiet while someone types, or a dialog is open.
+// Keyboard shortcuts. They are off while the user types in a field, or a dialog is open.
 
 /** `bindings` maps an `event.key` to a function, which returns false to leave the key alone. */
 export function bindKeys(bindings, signal) {

@@ -1,8 +1,8 @@
-// Choices that outlast a visit. Where storage is turned off, they last until a reload.
+// The user's preferences, in localStorage. Where storage is turned off, they last until a reload.
 
 const chosen = new Map();
 
-export function preference(name, otherwise) {
+export function getPreference(name, otherwise) {
   try {
     return chosen.get(name) ?? localStorage.getItem(`helmrunner.${name}`) ?? otherwise;
   } catch {
@@ -10,11 +10,11 @@ export function preference(name, otherwise) {
   }
 }
 
-export function prefer(name, value) {
+export function setPreference(name, value) {
   chosen.set(name, value);
   try {
     localStorage.setItem(`helmrunner.${name}`, value);
   } catch {
-    // `chosen` has it.
+    // Storage is turned off, so the value stays in `chosen` only.
   }
 }

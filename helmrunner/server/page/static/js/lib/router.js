@@ -1,4 +1,4 @@
-// The address holds all that a view needs, so that any view can be linked to and reloaded.
+// Client-side routing. The URL has all of a view's state, so it can be linked to and reloaded.
 
 const changes = new EventTarget();
 
@@ -11,19 +11,19 @@ export function query() {
 }
 
 /** A path with those of `parameters` that have a value. */
-export function address(path, parameters = {}) {
+export function withQuery(path, parameters = {}) {
   const given = Object.entries(parameters).filter(([, value]) => value);
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
 export function releasePath({ namespace, name }, tab = "", parameters = {}) {
   const parts = [namespace, name, tab].filter(Boolean).map(encodeURIComponent);
-  return address(`/releases/${parts.join("/")}`, parameters);
+  return withQuery(`/releases/${parts.join("/")}`, parameters);
 }
 
-/** This view's address, with some parameters changed. */
-export function here(parameters) {
-  return address(location.pathname, { ...query(), ...parameters });
+/** The current URL, with some parameters changed. */
+export function currentUrl(parameters) {
+  return withQuery(location.pathname, { ...query(), ...parameters });
 }
 
 export function go(url, { replace = false } = {}) {
@@ -39,8 +39,8 @@ export function go(url, { replace = false } = {}) {
 }
 
 /** Changes parameters without adding a step to the browser's history. */
-export function refine(parameters) {
-  go(here(parameters), { replace: true });
+export function setQuery(parameters) {
+  go(currentUrl(parameters), { replace: true });
 }
 
 addEventListener("popstate", () => {

@@ -1,29 +1,29 @@
 // Server-sent events, read with fetch, since EventSource hides why a request was refused.
 
-import { ApiError, refusal, send } from "./api.js";
-import { pause, succession } from "./timing.js";
+import { ApiError, apiError, send } from "./api.js";
+import { sleep, abortPrevious } from "./timing.js";
 
 const SILENCE_MS = 30_000;
-/** Over HTTP/1.1 a browser has six connections for all its tabs, so hidden ones give theirs up. */
+/** A hidden tab disconnects after this time, since HTTP/1.1 gives all tabs only six connections. */
 const HIDDEN_MS = 5_000;
 const RETRY_MS = [500, 1000, 2000, 4000, 8000];
 
 /**
- * Hands each event to `handlers[name]` until `signal` aborts or the server says `end`. After a
- * break it connects again, and the server starts over. `onError` is told of each failure; one
- * that waiting cannot mend is final. Returns a function that starts over at once.
+ * Passes each event to `handlers[name]` until `signal` aborts or the server sends `end`. After a
+ * disconnect it reconnects, and the server starts over. `onError` gets each failure, and whether it
+ * is final, as a 4xx other than 429 is. Returns a function that reconnects at once.
  */
 export function follow(path, parameters, { handlers, onError, signal }) {
-  const next = succession(signal);
-  let [resting, restTimer, finished] = [false, 0, false];
+  const next = abortPrevious(signal);
+  let [paused, pauseTimer, finished] = [false, 0, false];
 
   async function run() {
     const current = next();
-    [resting, finished] = [false, false];
+    [paused, finished] = [false, false];
     for (let failures = 0; !current.aborted;) {
       try {
         for await (const [name, data] of events(path, parameters, current)) {
-          if (name === "error") throw refusal(path, data.code, data.message);
+          if (name === "error") throw apiError(path, data.code, data.message);
           failures = 0;
           handlers[name]?.(data);
           finished = name === "end";
@@ -35,32 +35,32 @@ export function follow(path, parameters, { handlers, onError, signal }) {
         finished = error.status >= 400 && error.status < 500 && error.status !== 429;
         onError(error, finished);
         if (finished) return;
-        await pause(RETRY_MS[Math.min(failures++, RETRY_MS.length - 1)], current);
+        await sleep(RETRY_MS[Math.min(failures++, RETRY_MS.length - 1)], current);
       }
     }
   }
 
-  const rest = () => {
-    resting = !finished;
+  const pause = () => {
+    paused = !finished;
     next();
   };
   const onVisibility = () => {
-    clearTimeout(restTimer);
-    if (document.hidden) restTimer = setTimeout(rest, HIDDEN_MS);
-    else if (resting) run();
+    clearTimeout(pauseTimer);
+    if (document.hidden) pauseTimer = setTimeout(pause, HIDDEN_MS);
+    else if (paused) run();
   };
   document.addEventListener("visibilitychange", onVisibility, { signal });
-  addEventListener("online", () => finished || resting || run(), { signal });
+  addEventListener("online", () => finished || paused || run(), { signal });
   onVisibility();
   run();
   return run;
 }
 
-/** Ends without an error if heartbeats stop: a new connection will show whether the server has. */
+/** Ends without an error if heartbeats stop, so that a reconnect tests whether the server is up. */
 async function* events(path, parameters, signal) {
   const own = new AbortController();
   let watchdog = setTimeout(() => own.abort(), SILENCE_MS);
-  let [buffer, heard] = ["", false];
+  let [buffer, received] = ["", false];
   try {
     const response = await send("GET", path, {
       parameters,
@@ -69,10 +69,10 @@ async function* events(path, parameters, signal) {
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     while (true) {
       const { value, done } = await reader.read().catch(() => ({ done: true }));
-      if (done && heard && own.signal.aborted) return;
+      if (done && received && own.signal.aborted) return;
       if (done || signal.aborted) throw new ApiError(0, "the connection to the server was lost");
       clearTimeout(watchdog);
-      [watchdog, heard] = [setTimeout(() => own.abort(), SILENCE_MS), true];
+      [watchdog, received] = [setTimeout(() => own.abort(), SILENCE_MS), true];
       const blocks = (buffer + value).split("\n\n");
       buffer = blocks.pop();
       for (const block of blocks) {

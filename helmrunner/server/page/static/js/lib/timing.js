@@ -1,7 +1,7 @@
-// Pacing work that a burst of changes would otherwise repeat.
+// Helpers that delay, throttle and cancel work.
 
 /** Resolves after `ms`, or as soon as `signal` aborts. */
-export function pause(ms, signal) {
+export function sleep(ms, signal) {
   return new Promise((resolve) => {
     const done = () => {
       clearTimeout(timer);
@@ -14,7 +14,7 @@ export function pause(ms, signal) {
 }
 
 /** Runs `work` at once, and after that once more for any number of calls, `gap` ms apart. */
-export function paced(work, gap, signal) {
+export function throttle(work, gap, signal) {
   let [busy, wanted] = [false, false];
   return async () => {
     wanted = true;
@@ -24,7 +24,7 @@ export function paced(work, gap, signal) {
       while (wanted && !signal.aborted) {
         wanted = false;
         await work();
-        await pause(gap, signal);
+        await sleep(gap, signal);
       }
     } finally {
       busy = false;
@@ -32,8 +32,8 @@ export function paced(work, gap, signal) {
   };
 }
 
-/** Gives a function that returns a new signal, and aborts the one that it returned before. */
-export function succession(parent) {
+/** Makes a function that returns a new signal, and aborts the one that it returned before. */
+export function abortPrevious(parent) {
   let current;
   return () => {
     current?.abort();

@@ -1,4 +1,4 @@
-// The buttons of a release: which apply now, why one cannot be used, and what came of it.
+// A release's action buttons: which are shown, why one is disabled, and the outcome's toast.
 
 import { h } from "../lib/dom.js";
 import { bindKeys } from "../lib/keys.js";
@@ -6,7 +6,7 @@ import { icon } from "../ui/icons.js";
 import { toast } from "../ui/toast.js";
 import { confirm } from "./confirm.js";
 import * as operations from "./operations.js";
-import { isActing, openRequest } from "./subject.js";
+import { isProgressing, openRequest } from "./watch.js";
 
 const LABELS = {
   sync: "Sync",
@@ -19,25 +19,25 @@ const LABELS = {
 };
 const NOUNS = { sync: "Sync", rollback: "Rollback", terminate: "Termination" };
 
-export function releaseActions(subject, signal) {
+export function releaseActions(watched, signal) {
   let awaited = null;
   const track = ({ request, warnings }) => {
     awaited = request;
     if (warnings.length)
       toast("warn", `${NOUNS[request.operation]} requested`, warnings.join("\n"));
   };
-  const tellOutcome = () => {
-    const request = subject.detail?.request;
+  const showOutcome = () => {
+    const request = watched.detail?.request;
     if (!awaited || request?.id !== awaited.id || !request.outcome) return;
     awaited = null;
-    const title = `${NOUNS[request.operation]} of ${subject.name} ${request.outcome.toLowerCase()}`;
+    const title = `${NOUNS[request.operation]} of ${watched.name} ${request.outcome.toLowerCase()}`;
     toast(request.outcome === "Succeeded" ? "good" : "bad", title, request.message);
   };
 
-  /** Why an action cannot be taken now, if it cannot. The server decides again. */
-  function obstacle(name) {
-    const { permissions, summary } = subject.detail;
-    const request = openRequest(subject.detail);
+  /** Why an action cannot be taken now, if it cannot. The server checks this too. */
+  function whyDisabled(name) {
+    const { permissions, summary } = watched.detail;
+    const request = openRequest(watched.detail);
     if (!permissions[name])
       return `You may not ${LABELS[name].toLowerCase().replace(" pod", " the Pods of")} this release`;
     if (name !== "sync" && name !== "rollback")
@@ -49,30 +49,30 @@ export function releaseActions(subject, signal) {
   }
 
   const dialogs = {
-    sync: (revision) => operations.sync(subject, track, revision),
-    rollback: (revision) => operations.rollback(subject, track, revision),
-    terminate: () => operations.terminate(subject, track),
-    suspend: () => operations.suspend(subject),
-    resume: () => operations.resume(subject),
-    delete: () => operations.remove(subject),
-    deletePod: (pod, onDeleted) => operations.deletePod(subject, pod, onDeleted),
+    sync: (revision) => operations.sync(watched, track, revision),
+    rollback: (revision) => operations.rollback(watched, track, revision),
+    terminate: () => operations.terminate(watched, track),
+    suspend: () => operations.suspend(watched),
+    resume: () => operations.resume(watched),
+    delete: () => operations.remove(watched),
+    deletePod: (pod, onDeleted) => operations.deletePod(watched, pod, onDeleted),
   };
 
-  function ask(name, ...details) {
-    if (!subject.detail) return;
-    if (obstacle(name)) toast("plain", obstacle(name));
-    else confirm(subject, dialogs[name](...details), signal);
+  function start(name, ...details) {
+    if (!watched.detail) return;
+    if (whyDisabled(name)) toast("plain", whyDisabled(name));
+    else confirm(watched, dialogs[name](...details), signal);
   }
 
-  // Not `disabled`, which would hide the reason from keyboards and touch screens.
-  function button(name, look, ...details) {
-    const why = obstacle(name);
+  // Uses `aria-disabled`, since `disabled` would hide the reason from keyboards and touch screens.
+  function button(name, style, ...details) {
+    const why = whyDisabled(name);
     const properties = {
-      class: look,
+      class: style,
       title: why || null,
       "aria-disabled": Boolean(why),
       "data-key": name,
-      onclick: () => ask(name, ...details),
+      onclick: () => start(name, ...details),
     };
     return h(
       "button.button",
@@ -82,17 +82,17 @@ export function releaseActions(subject, signal) {
     );
   }
 
-  subject.onChange(tellOutcome, signal);
-  bindKeys({ s: () => ask("sync"), r: () => ask("rollback") }, signal);
+  watched.onChange(showOutcome, signal);
+  bindKeys({ s: () => start("sync"), r: () => start("rollback") }, signal);
   return {
-    obstacle,
-    sync: (revision) => ask("sync", revision),
-    rollback: (revision) => ask("rollback", revision),
+    whyDisabled,
+    sync: (revision) => start("sync", revision),
+    rollback: (revision) => start("rollback", revision),
     deletePodButton: (pod, onDeleted) => button("deletePod", "risky", pod, onDeleted),
     buttons() {
-      const suspended = subject.detail.object.spec.suspend;
+      const suspended = watched.detail.object.spec.suspend;
       return [
-        isActing(subject.detail) && button("terminate", "risky"),
+        isProgressing(watched.detail) && button("terminate", "risky"),
         button("sync", !suspended && "primary"),
         button("rollback"),
         suspended ? button("resume", "primary") : button("suspend"),

@@ -1,4 +1,4 @@
-// The server's answer to "what would change", with all that it warns of.
+// A diff from the server, with its violations, errors and warnings.
 
 import { h } from "../lib/dom.js";
 import { diffView } from "../ui/diff.js";

@@ -1,8 +1,8 @@
-// The dialog of every action: first what would change, and only then a button that does it.
+// The confirmation dialog of every action. Its button is enabled once the preview is shown.
 
 import { h, patch } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
-import { succession } from "../lib/timing.js";
+import { abortPrevious } from "../lib/timing.js";
 import { dialogHeader, openDialog } from "../ui/dialog.js";
 import { failure, loading, notice } from "../ui/states.js";
 
@@ -10,10 +10,10 @@ import { failure, loading, notice } from "../ui/states.js";
  * `action.preview(signal)` gives `{content, run}`, where `run()` does what `content` shows.
  * `action.options(again)` gives controls, which call `again` when they change what would happen.
  * With `action.retype`, that word must be typed first.
- * `action.basis(subject.detail)` gives a string that changes whenever the preview may have.
+ * `action.fingerprint(watched.detail)` gives a string that changes whenever the preview may have.
  */
-export function confirm(subject, action, parent) {
-  const [body, options, trouble] = [
+export function confirm(watched, action, parent) {
+  const [body, options, errorBox] = [
     h("div.stack"),
     h("div.toolbar.spacer"),
     h("div.dialog-error", { role: "alert", hidden: true }),
@@ -40,32 +40,32 @@ export function confirm(subject, action, parent) {
     dialogHeader(action.title, action.subtitle),
     h("div.dialog-body", { tabindex: 0 }, body),
     retype,
-    trouble,
+    errorBox,
     h("footer", options, cancel, button),
   );
-  const next = succession(signal);
-  let [run, running, basis] = [null, false, null];
+  const next = abortPrevious(signal);
+  let [run, running, fingerprint] = [null, false, null];
 
   function enable() {
     button.disabled = !run || running || Boolean(typed && typed.value !== action.retype);
   }
 
-  function complain(tone, text) {
-    trouble.hidden = !text;
-    patch(trouble, text && notice(tone, sentence(text)));
+  function showError(tone, text) {
+    errorBox.hidden = !text;
+    patch(errorBox, text && notice(tone, sentence(text)));
   }
 
   async function preview() {
     const current = next();
-    [run, basis] = [null, null];
+    [run, fingerprint] = [null, null];
     enable();
-    complain();
+    showError();
     patch(options, action.options?.(preview));
     body.replaceChildren(loading("Working out what would change"));
     try {
-      if (action.basis) await subject.read();
+      if (action.fingerprint) await watched.read();
       if (current.aborted) return;
-      basis = action.basis?.(subject.detail);
+      fingerprint = action.fingerprint?.(watched.detail);
       const found = await action.preview(current);
       if (current.aborted) return;
       run = found.run;
@@ -78,38 +78,39 @@ export function confirm(subject, action, parent) {
   }
 
   async function submit() {
-    const [confirmed, shown] = [run, basis];
+    const [confirmed, shown] = [run, fingerprint];
     running = true;
     enable();
     try {
-      // The page hears of some changes only when it next asks.
-      if (action.basis) await subject.read();
+      // Read the release again, since the page learns of some changes only by polling.
+      if (action.fingerprint) await watched.read();
       if (signal.aborted) return;
-      if (action.basis && subject.error) complain("bad", subject.error.message);
-      else if (action.basis?.(subject.detail) !== shown) renew();
+      if (action.fingerprint && watched.error) showError("bad", watched.error.message);
+      else if (action.fingerprint?.(watched.detail) !== shown) previewAgain();
       else if (run === confirmed) await run().then(close);
     } catch (error) {
-      complain(
+      showError(
         "bad",
         error.status ? error.message : `${error.message}, so it is not known whether this was done`,
       );
     }
     running = false;
     enable();
-    subject.refresh();
+    watched.refresh();
   }
 
-  // What is confirmed must be what is on show, also if the release moves on meanwhile.
-  function renew() {
+  // A change of the release replaces the preview, so that the user confirms what will happen.
+  function previewAgain() {
     preview();
-    complain("warn", "The release has changed, so this preview is a new one.");
+    showError("warn", "The release has changed, so this preview is a new one.");
   }
 
   const onChange = () => {
-    if (!subject.detail) close();
-    else if (basis && !running && action.basis(subject.detail) !== basis) renew();
+    if (!watched.detail) close();
+    else if (fingerprint && !running && action.fingerprint(watched.detail) !== fingerprint)
+      previewAgain();
   };
-  subject.onChange(onChange, signal);
+  watched.onChange(onChange, signal);
   (typed || cancel).focus();
   preview();
 }

@@ -4,21 +4,22 @@ import { apiPath } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
 import { ago, count } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
-import { query, refine } from "../lib/router.js";
+import { splitHelmLog } from "../lib/messages.js";
+import { query, setQuery } from "../lib/router.js";
 import { follow } from "../lib/stream.js";
 import { checkbox, searchBox } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { empty, failure, loading, notice, notices } from "../ui/states.js";
-import { objectKey } from "./subject.js";
+import { objectKey } from "./watch.js";
 
-const [MOST_KEPT, MOST_SHOWN] = [2000, 300];
+const [MAX_KEPT, MAX_SHOWN] = [2000, 300];
 
-export function eventsTab(subject, signal) {
-  const feed = eventFeed(subject, {}, signal);
+export function eventsTab(watched, signal) {
+  const feed = eventFeed(watched, {}, signal);
   const search = searchBox({
     label: "Filter events",
     value: query().q,
-    onchange: (q) => refine({ q }),
+    onchange: (q) => setQuery({ q }),
   });
   const options = h("div.contents");
 
@@ -28,7 +29,7 @@ export function eventsTab(subject, signal) {
     const text = (event) => `${event.reason} ${objectKey(event)} ${event.message}`.toLowerCase();
     patch(
       options,
-      checkbox("Only warnings", Boolean(type), (on) => refine({ type: on && "Warning" })),
+      checkbox("Only warnings", Boolean(type), (on) => setQuery({ type: on && "Warning" })),
     );
     feed.filter(
       (event) =>
@@ -42,7 +43,7 @@ export function eventsTab(subject, signal) {
   };
 }
 
-export function eventFeed(subject, parameters, signal) {
+export function eventFeed(watched, parameters, signal) {
   const element = h("div.stack");
   const [events, notes] = [new Map(), new Set()];
   let [loaded, error, wanted] = [false, null, () => true];
@@ -59,30 +60,28 @@ export function eventFeed(subject, parameters, signal) {
           title: "No recent events",
           text: "Kubernetes keeps events for about an hour. New ones appear here.",
         });
-    const rows = shown
-      .slice(0, MOST_SHOWN)
-      .map(([key, event]) => row(key, event, !parameters.kind));
+    const rows = shown.slice(0, MAX_SHOWN).map(([key, event]) => row(key, event, !parameters.kind));
     patch(
       element,
       error && notice("bad", `New events are not arriving: ${error.message}`),
       notices(
         "plain",
-        [...notes].filter((note) => !subject.detail.notes.includes(note)),
+        [...notes].filter((note) => !watched.detail.notes.includes(note)),
       ),
       rows.length ? h("ul.card", { "aria-label": "Events" }, rows) : h("div.card", none),
-      shown.length > MOST_SHOWN &&
-        h("p.muted", `Left out: ${count(shown.length - MOST_SHOWN, "older event")}.`),
+      shown.length > MAX_SHOWN &&
+        h("p.muted", `Left out: ${count(shown.length - MAX_SHOWN, "older event")}.`),
     );
   }
 
   const handlers = {
     events(batch) {
       for (const event of batch.items) {
-        // A repeated event takes the place of its earlier self.
+        // A repeated event replaces its earlier occurrence.
         const key = `${objectKey(event)} ${event.reason} ${event.message}`;
         events.delete(key);
         events.set(key, event);
-        if (events.size > MOST_KEPT) events.delete(events.keys().next().value);
+        if (events.size > MAX_KEPT) events.delete(events.keys().next().value);
       }
       for (const note of batch.notes) notes.add(note);
       [loaded, error] = [true, null];
@@ -93,7 +92,7 @@ export function eventFeed(subject, parameters, signal) {
     error = cause;
     draw();
   };
-  const reconnect = follow(apiPath(subject, "/events/watch"), parameters, {
+  const reconnect = follow(apiPath(watched, "/events/watch"), parameters, {
     handlers,
     onError,
     signal,
@@ -110,12 +109,12 @@ export function eventFeed(subject, parameters, signal) {
 
 function row(key, event, withObject) {
   const warning = event.type === "Warning";
-  const [message, helmLog] = event.message.split("\n\nLast Helm logs:\n\n");
+  const [message, helmLog] = splitHelmLog(event.message);
   return h(
     "li.event",
     { class: warning ? "tone-warn" : "tone-plain", "data-key": key },
     icon(warning ? "warning" : "info"),
-    h("strong", warning && h("span.unseen", "Warning: "), event.reason),
+    h("strong", warning && h("span.visually-hidden", "Warning: "), event.reason),
     h(
       "div",
       h("p.message", message),

@@ -1,14 +1,15 @@
-// The top of a release: how it is, why it fails, and what holds it back.
+// The heading of a release: its state, why it fails, and what blocks a change.
 
-import { isFailing } from "../fleet/filters.js";
-import { fleet } from "../fleet/fleet.js";
+import { isFailing } from "../list/filters.js";
+import { store } from "../list/store.js";
 import { h } from "../lib/dom.js";
 import { ago, sentence } from "../lib/format.js";
-import { address, releasePath } from "../lib/router.js";
+import { shortBlockedChange } from "../lib/messages.js";
+import { withQuery, releasePath } from "../lib/router.js";
 import { icon } from "../ui/icons.js";
 import { notice, notices } from "../ui/states.js";
 import { badge, stateOf } from "../ui/status.js";
-import { objectKey, openRequest, walk, withheld } from "./subject.js";
+import { objectKey, openRequest, walk, blockedChange } from "./watch.js";
 
 const HOLDS = {
   rollback: "after a rollback",
@@ -16,11 +17,11 @@ const HOLDS = {
   terminate: "after an action was terminated",
 };
 
-export function heading(subject, buttons) {
-  const { detail, error } = subject;
+export function heading(watched, buttons) {
+  const { detail, error } = watched;
   const { summary } = detail;
   const words = new Set([stateOf(summary), summary.held && "Held", summary.sync, summary.health]);
-  // As a health, these words would seem to contradict the release's own state.
+  // Prefix these health values with "Objects", or they seem to contradict the release's state.
   const label = (word, index) =>
     index && ["Progressing", "Suspended", "Missing"].includes(word)
       ? `Objects ${word.toLowerCase()}`
@@ -35,9 +36,9 @@ export function heading(subject, buttons) {
       h("div.toolbar", { role: "group", "aria-label": "Actions" }, buttons),
     ),
     facts(detail),
-    error && !fleet.error && notice("bad", `This may be out of date: ${error.message}`),
-    cause(subject),
-    standing(subject),
+    error && !store.error && notice("bad", `This may be out of date: ${error.message}`),
+    cause(watched),
+    stateNotices(watched),
     notices("plain", detail.notes),
   ];
 }
@@ -51,7 +52,7 @@ function facts({ summary, revision, helmRelease }) {
     "Helm release": helmRelease,
     Project:
       summary.project &&
-      h("a.link", { href: address("/", { project: summary.project }) }, summary.project),
+      h("a.link", { href: withQuery("/", { project: summary.project }) }, summary.project),
   };
   return h(
     "dl.facts",
@@ -59,10 +60,10 @@ function facts({ summary, revision, helmRelease }) {
   );
 }
 
-function cause(subject) {
-  const { summary, causes, objects, permissions, conditions } = subject.detail;
+function cause(watched) {
+  const { summary, causes, objects, permissions, conditions } = watched.detail;
   const failing = isFailing(summary);
-  if (!causes.length || (!failing && withheld(subject.detail)?.reason === summary.reason))
+  if (!causes.length || (!failing && blockedChange(watched.detail)?.reason === summary.reason))
     return null;
   const remediated = conditions.find(
     (each) => each.type === "Remediated" && each.status === "True",
@@ -86,8 +87,8 @@ function cause(subject) {
       ? ", and was rolled back"
       : ", and was uninstalled"
     : "";
-  const ill = walk(objects).findLast((each) => each.health === "Degraded");
-  const link = (text, ...where) => h("a.link", { href: releasePath(subject, ...where) }, text);
+  const degraded = walk(objects).findLast((each) => each.health === "Degraded");
+  const link = (text, ...where) => h("a.link", { href: releasePath(watched, ...where) }, text);
   return h(
     "section.cause",
     { class: failing ? "tone-bad" : "tone-warn", "aria-label": "Cause" },
@@ -96,8 +97,10 @@ function cause(subject) {
     causes.map((text) => h("pre.message", text)),
     h(
       "div.toolbar",
-      ill && link(`${ill.kind} ${ill.name}`, "", { object: objectKey(ill) }),
-      ill?.kind === "Pod" && permissions.logs && link("Its logs", "logs", { pod: ill.name }),
+      degraded && link(`${degraded.kind} ${degraded.name}`, "", { object: objectKey(degraded) }),
+      degraded?.kind === "Pod" &&
+        permissions.logs &&
+        link("Its logs", "logs", { pod: degraded.name }),
       link("Warning events", "events", { type: "Warning" }),
       h("span.spacer.wide-only"),
       summary.state === "Stalled" &&
@@ -106,11 +109,11 @@ function cause(subject) {
   );
 }
 
-function standing(subject) {
-  const { summary, hold, causes } = subject.detail;
-  const request = openRequest(subject.detail);
+function stateNotices(watched) {
+  const { summary, hold, causes } = watched.detail;
+  const request = openRequest(watched.detail);
   const by = ({ by: name }) => (name ? ` by ${name}` : "");
-  const waiting = withheld(subject.detail);
+  const waiting = blockedChange(watched.detail);
   const strong = (text) => h("strong", `${text} `);
   return [
     request &&
@@ -146,11 +149,9 @@ function standing(subject) {
       notice(
         "warn",
         strong("A change is waiting."),
-        sentence(waiting.message)
-          .replace(/^Change \w+/, "It")
-          .replace(/`helmrunner sync[^`]*`/, "a sync"),
+        shortBlockedChange(waiting.message),
         ". ",
-        h("a.link", { href: releasePath(subject, "diff") }, "See the diff"),
+        h("a.link", { href: releasePath(watched, "diff") }, "See the diff"),
       ),
   ];
 }

@@ -3,31 +3,31 @@
 import { h, patch } from "../lib/dom.js";
 import { ago, shortRevision } from "../lib/format.js";
 import { bindKeys, stepKeys } from "../lib/keys.js";
-import { here, query, refine } from "../lib/router.js";
-import { succession } from "../lib/timing.js";
+import { currentUrl, query, setQuery } from "../lib/router.js";
+import { abortPrevious } from "../lib/timing.js";
 import { select } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { empty, failure, load, loading, notices } from "../ui/states.js";
-import { mark, toneOf, wording } from "../ui/status.js";
+import { mark, toneOf, labelOf } from "../ui/status.js";
 import { changes } from "./changes.js";
 
-export function historyTab(subject, signal, actions) {
+export function historyTab(watched, signal, actions) {
   const [timeline, choice, result] = [
     h("ol.card.timeline", { "aria-label": "Revisions" }),
     h("div.toolbar"),
     h("div.stack"),
   ];
-  const [instead, columns] = [
+  const [placeholder, columns] = [
     h("div.stack", loading()),
     h("div.history", { hidden: true }, timeline, h("div.stack", choice, result)),
   ];
-  const [nextList, nextDiff] = [succession(signal), succession(signal)];
+  const [nextList, nextDiff] = [abortPrevious(signal), abortPrevious(signal)];
   let [revisions, fingerprint, compared] = [[], null, null];
 
   async function read() {
     const current = nextList();
     try {
-      const { items, notes } = await subject.call("GET", "/history", { signal: current });
+      const { items, notes } = await watched.call("GET", "/history", { signal: current });
       revisions = items.toReversed();
       const none = empty({
         symbol: "waiting",
@@ -35,16 +35,16 @@ export function historyTab(subject, signal, actions) {
         text: "Each install, upgrade and rollback will be listed here.",
       });
       patch(
-        instead,
+        placeholder,
         notices(
           "plain",
-          notes.filter((note) => !subject.detail.notes.includes(note)),
+          notes.filter((note) => !watched.detail.notes.includes(note)),
         ),
         !items.length && h("div.card", none),
       );
       draw();
     } catch (error) {
-      if (!current.aborted) patch(instead, h("div.card", failure(error, read)));
+      if (!current.aborted) patch(placeholder, h("div.card", failure(error, read)));
     }
   }
 
@@ -66,7 +66,7 @@ export function historyTab(subject, signal, actions) {
         label,
         value: `${number}`,
         options,
-        onchange: (value) => refine({ from, to, [name]: value }),
+        onchange: (value) => setQuery({ from, to, [name]: value }),
       });
     patch(
       choice,
@@ -86,7 +86,7 @@ export function historyTab(subject, signal, actions) {
     const current = nextDiff();
     const say = (symbol, title, text) =>
       patch(result, h("div.card", empty({ symbol, title, text })));
-    if (!subject.detail.permissions.manifests)
+    if (!watched.detail.permissions.manifests)
       return say(
         "lock",
         "You may not see what changed",
@@ -100,7 +100,7 @@ export function historyTab(subject, signal, actions) {
       );
     result.replaceChildren();
     const fetch = () =>
-      subject.call("GET", "/history/diff", { parameters: { from, to }, signal: current });
+      watched.call("GET", "/history/diff", { parameters: { from, to }, signal: current });
     const sides = [`Revision ${from}`, `Revision ${to}`];
     load(
       result,
@@ -111,13 +111,13 @@ export function historyTab(subject, signal, actions) {
   }
 
   function update() {
-    const now = JSON.stringify(subject.detail.revision);
+    const now = JSON.stringify(watched.detail.revision);
     if (now !== fingerprint) read();
     fingerprint = now;
     draw();
   }
   bindKeys(stepKeys(timeline, "a"), signal);
-  return { element: h("div.stack", instead, columns), update };
+  return { element: h("div.stack", placeholder, columns), update };
 }
 
 function entry(revision, { chosen, newest }, actions) {
@@ -134,10 +134,10 @@ function entry(revision, { chosen, newest }, actions) {
   } = revision;
   const link = h(
     "a",
-    { href: here({ to: number, from: "" }), "aria-current": chosen || null },
+    { href: currentUrl({ to: number, from: "" }), "aria-current": chosen || null },
     `Revision ${number}`,
   );
-  const canGoBack = chosen && !newest && !actions.obstacle("rollback");
+  const canRollBack = chosen && !newest && !actions.whyDisabled("rollback");
   return h(
     "li",
     { class: chosen && "chosen", "data-key": number },
@@ -145,7 +145,7 @@ function entry(revision, { chosen, newest }, actions) {
     h(
       "div.toolbar",
       link,
-      h("span.tag", { class: toneOf(status) }, wording(status)),
+      h("span.tag", { class: toneOf(status) }, labelOf(status)),
       tests && h("span.tag", { class: toneOf(tests) }, `Tests ${tests.toLowerCase()}`),
       h("span.spacer"),
       h("span.muted", ago(deployed)),
@@ -159,7 +159,7 @@ function entry(revision, { chosen, newest }, actions) {
       sourceRevision !== appVersion &&
       h("p.mono.muted.clip", shortRevision(sourceRevision)),
     h("p.muted.message", description),
-    canGoBack &&
+    canRollBack &&
       h(
         "button.button.small",
         { onclick: () => actions.rollback(number) },

@@ -1,11 +1,11 @@
-// The lines of a log. It keeps to the newest line until the reader scrolls away from it.
+// The lines of a log. It scrolls to the newest line until the user scrolls up.
 
 import { h } from "../lib/dom.js";
 import { icon } from "../ui/icons.js";
 
-export const MOST_LINES = 5000;
+export const MAX_LINES = 5000;
 const COLOUR_CODES = /\x1b\[[0-9;?]*[ -/]*[@-~]/g;
-/** Neither red nor yellow, which mark errors and warnings. */
+/** The containers' hues. Red and yellow are left for errors and warnings. */
 const HUES = [250, 160, 310, 205, 280, 135];
 const LEVELS = [
   ["error", /\b(ERROR|FATAL|PANIC)\b|^panic:|level"?[=:] ?"?(error|fatal)/],
@@ -61,14 +61,14 @@ export function logPane() {
       );
       if (following) toEnd();
     },
-    /** A line without a `source` is a remark of the server's. */
+    /** A line without a `source` is a note from the server. */
     add(arrived) {
       const following = atEnd();
-      for (const { source, text } of arrived.slice(-MOST_LINES)) {
+      for (const { source, text } of arrived.slice(-MAX_LINES)) {
         lines.push({ source, text: text.replace(COLOUR_CODES, "") });
         show(lines.at(-1));
       }
-      for (const old of lines.splice(0, lines.length - MOST_LINES)) old.element?.remove();
+      for (const old of lines.splice(0, lines.length - MAX_LINES)) old.element?.remove();
       if (following) toEnd();
     },
     filter(text) {

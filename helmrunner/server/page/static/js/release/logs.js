@@ -4,14 +4,14 @@ import { apiPath } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
-import { prefer, preference } from "../lib/preferences.js";
-import { query, refine } from "../lib/router.js";
+import { setPreference, getPreference } from "../lib/preferences.js";
+import { query, setQuery } from "../lib/router.js";
 import { follow } from "../lib/stream.js";
-import { paced, succession } from "../lib/timing.js";
+import { throttle, abortPrevious } from "../lib/timing.js";
 import { checkbox, iconButton, searchBox, select } from "../ui/controls.js";
 import { empty, failure } from "../ui/states.js";
-import { MOST_LINES, logPane } from "./log-pane.js";
-import { walk } from "./subject.js";
+import { MAX_LINES, logPane } from "./log-pane.js";
+import { walk } from "./watch.js";
 
 const [TAIL, REDRAW_GAP_MS] = [500, 100];
 const STATES = {
@@ -21,7 +21,7 @@ const STATES = {
   broken: ["bad", "Interrupted"],
 };
 
-export function logsTab(subject, signal) {
+export function logsTab(watched, signal) {
   const pane = logPane();
   const [options, frame, footer] = [
     h("div.contents"),
@@ -32,13 +32,13 @@ export function logsTab(subject, signal) {
   const search = searchBox({
     label: "Filter lines",
     value: query().q,
-    onchange: (q) => refine({ q }),
+    onchange: (q) => setQuery({ q }),
   });
-  const [next, containers] = [succession(signal), new Set()];
-  let [asked, state, error, arrived, reconnect] = [null, "connecting", null, [], null];
+  const [next, containers] = [abortPrevious(signal), new Set()];
+  let [requested, state, error, arrived, reconnect] = [null, "connecting", null, [], null];
 
-  const flush = paced(() => (pane.add(arrived.splice(0)), draw()), REDRAW_GAP_MS, signal);
-  const become = (now, cause = null) => {
+  const flush = throttle(() => (pane.add(arrived.splice(0)), draw()), REDRAW_GAP_MS, signal);
+  const setState = (now, cause = null) => {
     [state, error] = [now, cause];
     flush();
   };
@@ -48,8 +48,8 @@ export function logsTab(subject, signal) {
   };
   const handlers = {
     // Each connection begins with the last lines again.
-    open: () => (startOver(), become("live")),
-    end: () => become("ended"),
+    open: () => (startOver(), setState("live")),
+    end: () => setState("ended"),
     note: ({ message }) => (arrived.push({ source: "", text: message }), flush()),
     lines({ pod, container, lines }) {
       containers.add(container);
@@ -60,17 +60,17 @@ export function logsTab(subject, signal) {
 
   function draw() {
     const chosen = query();
-    const pods = walk(subject.detail.objects).filter((each) => each.kind === "Pod");
+    const pods = walk(watched.detail.objects).filter((each) => each.kind === "Pod");
     const choice = (name, label, names, reset) =>
       select({
         label,
         value: chosen[name],
         options: [["", `All ${label}s`], ...names.map((each) => [each, each])],
-        onchange: (value) => refine({ [name]: value, ...reset }),
+        onchange: (value) => setQuery({ [name]: value, ...reset }),
       });
     const toggle = (name, label) =>
-      checkbox(label, Boolean(chosen[name]), (on) => refine({ [name]: on && "true" }));
-    const wraps = preference("wrap", "true") === "true";
+      checkbox(label, Boolean(chosen[name]), (on) => setQuery({ [name]: on && "true" }));
+    const wraps = getPreference("wrap", "true") === "true";
     pane.wrap(wraps);
     patch(
       options,
@@ -84,16 +84,16 @@ export function logsTab(subject, signal) {
         choice("container", "container", [...containers].sort()),
       toggle("previous", "Before the restart"),
       toggle("timestamps", "Times"),
-      checkbox("Wrap", wraps, (on) => (prefer("wrap", `${on}`), draw())),
+      checkbox("Wrap", wraps, (on) => (setPreference("wrap", `${on}`), draw())),
       h("span.spacer"),
       iconButton("download", "Download these lines", () =>
-        download(`${subject.name}.log`, pane.text()),
+        download(`${watched.name}.log`, pane.text()),
       ),
     );
     pane.fit();
     const { all, shown } = pane.counts();
     const [tone, word] = STATES[state];
-    const total = all < MOST_LINES ? count(all, "line") : `the last ${count(all, "line")}`;
+    const total = all < MAX_LINES ? count(all, "line") : `the last ${count(all, "line")}`;
     patch(
       footer,
       h("span.dot", { class: `tone-${tone}` }),
@@ -123,13 +123,13 @@ export function logsTab(subject, signal) {
       follow: previous ? "false" : "true",
     };
     pane.filter(q);
-    if (JSON.stringify(parameters) !== asked) {
-      asked = JSON.stringify(parameters);
+    if (JSON.stringify(parameters) !== requested) {
+      requested = JSON.stringify(parameters);
       [state, error] = ["connecting", null];
       startOver();
-      reconnect = follow(apiPath(subject, "/logs"), parameters, {
+      reconnect = follow(apiPath(watched, "/logs"), parameters, {
         handlers,
-        onError: (cause) => become("broken", cause),
+        onError: (cause) => setState("broken", cause),
         signal: next(),
       });
     }

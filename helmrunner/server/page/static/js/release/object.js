@@ -2,7 +2,7 @@
 
 import { h, patch } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
-import { query, refine, releasePath } from "../lib/router.js";
+import { query, setQuery, releasePath } from "../lib/router.js";
 import { yamlBlock } from "../ui/code.js";
 import { copyButton } from "../ui/controls.js";
 import { dialogHeader, openDialog } from "../ui/dialog.js";
@@ -10,27 +10,27 @@ import { icon } from "../ui/icons.js";
 import { load, notice } from "../ui/states.js";
 import { badge } from "../ui/status.js";
 import { eventFeed } from "./events.js";
-import { objectKey, walk } from "./subject.js";
+import { objectKey, walk } from "./watch.js";
 
 /** Returns a function that makes the drawer show the object with a key, or none. */
-export function objectDrawer(subject, signal, actions) {
+export function objectDrawer(watched, signal, actions) {
   let open = null;
   return (key) => {
     if (open && open.key !== key) open.close();
     if (key && !open) {
-      open = { key, ...drawer(subject, key, signal, actions) };
+      open = { key, ...drawer(watched, key, signal, actions) };
       open.signal.addEventListener("abort", () => {
         open = null;
-        if (!signal.aborted && query().object === key) refine({ object: "" });
+        if (!signal.aborted && query().object === key) setQuery({ object: "" });
       });
     }
     open?.update();
   };
 }
 
-function drawer(subject, key, parent, actions) {
+function drawer(watched, key, parent, actions) {
   const [kind, namespace = "", name = ""] = key.split("/");
-  const find = () => walk(subject.detail.objects).find((each) => objectKey(each) === key);
+  const find = () => walk(watched.detail.objects).find((each) => objectKey(each) === key);
   const [state, body] = [h("div.stack"), h("div.stack")];
   const header = dialogHeader(name, namespace ? `${kind} in ${namespace}` : kind);
   const { close, signal } = openDialog(
@@ -38,15 +38,15 @@ function drawer(subject, key, parent, actions) {
     header,
     h("div.dialog-body", body),
   );
-  const events = eventFeed(subject, { kind, objectNamespace: namespace, objectName: name }, signal);
+  const events = eventFeed(watched, { kind, objectNamespace: namespace, objectName: name }, signal);
   body.append(state, h("h3", "Events"), events.element);
 
-  // What the manifest's objects own is in no manifest.
-  if (subject.detail.permissions.manifests && subject.detail.objects.includes(find())) {
+  // Only top-level objects have a manifest, not owned ones such as Pods.
+  if (watched.detail.permissions.manifests && watched.detail.objects.includes(find())) {
     const manifest = h("div.card");
     body.append(h("h3", "Manifest"), manifest);
     const fetch = () =>
-      subject.call("GET", "/manifests", { parameters: { hooks: find()?.hook }, signal });
+      watched.call("GET", "/manifests", { parameters: { hooks: find()?.hook }, signal });
     load(manifest, fetch, (all) => manifestOf(all, { kind, namespace, name }), signal);
   }
 
@@ -59,7 +59,7 @@ function drawer(subject, key, parent, actions) {
       );
     const isPod = kind === "Pod" && node.apiVersion === "v1";
     const link = (symbol, text, ...where) =>
-      h("a.button", { href: releasePath(subject, ...where) }, icon(symbol), text);
+      h("a.button", { href: releasePath(watched, ...where) }, icon(symbol), text);
     patch(
       state,
       h(

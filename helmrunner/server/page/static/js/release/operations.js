@@ -1,28 +1,29 @@
 // Each action on a release: what its dialog shows, and the call that it then makes.
 
-import { fleet } from "../fleet/fleet.js";
+import { store } from "../list/store.js";
 import { h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
+import { isSuspensionWarning, parsePlanLine } from "../lib/messages.js";
 import { checkbox, select } from "../ui/controls.js";
 import { notice, notices } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 import { changes } from "./changes.js";
-import { openRequest, walk } from "./subject.js";
+import { openRequest, walk } from "./watch.js";
 
 const NO_PREVIEW =
   "You may not see the release's manifests, so there is no preview of what would change.";
 
 /** `track` is given the request that the controller will answer. */
-export function sync(subject, track, revision = "") {
+export function sync(watched, track, revision = "") {
   let prune = true;
   return {
-    title: revision ? `Sync ${subject.name} to ${revision}` : `Sync ${subject.name}`,
+    title: revision ? `Sync ${watched.name} to ${revision}` : `Sync ${watched.name}`,
     subtitle: revision
       ? "Releases this revision in place of the spec's own, and holds it there."
       : "Releases what the spec asks for, corrects drift, ends a hold and forgets past failures.",
     verb: "Sync",
     wide: true,
-    basis: subject.fingerprint,
+    fingerprint: watched.fingerprint,
     options: (again) =>
       checkbox("Delete objects that are no longer wanted", prune, (on) => ((prune = on), again())),
     async preview(signal) {
@@ -33,29 +34,29 @@ export function sync(subject, track, revision = "") {
             notice("plain", "This approves the change ", h("code", change), ", and no other."),
           content,
         ],
-        run: async () => track(await subject.call("POST", "/sync", { body: { ...body, change } })),
+        run: async () => track(await watched.call("POST", "/sync", { body: { ...body, change } })),
       });
-      // Without a diff, all that is on show is the release as it was read.
-      const { change, permissions } = subject.detail;
+      // Without a diff, approve the change that the release had when it was last read.
+      const { change, permissions } = watched.detail;
       if (!permissions.manifests) return approving(change, notice("warn", NO_PREVIEW));
-      const plan = await subject.call("POST", "/sync", { body: { ...body, dryRun: true }, signal });
-      return approving(plan.change || change, planned(plan, ["Live", "After the sync"]));
+      const plan = await watched.call("POST", "/sync", { body: { ...body, dryRun: true }, signal });
+      return approving(plan.change || change, plannedChanges(plan, ["Live", "After the sync"]));
     },
   };
 }
 
-export function rollback(subject, track, revision = null) {
+export function rollback(watched, track, revision = null) {
   let stored = [];
   const describe = (each) => [
     `${each.revision}`,
     `Revision ${each.revision} · ${each.version} · ${each.status}`,
   ];
   return {
-    title: `Roll back ${subject.name}`,
+    title: `Roll back ${watched.name}`,
     subtitle: "Goes back to an earlier revision, and holds it until the next sync or change.",
     verb: "Roll back",
     wide: true,
-    basis: subject.fingerprint,
+    fingerprint: watched.fingerprint,
     options(again) {
       const options = [...(revision ? [] : [["", "Choose a revision"]]), ...stored.map(describe)];
       const onchange = (value) => ((revision = Number(value)), again());
@@ -68,41 +69,44 @@ export function rollback(subject, track, revision = null) {
     },
     async preview(signal) {
       const [newest, ...earlier] = (
-        await subject.call("GET", "/history", { signal })
+        await watched.call("GET", "/history", { signal })
       ).items.toReversed();
       stored = earlier;
       const run = async () =>
-        track(await subject.call("POST", "/rollback", { body: { revision } }));
-      if (!subject.detail.permissions.manifests)
+        track(await watched.call("POST", "/rollback", { body: { revision } }));
+      if (!watched.detail.permissions.manifests)
         return { content: notice("warn", NO_PREVIEW), run };
-      const plan = await subject.call("POST", "/rollback", {
+      const plan = await watched.call("POST", "/rollback", {
         body: { revision, dryRun: true },
         signal,
       });
       revision = plan.revision;
       return {
-        content: planned(plan, [`Revision ${newest?.revision}, now`, `Revision ${revision}`]),
+        content: plannedChanges(plan, [
+          `Revision ${newest?.revision}, now`,
+          `Revision ${revision}`,
+        ]),
         run,
       };
     },
   };
 }
 
-export function terminate(subject, track) {
+export function terminate(watched, track) {
   return {
-    title: `Terminate the running action of ${subject.name}`,
+    title: `Terminate the running action of ${watched.name}`,
     verb: "Terminate",
     danger: true,
-    basis: (detail) => JSON.stringify([openRequest(detail)?.id, detail.revision?.revision]),
+    fingerprint: (detail) => JSON.stringify([openRequest(detail)?.id, detail.revision?.revision]),
     preview() {
-      const request = openRequest(subject.detail);
-      const content = consequences(
+      const request = openRequest(watched.detail);
+      const content = effects(
         [
           "Stop",
           "bad",
           request
             ? `The ${request.operation} that ${request.by || "someone"} asked for`
-            : sentence(subject.detail.summary.message),
+            : sentence(watched.detail.summary.message),
         ],
         [
           "Hold",
@@ -111,82 +115,82 @@ export function terminate(subject, track) {
         ],
         ["Keep", "plain", "Objects that were already written stay as they are."],
       );
-      return { content, run: async () => track(await subject.call("POST", "/terminate")) };
+      return { content, run: async () => track(await watched.call("POST", "/terminate")) };
     },
   };
 }
 
-export function suspend(subject) {
-  const content = consequences(
+export function suspend(watched) {
+  const content = effects(
     ["Set", "warn", h("code", "spec.suspend: true")],
     ["Stop", "paused", "No upgrade, retry or drift correction happens until it is resumed."],
     ["Keep", "plain", "Its objects keep running, and an action that has begun goes on."],
   );
   const run = async () =>
-    report(`Suspended ${subject.name}`, await subject.call("POST", "/suspend"));
-  return { title: `Suspend ${subject.name}`, verb: "Suspend", preview: () => ({ content, run }) };
+    report(`Suspended ${watched.name}`, await watched.call("POST", "/suspend"));
+  return { title: `Suspend ${watched.name}`, verb: "Suspend", preview: () => ({ content, run }) };
 }
 
-export function resume(subject) {
+export function resume(watched) {
   return {
-    title: `Resume ${subject.name}`,
+    title: `Resume ${watched.name}`,
     subtitle: "The controller takes the release up again, with whatever has changed meanwhile.",
     verb: "Resume",
     wide: true,
-    basis: subject.fingerprint,
+    fingerprint: watched.fingerprint,
     async preview(signal) {
       const run = async () =>
-        report(`Resumed ${subject.name}`, await subject.call("POST", "/resume"));
-      if (!subject.detail.permissions.manifests)
+        report(`Resumed ${watched.name}`, await watched.call("POST", "/resume"));
+      if (!watched.detail.permissions.manifests)
         return { content: notice("warn", NO_PREVIEW), run };
-      const diff = await subject.call("GET", "/diff", { signal });
-      diff.warnings = diff.warnings.filter((text) => !text.startsWith("it is suspended"));
-      return { content: planned({ diff, warnings: [] }, ["Live", "Desired"]), run };
+      const diff = await watched.call("GET", "/diff", { signal });
+      diff.warnings = diff.warnings.filter((text) => !isSuspensionWarning(text));
+      return { content: plannedChanges({ diff, warnings: [] }, ["Live", "Desired"]), run };
     },
   };
 }
 
-export function remove(subject) {
+export function remove(watched) {
   let cascade = true;
   return {
-    title: `Delete ${subject.name}`,
+    title: `Delete ${watched.name}`,
     subtitle: "This cannot be undone.",
     verb: "Delete",
     danger: true,
-    retype: subject.name,
+    retype: watched.name,
     // Suspension and an annotation decide whether it is uninstalled.
-    basis: ({ object, revision }) =>
+    fingerprint: ({ object, revision }) =>
       JSON.stringify([object.spec, object.metadata.annotations, revision]),
     options: (again) =>
       checkbox("Leave the Helm release running", !cascade, (on) => ((cascade = !on), again())),
     async preview(signal) {
       const parameters = { cascade: `${cascade}` };
-      const { plan, warnings } = await subject.call("DELETE", "", {
+      const { plan, warnings } = await watched.call("DELETE", "", {
         parameters: { ...parameters, dryRun: true },
         signal,
       });
-      const steps = plan.map((line) => {
-        if (line.startsWith(" ")) return ["", "", h("code", line.trim())];
-        const [, verb, rest] = line.match(/^(\S+) ?(.*)$/s);
-        return [verb[0].toUpperCase() + verb.slice(1), verb === "leave" ? "plain" : "bad", rest];
-      });
+      const steps = plan
+        .map(parsePlanLine)
+        .map(({ object, verb, rest, destroys }) =>
+          object ? ["", "", h("code", object)] : [verb, destroys ? "bad" : "plain", rest],
+        );
       const run = async () =>
-        report(`Asked to delete ${subject.name}`, await subject.call("DELETE", "", { parameters }));
-      const dependants = fleet.dependantsOf(subject);
-      const stranded =
+        report(`Asked to delete ${watched.name}`, await watched.call("DELETE", "", { parameters }));
+      const dependants = store.dependantsOf(watched);
+      const dependantsNotice =
         dependants.length > 0 &&
         notice(
           "warn",
           `These depend on it, and would wait for it from then on: ${dependants.join(", ")}`,
         );
-      return { content: [stranded, notices("warn", warnings), consequences(...steps)], run };
+      return { content: [dependantsNotice, notices("warn", warnings), effects(...steps)], run };
     },
   };
 }
 
-export function deletePod(subject, pod, onDeleted) {
-  const owner = walk(subject.detail.objects).find((each) => each.children.includes(pod));
-  const content = consequences(
+export function deletePod(watched, pod, onDeleted) {
+  const owner = walk(watched.detail.objects).find((each) => each.children.includes(pod));
+  const content = effects(
     ["Delete", "bad", `Pod ${pod.namespace}/${pod.name}`],
     [
       "Then",
@@ -199,7 +203,7 @@ export function deletePod(subject, pod, onDeleted) {
   const run = async () => {
     report(
       `Deleted Pod ${pod.name}`,
-      await subject.call("DELETE", `/pods/${encodeURIComponent(pod.name)}`, {
+      await watched.call("DELETE", `/pods/${encodeURIComponent(pod.name)}`, {
         parameters: { podNamespace: pod.namespace },
       }),
     );
@@ -213,14 +217,14 @@ export function deletePod(subject, pod, onDeleted) {
   };
 }
 
-function planned({ diff, warnings }, sides) {
+function plannedChanges({ diff, warnings }, sides) {
   return changes(
     { ...diff, warnings: [...new Set([...warnings, ...diff.warnings])] },
     { sides, same: "No object would change." },
   );
 }
 
-function consequences(...steps) {
+function effects(...steps) {
   const step = ([word, tone, text]) =>
     h(
       "li",

@@ -1,40 +1,41 @@
 // The release's objects as a tree, beside its sources, dependencies and conditions.
 
-import { fleet } from "../fleet/fleet.js";
+import { store } from "../list/store.js";
 import { h, patch } from "../lib/dom.js";
 import { ago, count, fromKey, keyOf, sentence, shortRevision } from "../lib/format.js";
 import { bindKeys, stepKeys } from "../lib/keys.js";
-import { here, query, refine, releasePath } from "../lib/router.js";
+import { mentionsRestarts } from "../lib/messages.js";
+import { currentUrl, query, setQuery, releasePath } from "../lib/router.js";
 import { checkbox, searchBox } from "../ui/controls.js";
 import { kindIcon } from "../ui/icons.js";
 import { empty } from "../ui/states.js";
 import { mark, stateOf, status, toneOf } from "../ui/status.js";
 import { objectDrawer } from "./object.js";
-import { objectKey, walk } from "./subject.js";
+import { objectKey, walk } from "./watch.js";
 
-const MOST_DEPENDANTS = 12;
+const MAX_DEPENDANTS = 12;
 
-export function resourcesTab(subject, signal, actions) {
+export function resourcesTab(watched, signal, actions) {
   const [tree, side, options] = [h("div.card.tree"), h("aside.stack"), h("div.contents")];
   const search = searchBox({
     label: "Filter by kind or name",
     value: query().q,
-    onchange: (q) => refine({ q }),
+    onchange: (q) => setQuery({ q }),
   });
-  const showObject = objectDrawer(subject, signal, actions);
+  const showObject = objectDrawer(watched, signal, actions);
 
   function update() {
-    const { objects, helmRelease } = subject.detail;
+    const { objects, helmRelease } = watched.detail;
     const { q = "", troubled, object } = query();
     const words = q.toLowerCase().split(/\s+/);
     const wanted = (node) =>
-      (!troubled || isTroubled(node)) &&
+      (!troubled || needsAttention(node)) &&
       words.every((word) => objectKey(node).toLowerCase().includes(word));
-    const shown = pruned(objects, wanted);
+    const shown = filtered(objects, wanted);
     patch(
       options,
       checkbox("Only what needs attention", Boolean(troubled), (on) =>
-        refine({ troubled: on && "true" }),
+        setQuery({ troubled: on && "true" }),
       ),
       h("span.spacer"),
       h("span.muted", count(walk(objects).length, "object")),
@@ -46,7 +47,7 @@ export function resourcesTab(subject, signal, actions) {
       h("span", "Sync"),
       h("span", "Health"),
     );
-    const home = helmRelease.split("/")[0];
+    const targetNamespace = helmRelease.split("/")[0];
     patch(
       tree,
       shown.length
@@ -55,17 +56,17 @@ export function resourcesTab(subject, signal, actions) {
             h(
               "ul",
               { "aria-label": "Objects" },
-              shown.map((node) => rows(node, [], home)),
+              shown.map((node) => rows(node, [], targetNamespace)),
             ),
           ]
-        : nothing(objects),
+        : emptyState(objects),
     );
-    patch(side, details(subject));
+    patch(side, details(watched));
     showObject(object);
   }
 
   bindKeys({ ...stepKeys(tree, "a"), "/": () => search.input.focus() }, signal);
-  fleet.onChange(() => patch(side, details(subject)), signal);
+  store.onChange(() => patch(side, details(watched)), signal);
   return {
     element: h(
       "div.columns",
@@ -76,25 +77,25 @@ export function resourcesTab(subject, signal, actions) {
   };
 }
 
-function isTroubled({ sync, health }) {
+function needsAttention({ sync, health }) {
   return sync === "OutOfSync" || ["Degraded", "Missing", "Progressing"].includes(health);
 }
 
-/** Trouble first, then what runs Pods, and hooks last. */
+/** Sorts objects that need attention first, then those that own others, and hooks last. */
 function rank(node) {
-  if (walk([node]).some(isTroubled)) return 0;
+  if (walk([node]).some(needsAttention)) return 0;
   return node.hook ? 3 : node.children.length ? 1 : 2;
 }
 
 /** The wanted nodes and those above them, in the order of their rank. */
-function pruned(nodes, wanted) {
+function filtered(nodes, wanted) {
   return nodes
-    .map((node) => ({ ...node, children: pruned(node.children, wanted) }))
+    .map((node) => ({ ...node, children: filtered(node.children, wanted) }))
     .filter((node) => wanted(node) || node.children.length)
     .sort((a, b) => rank(a) - rank(b));
 }
 
-function nothing(objects) {
+function emptyState(objects) {
   if (objects.length) return empty({ symbol: "search", title: "No object matches" });
   return empty({
     symbol: "box",
@@ -104,31 +105,33 @@ function nothing(objects) {
 }
 
 /** `more` says, for each level down to this one, whether a sibling follows. */
-function rows(node, more, home) {
+function rows(node, more, targetNamespace) {
   const guides = more.map((follows, level) =>
     h("span.guide", { class: [follows && "through", level === more.length - 1 && "elbow"] }),
   );
   const tone = node.health === "Healthy" ? "tone-plain" : toneOf(node.health);
   const name = h(
     "a.clip",
-    { href: here({ object: objectKey(node) }) },
+    { href: currentUrl({ object: objectKey(node) }) },
     h("span.muted", node.kind),
     h("strong", node.name),
-    node.namespace && node.namespace !== home && h("span.muted", `in ${node.namespace} `),
+    node.namespace &&
+      node.namespace !== targetNamespace &&
+      h("span.muted", `in ${node.namespace} `),
     node.hook && h("span.tag.tone-plain", "Hook"),
   );
-  const worthSaying =
+  const showsMessage =
     node.message &&
     (node.health !== "Healthy" ||
       node.sync === "Unknown" ||
-      isTroubled(node) ||
-      node.message.includes("restarts"));
+      needsAttention(node) ||
+      mentionsRestarts(node.message));
   const label = h(
     "div.tree-label",
     { class: [tone, node.children.length > 0 && "owner"] },
     h("span.kind", kindIcon(node.kind)),
     name,
-    worthSaying && h("p.message", node.message),
+    showsMessage && h("p.message", node.message),
   );
   return [
     h(
@@ -139,15 +142,15 @@ function rows(node, more, home) {
       status(node.health),
     ),
     node.children.map((child, index) =>
-      rows(child, [...more, index < node.children.length - 1], home),
+      rows(child, [...more, index < node.children.length - 1], targetNamespace),
     ),
   ];
 }
 
-function details(subject) {
-  const { sources, conditions, summary, causes } = subject.detail;
-  const dependants = fleet.dependantsOf(subject);
-  const more = dependants.length - MOST_DEPENDANTS;
+function details(watched) {
+  const { sources, conditions, summary, causes } = watched.detail;
+  const dependants = store.dependantsOf(watched);
+  const more = dependants.length - MAX_DEPENDANTS;
   const rest =
     more > 0
       ? [
@@ -157,7 +160,7 @@ function details(subject) {
               "p",
               h(
                 "a.link",
-                { href: `/graph?q=${encodeURIComponent(keyOf(subject))}` },
+                { href: `/graph?q=${encodeURIComponent(keyOf(watched))}` },
                 `And ${more} more`,
               ),
             ),
@@ -167,7 +170,7 @@ function details(subject) {
   const sections = {
     Source: sources.map(source),
     "Depends on": summary.dependsOn.map(dependency),
-    "Needed by": [...dependants.slice(0, MOST_DEPENDANTS).map(dependency), ...rest],
+    "Needed by": [...dependants.slice(0, MAX_DEPENDANTS).map(dependency), ...rest],
     Conditions: conditions.map((each) => condition(each, causes)),
   };
   return Object.entries(sections).map(
@@ -193,13 +196,13 @@ function source({ kind, state, revision, message, ...id }) {
 }
 
 function dependency(key) {
-  const release = fleet.releases.get(key);
+  const release = store.releases.get(key);
   if (!release)
     return h(
       "li",
       mark("Unknown"),
       h("span", key),
-      fleet.loaded && h("p", "It does not exist, or you may not see it."),
+      store.loaded && h("p", "It does not exist, or you may not see it."),
     );
   return h("li", mark(stateOf(release)), h("a.link", { href: releasePath(fromKey(key)) }, key));
 }

@@ -1,10 +1,10 @@
-// One release: its heading, and beneath it the tab that the address names.
+// One release: its heading, and beneath it the tab that the URL names.
 
 import { h, patch } from "../lib/dom.js";
 import { keyOf } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
-import { address, go, releasePath } from "../lib/router.js";
-import { succession } from "../lib/timing.js";
+import { withQuery, go, releasePath } from "../lib/router.js";
+import { abortPrevious } from "../lib/timing.js";
 import { icon } from "../ui/icons.js";
 import { empty, failure, loading } from "../ui/states.js";
 import { releaseActions } from "./actions.js";
@@ -14,7 +14,7 @@ import { heading } from "./heading.js";
 import { historyTab } from "./history.js";
 import { logsTab } from "./logs.js";
 import { resourcesTab } from "./resources.js";
-import { watchRelease } from "./subject.js";
+import { watchRelease } from "./watch.js";
 
 const TABS = [
   { name: "", label: "Resources", symbol: "box", open: resourcesTab },
@@ -25,18 +25,18 @@ const TABS = [
 ];
 
 export function releaseView(id, signal) {
-  const subject = watchRelease(id, signal);
-  const actions = releaseActions(subject, signal);
+  const watched = watchRelease(id, signal);
+  const actions = releaseActions(watched, signal);
   const [top, tabs, panel] = [
     h("div.stack"),
     h("nav.tabs", { "aria-label": "Parts of the release" }),
     h("div"),
   ];
-  const nextTab = succession(signal);
+  const nextTab = abortPrevious(signal);
   let [tab, shown, existed] = [null, null, false];
 
   function update() {
-    const { detail, error } = subject;
+    const { detail, error } = watched;
     const wanted = TABS.find(({ name }) => name === location.pathname.split("/")[4]) ?? TABS[0];
     document.title = `${id.name} · ${wanted.label} · helmrunner`;
     tabs.hidden = !detail;
@@ -44,10 +44,10 @@ export function releaseView(id, signal) {
       nextTab();
       shown = null;
       panel.replaceChildren();
-      return patch(top, h("div.card", error ? whyNot(error) : loading()));
+      return patch(top, h("div.card", error ? errorState(error) : loading()));
     }
     existed = true;
-    patch(top, heading(subject, actions.buttons()));
+    patch(top, heading(watched, actions.buttons()));
     const link = (each) =>
       h(
         "a",
@@ -60,14 +60,14 @@ export function releaseView(id, signal) {
     if (shown !== `${wanted.name} ${allowed}`) {
       shown = `${wanted.name} ${allowed}`;
       const tabSignal = nextTab();
-      tab = allowed ? wanted.open(subject, tabSignal, actions) : forbidden(wanted);
+      tab = allowed ? wanted.open(watched, tabSignal, actions) : forbidden(wanted);
       panel.replaceChildren(tab.element);
     }
     tab.update();
   }
 
-  function whyNot(error) {
-    if (error.status !== 404) return failure(error, subject.refresh);
+  function errorState(error) {
+    if (error.status !== 404) return failure(error, watched.refresh);
     const title = existed ? `${keyOf(id)} was deleted` : `There is no release ${keyOf(id)}`;
     return empty({
       symbol: existed ? "delete" : "search",
@@ -80,13 +80,13 @@ export function releaseView(id, signal) {
     Object.fromEntries(TABS.map(({ name }, index) => [index + 1, () => go(releasePath(id, name))])),
     signal,
   );
-  subject.onChange(update, signal);
+  watched.onChange(update, signal);
   const crumbs = h(
     "nav.crumbs",
     { "aria-label": "Breadcrumb" },
     h("a", { href: "/" }, "Releases"),
     icon("chevron"),
-    h("a", { href: address("/", { namespace: id.namespace }) }, id.namespace),
+    h("a", { href: withQuery("/", { namespace: id.namespace }) }, id.namespace),
   );
   return { element: h("div.stack", crumbs, top, tabs, panel), update };
 }

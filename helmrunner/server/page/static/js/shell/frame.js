@@ -1,11 +1,11 @@
 // What surrounds every view: the top bar, and the warning that the connection is lost.
 
-import { fleet } from "../fleet/fleet.js";
+import { store } from "../list/store.js";
 import { h, patch } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
-import { prefer, preference } from "../lib/preferences.js";
-import { address, go, onNavigate, query } from "../lib/router.js";
+import { setPreference, getPreference } from "../lib/preferences.js";
+import { withQuery, go, onNavigate, query } from "../lib/router.js";
 import { iconButton } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { openJump } from "./jump.js";
@@ -21,20 +21,20 @@ export function frame({ user, signOut }, main, signal) {
   let filters = {};
 
   function draw() {
-    // The table and the graph share their filters, which a visit to a release does not lose.
+    // Remember the filters of the table and the graph while a release is open.
     if (!location.pathname.startsWith("/releases/")) filters = query();
     const link = (path, text) =>
       h(
         "a",
         {
-          href: address(path, filters),
+          href: withQuery(path, filters),
           "aria-current": location.pathname === path ? "page" : null,
         },
         text,
       );
-    const [tone, word] = fleet.error
+    const [tone, word] = store.error
       ? ["bad", "Disconnected"]
-      : fleet.loaded
+      : store.loaded
         ? ["good", "Live"]
         : ["plain", "Connecting"];
     patch(
@@ -64,9 +64,9 @@ export function frame({ user, signOut }, main, signal) {
       ),
       signOut && iconButton("leave", "Sign out", signOut),
     );
-    const stale = Boolean(fleet.error && fleet.loaded);
+    const stale = Boolean(store.error && store.loaded);
     element.classList.toggle("stale", stale);
-    patch(banner, stale && disconnected(fleet.error));
+    patch(banner, stale && disconnected(store.error));
   }
 
   const jumpKey = (event) => {
@@ -78,22 +78,22 @@ export function frame({ user, signOut }, main, signal) {
   bindKeys(
     {
       "?": openShortcuts,
-      a: () => go(address("/", filters)),
-      g: () => go(address("/graph", filters)),
+      a: () => go(withQuery("/", filters)),
+      g: () => go(withQuery("/graph", filters)),
     },
     signal,
   );
-  fleet.onChange(draw, signal);
+  store.onChange(draw, signal);
   onNavigate(draw, signal);
   draw();
   return element;
 }
 
 function themeButton(redraw) {
-  const stored = preference("theme", "system");
+  const stored = getPreference("theme", "system");
   const theme = Object.hasOwn(NEXT_THEME, stored) ? stored : "system";
   return iconButton(theme, `Theme: ${theme}`, () => {
-    prefer("theme", NEXT_THEME[theme]);
+    setPreference("theme", NEXT_THEME[theme]);
     document.documentElement.dataset.theme = NEXT_THEME[theme];
     redraw();
   });
@@ -109,6 +109,6 @@ function disconnected(error) {
       h("strong", "Disconnected. What you see may be out of date."),
       h("p.muted", `${sentence(error.message)}. Trying again.`),
     ),
-    h("button.button.small", { onclick: fleet.reconnect }, "Try now"),
+    h("button.button.small", { onclick: store.reconnect }, "Try now"),
   );
 }

@@ -1,7 +1,7 @@
-// Going to a release by typing a part of its name, from any view.
+// The dialog that goes to a release by a part of its name, from any view.
 
-import { sorted } from "../fleet/filters.js";
-import { fleet } from "../fleet/fleet.js";
+import { sorted } from "../list/filters.js";
+import { store } from "../list/store.js";
 import { h, patch } from "../lib/dom.js";
 import { keyOf } from "../lib/format.js";
 import { go, releasePath } from "../lib/router.js";
@@ -9,7 +9,7 @@ import { openDialog } from "../ui/dialog.js";
 import { icon } from "../ui/icons.js";
 import { mark, stateOf } from "../ui/status.js";
 
-const MOST_CHOICES = 10;
+const MAX_CHOICES = 10;
 
 export function openJump() {
   const list = h("ul", { id: "jump-choices", role: "listbox", "aria-label": "Releases" });
@@ -66,17 +66,17 @@ export function openJump() {
     h("label.search", icon("search"), input, h("kbd", "Esc")),
     list,
   );
-  fleet.onChange(draw, dialog.signal);
+  store.onChange(draw, dialog.signal);
   draw();
 }
 
-/** An exact name first, then names that begin so, and otherwise failures first. */
+/** The best matches: an exact name first, then prefixes, and otherwise failures first. */
 function best(words) {
-  const found = [...fleet.releases.values()].filter((each) =>
+  const found = [...store.releases.values()].filter((each) =>
     words.every((word) => keyOf(each).includes(word)),
   );
   const fit = ({ name }) => words.includes(name) + words.some((word) => name.startsWith(word));
   return sorted(found)
     .sort((a, b) => fit(b) - fit(a))
-    .slice(0, MOST_CHOICES);
+    .slice(0, MAX_CHOICES);
 }

@@ -7,9 +7,9 @@ import { notice } from "../ui/states.js";
 
 /** `problem` says why an earlier sign-in has ended or failed. */
 export function signInForm(problem, onSignedIn) {
-  const trouble = h("div.stack", { role: "alert" });
-  const complain = (text) => patch(trouble, text && notice("bad", sentence(text)));
-  // It has no name, so that even a form that is somehow submitted puts no token in an address.
+  const errorBox = h("div.stack", { role: "alert" });
+  const showError = (text) => patch(errorBox, text && notice("bad", sentence(text)));
+  // The input has no name, so that even a submitted form puts no token in a URL.
   const input = h("input.field.mono", { type: "password", required: true, autocomplete: "off" });
   const button = h("button.button.primary", "Sign in");
   const onsubmit = async (event) => {
@@ -18,12 +18,12 @@ export function signInForm(problem, onSignedIn) {
     try {
       onSignedIn(await call("POST", "/session", { body: { token: input.value } }));
     } catch (error) {
-      complain(error.message);
+      showError(error.message);
       button.disabled = false;
       input.select();
     }
   };
-  complain(problem);
+  showError(problem);
   return h(
     "main.sign-in",
     h(
@@ -35,7 +35,7 @@ export function signInForm(problem, onSignedIn) {
         "p.muted",
         "Use a token that your cluster accepts. Kubernetes decides what you may see and do.",
       ),
-      trouble,
+      errorBox,
       h("label", "Bearer token", input),
       button,
       h(

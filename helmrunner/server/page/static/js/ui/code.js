@@ -24,7 +24,7 @@ export function yamlBlock(text) {
   return h("table.code", h("tbody", rows));
 }
 
-/** Drawn by the style sheet, so that copied text has no numbers in it. */
+/** The style sheet draws the number, so that copied text has no numbers in it. */
 export function lineNumber(number, tone) {
   return h("td.number", { class: tone, "data-number": number });
 }

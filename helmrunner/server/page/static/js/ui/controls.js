@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { icon } from "./icons.js";
 import { toast } from "./toast.js";
 
-/** Escape clears it, and then leaves it. */
+/** A search field. Escape clears it, and a second Escape removes the focus. */
 export function searchBox({ label, value = "", onchange, onkeydown }) {
   const input = h("input", {
     type: "search",
@@ -25,7 +25,7 @@ export function searchBox({ label, value = "", onchange, onkeydown }) {
   return { input, element: h("label.search", icon("search"), input, h("kbd", "/")) };
 }
 
-/** `options` are pairs of a value and its text. A value from the address is always offered. */
+/** `options` are pairs of a value and its text. A value from the URL is always offered. */
 export function select({ label, value = "", options, onchange }) {
   const all = options.some(([each]) => each === value) ? options : [...options, [value, value]];
   const choices = all.map(([each, text]) =>

@@ -5,23 +5,23 @@ import { iconButton } from "./controls.js";
 
 /** Returns `close`, and a signal that aborts once the dialog has closed for any reason. */
 export function openDialog({ label, kind, signal }, ...content) {
-  const life = new AbortController();
+  const lifetime = new AbortController();
   const close = () => {
     element.close();
     element.remove();
-    life.abort();
+    lifetime.abort();
   };
   const element = h("dialog", { class: kind, "aria-label": label, onclose: close }, content);
-  // Not a click, which a selection that is dragged out of the dialog also ends in.
+  // Close on mousedown, since dragging a selection out of the dialog also ends in a click.
   element.onmousedown = (event) => {
     if (event.target !== element) return;
     event.preventDefault();
     close();
   };
-  signal?.addEventListener("abort", close, { signal: life.signal });
+  signal?.addEventListener("abort", close, { signal: lifetime.signal });
   document.body.append(element);
   element.showModal();
-  return { close, signal: life.signal };
+  return { close, signal: lifetime.signal };
 }
 
 export function dialogHeader(title, subtitle) {

@@ -3,11 +3,11 @@
 import { h, patch } from "../lib/dom.js";
 import { count, sentence } from "../lib/format.js";
 import { sideBySide } from "../lib/hunks.js";
-import { prefer, preference } from "../lib/preferences.js";
+import { setPreference, getPreference } from "../lib/preferences.js";
 import { lineNumber, yamlLine } from "./code.js";
 import { icon } from "./icons.js";
 
-/** In the order shown: what is lost must not hide beneath a hundred additions. */
+/** The actions in the order shown. Removals come first, so that additions cannot bury them. */
 const ACTIONS = {
   prune: ["Remove", "bad", "removed"],
   change: ["Change", "warn", "changed"],
@@ -21,7 +21,7 @@ narrow.onchange = () => document.querySelectorAll(".diff").forEach((each) => eac
 
 /** `sides` names the old and the new side. */
 export function diffView(objects, sides) {
-  const layout = narrow.matches ? "unified" : preference("diff", "split");
+  const layout = narrow.matches ? "unified" : getPreference("diff", "split");
   let budget = LINES_AT_FIRST;
   const rank = ({ action }) => Object.keys(ACTIONS).indexOf(action);
   const cards = objects
@@ -34,7 +34,7 @@ export function diffView(objects, sides) {
     });
   const choice = (value, label) => {
     const onclick = (event) => {
-      prefer("diff", value);
+      setPreference("diff", value);
       event.target.closest(".diff").onrelayout();
     };
     return h("button", { type: "button", "aria-pressed": layout === value, onclick }, label);

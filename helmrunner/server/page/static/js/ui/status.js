@@ -1,9 +1,9 @@
-// One look for each word of status. An icon goes with the colour, for those who cannot tell it.
+// The colour and the icon of each status. The icon serves users who cannot tell colours apart.
 
 import { h } from "../lib/dom.js";
 import { icon } from "./icons.js";
 
-const LOOKS = new Map([
+const STYLES = new Map([
   ...["Ready", "Healthy", "Passed", "deployed"].map((word) => [word, ["good", "good"]]),
   ...["Failed", "Stalled", "Degraded", "failed"].map((word) => [word, ["bad", "bad"]]),
   ...["Progressing", "Deleting", "uninstalling"].map((word) => [word, ["busy", "busy"]]),
@@ -16,15 +16,15 @@ const LOOKS = new Map([
   ["Suspended", ["paused", "paused"]],
 ]);
 
-function look(word) {
-  return LOOKS.get(word) ?? ["plain", "unknown"];
+function styleOf(word) {
+  return STYLES.get(word) ?? ["plain", "unknown"];
 }
 
 export function toneOf(word) {
-  return `tone-${look(word)[0]}`;
+  return `tone-${styleOf(word)[0]}`;
 }
 
-export function wording(word) {
+export function labelOf(word) {
   return word === "OutOfSync"
     ? "Out of sync"
     : word[0].toUpperCase() + word.slice(1).replace("-", " ");
@@ -33,23 +33,30 @@ export function wording(word) {
 export function mark(word) {
   return h(
     "span.mark",
-    { class: toneOf(word), role: "img", "aria-label": wording(word) },
-    icon(look(word)[1]),
+    { class: toneOf(word), role: "img", "aria-label": labelOf(word) },
+    icon(styleOf(word)[1]),
   );
 }
 
 /** An icon and a word, for tables. */
 export function status(word) {
-  return h("span.status", { class: toneOf(word) }, icon(look(word)[1]), h("span", wording(word)));
+  return h(
+    "span.status",
+    { class: toneOf(word) },
+    icon(styleOf(word)[1]),
+    h("span", labelOf(word)),
+  );
 }
 
-export function badge(word, label = wording(word)) {
-  return h("span.badge", { class: toneOf(word) }, icon(look(word)[1]), label);
+export function badge(word, label = labelOf(word)) {
+  return h("span.badge", { class: toneOf(word) }, icon(styleOf(word)[1]), label);
 }
 
-const WAITS = ["DependencyNotReady", "AwaitingApproval", "OutsideWindow"];
+const WAITING_REASONS = ["DependencyNotReady", "AwaitingApproval", "OutsideWindow"];
 
-/** The state of a release, which seems neither busy nor failed while it only waits. */
+/** The state to show: "Waiting" replaces Progressing and Failed for a release that only waits. */
 export function stateOf({ state, reason }) {
-  return ["Progressing", "Failed"].includes(state) && WAITS.includes(reason) ? "Waiting" : state;
+  return ["Progressing", "Failed"].includes(state) && WAITING_REASONS.includes(reason)
+    ? "Waiting"
+    : state;
 }

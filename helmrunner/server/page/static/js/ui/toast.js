@@ -19,7 +19,7 @@ export function toast(tone, title, text = "") {
     h("div", h("strong", title), text && h("p", sentence(text))),
     h("button.button.quiet.square", { "aria-label": "Dismiss", onclick: dismiss }, icon("close")),
   );
-  // Shown anew, it rises above any dialog that has opened since.
+  // Show the popover again, so that it is above any dialog that has opened since.
   if (toasts.isConnected) for (const shown of [false, true]) toasts.togglePopover(shown);
   toasts.append(element);
   if (tone === "good" || tone === "plain") setTimeout(dismiss, 6000);

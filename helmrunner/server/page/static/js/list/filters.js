@@ -1,4 +1,4 @@
-// Which releases the fleet shows, and in what order. The address's parameters decide.
+// Filters and sorts the list of releases by the URL's query parameters.
 
 import { keyOf } from "../lib/format.js";
 import { stateOf } from "../ui/status.js";
@@ -36,7 +36,7 @@ export function matchesSearch(release, search) {
   });
 }
 
-/** Everything but the status, so that the counts by status can be taken from the result. */
+/** Applies every filter except the status, so that the result can be counted by status. */
 export function inScope(releases, { q, project, namespace }) {
   return releases.filter(
     (each) =>

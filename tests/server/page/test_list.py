@@ -12,7 +12,7 @@ MARKUP = '<img src="x" id="markup"><b>no chart</b>'
 
 
 @pytest.fixture
-async def fleet(kube, namespace):
+async def listed(kube, namespace):
     """Creates releases in the test's namespace, and takes them away before the next test."""
     turns = asyncio.Semaphore(8)
 
@@ -39,8 +39,8 @@ async def project(kube, namespace):
     await kube.delete(RELEASE_PROJECT, "", namespace)
 
 
-async def test_a_thousand_releases(page, server, users, kube, namespace, fleet, project):
-    create, report = fleet
+async def test_a_thousand_releases(page, server, users, kube, namespace, listed, project):
+    create, report = listed
     await asyncio.gather(*(create(f"app-{number}") for number in range(997)))
     await create("billing", labels={"team": "money"})
     await create("paused", suspend=True)
@@ -48,7 +48,7 @@ async def test_a_thousand_releases(page, server, users, kube, namespace, fleet, 
     await report("billing", "True", "InstallSucceeded")
     await report("zebra", "False", "InstallFailed", MARKUP)
     await sign_in(page, server.url, await users.token("viewer"))
-    rows, names = page.locator(".fleet-row"), page.locator(".fleet-row a")
+    rows, names = page.locator(".releases-row"), page.locator(".releases-row a")
     search, tiles = page.get_by_role("searchbox"), page.locator(".tile strong")
 
     await expect(tiles).to_have_text(["1,000", "1", "997", "0", "1", "1"])
@@ -111,8 +111,8 @@ async def test_a_thousand_releases(page, server, users, kube, namespace, fleet, 
     await expect(page).to_have_url(f"{server.url}/releases/{namespace}/app-990")
 
 
-async def test_the_dependency_graph(page, server, users, namespace, fleet):
-    create, report = fleet
+async def test_the_dependency_graph(page, server, users, namespace, listed):
+    create, report = listed
     needs = {
         "database": [],
         "backend": ["database", "absent"],

@@ -1,16 +1,16 @@
-// The fleet's `dependsOn` as a graph: the releases that match, with all that they wait for.
+// The `dependsOn` graph: the releases that match the filters, with all their dependencies.
 
 import { h, patch, svg } from "../lib/dom.js";
 import { count, fromKey, keyOf } from "../lib/format.js";
 import { bindKeys, stepKeys } from "../lib/keys.js";
 import { releasePath } from "../lib/router.js";
 import { empty, notice } from "../ui/states.js";
-import { mark, stateOf, toneOf, wording } from "../ui/status.js";
+import { mark, stateOf, toneOf, labelOf } from "../ui/status.js";
 import { isFailing } from "./filters.js";
-import { fleet } from "./fleet.js";
+import { store } from "./store.js";
 import { NODE, inverted, layOut, reachable } from "./layout.js";
 
-const MOST_RELEASES = 200;
+const MAX_RELEASES = 200;
 /** A wide graph shrinks to fit, but only as far as it stays readable. */
 const [SMALLEST_ZOOM, MARGINS] = [0.75, 60];
 
@@ -18,11 +18,11 @@ export function dependencyGraph(signal) {
   const element = h("div.stack");
   let needs = new Map();
   let layout = null;
-  let [remark, traced] = ["", ""];
+  let [note, traced] = ["", ""];
   bindKeys(stepKeys(element, "a.node"), signal);
   addEventListener("resize", draw, { signal });
 
-  /** Dims whatever neither leads to this release nor follows from it. */
+  /** Dims every release that is neither a dependency nor a dependant of this one. */
   function trace(key) {
     traced = key;
     draw();
@@ -36,10 +36,10 @@ export function dependencyGraph(signal) {
         h("div.card", empty({ symbol: "graph", title: "No dependencies", text })),
       );
     }
-    const lit =
+    const highlighted =
       needs.has(traced) &&
       new Set([...reachable(traced, needs), ...reachable(traced, inverted(needs))]);
-    const dim = (...keys) => lit && !keys.every((key) => lit.has(key)) && "dimmed";
+    const dim = (...keys) => highlighted && !keys.every((key) => highlighted.has(key)) && "dimmed";
     const zoom = Math.max(
       SMALLEST_ZOOM,
       Math.min(1, (element.parentElement.clientWidth - MARGINS) / layout.width),
@@ -63,7 +63,7 @@ export function dependencyGraph(signal) {
           `${to} depends on ${from}, which closes a cycle. None of its releases can start.`,
         ),
       ),
-      remark && notice("plain", remark),
+      note && notice("plain", note),
       h(
         "div.card",
         { "data-key": "graph" },
@@ -77,26 +77,24 @@ export function dependencyGraph(signal) {
     element,
     focusFirst: () => element.querySelector("a.node")?.focus(),
     show(shown) {
-      const all = new Map([...fleet.releases].map(([key, release]) => [key, release.dependsOn]));
+      const all = new Map([...store.releases].map(([key, release]) => [key, release.dependsOn]));
       const needed = new Set([...all.values()].flat());
       const linked = shown.map(keyOf).filter((key) => needed.has(key) || all.get(key).length);
       const dependants = inverted(all);
-      const matched = linked.slice(0, MOST_RELEASES);
+      const matched = linked.slice(0, MAX_RELEASES);
       const around = [...new Set([...matched, ...matched.flatMap((key) => dependants.get(key))])];
-      const keys = around.slice(0, MOST_RELEASES).flatMap((key) => [...reachable(key, all)]);
+      const keys = around.slice(0, MAX_RELEASES).flatMap((key) => [...reachable(key, all)]);
       needs = new Map(keys.map((key) => [key, [...new Set(all.get(key))]]));
       layout = layOut(needs);
       const left = new Set([...linked, ...around].filter((key) => !needs.has(key))).size;
-      remark = left
-        ? `Left out: ${count(left, "more release")}. Search or filter to see them.`
-        : "";
+      note = left ? `Left out: ${count(left, "more release")}. Search or filter to see them.` : "";
       draw();
     },
   };
 }
 
 function node({ key, x, y }, others, dimmed, trace) {
-  const release = fleet.releases.get(key);
+  const release = store.releases.get(key);
   const { namespace, name } = fromKey(key);
   const style = {
     left: `${x}px`,
@@ -128,7 +126,7 @@ function node({ key, x, y }, others, dimmed, trace) {
     "a.node",
     { ...properties, onmouseenter: on, onfocus: on, onmouseleave: off, onblur: off },
     mark(word),
-    label(wording(word)),
+    label(labelOf(word)),
   );
 }
 
@@ -137,13 +135,13 @@ function edge({ from, to, points, cycle }, dimmed) {
   let path = `M${x} ${y}`;
   for (const point of points.slice(1)) {
     const bend = Math.max(32, (point.x - x) / 2);
-    // An edge that runs backwards swings out beneath the nodes.
+    // An edge that runs backwards curves beneath the nodes.
     const dip = cycle ? NODE.height : 0;
     path += `C${x + bend} ${y + dip} ${point.x - bend} ${point.y + dip} ${point.x - 2} ${point.y}`;
     [x, y] = point === points.at(-1) ? [point.x - 2, point.y] : [point.x + NODE.width, point.y];
     path += `H${x}`;
   }
-  const needed = fleet.releases.get(from);
+  const needed = store.releases.get(from);
   const broken = !needed || isFailing(needed);
   const kind = cycle ? "cycle" : needed?.ready ? "" : `blocking${broken ? " broken" : ""}`;
   const properties = { class: [kind, dimmed], "data-key": `${from} ${to}` };

@@ -1,14 +1,15 @@
-// The fleet as a table. Only the rows in view exist, so its size does not matter.
+// The table of releases. It draws only the rows in view, so it stays fast with thousands.
 
 import { h, patch } from "../lib/dom.js";
-import { ago, keyOf, sentence } from "../lib/format.js";
+import { ago, keyOf } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
-import { refine, releasePath } from "../lib/router.js";
+import { shortFailure } from "../lib/messages.js";
+import { setQuery, releasePath } from "../lib/router.js";
 import { icon } from "../ui/icons.js";
 import { stateOf, status } from "../ui/status.js";
 import { isFailing, readSort } from "./filters.js";
 
-const SPARE_ROWS = 8;
+const OVERSCAN_ROWS = 8;
 const COLUMNS = {
   name: "Release",
   status: "Status",
@@ -19,27 +20,30 @@ const COLUMNS = {
   deployed: "Deployed",
 };
 
-export function fleetTable(signal) {
-  const head = h("div.fleet-head", { role: "row", "aria-rowindex": 1 });
-  const body = h("div.fleet-body", { role: "rowgroup" });
-  const element = h("div.card.fleet", { role: "table", "aria-label": "Releases" }, head, body);
+export function releaseTable(signal) {
+  const head = h("div.releases-head", { role: "row", "aria-rowindex": 1 });
+  const body = h("div.releases-body", { role: "rowgroup" });
+  const element = h("div.card.releases", { role: "table", "aria-label": "Releases" }, head, body);
   let releases = [];
   let drawn = "";
 
   const rowHeight = () => parseFloat(getComputedStyle(element).getPropertyValue("--row-height"));
   const focusedIndex = () => {
-    const key = document.activeElement.closest(".fleet-row")?.dataset.key;
+    const key = document.activeElement.closest(".releases-row")?.dataset.key;
     return key ? releases.findIndex((each) => keyOf(each) === key) : -1;
   };
 
-  /** The row with the focus, or about to get it, stays even when it is out of view. */
+  /** Draws the rows in view, and the row `kept`, which has the focus or is about to get it. */
   function draw(kept = focusedIndex()) {
     if (!element.isConnected) return;
     const height = rowHeight();
     body.style.height = `${releases.length * height}px`;
     const above = -body.getBoundingClientRect().top;
-    const first = Math.max(0, Math.floor(above / height) - SPARE_ROWS);
-    const end = Math.min(releases.length, Math.ceil((above + innerHeight) / height) + SPARE_ROWS);
+    const first = Math.max(0, Math.floor(above / height) - OVERSCAN_ROWS);
+    const end = Math.min(
+      releases.length,
+      Math.ceil((above + innerHeight) / height) + OVERSCAN_ROWS,
+    );
     if (drawn === `${first} ${end} ${kept}`) return;
     drawn = `${first} ${end} ${kept}`;
     const indexes = [...releases.keys()].filter(
@@ -98,25 +102,10 @@ export function fleetTable(signal) {
 
 function heading(column, title, sort) {
   const active = sort.column === column;
-  const onclick = () => refine({ sort: active && !sort.reversed ? `-${column}` : column });
+  const onclick = () => setQuery({ sort: active && !sort.reversed ? `-${column}` : column });
   const order = active ? (sort.reversed ? "descending" : "ascending") : null;
   const button = h("button", { onclick }, title, active && icon(sort.reversed ? "up" : "down"));
   return h("div", { role: "columnheader", class: `by-${column}`, "aria-sort": order }, button);
-}
-
-/** One line has no room for what the row says already, such as the release and its chart. */
-function gist(message) {
-  const [first, diagnosis] = message.split("\n");
-  const deepest = diagnosis?.match(/^\w+\/\S+: (?:Pod \S+: )?(.+)/)?.[1];
-  if (deepest && first.startsWith("Helm ")) return sentence(deepest);
-  return sentence(
-    first
-      .replace(
-        /^(Helm \w+ failed for release \S+ with chart \S+|HelmChart '\S+' is not ready): /,
-        "",
-      )
-      .replace(/, waiting for:$/, ""),
-  );
 }
 
 function row(release, index, height) {
@@ -134,7 +123,7 @@ function row(release, index, height) {
   const settled = release.state === "Ready" || release.state === "Suspended";
   const why = settled ? release.healthMessage : release.message;
   return h(
-    "div.fleet-row",
+    "div.releases-row",
     properties,
     cell(
       "name",
@@ -144,7 +133,7 @@ function row(release, index, height) {
     cell(
       "status",
       h("div.state", status(stateOf(release)), release.held && h("span.tag.tone-warn", "Held")),
-      second(gist(why)),
+      second(shortFailure(why)),
     ),
     cell("sync", known(release.sync)),
     cell("health", known(release.health)),

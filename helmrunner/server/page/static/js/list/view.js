@@ -1,16 +1,16 @@
-// The fleet: counts by status, the search and filters, and then the table or the graph.
+// The list of releases: counts by status, the search and filters, and then the table or the graph.
 
 import { h, patch } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
-import { go, here, query, refine, releasePath } from "../lib/router.js";
+import { go, currentUrl, query, setQuery, releasePath } from "../lib/router.js";
 import { searchBox, select } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { empty, failure, loading } from "../ui/states.js";
 import { inScope, sorted, withStatus } from "./filters.js";
-import { fleet } from "./fleet.js";
+import { store } from "./store.js";
 import { dependencyGraph } from "./graph.js";
-import { fleetTable } from "./table.js";
+import { releaseTable } from "./table.js";
 
 const TILES = [
   ["", "All releases", "plain", "layers"],
@@ -22,10 +22,10 @@ const TILES = [
 ];
 const NO_FILTERS = { q: "", project: "", namespace: "", status: "" };
 
-export function fleetView({ graph }, signal) {
+export function listView({ graph }, signal) {
   const title = graph ? "Dependencies" : "Releases";
-  const content = (graph ? dependencyGraph : fleetTable)(signal);
-  const [tiles, filters, instead] = [
+  const content = (graph ? dependencyGraph : releaseTable)(signal);
+  const [tiles, filters, placeholder] = [
     h("nav.tiles", { "aria-label": "Status" }),
     h("div.contents"),
     h("div.card"),
@@ -33,7 +33,7 @@ export function fleetView({ graph }, signal) {
   let shown = [];
   const search = searchBox({
     label: "Search name, chart, message or label=value",
-    onchange: (q) => refine({ q }),
+    onchange: (q) => setQuery({ q }),
     onkeydown: (event) => {
       if (event.key !== "Enter" && event.key !== "ArrowDown") return;
       event.preventDefault();
@@ -44,7 +44,7 @@ export function fleetView({ graph }, signal) {
 
   function update() {
     const chosen = query();
-    const all = [...fleet.releases.values()];
+    const all = [...store.releases.values()];
     const scope = inScope(all, chosen);
     shown = sorted(withStatus(scope, chosen.status), chosen.sort);
     if (search.input.value !== (chosen.q ?? "")) search.input.value = chosen.q ?? "";
@@ -55,16 +55,23 @@ export function fleetView({ graph }, signal) {
     );
     patch(filters, filterControls(all, shown, chosen));
     content.element.hidden = !shown.length;
-    instead.hidden = shown.length > 0;
-    patch(instead, !shown.length && whyNone());
+    placeholder.hidden = shown.length > 0;
+    patch(placeholder, !shown.length && emptyState());
     content.show(shown, chosen);
   }
 
   bindKeys({ "/": () => (search.input.focus(), search.input.select()) }, signal);
-  fleet.onChange(update, signal);
+  store.onChange(update, signal);
   const toolbar = h("div.toolbar", { role: "search" }, search.element, filters);
   return {
-    element: h("div.stack", h("h1.unseen", title), tiles, toolbar, instead, content.element),
+    element: h(
+      "div.stack",
+      h("h1.visually-hidden", title),
+      tiles,
+      toolbar,
+      placeholder,
+      content.element,
+    ),
     update,
   };
 }
@@ -72,7 +79,7 @@ export function fleetView({ graph }, signal) {
 function tile([status, label, tone, symbol], scope, chosen) {
   const number = withStatus(scope, status).length;
   const properties = {
-    href: here({ status: status === chosen ? "" : status }),
+    href: currentUrl({ status: status === chosen ? "" : status }),
     class: [`tone-${tone}`, !number && "none"],
     "aria-current": status === chosen || null,
   };
@@ -80,7 +87,7 @@ function tile([status, label, tone, symbol], scope, chosen) {
     "a.card.tile",
     properties,
     h("span.tile-label", icon(symbol), label),
-    h("strong", fleet.loaded ? number.toLocaleString("en") : "–"),
+    h("strong", store.loaded ? number.toLocaleString("en") : "–"),
     h("span.share", { style: { "--share": `${(100 * number) / (scope.length || 1)}%` } }),
   );
 }
@@ -89,7 +96,7 @@ function filterControls(all, shown, chosen) {
   const choice = (field, label) => {
     const names = [...new Set(all.map((each) => each[field]).filter(Boolean))].sort();
     const options = [["", `All ${field}s`], ...names.map((name) => [name, name])];
-    const onchange = (value) => refine({ [field]: value });
+    const onchange = (value) => setQuery({ [field]: value });
     return (
       (names.length > 0 || chosen[field]) &&
       select({ label, value: chosen[field], options, onchange })
@@ -100,9 +107,9 @@ function filterControls(all, shown, chosen) {
   return [
     choice("project", "Project"),
     choice("namespace", "Namespace"),
-    filtered && h("a.button.quiet", { href: here(NO_FILTERS) }, icon("close"), "Clear"),
+    filtered && h("a.button.quiet", { href: currentUrl(NO_FILTERS) }, icon("close"), "Clear"),
     h("span.spacer.wide-only"),
-    fleet.loaded &&
+    store.loaded &&
       h(
         "span.muted.wide-only",
         { "data-key": "count" },
@@ -111,11 +118,11 @@ function filterControls(all, shown, chosen) {
   ];
 }
 
-function whyNone() {
-  if (!fleet.loaded)
-    return fleet.error ? failure(fleet.error, fleet.reconnect) : loading("Loading releases");
-  if (fleet.releases.size) {
-    const action = h("a.button", { href: here(NO_FILTERS) }, "Clear the filters");
+function emptyState() {
+  if (!store.loaded)
+    return store.error ? failure(store.error, store.reconnect) : loading("Loading releases");
+  if (store.releases.size) {
+    const action = h("a.button", { href: currentUrl(NO_FILTERS) }, "Clear the filters");
     return empty({
       symbol: "search",
       title: "No release matches",

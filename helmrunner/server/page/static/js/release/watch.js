@@ -1,28 +1,28 @@
-// One release in full, kept current for its heading, its tabs and its dialogs.
+// The details of one release, kept current for its heading, its tabs and its dialogs.
 
-import { fleet } from "../fleet/fleet.js";
+import { store } from "../list/store.js";
 import { apiPath, call } from "../lib/api.js";
 import { keyOf } from "../lib/format.js";
-import { paced } from "../lib/timing.js";
+import { throttle } from "../lib/timing.js";
 
-// The fleet's stream tells of a change of the release, but not of one of its Pods.
-const [BUSY_POLL_MS, CALM_POLL_MS, STUCK_MS, GAP_MS] = [2000, 15_000, 60_000, 400];
+// The details are also polled, since the list's stream does not report changes of Pods.
+const [BUSY_POLL_MS, IDLE_POLL_MS, STUCK_MS, GAP_MS] = [2000, 15_000, 60_000, 400];
 
 export function watchRelease(id, signal) {
   const changes = new EventTarget();
-  const subject = {
+  const watched = {
     ...id,
     detail: null,
     /** Why the newest attempt to read it failed. */
     error: null,
     call: (method, rest, options) => call(method, apiPath(id, rest), options),
     onChange: (listener, until) => changes.addEventListener("change", listener, { signal: until }),
-    refresh: paced(read, GAP_MS, signal),
+    refresh: throttle(read, GAP_MS, signal),
     /** Like `refresh`, but at once, and it can be awaited. */
     read,
     /** Changes whenever a diff or a preview may have. */
     fingerprint() {
-      const { object, objects, sources, revision } = subject.detail;
+      const { object, objects, sources, revision } = watched.detail;
       return JSON.stringify([
         object.spec,
         [revision?.revision, revision?.status],
@@ -30,47 +30,47 @@ export function watchRelease(id, signal) {
         objects
           .filter((each) => each.sync === "OutOfSync")
           .map((each) => [objectKey(each), each.message]),
-        withheld(subject.detail)?.message,
+        blockedChange(watched.detail)?.message,
       ]);
     },
   };
-  let [timer, changedAt, asked, answered] = [0, 0, 0, 0];
+  let [timer, changedAt, started, finished] = [0, 0, 0, 0];
 
   async function read() {
-    const number = ++asked;
+    const number = ++started;
     let [detail, error] = [null, null];
     try {
-      detail = await subject.call("GET", "", { signal });
+      detail = await watched.call("GET", "", { signal });
     } catch (caught) {
       error = caught;
     }
-    if (signal.aborted || number < answered) return;
-    answered = number;
-    if (error && error.status !== 403 && error.status !== 404) detail = subject.detail;
-    if (JSON.stringify(detail) !== JSON.stringify(subject.detail)) changedAt = Date.now();
-    Object.assign(subject, { detail, error });
+    if (signal.aborted || number < finished) return;
+    finished = number;
+    if (error && error.status !== 403 && error.status !== 404) detail = watched.detail;
+    if (JSON.stringify(detail) !== JSON.stringify(watched.detail)) changedAt = Date.now();
+    Object.assign(watched, { detail, error });
     clearTimeout(timer);
-    // A rollout can be stuck for days, and each read costs the cluster a dry run of every object.
-    const moving = isBusy(subject.detail) && Date.now() - changedAt < STUCK_MS;
+    // Poll a stuck rollout slowly, since each read costs the cluster a dry run of every object.
+    const changing = isBusy(watched.detail) && Date.now() - changedAt < STUCK_MS;
     timer = setTimeout(
-      () => document.hidden || subject.refresh(),
-      moving ? BUSY_POLL_MS : CALM_POLL_MS,
+      () => document.hidden || watched.refresh(),
+      changing ? BUSY_POLL_MS : IDLE_POLL_MS,
     );
     changes.dispatchEvent(new Event("change"));
   }
 
-  let listed = fleet.releases.get(keyOf(id));
-  const onFleetChange = () => {
-    const now = fleet.releases.get(keyOf(id));
-    if (now !== listed) subject.refresh();
+  let listed = store.releases.get(keyOf(id));
+  const onListChange = () => {
+    const now = store.releases.get(keyOf(id));
+    if (now !== listed) watched.refresh();
     listed = now;
   };
-  fleet.onChange(onFleetChange, signal);
-  document.addEventListener("visibilitychange", () => document.hidden || subject.refresh(), {
+  store.onChange(onListChange, signal);
+  document.addEventListener("visibilitychange", () => document.hidden || watched.refresh(), {
     signal,
   });
-  subject.refresh();
-  return subject;
+  watched.refresh();
+  return watched;
 }
 
 export function openRequest({ request }) {
@@ -78,14 +78,14 @@ export function openRequest({ request }) {
 }
 
 /** The condition that names a change which waits for approval or for its window. */
-export function withheld({ conditions }) {
+export function blockedChange({ conditions }) {
   return conditions.find(
     (each) => each.type === "Synced" && ["AwaitingApproval", "OutsideWindow"].includes(each.reason),
   );
 }
 
-/** Whether the controller is at work on it, as `terminate` asks. */
-export function isActing(detail) {
+/** Whether a request is open or a reconcile is under way, which `terminate` requires. */
+export function isProgressing(detail) {
   const reconciling = detail.conditions.find((each) => each.type === "Reconciling");
   return Boolean(openRequest(detail)) || reconciling?.reason === "Progressing";
 }
@@ -93,7 +93,7 @@ export function isActing(detail) {
 function isBusy(detail) {
   if (!detail) return false;
   return (
-    isActing(detail) ||
+    isProgressing(detail) ||
     detail.summary.state === "Deleting" ||
     walk(detail.objects).some((each) => each.health === "Progressing")
   );
