@@ -33,7 +33,7 @@ class LiveHealth:
 async def read(kube: KubeClient, live: Object, checks: HealthChecks) -> LiveHealth:
     """Reads the health. Pods are listed only if some are not ready. Raises `KubeError`."""
     id_, now = ObjectId.of(live), datetime.now(UTC)
-    found = await health_checks.assess(live, checks, now=now)
+    found = await health_checks.compute(live, checks, now=now)
     own = levels.refined(live, found, checks, now=now)
     if checks.find(id_):
         return LiveHealth(*own)

@@ -1,6 +1,7 @@
 """The errors of Helm actions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
 
 from helmrunner.errors import ExpectedError
 from helmrunner.helm.outcome import Outcome
@@ -25,42 +26,33 @@ class ProjectsViolated(ActionAborted):
         self.violations = violations
 
 
+@dataclass(eq=False, repr=False)
 class ActionError(Exception):
     """A Helm action failed. Nothing in it quotes the release's values."""
 
-    def __init__(
-        self,
-        action: str,
-        cause: str,
-        *,
-        log: str,
-        outcome: Outcome,
-        transient: bool = False,
-        killed: bool = False,
-        interrupted: bool = False,
-        immutable: bool = False,
-        unready: Mapping[ObjectId, Health] | None = None,
-        violations: Iterable[Violation] = (),
-    ) -> None:
-        super().__init__(f"Helm {action} failed: {cause}")
-        self.action = action
-        self.cause = cause
-        self.log = log
-        """The end of this action's own log."""
-        self.outcome = outcome
-        """What the action wrote before it failed."""
-        self.transient = transient
-        """Whether a transient error was the cause, so the release is not at fault."""
-        self.killed = killed
-        """Whether a signal ended Helm. Any other transient error came from the API server."""
-        self.interrupted = interrupted
-        """Whether `Release.end_wait` or `Release.terminate` ended the action."""
-        self.immutable = immutable
-        """Whether the API server refused to change an immutable field. A retry cannot help."""
-        self.unready = dict(unready or {})
-        """The objects and hooks that had failed or were still awaited."""
-        self.violations = tuple(violations)
-        """The project rules that the action would have broken."""
+    action: str
+    cause: str
+    _: KW_ONLY
+    log: str
+    """The end of this action's own log."""
+    outcome: Outcome
+    """What the action wrote before it failed."""
+    transient: bool = False
+    """Whether a transient error was the cause, rather than the release."""
+    killed: bool = False
+    """Whether a signal ended Helm. Any other transient error came from the API server."""
+    interrupted: bool = False
+    """Whether `Release.end_wait` or `Release.terminate` ended the action."""
+    immutable: bool = False
+    """Whether the API server refused to change an immutable field. A retry cannot help."""
+    unready: Mapping[ObjectId, Health] = field(default_factory=dict)
+    """The objects and hooks that had failed or were still awaited."""
+    violations: tuple[Violation, ...] = ()
+    """The project rules that the action would have broken."""
+
+    def __post_init__(self) -> None:
+        super().__init__(f"Helm {self.action} failed: {self.cause}")
+        self.unready = dict(self.unready or {})
 
 
 class StorageError(ExpectedError):

@@ -23,7 +23,7 @@ async def checks_of(text):
 
 
 async def test_the_loop_runs_while_a_costly_expression_is_evaluated():
-    costly = asyncio.create_task(health_checks.assess(gizmo("loop"), await checks_of(COSTLY)))
+    costly = asyncio.create_task(health_checks.compute(gizmo("loop"), await checks_of(COSTLY)))
     turns = 0
     while not costly.done():
         await asyncio.sleep(0)
@@ -35,13 +35,13 @@ async def test_the_loop_runs_while_a_costly_expression_is_evaluated():
 async def test_other_work_ends_before_most_of_many_costly_expressions():
     many = [await checks_of(f"{COSTLY} && {n} > 0") for n in range(40)]
     cheap = await checks_of("kind == 'Gizmo'")
-    costly = [asyncio.create_task(health_checks.assess(gizmo("many"), each)) for each in many]
+    costly = [asyncio.create_task(health_checks.compute(gizmo("many"), each)) for each in many]
     await asyncio.sleep(0)
     try:
         await asyncio.to_thread(int)
         assert not any(task.done() for task in costly)
         for _ in range(40):
-            assert (await health_checks.assess(gizmo("many"), cheap)).status is Status.CURRENT
+            assert (await health_checks.compute(gizmo("many"), cheap)).status is Status.CURRENT
         assert sum(task.done() for task in costly) < 20
     finally:
         for task in costly:
@@ -78,6 +78,6 @@ async def test_namespaces_take_turns():
 
 
 def test_without_an_expression_nothing_suspends():
-    for work in health_checks.compile([]), health_checks.assess(gizmo("a"), HealthChecks()):
+    for work in health_checks.compile([]), health_checks.compute(gizmo("a"), HealthChecks()):
         with contextlib.suppress(StopIteration):
             raise AssertionError(f"it waits for {work.send(None)}")

@@ -216,20 +216,20 @@ async def test_the_gateway_serves_only_the_token_of_an_open_channel(bench):
     async def status(token):
         async with aiohttp.request(
             "GET",
-            f"{opening.url}/api/v1/namespaces/{bench.namespace}",
+            f"{endpoint.url}/api/v1/namespaces/{bench.namespace}",
             headers={"Authorization": f"Bearer {token}"} if token else {},
             connector=connector,
         ) as response:
             return response.status
 
     rules = ChannelOptions(bench.namespace, bench.namespace)
-    async with bench.runner.context.gateway.open(bench.cluster, rules) as opening:
-        config = json.loads(opening.kubeconfig.read_bytes())
+    async with bench.runner.context.gateway.open(bench.cluster, rules) as endpoint:
+        config = json.loads(endpoint.kubeconfig.read_bytes())
         authority = config["clusters"][0]["cluster"]["certificate-authority-data"]
         trust = ssl.create_default_context(cadata=base64.b64decode(authority).decode())
         connector = aiohttp.TCPConnector(ssl=trust)
         token = config["users"][0]["user"]["token"]
-        assert opening.kubeconfig.stat().st_mode & 0o077 == 0
+        assert endpoint.kubeconfig.stat().st_mode & 0o077 == 0
         assert [await status(each) for each in (token, None, token[:-1])] == [200, 401, 401]
     assert await status(token) == 401
     await connector.close()

@@ -28,6 +28,8 @@ async def conclude(run: ActionRun, failure: Exception | None) -> Outcome:
     await channel.close()
     interrupted, transient = False, ""
     violations = channel.project_check.violations if failure else []
+    if isinstance(failure, ProjectsViolated):
+        violations = failure.violations
     if failure:
         transient = await transient_cause(failure, channel, run.cluster.kube)
     if isinstance(failure, HelmFailed):
@@ -68,7 +70,7 @@ async def conclude(run: ActionRun, failure: Exception | None) -> Outcome:
         interrupted=interrupted or isinstance(failure, Terminated),
         immutable=bool(immutable),
         unready=await asyncio.to_thread(masked_health, run.wait.awaited(), run.masker),
-        violations=failure.violations if isinstance(failure, ProjectsViolated) else violations,
+        violations=tuple(violations),
     ) from None
 
 

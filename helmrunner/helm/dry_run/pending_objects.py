@@ -1,4 +1,4 @@
-"""Shows a dry run's `lookup` the namespace and the CRDs that an action writes before Helm."""
+"""Shows a dry run the namespace, CRDs and kinds that the real action creates before Helm runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import orjson
 
 from helmrunner.api.resources import CRD, NAMESPACE, Object, Resource
+from helmrunner.helm.gateway.discovery_cache import DiscoveryCache, SendWithHeaders
 from helmrunner.helm.gateway.messages import Reply, Request
 
+_VERBS = ["get", "list"]
 _ESTABLISHED = [{"type": each, "status": "True"} for each in ("NamesAccepted", "Established")]
 
 
@@ -60,3 +62,60 @@ def _with(reply: Reply, name: str, coming: list[Object], *, replacing: bool) -> 
     live = {each["metadata"]["name"]: each for each in listing.get("items") or ()}
     merged = live | new if replacing else new | live
     return Reply(200, orjson.dumps(listing | {"items": [merged[key] for key in sorted(merged)]}))
+
+
+class PendingDiscovery(DiscoveryCache):
+    """Discovery as it will be once `kinds` are served."""
+
+    def __init__(self, documents: DiscoveryCache, kinds: list[Resource]) -> None:
+        super().__init__()
+        self._documents = documents
+        self._kinds = kinds
+
+    async def get(self, request: Request, send: SendWithHeaders) -> Reply:
+        reply, path = await self._documents.get(request, send), request.path.rstrip("/")
+        if kinds := [k for k in self._kinds if path == ("/apis" if k.group else "/api")]:
+            return _with_groups(reply, kinds) if reply.ok else reply
+        if kinds := [k for k in self._kinds if path == k.path().rpartition("/")[0]]:
+            return _with_resources(reply, kinds)
+        return reply
+
+
+def _with_groups(reply: Reply, kinds: list[Resource]) -> Reply:
+    document = orjson.loads(reply.body)
+    if "items" not in document:
+        return reply
+    for kind in kinds:
+        groups = document["items"]
+        group = next((g for g in groups if g["metadata"].get("name", "") == kind.group), None)
+        if group is None:
+            groups.append(group := {"metadata": {"name": kind.group}})
+        version = _entry(group, "versions", "version", {"version": kind.version})
+        resource = {
+            "resource": kind.plural,
+            "responseKind": {"group": kind.group, "version": kind.version, "kind": kind.kind},
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "singularResource": kind.kind.lower(),
+            "verbs": _VERBS,
+        }
+        _entry(version, "resources", "resource", resource)
+    return Reply(200, orjson.dumps(document), (("Content-Type", reply.header("Content-Type")),))
+
+
+def _with_resources(reply: Reply, kinds: list[Resource]) -> Reply:
+    """Adds kinds to the discovery of one group version, which a template's `lookup` reads."""
+    empty = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": kinds[0].api_version}
+    document = orjson.loads(reply.body) if reply.ok else empty
+    for kind in kinds:
+        entry = {"name": kind.plural, "kind": kind.kind, "namespaced": kind.namespaced}
+        _entry(document, "resources", "name", entry | {"verbs": _VERBS})
+    return Reply(200, orjson.dumps(document))
+
+
+def _entry(parent: Object, name: str, key: str, new: Object) -> Object:
+    """The entry of a list that has the same key as `new`, which is added if there is none."""
+    entries = parent[name] = parent.get(name) or []
+    found: Object | None = next((each for each in entries if each.get(key) == new[key]), None)
+    if found is None:
+        entries.append(new)
+    return found or new

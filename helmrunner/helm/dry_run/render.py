@@ -20,11 +20,9 @@ from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.context import RunnerContext
 from helmrunner.helm.crds import find
 from helmrunner.helm.crds import policy as crd_policy
-from helmrunner.helm.dry_run.pending_objects import PendingObjects
+from helmrunner.helm.dry_run.pending_objects import PendingDiscovery, PendingObjects
 from helmrunner.helm.errors import ActionAborted
 from helmrunner.helm.gateway.channel import ChannelOptions
-from helmrunner.helm.gateway.discovery_cache import DiscoveryCache, SendWithHeaders
-from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.gateway.records import RecordHandler
 from helmrunner.helm.postrender import documents
 from helmrunner.helm.postrender.plugin import PLUGIN_ARGUMENTS, Plugin
@@ -37,7 +35,6 @@ from helmrunner.release.objects import api_mapping, manifest
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values, compose
 
-_VERBS = ["get", "list"]
 _Removed = dict[str, api_mapping.Successors]
 """By the name of a record's Secret."""
 
@@ -166,7 +163,7 @@ class DryRun:
             edit_reply=pending.edit_reply,
         )
         kube = cluster.kube.intercepted(_read_only)
-        reading = Cluster(kube, cluster.discovery, _DiscoveryWithKinds(cluster.documents, coming))
+        reading = Cluster(kube, cluster.discovery, PendingDiscovery(cluster.documents, coming))
         async with self.context.gateway.open(reading, options) as endpoint:
             environment = {"KUBECONFIG": str(endpoint.kubeconfig)}
             try:
@@ -235,60 +232,3 @@ def _read_only(method: str, _target: str, exchange: Exchange) -> Exchange:
     if method != "GET":
         raise errors.KubeError(f"a preview sends no {method} request")
     return exchange
-
-
-class _DiscoveryWithKinds(DiscoveryCache):
-    """Discovery as it will be once some more kinds are served."""
-
-    def __init__(self, documents: DiscoveryCache, kinds: list[Resource]) -> None:
-        super().__init__()
-        self._documents = documents
-        self._kinds = kinds
-
-    async def get(self, request: Request, send: SendWithHeaders) -> Reply:
-        reply, path = await self._documents.get(request, send), request.path.rstrip("/")
-        if kinds := [k for k in self._kinds if path == ("/apis" if k.group else "/api")]:
-            return _with_groups(reply, kinds) if reply.ok else reply
-        if kinds := [k for k in self._kinds if path == k.path().rpartition("/")[0]]:
-            return _with_resources(reply, kinds)
-        return reply
-
-
-def _with_groups(reply: Reply, kinds: list[Resource]) -> Reply:
-    document = orjson.loads(reply.body)
-    if "items" not in document:
-        return reply
-    for kind in kinds:
-        groups = document["items"]
-        group = next((g for g in groups if g["metadata"].get("name", "") == kind.group), None)
-        if group is None:
-            groups.append(group := {"metadata": {"name": kind.group}})
-        version = _entry(group, "versions", "version", {"version": kind.version})
-        resource = {
-            "resource": kind.plural,
-            "responseKind": {"group": kind.group, "version": kind.version, "kind": kind.kind},
-            "scope": "Namespaced" if kind.namespaced else "Cluster",
-            "singularResource": kind.kind.lower(),
-            "verbs": _VERBS,
-        }
-        _entry(version, "resources", "resource", resource)
-    return Reply(200, orjson.dumps(document), (("Content-Type", reply.header("Content-Type")),))
-
-
-def _with_resources(reply: Reply, kinds: list[Resource]) -> Reply:
-    """Adds kinds to the discovery of one group version, which a template's `lookup` reads."""
-    empty = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": kinds[0].api_version}
-    document = orjson.loads(reply.body) if reply.ok else empty
-    for kind in kinds:
-        entry = {"name": kind.plural, "kind": kind.kind, "namespaced": kind.namespaced}
-        _entry(document, "resources", "name", entry | {"verbs": _VERBS})
-    return Reply(200, orjson.dumps(document))
-
-
-def _entry(parent: Object, name: str, key: str, new: Object) -> Object:
-    """The entry of a list that has the same key as `new`, which is added if there is none."""
-    entries = parent[name] = parent.get(name) or []
-    found: Object | None = next((each for each in entries if each.get(key) == new[key]), None)
-    if found is None:
-        entries.append(new)
-    return found or new

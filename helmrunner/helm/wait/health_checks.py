@@ -18,7 +18,7 @@ async def compile(entries: Sequence[HealthCheckExpression]) -> HealthChecks:
     return await threads.run(lambda: HealthChecks.compile(entries))
 
 
-async def assess(obj: Object, checks: HealthChecks, *, now: datetime | None = None) -> Health:
+async def compute(obj: Object, checks: HealthChecks, *, now: datetime | None = None) -> Health:
     """Suspends only if an expression covers `obj`, which must not change meanwhile."""
     id_ = ObjectId.of(obj)
     if not isinstance(checks.find(id_), Check):

@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import sys
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from helmrunner.api.resources import SECRET, Object, Resource
+from helmrunner.concurrency.backoff import Backoff
+from helmrunner.concurrency.retry import retry
 from helmrunner.formats import yaml
 from helmrunner.helm import objects
 from helmrunner.helm.actions.run import ActionRun
@@ -45,7 +48,7 @@ async def verify(run: ActionRun, clean_up: CleanUp) -> None:
         return
     pending = _PendingStatus(run, revision)
     try:
-        await _check(run, revision, pending, criteria, release.timeout(action))
+        await _check(run, revision, pending, criteria)
     except (Exception, asyncio.CancelledError) as error:
         # A check that was cut short has not passed either.
         await pending.set()
@@ -55,30 +58,17 @@ async def verify(run: ActionRun, clean_up: CleanUp) -> None:
 
 
 async def _check(
-    run: ActionRun, revision: Record, pending: "_PendingStatus", criteria: Criteria, timeout: float
+    run: ActionRun, revision: Record, pending: "_PendingStatus", criteria: Criteria
 ) -> None:
     ran = _hooks_run(revision)
-    deadline = time.monotonic() + max(
-        timeout - _seconds_in_last_step(revision, ran), SETTLE_SECONDS
-    )
+    remaining = run.helm_release.timeout(run.action) - _seconds_in_last_step(revision, ran)
+    deadline = time.monotonic() + max(remaining, SETTLE_SECONDS)
     located = await _locate(run, revision, deadline)
     post_hook = any(f"post-{run.action}" in hook.get("events", ()) for hook in ran)
     reader = _Reader(run.cluster.kube, criteria, after_post_hook=post_hook)
     awaited = [each for each in located if _is_awaited(each, criteria)]
     if not (unready := await reader.unready(awaited)):
         return
-    await _wait_until_ready(run, reader, pending, awaited, unready, deadline)
-    await pending.revert()
-
-
-async def _wait_until_ready(
-    run: ActionRun,
-    reader: "_Reader",
-    pending: "_PendingStatus",
-    awaited: list[Located],
-    unready: dict[ObjectId, Health],
-    deadline: float,
-) -> None:
     wait = run.wait
     failing_since: dict[ObjectId, float] = {}
     while unready:
@@ -101,6 +91,7 @@ async def _wait_until_ready(
             continue
         raise HelmFailed(wait.early_end.cause)
     wait.unverified = {}
+    await pending.revert()
 
 
 @dataclass
@@ -135,10 +126,10 @@ class _Reader:
 
     async def _read(self, each: Located, resource: Resource) -> Health:
         id_ = each.id
-        brief = kstatus.has_no_status(id_) and not self.criteria.checks.find(id_)
-        live = await self.kube.find(resource, id_.namespace, id_.name, metadata_only=brief)
-        leaving = live is None or "deletionTimestamp" in live["metadata"]
-        if leaving and (self.after_post_hook or health.expires(live or each.body)):
+        metadata_only = kstatus.has_no_status(id_) and not self.criteria.checks.find(id_)
+        live = await self.kube.find(resource, id_.namespace, id_.name, metadata_only=metadata_only)
+        gone = live is None or "deletionTimestamp" in live["metadata"]
+        if gone and (self.after_post_hook or health.expires(live or each.body)):
             return _CURRENT
         if live is None:
             return MISSING
@@ -199,7 +190,6 @@ class _PendingStatus:
     async def _set(self, version: int, status: str) -> None:
         storage = self._run.storage
         name = record.secret_name(storage.name, version)
-
         secret = await storage.kube.get(SECRET, storage.namespace, name)
         # Write unconditionally: a cancelled write of ours may still arrive, and would conflict.
         del secret["metadata"]["resourceVersion"]
@@ -209,17 +199,18 @@ class _PendingStatus:
 
 async def _locate(run: ActionRun, revision: Record, deadline: float) -> list[Located]:
     """The revision's objects, or none after a permanent error. The inventory warns of that."""
-    while True:
-        try:
-            return await objects.of_record(run.cluster, revision, run.storage.parsed)
-        except yaml.YAMLError:
-            return []
-        except errors.KubeError as error:
-            if not error.transient:
-                return []
-            if time.monotonic() >= deadline:
-                raise
-        await asyncio.sleep(_POLL_SECONDS)
+    try:
+        return await retry(
+            lambda: objects.of_record(run.cluster, revision, run.storage.parsed),
+            attempts=sys.maxsize,
+            if_error=lambda error: isinstance(error, errors.KubeError) and error.transient,
+            backoff=Backoff(_POLL_SECONDS, _POLL_SECONDS),
+            seconds=deadline - time.monotonic(),
+        )
+    except (errors.KubeError, yaml.YAMLError) as error:
+        if isinstance(error, errors.KubeError) and error.transient:
+            raise
+        return []
 
 
 def _is_awaited(each: Located, criteria: Criteria) -> bool:

@@ -155,7 +155,7 @@ async def test_filters_choose_the_tests(bench):
         await bench.test()
 
 
-async def test_one_release_takes_turns_and_others_do_not_wait(bench):
+async def test_the_mutex_serializes_one_release_and_others_do_not_wait(bench):
     chart = bench.chart(APP)
     await bench.install(chart)
     async with bench.hold():

@@ -10,11 +10,11 @@ from helmrunner.helm.actions import concurrency
 async def actions(monkeypatch):
     """Starts actions that never end, and gives their tasks and the indexes of those let in."""
     monkeypatch.setattr(concurrency, "IDLE_SECONDS", 0)
-    tasks, admitted = [], []
+    tasks, started = [], []
 
     async def act(limits, index, idle):
         async with limits.slot() as slot:
-            admitted.append(index)
+            started.append(index)
             slot.move_to_waiting_when(lambda: 0.0 if idle else None)
             await asyncio.Event().wait()
 
@@ -22,7 +22,7 @@ async def actions(monkeypatch):
         limits = concurrency.Capacity(**bounds)
         tasks.extend(asyncio.create_task(act(limits, index, idle)) for index in range(8))
         await settle()
-        return tasks, admitted
+        return tasks, started
 
     yield start
     for task in tasks:
@@ -45,11 +45,11 @@ async def settle():
     ],
 )
 async def test_an_ended_action_frees_exactly_what_it_held(actions, idle, ended, before, after):
-    tasks, admitted = await actions(idle, working=2, waiting=3)
-    assert admitted == list(range(before))
+    tasks, started = await actions(idle, working=2, waiting=3)
+    assert started == list(range(before))
     tasks[ended].cancel()
     await settle()
-    assert admitted == list(range(after))
+    assert started == list(range(after))
 
 
 async def test_pauses_count_as_waiting_and_a_refused_action_holds_nothing(monkeypatch):

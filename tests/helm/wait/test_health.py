@@ -1,4 +1,4 @@
-"""Helm's wait ends as our own verdicts say, whatever Helm would make of the objects."""
+"""Helm's wait ends by our own health checks, whatever Helm would make of the objects."""
 
 import asyncio
 
@@ -113,7 +113,7 @@ async def test_an_object_that_loses_our_labels_is_still_followed(bench, gizmos):
         ({"observedGeneration": "7d9f", "conditions": {"ready": True}}, ("v1", "v2")),
     ],
 )
-async def test_a_status_that_helm_cannot_read_is_judged_by_us(bench, gizmos, status, versions):
+async def test_a_status_that_helm_cannot_read_is_checked_by_us(bench, gizmos, status, versions):
     await asyncio.wait_for(bench.install(gizmos.chart(status, versions), timeout=LONG), 30)
 
 
@@ -132,7 +132,7 @@ async def test_a_crashing_pod_ends_the_wait_for_its_stateful_set(bench):
     assert await bench.find("web-0", POD)
 
 
-async def test_an_object_with_a_generated_name_is_judged_like_any_other(bench):
+async def test_an_object_with_a_generated_name_is_checked_like_any_other(bench):
     job = """
 apiVersion: batch/v1
 kind: Job

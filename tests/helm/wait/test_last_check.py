@@ -25,7 +25,7 @@ CHECKED = {
     "timeout": LONG,
     "healthCheckExprs": [check("ConfigMap", "true", failed="data.message == 'bad'")],
 }
-HELD = {"timeout": LONG, "healthCheckExprs": [check("ConfigMap", "has(data.go)")]}
+NEVER_READY = {"timeout": LONG, "healthCheckExprs": [check("ConfigMap", "has(data.go)")]}
 
 
 @pytest.fixture(autouse=True)
@@ -70,10 +70,10 @@ async def test_cleanup_on_fail_deletes_what_the_action_made(bench, action):
 async def test_an_unready_object_has_the_rest_of_the_timeout(bench):
     chart = bench.chart()
     await bench.install(chart)
-    error = await failure_of(bench.upgrade(chart, **HELD | {"timeout": "2s"}))
+    error = await failure_of(bench.upgrade(chart, **NEVER_READY | {"timeout": "2s"}))
     assert error.cause.startswith(f"timeout waiting for ConfigMap/{bench.namespace}/web (")
 
-    async with bench.hold(**HELD) as release:
+    async with bench.hold(**NEVER_READY) as release:
         upgrade = asyncio.create_task(release.upgrade(chart))
         await eventually(lambda: release.awaited() and bench.history()[-1] == "pending-upgrade")
         await let_go(bench)
@@ -84,7 +84,7 @@ async def test_an_unready_object_has_the_rest_of_the_timeout(bench):
 @pytest.mark.parametrize("how", ["end_wait", "terminate"])
 async def test_it_can_be_cut_short(bench, how):
     await bench.install(bench.chart())
-    async with bench.hold(**HELD) as release:
+    async with bench.hold(**NEVER_READY) as release:
         upgrade = asyncio.create_task(release.upgrade(bench.chart()))
         await until_awaited(release, "ConfigMap/web")
         getattr(release, how)("enough")

@@ -88,7 +88,7 @@ async def test_expressions_decide_for_custom_and_built_in_kinds_before_post_hook
         assert release.awaited() == {}
     assert await bench.find("web-hook", JOB)
 
-    # Client-side apply writes nothing for an unchanged object, which must be judged all the same.
+    # Client-side apply writes nothing for an unchanged object, which must still be checked.
     await set_phase("Broken")
     error = await failure_of(bench.upgrade(chart, values, **spec))
     assert error.cause == (
@@ -218,7 +218,7 @@ async def test_expressions_that_cannot_work_are_reported(bench):
     assert bench.history() == []
 
 
-async def test_a_stand_in_is_current_for_every_kind_that_helm_evals_by_its_own_rules(bench):
+async def test_a_fake_status_is_current_for_every_kind_that_helm_evals_by_its_own_rules(bench):
     def workload(kind):
         text = charts.DEPLOYMENT.replace("Deployment", kind).replace(
             "{{ .Release.Name }}", kind.lower()

@@ -33,7 +33,7 @@ class Criteria:
         return health.is_job(id_) and not self.jobs and not self.checks.find(id_)
 
     async def health_of(self, obj: Object) -> Health:
-        found = await health_checks.assess(obj, self.checks, now=datetime.now(UTC))
+        found = await health_checks.compute(obj, self.checks, now=datetime.now(UTC))
         running = found.status == Status.IN_PROGRESS and kstatus.field(obj, "status", "startTime")
         background = self.is_background_job(ObjectId.of(obj))
         return Health(Status.CURRENT) if running and background else found
