@@ -5,12 +5,15 @@ Every call waits for a child process, so coroutines go through `cel.threads`.
 
 import contextlib
 import functools
+import math
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
+
+from cachetools import TTLCache
 
 from helmrunner.cel import client
 
@@ -39,18 +42,17 @@ class _Overruns:
     """The expressions that have lately exceeded a worker's limit, and which limit it was."""
 
     def __init__(self) -> None:
-        self._entries: dict[_Key, tuple[float, str]] = {}
+        self._entries: TTLCache[_Key, str] = TTLCache(math.inf, _REMEMBERED_SECONDS)
         self._lock = threading.Lock()
 
     def add(self, key: _Key, why: str) -> None:
-        now = time.monotonic()
         with self._lock:
-            self._entries = {k: entry for k, entry in self._entries.items() if entry[0] >= now}
-            self._entries[key] = now + _REMEMBERED_SECONDS, why
+            self._entries[key] = why
 
     def why(self, key: _Key) -> str:
-        until, why = self._entries.get(key, (0.0, ""))
-        return why if until >= time.monotonic() else ""
+        with self._lock, contextlib.suppress(KeyError):
+            return self._entries[key]
+        return ""
 
 
 _worker, _barred = client.Worker(), _Overruns()

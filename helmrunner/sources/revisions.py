@@ -11,11 +11,11 @@ from helmrunner.api.sources import (
     ExternalArtifact,
     GitRepository,
     HelmChart,
-    HelmChartSpec,
     HelmRepository,
     OCIRepository,
     Source,
 )
+from helmrunner.api.sources.helmchart import HelmChartSpec
 from helmrunner.api.sources.ocirepository import OCIReference
 from helmrunner.formats import durations
 from helmrunner.release.chart.source import artifact_of, reference_of, why_unusable

@@ -1,5 +1,6 @@
 """Whether a HelmRelease may use the source that it names."""
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import EXTERNAL_ARTIFACT
 from helmrunner.release.feature_gates import FeatureGates
@@ -11,7 +12,7 @@ def refusal(release: HelmRelease, gates: FeatureGates, *, no_cross_namespace: bo
     spec, own = release.spec, release.metadata.namespace
     reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
     if reference is None:
-        return Stall("ArtifactFailed", "either spec.chart or spec.chartRef must be set")
+        return Stall(reasons.ARTIFACT_FAILED, "either spec.chart or spec.chartRef must be set")
     namespace = reference.namespace or own
     if no_cross_namespace and namespace != own:
         why = "cross-namespace references have been blocked"

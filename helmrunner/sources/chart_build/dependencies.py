@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from helmrunner.api.sources import HelmRepository, HelmRepositoryStatus
+from helmrunner.api.sources import HelmRepository
+from helmrunner.api.sources.helmrepository import HelmRepositoryStatus
 from helmrunner.formats import yaml
 from helmrunner.formats.semver import Range, Version
 from helmrunner.helm import chart
