@@ -13,12 +13,11 @@ from helmrunner.api.sources import (
 )
 from helmrunner.api.sources.common import SourceStatus
 from helmrunner.release import conditions
-from helmrunner.release.conditions import READY, RECONCILING, STALLED, Conditions
+from helmrunner.release.conditions import READY, RECONCILING, SOURCE_VERIFIED, STALLED, Conditions
 from helmrunner.sources.errors import SourceError, VerificationError
 
 ARTIFACT_IN_STORAGE = "ArtifactInStorage"
 FETCH_FAILED = "FetchFailed"
-SOURCE_VERIFIED = "SourceVerified"
 SUCCEEDED = "Succeeded"
 NEW_ARTIFACT = "NewArtifact"
 
