@@ -67,8 +67,7 @@ async def take_over(
         else entry
         for entry in metadata.get("managedFields") or []
     ]
-    if patch := rewrites.ownership_patch(
-        live | {"metadata": {**metadata, "managedFields": entries}}
-    ):
+    taken_over = live | {"metadata": {**metadata, "managedFields": entries}}
+    if patch := rewrites.ownership_patch(taken_over):
         namespace = metadata.get("namespace", "")
         await kube.patch(resource, namespace, metadata["name"], patch, kind="json")

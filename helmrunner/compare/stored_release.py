@@ -106,9 +106,8 @@ async def digest_when_preserved(
     if digest not in seen.preserved:
         stored = await storage.get(seen.snapshot.version)
         merged = compose.preserved(values.data, stored.values if stored else {})
-        result = await asyncio.to_thread(
-            digests.values_digest, merged, digests.algorithm_of(digest)
-        )
+        algorithm = digests.algorithm_of(digest)
+        result = await asyncio.to_thread(digests.values_digest, merged, algorithm)
         seen.preserved.clear()
         seen.preserved[digest] = result
     return seen.preserved[digest]

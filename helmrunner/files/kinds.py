@@ -30,9 +30,8 @@ def resource_of(document: Document) -> Resource | None:
             ours = {k.casefold(): k for k, r in RESOURCES.items() if r.group == group}
             plain = unicodedata.normalize("NFKC", kind).casefold()
             for close in difflib.get_close_matches(plain, ours, n=1, cutoff=0.8):
-                raise document.error(
-                    f"unknown kind '{kind}'; did you mean '{ours[close]}'?", "kind"
-                )
+                problem = f"unknown kind '{kind}'; did you mean '{ours[close]}'?"
+                raise document.error(problem, "kind")
         if group in _FLUX_GROUPS:
             raise document.error(f"{group} has no kind '{kind}'", "kind")
         return None
@@ -55,9 +54,8 @@ def converted(obj: Object) -> Object:
         return obj
     spec = obj.get("spec", {})
     spec.pop("gitImplementation", None)
-    for selection in (
-        (spec, spec.get("chart", {}).get("spec", {})) if resource == HELM_RELEASE else (spec,)
-    ):
+    template = spec.get("chart", {}).get("spec", {}) if resource == HELM_RELEASE else {}
+    for selection in spec, template:
         if file := selection.pop("valuesFile", None):
             selection["valuesFiles"] = [file, *selection.get("valuesFiles", [])]
     for renderer in spec.get("postRenderers", []):

@@ -11,16 +11,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.api.resources import HELM_RELEASE, Key, Object, ObjectRef
 from helmrunner.files import kinds, scan, substitution, validate
 from helmrunner.files.errors import InputError
 from helmrunner.sources.lookup import LayeredLookup, Lookup, StaticLookup
 from helmrunner.sources.manifests.documents import Document, has_ciphertext
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.objects import required
-
-Identity = tuple[str, Key]
-"""A kind and a key."""
 
 _UNKNOWN_KIND = ""
 
@@ -31,7 +28,7 @@ class InputFiles:
     """HelmReleases, sources, ConfigMaps, Secrets and Namespaces, in today's API versions."""
     releases: list[HelmRelease] = field(repr=False)
     """The HelmReleases among `objects`. One that has problems may have an empty spec."""
-    problems: Mapping[Identity, list[str]]
+    problems: Mapping[ObjectRef, list[str]]
     """Why each object that holds ciphertext or unfilled placeholders cannot be used."""
     passed_over: list[Object] = field(repr=False)
     """Objects of other kinds, unchecked."""
@@ -49,18 +46,18 @@ class InputFiles:
         Without `credentials`, Secrets that only give access do not count: a cluster has them.
         """
         by_identity = {identity(obj): obj for obj in self.objects}
-        by_identity[HELM_RELEASE.kind, release.key] = release.dump()
-        needed = [(HELM_RELEASE.kind, release.key)]
+        needed = [ObjectRef(HELM_RELEASE.kind, release.key)]
+        by_identity[needed[0]] = release.dump()
         for current in needed:
             if obj := by_identity.get(current):
                 needed += [r for r in _references(obj, credentials=credentials) if r not in needed]
-        lacks_secret = any(each[0] == "Secret" and each not in by_identity for each in needed)
+        lacks_secret = any(each.kind == "Secret" and each not in by_identity for each in needed)
         # An object whose namespace is still a placeholder may be in any.
         return [
             problem
             for (kind, key), problems in self.problems.items()
             if (
-                any(kind == wanted[0] and _may_be(key, wanted[1]) for wanted in needed)
+                any(kind == wanted.kind and _may_be(key, wanted.key) for wanted in needed)
                 and (kind != HELM_RELEASE.kind or key == release.key)
             )
             or (kind == _UNKNOWN_KIND and lacks_secret)
@@ -68,8 +65,8 @@ class InputFiles:
         ]
 
 
-def identity(obj: Object) -> Identity:
-    return obj["kind"], Key.of(obj)
+def identity(obj: Object) -> ObjectRef:
+    return ObjectRef(obj["kind"], Key.of(obj))
 
 
 async def read(
@@ -105,13 +102,13 @@ async def _read(
 
 
 def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str]) -> InputFiles:
-    kept: dict[Identity, tuple[Object, Document]] = {}
-    problems: dict[Identity, list[str]] = {}
+    kept: dict[ObjectRef, tuple[Object, Document]] = {}
+    problems: dict[ObjectRef, list[str]] = {}
     unrelated = []
     for written in found:
         if has_ciphertext(written.body["kind"]):
             problem = f"{written.file}: encrypted with SOPS, kind and name included"
-            problems[_UNKNOWN_KIND, Key("", written.file)] = [problem]
+            problems[ObjectRef(_UNKNOWN_KIND, Key("", written.file))] = [problem]
             continue
         resource = kinds.resource_of(written)
         if resource is None:
@@ -133,10 +130,8 @@ def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str
         if encrypted:
             problems[identity(obj)] = [f"{document.place}: {name} is encrypted with SOPS"]
         elif unfilled:
-            problems[identity(obj)] = [
-                f"{document.place}: {name} has no value for {', '.join(unfilled)};"
-                " give one with --var or --vars-from"
-            ]
+            problem = f"{document.place}: {name} has no value for {', '.join(unfilled)}"
+            problems[identity(obj)] = [f"{problem}; give one with --var or --vars-from"]
     models = [_model(obj, doc, lenient=key in problems) for key, (obj, doc) in kept.items()]
     releases = [model for model in models if isinstance(model, HelmRelease)]
     return InputFiles([obj for obj, _ in kept.values()], releases, problems, unrelated)
@@ -173,7 +168,7 @@ def _may_be(key: Key, wanted: Key) -> bool:
     return key == wanted or (key.name == wanted.name and "${" in key.namespace)
 
 
-def _references(obj: Object, *, credentials: bool) -> Iterator[Identity]:
+def _references(obj: Object, *, credentials: bool) -> Iterator[ObjectRef]:
     namespace = Key.of(obj).namespace
     for name, reference in _mappings(obj.get("spec"), "spec"):
         kind = reference.get("kind")
@@ -184,7 +179,7 @@ def _references(obj: Object, *, credentials: bool) -> Iterator[Identity]:
         elif name not in ("sourceRef", "chartRef", "valuesFrom"):
             continue
         if kind and "name" in reference:
-            yield kind, Key(reference.get("namespace") or namespace, reference["name"])
+            yield ObjectRef(kind, Key(reference.get("namespace") or namespace, reference["name"]))
 
 
 def _mappings(value: Any, name: str) -> Iterable[tuple[str, Object]]:

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from helmrunner.api.resources import CRD, NAMESPACE, Key, Object, Resource
-from helmrunner.compare import desired, dry_run, unified
+from helmrunner.compare import desired, unified
 from helmrunner.compare.comparer import Comparer
 from helmrunner.compare.comparison import Comparison, ComparisonState
+from helmrunner.compare.dry_run import predict
 from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.helm import objects
 from helmrunner.helm.actions import arguments
@@ -40,7 +41,6 @@ class ObjectChanges:
         self.secrets = secrets
         """The strings to mask. `compare` adds the passwords of the live Secrets."""
         last = plan.preview.last
-        self._options = release.spec.upgrade if last else release.spec.install
         self._server_side = arguments.installs_server_side(release)
         if last:
             mode = release.spec.upgrade.server_side_apply
@@ -159,11 +159,8 @@ class ObjectChanges:
         live = await kube.find(CRD, "", id_.name)
         if live and not replaces:
             return
-        after = wanted
         try:
-            predicted = await dry_run.predict(
-                kube, CRD, wanted, live or {}, ignored=(), server_side=True
-            )
+            predicted = await predict(kube, CRD, wanted, live or {}, ignored=(), server_side=True)
             after = _shown(predicted, id_) if live else wanted
         except errors.ApiError as error:
             cause = await asyncio.to_thread(api_errors.describe, error, id_, self.masker)
@@ -227,7 +224,8 @@ class ObjectChanges:
         if owner in (*ours, *([Key(current.namespace, current.name)] if current else [])):
             return
         state = f"belongs to the Helm release {owner}" if owner else "exists outside any release"
-        forbidden = self._options.disable_take_ownership
+        spec, last = self._release.spec, self._plan.preview.last
+        forbidden = (spec.upgrade if last else spec.install).disable_take_ownership
         outcome = "Helm will refuse to take it" if forbidden else "this release would take it over"
         self.warnings.append(f"{id_} {state}; {outcome}")
 

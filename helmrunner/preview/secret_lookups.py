@@ -32,16 +32,15 @@ async def render(preview: DryRun) -> tuple[RenderedManifests, frozenset[str]]:
                 read.extend(await asyncio.to_thread(manifest.secrets_in, await response.read()))
             yield response
 
-    if preview.cluster:
-        kube = preview.cluster.kube.intercepted(record_secrets)
-        try:
-            found = await replace(preview, cluster=replace(preview.cluster, kube=kube)).render()
-        except ActionAborted as error:
-            if not read:
-                raise
-            records = [preview.last] if preview.last else []
-            masker = Masker.of(preview.release, preview.values, records=records, read=read)
-            raise type(error)(await asyncio.to_thread(masker.message, str(error))) from None
-    else:
+    if cluster := preview.cluster:
+        kube = cluster.kube.intercepted(record_secrets)
+        preview = replace(preview, cluster=replace(cluster, kube=kube))
+    try:
         found = await preview.render()
+    except ActionAborted as error:
+        if not read:
+            raise
+        records = [preview.last] if preview.last else []
+        masker = Masker.of(preview.release, preview.values, records=records, read=read)
+        raise type(error)(await asyncio.to_thread(masker.message, str(error))) from None
     return found, await asyncio.to_thread(passwords.of, found.objects + found.hooks, read)

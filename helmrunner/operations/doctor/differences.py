@@ -48,9 +48,8 @@ def on_source(source: Source) -> Iterator[Difference]:
     algorithm = artifact.digest.partition(":")[0] if artifact else "sha256"
     if algorithm not in ("sha256", "sha384", "sha512"):
         message = f"{source.kind} '{source.key}' has a {algorithm} digest, so no download can pass"
-        yield Difference(
-            "unsupported", f"{message}; change source-controller's --artifact-digest-algo"
-        )
+        remedy = "change source-controller's --artifact-digest-algo"
+        yield Difference("unsupported", f"{message}; {remedy}")
 
 
 def on_crds(release: HelmRelease, stored: Record) -> Iterator[Difference]:

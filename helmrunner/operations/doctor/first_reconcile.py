@@ -22,20 +22,13 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations.doctor import differences
 from helmrunner.operations.doctor.report import Difference, Forecast, ForecastAction
 from helmrunner.preview import next_source
-from helmrunner.release import (
-    annotations,
-    dependencies,
-    digests,
-    feature_gates,
-    history,
-    holds,
-    requests,
-    target,
-)
+from helmrunner.release import annotations, dependencies, digests, history, holds, requests
 from helmrunner.release.chart import from_folder
 from helmrunner.release.chart import source as chart_source
+from helmrunner.release.feature_gates import with_defaults
 from helmrunner.release.plan import Plan
 from helmrunner.release.state import Desired, ReleaseState, Stall, Step
+from helmrunner.release.target import Target
 from helmrunner.release.values import ValuesError
 from helmrunner.sources import values as referenced
 from helmrunner.sources.lookup import ClusterLookup
@@ -67,7 +60,7 @@ class FirstReconcile:
         self._settings = settings
         self._as_written = release
         self._source: Source | None = None
-        self._release = feature_gates.with_defaults(release, settings.feature_gates)
+        self._release = with_defaults(release, settings.feature_gates)
         self._differences = list(differences.on_spec(release))
 
     async def forecast(self) -> Forecast:
@@ -172,9 +165,8 @@ class FirstReconcile:
         release, source = self._as_written, self._source
         fetched = source and source.status.artifact and annotations.folder(release) is None
         contents = next_source.contents_of(release, source) if source and fetched else ()
-        return requests.DesiredChange(
-            release, desired.chart_version, desired.values_digest, contents
-        )
+        version, digest = desired.chart_version, desired.values_digest
+        return requests.DesiredChange(release, version, digest, contents)
 
     async def _desired(self, values_digest: str, *, chart_matters: bool) -> Desired | _Prediction:
         """The desired state by statuses alone, as artifacts are served only inside the cluster."""
@@ -210,7 +202,7 @@ class FirstReconcile:
 def _first_step(planned: Plan) -> _Prediction:
     release, step, stored = planned.release, planned.step, planned.stored
     if planned.moved:
-        old = target.Target.current(release)
+        old = Target.current(release)
         return _Prediction("uninstall", f"{planned.why}: {old} goes, then an install")
     if isinstance(step, Stall):
         return _Prediction("stall", step.message)

@@ -41,10 +41,9 @@ class Installation:
         return f"RUNTIME_NAMESPACE={self.key.namespace} {_masked(line)}"
 
     def watches(self, release: HelmRelease) -> bool:
-        near = self.settings.watch_namespace in ("", release.metadata.namespace)
-        return near and Selector(self.settings.watch_label_selector).matches(
-            release.metadata.labels
-        )
+        selector = Selector(self.settings.watch_label_selector)
+        in_scope = self.settings.watch_namespace in ("", release.metadata.namespace)
+        return in_scope and selector.matches(release.metadata.labels)
 
 
 async def find(kube: KubeClient, read_flags: ReadFlags) -> list[Installation]:
@@ -109,9 +108,7 @@ def _container(deployment: Object) -> Object | None:
 
 def _flags(container: Object, namespace: str) -> list[str]:
     """The container's flags, each as one word, with one flag for each feature gate."""
-    variables = {
-        each["name"]: each["value"] for each in container.get("env", []) if "value" in each
-    }
+    variables = {env["name"]: env["value"] for env in container.get("env", []) if "value" in env}
     variables.setdefault("RUNTIME_NAMESPACE", namespace)
     joined: list[str] = []
     for word in [*container.get("command", []), *container.get("args", [])]:

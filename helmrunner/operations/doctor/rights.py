@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from helmrunner.api import resources
-from helmrunner.api.resources import Key, Object, Resource
+from helmrunner.api.resources import Key, Resource
 from helmrunner.controller.settings import Settings
-from helmrunner.kube import errors
+from helmrunner.kube import access_review, errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.doctor.report import EnvironmentCheck, note, ok, problem
 
-_REVIEWS = "/apis/authorization.k8s.io/v1"
 _WATCH = "get list watch"
 _FETCHED = (
     resources.BUCKET,
@@ -102,11 +101,9 @@ async def _allows(kube: KubeClient, right: Right, verb: str, account: Key | None
         "name": right.name,
         "verb": verb,
     }
-    spec: Object = {"resourceAttributes": attributes}
-    if account:
-        accounts = "system:serviceaccounts"
-        spec["user"] = f"system:serviceaccount:{account.namespace}:{account.name}"
-        spec["groups"] = [accounts, f"{accounts}:{account.namespace}", "system:authenticated"]
-    plural = "subjectaccessreviews" if account else "selfsubjectaccessreviews"
-    review = await kube.request("POST", f"{_REVIEWS}/{plural}", body={"spec": spec})
-    return bool(review["status"]["allowed"])
+    if account is None:
+        return await access_review.allows(kube, attributes)
+    accounts = "system:serviceaccounts"
+    user = f"system:serviceaccount:{account.namespace}:{account.name}"
+    groups = [accounts, f"{accounts}:{account.namespace}", "system:authenticated"]
+    return await access_review.allows(kube, attributes, {"user": user, "groups": groups})

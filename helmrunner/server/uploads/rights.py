@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Awaitable, Callable
 from typing import cast
 
@@ -17,6 +18,7 @@ from helmrunner.api.sources import (
 )
 from helmrunner.concurrency.ttl_cache import AsyncTTLCache
 from helmrunner.files.read import InputFiles
+from helmrunner.kube import access_review
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import Forbidden, KubeError
 from helmrunner.operations.preview import run
@@ -32,7 +34,6 @@ _SAME_ADDRESS = {
     *("layer_selector", "secret_ref", "cert_secret_ref", "access_from"),
 }
 """Fields of a source's spec that cannot make the server connect to another address."""
-_GROUP = "authorization.k8s.io/v1"
 
 
 class UploadPermissions:
@@ -57,14 +58,7 @@ class UploadPermissions:
 
     async def _may(self, verb: str, resource: Resource, key: Key) -> bool:
         attributes = {"verb": verb, "group": resource.group, "resource": resource.plural}
-        spec = {"resourceAttributes": attributes | key._asdict()}
-        body = {"apiVersion": _GROUP, "kind": "SelfSubjectAccessReview", "spec": spec}
-
-        async def ask() -> bool:
-            path = f"/apis/{_GROUP}/selfsubjectaccessreviews"
-            review = await self._kube.request("POST", path, body=body)
-            return review["status"].get("allowed") is True
-
+        ask = functools.partial(access_review.allows, self._kube, attributes | key._asdict())
         return await self._answers.get((verb, resource, key), ask)
 
 
