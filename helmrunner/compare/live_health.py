@@ -9,8 +9,8 @@ from helmrunner.helm.wait import health_checks
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.release.health import HealthChecks, levels, workloads
-from helmrunner.release.health import pods as health_pods
 from helmrunner.release.health.levels import HealthStatus
+from helmrunner.release.health.pods import review_at
 from helmrunner.release.objects.manifest import ObjectId
 
 
@@ -38,8 +38,8 @@ async def read(kube: KubeClient, live: Object, checks: HealthChecks) -> LiveHeal
     if checks.find(id_):
         return LiveHealth(*own)
     if (id_.group, id_.kind) == ("", "Pod"):
-        review_at = health_pods.review_at(live, now=now)
-        return LiveHealth(*own, Unsettled(review_at=review_at) if review_at else None)
+        due = review_at(live, now=now)
+        return LiveHealth(*own, Unsettled(review_at=due) if due else None)
     if not (workloads.depends_on_pods(live, own) and (labels := pods.current_selector(live))):
         return LiveHealth(*own)
     try:

@@ -44,7 +44,7 @@ class SyncAndHealth:
         return HealthStatus.UNKNOWN if self.error else levels.worst_health(statuses)
 
 
-async def assess(
+async def check(
     cluster: Cluster,
     release: HelmRelease,
     record: Record,

@@ -146,8 +146,8 @@ async def test_what_cannot_be_seen_or_must_not_be_touched(bench):
     def comparer(*paths, cluster=bench.cluster):
         return Comparer(cluster, bench.helm_release(driftDetection={"ignore": [{"paths": paths}]}))
 
-    stranger = bench.cluster.impersonating(f"system:serviceaccount:{namespace}:default")
-    for found in await comparer(cluster=stranger).compare_all(located):
+    unprivileged = bench.cluster.impersonating(f"system:serviceaccount:{namespace}:default")
+    for found in await comparer(cluster=unprivileged).compare_all(located):
         assert found.state is ComparisonState.UNKNOWN and "cannot get resource" in found.cause
 
     await kube.patch(SECRET, namespace, "web", {"immutable": True, "stringData": {"key": "other"}})

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, SECRET
-from helmrunner.compare.sync_and_health import assess
 from helmrunner.helm.cluster import Cluster
 from helmrunner.release.objects import manifest
 from helmrunner.release.record import Record
@@ -25,8 +24,8 @@ MANIFEST = """
 
 
 async def test_each_kind_of_finding(kube, namespace):
-    check = {"apiVersion": "v1", "kind": "Secret", "current": "int(data.pin) > 0"}
-    spec = {"interval": "1m", "healthCheckExprs": [check]}
+    rule = {"apiVersion": "v1", "kind": "Secret", "current": "int(data.pin) > 0"}
+    spec = {"interval": "1m", "healthCheckExprs": [rule]}
     release = HelmRelease.parse({"metadata": {"name": "web", "namespace": namespace}, "spec": spec})
     record = Record({"name": "web", "namespace": namespace, "version": 1, "manifest": MANIFEST})
     secret, shared = manifest.parse(MANIFEST)[:2]
@@ -36,7 +35,7 @@ async def test_each_kind_of_finding(kube, namespace):
     await kube.apply(CONFIG_MAP, manifest.marked_for(shared, other))
     cluster, memory = Cluster(kube), {}
 
-    found = await assess(cluster, release, record, excluded_kinds=["ServiceAccount"], memory=memory)
+    found = await check(cluster, release, record, excluded_kinds=["ServiceAccount"], memory=memory)
 
     assert [(e.id.name, e.sync, e.health, e.changed, e.live) for e in found.objects] == [
         ("web", "OutOfSync", "Progressing", ("/data/pin",), None),
@@ -52,12 +51,12 @@ async def test_each_kind_of_finding(kube, namespace):
         f"ConfigMap/{namespace}/shared is shared with the Helm release {namespace}/other",
     )
 
-    again = await assess(cluster, release, record, memory=memory, bodies=True)
+    again = await check(cluster, release, record, memory=memory, bodies=True)
     assert again.objects[0].live["data"] == {"pin": "MDgxNQ=="}
     assert replace(again.objects[0], live=None) == found.objects[0]
     assert not any(each.found.live for each in memory.values())
 
     nobody = cluster.impersonating(f"system:serviceaccount:{namespace}:nobody")
-    blind = await assess(nobody, release, record, memory=memory)
+    blind = await check(nobody, release, record, memory=memory)
     assert {(each.sync, each.health) for each in blind.objects} == {("Unknown", "Unknown")}
     assert "cannot get" in blind.objects[0].message

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from helmrunner.cli.output import diff as output_diff
+from helmrunner.cli.output import diff as output
 from helmrunner.compare import unified
 from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.masking import objects
@@ -83,7 +83,7 @@ def test_an_object_with_a_generated_name_is_the_stored_one():
 
 def test_markdown_fits_a_comment_and_its_content_cannot_end_a_fence():
     objects = [made(name="small", text="```"), made(name="huge", text="a line\n" * 20_000)]
-    text = output_diff.markdown([ReleaseDiff("apps/web", tuple(unified.between([], objects, ())))])
+    text = output.markdown([ReleaseDiff("apps/web", tuple(unified.between([], objects, ())))])
     assert "````diff\n" in text
     assert "`add ConfigMap/huge` (" in text
     assert len(text) < 1000

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from helmrunner.api.resources import CONFIG_MAP, SECRET, Key
-from helmrunner.files import read as files_read
 from helmrunner.files import substitution
-from helmrunner.files import variables as files_variables
 from helmrunner.files.errors import InputError
+from helmrunner.files.read import read as read_files
+from helmrunner.files.read import read_below
+from helmrunner.files.variables import load
 from helmrunner.formats import yaml
 from helmrunner.sources.lookup import StaticLookup
 
@@ -53,7 +54,7 @@ def read(tmp_path, monkeypatch, tools):
         for name, content in files.items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return await files_read.read(
+        return await read_files(
             list(paths or ["."]),
             namespace="apps",
             variables=variables,
@@ -242,7 +243,7 @@ def test_variables_come_from_dotenv_manifests_and_assignments(tmp_path):
     )
     data = base64.b64encode(b"hunter2\n").decode()
     manifest.write_text(f"apiVersion: v1\nkind: Secret\nmetadata: {{name: v}}\ndata: {{P: {data}}}")
-    loaded = files_variables.load(["E=a=b"], [dotenv, manifest])
+    loaded = load(["E=a=b"], [dotenv, manifest])
     assert loaded.values == {
         "A": "x # y",
         "B": "b",
@@ -256,9 +257,9 @@ def test_variables_come_from_dotenv_manifests_and_assignments(tmp_path):
     for content, message in [('A=1\nB="open', "env:2: expected"), (f"A={CIPHERTEXT}", "SOPS")]:
         dotenv.write_text(content)
         with pytest.raises(InputError, match=message):
-            files_variables.load([], [dotenv])
+            load([], [dotenv])
     with pytest.raises(InputError, match="not NAME=VALUE"):
-        files_variables.load(["A"], [])
+        load(["A"], [])
 
 
 @pytest.mark.parametrize("text", ["${a}" * 600, "${a//x/${a}}"], ids=["repeated", "squared"])
@@ -266,8 +267,8 @@ async def test_variables_cannot_blow_a_file_up(tmp_path, tools, text):
     (tmp_path / "a.yaml").write_text(
         f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  a: '{text}'\n"
     )
-    with pytest.raises(files_read.InputError, match=r"a\.yaml:1: larger than 32 MiB once"):
-        await files_read.read_below(
+    with pytest.raises(InputError, match=r"a\.yaml:1: larger than 32 MiB once"):
+        await read_below(
             [(tmp_path, ".")],
             namespace="default",
             variables={"a": "x" * 2**16},

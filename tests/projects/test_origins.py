@@ -29,8 +29,8 @@ async def test_artifacts_of_flux(server, process, git_repository, tmp_path):
         chart = sources.chart(sourceRef={"kind": "GitRepository", "name": "repo"})
         observed = {"observedSourceArtifactRevision": revision}
         chart = HelmChart.parse(made_by_flux(chart, version, ready=chart_ready, **observed))
-        provenance = SourceOrigins(process(git), StaticLookup([git]))
-        found = await provenance.violations(governance(**spec), chart, confirm=True)
+        origins = SourceOrigins(process(git), StaticLookup([git]))
+        found = await origins.violations(governance(**spec), chart, confirm=True)
         return [each.why for each in found]
 
     assert await findings("0.1.0", sources=[git_repository.url]) == []

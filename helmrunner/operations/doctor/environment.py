@@ -43,7 +43,7 @@ def projects(*, served: bool) -> EnvironmentCheck:
 
 
 def installed(flux: Sequence[Installation], ours: Sequence[Installation]) -> list[EnvironmentCheck]:
-    basis = "" if ours else f"; judging by {'its' if flux else 'default'} flags"
+    basis = "" if ours else f"; going by {'its' if flux else 'default'} flags"
     checks = [] if flux else [ok("Flux", f"helm-controller is not installed{basis}")]
     for each in flux:
         level = note if each.replicas else ok
@@ -51,7 +51,7 @@ def installed(flux: Sequence[Installation], ours: Sequence[Installation]) -> lis
     for each in ours:
         state = f"{each.key} has {each.ready_replicas} of {each.replicas} Pods ready"
         level = ok if each.ready_replicas else problem if each.replicas else note
-        checks.append(level("helmrunner", f"{state}; judging by its flags"))
+        checks.append(level("helmrunner", f"{state}; going by its flags"))
         checks += [
             problem("Flux", f"{other.key} and {each.key} can act on the same releases: {why}")
             for other in flux

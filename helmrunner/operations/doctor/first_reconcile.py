@@ -152,9 +152,10 @@ class FirstReconcile:
             return _Prediction("unknown", why)
         syncing = bool((asked := requests.open_request_of(release)) and asked.operation == "sync")
         approved = syncing or change.is_approved
-        held = holds.of(change.release, change.id, None if syncing else hold, approved=approved)
+        hold = None if syncing else hold
+        blocked = holds.of(change.release, change.id, hold, approved=approved)
         planned = await stored_release.forecast(
-            release, desired, values, cluster, held=held, syncing=syncing, storage=storage
+            release, desired, values, cluster, held=blocked, syncing=syncing, storage=storage
         )
         action, why = first = _first_step(planned)
         if planned.blocked_by:

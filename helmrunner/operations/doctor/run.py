@@ -32,7 +32,7 @@ async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "
             (flux if each.is_flux else ours).append(each)
         checks = environment.installed(flux, ours)
     except errors.Forbidden as error:
-        checks = [problem("Flux", f"judging by default flags, not by Flux's: {error}")]
+        checks = [problem("Flux", f"going by default flags, not by Flux's: {error}")]
     controllers = ours or flux
     shards = [each.settings for each in controllers] or [read_flags([], kube.config.namespace)]
     lease_namespaces = [

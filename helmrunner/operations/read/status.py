@@ -68,7 +68,7 @@ async def inspect(subject: ReleaseView) -> StatusReport:
     if subject.cluster and subject.records and subject.records[0].status != record.UNINSTALLED:
         latest = subject.records[0]
         rules = await subject.project_rules(notes)
-        checked = await sync_and_health.assess(
+        checked = await sync_and_health.check(
             subject.cluster, release, latest, masker=masker, admission=rules
         )
         notes += filter(None, [checked.error, *checked.warnings])

@@ -4,16 +4,15 @@ import asyncio
 import enum
 from collections.abc import Collection
 
-from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.concurrency.ttl_cache import AsyncTTLCache
-from helmrunner.kube import errors
+from helmrunner.kube import access_review, errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.server.auth.authentication import User
 from helmrunner.server.http.errors import HttpError
 
 EVERYWHERE = Key("", "")
 
-_GROUP = "authorization.k8s.io/v1"
 _CONCURRENCY = 8
 
 
@@ -83,28 +82,20 @@ class Authorizer:
         return set(await asyncio.gather(*map(check, among))) - {""}
 
     async def _review(self, user: User, permission: Permission, key: Key) -> bool:
-        spec = {
-            "user": user.name,
-            "uid": user.uid,
-            "groups": user.groups,
-            "extra": dict(user.extra),
-            "resourceAttributes": {
-                "group": HELM_RELEASE.group,
-                "version": HELM_RELEASE.version,
-                "resource": HELM_RELEASE.plural,
-                "subresource": permission.subresource,
-                "verb": permission.verb,
-                **key._asdict(),
-            },
+        subject: Object = {"user": user.name, "uid": user.uid, "groups": user.groups}
+        subject["extra"] = dict(user.extra)
+        attributes = {
+            "group": HELM_RELEASE.group,
+            "version": HELM_RELEASE.version,
+            "resource": HELM_RELEASE.plural,
+            "subresource": permission.subresource,
+            "verb": permission.verb,
+            **key._asdict(),
         }
-        body = {"apiVersion": _GROUP, "kind": "SubjectAccessReview", "spec": spec}
         try:
-            review = await self._kube.request(
-                "POST", f"/apis/{_GROUP}/subjectaccessreviews", body=body
-            )
+            return await access_review.allows(self._kube, attributes, subject)
         except errors.KubeError as error:
             raise HttpError(503, f"cannot check your rights: {error}") from None
-        return review["status"].get("allowed") is True
 
 
 def _sufficient(permission: Permission) -> tuple[Permission, ...]:

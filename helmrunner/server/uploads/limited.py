@@ -107,7 +107,7 @@ class LimitedPreviewer:
             return await self._checks.of_plan(plan, choice, rendered)
         found = await self._checks.of_spec(release)
         if await self._projects.of(release.metadata.namespace):
-            warning = "without its kubeConfig, only its sources were held to the projects' rules"
+            warning = "without its kubeConfig, only its sources were checked against the projects"
             return replace(found, warnings=(*found.warnings, warning))
         return found
 

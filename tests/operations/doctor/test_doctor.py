@@ -211,7 +211,7 @@ def test_flags_are_carried_over_unless_refused():
 
 
 @pytest.mark.parametrize(
-    ("judge", "printed", "level"),
+    ("check", "printed", "level"),
     [
         (programs.check_helm, "v3.19.0", "problem"),
         (programs.check_helm, "v4.2.3", "note"),
@@ -226,8 +226,8 @@ def test_flags_are_carried_over_unless_refused():
         (programs.check_git, "git version 2.39.5", "ok"),
     ],
 )
-def test_program_versions(judge, printed, level):
-    assert judge(printed).level == level
+def test_program_versions(check, printed, level):
+    assert check(printed).level == level
 
 
 async def test_missing_programs(tools, tmp_path, monkeypatch):

@@ -121,7 +121,7 @@ class HealthChecker:
         # After a failed upgrade, live objects may still hold the values of earlier revisions.
         running = await revisions.since_good(storage, stored)
         values = self.values.known(release) if self.values else None
-        found = await sync_and_health.assess(
+        found = await sync_and_health.check(
             cluster,
             release,
             stored,
