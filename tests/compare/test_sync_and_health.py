@@ -2,6 +2,7 @@ from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, SECRET
+from helmrunner.compare.sync_and_health import check
 from helmrunner.helm.cluster import Cluster
 from helmrunner.release.objects import manifest
 from helmrunner.release.record import Record

@@ -6,8 +6,11 @@ from helmrunner.api.sources import HelmChart
 from helmrunner.projects.origins import SourceOrigins
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.lookup import StaticLookup
+from tests.sources import conftest
 from tests.support import charts, http_server, sources
 from tests.support.projects import governance
+
+server, process = conftest.server, conftest.process
 
 KEYS = [{"name": "platform", "publicKey": "-----BEGIN PUBLIC KEY-----"}]
 
