@@ -67,17 +67,12 @@ class Channel:
         send, labels, handler = self._send, options.labels, options.record_handler
         self._discovery = ActionDiscovery(cluster.documents, send, trim=shortcuts)
         self._guard = DeleteGuard(options.should_keep, send)
-        self.project_check = ProjectWriteCheck(options.project_rules, send, self.retrier)
+        self.project_check = checks = ProjectWriteCheck(options.project_rules, send, self.retrier)
         self.seen_objects = seen = SeenObjects(labels)
         self.records = Records(
-            send,
-            options.storage_namespace,
-            handler,
-            self.project_check,
-            wait.note_record,
-            shortcuts,
+            send, options.storage_namespace, handler, checks, wait.note_record, shortcuts
         )
-        self.manifests = Manifests(self.records, handler, labels, options.manifest_cache)
+        self.manifests = Manifests(self.records, labels, options.manifest_cache)
         self.recreation = Recreation(send, self.manifests, allowed=options.recreate)
         self._writer = Writer(
             send, self.exchange, seen, self.recreation, labels, options.strict_validation

@@ -1,12 +1,12 @@
 """Looks an object up in the manifests of the new revision and of earlier ones."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from helmrunner.api.actions import Action
 from helmrunner.api.resources import Key, Object
 from helmrunner.formats import yaml
-from helmrunner.helm.gateway.records import RecordHandler, Records
+from helmrunner.helm.gateway.records import Records
 from helmrunner.helm.objects import ManifestCache
 from helmrunner.helm.storage import revisions
 from helmrunner.release import record
@@ -14,10 +14,7 @@ from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 
-_ACTIONS: dict[str, Action] = {
-    "pending-upgrade": "upgrade",
-    "pending-rollback": "rollback",
-}
+_ACTIONS: dict[str, Action] = {"pending-upgrade": "upgrade", "pending-rollback": "rollback"}
 
 
 @dataclass(frozen=True)
@@ -30,17 +27,10 @@ class DesiredObject:
 class Manifests:
     """Parses a manifest only on demand, since server-side apply seldom needs one."""
 
-    def __init__(
-        self,
-        records: Records,
-        handler: RecordHandler,
-        labels: Mapping[str, str],
-        cache: ManifestCache,
-    ) -> None:
+    def __init__(self, records: Records, labels: Mapping[str, str], cache: ManifestCache) -> None:
         self._records = records
         self._cache = cache
         self._labels = {"app.kubernetes.io/managed-by": "Helm", **labels}
-        self._handler = handler
         self._indexes: dict[tuple[int, bool], dict[ObjectId, Object]] = {}
 
     async def is_patching(self) -> bool:
@@ -55,8 +45,12 @@ class Manifests:
         return bool(self._records.stored)
 
     @property
+    def _earlier(self) -> Sequence[Record]:
+        return self._records.handler.earlier
+
+    @property
     def follows_failure(self) -> bool:
-        return any(each.status != record.DEPLOYED for each in self._handler.earlier)
+        return any(each.status != record.DEPLOYED for each in self._earlier)
 
     async def desired(self, id_: ObjectId) -> DesiredObject | None:
         """The object in the new revision. None until the action has stored that."""
@@ -75,15 +69,13 @@ class Manifests:
 
     async def before(self, id_: ObjectId) -> list[Object]:
         """The object in each earlier revision that has it, also as a hook."""
-        found = [
-            await self._find(r, id_, hooks=h) for r in self._handler.earlier for h in (False, True)
-        ]
+        found = [await self._find(r, id_, hooks=h) for r in self._earlier for h in (False, True)]
         return [obj for obj in found if obj]
 
     async def baseline(self, id_: ObjectId) -> Object:
         """The object in the one revision that Helm makes its patch from; empty if it has none."""
         status = _status(self._records.newest_written() or {})
-        base = revisions.base_of(self._handler.earlier, _ACTIONS.get(status, "install"))
+        base = revisions.base_of(self._earlier, _ACTIONS.get(status, "install"))
         return await self._find(base, id_) if base else {}
 
     async def _find(self, revision: Record, id_: ObjectId, *, hooks: bool = False) -> Object:

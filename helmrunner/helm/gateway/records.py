@@ -57,7 +57,7 @@ class Records:
         self._on_written = on_written
         self._shortcuts = shortcuts
         self.read = storage.DecodedRecords().read
-        self._handler = handler
+        self.handler = handler
         self.stored: dict[str, Object] = {}
         """The release Secrets that were written, each as last written."""
         self.deferred_updates: dict[int, Record] = {}
@@ -84,7 +84,7 @@ class Records:
         name = request.address.name if request.address else ""
         if "labelSelector" in request.query:
             return await self._list_edited(request)
-        if request.method == "DELETE" and self._handler.defers_deletions:
+        if request.method == "DELETE" and self.handler.defers_deletions:
             self.deferred_deletions.add(name)
             return _DELETED
         if request.method == "POST":
@@ -114,14 +114,14 @@ class Records:
         return await self.read(record_body.secret_in(body, "of the new revision"))
 
     async def _instead_of_creating(self, request: Request) -> Reply | None:
-        if veto := await self._handler.veto_new_record(request.body):
+        if veto := await self.handler.veto_new_record(request.body):
             return Reply.failure(413, "RequestEntityTooLarge", veto)
         return await self._project_check.new_record(request, self.read_new)
 
     async def _instead_of_updating(self, request: Request, name: str) -> Reply | None:
-        if self._handler.defers_update:
+        if self.handler.defers_update:
             secret = record_body.secret_in(request.body, name)
-            if self._handler.defers_update(update := await self.read(secret)):
+            if self.handler.defers_update(update := await self.read(secret)):
                 self.deferred_updates[update.version] = update
                 await self._on_written(secret, self.read)
                 return _STORED
@@ -130,7 +130,7 @@ class Records:
         checked, self._success_checked = self._success_checked, True
         try:
             if not checked:
-                await self._handler.before_success(self.stored[self._created])
+                await self.handler.before_success(self.stored[self._created])
         except (ActionAborted, StorageError, errors.KubeError) as error:
             self._veto = error
         return Reply.forbidden("the action has failed") if self._veto else None
@@ -162,7 +162,7 @@ class Records:
         return replace(reply, body=orjson.dumps(secret | {"data": None}))
 
     async def _list_edited(self, request: Request) -> Reply:
-        if not (edit := self._handler.edit_listed):
+        if not (edit := self.handler.edit_listed):
             return await self._list(request)
         reply = await self._list(rewrites.ask_for_json(request))
 

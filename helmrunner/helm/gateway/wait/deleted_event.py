@@ -27,12 +27,10 @@ class DeletedEvent:
     def note_list(self, request: Request, listing: Object) -> None:
         """Prepares the event if the list, as the waiter gets it, lacks the deleted object."""
         deleted, self._deleted = self._deleted, set()
-        if len(deleted) != 1 or request.address is None:
+        if len(deleted) != 1 or request.address is None or not is_complete_list(request, listing):
             return
         (address,) = deleted
         if address.collection != request.address.collection:
-            return
-        if not is_complete_list(request, listing):
             return
         name = address.object_name
         if any(item["metadata"]["name"] == name for item in listing.get("items") or ()):
