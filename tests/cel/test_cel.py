@@ -68,15 +68,14 @@ def test_a_costly_expression_fails_alone(text):
     assert Expression.compile("kind == 'Gizmo'").is_true(OBJECT)
 
 
-def test_a_costly_expression_is_not_tried_again_in_its_namespace(monkeypatch):
+def test_a_costly_expression_is_not_tried_again_in_its_namespace():
     expression = Expression.compile(SQUARING)
     for text in ("a" * 10_000, "a"):
         with pytest.raises(EvaluationError, match="needs more than"):
             expression.is_true({"text": text}, namespace="greedy")
     assert expression.is_true({"text": "a"}, namespace="modest")
 
-    later = cel.time.monotonic() + 601
-    monkeypatch.setattr(cel.time, "monotonic", lambda: later)
+    cel._barred._entries.expire(cel.time.monotonic() + 601)
     assert expression.is_true({"text": "a"}, namespace="greedy")
 
 
