@@ -515,7 +515,7 @@ NAMES: dict[str, str] = {
     "sources.bucket:BUCKET_OPERATION_FAILED": "sources.bucket.buckets:BUCKET_OPERATION_FAILED",
     "sources.bucket:Buckets": "sources.bucket.buckets:Buckets",
     "sources.chart_build:ChartBuilder": "sources.chart_build.build:ChartBuilder",
-    "sources.chart_build:Opening": "sources.chart_build.build:OpenedFile",
+    "sources.chart_build:Opening": "sources.cache:OpenedFile",
     "sources.chart_build_recipe:origin_of": "sources.chart_build.recipe:spec_digest",
     "sources.flights:Flights": "concurrency.single_flight:SingleFlight",
     "sources.manifests.objects:refuse_twins": "sources.manifests.objects:refuse_duplicates",

@@ -70,14 +70,11 @@ def _create(subject: x509.Name, *, hosts: list[str], issuer: KeyPair | None) -> 
     if hosts or issuer:
         purpose = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
         builder = builder.add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
-    return KeyPair(
-        builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM),
-        key.private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.TraditionalOpenSSL,
-            serialization.NoEncryption(),
-        ),
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
     )
+    return KeyPair(builder.sign(signer, hashes.SHA256()).public_bytes(pem), private)
 
 
 def _name(common_name: str, organizations: tuple[str, ...] = ()) -> x509.Name:

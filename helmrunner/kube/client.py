@@ -42,7 +42,7 @@ _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 WATCH_GRACE_SECONDS = 10.0
 """A watch counts as stalled once it outlasts the server's own deadline by this much."""
 _PAGE_SIZE = 500
-_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
+_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 
 Query = Mapping[str, str | int | None]
@@ -198,12 +198,7 @@ class KubeClient:
                 raise errors.from_response(response.status, await response.read())
             on_open()
             async for line in lines(response):
-                try:
-                    event = json_depth.loads(line)
-                except orjson.JSONDecodeError:
-                    raise errors.Unreachable(
-                        f"{self.config.server} did not answer in JSON"
-                    ) from None
+                event = self._parse(line, errors.Unreachable)
                 if event["type"] == "ERROR":
                     raise errors.from_status(event["object"].get("code", 500), event["object"])
                 yield event["type"], event["object"]
@@ -243,13 +238,9 @@ class KubeClient:
         dry_run: bool = False,
     ) -> Object:
         """Server-side apply, taking over conflicting fields."""
-        return await self.request(
-            "PATCH",
-            _path(resource, obj, subresource),
-            query={"fieldManager": manager, "force": "true", "dryRun": "All" if dry_run else None},
-            body=obj,
-            content_type=PATCH_TYPES["apply"],
-        )
+        path, type_ = _path(resource, obj, subresource), PATCH_TYPES["apply"]
+        query = {"fieldManager": manager, "force": "true", "dryRun": "All" if dry_run else None}
+        return await self.request("PATCH", path, query=query, body=obj, content_type=type_)
 
     async def patch(
         self,
@@ -262,13 +253,9 @@ class KubeClient:
         manager: str = FIELD_MANAGER,
         subresource: str = "",
     ) -> Object:
-        return await self.request(
-            "PATCH",
-            resource.path(namespace, name, subresource),
-            query={"fieldManager": manager},
-            body=patch,
-            content_type=PATCH_TYPES[kind],
-        )
+        path, type_ = resource.path(namespace, name, subresource), PATCH_TYPES[kind]
+        query = {"fieldManager": manager}
+        return await self.request("PATCH", path, query=query, body=patch, content_type=type_)
 
     async def delete(
         self,
@@ -305,7 +292,15 @@ class KubeClient:
         target = _with_query(path, query or {})
         data = None if body is None else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
-        attempt = functools.partial(self._attempt, method, target, headers, data)
+
+        async def attempt() -> Object:
+            exchange = self.stream(method, target, headers=headers, body=data, timeout=_TIMEOUT)
+            async with self._burst_limit.slot(), exchange as response:
+                content = await response.read()
+            if response.status >= 300:
+                raise errors.from_response(response.status, content)
+            return self._parse(content, errors.KubeError)
+
         retryable = functools.partial(_is_retryable, method)
         try:
             return await attempt()  # The first attempt skips the overhead of `retry`.
@@ -366,23 +361,12 @@ class KubeClient:
             cause = str(error) or "timed out"
             raise errors.Unreachable(f"cannot reach {self.config.server}: {cause}") from error
 
-    async def _attempt(
-        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None
-    ) -> Object:
-        async with (
-            self._burst_limit.slot(),
-            self.stream(
-                method, target, headers=headers, body=body, timeout=_REQUEST_TIMEOUT
-            ) as response,
-        ):
-            content = await response.read()
-        if response.status >= 300:
-            raise errors.from_response(response.status, content)
+    def _parse(self, content: bytes, error: type[errors.KubeError]) -> Object:
         try:
-            answer: Object = json_depth.loads(content)
+            parsed: Object = json_depth.loads(content)
         except orjson.JSONDecodeError:
-            raise errors.KubeError(f"{self.config.server} did not answer in JSON") from None
-        return answer
+            raise error(f"{self.config.server} did not answer in JSON") from None
+        return parsed
 
 
 def lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

@@ -1,6 +1,7 @@
 """Posts the events of releases to Flux's notification-controller."""
 
 import contextlib
+import functools
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable
@@ -29,15 +30,10 @@ _KUBERNETES_ONLY = {
 @contextlib.asynccontextmanager
 async def forwarding(address: str) -> AsyncIterator[Callable[[Object], None]]:
     """Yields a function that queues a Kubernetes Event, and never waits or fails."""
-    async with (
-        aiohttp.ClientSession(timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar()) as session,
-        EventQueue(
-            lambda event: _post(session, address, _payload(event)),
-            _report_loss,
-            length=QUEUE_LENGTH,
-            backoff=Backoff(1, 8),
-        ) as queue,
-    ):
+    session = aiohttp.ClientSession(timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar())
+    send = functools.partial(_post, session, address)
+    queue = EventQueue(send, _report_loss, length=QUEUE_LENGTH, backoff=Backoff(1, 8))
+    async with session, queue:
 
         def forward(event: Object) -> None:
             subject = event["involvedObject"]
@@ -61,9 +57,9 @@ def _payload(event: Object) -> Object:
     }
 
 
-async def _post(session: aiohttp.ClientSession, address: str, payload: Object) -> None:
+async def _post(session: aiohttp.ClientSession, address: str, event: Object) -> None:
     try:
-        async with session.post(address, json=payload, allow_redirects=False) as response:
+        async with session.post(address, json=_payload(event), allow_redirects=False) as response:
             status = response.status
     except (aiohttp.ClientError, TimeoutError) as error:
         raise errors.Unreachable(str(error) or "timed out") from error

@@ -25,7 +25,7 @@ _INSTEAD_OF_PATH = {
     "client-key": "client-key-data",
     "tokenFile": "token",
 }
-_SELF_REVIEW = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+_API_VERSION = "authentication.k8s.io/v1"
 _TOKEN_SECONDS = 3600
 _RENEW_AFTER = 0.8
 
@@ -120,11 +120,8 @@ class ServiceAccountToken(RotatingCredentials):
 async def _request_token(
     kube: KubeClient, account: tuple[str, str], audiences: Sequence[str]
 ) -> Object:
-    body = {
-        "apiVersion": "authentication.k8s.io/v1",
-        "kind": "TokenRequest",
-        "spec": {"audiences": list(audiences), "expirationSeconds": _TOKEN_SECONDS},
-    }
+    spec = {"audiences": list(audiences), "expirationSeconds": _TOKEN_SECONDS}
+    body = {"apiVersion": _API_VERSION, "kind": "TokenRequest", "spec": spec}
     try:
         return await kube.request("POST", SERVICE_ACCOUNT.path(*account, "token"), body=body)
     except errors.ApiError as error:
@@ -135,8 +132,8 @@ async def _request_token(
 
 
 async def _own_account(kube: KubeClient) -> tuple[str, str]:
-    body = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
-    review = await kube.request("POST", _SELF_REVIEW, body=body)
+    body = {"apiVersion": _API_VERSION, "kind": "SelfSubjectReview"}
+    review = await kube.request("POST", f"/apis/{_API_VERSION}/selfsubjectreviews", body=body)
     match review["status"]["userInfo"]["username"].split(":"):
         case ["system", "serviceaccount", namespace, name]:
             return namespace, name

@@ -24,12 +24,9 @@ from helmrunner.kube.errors import KubeError
 from helmrunner.release import conditions
 from helmrunner.sources import cache, errors, external
 from helmrunner.sources.bucket.buckets import Buckets
-from helmrunner.sources.chart_build.build import ChartBuilder, OpenedFile
-from helmrunner.sources.chart_build.dependencies import (
-    ListRepositories,
-    PermitDependency,
-    RemoteDependencies,
-)
+from helmrunner.sources.cache import OpenedFile
+from helmrunner.sources.chart_build import dependencies
+from helmrunner.sources.chart_build.build import ChartBuilder
 from helmrunner.sources.chart_build.recipe import ChartSource, Recipe, spec_digest
 from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.git.repositories import GitRepositories
@@ -51,8 +48,8 @@ class Artifacts:
         lookup: Lookup,
         cache_dir: Path,
         *,
-        list_repositories: ListRepositories | None = None,
-        permit_dependency: PermitDependency | None = None,
+        list_repositories: dependencies.ListRepositories | None = None,
+        permit_dependency: dependencies.PermitDependency | None = None,
         max_cache_bytes: int = cache.DEFAULT_MAX_BYTES,
         external_retries: int = external.DEFAULT_RETRIES,
         external_timeout: float = external.DEFAULT_TIMEOUT_SECONDS,
@@ -66,7 +63,9 @@ class Artifacts:
         self._lookup = lookup
         self._http = Http()
         self.repositories = HelmRepositories(lookup, files, self._http, fresh=fresh_indexes)
-        remote = RemoteDependencies(self.repositories, list_repositories, permit_dependency)
+        remote = dependencies.RemoteDependencies(
+            self.repositories, list_repositories, permit_dependency
+        )
         self._builder = ChartBuilder(files, self.repositories, self._open_tree, remote)
         self._external = external.ExternalArtifacts(
             files, self._http, retries=external_retries, timeout=external_timeout
@@ -82,19 +81,13 @@ class Artifacts:
     @classmethod
     def for_cluster(cls, kube: KubeClient, cache_dir: Path, *, fresh_indexes: bool = False) -> Self:
         async def repositories(namespace: str) -> list[HelmRepository]:
-            try:
+            action = f"cannot list the HelmRepositories in '{namespace}'"
+            with errors.wrap(KubeError, errors.SOURCE_UNAVAILABLE, action):
                 found = await kube.list(HelmRepository.resource, namespace)
-            except KubeError as error:
-                message = f"cannot list the HelmRepositories in '{namespace}': {error}"
-                raise errors.SourceError(errors.SOURCE_UNAVAILABLE, message) from error
             return [HelmRepository.parse(each) for each in found]
 
-        return cls(
-            ClusterLookup(kube),
-            cache_dir,
-            list_repositories=repositories,
-            fresh_indexes=fresh_indexes,
-        )
+        lookup = ClusterLookup(kube)
+        return cls(lookup, cache_dir, list_repositories=repositories, fresh_indexes=fresh_indexes)
 
     @classmethod
     def for_objects(cls, objects: Iterable[Object], cache_dir: Path) -> Self:
@@ -161,10 +154,8 @@ class Artifacts:
 
     async def source_of(self, chart: HelmChart) -> ChartSource:
         reference = chart.spec.source_ref
-        key = Key(chart.metadata.namespace, reference.name)
-        return await require(
-            self._lookup, cast(type[ChartSource], SOURCE_KINDS[reference.kind]), key
-        )
+        model = cast(type[ChartSource], SOURCE_KINDS[reference.kind])
+        return await require(self._lookup, model, Key(chart.metadata.namespace, reference.name))
 
     async def package(
         self,
@@ -208,7 +199,7 @@ class Artifacts:
         elif isinstance(source, HelmRepository):
             opening = self.repositories.open_index(source, artifact.digest)
         else:
-            opening = self._provider(source).open(source, artifact)
+            opening = self.open_at(source, artifact)
         async with opening as path:
             yield path
 
@@ -233,9 +224,7 @@ class Artifacts:
         if not isinstance(source, HelmRepository):
             message = f"HelmChart '{chart.key}' has no artifact from {source.kind} '{source.key}'"
             raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
-        return self.repositories.open_chart(
-            source, chart.spec.chart, artifact.revision, artifact.digest
-        )
+        return self.open_at(source, artifact, chart.spec.chart)
 
     def _open_tree(self, source: Bucket | GitRepository, recipe: Recipe) -> OpenedFile:
         """The source's files as they were when a chart was built."""
@@ -243,7 +232,7 @@ class Artifacts:
         if current and current.digest == recipe.digest:
             return self.open(source)
         then = Pulled(recipe.revision, cache.Stored(recipe.digest, 0), recipe.source_metadata)
-        return self._provider(source).open(source, describe(source, then))
+        return self.open_at(source, describe(source, then))
 
     def _provider(self, source: Source) -> Provider[Any]:
         if source.kind not in self._providers:

@@ -28,6 +28,8 @@ _RESTORE_ATTEMPTS = 3
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}")
 _OWN_FILE = re.compile(r"[0-9a-f]{32}-sha\d+-[0-9a-f]+\.\w+")
 
+OpenedFile = contextlib.AbstractAsyncContextManager[Path]
+
 
 @dataclass(frozen=True)
 class Stored:

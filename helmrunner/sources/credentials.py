@@ -5,10 +5,11 @@ import base64
 import functools
 import re
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import quote, urlsplit
 
 from helmrunner.api.resources import Key
+from helmrunner.api.sources import Bucket, HelmRepository, OCIRepository
 from helmrunner.kube import tls
 from helmrunner.sources import errors, urls
 from helmrunner.sources.http import Access
@@ -45,8 +46,8 @@ class Secret:
         return username, password
 
     async def tls_access(self) -> Access | None:
-        names = next((keys for keys in (_TLS_KEYS, _OLD_TLS_KEYS) if self._has_any(keys)), None)
-        if names is None:
+        names = _TLS_KEYS if any(map(self.data.get, _TLS_KEYS)) else _OLD_TLS_KEYS
+        if not any(map(self.data.get, names)):
             return None
         self._has_pair(*names[1:])
         authority, certificate, key = (self.data.get(name, b"") for name in names)
@@ -60,9 +61,6 @@ class Secret:
             problem = f"has no matching, unencrypted PEM pair in '{names[1]}' and '{names[2]}'"
             raise refused(self.key, problem) from None
         return Access(tls=identified, anonymous_tls=anonymous)
-
-    def _has_any(self, keys: tuple[str, ...]) -> bool:
-        return any(self.data.get(key) for key in keys)
 
     def _has_pair(self, first: str, second: str) -> bool:
         for present, absent in ((first, second), (second, first)):
@@ -85,6 +83,16 @@ async def http_access(lookup: Lookup, namespace: str, *, secret: str, cert_secre
         if not login and not secured:
             raise refused(found.key, "has no 'username' and 'password'")
     return Access(login, secured.tls, secured.anonymous_tls) if secured else Access(login)
+
+
+async def connection_of(lookup: Lookup, source: Bucket | HelmRepository | OCIRepository) -> Access:
+    """The source's certificates and proxy, without a login."""
+    namespace, certificates = source.metadata.namespace, source.spec.cert_secret_ref
+    name = certificates.name if certificates else ""
+    access = await http_access(lookup, namespace, secret="", cert_secret=name)
+    if isinstance(source, HelmRepository) or not (proxy := source.spec.proxy_secret_ref):
+        return access
+    return replace(access, proxy=await proxy_url(lookup, Key(namespace, proxy.name)))
 
 
 async def proxy_url(lookup: Lookup, key: Key) -> str:

@@ -55,6 +55,18 @@ def step(action: str, *, reason: str = FAILED) -> Iterator[None]:
         raise error.within(action, reason=reason) from error
 
 
+@contextlib.contextmanager
+def wrap(
+    kind: type[Exception], reason: str, action: str, *, retryable: bool = True
+) -> Iterator[None]:
+    """Turns an error of that kind into a SourceError whose message starts with `action`."""
+    try:
+        yield
+    except kind as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise SourceError(reason, f"{action}: {cause}", retryable=retryable) from error
+
+
 def failed(message: str, *, retryable: bool = True) -> SourceError:
     return SourceError(FAILED, message, retryable=retryable)
 

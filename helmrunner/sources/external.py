@@ -1,14 +1,11 @@
 """Artifacts that another controller made and serves, such as Flux's source-controller."""
 
-import contextlib
-from pathlib import Path
-
 from helmrunner.api.sources import Artifact
 from helmrunner.concurrency.backoff import Backoff
 from helmrunner.concurrency.retry import retry
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import cache, errors, urls
-from helmrunner.sources.cache import Cache, Scope
+from helmrunner.sources.cache import Cache, OpenedFile, Scope
 from helmrunner.sources.http import Http
 
 MAX_ARTIFACT_BYTES = 256 * 2**20
@@ -28,9 +25,7 @@ class ExternalArtifacts:
     async def close(self) -> None:
         await self._downloads.cancel()
 
-    def open(
-        self, namespace: str, artifact: Artifact
-    ) -> contextlib.AbstractAsyncContextManager[Path]:
+    def open(self, namespace: str, artifact: Artifact) -> OpenedFile:
         # The scope leaves out the URL's path, so that a namespace's sources share equal files.
         scope = Scope.of("external", namespace, urls.origin(artifact.url))
 

@@ -24,12 +24,9 @@ class Lookup(Protocol):
 
 
 async def require(lookup: Lookup, model: type[S], key: Key) -> S:
-    source = await lookup.source(model, key)
-    if source is None:
-        raise errors.SourceError(
-            errors.SOURCE_UNAVAILABLE, f"{model.resource.kind} '{key}' not found"
-        )
-    return source
+    if source := await lookup.source(model, key):
+        return source
+    raise errors.SourceError(errors.SOURCE_UNAVAILABLE, f"{model.resource.kind} '{key}' not found")
 
 
 class ClusterLookup:
@@ -39,18 +36,13 @@ class ClusterLookup:
         self._kube = kube
 
     async def secret(self, key: Key) -> Object | None:
-        try:
+        with errors.wrap(KubeError, errors.AUTHENTICATION_FAILED, f"cannot read Secret '{key}'"):
             return await self._kube.find(SECRET, *key)
-        except KubeError as error:
-            message = f"cannot read Secret '{key}': {error}"
-            raise errors.SourceError(errors.AUTHENTICATION_FAILED, message) from error
 
     async def source(self, model: type[S], key: Key) -> S | None:
-        try:
+        action = f"cannot read {model.resource.kind} '{key}'"
+        with errors.wrap(KubeError, errors.SOURCE_UNAVAILABLE, action):
             found = await self._kube.find(model.resource, *key)
-        except KubeError as error:
-            message = f"cannot read {model.resource.kind} '{key}': {error}"
-            raise errors.SourceError(errors.SOURCE_UNAVAILABLE, message) from error
         return model.parse(found) if found else None
 
     async def config(self, resource: Resource, key: Key) -> Object | None:

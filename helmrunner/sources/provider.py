@@ -1,15 +1,13 @@
 """What `Artifacts` needs from the code that fetches one kind of source."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from helmrunner.api.sources import Artifact
 from helmrunner.formats import durations
 from helmrunner.sources import errors
-from helmrunner.sources.cache import Stored
+from helmrunner.sources.cache import OpenedFile, Stored
 
 S_contra = TypeVar("S_contra", contravariant=True)
 
@@ -34,9 +32,7 @@ class Provider(Protocol[S_contra]):
     async def fetch(self, source: S_contra) -> Pulled:
         """Asks the origin what the spec selects now, and puts that in the cache."""
 
-    def open(
-        self, source: S_contra, artifact: Artifact
-    ) -> contextlib.AbstractAsyncContextManager[Path]:
+    def open(self, source: S_contra, artifact: Artifact) -> OpenedFile:
         """Opens the artifact from the cache, or else fetches exactly that revision again."""
 
     async def close(self) -> None: ...
@@ -44,7 +40,5 @@ class Provider(Protocol[S_contra]):
 
 def timeout_of(text: str) -> float:
     """The seconds of a source's `spec.timeout`."""
-    try:
+    with errors.wrap(ValueError, errors.FAILED, "spec.timeout", retryable=False):
         return durations.parse(text or "60s")
-    except ValueError as error:
-        raise errors.failed(f"spec.timeout: {error}", retryable=False) from None

@@ -66,10 +66,8 @@ def _from_template(release: HelmRelease, existing: HelmChart | None) -> HelmChar
     """The template's HelmChart, with its next generation, which can be part of the version."""
     assert release.spec.chart is not None
     template = release.spec.chart.spec
-    try:
+    with errors.wrap(ValueError, errors.FAILED, "the chart's interval"):
         interval = durations.format(durations.parse(template.interval or release.spec.interval))
-    except ValueError as error:
-        raise errors.failed(f"the chart's interval: {error}") from None
     source_ref = {"kind": template.source_ref.kind, "name": template.source_ref.name}
     spec = HelmChartSpec.parse(template.dump() | {"interval": interval, "sourceRef": source_ref})
     if existing is None:

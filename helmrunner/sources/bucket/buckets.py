@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import hashlib
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from helmrunner.api.resources import Key
@@ -13,7 +12,7 @@ from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import credentials, errors
 from helmrunner.sources.bucket.s3 import Address, BucketClient, Listed
-from helmrunner.sources.cache import Cache, Scope, Stored
+from helmrunner.sources.cache import Cache, OpenedFile, Scope, Stored
 from helmrunner.sources.files import archive, ignore, temp_dirs
 from helmrunner.sources.http import Http, StatusError
 from helmrunner.sources.lookup import Lookup
@@ -46,9 +45,7 @@ class Buckets:
                     return Pulled(_revision(objects), file, summary=summary)
             raise errors.failed("its objects keep changing while they are read")
 
-    def open(
-        self, source: Bucket, artifact: Artifact
-    ) -> contextlib.AbstractAsyncContextManager[Path]:
+    def open(self, source: Bucket, artifact: Artifact) -> OpenedFile:
         async def restore() -> None:
             if (await self.fetch(source)).file.digest != artifact.digest:
                 message = f"the bucket no longer holds the revision '{artifact.revision}'"
@@ -77,13 +74,7 @@ class Buckets:
         address = Address.of(
             spec.endpoint, spec.bucket_name, region=spec.region, insecure=spec.insecure
         )
-        certificates = spec.cert_secret_ref.name if spec.cert_secret_ref else ""
-        access = await credentials.http_access(
-            self._lookup, namespace, secret="", cert_secret=certificates
-        )
-        if spec.proxy_secret_ref:
-            key = Key(namespace, spec.proxy_secret_ref.name)
-            access = replace(access, proxy=await credentials.proxy_url(self._lookup, key))
+        access = await credentials.connection_of(self._lookup, source)
         keys = None
         if spec.secret_ref:
             key = Key(namespace, spec.secret_ref.name)
@@ -200,10 +191,10 @@ def _hint(status: int, client: BucketClient) -> str:
         return "; its region is unknown, so check the keys and spec.insecure, or set spec.region"
     if status in (301, 400):
         return "; check spec.region, spec.endpoint and spec.insecure"
+    if status == 403 and client.keys:
+        return "; check the keys and their rights"
     if status == 403:
-        return (
-            "; check the keys and their rights" if client.keys else "; it may need spec.secretRef"
-        )
+        return "; it may need spec.secretRef"
     return ""
 
 

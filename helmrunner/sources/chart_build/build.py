@@ -1,7 +1,6 @@
 """Builds a HelmChart's chart from a folder of a source, or with other default values."""
 
 import asyncio
-import contextlib
 import functools
 import posixpath
 from collections.abc import Callable
@@ -13,14 +12,13 @@ from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.helm.chart import Files, unpack
 from helmrunner.release import conditions
 from helmrunner.sources import cache, errors
-from helmrunner.sources.cache import Cache, Scope
+from helmrunner.sources.cache import Cache, OpenedFile, Scope
 from helmrunner.sources.chart_build import dependencies, folder, packaging
 from helmrunner.sources.chart_build.recipe import ChartSource, Recipe, spec_digest
 from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.helm_repository.repositories import HelmRepositories
 from helmrunner.sources.provider import Pulled
 
-OpenedFile = contextlib.AbstractAsyncContextManager[Path]
 _UNPACKED_AT_ONCE = 2
 
 
@@ -34,18 +32,14 @@ class _Draft:
     excluded: list[str] = field(default_factory=list)
 
 
+@dataclass
 class ChartBuilder:
-    def __init__(
-        self,
-        files: Cache,
-        repositories: HelmRepositories,
-        open_tree: Callable[[Bucket | GitRepository, Recipe], OpenedFile],
-        remote: dependencies.RemoteDependencies,
-    ) -> None:
-        self._files = files
-        self._repositories = repositories
-        self._open_tree = open_tree
-        self._remote = remote
+    files: Cache
+    repositories: HelmRepositories
+    open_tree: Callable[[Bucket | GitRepository, Recipe], OpenedFile]
+    remote: dependencies.RemoteDependencies
+
+    def __post_init__(self) -> None:
         self._unpacking = asyncio.Semaphore(_UNPACKED_AT_ONCE)
         self._restores: SingleFlight[None] = SingleFlight()
 
@@ -74,12 +68,12 @@ class ChartBuilder:
                 raise errors.SourceError(packaging.CHART_PACKAGE_ERROR, message)
 
         scope = _scope(source)
-        return self._files.open(scope, digest, lambda: self._restores.share((scope, digest), build))
+        return self.files.open(scope, digest, lambda: self._restores.share((scope, digest), build))
 
     async def package(self, root: Path, recipe: Recipe, destination: Path, namespace: str) -> None:
         """Packages the recipe's chart below `root`, with its dependencies."""
         draft = await temp_dirs.run_in_thread(_from_root, root, recipe)
-        await self._remote.add(draft.files, draft.remote, namespace)
+        await self.remote.add(draft.files, draft.remote, namespace)
         await temp_dirs.run_in_thread(packaging.write, draft.name, draft.files, destination)
 
     async def _keep(
@@ -111,23 +105,18 @@ class ChartBuilder:
 
     async def _draft(self, source: ChartSource, recipe: Recipe) -> _Draft:
         if isinstance(source, HelmRepository):
-            opening = self._repositories.open_chart(
-                source, recipe.chart, recipe.revision, recipe.digest
-            )
-            async with opening as path:
+            version, digest = recipe.revision, recipe.digest
+            async with self.repositories.open_chart(source, recipe.chart, version, digest) as path:
                 return await temp_dirs.run_in_thread(_from_archive, path, recipe)
-        async with (
-            self._open_tree(source, recipe) as path,
-            self._unpacking,
-            temp_dirs.folder() as root,
-        ):
+        opening = self.open_tree(source, recipe)
+        async with opening as path, self._unpacking, temp_dirs.folder() as root:
             return await temp_dirs.run_in_thread(_from_tree, path, root, recipe)
 
     async def _finish(self, source: ChartSource, recipe: Recipe, draft: _Draft) -> Pulled:
         namespace = source.metadata.namespace
-        pins = await self._remote.add(draft.files, draft.remote, namespace, recipe.dependencies)
+        pins = await self.remote.add(draft.files, draft.remote, namespace, recipe.dependencies)
         write = functools.partial(packaging.write, draft.name, draft.files)
-        file = await self._files.create(_scope(source), write)
+        file = await self.files.create(_scope(source), write)
         return Pulled(
             draft.version,
             file,

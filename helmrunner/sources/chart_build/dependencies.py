@@ -64,22 +64,17 @@ def from_repositories(files: Files) -> list[Dependency]:
         return [each for each in (*_wanted(files), *_locked(files)) if not each.is_local]
 
 
+@dataclass
 class RemoteDependencies:
-    def __init__(
-        self,
-        repositories: HelmRepositories,
-        listing: ListRepositories | None,
-        permit: PermitDependency | None,
-    ) -> None:
-        self._repositories = repositories
-        self._list = listing
-        self._permit = permit
+    repositories: HelmRepositories
+    listing: ListRepositories | None
+    permit: PermitDependency | None
 
     async def add(
         self, files: Files, wanted: Sequence[Dependency], namespace: str, pins: Sequence[Pin] = ()
     ) -> list[Pin]:
         """Adds the dependencies and returns their pins, which select the same charts again."""
-        known = await self._list(namespace) if wanted and self._list else []
+        known = await self.listing(namespace) if wanted and self.listing else []
         taken = []
         for position, dependency in enumerate(wanted):
             with _building(_adding(dependency)):
@@ -88,9 +83,8 @@ class RemoteDependencies:
                     repository = repository or await self._anonymous(dependency, namespace)
                     pinned = pins[position] if position < len(pins) else None
                     pin = pinned or await self._resolve(repository, dependency)
-                    async with self._repositories.open_chart(
-                        repository, dependency.name, *pin
-                    ) as path:
+                    opening = self.repositories.open_chart(repository, dependency.name, *pin)
+                    async with opening as path:
                         await asyncio.to_thread(_add_archive, files, dependency, path)
                 except errors.SourceError as error:
                     raise ChartError(str(error)) from error
@@ -102,17 +96,16 @@ class RemoteDependencies:
         if not url.startswith(("http://", "https://", "oci://")):
             shown = url[:100] if url.startswith("@") else urls.redact(url)
             raise ChartError(f"the repository '{shown}' is not an HTTP, OCI or file:// URL")
-        if self._permit:
-            await self._permit(namespace, url.rstrip("/"))
+        if self.permit:
+            await self.permit(namespace, url.rstrip("/"))
         spec = {"url": url, "type": "oci" if url.startswith("oci://") else "default"}
-        return HelmRepository.parse(
-            {"metadata": {"namespace": namespace, "name": "dependency"}, "spec": spec}
-        )
+        metadata = {"namespace": namespace, "name": "dependency"}
+        return HelmRepository.parse({"metadata": metadata, "spec": spec})
 
     async def _resolve(self, repository: HelmRepository, dependency: Dependency) -> Pin:
         if repository.spec.type != "oci":
-            await self._repositories.fetch_index(repository)  # The cached index may be too old.
-        pulled = await self._repositories.pull(repository, dependency.name, dependency.version)
+            await self.repositories.fetch_index(repository)  # The cached index may be too old.
+        pulled = await self.repositories.pull(repository, dependency.name, dependency.version)
         return pulled.version, pulled.file.digest
 
 

@@ -75,7 +75,7 @@ def _ignore_files(directory: Path) -> list[tuple[str, str]]:
         folders[:] = sorted(name for name in folders if name != ".git")
         path = Path(parent, FILE)
         # A link that leads outside is not read here, and is refused when the tree is packed.
-        if FILE in files and _is_file_within(path, directory):
+        if FILE in files and path.is_file() and path.resolve().is_relative_to(directory.resolve()):
             size += path.stat().st_size
             if size > MAX_RULES_BYTES:
                 message = f"the {FILE} files exceed the limit of {MAX_RULES_BYTES >> 20} MiB"
@@ -83,10 +83,6 @@ def _ignore_files(directory: Path) -> list[tuple[str, str]]:
             folder = path.relative_to(directory).as_posix().removesuffix(FILE)
             found.append((folder, path.read_text("utf-8-sig", errors="replace")))
     return found
-
-
-def _is_file_within(path: Path, directory: Path) -> bool:
-    return path.is_file() and path.resolve().is_relative_to(directory.resolve())
 
 
 def _patterns(text: str) -> list[str]:

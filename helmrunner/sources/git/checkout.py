@@ -71,11 +71,9 @@ class Checkout:
             return {path for path in needed if not os.path.lexists(self.root / path)}, unwritten
 
         needed, unwritten = await temp_dirs.run_in_thread(choose)
-        try:
+        action = "cannot write the commit's files"
+        with errors.wrap(OSError, errors.STORAGE_OPERATION_FAILED, action):
             await self._write(needed)
-        except OSError as error:
-            message = f"cannot write the commit's files: {error.strerror}"
-            raise errors.SourceError(errors.STORAGE_OPERATION_FAILED, message) from error
         return unwritten
 
     def count_included(self, size: int) -> None:

@@ -49,13 +49,11 @@ def copy(include: GitInclude, files: Path, checkout: Checkout) -> None:
             path = f"{include.to_path or name}/{file.relative_to(start)}"
             place = checkout.place(path)
             checkout.count_included(file.stat().st_size)
-            try:
+            action = f"cannot copy the included '{name}' to '{path}'"
+            with errors.wrap(OSError, _COPY_FAILURE, action):
                 place.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, place)
                 shutil.copymode(file, place)
-            except OSError as error:
-                message = f"cannot copy the included '{name}' to '{path}': {error.strerror}"
-                raise errors.SourceError(_COPY_FAILURE, message) from error
 
 
 async def _refuse_cycle(source: GitRepository, start: GitRepository, lookup: Lookup) -> None:

@@ -62,7 +62,7 @@ class Git:
             raise failures.failed("Git sources need git {}.{} or newer".format(*OLDEST_VERSION))
 
     async def run(self, *arguments: str | Path, input: bytes | None = None) -> bytes:
-        finished = await self._start(arguments, transport.Settings(), input=input)
+        finished = await self._start(transport.Settings(), *arguments, input=input)
         if finished.returncode:
             raise failures.failed(f"cannot read '{self.remote.url}': {self._cause(finished)}")
         return finished.stdout
@@ -70,7 +70,7 @@ class Git:
     async def find(self, name: str) -> str:
         """The hash of an object that has been fetched, or nothing."""
         arguments = ("rev-parse", "--quiet", "--verify", "--end-of-options", name)
-        return (await self._start(arguments, transport.Settings())).stdout.decode().strip()
+        return (await self._start(transport.Settings(), *arguments)).stdout.decode().strip()
 
     async def list_remote(self, *options: str, patterns: tuple[str, ...] = ()) -> dict[str, str]:
         """Hashes by reference. `<tag>^{}` is what an annotated tag points to."""
@@ -106,9 +106,7 @@ class Git:
     async def _run_remote(self, command: tuple[str, ...], references: tuple[str, ...]) -> bytes:
         for _ in range(_MAX_REDIRECTS + 1):
             async with transport.settings(self.remote) as settings:
-                finished = await self._start(
-                    (*command, "--", self.remote.url, *references), settings
-                )
+                finished = await self._start(settings, *command, "--", self.remote.url, *references)
                 if not finished.returncode:
                     return finished.stdout
                 if not _REDIRECTED.search(finished.stderr):
@@ -120,7 +118,7 @@ class Git:
         """The target of a redirect, which git shows only in its trace."""
         url = self.remote.url
         traced = transport.Settings(settings.config, settings.environment | _TRACE)
-        finished = await self._start(("ls-remote", "--", url, "HEAD"), traced)
+        finished = await self._start(traced, "ls-remote", "--", url, "HEAD")
         if not (found := _LOCATION.search(finished.stderr)):
             raise failures.failed(f"'{url}' redirects to something that is not a Git repository")
         target = urls.join(f"{url}/info/refs", found[1].decode(errors="replace"))
@@ -148,11 +146,7 @@ class Git:
         return " ".join(text.split())[:500] or f"git exited with {finished.returncode}"
 
     async def _start(
-        self,
-        arguments: tuple[str | Path, ...],
-        settings: transport.Settings,
-        *,
-        input: bytes | None = None,
+        self, settings: transport.Settings, *arguments: str | Path, input: bytes | None = None
     ) -> process.Finished:
         config = _CONFIG | settings.config
         environment = _ENVIRONMENT | settings.environment
@@ -161,9 +155,8 @@ class Git:
         environment["GIT_CONFIG_COUNT"] = str(len(config))
         for index, (name, value) in enumerate(config.items()):
             environment |= {f"GIT_CONFIG_KEY_{index}": name, f"GIT_CONFIG_VALUE_{index}": value}
-        try:
+        action = f"cannot fetch '{self.remote.url}'"
+        with errors.wrap(process.ProcessError, failures.GIT_OPERATION_FAILED, action):
             return await process.run(
                 ["git", *arguments], environment=environment, input=input, directory=self._folder
             )
-        except process.ProcessError as error:
-            raise failures.failed(f"cannot fetch '{self.remote.url}': {error}") from error

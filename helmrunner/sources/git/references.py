@@ -134,10 +134,8 @@ async def _named(git: Git, name: str, *, label: str) -> ResolvedRef:
 
 
 async def _newest(git: Git, range_text: str) -> ResolvedRef:
-    try:
+    with errors.wrap(ValueError, failures.GIT_OPERATION_FAILED, "spec.ref.semver", retryable=False):
         wanted = semver.Range.parse(range_text)
-    except ValueError as error:
-        raise failures.failed(f"spec.ref.semver: {error}", retryable=False) from None
     listed = await git.list_remote("--tags")
     tags = await asyncio.to_thread(_highest, listed, wanted)
     if not tags:

@@ -22,7 +22,7 @@ from helmrunner.sources.git.references import ResolvedRef
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.provider import Pulled
 
-Extract = Callable[[GitRepository], contextlib.AbstractAsyncContextManager[Path]]
+Extract = Callable[[GitRepository], cache.OpenedFile]
 
 _AT_ONCE_PER_HOST = 8
 _TAGS_PER_COMMIT = 10
@@ -86,9 +86,8 @@ class GitRepositories:
         recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
         async with self._git(source, origin) as git:
             target = await references.resolve(git, source.spec.ref)
-        built = await self._unchanged(
-            source, origin, recipe, target
-        ) or await self._cached_or_built(source, origin, recipe, target)
+        built = await self._unchanged(source, origin, recipe, target)
+        built = built or await self._cached_or_built(source, origin, recipe, target)
         verified = await verification.verify(
             source, self._lookup, built.target, commit=built.commit, tag=built.tag
         )
@@ -127,9 +126,8 @@ class GitRepositories:
                     f"and the artifact of '{source.key}' has {artifact.digest}"
                 )
 
-        async with self._files.open(
-            _scope(source, origin, recipe), artifact.digest, restore
-        ) as path:
+        scope = _scope(source, origin, recipe)
+        async with self._files.open(scope, artifact.digest, restore) as path:
             yield path
 
     async def ref_for(self, source: GitRepository, text: str) -> GitReference:
@@ -170,9 +168,8 @@ class GitRepositories:
         key = (scope, repr(recipe), target)
         built = self._built.get(key)
         if built is None or not await self._files.stored(scope, built.file.digest):
-            built = await self._builds.share(
-                key, lambda: self._build(source, origin, recipe, target)
-            )
+            build = functools.partial(self._build, source, origin, recipe, target)
+            built = await self._builds.share(key, build)
             weight = 1000 + len(built.commit) + len(built.tag)
             if built.target.commit.startswith(target.commit):
                 self._built.put(key, built, weight=weight)

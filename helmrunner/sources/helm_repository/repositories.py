@@ -1,7 +1,6 @@
 """Fetches indexes and charts from Helm repositories, over HTTP or in a registry."""
 
 import asyncio
-import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from helmrunner.api.sources.common import IdentityVerification
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import cache, credentials, errors, urls
-from helmrunner.sources.cache import Cache, Scope, Stored
+from helmrunner.sources.cache import Cache, OpenedFile, Scope, Stored
 from helmrunner.sources.helm_repository.index import Entry, Index
 from helmrunner.sources.http import Access, Http
 from helmrunner.sources.lookup import Lookup
@@ -74,13 +73,11 @@ class HelmRepositories:
             action = f"failed to pull chart '{name}' version '{wanted or '*'}'"
             with errors.step(action, reason=errors.CHART_PULL_ERROR):
                 remote = await self._connect(repository, name)
-                return await self._registry_charts.pull(
-                    remote, _scope(repository), wanted, trust=trust
-                )
+                scope = _scope(repository)
+                return await self._registry_charts.pull(remote, scope, wanted, trust=trust)
         if verify:
-            raise verification.unsupported(
-                "spec.verify on a HelmRepository that is not of type oci"
-            )
+            feature = "spec.verify on a HelmRepository that is not of type oci"
+            raise verification.unsupported(feature)
         entry = await self.choose(repository, name, wanted)
         return PulledChart(entry.version, await self._chart(repository, name, entry))
 
@@ -88,9 +85,7 @@ class HelmRepositories:
         """The entry that `pull` would take from the index."""
         return await (await self._index(repository)).choose(name, wanted)
 
-    def open_index(
-        self, repository: HelmRepository, digest: str
-    ) -> contextlib.AbstractAsyncContextManager[Path]:
+    def open_index(self, repository: HelmRepository, digest: str) -> OpenedFile:
         async def restore() -> None:
             if (await self.fetch_index(repository)).digest != digest:
                 raise errors.failed(f"the repository no longer serves the index {digest}")
@@ -99,7 +94,7 @@ class HelmRepositories:
 
     def open_chart(
         self, repository: HelmRepository, name: str, version: str, digest: str
-    ) -> contextlib.AbstractAsyncContextManager[Path]:
+    ) -> OpenedFile:
         async def find(index: Index) -> Entry | None:
             entries = await asyncio.to_thread(index.entries, name)
             listed = [entry for entry in entries if entry.version == version]
@@ -158,14 +153,11 @@ class HelmRepositories:
             return await self._parse(scope, digest, path) if path else None
 
     async def _refresh(self, repository: HelmRepository) -> tuple[Stored, Index]:
-        scope = _index_scope(repository)
-        return await self._index_downloads.share_next(
-            (scope, repository.spec.timeout), lambda: self._download_index(repository, scope)
-        )
+        key = (_index_scope(repository), repository.spec.timeout)
+        return await self._index_downloads.share_next(key, lambda: self._download_index(repository))
 
-    async def _download_index(
-        self, repository: HelmRepository, scope: Scope
-    ) -> tuple[Stored, Index]:
+    async def _download_index(self, repository: HelmRepository) -> tuple[Stored, Index]:
+        scope = _index_scope(repository)
         access = await self._access(repository)
         latest = self._latest.get(scope)
         known = await self._cached_index(scope, latest.file.digest) if latest else None
@@ -197,18 +189,16 @@ class HelmRepositories:
                 return file
             action = f"failed to download chart '{name}' version '{entry.version}'"
             with errors.step(action, reason=errors.CHART_PULL_ERROR):
-                file = await self._download_chart(repository, scope, entry)
+                file = await self._download_chart(repository, entry)
             if not entry.digest:
                 self._unlisted_digests.put(key, file.digest)
             return file
 
         return await self._chart_downloads.share(key, obtain)
 
-    async def _download_chart(
-        self, repository: HelmRepository, scope: Scope, entry: Entry
-    ) -> Stored:
+    async def _download_chart(self, repository: HelmRepository, entry: Entry) -> Stored:
         if entry.url.startswith("oci://"):
-            return await self._download_listed(repository, scope, entry)
+            return await self._download_listed(repository, entry)
         url = urls.below(repository.spec.url, entry.url)
         same_origin = urls.origin(repository.spec.url).covers(urls.origin(url))
         access = await self._access(repository)
@@ -220,12 +210,10 @@ class HelmRepositories:
             )
             file = await cache.measure(path, expected=entry.digest)
             await charts.check_chart(path)
-            await self._files.keep(scope, path, file.digest)
+            await self._files.keep(_scope(repository), path, file.digest)
         return file
 
-    async def _download_listed(
-        self, repository: HelmRepository, scope: Scope, entry: Entry
-    ) -> Stored:
+    async def _download_listed(self, repository: HelmRepository, entry: Entry) -> Stored:
         """Pulls an `oci://` entry, without the index's login or client certificate."""
         where, version = reference.split(entry.url)
         remote = self._registries.connect(
@@ -235,9 +223,8 @@ class HelmRepositories:
             insecure=repository.spec.insecure or repository.spec.url.startswith("http://"),
             timeout=_timeout(repository),
         )
-        return await self._registry_charts.pull_listed(
-            remote, scope, version or reference.checked_tag(entry.version), expected=entry.digest
-        )
+        scope, tag = _scope(repository), version or reference.checked_tag(entry.version)
+        return await self._registry_charts.pull_listed(remote, scope, tag, expected=entry.digest)
 
     async def _connect(self, repository: HelmRepository, name: str) -> RemoteRepository:
         where = reference.repository(f"{repository.spec.url.rstrip('/')}/{name}")
@@ -259,22 +246,16 @@ class HelmRepositories:
         return replace(access, login=access.login or urls.login(spec.url))
 
 
-def _check(repository: HelmRepository) -> None:
-    """Raises if nothing can be fetched with this spec."""
-    if repository.spec.type == "oci":
-        return  # Its URL is checked together with the chart's name.
-    if repository.spec.url.startswith("oci://"):
-        raise errors.invalid_url("an oci:// URL needs spec.type: oci")
-    urls.origin(repository.spec.url)
-
-
 def _scope(repository: HelmRepository) -> Scope:
     """Public repositories share files by URL. Files fetched with a Secret belong to one object.
 
     The Secret's content plays no part, so that rotating it during an outage loses nothing.
     """
-    _check(repository)
     spec = repository.spec
+    if spec.type != "oci":  # An OCI URL is checked together with the chart's name.
+        if spec.url.startswith("oci://"):
+            raise errors.invalid_url("an oci:// URL needs spec.type: oci")
+        urls.origin(spec.url)  # It raises for an invalid URL.
     secrets = [ref and ref.name for ref in (spec.secret_ref, spec.cert_secret_ref)]
     owner = (repository.key, repository.metadata.uid, secrets) if any(secrets) else None
     return Scope.of(repository.kind, spec.url.rstrip("/"), spec.pass_credentials, owner)

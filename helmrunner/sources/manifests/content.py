@@ -50,9 +50,8 @@ async def read(
 @contextlib.asynccontextmanager
 async def as_chart(content: FolderContent, release: HelmRelease) -> AsyncIterator[Chart]:
     # Helm adopts a CRD that was applied ahead of it only if it has the release's metadata.
-    crds = tuple(
-        manifest.marked_for(crd, release) for crd in from_folder.needed_crds(content.objects)
-    )
+    needed = from_folder.needed_crds(content.objects)
+    crds = tuple(manifest.marked_for(crd, release) for crd in needed)
 
     def write(path: Path) -> Chart:
         files = from_folder.files(content.objects, revision=content.revision)

@@ -124,9 +124,8 @@ def parse(
         bodies = (kustomize_yaml.load_each_with_text_keys if text_keys else yaml.load_each)(text)
     except yaml.YAMLError as error:
         place = name if error.line is None else f"{name}:{error.line}"
-        raise ManifestError(
-            f"{place}: invalid YAML: {error.problem}{_typo_hint(text, error.line)}"
-        ) from None
+        hint = _typo_hint(text, error.line)
+        raise ManifestError(f"{place}: invalid YAML: {error.problem}{hint}") from None
     lines: dict[yaml.FieldPath, int] = {}
     for path, line in yaml.outline(text, depth=3):
         if len(path) > 2 and path[1] != "items":

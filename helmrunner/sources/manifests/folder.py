@@ -11,7 +11,7 @@ from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, Sourc
 
 MAX_OBJECTS = 20_000
 KUSTOMIZE_SECONDS = 120.0
-"""For all the kustomizations of a folder together."""
+"""The time limit for all the kustomizations of a folder together."""
 
 
 async def build(root: Path, folder: str, *, kustomize: Path) -> list[Object]:

@@ -1,4 +1,4 @@
-"""Building a kustomization with the kustomize program."""
+"""Builds a kustomization with the kustomize program."""
 
 import asyncio
 import os
@@ -6,6 +6,7 @@ import re
 import tempfile
 from pathlib import Path
 
+from helmrunner.sources.files import temp_dirs
 from helmrunner.sources.manifests import documents, objects
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
@@ -54,18 +55,12 @@ async def build(tree: SourceFiles, file: Path, *, kustomize: Path) -> list[Docum
     name = tree.name(file)
     try:
         directory = tempfile.TemporaryDirectory(prefix="helmrunner-overlay-")
-        staging = asyncio.ensure_future(
-            asyncio.to_thread(StagingArea(tree, Path(directory.name)).add, file)
-        )
         try:
-            finished = await run_kustomize(
-                kustomize.absolute(),
-                await asyncio.shield(staging),
-                environment={} if tree.confined else os.environ,
-            )
+            staging = StagingArea(tree, Path(directory.name))
+            folder = await temp_dirs.run_in_thread(staging.add, file)
+            environment = {} if tree.confined else os.environ
+            finished = await run_kustomize(kustomize.absolute(), folder, environment=environment)
         finally:
-            # A thread cannot be cancelled, and would write on after the cleanup.
-            await asyncio.gather(staging, return_exceptions=True)
             await asyncio.to_thread(directory.cleanup)
     except process.ProcessError as error:
         raise ManifestError(f"{name}: kustomize failed: {error}") from None

@@ -63,9 +63,8 @@ class StagingArea:
         if folder not in self._done:
             document = self._kustomization(file)
             self._open.append(folder)
-            body = self._rewrite(
-                document.body, fields.KUSTOMIZATION, _Reference(document, (), folder)
-            )
+            top = _Reference(document, (), folder)
+            body = self._rewrite(document.body, fields.KUSTOMIZATION, top)
             self._open.pop()
             _write(self._mirror(file), yaml.as_json(body).encode())
             self._done.add(folder)

@@ -97,13 +97,10 @@ async def _choose(remote: RemoteRepository, wanted: str) -> str:
     wanted = reference.version_of(wanted)
     if reference.is_version(wanted):
         return wanted  # Listing tags is slow, and some registries forbid it.
-    published = [
-        v for v in map(reference.version_of, await remote.tags()) if reference.is_version(v)
-    ]
+    name = remote.repository.name.rpartition("/")[2]
+    published = filter(reference.is_version, map(reference.version_of, await remote.tags()))
     try:
-        return await asyncio.to_thread(
-            index.choose_version, remote.repository.name.rpartition("/")[2], published, wanted
-        )
+        return await asyncio.to_thread(index.choose_version, name, published, wanted)
     except errors.SourceError as error:
         # Make the error retryable, as no index update will follow when the version is pushed.
         raise errors.SourceError(error.reason, str(error)) from None

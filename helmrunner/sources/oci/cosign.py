@@ -1,9 +1,10 @@
 """Checks cosign signatures against public keys. No transparency log is consulted."""
 
 import base64
+import contextlib
 import enum
 import hashlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import orjson
@@ -103,7 +104,7 @@ def check_bundle(content: bytes, digest: str, keys: Sequence[PublicKey]) -> Sign
         signatures = [base64.b64decode(each["sig"]) for each in envelope["signatures"][:10]]
         if envelope["payloadType"] != _STATEMENT_TYPE or checksum not in named:
             return SignatureStatus.BAD_SIGNATURE
-        hint = _hint_in(bundle)
+        hint = bundle.get("verificationMaterial", {}).get("publicKey", {}).get("hint")
     except _MALFORMED:
         return SignatureStatus.BAD_SIGNATURE
     kind = _STATEMENT_TYPE.encode()
@@ -125,11 +126,9 @@ def _verifies(key: PublicKey, signature: bytes, data: bytes) -> bool:
     else:
         ways = [()]
     for way in ways:
-        try:
+        with contextlib.suppress(InvalidSignature):
             key.verify(signature, data, *way)
-        except InvalidSignature:
-            continue
-        return True
+            return True
     return False
 
 
@@ -142,10 +141,6 @@ def _is_well_formed(signature: bytes) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _hint_in(bundle: Mapping[str, Any]) -> object:
-    return bundle.get("verificationMaterial", {}).get("publicKey", {}).get("hint")
 
 
 def _hint_of(key: PublicKey) -> str:

@@ -35,15 +35,10 @@ async def identity_of(
             f"the cloud identity provider '{spec.provider}'; use a pull secret with "
             "provider: generic"
         )
-    certificates = spec.cert_secret_ref.name if spec.cert_secret_ref else ""
-    access = await credentials.http_access(lookup, namespace, secret="", cert_secret=certificates)
+    access = await credentials.connection_of(lookup, source)
     names = [spec.secret_ref.name] if spec.secret_ref else []
-    if isinstance(source, OCIRepository):
-        if proxy := source.spec.proxy_secret_ref:
-            address = await credentials.proxy_url(lookup, Key(namespace, proxy.name))
-            access = replace(access, proxy=address)
-        if account := source.spec.service_account_name:
-            names += await _image_pull_secrets(lookup, Key(namespace, account))
+    if isinstance(source, OCIRepository) and (account := source.spec.service_account_name):
+        names += await _image_pull_secrets(lookup, Key(namespace, account))
     for name in names:
         if found := identity_in(await Secret.read(lookup, Key(namespace, name)), repository):
             login, token = found.access.login, found.access.token
@@ -94,11 +89,9 @@ def _identity(entry: dict[str, str]) -> Identity:
 
 
 async def _image_pull_secrets(lookup: Lookup, key: Key) -> list[str]:
-    try:
+    action = f"cannot read ServiceAccount '{key}'"
+    with errors.wrap(KubeError, errors.AUTHENTICATION_FAILED, action):
         account = await lookup.config(SERVICE_ACCOUNT, key)
-    except KubeError as error:
-        message = f"cannot read ServiceAccount '{key}': {error}"
-        raise errors.SourceError(errors.AUTHENTICATION_FAILED, message) from error
     if account is None:
         message = f"ServiceAccount '{key}' was not found"
         raise errors.SourceError(errors.AUTHENTICATION_FAILED, message)

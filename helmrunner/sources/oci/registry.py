@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from helmrunner.concurrency.lru import LRU
@@ -51,16 +53,14 @@ class Registries:
         return RemoteRepository(self, repository, session, timeout)
 
 
+@dataclass(eq=False)
 class RemoteRepository:
     """One repository of a registry."""
 
-    def __init__(
-        self, shared: Registries, repository: Repository, session: Session, timeout: float
-    ) -> None:
-        self.repository = repository
-        self.session = session
-        self.timeout = timeout
-        self._shared = shared
+    shared: Registries
+    repository: Repository
+    session: Session
+    timeout: float
 
     @contextlib.asynccontextmanager
     async def deadline(self) -> AsyncIterator[None]:
@@ -78,7 +78,7 @@ class RemoteRepository:
                 pages = await self._pages(_Tags, "tags/list?n=1000", "tag list")
             return [tag for page in pages for tag in page.tags if reference.TAG.fullmatch(tag)]
 
-        return await self._shared.listings.share_next((self.session, self.timeout), read)
+        return await self.shared.listings.share_next((self.session, self.timeout), read)
 
     async def resolve(self, tag: str) -> str:
         """The digest that the tag has now. Registries do not count a HEAD as a pull."""
@@ -94,15 +94,15 @@ class RemoteRepository:
                     raise
             body = (await self._read(f"manifests/{tag}")).body
             digest = manifests.digest_of(body)
-            self._shared.manifests.put((self.session, digest), body, weight=len(body))
+            self.shared.manifests.put((self.session, digest), body, weight=len(body))
             return digest
 
-        return await self._shared.resolutions.share_next((self.session, self.timeout, tag), ask)
+        return await self.shared.resolutions.share_next((self.session, self.timeout, tag), ask)
 
     async def manifest(self, digest: str) -> Manifest:
-        if (body := self._shared.manifests.get((self.session, digest))) is None:
+        if (body := self.shared.manifests.get((self.session, digest))) is None:
             body = await self._read_checked("manifests", digest)
-            self._shared.manifests.put((self.session, digest), body, weight=len(body))
+            self.shared.manifests.put((self.session, digest), body, weight=len(body))
         return await asyncio.to_thread(manifests.parse, Manifest, body, "manifest")
 
     async def image(self, digest: str) -> Manifest:
@@ -139,7 +139,7 @@ class RemoteRepository:
     async def download(self, digest: str, destination: Path, *, max_bytes: int) -> cache.Stored:
         url = f"{await self.session.base_url(self.timeout)}blobs/{reference.checked_digest(digest)}"
         await self.session.send(
-            lambda access: self._shared.http.download(
+            lambda access: self.shared.http.download(
                 url, destination, max_bytes=max_bytes, timeout=self.timeout, access=access
             ),
             self.timeout,
@@ -173,14 +173,8 @@ class RemoteRepository:
             message = f"the registry continues a list on another host: {urls.redact(url)}"
             raise errors.failed(message)
         accept = manifests.ACCEPTED if path.startswith("manifests/") else "*/*"
+        read = functools.partial(self.shared.http.read, url, method=method, accept=accept)
         return await self.session.send(
-            lambda access: self._shared.http.read(
-                url,
-                max_bytes=max_bytes,
-                timeout=self.timeout,
-                access=access,
-                accept=accept,
-                method=method,
-            ),
+            lambda access: read(max_bytes=max_bytes, timeout=self.timeout, access=access),
             self.timeout,
         )

@@ -1,7 +1,6 @@
 """Fetches the artifact of an OCIRepository."""
 
 import asyncio
-import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import semver
 from helmrunner.sources import cache, errors
-from helmrunner.sources.cache import Cache, Scope, Stored
+from helmrunner.sources.cache import Cache, OpenedFile, Scope, Stored
 from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.http import Http
 from helmrunner.sources.lookup import Lookup
@@ -85,9 +84,7 @@ class OCIRepositories:
             observed={"observed_layer_selector": spec.layer_selector},
         )
 
-    def open(
-        self, source: OCIRepository, artifact: Artifact
-    ) -> contextlib.AbstractAsyncContextManager[Path]:
+    def open(self, source: OCIRepository, artifact: Artifact) -> OpenedFile:
         async def restore() -> None:
             remote = await self.connect(source)
             with errors.step(f"failed to pull '{artifact.revision}' again", reason=PULL_FAILED):
@@ -155,10 +152,8 @@ def newest_tag(tags: list[str], ref: OCIReference) -> str:
         message = f"semverFilter '{ref.semver_filter}' is not a valid regular expression"
         raise errors.failed(message, retryable=False) from None
     found = {reference.version_of(tag): tag for tag in sorted(tags) if allowed.search(tag)}
-    try:
+    with errors.wrap(ValueError, errors.FAILED, "semver", retryable=False):
         version = semver.newest(filter(reference.is_version, found), ref.semver)
-    except ValueError as error:
-        raise errors.failed(f"semver: {error}", retryable=False) from None
     if version is None:
         filtered = f", {len(found)} of which pass semverFilter" if ref.semver_filter else ""
         message = f"no match found for semver '{ref.semver}' among {len(tags)} tags{filtered}"
@@ -175,11 +170,8 @@ def _select(manifest: Manifest, media_type: str) -> Descriptor:
 
 
 def _repack(path: Path, directory: Path, ignored: str | None) -> None:
-    try:
+    with errors.wrap(errors.SourceError, LAYER_OPERATION_FAILED, "failed to extract the layer"):
         root, unwritten = archive.extract_kept(path, directory, ignored)
-    except errors.SourceError as error:
-        message = f"failed to extract the layer: {error}"
-        raise errors.SourceError(LAYER_OPERATION_FAILED, message) from error
     archive.pack_tree(root, ignored, unwritten, path)
 
 

@@ -125,9 +125,8 @@ class Session:
             if error.status in (401, 403):
                 raise
             # Change the type, or callers would take the token service's 404 for the registry's.
-            raise error.within(
-                "failed to get a token", reason=errors.AUTHENTICATION_FAILED
-            ) from None
+            message = f"failed to get a token: {error}"
+            raise errors.SourceError(errors.AUTHENTICATION_FAILED, message) from None
         granted = manifests.parse(_Grant, answer.body, "token")
         if not (token := granted.token or granted.access_token):
             message = "the registry's token service gave no token"
