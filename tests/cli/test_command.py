@@ -1,4 +1,8 @@
+import asyncio
+import importlib
 import inspect
+import json
+import signal
 from dataclasses import dataclass, field
 
 import pytest
@@ -48,3 +52,40 @@ def test_a_timeout_is_parsed_before_the_command_runs(timeout, seconds):
     assert operate.OperationOptions(timeout=timeout).seconds == seconds
     with pytest.raises(operate.output.CommandError):
         operate.OperationOptions(timeout="-1s")
+
+
+@pytest.fixture
+def kubeconfig(tmp_path):
+    """A kubeconfig for tests that send no request."""
+    document = {
+        "current-context": "a",
+        "contexts": [{"name": "a", "context": {"cluster": "a", "namespace": "shop"}}],
+        "clusters": [{"name": "a", "cluster": {"server": "https://127.0.0.1:1"}}],
+    }
+    (path := tmp_path / "kubeconfig").write_text(json.dumps(document))
+    return path
+
+
+def test_ctrl_c_says_that_the_operation_goes_on(kubeconfig, capsys):
+    @command
+    async def interrupted(cluster: options.ClusterOptions):
+        async with operate.connect(cluster):
+            signal.raise_signal(signal.SIGINT)
+            await asyncio.sleep(10)
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted(kubeconfig=kubeconfig)
+    assert "No longer following" in capsys.readouterr().err
+
+
+def test_the_released_helpers_still_run_an_operation(kubeconfig):
+    released = importlib.import_module("helmrunner.cli.operating")
+
+    async def work(kube):
+        flags = {"namespace": None, "selector": "", "every": False, "all_namespaces": False}
+        assert await released.chosen(kube, ["web", "web"], **flags) == [("shop", "web")]
+        return 3
+
+    with pytest.raises(typer.Exit) as exited:
+        released.run(kubeconfig, None, work)
+    assert exited.value.exit_code == 3

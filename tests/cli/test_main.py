@@ -17,7 +17,7 @@ def test_help_loads_nothing_heavy():
     assert "sandbox" in result.stdout
 
 
-def test_a_headline_does_not_end_in_the_middle():
+def test_a_headline_does_not_end_in_a_colon():
     assert (
         tables.headline("waiting for:\nJob/a: no image\n  more") == "waiting for: Job/a: no image"
     )

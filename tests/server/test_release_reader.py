@@ -129,7 +129,7 @@ async def cluster_wide(kube):
         await kube.delete(resource, "", name)
 
 
-async def test_admission_rules_and_projects_judge_what_is_written(
+async def test_admission_rules_and_projects_check_what_is_written(
     server, users, releases, kube, namespace, neighbour, chart_repository, cluster_wide
 ):
     account = "{{ if .Values.account }}\n" + ACCOUNT + "{{ end }}"

@@ -83,7 +83,7 @@ async def test_no_route_ignores_a_query_parameter(server, users):
     (await api.call("GET", "/releases?status=failed&status=ready")).expect(200)
 
 
-async def test_a_slip_is_answered_with_what_was_meant(server, users):
+async def test_a_typo_is_answered_with_a_suggestion(server, users):
     api, web = server.api(await users.token()), "/releases/shop/web"
     (await api.call("GET", f"{web}/histroy")).expect(404, f"did you mean /api/v1{web}/history?")
     (await api.call("GET", "/elsewhere/entirely")).expect(404, "see /api/v1/openapi.json")

@@ -19,12 +19,12 @@ def check(
 ) -> int:
     """Install the files in a throw-away sandbox, and say which releases fail and why."""
     from helmrunner.operations.write import apply
-    from helmrunner.sandbox.check import check as check_in_sandbox
+    from helmrunner.sandbox import check
 
     seconds = operate.parse_timeout(timeout)
     given = files.read(namespace or "default")
     output.note(f"Checking {len(given.releases)} release(s) in a throw-away sandbox")
-    updates = check_in_sandbox(given, charts=charts, timeout=seconds)
+    updates = check.check(given, charts=charts, timeout=seconds)
     # Treat SIGTERM, which cancels a CI job, as Ctrl-C, so that the sandbox is removed.
     previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:

@@ -15,15 +15,16 @@ from helmrunner.cli.commands.run import run
 from helmrunner.cli.options import preview
 from helmrunner.cli.options.go_flags import GoFlagsCommand
 from helmrunner.cli.output import data, tables
+from helmrunner.cli.output.tables import Cell
 
 if TYPE_CHECKING:
     from helmrunner.controller.settings import Settings
     from helmrunner.operations.doctor.report import DoctorReport
 
-_STYLES = {
+_COLOURS = {
     **dict.fromkeys(("ok", "continue"), "green"),
     **dict.fromkeys(("note", "skip"), "cyan"),
-    **dict.fromkeys(("problem", "unsupported", "uninstall", "stall"), "bold red"),
+    **dict.fromkeys(("problem", "unsupported", "uninstall", "stall"), "red"),
 }
 
 
@@ -100,20 +101,7 @@ def _print(report: "DoctorReport") -> None:
 
 
 def _table(rows: Iterable[tuple[str, str, str]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    # Messages can quote a tenant's objects, which must not be able to control the terminal.
-    cells = [(subject, word, tables.printable(text)) for subject, word, text in rows]
-    console = Console()
-    if not console.is_terminal:
-        widths = [max(len(row[column]) for row in cells) for column in (0, 1)]
-        for subject, word, text in cells:
-            print(subject.ljust(widths[0]), word.ljust(widths[1]), text, sep="  ")
-        return
-    columns = Column(overflow="fold"), Column(no_wrap=True), Column(overflow="fold")
-    table = Table.grid(*columns, padding=(0, 2))
-    for subject, word, text in cells:
-        table.add_row(Text(subject, "bold"), Text(word, _STYLES.get(word, "yellow")), Text(text))
-    console.print(table)
+    tables.Table().print(
+        [Cell(subject, "bold"), Cell(word, _COLOURS.get(word, "yellow")), tables.printable(text)]
+        for subject, word, text in rows
+    )

@@ -11,23 +11,25 @@ import typer
 from helmrunner.cli import options, output
 
 
+def _flag(description: str, **settings: Any) -> Any:
+    return typer.Option(help=description, **settings)
+
+
 def _duration(description: str) -> Any:
-    return typer.Option(help=description, metavar="DURATION")
+    return _flag(description, metavar="DURATION")
 
 
 def _without_effect() -> Any:
-    return typer.Option(help="Accepted for compatibility.", rich_help_panel="Without effect")
+    return _flag("Accepted for compatibility.", rich_help_panel="Without effect")
 
 
 def run(
     ctx: typer.Context,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    concurrent: Annotated[
-        int, typer.Option(min=1, help="How many Helm actions may be working at once.")
-    ] = 4,
+    concurrent: Annotated[int, _flag("How many Helm actions may be working at once.", min=1)] = 4,
     concurrent_waiting: Annotated[
-        int, typer.Option(min=1, help="How many Helm actions may be waiting for their objects.")
+        int, _flag("How many Helm actions may be waiting for their objects.", min=1)
     ] = 40,
     requeue_dependency: Annotated[
         str, _duration("How soon to requeue a release that is waiting for something.")
@@ -35,37 +37,35 @@ def run(
     min_retry_delay: Annotated[str, _duration("The delay after a first failure.")] = "750ms",
     max_retry_delay: Annotated[str, _duration("The longest delay after failures.")] = "15m",
     interval_jitter_percentage: Annotated[
-        int, typer.Option(min=0, max=99, help="How far an interval may vary, either way.")
+        int, _flag("How far an interval may vary, either way.", min=0, max=99)
     ] = 5,
     graceful_shutdown_timeout: Annotated[
         str, _duration("How long running actions may take to finish after SIGTERM.")
     ] = "10m",
-    http_retry: Annotated[
-        int, typer.Option(min=0, help="How often to repeat a failed artifact download.")
-    ] = 9,
+    http_retry: Annotated[int, _flag("How often to repeat a failed artifact download.", min=0)] = 9,
     http_timeout: Annotated[str, _duration("The time limit of an artifact download.")] = "30s",
     watch_all_namespaces: Annotated[
-        bool, typer.Option(help="Watch every namespace, not only the one in RUNTIME_NAMESPACE.")
+        bool, _flag("Watch every namespace, not only the one in RUNTIME_NAMESPACE.")
     ] = True,
     watch_label_selector: Annotated[
-        str, typer.Option(help="Handle only the releases and sources that match this selector.")
+        str, _flag("Handle only the releases and sources that match this selector.")
     ] = "",
     watch_configs_label_selector: Annotated[
-        str, typer.Option(help="The ConfigMaps and Secrets whose changes trigger a reconcile.")
+        str, _flag("The ConfigMaps and Secrets whose changes trigger a reconcile.")
     ] = "reconcile.fluxcd.io/watch=Enabled",
     sources: Annotated[
         Literal["auto", "builtin", "external"],
-        typer.Option(help="Who fetches sources. auto: Flux's source-controller, if installed."),
+        _flag("Who fetches sources. auto: Flux's source-controller, if installed."),
     ] = "auto",
     feature_gates: Annotated[
         list[str] | None,
-        typer.Option(help="Gates to set, separated by commas.", metavar="NAME=BOOL"),
+        _flag("Gates to set, separated by commas.", metavar="NAME=BOOL"),
     ] = None,
     default_service_account: Annotated[
-        str, typer.Option(help="The ServiceAccount of releases that name none.")
+        str, _flag("The ServiceAccount of releases that name none.")
     ] = "",
     default_kubeconfig_service_account: Annotated[
-        str, typer.Option(help="The ServiceAccount of kubeConfig ConfigMaps that name none.")
+        str, _flag("The ServiceAccount of kubeConfig ConfigMaps that name none.")
     ] = "",
     no_cross_namespace_refs: Annotated[
         bool,
@@ -75,25 +75,25 @@ def run(
         ),
     ] = False,
     insecure_kubeconfig_exec: Annotated[
-        bool, typer.Option(help="Let a release's kubeconfig run a credential plugin.")
+        bool, _flag("Let a release's kubeconfig run a credential plugin.")
     ] = False,
     insecure_kubeconfig_tls: Annotated[
-        bool, typer.Option(help="Let a release's kubeconfig skip TLS verification.")
+        bool, _flag("Let a release's kubeconfig skip TLS verification.")
     ] = False,
     override_manager: Annotated[
         list[str] | None,
-        typer.Option(help="A field manager whose changes count as drift. May be repeated."),
+        _flag("A field manager whose changes count as drift. May be repeated."),
     ] = None,
     exclude_kinds: Annotated[
         list[str] | None,
-        typer.Option(help="Kinds that Synced and Healthy leave out, as Kind or Kind.group."),
+        _flag("Kinds that Synced and Healthy leave out, as Kind or Kind.group."),
     ] = None,
     snapshot_digest_algo: Annotated[
         Literal["sha256", "sha384", "sha512", "sha1"],
-        typer.Option(help="The algorithm of the digests in a release's status."),
+        _flag("The algorithm of the digests in a release's status."),
     ] = "sha256",
     enable_leader_election: Annotated[
-        bool, typer.Option(help="Act only while holding helm-controller's Lease.")
+        bool, _flag("Act only while holding helm-controller's Lease.")
     ] = False,
     leader_election_lease_duration: Annotated[
         str, _duration("How long others wait for a Lease that is not renewed.")
@@ -105,22 +105,18 @@ def run(
         str, _duration("How often the Lease is renewed or checked.")
     ] = "5s",
     leader_election_release_on_cancel: Annotated[
-        bool, typer.Option(help="Give the Lease up after a shutdown.")
+        bool, _flag("Give the Lease up after a shutdown.")
     ] = True,
-    events_addr: Annotated[
-        str, typer.Option(help="The URL of Flux's notification-controller.")
-    ] = "",
+    events_addr: Annotated[str, _flag("The URL of Flux's notification-controller.")] = "",
     health_addr: Annotated[
-        str, typer.Option(help="Where /healthz and /readyz are served; 0 for nowhere.")
+        str, _flag("Where /healthz and /readyz are served; 0 for nowhere.")
     ] = ":9440",
-    metrics_addr: Annotated[
-        str, typer.Option(help="Where /metrics is served; 0 for nowhere.")
-    ] = ":8080",
+    metrics_addr: Annotated[str, _flag("Where /metrics is served; 0 for nowhere.")] = ":8080",
     log_level: options.LogLevel = "info",
     log_encoding: options.LogEncoding = "json",
     default_upgrade_crds: Annotated[
         Literal["Skip", "Create", "CreateReplace"],
-        typer.Option(help="The CRD policy of releases that do not set upgrade.crds."),
+        _flag("The CRD policy of releases that do not set upgrade.crds."),
     ] = "Skip",
     cache_dir: options.CacheDir = None,
     kube_api_qps: Annotated[float, _without_effect()] = 50,

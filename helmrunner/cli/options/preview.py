@@ -67,7 +67,6 @@ class PreviewOptions:
 
 async def programs() -> Path:
     """The folder with helm and kustomize, which are fetched if they are missing."""
-
     from helmrunner.tools import pinned
 
     return await asyncio.to_thread(pinned.ensure, ["helm", "kustomize"])

@@ -1,4 +1,4 @@
-"""The same cases through `diff` and through the controller, judged by the cluster."""
+"""The same cases through `diff` and through the controller, checked against the cluster."""
 
 import json
 

@@ -243,7 +243,7 @@ async def test_a_failed_release_as_several_people(
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["get", "-n", "nowhere"]])
-def test_a_quick_look_loads_no_controller(arguments, program_environment):
+def test_help_and_get_load_no_controller(arguments, program_environment):
     command = [sys.executable, "-X", "importtime", "-m", "helmrunner", *arguments]
     result = subprocess.run(
         command, capture_output=True, text=True, check=True, env=program_environment

@@ -8,7 +8,7 @@ import pytest
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE, SECRET, Key
 from helmrunner.operations import follow
-from helmrunner.operations import outcomes as operations_outcomes
+from helmrunner.operations import outcomes
 from helmrunner.operations.write import requests
 from helmrunner.release.requests import HOLD, REQUEST
 from tests.support import charts
@@ -218,14 +218,14 @@ BROKEN_PATCH = {
 }
 
 
-async def outcomes(updates):
+async def outcomes_by_name(updates):
     return {
         each.key.name: each async for each in updates if isinstance(each, follow.ReleaseOutcome)
     }
 
 
 async def test_following_many(releases, kube, namespace, monkeypatch):
-    monkeypatch.setattr(operations_outcomes, "_INPUT_GRACE_SECONDS", 2.0)
+    monkeypatch.setattr(outcomes, "_INPUT_GRACE_SECONDS", 2.0)
     await releases.publish()
     await releases.apply("second", dependsOn=[{"name": "first"}])
     await releases.apply("blocked", dependsOn=[{"name": "broken"}])
@@ -236,7 +236,7 @@ async def test_following_many(releases, kube, namespace, monkeypatch):
     await releases.apply("resting", suspend=True)
     wanted = {"first": "ready", "second": "ready", "broken": "failed", "blocked": "failed"}
     wanted |= {"resting": "suspended", "absent": "gone", "stuck": "failed", "orphan": "failed"}
-    found = await outcomes(follow.follow(kube, [Key(namespace, n) for n in wanted], timeout=60))
+    found = await outcomes_by_name(follow.follow(kube, [Key(namespace, n) for n in wanted], timeout=60))
     assert {name: outcome.kind for name, outcome in found.items()} == wanted
     assert "/broken' has failed" in found["blocked"].message
     assert "keeps trying" in found["stuck"].message
@@ -259,9 +259,9 @@ async def test_without_a_controller(cli, releases, namespace, program_environmen
 
 
 async def test_following_ends_for_a_dependency_cycle(releases, kube, namespace, monkeypatch):
-    monkeypatch.setattr(operations_outcomes, "_INPUT_GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(outcomes, "_INPUT_GRACE_SECONDS", 0.5)
     await releases.publish()
     for name, dependency in ("ab", "bc", "ca"):
         await releases.apply(name, dependsOn=[{"name": dependency}])
-    found = await outcomes(follow.follow(kube, [Key(namespace, n) for n in "ab"], timeout=30))
+    found = await outcomes_by_name(follow.follow(kube, [Key(namespace, n) for n in "ab"], timeout=30))
     assert [found[name].kind for name in "ab"] == ["failed", "failed"]

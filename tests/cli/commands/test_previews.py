@@ -137,7 +137,7 @@ async def test_a_diff_shows_each_change_and_nothing_else(run, releases, kube, na
     assert (await releases.data())["message"] == "by hand"
 
 
-async def test_refusals_owners_and_crds_are_told(run, releases, kube, namespace, crd_group):
+async def test_refusals_owners_and_crds_are_reported(run, releases, kube, namespace, crd_group):
     await releases.publish({"a.yaml": charts.DEPLOYMENT, "b.yaml": charts.CONFIG_MAP})
     await releases.install(version="0.1.0", install={"serverSideApply": False})
     owner = {"meta.helm.sh/release-name": "other", "meta.helm.sh/release-namespace": namespace}

@@ -90,7 +90,7 @@ async def test_an_approval_covers_nothing_that_its_own_fetch_brings(
 
 
 class SourceController:
-    """Stands in for Flux's: it fetches on request only, and packages charts in its own way."""
+    """A fake of Flux's: it fetches on request only, and packages charts in its own way."""
 
     def __init__(self, releases, git, storage):
         self._releases, self._git, self._storage = releases, git, storage

@@ -10,7 +10,7 @@ AT_PATH = DOCUMENT | {"targetPath": "db.password"}
 OLD = {"db": {"password": "old-password", "host": "old-host"}, "region": "north"}
 
 
-def judge(reference, content, stored):
+def secrets_of(reference, content, stored):
     spec = {
         "interval": "1h",
         "values": {"db": {"host": "new-host"}},
@@ -37,4 +37,4 @@ def judge(reference, content, stored):
     ],
 )
 def test_what_is_masked(reference, content, stored, masked):
-    assert judge(reference, content, stored).strings == masked
+    assert secrets_of(reference, content, stored).strings == masked

@@ -83,7 +83,7 @@ class Cable:
         await asyncio.gather(copy(near_reader, far_writer), copy(far_reader, near_writer))
 
 
-async def test_a_lost_connection_is_shown_and_mended(page, server, users, kube, namespace):
+async def test_a_lost_connection_is_shown_and_restored(page, server, users, kube, namespace):
     await kube.create(HELM_RELEASE, unreconciled(namespace, "before"))
     cable, names = Cable(server), page.locator(".releases-row a")
     await cable.plug()
