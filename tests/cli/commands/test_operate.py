@@ -7,8 +7,7 @@ import pytest
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CONFIG_MAP, HELM_RELEASE, SECRET, Key
-from helmrunner.operations import follow
-from helmrunner.operations import outcomes
+from helmrunner.operations import follow, outcomes
 from helmrunner.operations.write import requests
 from helmrunner.release.requests import HOLD, REQUEST
 from tests.support import charts
@@ -156,7 +155,7 @@ async def test_terminate(cli, releases, kube):
     release = HelmRelease.parse(await releases.find())
     sync = await requests.submit(kube, release, requests.sync(release))
     waiting = asyncio.create_task(
-        outcomes(requests.follow_request(kube, release.key, sync, timeout=60))
+        outcomes_by_name(requests.follow_request(kube, release.key, sync, timeout=60))
     )
     await eventually(lambda: "pending-upgrade" in str(releases.history()))
     assert "busy with the sync" in (await cli("rollback", "web", code=2)).err
@@ -236,7 +235,9 @@ async def test_following_many(releases, kube, namespace, monkeypatch):
     await releases.apply("resting", suspend=True)
     wanted = {"first": "ready", "second": "ready", "broken": "failed", "blocked": "failed"}
     wanted |= {"resting": "suspended", "absent": "gone", "stuck": "failed", "orphan": "failed"}
-    found = await outcomes_by_name(follow.follow(kube, [Key(namespace, n) for n in wanted], timeout=60))
+    found = await outcomes_by_name(
+        follow.follow(kube, [Key(namespace, n) for n in wanted], timeout=60)
+    )
     assert {name: outcome.kind for name, outcome in found.items()} == wanted
     assert "/broken' has failed" in found["blocked"].message
     assert "keeps trying" in found["stuck"].message
@@ -263,5 +264,7 @@ async def test_following_ends_for_a_dependency_cycle(releases, kube, namespace, 
     await releases.publish()
     for name, dependency in ("ab", "bc", "ca"):
         await releases.apply(name, dependsOn=[{"name": dependency}])
-    found = await outcomes_by_name(follow.follow(kube, [Key(namespace, n) for n in "ab"], timeout=30))
+    found = await outcomes_by_name(
+        follow.follow(kube, [Key(namespace, n) for n in "ab"], timeout=30)
+    )
     assert [found[name].kind for name in "ab"] == ["failed", "failed"]
