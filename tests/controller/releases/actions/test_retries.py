@@ -57,11 +57,11 @@ async def test_no_transient_error_makes_revisions_without_end(
         await releases.install("stuck", upgrade=LAST, install={"serverSideApply": False})
         proxy.fail("POST .*/configmaps", 503, body=b"stuck-extra")
         await releases.patch("stuck", values={"extra": True})
-        for count in range(1, retries.MAX_CUT_SHORT):
+        for count in range(1, retries.MAX_UNFINISHED):
             await releases.until(lambda o, n=count: o["status"].get("failures", 0) >= n, "stuck")
         obj = await releases.stalled(name="stuck")
         assert condition(obj, "Remediated")["reason"] == "RollbackSucceeded"
-        assert obj["status"]["history"][0]["version"] == retries.MAX_CUT_SHORT + 2
+        assert obj["status"]["history"][0]["version"] == retries.MAX_UNFINISHED + 2
         assert "injected fault" in condition(obj, "Ready")["message"]
 
     async with faulty_proxy.serve(kube, tmp_path) as proxy:
