@@ -122,8 +122,8 @@ def decide(
         elif stored.rollback_target is None:
             step, why = Step.UPGRADE, f"{why}, and the revision to go back to is gone"
 
-    delay = None
-    if step in (Step.INSTALL, Step.UPGRADE, Step.ROLLBACK) and not forced:
+    delay, makes_revision = None, step in (Step.INSTALL, Step.UPGRADE, Step.ROLLBACK)
+    if makes_revision and not forced:
         delay = retries.delay(release, finding.state, in_a_row, backoff, now or datetime.now(UTC))
     planned = Plan(
         release,
@@ -136,7 +136,7 @@ def decide(
         unverified=bool(unverified),
         delay=delay,
         unrecorded=unrecorded,
-        excusable=in_a_row + 1 < retries.MAX_UNFINISHED,
+        excusable=not makes_revision or in_a_row + 1 < retries.MAX_UNFINISHED,
     )
     # A stall takes the place of a remediation, so it waits when one would.
     return _under_hold(

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from helmrunner.api.resources import Key
 from helmrunner.compare import stored_release
-from helmrunner.controller.releases.status_writer import StatusWriter
+from helmrunner.controller.releases.scope import Scope
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.outcome import Outcome
 from helmrunner.release.record import Record
@@ -124,15 +124,15 @@ class ScriptedHelm:
         raise error
 
 
-class RecordingWriter(StatusWriter):
-    def __init__(self, release, trace):
-        super().__init__(None, release)
-        self.written, self.events = [], []
+class RecordingScope(Scope):
+    def __init__(self, services, may_start_action, release, trace):
+        super().__init__(services, may_start_action, release, release)
+        self.writes, self.events = [], []
         self._trace = trace
 
-    async def write(self, release):
+    async def write_status(self, release):
         self._trace.append("write")
-        self.written.append(release)
+        self.writes.append(release)
 
     def emit_event(self, reason, message, *, warning=False, about=None):
         self.events.append(reason)
@@ -154,12 +154,11 @@ class MemoryServices:
         self.project_checks = SimpleNamespace(
             check_change=allow, check_stored=allow, check_rollback=allow
         )
-        self.records = SimpleNamespace(
-            observe=lambda release, storage: stored_release.observe(release, storage, "sha256")
-        )
 
-    async def observe_own(self, release, helm):
-        return await self.records.observe(release, helm.storage)
+    async def observe(self, release, helm):
+        return await stored_release.observe(release, helm.storage, "sha256")
+
+    observe_own = observe
 
     def stop_watching(self, key):
         pass

@@ -65,7 +65,7 @@ class AtomicRelease:
             await self.checks.before_step(planned)
             await self.scope.may_start_action()
             release, failure = await self._take_step(planned)
-            release = self.scope.status.stage(strategy.after_step(planned, taken, release, failure))
+            release = self.scope.stage(strategy.after_step(planned, taken, release, failure))
             await self.checks.after_step(planned, failure)
 
             if end := strategy.end_after_step(planned, release, failure):
@@ -85,40 +85,39 @@ class AtomicRelease:
         planned = plan.decide(
             release, desired, stored, held=self.gate.blocked, forced=forced, backoff=backoff
         )
-        self.scope.status.stage(planned.release)
+        self.scope.stage(planned.release)
         if planned.restored and (newest := planned.stored):
             message = f"the status was rebuilt from Helm's record of revision {newest.version}"
-            self.scope.status.emit_event("StatusRestored", message, about=newest)
+            self.scope.emit_event("StatusRestored", message, about=newest)
         return planned
 
     async def _take_step(self, planned: Plan) -> Result:
         assert isinstance(planned.step, Step), "a stall ends the loop"
         _log.info("%s: %s", planned.step.value, planned.why or "requested")
-        release = self.scope.status.stage(strategy.before_step(planned))
+        release = self.scope.stage(strategy.before_step(planned))
         if planned.state is ReleaseState.UNMANAGED:
             release = await self.pruner.adopt(release, self.helm.storage)
         self.pruner.before_action(release, remediating=planned.step not in strategy.RELEASING)
         async with AsyncExitStack() as cleanup:
             release, failure = await self._run_action(planned, release, cleanup)
             # The result is staged before the cleanup, which can fail too.
-            return Result(self.scope.status.stage(self.pruner.after_action(release)), failure)
+            return Result(self.scope.stage(self.pruner.after_action(release)), failure)
 
     async def _run_action(
         self, planned: Plan, release: HelmRelease, cleanup: AsyncExitStack
     ) -> Result:
-        context = ActionContext(self.scope, self.helm, self.inputs.values)
-        excusable = planned.excusable
+        context = ActionContext(self.scope, self.helm, self.inputs.values, planned.excusable)
         match planned.step, planned.rollback_target or planned.stored:
             case Step.INSTALL | Step.UPGRADE, _:
                 action = install if planned.step is Step.INSTALL else upgrade
                 release = await self.pruner.before_release(release)
                 opening = self.scope.services.charts.open(self.inputs.chart, release)
-                chart, desired = await cleanup.enter_async_context(opening), self.inputs.desired
-                return await action(context, release, chart, desired, excusable=excusable)
+                chart = await cleanup.enter_async_context(opening)
+                return await action(context, release, chart, self.inputs.desired)
             case Step.TEST, _:
                 return await test(context, release)
             case Step.ROLLBACK, Snapshot() as target:
-                return await rollback_remediation(context, release, target, excusable=excusable)
+                return await rollback_remediation(context, release, target)
             case Step.UNINSTALL, Snapshot() as failed:
                 return await uninstall_remediation(context, release, failed)
             case Step.FINISH_UNINSTALL, Snapshot() as newest:
@@ -129,7 +128,7 @@ class AtomicRelease:
 
     async def _in_sync(self, planned: Plan) -> End:
         """Marks the release ready, prunes, and checks for drift."""
-        stored, helm, stage = planned.stored, self.helm, self.scope.status.stage
+        stored, helm, stage = planned.stored, self.helm, self.scope.stage
         if stored is None or planned.state is ReleaseState.UNKNOWN:
             raise Blocked(reasons.STATE_ERROR, f"Could not determine release state: {planned.why}")
         await self.checks.when_in_sync(planned.release, stored)

@@ -32,7 +32,7 @@ async def reconcile_delete(scope: Scope, release: HelmRelease) -> End:
     """Reconciles a deleted HelmRelease. `Requeue.done()` means that the finalizer may go."""
     services = scope.services
     if annotations.cascades(release) and not release.status.history:
-        release = scope.status.stage(await _with_lost_revision(scope, release))
+        release = scope.stage(await _with_lost_revision(scope, release))
     if not annotations.cascades(release):
         _skip(scope, f"{annotations.CASCADE} is false", warning=False)
     elif _target(release):
@@ -81,7 +81,7 @@ async def uninstall_current(
         if newest:
             release, failure = await uninstall(ActionContext(scope, helm, values), release, newest)
     release = pruner.after_action(release if failure else transitions.forgotten(release))
-    return Result(scope.status.stage(release), failure)
+    return Result(scope.stage(release), failure)
 
 
 async def _with_lost_revision(scope: Scope, release: HelmRelease) -> HelmRelease:
@@ -100,7 +100,7 @@ async def _with_lost_revision(scope: Scope, release: HelmRelease) -> HelmRelease
         # With a target, the uninstall reports the error. Without one, deleting needs no access.
         if not _target(release):
             message = "no Helm release was uninstalled, as none could be read"
-            scope.status.emit_event("UninstallSkipped", f"{message}: {str(error) or 'timed out'}")
+            scope.emit_event("UninstallSkipped", f"{message}: {str(error) or 'timed out'}")
         return release
     if stored.owner_uid == release.metadata.uid or (
         ours and await _would_continue(services, release, stored)
@@ -152,7 +152,7 @@ async def _why_not_ours(
 
 def _skip(scope: Scope, why: str, *, warning: bool = True) -> None:
     message = f"the Helm release is left as it is: {why}"
-    scope.status.emit_event("UninstallSkipped", message, warning=warning)
+    scope.emit_event("UninstallSkipped", message, warning=warning)
 
 
 def _target(release: HelmRelease) -> Target | None:

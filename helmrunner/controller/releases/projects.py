@@ -129,15 +129,8 @@ class ProjectChecks:
         last = await helm.observe() if upgrading else None
         passwords: frozenset[str] = frozenset()
         async with self._charts.open(desired, release) as chart:
-            dry_run = DryRun(
-                self._runner,
-                release,
-                chart,
-                values,
-                helm.cluster,
-                last,
-                may_start_action=helm.options.may_start_action,
-            )
+            dry_run = DryRun(self._runner, release, chart, values, helm.cluster, last)
+            dry_run = replace(dry_run, may_start_action=helm.options.may_start_action)
             try:
                 (rendered, passwords), renders = await secret_lookups.render(dry_run), True
             except (ActionAborted, ChartError) as error:

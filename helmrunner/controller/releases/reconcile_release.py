@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 async def reconcile_release(scope: Scope, operation: Operation, release: HelmRelease) -> End:
     """Reconciles a HelmRelease that is neither suspended nor being deleted."""
-    services, stage = scope.services, scope.status.stage
+    services, stage = scope.services, scope.stage
     try:
         await _check_spec(services, release)
     except ProjectsUnreadable as error:
@@ -102,7 +102,7 @@ async def _release(
     synced: Request | None,
 ) -> End:
     """Uninstalls the old release if the target has changed, and then runs the loop."""
-    services, chart, stage = scope.services, inputs.chart, scope.status.stage
+    services, chart, stage = scope.services, inputs.chart, scope.stage
     forced = transitions.is_requested(release, meta.FORCE_AT, release.status.last_handled_force_at)
     move = plan.for_changed_target(release, inputs.desired, blocked)
     if move and move.blocked_by:

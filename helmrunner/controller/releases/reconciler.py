@@ -19,7 +19,6 @@ from helmrunner.controller.releases.reconcile_release import hold_if_terminated,
 from helmrunner.controller.releases.requests.annotations import Answer, Operation
 from helmrunner.controller.releases.scope import Scope
 from helmrunner.controller.releases.services import Services
-from helmrunner.controller.releases.status_writer import StatusWriter
 from helmrunner.controller.runtime import logs, status, workers
 from helmrunner.formats import durations
 from helmrunner.helm.clusters import AccessError, Clusters
@@ -77,11 +76,11 @@ class ReleaseReconciler:
             self._workers.note_action(key)
             await claim.acquire()
 
-        scope = Scope(self.services, StatusWriter(self._context, stored), may_start_action)
+        scope = Scope(self.services, may_start_action, written=stored, staged=stored)
         release = feature_gates.with_defaults(stored, self._context.settings.feature_gates)
         if unwritten := self._unwritten.pop(stored.metadata.uid, None):
             release = release.replace(status=unwritten)
-        release = scope.status.stage(transitions.renumbered(release))
+        release = scope.stage(transitions.renumbered(release))
         operation = Operation(self._context, stored)
         operation.emit_event()
         try:
@@ -93,7 +92,7 @@ class ReleaseReconciler:
             return Requeue.done()
         except (shard_claim.Moved, workers.Stopping):
             # Every request stays open, for the other shard or the next controller.
-            await self._write(scope, _with_force_unhandled(scope.status.staged, stored.status))
+            await self._write(scope, _with_force_unhandled(scope.staged, stored.status))
             return Requeue.backoff()
         if deleting and observed and requeue == Requeue.done():
             await status.remove_finalizer(self._context.kube, self._store, stored)
@@ -104,7 +103,7 @@ class ReleaseReconciler:
         return requeue
 
     async def _reconcile(self, scope: Scope, operation: Operation, release: HelmRelease) -> End:
-        release = scope.status.stage(await hold_if_terminated(scope, operation, release))
+        release = scope.stage(await hold_if_terminated(scope, operation, release))
         if release.spec.suspend:
             self.services.forget(release.key)
             message = "the HelmRelease is suspended, and nothing is running"
@@ -113,7 +112,7 @@ class ReleaseReconciler:
             return End(release, Requeue.done())
         annotations.check(release)
         if annotations.folder(release) is not None:
-            release = scope.status.stage(from_folder.with_defaults(release))
+            release = scope.stage(from_folder.with_defaults(release))
         if release.metadata.deletion_timestamp:
             operation.answer = Answer(False, "the HelmRelease is being deleted")
             return await reconcile_delete(scope, release)
@@ -139,15 +138,15 @@ class ReleaseReconciler:
             if transient and not release.spec.kube_config:
                 _log.warning("will try again: %s", error)
                 operation.leave_open()
-                return _after_transient_error(scope.status.staged, error), False
+                return _after_transient_error(scope.staged, error), False
             blocked = Blocked(reasons.STATE_ERROR, f"Could not determine release state: {error}")
         except (shard_claim.Moved, workers.Stopping):
             raise
         except Exception as error:
             _log.error("Reconciler error", exc_info=error)
-            message = await self._describe(scope.status.staged, error)
+            message = await self._describe(scope.staged, error)
             blocked = Blocked(reasons.RECONCILE_ERROR, message)
-        return self._report(scope.status, blocked)
+        return self._report(scope, blocked)
 
     async def _describe(self, release: HelmRelease, error: BaseException) -> str:
         """Masks an unexpected error, which may quote the values. Without them, it has no text."""
@@ -163,10 +162,10 @@ class ReleaseReconciler:
         cause = await asyncio.to_thread(Masker.of(release, values).message, logs.describe(error))
         return f"{kind}: {cause}" if cause else kind
 
-    def _report(self, writer: StatusWriter, blocked: Blocked) -> tuple[End, bool]:
-        release = transitions.not_ready(writer.staged, blocked.reason, str(blocked))
-        if release.status.conditions != writer.staged.status.conditions:
-            writer.emit_event(blocked.reason, str(blocked), warning=not blocked.is_routine)
+    def _report(self, scope: Scope, blocked: Blocked) -> tuple[End, bool]:
+        release = transitions.not_ready(scope.staged, blocked.reason, str(blocked))
+        if release.status.conditions != scope.staged.status.conditions:
+            scope.emit_event(blocked.reason, str(blocked), warning=not blocked.is_routine)
         if blocked.until == "change" and not release.metadata.deletion_timestamp:
             stalled = transitions.conditions_of(release).stalled(blocked.reason, str(blocked))
             interval = durations.parse(release.spec.interval) if blocked.recheck else None
@@ -179,7 +178,7 @@ class ReleaseReconciler:
 
     async def _write(self, scope: Scope, release: HelmRelease) -> None:
         try:
-            await scope.status.write(release)
+            await scope.write_status(release)
         except errors.NotFound:
             pass
         except errors.KubeError:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
-from helmrunner.compare import diagnosis
+from helmrunner.compare import diagnosis, stored_release
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases.drift.detector import DriftDetector
@@ -21,7 +21,6 @@ from helmrunner.controller.releases.inputs.source_fetch import SourceFetcher
 from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.ownership import Ownership
 from helmrunner.controller.releases.projects import ProjectChecks
-from helmrunner.controller.releases.record_cache import RecordCache
 from helmrunner.controller.releases.requests.cancel import RunningActions
 from helmrunner.controller.runtime.workers import Workers
 from helmrunner.helm.cluster import Cluster
@@ -50,16 +49,9 @@ class Inputs:
 
     @property
     def desired(self) -> Desired:
-        chart = self.chart
-        pinned_to = record.revision_label(revision_of(chart.source)) if chart.pinned else ""
-        return Desired(
-            chart.name,
-            chart.version,
-            self.values_digest,
-            chart.app_version,
-            chart.oci_digest,
-            pinned_to,
-        )
+        chart, digest = self.chart, self.values_digest
+        pin = record.revision_label(revision_of(chart.source)) if chart.pinned else ""
+        return Desired(chart.name, chart.version, digest, chart.app_version, chart.oci_digest, pin)
 
     def change(self, as_written: HelmRelease, revision: str = "") -> DesiredChange:
         contents = next_source.contents_of(as_written, self.chart.source)
@@ -83,6 +75,7 @@ class Services:
 
         self._runner = runner
         self._workers = workers
+        self.context = context
         self.settings = context.settings
         self.clusters = clusters
         self.running_actions = RunningActions(context)
@@ -98,8 +91,9 @@ class Services:
         self.values = ValuesLoader(context, input_changed)
         self.dependencies = Dependencies(context, enqueue)
         self.ownership = Ownership(context, enqueue)
-        self.records = RecordCache(context.settings.snapshot_digest_algo)
         self.drift = DriftDetector(context, enqueue, self.values)
+        self.records: dict[Key, Observation] = {}
+        """Each release's newest Helm record, so that a reconcile need not decode it again."""
 
     async def load_inputs(self, release: HelmRelease, revision: str = "") -> Inputs:
         with instruments.phase("source"):
@@ -133,9 +127,15 @@ class Services:
         ):
             yield helm
 
+    async def observe(self, release: HelmRelease, helm: Release) -> Observation | None:
+        known, algorithm = self.records.pop(release.key, None), self.settings.snapshot_digest_algo
+        if seen := await stored_release.observe(release, helm.storage, algorithm, known):
+            self.records[release.key] = seen
+        return seen
+
     async def observe_own(self, release: HelmRelease, helm: Release) -> Observation | None:
         """Reads the newest record. Raises `Blocked` if the release is another HelmRelease's."""
-        seen = await self.records.observe(release, helm.storage)
+        seen = await self.observe(release, helm)
         await self.ownership.check(release, helm.target, seen.owner if seen else None)
         return seen
 
@@ -147,6 +147,6 @@ class Services:
 
     def stop_watching(self, key: Key) -> None:
         """Stops watching the objects, so that an action's writes do not enqueue the release."""
-        self.records.forget(key)
+        self.records.pop(key, None)
         self.drift.forget(key)
         self.children.forget(key)

@@ -14,7 +14,6 @@ from helmrunner.controller.releases.extensions import Pruner
 from helmrunner.controller.releases.inputs.charts import ChartVersion
 from helmrunner.controller.releases.projects import Violated
 from helmrunner.controller.releases.requests.held import HoldGate
-from helmrunner.controller.releases.scope import Scope
 from helmrunner.controller.releases.services import Inputs
 from helmrunner.controller.releases.shard_claim import Moved
 from helmrunner.controller.releases.step_checks import ProjectStepChecks
@@ -27,7 +26,7 @@ from helmrunner.release.projects import VIOLATION, Violation
 from helmrunner.release.requests import Hold
 from helmrunner.release.state import Step
 from helmrunner.release.values import Values
-from tests.support.scripted_helm import MemoryServices, RecordingWriter, ScriptedHelm
+from tests.support.scripted_helm import MemoryServices, RecordingScope, ScriptedHelm
 
 OLD, NEW = {"replicas": 1}, {"replicas": 2}
 DENIAL = Violation("team", "spec.deniedKinds", "ClusterRole/admin", "it is denied")
@@ -76,15 +75,16 @@ class Bench:
         chart = ChartVersion(None, "web", "1.0.0", "", "")
         inputs = Inputs(chart, Values(values), digests.values_digest(values))
         release = transitions.attempting(self.release, inputs.desired)
-        self.status = RecordingWriter(release, self.trace)
-        scope = Scope(self.services, self.status, self._may_start_action)
+        scope = self.scope = RecordingScope(
+            self.services, self._may_start_action, release, self.trace
+        )
         checks = ProjectStepChecks(scope, self.helm, inputs)
         gate = HoldGate(scope, self.helm, blocked)
         loop = AtomicRelease(scope, self.helm, inputs, checks=checks, gate=gate, **extensions)
         try:
             self.release, requeue = await loop.reconcile(release, forced=forced)
         except BaseException:
-            self.release = self.status.staged
+            self.release = scope.staged
             raise
         return requeue
 
@@ -229,14 +229,14 @@ async def test_the_status_says_what_is_running_before_helm_starts():
     bench = await Bench.installed(TESTS | LAST_FAILURE)
     await bench.reconcile(OK, FAILS)
     assert bench.trace == ["write", "upgrade", "write", "test", "write", "rollback"]
-    written = bench.status.written
+    written = bench.scope.writes
     assert [conditions.find(each.status.conditions, "Reconciling").message for each in written] == [
         f"Running '{action}' action with timeout of 5m0s"
         for action in ("upgrade", "test", "rollback")
     ]
     ready = [bench.condition("Ready", each) for each in written]
     assert ready == ["Unknown Progressing", "Unknown Progressing", "False TestFailed"]
-    assert bench.status.events == ["UpgradeSucceeded", "TestFailed", "RollbackSucceeded"]
+    assert bench.scope.events == ["UpgradeSucceeded", "TestFailed", "RollbackSucceeded"]
 
 
 @pytest.mark.parametrize(
@@ -248,9 +248,9 @@ async def test_a_blocked_change_leaves_the_release_ready(blocked, requeue):
     assert await bench.reconcile(blocked=blocked) == requeue
     assert (bench.actions, bench.condition()) == ("", "True InstallSucceeded")
     assert bench.condition("Synced") == f"False {blocked.reason}"
-    assert bench.status.events == [blocked.reason]
+    assert bench.scope.events == [blocked.reason]
     await bench.reconcile(blocked=blocked)
-    assert bench.status.events == []
+    assert bench.scope.events == []
     await bench.reconcile()
     assert (bench.actions, bench.condition("Synced")) == ("upgrade", None)
 
@@ -302,7 +302,7 @@ async def test_the_status_reached_survives_an_error_in_a_later_step(error):
     bench = await Bench.installed(TESTS)
     with pytest.raises(error):
         await bench.reconcile(OK, error())
-    assert bench.release == bench.status.written[-1]
+    assert bench.release == bench.scope.writes[-1]
     assert bench.revisions == [(2, "deployed"), (1, "superseded")]
     assert bench.condition("Released") == "True UpgradeSucceeded"
 

@@ -10,6 +10,7 @@ from helmrunner.api import reasons
 from helmrunner.api.actions import Action
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
+from helmrunner.concurrency import tasks
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases.actions import delay_report
 from helmrunner.controller.releases.scope import Scope
@@ -22,6 +23,8 @@ from helmrunner.release.state import Desired
 from helmrunner.release.strategy import Failure
 from helmrunner.release.values import Values
 
+HelmCall = Callable[[], Awaitable[Outcome]]
+
 
 @dataclass(frozen=True)
 class ActionContext:
@@ -29,6 +32,8 @@ class ActionContext:
     helm: Release
     values: Values
     """What an install or an upgrade releases. For other actions they only say what to mask."""
+    excusable: bool = True
+    """See `Plan.excusable`."""
 
 
 class Result(NamedTuple):
@@ -51,52 +56,48 @@ async def run_helm(
     context: ActionContext,
     release: HelmRelease,
     action: Action,
-    call: Callable[[], Awaitable[Outcome]],
+    call: HelmCall,
     *,
-    recorded_as: str = "",
     oci_digest: str = "",
-    excusable: bool = True,
+    recorded_as: str | None = None,
 ) -> HelmRun:
-    """Writes into the status that the action is running, and only then calls Helm."""
-    status = context.scope.status
-    await context.scope.may_start_action()
-    release = status.stage(transitions.running(release, action, release.timeout(action)))
-    await status.write(release)
+    """Writes into the status that the action is running, and only then calls Helm.
+
+    `recorded_as` is the action to name in the newest snapshot, if that is not `action`.
+    """
+    scope = context.scope
+    await scope.may_start_action()
+    release = scope.stage(transitions.running(release, action, release.timeout(action)))
+    await scope.write_status(release)
     started, failure = time.monotonic(), None
     ending: instruments.Outcome = "succeeded"
     try:
-        async with delay_report.reporting(status, context.helm, release):
+        async with tasks.background(delay_report.report(scope, context.helm, release)):
             outcome = await call()
     except ActionError as error:
-        outcome, failure, ending = error.outcome, _failure(error, excusable), _ending(error)
+        outcome, failure, ending = error.outcome, _failure(context, error), _ending(error)
     except asyncio.CancelledError:
         instruments.action_ended(action, "interrupted", time.monotonic() - started)
         raise
     seconds = time.monotonic() - started
     instruments.action_ended(action, ending, seconds)
-    release = await with_revisions(context, release, outcome, recorded_as, oci_digest)
+    named = action if recorded_as is None else recorded_as
+    release = await asyncio.to_thread(with_revisions, context, release, outcome, named, oci_digest)
     for notice in outcome.notices:
-        status.emit_event(notice.reason, notice.message, warning=notice.warning)
+        scope.emit_event(notice.reason, notice.message, warning=notice.warning)
     return HelmRun(release, failure, outcome, seconds)
 
 
-async def with_revisions(
-    context: ActionContext,
-    release: HelmRelease,
-    outcome: Outcome,
-    action: str = "",
-    oci_digest: str = "",
+def with_revisions(
+    context: ActionContext, release: HelmRelease, outcome: Outcome, action: str, oci_digest: str
 ) -> HelmRelease:
-    """Puts the records that an action wrote into the history. Hashing them needs a thread."""
+    """Puts the records that an action wrote into the history. It hashes them, so use a thread."""
     algorithm = context.scope.services.settings.snapshot_digest_algo
-
-    def snapshots() -> list[Snapshot]:
-        known = history.with_edits(release.status.history, outcome.edited, algorithm=algorithm)
-        return history.with_records(
-            known, outcome.records, action=action, oci_digest=oci_digest, algorithm=algorithm
-        )
-
-    return transitions.changed(release, history=await asyncio.to_thread(snapshots))
+    known = history.with_edits(release.status.history, outcome.edited, algorithm=algorithm)
+    known = history.with_records(
+        known, outcome.records, action=action, oci_digest=oci_digest, algorithm=algorithm
+    )
+    return transitions.changed(release, history=known)
 
 
 def report(context: ActionContext, result: Result, type_: str, about: Desired | Snapshot) -> Result:
@@ -105,13 +106,13 @@ def report(context: ActionContext, result: Result, type_: str, about: Desired | 
         log = result.failure.log if result.failure else ""
         message = condition.message + (reasons.HELM_LOG_HEADING + log if log else "")
         warning = condition.reason.endswith(("Failed", immutability.REASON))
-        context.scope.status.emit_event(condition.reason, message, warning=warning, about=about)
+        context.scope.emit_event(condition.reason, message, warning=warning, about=about)
     return result
 
 
-def _failure(error: ActionError, excusable: bool) -> Failure:
+def _failure(context: ActionContext, error: ActionError) -> Failure:
     had_no_effect = not error.outcome.records
-    excused, excuse = excusable or had_no_effect, ""
+    excused, excuse = context.excusable or had_no_effect, ""
     if excused and error.violations:
         excuse = projects.VIOLATION
     elif excused and error.transient and not error.interrupted:

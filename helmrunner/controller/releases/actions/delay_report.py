@@ -1,12 +1,10 @@
 """Adds to the status what a slow action is waiting for."""
 
 import asyncio
-import contextlib
 import logging
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.concurrency import tasks
-from helmrunner.controller.releases.status_writer import StatusWriter
+from helmrunner.controller.releases.scope import Scope
 from helmrunner.helm.release import Release
 from helmrunner.kube import errors
 from helmrunner.release import transitions
@@ -20,24 +18,18 @@ _WAITING_FOR = ", waiting for:\n"
 _log = logging.getLogger(__name__)
 
 
-def reporting(
-    status: StatusWriter, helm: Release, running: HelmRelease
-) -> contextlib.AbstractAsyncContextManager[object]:
-    """Reports while the block runs. The next status write replaces the report.
+async def report(scope: Scope, helm: Release, release: HelmRelease) -> None:
+    """Runs until it is cancelled. The action's own status write then replaces the report.
 
-    A report that is cancelled cannot land after that write, because both name a resourceVersion.
+    A cancelled report cannot land after that write, because both name a resourceVersion.
     """
-    return tasks.background(_report(status, helm, running))
-
-
-async def _report(status: StatusWriter, helm: Release, release: HelmRelease) -> None:
     reported = ""
     while True:
         await asyncio.sleep(SLOW_SECONDS)
         if (delay := await helm.explain_delay()) == reported:
             continue
         try:
-            await status.write(_with_delay(release, delay))
+            await scope.write_status(_with_delay(release, delay))
         except errors.KubeError as error:
             _log.info("cannot say what the action is waiting for: %s", error)
         else:

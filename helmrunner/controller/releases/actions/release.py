@@ -1,7 +1,9 @@
-"""The status that an install or an upgrade leaves."""
+"""What an install and an upgrade have in common: the status that they leave."""
 
 from helmrunner.api import reasons
-from helmrunner.controller.releases.actions.common import ActionContext, HelmRun, Result, report
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.controller.releases.actions import common
+from helmrunner.controller.releases.actions.common import ActionContext, HelmCall, Result
 from helmrunner.formats import durations
 from helmrunner.release import inventory, transitions
 from helmrunner.release.conditions import RELEASED
@@ -10,10 +12,15 @@ from helmrunner.release.remediation import ReleaseAction
 from helmrunner.release.state import Desired
 
 
-def conclude_release(
-    context: ActionContext, run: HelmRun, action: ReleaseAction, desired: Desired
+async def run_release(
+    context: ActionContext,
+    release: HelmRelease,
+    action: ReleaseAction,
+    desired: Desired,
+    call: HelmCall,
 ) -> Result:
     """A failure uses a retry only if it stored a revision and the release itself caused it."""
+    run = await common.run_helm(context, release, action, call, oci_digest=desired.oci_digest)
     took = durations.format(round(run.seconds, 3))
     release = transitions.changed(run.release, last_attempted_release_action_duration=took)
     if run.outcome.objects is not None:
@@ -31,4 +38,4 @@ def conclude_release(
     else:
         ignored = [each.message for each in run.outcome.notices if each.ignored_field]
         release = transitions.released(release, action, remarks=ignored)
-    return report(context, Result(release, failure), RELEASED, desired)
+    return common.report(context, Result(release, failure), RELEASED, desired)

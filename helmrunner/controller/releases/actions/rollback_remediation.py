@@ -1,5 +1,7 @@
 """Rolls back to an earlier revision, and reports the result in the Remediated condition."""
 
+import functools
+
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
 from helmrunner.controller.releases.actions.common import ActionContext, Result, report, run_helm
@@ -8,17 +10,12 @@ from helmrunner.release.conditions import REMEDIATED
 
 
 async def rollback_remediation(
-    context: ActionContext, release: HelmRelease, target: Snapshot, *, excusable: bool = True
+    context: ActionContext, release: HelmRelease, target: Snapshot
 ) -> Result:
     failed = {each.version for each in release.status.history if each.status == record.FAILED}
+    call = functools.partial(context.helm.rollback, target.version, context.values)
     release, failure, outcome, _ = await run_helm(
-        context,
-        release,
-        "rollback",
-        lambda: context.helm.rollback(target.version, context.values),
-        recorded_as="rollback",
-        oci_digest=target.oci_digest,
-        excusable=excusable,
+        context, release, "rollback", call, oci_digest=target.oci_digest
     )
     if outcome.objects is not None:
         listed = inventory.after_rollback(release.status.inventory, outcome.objects)

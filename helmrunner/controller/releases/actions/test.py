@@ -11,7 +11,8 @@ from helmrunner.release.conditions import TEST_SUCCESS
 async def test(context: ActionContext, release: HelmRelease) -> Result:
     """A failed test uses a retry of the install or upgrade before it, unless tests are ignored."""
     release = transitions.deployed_as_desired(release)
-    run = await run_helm(context, release, "test", lambda: context.helm.test(context.values))
+    helm, values = context.helm, context.values
+    run = await run_helm(context, release, "test", lambda: helm.test(values), recorded_as="")
     failure = run.failure
     newest, *older = history.ordered(run.release.status.history)
     if stored := run.outcome.record:

@@ -9,9 +9,7 @@ from helmrunner.release.conditions import RELEASED, REMEDIATED, TEST_SUCCESS
 
 async def uninstall(context: ActionContext, release: HelmRelease, newest: Snapshot) -> Result:
     helm, values = context.helm, context.values
-    run = await run_helm(
-        context, release, "uninstall", lambda: helm.uninstall(values), recorded_as="uninstall"
-    )
+    run = await run_helm(context, release, "uninstall", lambda: helm.uninstall(values))
     release = transitions.without(run.release, TEST_SUCCESS, REMEDIATED)
     if failure := run.failure:
         reason = failure.excuse or "UninstallFailed"

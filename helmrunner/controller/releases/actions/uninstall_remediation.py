@@ -1,5 +1,7 @@
 """Uninstalls a failed release, and reports the result in the Remediated condition."""
 
+import functools
+
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
 from helmrunner.controller.releases.actions.common import ActionContext, Result, report, run_helm
@@ -10,12 +12,9 @@ from helmrunner.release.conditions import REMEDIATED
 async def uninstall_remediation(
     context: ActionContext, release: HelmRelease, failed: Snapshot
 ) -> Result:
+    call = functools.partial(context.helm.uninstall, context.values)
     release, failure, _, _ = await run_helm(
-        context,
-        release,
-        "uninstall",
-        lambda: context.helm.uninstall(context.values),
-        recorded_as="uninstall-remediation",
+        context, release, "uninstall", call, recorded_as="uninstall-remediation"
     )
     what = f"Helm uninstall remediation for {history.describe(failed)}"
     if failure:

@@ -1,5 +1,7 @@
 """Marks a revision that a crash left `pending-*` as failed, so that Helm accepts the next one."""
 
+import asyncio
+
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
@@ -16,7 +18,8 @@ async def unlock(context: ActionContext, release: HelmRelease, pending: Snapshot
     if stored is None or stored.status != pending.status:
         return Result(release)
     unlocked = await context.helm.unlock(stored)
-    release = await common.with_revisions(context, release, Outcome(edited=(unlocked,)))
+    outcome = Outcome(edited=(unlocked,))
+    release = await asyncio.to_thread(common.with_revisions, context, release, outcome, "", "")
     message = f"Unlocked Helm {history.describe(pending)} in {pending.status} state"
     release = transitions.without(release, TEST_SUCCESS)
     release = transitions.marked(release, RELEASED, "False", reasons.PENDING_RELEASE, message)

@@ -48,11 +48,8 @@ def reported(
     pending = [f"{key}: {why}" for key, status, why in states if status == "Unknown"]
     outcome: tuple[conditions.Status, str, str]
     if failing or held_back:
-        outcome = (
-            "False",
-            "ChildNotReady" if failing else "PruneHeld",
-            conditions.listing(failing + held_back),
-        )
+        reason = "ChildNotReady" if failing else "PruneHeld"
+        outcome = "False", reason, conditions.listing(failing + held_back)
     elif pending:
         outcome = "Unknown", conditions.PROGRESSING, conditions.listing(pending)
     elif children:
@@ -77,8 +74,5 @@ def _readiness(child: HelmRelease | None) -> tuple[conditions.Status, str]:
 
 
 def _summary(child: HelmRelease | None) -> object:
-    return child and (
-        _readiness(child),
-        child.spec.suspend,
-        manifest.origin_of(child.metadata.labels),
-    )
+    parent = child and manifest.origin_of(child.metadata.labels)
+    return child and (_readiness(child), child.spec.suspend, parent)

@@ -45,10 +45,10 @@ class MovedObjects:
         return next((f"it may be moving to {key}, {why}" for key, why in reasons.items()), None)
 
 
+@dataclass(frozen=True)
 class MoveFinder:
-    def __init__(self, context: Context, folders: FolderCache) -> None:
-        self._context = context
-        self._folders = folders
+    context: Context
+    folders: FolderCache
 
     async def find(self, release: HelmRelease) -> MovedObjects:
         """Reads the other parents' folders, also of those that this commit creates or changes."""
@@ -76,7 +76,7 @@ class MoveFinder:
                 if _may_differ(theirs, ours):
                     moves.unknown[parent.key] = "whose source is at another revision"
         if moves.unreadable:
-            moves.mentioned = await self._folders.words_outside(ours, own_folder or "")
+            moves.mentioned = await self.folders.words_outside(ours, own_folder or "")
         return moves
 
     async def _read_folder(
@@ -85,8 +85,8 @@ class MoveFinder:
         objects: list[Object] = []
         for source in sources:
             try:
-                content = await self._folders.read(source, folder)
-                objects += await self._folders.released(parent, content)
+                content = await self.folders.read(source, folder)
+                objects += await self.folders.released(parent, content)
             except (UnreadableFolder, ActionAborted):
                 moves.unreadable.add(parent.key)
             except SourceError:
@@ -95,15 +95,15 @@ class MoveFinder:
         return objects
 
     async def _releases(self) -> list[HelmRelease]:
-        store = self._context.store(HelmRelease)
+        store = self.context.store(HelmRelease)
         if not store.selector.text:
             return store.values()
-        listed = await self._context.kube.list(HELM_RELEASE, store.namespace)  # Other shards' too.
+        listed = await self.context.kube.list(HELM_RELEASE, store.namespace)  # Other shards' too.
         return list(_parsed(listed))
 
     def _source_of(self, release: HelmRelease) -> Source | None:
         kind, key = reference_of(release)
-        store = self._context.stores.get(SOURCE_KINDS[kind])
+        store = self.context.stores.get(SOURCE_KINDS[kind])
         return store.get(key) if store else None
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
-from helmrunner.api.status import Snapshot
+from helmrunner.api.status import HelmReleaseStatus, Snapshot
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.extensions import Default, Pruner
 from helmrunner.controller.releases.folders import cache, children
@@ -73,28 +73,20 @@ class _Remaining:
     postponed: list[str] = field(default_factory=list)
 
 
+@dataclass
 class FolderPruner(Pruner):
     """Prunes for one parent during one reconcile. Without `content`, no object is desired.
 
     Each change to the inventory is staged at once, because the cluster has already changed.
     """
 
-    def __init__(
-        self,
-        scope: Scope,
-        parent: HelmRelease,
-        cluster: Cluster,
-        content: FolderContent | None = None,
-    ) -> None:
-        self._services = scope.services
-        self._status = scope.status
-        self._parent = parent
-        self._cluster = cluster
-        self._content = content
-        self._folder = Folder.of(parent)
-        self._moves: MovedObjects | None = None
-        self._before_action = parent.status
-        self._remediating = False
+    scope: Scope
+    parent: HelmRelease
+    cluster: Cluster
+    content: FolderContent | None = None
+    _moves: MovedObjects | None = None
+    _before_action: HelmReleaseStatus = field(default_factory=HelmReleaseStatus)
+    _remediating: bool = False
 
     async def why_keep(self, live: Object) -> str | None:
         id_ = ObjectId.of(live)
@@ -103,7 +95,7 @@ class FolderPruner(Pruner):
         protected = from_folder.needs_prune_annotation(id_)
         if self._remediating and (protected or self._predates_failure(live)):
             return "a remediation does not delete it"
-        if why := keep_policy.why_folder_keeps(live, self._folder):
+        if why := keep_policy.why_folder_keeps(live, Folder.of(self.parent)):
             return why
         moves = await self._moved_objects()
         if new_parent := moves.new_parent(id_):
@@ -115,8 +107,8 @@ class FolderPruner(Pruner):
         with contextlib.suppress(StorageError, yaml.YAMLError):  # The action reports it.
             stored = await storage.last()
             if stored and stored.owner == release.key:
-                ids = [each.id for each in await objects.of_record(self._cluster, stored)]
-                return self._status.stage(_with_listed(release, filter(from_folder.is_child, ids)))
+                ids = [each.id for each in await objects.of_record(self.cluster, stored)]
+                return self.scope.stage(_with_listed(release, filter(from_folder.is_child, ids)))
         return release
 
     def before_action(self, release: HelmRelease, *, remediating: bool) -> None:
@@ -135,7 +127,7 @@ class FolderPruner(Pruner):
                 await asyncio.sleep(0.1)
         # New children are listed before the action, so that a crash in it leaves none unlisted.
         new = (id_ for id_ in desired.values() if from_folder.is_child(id_) and id_.namespace)
-        return self._status.stage(_with_listed(release, new))
+        return self.scope.stage(_with_listed(release, new))
 
     def after_action(self, release: HelmRelease) -> HelmRelease:
         """Lists again what the action dropped. An object leaves the inventory only by pruning."""
@@ -143,25 +135,25 @@ class FolderPruner(Pruner):
 
     async def prune(self, release: HelmRelease) -> HelmRelease:
         """Also sets the ChildrenReady condition."""
-        self._services.children.watch(release.key)
+        self.scope.services.children.watch(release.key)
         remaining = _Remaining()
         if (desired := await self._desired()) is not None:
             release, remaining = await self._prune(
                 release, lambda id_: id_.unversioned not in desired
             )
         if remaining.postponed:
-            self.retry_after = self._services.settings.requeue_dependency
+            self.retry_after = self.scope.services.settings.requeue_dependency
         ids = filter(from_folder.is_child, _listed(release))
         keys = [Key(id_.namespace, id_.name) for id_ in ids]
         found = {key: await self._find_child(key) for key in keys}
-        return self._status.stage(children.reported(release, found, remaining.postponed))
+        return self.scope.stage(children.reported(release, found, remaining.postponed))
 
     async def before_deletion(self, release: HelmRelease) -> HelmRelease:
         """Deletes the children, and raises `Blocked` until all have gone or have a new parent."""
         if release.status.inventory is None and (where := Target.current(release)):
-            storage = Storage(self._cluster.kube, where.storage_namespace, where.name)
+            storage = Storage(self.cluster.kube, where.storage_namespace, where.name)
             release = await self.adopt(release, storage)
-        self._services.children.watch(release.key)
+        self.scope.services.children.watch(release.key)
         release, left = await self._prune(release, from_folder.is_child)
         going = [f"waiting for HelmRelease {key} to be uninstalled" for key in left.uninstalling]
         if awaited := going + left.postponed + left.moving:
@@ -181,21 +173,21 @@ class FolderPruner(Pruner):
         if done := [id_ for id_ in ids if await self._prune_one(id_, remaining)]:
             listed = inventory.objects_in(release.status.inventory)
             kept = inventory.of(id_ for id_ in listed if id_ not in done)
-            release = self._status.stage(transitions.changed(release, inventory=kept))
+            release = self.scope.stage(transitions.changed(release, inventory=kept))
         return release, remaining
 
     async def _prune_one(self, id_: ObjectId, remaining: _Remaining) -> bool:
         """Returns whether the object may leave the inventory."""
-        kube, key = self._cluster.kube, Key(id_.namespace, id_.name)
+        kube, key = self.cluster.kube, Key(id_.namespace, id_.name)
         try:
-            resource = await self._cluster.discovery.resource(kube, id_.api_version, id_.kind)
+            resource = await self.cluster.discovery.resource(kube, id_.api_version, id_.kind)
         except errors.UnknownKind:
             return True
         live = await kube.find(resource, *key) if id_.name else None
-        if live is None or keep_policy.why_kept(live, None, folder=self._folder):
+        if live is None or keep_policy.why_kept(live, None, folder=Folder.of(self.parent)):
             return True
         # The origin labels name the owner. Helm's annotations are outdated after a target change.
-        if manifest.origin_of(manifest.labels_of(live)) != self._parent.key:
+        if manifest.origin_of(manifest.labels_of(live)) != self.parent.key:
             return True
         is_child, moves = from_folder.is_child(id_), await self._moved_objects()
         if not live["metadata"].get("deletionTimestamp"):
@@ -206,16 +198,18 @@ class FolderPruner(Pruner):
                 remaining.postponed.append(f"{id_} is not pruned: {why}")
                 return False
             await kube.delete(resource, *key, uid=live["metadata"]["uid"])
-            self._status.emit_event("Pruned", f"deleted {id_}")
+            self.scope.emit_event("Pruned", f"deleted {id_}")
         if is_child:
             remaining.uninstalling.append(key)
         return not is_child
 
     async def _desired(self) -> dict[ObjectId, ObjectId] | None:
         """The folder's objects by unversioned id. None if a patch fails, which Helm reports."""
-        parent, content = self._parent, self._content
+        parent, content = self.parent, self.content
         try:
-            released = await self._services.folders.released(parent, content) if content else []
+            released = (
+                await self.scope.services.folders.released(parent, content) if content else []
+            )
         except ActionAborted:
             return None
         return {id_.unversioned: id_ for id_ in cache.ids_of(released, parent)}
@@ -226,7 +220,7 @@ class FolderPruner(Pruner):
         return failed is not None and live["metadata"]["creationTimestamp"] < failed.last_deployed
 
     async def _find_child(self, key: Key) -> HelmRelease | None:
-        return await self._services.children.find(self._parent, self._cluster, key)
+        return await self.scope.services.children.find(self.parent, self.cluster, key)
 
     async def _is_uninstalling(self, key: Key) -> bool:
         child = await self._find_child(key)
@@ -235,7 +229,7 @@ class FolderPruner(Pruner):
 
     async def _moved_objects(self) -> MovedObjects:
         if self._moves is None:
-            self._moves = await self._services.moves.find(self._parent)
+            self._moves = await self.scope.services.moves.find(self.parent)
         return self._moves
 
 

@@ -40,10 +40,10 @@ async def report_held(
     deployed = await _deployed(scope, release, helm)
     synced = conditions.find(release.status.conditions, holds.SYNCED)
     if synced is None or synced.message != blocked.message:
-        scope.status.emit_event(blocked.reason, blocked.message)
-    release = scope.status.stage(holds.while_blocked(release, blocked, running=bool(deployed)))
+        scope.emit_event(blocked.reason, blocked.message)
+    release = scope.stage(holds.while_blocked(release, blocked, running=bool(deployed)))
     if deployed:
-        await check_deployed(scope, release, helm, deployed)
+        await check_deployed(scope, release, helm, deployed, None)
     release = await check_drift(scope, release, helm)
     interval = durations.parse(release.spec.interval)
     if blocked.seconds is not None and blocked.seconds < interval * 1.1:
@@ -62,18 +62,14 @@ async def check_drift(
     async with contextlib.nullcontext(helm) if helm else services.open_current(release) as opened:
         if deployed := await _deployed(scope, release, opened):
             with contextlib.suppress(Violated):  # The caller reports a cause of its own.
-                await check_deployed(scope, release, opened, deployed)
+                await check_deployed(scope, release, opened, deployed, None)
                 cluster, storage = opened.cluster, opened.storage
                 release = await services.drift.check(release, cluster, storage, deployed)
-        return scope.status.stage(release)
+        return scope.stage(release)
 
 
 async def check_deployed(
-    scope: Scope,
-    release: HelmRelease,
-    helm: Release,
-    deployed: Snapshot,
-    source: Source | None = None,
+    scope: Scope, release: HelmRelease, helm: Release, deployed: Snapshot, source: Source | None
 ) -> None:
     """Raises if a project denies any part of the revision, and then stops correcting its drift."""
     try:
@@ -88,5 +84,5 @@ async def _deployed(scope: Scope, release: HelmRelease, helm: Release) -> Snapsh
     latest = history.latest(release.status.history)
     if latest is None or latest.status != record.DEPLOYED:
         return None
-    seen = await scope.services.records.observe(release, helm.storage)
+    seen = await scope.services.observe(release, helm)
     return seen.snapshot if seen and history.matches(latest, seen.snapshot) else None

@@ -33,15 +33,15 @@ async def run_requested_rollback(
         # The hold is written first, so that no upgrade undoes the rollback after a crash.
         await operation.set_hold(operation.hold_for(request, change))
         if seen and record.is_pending(seen.snapshot.status):
-            release = scope.status.stage((await unlock(context, release, seen.snapshot)).release)
+            release = scope.stage((await unlock(context, release, seen.snapshot)).release)
         if request.operation == "terminate":
             operation.answer = TERMINATED
         else:
             release = await _roll_back(context, operation, release, request.revision)
-        services.records.forget(release.key)
+        services.records.pop(release.key, None)
     if operation.hold:
         release = holds.with_synced(release, holds.of_hold(operation.hold))
-    return scope.status.stage(release)
+    return scope.stage(release)
 
 
 async def _roll_back(
@@ -65,7 +65,7 @@ async def _roll_back(
     before = release.status.conditions
     # A restored status may lack the storage namespace, without which a history names no release.
     release = transitions.changed(release, storage_namespace=helm.target.storage_namespace)
-    pruner.before_action(scope.status.stage(release), remediating=False)
+    pruner.before_action(scope.stage(release), remediating=False)
     with scope.services.running_actions.cancellable(operation.as_written, helm):
         release, failure = await rollback_remediation(replace(context, helm=helm), release, target)
     release = pruner.after_action(release)
@@ -78,14 +78,14 @@ async def _roll_back(
             release = transitions.changed(release, conditions=before)
             return await _refuse(scope, operation, release, why)
         operation.answer = Answer(False, why)
-    return scope.status.stage(transitions.rolled_back_by_request(release))
+    return scope.stage(transitions.rolled_back_by_request(release))
 
 
 async def _refuse(
     scope: Scope, operation: Operation, release: HelmRelease, why: str
 ) -> HelmRelease:
     """Fails a rollback that has changed nothing, which therefore leaves no hold."""
-    scope.status.stage(release)
+    scope.stage(release)
     operation.answer = Answer(False, why)
     await operation.restore_hold()
     return release
