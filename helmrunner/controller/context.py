@@ -2,11 +2,12 @@
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from helmrunner.api.meta import KubeObject
-from helmrunner.api.resources import HELM_RELEASE, SOURCE_GROUP, Key
+from helmrunner.api.resources import HELM_RELEASE, SOURCE_GROUP, Key, ObjectRef
 from helmrunner.api.selectors import Selector
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.metrics.objects import Durations
@@ -23,25 +24,20 @@ from helmrunner.projects.watch import ProjectWatch
 T = TypeVar("T", bound=KubeObject)
 
 
+@dataclass(eq=False, repr=False)
 class Context:
-    def __init__(
-        self,
-        settings: Settings,
-        kube: KubeClient,
-        events: EventRecorder,
-        *,
-        external_sources: bool = False,
-    ) -> None:
-        self.settings = settings
-        self.kube = kube
-        self.events = events
-        self.external_sources = external_sources
-        """Flux's source-controller reconciles the sources, and we only read them."""
-        self.shard = Selector(settings.watch_label_selector)
+    settings: Settings
+    kube: KubeClient
+    events: EventRecorder
+    external_sources: bool = field(default=False, kw_only=True)
+    """Flux's source-controller reconciles the sources, and we only read them."""
+
+    def __post_init__(self) -> None:
+        self.shard = Selector(self.settings.watch_label_selector)
         """Which objects are ours to reconcile."""
         self.exit_stack = contextlib.AsyncExitStack()
         """Closed once the last reconcile has ended, while `kube` and `events` still work."""
-        self.projects = ProjectWatch(kube)
+        self.projects = ProjectWatch(self.kube)
         self.exit_stack.push_async_callback(self.projects.close)
         self.watches = WatchPool()
         self.exit_stack.push_async_callback(self.watches.close)
@@ -59,14 +55,22 @@ class Context:
         if model not in self.stores:
             if self.started:
                 raise RuntimeError(f"the {model.resource.kind} store was not asked for in set-up")
-            self.stores[model] = Store(
-                model,
-                self.kube,
-                namespace=self.settings.watch_namespace,
-                # A release may use a source of any shard.
-                selector=None if model.resource.group == SOURCE_GROUP else self.shard,
-            )
+            # A release may use a source of any shard.
+            selector = None if model.resource.group == SOURCE_GROUP else self.shard
+            namespace = self.settings.watch_namespace
+            self.stores[model] = Store(model, self.kube, namespace=namespace, selector=selector)
         return self.stores[model]
+
+    def on_change(
+        self, model: type[T], of: Callable[[T], object], call: Callable[[ObjectRef, T | None], None]
+    ) -> None:
+        """After the start, calls with an object and its new state when `of(object)` changes."""
+
+        def changed(old: T | None, new: T | None) -> None:
+            if self.started and (obj := new or old) and (old and of(old)) != (new and of(new)):
+                call(ObjectRef(model.resource.kind, obj.key), new)
+
+        self.store(model).subscribe(changed)
 
     def workers(self, name: str, reconcile: Reconcile, *, concurrency: int) -> Workers:
         """Workers that begin once every store is complete.
@@ -74,13 +78,9 @@ class Context:
         `name` is the kind of a store, or else names some other work on HelmReleases.
         """
         store = next((each for each in self.stores.values() if each.resource.kind == name), None)
-        workers = Workers(
-            name,
-            self._timed(reconcile, store) if store else reconcile,
-            concurrency=concurrency,
-            settings=self.settings,
-            kind=name if store else HELM_RELEASE.kind,
-        )
+        run = self._timed(reconcile, store) if store else reconcile
+        kind = name if store else HELM_RELEASE.kind
+        workers = Workers(name, run, concurrency=concurrency, settings=self.settings, kind=kind)
         self.all_workers.append(workers)
         return workers
 

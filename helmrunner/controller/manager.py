@@ -6,6 +6,7 @@ import functools
 import logging
 import signal
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from helmrunner.concurrency.tasks import background, first_to_finish
@@ -25,7 +26,6 @@ from helmrunner.kube.events import EventRecorder
 from helmrunner.kube.write_fence import Fence
 
 _log = logging.getLogger(__name__)
-_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 T = TypeVar("T")
 
@@ -34,27 +34,23 @@ async def run(settings: Settings, config: ClusterConfig) -> None:
     """Runs the controller until SIGTERM or SIGINT. A second signal ends running actions at once."""
     manager = Manager(settings, config, _set_up_reconcilers)
     loop = asyncio.get_running_loop()
-    for number in _SIGNALS:
+    for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, manager.stop)
     await manager.run()
 
 
 async def _set_up_reconcilers(context: Context) -> None:
-    artifacts = await sources.setup(context)
-    await releases.setup(context, artifacts)
+    await releases.setup(context, await sources.setup(context))
 
 
+@dataclass(eq=False, repr=False)
 class Manager:
-    def __init__(
-        self,
-        settings: Settings,
-        config: ClusterConfig,
-        set_up: Callable[[Context], Awaitable[None]],
-    ) -> None:
-        self._settings = settings
-        self._config = config
-        self._set_up = set_up
-        self.probe_state = ProbeState(settings)
+    settings: Settings
+    config: ClusterConfig
+    set_up: Callable[[Context], Awaitable[None]]
+
+    def __post_init__(self) -> None:
+        self.probe_state = ProbeState(self.settings)
         self._stopping = asyncio.Event()
         self._cancelling = asyncio.Event()
 
@@ -64,17 +60,17 @@ class Manager:
             self._stop_at_once()
         else:
             self._stopping.set()
-            self.probe_state.stopping(within=self._settings.graceful_shutdown_timeout)
+            self.probe_state.stopping(within=self.settings.graceful_shutdown_timeout)
 
     def why_not_ready(self) -> str | None:
         return self.probe_state.why_not_ready()
 
     async def run(self) -> None:
         """Raises `StartError`, `LeadershipLost` or `ResourceVersionRegressed`."""
-        settings, state = self._settings, self.probe_state
+        settings, state = self.settings, self.probe_state
         async with contextlib.AsyncExitStack() as stack:
             await self._listen(stack)
-            kube = await stack.enter_async_context(KubeClient(self._config))
+            kube = await stack.enter_async_context(KubeClient(self.config))
             leadership = state.leadership = Leadership(kube, settings)
             choose = functools.partial(
                 mode.choose, kube, settings.sources, namespace=settings.runtime_namespace
@@ -93,7 +89,7 @@ class Manager:
         self.probe_state.stopping(within=0)
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
-        settings, state = self._settings, self.probe_state
+        settings, state = self.settings, self.probe_state
         checks = {"/healthz": state.why_not_live, "/readyz": state.why_not_ready}
         routes = {path: probes.handler(check) for path, check in checks.items()}
         await stack.enter_async_context(probes.serve("--health-addr", settings.health_addr, routes))
@@ -122,29 +118,29 @@ class Manager:
     async def _run_controllers(self, fence: Fence, *, external_sources: bool) -> None:
         """Runs the reconcilers. The stores are filled only here, so a standby has no stale data."""
         async with contextlib.AsyncExitStack() as stack:
-            kube = await stack.enter_async_context(KubeClient(self._config, fence=fence))
+            kube = await stack.enter_async_context(KubeClient(self.config, fence=fence))
             forward = None
-            if address := self._settings.events_addr:
+            if address := self.settings.events_addr:
                 forward = await stack.enter_async_context(notifications.forwarding(address))
             events = EventRecorder(kube, FIELD_MANAGER, forward=forward)
             await stack.enter_async_context(events)
-            context = Context(self._settings, kube, events, external_sources=external_sources)
+            context = Context(self.settings, kube, events, external_sources=external_sources)
             await stack.enter_async_context(context.exit_stack)
-            await _until(self._stopping, self._set_up(context))
+            await _until(self._stopping, self.set_up(context))
             await self._start_step(kube, lambda: startup.prime(context.stores.values()))
             if not self._stopping.is_set():
                 context.started = True
                 await self._run_workers(context)
 
     async def _run_workers(self, context: Context) -> None:
-        watcher = Watcher(self._config, list(context.stores.values()))
-        context.watches.states.update(watcher.states)
+        watcher = Watcher(self.config, list(context.stores.values()))
+        context.watches.states.update(watcher.states.values())
         self.probe_state.context, self.probe_state.watcher = context, watcher
         # The watches outlast the workers, which may be waiting for an event.
         async with background(watcher.run()) as watching:
             for workers in context.all_workers:
                 workers.start()
-            _log.info("started on %s", self._config.server)
+            _log.info("started on %s", self.config.server)
             try:
                 await _until(self._stopping, asyncio.shield(watching))
             except ResourceVersionRegressed:
@@ -157,7 +153,7 @@ class Manager:
         async def stop_all(timeout: float) -> None:
             await asyncio.gather(*(workers.stop(timeout) for workers in context.all_workers))
 
-        timeout = self._settings.graceful_shutdown_timeout
+        timeout = self.settings.graceful_shutdown_timeout
         if not self._cancelling.is_set():
             _log.info("shutting down: running actions have %gs to finish", timeout)
             await _until(self._cancelling, stop_all(timeout))

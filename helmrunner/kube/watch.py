@@ -1,10 +1,11 @@
 """The list-and-watch loop, which survives dropped connections and expired watches."""
 
 import asyncio
+import functools
 import logging
 import time
 from collections.abc import AsyncIterator
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from helmrunner.api.resources import Key, Object, Resource
 from helmrunner.concurrency.backoff import Backoff
@@ -47,6 +48,8 @@ async def follow(
     `monitor`: that is told of every error, and nothing ends the watch. Without `retry`, every
     error is raised, so there is no gap.
     """
+    scope: dict[str, Any] = {"labels": labels, "fields": fields, "metadata_only": metadata_only}
+    on_open = monitor.opened if monitor else lambda: None
     seen: dict[Key, str] = {}
     version: str | None = None
     synced = False
@@ -57,9 +60,7 @@ async def follow(
             if version is None:
                 missing = set(seen)
                 latest = ""
-                async for page in kube.pages(
-                    resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only
-                ):
+                async for page in kube.pages(resource, namespace, **scope):
                     latest = page.resource_version
                     for obj in page.items:
                         key, current = Key.of(obj), obj["metadata"]["resourceVersion"]
@@ -74,22 +75,14 @@ async def follow(
                 if not synced:
                     synced = True
                     yield WatchEvent("SYNCED", {})
-            async for type_, obj in kube.watch(
-                resource,
-                namespace,
-                resource_version=version,
-                labels=labels,
-                fields=fields,
-                metadata_only=metadata_only,
-                seconds=WATCH_SECONDS,
-                on_open=monitor.opened if monitor else lambda: None,
-            ):
+            watch = functools.partial(kube.watch, resource, namespace, on_open=on_open, **scope)
+            async for type_, obj in watch(resource_version=version, seconds=WATCH_SECONDS):
                 version, delay = obj["metadata"]["resourceVersion"], 0.0
                 if type_ == "DELETED":
                     seen.pop(Key.of(obj), None)
                     yield WatchEvent("DELETED", obj)
                 elif type_ != "BOOKMARK":
-                    seen[Key.of(obj)] = obj["metadata"]["resourceVersion"]
+                    seen[Key.of(obj)] = version
                     yield WatchEvent("ADDED" if type_ == "ADDED" else "MODIFIED", obj)
         except errors.KubeError as error:
             if not retry:

@@ -6,8 +6,9 @@ import functools
 import importlib.metadata
 import itertools
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import prometheus_client as prometheus
 from aiohttp import web
@@ -35,9 +36,9 @@ class StateCollector(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield _gauge("helmrunner_build_info", "Always 1.", "version", {(_version(),): 1})
-        leading: dict[tuple[str, ...], float] = {(self.lease,): self.leading}
+        leading = {(self.lease,): self.leading}
         yield _gauge("leader_election_master_status", "1 while it may act.", "name", leading)
-        up: dict[tuple[str, ...], float] = {(): self.api_server_up}
+        up = {(): self.api_server_up}
         yield _gauge("helmrunner_api_server_up", "1 if the API server answers.", "", up)
         if self.context:
             yield _watches(self.context)
@@ -88,40 +89,23 @@ def _watches(context: Context) -> GaugeMetricFamily:
 
 
 def _work(context: Context) -> Iterator[GaugeMetricFamily]:
-    queues = {workers.name.lower(): workers for workers in context.all_workers}
-    yield _gauge(
-        "workqueue_depth",
-        "Objects that are due and have no reconcile yet.",
-        "controller name priority",
-        {
-            (name, name, label): workers.due(priority)
-            for name, workers in queues.items()
-            for priority, label in _PRIORITIES.items()
-        },
-    )
-    yield _gauge(
-        "controller_runtime_active_workers",
-        "Reconciles that are running.",
-        "controller",
-        {(name,): workers.running for name, workers in queues.items()},
-    )
-    yield _gauge(
-        "workqueue_longest_running_processor_seconds",
-        "The age of the oldest running reconcile.",
-        "controller name",
-        {(name, name): workers.longest_reconcile for name, workers in queues.items()},
-    )
-    yield _gauge(
-        "helmrunner_actions_running",
-        "Helm actions that are under way.",
-        "state",
-        {(state,): count for state, count in context.actions_running.items()},
-    )
+    depth, active, oldest = {}, {}, {}
+    for workers in context.all_workers:
+        name = workers.name.lower()
+        active[name,], oldest[name, name] = workers.running, workers.longest_reconcile
+        for priority, label in _PRIORITIES.items():
+            depth[name, name, label] = workers.due(priority)
+    meaning = "Objects that are due and have no reconcile yet."
+    yield _gauge("workqueue_depth", meaning, "controller name priority", depth)
+    meaning = "Reconciles that are running."
+    yield _gauge("controller_runtime_active_workers", meaning, "controller", active)
+    meaning = "The age of the oldest running reconcile."
+    yield _gauge("workqueue_longest_running_processor_seconds", meaning, "controller name", oldest)
+    actions = {(state,): count for state, count in context.actions_running.items()}
+    yield _gauge("helmrunner_actions_running", "Helm actions that are under way.", "state", actions)
 
 
-def _gauge(
-    name: str, meaning: str, labels: str, values: dict[tuple[str, ...], float]
-) -> GaugeMetricFamily:
+def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> GaugeMetricFamily:
     family = GaugeMetricFamily(name, meaning, labels=labels.split())
     for label_values, value in values.items():
         family.add_metric(label_values, value)

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, cast
 
 import aiohttp
@@ -41,22 +41,14 @@ class WatchObserver(Protocol):
 
 
 class Operator:
-    """Calls the stores and the observer on the loop on which it was made.
-
-    A store that has a resourceVersion in `versions` is watched from there, and not listed again.
-    """
+    """Calls the stores and the observer on the loop on which it was made."""
 
     def __init__(
-        self,
-        config: ClusterConfig,
-        stores: Sequence[Store[Any]],
-        observer: WatchObserver,
-        versions: Mapping[Store[Any], str] | None = None,
+        self, config: ClusterConfig, stores: Sequence[Store[Any]], observer: WatchObserver
     ) -> None:
         self._config = config
         self._stores = {store.resource.path(store.namespace): store for store in stores}
         self._observer = observer
-        self._versions = dict(versions or {})
         self._main_loop = asyncio.get_running_loop()
         self._stop = threading.Event()
         self._cleanup = contextlib.AsyncExitStack()
@@ -146,21 +138,19 @@ class Operator:
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         """Tells the observer how each list or watch of a store's kind went."""
-        store = next(
-            (s for path, s in self._stores.items() if request.url.path.endswith(path)), None
-        )
-        if store is None:
+        path = next(filter(request.url.path.endswith, self._stores), "")
+        if (store := self._stores.get(path)) is None:
             return await send(request)
         is_watch = "watch" in request.url.query
-        if version := "" if is_watch else self._versions.get(store, ""):
-            # kopf cannot start a watch without a list, so the list is cut short and then ignored.
+        if version := "" if is_watch else store.primed_version:
+            # The store is complete, but kopf always lists: its list is cut short and ignored.
             request.url = request.url.update_query(limit=1)
         error: errors.KubeError | None = errors.Unreachable("the API server did not answer")
         try:
             response = await send(request)
             if response.ok:
                 error, cast(_Response, response).empty_at = None, version
-                self._versions.pop(store, None)
+                store.primed_version = ""
             else:
                 error = errors.from_response(response.status, await response.read())
             return response
@@ -168,14 +158,11 @@ class Operator:
             error = errors.Unreachable(f"cannot reach {self._config.server}: {cause}")
             raise
         finally:
-            if error:
-                self._notify(self._observer.failed, store, error)
-            elif not version:
-                self._notify(self._observer.opened if is_watch else self._observer.listed, store)
-
-    def _notify(self, callback: Callable[..., None], *args: object) -> None:
-        if not self._stop.is_set():  # After a stop, the next run of kopf may be under way.
-            self._hand_over(callback, *args)
+            is_current = not self._stop.is_set()  # Else the next run of kopf may be under way.
+            if is_current and error:
+                self._hand_over(self._observer.failed, store, error)
+            elif is_current and not version:
+                self._hand_over(self._observer.opened if is_watch else self._observer.listed, store)
 
     async def _deliver(self, *, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
         # The handler returns None, because kopf would write any result into the status.

@@ -45,13 +45,10 @@ class Leadership:
         self._settings = settings
         self._period = settings.leader_election_retry_period
         self._electing = settings.enable_leader_election
-        self._key = Key(
-            settings.runtime_namespace or kube.config.namespace,
-            lease_name(settings.watch_label_selector),
-        )
-        self._candidate = lease.Candidate(
-            kube, self._key, duration=settings.leader_election_lease_duration
-        )
+        namespace = settings.runtime_namespace or kube.config.namespace
+        self._key = Key(namespace, lease_name(settings.watch_label_selector))
+        duration = settings.leader_election_lease_duration
+        self._candidate = lease.Candidate(kube, self._key, duration=duration)
         self._renewals: dict[Key, object] = {}
         self._last_listed: dict[str, list[Object]] = {}
         self._unreadable: set[str] = set()

@@ -40,16 +40,12 @@ class StartupRetry:
                         raise
                 server_is_ready = early and await _is_ready(kube)
                 if not server_is_ready:
-                    self._report(cause)
+                    if self.obstacle != (obstacle := f"waiting for the API server: {cause}"):
+                        _log.warning("waiting for the API server: %s", cause)
+                    self.obstacle = obstacle
                     await asyncio.sleep(next(delays))
         finally:
             self.obstacle = ""
-
-    def _report(self, cause: BaseException | None) -> None:
-        obstacle = f"waiting for the API server: {cause}"
-        if obstacle != self.obstacle:
-            _log.warning("waiting for the API server: %s", cause)
-        self.obstacle = obstacle
 
 
 async def prime(stores: Iterable[Store[Any]]) -> None:

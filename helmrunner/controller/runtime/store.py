@@ -75,7 +75,7 @@ class Store(Generic[T]):
         self.namespace = namespace
         self.selector = selector or Selector()
         self.primed_version = ""
-        """The resourceVersion of the list that `prime` made. A watch can start from it."""
+        """The resourceVersion of `prime`'s list, until a watch starts from it or a resync runs."""
         self._kube = kube
         self._entries: dict[Key, _Entry[T]] = {}
         self._tombstones: dict[Key, _Tombstone] = {}
@@ -169,6 +169,7 @@ class Store(Generic[T]):
 
     async def resync(self) -> None:
         """Catches up with whatever the watch has missed, reading bodies only where they differ."""
+        self.primed_version = ""
         behind = [
             (Key.of(raw), raw["metadata"]["uid"], _version(raw))
             async for page in self._pages(metadata_only=True)
@@ -207,9 +208,8 @@ class Store(Generic[T]):
         return True
 
     def _in_scope(self, raw: Object) -> bool:
-        return self.namespace in ("", Key.of(raw).namespace) and self.selector.matches(
-            raw["metadata"].get("labels") or {}
-        )
+        labels = raw["metadata"].get("labels") or {}
+        return self.namespace in ("", Key.of(raw).namespace) and self.selector.matches(labels)
 
     def _parse(self, raw: Object) -> T:
         metadata = {name: v for name, v in raw["metadata"].items() if name != "managedFields"}

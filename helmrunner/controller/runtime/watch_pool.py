@@ -26,10 +26,9 @@ class WatchPool:
         state: WatchState,
         handle: Callable[[watch.WatchEvent], None],
         cluster: KubeClient | ClusterConfig,
-        *,
-        user: str = "",
         namespace: str = "",
         labels: str = "",
+        user: str = "",
     ) -> None:
         """Calls `handle` for each change of `state.resource`, impersonating `user` if given.
 
@@ -40,14 +39,9 @@ class WatchPool:
             async with contextlib.AsyncExitStack() as stack:
                 if isinstance(kube := cluster, ClusterConfig):
                     kube = await stack.enter_async_context(KubeClient(kube))
-                kube = kube.impersonating(user or kube.user)
+                kube, kind = kube.impersonating(user or kube.user), state.resource
                 changes = watch.follow(
-                    kube,
-                    state.resource,
-                    namespace,
-                    labels=labels,
-                    metadata_only=True,
-                    monitor=state,
+                    kube, kind, namespace, labels=labels, metadata_only=True, monitor=state
                 )
                 await state.deliver(changes, handle)
 

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
 
 from helmrunner.api.resources import Resource
 from helmrunner.controller.metrics import instruments
@@ -14,24 +15,19 @@ _SILENCES_TOLERATED = 1
 """After more silent watches in a row, a watch counts as down until the server has ended one."""
 
 
+@dataclass(eq=False)
 class WatchState:
     """A `watch.Monitor`. It logs an outage once, however many attempts fail in it."""
 
-    def __init__(
-        self,
-        sort: instruments.WatchSort,
-        resource: Resource,
-        *,
-        meanwhile: str,
-        on_failure: Callable[[], None] = lambda: None,
-    ) -> None:
-        self.sort = sort
-        self.resource = resource
+    sort: instruments.WatchSort
+    resource: Resource
+    meanwhile: str = field(kw_only=True)
+    on_failure: Callable[[], None] = field(default=lambda: None, kw_only=True)
+
+    def __post_init__(self) -> None:
         self.error: errors.KubeError | None = None
         """The latest failure, until the watch is up again."""
         self.failing_since = 0.0
-        self._meanwhile = meanwhile
-        self._on_failure = on_failure
         self._opened_at: float | None = None
         self._silences = 0
 
@@ -65,10 +61,10 @@ class WatchState:
         if self.error is None:
             self.failing_since = time.monotonic()
         if self.error is None or (self.error.transient and not error.transient):
-            _log.warning("cannot watch %s, so %s: %s", self.resource.plural, self._meanwhile, error)
+            _log.warning("cannot watch %s, so %s: %s", self.resource.plural, self.meanwhile, error)
         self._opened_at, self.error = None, error
         instruments.watch_failed(self.sort)
-        self._on_failure()
+        self.on_failure()
 
     def closed(self) -> None:
         self._opened_at = None

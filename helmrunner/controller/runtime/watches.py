@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from helmrunner.controller.runtime import kopf_watches
@@ -27,7 +27,7 @@ class Watcher:
 
     def __init__(self, config: ClusterConfig, stores: Sequence[Store[Any]]) -> None:
         self._config = config
-        self._states = {
+        self.states = {
             store: WatchState("reconciled", store.resource, meanwhile="they are listed instead")
             for store in stores
         }
@@ -35,33 +35,26 @@ class Watcher:
         self._polled_since: dict[Store[Any], float] = {}
         """For each kind whose watch is down, the time since which every list has worked."""
 
-    @property
-    def states(self) -> list[WatchState]:
-        return list(self._states.values())
-
     def unwatched(self) -> list[str]:
         """The kinds whose changes would not be noticed at once."""
-        return [state.resource.kind for state in self._states.values() if not state.is_up]
+        return [state.resource.kind for state in self.states.values() if not state.is_up]
 
     def dead(self) -> list[str]:
         """The kinds that have long been unwatched, though the API server lists them."""
         return [
             store.resource.kind
             for store, since in self._polled_since.items()
-            if time.monotonic() - since > DEAD_AFTER and not self._states[store].is_refused
+            if time.monotonic() - since > DEAD_AFTER and not self.states[store].is_refused
         ]
 
     async def run(self) -> NoReturn:
         """Raises `ResourceVersionRegressed`."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                for store in self._states:
+                for store in self.states:
                     tasks.create_task(self._resync(store))
-                # Only the first run of kopf can rely on the lists that filled the stores.
-                versions = {store: store.primed_version for store in self._states}
                 while True:
-                    await self._supervise(versions)
-                    versions = {}
+                    await self._supervise()
                     await asyncio.sleep(kopf_watches.RETRY_DELAY)
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
@@ -71,16 +64,16 @@ class Watcher:
         self._may_have_missed[store].set()
 
     def opened(self, store: Store[Any]) -> None:
-        if self._states[store].opened():
+        if self.states[store].opened():
             self._may_have_missed[store].set()
-        if self._states[store].is_up:
+        if self.states[store].is_up:
             self._polled_since.pop(store, None)
 
     def failed(self, store: Store[Any], error: errors.KubeError) -> None:
-        self._states[store].failed(error)
+        self.states[store].failed(error)
 
-    async def _supervise(self, versions: Mapping[Store[Any], str]) -> None:
-        operator = kopf_watches.Operator(self._config, list(self._states), self, versions)
+    async def _supervise(self) -> None:
+        operator = kopf_watches.Operator(self._config, list(self.states), self)
         ended = operator.start()
         open_at = time.monotonic()
         try:
@@ -89,18 +82,18 @@ class Watcher:
                 if (await asyncio.wait([ended], timeout=RESTART_AFTER / 6))[0]:
                     _log.warning("the watches ended, and will be restarted: %s", ended.result())
                     break
-                if all(state.is_open for state in self._states.values()):
+                if all(state.is_open for state in self.states.values()):
                     open_at = time.monotonic()
             else:
                 _log.warning("restarting the watches, for %s", ", ".join(self.unwatched()))
-            for state in self._states.values():
+            for state in self.states.values():
                 state.closed()
         finally:
             operator.stop()
             await asyncio.wait([ended], timeout=1)  # kopf may need five, and does no harm.
 
     async def _resync(self, store: Store[Any]) -> None:
-        state = self._states[store]
+        state = self.states[store]
         while True:
             await self._until_due(store)
             try:
@@ -121,5 +114,5 @@ class Watcher:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(POLL_INTERVAL):
                     await missed.wait()
-            if missed.is_set() or not self._states[store].is_up or time.monotonic() > deadline:
+            if missed.is_set() or not self.states[store].is_up or time.monotonic() > deadline:
                 return missed.clear()

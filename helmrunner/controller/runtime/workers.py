@@ -157,10 +157,8 @@ class Workers:
             return None
         if key := self._queue.take(Priority.PERIODIC):
             self._periodic.add(key)
-            loop = asyncio.get_running_loop()
-            self._recent_periodic[key] = loop.call_later(
-                SLOW_PERIODIC, self._allow_next_periodic, key
-            )
+            call_later = asyncio.get_running_loop().call_later
+            self._recent_periodic[key] = call_later(SLOW_PERIODIC, self._allow_next_periodic, key)
         return key
 
     def _allow_next_periodic(self, key: Key) -> None:
@@ -188,16 +186,12 @@ class Workers:
             self._schedule(key, result)
 
     def _schedule(self, key: Key, result: Requeue) -> None:
-        settings = self._settings
-        previous_delay = self._retry_delays.pop(key, 0.0)
+        settings, last_delay = self._settings, self._retry_delays.pop(key, 0.0)
         match result.kind:
-            case "backoff" if result.seconds:
-                self._retry_delays[key] = previous_delay
-                self._queue.add_after(key, Priority.CHANGE, result.seconds)
             case "backoff":
                 backoff = Backoff(settings.min_retry_delay, settings.max_retry_delay)
-                delay = backoff.after(previous_delay)
-                self._retry_delays[key] = delay
+                delay = result.seconds or backoff.after(last_delay)
+                self._retry_delays[key] = last_delay if result.seconds else delay
                 self._queue.add_after(key, Priority.CHANGE, delay)
             case "after":
                 spread = settings.interval_jitter_percentage / 100 if result.jitter else 0

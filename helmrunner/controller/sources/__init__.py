@@ -36,13 +36,9 @@ async def setup(context: Context) -> Artifacts:
     if settings.feature_gates.external_artifact:  # Older Flux installations lack its CRD.
         context.store(ExternalArtifact)
     if not context.external_sources:
-        _set_up_builtin(context, artifacts)
+        HelmRepositoryReconciler(context, artifacts)
+        HelmChartReconciler(context, artifacts)
+        ArtifactReconciler(context, Bucket, artifacts)
+        GitRepositoryReconciler(context, artifacts)
+        ArtifactReconciler(context, OCIRepository, artifacts)
     return artifacts
-
-
-def _set_up_builtin(context: Context, artifacts: Artifacts) -> None:
-    HelmRepositoryReconciler(context, artifacts)
-    HelmChartReconciler(context, artifacts)
-    ArtifactReconciler(context, Bucket, artifacts)
-    GitRepositoryReconciler(context, artifacts)
-    ArtifactReconciler(context, OCIRepository, artifacts)

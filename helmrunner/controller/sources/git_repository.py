@@ -1,5 +1,6 @@
 """Keeps a GitRepository's artifact current, also when one that it includes changes."""
 
+from helmrunner.api.resources import ObjectRef
 from helmrunner.api.sources import GitRepository
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources.artifact import ArtifactReconciler
@@ -13,10 +14,8 @@ class GitRepositoryReconciler(ArtifactReconciler[GitRepository]):
     def __init__(self, context: Context, artifacts: Artifacts) -> None:
         super().__init__(context, GitRepository, artifacts)
         self._store.index(_BY_INCLUDE, includes.keys)
-        self._store.subscribe(self._included_changed)
+        context.on_change(GitRepository, lambda each: each.status.artifact, self._included_changed)
 
-    def _included_changed(self, old: GitRepository | None, new: GitRepository | None) -> None:
-        before, after = (source.status.artifact if source else None for source in (old, new))
-        if (source := new or old) and self._context.started and before != after:
-            for key in self._store.lookup(_BY_INCLUDE, source.key):
-                self._workers.enqueue(key)
+    def _included_changed(self, included: ObjectRef, _: object) -> None:
+        for key in self._store.lookup(_BY_INCLUDE, included.key):
+            self._workers.enqueue(key)

@@ -27,9 +27,9 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
         self._chosen_here: set[Key] = set()
         self._store.subscribe(self._forget_deleted)
         self._store.index(_BY_SOURCE, lambda chart: [chart.source])
-        context.store(Bucket).subscribe(self._source_changed)
-        context.store(GitRepository).subscribe(self._source_changed)
-        context.store(HelmRepository).subscribe(self._source_changed)
+        models: list[type[ChartSource]] = [Bucket, GitRepository, HelmRepository]
+        for model in models:
+            context.on_change(model, _fingerprint, self._source_changed)
 
     async def fetch(self, source: HelmChart) -> outcome.Fetched | None:
         origin = await self._artifacts.source_of(source)
@@ -90,11 +90,8 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
         if old and not new:
             self._chosen_here.discard(old.key)
 
-    def _source_changed(self, old: ChartSource | None, new: ChartSource | None) -> None:
-        source = new or old
-        if source is None or not self._context.started or _fingerprint(old) == _fingerprint(new):
-            return
-        for key in self._store.lookup(_BY_SOURCE, ObjectRef(source.kind, source.key)):
+    def _source_changed(self, source: ObjectRef, _: object) -> None:
+        for key in self._store.lookup(_BY_SOURCE, source):
             self._workers.enqueue(key)
 
 
@@ -106,25 +103,13 @@ def _fetched(chart: HelmChart, pulled: Pulled, source_revision: str) -> outcome.
     message = f"{'packaged' if built else 'pulled'} '{name}' chart with version '{pulled.revision}'"
     if values_files:
         message += f" and merged values files [{' '.join(values_files)}]"
-    return outcome.Fetched(
-        artifact,
-        reason=reason,
-        message=message,
-        event_reason=reason,
-        event_message=message,
-        verified=pulled.verified,
-        observed={
-            "url": artifact.url,
-            "observed_source_artifact_revision": source_revision,
-            **pulled.observed,
-        },
-    )
+    observed = {"url": artifact.url, "observed_source_artifact_revision": source_revision}
+    observed.update(pulled.observed)
+    return outcome.Fetched(artifact, reason, message, reason, message, observed, pulled.verified)
 
 
-def _fingerprint(source: ChartSource | None) -> tuple[object, ...]:
+def _fingerprint(source: ChartSource) -> tuple[object, ...]:
     """The parts of a source whose change enqueues its charts."""
-    if source is None:
-        return ()
     artifact = source.status.artifact
     if artifact and outcome.is_usable(source):
         # The source's recovery counts too, so that its charts need not wait for their backoff.

@@ -41,11 +41,9 @@ def succeeded(source: Fetchable, fetched: Fetched) -> SourceStatus:
     # All other conditions are dropped, including those that another controller left.
     types = (READY, ARTIFACT_IN_STORAGE, *([SOURCE_VERIFIED] if fetched.verified else []))
     kept = tuple(c for c in source.status.conditions if c.type in types)
-    marks = (
-        Conditions(kept, source.metadata.generation)
-        .mark(READY, "True", fetched.reason, fetched.message)
-        .mark(ARTIFACT_IN_STORAGE, "True", fetched.reason, fetched.message)
-    )
+    marks = Conditions(kept, source.metadata.generation)
+    for type_ in (READY, ARTIFACT_IN_STORAGE):
+        marks = marks.mark(type_, "True", fetched.reason, fetched.message)
     if fetched.verified:
         marks = marks.mark(SOURCE_VERIFIED, "True", SUCCEEDED, fetched.verified)
     return _handled(source).replace(
@@ -60,11 +58,9 @@ def failed(source: Fetchable, error: SourceError) -> SourceStatus:
     """The status after an error. It never has an old spec's artifact at the new generation."""
     status = _handled(source)
     generation = source.metadata.generation
-    marks = (
-        Conditions(tuple(status.conditions), generation)
-        .mark(READY, "False", error.reason, str(error))
-        .mark(FETCH_FAILED, "True", error.reason, str(error))
-    )
+    marks = Conditions(tuple(status.conditions), generation)
+    marks = marks.mark(READY, "False", error.reason, str(error))
+    marks = marks.mark(FETCH_FAILED, "True", error.reason, str(error))
     if isinstance(error, VerificationError):
         marks = marks.mark(SOURCE_VERIFIED, "False", error.reason, str(error))
     if _invalidates_artifact(source, error):
@@ -108,9 +104,8 @@ def _invalidates_artifact(source: Fetchable, error: SourceError) -> bool:
         return False
     if isinstance(source, HelmChart) and source.spec.values_files:
         # Merging values files replaces the version's build metadata, so that is ignored.
-        return (
-            error.revision.lstrip("v").split("+")[0] == artifact.revision.lstrip("v").split("+")[0]
-        )
+        failed, used = (x.lstrip("v").split("+")[0] for x in (error.revision, artifact.revision))
+        return failed == used
     return error.revision == artifact.revision
 
 

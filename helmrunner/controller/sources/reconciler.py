@@ -47,7 +47,7 @@ class SourceReconciler(abc.ABC, Generic[S]):
         if new is None or not self._is_ours(new):
             return
         if old is None or not self._is_ours(old) or _triggers(old) != _triggers(new):
-            if self._context.started or not _is_ready(new):
+            if self._context.started or not outcome.is_usable(new) or outcome.is_requested(new):
                 self._workers.enqueue(new.key)
             else:
                 self._workers.enqueue_periodic(new.key)
@@ -88,13 +88,11 @@ class SourceReconciler(abc.ABC, Generic[S]):
         except errors.SourceError as error:
             if await self._write(source, outcome.failed(source, error)):
                 self._context.events.record(source, error.reason, str(error), warning=True)
-            return (
-                self._retry(source, last_delay, interval)
-                if error.retryable
-                else Requeue.after(interval)
-            )
-        if fetched and await self._write(source, outcome.succeeded(source, fetched)):
-            self._emit_event(source, fetched)
+            if error.retryable:
+                return self._retry(source, last_delay, interval)
+        else:
+            if fetched and await self._write(source, outcome.succeeded(source, fetched)):
+                self._emit_event(source, fetched)
         return Requeue.after(interval)
 
     def _retry(self, source: S, last_delay: float, interval: float) -> Requeue:
@@ -125,10 +123,6 @@ class SourceReconciler(abc.ABC, Generic[S]):
 
 def _triggers(source: S) -> tuple[object, ...]:
     return source.metadata.generation, source.metadata.deletion_timestamp, source.requested_at
-
-
-def _is_ready(source: S) -> bool:
-    return outcome.is_usable(source) and not outcome.is_requested(source)
 
 
 def _interval(text: str) -> float:

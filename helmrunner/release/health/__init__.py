@@ -8,19 +8,9 @@ from helmrunner.api.helmrelease import HealthCheckExpression
 from helmrunner.api.resources import Object
 from helmrunner.cel import EvaluationError, Expression, InvalidExpression
 from helmrunner.release.health import kstatus
-from helmrunner.release.health.kstatus import Health, Status
+from helmrunner.release.health.kstatus import Health as Health
+from helmrunner.release.health.kstatus import Status as Status
 from helmrunner.release.objects.manifest import ObjectId
-
-__all__ = [
-    "Health",
-    "HealthChecks",
-    "Status",
-    "compute",
-    "compute_hook",
-    "expires",
-    "is_job",
-    "is_paused",
-]
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,8 @@ def with_sync_and_health(
     release: HelmRelease, synced: ConditionValue, healthy: ConditionValue
 ) -> HelmRelease:
     """Sets both conditions from a health check of the newest revision's objects."""
-    if synced.status == "True" and not _has_attempted_spec(release):
+    attempted = release.status.last_attempted_generation == release.metadata.generation
+    if synced.status == "True" and not attempted:
         reason = "Suspended" if release.spec.suspend else "WantedStateUnknown"
         message = f"{synced.message}, but the current spec has not been compared with it"
         synced = ConditionValue("Unknown", reason, message)
@@ -94,10 +95,6 @@ def carried_over(working: HelmRelease, stored: HelmRelease) -> HelmRelease:
     return transitions.with_conditions(working, now)
 
 
-def _has_attempted_spec(release: HelmRelease) -> bool:
-    return release.status.last_attempted_generation == release.metadata.generation
-
-
 def _has_other_values(release: HelmRelease, latest: Snapshot) -> bool:
     desired, stored = release.status.last_attempted_config_digest, latest.config_digest
     # Preserved values are stored merged with earlier ones, and so have another digest.
@@ -106,12 +103,8 @@ def _has_other_values(release: HelmRelease, latest: Snapshot) -> bool:
     return desired.partition(":")[0] == stored.partition(":")[0] and desired != stored
 
 
-def _reports_blocked_change(condition: Condition | None) -> bool:
-    return (
-        condition is not None
-        and condition.type == SYNCED
-        and condition.reason in requests.BLOCKING_REASONS
-    )
+def _reports_blocked_change(each: Condition | None) -> bool:
+    return bool(each and each.type == SYNCED and each.reason in requests.BLOCKING_REASONS)
 
 
 def _revision(release: HelmRelease) -> object:

@@ -110,10 +110,8 @@ def _deployment(obj: Object) -> Health:
     if pending := _short_of(obj, desired, *counts) or _surplus(obj, desired):
         return pending
     deadline = field(obj, "spec", "progressDeadlineSeconds")
-    rolled_out = (
-        _is_true(progressing, "Progressing")
-        and progressing.get("reason") == "NewReplicaSetAvailable"
-    )
+    available = progressing.get("reason") == "NewReplicaSetAvailable"
+    rolled_out = available and _is_true(progressing, "Progressing")
     if deadline not in (None, _NO_DEADLINE) and not rolled_out:
         return _waiting("the new ReplicaSet is not available")
     if not _is_true(condition(obj, "Available"), "Available"):

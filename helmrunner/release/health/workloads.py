@@ -37,16 +37,11 @@ def health_of(
     """Adds the Pods' problems to the workload's `own` health. `own_pods` are newest first."""
     status, message = own
     if cause := _cause(workload, own_pods, now):
-        return (
-            HealthStatus.DEGRADED,
-            f"{message}; {cause}" if status is HealthStatus.DEGRADED else cause,
-        )
+        degraded = HealthStatus.DEGRADED
+        return degraded, f"{message}; {cause}" if status is degraded else cause
     id_, (ready, desired) = ObjectId.of(workload), _readiness(workload)
-    if (
-        status is HealthStatus.HEALTHY
-        and ready < desired
-        and (id_.group, id_.kind) in _COUNT_READY_PODS
-    ):
+    counts_pods = (id_.group, id_.kind) in _COUNT_READY_PODS
+    if status is HealthStatus.HEALTHY and counts_pods and ready < desired:
         return HealthStatus.PROGRESSING, f"{ready} of {desired} Pods are ready"
     return own
 

@@ -1,14 +1,16 @@
 """Compares a release's objects with the cluster once, and corrects those that differ."""
 
+import contextlib
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from helmrunner.api.resources import Resource
 from helmrunner.compare import correction
 from helmrunner.compare.comparer import Comparer, ComparisonCache
 from helmrunner.compare.comparison import Comparison, ComparisonState, FieldChange
 from helmrunner.controller.releases.drift.report import DriftReport, places
+from helmrunner.controller.releases.live_objects.tracker import Tracker
 from helmrunner.formats import durations
 from helmrunner.helm.objects import Located
 from helmrunner.kube import errors
@@ -19,67 +21,54 @@ _ATTEMPTS = 3
 _WHOLE_OBJECT = FieldChange(())
 
 
+@dataclass
 class DriftCheck:
-    def __init__(
-        self,
-        comparer: Comparer,
-        report: DriftReport,
-        backoff: DriftBackoff,
-        override_managers: Collection[str],
-    ) -> None:
-        self._comparer = comparer
-        self._report = report
-        self._backoff = backoff
-        self._override_managers = override_managers
-        self.failed = False
-        """Whether something went wrong that is worth trying again before the interval."""
-        self.paused: list[FieldBackoff] = []
-        """The fields that were left uncorrected, because someone keeps changing them."""
+    comparer: Comparer
+    report: DriftReport
+    backoff: DriftBackoff
+    tracker: Tracker
+    override_managers: Collection[str]
+    correct: bool
+    failed: bool = False
+    """Whether something went wrong that is worth trying again before the interval."""
 
-    async def run(
-        self, objects: Sequence[Located], cache: ComparisonCache, *, correct: bool
-    ) -> None:
-        compared = await self._comparer.compare_all(objects, memory=cache)
+    async def run(self, objects: Sequence[Located], cache: ComparisonCache) -> None:
+        compared = await self.comparer.compare_all(objects, memory=cache)
         # Corrections run one by one in Helm's order, so a namespace precedes what is in it.
         for located, found in zip(objects, compared, strict=True):
             if located.resource and self._is_overridden(found):
                 found = await self._override(located, located.resource)
             if found.differs:
-                self._report.detected.append(found)
-                if correct and located.resource:
+                self.report.detected.append(found)
+                if self.correct and located.resource:
                     found = await self._correct(located, located.resource, found)
             if located.resource and correction.must_share_labels(located, found):
-                found = await self._share_labels(located.resource, found)
+                kube, labels = self.comparer.kube, self.comparer.release.origin_labels
+                with contextlib.suppress(errors.KubeError):  # The next check tries again.
+                    found = await correction.share_labels(kube, located.resource, found, labels)
             self.failed |= found.state is ComparisonState.UNKNOWN and (
                 found.transient or not located.resource
             )
-            self._report.final.append(found)
-
-    async def _share_labels(self, resource: Resource, found: Comparison) -> Comparison:
-        kube, labels = self._comparer.kube, self._comparer.release.origin_labels
-        try:
-            return await correction.share_labels(kube, resource, found, labels)
-        except errors.KubeError:
-            return found  # The next check tries again.
+            self.report.final.append(found)
 
     def _is_overridden(self, found: Comparison) -> bool:
         return found.state is not ComparisonState.EXCLUDED and any(
-            correction.is_overridden(name, self._override_managers) for name in found.managers
+            correction.is_overridden(name, self.override_managers) for name in found.managers
         )
 
     async def _override(self, located: Located, resource: Resource) -> Comparison:
-        found = await self._comparer.compare(located)
+        found = await self.comparer.compare(located)
         if found.live is None or not self._is_overridden(found):
             return found
         try:
             await correction.take_over(
-                self._comparer.kube, resource, found.live, self._override_managers
+                self.comparer.kube, resource, found.live, self.override_managers
             )
         except errors.KubeError as error:
-            cause = f"cannot take over its fields: {await self._comparer.explain(error, found)}"
+            cause = f"cannot take over its fields: {await self.comparer.explain(error, found)}"
             transient = error.transient or isinstance(error, errors.Conflict)
             return replace(found, state=ComparisonState.UNKNOWN, cause=cause, transient=transient)
-        after = await self._comparer.compare(located)
+        after = await self.comparer.compare(located)
         # The fields are ours now, but the report should still say who changed them.
         changes = (FieldChange.of(found.live, change.path) for change in after.changes)
         return replace(after, changes=tuple(changes))
@@ -91,7 +80,7 @@ class DriftCheck:
         async def attempt() -> Comparison:
             nonlocal found, is_fresh
             if not is_fresh:
-                found = await self._comparer.compare(located)
+                found = await self.comparer.compare(located)
             is_fresh = False
             return await self._write(located, resource, found)
 
@@ -99,26 +88,26 @@ class DriftCheck:
             return await retry_on_conflict(attempt, attempts=_ATTEMPTS)
         except errors.KubeError as error:
             self.failed = True
-            cause = await self._comparer.explain(error, found)
-            self._report.uncorrected.append(f"{found.id}: {cause}")
+            cause = await self.comparer.explain(error, found)
+            self.report.uncorrected.append(f"{found.id}: {cause}")
             return found
 
     async def _write(self, located: Located, resource: Resource, found: Comparison) -> Comparison:
         if not found.differs:
             return found
-        now, kube = time.monotonic(), self._comparer.kube
+        now, kube = time.monotonic(), self.comparer.kube
         changes = found.changes or (_WHOLE_OBJECT,)
-        paused = {c: p for c in changes if (p := self._backoff.paused((found.id, c.path), now))}
+        paused = {c: p for c in changes if (p := self.backoff.paused((found.id, c.path), now))}
         if due := [change for change in changes if change not in paused]:
             if found.state is ComparisonState.MISSING:
                 # Unlike an apply, a create cannot take over an object that has appeared meanwhile.
-                written = await kube.create(resource, self._comparer.new_object(located))
-                self._report.corrected.append(f"{found.id} created")
+                written = await kube.create(resource, self.comparer.new_object(located))
+                self.report.corrected.append(f"{found.id} created")
             else:
                 written = await correction.correct(kube, resource, found, due)
-                self._report.corrected.append(f"{found.id} restored at {places(due)}")
+                self.report.corrected.append(f"{found.id} restored at {places(due)}")
             for change in due:
-                self._backoff.corrected((found.id, change.path), now)
+                self.backoff.corrected((found.id, change.path), now)
             found = Comparison(
                 found.id,
                 ComparisonState.CHANGED if paused else ComparisonState.UNCHANGED,
@@ -126,8 +115,8 @@ class DriftCheck:
                 resource_version=written["metadata"].get("resourceVersion", ""),
             )
         for change, backoff in paused.items():
-            self.paused.append(backoff)
-            self._report.uncorrected.append(f"{found.id}: {_backing_off(change, backoff)}")
+            self.tracker.enqueue_after(backoff.resumes_at - time.monotonic())
+            self.report.uncorrected.append(f"{found.id}: {_backing_off(change, backoff)}")
         return found
 
 

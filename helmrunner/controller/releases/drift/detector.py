@@ -1,7 +1,7 @@
 """Checks releases for drift, and enqueues a release when one of its objects is edited."""
 
 import asyncio
-import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases import events
 from helmrunner.controller.releases.drift.check import DriftCheck
-from helmrunner.controller.releases.drift.report import DRIFTED, DriftReport
+from helmrunner.controller.releases.drift.report import CORRECTED, DRIFTED, DriftReport
 from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.live_objects.tracker import Policy, Tracker
 from helmrunner.formats import yaml
@@ -30,7 +30,7 @@ from helmrunner.release.drift.backoff import DriftBackoff
 from helmrunner.release.drift.ignore import InvalidRule
 from helmrunner.release.record import Record
 
-_REQUESTS_PER_CLUSTER = 16
+_AT_ONCE = 16
 _TRACKING = Policy(spacing=0.5, backoff=Backoff(0.25, 300.0))
 """The spacing limits the reconciles that an ignored field causes by changing all the time. The
 first retry is early, because a correction can lose to the status writes that follow an edit."""
@@ -55,7 +55,7 @@ class DriftDetector:
         self._enqueue = enqueue
         self._values = values
         self._states: dict[Key, _DriftState] = {}
-        self._requests: dict[str, asyncio.Semaphore] = {}
+        self._requests = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(_AT_ONCE))
         """The limit is per cluster, so that one that does not answer delays no other."""
 
     async def correct(
@@ -75,21 +75,30 @@ class DriftDetector:
 
         Call it in each reconcile of a deployed release, while holding the release's mutex.
         """
+        old = conditions.find(release.status.conditions, DRIFTED)
         if release.spec.drift_detection.mode not in ("enabled", "warn"):
             self.forget(release.key)
-            drifted = conditions.find(release.status.conditions, DRIFTED)
-            return transitions.without(release, DRIFTED) if drifted else release
+            return transitions.without(release, DRIFTED) if old else release
         state = self._state(release, snapshot)
         state.tracker.pause()  # The check's own corrections must not enqueue the release.
+        name = f"{snapshot.namespace}/{snapshot.name}.v{snapshot.version}"
         try:
             with instruments.phase("drift"):
-                report = await self._check(release, cluster, storage, snapshot, state)
+                if (record := await storage.get(snapshot.version)) is None:
+                    raise StorageError("its record is gone")
+                report = await self._check(release, cluster, record, state, name)
         except (errors.KubeError, StorageError, InvalidRule, yaml.YAMLError) as error:
-            cause = await asyncio.to_thread(self._masker(release).message, str(error))
-            report = DriftReport(_name(snapshot), error=cause)
+            masker = Masker.of(release, self._values.known(release))
+            report = DriftReport(name, error=await asyncio.to_thread(masker.message, str(error)))
             if isinstance(error, errors.KubeError):
                 _retry_if(state.tracker, failed=True)
-        return self._publish(release, report, snapshot)
+        status, reason, message = report.condition()
+        # The condition records what has been reported, so a restart repeats no event.
+        changed = old is None or old.message != message[: conditions.MAX_MESSAGE_LENGTH]
+        send, about = self._context.events.record, events.annotations(snapshot)
+        for why, text in report.events(changed=changed):
+            send(release, why, text, warning=why != CORRECTED, annotations=about)
+        return transitions.marked(release, DRIFTED, status, reason, message)
 
     def forget(self, key: Key) -> None:
         if state := self._states.pop(key, None):
@@ -110,72 +119,34 @@ class DriftDetector:
         self._enqueue(key)
 
     async def _check(
-        self,
-        release: HelmRelease,
-        cluster: Cluster,
-        storage: Storage,
-        snapshot: Snapshot,
-        state: _DriftState,
+        self, release: HelmRelease, cluster: Cluster, record: Record, state: _DriftState, name: str
     ) -> DriftReport:
-        record = await storage.get(snapshot.version)
-        if record is None:
-            raise StorageError("its record is gone")
-        requests = self._requests.setdefault(
-            cluster.kube.config.server, asyncio.Semaphore(_REQUESTS_PER_CLUSTER)
-        )
+        masker = Masker.of(release, self._values.known(release), records=[record])
+        requests = self._requests[cluster.kube.config.server]
         comparer = Comparer(
-            cluster,
-            release,
-            server_side=record.server_side,
-            masker=self._masker(release, record),
-            requests=requests,
+            cluster, release, server_side=record.server_side, masker=masker, requests=requests
         )
         located = await objects.of_record(cluster, record)
-        report, tracker = DriftReport(_name(snapshot)), state.tracker
-        check = DriftCheck(
-            comparer, report, state.backoff, self._context.settings.override_managers
-        )
+        report, tracker = DriftReport(name), state.tracker
         tracker.watch(cluster.kube.config, {o.id: o.resource for o in located if o.resource})
         tracker.take_changes()  # The check reads every object, changed or not.
-        correcting = release.spec.drift_detection.mode == "enabled"
-        await check.run(located, state.cache, correct=correcting)
+        correct = release.spec.drift_detection.mode == "enabled"
+        managers = self._context.settings.override_managers
+        check = DriftCheck(comparer, report, state.backoff, tracker, managers, correct)
+        await check.run(located, state.cache)
         instruments.drift_checked(
             detected=len(report.detected),
             corrected=len(report.corrected),
-            uncorrected=sum(found.differs for found in report.final) if correcting else 0,
+            uncorrected=sum(found.differs for found in report.final) if correct else 0,
         )
-        seen = {
-            found.id: found.resource_version
-            for found in report.final
-            if found.resource_version or found.state is not ComparisonState.EXCLUDED
-        }
-        tracker.mark_seen(seen)
-        for paused in check.paused:
-            tracker.enqueue_after(paused.resumes_at - time.monotonic())
+        included = [found for found in report.final if found.state is not ComparisonState.EXCLUDED]
+        existing = [found for found in report.final if found.resource_version]
+        tracker.mark_seen({found.id: found.resource_version for found in included + existing})
         _retry_if(tracker, failed=check.failed)
         return report
-
-    def _publish(
-        self, release: HelmRelease, report: DriftReport, snapshot: Snapshot
-    ) -> HelmRelease:
-        status, reason, message = report.condition()
-        # The condition records what has been reported, so a restart repeats no event.
-        old = conditions.find(release.status.conditions, DRIFTED)
-        changed = old is None or old.message != message[: conditions.MAX_MESSAGE_LENGTH]
-        record, about = self._context.events.record, events.annotations(snapshot)
-        for event in report.events(changed=changed):
-            record(release, event.reason, event.message, warning=event.warning, annotations=about)
-        return transitions.marked(release, DRIFTED, status, reason, message)
-
-    def _masker(self, release: HelmRelease, *records: Record) -> Masker:
-        return Masker.of(release, self._values.known(release), records=records)
 
 
 def _retry_if(tracker: Tracker, *, failed: bool) -> None:
     tracker.note_result(failed=failed)
     if failed:
         tracker.enqueue_after(tracker.retry_delay)
-
-
-def _name(snapshot: Snapshot) -> str:
-    return f"{snapshot.namespace}/{snapshot.name}.v{snapshot.version}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from helmrunner.compare.comparison import Comparison, ComparisonState, FieldChange
 from helmrunner.release import conditions
@@ -15,12 +14,6 @@ CORRECTED = "DriftCorrected"
 CORRECTION_FAILED = "DriftCorrectionFailed"
 
 _MOST_OBJECTS, _MOST_FIELDS = 30, 8
-
-
-class Event(NamedTuple):
-    reason: str
-    message: str
-    warning: bool = True
 
 
 @dataclass
@@ -54,19 +47,19 @@ class DriftReport:
             return "Unknown", DETECTION_FAILED, message + _lines(unknown) + rest
         return "False", NOT_DETECTED, f"No drift detected for release {self.release}{rest}"
 
-    def events(self, *, changed: bool) -> Iterator[Event]:
-        """The events to send. Unless the condition has `changed`, only corrections are reported."""
+    def events(self, *, changed: bool) -> Iterator[tuple[str, str]]:
+        """The reasons and messages to send: all if the condition `changed`, else corrections."""
         if self.detected and (changed or self.corrected):
-            yield Event(DETECTED, self._drifted([difference(each) for each in self.detected]))
+            yield DETECTED, self._drifted([difference(each) for each in self.detected])
         if self.corrected:
             message = f"Corrected the drift of release {self.release}:{_lines(self.corrected)}"
-            yield Event(CORRECTED, message, warning=False)
+            yield CORRECTED, message
         if self.uncorrected and changed:
             message = f"Did not correct the drift of release {self.release}:"
-            yield Event(CORRECTION_FAILED, message + _lines(self.uncorrected))
+            yield CORRECTION_FAILED, message + _lines(self.uncorrected)
         status, reason, message = self.condition()
         if status == "Unknown" and changed:
-            yield Event(reason, message)
+            yield reason, message
 
     def _drifted(self, lines: Sequence[str]) -> str:
         return f"Release {self.release} has drifted from its desired state:{_lines(lines)}"

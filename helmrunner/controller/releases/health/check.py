@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -33,9 +33,13 @@ from helmrunner.release.objects.manifest import ObjectId
 
 
 @dataclass(slots=True)
-class HealthState:
-    """What is kept of one release between its checks."""
+class ReleaseHealth:
+    """Checks one release, and keeps what the next check can reuse."""
 
+    context: Context
+    clusters: Clusters
+    values: ValuesLoader | None
+    pods: PodWatch
     tracker: Tracker
     inputs: object = None
     """The parts of the HelmRelease that `summary` holds for. None asks for a full check."""
@@ -55,63 +59,46 @@ class HealthState:
         now, unsettled = datetime.now(UTC), self.unsettled.items()
         return {id_: (u.review_at - now).total_seconds() for id_, u in unsettled if u.review_at}
 
-    def take_changes(self) -> set[ObjectId]:
+    async def check(self, release: HelmRelease, latest: Snapshot, inputs: object) -> None:
+        """Updates `summary`. It reads every object if `inputs` are new or a poll is due."""
         overdue = {id_ for id_, seconds in self.seconds_to_recheck().items() if seconds <= 0}
-        indirect, self.pods_changed = self.pods_changed | overdue, set()
-        return self.tracker.take_changes() | (indirect & self.resources.keys())
-
-
-@dataclass(frozen=True)
-class HealthChecker:
-    context: Context
-    clusters: Clusters
-    pods: PodWatch
-    values: ValuesLoader | None
-
-    async def check(
-        self, release: HelmRelease, latest: Snapshot, state: HealthState, inputs: object
-    ) -> None:
-        """Updates `state`. It reads every object if `inputs` are new or a poll is due."""
-        changed, full = state.take_changes(), state.inputs != inputs
-        if full or time.monotonic() >= state.poll_at:
-            changed, state.poll_at = set(state.resources), math.inf
+        changed = self.tracker.take_changes()
+        changed |= (self.pods_changed | overdue) & self.resources.keys()
+        self.pods_changed, full = set(), self.inputs != inputs
+        if full or time.monotonic() >= self.poll_at:
+            changed, self.poll_at = set(self.resources), math.inf
         elif not changed:
             return
-        state.inputs = inputs
+        self.inputs = inputs
         if latest.status == record.UNINSTALLED:
-            self._unwatch(release, state)
-            state.summary = HealthSummary.uninstalled(latest.version)
-            state.unsettled, state.needs_polling = {}, False
-            state.tracker.note_result(failed=False)
+            self._unwatch(release)
+            self.summary = HealthSummary.uninstalled(latest.version)
+            self.unsettled, self.needs_polling = {}, False
+            self.tracker.note_result(failed=False)
             return
         try:
             async with self.clusters.of(release) as cluster:
-                may_keep_summary = changed and not full and not state.tracker.retry_delay
-                if may_keep_summary and await are_unchanged(cluster, release, state.cache, changed):
-                    self._watch(release, cluster, state, [state.cache[i].found for i in changed])
+                may_keep_summary = changed and not full and not self.tracker.retry_delay
+                if may_keep_summary and await are_unchanged(cluster, release, self.cache, changed):
+                    self._watch(release, cluster, [self.cache[i].found for i in changed])
                     return
-                found = await self._compare(release, cluster, latest, state, changed)
+                found = await self._compare(release, cluster, latest, changed)
         except (AccessError, StorageError, errors.KubeError) as error:
             found = SyncAndHealth(error=f"Could not read the release: {error}")
-        state.summary = HealthSummary.of(found, latest.version)
+        self.summary = HealthSummary.of(found, latest.version)
         # Polling covers what a watch cannot show: objects without our labels, and deadlines.
-        state.needs_polling = any(
+        self.needs_polling = any(
             each.sync is not SyncStatus.SYNCED or each.health is HealthStatus.PROGRESSING
             for each in found.objects
         )
         unread = any(each.sync is SyncStatus.UNKNOWN and not each.denied for each in found.objects)
-        state.tracker.note_result(failed=bool(found.error) or unread)
+        self.tracker.note_result(failed=bool(found.error) or unread)
         if found.error:
-            state.cache, state.unsettled = {}, {}
+            self.cache, self.unsettled = {}, {}
             self.pods.forget(release.key)
 
     async def _compare(
-        self,
-        release: HelmRelease,
-        cluster: Cluster,
-        latest: Snapshot,
-        state: HealthState,
-        changed: Collection[ObjectId],
+        self, release: HelmRelease, cluster: Cluster, latest: Snapshot, changed: set[ObjectId]
     ) -> SyncAndHealth:
         namespace = release.status.storage_namespace or release.storage_namespace
         storage = Storage(cluster.kube, namespace, latest.name)
@@ -126,14 +113,14 @@ class HealthChecker:
             release,
             stored,
             excluded_kinds=self.context.settings.exclude_kinds,
-            memory=state.cache,
-            untouched=state.resources.keys() - changed,
+            memory=self.cache,
+            untouched=self.resources.keys() - changed,
             admission=await self._project_rules(release, cluster),
             masker=Masker.of(release, values, records=running),
         )
-        state.resources = {each.id: each.resource for each in found.objects if each.resource}
-        state.versions, state.unsettled = {}, {}
-        self._watch(release, cluster, state, found.objects)
+        self.resources = {each.id: each.resource for each in found.objects if each.resource}
+        self.versions, self.unsettled = {}, {}
+        self._watch(release, cluster, found.objects)
         return found
 
     async def _project_rules(self, release: HelmRelease, cluster: Cluster) -> ProjectRules | None:
@@ -146,25 +133,21 @@ class HealthChecker:
             return await self.context.projects.last_known_rules(release, cluster)
 
     def _watch(
-        self,
-        release: HelmRelease,
-        cluster: Cluster,
-        state: HealthState,
-        read: Iterable[ObjectSyncAndHealth],
+        self, release: HelmRelease, cluster: Cluster, read: Iterable[ObjectSyncAndHealth]
     ) -> None:
         for each in read:
-            state.versions[each.id] = each.resource_version
-            state.unsettled.pop(each.id, None)
+            self.versions[each.id] = each.resource_version
+            self.unsettled.pop(each.id, None)
             if each.unsettled:
-                state.unsettled[each.id] = each.unsettled
+                self.unsettled[each.id] = each.unsettled
         if release.spec.kube_config and release.spec.persistent_client is False:
-            self._unwatch(release, state)
+            self._unwatch(release)
             return
-        state.tracker.watch(cluster.kube.config, state.resources)
-        state.tracker.mark_seen(state.versions)
-        selectors = {id_: u.pod_selector for id_, u in state.unsettled.items() if u.pod_selector}
+        self.tracker.watch(cluster.kube.config, self.resources)
+        self.tracker.mark_seen(self.versions)
+        selectors = {id_: u.pod_selector for id_, u in self.unsettled.items() if u.pod_selector}
         self.pods.follow(release.key, cluster.kube, selectors)
 
-    def _unwatch(self, release: HelmRelease, state: HealthState) -> None:
-        state.tracker.unwatch()
+    def _unwatch(self, release: HelmRelease) -> None:
+        self.tracker.unwatch()
         self.pods.forget(release.key)

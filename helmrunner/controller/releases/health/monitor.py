@@ -17,7 +17,7 @@ from helmrunner.concurrency.backoff import Backoff
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.health import status
-from helmrunner.controller.releases.health.check import HealthChecker, HealthState
+from helmrunner.controller.releases.health.check import ReleaseHealth
 from helmrunner.controller.releases.health.pod_watch import PodWatch
 from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.live_objects.tracker import Policy, Tracker
@@ -26,14 +26,7 @@ from helmrunner.formats import durations
 from helmrunner.helm.clusters import Clusters
 from helmrunner.kube import errors
 from helmrunner.release import conditions, history
-from helmrunner.release.health.conditions import (
-    SYNCED,
-    TYPES,
-    awaits_reconcile,
-    is_action_running,
-    why_not_desired,
-    with_sync_and_health,
-)
+from helmrunner.release.health import conditions as health
 from helmrunner.release.objects.manifest import ObjectId
 
 _TRACKING = Policy(on_status=True, on_blind=True, delay=0.5, backoff=Backoff(2.0, 300.0))
@@ -62,9 +55,9 @@ class HealthMonitor:
         self._context = context
         self._store = context.store(HelmRelease)
         self._pods = PodWatch(context.watches, self._pod_changed)
-        self._checker = HealthChecker(context, clusters, self._pods, values)
+        self._new_state = functools.partial(ReleaseHealth, context, clusters, values, self._pods)
         self._workers: dict[_Queue, Workers] = {}
-        self._states: dict[Key, HealthState] = {}
+        self._states: dict[Key, ReleaseHealth] = {}
         self._busy_until = 0.0
 
     def subscribe(self) -> None:
@@ -84,9 +77,9 @@ class HealthMonitor:
         release, latest = work
         if (state := self._states.get(key)) is None:
             tracker = Tracker(self._context.watches, _TRACKING, lambda: self._objects_changed(key))
-            state = self._states[key] = HealthState(tracker)
+            state = self._states[key] = self._new_state(tracker)
         try:
-            await self._checker.check(release, latest, state, _inputs(release))
+            await state.check(release, latest, _inputs(release))
         except BaseException:
             state.inputs = None
             raise
@@ -104,9 +97,8 @@ class HealthMonitor:
         if release is None or latest is None or release.metadata.deletion_timestamp:
             self._forget(key)
             return None
-        if is_action_running(release) or awaits_reconcile(release) or _queue(release) is not queue:
-            return None
-        return release, latest
+        busy = health.is_action_running(release) or health.awaits_reconcile(release)
+        return None if busy or _queue(release) is not queue else (release, latest)
 
     def _needs_full_check(self, release: HelmRelease) -> bool:
         state = self._states.get(release.key)
@@ -120,14 +112,14 @@ class HealthMonitor:
                 return
             await asyncio.sleep(_IDLE_SECONDS / 2)
 
-    async def _publish(self, release: HelmRelease, state: HealthState) -> None:
+    async def _publish(self, release: HelmRelease, state: ReleaseHealth) -> None:
         if (summary := state.summary) is None:
             return
 
         def change(current: HelmRelease) -> HelmRelease:
             if _inputs(current) != state.inputs:
                 return current  # The summary is out of date, and another check is enqueued.
-            return with_sync_and_health(current, summary.synced, summary.healthy)
+            return health.with_sync_and_health(current, summary.synced, summary.healthy)
 
         written = await status.write(self._context, release, change)
         for warning in summary.warnings:
@@ -135,9 +127,9 @@ class HealthMonitor:
                 self._context.events.record(written, "AssessmentWarning", warning, warning=True)
 
     def _release_changed(self, old: HelmRelease | None, new: HelmRelease | None) -> None:
-        if new is None:
-            if old:
-                self._forget(old.key)
+        if old and not new:
+            self._forget(old.key)
+        if not new:
             return
         outdated = old is None or _inputs(old) != _inputs(new)
         if outdated:
@@ -171,7 +163,7 @@ class HealthMonitor:
             state.tracker.close()
 
 
-def _requeue(release: HelmRelease, state: HealthState) -> Requeue:
+def _requeue(release: HelmRelease, state: ReleaseHealth) -> Requeue:
     """Sets the time of the next poll, and returns when the next check is due."""
     now, tracker = time.monotonic(), state.tracker
     if tracker.retry_delay:
@@ -196,18 +188,18 @@ def _inputs(release: HelmRelease) -> object:
         latest and (latest.version, latest.status, latest.digest),
         (status.last_attempted_generation, status.last_handled_reconcile_at),
         ready and (ready.status, ready.reason),
-        is_action_running(release),
-        awaits_reconcile(release),
-        why_not_desired(release),
+        health.is_action_running(release),
+        health.awaits_reconcile(release),
+        health.why_not_desired(release),
     )
 
 
 def _own_conditions(release: HelmRelease) -> object:
-    return [each for each in release.status.conditions if each.type in TYPES]
+    return [each for each in release.status.conditions if each.type in health.TYPES]
 
 
 def _synced_message(release: HelmRelease) -> str:
-    synced = conditions.find(release.status.conditions, SYNCED)
+    synced = conditions.find(release.status.conditions, health.SYNCED)
     return synced.message if synced else ""
 
 

@@ -4,7 +4,6 @@ Watching a workload is not enough, because its status stays the same when a star
 """
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from helmrunner.api import resources
 from helmrunner.api.resources import Key
@@ -17,12 +16,8 @@ from helmrunner.release.objects.manifest import ObjectId
 
 OnChange = Callable[[Key, ObjectId], None]
 """Takes a release, and its workload of which a Pod may have changed."""
-
-
-class _Scope(NamedTuple):
-    config_id: int
-    user: str
-    namespace: str
+_Scope = tuple[int, str, str]
+"""A cluster's config by its identity, the impersonated user and a namespace."""
 
 
 class _NamespaceWatch:
@@ -58,7 +53,7 @@ class PodWatch:
     def follow(self, release: Key, kube: KubeClient, selectors: Mapping[ObjectId, str]) -> None:
         """Replaces the release's workloads. `selectors` has the label selector of each."""
         workloads = {
-            id_: (_Scope(id(kube.config), kube.user, id_.namespace), text)
+            id_: ((id(kube.config), kube.user, id_.namespace), text)
             for id_, text in selectors.items()
         }
         before = self._followed.pop(release, {})
@@ -69,9 +64,7 @@ class PodWatch:
                 self._on_change(release, id_)  # A Pod may have changed since it was read.
             else:
                 new = self._watches[scope] = _NamespaceWatch(self._on_change)
-                self._pool.start(
-                    new.state, new.handle, kube.config, user=kube.user, namespace=id_.namespace
-                )
+                self._pool.start(new.state, new.handle, kube.config, id_.namespace, user=kube.user)
             self._watches[scope].selectors[release, id_] = Selector(text)
         for id_, (scope, _) in before.items():
             if id_ not in workloads or workloads[id_][0] != scope:

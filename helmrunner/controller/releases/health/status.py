@@ -52,8 +52,7 @@ async def write(
     """Writes the status that `change` makes of the object's newest state, if it differs."""
 
     def patch(current: HelmRelease) -> Object:
-        desired = change(current).status
-        if desired == current.status:
+        if (desired := change(current).status) == current.status:
             return {}
         difference = status.merge_patch(current.status.dump(), desired.dump())
         return {"status": difference} if difference else {}
@@ -70,18 +69,16 @@ def _synced(found: SyncAndHealth, revision: int) -> ConditionValue:
     named = [f"{e.id}: {e.sync_message}" for e in found.objects if e.sync is found.sync]
     if found.sync is SyncStatus.UNKNOWN:
         denied = any(each.denied for each in found.objects)
-        return ConditionValue(
-            "Unknown", projects.VIOLATION if denied else _UNREADABLE, conditions.listing(named)
-        )
+        reason = projects.VIOLATION if denied else _UNREADABLE
+        return ConditionValue("Unknown", reason, conditions.listing(named))
     return ConditionValue("False", found.sync.value, conditions.listing(named))
 
 
 def _healthy(found: SyncAndHealth, revision: int) -> ConditionValue:
     health = found.health
     if health is HealthStatus.HEALTHY:
-        return ConditionValue(
-            "True", health.value, f"The objects of revision {revision} are healthy"
-        )
+        message = f"The objects of revision {revision} are healthy"
+        return ConditionValue("True", health.value, message)
     message = conditions.listing(
         [_describe(each) for each in found.objects if each.health is health]
     )

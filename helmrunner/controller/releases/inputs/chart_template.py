@@ -1,5 +1,7 @@
 """Creates, updates and deletes the HelmChart that `spec.chart` describes."""
 
+import operator
+
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import ChartTemplate, HelmRelease
 from helmrunner.api.resources import HELM_CHART, Key, Object
@@ -37,27 +39,22 @@ class ChartTemplates:
         desired = self._build(release, template)
         # Extra labels may be someone else's, so only a new generation can have dropped them.
         edited = release.metadata.generation > release.status.last_attempted_generation
-        if not (existing and _covers(existing, desired)) or (
-            edited and _has_more(existing, desired)
-        ):
+        if not (existing and _matches(existing, desired, exactly=edited)):
             await self._write(release, desired, existing)
         return transitions.changed(release, helm_chart=str(key))
 
     async def remove(self, release: HelmRelease) -> HelmRelease:
         """Deletes the release's HelmChart, unless another release owns it by now."""
-        if not (named := release.status.helm_chart or self._unrecorded(release)):
+        named, key = release.status.helm_chart, release.helm_chart_key
+        if release.metadata.deletion_timestamp and _owner(self._store.get(key)) == release.key:
+            named = named or str(key)  # A restored release's status may not name it yet.
+        if not named:
             return release
         namespace, _, name = named.partition("/")
         ours = _owner(self._store.get(Key(namespace, name))) in (None, release.key)
         if ours and await self._kube.delete(HELM_CHART, namespace, name):
             self._events.record(release, reasons.HELM_CHART_DELETED, f"deleted HelmChart '{named}'")
         return transitions.changed(release, helm_chart="")
-
-    def _unrecorded(self, release: HelmRelease) -> str:
-        """The HelmChart of a restored release that is deleted before its status names it."""
-        key = release.helm_chart_key
-        ours = release.metadata.deletion_timestamp and _owner(self._store.get(key)) == release.key
-        return str(key) if ours else ""
 
     async def _write(
         self, release: HelmRelease, desired: Object, existing: HelmChart | None
@@ -91,12 +88,8 @@ class ChartTemplates:
         }
         if own and own.annotations:
             metadata["annotations"] = own.annotations
-        return {
-            "apiVersion": HELM_CHART.api_version,
-            "kind": HELM_CHART.kind,
-            "metadata": metadata,
-            "spec": spec,
-        }
+        head = {"apiVersion": HELM_CHART.api_version, "kind": HELM_CHART.kind}
+        return head | {"metadata": metadata, "spec": spec}
 
 
 def _template(release: HelmRelease) -> ChartTemplate | None:
@@ -107,17 +100,12 @@ def _owner(chart: HelmChart | None) -> Key | None:
     return manifest.origin_of(chart.metadata.labels) if chart else None
 
 
-def _covers(existing: HelmChart, desired: Object) -> bool:
-    spec = existing.spec.dump()
+def _matches(existing: HelmChart, desired: Object, *, exactly: bool) -> bool:
+    """Unless `exactly`, the HelmChart may have further labels and annotations."""
+    spec, metadata = existing.spec.dump(), desired["metadata"]
     spec.pop("suspend", None)
-    metadata = desired["metadata"]
-    return bool(
-        spec == desired["spec"]
-        and metadata["labels"].items() <= existing.metadata.labels.items()
-        and metadata.get("annotations", {}).items() <= existing.metadata.annotations.items()
+    fits = operator.eq if exactly else operator.le
+    return spec == desired["spec"] and all(
+        fits(metadata.get(name, {}).items(), getattr(existing.metadata, name).items())
+        for name in ("labels", "annotations")
     )
-
-
-def _has_more(existing: HelmChart, desired: Object) -> bool:
-    have, want = existing.metadata, desired["metadata"]
-    return (have.labels, have.annotations) != (want["labels"], want.get("annotations", {}))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, replace
@@ -57,24 +58,21 @@ class ChartVersion:
     """Whether a sync chose the commit. Its chart can have the same version as another's."""
 
 
+@dataclass
 class Charts:
-    def __init__(
-        self,
-        context: Context,
-        artifacts: Artifacts,
-        folders: FolderCache,
-        enqueue: Callable[[Key], None],
-    ) -> None:
-        self._context = context
-        self._gates = context.settings.feature_gates
-        self._artifacts = artifacts
-        self._folders = folders
-        self._enqueue = enqueue
+    context: Context
+    artifacts: Artifacts
+    folders: FolderCache
+    enqueue: Callable[[Key], None]
+
+    def __post_init__(self) -> None:
+        self._gates = self.context.settings.feature_gates
+        self._lookup = StoreLookup(self.context)
         self._awaited: dict[ObjectRef, asyncio.Event] = {}
         self._pinned: dict[Key, tuple[object, Source]] = {}
         self._metadata: LRU[Chart] = LRU(_CACHED_CHARTS)
         """The charts that have been read, by digest. Their paths are no longer valid."""
-        self._releases = context.store(HelmRelease)
+        self._releases = self.context.store(HelmRelease)
 
     def subscribe(self) -> None:
         self._releases.index(_BY_SOURCE, lambda release: [chart_source.reference_of(release)])
@@ -82,10 +80,10 @@ class Charts:
         if self._gates.external_artifact:
             models.append(ExternalArtifact)
         for model in models:
-            self._context.store(model).subscribe(self._source_changed)
+            self.context.on_change(model, _fingerprint, self._source_changed)
 
     def check_reference(self, release: HelmRelease) -> None:
-        restricted = self._context.settings.no_cross_namespace_refs
+        restricted = self.context.settings.no_cross_namespace_refs
         if refusal := references.refusal(release, self._gates, no_cross_namespace=restricted):
             raise Blocked(refusal.reason, refusal.message, until="change")
 
@@ -101,7 +99,7 @@ class Charts:
         """What a preview shows now, and the names of its files. No source object is changed."""
         try:
             await self._refresh_index(release)
-            found = await next_source.find(self._artifacts, StoreLookup(self._context), release)
+            found = await next_source.find(self.artifacts, self._lookup, release)
         except SourceError as error:
             raise Blocked(reasons.ARTIFACT_FAILED, str(error)) from None
         return await self._version(release, found.source, ""), found.contents
@@ -117,7 +115,7 @@ class Charts:
         source = await self._usable_source(chart_source.reference_of(change.release))
         try:
             fetched = chart_source.artifact_of(source).digest == change.contents[0]
-            if fetched and await next_source.matches_origin(self._artifacts, source):
+            if fetched and await next_source.matches_origin(self.artifacts, source):
                 return ""
             why = "has other files than the diff showed, which were the origin's"
         except (SourceError, ChartError) as error:
@@ -129,20 +127,17 @@ class Charts:
 
     async def _version(self, release: HelmRelease, source: Source, revision: str) -> ChartVersion:
         if (folder := annotations.folder(release)) is not None:
-            content = await self._folders.content(source, folder)
+            content = await self.folders.content(source, folder)
             name = from_folder.NAME
             return ChartVersion(source, name, content.version, content.revision, "", content)
         oci_digest = chart_source.oci_digest_of(source)
         pinned = chart_source.is_pinned(source, revision)
+        described = functools.partial(ChartVersion, source, oci_digest=oci_digest, pinned=pinned)
         running = history.latest(release.status.history)
         if running and chart_source.is_running(release, source):
             # The history names the chart, so this needs no download and no working origin.
-            name, version = running.chart_name, running.chart_version
-            return ChartVersion(
-                source, name, version, running.app_version, oci_digest, None, pinned
-            )
-        chart = self._metadata.get(chart_source.artifact_of(source).digest)
-        if chart is None:
+            return described(running.chart_name, running.chart_version, running.app_version)
+        if (chart := self._metadata.get(chart_source.artifact_of(source).digest)) is None:
             async with self._open(source) as chart:
                 pass
         track = not self._gates.disable_chart_digest_tracking
@@ -150,9 +145,7 @@ class Charts:
             version = chart_source.released_version(source, chart.version, track_digest=track)
         except RevisionMismatch as error:
             raise Blocked("ChartMutateError", str(error)) from None
-        return ChartVersion(
-            source, chart.name, version, chart.app_version, oci_digest, None, pinned
-        )
+        return described(chart.name, version, chart.app_version)
 
     @contextlib.asynccontextmanager
     async def open(self, desired: ChartVersion, release: HelmRelease) -> AsyncIterator[Chart]:
@@ -174,7 +167,7 @@ class Charts:
         digest = chart_source.artifact_of(source).digest
         async with contextlib.AsyncExitStack() as stack:
             try:
-                path = await stack.enter_async_context(self._artifacts.open(source))
+                path = await stack.enter_async_context(self.artifacts.open(source))
                 path = stack.enter_context(_kept_open(path))
                 chart = self._metadata.get(digest) or await asyncio.to_thread(Chart.read, path)
             except (SourceError, ChartError) as error:
@@ -187,31 +180,29 @@ class Charts:
         desired = revision, source.metadata.uid, source.metadata.generation
         known, pinned = self._pinned.get(release.key, (None, source))
         if known != desired:
-            lookup = StoreLookup(self._context)
             try:
                 await self._refresh_index(release)
-                pinned = await revisions.source_at(self._artifacts, lookup, release, revision)
+                pinned = await revisions.source_at(self.artifacts, self._lookup, release, revision)
             except SourceError as error:
-                raise Blocked(
-                    reasons.ARTIFACT_FAILED, f"cannot get revision {revision}: {error}"
-                ) from None
+                message = f"cannot get revision {revision}: {error}"
+                raise Blocked(reasons.ARTIFACT_FAILED, message) from None
             self._pinned[release.key] = desired, pinned
         return pinned
 
     async def _refresh_index(self, release: HelmRelease) -> None:
         """Downloads the repository's index again, because a preview may have seen a newer one."""
-        source = await revisions.source_of(StoreLookup(self._context), release)
-        origin = await self._artifacts.source_of(source) if isinstance(source, HelmChart) else None
+        source = await revisions.source_of(self._lookup, release)
+        origin = await self.artifacts.source_of(source) if isinstance(source, HelmChart) else None
         if isinstance(origin, HelmRepository) and origin.spec.type != "oci":
             with contextlib.suppress(SourceError):  # The older index may have the version.
-                await self._artifacts.repositories.fetch_index(origin)
+                await self.artifacts.repositories.fetch_index(origin)
 
     def unpin(self, key: Key) -> None:
         self._pinned.pop(key, None)
 
     async def _usable_source(self, reference: ObjectRef) -> Source:
         kind, key = reference
-        store = self._context.store(SOURCE_KINDS[kind])
+        store = self.context.store(SOURCE_KINDS[kind])
         source = await store.refresh(key) if self._gates.direct_source_fetch else store.get(key)
         if source and chart_source.is_being_fetched(source):
             await self._wait_for_fetch(reference)
@@ -232,17 +223,13 @@ class Charts:
         except TimeoutError:
             self._awaited.pop(reference, None)
 
-    def _source_changed(self, old: Source | None, new: Source | None) -> None:
-        source = new or old
-        if source is None or not self._context.started or _fingerprint(old) == _fingerprint(new):
-            return
-        reference = ObjectRef(source.kind, source.key)
+    def _source_changed(self, reference: ObjectRef, new: Source | None) -> None:
         if new and chart_source.is_being_fetched(new):
             return
         if fetched := self._awaited.pop(reference, None):
             fetched.set()
         for key in self._releases.lookup(_BY_SOURCE, reference):
-            self._enqueue(key)
+            self.enqueue(key)
 
 
 @contextlib.contextmanager
@@ -257,9 +244,7 @@ def _kept_open(path: Path) -> Iterator[Path]:
         yield by_descriptor if by_descriptor.exists() else path
 
 
-def _fingerprint(source: Source | None) -> object:
+def _fingerprint(source: Source) -> object:
     """The parts of a source whose change enqueues its releases."""
-    if source is None:
-        return None
     artifact = source.status.artifact
     return chart_source.why_unusable(source) or (artifact and (artifact.revision, artifact.digest))

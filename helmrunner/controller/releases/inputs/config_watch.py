@@ -28,18 +28,14 @@ class ConfigWatch:
         context, settings = self._context, self._context.settings
         if settings.feature_gates.disable_config_watchers:
             return
+        labels = settings.watch_configs_label_selector
         self._releases.index(_BY_CONFIG, _references)
         for resource in (CONFIG_MAP, SECRET):
             self._early_readers[resource.kind] = set()
             state = WatchState("referenced", resource, meanwhile=_MEANWHILE)
             context.needed_watches.append(state)
-            context.watches.start(
-                state,
-                functools.partial(self._handle, resource.kind),
-                context.kube,
-                namespace=settings.watch_namespace,
-                labels=settings.watch_configs_label_selector,
-            )
+            handle = functools.partial(self._handle, resource.kind)
+            context.watches.start(state, handle, context.kube, settings.watch_namespace, labels)
 
     def reading(self, key: Key) -> None:
         """Notes that a release reads its values now, so the first list may show a later change."""

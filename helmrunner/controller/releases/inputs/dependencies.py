@@ -46,16 +46,14 @@ class Dependencies:
             why_unmet = functools.partial(
                 dependencies.why_unmet, release, reference, dependency, additive=self._additive
             )
-            why = await threads.run_for(release, why_unmet)
-            if why is None:
-                if dependency and not reference.ready_expr and holds.has_pending_change(dependency):
-                    behind = key
-                else:
-                    self._stop_waiting(release.key, key)
-                continue
-            if cycle := dependencies.cycle_from(release.key, self._store.get):
-                why = f"{why}: dependency cycle {' -> '.join(map(str, cycle))}"
-            raise Blocked(reasons.DEPENDENCY_NOT_READY, why, until="event")
+            if (why := await threads.run_for(release, why_unmet)) is not None:
+                if cycle := dependencies.cycle_from(release.key, self._store.get):
+                    why = f"{why}: dependency cycle {' -> '.join(map(str, cycle))}"
+                raise Blocked(reasons.DEPENDENCY_NOT_READY, why, until="event")
+            if dependency and not reference.ready_expr and holds.has_pending_change(dependency):
+                behind = key
+            else:
+                self._stop_waiting(release.key, key)
         return behind
 
     async def check_dependents(self, release: HelmRelease) -> None:
@@ -65,9 +63,7 @@ class Dependencies:
             deleted = datetime.fromisoformat(release.metadata.deletion_timestamp)
             age = (datetime.now(UTC) - deleted).total_seconds()
             await asyncio.sleep(min(max(_DELETION_GRACE_SECONDS - age, 0), _DELETION_GRACE_SECONDS))
-        uninstalling = sorted(
-            each.key for each in self._dependants(release) if _is_uninstalling(each)
-        )
+        uninstalling = sorted(d.key for d in self._dependants(release) if _is_uninstalling(d))
         for key in uninstalling:
             self._waiting_for[key].add(release.key)
         if uninstalling:

@@ -55,8 +55,11 @@ class SourceFetcher:
             source = await self._read(*reference)
             if source is None or not _is_fetchable(source):
                 return
-            for needed in _needs(source) if included or isinstance(source, HelmChart) else ():
-                await fetch_one(needed)
+            if isinstance(source, HelmChart):
+                await fetch_one(source.source)
+            elif included and isinstance(source, GitRepository):
+                for key in includes.keys(source):
+                    await fetch_one(ObjectRef(source.kind, key))
             if failure := chart_source.failure_of(await self._ask(source, abandoned)):
                 raise FetchFailed(f"{source.kind} '{source.key}' could not be fetched: {failure}")
 
@@ -110,14 +113,6 @@ def _is_fetchable(source: Source) -> bool:
     if isinstance(source, ExternalArtifact) or source.spec.suspend:
         return False
     return not (isinstance(source, HelmRepository) and source.spec.type == "oci")
-
-
-def _needs(source: Source) -> list[ObjectRef]:
-    if isinstance(source, HelmChart):
-        return [source.source]
-    if isinstance(source, GitRepository):
-        return [ObjectRef(source.kind, key) for key in includes.keys(source)]
-    return []
 
 
 def _answers(source: Source, token: str) -> bool:

@@ -19,6 +19,7 @@ from helmrunner.release.objects.manifest import ObjectId
 _RELEASED = f"{meta.ORIGIN_NAME_LABEL},{meta.ORIGIN_NAMESPACE_LABEL}"
 BLIND_AFTER = 30.0
 """Seconds of transient errors after which a watch no longer counts as working."""
+_MEANWHILE = "their changes are noticed at the interval"
 _MISSING = ""
 """The version of an object that does not exist, or lacks the origin labels."""
 
@@ -60,25 +61,20 @@ class Subscriber(Protocol):
 class KindWatch:
     """Runs while it has subscribers."""
 
-    def __init__(self, pool: WatchPool, config: ClusterConfig, resource: Resource) -> None:
+    def __init__(self, pool: WatchPool, config: ClusterConfig, kind: Resource) -> None:
         self._pool = pool
         self._config = config
-        self._state = WatchState(
-            "released",
-            resource,
-            meanwhile="their changes are noticed at the interval",
-            on_failure=self._failed,
-        )
+        self._state = WatchState("released", kind, meanwhile=_MEANWHILE, on_failure=self._failed)
         self._subscribers: dict[Key, list[tuple[Subscriber, ObjectId]]] = {}
         self._known: dict[Key, tuple[str, MetadataFingerprint]] = {}
         self._synced = False
         self._reported_outage: float | None = None
 
     @classmethod
-    def shared(cls, pool: WatchPool, config: ClusterConfig, resource: Resource) -> "KindWatch":
+    def shared(cls, pool: WatchPool, config: ClusterConfig, kind: Resource) -> "KindWatch":
         """The pool's one watch of a kind. Configs count by identity, as their rights may differ."""
-        found: KindWatch | None = pool.shared.get((id(config), resource))
-        return found or pool.shared.setdefault((id(config), resource), cls(pool, config, resource))
+        found: KindWatch | None = pool.shared.get((id(config), kind))
+        return found or pool.shared.setdefault((id(config), kind), cls(pool, config, kind))
 
     @property
     def is_blind(self) -> bool:
