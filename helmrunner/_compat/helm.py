@@ -6,15 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from helmrunner.helm.actions import (
-    crds,
-    install,
-    prechecks,
-    removed_apis,
-    render,
-    result,
-    uninstall,
-)
+from helmrunner.helm.actions import crds, install, prechecks, removed_apis, result, uninstall
+from helmrunner.helm.actions.render import Rendering
 from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.dry_run.render import DryRun
 from helmrunner.helm.storage import Storage, record_size
@@ -30,15 +23,17 @@ def _option(name: str) -> property:
     return property(lambda release: getattr(release.options, name), assign)
 
 
-def _with_attempt(function: Any) -> Any:
-    """The function with its first parameter, `run`, under the name `attempt`."""
+def _renamed(function: Any, **new_names: str) -> Any:
+    """The function with its released parameter names, each given as `old="new"`."""
 
     @functools.wraps(function)
-    def released(attempt: ActionRun, *arguments: Any, **named: Any) -> Any:
-        return function(attempt, *arguments, **named)
+    def released(*arguments: Any, **named: Any) -> Any:
+        return function(*arguments, **{new_names.get(k, k): v for k, v in named.items()})
 
-    first, *rest = inspect.signature(function).parameters.values()
-    vars(released)["__signature__"] = inspect.Signature([first.replace(name="attempt"), *rest])
+    old = {new: old for old, new in new_names.items()}
+    parameters = inspect.signature(function).parameters.values()
+    renamed = [each.replace(name=old.get(each.name, each.name)) for each in parameters]
+    vars(released)["__signature__"] = inspect.Signature(renamed)
     return released
 
 
@@ -53,40 +48,14 @@ capacity_admit = property(lambda capacity: vars(capacity).get("admit", lambda: N
 
 
 class Preview(DryRun):
-    facilities = property(lambda self: self.context)
-
-    # `dataclasses.replace` passes today's names, so each old parameter needs a default.
-    def __init__(  # type: ignore[no-untyped-def]
-        self,
-        facilities=None,
-        release=None,
-        chart=None,
-        values=None,
-        cluster=None,
-        last=None,
-        kube_version="",
-        **new,
-    ):
-        context = new.pop("context", facilities)
-        super().__init__(context, release, chart, values, cluster, last, kube_version, **new)
+    __init__ = _renamed(DryRun.__init__, facilities="context")
 
 
 class Attempt(ActionRun):
-    store = property(lambda self: self.storage)
-    opening = property(lambda self: self.endpoint)
-    inquiry = property(lambda self: self.diagnoser)
-
-    def __init__(  # type: ignore[no-untyped-def]
-        self, action, programs, cluster, helm_release, namespace, store, opening, values,
-        inquiry=None, log=None, notices=None, crds=(), edited=None,
-    ):  # fmt: skip
-        super().__init__(action, programs, cluster, helm_release, namespace, store, opening, values)
-        given = {"diagnoser": inquiry, "log": log, "notices": notices, "edited": edited}
-        self.crds = crds
-        vars(self).update({name: value for name, value in given.items() if value is not None})
-
-    async def conclude(self, failure: Exception | None) -> Any:
-        return await result.conclude(self, failure)
+    __init__ = _renamed(
+        ActionRun.__init__, store="storage", opening="endpoint", inquiry="diagnoser"
+    )
+    conclude = _renamed(result.conclude, self="run")
 
     def also_mask(self, stored: dict[str, Any]) -> None:
         self.storage.seen[-len(self.storage.seen)] = Record({"config": stored})
@@ -96,7 +65,7 @@ class Attempt(ActionRun):
 
     async def run_rendering_helm(self, arguments: Any) -> None:
         integers = (f"--set={each}" for each in self.values.integers)
-        await render.Rendering(self, [*arguments, *integers]).run()
+        await Rendering(self, [*arguments, *integers]).run()
 
 
 async def drop_failed(self: Storage, *, keep: int) -> None:
@@ -105,10 +74,8 @@ async def drop_failed(self: Storage, *, keep: int) -> None:
             await self.delete(revision.version)
 
 
-async def mending(attempt: ActionRun, run: Any) -> None:
-    await removed_apis.retry_after_mapping(attempt, run)
-
-
+_with_attempt = functools.partial(_renamed, attempt="run")
+mending = _with_attempt(removed_apis.retry_after_mapping, run="run_helm")
 find_crds, apply_crds, finding_crds = map(_with_attempt, (crds.find, crds.apply, crds.finding))
 check = _with_attempt(prechecks.before_writing)
 check_ahead = _with_attempt(record_size.check_estimate)

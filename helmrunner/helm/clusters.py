@@ -127,9 +127,8 @@ class Clusters:
             return
         target = await self._describe(release.metadata.namespace, release.spec.kube_config)
         self._close_outdated(target)
-        connection = await self._connect(
-            target, persistent=release.spec.persistent_client is not False
-        )
+        persistent = release.spec.persistent_client is not False
+        connection = await self._connect(target, persistent=persistent)
         connection.users += 1
         if connection.closing:
             connection.closing.cancel()

@@ -44,8 +44,8 @@ async def read(cluster: Cluster, plan: RenderPlan) -> Recorded:
     mapped, warnings = [], []
     if not all(each.resource for obj in found.values() for each in obj.versions.values()):
         for stored in records:
-            removed = await removed_apis.mapping(cluster.kube, stored)
-            mapped.append(await asyncio.to_thread(removed_apis.as_mapped, stored, removed))
+            rewritten, removed = await removed_apis.mapped(cluster.kube, stored)
+            mapped.append(rewritten)
             if changes := "; ".join(api_mapping.describe(*each) for each in removed.items()):
                 warnings.append(
                     f"revision {stored.version} uses APIs that the cluster no longer serves, "

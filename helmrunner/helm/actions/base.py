@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from helmrunner.api.actions import Action
 from helmrunner.api.resources import Object
+from helmrunner.formats import yaml
 from helmrunner.helm.actions import result
 from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.chart import ChartError
@@ -118,6 +119,8 @@ class HelmAction(RecordHandler):
         except ActionAborted as error:
             failure = error
         if self.defers_deletions and self.name != "uninstall":
-            await history_limit.enforce(self.run, self.pruner)
+            # The next action deletes whatever this one cannot.
+            with contextlib.suppress(errors.KubeError, StorageError, yaml.YAMLError):
+                await history_limit.enforce(self.run, self.pruner)
         if failure:
             raise failure

@@ -27,18 +27,16 @@ async def retry_after_mapping(run: ActionRun, run_helm: Callable[[], Awaitable[o
     try:
         await run_helm()
     except HelmFailed as error:
-        if not error_texts.UNREADABLE_RECORD.search(str(error)):
+        # If an upgrade has stored its new revision, the old one was readable.
+        was_readable = run.action == "upgrade" and run.records.stored
+        if was_readable or not error_texts.UNREADABLE_RECORD.search(str(error)):
             raise
-        if run.action == "upgrade" and run.records.stored:
-            raise  # Helm stored the new revision, so the old one was readable.
         of_first_run = slice(notices, len(run.notices))
         if not await _map_records(run, await _current_versions(run)):
             raise
-    else:
-        return
-    del run.notices[of_first_run]
-    run.log.forget_error()
-    await run_helm()
+        del run.notices[of_first_run]
+        run.log.forget_error()
+        await run_helm()
 
 
 async def map_before_rollback(run: ActionRun, version: int) -> None:
@@ -54,16 +52,49 @@ async def map_before_uninstall(run: ActionRun, last: Record) -> None:
             await _map_records(run, [last.version])
 
 
-async def mapping(kube: KubeClient, stored: Record) -> dict[Api, str | None]:
-    """The record's removed APIs, each with the version that an action maps it to. Only reads."""
-    return await _Served(kube).removed_from(stored)
+async def mapping(
+    kube: KubeClient, stored: Record, discovery: Discovery | None = None
+) -> dict[Api, str | None]:
+    """The record's removed APIs, each with the version that an action maps it to. Only reads.
+
+    It asks fresh discovery. Only a 404 means removed, and other errors are raised.
+    """
+    fresh = discovery or Discovery()
+
+    async def is_served(api: Api) -> bool:
+        try:
+            await fresh.resource(kube, api.version, api.kind)
+        except errors.UnknownKind:
+            return False
+        return True
+
+    async def successor(api: Api) -> str | None:
+        versions = ["v1"]
+        if api.group_today:
+            try:
+                group = await kube.request("GET", f"/apis/{api.group_today}")
+            except errors.NotFound:
+                return None
+            versions = [each["groupVersion"] for each in group["versions"]]  # Preferred first.
+        for version in versions:
+            if await is_served(Api(version, api.kind)):
+                return version
+        return None
+
+    try:
+        used = sorted(await asyncio.to_thread(api_mapping.used_by, stored))
+    except yaml.YAMLError:
+        return {}
+    return {api: await successor(api) for api in used if not await is_served(api)}
 
 
-def as_mapped(stored: Record, removed: api_mapping.Successors) -> Record:
-    """The record as an action would rewrite it. It parses the manifest."""
+async def mapped(kube: KubeClient, stored: Record) -> tuple[Record, api_mapping.Successors]:
+    """The record as an action would rewrite it, and its `mapping`."""
+    if not (removed := await mapping(kube, stored)):
+        return stored, removed
     body = stored.body | {"hooks": [dict(hook) for hook in stored.hooks]}
-    api_mapping.rewrite(body, removed)
-    return replace(stored, body=body)
+    await asyncio.to_thread(api_mapping.rewrite, body, removed)
+    return replace(stored, body=body), removed
 
 
 async def _current_versions(run: ActionRun) -> list[int]:
@@ -74,10 +105,10 @@ async def _current_versions(run: ActionRun) -> list[int]:
 
 async def _map_records(run: ActionRun, versions: Iterable[int]) -> bool:
     """Returns whether a record was changed."""
-    served, changed = _Served(run.cluster.kube), False
+    discovery, changed = Discovery(), False
     for version in sorted(versions):
         stored = await run.storage.get(version)
-        if stored is None or not (removed := await served.removed_from(stored)):
+        if stored is None or not (removed := await mapping(run.cluster.kube, stored, discovery)):
             continue
         await run.edit_record(stored, functools.partial(api_mapping.rewrite, successors=removed))
         run.cluster.discovery.invalidate()
@@ -86,38 +117,3 @@ async def _map_records(run: ActionRun, versions: Iterable[int]) -> bool:
         run.notices.append(Notice("RemovedAPIMapped", message, not all(removed.values())))
         changed = True
     return changed
-
-
-class _Served:
-    """Looks up APIs in fresh discovery. Only a 404 means removed, and other errors are raised."""
-
-    def __init__(self, kube: KubeClient) -> None:
-        self._kube = kube
-        self._discovery = Discovery()
-
-    async def removed_from(self, stored: Record) -> dict[Api, str | None]:
-        try:
-            used = sorted(await asyncio.to_thread(api_mapping.used_by, stored))
-        except yaml.YAMLError:
-            return {}
-        return {api: await self._successor(api) for api in used if not await self._serves(api)}
-
-    async def _serves(self, api: Api) -> bool:
-        try:
-            await self._discovery.resource(self._kube, api.version, api.kind)
-        except errors.UnknownKind:
-            return False
-        return True
-
-    async def _successor(self, api: Api) -> str | None:
-        versions = ["v1"]
-        if api.group_today:
-            try:
-                group = await self._kube.request("GET", f"/apis/{api.group_today}")
-            except errors.NotFound:
-                return None
-            versions = [each["groupVersion"] for each in group["versions"]]  # Preferred first.
-        for version in versions:
-            if await self._serves(Api(version, api.kind)):
-                return version
-        return None

@@ -41,7 +41,8 @@ async def conclude(run: ActionRun, failure: Exception | None) -> Outcome:
         if failure is None:
             transient = channel.retrier.transient_cause("", timed_out=False)
             failure = ActionAborted("Helm could not store the release's final state")
-        written[0] = await _unlock(run, written[0], failure)
+        # The Helm process has ended, so nothing else would finish the record.
+        written[0] = await _mark_failed(run, written[0], await _masked(run, str(failure)))
     outcome = await _outcome(run, written, succeeded=failure is None)
     if failure is None:
         return outcome
@@ -57,8 +58,9 @@ async def conclude(run: ActionRun, failure: Exception | None) -> Outcome:
         cause = f"{what}. {immutability.advice(immutable)}"
     elif isinstance(failure, HelmFailed) and not interrupted and not transient:
         cause = await run.diagnoser.of_failure(cause, run.wait.awaited(), run.masker.message)
-    if written:
-        outcome = replace(outcome, records=(await _describe(run, written[0], cause), *written[1:]))
+    if written and _says_only_that_time_ran_out(written[0]):
+        written[0] = await _mark_failed(run, written[0], shorten(cause, _DESCRIPTION_CHARACTERS))
+        outcome = replace(outcome, records=tuple(written))
     log = await asyncio.to_thread(run.masker.message, "\n".join(run.log.lines()))
     raise ActionError(
         run.action,
@@ -88,26 +90,18 @@ async def _outcome(run: ActionRun, written: list[Record], *, succeeded: bool) ->
     return Outcome(tuple(written), inventory, tuple(notices), tuple(edited))
 
 
-async def _unlock(run: ActionRun, pending: Record, failure: Exception) -> Record:
-    """Marks the record as failed, since the Helm process that left it pending has ended."""
-    description = f"{run.action.capitalize()} failed: {await _masked(run, str(failure))}"
+async def _mark_failed(run: ActionRun, newest: Record, cause: str) -> Record:
     try:
-        return await run.storage.mark_failed(pending, description)
+        return await run.storage.mark_failed(newest, f"{run.action.capitalize()} failed: {cause}")
     except errors.KubeError as error:
-        run.log.add(f"warn: the release stays locked for now: {error}")
-        return pending
+        if record.is_pending(newest.status):
+            run.log.add(f"warn: the release stays locked for now: {error}")
+        return newest
 
 
-async def _describe(run: ActionRun, newest: Record, cause: str) -> Record:
-    """Puts the cause into a failed record whose description says only that time ran out."""
-    vague = error_texts.CONTEXT_ENDED.search(newest.info.get("description", ""))
-    if newest.status != record.FAILED or not vague:
-        return newest
-    description = f"{run.action.capitalize()} failed: {shorten(cause, _DESCRIPTION_CHARACTERS)}"
-    try:
-        return await run.storage.mark_failed(newest, description)
-    except errors.KubeError:
-        return newest
+def _says_only_that_time_ran_out(newest: Record) -> bool:
+    description = newest.info.get("description", "")
+    return newest.status == record.FAILED and bool(error_texts.CONTEXT_ENDED.search(description))
 
 
 async def _inventory(run: ActionRun, newest: Record, *, label: bool) -> tuple[ObjectId, ...] | None:

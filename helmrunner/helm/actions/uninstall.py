@@ -8,7 +8,6 @@ import contextlib
 import functools
 import time
 from dataclasses import replace
-from typing import Any
 
 from helmrunner.api import actions
 from helmrunner.api.resources import NAMESPACE, Object
@@ -134,20 +133,16 @@ class Uninstall(HelmAction):
         """Whether the hooks are still running. Helm stores their results when they have ended."""
         if not self._runs_pre_delete_hooks:
             return False
-        secret = self.run.records.stored.get(
-            record.secret_name(self._last.name, self._last.version)
-        )
+        name = record.secret_name(self._last.name, self._last.version)
+        secret = self.run.records.stored.get(name)
         return secret is None or not _has_run_pre_delete_hooks(await read(secret))
-
-    def _is_own_namespace(self, id_: ObjectId) -> bool:
-        """Whether this is the HelmRelease's Namespace, which cannot go until the uninstall ends."""
-        release = self.run.helm_release
-        own = ObjectId("", "v1", "Namespace", "", release.metadata.namespace)
-        return id_ == own and not release.spec.kube_config
 
     async def _wait_for_deletion(self, deadline: float, failure: HelmFailed | None) -> None:
         deleting = await self.pruner.delete((await self.pruner.recorded()).values())
-        deleting = [each for each in deleting if not self._is_own_namespace(each.located.id)]
+        if not self.run.helm_release.spec.kube_config:
+            # The HelmRelease's own Namespace cannot go until the uninstall has ended.
+            own = ObjectId("", "v1", "Namespace", "", self.run.helm_release.metadata.namespace)
+            deleting = [each for each in deleting if each.located.id != own]
         delays = Backoff(0.1, 2.0).delays()
         while deleting and not self._options.disable_wait:
             # An object without a deletionTimestamp has been recreated by someone else.
@@ -195,7 +190,7 @@ class Uninstall(HelmAction):
         """Stores `info` and Helm's deferred update. None if the record has been deleted."""
         storage, update = self.run.storage, self.run.records.deferred_updates.get(version)
 
-        def change(body: dict[str, Any]) -> None:
+        def change(body: Object) -> None:
             if update and not self.edit_listed:
                 body.update(info=update.info, **({"hooks": update.hooks} if update.hooks else {}))
             body["info"].update(info)
@@ -221,7 +216,7 @@ async def skips_hooks(run: ActionRun, last: Record) -> bool:
     return bool(why)
 
 
-def _phase(hook: dict[str, Any]) -> str:
+def _phase(hook: Object) -> str:
     return str((hook.get("last_run") or {}).get("phase", ""))
 
 

@@ -97,16 +97,13 @@ class DryRun:
         async def dry_run(plugin: Plugin | None) -> Object:
             if self.cluster is None:
                 return await self._template(coming)
-            return await replace(self, plugin=plugin)._dry_run(self.cluster, coming, pending)
+            return await replace(self, plugin=plugin)._dry_run(self.cluster, pending)
 
-        objects = await ManifestReader(programs.kustomize, spec, applied, self.cluster).preview(
-            dry_run
-        )
-        objects = [_without_file_name(obj) for obj in objects]
-        hooks = [obj for obj in objects if manifest.is_hook(obj)]
-        return RenderedManifests(
-            [obj for obj in objects if not manifest.is_hook(obj)], hooks, crds, policy
-        )
+        reader = ManifestReader(programs.kustomize, spec, applied, self.cluster)
+        rendered = [_without_file_name(obj) for obj in await reader.preview(dry_run)]
+        hooks = [obj for obj in rendered if manifest.is_hook(obj)]
+        objects = [obj for obj in rendered if not manifest.is_hook(obj)]
+        return RenderedManifests(objects, hooks, crds, policy)
 
     async def _template(self, coming: list[Resource]) -> Object:
         served = {name for k in coming for name in (k.api_version, f"{k.api_version}/{k.kind}")}
@@ -115,10 +112,9 @@ class DryRun:
             flags.append(f"--kube-version={self.kube_version}")
         return {"manifest": (await self._helm("template", flags, self.values, {})).decode()}
 
-    async def _dry_run(
-        self, cluster: Cluster, coming: list[Resource], pending: PendingObjects
-    ) -> Object:
+    async def _dry_run(self, cluster: Cluster, pending: PendingObjects) -> Object:
         """Retries with each unknown kind added to discovery, as Helm prints nothing otherwise."""
+        coming = list(pending.kinds)
         removed: _Removed | None = None
         while True:
             try:
@@ -219,10 +215,9 @@ class _MappedRecords(RecordHandler):
 
 
 def _without_file_name(obj: Object) -> Object:
-    metadata = dict(manifest.metadata_of(obj))
     annotations = dict(manifest.annotations_of(obj))
     annotations.pop(documents.FILENAME_ANNOTATION, None)
-    metadata["annotations"] = annotations
+    metadata = manifest.metadata_of(obj) | {"annotations": annotations}
     if not annotations:
         del metadata["annotations"]
     return {**obj, "metadata": metadata}

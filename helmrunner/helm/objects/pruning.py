@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from helmrunner.api.resources import Key, Object
@@ -25,32 +26,30 @@ _Propagation = Literal["Background", "Foreground", "Orphan"]
 _PROPAGATION: dict[str, _Propagation] = {"foreground": "Foreground", "orphan": "Orphan"}
 
 
+@dataclass
 class Pruner:
     """Decides on each deletion of one action, and deletes what Helm leaves behind."""
 
-    def __init__(
-        self,
-        run: ActionRun,
-        why_keep: WhyKeep | None,
-        before_deletion: Callable[[], Awaitable[None]],
-    ) -> None:
-        self._run = run
-        self._why_keep = why_keep
-        self._before_deletion = before_deletion
-        self._release = Key(run.namespace, run.storage.name)
+    _run: ActionRun
+    _why_keep: WhyKeep | None
+    _before_deletion: Callable[[], Awaitable[None]]
+
+    def __post_init__(self) -> None:
+        self._release = Key(self._run.namespace, self._run.storage.name)
         self._records: Sequence[Record] = ()
         self._recorded: dict[ObjectId, RecordedObject] | None = None
         self._loading = asyncio.Lock()
+        self._reads = asyncio.Semaphore(_READS_AT_ONCE)
         self._kept: dict[ObjectId, str] = {}
         self._deleted_by_helm: dict[ObjectId, str] = {}
         """The UID of each object that Helm was allowed to delete."""
 
-    async def load(self, last: Record | None) -> list[Record]:
+    async def load(self, last: Record | None) -> Sequence[Record]:
         """Reads and returns the records since the last successful one."""
         records = await revisions.since_good(self._run.storage, last)
         # A record with another namespace is of another release of this name. Its objects stay.
         self._records = [each for each in records if each.namespace == self._run.namespace]
-        return list(self._records)
+        return self._records
 
     async def recorded(self) -> dict[ObjectId, RecordedObject]:
         async with self._loading:
@@ -68,12 +67,7 @@ class Pruner:
         recorded = await revisions.objects_of(cluster, records, self._run.action, parsed)
         if all(each.located.resource for each in recorded.values()):
             return recorded
-        mapped = []
-        for stored in records:
-            if removed := await removed_apis.mapping(cluster.kube, stored):
-                mapped.append(await asyncio.to_thread(removed_apis.as_mapped, stored, removed))
-            else:
-                mapped.append(stored)
+        mapped = [(await removed_apis.mapped(cluster.kube, each))[0] for each in records]
         return await revisions.objects_of(cluster, mapped, self._run.action, parsed)
 
     async def should_keep(self, live: Object) -> bool:
@@ -132,15 +126,9 @@ class Pruner:
 
     async def find(self, recorded: Iterable[RecordedObject]) -> list[tuple[RecordedObject, Object]]:
         """The objects that exist, with their live state, in the reverse of Helm's install order."""
-        slots = asyncio.Semaphore(_READS_AT_ONCE)
-
-        async def read(each: RecordedObject) -> Object | None:
-            async with slots:
-                return await self._read(each)
-
         recorded = list(recorded)[::-1]
         found = []
-        answers = await asyncio.gather(*map(read, recorded), return_exceptions=True)
+        answers = await asyncio.gather(*map(self._read, recorded), return_exceptions=True)
         for each, live in zip(recorded, answers, strict=True):
             if isinstance(live, BaseException):
                 raise live
@@ -158,7 +146,8 @@ class Pruner:
             return None
         try:
             with _prefixed(f"cannot tell whether {id_} has gone"):
-                return await self._run.cluster.kube.find(resource, id_.namespace, id_.name)
+                async with self._reads:
+                    return await self._run.cluster.kube.find(resource, id_.namespace, id_.name)
         except errors.Forbidden as error:
             if id_.unversioned in self._deleted_by_helm:
                 return None  # The right to read it has gone with the release.

@@ -35,11 +35,10 @@ class RecordMetadata:
     def of(cls, secret: Object) -> "RecordMetadata | None":
         metadata = secret["metadata"]
         labels = metadata.get("labels") or {}
-        if not metadata["name"].startswith(record.SECRET_PREFIX):
+        version = labels.get("version", "")
+        if not metadata["name"].startswith(record.SECRET_PREFIX) or not version.isdecimal():
             return None
-        if not labels.get("version", "").isdecimal():
-            return None
-        return cls(int(labels["version"]), labels.get("status", ""), metadata["resourceVersion"])
+        return cls(int(version), labels.get("status", ""), metadata["resourceVersion"])
 
 
 @dataclass
@@ -118,9 +117,8 @@ class Storage:
             await self.delete(revision.version)
 
     async def mark_failed(self, seen: Record, description: str) -> Record:
-        return await self.edit(
-            seen, lambda body: body["info"].update(status=record.FAILED, description=description)
-        )
+        info = {"status": record.FAILED, "description": description}
+        return await self.edit(seen, lambda body: body["info"].update(info))
 
     def _secret_name(self, version: int) -> str:
         return record.secret_name(self.name, version)

@@ -3,17 +3,13 @@
 After a failed revision, the gateway defers Helm's deletions of records until the action has ended.
 """
 
-import contextlib
 from collections.abc import Collection
 
-from helmrunner.formats import yaml
 from helmrunner.helm.actions.run import ActionRun
-from helmrunner.helm.errors import StorageError
 from helmrunner.helm.gateway import messages
 from helmrunner.helm.objects.pruning import Pruner
 from helmrunner.helm.storage import revisions
 from helmrunner.helm.storage.revisions import RecordedObject
-from helmrunner.kube import errors
 from helmrunner.release import record
 from helmrunner.release.objects import keep_policy
 
@@ -22,12 +18,6 @@ MOST_EXTRA_RECORDS = 10
 
 
 async def enforce(run: ActionRun, pruner: Pruner) -> None:
-    # The next action deletes whatever this one cannot.
-    with contextlib.suppress(errors.KubeError, StorageError, yaml.YAMLError):
-        await _enforce(run, pruner)
-
-
-async def _enforce(run: ActionRun, pruner: Pruner) -> None:
     """Deletes the records that are over the limit, unless one is the only record of an object."""
     storage = run.storage
     if not (excess := await _excess(run)):

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import re
 import zlib
 
 import orjson
@@ -13,6 +12,7 @@ from helmrunner.helm.chart import Chart, Files
 from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import ActionAborted
+from helmrunner.helm.gateway import record_body
 from helmrunner.release import record
 from helmrunner.tools import limits
 
@@ -25,7 +25,6 @@ _ESTIMATE_ERROR = 0.02
 """A margin for the difference between Go's gzip and ours, so that nothing that fits fails."""
 _BEST_COMPRESSION = 1032
 _FILES_NAMED = 5
-_IN_PROTOBUF = re.compile(rb"H4sI[A-Za-z0-9+/]{1000,}=*")
 
 
 async def check_estimate(run: ActionRun, chart: Chart, *, rendering: bool) -> None:
@@ -68,14 +67,9 @@ async def _manifest(run: ActionRun, chart: Chart) -> bytes:
 
 
 def _final_size(secret: bytes) -> int:
-    if secret.startswith(b"{"):
-        packed = base64.b64decode(orjson.loads(secret)["data"]["release"])
-    elif found := _IN_PROTOBUF.search(secret):
-        packed = found[0]
-    else:
+    packed = base64.b64decode(record_body.secret_in(secret, "")["data"]["release"])
+    if not packed:
         return 0
-    # The byte that follows in protobuf may look like base64.
-    packed = packed[: len(packed) // 4 * 4]
     content = record.unpack(base64.b64decode(packed), limit=limits.RELEASE_BYTES)
     hooks = orjson.loads(content).get("hooks") or ()
     return len(packed) + _STATUS_BYTES + _HOOK_RUN_BYTES * len(hooks)

@@ -20,7 +20,8 @@ _CHECKS_IGNORED = Notice(
 
 def notices(release: HelmRelease, action: Action) -> list[Notice]:
     waits = action not in ("test", "uninstall")
-    return [_CHECKS_IGNORED] if waits and _ignores_health_checks(release) else []
+    ignored = _is_legacy(release) and release.spec.health_check_exprs
+    return [_CHECKS_IGNORED] if waits and ignored else []
 
 
 async def of_success(release: HelmRelease, action: Action) -> Criteria | None:
@@ -43,16 +44,11 @@ async def of_action(release: HelmRelease, action: Action) -> Criteria | None:
         raise ActionError(action, str(error), log="", outcome=Outcome()) from None
     if annotations.folder(release) is not None:
         checks = checks.not_awaiting(from_folder.UNAWAITED_GROUPS)
-    return Criteria(
-        HealthChecks() if _ignores_health_checks(release) else checks,
-        jobs=not getattr(spec, action).disable_wait_for_jobs,
-    )
+    if _is_legacy(release) and spec.health_check_exprs:
+        checks = HealthChecks()
+    return Criteria(checks, jobs=not getattr(spec, action).disable_wait_for_jobs)
 
 
 def _is_legacy(release: HelmRelease) -> bool:
     strategy = release.spec.wait_strategy
     return strategy is not None and strategy.name == "legacy"
-
-
-def _ignores_health_checks(release: HelmRelease) -> bool:
-    return _is_legacy(release) and bool(release.spec.health_check_exprs)

@@ -223,20 +223,17 @@ def _is_awaited(each: Located, criteria: Criteria) -> bool:
 
 def _hooks_run(revision: Record) -> list[Object]:
     """The hooks that this revision ran. A rollback's record also has those of its target."""
-    began = _time(revision.info.get("last_deployed"))
-    return [
-        hook
-        for hook in revision.hooks
-        if _time(kstatus.field(hook, "last_run", "started_at")) >= began
-    ]
+    began = _time(revision.info, "last_deployed")
+    return [hook for hook in revision.hooks if _time(hook, "last_run", "started_at") >= began]
 
 
 def _seconds_in_last_step(revision: Record, hooks: list[Object]) -> float:
     """The time since the last hook ended, when Helm's timeout started again."""
-    ends = (_time(kstatus.field(hook, "last_run", "completed_at")) for hook in hooks)
-    began = max([_time(revision.info.get("last_deployed")), *ends])
+    ends = (_time(hook, "last_run", "completed_at") for hook in hooks)
+    began = max([_time(revision.info, "last_deployed"), *ends])
     return (datetime.now(UTC) - began).total_seconds()
 
 
-def _time(text: str | None) -> datetime:
+def _time(obj: Object, *path: str) -> datetime:
+    text = kstatus.field(obj, *path)
     return datetime.fromisoformat(text) if text else datetime.min.replace(tzinfo=UTC)
