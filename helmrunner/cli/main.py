@@ -75,12 +75,10 @@ def _print_version(requested: bool) -> None:
         raise typer.Exit
 
 
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", help="Print the version.", callback=_print_version, is_eager=True
-        ),
-    ] = False,
-) -> None:
+_VERSION = typer.Option(
+    "--version", help="Print the version.", callback=_print_version, is_eager=True
+)
+
+
+def _root(version: Annotated[bool, _VERSION] = False) -> None:
     """Runs Flux's HelmRelease objects, unchanged."""

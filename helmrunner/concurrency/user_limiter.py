@@ -3,7 +3,19 @@
 import asyncio
 import contextlib
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+
+
+@contextlib.contextmanager
+def counted(counts: dict[str, int], user: str) -> Iterator[None]:
+    """Adds one to the user's count during the block. A user whose count is 0 has no entry."""
+    counts[user] = counts.get(user, 0) + 1
+    try:
+        yield
+    finally:
+        counts[user] -= 1
+        if not counts[user]:
+            del counts[user]
 
 
 class UserLimiter:

@@ -60,29 +60,8 @@ class EventRecorder(EventQueue):
             for name, value in obj.metadata.annotations.items()
             if name.startswith(_FORWARDED_ANNOTATIONS)
         }
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        event = {
-            "metadata": {
-                "namespace": obj.key.namespace,
-                "name": f"{obj.key.name[:236].rstrip('.-')}.{time.time_ns():x}",
-                "annotations": {**forwarded, **(annotations or {})},
-            },
-            "involvedObject": {
-                "apiVersion": obj.resource.api_version,
-                "kind": obj.resource.kind,
-                **obj.key._asdict(),
-                "uid": obj.metadata.uid,
-                "resourceVersion": obj.metadata.resource_version,
-            },
-            "type": "Warning" if warning else "Normal",
-            "reason": reason,
-            "message": message,
-            "source": {"component": self._component},
-            "reportingComponent": self._component,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
+        event = new_event(obj, reason, message, self._component, warning=warning)
+        event["metadata"]["annotations"] = {**forwarded, **(annotations or {})}
         self.put(obj.key, event)
         if self._forward:
             self._forward(event)
@@ -106,6 +85,31 @@ class EventRecorder(EventQueue):
         with contextlib.suppress(errors.Conflict):  # An earlier attempt lost only its response.
             await self._kube.create(EVENT, event)
         return _Series(event["metadata"]["name"], 1)
+
+
+def new_event(
+    obj: KubeObject, reason: str, message: str, component: str, *, warning: bool = False
+) -> Object:
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    name = f"{obj.key.name[:236].rstrip('.-')}.{time.time_ns():x}"
+    return {
+        "metadata": {"namespace": obj.key.namespace, "name": name},
+        "involvedObject": {
+            "apiVersion": obj.resource.api_version,
+            "kind": obj.resource.kind,
+            **obj.key._asdict(),
+            "uid": obj.metadata.uid,
+            "resourceVersion": obj.metadata.resource_version,
+        },
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": message,
+        "source": {"component": component},
+        "reportingComponent": component,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
 
 
 def _identity(event: Object) -> bytes:

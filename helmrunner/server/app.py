@@ -6,15 +6,14 @@ from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import PlainTextResponse
 
 from helmrunner.server import page
-from helmrunner.server.context import Services
+from helmrunner.server.context import Server, Services
 from helmrunner.server.http import errors, middleware, unknown_fields
 from helmrunner.server.models import Error
 from helmrunner.server.routes import edit, inspect, listing, manifests, operate, pods, session
 from helmrunner.server.uploads import routes
 
-_ROUTERS = [
-    each.router for each in (session, listing, inspect, edit, manifests, pods, operate, routes)
-]
+_ROUTES = (session, listing, inspect, edit, manifests, pods, operate, routes)
+_probes = APIRouter(include_in_schema=False)
 
 
 class _Application(FastAPI):
@@ -39,28 +38,21 @@ def create(services: Services) -> FastAPI:
     errors.install(app)
     app.add_middleware(middleware.SecurityMiddleware, services.settings, services.authenticator)
     failure = {"model": Error, "description": "An error, with its cause"}
-    for router in _ROUTERS:
-        app.include_router(
-            router,
-            prefix=middleware.API,
-            responses={"default": failure},
-            dependencies=[Depends(unknown_fields.check)],
-        )
-    app.include_router(_probes(services))
+    api = APIRouter(responses={"default": failure}, dependencies=[Depends(unknown_fields.check)])
+    for module in _ROUTES:
+        api.include_router(module.router)
+    app.include_router(api, prefix=middleware.API)
+    app.include_router(_probes)
     app.include_router(page.router)
     return app
 
 
-def _probes(services: Services) -> APIRouter:
-    router = APIRouter(include_in_schema=False)
+@_probes.get("/healthz")
+async def _healthz() -> PlainTextResponse:
+    return PlainTextResponse("ok")
 
-    @router.get("/healthz")
-    async def healthz() -> PlainTextResponse:
-        return PlainTextResponse("ok")
 
-    @router.get("/readyz")
-    async def readyz() -> PlainTextResponse:
-        why = "stopping" if services.stopping.is_set() else services.fleet.why_not_ready
-        return PlainTextResponse(why or "ok", 503 if why else 200)
-
-    return router
+@_probes.get("/readyz")
+async def _readyz(server: Server) -> PlainTextResponse:
+    why = "stopping" if server.stopping.is_set() else server.fleet.why_not_ready
+    return PlainTextResponse(why or "ok", 503 if why else 200)

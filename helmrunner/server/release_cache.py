@@ -10,11 +10,13 @@ import pydantic
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.concurrency.tasks import first_to_finish
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read import listing
 from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.projects.watch import ProjectWatch
+from helmrunner.release import dependencies
 from helmrunner.release.objects import manifest
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.models import Release
@@ -42,9 +44,7 @@ class ReleaseCache:
         return self._releases
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self._watch_with_retry())
-            group.create_task(self._update_projects())
+        await first_to_finish(self._watch_with_retry(), self._update_projects())
 
     async def _update_projects(self) -> None:
         while True:
@@ -81,18 +81,14 @@ class ReleaseCache:
             self._notify()
 
     async def entry(self, obj: Object, summary: listing.Summary | None = None) -> Release:
-        namespace, depends_on = Key.of(obj).namespace, []
+        depends_on: tuple[str, ...] = ()
         with contextlib.suppress(pydantic.ValidationError):  # The summary says what is wrong.
             release = HelmRelease.parse(obj)
-            summary, depends_on = summary or listing.summarize(release), release.spec.depends_on
-        found = Release(
-            **vars(summary or listing.summary_of(obj)),
-            labels=manifest.labels_of(obj),
-            depends_on=tuple(
-                str(Key(each.namespace or namespace, each.name)) for each in depends_on
-            ),
-        )
-        return _with_projects(found, await self._project_names(namespace))
+            summary = summary or listing.summarize(release)
+            depends_on = tuple(map(str, dependencies.keys_of(release)))
+        summary = summary or listing.summary_of(obj)
+        found = Release(**vars(summary), labels=manifest.labels_of(obj), depends_on=depends_on)
+        return _with_projects(found, await self._project_names(Key.of(obj).namespace))
 
     async def _project_names(self, namespace: str) -> tuple[str, ...]:
         try:

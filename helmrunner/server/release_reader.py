@@ -74,9 +74,8 @@ class ReleaseReader:
         )
 
     async def __aenter__(self) -> Self:
-        await self._stack.enter_async_context(self._clusters)
-        await self._stack.enter_async_context(self._artifacts)
-        await self._stack.enter_async_context(self.runner)
+        for part in (self._clusters, self._artifacts, self.runner):
+            await self._stack.enter_async_context(part)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -89,21 +88,18 @@ class ReleaseReader:
 
     @contextlib.asynccontextmanager
     async def open_view(self, release: HelmRelease) -> AsyncIterator[release_view.ReleaseView]:
-        async with release_view.open_view_in(
-            self._clusters, self._kube, release, as_deputy=True
-        ) as found:
-            yield replace(
-                found, projects=self._projects, shows_sources=not self._why_blocked(release)
-            )
+        opening = release_view.open_view_in(self._clusters, self._kube, release, as_deputy=True)
+        async with opening as view:
+            shows_sources = not self._why_blocked(release)
+            yield replace(view, projects=self._projects, shows_sources=shows_sources)
 
     async def validate(self, release: HelmRelease, caller: Caller, *, fetch: bool) -> list[str]:
         """Returns warnings. Raises PreviewError and NotPermitted."""
         async with self._preview_slot(release, caller):
             if not fetch:
                 return []
-            await self._check_source(
-                release, await revisions.source_at(self._artifacts, self._lookup, release, "")
-            )
+            source = await revisions.source_at(self._artifacts, self._lookup, release, "")
+            await self._check_source(release, source)
             if not await self._projects.of(release.key.namespace):
                 return []
             try:
@@ -127,9 +123,8 @@ class ReleaseReader:
     async def diff(self, release: HelmRelease, caller: Caller, revision: str = "") -> ReleaseDiff:
         try:
             async with self._preview_slot(release, caller):
-                differ = run.differ(
-                    await self._masking_renderer(release), self._kube, self._projects
-                )
+                renderer = await self._masking_renderer(release)
+                differ = run.differ(renderer, self._kube, self._projects)
                 found = await differ.of(release, release, ChartChoice(revision=revision))
         except PreviewError as error:
             return ReleaseDiff(release.key, errors=(str(error),))
@@ -151,8 +146,7 @@ class ReleaseReader:
         """Checks that the release's source may be fetched, and then waits for a preview slot."""
         self.check_references(release)
         try:
-            found = await checks.of_spec(self._projects, release, self._lookup, self._clusters)
-            if found:
+            if found := await checks.of_spec(self._projects, release, self._lookup, self._clusters):
                 raise NotPermitted(found)
             async with self._limiter.take(caller.user.name):
                 yield

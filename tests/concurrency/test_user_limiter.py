@@ -1,6 +1,6 @@
 import asyncio
 
-from helmrunner.concurrency.user_limiter import UserLimiter
+from helmrunner.concurrency.user_limiter import UserLimiter, counted
 
 
 async def test_nobody_waits_behind_another_users_backlog():
@@ -23,3 +23,12 @@ async def test_nobody_waits_behind_another_users_backlog():
         assert await started.get() == "a4"
         for event in finish.values():
             event.set()
+
+
+def test_a_count_ends_with_its_block():
+    counts = {}
+    with counted(counts, "ann"):
+        with counted(counts, "ann"):
+            assert counts == {"ann": 2}
+        assert counts == {"ann": 1}
+    assert counts == {}

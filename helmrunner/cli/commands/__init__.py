@@ -1,1 +1,1 @@
-"""One module for each command of `helmrunner`."""
+"""One module for each command of `helmrunner`. A function's docstring is the command's help."""

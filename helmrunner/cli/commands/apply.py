@@ -1,5 +1,3 @@
-"""`helmrunner apply`"""
-
 import asyncio
 
 import typer

@@ -1,5 +1,3 @@
-"""`helmrunner check`"""
-
 import asyncio
 import signal
 

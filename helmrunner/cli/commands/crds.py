@@ -1,6 +1,3 @@
-"""`helmrunner crds`"""
-
-
 def crds() -> None:
     """Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`."""
     from helmrunner.api.crds import as_yaml

@@ -1,5 +1,3 @@
-"""`helmrunner delete`"""
-
 from typing import Annotated
 
 import typer

@@ -1,5 +1,3 @@
-"""`helmrunner diff`"""
-
 import asyncio
 from typing import TYPE_CHECKING, Annotated, Literal
 

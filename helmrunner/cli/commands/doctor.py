@@ -1,5 +1,3 @@
-"""`helmrunner doctor`"""
-
 import asyncio
 import dataclasses
 import functools

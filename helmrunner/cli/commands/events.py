@@ -1,5 +1,3 @@
-"""`helmrunner events`"""
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer

@@ -1,5 +1,3 @@
-"""`helmrunner get`"""
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -76,13 +74,12 @@ async def get(
 
 
 def _row(summary: "Summary", with_namespace: bool) -> list[tables.Cell | str]:
+    held = ",Held" if summary.held or summary.waiting else ""
     is_settled = summary.state == "Ready" or (summary.state == "Suspended" and summary.ready)
     return [
         *[summary.namespace] * with_namespace,
         summary.name,
-        tables.status_cell(
-            summary.state, suffix=",Held" if summary.held or summary.waiting else ""
-        ),
+        tables.status_cell(summary.state, suffix=held),
         tables.status_cell(summary.sync),
         tables.status_cell(summary.health),
         f"{summary.chart}@{summary.version}" if summary.chart else "-",

@@ -1,5 +1,3 @@
-"""`helmrunner history`"""
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer

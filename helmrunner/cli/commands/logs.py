@@ -1,5 +1,3 @@
-"""`helmrunner logs`"""
-
 import re
 import sys
 import zlib

@@ -1,5 +1,3 @@
-"""`helmrunner manifests`"""
-
 from typing import Annotated
 
 import typer

@@ -1,5 +1,3 @@
-"""`helmrunner render`"""
-
 import asyncio
 import contextlib
 import sys

@@ -1,5 +1,3 @@
-"""`helmrunner resume`"""
-
 from helmrunner.cli import options
 from helmrunner.cli.command import command
 from helmrunner.cli.options import operate

@@ -1,5 +1,3 @@
-"""`helmrunner rollback`"""
-
 from typing import Annotated
 
 import typer

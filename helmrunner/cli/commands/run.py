@@ -58,8 +58,7 @@ def run(
         _flag("Who fetches sources. auto: Flux's source-controller, if installed."),
     ] = "auto",
     feature_gates: Annotated[
-        list[str] | None,
-        _flag("Gates to set, separated by commas.", metavar="NAME=BOOL"),
+        list[str] | None, _flag("Gates to set, separated by commas.", metavar="NAME=BOOL")
     ] = None,
     default_service_account: Annotated[
         str, _flag("The ServiceAccount of releases that name none.")
@@ -81,12 +80,10 @@ def run(
         bool, _flag("Let a release's kubeconfig skip TLS verification.")
     ] = False,
     override_manager: Annotated[
-        list[str] | None,
-        _flag("A field manager whose changes count as drift. May be repeated."),
+        list[str] | None, _flag("A field manager whose changes count as drift. May be repeated.")
     ] = None,
     exclude_kinds: Annotated[
-        list[str] | None,
-        _flag("Kinds that Synced and Healthy leave out, as Kind or Kind.group."),
+        list[str] | None, _flag("Kinds that Synced and Healthy leave out, as Kind or Kind.group.")
     ] = None,
     snapshot_digest_algo: Annotated[
         Literal["sha256", "sha384", "sha512", "sha1"],
@@ -140,11 +137,8 @@ def run(
 
     fields = controller.read(flags)
     config = ClusterConfig.load(kubeconfig, context)
-    settings = Settings(
-        cache_dir=(cache_dir or pinned.cache_directory() / "controller").absolute(),
-        tools=pinned.ensure(["helm", "kustomize"]),
-        **fields,
-    )
+    cache = (cache_dir or pinned.cache_directory() / "controller").absolute()
+    settings = Settings(cache_dir=cache, tools=pinned.ensure(["helm", "kustomize"]), **fields)
     logs.configure(level=log_level, encoding=log_encoding)
     given = [name for name in flags if _was_given(ctx, name)]
     controller.log_without_effect(given, feature_gates or [])
@@ -154,10 +148,9 @@ def run(
             asyncio.run(manager.run(settings, config))
     except Exception as error:
         # Log the error instead of printing it, so that a log collector gets it too.
-        expected = isinstance(
-            error, errors.StartError | errors.LeadershipLost | errors.ResourceVersionRegressed
-        )
-        logging.getLogger(__name__).error("exiting: %s", error, exc_info=not expected)
+        expected = errors.StartError | errors.LeadershipLost | errors.ResourceVersionRegressed
+        logger = logging.getLogger(__name__)
+        logger.error("exiting: %s", error, exc_info=not isinstance(error, expected))
         raise typer.Exit(output.EXIT_ERROR) from None
 
 

@@ -1,5 +1,3 @@
-"""`helmrunner sandbox`"""
-
 import asyncio
 import shlex
 import signal
@@ -24,6 +22,7 @@ Directory = Annotated[
         file_okay=False,
     ),
 ]
+_ADMISSION_HELP = "For tests: call webhooks on loopback URLs, and count quotas."
 
 
 @sandbox.command()
@@ -31,12 +30,7 @@ def up(
     directory: Directory = None,
     controller: Annotated[bool, typer.Option(help="Run helmrunner's controller in it.")] = True,
     charts: options.Charts = None,
-    admission: Annotated[
-        bool,
-        typer.Option(
-            "--admission", help="For tests: call webhooks on loopback URLs, and count quotas."
-        ),
-    ] = False,
+    admission: Annotated[bool, typer.Option("--admission", help=_ADMISSION_HELP)] = False,
 ) -> None:
     """Start a sandbox with the CRDs, and return when it is ready."""
     from helmrunner.sandbox import programs

@@ -1,6 +1,5 @@
-"""`helmrunner serve`"""
-
 import asyncio
+import contextlib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,8 +9,7 @@ from helmrunner.cli import options, output
 
 
 def _controller_flag(*names: str, **more: Any) -> Any:
-    panel = "Give the same as to the controller"
-    return typer.Option(*names, rich_help_panel=panel, **more)
+    return typer.Option(*names, rich_help_panel="Give the same as to the controller", **more)
 
 
 def serve(
@@ -59,10 +57,9 @@ def serve(
     from helmrunner.server.settings import Settings
     from helmrunner.tools import pinned, temp_dir
 
-    try:
+    address = None
+    with contextlib.suppress(ValueError):
         address = probes.split_address(listen)
-    except ValueError:
-        address = None
     if address is None:
         problem = f"{listen!r} is not an address such as 127.0.0.1:8484 or :8484"
         raise typer.BadParameter(problem, param_hint="--listen")

@@ -1,5 +1,3 @@
-"""`helmrunner status`"""
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -53,7 +51,7 @@ def label(node: "Node", report: "StatusReport") -> str:
 def _print(report: "StatusReport") -> None:
     print(headline(report))
     if report.causes:
-        _heading("Cause", "red")
+        print(f"\n{tables.styled('Cause', 'red')}")
         for cause in report.causes:
             for index, line in enumerate(tables.wrapped(cause, 4)):
                 print("   " if index else f"  {tables.styled('*', 'red')}", line)
@@ -81,12 +79,8 @@ def _print(report: "StatusReport") -> None:
     }
     for title, rows in sections.items():
         if rows:
-            _heading(title, "bold")
+            print(f"\n{tables.styled(title, 'bold')}")
             tables.Table(indent="  ").print(rows)
-
-
-def _heading(title: str, style: str) -> None:
-    print(f"\n{tables.styled(title, style)}")
 
 
 def _condition(condition: "Condition", report: "StatusReport") -> list[Cell | str]:

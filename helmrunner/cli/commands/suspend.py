@@ -1,5 +1,3 @@
-"""`helmrunner suspend`"""
-
 from helmrunner.cli import options
 from helmrunner.cli.command import command
 from helmrunner.cli.options import operate

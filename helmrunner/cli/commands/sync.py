@@ -1,5 +1,3 @@
-"""`helmrunner sync`"""
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer

@@ -1,5 +1,3 @@
-"""`helmrunner terminate`"""
-
 from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
 from helmrunner.cli.options import operate

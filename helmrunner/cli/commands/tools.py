@@ -1,6 +1,3 @@
-"""`helmrunner tools`"""
-
-
 def tools() -> None:
     """Fetch helm, kubectl and the other pinned programs if needed, and print their folder."""
     from helmrunner.tools.pinned import ensure

@@ -1,5 +1,3 @@
-"""`helmrunner tree`"""
-
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 

@@ -69,6 +69,5 @@ async def read_files(
 
 def note_skipped(given: "InputFiles") -> None:
     if kinds := sorted({obj["kind"] for obj in given.passed_over}):
-        output.note(
-            f"Passed over {len(given.passed_over)} object(s) of other kinds: {', '.join(kinds)}"
-        )
+        count = len(given.passed_over)
+        output.note(f"Passed over {count} object(s) of other kinds: {', '.join(kinds)}")

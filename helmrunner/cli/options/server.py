@@ -34,8 +34,7 @@ TokenFile = Annotated[
     _option("--token-file", help="A file with the bearer token, instead of HELMRUNNER_TOKEN."),
 ]
 Authority = Annotated[
-    Path | None,
-    _option("--certificate-authority", help="A PEM file with the authority to trust."),
+    Path | None, _option("--certificate-authority", help="A PEM file with the authority to trust.")
 ]
 Include = Annotated[
     list[str] | None,
@@ -101,9 +100,8 @@ class ServerOptions:
         from helmrunner.files.variables import load
         from helmrunner.operations.upload import archive, client, collect
 
-        connection = client.Connection.of(
-            self.server or "", self.token_file, self.certificate_authority
-        )
+        url, include = self.server or "", self.include or []
+        connection = client.Connection.of(url, self.token_file, self.certificate_authority)
         name, namespace, files, chart = asked.name, asked.namespace, asked.files, asked.chart
         if not (files or name):
             raise output.CommandError("give files with -f, or name a HelmRelease in the cluster")
@@ -117,11 +115,7 @@ class ServerOptions:
         else:
             loaded = load(asked.variables or [], asked.variable_files or [])
             collected = collect.collect_files(
-                files or [],
-                chart=chart,
-                include=self.include or [],
-                root=self.root,
-                whole=self.whole,
+                files or [], chart=chart, include=include, root=self.root, whole=self.whole
             )
             if long := [n for n, v in loaded.values.items() if len(v) > archive.MAX_TEXT]:
                 raise output.CommandError(f"the variable {long[0]} is too long to upload")
@@ -135,7 +129,7 @@ class ServerOptions:
                 source=self.source,
                 whole=collected.whole,
                 spared=collected.spared,
-                include=self.include or [],
+                include=include,
                 hooks=hooks,
                 crds=crds,
             )

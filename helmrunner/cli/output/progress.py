@@ -29,7 +29,8 @@ async def show(updates: AsyncGenerator["Update"]) -> list["ReleaseOutcome"]:
             if isinstance(update, ReleaseOutcome):
                 outcomes.append(update)
                 kind = _styled(update.kind, _COLOURS.get(update.kind, "yellow"))
-                typer.echo(f"{update.key} {kind}: {_indented(update.message)}")
+                message = textwrap.indent(_printable(update.message), "  ").lstrip()
+                typer.echo(f"{update.key} {kind}: {message}")
             else:
                 # A step shows only the headline, since the outcome has the whole message.
                 headline = _printable(tables.headline(update.message))
@@ -45,10 +46,6 @@ def exit_code(outcomes: Iterable["ReleaseOutcome"], *, wanted: Collection[str] =
 def _styled(word: str, colour: str) -> str:
     word = _printable(word)
     return word if os.environ.get("NO_COLOR") else typer.style(word, fg=colour, bold=True)
-
-
-def _indented(message: str) -> str:
-    return textwrap.indent(_printable(message), "  ").lstrip()
 
 
 def _printable(text: str) -> str:

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
@@ -69,11 +68,8 @@ async def own_secrets(subject: ReleaseView) -> frozenset[str]:
     """The passwords in the chart's own Secrets, in the newest revision and the deployed one."""
     deployed = [each for each in subject.records[1:] if each.status == record.DEPLOYED]
     records = [*subject.records[:1], *deployed]
-    return await asyncio.to_thread(
-        lambda: passwords.of(
-            [obj for each in records for part in parse_record(each) for obj in part]
-        )
-    )
+    bodies = (obj for each in records for part in parse_record(each) for obj in part)
+    return await asyncio.to_thread(lambda: passwords.of(list(bodies)))
 
 
 def _from_record(view: ReleaseView, stored: Record, snapshot: Snapshot | None) -> Revision:
@@ -93,7 +89,7 @@ def _from_record(view: ReleaseView, stored: Record, snapshot: Snapshot | None) -
         or (app_version if name == from_folder.NAME else "")
         or view.source_revisions.get(stored.version)
         or _revision_in_version(version),
-        deployed=_time(stored.info.get("last_deployed")),
+        deployed=record.timestamp(stored.info.get("last_deployed")),
         tests=_test_result({(hook.get("last_run") or {}).get("phase", "") for hook in tests}),
         description=description,
     )
@@ -125,7 +121,3 @@ def _test_result(phases: set[str]) -> str:
     if "Failed" in phases:
         return "Failed"
     return "Passed" if "Succeeded" in phases and "Running" not in phases else ""
-
-
-def _time(text: str | None) -> str:
-    return f"{datetime.fromisoformat(text).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if text else ""

@@ -88,9 +88,8 @@ def parsed(obj: Object) -> HelmRelease:
     try:
         return HelmRelease.parse(obj)
     except pydantic.ValidationError as error:
-        raise LookupFailed(
-            f"HelmRelease '{Key.of(obj)}' cannot be read: {validation_message(error)}"
-        ) from None
+        why = validation_message(error)
+        raise LookupFailed(f"HelmRelease '{Key.of(obj)}' cannot be read: {why}") from None
 
 
 async def summaries(kube: KubeClient, namespace: str, *, labels: str = "") -> list[Summary]:
@@ -172,10 +171,7 @@ def summary_of(obj: Object) -> Summary:
     try:
         return summarize(HelmRelease.parse(obj))
     except pydantic.ValidationError as error:  # One invalid object must not fail the whole list.
-        namespace, name = Key.of(obj)
-        return Summary(
-            namespace=namespace, name=name, state="Failed", message=validation_message(error)
-        )
+        return Summary(**Key.of(obj)._asdict(), state="Failed", message=validation_message(error))
 
 
 def validation_message(error: pydantic.ValidationError) -> str:

@@ -70,8 +70,7 @@ async def read(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | Not
     for pod, name, container in scope.containers():
         if container is None:
             why = "has not restarted" if query.previous else trouble(pod) or "has not started"
-            why = await asyncio.to_thread(scope.mask, why)
-            yield Note(f"{pod['metadata']['name']}/{name} has no log: {why}")
+            yield Note(f"{pod['metadata']['name']}/{name} has no log: {await scope.mask(why)}")
             continue
         async for item in _stream(scope.cluster.kube, container, query, follow=False):
             yield await scope.masked(item)
@@ -178,13 +177,13 @@ class _PodScope:
                     found = _Container(Key.of(pod), pod["metadata"]["uid"], name, restarts)
                     yield pod, name, found if has_log else None
 
-    def mask(self, text: str) -> str:
-        return self._masker.message(text)
+    async def mask(self, text: str) -> str:
+        return await asyncio.to_thread(self._masker.message, text)
 
     async def masked(self, item: Lines | Note) -> Lines | Note:
         if isinstance(item, Note):
             return item
-        text = await asyncio.to_thread(self.mask, "\n".join(item.lines))
+        text = await self.mask("\n".join(item.lines))
         return replace(item, lines=tuple(text.split("\n")))
 
 

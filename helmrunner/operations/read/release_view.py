@@ -152,9 +152,7 @@ class ReleaseView:
                 for each in await objects.locate(self.observed, bodies, stored.namespace):
                     found.setdefault(each.id.unversioned, each.id)
             # After a failed upgrade, objects of the revision before it still run.
-            running = running and (
-                stored.status == record.FAILED or record.is_pending(stored.status)
-            )
+            running &= stored.status == record.FAILED or record.is_pending(stored.status)
         return ReleaseObjects(tuple(plain.values()), tuple(hooks.values()), frozenset(secrets))
 
 
@@ -258,15 +256,6 @@ async def _read(
         if not await ownership.proven(each.id for each in located):
             skipped.append(f"no object of the Helm release {target} names this HelmRelease")
             records = []
-    return ReleaseView(
-        kube,
-        release,
-        cluster,
-        observed,
-        tuple(records),
-        await secret_values.of(kube, release, records),
-        obstacle,
-        tuple(skipped),
-        origins,
-        ownership,
-    )
+    secrets = await secret_values.of(kube, release, records)
+    view = ReleaseView(kube, release, cluster, observed, tuple(records), secrets, obstacle)
+    return replace(view, skipped=tuple(skipped), source_revisions=origins, belonging=ownership)

@@ -43,9 +43,8 @@ async def of(kube: KubeClient, release: HelmRelease, records: Sequence[Record]) 
             if error.code not in (400, 403):  # 400 is the answer to an invalid name.
                 raise
             objects[kind, name] = None
-    return await asyncio.to_thread(
-        from_objects, release, objects, [each.values for each in records]
-    )
+    stored = [each.values for each in records]
+    return await asyncio.to_thread(from_objects, release, objects, stored)
 
 
 def from_objects(

@@ -1,9 +1,10 @@
 """The full status of one release: the causes of a failure, its sources, and each object."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import Condition
@@ -23,6 +24,7 @@ from helmrunner.release.health.pods import trouble
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.target import Target
 
+T = TypeVar("T")
 _RESTARTS = " (restarts: "
 
 
@@ -81,19 +83,15 @@ async def inspect(subject: ReleaseView) -> StatusReport:
         lambda: [c.replace(message=masker.message(c.message)) for c in release.status.conditions]
     )
     summary = listing.summarize(release.replace(status=release.status.replace(conditions=masked)))
-    summary = replace(
-        summary,
-        sync=_sync(release, checked),
-        health=checked.health.value,
-        health_message="",  # `causes` has a fresher one.
-    )
-    hold, request = _hold_and_request(release, notes)
+    # The live objects decide the sync status and health, and `causes` has the health's message.
+    sync, health = _sync(release, checked), checked.health.value
+    summary = replace(summary, sync=sync, health=health, health_message="")
     return StatusReport(
         summary=summary,
         causes=tuple(dict.fromkeys(_causes(summary, masked, sources, nodes))),
         conditions=tuple(masked),
-        hold=hold,
-        request=request,
+        hold=_annotation(requests.HOLD, requests.hold_of, release, notes),
+        request=_annotation(requests.REQUEST, requests.open_request_of, release, notes),
         sources=tuple(sources),
         helm_release=str(Target.current(release) or Target.desired(release)),
         revision=next(reversed(await asyncio.to_thread(history.revisions, subject)), None),
@@ -110,19 +108,14 @@ def _sync(release: HelmRelease, checked: SyncAndHealth) -> str:
     return checked.sync.value if compared or checked.sync != "Synced" else "Unknown"
 
 
-def _hold_and_request(
-    release: HelmRelease, notes: list[str]
-) -> tuple[requests.Hold | None, requests.Request | None]:
-    hold = request = None
+def _annotation(
+    name: str, parse: Callable[[HelmRelease], T | None], release: HelmRelease, notes: list[str]
+) -> T | None:
     try:
-        hold = requests.hold_of(release)
+        return parse(release)
     except ValueError as error:
-        notes.append(f"the annotation {requests.HOLD}: {error}")
-    try:
-        request = requests.open_request_of(release)
-    except ValueError as error:
-        notes.append(f"the annotation {requests.REQUEST}: {error}")
-    return hold, request
+        notes.append(f"the annotation {name}: {error}")
+        return None
 
 
 def _causes(

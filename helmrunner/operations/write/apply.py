@@ -77,10 +77,8 @@ async def write(
             raise InputError(f"{cause}\nThe objects after it were not applied.") from None
         warning = None
         if resource == HELM_RELEASE:
-            message = f"Applied ({change.action})"
-            warning = await audit.record(
-                kube, HelmRelease.parse(written), "Applied", message, by=user
-            )
+            release, message = HelmRelease.parse(written), f"Applied ({change.action})"
+            warning = await audit.record(kube, release, "Applied", message, by=user)
         yield replace(change, warning=warning or "")
 
 

@@ -1,12 +1,11 @@
 """Events that record who asked for something."""
 
-import time
-
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import EVENT, HELM_RELEASE
+from helmrunner.api.resources import EVENT
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.release import conditions, requests
+from helmrunner.kube.events import new_event
+from helmrunner.release import requests
 
 UNKNOWN_USER = "an unknown user"
 
@@ -27,29 +26,9 @@ async def record(
     kube: KubeClient, release: HelmRelease, reason: str, message: str, *, by: str = ""
 ) -> str | None:
     """Emits "<message> by <user>". A failure only returns a warning, as the change is made."""
-    now, (namespace, name) = conditions.timestamp(), release.key
     try:
-        event = {
-            "metadata": {
-                "namespace": namespace,
-                "name": f"{name[:236].rstrip('.-')}.{time.time_ns():x}",
-            },
-            "involvedObject": {
-                "apiVersion": HELM_RELEASE.api_version,
-                "kind": HELM_RELEASE.kind,
-                "namespace": namespace,
-                "name": name,
-                "uid": release.metadata.uid,
-            },
-            "type": "Normal",
-            "reason": reason,
-            "message": f"{message} by {by or await who(kube)}",
-            "source": {"component": requests.MANAGER},
-            "reportingComponent": requests.MANAGER,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
+        message = f"{message} by {by or await who(kube)}"
+        event = new_event(release, reason, message, requests.MANAGER)
         await kube.create(EVENT, event, manager=requests.MANAGER)
     except errors.KubeError as error:
         return f"no event records who asked for this on {release.key}: {error}"

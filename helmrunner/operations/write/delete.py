@@ -62,11 +62,9 @@ async def delete(
     async with contextlib.aclosing(updates):
         async for update in updates:
             if isinstance(update, ReleaseOutcome) and update.kind == "gone":
-                yield replace(
-                    update, message=await _describe_result(kube, release, cascade=cascade)
-                )
-            else:
-                yield update
+                result = await _describe_result(kube, release, cascade=cascade)
+                update = replace(update, message=result)
+            yield update
 
 
 async def begin(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> str:

@@ -22,9 +22,8 @@ async def delete(subject: ReleaseView, name: str, *, namespace: str = "") -> Key
     if not uids:
         raise LookupFailed("; ".join([f"'{subject.release.key}' has no Pod '{name}'", *tree.notes]))
     if len(uids) > 1:
-        raise OperationRefused(
-            f"name the Pod's namespace: there are {', '.join(sorted(map(str, uids)))}"
-        )
+        found = ", ".join(sorted(map(str, uids)))
+        raise OperationRefused(f"name the Pod's namespace: there are {found}")
     ((key, uid),) = uids.items()
     if not await subject.observed.kube.delete(POD, *key, uid=uid):
         raise LookupFailed(f"Pod '{key}' is already gone")

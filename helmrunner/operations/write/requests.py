@@ -1,5 +1,6 @@
 """Requests a sync, a rollback or a termination from the controller, through an annotation."""
 
+import contextlib
 import functools
 import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -110,27 +111,23 @@ def follow_request(
 
 
 def outcome_of(asked: Request, release: HelmRelease) -> StatusOutcome | None:
-    try:
+    found = None
+    with contextlib.suppress(ValueError):
         found = requests.request_of(release)
-    except ValueError:
-        found = None
     if found is None:
         return StatusOutcome("failed", "the request was removed before it was answered")
     if found.id != asked.id:
         who = found.by or "someone"
         if found.operation == "terminate":
             return StatusOutcome("terminated", f"{who} ended the {asked.operation}")
-        return StatusOutcome(
-            "failed", f"the answer is lost: {who} has asked for a {found.operation}"
-        )
+        lost = f"the answer is lost: {who} has asked for a {found.operation}"
+        return StatusOutcome("failed", lost)
     if found.outcome is None:
         return None
-    lines = [found.message]
-    if (blocked := outcomes.blocking_condition(release)) and blocked.message not in found.message:
-        lines.append(blocked.message)
-    return StatusOutcome(
-        "succeeded" if found.outcome == "Succeeded" else "failed", "\n".join(lines)
-    )
+    message = found.message
+    if (blocked := outcomes.blocking_condition(release)) and blocked.message not in message:
+        message += f"\n{blocked.message}"
+    return StatusOutcome("succeeded" if found.outcome == "Succeeded" else "failed", message)
 
 
 def _new_id() -> str:

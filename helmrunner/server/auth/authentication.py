@@ -47,15 +47,8 @@ class Authenticator:
     def __init__(self, kube: KubeClient, *, seconds: float) -> None:
         self._kube = kube
         # Callers get a client without our certificate, which would take precedence over a token.
-        self._anonymous = KubeClient(
-            replace(
-                kube.config,
-                credentials=Credentials(),
-                client_certificate=None,
-                client_key=None,
-                impersonate="",
-            )
-        )
+        config = replace(kube.config, client_certificate=None, client_key=None, impersonate="")
+        self._anonymous = KubeClient(replace(config, credentials=Credentials()))
         self._users = AsyncTTLCache[User](seconds)
         self._link: bytes | None = None
         self._announce: Callable[[str], None] = lambda secret: None

@@ -45,8 +45,8 @@ class HttpError(HTTPException):
     It is an HTTPException, since FastAPI hides any other that is raised while it reads a body.
     """
 
-    def __init__(self, code: int, message: str) -> None:
-        super().__init__(code, message)
+    def __init__(self, code: int, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(code, message, headers)
 
 
 def install(app: FastAPI) -> None:
@@ -86,9 +86,8 @@ def _no_route(request: Request) -> HttpError:
         routes["/".join(filled)] = [method.upper() for method in methods]
     path = "/".join(segments)
     if path in routes:
-        error = HttpError(405, f"{path} takes {', '.join(routes[path])}, not {request.method}")
-        error.headers = {"Allow": ", ".join(routes[path])}
-        return error
+        allowed = ", ".join(routes[path])
+        return HttpError(405, f"{path} takes {allowed}, not {request.method}", {"Allow": allowed})
     close = difflib.get_close_matches(path, routes, n=1, cutoff=0.8)
     hint = f"did you mean {close[0]}?" if close else f"see {request.app.openapi_url}"
     return HttpError(404, f"Not Found: there is no route {request.method} {path}; {hint}")

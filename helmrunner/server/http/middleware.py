@@ -1,6 +1,7 @@
 """Checks each request's host, origin, token and size, and adds security headers to responses."""
 
 import ipaddress
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from fastapi import Request
@@ -47,13 +48,13 @@ def cookie_name(request: Request) -> str:
     return f"{COOKIE}-{port}" if port.isdecimal() else COOKIE
 
 
+@dataclass(eq=False)
 class SecurityMiddleware:
     """Authenticates here and not in each route, so that no route can forget it."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, authenticator: Authenticator) -> None:
-        self._app = app
-        self._settings = settings
-        self._authenticator = authenticator
+    app: ASGIApp
+    settings: Settings
+    authenticator: Authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = False
@@ -69,7 +70,7 @@ class SecurityMiddleware:
         request = Request(scope)
         try:
             await self._check_request(request)
-            await self._app(scope, _limit_body(request, receive), send_with_headers)
+            await self.app(scope, _limit_body(request, receive), send_with_headers)
         except Exception as error:
             response = errors.response(error)
             if not started:
@@ -92,12 +93,12 @@ class SecurityMiddleware:
             raise HttpError(401, "send a token as `Authorization: Bearer TOKEN`, or sign in")
         elif request.method != "GET" and "x-requested-with" not in headers:
             raise HttpError(403, "a change made with the cookie needs the header X-Requested-With")
-        request.state.caller = await self._authenticator.caller(token.strip())
+        request.state.caller = await self.authenticator.caller(token.strip())
 
     def _check_host(self, header: str) -> None:
         """Refuses unknown host names, to prevent DNS rebinding."""
-        allowed = self._settings.allowed_hosts
-        if not allowed and not self._settings.is_local:
+        allowed = self.settings.allowed_hosts
+        if not allowed and not self.settings.is_local:
             return
         name = header
         try:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
 
 from fastapi import Response
@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
 from helmrunner.concurrency.tasks import first_to_finish
+from helmrunner.concurrency.user_limiter import counted
 from helmrunner.server.context import Grant, Services
 from helmrunner.server.http import errors
 from helmrunner.server.http.errors import HttpError
@@ -54,7 +55,10 @@ class EventStream(Response):
             text = f"event: {name}\ndata: {data.model_dump_json() if data else '{}'}\n\n"
             await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
 
-        with self._counted():
+        streams, user = self._server.streams, self._user
+        if streams.get(user, 0) >= _MAX_STREAMS_PER_USER:
+            raise HttpError(429, f"{user} already has {_MAX_STREAMS_PER_USER} streams open")
+        with counted(streams, user):
             async with contextlib.aclosing(self._events):
                 first = await anext(self._events)
                 await send({"type": "http.response.start", "status": 200, "headers": [*_HEADERS]})
@@ -101,16 +105,3 @@ class EventStream(Response):
         except Exception as error:
             return error
         return None
-
-    @contextlib.contextmanager
-    def _counted(self) -> Iterator[None]:
-        counts, user = self._server.streams, self._user
-        if counts.get(user, 0) >= _MAX_STREAMS_PER_USER:
-            raise HttpError(429, f"{user} already has {_MAX_STREAMS_PER_USER} streams open")
-        counts[user] = counts.get(user, 0) + 1
-        try:
-            yield
-        finally:
-            counts[user] -= 1
-            if not counts[user]:
-                del counts[user]

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -21,29 +20,15 @@ _MEDIA_TYPES = {
 router = APIRouter(include_in_schema=False)
 
 
-@dataclass(frozen=True)
-class _File:
-    content: bytes
-    media_type: str
-    etag: str
-
-    def response(self, request: Request) -> Response:
-        # Have the browser revalidate on each load, so that it never mixes two versions' files.
-        headers = {"ETag": self.etag, "Cache-Control": "no-cache"}
-        if self.etag in request.headers.get("If-None-Match", ""):
-            return Response(status_code=304, headers=headers)
-        return Response(self.content, media_type=self.media_type, headers=headers)
-
-
 @functools.cache
-def _files() -> dict[str, _File]:
-    """Reads all files once, so that no request ever names a path on disk."""
+def _files() -> dict[str, tuple[bytes, str]]:
+    """Each file's content and ETag. They are read once, so no request names a path on disk."""
     found = {}
     for path in _FOLDER.rglob("*"):
-        if media_type := _MEDIA_TYPES.get(path.suffix):
+        if path.suffix in _MEDIA_TYPES:
             content = path.read_bytes()
             etag = f'"{hashlib.sha256(content).hexdigest()[:16]}"'
-            found[path.relative_to(_FOLDER).as_posix()] = _File(content, media_type, etag)
+            found[path.relative_to(_FOLDER).as_posix()] = content, etag
     return found
 
 
@@ -52,11 +37,16 @@ def _files() -> dict[str, _File]:
 @router.get("/releases/{view:path}")
 async def shell(request: Request) -> Response:
     """Serves the same document for every view. Its script routes by the URL."""
-    return _files()["index.html"].response(request)
+    return await static_file(request, "index.html")
 
 
 @router.get("/static/{name:path}")
 async def static_file(request: Request, name: str) -> Response:
     if name not in _files():
         raise HTTPException(404, f"the page has no file '{name}'")
-    return _files()[name].response(request)
+    content, etag = _files()[name]
+    # Have the browser revalidate on each load, so that it never mixes two versions' files.
+    headers = {"ETag": etag, "Cache-Control": "no-cache"}
+    if etag in request.headers.get("If-None-Match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(content, media_type=_MEDIA_TYPES[Path(name).suffix], headers=headers)

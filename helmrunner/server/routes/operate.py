@@ -97,8 +97,6 @@ async def _set_suspend(grant: Grant, *, suspend: bool) -> Done:
     done = await set_suspend(grant.server.kube, grant.key, suspend=suspend, by=user)
     if done.changed:
         grant.log(word.capitalize(), word)
-    elif suspend:
-        word = "was already suspended"
     else:
-        word = "was not suspended"
+        word = "was already suspended" if suspend else "was not suspended"
     return Done(changed=done.changed, message=f"{grant.key} {word}", warnings=done.warnings)

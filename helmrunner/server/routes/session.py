@@ -1,7 +1,7 @@
 """Signs a browser in and out. The cookie holds the token, so any replica can read it."""
 
 import importlib.metadata
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
@@ -15,6 +15,7 @@ router = APIRouter(prefix="/session", tags=["session"])
 
 VERSION = importlib.metadata.version("helmrunner")
 _MAX_COOKIE_LENGTH = 4000
+_COOKIE: dict[str, Any] = {"path": middleware.API, "httponly": True, "samesite": "strict"}
 _NO_TOKEN_NEEDED: dict[str, object] = {"security": [{}]}
 
 
@@ -31,14 +32,7 @@ async def sign_in(given: SignIn, request: Request, response: Response, server: S
         raise HttpError(422, "the token is too long for a cookie; sign in through an OIDC proxy")
     # Behind a proxy that terminates TLS, only the browser knows the scheme.
     secure = bool(server.settings.tls) or request.headers.get("origin", "").startswith("https:")
-    response.set_cookie(
-        middleware.cookie_name(request),
-        token,
-        path=middleware.API,
-        secure=secure,
-        httponly=True,
-        samesite="strict",
-    )
+    response.set_cookie(middleware.cookie_name(request), token, secure=secure, **_COOKIE)
     return _session(caller, "cookie")
 
 
@@ -46,7 +40,7 @@ async def sign_in(given: SignIn, request: Request, response: Response, server: S
 async def sign_out(request: Request, response: Response, server: Server) -> None:
     name = middleware.cookie_name(request)
     server.authenticator.end_session(request.cookies.get(name, ""))
-    response.delete_cookie(name, path=middleware.API, httponly=True, samesite="strict")
+    response.delete_cookie(name, **_COOKIE)
 
 
 def _session(caller: Caller, method: Literal["cookie", "header"]) -> Session:

@@ -6,7 +6,7 @@ import hashlib
 import logging
 import traceback
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
 
@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from helmrunner.api.resources import Key, Object
 from helmrunner.concurrency.tasks import first_to_finish
+from helmrunner.concurrency.user_limiter import counted
 from helmrunner.files.errors import InputError
 from helmrunner.kube.errors import KubeError
 from helmrunner.operations.upload import archive
@@ -164,20 +165,12 @@ def _append(path: Path, chunk: bytes) -> int:
         return file.write(chunk)
 
 
-@contextlib.contextmanager
-def _counted(running: Counter[str], user: str) -> Iterator[None]:
+def _counted(running: Counter[str], user: str) -> contextlib.AbstractContextManager[None]:
     """Counts an upload during the block, or answers 429 if too many are running."""
     if running.total() >= AT_ONCE or running[user] >= AT_ONCE_PER_USER:
-        busy = HttpError(429, "the server is busy with other uploads; try again")
-        busy.headers = {"Retry-After": "2"}
-        raise busy
-    running[user] += 1
-    try:
-        yield
-    finally:
-        running[user] -= 1
-        if not running[user]:
-            del running[user]
+        message = "the server is busy with other uploads; try again"
+        raise HttpError(429, message, {"Retry-After": "2"})
+    return counted(running, user)
 
 
 @router.post("/diff", openapi_extra=_ARCHIVE)
