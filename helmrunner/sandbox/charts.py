@@ -85,13 +85,8 @@ class ChartFolder:
 
     def _package(self, source: Path) -> bytes:
         with tempfile.TemporaryDirectory() as scratch:
-            result = subprocess.run(
-                [self._helm, "package", source, "--destination", scratch],
-                env={"HOME": scratch},
-                capture_output=True,
-                text=True,
-                check=False,
-            )
+            command: list[str | Path] = [self._helm, "package", source, "--destination", scratch]
+            result = subprocess.run(command, env={"HOME": scratch}, capture_output=True, text=True)
             if result.returncode:
                 raise chart.ChartError(result.stderr.removeprefix("Error: "))
             return next(Path(scratch).glob("*.tgz")).read_bytes()

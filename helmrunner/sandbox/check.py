@@ -106,9 +106,8 @@ async def _create_namespaces(kube: KubeClient, objects: list[Object]) -> None:
             names |= {obj["spec"].get(name, "") for name in ("targetNamespace", "storageNamespace")}
     for name in sorted(names - {""}):
         try:
-            await kube.create(NAMESPACE, {"metadata": {"name": name}})
-        except errors.Conflict:
-            continue
+            with contextlib.suppress(errors.Conflict):
+                await kube.create(NAMESPACE, {"metadata": {"name": name}})
         except errors.ApiError as error:
             raise InputError(f"namespace '{name}': {error}") from None
 
@@ -123,8 +122,7 @@ async def _create_crds(kube: KubeClient, given: InputFiles) -> None:
         metadata = {name: obj["metadata"].get(name) for name in ("name", "annotations")}
         definition = {"apiVersion": CRD.api_version, "kind": CRD.kind, "metadata": metadata}
         try:
-            await kube.create(CRD, definition | {"spec": spec})
-        except errors.Conflict:  # Flux's own, which the sandbox has.
-            continue
+            with contextlib.suppress(errors.Conflict):  # Flux's own, which the sandbox has.
+                await kube.create(CRD, definition | {"spec": spec})
         except errors.ApiError as error:
             raise InputError(apply.describe_rejection(obj, error, given.secrets)) from None

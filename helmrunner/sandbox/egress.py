@@ -25,21 +25,12 @@ Address = tuple[str, int]
 
 def configuration() -> dict[str, object]:
     """The API server's routes: URLs are `controlplane`, and Services and nodes are `cluster`."""
-    sockets = {"controlplane": _URL_SOCKET, "cluster": _CLUSTER_SOCKET}
-    return {
-        "apiVersion": "apiserver.k8s.io/v1beta1",
-        "kind": "EgressSelectorConfiguration",
-        "egressSelections": [
-            {
-                "name": name,
-                "connection": {
-                    "proxyProtocol": "HTTPConnect",
-                    "transport": {"uds": {"udsName": socket}},
-                },
-            }
-            for name, socket in sockets.items()
-        ],
-    }
+    selections = []
+    for name, socket in ("controlplane", _URL_SOCKET), ("cluster", _CLUSTER_SOCKET):
+        connection = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": socket}}}
+        selections.append({"name": name, "connection": connection})
+    type_ = {"apiVersion": "apiserver.k8s.io/v1beta1", "kind": "EgressSelectorConfiguration"}
+    return {**type_, "egressSelections": selections}
 
 
 def loopback_address(target: str) -> Address | None:
@@ -102,9 +93,8 @@ async def _serve(node_port: int) -> None:
     # The node serves Pods' logs. Anything else on this route is a Service's endpoint.
     node = ("127.0.0.1", node_port)
     urls = await asyncio.start_unix_server(functools.partial(_tunnel, bool), _URL_SOCKET)
-    cluster = await asyncio.start_unix_server(
-        functools.partial(_tunnel, lambda address: address == node), _CLUSTER_SOCKET
-    )
+    to_node = functools.partial(_tunnel, lambda address: address == node)
+    cluster = await asyncio.start_unix_server(to_node, _CLUSTER_SOCKET)
     await asyncio.gather(urls.serve_forever(), cluster.serve_forever())
 
 

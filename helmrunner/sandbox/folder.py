@@ -71,10 +71,8 @@ class Folder:
                     f"{FORMAT}: stop that sandbox with the version that started it"
                 )
             processes = {name: Process(**entry) for name, entry in record["processes"].items()}
-            admission = record.get("admission", False)
-            return SandboxState(
-                record["tools"], record["ports"], record["charts"], processes, admission
-            )
+            state = SandboxState(record["tools"], record["ports"], record["charts"], processes)
+            return dataclasses.replace(state, admission=record.get("admission", False))
         except FileNotFoundError:
             return None
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

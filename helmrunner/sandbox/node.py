@@ -17,6 +17,7 @@ from helmrunner.api.resources import Key, Object, Resource
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
+from helmrunner.release.conditions import timestamp
 from helmrunner.sandbox import outcomes, pod_status
 from helmrunner.sandbox.folder import Folder
 
@@ -42,12 +43,13 @@ class Node:
         labels = {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux"}
         node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": NAME, "labels": labels}}
         capacity = {"cpu": "1000", "memory": "4Ti", "pods": "100000"}
+        ready = {"type": "Ready", "status": "True", "lastTransitionTime": timestamp()}
         status = {
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
             "capacity": capacity,
             "allocatable": capacity,
-            "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": _now()}],
+            "conditions": [ready],
         }
         registered = await self._kube.apply(resources.NODE, node, manager=_MANAGER)
         await self._write_status(resources.NODE, registered, status)
@@ -70,7 +72,7 @@ class Node:
             prefix = f"{written} " if query.get("timestamps") == "true" else ""
             await response.write("".join(f"{prefix}{line}\n" for line in lines).encode())
 
-        lines, started = _log_of(pod), pod["status"].get("startTime") or _now()
+        lines, started = _log_of(pod), pod["status"].get("startTime") or timestamp()
         age = time.time() - datetime.datetime.fromisoformat(started).timestamp()
         too_old = age > float(query.get("sinceSeconds", "inf"))
         tail = 0 if too_old else int(query.get("tailLines", len(lines)))
@@ -82,7 +84,7 @@ class Node:
                 if request.transport is None:
                     break
                 if pod := await self._kube.find(resources.POD, *key):
-                    await write(_log_of(pod)[len(lines) :], _now())
+                    await write(_log_of(pod)[len(lines) :], timestamp())
                     lines = _log_of(pod)
         return response
 
@@ -140,16 +142,14 @@ class Node:
         if finished or spec.get("schedulingGates"):
             return None
         if not spec.get("nodeName"):
-            binding = {
-                "metadata": {**Key.of(pod)._asdict(), "uid": uid},
-                "target": {"kind": "Node", "name": NAME},
-            }
+            target = {"kind": "Node", "name": NAME}
+            binding = {"metadata": {**Key.of(pod)._asdict(), "uid": uid}, "target": target}
             await self._kube.create(resources.POD, binding, manager=_MANAGER, subresource="binding")
             return None
         age = time.monotonic() - self._first_seen.setdefault(uid, time.monotonic())
         outcome, requeue_after = outcomes.predict(pod, age=max(age, 0))
         if self._reported.get(uid) != outcome:
-            status = pod_status.status(pod, outcome, now=_now())
+            status = pod_status.status(pod, outcome, now=timestamp())
             await self._write_status(resources.POD, pod, status)
             self._reported[uid] = outcome
             if warning := pod_status.warning(pod, outcome):
@@ -175,9 +175,8 @@ class Node:
     async def _write_status(self, resource: Resource, obj: Object, status: Object) -> None:
         # The uid keeps the write from landing on a new object of the same name.
         patch = {"metadata": {"uid": obj["metadata"]["uid"]}, "status": status}
-        await self._kube.patch(
-            resource, *Key.of(obj), patch, manager=_MANAGER, subresource="status"
-        )
+        key = Key.of(obj)
+        await self._kube.patch(resource, *key, patch, manager=_MANAGER, subresource="status")
 
     async def _warn(self, pod: Object, reason: str, message: str) -> None:
         key = Key.of(pod)
@@ -190,8 +189,8 @@ class Node:
             "message": message,
             "source": {"component": "kubelet", "host": NAME},
             "count": 1,
-            "firstTimestamp": _now(),
-            "lastTimestamp": _now(),
+            "firstTimestamp": timestamp(),
+            "lastTimestamp": timestamp(),
         }
         await self._kube.create(resources.EVENT, event, manager=_MANAGER)
 
@@ -213,10 +212,6 @@ async def serve(folder: Folder, port: int) -> None:
 
 def _log_of(pod: Object) -> list[str]:
     return str(pod["metadata"].get("annotations", {}).get(outcomes.LOG, "")).splitlines()
-
-
-def _now() -> str:
-    return f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 if __name__ == "__main__":

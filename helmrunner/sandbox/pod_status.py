@@ -6,12 +6,8 @@ from helmrunner.sandbox.outcomes import PodOutcome, Stage
 # A Job's default backoffLimit, so that a crashing Pod fails its Job.
 _RESTARTS = 6
 _PHASES = {
-    Stage.CREATING: "Pending",
-    Stage.NO_IMAGE: "Pending",
-    Stage.MISCONFIGURED: "Pending",
-    Stage.READY: "Running",
-    Stage.UNREADY: "Running",
-    Stage.CRASHING: "Running",
+    **dict.fromkeys((Stage.CREATING, Stage.NO_IMAGE, Stage.MISCONFIGURED), "Pending"),
+    **dict.fromkeys((Stage.READY, Stage.UNREADY, Stage.CRASHING), "Running"),
     Stage.SUCCEEDED: "Succeeded",
     Stage.FAILED: "Failed",
 }
@@ -79,9 +75,8 @@ def _container(container: Object, outcome: PodOutcome, *, started: str, now: str
 
     def terminated(code: int) -> Object:
         times = {"startedAt": started, "finishedAt": now}
-        return {
-            "terminated": {"exitCode": code, "reason": "Error" if code else "Completed"} | times
-        }
+        reason = "Error" if code else "Completed"
+        return {"terminated": {"exitCode": code, "reason": reason} | times}
 
     name, image = container["name"], container["image"]
     state = {

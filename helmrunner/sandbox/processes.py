@@ -39,21 +39,19 @@ class Process:
         tree = _with_descendants([self])
         if grace_seconds:
             self._signal(signal.SIGTERM)
-            await self._wait_for_exit(grace_seconds)
+            await _until(lambda: not self.alive, grace_seconds)
             tree = _with_descendants(tree)
         for process in tree:
             process._signal(signal.SIGKILL)
+        await _until(lambda: not any(process.alive for process in tree), 30)
         for process in tree:
-            if not await process._wait_for_exit(30):
+            if process.alive:
                 raise SandboxError(f"process {process.pid} does not end")
 
     def _signal(self, number: signal.Signals) -> None:
         if self.alive:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, number)
-
-    async def _wait_for_exit(self, seconds: float) -> bool:
-        return await _until(lambda: not self.alive, seconds)
 
 
 def spawn(

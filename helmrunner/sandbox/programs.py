@@ -45,6 +45,7 @@ _WEBHOOK_ADMISSION = ("MutatingAdmissionWebhook", "ValidatingAdmissionWebhook")
 
 # Go collects garbage less often, which saves processor time, up to a soft memory limit.
 _GO_ENVIRONMENT = {"GOGC": "300", "GOMEMLIMIT": "2GiB"}
+_ARM_ETCD = {"ETCD_UNSUPPORTED_ARCH": "arm64"}
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,12 @@ def launch(program: str, folder: Folder, state: SandboxState) -> Launch:
             raise SandboxError("this sandbox was given no folder of charts")
         helm = f"{state.tools}/helm"
         return _python(state, "helmrunner.sandbox.charts", state.charts, charts_port, helm)
-    return {
-        ETCD: _etcd,
-        API_SERVER: _api_server,
-        CONTROLLER_MANAGER: _controller_manager,
-        CONTROLLER: _controller,
-    }[program](folder, state)
+    if program == CONTROLLER:
+        return _controller(folder, state)
+    flags = {ETCD: _etcd, API_SERVER: _api_server, CONTROLLER_MANAGER: _controller_manager}
+    command = [f"{state.tools}/{program}", *flags[program](folder, state)]
+    is_arm_etcd = program == ETCD and platform.machine() == "aarch64"
+    return Launch(command, _GO_ENVIRONMENT | (_ARM_ETCD if is_arm_etcd else {}))
 
 
 def _free(port: int) -> bool:
@@ -93,11 +94,10 @@ def _free(port: int) -> bool:
 # Programs run in the data folder, so the paths of their own files are relative.
 
 
-def _etcd(folder: Folder, state: SandboxState) -> Launch:
+def _etcd(folder: Folder, state: SandboxState) -> list[str]:
     clients = f"https://127.0.0.1:{state.ports['etcd']}"
     peers = f"https://127.0.0.1:{state.ports['etcd-peer']}"
     command = [
-        f"{state.tools}/{ETCD}",
         "--data-dir=etcd",
         f"--listen-client-urls={clients}",
         f"--advertise-client-urls={clients}",
@@ -121,14 +121,12 @@ def _etcd(folder: Folder, state: SandboxState) -> Launch:
             f"--{side}trusted-ca-file=ca.crt",
             f"--{side}client-cert-auth",
         ]
-    arm = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() == "aarch64" else {}
-    return Launch(command, _GO_ENVIRONMENT | arm)
+    return command
 
 
-def _api_server(folder: Folder, state: SandboxState) -> Launch:
+def _api_server(folder: Folder, state: SandboxState) -> list[str]:
     disabled = _DISABLED_ADMISSION + (() if state.admission else _WEBHOOK_ADMISSION)
     command = [
-        f"{state.tools}/{API_SERVER}",
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
         f"--secure-port={state.ports['api']}",
@@ -157,13 +155,12 @@ def _api_server(folder: Folder, state: SandboxState) -> Launch:
     ]
     if state.admission:
         command.append(f"--egress-selector-config-file={egress.CONFIGURATION}")
-    return Launch(command, _GO_ENVIRONMENT)
+    return command
 
 
-def _controller_manager(folder: Folder, state: SandboxState) -> Launch:
+def _controller_manager(folder: Folder, state: SandboxState) -> list[str]:
     controllers = _CONTROLLERS + ((_QUOTA_CONTROLLER,) if state.admission else ())
-    command = [
-        f"{state.tools}/{CONTROLLER_MANAGER}",
+    return [
         f"--kubeconfig={folder.kubeconfig}",
         f"--controllers={','.join(controllers)}",
         "--secure-port=0",
@@ -172,25 +169,22 @@ def _controller_manager(folder: Folder, state: SandboxState) -> Launch:
         "--kube-api-qps=1000",
         "--kube-api-burst=2000",
     ]
-    return Launch(command, _GO_ENVIRONMENT)
 
 
 def _controller(folder: Folder, state: SandboxState) -> Launch:
-    run = _python(
-        state,
-        *("helmrunner", "run"),
+    arguments = [
         *("--kubeconfig", str(folder.kubeconfig)),
         *("--metrics-addr", f"127.0.0.1:{state.ports['metrics']}"),
         *("--health-addr", f"127.0.0.1:{state.ports['health']}"),
         *("--cache-dir", str(folder.data / "cache")),
-    )
-    return Launch(run.command, {**run.environment, "RUNTIME_NAMESPACE": "default"})
+    ]
+    return _python(state, "helmrunner", "run", *arguments, RUNTIME_NAMESPACE="default")
 
 
-def _python(state: SandboxState, module: str, *arguments: str) -> Launch:
+def _python(state: SandboxState, module: str, *arguments: str, **variables: str) -> Launch:
     environment = os.environ | {
         "PATH": os.pathsep.join([state.tools, *os.get_exec_path()]),
         "PYTHONUNBUFFERED": "1",
         pinned.OVERRIDE: state.tools,
     }
-    return Launch([sys.executable, "-m", module, *arguments], environment)
+    return Launch([sys.executable, "-m", module, *arguments], environment | variables)

@@ -4,6 +4,7 @@ A chart or a folder can create more HelmReleases, so an admission policy makes t
 """
 
 import asyncio
+from dataclasses import replace
 
 from helmrunner.api.resources import HELM_RELEASE, Object, Resource
 from helmrunner.errors import SandboxError
@@ -16,9 +17,7 @@ _NAME = "no-remote-clusters"
 _GROUP = "admissionregistration.k8s.io"
 _KIND = "ValidatingAdmissionPolicy"
 _POLICY = Resource(_GROUP, "v1", "validatingadmissionpolicies", _KIND, namespaced=False)
-_BINDING = Resource(
-    _GROUP, "v1", "validatingadmissionpolicybindings", f"{_KIND}Binding", namespaced=False
-)
+_BINDING = replace(_POLICY, plural="validatingadmissionpolicybindings", kind=f"{_KIND}Binding")
 _ATTEMPTS, _PAUSE_SECONDS = 300, 0.1
 
 
@@ -35,18 +34,11 @@ async def impose(kube: KubeClient) -> None:
         "matchConstraints": {"resourceRules": [rule]},
         "validations": [{**validation, "message": MESSAGE}],
     }
+    binding = {"policyName": _NAME, "validationActions": ["Deny"]}
     await kube.apply(_POLICY, _object(_POLICY, policy))
-    await kube.apply(
-        _BINDING, _object(_BINDING, {"policyName": _NAME, "validationActions": ["Deny"]})
-    )
-    probe = _object(
-        HELM_RELEASE,
-        {
-            "interval": "1h",
-            "chartRef": {"kind": "HelmChart", "name": _NAME},
-            "kubeConfig": {"secretRef": {"name": _NAME}},
-        },
-    )
+    await kube.apply(_BINDING, _object(_BINDING, binding))
+    spec = {"interval": "1h", "chartRef": {"kind": "HelmChart", "name": _NAME}}
+    probe = _object(HELM_RELEASE, spec | {"kubeConfig": {"secretRef": {"name": _NAME}}})
     probe["metadata"]["namespace"] = "default"
     for _ in range(_ATTEMPTS):
         try:
@@ -61,9 +53,5 @@ async def impose(kube: KubeClient) -> None:
 
 
 def _object(resource: Resource, spec: Object) -> Object:
-    return {
-        "apiVersion": resource.api_version,
-        "kind": resource.kind,
-        "metadata": {"name": _NAME},
-        "spec": spec,
-    }
+    type_ = {"apiVersion": resource.api_version, "kind": resource.kind}
+    return type_ | {"metadata": {"name": _NAME}, "spec": spec}

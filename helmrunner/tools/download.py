@@ -16,28 +16,20 @@ def main(prefix: str, *specs: str) -> int:
     print(f"Fetching {', '.join(specs)} from conda-forge", file=sys.stderr, flush=True)
     try:
         asyncio.run(_fetch(list(specs), Path(prefix)))
-    except KeyboardInterrupt:
-        print("interrupted", flush=True)
-        return 1
-    except Exception as error:  # rattler's errors share no narrower base.
-        print(error, flush=True)
+    except (KeyboardInterrupt, Exception) as error:  # rattler's errors share no narrower base.
+        print("interrupted" if isinstance(error, KeyboardInterrupt) else error, flush=True)
         return 1
     print(f"Installed in {prefix}", file=sys.stderr, flush=True)
     return 0
 
 
 async def _fetch(specs: list[str], prefix: Path) -> None:
-    records = await rattler.solve(
-        ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
-    )
+    virtual = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=virtual)
     # A terminal gets rattler's progress bars, and a log one line for each package.
     terminal = sys.stderr.isatty()
-    await rattler.install(
-        records,
-        prefix,
-        show_progress=terminal,
-        reporter=None if terminal else _Lines(len(records)),  # type: ignore[abstract]
-    )
+    reporter = None if terminal else _Lines(len(records))  # type: ignore[abstract]
+    await rattler.install(records, prefix, show_progress=terminal, reporter=reporter)
 
 
 class _Lines(rattler.InstallerReporter):

@@ -46,9 +46,8 @@ async def run_kustomize(
     output = process.Output(max_output)
     thread = ThreadPoolExecutor(1, "kustomize")
     started = thread.submit(_start, program, directory, environment, input, output)
-    finishing = asyncio.wrap_future(
-        thread.submit(lambda: output.finish(started.result().wait().exit_code))
-    )
+    finished = thread.submit(lambda: output.finish(started.result().wait().exit_code))
+    finishing = asyncio.wrap_future(finished)
     thread.shutdown(wait=False)
     try:
         running = await asyncio.shield(asyncio.wrap_future(started))
@@ -118,9 +117,8 @@ def _clean_up_failed_start(error: Exception) -> None:
                 os.kill(state["pid"], signal.SIGKILL)
                 os.waitpid(state["pid"], 0)
             streams = "out|err" if state.get("_input_thread") else "in|out|err"
-            still_open = f"_std({streams})_parent_fd" + (
-                "" if state["sid"] else r"|session_pipe_\w+"
-            )
+            session_pipe = "" if state["sid"] else r"|session_pipe_\w+"
+            still_open = f"_std({streams})_parent_fd{session_pipe}"
         for name, descriptor in state.items():
             if re.fullmatch(still_open, name) and descriptor is not None:
                 os.close(descriptor)

@@ -43,7 +43,7 @@ def ensure(programs: Iterable[str] = PROGRAMS) -> Path:
     if not (override := os.environ.get(OVERRIDE)):
         names = {_PACKAGE_OF.get(program, "") for program in programs}
         packages = PACKAGES if "" in names or not names else {n: PACKAGES[n] for n in names}
-        return _cached(_specs(packages), programs) or install(packages, programs=programs)
+        return install(packages, programs=programs)
     folder = Path(override).absolute()
     if missing := _missing(folder, programs):
         raise SandboxError(f"{OVERRIDE} names {folder}, which lacks {', '.join(missing)}")
@@ -55,15 +55,12 @@ def install(packages: Mapping[str, str], *, programs: Iterable[str] = ()) -> Pat
 
     The set is fetched again if one of `programs` has gone from it.
     """
-    programs, specs = tuple(programs), _specs(packages)
+    programs = tuple(programs)
+    specs = sorted(f"{name}=={version}" for name, version in packages.items())
+    if cached := _cached(specs, programs):
+        return cached
     prefix = _prefix(specs)
-    folder, complete = prefix / "bin", prefix / ".complete"
-
-    def present() -> bool:
-        return complete.exists() and not _missing(folder, programs)
-
-    if present():
-        return folder
+    complete = prefix / ".complete"
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with prefix.with_suffix(".lock").open("w") as lock:
@@ -72,27 +69,24 @@ def install(packages: Mapping[str, str], *, programs: Iterable[str] = ()) -> Pat
             except BlockingIOError:
                 print("Waiting for another process to fetch the programs", file=sys.stderr)
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            if not present():
-                # Packages have their prefix written into them, so it cannot be renamed into
-                # place. Remove what an interrupted run left, and write the marker last.
-                complete.unlink(missing_ok=True)
-                shutil.rmtree(prefix, ignore_errors=True)
-                _download(specs, prefix, lock.fileno())
-                complete.write_text("\n".join(specs) + "\n")
+            if cached := _cached(specs, programs):
+                return cached
+            # Packages have their prefix written into them, so it cannot be renamed into place.
+            # Remove what an interrupted run left, and write the marker last.
+            complete.unlink(missing_ok=True)
+            shutil.rmtree(prefix, ignore_errors=True)
+            _download(specs, prefix, lock.fileno())
+            complete.write_text("\n".join(specs) + "\n")
     except OSError as error:
         raise SandboxError(f"cannot install programs in {prefix}: {error}") from error
-    if missing := _missing(folder, programs):
+    if missing := _missing(prefix / "bin", programs):
         raise SandboxError(f"{', '.join(specs)} did not provide {', '.join(missing)}")
-    return folder
+    return prefix / "bin"
 
 
 def cache_directory() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME", ""))
     return (base if base.is_absolute() else Path.home() / ".cache") / "helmrunner"
-
-
-def _specs(packages: Mapping[str, str]) -> list[str]:
-    return sorted(f"{name}=={version}" for name, version in packages.items())
 
 
 def _prefix(specs: list[str]) -> Path:

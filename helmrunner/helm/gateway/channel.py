@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import aiohttp
@@ -50,9 +50,7 @@ class ChannelOptions:
 
 
 class Channel:
-    def __init__(
-        self, cluster: Cluster, options: ChannelOptions, wait: Wait, *, shortcuts: bool
-    ) -> None:
+    def __init__(self, cluster: Cluster, options: ChannelOptions, wait: Wait, shortcuts: bool):
         self._shortcuts = shortcuts
         self._kube = cluster.kube
         self._options = options
@@ -72,13 +70,13 @@ class Channel:
         self.records = Records(
             send, options.storage_namespace, handler, checks, wait.note_record, shortcuts
         )
-        self.manifests = Manifests(self.records, labels, options.manifest_cache)
-        self.recreation = Recreation(send, self.manifests, allowed=options.recreate)
+        manifests = Manifests(self.records, labels, options.manifest_cache)
+        self.recreation = Recreation(send, manifests, allowed=options.recreate)
         self._writer = Writer(
             send, self.exchange, seen, self.recreation, labels, options.strict_validation
         )
-        self._waiter = WaiterCalls(
-            cluster.kube, send, wait, seen, self._guard, self.retrier, labels, shortcuts
+        self.waiter = WaiterCalls(
+            cluster.kube, send, wait, seen, self._guard, self.retrier, shortcuts
         )
 
     @property
@@ -96,7 +94,7 @@ class Channel:
     async def close(self) -> None:
         """After this returns, nothing that Helm sent can still reach the cluster."""
         self.retrier.closed = True
-        self._waiter.close()
+        self.waiter.close()
         await asyncio.gather(*self._writes, return_exceptions=True)
 
     async def exchange(self, request: Request) -> Reply:
@@ -104,9 +102,11 @@ class Channel:
             return _ENDED
         if not request.is_write:
             reply = await self._handle(request)
-            self._note_secrets(request, reply)
+            is_secret = reply.ok and self._is_chart_secret_read(request)
+            if is_secret and reply.body not in self.secrets_read:
+                self.secrets_read.append(reply.body)
             return self._options.edit_reply(request, reply)
-        self._waiter.deleted_event.note_write(request)
+        self.waiter.deleted_event.note_write(request)
         # A write goes on if Helm dies, so that we know whether it happened.
         with self._fence.around_task():
             write = asyncio.create_task(self._write(request))
@@ -114,20 +114,9 @@ class Channel:
         write.add_done_callback(self._write_ended)
         return await asyncio.shield(write)
 
-    def watch(self, request: Request) -> AsyncGenerator[Reply | bytes, None]:
-        return self._waiter.watch(request)
-
-    def _is_storage(self, request: Request) -> bool:
-        return rewrites.is_storage(request, self._options.namespace)
-
-    def _note_secrets(self, request: Request, reply: Reply) -> None:
-        address = request.address
-        if not reply.ok or address is None or (address.group, address.plural) != ("", "secrets"):
-            return
-        if self._is_storage(request) or rewrites.is_waiter_call(request):
-            return
-        if reply.body not in self.secrets_read:
-            self.secrets_read.append(reply.body)
+    def _is_chart_secret_read(self, request: Request) -> bool:
+        is_storage = rewrites.is_storage(request, self._options.namespace)
+        return request.is_for_secrets and not is_storage and not rewrites.is_waiter_call(request)
 
     async def _write(self, request: Request) -> Reply:
         queued = self._write_slots.locked()
@@ -144,18 +133,17 @@ class Channel:
             if request.method != "GET":
                 return Reply.failure(405, "MethodNotAllowed", f"cannot write to {request.path}")
             return await self._discovery.get(request)
-        if self._is_storage(request):
+        if rewrites.is_storage(request, self._options.namespace):
             return await self.records.exchange(request)
         # The delete guard checks deletions.
         changes = request.is_write and request.method != "DELETE"
-        if changes and (refusal := await self.project_check.write(request, address)):
+        if changes and (refusal := await self.project_check.refusal(request)):
             return refusal
         if rewrites.is_waiter_call(request) or rewrites.is_legacy_hook_call(request):
-            return await self._waiter.list(request, address)
+            return await self.waiter.list(request, address)
         if self._shortcuts and rewrites.is_pod_list(request):
-            return fake_status.empty_pod_list(request) or await self._send(
-                rewrites.from_cache(request, "0")
-            )
+            cached = rewrites.from_cache(request, "0")
+            return fake_status.empty_pod_list(request) or await self._send(cached)
         if address.subresource or (not address.name and request.method == "GET"):
             return await self._send(request)
         if request.is_write:
@@ -163,15 +151,9 @@ class Channel:
         if self._guard.hides(address):
             return GONE
         if rewrites.is_legacy_poll(request):
-            return await self._poll(request)
-        return await self._object(request)
-
-    async def _poll(self, request: Request) -> Reply:
-        reply = await self._send(rewrites.ask_for_json(request))
-        await self.wait.note_poll(request, self.seen_objects.note(request, reply))
-        return self._waiter.refusal() or reply
-
-    async def _object(self, request: Request) -> Reply:
+            reply = await self._send(rewrites.ask_for_json(request))
+            await self.wait.note_poll(request, self.seen_objects.note(request, reply))
+            return self.waiter.refusal() or reply
         request = rewrites.ask_for_json(request)
         reply = await self._guard.instead_of_deleting(request) or await self._writer.send(request)
         self._discovery.invalidate_after(request)
@@ -181,14 +163,11 @@ class Channel:
     async def _send(self, request: Request, headers: Mapping[str, str] | None = None) -> Reply:
         return await self.retrier.send(request, lambda: self._send_once(request, headers))
 
-    async def _send_once(self, request: Request, headers: Mapping[str, str] | None) -> Reply:
+    async def _send_once(self, request: Request, extra: Mapping[str, str] | None) -> Reply:
+        headers, body = {**request.headers, **(extra or {})}, request.body or None
         try:
             async with self._kube.stream(
-                request.method,
-                request.target,
-                headers={**request.headers, **(headers or {})},
-                body=request.body or None,
-                timeout=_TIMEOUT,
+                request.method, request.target, headers=headers, body=body, timeout=_TIMEOUT
             ) as response:
                 return Reply.of(response, await response.read())
         except errors.KubeError as error:

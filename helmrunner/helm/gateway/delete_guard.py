@@ -1,8 +1,6 @@
 """Keeps Helm from deleting an object that must stay, such as one of another release."""
 
-from collections.abc import Awaitable, Callable
-
-import orjson
+from collections.abc import Awaitable, Callable, Set
 
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request, Send
@@ -37,20 +35,11 @@ class DeleteGuard:
         return GONE
 
     def hides(self, address: Address) -> bool:
-        return address.object_name in self._kept.get(address.collection, ())
+        return address.object_name in self.kept_in(address.collection)
 
     def unhide(self, address: Address) -> None:
         """Shows the object again once Helm writes it, as it does with a hook."""
         self._kept.get(address.collection, set()).discard(address.object_name)
 
-    def filter_list(self, collection: Collection, body: bytes) -> bytes:
-        if not (names := self._kept.get(collection)):
-            return body
-        listing = orjson.loads(body)
-        items = [item for item in listing["items"] if item["metadata"]["name"] not in names]
-        return orjson.dumps(listing | {"items": items})
-
-    def hides_event(self, collection: Collection, line: bytes) -> bool:
-        if not (names := self._kept.get(collection)):
-            return False
-        return orjson.loads(line)["object"].get("metadata", {}).get("name") in names
+    def kept_in(self, collection: Collection) -> Set[str]:
+        return self._kept.get(collection, set())

@@ -1,10 +1,10 @@
 """Looks an object up in the manifests of the new revision and of earlier ones."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from helmrunner.api.actions import Action
-from helmrunner.api.resources import Key, Object
+from helmrunner.api.resources import Object
 from helmrunner.formats import yaml
 from helmrunner.helm.gateway.records import Records
 from helmrunner.helm.objects import ManifestCache
@@ -17,73 +17,63 @@ from helmrunner.release.record import Record
 _ACTIONS: dict[str, Action] = {"pending-upgrade": "upgrade", "pending-rollback": "rollback"}
 
 
-@dataclass(frozen=True)
-class DesiredObject:
-    release: Key
-    body: Object
-    """With the metadata that Helm and the gateway add. Empty if the new manifest lacks it."""
-
-
+@dataclass(repr=False)
 class Manifests:
     """Parses a manifest only on demand, since server-side apply seldom needs one."""
 
-    def __init__(self, records: Records, labels: Mapping[str, str], cache: ManifestCache) -> None:
-        self._records = records
-        self._cache = cache
-        self._labels = {"app.kubernetes.io/managed-by": "Helm", **labels}
-        self._indexes: dict[tuple[int, bool], dict[ObjectId, Object]] = {}
+    records: Records
+    _labels: Mapping[str, str]
+    _cache: ManifestCache
+    _indexes: dict[tuple[int, bool], dict[ObjectId, Object]] = field(default_factory=dict)
+
+    async def newest(self) -> Record | None:
+        """The revision that the action is making. None until it has stored one."""
+        secret = self.records.newest_written()
+        return await self.records.read(secret) if secret else None
 
     async def is_patching(self) -> bool:
         """Whether the action is applying a revision on the client side."""
-        secret = self._records.newest_written()
-        if secret is None or not record.is_pending(_status(secret)):
-            return False
-        return not (await self._records.read(secret)).server_side
-
-    @property
-    def has_revision(self) -> bool:
-        return bool(self._records.stored)
-
-    @property
-    def _earlier(self) -> Sequence[Record]:
-        return self._records.handler.earlier
+        newest = await self.newest() if record.is_pending(self._status()) else None
+        return newest is not None and not newest.server_side
 
     @property
     def follows_failure(self) -> bool:
-        return any(each.status != record.DEPLOYED for each in self._earlier)
+        return any(each.status != record.DEPLOYED for each in self.records.handler.earlier)
 
-    async def desired(self, id_: ObjectId) -> DesiredObject | None:
-        """The object in the new revision. None until the action has stored that."""
-        if (secret := self._records.newest_written()) is None:
-            return None
-        pending = await self._records.read(secret)
+    async def desired(self, id_: ObjectId) -> Object:
+        """The object in the new revision, with the metadata that Helm and we add, or empty."""
+        if not (newest := await self.newest()) or not (obj := await self._find(newest, id_)):
+            return {}
+        labels = {"app.kubernetes.io/managed-by": "Helm", **self._labels}
         marks = {
-            manifest.RELEASE_NAME_ANNOTATION: pending.name,
-            manifest.RELEASE_NAMESPACE_ANNOTATION: pending.namespace,
+            manifest.RELEASE_NAME_ANNOTATION: newest.name,
+            manifest.RELEASE_NAMESPACE_ANNOTATION: newest.namespace,
         }
-        if body := await self._find(pending, id_):
-            body = manifest.with_metadata(body, labels=self._labels, annotations=marks)
-            body["metadata"].pop("namespace", None)
-            body["metadata"] |= {"namespace": id_.namespace} if id_.namespace else {}
-        return DesiredObject(Key(pending.namespace, pending.name), body)
+        obj = manifest.with_metadata(obj, labels=labels, annotations=marks)
+        obj["metadata"].pop("namespace", None)
+        obj["metadata"] |= {"namespace": id_.namespace} if id_.namespace else {}
+        return obj
 
     async def before(self, id_: ObjectId) -> list[Object]:
         """The object in each earlier revision that has it, also as a hook."""
-        found = [await self._find(r, id_, hooks=h) for r in self._earlier for h in (False, True)]
+        earlier = self.records.handler.earlier
+        found = [await self._find(r, id_, hooks=h) for r in earlier for h in (False, True)]
         return [obj for obj in found if obj]
 
     async def baseline(self, id_: ObjectId) -> Object:
         """The object in the one revision that Helm makes its patch from; empty if it has none."""
-        status = _status(self._records.newest_written() or {})
-        base = revisions.base_of(self._earlier, _ACTIONS.get(status, "install"))
+        action = _ACTIONS.get(self._status(), "install")
+        base = revisions.base_of(self.records.handler.earlier, action)
         return await self._find(base, id_) if base else {}
+
+    def _status(self) -> str:
+        return str(manifest.labels_of(self.records.newest_written() or {}).get("status", ""))
 
     async def _find(self, revision: Record, id_: ObjectId, *, hooks: bool = False) -> Object:
         key = revision.version, hooks
         if key not in self._indexes:
-            texts = (
-                [h.get("manifest", "") for h in revision.hooks] if hooks else [revision.manifest]
-            )
+            texts = [hook.get("manifest", "") for hook in revision.hooks]
+            texts = texts if hooks else [revision.manifest]
             try:
                 objects = [obj for text in texts for obj in await self._cache.objects(text)]
             except yaml.YAMLError:
@@ -100,7 +90,3 @@ def by_id(objects: Iterable[Object], default_namespace: str) -> dict[ObjectId, O
         for namespace in ("", id_.namespace or default_namespace):
             found[replace(id_, namespace=namespace)] = obj
     return found
-
-
-def _status(secret: Object) -> str:
-    return str(manifest.labels_of(secret).get("status", ""))

@@ -94,6 +94,10 @@ class Request:
         return self.method not in ("GET", "HEAD") and "dryRun" not in self.query
 
     @property
+    def is_for_secrets(self) -> bool:
+        return self.address is not None and self.address.collection[:2] == ("", "secrets")
+
+    @property
     def is_watch(self) -> bool:
         return self.query.get("watch") in ("true", "1")
 
@@ -144,6 +148,14 @@ class Reply:
 
 
 Send = Callable[[Request], Awaitable[Reply]]
+
+
+async def dry_run(send: Send, request: Request) -> Object:
+    """The object as the write would leave it. Raises `ApiError` if the server refuses."""
+    reply = await send(request.with_query(dryRun="All"))
+    if not reply.ok:
+        raise reply.error()
+    return dict(reply.json())
 
 
 def is_complete_list(request: Request, listing: Object) -> bool:

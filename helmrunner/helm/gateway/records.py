@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import orjson
 
@@ -41,32 +41,24 @@ class RecordHandler:
         """Gets the new revision's Secret before it becomes `deployed`. Raising prevents that."""
 
 
+@dataclass(repr=False)
 class Records:
-    def __init__(
-        self,
-        send: Send,
-        namespace: str,
-        handler: RecordHandler,
-        project_check: ProjectWriteCheck,
-        on_written: Callable[[Object, storage.Read], Awaitable[None]],
-        shortcuts: bool,
-    ) -> None:
-        self._send = send
-        self._namespace = namespace
-        self._project_check = project_check
-        self._on_written = on_written
-        self._shortcuts = shortcuts
-        self.read = storage.DecodedRecords().read
-        self.handler = handler
-        self.stored: dict[str, Object] = {}
-        """The release Secrets that were written, each as last written."""
-        self.deferred_updates: dict[int, Record] = {}
-        self.deferred_deletions: set[str] = set()
-        self._newest_version = ""
-        """The newest record's resourceVersion; "0" if there is no record, empty if unknown."""
-        self._success_checked = False
-        self._created = ""
-        self._veto: Exception | None = None
+    _send: Send
+    _namespace: str
+    handler: RecordHandler
+    _project_check: ProjectWriteCheck
+    _on_written: Callable[[Object, storage.Read], Awaitable[None]]
+    _shortcuts: bool
+    read: storage.Read = field(default_factory=lambda: storage.DecodedRecords().read)
+    stored: dict[str, Object] = field(default_factory=dict)
+    """The release Secrets that were written, each as last written."""
+    deferred_updates: dict[int, Record] = field(default_factory=dict)
+    deferred_deletions: set[str] = field(default_factory=set)
+    _newest_version: str = ""
+    """The newest record's resourceVersion; "0" if there is no record, empty if unknown."""
+    _success_checked: bool = False
+    _created: str = ""
+    _veto: Exception | None = None
 
     @contextlib.contextmanager
     def raising_success_veto(self) -> Iterator[None]:
@@ -88,7 +80,10 @@ class Records:
             self.deferred_deletions.add(name)
             return _DELETED
         if request.method == "POST":
-            return await self._instead_of_creating(request) or await self._write(request)
+            if veto := await self.handler.veto_new_record(request.body):
+                return Reply.failure(413, "RequestEntityTooLarge", veto)
+            refusal = await self._project_check.refusal(request, self.read_new)
+            return refusal or await self._write(request)
         if request.method == "PUT":
             return await self._instead_of_updating(request, name) or await self._write(request)
         reply = await self._send(request)
@@ -112,11 +107,6 @@ class Records:
     async def read_new(self, body: bytes) -> Record:
         """The record in Helm's request to create one."""
         return await self.read(record_body.secret_in(body, "of the new revision"))
-
-    async def _instead_of_creating(self, request: Request) -> Reply | None:
-        if veto := await self.handler.veto_new_record(request.body):
-            return Reply.failure(413, "RequestEntityTooLarge", veto)
-        return await self._project_check.new_record(request, self.read_new)
 
     async def _instead_of_updating(self, request: Request, name: str) -> Reply | None:
         if self.handler.defers_update:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from helmrunner.api.resources import Object
+from helmrunner.api.resources import Key, Object
 from helmrunner.concurrency.backoff import Backoff
 from helmrunner.concurrency.retry import retry
 from helmrunner.helm.gateway import rewrites
@@ -21,8 +21,7 @@ from helmrunner.release.objects.manifest import ObjectId
 
 _DELETION_SECONDS = 120
 _POLL_SECONDS = 0.2
-_CREATE_ATTEMPTS = 6
-_CREATE_BACKOFF = Backoff(0.2, 3.2)
+_BACKOFF = Backoff(0.2, 3.2)
 
 
 @dataclass
@@ -38,7 +37,7 @@ class Recreation:
         if reply.status != 422 or request.method not in ("PATCH", "PUT") or not request.is_write:
             return reply
         status = reply.error().status
-        if not rejection.field_causes(status) or not self.manifests.has_revision:
+        if not rejection.field_causes(status) or not (revision := await self.manifests.newest()):
             return reply
         found = await self.send(Request("GET", request.path))
         if not found.ok:
@@ -46,9 +45,7 @@ class Recreation:
         live = found.json()
         id_ = ObjectId.of(live)
         # The request will not do, since a client-side patch has only the difference.
-        in_revision = await self.manifests.desired(id_)
-        assert in_revision is not None
-        desired = in_revision.body
+        desired = await self.manifests.desired(id_)
         try:
             fields = immutability.fields_in(status) or await self._immutable_by_dry_run(
                 request, status, live, desired
@@ -58,7 +55,8 @@ class Recreation:
         if not fields:
             return reply
         fields = immutability.narrowed(fields, live, desired)
-        obstacle = immutability.why_not_recreate(live, desired, in_revision.release)
+        release = Key(revision.namespace, revision.name)
+        obstacle = immutability.why_not_recreate(live, desired, release)
         if self.allowed and not obstacle:
             tried = await self._try_creation(request, desired)
             if _is_acceptable(tried):
@@ -88,7 +86,7 @@ class Recreation:
             reply = await self.send(patch.with_query(dryRun="All"))
             if reply.status == 422:
                 return immutability.fields_in_both(status, reply.error().status)
-        if not reply.ok and reply.error().transient:
+        if _is_transient(reply):
             raise reply.error()
         return ()
 
@@ -116,8 +114,10 @@ class Recreation:
         id_ = ObjectId.of(live)
         if await self._has_gone(update.path, live["metadata"]["uid"]):
             apply = rewrites.is_apply(update)
-            reply = await self._create(
-                rewrites.rename_manager(update) if apply else self._creation(update, desired)
+            creation = rewrites.rename_manager(update) if apply else self._creation(update, desired)
+            # Transient errors are retried, because the old object is already gone.
+            reply = await retry(
+                lambda: self.send(creation), attempts=6, if_result=_is_transient, backoff=_BACKOFF
             )
         else:
             reply = Reply.failure(422, "Invalid", f"{id_} is still held by its finalizers")
@@ -138,21 +138,14 @@ class Recreation:
         deadline = time.monotonic() + _DELETION_SECONDS
         while time.monotonic() < deadline:
             reply = await self.send(Request("GET", path))
-            if reply.status == 404:
-                return True
-            if reply.ok and reply.json()["metadata"]["uid"] != uid:
+            if reply.status == 404 or (reply.ok and reply.json()["metadata"]["uid"] != uid):
                 return True
             await asyncio.sleep(_POLL_SECONDS)
         return False
 
-    async def _create(self, request: Request) -> Reply:
-        """Retries after transient errors, because the old object is already gone."""
-        return await retry(
-            lambda: self.send(request),
-            attempts=_CREATE_ATTEMPTS,
-            if_result=lambda reply: not reply.ok and reply.error().transient,
-            backoff=_CREATE_BACKOFF,
-        )
+
+def _is_transient(reply: Reply) -> bool:
+    return not reply.ok and reply.error().transient
 
 
 def _is_acceptable(creation: Reply) -> bool:
@@ -161,5 +154,4 @@ def _is_acceptable(creation: Reply) -> bool:
 
 
 def _cause(reply: Reply) -> str:
-    error = reply.error()
-    return rejection.message(error.status) or str(error)
+    return rejection.message(reply.error().status) or str(reply.error())

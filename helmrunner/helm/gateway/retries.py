@@ -83,12 +83,8 @@ class Retrier:
     def note(self, request: Request, reply: Reply) -> str:
         """Records the reply. Returns its message if it is a transient error."""
         # All creations of a kind share one path.
-        key = (
-            request.method,
-            request.path,
-            request.is_watch,
-            request.method == "POST" and hash(request.body),
-        )
+        created = request.method == "POST" and hash(request.body)
+        key = request.method, request.path, request.is_watch, created
         if not (message := _transient_message(reply)):
             self._unanswered.pop(key, None)
             self._failing_since = None

@@ -180,11 +180,8 @@ def _is_merge(request: Request) -> bool:
 
 
 def _for_secret(request: Request) -> Object | None:
-    address = request.address
-    if address is None or (address.group, address.plural) != ("", "secrets"):
-        return None
     try:
-        body = orjson.loads(request.body)
+        body = orjson.loads(request.body) if request.is_for_secrets else None
     except orjson.JSONDecodeError:
         return None
     return body if isinstance(body, dict) else None

@@ -25,7 +25,7 @@ class SeenObject:
 
 class SeenObjects:
     def __init__(self, labels: Mapping[str, str]) -> None:
-        self._labels = labels
+        self.labels = labels
         self._objects: dict[Collection, dict[str, SeenObject]] = {}
         self._versions: dict[Collection, int] = {}
         self.created: set[ObjectId] = set()
@@ -45,8 +45,14 @@ class SeenObjects:
         known = self._objects.setdefault(address.collection, {})
         before = known.get(name)
         if obj:
-            known[name] = self._summarize(obj)
-            self._note_version(address.collection, obj)
+            known[name] = SeenObject(
+                kind=obj.get("kind", ""),
+                labelled=self.labels.items() <= manifest.labels_of(obj).items(),
+                split_ownership=rewrites.ownership_patch(obj) is not None,
+            )
+            if (version := obj["metadata"].get("resourceVersion", "")).isdecimal():
+                newest = self._versions.get(address.collection, 0)
+                self._versions[address.collection] = max(int(version), newest)
             if request.is_write and before and not before.exists and not manifest.is_hook(obj):
                 self.created.add(ObjectId.of(obj).unversioned)
         elif reply.status == 404 or (reply.ok and request.method == "DELETE"):
@@ -69,7 +75,7 @@ class SeenObjects:
     def labels_find_all(self, collection: Collection) -> bool:
         """Whether selecting by our labels hides nothing that Helm may be waiting for."""
         objects = self._objects.get(collection)
-        if not objects or not self._labels:
+        if not objects or not self.labels:
             return False
         return all(seen.labelled or not seen.exists for seen in objects.values())
 
@@ -83,23 +89,10 @@ class SeenObjects:
             words |= objects.keys() | {seen.kind for seen in objects.values()}
         return words
 
-    def _summarize(self, obj: Object) -> SeenObject:
-        return SeenObject(
-            kind=obj.get("kind", ""),
-            labelled=self._labels.items() <= (obj["metadata"].get("labels") or {}).items(),
-            split_ownership=rewrites.ownership_patch(obj) is not None,
-        )
-
-    def _note_version(self, collection: Collection, obj: Object) -> None:
-        if (version := obj["metadata"].get("resourceVersion", "")).isdecimal():
-            self._versions[collection] = max(int(version), self._versions.get(collection, 0))
-
 
 def _object_in(reply: Reply) -> Object | None:
-    if not reply.ok:
-        return None
     try:
-        obj: Object = reply.json()
+        obj = reply.json() if reply.ok else None
     except orjson.JSONDecodeError:
         return None
     return obj if isinstance(obj, dict) and obj.get("metadata", {}).get("name") else None

@@ -46,12 +46,8 @@ class Gateway:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         context.num_tickets = 0
         tls.load_key_pair(context, pair.certificate, pair.key)
-        server = web.Server(
-            self._serve,
-            handler_cancellation=True,
-            access_log=None,
-            logger=logging.getLogger(__name__),
-        )
+        logger = logging.getLogger(__name__)
+        server = web.Server(self._serve, handler_cancellation=True, access_log=None, logger=logger)
         self._runner = web.ServerRunner(server, shutdown_timeout=1)
         await self._runner.setup()
         listener = socket.create_server((_HOST, 0))
@@ -69,8 +65,7 @@ class Gateway:
     ) -> AsyncIterator[Endpoint]:
         token = secrets.token_urlsafe(32)
         key = _key(f"Bearer {token}")
-        channel = Channel(cluster, options, wait or Wait(), shortcuts=self.shortcuts)
-        self._channels[key] = channel
+        channel = self._channels[key] = Channel(cluster, options, wait or Wait(), self.shortcuts)
         kubeconfig = config.for_token("gateway", self._url, self._certificate, "gateway", token)
         try:
             with tempfile.NamedTemporaryFile(prefix="helmrunner-channel-", buffering=0) as file:
@@ -97,7 +92,7 @@ class Gateway:
             return _response(await channel.exchange(request))
         stream = web.StreamResponse()
         with contextlib.suppress(ConnectionError):
-            async with contextlib.aclosing(channel.watch(request)) as parts:
+            async with contextlib.aclosing(channel.waiter.watch(request)) as parts:
                 async for part in parts:
                     if isinstance(part, bytes):
                         await stream.write(part)

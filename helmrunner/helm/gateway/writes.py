@@ -9,7 +9,7 @@ import orjson
 from helmrunner.api.resources import Object
 from helmrunner.concurrency.retry import retry
 from helmrunner.helm.gateway import rewrites
-from helmrunner.helm.gateway.messages import Reply, Request, Send
+from helmrunner.helm.gateway.messages import Reply, Request, Send, dry_run
 from helmrunner.helm.gateway.recreation import Recreation
 from helmrunner.helm.gateway.seen_objects import SeenObjects
 from helmrunner.helm.objects import conflicts
@@ -17,8 +17,6 @@ from helmrunner.helm.outcome import Notice
 from helmrunner.kube import errors
 from helmrunner.release.objects import fields, managed_fields, merge, secret_data
 from helmrunner.release.objects.manifest import ObjectId
-
-_CONFLICT_ATTEMPTS = 8
 
 
 @dataclass
@@ -64,9 +62,8 @@ class Writer:
         so the read is the one request that is sure to come.
         """
         reply = await self._send(request)
-        if request.path in self._reverted or not reply.ok:
-            return reply
-        if not await self._recreation.manifests.is_patching():
+        is_first = reply.ok and request.path not in self._reverted
+        if not is_first or not await self._recreation.manifests.is_patching():
             return reply
         self._reverted.add(request.path)
         unused = [reply]
@@ -84,8 +81,7 @@ class Writer:
         baseline, after_failure = await manifests.baseline(id_), manifests.follows_failure
         if merge.is_patch_enough(live, baseline, after_failure=after_failure):
             return None
-        in_revision = await manifests.desired(id_)
-        if not in_revision or not (desired := in_revision.body):
+        if not (desired := await manifests.desired(id_)):
             return None
         before = await manifests.before(id_)
 
@@ -103,11 +99,12 @@ class Writer:
             return request
         manifests = self._recreation.manifests
         id_ = ObjectId("", "v1", "Secret", request.address.namespace, request.address.name)
-        if not (in_revision := await manifests.desired(id_)):
+        if not manifests.records.stored:
             return request
+        desired = await manifests.desired(id_)
         dropped = secret_data.keys(await manifests.baseline(id_)) | secret_data.keys(patch)
-        data = dict.fromkeys(dropped - secret_data.keys(in_revision.body))
-        data |= secret_data.folded(in_revision.body).get("data") or {}
+        data = dict.fromkeys(dropped - secret_data.keys(desired))
+        data |= secret_data.folded(desired).get("data") or {}
         rest = {name: value for name, value in patch.items() if name != "stringData"}
         return replace(request, body=orjson.dumps(rest | {"data": data}))
 
@@ -129,24 +126,21 @@ class Writer:
     async def _write_resolved(self, request: Request, live: Object) -> Reply | None:
         """Removes and updates in one write, so a workload rolls out once. None if it cannot."""
 
-        async def dry_run(target: Object) -> Object:
+        async def try_out(target: Object) -> Object:
             patch = rewrites.json_patch(request.path, merge.json_patch(live, target))
-            reply = await self._send(patch.with_query(dryRun="All"))
-            if not reply.ok:
-                raise reply.error()
-            return dict(reply.json())
+            return await dry_run(self._send, patch)
 
         id_, manifests = ObjectId.of(live), self._recreation.manifests
         if rewrites.is_apply(request):
             desired = orjson.loads(request.body)
             merged = await asyncio.to_thread(merge.applied, live, desired)
-        elif (in_revision := await manifests.desired(id_)) and (desired := in_revision.body):
+        elif desired := await manifests.desired(id_):
             before = await manifests.before(id_)
             merged = await asyncio.to_thread(merge.three_way, live, before, desired)
         else:
             return None
         try:
-            resolution = await conflicts.resolve(merged, desired, dry_run)
+            resolution = await conflicts.resolve(merged, desired, try_out)
         except errors.ApiError as error:
             return Reply.of_error(error)
         patch = [*merge.json_patch(live, resolution.target), rewrites.unchanged_since(live)]
@@ -163,7 +157,7 @@ class Writer:
 
 
 async def _retry_on_conflict(write: Callable[[], Awaitable[Reply]]) -> Reply:
-    return await retry(write, attempts=_CONFLICT_ATTEMPTS, if_result=lambda r: r.status == 409)
+    return await retry(write, attempts=8, if_result=lambda reply: reply.status == 409)
 
 
 def _removal_notice(merged: Object, resolution: conflicts.Resolution) -> Notice:

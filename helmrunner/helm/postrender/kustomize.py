@@ -44,18 +44,13 @@ async def _build(program: Path, changes: Kustomize, objects: list[Object]) -> li
     # The objects go through a pipe, as some are Secrets. Patches are inline, so with the
     # restrictor off there is still no way to name another file.
     kustomization = {"resources": ["/dev/stdin"], "sortOptions": {"order": "fifo"}}
-    stream = await asyncio.to_thread(yaml.dump_all, objects, blocks=False)
+    stream = (await asyncio.to_thread(yaml.dump_all, objects, blocks=False)).encode()
     with tempfile.TemporaryDirectory(prefix="helmrunner-kustomize-") as directory:
-        Path(directory, "kustomization.yaml").write_bytes(
-            orjson.dumps(kustomization | changes.dump())
-        )
+        folder = Path(directory)
+        (folder / "kustomization.yaml").write_bytes(orjson.dumps(kustomization | changes.dump()))
         try:
             finished = await run_kustomize(
-                program,
-                Path(directory),
-                environment={},
-                input=stream.encode(),
-                max_output=limits.RELEASE_BYTES,
+                program, folder, environment={}, input=stream, max_output=limits.RELEASE_BYTES
             )
         except process.ProcessError as error:
             raise ActionAborted(str(error)) from error

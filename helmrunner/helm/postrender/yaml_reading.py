@@ -123,11 +123,10 @@ class ManifestReader:
 
     def _parse_as_flux(self, rendered: list[Document], changed: dict[str, Any]) -> list[Object]:
         objects, seen = [], set()
+        skips_hooks = self.spec.post_render_strategy == "nohooks"
         for document in rendered:
             try:
-                if self.spec.post_render_strategy == "nohooks" and self._skips(
-                    hooks := documents.objects_of([document])
-                ):
+                if skips_hooks and self._skips(hooks := documents.objects_of([document])):
                     objects += hooks
                     continue
                 reading = kustomize_yaml.read(document.text, built=self._patches)

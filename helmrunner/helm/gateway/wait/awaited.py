@@ -100,17 +100,14 @@ class AwaitedObjects:
     def in_collection(self, collection: Collection) -> dict[str, AwaitedObject]:
         """The objects that Helm may wait for in the current phase, by name."""
         known = self._objects.get(collection, {})
-        return {name: each for name, each in known.items() if self._is_in_phase(each)}
+        return {name: each for name, each in known.items() if self.find(collection, name)}
 
     def find(self, collection: Collection, name: str) -> AwaitedObject | None:
         found = self._objects.get(collection, {}).get(name)
-        return found if found and self._is_in_phase(found) else None
+        return found if found and found.hook == (self.phase == Phase.HOOKS) else None
 
     def of_manifest(self) -> set[AwaitedObject]:
         return {o for known in self._objects.values() for o in known.values() if not o.hook}
-
-    def _is_in_phase(self, awaited: AwaitedObject) -> bool:
-        return awaited.hook == (self.phase == Phase.HOOKS)
 
     def _note_hooks(self, pending: Record) -> None:
         runs = [hook.get("last_run") or {} for hook in pending.hooks]

@@ -30,13 +30,11 @@ class DeletedEvent:
         if len(deleted) != 1 or request.address is None or not is_complete_list(request, listing):
             return
         (address,) = deleted
-        if address.collection != request.address.collection:
-            return
-        name = address.object_name
-        if any(item["metadata"]["name"] == name for item in listing.get("items") or ()):
+        listed = (item["metadata"]["name"] for item in listing.get("items") or ())
+        if address.collection != request.address.collection or address.object_name in listed:
             return
         metadata = {
-            "name": name,
+            "name": address.object_name,
             "namespace": unquote(address.namespace),
             "resourceVersion": listing["metadata"].get("resourceVersion", ""),
         }

@@ -23,8 +23,7 @@ async def deletion_event(kube: KubeClient, last_seen: Object) -> Object:
         async with contextlib.aclosing(events):
             async for type_, job in events:
                 if type_ == "DELETED":
-                    last_seen = job
-                    break
+                    return {"type": type_, "object": job}
     except errors.KubeError as error:
         if error.transient:
             raise

@@ -1,11 +1,12 @@
 """Answers the lists and watches of Helm's waiter."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field, replace
 
 import orjson
 
+from helmrunner.api.resources import Object
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.delete_guard import DeleteGuard
 from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request, Send
@@ -16,6 +17,7 @@ from helmrunner.helm.gateway.wait.deleted_event import DeletedEvent
 from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.kube import client, errors
 from helmrunner.kube.client import KubeClient
+from helmrunner.release.objects import manifest
 
 _WATCH_DELAY_SECONDS = 0.25
 _RECHECK_SECONDS = 1.0
@@ -26,10 +28,9 @@ class WaiterCalls:
     _kube: KubeClient
     _send: Send
     _wait: Wait
-    _seen_objects: SeenObjects
+    _seen: SeenObjects
     _guard: DeleteGuard
     _retrier: Retrier
-    _labels: Mapping[str, str]
     _shortcuts: bool
     deleted_event: DeletedEvent = field(default_factory=DeletedEvent)
     _unlabelled: set[Collection] = field(default_factory=set)
@@ -50,25 +51,25 @@ class WaiterCalls:
         reply = await self._send(request)
         if not reply.ok or self._wait.refusal:
             return self.refusal() or reply
-        body = self._guard.filter_list(address.collection, reply.body)
-        listing = orjson.loads(body)
+        listing = received = reply.json()
+        if kept := self._guard.kept_in(address.collection):
+            items = [item for item in listing["items"] if item["metadata"]["name"] not in kept]
+            listing = listing | {"items": items}
         if narrowed and self._wait.absent(request, listing):
             self._unlabelled.add(address.collection)
             return await self.list(asked, address)
         try:
             for job in self._wait.expired_jobs(request, listing):
-                await self._wait.review_event(
-                    address, await ttl_jobs.deletion_event(self._kube, job)
-                )
+                event = await ttl_jobs.deletion_event(self._kube, job)
+                await self._wait.review_event(address, event)
         except errors.KubeError as error:
             self._retrier.note(request, reply := Reply.unavailable(error))
             return reply
         shown = await self._wait.review_list(request, listing)
         if self._shortcuts:
             self.deleted_event.note_list(request, shown)
-        return self.refusal() or replace(
-            reply, body=body if shown is listing else orjson.dumps(shown)
-        )
+        body = reply.body if shown is received else orjson.dumps(shown)
+        return self.refusal() or replace(reply, body=body)
 
     async def watch(self, request: Request) -> AsyncGenerator[Reply | bytes, None]:
         """Yields a reply, and if that is a success, the watch's lines."""
@@ -95,9 +96,8 @@ class WaiterCalls:
         request, narrowed = self._prepare(request, address)
         started = False
         try:
-            async with self._kube.stream(
-                "GET", request.target, headers=request.headers
-            ) as response:
+            opening = self._kube.stream("GET", request.target, headers=request.headers)
+            async with opening as response:
                 reply = Reply.of(response, b"" if response.ok else await response.read())
                 started = True
                 self._retrier.note(request, reply)
@@ -106,11 +106,15 @@ class WaiterCalls:
                 try:
                     lines = client.lines(response)
                     while not self._wait.refusal and (line := await anext(lines, None)):
-                        if self._guard.hides_event(address.collection, line):
+                        event = orjson.loads(line)
+                        name = manifest.metadata_of(event["object"]).get("name")
+                        if name in self._guard.kept_in(address.collection):
                             continue
-                        if (shown := await self._review(address, line, narrowed=narrowed)) is None:
-                            return
-                        yield shown + b"\n"
+                        if narrowed and self._may_have_lost_labels(address, event):
+                            self._unlabelled.add(address.collection)
+                            return  # Helm resumes the watch from before this event.
+                        shown = await self._wait.review_event(address, event)
+                        yield (line if shown is event else orjson.dumps(shown)) + b"\n"
                 finally:
                     self._wait.on_end.discard(response.close)
         except errors.KubeError as error:
@@ -118,29 +122,19 @@ class WaiterCalls:
             if not started:
                 yield Reply.unavailable(error)
 
-    async def _review(self, address: Address, line: bytes, *, narrowed: bool) -> bytes | None:
-        """The line for Helm, or None to end the watch, which Helm resumes before this event."""
-        event = orjson.loads(line)
-        if narrowed and event["type"] == "DELETED" and self._wait.needs(address, event["object"]):
-            # A watch by labels reports a lost label as a deletion.
-            self._unlabelled.add(address.collection)
-            return None
-        shown = await self._wait.review_event(address, event)
-        return line if shown is event else orjson.dumps(shown)
+    def _may_have_lost_labels(self, address: Address, event: Object) -> bool:
+        """A watch by labels reports a lost label as a deletion."""
+        return event["type"] == "DELETED" and self._wait.needs(address, event["object"])
 
     def _prepare(self, request: Request, address: Address) -> tuple[Request, bool]:
         """The request to send, and whether it is narrowed to our labels."""
         request, collection = rewrites.ask_for_json(request), address.collection
         if not rewrites.is_waiter_call(request):
             return request, False
-        labelled = (
-            self._seen_objects.labels_find_all(collection) and collection not in self._unlabelled
-        )
+        labelled = self._seen.labels_find_all(collection) and collection not in self._unlabelled
         if narrowed := self._shortcuts and labelled:
-            request = rewrites.select_by_labels(request, self._labels)
-        return rewrites.not_older_than(
-            request, self._seen_objects.newest_version(collection)
-        ), narrowed
+            request = rewrites.select_by_labels(request, self._seen.labels)
+        return rewrites.not_older_than(request, self._seen.newest_version(collection)), narrowed
 
     async def _keep_rechecking(self) -> None:
         while True:
