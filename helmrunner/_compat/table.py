@@ -73,7 +73,7 @@ MODULES: dict[str, str] = {
     "compare.source_copy": "preview.merge_files",
     "compare.steadying": "preview.second_render",
     "compare.tree": "compare.owner_tree",
-    "compare.waiting": "preview.pending_change",
+    "compare.waiting": "release.holds",
     "controller.kopf_watches": "controller.runtime.kopf_watches",
     "controller.leadership": "controller.runtime.leadership",
     "controller.logs": "controller.runtime.logs",

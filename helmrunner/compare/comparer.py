@@ -1,6 +1,7 @@
 """Compares a release's objects with the cluster by dry run. Nothing is written."""
 
 import asyncio
+import functools
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from helmrunner.release.drift import ignore
 from helmrunner.release.objects import fields, manifest
 from helmrunner.release.objects.fields import Path
 from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.requests import HOLD, REQUEST
 from helmrunner.release.values import Values
 
 REQUESTS_AT_ONCE = 8
@@ -27,9 +29,7 @@ REQUESTS_AT_ONCE = 8
 ComparisonCache = dict[ObjectId, tuple[bytes, Comparison]]
 """One release's earlier comparisons, without bodies, each with a digest of its inputs."""
 
-_OUR_ANNOTATIONS = [
-    ("metadata", "annotations", f"helmrunner.io/{name}") for name in ("request", "hold")
-]
+_OUR_ANNOTATIONS = [("metadata", "annotations", name) for name in (REQUEST, HOLD)]
 
 
 class Comparer:
@@ -88,9 +88,8 @@ class Comparer:
         return api_errors.describe(error, id_, self._masker)
 
     async def explain(self, error: errors.KubeError, found: Comparison) -> str:
-        return await asyncio.to_thread(
-            api_errors.describe, error, found.id, self._masker, live=found.live
-        )
+        id_, live = found.id, found.live
+        return await asyncio.to_thread(api_errors.describe, error, id_, self._masker, live=live)
 
     async def _compare(self, located: Located, memory: ComparisonCache | None) -> Comparison:
         id_, resource = located.id, located.resource
@@ -124,7 +123,8 @@ class Comparer:
     async def _compare_live(
         self, located: Located, resource: Resource, wanted: Object, ignored: list[Path]
     ) -> Comparison:
-        id_ = located.id
+        id_, upgrade = located.id, self._upgrades.get(located.id.unversioned)
+        predict = functools.partial(dry_run.predict, server_side=self._server_side, upgrade=upgrade)
         for _ in range(3):
             live = await self.kube.find(resource, id_.namespace, id_.name)
             if live is None:
@@ -133,15 +133,7 @@ class Comparer:
             if found.state is ComparisonState.EXCLUDED:
                 return found
             try:
-                predicted = await dry_run.predict(
-                    self.kube,
-                    resource,
-                    wanted,
-                    live,
-                    ignored=ignored,
-                    server_side=self._server_side,
-                    upgrade=self._upgrades.get(id_.unversioned),
-                )
+                predicted = await predict(self.kube, resource, wanted, live, ignored=ignored)
             except errors.KubeError as error:
                 return await self._failed(found, error)
             predicted = fields.keeping(predicted, live, [*ignored, *_OUR_ANNOTATIONS])

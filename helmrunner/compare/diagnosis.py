@@ -22,6 +22,7 @@ from helmrunner.release.objects.manifest import ObjectId
 MAX_SECONDS = 5
 MAX_LOG_BYTES = 64 * 2**10
 
+_BACKOFF_MESSAGES = ("Error: ErrImagePull", "Error: ImagePullBackOff")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
@@ -47,11 +48,9 @@ def worst_of(candidates: list[Object]) -> Object | None:
 
 def last_warning(events: list[Object]) -> str:
     # A kubelet follows the event that says why with others that only say that it is backing off.
-    causes = [each for each in events if not _is_backoff(each)] or events
-    if not causes:
-        return ""
-    last = max(causes, key=_time_of)
-    return f"{last.get('reason', '')}: {last.get('message', '')}"
+    causes = [each for each in events if each.get("message") not in _BACKOFF_MESSAGES] or events
+    last = max(causes, key=_time_of, default=None)
+    return "" if last is None else f"{last.get('reason', '')}: {last.get('message', '')}"
 
 
 async def _examine(kube: KubeClient, live: Object, found: Diagnosis, *, with_log: bool) -> None:
@@ -109,20 +108,14 @@ async def _warnings(kube: KubeClient, obj: Object) -> list[Object]:
     return await kube.list(resources.EVENT, namespace, fields=fields)
 
 
-def _is_backoff(event: Object) -> bool:
-    return event.get("message") in ("Error: ErrImagePull", "Error: ImagePullBackOff")
-
-
 def _time_of(event: Object) -> str:
     times = (field(event, "series", "lastObservedTime"), event.get("lastTimestamp"))
     return str(next(filter(None, times), None) or event["metadata"]["creationTimestamp"])
 
 
 async def _log_tail(kube: KubeClient, pod: Object) -> str:
-    statuses = [
-        *(field(pod, "status", "initContainerStatuses") or []),
-        *(field(pod, "status", "containerStatuses") or []),
-    ]
+    lists = ("initContainerStatuses", "containerStatuses")
+    statuses = [each for name in lists for each in field(pod, "status", name) or []]
     running = (each for each in reversed(statuses) if field(each, "state", "running"))
     container = container_at_fault(pod) or next(running, None)
     if container is None:

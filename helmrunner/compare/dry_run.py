@@ -23,6 +23,13 @@ class UpgradeBase:
     after_failure: bool = False
     force: bool = False
 
+    def patched(self, live: Object, wanted: Object) -> Object:
+        """What Helm's client-side patch makes of the live object."""
+        if self.force:
+            return wanted
+        failed = self.after_failure
+        return merge.client_side(live, self.baseline, self.earlier, wanted, after_failure=failed)
+
 
 async def predict(
     kube: KubeClient,
@@ -64,8 +71,7 @@ class _DryRunner:
 
     async def update(self, wanted: Object) -> Object:
         if self.upgrade and not self.server_side:
-            patched = await asyncio.to_thread(_patched, self.live, wanted, self.upgrade)
-            return await self._set(patched)
+            return await self._set(await asyncio.to_thread(self.upgrade.patched, self.live, wanted))
         wanted = merge.keeping_data(self.live, wanted)
         try:
             applied = await self.kube.apply(self.resource, wanted, dry_run=True)
@@ -100,11 +106,3 @@ class _DryRunner:
             body=patch,
             content_type=PATCH_TYPES["json"],
         )
-
-
-def _patched(live: Object, wanted: Object, upgrade: UpgradeBase) -> Object:
-    if upgrade.force:
-        return wanted
-    return merge.client_side(
-        live, upgrade.baseline, upgrade.earlier, wanted, after_failure=upgrade.after_failure
-    )

@@ -124,9 +124,8 @@ class ObjectChecker:
             live = await self._kube.find(resource, id_.namespace, id_.name)
         sync, message = _sync_of(compared)
         changed = tuple(change.pointer for change in compared.changes)
-        found = ObjectSyncAndHealth(
-            id_, sync, HealthStatus.MISSING, message, "", changed, compared.owner, resource
-        )
+        health, owner = HealthStatus.MISSING, compared.owner
+        found = ObjectSyncAndHealth(id_, sync, health, message, "", changed, owner, resource)
         if live:
             return await self._with_health(found, live)
         if desired.expires(id_, located.body):

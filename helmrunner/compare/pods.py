@@ -12,13 +12,8 @@ from helmrunner.release.objects.manifest import ObjectId
 REPLICA_SET = Resource("apps", "v1", "replicasets", "ReplicaSet")
 
 _INTERMEDIARIES = {("apps", "Deployment"): REPLICA_SET, ("batch", "CronJob"): resources.JOB}
-_RUN_PODS = {
-    ("", "ReplicationController"),
-    ("apps", "DaemonSet"),
-    ("apps", "ReplicaSet"),
-    ("apps", "StatefulSet"),
-    ("batch", "Job"),
-}
+_RUN_PODS = {("", "ReplicationController"), ("batch", "Job")}
+_RUN_PODS |= {("apps", kind) for kind in ("DaemonSet", "ReplicaSet", "StatefulSet")}
 
 
 async def pods_of(kube: KubeClient, owner: Object) -> list[Object]:
@@ -67,11 +62,8 @@ async def intermediaries_of(kube: KubeClient, owner: Object) -> list[Object]:
 def owned_by(objects: Iterable[Object], owners: Iterable[Object]) -> list[Object]:
     """The owners' objects, newest first. A ReplicaSet that a rollback reuses counts as new."""
     uids = {owner["metadata"]["uid"] for owner in owners}
-    owned = [
-        each
-        for each in objects
-        if any(ref["uid"] in uids for ref in each["metadata"].get("ownerReferences") or [])
-    ]
+    references = ((each, each["metadata"].get("ownerReferences") or []) for each in objects)
+    owned = (each for each, refs in references if any(ref["uid"] in uids for ref in refs))
     return sorted(owned, key=_recency, reverse=True)
 
 

@@ -2,7 +2,9 @@
 
 import difflib
 import enum
-from collections.abc import Collection, Iterable
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +14,6 @@ from helmrunner.masking.masker import Masker
 from helmrunner.masking.objects import mask, mask_pair
 from helmrunner.release.objects import fields, keep_policy, manifest
 from helmrunner.release.objects.manifest import ObjectId
-
-_CONTEXT_LINES = 3
 
 
 class DiffAction(enum.StrEnum):
@@ -71,18 +71,18 @@ def of(
     before: Object | None, after: Object | None, secrets: Masker | Collection[str]
 ) -> ObjectDiff | None:
     """The diff of one object, which may be absent on either side. None if nothing differs."""
-    secrets = Masker.given(secrets)
+    masker = Masker.given(secrets)
     if before is not None and after is not None:
         if not any(fields.differences(before, after)):
             return None
-        id_ = ObjectId.of(mask(_identity(after), secrets))
-        return ObjectDiff(id_, DiffAction.CHANGE, _hunks(*mask_pair(before, after, secrets)))
+        id_ = ObjectId.of(mask(_identity(after), masker))
+        return ObjectDiff(id_, DiffAction.CHANGE, _hunks(*mask_pair(before, after, masker)))
     if after is not None:
-        shown = mask(after, secrets)
+        shown = mask(after, masker)
         return ObjectDiff(ObjectId.of(shown), DiffAction.ADD, _hunks(None, shown))
     if before is None:
         return None
-    shown = mask(before, secrets)
+    shown = mask(before, masker)
     if manifest.is_kept(before):
         return ObjectDiff(ObjectId.of(shown), DiffAction.KEEP, note=keep_policy.BY_POLICY)
     return ObjectDiff(ObjectId.of(shown), DiffAction.PRUNE, _hunks(shown, None))
@@ -96,17 +96,13 @@ def _identity(obj: Object) -> Object:
 
 def _by_id(objects: Iterable[Object]) -> dict[tuple[ObjectId, int], Object]:
     """Numbers objects that share a name, or have none, so that they are paired in order."""
-    found: dict[tuple[ObjectId, int], Object] = {}
-    for obj in objects:
-        id_, count = ObjectId.of(obj).unversioned, 0
-        while (id_, count) in found:
-            count += 1
-        found[id_, count] = obj
-    return found
+    counters = defaultdict[ObjectId, Iterator[int]](itertools.count)
+    ids = ((ObjectId.of(obj).unversioned, obj) for obj in objects)
+    return {(id_, next(counters[id_])): obj for id_, obj in ids}
 
 
 def _hunks(before: Any, after: Any) -> tuple[str, ...]:
-    lines = difflib.unified_diff(_lines(before), _lines(after), lineterm="", n=_CONTEXT_LINES)
+    lines = difflib.unified_diff(_lines(before), _lines(after), lineterm="")
     return tuple(lines)[2:]
 
 

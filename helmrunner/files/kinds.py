@@ -65,13 +65,9 @@ def converted(obj: Object) -> Object:
 
 def _fold_patches(kustomize: Object) -> None:
     # The patches keep the order in which kustomize applied the three fields.
-    patches = [
-        *({"patch": yaml.dump(patch)} for patch in kustomize.pop("patchesStrategicMerge", [])),
-        *kustomize.get("patches", []),
-        *(
-            {"patch": yaml.dump(entry["patch"]), "target": entry["target"]}
-            for entry in kustomize.pop("patchesJson6902", [])
-        ),
-    ]
+    merges = kustomize.pop("patchesStrategicMerge", [])
+    operations = kustomize.pop("patchesJson6902", [])
+    patches = [{"patch": yaml.dump(patch)} for patch in merges] + kustomize.get("patches", [])
+    patches += [{"patch": yaml.dump(e["patch"]), "target": e["target"]} for e in operations]
     if patches:
         kustomize["patches"] = patches

@@ -20,6 +20,7 @@ from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.objects import required
 
 _UNKNOWN_KIND = ""
+_Place = tuple[Path, str]
 
 
 @dataclass(frozen=True)
@@ -52,17 +53,17 @@ class InputFiles:
             if obj := by_identity.get(current):
                 needed += [r for r in _references(obj, credentials=credentials) if r not in needed]
         lacks_secret = any(each.kind == "Secret" and each not in by_identity for each in needed)
-        # An object whose namespace is still a placeholder may be in any.
-        return [
-            problem
-            for (kind, key), problems in self.problems.items()
-            if (
-                any(kind == wanted.kind and _may_be(key, wanted.key) for wanted in needed)
-                and (kind != HELM_RELEASE.kind or key == release.key)
-            )
-            or (kind == _UNKNOWN_KIND and lacks_secret)
-            for problem in problems
-        ]
+
+        def is_needed(kind: str, key: Key) -> bool:
+            if kind == _UNKNOWN_KIND:
+                return lacks_secret
+            if kind == HELM_RELEASE.kind:
+                return key == release.key
+            # An object whose namespace is still a placeholder may be in any.
+            wanted = [ref.key for ref in needed if ref.kind == kind and ref.key.name == key.name]
+            return key in wanted or bool(wanted and "${" in key.namespace)
+
+        return [each for ref, found in self.problems.items() if is_needed(*ref) for each in found]
 
 
 def identity(obj: Object) -> ObjectRef:
@@ -78,11 +79,7 @@ async def read(
 
 
 async def read_below(
-    places: Iterable[tuple[Path, str]],
-    *,
-    namespace: str,
-    variables: Mapping[str, str],
-    kustomize: Path,
+    places: Iterable[_Place], *, namespace: str, variables: Mapping[str, str], kustomize: Path
 ) -> InputFiles:
     """Reads untrusted files. Each place is a root that cannot be left, and a path below it."""
     readings = (scan.read_below(*place, kustomize=kustomize) for place in places)
@@ -162,10 +159,6 @@ def _is_encrypted(written: Object, obj: Object) -> bool:
         for entry in entries
         if "${" not in entry
     )
-
-
-def _may_be(key: Key, wanted: Key) -> bool:
-    return key == wanted or (key.name == wanted.name and "${" in key.namespace)
 
 
 def _references(obj: Object, *, credentials: bool) -> Iterator[ObjectRef]:

@@ -114,11 +114,8 @@ def _objects(tree: SourceFiles, content: bytes, name: str) -> list[Document]:
 
 def _refuse_repeated_keys(text: str, name: str, found: list[Document]) -> None:
     """Refuses a repeated key as Flux does. The parser would silently keep the last."""
-    starts = {
-        document.line
-        for document in found
-        if isinstance(document.body, dict) and document.body.get("kind") in (*RESOURCES, "List")
-    }
+    mappings = (document for document in found if isinstance(document.body, dict))
+    starts = {each.line for each in mappings if each.body.get("kind") in (*RESOURCES, "List")}
     lines: dict[yaml.FieldPath, int] = {}
     for path, line in yaml.outline(text):
         if path in lines and "<<" not in path and lines[path[:1]] in starts:

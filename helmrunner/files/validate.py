@@ -15,7 +15,7 @@ from helmrunner.formats.yaml import FieldPath
 from helmrunner.sources.manifests.documents import Document, has_ciphertext
 from helmrunner.sources.manifests.errors import ManifestError
 
-_ANY: Object = {}
+_BOOLEAN: Object = {"type": "boolean"}
 _STRING: Object = {"type": "string"}
 _STRINGS: Object = {"type": "object", "additionalProperties": _STRING}
 _ENCODED: Object = {"type": "object", "additionalProperties": {**_STRING, "format": "byte"}}
@@ -26,25 +26,12 @@ _SERVER_METADATA = (
     *("deletionTimestamp", "deletionGracePeriodSeconds", "ownerReferences", "generateName"),
     "finalizers",
 )
-_METADATA: Object = {
-    "type": "object",
-    "properties": {
-        "name": _STRING,
-        "namespace": _STRING,
-        "labels": _STRINGS,
-        "annotations": _STRINGS,
-        **dict.fromkeys(_SERVER_METADATA, _DROPPED),
-    },
-}
+_METADATA = {"name": _STRING, "namespace": _STRING, "labels": _STRINGS, "annotations": _STRINGS}
+_METADATA |= dict.fromkeys(_SERVER_METADATA, _DROPPED)
 _CORE_FIELDS: dict[str, Object] = {
-    "Namespace": {"spec": _ANY},
-    "ConfigMap": {"data": _STRINGS, "binaryData": _ENCODED, "immutable": {"type": "boolean"}},
-    "Secret": {
-        "data": _ENCODED,
-        "stringData": _STRINGS,
-        "type": _STRING,
-        "immutable": {"type": "boolean"},
-    },
+    "Namespace": {"spec": {}},
+    "ConfigMap": {"data": _STRINGS, "binaryData": _ENCODED, "immutable": _BOOLEAN},
+    "Secret": {"data": _ENCODED, "stringData": _STRINGS, "type": _STRING, "immutable": _BOOLEAN},
 }
 _REMOVED_FIELDS = {
     "patchesStrategicMerge": "patches",
@@ -76,17 +63,21 @@ def checked(document: Document) -> Object:
 
 @cache
 def _schema(kind: str, *, old: bool) -> Object:
-    common = {"apiVersion": _STRING, "kind": _STRING, "metadata": _METADATA}
+    common = {"apiVersion": _STRING, "kind": _STRING, "metadata": _object(_METADATA)}
     common |= {"status": _DROPPED, "sops": _DROPPED}
     if kind in _CORE_FIELDS:
-        return {"type": "object", "properties": common | _CORE_FIELDS[kind]}
+        return _object(common | _CORE_FIELDS[kind])
     spec = openapi.schema(MODELS[kind])["properties"]["spec"]
     fields = spec["properties"]
     if kind == "HelmRelease":
         fields["values"] = {"type": "object"}
     if old:
         _add_removed_fields(kind, fields)
-    return {"type": "object", "required": ["spec"], "properties": {**common, "spec": spec}}
+    return _object(common | {"spec": spec}, "spec")
+
+
+def _object(properties: Object, *required: str) -> Object:
+    return {"type": "object", "properties": properties, "required": required}
 
 
 def _add_removed_fields(kind: str, fields: Object) -> None:
@@ -99,14 +90,11 @@ def _add_removed_fields(kind: str, fields: Object) -> None:
     if kind == "HelmRelease":
         fields["chart"]["properties"]["spec"]["properties"]["valuesFile"] = _STRING
         mappings = {"type": "array", "items": {"type": "object"}}
-        selector = {field.alias: _STRING for field in Selector.model_fields.values()}
-        entry = {"patch": mappings, "target": {"type": "object", "properties": selector}}
+        selector = {str(field.alias): _STRING for field in Selector.model_fields.values()}
+        entry = {"patch": mappings, "target": _object(selector)}
         fields["postRenderers"]["items"]["properties"]["kustomize"]["properties"] |= {
             "patchesStrategicMerge": mappings,
-            "patchesJson6902": {
-                "type": "array",
-                "items": {"type": "object", "required": list(entry), "properties": entry},
-            },
+            "patchesJson6902": {"type": "array", "items": _object(entry, *entry)},
         }
 
 

@@ -24,6 +24,7 @@ from helmrunner.release.values import Values, strings_in
 
 MASK = "<secret>"
 
+_VALUE_OF = "<value of {}>"
 _WORD = re.compile(r"[A-Za-z]{,11}|.{,3}")
 # Helm quotes a whole client-side patch when the server refuses it.
 _QUOTED_PATCH = re.compile(r'patch: Invalid value: "(?:[^"\\]|\\.)*+"')
@@ -47,15 +48,15 @@ class Sensitive:
     def add_values(self, values: Values) -> None:
         self.secrets |= values.secrets
         for path, text in passwords.in_values(values.data):
-            self.credentials[text] = MASK if text in values.secrets else _value_of(path)
+            self.credentials[text] = MASK if text in values.secrets else _VALUE_OF.format(path)
 
     def add_of_unknown_origin(self, stored: Any, path: str = "") -> None:
         """Adds every string as a possible secret, since any may have come from a Secret."""
         for inner, text in strings_in(stored, path):
             if len(text.strip()) >= MIN_VALUE_LENGTH:
-                self.possible[text] = _value_of(inner)
+                self.possible[text] = _VALUE_OF.format(inner)
             elif len(text) >= MIN_SECRET_LENGTH:
-                self.possible |= {f"{q}{text}{q}": _value_of(inner) for q in "'\""}
+                self.possible |= {f"{q}{text}{q}": _VALUE_OF.format(inner) for q in "'\""}
 
     def add_stored(self, stored: Object, now: Values, *, supplied: Any = None) -> None:
         """Adds a revision's values. `supplied` is what Secrets supply today, if any are used."""
@@ -234,10 +235,6 @@ class _Index:
                 if search.is_word(text, start, end):
                     inside[start:end] = b"\1" * (end - start)
         return [span for span in spans if span[2].secret or 0 in inside[span[0] : span[1]]]
-
-
-def _value_of(path: str) -> str:
-    return f"<value of {path}>"
 
 
 def _inline(release: HelmRelease | None) -> Object:

@@ -50,7 +50,7 @@ class ObjectChanges:
         self.masker = self._masker()
         """Once `compare` has run, it knows the rendered and the live Secrets too."""
         self._new_namespaces: set[str] = set()
-        self._new_kinds: dict[tuple[str, str], Resource] = {}
+        self._new_kinds: list[Resource] = []
         """Kinds whose CRD the release adds or changes, so that no dry run can check them yet."""
         self.wanted: set[ObjectId] = set()
         self.stored: set[ObjectId] = set()
@@ -79,7 +79,7 @@ class ObjectChanges:
 
     async def compare(self, wanted: Sequence[Object], stored: Sequence[Object]) -> None:
         """Adds each object's diff. If `wanted` is the `stored` manifest, only drift shows."""
-        kinds = [*self._new_kinds.values(), *(k for obj in wanted for k in render.kinds_of(obj))]
+        kinds = [*self._new_kinds, *(k for obj in wanted for k in render.kinds_of(obj))]
         cluster_wide = {(kind.group, kind.kind) for kind in kinds if not kind.namespaced}
         located = [
             replace(each, id=replace(each.id, namespace=""))
@@ -99,9 +99,8 @@ class ObjectChanges:
         self._rendered = [*self._rendered, *wanted]
         upgrades = None
         if wanted is not stored:
-            ids = {each.id.unversioned for each in located}
-            upgrades = await recorded.upgrade_bases(
-                self._cluster, self._plan, old, ids, server_side=self._server_side
+            upgrades = await old.upgrade_bases(
+                self._cluster, self._plan, located, self._server_side
             )
         comparer = Comparer(
             self._cluster,
@@ -113,13 +112,13 @@ class ObjectChanges:
         )
         comparisons = await comparer.compare_all(located)
         live = [found.live for found in comparisons if found.live]
-        dropped = await self._find([o for i, o in old.objects.items() if i not in self.wanted])
+        dropped = await old.still_live(self._cluster.kube, besides=self.wanted)
         live += [obj for _, obj in dropped]
         self.secrets |= await asyncio.to_thread(passwords.of, [*wanted, *stored], live)
         self.masker = self._masker(live)
         for each, found in zip(located, comparisons, strict=True):
             if found.differs:
-                self._new_kinds |= _by_name(render.kinds_of(each.body))
+                self._new_kinds += render.kinds_of(each.body)
                 if each.id.kind == NAMESPACE.kind:
                     self._new_namespaces.add(each.id.name)
         for each, found in zip(located, comparisons, strict=True):
@@ -136,16 +135,6 @@ class ObjectChanges:
             read=live,
             secrets=self.secrets,
         )
-
-    async def _find(self, listed: Sequence[RecordedObject]) -> list[tuple[RecordedObject, Object]]:
-        """The recorded objects that exist, each with its live object."""
-        found, kube = [], self._cluster.kube
-        for each in listed:
-            resource, id_ = each.located.resource, each.located.id
-            live = resource and id_.name and await kube.find(resource, id_.namespace, id_.name)
-            if live:
-                found.append((each, live))
-        return found
 
     async def _lacks_namespace(self, name: str) -> bool:
         try:
@@ -167,13 +156,12 @@ class ObjectChanges:
             self.warnings.append(f"{id_}: {cause}")
             after = _overlaid(_shown(live or {}, id_), wanted)
         if await self._add(_shown(live, id_) if live else None, after):
-            self._new_kinds |= _by_name(render.kinds_of(definition))
+            self._new_kinds += render.kinds_of(definition)
 
     async def _add_object(self, located: Located, found: Comparison, old: Located | None) -> None:
         id_ = located.id
         if found.state in (ComparisonState.CHANGED, ComparisonState.UNCHANGED):
-            assert found.live is not None
-            assert found.predicted is not None
+            assert found.live and found.predicted, "an uncached comparison has both"
             after = fields.keeping(found.live, found.predicted, [c.path for c in found.changes])
             if await self._add(_shown(found.live, id_), _shown(after, id_)) and not old:
                 self._warn_of_adoption(id_, found)
@@ -188,8 +176,8 @@ class ObjectChanges:
         self, located: Located, found: Comparison, old: Located | None
     ) -> None:
         """Compares the manifests themselves, since the dry run failed or was not made."""
-        id_, after = located.id, self._desired(located)
-        before = self._desired(old) if old else None
+        id_, after = located.id, _shown(desired.of(located, self._release), located.id)
+        before = _shown(desired.of(old, self._release), old.id) if old else None
         if found.live and (found.owner or not old):
             before = _shown(found.live, id_)
             after = _overlaid(before, after)
@@ -208,15 +196,12 @@ class ObjectChanges:
                 self.missing_right = api_errors.missing_right(found.error, found.cause)
 
     def _is_recreated(self, located: Located, found: Comparison) -> bool:
-        error, release = found.error, self._release
-        if not found.live or not isinstance(error, errors.ApiError):
+        error, live, release = found.error, found.live, self._release
+        if not (live and isinstance(error, errors.ApiError) and annotations.recreates(release)):
             return False
         key = Key(release.target_namespace, release.release_name)
-        return (
-            annotations.recreates(release)
-            and bool(immutability.fields_in(error.status))
-            and not immutability.why_not_recreate(found.live, located.body, key)
-        )
+        immutable = immutability.fields_in(error.status)
+        return bool(immutable) and not immutability.why_not_recreate(live, located.body, key)
 
     def _warn_of_adoption(self, id_: ObjectId, found: Comparison) -> None:
         current, owner = self._plan.current, manifest.helm_release_of(found.live or {})
@@ -235,7 +220,7 @@ class ObjectChanges:
         details = rejection.details(missing)
         if details.get("kind") == NAMESPACE.plural and details.get("name") in self._new_namespaces:
             return True
-        return (found.id.group, found.id.kind) in self._new_kinds
+        return any((k.group, k.kind) == (found.id.group, found.id.kind) for k in self._new_kinds)
 
     async def _prune(self, dropped: RecordedObject, live: Object) -> None:
         id_, newest, folder = dropped.located.id, self._records[0], self._plan.folder
@@ -247,9 +232,6 @@ class ObjectChanges:
             shown = await asyncio.to_thread(mask, _shown(live, id_), self.masker)
             self.diffs.append(ObjectDiff(ObjectId.of(shown), DiffAction.KEEP, note=why))
 
-    def _desired(self, located: Located) -> Object:
-        return _shown(desired.of(located, self._release), located.id)
-
     async def _add(self, before: Object | None, after: Object | None) -> bool:
         if before == after:
             return False
@@ -257,10 +239,6 @@ class ObjectChanges:
         if found:
             self.diffs.append(found)
         return found is not None
-
-
-def _by_name(kinds: list[Resource]) -> dict[tuple[str, str], Resource]:
-    return {(kind.group, kind.kind): kind for kind in kinds}
 
 
 def _shown(obj: Object, id_: ObjectId) -> Object:

@@ -31,12 +31,9 @@ def between(
             if index not in partners and (old := next(alike, None)):
                 partners[index] = old
                 left.remove(old)
-    pairs: list[tuple[Object | None, Object | None]] = [
-        *((partners.get(index), obj) for index, obj in enumerate(after)),
-        *((old, None) for old in left),
-    ]
+    pairs = [(partners.get(index), obj) for index, obj in enumerate(after)]
     diffs = []
-    for was, now in pairs:
+    for was, now in (*pairs, *((old, None) for old in left)):
         if was and now and _nameless(was) == _nameless(now):
             continue
         if diff := unified.of(was, now, masker):

@@ -7,18 +7,11 @@ from dataclasses import dataclass
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.masking import passwords
-from helmrunner.preview import diff, hooks, next_change, secret_lookups
+from helmrunner.preview import diff, hooks, next_change, render, secret_lookups
 from helmrunner.preview.changes import ObjectChanges
 from helmrunner.preview.diff import ComparedRecord, DiffBaseline, ReleaseDiff
-from helmrunner.preview.next_change import NextChange
 from helmrunner.preview.project_checks import PreviewProjectChecks
-from helmrunner.preview.render import (
-    ChartChoice,
-    PreviewError,
-    Renderer,
-    RenderPlan,
-    fetches_nothing,
-)
+from helmrunner.preview.render import ChartChoice, PreviewError, Renderer, RenderPlan
 from helmrunner.projects.reader import ProjectReader
 from helmrunner.release import record, requests
 from helmrunner.release.objects import manifest
@@ -42,33 +35,34 @@ class Differ:
     ) -> ReleaseDiff:
         """Diffs `release`. `live` is the cluster's HelmRelease, which may be `release` itself."""
         release = diff.as_applied(release, live)
-        as_fetched = fetches_nothing(release)
+        as_fetched = render.fetches_nothing(release)
         try:
             async with self.renderer.plan(release, choice, as_fetched=as_fetched) as plan:
-                upcoming = await next_change.of(plan, release, live, choice)
-                return await self._diff(plan, live, choice, upcoming)
+                return await self._diff(plan, release, live, choice)
         except PreviewError as error:
-            return await diff.failed(release, error, self._project_checks)
+            return await diff.failed(release, error, self._checks)
 
     @property
-    def _project_checks(self) -> PreviewProjectChecks:
+    def _checks(self) -> PreviewProjectChecks:
         return PreviewProjectChecks(self.renderer, self.projects)
 
     async def _diff(
-        self, plan: RenderPlan, live: HelmRelease | None, choice: ChartChoice, upcoming: NextChange
+        self, plan: RenderPlan, written: HelmRelease, live: HelmRelease | None, choice: ChartChoice
     ) -> ReleaseDiff:
+        upcoming = await next_change.of(plan, written, live, choice)
         dry_run, current, settled = plan.preview, plan.current, upcoming.settled
         assert dry_run.cluster is not None
         secrets = dry_run.values.secrets
         if plan.records:
             secrets |= await self.stored_secrets(live or dry_run.release, plan.records)
-        stored, old_hooks = await asyncio.to_thread(_contents, current)
+        stored = await asyncio.to_thread(manifest.parse, current.manifest) if current else []
+        old_hooks = await asyncio.to_thread(hooks.of_record, current) if current else []
         rendered, own = await secret_lookups.render(dry_run)
         secrets |= own | await asyncio.to_thread(passwords.of, stored + old_hooks)
         changes = ObjectChanges(dry_run.cluster, plan, secrets)
 
         async def compare(desired: list[Object], _: object) -> diff.Compared:
-            found = await self._project_checks.of_plan(plan, choice, None if settled else rendered)
+            found = await self._checks.of_plan(plan, choice, None if settled else rendered)
             if not settled:
                 await changes.prepare(rendered)
             # Without an upgrade only drift shows, whatever the chart would render.
@@ -92,10 +86,6 @@ class Differ:
         namespace = current.namespace if current else ""
         baseline = DiffBaseline(stored, None if settled else old_hooks, namespace, compare)
         return await diff.assemble(dry_run.cluster, plan, rendered, baseline)
-
-
-def _contents(stored: Record | None) -> tuple[list[Object], list[Object]]:
-    return (manifest.parse(stored.manifest), hooks.of_record(stored)) if stored else ([], [])
 
 
 def _warnings(plan: RenderPlan, live: HelmRelease | None) -> Iterator[str]:

@@ -11,8 +11,7 @@ from helmrunner.api.resources import Key
 from helmrunner.api.sources import Bucket, GitRepository, HelmChart, HelmRepository, Source
 from helmrunner.files.errors import InputError
 from helmrunner.helm.chart import Chart, ChartError, metadata_of, unpack
-from helmrunner.preview import merge_files
-from helmrunner.preview.merge_files import Edits, LocalFiles, normalize
+from helmrunner.preview.merge_files import Edits, LocalFiles, copy, merge, normalize
 from helmrunner.preview.render import ChartChoice, PreviewError
 from helmrunner.release import annotations
 from helmrunner.release.chart.source import artifact_of, released_version, tracks_digests
@@ -159,11 +158,11 @@ class SourceMerger:
         by_version = released == packaged.version
         metadata = recipe.build_metadata if by_version else released.split("+")[1]
         recipe = recipe.model_copy(update={"chart": ".", "build_metadata": metadata})
-        await run_in_thread(merge_files.copy, original, tree / below)
+        await run_in_thread(copy, original, tree / below)
         # Packaging adds these, so their absence from a checkout is no deletion.
         spared = [normalize(f"{below}/{name}") for name in ("charts", "Chart.lock")]
         overlay = replace(self.overlay, spared=(*self.overlay.spared, *spared))
-        await run_in_thread(merge_files.merge, overlay, tree)
+        await run_in_thread(merge, overlay, tree)
         self.notes.append(f"Laid over chart {packaged.name} {packaged.version} of {_name(origin)}")
         return await self._built(origin, original, tree / below, recipe, work, by_version)
 
@@ -201,10 +200,8 @@ class SourceMerger:
         async with self._lock:
             if (original, below) not in self._copies:
                 tree = next(self._places)
-                await run_in_thread(merge_files.copy, original, tree)
-                edits = await run_in_thread(
-                    merge_files.merge, self.overlay, tree, below=below, source=source
-                )
+                await run_in_thread(copy, original, tree)
+                edits = await run_in_thread(merge, self.overlay, tree, below=below, source=source)
                 self._copies[original, below] = tree, edits
                 if edits:
                     revision = artifact_of(source).revision

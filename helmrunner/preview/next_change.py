@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.compare import stored_release
-from helmrunner.preview.pending_change import waiting_change
 from helmrunner.preview.render import ChartChoice, RenderPlan
 from helmrunner.release import annotations, digests, record, requests
 from helmrunner.release.chart.source import is_pinned, oci_digest_of, revision_of
+from helmrunner.release.holds import waiting_change
 from helmrunner.release.requests import DesiredChange
 from helmrunner.release.state import Desired
 
@@ -40,9 +40,8 @@ async def of(
     if written.metadata.uid:  # The API server may add defaults to a file's spec.
         # Without an upgrade no files are shown, so files that may differ need not match.
         contents = () if origin.warning and planned.settled else origin.contents
-        change = DesiredChange(
-            written, desired.chart_version, desired.values_digest, contents, choice.revision
-        )
+        version, digest = desired.chart_version, desired.values_digest
+        change = DesiredChange(written, version, digest, contents, choice.revision)
     warnings = [origin.warning] if origin.warning and not planned.settled else []
     warnings += _of_waiting(written if change else live, change)
     return NextChange(planned.settled, change.id if change else "", tuple(warnings))

@@ -17,7 +17,6 @@ from helmrunner.sources.lookup import Lookup
 
 _DOWNLOAD_SECONDS = 10.0
 """A short limit, since Flux's source-controller serves artifacts only inside the cluster."""
-_REBUILT = "rebuilt"
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ async def matches_origin(artifacts: Artifacts, source: Source) -> bool:
 
 
 def _origin_name(chart: Source) -> str:
-    return revision_of(chart) or _REBUILT
+    return revision_of(chart) or "rebuilt"
 
 
 def _of(release: HelmRelease, source: Source) -> NextSource:

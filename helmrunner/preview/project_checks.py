@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm.dry_run.render import RenderedManifests
@@ -75,8 +74,11 @@ class PreviewProjectChecks:
     async def _of_chart(
         self, projects: ProjectSet, release: HelmRelease, choice: ChartChoice
     ) -> list[Violation]:
-        if choice.chart:
-            return await asyncio.to_thread(_of_local, projects, choice.chart, choice.root)
+        if choice.chart:  # A local chart has no revision to verify, but it has dependencies.
+            if not await asyncio.to_thread((choice.chart / "Chart.yaml").is_file):
+                return []
+            fetched = await asyncio.to_thread(origins.fetched_for, choice.chart, choice.root)
+            return origins.of_dependencies(projects, fetched)
         artifacts, lookup = self._renderer.artifacts, self._renderer.lookup
         source = await revisions.source_at(artifacts, lookup, release, choice.revision)
         return await SourceOrigins(artifacts, lookup).violations(projects, source)
@@ -87,13 +89,5 @@ def _unfinished(error: ProjectsUnreadable | SourceError) -> ProjectFindings:
     message = f"the projects' rules were not checked: {error}"
     if isinstance(error.__cause__, errors.Forbidden):
         return ProjectFindings(warnings=(message,))
-    return ProjectFindings(
-        errors=(message,), missing_right=api_errors.missing_right(error, message)
-    )
-
-
-def _of_local(projects: ProjectSet, chart: Path, root: Path | None) -> list[Violation]:
-    """Checks the dependencies of a local chart, which itself has no revision to verify."""
-    if not (chart / "Chart.yaml").is_file():
-        return []
-    return origins.of_dependencies(projects, origins.fetched_for(chart, root))
+    right = api_errors.missing_right(error, message)
+    return ProjectFindings(errors=(message,), missing_right=right)

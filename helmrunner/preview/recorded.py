@@ -9,12 +9,12 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.compare import desired
 from helmrunner.compare.dry_run import UpgradeBase
-from helmrunner.helm import objects
 from helmrunner.helm.actions import removed_apis
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.objects import Located
+from helmrunner.helm.objects import Located, locate
 from helmrunner.helm.storage import revisions
 from helmrunner.helm.storage.revisions import RecordedObject
+from helmrunner.kube.client import KubeClient
 from helmrunner.preview import hooks
 from helmrunner.preview.render import RenderPlan, storage_of
 from helmrunner.release import record
@@ -32,6 +32,36 @@ class Recorded:
     base: dict[ObjectId, Located] = field(default_factory=dict)
     """The objects of the revision that Helm works from."""
     warnings: Sequence[str] = ()
+
+    async def still_live(
+        self, kube: KubeClient, *, besides: set[ObjectId]
+    ) -> list[tuple[RecordedObject, Object]]:
+        """The recorded objects that exist, each with its live object."""
+        found = []
+        for each in (each for id_, each in self.objects.items() if id_ not in besides):
+            resource, id_ = each.located.resource, each.located.id
+            if live := resource and id_.name and await kube.find(resource, id_.namespace, id_.name):
+                found.append((each, live))
+        return found
+
+    async def upgrade_bases(
+        self, cluster: Cluster, plan: RenderPlan, wanted: Sequence[Located], server_side: bool
+    ) -> dict[ObjectId, UpgradeBase]:
+        release = plan.preview.release
+        earlier = {id_: [*each.versions.values()] for id_, each in self.objects.items()}
+        for stored in () if server_side else self.records:
+            bodies = await asyncio.to_thread(hooks.of_record, stored)
+            for hook in await locate(cluster, bodies, stored.namespace):
+                earlier.setdefault(hook.id.unversioned, []).append(hook)
+        return {
+            id_: UpgradeBase(
+                baseline=_as_recorded(self.base[id_], release) if id_ in self.base else {},
+                earlier=[_as_recorded(each, release) for each in earlier.get(id_, ())],
+                after_failure=any(each.status != record.DEPLOYED for each in self.records),
+                force=bool(plan.preview.last and release.spec.upgrade.force),
+            )
+            for id_ in (each.id.unversioned for each in wanted)
+        }
 
 
 async def read(cluster: Cluster, plan: RenderPlan) -> Recorded:
@@ -55,26 +85,6 @@ async def read(cluster: Cluster, plan: RenderPlan) -> Recorded:
     version = base.version if (base := revisions.base_of(records, action)) else None
     in_base = {i: obj.versions[version] for i, obj in found.items() if version in obj.versions}
     return Recorded(records, found, in_base, warnings)
-
-
-async def upgrade_bases(
-    cluster: Cluster, plan: RenderPlan, found: Recorded, ids: set[ObjectId], *, server_side: bool
-) -> dict[ObjectId, UpgradeBase]:
-    release = plan.preview.release
-    earlier = {id_: [*each.versions.values()] for id_, each in found.objects.items()}
-    for stored in () if server_side else found.records:
-        bodies = await asyncio.to_thread(hooks.of_record, stored)
-        for hook in await objects.locate(cluster, bodies, stored.namespace):
-            earlier.setdefault(hook.id.unversioned, []).append(hook)
-    return {
-        id_: UpgradeBase(
-            baseline=_as_recorded(found.base[id_], release) if id_ in found.base else {},
-            earlier=[_as_recorded(each, release) for each in earlier.get(id_, ())],
-            after_failure=any(each.status != record.DEPLOYED for each in found.records),
-            force=bool(plan.preview.last and release.spec.upgrade.force),
-        )
-        for id_ in ids
-    }
 
 
 def _as_recorded(located: Located, release: HelmRelease) -> Object:

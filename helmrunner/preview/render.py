@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import Object
 from helmrunner.api.sources import Source
 from helmrunner.files.selection import checkout_of
 from helmrunner.formats import yaml
@@ -124,18 +123,10 @@ class Renderer:
             found, secrets = await secret_lookups.render(plan.preview)
             if plan.records and release.spec.upgrade.preserve_values:
                 secrets |= origins.preserved(plan.records[-1].values, plan.preview.values.data)
-        masker = Masker.of(
-            release,
-            plan.preview.values,
-            records=plan.records,
-            objects=found.objects + found.hooks,
-            secrets=secrets,
-        )
-
-        def masked(objects: Iterable[Object]) -> list[Object]:
-            return [mask(obj, masker) for obj in objects]
-
-        objects, hooks = await asyncio.to_thread(list, map(masked, (found.objects, found.hooks)))
+        values, every = plan.preview.values, found.objects + found.hooks
+        masker = Masker.of(release, values, records=plan.records, objects=every, secrets=secrets)
+        objects = await asyncio.to_thread(lambda: [mask(obj, masker) for obj in found.objects])
+        hooks = await asyncio.to_thread(lambda: [mask(obj, masker) for obj in found.hooks])
         return replace(found, objects=objects, hooks=hooks)
 
     @contextlib.asynccontextmanager
@@ -187,9 +178,8 @@ class Renderer:
             return None
         if refusal := references.refusal(release, self.gates, no_cross_namespace=False):
             raise ActionAborted(refusal.message)
-        found = await next_source.find(
-            self.artifacts, self.lookup, release, choice.revision, as_fetched=as_fetched
-        )
+        artifacts, lookup, revision = self.artifacts, self.lookup, choice.revision
+        found = await next_source.find(artifacts, lookup, release, revision, as_fetched=as_fetched)
         if self.vet:
             await self.vet(release, found.source)
         return found
@@ -201,8 +191,7 @@ class Renderer:
         choice: ChartChoice,
         origin: NextSource | None,
     ) -> Chart:
-        folder = annotations.folder(release)
-        kustomize = self.runner.context.programs.kustomize
+        folder, kustomize = annotations.folder(release), self.runner.context.programs.kustomize
         if folder is not None and choice.chart:
             found = await _local_folder(choice.chart, choice.root, kustomize)
             return await stack.enter_async_context(content.as_chart(found, release))
@@ -239,13 +228,9 @@ def fetches_nothing(release: HelmRelease) -> bool:
 
 async def _local_folder(path: Path, root: Path | None, kustomize: Path) -> FolderContent:
     """Builds a local folder. An overlay may use bases from anywhere in its checkout."""
-
-    def place() -> tuple[Path, str]:
-        folder = path if root else path.resolve()
-        top = root or checkout_of(folder) or folder
-        return top, str(folder.relative_to(top))
-
-    objects = await folders.build(*await asyncio.to_thread(place), kustomize=kustomize)
+    folder = path if root else await asyncio.to_thread(path.resolve)
+    top = root or await asyncio.to_thread(checkout_of, folder) or folder
+    objects = await folders.build(top, str(folder.relative_to(top)), kustomize=kustomize)
     version = await asyncio.to_thread(from_folder.version, objects)
     return FolderContent(objects, version, "local")
 

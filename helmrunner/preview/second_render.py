@@ -48,9 +48,7 @@ class RandomValueFilter:
         if all(by_id.get(ObjectId.of(obj)) == obj for obj in wanted):
             return wanted, []
         if self._second is None:
-            await asyncio.sleep(
-                1 - time.time() % 1
-            )  # Waits for the next second, so timestamps differ.
+            await asyncio.sleep(1 - time.time() % 1)  # Timestamps differ only in the next second.
             self._second = await self._preview.render()
         second = part(self._second)
         found = await asyncio.to_thread(random_values.paths, wanted, second)

@@ -82,11 +82,6 @@ def fetched_for(folder: Path, root: Path | None) -> list[ChartOrigin]:
     return _origins(add_local(files, top, str(folder.relative_to(top))))
 
 
-def _named_in(chart: Path) -> list[ChartOrigin]:
-    """Every dependency with a repository, as a package hides which were downloaded. Blocks."""
-    return _origins(from_repositories(packaged.unpack(chart.read_bytes())))
-
-
 def _origins(listed: list[Dependency]) -> list[ChartOrigin]:
     return [ChartOrigin.of_chart(f"dependency '{d.name}'", d.repository, d.name) for d in listed]
 
@@ -170,7 +165,9 @@ class SourceOrigins:
         if (known := self._dependencies.get(artifact.digest)) is None:
             async with self._artifacts.open(source) as path:
                 try:
-                    known = await asyncio.to_thread(_named_in, path)
+                    files = await asyncio.to_thread(lambda: packaged.unpack(path.read_bytes()))
+                    # All count, since a package does not show which ones were downloaded.
+                    known = _origins(await asyncio.to_thread(from_repositories, files))
                 except packaged.ChartError as error:
                     raise errors.SourceError(errors.FAILED, str(error)) from error
             self._dependencies.put(artifact.digest, known)

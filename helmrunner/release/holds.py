@@ -89,6 +89,14 @@ def has_pending_change(release: HelmRelease) -> bool:
     )
 
 
+def waiting_change(release: HelmRelease) -> str:
+    """The message that names a pending change and what it waits for. Empty if there is none."""
+    synced = conditions.find(release.status.conditions, SYNCED)
+    if synced is None or synced.observed_generation != release.metadata.generation:
+        return ""
+    return synced.message if has_pending_change(release) else ""
+
+
 def with_synced(release: HelmRelease, withholding: BlockedChange | None) -> HelmRelease:
     """Shows a blocked change in Synced, or else leaves that condition to the health monitor."""
     if withholding:

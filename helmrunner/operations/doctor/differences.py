@@ -1,7 +1,7 @@
 """Where a release would behave differently from Flux, or asks for something unsupported."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from helmrunner import cel
 from helmrunner.api.helmrelease import HelmRelease
@@ -99,18 +99,14 @@ def between(releases: Mapping[Key, HelmRelease]) -> dict[Key, list[Difference]]:
         if cycle := dependencies.cycle_from(key, releases.get):
             path = " -> ".join(map(str, cycle))
             found[key].append(Difference("unsupported", f"dependency cycle {path}"))
-    for keys in _by_helm_release(releases.values()):
+    by_target = defaultdict(list)
+    for release in releases.values():
+        remote = release.spec.kube_config
+        cluster = (release.metadata.namespace, remote) if remote else None
+        by_target[cluster, release.storage_namespace, release.release_name].append(release.key)
+    for keys in by_target.values():
         for key in keys:
             if others := ", ".join(str(other) for other in keys if other != key):
                 message = f"its Helm release is also claimed by {others}; only one may have it"
                 found[key].append(Difference("unsupported", message))
     return found
-
-
-def _by_helm_release(releases: Iterable[HelmRelease]) -> Iterable[list[Key]]:
-    groups = defaultdict(list)
-    for release in releases:
-        remote = release.spec.kube_config
-        cluster = (release.metadata.namespace, remote) if remote else None
-        groups[cluster, release.storage_namespace, release.release_name].append(release.key)
-    return groups.values()

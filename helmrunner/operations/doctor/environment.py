@@ -89,10 +89,9 @@ async def leases(
         for each in filter(lease.is_current, found):
             if leadership.overlaps(leadership.lease_name(""), Key.of(each).name):
                 held = f"{lease.holder(each)} holds {Key.of(each)}"
-                if lease.holder(each).startswith(our_pods):
-                    checks.append(ok("Lease", held))
-                else:
-                    checks.append(note("Lease", f"{held}; stop it before you move"))
+                is_ours = lease.holder(each).startswith(our_pods)
+                warning = note("Lease", f"{held}; stop it before you move")
+                checks.append(ok("Lease", held) if is_ours else warning)
     return checks or [ok("Lease", "no controller holds it")]
 
 

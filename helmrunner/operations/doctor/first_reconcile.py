@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from typing import NamedTuple
+from typing import cast
 
 from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
@@ -20,7 +20,7 @@ from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.doctor import differences
-from helmrunner.operations.doctor.report import Difference, Forecast, ForecastAction
+from helmrunner.operations.doctor.report import Difference, Forecast, ForecastAction, StepAction
 from helmrunner.preview import next_source
 from helmrunner.release import annotations, dependencies, digests, history, holds, requests
 from helmrunner.release.chart import from_folder
@@ -35,20 +35,8 @@ from helmrunner.sources.lookup import ClusterLookup
 
 TIMEOUT_SECONDS = 30
 
-_ACTIONS: dict[Step, ForecastAction] = {
-    Step.INSTALL: "install",
-    Step.UPGRADE: "upgrade",
-    Step.TEST: "test",
-    Step.UNLOCK: "unlock",
-    Step.FINISH_UNINSTALL: "uninstall",
-    Step.ROLLBACK: "rollback",
-    Step.UNINSTALL: "uninstall",
-}
-
-
-class _Prediction(NamedTuple):
-    action: ForecastAction
-    why: str
+_Prediction = tuple[ForecastAction, str]
+"""The first action, and why."""
 
 
 class FirstReconcile:
@@ -83,39 +71,36 @@ class FirstReconcile:
         release = self._release
         if release.metadata.deletion_timestamp:
             if meta.FINALIZER not in release.metadata.finalizers:
-                return _Prediction("skip", "it is being deleted, and has no finalizer of ours")
-            return _Prediction("uninstall", "the HelmRelease is being deleted")
+                return "skip", "it is being deleted, and has no finalizer of ours"
+            return "uninstall", "the HelmRelease is being deleted"
         why_stalled = functools.partial(differences.stall_reasons, release, self._settings)
         if refused := await threads.run_for(release, lambda: list(why_stalled())):
             self._differences += [Difference("unsupported", why) for why in refused]
-            return _Prediction("stall", "its spec is refused")
+            return "stall", "its spec is refused"
         try:
             annotations.check(release)
         except annotations.InvalidAnnotation as error:
-            return _Prediction("stall", str(error))
+            return "stall", str(error)
         async with self._clusters.of(release) as cluster:
             storage = Storage(cluster.kube, release.storage_namespace, release.release_name)
             if stored := await storage.last():
-                self._differences += await asyncio.to_thread(
-                    list, differences.on_crds(release, stored)
-                )
-            then = await self._with_storage(cluster, storage)
+                found = differences.on_crds(release, stored)
+                self._differences += await asyncio.to_thread(list, found)
+            action, why = await self._with_storage(cluster, storage)
         if unmet := await self._unmet_dependency():
-            return _Prediction("wait", f"{unmet}; then {then.action}: {then.why}")
-        return then
+            return "wait", f"{unmet}; then {action}: {why}"
+        return action, why
 
     def _without_access(self, error: AccessError) -> _Prediction:
         remote = self._release.spec.kube_config
         runs_program = isinstance(error.__cause__, errors.ExecNotAllowed)
         if self._settings.insecure_kubeconfig_exec and runs_program:
-            return _Prediction("unknown", "its kubeconfig runs a program, which doctor never does")
+            return "unknown", "its kubeconfig runs a program, which doctor never does"
         refused = remote and remote.secret_ref and isinstance(error.__cause__, errors.ConfigError)
         if error.unsupported or refused:
             self._differences.append(Difference("unsupported", str(error)))
-            return _Prediction(
-                "stall" if error.unsupported else "wait", "its kubeConfig is refused"
-            )
-        return _Prediction("wait" if error.gone else "unknown", str(error))
+            return "stall" if error.unsupported else "wait", "its kubeConfig is refused"
+        return "wait" if error.gone else "unknown", str(error)
 
     async def _unmet_dependency(self) -> str | None:
         additive = self._settings.feature_gates.additive_cel_dependency_check
@@ -136,20 +121,19 @@ class FirstReconcile:
         try:
             values = await asyncio.to_thread(referenced.assemble, release, objects)
         except ValuesError as error:
-            return _Prediction("wait" if release.spec.values_from else "stall", str(error))
+            return "wait" if release.spec.values_from else "stall", str(error)
         self._differences += differences.on_values(release, objects)
         algorithm = self._settings.snapshot_digest_algo
         digest = await asyncio.to_thread(digests.values_digest, values.data, algorithm)
         stored = storage.newest
         ours = stored is not None and await stored_release.is_made_for(release, cluster, stored)
         desired = await self._desired(digest, chart_matters=ours or bool(release.status.history))
-        if isinstance(desired, _Prediction):
+        if not isinstance(desired, Desired):
             return desired
         change = self._change(desired)
         hold = requests.lasting_hold(requests.hold_of(release), change, self._source)
         if hold and hold.cause == "revision":
-            why = f"it is held at {hold.revision}, which only a download shows"
-            return _Prediction("unknown", why)
+            return "unknown", f"it is held at {hold.revision}, which only a download shows"
         syncing = bool((asked := requests.open_request_of(release)) and asked.operation == "sync")
         approved = syncing or change.is_approved
         hold = None if syncing else hold
@@ -157,10 +141,10 @@ class FirstReconcile:
         planned = await stored_release.forecast(
             release, desired, values, cluster, held=blocked, syncing=syncing, storage=storage
         )
-        action, why = first = _first_step(planned)
+        action, why = _first_step(planned)
         if planned.blocked_by:
-            return _Prediction("wait", f"{planned.blocked_by.reason}; then {action}: {why}")
-        return first
+            return "wait", f"{planned.blocked_by.reason}; then {action}: {why}"
+        return action, why
 
     def _change(self, desired: Desired) -> requests.DesiredChange:
         release, source = self._as_written, self._source
@@ -182,14 +166,12 @@ class FirstReconcile:
         if release.spec.chart and model is HelmChart and not _follows_template(source, release):
             unknown = f"{kind} '{key}' has yet to be made from spec.chart as it is now"
         elif source is None:
-            return _Prediction("wait", f"{kind} '{key}' not found")
+            return "wait", f"{kind} '{key}' not found"
         elif chart_source.is_being_fetched(source):
             unknown = f"{kind} '{key}' has yet to be fetched"
         elif why := chart_source.why_unusable(source):
-            return _Prediction("wait", f"{kind} '{key}' is not ready: {why}")
-        elif running and (
-            chart_source.is_running(release, source) or _runs_folder(release, source)
-        ):
+            return "wait", f"{kind} '{key}' is not ready: {why}"
+        elif running and _runs(release, source):
             return Desired(running.chart_name, running.chart_version, values_digest)
         else:
             revision = chart_source.artifact_of(source).revision
@@ -197,24 +179,25 @@ class FirstReconcile:
                 return Desired(source.status.observed_chart_name, revision, values_digest)
             unknown = f"only a download shows whether {revision} of {kind} '{key}' is another chart"
         # Without a revision of its own, the step is the same whichever chart it is.
-        return _Prediction("unknown", unknown) if chart_matters else Desired("", "", values_digest)
+        return ("unknown", unknown) if chart_matters else Desired("", "", values_digest)
 
 
 def _first_step(planned: Plan) -> _Prediction:
     release, step, stored = planned.release, planned.step, planned.stored
     if planned.moved:
         old = Target.current(release)
-        return _Prediction("uninstall", f"{planned.why}: {old} goes, then an install")
+        return "uninstall", f"{planned.why}: {old} goes, then an install"
     if isinstance(step, Stall):
-        return _Prediction("stall", step.message)
+        return "stall", step.message
     if step is not Step.NOTHING:
         later = ", once its retry interval is over" * bool(planned.delay)
-        return _Prediction(_ACTIONS[step], (planned.why or "an upgrade is forced") + later)
+        action = Step.UNINSTALL if step is Step.FINISH_UNINSTALL else step
+        return cast(StepAction, action.value), (planned.why or "an upgrade is forced") + later
     if planned.state is ReleaseState.UNKNOWN or stored is None:
-        return _Prediction("wait", planned.why)
+        return "wait", planned.why
     chart = f"{stored.chart_name}@{stored.chart_version}"
     drift = "; any drift is corrected" * (release.spec.drift_detection.mode == "enabled")
-    return _Prediction("continue", f"revision {stored.version} of {chart} is current{drift}")
+    return "continue", f"revision {stored.version} of {chart} is current{drift}"
 
 
 def _follows_template(source: Source | None, release: HelmRelease) -> bool:
@@ -226,8 +209,10 @@ def _follows_template(source: Source | None, release: HelmRelease) -> bool:
     return selection and len(origins) == 1
 
 
-def _runs_folder(release: HelmRelease, source: Source) -> bool:
-    """Whether a folder is released at the source's revision, which is its app version."""
+def _runs(release: HelmRelease, source: Source) -> bool:
+    """Whether the source's chart is released. A folder has its revision as the app version."""
+    if chart_source.is_running(release, source):
+        return True
     running = history.latest(release.status.history)
     # Only a path in the spec cannot have changed without a new generation.
     if not (running and release.spec.chart and from_folder.is_one(running)):

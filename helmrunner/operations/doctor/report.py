@@ -4,19 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Level = Literal["ok", "note", "problem"]
-ForecastAction = Literal[
-    "continue",
-    "skip",
-    "install",
-    "upgrade",
-    "test",
-    "unlock",
-    "rollback",
-    "uninstall",
-    "wait",
-    "stall",
-    "unknown",
-]
+StepAction = Literal["install", "upgrade", "test", "unlock", "rollback", "uninstall"]
+ForecastAction = Literal["continue", "skip", StepAction, "wait", "stall", "unknown"]
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from helmrunner.api import resources
-from helmrunner.api.resources import Key, Resource
+from helmrunner.api.resources import Key, Object, Resource
 from helmrunner.controller.settings import Settings
-from helmrunner.kube import access_review, errors
+from helmrunner.kube import errors
+from helmrunner.kube.access_review import allows
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.doctor.report import EnvironmentCheck, note, ok, problem
 
@@ -72,9 +73,8 @@ async def check(
 ) -> EnvironmentCheck:
     """Checks the rights of a ServiceAccount, or else of the caller."""
     who = f"ServiceAccount {account}" if account else "your identity"
-    answers = await asyncio.gather(
-        *(_lacking(kube, right, account) for right in rights), return_exceptions=True
-    )
+    reviews = (_lacking(kube, right, account) for right in rights)
+    answers = await asyncio.gather(*reviews, return_exceptions=True)
     for answer in answers:
         if isinstance(answer, errors.Forbidden):
             return note("rights", f"cannot check those of {who}: {answer}")
@@ -87,23 +87,15 @@ async def check(
 
 async def _lacking(kube: KubeClient, right: Right, account: Key | None) -> str:
     verbs = dict.fromkeys(right.verbs.split())
-    denied = [verb for verb in verbs if not await _allows(kube, right, verb, account)]
-    what = f"{right.resource.plural}/{right.subresource}".rstrip("/")
+    resource, subject = right.resource, _subject(account) if account else None
+    asked = {"group": resource.group, "resource": resource.plural, "subresource": right.subresource}
+    asked |= {"namespace": right.namespace, "name": right.name}
+    denied = [verb for verb in verbs if not await allows(kube, asked | {"verb": verb}, subject)]
+    what = f"{resource.plural}/{right.subresource}".rstrip("/")
     return f"{', '.join(denied)} {what}" if denied else ""
 
 
-async def _allows(kube: KubeClient, right: Right, verb: str, account: Key | None) -> bool:
-    attributes = {
-        "group": right.resource.group,
-        "resource": right.resource.plural,
-        "subresource": right.subresource,
-        "namespace": right.namespace,
-        "name": right.name,
-        "verb": verb,
-    }
-    if account is None:
-        return await access_review.allows(kube, attributes)
+def _subject(account: Key) -> Object:
     accounts = "system:serviceaccounts"
-    user = f"system:serviceaccount:{account.namespace}:{account.name}"
     groups = [accounts, f"{accounts}:{account.namespace}", "system:authenticated"]
-    return await access_review.allows(kube, attributes, {"user": user, "groups": groups})
+    return {"user": f"system:serviceaccount:{account.namespace}:{account.name}", "groups": groups}

@@ -18,7 +18,7 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations.doctor import differences, environment, installations, rights
 from helmrunner.operations.doctor.first_reconcile import FirstReconcile
 from helmrunner.operations.doctor.installations import Installation, ReadFlags
-from helmrunner.operations.doctor.report import DoctorReport, EnvironmentCheck, Forecast, problem
+from helmrunner.operations.doctor.report import DoctorReport, Forecast, problem
 
 _AT_ONCE = 16
 
@@ -35,16 +35,19 @@ async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "
         checks = [problem("Flux", f"going by default flags, not by Flux's: {error}")]
     controllers = ours or flux
     shards = [each.settings for each in controllers] or [read_flags([], kube.config.namespace)]
-    lease_namespaces = [
-        each.runtime_namespace for each in (*shards, *(each.settings for each in flux))
-    ]
+    lease_namespaces = [each.runtime_namespace for each in shards + [f.settings for f in flux]]
     gated = any(settings.feature_gates.external_artifact for settings in shards)
     sources, external = await environment.sources(kube, shards[0])
     projects = await environment.is_served(kube, RELEASE_PROJECT)
+    needed = functools.partial(rights.needed, external=external, projects=projects)
+    # The rights are the installed controller's, or else those of the caller, who may run one.
+    accounts: dict[Key | None, Settings] = {each.account: each.settings for each in ours}
+    required = {who: needed(own, namespace=own.watch_namespace) for who, own in accounts.items()}
+    required = required or {None: needed(shards[0], namespace=namespace)}
     checks = [
         await environment.crds(kube, external_artifact=gated),
         environment.projects(served=projects),
-        *await _rights(kube, ours, shards[0], namespace, external=external, projects=projects),
+        *[await rights.check(kube, each, account=who) for who, each in required.items()],
         *checks,
         *await environment.leases(kube, lease_namespaces, ours),
         sources,
@@ -66,26 +69,6 @@ async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "
         if namespace in ("", each.namespace)
     ]
     return DoctorReport(checks, forecasts, [each.command for each in flux])
-
-
-async def _rights(
-    kube: KubeClient,
-    ours: Sequence[Installation],
-    settings: Settings,
-    namespace: str,
-    *,
-    external: bool,
-    projects: bool,
-) -> list[EnvironmentCheck]:
-    """Checks the rights of the installed controller, or else of the caller, who may run one."""
-    needed = functools.partial(rights.needed, external=external, projects=projects)
-    if not ours:
-        return [await rights.check(kube, needed(settings, namespace=namespace))]
-    accounts = {each.account: each.settings for each in ours}
-    return [
-        await rights.check(kube, needed(own, namespace=own.watch_namespace), account=account)
-        for account, own in accounts.items()
-    ]
 
 
 async def _list(kube: KubeClient, namespace: str) -> list[Object]:

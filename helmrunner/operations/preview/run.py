@@ -45,10 +45,8 @@ class Rendering:
     @classmethod
     def parse(cls, data: Object) -> "Rendering":
         """Reads one entry of the server's answer."""
-        objects, warnings, errors = (
-            tuple(data.get(n, ())) for n in ("objects", "warnings", "errors")
-        )
-        return cls(Key(data["namespace"], data["name"]), objects, warnings, errors)
+        key, objects = Key(data["namespace"], data["name"]), tuple(data.get("objects", ()))
+        return cls(key, objects, tuple(data.get("warnings", ())), tuple(data.get("errors", ())))
 
     @classmethod
     def of(cls, key: Key, found: RenderedManifests, *, hooks: bool, crds: bool) -> "Rendering":

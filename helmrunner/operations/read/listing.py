@@ -12,8 +12,8 @@ from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.errors import ExpectedError
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
-from helmrunner.preview.pending_change import waiting_change
 from helmrunner.release import conditions, history, requests
+from helmrunner.release.holds import waiting_change
 
 SummaryState = Literal[
     "Ready", "Progressing", "Failed", "Stalled", "Suspended", "Deleting", "Deleted"

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from os.path import relpath
 from pathlib import Path
 
 from helmrunner.files import scan, selection
@@ -81,7 +82,7 @@ def collect_files(
     if chart:
         path = _absolute(chart)
         top = checkout_of(path)
-        found = _Search(top, FileSelection()).of([path])
+        found = _Search(top, FileSelection(), skip_ignored=False).of([path])
         top = top or _common([path, *found])
         _add_all(upload, CHART, top, found)
         upload.chart = path.relative_to(top).as_posix()
@@ -95,7 +96,7 @@ def _add_repository(
     chosen: FileSelection,
     whole: bool | None,
 ) -> None:
-    search = _Search(top, chosen, as_committed=True)
+    search = _Search(top, chosen, skip_ignored=True)
     found = search.of(paths)
     upload.root = root = top or _common([*paths, *found])
     _add_all(upload, FILES, root, found)
@@ -124,17 +125,15 @@ def _add_all(upload: CollectedFiles, part: str, root: Path, files: Iterable[Path
         # A pull request can add such a link, and a job's checkout keeps its token there.
         if ".git" in Path(os.path.realpath(path)).relative_to(os.path.realpath(root)).parts:
             raise InputError(f"{name}: leads into Git's own folder, which is never sent")
-        upload.add(f"{part}/{name}", name if part == FILES else os.path.relpath(path), path)
+        upload.add(f"{part}/{name}", name if part == FILES else relpath(path), path)
 
 
 class _Search:
     """Finds the selected files below some paths, and the files that they refer to."""
 
-    def __init__(
-        self, top: Path | None, chosen: FileSelection, *, as_committed: bool = False
-    ) -> None:
+    def __init__(self, top: Path | None, chosen: FileSelection, *, skip_ignored: bool) -> None:
         self._top = top
-        self._as_committed = as_committed
+        self._skip_ignored = skip_ignored
         self._chosen = chosen
         self._found: set[Path] = set()
         self._visited: set[Path] = set()
@@ -153,7 +152,7 @@ class _Search:
         for file in [p for p in self._found | self.left_out if p.name in KUSTOMIZATION_NAMES]:
             used = set(filter(self._may_send, _used_by(file)))
             if used & self._found:
-                self._found |= {p for p in used if not self._is_refused(root, p)}
+                self._found |= {p for p in used if not self._chosen.refuses(relpath(p, root))}
         return self._found
 
     def _folder(self, root: Path, folder: Path) -> None:
@@ -161,7 +160,7 @@ class _Search:
             return
         self._visited.add(folder)
         root = root if folder.is_relative_to(root) else folder
-        ignored = GitIgnored(folder) if self._as_committed else ()
+        ignored = GitIgnored(folder) if self._skip_ignored else ()
         for name in selection.entries(root, str(folder.relative_to(root))):
             path = root / name
             if name.endswith("/"):
@@ -177,9 +176,6 @@ class _Search:
 
     def _may_send(self, path: Path) -> bool:
         return self._top is None or path.is_relative_to(self._top)
-
-    def _is_refused(self, root: Path, path: Path) -> bool:
-        return self._chosen.refuses(os.path.relpath(path, root))
 
 
 class _RecordingFiles(SourceFiles):

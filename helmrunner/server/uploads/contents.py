@@ -68,9 +68,8 @@ async def read(
         # A change to one HelmRelease must not hide a change to another's chart.
         with contextlib.suppress(Forbidden):
             keys = {each.key for each in releases}
-            for other in await _affected(overlay, wanted.namespace, kube):
-                if other.key in keys:
-                    continue
+            affected = await _affected(overlay, wanted.namespace, kube)
+            for other in (each for each in affected if each.key not in keys):
                 if annotations.folder(other) is None:
                     releases.append(other)
                 else:  # It may just be the parent of the uploaded HelmReleases.

@@ -11,7 +11,6 @@ from dataclasses import replace
 from helmrunner.api.helmrelease import HelmRelease, ValuesReference
 from helmrunner.api.resources import SECRET, Key, Object
 from helmrunner.compare import unified
-from helmrunner.compare.unified import ObjectDiff
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.kube.client import KubeClient
@@ -24,7 +23,7 @@ from helmrunner.preview.diff import DiffBaseline, ReleaseDiff, as_applied, with_
 from helmrunner.preview.project_checks import PreviewProjectChecks, ProjectFindings
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer, RenderPlan
 from helmrunner.projects.reader import ProjectReader
-from helmrunner.release.objects import keep_policy
+from helmrunner.release.objects.keep_policy import why_kept
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.values import compose
 from helmrunner.server.uploads.caller_cluster import CallerClusters
@@ -87,9 +86,10 @@ class LimitedPreviewer:
                 masker = Masker.of(release, values, objects=every, secrets=secrets | own)
                 sides = old_crds + before, crds + after
                 diffs = await asyncio.to_thread(unified.between, *sides, masker)
+                kept = {ObjectId.of(obj): why_kept(obj, None, folder=plan.folder) for obj in before}
                 return ReleaseDiff(
                     release.key,
-                    _with_kept(diffs, before, plan),
+                    tuple(each.kept(kept.get(each.id, "")) for each in diffs),
                     warnings=warnings,
                     errors=errors,
                     wanted=frozenset(ObjectId.of(obj).unversioned for obj in after),
@@ -170,13 +170,6 @@ def _crds(
     skipped = {*map(ObjectId.of, new.objects), *(known if policy == "Create" else ())}
     written = [c for c in new.crds if policy != "Skip" and ObjectId.of(c) not in skipped]
     return [known[id_] for id_ in map(ObjectId.of, written) if id_ in known], written
-
-
-def _with_kept(
-    diffs: list[ObjectDiff], old: list[Object], plan: RenderPlan
-) -> tuple[ObjectDiff, ...]:
-    reasons = {ObjectId.of(obj): keep_policy.why_kept(obj, None, folder=plan.folder) for obj in old}
-    return tuple(each.kept(reasons.get(each.id, "")) for each in diffs)
 
 
 def _warnings(unreadable: Sequence[ValuesReference]) -> tuple[str, ...]:

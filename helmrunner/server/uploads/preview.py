@@ -47,7 +47,7 @@ class UploadPreviewer:
         self._dependencies = DependencyUrls(self._permissions, self._build_as_in_cluster)
         self._clusters = Clusters(kube, server.settings.access_policy)
 
-        runner = server.deputy.runner.without_dns_lookups()
+        runner, cache = server.deputy.runner.without_dns_lookups(), folder / "cache"
         given, options, gates = upload.given, upload.options, server.settings.feature_gates
         before = AuthorizedLookup(kube, self._permissions, given, credentials_only=True)
         after = AuthorizedLookup(kube, self._permissions, given, revision=options.revision)
@@ -55,10 +55,7 @@ class UploadPreviewer:
         def renderer(lookup: AuthorizedLookup, permit: PermitDependency) -> Renderer:
             # Each upload has its own cache: the server's holds what others' credentials fetched.
             artifacts = Artifacts(
-                lookup,
-                folder / "cache",
-                list_repositories=lookup.repositories,
-                permit_dependency=permit,
+                lookup, cache, list_repositories=lookup.repositories, permit_dependency=permit
             )
             self._stack.push_async_exit(artifacts)
             return Renderer(runner, artifacts, lookup, secrets=given.secrets, gates=gates)
@@ -67,14 +64,9 @@ class UploadPreviewer:
         self._after = renderer(after, self._dependencies.permit)
         self._full = replace(self._after, clusters=self._clusters)
         self._limited = LimitedPreviewer(self._before, self._after, kube, server.projects)
+        artifacts, files = self._after.artifacts, upload.overlay
         self._merger = SourceMerger(
-            self._after.artifacts,
-            after,
-            upload.overlay,
-            folder,
-            options.revision,
-            options.source,
-            gates,
+            artifacts, after, files, folder, options.revision, options.source, gates
         )
 
     async def __aenter__(self) -> Self:

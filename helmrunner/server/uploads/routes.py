@@ -8,7 +8,7 @@ import traceback
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import Annotated, NoReturn, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Query, Request
 from starlette.requests import ClientDisconnect
@@ -34,12 +34,8 @@ RECEIVING_SECONDS = 120
 PREVIEWING_SECONDS = 600
 
 T = TypeVar("T")
-_ARCHIVE: dict[str, Any] = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/gzip": {"schema": {"type": "string", "format": "binary"}}},
-    }
-}
+_GZIP = {"application/gzip": {"schema": {"type": "string", "format": "binary"}}}
+_ARCHIVE = {"requestBody": {"required": True, "content": _GZIP}}
 _log = logging.getLogger(__name__)
 
 router = APIRouter(prefix="/previews", tags=["previews"])
@@ -140,10 +136,8 @@ class UploadRequest:
         server, kube, unpacked = self._server, self._caller.kube, folder / "upload"
         options = await temp_dirs.run_in_thread(archive.unpack, folder / "packed", unpacked)
         kustomize = server.deputy.runner.context.programs.kustomize
-        upload = await contents.read(
-            unpacked, options, self._wanted, kube=kube, kustomize=kustomize
-        )
-        user = self._caller.user
+        wanted, user = self._wanted, self._caller.user
+        upload = await contents.read(unpacked, options, wanted, kube=kube, kustomize=kustomize)
         for release in upload.releases:
             # A release with problems is only reported, and its namespace may be a placeholder.
             if (release.resource.kind, release.key) not in upload.given.problems:
