@@ -2,19 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Hashable
-from typing import Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar, cast
 
 from helmrunner.concurrency.tasks import cancel_and_wait
 
 T = TypeVar("T")
-_BACKLOG = 64
 
 
 class FanIn(Generic[T]):
     """Leaving the context stops all streams. An error in one is raised to the reader."""
 
     def __init__(self) -> None:
-        self._queue: asyncio.Queue[T | Exception] = asyncio.Queue(_BACKLOG)
+        self._queue: asyncio.Queue[T | Exception] = asyncio.Queue(maxsize=64)
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
 
     async def __aenter__(self) -> Self:
@@ -33,12 +32,10 @@ class FanIn(Generic[T]):
         """Waits for one item, and returns it with all others that have arrived."""
         items = [await self._queue.get()]
         items += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
-        taken = []
         for item in items:
             if isinstance(item, Exception):
                 raise item
-            taken.append(item)
-        return taken
+        return cast(list[T], items)
 
     async def _read(self, feed: AsyncIterator[T]) -> None:
         try:

@@ -11,7 +11,7 @@ T = TypeVar("T")
 class LRU(Generic[T]):
     """Bounded by the sum of its items' weights, which by default is their number."""
 
-    def __init__(self, max_weight: int) -> None:
+    def __init__(self, max_weight: int = 10_000) -> None:
         self._items: cachetools.LRUCache[Hashable, tuple[T, int]] = cachetools.LRUCache(
             max(max_weight, 1), getsizeof=lambda item: item[1]
         )

@@ -27,24 +27,19 @@ class Resolver(AbstractResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
-        return await run(lambda: _resolve(host, port, family))
+        addresses = await run(lambda: socket.getaddrinfo(host, port, family, socket.SOCK_STREAM))
+        numeric = socket.NI_NUMERICHOST | socket.NI_NUMERICSERV  # These need no DNS lookup.
+        return [
+            ResolveResult(
+                hostname=host,
+                host=socket.getnameinfo(address, numeric)[0],  # With a link-local address's zone.
+                port=port,
+                family=found,
+                proto=proto,
+                flags=socket.AI_NUMERICHOST | socket.AI_NUMERICSERV,
+            )
+            for found, _, proto, _, address in addresses
+        ]
 
     async def close(self) -> None:
         pass
-
-
-def _resolve(host: str, port: int, family: socket.AddressFamily) -> list[ResolveResult]:
-    numeric = socket.NI_NUMERICHOST | socket.NI_NUMERICSERV
-    return [
-        ResolveResult(
-            hostname=host,
-            host=socket.getnameinfo(address, numeric)[0],  # With a link-local address's zone.
-            port=port,
-            family=found,
-            proto=proto,
-            flags=socket.AI_NUMERICHOST | socket.AI_NUMERICSERV,
-        )
-        for found, _, proto, _, address in socket.getaddrinfo(
-            host, port, family, socket.SOCK_STREAM
-        )
-    ]

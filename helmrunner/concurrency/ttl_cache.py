@@ -8,7 +8,6 @@ from cachetools import TTLCache
 from helmrunner.concurrency.single_flight import SingleFlight
 
 T = TypeVar("T")
-_MAX_ENTRIES = 20_000
 
 
 class _Entry(Generic[T]):
@@ -23,7 +22,7 @@ class AsyncTTLCache(Generic[T]):
     """
 
     def __init__(self, seconds: float) -> None:
-        self._entries: TTLCache[Hashable, _Entry[T]] = TTLCache(_MAX_ENTRIES, seconds)
+        self._entries: TTLCache[Hashable, _Entry[T]] = TTLCache(maxsize=20_000, ttl=seconds)
         self._calls = SingleFlight[T]()
 
     async def get(self, question: Hashable, ask: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -5,7 +5,6 @@ import re
 from helmrunner.formats.yaml import FieldPath
 
 _CONTAINER = re.compile(r"(?:List\[|Dict\[str, )(.*)\]", re.IGNORECASE)
-_TEXT = ("str", "bytes", "datetime", "object")
 
 
 def takes_text(group: str, version: str, kind: str, path: FieldPath) -> bool | None:
@@ -25,4 +24,4 @@ def takes_text(group: str, version: str, kind: str, path: FieldPath) -> bool | N
         elif model := getattr(models, found, None):
             types = {key: model.openapi_types[own] for own, key in model.attribute_map.items()}
             found = types.get(step, "object")
-    return found in _TEXT
+    return found in ("str", "bytes", "datetime", "object")

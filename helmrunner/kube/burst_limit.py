@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-_SLOTS = 16
 _MAX_WAIT_SECONDS = 2.0
 """After this a request is sent without a slot, so that hanging ones cannot block Lease renewal."""
 
 
 class BurstLimit:
     def __init__(self) -> None:
-        self._slots = asyncio.Semaphore(_SLOTS)
+        self._slots = asyncio.Semaphore(16)
 
     @contextlib.asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:

@@ -9,9 +9,6 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-_LIFETIME = datetime.timedelta(days=3650)
-_CLOCK_SKEW = datetime.timedelta(days=1)
-
 
 @dataclass(frozen=True)
 class KeyPair:
@@ -47,6 +44,18 @@ def _create(subject: x509.Name, *, hosts: list[str], issuer: KeyPair | None) -> 
         assert isinstance(loaded, ec.EllipticCurvePrivateKey)
         signer, issuer_name = loaded, x509.load_pem_x509_certificate(issuer.certificate).subject
     is_authority = issuer is None
+    key_usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=is_authority,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    signer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
     now = datetime.datetime.now(datetime.UTC)
     builder = (
         x509.CertificateBuilder()
@@ -54,15 +63,13 @@ def _create(subject: x509.Name, *, hosts: list[str], issuer: KeyPair | None) -> 
         .issuer_name(issuer_name)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        .not_valid_before(now - _CLOCK_SKEW)
-        .not_valid_after(now + _LIFETIME)
+        .not_valid_before(now - datetime.timedelta(days=1))  # For clocks that are behind.
+        .not_valid_after(now + datetime.timedelta(days=3650))
         .add_extension(x509.BasicConstraints(ca=is_authority, path_length=None), critical=True)
         # Python 3.13 verifies strictly, and insists on these three.
-        .add_extension(_key_usage(signs_certificates=is_authority), critical=True)
+        .add_extension(key_usage, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
-        )
+        .add_extension(signer_id, critical=False)
     )
     if hosts:
         names = x509.SubjectAlternativeName([_alternative_name(host) for host in hosts])
@@ -89,17 +96,3 @@ def _alternative_name(host: str) -> x509.GeneralName:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
         return x509.DNSName(host)
-
-
-def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
-    return x509.KeyUsage(
-        digital_signature=True,
-        key_cert_sign=signs_certificates,
-        content_commitment=False,
-        key_encipherment=False,
-        data_encipherment=False,
-        key_agreement=False,
-        crl_sign=False,
-        encipher_only=False,
-        decipher_only=False,
-    )

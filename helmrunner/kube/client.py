@@ -5,13 +5,11 @@ write fence needs a hook at the moment of sending.
 """
 
 import asyncio
-import builtins
 import contextlib
 import copy
-import functools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import aiohttp
 import orjson
@@ -45,6 +43,7 @@ _PAGE_SIZE = 500
 _TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 
+_Objects = list[Object]  # Within `KubeClient`, `list` is the method.
 Query = Mapping[str, str | int | None]
 Exchange = contextlib.AbstractAsyncContextManager[Any]
 """Entering it sends a request and gives the response."""
@@ -130,7 +129,7 @@ class KubeClient:
         labels: str = "",
         fields: str = "",
         metadata_only: bool = False,
-    ) -> builtins.list[Object]:
+    ) -> _Objects:
         """The matching objects; an empty `namespace` means all namespaces."""
         pages = self.pages(
             resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only
@@ -158,9 +157,7 @@ class KubeClient:
                 return
             query = {**query, "continue": page["metadata"]["continue"]}
 
-    async def list_cached(
-        self, resource: Resource, namespace: str, *, labels: str
-    ) -> builtins.list[Object]:
+    async def list_cached(self, resource: Resource, namespace: str, *, labels: str) -> _Objects:
         """Metadata from the API server's cache: no scan of etcd, but perhaps a moment behind."""
         query = {"labelSelector": labels, "resourceVersion": "0"}
         path = resource.path(namespace)
@@ -188,12 +185,10 @@ class KubeClient:
             "fieldSelector": fields,
             "timeoutSeconds": seconds,
         }
-        async with self.stream(
-            "GET",
-            _with_query(resource.path(namespace), query),
-            headers={"Accept": _METADATA if metadata_only else JSON},
-            timeout=aiohttp.ClientTimeout(total=seconds + WATCH_GRACE_SECONDS, sock_connect=10),
-        ) as response:
+        target = _with_query(resource.path(namespace), query)
+        headers = {"Accept": _METADATA if metadata_only else JSON}
+        timeout = aiohttp.ClientTimeout(total=seconds + WATCH_GRACE_SECONDS, sock_connect=10)
+        async with self.stream("GET", target, headers=headers, timeout=timeout) as response:
             if response.status >= 400:
                 raise errors.from_response(response.status, await response.read())
             on_open()
@@ -247,7 +242,7 @@ class KubeClient:
         resource: Resource,
         namespace: str,
         name: str,
-        patch: Object | builtins.list[Object],
+        patch: Object | _Objects,
         *,
         kind: Literal["merge", "json", "strategic"] = "merge",
         manager: str = FIELD_MANAGER,
@@ -301,7 +296,12 @@ class KubeClient:
                 raise errors.from_response(response.status, content)
             return self._parse(content, errors.KubeError)
 
-        retryable = functools.partial(_is_retryable, method)
+        def retryable(error: Exception) -> bool:
+            # A write is retried only after 401 and 429, which prove that it was not applied.
+            if isinstance(error, errors.ApiError) and error.code in (401, 429):
+                return True
+            return method == "GET" and errors.is_transient(error)
+
         try:
             return await attempt()  # The first attempt skips the overhead of `retry`.
         except errors.KubeError as error:
@@ -321,7 +321,8 @@ class KubeClient:
         timeout: aiohttp.ClientTimeout = _STREAM_TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """The raw response to an encoded path and query, whatever its status."""
-        exchange: Exchange = self._send(method, target, dict(headers or {}), body, timeout)
+        headers = dict(headers or {})
+        exchange: Exchange = self._send(method, target, headers, data=body, timeout=timeout)
         for interceptor in self._interceptors:
             exchange = interceptor(method, target, exchange)
         async with exchange as response:
@@ -329,12 +330,7 @@ class KubeClient:
 
     @contextlib.asynccontextmanager
     async def _send(
-        self,
-        method: str,
-        target: str,
-        headers: dict[str, str],
-        body: bytes | None,
-        timeout: aiohttp.ClientTimeout,
+        self, method: str, target: str, headers: dict[str, str], **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         credentials = self.config.credentials
         if self.user:
@@ -347,10 +343,9 @@ class KubeClient:
                     method,
                     yarl.URL(self.config.server + target, encoded=True),
                     headers=headers,
-                    data=body,
-                    timeout=timeout,
                     allow_redirects=False,
                     server_hostname=self.config.tls_server_name,
+                    **options,
                 ) as response:
                     # Retry a 401 once with new credentials, as the token may just have rotated.
                     refused = may_retry and response.status == 401
@@ -363,10 +358,9 @@ class KubeClient:
 
     def _parse(self, content: bytes, error: type[errors.KubeError]) -> Object:
         try:
-            parsed: Object = json_depth.loads(content)
+            return cast(Object, json_depth.loads(content))
         except orjson.JSONDecodeError:
             raise error(f"{self.config.server} did not answer in JSON") from None
-        return parsed
 
 
 def lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
@@ -383,13 +377,6 @@ async def split_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
                 yield line
             pending.clear()
         pending.append(rest)
-
-
-def _is_retryable(method: str, error: BaseException) -> bool:
-    # A write is retried only after 401 and 429, which prove that it was not applied.
-    if isinstance(error, errors.ApiError) and error.code in (401, 429):
-        return True
-    return method == "GET" and errors.is_transient(error)
 
 
 def _path(resource: Resource, obj: Object, subresource: str) -> str:

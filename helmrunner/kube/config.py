@@ -5,7 +5,6 @@ last file's current-context where kubectl takes the first, and cost 0.2 s and 18
 """
 
 import base64
-import binascii
 import os
 import ssl
 from dataclasses import dataclass, field
@@ -189,7 +188,7 @@ def _file_or_data(section: Section, name: str) -> bytes | None:
     if encoded := section.get(f"{name}-data"):
         try:
             return base64.b64decode(encoded)
-        except (binascii.Error, TypeError, ValueError):
+        except (TypeError, ValueError):
             raise ConfigError(f"the kubeconfig's {name}-data is not base64") from None
     return _read(Path(section[name])) if section.get(name) else None
 

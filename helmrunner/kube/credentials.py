@@ -2,6 +2,7 @@
 
 import abc
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,8 @@ class RotatingCredentials(Credentials, abc.ABC):
     """A header that is obtained again when it is old or has been refused."""
 
     lifetime = 60.0
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._valid_until = 0.0
+    _header = None
+    _valid_until = 0.0
 
     async def header(self) -> str | None:
         if time.monotonic() >= self._valid_until:
@@ -47,14 +46,13 @@ class RotatingCredentials(Credentials, abc.ABC):
     async def obtain(self) -> str: ...
 
 
+@dataclass(eq=False)
 class TokenFile(RotatingCredentials):
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        self._path = path
+    path: Path
 
     async def obtain(self) -> str:
         try:
-            token, problem = self._path.read_text().strip(), f"{self._path} is empty"
+            token, problem = self.path.read_text().strip(), f"{self.path} is empty"
         except OSError as error:
             token, problem = "", str(error)
         if token:
@@ -64,29 +62,27 @@ class TokenFile(RotatingCredentials):
         raise ConfigError(f"cannot read the token file: {problem}")
 
 
+@dataclass(eq=False)
 class ExecPlugin(RotatingCredentials):
     """A kubeconfig's `exec` section, for plugins that print a token."""
 
-    def __init__(self, section: dict[str, Any]) -> None:
-        super().__init__()
-        self._section = section
+    section: dict[str, Any] = field(repr=False)
 
     async def obtain(self) -> str:
         status = await threads.run(self._run)
         if "token" not in status:
             raise ConfigError(
-                f"the credential plugin {self._section.get('command')} gave no token; "
+                f"the credential plugin {self.section.get('command')} gave no token; "
                 "plugins that give client certificates are not supported"
             )
         return f"Bearer {status['token']}"
 
-    def _run(self) -> dict[str, Any]:
+    def _run(self) -> Any:
         # Imported here, as the import is slow and most kubeconfigs have no plugin.
         from kubernetes.config import exec_provider, kube_config
 
-        section = kube_config.ConfigNode("exec", self._section)
         try:
-            status: dict[str, Any] = exec_provider.ExecProvider(section, None).run()
+            section = kube_config.ConfigNode("exec", self.section)
+            return exec_provider.ExecProvider(section, None).run()
         except (kube_config.ConfigException, OSError) as error:
             raise ConfigError(f"the kubeconfig's credential plugin failed: {error}") from error
-        return status

@@ -6,7 +6,6 @@ are cached and invalidated separately, in `helm/gateway/discovery_cache.py`.
 
 import asyncio
 import time
-from collections.abc import Callable
 
 from helmrunner.api.resources import Resource
 from helmrunner.kube import errors
@@ -15,7 +14,6 @@ from helmrunner.kube.client import KubeClient
 MAX_AGE = 300.0
 
 _Kinds = dict[str, Resource]
-_Pick = Callable[[_Kinds], Resource | None]
 
 
 class Discovery:
@@ -30,15 +28,15 @@ class Discovery:
         self._kinds.clear()
 
     async def resource(self, kube: KubeClient, api_version: str, kind: str) -> Resource:
-        return await self._find(kube, api_version, kind, lambda kinds: kinds.get(kind))
+        return await self._find(kube, api_version, "kind", kind)
 
     async def by_plural(self, kube: KubeClient, api_version: str, plural: str) -> Resource:
+        return await self._find(kube, api_version, "plural", plural)
+
+    async def _find(self, kube: KubeClient, api_version: str, field: str, name: str) -> Resource:
         def pick(kinds: _Kinds) -> Resource | None:
-            return next((each for each in kinds.values() if each.plural == plural), None)
+            return next((each for each in kinds.values() if getattr(each, field) == name), None)
 
-        return await self._find(kube, api_version, plural, pick)
-
-    async def _find(self, kube: KubeClient, api_version: str, name: str, pick: _Pick) -> Resource:
         asked_at = time.monotonic()
         if found := pick(self._cached(api_version, since=asked_at - MAX_AGE)):
             return found

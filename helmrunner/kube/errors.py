@@ -1,5 +1,6 @@
 """The errors of requests to an API server."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -79,11 +80,8 @@ def from_status(code: int, status: dict[str, Any]) -> ApiError:
 
 
 def from_response(code: int, body: bytes) -> ApiError:
-    try:
-        status = orjson.loads(body)
-    except orjson.JSONDecodeError:
-        status = None
-    if not isinstance(status, dict):
-        text = body[:200].decode(errors="replace").strip()
-        status = {"message": f"the API server answered {code}: {text}"}
-    return from_status(code, status)
+    with contextlib.suppress(orjson.JSONDecodeError):
+        if isinstance(status := orjson.loads(body), dict):
+            return from_status(code, status)
+    text = body[:200].decode(errors="replace").strip()
+    return from_status(code, {"message": f"the API server answered {code}: {text}"})

@@ -15,8 +15,6 @@ from helmrunner.kube.errors import is_transient
 _log = logging.getLogger(__name__)
 
 SENDERS = 4
-_ATTEMPTS = 5
-_FLUSH_TIMEOUT = 5.0
 
 
 class EventQueue:
@@ -45,7 +43,7 @@ class EventQueue:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            async with asyncio.timeout(_FLUSH_TIMEOUT):
+            async with asyncio.timeout(5):
                 await self.flush()
         except TimeoutError:
             _log.warning("some events could not be sent before shutdown")
@@ -69,7 +67,7 @@ class EventQueue:
             event = await queue.get()
             try:
                 send = functools.partial(self._send, event)
-                await retry(send, attempts=_ATTEMPTS, if_error=is_transient, backoff=self._backoff)
+                await retry(send, attempts=5, if_error=is_transient, backoff=self._backoff)
             except Exception as error:
                 self._report_loss(event, error)
             finally:

@@ -5,7 +5,6 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 import orjson
 
@@ -21,13 +20,7 @@ _log = logging.getLogger(__name__)
 
 QUEUE_LENGTH = 500
 LONGEST_MESSAGE = 16_384
-_MAX_SERIES = 4096
 _FORWARDED_ANNOTATIONS = "event.toolkit.fluxcd.io/"
-
-
-class _Series(NamedTuple):
-    name: str
-    occurrences: int
 
 
 class EventRecorder(EventQueue):
@@ -40,7 +33,8 @@ class EventRecorder(EventQueue):
         self._kube = kube
         self._component = component
         self._forward = forward
-        self._series: LRU[_Series] = LRU(_MAX_SERIES)
+        self._series: LRU[tuple[str, int]] = LRU(4096)
+        """The name and the count of each Event that was written."""
 
     def record(
         self,
@@ -52,14 +46,14 @@ class EventRecorder(EventQueue):
         annotations: Mapping[str, str] | None = None,
     ) -> None:
         """Logs the event and queues it. Never waits and never fails."""
-        message = _shortened(message)
+        if len(message) > LONGEST_MESSAGE:
+            # Keep both ends: a failure has its cause at the start, and its log at the end.
+            half = LONGEST_MESSAGE // 2 - 4
+            message = f"{message[:half]}\n[...]\n{message[-half:]}"
         fields = {"kind": obj.resource.kind, **obj.key._asdict(), "reason": reason}
         _log.log(logging.ERROR if warning else logging.INFO, message, extra={"fields": fields})
-        forwarded = {
-            name: value
-            for name, value in obj.metadata.annotations.items()
-            if name.startswith(_FORWARDED_ANNOTATIONS)
-        }
+        own = obj.metadata.annotations
+        forwarded = {name: own[name] for name in own if name.startswith(_FORWARDED_ANNOTATIONS)}
         event = new_event(obj, reason, message, self._component, warning=warning)
         event["metadata"]["annotations"] = {**forwarded, **(annotations or {})}
         self.put(obj.key, event)
@@ -68,23 +62,16 @@ class EventRecorder(EventQueue):
 
     async def _write(self, event: Object) -> None:
         identity = _identity(event)
-        series = await self._repeat(identity, event) or await self._create(event)
-        self._series.put(identity, series)
-
-    async def _repeat(self, identity: bytes, event: Object) -> _Series | None:
-        if not (series := self._series.get(identity)):
-            return None
-        patch = {"count": series.occurrences + 1, "lastTimestamp": event["lastTimestamp"]}
-        try:
-            await self._kube.patch(EVENT, event["metadata"]["namespace"], series.name, patch)
-        except errors.NotFound:  # Events expire.
-            return None
-        return _Series(series.name, patch["count"])
-
-    async def _create(self, event: Object) -> _Series:
+        if series := self._series.get(identity):
+            name, count = series
+            patch = {"count": count + 1, "lastTimestamp": event["lastTimestamp"]}
+            with contextlib.suppress(errors.NotFound):  # Events expire.
+                await self._kube.patch(EVENT, event["metadata"]["namespace"], name, patch)
+                self._series.put(identity, (name, count + 1))
+                return
         with contextlib.suppress(errors.Conflict):  # An earlier attempt lost only its response.
             await self._kube.create(EVENT, event)
-        return _Series(event["metadata"]["name"], 1)
+        self._series.put(identity, (event["metadata"]["name"], 1))
 
 
 def new_event(
@@ -118,23 +105,10 @@ def _identity(event: Object) -> bytes:
     return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).digest()
 
 
-def _shortened(message: str) -> str:
-    # Keep both ends: a failure has its cause at the start, and its log at the end.
-    if len(message) <= LONGEST_MESSAGE:
-        return message
-    half = LONGEST_MESSAGE // 2 - 4
-    return f"{message[:half]}\n[...]\n{message[-half:]}"
-
-
 def _report_loss(event: Object, cause: object) -> None:
     namespace_deleted = isinstance(cause, errors.NotFound) or (
         isinstance(cause, errors.Forbidden) and "NamespaceTerminating" in str(cause.status)
     )
-    subject = event["involvedObject"]
-    _log.log(
-        logging.DEBUG if namespace_deleted else logging.WARNING,
-        "the event %s was not recorded: %s",
-        event["reason"],
-        cause,
-        extra={"fields": {name: subject[name] for name in ("kind", "namespace", "name")}},
-    )
+    level = logging.DEBUG if namespace_deleted else logging.WARNING
+    extra = {"fields": {key: event["involvedObject"][key] for key in ("kind", "namespace", "name")}}
+    _log.log(level, "the event %s was not recorded: %s", event["reason"], cause, extra=extra)

@@ -46,7 +46,7 @@ class Candidate:
         expired = write_fence.now() - self._seen_at >= _duration(self._seen)
         if holder(self._seen) not in ("", self.identity) and not expired:
             return holder(self._seen)
-        self._see(await (self._take(found) if found else self._create()))
+        self._see(await self._take(found))
         return self.identity
 
     async def release(self) -> None:
@@ -64,24 +64,17 @@ class Candidate:
     def _see(self, lease: Object) -> None:
         self._seen, self._seen_at = lease, write_fence.now()
 
-    async def _create(self) -> Object:
-        spec = self._renewal()
-        spec |= {"acquireTime": spec["renewTime"], "leaseTransitions": 0}
-        return await self._kube.create(LEASE, {"metadata": self.key._asdict(), "spec": spec})
-
-    async def _take(self, lease: Object) -> Object:
-        spec = lease.get("spec", {}) | self._renewal()
+    async def _take(self, lease: Object | None) -> Object:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec: Object = {"holderIdentity": self.identity, "leaseDurationSeconds": self._duration}
+        spec["renewTime"] = now
+        if not lease:
+            spec |= {"acquireTime": now, "leaseTransitions": 0}
+            return await self._kube.create(LEASE, {"metadata": self.key._asdict(), "spec": spec})
+        spec = lease.get("spec", {}) | spec
         if holder(lease) != self.identity:
-            spec["acquireTime"] = spec["renewTime"]
-            spec["leaseTransitions"] = spec.get("leaseTransitions", 0) + 1
+            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
         return await self._kube.replace(LEASE, lease | {"spec": spec})
-
-    def _renewal(self) -> Object:
-        return {
-            "holderIdentity": self.identity,
-            "leaseDurationSeconds": self._duration,
-            "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-        }
 
 
 def _duration(lease: Object) -> int:

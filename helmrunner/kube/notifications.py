@@ -43,9 +43,9 @@ async def forwarding(address: str) -> AsyncIterator[Callable[[Object], None]]:
         yield forward
 
 
-def _payload(event: Object) -> Object:
+async def _post(session: aiohttp.ClientSession, address: str, event: Object) -> None:
     annotations = event["metadata"]["annotations"]
-    return {
+    payload = {
         "involvedObject": event["involvedObject"],
         "severity": "error" if event["type"] == "Warning" else "info",
         "timestamp": event["lastTimestamp"],
@@ -55,11 +55,8 @@ def _payload(event: Object) -> Object:
         "reportingController": event["reportingComponent"],
         "reportingInstance": socket.gethostname(),
     }
-
-
-async def _post(session: aiohttp.ClientSession, address: str, event: Object) -> None:
     try:
-        async with session.post(address, json=_payload(event), allow_redirects=False) as response:
+        async with session.post(address, json=payload, allow_redirects=False) as response:
             status = response.status
     except (aiohttp.ClientError, TimeoutError) as error:
         raise errors.Unreachable(str(error) or "timed out") from error
@@ -68,10 +65,6 @@ async def _post(session: aiohttp.ClientSession, address: str, event: Object) -> 
 
 
 def _report_loss(event: Object, cause: object) -> None:
-    subject = event["involvedObject"]
-    _log.warning(
-        "the event %s did not reach --events-addr: %s",
-        event["reason"],
-        cause,
-        extra={"fields": {name: subject[name] for name in ("kind", "namespace", "name")}},
-    )
+    message = "the event %s did not reach --events-addr: %s"
+    extra = {"fields": {key: event["involvedObject"][key] for key in ("kind", "namespace", "name")}}
+    _log.warning(message, event["reason"], cause, extra=extra)

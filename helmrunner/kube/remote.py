@@ -6,6 +6,7 @@ Errors never quote a kubeconfig.
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import yarl
@@ -47,9 +48,8 @@ def from_kubeconfig(
     kept_cluster, kept_user = _strings(cluster, _CLUSTER_FIELDS), _strings(user, _USER_FIELDS)
     if user.get("exec"):
         if not allow_exec:
-            raise errors.ExecNotAllowed(
-                "the kubeconfig's exec plugin needs --insecure-kubeconfig-exec"
-            )
+            message = "the kubeconfig's exec plugin needs --insecure-kubeconfig-exec"
+            raise errors.ExecNotAllowed(message)
         if not isinstance(user["exec"], dict):
             raise ConfigError("the kubeconfig's exec section is malformed")
         kept_user["exec"] = user["exec"]
@@ -57,9 +57,8 @@ def from_kubeconfig(
         if skip is not True:
             raise ConfigError("the kubeconfig's insecure-skip-tls-verify is not a boolean")
         if not allow_insecure_tls:
-            raise ConfigError(
-                "the kubeconfig's insecure-skip-tls-verify needs --insecure-kubeconfig-tls"
-            )
+            message = "the kubeconfig's insecure-skip-tls-verify needs --insecure-kubeconfig-tls"
+            raise ConfigError(message)
         kept_cluster["insecure-skip-tls-verify"] = True
 
     if not re.fullmatch("[ -~]*", kept_user.get("token", "")):
@@ -80,8 +79,7 @@ async def from_generic_provider(
 
     `account` is a ServiceAccount's namespace and name, or None for the controller's own.
     """
-    address = data.get("address", "")
-    if not address:
+    if not (address := data.get("address", "")):
         raise ConfigError("the generic provider needs an address")
     url = _url(address if "://" in address else f"https://{address}", "the address")
     if url.scheme != "https":
@@ -91,7 +89,13 @@ async def from_generic_provider(
     if account is None:
         account = await _own_account(kube)
         if url.origin() != yarl.URL(kube.config.server).origin():
-            await _refuse_local_audiences(kube, account, audiences)
+            # A request without audiences makes the server fill in those that it accepts itself.
+            local = (await _request_token(kube, account, []))["spec"]["audiences"]
+            if set(local) & set(audiences):
+                raise ConfigError(
+                    "the controller's own token for this cluster is not sent to another address: "
+                    "set other audiences, or serviceAccountName"
+                )
     return ClusterConfig(
         server=str(url.origin()),
         credentials=ServiceAccountToken(kube, account, audiences),
@@ -99,19 +103,16 @@ async def from_generic_provider(
     )
 
 
+@dataclass(eq=False)
 class ServiceAccountToken(RotatingCredentials):
     """Short-lived tokens that `kube`'s cluster issues."""
 
-    def __init__(
-        self, kube: KubeClient, account: tuple[str, str], audiences: Sequence[str]
-    ) -> None:
-        super().__init__()
-        self._kube = kube
-        self._account = account
-        self._audiences = audiences
+    kube: KubeClient
+    account: tuple[str, str]
+    audiences: Sequence[str]
 
     async def obtain(self) -> str:
-        status = (await _request_token(self._kube, self._account, self._audiences))["status"]
+        status = (await _request_token(self.kube, self.account, self.audiences))["status"]
         left = datetime.fromisoformat(status["expirationTimestamp"]) - datetime.now(UTC)
         self.lifetime = _RENEW_AFTER * min(left.total_seconds(), _TOKEN_SECONDS)
         return f"Bearer {status['token']}"
@@ -126,9 +127,8 @@ async def _request_token(
         return await kube.request("POST", SERVICE_ACCOUNT.path(*account, "token"), body=body)
     except errors.ApiError as error:
         # Wrap the error, or callers would take a NotFound for the remote cluster's response.
-        raise ConfigError(
-            f"cannot get a token for ServiceAccount '{'/'.join(account)}': {error}"
-        ) from error
+        message = f"cannot get a token for ServiceAccount '{'/'.join(account)}': {error}"
+        raise ConfigError(message) from error
 
 
 async def _own_account(kube: KubeClient) -> tuple[str, str]:
@@ -138,18 +138,6 @@ async def _own_account(kube: KubeClient) -> tuple[str, str]:
         case ["system", "serviceaccount", namespace, name]:
             return namespace, name
     raise ConfigError("set serviceAccountName, as the controller does not run as a ServiceAccount")
-
-
-async def _refuse_local_audiences(
-    kube: KubeClient, account: tuple[str, str], audiences: Sequence[str]
-) -> None:
-    # A request without audiences makes the server fill in those that it accepts itself.
-    local = (await _request_token(kube, account, []))["spec"]["audiences"]
-    if set(local) & set(audiences):
-        raise ConfigError(
-            "the controller's own token for this cluster is not sent to another address: "
-            "set other audiences, or serviceAccountName"
-        )
 
 
 def _strings(section: Section, names: Sequence[str]) -> Section:

@@ -33,14 +33,9 @@ class _Lines:
 
     async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
         async for line in client.split_lines(self._content.iter_chunked(size)):
-            yield _readable(line) + b"\n"
-
-
-def _readable(line: bytes) -> bytes:
-    if json_depth.has_few_brackets(line):
-        return line
-    try:
-        orjson.dumps(orjson.loads(line))  # orjson's depth limit is lower for writing.
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
-        return json_depth.shallow(line)
-    return line
+            try:
+                if not json_depth.has_few_brackets(line):
+                    orjson.dumps(orjson.loads(line))  # orjson's depth limit is lower for writing.
+            except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+                line = json_depth.shallow(line)
+            yield line + b"\n"

@@ -11,6 +11,7 @@ import aiohttp
 from helmrunner.kube.errors import KubeError
 
 _READS = ("GET", "HEAD")
+_Sending = aiohttp.TraceRequestHeadersSentParams | aiohttp.TraceRequestChunkSentParams
 _of_task: ContextVar["Fence | None"] = ContextVar("fence", default=None)
 
 
@@ -31,8 +32,7 @@ def of_task() -> "Fence":
 class Fence:
     """Allows writes until it is closed or its deadline passes. It never opens again."""
 
-    def __init__(self) -> None:
-        self._deadline = math.inf
+    _deadline = math.inf
 
     @property
     def seconds_left(self) -> float:
@@ -57,11 +57,7 @@ class Fence:
     def tracing(self) -> aiohttp.TraceConfig:
         """Checks the fence just before a request is sent, as connecting can take many seconds."""
 
-        async def check(
-            _session: object,
-            _context: object,
-            request: aiohttp.TraceRequestHeadersSentParams | aiohttp.TraceRequestChunkSentParams,
-        ) -> None:
+        async def check(_session: object, _context: object, request: _Sending) -> None:
             if request.method not in _READS and not (self.seconds_left and of_task().seconds_left):
                 raise Fenced("not written: another controller may have taken over")
 
