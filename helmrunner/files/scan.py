@@ -14,7 +14,7 @@ from pathlib import Path
 
 from helmrunner.files.kinds import RESOURCES
 from helmrunner.formats import yaml
-from helmrunner.sources.manifests import documents, folder, objects, overlay, walk
+from helmrunner.sources.manifests import documents, folder, objects, overlay, source_files
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, SourceFiles
@@ -47,7 +47,7 @@ async def _read(tree: SourceFiles, path: str, kustomize: Path) -> list[Document]
                 found += await overlay.build(tree, file, kustomize=kustomize)
         except TimeoutError:
             raise ManifestError(f"{tree.name(file)}: kustomize did not finish in time") from None
-    return list(filter(walk.is_for_cluster, found))
+    return list(filter(source_files.is_for_cluster, found))
 
 
 class _UserFiles(SourceFiles):
@@ -69,7 +69,7 @@ def _scan(tree: SourceFiles, given: str) -> tuple[list[Document], list[Path]]:
             return [], [path.parent.resolve() / path.name]
         if not path.is_dir():
             return _objects(tree, path.read_bytes(), given), []
-        files = list(walk.files(tree, path.resolve(), strict=False))
+        files = list(source_files.walk(tree, path.resolve(), strict=False))
     except OSError as error:
         name = given if tree.confined else error.filename
         raise ManifestError(f"{name}: cannot be read: {error.strerror}") from None

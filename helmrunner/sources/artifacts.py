@@ -104,9 +104,8 @@ class Artifacts:
         await self._builder.close()
         for provider in self._providers.values():
             await provider.close()
-        await self.repositories.close()
-        await self._external.close()
-        await self._http.close()
+        for client in (self.repositories, self._external, self._http):
+            await client.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -116,12 +115,11 @@ class Artifacts:
 
     async def fetch(self, source: Source) -> Artifact:
         """What the source's spec selects now, cached and described for `status.artifact`."""
-        match source:
-            case HelmRepository():
-                file = await self.repositories.fetch_index(source)
-                return describe(source, Pulled(file.digest, file))
-            case HelmChart():
-                return describe(source, await self.pull_chart(source, await self.source_of(source)))
+        if isinstance(source, HelmRepository):
+            file = await self.repositories.fetch_index(source)
+            return describe(source, Pulled(file.digest, file))
+        if isinstance(source, HelmChart):
+            return describe(source, await self.pull_chart(source, await self.source_of(source)))
         return describe(source, await self.pull(source))
 
     async def pull(self, source: Source) -> Pulled:
@@ -188,8 +186,7 @@ class Artifacts:
     @contextlib.asynccontextmanager
     async def open(self, source: Source) -> AsyncIterator[Path]:
         """The file that matches `status.artifact.digest`, kept from eviction. Do not change it."""
-        artifact = source.status.artifact
-        if artifact is None:
+        if (artifact := source.status.artifact) is None:
             message = f"{source.kind} '{source.key}' has no artifact"
             raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
         if not is_own(artifact):

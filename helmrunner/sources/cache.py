@@ -16,7 +16,6 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from helmrunner.sources import errors
 from helmrunner.sources.files import temp_dirs
@@ -74,16 +73,13 @@ class Cache:
                 if path:
                     yield path
                     return
-        raise errors.SourceError(
-            errors.STORAGE_OPERATION_FAILED, f"the cache in {self._folder} does not keep {digest}"
-        )
+        message = f"the cache in {self._folder} does not keep {digest}"
+        raise errors.SourceError(errors.STORAGE_OPERATION_FAILED, message)
 
     async def stored(self, scope: Scope, digest: str) -> Stored | None:
         file = await asyncio.to_thread(_open_locked, self._path(scope, digest), digest)
-        if file is None:
-            return None
-        with file:
-            return Stored(digest, os.fstat(file.fileno()).st_size)
+        with file or contextlib.nullcontext():
+            return Stored(digest, os.fstat(file.fileno()).st_size) if file else None
 
     @contextlib.contextmanager
     def incoming(self) -> Iterator[Path]:
@@ -124,15 +120,13 @@ class Cache:
             self._evict(keep=path)
 
     def _evict(self, *, keep: Path) -> None:
-        files = []
+        files, abandoned_before = [], time.time() - _ABANDONED_AFTER_SECONDS
         for path in self._folder.iterdir():
             with contextlib.suppress(OSError):
                 stat = path.stat()
                 if _OWN_FILE.fullmatch(path.name):
                     files.append((stat.st_mtime_ns, stat.st_size, path))
-                elif path.name.startswith(_INCOMING) and (
-                    stat.st_mtime < time.time() - _ABANDONED_AFTER_SECONDS
-                ):
+                elif path.name.startswith(_INCOMING) and stat.st_mtime < abandoned_before:
                     path.unlink()
         excess = sum(size for _, size, _ in files) - self._max_bytes
         for _, size, path in sorted(files):
@@ -169,7 +163,7 @@ def _digest(file: io.BufferedReader, *, like: str) -> str:
     return f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}"
 
 
-def _open_locked(path: Path, digest: str) -> BinaryIO | None:
+def _open_locked(path: Path, digest: str) -> io.BufferedReader | None:
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(path.open("rb"))

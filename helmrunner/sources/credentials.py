@@ -27,8 +27,7 @@ class Secret:
 
     @classmethod
     async def read(cls, lookup: Lookup, key: Key) -> "Secret":
-        found = await lookup.secret(key)
-        if found is None:
+        if (found := await lookup.secret(key)) is None:
             raise refused(key, "was not found")
         try:
             data = {k: base64.b64decode(v or "") for k, v in (found.get("data") or {}).items()}
@@ -40,10 +39,8 @@ class Secret:
     def login(self) -> tuple[str, str] | None:
         if not self._has_pair("username", "password"):
             return None
-        username, password = (
-            self.data[key].decode(errors="surrogateescape") for key in ("username", "password")
-        )
-        return username, password
+        username, password = self.data["username"], self.data["password"]
+        return username.decode(errors="surrogateescape"), password.decode(errors="surrogateescape")
 
     async def tls_access(self) -> Access | None:
         names = _TLS_KEYS if any(map(self.data.get, _TLS_KEYS)) else _OLD_TLS_KEYS

@@ -11,7 +11,6 @@ from helmrunner.sources.http import Http
 MAX_ARTIFACT_BYTES = 256 * 2**20
 DEFAULT_TIMEOUT_SECONDS = 30.0
 DEFAULT_RETRIES = 9
-_GIVE_UP_AFTER_SECONDS = 90
 
 
 class ExternalArtifacts:
@@ -35,7 +34,7 @@ class ExternalArtifacts:
                 attempts=self._attempts,
                 if_error=lambda error: isinstance(error, errors.TransientError),
                 backoff=Backoff(0.25, 2),
-                seconds=_GIVE_UP_AFTER_SECONDS,
+                seconds=90,
             )
 
         async def restore() -> None:

@@ -81,8 +81,7 @@ class NotTLS(errors.TransientError):
 
 
 class Http:
-    def __init__(self) -> None:
-        self._session: aiohttp.ClientSession | None = None
+    _session: aiohttp.ClientSession | None = None
 
     async def close(self) -> None:
         if self._session:
@@ -169,7 +168,7 @@ class Http:
         except TimeoutError:
             raise _transient(method, url, f"timed out after {timeout:g}s") from None
         except (aiohttp.ClientError, ssl.SSLError, ValueError) as error:
-            raise _transient(method, url, describe(error), _type_of(error)) from None
+            raise _transient(method, url, describe(error), error) from None
         raise errors.failed(f"{method} {urls.redact(url)}: more than {_MAX_REDIRECTS} redirects")
 
     def _open(self) -> aiohttp.ClientSession:
@@ -194,9 +193,8 @@ def _authorization(login: tuple[str, str] | None, token: str = "") -> dict[str, 
 
 def proxy_for(origin: urls.Origin) -> str | None:
     proxy = urllib.request.getproxies_environment().get(origin.scheme)
-    if not proxy or is_loopback(origin.host):
-        return None
-    if urllib.request.proxy_bypass(f"{origin.host}:{origin.port}"):
+    address = f"{origin.host}:{origin.port}"
+    if not proxy or is_loopback(origin.host) or urllib.request.proxy_bypass(address):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
@@ -274,14 +272,10 @@ def describe(error: Exception) -> str:
     return f"the request failed ({type(error).__name__})"
 
 
-def _type_of(error: Exception) -> type[errors.TransientError]:
+def _transient(method: str, url: str, cause: str, error: object = None) -> errors.TransientError:
+    message = f"{method} {urls.redact(url)}: {cause}"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return UntrustedCertificate
-    reason = getattr(getattr(error, "os_error", error), "reason", None)
-    return NotTLS if reason == "WRONG_VERSION_NUMBER" else errors.TransientError
-
-
-def _transient(
-    method: str, url: str, cause: str, kind: type[errors.TransientError] = errors.TransientError
-) -> errors.TransientError:
-    return kind(errors.FAILED, f"{method} {urls.redact(url)}: {cause}")
+        return UntrustedCertificate(errors.FAILED, message)
+    if getattr(getattr(error, "os_error", error), "reason", None) == "WRONG_VERSION_NUMBER":
+        return NotTLS(errors.FAILED, message)
+    return errors.TransientError(errors.FAILED, message)

@@ -111,15 +111,11 @@ async def _files_at(artifacts: Artifacts, source: S, revision: str) -> S:
         return _as_reconciled(source.replace(spec=moved.spec, status=moved.status))
     if not isinstance(source, OCIRepository):
         raise _no_revisions(source)
-    tagged = source.replace(spec=source.spec.replace(ref=_oci_reference(revision)))
+    # A tag is spelt as Helm spells a version.
+    digest, tag = revision.rpartition("@")[2], revision.replace("+", "_")
+    ref = OCIReference(digest=digest) if _DIGEST.fullmatch(digest) else OCIReference(tag=tag)
+    tagged = source.replace(spec=source.spec.replace(ref=ref))
     return _with_artifact(source.replace(spec=tagged.spec), await artifacts.pull(tagged))
-
-
-def _oci_reference(revision: str) -> OCIReference:
-    digest = revision.rpartition("@")[2]
-    if _DIGEST.fullmatch(digest):
-        return OCIReference(digest=digest)
-    return OCIReference(tag=revision.replace("+", "_"))  # As Helm spells a version in a tag.
 
 
 def _keeps_artifact(source: Source) -> bool:

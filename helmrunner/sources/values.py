@@ -45,19 +45,18 @@ def assemble(release: HelmRelease, objects: Referenced) -> Values:
         inline = release.spec.inline_values
     except ValueError as error:
         raise ValuesError(str(error)) from None
-    contents = _contents(release, objects)
-    return compose.compose(inline, contents, namespace=release.metadata.namespace)
+    namespace = release.metadata.namespace
 
+    def contents() -> Iterator[tuple[ValuesReference, bytes]]:
+        for reference in release.spec.values_from:
+            try:
+                content = _content(reference, objects[reference.kind, reference.name])
+            except ValuesError as error:
+                raise compose.unresolved(reference, str(error), namespace=namespace) from None
+            if content is not None:
+                yield reference, content
 
-def _contents(release: HelmRelease, objects: Referenced) -> Iterator[tuple[ValuesReference, bytes]]:
-    for reference in release.spec.values_from:
-        try:
-            content = _content(reference, objects[reference.kind, reference.name])
-        except ValuesError as error:
-            namespace = release.metadata.namespace
-            raise compose.unresolved(reference, str(error), namespace=namespace) from None
-        if content is not None:
-            yield reference, content
+    return compose.compose(inline, contents(), namespace=namespace)
 
 
 def _content(reference: ValuesReference, obj: Object | None) -> bytes | None:

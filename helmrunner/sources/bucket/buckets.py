@@ -1,9 +1,8 @@
 """Fetches the files of a Bucket."""
 
 import asyncio
-import contextlib
 import hashlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from helmrunner.api.resources import Key
@@ -21,7 +20,6 @@ from helmrunner.sources.provider import Pulled, timeout_of
 BUCKET_OPERATION_FAILED = "BucketOperationFailed"
 _DOWNLOADS_AT_ONCE = 8
 _ATTEMPTS = 3
-_REMEMBERED_REVISIONS = 10_000
 
 
 class Buckets:
@@ -29,20 +27,28 @@ class Buckets:
         self._lookup = lookup
         self._files = files
         self._http = http
-        self._digests: LRU[str] = LRU(_REMEMBERED_REVISIONS)
+        self._digests: LRU[str] = LRU()
         self._downloads: SingleFlight[Stored | None] = SingleFlight()
 
     async def close(self) -> None:
         await self._downloads.cancel()
 
     async def fetch(self, source: Bucket) -> Pulled:
-        async with self._connected(source) as client:
-            for _ in range(_ATTEMPTS):
-                objects = await _select(client, source)
-                if file := await self._obtain(client, source, objects):
-                    name = source.spec.bucket_name
-                    summary = f"stored {len(objects)} files from the bucket '{name}'"
-                    return Pulled(_revision(objects), file, summary=summary)
+        client, name = await self._client(source), source.spec.bucket_name
+        with errors.step(f"failed to fetch the bucket '{name}'", reason=BUCKET_OPERATION_FAILED):
+            try:
+                async with asyncio.timeout(client.timeout):
+                    client = await client.with_region()
+                    for _ in range(_ATTEMPTS):
+                        objects = await _select(client, source)
+                        if file := await self._obtain(client, source, objects):
+                            summary = f"stored {len(objects)} files from the bucket '{name}'"
+                            return Pulled(_revision(objects), file, summary=summary)
+            except TimeoutError:
+                raise errors.failed(f"timed out after {client.timeout:g}s") from None
+            except StatusError as error:
+                hint = _hint(error.status, client)
+                raise errors.SourceError(error.reason, f"{error}{hint}") from None
             raise errors.failed("its objects keep changing while they are read")
 
     def open(self, source: Bucket, artifact: Artifact) -> OpenedFile:
@@ -53,32 +59,13 @@ class Buckets:
 
         return self._files.open(_scope(source), artifact.digest, restore)
 
-    @contextlib.asynccontextmanager
-    async def _connected(self, source: Bucket) -> AsyncIterator[BucketClient]:
-        client = await self._client(source)
-        action = f"failed to fetch the bucket '{source.spec.bucket_name}'"
-        with errors.step(action, reason=BUCKET_OPERATION_FAILED):
-            try:
-                async with asyncio.timeout(client.timeout):
-                    client = await client.with_region()
-                    yield client
-            except TimeoutError:
-                raise errors.failed(f"timed out after {client.timeout:g}s") from None
-            except StatusError as error:
-                hint = _hint(error.status, client)
-                raise errors.SourceError(error.reason, f"{error}{hint}") from None
-
     async def _client(self, source: Bucket) -> BucketClient:
         _check(source)
         spec, namespace = source.spec, source.metadata.namespace
-        address = Address.of(
-            spec.endpoint, spec.bucket_name, region=spec.region, insecure=spec.insecure
-        )
+        name, secret = spec.bucket_name, spec.secret_ref
+        address = Address.of(spec.endpoint, name, region=spec.region, insecure=spec.insecure)
         access = await credentials.connection_of(self._lookup, source)
-        keys = None
-        if spec.secret_ref:
-            key = Key(namespace, spec.secret_ref.name)
-            keys = _keys(await credentials.Secret.read(self._lookup, key))
+        keys = await _keys(self._lookup, Key(namespace, secret.name)) if secret else None
         return BucketClient(self._http, address, access, keys, timeout_of(spec.timeout))
 
     async def _obtain(
@@ -174,11 +161,10 @@ def _check(source: Bucket) -> None:
         raise errors.unsupported("cloud identity; put accesskey and secretkey in spec.secretRef")
 
 
-def _keys(secret: credentials.Secret) -> tuple[str, str]:
-    access, private = (
-        secret.data.get(name, b"").decode(errors="replace").strip()
-        for name in ("accesskey", "secretkey")
-    )
+async def _keys(lookup: Lookup, key: Key) -> tuple[str, str]:
+    secret = await credentials.Secret.read(lookup, key)
+    values = (secret.data.get(name, b"") for name in ("accesskey", "secretkey"))
+    access, private = (value.decode(errors="replace").strip() for value in values)
     if not access or not private:
         raise credentials.refused(secret.key, "needs both 'accesskey' and 'secretkey'")
     return access, private
@@ -193,9 +179,7 @@ def _hint(status: int, client: BucketClient) -> str:
         return "; check spec.region, spec.endpoint and spec.insecure"
     if status == 403 and client.keys:
         return "; check the keys and their rights"
-    if status == 403:
-        return "; it may need spec.secretRef"
-    return ""
+    return "; it may need spec.secretRef" if status == 403 else ""
 
 
 def _scope(source: Bucket) -> Scope:

@@ -12,9 +12,7 @@ from xml.etree import ElementTree
 from helmrunner.sources import errors, urls
 from helmrunner.sources.http import Access, Http, StatusError
 
-_DEFAULT_REGION = "us-east-1"
 _MAX_PAGE_BYTES = 16 * 2**20
-_SIGNATURE_SECONDS = 900
 _ENDPOINT = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?", re.ASCII)
 _NAME = re.compile(r"\w[\w.:-]*", re.ASCII)
 _AMAZON = re.compile(
@@ -42,14 +40,11 @@ class Address:
         scheme, port = ("http", ":80") if insecure else ("https", ":443")
         host = endpoint.lower().removesuffix("/").removesuffix(port)
         if not _ENDPOINT.fullmatch(host):
-            shown = urls.redact(endpoint)
-            raise errors.invalid_url(
-                f"spec.endpoint '{shown}' must be a host, or host:port, and no more"
-            )
+            problem = "must be a host, or host:port, and no more"
+            raise errors.invalid_url(f"spec.endpoint '{urls.redact(endpoint)}' {problem}")
         if not _NAME.fullmatch(bucket):
-            raise errors.invalid_url(
-                f"spec.bucketName '{bucket[:100]}' is not the name of a bucket"
-            )
+            message = f"spec.bucketName '{bucket[:100]}' is not the name of a bucket"
+            raise errors.invalid_url(message)
         if region and not _NAME.fullmatch(region):
             raise errors.invalid_url(f"spec.region '{region[:100]}' is not the name of a region")
         amazon = _AMAZON.fullmatch(host)
@@ -130,7 +125,7 @@ class BucketClient:
         if query:
             path += "?" + urlencode(query, quote_via=quote)
         if self.keys:
-            path = _sign(host, path, self.keys, self.address.region or _DEFAULT_REGION)
+            path = _sign(host, path, self.keys, self.address.region or "us-east-1")
         return f"{self.address.scheme}://{host}{path}"
 
 
@@ -146,7 +141,7 @@ def _sign(host: str, path: str, keys: tuple[str, str], region: str) -> str:
         use_double_uri_encode=False,
         should_normalize_uri_path=False,
         signed_body_value=auth.AwsSignedBodyValue.UNSIGNED_PAYLOAD,
-        expiration_in_seconds=_SIGNATURE_SECONDS,
+        expiration_in_seconds=900,
     )
     request = http.HttpRequest("GET", path, http.HttpHeaders([("host", host)]))
     return str(auth.aws_sign_request(request, config).result().path)

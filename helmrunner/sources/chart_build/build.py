@@ -19,8 +19,6 @@ from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.helm_repository.repositories import HelmRepositories
 from helmrunner.sources.provider import Pulled
 
-_UNPACKED_AT_ONCE = 2
-
 
 @dataclass(frozen=True)
 class _Draft:
@@ -40,7 +38,7 @@ class ChartBuilder:
     remote: dependencies.RemoteDependencies
 
     def __post_init__(self) -> None:
-        self._unpacking = asyncio.Semaphore(_UNPACKED_AT_ONCE)
+        self._unpacking = asyncio.Semaphore(2)
         self._restores: SingleFlight[None] = SingleFlight()
 
     async def close(self) -> None:
@@ -95,7 +93,7 @@ class ChartBuilder:
             return None
         try:
             async with self.open(source, recipe, old.digest):
-                observed = _observed(replace(draft, values_files=status.observed_values_files))
+                observed = _observed(draft.name, status.observed_values_files)
                 file = cache.Stored(old.digest, old.size)
                 return Pulled(old.revision, file, old.metadata, observed=observed)
         except errors.SourceError:
@@ -117,13 +115,10 @@ class ChartBuilder:
         pins = await self.remote.add(draft.files, draft.remote, namespace, recipe.dependencies)
         write = functools.partial(packaging.write, draft.name, draft.files)
         file = await self.files.create(_scope(source), write)
-        return Pulled(
-            draft.version,
-            file,
-            recipe.model_copy(update={"dependencies": pins}).as_metadata(),
-            observed=_observed(draft),
-            warning=_warning(source, draft.excluded),
-        )
+        metadata = recipe.model_copy(update={"dependencies": pins}).as_metadata()
+        observed = _observed(draft.name, draft.values_files)
+        warning = _warning(source, draft.excluded)
+        return Pulled(draft.version, file, metadata, observed=observed, warning=warning)
 
 
 def _from_tree(artifact: Path, root: Path, recipe: Recipe) -> _Draft:
@@ -155,15 +150,14 @@ def _from_archive(path: Path, recipe: Recipe) -> _Draft:
 
 def _apply(files: Files, recipe: Recipe, read: Callable[[str], bytes | None]) -> _Draft:
     name, version = packaging.identity(files, build_metadata=recipe.build_metadata)
-    used = packaging.replace_values(
-        files, recipe.values_files, read, optional=recipe.ignore_missing
-    )
+    paths = recipe.values_files
+    used = packaging.replace_values(files, paths, read, optional=recipe.ignore_missing)
     packaging.set_version(files, version)
     return _Draft(name, version, files, used)
 
 
-def _observed(draft: _Draft) -> dict[str, object]:
-    return {"observed_chart_name": draft.name, "observed_values_files": draft.values_files}
+def _observed(name: str, values_files: list[str]) -> dict[str, object]:
+    return {"observed_chart_name": name, "observed_values_files": values_files}
 
 
 def _warning(source: ChartSource, excluded: list[str]) -> str:

@@ -129,15 +129,13 @@ def _missing(files: Files) -> list[Dependency]:
     wanted = _wanted(files)
     present = [chart.metadata_of(subchart) for subchart in _subcharts(files)] if wanted else []
     names = [dependency.name for dependency in wanted]
-    return [
-        dependency
-        for dependency in wanted
-        if not any(
-            each["name"] == dependency.name
-            and (names.count(dependency.name) == 1 or dependency.accepts(str(each["version"])))
-            for each in present
+
+    def satisfies(metadata: dict[str, Any], dependency: Dependency) -> bool:
+        return metadata["name"] == dependency.name and (
+            names.count(dependency.name) == 1 or dependency.accepts(str(metadata["version"]))
         )
-    ]
+
+    return [each for each in wanted if not any(satisfies(found, each) for found in present)]
 
 
 def _subcharts(files: Files) -> list[Files]:
@@ -177,18 +175,14 @@ def _text(value: object) -> str:
 def _lock(dependency: Dependency, locked: list[Dependency]) -> Dependency:
     """Applies the lock. As in Flux, it wins even if Chart.yaml has changed since."""
     entries = [each for each in locked if each.name == dependency.name and not each.is_local]
-    entries.sort(
-        key=lambda each: (
-            not dependency.accepts(each.version),
-            each.repository != dependency.repository,
-        )
-    )
     if not entries:
         return dependency
-    if dependency.alias and not dependency.accepts(entries[0].version):
+    fitting = [each for each in entries if dependency.accepts(each.version)]
+    if dependency.alias and not fitting:
         # Helm would release it under its own name, without the alias's values.
         raise ChartError("Chart.lock is out of date; run `helm dependency update`")
-    return replace(dependency, version=entries[0].version, repository=entries[0].repository)
+    best = min(fitting or entries, key=lambda each: each.repository != dependency.repository)
+    return replace(dependency, version=best.version, repository=best.repository)
 
 
 def _add_archive(files: Files, dependency: Dependency, path: Path) -> None:

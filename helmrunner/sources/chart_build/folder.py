@@ -10,8 +10,6 @@ from pathlib import Path
 from helmrunner.helm import chart
 from helmrunner.helm.chart import ChartError, Files
 
-_ALWAYS_IGNORED = "templates/.?*"
-
 
 def within(root: Path, *paths: str) -> Path:
     """Joins paths below `root`, or raises if they leave it. As in Flux, "/" means the root."""
@@ -87,7 +85,7 @@ def ignoring(folder: Path) -> Callable[[tuple[str, ...]], bool]:
 def _rules(folder: Path) -> list[_Rule]:
     listed = folder / ".helmignore"
     text = read_file(listed).decode("utf-8-sig", errors="replace") if listed.is_file() else ""
-    lines = [*(line.strip() for line in text.splitlines()), _ALWAYS_IGNORED]
+    lines = [*(line.strip() for line in text.splitlines()), "templates/.?*"]  # Helm's default.
     return [_Rule.parse(line) for line in lines if line and not line.startswith("#")]
 
 

@@ -69,8 +69,7 @@ def for_bucket(ignore_file: str, spec_ignore: str | None) -> Rules:
 
 
 def _ignore_files(directory: Path) -> list[tuple[str, str]]:
-    found = []
-    size = 0
+    found, size = [], 0
     for parent, folders, files in os.walk(directory):
         folders[:] = sorted(name for name in folders if name != ".git")
         path = Path(parent, FILE)

@@ -19,7 +19,6 @@ MAX_BYTES = archive.MAX_UNPACKED_BYTES
 MAX_FILES = archive.MAX_ENTRIES
 MAX_SUBMODULE_DEPTH = 10
 _LISTING_BYTES = selection.MAX_NAME_BYTES + 64 * selection.MAX_ENTRIES
-_LINK_MODE = "120000"
 
 
 @dataclass(frozen=True)
@@ -126,7 +125,7 @@ class Checkout:
                 self._listing.sizes[path] = earlier + (int(size) if size.isdigit() else 0)
                 if kind == "commit":
                     submodules[own] = found
-                elif mode == _LINK_MODE:
+                elif mode == "120000":  # A symbolic link.
                     self._links.add(path)
         return paths, submodules
 

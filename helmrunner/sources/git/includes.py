@@ -1,7 +1,6 @@
 """The other GitRepositories that `spec.include` copies in."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from helmrunner.api.resources import Key
@@ -33,7 +32,7 @@ async def find(source: GitRepository, include: GitInclude, lookup: Lookup) -> Gi
     raise errors.SourceError("NotFound", f"the included GitRepository '{key}' was not found")
 
 
-def keys(source: GitRepository) -> Sequence[Key]:
+def keys(source: GitRepository) -> list[Key]:
     return [Key(source.metadata.namespace, each.repository.name) for each in source.spec.include]
 
 

@@ -14,7 +14,6 @@ from helmrunner.tools import process
 
 MAX_DOWNLOAD_BYTES = 2**30
 _MAX_REDIRECTS = 5
-_SIZE_CHECK_SECONDS = 0.25
 OLDEST_VERSION = (2, 32)
 """Older versions would silently ignore the configuration below."""
 _CONFIG = {
@@ -88,7 +87,7 @@ class Git:
         fetching = asyncio.ensure_future(self._run_remote(tuple(options), refspecs))
         try:
             while not fetching.done():
-                await asyncio.wait([fetching], timeout=_SIZE_CHECK_SECONDS)
+                await asyncio.wait([fetching], timeout=0.25)
                 if self._downloaded() > MAX_DOWNLOAD_BYTES:
                     limit = f"{MAX_DOWNLOAD_BYTES // 2**20} MiB"
                     raise failures.failed(f"the download from '{self.remote.url}' exceeds {limit}")

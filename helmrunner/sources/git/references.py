@@ -13,10 +13,8 @@ from helmrunner.sources.git import failures
 from helmrunner.sources.git.program import Git
 
 HEADS, TAGS = "refs/heads/", "refs/tags/"
-_DEFAULT_BRANCH = "master"
 _PEELED = "^{}"
 _FETCHED = "refs/fetched/wanted"
-_DEPTHS = (1, 100, 0)
 _HASH = re.compile(r"[0-9a-fA-F]{7,40}")
 _MALFORMED = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|@\{|^[/+-]|/$")
 
@@ -60,7 +58,7 @@ async def resolve(git: Git, ref: GitReference | None) -> ResolvedRef:
         return await _newest(git, ref.semver)
     if ref.tag:
         return await _named(git, TAGS + ref.tag, label=ref.tag)
-    branch = ref.branch or _DEFAULT_BRANCH
+    branch = ref.branch or "master"
     return await _named(git, HEADS + branch, label=branch)
 
 
@@ -99,18 +97,17 @@ async def fetch(git: Git, target: ResolvedRef) -> ResolvedRef:
 
 async def fetch_commit(git: Git, commit: str, *, branch: str = "") -> str:
     """Returns the full hash. History is fetched only where nothing less finds the commit."""
-    if branch:
-        attempts = [([f"{branch}:{_FETCHED}"], depth) for depth in _DEPTHS]
-    else:
-        attempts = [(["refs/*:refs/fetched/all/*"], 0)]
+    wanted, depths = f"{branch}:{_FETCHED}", [1, 100, 0]
+    if not branch:
+        wanted, depths = "refs/*:refs/fetched/all/*", [0]
         if len(commit) == 40:
             # Not every server serves a commit by its hash.
             with contextlib.suppress(failures.UnknownRef):
                 await git.fetch(commit, depth=1)
-                attempts = [([], 0)]
-    for refspecs, depth in attempts:
-        if refspecs:
-            await git.fetch(*refspecs, depth=depth)
+                wanted = ""
+    for depth in depths:
+        if wanted:
+            await git.fetch(wanted, depth=depth)
         if (found := await git.find(f"{commit}^{{commit}}")).startswith(commit):
             return found
     where = f" on the branch '{branch.removeprefix(HEADS)}'" if branch else ""

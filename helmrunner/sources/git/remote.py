@@ -85,11 +85,9 @@ async def of(source: GitRepository, lookup: Lookup) -> Remote:
     if remote.is_ssh:
         return dataclasses.replace(remote, credentials=_ssh_credentials(secret))
     await secret.tls_access()  # Its errors name the invalid key, unlike git's.
-    credentials = Credentials(
-        _authorization(secret) or remote.credentials.authorization,
-        certificate=secret.data.get("tls.crt", b""),
-        key=secret.data.get("tls.key", b""),
-    )
+    authorization = _authorization(secret) or remote.credentials.authorization
+    certificate, key = secret.data.get("tls.crt", b""), secret.data.get("tls.key", b"")
+    credentials = Credentials(authorization, certificate, key)
     authority = secret.data.get("ca.crt") or secret.data.get("caFile", b"")
     return dataclasses.replace(remote, credentials=credentials, authority=authority)
 
@@ -121,11 +119,9 @@ def _ssh_credentials(secret: Secret) -> Credentials:
     for name in ("identity", "known_hosts"):
         if not secret.data.get(name, b"").strip():
             raise refused(secret.key, f"has no '{name}', which SSH needs")
-    return Credentials(
-        identity=secret.data["identity"],
-        passphrase=secret.data.get("password", b""),
-        known_hosts=secret.data["known_hosts"],
-    )
+    identity, known_hosts = secret.data["identity"], secret.data["known_hosts"]
+    passphrase = secret.data.get("password", b"")
+    return Credentials(identity=identity, passphrase=passphrase, known_hosts=known_hosts)
 
 
 def _authorization(secret: Secret) -> str:

@@ -41,10 +41,8 @@ class _Recipe:
 
     @classmethod
     def asked(cls, source: GitRepository, included: list[Artifact]) -> "_Recipe":
-        spec = source.spec
-        return cls(
-            spec.ignore, spec.recurse_submodules, spec.sparse_checkout, spec.include, included
-        )
+        spec, submodules = source.spec, source.spec.recurse_submodules
+        return cls(spec.ignore, submodules, spec.sparse_checkout, spec.include, included)
 
     @classmethod
     def observed(cls, source: GitRepository) -> "_Recipe":
@@ -86,8 +84,15 @@ class GitRepositories:
         recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
         async with self._git(source, origin) as git:
             target = await references.resolve(git, source.spec.ref)
-        built = await self._unchanged(source, origin, recipe, target)
-        built = built or await self._cached_or_built(source, origin, recipe, target)
+        # After a restart the status's artifact is reused, unless verification needs the objects.
+        old, file = source.status.artifact, None
+        reusable = recipe == _Recipe.observed(source) and not source.spec.verify
+        if reusable and old and old.revision == target.revision:
+            file = await self._files.stored(_scope(source, origin, recipe), old.digest)
+        if file:
+            built = _Built(target, file)
+        else:
+            built = await self._cached_or_built(source, origin, recipe, target)
         verified = await verification.verify(
             source, self._lookup, built.target, commit=built.commit, tag=built.tag
         )
@@ -146,64 +151,44 @@ class GitRepositories:
                     found.append(objects.split_tag(await git.run("cat-file", "tag", tag.tag)))
         return found
 
-    async def _unchanged(
-        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: ResolvedRef
-    ) -> _Built | None:
-        """Reuses the status's artifact after a restart, unless verification needs the objects."""
-        old = source.status.artifact
-        if (
-            old
-            and old.revision == target.revision
-            and recipe == _Recipe.observed(source)
-            and not source.spec.verify
-            and (file := await self._files.stored(_scope(source, origin, recipe), old.digest))
-        ):
-            return _Built(target, file)
-        return None
-
     async def _cached_or_built(
         self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: ResolvedRef
     ) -> _Built:
         scope = _scope(source, origin, recipe)
         key = (scope, repr(recipe), target)
+
+        async def build() -> _Built:
+            async with temp_dirs.folder() as folder:
+                checkout = Checkout(folder, submodules=recipe.submodules, sparse=recipe.sparse)
+                async with self._git(source, origin, kept_in=folder / "git") as git:
+                    fetched = await references.fetch(git, target)
+                    commit = await git.run("cat-file", "commit", fetched.commit)
+                    tag = await git.run("cat-file", "tag", fetched.tag) if fetched.tag else b""
+                    await checkout.write(git, fetched.commit)
+                for include, artifact in zip(recipe.include, recipe.included, strict=False):
+                    other = await includes.find(source, include, self._lookup)
+                    other = other.replace(status=other.status.replace(artifact=artifact))
+                    async with self._extract(other) as files:
+                        await temp_dirs.run_in_thread(includes.copy, include, files, checkout)
+                unwritten = await checkout.complete(recipe.ignore)
+                pack = functools.partial(archive.pack_tree, checkout.root, recipe.ignore, unwritten)
+                return _Built(fetched, await self._files.create(scope, pack), commit, tag)
+
         built = self._built.get(key)
         if built is None or not await self._files.stored(scope, built.file.digest):
-            build = functools.partial(self._build, source, origin, recipe, target)
             built = await self._builds.share(key, build)
-            weight = 1000 + len(built.commit) + len(built.tag)
             if built.target.commit.startswith(target.commit):
-                self._built.put(key, built, weight=weight)
+                self._built.put(key, built, weight=1000 + len(built.commit) + len(built.tag))
         return built
-
-    async def _build(
-        self, source: GitRepository, origin: remote.Remote, recipe: _Recipe, target: ResolvedRef
-    ) -> _Built:
-        async with temp_dirs.folder() as folder:
-            checkout = Checkout(folder, submodules=recipe.submodules, sparse=recipe.sparse)
-            async with self._git(source, origin, kept_in=folder / "git") as git:
-                target = await references.fetch(git, target)
-                commit = await git.run("cat-file", "commit", target.commit)
-                tag = await git.run("cat-file", "tag", target.tag) if target.tag else b""
-                await checkout.write(git, target.commit)
-            for include, artifact in zip(recipe.include, recipe.included, strict=False):
-                other = await includes.find(source, include, self._lookup)
-                other = other.replace(status=other.status.replace(artifact=artifact))
-                async with self._extract(other) as files:
-                    await temp_dirs.run_in_thread(includes.copy, include, files, checkout)
-            unwritten = await checkout.complete(recipe.ignore)
-            pack = functools.partial(archive.pack_tree, checkout.root, recipe.ignore, unwritten)
-            file = await self._files.create(_scope(source, origin, recipe), pack)
-        return _Built(target, file, commit, tag)
 
     @contextlib.asynccontextmanager
     async def _git(
         self, source: GitRepository, origin: remote.Remote, *, kept_in: Path | None = None
     ) -> AsyncIterator[Git]:
         """An empty repository, and the time that `spec.timeout` gives to work in it."""
-        try:
+        reason = failures.GIT_OPERATION_FAILED
+        with errors.wrap(ValueError, reason, "spec.timeout", retryable=False):
             seconds = durations.parse(source.spec.timeout)
-        except ValueError as error:
-            raise failures.failed(f"spec.timeout: {error}", retryable=False) from None
         host = origin.url.split("/")[2]
         slots = self._slots.setdefault(host, asyncio.Semaphore(_AT_ONCE_PER_HOST))
         try:

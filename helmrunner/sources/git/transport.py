@@ -54,12 +54,8 @@ def _http(remote: Remote, files: contextlib.ExitStack) -> Settings:
         config["http.sslCAInfo"] = system
     if remote.proxy:
         return Settings(config | {"http.proxy": remote.proxy})
-    inherited = {
-        name: value
-        for name in _PROXY_VARIABLES
-        if (value := os.environ.get(name) or os.environ.get(name.upper()))
-    }
-    return Settings(config, inherited)
+    found = {name: os.getenv(name) or os.getenv(name.upper()) for name in _PROXY_VARIABLES}
+    return Settings(config, {name: value for name, value in found.items() if value})
 
 
 async def _ssh(remote: Remote, files: contextlib.ExitStack) -> Settings:

@@ -11,11 +11,6 @@ from helmrunner.sources.git import failures, objects
 from helmrunner.sources.git.references import TAGS, ResolvedRef
 from helmrunner.sources.lookup import Lookup
 
-_SSH_KEY_SUFFIX = ".sshpub"
-_INVALID_COMMIT = "InvalidCommitSignature"
-_INVALID_OBJECT = "InvalidGitObject"
-_INVALID_TAG = "InvalidTagSignature"
-
 
 def mode(source: GitRepository) -> str:
     """The verification mode, or nothing if there is no `spec.verify`."""
@@ -45,9 +40,11 @@ async def verify(
     if "Tag" in mode(source):
         what = f"tag '{target.reference.removeprefix(TAGS)}@{target.tag or target.commit}'"
         signed = objects.split_tag(tag)
-        checks.append((what, signed, _INVALID_TAG if signed.signature else _INVALID_OBJECT))
+        reason = "InvalidTagSignature" if signed.signature else "InvalidGitObject"
+        checks.append((what, signed, reason))
     if "HEAD" in mode(source):
-        checks.append((f"commit '{target.commit}'", objects.split_commit(commit), _INVALID_COMMIT))
+        signed = objects.split_commit(commit)
+        checks.append((f"commit '{target.commit}'", signed, "InvalidCommitSignature"))
     return await asyncio.to_thread(_verify, checks, secret, target.revision)
 
 
@@ -55,7 +52,7 @@ def _verify(checks: list[tuple[str, objects.Signed, str]], secret: Secret, revis
     """Each check is a description, the signed object, and the reason if it fails."""
     from helmrunner.sources.git import openpgp
 
-    files = {name: data for name, data in secret.data.items() if not name.endswith(_SSH_KEY_SUFFIX)}
+    files = {name: data for name, data in secret.data.items() if not name.endswith(".sshpub")}
     try:
         trusted = openpgp.read_keys(files)
     except ValueError as error:

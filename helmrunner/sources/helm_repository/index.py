@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import orjson
 
@@ -24,7 +24,6 @@ from helmrunner.tools import process
 _THREAD_MAX_BYTES = 256 * 2**10
 """An index up to this size is parsed in a thread, which is faster than starting a process."""
 _PARSE_TIMEOUT_SECONDS = 300
-_MAX_REMEMBERED_CHOICES = 2000
 _MAX_LISTED = 10
 _FRACTION = re.compile(r"\.[0-9]+")
 
@@ -41,7 +40,7 @@ class Index:
 
     def __init__(self, packed: index_parser.Packed) -> None:
         self._packed = packed
-        self._chosen: LRU[Entry] = LRU(_MAX_REMEMBERED_CHOICES)
+        self._chosen: LRU[Entry] = LRU(2000)
         self.size = sum(len(rows) + len(name) + 150 for name, rows in packed.items())
 
     @classmethod
@@ -85,24 +84,19 @@ class Index:
 
 def choose_version(name: str, published: Iterable[str], wanted: str) -> str:
     """Raises an error that lists the published versions when none fits."""
-    candidates = _newest_first(published)
+    valid = {text: parsed for text in published if (parsed := _parsed(text))}
+    candidates = sorted(valid, key=valid.__getitem__, reverse=True)
     if wanted in candidates:
         return wanted
-    try:
+    action = f"cannot choose a version of '{name}'"
+    with errors.wrap(ValueError, errors.INVALID_CHART_REFERENCE, action, retryable=False):
         version = semver.newest(candidates, wanted or "*")
-    except ValueError as error:
-        raise _invalid_reference(f"cannot choose a version of '{name}': {error}") from None
     if version is None:
         raise _invalid_reference(
             f"no '{name}' chart with version matching '{wanted or '*'}' found; "
             f"the repository has {_listing(candidates)}"
         )
     return version
-
-
-def _newest_first(published: Iterable[str]) -> list[str]:
-    valid = {text: version for text in published if (version := _parsed(text))}
-    return sorted(valid, key=valid.__getitem__, reverse=True)
 
 
 def _parsed(text: str) -> semver.Version | None:
@@ -143,8 +137,6 @@ async def _parse_in_process(path: Path) -> index_parser.Packed:
         raise index_parser.InvalidIndex(f"parsing took over {_PARSE_TIMEOUT_SECONDS}s") from None
     if finished.returncode:
         lines = finished.stderr.decode(errors="replace").splitlines()
-        raise index_parser.InvalidIndex(
-            lines[-1] if lines else f"the parser ended with status {finished.returncode}"
-        )
-    packed: index_parser.Packed = marshal.loads(finished.stdout)
-    return packed
+        cause = lines[-1] if lines else f"the parser ended with status {finished.returncode}"
+        raise index_parser.InvalidIndex(cause)
+    return cast(index_parser.Packed, marshal.loads(finished.stdout))

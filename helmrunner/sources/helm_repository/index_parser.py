@@ -67,12 +67,11 @@ def _pack(charts: Iterable[tuple[Any, Iterable[Any]]]) -> Packed:
     for name, entries in charts:
         rows = []
         for entry in entries:
-            row = _row(entry)
+            if row := _row(entry):
+                rows.append(row)
             budget -= _ROW_OVERHEAD + sum(map(len, row))
             if budget < 0:
                 raise InvalidIndex(f"its entries expand to more than {_MAX_KEPT_BYTES >> 20} MiB")
-            if row:
-                rows.append(row)
         if rows and isinstance(name, str):
             packed[name] = zlib.compress(orjson.dumps(rows), 1)
     return packed
@@ -80,18 +79,13 @@ def _pack(charts: Iterable[tuple[Any, Iterable[Any]]]) -> Packed:
 
 def _row(entry: Any) -> tuple[str, ...]:
     """The entry's version, URL, digest and time, or nothing if it is malformed."""
-    if not isinstance(entry, dict):
-        return ()
-    version, locations = entry.get("version"), entry.get("urls")
-    if not (version and isinstance(version, str) and locations and isinstance(locations, list)):
-        return ()
-    if not (locations[0] and isinstance(locations[0], str)):
-        return ()
-    digest = entry.get("digest")
-    match = _SHA256.fullmatch(digest) if isinstance(digest, str) else None
-    digest = f"sha256:{match[1].lower()}" if match else ""
-    created = entry.get("created")
-    return version, locations[0], digest, created if isinstance(created, str) else ""
+    match entry:
+        case {"version": str(version), "urls": [str(url), *_]} if version and url:
+            digest, created = entry.get("digest"), entry.get("created")
+            found = _SHA256.fullmatch(digest) if isinstance(digest, str) else None
+            digest = f"sha256:{found[1].lower()}" if found else ""
+            return version, url, digest, created if isinstance(created, str) else ""
+    return ()
 
 
 class _Printable:

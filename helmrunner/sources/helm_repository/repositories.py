@@ -1,7 +1,7 @@
 """Fetches indexes and charts from Helm repositories, over HTTP or in a registry."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from helmrunner.api.sources import HelmRepository
@@ -20,13 +20,6 @@ from helmrunner.sources.provider import timeout_of
 
 MAX_INDEX_BYTES = 256 * 2**20
 _INDEX_MEMORY_BYTES = 32 * 2**20
-_REMEMBERED_DOWNLOADS = 10_000
-
-
-@dataclass(frozen=True)
-class _Latest:
-    file: Stored
-    validators: dict[str, str]
 
 
 class HelmRepositories:
@@ -38,9 +31,10 @@ class HelmRepositories:
         self._registries = Registries(http)
         self._verifier = verification.Verifier(lookup)
         self._registry_charts = RegistryCharts(files, self._verifier)
-        self._latest: LRU[_Latest] = LRU(_REMEMBERED_DOWNLOADS)
+        self._latest: LRU[tuple[Stored, dict[str, str]]] = LRU()
+        """The index that was downloaded last, with its HTTP validators."""
         self._indexes: LRU[tuple[str, Index]] = LRU(_INDEX_MEMORY_BYTES)
-        self._unlisted_digests: LRU[str] = LRU(_REMEMBERED_DOWNLOADS)
+        self._unlisted_digests: LRU[str] = LRU()
         self._index_downloads: SingleFlight[tuple[Stored, Index]] = SingleFlight()
         self._index_loads: SingleFlight[Index] = SingleFlight()
         self._chart_downloads: SingleFlight[Stored] = SingleFlight()
@@ -48,9 +42,8 @@ class HelmRepositories:
     async def close(self) -> None:
         for calls in (self._chart_downloads, self._index_loads, self._index_downloads):
             await calls.cancel()
-        await self._registry_charts.close()
-        await self._verifier.close()
-        await self._registries.close()
+        for part in (self._registry_charts, self._verifier, self._registries):
+            await part.close()
 
     async def fetch_index(self, repository: HelmRepository) -> Stored:
         """Fetches the index from the server, with the current Secrets."""
@@ -129,9 +122,9 @@ class HelmRepositories:
     async def _index(self, repository: HelmRepository) -> Index:
         """The index that the status names if it is cached, and otherwise the current one."""
         scope = _index_scope(repository)
-        latest = None if self._fresh else self._latest.get(scope)
-        artifact = repository.status.artifact
-        digest = artifact.digest if artifact else latest.file.digest if latest else ""
+        latest, _ = self._latest.get(scope) or (None, None)
+        wanted = repository.status.artifact or (None if self._fresh else latest)
+        digest = wanted.digest if wanted else ""
 
         async def load() -> Index:
             found = await self._cached_index(scope, digest) if digest else None
@@ -159,24 +152,24 @@ class HelmRepositories:
     async def _download_index(self, repository: HelmRepository) -> tuple[Stored, Index]:
         scope = _index_scope(repository)
         access = await self._access(repository)
-        latest = self._latest.get(scope)
-        known = await self._cached_index(scope, latest.file.digest) if latest else None
+        latest, validators = self._latest.get(scope) or (None, None)
+        known = await self._cached_index(scope, latest.digest) if latest else None
         with errors.step("failed to fetch Helm repository index"), self._files.incoming() as path:
             response = await self._http.download(
                 urls.below(repository.spec.url, "index.yaml"),
                 path,
                 max_bytes=MAX_INDEX_BYTES,
-                timeout=_timeout(repository),
+                timeout=timeout_of(repository.spec.timeout),
                 access=access,
-                unless=latest.validators if latest and known else None,
+                unless=validators if known else None,
                 compressed=True,
             )
             if latest and known and not response.modified:
-                return latest.file, known
+                return latest, known
             file = await cache.measure(path)
             index = await self._parse(scope, file.digest, path)
             await self._files.keep(scope, path, file.digest)
-        self._latest.put(scope, _Latest(file, response.validators))
+        self._latest.put(scope, (file, response.validators))
         return file, index
 
     async def _chart(self, repository: HelmRepository, name: str, entry: Entry) -> Stored:
@@ -205,8 +198,9 @@ class HelmRepositories:
         if not (same_origin or repository.spec.pass_credentials):
             access = access.anonymous()
         with self._files.incoming() as path:
+            timeout = timeout_of(repository.spec.timeout)
             await self._http.download(
-                url, path, max_bytes=MAX_CHART_BYTES, timeout=_timeout(repository), access=access
+                url, path, max_bytes=MAX_CHART_BYTES, timeout=timeout, access=access
             )
             file = await cache.measure(path, expected=entry.digest)
             await charts.check_chart(path)
@@ -216,24 +210,19 @@ class HelmRepositories:
     async def _download_listed(self, repository: HelmRepository, entry: Entry) -> Stored:
         """Pulls an `oci://` entry, without the index's login or client certificate."""
         where, version = reference.split(entry.url)
-        remote = self._registries.connect(
-            where,
-            pull_secrets.Identity((await self._access(repository)).anonymous()),
-            # An index on plain HTTP allows it too, as an attacker could rewrite that anyway.
-            insecure=repository.spec.insecure or repository.spec.url.startswith("http://"),
-            timeout=_timeout(repository),
-        )
+        identity = pull_secrets.Identity((await self._access(repository)).anonymous())
+        # An index on plain HTTP allows it too, as an attacker could rewrite that anyway.
+        insecure = repository.spec.insecure or repository.spec.url.startswith("http://")
+        timeout = timeout_of(repository.spec.timeout)
+        remote = self._registries.connect(where, identity, insecure=insecure, timeout=timeout)
         scope, tag = _scope(repository), version or reference.checked_tag(entry.version)
         return await self._registry_charts.pull_listed(remote, scope, tag, expected=entry.digest)
 
     async def _connect(self, repository: HelmRepository, name: str) -> RemoteRepository:
         where = reference.repository(f"{repository.spec.url.rstrip('/')}/{name}")
-        return self._registries.connect(
-            where,
-            await pull_secrets.identity_of(self._lookup, repository, where),
-            insecure=repository.spec.insecure,
-            timeout=_timeout(repository),
-        )
+        identity = await pull_secrets.identity_of(self._lookup, repository, where)
+        insecure, timeout = repository.spec.insecure, timeout_of(repository.spec.timeout)
+        return self._registries.connect(where, identity, insecure=insecure, timeout=timeout)
 
     async def _access(self, repository: HelmRepository) -> Access:
         spec = repository.spec
@@ -265,7 +254,3 @@ def _index_scope(repository: HelmRepository) -> Scope:
     if repository.spec.type == "oci":
         raise errors.failed("a HelmRepository of type oci has no index", retryable=False)
     return replace(_scope(repository), suffix=".yaml")
-
-
-def _timeout(repository: HelmRepository) -> float:
-    return timeout_of(repository.spec.timeout)

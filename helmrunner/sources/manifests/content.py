@@ -69,9 +69,8 @@ async def words_outside(artifacts: Artifacts, source: Source, folder: str) -> fr
         ours = (root / folder.strip("/")).resolve()
         paths = (path for path in root.resolve().rglob("*") if path.suffix in _SUFFIXES)
         files = (path for path in paths if path.is_file() and not path.is_relative_to(ours))
-        return frozenset(
-            word.decode() for file in files for word in _WORD.findall(file.read_bytes())
-        )
+        words = (word for file in files for word in _WORD.findall(file.read_bytes()))
+        return frozenset(word.decode() for word in words)
 
     async with artifacts.extracted(source) as root:
         return await asyncio.to_thread(scan, root)

@@ -85,9 +85,8 @@ def content_of(path: Path, name: str, *, keep_ciphertext: bool = False) -> bytes
         raise ManifestError(f"{name}: cannot be read: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
         raise ManifestError(f"{name}: larger than {MAX_FILE_BYTES // 2**20} MiB")
-    if keep_ciphertext:
-        return content
-    if has_ciphertext(content.decode(json.detect_encoding(content), errors="replace")):
+    encoding = json.detect_encoding(content)
+    if not keep_ciphertext and has_ciphertext(content.decode(encoding, errors="replace")):
         raise EncryptedError(name)
     return content
 
@@ -132,9 +131,8 @@ def parse(
             continue
         if path in lines and path[-1] != "<<":
             missing = "'---'" if len(path) == 2 else "'-'"
-            raise ManifestError(
-                f"{name}:{line}: repeats the key of line {lines[path]}; is a {missing} missing?"
-            )
+            problem = f"repeats the key of line {lines[path]}; is a {missing} missing?"
+            raise ManifestError(f"{name}:{line}: {problem}")
         lines[path] = line
     for body in () if keep_ciphertext else bodies:
         if isinstance(body, dict) and isinstance(body.get("sops"), dict) and "mac" in body["sops"]:

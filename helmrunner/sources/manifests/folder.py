@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from helmrunner.api.resources import Object
-from helmrunner.sources.manifests import objects, overlay, walk
+from helmrunner.sources.manifests import objects, overlay, source_files
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, SourceFiles
@@ -36,9 +36,8 @@ async def read(
             async with asyncio.timeout_at(deadline):
                 found += await overlay.build(tree, file, kustomize=kustomize)
         except TimeoutError:
-            raise ManifestError(
-                f"{tree.name(file)}: kustomize did not finish in {KUSTOMIZE_SECONDS:g} seconds"
-            ) from None
+            problem = f"kustomize did not finish in {KUSTOMIZE_SECONDS:g} seconds"
+            raise ManifestError(f"{tree.name(file)}: {problem}") from None
         _limit(found)
     if not found:
         raise ManifestError(f"folder '{tree.name(top)}' holds no Kubernetes object", absent=True)
@@ -55,26 +54,26 @@ def _locate(tree: SourceFiles, folder: str) -> Path:
         raise ManifestError(f"folder '{folder}' leads outside the source")
     try:
         next(top.iterdir(), None)
-        is_chart = walk.is_chart(top)
+        is_chart = source_files.is_chart(top)
     except FileNotFoundError:
         raise ManifestError(f"folder '{folder}' does not exist", absent=True) from None
     except OSError as error:
         raise ManifestError(f"folder '{folder}' cannot be read: {error.strerror}") from None
     if is_chart and not tree.kustomization(top):
-        raise ManifestError(
-            f"folder '{folder}' is a Helm chart, not a folder of manifests", absent=True
-        )
+        message = f"folder '{folder}' is a Helm chart, not a folder of manifests"
+        raise ManifestError(message, absent=True)
     return top
 
 
 def _scan(tree: SourceFiles, top: Path) -> tuple[list[Document], list[Path]]:
     found: list[Document] = []
     kustomizations: list[Path] = []
-    for path in walk.files(tree, top, strict=True):
+    for path in source_files.walk(tree, top, strict=True):
         if path.name in KUSTOMIZATION_NAMES:
             kustomizations.append(path)
         else:
-            found += filter(walk.is_for_cluster, objects.among(tree.read(path, text_keys=True)))
+            documents = tree.read(path, text_keys=True)
+            found += filter(source_files.is_for_cluster, objects.among(documents))
             _limit(found)
     return found, kustomizations
 

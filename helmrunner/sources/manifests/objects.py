@@ -26,9 +26,8 @@ def required(documents: Iterable[Document]) -> Iterator[Document]:
         body = document.body
         if not isinstance(body, dict):
             shape = "a list" if isinstance(body, list) else "a single value"
-            raise document.error(
-                f"expected a Kubernetes object, found {shape}{document.typo_hint()}"
-            )
+            hint = document.typo_hint()
+            raise document.error(f"expected a Kubernetes object, found {shape}{hint}")
         if not body:
             continue
         _require_text(document, "apiVersion")

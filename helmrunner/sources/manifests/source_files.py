@@ -1,14 +1,18 @@
-"""The files that one build may read, and how much of them."""
+"""Finds and reads the manifests of a release or of `-f`, within limits. These functions block."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from helmrunner.release.objects import manifest
 from helmrunner.sources.manifests import documents
 from helmrunner.sources.manifests.errors import ManifestError
 
 MAX_FILES = 20_000
 MAX_TOTAL_BYTES = 64 * 2**20
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_SUFFIXES = (".yaml", ".yml", ".json")
+_LOCAL_CONFIG = "config.kubernetes.io/local-config"
 
 
 class SourceFiles:
@@ -33,11 +37,14 @@ class SourceFiles:
         inside = inside and Path(os.path.realpath(real)) == real
         return real if inside or not self.confined else None
 
+    def follow(self, path: Path) -> Path:
+        if (real := self.resolve(path)) is None:
+            raise ManifestError(f"{self.name(path)}: a link that leads outside the source")
+        return real
+
     def content(self, path: Path) -> bytes:
         name = self.name(path)
-        real = self.resolve(path)
-        if real is None:
-            raise ManifestError(f"{name}: a link that leads outside the source")
+        real = self.follow(path)
         content = documents.content_of(real, name, keep_ciphertext=self.keep_ciphertext)
         self._files += 1
         self._bytes += len(content)
@@ -63,3 +70,42 @@ class SourceFiles:
         if len(found) > 1:
             raise ManifestError(f"{self.name(folder)}: holds both {found[0]} and {found[1]}")
         return folder / found[0] if found else None
+
+
+def walk(tree: SourceFiles, top: Path, *, strict: bool) -> Iterator[Path]:
+    """YAML and JSON files by name, without hidden ones and charts.
+
+    A folder with a kustomization yields only that file. `strict` is for a release, which prunes
+    what it does not find: a broken link or an encrypted .env is an error, and no file comes twice.
+    """
+    pending, seen = [top], set()
+    while pending:
+        path = pending.pop()
+        try:
+            real = tree.follow(path) if strict else Path(os.path.realpath(path))
+            if strict and not real.exists():
+                raise ManifestError(f"{tree.name(path)}: a link that leads nowhere")
+            if real in seen:
+                continue
+            if real.is_dir():
+                seen.add(real)
+                if file := tree.kustomization(real):
+                    yield file
+                elif not is_chart(real):
+                    entries = sorted(real.iterdir(), reverse=True)
+                    pending += [entry for entry in entries if not entry.name.startswith(".")]
+            elif path.suffix.lower() in _SUFFIXES:
+                seen.update([real] if strict else [])
+                yield path
+            elif strict and path.suffix.lower() == ".env":
+                tree.content(path)  # Raises if it is encrypted: its author expects it to be used.
+        except OSError as error:
+            raise ManifestError(f"{tree.name(path)}: cannot be read: {error.strerror}") from None
+
+
+def is_chart(folder: Path) -> bool:
+    return (folder / "Chart.yaml").is_file()
+
+
+def is_for_cluster(document: documents.Document) -> bool:
+    return manifest.annotations_of(document.body).get(_LOCAL_CONFIG) not in ("true", True)

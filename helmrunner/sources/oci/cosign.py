@@ -18,7 +18,6 @@ from helmrunner.sources.oci.registry import RemoteRepository
 PublicKey = ec.EllipticCurvePublicKey | rsa.RSAPublicKey | ed25519.Ed25519PublicKey
 
 MAX_SIGNATURES = 100
-_SIGNATURE_ANNOTATION = "dev.cosignproject.cosign/signature"
 _BUNDLE_TYPE = "application/vnd.dev.sigstore.bundle"
 _UNKNOWN_TYPES = ("", "application/vnd.oci.empty.v1+json")
 """Some registries list a referrer under the type of its configuration, or under none."""
@@ -60,13 +59,12 @@ async def _results(
 ) -> AsyncIterator[SignatureStatus]:
     classic = await remote.tagged(f"{digest.replace(':', '-')}.sig")
     for layer in classic.layers[::-1][:MAX_SIGNATURES] if classic else []:
-        signature = layer.annotations.get(_SIGNATURE_ANNOTATION, "")
+        signature = layer.annotations.get("dev.cosignproject.cosign/signature", "")
         yield check_payload(await remote.small_blob(layer.digest), signature, digest, keys)
     candidates = [
-        referrer
-        for referrer in await remote.referrers(digest)
-        if referrer.artifact_type.startswith(_BUNDLE_TYPE)
-        or referrer.artifact_type in _UNKNOWN_TYPES
+        each
+        for each in await remote.referrers(digest)
+        if each.artifact_type.startswith(_BUNDLE_TYPE) or each.artifact_type in _UNKNOWN_TYPES
     ]
     for referrer in candidates[::-1][:MAX_SIGNATURES]:
         layers = (await remote.manifest(referrer.digest)).layers
@@ -134,17 +132,14 @@ def _verifies(key: PublicKey, signature: bytes, data: bytes) -> bool:
 
 def _is_well_formed(signature: bytes) -> bool:
     """Whether it can be a signature: Ed25519 and RSA by length, ECDSA by structure."""
-    if len(signature) in (64, 256, 384, 512):
-        return True
     try:
         decode_dss_signature(signature)
     except ValueError:
-        return False
+        return len(signature) in (64, 256, 384, 512)
     return True
 
 
 def _hint_of(key: PublicKey) -> str:
-    encoded = key.public_bytes(
-        serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
-    )
+    key_format = serialization.PublicFormat.SubjectPublicKeyInfo
+    encoded = key.public_bytes(serialization.Encoding.DER, key_format)
     return base64.b64encode(hashlib.sha256(encoded).digest()).decode()

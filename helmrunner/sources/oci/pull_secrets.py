@@ -31,10 +31,8 @@ async def identity_of(
     """The identity in the first Secret with an entry for the repository, or else anonymous."""
     spec, namespace = source.spec, source.metadata.namespace
     if spec.provider != "generic":
-        raise errors.unsupported(
-            f"the cloud identity provider '{spec.provider}'; use a pull secret with "
-            "provider: generic"
-        )
+        advice = "use a pull secret with provider: generic"
+        raise errors.unsupported(f"the cloud identity provider '{spec.provider}'; {advice}")
     access = await credentials.connection_of(lookup, source)
     names = [spec.secret_ref.name] if spec.secret_ref else []
     if isinstance(source, OCIRepository) and (account := source.spec.service_account_name):

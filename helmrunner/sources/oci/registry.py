@@ -21,7 +21,6 @@ MAX_DOCUMENT_BYTES = 4 * 2**20
 MAX_LISTING_BYTES = 32 * 2**20
 MAX_PAGES = 2000
 _MAX_INDEX_DEPTH = 4
-_REMEMBERED_SESSIONS = 5000
 _MANIFEST_MEMORY_BYTES = 8 * 2**20
 
 
@@ -37,7 +36,7 @@ class Registries:
         self.manifests: LRU[bytes] = LRU(_MANIFEST_MEMORY_BYTES)
         self.listings: SingleFlight[list[str]] = SingleFlight()
         self.resolutions: SingleFlight[str] = SingleFlight()
-        self._sessions: LRU[Session] = LRU(_REMEMBERED_SESSIONS)
+        self._sessions: LRU[Session] = LRU(5000)
 
     async def close(self) -> None:
         await self.listings.cancel()
@@ -138,12 +137,9 @@ class RemoteRepository:
 
     async def download(self, digest: str, destination: Path, *, max_bytes: int) -> cache.Stored:
         url = f"{await self.session.base_url(self.timeout)}blobs/{reference.checked_digest(digest)}"
-        await self.session.send(
-            lambda access: self.shared.http.download(
-                url, destination, max_bytes=max_bytes, timeout=self.timeout, access=access
-            ),
-            self.timeout,
-        )
+        http, timeout = self.shared.http, self.timeout
+        download = functools.partial(http.download, url, destination, max_bytes=max_bytes)
+        await self.session.send(lambda access: download(access=access, timeout=timeout), timeout)
         return await cache.measure(destination, expected=digest)
 
     async def _read_checked(self, folder: str, digest: str) -> bytes:
@@ -173,8 +169,6 @@ class RemoteRepository:
             message = f"the registry continues a list on another host: {urls.redact(url)}"
             raise errors.failed(message)
         accept = manifests.ACCEPTED if path.startswith("manifests/") else "*/*"
-        read = functools.partial(self.shared.http.read, url, method=method, accept=accept)
-        return await self.session.send(
-            lambda access: read(max_bytes=max_bytes, timeout=self.timeout, access=access),
-            self.timeout,
-        )
+        http, timeout = self.shared.http, self.timeout
+        read = functools.partial(http.read, url, method=method, accept=accept, max_bytes=max_bytes)
+        return await self.session.send(lambda access: read(access=access, timeout=timeout), timeout)

@@ -26,7 +26,6 @@ LAYER_OPERATION_FAILED = "OCIArtifactLayerOperationFailed"
 PULL_FAILED = "OCIArtifactPullFailed"
 READ_OPERATION_FAILED = "ReadOperationFailed"
 MAX_LAYER_BYTES = 256 * 2**20
-_REMEMBERED_BUILDS = 10_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class OCIRepositories:
         self._files = files
         self._registries = Registries(http)
         self._verifier = Verifier(lookup)
-        self._built: LRU[str] = LRU(_REMEMBERED_BUILDS)
+        self._built: LRU[str] = LRU()
         self._builds: SingleFlight[Stored] = SingleFlight()
 
     async def close(self) -> None:
@@ -99,12 +98,9 @@ class OCIRepositories:
 
     async def connect(self, source: OCIRepository) -> RemoteRepository:
         repository = reference.repository(source.spec.url)
-        return self._registries.connect(
-            repository,
-            await pull_secrets.identity_of(self._lookup, source, repository),
-            insecure=source.spec.insecure,
-            timeout=timeout_of(source.spec.timeout),
-        )
+        identity = await pull_secrets.identity_of(self._lookup, source, repository)
+        insecure, timeout = source.spec.insecure, timeout_of(source.spec.timeout)
+        return self._registries.connect(repository, identity, insecure=insecure, timeout=timeout)
 
     async def _build(
         self, remote: RemoteRepository, scope: Scope, manifest: Manifest, recipe: _Recipe

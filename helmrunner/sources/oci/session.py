@@ -1,5 +1,6 @@
 """Finds a registry's scheme, and logs in with basic or token authentication."""
 
+import functools
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -35,7 +36,7 @@ class Session:
     def __init__(
         self, client: Http, repository: Repository, identity: Identity, *, insecure: bool
     ) -> None:
-        self._http = client
+        self._read = functools.partial(client.read, max_bytes=_MAX_ANSWER_BYTES)
         self._repository = repository
         self._identity = identity
         self._insecure = insecure
@@ -69,9 +70,8 @@ class Session:
             challenges = error.challenges
         try:
             if self._access is tried:
-                self._access = await self._logins.share(
-                    (), lambda: self._login(challenges, timeout)
-                )
+                login = functools.partial(self._login, challenges, timeout)
+                self._access = await self._logins.share((), login)
             return await request(self._access)
         except StatusError as error:
             if error.status not in (401, 403):
@@ -80,13 +80,10 @@ class Session:
 
     async def _probe(self, timeout: float) -> str:
         """The scheme to use. `insecure` allows plain HTTP only if the registry has no HTTPS."""
+        url = f"https://{self._repository.host}/v2/"
+        access = replace(self._identity.access, login=None, token="")
         try:
-            await self._http.read(
-                f"https://{self._repository.host}/v2/",
-                max_bytes=_MAX_ANSWER_BYTES,
-                timeout=timeout,
-                access=replace(self._identity.access, login=None, token=""),
-            )
+            await self._read(url, timeout=timeout, access=access)
         except (StatusError, http.UntrustedCertificate):
             pass
         except errors.SourceError:
@@ -112,15 +109,9 @@ class Session:
             form, access = query | grant | {"client_id": "helmrunner"}, replace(access, login=None)
         else:
             realm += ("&" if "?" in realm else "?") + urlencode(query)
+        read = functools.partial(self._read, method="POST", form=form) if form else self._read
         try:
-            answer = await self._http.read(
-                realm,
-                max_bytes=_MAX_ANSWER_BYTES,
-                timeout=timeout,
-                access=access,
-                method="POST" if form else "GET",
-                form=form,
-            )
+            answer = await read(realm, timeout=timeout, access=access)
         except StatusError as error:
             if error.status in (401, 403):
                 raise

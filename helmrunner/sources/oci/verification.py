@@ -13,7 +13,6 @@ from helmrunner.sources.oci import cosign
 from helmrunner.sources.oci.cosign import SignatureStatus
 from helmrunner.sources.oci.registry import RemoteRepository
 
-_REMEMBERED_SUCCESSES = 10_000
 _FINDINGS = {
     SignatureStatus.UNSIGNED: "is unsigned: the registry holds no cosign signature for it",
     SignatureStatus.WRONG_KEY: "is signed with the wrong key: no key in Secret '{secret}' matches",
@@ -32,7 +31,7 @@ class Trust:
 class Verifier:
     def __init__(self, lookup: Lookup) -> None:
         self._lookup = lookup
-        self._verified: LRU[bool] = LRU(_REMEMBERED_SUCCESSES)
+        self._verified: LRU[bool] = LRU()
         self._checks: SingleFlight[SignatureStatus] = SingleFlight()
 
     async def close(self) -> None:

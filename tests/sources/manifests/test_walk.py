@@ -1,13 +1,13 @@
 import pytest
 
-from helmrunner.sources.manifests import walk
+from helmrunner.sources.manifests import source_files
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.source_files import SourceFiles
 
 
 def names(source, *, strict):
     tree = SourceFiles(source.root, confined=True)
-    return [tree.name(path) for path in walk.files(tree, tree.root, strict=strict)]
+    return [tree.name(path) for path in source_files.walk(tree, tree.root, strict=strict)]
 
 
 @pytest.mark.parametrize("strict", [True, False])
