@@ -19,21 +19,15 @@ class Strategy(Model):
     """The pause between attempts under RetryOnFailure. Default: 5m."""
 
 
-_RETRY_INTERVAL_UNUSED = "retryInterval needs the strategy RetryOnFailure"
+_UNUSED = "retryInterval needs the strategy RetryOnFailure"
 
 
 class InstallStrategy(Strategy):
-    rules = (
-        Rule(
-            "!has(self.retryInterval) || self.name != 'RemediateOnFailure'", _RETRY_INTERVAL_UNUSED
-        ),
-    )
+    rules = (Rule("!has(self.retryInterval) || self.name != 'RemediateOnFailure'", _UNUSED),)
 
 
 class UpgradeStrategy(Strategy):
-    rules = (
-        Rule("!has(self.retryInterval) || self.name == 'RetryOnFailure'", _RETRY_INTERVAL_UNUSED),
-    )
+    rules = (Rule("!has(self.retryInterval) || self.name == 'RetryOnFailure'", _UNUSED),)
 
 
 class Remediation(Model):

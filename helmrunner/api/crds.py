@@ -12,6 +12,7 @@ _READY = {
     "Ready": '.status.conditions[?(@.type=="Ready")].status',
     "Status": '.status.conditions[?(@.type=="Ready")].message',
 }
+_SOURCE = {"Source": ".spec.sourceRef.name"}
 _URL = {"URL": ".spec.url"}
 _CHART = {
     "Chart": ".spec.chart",
@@ -36,11 +37,7 @@ def flux_definitions() -> list[Object]:
     return [
         _definition(HelmRelease, _AGE | _READY, short_name="hr", category="fluxcd-appliers"),
         _definition(sources.Bucket, {"Endpoint": ".spec.endpoint"} | _AGE | _READY),
-        _definition(
-            sources.ExternalArtifact,
-            _AGE | _READY | {"Source": ".spec.sourceRef.name"},
-            short_name="ea",
-        ),
+        _definition(sources.ExternalArtifact, _AGE | _READY | _SOURCE, short_name="ea"),
         _definition(sources.GitRepository, _URL | _AGE | _READY, short_name="gitrepo"),
         _definition(sources.HelmChart, _CHART | _AGE | _READY, short_name="hc"),
         _definition(sources.HelmRepository, _URL | _AGE | _READY, short_name="helmrepo"),

@@ -219,9 +219,6 @@ class HelmRelease(KubeObject):
     """A Helm release that is kept at a chart and its values."""
 
     resource = HELM_RELEASE
-
-    api_version: str = HELM_RELEASE.api_version
-    kind: str = HELM_RELEASE.kind
     spec: HelmReleaseSpec = Field(default_factory=lambda: HelmReleaseSpec(interval=""))
     """The desired release."""
     status: HelmReleaseStatus = Field(default_factory=HelmReleaseStatus)
@@ -250,10 +247,8 @@ class HelmRelease(KubeObject):
 
     @property
     def origin_labels(self) -> dict[str, str]:
-        return {
-            ORIGIN_NAME_LABEL: self.metadata.name,
-            ORIGIN_NAMESPACE_LABEL: self.metadata.namespace,
-        }
+        namespace, name = self.key
+        return {ORIGIN_NAME_LABEL: name, ORIGIN_NAMESPACE_LABEL: namespace}
 
     @property
     def helm_chart_key(self) -> Key:

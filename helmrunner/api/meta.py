@@ -81,6 +81,12 @@ class KubeObject(Model):
     """The kind of this object."""
     metadata: ObjectMeta = Field(default_factory=ObjectMeta)
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: object) -> None:
+        """Makes a kind's `api_version` and `kind` default to those of its `resource`."""
+        for name in ("api_version", "kind") if "resource" in vars(cls) else ():
+            cls.model_fields[name].default = getattr(cls.resource, name)
+
     @property
     def key(self) -> Key:
         return Key(self.metadata.namespace, self.metadata.name)

@@ -93,16 +93,11 @@ class ReleaseProjectSpec(Model):
     """If set, every revision must be signed by one of these keys."""
 
 
-def _blank_spec() -> ReleaseProjectSpec:
-    return ReleaseProjectSpec(namespaces=NamespaceSelection(), sources=[])
-
-
 class ReleaseProject(KubeObject):
     """Limits what the HelmReleases of some namespaces may release, and where to."""
 
     resource = RELEASE_PROJECT
-
-    api_version: str = RELEASE_PROJECT.api_version
-    kind: str = RELEASE_PROJECT.kind
-    spec: ReleaseProjectSpec = Field(default_factory=_blank_spec)
+    spec: ReleaseProjectSpec = Field(
+        default_factory=lambda: ReleaseProjectSpec(namespaces=NamespaceSelection(), sources=[])
+    )
     """Whom the project governs, and its rules."""

@@ -4,6 +4,7 @@ libyaml's emitter is close, but differs in details and between its own versions.
 """
 
 import calendar
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -129,9 +130,8 @@ class _Writer:
 
     def _literal(self, text: str, *, indent: int) -> None:
         trailing_breaks = len(text) - len(text.rstrip(_BREAKS))
-        chomping = (
-            "-" if not trailing_breaks else "+" if trailing_breaks > 1 or text == "\n" else ""
-        )
+        keeps = trailing_breaks > 1 or text == "\n"
+        chomping = "+" * keeps if trailing_breaks else "-"
         hint = "2" if text[0] in " " + _BREAKS else ""
         self._write(f"|{hint}{chomping}" + _LINE_START.sub(" " * indent, "\n" + text))
         if trailing_breaks:
@@ -147,19 +147,15 @@ def _is_block(value: Any) -> bool:
 
 
 def _token(value: Any) -> str:
-    if value is None:
-        return "null"
-    if isinstance(value, bool):
-        return "true" if value else "false"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
     if isinstance(value, int | float):
         number = go_json.float64(value)
         if number.is_integer() and -(2**63) <= number < 2**64:
             return str(int(number))
         return yaml_scalars.format_float(number)
-    if isinstance(value, Mapping):
-        return "{}"
-    if isinstance(value, list | tuple):
-        return "[]"
+    if isinstance(value, Mapping | list | tuple):
+        return "{}" if isinstance(value, Mapping) else "[]"
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 

@@ -16,13 +16,8 @@ import yaml as libyaml
 
 from helmrunner.formats import yaml, yaml_scalars
 
-_WORDS = [
-    spelling
-    for word in ("y", "yes", "on", "n", "no", "off")
-    for spelling in dict.fromkeys((word, word.title(), word.upper()))
-]
-_BOOL_TAG = f"{yaml.TAG}bool"
-_TIMESTAMP_TAG = f"{yaml.TAG}timestamp"
+_YES = ["y", "Y", "yes", "Yes", "YES", "on", "On", "ON"]
+_WORDS = [*_YES, "n", "N", "no", "No", "NO", "off", "Off", "OFF"]
 _KEY_TAGS = (None, "!", f"{yaml.TAG}str", f"{yaml.TAG}merge")
 _TIME = re.compile(
     r"([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})"
@@ -130,9 +125,9 @@ class _Reader(yaml.Reader):
     def _value(self, event: Any, parent: _Collection, *, depth: int) -> None:
         text = written = event.value
         plain = event.tag is None and not event.style
-        if event.tag == _BOOL_TAG and text in _WORDS:
+        if event.tag == f"{yaml.TAG}bool" and text in _WORDS:
             raise _refused("a !!bool must be true or false", event)
-        if not plain and event.tag != _TIMESTAMP_TAG:
+        if not plain and event.tag != f"{yaml.TAG}timestamp":
             return
         if self._built and depth == 3 and parent.path == ("metadata", "annotations"):
             pass

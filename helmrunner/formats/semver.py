@@ -12,9 +12,7 @@ MAX_RANGE_LENGTH = 512
 MAX_ALTERNATIVES = 32
 
 _LABEL = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
-_VERSION = re.compile(
-    rf"v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?(?:-({_LABEL}))?(?:\+({_LABEL}))?",
-)
+_VERSION = re.compile(rf"v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?(?:-({_LABEL}))?(?:\+({_LABEL}))?")
 # Helm lets "|" into a number, which decides how "1||2 - 3" is read.
 _PART = r"[0-9xX*|]+"
 _PATTERN = rf"v?{_PART}(?:\.{_PART}){{0,2}}(?:-{_LABEL})?(?:\+{_LABEL})?"
@@ -23,9 +21,6 @@ _HYPHEN_RANGE = re.compile(rf"{_SPACE}*({_PATTERN}){_SPACE}+-{_SPACE}+({_PATTERN
 _TERM = re.compile(rf"(!=|>=|=>|<=|=<|~>|[=<>~^]|){_SPACE}*({_PATTERN})")
 _SEPARATOR = re.compile(rf"{_SPACE}*,{_SPACE}*|{_SPACE}+")
 _SYNONYMS = {"": "=", "=>": ">=", "=<": "<=", "~>": "~"}
-
-# Numeric identifiers sort before words.
-_Identifier = tuple[bool, int | str]
 
 
 @functools.total_ordering
@@ -67,7 +62,8 @@ class Version:
         return self.major, self.minor, self.patch
 
     @functools.cached_property
-    def _order(self) -> tuple[tuple[int, int, int], bool, tuple[_Identifier, ...]]:
+    def _order(self) -> tuple[tuple[int, int, int], bool, tuple[tuple[bool, int | str], ...]]:
+        # Numeric identifiers sort before words.
         identifiers = tuple(
             (False, int(part)) if part.isdigit() and int(part) < 2**64 else (True, part)
             for part in self.prerelease.split(".")

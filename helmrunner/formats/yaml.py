@@ -335,10 +335,8 @@ def _string_event(text: str, *, blocks: bool) -> yaml.Event:
 
 
 def _plain(value: int | float | None) -> str:
-    if value is None:
-        return "null"
-    if isinstance(value, int):
-        return str(value).lower()
+    if value is None or isinstance(value, int):
+        return "null" if value is None else str(value).lower()
     _json_number(value)
     text = repr(value)
     # YAML 1.1 takes an exponent without a point for a string.

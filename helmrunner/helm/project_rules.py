@@ -35,10 +35,8 @@ class ProjectRules:
         """Checks the cluster and namespaces of the spec, or those of `target` if it is given."""
         release = self.release
         if target:
-            spec = release.spec.replace(
-                target_namespace=target.namespace, storage_namespace=target.storage_namespace
-            )
-            release = release.replace(spec=spec)
+            spec = release.spec.replace(target_namespace=target.namespace)
+            release = release.replace(spec=spec.replace(storage_namespace=target.storage_namespace))
         return rules.of_destination(self.governance, self._site, release)
 
     async def of_preparation(self, crds: Iterable[Object], *, installing: bool) -> list[Violation]:
@@ -59,15 +57,11 @@ class ProjectRules:
         """Checks objects and hooks. `coming` are kinds that the cluster does not serve yet."""
         running = (hook for hook in hooks if rules.can_run(self.release.spec, hook))
         bodies = list(rules.opened([*wanted, *running]))
-        located = await objects.locate(
-            self.cluster, bodies, namespace or self.release.target_namespace
-        )
+        namespace = namespace or self.release.target_namespace
+        located = await objects.locate(self.cluster, bodies, namespace)
         cluster_wide = {(kind.group, kind.kind) for kind in coming if not kind.namespaced}
-        given = {
-            each.id.name: manifest.labels_of(each.body)
-            for each in located
-            if rules.is_a(each.id, NAMESPACE)
-        }
+        namespaces = [each for each in located if rules.is_a(each.id, NAMESPACE)]
+        given = {each.id.name: manifest.labels_of(each.body) for each in namespaces}
         found: list[Violation] = []
         for each in located:
             id_ = each.id

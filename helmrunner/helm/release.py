@@ -82,7 +82,8 @@ class Release:
 
         A hook is left to finish, and an action whose objects are healthy already succeeds.
         """
-        self.control.end_wait(cause)
+        if self.control.wait:
+            self.control.wait.interrupt(cause)
 
     def terminate(self, cause: str) -> None:
         """Fails the running action at once, hook or not, and any that would follow it."""

@@ -92,9 +92,6 @@ class Bucket(KubeObject):
     """The files in an object storage bucket."""
 
     resource = BUCKET
-
-    api_version: str = BUCKET.api_version
-    kind: str = BUCKET.kind
     spec: BucketSpec = Field(
         default_factory=lambda: BucketSpec(bucket_name="", endpoint="", interval="")
     )

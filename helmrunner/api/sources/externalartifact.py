@@ -40,9 +40,6 @@ class ExternalArtifact(KubeObject):
     """An artifact that another controller publishes."""
 
     resource = EXTERNAL_ARTIFACT
-
-    api_version: str = EXTERNAL_ARTIFACT.api_version
-    kind: str = EXTERNAL_ARTIFACT.kind
     spec: ExternalArtifactSpec = Field(default_factory=ExternalArtifactSpec)
     """Where the artifact comes from."""
     status: ExternalArtifactStatus = Field(default_factory=ExternalArtifactStatus)

@@ -93,9 +93,6 @@ class GitRepository(KubeObject):
     """The files at one revision of a Git repository."""
 
     resource = GIT_REPOSITORY
-
-    api_version: str = GIT_REPOSITORY.api_version
-    kind: str = GIT_REPOSITORY.kind
     spec: GitRepositorySpec = Field(default_factory=lambda: GitRepositorySpec(url="", interval=""))
     """What to check out and how to reach it."""
     status: GitRepositoryStatus = Field(default_factory=GitRepositoryStatus)

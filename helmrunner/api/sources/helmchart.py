@@ -70,9 +70,6 @@ class HelmChart(KubeObject):
     """One chart, taken from a source and packaged."""
 
     resource = HELM_CHART
-
-    api_version: str = HELM_CHART.api_version
-    kind: str = HELM_CHART.kind
     spec: HelmChartSpec = Field(default_factory=_blank_spec)
     """Which chart to fetch, and from where."""
     status: HelmChartStatus = Field(default_factory=HelmChartStatus)

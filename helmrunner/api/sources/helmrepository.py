@@ -52,9 +52,6 @@ class HelmRepository(KubeObject):
     """A repository of Helm charts."""
 
     resource = HELM_REPOSITORY
-
-    api_version: str = HELM_REPOSITORY.api_version
-    kind: str = HELM_REPOSITORY.kind
     spec: HelmRepositorySpec = Field(default_factory=lambda: HelmRepositorySpec(url=""))
     """Where the repository is and how to reach it."""
     status: HelmRepositoryStatus = Field(default_factory=HelmRepositoryStatus)

@@ -79,9 +79,6 @@ class OCIRepository(KubeObject):
     """An artifact in an OCI registry, such as a chart."""
 
     resource = OCI_REPOSITORY
-
-    api_version: str = OCI_REPOSITORY.api_version
-    kind: str = OCI_REPOSITORY.kind
     spec: OCIRepositorySpec = Field(default_factory=lambda: OCIRepositorySpec(url="", interval=""))
     """What to pull and how to reach it."""
     status: OCIRepositoryStatus = Field(default_factory=OCIRepositoryStatus)

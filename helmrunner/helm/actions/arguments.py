@@ -18,20 +18,17 @@ def install(release: HelmRelease, last: Record | None = None) -> list[str]:
     options = release.spec.install
     # Helm refuses to install over a release's history without --replace.
     ours = last is not None and last.owner == release.key and last.status in _REPLACEABLE
-    return [
-        *_install_or_upgrade(release, "install", options, last),
-        *_apply_flags(server_side=installs_server_side(release), force=False),
-        *_flags(replace=options.replace or ours),
-    ]
+    flags = _install_or_upgrade(release, "install", options, last)
+    flags += _apply_flags(server_side=installs_server_side(release), force=False)
+    return flags + _flags(replace=options.replace or ours)
 
 
 def upgrade(release: HelmRelease, last: Record | None) -> list[str]:
     options = release.spec.upgrade
+    server_side = is_server_side(options.server_side_apply, last)
     return [
         *_install_or_upgrade(release, "upgrade", options, last),
-        *_apply_flags(
-            server_side=is_server_side(options.server_side_apply, last), force=options.force
-        ),
+        *_apply_flags(server_side=server_side, force=options.force),
         # Given no values, Helm would otherwise keep the old ones.
         "--reuse-values" if options.preserve_values else "--reset-values",
         f"--history-max={max(release.max_history, 0)}",
@@ -55,11 +52,8 @@ def rollback(release: HelmRelease, target: Record) -> list[str]:
 
 
 def test(release: HelmRelease) -> list[str]:
-    filters = release.spec.test.filters
-    return [
-        _timeout(release, "test"),
-        *(f"--filter={'!' if each.exclude else ''}name={each.name}" for each in filters),
-    ]
+    filters = (f"{'!' if f.exclude else ''}name={f.name}" for f in release.spec.test.filters)
+    return [_timeout(release, "test"), *(f"--filter={each}" for each in filters)]
 
 
 def uninstall(release: HelmRelease) -> list[str]:

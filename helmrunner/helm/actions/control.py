@@ -15,15 +15,11 @@ RENDER_SECONDS = 180
 class ActionControl:
     """Connects a `Release` to whichever of its actions is running."""
 
-    def __init__(self) -> None:
-        self.run: ActionRun | None = None
-        self._wait: Wait | None = None
-        self._deadline: asyncio.Timeout | None = None
-        self._termination: str | None = None
-
-    def end_wait(self, cause: str) -> None:
-        if self._wait:
-            self._wait.interrupt(cause)
+    run: ActionRun | None = None
+    wait: Wait | None = None
+    """The running action's wait, if it may be interrupted."""
+    _deadline: asyncio.Timeout | None = None
+    _termination: str | None = None
 
     def terminate(self, cause: str) -> None:
         self._termination = cause
@@ -32,11 +28,11 @@ class ActionControl:
     @contextlib.contextmanager
     def attached(self, interruptible: Wait | None) -> Iterator[None]:
         """Spans one action, from before it has a slot until its result is known."""
-        self._wait = interruptible
+        self.wait = interruptible
         try:
             yield
         finally:
-            self._wait = self.run = None
+            self.wait = self.run = None
 
     @contextlib.asynccontextmanager
     async def running(self, run: ActionRun) -> AsyncIterator[None]:

@@ -30,14 +30,9 @@ async def find(run: ActionRun, chart: Chart, policy: CRDPolicy) -> None:
 
 
 async def apply(run: ActionRun, policy: CRDPolicy, *, server_side: bool, wait: bool) -> None:
+    cluster, labels = run.cluster, run.helm_release.origin_labels
     await crd_policy.apply(
-        run.cluster,
-        run.crds,
-        policy,
-        labels=run.helm_release.origin_labels,
-        server_side=server_side,
-        wait=wait,
-        log=run.log,
+        cluster, run.crds, policy, labels=labels, server_side=server_side, wait=wait, log=run.log
     )
 
 

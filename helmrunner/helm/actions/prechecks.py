@@ -41,6 +41,5 @@ async def before_writing(
     writes_first = bool(applied) or (installing and release.spec.install.create_namespace)
     await record_size.check_estimate(run, chart, rendering=writes_first)
     if policy == "CreateReplace":
-        await crd_policy.check_replacing(
-            run.cluster.kube, run.crds, labels=release.origin_labels, server_side=server_side
-        )
+        kube, labels = run.cluster.kube, release.origin_labels
+        await crd_policy.check_replacing(kube, run.crds, labels=labels, server_side=server_side)

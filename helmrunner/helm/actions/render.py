@@ -38,13 +38,11 @@ class RenderingAction(HelmAction):
 
     async def render(self, flags: list[str]) -> None:
         """Runs Helm on the chart, with the values and the post-renderers."""
-        release, options = self.release, self.release.options
+        release, options, context = self.release, self.release.options, self.release.context
         prechecks.check_values(self.values)
         command: list[Argument] = [self.name, release.target.name, self.chart, *flags]
-        command += [
-            arguments.source_revision(options.source_revision, pinned=options.pinned),
-            *arguments.rendering(self.values, allow_dns_lookups=release.context.allow_dns_lookups),
-        ]
+        command.append(arguments.source_revision(options.source_revision, pinned=options.pinned))
+        command += arguments.rendering(self.values, allow_dns_lookups=context.allow_dns_lookups)
         self._rendering = Rendering(self.run, command)
         await self._rendering.run()
 
@@ -85,6 +83,7 @@ class Rendering:
         last, self._checking = self._run.storage.newest, True
         try:
             await self._run.run_helm(self._command)
+            return True
         except HelmFailed as error:
             if self._error:
                 await self._restore(last)
@@ -92,8 +91,6 @@ class Rendering:
             undecodable = self._run.is_rendering() and yaml_reading.is_undecodable(error)
             if self._vetoed is None and not undecodable:
                 raise
-        else:
-            return True
         finally:
             self._checking = False
         await self._restore(last)
@@ -123,14 +120,11 @@ class Rendering:
 
     async def _restore(self, last: Record | None) -> None:
         """Undoes `install --replace` superseding `last`, or the next run would not replace it."""
-        stored = self._run.records.stored
+        run, stored = self._run, self._run.records.stored
         if last and (written := stored.pop(record.secret_name(last.name, last.version), None)):
-            info = last.info
-            restored = await self._run.storage.edit(
-                await storage.read(written), lambda body: body.update(info=info)
-            )
-            self._run.storage.newest = restored
-            self._run.records.note_newest(restored)
+            superseded, info = await storage.read(written), last.info
+            run.storage.newest = await run.storage.edit(superseded, lambda b: b.update(info=info))
+            run.records.note_newest(run.storage.newest)
 
     async def _with_plugin(self) -> None:
         async def transform(stream: bytes) -> bytes:

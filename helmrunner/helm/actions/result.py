@@ -83,10 +83,8 @@ async def _outcome(run: ActionRun, written: list[Record], *, succeeded: bool) ->
     if written and run.action in ("install", "upgrade", "rollback"):
         inventory = await _inventory(run, written[0], label=succeeded)
     edited = [r for v, r in run.edited.items() if all(v != w.version for w in written)]
-    notices = [
-        replace(each, message=await _masked(run, each.message))
-        for each in (*run.notices, *run.endpoint.channel.recreation.notices)
-    ]
+    notices = [*run.notices, *run.endpoint.channel.recreation.notices]
+    notices = [replace(each, message=await _masked(run, each.message)) for each in notices]
     return Outcome(tuple(written), inventory, tuple(notices), tuple(edited))
 
 

@@ -19,14 +19,13 @@ async def transient_cause(failure: Exception, channel: Channel, kube: KubeClient
     """Describes the transient error. Empty if the release itself is the cause."""
     if isinstance(failure, errors.KubeError):
         return str(failure) if retries.is_transient(failure) else ""
-    wait = channel.wait
-    if wait.early_end or any(each.status == Status.FAILED for each in wait.awaited().values()):
+    text, unready, retrier = str(failure), channel.wait.awaited(), channel.retrier
+    if channel.wait.early_end or any(each.status == Status.FAILED for each in unready.values()):
         return ""
     if isinstance(failure, HelmKilled):
-        return str(failure)
-    if channel.retrier.denied(str(failure)):
+        return text
+    if retrier.denied(text):
         return ""
-    unready = wait.awaited()
 
     def awaits(address: Address) -> bool:
         return any(
@@ -37,10 +36,8 @@ async def transient_cause(failure: Exception, channel: Channel, kube: KubeClient
             for id_ in unready
         )
 
-    timed_out = error_texts.TIMED_OUT.search(str(failure)) is not None
-    cause = channel.retrier.transient_cause(
-        str(failure), timed_out=timed_out, awaits=awaits if unready else None
-    )
+    timed_out = error_texts.TIMED_OUT.search(text) is not None
+    cause = retrier.transient_cause(text, timed_out=timed_out, awaits=awaits if unready else None)
     return cause or (await _probe(kube) if timed_out else "")
 
 

@@ -55,9 +55,8 @@ async def _enabled(
     with tempfile.TemporaryDirectory(prefix="helmrunner-crds-") as directory:
         archive = Path(directory, "chart.tgz")
         archive.write_bytes(await asyncio.to_thread(charts.pack, chart.name, skeleton))
-        printed = await helm.run(
-            ["template", "crds", archive, "--include-crds", "--values=-"], values.as_file()
-        )
+        flags = ["--include-crds", "--values=-"]
+        printed = await helm.run(["template", "crds", archive, *flags], values.as_file())
     return [names[index] for index in sorted({int(n) for n in _MARKER.findall(printed)})]
 
 

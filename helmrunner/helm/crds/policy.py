@@ -105,18 +105,13 @@ async def stale(kube: KubeClient, definitions: Sequence[Object]) -> list[str]:
 
 
 def differs(definition: Object, live: Object) -> bool:
-    return bool(
-        _without_zeros(definition["spec"].get("versions"))
-        != _without_zeros(live["spec"]["versions"])
-    )
+    versions = _without_zeros(definition["spec"].get("versions"))
+    return bool(versions != _without_zeros(live["spec"]["versions"]))
 
 
 def _changes(definition: Object, live: Object) -> bool:
-    spec = definition["spec"]
-    others = (name for name in spec if name != "versions")
-    return differs(definition, live) or any(
-        not _is_within(spec[name], live["spec"].get(name)) for name in others
-    )
+    others = {name: value for name, value in definition["spec"].items() if name != "versions"}
+    return differs(definition, live) or not _is_within(others, live["spec"])
 
 
 def _is_within(wanted: Any, live: Any) -> bool:

@@ -42,12 +42,8 @@ class PendingObjects:
 
 def _namespace(name: str) -> Object:
     labels = {"name": name, "kubernetes.io/metadata.name": name}
-    return {
-        "apiVersion": NAMESPACE.api_version,
-        "kind": NAMESPACE.kind,
-        "metadata": {"name": name, "labels": labels},
-        "status": {"phase": "Active"},
-    }
+    body = {"metadata": {"name": name, "labels": labels}, "status": {"phase": "Active"}}
+    return {"apiVersion": NAMESPACE.api_version, "kind": NAMESPACE.kind, **body}
 
 
 def _with(reply: Reply, name: str, coming: list[Object], *, replacing: bool) -> Reply:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -152,12 +153,10 @@ class DryRun:
             values = replace(values, data=compose.preserved(values.data, last.values))
         # Conflicts of ownership are reported by the comparison, and must not fail the dry run.
         flags += ["--dry-run=server", "--output=json", "--take-ownership"]
-        options = ChannelOptions(
-            release.target_namespace,
-            release.storage_namespace,
-            record_handler=_MappedRecords(removed),
-            edit_reply=pending.edit_reply,
-        )
+        handler = RecordHandler()
+        handler.edit_listed = functools.partial(_mapped, removed) if removed else None
+        namespaces = release.target_namespace, release.storage_namespace
+        options = ChannelOptions(*namespaces, record_handler=handler, edit_reply=pending.edit_reply)
         kube = cluster.kube.intercepted(_read_only)
         reading = Cluster(kube, cluster.discovery, PendingDiscovery(cluster.documents, coming))
         async with self.context.gateway.open(reading, options) as endpoint:
@@ -179,14 +178,11 @@ class DryRun:
             f"--namespace={self.release.target_namespace}",
             *("--", self.release.release_name, self.chart),
         ]
-        helm = self.context.programs.helm
+        helm, plugin, stdin = self.context.programs.helm, self.plugin, values.as_file()
+        environment = environment | (plugin.environment if plugin else {})
+        descriptors = [plugin.descriptor] if plugin else []
         async with self.context.capacity.slot(self.may_start_action):
-            return await helm.run(
-                command,
-                values.as_file(),
-                environment=environment | (self.plugin.environment if self.plugin else {}),
-                pass_fds=[self.plugin.descriptor] if self.plugin else [],
-            )
+            return await helm.run(command, stdin, environment=environment, pass_fds=descriptors)
 
 
 def kinds_of(crd: Object) -> list[Resource]:
@@ -203,15 +199,10 @@ def kinds_of(crd: Object) -> list[Resource]:
     return []
 
 
-class _MappedRecords(RecordHandler):
-    """Shows Helm the records as an upgrade would have rewritten them."""
-
-    def __init__(self, removed: _Removed) -> None:
-        def mapped(secret: Object) -> Object:
-            apis = removed.get(secret["metadata"]["name"])
-            return edited(secret, lambda body: api_mapping.rewrite(body, apis)) if apis else secret
-
-        self.edit_listed = mapped if removed else None
+def _mapped(removed: _Removed, secret: Object) -> Object:
+    """A record's Secret as an upgrade would have rewritten it."""
+    apis = removed.get(secret["metadata"]["name"])
+    return edited(secret, lambda body: api_mapping.rewrite(body, apis)) if apis else secret
 
 
 def _without_file_name(obj: Object) -> Object:

@@ -34,8 +34,8 @@ class ManifestCache:
         """The manifest's documents. A `List` stays one document."""
         if text not in self._documents:
             small = len(text) < _PARSE_INLINE_CHARACTERS
-            found = _documents(text) if small else await asyncio.to_thread(_documents, text)
-            self._documents[text] = found
+            found = yaml.load_all(text) if small else await asyncio.to_thread(yaml.load_all, text)
+            self._documents[text] = [document for document in found if isinstance(document, dict)]
         return self._documents[text]
 
     async def objects(self, text: str) -> list[Object]:
@@ -61,7 +61,3 @@ async def locate(cluster: Cluster, objects: Iterable[Object], namespace: str) ->
         id_ = replace(id_, namespace=(id_.namespace or namespace) if namespaced else "")
         located.append(Located(id_, obj, resource))
     return located
-
-
-def _documents(text: str) -> list[Object]:
-    return [document for document in yaml.load_all(text) if isinstance(document, dict)]

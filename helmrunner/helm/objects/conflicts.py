@@ -6,7 +6,7 @@ The chart's fields stay, and as few others as possible are removed.
 
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from helmrunner.api.resources import Object
@@ -53,15 +53,14 @@ async def resolve(merged: Object, wanted: Object, dry_run: DryRun) -> Resolution
     raise search.denial or refusal
 
 
+@dataclass
 class _Search:
-    best: Resolution
+    _merged: Object
+    _dry_run: DryRun
+    best: Resolution = field(init=False)
     """The smallest removal that the server has accepted so far."""
-
-    def __init__(self, merged: Object, dry_run: DryRun) -> None:
-        self._merged = merged
-        self._dry_run = dry_run
-        self.denial: errors.ApiError | None = None
-        """The first admission denial. It is the error to report, as validation had passed."""
+    denial: errors.ApiError | None = None
+    """The first admission denial. It is the error to report, as validation had passed."""
 
     async def accepts(self, removed: Sequence[Path]) -> bool:
         if not removed:
@@ -113,10 +112,10 @@ def _widening(merged: Object, rejected: list[Path], unstated: list[Path]) -> Ite
             yield (last := sorted(found))
 
 
-def _path(field: str, obj: Object) -> Path:
+def _path(text: str, obj: Object) -> Path:
     """Parses a field such as `spec.ports[1].name`, up to the last step that the object has."""
     path: Path = ()
-    for index, name in _STEP.findall(field):
+    for index, name in _STEP.findall(text):
         if fields.get(obj, (*path, index or name)) is fields.ABSENT:
             break
         path = (*path, index or name)

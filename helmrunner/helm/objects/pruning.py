@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 from helmrunner.api.resources import Key, Object
 from helmrunner.formats import yaml
@@ -22,8 +22,6 @@ from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 
 _READS_AT_ONCE = 8
-_Propagation = Literal["Background", "Foreground", "Orphan"]
-_PROPAGATION: dict[str, _Propagation] = {"foreground": "Foreground", "orphan": "Orphan"}
 
 
 @dataclass
@@ -138,11 +136,8 @@ class Pruner:
 
     async def _read(self, recorded: RecordedObject) -> Object | None:
         resource, id_ = recorded.located.resource, recorded.located.id
-        if (
-            resource is None
-            or not id_.name
-            or (recorded.stated.keep and not recorded.stated.leftover)
-        ):
+        kept_by_helm = recorded.stated.keep and not recorded.stated.leftover
+        if resource is None or not id_.name or kept_by_helm:
             return None
         try:
             with _prefixed(f"cannot tell whether {id_} has gone"):
@@ -168,10 +163,9 @@ class Pruner:
             return not keep_policy.why_kept(live, self._release, Stated(keep=recorded.stated.keep))
         if await self._keeps(live, recorded.stated):
             return False
-        propagation: _Propagation = "Background"
+        propagation: Any = "Background"
         if self._run.action == "uninstall":
-            wanted = self._run.helm_release.spec.uninstall.deletion_propagation
-            propagation = _PROPAGATION.get(wanted, propagation)
+            propagation = self._run.helm_release.spec.uninstall.deletion_propagation.capitalize()
         with _prefixed(f"cannot delete {id_}"):
             existed = await self._run.cluster.kube.delete(
                 resource, id_.namespace, id_.name, propagation=propagation, uid=uid
@@ -182,10 +176,9 @@ class Pruner:
         return existed
 
     async def _keeps(self, live: Object, stated: Stated | None) -> bool:
-        id_, run = ObjectId.of(live), self._run
+        id_, run, origin = ObjectId.of(live), self._run, self._run.helm_release.key
         if self._kept.get(id_.unversioned) == keep_policy.BY_POLICY:
             return True  # It may have been turned into a hook since, and lost the annotation.
-        origin = run.helm_release.key
         why: str | None = keep_policy.why_kept(live, self._release, stated, origin=origin)
         if why == keep_policy.BY_POLICY and stated is None and manifest.is_hook(live):
             why = ""  # A hook follows its own delete policy, or it could not run again.

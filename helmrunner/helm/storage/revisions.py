@@ -88,13 +88,10 @@ async def objects_of(
         since = "" if stored.succeeded else _earliest_write(stored, before)
         for document in documents:
             # Helm's uninstall skips a document that has a resource policy, whatever its value.
-            skipped = action == "uninstall" and manifest.RESOURCE_POLICY in (
-                manifest.annotations_of(document)
-            )
-            seen_by_helm = stored is base and (manifest.is_kept(document) or not skipped)
-            for each in await objects.locate(
-                cluster, manifest.flatten([document]), stored.namespace
-            ):
+            has_policy = manifest.RESOURCE_POLICY in manifest.annotations_of(document)
+            skipped = action == "uninstall" and has_policy and not manifest.is_kept(document)
+            seen_by_helm, bodies = stored is base and not skipped, manifest.flatten([document])
+            for each in await objects.locate(cluster, bodies, stored.namespace):
                 keep = manifest.is_kept(document) or manifest.is_kept(each.body)
                 new = RecordedObject(each, Stated(keep, leftover=True), {})
                 known = recorded.get(each.id.unversioned, new)

@@ -28,9 +28,8 @@ async def of_success(release: HelmRelease, action: Action) -> Criteria | None:
     """The criteria of the last check, or None if Helm's own result is final."""
     criteria = await of_action(release, action)
     # The legacy strategy asks for Helm 3's rules, which accept more than ours.
-    if criteria is None or getattr(release.spec, action).disable_wait or _is_legacy(release):
-        return None
-    return criteria
+    waits = criteria is not None and not getattr(release.spec, action).disable_wait
+    return criteria if waits and not _is_legacy(release) else None
 
 
 async def of_action(release: HelmRelease, action: Action) -> Criteria | None:

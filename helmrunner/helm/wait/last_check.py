@@ -33,10 +33,8 @@ _POLL_SECONDS = 1.0
 _CONCURRENT_READS = 8
 _CURRENT = Health(Status.CURRENT)
 
-CleanUp = Callable[[Record], Awaitable[None]]
 
-
-async def verify(run: ActionRun, clean_up: CleanUp) -> None:
+async def verify(run: ActionRun, clean_up: Callable[[Record], Awaitable[None]]) -> None:
     """Raises `HelmFailed`, with the revision pending again, unless every object is healthy."""
     release, action = run.helm_release, run.action
     if (criteria := await of_success(release, action)) is None:

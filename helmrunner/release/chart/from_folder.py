@@ -26,10 +26,7 @@ _TEMPLATE = b"""\
 {{ $.Files.Get $path }}
 {{- end }}
 """
-_PRECIOUS = {
-    (each.group, each.kind)
-    for each in (resources.CRD, resources.NAMESPACE, resources.PERSISTENT_VOLUME_CLAIM)
-}
+_PROTECTED = (resources.CRD, resources.NAMESPACE, resources.PERSISTENT_VOLUME_CLAIM)
 
 
 def version(objects: Iterable[Object]) -> str:
@@ -66,12 +63,9 @@ def needed_crds(objects: list[Object]) -> list[Object]:
 
 def with_defaults(release: HelmRelease) -> HelmRelease:
     spec = release.spec
-    return release.replace(
-        spec=spec.replace(
-            install=spec.install.model_copy(update={"crds": "CreateReplace"}),
-            upgrade=spec.upgrade.replace(crds="CreateReplace", cleanup_on_fail=False),
-        )
-    )
+    install = spec.install.model_copy(update={"crds": "CreateReplace"})
+    upgrade = spec.upgrade.replace(crds="CreateReplace", cleanup_on_fail=False)
+    return release.replace(spec=spec.replace(install=install, upgrade=upgrade))
 
 
 def is_child(id_: ObjectId) -> bool:
@@ -80,7 +74,7 @@ def is_child(id_: ObjectId) -> bool:
 
 def needs_prune_annotation(id_: ObjectId) -> bool:
     """Whether pruning needs the annotation, because it takes data or other objects with it."""
-    return (id_.group, id_.kind) in _PRECIOUS
+    return any((id_.group, id_.kind) == (each.group, each.kind) for each in _PROTECTED)
 
 
 def may_be_pruned(live: Object) -> bool:

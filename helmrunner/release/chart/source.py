@@ -11,14 +11,12 @@ from helmrunner.release.feature_gates import FeatureGates
 
 def reference_of(release: HelmRelease) -> ObjectRef:
     """The kind and name of the object whose artifact is the chart."""
-    if reference := release.spec.chart_ref:
-        namespace = reference.namespace or release.metadata.namespace
-        return ObjectRef(reference.kind, Key(namespace, reference.name))
-    if release.spec.chart and annotations.folder(release) is not None:
-        source = release.spec.chart.spec.source_ref
-        namespace = source.namespace or release.metadata.namespace
-        return ObjectRef(source.kind, Key(namespace, source.name))
-    return ObjectRef(HELM_CHART.kind, release.helm_chart_key)
+    spec, is_folder = release.spec, annotations.folder(release) is not None
+    reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart and is_folder else None)
+    if reference is None:
+        return ObjectRef(HELM_CHART.kind, release.helm_chart_key)
+    namespace = reference.namespace or release.metadata.namespace
+    return ObjectRef(reference.kind, Key(namespace, reference.name))
 
 
 def artifact_of(source: Source) -> Artifact:
@@ -42,11 +40,8 @@ def failure_of(source: Source) -> str:
 
 
 def is_being_fetched(source: Source) -> bool:
-    if isinstance(source, ExternalArtifact):
-        return False
-    return source.status.observed_generation != source.metadata.generation and not failure_of(
-        source
-    )
+    outdated = source.status.observed_generation != source.metadata.generation
+    return outdated and not isinstance(source, ExternalArtifact) and not failure_of(source)
 
 
 def why_unusable(source: Source) -> str | None:
@@ -66,10 +61,8 @@ def why_unusable(source: Source) -> str | None:
 def oci_digest_of(source: Source) -> str:
     """The artifact's OCI digest. It is empty for a source whose revision is the chart's version."""
     revision = artifact_of(source).revision
-    tracked = isinstance(source, OCIRepository) or (
-        isinstance(source, ExternalArtifact) and ":" in revision
-    )
-    return version.digest_in(revision) if tracked else ""
+    has_digest = isinstance(source, ExternalArtifact) and ":" in revision
+    return version.digest_in(revision) if has_digest or isinstance(source, OCIRepository) else ""
 
 
 def released_version(source: Source, packaged_version: str, *, track_digest: bool) -> str:

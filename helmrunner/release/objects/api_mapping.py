@@ -56,11 +56,8 @@ def rewrite(body: dict[str, Any], successors: Successors) -> None:
 def mapped(text: str, successors: Successors) -> str:
     """The manifest with removed APIs replaced. Documents that need no change keep their bytes."""
     parts = ["", *_SEPARATOR.split(text)]
-    return "".join(
-        separator + new
-        for separator, document in zip(parts[::2], parts[1::2], strict=True)
-        if (new := _document(document, successors)) is not None
-    )
+    documents = zip(parts[::2], (_document(each, successors) for each in parts[1::2]), strict=True)
+    return "".join(separator + new for separator, new in documents if new is not None)
 
 
 def describe(api: Api, successor: str | None) -> str:
@@ -73,10 +70,7 @@ def _document(text: str, successors: Successors) -> str | None:
     objects = manifest.parse(text)
     if not any(Api.of(obj) in successors for obj in objects):
         return text
-    kept = [
-        obj | {"apiVersion": version}
-        for obj in objects
-        if (version := successors.get(Api.of(obj), obj.get("apiVersion")))
-    ]
+    versions = [successors.get(Api.of(obj), obj.get("apiVersion")) for obj in objects]
+    kept = [obj | {"apiVersion": new} for obj, new in zip(objects, versions, strict=True) if new]
     source = itertools.takewhile(lambda line: line.startswith("#"), text.splitlines(keepends=True))
     return "".join(source) + yaml.dump_all(kept, blocks=False) if kept else None

@@ -107,14 +107,9 @@ def _owns(owned: Object | None, value: Any, path: Path) -> bool:
         below = get(value, (part,))
         if below is ABSENT:
             return False
-        owned = (
-            managed_fields.of_item(owned, below)
-            if isinstance(value, list)
-            else owned.get(f"f:{part}")
-        )
-        if owned is None:
-            return False
-        value = below
+        is_item = isinstance(value, list)
+        owned = managed_fields.of_item(owned, below) if is_item else owned.get(f"f:{part}")
         if not owned:
-            return True  # A leaf, or something that is owned only as a whole.
+            return owned is not None  # Empty is a leaf, or something owned only as a whole.
+        value = below
     return True

@@ -24,7 +24,6 @@ _WORDING = re.compile(
     r"|updates to (?:statefulset spec|\w+ are forbidden)|can not be less than (?:previous|status)",
     re.IGNORECASE,
 )
-_WHOLE_OBJECT = "the object"
 _NEVER_DELETED = {
     ("", "PersistentVolumeClaim"),
     ("", "PersistentVolume"),
@@ -143,14 +142,13 @@ def is_recreate_newly_allowed(release: HelmRelease) -> bool:
 
 def _fields(causes: Iterable[Object]) -> tuple[str, ...]:
     named = (cause.get("field", "") for cause in causes)
-    return tuple(dict.fromkeys(_WHOLE_OBJECT if f in ("", "<nil>") else f for f in named))
+    return tuple(dict.fromkeys("the object" if f in ("", "<nil>") else f for f in named))
 
 
 def _within(wanted: Any, live: Any) -> bool:
     """Whether the values are equal, apart from what the server fills in."""
     if isinstance(wanted, dict):
-        known = live if isinstance(live, dict) else {}
-        return all(_within(value, known.get(name)) for name, value in wanted.items())
+        return all(_within(v, manifest.as_map(live).get(name)) for name, v in wanted.items())
     if isinstance(wanted, list) and isinstance(live, list):
         return len(wanted) == len(live) and all(map(_within, wanted, live))
     return bool(wanted == live) or wanted is None or not (wanted or live)

@@ -85,6 +85,5 @@ def is_marked(live: Object, origin: Key | None = None) -> bool:
 
 
 def _is_protected(live: Object) -> bool:
-    return from_folder.needs_prune_annotation(ObjectId.of(live)) and not from_folder.may_be_pruned(
-        live
-    )
+    needs_annotation = from_folder.needs_prune_annotation(ObjectId.of(live))
+    return needs_annotation and not from_folder.may_be_pruned(live)

@@ -50,19 +50,21 @@ def parse(text: str | bytes) -> list[Object]:
     return list(flatten(yaml.load_all(text)))
 
 
+def as_map(value: Any) -> dict[str, Any]:
+    """The value if it is a map, or else an empty one. A chart can put anything anywhere."""
+    return value if isinstance(value, dict) else {}
+
+
 def metadata_of(obj: Object) -> dict[str, Any]:
-    metadata = obj.get("metadata")
-    return metadata if isinstance(metadata, dict) else {}
+    return as_map(obj.get("metadata"))
 
 
 def annotations_of(obj: Object) -> dict[str, Any]:
-    annotations = metadata_of(obj).get("annotations")
-    return annotations if isinstance(annotations, dict) else {}
+    return as_map(metadata_of(obj).get("annotations"))
 
 
 def labels_of(obj: Object) -> dict[str, Any]:
-    labels = metadata_of(obj).get("labels")
-    return labels if isinstance(labels, dict) else {}
+    return as_map(metadata_of(obj).get("labels"))
 
 
 def is_hook(obj: Object) -> bool:
@@ -82,12 +84,9 @@ def with_metadata(
 
 def helm_release_of(obj: Object) -> Key | None:
     """The Helm release that an object says it belongs to."""
-    annotations = annotations_of(obj)
-    key = Key(
-        annotations.get(RELEASE_NAMESPACE_ANNOTATION, ""),
-        annotations.get(RELEASE_NAME_ANNOTATION, ""),
-    )
-    return key if all(key) else None
+    namespace = annotations_of(obj).get(RELEASE_NAMESPACE_ANNOTATION)
+    name = annotations_of(obj).get(RELEASE_NAME_ANNOTATION)
+    return Key(namespace, name) if namespace and name else None
 
 
 def origin_of(labels: Mapping[str, str]) -> Key | None:
@@ -98,14 +97,10 @@ def origin_of(labels: Mapping[str, str]) -> Key | None:
 
 def marked_for(obj: Object, release: HelmRelease) -> Object:
     """The object with the labels and annotations that Helm and the gateway add."""
-    return with_metadata(
-        obj,
-        labels={"app.kubernetes.io/managed-by": "Helm", **release.origin_labels},
-        annotations={
-            RELEASE_NAME_ANNOTATION: release.release_name,
-            RELEASE_NAMESPACE_ANNOTATION: release.target_namespace,
-        },
-    )
+    labels = {"app.kubernetes.io/managed-by": "Helm", **release.origin_labels}
+    name, namespace = release.release_name, release.target_namespace
+    annotations = {RELEASE_NAME_ANNOTATION: name, RELEASE_NAMESPACE_ANNOTATION: namespace}
+    return with_metadata(obj, labels=labels, annotations=annotations)
 
 
 def is_kept(obj: Object) -> bool:
@@ -139,10 +134,8 @@ def _typed(item: Any, list_: Object) -> Any:
     """The items of a list such as a ConfigMapList need not repeat their type."""
     if not item or not isinstance(item, dict) or item.get("kind") or item.get("apiVersion"):
         return item
-    return item | {
-        "apiVersion": list_.get("apiVersion"),
-        "kind": list_["kind"].removesuffix("List"),
-    }
+    kind = list_["kind"].removesuffix("List")
+    return item | {"apiVersion": list_.get("apiVersion"), "kind": kind}
 
 
 def is_secret(id_: ObjectId) -> bool:

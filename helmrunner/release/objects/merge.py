@@ -3,15 +3,14 @@
 The live object's `managedFields` tell which lists are merged by key, so no schema is needed.
 """
 
-import enum
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from helmrunner.api.resources import Object
 from helmrunner.release.objects import managed_fields, manifest, secret_data
-from helmrunner.release.objects.fields import Path
+from helmrunner.release.objects.fields import Path, pointer
 from helmrunner.release.objects.managed_fields import Owned
-from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.objects.manifest import ObjectId, as_map
 
 _BUILT_IN_GROUPS = frozenset(
     f"{name}.k8s.io"
@@ -28,11 +27,7 @@ _RETAINS_KEYS = ("strategy", "volumes", "resourceClaims")
 """Fields with `retainKeys`, in which a strategic patch clears whatever it does not set."""
 _NOT_STATED = ("metadata", "status")
 
-
-class _Style(enum.Enum):
-    APPLY = enum.auto()
-    STRATEGIC = enum.auto()
-    JSON_MERGE = enum.auto()
+_Style = Literal["apply", "strategic", "json-merge"]
 
 
 def is_built_in(group: str) -> bool:
@@ -41,7 +36,7 @@ def is_built_in(group: str) -> bool:
 
 def applied(live: Object, wanted: Object) -> Object:
     """The result of server-side apply, once the gateway has put our fields under one manager."""
-    return _merge(without_dropped(live, wanted), [], wanted, _Style.APPLY)
+    return _merge(without_dropped(live, wanted), [], wanted, "apply")
 
 
 def three_way(live: Object, earlier: Sequence[Object], wanted: Object) -> Object:
@@ -51,7 +46,7 @@ def three_way(live: Object, earlier: Sequence[Object], wanted: Object) -> Object
     if secret_data.is_secret(wanted):
         wanted = secret_data.folded(wanted)
         wanted = wanted | {"data": wanted.get("data") or {}} if live.get("data") else wanted
-    return _merge(live, olds, wanted, _Style.STRATEGIC if built_in else _Style.JSON_MERGE)
+    return _merge(live, olds, wanted, "strategic" if built_in else "json-merge")
 
 
 def patched(live: Object, baseline: Object, wanted: Object) -> Object:
@@ -83,19 +78,11 @@ def client_side(
         return patched(live, baseline, wanted)
     if earlier:
         return three_way(live, earlier, wanted)
-    return _taken_back(live, wanted) or patched(live, baseline, wanted)
-
-
-def _taken_back(live: Object, wanted: Object) -> Object | None:
-    """The result of client-side apply to an object that no revision has. None if it is not ours.
-
-    The object was kept when a revision or an uninstall dropped it, so only its `managedFields` tell
-    what we set.
-    """
     owner = manifest.helm_release_of(live)
-    if owner is None or owner != manifest.helm_release_of(wanted):
-        return None
-    return three_way(without_dropped(live, wanted), [], wanted)
+    if owner and owner == manifest.helm_release_of(wanted):
+        # A revision or an uninstall dropped and kept it, so only `managedFields` tell what we set.
+        return three_way(without_dropped(live, wanted), [], wanted)
+    return patched(live, baseline, wanted)
 
 
 def is_emptied_secret(wanted: Object) -> bool:
@@ -119,8 +106,7 @@ def without_dropped(live: Object, wanted: Object) -> Object:
 
 def without_filled_in(predicted: Object, live: Object) -> Object:
     """The prediction without what the server adds. A dry run only pretends to allocate an IP."""
-    owned = managed_fields.everyones(predicted)
-    body = _unfilled(predicted, live, owned)
+    body = _unfilled(predicted, live, managed_fields.everyones(predicted))
     return dict(body) | {"metadata": predicted["metadata"]}
 
 
@@ -137,11 +123,11 @@ def json_patch(live: Object, target: Object) -> list[Object]:
     settable = ("labels", "annotations", "finalizers", "ownerReferences")
     body = (live.keys() | target.keys()) - {"apiVersion", "kind", *_NOT_STATED}
     for prefix, old, new, names in (
-        ("/metadata/", live["metadata"], target["metadata"], settable),
-        ("/", live, target, sorted(body)),
+        ("/metadata", live["metadata"], target["metadata"], settable),
+        ("", live, target, sorted(body)),
     ):
         for name in names:
-            path = prefix + name.replace("~", "~0").replace("/", "~1")
+            path = prefix + pointer((name,))
             if name in new and new[name] != old.get(name):
                 operations.append({"op": "add", "path": path, "value": new[name]})
             elif name in old and name not in new:
@@ -163,19 +149,16 @@ def _merge(live: Object, olds: list[Object], wanted: Object, style: _Style) -> O
 def _value(
     live: Any, olds: list[Any], new: Any, owned: Owned | None, style: _Style, name: str
 ) -> Any:
-    if isinstance(new, list) and isinstance(live, list) and style is not _Style.JSON_MERGE:
+    if isinstance(new, list) and isinstance(live, list) and style != "json-merge":
         return _list(live, [old for old in olds if isinstance(old, list)], new, owned, style, name)
     if not isinstance(new, dict):
         return new
-    if not isinstance(live, dict) or (style is _Style.APPLY and owned == {} and name):
+    if not isinstance(live, dict) or (style == "apply" and owned == {} and name):
         live = {}
     olds = [old for old in olds if isinstance(old, dict)]
-    exclusive = style is _Style.STRATEGIC and name in _RETAINS_KEYS and bool(new)
-    merged = {
-        key: value
-        for key, value in live.items()
-        if key in new or not (exclusive or any(key in old for old in olds))
-    }
+    exclusive = style == "strategic" and name in _RETAINS_KEYS and bool(new)
+    dropped = live.keys() if exclusive else {key for old in olds for key in old}
+    merged = {key: value for key, value in live.items() if key in new or key not in dropped}
     for key, value in new.items():
         if value is None:
             merged.pop(key, None)
@@ -187,18 +170,13 @@ def _value(
 
 
 def _list(
-    live: list[Any],
-    olds: list[list[Any]],
-    new: list[Any],
-    owned: Owned | None,
-    style: _Style,
-    name: str,
+    live: list[Any], olds: list[Any], new: list[Any], owned: Owned | None, style: _Style, name: str
 ) -> list[Any]:
     if managed_fields.is_set(owned):
         return new + [v for v in live if v not in new and not any(v in old for old in olds)]
     keys = managed_fields.list_keys(owned)
     first = tuple(key for key in keys if key not in _SECOND_KEYS)
-    if style is _Style.STRATEGIC and all(_is_unique(each, first) for each in (live, new, *olds)):
+    if style == "strategic" and all(_is_unique(each, first) for each in (live, new, *olds)):
         keys = first
     if not _is_unique(new, keys):
         return new
@@ -221,8 +199,7 @@ def _list(
 
 
 def _identity(item: Any, keys: Sequence[str]) -> tuple[str, ...]:
-    known = item if isinstance(item, dict) else {}
-    return tuple(str(known.get(key) or _KEY_DEFAULTS.get(key, "")) for key in keys)
+    return tuple(str(as_map(item).get(key) or _KEY_DEFAULTS.get(key, "")) for key in keys)
 
 
 def _is_unique(items: list[Any], keys: Sequence[str]) -> bool:
@@ -245,8 +222,7 @@ def _places(stated: list[Any], live: list[Any], keys: Sequence[str]) -> list[int
 def _two_way(live: Any, old: Any, new: Any) -> Any:
     if not isinstance(new, dict):
         return new
-    old = old if isinstance(old, dict) else {}
-    live = live if isinstance(live, dict) else {}
+    old, live = as_map(old), as_map(live)
     merged = {key: value for key, value in live.items() if key in new or key not in old}
     for key, value in new.items():
         if key in old and old[key] == value:
@@ -263,8 +239,7 @@ def _prune(live: Any, wanted: Any, ours: Owned | None, theirs: Owned | None) -> 
         return _prune_list(live, wanted if isinstance(wanted, list) else [], ours, theirs)
     if not ours or not isinstance(live, dict):
         return live
-    wanted = wanted if isinstance(wanted, dict) else {}
-    kept = {}
+    wanted, kept = as_map(wanted), {}
     for key, value in live.items():
         mine, others = ours.get(f"f:{key}"), (theirs or {}).get(f"f:{key}")
         if mine is None or others is not None or key in wanted:
@@ -293,7 +268,7 @@ def _only(item: Any, keys: Sequence[str]) -> Any:
 
 def _unfilled(value: Any, live: Any, owned: Owned | None) -> Any:
     if owned and isinstance(value, dict):
-        live = live if isinstance(live, dict) else {}
+        live = as_map(live)
         return {
             key: _unfilled(below, live.get(key), owned.get(f"f:{key}"))
             for key, below in value.items()

@@ -77,13 +77,12 @@ def selects(project: ReleaseProject, namespace: str, labels: Labels) -> bool:
     selection = project.spec.namespaces
     if any(patterns.matches(name, namespace) for name in selection.names):
         return True
+    if (selector := selection.selector) is None:
+        return False
     # The API server gives every namespace this label, even if a manifest leaves it out.
     labels = {**labels, "kubernetes.io/metadata.name": namespace}
-    return (
-        selection.selector is not None
-        and selection.selector.match_labels.items() <= labels.items()
-        and all(_holds(each, labels) for each in selection.selector.match_expressions)
-    )
+    has_labels = selector.match_labels.items() <= labels.items()
+    return has_labels and all(_holds(each, labels) for each in selector.match_expressions)
 
 
 def need_labels(every: Iterable[ReleaseProject]) -> bool:

@@ -11,8 +11,7 @@ from helmrunner.api.selectors import Labels
 from helmrunner.release import projects
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
-from helmrunner.release.projects import ProjectSet, Violation
-from helmrunner.release.projects import patterns as projects_patterns
+from helmrunner.release.projects import ProjectSet, Violation, patterns
 
 _DESTINATIONS, _NAMESPACES = "spec.destinations", "spec.namespaces"
 _PROJECT_CRD = f"{RELEASE_PROJECT.plural}.{RELEASE_PROJECT.group}"
@@ -45,15 +44,12 @@ def of_destination(governance: ProjectSet, site: Site, release: HelmRelease) -> 
         namespaces["spec.storageNamespace"] = release.storage_namespace
     found = []
     for project in governance.projects:
-        if why := _why_not_there(project, site, ""):
-            subject = "spec.kubeConfig" if site.server else f"HelmRelease '{release.key}'"
-            found.append(Violation(project.metadata.name, _DESTINATIONS, subject, why))
-            continue
-        found += [
-            Violation(project.metadata.name, _DESTINATIONS, subject, why)
-            for subject, namespace in namespaces.items()
-            if (why := _why_not_there(project, site, namespace))
-        ]
+        cluster = "spec.kubeConfig" if site.server else f"HelmRelease '{release.key}'"
+        # The namespaces of a forbidden cluster are not checked.
+        subjects = {cluster: ""} if _why_not_there(project, site, "") else namespaces
+        for subject, namespace in subjects.items():
+            if why := _why_not_there(project, site, namespace):
+                found.append(Violation(project.metadata.name, _DESTINATIONS, subject, why))
     return found
 
 
@@ -88,12 +84,11 @@ def opened(documents: Iterable[Any]) -> Iterator[Object]:
     for document in documents:
         if not isinstance(document, dict) or not document:
             continue
-        if not isinstance(items := document.get("items"), list):
+        items, kind = document.get("items"), str(document.get("kind", ""))
+        if not isinstance(items, list) or not kind.endswith("List"):
             yield document
+        if not isinstance(items, list):
             continue
-        kind = str(document.get("kind", ""))
-        if not kind.endswith("List"):
-            yield document
         lent = {"apiVersion": document.get("apiVersion", ""), "kind": kind.removesuffix("List")}
         yield from opened(i if i.get("kind") else i | lent for i in items if isinstance(i, dict))
 
@@ -134,31 +129,31 @@ def _broken(project: ReleaseProject, site: Site, write: Write) -> Iterator[tuple
             yield _NAMESPACES, f"the project would not govern a HelmRelease {where}"
 
 
-def _is_among(patterns: Sequence[KindPattern], id_: ObjectId) -> bool:
+def _is_among(kinds: Sequence[KindPattern], id_: ObjectId) -> bool:
     return any(
-        projects_patterns.matches(each.kind.lower(), id_.kind.lower())
-        and (each.group is None or projects_patterns.matches(each.group, id_.group))
-        for each in patterns
+        patterns.matches(each.kind.lower(), id_.kind.lower())
+        and (each.group is None or patterns.matches(each.group, id_.group))
+        for each in kinds
     )
 
 
 def _why_not_there(project: ReleaseProject, site: Site, namespace: str) -> str:
     """Why the project forbids the destination. Without a namespace, only the cluster is checked."""
     here = [d for d in project.spec.destinations or [Destination()] if _leads_to(d, site)]
-    cluster = f"cluster {projects_patterns.shown(site.server)}" if site.server else "this cluster"
+    cluster = f"cluster {patterns.shown(site.server)}" if site.server else "this cluster"
     if not here:
         return f"{cluster}{', through a proxy,' * site.proxied} is not a permitted destination"
-    patterns = (pattern for each in here for pattern in each.namespaces or [site.home])
-    if namespace and not any(projects_patterns.matches(p, namespace) for p in patterns):
+    allowed = (pattern for each in here for pattern in each.namespaces or [site.home])
+    if namespace and not any(patterns.matches(p, namespace) for p in allowed):
         where = f" in {cluster}" if site.server else ""
         return f"namespace '{namespace}' is not a permitted destination{where}"
     return ""
 
 
 def _leads_to(destination: Destination, site: Site) -> bool:
-    if destination.cluster == projects_patterns.ANY:
+    if destination.cluster == patterns.ANY:
         return True
     if not site.server:
         return destination.cluster == IN_CLUSTER
     # A proxy that the tenant names could lead anywhere.
-    return not site.proxied and projects_patterns.matches_url(destination.cluster, site.server)
+    return not site.proxied and patterns.matches_url(destination.cluster, site.server)

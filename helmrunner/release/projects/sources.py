@@ -10,8 +10,7 @@ from helmrunner.api.sources import (
     HelmRepository,
     OCIRepository,
 )
-from helmrunner.release.projects import ProjectSet, Violation
-from helmrunner.release.projects import patterns as projects_patterns
+from helmrunner.release.projects import ProjectSet, Violation, patterns
 
 Addressed = Bucket | ExternalArtifact | GitRepository | HelmRepository | OCIRepository
 """A source with a URL of its own, which a HelmChart lacks."""
@@ -60,11 +59,11 @@ def violations(governance: ProjectSet, origins: Iterable[ChartOrigin]) -> list[V
 
 def _violations(governance: ProjectSet, origin: ChartOrigin) -> Iterator[Violation]:
     for project in governance.projects:
-        patterns = project.spec.sources
-        if projects_patterns.ANY in patterns:
+        allowed = project.spec.sources
+        if patterns.ANY in allowed:
             continue
-        if not any(projects_patterns.matches_url(p, url) for p in patterns for url in origin.urls):
-            why = f"{projects_patterns.shown(origin.urls[0])} is not a permitted source"
+        if not any(patterns.matches_url(p, url) for p in allowed for url in origin.urls):
+            why = f"{patterns.shown(origin.urls[0])} is not a permitted source"
         elif origin.proxied:
             why = "the proxy of its proxySecretRef could answer in place of the permitted URL"
         else:

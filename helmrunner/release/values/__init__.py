@@ -47,9 +47,8 @@ def leaves(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)
-    elif isinstance(value, str):
-        if value:
-            yield value
+    elif isinstance(value, str) and value:
+        yield value
     elif type(value) in (int, float):
         yield from _spellings(value)
 
