@@ -57,11 +57,7 @@ def files() -> dict[str, str]:
 
 
 def _definition(
-    kind: type[KubeObject],
-    columns: dict[str, str],
-    *,
-    short_name: str = "",
-    category: str = "fluxcd-sources",
+    kind: type[KubeObject], columns: Object, short_name: str = "", category: str = "fluxcd-sources"
 ) -> Object:
     resource = kind.resource
     names: Object = {

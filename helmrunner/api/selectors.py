@@ -43,8 +43,7 @@ class Selector:
 
 
 def _parse(text: str) -> re.Match[str]:
-    found = _REQUIREMENT.fullmatch(text)
-    if not found:
+    if not (found := _REQUIREMENT.fullmatch(text)):
         raise ValueError(
             f"{text.strip()!r} is not a label requirement such as "
             "key, !key, key=value, key!=value, key in (a,b) or key notin (a,b)"

@@ -7,9 +7,7 @@ _MAX_LENGTH = 256
 _SECOND = 10**9
 _NANOSECONDS = {
     "ns": 1,
-    "us": 10**3,
-    "\N{MICRO SIGN}s": 10**3,
-    "\N{GREEK SMALL LETTER MU}s": 10**3,
+    **dict.fromkeys(("us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), 10**3),
     "ms": 10**6,
     "s": _SECOND,
     "m": 60 * _SECOND,

@@ -89,22 +89,17 @@ class _Writer:
 
     def _string(self, text: str, *, indent: int, fold: bool = True) -> None:
         multiline = "\n" in text
-        if _NEEDS_ESCAPES.search(text) or (multiline and text.endswith(" ")):
-            quote = '"'
-        elif multiline:
+        needs_escapes = _NEEDS_ESCAPES.search(text) or (multiline and text.endswith(" "))
+        if multiline and not needs_escapes:
             self._literal(text, indent=indent)
             return
-        elif _reads_as_another_type(text) or _BREAK_THEN_SPACE.search(text):
-            quote = '"'
-        else:
-            quote = "'" if _NOT_PLAIN.search(text) else ""
-
-        if quote == '"':
+        quote = ""
+        if needs_escapes or _reads_as_another_type(text) or _BREAK_THEN_SPACE.search(text):
             # go-yaml looks for a byte order mark at the start of the string, for every character.
             escaped = re.compile(".", re.DOTALL) if text.startswith("\ufeff") else _ESCAPED
-            text = escaped.sub(_escape, text)
-        elif quote:
-            text = text.replace("'", "''")
+            quote, text = '"', escaped.sub(_escape, text)
+        elif _NOT_PLAIN.search(text):
+            quote, text = "'", text.replace("'", "''")
         self._write(quote)
         if fold:
             for index, line in enumerate(_LINE_START.split(text)):

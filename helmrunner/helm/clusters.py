@@ -7,6 +7,7 @@ import hashlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import orjson
@@ -149,9 +150,8 @@ class Clusters:
             with _as_access_error(target.origin):
                 config = await target.configure()
                 if target.identity not in shared:  # Another release may have been quicker.
-                    made = _Connection(Cluster(self.kube.for_cluster(config)))
-                    shared[target.identity] = made
-                    self._open.add(made)
+                    shared[target.identity] = _Connection(Cluster(self.kube.for_cluster(config)))
+                    self._open.add(shared[target.identity])
         connection = shared[target.identity]
         if persistent:
             connection.origins.add(target.origin)
@@ -198,16 +198,10 @@ class Clusters:
         if key is None:
             raise AccessError(f"{origin} has no kubeconfig under {' or '.join(map(repr, keys))}")
         content = base64.b64decode(data[key])
-        return _Remote(
-            f"key '{key}' of {origin}",
-            (namespace, SECRET.kind, hashlib.sha256(content).digest()),
-            lambda: asyncio.to_thread(
-                remote.from_kubeconfig,
-                content,
-                allow_exec=self._policy.insecure_kubeconfig_exec,
-                allow_insecure_tls=self._policy.insecure_kubeconfig_tls,
-            ),
-        )
+        exec_, tls = self._policy.insecure_kubeconfig_exec, self._policy.insecure_kubeconfig_tls
+        read = partial(remote.from_kubeconfig, content, allow_exec=exec_, allow_insecure_tls=tls)
+        identity = namespace, SECRET.kind, hashlib.sha256(content).digest()
+        return _Remote(f"key '{key}' of {origin}", identity, lambda: asyncio.to_thread(read))
 
     def _describe_config_map(self, origin: str, namespace: str, data: Mapping[str, str]) -> _Remote:
         provider = data.get("provider", "")
@@ -229,11 +223,9 @@ class Clusters:
             raise AccessError(f"the serviceAccountName of {origin} is not a valid name")
         account = (namespace, name) if name else None
         content = orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
-        return _Remote(
-            origin,
-            (namespace, CONFIG_MAP.kind, hashlib.sha256(content).digest()),
-            lambda: remote.from_generic_provider(self.kube, data, account=account),
-        )
+        configure = partial(remote.from_generic_provider, self.kube, data, account=account)
+        identity = namespace, CONFIG_MAP.kind, hashlib.sha256(content).digest()
+        return _Remote(origin, identity, configure)
 
     async def _read(self, resource: Resource, namespace: str, name: str) -> Object:
         what = f"{resource.kind} '{namespace}/{name}'"

@@ -13,8 +13,7 @@ from helmrunner.helm.actions.unlock import unlock
 from helmrunner.helm.actions.upgrade import Upgrade
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.context import RunnerContext
-from helmrunner.helm.options import ReleaseOptions
+from helmrunner.helm.context import ReleaseOptions, RunnerContext
 from helmrunner.helm.outcome import Outcome
 from helmrunner.helm.storage import Storage
 from helmrunner.release.health import Health

@@ -14,10 +14,9 @@ from helmrunner.helm import tested_versions
 from helmrunner.helm.actions.concurrency import Capacity, Times
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmCommand, HelmFailed
-from helmrunner.helm.context import Programs, RunnerContext
+from helmrunner.helm.context import Programs, ReleaseOptions, RunnerContext
 from helmrunner.helm.gateway.server import Gateway
 from helmrunner.helm.mutex import ReleaseMutexes
-from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.release import Release
 from helmrunner.release.target import Target
 
@@ -82,7 +81,6 @@ class HelmRunner:
 
 
 def _find(program: str, tools: Path | None) -> Path:
-    found = shutil.which(program, path=tools)
-    if found is None:
+    if (found := shutil.which(program, path=tools)) is None:
         raise FileNotFoundError(f"{program} is not in {tools or 'PATH'}; run `helmrunner tools`")
     return Path(found).absolute()

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from helmrunner.helm.actions.concurrency import Capacity
-from helmrunner.helm.options import ReleaseOptions
+from helmrunner.helm.context import ReleaseOptions
 from helmrunner.helm.release import Release
 
 

@@ -6,8 +6,8 @@ from unittest import mock
 import pytest
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.helm.context import ReleaseOptions
 from helmrunner.helm.errors import Terminated
-from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.release.target import Target
 

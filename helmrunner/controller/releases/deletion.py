@@ -14,8 +14,8 @@ from helmrunner.controller.releases.scope import Scope
 from helmrunner.controller.releases.services import Services
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import AccessError
+from helmrunner.helm.context import ReleaseOptions
 from helmrunner.helm.errors import StorageError
-from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.release import Release
 from helmrunner.helm.storage import Storage
 from helmrunner.kube import errors

@@ -19,7 +19,7 @@ from helmrunner.controller.releases.scope import Scope
 from helmrunner.controller.releases.services import Inputs, Services
 from helmrunner.controller.releases.step_checks import ProjectStepChecks
 from helmrunner.helm.cluster import Cluster
-from helmrunner.helm.options import ReleaseOptions
+from helmrunner.helm.context import ReleaseOptions
 from helmrunner.helm.wait import health_checks
 from helmrunner.kube.errors import KubeError
 from helmrunner.projects.reader import ProjectsUnreadable

@@ -25,7 +25,7 @@ from helmrunner.controller.releases.requests.cancel import RunningActions
 from helmrunner.controller.runtime.workers import Workers
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import Clusters
-from helmrunner.helm.options import ReleaseOptions
+from helmrunner.helm.context import ReleaseOptions
 from helmrunner.helm.release import Release
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.preview import next_source

@@ -58,12 +58,9 @@ def test(release: HelmRelease) -> list[str]:
 
 def uninstall(release: HelmRelease) -> list[str]:
     options = release.spec.uninstall
-    return [
-        _timeout(release, "uninstall"),
-        _wait(release, disabled=options.disable_wait),
-        f"--cascade={options.deletion_propagation}",
-        *_flags(no_hooks=options.disable_hooks, keep_history=options.keep_history),
-    ]
+    flags = [_timeout(release, "uninstall"), _wait(release, disabled=options.disable_wait)]
+    flags.append(f"--cascade={options.deletion_propagation}")
+    return flags + _flags(no_hooks=options.disable_hooks, keep_history=options.keep_history)
 
 
 def rendering(values: Values, *, allow_dns_lookups: bool) -> list[str]:

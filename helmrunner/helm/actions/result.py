@@ -2,24 +2,29 @@
 
 import asyncio
 from dataclasses import replace
+from urllib.parse import unquote
 
 from helmrunner.formats import yaml
 from helmrunner.helm import error_texts, objects
 from helmrunner.helm.actions.run import MAX_CAUSE_CHARACTERS, ActionRun, masked_health
-from helmrunner.helm.actions.transient import transient_cause
 from helmrunner.helm.command import HelmFailed, HelmKilled
 from helmrunner.helm.errors import ActionAborted, ActionError, ProjectsViolated, Terminated
-from helmrunner.helm.gateway.messages import Collection
+from helmrunner.helm.gateway import retries
+from helmrunner.helm.gateway.channel import Channel
+from helmrunner.helm.gateway.messages import Address, Collection
 from helmrunner.helm.outcome import Notice, Outcome
 from helmrunner.helm.wait.diagnosis import shorten
 from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
 from helmrunner.release import record
+from helmrunner.release.health import Status
 from helmrunner.release.objects import immutability
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 
 MAX_LOG_LINE_CHARACTERS = 400
 _DESCRIPTION_CHARACTERS = 500
+_PROBE_SECONDS = 5
 
 
 async def conclude(run: ActionRun, failure: Exception | None) -> Outcome:
@@ -58,7 +63,9 @@ async def conclude(run: ActionRun, failure: Exception | None) -> Outcome:
         cause = f"{what}. {immutability.advice(immutable)}"
     elif isinstance(failure, HelmFailed) and not interrupted and not transient:
         cause = await run.diagnoser.of_failure(cause, run.wait.awaited(), run.masker.message)
-    if written and _says_only_that_time_ran_out(written[0]):
+    failed = written and written[0].status == record.FAILED
+    if failed and error_texts.CONTEXT_ENDED.search(written[0].info.get("description", "")):
+        # Helm's description says only that time ran out.
         written[0] = await _mark_failed(run, written[0], shorten(cause, _DESCRIPTION_CHARACTERS))
         outcome = replace(outcome, records=tuple(written))
     log = await asyncio.to_thread(run.masker.message, "\n".join(run.log.lines()))
@@ -74,6 +81,44 @@ async def conclude(run: ActionRun, failure: Exception | None) -> Outcome:
         unready=await asyncio.to_thread(masked_health, run.wait.awaited(), run.masker),
         violations=tuple(violations),
     ) from None
+
+
+async def transient_cause(failure: Exception, channel: Channel, kube: KubeClient) -> str:
+    """Describes a transient error, which uses no retry. Empty if the release is the cause."""
+    if isinstance(failure, errors.KubeError):
+        return str(failure) if retries.is_transient(failure) else ""
+    text, unready, retrier = str(failure), channel.wait.awaited(), channel.retrier
+    if channel.wait.early_end or any(each.status == Status.FAILED for each in unready.values()):
+        return ""
+    if isinstance(failure, HelmKilled):
+        return text
+    if retrier.denied(text):
+        return ""
+
+    def awaits(address: Address) -> bool:
+        return any(
+            (id_.group, id_.namespace) == (address.group, address.namespace or id_.namespace)
+            and unquote(address.name) in ("", id_.name)
+            and (seen := channel.seen_objects.last_seen(address.collection, id_.name)) is not None
+            and seen.kind in ("", id_.kind)
+            for id_ in unready
+        )
+
+    timed_out = error_texts.TIMED_OUT.search(text) is not None
+    cause = retrier.transient_cause(text, timed_out=timed_out, awaits=awaits if unready else None)
+    return cause or (await _probe(kube) if timed_out else "")
+
+
+async def _probe(kube: KubeClient) -> str:
+    """Checks that the API server answers, as a broken watch looks like one without events."""
+    try:
+        async with asyncio.timeout(_PROBE_SECONDS):
+            await kube.request("GET", "/version")
+    except TimeoutError:
+        return f"the API server did not answer within {_PROBE_SECONDS}s"
+    except errors.KubeError as error:
+        return str(error) if error.transient else ""
+    return ""
 
 
 async def _outcome(run: ActionRun, written: list[Record], *, succeeded: bool) -> Outcome:
@@ -95,11 +140,6 @@ async def _mark_failed(run: ActionRun, newest: Record, cause: str) -> Record:
         if record.is_pending(newest.status):
             run.log.add(f"warn: the release stays locked for now: {error}")
         return newest
-
-
-def _says_only_that_time_ran_out(newest: Record) -> bool:
-    description = newest.info.get("description", "")
-    return newest.status == record.FAILED and bool(error_texts.CONTEXT_ENDED.search(description))
 
 
 async def _inventory(run: ActionRun, newest: Record, *, label: bool) -> tuple[ObjectId, ...] | None:

@@ -21,8 +21,7 @@ class Rollback(HelmAction):
         run, options = self.run, self.run.helm_release.spec.rollback
         if options.recreate:
             run.notices.append(_RECREATE_IGNORED)
-        target = await run.storage.get(self.version)
-        if target is None:
+        if (target := await run.storage.get(self.version)) is None:
             raise ActionAborted(f"the release has no revision {self.version}")
         if options.force and arguments.is_server_side(options.server_side_apply, target):
             run.notices.append(arguments.FORCE_IGNORED)

@@ -74,9 +74,8 @@ class Uninstall(HelmAction):
         deadline = time.monotonic() + self.run.helm_release.timeout("uninstall")
         if last.status == record.UNINSTALLING:
             deadline = min(deadline, time.monotonic() + _REPEATED_WAIT_SECONDS)
-        failure = None
-        if last.info.get("description") != AWAITING_DELETION:
-            failure = await self._run_helm()
+        helm_is_done = last.info.get("description") == AWAITING_DELETION
+        failure = None if helm_is_done else await self._run_helm()
         try:
             await self._wait_for_deletion(0 if failure else deadline, failure)
             uninstalled = await self._finish()

@@ -31,9 +31,7 @@ def placeholders(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> dic
     """The files to add and to replace."""
     absent = find(files, metadata)
     path, document, declared = _declaration(files, metadata)
-    dependencies = [
-        _excluding_placeholder(each) if _name(each) in absent else each for each in declared
-    ]
+    dependencies = [_narrowed(each) if _name(each) in absent else each for each in declared]
     added: dict[str, Any] = {}
     for index, name in enumerate(absent):
         alias = f"helmrunner-absent-{index}"
@@ -57,7 +55,7 @@ def _declaration(
     return path, document, declared if isinstance(declared, list) else []
 
 
-def _excluding_placeholder(dependency: dict[str, Any]) -> dict[str, Any]:
+def _narrowed(dependency: dict[str, Any]) -> dict[str, Any]:
     """Narrows a range such as `>=0.0.0-0`, which would select the placeholder."""
     try:
         wanted = semver.Range.parse(str(dependency.get("version")))

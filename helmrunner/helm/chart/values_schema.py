@@ -62,9 +62,9 @@ def _copy(chart: Chart, objections: dict[str, str] | None) -> bytes:
     files = charts.unpack(chart.path.read_bytes())
     if chart.lacks_dependencies:
         files = charts.with_placeholders(files)
-    return (
-        charts.pack("chart", files, level=0) if objections is None else _pack(files, "", objections)
-    )
+    if objections is None:
+        return charts.pack("chart", files, level=0)
+    return _pack(files, "", objections)
 
 
 def _pack(files: Files, folder: str, objections: dict[str, str]) -> bytes:

@@ -170,14 +170,11 @@ class DryRun:
     async def _helm(
         self, verb: str, flags: list[str], values: Values, environment: dict[str, str]
     ) -> bytes:
-        command: list[Argument] = [
-            verb,
-            *flags,
-            *arguments.rendering(values, allow_dns_lookups=self.context.allow_dns_lookups),
-            *(PLUGIN_ARGUMENTS if self.plugin else []),
-            f"--namespace={self.release.target_namespace}",
-            *("--", self.release.release_name, self.chart),
-        ]
+        command: list[Argument] = [verb, *flags]
+        command += arguments.rendering(values, allow_dns_lookups=self.context.allow_dns_lookups)
+        command += PLUGIN_ARGUMENTS if self.plugin else []
+        namespace, name = self.release.target_namespace, self.release.release_name
+        command += [f"--namespace={namespace}", "--", name, self.chart]
         helm, plugin, stdin = self.context.programs.helm, self.plugin, values.as_file()
         environment = environment | (plugin.environment if plugin else {})
         descriptors = [plugin.descriptor] if plugin else []
@@ -191,11 +188,9 @@ def kinds_of(crd: Object) -> list[Resource]:
         if crd["kind"] == CRD.kind:
             spec = crd["spec"]
             plural, kind = spec["names"]["plural"], spec["names"]["kind"]
-            return [
-                Resource(spec["group"], each["name"], plural, kind, spec["scope"] != "Cluster")
-                for each in spec["versions"]
-                if each.get("served")
-            ]
+            served = [each["name"] for each in spec["versions"] if each.get("served")]
+            group, namespaced = spec["group"], spec["scope"] != "Cluster"
+            return [Resource(group, version, plural, kind, namespaced) for version in served]
     return []
 
 

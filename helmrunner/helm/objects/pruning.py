@@ -11,7 +11,7 @@ from helmrunner.formats import yaml
 from helmrunner.helm import objects
 from helmrunner.helm.actions import removed_apis
 from helmrunner.helm.actions.run import ActionRun
-from helmrunner.helm.options import WhyKeep
+from helmrunner.helm.context import WhyKeep
 from helmrunner.helm.outcome import Notice
 from helmrunner.helm.storage import revisions
 from helmrunner.helm.storage.revisions import RecordedObject
@@ -125,14 +125,11 @@ class Pruner:
     async def find(self, recorded: Iterable[RecordedObject]) -> list[tuple[RecordedObject, Object]]:
         """The objects that exist, with their live state, in the reverse of Helm's install order."""
         recorded = list(recorded)[::-1]
-        found = []
         answers = await asyncio.gather(*map(self._read, recorded), return_exceptions=True)
-        for each, live in zip(recorded, answers, strict=True):
-            if isinstance(live, BaseException):
-                raise live
-            if live:
-                found.append((each, live))
-        return found
+        if failures := [each for each in answers if isinstance(each, BaseException)]:
+            raise failures[0]
+        pairs = zip(recorded, answers, strict=True)
+        return [(each, live) for each, live in pairs if live and isinstance(live, dict)]
 
     async def _read(self, recorded: RecordedObject) -> Object | None:
         resource, id_ = recorded.located.resource, recorded.located.id
@@ -183,8 +180,7 @@ class Pruner:
         if why == keep_policy.BY_POLICY and stated is None and manifest.is_hook(live):
             why = ""  # A hook follows its own delete policy, or it could not run again.
         why = why or await self._why_projects_deny(live)
-        if not why:
-            why = await self._why_keep(live) if self._why_keep else None
+        why = why or (await self._why_keep(live) if self._why_keep else None)
         if why is None:
             return False
         if why and id_.unversioned not in self._kept:

@@ -9,7 +9,6 @@ import orjson
 from helmrunner.helm import chart as charts
 from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.chart import Chart, Files
-from helmrunner.helm.chart.values_schema import Argument
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import ActionAborted
 from helmrunner.helm.gateway import record_body
@@ -58,10 +57,10 @@ async def why_too_large(chart: Chart, secret: bytes) -> str:
 
 
 async def _manifest(run: ActionRun, chart: Chart) -> bytes:
-    command: list[Argument] = ["template", run.storage.name, chart, "--skip-schema-validation"]
-    command.append(f"--namespace={run.namespace}")
+    flags = ["--skip-schema-validation", f"--namespace={run.namespace}", "--values=-"]
+    helm, stdin = run.programs.helm, run.values.as_file()
     try:
-        return await run.programs.helm.run([*command, "--values=-"], run.values.as_file())
+        return await helm.run(["template", run.storage.name, chart, *flags], stdin)
     except HelmFailed:  # The chart may need a cluster to render; the real run checks again.
         return b""
 

@@ -98,8 +98,7 @@ def is_pinned(source: Source, revision: str) -> bool:
 
 def is_running(release: HelmRelease, source: Source) -> bool:
     """Whether the two statuses alone show that the newest revision has the source's chart."""
-    running = history.latest(release.status.history)
-    if running is None:
+    if (running := history.latest(release.status.history)) is None:
         return False
     if isinstance(source, HelmChart):
         announced = (source.status.observed_chart_name, artifact_of(source).revision)

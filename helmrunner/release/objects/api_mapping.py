@@ -12,11 +12,8 @@ from helmrunner.release.record import Record
 
 _SEPARATOR = re.compile(r"^(---[ \t]*\r?\n)", re.MULTILINE)
 _LEFT_EXTENSIONS_FOR = {
-    "DaemonSet": "apps",
-    "Deployment": "apps",
-    "ReplicaSet": "apps",
-    "Ingress": "networking.k8s.io",
-    "NetworkPolicy": "networking.k8s.io",
+    **dict.fromkeys(("DaemonSet", "Deployment", "ReplicaSet"), "apps"),
+    **dict.fromkeys(("Ingress", "NetworkPolicy"), "networking.k8s.io"),
     "PodSecurityPolicy": "policy",
 }
 

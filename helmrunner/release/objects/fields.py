@@ -104,8 +104,7 @@ def _owns(owned: Object | None, value: Any, path: Path) -> bool:
     if not owned:
         return False
     for part in path:
-        below = get(value, (part,))
-        if below is ABSENT:
+        if (below := get(value, (part,))) is ABSENT:
             return False
         is_item = isinstance(value, list)
         owned = managed_fields.of_item(owned, below) if is_item else owned.get(f"f:{part}")

@@ -40,20 +40,15 @@ def matches_url(pattern: str, url: str) -> bool:
     if pattern == ANY:
         return True
     wanted, found = _parse(pattern), _parse(url)
-    return (
-        wanted is not None
-        and found is not None
-        and wanted.scheme == found.scheme
-        and wanted.port in (ANY, found.port)
-        and _matches_parts(wanted.host, found.host)
-        and _matches_parts(wanted.path, found.path)
-    )
+    if not (wanted and found and wanted.scheme == found.scheme):
+        return False
+    same_server = wanted.port in (ANY, found.port) and _matches_parts(wanted.host, found.host)
+    return same_server and _matches_parts(wanted.path, found.path)
 
 
 def shown(url: str) -> str:
     """The URL without its login and query, which may both be secret."""
-    found = _URL.fullmatch(url)
-    if found is None:
+    if (found := _URL.fullmatch(url)) is None:
         return "a malformed URL" if re.search("[@?#]", url) else repr(url[:300])
     port = f":{found['port']}" if found["port"] else ""
     return repr(f"{found['scheme']}://{found['host']}{port}{found['path'] or ''}"[:300])

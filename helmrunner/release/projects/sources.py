@@ -1,6 +1,7 @@
 """A project's rule for where charts and manifests may come from."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from helmrunner.api.sources import (
@@ -54,11 +55,8 @@ class ChartOrigin:
 
 
 def violations(governance: ProjectSet, origins: Iterable[ChartOrigin]) -> list[Violation]:
-    return list(dict.fromkeys(v for origin in origins for v in _violations(governance, origin)))
-
-
-def _violations(governance: ProjectSet, origin: ChartOrigin) -> Iterator[Violation]:
-    for project in governance.projects:
+    found = []
+    for origin, project in itertools.product(origins, governance.projects):
         allowed = project.spec.sources
         if patterns.ANY in allowed:
             continue
@@ -68,4 +66,5 @@ def _violations(governance: ProjectSet, origin: ChartOrigin) -> Iterator[Violati
             why = "the proxy of its proxySecretRef could answer in place of the permitted URL"
         else:
             continue
-        yield Violation(project.metadata.name, "spec.sources", origin.subject, why)
+        found.append(Violation(project.metadata.name, "spec.sources", origin.subject, why))
+    return list(dict.fromkeys(found))

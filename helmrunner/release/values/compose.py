@@ -35,8 +35,7 @@ def compose(
     _check_depth(inline, "spec.values is")
     contents = list(itertools.islice(contents, limits.VALUES_REFERENCES + 1))
     check_references(len(contents))
-    has_paths = any(reference.target_path for reference, _ in contents)
-    if has_paths:
+    if has_paths := any(reference.target_path for reference, _ in contents):
         inline = copy.deepcopy(inline)
     data: dict[str, Any] = {}
     secrets: set[str] = set()

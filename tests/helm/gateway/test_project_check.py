@@ -5,8 +5,8 @@ import yaml
 
 from helmrunner.api.project import ReleaseProject
 from helmrunner.api.resources import CRD, NAMESPACE, SERVICE_ACCOUNT
+from helmrunner.helm.context import ReleaseOptions
 from helmrunner.helm.errors import ActionError
-from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.project_rules import ProjectRules
 from helmrunner.projects.reader import ProjectReader
 from helmrunner.release.projects import ProjectSet

@@ -4,8 +4,8 @@ import pytest
 
 from helmrunner.api import resources
 from helmrunner.api.resources import CONFIG_MAP, PERSISTENT_VOLUME_CLAIM
+from helmrunner.helm.context import ReleaseOptions
 from helmrunner.helm.errors import ActionError
-from helmrunner.helm.options import ReleaseOptions
 from helmrunner.helm.storage import history_limit
 from helmrunner.release import transitions
 from tests.support import charts

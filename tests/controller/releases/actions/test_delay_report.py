@@ -8,8 +8,8 @@ import pytest
 
 from helmrunner.api import resources
 from helmrunner.compare import diagnosis
+from helmrunner.helm.context import ReleaseOptions
 from helmrunner.helm.errors import ActionError
-from helmrunner.helm.options import ReleaseOptions
 from helmrunner.release.objects.manifest import ObjectId
 from tests.support import charts, sources
 from tests.support.releases import condition
