@@ -1,4 +1,4 @@
-"""The decorator that turns a function into a command. It adds option groups, which Typer lacks."""
+"""Adds what Typer lacks: option groups, and Go's boolean flags as helm-controller takes them."""
 
 import asyncio
 import dataclasses
@@ -9,6 +9,29 @@ from inspect import Parameter
 from typing import Any
 
 import typer
+import typer.core
+
+BOOLEANS = {
+    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
+    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
+}
+
+
+class GoFlagsCommand(typer.core.TyperCommand):
+    """Also accepts each `--flag/--no-flag` pair as `--flag=true` and `--flag=false`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        negations = {p.opts[0]: p.secondary_opts[0] for p in self.params if p.secondary_opts}
+
+        def rewritten(argument: str) -> str:
+            flag, equals, value = argument.partition("=")
+            if not equals or flag not in negations:
+                return argument
+            if value not in BOOLEANS:
+                raise typer.BadParameter(f"{value!r} is not true or false", ctx, param_hint=flag)
+            return flag if BOOLEANS[value] else negations[flag]
+
+        return super().parse_args(ctx, [rewritten(argument) for argument in args])
 
 
 def command(function: Callable[..., Any]) -> Callable[..., None]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument
 
 from helmrunner.cli.options import ClusterOptions
 
@@ -31,8 +32,8 @@ def release_names(ctx: typer.Context, incomplete: str) -> list[str]:
 
 
 ReleaseName = Annotated[
-    str, typer.Argument(help="The name of a HelmRelease.", autocompletion=release_names)
+    str, Argument(help="The name of a HelmRelease.", autocompletion=release_names)
 ]
 ReleaseNames = Annotated[
-    list[str] | None, typer.Argument(help="Names of HelmReleases.", autocompletion=release_names)
+    list[str] | None, Argument(help="Names of HelmReleases.", autocompletion=release_names)
 ]

@@ -6,37 +6,19 @@ import sys
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from helmrunner.cli import output
-from helmrunner.cli.options.go_flags import GoFlagsCommand
+from helmrunner.cli.command import GoFlagsCommand
 from helmrunner.errors import ExpectedError
 
 # Each is a module of `commands` with a function, or a Typer group, of the same name.
 # All are loaded at every start, so they import the rest of helmrunner only when they run.
 COMMANDS = (
-    "run",
-    "serve",
-    "sandbox",
-    "tools",
-    "crds",
-    "doctor",
-    "render",
-    "diff",
-    "apply",
-    "check",
-    "get",
-    "status",
-    "tree",
-    "history",
-    "manifests",
-    "events",
-    "logs",
-    "sync",
-    "rollback",
-    "terminate",
-    "suspend",
-    "resume",
-    "delete",
+    *("run", "serve", "sandbox", "tools", "crds", "doctor"),
+    *("render", "diff", "apply", "check"),
+    *("get", "status", "tree", "history", "manifests", "events", "logs"),
+    *("sync", "rollback", "terminate", "suspend", "resume", "delete"),
 )
 
 
@@ -75,9 +57,7 @@ def _print_version(requested: bool) -> None:
         raise typer.Exit
 
 
-_VERSION = typer.Option(
-    "--version", help="Print the version.", callback=_print_version, is_eager=True
-)
+_VERSION = Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
 
 
 def _root(version: Annotated[bool, _VERSION] = False) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import EVENT, HELM_RELEASE, Key, Object
+from helmrunner.api.resources import EVENT, HELM_RELEASE, Key
 from helmrunner.concurrency.tasks import cancel_and_wait
 from helmrunner.formats import durations
 from helmrunner.kube import errors, watch
@@ -218,7 +218,9 @@ class _Follower:
         with contextlib.suppress(errors.Forbidden):  # Events are not needed for the outcome.
             async for type_, event in watch.follow(self._kube, EVENT, namespace, fields=fields):
                 if synced and type_ != "DELETED":
-                    self._report(_step_of(namespace, event))
+                    key = Key(namespace, event["involvedObject"].get("name", ""))
+                    reason, message = event.get("reason", ""), event.get("message", "")
+                    self._report(Step(key, reason, message, event.get("type") == "Warning"))
                 synced = synced or type_ == "SYNCED"
 
     def _report(self, step: Step) -> None:
@@ -242,9 +244,3 @@ def _is_unsettled(dependency: HelmRelease | None) -> bool:
         return False
     outcome = outcomes.of_spec(dependency)
     return outcome is None or outcome.reason == reasons.DEPENDENCY_NOT_READY
-
-
-def _step_of(namespace: str, event: Object) -> Step:
-    key = Key(namespace, event["involvedObject"].get("name", ""))
-    warning = event.get("type") == "Warning"
-    return Step(key, event.get("reason", ""), event.get("message", ""), warning)

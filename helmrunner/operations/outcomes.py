@@ -56,8 +56,8 @@ def of_spec(release: HelmRelease) -> StatusOutcome | None:
 
 def of_deletion(release: HelmRelease) -> StatusOutcome | None:
     """The failure that keeps a deleted HelmRelease from going away, or None if it only waits."""
-    failure = current_condition(release, READY, "False")
-    if failure is None or failure.reason in _WAITING_REASONS or not _is_retrying(release):
+    failure = _retried_failure(release)
+    if failure is None or failure.reason in _WAITING_REASONS:
         return None
     return StatusOutcome("failed", failure.message, failure.reason, _INPUT_GRACE_SECONDS)
 
@@ -99,16 +99,15 @@ def _has_open_request(release: HelmRelease) -> bool:
         return False
 
 
-def _is_retrying(release: HelmRelease) -> bool:
+def _retried_failure(release: HelmRelease) -> Condition | None:
     reconciling = current_condition(release, RECONCILING, "True")
-    return reconciling is not None and reconciling.reason == conditions.PROGRESSING_WITH_RETRY
+    is_retrying = reconciling and reconciling.reason == conditions.PROGRESSING_WITH_RETRY
+    return current_condition(release, READY, "False") if is_retrying else None
 
 
 def _of_retry(release: HelmRelease) -> StatusOutcome | None:
-    failure = current_condition(release, READY, "False")
-    if failure is None or not _is_retrying(release):
-        return None
-    if failure.message.endswith(reasons.SOURCE_BEING_FETCHED):
+    failure = _retried_failure(release)
+    if failure is None or failure.message.endswith(reasons.SOURCE_BEING_FETCHED):
         return None
     if not failure.reason.startswith(_ACTION_REASON_PREFIXES):
         return StatusOutcome("failed", failure.message, failure.reason, _INPUT_GRACE_SECONDS)

@@ -27,7 +27,6 @@ from helmrunner.server.release_reader import ReleaseReader
 from helmrunner.server.settings import Settings
 
 _log = logging.getLogger(__name__)
-_GRACE_SECONDS = 10
 
 
 class StartError(ExpectedError):
@@ -60,7 +59,10 @@ async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str],
             stopping=asyncio.Event(),
             streams={},
         )
-        url = _url(settings, listener)
+        host, port = listener.getsockname()[:2]
+        host = "localhost" if settings.host == "localhost" else host
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        url = f"{'https' if settings.tls else 'http'}://{address}"
         await _offer_links(services, url, say)
         _log.info("listening on %s", url)
         if not (settings.is_local or settings.tls):
@@ -80,7 +82,7 @@ async def _serve(services: Services, listener: socket.socket) -> None:
         http=read_timeout.ReadTimeoutProtocol,
         ws="none",
         timeout_keep_alive=75,  # Longer than the idle time of common proxies.
-        timeout_graceful_shutdown=_GRACE_SECONDS,
+        timeout_graceful_shutdown=10,
         h11_max_incomplete_event_size=64 * 2**10,  # An OIDC token can list many groups.
         ssl_certfile=tls[0] if tls else None,
         ssl_keyfile=tls[1] if tls else None,
@@ -108,12 +110,6 @@ def _listen(settings: Settings) -> socket.socket:
         return socket.create_server((host, port), family=family, dualstack_ipv6=both)
     except OSError as error:
         raise StartError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-
-
-def _url(settings: Settings, listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    host = "localhost" if settings.host == "localhost" else f"[{host}]" if ":" in host else host
-    return f"{'https' if settings.tls else 'http'}://{host}:{port}"
 
 
 async def _offer_links(services: Services, url: str, say: Callable[[str], None]) -> None:

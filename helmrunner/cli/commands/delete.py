@@ -1,6 +1,6 @@
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
@@ -12,7 +12,7 @@ from helmrunner.cli.output import progress
 async def delete(
     name: completion.ReleaseName,
     cascade: Annotated[
-        bool, typer.Option(help="Uninstall the Helm release. With false it is left running.")
+        bool, Option(help="Uninstall the Helm release. With false it is left running.")
     ] = True,
     *,
     operation: operate.OperationOptions,

@@ -1,7 +1,7 @@
 import asyncio
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
+from typer import Option
 
 from helmrunner.cli import output
 from helmrunner.cli.command import command
@@ -22,7 +22,7 @@ def diff(
     cluster: ClusterOptions,
     form: Annotated[
         Literal["json", "yaml", "markdown"] | None,
-        typer.Option("--output", "-o", help="Print data, or a comment for a pull request."),
+        Option("--output", "-o", help="Print data, or a comment for a pull request."),
     ] = None,
     remote: ServerOptions,
 ) -> int:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from helmrunner.cli import options
+from helmrunner.cli.command import GoFlagsCommand
 from helmrunner.cli.commands.run import run
 from helmrunner.cli.options import preview
-from helmrunner.cli.options.go_flags import GoFlagsCommand
 from helmrunner.cli.output import data, tables
 from helmrunner.cli.output.tables import Cell
 

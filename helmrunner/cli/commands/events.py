@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 async def events(
     name: completion.ReleaseName,
     watch: inspect.Watch = False,
-    warnings: Annotated[bool, typer.Option("--warnings", help="Only Warning events.")] = False,
+    warnings: Annotated[bool, Option("--warnings", help="Only Warning events.")] = False,
     output: options.Output = None,
     *,
     cluster: options.ClusterOptions,

@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
@@ -18,13 +18,11 @@ async def get(
     names: completion.ReleaseNames = None,
     all_namespaces: options.AllNamespaces = False,
     selector: Annotated[
-        str, typer.Option("--selector", "-l", help="Only those with these labels, such as a=b.")
+        str, Option("--selector", "-l", help="Only those with these labels, such as a=b.")
     ] = "",
     status: Annotated[
         list[str] | None,
-        typer.Option(
-            help="Only those in one of these states, such as failed,degraded or not-ready."
-        ),
+        Option(help="Only those in one of these states, such as failed,degraded or not-ready."),
     ] = None,
     watch: inspect.Watch = False,
     output: options.Output = None,

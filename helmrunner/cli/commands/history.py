@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
@@ -18,7 +18,7 @@ async def history(
     name: completion.ReleaseName,
     diff: Annotated[
         tuple[int, int] | None,
-        typer.Option(metavar="A B", help="Compare two revisions. Exits 1 if they differ."),
+        Option(metavar="A B", help="Compare two revisions. Exits 1 if they differ."),
     ] = None,
     output: options.Output = None,
     *,

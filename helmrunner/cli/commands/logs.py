@@ -3,7 +3,7 @@ import sys
 import zlib
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from helmrunner.cli import completion, options, output
 from helmrunner.cli.command import command
@@ -20,19 +20,19 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 @command
 async def logs(
     name: completion.ReleaseName,
-    pod: Annotated[str, typer.Argument(help="Only this Pod of the release.", metavar="pod")] = "",
-    container: Annotated[str, typer.Option("--container", "-c", help="Only this container.")] = "",
+    pod: Annotated[str, Argument(help="Only this Pod of the release.", metavar="pod")] = "",
+    container: Annotated[str, Option("--container", "-c", help="Only this container.")] = "",
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Go on printing, also from new Pods.")
+        bool, Option("--follow", "-f", help="Go on printing, also from new Pods.")
     ] = False,
-    tail: Annotated[int, typer.Option(min=-1, help="Lines per container; -1 for all.")] = -1,
+    tail: Annotated[int, Option(min=-1, help="Lines per container; -1 for all.")] = -1,
     since: Annotated[
-        str, typer.Option(metavar="DURATION", help="Only lines newer than this, such as 10m.")
+        str, Option(metavar="DURATION", help="Only lines newer than this, such as 10m.")
     ] = "",
     previous: Annotated[
-        bool, typer.Option("--previous", "-p", help="The run before the last restart.")
+        bool, Option("--previous", "-p", help="The run before the last restart.")
     ] = False,
-    timestamps: Annotated[bool, typer.Option("--timestamps", help="Date each line.")] = False,
+    timestamps: Annotated[bool, Option("--timestamps", help="Date each line.")] = False,
     *,
     cluster: options.ClusterOptions,
 ) -> int | None:
@@ -41,14 +41,8 @@ async def logs(
 
     if follow and previous:
         raise output.CommandError("--previous shows a run that has ended; leave out --follow")
-    query = logs.Query(
-        pod=pod,
-        container=container,
-        tail=None if tail < 0 else tail,
-        since=_seconds(since) if since else None,
-        previous=previous,
-        timestamps=timestamps,
-    )
+    seconds = _seconds(since) if since else None
+    query = logs.Query(pod, container, None if tail < 0 else tail, seconds, previous, timestamps)
 
     failed = False
     async with inspect.open_view(cluster, name) as view:

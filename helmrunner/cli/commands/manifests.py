@@ -1,6 +1,6 @@
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
@@ -11,10 +11,8 @@ from helmrunner.cli.output import data
 @command
 async def manifests(
     name: completion.ReleaseName,
-    revision: Annotated[
-        int | None, typer.Option(help="A Helm revision other than the newest.")
-    ] = None,
-    hooks: Annotated[bool, typer.Option("--hooks", help="Also print hooks and tests.")] = False,
+    revision: Annotated[int | None, Option(help="A Helm revision other than the newest.")] = None,
+    hooks: Annotated[bool, Option("--hooks", help="Also print hooks and tests.")] = False,
     output: options.Output = None,
     *,
     cluster: options.ClusterOptions,

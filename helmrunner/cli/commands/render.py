@@ -1,9 +1,8 @@
 import asyncio
 import contextlib
-import sys
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from helmrunner.cli import options, output
 from helmrunner.cli.command import command
@@ -24,19 +23,18 @@ _CONNECT_SECONDS = 5
 def render(
     *,
     preview: PreviewOptions,
-    hooks: Annotated[bool, typer.Option("--include-hooks", help="Print hooks too.")] = False,
+    hooks: Annotated[bool, Option("--include-hooks", help="Print hooks too.")] = False,
     crds: Annotated[
-        bool, typer.Option("--include-crds", help="Print the CRDs of the chart's crds/ too.")
+        bool, Option("--include-crds", help="Print the CRDs of the chart's crds/ too.")
     ] = False,
-    offline: Annotated[bool, typer.Option("--offline", help="Use no cluster.")] = False,
-    kube_version: Annotated[
-        str, typer.Option("--kube-version", help="Render for this version, without a cluster.")
-    ] = "",
+    offline: Annotated[bool, Option("--offline", help="Use no cluster.")] = False,
+    kube_version: Annotated[str, Option(help="Render for this version, without a cluster.")] = "",
     cluster: options.ClusterOptions,
     form: options.Output = None,
     remote: ServerOptions,
 ) -> int:
     """Print the manifests that would be released, with secrets masked."""
+    from helmrunner.formats import yaml
     from helmrunner.kube import errors
     from helmrunner.operations.preview.run import Rendering
 
@@ -53,7 +51,12 @@ def render(
     else:
         found = remote.ask("render", Rendering.parse, preview, hooks=hooks, crds=crds)
     for each in found:
-        _print(each, text=form != "json")
+        for warning in each.warnings:
+            output.warning(f"{each.key}: {warning}")
+        for error in each.errors:
+            output.error(f"HelmRelease '{each.key}': {error}")
+        for obj in each.objects if form != "json" else ():
+            print(f"---\n# HelmRelease: {each.key}\n{yaml.dump(obj)}", end="")
     if form == "json":
         objects = [obj for each in found for obj in each.objects]
         data.print_data({"apiVersion": "v1", "kind": "List", "items": objects}, form)
@@ -98,14 +101,3 @@ async def _is_reachable(kube: "KubeClient") -> bool:
         output.warning(f"rendering without a cluster: {str(error) or 'it does not answer'}")
         return False
     return True
-
-
-def _print(rendering: "Rendering", *, text: bool) -> None:
-    from helmrunner.formats import yaml
-
-    for warning in rendering.warnings:
-        output.warning(f"{rendering.key}: {warning}")
-    for error in rendering.errors:
-        output.error(f"HelmRelease '{rendering.key}': {error}")
-    for obj in rendering.objects if text else ():
-        sys.stdout.write(f"---\n# HelmRelease: {rendering.key}\n{yaml.dump(obj)}")

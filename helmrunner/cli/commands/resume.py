@@ -1,13 +1,11 @@
-from helmrunner.cli import options
 from helmrunner.cli.command import command
-from helmrunner.cli.options import operate
+from helmrunner.cli.options import ClusterOptions, operate
+from helmrunner.cli.options.operate import OperationOptions, Selection
 from helmrunner.cli.output import progress
 
 
 @command
-async def resume(
-    which: operate.Selection, operation: operate.OperationOptions, cluster: options.ClusterOptions
-) -> int:
+async def resume(which: Selection, operation: OperationOptions, cluster: ClusterOptions) -> int:
     """End a suspension, and follow the releases to their outcome."""
     from helmrunner.operations import follow
     from helmrunner.operations.write import suspend

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-import typer
+from typer import Argument
 
 from helmrunner.cli import completion, options, output
 from helmrunner.cli.command import command
@@ -12,7 +12,7 @@ async def rollback(
     name: completion.ReleaseName,
     revision: Annotated[
         int | None,
-        typer.Argument(min=1, help="A revision of `history`. Default: the last good one before."),
+        Argument(min=1, help="A revision of `history`. Default: the last good one before."),
     ] = None,
     *,
     operation: operate.OperationOptions,
@@ -22,13 +22,13 @@ async def rollback(
     from helmrunner.cli.output.diff import print_text
     from helmrunner.operations.preview.requests import of_rollback
     from helmrunner.operations.read import release_view
-    from helmrunner.operations.write import requests, rollback_target
+    from helmrunner.operations.write import requests
 
     async with operate.connect(cluster) as kube:
         release = await operate.find(kube, cluster.namespace, name)
         requests.check(release, "rollback")
         async with release_view.open_view(kube, release.key) as view:
-            target = rollback_target.choose(view, revision)
+            target = requests.choose_rollback_target(view, revision)
             diff = await of_rollback(view, target.version) if operation.dry_run else None
         for warning in target.warnings:
             output.warning(warning)

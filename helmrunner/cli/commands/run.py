@@ -7,20 +7,21 @@ import sys
 from typing import Annotated, Any, Literal
 
 import typer
+from typer import Option
 
 from helmrunner.cli import options, output
+from helmrunner.cli.options import CROSS_NAMESPACE_FLAGS
 
 
-def _flag(description: str, **settings: Any) -> Any:
-    return typer.Option(help=description, **settings)
+def _flag(description: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, help=description, **settings)
 
 
 def _duration(description: str) -> Any:
     return _flag(description, metavar="DURATION")
 
 
-def _without_effect() -> Any:
-    return _flag("Accepted for compatibility.", rich_help_panel="Without effect")
+_WITHOUT_EFFECT = _flag("Accepted for compatibility.", rich_help_panel="Without effect")
 
 
 def run(
@@ -67,11 +68,7 @@ def run(
         str, _flag("The ServiceAccount of kubeConfig ConfigMaps that name none.")
     ] = "",
     no_cross_namespace_refs: Annotated[
-        bool,
-        typer.Option(
-            "--no-cross-namespace-refs/--cross-namespace-refs",
-            help="Refuse references to objects in other namespaces.",
-        ),
+        bool, _flag("Refuse references to objects in other namespaces.", CROSS_NAMESPACE_FLAGS)
     ] = False,
     insecure_kubeconfig_exec: Annotated[
         bool, _flag("Let a release's kubeconfig run a credential plugin.")
@@ -116,14 +113,14 @@ def run(
         _flag("The CRD policy of releases that do not set upgrade.crds."),
     ] = "Skip",
     cache_dir: options.CacheDir = None,
-    kube_api_qps: Annotated[float, _without_effect()] = 50,
-    kube_api_burst: Annotated[int, _without_effect()] = 300,
-    oom_watch_interval: Annotated[str, _without_effect()] = "500ms",
-    oom_watch_memory_threshold: Annotated[int, _without_effect()] = 95,
-    oom_watch_max_memory_path: Annotated[str, _without_effect()] = "",
-    oom_watch_current_memory_path: Annotated[str, _without_effect()] = "",
-    token_cache_max_size: Annotated[int, _without_effect()] = 100,
-    token_cache_max_duration: Annotated[str, _without_effect()] = "1h",
+    kube_api_qps: Annotated[float, _WITHOUT_EFFECT] = 50,
+    kube_api_burst: Annotated[int, _WITHOUT_EFFECT] = 300,
+    oom_watch_interval: Annotated[str, _WITHOUT_EFFECT] = "500ms",
+    oom_watch_memory_threshold: Annotated[int, _WITHOUT_EFFECT] = 95,
+    oom_watch_max_memory_path: Annotated[str, _WITHOUT_EFFECT] = "",
+    oom_watch_current_memory_path: Annotated[str, _WITHOUT_EFFECT] = "",
+    token_cache_max_size: Annotated[int, _WITHOUT_EFFECT] = 100,
+    token_cache_max_duration: Annotated[str, _WITHOUT_EFFECT] = "1h",
 ) -> None:
     """Run the controller in the foreground."""
     flags = dict(locals())
@@ -140,9 +137,14 @@ def run(
     cache = (cache_dir or pinned.cache_directory() / "controller").absolute()
     settings = Settings(cache_dir=cache, tools=pinned.ensure(["helm", "kustomize"]), **fields)
     logs.configure(level=log_level, encoding=log_encoding)
-    given = [name for name in flags if _was_given(ctx, name)]
+    origins = {name: ctx.get_parameter_source(name) for name in flags}
+    given = [name for name, origin in origins.items() if origin and origin.name == "COMMANDLINE"]
     controller.log_without_effect(given, feature_gates or [])
-    _keep_the_loop_responsive()
+    # Exclude imported objects from garbage collection: they would dominate each full one.
+    gc.collect()
+    gc.freeze()
+    # Shorten the event loop's wait for the GIL while a thread parses a large chart.
+    sys.setswitchinterval(0.001)
     try:
         with temp_dir.private_folder():
             asyncio.run(manager.run(settings, config))
@@ -152,16 +154,3 @@ def run(
         logger = logging.getLogger(__name__)
         logger.error("exiting: %s", error, exc_info=not isinstance(error, expected))
         raise typer.Exit(output.EXIT_ERROR) from None
-
-
-def _keep_the_loop_responsive() -> None:
-    # Exclude imported objects from garbage collection: they would dominate each full one.
-    gc.collect()
-    gc.freeze()
-    # Shorten the event loop's wait for the GIL while a thread parses a large chart.
-    sys.setswitchinterval(0.001)
-
-
-def _was_given(ctx: typer.Context, name: str) -> bool:
-    source = ctx.get_parameter_source(name)
-    return source is not None and source.name == "COMMANDLINE"

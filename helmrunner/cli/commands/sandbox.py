@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from helmrunner.cli import options, output
 
@@ -15,7 +16,7 @@ sandbox = typer.Typer(
 
 Directory = Annotated[
     Path | None,
-    typer.Option(
+    Option(
         "--dir",
         help="The sandbox's folder.",
         show_default="~/.local/state/helmrunner/sandbox",
@@ -28,9 +29,9 @@ _ADMISSION_HELP = "For tests: call webhooks on loopback URLs, and count quotas."
 @sandbox.command()
 def up(
     directory: Directory = None,
-    controller: Annotated[bool, typer.Option(help="Run helmrunner's controller in it.")] = True,
+    controller: Annotated[bool, Option(help="Run helmrunner's controller in it.")] = True,
     charts: options.Charts = None,
-    admission: Annotated[bool, typer.Option("--admission", help=_ADMISSION_HELP)] = False,
+    admission: Annotated[bool, Option("--admission", help=_ADMISSION_HELP)] = False,
 ) -> None:
     """Start a sandbox with the CRDs, and return when it is ready."""
     from helmrunner.sandbox import programs
@@ -70,8 +71,7 @@ def env(directory: Directory = None) -> None:
     folder = Folder(directory or default_directory())
     state = folder.read()
     if not (state and state.running(programs.API_SERVER)):
-        raise output.CommandError(
-            f"no sandbox is running in {folder.path}: start it with `helmrunner sandbox up`"
-        )
+        problem = f"no sandbox is running in {folder.path}: start it with `helmrunner sandbox up`"
+        raise output.CommandError(problem)
     print(f"export KUBECONFIG={shlex.quote(str(folder.kubeconfig))}")
     print(f'export PATH={shlex.quote(state.tools)}:"$PATH"')

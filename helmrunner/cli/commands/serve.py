@@ -4,33 +4,34 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from typer import Option
 
 from helmrunner.cli import options, output
 
 
 def _controller_flag(*names: str, **more: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Give the same as to the controller", **more)
+    return Option(*names, rich_help_panel="Give the same as to the controller", **more)
 
 
 def serve(
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Without a host, every interface.")
+        str, Option(metavar="HOST:PORT", help="Without a host, every interface.")
     ] = "127.0.0.1:8484",
-    tls_cert_file: Annotated[Path | None, typer.Option(help="Serve HTTPS with this.")] = None,
-    tls_key_file: Annotated[Path | None, typer.Option(help="The certificate's key.")] = None,
+    tls_cert_file: Annotated[Path | None, Option(help="Serve HTTPS with this.")] = None,
+    tls_key_file: Annotated[Path | None, Option(help="The certificate's key.")] = None,
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A name that the server is reached by. May be repeated."),
+        Option(metavar="NAME", help="A name that the server is reached by. May be repeated."),
     ] = None,
     link: Annotated[
         bool | None,
-        typer.Option(
+        Option(
             help="Print a link that signs a browser in as the kubeconfig's user.",
             show_default="on loopback, unless that is a ServiceAccount",
         ),
     ] = None,
     recheck_interval: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long a token or a permission is cached.")
+        str, Option(metavar="DURATION", help="How long a token or a permission is cached.")
     ] = "10s",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -40,7 +41,7 @@ def serve(
     default_service_account: Annotated[str, _controller_flag()] = "",
     default_kubeconfig_service_account: Annotated[str, _controller_flag()] = "",
     no_cross_namespace_refs: Annotated[
-        bool, _controller_flag("--no-cross-namespace-refs/--cross-namespace-refs")
+        bool, _controller_flag(options.CROSS_NAMESPACE_FLAGS)
     ] = False,
     insecure_kubeconfig_exec: Annotated[bool, _controller_flag()] = False,
     insecure_kubeconfig_tls: Annotated[bool, _controller_flag()] = False,

@@ -1,14 +1,15 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
-from helmrunner.cli.options import inspect
+from helmrunner.cli.completion import ReleaseName
+from helmrunner.cli.options import ClusterOptions, Output, inspect
 from helmrunner.cli.output import data, tables
-from helmrunner.cli.output.tables import Cell
+from helmrunner.cli.output.tables import Cell, status_cell
 
 if TYPE_CHECKING:
     from helmrunner.api.meta import Condition
+    from helmrunner.operations.read.sources import Origin
     from helmrunner.operations.read.status import Node, StatusReport
 
 _HOLDS = {
@@ -19,9 +20,7 @@ _HOLDS = {
 
 
 @command
-async def status(
-    name: completion.ReleaseName, output: options.Output = None, *, cluster: options.ClusterOptions
-) -> int:
+async def status(name: ReleaseName, output: Output = None, *, cluster: ClusterOptions) -> int:
     """Say how a release is, and why. Exits 1 if it has failed."""
     from helmrunner.operations.read import status
 
@@ -39,7 +38,7 @@ def headline(report: "StatusReport") -> str:
     summary = report.summary
     words = [summary.state, *["Held"] * bool(summary.held or summary.waiting)]
     words += [word for word in (summary.sync, summary.health) if word != "Unknown"]
-    states = ", ".join(tables.styled(*tables.status_cell(word)) for word in dict.fromkeys(words))
+    states = ", ".join(tables.styled(*status_cell(word)) for word in dict.fromkeys(words))
     return f"{tables.styled(f'{summary.namespace}/{summary.name}', 'bold')}  {states}"
 
 
@@ -58,24 +57,9 @@ def _print(report: "StatusReport") -> None:
     sections: dict[str, list[list[Cell | str]]] = {
         "Conditions": [_condition(each, report) for each in report.conditions],
         "Operations": list(_operations(report)),
-        "Source": [
-            [
-                f"{each.kind}/{each.namespace}/{each.name}",
-                tables.status_cell(each.state),
-                "\n".join(filter(None, (tables.short_revision(each.revision), each.message))),
-            ]
-            for each in report.sources
-        ],
-        "Revision": list(_revision(report)),
-        "Objects": [
-            [
-                label(each, report),
-                tables.status_cell(each.sync or "-"),
-                tables.status_cell(each.health),
-                each.message,
-            ]
-            for each in report.objects
-        ],
+        "Source": [_source(each) for each in report.sources],
+        "Revision": [[title, text] for title, text in _revision(report).items() if text],
+        "Objects": [_object(each, report) for each in report.objects],
     }
     for title, rows in sections.items():
         if rows:
@@ -96,33 +80,40 @@ def _condition(condition: "Condition", report: "StatusReport") -> list[Cell | st
     ]
 
 
+def _source(source: "Origin") -> list[Cell | str]:
+    details = "\n".join(filter(None, (tables.short_revision(source.revision), source.message)))
+    return [f"{source.kind}/{source.namespace}/{source.name}", status_cell(source.state), details]
+
+
+def _object(node: "Node", report: "StatusReport") -> list[Cell | str]:
+    sync, health = status_cell(node.sync or "-"), status_cell(node.health)
+    return [label(node, report), sync, health, node.message]
+
+
 def _operations(report: "StatusReport") -> Iterator[list[Cell | str]]:
     name = f"{report.summary.name} -n {report.summary.namespace}"
     if report.summary.state == "Suspended":
-        yield [tables.status_cell("Suspended"), f"until `helmrunner resume {name}`"]
+        yield [status_cell("Suspended"), f"until `helmrunner resume {name}`"]
     if hold := report.hold:
         at = f"at {hold.revision} " if hold.revision else ""
         by = f" by {hold.by}" if hold.by else ""
         until = f"until the spec, chart or values change, or `helmrunner sync {name}`"
-        yield [tables.status_cell("Held"), f"{at}{_HOLDS[hold.cause]}{by}, {until}"]
+        yield [status_cell("Held"), f"{at}{_HOLDS[hold.cause]}{by}, {until}"]
     if request := report.request:
         details = (("to", request.revision), ("by", request.by), ("at", request.at))
         words = [request.operation, *(f"{word} {value}" for word, value in details if value)]
-        yield [tables.status_cell("Requested"), " ".join(words)]
+        yield [status_cell("Requested"), " ".join(words)]
 
 
-def _revision(report: "StatusReport") -> Iterator[list[Cell | str]]:
-    if revision := report.revision:
-        number = f"revision {revision.revision}, {revision.status}"
-        app = f" (app {revision.app_version})" if revision.app_version else ""
-        rows = {
-            "Helm release": f"{report.helm_release}, {number}",
-            "Chart": f"{revision.chart}@{revision.version}{app}",
-            "Built from": tables.short_revision(revision.source_revision),
-            "Deployed": revision.deployed
-            and f"{revision.deployed} ({tables.age(revision.deployed)} ago)",
-            "Tests": revision.tests,
-        }
-        for title, text in rows.items():
-            if text:
-                yield [title, text]
+def _revision(report: "StatusReport") -> dict[str, str]:
+    if not (revision := report.revision):
+        return {}
+    app = f" (app {revision.app_version})" if revision.app_version else ""
+    deployed = revision.deployed
+    return {
+        "Helm release": f"{report.helm_release}, revision {revision.revision}, {revision.status}",
+        "Chart": f"{revision.chart}@{revision.version}{app}",
+        "Built from": tables.short_revision(revision.source_revision),
+        "Deployed": deployed and f"{deployed} ({tables.age(deployed)} ago)",
+        "Tests": revision.tests,
+    }

@@ -1,12 +1,10 @@
-from helmrunner.cli import options
 from helmrunner.cli.command import command
-from helmrunner.cli.options import operate
+from helmrunner.cli.options import ClusterOptions, operate
+from helmrunner.cli.options.operate import DryRun, Selection
 
 
 @command
-async def suspend(
-    which: operate.Selection, dry_run: operate.DryRun = False, *, cluster: options.ClusterOptions
-) -> int:
+async def suspend(which: Selection, dry_run: DryRun = False, *, cluster: ClusterOptions) -> int:
     """Make the controller leave releases alone."""
     from helmrunner.operations.write.suspend import set_suspend_all
 

@@ -1,13 +1,11 @@
-from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
-from helmrunner.cli.options import operate
+from helmrunner.cli.completion import ReleaseName
+from helmrunner.cli.options import ClusterOptions, operate
 
 
 @command
 async def terminate(
-    name: completion.ReleaseName,
-    operation: operate.OperationOptions,
-    cluster: options.ClusterOptions,
+    name: ReleaseName, operation: operate.OperationOptions, cluster: ClusterOptions
 ) -> int:
     """Stop the running action, and hold the release until a change or a sync."""
     from helmrunner.operations.write import requests

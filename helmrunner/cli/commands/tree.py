@@ -1,20 +1,19 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
 from helmrunner.cli.commands.status import headline, label
-from helmrunner.cli.options import inspect
-from helmrunner.cli.output import data, tables
+from helmrunner.cli.completion import ReleaseName
+from helmrunner.cli.options import ClusterOptions, Output, inspect
+from helmrunner.cli.output import data
+from helmrunner.cli.output.tables import Cell, Table, status_cell
 
 if TYPE_CHECKING:
-    from helmrunner.operations.read.status import Node
+    from helmrunner.operations.read.status import Node, StatusReport
 
 
 @command
-async def tree(
-    name: completion.ReleaseName, output: options.Output = None, *, cluster: options.ClusterOptions
-) -> None:
+async def tree(name: ReleaseName, output: Output = None, *, cluster: ClusterOptions) -> None:
     """Show a release's objects and what they own, down to Pods."""
     from helmrunner.operations.read import status
 
@@ -24,20 +23,13 @@ async def tree(
         data.print_data(data.of(report.objects), output)
     else:
         print(headline(report))
-        tables.Table().print(
-            [
-                branch + label(node, report),
-                tables.status_cell(node.sync),
-                tables.status_cell(node.health),
-                node.message,
-            ]
-            for branch, node in _branches(report.objects, "")
-        )
+        Table().print(_rows(report.objects, report, ""))
     inspect.warn(report.notes)
 
 
-def _branches(nodes: Sequence["Node"], prefix: str) -> Iterator[tuple[str, "Node"]]:
+def _rows(nodes: Sequence["Node"], report: "StatusReport", lead: str) -> Iterator[list[Cell | str]]:
     for index, node in enumerate(nodes, 1):
-        last = index == len(nodes)
-        yield prefix + ("└─ " if last else "├─ "), node
-        yield from _branches(node.children, prefix + ("   " if last else "│  "))
+        branch, below = ("└─ ", "   ") if index == len(nodes) else ("├─ ", "│  ")
+        name = lead + branch + label(node, report)
+        yield [name, status_cell(node.sync), status_cell(node.health), node.message]
+        yield from _rows(node.children, report, lead + below)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
+from typer import Option
 
 from helmrunner.cli.output.data import Format
 
@@ -13,30 +13,21 @@ if TYPE_CHECKING:
     from helmrunner.kube.client import KubeClient
     from helmrunner.kube.config import ClusterConfig
 
-Kubeconfig = Annotated[
-    Path | None, typer.Option("--kubeconfig", help="The kubeconfig file to use.")
-]
-Context = Annotated[str | None, typer.Option("--context", help="The kubeconfig context to use.")]
-Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", help="The namespace to look in.")
-]
-AllNamespaces = Annotated[
-    bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
-]
-Output = Annotated[
-    Format | None, typer.Option("--output", "-o", help="Print data instead of text.")
-]
+Kubeconfig = Annotated[Path | None, Option("--kubeconfig", help="The kubeconfig file to use.")]
+Context = Annotated[str | None, Option("--context", help="The kubeconfig context to use.")]
+Namespace = Annotated[str | None, Option("--namespace", "-n", help="The namespace to look in.")]
+AllNamespaces = Annotated[bool, Option("--all-namespaces", "-A", help="Look in every namespace.")]
+Output = Annotated[Format | None, Option("--output", "-o", help="Print data instead of text.")]
 Charts = Annotated[
-    Path | None, typer.Option(help="Serve a folder of charts as the HelmRepository default/local.")
+    Path | None, Option(help="Serve a folder of charts as the HelmRepository default/local.")
 ]
 CacheDir = Annotated[
-    Path | None,
-    typer.Option(help="Where indexes and charts are kept.", show_default="the user's cache"),
+    Path | None, Option(help="Where indexes and charts are kept.", show_default="the user's cache")
 ]
-LogLevel = Annotated[
-    Literal["trace", "debug", "info", "error"], typer.Option(help="How much to log.")
-]
-LogEncoding = Annotated[Literal["json", "console"], typer.Option(help="The form of log lines.")]
+LogLevel = Annotated[Literal["trace", "debug", "info", "error"], Option(help="How much to log.")]
+LogEncoding = Annotated[Literal["json", "console"], Option(help="The form of log lines.")]
+
+CROSS_NAMESPACE_FLAGS = "--no-cross-namespace-refs/--cross-namespace-refs"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import typer
 import yarl
 
 from helmrunner.api.selectors import Selector
-from helmrunner.cli.options.go_flags import BOOLEANS
+from helmrunner.cli.command import BOOLEANS
 from helmrunner.controller.runtime import probes
 from helmrunner.controller.settings import Settings
 from helmrunner.formats import durations

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from helmrunner.cli import output
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Files = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--filename",
         "-f",
         metavar="PATH",
@@ -22,12 +22,11 @@ Files = Annotated[
     ),
 ]
 Variables = Annotated[
-    list[str] | None,
-    typer.Option("--var", metavar="NAME=VALUE", help="Fill ${NAME}. May be repeated."),
+    list[str] | None, Option("--var", metavar="NAME=VALUE", help="Fill ${NAME}. May be repeated.")
 ]
 VariableFiles = Annotated[
     list[Path] | None,
-    typer.Option(
+    Option(
         "--vars-from",
         metavar="FILE",
         help="Fill placeholders from a ConfigMap, Secret or dotenv file. May be repeated.",

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Option
 
 from helmrunner.cli import options, output
 from helmrunner.cli.output import tables
@@ -14,7 +15,7 @@ from helmrunner.cli.output import tables
 if TYPE_CHECKING:
     from helmrunner.operations.read.release_view import ReleaseView
 
-Watch = Annotated[bool, typer.Option("--watch", "-w", help="Go on printing what changes.")]
+Watch = Annotated[bool, Option("--watch", "-w", help="Go on printing what changes.")]
 
 
 @contextlib.asynccontextmanager

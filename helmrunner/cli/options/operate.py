@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from helmrunner.cli import completion, options, output
 from helmrunner.cli.output import progress
@@ -19,15 +19,13 @@ if TYPE_CHECKING:
     from helmrunner.release.requests import Request
 
 Selector = Annotated[
-    str, typer.Option("--selector", "-l", help="Every release with these labels, such as tier=web.")
+    str, Option("--selector", "-l", help="Every release with these labels, such as tier=web.")
 ]
-All = Annotated[bool, typer.Option("--all", help="Every release.")]
+All = Annotated[bool, Option("--all", help="Every release.")]
 
-DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")
-]
+DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen, and change nothing.")]
 Timeout = Annotated[
-    str, typer.Option("--timeout", help="How long to wait for the outcome; 0 for no limit.")
+    str, Option("--timeout", help="How long to wait for the outcome; 0 for no limit.")
 ]
 DEFAULT_TIMEOUT = "10m"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from helmrunner.cli import completion, options, output
 from helmrunner.cli.options.files import Files, VariableFiles, Variables, read_files
@@ -20,20 +20,17 @@ if TYPE_CHECKING:
 
 Name = Annotated[
     str | None,
-    typer.Argument(
+    Argument(
         help="A HelmRelease in the cluster, or with -f one of those in the files.",
         autocompletion=completion.release_names,
     ),
 ]
 Revision = Annotated[
-    str,
-    typer.Option(
-        "--revision", help="Another chart version, OCI tag, or Git branch, tag or commit."
-    ),
+    str, Option("--revision", help="Another chart version, OCI tag, or Git branch, tag or commit.")
 ]
 LocalChart = Annotated[
     Path | None,
-    typer.Option(
+    Option(
         "--chart", exists=True, help="A local chart, as a folder or archive, instead of the source."
     ),
 ]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from urllib.parse import quote
 
-import typer
+from typer import Option
 
 from helmrunner.cli import output
 from helmrunner.cli.options import preview
@@ -22,7 +22,7 @@ _MAX_NAMES = 3
 
 
 def _option(*names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="On a server", show_default=False, **settings)
+    return Option(*names, rich_help_panel="On a server", show_default=False, **settings)
 
 
 Server = Annotated[
@@ -106,12 +106,11 @@ class ServerOptions:
         if not (files or name):
             raise output.CommandError("give files with -f, or name a HelmRelease in the cluster")
         if name and not (files or chart):
-            place = "/".join(quote(part, safe="") for part in (namespace or "default", name))
+            key = {"namespace": namespace or "default", "name": name}
+            place = "/".join(quote(part, safe="") for part in key.values())
             query = {"revision": asked.revision, "hooks": "true" * hooks, "crds": "true" * crds}
             response = asyncio.run(connection.get(f"/releases/{place}/{what}", query))
-            response = {
-                "releases": [{"namespace": namespace or "default", "name": name} | response]
-            }
+            response = {"releases": [key | response]}
         else:
             loaded = load(asked.variables or [], asked.variable_files or [])
             collected = collect.collect_files(

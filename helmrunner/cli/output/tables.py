@@ -11,13 +11,10 @@ from typing import NamedTuple
 
 import typer
 
-_GOOD = ("Ready", "Synced", "Healthy", "Passed", "deployed")
-_BAD = ("Failed", "Stalled", "Degraded", "Missing", "failed")
-_NEUTRAL = ("Normal", "Unknown", "superseded", "uninstalled", "Deleted", "-")
 _COLOURS = {
-    **dict.fromkeys(_GOOD, "green"),
-    **dict.fromkeys(_BAD, "red"),
-    **dict.fromkeys(_NEUTRAL, "dim"),
+    **dict.fromkeys(("Ready", "Synced", "Healthy", "Passed", "deployed"), "green"),
+    **dict.fromkeys(("Failed", "Stalled", "Degraded", "Missing", "failed"), "red"),
+    **dict.fromkeys(("Normal", "Unknown", "superseded", "uninstalled", "Deleted", "-"), "dim"),
     "Suspended": "cyan",
 }
 _GAP = "  "

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from helmrunner.api.resources import EVENT, HELM_RELEASE, SOURCE_GROUP, Object
 from helmrunner.compare import owner_tree
@@ -169,7 +169,9 @@ class _EventScope:
 
     def _masked(self, event: Object) -> Event:
         about = _involved_object(event)
-        shown = Event(
+        # The controller masks its own messages, and sources never see values.
+        is_safe = self.view.can_mask or about.group in (HELM_RELEASE.group, SOURCE_GROUP)
+        return Event(
             time=_time(event),
             type=event.get("type", "Normal"),
             reason=event.get("reason", ""),
@@ -177,11 +179,8 @@ class _EventScope:
             namespace=about.namespace,
             name=about.name,
             count=(event.get("series") or event).get("count") or 1,
-            message=self._masker.message(event.get("message", "")),
+            message=self._masker.message(event.get("message", "")) if is_safe else _HIDDEN_MESSAGE,
         )
-        # The controller masks its own messages, and sources never see values.
-        is_safe = self.view.can_mask or about.group in (HELM_RELEASE.group, SOURCE_GROUP)
-        return shown if is_safe else replace(shown, message=_HIDDEN_MESSAGE)
 
     def _note(self, notes: Iterable[str]) -> None:
         for note in notes:

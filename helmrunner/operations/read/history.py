@@ -76,8 +76,6 @@ def _from_record(view: ReleaseView, stored: Record, snapshot: Snapshot | None) -
     chart = stored.chart
     name, version = chart.get("name", ""), chart.get("version", "")
     app_version = chart.get("appVersion", "")
-    # Mask the description, since Helm stores errors there, and they can quote values.
-    description = view.masker.message(stored.info.get("description", ""))
     tests = [hook for hook in stored.hooks if {"test", "test-success"} & {*hook.get("events", ())}]
     return Revision(
         revision=stored.version,
@@ -91,7 +89,8 @@ def _from_record(view: ReleaseView, stored: Record, snapshot: Snapshot | None) -
         or _revision_in_version(version),
         deployed=record.timestamp(stored.info.get("last_deployed")),
         tests=_test_result({(hook.get("last_run") or {}).get("phase", "") for hook in tests}),
-        description=description,
+        # Mask the description, since Helm stores errors there, and they can quote values.
+        description=view.masker.message(stored.info.get("description", "")),
     )
 
 

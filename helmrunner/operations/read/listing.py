@@ -180,7 +180,5 @@ def validation_message(error: pydantic.ValidationError) -> str:
 
 
 def missing_crd() -> LookupFailed:
-    return LookupFailed(
-        "the cluster has no HelmRelease CRD; install it with "
-        "`helmrunner crds | kubectl apply --server-side -f -`"
-    )
+    command = "helmrunner crds | kubectl apply --server-side -f -"
+    return LookupFailed(f"the cluster has no HelmRelease CRD; install it with `{command}`")

@@ -20,7 +20,7 @@ from helmrunner.release.health.pods import trouble
 _REFRESH_SECONDS = 0.5
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Query:
     pod: str = ""
     container: str = ""
@@ -97,7 +97,8 @@ async def follow(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | N
                     feeds.add(container, _follow_container(kube, container, query))
             # Containers that start from now on are shown from their first line.
             query = replace(query, tail=None, since=None)
-            if query.pod and not reading and all(map(_is_finished, scope.pods)):
+            phases = (field(pod, "status", "phase") for pod in scope.pods)
+            if query.pod and not reading and set(phases) <= {"Succeeded", "Failed"}:
                 return
             items = await feeds.take()
             if None in items:
@@ -249,10 +250,6 @@ async def _stream(
 def _container_names(pod: Object) -> list[str]:
     roles = ("initContainers", "containers", "ephemeralContainers")
     return [each["name"] for role in roles for each in pod["spec"].get(role) or []]
-
-
-def _is_finished(pod: Object) -> bool:
-    return field(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
 def _joined(names: Iterator[str]) -> str:

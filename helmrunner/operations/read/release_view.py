@@ -108,13 +108,10 @@ class ReleaseView:
             return self
         if self.cluster is None or self.observed is None:
             return self
-        now = await _read(
-            self.kube, release, self.cluster, self.observed, self.belonging, known=self.records
-        )
         # The server hides the sources after a spec change, since it checked only the old reference.
         same_spec = release.metadata.generation == self.release.metadata.generation
         shows = self.shows_sources and (same_spec or self.belonging is None)
-        return replace(now, shows_sources=shows, projects=self.projects)
+        return await _read(replace(self, release=release, shows_sources=shows), self.cluster)
 
     async def sources(self) -> list[Origin]:
         return await sources.of(self.kube, self.release) if self.shows_sources else []
@@ -186,7 +183,8 @@ async def open_view_in(
             ownership = OwnershipCheck(cluster, release.key) if as_deputy else None
             if not (as_deputy or release.spec.kube_config or await _may_act_as(kube, cluster.kube)):
                 cluster = observed
-            view = await _read(kube, release, cluster, observed, ownership)
+            empty = ReleaseView(kube, release, cluster, observed, (), SecretValues())
+            view = await _read(replace(empty, belonging=ownership), cluster)
         yield view
 
 
@@ -214,25 +212,17 @@ async def _may_act_as(caller: KubeClient, identity: KubeClient) -> bool:
     return True
 
 
-async def _read(
-    kube: KubeClient,
-    release: HelmRelease,
-    cluster: Cluster,
-    observed: Cluster,
-    ownership: OwnershipCheck | None,
-    *,
-    known: Iterable[Record] = (),
-) -> ReleaseView:
+async def _read(view: ReleaseView, cluster: Cluster) -> ReleaseView:
+    """The view with the current records and secrets. Unchanged records are not fetched again."""
+    release, ownership = view.release, view.belonging
     target = Target.current(release) or Target.desired(release)
-    storage = Storage(cluster.kube, target.storage_namespace, target.name)
-    unchanged = {each.resource_version: each for each in known}
-    records, skipped, obstacle = [], [], ""
-    origins = {}
+    storage = Storage(cluster.kube, namespace := target.storage_namespace, target.name)
+    unchanged = {each.resource_version: each for each in view.records}
+    records, skipped, origins, obstacle = [], [], {}, ""
     try:
         labels = f"owner=helm,name={target.name}"
-        for secret in await cluster.kube.list(
-            SECRET, storage.namespace, labels=labels, metadata_only=True
-        ):
+        stored = await cluster.kube.list(SECRET, namespace, labels=labels, metadata_only=True)
+        for secret in stored:
             if (revision := RecordMetadata.of(secret)) is None:
                 continue
             origins[revision.version] = manifest.labels_of(secret).get(SOURCE_REVISION_LABEL, "")
@@ -256,6 +246,6 @@ async def _read(
         if not await ownership.proven(each.id for each in located):
             skipped.append(f"no object of the Helm release {target} names this HelmRelease")
             records = []
-    secrets = await secret_values.of(kube, release, records)
-    view = ReleaseView(kube, release, cluster, observed, tuple(records), secrets, obstacle)
-    return replace(view, skipped=tuple(skipped), source_revisions=origins, belonging=ownership)
+    secrets = await secret_values.of(view.kube, release, records)
+    view = replace(view, records=tuple(records), secrecy=secrets, source_revisions=origins)
+    return replace(view, obstacle=obstacle, skipped=tuple(skipped))

@@ -31,9 +31,8 @@ async def of(kube: KubeClient, release: HelmRelease) -> list[Origin]:
     nearest, source = await _read(kube, kind, key)
     if isinstance(source, HelmChart):
         kind, name = source.spec.source_ref.kind, source.spec.source_ref.name
-    elif kind == HelmChart.resource.kind and release.spec.chart:
-        reference = release.spec.chart.spec.source_ref
-        kind, name = reference.kind, reference.name
+    elif kind == HelmChart.resource.kind and (chart := release.spec.chart):
+        kind, name = chart.spec.source_ref.kind, chart.spec.source_ref.name
     else:
         return [nearest]
     upstream, _ = await _read(kube, kind, Key(key.namespace, name))

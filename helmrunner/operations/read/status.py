@@ -64,14 +64,12 @@ class StatusReport:
 
 
 async def inspect(subject: ReleaseView) -> StatusReport:
-    release, masker = subject.release, subject.masker
-    notes = subject.notes
+    release, masker, notes = subject.release, subject.masker, subject.notes
     checked, nodes = SyncAndHealth(error="there is no revision"), []
     if subject.cluster and subject.records and subject.records[0].status != record.UNINSTALLED:
-        latest = subject.records[0]
         rules = await subject.project_rules(notes)
         checked = await sync_and_health.check(
-            subject.cluster, release, latest, masker=masker, admission=rules
+            subject.cluster, release, subject.records[0], masker=masker, admission=rules
         )
         notes += filter(None, [checked.error, *checked.warnings])
     try:

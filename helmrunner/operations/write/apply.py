@@ -5,7 +5,7 @@ import base64
 import contextlib
 import copy
 import time
-from collections.abc import AsyncGenerator, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal
@@ -86,20 +86,18 @@ async def outcomes(
     kube: KubeClient, changes: Sequence[ObjectChange], *, timeout: float | None
 ) -> AsyncGenerator[follow.Update]:
     """Follows the releases among changes that were written."""
-    started = time.monotonic()
+    time_left = _countdown(timeout)
     keys = [change.key for change in changes if change.kind == HELM_RELEASE.kind]
     # Request a reconcile of each existing release once its changed sources are fetched, so that
     # an earlier Ready is not mistaken for the outcome.
     existing = [c for c in changes if c.kind == HELM_RELEASE.kind and c.action != "created"]
     for kind, key, token in await _stale_sources(kube, changes, existing):
         yield follow.Step(key, "Fetching", f"waiting for the {kind}")
-        while _time_left(timeout, started) != 0 and not await _is_reconciled(
-            kube, kind, key, token
-        ):
+        while time_left() != 0 and not await _is_reconciled(kube, kind, key, token):
             await asyncio.sleep(_POLL_SECONDS)
     for change in existing:
         await _request_reconcile(kube, change.kind, change.key)
-    updates = with_children(kube, keys, timeout=_time_left(timeout, started))
+    updates = with_children(kube, keys, timeout=time_left())
     async with contextlib.aclosing(updates):
         async for update in updates:
             yield update
@@ -109,10 +107,10 @@ async def with_children(
     kube: KubeClient, keys: Sequence[Key], *, timeout: float | None
 ) -> AsyncGenerator[follow.Update]:
     """Follows the releases, and then their child HelmReleases."""
-    started, seen = time.monotonic(), set(keys)
+    time_left, seen = _countdown(timeout), set(keys)
     while keys:
         children: list[Key] = []
-        updates = follow.follow(kube, keys, timeout=_time_left(timeout, started))
+        updates = follow.follow(kube, keys, timeout=time_left())
         async with contextlib.aclosing(updates):
             async for update in updates:
                 yield update
@@ -188,17 +186,15 @@ async def _stale_sources(
     kube: KubeClient, changes: Sequence[ObjectChange], releases: Sequence[ObjectChange]
 ) -> list[tuple[str, Key, str]]:
     """The changed sources, then their HelmCharts, each with its `requestedAt` token."""
-    changed = [
-        (c.kind, c.key) for c in changes if c.kind in SOURCE_KINDS and c.action != "unchanged"
-    ]
+    sources = [change for change in changes if change.kind in SOURCE_KINDS]
+    changed = [(each.kind, each.key) for each in sources if each.action != "unchanged"]
     stale = [(kind, key, "") for kind, key in changed] if releases else []
     for release in (HelmRelease.parse(change.obj) for change in releases):
         if chart := release.spec.chart:
             source, key = chart.spec.source_ref, release.helm_chart_key
             if (source.kind, Key(key.namespace, source.name)) in changed:
-                stale.append(
-                    (HELM_CHART.kind, key, await _request_reconcile(kube, HELM_CHART.kind, key))
-                )
+                token = await _request_reconcile(kube, HELM_CHART.kind, key)
+                stale.append((HELM_CHART.kind, key, token))
     return stale
 
 
@@ -239,5 +235,6 @@ def _children(found: Object | None) -> Iterator[Key]:
             yield Key(id_.namespace, id_.name)
 
 
-def _time_left(timeout: float | None, started: float) -> float | None:
-    return None if timeout is None else max(0, round(timeout - (time.monotonic() - started)))
+def _countdown(timeout: float | None) -> Callable[[], float | None]:
+    start = time.monotonic()
+    return lambda: None if timeout is None else max(0, round(timeout - (time.monotonic() - start)))

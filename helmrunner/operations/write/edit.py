@@ -102,13 +102,10 @@ async def update(
         live = await listing.find_object(kube, key)
         refuse_deleted(live)
         if generation not in (None, now := live["metadata"]["generation"]):
-            raise OperationRefused(
-                f"{key} has changed: it is at generation {now}, not {generation}"
-            )
-        merged = _merged(wanted, live)
-        written = await kube.replace(
-            HELM_RELEASE, merged, manager=requests.MANAGER, dry_run=dry_run
-        )
+            problem = f"{key} has changed: it is at generation {now}, not {generation}"
+            raise OperationRefused(problem)
+        obj = _merged(wanted, live)
+        written = await kube.replace(HELM_RELEASE, obj, manager=requests.MANAGER, dry_run=dry_run)
         return Edit("unchanged" if editable(written) == editable(live) else "configured", written)
 
     return await retry_write(key, write)
@@ -121,8 +118,7 @@ def refuse_deleted(live: Object) -> None:
 
 def _merged(wanted: Object, live: Object) -> Object:
     metadata = live["metadata"] | wanted["metadata"]
-    one_time = {
-        k: v for k, v in manifest.annotations_of(live).items() if k in apply.ONE_TIME_ANNOTATIONS
-    }
+    present = manifest.annotations_of(live)
+    one_time = {name: present[name] for name in present if name in apply.ONE_TIME_ANNOTATIONS}
     metadata["annotations"] = metadata.get("annotations", {}) | one_time
     return live | {"metadata": metadata, "spec": wanted["spec"]}

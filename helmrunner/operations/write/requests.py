@@ -4,7 +4,8 @@ import contextlib
 import functools
 import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
@@ -15,8 +16,10 @@ from helmrunner.kube.retry import retry_on_conflict
 from helmrunner.operations import follow, outcomes
 from helmrunner.operations.outcomes import StatusOutcome
 from helmrunner.operations.read import listing
+from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.operations.write import audit
-from helmrunner.release import conditions, requests
+from helmrunner.release import conditions, history, record, remediation, requests
+from helmrunner.release.record import Record
 from helmrunner.release.requests import Request
 
 T = TypeVar("T")
@@ -26,27 +29,49 @@ class OperationRefused(ExpectedError):
     """The operation cannot be done as asked, and nothing was changed."""
 
 
+@dataclass(frozen=True)
+class RollbackTarget:
+    version: int
+    warnings: tuple[str, ...] = ()
+
+
 def sync(
     release: HelmRelease, *, revision: str = "", change: str = "", keep_removed: bool = False
 ) -> Request:
     """If a change is waiting, the request names it, so that it cannot release a later one."""
     change = change or requests.waiting_id(release)
-    return Request(
-        id=_new_id(),
-        operation="sync",
-        revision=revision,
-        change=change,
-        seen="" if change else requests.seen_change(release),
-        keep_removed=keep_removed,
-    )
+    seen = "" if change else requests.seen_change(release)
+    return _new("sync", revision=revision, change=change, seen=seen, keep_removed=keep_removed)
 
 
 def rollback(version: int) -> Request:
-    return Request(id=_new_id(), operation="rollback", revision=str(version))
+    return _new("rollback", revision=str(version))
+
+
+def choose_rollback_target(subject: ReleaseView, version: int | None) -> RollbackTarget:
+    """Without a `version`, chooses the last successful revision before the newest."""
+    release = subject.release
+    if subject.obstacle:
+        if version is None:
+            raise OperationRefused(f"{subject.obstacle}; name the revision to go back to")
+        return RollbackTarget(version, (f"revision {version} is unchecked: {subject.obstacle}",))
+    if version is None:
+        newest = subject.revision()
+        for earlier in subject.records[1:]:
+            if _succeeded(release, earlier):
+                return RollbackTarget(earlier.version)
+        raise OperationRefused(f"{release.key} has no successful revision before {newest.version}")
+    target = subject.revision(version)
+    if record.is_pending(target.status):
+        problem = f"revision {version} of {release.key} is unfinished ({target.status})"
+        raise OperationRefused(problem)
+    if _succeeded(release, target):
+        return RollbackTarget(version)
+    return RollbackTarget(version, (f"revision {version} did not succeed",))
 
 
 def terminate() -> Request:
-    return Request(id=_new_id(), operation="terminate")
+    return _new("terminate")
 
 
 def check(release: HelmRelease, operation: str) -> None:
@@ -130,5 +155,15 @@ def outcome_of(asked: Request, release: HelmRelease) -> StatusOutcome | None:
     return StatusOutcome("succeeded" if found.outcome == "Succeeded" else "failed", message)
 
 
-def _new_id() -> str:
-    return secrets.token_hex(8)
+def _succeeded(release: HelmRelease, stored: Record) -> bool:
+    # Check Helm's description too: a failed rollback marks even a failed revision superseded.
+    failed = " failed" in stored.info.get("description", "")
+    if failed or stored.status not in (record.DEPLOYED, record.SUPERSEDED):
+        return False
+    tests = history.test_hooks_of(stored, release.spec.test.filters or ())
+    passed = all(test.phase != "Failed" for test in tests.values())
+    return passed or remediation.ignores_tests(release)
+
+
+def _new(operation: Literal["sync", "rollback", "terminate"], **fields: Any) -> Request:
+    return Request(id=secrets.token_hex(8), operation=operation, **fields)

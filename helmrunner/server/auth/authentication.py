@@ -66,9 +66,8 @@ class Authenticator:
             raise HttpError(401, "that is not a token")
         if token.startswith(_LOCAL):
             if _digest(token) not in self._local_sessions:
-                raise HttpError(
-                    401, "the link was used or its session has ended; see `serve`'s output"
-                )
+                problem = "the link was used or its session has ended; see `serve`'s output"
+                raise HttpError(401, problem)
             return Caller(await self.own_user(), self._kube, token)
         user = await self._users.get(_digest(token), lambda: self._review(token))
         kube = copy.copy(self._anonymous)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 from fastapi import Response
@@ -30,21 +31,17 @@ def route_options(description: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: response}}
 
 
+@dataclass(eq=False)
 class EventStream(Response):
     """An error before the first event is an HTTP status; a later one is the last event."""
 
-    def __init__(
-        self,
-        events: AsyncGenerator[StreamEvent],
-        server: Services,
-        user: str,
-        confirm: Callable[[], Awaitable[object]],
-    ) -> None:
+    events: AsyncGenerator[StreamEvent]
+    server: Services
+    user: str
+    confirm: Callable[[], Awaitable[object]]
+
+    def __post_init__(self) -> None:
         super().__init__()
-        self._events = events
-        self._server = server
-        self._user = user
-        self._confirm = confirm
 
     @classmethod
     def under(cls, grant: Grant, events: AsyncGenerator[StreamEvent]) -> "EventStream":
@@ -55,12 +52,12 @@ class EventStream(Response):
             text = f"event: {name}\ndata: {data.model_dump_json() if data else '{}'}\n\n"
             await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
 
-        streams, user = self._server.streams, self._user
+        streams, user = self.server.streams, self.user
         if streams.get(user, 0) >= _MAX_STREAMS_PER_USER:
             raise HttpError(429, f"{user} already has {_MAX_STREAMS_PER_USER} streams open")
         with counted(streams, user):
-            async with contextlib.aclosing(self._events):
-                first = await anext(self._events)
+            async with contextlib.aclosing(self.events):
+                first = await anext(self.events)
                 await send({"type": "http.response.start", "status": 200, "headers": [*_HEADERS]})
                 await write(*first)
                 error = await self._until_end(write, receive)
@@ -73,35 +70,27 @@ class EventStream(Response):
     async def _until_end(
         self, write: Callable[..., Awaitable[None]], receive: Receive
     ) -> Exception | None:
-        seconds = self._server.settings.recheck_seconds
-
         async def relay() -> None:
-            async for event in self._events:
+            async for event in self.events:
                 await write(*event)
 
-        async def recheck() -> None:
+        async def repeat(action: Callable[[], Awaitable[object]]) -> None:
             while True:
-                await asyncio.sleep(seconds)
-                await self._confirm()
-
-        # Heartbeats are separate, so that a client that reads slowly cannot delay the recheck.
-        async def heartbeat() -> None:
-            while True:
-                await asyncio.sleep(seconds)
-                await write("heartbeat")
+                await asyncio.sleep(self.server.settings.recheck_seconds)
+                await action()
 
         async def until_disconnect() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
 
         async def until_shutdown() -> None:
-            await self._server.stopping.wait()
+            await self.server.stopping.wait()
             raise HttpError(503, "the server is stopping")
 
+        # Heartbeats are separate, so that a client that reads slowly cannot delay the recheck.
+        recheck, heartbeat = repeat(self.confirm), repeat(lambda: write("heartbeat"))
         try:
-            await first_to_finish(
-                relay(), recheck(), heartbeat(), until_disconnect(), until_shutdown()
-            )
+            await first_to_finish(relay(), recheck, heartbeat, until_disconnect(), until_shutdown())
         except Exception as error:
             return error
         return None

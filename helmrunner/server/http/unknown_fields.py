@@ -33,9 +33,8 @@ async def check(request: Request) -> None:
             raise HttpError(422, _unknown_parameter(name[:_MAX_NAME_LENGTH], known, fields))
         is_list = any(each.get("type") == "array" for each in _alternatives(known[name]))
         if not is_list and len(set(request.query_params.getlist(name))) > 1:
-            raise HttpError(
-                422, f"the query parameter {name!r} is given twice, and takes one value"
-            )
+            problem = f"the query parameter {name!r} is given twice, and takes one value"
+            raise HttpError(422, problem)
     if request.method == "GET":
         return
     if not accepted and (await request.body()).strip() not in (b"", b"{}"):
@@ -46,7 +45,9 @@ async def check(request: Request) -> None:
     body = await request.json() if fields and await request.body() else None
     for name in body if isinstance(body, dict) else ():
         if to_camel(name) not in fields:
-            raise HttpError(422, _unknown_field(name[:_MAX_NAME_LENGTH], fields))
+            shown, takes = name[:_MAX_NAME_LENGTH], ", ".join(fields)
+            hint = f" (did you mean {meant!r}?)" if (meant := _closest(shown, fields)) else ""
+            raise HttpError(422, f"unknown field {shown!r}{hint}; the body takes {takes}")
 
 
 def _unknown_parameter(name: str, parameters: Collection[str], fields: Collection[str]) -> str:
@@ -57,11 +58,6 @@ def _unknown_parameter(name: str, parameters: Collection[str], fields: Collectio
         hint = f" (send {meant!r} in the JSON body)"
     takes = ", ".join(parameters) or "none"
     return f"unknown query parameter {name!r}{hint}; this route takes {takes}"
-
-
-def _unknown_field(name: str, fields: Collection[str]) -> str:
-    hint = f" (did you mean {meant!r}?)" if (meant := _closest(name, fields)) else ""
-    return f"unknown field {name!r}{hint}; the body takes {', '.join(fields)}"
 
 
 def _closest(name: str, known: Collection[str]) -> str:

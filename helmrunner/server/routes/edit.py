@@ -52,9 +52,8 @@ async def create_release(
     if edit.is_repeated(wanted, live):
         return Written(action="unchanged", object=edit.editable(live), dry_run=dry_run)
     if not upsert:
-        raise HttpError(
-            409, f"HelmRelease '{key}' exists and is different; upsert=true replaces it"
-        )
+        problem = f"HelmRelease '{key}' exists and is different; upsert=true replaces it"
+        raise HttpError(409, problem)
     await grant.require(Permission.UPDATE)
     return await _write(grant, partial(edit.update, caller.kube, wanted), validate, dry_run)
 
@@ -111,6 +110,5 @@ async def _write(
         result = await write(dry_run=False)
         message = f"Applied ({result.action})"
         warnings += await grant.audit(HelmRelease.parse(result.obj), "Applied", message)
-    return Written(
-        action=result.action, object=edit.editable(result.obj), dry_run=dry_run, warnings=warnings
-    )
+    obj = edit.editable(result.obj)
+    return Written(action=result.action, object=obj, dry_run=dry_run, warnings=warnings)

@@ -37,10 +37,13 @@ async def get_release(
     release = listing.parsed(obj)
     report = await _inspect(grant, release)
     if refresh:
-        report = await _refreshed(grant, release, report)
-    allowed = await asyncio.gather(
-        *(server.authorizer.allows(grant.caller.user, each, grant.key) for each in _ACTIONS)
-    )
+        diff = await server.deputy.diff(release, grant.caller)
+        otherwise = "Unknown" if diff.errors else report.summary.sync
+        refreshed = replace(report.summary, sync="OutOfSync" if diff.out_of_sync else otherwise)
+        notes = (*report.notes, *(f"cannot refresh: {error}" for error in diff.errors))
+        report = replace(report, summary=refreshed, notes=notes)
+    reviews = (server.authorizer.allows(grant.caller.user, each, grant.key) for each in _ACTIONS)
+    allowed = await asyncio.gather(*reviews)
     newest = None
     with contextlib.suppress(ValueError):  # The report has a note on it.
         newest = requests.request_of(release)
@@ -101,12 +104,3 @@ async def watch_events(grant: MayGet, about: About) -> sse.EventStream:
 async def _inspect(grant: Grant, release: HelmRelease) -> status.StatusReport:
     async with grant.server.deputy.open_view(release) as view:
         return await status.inspect(view)
-
-
-async def _refreshed(
-    grant: Grant, release: HelmRelease, report: status.StatusReport
-) -> status.StatusReport:
-    diff = await grant.server.deputy.diff(release, grant.caller)
-    sync = "OutOfSync" if diff.out_of_sync else "Unknown" if diff.errors else report.summary.sync
-    notes = (*report.notes, *(f"cannot refresh: {error}" for error in diff.errors))
-    return replace(report, summary=replace(report.summary, sync=sync), notes=notes)

@@ -62,8 +62,7 @@ async def diff_release(grant: MayRead, revision: SourceRevision = "") -> Diff:
     """What would change in the cluster."""
     if revision:
         await grant.require(Permission.REVISION)
-    release = await grant.release()
-    return Diff.of(await grant.server.deputy.diff(release, grant.caller, revision))
+    return Diff.of(await grant.server.deputy.diff(await grant.release(), grant.caller, revision))
 
 
 async def _manifests(

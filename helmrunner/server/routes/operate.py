@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.operations.preview.requests import of_rollback, of_sync
-from helmrunner.operations.write import requests, rollback_target
+from helmrunner.operations.write import requests
 from helmrunner.operations.write.suspend import set_suspend
 from helmrunner.release.requests import Request
 from helmrunner.server.auth.authorization import Permission
@@ -55,7 +55,7 @@ async def roll_back_release(
         await grant.require(Permission.MANIFESTS)
     async with grant.open_view() as view:
         requests.check(view.release, "rollback")
-        target = rollback_target.choose(view, options.revision)
+        target = requests.choose_rollback_target(view, options.revision)
         result = Operation(revision=target.version, warnings=target.warnings)
         if options.dry_run:
             response.status_code = 200

@@ -27,14 +27,7 @@ async def stream_logs(
     previous: bool = False,
     timestamps: bool = False,
 ) -> sse.EventStream:
-    query = logs.Query(
-        pod=pod,
-        container=container,
-        tail=tail,
-        since=since,
-        previous=previous,
-        timestamps=timestamps,
-    )
+    query = logs.Query(pod, container, tail, since, previous, timestamps)
 
     async def events() -> AsyncGenerator[sse.StreamEvent]:
         async with grant.open_view() as view:

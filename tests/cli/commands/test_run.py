@@ -8,9 +8,9 @@ import typer
 import yaml
 from typer.testing import CliRunner
 
+from helmrunner.cli.command import GoFlagsCommand
 from helmrunner.cli.commands.run import run
 from helmrunner.cli.options import controller
-from helmrunner.cli.options.go_flags import GoFlagsCommand
 from helmrunner.controller import manager
 from helmrunner.controller.runtime import logs
 from helmrunner.controller.settings import Settings
