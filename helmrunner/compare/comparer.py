@@ -4,7 +4,7 @@ import asyncio
 import functools
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import orjson
 
@@ -32,6 +32,7 @@ ComparisonCache = dict[ObjectId, tuple[bytes, Comparison]]
 _OUR_ANNOTATIONS = [("metadata", "annotations", name) for name in (REQUEST, HOLD)]
 
 
+@dataclass(eq=False, repr=False)
 class Comparer:
     """Compares objects. An API error goes into the result; a bad ignore rule raises InvalidRule.
 
@@ -41,26 +42,21 @@ class Comparer:
     Comparers that are given the same `requests` share one limit on concurrent requests.
     """
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        release: HelmRelease,
-        *,
-        server_side: bool = True,
-        values: Values | None = None,
-        prune_metadata: bool = False,
-        requests: asyncio.Semaphore | None = None,
-        masker: Masker | None = None,
-        upgrades: Mapping[ObjectId, dry_run.UpgradeBase] | None = None,
-    ) -> None:
-        self.kube = cluster.kube
-        self.release = release
-        self._rules = ignore.IgnoreRules(release.spec.drift_detection.ignore)
-        self._server_side = server_side
-        self._masker = masker or Masker.of(release, values)
-        self._upgrades = upgrades or {}
-        self._prune_metadata = prune_metadata
-        self._requests = requests or asyncio.Semaphore(REQUESTS_AT_ONCE)
+    cluster: Cluster
+    release: HelmRelease
+    _: KW_ONLY
+    server_side: bool = True
+    values: Values | None = None
+    prune_metadata: bool = False
+    requests: asyncio.Semaphore | None = None
+    masker: Masker | None = None
+    upgrades: Mapping[ObjectId, dry_run.UpgradeBase] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.kube = self.cluster.kube
+        self._rules = ignore.IgnoreRules(self.release.spec.drift_detection.ignore)
+        self._masker = self.masker or Masker.of(self.release, self.values)
+        self._requests = self.requests or asyncio.Semaphore(REQUESTS_AT_ONCE)
 
     async def compare_all(
         self, objects: Sequence[Located], *, memory: ComparisonCache | None = None
@@ -94,7 +90,7 @@ class Comparer:
     async def _compare(self, located: Located, memory: ComparisonCache | None) -> Comparison:
         id_, resource = located.id, located.resource
         # Helm's client-side patch sends nulls and empty strings like any other value.
-        patches = not self._server_side and id_.unversioned in self._upgrades
+        patches = not self.server_side and id_.unversioned in self.upgrades
         wanted = desired.of(located, self.release, blanks=patches)
         ignored = self._rules.paths(id_, wanted)
         if ignore.opts_out(wanted):
@@ -108,8 +104,8 @@ class Comparer:
         if memory is None:
             return await self._compare_live(located, resource, wanted, ignored)
 
-        inputs = [wanted, ignored, self.kube.config.server, self.kube.user, self._server_side]
-        digest = hashlib.sha256(orjson.dumps([*inputs, self._prune_metadata])).digest()
+        inputs = [wanted, ignored, self.kube.config.server, self.kube.user, self.server_side]
+        digest = hashlib.sha256(orjson.dumps([*inputs, self.prune_metadata])).digest()
         known_digest, known = memory.get(id_, (b"", None))
         if known and known_digest == digest:
             now = await self.kube.find(resource, id_.namespace, id_.name, metadata_only=True)
@@ -123,8 +119,8 @@ class Comparer:
     async def _compare_live(
         self, located: Located, resource: Resource, wanted: Object, ignored: list[Path]
     ) -> Comparison:
-        id_, upgrade = located.id, self._upgrades.get(located.id.unversioned)
-        predict = functools.partial(dry_run.predict, server_side=self._server_side, upgrade=upgrade)
+        id_, upgrade = located.id, self.upgrades.get(located.id.unversioned)
+        predict = functools.partial(dry_run.predict, server_side=self.server_side, upgrade=upgrade)
         for _ in range(3):
             live = await self.kube.find(resource, id_.namespace, id_.name)
             if live is None:
@@ -146,13 +142,9 @@ class Comparer:
 
     def _present(self, id_: ObjectId, live: Object) -> Comparison:
         entries = live["metadata"].get("managedFields") or []
-        found = Comparison(
-            id_,
-            ComparisonState.UNKNOWN,
-            resource_version=_version(live),
-            managers=frozenset(e.get("manager", "") for e in entries if not e.get("subresource")),
-            live=live,
-        )
+        managers = frozenset(e.get("manager", "") for e in entries if not e.get("subresource"))
+        found = Comparison(id_, ComparisonState.UNKNOWN, managers=managers)
+        found = replace(found, live=live, resource_version=_version(live))
         owner = manifest.helm_release_of(live)
         if owner and owner != Key(self.release.target_namespace, self.release.release_name):
             cause = f"it belongs to the Helm release {owner}"
@@ -178,7 +170,7 @@ class Comparer:
     def _changes(self, located: Located, live: Object, predicted: Object) -> Iterator[FieldChange]:
         for path in fields.differences(_compared(live), _compared(predicted)):
             if fields.get(predicted, path) is fields.ABSENT:
-                if path[0] == "metadata" and not self._prune_metadata:
+                if path[0] == "metadata" and not self.prune_metadata:
                     continue
                 if desired.is_stored_blank(path[-1], fields.get(live, path), located.body):
                     continue

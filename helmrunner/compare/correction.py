@@ -17,26 +17,21 @@ async def correct(
     kube: KubeClient, resource: Resource, found: Comparison, changes: Sequence[FieldChange]
 ) -> Object:
     """Writes only these fields. Raises Conflict if the object changed since it was compared."""
-    assert found.live and found.predicted, "a cached comparison has no bodies"
+    live, id_ = found.live, found.id
+    assert live and found.predicted, "a cached comparison has no bodies"
     # A merge patch could not remove one item's field, and an apply would claim ignored ones.
-    target = merge.without_filled_in(found.predicted, found.live)
-    paths = [
-        c.path for c in changes if fields.get(target, c.path) != fields.get(found.live, c.path)
-    ]
-    patch = fields.patch(found.live, target, paths)
+    target = merge.without_filled_in(found.predicted, live)
+    paths = [c.path for c in changes if fields.get(target, c.path) != fields.get(live, c.path)]
+    patch = fields.patch(live, target, paths)
     guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": found.resource_version}
-    id_ = found.id
     return await kube.patch(resource, id_.namespace, id_.name, [*patch, guard], kind="json")
 
 
 def must_share_labels(located: Located, found: Comparison) -> bool:
     """Whether the origin labels need a second field manager, or Flux would see them as drift."""
     in_manifest = manifest.origin_of(manifest.labels_of(located.body)) is not None
-    return (
-        found.state is ComparisonState.UNCHANGED
-        and not in_manifest
-        and _CO_OWNER not in found.managers
-    )
+    unchanged = found.state is ComparisonState.UNCHANGED
+    return unchanged and not in_manifest and _CO_OWNER not in found.managers
 
 
 async def share_labels(
@@ -61,12 +56,10 @@ async def take_over(
 ) -> None:
     """Takes over these managers' fields, so that what they added counts as drift."""
     metadata = live["metadata"]
-    entries = [
-        {**entry, "manager": FIELD_MANAGER, "operation": "Update"}
-        if is_overridden(entry.get("manager", ""), prefixes) and not entry.get("subresource")
-        else entry
-        for entry in metadata.get("managedFields") or []
-    ]
+    entries = [dict(entry) for entry in metadata.get("managedFields") or []]
+    for entry in entries:
+        if is_overridden(entry.get("manager", ""), prefixes) and not entry.get("subresource"):
+            entry.update(manager=FIELD_MANAGER, operation="Update")
     taken_over = live | {"metadata": {**metadata, "managedFields": entries}}
     if patch := rewrites.ownership_patch(taken_over):
         namespace = metadata.get("namespace", "")

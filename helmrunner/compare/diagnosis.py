@@ -73,12 +73,10 @@ async def _examine(kube: KubeClient, live: Object, found: Diagnosis, *, with_log
         # A hook that hangs has a ready Pod, which `worst_of` skips.
         pod = pod or next(iter(await pods.pods_of(kube, live)), None)
         found.log = await _log_tail(kube, pod) if pod else ""
-    elif with_log and pod and _has_exited(container_at_fault(pod)):
-        found.log = await _log_tail(kube, pod)  # Read now, since a rollback deletes the Pod.
-
-
-def _has_exited(container: Object | None) -> bool:
-    return any(field(container, state, "terminated") for state in ("state", "lastState"))
+    elif with_log and pod:
+        container = container_at_fault(pod)
+        if any(field(container, state, "terminated") for state in ("state", "lastState")):
+            found.log = await _log_tail(kube, pod)  # Read now, since a rollback deletes the Pod.
 
 
 def _reason(live: Object, parent: Object, pod: Object | None, siblings: list[Object]) -> str:
@@ -118,12 +116,10 @@ async def _log_tail(kube: KubeClient, pod: Object) -> str:
     statuses = [each for name in lists for each in field(pod, "status", name) or []]
     running = (each for each in reversed(statuses) if field(each, "state", "running"))
     container = container_at_fault(pod) or next(running, None)
-    if container is None:
+    ran_before = field(container, "lastState", "terminated")
+    if container is None or (field(container, "state", "waiting") and not ran_before):
         return ""
     query = {"container": container["name"], "tailLines": MAX_LOG_LINES}
-    ran_before = field(container, "lastState", "terminated")
-    if field(container, "state", "waiting") and not ran_before:
-        return ""
     # A container that has just restarted has not logged why it crashes, so read its last run.
     if ran_before and not (container.get("ready") or field(container, "state", "terminated")):
         query["previous"] = "true"

@@ -4,27 +4,37 @@ import asyncio
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 import orjson
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object, Resource
-from helmrunner.compare import desired, live_health
+from helmrunner.compare import desired, pods
 from helmrunner.compare.comparer import REQUESTS_AT_ONCE, Comparer
 from helmrunner.compare.comparison import Comparison, ComparisonState
-from helmrunner.compare.live_health import Unsettled
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located
 from helmrunner.helm.wait import health_checks
 from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
 from helmrunner.masking.masker import Masker
-from helmrunner.release.health import HealthChecks
+from helmrunner.release.health import HealthChecks, levels, workloads
 from helmrunner.release.health.levels import HealthStatus, SyncStatus
+from helmrunner.release.health.pods import review_at
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 
 _MAX_MESSAGE_LENGTH = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Unsettled:
+    """What can change an object's health while the object stays the same."""
+
+    pod_selector: str = ""
+    review_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,22 +75,20 @@ SyncAndHealthCache = dict[ObjectId, _CacheEntry]
 """One release's earlier results, without the live objects. Start with an empty one."""
 
 
+@dataclass(repr=False)
 class ObjectChecker:
     """Checks the objects of one revision. An error about an object makes it Unknown."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        release: HelmRelease,
-        record: Record,
-        checks: HealthChecks,
-        masker: Masker,
-        cache: SyncAndHealthCache,
-    ) -> None:
-        self._cache = cache
+    cluster: Cluster
+    release: HelmRelease
+    record: Record
+    checks: HealthChecks
+    masker: Masker
+    cache: SyncAndHealthCache
+
+    def __post_init__(self) -> None:
+        cluster, release, record, masker = self.cluster, self.release, self.record, self.masker
         self._kube = cluster.kube
-        self._masker = masker
-        self._checks = checks
         self._comparer = Comparer(cluster, release, server_side=record.server_side, masker=masker)
         self._requests = asyncio.Semaphore(REQUESTS_AT_ONCE)
         rules = (*release.spec.drift_detection.ignore, *release.spec.health_check_exprs)
@@ -91,10 +99,10 @@ class ObjectChecker:
         id_, resource = located.id, located.resource
         async with self._requests:
             inputs = _digest([self._inputs.hex(), located.body])
-            known = self._cache.pop(id_, None)
+            known = self.cache.pop(id_, None)
             known = known if known and known.inputs == inputs else None
             if known and untouched and not body:
-                self._cache[id_] = known
+                self.cache[id_] = known
                 return known.found
             try:
                 if resource is None:
@@ -105,7 +113,7 @@ class ObjectChecker:
                 return _unknown(located, cause)
         bare = replace(found, live=None)
         if found.live and found.sync is not SyncStatus.UNKNOWN:
-            self._cache[id_] = _CacheEntry(inputs, _content(found.live), bare)
+            self.cache[id_] = _CacheEntry(inputs, _content(found.live), bare)
         return found if body else bare
 
     async def _read(
@@ -133,22 +141,16 @@ class ObjectChecker:
         return replace(found, health_message="it does not exist")
 
     async def _with_health(self, found: ObjectSyncAndHealth, live: Object) -> ObjectSyncAndHealth:
-        now = await live_health.read(self._kube, live, self._checks)
-        message = now.message
-        if message and manifest.is_secret(found.id) and self._checks.find(found.id):
+        (health, message), unsettled = await _health_of(self._kube, live, self.checks)
+        if message and manifest.is_secret(found.id) and self.checks.find(found.id):
             message = "it does not pass its health check"  # A CEL error could quote the data.
         elif message:
             names = (found.id.name, found.id.namespace)
-            message = await asyncio.to_thread(self._masker.message, message, names)
-            message = " ".join(message.split())
-        return replace(
-            found,
-            health=now.status,
-            unsettled=now.unsettled,
-            health_message=message[:_MAX_MESSAGE_LENGTH],
-            resource_version=live["metadata"].get("resourceVersion", ""),
-            live=live,
-        )
+            message = await asyncio.to_thread(self.masker.message, message, names)
+            message = " ".join(message.split())[:_MAX_MESSAGE_LENGTH]
+        found = replace(found, health=health, health_message=message, unsettled=unsettled)
+        version = live["metadata"].get("resourceVersion", "")
+        return replace(found, live=live, resource_version=version)
 
 
 async def are_unchanged(
@@ -157,19 +159,18 @@ async def are_unchanged(
     """Whether these objects still have their cached content and health. It needs no record."""
     checks = await health_checks.compile(release.spec.health_check_exprs)
     for id_ in ids:
-        known = memory.get(id_)
-        if known is None or known.found.resource is None:
+        if (known := memory.get(id_)) is None or known.found.resource is None:
             return False
         live = await cluster.kube.find(known.found.resource, id_.namespace, id_.name)
         if live is None or _content(live) != known.content:
             return False
-        now = await live_health.read(cluster.kube, live, checks)
-        if now.status is not known.found.health:
+        (health, message), unsettled = await _health_of(cluster.kube, live, checks)
+        if health is not known.found.health:
             return False
-        if now.status is HealthStatus.DEGRADED and now.message != known.found.health_message:
+        if health is HealthStatus.DEGRADED and message != known.found.health_message:
             return False
         version = live["metadata"].get("resourceVersion", "")
-        found = replace(known.found, resource_version=version, unsettled=now.unsettled)
+        found = replace(known.found, resource_version=version, unsettled=unsettled)
         memory[id_] = replace(known, found=found)
     return True
 
@@ -204,3 +205,28 @@ def _content(live: Object) -> bytes:
 
 def _digest(value: object) -> bytes:
     return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).digest()[:16]
+
+
+async def _health_of(
+    kube: KubeClient, live: Object, checks: HealthChecks
+) -> tuple[levels.ObjectHealth, Unsettled | None]:
+    """The health, not masked. Pods are listed only if some are not ready. Raises `KubeError`."""
+    id_, now = ObjectId.of(live), datetime.now(UTC)
+    found = await health_checks.compute(live, checks, now=now)
+    own = levels.refined(live, found, checks, now=now)
+    if checks.find(id_):
+        return own, None
+    if (id_.group, id_.kind) == ("", "Pod"):
+        due = review_at(live, now=now)
+        return own, Unsettled(review_at=due) if due else None
+    if not (workloads.depends_on_pods(live, own) and (labels := pods.current_selector(live))):
+        return own, None
+    try:
+        owned = await pods.current_pods_of(kube, live)
+    except errors.KubeError as error:
+        if error.transient:
+            raise
+        # A release's identity need not have the right to list Pods.
+        return workloads.health_of(live, own, [], now=now), None
+    unsettled = Unsettled(labels, workloads.review_at(live, owned, now=now))
+    return workloads.health_of(live, own, owned, now=now), unsettled

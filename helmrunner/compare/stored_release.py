@@ -52,8 +52,7 @@ async def observe(
     unchanged = known and revisions and known.resource_version == revisions[0].resource_version
     if known and unchanged and known.snapshot.oci_digest == (like.oci_digest if like else ""):
         return known
-    stored = await storage.open_newest(revisions)
-    if stored is None:
+    if (stored := await storage.open_newest(revisions)) is None:
         return None
     deployed = next((each.version for each in revisions if each.status == record.DEPLOYED), 0)
     return Observation(
@@ -80,8 +79,8 @@ async def gather(
 
     `permitted` is asked before the objects that the newest record names are read.
     """
-    found, algorithm = Stored(seen), digests.algorithm_of(desired.values_digest)
-    wanted = desired.values_digest
+    found, wanted = Stored(seen), desired.values_digest
+    algorithm = digests.algorithm_of(wanted)
     if release.spec.upgrade.preserve_values and seen.snapshot.config_digest != wanted:
         digest = await digest_when_preserved(seen, storage, values, wanted)
         found = replace(found, preserved_digest=digest)
@@ -117,14 +116,12 @@ async def is_made_for(release: HelmRelease, cluster: Cluster, stored: Record) ->
     """Whether a controller made the record for this HelmRelease, or for one that it replaces."""
     if not await asyncio.to_thread(restore.is_made_for, release, stored):
         return False
-    if not release.spec.kube_config:
-        return True
     # Another cluster may have a controller of its own, and a HelmRelease of the same name.
-    try:
-        other = await cluster.kube.find(HELM_RELEASE, *release.key, metadata_only=True)
-    except errors.Forbidden:
-        return True
-    return other is None or other["metadata"]["uid"] == release.metadata.uid
+    if release.spec.kube_config:
+        with contextlib.suppress(errors.Forbidden):
+            other = await cluster.kube.find(HELM_RELEASE, *release.key, metadata_only=True)
+            return other is None or other["metadata"]["uid"] == release.metadata.uid
+    return True
 
 
 async def _lost_record(

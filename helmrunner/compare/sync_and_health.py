@@ -78,10 +78,8 @@ async def check(
     counted, warnings = _select(located, excluded_kinds)
     for id_ in cache.keys() - {each.id for each in counted}:
         del cache[id_]
-    found = await asyncio.gather(
-        *(checker.check(each, untouched=each.id in untouched, body=bodies) for each in counted)
-    )
-    found = [_if_denied(denied, each) for each in found]
+    checking = (checker.check(e, untouched=e.id in untouched, body=bodies) for e in counted)
+    found = [_if_denied(denied, each) for each in await asyncio.gather(*checking)]
     warnings += [f"{e.id} is shared with the Helm release {e.owner}" for e in found if e.owner]
     return SyncAndHealth(tuple(found), tuple(warnings))
 
@@ -94,16 +92,12 @@ def _select(
     kept = [each for each in named if not levels.is_excluded(each.id, excluded_kinds)]
     copies = Counter(each.id.unversioned for each in kept)
     warnings = [f"{id_} is rendered {count} times" for id_, count in copies.items() if count > 1]
-    warnings += [
-        f"{count} object(s) of the excluded kind {kind} are not assessed"
-        for kind, count in excluded.items()
-    ]
+    for kind, count in excluded.items():
+        warnings.append(f"{count} object(s) of the excluded kind {kind} are not assessed")
     # Of several copies of an object, the last one wins when they are applied.
     return list({each.id.unversioned: each for each in kept}.values()), warnings
 
 
 def _if_denied(violations: Sequence[Violation], found: ObjectSyncAndHealth) -> ObjectSyncAndHealth:
-    own = [f"it {each.finding}" for each in violations if each.id == found.id]
-    if not own:
-        return found
-    return replace(found, sync=SyncStatus.UNKNOWN, sync_message="; ".join(own), denied=True)
+    why = "; ".join(f"it {each.finding}" for each in violations if each.id == found.id)
+    return replace(found, sync=SyncStatus.UNKNOWN, sync_message=why, denied=True) if why else found

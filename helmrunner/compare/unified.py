@@ -102,8 +102,7 @@ def _by_id(objects: Iterable[Object]) -> dict[tuple[ObjectId, int], Object]:
 
 
 def _hunks(before: Any, after: Any) -> tuple[str, ...]:
-    lines = difflib.unified_diff(_lines(before), _lines(after), lineterm="")
-    return tuple(lines)[2:]
+    return tuple(difflib.unified_diff(_lines(before), _lines(after), lineterm=""))[2:]
 
 
 def _lines(obj: Any) -> list[str]:

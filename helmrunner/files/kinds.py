@@ -35,10 +35,8 @@ def resource_of(document: Document) -> Resource | None:
         if group in _FLUX_GROUPS:
             raise document.error(f"{group} has no kind '{kind}'", "kind")
         return None
-    known = [resource.version]
-    if resource.group:
-        known += [f"{resource.version}beta1", f"{resource.version}beta2"]
-    if group == resource.group and version in known:
+    suffixes = ("", "beta1", "beta2") if resource.group else ("",)
+    if group == resource.group and version in [resource.version + each for each in suffixes]:
         return resource
     resembles = difflib.get_close_matches(group, [resource.group], cutoff=0.85)
     if not group or resembles or group.endswith("fluxcd.io"):

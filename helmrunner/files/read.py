@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object, ObjectRef
+from helmrunner.errors import InputError
 from helmrunner.files import kinds, scan, substitution, validate
-from helmrunner.files.errors import InputError
 from helmrunner.sources.lookup import LayeredLookup, Lookup, StaticLookup
 from helmrunner.sources.manifests.documents import Document, has_ciphertext
 from helmrunner.sources.manifests.errors import ManifestError
@@ -90,9 +90,7 @@ async def _read(
     readings: Iterable[Awaitable[list[Document]]], namespace: str, variables: Mapping[str, str]
 ) -> InputFiles:
     try:
-        found: list[Document] = []
-        for reading in readings:
-            found += await reading
+        found = [document for reading in readings for document in await reading]
         return await asyncio.to_thread(_assemble, found, namespace, variables)
     except ManifestError as error:
         raise InputError(str(error)) from None
@@ -135,8 +133,7 @@ def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str
 
 
 def _model(obj: Object, document: Document, *, lenient: bool) -> object:
-    model = kinds.MODELS.get(obj["kind"])
-    if model is None:
+    if (model := kinds.MODELS.get(obj["kind"])) is None:
         return None
     try:
         return model.parse(obj)
@@ -154,11 +151,8 @@ def _is_encrypted(written: Object, obj: Object) -> bool:
     # A secretGenerator wraps an encrypted file in base64.
     data = obj.get("data") if obj["kind"] == "Secret" else None
     entries = data.values() if isinstance(data, dict) else ()
-    return any(
-        has_ciphertext(base64.b64decode(entry).decode(errors="replace"))
-        for entry in entries
-        if "${" not in entry
-    )
+    decoded = (base64.b64decode(entry) for entry in entries if "${" not in entry)
+    return any(has_ciphertext(each.decode(errors="replace")) for each in decoded)
 
 
 def _references(obj: Object, *, credentials: bool) -> Iterator[ObjectRef]:

@@ -29,9 +29,8 @@ _OURS = re.compile(
 
 async def read(path: str, *, kustomize: Path) -> list[Document]:
     """The objects at a path. Ciphertext is kept. Raises ManifestError."""
-    return await _read(
-        _UserFiles(Path.cwd(), confined=False, keep_ciphertext=True), path, kustomize
-    )
+    tree = _UserFiles(Path.cwd(), confined=False, keep_ciphertext=True)
+    return await _read(tree, path, kustomize)
 
 
 async def read_below(root: Path, path: str, *, kustomize: Path) -> list[Document]:

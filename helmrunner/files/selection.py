@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pathspec
 
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.helm.chart import ChartError
 from helmrunner.sources.chart_build.folder import ignoring
 from helmrunner.sources.files import archive, ignore
@@ -25,9 +25,8 @@ class FileSelection:
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         try:
-            self._spec = pathspec.PathSpec.from_lines(
-                "gitignore", [re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns]
-            )
+            lines = [re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns]
+            self._spec = pathspec.PathSpec.from_lines("gitignore", lines)
         except Exception as error:  # Each of pathspec's regex engines has errors of its own.
             raise InputError(f"--include: {error}") from None
         self._has_default = all(pattern.startswith("!") for pattern in patterns)
@@ -94,9 +93,8 @@ def chart_of(root: Path, name: str) -> Path | None:
 def _is_hidden_but_used(root: Path, path: Path) -> bool:
     """Whether a hidden file is needed: a chart's files/.htaccess is, and its top .env is not."""
     chart = chart_of(root, str(path.relative_to(root)))
-    return path.name in _HIDDEN_BUT_USED or (
-        path.name != ".git" and chart not in (None, path.parent)
-    )
+    deep_in_chart = path.name != ".git" and chart not in (None, path.parent)
+    return path.name in _HIDDEN_BUT_USED or deep_in_chart
 
 
 def checkout_of(path: Path) -> Path | None:

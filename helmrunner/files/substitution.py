@@ -36,10 +36,8 @@ def substitute(document: Document, variables: Mapping[str, str]) -> tuple[Docume
     except OverflowError:
         problem = f"larger than {MAX_FILE_BYTES >> 20} MiB once its variables are filled in"
         raise document.error(problem) from None
-    if filled == text:
-        return document, list(dict.fromkeys(unfilled))
     try:
-        body = yaml.load(filled)
+        body = document.body if filled == text else yaml.load(filled)
     except yaml.YAMLError as error:
         problem = f"invalid YAML once its variables are filled in: {error.problem}"
         raise document.error(problem) from None

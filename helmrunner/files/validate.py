@@ -51,8 +51,7 @@ _TYPES: dict[type, tuple[str, str]] = {
 
 def checked(document: Document) -> Object:
     """The object without null fields and those that the server writes, or a ManifestError."""
-    body = document.body
-    kind = body["kind"]
+    body, kind = document.body, document.body["kind"]
     schema = _schema(kind, old=body["apiVersion"] != RESOURCES[kind].api_version)
     obj: Object = _check(body, schema, (), document)
     spec = obj.get("spec") if kind == "HelmRelease" else None
@@ -123,10 +122,8 @@ def _check(value: Any, schema: Object, path: FieldPath, document: Document) -> A
 
 def _mapping(value: Object, schema: Object, path: FieldPath, document: Document) -> Object:
     if entry := schema.get("additionalProperties"):
-        return {
-            key: _check("" if item is None else item, entry, (*path, key), document)
-            for key, item in value.items()
-        }
+        filled = {key: "" if item is None else item for key, item in value.items()}
+        return {key: _check(item, entry, (*path, key), document) for key, item in filled.items()}
     if "properties" not in schema:
         return value
     fields, result = schema["properties"], {}

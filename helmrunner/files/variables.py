@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from helmrunner.errors import InputError
 from helmrunner.files import validate
-from helmrunner.files.errors import InputError
 from helmrunner.files.substitution import NAME
 from helmrunner.sources.manifests import documents, objects
 from helmrunner.sources.manifests.errors import ManifestError
@@ -41,9 +41,8 @@ def load(assignments: Iterable[str], files: Iterable[Path]) -> Variables:
     for number, assignment in enumerate(assignments, start=1):
         name, equals, value = assignment.partition("=")
         if not (equals and NAME.fullmatch(name)):
-            raise InputError(
-                f"--var number {number} is not NAME=VALUE with a name of letters, digits and '_'"
-            )
+            form = "NAME=VALUE with a name of letters, digits and '_'"
+            raise InputError(f"--var number {number} is not {form}")
         values[name] = value.replace("\n", "")
     return Variables(values, frozenset(secrets))
 
@@ -62,8 +61,7 @@ def _entries(file: Path) -> Iterator[tuple[str, str, bool]]:
     for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
         if not line or line.startswith("#"):
             continue
-        match = _ASSIGNMENT.fullmatch(line)
-        if not match:
+        if not (match := _ASSIGNMENT.fullmatch(line)):
             raise InputError(f"{file}:{number}: expected NAME=VALUE, or a ConfigMap or Secret")
         unescaped = re.sub(r'\\(["\\])', r"\1", match[2] or "")
         yield match[1], unescaped or match[3] or (match[4] or "").strip(), False

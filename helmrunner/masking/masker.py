@@ -16,7 +16,7 @@ from typing import Any
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.formats import yaml
-from helmrunner.masking import escapes, origins, passwords, search
+from helmrunner.masking import origins, passwords, search
 from helmrunner.masking.search import MIN_SECRET_LENGTH, MIN_VALUE_LENGTH, Strings
 from helmrunner.release.objects import manifest
 from helmrunner.release.record import Record
@@ -173,10 +173,8 @@ class _Index:
                 for form in search.spellings(text, shortest=2):
                     word = bool(_WORD.fullmatch(form))
                     self.rules[form] = _Rule(mask, whole_word=word, only_in_messages=possible)
-        secret = _Rule(MASK, secret=True)
-        self.rules |= {
-            form: secret for text in sensitive.secrets for form in search.spellings(text)
-        }
+        for text in sensitive.secrets:
+            self.rules |= dict.fromkeys(search.spellings(text), _Rule(MASK, secret=True))
         self._strings = Strings(self.rules)
         self._names = Strings(sensitive.names if self.rules else ())
         self._stored_values = Strings(sensitive.possible)
@@ -209,7 +207,7 @@ class _Index:
 
     def _spans(self, text: str, *, in_message: bool) -> Iterator[tuple[int, int, _Rule]]:
         yield from self._as_written(text, in_message=in_message)
-        for plain in escapes.undone(text) if self._escapable else ():
+        for plain in search.unescaped(text) if self._escapable else ():
             for start, end, rule in self._as_written(plain.text, in_message=in_message):
                 yield plain.origin(start), plain.origin(end), rule
 

@@ -30,8 +30,7 @@ def mask_pair(
 ) -> tuple[Object, Object]:
     """Masks two states of one object, so that they still differ where a secret has changed."""
     masker = Masker.given(secrets)
-    old, new = _distinct(before, after, mask(before, masker), mask(after, masker))
-    return old, new
+    return _distinct(before, after, mask(before, masker), mask(after, masker))
 
 
 def _without_data(obj: Object) -> Object:
@@ -83,13 +82,9 @@ def _distinct(before: Any, after: Any, old: Any, new: Any) -> tuple[Any, Any]:
         items = _distinct_items(before, after, old, new, pairs)
         old, new = (list(each.values()) for each in items)
     else:
-        old, new = (
-            _marked(old, before, _lines(after), BEFORE),
-            _marked(new, after, _lines(before), AFTER),
-        )
-    if _differ(old, new):
-        return old, new
-    return BEFORE, AFTER
+        old = _marked(old, before, _lines(after), BEFORE)
+        new = _marked(new, after, _lines(before), AFTER)
+    return (old, new) if _differ(old, new) else (BEFORE, AFTER)
 
 
 def _distinct_items(

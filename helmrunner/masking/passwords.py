@@ -89,9 +89,7 @@ def without_public(texts: Iterable[str], objects: Sequence[Object]) -> frozenset
     found = {text for text in texts if text.lower() not in _SWITCHES}
     if not found or not objects:
         return frozenset(found)
-    names = {
-        name for id_ in map(ObjectId.of, objects) for name in (id_.name, id_.namespace) if name
-    }
+    names = {name for id_ in map(ObjectId.of, objects) for name in (id_.name, id_.namespace)} - {""}
     if words := Strings(t for t in found if len(t) < _LONG and t.isalpha() and t.islower()):
         structure = "\n".join({*names, *_structure(list(objects))})
         found -= {word for _, _, word in words.find(structure)}
@@ -110,8 +108,10 @@ def _entries(obj: Object) -> Iterator[tuple[str, str]]:
 
 
 def _candidates(key: str, value: str) -> Iterator[str]:
-    if "\n" not in value and _is_password(key, value):
-        yield value
+    if "\n" not in value and not _is_name(key, value):
+        is_setting = len(value) < _LONG and _SHORT_SETTING.fullmatch(value)
+        if _CREDENTIAL_KEY.search(key) or not is_setting:
+            yield value
     yield from _embedded(value)
 
 
@@ -127,14 +127,6 @@ def _embedded(value: str) -> Iterator[str]:
 
 def _is_name(key: str, value: str) -> bool:
     return bool(_PLAIN_KEY.search(key) and _PLAIN_VALUE.fullmatch(value.strip()))
-
-
-def _is_password(key: str, value: str) -> bool:
-    if _is_name(key, value):
-        return False
-    if _CREDENTIAL_KEY.search(key) or len(value) >= _LONG:
-        return True
-    return not _SHORT_SETTING.fullmatch(value)
 
 
 def _normalized(key: str) -> str:
@@ -161,9 +153,8 @@ def _is_random(text: str) -> bool:
     if not _RANDOM.fullmatch(text) or text.islower() or text.isupper():
         return False
     in_words = sum(map(len, _WORDS.findall(text)))
-    return (
-        any(map(str.isdigit, text)) and any(map(str.isalpha, text)) and in_words < len(text) * 0.6
-    )
+    mixed = any(map(str.isdigit, text)) and any(map(str.isalpha, text))
+    return mixed and in_words < len(text) * 0.6
 
 
 def _is_address(text: str, names: set[str]) -> bool:

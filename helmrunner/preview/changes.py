@@ -81,12 +81,10 @@ class ObjectChanges:
         """Adds each object's diff. If `wanted` is the `stored` manifest, only drift shows."""
         kinds = [*self._new_kinds, *(k for obj in wanted for k in render.kinds_of(obj))]
         cluster_wide = {(kind.group, kind.kind) for kind in kinds if not kind.namespaced}
-        located = [
-            replace(each, id=replace(each.id, namespace=""))
-            if (each.id.group, each.id.kind) in cluster_wide
-            else each
-            for each in await objects.locate(self._cluster, wanted, self._release.target_namespace)
-        ]
+        located = await objects.locate(self._cluster, wanted, self._release.target_namespace)
+        for index, each in enumerate(located):
+            if (each.id.group, each.id.kind) in cluster_wide:
+                located[index] = replace(each, id=replace(each.id, namespace=""))
         old = await recorded.read(self._cluster, self._plan)
         self._records = old.records
         self.warnings += old.warnings
@@ -97,11 +95,7 @@ class ObjectChanges:
         final = {each.id.unversioned: each for each in located}
         located = [e for e in located if not e.id.name or final[e.id.unversioned] is e]
         self._rendered = [*self._rendered, *wanted]
-        upgrades = None
-        if wanted is not stored:
-            upgrades = await old.upgrade_bases(
-                self._cluster, self._plan, located, self._server_side
-            )
+        upgrades = {} if wanted is stored else await old.upgrade_bases(located, self._server_side)
         comparer = Comparer(
             self._cluster,
             self._release,
@@ -112,7 +106,7 @@ class ObjectChanges:
         )
         comparisons = await comparer.compare_all(located)
         live = [found.live for found in comparisons if found.live]
-        dropped = await old.still_live(self._cluster.kube, besides=self.wanted)
+        dropped = await old.still_live(besides=self.wanted)
         live += [obj for _, obj in dropped]
         self.secrets |= await asyncio.to_thread(passwords.of, [*wanted, *stored], live)
         self.masker = self._masker(live)
@@ -127,13 +121,10 @@ class ObjectChanges:
             await self._prune(gone, obj)
 
     def _masker(self, live: Sequence[Object] = ()) -> Masker:
+        values, records, secrets = self._plan.preview.values, self._records, self.secrets
+        release, rendered = self._release, self._rendered
         return Masker.of(
-            self._release,
-            self._plan.preview.values,
-            records=self._records,
-            objects=self._rendered,
-            read=live,
-            secrets=self.secrets,
+            release, values, records=records, objects=rendered, read=live, secrets=secrets
         )
 
     async def _lacks_namespace(self, name: str) -> bool:
@@ -205,8 +196,8 @@ class ObjectChanges:
 
     def _warn_of_adoption(self, id_: ObjectId, found: Comparison) -> None:
         current, owner = self._plan.current, manifest.helm_release_of(found.live or {})
-        ours = [Key(self._release.target_namespace, self._release.release_name)]
-        if owner in (*ours, *([Key(current.namespace, current.name)] if current else [])):
+        ours = Key(self._release.target_namespace, self._release.release_name)
+        if owner == ours or (current and owner == Key(current.namespace, current.name)):
             return
         state = f"belongs to the Helm release {owner}" if owner else "exists outside any release"
         spec, last = self._release.spec, self._plan.preview.last

@@ -13,8 +13,8 @@ from helmrunner.helm.objects import locate
 from helmrunner.masking.masker import Masker
 from helmrunner.preview import hooks
 from helmrunner.preview.project_checks import PreviewProjectChecks
+from helmrunner.preview.random_values import RandomValueFilter
 from helmrunner.preview.render import PreviewError, RenderPlan
-from helmrunner.preview.second_render import RandomValueFilter
 from helmrunner.projects import checks
 from helmrunner.release import annotations
 from helmrunner.release.objects import manifest
@@ -130,12 +130,10 @@ def across_releases(
 ) -> list[ReleaseDiff]:
     """Adds what shows only across releases: objects that two of them want, and ones that move."""
     parents = {each.key for each in releases if annotations.folder(each) is not None}
-    clusters = {
-        e.key: e.spec.kube_config and (e.key.namespace, e.spec.kube_config) for e in releases
-    }
+    remote = {e.key: (e.key.namespace, e.spec.kube_config) for e in releases if e.spec.kube_config}
     result = []
     for diff in diffs:
-        others = [d for d in diffs if d is not diff and clusters[d.key] == clusters[diff.key]]
+        others = [d for d in diffs if d is not diff and remote.get(d.key) == remote.get(diff.key)]
         shared = [
             f"{each.id} is also rendered by HelmRelease {other.key}"
             for each in diff.objects

@@ -91,15 +91,11 @@ class Differ:
 def _warnings(plan: RenderPlan, live: HelmRelease | None) -> Iterator[str]:
     last = plan.preview.last
     if plan.replacement:
-        yield (
-            f"the {plan.replacement} changes, so the release is uninstalled, with all of its "
-            "objects, and installed again"
-        )
+        effect = "the release is uninstalled, with all of its objects, and installed again"
+        yield f"the {plan.replacement} changes, so {effect}"
     if last and last.owner not in (None, plan.preview.release.key):
-        yield (
-            f"the Helm release was made for HelmRelease {last.owner}; "
-            "this one stalls while that one still names it"
-        )
+        effect = "this one stalls while that one still names it"
+        yield f"the Helm release was made for HelmRelease {last.owner}; {effect}"
     if last and record.is_pending(last.status):
         yield f"revision {last.version} is {last.status}, so the chart was rendered as an install"
     if plan.preview.release.spec.suspend:

@@ -9,7 +9,7 @@ from pathlib import Path
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import Bucket, GitRepository, HelmChart, HelmRepository, Source
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.helm.chart import Chart, ChartError, metadata_of, unpack
 from helmrunner.preview.merge_files import Edits, LocalFiles, copy, merge, normalize
 from helmrunner.preview.render import ChartChoice, PreviewError

@@ -68,7 +68,9 @@ def merge(
 ) -> Edits:
     """Merges into the folder `below` of a tree. New files that `source` ignores are left out."""
     target = tree / below
-    spared = [*overlay.spared, *_included(source)]
+    # Included repositories fill folders that no checkout of this one has.
+    includes = source.spec.include if isinstance(source, GitRepository) else []
+    spared = [*overlay.spared, *(normalize(e.to_path or e.repository.name) for e in includes)]
     deleted = {
         name
         for folder in overlay.whole
@@ -121,12 +123,6 @@ def _left_out(source: Source | None, tree: Path, names: list[str]) -> list[str]:
     sparse = source.spec.sparse_checkout if isinstance(source, GitRepository) else []
     checked_out = [normalize(folder) for folder in sparse] or ["."]
     return [name for name in names if ignored(name) or not _is_in(name, checked_out)]
-
-
-def _included(source: Source | None) -> list[str]:
-    """The folders that included repositories fill, which no checkout of this one has."""
-    includes = source.spec.include if isinstance(source, GitRepository) else []
-    return [normalize(each.to_path or each.repository.name) for each in includes]
 
 
 def _is_in(name: str, folders: Iterable[str]) -> bool:

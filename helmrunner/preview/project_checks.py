@@ -35,12 +35,12 @@ class PreviewProjectChecks:
     def __init__(self, renderer: Renderer, projects: ProjectReader | None = None) -> None:
         assert renderer.clusters is not None
         self._renderer = renderer
-        self._clusters = renderer.clusters
+        self._lookup, self._clusters = renderer.lookup, renderer.clusters
         self._projects = projects or ProjectReader(renderer.clusters.kube)
 
     async def of_spec(self, release: HelmRelease) -> ProjectFindings:
         try:
-            found = await self._of_spec(release)
+            found = await checks.of_spec(self._projects, release, self._lookup, self._clusters)
         except (ProjectsUnreadable, SourceError) as error:
             return _unfinished(error)
         return ProjectFindings(checks.masked(found, self._renderer.secrets))
@@ -55,7 +55,7 @@ class PreviewProjectChecks:
         try:
             if (rules := await checks.rules_for(self._projects, release, cluster)) is None:
                 return ProjectFindings()
-            found += await self._of_spec(release)
+            found += await checks.of_spec(self._projects, release, self._lookup, self._clusters)
             if rendered:
                 installing = plan.preview.last is None
                 found += await checks.of_manifests(rules, rendered, installing=installing)
@@ -68,9 +68,6 @@ class PreviewProjectChecks:
             result = _unfinished(error)
         return replace(result, violations=checks.masked(found, plan.preview.values.secrets))
 
-    async def _of_spec(self, release: HelmRelease) -> list[Violation]:
-        return await checks.of_spec(self._projects, release, self._renderer.lookup, self._clusters)
-
     async def _of_chart(
         self, projects: ProjectSet, release: HelmRelease, choice: ChartChoice
     ) -> list[Violation]:
@@ -79,7 +76,7 @@ class PreviewProjectChecks:
                 return []
             fetched = await asyncio.to_thread(origins.fetched_for, choice.chart, choice.root)
             return origins.of_dependencies(projects, fetched)
-        artifacts, lookup = self._renderer.artifacts, self._renderer.lookup
+        artifacts, lookup = self._renderer.artifacts, self._lookup
         source = await revisions.source_at(artifacts, lookup, release, choice.revision)
         return await SourceOrigins(artifacts, lookup).violations(projects, source)
 

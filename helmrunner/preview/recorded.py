@@ -14,7 +14,6 @@ from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located, locate
 from helmrunner.helm.storage import revisions
 from helmrunner.helm.storage.revisions import RecordedObject
-from helmrunner.kube.client import KubeClient
 from helmrunner.preview import hooks
 from helmrunner.preview.render import RenderPlan, storage_of
 from helmrunner.release import record
@@ -27,17 +26,17 @@ from helmrunner.release.record import Record
 class Recorded:
     """The revisions since the last good one, and their objects with removed APIs mapped."""
 
+    cluster: Cluster
+    plan: RenderPlan
     records: Sequence[Record] = ()
     objects: dict[ObjectId, RecordedObject] = field(default_factory=dict)
     base: dict[ObjectId, Located] = field(default_factory=dict)
     """The objects of the revision that Helm works from."""
     warnings: Sequence[str] = ()
 
-    async def still_live(
-        self, kube: KubeClient, *, besides: set[ObjectId]
-    ) -> list[tuple[RecordedObject, Object]]:
+    async def still_live(self, *, besides: set[ObjectId]) -> list[tuple[RecordedObject, Object]]:
         """The recorded objects that exist, each with its live object."""
-        found = []
+        kube, found = self.cluster.kube, []
         for each in (each for id_, each in self.objects.items() if id_ not in besides):
             resource, id_ = each.located.resource, each.located.id
             if live := resource and id_.name and await kube.find(resource, id_.namespace, id_.name):
@@ -45,20 +44,20 @@ class Recorded:
         return found
 
     async def upgrade_bases(
-        self, cluster: Cluster, plan: RenderPlan, wanted: Sequence[Located], server_side: bool
+        self, wanted: Sequence[Located], server_side: bool
     ) -> dict[ObjectId, UpgradeBase]:
-        release = plan.preview.release
+        release, last = self.plan.preview.release, self.plan.preview.last
         earlier = {id_: [*each.versions.values()] for id_, each in self.objects.items()}
         for stored in () if server_side else self.records:
             bodies = await asyncio.to_thread(hooks.of_record, stored)
-            for hook in await locate(cluster, bodies, stored.namespace):
+            for hook in await locate(self.cluster, bodies, stored.namespace):
                 earlier.setdefault(hook.id.unversioned, []).append(hook)
         return {
             id_: UpgradeBase(
                 baseline=_as_recorded(self.base[id_], release) if id_ in self.base else {},
                 earlier=[_as_recorded(each, release) for each in earlier.get(id_, ())],
                 after_failure=any(each.status != record.DEPLOYED for each in self.records),
-                force=bool(plan.preview.last and release.spec.upgrade.force),
+                force=bool(last and release.spec.upgrade.force),
             )
             for id_ in (each.id.unversioned for each in wanted)
         }
@@ -66,7 +65,7 @@ class Recorded:
 
 async def read(cluster: Cluster, plan: RenderPlan) -> Recorded:
     if not plan.records:
-        return Recorded()
+        return Recorded(cluster, plan)
     action: Action = "uninstall" if plan.replacement else "upgrade"
     storage = storage_of(cluster, plan.preview.release, plan.replacement)
     records = await revisions.since_good(storage, plan.records[0])
@@ -77,14 +76,12 @@ async def read(cluster: Cluster, plan: RenderPlan) -> Recorded:
             rewritten, removed = await removed_apis.mapped(cluster.kube, stored)
             mapped.append(rewritten)
             if changes := "; ".join(api_mapping.describe(*each) for each in removed.items()):
-                warnings.append(
-                    f"revision {stored.version} uses APIs that the cluster no longer serves, "
-                    f"so its record is rewritten first: {changes}"
-                )
+                why = f"revision {stored.version} uses APIs that the cluster no longer serves"
+                warnings.append(f"{why}, so its record is rewritten first: {changes}")
         found = await revisions.objects_of(cluster, mapped, action)
     version = base.version if (base := revisions.base_of(records, action)) else None
     in_base = {i: obj.versions[version] for i, obj in found.items() if version in obj.versions}
-    return Recorded(records, found, in_base, warnings)
+    return Recorded(cluster, plan, records, found, in_base, warnings)
 
 
 def _as_recorded(located: Located, release: HelmRelease) -> Object:

@@ -157,9 +157,8 @@ class Renderer:
                     records = await _records(storage_of(cluster, release, replacement))
                 last = records[0] if records and not replacement else None
                 prechecks.check_namespace(Target.desired(release), last)
-                preview = DryRun(
-                    self.runner.context, release, chart, values, cluster, last, self.kube_version
-                )
+                context = self.runner.context
+                preview = DryRun(context, release, chart, values, cluster, last, self.kube_version)
                 yield RenderPlan(preview, records, replacement, origin)
         except _EXPECTED_ERRORS as error:
             masker = Masker.of(release, values, records=records, secrets=self.secrets)
@@ -231,8 +230,7 @@ async def _local_folder(path: Path, root: Path | None, kustomize: Path) -> Folde
     folder = path if root else await asyncio.to_thread(path.resolve)
     top = root or await asyncio.to_thread(checkout_of, folder) or folder
     objects = await folders.build(top, str(folder.relative_to(top)), kustomize=kustomize)
-    version = await asyncio.to_thread(from_folder.version, objects)
-    return FolderContent(objects, version, "local")
+    return FolderContent(objects, await asyncio.to_thread(from_folder.version, objects), "local")
 
 
 def storage_of(cluster: Cluster, release: HelmRelease, replacement: str | None) -> Storage:

@@ -31,8 +31,7 @@ async def of_spec(
 
     A missing source or kubeconfig is no violation. Raises ProjectsUnreadable and SourceError.
     """
-    applicable = await projects.of(release.metadata.namespace)
-    if not applicable:
+    if not (applicable := await projects.of(release.metadata.namespace)):
         return []
     found = sources.violations(applicable, await origins.declared(lookup, release))
     with contextlib.suppress(AccessError):

@@ -133,9 +133,8 @@ class SourceOrigins:
         origin = await self._artifacts.source_of(source)
         chart = source.status.observed_chart_name or source.spec.chart
         if recipe := Recipe.of(artifact):
-            artifact = artifact.replace(
-                revision=recipe.revision, digest=recipe.digest, metadata=recipe.source_metadata
-            )
+            revision, digest, metadata = recipe.revision, recipe.digest, recipe.source_metadata
+            artifact = artifact.replace(revision=revision, digest=digest, metadata=metadata)
         elif not isinstance(origin, HelmRepository):
             # Flux builds again for each commit only if the commit is part of the version.
             revision = source.status.observed_source_artifact_revision
@@ -198,18 +197,17 @@ class SourceOrigins:
         check = (revision, item.artifact.digest, tuple(key.public_key for key in keys))
         if self._signed.get(check):
             return ""
-        if isinstance(source, GitRepository) and not revision:
-            return "Flux tells a chart's commit only with reconcileStrategy: Revision"
         if isinstance(source, GitRepository):
+            if not revision:
+                return "Flux tells a chart's commit only with reconcileStrategy: Revision"
             objects = await self._artifacts.git.signed_objects(source, revision)
             why = await asyncio.to_thread(signatures.why_untrusted_in_git, objects, keys)
         elif isinstance(source, OCIRepository):
             remote, digest = await self._artifacts.oci.connect(source), revision.rpartition("@")[2]
             why = await signatures.why_untrusted_in_registry(remote, digest, keys)
         elif isinstance(source, HelmRepository) and source.spec.type == "oci":
-            remote, digest = await self._artifacts.repositories.manifest_of(
-                source, item.chart, revision, item.artifact.digest
-            )
+            repositories, digest = self._artifacts.repositories, item.artifact.digest
+            remote, digest = await repositories.manifest_of(source, item.chart, revision, digest)
             why = await signatures.why_untrusted_in_registry(remote, digest, keys)
         else:
             return "only what comes from Git or from an OCI registry can be verified"

@@ -26,10 +26,9 @@ def why_untrusted_in_git(objects: Sequence[Signed], keys: Sequence[SigningKey]) 
     for signed in filter(lambda each: each.signature, objects):
         try:
             openpgp.verify(signed.payload, signed.signature, trusted)
+            return ""
         except openpgp.Untrusted as error:
             finding = str(error)
-        else:
-            return ""
     return finding
 
 

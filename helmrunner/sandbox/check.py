@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 
 from helmrunner.api.resources import CRD, HELM_RELEASE, HELM_REPOSITORY, NAMESPACE, Key, Object
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.files.kinds import RESOURCES
 from helmrunner.files.read import InputFiles, identity
 from helmrunner.kube import errors

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from helmrunner.api.resources import CONFIG_MAP, SECRET, Key
+from helmrunner.errors import InputError
 from helmrunner.files import substitution
-from helmrunner.files.errors import InputError
 from helmrunner.files.read import read as read_files
 from helmrunner.files.read import read_below
 from helmrunner.files.variables import load

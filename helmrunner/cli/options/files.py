@@ -55,7 +55,7 @@ async def read_files(
     namespace: str,
     kustomize: Path,
 ) -> "InputFiles":
-    from helmrunner.files.errors import InputError
+    from helmrunner.errors import InputError
     from helmrunner.files.read import read
     from helmrunner.files.variables import load
 

@@ -94,13 +94,11 @@ def _has_integer(value: object) -> bool:
 
 
 def between(releases: Mapping[Key, HelmRelease]) -> dict[Key, list[Difference]]:
-    found = defaultdict(list)
-    for key in releases:
+    found, by_target = defaultdict(list), defaultdict(list)
+    for key, release in releases.items():
         if cycle := dependencies.cycle_from(key, releases.get):
             path = " -> ".join(map(str, cycle))
             found[key].append(Difference("unsupported", f"dependency cycle {path}"))
-    by_target = defaultdict(list)
-    for release in releases.values():
         remote = release.spec.kube_config
         cluster = (release.metadata.namespace, remote) if remote else None
         by_target[cluster, release.storage_namespace, release.release_name].append(release.key)

@@ -52,11 +52,10 @@ def installed(flux: Sequence[Installation], ours: Sequence[Installation]) -> lis
         state = f"{each.key} has {each.ready_replicas} of {each.replicas} Pods ready"
         level = ok if each.ready_replicas else problem if each.replicas else note
         checks.append(level("helmrunner", f"{state}; going by its flags"))
-        checks += [
-            problem("Flux", f"{other.key} and {each.key} can act on the same releases: {why}")
-            for other in flux
-            if (why := _why_both_act(other, each))
-        ]
+        for other in flux:
+            if why := _why_both_act(other, each):
+                message = f"{other.key} and {each.key} can act on the same releases: {why}"
+                checks.append(problem("Flux", message))
     for each in ours or flux:
         checks += [problem("flags", f"{each.key} has {why}") for why in each.refused]
     return checks

@@ -1,7 +1,7 @@
 """Forecasts the controller's first reconcile of one HelmRelease, up to its first action."""
 
 import asyncio
-import functools
+from functools import partial
 from typing import cast
 
 from helmrunner.api import meta
@@ -9,6 +9,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE
 from helmrunner.api.sources import SOURCE_KINDS, HelmChart, Source
 from helmrunner.api.sources.helmchart import ChartSelection
+from helmrunner.api.status import Snapshot
 from helmrunner.cel import threads
 from helmrunner.compare import stored_release
 from helmrunner.controller.runtime import logs
@@ -73,7 +74,7 @@ class FirstReconcile:
             if meta.FINALIZER not in release.metadata.finalizers:
                 return "skip", "it is being deleted, and has no finalizer of ours"
             return "uninstall", "the HelmRelease is being deleted"
-        why_stalled = functools.partial(differences.stall_reasons, release, self._settings)
+        why_stalled = partial(differences.stall_reasons, release, self._settings)
         if refused := await threads.run_for(release, lambda: list(why_stalled())):
             self._differences += [Difference("unsupported", why) for why in refused]
             return "stall", "its spec is refused"
@@ -87,7 +88,7 @@ class FirstReconcile:
                 found = differences.on_crds(release, stored)
                 self._differences += await asyncio.to_thread(list, found)
             action, why = await self._with_storage(cluster, storage)
-        if unmet := await self._unmet_dependency():
+        if unmet := await self._unmet_dependency(release):
             return "wait", f"{unmet}; then {action}: {why}"
         return action, why
 
@@ -102,16 +103,13 @@ class FirstReconcile:
             return "stall" if error.unsupported else "wait", "its kubeConfig is refused"
         return "wait" if error.gone else "unknown", str(error)
 
-    async def _unmet_dependency(self) -> str | None:
+    async def _unmet_dependency(self, release: HelmRelease) -> str | None:
         additive = self._settings.feature_gates.additive_cel_dependency_check
-        for reference in self._release.spec.depends_on:
-            key = dependencies.key_of(self._release, reference)
-            raw = await self._kube.find(HELM_RELEASE, *key)
+        for reference in release.spec.depends_on:
+            raw = await self._kube.find(HELM_RELEASE, *dependencies.key_of(release, reference))
             other = HelmRelease.parse(raw) if raw else None
-            unmet = functools.partial(
-                dependencies.why_unmet, self._release, reference, other, additive=additive
-            )
-            if why := await threads.run_for(self._release, unmet):
+            unmet = partial(dependencies.why_unmet, release, reference, other, additive=additive)
+            if why := await threads.run_for(release, unmet):
                 return why
         return None
 
@@ -130,8 +128,11 @@ class FirstReconcile:
         desired = await self._desired(digest, chart_matters=ours or bool(release.status.history))
         if not isinstance(desired, Desired):
             return desired
-        change = self._change(desired)
-        hold = requests.lasting_hold(requests.hold_of(release), change, self._source)
+        written, source = self._as_written, self._source
+        fetched = source and source.status.artifact and annotations.folder(written) is None
+        contents = next_source.contents_of(written, source) if source and fetched else ()
+        change = requests.DesiredChange(written, desired.chart_version, digest, contents)
+        hold = requests.lasting_hold(requests.hold_of(release), change, source)
         if hold and hold.cause == "revision":
             return "unknown", f"it is held at {hold.revision}, which only a download shows"
         syncing = bool((asked := requests.open_request_of(release)) and asked.operation == "sync")
@@ -145,13 +146,6 @@ class FirstReconcile:
         if planned.blocked_by:
             return "wait", f"{planned.blocked_by.reason}; then {action}: {why}"
         return action, why
-
-    def _change(self, desired: Desired) -> requests.DesiredChange:
-        release, source = self._as_written, self._source
-        fetched = source and source.status.artifact and annotations.folder(release) is None
-        contents = next_source.contents_of(release, source) if source and fetched else ()
-        version, digest = desired.chart_version, desired.values_digest
-        return requests.DesiredChange(release, version, digest, contents)
 
     async def _desired(self, values_digest: str, *, chart_matters: bool) -> Desired | _Prediction:
         """The desired state by statuses alone, as artifacts are served only inside the cluster."""
@@ -171,7 +165,7 @@ class FirstReconcile:
             unknown = f"{kind} '{key}' has yet to be fetched"
         elif why := chart_source.why_unusable(source):
             return "wait", f"{kind} '{key}' is not ready: {why}"
-        elif running and _runs(release, source):
+        elif running and _runs(release, running, source):
             return Desired(running.chart_name, running.chart_version, values_digest)
         else:
             revision = chart_source.artifact_of(source).revision
@@ -185,8 +179,7 @@ class FirstReconcile:
 def _first_step(planned: Plan) -> _Prediction:
     release, step, stored = planned.release, planned.step, planned.stored
     if planned.moved:
-        old = Target.current(release)
-        return "uninstall", f"{planned.why}: {old} goes, then an install"
+        return "uninstall", f"{planned.why}: {Target.current(release)} goes, then an install"
     if isinstance(step, Stall):
         return "stall", step.message
     if step is not Step.NOTHING:
@@ -209,13 +202,12 @@ def _follows_template(source: Source | None, release: HelmRelease) -> bool:
     return selection and len(origins) == 1
 
 
-def _runs(release: HelmRelease, source: Source) -> bool:
+def _runs(release: HelmRelease, running: Snapshot, source: Source) -> bool:
     """Whether the source's chart is released. A folder has its revision as the app version."""
     if chart_source.is_running(release, source):
         return True
-    running = history.latest(release.status.history)
     # Only a path in the spec cannot have changed without a new generation.
-    if not (running and release.spec.chart and from_folder.is_one(running)):
+    if not (release.spec.chart and from_folder.is_one(running)):
         return False
     same_spec = release.status.observed_generation == release.metadata.generation
     return same_spec and running.app_version == chart_source.artifact_of(source).revision

@@ -61,31 +61,23 @@ def read(deployment: Object, read_flags: ReadFlags) -> Installation:
     key = Key.of(deployment)
     flags = _flags(_container(deployment) or {}, key.namespace)
     kept: set[int] = set()
-    refused: dict[int, str] = {}
+    refused: list[str] = []
     # Some flags are valid only together with others, so the refused ones get further tries.
     before = -1
     while len(kept) > before:
-        before, refused = len(kept), {}
+        before, refused = len(kept), []
         for index in sorted(set(range(len(flags))) - kept):
             try:
                 read_flags([flags[each] for each in sorted({*kept, index})], key.namespace)
-            except ValueError as error:
-                refused[index] = _masked(f"{flags[index]}: {error}")
-            else:
                 kept.add(index)
+            except ValueError as error:
+                refused.append(_masked(f"{flags[index]}: {error}"))
     accepted = [flags[index] for index in sorted(kept)]
     settings = read_flags(accepted, key.namespace)
-    pod = deployment["spec"]["template"]["spec"]
-    return Installation(
-        key=key,
-        is_flux=not _is_ours(deployment),
-        account=Key(key.namespace, pod.get("serviceAccountName") or "default"),
-        replicas=deployment["spec"].get("replicas", 1),
-        ready_replicas=deployment.get("status", {}).get("readyReplicas", 0),
-        settings=settings,
-        flags=accepted,
-        refused=list(refused.values()),
-    )
+    spec, is_flux = deployment["spec"], not _is_ours(deployment)
+    account = Key(key.namespace, spec["template"]["spec"].get("serviceAccountName") or "default")
+    replicas, ready = spec.get("replicas", 1), deployment.get("status", {}).get("readyReplicas", 0)
+    return Installation(key, is_flux, account, replicas, ready, settings, accepted, refused)
 
 
 def _is_ours(deployment: Object) -> bool:

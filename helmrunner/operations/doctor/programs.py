@@ -87,8 +87,7 @@ async def _run(path: Path, arguments: list[str], check_version: _Checker) -> Env
             finished = await process.run([path, *arguments], environment=environment)
     except (process.ProcessError, TimeoutError) as error:
         return problem(path.name, str(error) or f"{path} does not answer")
-    printed = (finished.stdout or finished.stderr).decode(errors="replace").strip()
     if finished.returncode:
         stderr = finished.stderr.decode(errors="replace").strip()
         return problem(path.name, f"{path} exits with {finished.returncode}: {stderr}")
-    return check_version(printed)
+    return check_version((finished.stdout or finished.stderr).decode(errors="replace").strip())

@@ -1,7 +1,6 @@
 """Whether an identity has the rights that the controller itself needs."""
 
 import asyncio
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from helmrunner.api import resources
@@ -32,9 +31,24 @@ class Right:
 
 def needed(settings: Settings, *, namespace: str, external: bool, projects: bool) -> list[Right]:
     """The controller's own rights. Those that a chart's objects need are not included."""
-    rights = [
-        *_of_sources(settings, namespace, external=external),
-        *_of_releases(settings, namespace),
+    gates, account = settings.feature_gates, settings.default_service_account
+    rights = [Right(resources.HELM_CHART, f"{_WATCH} create patch delete", namespace)]
+    rights += [Right(each, f"{_WATCH} patch", namespace) for each in _FETCHED]
+    if not external:
+        for each in (*_FETCHED, resources.HELM_CHART):
+            rights.append(Right(each, "patch", namespace, "status"))
+    if gates.external_artifact:
+        rights.append(Right(resources.EXTERNAL_ARTIFACT, _WATCH, namespace))
+    reading = "get" if gates.disable_config_watchers else _WATCH
+    # With a default account, Helm's records are always written as a tenant.
+    storing = "" if account else "list create update delete"
+    rights += [
+        Right(resources.HELM_RELEASE, f"{_WATCH} patch", namespace),
+        Right(resources.HELM_RELEASE, "patch", namespace, "status"),
+        Right(resources.EVENT, "create patch", namespace),
+        Right(resources.CONFIG_MAP, reading, namespace),
+        Right(resources.SECRET, f"{reading} {storing}", namespace),
+        Right(resources.SERVICE_ACCOUNT, "get impersonate", namespace, name=account),
         Right(resources.LEASE, "get list create update", settings.runtime_namespace),
     ]
     if settings.sources == "auto":
@@ -44,36 +58,12 @@ def needed(settings: Settings, *, namespace: str, external: bool, projects: bool
     return rights
 
 
-def _of_releases(settings: Settings, namespace: str) -> Iterator[Right]:
-    yield Right(resources.HELM_RELEASE, f"{_WATCH} patch", namespace)
-    yield Right(resources.HELM_RELEASE, "patch", namespace, "status")
-    yield Right(resources.EVENT, "create patch", namespace)
-    reading = "get" if settings.feature_gates.disable_config_watchers else _WATCH
-    yield Right(resources.CONFIG_MAP, reading, namespace)
-    account = settings.default_service_account
-    # With a default account, Helm's records are always written as a tenant.
-    storing = "" if account else "list create update delete"
-    yield Right(resources.SECRET, f"{reading} {storing}", namespace)
-    yield Right(resources.SERVICE_ACCOUNT, "get impersonate", namespace, name=account)
-
-
-def _of_sources(settings: Settings, namespace: str, *, external: bool) -> Iterator[Right]:
-    yield Right(resources.HELM_CHART, f"{_WATCH} create patch delete", namespace)
-    for resource in _FETCHED:
-        yield Right(resource, f"{_WATCH} patch", namespace)
-    if not external:
-        for resource in (*_FETCHED, resources.HELM_CHART):
-            yield Right(resource, "patch", namespace, "status")
-    if settings.feature_gates.external_artifact:
-        yield Right(resources.EXTERNAL_ARTIFACT, _WATCH, namespace)
-
-
 async def check(
     kube: KubeClient, rights: list[Right], *, account: Key | None = None
 ) -> EnvironmentCheck:
     """Checks the rights of a ServiceAccount, or else of the caller."""
     who = f"ServiceAccount {account}" if account else "your identity"
-    reviews = (_lacking(kube, right, account) for right in rights)
+    reviews = (_lacking(kube, right, _subject(account) if account else None) for right in rights)
     answers = await asyncio.gather(*reviews, return_exceptions=True)
     for answer in answers:
         if isinstance(answer, errors.Forbidden):
@@ -85,9 +75,8 @@ async def check(
     return ok("rights", f"{who} has what the controller itself needs")
 
 
-async def _lacking(kube: KubeClient, right: Right, account: Key | None) -> str:
-    verbs = dict.fromkeys(right.verbs.split())
-    resource, subject = right.resource, _subject(account) if account else None
+async def _lacking(kube: KubeClient, right: Right, subject: Object | None) -> str:
+    verbs, resource = dict.fromkeys(right.verbs.split()), right.resource
     asked = {"group": resource.group, "resource": resource.plural, "subresource": right.subresource}
     asked |= {"namespace": right.namespace, "name": right.name}
     denied = [verb for verb in verbs if not await allows(kube, asked | {"verb": verb}, subject)]

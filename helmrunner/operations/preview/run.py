@@ -11,7 +11,7 @@ from helmrunner.api.resources import Key, Object
 from helmrunner.api.sources import HelmRepository
 from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.concurrency.tasks import cancel_and_wait
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.files.read import InputFiles
 from helmrunner.helm.clusters import AccessPolicy, Clusters
 from helmrunner.helm.dry_run.render import RenderedManifests

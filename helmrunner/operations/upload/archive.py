@@ -13,7 +13,7 @@ from typing import Annotated, NoReturn
 import pydantic
 
 from helmrunner.api.base import Record
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.files import archive
 from helmrunner.tools import tar

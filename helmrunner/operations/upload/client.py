@@ -16,7 +16,7 @@ import orjson
 import yarl
 
 from helmrunner.api.resources import Object
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.sources import http, urls
 from helmrunner.sources.errors import SourceError
 
@@ -54,7 +54,8 @@ class Connection:
             raise ServerError(f"--server takes no login or query; set {TOKEN_VARIABLE}")
         if origin.scheme == "http" and not http.is_loopback(origin.host):
             raise ServerError(f"the token is not sent to {origin.host} over plain HTTP; use https")
-        return cls(url.rstrip("/"), _token(token_file), _tls_context(authority))
+        token, tls = _token(token_file), _tls_context(authority) if authority else None
+        return cls(url.rstrip("/"), token, tls)
 
     async def get(self, path: str, query: Mapping[str, str]) -> Object:
         return await self._request(path, query, {}, None)
@@ -98,10 +99,8 @@ class Connection:
         status = response.status
         if 300 <= status < 400:
             target = urls.redact(response.headers.get("Location", ""))
-            raise ServerError(
-                f"{self.url} redirects to {target}, and the token follows no redirect; "
-                "give --server the final address, past any sign-in page"
-            )
+            problem = f"{self.url} redirects to {target}, and the token follows no redirect"
+            raise ServerError(f"{problem}; give --server the final address, past any sign-in page")
         try:
             answer = orjson.loads(content)
         except orjson.JSONDecodeError:
@@ -133,9 +132,7 @@ def _token(file: Path | None) -> str:
     return token
 
 
-def _tls_context(authority: Path | None) -> ssl.SSLContext | None:
-    if authority is None:
-        return None
+def _tls_context(authority: Path) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=authority)
     except OSError as error:

@@ -1,5 +1,6 @@
 """Collects the local files that a server needs for a preview. Blocks."""
 
+import asyncio
 import contextlib
 import os
 import sys
@@ -9,16 +10,18 @@ from dataclasses import dataclass, field
 from os.path import relpath
 from pathlib import Path
 
+from helmrunner.errors import InputError
 from helmrunner.files import scan, selection
-from helmrunner.files.errors import InputError
 from helmrunner.files.selection import FileSelection, checkout_of
 from helmrunner.formats import yaml
 from helmrunner.operations.upload import archive
 from helmrunner.operations.upload.archive import CHART, FILES, LOOSE
-from helmrunner.operations.upload.gitignore import GitIgnored
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, SourceFiles
 from helmrunner.sources.manifests.staging import StagingArea
+from helmrunner.tools import process
+
+_LS_FILES = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
 @dataclass
@@ -64,12 +67,8 @@ def collect_files(
     given = {path: _absolute(path) for path in paths}
     stored = [p for name, p in given.items() if name != "-" and (p.is_dir() or p.is_file())]
     top = _absolute(root) if root else next(filter(None, map(checkout_of, stored)), None)
-    inside = [
-        path
-        for path in stored
-        if (top is None or path.is_relative_to(top))
-        and (path.is_dir() or selection.is_below(top or path.parent, path))
-    ]
+    below_top = [path for path in stored if top is None or path.is_relative_to(top)]
+    inside = [p for p in below_top if p.is_dir() or selection.is_below(top or p.parent, p)]
     for number, (name, path) in enumerate(given.items()):
         if name == scan.STANDARD_INPUT:
             upload.add(f"{LOOSE}/{number}/standard input", "standard input", None)
@@ -78,7 +77,8 @@ def collect_files(
                 raise InputError(f"{name} lies outside {top}; name a folder above both with --root")
             upload.add(f"{LOOSE}/{number}/{path.name}", name, path)
     if inside:
-        _add_repository(upload, inside, top, FileSelection(include), whole)
+        search = _Search(top, FileSelection(include), skip_ignored=True)
+        _add_repository(upload, inside, search, whole)
     if chart:
         path = _absolute(chart)
         top = checkout_of(path)
@@ -90,15 +90,10 @@ def collect_files(
 
 
 def _add_repository(
-    upload: CollectedFiles,
-    paths: list[Path],
-    top: Path | None,
-    chosen: FileSelection,
-    whole: bool | None,
+    upload: CollectedFiles, paths: list[Path], search: "_Search", whole: bool | None
 ) -> None:
-    search = _Search(top, chosen, skip_ignored=True)
     found = search.of(paths)
-    upload.root = root = top or _common([*paths, *found])
+    upload.root = root = search.top or _common([*paths, *found])
     _add_all(upload, FILES, root, found)
 
     def names(some: Iterable[Path]) -> list[str]:
@@ -132,7 +127,7 @@ class _Search:
     """Finds the selected files below some paths, and the files that they refer to."""
 
     def __init__(self, top: Path | None, chosen: FileSelection, *, skip_ignored: bool) -> None:
-        self._top = top
+        self.top = top
         self._skip_ignored = skip_ignored
         self._chosen = chosen
         self._found: set[Path] = set()
@@ -142,7 +137,7 @@ class _Search:
         self.submodules: set[Path] = set()
 
     def of(self, paths: list[Path]) -> set[Path]:
-        root = self._top or _common(paths)
+        root = self.top or _common(paths)
         for path in paths:
             if path.is_dir():
                 self._folder(root, path)
@@ -175,7 +170,7 @@ class _Search:
                     self._folder(root, dependency)
 
     def _may_send(self, path: Path) -> bool:
-        return self._top is None or path.is_relative_to(self._top)
+        return self.top is None or path.is_relative_to(self.top)
 
 
 class _RecordingFiles(SourceFiles):
@@ -224,3 +219,26 @@ def _absolute(path: str | Path) -> Path:
 
 def _common(paths: Iterable[Path]) -> Path:
     return Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths]))
+
+
+class GitIgnored:
+    """The files that Git ignores, which often hold credentials or build output.
+
+    It asks git, which alone knows what is tracked despite a pattern. Without git it is empty.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        """A pattern that ignores all of `folder` does not count, since the user named it."""
+        folder = Path(os.path.realpath(folder))
+        self._paths: set[Path] = set()
+        if checkout := checkout_of(folder):
+            with contextlib.suppress(process.ProcessError):
+                git = process.run(["git", *_LS_FILES], environment=os.environ, directory=checkout)
+                names = filter(None, asyncio.run(git).stdout.split(b"\0"))
+                self._paths = {checkout / os.fsdecode(name) for name in names}
+        self._paths -= {folder, *folder.parents}
+
+    def __contains__(self, path: Path) -> bool:
+        """Whether the path, or the target of a link there, is ignored."""
+        places = (Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path)))
+        return any(up in self._paths for place in places for up in (place, *place.parents))

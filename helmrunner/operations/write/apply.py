@@ -14,7 +14,7 @@ from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_CHART, HELM_RELEASE, NAMESPACE, SECRET, Key, Object
 from helmrunner.api.sources import SOURCE_KINDS
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.files.kinds import RESOURCES
 from helmrunner.files.read import InputFiles, identity
 from helmrunner.kube import errors

@@ -7,8 +7,8 @@ import pydantic
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.errors import InputError
 from helmrunner.files import validate
-from helmrunner.files.errors import InputError
 from helmrunner.formats import durations
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read import listing

@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.helm.clusters import AccessError
 from helmrunner.helm.errors import StorageError
 from helmrunner.kube import errors

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.files.read import InputFiles, read_below
 from helmrunner.files.selection import FileSelection
 from helmrunner.kube.client import KubeClient
@@ -21,7 +21,7 @@ from helmrunner.sources.files import temp_dirs
 MAX_RELEASES = 500
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Upload:
     options: UploadOptions
     given: InputFiles
@@ -79,15 +79,8 @@ async def read(
     if len(releases) > MAX_RELEASES:
         raise UploadTooLarge(f"the upload holds more than {MAX_RELEASES} HelmReleases")
     run.check_choice(options.revision, options.chart is not None, releases)
-    return Upload(
-        options=options,
-        given=replace(given, secrets=frozenset(options.secrets)),
-        overlay=overlay,
-        chart_root=folder / CHART,
-        releases=releases,
-        named=named,
-        notes=tuple(notes),
-    )
+    given = replace(given, secrets=frozenset(options.secrets))
+    return Upload(options, given, overlay, folder / CHART, releases, named, tuple(notes))
 
 
 def _places(folder: Path, options: UploadOptions, overlay: LocalFiles) -> list[tuple[Path, str]]:

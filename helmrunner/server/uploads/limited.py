@@ -5,15 +5,19 @@ so a Secret that the caller may not read is missing on both sides and makes no d
 """
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import replace
+import contextlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from helmrunner.api.helmrelease import HelmRelease, ValuesReference
 from helmrunner.api.resources import SECRET, Key, Object
 from helmrunner.compare import unified
 from helmrunner.helm.cluster import Cluster
+from helmrunner.helm.clusters import AccessError, AccessPolicy, Clusters
 from helmrunner.helm.dry_run.render import RenderedManifests
-from helmrunner.kube.client import KubeClient
+from helmrunner.helm.gateway.messages import Reply
+from helmrunner.kube.client import Exchange, KubeClient
 from helmrunner.kube.errors import Forbidden
 from helmrunner.masking import passwords
 from helmrunner.masking.masker import MASK, Masker
@@ -26,7 +30,6 @@ from helmrunner.projects.reader import ProjectReader
 from helmrunner.release.objects.keep_policy import why_kept
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.values import compose
-from helmrunner.server.uploads.caller_cluster import CallerClusters
 from helmrunner.sources.lookup import LayeredLookup, StaticLookup
 
 
@@ -155,10 +158,8 @@ def _as_upgrade(
     release, default = plan.preview.release, plan.preview.context.default_upgrade_crds
     install = release.spec.install.model_copy(update={"create_namespace": False})
     release = release.replace(spec=release.spec.replace(install=install))
-    return (
-        replace(plan, preview=replace(plan.preview, release=release)),
-        replace(rendered, crd_policy=release.spec.upgrade.crds or default),
-    )
+    plan = replace(plan, preview=replace(plan.preview, release=release))
+    return plan, replace(rendered, crd_policy=release.spec.upgrade.crds or default)
 
 
 def _crds(
@@ -175,3 +176,38 @@ def _crds(
 def _warnings(unreadable: Sequence[ValuesReference]) -> tuple[str, ...]:
     names = dict.fromkeys(each.name for each in unreadable)
     return tuple(f"the values of Secret '{n}' are left out, as you may not read it" for n in names)
+
+
+class CallerClusters(Clusters):
+    """Reads as the caller, not the release's identity, so `lookup` finds only what they can."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster.kube, AccessPolicy())
+        self._caller = cluster
+
+    @contextlib.asynccontextmanager
+    async def of(self, release: HelmRelease) -> AsyncIterator[Cluster]:
+        if release.spec.kube_config:
+            raise AccessError("no other cluster is asked")
+        yield replace(self._caller, kube=self._caller.kube.intercepted(_forbidden_as_not_found))
+
+
+@contextlib.asynccontextmanager
+async def _forbidden_as_not_found(
+    _method: str, _target: str, exchange: Exchange
+) -> AsyncIterator[Any]:
+    """Replaces a 403 with a 404, because Helm gives up at a 403."""
+    async with exchange as response:
+        yield _NotFound(response.headers) if response.status == 403 else response
+
+
+@dataclass(frozen=True)
+class _NotFound:
+    """A 404 response, with just the members that the gateway and the client use."""
+
+    headers: Mapping[str, str]
+    status = 404
+    ok = False
+
+    async def read(self) -> bytes:
+        return Reply.failure(self.status, "NotFound", "not found").body

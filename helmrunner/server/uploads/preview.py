@@ -65,9 +65,8 @@ class UploadPreviewer:
         self._full = replace(self._after, clusters=self._clusters)
         self._limited = LimitedPreviewer(self._before, self._after, kube, server.projects)
         artifacts, files = self._after.artifacts, upload.overlay
-        self._merger = SourceMerger(
-            artifacts, after, files, folder, options.revision, options.source, gates
-        )
+        revision, source = options.revision, options.source
+        self._merger = SourceMerger(artifacts, after, files, folder, revision, source, gates)
 
     async def __aenter__(self) -> Self:
         await self._stack.enter_async_context(self._clusters)

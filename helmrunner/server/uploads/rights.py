@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import cast
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -50,11 +51,9 @@ class UploadPermissions:
 
     async def require_fetch(self, resource: Resource, key: Key, why: str) -> None:
         if not (await self.may_write(resource, key) or await self._may(FETCH, resource, key)):
-            raise errors.SourceError(
-                errors.AUTHENTICATION_FAILED,
-                f"{why}; for the server to fetch it, you need the verb create or {FETCH} "
-                f"on {resource.plural} in namespace '{key.namespace}'",
-            )
+            right = f"create or {FETCH} on {resource.plural} in namespace '{key.namespace}'"
+            message = f"{why}; for the server to fetch it, you need the verb {right}"
+            raise errors.SourceError(errors.AUTHENTICATION_FAILED, message)
 
     async def _may(self, verb: str, resource: Resource, key: Key) -> bool:
         attributes = {"verb": verb, "group": resource.group, "resource": resource.plural}
@@ -62,37 +61,33 @@ class UploadPermissions:
         return await self._answers.get((verb, resource, key), ask)
 
 
+@dataclass(eq=False, repr=False)
 class AuthorizedLookup:
     """Finds the uploaded objects, then those that the caller can read.
 
     With `credentials_only`, sources and values are the cluster's: the state before the change.
     """
 
-    def __init__(
-        self,
-        kube: KubeClient,
-        rights: UploadPermissions,
-        given: InputFiles,
-        *,
-        revision: str = "",
-        credentials_only: bool = False,
-    ) -> None:
-        self._kube = kube
-        self._rights = rights
-        self._revision = revision
-        self._cluster = ClusterLookup(kube)
-        self._uploaded = given.lookup()
-        self._given = None if credentials_only else given
+    kube: KubeClient
+    rights: UploadPermissions
+    given: InputFiles
+    revision: str = ""
+    credentials_only: bool = False
+
+    def __post_init__(self) -> None:
+        self._cluster = ClusterLookup(self.kube)
+        self._uploaded = self.given.lookup()
+        self._files = None if self.credentials_only else self.given
 
     async def secret(self, key: Key) -> Object | None:
         return await LayeredLookup(self._uploaded, self._cluster).secret(key)
 
     async def config(self, resource: Resource, key: Key) -> Object | None:
-        uploaded = await self._uploaded.config(resource, key) if self._given else None
+        uploaded = await self._uploaded.config(resource, key) if self._files else None
         return uploaded or await self._cluster.config(resource, key)
 
     async def source(self, model: type[S], key: Key) -> S | None:
-        uploaded = await self._uploaded.source(model, key) if self._given else None
+        uploaded = await self._uploaded.source(model, key) if self._files else None
         live = None
         with contextlib.suppress(*([errors.SourceError] if uploaded else [])):
             live = await self._cluster.source(model, key)
@@ -102,15 +97,15 @@ class AuthorizedLookup:
         if not isinstance(source, _Fetched):
             return source
         if why := await self._why_new(source, cast(_Fetched | None, live)):
-            await self._rights.require_fetch(model.resource, key, f"{source.kind} '{key}' {why}")
+            await self.rights.require_fetch(model.resource, key, f"{source.kind} '{key}' {why}")
         return cast(S, await self._without_private_artifact(source))
 
     async def repositories(self, namespace: str) -> list[HelmRepository]:
         """The HelmRepositories that a chart's dependencies may be fetched through."""
         try:
-            keys = await run.repository_keys(self._kube, self._given, namespace)
+            keys = await run.repository_keys(self.kube, self._files, namespace)
         except Forbidden:
-            keys = await run.repository_keys(None, self._given, namespace)
+            keys = await run.repository_keys(None, self._files, namespace)
         found = []
         for key in keys:
             with contextlib.suppress(errors.SourceError):
@@ -127,7 +122,7 @@ class AuthorizedLookup:
         if proxy and await self._uploaded.config(SECRET, Key(source.key.namespace, proxy.name)):
             return "has its proxy in the files"
         if isinstance(source, GitRepository) and isinstance(live, GitRepository):
-            moved = self._revision or source.spec.ref != live.spec.ref
+            moved = self.revision or source.spec.ref != live.spec.ref
             widened = source.spec.sparse_checkout != live.spec.sparse_checkout
             if source.spec.recurse_submodules and (moved or widened):
                 return "may have other submodules at that revision"
@@ -135,10 +130,9 @@ class AuthorizedLookup:
 
     async def _check_external(self, source: ExternalArtifact) -> None:
         """Requires more than reading the object, since its file is served without credentials."""
-        key = Key(source.key.namespace, "")
-        if not await self._rights.may_write(HELM_RELEASE, key):
+        if not await self.rights.may_write(HELM_RELEASE, Key(source.key.namespace, "")):
             why = f"ExternalArtifact '{source.key}' may hold private files"
-            await self._rights.require_fetch(source.resource, source.key, why)
+            await self.rights.require_fetch(source.resource, source.key, why)
 
     async def _without_private_artifact(self, source: _Fetched) -> KubeObject:
         """Drops an artifact that Flux fetched with credentials that the caller may not read."""
@@ -154,18 +148,16 @@ class AuthorizedLookup:
         return source.replace(status=source.status.replace(artifact=None))
 
 
+@dataclass(eq=False, repr=False)
 class DependencyUrls:
     """Lets an uploaded chart use the dependency URLs that the cluster's own releases use."""
 
-    def __init__(
-        self, rights: UploadPermissions, build: Callable[[HelmRelease], Awaitable[object]]
-    ) -> None:
-        """`build` makes the chart of a release of the cluster, and reports its URLs to `note`."""
-        self.unbuilt: list[HelmRelease] = []
-        self._rights = rights
-        self._build = build
-        self._in_use: set[str] = set()
-        self._lock = asyncio.Lock()
+    rights: UploadPermissions
+    build: Callable[[HelmRelease], Awaitable[object]]
+    """Makes the chart of a release of the cluster, and reports its URLs to `note`."""
+    unbuilt: list[HelmRelease] = field(default_factory=list)
+    _in_use: set[str] = field(default_factory=set)
+    _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def note(self, namespace: str, url: str) -> None:
         self._in_use.add(url)
@@ -173,11 +165,11 @@ class DependencyUrls:
     async def permit(self, namespace: str, url: str) -> None:
         why = f"no chart or HelmRepository in the cluster uses {urls.redact(url)}"
         try:
-            await self._rights.require_fetch(HELM_REPOSITORY, Key(namespace, ""), why)
+            await self.rights.require_fetch(HELM_REPOSITORY, Key(namespace, ""), why)
         except errors.SourceError:
             async with self._lock:
                 while url not in self._in_use and self.unbuilt:
                     with contextlib.suppress(errors.SourceError, KubeError):
-                        await self._build(self.unbuilt.pop())
+                        await self.build(self.unbuilt.pop())
             if url not in self._in_use:
                 raise

@@ -5,8 +5,8 @@ import contextlib
 import hashlib
 import logging
 import traceback
-from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NoReturn, TypeVar
 
@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect
 from helmrunner.api.resources import Key, Object
 from helmrunner.concurrency.tasks import first_to_finish
 from helmrunner.concurrency.user_limiter import counted
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.kube.errors import KubeError
 from helmrunner.operations.upload import archive
 from helmrunner.operations.upload.archive import MAX_PACKED_BYTES, BadUpload, UploadTooLarge
@@ -61,29 +61,29 @@ class Renderings(models.Body):
     notes: Sequence[str]
 
 
+@dataclass(eq=False, repr=False)
 class UploadRequest:
     """One upload, from its headers to the removal of its files."""
 
-    def __init__(
-        self,
-        request: Request,
-        server: context.Server,
-        caller: context.Authenticated,
-        namespace: Annotated[str | None, Query(pattern=context.NAME)] = None,
-        name: Annotated[str | None, Query(pattern=context.NAME)] = None,
-        content_digest: Annotated[str, Header(description="sha-256=:BASE64:")] = "",
-    ) -> None:
-        self._request = request
-        self._server = server
-        self._caller = caller
-        self._names_target = bool(namespace or name)
-        self._wanted = Key(namespace or "default", name or "")
-        self._digests = [each.strip() for each in content_digest.split(",")]
+    request: Request
+    server: context.Server
+    caller: context.Authenticated
+    namespace: Annotated[str | None, Query(pattern=context.NAME)] = None
+    name: Annotated[str | None, Query(pattern=context.NAME)] = None
+    content_digest: Annotated[str, Header(description="sha-256=:BASE64:")] = ""
+
+    def __post_init__(self) -> None:
+        self._wanted = Key(self.namespace or "default", self.name or "")
+        self._digests = [each.strip() for each in self.content_digest.split(",")]
 
     async def answer(self, work: Callable[[UploadPreviewer], Awaitable[T]]) -> T:
         await self._authorize()
+        running, user = self.server.uploads, self.caller.user.name
+        if running.total() >= AT_ONCE or running[user] >= AT_ONCE_PER_USER:
+            message = "the server is busy with other uploads; try again"
+            raise HttpError(429, message, {"Retry-After": "2"})
         try:
-            with _counted(self._server.uploads, self._caller.user.name):
+            with counted(running, user):
                 async with temp_dirs.folder() as folder:
                     await self._receive(folder / "packed")
                     return await first_to_finish(self._preview(folder, work), self._abandoned())
@@ -101,19 +101,19 @@ class UploadRequest:
 
     async def _authorize(self) -> None:
         """Requires permission in some namespace. Each release is authorized after unpacking."""
-        authorizer, user = self._server.authorizer, self._caller.user
-        if not self._names_target:
-            known = {key.namespace for key in self._server.fleet.releases}
+        authorizer, user = self.server.authorizer, self.caller.user
+        if not (self.namespace or self.name):
+            known = {key.namespace for key in self.server.fleet.releases}
             if await authorizer.namespaces(user, Permission.MANIFESTS, known):
                 return
         await authorizer.require(user, Permission.MANIFESTS, self._wanted)
 
     async def _receive(self, packed: Path) -> None:
-        middleware.allow_body(self._request, MAX_PACKED_BYTES)
+        middleware.allow_body(self.request, MAX_PACKED_BYTES)
         size, state = 0, hashlib.sha256()
         try:
             async with asyncio.timeout(RECEIVING_SECONDS):
-                async for chunk in self._request.stream():
+                async for chunk in self.request.stream():
                     size += await temp_dirs.run_in_thread(_append, packed, chunk)
                     state.update(chunk)
         except ClientDisconnect:
@@ -133,10 +133,10 @@ class UploadRequest:
             raise BadUpload("the upload does not match its checksum; it was changed on the way")
 
     async def _preview(self, folder: Path, work: Callable[[UploadPreviewer], Awaitable[T]]) -> T:
-        server, kube, unpacked = self._server, self._caller.kube, folder / "upload"
+        server, kube, unpacked = self.server, self.caller.kube, folder / "upload"
         options = await temp_dirs.run_in_thread(archive.unpack, folder / "packed", unpacked)
         kustomize = server.deputy.runner.context.programs.kustomize
-        wanted, user = self._wanted, self._caller.user
+        wanted, user = self._wanted, self.caller.user
         upload = await contents.read(unpacked, options, wanted, kube=kube, kustomize=kustomize)
         for release in upload.releases:
             # A release with problems is only reported, and its namespace may be a placeholder.
@@ -149,7 +149,7 @@ class UploadRequest:
         """Raises once the client has gone or the time is up, which cancels the preview."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PREVIEWING_SECONDS):
-                while (await self._request.receive())["type"] != "http.disconnect":
+                while (await self.request.receive())["type"] != "http.disconnect":
                     pass
         raise HttpError(504, f"the preview had not finished after {PREVIEWING_SECONDS} seconds")
 
@@ -157,14 +157,6 @@ class UploadRequest:
 def _append(path: Path, chunk: bytes) -> int:
     with path.open("ab") as file:
         return file.write(chunk)
-
-
-def _counted(running: Counter[str], user: str) -> contextlib.AbstractContextManager[None]:
-    """Counts an upload during the block, or answers 429 if too many are running."""
-    if running.total() >= AT_ONCE or running[user] >= AT_ONCE_PER_USER:
-        message = "the server is busy with other uploads; try again"
-        raise HttpError(429, message, {"Retry-After": "2"})
-    return counted(running, user)
 
 
 @router.post("/diff", openapi_extra=_ARCHIVE)

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from helmrunner.api.resources import HELM_RELEASE, HELM_REPOSITORY, NAMESPACE, SECRET
 from helmrunner.cli.commands.apply import apply
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.formats import yaml
 from tests.support import charts
 from tests.support.repository import ChartRepository

@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from helmrunner.files.errors import InputError
+from helmrunner.errors import InputError
 from helmrunner.operations.upload import archive, collect
 from helmrunner.operations.upload.archive import BadUpload, UploadOptions, UploadTooLarge
 from helmrunner.operations.upload.client import Connection

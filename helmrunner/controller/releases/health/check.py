@@ -10,8 +10,12 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Resource
 from helmrunner.api.status import Snapshot
 from helmrunner.compare import sync_and_health
-from helmrunner.compare.live_health import Unsettled
-from helmrunner.compare.object_check import ObjectSyncAndHealth, SyncAndHealthCache, are_unchanged
+from helmrunner.compare.object_check import (
+    ObjectSyncAndHealth,
+    SyncAndHealthCache,
+    Unsettled,
+    are_unchanged,
+)
 from helmrunner.compare.sync_and_health import SyncAndHealth
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.health.pod_watch import PodWatch
