@@ -12,13 +12,13 @@ from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from typing import Self
 
-from helmrunner.api import resources
+from helmrunner.api.resources import HELM_REPOSITORY
 from helmrunner.errors import SandboxError
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.errors import KubeError
-from helmrunner.sandbox import credentials, egress, processes, programs, readiness
-from helmrunner.sandbox.folder import Folder, SandboxState, default_directory
+from helmrunner.sandbox import egress, processes, programs, readiness
+from helmrunner.sandbox.folder import Folder, SandboxState, default_directory, generate_credentials
 from helmrunner.tools import pinned
 
 _START_SECONDS = 120
@@ -97,8 +97,8 @@ class Sandbox:
                 state = SandboxState(programs_folder, programs.free_ports(), admission=admission)
                 self.folder.claim(state)
                 try:
-                    credentials.generate(self.folder, api_port=state.ports["api"])
-                    await self._start_missing(state, controller=controller, charts=charts)
+                    generate_credentials(self.folder, api_port=state.ports["api"])
+                    await self._start_all(state, controller, charts)
                 except BaseException:
                     await self._destroy(state)
                     raise
@@ -134,7 +134,7 @@ class Sandbox:
     async def _resume(self, state: SandboxState, *, controller: bool, charts: Path | None) -> None:
         running = {program for program in state.processes if state.running(program)}
         try:
-            await self._start_missing(state, controller=controller, charts=charts)
+            await self._start_all(state, controller, charts)
         except BaseException as error:
             await self._stop(state, [name for name in state.processes if name not in running])
             if isinstance(error, SandboxError):
@@ -142,9 +142,7 @@ class Sandbox:
                 raise SandboxError(f"{error}\nTo start afresh, first run `{down}`.") from error
             raise
 
-    async def _start_missing(
-        self, state: SandboxState, *, controller: bool, charts: Path | None
-    ) -> None:
+    async def _start_all(self, state: SandboxState, controller: bool, charts: Path | None) -> None:
         if charts and str(charts.resolve()) != state.charts:
             state.charts = str(charts.resolve())
             await self._stop(state, [programs.CHARTS])
@@ -165,19 +163,20 @@ class Sandbox:
             wanted += [programs.CONTROLLER] if controller else []
             await self._start(state, kube, wanted)
             if state.charts:
-                repository = _local_repository(state.ports["charts"])
-                await kube.apply(resources.HELM_REPOSITORY, repository, manager="helmrunner")
+                type_ = {"apiVersion": HELM_REPOSITORY.api_version, "kind": HELM_REPOSITORY.kind}
+                metadata = {"name": "local", "namespace": "default"}
+                spec = {"url": f"http://127.0.0.1:{state.ports['charts']}", "interval": "5s"}
+                repository = {**type_, "metadata": metadata, "spec": spec}
+                await kube.apply(HELM_REPOSITORY, repository, manager="helmrunner")
 
     async def _start(self, state: SandboxState, kube: KubeClient, names: list[str]) -> None:
         self.folder.logs.mkdir(mode=0o700, exist_ok=True)
+        data = self.folder.data
         for name in names:
             if not state.running(name):
-                launch = programs.launch(name, self.folder, state)
+                launch, log = programs.launch(name, self.folder, state), self.folder.log(name)
                 state.processes[name] = processes.spawn(
-                    launch.command,
-                    environment=launch.environment,
-                    directory=self.folder.data,
-                    log=self.folder.log(name),
+                    launch.command, environment=launch.environment, directory=data, log=log
                 )
                 self.folder.write(state)
         watched = [name for name in state.processes if name in names or state.running(name)]
@@ -214,12 +213,3 @@ class Sandbox:
     def _failure(self, program: str, what: str) -> SandboxError:
         tail = "\n".join(f"  {line}" for line in self.log(program)[-_LOG_LINES:]) or "  (empty)"
         return SandboxError(f"{program} {what}. The end of {self.folder.log(program)}:\n{tail}")
-
-
-def _local_repository(port: int) -> resources.Object:
-    return {
-        "apiVersion": resources.HELM_REPOSITORY.api_version,
-        "kind": resources.HELM_REPOSITORY.kind,
-        "metadata": {"name": "local", "namespace": "default"},
-        "spec": {"url": f"http://127.0.0.1:{port}", "interval": "5s"},
-    }

@@ -63,10 +63,8 @@ async def is_listening(data: Path) -> bool:
 async def _tunnel(
     allows: Callable[[Address], bool], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    with (
-        contextlib.closing(writer),
-        contextlib.suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError),
-    ):
+    broken_request = (OSError, ValueError, EOFError, asyncio.LimitOverrunError)
+    with contextlib.closing(writer), contextlib.suppress(*broken_request):
         _, target, _ = (await reader.readuntil(b"\r\n\r\n")).decode().split(" ", 2)
         address = loopback_address(target)
         if not (address and allows(address)):

@@ -1,4 +1,4 @@
-"""A sandbox's folder, and the state file that lists its processes."""
+"""A sandbox's folder: its credentials, and the state file that lists its processes."""
 
 import asyncio
 import contextlib
@@ -6,12 +6,15 @@ import dataclasses
 import fcntl
 import json
 import os
+import secrets
 import shutil
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from helmrunner.errors import SandboxError
+from helmrunner.formats import yaml
+from helmrunner.kube import certificates, config
 from helmrunner.sandbox.processes import Process
 
 FORMAT = 1
@@ -76,9 +79,8 @@ class Folder:
         except FileNotFoundError:
             return None
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise SandboxError(
-                f"{self._state} is not a sandbox's state file ({type(error).__name__}: {error})"
-            ) from error
+            cause = f"{type(error).__name__}: {error}"
+            raise SandboxError(f"{self._state} is not a sandbox's state file ({cause})") from error
 
     def write(self, state: SandboxState) -> None:
         draft = self.data / "sandbox.json"
@@ -89,9 +91,8 @@ class Folder:
         """Starts a new sandbox's files, and overwrites none that it does not own."""
         for path in (self.kubeconfig, self.data):
             if os.path.lexists(path):
-                raise SandboxError(
-                    f"{path} exists and belongs to no sandbox: move it, or choose another --dir"
-                )
+                advice = "move it, or choose another --dir"
+                raise SandboxError(f"{path} exists and belongs to no sandbox: {advice}")
         self.logs.mkdir(mode=0o700, exist_ok=True)
         self.data.mkdir(mode=0o700)
         self.write(state)
@@ -102,3 +103,23 @@ class Folder:
         if self.data.exists():
             shutil.rmtree(self.data)
         self._state.unlink(missing_ok=True)
+
+
+def generate_credentials(folder: Folder, *, api_port: int) -> None:
+    ca = certificates.authority("helmrunner-sandbox")
+    (folder.data / "ca.crt").write_bytes(ca.certificate)
+    pairs = {
+        "server": certificates.server(ca, ["127.0.0.1", "localhost"]),
+        # etcd and the node require it, so that other users of the machine can read neither.
+        "client": certificates.client(ca, "kube-apiserver"),
+        "service-accounts": certificates.authority("service-accounts"),
+    }
+    for name, pair in pairs.items():
+        (folder.data / f"{name}.crt").write_bytes(pair.certificate)
+        (folder.data / f"{name}.key").write_bytes(pair.key)
+    token = secrets.token_urlsafe(32)
+    (folder.data / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+    url = f"https://127.0.0.1:{api_port}"
+    admin = config.for_token("sandbox", url, ca.certificate, "admin", token, namespace="default")
+    folder.kubeconfig.touch(mode=0o600)
+    folder.kubeconfig.write_text(yaml.dump(admin))

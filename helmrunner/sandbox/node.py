@@ -43,13 +43,12 @@ class Node:
         labels = {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux"}
         node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": NAME, "labels": labels}}
         capacity = {"cpu": "1000", "memory": "4Ti", "pods": "100000"}
-        ready = {"type": "Ready", "status": "True", "lastTransitionTime": timestamp()}
         status = {
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
             "capacity": capacity,
             "allocatable": capacity,
-            "conditions": [ready],
+            "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": timestamp()}],
         }
         registered = await self._kube.apply(resources.NODE, node, manager=_MANAGER)
         await self._write_status(resources.NODE, registered, status)
@@ -63,8 +62,7 @@ class Node:
     async def container_log(self, request: web.Request) -> web.StreamResponse:
         """Serves the log annotation, dated at the Pod's start, and with `follow` later lines."""
         key, query = Key(request.match_info["namespace"], request.match_info["pod"]), request.query
-        pod = await self._kube.find(resources.POD, *key)
-        if pod is None:
+        if (pod := await self._kube.find(resources.POD, *key)) is None:
             raise web.HTTPNotFound
         response = web.StreamResponse(headers={"Content-Type": "text/plain"})
 
@@ -129,8 +127,7 @@ class Node:
             return 1.0 if error.transient else None
 
     async def _reconcile_pod(self, pod: Object) -> float | None:
-        metadata, spec = pod["metadata"], pod["spec"]
-        uid = metadata["uid"]
+        metadata, spec, uid = pod["metadata"], pod["spec"], pod["metadata"]["uid"]
         finished = pod["status"].get("phase") in ("Succeeded", "Failed")
         if "deletionTimestamp" in metadata:
             if metadata.get("finalizers") and not finished:
@@ -158,19 +155,15 @@ class Node:
 
     async def _reconcile_pvc(self, claim: Object) -> None:
         if claim["status"].get("phase") != "Bound":
-            status = {
-                "phase": "Bound",
-                "accessModes": claim["spec"]["accessModes"],
-                "capacity": claim["spec"]["resources"]["requests"],
-            }
+            modes, capacity = claim["spec"]["accessModes"], claim["spec"]["resources"]["requests"]
+            status = {"phase": "Bound", "accessModes": modes, "capacity": capacity}
             await self._write_status(resources.PERSISTENT_VOLUME_CLAIM, claim, status)
 
     async def _reconcile_service(self, service: Object) -> None:
         if service["spec"].get("type") == "LoadBalancer" and not service["status"]["loadBalancer"]:
             namespace, name = Key.of(service)
-            ingress = [{"hostname": f"{name}.{namespace}.sandbox.invalid"}]
-            status = {"loadBalancer": {"ingress": ingress}}
-            await self._write_status(resources.SERVICE, service, status)
+            balancer = {"ingress": [{"hostname": f"{name}.{namespace}.sandbox.invalid"}]}
+            await self._write_status(resources.SERVICE, service, {"loadBalancer": balancer})
 
     async def _write_status(self, resource: Resource, obj: Object, status: Object) -> None:
         # The uid keeps the write from landing on a new object of the same name.
@@ -179,11 +172,10 @@ class Node:
         await self._kube.patch(resource, *key, patch, manager=_MANAGER, subresource="status")
 
     async def _warn(self, pod: Object, reason: str, message: str) -> None:
-        key = Key.of(pod)
-        involved = {"apiVersion": "v1", "kind": "Pod", "uid": pod["metadata"]["uid"]}
+        key, uid = Key.of(pod), pod["metadata"]["uid"]
         event = {
             "metadata": {"namespace": key.namespace, "generateName": f"{key.name[:200]}-"},
-            "involvedObject": involved | key._asdict(),
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "uid": uid, **key._asdict()},
             "type": "Warning",
             "reason": reason,
             "message": message,

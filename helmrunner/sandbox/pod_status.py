@@ -74,21 +74,18 @@ def _container(container: Object, outcome: PodOutcome, *, started: str, now: str
         return {"waiting": {"reason": reason, "message": message}}
 
     def terminated(code: int) -> Object:
-        times = {"startedAt": started, "finishedAt": now}
-        reason = "Error" if code else "Completed"
-        return {"terminated": {"exitCode": code, "reason": reason} | times}
+        result = {"exitCode": code, "reason": "Error" if code else "Completed"}
+        return {"terminated": result | {"startedAt": started, "finishedAt": now}}
 
     name, image = container["name"], container["image"]
     state = {
         Stage.CREATING: waiting("ContainerCreating"),
         Stage.NO_IMAGE: waiting("ImagePullBackOff", f'Back-off pulling image "{image}"'),
         Stage.MISCONFIGURED: waiting("CreateContainerConfigError", outcome.message),
-        Stage.READY: {"running": {"startedAt": now}},
-        Stage.UNREADY: {"running": {"startedAt": now}},
         Stage.CRASHING: waiting("CrashLoopBackOff", f"back-off restarting failed container={name}"),
         Stage.SUCCEEDED: terminated(0),
         Stage.FAILED: terminated(outcome.exit_code),
-    }[outcome.stage]
+    }.get(outcome.stage, {"running": {"startedAt": now}})
     crashing = outcome.stage is Stage.CRASHING
     return {
         "name": name,

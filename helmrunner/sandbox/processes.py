@@ -44,9 +44,8 @@ class Process:
         for process in tree:
             process._signal(signal.SIGKILL)
         await _until(lambda: not any(process.alive for process in tree), 30)
-        for process in tree:
-            if process.alive:
-                raise SandboxError(f"process {process.pid} does not end")
+        if alive := [process.pid for process in tree if process.alive]:
+            raise SandboxError(f"process {alive[0]} does not end")
 
     def _signal(self, number: signal.Signals) -> None:
         if self.alive:
@@ -91,11 +90,10 @@ def log_lines(log: Path) -> list[str]:
     return text.rpartition(_START_MARK)[2].splitlines()[1:]
 
 
-async def _until(condition: Callable[[], bool], seconds: float) -> bool:
+async def _until(condition: Callable[[], bool], seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    while not (met := condition()) and time.monotonic() < deadline:
+    while not condition() and time.monotonic() < deadline:
         await asyncio.sleep(0.02)
-    return met
 
 
 def _inspect(pid: int) -> tuple[str, bool]:

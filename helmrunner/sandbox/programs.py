@@ -1,5 +1,6 @@
 """The command line and environment of each program in a sandbox."""
 
+import contextlib
 import os
 import platform
 import random
@@ -38,7 +39,6 @@ _CONTROLLERS = (
     "statefulset-controller",
     "ttl-after-finished-controller",
 )
-_QUOTA_CONTROLLER = "resourcequota-controller"
 # No controller would lift the new Node's not-ready taint.
 _DISABLED_ADMISSION = ("TaintNodesByCondition",)
 _WEBHOOK_ADMISSION = ("MutatingAdmissionWebhook", "ValidatingAdmissionWebhook")
@@ -75,7 +75,13 @@ def launch(program: str, folder: Folder, state: SandboxState) -> Launch:
         helm = f"{state.tools}/helm"
         return _python(state, "helmrunner.sandbox.charts", state.charts, charts_port, helm)
     if program == CONTROLLER:
-        return _controller(folder, state)
+        arguments = [
+            *("--kubeconfig", str(folder.kubeconfig)),
+            *("--metrics-addr", f"127.0.0.1:{state.ports['metrics']}"),
+            *("--health-addr", f"127.0.0.1:{state.ports['health']}"),
+            *("--cache-dir", str(folder.data / "cache")),
+        ]
+        return _python(state, "helmrunner", "run", *arguments, RUNTIME_NAMESPACE="default")
     flags = {ETCD: _etcd, API_SERVER: _api_server, CONTROLLER_MANAGER: _controller_manager}
     command = [f"{state.tools}/{program}", *flags[program](folder, state)]
     is_arm_etcd = program == ETCD and platform.machine() == "aarch64"
@@ -83,12 +89,10 @@ def launch(program: str, folder: Folder, state: SandboxState) -> Launch:
 
 
 def _free(port: int) -> bool:
-    with socket.socket() as probe:
-        try:
-            probe.bind(("127.0.0.1", port))
-        except OSError:
-            return False
-    return True
+    with socket.socket() as probe, contextlib.suppress(OSError):
+        probe.bind(("127.0.0.1", port))
+        return True
+    return False
 
 
 # Programs run in the data folder, so the paths of their own files are relative.
@@ -114,13 +118,9 @@ def _etcd(folder: Folder, state: SandboxState) -> list[str]:
         "--logger=zap",
         "--log-level=error",
     ]
+    tls = ("cert-file=server.crt", "key-file=server.key", "trusted-ca-file=ca.crt")
     for side in ("", "peer-"):
-        command += [
-            f"--{side}cert-file=server.crt",
-            f"--{side}key-file=server.key",
-            f"--{side}trusted-ca-file=ca.crt",
-            f"--{side}client-cert-auth",
-        ]
+        command += [f"--{side}{flag}" for flag in (*tls, "client-cert-auth")]
     return command
 
 
@@ -159,7 +159,7 @@ def _api_server(folder: Folder, state: SandboxState) -> list[str]:
 
 
 def _controller_manager(folder: Folder, state: SandboxState) -> list[str]:
-    controllers = _CONTROLLERS + ((_QUOTA_CONTROLLER,) if state.admission else ())
+    controllers = _CONTROLLERS + (("resourcequota-controller",) if state.admission else ())
     return [
         f"--kubeconfig={folder.kubeconfig}",
         f"--controllers={','.join(controllers)}",
@@ -169,16 +169,6 @@ def _controller_manager(folder: Folder, state: SandboxState) -> list[str]:
         "--kube-api-qps=1000",
         "--kube-api-burst=2000",
     ]
-
-
-def _controller(folder: Folder, state: SandboxState) -> Launch:
-    arguments = [
-        *("--kubeconfig", str(folder.kubeconfig)),
-        *("--metrics-addr", f"127.0.0.1:{state.ports['metrics']}"),
-        *("--health-addr", f"127.0.0.1:{state.ports['health']}"),
-        *("--cache-dir", str(folder.data / "cache")),
-    ]
-    return _python(state, "helmrunner", "run", *arguments, RUNTIME_NAMESPACE="default")
 
 
 def _python(state: SandboxState, module: str, *arguments: str, **variables: str) -> Launch:

@@ -21,9 +21,8 @@ async def is_ready(
         match program:
             case programs.API_SERVER:
                 async with kube.stream("GET", "/readyz", timeout=_TIMEOUT) as response:
-                    if response.status != 200:
-                        return False
-                return bool(await kube.find(resources.NAMESPACE, "", "default"))
+                    ready = response.status == 200
+                return ready and bool(await kube.find(resources.NAMESPACE, "", "default"))
             case programs.CONTROLLER_MANAGER:
                 return bool(await kube.find(resources.SERVICE_ACCOUNT, "default", "default"))
             case programs.CONTROLLER:
@@ -53,7 +52,7 @@ async def install_crds(kube: KubeClient) -> None:
         name = definition["metadata"]["name"]
         if not await kube.find(resources.CRD, "", name, metadata_only=True):
             await kube.apply(resources.CRD, definition, manager="helmrunner")
-        while not _is_established(await kube.get(resources.CRD, "", name)):
+        while not kstatus.is_true(await kube.get(resources.CRD, "", name), "Established"):
             await asyncio.sleep(0.05)
 
     try:
@@ -61,7 +60,3 @@ async def install_crds(kube: KubeClient) -> None:
             await asyncio.gather(*map(install, crds.definitions()))
     except TimeoutError:
         raise errors.KubeError("the CRDs were not established within 60s") from None
-
-
-def _is_established(crd: resources.Object) -> bool:
-    return kstatus.condition(crd, "Established").get("status") == "True"

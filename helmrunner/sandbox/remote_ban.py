@@ -23,17 +23,10 @@ _ATTEMPTS, _PAUSE_SECONDS = 300, 0.1
 
 async def impose(kube: KubeClient) -> None:
     """Creates the policy, and waits until the server refuses a HelmRelease with a kubeConfig."""
-    rule = {
-        "apiGroups": [HELM_RELEASE.group],
-        "apiVersions": ["*"],
-        "resources": [HELM_RELEASE.plural],
-        "operations": ["CREATE", "UPDATE"],
-    }
-    validation = {"expression": "!has(object.spec) || !has(object.spec.kubeConfig)"}
-    policy = {
-        "matchConstraints": {"resourceRules": [rule]},
-        "validations": [{**validation, "message": MESSAGE}],
-    }
+    kind = {"apiGroups": [HELM_RELEASE.group], "resources": [HELM_RELEASE.plural]}
+    rule = {**kind, "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"]}
+    check = {"expression": "!has(object.spec) || !has(object.spec.kubeConfig)", "message": MESSAGE}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
     binding = {"policyName": _NAME, "validationActions": ["Deny"]}
     await kube.apply(_POLICY, _object(_POLICY, policy))
     await kube.apply(_BINDING, _object(_BINDING, binding))

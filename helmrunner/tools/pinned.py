@@ -111,10 +111,8 @@ def _download(specs: list[str], prefix: Path, lock: int) -> None:
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, pass_fds=[lock], check=False)
     if done.returncode:
         cause = done.stdout.strip() or f"the download ended with status {done.returncode}"
-        raise SandboxError(
-            f"cannot fetch programs from conda-forge: {cause}\n"
-            f"To use programs that you already have, set {OVERRIDE} to their folder."
-        )
+        advice = f"To use programs that you already have, set {OVERRIDE} to their folder."
+        raise SandboxError(f"cannot fetch programs from conda-forge: {cause}\n{advice}")
 
 
 def _missing(folder: Path, programs: Iterable[str]) -> list[str]:

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+from asyncio.subprocess import Process
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +35,8 @@ class Finished:
 class Output:
     """Collects what a program prints, and kills it if its standard output passes the limit."""
 
-    def __init__(self, limit: int | None) -> None:
+    def __init__(self, limit: int | None, on_stderr: Callable[[bytes], None] | None = None):
+        self._on_stderr = on_stderr
         self._limit = limit or MAX_OUTPUT_BYTES
         self._stdout: list[bytes] = []
         self._size = 0
@@ -49,6 +51,8 @@ class Output:
 
     def add_stderr(self, chunk: bytes) -> None:
         self._stderr = (self._stderr + chunk)[-_KEPT_STDERR_BYTES:]
+        if self._on_stderr:
+            self._on_stderr(chunk)
 
     def finish(self, returncode: int) -> Finished:
         chunks, self._stdout = self._stdout, []
@@ -101,16 +105,16 @@ async def run(
             *command(arguments, environment),
             env=environment,
             cwd=directory,
-            stdin=asyncio.subprocess.DEVNULL if input is None else asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE if capture_stdout else asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.PIPE,
+            stdin=subprocess.DEVNULL if input is None else subprocess.PIPE,
+            stdout=subprocess.PIPE if capture_stdout else subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             pass_fds=pass_fds,
             # A Ctrl-C in the terminal must reach us, and not cut an action short.
             start_new_session=True,
         )
     except OSError as error:
         raise ProcessError(f"cannot start {arguments[0]}: {error.strerror}") from error
-    finishing = asyncio.ensure_future(_communicate(process, input, Output(max_output), on_stderr))
+    finishing = asyncio.ensure_future(_communicate(process, input, Output(max_output, on_stderr)))
     return await supervise(Path(arguments[0]).name, process.pid, finishing, budget)
 
 
@@ -150,12 +154,7 @@ async def _enforce_limits(pid: int, budget: Budget) -> str:
     return exceeded
 
 
-async def _communicate(
-    process: asyncio.subprocess.Process,
-    input: bytes | None,
-    output: Output,
-    on_stderr: Callable[[bytes], None] | None,
-) -> Finished:
+async def _communicate(process: Process, input: bytes | None, output: Output) -> Finished:
     async def feed() -> None:
         if process.stdin and input is not None:
             with contextlib.suppress(ConnectionError):
@@ -170,8 +169,6 @@ async def _communicate(
     async def read_stderr() -> None:
         while process.stderr and (chunk := await process.stderr.read(CHUNK_BYTES)):
             output.add_stderr(chunk)
-            if on_stderr:
-                on_stderr(chunk)
 
     await asyncio.gather(feed(), read_stdout(), read_stderr())
     return output.finish(await process.wait())

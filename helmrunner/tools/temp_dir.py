@@ -59,7 +59,6 @@ def _cleanup_shell(folder: Path) -> Iterator[None]:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
-            check=False,
         )
     os.close(theirs)
     try:

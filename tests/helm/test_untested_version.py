@@ -3,7 +3,7 @@
 from helmrunner.helm import tested_versions
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway import discovery_cache
-from helmrunner.helm.gateway.wait.deleted_event import DeletedEvent
+from helmrunner.helm.gateway.wait.deletions import DeletedEvent
 from helmrunner.helm.runner import HelmRunner
 from tests.helm.wait.test_waiting import check, failure_of
 from tests.support import charts

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import importlib.metadata
 import itertools
 import zlib
@@ -24,6 +23,7 @@ _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PRIORITIES = {Priority.CHANGE: "0", Priority.PERIODIC: "-100"}
 """The label values, which are controller-runtime's priorities."""
 _OBJECTS_AT_ONCE = 100
+_VERSION = importlib.metadata.version("helmrunner")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class StateCollector(Collector):
     """None until the stores are complete, and so for a standby."""
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield _gauge("helmrunner_build_info", "Always 1.", "version", {(_version(),): 1})
+        yield _gauge("helmrunner_build_info", "Always 1.", "version", {(_VERSION,): 1})
         leading = {(self.lease,): self.leading}
         yield _gauge("leader_election_master_status", "1 while it may act.", "name", leading)
         up = {(): self.api_server_up}
@@ -65,10 +65,8 @@ def _parts(collector: StateCollector) -> Iterator[bytes]:
     yield prometheus.generate_latest(instruments.REGISTRY)
     if context := collector.context:
         store = context.stores.get(HelmRelease)
-        texts = itertools.chain(
-            objects.releases_text(store.values() if store else []),
-            objects.durations_text(context.durations),
-        )
+        releases = objects.releases_text(store.values() if store else [])
+        texts = itertools.chain(releases, objects.durations_text(context.durations))
         while part := "".join(itertools.islice(texts, _OBJECTS_AT_ONCE)):
             yield part.encode()
 
@@ -110,8 +108,3 @@ def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float]) ->
     for label_values, value in values.items():
         family.add_metric(label_values, value)
     return family
-
-
-@functools.cache
-def _version() -> str:
-    return importlib.metadata.version("helmrunner")

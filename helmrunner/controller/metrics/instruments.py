@@ -2,8 +2,7 @@
 
 import contextlib
 import itertools
-import typing
-from typing import Literal
+from typing import Literal, get_args
 
 import prometheus_client as prometheus
 
@@ -55,11 +54,11 @@ _QUEUE_SECONDS = _histogram(
 )
 
 # Every series starts at zero, because Prometheus sees no increase in a series' first sample.
-_PHASES = {name: _PHASE_SECONDS.labels(name) for name in typing.get_args(Phase)}
-for _labels in itertools.product(typing.get_args(Action), typing.get_args(Outcome)):
+_PHASES = {name: _PHASE_SECONDS.labels(name) for name in get_args(Phase)}
+for _labels in itertools.product(get_args(Action), get_args(Outcome)):
     _ACTIONS.labels(*_labels)
     _ACTION_SECONDS.labels(*_labels)
-for _sort in typing.get_args(WatchSort):
+for _sort in get_args(WatchSort):
     _WATCH_FAILURES.labels(_sort)
 
 
@@ -94,9 +93,7 @@ class ReconcileCounts:
     """One queue's share of the metrics that Flux has from controller-runtime."""
 
     def __init__(self, controller: str) -> None:
-        self._results = {
-            each: _RECONCILES.labels(controller, each) for each in typing.get_args(Result)
-        }
+        self._results = {each: _RECONCILES.labels(controller, each) for each in get_args(Result)}
         self._errors = _ERRORS.labels(controller)
         self._seconds = _RECONCILE_SECONDS.labels(controller)
         self._queues = [_QUEUE_SECONDS.labels(controller, controller)]

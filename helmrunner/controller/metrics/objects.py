@@ -30,13 +30,8 @@ BOUNDS = (
 )
 """Flux's bucket bounds, digit for digit, so that buckets add up across a migration."""
 _LIMITS = tuple(map(float, BOUNDS))
-_HISTOGRAM = "".join(
-    [
-        *(f'{_DURATION}_bucket{{@,le="{bound}"}} %d\n' for bound in BOUNDS),
-        f"{_DURATION}_sum{{@}} %r\n",
-        f"{_DURATION}_count{{@}} %d\n",
-    ]
-)
+_BUCKETS = "".join(f'{_DURATION}_bucket{{@,le="{bound}"}} %d\n' for bound in BOUNDS)
+_HISTOGRAM = f"{_BUCKETS}{_DURATION}_sum{{@}} %r\n{_DURATION}_count{{@}} %d\n"
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _LONGEST_LABEL = 128
 
@@ -99,10 +94,8 @@ def releases_text(releases: Sequence[HelmRelease]) -> Iterator[str]:
 
 def _details(release: HelmRelease) -> str:
     latest = history.latest(release.status.history)
-    labels = {
-        "chart": latest.chart_name if latest else "",
-        "version": latest.chart_version if latest else "",
-    }
+    chart, version = (latest.chart_name, latest.chart_version) if latest else ("", "")
+    labels = {"chart": chart, "version": version}
     for type_ in (conditions.READY, SYNCED, HEALTHY):
         found = conditions.find(release.status.conditions, type_)
         labels[type_.lower()] = found.status if found else "Unknown"

@@ -63,21 +63,16 @@ class Channel:
         self.wait = wait
         self.retrier = Retrier()
         send, labels, handler = self._send, options.labels, options.record_handler
+        storage, strict = options.storage_namespace, options.strict_validation
         self._discovery = ActionDiscovery(cluster.documents, send, trim=shortcuts)
-        self._guard = DeleteGuard(options.should_keep, send)
+        self._guard = guard = DeleteGuard(options.should_keep, send)
         self.project_check = checks = ProjectWriteCheck(options.project_rules, send, self.retrier)
         self.seen_objects = seen = SeenObjects(labels)
-        self.records = Records(
-            send, options.storage_namespace, handler, checks, wait.note_record, shortcuts
-        )
+        self.records = Records(send, storage, handler, checks, wait.note_record, shortcuts)
         manifests = Manifests(self.records, labels, options.manifest_cache)
         self.recreation = Recreation(send, manifests, allowed=options.recreate)
-        self._writer = Writer(
-            send, self.exchange, seen, self.recreation, labels, options.strict_validation
-        )
-        self.waiter = WaiterCalls(
-            cluster.kube, send, wait, seen, self._guard, self.retrier, shortcuts
-        )
+        self._writer = Writer(send, self.exchange, seen, self.recreation, labels, strict)
+        self.waiter = WaiterCalls(cluster.kube, send, wait, seen, guard, self.retrier, shortcuts)
 
     @property
     def has_written(self) -> bool:
@@ -102,8 +97,9 @@ class Channel:
             return _ENDED
         if not request.is_write:
             reply = await self._handle(request)
-            is_secret = reply.ok and self._is_chart_secret_read(request)
-            if is_secret and reply.body not in self.secrets_read:
+            is_secret = request.is_for_secrets and not rewrites.is_waiter_call(request)
+            of_chart = is_secret and not rewrites.is_storage(request, self._options.namespace)
+            if of_chart and reply.ok and reply.body not in self.secrets_read:
                 self.secrets_read.append(reply.body)
             return self._options.edit_reply(request, reply)
         self.waiter.deleted_event.note_write(request)
@@ -113,10 +109,6 @@ class Channel:
         self._writes.add(write)
         write.add_done_callback(self._write_ended)
         return await asyncio.shield(write)
-
-    def _is_chart_secret_read(self, request: Request) -> bool:
-        is_storage = rewrites.is_storage(request, self._options.namespace)
-        return request.is_for_secrets and not is_storage and not rewrites.is_waiter_call(request)
 
     async def _write(self, request: Request) -> Reply:
         queued = self._write_slots.locked()
@@ -128,8 +120,7 @@ class Channel:
         self._written_at = time.monotonic()
 
     async def _handle(self, request: Request) -> Reply:
-        address = request.address
-        if address is None:
+        if (address := request.address) is None:
             if request.method != "GET":
                 return Reply.failure(405, "MethodNotAllowed", f"cannot write to {request.path}")
             return await self._discovery.get(request)

@@ -10,7 +10,6 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
-import orjson
 from cachetools import TTLCache
 
 from helmrunner.api.resources import Object
@@ -35,7 +34,9 @@ class DiscoveryCache:
     async def get(self, request: Request, send: SendWithHeaders) -> Reply:
         key = key_of(request)
         fetched_at, cached = self._replies.get(key) or (0.0, None)
-        if cached and _is_unchanged(request, time.monotonic() - fetched_at):
+        is_hashed = request.path.startswith("/openapi/v3/") and "hash" in request.query
+        is_recent = request.path == "/version" and time.monotonic() - fetched_at < _VERSION_SECONDS
+        if cached and (is_hashed or is_recent):
             return cached
         tag = cached.header("ETag") if cached else ""
         reply = await send(request, {"If-None-Match": tag} if tag else {})
@@ -68,7 +69,7 @@ class ActionDiscovery:
     async def _fetch(self, request: Request, headers: Mapping[str, str]) -> Reply:
         reply = await self._send(request, headers)
         if self._trim and reply.ok and _AGGREGATED in reply.header("Content-Type"):
-            return replace(reply, body=orjson.dumps(trimmed(reply.json())))
+            return reply.with_json(trimmed(reply.json()))
         return reply
 
 
@@ -89,22 +90,15 @@ def trimmed(discovery: Object) -> Object:
 
 
 def _trimmed(resource: Object) -> Object:
-    kept = {"resource": resource.get("resource"), "scope": resource.get("scope")}
+    kept: Object = {"resource": resource.get("resource"), "scope": resource.get("scope")}
     if kind := _kind(resource):
         kept["responseKind"] = {"kind": kind}
-    if others := [each for each in resource.get("subresources") or () if _kind(each) != kind]:
-        kept["subresources"] = [
-            {"subresource": each.get("subresource"), "responseKind": {"kind": _kind(each)}}
-            for each in others
-        ]
+    for each in resource.get("subresources") or ():
+        if _kind(each) != kind:
+            entry = {"subresource": each.get("subresource"), "responseKind": {"kind": _kind(each)}}
+            kept.setdefault("subresources", []).append(entry)
     return kept
 
 
 def _kind(resource: Object) -> str:
     return str((resource.get("responseKind") or {}).get("kind") or "")
-
-
-def _is_unchanged(request: Request, age: float) -> bool:
-    if request.path == "/version":
-        return age < _VERSION_SECONDS
-    return request.path.startswith("/openapi/v3/") and "hash" in request.query

@@ -143,11 +143,23 @@ class Reply:
     def json(self) -> Any:
         return orjson.loads(self.body)
 
+    def with_json(self, body: Object) -> "Reply":
+        return replace(self, body=orjson.dumps(body))
+
     def error(self) -> errors.ApiError:
         return errors.from_response(self.status, self.body)
 
 
 Send = Callable[[Request], Awaitable[Reply]]
+
+
+def object_in(body: bytes) -> Object:
+    """The JSON object in a body; empty if it has anything else."""
+    try:
+        found = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return {}
+    return found if isinstance(found, dict) else {}
 
 
 async def dry_run(send: Send, request: Request) -> Object:

@@ -1,16 +1,18 @@
 """Handles Helm's requests for its release Secrets, which go to the storage namespace."""
 
 import asyncio
+import base64
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import orjson
 
 from helmrunner.api.resources import Object
 from helmrunner.helm import storage
 from helmrunner.helm.errors import ActionAborted, StorageError
-from helmrunner.helm.gateway import record_body, rewrites
+from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.messages import Reply, Request, Send
 from helmrunner.helm.gateway.project_check import ProjectWriteCheck
 from helmrunner.kube import errors
@@ -106,11 +108,11 @@ class Records:
 
     async def read_new(self, body: bytes) -> Record:
         """The record in Helm's request to create one."""
-        return await self.read(record_body.secret_in(body, "of the new revision"))
+        return await self.read(secret_in(body, "of the new revision"))
 
     async def _instead_of_updating(self, request: Request, name: str) -> Reply | None:
         if self.handler.defers_update:
-            secret = record_body.secret_in(request.body, name)
+            secret = secret_in(request.body, name)
             if self.handler.defers_update(update := await self.read(secret)):
                 self.deferred_updates[update.version] = update
                 await self._on_written(secret, self.read)
@@ -130,7 +132,7 @@ class Records:
 
         In an upgrade that is superseding the old revision. A rollback does so after a failure too.
         """
-        status = record_body.status_in(request.body)
+        status = _status_in(request.body)
         if name == self._created:
             return status == record.DEPLOYED
         running = self.stored[self._created]["metadata"]["labels"]["status"]
@@ -146,21 +148,19 @@ class Records:
         if request.method == "POST":
             self._created = secret["metadata"]["name"]
         await self._on_written(secret, self.read)
-        if not self._shortcuts:
-            return reply
         # Helm would decode the record in the reply and never use it.
-        return replace(reply, body=orjson.dumps(secret | {"data": None}))
+        return reply.with_json(secret | {"data": None}) if self._shortcuts else reply
 
     async def _list_edited(self, request: Request) -> Reply:
         if not (edit := self.handler.edit_listed):
             return await self._list(request)
         reply = await self._list(rewrites.ask_for_json(request))
 
-        def changed() -> bytes:
+        def edited() -> Reply:
             listing = reply.json()
-            return orjson.dumps(listing | {"items": [*map(edit, listing.get("items") or ())]})
+            return reply.with_json(listing | {"items": [*map(edit, listing.get("items") or ())]})
 
-        return replace(reply, body=await asyncio.to_thread(changed)) if reply.ok else reply
+        return await asyncio.to_thread(edited) if reply.ok else reply
 
     async def _list(self, request: Request) -> Reply:
         if not self._shortcuts or not self._newest_version:
@@ -171,3 +171,29 @@ class Records:
         reply = await self._send(rewrites.from_cache(rewrites.ask_for_json(request), "0"))
         empty = reply.ok and not reply.json().get("items")
         return reply if empty else await self._send(request)
+
+
+def secret_in(body: bytes, name: str) -> Object:
+    """The Secret in a request's body. From protobuf, it has only the record and the status."""
+    if body.startswith(b"{"):
+        return dict(orjson.loads(body))
+    return {
+        "metadata": {"name": name, "labels": {"status": _status_in(body)}},
+        "data": {"release": base64.b64encode(_entry(body, b"release")).decode()},
+    }
+
+
+def _status_in(body: bytes) -> str:
+    if body.startswith(b"{"):
+        return str(orjson.loads(body)["metadata"].get("labels", {}).get("status", ""))
+    return _entry(body, b"status").decode()
+
+
+def _entry(body: bytes, key: bytes) -> bytes:
+    """A map entry's value. The last match counts, as a label before the data may share its key."""
+    pattern = rb"\n\x%02x%s\x12([\x80-\xff]{0,4}[\x00-\x7f])" % (len(key), key)
+    value = b""
+    for found in re.finditer(pattern, body):
+        size = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(found[1]))
+        value = body[found.end() : found.end() + size]
+    return value

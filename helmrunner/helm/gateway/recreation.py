@@ -46,10 +46,9 @@ class Recreation:
         id_ = ObjectId.of(live)
         # The request will not do, since a client-side patch has only the difference.
         desired = await self.manifests.desired(id_)
+        fields = immutability.fields_in(status)
         try:
-            fields = immutability.fields_in(status) or await self._immutable_by_dry_run(
-                request, status, live, desired
-            )
+            fields = fields or await self._immutable_by_dry_run(request, status, live, desired)
         except errors.ApiError as error:
             return Reply.of_error(error)
         if not fields:
@@ -101,10 +100,8 @@ class Recreation:
         return rewrites.rename_manager(Request("POST", path, query, content_type=JSON, body=body))
 
     async def _delete(self, path: str, live: Object) -> Reply:
-        options = {
-            "propagationPolicy": "Orphan" if immutability.is_stateful_set(live) else "Background",
-            "preconditions": {"uid": live["metadata"]["uid"]},
-        }
+        policy = "Orphan" if immutability.is_stateful_set(live) else "Background"
+        options = {"propagationPolicy": policy, "preconditions": {"uid": live["metadata"]["uid"]}}
         body = orjson.dumps(options)
         return await self.send(Request("DELETE", path, content_type=JSON, body=body))
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 import orjson
 
 from helmrunner.api.resources import Object
-from helmrunner.helm.gateway.messages import Request
+from helmrunner.helm.gateway.messages import Request, object_in
 from helmrunner.kube.client import FIELD_MANAGER, JSON, PATCH_TYPES
 from helmrunner.release.objects import managed_fields, secret_data
 from helmrunner.release.record import SECRET_PREFIX, SECRET_TYPE
+
+_CHANGES = ("POST", "PUT", "PATCH")
 
 
 def is_storage(request: Request, namespace: str) -> bool:
@@ -33,15 +35,12 @@ def redirect(request: Request, namespace: str) -> Request:
 
 
 def rename_manager(request: Request) -> Request:
-    if request.method in ("POST", "PUT", "PATCH"):
-        return request.with_query(fieldManager=FIELD_MANAGER)
-    return request
+    return request.with_query(fieldManager=FIELD_MANAGER) if request.method in _CHANGES else request
 
 
 def relax_validation(request: Request) -> Request:
-    if request.query.get("fieldValidation") == "Strict":
-        return request.with_query(fieldValidation="Warn")
-    return request
+    is_strict = request.query.get("fieldValidation") == "Strict"
+    return request.with_query(fieldValidation="Warn") if is_strict else request
 
 
 def ask_for_json(request: Request) -> Request:
@@ -50,9 +49,7 @@ def ask_for_json(request: Request) -> Request:
 
 
 def add_labels(request: Request, labels: Mapping[str, str]) -> Request:
-    if not labels or request.method not in ("POST", "PUT", "PATCH"):
-        return request
-    if request.content_type == PATCH_TYPES["json"]:
+    if not labels or request.method not in _CHANGES or request.content_type == PATCH_TYPES["json"]:
         return request
     try:
         obj = orjson.loads(request.body)
@@ -67,19 +64,18 @@ def add_labels(request: Request, labels: Mapping[str, str]) -> Request:
 
 def fold_string_data(request: Request) -> Request:
     """Applies `stringData` as `data`, so that the apply owns those keys and can remove them."""
-    if not (secret := applied_secret(request)) or "stringData" not in secret:
+    if "stringData" not in (secret := applied_secret(request)):
         return request
     return replace(request, body=orjson.dumps(secret_data.folded(secret)))
 
 
-def applied_secret(request: Request) -> Object | None:
-    return _for_secret(request) if is_apply(request) else None
+def applied_secret(request: Request) -> Object:
+    return object_in(request.body) if request.is_for_secrets and is_apply(request) else {}
 
 
 def dropping_string_data(request: Request) -> Object | None:
     """A client-side patch, if it tries to remove keys of a Secret's `stringData`."""
-    if not _is_merge(request) or not (patch := _for_secret(request)):
-        return None
+    patch = object_in(request.body) if request.is_for_secrets and _is_merge(request) else {}
     texts = patch.get("stringData", {})
     return patch if texts is None or (isinstance(texts, dict) and None in texts.values()) else None
 
@@ -101,15 +97,10 @@ def is_apply(request: Request) -> bool:
 
 def is_waiter_call(request: Request) -> bool:
     """Whether Helm's waiter sent this list or watch. A template's `lookup` sends no query."""
-    address = request.address
-    return (
-        request.method == "GET"
-        and address is not None
-        and not address.name
-        and (request.is_watch or "limit" in request.query)
-        and not request.query.get("labelSelector")
-        and not request.query.get("fieldSelector")
-    )
+    address, query = request.address, request.query
+    lists = request.method == "GET" and address is not None and not address.name
+    selects = query.get("labelSelector") or query.get("fieldSelector")
+    return lists and (request.is_watch or "limit" in query) and not selects
 
 
 def is_legacy_hook_call(request: Request) -> bool:
@@ -144,12 +135,9 @@ def from_cache(request: Request, resource_version: str) -> Request:
 
 def is_pod_list(request: Request) -> bool:
     """Whether the waiter is listing a workload's ReplicaSets or Pods, to see if one has failed."""
-    address = request.address
-    return (
-        address is not None
-        and (address.group, address.plural) in (("apps", "replicasets"), ("", "pods"))
-        and set(request.query) == {"labelSelector"}
-    )
+    listed = request.address and (request.address.group, request.address.plural)
+    by_labels = set(request.query) == {"labelSelector"}
+    return by_labels and listed in (("apps", "replicasets"), ("", "pods"))
 
 
 def ownership_patch(live: Object) -> list[Object] | None:
@@ -169,19 +157,9 @@ def ownership_patch(live: Object) -> list[Object] | None:
     newest = max(ours, key=lambda entry: entry.get("time") or "")
     merged = {**newest, "manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields}
     others = [entry for entry in entries if entry not in ours]
-    return [
-        {"op": "replace", "path": "/metadata/managedFields", "value": [merged, *others]},
-        unchanged_since(live),
-    ]
+    change = {"op": "replace", "path": "/metadata/managedFields", "value": [merged, *others]}
+    return [change, unchanged_since(live)]
 
 
 def _is_merge(request: Request) -> bool:
     return request.content_type in (PATCH_TYPES["merge"], PATCH_TYPES["strategic"])
-
-
-def _for_secret(request: Request) -> Object | None:
-    try:
-        body = orjson.loads(request.body) if request.is_for_secrets else None
-    except orjson.JSONDecodeError:
-        return None
-    return body if isinstance(body, dict) else None

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import orjson
-
 from helmrunner.api.resources import Object
 from helmrunner.helm.gateway import rewrites
-from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request
+from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request, object_in
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 
@@ -38,18 +36,17 @@ class SeenObjects:
             return None
         if not address.name and request.method != "POST":
             return None
-        obj = _object_in(reply)
+        body = object_in(reply.body) if reply.ok else {}
+        obj = body if body.get("metadata", {}).get("name") else None
         name = address.object_name or (obj["metadata"]["name"] if obj else "")
         if not name:
             return None
         known = self._objects.setdefault(address.collection, {})
         before = known.get(name)
         if obj:
-            known[name] = SeenObject(
-                kind=obj.get("kind", ""),
-                labelled=self.labels.items() <= manifest.labels_of(obj).items(),
-                split_ownership=rewrites.ownership_patch(obj) is not None,
-            )
+            labelled = self.labels.items() <= manifest.labels_of(obj).items()
+            split = rewrites.ownership_patch(obj) is not None
+            known[name] = SeenObject(obj.get("kind", ""), labelled=labelled, split_ownership=split)
             if (version := obj["metadata"].get("resourceVersion", "")).isdecimal():
                 newest = self._versions.get(address.collection, 0)
                 self._versions[address.collection] = max(int(version), newest)
@@ -74,10 +71,8 @@ class SeenObjects:
 
     def labels_find_all(self, collection: Collection) -> bool:
         """Whether selecting by our labels hides nothing that Helm may be waiting for."""
-        objects = self._objects.get(collection)
-        if not objects or not self.labels:
-            return False
-        return all(seen.labelled or not seen.exists for seen in objects.values())
+        seen = self._objects.get(collection, {}).values()
+        return bool(seen and self.labels) and all(each.labelled or not each.exists for each in seen)
 
     def newest_version(self, collection: Collection) -> str:
         return str(self._versions.get(collection, ""))
@@ -88,11 +83,3 @@ class SeenObjects:
         for objects in self._objects.values():
             words |= objects.keys() | {seen.kind for seen in objects.values()}
         return words
-
-
-def _object_in(reply: Reply) -> Object | None:
-    try:
-        obj = reply.json() if reply.ok else None
-    except orjson.JSONDecodeError:
-        return None
-    return obj if isinstance(obj, dict) and obj.get("metadata", {}).get("name") else None

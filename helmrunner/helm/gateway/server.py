@@ -80,14 +80,9 @@ class Gateway:
         if channel is None:
             return _response(Reply.failure(401, "Unauthorized", "no such channel"))
         # No other header is forwarded, so Helm cannot choose its own identity.
-        request = Request(
-            method=incoming.method,
-            path=incoming.rel_url.raw_path,
-            query=dict(incoming.query),
-            accept=incoming.headers.get("Accept", ""),
-            content_type=incoming.headers.get("Content-Type", ""),
-            body=await incoming.content.read(),
-        )
+        accept, type_ = (incoming.headers.get(name, "") for name in ("Accept", "Content-Type"))
+        path, body = incoming.rel_url.raw_path, await incoming.content.read()
+        request = Request(incoming.method, path, dict(incoming.query), accept, type_, body)
         if not request.is_watch:
             return _response(await channel.exchange(request))
         stream = web.StreamResponse()

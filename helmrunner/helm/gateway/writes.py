@@ -37,8 +37,7 @@ class Writer:
         request = await self._dropping_secret_keys(rewrites.rename_manager(request))
         if not self._strict_validation:
             request = rewrites.relax_validation(request)
-        address = request.address
-        split = address is not None and self._seen_objects.has_split_ownership(address)
+        split = request.address and self._seen_objects.has_split_ownership(request.address)
         if split and rewrites.is_apply(request):
             merged = await _retry_on_conflict(lambda: self._merge_ownership(request.path))
             if not merged.ok and merged.status != 404:
@@ -95,12 +94,10 @@ class Writer:
 
     async def _dropping_secret_keys(self, request: Request) -> Request:
         """Makes a client-side patch that drops keys of `stringData` drop them from `data`."""
-        if not (patch := rewrites.dropping_string_data(request)) or not request.address:
+        manifests, patch = self._recreation.manifests, rewrites.dropping_string_data(request)
+        if not patch or not request.address or not manifests.records.stored:
             return request
-        manifests = self._recreation.manifests
         id_ = ObjectId("", "v1", "Secret", request.address.namespace, request.address.name)
-        if not manifests.records.stored:
-            return request
         desired = await manifests.desired(id_)
         dropped = secret_data.keys(await manifests.baseline(id_)) | secret_data.keys(patch)
         data = dict.fromkeys(dropped - secret_data.keys(desired))

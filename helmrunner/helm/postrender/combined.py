@@ -17,9 +17,8 @@ from helmrunner.release.objects import manifest
 
 def is_needed(spec: HelmReleaseSpec) -> bool:
     common = spec.common_metadata
-    return any(entry.kustomize for entry in spec.post_renderers or []) or bool(
-        common and (common.labels or common.annotations)
-    )
+    has_patches = any(entry.kustomize for entry in spec.post_renderers or [])
+    return has_patches or bool(common and (common.labels or common.annotations))
 
 
 async def chain(program: Path, spec: HelmReleaseSpec, objects: list[Object]) -> list[Object]:
@@ -35,8 +34,6 @@ async def chain(program: Path, spec: HelmReleaseSpec, objects: list[Object]) -> 
             except (ActionAborted, yaml.YAMLError) as error:
                 raise ActionAborted(f"postRenderers[{index}].kustomize failed: {error}") from None
     if common := spec.common_metadata:
-        objects = [
-            manifest.with_metadata(obj, labels=common.labels, annotations=common.annotations)
-            for obj in objects
-        ]
+        labels, marks = common.labels, common.annotations
+        objects = [manifest.with_metadata(obj, labels=labels, annotations=marks) for obj in objects]
     return objects + untouched

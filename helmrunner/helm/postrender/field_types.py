@@ -9,6 +9,7 @@ from helmrunner.api.resources import CRD, Object
 from helmrunner.formats.yaml import FieldPath
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import builtin_types, errors
+from helmrunner.release.health.kstatus import field
 from helmrunner.release.objects.manifest import ObjectId
 
 _LABEL_MAPS = ("labels", "matchLabels", "nodeSelector", "selector")
@@ -31,7 +32,10 @@ class FieldTypes:
         if ":" in text and (is_label or path == ("metadata", "name")):
             return False
         if _is_crd(obj) and path[-1] == "default":
-            return _fits(_at(obj, *path[:-1]), ())
+            schema: Any = obj
+            for step in path[:-1]:
+                schema = schema[step]
+            return _fits(schema, ())
         if kind not in self._schemas:
             builtin = await asyncio.to_thread(builtin_types.takes_text, *kind, path)
             if builtin is not None:
@@ -60,14 +64,14 @@ def _is_crd(obj: Object) -> bool:
 
 
 def _defined_by(obj: Object) -> Iterable[tuple[_Kind, Any]]:
-    versions = _at(obj, "spec", "versions") if _is_crd(obj) else None
-    group, kind = str(_at(obj, "spec", "group")), str(_at(obj, "spec", "names", "kind"))
-    for version in versions if isinstance(versions, list) else ():
-        yield (group, str(_at(version, "name")), kind), _at(version, "schema", "openAPIV3Schema")
+    versions = field(obj, "spec", "versions") if _is_crd(obj) else None
+    group, kind = str(field(obj, "spec", "group")), str(field(obj, "spec", "names", "kind"))
+    for each in versions if isinstance(versions, list) else ():
+        yield (group, str(field(each, "name")), kind), field(each, "schema", "openAPIV3Schema")
 
 
 def _published_in(document: Object) -> dict[_Kind, Any]:
-    schemas = _at(document, "components", "schemas") or {}
+    schemas = field(document, "components", "schemas") or {}
     return {
         (each["group"], each["version"], each["kind"]): schema
         for schema in schemas.values()
@@ -78,17 +82,7 @@ def _published_in(document: Object) -> dict[_Kind, Any]:
 def _fits(schema: Any, path: FieldPath) -> bool:
     for step in path:
         if isinstance(step, int):
-            schema = _at(schema, "items")
+            schema = field(schema, "items")
         else:
-            schema = _at(schema, "properties", step) or _at(schema, "additionalProperties")
-    return _at(schema, "type") in (None, "string") and _at(schema, "format") != "date"
-
-
-def _at(value: Any, *path: str | int) -> Any:
-    """The value at `path`, or None if a chart's CRD lacks the field or is malformed."""
-    for step in path:
-        try:
-            value = value[step]
-        except (LookupError, TypeError):
-            return None
-    return value
+            schema = field(schema, "properties", step) or field(schema, "additionalProperties")
+    return field(schema, "type") in (None, "string") and field(schema, "format") != "date"

@@ -24,8 +24,6 @@ from helmrunner.helm.postrender.plugin import Plugin
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 
-_RELEASING_EVENTS = ("install", "upgrade")
-
 
 class _FluxFails(Exception):
     """Flux could not install the chart."""
@@ -99,9 +97,8 @@ class ManifestReader:
             return False
         try:
             helms = yaml.load_all(text)
-            return not self._skips(document.objects(helms)) and (
-                kustomize_yaml.read(text, built=self._patches).documents != helms
-            )
+            skipped = self._skips(document.objects(helms))
+            return not skipped and kustomize_yaml.read(text, built=self._patches).documents != helms
         except yaml.YAMLError:
             return False  # Flux could not install it, so Helm's reading counts.
 
@@ -151,7 +148,7 @@ def is_undecodable(error: HelmFailed) -> bool:
 def _is_released(obj: Object) -> bool:
     """False for a hook that no install or upgrade runs, and so cannot make one fail."""
     events = str(manifest.annotations_of(obj).get(manifest.HOOK_ANNOTATION, "install")).lower()
-    return any(event in events for event in _RELEASING_EVENTS)
+    return "install" in events or "upgrade" in events
 
 
 def _occurrences(

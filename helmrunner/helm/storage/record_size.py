@@ -11,7 +11,7 @@ from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.chart import Chart, Files
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import ActionAborted
-from helmrunner.helm.gateway import record_body
+from helmrunner.helm.gateway.records import secret_in
 from helmrunner.release import record
 from helmrunner.tools import limits
 
@@ -66,7 +66,7 @@ async def _manifest(run: ActionRun, chart: Chart) -> bytes:
 
 
 def _final_size(secret: bytes) -> int:
-    packed = base64.b64decode(record_body.secret_in(secret, "")["data"]["release"])
+    packed = base64.b64decode(secret_in(secret, "")["data"]["release"])
     if not packed:
         return 0
     content = record.unpack(base64.b64decode(packed), limit=limits.RELEASE_BYTES)

@@ -27,17 +27,15 @@ class Check:
         namespace = ObjectId.of(obj).namespace
         try:
             if self.in_progress and self.in_progress.is_true(obj, namespace=namespace):
-                return Health(
-                    Status.IN_PROGRESS, _result_message("inProgress", "true", self.in_progress)
-                )
+                return _by_check(Status.IN_PROGRESS, "'inProgress' is true", self.in_progress)
             if self.failed and self.failed.is_true(obj, namespace=namespace):
-                return Health(Status.FAILED, _result_message("failed", "true", self.failed))
+                return _by_check(Status.FAILED, "'failed' is true", self.failed)
             if self.current.is_true(obj, namespace=namespace):
                 return Health(Status.CURRENT)
         except EvaluationError as error:
             # The usual cause is a field that the object's controller has yet to write.
             return Health(Status.IN_PROGRESS, str(error))
-        return Health(Status.IN_PROGRESS, _result_message("current", "false", self.current))
+        return _by_check(Status.IN_PROGRESS, "'current' is false", self.current)
 
 
 class Unawaited:
@@ -60,8 +58,7 @@ class HealthChecks:
             if key in checks:
                 subject = f"{entry.kind or 'every kind'} of {entry.api_version}"
                 raise InvalidExpression(f"{path}: an earlier entry checks {subject} already")
-            current = _compile(entry.current, f"{path}.current")
-            if current is None:
+            if (current := _compile(entry.current, f"{path}.current")) is None:
                 raise InvalidExpression(f"{path}.current: an expression is required")
             in_progress = _compile(entry.in_progress, f"{path}.inProgress")
             checks[key] = Check(current, in_progress, _compile(entry.failed, f"{path}.failed"))
@@ -121,5 +118,5 @@ def _compile(text: str, path: str) -> Expression | None:
         raise InvalidExpression(f"{path}: {error}") from None
 
 
-def _result_message(name: str, result: str, expression: Expression) -> str:
-    return f"the health check '{name}' is {result}: {' '.join(expression.text.split())}"
+def _by_check(status: Status, result: str, expression: Expression) -> Health:
+    return Health(status, f"the health check {result}: {' '.join(expression.text.split())}")

@@ -39,6 +39,7 @@ def why_not_desired(release: HelmRelease) -> ConditionValue | None:
     if latest is None:
         return None
     released = conditions.find(status.conditions, conditions.RELEASED)
+    remediated = conditions.find(status.conditions, conditions.REMEDIATED)
     if latest.status != record.DEPLOYED:
         reason = "ReleaseFailed" if latest.status == record.FAILED else "NotReleased"
         return ConditionValue("False", reason, f"Revision {latest.version} is {latest.status}")
@@ -46,9 +47,7 @@ def why_not_desired(release: HelmRelease) -> ConditionValue | None:
         why = f"has chart version {latest.chart_version}, not {status.last_attempted_revision}"
     elif _has_other_values(release, latest):
         why = "does not have the wanted values"
-    elif conditions.find(status.conditions, conditions.REMEDIATED) or (
-        released and released.status == "False"
-    ):
+    elif remediated or (released and released.status == "False"):
         why = "is not the wanted one, which has failed"
     else:
         return None
@@ -80,18 +79,15 @@ def carried_over(working: HelmRelease, stored: HelmRelease) -> HelmRelease:
     blocked = _reports_blocked_change(own.get(SYNCED))
     types = (HEALTHY,) if blocked else TYPES
     latest = history.latest(working.status.history)
-    kept = [
-        each
-        for each in stored.status.conditions
-        if latest and each.type in types and not _reports_blocked_change(each)
-    ]
+    found = stored.status.conditions if latest else ()
+    kept = [each for each in found if each.type in types and not _reports_blocked_change(each)]
     now = own.without(*types).including(*kept) if kept else own.without(*types)
     if is_action_running(working) or _revision(working) != _revision(stored):
         for each in kept:
             now = now.mark(each.type, *_NOT_CHECKED)
-    if any(each.type == SYNCED for each in kept) and (why := why_not_desired(working)):
-        before = now.including(*(each for each in kept if each.type == SYNCED))
-        now = before.mark(SYNCED, *why)
+    synced = [each for each in kept if each.type == SYNCED]
+    if synced and (why := why_not_desired(working)):
+        now = now.including(*synced).mark(SYNCED, *why)
     return transitions.with_conditions(working, now)
 
 

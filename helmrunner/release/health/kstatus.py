@@ -39,16 +39,19 @@ def compute(obj: Object, *, now: datetime | None = None) -> Health:
     if stale := unobserved(obj):
         return stale
     for each in conditions(obj):
-        if _is_true(each, "Reconciling"):
+        if _is_true_condition(each, "Reconciling"):
             return _waiting(_explain(each))
-        if _is_true(each, "Stalled"):
+        if _is_true_condition(each, "Stalled"):
             if _is_behind(obj, each.get("observedGeneration")):
                 return _waiting("its Stalled condition is of an earlier generation")
             return Health(Status.FAILED, _explain(each))
     id_ = ObjectId.of(obj)
     if (id_.group, id_.kind) == ("", "Pod"):
         return _pod(obj, now)
-    return _BY_KIND.get((id_.group, id_.kind), _by_ready_condition)(obj)
+    if by_kind := _BY_KIND.get((id_.group, id_.kind)):
+        return by_kind(obj)
+    ready = condition(obj, "Ready")
+    return _waiting(_explain(ready)) if ready.get("status") in ("False", "Unknown") else _CURRENT
 
 
 def unobserved(obj: Object) -> Health | None:
@@ -60,9 +63,9 @@ def unobserved(obj: Object) -> Health | None:
 
 def job(obj: Object) -> Health:
     for each in conditions(obj):
-        if _is_true(each, "Complete"):
+        if _is_true_condition(each, "Complete"):
             return _CURRENT
-        if _is_true(each, "Failed"):
+        if _is_true_condition(each, "Failed"):
             return Health(Status.FAILED, _explain(each))
     return _waiting("the Job has not finished")
 
@@ -82,6 +85,10 @@ def condition(obj: Object, type_: str) -> Object:
     return next((each for each in conditions(obj) if each.get("type") == type_), {})
 
 
+def is_true(obj: Object, type_: str) -> bool:
+    return condition(obj, type_).get("status") == "True"
+
+
 def has_no_status(id_: ObjectId) -> bool:
     """Whether the object's metadata is all that its health depends on."""
     plain = not id_.group and id_.kind in ("ConfigMap", "Secret", "ServiceAccount")
@@ -96,11 +103,6 @@ def missed_deadline(obj: Object) -> int | None:
     return seconds if isinstance(seconds, int) else None
 
 
-def _by_ready_condition(obj: Object) -> Health:
-    ready = condition(obj, "Ready")
-    return _waiting(_explain(ready)) if ready.get("status") in ("False", "Unknown") else _CURRENT
-
-
 def _deployment(obj: Object) -> Health:
     progressing = condition(obj, "Progressing")
     if progressing.get("reason") == "ProgressDeadlineExceeded":
@@ -111,10 +113,10 @@ def _deployment(obj: Object) -> Health:
         return pending
     deadline = field(obj, "spec", "progressDeadlineSeconds")
     available = progressing.get("reason") == "NewReplicaSetAvailable"
-    rolled_out = available and _is_true(progressing, "Progressing")
+    rolled_out = available and _is_true_condition(progressing, "Progressing")
     if deadline not in (None, _NO_DEADLINE) and not rolled_out:
         return _waiting("the new ReplicaSet is not available")
-    if not _is_true(condition(obj, "Available"), "Available"):
+    if not is_true(obj, "Available"):
         return _waiting("the Deployment is not available")
     return _CURRENT
 
@@ -142,8 +144,8 @@ def _daemon_set(obj: Object) -> Health:
 
 
 def _replica_set(obj: Object) -> Health:
-    if _is_true(failure := condition(obj, "ReplicaFailure"), "ReplicaFailure"):
-        return _waiting(_explain(failure))
+    if is_true(obj, "ReplicaFailure"):
+        return _waiting(_explain(condition(obj, "ReplicaFailure")))
     desired = _replicas(obj)
     counts = ("fullyLabeledReplicas", "availableReplicas", "readyReplicas")
     return _short_of(obj, desired, *counts) or _surplus(obj, desired) or _CURRENT
@@ -153,7 +155,7 @@ def _pod(obj: Object, now: datetime | None) -> Health:
     phase = field(obj, "status", "phase")
     if phase == "Failed":
         return Health(Status.CURRENT, "the Pod has ended, but not successfully")
-    if phase == "Succeeded" or (phase == "Running" and _is_true(condition(obj, "Ready"), "Ready")):
+    if phase == "Succeeded" or (phase == "Running" and is_true(obj, "Ready")):
         return _CURRENT
     if phase == "Running":
         crashing = [
@@ -187,7 +189,7 @@ def _definition(obj: Object) -> Health:
         refused = each.get("status") == "False" and each.get("reason") != "Installing"
         if refused and each.get("type") in ("NamesAccepted", "Established"):
             return Health(Status.FAILED, _explain(each))
-        if _is_true(each, "Established"):
+        if _is_true_condition(each, "Established"):
             return _CURRENT
     return _waiting("it is not established")
 
@@ -231,7 +233,7 @@ def _is_behind(obj: Object, observed: Any) -> bool:
     return isinstance(observed, int) and observed != generation
 
 
-def _is_true(found: Object, type_: str) -> bool:
+def _is_true_condition(found: Object, type_: str) -> bool:
     return found.get("type") == type_ and found.get("status") == "True"
 
 

@@ -56,9 +56,8 @@ def kind_patterns(arguments: Iterable[str] | None) -> tuple[str, ...]:
     patterns = tuple(filter(None, map(str.strip, ",".join(arguments or ()).split(","))))
     for pattern in patterns:
         if not _KIND_PATTERN.fullmatch(pattern):
-            raise ValueError(
-                f"{pattern!r} is not a kind: write Kind or Kind.group, as in Job.batch"
-            )
+            advice = "write Kind or Kind.group, as in Job.batch"
+            raise ValueError(f"{pattern!r} is not a kind: {advice}")
     return patterns
 
 
@@ -124,10 +123,8 @@ def _autoscaler(obj: Object) -> ObjectHealth | None:
 
 
 def _api_service(obj: Object) -> ObjectHealth | None:
-    available = kstatus.condition(obj, "Available")
-    if available.get("status") == "True":
-        return None
-    return HealthStatus.PROGRESSING, str(available.get("reason") or "it is not available")
+    why = str(kstatus.condition(obj, "Available").get("reason") or "it is not available")
+    return None if kstatus.is_true(obj, "Available") else (HealthStatus.PROGRESSING, why)
 
 
 _BY_KIND: dict[tuple[str, str], Callable[[Object], ObjectHealth | None]] = {

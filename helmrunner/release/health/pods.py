@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from helmrunner.api.resources import Object
 from helmrunner.release import health
 from helmrunner.release.health import HealthChecks, Status
-from helmrunner.release.health.kstatus import condition, field
+from helmrunner.release.health.kstatus import condition, field, is_true
 
 READY_TIMEOUT = timedelta(minutes=10)
 """How long a Pod may take to turn ready: a Deployment's default progress deadline."""
@@ -19,8 +19,7 @@ _STARTING = ("ContainerCreating", "PodInitializing")
 
 
 def is_healthy(pod: Object) -> bool:
-    ready = condition(pod, "Ready").get("status") == "True"
-    return ready or field(pod, "status", "phase") == "Succeeded"
+    return is_true(pod, "Ready") or field(pod, "status", "phase") == "Succeeded"
 
 
 def why_degraded(
@@ -90,8 +89,7 @@ def _is_crashing(pod: Object, status: Object) -> bool:
 
 def _has_lost_readiness(pod: Object) -> bool:
     """Whether a Pod was ready once: its Ready turned false after its containers had started."""
-    ready = condition(pod, "Ready")
-    since = _time(ready.get("lastTransitionTime"))
+    since = _time(condition(pod, "Ready").get("lastTransitionTime"))
     statuses = field(pod, "status", "containerStatuses") or []
     starts = [_time(field(each, "state", "running", "startedAt")) for each in statuses]
     return bool(since and starts) and all(start and since and start < since for start in starts)

@@ -12,7 +12,7 @@ from helmrunner.api import meta, resources
 from helmrunner.helm.errors import ActionError
 from helmrunner.helm.gateway.channel import ChannelOptions
 from helmrunner.helm.gateway.server import Gateway
-from helmrunner.helm.gateway.wait.deleted_event import DeletedEvent
+from helmrunner.helm.gateway.wait.deletions import DeletedEvent
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig

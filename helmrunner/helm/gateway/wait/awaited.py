@@ -16,7 +16,6 @@ from helmrunner.helm.errors import StorageError
 from helmrunner.helm.gateway import manifests
 from helmrunner.helm.gateway.messages import Collection, Request
 from helmrunner.release import health, record
-from helmrunner.release.health import Health, Status
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
@@ -48,7 +47,7 @@ class AwaitedObjects:
         self._objects: dict[Collection, dict[str, AwaitedObject]] = {}
         self._manifest: set[ObjectId] | None = None
         """The ids of the manifest's objects, as `manifests.by_id` gives them."""
-        self._runs: list[object] | None = None
+        self._runs: list[Object] = []
         """The `last_run` of each hook. A rollback's record starts with those of its target."""
         self._starting: set[tuple[str, str]] = set()
         """The kind and name of the running hook, until Helm has created it."""
@@ -56,7 +55,7 @@ class AwaitedObjects:
         self.started_at = ""
         """When the revision was stored, by the API server's clock."""
 
-    async def note_record(self, secret: Object, read: storage.Read) -> None:
+    async def note_record(self, secret: Object, read: storage.Read = storage.read) -> None:
         if not (self._parse and record.is_pending(manifest.labels_of(secret).get("status", ""))):
             return
         first = not self.started_at
@@ -116,43 +115,11 @@ class AwaitedObjects:
             for hook, run, before in zip(pending.hooks, runs, self._runs or runs, strict=False)
             if run != before and run.get("phase") == "Running"
         }
-        self._runs = list(runs)
+        self._runs = runs
 
     def _is_in_manifest(self, request: Request, obj: Object) -> bool:
-        if self._manifest is not None:
-            id_ = ObjectId.of(obj).unversioned
-            generated = request.method == "POST" and "generateName" in obj["metadata"]
-            if generated and not manifest.is_hook(obj) and replace(id_, name="") in self._manifest:
-                return True
-            return id_ in self._manifest
-        # Helm can read some manifests that we cannot.
-        return bool(self.started_at) and request.is_write and not manifest.is_hook(obj)
-
-
-class PendingDeletions:
-    """Deleted objects that still exist. One is awaited once Helm has read it again."""
-
-    def __init__(self) -> None:
-        self._deleted: dict[Collection, dict[str, ObjectId]] = {}
-        self.awaited: dict[ObjectId, Health] = {}
-
-    def add(self, collection: Collection, obj: Object) -> None:
-        if "deletionTimestamp" in obj["metadata"]:
-            self._deleted.setdefault(collection, {})[obj["metadata"]["name"]] = ObjectId.of(obj)
-
-    def note(self, collection: Collection, name: str, obj: Object | None) -> None:
-        if (id_ := self._deleted.get(collection, {}).get(name)) is None:
-            return
-        if obj is None or "deletionTimestamp" not in obj["metadata"]:
-            del self._deleted[collection][name]
-            self.awaited.pop(id_, None)
-            return
-        finalizers = ", ".join(obj["metadata"].get("finalizers") or [])
-        blocked = f", but is held by finalizer {finalizers}" if finalizers else ""
-        self.awaited[id_] = Health(Status.TERMINATING, f"it is being deleted{blocked}")
-
-    def note_list(self, collection: Collection, items: Iterable[Object], complete: bool) -> None:
-        listed = {item["metadata"]["name"]: item for item in items}
-        for name in list(self._deleted.get(collection, ())):
-            if complete or name in listed:
-                self.note(collection, name, listed.get(name))
+        if self._manifest is None:  # Helm can read some manifests that we cannot.
+            return bool(self.started_at) and request.is_write and not manifest.is_hook(obj)
+        id_, hook = ObjectId.of(obj).unversioned, manifest.is_hook(obj)
+        generated = request.method == "POST" and "generateName" in obj["metadata"] and not hook
+        return id_ in self._manifest or (generated and replace(id_, name="") in self._manifest)

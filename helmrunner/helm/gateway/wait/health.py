@@ -57,13 +57,12 @@ class HealthTracker:
 
     async def of(self, id_: ObjectId, obj: Object) -> Health:
         found = await self.criteria.health_of(obj)
-        if found.status != Status.FAILED:
-            return found
-        if time.monotonic() - self._applied_at[id_] >= await self._grace(id_, obj):
-            return found
-        return Health(Status.IN_PROGRESS, f"it has not recovered from {found.message}")
+        failed = found.status == Status.FAILED
+        if failed and time.monotonic() - self._applied_at[id_] < await self._grace(id_, obj):
+            return Health(Status.IN_PROGRESS, f"it has not recovered from {found.message}")
+        return found
 
-    async def of_pods(self, kube: KubeClient, owner: Object, *, since: str) -> Health | None:
+    async def of_pods(self, kube: KubeClient, owner: Object, since: str) -> Health | None:
         """The failure of a Pod created since `since`, for a workload with no progress deadline."""
         id_ = ObjectId.of(owner)
         if (id_.group, id_.kind) not in _FAIL_WITH_THEIR_PODS or self.criteria.checks.find(id_):
@@ -96,10 +95,8 @@ class HealthTracker:
         if before is None or health.is_job(id_) or before.get("status") != failed.get("status"):
             return 0
         old, new = before["metadata"], failed["metadata"]
-        if (
-            old["uid"] != new["uid"]
-            or (await self.criteria.health_of(before)).status != Status.FAILED
-        ):
+        is_same = old["uid"] == new["uid"]
+        if not is_same or (await self.criteria.health_of(before)).status != Status.FAILED:
             return 0
         changed = old.get("generation") != new.get("generation")
         return CHANGED_GRACE_SECONDS if changed else UNCHANGED_GRACE_SECONDS

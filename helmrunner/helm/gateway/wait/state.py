@@ -4,16 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from helmrunner.api.resources import Object
-from helmrunner.helm import error_texts, storage
+from helmrunner.helm import error_texts
 from helmrunner.helm.gateway.messages import Address, Request, is_complete_list
 from helmrunner.helm.gateway.wait import fake_status
-from helmrunner.helm.gateway.wait.awaited import (
-    AwaitedObject,
-    AwaitedObjects,
-    Parse,
-    PendingDeletions,
-    Phase,
-)
+from helmrunner.helm.gateway.wait.awaited import AwaitedObject, AwaitedObjects, Parse, Phase
+from helmrunner.helm.gateway.wait.deletions import PendingDeletions
 from helmrunner.helm.gateway.wait.health import Criteria, HealthTracker
 from helmrunner.helm.objects import ManifestCache
 from helmrunner.kube.client import KubeClient
@@ -39,9 +34,9 @@ class Wait:
     """Follows one action's waits. Without criteria, as in a test or an uninstall, only hooks."""
 
     def __init__(self, criteria: Criteria | None = None, parse: Parse | None = None) -> None:
-        self._criteria = criteria
         self._tracker = HealthTracker(criteria) if criteria else None
         self._objects = AwaitedObjects((parse or ManifestCache().objects) if criteria else None)
+        self.note_record = self._objects.note_record
         self._unready: dict[AwaitedObject, Health] = {}
         self._unchecked: set[AwaitedObject] | None = None
         self._in_progress: dict[AwaitedObject, Object] = {}
@@ -92,9 +87,6 @@ class Wait:
         if error_texts.TIMED_OUT.match(helm_error.removeprefix(stage)):
             return f"{stage}timeout with no object known to be unready; the API server may be slow"
         return helm_error
-
-    async def note_record(self, secret: Object, read: storage.Read = storage.read) -> None:
-        await self._objects.note_record(secret, read)
 
     def note(self, request: Request, obj: Object | None) -> None:
         self._note_deletion(request, obj)
@@ -151,9 +143,8 @@ class Wait:
         items = listing.get("items") or []
         self._deletions.note_list(address.collection, items, is_complete_list(request, listing))
         shown = [await self._review(address, item) or item for item in items]
-        for awaited in self.absent(request, listing):
-            if fake := self._review_absent(address, awaited):
-                shown.append(fake)
+        fakes = [self._review_absent(address, each) for each in self.absent(request, listing)]
+        shown += filter(None, fakes)
         return listing if shown == items else listing | {"items": shown}
 
     async def review_event(self, address: Address, event: Object) -> Object:
@@ -161,8 +152,7 @@ class Wait:
         obj, gone = event["object"], event["type"] == "DELETED"
         name = kstatus.field(obj, "metadata", "name")
         self._deletions.note(address.collection, name, None if gone else obj)
-        awaited = self._objects.find(address.collection, name)
-        if awaited is None:
+        if (awaited := self._objects.find(address.collection, name)) is None:
             return event
         if gone:
             self._expiring.pop(awaited, None)
@@ -179,8 +169,7 @@ class Wait:
                 return
             found = await self._tracker.of(awaited.id, obj)
             if found.status == Status.IN_PROGRESS:
-                since = self._objects.started_at
-                found = await self._tracker.of_pods(kube, obj, since=since) or found
+                found = await self._tracker.of_pods(kube, obj, self._objects.started_at) or found
             if found.status == Status.FAILED and self._in_progress.get(awaited) is obj:
                 self._update(awaited, found)
 
@@ -190,7 +179,7 @@ class Wait:
         if request.method != "DELETE":
             name = obj["metadata"]["name"] if obj else address.object_name
             self._deletions.note(address.collection, name, obj)
-        elif obj and (self._criteria is None or manifest.is_hook(obj)):
+        elif obj and (self._tracker is None or manifest.is_hook(obj)):
             # Helm does not wait for what it prunes.
             self._deletions.add(address.collection, obj)
 
@@ -258,7 +247,7 @@ class Wait:
             return
         if found.status == Status.IN_PROGRESS and obj:
             self._in_progress[awaited] = obj
-        background = self._criteria and self._criteria.is_background_job(awaited.id)
+        background = self._tracker and self._tracker.criteria.is_background_job(awaited.id)
         if found.status == Status.FAILED and not background:
             self._end(EarlyEnd(failure_of(awaited.id, found)))
         self._end_if_interrupted()

@@ -2,18 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import orjson
 
-from helmrunner.api.resources import Object
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.delete_guard import DeleteGuard
 from helmrunner.helm.gateway.messages import Address, Collection, Reply, Request, Send
 from helmrunner.helm.gateway.retries import Retrier
 from helmrunner.helm.gateway.seen_objects import SeenObjects
-from helmrunner.helm.gateway.wait import ttl_jobs
-from helmrunner.helm.gateway.wait.deleted_event import DeletedEvent
+from helmrunner.helm.gateway.wait.deletions import DeletedEvent, deletion_event
 from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.kube import client, errors
 from helmrunner.kube.client import KubeClient
@@ -60,21 +58,18 @@ class WaiterCalls:
             return await self.list(asked, address)
         try:
             for job in self._wait.expired_jobs(request, listing):
-                event = await ttl_jobs.deletion_event(self._kube, job)
-                await self._wait.review_event(address, event)
+                await self._wait.review_event(address, await deletion_event(self._kube, job))
         except errors.KubeError as error:
             self._retrier.note(request, reply := Reply.unavailable(error))
             return reply
         shown = await self._wait.review_list(request, listing)
         if self._shortcuts:
             self.deleted_event.note_list(request, shown)
-        body = reply.body if shown is received else orjson.dumps(shown)
-        return self.refusal() or replace(reply, body=body)
+        return self.refusal() or (reply if shown is received else reply.with_json(shown))
 
     async def watch(self, request: Request) -> AsyncGenerator[Reply | bytes, None]:
         """Yields a reply, and if that is a success, the watch's lines."""
-        address = request.address
-        if address is None:
+        if (address := request.address) is None:
             yield Reply.failure(404, "NotFound", f"cannot watch {request.path}")
             return
         if "sendInitialEvents" in request.query:
@@ -110,7 +105,9 @@ class WaiterCalls:
                         name = manifest.metadata_of(event["object"]).get("name")
                         if name in self._guard.kept_in(address.collection):
                             continue
-                        if narrowed and self._may_have_lost_labels(address, event):
+                        # A watch by labels reports a lost label as a deletion.
+                        maybe_lost = narrowed and event["type"] == "DELETED"
+                        if maybe_lost and self._wait.needs(address, event["object"]):
                             self._unlabelled.add(address.collection)
                             return  # Helm resumes the watch from before this event.
                         shown = await self._wait.review_event(address, event)
@@ -121,10 +118,6 @@ class WaiterCalls:
             self._retrier.note(request, Reply.unavailable(error))
             if not started:
                 yield Reply.unavailable(error)
-
-    def _may_have_lost_labels(self, address: Address, event: Object) -> bool:
-        """A watch by labels reports a lost label as a deletion."""
-        return event["type"] == "DELETED" and self._wait.needs(address, event["object"])
 
     def _prepare(self, request: Request, address: Address) -> tuple[Request, bool]:
         """The request to send, and whether it is narrowed to our labels."""

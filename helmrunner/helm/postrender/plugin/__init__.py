@@ -55,17 +55,14 @@ async def serve(transform: Callable[[bytes], Awaitable[bytes]]) -> AsyncIterator
                 answering.result()
 
 
-async def _answer(
-    connection: socket.socket, transform: Callable[[bytes], Awaitable[bytes]]
-) -> None:
-    loop = asyncio.get_running_loop()
-    stream = bytearray()
+async def _answer(ours: socket.socket, transform: Callable[[bytes], Awaitable[bytes]]) -> None:
+    loop, stream = asyncio.get_running_loop(), bytearray()
     try:
-        while chunk := await loop.sock_recv(connection, 2**20):
+        while chunk := await loop.sock_recv(ours, 2**20):
             stream += chunk
             if len(stream) > limits.RELEASE_BYTES:
                 limit = limits.RELEASE_BYTES // limits.MIB
                 raise ActionAborted(f"the rendered manifest is larger than {limit} MiB")
-        await loop.sock_sendall(connection, await transform(bytes(stream)))
+        await loop.sock_sendall(ours, await transform(bytes(stream)))
     finally:
-        connection.shutdown(socket.SHUT_RDWR)
+        ours.shutdown(socket.SHUT_RDWR)

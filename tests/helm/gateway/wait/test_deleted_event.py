@@ -5,7 +5,7 @@ import json
 import pytest
 
 from helmrunner.helm.gateway.messages import Request
-from helmrunner.helm.gateway.wait.deleted_event import DeletedEvent
+from helmrunner.helm.gateway.wait.deletions import DeletedEvent
 
 JOBS = "/apis/batch/v1/namespaces/apps/jobs"
 ROLES = "/apis/rbac.authorization.k8s.io/v1/clusterroles"

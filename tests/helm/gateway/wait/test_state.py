@@ -5,7 +5,7 @@ import json
 import pytest
 
 from helmrunner.helm.gateway.messages import Address, Request
-from helmrunner.helm.gateway.wait import ttl_jobs
+from helmrunner.helm.gateway.wait import deletions
 from helmrunner.helm.gateway.wait.health import Criteria
 from helmrunner.helm.gateway.wait.state import Wait
 from helmrunner.kube import errors
@@ -161,6 +161,6 @@ async def test_a_job_whose_end_is_lost_has_not_succeeded():
     running["metadata"]["resourceVersion"] = "1"
     wait = await applied(running)
     (gone,) = wait.expired_jobs(LIST, {"metadata": {}, "items": []})
-    await wait.review_event(JOBS, await ttl_jobs.deletion_event(Forgetful(), gone))
+    await wait.review_event(JOBS, await deletions.deletion_event(Forgetful(), gone))
     assert await listed(wait) == []
     assert [health.message for health in wait.awaited().values()] == ["it does not exist"]
