@@ -224,7 +224,7 @@ async def main(*, once: bool) -> None:
     where = f"--dir {shlex.quote(str(sandbox.folder.path))}"
     try:
         await show(sandbox)
-        mended = json.dumps({"spec": {"values": {"image": None, "podAnnotations": None}}})
+        fixed = json.dumps({"spec": {"values": {"image": None, "podAnnotations": None}}})
         console.print("\nOpen the web page:", style="bold")
         console.print(f"  {await sign_in_link(sandbox)}")
         console.print(f"  A link works once. The next is in {sandbox.folder.log(SERVER)}")
@@ -233,7 +233,7 @@ async def main(*, once: bool) -> None:
         console.print("  kubectl get helmreleases,pods")
         console.print(f"  kubectl describe helmrelease {NAME}")
         console.print("  flux get helmreleases -n default")
-        console.print(f"  kubectl patch helmrelease {NAME} --type=merge -p '{mended}'  # mends it")
+        console.print(f"  kubectl patch helmrelease {NAME} --type=merge -p '{fixed}'  # fixes it")
     finally:
         console.print(
             "\nThe sandbox and its web page are still running. To stop them:", style="bold"

@@ -12,7 +12,7 @@ from helmrunner.kube.client import FIELD_MANAGER, PATCH_TYPES, KubeClient
 from helmrunner.release.objects import fields, merge
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class UpgradeBase:
     """What an upgrade of one object starts from, besides the live object."""
 
@@ -61,7 +61,7 @@ async def predict(
     return await dry_runner.resolve(keeping_ignored)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _DryRunner:
     kube: KubeClient
     resource: Resource

@@ -77,7 +77,7 @@ Compared = tuple[ReleaseDiff, Masker]
 """A diff without hooks, and the masker that knows the secrets of both sides."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DiffBaseline:
     """What a render is compared with: the live release, or a render of the live HelmRelease."""
 

@@ -22,7 +22,7 @@ from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Recorded:
     """The revisions since the last good one, and their objects with removed APIs mapped."""
 

@@ -11,6 +11,7 @@ import importlib
 import inspect
 import json
 import sys
+from collections.abc import Hashable
 from pathlib import Path
 from unittest import mock
 
@@ -48,12 +49,12 @@ def describe(value):
 
 
 def members(cls):
-    """A class's constructor as `()`, the exceptions that catch it as `is`, and its members."""
+    """A class's constructor as `()`, the built-in types that it is as `is`, and its members."""
     if issubclass(cls, pydantic.BaseModel):
         cls.model_rebuild()  # A model has no signature until its first use builds it.
     found = {"()": signature(cls)}
-    if issubclass(cls, BaseException):
-        found["is"] = [base.__name__ for base in cls.__mro__ if base.__module__ == "builtins"]
+    found["is"] = [base.__name__ for base in cls.__mro__[:-1] if base.__module__ == "builtins"]
+    found["is"] += ["Hashable"] * issubclass(cls, Hashable)
     for base in filter(_is_ours, reversed(cls.__mro__)):
         attributes = [*_assigned(base), *vars(base).get("__annotations__", ())]
         found |= dict.fromkeys(attributes, "value")

@@ -30,7 +30,7 @@ class _Draft:
     excluded: list[str] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(eq=False)
 class ChartBuilder:
     files: Cache
     repositories: HelmRepositories

@@ -64,7 +64,7 @@ def from_repositories(files: Files) -> list[Dependency]:
         return [each for each in (*_wanted(files), *_locked(files)) if not each.is_local]
 
 
-@dataclass
+@dataclass(eq=False)
 class RemoteDependencies:
     repositories: HelmRepositories
     listing: ListRepositories | None
