@@ -24,7 +24,7 @@ GetRules = Callable[[], Awaitable[ProjectRules | None]]
 """Returns the release's current project rules, or None if it is in no project."""
 
 
-@dataclass
+@dataclass(repr=False)
 class ProjectWriteCheck:
     _get_rules: GetRules | None
     _send: Send

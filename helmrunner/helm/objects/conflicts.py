@@ -53,7 +53,7 @@ async def resolve(merged: Object, wanted: Object, dry_run: DryRun) -> Resolution
     raise search.denial or refusal
 
 
-@dataclass
+@dataclass(repr=False)
 class _Search:
     _merged: Object
     _dry_run: DryRun

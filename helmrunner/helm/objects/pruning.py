@@ -24,7 +24,7 @@ from helmrunner.release.record import Record
 _READS_AT_ONCE = 8
 
 
-@dataclass
+@dataclass(repr=False)
 class Pruner:
     """Decides on each deletion of one action, and deletes what Helm leaves behind."""
 
