@@ -31,8 +31,9 @@ from helmrunner.release.drift.ignore import InvalidRule
 from helmrunner.release.record import Record
 
 _AT_ONCE = 16
-_TRACKING = Policy(spacing=0.5, backoff=Backoff(0.25, 300.0))
-"""The spacing limits the reconciles that an ignored field causes by changing all the time. The
+_TRACKING = Policy(once=True, spacing=0.5, backoff=Backoff(0.25, 300.0))
+"""Edits enqueue once, because more would only repeat a reconcile that ends before its drift check.
+The spacing limits the reconciles that an ignored field causes by changing all the time. The
 first retry is early, because a correction can lose to the status writes that follow an edit."""
 
 
@@ -107,16 +108,11 @@ class DriftDetector:
     def _state(self, release: HelmRelease, snapshot: Snapshot) -> _DriftState:
         key, revision = release.key, (snapshot.version, release.metadata.generation)
         if (state := self._states.get(key)) is None:
-            tracker = Tracker(self._context.watches, _TRACKING, lambda: self._check_again(key))
+            tracker = Tracker(self._context.watches, _TRACKING, lambda: self._enqueue(key))
             state = self._states[key] = _DriftState(tracker, revision)
         elif state.revision != revision:
             state.revision, state.backoff = revision, DriftBackoff()
         return state
-
-    def _check_again(self, key: Key) -> None:
-        # A reconcile can end before its drift check, and more edits would only repeat that.
-        self._states[key].tracker.pause()
-        self._enqueue(key)
 
     async def _check(
         self, release: HelmRelease, cluster: Cluster, record: Record, state: _DriftState, name: str

@@ -19,6 +19,8 @@ class Policy:
     """Whether a change of an object's status alone enqueues the release."""
     on_blind: bool = False
     """Whether a watch that becomes blind enqueues the release."""
+    once: bool = False
+    """Whether a change holds back further ones until `mark_seen`."""
     delay: float = 0.0
     """Seconds from a change until the release is enqueued."""
     spacing: float = 0.0
@@ -85,7 +87,7 @@ class Tracker:
         self._seen, self._paused = versions, False
         self._events = self._unseen()
         if self._events:
-            self.enqueue_soon()
+            self._on_change()
 
     def note_result(self, *, failed: bool) -> None:
         self.retry_delay = self._policy.backoff.after(self.retry_delay) if failed else 0.0
@@ -121,11 +123,15 @@ class Tracker:
         if edited or self._policy.on_status:
             self._events[id_] = version
             if not self._paused and self._is_unseen(id_, version):
-                self.enqueue_soon()
+                self._on_change()
 
     def watch_failed(self) -> None:
         if self._policy.on_blind:
             self.enqueue_soon()
+
+    def _on_change(self) -> None:
+        self._paused = self._policy.once
+        self.enqueue_soon()
 
     def _on_deadline(self) -> None:
         self._timer, self._enqueued_at = None, asyncio.get_running_loop().time()

@@ -1,11 +1,13 @@
 """When a tracker enqueues its release. The watch events are made up, so no cluster is needed."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
 from helmrunner.api.resources import CONFIG_MAP
 from helmrunner.concurrency.backoff import Backoff
+from helmrunner.controller.releases.drift.detector import DriftDetector
 from helmrunner.controller.releases.live_objects.tracker import Policy, Tracker
 from helmrunner.controller.runtime.watch_pool import WatchPool
 from helmrunner.kube import errors
@@ -98,6 +100,22 @@ async def test_spacing_delays_the_second_enqueue_but_not_an_earlier_deadline(poo
     assert await web.enqueues() == 0
     web.tracker.enqueue_after(0)
     assert await web.enqueues() == 1
+
+
+async def test_an_edit_enqueues_once_after_a_drift_retry_that_ran_no_check(pool):
+    enqueued = asyncio.Queue()
+    detector = DriftDetector(SimpleNamespace(watches=pool), enqueued.put_nowait, None)
+    release = SimpleNamespace(key="web", metadata=SimpleNamespace(generation=1))
+    tracker = detector._state(release, SimpleNamespace(version=1)).tracker
+    tracker.watch(CONFIG, {WEB: CONFIG_MAP})
+    tracker.mark_seen({WEB: "10"})
+    tracker.enqueue_after(0)
+    assert await enqueued.get() == "web"
+    pool.edit("11")
+    assert await asyncio.wait_for(enqueued.get(), 5) == "web"
+    pool.edit("12")
+    await asyncio.sleep(0.7)
+    assert enqueued.empty()
 
 
 async def test_a_refused_watch_enqueues_once_and_only_if_the_policy_says_so(pool):
