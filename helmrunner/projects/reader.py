@@ -7,7 +7,7 @@ from helmrunner.api.project import ReleaseProject
 from helmrunner.api.resources import NAMESPACE, RELEASE_PROJECT, Object
 from helmrunner.api.selectors import Labels
 from helmrunner.kube import errors
-from helmrunner.kube.client import KubeClient, Listing
+from helmrunner.kube.client import KubeClient
 from helmrunner.release import projects
 from helmrunner.release.objects import manifest
 from helmrunner.release.projects import ProjectSet
@@ -28,8 +28,12 @@ class ProjectReader:
         self._kube = kube
 
     async def every(self) -> tuple[ReleaseProject, ...]:
-        listing = await self._list()
-        return tuple(map(parse, listing.items)) if listing else ()
+        try:
+            pages = [page async for page in self._kube.pages(RELEASE_PROJECT)]
+        except errors.KubeError as error:
+            await self._raise_unless_crd_is_missing(error)
+            return ()
+        return tuple(parse(item) for page in pages for item in page.items)
 
     async def of(self, namespace: str) -> ProjectSet:
         """The projects that apply to a namespace. Raises ProjectsUnreadable."""
@@ -50,15 +54,6 @@ class ProjectReader:
     async def _among(self, every: tuple[ReleaseProject, ...], namespace: str) -> ProjectSet:
         labels = await self._labels(namespace) if projects.need_labels(every) else {}
         return ProjectSet.of(every, namespace, labels)
-
-    async def _list(self) -> Listing | None:
-        """All ReleaseProjects, or None if the CRD is not installed."""
-        try:
-            pages = [page async for page in self._kube.pages(RELEASE_PROJECT)]
-        except errors.KubeError as error:
-            await self._raise_unless_crd_is_missing(error)
-            return None
-        return Listing([item for page in pages for item in page.items], pages[-1].resource_version)
 
     async def _raise_unless_crd_is_missing(self, error: errors.KubeError) -> None:
         """Takes the error of a list of the ReleaseProjects."""

@@ -32,7 +32,7 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     services = reconciler.services
     services.charts.subscribe()
     services.dependencies.subscribe()
-    services.values.subscribe()
+    services.values.watch.subscribe()
     HealthMonitor(context, clusters, services.values).subscribe()
 
 

@@ -17,7 +17,6 @@ from helmrunner.controller.releases.folders.moves import MoveFinder
 from helmrunner.controller.releases.inputs.chart_template import ChartTemplates
 from helmrunner.controller.releases.inputs.charts import Charts, ChartVersion
 from helmrunner.controller.releases.inputs.dependencies import Dependencies
-from helmrunner.controller.releases.inputs.source_fetch import SourceFetcher
 from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.ownership import Ownership
 from helmrunner.controller.releases.projects import ProjectChecks
@@ -87,7 +86,6 @@ class Services:
         self.project_checks = ProjectChecks(
             context, runner.context, clusters, artifacts, self.charts, enqueue
         )
-        self.fetcher = SourceFetcher(context)
         self.values = ValuesLoader(context, input_changed)
         self.dependencies = Dependencies(context, enqueue)
         self.ownership = Ownership(context, enqueue)

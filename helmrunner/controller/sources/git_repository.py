@@ -17,5 +17,4 @@ class GitRepositoryReconciler(ArtifactReconciler[GitRepository]):
         context.on_change(GitRepository, lambda each: each.status.artifact, self._included_changed)
 
     def _included_changed(self, included: ObjectRef, _: object) -> None:
-        for key in self._store.lookup(_BY_INCLUDE, included.key):
-            self._workers.enqueue(key)
+        self._enqueue_by(_BY_INCLUDE, included.key)

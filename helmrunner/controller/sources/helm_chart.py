@@ -2,7 +2,7 @@
 
 import contextlib
 
-from helmrunner.api.resources import Key, ObjectRef
+from helmrunner.api.resources import Key
 from helmrunner.api.sources import Bucket, GitRepository, HelmChart, HelmRepository
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources import outcome
@@ -29,7 +29,7 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
         self._store.index(_BY_SOURCE, lambda chart: [chart.source])
         models: list[type[ChartSource]] = [Bucket, GitRepository, HelmRepository]
         for model in models:
-            context.on_change(model, _fingerprint, self._source_changed)
+            context.on_change(model, _fingerprint, lambda ref, _: self._enqueue_by(_BY_SOURCE, ref))
 
     async def fetch(self, source: HelmChart) -> outcome.Fetched | None:
         origin = await self._artifacts.source_of(source)
@@ -89,10 +89,6 @@ class HelmChartReconciler(SourceReconciler[HelmChart]):
     def _forget_deleted(self, old: HelmChart | None, new: HelmChart | None) -> None:
         if old and not new:
             self._chosen_here.discard(old.key)
-
-    def _source_changed(self, source: ObjectRef, _: object) -> None:
-        for key in self._store.lookup(_BY_SOURCE, source):
-            self._workers.enqueue(key)
 
 
 def _fetched(chart: HelmChart, pulled: Pulled, source_revision: str) -> outcome.Fetched:

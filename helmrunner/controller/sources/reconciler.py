@@ -2,6 +2,7 @@
 
 import abc
 import asyncio
+from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 from helmrunner.api.meta import FINALIZER
@@ -37,7 +38,7 @@ class SourceReconciler(abc.ABC, Generic[S]):
         self._store.subscribe(self._changed)
         if permission.applies(context):
             self._store.index(_BY_NAMESPACE, lambda source: [source.metadata.namespace])
-            context.projects.subscribe(self._projects_changed)
+            context.projects.subscribe(lambda namespace: self._enqueue_by(_BY_NAMESPACE, namespace))
 
     @abc.abstractmethod
     async def fetch(self, source: S) -> outcome.Fetched | None:
@@ -52,8 +53,8 @@ class SourceReconciler(abc.ABC, Generic[S]):
             else:
                 self._workers.enqueue_periodic(new.key)
 
-    def _projects_changed(self, namespace: str) -> None:
-        for key in self._store.lookup(_BY_NAMESPACE, namespace):
+    def _enqueue_by(self, index: str, value: Hashable) -> None:
+        for key in self._store.lookup(index, value):
             self._workers.enqueue(key)
 
     def _is_ours(self, source: S) -> bool:

@@ -32,11 +32,7 @@ class DriftReport:
             message = f"Could not check release {self.release} for drift: {self.error}"
             return "Unknown", DETECTION_FAILED, message
         drifted = [difference(each) for each in self.final if each.differs]
-        unknown = [
-            f"{each.id}: {each.cause}"
-            for each in self.final
-            if each.state is ComparisonState.UNKNOWN
-        ]
+        unknown = [f"{c.id}: {c.cause}" for c in self.final if c.state is ComparisonState.UNKNOWN]
         foreign = [f"{each.id}: {each.cause}" for each in self.final if each.owner]
         rest = _section("Not corrected", self.uncorrected) + _section("Left alone", foreign)
         if drifted:

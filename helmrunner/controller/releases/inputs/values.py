@@ -28,14 +28,11 @@ class ValuesLoader:
         self._lookup = ClusterLookup(context.kube)
         self._algorithm = context.settings.snapshot_digest_algo
         self._loaded: dict[Key, _Loaded] = {}
-        self._watch = ConfigWatch(context, enqueue)
-
-    def subscribe(self) -> None:
-        self._watch.subscribe()
+        self.watch = ConfigWatch(context, enqueue)
 
     async def load(self, release: HelmRelease) -> tuple[Values, str]:
         """The values, which must not be changed, and their digest."""
-        self._watch.reading(release.key)
+        self.watch.reading(release.key)
         try:
             objects = await referenced.fetch(release, self._lookup)
             versions = tuple(obj and obj["metadata"]["resourceVersion"] for obj in objects.values())

@@ -10,7 +10,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.drift.report import DRIFTED
-from helmrunner.controller.releases.inputs.source_fetch import FetchFailed
+from helmrunner.controller.releases.inputs import source_fetch
 from helmrunner.controller.releases.requests.annotations import Answer, Operation
 from helmrunner.controller.releases.services import Inputs, Services
 from helmrunner.helm.release import Release
@@ -35,8 +35,9 @@ async def fetch(
     try:
         if not name or await _is_at_origin(services, operation, release, name):
             # A named change was previewed with the included artifacts as they are.
-            await services.fetcher.fetch(release, operation.is_replaced, included=not name)
-    except FetchFailed as error:
+            abandoned = operation.is_replaced
+            await source_fetch.fetch(services.context, release, abandoned, included=not name)
+    except source_fetch.FetchFailed as error:
         operation.refuse(str(error))
     return before
 
@@ -117,6 +118,8 @@ async def _is_at_origin(
     try:
         chart, contents = await services.charts.at_origin(release)
     except Blocked as error:
-        raise FetchFailed(f"cannot look for change {name} at the origin: {error}") from None
+        raise source_fetch.FetchFailed(
+            f"cannot look for change {name} at the origin: {error}"
+        ) from None
     inputs = Inputs(chart, *await services.values.load(release))
     return replace(inputs.change(operation.as_written), contents=contents).is_named(name)
