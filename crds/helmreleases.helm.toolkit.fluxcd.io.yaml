@@ -735,7 +735,7 @@ spec:
                 - name
                 properties:
                   name:
-                    description: poller judges objects by their status conditions; legacy uses the checks of Helm 3.
+                    description: poller checks objects by their status conditions; legacy uses the checks of Helm 3.
                     type: string
                     enum:
                     - poller

@@ -1,7 +1,9 @@
 """An import hook that serves `table.py`. It loads no module before a program asks for it."""
 
+import functools
 import importlib
 import importlib.util
+import inspect
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -15,6 +17,8 @@ _names: dict[str, dict[str, str]] = {}
 """The old names that each of today's modules answers to."""
 _members: dict[str, list[tuple[str, str, str]]] = {}
 """The class, old member and successor for each of today's modules."""
+_parameters: dict[str, list[tuple[str, str, dict[str, str]]]] = {}
+"""The function or class, its method, and the renamed parameters for each of today's modules."""
 
 
 def install() -> None:
@@ -23,8 +27,13 @@ def install() -> None:
         _names.setdefault(module, {})[name] = new
     for old, new in table.MEMBERS.items():
         owner, _, member = old.rpartition(".")
-        module, name = _split(table.NAMES[owner]) if owner in table.NAMES else _in_successor(owner)
+        module, name = _today(owner)
         _members.setdefault(module, []).append((name, member, new))
+    for old, renamed in table.PARAMETERS.items():
+        released, _, name = old.partition(":")
+        owner, _, method = name.partition(".")
+        module, name = _today(f"{released}:{owner}")
+        _parameters.setdefault(module, []).append((name, method, renamed))
     sys.meta_path.insert(0, _Finder())
 
 
@@ -38,6 +47,24 @@ def _in_successor(path: str) -> tuple[str, str]:
     return _PREFIX + table.MODULES.get(module, module), name
 
 
+def _today(path: str) -> tuple[str, str]:
+    return _split(table.NAMES[path]) if path in table.NAMES else _in_successor(path)
+
+
+def _accepting(renamed: dict[str, str], function: Any) -> Any:
+    """The function, which also takes its arguments by their old names."""
+
+    def call(*arguments: Any, **named: Any) -> Any:
+        # An old name wins, because `dataclasses.replace` adds every new one to it.
+        old = {new: named.pop(name) for name, new in renamed.items() if name in named}
+        return function(*arguments, **named | old)
+
+    async def call_async(*arguments: Any, **named: Any) -> Any:
+        return await call(*arguments, **named)
+
+    return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+
+
 def _locate(path: str) -> tuple[ModuleType, str]:
     module, name = _split(path)
     return importlib.import_module(module), name
@@ -49,7 +76,8 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name.startswith(_PREFIX) and (new := table.MODULES.get(name.removeprefix(_PREFIX))):
             return ModuleSpec(name, _Alias(_PREFIX + new))  # type: ignore[arg-type]
-        spec = PathFinder.find_spec(name, path) if name in _names or name in _members else None
+        has_old_names = name in _names or name in _members or name in _parameters
+        spec = PathFinder.find_spec(name, path) if has_old_names else None
         if spec:
             spec.loader = _Extender(spec.loader)  # type: ignore[assignment]
         return spec
@@ -90,6 +118,12 @@ class _Extender:
         self._loader.exec_module(module)
         for owner, old, new in _members.get(module.__name__, ()):
             setattr(getattr(module, owner), old, _Member(new))
+        for name, method, renamed in _parameters.get(module.__name__, ()):
+            found = getattr(module, name)
+            parent, key = (
+                (found, method or "__init__") if isinstance(found, type) else (module, name)
+            )
+            setattr(parent, key, _accepting(renamed, getattr(parent, key)))
 
 
 class _Module(ModuleType):

@@ -137,7 +137,7 @@ class KubeConfigReference(Model):
 
 class WaitStrategy(Model):
     name: Literal["poller", "legacy"]
-    """poller judges objects by their status conditions; legacy uses the checks of Helm 3."""
+    """poller checks objects by their status conditions; legacy uses the checks of Helm 3."""
 
 
 class HelmReleaseSpec(Model):

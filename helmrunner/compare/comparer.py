@@ -59,20 +59,20 @@ class Comparer:
         self._requests = self.requests or asyncio.Semaphore(REQUESTS_AT_ONCE)
 
     async def compare_all(
-        self, objects: Sequence[Located], *, memory: ComparisonCache | None = None
+        self, objects: Sequence[Located], *, cache: ComparisonCache | None = None
     ) -> list[Comparison]:
-        """Compares the objects in order. A result from `memory` lacks `live` and `predicted`."""
-        if memory:
-            for id_ in memory.keys() - {located.id for located in objects}:
-                del memory[id_]
-        return await asyncio.gather(*(self.compare(each, memory=memory) for each in objects))
+        """Compares the objects in order. A result from `cache` lacks `live` and `predicted`."""
+        if cache:
+            for id_ in cache.keys() - {located.id for located in objects}:
+                del cache[id_]
+        return await asyncio.gather(*(self.compare(each, cache=cache) for each in objects))
 
     async def compare(
-        self, located: Located, *, memory: ComparisonCache | None = None
+        self, located: Located, *, cache: ComparisonCache | None = None
     ) -> Comparison:
         async with self._requests:
             try:
-                return await self._compare(located, memory)
+                return await self._compare(located, cache)
             except errors.KubeError as error:
                 return await self._failed(Comparison(located.id, ComparisonState.UNKNOWN), error)
 
@@ -87,7 +87,7 @@ class Comparer:
         id_, live = found.id, found.live
         return await asyncio.to_thread(api_errors.describe, error, id_, self._masker, live=live)
 
-    async def _compare(self, located: Located, memory: ComparisonCache | None) -> Comparison:
+    async def _compare(self, located: Located, cache: ComparisonCache | None) -> Comparison:
         id_, resource = located.id, located.resource
         # Helm's client-side patch sends nulls and empty strings like any other value.
         patches = not self.server_side and id_.unversioned in self.upgrades
@@ -101,19 +101,19 @@ class Comparer:
             return _excluded(id_, "its name is generated")
         if resource is None:
             raise errors.UnknownKind(id_.api_version, id_.kind)
-        if memory is None:
+        if cache is None:
             return await self._compare_live(located, resource, wanted, ignored)
 
         inputs = [wanted, ignored, self.kube.config.server, self.kube.user, self.server_side]
         digest = hashlib.sha256(orjson.dumps([*inputs, self.prune_metadata])).digest()
-        known_digest, known = memory.get(id_, (b"", None))
+        known_digest, known = cache.get(id_, (b"", None))
         if known and known_digest == digest:
             now = await self.kube.find(resource, id_.namespace, id_.name, metadata_only=True)
             if now and now["metadata"].get("resourceVersion") == known.resource_version:
                 return known
         found = await self._compare_live(located, resource, wanted, ignored)
         if found.resource_version and found.state is not ComparisonState.UNKNOWN:
-            memory[id_] = digest, replace(found, live=None, predicted=None)
+            cache[id_] = digest, replace(found, live=None, predicted=None)
         return found
 
     async def _compare_live(

@@ -154,12 +154,12 @@ class ObjectChecker:
 
 
 async def are_unchanged(
-    cluster: Cluster, release: HelmRelease, memory: SyncAndHealthCache, ids: Iterable[ObjectId]
+    cluster: Cluster, release: HelmRelease, cache: SyncAndHealthCache, ids: Iterable[ObjectId]
 ) -> bool:
     """Whether these objects still have their cached content and health. It needs no record."""
     checks = await health_checks.compile(release.spec.health_check_exprs)
     for id_ in ids:
-        if (known := memory.get(id_)) is None or known.found.resource is None:
+        if (known := cache.get(id_)) is None or known.found.resource is None:
             return False
         live = await cluster.kube.find(known.found.resource, id_.namespace, id_.name)
         if live is None or _content(live) != known.content:
@@ -171,7 +171,7 @@ async def are_unchanged(
             return False
         version = live["metadata"].get("resourceVersion", "")
         found = replace(known.found, resource_version=version, unsettled=unsettled)
-        memory[id_] = replace(known, found=found)
+        cache[id_] = replace(known, found=found)
     return True
 
 

@@ -50,27 +50,27 @@ async def check(
     record: Record,
     *,
     excluded_kinds: Collection[str] = (),
-    memory: SyncAndHealthCache | None = None,
+    cache: SyncAndHealthCache | None = None,
     untouched: Collection[ObjectId] = (),
     bodies: bool = False,
     secrets: frozenset[str] = frozenset(),
-    admission: ProjectRules | None = None,
+    rules: ProjectRules | None = None,
     masker: Masker | None = None,
 ) -> SyncAndHealth:
     """Compares the cluster with `record`. Whatever cannot be read is Unknown, with the cause.
 
-    An object in `memory` needs no dry run while only its status changes, and no request at all
+    An object in `cache` needs no dry run while only its status changes, and no request at all
     if a watch has shown it to be `untouched`. `bodies` fills in `live`. `masker` masks messages.
     The default one hides `secrets`, and all of the record's values that may be a Secret's.
-    An object that `admission` denies keeps its health, and its sync status is Unknown.
+    An object that `rules` denies keeps its health, and its sync status is Unknown.
     """
     masker = masker or Masker.of(release, None, records=[record], secrets=secrets)
     try:
         checks = await health_checks.compile(release.spec.health_check_exprs)
-        cache = {} if memory is None else memory
+        cache = {} if cache is None else cache
         checker = ObjectChecker(cluster, release, record, checks, masker, cache)
         located = await objects.of_record(cluster, record)
-        denied = await admission.of_record(record) if admission else []
+        denied = await rules.of_record(record) if rules else []
     except (errors.KubeError, InvalidExpression, InvalidRule) as error:
         return SyncAndHealth(error=str(error))
     except yaml.YAMLError:

@@ -98,7 +98,7 @@ class Manager:
         )
 
     async def _start_step(self, kube: KubeClient, step: Callable[[], Awaitable[T]]) -> T | None:
-        return await _until(self._stopping, self.probe_state.patience.run(kube, step))
+        return await _until(self._stopping, self.probe_state.startup.run(kube, step))
 
     async def _lead(self, leadership: Leadership, *, external_sources: bool) -> None:
         self.probe_state.elected = True

@@ -25,7 +25,7 @@ from helmrunner.release.target import Target
 class ProjectRules:
     """Each `of_` method returns the violations that it finds. They are not masked."""
 
-    governance: ProjectSet
+    project_set: ProjectSet
     release: HelmRelease
     cluster: Cluster
     labels_of: Callable[[str], Awaitable[Labels | None]]
@@ -37,7 +37,7 @@ class ProjectRules:
         if target:
             spec = release.spec.replace(target_namespace=target.namespace)
             release = release.replace(spec=spec.replace(storage_namespace=target.storage_namespace))
-        return rules.of_destination(self.governance, self._site, release)
+        return rules.of_destination(self.project_set, self._site, release)
 
     async def of_preparation(self, crds: Iterable[Object], *, installing: bool) -> list[Violation]:
         """Checks what is written before Helm starts: the target namespace and the CRDs."""
@@ -83,9 +83,9 @@ class ProjectRules:
 
     async def of_write(self, id_: ObjectId, labels_after: Labels | None = None) -> list[Violation]:
         namespace, labels = rules.affected_namespace(id_), None
-        if namespace and projects.need_labels(self.governance.every):
+        if namespace and projects.need_labels(self.project_set.every):
             labels = await self.labels_of(namespace)
-        return rules.of_write(self.governance, self._site, Write(id_, labels, labels_after))
+        return rules.of_write(self.project_set, self._site, Write(id_, labels, labels_after))
 
     @property
     def _site(self) -> Site:

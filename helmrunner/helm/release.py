@@ -31,13 +31,13 @@ class Release:
 
     def __init__(
         self,
-        facilities: RunnerContext,
+        context: RunnerContext,
         cluster: Cluster,
         helm_release: HelmRelease,
         target: Target,
         options: ReleaseOptions | None = None,
     ) -> None:
-        self.context = facilities
+        self.context = context
         self.cluster = cluster
         self.helm_release = helm_release
         self.target = target

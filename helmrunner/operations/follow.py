@@ -52,14 +52,14 @@ async def follow(
     keys: Iterable[Key],
     *,
     timeout: float | None = DEFAULT_TIMEOUT,
-    judge: OutcomeReader = outcomes.of_spec,
+    outcome_of: OutcomeReader = outcomes.of_spec,
 ) -> AsyncGenerator[Update]:
     """Yields steps, and exactly one outcome per release. Call it after writing the change.
 
     A change that keeps the generation, such as one to a `valuesFrom` Secret, is waited for only
-    if `reconcile.fluxcd.io/requestedAt` was set after it. `judge` reads an outcome from a status.
+    if `reconcile.fluxcd.io/requestedAt` was set after it. `outcome_of` reads each status.
     """
-    follower = _Follower(kube, keys, judge)
+    follower = _Follower(kube, keys, outcome_of)
     started = time.monotonic()
     tasks = follower.start()
     try:
@@ -125,7 +125,9 @@ class _Follower:
                 if is_silent and outcomes.is_unobserved(release):
                     self._report(Step(key, "NoController", NO_CONTROLLER, warning=True))
                 continue
-            overdue = not busy and now - pending.failing_since[failure.reason] >= failure.patience
+            overdue = (
+                not busy and now - pending.failing_since[failure.reason] >= failure.grace_seconds
+            )
             if failure.reason != reasons.DEPENDENCY_NOT_READY:
                 if overdue:
                     message = f"{failure.message}\nThe controller keeps trying."
@@ -196,7 +198,7 @@ class _Follower:
         outcome = pending.failure = self._outcome_of(release)
         if before is None or before.status != release.status:
             pending.status_changed_at = time.monotonic()
-        if outcome and not outcome.patience:
+        if outcome and not outcome.grace_seconds:
             return self._end(release.key, outcome)
         if outcome:
             pending.failing_since.setdefault(outcome.reason, time.monotonic())

@@ -24,7 +24,7 @@ class StatusOutcome:
     kind: OutcomeKind
     message: str
     reason: str = ""
-    patience: float = 0.0
+    grace_seconds: float = 0.0
     """The grace period in seconds of a failure that the controller retries. 0 if it is final."""
 
 

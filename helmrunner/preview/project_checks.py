@@ -61,8 +61,8 @@ class PreviewProjectChecks:
                 found += await checks.of_manifests(rules, rendered, installing=installing)
             elif plan.current:
                 found += await rules.of_record(plan.current)
-            found += await self._of_chart(rules.governance, release, choice)
-            unsigned = choice.chart and rules.governance.requires_signatures
+            found += await self._of_chart(rules.project_set, release, choice)
+            unsigned = choice.chart and rules.project_set.requires_signatures
             result = ProjectFindings(warnings=(_UNSIGNED,) if unsigned else ())
         except (ProjectsUnreadable, SourceError) as error:
             result = _unfinished(error)

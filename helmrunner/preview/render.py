@@ -112,7 +112,7 @@ class Renderer:
     """Strings to mask, besides what `valuesFrom` takes from Secrets."""
     from_scratch: bool = False
     """Whether to ignore Helm's records, and render every release as a first install."""
-    vet: Callable[[HelmRelease, Source], Awaitable[None]] | None = None
+    check_source: Callable[[HelmRelease, Source], Awaitable[None]] | None = None
     """Checks the fetched source before it is rendered, and may raise."""
     gates: FeatureGates = _UNKNOWN_GATES
     """The controller's feature gates, where they are known."""
@@ -179,8 +179,8 @@ class Renderer:
             raise ActionAborted(refusal.message)
         artifacts, lookup, revision = self.artifacts, self.lookup, choice.revision
         found = await next_source.find(artifacts, lookup, release, revision, as_fetched=as_fetched)
-        if self.vet:
-            await self.vet(release, found.source)
+        if self.check_source:
+            await self.check_source(release, found.source)
         return found
 
     async def _chart(

@@ -86,11 +86,11 @@ def _origins(listed: list[Dependency]) -> list[ChartOrigin]:
     return [ChartOrigin.of_chart(f"dependency '{d.name}'", d.repository, d.name) for d in listed]
 
 
-def of_dependencies(governance: ProjectSet, origins: Sequence[ChartOrigin]) -> list[Violation]:
+def of_dependencies(project_set: ProjectSet, origins: Sequence[ChartOrigin]) -> list[Violation]:
     why = "it is fetched when the chart is built, so no signature covers it; commit it to charts/"
-    return sources.violations(governance, origins) + [
+    return sources.violations(project_set, origins) + [
         Violation(project.metadata.name, _KEYS, subject, why)
-        for project in governance.projects
+        for project in project_set.projects
         if project.spec.signing_keys
         for subject in dict.fromkeys(origin.subject for origin in origins)
     ]
@@ -104,7 +104,7 @@ class SourceOrigins:
         self._signed: LRU[bool] = LRU(_CACHE_SIZE)
 
     async def violations(
-        self, governance: ProjectSet, source: Source, *, confirm: bool = False
+        self, project_set: ProjectSet, source: Source, *, confirm: bool = False
     ) -> list[Violation]:
         """The violations of the source's artifact. Raises SourceError if it cannot be traced.
 
@@ -112,12 +112,12 @@ class SourceOrigins:
         """
         inputs = await self._inputs(source)
         origins = [ChartOrigin.of(item.source, item.chart) for item in inputs]
-        found = sources.violations(governance, origins)
-        if found := found + of_dependencies(governance, await self._fetched_dependencies(source)):
+        found = sources.violations(project_set, origins)
+        if found := found + of_dependencies(project_set, await self._fetched_dependencies(source)):
             return found
         for item in inputs if confirm else ():
             await self._confirm(item)
-        for project in governance.projects:
+        for project in project_set.projects:
             for item, origin in zip(inputs, origins, strict=True):
                 keys = project.spec.signing_keys
                 if keys and (why := await self._why_untrusted(item, keys)):

@@ -97,23 +97,21 @@ def waiting_change(release: HelmRelease) -> str:
     return synced.message if has_pending_change(release) else ""
 
 
-def with_synced(release: HelmRelease, withholding: BlockedChange | None) -> HelmRelease:
+def with_synced(release: HelmRelease, blocked: BlockedChange | None) -> HelmRelease:
     """Shows a blocked change in Synced, or else leaves that condition to the health monitor."""
-    if withholding:
-        return transitions.marked(release, SYNCED, "False", withholding.reason, withholding.message)
+    if blocked:
+        return transitions.marked(release, SYNCED, "False", blocked.reason, blocked.message)
     synced = conditions.find(release.status.conditions, SYNCED)
     ours = synced is not None and synced.reason in requests.BLOCKING_REASONS
     return transitions.without(release, SYNCED) if ours else release
 
 
-def while_blocked(
-    release: HelmRelease, withholding: BlockedChange, *, running: bool
-) -> HelmRelease:
+def while_blocked(release: HelmRelease, blocked: BlockedChange, *, running: bool) -> HelmRelease:
     """The status while a change waits. Ready goes on describing the deployed revision."""
     release = transitions.summarized(transitions.without(release, conditions.RECONCILING))
     ready = conditions.find(release.status.conditions, conditions.READY)
     if ready is None or ready.status == "Unknown" or (ready.status == "True" and not running):
-        release = transitions.not_ready(release, withholding.reason, withholding.message)
+        release = transitions.not_ready(release, blocked.reason, blocked.message)
     if conditions.is_true(release.status.conditions, conditions.READY):
         release = transitions.without(release, conditions.STALLED)
-    return with_synced(release, withholding)
+    return with_synced(release, blocked)

@@ -71,8 +71,8 @@ class Plan:
     """Set if the step is a retry whose time has not come."""
     unrecorded: bool = False
     """Whether the newest revision is from an attempt whose result never reached the status."""
-    excusable: bool = True
-    """Whether the step uses no retry if a transient error, a project or a change ends it."""
+    may_be_exempt: bool = True
+    """If true, a transient error, a project violation or an interruption counts as no retry."""
 
     @property
     def settled(self) -> bool:
@@ -90,14 +90,18 @@ def decide(
     backoff: Backoff = _AT_ONCE,
     now: datetime | None = None,
 ) -> Plan:
-    """`release` must have been through `transitions.attempting`, which resets old failures."""
+    """Rebuilds a lost status, classifies the release, chooses a step, and delays or blocks it.
+
+    `release` must have been through `transitions.attempting`, which resets old failures.
+    """
     if move := for_changed_target(release, desired, held):
         return move
-    found = stored.restoration if stored else None
-    unverified, restored = found.doubt if found else "", found is not None and not found.doubt
-    if stored and found and restored:
-        release = restore.restored(release, found)
-        stored = replace(stored, newest=replace(stored.newest, snapshot=found.snapshot))
+    restoration = stored.restoration if stored else None
+    unverified = restoration.doubt if restoration else ""
+    restored = restoration is not None and not unverified
+    if stored and restoration and restored:
+        release = restore.restored(release, restoration)
+        stored = replace(stored, newest=replace(stored.newest, snapshot=restoration.snapshot))
         forced = False  # The annotation came with the backup, and has had its effect.
     seen = stored.newest if stored else None
     in_a_row = retries.failed_in_a_row(release, seen)
@@ -110,17 +114,11 @@ def decide(
     if stored and finding.state is ReleaseState.FAILED:
         release = _with_rollback_history(release, stored)
     step, why = state.choose(release, finding, forced=forced), unverified or finding.why
-    if step is Step.INSTALL and seen and not _can_be_replaced(seen, release):
-        step = Step.UPGRADE
     if too_many and finding.state is ReleaseState.UNMANAGED:
         message = f"Gave up after {in_a_row} attempts that left no result"
         step = Stall(reasons.RETRIES_EXCEEDED, message)
-    if step is Step.ROLLBACK and stored:
-        active = RemediationPolicy.of(release, "upgrade")
-        if active.exhausted and in_a_row > retries.MAX_UNFINISHED + 1:
-            step = Stall.of(active)
-        elif stored.rollback_target is None:
-            step, why = Step.UPGRADE, f"{why}, and the revision to go back to is gone"
+    elif stored:
+        step, why = _possible_step(release, step, why, stored, in_a_row)
 
     delay, makes_revision = None, step in (Step.INSTALL, Step.UPGRADE, Step.ROLLBACK)
     if makes_revision and not forced:
@@ -136,10 +134,10 @@ def decide(
         unverified=bool(unverified),
         delay=delay,
         unrecorded=unrecorded,
-        excusable=not makes_revision or in_a_row + 1 < retries.MAX_UNFINISHED,
+        may_be_exempt=not makes_revision or in_a_row + 1 < retries.MAX_UNFINISHED,
     )
     # A stall takes the place of a remediation, so it waits when one would.
-    return _under_hold(
+    return _unless_blocked(
         planned, held, Step.ROLLBACK if isinstance(step, Stall) else step, unverified
     )
 
@@ -152,7 +150,7 @@ def for_changed_target(
         return None
     why = f"the {moved} has changed"
     planned = Plan(release, ReleaseState.OUT_OF_SYNC, why, Step.UNINSTALL, moved=moved)
-    return _under_hold(planned, held, Step.UPGRADE)
+    return _unless_blocked(planned, held, Step.UPGRADE)
 
 
 def may_roll_back(release: HelmRelease, seen: Observation) -> bool:
@@ -175,7 +173,22 @@ def _classify(release: HelmRelease, desired: Desired, stored: Stored | None) -> 
     return finding
 
 
-def _under_hold(
+def _possible_step(
+    release: HelmRelease, step: Step | Stall, why: str, stored: Stored, failed_in_a_row: int
+) -> tuple[Step | Stall, str]:
+    """The step that the state calls for, or its substitute if Helm's storage rules it out."""
+    if step is Step.INSTALL and not _can_be_replaced(stored.newest, release):
+        return Step.UPGRADE, why
+    if step is Step.ROLLBACK:
+        active = RemediationPolicy.of(release, "upgrade")
+        if active.exhausted and failed_in_a_row > retries.MAX_UNFINISHED + 1:
+            return Stall.of(active), why
+        if stored.rollback_target is None:
+            return Step.UPGRADE, f"{why}, and the revision to go back to is gone"
+    return step, why
+
+
+def _unless_blocked(
     planned: Plan, held: BlockedChange | None, counts_as: Step, unverified: str = ""
 ) -> Plan:
     if held is None or counts_as not in held.steps:

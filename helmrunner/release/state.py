@@ -40,8 +40,11 @@ class Step(enum.Enum):
     TEST = "test"
     UNLOCK = "unlock"
     FINISH_UNINSTALL = "finish uninstall"
+    """Completes an uninstall that was interrupted."""
     ROLLBACK = "rollback"
+    """The rollback remediation."""
     UNINSTALL = "uninstall"
+    """The uninstall remediation or, with `Plan.moved`, the removal of the old target's release."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """When the reconcile loop stops, and when the release is requeued: Flux's release strategy.
 
-No kind of step runs twice in one reconcile, and a remediation ends it.
+Each step runs at most once in a reconcile, where install and upgrade count as one, and a
+remediation ends it. With `preserveValues`, an out-of-sync release may be upgraded twice.
 """
 
 from dataclasses import dataclass, replace
@@ -37,8 +38,8 @@ class Failure:
     """Whether Helm had stored nothing yet, so that there is nothing to remediate."""
     interrupted: bool = False
     """Whether a change or a request ended the action. That uses no retry."""
-    excuse: str = ""
-    """The condition's reason, if a transient error or a project ended it. That uses no retry."""
+    exemption: str = ""
+    """The condition's reason, if a transient error or a project ended it without using a retry."""
     immutable: bool = False
     violations: tuple[Violation, ...] = ()
 
@@ -110,7 +111,7 @@ def end_after_step(planned: Plan, release: HelmRelease, failure: Failure | None)
         return _after_remediation(release, failure)
     if failure is None:
         return None
-    if failure.excuse or planned.step is Step.FINISH_UNINSTALL:
+    if failure.exemption or planned.step is Step.FINISH_UNINSTALL:
         return back_off(release)
     if failure.interrupted:
         return End(transitions.retrying(release), Requeue.now())
@@ -129,7 +130,7 @@ def _kind(step: Step | Stall) -> Step | Stall:
 
 def _after_remediation(release: HelmRelease, failure: Failure | None) -> End:
     active = RemediationPolicy.active(release)
-    still_due = failure and (failure.had_no_effect or failure.excuse)
+    still_due = failure and (failure.had_no_effect or failure.exemption)
     if active is None or not active.exhausted or still_due:
         return back_off(release)
     if (active.action, active.remediation) == ("upgrade", "uninstall"):

@@ -54,5 +54,5 @@ async def _healthz() -> PlainTextResponse:
 
 @_probes.get("/readyz")
 async def _readyz(server: Server) -> PlainTextResponse:
-    why = "stopping" if server.stopping.is_set() else server.fleet.why_not_ready
+    why = "stopping" if server.stopping.is_set() else server.releases.why_not_ready
     return PlainTextResponse(why or "ok", 503 if why else 200)

@@ -37,8 +37,8 @@ class Services:
     authenticator: Authenticator
     authorizer: Authorizer
     projects: ProjectWatch
-    fleet: ReleaseCache
-    deputy: ReleaseReader
+    releases: ReleaseCache
+    reader: ReleaseReader
     stopping: asyncio.Event
     streams: dict[str, int]
     """The number of open event streams, by user."""
@@ -80,7 +80,7 @@ class Grant:
 
     @contextlib.asynccontextmanager
     async def open_view(self) -> AsyncIterator[ReleaseView]:
-        async with self.server.deputy.open_view(await self.release()) as view:
+        async with self.server.reader.open_view(await self.release()) as view:
             yield view
 
     async def audit(self, release: HelmRelease, reason: str, message: str) -> list[str]:

@@ -54,8 +54,8 @@ async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str],
             authenticator=await stack.enter_async_context(Authenticator(kube, seconds=seconds)),
             authorizer=Authorizer(kube, seconds=seconds),
             projects=projects,
-            fleet=ReleaseCache(kube, projects),
-            deputy=await stack.enter_async_context(ReleaseReader(kube, settings, projects)),
+            releases=ReleaseCache(kube, projects),
+            reader=await stack.enter_async_context(ReleaseReader(kube, settings, projects)),
             stopping=asyncio.Event(),
             streams={},
         )
@@ -96,7 +96,7 @@ async def _serve(services: Services, listener: socket.socket) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop)
-    work = [server.serve([listener]), services.fleet.run()]
+    work = [server.serve([listener]), services.releases.run()]
     if tls and options.ssl:
         work.append(_reload_certificate(options.ssl, *tls, services.settings.recheck_seconds))
     await first_to_finish(*work)

@@ -69,7 +69,7 @@ class ReleaseReader:
             self._artifacts,
             self._lookup,
             self._clusters,
-            vet=self._check_source,
+            check_source=self._check_source,
             gates=settings.feature_gates,
         )
 
@@ -88,7 +88,7 @@ class ReleaseReader:
 
     @contextlib.asynccontextmanager
     async def open_view(self, release: HelmRelease) -> AsyncIterator[release_view.ReleaseView]:
-        opening = release_view.open_view_in(self._clusters, self._kube, release, as_deputy=True)
+        opening = release_view.open_view_in(self._clusters, self._kube, release, for_caller=True)
         async with opening as view:
             shows_sources = not self._why_blocked(release)
             yield replace(view, projects=self._projects, shows_sources=shows_sources)

@@ -31,7 +31,7 @@ spec:
           image: example.invalid/app:1
           env: [{name: EMPTY, value: ""}, {name: NOTHING, value: null}]
           ports: [{containerPort: 80}]
-          resources: {requests: {cpu: 0.5, memory: 1024Mi}, limits: null}
+          resources: {requests: {cpu: 0.5, cache: 1024Mi}, limits: null}
 status: {}
 ---
 apiVersion: v1
@@ -118,16 +118,16 @@ async def test_only_real_edits_are_differences(bench, monkeypatch, server_side):
     assert summary(compared) == {"Job/web": ComparisonState.EXCLUDED}, compared
 
     quiet = [each for each in located if each.id.kind in ("Secret", "ConfigMap", "Service")]
-    memory = {}
-    await comparer.compare_all(quiet, memory=memory)
-    assert all(not kept.live and not kept.predicted for _, kept in memory.values())
+    cache = {}
+    await comparer.compare_all(quiet, cache=cache)
+    assert all(not kept.live and not kept.predicted for _, kept in cache.values())
     with recording(kube, monkeypatch) as sent:
-        assert summary(await comparer.compare_all(quiet, memory=memory)) == {}
+        assert summary(await comparer.compare_all(quiet, cache=cache)) == {}
     assert [method for method, _ in sent] == ["GET"] * 3
 
     await kube.patch(SECRET, namespace, "web", {"stringData": {"password": "x"}}, manager="eve")
     await kube.delete(CONFIG_MAP, namespace, "web")
-    compared = await comparer.compare_all(quiet, memory=memory)
+    compared = await comparer.compare_all(quiet, cache=cache)
     assert summary(compared) == {
         "Secret/web": ["/data/password"],
         "ConfigMap/web": ComparisonState.MISSING,

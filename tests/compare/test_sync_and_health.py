@@ -34,9 +34,9 @@ async def test_each_kind_of_finding(kube, namespace):
     other = release.replace(spec=release.spec.replace(release_name="other"))
     await kube.apply(SECRET, manifest.marked_for(secret, release) | {"stringData": {"pin": "0815"}})
     await kube.apply(CONFIG_MAP, manifest.marked_for(shared, other))
-    cluster, memory = Cluster(kube), {}
+    cluster, cache = Cluster(kube), {}
 
-    found = await check(cluster, release, record, excluded_kinds=["ServiceAccount"], memory=memory)
+    found = await check(cluster, release, record, excluded_kinds=["ServiceAccount"], cache=cache)
 
     assert [(e.id.name, e.sync, e.health, e.changed, e.live) for e in found.objects] == [
         ("web", "OutOfSync", "Progressing", ("/data/pin",), None),
@@ -52,12 +52,12 @@ async def test_each_kind_of_finding(kube, namespace):
         f"ConfigMap/{namespace}/shared is shared with the Helm release {namespace}/other",
     )
 
-    again = await check(cluster, release, record, memory=memory, bodies=True)
+    again = await check(cluster, release, record, cache=cache, bodies=True)
     assert again.objects[0].live["data"] == {"pin": "MDgxNQ=="}
     assert replace(again.objects[0], live=None) == found.objects[0]
-    assert not any(each.found.live for each in memory.values())
+    assert not any(each.found.live for each in cache.values())
 
     nobody = cluster.impersonating(f"system:serviceaccount:{namespace}:nobody")
-    blind = await check(nobody, release, record, memory=memory)
+    blind = await check(nobody, release, record, cache=cache)
     assert {(each.sync, each.health) for each in blind.objects} == {("Unknown", "Unknown")}
     assert "cannot get" in blind.objects[0].message

@@ -1,8 +1,10 @@
 """The import hook serves old paths and names, and the project itself uses none."""
 
 import ast
+import dataclasses
 import importlib
 import importlib.util
+import inspect
 import subprocess
 import sys
 from unittest import mock
@@ -53,6 +55,26 @@ def test_a_renamed_member_answers_to_its_old_name():
     spec = {"spec": {"interval": "1h"}, "status": {"lastAttemptedReleaseAction": "install"}}
     policy = old.FailurePolicy.active(HelmRelease.parse({"metadata": {"name": "web"}} | spec))
     assert policy.exhaustion == policy.stall_message != ""
+
+
+@pytest.mark.parametrize("path", table.PARAMETERS)
+async def test_a_renamed_parameter_is_accepted_by_its_old_name(path):
+    module, name = path.split(":")
+    function = importlib.import_module(f"helmrunner.{module}")
+    for part in name.split("."):
+        function = getattr(function, part)
+    for old, new in table.PARAMETERS[path].items():
+        assert new in inspect.signature(function).parameters
+        # Python names the first keyword that it does not know, which is `old` without the hook.
+        with pytest.raises(TypeError, match="unexpected keyword argument 'unknown'"):
+            await function(**{old: None}, unknown=None)
+
+
+def test_a_renamed_field_can_be_given_read_and_replaced():
+    old = importlib.import_module("helmrunner.operations.verdicts")
+    outcome = old.Verdict("failed", "no chart", patience=5)
+    assert (outcome.patience, outcome.grace_seconds) == (5, 5)
+    assert dataclasses.replace(outcome, patience=7).grace_seconds == 7
 
 
 def test_a_moved_program_still_runs_by_its_old_name(tmp_path):

@@ -2,10 +2,12 @@
 
 import importlib
 import json
+import re
 from pathlib import Path
 
 import pytest
 
+from helmrunner._compat import table
 from tests.compat import surface
 
 RELEASES = {
@@ -43,7 +45,9 @@ def breaks(name, now, before):
         yield from (f"{name} no longer a {base}" for base in before if base not in now)
     elif now != before:
         are_functions = all(str(each).startswith(("def", "async")) for each in (now, before))
-        if not (are_functions and accepts(now, before)):
+        renamed = table.PARAMETERS.get(name.removeprefix("helmrunner.").removesuffix(".()"), {})
+        translated = re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), str(before))
+        if not (are_functions and accepts(now, translated)):
             yield f"{name} was `{before}`, and is `{now}`"
 
 

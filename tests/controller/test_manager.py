@@ -54,7 +54,7 @@ async def test_start_and_shutdown_happen_in_order(
             return Requeue.now()
 
         workers = context.workers("Test", reconcile, concurrency=4)
-        store.subscribe(lambda _, new: workers.enqueue(new.key, sweep=not context.started))
+        store.subscribe(lambda _, new: workers.enqueue(new.key, periodic=not context.started))
         context.exit_stack.callback(story.append, "closed")
 
     async def answers(path, expected):

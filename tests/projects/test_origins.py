@@ -8,7 +8,7 @@ from helmrunner.sources.errors import SourceError
 from helmrunner.sources.lookup import StaticLookup
 from tests.sources import conftest
 from tests.support import charts, http_server, sources
-from tests.support.projects import governance
+from tests.support.projects import project_set
 
 server, process = conftest.server, conftest.process
 
@@ -33,7 +33,7 @@ async def test_artifacts_of_flux(server, process, git_repository, tmp_path):
         observed = {"observedSourceArtifactRevision": revision}
         chart = HelmChart.parse(made_by_flux(chart, version, ready=chart_ready, **observed))
         origins = SourceOrigins(process(git), StaticLookup([git]))
-        found = await origins.violations(governance(**spec), chart, confirm=True)
+        found = await origins.violations(project_set(**spec), chart, confirm=True)
         return [each.why for each in found]
 
     assert await findings("0.1.0", sources=[git_repository.url]) == []

@@ -121,12 +121,12 @@ def test_a_retry_waits_for_its_time(spec, outcomes, annotations, seconds):
 
 
 @pytest.mark.parametrize(
-    ("failures", "revisions", "excused"), [(8, 50, True), (500, 8, True), (9, 9, False)]
+    ("failures", "revisions", "exempt"), [(8, 50, True), (500, 8, True), (9, 9, False)]
 )
-def test_only_transient_errors_that_made_revisions_are_counted(failures, revisions, excused):
+def test_only_transient_errors_that_made_revisions_are_counted(failures, revisions, exempt):
     given = release(None, [FAILED], failures=failures, conditions=[said("Released", "HelmKilled")])
     planned = plan.decide(given, DESIRED, stored(FAILED, since_deployed=revisions))
-    assert (planned.step, planned.excusable) == (Step.UPGRADE, excused)
+    assert (planned.step, planned.may_be_exempt) == (Step.UPGRADE, exempt)
 
 
 @pytest.mark.parametrize(

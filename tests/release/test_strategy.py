@@ -15,7 +15,7 @@ HOURLY = {"upgrade": {"strategy": {"name": "RetryOnFailure", "retryInterval": "1
 PRESERVE = {"upgrade": {"preserveValues": True}}
 BY_UNINSTALL = {"upgrade": {"remediation": {"strategy": "uninstall"}}}
 FAILURE = Failure("it broke")
-EARLY, EXCUSED = replace(FAILURE, had_no_effect=True), replace(FAILURE, excuse="HelmKilled")
+EARLY, EXEMPT = replace(FAILURE, had_no_effect=True), replace(FAILURE, exemption="HelmKilled")
 UPGRADE = Step.UPGRADE
 
 
@@ -59,7 +59,7 @@ def test_whether_a_step_may_run(plan, steps, requeue):
         (planned(UPGRADE), FAILURE, None),
         (planned(UPGRADE), EARLY, BACKOFF),
         (planned(UPGRADE, HOURLY), EARLY, Requeue.after(3600)),
-        (planned(UPGRADE, HOURLY), EXCUSED, BACKOFF),
+        (planned(UPGRADE, HOURLY), EXEMPT, BACKOFF),
         (planned(UPGRADE), replace(FAILURE, interrupted=True), Requeue.now()),
         (planned(Step.FINISH_UNINSTALL), None, None),
         (planned(Step.FINISH_UNINSTALL), FAILURE, BACKOFF),
@@ -67,7 +67,7 @@ def test_whether_a_step_may_run(plan, steps, requeue):
         (planned(Step.ROLLBACK, failures=1), None, DONE),
         (planned(Step.ROLLBACK, failures=1), FAILURE, DONE),
         (planned(Step.ROLLBACK, failures=1), EARLY, BACKOFF),
-        (planned(Step.ROLLBACK, failures=1), EXCUSED, BACKOFF),
+        (planned(Step.ROLLBACK, failures=1), EXEMPT, BACKOFF),
         (planned(Step.UNINSTALL, BY_UNINSTALL, failures=1), None, BACKOFF),
     ],
 )

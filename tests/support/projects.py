@@ -17,7 +17,7 @@ def manifest(name, *, namespace="team", **spec):
     }
 
 
-def governance(*others, labels=None, **spec):
+def project_set(*others, labels=None, **spec):
     """Of the namespace `team`, with a project `shop` of this spec."""
     every = map(ReleaseProject.parse, [manifest("shop", **spec), *others])
     return ProjectSet.of(every, "team", labels or {})

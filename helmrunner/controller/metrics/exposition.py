@@ -45,10 +45,10 @@ class StateCollector(Collector):
             yield from _work(self.context)
 
 
-async def answer(request: web.Request, standing: StateCollector) -> web.StreamResponse:
+async def answer(request: web.Request, collector: StateCollector) -> web.StreamResponse:
     """Streams the metrics in parts, so that a scrape neither blocks the loop nor fills memory."""
     response = web.StreamResponse(headers={"Content-Type": _CONTENT_TYPE})
-    parts = _parts(standing)
+    parts = _parts(collector)
     if "gzip" in request.headers.get("Accept-Encoding", ""):
         response.headers["Content-Encoding"] = "gzip"
         parts = _gzipped(parts)

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
@@ -45,8 +46,11 @@ class AtomicRelease:
     helm: Release
     inputs: Inputs
     pruner: Pruner = _DEFAULT
+    """Prunes a release that was made from a folder of manifests."""
     checks: StepChecks = _DEFAULT
+    """Checks each step against the release's projects."""
     gate: Gate = _DEFAULT
+    """Ends the reconcile if a hold, a missing approval or a window blocks the step."""
     correct_drift: Callable[[HelmRelease, Snapshot], Awaitable[HelmRelease]] | None = None
     """Set by a sync, which corrects drift whatever `driftDetection` says."""
 
@@ -73,7 +77,7 @@ class AtomicRelease:
             taken = taken.plus(planned)
 
     async def _plan(self, release: HelmRelease, *, forced: bool) -> Plan:
-        """Reads Helm's storage, and has the pure `plan.decide` choose the next step."""
+        """Reads Helm's storage, and has `plan.decide` choose the next step."""
         services, helm, desired = self.scope.services, self.helm, self.inputs.desired
         values, stored = self.inputs.values, None
         if seen := await services.observe_own(release, helm):
@@ -82,8 +86,9 @@ class AtomicRelease:
                 release, desired, values, helm.cluster, helm.storage, seen, permitted=allowed
             )
         backoff = Backoff(services.settings.min_retry_delay, services.settings.max_retry_delay)
+        held, now = self.gate.blocked, datetime.now(UTC)
         planned = plan.decide(
-            release, desired, stored, held=self.gate.blocked, forced=forced, backoff=backoff
+            release, desired, stored, held=held, forced=forced, backoff=backoff, now=now
         )
         self.scope.stage(planned.release)
         if planned.restored and (newest := planned.stored):
@@ -106,7 +111,7 @@ class AtomicRelease:
     async def _run_action(
         self, planned: Plan, release: HelmRelease, cleanup: AsyncExitStack
     ) -> Result:
-        context = ActionContext(self.scope, self.helm, self.inputs.values, planned.excusable)
+        context = ActionContext(self.scope, self.helm, self.inputs.values, planned.may_be_exempt)
         match planned.step, planned.rollback_target or planned.stored:
             case Step.INSTALL | Step.UPGRADE, _:
                 action = install if planned.step is Step.INSTALL else upgrade
@@ -127,7 +132,10 @@ class AtomicRelease:
         raise AssertionError(f"there is no action for {planned.step}")
 
     async def _in_sync(self, planned: Plan) -> End:
-        """Marks the release ready, prunes, and checks for drift."""
+        """Ends a reconcile that needs no Helm action: marks it ready, prunes, and checks drift.
+
+        Flux's Drifted state and CorrectClusterDrift are handled here. An Unknown state raises.
+        """
         stored, helm, stage = planned.stored, self.helm, self.scope.stage
         if stored is None or planned.state is ReleaseState.UNKNOWN:
             raise Blocked(reasons.STATE_ERROR, f"Could not determine release state: {planned.why}")

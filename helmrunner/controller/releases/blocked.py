@@ -6,7 +6,7 @@ from helmrunner.api import reasons
 
 
 class Blocked(Exception):
-    """Becomes Ready=False with this reason and message. The Helm release is left as it is."""
+    """Ends the reconcile with Ready=False. It may follow a partial action, and undoes nothing."""
 
     def __init__(
         self,

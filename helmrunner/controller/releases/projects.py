@@ -124,7 +124,7 @@ class ProjectChecks:
         if (rules := await self.rules(release, helm.cluster)) is None:
             return True
         with _blocking_on_source_error():
-            found = await self._origins.violations(rules.governance, desired.source, confirm=True)
+            found = await self._origins.violations(rules.project_set, desired.source, confirm=True)
         await refuse_masked(rules.of_destination() + found, Masker.of(release, values))
         last = await helm.observe() if upgrading else None
         passwords: frozenset[str] = frozenset()
@@ -154,7 +154,7 @@ class ProjectChecks:
             # An origin that is down neither makes a release unready nor clears a violation.
             ready = conditions.is_true(release.status.conditions, conditions.READY)
             with contextlib.suppress(SourceError) if ready else _blocking_on_source_error():
-                _refuse(await self._origins.violations(rules.governance, source))
+                _refuse(await self._origins.violations(rules.project_set, source))
 
     async def check_rollback(self, release: HelmRelease, helm: Release, target: Snapshot) -> None:
         """Also checks the target's signature, as the revision may be older than the project."""

@@ -21,13 +21,15 @@ class Scope:
 
     services: Services
     may_start_action: Callable[[], Awaitable[None]]
-    """Raises if the controller is shutting down, or if the release has moved to another shard."""
+    """Claims the release for this shard, and makes a shutdown wait for the action. It raises if
+    the controller is already shutting down, or if the release has moved to another shard."""
     written: HelmRelease
     """The object as the API server last returned it."""
     staged: HelmRelease
-    """The status reached so far. Only the reconciler reads it, after a step has raised."""
+    """The release with the status reached so far."""
 
     def stage(self, release: HelmRelease) -> HelmRelease:
+        """Keeps the status in memory, for the reconciler to write if a later step raises."""
         self.staged = release
         return release
 

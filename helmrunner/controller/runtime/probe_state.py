@@ -24,7 +24,7 @@ class ProbeState:
     """The manager puts each part here as it starts."""
 
     settings: Settings
-    patience: StartupRetry = field(default_factory=StartupRetry)
+    startup: StartupRetry = field(default_factory=StartupRetry)
     leadership: Leadership | None = None
     elected: bool = False
     context: Context | None = None
@@ -37,8 +37,8 @@ class ProbeState:
     def why_not_ready(self) -> str | None:
         if self._stop_deadline < math.inf:
             return "shutting down"
-        if self.patience.obstacle:
-            return self.patience.obstacle
+        if self.startup.obstacle:
+            return self.startup.obstacle
         if self.leadership and self.leadership.trouble:
             return f"cannot use the Lease: {self.leadership.trouble}"
         if self.leadership and self.leadership.standing_by:

@@ -102,9 +102,9 @@ class Workers:
         if key in self._running:
             self._acting.add(key)
 
-    def enqueue(self, key: Key, *, sweep: bool = False) -> None:
-        """Enqueues a key that has changed. With `sweep`, it is `enqueue_periodic`."""
-        self._queue.add(key, Priority.PERIODIC if sweep else Priority.CHANGE)
+    def enqueue(self, key: Key, *, periodic: bool = False) -> None:
+        """Enqueues a key that has changed. With `periodic`, it is `enqueue_periodic`."""
+        self._queue.add(key, Priority.PERIODIC if periodic else Priority.CHANGE)
 
     def enqueue_periodic(self, key: Key) -> None:
         """Enqueues the key behind those that have changed."""

@@ -13,15 +13,15 @@ def of_sync(diff: ReleaseDiff, *, prune: bool) -> ReleaseDiff:
     return replace(diff, objects=tuple(each.kept(why) for each in diff.objects))
 
 
-async def of_rollback(subject: ReleaseView, version: int) -> ReleaseDiff:
-    diff = await between(subject, subject.revision().version, version)
+async def of_rollback(view: ReleaseView, version: int) -> ReleaseDiff:
+    diff = await between(view, view.revision().version, version)
     notes = list(diff.warnings)
-    rules = await subject.project_rules(notes)
-    found = await rules.of_record(subject.revision(version)) if rules else []
-    violations = checks.masked(found, subject.secrecy.strings)
+    rules = await view.project_rules(notes)
+    found = await rules.of_record(view.revision(version)) if rules else []
+    violations = checks.masked(found, view.secret_values.strings)
     return replace(diff, warnings=tuple(notes), violations=violations)
 
 
-async def between(subject: ReleaseView, before: int, after: int) -> ReleaseDiff:
-    diffs = await history.difference(subject, before, after)
-    return ReleaseDiff(subject.release.key, tuple(diffs), warnings=tuple(subject.notes))
+async def between(view: ReleaseView, before: int, after: int) -> ReleaseDiff:
+    diffs = await history.difference(view, before, after)
+    return ReleaseDiff(view.release.key, tuple(diffs), warnings=tuple(view.notes))

@@ -56,15 +56,15 @@ class ObjectFilter:
         )
 
 
-async def recent(subject: ReleaseView, about: ObjectFilter | None = None) -> EventBatch:
-    return await _EventScope(subject, about or ObjectFilter()).list_recent()
+async def recent(view: ReleaseView, about: ObjectFilter | None = None) -> EventBatch:
+    return await _EventScope(view, about or ObjectFilter()).list_recent()
 
 
 async def follow(
-    subject: ReleaseView, about: ObjectFilter | None = None
+    view: ReleaseView, about: ObjectFilter | None = None
 ) -> AsyncGenerator[EventBatch]:
     """Yields the recent events, and then new and repeated ones until it is closed."""
-    scope = _EventScope(subject, about or ObjectFilter())
+    scope = _EventScope(view, about or ObjectFilter())
     yield await scope.list_recent()
     async with FanIn[tuple[_Location, Object]]() as watches:
         while True:
@@ -117,7 +117,7 @@ class _EventScope:
             own.append(ObjectId(SOURCE_GROUP, "", source.kind, source.namespace, source.name))
         self._objects.update((view.kube, id_) for id_ in own)
         self._note(view.notes)
-        self._secrets |= view.secrecy.strings
+        self._secrets |= view.secret_values.strings
         self._masker = view.masker_with(self._secrets)
         if view.observed:
             try:

@@ -31,43 +31,43 @@ class Revision:
     description: str
 
 
-def revisions(subject: ReleaseView) -> list[Revision]:
+def revisions(view: ReleaseView) -> list[Revision]:
     """The revisions, oldest first, or only those in the status if Helm's records are unreadable.
 
     Call it in a thread, since masking can be slow.
     """
-    snapshots = {each.version: each for each in subject.release.status.history}
-    if subject.obstacle:
+    snapshots = {each.version: each for each in view.release.status.history}
+    if view.obstacle:
         return [_from_snapshot(snapshots[number]) for number in sorted(snapshots)]
-    return [_from_record(subject, r, snapshots.get(r.version)) for r in subject.records[::-1]]
+    return [_from_record(view, r, snapshots.get(r.version)) for r in view.records[::-1]]
 
 
 async def manifests(
-    subject: ReleaseView, revision: int | None = None, *, hooks: bool = False
+    view: ReleaseView, revision: int | None = None, *, hooks: bool = False
 ) -> list[Object]:
     def masked(stored: Record) -> list[Object]:
         own, own_hooks = parse_record(stored)
         shown = own + own_hooks if hooks else own
-        return [objects.mask(obj, subject.masker) for obj in shown]
+        return [objects.mask(obj, view.masker) for obj in shown]
 
-    return await asyncio.to_thread(masked, subject.revision(revision))
+    return await asyncio.to_thread(masked, view.revision(revision))
 
 
-async def difference(subject: ReleaseView, before: int, after: int) -> list[unified.ObjectDiff]:
+async def difference(view: ReleaseView, before: int, after: int) -> list[unified.ObjectDiff]:
     """The differences between two revisions, including their hooks."""
 
     def compared(*pair: Record) -> list[unified.ObjectDiff]:
         (old, old_hooks), (new, new_hooks) = map(parse_record, pair)
-        hooks = hook_changes.between(old_hooks, new_hooks, subject.masker)
-        return unified.between(old, new, subject.masker) + hooks
+        hooks = hook_changes.between(old_hooks, new_hooks, view.masker)
+        return unified.between(old, new, view.masker) + hooks
 
-    return await asyncio.to_thread(compared, subject.revision(before), subject.revision(after))
+    return await asyncio.to_thread(compared, view.revision(before), view.revision(after))
 
 
-async def own_secrets(subject: ReleaseView) -> frozenset[str]:
+async def own_secrets(view: ReleaseView) -> frozenset[str]:
     """The passwords in the chart's own Secrets, in the newest revision and the deployed one."""
-    deployed = [each for each in subject.records[1:] if each.status == record.DEPLOYED]
-    records = [*subject.records[:1], *deployed]
+    deployed = [each for each in view.records[1:] if each.status == record.DEPLOYED]
+    records = [*view.records[:1], *deployed]
     bodies = (obj for each in records for part in parse_record(each) for obj in part)
     return await asyncio.to_thread(lambda: passwords.of(list(bodies)))
 

@@ -53,17 +53,17 @@ class _Container:
     restarts: int
 
 
-async def check(subject: ReleaseView, query: Query, *, following: bool) -> None:
+async def check(view: ReleaseView, query: Query, *, following: bool) -> None:
     """Raises what `read` or `follow` would raise at the start, without waiting for a first line."""
-    scope = _PodScope(subject, query)
+    scope = _PodScope(view, query)
     await scope.begin()
     if not following:
         scope.require_pods()
 
 
-async def read(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | Note]:
+async def read(view: ReleaseView, query: Query) -> AsyncGenerator[Lines | Note]:
     """Yields the log of one container after the other."""
-    scope = _PodScope(subject, query)
+    scope = _PodScope(view, query)
     for note in await scope.begin():
         yield note
     scope.require_pods()
@@ -76,17 +76,17 @@ async def read(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | Not
             yield await scope.masked(item)
 
 
-async def follow(subject: ReleaseView, query: Query) -> AsyncGenerator[Lines | Note]:
+async def follow(view: ReleaseView, query: Query) -> AsyncGenerator[Lines | Note]:
     """Streams all logs, also of new Pods and containers. It ends only when a named Pod does."""
-    scope = _PodScope(subject, query)
+    scope = _PodScope(view, query)
     for note in await scope.begin():
         yield note
     if not scope.pods:
-        yield Note(f"'{subject.release.key}' has no Pods yet")
-    kube, key = scope.cluster.kube, subject.release.key
+        yield Note(f"'{view.release.key}' has no Pods yet")
+    kube, key = scope.cluster.kube, view.release.key
     reading: set[_Container] = set()
     async with FanIn[Lines | Note | _Container | None]() as feeds:
-        feeds.add(key, _on_change(subject.kube, HELM_RELEASE, key.namespace, name=key.name))
+        feeds.add(key, _on_change(view.kube, HELM_RELEASE, key.namespace, name=key.name))
         while True:
             for namespace in scope.namespaces:
                 if namespace not in feeds:
@@ -120,8 +120,8 @@ class _PodScope:
             raise LookupFailed(view.obstacle)
         if not view.can_mask:
             raise LookupFailed(
-                f"the logs may hold values of Secret '{view.secrecy.unread[0]}', which cannot "
-                "be masked without the right to read it or Helm's records"
+                f"the logs may hold values of Secret '{view.secret_values.unread[0]}', which "
+                "cannot be masked without the right to read it or Helm's records"
             )
         self.view = view
         self.cluster: Cluster = view.observed

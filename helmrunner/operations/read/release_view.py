@@ -59,13 +59,13 @@ class ReleaseView:
     """The target cluster for Pods, events and logs, which that ServiceAccount can seldom read."""
     records: tuple[Record, ...]
     """Newest first."""
-    secrecy: SecretValues
+    secret_values: SecretValues
     obstacle: str = ""
     """Why the records cannot be read."""
     skipped: tuple[str, ...] = ()
     source_revisions: Mapping[int, str] = field(default_factory=dict)
     """The source revision of each Helm revision, from the records' labels."""
-    belonging: OwnershipCheck | None = None
+    ownership: OwnershipCheck | None = None
     """Set when the server reads for a caller, and must verify that objects are the release's."""
     shows_sources: bool = True
     projects: ProjectReader | None = None
@@ -73,13 +73,13 @@ class ReleaseView:
 
     @property
     def notes(self) -> list[str]:
-        masking = self.secrecy.notes if self.records else []
+        masking = self.secret_values.notes if self.records else []
         return [*filter(None, [self.obstacle]), *self.skipped, *masking]
 
     @property
     def can_mask(self) -> bool:
         """False if neither the values' Secrets nor the records can be read."""
-        return not (self.obstacle and self.secrecy.unread)
+        return not (self.obstacle and self.secret_values.unread)
 
     @functools.cached_property
     def masker(self) -> Masker:
@@ -87,8 +87,10 @@ class ReleaseView:
 
     def masker_with(self, secrets: Iterable[str]) -> Masker:
         """A masker that also knows `secrets`, such as those that a watch saw before a rotation."""
-        known = self.secrecy.strings.union(secrets)
-        return Masker.of(self.release, self.secrecy.values, records=self.records, secrets=known)
+        known = self.secret_values.strings.union(secrets)
+        return Masker.of(
+            self.release, self.secret_values.values, records=self.records, secrets=known
+        )
 
     def revision(self, number: int | None = None) -> Record:
         """The record of a revision, by default the newest."""
@@ -110,7 +112,7 @@ class ReleaseView:
             return self
         # The server hides the sources after a spec change, since it checked only the old reference.
         same_spec = release.metadata.generation == self.release.metadata.generation
-        shows = self.shows_sources and (same_spec or self.belonging is None)
+        shows = self.shows_sources and (same_spec or self.ownership is None)
         return await _read(replace(self, release=release, shows_sources=shows), self.cluster)
 
     async def sources(self) -> list[Origin]:
@@ -130,16 +132,16 @@ class ReleaseView:
 
     async def objects(self) -> ReleaseObjects:
         listed = await self._listed_objects()
-        if self.belonging is None:
+        if self.ownership is None:
             return listed
-        return replace(listed, unproven=await self.belonging.unproven(listed.all))
+        return replace(listed, unproven=await self.ownership.unproven(listed.all))
 
     async def _listed_objects(self) -> ReleaseObjects:
         if not self.records or self.observed is None:
             listed = inventory.objects_in(self.release.status.inventory)
-            return ReleaseObjects(tuple(listed), (), self.secrecy.strings)
+            return ReleaseObjects(tuple(listed), (), self.secret_values.strings)
         parsed = await asyncio.to_thread(lambda: [parse_record(each) for each in self.records])
-        secrets = set(self.secrecy.strings)
+        secrets = set(self.secret_values.strings)
         plain: dict[ObjectId, ObjectId] = {}
         hooks: dict[ObjectId, ObjectId] = {}
         running = True
@@ -159,16 +161,16 @@ async def open_view(kube: KubeClient, key: Key) -> AsyncIterator[ReleaseView]:
     # The default policy runs no exec plugin of a tenant's kubeconfig.
     async with (
         Clusters(kube, AccessPolicy()) as clusters,
-        open_view_in(clusters, kube, release, as_deputy=False) as view,
+        open_view_in(clusters, kube, release, for_caller=False) as view,
     ):
         yield view
 
 
 @contextlib.asynccontextmanager
 async def open_view_in(
-    clusters: Clusters, kube: KubeClient, release: HelmRelease, *, as_deputy: bool
+    clusters: Clusters, kube: KubeClient, release: HelmRelease, *, for_caller: bool
 ) -> AsyncIterator[ReleaseView]:
-    """Set `as_deputy` when the server reads for a caller with fewer permissions.
+    """Set `for_caller` when the server reads for a caller with fewer permissions.
 
     It then verifies ownership, and never falls back from the release's identity to its own.
     """
@@ -180,11 +182,13 @@ async def open_view_in(
             view = ReleaseView(kube, release, None, None, (), unknown, obstacle=str(error))
         else:
             observed = cluster if release.spec.kube_config else Cluster(kube, cluster.discovery)
-            ownership = OwnershipCheck(cluster, release.key) if as_deputy else None
-            if not (as_deputy or release.spec.kube_config or await _may_act_as(kube, cluster.kube)):
+            ownership = OwnershipCheck(cluster, release.key) if for_caller else None
+            if not (
+                for_caller or release.spec.kube_config or await _may_act_as(kube, cluster.kube)
+            ):
                 cluster = observed
             empty = ReleaseView(kube, release, cluster, observed, (), SecretValues())
-            view = await _read(replace(empty, belonging=ownership), cluster)
+            view = await _read(replace(empty, ownership=ownership), cluster)
         yield view
 
 
@@ -214,7 +218,7 @@ async def _may_act_as(caller: KubeClient, identity: KubeClient) -> bool:
 
 async def _read(view: ReleaseView, cluster: Cluster) -> ReleaseView:
     """The view with the current records and secrets. Unchanged records are not fetched again."""
-    release, ownership = view.release, view.belonging
+    release, ownership = view.release, view.ownership
     target = Target.current(release) or Target.desired(release)
     storage = Storage(cluster.kube, namespace := target.storage_namespace, target.name)
     unchanged = {each.resource_version: each for each in view.records}
@@ -247,5 +251,5 @@ async def _read(view: ReleaseView, cluster: Cluster) -> ReleaseView:
             skipped.append(f"no object of the Helm release {target} names this HelmRelease")
             records = []
     secrets = await secret_values.of(view.kube, release, records)
-    view = replace(view, records=tuple(records), secrecy=secrets, source_revisions=origins)
+    view = replace(view, records=tuple(records), secret_values=secrets, source_revisions=origins)
     return replace(view, obstacle=obstacle, skipped=tuple(skipped))

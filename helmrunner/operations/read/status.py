@@ -63,20 +63,20 @@ class StatusReport:
     notes: tuple[str, ...]
 
 
-async def inspect(subject: ReleaseView) -> StatusReport:
-    release, masker, notes = subject.release, subject.masker, subject.notes
+async def inspect(view: ReleaseView) -> StatusReport:
+    release, masker, notes = view.release, view.masker, view.notes
     checked, nodes = SyncAndHealth(error="there is no revision"), []
-    if subject.cluster and subject.records and subject.records[0].status != record.UNINSTALLED:
-        rules = await subject.project_rules(notes)
+    if view.cluster and view.records and view.records[0].status != record.UNINSTALLED:
+        rules = await view.project_rules(notes)
         checked = await sync_and_health.check(
-            subject.cluster, release, subject.records[0], masker=masker, admission=rules
+            view.cluster, release, view.records[0], masker=masker, rules=rules
         )
         notes += filter(None, [checked.error, *checked.warnings])
     try:
-        nodes = await _nodes(subject, checked, notes)
+        nodes = await _nodes(view, checked, notes)
     except errors.KubeError as error:
         notes.append(f"cannot read the release's objects: {error}")
-    sources = await subject.sources()
+    sources = await view.sources()
     masked = await asyncio.to_thread(
         lambda: [c.replace(message=masker.message(c.message)) for c in release.status.conditions]
     )
@@ -92,7 +92,7 @@ async def inspect(subject: ReleaseView) -> StatusReport:
         request=_annotation(requests.REQUEST, requests.open_request_of, release, notes),
         sources=tuple(sources),
         helm_release=str(Target.current(release) or Target.desired(release)),
-        revision=next(reversed(await asyncio.to_thread(history.revisions, subject)), None),
+        revision=next(reversed(await asyncio.to_thread(history.revisions, view)), None),
         objects=tuple(nodes),
         notes=tuple(notes),
     )

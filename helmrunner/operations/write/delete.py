@@ -58,7 +58,7 @@ async def delete(
             return StatusOutcome("gone", "")
         return outcomes.of_deletion(now)
 
-    updates = follow.follow(kube, [key], timeout=timeout, judge=outcome_of)
+    updates = follow.follow(kube, [key], timeout=timeout, outcome_of=outcome_of)
     async with contextlib.aclosing(updates):
         async for update in updates:
             if isinstance(update, ReleaseOutcome) and update.kind == "gone":

@@ -7,12 +7,12 @@ from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.operations.write.requests import OperationRefused
 
 
-async def delete(subject: ReleaseView, name: str, *, namespace: str = "") -> Key:
+async def delete(view: ReleaseView, name: str, *, namespace: str = "") -> Key:
     """Refuses a Pod that is neither an object of the release nor owned by one."""
-    if subject.observed is None:
-        raise LookupFailed(subject.obstacle)
-    objects = await subject.objects()
-    tree = await owner_tree.build(subject.observed, objects.all)
+    if view.observed is None:
+        raise LookupFailed(view.obstacle)
+    objects = await view.objects()
+    tree = await owner_tree.build(view.observed, objects.all)
     uids = {
         key: pod["metadata"]["uid"]
         for id_ in objects.all
@@ -20,11 +20,11 @@ async def delete(subject: ReleaseView, name: str, *, namespace: str = "") -> Key
         if (key := Key.of(pod)).name == name and namespace in ("", key.namespace)
     }
     if not uids:
-        raise LookupFailed("; ".join([f"'{subject.release.key}' has no Pod '{name}'", *tree.notes]))
+        raise LookupFailed("; ".join([f"'{view.release.key}' has no Pod '{name}'", *tree.notes]))
     if len(uids) > 1:
         found = ", ".join(sorted(map(str, uids)))
         raise OperationRefused(f"name the Pod's namespace: there are {found}")
     ((key, uid),) = uids.items()
-    if not await subject.observed.kube.delete(POD, *key, uid=uid):
+    if not await view.observed.kube.delete(POD, *key, uid=uid):
         raise LookupFailed(f"Pod '{key}' is already gone")
     return key

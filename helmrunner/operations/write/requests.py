@@ -48,20 +48,20 @@ def rollback(version: int) -> Request:
     return _new("rollback", revision=str(version))
 
 
-def choose_rollback_target(subject: ReleaseView, version: int | None) -> RollbackTarget:
+def choose_rollback_target(view: ReleaseView, version: int | None) -> RollbackTarget:
     """Without a `version`, chooses the last successful revision before the newest."""
-    release = subject.release
-    if subject.obstacle:
+    release = view.release
+    if view.obstacle:
         if version is None:
-            raise OperationRefused(f"{subject.obstacle}; name the revision to go back to")
-        return RollbackTarget(version, (f"revision {version} is unchecked: {subject.obstacle}",))
+            raise OperationRefused(f"{view.obstacle}; name the revision to go back to")
+        return RollbackTarget(version, (f"revision {version} is unchecked: {view.obstacle}",))
     if version is None:
-        newest = subject.revision()
-        for earlier in subject.records[1:]:
+        newest = view.revision()
+        for earlier in view.records[1:]:
             if _succeeded(release, earlier):
                 return RollbackTarget(earlier.version)
         raise OperationRefused(f"{release.key} has no successful revision before {newest.version}")
-    target = subject.revision(version)
+    target = view.revision(version)
     if record.is_pending(target.status):
         problem = f"revision {version} of {release.key} is unfinished ({target.status})"
         raise OperationRefused(problem)
@@ -132,7 +132,9 @@ async def retry_write(key: Key, write: Callable[[], Awaitable[T]]) -> T:
 def follow_request(
     kube: KubeClient, key: Key, request: Request, *, timeout: float | None
 ) -> AsyncGenerator[follow.Update]:
-    return follow.follow(kube, [key], timeout=timeout, judge=functools.partial(outcome_of, request))
+    return follow.follow(
+        kube, [key], timeout=timeout, outcome_of=functools.partial(outcome_of, request)
+    )
 
 
 def outcome_of(asked: Request, release: HelmRelease) -> StatusOutcome | None:

@@ -37,13 +37,13 @@ class Write:
     """The labels that the release gives that namespace, if it writes it."""
 
 
-def of_destination(governance: ProjectSet, site: Site, release: HelmRelease) -> list[Violation]:
+def of_destination(project_set: ProjectSet, site: Site, release: HelmRelease) -> list[Violation]:
     namespaces = {"spec.targetNamespace": release.target_namespace}
     # Records in the HelmRelease's own namespace are always allowed.
     if site.server or release.storage_namespace != site.home:
         namespaces["spec.storageNamespace"] = release.storage_namespace
     found = []
-    for project in governance.projects:
+    for project in project_set.projects:
         cluster = "spec.kubeConfig" if site.server else f"HelmRelease '{release.key}'"
         # The namespaces of a forbidden cluster are not checked.
         subjects = {cluster: ""} if _why_not_there(project, site, "") else namespaces
@@ -53,14 +53,14 @@ def of_destination(governance: ProjectSet, site: Site, release: HelmRelease) -> 
     return found
 
 
-def of_write(governance: ProjectSet, site: Site, write: Write) -> list[Violation]:
+def of_write(project_set: ProjectSet, site: Site, write: Write) -> list[Violation]:
     """For each project, the first rule that the write breaks."""
     id_, found = write.id, {}
-    for project in governance.projects:
+    for project in project_set.projects:
         if broken := next(_broken(project, site, write), None):
             found[project.metadata.name] = broken
     if is_a(id_, NAMESPACE) and write.labels is not None and write.labels_after is not None:
-        for project in governance.every:
+        for project in project_set.every:
             governed = projects.selects(project, id_.name, write.labels)
             if governed and not projects.selects(project, id_.name, write.labels_after):
                 why = "it must keep the labels by which the project selects it"

@@ -54,9 +54,9 @@ class ChartOrigin:
         return cls(subject, (own,) if "/" in chart else (own, repository))
 
 
-def violations(governance: ProjectSet, origins: Iterable[ChartOrigin]) -> list[Violation]:
+def violations(project_set: ProjectSet, origins: Iterable[ChartOrigin]) -> list[Violation]:
     found = []
-    for origin, project in itertools.product(origins, governance.projects):
+    for origin, project in itertools.product(origins, project_set.projects):
         allowed = project.spec.sources
         if patterns.ANY in allowed:
             continue

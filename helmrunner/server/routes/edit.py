@@ -105,7 +105,7 @@ async def _write(
     result, warnings = await write(dry_run=True), []
     if result.action != "unchanged":
         release = HelmRelease.parse(result.obj)
-        warnings += await grant.server.deputy.validate(release, grant.caller, fetch=validate)
+        warnings += await grant.server.reader.validate(release, grant.caller, fetch=validate)
     if result.action != "unchanged" and not dry_run:
         result = await write(dry_run=False)
         message = f"Applied ({result.action})"

@@ -37,7 +37,7 @@ async def get_release(
     release = listing.parsed(obj)
     report = await _inspect(grant, release)
     if refresh:
-        diff = await server.deputy.diff(release, grant.caller)
+        diff = await server.reader.diff(release, grant.caller)
         otherwise = "Unknown" if diff.errors else report.summary.sync
         refreshed = replace(report.summary, sync="OutOfSync" if diff.out_of_sync else otherwise)
         notes = (*report.notes, *(f"cannot refresh: {error}" for error in diff.errors))
@@ -47,7 +47,7 @@ async def get_release(
     newest = None
     with contextlib.suppress(ValueError):  # The report has a note on it.
         newest = requests.request_of(release)
-    summary = await server.fleet.entry(obj, report.summary)
+    summary = await server.releases.entry(obj, report.summary)
     return ReleaseDetail(
         **vars(report) | {"summary": summary, "request": newest},
         change=requests.seen_change(release) if holds.needs_approval(release) else "",
@@ -102,5 +102,5 @@ async def watch_events(grant: MayGet, about: About) -> sse.EventStream:
 
 
 async def _inspect(grant: Grant, release: HelmRelease) -> status.StatusReport:
-    async with grant.server.deputy.open_view(release) as view:
+    async with grant.server.reader.open_view(release) as view:
         return await status.inspect(view)

@@ -101,7 +101,7 @@ async def watch_releases(
     async def events() -> AsyncGenerator[sse.StreamEvent]:
         sent: dict[Key, Release] | None = None
         while True:
-            changed = server.fleet.changed
+            changed = server.releases.changed
             now = await _visible(server, user, Permission.WATCH, wanted, name)
             items = [now[key] for key in sorted(now) if not sent or sent.get(key) is not now[key]]
             removed = sorted(str(key) for key in sent or () if key not in now)
@@ -123,7 +123,7 @@ async def _visible(
     """For a filter that names a namespace, the route has required the permission there."""
     found = {
         key: release
-        for key, release in server.fleet.releases.items()
+        for key, release in server.releases.releases.items()
         if name in ("", key.name) and wanted.matches(release)
     }
     if wanted.namespace:

@@ -53,7 +53,7 @@ async def render_release(
     """What the next install or upgrade would release."""
     if revision:
         await grant.require(Permission.REVISION)
-    found = await grant.server.deputy.render(await grant.release(), grant.caller, revision)
+    found = await grant.server.reader.render(await grant.release(), grant.caller, revision)
     return await _manifests(run.Rendering.of(grant.key, found, hooks=hooks, crds=crds).objects)
 
 
@@ -62,7 +62,7 @@ async def diff_release(grant: MayRead, revision: SourceRevision = "") -> Diff:
     """What would change in the cluster."""
     if revision:
         await grant.require(Permission.REVISION)
-    return Diff.of(await grant.server.deputy.diff(await grant.release(), grant.caller, revision))
+    return Diff.of(await grant.server.reader.diff(await grant.release(), grant.caller, revision))
 
 
 async def _manifests(

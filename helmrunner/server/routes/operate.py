@@ -37,7 +37,7 @@ async def sync_release(
     )
     if not options.dry_run:
         return await _submit(grant, release, request, Operation(change=request.change))
-    found = await grant.server.deputy.diff(release, grant.caller, options.revision)
+    found = await grant.server.reader.diff(release, grant.caller, options.revision)
     response.status_code = 200
     diff = Diff.of(of_sync(found, prune=options.prune))
     return Operation(diff=diff, change=diff.change)

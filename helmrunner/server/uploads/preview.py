@@ -47,7 +47,7 @@ class UploadPreviewer:
         self._dependencies = DependencyUrls(self._permissions, self._build_as_in_cluster)
         self._clusters = Clusters(kube, server.settings.access_policy)
 
-        runner, cache = server.deputy.runner.without_dns_lookups(), folder / "cache"
+        runner, cache = server.reader.runner.without_dns_lookups(), folder / "cache"
         given, options, gates = upload.given, upload.options, server.settings.feature_gates
         before = AuthorizedLookup(kube, self._permissions, given, credentials_only=True)
         after = AuthorizedLookup(kube, self._permissions, given, revision=options.revision)
@@ -103,7 +103,7 @@ class UploadPreviewer:
     ) -> T:
         """Uses the full engine, or the limited one if the caller lacks a right for that."""
         try:
-            self._server.deputy.check_references(release)
+            self._server.reader.check_references(release)
             live = await run.find_live(release, self._kube)
             self._dependencies.unbuilt += [live] if live else []
             async with temp_dirs.folder() as work:

@@ -103,7 +103,7 @@ class UploadRequest:
         """Requires permission in some namespace. Each release is authorized after unpacking."""
         authorizer, user = self.server.authorizer, self.caller.user
         if not (self.namespace or self.name):
-            known = {key.namespace for key in self.server.fleet.releases}
+            known = {key.namespace for key in self.server.releases.releases}
             if await authorizer.namespaces(user, Permission.MANIFESTS, known):
                 return
         await authorizer.require(user, Permission.MANIFESTS, self._wanted)
@@ -135,7 +135,7 @@ class UploadRequest:
     async def _preview(self, folder: Path, work: Callable[[UploadPreviewer], Awaitable[T]]) -> T:
         server, kube, unpacked = self.server, self.caller.kube, folder / "upload"
         options = await temp_dirs.run_in_thread(archive.unpack, folder / "packed", unpacked)
-        kustomize = server.deputy.runner.context.programs.kustomize
+        kustomize = server.reader.runner.context.programs.kustomize
         wanted, user = self._wanted, self.caller.user
         upload = await contents.read(unpacked, options, wanted, kube=kube, kustomize=kustomize)
         for release in upload.releases:

@@ -80,7 +80,7 @@ class Rig:
 async def test_duplicates_merge_and_changes_go_before_periodic_reconciles():
     rig = Rig(takes=1, concurrency=1)
     for key, periodic in [(A, True), (B, True), (A, True), (C, False), (B, False), (C, True)]:
-        rig.enqueue(key, sweep=periodic)
+        rig.enqueue(key, periodic=periodic)
     assert rig.workers.depth == 3
     await asyncio.sleep(100)
     assert rig.runs == [(0, C, False), (1, B, False), (2, A, True)]
@@ -214,7 +214,7 @@ async def test_no_trigger_is_lost_and_no_key_has_two_workers(triggers, concurren
     workers.start()
     for key, periodic, pause in triggers:
         unanswered.add(key)
-        workers.enqueue(key, sweep=periodic)
+        workers.enqueue(key, periodic=periodic)
         await asyncio.sleep(pause)
     await asyncio.sleep(100)
     assert (faults, unanswered, running) == ([], set(), set())

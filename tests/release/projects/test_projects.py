@@ -11,7 +11,7 @@ from helmrunner.release.projects import sources as projects_sources
 from helmrunner.release.projects.rules import Site, Write
 from helmrunner.release.projects.sources import ChartOrigin
 from tests.support import sources
-from tests.support.projects import governance, manifest
+from tests.support.projects import manifest, project_set
 
 ACME = "https://git.test/acme/*"
 HOME = Site("team")
@@ -103,7 +103,7 @@ def requiring(operator, *values):
     ],
 )
 def test_selecting_namespaces(selection, labels, selected):
-    assert bool(governance(namespaces=selection, labels=labels)) is selected
+    assert bool(project_set(namespaces=selection, labels=labels)) is selected
 
 
 def origin(kind, chart="", **spec):
@@ -127,13 +127,13 @@ def origin(kind, chart="", **spec):
     ],
 )
 def test_sources(pattern, source, permitted):
-    assert (not projects_sources.violations(governance(sources=[pattern]), [source])) is permitted
+    assert (not projects_sources.violations(project_set(sources=[pattern]), [source])) is permitted
 
 
 @pytest.mark.parametrize("url", ["https://u:hush@x.test/a?k=hush", "https://u:hu/sh#hush@x.test"])
 def test_a_violation_quotes_no_login(url):
     (found,) = projects_sources.violations(
-        governance(sources=[]), [origin("GitRepository", url=url)]
+        project_set(sources=[]), [origin("GitRepository", url=url)]
     )
     assert "hu" not in str(found)
     assert Violation.parse(found.dump()) == found
@@ -165,7 +165,7 @@ SHOP = {"targetNamespace": "shop", "storageNamespace": "shop"}
     ],
 )
 def test_destinations(destinations, site, spec, subjects):
-    rules = governance(destinations=destinations)
+    rules = project_set(destinations=destinations)
     found = projects_rules.of_destination(rules, site, release(**spec))
     assert [each.subject for each in found] == subjects
 
@@ -225,14 +225,14 @@ TENANT = {"tier": "tenant"}
     ],
 )
 def test_objects(spec, what, rule):
-    found = projects_rules.of_write(governance(labels=TENANT, **spec), HOME, what)
+    found = projects_rules.of_write(project_set(labels=TENANT, **spec), HOME, what)
     assert [each.rule for each in found] == ([f"spec.{rule}"] if rule else [])
 
 
 def test_all_projects_apply_and_none_can_be_left():
     strict = manifest("base", deniedKinds=[{"kind": "Secret"}], **OPEN)
     elsewhere = manifest("other", namespaces=TIER)
-    rules = governance(strict, elsewhere, **OPEN)
+    rules = project_set(strict, elsewhere, **OPEN)
     assert rules.names == ("base", "shop")
 
     def breaks(what, site=HOME):

@@ -32,8 +32,8 @@ class ActionContext:
     helm: Release
     values: Values
     """What an install or an upgrade releases. For other actions they only say what to mask."""
-    excusable: bool = True
-    """See `Plan.excusable`."""
+    may_be_exempt: bool = True
+    """See `Plan.may_be_exempt`."""
 
 
 class Result(NamedTuple):
@@ -112,17 +112,17 @@ def report(context: ActionContext, result: Result, type_: str, about: Desired | 
 
 def _failure(context: ActionContext, error: ActionError) -> Failure:
     had_no_effect = not error.outcome.records
-    excused, excuse = context.excusable or had_no_effect, ""
-    if excused and error.violations:
-        excuse = projects.VIOLATION
-    elif excused and error.transient and not error.interrupted:
-        excuse = state.HELM_KILLED if error.killed else state.API_SERVER_UNAVAILABLE
+    exempt, exemption = context.may_be_exempt or had_no_effect, ""
+    if exempt and error.violations:
+        exemption = projects.VIOLATION
+    elif exempt and error.transient and not error.interrupted:
+        exemption = state.HELM_KILLED if error.killed else state.API_SERVER_UNAVAILABLE
     return Failure(
         error.cause,
         error.log,
         had_no_effect=had_no_effect,
-        interrupted=excused and error.interrupted,
-        excuse=excuse,
+        interrupted=exempt and error.interrupted,
+        exemption=exemption,
         immutable=error.immutable,
         violations=error.violations,
     )

@@ -32,8 +32,8 @@ async def run_release(
         )
         reason = f"{action.capitalize()}Failed"
         reason = reasons.HEALTH_CHECK_CANCELED if failure.interrupted else reason
-        reason = failure.excuse or (immutability.REASON if failure.immutable else reason)
-        counts = not (failure.had_no_effect or failure.excuse or failure.interrupted)
+        reason = failure.exemption or (immutability.REASON if failure.immutable else reason)
+        counts = not (failure.had_no_effect or failure.exemption or failure.interrupted)
         release = transitions.failed(release, RELEASED, reason, message, uses_retry=counts)
     else:
         ignored = [each.message for each in run.outcome.notices if each.ignored_field]

@@ -24,9 +24,9 @@ async def rollback_remediation(
     if failure:
         known = history.with_failed(release.status.history, failed)
         release = transitions.changed(release, history=known)
-        reason, message = failure.excuse or "RollbackFailed", f"{what} failed: {failure.cause}"
+        reason, message = failure.exemption or "RollbackFailed", f"{what} failed: {failure.cause}"
         # Each failed rollback stores one more revision, so they use retries too.
-        counts = not failure.had_no_effect and not failure.excuse
+        counts = not failure.had_no_effect and not failure.exemption
         release = transitions.failed(release, REMEDIATED, reason, message, uses_retry=counts)
     else:
         release = transitions.remediated(release, "RollbackSucceeded", f"{what} succeeded")

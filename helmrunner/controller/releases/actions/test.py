@@ -17,12 +17,12 @@ async def test(context: ActionContext, release: HelmRelease) -> Result:
     newest, *older = history.ordered(run.release.status.history)
     if stored := run.outcome.record:
         newest = newest.replace(test_hooks=history.test_hooks_of(stored, release.spec.test.filters))
-    if failure and (failure.excuse or not history.has_failed_test(newest)):
+    if failure and (failure.exemption or not history.has_failed_test(newest)):
         # No test of this run failed because of the release, so it stays untested.
         newest, failure = newest.replace(test_hooks=None), replace(failure, had_no_effect=True)
     release = transitions.changed(run.release, history=[newest, *older])
     if failure:
-        reason = failure.excuse or "TestFailed"
+        reason = failure.exemption or "TestFailed"
         message = f"Helm test failed for {history.describe(newest)}: {failure.cause}"
         counts = not failure.had_no_effect and not remediation.ignores_tests(release)
         release = transitions.failed(release, TEST_SUCCESS, reason, message, uses_retry=counts)

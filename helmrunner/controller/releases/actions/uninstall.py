@@ -12,7 +12,7 @@ async def uninstall(context: ActionContext, release: HelmRelease, newest: Snapsh
     run = await run_helm(context, release, "uninstall", lambda: helm.uninstall(values))
     release = transitions.without(run.release, TEST_SUCCESS, REMEDIATED)
     if failure := run.failure:
-        reason = failure.excuse or "UninstallFailed"
+        reason = failure.exemption or "UninstallFailed"
         message = f"Helm uninstall failed for {history.describe(newest)}: {failure.cause}"
         release = transitions.failed(release, RELEASED, reason, message, uses_retry=False)
     else:

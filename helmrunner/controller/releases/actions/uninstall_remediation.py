@@ -18,7 +18,7 @@ async def uninstall_remediation(
     )
     what = f"Helm uninstall remediation for {history.describe(failed)}"
     if failure:
-        reason, message = failure.excuse or "UninstallFailed", f"{what} failed: {failure.cause}"
+        reason, message = failure.exemption or "UninstallFailed", f"{what} failed: {failure.cause}"
         release = transitions.failed(release, REMEDIATED, reason, message, uses_retry=False)
     else:
         release = transitions.changed(release, inventory=None)

@@ -33,7 +33,7 @@ class DriftCheck:
     """Whether something went wrong that is worth trying again before the interval."""
 
     async def run(self, objects: Sequence[Located], cache: ComparisonCache) -> None:
-        compared = await self.comparer.compare_all(objects, memory=cache)
+        compared = await self.comparer.compare_all(objects, cache=cache)
         # Corrections run one by one in Helm's order, so a namespace precedes what is in it.
         for located, found in zip(objects, compared, strict=True):
             if located.resource and self._is_overridden(found):

@@ -117,9 +117,9 @@ class ReleaseHealth:
             release,
             stored,
             excluded_kinds=self.context.settings.exclude_kinds,
-            memory=self.cache,
+            cache=self.cache,
             untouched=self.resources.keys() - changed,
-            admission=await self._project_rules(release, cluster),
+            rules=await self._project_rules(release, cluster),
             masker=Masker.of(release, values, records=running),
         )
         self.resources = {each.id: each.resource for each in found.objects if each.resource}
