@@ -7,6 +7,7 @@ write fence needs a hook at the moment of sending.
 import asyncio
 import contextlib
 import copy
+import functools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, cast
@@ -296,12 +297,7 @@ class KubeClient:
                 raise errors.from_response(response.status, content)
             return self._parse(content, errors.KubeError)
 
-        def retryable(error: Exception) -> bool:
-            # A write is retried only after 401 and 429, which prove that it was not applied.
-            if isinstance(error, errors.ApiError) and error.code in (401, 429):
-                return True
-            return method == "GET" and errors.is_transient(error)
-
+        retryable = functools.partial(_is_retryable, method)
         try:
             return await attempt()  # The first attempt skips the overhead of `retry`.
         except errors.KubeError as error:
@@ -386,3 +382,10 @@ def _path(resource: Resource, obj: Object, subresource: str) -> str:
 def _with_query(path: str, query: Query) -> str:
     present = {name: value for name, value in query.items() if value is not None and value != ""}
     return f"{path}?{yarl.URL().with_query(present).raw_query_string}" if present else path
+
+
+def _is_retryable(method: str, error: Exception) -> bool:
+    # A write is retried only after 401 and 429, which prove that it was not applied.
+    if isinstance(error, errors.ApiError) and error.code in (401, 429):
+        return True
+    return method == "GET" and errors.is_transient(error)

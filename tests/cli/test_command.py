@@ -66,7 +66,11 @@ def kubeconfig(tmp_path):
     return path
 
 
-def test_ctrl_c_says_that_the_operation_goes_on(kubeconfig, capsys):
+def test_ctrl_c_says_that_the_operation_goes_on(kubeconfig, capsys, request):
+    # A shell starts a background job with SIGINT ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     @command
     async def interrupted(cluster: options.ClusterOptions):
         async with operate.connect(cluster):

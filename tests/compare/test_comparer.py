@@ -31,7 +31,7 @@ spec:
           image: example.invalid/app:1
           env: [{name: EMPTY, value: ""}, {name: NOTHING, value: null}]
           ports: [{containerPort: 80}]
-          resources: {requests: {cpu: 0.5, cache: 1024Mi}, limits: null}
+          resources: {requests: {cpu: 0.5, memory: 1024Mi}, limits: null}
 status: {}
 ---
 apiVersion: v1

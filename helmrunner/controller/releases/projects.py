@@ -237,7 +237,7 @@ def _blocking_on_source_error() -> Iterator[None]:
     try:
         yield
     except SourceError as error:
-        message = f"Could not check the chart against the release's projects: {error}"
+        message = f"Could not hold the chart to the release's projects: {error}"
         raise Blocked(reasons.ARTIFACT_FAILED, message) from error
 
 

@@ -201,7 +201,7 @@ async def test_loader_caches_and_enqueues_only_those_concerned(
     tasks = asyncio.all_tasks()
     async with context.exit_stack:
         loader = ValuesLoader(context, lambda key: enqueued.append(key.name))
-        loader.subscribe()
+        loader.watch.subscribe()
         context.started = True
         # These two read while the first listings are under way, and might have missed a change.
         first, _ = await asyncio.gather(loader.load(web), loader.load(far))
@@ -231,7 +231,7 @@ async def test_loader_without_rights_or_with_watches_off(kube, put, unattended, 
     context = Context(settings, kube.impersonating("nobody"), None, external_sources=False)
     async with context.exit_stack:
         loader = ValuesLoader(context, print)
-        loader.subscribe()
+        loader.watch.subscribe()
         await eventually(lambda: "cannot watch secrets" in caplog.text)
         with pytest.raises(Blocked, match=r"/s' with key 'values\.yaml'.*forbidden"):
             await loader.load(release)
@@ -239,5 +239,5 @@ async def test_loader_without_rights_or_with_watches_off(kube, put, unattended, 
     gates = FeatureGates(disable_config_watchers=True)
     settings = Settings(cache_dir=tmp_path, tools=tmp_path, feature_gates=gates)
     tasks = asyncio.all_tasks()
-    ValuesLoader(Context(settings, kube, None, external_sources=False), print).subscribe()
+    ValuesLoader(Context(settings, kube, None, external_sources=False), print).watch.subscribe()
     assert asyncio.all_tasks() == tasks
