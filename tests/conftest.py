@@ -1,3 +1,5 @@
+import gc
+
 import hypothesis
 import pytest
 
@@ -42,6 +44,17 @@ def pytest_addoption(parser):
 
 def _needs_cluster(item):
     return "cluster" in item.fixturenames or item.get_closest_marker("own_sandbox")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector away from the collected tests, which live until the end."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(config, items):
