@@ -525,6 +525,7 @@ NAMES: dict[str, str] = {
     "sources.flights:Flights": "concurrency.single_flight:SingleFlight",
     "sources.git.references:Target": "sources.git.references:ResolvedRef",
     "sources.helm_repository:HelmRepositories": "sources.helm_repository.repositories:HelmRepositories",
+    "sources.helm_repository:MAX_CHART_BYTES": "sources.helm_repository.repositories:MAX_CHART_BYTES",
     "sources.helm_repository:MAX_INDEX_BYTES": "sources.helm_repository.repositories:MAX_INDEX_BYTES",
     "sources.manifests.objects:refuse_twins": "sources.manifests.objects:refuse_duplicates",
     "sources.manifests.staging:Stage": "sources.manifests.staging:StagingArea",
