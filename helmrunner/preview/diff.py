@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
@@ -50,10 +51,17 @@ class ReleaseDiff:
     """The id of the inputs that were compared. Empty unless a sync could release them."""
     missing_right: str = field(default="", compare=False)
     """The right that the reader lacks, if that is among the errors."""
+    cluster: str = ""
+    """The cluster's name, if the files have several."""
+    presence: Literal["", "added", "removed", "kept"] = ""
+    """Whether the release appears or goes. A kept one leaves the files, but stays installed."""
+    unknown: tuple[str, ...] = ()
+    """Changes whose effect cannot be rendered, such as one to an encrypted Secret."""
 
     @property
     def differs(self) -> bool:
-        return bool(self.objects) or self.reinstalled
+        moves = self.presence in ("added", "removed")
+        return bool(self.objects or self.unknown) or self.reinstalled or moves
 
     @property
     def out_of_sync(self) -> bool:
@@ -70,7 +78,45 @@ class ReleaseDiff:
             "errors": list(self.errors),
             "reinstalled": self.reinstalled,
             "violations": [each.dump() for each in self.violations],
+            **({"cluster": self.cluster} if self.cluster else {}),
+            **({"presence": self.presence} if self.presence else {}),
+            **({"unknown": list(self.unknown)} if self.unknown else {}),
         }
+
+
+@dataclass(frozen=True)
+class Report:
+    """All that one `diff` found."""
+
+    releases: Sequence[ReleaseDiff] = ()
+    plain: Sequence[ReleaseDiff] = ()
+    """The objects outside releases, by the Kustomization that applies them.
+
+    The key is empty for the objects that `-f` names itself.
+    """
+    errors: Sequence[str] = ()
+    """What could not be followed."""
+    warnings: Sequence[str] = ()
+    base: str = ""
+    """The ref and commit that the files were compared with. Empty for a cluster."""
+
+    @property
+    def differs(self) -> bool:
+        return any(each.differs for each in (*self.releases, *self.plain))
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.errors) or any(each.errors or each.violations for each in self.releases)
+
+    def dump(self) -> Object:
+        others = {
+            "base": self.base,
+            "kustomizations": [each.dump() for each in self.plain],
+            "errors": list(self.errors),
+            "warnings": list(self.warnings),
+        }
+        always = {"differs": self.differs, "releases": [each.dump() for each in self.releases]}
+        return always | {name: value for name, value in others.items() if value}
 
 
 Compared = tuple[ReleaseDiff, Masker]

@@ -1,0 +1,1 @@
+"""Reads a Flux repository as kustomize-controller would, without a cluster."""
