@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from helmrunner.api.resources import Object
+from helmrunner.compare import version_labels
 from helmrunner.formats import yaml
 from helmrunner.masking.masker import Masker
 from helmrunner.masking.objects import mask, mask_pair
@@ -25,6 +26,25 @@ class DiffAction(enum.StrEnum):
 
 
 @dataclass(frozen=True)
+class Folded:
+    """A change, split into its version labels and checksums and the rest."""
+
+    values: tuple[str, ...]
+    """Each label or checksum, with its old and its new value."""
+    rest: tuple[str, ...]
+    """The hunks without them. Empty if nothing else changes."""
+    restarts: bool
+    """Whether one of them is in a Pod template, so that Pods restart."""
+
+    def dump(self) -> Object:
+        return {"values": list(self.values), "rest": list(self.rest), "restarts": self.restarts}
+
+    @classmethod
+    def parse(cls, data: Object) -> "Folded":
+        return cls(tuple(data["values"]), tuple(data["rest"]), data["restarts"])
+
+
+@dataclass(frozen=True)
 class ObjectDiff:
     id: ObjectId
     action: DiffAction
@@ -33,6 +53,8 @@ class ObjectDiff:
     note: str = ""
     hook: bool = False
     """Whether it is a hook. Hooks are compared as manifests, and a pruned one is just not run."""
+    folded: Folded | None = None
+    """Set if version labels or checksums change. `lines` has them too."""
 
     @property
     def header(self) -> tuple[str, str]:
@@ -55,6 +77,7 @@ class ObjectDiff:
             "note": self.note,
             "hook": self.hook,
             "diff": "".join(f"{line}\n" for line in self.lines),
+            "folded": self.folded.dump() if self.folded else None,
         }
 
 
@@ -76,7 +99,8 @@ def of(
         if not any(fields.differences(before, after)):
             return None
         id_ = ObjectId.of(mask(_identity(after), masker))
-        return ObjectDiff(id_, DiffAction.CHANGE, _hunks(*mask_pair(before, after, masker)))
+        old, new = mask_pair(before, after, masker)
+        return ObjectDiff(id_, DiffAction.CHANGE, _hunks(old, new), folded=_folded(old, new))
     if after is not None:
         shown = mask(after, masker)
         return ObjectDiff(ObjectId.of(shown), DiffAction.ADD, _hunks(None, shown))
@@ -86,6 +110,14 @@ def of(
     if manifest.is_kept(before):
         return ObjectDiff(ObjectId.of(shown), DiffAction.KEEP, note=keep_policy.BY_POLICY)
     return ObjectDiff(ObjectId.of(shown), DiffAction.PRUNE, _hunks(shown, None))
+
+
+def _folded(before: Object, after: Object) -> Folded | None:
+    if not (paths := version_labels.changed(before, after)):
+        return None
+    values = (f"{p[-1]}: {fields.get(before, p)} -> {fields.get(after, p)}" for p in paths)
+    rest = _hunks(before, fields.keeping(after, before, paths))
+    return Folded(tuple(dict.fromkeys(values)), rest, version_labels.restarts_pods(after, paths))
 
 
 def _identity(obj: Object) -> Object:

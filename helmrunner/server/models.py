@@ -155,6 +155,8 @@ class ObjectDiff(Body):
     """A hook is compared with the stored one, and does not count for the sync status."""
     diff: str
     """Unified hunks. Each line starts with `@@`, `+`, `-` or a space."""
+    folded: Object | None = None
+    """The version labels and checksums that change, the other hunks, and whether Pods restart."""
 
 
 class Violation(Body):

@@ -9,7 +9,7 @@ from pathlib import Path
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
 from helmrunner.api.sources import HelmRepository
-from helmrunner.compare.unified import DiffAction, ObjectDiff
+from helmrunner.compare.unified import DiffAction, Folded, ObjectDiff
 from helmrunner.concurrency.tasks import cancel_and_wait
 from helmrunner.errors import InputError
 from helmrunner.files.read import InputFiles
@@ -123,7 +123,8 @@ def parse_diff(data: Object) -> ReleaseDiff:
         id_ = ObjectId.of({**obj, "metadata": obj})
         lines = tuple(obj["diff"].split("\n")[:-1])
         action, hook = DiffAction(obj["action"]), obj.get("hook", False)
-        return ObjectDiff(id_, action, lines, obj["note"], hook)
+        folded = Folded.parse(obj["folded"]) if obj.get("folded") else None
+        return ObjectDiff(id_, action, lines, obj["note"], hook, folded)
 
     return ReleaseDiff(
         Key(data["namespace"], data["name"]),
