@@ -99,6 +99,10 @@ class Clusters:
             user = f"system:serviceaccount:{namespace}:{account}"
             yield cluster.impersonating(user) if account else cluster
 
+    def local_of(self, release: HelmRelease) -> contextlib.AbstractAsyncContextManager[Cluster]:
+        """The cluster that holds the HelmRelease, as the identity that it would have there."""
+        return self.of(release.replace(spec=release.spec.replace(kube_config=None)))
+
     async def why_gone(self, release: HelmRelease) -> str | None:
         """Why a deleted release can never be uninstalled. Raises AccessError if that is unknown."""
         namespace, reference = release.metadata.namespace, release.spec.kube_config

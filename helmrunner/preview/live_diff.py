@@ -10,6 +10,7 @@ from helmrunner.masking import passwords
 from helmrunner.preview import diff, hooks, next_change, render, secret_lookups
 from helmrunner.preview.changes import ObjectChanges
 from helmrunner.preview.diff import ComparedRecord, DiffBaseline, ReleaseDiff
+from helmrunner.preview.next_change import NextChange
 from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer, RenderPlan
 from helmrunner.projects.reader import ProjectReader
@@ -38,7 +39,8 @@ class Differ:
         as_fetched = render.fetches_nothing(release)
         try:
             async with self.renderer.plan(release, choice, as_fetched=as_fetched) as plan:
-                return await self._diff(plan, release, live, choice)
+                upcoming = await next_change.of(plan, release, live, choice)
+                return await self.of_plan(plan, live, choice, upcoming)
         except PreviewError as error:
             return await diff.failed(release, error, self._checks)
 
@@ -46,10 +48,10 @@ class Differ:
     def _checks(self) -> PreviewProjectChecks:
         return PreviewProjectChecks(self.renderer, self.projects)
 
-    async def _diff(
-        self, plan: RenderPlan, written: HelmRelease, live: HelmRelease | None, choice: ChartChoice
+    async def of_plan(
+        self, plan: RenderPlan, live: HelmRelease | None, choice: ChartChoice, upcoming: NextChange
     ) -> ReleaseDiff:
-        upcoming = await next_change.of(plan, written, live, choice)
+        """Call it inside the plan's block."""
         dry_run, current, settled = plan.preview, plan.current, upcoming.settled
         assert dry_run.cluster is not None
         secrets = dry_run.values.secrets

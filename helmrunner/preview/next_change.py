@@ -47,13 +47,30 @@ async def of(
     return NextChange(planned.settled, change.id if change else "", tuple(warnings))
 
 
+async def of_local(plan: RenderPlan, written: HelmRelease, chart_digest: str) -> NextChange:
+    """Forecasts a `sync --chart` of the plan's chart, whose archive has that digest."""
+    preview, chart = plan.preview, plan.preview.chart
+    assert preview.cluster is not None
+    digest = await _values_digest(plan)
+    change = DesiredChange.of_local(written, chart_digest, digest)
+    desired = Desired(chart.name, chart.version, digest, chart.app_version, "", change.revision)
+    planned = await stored_release.forecast(
+        preview.release, desired, preview.values, preview.cluster, syncing=True
+    )
+    return NextChange(planned.settled, change.id, tuple(_of_waiting(written, None)))
+
+
+async def _values_digest(plan: RenderPlan) -> str:
+    algorithm = "sha256"
+    with contextlib.suppress(ValueError):  # The status shows the controller's algorithm.
+        algorithm = digests.algorithm_of(plan.preview.release.status.last_attempted_config_digest)
+    return await asyncio.to_thread(digests.values_digest, plan.preview.values.data, algorithm)
+
+
 async def _desired(plan: RenderPlan, revision: str) -> Desired:
     assert plan.origin is not None
     release, chart, source = plan.preview.release, plan.preview.chart, plan.origin.source
-    algorithm = "sha256"
-    with contextlib.suppress(ValueError):  # The status shows the controller's algorithm.
-        algorithm = digests.algorithm_of(release.status.last_attempted_config_digest)
-    digest = await asyncio.to_thread(digests.values_digest, plan.preview.values.data, algorithm)
+    digest = await _values_digest(plan)
     if annotations.folder(release) is not None:
         return Desired(chart.name, chart.version, digest, chart.app_version)
     pinned = record.revision_label(revision_of(source)) if is_pinned(source, revision) else ""

@@ -13,6 +13,7 @@ from helmrunner.masking.masker import Masker
 from helmrunner.projects import origins
 from helmrunner.projects.reader import ProjectReader
 from helmrunner.release.projects import Violation, sources
+from helmrunner.release.record import Record
 from helmrunner.sources.lookup import Lookup
 
 
@@ -49,6 +50,11 @@ async def of_manifests(
     found = await rules.of_preparation(crds, installing=installing)
     found += await rules.of_objects(rendered.objects, rendered.hooks, coming=kinds)
     return list(dict.fromkeys(found))
+
+
+async def of_revision(rules: ProjectRules, stored: Record) -> list[Violation]:
+    """Checks a stored revision's objects, and whether it may have come from local files."""
+    return sources.of_record(rules.project_set, stored) + await rules.of_record(stored)
 
 
 def masked(

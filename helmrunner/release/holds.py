@@ -10,6 +10,7 @@ from helmrunner.release.requests import Hold
 from helmrunner.release.state import Step
 
 SYNCED = "Synced"
+_REPAIRS = {Step.UNLOCK, Step.FINISH_UNINSTALL}
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,10 @@ def of_hold(hold: Hold) -> BlockedChange:
         "rollback": f"rolled back to revision {hold.revision}",
         "revision": f"synced to {hold.revision}",
         "terminate": "terminated",
+        "local": f"synced to local files ({hold.revision})",
     }[hold.cause]
     message = f"{what}{who}; held until the spec, chart or values change, or `helmrunner sync`"
-    repairs = {Step.UNLOCK, Step.FINISH_UNINSTALL}
-    steps = frozenset() if hold.cause == "revision" else frozenset(Step) - repairs
+    steps = frozenset() if hold.cause in ("revision", "local") else frozenset(Step) - _REPAIRS
     return BlockedChange(requests.HELD, message, steps)
 
 
@@ -79,6 +80,12 @@ def of_moved_revision(hold: Hold) -> BlockedChange:
     held = of_hold(hold)
     message = f"{held.message}; {hold.revision} has moved since, which only a sync releases"
     return BlockedChange(held.reason, message, frozenset({Step.INSTALL, Step.UPGRADE}))
+
+
+def of_lost_files(hold: Hold, why: str) -> BlockedChange:
+    """Keeps the deployed revision, as after a rollback, when the held local files are gone."""
+    held = of_hold(hold)
+    return BlockedChange(held.reason, f"{held.message}; {why}", frozenset(Step) - _REPAIRS)
 
 
 def has_pending_change(release: HelmRelease) -> bool:

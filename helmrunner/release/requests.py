@@ -19,6 +19,8 @@ from helmrunner.api.base import Model
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import HelmChart, Source
 from helmrunner.release import conditions
+from helmrunner.release.chart import local
+from helmrunner.release.chart.local import LocalChart
 
 REQUEST = "helmrunner.io/request"
 HOLD = "helmrunner.io/hold"
@@ -63,6 +65,8 @@ class Request(_Annotation):
     """Set by the controller on a sync, which from then on is the approval of `change`."""
     outcome: Literal["Succeeded", "Failed"] | None = None
     message: str = ""
+    chart: LocalChart | None = None
+    """The local files that a sync releases. `revision` is then their name in the history."""
 
 
 class Hold(_Annotation):
@@ -71,13 +75,15 @@ class Hold(_Annotation):
     change: str = ""
     """The id of the held change. While the chart or values cannot be loaded, `spec` is set."""
     spec: str = ""
-    cause: Literal["rollback", "revision", "terminate"]
+    cause: Literal["rollback", "revision", "terminate", "local"]
     revision: str = ""
     pinned: str = ""
     """The id of what `revision` stood for at the sync, as a branch or a tag may move."""
     by: str = ""
     portable: str = ""
     """`portable_id` of `change`, if it has one."""
+    chart: LocalChart | None = None
+    """The local files that take the place of the source."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +98,11 @@ class DesiredChange:
     """Ids of the chart's content. Each one tells it from other charts of the same version."""
     revision: str = ""
     """What a sync asks for in place of the spec's own version."""
+
+    @classmethod
+    def of_local(cls, release: HelmRelease, chart_digest: str, values_digest: str) -> Self:
+        """The change of a `sync --chart`, whose digest covers the chart's version too."""
+        return cls(release, "", values_digest, (chart_digest,), local.revision_of(chart_digest))
 
     @functools.cached_property
     def state(self) -> str:
@@ -125,6 +136,11 @@ def request_of(release: HelmRelease) -> Request | None:
 def open_request_of(release: HelmRelease) -> Request | None:
     request = request_of(release)
     return request if request and request.outcome is None else None
+
+
+def newest_id(release: HelmRelease) -> str:
+    request = request_of(release)
+    return request.id if request else ""
 
 
 def hold_of(release: HelmRelease) -> Hold | None:

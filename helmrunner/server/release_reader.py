@@ -16,7 +16,8 @@ from helmrunner.helm.clusters import Clusters
 from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations.preview import run
+from helmrunner.operations.preview import local_chart, run
+from helmrunner.operations.preview.local_chart import PackagedChart
 from helmrunner.operations.read import history, ownership, release_view
 from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.preview.project_checks import PreviewProjectChecks
@@ -54,7 +55,7 @@ class ReleaseReader:
         self._settings = settings
         self._projects = projects
         self._lookup = ClusterLookup(kube)
-        self._clusters = Clusters(kube, settings.access_policy)
+        self.clusters = Clusters(kube, settings.access_policy)
         self._artifacts = Artifacts.for_cluster(kube, settings.cache_dir, fresh_indexes=True)
         self._origins = SourceOrigins(self._artifacts, self._lookup)
         self._stack = contextlib.AsyncExitStack()
@@ -68,13 +69,13 @@ class ReleaseReader:
             self.runner,
             self._artifacts,
             self._lookup,
-            self._clusters,
+            self.clusters,
             check_source=self._check_source,
             gates=settings.feature_gates,
         )
 
     async def __aenter__(self) -> Self:
-        for part in (self._clusters, self._artifacts, self.runner):
+        for part in (self.clusters, self._artifacts, self.runner):
             await self._stack.enter_async_context(part)
         return self
 
@@ -88,7 +89,7 @@ class ReleaseReader:
 
     @contextlib.asynccontextmanager
     async def open_view(self, release: HelmRelease) -> AsyncIterator[release_view.ReleaseView]:
-        opening = release_view.open_view_in(self._clusters, self._kube, release, for_caller=True)
+        opening = release_view.open_view_in(self.clusters, self._kube, release, for_caller=True)
         async with opening as view:
             shows_sources = not self._why_blocked(release)
             yield replace(view, projects=self._projects, shows_sources=shows_sources)
@@ -130,9 +131,27 @@ class ReleaseReader:
             return ReleaseDiff(release.key, errors=(str(error),))
         except NotPermitted as error:
             return ReleaseDiff(release.key, errors=(_NOT_RENDERED,), violations=error.violations)
+        return await self._without_foreign_objects(found, release, caller)
+
+    async def package(
+        self, release: HelmRelease, caller: Caller, choice: ChartChoice, artifacts: Artifacts
+    ) -> PackagedChart:
+        """Diffs an upload as the release, so it is only for a caller who may edit that.
+
+        `artifacts` fetches the chart's dependencies. Raises PreviewError and NotPermitted.
+        """
+        async with self._preview_slot(release, caller):
+            renderer = replace(await self._masking_renderer(release), artifacts=artifacts)
+            differ = run.differ(renderer, self._kube, self._projects)
+            found = await local_chart.package(differ, self._projects, release, choice)
+        return replace(found, diff=await self._without_foreign_objects(found.diff, release, caller))
+
+    async def _without_foreign_objects(
+        self, found: ReleaseDiff, release: HelmRelease, caller: Caller
+    ) -> ReleaseDiff:
         if not found.objects:
             return found
-        async with self._clusters.of(release) as cluster:
+        async with self.clusters.of(release) as cluster:
             reader = None if release.spec.kube_config else caller.kube
             return await ownership.hide_foreign_objects(found, cluster, reader)
 
@@ -146,7 +165,7 @@ class ReleaseReader:
         """Checks that the release's source may be fetched, and then waits for a preview slot."""
         self.check_references(release)
         try:
-            if found := await checks.of_spec(self._projects, release, self._lookup, self._clusters):
+            if found := await checks.of_spec(self._projects, release, self._lookup, self.clusters):
                 raise NotPermitted(found)
             async with self._limiter.take(caller.user.name):
                 yield

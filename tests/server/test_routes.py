@@ -46,6 +46,7 @@ TABLE = [
     # Those who are let in are told that their upload is empty.
     Row("POST", "/previews/diff", 401, 403, 400, 400, "namespace={namespace}&name=web"),
     Row("POST", "/previews/render", 401, 403, 400, 400, "namespace={namespace}&name=web"),
+    Row("POST", f"{R}/sync/local", 401, 403, 403, 403, "dryRun=true"),
     Row("POST", "/releases", 401, 403, 403, 403, "upsert=true", MANIFEST),
     Row("PUT", R, 401, 403, 403, 403, body=MANIFEST),
     Row("DELETE", R, 401, 403, 403, 403),

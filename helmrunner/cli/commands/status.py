@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _HOLDS = {
     "rollback": "after a rollback",
     "revision": "after a sync to another revision",
+    "local": "after a sync of local files",
     "terminate": "after an action was terminated",
 }
 

@@ -1,34 +1,85 @@
-from typing import Annotated
+import asyncio
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from helmrunner.cli import completion, options, output
 from helmrunner.cli.command import command
-from helmrunner.cli.options import operate, preview
+from helmrunner.cli.options import operate, preview, server
+
+if TYPE_CHECKING:
+    from helmrunner.api.helmrelease import HelmRelease
+    from helmrunner.operations.preview.local_chart import PackagedChart
+    from helmrunner.operations.upload.sync import RemoteRelease
+    from helmrunner.preview.diff import ReleaseDiff
+
+
+@dataclass(frozen=True)
+class _Sync:
+    revision: Annotated[
+        str, Option(help="Another chart version or Git revision, which is then held.")
+    ] = ""
+    change: Annotated[
+        str, Option(metavar="ID", help="Release the change that a diff named, or nothing.")
+    ] = ""
+    prune: Annotated[bool, Option(help="Delete objects that are no longer wanted.")] = True
+
+
+@dataclass(frozen=True)
+class _Local:
+    chart: Annotated[
+        Path | None,
+        Option(exists=True, help="Release a local chart or folder of manifests, and hold it."),
+    ] = None
+    yes: Annotated[bool, Option("--yes", "-y", help="Release --chart without asking.")] = False
 
 
 @command
-async def sync(
+def sync(
     name: completion.ReleaseName,
-    revision: Annotated[
-        str, Option(help="Another chart version or Git revision, which is then held.")
-    ] = "",
-    change: Annotated[
-        str, Option(metavar="ID", help="Release the change that a diff named, or nothing.")
-    ] = "",
-    prune: Annotated[bool, Option(help="Delete objects that are no longer wanted.")] = True,
     *,
+    asked: _Sync,
     operation: operate.OperationOptions,
     cluster: options.ClusterOptions,
+    local: _Local,
+    remote: server.ConnectionOptions,
 ) -> int:
-    """Fetch the source, release what the spec asks for, end a hold, and correct drift."""
+    """Fetch the source, release what the spec asks for, end a hold, and correct drift.
+
+    With --chart, show the diff of local files, ask, and release those instead.
+    """
+    from helmrunner.api.resources import Key
+    from helmrunner.operations.preview import run
+    from helmrunner.operations.upload.sync import RemoteRelease
+
+    run.check_choice(asked.revision, local.chart is not None, ())
+    remote.check(kubeconfig=cluster.kubeconfig, context=cluster.context)
+    if remote.server is not None:
+        release = RemoteRelease(remote.connection(), Key(cluster.namespace or "default", name))
+        return _on_server(release, asked, local, operation)
+    if local.chart is None:
+        return asyncio.run(_sync_source(cluster, name, asked, operation))
+    # The question is asked between two runs, since a running loop would hold Ctrl-C back.
+    with asyncio.Runner() as runner:
+        live, packaged = runner.run(_package(cluster, name, local.chart, operation.dry_run))
+        if (code := _show(packaged.diff, asked, local.chart)) or operation.dry_run:
+            return code
+        _confirm(packaged.diff, asked.change, local)
+        return runner.run(_release(cluster, live, packaged, asked.prune, operation.seconds))
+
+
+async def _sync_source(
+    cluster: options.ClusterOptions, name: str, asked: _Sync, operation: operate.OperationOptions
+) -> int:
     from helmrunner.cli import last_diff
-    from helmrunner.cli.output.diff import print_text
-    from helmrunner.operations.preview.requests import of_sync
     from helmrunner.operations.preview.run import differ
     from helmrunner.operations.write import requests
     from helmrunner.preview.render import ChartChoice
 
+    revision, change = asked.revision, asked.change
     async with operate.connect(cluster) as kube:
         release = await operate.find(kube, cluster.namespace, name)
         requests.check(release, "sync")
@@ -37,15 +88,103 @@ async def sync(
             if shown and not change:
                 output.note(f"{release.key}: approving change {shown}, which the last diff showed")
             request = requests.sync(
-                release, revision=revision, change=change or shown, keep_removed=not prune
+                release, revision=revision, change=change or shown, keep_removed=not asked.prune
             )
             return await operate.request(kube, release, request, operation.seconds)
         async with preview.open_renderer(None, kube, folder=await preview.programs()) as renderer:
             diff = await differ(renderer, kube).of(release, release, ChartChoice(revision=revision))
     last_diff.save(release, revision, diff)
-    print_text([of_sync(diff, prune=prune)], always_change=True)
+    return _show(diff, asked)
+
+
+async def _package(
+    cluster: options.ClusterOptions, name: str, chart: Path, dry_run: bool
+) -> "tuple[HelmRelease, PackagedChart]":
+    from helmrunner.operations.preview.local_chart import package
+    from helmrunner.operations.preview.run import differ
+    from helmrunner.operations.write import local_chart, requests
+    from helmrunner.preview.render import ChartChoice
+    from helmrunner.projects.reader import ProjectReader
+
+    async with cluster.connect() as kube:
+        release = await operate.find(kube, cluster.namespace, name)
+        requests.check(release, "sync")
+        if not dry_run:
+            await local_chart.check_right(kube, release.key)
+        async with preview.open_renderer(None, kube, folder=await preview.programs()) as renderer:
+            projects, choice = ProjectReader(kube), ChartChoice(chart=chart)
+            return release, await package(differ(renderer, kube), projects, release, choice)
+
+
+async def _release(
+    cluster: options.ClusterOptions,
+    release: "HelmRelease",
+    packaged: "PackagedChart",
+    prune: bool,
+    timeout: float | None,
+) -> int:
+    from helmrunner.operations.write import local_chart, requests
+
+    async with operate.connect(cluster) as kube:
+        request = await local_chart.submit(kube, release, packaged, keep_removed=not prune)
+        updates = requests.follow_request(kube, release.key, request, timeout=timeout)
+        return await operate.show_outcome(updates)
+
+
+def _on_server(
+    release: "RemoteRelease", asked: _Sync, local: _Local, operation: operate.OperationOptions
+) -> int:
+    from helmrunner.operations.preview.run import parse_diff
+    from helmrunner.operations.upload import archive, collect
+    from helmrunner.release.requests import Request
+
+    if local.chart is None:
+        answer = asyncio.run(release.sync(**vars(asked), dry_run=operation.dry_run))
+        if operation.dry_run:
+            return _show(parse_diff(answer["diff"]), asked)
+    else:
+        # The files are read once, so that an edit during the question is not released.
+        files = collect.collect_files([], chart=local.chart)
+        if not files.entries:
+            raise output.CommandError(f"{local.chart} has no file to upload")
+        packed = archive.pack(archive.UploadOptions(chart=files.chart), files.entries)
+        output.note(f"Uploading {server.upload_summary(files, release.connection.url)}")
+        diff = parse_diff(asyncio.run(release.diff_local(packed))["diff"])
+        if (code := _show(diff, asked, local.chart)) or operation.dry_run:
+            return code
+        _confirm(diff, asked.change, local)
+        answer = asyncio.run(release.sync_local(packed, change=diff.change, prune=asked.prune))
+    for warning in answer["warnings"]:
+        output.warning(warning)
+    updates = release.follow(Request.parse(answer["request"]), timeout=operation.seconds)
+    return asyncio.run(operate.show_outcome(updates))
+
+
+def _show(diff: "ReleaseDiff", asked: _Sync, chart: Path | None = None) -> int:
+    from helmrunner.cli.output.diff import print_text
+    from helmrunner.operations.preview.requests import of_sync
+
+    diff = of_sync(diff, prune=asked.prune)
+    print_text([replace(diff, change="") if chart else diff], always_change=True)
+    if chart and diff.change:
+        line = f"`sync --chart {chart} --change {diff.change}`"
+        output.note(f"{diff.key}: {line} releases this and nothing else")
     for error in diff.errors:
         output.error(error)
-    if change and diff.change and change != diff.change:
-        output.warning(f"{diff.key}: what is shown is change {diff.change}, not {change}")
+    if asked.change and diff.change and asked.change != diff.change:
+        output.warning(f"{diff.key}: what is shown is change {diff.change}, not {asked.change}")
     return output.EXIT_ERROR if diff.errors or diff.violations else 0
+
+
+def _confirm(diff: "ReleaseDiff", change: str, local: _Local) -> None:
+    from helmrunner.operations.write import local_chart
+
+    local_chart.check_diff(diff, change)
+    if local.yes:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise output.CommandError("nothing was changed, as there is no terminal to ask; give --yes")
+    question = f"Release {local.chart} as {diff.key}, and hold it? [y/N] "
+    print(question, end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise output.CommandError("nothing was changed")

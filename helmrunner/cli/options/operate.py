@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
     from helmrunner.api.resources import Key
     from helmrunner.kube.client import KubeClient
+    from helmrunner.operations.follow import Update
     from helmrunner.operations.write.suspend import SuspendResult
     from helmrunner.release.requests import Request
 
@@ -98,7 +99,11 @@ async def request(
     from helmrunner.operations.write import requests
 
     asked = await requests.submit(kube, release, asked)
-    updates = requests.follow_request(kube, release.key, asked, timeout=timeout)
+    return await show_outcome(requests.follow_request(kube, release.key, asked, timeout=timeout))
+
+
+async def show_outcome(updates: AsyncGenerator["Update"]) -> int:
+    """Prints a request's progress, and returns the exit code."""
     outcomes = await progress.show(updates)
     if any(outcome.kind == "timed out" for outcome in outcomes):
         output.note("The request stays open. `helmrunner terminate` ends it.")

@@ -1,4 +1,4 @@
-"""`--server`: the options of `render` and `diff` that send local files to a server."""
+"""`--server`: the options of `render`, `diff` and `sync` that send local files to a server."""
 
 import asyncio
 import sys
@@ -15,6 +15,7 @@ from helmrunner.cli.options import preview
 
 if TYPE_CHECKING:
     from helmrunner.api.resources import Object
+    from helmrunner.operations.upload.client import Connection
     from helmrunner.operations.upload.collect import CollectedFiles
 
 T = TypeVar("T")
@@ -68,15 +69,10 @@ Yes = Annotated[bool, _option("--yes", "-y", help="Upload without asking.")]
 
 
 @dataclass(frozen=True)
-class ServerOptions:
+class ConnectionOptions:
     server: Server = None
     token_file: TokenFile = None
     certificate_authority: Authority = field(default=None, metadata={"name": "authority"})
-    include: Include = None
-    root: Root = None
-    source: Source = ""
-    whole: Whole = None
-    yes: Yes = False
 
     def check(self, **local_only: object) -> None:
         """Refuses flags that would be ignored: local ones with `--server`, and these without it."""
@@ -86,6 +82,20 @@ class ServerOptions:
                 flag = f"--{name.replace('_', '-')}" if value else "--partial"
                 problem = "needs --server" if self.server is None else "does not go with --server"
                 raise output.CommandError(f"{flag} {problem}")
+
+    def connection(self) -> "Connection":
+        from helmrunner.operations.upload.client import Connection
+
+        return Connection.of(self.server or "", self.token_file, self.certificate_authority)
+
+
+@dataclass(frozen=True)
+class ServerOptions(ConnectionOptions):
+    include: Include = None
+    root: Root = None
+    source: Source = ""
+    whole: Whole = None
+    yes: Yes = False
 
     def ask(
         self,
@@ -98,10 +108,9 @@ class ServerOptions:
     ) -> list[T]:
         """Has the server preview the releases, and returns one result for each."""
         from helmrunner.files.variables import load
-        from helmrunner.operations.upload import archive, client, collect
+        from helmrunner.operations.upload import archive, collect
 
-        url, include = self.server or "", self.include or []
-        connection = client.Connection.of(url, self.token_file, self.certificate_authority)
+        connection, include = self.connection(), self.include or []
         name, namespace, files, chart = asked.name, asked.namespace, asked.files, asked.chart
         if not (files or name):
             raise output.CommandError("give files with -f, or name a HelmRelease in the cluster")
@@ -151,7 +160,7 @@ class ServerOptions:
                 output.note(f"Not sent: {len(others)} file(s) that {why}: {named}")
         if not collected.entries and not (collected.whole and self.include):
             raise output.CommandError("there is no file to upload")
-        summary = f"{len(collected.entries)} file(s), {collected.size:,} bytes, to {self.server}"
+        summary = upload_summary(collected, self.server)
         if self.yes:
             output.note(f"Uploading {summary}")
             return
@@ -169,3 +178,7 @@ class ServerOptions:
             raise output.CommandError("nothing was sent, as nobody could be asked; give --yes")
         if reply.strip().lower() not in ("y", "yes"):
             raise output.CommandError("nothing was sent")
+
+
+def upload_summary(collected: "CollectedFiles", server: str | None) -> str:
+    return f"{len(collected.entries)} file(s), {collected.size:,} bytes, to {server}"

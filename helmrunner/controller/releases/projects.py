@@ -32,7 +32,7 @@ from helmrunner.projects import checks, origins
 from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.release import conditions, inventory, projects
 from helmrunner.release.chart import from_folder
-from helmrunner.release.projects import ProjectSet, Violation
+from helmrunner.release.projects import ProjectSet, Violation, sources
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
 from helmrunner.sources import revisions
@@ -103,6 +103,9 @@ class ProjectChecks:
             self._sources[release.key] = {origin.subject for origin in declared}
             _refuse(await checks.of_spec(self._projects, release, self._lookup, self._clusters))
 
+    async def check_local_files(self, release: HelmRelease) -> None:
+        _refuse(sources.of_local_files(await self._projects.last_known(release.metadata.namespace)))
+
     async def why_target_denied(self, release: HelmRelease, helm: Release) -> str:
         """The projects or the kubeConfig may have changed since the status named this target."""
         rules = await self.rules(release, helm.cluster)
@@ -123,8 +126,11 @@ class ProjectChecks:
         """
         if (rules := await self.rules(release, helm.cluster)) is None:
             return True
-        with _blocking_on_source_error():
-            found = await self._origins.violations(rules.project_set, desired.source, confirm=True)
+        if (source := desired.source) is None:
+            found = sources.of_local_files(rules.project_set)
+        else:
+            with _blocking_on_source_error():
+                found = await self._origins.violations(rules.project_set, source, confirm=True)
         await refuse_masked(rules.of_destination() + found, Masker.of(release, values))
         last = await helm.observe() if upgrading else None
         passwords: frozenset[str] = frozenset()
@@ -148,7 +154,7 @@ class ProjectChecks:
         if (rules := await self.rules(release, helm.cluster)) is None:
             return
         stored = await helm.storage.get(version)
-        found = await rules.of_record(stored) if stored else []
+        found = await checks.of_revision(rules, stored) if stored else []
         _refuse(rules.of_destination(helm.target) + found)
         if source:
             # An origin that is down neither makes a release unready nor clears a violation.

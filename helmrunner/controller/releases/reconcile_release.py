@@ -12,7 +12,7 @@ from helmrunner.controller.releases import deletion
 from helmrunner.controller.releases.atomic_release import AtomicRelease
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.folders import pruning
-from helmrunner.controller.releases.requests import held, sync
+from helmrunner.controller.releases.requests import held, local, sync
 from helmrunner.controller.releases.requests.annotations import TERMINATED, Operation
 from helmrunner.controller.releases.requests.rollback import run_requested_rollback
 from helmrunner.controller.releases.scope import Scope
@@ -24,7 +24,6 @@ from helmrunner.helm.wait import health_checks
 from helmrunner.kube.errors import KubeError
 from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.release import annotations, holds, plan, requests, strategy, transitions
-from helmrunner.release.chart.source import revision_of
 from helmrunner.release.holds import BlockedChange
 from helmrunner.release.requests import DesiredChange, Request
 from helmrunner.release.strategy import End
@@ -43,15 +42,19 @@ async def reconcile_release(scope: Scope, operation: Operation, release: HelmRel
         _log.warning("will try again: %s", error)
         operation.leave_open()
         return End(release, Requeue.backoff())
+    needs_source = True
     try:
         release = stage(await services.chart_templates.remove_stale(release))
         release = stage(await services.chart_templates.apply(release))
         behind = await services.dependencies.check(release)
+        needs_source = not local.is_involved(operation)
         before_fetch = await sync.fetch(services, operation, release)
         inputs = await services.load_inputs(release)
-    except Blocked:
-        # A rollback and drift correction must still work while a source is down.
+    except Blocked as error:
+        # A rollback, local files and drift correction must still work while a source is down.
         release = await run_requested_rollback(scope, operation, release, "", Values())
+        if not needs_source and (end := await _without_source(scope, operation, release, error)):
+            return end
         await held.check_drift(scope, release)
         raise
     written = operation.as_written
@@ -61,6 +64,10 @@ async def reconcile_release(scope: Scope, operation: Operation, release: HelmRel
 
     hold = requests.lasting_hold(operation.hold, change, inputs.chart.source)
     await operation.set_hold(hold)
+    if hold and hold.chart:
+        if found := await local.while_held(services, operation, release, inputs):
+            return await _release(scope, operation, release, found[0], change, found[1], synced)
+        await operation.set_hold(hold := None)
     approved = synced is not None or change.is_approved
     blocked = holds.of(written, change.id, hold, approved=approved, behind=behind)
     if hold and hold.cause == "revision":
@@ -90,6 +97,20 @@ async def hold_if_terminated(
     await operation.set_hold(hold)
     operation.answer = TERMINATED
     return holds.with_synced(release, holds.of_hold(hold))
+
+
+async def _without_source(
+    scope: Scope, operation: Operation, release: HelmRelease, error: Blocked
+) -> End | None:
+    """Releases requested or held local files, although the spec's own inputs cannot be loaded."""
+    synced = await local.accept(scope.services, operation, release, "")
+    if operation.asks_for("sync") and not synced and not operation.answer:
+        operation.refuse(str(error))
+    if not (found := await local.while_held(scope.services, operation, release, None)):
+        return None
+    inputs, blocked = found
+    change = inputs.change(operation.as_written)
+    return await _release(scope, operation, release, inputs, change, blocked, synced)
 
 
 async def _release(
@@ -122,7 +143,7 @@ async def _release(
         release = stage(transitions.attempting(release, inputs.desired, anew=synced is not None))
         pruner = pruning.for_chart(scope, release, cluster, chart.content, synced)
         options = ReleaseOptions(
-            why_keep=pruner.why_keep, source_revision=revision_of(chart.source), pinned=chart.pinned
+            why_keep=pruner.why_keep, source_revision=chart.source_revision, pinned=chart.pinned
         )
         async with services.open(cluster, release, options=options) as helm:
             correct_drift = functools.partial(sync.correct_drift, services, operation, helm)

@@ -100,6 +100,8 @@ class ReleaseReconciler:
             await self._write(scope, _as_handled(release, observed=observed))
             with contextlib.suppress(errors.NotFound):
                 await operation.write_answer(release)
+            if operation.may_leave_local_chart():
+                await self.services.local_chart_cleanup.run(stored)
         return requeue
 
     async def _reconcile(self, scope: Scope, operation: Operation, release: HelmRelease) -> End:

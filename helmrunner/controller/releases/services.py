@@ -17,6 +17,7 @@ from helmrunner.controller.releases.folders.moves import MoveFinder
 from helmrunner.controller.releases.inputs.chart_template import ChartTemplates
 from helmrunner.controller.releases.inputs.charts import Charts, ChartVersion
 from helmrunner.controller.releases.inputs.dependencies import Dependencies
+from helmrunner.controller.releases.inputs.local_charts import LocalChartCleanup
 from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.ownership import Ownership
 from helmrunner.controller.releases.projects import ProjectChecks
@@ -29,7 +30,6 @@ from helmrunner.helm.release import Release
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.preview import next_source
 from helmrunner.release import record
-from helmrunner.release.chart.source import revision_of
 from helmrunner.release.observation import Observation
 from helmrunner.release.requests import DesiredChange
 from helmrunner.release.state import Desired
@@ -49,10 +49,13 @@ class Inputs:
     @property
     def desired(self) -> Desired:
         chart, digest = self.chart, self.values_digest
-        pin = record.revision_label(revision_of(chart.source)) if chart.pinned else ""
+        pin = record.revision_label(chart.source_revision) if chart.pinned else ""
         return Desired(chart.name, chart.version, digest, chart.app_version, chart.oci_digest, pin)
 
     def change(self, as_written: HelmRelease, revision: str = "") -> DesiredChange:
+        if self.chart.local:
+            return DesiredChange.of_local(as_written, self.chart.local.digest, self.values_digest)
+        assert self.chart.source is not None
         contents = next_source.contents_of(as_written, self.chart.source)
         return DesiredChange(as_written, self.chart.version, self.values_digest, contents, revision)
 
@@ -83,6 +86,7 @@ class Services:
         self.children = Children(context, enqueue)
         self.moves = MoveFinder(context, self.folders)
         self.charts = Charts(context, artifacts, self.folders, input_changed)
+        self.local_chart_cleanup = LocalChartCleanup(context.kube, clusters)
         self.project_checks = ProjectChecks(
             context, runner.context, clusters, artifacts, self.charts, enqueue
         )

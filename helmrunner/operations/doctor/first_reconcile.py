@@ -133,7 +133,7 @@ class FirstReconcile:
         contents = next_source.contents_of(written, source) if source and fetched else ()
         change = requests.DesiredChange(written, desired.chart_version, digest, contents)
         hold = requests.lasting_hold(requests.hold_of(release), change, source)
-        if hold and hold.cause == "revision":
+        if hold and hold.cause in ("revision", "local"):
             return "unknown", f"it is held at {hold.revision}, which only a download shows"
         syncing = bool((asked := requests.open_request_of(release)) and asked.operation == "sync")
         approved = syncing or change.is_approved

@@ -17,7 +17,7 @@ async def of_rollback(view: ReleaseView, version: int) -> ReleaseDiff:
     diff = await between(view, view.revision().version, version)
     notes = list(diff.warnings)
     rules = await view.project_rules(notes)
-    found = await rules.of_record(view.revision(version)) if rules else []
+    found = await checks.of_revision(rules, view.revision(version)) if rules else []
     violations = checks.masked(found, view.secret_values.strings)
     return replace(diff, warnings=tuple(notes), violations=violations)
 

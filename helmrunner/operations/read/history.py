@@ -11,7 +11,7 @@ from helmrunner.masking import objects, passwords
 from helmrunner.operations.read.release_view import ReleaseView, parse_record
 from helmrunner.preview import hooks as hook_changes
 from helmrunner.release import record
-from helmrunner.release.chart import from_folder
+from helmrunner.release.chart import from_folder, local
 from helmrunner.release.record import Record
 
 _DIGEST = re.compile(r"[0-9a-f]{12}")
@@ -29,6 +29,8 @@ class Revision:
     tests: str
     """Passed or Failed; empty if none ran."""
     description: str
+    local: bool = False
+    """Whether it was made from local files, by `sync --chart`."""
 
 
 def revisions(view: ReleaseView) -> list[Revision]:
@@ -77,13 +79,15 @@ def _from_record(view: ReleaseView, stored: Record, snapshot: Snapshot | None) -
     name, version = chart.get("name", ""), chart.get("version", "")
     app_version = chart.get("appVersion", "")
     tests = [hook for hook in stored.hooks if {"test", "test-success"} & {*hook.get("events", ())}]
+    is_local = local.is_origin_of(stored)
     return Revision(
         revision=stored.version,
         status=stored.status,
         chart=name,
         version=version,
         app_version=app_version,
-        source_revision=(snapshot.oci_digest if snapshot else "")
+        source_revision=(stored.source_revision if is_local else "")
+        or (snapshot.oci_digest if snapshot else "")
         or (app_version if name == from_folder.NAME else "")
         or view.source_revisions.get(stored.version)
         or _revision_in_version(version),
@@ -91,6 +95,7 @@ def _from_record(view: ReleaseView, stored: Record, snapshot: Snapshot | None) -
         tests=_test_result({(hook.get("last_run") or {}).get("phase", "") for hook in tests}),
         # Mask the description, since Helm stores errors there, and they can quote values.
         description=view.masker.message(stored.info.get("description", "")),
+        local=is_local,
     )
 
 

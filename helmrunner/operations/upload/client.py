@@ -1,4 +1,4 @@
-"""Asks a helmrunner server for a preview, with nothing but a token."""
+"""Asks a helmrunner server for a preview or a sync, with nothing but a token."""
 
 import asyncio
 import io
@@ -60,6 +60,10 @@ class Connection:
     async def get(self, path: str, query: Mapping[str, str]) -> Object:
         return await self._request(path, query, {}, None)
 
+    async def post(self, path: str, body: Object) -> Object:
+        headers = {"Content-Type": "application/json"}
+        return await self._request(path, {}, headers, orjson.dumps(body))
+
     async def upload(self, path: str, query: Mapping[str, str], body: bytes, digest: str) -> Object:
         headers = {"Content-Type": "application/gzip", "Content-Digest": digest}
         return await self._request(path, query, headers, body)
@@ -105,7 +109,7 @@ class Connection:
             answer = orjson.loads(content)
         except orjson.JSONDecodeError:
             answer = None
-        if isinstance(answer, dict) and status == 200:
+        if isinstance(answer, dict) and status in (200, 202):
             return answer
         if isinstance(answer, dict) and answer.get("code") == status and "message" in answer:
             message = str(answer["message"]).replace(self.token, "<token>")

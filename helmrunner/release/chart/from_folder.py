@@ -49,6 +49,11 @@ def files(objects: list[Object], *, revision: str) -> dict[str, bytes]:
     }
 
 
+def objects_in(chart_files: dict[str, bytes]) -> list[Object]:
+    """The reverse of `files`."""
+    return [yaml.load(chart_files[n]) for n in sorted(chart_files) if n.startswith("objects/")]
+
+
 def needed_crds(objects: list[Object]) -> list[Object]:
     """The CRDs that must be served before Helm can read the other objects."""
     used = {(id_.group, id_.kind) for id_ in map(ObjectId.of, objects)}

@@ -11,7 +11,9 @@ from helmrunner.api.sources import (
     HelmRepository,
     OCIRepository,
 )
+from helmrunner.release.chart import local
 from helmrunner.release.projects import ProjectSet, Violation, patterns
+from helmrunner.release.record import Record
 
 Addressed = Bucket | ExternalArtifact | GitRepository | HelmRepository | OCIRepository
 """A source with a URL of its own, which a HelmChart lacks."""
@@ -52,6 +54,25 @@ class ChartOrigin:
         own = f"{repository.rstrip('/')}/{chart}"
         # A name with slashes leads into other repositories of the registry.
         return cls(subject, (own,) if "/" in chart else (own, repository))
+
+
+def of_local_files(project_set: ProjectSet, subject: str = "a local chart") -> list[Violation]:
+    """Local files have neither a URL nor a signature, so a project that asks for one refuses."""
+    found = []
+    for project in project_set.projects:
+        name, spec = project.metadata.name, project.spec
+        if patterns.ANY not in spec.sources:
+            why = "local files are not a permitted source"
+            found.append(Violation(name, "spec.sources", subject, why))
+        if spec.signing_keys:
+            why = "local files have no signature"
+            found.append(Violation(name, "spec.signingKeys", subject, why))
+    return found
+
+
+def of_record(project_set: ProjectSet, stored: Record) -> list[Violation]:
+    subject = f"revision {stored.version}"
+    return of_local_files(project_set, subject) if local.is_origin_of(stored) else []
 
 
 def violations(project_set: ProjectSet, origins: Iterable[ChartOrigin]) -> list[Violation]:

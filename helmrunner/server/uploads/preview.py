@@ -79,6 +79,11 @@ class UploadPreviewer:
     def notes(self) -> list[str]:
         return list(dict.fromkeys([*self._upload.notes, *self._merger.notes]))
 
+    def artifacts_for(self, live: HelmRelease) -> Artifacts:
+        """Packages an uploaded chart for the release, with only the dependencies it may fetch."""
+        self._dependencies.unbuilt.append(live)
+        return self._after.artifacts
+
     async def diffs(self) -> list[ReleaseDiff]:
         differ = run.differ(self._full, self._kube, self._server.projects)
         one = functools.partial(self._preview, ReleaseDiff, differ.of, self._limited.diff)

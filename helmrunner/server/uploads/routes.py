@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import hashlib
 import logging
 import traceback
@@ -35,7 +36,7 @@ PREVIEWING_SECONDS = 600
 
 T = TypeVar("T")
 _GZIP = {"application/gzip": {"schema": {"type": "string", "format": "binary"}}}
-_ARCHIVE = {"requestBody": {"required": True, "content": _GZIP}}
+ARCHIVE = {"requestBody": {"required": True, "content": _GZIP}}
 _log = logging.getLogger(__name__)
 
 router = APIRouter(prefix="/previews", tags=["previews"])
@@ -78,6 +79,10 @@ class UploadRequest:
 
     async def answer(self, work: Callable[[UploadPreviewer], Awaitable[T]]) -> T:
         await self._authorize()
+        return await self.unpacked(functools.partial(self._preview, work))
+
+    async def unpacked(self, work: Callable[[Path, archive.UploadOptions], Awaitable[T]]) -> T:
+        """Receives the upload, and runs `work` on its folder. The caller must be authorized."""
         running, user = self.server.uploads, self.caller.user.name
         if running.total() >= AT_ONCE or running[user] >= AT_ONCE_PER_USER:
             message = "the server is busy with other uploads; try again"
@@ -86,7 +91,7 @@ class UploadRequest:
             with counted(running, user):
                 async with temp_dirs.folder() as folder:
                     await self._receive(folder / "packed")
-                    return await first_to_finish(self._preview(folder, work), self._abandoned())
+                    return await first_to_finish(_unpack(folder, work), self._abandoned())
         except UploadTooLarge as error:
             raise HttpError(413, str(error)) from None
         except BadUpload as error:
@@ -132,9 +137,13 @@ class UploadRequest:
                 raise BadUpload(archive.cut_off(size))
             raise BadUpload("the upload does not match its checksum; it was changed on the way")
 
-    async def _preview(self, folder: Path, work: Callable[[UploadPreviewer], Awaitable[T]]) -> T:
-        server, kube, unpacked = self.server, self.caller.kube, folder / "upload"
-        options = await temp_dirs.run_in_thread(archive.unpack, folder / "packed", unpacked)
+    async def _preview(
+        self,
+        work: Callable[[UploadPreviewer], Awaitable[T]],
+        unpacked: Path,
+        options: archive.UploadOptions,
+    ) -> T:
+        server, kube = self.server, self.caller.kube
         kustomize = server.reader.runner.context.programs.kustomize
         wanted, user = self._wanted, self.caller.user
         upload = await contents.read(unpacked, options, wanted, kube=kube, kustomize=kustomize)
@@ -142,7 +151,7 @@ class UploadRequest:
             # A release with problems is only reported, and its namespace may be a placeholder.
             if (release.resource.kind, release.key) not in upload.given.problems:
                 await server.authorizer.require(user, Permission.MANIFESTS, release.key)
-        async with UploadPreviewer(server, kube, upload, folder) as previews:
+        async with UploadPreviewer(server, kube, upload, unpacked.parent) as previews:
             return await work(previews)
 
     async def _abandoned(self) -> NoReturn:
@@ -154,12 +163,18 @@ class UploadRequest:
         raise HttpError(504, f"the preview had not finished after {PREVIEWING_SECONDS} seconds")
 
 
+async def _unpack(folder: Path, work: Callable[[Path, archive.UploadOptions], Awaitable[T]]) -> T:
+    unpacked = folder / "upload"
+    options = await temp_dirs.run_in_thread(archive.unpack, folder / "packed", unpacked)
+    return await work(unpacked, options)
+
+
 def _append(path: Path, chunk: bytes) -> int:
     with path.open("ab") as file:
         return file.write(chunk)
 
 
-@router.post("/diff", openapi_extra=_ARCHIVE)
+@router.post("/diff", openapi_extra=ARCHIVE)
 async def diff_upload(exchange: Annotated[UploadRequest, Depends()]) -> Diffs:
     """What the uploaded files would change in the cluster."""
 
@@ -170,7 +185,7 @@ async def diff_upload(exchange: Annotated[UploadRequest, Depends()]) -> Diffs:
     return await exchange.answer(work)
 
 
-@router.post("/render", openapi_extra=_ARCHIVE)
+@router.post("/render", openapi_extra=ARCHIVE)
 async def render_upload(exchange: Annotated[UploadRequest, Depends()]) -> Renderings:
     """The manifests that the uploaded files would release, with secrets masked."""
 

@@ -25,12 +25,15 @@ from helmrunner.concurrency.lru import LRU
 from helmrunner.controller.context import Context
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.folders.cache import FolderCache
+from helmrunner.controller.releases.inputs import local_charts
 from helmrunner.controller.sources.lookup import StoreLookup
+from helmrunner.formats import yaml
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.preview import next_source
 from helmrunner.release import annotations, history
 from helmrunner.release.chart import from_folder, references
 from helmrunner.release.chart import source as chart_source
+from helmrunner.release.chart.local import LocalChart
 from helmrunner.release.chart.version import RevisionMismatch
 from helmrunner.release.requests import DesiredChange
 from helmrunner.sources import revisions
@@ -47,7 +50,8 @@ _BY_SOURCE = "source"
 class ChartVersion:
     """Enough of a chart to tell whether the release runs it."""
 
-    source: Source
+    source: Source | None
+    """None for local files."""
     name: str
     version: str
     app_version: str
@@ -56,6 +60,13 @@ class ChartVersion:
     """Set when the chart stands for a folder of manifests."""
     pinned: bool = False
     """Whether a sync chose the commit. Its chart can have the same version as another's."""
+    local: LocalChart | None = None
+
+    @property
+    def source_revision(self) -> str:
+        if self.local:
+            return self.local.revision
+        return chart_source.revision_of(self.source) if self.source else ""
 
 
 @dataclass
@@ -72,6 +83,7 @@ class Charts:
         self._pinned: dict[Key, tuple[object, Source]] = {}
         self._metadata: LRU[Chart] = LRU(_CACHED_CHARTS)
         """The charts that have been read, by digest. Their paths are no longer valid."""
+        self._local: dict[Key, ChartVersion] = {}
         self._releases = self.context.store(HelmRelease)
 
     def subscribe(self) -> None:
@@ -94,6 +106,21 @@ class Charts:
         if revision:
             source = await self._at_revision(release, source, revision)
         return await self._version(release, source, revision)
+
+    async def resolve_local(self, release: HelmRelease, files: LocalChart) -> ChartVersion:
+        """Reads the Secrets of a `sync --chart` once. `open` reads them again."""
+        is_folder = annotations.folder(release) is not None
+        known = self._local.get(release.key)
+        if known and (known.local, bool(known.content)) == (files, is_folder):
+            return known
+        namespace, content = release.metadata.namespace, None
+        async with local_charts.open_chart(self.context.kube, namespace, files) as chart:
+            if is_folder:
+                content = await asyncio.to_thread(_folder_in, chart)
+        described = chart.name, chart.version, chart.app_version
+        found = ChartVersion(None, *described, "", content, pinned=True, local=files)
+        self._local[release.key] = found
+        return found
 
     async def at_origin(self, release: HelmRelease) -> tuple[ChartVersion, tuple[str, ...]]:
         """What a preview shows now, and the names of its files. No source object is changed."""
@@ -153,6 +180,12 @@ class Charts:
             async with as_chart(desired.content, release) as chart:
                 yield chart
             return
+        if desired.local:
+            kube, namespace = self.context.kube, release.metadata.namespace
+            async with local_charts.open_chart(kube, namespace, desired.local) as chart:
+                yield chart
+            return
+        assert desired.source is not None
         async with self._open(desired.source) as chart:
             if chart.version == desired.version:
                 yield chart
@@ -199,6 +232,7 @@ class Charts:
 
     def unpin(self, key: Key) -> None:
         self._pinned.pop(key, None)
+        self._local.pop(key, None)
 
     async def _usable_source(self, reference: ObjectRef) -> Source:
         kind, key = reference
@@ -230,6 +264,15 @@ class Charts:
             fetched.set()
         for key in self._releases.lookup(_BY_SOURCE, reference):
             self.enqueue(key)
+
+
+def _folder_in(chart: Chart) -> FolderContent:
+    """The folder that the chart was made from. Its version is a digest of the objects."""
+    with contextlib.suppress(yaml.YAMLError):
+        objects = from_folder.objects_in(chart.files())
+        if from_folder.version(objects) == chart.version:
+            return FolderContent(objects, chart.version, chart.app_version)
+    raise local_charts.Unreadable("they are not a folder of manifests")
 
 
 @contextlib.contextmanager

@@ -78,6 +78,15 @@ class Operation:
         text = now.metadata.annotations.get(requests.REQUEST, "") if now else ""
         return self.request is None or _id_of(text) != self.request.id
 
+    def may_leave_local_chart(self) -> bool:
+        """Whether a local chart's Secrets may be unused now. Any request can replace one's."""
+        newest = None
+        with contextlib.suppress(ValueError):
+            newest = requests.request_of(self.as_written)
+        # The newest request still names the chart after someone has removed the hold by hand.
+        named = any(each and each.chart for each in (newest, self._hold_at_start))
+        return self.request is not None or (named and not (self.hold and self.hold.chart))
+
     async def accept(self, change: str) -> None:
         """Writes the change's id into the sync, which from then on is its approval."""
         if self.request:

@@ -11,6 +11,7 @@ from helmrunner.api.status import Snapshot
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.drift.report import DRIFTED
 from helmrunner.controller.releases.inputs import source_fetch
+from helmrunner.controller.releases.requests import local
 from helmrunner.controller.releases.requests.annotations import Answer, Operation
 from helmrunner.controller.releases.services import Inputs, Services
 from helmrunner.helm.release import Release
@@ -53,6 +54,8 @@ async def accept(
     request = operation.asks_for("sync")
     if request is None or operation.answer or operation.is_replaced():
         return None
+    if request.chart:
+        return await local.accept(services, operation, release, change.state)
     released, hold = change, None
     if request.revision:
         services.charts.unpin(release.key)

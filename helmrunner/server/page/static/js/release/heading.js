@@ -14,6 +14,7 @@ import { objectKey, openRequest, walk, blockedChange } from "./watch.js";
 const HOLDS = {
   rollback: "after a rollback",
   revision: "after a sync to another revision",
+  local: "after a sync of local files",
   terminate: "after an action was terminated",
 };
 

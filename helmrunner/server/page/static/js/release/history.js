@@ -131,6 +131,7 @@ function entry(revision, { chosen, newest }, actions) {
     deployed,
     tests,
     description,
+    local,
   } = revision;
   const link = h(
     "a",
@@ -146,6 +147,7 @@ function entry(revision, { chosen, newest }, actions) {
       "div.toolbar",
       link,
       h("span.tag", { class: toneOf(status) }, labelOf(status)),
+      local && h("span.tag.tone-warn", "Local"),
       tests && h("span.tag", { class: toneOf(tests) }, `Tests ${tests.toLowerCase()}`),
       h("span.spacer"),
       h("span.muted", ago(deployed)),
