@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import re
 import shutil
@@ -18,6 +19,8 @@ from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.operations.doctor import run
+from helmrunner.operations.upload import archive
+from helmrunner.release.chart import local
 from helmrunner.sandbox.cluster import Sandbox
 from tests.support import certificates, charts, pod
 from tests.support.programs import Program
@@ -132,6 +135,7 @@ async def test_install_lock_down_and_uninstall(site, chart, chart_repository, tm
     await rights_are_narrow(kube)
     async with site.running("lockdown") as (controller, server):
         await asyncio.gather(live(releases, server, tokens), other_sources(releases))
+        await local_files(releases, server, await site.account("shop", "ed", "helmrunner-admin"))
         await doctor_checks_the_account(kube)
 
     names = [definition["metadata"]["name"] for definition in crds.definitions()]
@@ -222,6 +226,25 @@ async def live(releases, server, tokens):
     await releases.delete()
     assert await releases.find("web", CONFIG_MAP) is None
     await releases.gone("shop-web", resources.HELM_CHART)
+
+
+async def local_files(releases, server, token):
+    """The caller, the server and the controller may write no Secret, but the release may."""
+    chart = {"chart/demo.tgz": releases.package(TEMPLATES, "0.9.0").read_bytes()}
+    upload = archive.pack(archive.UploadOptions(chart="demo.tgz"), chart)
+    post = functools.partial(server.request, "POST", token=token)
+    path = "/api/v1/releases/shop/kept/sync"
+    _, text = await post(f"{path}/local?dryRun=true", upload=upload)
+    status, text = await post(f"{path}/local?change={json.loads(text)['change']}", upload=upload)
+    assert status == 202, text
+    await releases.until(lambda obj: "Succeeded" in str(obj["metadata"]["annotations"]), "kept")
+    assert (await releases.data("kept"))["version"] == "0.9.0"
+    assert (await post(path, body={}))[0] == 202
+
+    async def deleted():
+        assert not await releases.kube.list(SECRET, "shop", fields=f"type={local.SECRET_TYPE}")
+
+    await eventually(deleted)
 
 
 async def other_sources(releases):

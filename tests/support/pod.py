@@ -82,13 +82,16 @@ class Container:
         for name in ("startupProbe", "readinessProbe", "livenessProbe"):
             await eventually(lambda name=name: passes(self._spec[name]["httpGet"]))
 
-    async def request(self, method, path, *, port="web", token=None, body=None):
+    async def request(self, method, path, *, port="web", token=None, body=None, upload=None):
         scheme = self._spec["readinessProbe"]["httpGet"]["scheme"].lower()
         url = f"{scheme}://127.0.0.1:{self._ports[port]}{path}"
         headers = {"Authorization": f"Bearer {token}"} if token else {}
+        data = None
+        if upload:
+            data, headers["Content-Digest"] = upload
         async with (
             aiohttp.ClientSession(headers=headers) as session,
-            session.request(method, url, json=body, ssl=self._tls) as response,
+            session.request(method, url, json=body, data=data, ssl=self._tls) as response,
         ):
             return response.status, await response.text()
 
