@@ -8,6 +8,8 @@ from functools import cache
 from typing import Any
 
 from helmrunner.api import openapi
+from helmrunner.api.artifact_generator import ArtifactGenerator
+from helmrunner.api.kustomization import KUSTOMIZATION, Kustomization
 from helmrunner.api.kustomize import Selector
 from helmrunner.api.resources import Object
 from helmrunner.files.kinds import MODELS, RESOURCES
@@ -15,6 +17,8 @@ from helmrunner.formats.yaml import FieldPath
 from helmrunner.sources.manifests.documents import Document, has_ciphertext
 from helmrunner.sources.manifests.errors import ManifestError
 
+_MODELS = MODELS | {model.resource.kind: model for model in (Kustomization, ArtifactGenerator)}
+_RESOURCES = RESOURCES | {kind: model.resource for kind, model in _MODELS.items()}
 _BOOLEAN: Object = {"type": "boolean"}
 _STRING: Object = {"type": "string"}
 _STRINGS: Object = {"type": "object", "additionalProperties": _STRING}
@@ -52,7 +56,7 @@ _TYPES: dict[type, tuple[str, str]] = {
 def checked(document: Document) -> Object:
     """The object without null fields and those that the server writes, or a ManifestError."""
     body, kind = document.body, document.body["kind"]
-    schema = _schema(kind, old=body["apiVersion"] != RESOURCES[kind].api_version)
+    schema = _schema(kind, old=body["apiVersion"] != _RESOURCES[kind].api_version)
     obj: Object = _check(body, schema, (), document)
     spec = obj.get("spec") if kind == "HelmRelease" else None
     if isinstance(spec, dict) and ("chart" in spec) == ("chartRef" in spec):
@@ -66,7 +70,7 @@ def _schema(kind: str, *, old: bool) -> Object:
     common |= {"status": _DROPPED, "sops": _DROPPED}
     if kind in _CORE_FIELDS:
         return _object(common | _CORE_FIELDS[kind])
-    spec = openapi.schema(MODELS[kind])["properties"]["spec"]
+    spec = openapi.schema(_MODELS[kind])["properties"]["spec"]
     fields = spec["properties"]
     if kind == "HelmRelease":
         fields["values"] = {"type": "object"}
@@ -86,15 +90,16 @@ def _add_removed_fields(kind: str, fields: Object) -> None:
         fields |= {"valuesFile": _STRING}
     if kind in ("GitRepository", "HelmChart", "Bucket"):
         fields.setdefault("accessFrom", _DROPPED)
+    mappings = {"type": "array", "items": {"type": "object"}}
+    selector = {str(field.alias): _STRING for field in Selector.model_fields.values()}
+    entry = {"patch": mappings, "target": _object(selector)}
+    operations = {"type": "array", "items": _object(entry, *entry)}
+    patches = {"patchesStrategicMerge": mappings, "patchesJson6902": operations}
+    if kind == KUSTOMIZATION.kind:
+        fields |= patches | {"validation": _DROPPED}
     if kind == "HelmRelease":
         fields["chart"]["properties"]["spec"]["properties"]["valuesFile"] = _STRING
-        mappings = {"type": "array", "items": {"type": "object"}}
-        selector = {str(field.alias): _STRING for field in Selector.model_fields.values()}
-        entry = {"patch": mappings, "target": _object(selector)}
-        fields["postRenderers"]["items"]["properties"]["kustomize"]["properties"] |= {
-            "patchesStrategicMerge": mappings,
-            "patchesJson6902": {"type": "array", "items": _object(entry, *entry)},
-        }
+        fields["postRenderers"]["items"]["properties"]["kustomize"]["properties"] |= patches
 
 
 def _check(value: Any, schema: Object, path: FieldPath, document: Document) -> Any:

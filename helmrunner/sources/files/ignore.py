@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import pathspec
@@ -59,8 +60,13 @@ def for_tree(directory: Path, spec_ignore: str | None) -> Rules:
     own = [*_ignore_files(directory), ("", spec_ignore or "")]
     if any(_patterns(text) for _, text in own):
         return Rules([("", _VERSION_CONTROL.replace(" ", "\n")), *own])
-    defaults = f"{_VERSION_CONTROL} {_MEDIA} {_TOOLING}".replace(" ", "\n")
-    return Rules([("", defaults)], are_defaults=True)
+    return defaults()
+
+
+@cache
+def defaults() -> Rules:
+    patterns = f"{_VERSION_CONTROL} {_MEDIA} {_TOOLING}".replace(" ", "\n")
+    return Rules([("", patterns)], are_defaults=True)
 
 
 def for_bucket(ignore_file: str, spec_ignore: str | None) -> Rules:
