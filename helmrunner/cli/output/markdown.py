@@ -142,7 +142,9 @@ def _section(entry: Entry) -> Iterator[_Block]:
             yield _Block(f"- {_code(entry.title(each))}")
     if folded := [(entry.title(each), each.folded) for each in diff.objects if each.folded]:
         summary = f"Version labels and checksums of {plural(len(folded), 'object')}"
-        listed = [line for title, it in folded for line in (title, *(f"  {v}" for v in it.values))]
+        listed = []
+        for title, split in folded:
+            listed += [_one_line(title), *(f"  {_one_line(value)}" for value in split.values)]
         yield _Block(f"- {summary} (too long to show here)", _details(summary, "text", listed))
 
 
