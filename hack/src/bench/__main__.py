@@ -1,4 +1,4 @@
-"""Prints the median and the range of each figure. Every contender gets a fresh sandbox."""
+"""Prints the median and the range of each figure. Every controller gets a fresh sandbox."""
 
 import argparse
 import asyncio
@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import scenarios
+from repository.generate import SHAPES
 
 
 def _path(text: str) -> Path:
@@ -18,7 +19,7 @@ def _path(text: str) -> Path:
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="hack/bench", description=__doc__)
-    parser.add_argument("--chart", type=_path, required=True, help="podinfo's archive")
+    parser.add_argument("--chart", type=_path, help="podinfo's archive")
     parser.add_argument("--large-chart", type=_path, help="such as kube-prometheus-stack's")
     parser.add_argument("--flux", type=_path, help="a helm-controller binary to compare with")
     parser.add_argument("--flux-source", type=_path, help="the source-controller that it needs")
@@ -28,7 +29,14 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--releases", type=int, default=100, help="`scale` takes ten times as many")
     parser.add_argument("--only", nargs="+", choices=list(scenarios.ALL))
+    parser.add_argument("--applications", type=int, default=70, help="for `repository`")
+    parser.add_argument("--shape", choices=SHAPES, default=SHAPES[0], help="for `repository`")
+    parser.add_argument("--flux-local", type=_path, help="its program, for `repository`")
     options = parser.parse_args()
+    if not options.chart and options.only != ["repository"]:
+        parser.error("every scenario but `repository` needs --chart")
+    if options.applications < 1:
+        parser.error("--applications must be at least 1")
     if options.flux and not options.flux_source:
         beside = options.flux.with_name(options.flux.name.replace("helm-", "source-"))
         if beside == options.flux or not beside.is_file():

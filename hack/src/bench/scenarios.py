@@ -11,6 +11,7 @@ from pathlib import Path
 
 import stage
 import usage
+from repository import repository
 from stage import NAMESPACE, VALUES, Stage
 
 from helmrunner.api.resources import (
@@ -204,4 +205,4 @@ def _names(count: int, prefix: str = "app") -> list[str]:
     return [f"{prefix}-{number}" for number in range(count)]
 
 
-ALL = {each.__name__: each for each in (fleet, chain, crowded, drift, large, scale)}
+ALL = {each.__name__: each for each in (fleet, chain, crowded, drift, large, scale, repository)}
