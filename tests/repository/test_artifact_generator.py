@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from helmrunner.api.resources import Key, ObjectRef
-from helmrunner.formats import yaml
+from helmrunner.formats import globs, yaml
 from helmrunner.repository import artifact_generator
-from helmrunner.repository.artifact_generator import globs
 from helmrunner.repository.tree import Tree
 from helmrunner.sources.manifests import documents
 from helmrunner.sources.manifests.errors import ManifestError
@@ -224,5 +223,5 @@ def test_a_mistake_is_reported_with_its_file(build, tmp_path, operations, fields
     ],
 )
 def test_the_two_kinds_of_glob(pattern, path, by_go, by_doublestar):
-    assert globs.matcher(pattern, doublestar=True)(path) == by_doublestar
-    assert globs.matcher(pattern, doublestar=False)(path) == by_go
+    assert globs.matcher(pattern, "doublestar")(path) == by_doublestar
+    assert globs.matcher(pattern, "path")(path) == by_go

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from helmrunner.api.artifact_generator import ArtifactGeneratorSpec, CopyOperation, OutputArtifact
-from helmrunner.repository.artifact_generator import globs
+from helmrunner.formats import globs
+from helmrunner.repository.artifact_generator import paths
 from helmrunner.repository.tree import Tree
 from helmrunner.sources.manifests.errors import ManifestError
 
@@ -76,7 +77,7 @@ def _folders(tree: Tree, pattern: str) -> dict[str, dict[str, str]]:
     expression = "([^/]+)".join(map(globs.literal, parts[::2]))
     matches = (
         (path, globs.fullmatch(expression, path))
-        for path, is_folder in globs.walk(tree.root, depth=pattern.count("/") + 1)
+        for path, is_folder in paths.walk(tree.root, depth=pattern.count("/") + 1)
         if is_folder
     )
     return {path: dict(zip(parts[1::2], m.groups(), strict=True)) for path, m in matches if m}

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from helmrunner.api.artifact_generator import CopyOperation
-from helmrunner.formats import go_yaml, yaml
+from helmrunner.formats import globs, go_yaml, yaml
 from helmrunner.release.values import compose
-from helmrunner.repository.artifact_generator import globs
+from helmrunner.repository.artifact_generator import paths
 from helmrunner.repository.tree import Tree
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.files import archive, ignore
@@ -36,10 +36,10 @@ class Staging:
         alias, _, source = operation.from_[1:].partition("/")
         if not operation.to.startswith("@artifact/"):
             raise ManifestError("`to` must start with @artifact/")
-        copy = self._copy_matches if globs.is_glob(source) else self._copy_path
+        copy = self._copy_matches if paths.is_glob(source) else self._copy_path
         try:
             copy(operation, trees[alias], source, _clean(operation.to.partition("/")[2]))
-        except SourceError as error:
+        except (SourceError, globs.InvalidGlob) as error:
             raise ManifestError(str(error)) from None
         except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
             path = os.path.relpath(error.filename, self._root)
@@ -50,7 +50,7 @@ class Staging:
     def finish(self) -> str:
         """Removes what Flux leaves out of every artifact, and returns a digest of the rest."""
         ignored, digest = ignore.defaults(), hashlib.sha256()
-        for path, is_folder in list(globs.walk(self._root)):
+        for path, is_folder in list(paths.walk(self._root)):
             if is_folder:
                 continue
             if ignored(path):
@@ -82,9 +82,9 @@ class Staging:
 
     def _copy_matches(self, operation: CopyOperation, tree: Tree, glob: str, target: str) -> None:
         extracts = operation.strategy == "Extract"
-        fixed = takewhile(lambda part: not globs.is_glob(part), glob.split("/"))
+        fixed = takewhile(lambda part: not paths.is_glob(part), glob.split("/"))
         excluded = _exclusion(operation, _clean("/".join(fixed)))
-        if not (found := globs.find(tree.root, glob, doublestar=extracts)):
+        if not (found := paths.find(tree.root, glob, doublestar=extracts)):
             raise ManifestError("no file matches")
         if not (kept := [path for path in found if not excluded(path)]):
             raise ManifestError("every file that matches is excluded")
@@ -118,7 +118,7 @@ class Staging:
     def _copy_folder(
         self, tree: Tree, source: str, target: str, excluded: Callable[[str], bool]
     ) -> None:
-        for path, is_folder in globs.walk(tree.root, source, skip=excluded):
+        for path, is_folder in paths.walk(tree.root, source, skip=excluded):
             if not is_folder:
                 below = path.removeprefix(source).lstrip("/")
                 self._copy_file(tree, path, posixpath.join(target, below))
@@ -153,7 +153,7 @@ def _clean(path: str) -> str:
 
 def _exclusion(operation: CopyOperation, base: str) -> Callable[[str], bool]:
     """A pattern matches a path from the root or from `base`, or without a slash also its name."""
-    patterns = [(globs.matcher(each, doublestar=True), "/" in each) for each in operation.exclude]
+    patterns = [(globs.matcher(each, "doublestar"), "/" in each) for each in operation.exclude]
     return lambda path: any(
         matches(path)
         or matches(path.removeprefix(f"{base}/"))
