@@ -80,6 +80,7 @@ def launch(program: str, folder: Folder, state: SandboxState) -> Launch:
             *("--metrics-addr", f"127.0.0.1:{state.ports['metrics']}"),
             *("--health-addr", f"127.0.0.1:{state.ports['health']}"),
             *("--cache-dir", str(folder.data / "cache")),
+            "--feature-gates=ExternalArtifact=true",  # `check` serves ArtifactGenerators' charts.
         ]
         return _python(state, "helmrunner", "run", *arguments, RUNTIME_NAMESPACE="default")
     flags = {ETCD: _etcd, API_SERVER: _api_server, CONTROLLER_MANAGER: _controller_manager}
