@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -27,6 +29,24 @@ async def background(work: Awaitable[T]) -> AsyncIterator[asyncio.Future[T]]:
     finally:
         task.cancel()
         await asyncio.wait([task])
+
+
+async def run_all(work: Callable[[S], Awaitable[T]], items: Iterable[S], limit: int = 0) -> list[T]:
+    """The results in order, from at most `limit` calls at once. An error cancels the others.
+
+    The default suits work that waits for a program: it keeps every processor busy.
+    """
+    slots = asyncio.Semaphore(limit or min(16, (os.cpu_count() or 1) + 2))
+
+    async def one(item: S) -> T:
+        async with slots:
+            return await work(item)
+
+    tasks = [asyncio.create_task(one(item)) for item in items]
+    try:
+        return list(await asyncio.gather(*tasks))
+    finally:
+        await cancel_and_wait(*tasks)
 
 
 async def first_to_finish(*work: Awaitable[T]) -> T:

@@ -57,12 +57,12 @@ def converted(obj: Object) -> Object:
         if file := selection.pop("valuesFile", None):
             selection["valuesFiles"] = [file, *selection.get("valuesFiles", [])]
     for renderer in spec.get("postRenderers", []):
-        _fold_patches(renderer.get("kustomize", {}))
+        fold_patches(renderer.get("kustomize", {}))
     return {**obj, "apiVersion": resource.api_version}
 
 
-def _fold_patches(kustomize: Object) -> None:
-    # The patches keep the order in which kustomize applied the three fields.
+def fold_patches(kustomize: Object) -> None:
+    """Moves the two older fields into `patches`, in the order in which kustomize applied them."""
     merges = kustomize.pop("patchesStrategicMerge", [])
     operations = kustomize.pop("patchesJson6902", [])
     patches = [{"patch": yaml.dump(patch)} for patch in merges] + kustomize.get("patches", [])

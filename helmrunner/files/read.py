@@ -2,23 +2,30 @@
 
 import asyncio
 import base64
+import contextlib
 import json
+import re
 from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.kustomization import KUSTOMIZATION
+from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import HELM_RELEASE, Key, Object, ObjectRef
 from helmrunner.errors import InputError
 from helmrunner.files import kinds, scan, substitution, validate
+from helmrunner.release.objects.manifest import ObjectId, as_map
 from helmrunner.sources.lookup import LayeredLookup, Lookup, StaticLookup
 from helmrunner.sources.manifests.documents import Document, has_ciphertext
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.objects import required
 
+M = TypeVar("M", bound=KubeObject)
 _UNKNOWN_KIND = ""
 _Place = tuple[Path, str]
 
@@ -41,18 +48,33 @@ class InputFiles:
         given = StaticLookup(obj for obj in self.objects if identity(obj) not in self.problems)
         return LayeredLookup(given, fallback) if fallback else given
 
+    @property
+    def kustomizations(self) -> list[str]:
+        """The names of the Flux Kustomizations that were passed over."""
+        ids = map(ObjectId.of, self.passed_over)
+        return [id_.name for id_ in ids if id_.group == KUSTOMIZATION.group]
+
+    @cached_property
+    def by_identity(self) -> Mapping[ObjectRef, Object]:
+        return {identity(obj): obj for obj in self.objects}
+
+    def needed_by(self, release: HelmRelease, *, credentials: bool = True) -> list[ObjectRef]:
+        """The release, and all that it refers to at any depth, whether the files have it or not."""
+        needed = [ObjectRef(HELM_RELEASE.kind, release.key)]
+        for current in needed:
+            if obj := release.dump() if current is needed[0] else self.by_identity.get(current):
+                needed += [r for r in references(obj, credentials=credentials) if r not in needed]
+        return needed
+
     def problems_of(self, release: HelmRelease, *, credentials: bool = True) -> list[str]:
         """Why this release cannot be previewed or installed from the files.
 
         Without `credentials`, Secrets that only give access do not count: a cluster has them.
         """
-        by_identity = {identity(obj): obj for obj in self.objects}
-        needed = [ObjectRef(HELM_RELEASE.kind, release.key)]
-        by_identity[needed[0]] = release.dump()
-        for current in needed:
-            if obj := by_identity.get(current):
-                needed += [r for r in _references(obj, credentials=credentials) if r not in needed]
-        lacks_secret = any(each.kind == "Secret" and each not in by_identity for each in needed)
+        if not self.problems:
+            return []
+        needed, known = self.needed_by(release, credentials=credentials), self.by_identity
+        lacks_secret = any(each.kind == "Secret" and each not in known for each in needed)
 
         def is_needed(kind: str, key: Key) -> bool:
             if kind == _UNKNOWN_KIND:
@@ -91,12 +113,15 @@ async def _read(
 ) -> InputFiles:
     try:
         found = [document for reading in readings for document in await reading]
-        return await asyncio.to_thread(_assemble, found, namespace, variables)
+        return await asyncio.to_thread(assemble, found, namespace, variables)
     except ManifestError as error:
         raise InputError(str(error)) from None
 
 
-def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str]) -> InputFiles:
+def assemble(
+    found: list[Document], namespace: str, variables: Mapping[str, str] | None
+) -> InputFiles:
+    """Checks the documents. Without `variables`, placeholders are text. Raises ManifestError."""
     kept: dict[ObjectRef, tuple[Object, Document]] = {}
     problems: dict[ObjectRef, list[str]] = {}
     unrelated = []
@@ -109,10 +134,12 @@ def _assemble(found: list[Document], namespace: str, variables: Mapping[str, str
         if resource is None:
             unrelated.append(written.body)
             continue
-        filled, unfilled = substitution.substitute(written, variables)
+        filled, unfilled = written, list[str]()
+        if variables is not None:
+            filled, unfilled = substitution.substitute(written, variables)
         (document,) = required([filled])
         obj = validate.checked(document)
-        encrypted = _is_encrypted(document.body, obj)
+        encrypted = "sops" in document.body or is_encrypted(obj)
         if not (encrypted or unfilled):
             obj = kinds.converted(obj)
         given_namespace = obj["metadata"].pop("namespace", "")
@@ -136,26 +163,40 @@ def _model(obj: Object, document: Document, *, lenient: bool) -> object:
     if (model := kinds.MODELS.get(obj["kind"])) is None:
         return None
     try:
-        return model.parse(obj)
-    except ValidationError as error:
+        return parsed(model, obj, document)
+    except ManifestError:
         if lenient:
             return model.parse({"metadata": Key.of(obj)._asdict()})
+        raise
+
+
+def parsed(model: type[M], obj: Object, document: Document) -> M:
+    try:
+        return model.parse(obj)
+    except ValidationError as error:
         first = error.errors()[0]
         problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
         raise document.error(problem, *first["loc"]) from None
 
 
-def _is_encrypted(written: Object, obj: Object) -> bool:
-    if "sops" in written or has_ciphertext(json.dumps(obj)):
+def is_encrypted(obj: Object) -> bool:
+    if has_ciphertext(json.dumps(obj)):
         return True
     # A secretGenerator wraps an encrypted file in base64.
-    data = obj.get("data") if obj["kind"] == "Secret" else None
-    entries = data.values() if isinstance(data, dict) else ()
-    decoded = (base64.b64decode(entry) for entry in entries if "${" not in entry)
-    return any(has_ciphertext(each.decode(errors="replace")) for each in decoded)
+    return obj["kind"] == "Secret" and any(map(has_ciphertext, entries_of(obj).values()))
 
 
-def _references(obj: Object, *, credentials: bool) -> Iterator[ObjectRef]:
+def entries_of(obj: Object) -> dict[str, str]:
+    """The data of a ConfigMap or a Secret, as text. What is not base64 stays as it is."""
+    entries = {key: str(text) for key, text in as_map(obj.get("data")).items()}
+    for key, text in entries.items() if obj["kind"] == "Secret" else ():
+        with contextlib.suppress(ValueError):
+            content = base64.b64decode(re.sub("[\r\n]", "", text), validate=True)
+            entries[key] = content.decode(errors="replace")
+    return entries | {key: str(text) for key, text in as_map(obj.get("stringData")).items()}
+
+
+def references(obj: Object, *, credentials: bool) -> Iterator[ObjectRef]:
     namespace = Key.of(obj).namespace
     for name, reference in _mappings(obj.get("spec"), "spec"):
         kind = reference.get("kind")

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from helmrunner.files.kinds import RESOURCES
@@ -23,13 +23,18 @@ STANDARD_INPUT = "-"
 NO_URL = "-f takes no URL; download it, or pipe it to -f -"
 
 _OURS = re.compile(
-    rf"(?:helm|source)\.toolkit\.fluxcd\.io/v|kind\W+(?:{'|'.join(RESOURCES)}|ENC)\b"
+    r"(?:(?:helm|source|kustomize)\.toolkit|source\.extensions)\.fluxcd\.io/v"
+    rf"|kind\W+(?:{'|'.join(RESOURCES)}|ENC)\b"
 )
 
 
 async def read(path: str, *, kustomize: Path) -> list[Document]:
     """The objects at a path. Ciphertext is kept. Raises ManifestError."""
-    tree = _UserFiles(Path.cwd(), confined=False, keep_ciphertext=True)
+    return await _read(UserFiles(Path.cwd()), path, kustomize)
+
+
+async def read_in(tree: "UserFiles", path: str, *, kustomize: Path) -> list[Document]:
+    """Like `read`, with the settings of `tree`, which notes what was read."""
     return await _read(tree, path, kustomize)
 
 
@@ -49,7 +54,24 @@ async def _read(tree: SourceFiles, path: str, kustomize: Path) -> list[Document]
     return list(filter(source_files.is_for_cluster, found))
 
 
-class _UserFiles(SourceFiles):
+class UserFiles(SourceFiles):
+    """The user's own files. Relative paths and names start at `root`."""
+
+    def __init__(self, root: Path, *, every_kind: bool = False, skipped: Collection[Path] = ()):
+        super().__init__(root, confined=False, keep_ciphertext=True)
+        self.every_kind = every_kind
+        """Whether the files that have none of our kinds are parsed too."""
+        self.skipped = skipped
+        """Folders that a scan leaves to someone else."""
+        self.paths: set[Path] = set()
+        """The files that have been read."""
+        self.unparsed: list[str] = []
+        """The errors in files that have none of our kinds."""
+
+    def content(self, path: Path) -> bytes:
+        self.paths.add(path)
+        return super().content(path)
+
     def name(self, path: Path) -> str:
         relative = super().name(path)
         return str(path) if relative.startswith("../..") else relative
@@ -60,7 +82,7 @@ def _scan(tree: SourceFiles, given: str) -> tuple[list[Document], list[Path]]:
         return _objects(tree, sys.stdin.buffer.read(), "standard input"), []
     if "://" in given:
         raise ManifestError(NO_URL)
-    path = tree.resolve(tree.root / given) if tree.confined else Path(given)
+    path = tree.resolve(tree.root / given) if tree.confined else tree.root / given
     if path is None:
         raise ManifestError(f"{given}: leads outside the files")
     try:
@@ -70,23 +92,34 @@ def _scan(tree: SourceFiles, given: str) -> tuple[list[Document], list[Path]]:
             return _objects(tree, path.read_bytes(), given), []
         files = list(source_files.walk(tree, path.resolve(), strict=False))
     except OSError as error:
-        name = given if tree.confined else error.filename
+        name = given if tree.confined or error.filename == str(path) else error.filename
         raise ManifestError(f"{name}: cannot be read: {error.strerror}") from None
     kustomizations = [file for file in files if file.name in KUSTOMIZATION_NAMES]
     # A base, a component or a patch counts only as part of the overlay that uses it.
-    used = {part for file in kustomizations for part in _parts(tree, file)}
+    used = {part for file in kustomizations for part in parts_of(tree, file)}
+    own = tree if isinstance(tree, UserFiles) else None
+    if own and own.skipped:
+        files = [file for file in files if not any(map(file.is_relative_to, own.skipped))]
+        kustomizations = [file for file in files if file.name in KUSTOMIZATION_NAMES]
     found = []
     for file in files:
         if file not in used and file.name not in KUSTOMIZATION_NAMES:
             content = tree.content(file)
-            if _OURS.search(content.decode(json.detect_encoding(content), errors="replace")):
+            text = content.decode(json.detect_encoding(content), errors="replace")
+            if _OURS.search(text):
                 found += _objects(tree, content, tree.name(file))
+            elif own and own.every_kind and "apiVersion" in text:
+                try:
+                    found += _objects(tree, content, tree.name(file))
+                except ManifestError as error:
+                    own.unparsed.append(str(error))
     roots = [file for file in kustomizations if file not in used and file.parent not in used]
     # If every kustomization is used by another, building any one reports the cycle.
-    return found, roots or kustomizations[:1]
+    return found, roots or ([] if own and own.skipped else kustomizations[:1])
 
 
-def _parts(tree: SourceFiles, kustomization: Path) -> Iterator[Path]:
+def parts_of(tree: SourceFiles, kustomization: Path) -> Iterator[Path]:
+    """The files and folders that a kustomization uses. A Component counts as using itself."""
     for document in tree.read(kustomization):
         body = document.body if isinstance(document.body, dict) else {}
         if body.get("kind") == "Component":

@@ -1,19 +1,22 @@
 """What Flux would do to a cluster if the working tree replaced the base."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
+from helmrunner.release import annotations
 from helmrunner.release.objects.manifest import ObjectId
-from helmrunner.repository.cluster import ClusterFiles
+from helmrunner.repository import charts, pruning
+from helmrunner.repository.cluster import ClusterFiles, ref_of
 
 
 @dataclass(frozen=True)
 class Change:
     before: ClusterFiles
     after: ClusterFiles
-    """What a suspended or a broken Kustomization applies is still that of `before` here."""
-    changed: frozenset[Key]
+    """What a suspended Kustomization or parent applies is still that of `before` here."""
+    changed: frozenset[Key] = frozenset()
     """The releases of `after` that are new, or whose spec, values, source or chart differs."""
     removed: Mapping[ObjectId, str] = field(default_factory=dict)
     """The objects that only `before` has, each with why it stays. Empty if it is deleted."""
@@ -21,3 +24,28 @@ class Change:
     @property
     def name(self) -> str:
         return self.after.name
+
+
+def between(before: ClusterFiles, after: ClusterFiles) -> Change:
+    old = {each.key: _inputs(each, before) for each in before.files.releases}
+    changed = [e.key for e in after.files.releases if old.get(e.key) != _inputs(e, after)]
+    gone = (id_ for id_ in before.applied if id_ not in after.applied)
+    removed = {id_: pruning.why_kept(id_, before.applied, after) for id_ in gone}
+    fixed = [each for each in before.errors if each not in after.errors]
+    notes = [f"at the base, so its objects may show as added: {each}" for each in fixed]
+    after = replace(after, warnings=(*after.warnings, *notes))
+    return Change(before, after, frozenset(changed), removed)
+
+
+def _inputs(release: HelmRelease, cluster: ClusterFiles) -> object:
+    """All that a release is rendered from."""
+    files, ref = cluster.files, ref_of(release)
+    needed = files.needed_by(release, credentials=False)
+    objects = [files.by_identity.get(each, {}) | {"metadata": None} for each in needed]
+    own: object = None
+    if annotations.folder(release) is not None:
+        own = [e.body for e in cluster.applied.values() if e.owner == ref], ref in cluster.failed
+    elif chart := charts.of(release, cluster):
+        own = chart.digest()
+    unknown = [(cluster.hidden.get(each), each in files.problems) for each in needed]
+    return annotations.own(release), objects, unknown, own

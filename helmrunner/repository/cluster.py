@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.kustomization import Kustomization
-from helmrunner.api.resources import HELM_RELEASE, Key, Object, ObjectRef
+from helmrunner.api.resources import Key, Object, ObjectRef
+from helmrunner.files.kinds import RESOURCES
 from helmrunner.files.read import InputFiles
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository.tree import Tree
@@ -19,6 +20,13 @@ class Applied:
     """The file and line that it came from."""
     owner: ObjectRef | None = None
     """The Kustomization or the parent HelmRelease that applies it. None if `-f` names it."""
+    ciphertext: str = ""
+    """A digest of what is encrypted. `body` has a decrypted copy or placeholders in its place."""
+    guessed: bool = False
+    """Whether it is placeholders that stand for the ciphertext."""
+
+    def differs_from(self, other: "Applied | None") -> bool:
+        return not other or (self.body, self.ciphertext) != (other.body, other.ciphertext)
 
 
 @dataclass(frozen=True)
@@ -46,13 +54,35 @@ class ClusterFiles:
     """The path that Flux was bootstrapped with, if the files are a cluster's."""
     remote: bool = False
     """Whether a Kustomization's `kubeConfig` sends these objects to another cluster."""
+    hidden: Mapping[ObjectRef, str] = field(default_factory=dict, repr=False)
+    """For each object whose content the files do not show, a digest of what they say of it."""
+    digests: Mapping[Key, str] = field(default_factory=dict, repr=False)
+    """For each Kustomization, a digest of all that its objects are made from."""
+    missing: frozenset[str] = frozenset()
+    """The names of the sources and variables that a Kustomization or a parent did not find."""
+    read: frozenset[str] = field(default=frozenset(), repr=False)
+    """The files of the checkout that were used."""
+
+    def defines(self, ref: ObjectRef) -> bool:
+        """Whether the files have this HelmRelease, source, ConfigMap or Secret."""
+        return id_of(ref) in self.applied
 
     def owner_of(self, release: HelmRelease) -> ObjectRef | None:
-        found = self.applied.get(id_of(ObjectRef(HELM_RELEASE.kind, release.key)))
+        found = self.applied.get(id_of(ref_of(release)))
         return found.owner if found else None
 
 
-def id_of(owner: ObjectRef) -> ObjectId:
-    """The id in `applied` of a Kustomization or a HelmRelease."""
-    resource = HELM_RELEASE if owner.kind == HELM_RELEASE.kind else Kustomization.resource
-    return ObjectId(resource.group, "", owner.kind, *owner.key)
+EMPTY = ClusterFiles("", InputFiles([], [], {}, []))
+
+
+def id_of(ref: ObjectRef) -> ObjectId:
+    """The id in `applied` of a Kustomization, or of an object of a kind that `-f` takes."""
+    return ObjectId(RESOURCES.get(ref.kind, Kustomization.resource).group, "", ref.kind, *ref.key)
+
+
+def ref_of(obj: HelmRelease | Kustomization) -> ObjectRef:
+    return ObjectRef(obj.resource.kind, obj.key)
+
+
+def name_of(ref: ObjectRef) -> str:
+    return f"{ref.kind} '{ref.key}'"

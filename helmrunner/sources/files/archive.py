@@ -58,6 +58,19 @@ def pack_tree(
     pack(directory, destination, ignored=rules, unwritten=unwritten)
 
 
+def copy_tree(
+    directory: Path, destination: Path, ignored: ignore.Rules, skipped: Container[Path]
+) -> list[str]:
+    """Copies what `pack` would pack, without looking at the `skipped` paths. Returns the names."""
+    walk, names = _Walk(directory.resolve(), ignored, skipped), []
+    destination.mkdir()
+    for name, path in walk.files(walk.root, "", ()):
+        (destination / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, destination / name)
+        names.append(name)
+    return names
+
+
 def extract(archive: Path, directory: Path, *, only: Container[str] | None = None) -> None:
     """Unpacks a tar or tar.gz into a new or empty folder. Links become copies of their targets."""
     counter = SizeCounter()
@@ -163,8 +176,11 @@ class SizeCounter:
 
 
 class _Walk:
-    def __init__(self, root: Path, ignored: Callable[[str], bool] | None) -> None:
+    def __init__(
+        self, root: Path, ignored: Callable[[str], bool] | None, skipped: Container[Path] = ()
+    ) -> None:
         self.root = root
+        self._skipped = skipped
         self.excluded: list[str] = []
         self._ignored = ignored
         self._counter = SizeCounter()
@@ -178,7 +194,9 @@ class _Walk:
         for entry in sorted(folder.iterdir(), key=lambda path: os.fsencode(path.name)):
             name = prefix + entry.name
             is_folder = stat.S_ISDIR(entry.lstat().st_mode)
-            if entry.name == ".git" or (not is_folder and self._leaves_out(name, entry)):
+            if entry.name == ".git" or entry in self._skipped:
+                continue
+            if not is_folder and self._leaves_out(name, entry):
                 continue
             path = self._target(entry, name) if entry.is_symlink() else entry
             if path is None or any(parent.is_relative_to(path) for parent in above):

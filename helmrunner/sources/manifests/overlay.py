@@ -15,6 +15,8 @@ from helmrunner.sources.manifests.staging import StagingArea
 from helmrunner.tools import process
 from helmrunner.tools.kustomize import run_kustomize
 
+# A patch makes kustomize load Kubernetes' schema, and half of that time goes to collecting garbage.
+_QUICK = {"GOGC": "off", "GOMEMLIMIT": "192MiB", "GOMAXPROCS": "1"}
 _ID = r"[\w.\[\]-]+/[\w.:\[\]-]+"
 # kustomize quotes patches, literals and whole objects in its errors. These parts never do.
 _SAFE_CAUSES = re.compile(
@@ -58,14 +60,20 @@ async def build(tree: SourceFiles, file: Path, *, kustomize: Path) -> list[Docum
         try:
             staging = StagingArea(tree, Path(directory.name))
             folder = await temp_dirs.run_in_thread(staging.add, file)
-            environment = {} if tree.confined else os.environ
-            finished = await run_kustomize(kustomize.absolute(), folder, environment=environment)
+            return await run(tree, file, folder, kustomize=kustomize)
         finally:
             await asyncio.to_thread(directory.cleanup)
-    except process.ProcessError as error:
-        raise ManifestError(f"{name}: kustomize failed: {error}") from None
     except OSError as error:
         raise ManifestError(f"{name}: cannot be copied for kustomize: {error.strerror}") from None
+
+
+async def run(tree: SourceFiles, file: Path, staged: Path, *, kustomize: Path) -> list[Document]:
+    """Like `build`, for the copy that a `StagingArea` has made of `file`."""
+    name, environment = tree.name(file), os.environ | _QUICK if tree.remote_bases else {}
+    try:
+        finished = await run_kustomize(kustomize.absolute(), staged, environment=environment)
+    except process.ProcessError as error:
+        raise ManifestError(f"{name}: kustomize failed: {error}") from None
     if finished.returncode:
         causes = dict.fromkeys(_SAFE_CAUSES.findall(finished.stderr.decode(errors="replace")))
         cause = ": ".join(causes) or f"run 'kustomize build {tree.name(file.parent)}' to see why"

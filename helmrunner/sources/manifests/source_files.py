@@ -19,7 +19,9 @@ class SourceFiles:
     def __init__(self, root: Path, *, confined: bool, keep_ciphertext: bool = False) -> None:
         self.root = Path(os.path.realpath(root))
         self.confined = confined
-        """Nothing outside the root is read, and nothing is fetched."""
+        """Nothing outside the root is read."""
+        self.remote_bases = not confined
+        """Whether kustomize may fetch the URLs that a kustomization names."""
         self.keep_ciphertext = keep_ciphertext
         """Files that SOPS encrypted are read as they are, and the caller must check for them."""
         self._files = 0

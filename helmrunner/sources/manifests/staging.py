@@ -47,6 +47,8 @@ class StagingArea:
         self._done: set[Path] = set()
         self._open: list[Path] = []
         self._extras = 0
+        self.has_remote = False
+        """Whether the copy names a URL, and so builds more than the files that were read."""
         self._handlers: dict[fields.Role, Callable[[str, _Reference], str]] = {
             fields.Role.RESOURCE: self._resource,
             fields.Role.YAML: self._yaml,
@@ -103,7 +105,8 @@ class StagingArea:
             }
         if not isinstance(value, str):
             raise at.error("must be a string")
-        if self._is_remote(value, at) and not self._tree.confined:
+        if self._is_remote(value, at) and self._tree.remote_bases:
+            self.has_remote = True
             return value
         return self._handlers[shape](value, at)
 
@@ -168,7 +171,8 @@ class StagingArea:
         key, source = value.split("=", 1) if "=" in value else (Path(value).name, value)
         if self._is_remote(value, at):
             source = value
-        if self._is_remote(source, at) and not self._tree.confined:
+        if self._is_remote(source, at) and self._tree.remote_bases:
+            self.has_remote = True
             return value
         return f"{key}={self._extra(self._tree.content(self._locate(source, at)), at)}"
 

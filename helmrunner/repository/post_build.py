@@ -1,0 +1,104 @@
+"""A Kustomization's `postBuild`: its variables, and the objects once they are filled in."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from helmrunner.api.kustomization import Kustomization
+from helmrunner.api.resources import SECRET, Key, Object, ObjectRef
+from helmrunner.files import substitution
+from helmrunner.files.read import entries_of
+from helmrunner.repository import placeholders
+from helmrunner.repository.references import References
+from helmrunner.sources.manifests.documents import Document
+from helmrunner.sources.manifests.errors import ManifestError
+
+_UNSET = re.compile(rf"\$\{{({substitution.NAME.pattern})\}}")
+
+
+@dataclass
+class PostBuild:
+    values: dict[str, str] = field(default_factory=dict, repr=False)
+    active: bool = False
+    """Flux fills in nothing, not even defaults, unless there is a variable."""
+    secret_names: set[str] = field(default_factory=set)
+    unlisted: tuple[str, Object | None] | None = field(default=None, repr=False)
+    """A holder of variables whose names are unknown, and what an operator makes it from."""
+    errors: list[str] = field(default_factory=list)
+    used_secrets: set[str] = field(default_factory=set, repr=False)
+    unset: set[str] = field(default_factory=set)
+    guesses: dict[str, str] = field(default_factory=dict)
+    """For each placeholder, why it is one."""
+
+    @classmethod
+    async def of(
+        cls, kustomization: Kustomization, references: References, given: Mapping[str, str]
+    ) -> "PostBuild":
+        """`given` are the variables of the command line, which win."""
+        found, spec = cls(), kustomization.spec.post_build
+        if spec is None:
+            return found
+        for ref, optional in holders(kustomization):
+            await found._add(ref, references, optional=optional, is_replaced=bool(given))
+        for values in spec.substitute, given:
+            found.values |= {name: text.replace("\n", "") for name, text in values.items()}
+            found.secret_names -= values.keys()
+        found.active = bool(found.values or found.unlisted) or spec.substitute_strategy == "Always"
+        for name in found.values:
+            if not substitution.NAME.fullmatch(name):
+                problem = "is no name of a variable, which has only letters, digits and '_'"
+                raise ManifestError(f"postBuild: '{name}' {problem}")
+        return found
+
+    async def _add(
+        self, ref: ObjectRef, references: References, *, optional: bool, is_replaced: bool
+    ) -> None:
+        name, why = f"{ref.kind} '{ref.key}'", references.why_hidden(ref)
+        in_files, maker = references.find(ref), references.maker(ref)
+        if in_files and in_files.problems:
+            raise ManifestError(f"postBuild cannot use {name}: {in_files.problems[0]}")
+        if real := await references.content(ref):
+            entries = entries_of(real)
+        elif in_files:
+            entries = entries_of(in_files.applied.body)
+            self.guesses |= dict.fromkeys(placeholders.among(entries), f"{name} {why}")
+        else:
+            if maker or not optional:
+                self.unlisted = f"{name} {why or 'does not exist'}", maker
+            if not (why or optional or is_replaced):
+                hint = "if it is made in another way, give its variables with --vars-from"
+                self.errors.append(f"postBuild needs {name}, which was not found; {hint}")
+            return
+        self.values |= {key: text.replace("\n", "") for key, text in entries.items()}
+        self.secret_names -= entries.keys()
+        if ref.kind == SECRET.kind:
+            self.secret_names |= {k for k, text in entries.items() if text not in self.guesses}
+
+    def apply(self, document: Document) -> Document:
+        if not self.active or "$" not in (text := json.dumps(document.body)):
+            return document
+        self.used_secrets |= {self.values[name] for name in self.secret_names if name in text}
+        values = dict(self.values)
+        while True:
+            filled, unfilled = substitution.substitute(document, values, as_flux=True)
+            names = {match[1] for each in unfilled if (match := _UNSET.fullmatch(each))}
+            if not names - values.keys():
+                return filled
+            values |= {name: self._without_value(name) for name in names}
+
+    def _without_value(self, name: str) -> str:
+        if self.unlisted is None:
+            self.unset.add(name)
+            return ""
+        why, maker = self.unlisted
+        placeholder = placeholders.of(name, placeholders.recipe(maker, name))
+        self.guesses[placeholder] = why
+        return placeholder
+
+
+def holders(kustomization: Kustomization) -> list[tuple[ObjectRef, bool]]:
+    """The ConfigMaps and Secrets of `substituteFrom`, each with whether it is optional."""
+    spec, namespace = kustomization.spec.post_build, kustomization.metadata.namespace
+    listed = spec.substitute_from if spec else []
+    return [(ObjectRef(each.kind, Key(namespace, each.name)), each.optional) for each in listed]

@@ -1,0 +1,71 @@
+"""What becomes of an object that the files no longer have. It does no I/O."""
+
+from collections.abc import Mapping
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.kustomization import KUSTOMIZATION, Kustomization
+from helmrunner.api.resources import Object, ObjectRef
+from helmrunner.release import annotations
+from helmrunner.release.chart import from_folder
+from helmrunner.release.objects import keep_policy, manifest
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.repository.cluster import Applied, ClusterFiles, id_of, name_of
+
+_LEFT_ALONE = {"reconcile": "disabled", "ssa": "ignore"}
+
+
+def why_kept(id_: ObjectId, before: Mapping[ObjectId, Applied], after: ClusterFiles) -> str:
+    """Why an object that only `before` has stays in the cluster. Empty if it is deleted."""
+    obj, owner = before[id_].body, before[id_].owner
+    is_flux = owner is None or owner.kind == KUSTOMIZATION.kind
+    if is_flux and (why := _marked(obj, _LEFT_ALONE | {"prune": "disabled"})):
+        return why
+    if owner is None:
+        return ""
+    name, now = name_of(owner), after.applied.get(id_of(owner))
+    if owner in after.failed:
+        return f"{name} cannot be built"
+    if now is None:
+        if id_of(owner) not in before or id_of(owner) == id_:
+            return f"{name} is unknown"
+        others = {other: each for other, each in before.items() if other != id_}
+        if why := why_kept(id_of(owner), others, after):
+            return f"{name} stays, since {why}"
+    body = (now or before[id_of(owner)]).body
+    if manifest.as_map(body.get("spec")).get("suspend"):
+        return f"{name} is suspended"
+    if not is_flux:
+        return _why_parent_keeps(obj, owner, body, is_deleted=now is None)
+    kustomization = Kustomization.parse(body)
+    if now is None:
+        return "" if kustomization.deletes_its_objects else f"deleting {name} deletes no objects"
+    return "" if kustomization.spec.prune else f"{name} does not prune"
+
+
+def why_installed(release: HelmRelease) -> str:
+    """Why the Helm release stays when its HelmRelease is deleted. Empty if it is uninstalled."""
+    if release.spec.suspend:
+        return "it is suspended, and deleting it then uninstalls nothing"
+    return "" if annotations.cascades(release) else f"{annotations.CASCADE} is false"
+
+
+def why_not_applied(obj: Object, *, exists: bool) -> str:
+    """Why a Kustomization does not write the object, if the object says so."""
+    return _marked(obj, _LEFT_ALONE) or (_marked(obj, {"ssa": "ifnotpresent"}) if exists else "")
+
+
+def _marked(obj: Object, marks: Mapping[str, str]) -> str:
+    for stated in manifest.annotations_of(obj), manifest.labels_of(obj):
+        for name, value in marks.items():
+            key = f"{KUSTOMIZATION.group}/{name}"
+            if str(stated.get(key)).casefold() == value:
+                return f"it has {key}: {stated[key]}"
+    return ""
+
+
+def _why_parent_keeps(obj: Object, owner: ObjectRef, parent: Object, *, is_deleted: bool) -> str:
+    if is_deleted and (why := why_installed(HelmRelease.parse(parent))):
+        return f"{name_of(owner)} stays installed, since {why}"
+    if from_folder.is_child(ObjectId.of(obj)) and manifest.as_map(obj.get("spec")).get("suspend"):
+        return "a parent does not prune a suspended HelmRelease"
+    return keep_policy.why_kept(obj, None, folder=keep_policy.Folder(owner.key))

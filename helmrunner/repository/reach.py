@@ -1,0 +1,54 @@
+"""Which Kustomizations a diff with a base has to build.
+
+One whose inputs are the same on both sides is built only if its text could give an object that
+the change needs or affects. Any doubt means that it is built.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.repository import placeholders
+from helmrunner.repository.cluster import ClusterFiles, ref_of
+
+_LEADS_ON = re.compile(
+    r"kustomize\.toolkit\.fluxcd\.io/v\d|ArtifactGenerator|helmrunner\.io/(?:manifests|path)"
+    # These make names that the text does not have, or use files that kustomize does not read.
+    r"|name(?i:Prefix|Suffix)|fixTransformer|Replacement|replacements|\bvars\W*:|valuesFile"
+)
+_CHART_SOURCES = ("GitRepository", "Bucket", "ExternalArtifact")
+
+
+@dataclass
+class Reach:
+    keys: set[Key] = field(default_factory=set)
+    words: set[str] = field(default_factory=set)
+
+    def includes(self, key: Key, text: str) -> bool:
+        if key in self.keys or _LEADS_ON.search(text):
+            return True
+        return not self.words.isdisjoint(re.findall(r"[\w.-]+", text))
+
+    def add_charts(self) -> None:
+        self.words.update(_CHART_SOURCES)
+
+    def extend(self, before: ClusterFiles, after: ClusterFiles, changed: frozenset[Key]) -> bool:
+        """Adds what the two sides show to be needed. Returns whether that is anything new."""
+        size = len(self.keys), len(self.words)
+        self.keys |= {key for key, _ in before.digests.items() ^ after.digests.items()}
+        names = {*before.missing, *after.missing}
+        for side, other in (before, after), (after, before):
+            for id_, applied in side.applied.items():
+                if applied.differs_from(other.applied.get(id_)) and id_.kind != HELM_RELEASE.kind:
+                    secret = placeholders.made_by(applied.body)
+                    is_used = (id_.kind, (id_.namespace, id_.name)) in side.files.by_identity
+                    names |= {id_.name} if is_used and id_.namespace else set()
+                    names |= {secret.name} if secret else set()
+            for release in side.files.releases:
+                if release.key in changed or not other.defines(ref_of(release)):
+                    needed = side.files.needed_by(release)[1:]
+                    names |= {ref.key.name for ref in needed if not side.defines(ref)}
+        # An object that one Kustomization drops may still be defined by another.
+        names |= {id_.name for id_ in before.applied.keys() - after.applied.keys()}
+        self.words |= names | {placeholders.GENERATOR_SUFFIX.sub("", name) for name in names}
+        return size != (len(self.keys), len(self.words))

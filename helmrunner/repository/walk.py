@@ -1,0 +1,243 @@
+"""Follows the Kustomizations and parents of one cluster, down to the objects that they apply."""
+
+import graphlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.kustomization import Kustomization
+from helmrunner.api.resources import HELM_RELEASE, Key, ObjectRef
+from helmrunner.concurrency.tasks import run_all
+from helmrunner.masking.masker import Masker
+from helmrunner.release import annotations
+from helmrunner.release.chart.source import reference_of
+from helmrunner.repository import charts, post_build, pruning
+from helmrunner.repository.cluster import ClusterFiles, name_of, ref_of
+from helmrunner.repository.inputs import Inputs
+from helmrunner.repository.objects import Checked, Objects
+from helmrunner.repository.owners import Output, Owners
+from helmrunner.repository.start import listed
+from helmrunner.sources.manifests.errors import ManifestError
+
+Owner = Kustomization | HelmRelease
+_NOT_FOLLOWED = {("fluxcd.controlplane.io", "ResourceSet")}
+
+
+@dataclass
+class Walk:
+    owners: Owners
+    before: Objects | None = None
+    """The cluster at the base, which stays as it is wherever Flux would apply nothing."""
+    on_progress: Callable[[int, int], None] = lambda done, total: None
+    is_whole: bool = False
+    """Whether the files have all of the cluster's Kustomizations."""
+    is_remote: bool = False
+
+    def __post_init__(self) -> None:
+        self.sources = self.owners.sources
+        self.references = self.sources.references
+        self.objects = self.references.objects
+        self.errors: list[str] = []
+        self.warnings: list[str] = []
+        self.read: set[str] = set()
+        self.missing: set[ObjectRef] = set()
+        """What an owner was built without."""
+        self.remote: list[Checked] = []
+        """The Kustomizations that apply to another cluster."""
+        self._done: set[ObjectRef] = set()
+        self._failed: set[ObjectRef] = set()
+        self._digests: dict[Key, str] = {}
+        self._guesses: dict[str, str] = {}
+
+    def add(self, checked: Checked) -> None:
+        applied, first = checked.applied, self.objects.by_id.get(checked.id)
+        if first is None:
+            self.objects.put(checked)
+            if checked.ref and checked.problems and checked.ref.kind != HELM_RELEASE.kind:
+                is_unfilled = applied.owner is None and checked.ref.kind != "Kustomization"
+                self.errors += [] if is_unfilled and not self.is_whole else checked.problems
+            if checked.ref and checked.problems:
+                self._failed.add(checked.ref)
+            if (checked.id.group, checked.id.kind) in _NOT_FOLLOWED:
+                self.warnings.append(
+                    f"{applied.place}: what {checked.id} generates is not followed"
+                )
+            return
+        above = list(self._above(applied.owner))
+        if checked.ref in above and (len(above) > 1 or first.applied.owner):
+            chain = " -> ".join(str(each.key) for each in above[above.index(checked.ref) :: -1])
+            cycle = f"{chain} -> {checked.ref.key}" if checked.ref else chain
+            self.errors.append(f"{applied.place}: a cycle, as each applies the next: {cycle}")
+        elif checked.ref not in above and applied.differs_from(first.applied):
+            by = " and ".join(
+                name_of(e.owner) if e.owner else "-f" for e in (first.applied, applied)
+            )
+            problem = f"{checked.id} is defined differently by {by}"
+            self.warnings.append(f"{applied.place}: {problem}; {first.applied.place} is used")
+
+    async def run(self) -> None:
+        while pending := self._pending():
+            with_source = [each for each in pending if self.sources.is_known(_source(each))]
+            ready = [each for each in with_source if not self._lacks(each)]
+            await self.build(ready or with_source or pending)
+
+    async def build(self, batch: list[Owner]) -> None:
+        total, finished = len(self._done) + len(self._pending()), len(self._done)
+
+        async def one(owner: Owner) -> Output | ManifestError:
+            nonlocal finished
+            self.missing.update(self._lacks(owner))
+            try:
+                if isinstance(owner, Kustomization):
+                    return await self.owners.of_kustomization(owner)
+                return await self.owners.of_parent(owner)
+            except ManifestError as error:
+                return error
+            finally:
+                finished += 1
+                self.on_progress(finished, total)
+
+        for owner, output in zip(batch, await run_all(one, batch), strict=True):
+            self._done.add(ref_of(owner))
+            self._take(owner, output)
+
+    async def result(self, secrets: frozenset[str]) -> ClusterFiles:
+        self._check_dependencies()
+        self.references.partial |= bool(self.owners.unreadable)
+        inputs = Inputs(self.references, self._guesses)
+        files = await inputs.files(secrets | self.owners.secrets)
+        local, problems = {}, dict(files.problems)
+        for ref in dict.fromkeys(charts.source_of(release, files) for release in files.releases):
+            try:
+                if ref and await self.sources.is_local(ref):
+                    local[ref] = await self.sources.tree(ref)
+            except ManifestError as error:
+                problems |= {ref: [str(error)]} if ref else {}
+        masker = Masker.given(files.secrets)
+        whole = [
+            f"{e}: encrypted with SOPS, kind and name included" for e in self.owners.unreadable
+        ]
+        warnings = (*self.warnings, *self.sources.warnings, *whole)
+        models = (each.model for each in self.objects.by_ref.values())
+        return ClusterFiles(
+            "",
+            replace(files, problems={r: [*map(masker.message, e)] for r, e in problems.items()}),
+            {id_: each.applied for id_, each in self.objects.by_id.items()},
+            {each.key: each for each in models if isinstance(each, Kustomization)},
+            local,
+            errors=tuple(map(masker.message, dict.fromkeys(self.errors))),
+            warnings=tuple(map(masker.message, dict.fromkeys(warnings))),
+            release_warnings={key: masker.fields(each) for key, each in inputs.warnings.items()},
+            failed=frozenset(self._failed),
+            remote=self.is_remote,
+            hidden=inputs.hidden,
+            digests=self._digests,
+            missing=frozenset(ref.key.name for ref in self.missing),
+            read=frozenset(self.read),
+        )
+
+    def _pending(self) -> list[Owner]:
+        found: list[Owner] = []
+        for ref, checked in self.objects.by_ref.items():
+            model, is_start = checked.model, self.is_remote and checked.applied.owner is None
+            if ref in self._done:
+                continue
+            if ref in self._failed:
+                self._done.add(ref)
+            elif isinstance(model, Kustomization) and model.spec.kube_config and not is_start:
+                self._done.add(ref)
+                self.remote.append(checked)
+            elif isinstance(model, Kustomization):
+                found.append(model)
+            elif isinstance(model, HelmRelease) and annotations.folder(model) is not None:
+                if model.spec.kube_config:
+                    self._done.add(ref)
+                    why = "applies its folder to another cluster, so its children are not followed"
+                    self.warnings.append(f"{checked.applied.place}: {name_of(ref)} {why}")
+                else:
+                    found.append(model)
+        return found
+
+    def _lacks(self, owner: Owner) -> list[ObjectRef]:
+        holders = post_build.holders(owner) if isinstance(owner, Kustomization) else []
+        references, source = self.references, _source(owner)
+        lacking = [ref for ref, _ in holders if not (references.find(ref) or references.maker(ref))]
+        return lacking if self.sources.is_known(source) else [*lacking, source]
+
+    def _take(self, owner: Owner, output: Output | ManifestError) -> None:
+        ref = ref_of(owner)
+        subject = f"{self.objects.by_ref[ref].applied.place}: {name_of(ref)}"
+        if isinstance(output, ManifestError):
+            self._failed.add(ref)
+            if isinstance(owner, Kustomization):  # A parent's own preview gives its error.
+                self.errors.append(f"{subject}: {output}")
+            return
+        self.read |= output.read
+        self._guesses |= output.post_build.guesses
+        self.errors += [f"{subject}: {each}" for each in output.post_build.errors]
+        if unset := listed([f"${{{name}}}" for name in sorted(output.post_build.unset)]):
+            effect = "Flux 2.8 leaves these empty, as is shown, and Flux 2.9 applies nothing"
+            self.warnings.append(f"{subject} has no value for {unset}; {effect}")
+        if isinstance(owner, Kustomization):
+            self._digests[owner.key] = output.digest
+        for copy in self.owners.used_copies:
+            for each in [e for e in self.objects.by_id.values() if e.origin is copy]:
+                self.objects.drop(each)
+        self.owners.used_copies.clear()
+        for checked in [] if output.skipped else self._applied(owner, subject, output.objects):
+            self.add(checked)
+
+    def _applied(self, owner: Owner, subject: str, wanted: list[Checked]) -> list[Checked]:
+        """What the owner would have in the cluster, given what the base has there."""
+        if self.before is None:
+            return wanted
+        old = self.before.by_id
+        if not owner.spec.suspend:
+            if not isinstance(owner, Kustomization):
+                return wanted
+            why_not = pruning.why_not_applied
+            left = {e.id for e in wanted if why_not(e.applied.body, exists=e.id in old)}
+            return [
+                old[e.id] if e.id in left else e for e in wanted if e.id in old or e.id not in left
+            ]
+        kept = {id_: each for id_, each in old.items() if each.applied.owner == ref_of(owner)}
+        new = {each.id: each.applied for each in wanted}
+        waiting = [
+            i for i in kept | new if i not in kept or kept[i].applied.differs_from(new.get(i))
+        ]
+        if waiting:
+            names = listed([str(id_) for id_ in waiting])
+            self.warnings.append(f"{subject} is suspended, so the changes to {names} wait")
+        return list(kept.values())
+
+    def _above(self, owner: ObjectRef | None) -> Iterator[ObjectRef]:
+        while owner:
+            yield owner
+            found = self.objects.by_ref.get(owner)
+            owner = found.applied.owner if found else None
+
+    def _check_dependencies(self) -> None:
+        by_ref, kind = self.objects.by_ref, Kustomization.resource.kind
+        models = (each.model for each in by_ref.values())
+        graph = {each.key: each.dependencies for each in models if isinstance(each, Kustomization)}
+
+        def subject(key: Key) -> str:
+            return f"{by_ref[ObjectRef(kind, key)].applied.place}: Kustomization '{key}'"
+
+        is_certain = self.is_whole and not self._failed
+        for key, others in graph.items():
+            for other in (e for e in others if not self.references.find(ObjectRef(kind, e))):
+                problem = f"{subject(key)} depends on '{other}', which is not among the files"
+                (self.errors if is_certain else self.warnings).append(problem)
+        while True:
+            try:
+                return graphlib.TopologicalSorter(graph).prepare()
+            except graphlib.CycleError as error:
+                cycle = error.args[1][::-1]
+                chain = " -> ".join(map(str, cycle))
+                self.errors.append(f"{subject(cycle[0])}: dependsOn makes a cycle: {chain}")
+                graph = {key: others for key, others in graph.items() if key not in cycle}
+
+
+def _source(owner: Owner) -> ObjectRef:
+    return owner.source if isinstance(owner, Kustomization) else reference_of(owner)
