@@ -67,7 +67,10 @@ class Layout:
         """The folder that the paths start from, where no Git source says that it is the root."""
         paths = {each.path for each in self._in_checkout if each.path != "."}
         above = [up for up in (start, *start.parents) if not limit or up.is_relative_to(limit)]
-        best = max(above, key=lambda up: sum((up / path).is_dir() for path in paths))
+        # An OCI artifact may hold only a folder of the repository, such as `kubernetes`.
+        files = (each.file for each in self._in_checkout if limit)
+        below = sorted({up for file in files for up in file.parents if start in up.parents})
+        best = max([*above, *below], key=lambda up: sum((up / path).is_dir() for path in paths))
         if any((best / path).is_dir() for path in paths):
             return best
         return limit or next((up.parent for up in above if up.name == _CLUSTERS), start)

@@ -1,7 +1,6 @@
 """A Kustomization's `postBuild`: its variables, and the objects once they are filled in."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -13,8 +12,6 @@ from helmrunner.repository import placeholders
 from helmrunner.repository.references import References
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
-
-_UNSET = re.compile(rf"\$\{{({substitution.NAME.pattern})\}}")
 
 
 @dataclass
@@ -76,19 +73,21 @@ class PostBuild:
             self.secret_names |= {k for k, text in entries.items() if text not in self.guesses}
 
     def apply(self, document: Document) -> Document:
-        if not self.active or "$" not in (text := json.dumps(document.body)):
+        if not self.active:
             return document
+        text = json.dumps(document.body)
         self.used_secrets |= {self.values[name] for name in self.secret_names if name in text}
         values = dict(self.values)
         while True:
             filled, unfilled = substitution.substitute(document, values, as_flux=True)
-            names = {match[1] for each in unfilled if (match := _UNSET.fullmatch(each))}
+            names = {each[2:-1] for each in unfilled}
             if not names - values.keys():
                 return filled
             values |= {name: self._without_value(name) for name in names}
 
     def _without_value(self, name: str) -> str:
-        if self.unlisted is None:
+        # No variable can have a name such as the 1 in `${1}`, so Flux empties it.
+        if self.unlisted is None or not substitution.NAME.fullmatch(name):
             self.unset.add(name)
             return ""
         why, maker = self.unlisted
