@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, TypeVar
@@ -31,16 +32,25 @@ async def background(work: Awaitable[T]) -> AsyncIterator[asyncio.Future[T]]:
         await asyncio.wait([task])
 
 
-async def run_all(work: Callable[[S], Awaitable[T]], items: Iterable[S], limit: int = 0) -> list[T]:
+async def run_all(
+    work: Callable[[S], Awaitable[T]],
+    items: Iterable[S],
+    limit: int = 0,
+    *,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[T]:
     """The results in order, from at most `limit` calls at once. An error cancels the others.
 
     The default suits work that waits for a program: it keeps every processor busy.
     """
     slots = asyncio.Semaphore(limit or min(16, (os.cpu_count() or 1) + 2))
+    finished = itertools.count(1)
 
     async def one(item: S) -> T:
         async with slots:
-            return await work(item)
+            result = await work(item)
+        on_progress(next(finished), len(tasks))
+        return result
 
     tasks = [asyncio.create_task(one(item)) for item in items]
     try:

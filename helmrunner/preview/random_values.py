@@ -22,6 +22,9 @@ _END_OF_WORD = re.compile(r"\A[A-Za-z0-9+/.=]*")
 _ENCODED_LINE = re.compile(r"\s*[A-Za-z0-9+/=]{40,}\s*")
 _SHORTEST_CONSTANT = 2
 _CHECKSUM = re.compile(r"[0-9a-f]{40,}")
+_CLOCK = re.compile(
+    rb"[{(|=)\"-]\s*(?:now|ago|date|htmlDate|dateInZone|durationRound)\b|\bnow\s*[-|)}]"
+)
 _Part = Callable[[RenderedManifests], list[Object]]
 _Generated = list[tuple[ObjectId, list[str]]]
 
@@ -164,12 +167,15 @@ class RandomValueFilter:
         if all(by_id.get(ObjectId.of(obj)) == obj for obj in wanted):
             return wanted, []
         if self._second is None:
-            await asyncio.sleep(1 - time.time() % 1)  # Timestamps differ only in the next second.
+            if await asyncio.to_thread(self._may_read_clock):
+                await asyncio.sleep(1 - time.time() % 1)  # A time differs only in the next second.
             self._second = await self._preview.render()
         second = part(self._second)
         found = await asyncio.to_thread(paths, wanted, second)
         wanted = await asyncio.to_thread(carry_over, wanted, second, stored)
-        if changed := await asyncio.to_thread(checksums, wanted, stored):
+        if self._preview.cluster and (
+            changed := await asyncio.to_thread(checksums, wanted, stored)
+        ):
             for id_, path in sorted(changed & await self._random_checksums(part), key=str):
                 found.append((id_, [fields.pointer(path)]))
                 wanted = [
@@ -177,6 +183,10 @@ class RandomValueFilter:
                     for obj in wanted
                 ]
         return wanted, found
+
+    def _may_read_clock(self) -> bool:
+        texts = (*self._preview.chart.files().values(), self._preview.values.as_file())
+        return any(map(_CLOCK.search, texts))
 
     async def _random_checksums(self, part: _Part) -> set[tuple[ObjectId, fields.Path]]:
         """Checksums that are random without a cluster, as when `lookup` keeps a password."""

@@ -116,6 +116,10 @@ class Renderer:
     """Checks the fetched source before it is rendered, and may raise."""
     gates: FeatureGates = _UNKNOWN_GATES
     """The controller's feature gates, where they are known."""
+    api_versions: tuple[str, ...] = ()
+    """The APIs that templates see beyond Helm's own, when there is no cluster."""
+    served: Callable[[Chart], Awaitable[frozenset[str]]] | None = None
+    """Gives more of them for a chart."""
 
     async def render(self, release: HelmRelease, choice: ChartChoice) -> RenderedManifests:
         """The manifests, with Secret data and secret values masked. Raises PreviewError."""
@@ -159,6 +163,11 @@ class Renderer:
                 prechecks.check_namespace(Target.desired(release), last)
                 context = self.runner.context
                 preview = DryRun(context, release, chart, values, cluster, last, self.kube_version)
+                if cluster is None:
+                    served = await self.served(chart) if self.served else ()
+                    preview = replace(
+                        preview, api_versions=frozenset({*self.api_versions, *served})
+                    )
                 yield RenderPlan(preview, records, replacement, origin)
         except _EXPECTED_ERRORS as error:
             masker = Masker.of(release, values, records=records, secrets=self.secrets)

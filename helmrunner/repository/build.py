@@ -191,9 +191,7 @@ def _from_spec(body: Object, spec: KustomizationSpec, folder: Path) -> Object:
     for image in spec.images:
         if (own := next((each for each in images if each.get("name") == image.name), None)) is None:
             images.append(own := {})
-        if image.new_tag or image.digest:
-            own.pop("newTag", None)
-            own.pop("digest", None)
+        own.clear()  # Flux 2.8 replaces the file's entry. Later versions merge the two.
         own |= image.dump()
     fields = {
         "namespace": spec.target_namespace,

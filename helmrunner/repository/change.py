@@ -8,7 +8,7 @@ from helmrunner.api.resources import Key
 from helmrunner.release import annotations
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository import charts, pruning
-from helmrunner.repository.cluster import ClusterFiles, ref_of
+from helmrunner.repository.cluster import ClusterFiles, id_of, ref_of
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Change:
 
 
 def between(before: ClusterFiles, after: ClusterFiles) -> Change:
-    old = {each.key: _inputs(each, before) for each in before.files.releases}
-    changed = [e.key for e in after.files.releases if old.get(e.key) != _inputs(e, after)]
-    gone = (id_ for id_ in before.applied if id_ not in after.applied)
+    old = {each.key: inputs_of(each, before) for each in before.files.releases}
+    changed = [e.key for e in after.files.releases if old.get(e.key) != inputs_of(e, after)]
+    gone = pruning.dropped(before.applied, after, unowned=True)
     removed = {id_: pruning.why_kept(id_, before.applied, after) for id_ in gone}
     fixed = [each for each in before.errors if each not in after.errors]
     notes = [f"at the base, so its objects may show as added: {each}" for each in fixed]
@@ -37,15 +37,18 @@ def between(before: ClusterFiles, after: ClusterFiles) -> Change:
     return Change(before, after, frozenset(changed), removed)
 
 
-def _inputs(release: HelmRelease, cluster: ClusterFiles) -> object:
+def inputs_of(release: HelmRelease, cluster: ClusterFiles) -> object:
     """All that a release is rendered from."""
     files, ref = cluster.files, ref_of(release)
     needed = files.needed_by(release, credentials=False)
     objects = [files.by_identity.get(each, {}) | {"metadata": None} for each in needed]
     own: object = None
-    if annotations.folder(release) is not None:
+    if annotations.folder(release) is not None and release.spec.kube_config:
+        own = id(cluster)  # Its folder is not followed, so any change may reach it.
+    elif annotations.folder(release) is not None:
         own = [e.body for e in cluster.applied.values() if e.owner == ref], ref in cluster.failed
     elif chart := charts.of(release, cluster):
         own = chart.digest()
     unknown = [(cluster.hidden.get(each), each in files.problems) for each in needed]
+    own = own, ref in files.problems and cluster.applied[id_of(ref)].body
     return annotations.own(release), objects, unknown, own

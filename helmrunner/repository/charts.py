@@ -25,8 +25,11 @@ class LocalChart:
     tree: Tree
     path: str
     values_files: tuple[str, ...] = ()
+    ignore_missing: bool = False
     by_version: bool = False
     """Whether Flux releases a change of its files only under a new version."""
+    by_revision: bool = False
+    """Whether Flux adds the commit to its version."""
 
     def digest(self) -> str:
         """A digest of the files that the chart is packaged from. Blocks."""
@@ -63,8 +66,9 @@ def of(release: HelmRelease, cluster: ClusterFiles) -> LocalChart | None:
     if (folder := annotations.folder(release)) is not None:
         return LocalChart(tree, folder)
     if chart := _helm_chart(release, cluster.files):
-        by_version = chart.spec.reconcile_strategy == "ChartVersion"
-        return LocalChart(tree, chart.spec.chart, tuple(chart.spec.values_files), by_version)
+        spec, by_version = chart.spec, chart.spec.reconcile_strategy == "ChartVersion"
+        files = tuple(spec.values_files), spec.ignore_missing_values_files
+        return LocalChart(tree, spec.chart, *files, by_version, not by_version)
     # An artifact is a chart's archive, and that has one folder at its top.
     folders = (each.name for each in sorted(tree.root.iterdir()) if is_chart(each))
     return LocalChart(tree, "." if is_chart(tree.root) else next(folders, "."))

@@ -8,7 +8,7 @@ from helmrunner.api.kustomization import Kustomization
 from helmrunner.api.resources import Key, Object, ObjectRef
 from helmrunner.files.kinds import RESOURCES
 from helmrunner.files.read import InputFiles
-from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.objects.manifest import ObjectId, as_map
 from helmrunner.repository.tree import Tree
 
 
@@ -52,6 +52,8 @@ class ClusterFiles:
     """The owners whose objects are unknown."""
     folder: str = ""
     """The path that Flux was bootstrapped with, if the files are a cluster's."""
+    path: str = ""
+    """The folder that the first Kustomizations came from, whether it is a cluster's or not."""
     remote: bool = False
     """Whether a Kustomization's `kubeConfig` sends these objects to another cluster."""
     hidden: Mapping[ObjectRef, str] = field(default_factory=dict, repr=False)
@@ -66,6 +68,13 @@ class ClusterFiles:
     def defines(self, ref: ObjectRef) -> bool:
         """Whether the files have this HelmRelease, source, ConfigMap or Secret."""
         return id_of(ref) in self.applied
+
+    def is_suspended(self, owner: ObjectRef) -> bool:
+        found = self.applied.get(id_of(owner))
+        return bool(found and as_map(found.body.get("spec")).get("suspend"))
+
+    def about(self, message: str) -> str:
+        return f"{self.name}: {message}" if self.name else message
 
     def owner_of(self, release: HelmRelease) -> ObjectRef | None:
         found = self.applied.get(id_of(ref_of(release)))

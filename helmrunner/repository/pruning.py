@@ -14,8 +14,26 @@ from helmrunner.repository.cluster import Applied, ClusterFiles, id_of, name_of
 _LEFT_ALONE = {"reconcile": "disabled", "ssa": "ignore"}
 
 
+def dropped(
+    before: Mapping[ObjectId, Applied], after: ClusterFiles, *, unowned: bool = False
+) -> list[ObjectId]:
+    """The objects that an owner in the files no longer has, and all that those own.
+
+    `unowned` says that the files had all of `before`, so that what has no owner counts too.
+    """
+
+    def is_dropped(id_: ObjectId, below: tuple[ObjectId, ...]) -> bool:
+        if (owner := before[id_].owner) is None or id_of(owner) in (id_, *below):
+            return unowned
+        if id_of(owner) in after.applied:
+            return owner not in after.failed
+        return id_of(owner) in before and is_dropped(id_of(owner), (id_, *below))
+
+    return [id_ for id_ in before if id_ not in after.applied and is_dropped(id_, ())]
+
+
 def why_kept(id_: ObjectId, before: Mapping[ObjectId, Applied], after: ClusterFiles) -> str:
-    """Why an object that only `before` has stays in the cluster. Empty if it is deleted."""
+    """Why an object among those `dropped` stays in the cluster. Empty if it is deleted."""
     obj, owner = before[id_].body, before[id_].owner
     is_flux = owner is None or owner.kind == KUSTOMIZATION.kind
     if is_flux and (why := _marked(obj, _LEFT_ALONE | {"prune": "disabled"})):
@@ -23,14 +41,8 @@ def why_kept(id_: ObjectId, before: Mapping[ObjectId, Applied], after: ClusterFi
     if owner is None:
         return ""
     name, now = name_of(owner), after.applied.get(id_of(owner))
-    if owner in after.failed:
-        return f"{name} cannot be built"
-    if now is None:
-        if id_of(owner) not in before or id_of(owner) == id_:
-            return f"{name} is unknown"
-        others = {other: each for other, each in before.items() if other != id_}
-        if why := why_kept(id_of(owner), others, after):
-            return f"{name} stays, since {why}"
+    if now is None and (why := why_kept(id_of(owner), before, after)):
+        return f"{name} stays, since {why}"
     body = (now or before[id_of(owner)]).body
     if manifest.as_map(body.get("spec")).get("suspend"):
         return f"{name} is suspended"

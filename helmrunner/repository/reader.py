@@ -130,7 +130,9 @@ class Repository:
         def new_walk(start: Start, name: _Name, earlier: Objects) -> Walk:
             request, copies = self._request, [each.body for each in start.single]
             copies = [each for each in copies if not read.is_encrypted(each)]
-            references = References(Objects(), None if name[1] else request.live, earlier)
+            # Which of several clusters the live one is, is unknown.
+            live = request.live if len(starts) == 1 and not name[1] else None
+            references = References(Objects(), live, earlier)
             sources = Sources(self._trees, files, start.top, references)
             variables = request.variables.values
             owners = Owners(self._builder, request.kustomize, sources, variables, copies, reach)
@@ -160,7 +162,8 @@ class Repository:
                     f"{e.id} is not followed to a third cluster" for e in other.remote
                 ]
             for name, done in walks.items():
-                found[name] = _Followed(await done.result(self._request.variables.secrets), done)
+                result = await done.result(self._request.variables.secrets)
+                found[name] = _Followed(replace(result, path=start.path), done)
         return found
 
     async def _follow(self, start: Start, new_walk: Callable[..., Walk]) -> Walk:

@@ -26,6 +26,8 @@ class Start:
     top: Path
     folder: str = ""
     """The path in the checkout, if it is a cluster's."""
+    path: str = ""
+    """The path in the checkout, if it is a folder with Kustomizations."""
     documents: Sequence[Document] = field(default=(), repr=False)
     single: Sequence[Document] = field(default=(), repr=False)
     """The documents from files that were named one by one, which may be decrypted copies."""
@@ -40,6 +42,7 @@ class Start:
     def joined(self, other: "Start") -> "Start":
         return replace(
             self,
+            path=self.path or other.path,
             documents=[*self.documents, *other.documents],
             single=[*self.single, *other.single],
             read=self.read | other.read,
@@ -48,6 +51,13 @@ class Start:
             warnings=[*self.warnings, *other.warnings],
             error=self.error or other.error,
         )
+
+
+class _ClusterFolder(scan.UserFiles):
+    """Flux builds it with kustomize, for which a key such as `y` is text and no boolean."""
+
+    def parse(self, text: str, name: str, *, text_keys: bool = False) -> list[Document]:
+        return super().parse(text, name, text_keys=True)
 
 
 class Starts:
@@ -123,9 +133,11 @@ class Starts:
             defining.setdefault(each.name.rpartition("/")[2], []).append(each.file)
         for folder in folders:
             is_cluster = inside and is_folder and (folder != path or found.is_cluster(folder))
-            start = Start(top, str(folder.relative_to(root)) if is_cluster else "")
+            name = str(folder.relative_to(root)) if inside and is_folder else ""
+            start = Start(top, name if is_cluster else "", name if followed or is_cluster else "")
             below = [each for each in skipped if folder in each.parents]
-            files = scan.UserFiles(cwd, every_kind=True, skipped=below)
+            reader = _ClusterFolder if is_cluster else scan.UserFiles
+            files = reader(cwd, every_kind=True, skipped=below)
             named = given if folder == path else os.path.relpath(folder, cwd)
             try:
                 documents = await scan.read_in(files, named, kustomize=self._kustomize)

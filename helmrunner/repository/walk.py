@@ -85,7 +85,6 @@ class Walk:
         total, finished = len(self._done) + len(self._pending()), len(self._done)
 
         async def one(owner: Owner) -> Output | ManifestError:
-            nonlocal finished
             self.missing.update(self._lacks(owner))
             try:
                 if isinstance(owner, Kustomization):
@@ -93,11 +92,11 @@ class Walk:
                 return await self.owners.of_parent(owner)
             except ManifestError as error:
                 return error
-            finally:
-                finished += 1
-                self.on_progress(finished, total)
 
-        for owner, output in zip(batch, await run_all(one, batch), strict=True):
+        outputs = await run_all(
+            one, batch, on_progress=lambda n, _: self.on_progress(finished + n, total)
+        )
+        for owner, output in zip(batch, outputs, strict=True):
             self._done.add(ref_of(owner))
             self._take(owner, output)
 

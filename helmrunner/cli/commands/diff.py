@@ -1,4 +1,6 @@
 import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
@@ -6,13 +8,21 @@ from typer import Option
 from helmrunner.cli import output
 from helmrunner.cli.command import command
 from helmrunner.cli.options import ClusterOptions
-from helmrunner.cli.options.preview import PreviewOptions, open_renderer, programs, select_releases
+from helmrunner.cli.options.files import Base, ClusterName
+from helmrunner.cli.options.preview import (
+    ApiVersions,
+    KubeVersion,
+    PreviewOptions,
+    open_renderer,
+    parse_api_versions,
+    programs,
+    select_releases,
+)
 from helmrunner.cli.options.server import ServerOptions
 from helmrunner.cli.output import data
 
 if TYPE_CHECKING:
-    from helmrunner.api.helmrelease import HelmRelease
-    from helmrunner.preview.diff import ReleaseDiff
+    from helmrunner.preview.diff import Report
 
 
 @command
@@ -25,48 +35,85 @@ def diff(
         Option("--output", "-o", help="Print data, or a comment for a pull request."),
     ] = None,
     remote: ServerOptions,
+    base: Base = None,
+    kube_version: KubeVersion = "",
+    api_versions: ApiVersions = None,
+    cluster_name: ClusterName = "",
 ) -> int:
-    """Show what would change in the cluster. Changes nothing.
+    """Show what would change in the cluster, or with --base since a Git ref. Changes nothing.
 
     Exits 1 if anything would change, and 2 for an error or for what a project forbids.
     """
-    from helmrunner.cli.output.diff import markdown, print_text
+    from helmrunner.cli.output import markdown
+    from helmrunner.cli.output.diff import print_report
     from helmrunner.operations.preview import run
+    from helmrunner.preview.diff import Report
 
-    remote.check(kubeconfig=cluster.kubeconfig, context=cluster.context)
-    if remote.server is None:
-        diffs = asyncio.run(_diff_locally(preview, cluster))
+    offline = {"kube_version": kube_version, "api_versions": parse_api_versions(api_versions)}
+    chosen = {"kubeconfig": cluster.kubeconfig, "context": cluster.context}
+    remote.check(**chosen, base=base is not None, cluster=cluster_name, **offline)
+    if base is None:
+        _refuse(offline, "needs --base, since a cluster has its own")
     else:
-        diffs = remote.ask("diff", run.parse_diff, preview)
-    differs = any(each.differs for each in diffs)
+        _refuse({"chart": preview.chart, "revision": preview.revision}, "does not go with --base")
+    if not preview.files:
+        _refuse({"base": base is not None, "cluster": cluster_name}, "needs -f")
+    if remote.server is not None:
+        report = Report(remote.ask("diff", run.parse_diff, preview))
+    elif base is not None:
+        report = asyncio.run(_against_base(preview, base, cluster_name, offline))
+    else:
+        report = asyncio.run(_against_cluster(preview, cluster, cluster_name))
     if form == "markdown":
-        print(markdown(diffs))
+        print(markdown.of_report(report))
     elif form:
-        data.print_data({"differs": differs, "releases": [d.dump() for d in diffs]}, form)
+        data.print_data(report.dump(), form)
     else:
-        print_text(diffs)
-    for each in diffs:
+        print_report(report)
+    for each in report.releases:
         for error in each.errors:
-            output.error(f"HelmRelease '{each.key}': {error}")
-    failed = any(each.errors or each.violations for each in diffs)
-    return output.EXIT_ERROR if failed else int(differs)
+            prefix = f"{each.cluster}: " if each.cluster else ""
+            output.error(f"{prefix}HelmRelease '{each.key}': {error}")
+    for error in report.errors:
+        output.error(error)
+    return output.EXIT_ERROR if report.failed else int(report.differs)
 
 
-async def _diff_locally(preview: PreviewOptions, cluster: ClusterOptions) -> "list[ReleaseDiff]":
+def _refuse(flags: Mapping[str, object], why: str) -> None:
+    for name in (name for name, value in flags.items() if value):
+        raise output.CommandError(f"--{name.replace('_', '-')} {why}")
+
+
+async def _against_base(
+    preview: PreviewOptions, ref: str, only: str, offline: Mapping[str, object]
+) -> "Report":
+    from helmrunner.operations.preview import base
+
+    async with preview.open(preview.namespace or "default", None, **offline) as opened:
+        repository, previews = opened
+        return await base.diff(previews, repository, ref, only=only)
+
+
+async def _against_cluster(preview: PreviewOptions, cluster: ClusterOptions, only: str) -> "Report":
     from helmrunner.cli import last_diff
-    from helmrunner.operations.preview import run
+    from helmrunner.operations.preview import live, run
+    from helmrunner.preview.diff import Report
 
     async with cluster.connect() as kube:
-        namespace, folder = cluster.effective_namespace, await programs()
-        given = await preview.read(namespace, folder)
-        releases = await select_releases(preview.name, namespace, given, kube)
-        choice = preview.choice(releases)
-        async with open_renderer(given, kube, folder=folder) as renderer:
-            differ = run.differ(renderer, kube)
-
-            async def diff_one(release: "HelmRelease") -> "ReleaseDiff":
-                found = await differ.of(release, await run.find_live(release, kube), choice)
-                last_diff.save(release, choice.revision, found)
-                return found
-
-            return await run.diff_each(releases, given, diff_one)
+        namespace = cluster.effective_namespace
+        if not preview.files:
+            (release,) = await select_releases(preview.name, namespace, None, kube)
+            async with open_renderer(None, kube, folder=await programs()) as renderer:
+                choice = preview.choice([release])
+                found = await run.differ(renderer, kube).of(release, release, choice)
+            last_diff.save(release, choice.revision, found)
+            return Report([found])
+        async with preview.open(namespace, kube) as (repository, previews):
+            clusters = await repository.clusters(only=only)
+            own, *others = (each for each in clusters if not each.remote)
+            if others:
+                names = ", ".join(each.name for each in (own, *others))
+                raise output.CommandError(f"the files have {names}; choose one with --cluster")
+            report = await live.diff(previews, own, kube)
+    unseen = [f"not compared: the cluster {each.name}" for each in clusters if each.remote]
+    return replace(report, warnings=[*report.warnings, *unseen])

@@ -2,21 +2,25 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from helmrunner.cli import completion, options, output
-from helmrunner.cli.options.files import Files, VariableFiles, Variables, read_files
+from helmrunner.cli.options.files import FileOptions, Files, VariableFiles, Variables
+from helmrunner.cli.output.counter import Counter
 
 if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
     from helmrunner.files.read import InputFiles
     from helmrunner.kube.client import KubeClient
+    from helmrunner.operations.preview.files import Previews
     from helmrunner.preview.render import ChartChoice, Renderer
+    from helmrunner.repository.reader import Repository
 
 Name = Annotated[
     str | None,
@@ -34,6 +38,15 @@ LocalChart = Annotated[
         "--chart", exists=True, help="A local chart, as a folder or archive, instead of the source."
     ),
 ]
+KubeVersion = Annotated[str, Option(help="Render for this version, without a cluster.")]
+ApiVersions = Annotated[
+    list[str] | None,
+    Option(
+        "--api-versions",
+        metavar="GROUP/VERSION[/KIND]",
+        help="An API that charts see without a cluster, beside the files' CRDs. May be repeated.",
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -48,11 +61,26 @@ class PreviewOptions:
     revision: Revision = ""
     chart: LocalChart = None
 
-    async def read(self, namespace: str, folder: Path) -> "InputFiles | None":
-        if not self.files:
-            return None
-        inputs = self.files, self.variables, self.variable_files
-        return await read_files(*inputs, namespace=namespace, kustomize=folder / "kustomize")
+    @contextlib.asynccontextmanager
+    async def open(
+        self, namespace: str, kube: "KubeClient | None", **settings: Any
+    ) -> "AsyncIterator[tuple[Repository, Previews]]":
+        """The files, and what previews them. `settings` are further fields of `Previews`."""
+        from helmrunner.helm.runner import HelmRunner
+        from helmrunner.operations.preview.files import Previews
+        from helmrunner.tools import pinned
+
+        files, choice = (
+            FileOptions(self.files, self.variables, self.variable_files),
+            self.choice([]),
+        )
+        async with (
+            HelmRunner(await programs()) as runner,
+            files.open(namespace, kube) as repository,
+        ):
+            cache, show = pinned.cache_directory() / "previews", Counter("Rendered", "releases")
+            own = runner, cache, self.name, namespace, choice
+            yield repository, Previews(*own, on_progress=show, **settings)
 
     def choice(self, releases: "list[HelmRelease]") -> "ChartChoice":
         from helmrunner.operations.preview import run
@@ -60,6 +88,17 @@ class PreviewOptions:
 
         run.check_choice(self.revision, self.chart is not None, releases)
         return ChartChoice(revision=self.revision, chart=self.chart)
+
+
+def parse_api_versions(given: list[str] | None) -> tuple[str, ...]:
+    """Splits at commas, as Helm does. A kind brings its version with it, as in a cluster."""
+    found = []
+    for name in (part.strip() for each in given or () for part in each.split(",")):
+        if not (match := re.fullmatch(r"((?:[a-z0-9.-]+/)?v\d\w*)(/[A-Za-z]\w*)?", name)):
+            form = "GROUP/VERSION or GROUP/VERSION/KIND, as in monitoring.coreos.com/v1"
+            raise output.CommandError(f"--api-versions: '{name}' is not {form}")
+        found += [name, match[1]]
+    return tuple(found)
 
 
 async def programs() -> Path:

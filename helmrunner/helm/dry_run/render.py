@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import orjson
@@ -65,6 +65,8 @@ class DryRun:
     plugin: Plugin | None = None
     may_start_action: Callable[[], None] | None = None
     """As in `ReleaseOptions`."""
+    api_versions: frozenset[str] = frozenset()
+    """The APIs that templates see beyond Helm's own, when there is no cluster."""
 
     async def render(self) -> RenderedManifests:
         prechecks.check_values(self.values)
@@ -107,7 +109,7 @@ class DryRun:
         return RenderedManifests(objects, hooks, crds, policy)
 
     async def _template(self, coming: list[Resource]) -> Object:
-        served = {name for k in coming for name in (k.api_version, f"{k.api_version}/{k.kind}")}
+        served = self.api_versions | api_versions_of(coming)
         flags = [*arguments.install(self.release), *(f"--api-versions={n}" for n in sorted(served))]
         if self.kube_version:
             flags.append(f"--kube-version={self.kube_version}")
@@ -192,6 +194,11 @@ def kinds_of(crd: Object) -> list[Resource]:
             group, namespaced = spec["group"], spec["scope"] != "Cluster"
             return [Resource(group, version, plural, kind, namespaced) for version in served]
     return []
+
+
+def api_versions_of(kinds: Iterable[Resource]) -> frozenset[str]:
+    """The kinds as `.Capabilities.APIVersions` lists them."""
+    return frozenset(name for k in kinds for name in (k.api_version, f"{k.api_version}/{k.kind}"))
 
 
 def _mapped(removed: _Removed, secret: Object) -> Object:

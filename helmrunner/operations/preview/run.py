@@ -1,6 +1,5 @@
 """Renders and diffs HelmReleases, for the command line and for the server."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
 from helmrunner.api.sources import HelmRepository
 from helmrunner.compare.unified import DiffAction, Folded, ObjectDiff
-from helmrunner.concurrency.tasks import cancel_and_wait
+from helmrunner.concurrency.tasks import run_all
 from helmrunner.errors import InputError
 from helmrunner.files.read import InputFiles
 from helmrunner.helm.clusters import AccessPolicy, Clusters
@@ -142,20 +141,16 @@ async def diff_each(
     releases: Sequence[HelmRelease],
     given: InputFiles | None,
     compare: Callable[[HelmRelease], Awaitable[ReleaseDiff]],
+    *,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[ReleaseDiff]:
-    limit = asyncio.Semaphore(_RELEASES_AT_ONCE)
-
     async def one(release: HelmRelease) -> ReleaseDiff:
         if given and (problems := given.problems_of(release, credentials=False)):
             return ReleaseDiff(release.key, errors=tuple(problems))
-        async with limit:
-            return await compare(release)
+        return await compare(release)
 
-    tasks = [asyncio.create_task(one(release)) for release in releases]
-    try:
-        return across_releases(await asyncio.gather(*tasks), releases)
-    finally:
-        await cancel_and_wait(*tasks)
+    found = await run_all(one, releases, _RELEASES_AT_ONCE, on_progress=on_progress)
+    return across_releases(found, releases)
 
 
 async def render_each(

@@ -16,6 +16,7 @@ from helmrunner.operations.upload.archive import CHART, FILES, LOOSE, UploadOpti
 from helmrunner.preview import local_source
 from helmrunner.preview.merge_files import LocalFiles, normalize
 from helmrunner.release import annotations
+from helmrunner.repository.start import listed
 from helmrunner.sources.files import temp_dirs
 
 MAX_RELEASES = 500
@@ -54,6 +55,8 @@ async def read(
         notes.append(f"The files count only as the source of '{live.key}': {error}")
         given = InputFiles([], [], {}, [])
     releases = run.select_releases(given, wanted.name or None, wanted.namespace)
+    if given.kustomizations and not (releases or wanted.name):
+        raise InputError(not_followed(given))
     named = not releases and live is not None
     if live and named:
         releases = [live]
@@ -81,6 +84,11 @@ async def read(
     run.check_choice(options.revision, options.chart is not None, releases)
     given = replace(given, secrets=frozenset(options.secrets))
     return Upload(options, given, overlay, folder / CHART, releases, named, tuple(notes))
+
+
+def not_followed(given: InputFiles) -> str:
+    problem = f"the server does not follow Kustomizations ({listed(given.kustomizations)})"
+    return f"{problem}; to follow them, leave out --server, or use --base"
 
 
 def _places(folder: Path, options: UploadOptions, overlay: LocalFiles) -> list[tuple[Path, str]]:

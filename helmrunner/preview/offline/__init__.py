@@ -1,0 +1,1 @@
+"""Previews that have no cluster to ask."""
