@@ -15,13 +15,13 @@ spec:
   prune: true
   path: ./apps
   sourceRef: {kind: OCIRepository, name: flux-system}
-  postBuild: {substitute: {region: eu}}
+  postBuild: {substitute: {n: eu}}
 """
 CONFIG_MAP = """\
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: web, namespace: apps}
-data: {rule: "${region}-${1}-$${2}"}
+data: {rule: "${n}-${1}-$${2}"}
 """
 
 
