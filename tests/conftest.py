@@ -20,6 +20,7 @@ pytest_plugins = [
     "tests.support.controller",
     "tests.support.projects",
     "tests.support.browser",
+    "tests.support.fleet",
     "tests.support.git_server",
     "tests.support.registry",
     "tests.support.repository",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from helmrunner.cli import completion, options, output
-from helmrunner.cli.options.files import FileOptions, Files, VariableFiles, Variables
+from helmrunner.cli.options.files import FileOptions, Files, VariableFiles, Variables, read_files
 from helmrunner.cli.output.counter import Counter
 
 if TYPE_CHECKING:
@@ -60,6 +60,13 @@ class PreviewOptions:
     variable_files: VariableFiles = None
     revision: Revision = ""
     chart: LocalChart = None
+
+    async def read(self, namespace: str, folder: Path) -> "InputFiles | None":
+        """The files as they are, without following their Kustomizations."""
+        if not self.files:
+            return None
+        inputs = self.files, self.variables, self.variable_files
+        return await read_files(*inputs, namespace=namespace, kustomize=folder / "kustomize")
 
     @contextlib.asynccontextmanager
     async def open(
