@@ -11,7 +11,9 @@ from helmrunner.release.objects import keep_policy, manifest
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository.cluster import Applied, ClusterFiles, id_of, name_of
 
-_LEFT_ALONE = {"reconcile": "disabled", "ssa": "ignore"}
+_PRUNE = "kustomize.toolkit.fluxcd.io/prune"
+_APPLY = "kustomize.toolkit.fluxcd.io/ssa"
+_LEFT_ALONE = {"kustomize.toolkit.fluxcd.io/reconcile": "disabled", _APPLY: "ignore"}
 
 
 def dropped(
@@ -36,7 +38,7 @@ def why_kept(id_: ObjectId, before: Mapping[ObjectId, Applied], after: ClusterFi
     """Why an object among those `dropped` stays in the cluster. Empty if it is deleted."""
     obj, owner = before[id_].body, before[id_].owner
     is_flux = owner is None or owner.kind == KUSTOMIZATION.kind
-    if is_flux and (why := _marked(obj, _LEFT_ALONE | {"prune": "disabled"})):
+    if is_flux and (why := _marked(obj, _LEFT_ALONE | {_PRUNE: "disabled"})):
         return why
     if owner is None:
         return ""
@@ -63,13 +65,12 @@ def why_installed(release: HelmRelease) -> str:
 
 def why_not_applied(obj: Object, *, exists: bool) -> str:
     """Why a Kustomization does not write the object, if the object says so."""
-    return _marked(obj, _LEFT_ALONE) or (_marked(obj, {"ssa": "ifnotpresent"}) if exists else "")
+    return _marked(obj, _LEFT_ALONE) or (_marked(obj, {_APPLY: "ifnotpresent"}) if exists else "")
 
 
 def _marked(obj: Object, marks: Mapping[str, str]) -> str:
     for stated in manifest.annotations_of(obj), manifest.labels_of(obj):
-        for name, value in marks.items():
-            key = f"{KUSTOMIZATION.group}/{name}"
+        for key, value in marks.items():
             if str(stated.get(key)).casefold() == value:
                 return f"it has {key}: {stated[key]}"
     return ""

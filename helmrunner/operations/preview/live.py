@@ -86,8 +86,8 @@ async def _live(
     live = {}
     for obj in found:
         labels, owner = manifest.labels_of(obj), None
-        if name := labels.get(f"{KUSTOMIZATION.group}/name"):
-            namespace = labels.get(f"{KUSTOMIZATION.group}/namespace", "")
+        if name := labels.get("kustomize.toolkit.fluxcd.io/name"):
+            namespace = labels.get("kustomize.toolkit.fluxcd.io/namespace", "")
             owner = ObjectRef(KUSTOMIZATION.kind, Key(namespace, name))
         elif (parent := manifest.origin_of(labels)) in parents and parent:
             owner = ObjectRef(HELM_RELEASE.kind, parent)
