@@ -63,10 +63,19 @@ class UserFiles(SourceFiles):
         """Whether the files that have none of our kinds are parsed too."""
         self.skipped = skipped
         """Folders that a scan leaves to someone else."""
+        self.boundary: Path | None = None
+        """If set, nothing outside it is read."""
         self.paths: set[Path] = set()
         """The files that have been read."""
         self.unparsed: list[str] = []
         """The errors in files that have none of our kinds."""
+
+    def resolve(self, path: Path) -> Path | None:
+        real = super().resolve(path)
+        return None if real and self.boundary and not real.is_relative_to(self.boundary) else real
+
+    def may_fetch(self, reference: str) -> bool:
+        return not (self.boundary and source_files.names_a_file(reference))
 
     def content(self, path: Path) -> bytes:
         self.paths.add(path)

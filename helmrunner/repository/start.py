@@ -138,6 +138,8 @@ class Starts:
             below = [each for each in skipped if folder in each.parents]
             reader = _ClusterFolder if is_cluster else scan.UserFiles
             files = reader(cwd, every_kind=True, skipped=below)
+            # A pull request must not get a file of this machine into its diff.
+            files.boundary = root if exact and inside else None
             named = given if folder == path else os.path.relpath(folder, cwd)
             try:
                 documents = await scan.read_in(files, named, kustomize=self._kustomize)

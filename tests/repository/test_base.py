@@ -263,3 +263,17 @@ def test_charts_see_the_crds_of_the_files_and_of_other_charts(fleet):
     assert {each["name"] for each in fleet.diff().releases["two"]["objects"]} == {*"abc", "two"}
     fleet.write({"crds/b.yaml": release("b", chart="absent")})
     assert "the CRDs of crds/b are unknown" in fleet.render("web").err
+
+
+@pytest.mark.parametrize("folder", ["apps", "clusters/main/more"])
+@pytest.mark.parametrize("prefix", ["", "../" * 30, "a:/" + "../" * 30, "link"])
+def test_a_change_cannot_show_a_file_from_outside_the_checkout(fleet, tmp_path, folder, prefix):
+    (outside := tmp_path / "token").write_text("correct-horse")
+    fleet.commit()
+    generator = {"name": "leak", "files": ["link" if prefix == "link" else f"{prefix}{outside}"]}
+    fleet.write({f"{folder}/kustomization.yaml": {"configMapGenerator": [generator]}})
+    if prefix == "link":
+        (fleet.root / folder / "link").symlink_to(outside)
+    result = fleet.run("diff", "-f", "clusters/main", "--base", "HEAD", code=2)
+    assert "horse" not in result.out + result.err
+    assert "outside the source" in result.err or "is remote" in result.err

@@ -27,6 +27,10 @@ class SourceFiles:
         self._files = 0
         self._bytes = 0
 
+    def may_fetch(self, reference: str) -> bool:
+        """Whether kustomize may have a reference that looks like a URL as it is."""
+        return self.remote_bases and not (self.confined and names_a_file(reference))
+
     def name(self, path: Path) -> str:
         return os.fsencode(os.path.relpath(path, self.root)).decode(errors="replace")
 
@@ -103,6 +107,11 @@ def walk(tree: SourceFiles, top: Path, *, strict: bool) -> Iterator[Path]:
                 tree.content(path)  # Raises if it is encrypted: its author expects it to be used.
         except OSError as error:
             raise ManifestError(f"{tree.name(path)}: cannot be read: {error.strerror}") from None
+
+
+def names_a_file(reference: str) -> bool:
+    """Whether kustomize could find a file of this machine by what looks like a URL."""
+    return ".." in reference or "file:" in reference.casefold()
 
 
 def is_chart(folder: Path) -> bool:

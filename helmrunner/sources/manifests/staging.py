@@ -105,7 +105,7 @@ class StagingArea:
             }
         if not isinstance(value, str):
             raise at.error("must be a string")
-        if self._is_remote(value, at) and self._tree.remote_bases:
+        if self._is_remote(value, at) and self._tree.may_fetch(value):
             self.has_remote = True
             return value
         return self._handlers[shape](value, at)
@@ -171,7 +171,7 @@ class StagingArea:
         key, source = value.split("=", 1) if "=" in value else (Path(value).name, value)
         if self._is_remote(value, at):
             source = value
-        if self._is_remote(source, at) and self._tree.remote_bases:
+        if self._is_remote(source, at) and self._tree.may_fetch(value):
             self.has_remote = True
             return value
         return f"{key}={self._extra(self._tree.content(self._locate(source, at)), at)}"
