@@ -83,8 +83,7 @@ class Inputs:
         if text is None and in_files:  # SOPS shows the keys, so this one is really missing.
             return
         text = placeholders.of(key, placeholders.recipe(maker, key)) if text is None else text
-        if not reference.target_path and placeholders.PATTERN.fullmatch(text):
-            text = f"# {text}\n"
+        text = text if reference.target_path else placeholders.as_values(text)
         data = "stringData" if ref.kind == SECRET.kind else "data"
         self._objects[ref] = obj | {data: obj.get(data, {}) | {key: text}}
         self._notes[ref] = [_placeholders(f"{name_of(ref)} {why}")]

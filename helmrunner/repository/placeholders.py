@@ -41,6 +41,11 @@ def of(name: str, content: object) -> str:
     return f"placeholder-{words or 'value'}-{digest([name, content])[:6]}"
 
 
+def as_values(text: str) -> str:
+    """An entry that is read as a values file. A bare placeholder becomes a comment in it."""
+    return f"# {text}\n" if PATTERN.fullmatch(text) else text
+
+
 def among(value: object) -> list[str]:
     return PATTERN.findall(json.dumps(value))
 

@@ -75,6 +75,7 @@ class PreviewOptions:
         """The files, and what previews them. `settings` are further fields of `Previews`."""
         from helmrunner.helm.runner import HelmRunner
         from helmrunner.operations.preview.files import Previews
+        from helmrunner.preview.offline.capabilities import Known
         from helmrunner.tools import pinned
 
         files, choice = (
@@ -87,7 +88,8 @@ class PreviewOptions:
         ):
             cache, show = pinned.cache_directory() / "previews", Counter("Rendered", "releases")
             own = runner, cache, self.name, namespace, choice
-            yield repository, Previews(*own, on_progress=show, **settings)
+            known = Known(Counter("Looked for CRDs in", "charts"))
+            yield repository, Previews(*own, on_progress=show, known=known, **settings)
 
     def choice(self, releases: "list[HelmRelease]") -> "ChartChoice":
         from helmrunner.operations.preview import run

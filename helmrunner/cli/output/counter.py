@@ -14,12 +14,10 @@ class Counter:
 
     def __init__(self, verb: str, things: str) -> None:
         self._verb, self._things = verb, things
-        self._last: float | None = None
+        self._last = time.monotonic()
 
     def __call__(self, done: int, total: int) -> None:
         now, pause = time.monotonic(), _TERMINAL_SECONDS if sys.stderr.isatty() else _LOG_SECONDS
-        if self._last is None:
-            self._last = now
-        elif now - self._last >= pause:
+        if now - self._last >= pause:
             self._last = now
             output.note(f"{self._verb} {done} of {total} {self._things}")

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -39,6 +39,7 @@ class _Traits:
 class Known:
     """What has been learnt of charts and releases. Clusters, and both sides of a diff, share it."""
 
+    on_progress: Callable[[int, int], None] = lambda done, total: None
     traits: dict[str, _Traits] = field(default_factory=dict)
     brought: dict[str, frozenset[str]] = field(default_factory=dict)
     asks: dict[str, bool] = field(default_factory=dict)
@@ -90,7 +91,9 @@ class Capabilities:
     async def of(self, releases: Iterable[HelmRelease]) -> frozenset[str]:
         """The APIs that the plain objects and these releases bring."""
         plain = _served(self._renderer.cluster.files.passed_over)
-        return plain.union(*await run_all(self._brought, releases))
+        return plain.union(
+            *await run_all(self._brought, releases, on_progress=self._known.on_progress)
+        )
 
     async def asks(self, release: HelmRelease) -> bool:
         await self._brought(release)

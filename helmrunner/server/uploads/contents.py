@@ -1,11 +1,12 @@
 """What an unpacked upload holds, and which releases it is about."""
 
 import contextlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.api.resources import HELM_RELEASE, Key, ObjectRef
 from helmrunner.errors import InputError
 from helmrunner.files.read import InputFiles, read_below
 from helmrunner.files.selection import FileSelection
@@ -17,6 +18,7 @@ from helmrunner.preview import local_source
 from helmrunner.preview.merge_files import LocalFiles, normalize
 from helmrunner.release import annotations
 from helmrunner.repository.start import listed
+from helmrunner.server.uploads import encrypted
 from helmrunner.sources.files import temp_dirs
 
 MAX_RELEASES = 500
@@ -32,6 +34,13 @@ class Upload:
     named: bool
     """Whether the caller named a release of the cluster, so that the files are its source's."""
     notes: tuple[str, ...] = ()
+    encrypted: Mapping[ObjectRef, str] = field(default_factory=dict)
+    """A warning for each Secret that could not be taken from the files."""
+
+    def warnings_of(self, release: HelmRelease) -> tuple[str, ...]:
+        needed = self.given.needed_by(release) if self.encrypted else []
+        own = [self.encrypted[ref] for ref in needed if ref in self.encrypted]
+        return (*own, _not_followed(self.given)) if self.given.kustomizations else tuple(own)
 
 
 async def read(
@@ -56,7 +65,7 @@ async def read(
         given = InputFiles([], [], {}, [])
     releases = run.select_releases(given, wanted.name or None, wanted.namespace)
     if given.kustomizations and not (releases or wanted.name):
-        raise InputError(not_followed(given))
+        raise InputError(_not_followed(given))
     named = not releases and live is not None
     if live and named:
         releases = [live]
@@ -82,11 +91,13 @@ async def read(
     if len(releases) > MAX_RELEASES:
         raise UploadTooLarge(f"the upload holds more than {MAX_RELEASES} HelmReleases")
     run.check_choice(options.revision, options.chart is not None, releases)
-    given = replace(given, secrets=frozenset(options.secrets))
-    return Upload(options, given, overlay, folder / CHART, releases, named, tuple(notes))
+    given, hidden = await encrypted.replaced(
+        replace(given, secrets=frozenset(options.secrets)), kube
+    )
+    return Upload(options, given, overlay, folder / CHART, releases, named, tuple(notes), hidden)
 
 
-def not_followed(given: InputFiles) -> str:
+def _not_followed(given: InputFiles) -> str:
     problem = f"the server does not follow Kustomizations ({listed(given.kustomizations)})"
     return f"{problem}; to follow them, leave out --server, or use --base"
 

@@ -17,7 +17,7 @@ from helmrunner.preview.diff import ReleaseDiff, as_applied
 from helmrunner.preview.local_source import MergeResult, SourceMerger, path_of
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer
 from helmrunner.server.context import Services
-from helmrunner.server.uploads.contents import Upload, not_followed
+from helmrunner.server.uploads.contents import Upload
 from helmrunner.server.uploads.limited import LimitedPreviewer
 from helmrunner.server.uploads.rights import AuthorizedLookup, DependencyUrls, UploadPermissions
 from helmrunner.sources import revisions
@@ -113,9 +113,7 @@ class UploadPreviewer:
             self._dependencies.unbuilt += [live] if live else []
             async with temp_dirs.folder() as work:
                 merged = await self._merge(as_applied(release, live), work)
-                warnings: tuple[str, ...] = merged.warnings
-                if self._upload.given.kustomizations:
-                    warnings += (not_followed(self._upload.given),)
+                warnings: tuple[str, ...] = merged.warnings + self._upload.warnings_of(release)
                 found: T
                 if not (why_limited := await self._why_not_remote(release, live)):
                     found = await full(release, live, merged.choice)

@@ -44,7 +44,7 @@ from helmrunner.operations.upload.archive import UploadOptions
 from helmrunner.server.uploads import routes
 from helmrunner.server.uploads.rights import AuthorizedLookup, UploadPermissions
 from helmrunner.sources.errors import SourceError
-from tests.support import charts, http_server, nginx
+from tests.support import charts, fleet, http_server, nginx
 from tests.support.controller import DEDICATED
 from tests.support.server import rule
 from tests.support.waiting import eventually
@@ -209,6 +209,27 @@ async def test_a_caller_with_all_rights_gets_what_they_would_get_locally(
     assert ("message: hi" in laid, "kind: Deployment" in laid) == (True, True)
     instead = await run(token, "render", "web", "--chart", releases.package(version="7.0.0"))
     assert ("version: 7.0.0" in instead.stdout, "Deployment" in instead.stdout) == (True, False)
+
+
+async def test_ciphertext_blocks_nothing_and_kustomizations_are_named(
+    run, releases, users, kube, namespace, tmp_path
+):
+    admin = await users.token(rules=EVERYTHING)
+    await releases.publish({"values.yaml": fleet.VALUES})
+    files = {
+        "web.yaml": release("web", valuesFrom=[{"kind": "Secret", "name": "login"}]),
+        "login.yaml": fleet.encrypted("login", **{"values.yaml": "1"}),
+        "more.yaml": fleet.kustomization("more", "./more"),
+    }
+    folder = write(tmp_path / "files", files)
+    result = await run(admin, "render", "-f", folder)
+    assert result.code == 0, result.stderr
+    assert "is encrypted with SOPS, so placeholders stand" in result.stderr
+    assert "the server does not follow Kustomizations (more)" in result.stderr
+    await kube.create(SECRET, fleet.secret("login", namespace, **{"values.yaml": f"a: {PASSWORD}"}))
+    assert "a: <secret>" in (await run(admin, "render", "-f", folder)).stdout
+    result = await run(admin, "diff", "-f", folder / "more.yaml")
+    assert (result.code, "does not follow Kustomizations" in result.stderr) == (2, True)
 
 
 async def test_a_pull_request_gets_a_diff_and_no_secret(
