@@ -62,7 +62,7 @@ class Owners:
         if self.reach and not staged.has_remote:
             text = staged.text + (common.model_dump_json() if common else "")
             text += substitution.fill(text, post_build.values, []) if "${" in text else ""
-            if not self.reach.includes(kustomization.key, text):
+            if not self.reach.includes(kustomization.key, text, staged.files.written):
                 return replace(output, skipped=True)
         affixes = spec.name_prefix or "", spec.name_suffix or ""
         for built in filter(self.is_readable, await self.builder.build(staged)):

@@ -5,6 +5,7 @@ the change needs or affects. Any doubt means that it is built.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from helmrunner.api.resources import HELM_RELEASE, Key
@@ -23,9 +24,11 @@ _CHART_SOURCES = ("GitRepository", "Bucket", "ExternalArtifact")
 class Reach:
     keys: set[Key] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
+    wanted: set[tuple[str, str]] = field(default_factory=set)
+    """The kinds and names of what a changed release lacks."""
 
-    def includes(self, key: Key, text: str) -> bool:
-        if key in self.keys or _LEADS_ON.search(text):
+    def includes(self, key: Key, text: str, written: Iterable[tuple[str, str]]) -> bool:
+        if key in self.keys or not self.wanted.isdisjoint(written) or _LEADS_ON.search(text):
             return True
         return not self.words.isdisjoint(re.findall(r"[\w.-]+", text))
 
@@ -34,7 +37,8 @@ class Reach:
 
     def extend(self, before: ClusterFiles, after: ClusterFiles, changed: frozenset[Key]) -> bool:
         """Adds what the two sides show to be needed. Returns whether that is anything new."""
-        size = len(self.keys), len(self.words)
+        size = len(self.keys), len(self.words), len(self.wanted)
+        lacking = set[tuple[str, str]]()
         self.keys |= {key for key, _ in before.digests.items() ^ after.digests.items()}
         names = {*before.missing, *after.missing}
         for side, other in (before, after), (after, before):
@@ -47,8 +51,11 @@ class Reach:
             for release in side.files.releases:
                 if release.key in changed or not other.defines(ref_of(release)):
                     needed = side.files.needed_by(release)[1:]
-                    names |= {ref.key.name for ref in needed if not side.defines(ref)}
+                    lacking |= {(ref.kind, ref.key.name) for ref in needed if not side.defines(ref)}
+        # Every user of a shared source has its name, so the files that define it are tried first.
+        names |= {name for _, name in lacking & self.wanted}
+        self.wanted |= lacking
         # An object that one Kustomization drops may still be defined by another.
         names |= {id_.name for id_ in before.applied.keys() - after.applied.keys()}
         self.words |= names | {placeholders.GENERATOR_SUFFIX.sub("", name) for name in names}
-        return size != (len(self.keys), len(self.words))
+        return size != (len(self.keys), len(self.words), len(self.wanted))

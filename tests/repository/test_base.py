@@ -151,11 +151,13 @@ def test_only_what_a_change_reaches_is_built(fleet, monkeypatch):
             **app("composed", reader("composed", "${kind}-${what}"), postBuild=variables),
             "clusters/main/holder.yaml": kustomization("holder", "./holder"),
             "holder/a.yaml": config_map("vars", "flux-system", what="values"),
+            "clusters/main/charts.yaml": kustomization("sources", "./sources"),
+            "sources/a.yaml": fleet.charts,
         }
     )
     fleet.write({"apps/web.yaml": release("web", values={"a": 1})})
     assert list(fleet.diff().releases) == ["web"]
-    assert built == {"apps", "holder"}
+    assert built == {"apps", "holder", "sources"}
     fleet.commit()
     fleet.write({"settings/a.yaml": config_map("shared-values", **{"values.yaml": "a: 2"})})
     assert set(fleet.diff().releases) == {"direct", "composed"}
