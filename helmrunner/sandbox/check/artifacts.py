@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import secrets
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,13 +11,14 @@ from pathlib import Path
 from aiohttp import web
 
 from helmrunner.api.resources import Object, ObjectRef
+from helmrunner.errors import SandboxError
 from helmrunner.files.kinds import RESOURCES
 from helmrunner.kube.client import KubeClient
 from helmrunner.release import conditions, requests
 from helmrunner.sources import cache
 from helmrunner.sources.files import archive, temp_dirs
 
-_POLL_SECONDS = 0.05
+_ANSWER_SECONDS, _POLL_SECONDS = 60, 0.05
 
 
 @dataclass
@@ -41,7 +43,10 @@ class ArtifactServer:
         obj = await self.kube.apply(resource, obj, manager=requests.MANAGER)
         artifact = await self._artifact_of(root)
         # The controller writes a new source's status once, and that would drop the artifact.
+        deadline = time.monotonic() + _ANSWER_SECONDS
         while origin and obj.get("status", {}).get("observedGeneration", 0) < 1:
+            if time.monotonic() > deadline:
+                raise SandboxError("the sandbox's controller does not answer")
             await asyncio.sleep(_POLL_SECONDS)
             obj = await self.kube.get(resource, *ref.key)
         patch = {"status": {"artifact": artifact}}

@@ -194,7 +194,7 @@ class Installer:
             is_new = self._waited_out.get(key) != len(self.ready)
             if is_new and attempt.retrying and not kinds.missing_in(attempt.outcome.message):
                 self._waited_out[key] = len(self.ready)
-                self._start(key, self._releases.wait_out(key))
+                self._start(key, self._releases.wait_out(attempt.outcome))
         return bool(self._running)
 
     def _break_cycle(self) -> None:

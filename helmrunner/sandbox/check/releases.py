@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from helmrunner.api import meta
+from helmrunner.api import meta, reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.errors import InputError
@@ -75,13 +75,14 @@ class Releases:
         await self.request(key, meta.RESET_AT)
         return await self.follow(key)
 
-    async def wait_out(self, key: Key) -> Attempt:
+    async def wait_out(self, failure: ReleaseOutcome) -> Attempt:
         """Gives the controller time to get past a failure that it is retrying."""
-        live = await self.find(key)
+        live = await self.find(key := failure.key)
         latest = history.latest(live.status.history) if live else None
         if latest is None or latest.status != record.FAILED:
             await self.request(key)
-        return await self.follow(key, patient=True)
+        # Nothing else is running, so no dependency can arrive while we wait.
+        return await self.follow(key, patient=failure.reason != reasons.DEPENDENCY_NOT_READY)
 
     async def follow(self, key: Key, *, patient: bool = False) -> Attempt:
         """Unless `patient`, a failure that the controller retries ends the attempt at once."""

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+from helmrunner.files.read import read
 from helmrunner.formats import yaml
+from helmrunner.sandbox import check as checking
 from helmrunner.sandbox import remote_ban
 from tests.support import charts
 
@@ -50,6 +52,13 @@ def test_what_the_files_alone_show(tmp_path, tools):
     assert outcomes["a"] == "failed: dependency cycle apps/a -> apps/b -> apps/a"
     assert outcomes["c"] == "failed: dependency 'apps/a' has failed"
     assert "no value for ${x}" in outcomes["d"]
+
+
+async def test_the_function_takes_files_that_were_not_followed(tmp_path, tools):
+    (path := tmp_path / "a.yaml").write_text(yaml.dump(release("a", "a")))
+    given = await read([str(path)], namespace="apps", variables={}, kustomize=tools / "kustomize")
+    (outcome,) = [update async for update in checking.check(given, timeout=None)]
+    assert (outcome.kind, outcome.message) == ("failed", "dependency cycle apps/a -> apps/a")
 
 
 @pytest.mark.own_sandbox

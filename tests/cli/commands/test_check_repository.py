@@ -46,6 +46,20 @@ def claim(name, namespace="apps", annotations=None):
     return obj("v1", "PersistentVolumeClaim", name, namespace, annotations, spec=spec)
 
 
+def stateful_set(name, when_deleted):
+    pod = {
+        "metadata": {"labels": {"a": name}},
+        "spec": {"containers": [{"name": "a", "image": "a"}]},
+    }
+    spec = {
+        "selector": {"matchLabels": {"a": name}},
+        "template": pod,
+        "volumeClaimTemplates": [claim("data", "")],
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": when_deleted},
+    }
+    return obj("apps/v1", "StatefulSet", name, spec=spec)
+
+
 def gizmo(group, name="one", annotations=None, version="v1", **spec):
     return obj(f"{group}/{version}", "Gizmo", name, "apps", annotations, spec=spec)
 
@@ -149,7 +163,15 @@ def test_a_cluster_is_installed_in_order(checkout):
                 kustomization("after-broken", "broken"),
                 kustomization("after-refused", "refused"),
                 kustomization("absent"),
+                kustomization("waits", wait=True),
+                kustomization("circular", "waits"),
+                kustomization("goes-on"),
+                kustomization("follows", "goes-on"),
             ],
+            "waits/all.yaml": [release("waits", needs=["circular"])],
+            "circular/all.yaml": [release("circular")],
+            "goes-on/all.yaml": [release("goes-on", needs=["follows"])],
+            "follows/all.yaml": [release("follows")],
             "first/all.yaml": [
                 release("operator", converted, admission | {"webhooks": [hook]}, slow),
                 release("maker", frozen("made", "a"), needs=["operator"]),
@@ -191,12 +213,13 @@ def test_a_cluster_is_installed_in_order(checkout):
     assert result.code == 1
     assert result.ready == {
         *("operator", "maker", "ordered", "folder", "child", "beside"),
-        *("early", "stalled", "after-early", "generated"),
+        *("early", "stalled", "after-early", "generated", "goes-on", "follows"),
     }
     outcomes = result.outcomes
     assert result.failed == outcomes.keys() - result.ready
     failing = {"hopeless", "edited", "broken", "blocked", "blocked-too", "Gizmo/apps/bad"}
-    assert result.failed == failing
+    assert result.failed == {*failing, "waits", "circular"}
+    assert "dependency cycle" in outcomes["circular"]
     assert 'no matches for kind "Gizmo" in version "never.test/v1"' in outcomes["hopeless"]
     assert "not committed" in outcomes["edited"]
     assert "'flux-system/broken': HelmRelease 'apps/broken' has failed" in outcomes["blocked"]
@@ -223,7 +246,12 @@ def test_a_change_that_breaks_an_upgrade_or_deletes_a_claim_fails(checkout):
                 release("hook", **rollback),
                 release("crd", charts.crd("chart.test", ["a"])),
                 release("same-version", chart="charts/edited"),
-                release("drops", claim("dropped")),
+                release(
+                    "drops",
+                    claim("dropped"),
+                    stateful_set("a", "Delete"),
+                    stateful_set("b", "Retain"),
+                ),
                 release("removed", claim("of-removed")),
                 release("renamed", claim("of-renamed")),
                 release("housed", claim("housed", "old"), targetNamespace="old"),
@@ -267,6 +295,7 @@ def test_a_change_that_breaks_an_upgrade_or_deletes_a_claim_fails(checkout):
         "ConfigMap/apps/plain": "immutable",
         "CustomResourceDefinition/gizmos.plain.test": "storedVersions",
         "PersistentVolumeClaim/apps/dropped": "HelmRelease 'apps/drops'",
+        "PersistentVolumeClaim/apps/data-a-0": "deletes",
         "PersistentVolumeClaim/apps/of-removed": "deletes",
         "PersistentVolumeClaim/apps/of-renamed": "creates an empty one",
         "PersistentVolumeClaim/apps/of-folder": "deletes",
