@@ -38,8 +38,7 @@ def substitute(
 
     To fill those too, call it again with the original: `$$` must be unescaped only once.
     """
-    metadata = document.body["metadata"]
-    if any((metadata.get(k) or {}).get(OPT_OUT) == "disabled" for k in ("labels", "annotations")):
+    if is_exempt(document):
         return document, []
     body, unfilled = document.body, list[str]()
     if re.search(r"\$[${]", as_json := json.dumps(body)):
@@ -49,6 +48,13 @@ def substitute(
         # Flux reads the result into floats, which rounds a long id.
         body = json.loads(as_json, parse_int=lambda digits: int(Decimal(repr(float(digits)))))
     return replace(document, body=body), list(dict.fromkeys(unfilled))
+
+
+def is_exempt(document: Document) -> bool:
+    metadata = document.body["metadata"]
+    return any(
+        (metadata.get(k) or {}).get(OPT_OUT) == "disabled" for k in ("labels", "annotations")
+    )
 
 
 def _filled_body(

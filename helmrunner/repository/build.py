@@ -34,6 +34,8 @@ class _TreeFiles(SourceFiles):
         self.tree = tree
         self.contents: dict[str, bytes] = {}
         self.generated: dict[Path, Document] = {}
+        self.own_images: list[object] = []
+        """The `images` of the kustomization that was replaced."""
         self.written = defaultdict[tuple[str, str], list[Document]](list)
         """The documents that were parsed, by kind and name."""
 
@@ -80,6 +82,16 @@ class Staged:
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(repr((self.text, self.files.contents)).encode()).hexdigest()
+
+    def replaced_images(self, spec: KustomizationSpec) -> list[str]:
+        """The images for which the spec drops a part of what the folder's own kustomization says."""
+        own = {str(each.get("name")): each for each in map(as_map, self.files.own_images)}
+        return [
+            image.name
+            for image in spec.images
+            if ("newName" in (entry := own.get(image.name, {})) and not image.new_name)
+            or (entry.keys() & {"newTag", "digest"} and not (image.new_tag or image.digest))
+        ]
 
     def is_in(self, tree: Tree) -> bool:
         paths = ((tree.root / name, content) for name, content in self.files.contents.items())
@@ -168,6 +180,7 @@ def _generate(files: _TreeFiles, spec: KustomizationSpec) -> tuple[Path, Documen
     for name in ("patches", "components", "images"):
         if not isinstance(body.get(name) or [], list):
             raise document.error(f"{name} must be a list", name)
+    files.own_images = body.get("images") or []
     return file, replace(document, body=body | _TYPE | _from_spec(body, spec, folder))
 
 
@@ -187,12 +200,8 @@ def _from_spec(body: Object, spec: KustomizationSpec, folder: Path) -> Object:
     optional = spec.ignore_missing_components
     components = [name for name in spec.components if not optional or (folder / name).exists()]
     patches = [each.dump() for each in spec.patches]
-    images = [dict(as_map(each)) for each in body.get("images") or []]
-    for image in spec.images:
-        if (own := next((each for each in images if each.get("name") == image.name), None)) is None:
-            images.append(own := {})
-        own.clear()  # Flux 2.8 replaces the file's entry. Later versions merge the two.
-        own |= image.dump()
+    entries = [*(body.get("images") or []), *(each.dump() for each in spec.images)]
+    images = list({str(as_map(each).get("name")): each for each in entries}.values())
     fields = {
         "namespace": spec.target_namespace,
         "namePrefix": spec.name_prefix,

@@ -34,6 +34,7 @@ class Output:
     """Whether it was not built, since the change cannot reach it."""
     read: set[str] = field(default_factory=set)
     post_build: PostBuild = field(default_factory=PostBuild)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -64,6 +65,9 @@ class Owners:
             text += substitution.fill(text, post_build.values, []) if "${" in text else ""
             if not self.reach.includes(kustomization.key, text, staged.files.written):
                 return replace(output, skipped=True)
+        if names := ", ".join(staged.replaced_images(spec)):
+            how = "as Flux 2.8 does; later versions merge the two"
+            output.warnings.append(f"replaces the kustomization's entry for image {names}, {how}")
         affixes = spec.name_prefix or "", spec.name_suffix or ""
         for built in filter(self.is_readable, await self.builder.build(staged)):
             document, applied = self.decrypted(built, ref_of(kustomization), *affixes)

@@ -1,17 +1,21 @@
 """A Kustomization's `postBuild`: its variables, and the objects once they are filled in."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from helmrunner.api.kustomization import Kustomization
-from helmrunner.api.resources import SECRET, Key, Object, ObjectRef
+from helmrunner.api.resources import HELM_RELEASE, SECRET, Key, Object, ObjectRef
 from helmrunner.files import substitution
 from helmrunner.files.read import entries_of
 from helmrunner.repository import placeholders
 from helmrunner.repository.references import References
+from helmrunner.repository.start import listed
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
+
+_EXPRESSION = re.compile(rf"(?<!\$)(\$\{{({substitution.NAME.pattern})([^{{}}]*)\}})")
 
 
 @dataclass
@@ -25,6 +29,10 @@ class PostBuild:
     errors: list[str] = field(default_factory=list)
     used_secrets: set[str] = field(default_factory=set, repr=False)
     unset: set[str] = field(default_factory=set)
+    defaulted: set[str] = field(default_factory=set)
+    """The variables that got their default, although `unlisted` may have them."""
+    left: set[str] = field(default_factory=set)
+    """The variables that stay as text in a HelmRelease, since nothing is filled in."""
     guesses: dict[str, str] = field(default_factory=dict)
     """For each placeholder, why it is one."""
 
@@ -73,10 +81,18 @@ class PostBuild:
             self.secret_names |= {k for k, text in entries.items() if text not in self.guesses}
 
     def apply(self, document: Document) -> Document:
+        text = json.dumps(document.body, ensure_ascii=False)
+        found = [] if substitution.is_exempt(document) else _EXPRESSION.findall(text)
         if not self.active:
+            is_release = document.body["kind"] == HELM_RELEASE.kind
+            self.left |= {name for _, name, _ in found if is_release and name.isupper()}
             return document
-        text = json.dumps(document.body)
         self.used_secrets |= {self.values[name] for name in self.secret_names if name in text}
+        for expression, name, operation in found:
+            if name in self.secret_names:  # A part of a secret, or its upper case, is one too.
+                self.used_secrets.add(substitution.fill(expression, self.values, []))
+            elif self.unlisted and name not in self.values and re.match(":?[-=]", operation):
+                self.defaulted.add(name)
         values = dict(self.values)
         while True:
             filled, unfilled = substitution.substitute(document, values, as_flux=True)
@@ -84,6 +100,17 @@ class PostBuild:
             if not names - values.keys():
                 return filled
             values |= {name: self._without_value(name) for name in names}
+
+    @property
+    def warnings(self) -> Iterator[str]:
+        """Each goes on from the Kustomization's name."""
+        if self.unset:
+            effect = "Flux 2.8 leaves these empty, as is shown, and Flux 2.9 applies nothing"
+            yield f"has no value for {_named(self.unset)}; {effect}"
+        if self.defaulted and self.unlisted:
+            yield f"shows the default of {_named(self.defaulted)}, since {self.unlisted[0]}"
+        if self.left:
+            yield f"has no postBuild variables, so its HelmRelease keeps {_named(self.left)} as text"
 
     def _without_value(self, name: str) -> str:
         # No variable can have a name such as the 1 in `${1}`, so Flux empties it.
@@ -96,8 +123,12 @@ class PostBuild:
         return placeholder
 
 
+def _named(names: set[str]) -> str:
+    return listed([f"${{{name}}}" for name in sorted(names)])
+
+
 def holders(kustomization: Kustomization) -> list[tuple[ObjectRef, bool]]:
     """The ConfigMaps and Secrets of `substituteFrom`, each with whether it is optional."""
     spec, namespace = kustomization.spec.post_build, kustomization.metadata.namespace
-    listed = spec.substitute_from if spec else []
-    return [(ObjectRef(each.kind, Key(namespace, each.name)), each.optional) for each in listed]
+    found = spec.substitute_from if spec else []
+    return [(ObjectRef(each.kind, Key(namespace, each.name)), each.optional) for each in found]

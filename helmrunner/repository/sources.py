@@ -26,6 +26,7 @@ from helmrunner.sources.files.temp_dirs import run_in_thread
 from helmrunner.sources.manifests.errors import ManifestError
 
 BOOTSTRAP = "flux-system"
+_SUSPENDED = "is suspended, so changes to its files are shown, but wait until it is resumed"
 
 
 class Trees:
@@ -88,6 +89,9 @@ class Sources:
             raise ManifestError(f"{name} is made from itself")
         above = (*above, ref)
         if generator := self._generator(ref):
+            self.warnings += [
+                f"ArtifactGenerator '{generator.key}' {_SUSPENDED}"
+            ] * generator.suspended
             return await self._generated(generator, ref.key.name, above)
         if (found := self.references.find(ref)) and found.problems:
             raise ManifestError(f"{name} cannot be used: {found.problems[0]}")
@@ -128,6 +132,7 @@ class Sources:
         checkout, spec = self.checkout, (await self.references.content(ref) or {}).get("spec", {})
         top = checkout.root if ref.kind == GIT_REPOSITORY.kind else self.top
         patterns = spec.get("ignore")
+        self.warnings += [f"{ref.kind} '{ref.key}' {_SUSPENDED}"] * bool(spec.get("suspend"))
         if sparse := spec.get("sparseCheckout"):
             kept = "".join(f"!/{Path(each.lstrip('/'))}/\n" for each in sparse)
             patterns = f"/*\n{kept}{patterns or ''}"

@@ -174,9 +174,7 @@ class Walk:
         self.read |= output.read
         self._guesses |= output.post_build.guesses
         self.errors += [f"{subject}: {each}" for each in output.post_build.errors]
-        if unset := listed([f"${{{name}}}" for name in sorted(output.post_build.unset)]):
-            effect = "Flux 2.8 leaves these empty, as is shown, and Flux 2.9 applies nothing"
-            self.warnings.append(f"{subject} has no value for {unset}; {effect}")
+        self.warnings += [f"{subject} {e}" for e in (*output.warnings, *output.post_build.warnings)]
         if isinstance(owner, Kustomization):
             self._digests[owner.key] = output.digest
         for copy in self.owners.used_copies:

@@ -87,6 +87,7 @@ async def test_the_objects_are_those_of_flux_build(fleet, tools, tmp_path, own):
         theirs, key=lambda each: each["metadata"]["name"]
     )
     assert any("has no value for ${unset}" in each for each in cluster.warnings)
+    assert any("entry for image tool" in each for each in cluster.warnings) == bool(own)
 
 
 def test_variables_and_patches_pass_down_any_depth_whatever_the_order(fleet):
@@ -231,8 +232,14 @@ def test_what_is_not_followed_is_named(fleet):
         "apps seems to be built by Kustomization 'flux-system/apps' (clusters/main/" in result.err
     )
     fleet.write({"apps/set.yaml": obj("fluxcd.controlplane.io/v1", "ResourceSet", "tenants")})
+    git = source("GitRepository", "flux-system", url="http://127.0.0.1:1/fleet", suspend=True)
+    fleet.write(
+        {"apps/web.yaml": release("web", values={"a": "${A}"}), "clusters/main/git.yaml": git}
+    )
     fleet.apps(suspend=True)
     err = fleet.render().err
+    assert "has no postBuild variables, so its HelmRelease keeps ${A} as text" in err
+    assert "GitRepository 'flux-system/flux-system' is suspended" in err
     assert "apps/set.yaml:1: what ResourceSet/shop/tenants generates is not followed" in err
     assert "Kustomization 'flux-system/apps' is suspended" in err
 

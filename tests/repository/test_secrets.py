@@ -47,12 +47,14 @@ def test_a_decrypted_copy_is_used_and_masked_and_hides_no_change(sops, tmp_path)
     assert result.err == ""
 
     sops.write({"apps/login.yaml": encrypted("login", **{"values.yaml": "2"})})
-    sops.write({"apps/web.yaml": release("web", values={"host": "www.${DOMAIN}"})})
+    sops.write(
+        {"apps/web.yaml": release("web", values={"host": "www.${DOMAIN}", "a": "${DOMAIN^^}"})}
+    )
     result = sops.diff("-f", tmp_path / "copies.yaml")
     assert "content is unknown" in result.objects["Secret/login"]["note"]
     assert result.releases["db"]["unknown"] == ["the content of Secret 'shop/login'"]
     assert "+  host: 'www.<secret: after>'" in result.objects["ConfigMap/web"]["diff"]
-    assert not re.search("inner.example|correct-horse", result.out + result.err)
+    assert not re.search("(?i)inner.example|correct-horse", result.out + result.err)
 
 
 def test_changed_ciphertext_reaches_only_what_uses_it(sops):
@@ -84,6 +86,7 @@ def test_secrets_that_operators_make_or_that_are_made_by_hand(fleet):
     assert result.data["shop/web"]["b"] == "default"
     assert "Secret 'shop/login' is made from ExternalSecret/shop/vault" in result.err
     assert "Secret 'flux-system/vars' is not among the files" in result.err
+    assert "shows the default of ${B}, since Secret 'flux-system/vars'" in result.err
     assert "absent" not in result.err
     fleet.write({"apps/vault.yaml": external("two")})
     assert fleet.diff().releases["web"]["unknown"] == ["the content of Secret 'shop/login'"]

@@ -14,6 +14,7 @@ from helmrunner.release.values import Values
 from helmrunner.repository.change import Change
 from helmrunner.repository.cluster import Applied
 
+_ENCRYPTED = "it is encrypted, and the content is unknown"
 _CIPHERTEXT = "its ciphertext has changed, and the content is unknown"
 
 
@@ -33,7 +34,7 @@ def _changed(old: Applied | None, new: Applied, secrets: frozenset[str]) -> Obje
     if old and (old.ciphertext != new.ciphertext or _sealed(old.body) != _sealed(new.body)):
         unshown = ObjectDiff(ObjectId.of(mask(new.body, masker)), DiffAction.CHANGE)
         return replace(diff or unshown, note=_CIPHERTEXT)
-    return diff
+    return replace(diff, note=_ENCRYPTED) if diff and new.guessed and not old else diff
 
 
 def _removed(old: Applied, why_kept: str, secrets: frozenset[str]) -> ObjectDiff:
