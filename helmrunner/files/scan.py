@@ -12,6 +12,7 @@ import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from helmrunner.api.kustomization import KUSTOMIZATION
 from helmrunner.files.kinds import RESOURCES
 from helmrunner.formats import yaml
 from helmrunner.sources.manifests import documents, folder, objects, overlay, source_files
@@ -88,7 +89,7 @@ class UserFiles(SourceFiles):
 
 def _scan(tree: SourceFiles, given: str) -> tuple[list[Document], list[Path]]:
     if given == STANDARD_INPUT and not tree.confined:
-        return _objects(tree, sys.stdin.buffer.read(), "standard input"), []
+        return objects_in(tree, sys.stdin.buffer.read(), "standard input"), []
     if "://" in given:
         raise ManifestError(NO_URL)
     path = tree.resolve(tree.root / given) if tree.confined else tree.root / given
@@ -98,7 +99,7 @@ def _scan(tree: SourceFiles, given: str) -> tuple[list[Document], list[Path]]:
         if path.name in KUSTOMIZATION_NAMES and path.is_file():
             return [], [path.parent.resolve() / path.name]
         if not path.is_dir():
-            return _objects(tree, path.read_bytes(), given), []
+            return objects_in(tree, path.read_bytes(), given), []
         files = list(source_files.walk(tree, path.resolve(), strict=False))
     except OSError as error:
         name = given if tree.confined or error.filename == str(path) else error.filename
@@ -116,10 +117,10 @@ def _scan(tree: SourceFiles, given: str) -> tuple[list[Document], list[Path]]:
             content = tree.content(file)
             text = content.decode(json.detect_encoding(content), errors="replace")
             if _OURS.search(text):
-                found += _objects(tree, content, tree.name(file))
+                found += objects_in(tree, content, tree.name(file))
             elif own and own.every_kind and "apiVersion" in text:
                 try:
-                    found += _objects(tree, content, tree.name(file))
+                    found += objects_in(tree, content, tree.name(file))
                 except ManifestError as error:
                     own.unparsed.append(str(error))
     roots = [file for file in kustomizations if file not in used and file.parent not in used]
@@ -140,7 +141,7 @@ def parts_of(tree: SourceFiles, kustomization: Path) -> Iterator[Path]:
                     yield Path(os.path.realpath(kustomization.parent / path))
 
 
-def _objects(tree: SourceFiles, content: bytes, name: str) -> list[Document]:
+def objects_in(tree: SourceFiles, content: bytes, name: str) -> list[Document]:
     text = documents.decode(content, name)
     try:
         found = tree.parse(text, name)
@@ -171,4 +172,5 @@ def _is_unnamed_and_unrelated(document: Document) -> bool:
         return False
     metadata = body.get("metadata")
     is_named = isinstance(metadata, dict) and "name" in metadata
-    return not is_named and body["kind"] not in RESOURCES and "apiVersion" in body
+    is_ours = body["kind"] in RESOURCES or KUSTOMIZATION.group in str(body.get("apiVersion"))
+    return not (is_named or is_ours) and "apiVersion" in body

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from helmrunner.api.kustomization import Kustomization
 from helmrunner.api.resources import EXTERNAL_ARTIFACT, GIT_REPOSITORY, Key, ObjectRef
-from helmrunner.repository import objects
+from helmrunner.repository import layout, objects
 from helmrunner.repository.artifact_generator import ArtifactGenerator
 from helmrunner.repository.cluster import name_of, ref_of
 from helmrunner.repository.objects import Checked
@@ -18,8 +18,10 @@ from helmrunner.sources.manifests.errors import ManifestError
 
 async def run(walk: Walk, start: Start, namespace: str) -> None:
     """Raises ManifestError for a mistake in the objects that `-f` names itself."""
-    if start.error:
-        raise ManifestError(start.error)
+    if start.failure:
+        raise ManifestError(start.failure)
+    walk.errors += start.errors
+    walk.is_complete = not start.errors
     given, root = _checked(walk, start, namespace), walk.sources.checkout.root
     walk.warnings += start.warnings
     walk.read |= {str(path.relative_to(root)) for path in start.read if path.is_relative_to(root)}
@@ -54,12 +56,16 @@ def _checked(walk: Walk, start: Start, namespace: str) -> list[Checked]:
         if any(document.body is copy for copy in owners.used_copies):
             continue
         checked = replace(
-            objects.check(document, applied, namespace, variables), origin=document.body
+            objects.check(document, applied, namespace, variables, strict=not start.path),
+            origin=document.body,
         )
         first = found.setdefault(checked.id, checked)
         if checked.ref and checked.applied.differs_from(first.applied):
             problem = f"{name_of(checked.ref)} is already defined, differently"
-            raise document.error(f"{problem}, at {first.applied.place}")
+            error = document.error(f"{problem}, at {first.applied.place}")
+            if not start.folder:
+                raise error
+            walk.errors.append(str(error))
     owners.used_copies.clear()
     return list(found.values())
 
@@ -72,7 +78,11 @@ def _find_checkout(walk: Walk, given: list[Checked], kustomizations: list[Kustom
     used = [ref for ref in dict.fromkeys(used) if ref.kind != EXTERNAL_ARTIFACT.kind]
     found = [ref for ref in used if ref.key.name == BOOTSTRAP]
     if not found:
-        found = [ref for ref in used if not walk.references.find(ref)][:1]
+        root = walk.sources.checkout.root
+        paths = ((each.source, each.spec.path.lstrip("/")) for each in kustomizations)
+        foreign = {ref for ref, path in paths if not layout.is_folder(root / path)}
+        unknown = [ref for ref in used if not walk.references.find(ref)]
+        found = [ref for ref in unknown if walk.is_whole or ref not in foreign][:1]
         for ref in found:
             walk.warnings.append(f"{name_of(ref)} is taken to be the checkout: -f does not have it")
     if walk.references.partial:

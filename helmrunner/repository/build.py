@@ -84,7 +84,7 @@ class Staged:
         return hashlib.sha256(repr((self.text, self.files.contents)).encode()).hexdigest()
 
     def replaced_images(self, spec: KustomizationSpec) -> list[str]:
-        """The images for which the spec drops a part of what the folder's own kustomization says."""
+        """The images of which the spec drops something that the folder's kustomization says."""
         own = {str(each.get("name")): each for each in map(as_map, self.files.own_images)}
         return [
             image.name
@@ -175,7 +175,7 @@ def _generate(files: _TreeFiles, spec: KustomizationSpec) -> tuple[Path, Documen
             body["buildMetadata"] = ["originAnnotations"]
     else:
         file, document = folder / KUSTOMIZATION_NAMES[0], Document({}, files.name(folder), 1)
-        resources = [f"./{path.relative_to(folder)}" for path in _manifests(files, folder)]
+        resources = [f"./{path.relative_to(folder)}" for path in manifests_below(files, folder)]
         body = {"resources": resources} if resources else {"namespace": "_placeholder"}
     for name in ("patches", "components", "images"):
         if not isinstance(body.get(name) or [], list):
@@ -184,10 +184,11 @@ def _generate(files: _TreeFiles, spec: KustomizationSpec) -> tuple[Path, Documen
     return file, replace(document, body=body | _TYPE | _from_spec(body, spec, folder))
 
 
-def _manifests(files: _TreeFiles, folder: Path) -> Iterator[Path]:
+def manifests_below(files: SourceFiles, folder: Path) -> Iterator[Path]:
+    """The resources of the kustomization that Flux generates for a folder without one."""
     for path in sorted(folder.iterdir()):
-        if path.is_dir():
-            yield from [path] if files.kustomization(path) else _manifests(files, path)
+        if path.is_dir() and not path.is_symlink():
+            yield from [path] if files.kustomization(path) else manifests_below(files, path)
         elif path.suffix in (".yaml", ".yml"):
             yield path
 

@@ -26,13 +26,15 @@ class Change:
         return self.after.name
 
 
-def between(before: ClusterFiles, after: ClusterFiles) -> Change:
+def between(before: ClusterFiles, after: ClusterFiles, decided: Mapping[ObjectId, str]) -> Change:
+    """`decided` is as for `pruning.why_kept`."""
     old = {each.key: inputs_of(each, before) for each in before.files.releases}
     changed = [e.key for e in after.files.releases if old.get(e.key) != inputs_of(e, after)]
-    gone = pruning.dropped(before.applied, after, unowned=True)
-    removed = {id_: pruning.why_kept(id_, before.applied, after) for id_ in gone}
+    removed = pruning.removed(before.applied, after, decided)
     fixed = [each for each in before.errors if each not in after.errors]
-    notes = [f"at the base, so its objects may show as added: {each}" for each in fixed]
+    notes = [
+        f"the base has an error, so what it applied there is unknown: {each}" for each in fixed
+    ]
     after = replace(after, warnings=(*after.warnings, *notes))
     return Change(before, after, frozenset(changed), removed)
 

@@ -26,6 +26,8 @@ class Checkout:
     """The branches that the files are meant for."""
     ignored: frozenset[Path] = field(default=frozenset(), repr=False)
     """The files and folders that Git ignores, and that no commit would have."""
+    problem: str = ""
+    """Why git cannot read it, although it is a checkout."""
 
     @classmethod
     async def at(cls, root: Path) -> "Checkout":
@@ -39,7 +41,7 @@ class Checkout:
             root,
             is_git=True,
             revision=f"{current or 'HEAD'}@sha1:{commit or '0' * 40}",
-            addresses=frozenset(address(line.split()[1]) for line in remotes.splitlines()),
+            addresses=frozenset(map(address, re.findall(r"\t(\S+)", remotes))),
             branches=frozenset({*defaults, current}),
             ignored=frozenset(root / name for name in ignored.split("\0") if name),
         )
@@ -49,7 +51,9 @@ class Checkout:
 
     async def merge_base(self, ref: str) -> str:
         if not self.is_git:
-            raise InputError(f"--base needs a Git checkout, and {self.root} is in none")
+            raise InputError(
+                self.problem or f"--base needs a Git checkout, and {self.root} is in none"
+            )
         name = "--end-of-options", f"{ref}^{{commit}}"
         commit = await git(self.root, "rev-parse", "--verify", "--quiet", *name, may_fail=True)
         if not commit:
@@ -80,7 +84,10 @@ async def export(root: Path, commit: str, destination: Path, index: Path) -> Non
     for entry in (await git(root, "ls-files", "-z", "--stage", variables=variables)).split("\0"):
         about, _, name = entry.partition("\t")
         if about.startswith(_SUBMODULE) and (root / name / ".git").exists():
-            await export(root / name, about.split()[1], destination / name, index)
+            try:
+                await export(root / name, about.split()[1], destination / name, index)
+            except InputError as error:
+                raise InputError(f"{error}; fetch the base's commit in submodule {name}") from None
 
 
 def address(url: str) -> str:

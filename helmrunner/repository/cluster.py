@@ -1,6 +1,6 @@
 """What the files put in one cluster, once their Kustomizations and parents are followed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -50,6 +50,8 @@ class ClusterFiles:
     """What limits the preview of each release, such as a placeholder in its values."""
     failed: frozenset[ObjectRef] = frozenset()
     """The owners whose objects are unknown."""
+    complete: bool = True
+    """False if one of the files that `-f` names could not be read."""
     folder: str = ""
     """The path that Flux was bootstrapped with, if the files are a cluster's."""
     path: str = ""
@@ -72,6 +74,12 @@ class ClusterFiles:
     def is_suspended(self, owner: ObjectRef) -> bool:
         found = self.applied.get(id_of(owner))
         return bool(found and as_map(found.body.get("spec")).get("suspend"))
+
+    def placed(self, release: HelmRelease, errors: Iterable[str]) -> tuple[str, ...]:
+        """A release's errors, with its file if `-f` has not named that."""
+        found = self.applied.get(id_of(ref_of(release)))
+        file = found.place.rpartition(":")[0] if found and found.owner else ""
+        return tuple(e if file in e or not found else f"{found.place}: {e}" for e in errors)
 
     def about(self, message: str) -> str:
         return f"{self.name}: {message}" if self.name else message

@@ -1,6 +1,6 @@
 """Turns a cluster's objects into the inputs of its releases, with placeholders where needed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from helmrunner.api.helmrelease import HelmRelease, ValuesReference
@@ -11,6 +11,7 @@ from helmrunner.files.read import InputFiles, entries_of
 from helmrunner.release.values import compose
 from helmrunner.repository import placeholders
 from helmrunner.repository.cluster import name_of
+from helmrunner.repository.objects import Checked
 from helmrunner.repository.references import References
 from helmrunner.repository.sources import why_unreachable
 
@@ -27,9 +28,10 @@ class Inputs:
         self._objects: dict[ObjectRef, Object] = {}
         self._notes: dict[ObjectRef, list[str]] = {}
 
-    async def files(self, secrets: frozenset[str]) -> InputFiles:
+    async def files(self, secrets: frozenset[str], kept: Iterable[Checked]) -> InputFiles:
+        """`kept` are the sources and values that have left the files, but not the cluster."""
         every, problems, releases, others = self.references.objects, {}, [], []
-        for checked in every.by_id.values():
+        for checked in (*every.by_id.values(), *kept):
             ref, body = checked.ref, checked.applied.body
             if ref is None or ref.kind not in RESOURCES:
                 others.append(body)

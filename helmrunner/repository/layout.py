@@ -22,7 +22,7 @@ from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES
 
 _CLUSTERS = "clusters"
 _BOOTSTRAP_FILES = ("gotk-sync.yaml", "gotk-components.yaml")
-_RELEASE = re.compile(r"""(?m)^["']?kind["']?: *["']?HelmRelease\b""")
+_RELEASE = re.compile(r"""(?m)^kind: *["']?HelmRelease\b|"kind": *"HelmRelease",?""")
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class Layout:
         # An OCI artifact may hold only a folder of the repository, such as `kubernetes`.
         files = (each.file for each in self._in_checkout if limit)
         below = sorted({up for file in files for up in file.parents if start in up.parents})
-        best = max([*above, *below], key=lambda up: sum((up / path).is_dir() for path in paths))
-        if any((best / path).is_dir() for path in paths):
+        best = max([*above, *below], key=lambda up: sum(is_folder(up / path) for path in paths))
+        if any(is_folder(best / path) for path in paths):
             return best
         return limit or next((up.parent for up in above if up.name == _CLUSTERS), start)
 
@@ -80,14 +80,16 @@ class Layout:
         folders = ((each, top / each.path) for each in self._in_checkout)
         return {folder for each, folder in folders if not each.file.is_relative_to(folder)}
 
-    def is_cluster(self, folder: Path) -> bool:
-        has_any = any(each.file.is_relative_to(folder) for each in self.kustomizations)
-        return folder in self.bootstrapped or (folder.parent.name == _CLUSTERS and has_any)
+    @property
+    def files(self) -> list[Path]:
+        return [*self.releases, *(each.file for each in self.kustomizations)]
 
     def clusters(self, folder: Path, top: Path) -> list[Path]:
-        """Where each cluster starts. That is `folder`, unless it is a repository or has several."""
-        if folder in self.bootstrapped or not (self.kustomizations or self.bootstrapped):
+        """Where each cluster starts. Empty if `folder` is just some objects."""
+        if folder in self.bootstrapped:
             return [folder]
+        if not (self.kustomizations or self.bootstrapped):
+            return []
         built = self.built(top)
         starts = {f: names for f, names in self._starts() if not any(map(f.is_relative_to, built))}
         starts |= {each / _BOOTSTRAP_FILES[0]: set() for each in self.bootstrapped}
@@ -95,11 +97,13 @@ class Layout:
             file: names
             for file, names in starts.items()
             if any(map(file.is_relative_to, self.bootstrapped))
-            or (names and _CLUSTERS in file.parent.relative_to(folder.parent).parts)
+            or _CLUSTERS in file.relative_to(folder.parent).parts[: None if names else -2]
         }
         found = self._split(folder, marked or starts) if starts else [folder]
+        if found == [folder]:
+            return found if folder.parent.name == _CLUSTERS else []
         is_repository = marked or any(each.is_relative_to(folder) for each in built)
-        return found if len(found) > 1 or is_repository else [folder]
+        return found if len(found) > 1 or is_repository or folder.parent.name == _CLUSTERS else []
 
     @property
     def _in_checkout(self) -> list[Written]:
@@ -120,7 +124,9 @@ class Layout:
                 reached = [file.parent]
                 for path in reached:
                     reached += [part for part in parts.get(path, ()) if part not in reached]
-                if found := {name for path in reached for name in names.get(path, ())}:
+                found = {name for path in reached for name in names.get(path, ())}
+                is_cluster = file.parent.parent.name == _CLUSTERS
+                if found or (is_cluster and not set(reached).isdisjoint(self.releases)):
                     yield file, found
 
     def _split(self, folder: Path, starts: dict[Path, set[str]]) -> list[Path]:
@@ -144,21 +150,39 @@ def written_in(file: Path, text: str | None = None) -> list[Written]:
     # The components define the CRD, and are large.
     if f"{KUSTOMIZATION.group}/v" not in text or file.name == _BOOTSTRAP_FILES[1]:
         return []
-    with contextlib.suppress(ManifestError):  # The build reports it.
+    try:
         documents = scan.UserFiles(file.parent).read(file)
         for obj in flatten(document.body for document in documents):
             spec, metadata = as_map(obj.get("spec")), metadata_of(obj)
-            if str(obj.get("apiVersion")).startswith(KUSTOMIZATION.group) and "sourceRef" in spec:
+            if str(obj.get("apiVersion")).startswith(KUSTOMIZATION.group):
                 name = f"{metadata.get('namespace', '')}/{metadata.get('name')}".lstrip("/")
                 path = os.path.normpath(str(spec.get("path") or "").lstrip("/"))
-                found.append(Written(file, name, path, str(as_map(spec["sourceRef"]).get("kind"))))
+                found.append(
+                    Written(file, name, path, str(as_map(spec.get("sourceRef")).get("kind")))
+                )
+    except ManifestError:  # It still marks a cluster, whose reader reports it.
+        return [Written(file, file.name, ".", "")]
     return found
+
+
+def besides(clusters: Collection[Path], others: Iterable[Path]) -> list[Path]:
+    """Those of the other folders that have files, and neither lie in a cluster nor hold one."""
+    return [
+        other
+        for other in others
+        if not any(other.is_relative_to(each) or each.is_relative_to(other) for each in clusters)
+        and any(path.is_file() for path in other.rglob("*"))
+    ]
 
 
 def builders_of(path: str, candidates: Iterable[Written]) -> list[Written]:
     """The Kustomizations that seem to build a path of the checkout, the nearest first."""
     found = (e for e in candidates if e.path != "." and f"/{e.path}/" in f"/{path}/")
     return sorted(found, key=lambda each: -len(each.path))
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises for a name that is too long.
 
 
 def _text(file: Path) -> str:

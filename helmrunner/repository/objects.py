@@ -39,6 +39,8 @@ class Objects:
         self.by_ref: dict[ObjectRef, Checked] = {}
         self.makers: dict[Key, Object] = {}
         """For each Secret that an operator would make, the object that asks for it."""
+        self.deleted: set[ObjectRef] = set()
+        """What the base has and the change deletes."""
 
     def put(self, checked: Checked) -> None:
         self.by_id[checked.id] = checked
@@ -66,10 +68,12 @@ def check(
     applied: Applied,
     namespace: str,
     variables: Mapping[str, str] | None = None,
+    *,
+    strict: bool = False,
 ) -> Checked:
     """Validates and converts an object. `namespace` is for one that names none, and may be empty.
 
-    A mistake raises ManifestError only in a release's files that `-f` names itself.
+    A mistake becomes the object's problem. With `strict`, one in a release's files is raised.
     """
     id_ = ObjectId.of(document.body)
     is_followed = id_.group == KUSTOMIZATION.group or (
@@ -88,7 +92,7 @@ def check(
         model = one.releases[0] if one.releases else None
         return Checked(replace(applied, body=one.objects[0]), ref, model, one.problems.get(ref, []))
     except ManifestError as error:
-        if applied.owner is None and not is_followed:
+        if strict and not is_followed:
             raise
         blank = {"metadata": key._asdict()}
         release = HelmRelease.parse(blank) if id_.kind == HELM_RELEASE.kind else None

@@ -21,6 +21,7 @@ from helmrunner.repository.objects import Checked
 from helmrunner.repository.post_build import PostBuild
 from helmrunner.repository.reach import Reach
 from helmrunner.repository.sources import Sources
+from helmrunner.repository.start import listed
 from helmrunner.sources.manifests import folder, source_files
 from helmrunner.sources.manifests.documents import Document, has_ciphertext
 from helmrunner.sources.manifests.errors import ManifestError
@@ -68,6 +69,10 @@ class Owners:
         if names := ", ".join(staged.replaced_images(spec)):
             how = "as Flux 2.8 does; later versions merge the two"
             output.warnings.append(f"replaces the kustomization's entry for image {names}, {how}")
+        if links := listed(sorted(tree.links & staged.files.contents.keys())):
+            output.warnings.append(
+                f"reads links, which Flux's source-controller leaves out: {links}"
+            )
         affixes = spec.name_prefix or "", spec.name_suffix or ""
         for built in filter(self.is_readable, await self.builder.build(staged)):
             document, applied = self.decrypted(built, ref_of(kustomization), *affixes)

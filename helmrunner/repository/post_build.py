@@ -9,6 +9,7 @@ from helmrunner.api.kustomization import Kustomization
 from helmrunner.api.resources import HELM_RELEASE, SECRET, Key, Object, ObjectRef
 from helmrunner.files import substitution
 from helmrunner.files.read import entries_of
+from helmrunner.release.values import leaves
 from helmrunner.repository import placeholders
 from helmrunner.repository.references import References
 from helmrunner.repository.start import listed
@@ -88,6 +89,9 @@ class PostBuild:
             self.left |= {name for _, name, _ in found if is_release and name.isupper()}
             return document
         self.used_secrets |= {self.values[name] for name in self.secret_names if name in text}
+        # Helm prints a long number in its own way.
+        numbers = (int(each) for each in self.used_secrets if re.fullmatch("[0-9]{6,18}", each))
+        self.used_secrets |= set(leaves(list(numbers)))
         for expression, name, operation in found:
             if name in self.secret_names:  # A part of a secret, or its upper case, is one too.
                 self.used_secrets.add(substitution.fill(expression, self.values, []))
@@ -110,7 +114,7 @@ class PostBuild:
         if self.defaulted and self.unlisted:
             yield f"shows the default of {_named(self.defaulted)}, since {self.unlisted[0]}"
         if self.left:
-            yield f"has no postBuild variables, so its HelmRelease keeps {_named(self.left)} as text"
+            yield f"has no postBuild variables, so a HelmRelease keeps {_named(self.left)} as text"
 
     def _without_value(self, name: str) -> str:
         # No variable can have a name such as the 1 in `${1}`, so Flux empties it.

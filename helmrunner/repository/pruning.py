@@ -34,16 +34,24 @@ def dropped(
     return [id_ for id_ in before if id_ not in after.applied and is_dropped(id_, ())]
 
 
-def why_kept(id_: ObjectId, before: Mapping[ObjectId, Applied], after: ClusterFiles) -> str:
-    """Why an object among those `dropped` stays in the cluster. Empty if it is deleted."""
+def why_kept(
+    id_: ObjectId,
+    before: Mapping[ObjectId, Applied],
+    after: ClusterFiles,
+    decided: Mapping[ObjectId, str] | None = None,
+) -> str:
+    """Why an object among those `dropped` stays in the cluster. Empty if it is deleted.
+
+    `decided` has the answer for objects without an owner, where something else decides.
+    """
     obj, owner = before[id_].body, before[id_].owner
     is_flux = owner is None or owner.kind == KUSTOMIZATION.kind
     if is_flux and (why := _marked(obj, _LEFT_ALONE | {_PRUNE: "disabled"})):
         return why
     if owner is None:
-        return ""
+        return (decided or {}).get(id_, "")
     name, now = name_of(owner), after.applied.get(id_of(owner))
-    if now is None and (why := why_kept(id_of(owner), before, after)):
+    if now is None and (why := why_kept(id_of(owner), before, after, decided)):
         return f"{name} stays, since {why}"
     body = (now or before[id_of(owner)]).body
     if manifest.as_map(body.get("spec")).get("suspend"):
@@ -54,6 +62,16 @@ def why_kept(id_: ObjectId, before: Mapping[ObjectId, Applied], after: ClusterFi
     if now is None:
         return "" if kustomization.deletes_its_objects else f"deleting {name} deletes no objects"
     return "" if kustomization.spec.prune else f"{name} does not prune"
+
+
+def removed(
+    before: Mapping[ObjectId, Applied],
+    after: ClusterFiles,
+    decided: Mapping[ObjectId, str] | None = None,
+) -> dict[ObjectId, str]:
+    """What the files had and no longer have, each with why it stays."""
+    gone = dropped(before, after, unowned=after.complete)
+    return {id_: why_kept(id_, before, after, decided) for id_ in gone}
 
 
 def why_installed(release: HelmRelease) -> str:

@@ -16,8 +16,10 @@ _LEADS_ON = re.compile(
     r"kustomize\.toolkit\.fluxcd\.io/v\d|ArtifactGenerator|helmrunner\.io/(?:manifests|path)"
     # These make names that the text does not have, or use files that kustomize does not read.
     r"|name(?i:Prefix|Suffix)|fixTransformer|Replacement|replacements|\bvars\W*:|valuesFile"
+    # These stand between a release and what it is made from.
+    r"|\bHelmChart\b|ExternalArtifact|\binclude\W*:\s*-\s*(?:repository|fromPath|toPath)"
 )
-_CHART_SOURCES = ("GitRepository", "Bucket", "ExternalArtifact")
+_CHART_SOURCES = ("GitRepository", "Bucket")
 
 
 @dataclass
@@ -32,8 +34,11 @@ class Reach:
             return True
         return not self.words.isdisjoint(re.findall(r"[\w.-]+", text))
 
-    def add_charts(self) -> None:
+    def add_charts(self) -> bool:
+        """Adds whatever may use a chart of the checkout. Returns whether that is new."""
+        is_new = not self.words.issuperset(_CHART_SOURCES)
         self.words.update(_CHART_SOURCES)
+        return is_new
 
     def extend(self, before: ClusterFiles, after: ClusterFiles, changed: frozenset[Key]) -> bool:
         """Adds what the two sides show to be needed. Returns whether that is anything new."""

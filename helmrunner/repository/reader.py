@@ -9,6 +9,7 @@ from pathlib import Path
 from helmrunner.api.kustomization import Kustomization
 from helmrunner.errors import InputError
 from helmrunner.files import read
+from helmrunner.files.selection import chart_of
 from helmrunner.files.variables import Variables
 from helmrunner.repository import bootstrap, change, checkout, unused
 from helmrunner.repository.build import Builder
@@ -65,7 +66,7 @@ class Repository:
         self._request, self._starts, self._checkout, self._work = request, starts, own, work
         self._builder = Builder(request.kustomize, work)
         self._trees = Trees(work, request.cache)
-        self._bases: dict[str, tuple[Checkout, list[Start]]] = {}
+        self._bases: dict[str, tuple[Checkout, list[Start], list[Start]]] = {}
         self.base = ""
         """The commit that `changes` has compared with."""
 
@@ -80,40 +81,46 @@ class Repository:
     async def changes(self, ref: str, *, whole: bool = False, only: str = "") -> list[Change]:
         """Without `whole`, the Kustomizations that the change cannot reach have no objects."""
         self.base = await self._checkout.merge_base(ref)
-        base, old = await self._base(self.base)
-        new = await self._starts.of(self._checkout, base=base)
+        base, old, new = await self._base(self.base)
         folders = [each.folder for each in (*new, *old)]
         old, new = _chosen(old, only, folders), _chosen(new, only, folders)
         edited = await self._checkout.changed_since(self.base)
         reach = None if whole else Reach()
-        if reach and unused.touches_a_chart(edited, [self._checkout.root, base.root]):
-            reach.add_charts()
+        in_chart = any(
+            chart_of(each.root, name) for each in (self._checkout, base) for name in edited
+        )
         while True:
             before = await self._side(old, base, reach=reach)
             after = await self._side(new, self._checkout, reach=reach, before=before, strict=True)
             names = list(after | before)
-            changes = [_change(before.get(name), after.get(name), name) for name in names]
-            if not (reach and [c for c in changes if reach.extend(c.before, c.after, c.changed)]):
+            changes = _changes(before, after)
+            sides = [side for each in changes for side in (each.before, each.after)]
+            if reach is None:
                 break
-        sides = [side for each in changes for side in (each.before, each.after)]
+            # A file that no Kustomization reads may still become part of a chart.
+            grown = [reach.add_charts() if in_chart or unused.unread(edited, sides) else False]
+            grown += [reach.extend(each.before, each.after, each.changed) for each in changes]
+            if not any(grown):
+                break
         notes = [] if only else unused.never_read(self._checkout, edited, sides)
         named = [_named(c.after, n, names, folders) for n, c in zip(names, changes, strict=True)]
         named = await self._with_notes(named, notes)
         return [replace(each, after=files) for each, files in zip(changes, named, strict=True)]
 
-    async def _base(self, commit: str) -> tuple[Checkout, list[Start]]:
+    async def _base(self, commit: str) -> tuple[Checkout, list[Start], list[Start]]:
         if commit not in self._bases:
             root = self._work / f"base-{commit}"
             await checkout.export(self._checkout.root, commit, root, self._work / "index")
             # The revision stays, or every chart that has it in its version would differ.
             base = replace(self._checkout, root=root, ignored=frozenset())
-            await self._starts.of(self._checkout, base=base)
-            self._bases[commit] = base, await self._starts.of_base(self._checkout, base)
+            self._bases[commit] = base, *await self._starts.against(self._checkout, base)
         return self._bases[commit]
 
     async def _with_notes(self, found: list[ClusterFiles], notes: list[str]) -> list[ClusterFiles]:
         read = frozenset[str]().union(*(each.read for each in found))
         notes += await self._starts.elsewhere(self._checkout, read)
+        if self._checkout.problem and any(each.kustomizations or each.local for each in found):
+            notes.append(f"its remotes and .gitignore do not count: {self._checkout.problem}")
         return [replace(each, warnings=(*each.warnings, *notes)) for each in found[:1]] + found[1:]
 
     async def _side(
@@ -128,7 +135,7 @@ class Repository:
         found: dict[_Name, _Followed] = {}
 
         def new_walk(start: Start, name: _Name, earlier: Objects) -> Walk:
-            request, copies = self._request, [each.body for each in start.single]
+            request, copies = self._request, [each.body for each in start.copies]
             copies = [each for each in copies if not read.is_encrypted(each)]
             # Which of several clusters the live one is, is unknown.
             live = request.live if len(starts) == 1 and not name[1] else None
@@ -170,11 +177,11 @@ class Repository:
         """Starts again if a Kustomization was built without something that turned up later."""
         earlier = Objects()
         while True:
-            walk = new_walk(earlier)
+            walk, deleted = new_walk(earlier), earlier.deleted
             await bootstrap.run(walk, start, self._request.namespace)
             references = walk.references
             late = [ref for ref in walk.missing if references.find(ref) or references.maker(ref)]
-            if not late:
+            if not (late or walk.missing & earlier.deleted - deleted):
                 return walk
             earlier.add_from(walk.objects, late)
 
@@ -189,14 +196,19 @@ def _by_target(walk: Walk) -> dict[str, list[Checked]]:
     return found
 
 
-def _change(before: _Followed | None, after: _Followed | None, name: _Name) -> Change:
-    old = before.files if before else EMPTY
-    if after is None:
-        note = f"the cluster {' via '.join(filter(None, name))} is no longer among the files"
-        return Change(old, replace(old, errors=(), warnings=(f"{note}, so it is not compared",)))
-    if after.walk is None:
-        return Change(old, replace(old, errors=after.files.errors, warnings=()))
-    return change.between(old, after.files)
+def _changes(before: dict[_Name, _Followed], after: dict[_Name, _Followed]) -> list[Change]:
+    found: dict[_Name, Change] = {}
+    for name in after | before:
+        old, new = before[name].files if name in before else EMPTY, after.get(name)
+        decided = dict.fromkeys(() if new else old.applied, "the cluster's folder is gone")
+        if name[1]:  # Its Kustomizations are objects of the cluster that has the kubeconfig.
+            own = found[name[0], ""]
+            decided = dict.fromkeys(old.applied, "its Kustomization stays") | dict(own.removed)
+        if new and new.walk is None:
+            found[name] = Change(old, replace(old, errors=new.files.errors, warnings=()))
+        else:
+            found[name] = change.between(old, new.files if new else EMPTY, decided)
+    return list(found.values())
 
 
 def _short(folder: str, folders: Sequence[str]) -> str:

@@ -51,6 +51,7 @@ class References:
         if maker := self.maker(ref):
             return f"is made from {ObjectId.of(maker)}"
         may_exist = ref.kind == SECRET.kind and self.partial and not self.live
+        may_exist = may_exist and ref not in self.earlier.deleted
         return "is not among the files" if may_exist else ""
 
     async def anonymous(self, source: Object) -> tuple[Object, list[str]]:

@@ -77,7 +77,7 @@ class Sources:
         if ref.kind != GIT_REPOSITORY.kind:
             return False
         if (source := await self._git(ref)) is None:
-            return self.checkout.is_git and ref.key.name == BOOTSTRAP
+            return bool(self.checkout.is_git or self.checkout.problem) and ref.key.name == BOOTSTRAP
         others = [await self._git(each) for each in self.bootstrap]
         own = address(source.spec.url), branch_of(source)
         alike = own[1] and own in [(address(e.spec.url), branch_of(e)) for e in others if e]
@@ -133,14 +133,18 @@ class Sources:
         top = checkout.root if ref.kind == GIT_REPOSITORY.kind else self.top
         patterns = spec.get("ignore")
         self.warnings += [f"{ref.kind} '{ref.key}' {_SUSPENDED}"] * bool(spec.get("suspend"))
+        if (git := await self._git(ref)) and branch_of(git) is None:
+            effect = "so the working tree is shown, but applies only once it is released there"
+            self.warnings.append(f"{ref.kind} '{ref.key}' follows no branch, {effect}")
         if sparse := spec.get("sparseCheckout"):
             kept = "".join(f"!/{Path(each.lstrip('/'))}/\n" for each in sparse)
             patterns = f"/*\n{kept}{patterns or ''}"
 
         def copy(place: Path) -> Tree:
             names = archive.copy_tree(top, place, ignore.for_tree(top, patterns), checkout.ignored)
-            prefix = top.relative_to(checkout.root)
-            return Tree(place, checkout.revision, {name: str(prefix / name) for name in names})
+            origins = {name: str(path.relative_to(checkout.root)) for name, path in names.items()}
+            links = frozenset(name for name, path in names.items() if path != top / name)
+            return Tree(place, checkout.revision, origins, links=links)
 
         return await self.trees.get((top, patterns), lambda place: run_in_thread(copy, place))
 

@@ -15,6 +15,8 @@ class Tree:
     """For each file that came from the checkout: its path below `root`, and its path there."""
     label: str = ""
     """Names the source in messages about the files that have no origin."""
+    links: frozenset[str] = frozenset()
+    """The files that are links in the checkout. Their origin is the link's target."""
 
     def name(self, path: str) -> str:
         """What messages call a file or a folder."""

@@ -1,7 +1,6 @@
 """Names the files that no cluster uses, since a preview without them could mislead."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from helmrunner.files.selection import chart_of
 from helmrunner.repository.checkout import Checkout
@@ -16,7 +15,7 @@ def never_applied(
         return []
     files = {file for each in starts for file in each.candidates}
     inside = (file for file in files if file.is_relative_to(checkout.root))
-    names = _unread(sorted(str(file.relative_to(checkout.root)) for file in inside), clusters)
+    names = unread(sorted(str(file.relative_to(checkout.root)) for file in inside), clusters)
     what = "file(s) with a HelmRelease or a Kustomization"
     return [f"no cluster applies {len(names)} {what}: {listed(names)}"] if names else []
 
@@ -27,19 +26,12 @@ def never_read(
     if any(each.errors for each in clusters):
         return []
     root, names = checkout.root, []
-    for name in _unread([each for each in edited if each.endswith((".yaml", ".yml"))], clusters):
+    for name in unread([each for each in edited if each.endswith((".yaml", ".yml"))], clusters):
         is_manifest = (root / name).is_file() and b"apiVersion" in (root / name).read_bytes()
         names += [name] if is_manifest and not chart_of(root, name) else []
     what = "changed manifest(s) are not used by what -f names"
     return [f"{len(names)} {what}: {listed(names)}"] if names else []
 
 
-def touches_a_chart(edited: Sequence[str], roots: Sequence[Path]) -> bool:
-    """Whether a file that may be part of a chart, or may decide what is, has changed."""
-    if any(name.endswith((".tgz", ".sourceignore")) for name in edited):
-        return True
-    return any(chart_of(root, name) or (root / name).is_dir() for root in roots for name in edited)
-
-
-def _unread(names: Sequence[str], clusters: Sequence[ClusterFiles]) -> list[str]:
+def unread(names: Sequence[str], clusters: Sequence[ClusterFiles]) -> list[str]:
     return [name for name in names if not any(name in each.read for each in clusters)]

@@ -1,6 +1,5 @@
 """Follows the Kustomizations and parents of one cluster, down to the objects that they apply."""
 
-import graphlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -11,15 +10,17 @@ from helmrunner.concurrency.tasks import run_all
 from helmrunner.masking.masker import Masker
 from helmrunner.release import annotations
 from helmrunner.release.chart.source import reference_of
-from helmrunner.repository import charts, post_build, pruning
-from helmrunner.repository.cluster import ClusterFiles, name_of, ref_of
+from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.repository import base_state, charts, depends_on, post_build
+from helmrunner.repository.cluster import EMPTY, Applied, ClusterFiles, name_of, ref_of
 from helmrunner.repository.inputs import Inputs
 from helmrunner.repository.objects import Checked, Objects
 from helmrunner.repository.owners import Output, Owners
-from helmrunner.repository.start import listed
 from helmrunner.sources.manifests.errors import ManifestError
 
 Owner = Kustomization | HelmRelease
+_MAX_DEPTH = 32
+_MAX_OWNERS = 20_000
 _NOT_FOLLOWED = {("fluxcd.controlplane.io", "ResourceSet")}
 
 
@@ -44,6 +45,8 @@ class Walk:
         """What an owner was built without."""
         self.remote: list[Checked] = []
         """The Kustomizations that apply to another cluster."""
+        self.is_complete = True
+        self._kept: list[Checked] = []
         self._done: set[ObjectRef] = set()
         self._failed: set[ObjectRef] = set()
         self._digests: dict[Key, str] = {}
@@ -80,18 +83,28 @@ class Walk:
             with_source = [each for each in pending if self.sources.is_known(_source(each))]
             ready = [each for each in with_source if not self._lacks(each)]
             await self.build(ready or with_source or pending)
+        if self.before is not None:
+            failed, earlier = frozenset(self._failed), self.references.earlier
+            after = replace(EMPTY, applied=self._applied, failed=failed, complete=self.is_complete)
+            self._kept, earlier.deleted = base_state.left_behind(self.before, after)
+            for each in self._kept:
+                earlier.put(each)
 
     async def build(self, batch: list[Owner]) -> None:
         total, finished = len(self._done) + len(self._pending()), len(self._done)
 
         async def one(owner: Owner) -> Output | ManifestError:
             self.missing.update(self._lacks(owner))
+            if len([*self._above(ref_of(owner))]) > _MAX_DEPTH or total > _MAX_OWNERS:
+                return ManifestError("the Kustomizations seem to apply each other without end")
             try:
                 if isinstance(owner, Kustomization):
                     return await self.owners.of_kustomization(owner)
                 return await self.owners.of_parent(owner)
             except ManifestError as error:
                 return error
+            except OSError as error:
+                return ManifestError(f"its files cannot be read: {error.strerror}")
 
         outputs = await run_all(
             one, batch, on_progress=lambda n, _: self.on_progress(finished + n, total)
@@ -101,10 +114,12 @@ class Walk:
             self._take(owner, output)
 
     async def result(self, secrets: frozenset[str]) -> ClusterFiles:
-        self._check_dependencies()
+        is_certain = self.is_whole and self.is_complete and not self._failed
+        (self.errors if is_certain else self.warnings).extend(depends_on.missing(self.references))
+        self.errors += depends_on.cycles(self.objects)
         self.references.partial |= bool(self.owners.unreadable)
         inputs = Inputs(self.references, self._guesses)
-        files = await inputs.files(secrets | self.owners.secrets)
+        files = await inputs.files(secrets | self.owners.secrets, self._kept)
         local, problems = {}, dict(files.problems)
         for ref in dict.fromkeys(charts.source_of(release, files) for release in files.releases):
             try:
@@ -121,19 +136,24 @@ class Walk:
         return ClusterFiles(
             "",
             replace(files, problems={r: [*map(masker.message, e)] for r, e in problems.items()}),
-            {id_: each.applied for id_, each in self.objects.by_id.items()},
+            self._applied,
             {each.key: each for each in models if isinstance(each, Kustomization)},
             local,
             errors=tuple(map(masker.message, dict.fromkeys(self.errors))),
             warnings=tuple(map(masker.message, dict.fromkeys(warnings))),
             release_warnings={key: masker.fields(each) for key, each in inputs.warnings.items()},
             failed=frozenset(self._failed),
+            complete=self.is_complete,
             remote=self.is_remote,
             hidden=inputs.hidden,
             digests=self._digests,
             missing=frozenset(ref.key.name for ref in self.missing),
             read=frozenset(self.read),
         )
+
+    @property
+    def _applied(self) -> dict[ObjectId, Applied]:
+        return {id_: each.applied for id_, each in self.objects.by_id.items()}
 
     def _pending(self) -> list[Owner]:
         found: list[Owner] = []
@@ -181,59 +201,18 @@ class Walk:
             for each in [e for e in self.objects.by_id.values() if e.origin is copy]:
                 self.objects.drop(each)
         self.owners.used_copies.clear()
-        for checked in [] if output.skipped else self._applied(owner, subject, output.objects):
+        applied = output.objects
+        if self.before is not None and not output.skipped:
+            applied, notes = base_state.applied_by(owner, applied, self.before)
+            self.warnings += [f"{subject} {each}" for each in notes]
+        for checked in applied:
             self.add(checked)
-
-    def _applied(self, owner: Owner, subject: str, wanted: list[Checked]) -> list[Checked]:
-        """What the owner would have in the cluster, given what the base has there."""
-        if self.before is None:
-            return wanted
-        old = self.before.by_id
-        if not owner.spec.suspend:
-            if not isinstance(owner, Kustomization):
-                return wanted
-            why_not = pruning.why_not_applied
-            left = {e.id for e in wanted if why_not(e.applied.body, exists=e.id in old)}
-            return [
-                old[e.id] if e.id in left else e for e in wanted if e.id in old or e.id not in left
-            ]
-        kept = {id_: each for id_, each in old.items() if each.applied.owner == ref_of(owner)}
-        new = {each.id: each.applied for each in wanted}
-        waiting = [
-            i for i in kept | new if i not in kept or kept[i].applied.differs_from(new.get(i))
-        ]
-        if waiting:
-            names = listed([str(id_) for id_ in waiting])
-            self.warnings.append(f"{subject} is suspended, so the changes to {names} wait")
-        return list(kept.values())
 
     def _above(self, owner: ObjectRef | None) -> Iterator[ObjectRef]:
         while owner:
             yield owner
             found = self.objects.by_ref.get(owner)
             owner = found.applied.owner if found else None
-
-    def _check_dependencies(self) -> None:
-        by_ref, kind = self.objects.by_ref, Kustomization.resource.kind
-        models = (each.model for each in by_ref.values())
-        graph = {each.key: each.dependencies for each in models if isinstance(each, Kustomization)}
-
-        def subject(key: Key) -> str:
-            return f"{by_ref[ObjectRef(kind, key)].applied.place}: Kustomization '{key}'"
-
-        is_certain = self.is_whole and not self._failed
-        for key, others in graph.items():
-            for other in (e for e in others if not self.references.find(ObjectRef(kind, e))):
-                problem = f"{subject(key)} depends on '{other}', which is not among the files"
-                (self.errors if is_certain else self.warnings).append(problem)
-        while True:
-            try:
-                return graphlib.TopologicalSorter(graph).prepare()
-            except graphlib.CycleError as error:
-                cycle = error.args[1][::-1]
-                chain = " -> ".join(map(str, cycle))
-                self.errors.append(f"{subject(cycle[0])}: dependsOn makes a cycle: {chain}")
-                graph = {key: others for key, others in graph.items() if key not in cycle}
 
 
 def _source(owner: Owner) -> ObjectRef:

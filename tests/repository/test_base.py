@@ -5,7 +5,16 @@ import yaml
 
 from helmrunner.repository.build import Builder
 from tests.support import charts
-from tests.support.fleet import BOOTSTRAP, VALUES, config_map, kustomization, obj, release
+from tests.support.fleet import (
+    BOOTSTRAP,
+    VALUES,
+    config_map,
+    encrypted,
+    kustomization,
+    obj,
+    release,
+    source,
+)
 
 PARENT = {"helmrunner.io/manifests": "true"}
 ASKS = """\
@@ -279,3 +288,59 @@ def test_a_change_cannot_show_a_file_from_outside_the_checkout(fleet, tmp_path, 
     result = fleet.run("diff", "-f", "clusters/main", "--base", "HEAD", code=2)
     assert "horse" not in result.out + result.err
     assert "outside the source" in result.err or "is remote" in result.err
+
+
+@pytest.mark.parametrize("through", ["HelmChart", "link", "generator"])
+def test_a_chart_is_reached_through_what_lies_between(fleet, through):
+    own = release("web", chart="./charts/own", source=BOOTSTRAP)
+    files = {"charts/own/Chart.yaml": "{apiVersion: v2, name: own, version: 1.0.0}"}
+    edited = "charts/own/values.yaml" if through == "HelmChart" else "prod.yaml"
+    fleet.write(files | {"charts/own/templates/a.yaml": VALUES, edited: "a: 1"})
+    if through == "link":
+        (fleet.root / "charts/own/values.yaml").symlink_to("../../prod.yaml")
+    else:
+        kind = "HelmChart" if through == "HelmChart" else "ExternalArtifact"
+        own["spec"] = {"interval": "1h", "chartRef": BOOTSTRAP | {"kind": kind, "name": "own"}}
+    if through == "HelmChart":
+        ref = {"kind": "GitRepository", "name": "flux-system"}
+        chart = source("HelmChart", "own", chart="./charts/own", sourceRef=ref)
+        fleet.write(
+            {"clusters/main/more.yaml": kustomization("more", "more"), "more/a.yaml": chart}
+        )
+    if through == "generator":
+        copies = [("charts/own/**", ""), ("prod.yaml", "values.yaml")]
+        copy = [{"from": f"@repo/{start}", "to": f"@artifact/{end}"} for start, end in copies]
+        spec = {
+            "sources": [{"alias": "repo", **BOOTSTRAP}],
+            "artifacts": [{"name": "own", "copy": copy}],
+        }
+        names = "source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "own", "flux-system"
+        fleet.write({"clusters/main/more.yaml": obj(*names, spec=spec)})
+    fleet.commit({"apps/web.yaml": own})
+    fleet.write({edited: "a: 2"})
+    assert fleet.diff().actions == {"ConfigMap/web": "change"}
+
+
+def test_values_count_until_they_are_really_deleted(fleet):
+    holders = [{"kind": "ConfigMap", "name": "values"}, {"kind": "Secret", "name": "login"}]
+    fleet.commit(
+        {
+            "apps/web.yaml": release("web", valuesFrom=holders),
+            "apps/values.yaml": config_map("values", **{"values.yaml": "a: 1"}),
+            "apps/login.yaml": encrypted("login", **{"values.yaml": "1"}),
+        }
+    )
+    fleet.write({"apps/login.yaml": None})
+    (error,) = fleet.diff(code=2).releases["web"]["errors"]
+    assert error.startswith("apps/web.yaml:1: could not resolve Secret")
+    fleet.apps(prune=False)
+    fleet.write({"apps/values.yaml": None})
+    result = fleet.diff()
+    assert (result.releases, result.actions["ConfigMap/values"]) == ({}, "keep")
+
+
+def test_a_change_that_flux_ignores_is_named(fleet):
+    once = {"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"}
+    fleet.commit({"apps/web.yaml": release("web", annotations=once)})
+    fleet.write({"apps/web.yaml": release("web", annotations=once, values={"a": 1})})
+    assert "does not apply the change to HelmRelease/shop/web" in fleet.diff(code=0).warnings

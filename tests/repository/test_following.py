@@ -238,7 +238,7 @@ def test_what_is_not_followed_is_named(fleet):
     )
     fleet.apps(suspend=True)
     err = fleet.render().err
-    assert "has no postBuild variables, so its HelmRelease keeps ${A} as text" in err
+    assert "has no postBuild variables, so a HelmRelease keeps ${A} as text" in err
     assert "GitRepository 'flux-system/flux-system' is suspended" in err
     assert "apps/set.yaml:1: what ResourceSet/shop/tenants generates is not followed" in err
     assert "Kustomization 'flux-system/apps' is suspended" in err

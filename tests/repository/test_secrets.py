@@ -7,7 +7,16 @@ import pytest
 import yaml
 
 from helmrunner.api.resources import SECRET
-from tests.support.fleet import ciphertext, encrypted, kustomization, obj, release, secret, source
+from tests.support.fleet import (
+    ciphertext,
+    config_map,
+    encrypted,
+    kustomization,
+    obj,
+    release,
+    secret,
+    source,
+)
 
 PLACEHOLDER = r"placeholder-{}-[0-9a-f]{{6}}"
 FROM_SECRET = {"substituteFrom": [{"kind": "Secret", "name": "vars"}]}
@@ -164,3 +173,21 @@ async def test_the_live_secret_comes_between_and_apply_writes_nothing(
     assert "copy:" in result.out
     assert "live:" not in result.out
     assert result.err == ""
+
+
+def test_a_folder_of_copies_and_secrets_in_names_numbers_and_patches(sops):
+    def settings(value):
+        return config_map("settings", conn=value)
+
+    sops.commit({"apps/settings.yaml": settings(ciphertext("1")) | {"sops": {"mac": "1"}}})
+    variables = secret("vars", "flux-system", DOMAIN="inner-name", OTHER="918273645")
+    sops.write({"plain/all.yaml": [variables, settings("db://correct-horse")]})
+    assert sops.diff("-f", "plain", code=0).actions == {}
+
+    patch = {"patch": yaml.safe_dump(secret("login", extra="patched-horse-9"))}
+    sops.apps(postBuild=FROM_SECRET, patches=[patch])
+    sops.write({"apps/new.yaml": release("new-${DOMAIN}", values={"id": "${OTHER}"})})
+    result = sops.diff("-f", "plain")
+    assert result.releases["new-<secret>"]["presence"] == "added"
+    shown = result.out + result.err + sops.render("-f", "plain").out
+    assert not re.search("inner-name|horse|18273645", shown)

@@ -7,7 +7,8 @@ from dataclasses import replace
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.concurrency.tasks import run_all
-from helmrunner.operations.preview.files import Previews
+from helmrunner.masking.masker import Masker
+from helmrunner.operations.preview.files import Previews, with_masked_keys
 from helmrunner.preview.diff import ReleaseDiff, Report
 from helmrunner.preview.offline import plain_diff
 from helmrunner.preview.offline.capabilities import Capabilities
@@ -69,7 +70,7 @@ async def _reached(change: Change, before: Capabilities, after: Capabilities) ->
 async def _of_cluster(previews: Previews, change: Change, *, whole: bool) -> Report:
     before, after = change.before, change.after
     secrets = before.files.secrets | after.files.secrets
-    old = {each.key: each for each in before.files.releases}
+    old, masker = {each.key: each for each in before.files.releases}, Masker.given(secrets)
     plain = await asyncio.to_thread(plain_diff.by_owner, change, secrets)
     async with (
         previews.open(before) as (old_renderer, old_capabilities),
@@ -97,10 +98,13 @@ async def _of_cluster(previews: Previews, change: Change, *, whole: bool) -> Rep
                 found = await differ.removed(release)
             else:
                 found = await differ.of(old.get(key), release)
+                found = replace(found, errors=after.placed(release, found.errors))
             if why == "" or not (found.differs or key in change.changed):
                 return found
             warnings = *found.warnings, *_warnings(change, old.get(key), release)
-            return replace(found, warnings=warnings, unknown=tuple(_unknown(change, release)))
+            return replace(
+                found, warnings=warnings, unknown=masker.fields(_unknown(change, release))
+            )
 
         releases = [each for each in previews.selected(after) if each.key in reached]
         releases += [e for e in previews.selected(before) if id_of(ref_of(e)) in change.removed]
@@ -112,17 +116,19 @@ async def _of_cluster(previews: Previews, change: Change, *, whole: bool) -> Rep
     ]
     shown = [e for e in diffs if e.differs or e.errors or e.warnings or e.key in change.changed]
     return Report(
-        [replace(each, cluster=change.name) for each in shown],
-        groups,
+        with_masked_keys([replace(each, cluster=change.name) for each in shown], secrets),
+        with_masked_keys(groups, secrets),
         [after.about(each) for each in after.errors],
-        [after.about(each) for each in (*after.warnings, *capabilities.warnings)],
+        [after.about(each) for each in masker.fields([*after.warnings, *capabilities.warnings])],
     )
 
 
 def _warnings(change: Change, old: HelmRelease | None, new: HelmRelease) -> Iterator[str]:
     yield from change.after.release_warnings.get(new.key, ())
     owner = change.after.owner_of(new)
-    if (old and old.spec.suspend) or (owner and change.before.is_suspended(owner)):
+    if (old and old.spec.suspend) or (
+        owner and change.before.is_suspended(owner) and not change.after.is_suspended(owner)
+    ):
         yield "it is resumed, so changes from before the base may be released too"
     if annotations.is_gated(new):
         yield "a change waits for its approval or its window"

@@ -4,17 +4,20 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.kustomization import KUSTOMIZATION
-from helmrunner.api.resources import HELM_RELEASE
+from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.concurrency.tasks import run_all
 from helmrunner.errors import InputError
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube.client import KubeClient
+from helmrunner.masking.masker import Masker
 from helmrunner.operations.preview import run
 from helmrunner.operations.preview.run import Rendering
 from helmrunner.preview.cluster_renderer import ClusterRenderer
+from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.preview.offline.capabilities import Capabilities, Known
 from helmrunner.preview.render import ChartChoice, PreviewError
 from helmrunner.release import annotations
@@ -23,6 +26,7 @@ from helmrunner.repository.cluster import ClusterFiles, name_of
 from helmrunner.repository.start import listed
 from helmrunner.sources.files import temp_dirs
 
+T = TypeVar("T", Rendering, ReleaseDiff)
 _FOLLOWED_ELSEWHERE = {(each.group, each.kind) for each in (KUSTOMIZATION, HELM_RELEASE)}
 
 
@@ -75,6 +79,7 @@ class Previews:
         self, cluster: ClusterFiles, kube: KubeClient | None, *, hooks: bool, crds: bool
     ) -> tuple[list[Rendering], list[str]]:
         """The renderings, and the warnings that concern all of them."""
+        masker = Masker.given(cluster.files.secrets)
         async with self.open(cluster, kube) as (own, capabilities):
 
             async def one(release: HelmRelease) -> Rendering:
@@ -88,10 +93,21 @@ class Previews:
                 found = await run.rendering(
                     own.renderer, release, live, choice, hooks=hooks, crds=crds
                 )
-                return replace(found, warnings=_warnings(cluster, release, found))
+                return replace(found, warnings=masker.fields(_warnings(cluster, release, found)))
 
             found = await run_all(one, self.selected(cluster), on_progress=self.on_progress)
-            return found, [*cluster.warnings, *capabilities.warnings]
+            pairs = zip(self.selected(cluster), found, strict=True)
+            found = [replace(e, errors=cluster.placed(release, e.errors)) for release, e in pairs]
+            return with_masked_keys(found, cluster.files.secrets), [
+                *cluster.warnings,
+                *masker.fields(capabilities.warnings),
+            ]
+
+
+def with_masked_keys(results: Sequence[T], secrets: frozenset[str]) -> list[T]:
+    """A secret variable may be part of a release's name."""
+    masker = Masker.given(secrets)
+    return [replace(each, key=Key(*masker.fields(each.key))) for each in results]
 
 
 def _warnings(cluster: ClusterFiles, release: HelmRelease, found: Rendering) -> tuple[str, ...]:

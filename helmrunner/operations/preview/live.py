@@ -14,7 +14,7 @@ from helmrunner.helm.chart import Chart
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.preview import run
-from helmrunner.operations.preview.files import Previews
+from helmrunner.operations.preview.files import Previews, with_masked_keys
 from helmrunner.operations.read.release_view import open_view, parse_record
 from helmrunner.preview.cluster_renderer import SAME_VERSION
 from helmrunner.preview.diff import ReleaseDiff, Report
@@ -52,6 +52,7 @@ async def diff(previews: Previews, cluster: ClusterFiles, kube: KubeClient) -> R
             if running and found.objects and previews.choice == ChartChoice():
                 warnings += await _of_version(cluster, release, running, choice)
             is_new = is_followed and running is None
+            found = replace(found, errors=cluster.placed(release, found.errors))
             return replace(found, warnings=tuple(warnings), presence="added" if is_new else "")
 
         releases = previews.selected(cluster)
@@ -69,7 +70,9 @@ async def diff(previews: Previews, cluster: ClusterFiles, kube: KubeClient) -> R
     previews.require_any(diffs, [cluster])
     if is_followed and not previews.name:
         notes.append("only releases are compared with a cluster; --base compares the other objects")
-    return Report(diffs, errors=cluster.errors, warnings=notes)
+    return Report(
+        with_masked_keys(diffs, cluster.files.secrets), errors=cluster.errors, warnings=notes
+    )
 
 
 async def _live(

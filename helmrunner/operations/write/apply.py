@@ -127,7 +127,8 @@ async def masked(
     masker = Masker.given(secrets)
     async with contextlib.aclosing(updates):
         async for update in updates:
-            yield replace(update, message=masker.message(update.message))
+            key = Key(*masker.fields(update.key))
+            yield replace(update, key=key, message=masker.message(update.message))
 
 
 def in_order(objects: Iterable[Object]) -> list[Object]:

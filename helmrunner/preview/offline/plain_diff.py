@@ -1,11 +1,14 @@
 """Diffs the objects that Kustomizations and parents apply, and those that `-f` names itself."""
 
+import contextlib
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 from helmrunner.api.resources import HELM_RELEASE, NAMESPACE, Object, ObjectRef
 from helmrunner.compare import unified
 from helmrunner.compare.unified import DiffAction, ObjectDiff
+from helmrunner.formats import yaml
 from helmrunner.masking.masker import Masker, Sensitive
 from helmrunner.masking.objects import mask
 from helmrunner.release.objects import manifest
@@ -53,12 +56,21 @@ def _sealed(obj: Object) -> object:
     return manifest.as_map(obj.get("spec")).get("encryptedData")
 
 
+def _patches(obj: Object) -> Iterator[Object]:
+    """The objects in a Kustomization's patches, which may set a Secret's data or a password."""
+    listed = manifest.as_map(obj.get("spec")).get("patches")
+    for entry in listed if isinstance(listed, list) else ():
+        with contextlib.suppress(yaml.YAMLError):
+            yield from manifest.parse(str(manifest.as_map(entry).get("patch")))
+
+
 def _masker(bodies: list[Object], secrets: frozenset[str]) -> Masker:
     def collect() -> Sensitive:
         sensitive = Sensitive(set(secrets))
-        for body in bodies:
+        every = [*bodies, *(patch for body in bodies for patch in _patches(body))]
+        for body in every:
             sensitive.add_values(Values({n: body[n] for n in ("spec", "data") if n in body}))
-        sensitive.add_objects(bodies)
+        sensitive.add_objects(every)
         return sensitive
 
     return Masker(collect)

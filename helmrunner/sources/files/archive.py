@@ -60,14 +60,14 @@ def pack_tree(
 
 def copy_tree(
     directory: Path, destination: Path, ignored: ignore.Rules, skipped: Container[Path]
-) -> list[str]:
-    """Copies what `pack` would pack, without looking at the `skipped` paths. Returns the names."""
-    walk, names = _Walk(directory.resolve(), ignored, skipped), []
+) -> dict[str, Path]:
+    """Copies what `pack` would, without the `skipped` paths. Returns each name's real file."""
+    walk, names = _Walk(directory.resolve(), ignored, skipped), {}
     destination.mkdir()
     for name, path in walk.files(walk.root, "", ()):
         (destination / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, destination / name)
-        names.append(name)
+        names[name] = path
     return names
 
 
