@@ -1,10 +1,12 @@
 """Adds what Typer lacks: option groups, and Go's boolean flags as helm-controller takes them."""
 
 import asyncio
+import contextlib
 import dataclasses
 import functools
+import gc
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from inspect import Parameter
 from typing import Any
 
@@ -61,6 +63,17 @@ def command(function: Callable[..., Any]) -> Callable[..., None]:
     vars(call)["__signature__"] = signature
     call.__annotations__ = {name: parameter.annotation for name, parameter in flat.items()}
     return call
+
+
+@contextlib.contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """For a short command that keeps most of what it makes, so that collecting finds little."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _expand(parameter: Parameter) -> list[Parameter]:

@@ -1,5 +1,7 @@
 """The `helmrunner` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -26,6 +28,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Manifests are UTF-8, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # The collections at exit take a tenth of a second, and free nothing that would not go anyway.
+    atexit.register(gc.freeze)
     try:
         _application()(prog_name="helmrunner")
     except Exception as error:

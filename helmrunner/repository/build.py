@@ -14,13 +14,14 @@ from pathlib import Path
 from helmrunner.api.kustomization import KustomizationSpec
 from helmrunner.api.resources import Object
 from helmrunner.release.objects.manifest import as_map, metadata_of
+from helmrunner.repository import schema
 from helmrunner.repository.tree import Tree
 from helmrunner.sources.manifests import folder as folders
-from helmrunner.sources.manifests import overlay
+from helmrunner.sources.manifests import overlay, staging
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
 from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES, SourceFiles
-from helmrunner.sources.manifests.staging import StagingArea
+from helmrunner.tools.kustomize import spawn_kustomize
 
 _TYPE = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
 
@@ -69,6 +70,8 @@ class Staged:
     file: Path
     folder: Path
     has_remote: bool
+    copies: dict[Path, bytes] = field(repr=False)
+    """They are written only for a build, which a diff can often do without."""
     built: list[Document] | ManifestError | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -102,7 +105,7 @@ class Builder:
     """Runs kustomize once for each set of inputs. Its methods raise ManifestError."""
 
     def __init__(self, kustomize: Path, work: Path) -> None:
-        self._kustomize = kustomize
+        self._kustomize, self._work = kustomize, work
         self._places = (work / f"staged-{number}" for number in itertools.count())
         self._by_tree: dict[tuple[Tree, str], Staged] = {}
         self._by_kustomization = defaultdict[str, list[Staged]](list)
@@ -132,19 +135,23 @@ class Builder:
         alike = self._by_kustomization[json.dumps([files.name(file), document.body])]
         if found := next((each for each in alike if each.is_in(tree)), None):
             return found
-        staging = StagingArea(files, next(self._places))
-        try:
-            folder = staging.add(file)
-        except OSError as error:
-            raise ManifestError(f"{document.file}: cannot be copied: {error.strerror}") from None
-        alike.append(Staged(files, file, folder, staging.has_remote))
+        copies: dict[Path, bytes] = {}
+        area = staging.StagingArea(files, next(self._places), copies.__setitem__)
+        alike.append(Staged(files, file, area.add(file), area.has_remote, copies))
         return alike[-1]
 
     async def _run(self, staged: Staged) -> list[Document]:
         files, file = staged.files, staged.file
+        for path, content in staged.copies.items():
+            staging.write(path, content)
+        written = (each for documents in files.written.values() for each in documents)
+        if not (staged.has_remote or schema.is_needed(staged.text, written)):
+            schema.leave_out(staged.folder / file.name, self._work)
         try:
             async with asyncio.timeout(folders.KUSTOMIZE_SECONDS):
-                found = await overlay.run(files, file, staged.folder, kustomize=self._kustomize)
+                found = await overlay.run(
+                    files, file, staged.folder, kustomize=self._kustomize, runner=spawn_kustomize
+                )
         except TimeoutError:
             raise ManifestError(f"{files.name(file)}: kustomize did not finish in time") from None
 

@@ -1,7 +1,10 @@
 """The objects that have been found for one cluster so far, each checked once."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+
+import cachetools
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.kustomization import KUSTOMIZATION, Kustomization
@@ -112,10 +115,16 @@ def _followed(document: Document, applied: Applied, key: Key) -> Checked:
     if id_.version not in _VERSIONS:
         problem = f"{id_.kind} has no apiVersion '{id_.api_version}'"
         raise document.error(f"{problem}; use '{KUSTOMIZATION.api_version}'", "apiVersion")
-    body = validate.checked(document) | {"apiVersion": KUSTOMIZATION.api_version}
-    kinds.fold_patches(body["spec"])
-    model = read.parsed(Kustomization, body, document)
+    body, model = _kustomization(document)
     return Checked(replace(applied, body=body), ref, model)
+
+
+# A diff walks each side several times, and most Kustomizations are the same in all of them.
+@cachetools.cached(cachetools.LRUCache(4096), key=lambda document: json.dumps(document.body))
+def _kustomization(document: Document) -> tuple[Object, Kustomization]:
+    body: Object = validate.checked(document) | {"apiVersion": KUSTOMIZATION.api_version}
+    kinds.fold_patches(body["spec"])
+    return body, read.parsed(Kustomization, body, document)
 
 
 def _require_namespace(document: Document, key: Key) -> None:

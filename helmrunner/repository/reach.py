@@ -28,11 +28,15 @@ class Reach:
     words: set[str] = field(default_factory=set)
     wanted: set[tuple[str, str]] = field(default_factory=set)
     """The kinds and names of what a changed release lacks."""
+    _words_of: dict[str, set[str] | None] = field(default_factory=dict, repr=False)
 
     def includes(self, key: Key, text: str, written: Iterable[tuple[str, str]]) -> bool:
-        if key in self.keys or not self.wanted.isdisjoint(written) or _LEADS_ON.search(text):
+        if key in self.keys or not self.wanted.isdisjoint(written):
             return True
-        return not self.words.isdisjoint(re.findall(r"[\w.-]+", text))
+        if text not in self._words_of:
+            leads_on = _LEADS_ON.search(text)
+            self._words_of[text] = None if leads_on else set(re.findall(r"[\w.-]+", text))
+        return (words := self._words_of[text]) is None or not self.words.isdisjoint(words)
 
     def add_charts(self) -> bool:
         """Adds whatever may use a chart of the checkout. Returns whether that is new."""

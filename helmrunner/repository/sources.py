@@ -142,8 +142,9 @@ class Sources:
 
         def copy(place: Path) -> Tree:
             names = archive.copy_tree(top, place, ignore.for_tree(top, patterns), checkout.ignored)
-            origins = {name: str(path.relative_to(checkout.root)) for name, path in names.items()}
-            links = frozenset(name for name, path in names.items() if path != top / name)
+            real, prefix = {name: str(path) for name, path in names.items()}, f"{checkout.root}/"
+            origins = {name: path.removeprefix(prefix) for name, path in real.items()}
+            links = frozenset(name for name, path in real.items() if path != f"{top}/{name}")
             return Tree(place, checkout.revision, origins, links=links)
 
         return await self.trees.get((top, patterns), lambda place: run_in_thread(copy, place))

@@ -59,6 +59,16 @@ async def run_kustomize(
     return await process.supervise(program.name, running.pid, finishing, Budget())
 
 
+async def spawn_kustomize(
+    program: Path, directory: Path, *, environment: Mapping[str, str]
+) -> process.Finished:
+    """Like `run_kustomize`, for many builds in a row, where sh's forks would slow us down."""
+    arguments = [str(program), *_ARGUMENTS]
+    return await process.run(
+        arguments, environment=environment, directory=directory, budget=Budget()
+    )
+
+
 def _start(
     program: Path, directory: Path, env: Mapping[str, str], input: bytes, output: process.Output
 ) -> Any:

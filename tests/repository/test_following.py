@@ -296,3 +296,22 @@ def test_each_broken_kustomization_is_named_with_its_file_and_the_rest_is_shown(
     }.items():
         assert any(f"{file}.yaml:" in line and cause in line for line in lines), (file, result.err)
     assert "hunter22" not in result.err
+
+
+@pytest.mark.parametrize("kind", ["Pod", "Gizmo"])
+async def test_a_patch_merges_lists_as_kustomize_does_with_its_schema(fleet, tools, tmp_path, kind):
+    def listing(name):
+        fields = {"containers": [{"name": name}]}
+        api_version, spec = ("v1", fields) if kind == "Pod" else ("a.test/v1", {"values": fields})
+        return obj(api_version, kind, "a", spec=spec)
+
+    other = obj("a.test/v1", "ClusterThing", "b")
+    own = {"namespace": "shop", "resources": ["web.yaml"], "patches": [{"path": "patch.yaml"}]}
+    files = {"web.yaml": [listing("one"), other], "patch.yaml": listing("two")}
+    fleet.write(below("apps", files | {"kustomization.yaml": own}))
+    request = Request(["clusters/main"], tools / "kustomize", tmp_path / "cache")
+    async with read_repository(request) as repository:
+        (cluster,) = await repository.clusters()
+    theirs = manifest.parse(Program([str(tools / "kustomize")], {})("build", "apps"))
+    assert ("one" in json.dumps(theirs)) == (kind == "Pod")
+    assert [each.body for each in cluster.applied.values() if each.owner] == theirs

@@ -62,12 +62,13 @@ def copy_tree(
     directory: Path, destination: Path, ignored: ignore.Rules, skipped: Container[Path]
 ) -> dict[str, Path]:
     """Copies what `pack` would, without the `skipped` paths. Returns each name's real file."""
-    walk, names = _Walk(directory.resolve(), ignored, skipped), {}
+    walk = _Walk(directory.resolve(), ignored, skipped)
+    names = dict(walk.files(walk.root, "", ()))
     destination.mkdir()
-    for name, path in walk.files(walk.root, "", ()):
-        (destination / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, destination / name)
-        names[name] = path
+    for folder in {name.rpartition("/")[0] for name in names}:
+        (destination / folder).mkdir(parents=True, exist_ok=True)
+    for name, path in names.items():
+        shutil.copyfile(path, f"{destination}/{name}")
     return names
 
 
@@ -199,7 +200,7 @@ class _Walk:
             if not is_folder and self._leaves_out(name, entry):
                 continue
             path = self._target(entry, name) if entry.is_symlink() else entry
-            if path is None or any(parent.is_relative_to(path) for parent in above):
+            if path is None or (path is not entry and any(up.is_relative_to(path) for up in above)):
                 self._counter.add(0)
             elif path.is_dir():
                 self._counter.add(0)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import tempfile
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from helmrunner.sources.files import temp_dirs
@@ -60,18 +61,25 @@ async def build(tree: SourceFiles, file: Path, *, kustomize: Path) -> list[Docum
         try:
             staging = StagingArea(tree, Path(directory.name))
             folder = await temp_dirs.run_in_thread(staging.add, file)
-            return await run(tree, file, folder, kustomize=kustomize)
+            return await run(tree, file, folder, kustomize=kustomize, runner=run_kustomize)
         finally:
             await asyncio.to_thread(directory.cleanup)
     except OSError as error:
         raise ManifestError(f"{name}: cannot be copied for kustomize: {error.strerror}") from None
 
 
-async def run(tree: SourceFiles, file: Path, staged: Path, *, kustomize: Path) -> list[Document]:
+async def run(
+    tree: SourceFiles,
+    file: Path,
+    staged: Path,
+    *,
+    kustomize: Path,
+    runner: Callable[..., Awaitable[process.Finished]],
+) -> list[Document]:
     """Like `build`, for the copy that a `StagingArea` has made of `file`."""
     name, environment = tree.name(file), os.environ | _QUICK if tree.remote_bases else {}
     try:
-        finished = await run_kustomize(kustomize.absolute(), staged, environment=environment)
+        finished = await runner(kustomize.absolute(), staged, environment=environment)
     except process.ProcessError as error:
         raise ManifestError(f"{name}: kustomize failed: {error}") from None
     if finished.returncode:

@@ -41,7 +41,11 @@ class _Reference:
 class StagingArea:
     """Copies kustomizations into a directory, and never changes the originals. It blocks."""
 
-    def __init__(self, tree: SourceFiles, directory: Path) -> None:
+    def __init__(
+        self, tree: SourceFiles, directory: Path, sink: Callable[[Path, bytes], None] | None = None
+    ) -> None:
+        """With `sink`, the copies go to that function, and nothing is written."""
+        self._write = sink or write
         self._tree = tree
         self._directory = directory
         self._done: set[Path] = set()
@@ -68,7 +72,7 @@ class StagingArea:
             top = _Reference(document, (), folder)
             body = self._rewrite(document.body, fields.KUSTOMIZATION, top)
             self._open.pop()
-            _write(self._mirror(file), yaml.as_json(body).encode())
+            self._write(self._mirror(file), yaml.as_json(body).encode())
             self._done.add(folder)
         return self._mirror(folder)
 
@@ -145,7 +149,7 @@ class StagingArea:
         elif path not in self._done:
             text = self._tree.text(path)
             objects.refuse_duplicates(objects.required(self._tree.parse(text, name)))
-            _write(self._mirror(path), text.encode())
+            self._write(self._mirror(path), text.encode())
             self._done.add(path)
         return self._relative(self._mirror(path), at)
 
@@ -206,7 +210,7 @@ class StagingArea:
         """Writes a numbered copy for one reference, so that it cannot replace another file."""
         self._extras += 1
         path = self._directory / str(self._extras)
-        _write(path, content)
+        self._write(path, content)
         return self._relative(path, at)
 
     def _relative(self, path: Path, at: _Reference) -> str:
@@ -218,6 +222,6 @@ def _is_inline(value: str) -> bool:
     return "\n" in value or value.lstrip().startswith("{")
 
 
-def _write(path: Path, content: bytes) -> None:
+def write(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
