@@ -73,7 +73,11 @@ class UserFiles(SourceFiles):
 
     def resolve(self, path: Path) -> Path | None:
         real = super().resolve(path)
-        return None if real and self.boundary and not real.is_relative_to(self.boundary) else real
+        if real is None or self.boundary is None:
+            return real
+        inside = real.is_relative_to(self.boundary)
+        # A CI job keeps its token in .git/config.
+        return real if inside and ".git" not in real.relative_to(self.boundary).parts else None
 
     def may_fetch(self, reference: str) -> bool:
         return not (self.boundary and source_files.names_a_file(reference))

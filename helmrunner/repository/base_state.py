@@ -1,11 +1,14 @@
 """What stays as the base has it, because Flux would not apply or not delete it."""
 
+from collections.abc import Iterator
+
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.kustomization import Kustomization
 from helmrunner.api.resources import HELM_RELEASE, SECRET, ObjectRef
 from helmrunner.files.kinds import RESOURCES
+from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository import placeholders, pruning
-from helmrunner.repository.cluster import ClusterFiles, ref_of
+from helmrunner.repository.cluster import ClusterFiles, id_of, ref_of
 from helmrunner.repository.objects import Checked, Objects
 from helmrunner.repository.start import listed
 
@@ -36,9 +39,22 @@ def applied_by(
     return found, warnings
 
 
+def staying(before: Objects, after: ClusterFiles) -> Iterator[tuple[Checked, str]]:
+    """The Kustomizations that an owner drops without deleting them, each with the reason."""
+    for id_, why in _removed(before, after).items():
+        model, owner = before.by_id[id_].model, before.by_id[id_].applied.owner
+        is_top = owner is None or id_of(owner) in after.applied
+        if why and is_top and isinstance(model, Kustomization) and not model.spec.kube_config:
+            yield before.by_id[id_], why
+
+
+def _removed(before: Objects, after: ClusterFiles) -> dict[ObjectId, str]:
+    return pruning.removed({id_: each.applied for id_, each in before.by_id.items()}, after)
+
+
 def left_behind(before: Objects, after: ClusterFiles) -> tuple[list[Checked], set[ObjectRef]]:
     """The sources and values that only the base has: those that stay, and the deleted ones."""
-    removed = pruning.removed({id_: each.applied for id_, each in before.by_id.items()}, after)
+    removed = _removed(before, after)
     kept, deleted = [], set()
     for id_, each in before.by_id.items():
         if removed.get(id_) == "":

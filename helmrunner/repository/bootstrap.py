@@ -4,8 +4,10 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.kustomization import Kustomization
 from helmrunner.api.resources import EXTERNAL_ARTIFACT, GIT_REPOSITORY, Key, ObjectRef
+from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository import layout, objects
 from helmrunner.repository.artifact_generator import ArtifactGenerator
 from helmrunner.repository.cluster import name_of, ref_of
@@ -20,8 +22,6 @@ async def run(walk: Walk, start: Start, namespace: str) -> None:
     """Raises ManifestError for a mistake in the objects that `-f` names itself."""
     if start.failure:
         raise ManifestError(start.failure)
-    walk.errors += start.errors
-    walk.is_complete = not start.errors
     given, root = _checked(walk, start, namespace), walk.sources.checkout.root
     walk.warnings += start.warnings
     walk.read |= {str(path.relative_to(root)) for path in start.read if path.is_relative_to(root)}
@@ -38,11 +38,29 @@ async def run(walk: Walk, start: Start, namespace: str) -> None:
             if each.ref in [ref_of(one) for one in own]:
                 walk.add(each)
         await walk.build([*own])
+    if (
+        not own or walk.errors
+    ):  # Otherwise the build has judged the folder, with its source's rules.
+        walk.errors += start.errors
+        walk.is_complete = not start.errors
+    for other in kustomizations if start.folder and not own else ():
+        if other.key == (BOOTSTRAP, BOOTSTRAP):
+            path = f"applies '{other.spec.path}' and not {start.folder}"
+            walk.warnings.append(
+                f"{name_of(ref_of(other))} {path}, so it would prune what only that has"
+            )
     built = {(each.applied.place, each.id.name) for each in walk.objects.by_id.values()}
     for each in given:
         is_built = each.id in walk.objects.by_id or (each.applied.place, each.id.name) in built
         if not is_built:
             walk.add(each)
+            if (
+                start.folder
+                and isinstance(each.model, HelmRelease)
+                and not ObjectId.of(each.origin or {}).namespace
+            ):
+                problem = f"HelmRelease '{each.id.name}' has no namespace, which Flux requires"
+                walk.warnings.append(f"{each.applied.place}: {problem}; '{namespace}' is used")
     await walk.run()
 
 

@@ -1,6 +1,6 @@
 """What Flux would do to a cluster if the working tree replaced the base."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -8,7 +8,8 @@ from helmrunner.api.resources import Key
 from helmrunner.release import annotations
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository import charts, pruning
-from helmrunner.repository.cluster import ClusterFiles, id_of, ref_of
+from helmrunner.repository.cluster import ClusterFiles, id_of, name_of, ref_of
+from helmrunner.repository.start import listed
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,21 @@ def between(before: ClusterFiles, after: ClusterFiles, decided: Mapping[ObjectId
     notes = [
         f"the base has an error, so what it applied there is unknown: {each}" for each in fixed
     ]
-    after = replace(after, warnings=(*after.warnings, *notes))
+    after = replace(after, warnings=(*after.warnings, *notes, *_races(before, after, removed)))
     return Change(before, after, frozenset(changed), removed)
+
+
+def _races(
+    before: ClusterFiles, after: ClusterFiles, removed: Mapping[ObjectId, str]
+) -> Iterator[str]:
+    """Warns of the objects that move out of a Kustomization which is deleted with its objects."""
+    for old in before.kustomizations.values():
+        ref = ref_of(old)
+        if removed.get(id_of(ref)) == "" and old.deletes_its_objects:
+            owned = (id_ for id_, each in before.applied.items() if each.owner == ref)
+            if names := listed([str(id_) for id_ in owned if id_ in after.applied]):
+                risk = f"may delete {names} before another takes them over"
+                yield f"deleting {name_of(ref)} {risk}; first commit deletionPolicy: Orphan"
 
 
 def inputs_of(release: HelmRelease, cluster: ClusterFiles) -> object:

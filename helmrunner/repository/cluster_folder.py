@@ -50,7 +50,9 @@ async def read(
             elif objects := scan.objects_in(files, files.content(path), name):
                 found.documents += objects
             elif files.read(path):
-                found.warnings.append(f"{name}: no Kubernetes object, so Flux would apply nothing")
+                found.errors.append(f"{name}: no Kubernetes object, so Flux would apply nothing")
+            if path.is_symlink():
+                found.warnings.append(f"{name}: a link, which Flux's source-controller leaves out")
         except ManifestError as error:
             found.errors.append(str(error))
     return found

@@ -17,10 +17,10 @@ _EMPTY = b'{"swagger": "2.0", "info": {"title": "", "version": ""}, "definitions
 _FILE = "empty-schema.json"
 _NOT_BUILT_IN = ("kustomize.config.k8s.io", "gateway.networking.k8s.io")
 _WITHOUT_MERGED_LISTS = ("ConfigMap", "Secret", "Namespace", "PersistentVolumeClaim")
-# These merge in any built-in kind, bring a schema, or give an object another kind.
+# These merge in any built-in kind, name a schema, or give an object another kind.
 _NEEDS_SCHEMA = re.compile(
     r"(?i)finalizers|ownerReferences|conditions|openapi|allowKindChange|replacement"
-    r"|path\W+(?:kind|apiVersion)\b"
+    r"""|\$ref|path\W+(?:kind|apiVersion)\b|path[\\"']*: *\\?["']\\?["']"""
 )
 
 

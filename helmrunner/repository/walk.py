@@ -1,5 +1,6 @@
 """Follows the Kustomizations and parents of one cluster, down to the objects that they apply."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -79,16 +80,31 @@ class Walk:
             self.warnings.append(f"{applied.place}: {problem}; {first.applied.place} is used")
 
     async def run(self) -> None:
-        while pending := self._pending():
+        while pending := self._pending() or await self._staying():
             with_source = [each for each in pending if self.sources.is_known(_source(each))]
             ready = [each for each in with_source if not self._lacks(each)]
             await self.build(ready or with_source or pending)
         if self.before is not None:
-            failed, earlier = frozenset(self._failed), self.references.earlier
-            after = replace(EMPTY, applied=self._applied, failed=failed, complete=self.is_complete)
-            self._kept, earlier.deleted = base_state.left_behind(self.before, after)
+            earlier = self.references.earlier
+            self._kept, earlier.deleted = base_state.left_behind(self.before, self._so_far)
             for each in self._kept:
                 earlier.put(each)
+
+    async def _staying(self) -> list[Owner]:
+        """Adds the Kustomizations that leave the files but not the cluster, if they still build."""
+        for checked, why in base_state.staying(self.before, self._so_far) if self.before else ():
+            assert isinstance(checked.model, Kustomization)
+            with contextlib.suppress(ManifestError, OSError):
+                await self.owners.of_kustomization(checked.model)
+                self.add(checked)
+                name = name_of(ref_of(checked.model))
+                self.warnings.append(f"{name} leaves the files, but goes on applying, since {why}")
+        return self._pending()
+
+    @property
+    def _so_far(self) -> ClusterFiles:
+        failed = frozenset(self._failed)
+        return replace(EMPTY, applied=self._applied, failed=failed, complete=self.is_complete)
 
     async def build(self, batch: list[Owner]) -> None:
         total, finished = len(self._done) + len(self._pending()), len(self._done)

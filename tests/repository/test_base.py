@@ -277,17 +277,22 @@ def test_charts_see_the_crds_of_the_files_and_of_other_charts(fleet):
 
 
 @pytest.mark.parametrize("folder", ["apps", "clusters/main/more"])
-@pytest.mark.parametrize("prefix", ["", "../" * 30, "a:/" + "../" * 30, "link"])
+@pytest.mark.parametrize("prefix", ["", "../" * 30, "a:/" + "../" * 30, "link", ".git"])
 def test_a_change_cannot_show_a_file_from_outside_the_checkout(fleet, tmp_path, folder, prefix):
     (outside := tmp_path / "token").write_text("correct-horse")
     fleet.commit()
     generator = {"name": "leak", "files": ["link" if prefix == "link" else f"{prefix}{outside}"]}
+    if prefix == ".git":
+        fleet.git("config", "http.extraheader", "correct-horse")
+        generator["files"] = ["../" * (folder.count("/") + 1) + ".git/config"]
     fleet.write({f"{folder}/kustomization.yaml": {"configMapGenerator": [generator]}})
     if prefix == "link":
         (fleet.root / folder / "link").symlink_to(outside)
     result = fleet.run("diff", "-f", "clusters/main", "--base", "HEAD", code=2)
     assert "horse" not in result.out + result.err
-    assert "outside the source" in result.err or "is remote" in result.err
+    assert any(
+        each in result.err for each in ("outside the source", "is remote", "not exist: .git")
+    )
 
 
 @pytest.mark.parametrize("through", ["HelmChart", "link", "generator"])
@@ -344,3 +349,16 @@ def test_a_change_that_flux_ignores_is_named(fleet):
     fleet.commit({"apps/web.yaml": release("web", annotations=once)})
     fleet.write({"apps/web.yaml": release("web", annotations=once, values={"a": 1})})
     assert "does not apply the change to HelmRelease/shop/web" in fleet.diff(code=0).warnings
+
+
+def test_a_dropped_kustomization_that_stays_goes_on_and_a_renamed_one_is_a_risk(fleet):
+    fleet.apps(prune=False)
+    files = {"db/a.yaml": release("a", "db"), "db/b.yaml": release("b", "db")}
+    fleet.commit(files | {"apps/db.yaml": kustomization("db", "./db")})
+    fleet.write({"apps/db.yaml": None, "db/a.yaml": None})
+    result = fleet.diff()
+    assert {name: each["presence"] for name, each in result.releases.items()} == {"a": "removed"}
+    assert "Kustomization 'shop/db' leaves the files, but goes on applying" in result.warnings
+    fleet.apps()
+    fleet.write(files | {"apps/db.yaml": kustomization("renamed", "./db")})
+    assert "deleting Kustomization 'shop/db' may delete HelmRelease/db/a" in fleet.diff().warnings

@@ -68,9 +68,11 @@ def test_its_files_are_those_that_flux_takes(fleet):
         }
     )
     (fleet.root / "apps/link.yaml").symlink_to("../shared.yaml")
+    result = fleet.render(code=2)
+    assert "clusters/main/values.yaml: no Kubernetes object" in result.err
+    fleet.write({"clusters/main/values.yaml": None})
     result = fleet.render()
     assert set(result.data) == {"shop/hidden", "shop/web"}
-    assert "clusters/main/values.yaml: no Kubernetes object" in result.err
     assert "clusters/main/data.json, clusters/main/draft.yaml" in result.err
     assert "reads links, which Flux's source-controller leaves out: apps/link.yaml" in result.err
 
@@ -96,3 +98,13 @@ def test_kustomizations_that_never_end_do(fleet, monkeypatch):
     assert list(result.data) == ["shop/web"]
     assert "again/a.yaml:1: Kustomization 'flux-system/xxxx': the Kustomizations seem" in result.err
     assert "Kustomization 'flux-system/long': its files cannot be read" in result.err
+
+
+def test_what_flux_would_not_apply_from_the_folder_is_named(fleet):
+    fleet.write(
+        {"clusters/main/own.yaml": [kustomization("flux-system", "./new"), release("bare")]}
+    )
+    fleet.write({"new/a.yaml": config_map("a", "default")})
+    err = fleet.render().err
+    assert "applies './new' and not clusters/main" in err
+    assert "HelmRelease 'bare' has no namespace, which Flux requires" in err

@@ -13,7 +13,7 @@ from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.preview.live_diff import Differ
 from helmrunner.preview.render import ChartChoice, PreviewError
 from helmrunner.projects.reader import ProjectReader, ProjectsUnreadable
-from helmrunner.release.chart import local
+from helmrunner.release.chart import local, references
 from helmrunner.release.projects import sources
 from helmrunner.sources.files import temp_dirs
 
@@ -37,7 +37,7 @@ async def package(
             return PackagedChart(ReleaseDiff(release.key, violations=tuple(denied)))
     try:
         async with differ.renderer.plan(release, choice) as plan, temp_dirs.folder() as work:
-            if why := local.why_refused(release, plan.preview.chart.name):
+            if why := references.why_not_local(release, plan.preview.chart.name):
                 raise ChartError(why)
             copy = work / "chart.tgz"
             archive = await asyncio.to_thread(_repack, plan.preview.chart, copy)

@@ -14,7 +14,7 @@ from pydantic import Field
 from helmrunner.api.base import Model
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import SECRET, Object
-from helmrunner.release import record, target
+from helmrunner.release import record
 
 SECRET_TYPE = "helmrunner.io/local-chart"
 AFTER = "helmrunner.io/after-request"
@@ -60,13 +60,6 @@ def revision_of(digest: str) -> str:
 def is_origin_of(stored: record.Record) -> bool:
     """Whether the revision was made from local files. A rollback keeps the labels that say so."""
     return stored.pinned and bool(_REVISION.fullmatch(stored.source_revision))
-
-
-def why_refused(release: HelmRelease, chart_name: str) -> str:
-    """Local files never cause an uninstall, so that a wrong folder cannot delete a release."""
-    moved = target.change_of(release, chart_name)
-    effect = "which would uninstall the release; `sync --chart` never does that"
-    return f"the {moved} would change, {effect}" if moved else ""
 
 
 def secrets(chart: LocalChart, archive: bytes, release: HelmRelease, *, after: str) -> list[Object]:

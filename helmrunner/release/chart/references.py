@@ -2,8 +2,10 @@
 
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import EXTERNAL_ARTIFACT
+from helmrunner.api.resources import EXTERNAL_ARTIFACT, HELM_REPOSITORY
+from helmrunner.release import target
 from helmrunner.release.feature_gates import FeatureGates
+from helmrunner.release.remediation import RemediationPolicy
 from helmrunner.release.state import Stall
 
 
@@ -22,3 +24,28 @@ def refusal(release: HelmRelease, gates: FeatureGates, *, no_cross_namespace: bo
         return None
     source = f"{reference.kind}/{namespace}/{reference.name}"
     return Stall("AccessDenied", f"can't access '{source}', {why}")
+
+
+def why_not_local(release: HelmRelease, chart_name: str) -> str:
+    """Local files never cause an uninstall, so that a wrong folder cannot delete a release."""
+    moved, template = target.change_of(release, chart_name), release.spec.chart
+    upgrade = RemediationPolicy.of(release, "upgrade")
+    remediates = upgrade.retry_interval is None and (
+        upgrade.retries or upgrade.remediates_last_failure
+    )
+    if remediates and upgrade.remediation == "uninstall":
+        return "spec.upgrade.remediation would uninstall the release if the local files failed"
+    if (
+        template
+        and template.spec.source_ref.kind == HELM_REPOSITORY.kind
+        and not release.status.history
+    ):
+        # The sync that ends the hold would uninstall a chart of another name.
+        in_place = release.spec.upgrade.chart_name_change_strategy == "InPlaceUpdate"
+        moved = (
+            "chart name"
+            if template.spec.chart.rpartition("/")[2] != chart_name and not in_place
+            else None
+        )
+    effect = "which would uninstall the release; `sync --chart` never does that"
+    return f"the {moved} would change, {effect}" if moved else ""

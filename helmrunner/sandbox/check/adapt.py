@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 
 from helmrunner.api import crds
-from helmrunner.api.resources import CRD, Object
+from helmrunner.api.resources import CRD, RELEASE_PROJECT, Object
 from helmrunner.release import annotations, requests
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
@@ -14,8 +14,12 @@ _IGNORED_FIELDS = {
     "serviceAccountName": "the rights of its ServiceAccount are not checked",
     "suspend": "it is installed although it is suspended",
 }
-# An APIService has no backend here, and a policy would judge releases that we have adapted.
-_NOT_STORED_GROUPS = ("apiregistration.k8s.io", "admissionregistration.k8s.io")
+# An APIService has no backend here, and a policy or a project would judge adapted releases.
+_NOT_STORED_GROUPS = (
+    "apiregistration.k8s.io",
+    "admissionregistration.k8s.io",
+    RELEASE_PROJECT.group,
+)
 _SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "managedFields", "ownerReferences")
 
 

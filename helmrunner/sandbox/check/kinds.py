@@ -78,6 +78,13 @@ async def wait_until_served(kube: KubeClient, definitions: Iterable[Object]) -> 
                     await asyncio.sleep(_POLL_SECONDS)
 
 
+async def wait_until_gone(kube: KubeClient, kind: Kind) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_SETTLE_SECONDS):
+            while await is_served(kube, kind):
+                await asyncio.sleep(_POLL_SECONDS)
+
+
 async def remove_conversion_webhooks(kube: KubeClient) -> None:
     """Runs without end. A chart's webhook has no backend, and would fail other releases."""
     patch = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}

@@ -39,7 +39,9 @@ class Objects:
                 await self.kube.create(NAMESPACE, {"metadata": {"name": name}})
             self._namespaces.add(name)
 
-    async def apply(self, original: Object, by: Kustomization | None) -> None:
+    async def apply(
+        self, original: Object, by: Kustomization | None, *, dry_run: bool = False
+    ) -> None:
         """Raises UnknownKind, ApiError or InputError."""
         id_, obj = ObjectId.of(original), adapt.plain(original)
         if adapt.is_the_sandboxs(id_):
@@ -49,7 +51,7 @@ class Objects:
             raise InputError("it has no namespace, and its Kustomization no targetNamespace")
         obj["metadata"]["namespace"] = key.namespace
         await self.create_namespaces(key.namespace)
-        dry_run = not adapt.is_stored(id_)
+        dry_run = dry_run or not adapt.is_stored(id_)
         try:
             await self.kube.apply(resource, obj, manager=requests.MANAGER, dry_run=dry_run)
         except errors.ApiError as error:

@@ -29,10 +29,13 @@ class PlainObjects:
     """The objects that the base has applied."""
     excuse: Callable[[ObjectId], str] = lambda _: ""
     """Why an object's refusal is only a warning, if it is."""
+    may_wait: Callable[[ObjectId], bool] = lambda _: False
+    """Whether a release may yet upgrade the CRD that refuses an object. Flux would retry it."""
     accepted: set[ObjectId] = field(default_factory=set)
     unserved: list[ObjectId] = field(default_factory=list)
     """The objects that wait for a CRD."""
     _failed: dict[ObjectRef | None, ObjectId] = field(default_factory=dict)
+    _waiting: list[ObjectId] = field(default_factory=list)
 
     async def apply(self, owner: ObjectRef | None) -> None:
         for id_ in objects.in_order(self.plan.plain_of(owner)):
@@ -49,6 +52,14 @@ class PlainObjects:
             else:
                 self.unserved.append(id_)
         return len(self.unserved) < len(before)
+
+    async def apply_again(self, changed: Collection[tuple[str, str]]) -> None:
+        """Judges by the final CRDs what has waited, and the objects of these groups and kinds."""
+        again = [id_ for id_ in self.accepted if (id_.group, id_.kind) in changed]
+        self.may_wait = lambda _: False
+        for id_ in sorted([*self._waiting, *again], key=str):
+            await self._apply(id_)
+        await self.give_up()
 
     def lacked(self) -> set[Kind]:
         return {self._kind_of(id_) for id_ in self.unserved if id_ in self.wanted}
@@ -89,6 +100,9 @@ class PlainObjects:
         except InputError as error:
             self._refuse(id_, str(error))
         except errors.ApiError as error:
+            if self.may_wait(id_):
+                self._waiting.append(id_)
+                return
             text = rejection.message(error.status) or str(error)
             secrets = self.plan.cluster.files.secrets
             cause = Masker.of(None, None, objects=[applied.body], secrets=secrets).message(text)

@@ -1,14 +1,17 @@
 """Finds the releases that bring a CRD, among those that a check has left out."""
 
 import asyncio
+import contextlib
 import difflib
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 
 from helmrunner.api.resources import Key
 from helmrunner.helm.dry_run.render import api_versions_of, kinds_of
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.operations.follow import Step
 from helmrunner.operations.preview.files import Previews
+from helmrunner.preview.cluster_renderer import ClusterRenderer
+from helmrunner.preview.offline.capabilities import Capabilities
 from helmrunner.sandbox.check.kinds import Kind
 from helmrunner.sandbox.check.plan import Plan, release_ref
 from helmrunner.sandbox.check.updates import Report
@@ -22,11 +25,7 @@ async def find(
     found: dict[Kind, Key] = {}
     names = ", ".join(sorted(map(str, wanted)))
     report(Step(Key("", "CRD"), "Searching", f"{len(among)} other release(s) for {names}"))
-    folder = await asyncio.to_thread(pinned.ensure, ["helm", "kustomize"])
-    async with (
-        HelmRunner(folder) as runner,
-        Previews(runner, pinned.cache_directory() / "previews").open(plan.cluster) as (_, offered),
-    ):
+    async with previews_of(plan) as (_, offered):
         plain = await offered.of([])
         for key in sorted(among, key=lambda key: -_likeness(key, wanted)):
             folder_objects = (plan.plain[id_].body for id_ in plan.plain_of(release_ref(key)))
@@ -36,6 +35,16 @@ async def find(
             if len(found) == len(wanted):
                 break
     return found
+
+
+@contextlib.asynccontextmanager
+async def previews_of(plan: Plan) -> AsyncIterator[tuple[ClusterRenderer, Capabilities]]:
+    folder = await asyncio.to_thread(pinned.ensure, ["helm", "kustomize"])
+    async with (
+        HelmRunner(folder) as runner,
+        Previews(runner, pinned.cache_directory() / "previews").open(plan.cluster) as opened,
+    ):
+        yield opened
 
 
 def _likeness(key: Key, wanted: Collection[Kind]) -> float:

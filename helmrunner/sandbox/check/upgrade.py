@@ -11,10 +11,11 @@ from helmrunner.kube import errors
 from helmrunner.operations.follow import ReleaseOutcome, Step, Update
 from helmrunner.release import annotations, history
 from helmrunner.release.chart.source import reference_of
+from helmrunner.release.objects import merge
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository import pruning
 from helmrunner.repository.cluster import Applied, id_of
-from helmrunner.sandbox.check import claims, updates
+from helmrunner.sandbox.check import claims, crd_users, updates
 from helmrunner.sandbox.check.install import Installer
 from helmrunner.sandbox.check.plain import PlainObjects
 from helmrunner.sandbox.check.plan import release_ref
@@ -34,6 +35,7 @@ async def run(session: Session, scope: Scope, report: Report, timeout: float | N
     releases = _Upgrades(session, scope, report, timeout)
     await asyncio.gather(*map(releases.discard, base.failed))
     held = await claims.lasting(session.objects)
+    definitions = await crd_users.definitions(session.kube)
     report(Step(_CHANGE, "Applying", "the working tree"))
     # A release waits for its turn, or its new values could meet its old chart.
     await asyncio.gather(*(releases.suspend(key) for key in scope.changed & base.ready))
@@ -48,12 +50,28 @@ async def run(session: Session, scope: Scope, report: Report, timeout: float | N
             known = id_.kind == HELM_RELEASE.kind and key in base.failed - scope.changed
         return "it is unchanged, and fails in the base too" if known else ""
 
+    def may_wait(id_: ObjectId) -> bool:
+        # Flux applies nothing of a Kustomization that has a refused object, so not its releases.
+        owners = {scope.after.cluster.owner_of(scope.after.releases[key]) for key in scope.changed}
+        own = scope.after.plain[id_].owner
+        return not merge.is_built_in(id_.group) and any(e is None or e != own for e in owners)
+
     plain = PlainObjects(
-        session.objects, scope.after, report, scope.changed_objects, accepted, excuse
+        session.objects, scope.after, report, scope.changed_objects, accepted, excuse, may_wait
     )
     unchanged = base.ready & scope.after.releases.keys() - scope.changed
     keys = scope.releases_after()
-    await Installer(releases, plain, keys, installed=unchanged, excuse=excuse).run()
+    installer = Installer(releases, plain, keys, installed=unchanged, excuse=excuse)
+    await installer.run()
+    altered = await crd_users.altered(session.objects, definitions)
+    await plain.apply_again(altered)
+    if altered:
+        every = scope.after.releases.values()
+        others = [
+            e for e in every if e.key not in installer.failed and not scope.after.is_followed(e)
+        ]
+        report(Step(_CHANGE, "Trying", f"{len(others)} release(s) against the changed CRDs"))
+        await crd_users.check(session.objects, scope.after, others, altered, report)
     await claims.report_deleted(session.objects, held, scope.pruned_namespaces, report)
 
 

@@ -391,3 +391,43 @@ def test_without_a_change_each_cluster_is_named_and_no_sandbox_starts(checkout):
     assert "sandbox" not in result.err
     checkout.write({"clusters/two/new.yaml": [kustomization("absent")]})
     assert checkout.check("--base=main", "--cluster=one", path=".").code == 0
+
+
+@pytest.mark.own_sandbox
+def test_a_changed_crd_is_tried_on_all_that_use_it(checkout):
+    def operator(name, fields, *unserved):
+        definition = charts.crd(f"{name}.test", fields, versions=("v1", "v2"))
+        for version in definition["spec"]["versions"]:
+            version["served"] = version["name"] not in unserved
+        return release(name, definition)
+
+    users = [
+        release("unserved", gizmo("narrow.test", "unserved", version="v2")),
+        release("field", gizmo("narrow.test", "field", b="x")),
+        release("sound", gizmo("narrow.test", "sound", a="x")),
+        release("orphan", gizmo("gone.test", "orphan")),
+        gizmo("narrow.test", "plain", b="x"),
+    ]
+    checkout.commit(
+        {
+            "clusters/one/all.yaml": [kustomization("users"), kustomization("operators")],
+            "operators/all.yaml": [operator("narrow", ["a", "b"]), operator("wide", ["a"])],
+            "operators/gone.yaml": [charts.crd("gone.test", ["a"])],
+            "users/all.yaml": users,
+            "users/wide.yaml": [gizmo("wide.test", "wide", a="x")],
+        }
+    )
+    checkout.write(
+        {
+            "operators/all.yaml": [operator("narrow", ["a"], "v2"), operator("wide", ["a", "b"])],
+            "operators/gone.yaml": "",
+            "users/wide.yaml": [gizmo("wide.test", "wide", b="x")],
+        }
+    )
+    result = checkout.check("--base=main")
+    assert (result.code, result.ready) == (1, {"narrow", "wide"})
+    assert result.failed == {
+        f"Gizmo/apps/{name}" for name in ("unserved", "field", "orphan", "plain")
+    }
+    assert "narrow.test/v2 is not served any more" in result.outcomes["Gizmo/apps/unserved"]
+    assert "HelmRelease 'apps/field' has it" in result.outcomes["Gizmo/apps/field"]

@@ -7,7 +7,7 @@ from helmrunner.controller.releases.inputs.charts import ChartVersion
 from helmrunner.controller.releases.requests.annotations import Operation
 from helmrunner.controller.releases.services import Inputs, Services
 from helmrunner.release import holds, requests
-from helmrunner.release.chart import local
+from helmrunner.release.chart import references
 from helmrunner.release.chart.local import LocalChart
 from helmrunner.release.holds import BlockedChange
 from helmrunner.release.requests import DesiredChange, Hold, Request
@@ -31,7 +31,7 @@ async def accept(
         operation.refuse(str(error))
         return None
     released = inputs.change(operation.as_written)
-    why = local.why_refused(release, inputs.chart.name)
+    why = references.why_not_local(release, inputs.chart.name)
     if released.id != request.change:
         why = "the spec or the values have changed since the diff"
     if why:
