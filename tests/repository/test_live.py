@@ -1,17 +1,15 @@
 """`diff` of a cluster's folder against the cluster."""
 
 import asyncio
-import contextlib
 
 from helmrunner.api.kustomization import KUSTOMIZATION
-from helmrunner.api.resources import CRD, HELM_RELEASE
-from helmrunner.kube.errors import NotFound
-from tests.support import charts
-from tests.support.fleet import config_map, kustomization, release
-from tests.support.waiting import eventually
+from helmrunner.api.resources import HELM_RELEASE
+from tests.support.fleet import config_map, kustomization, release, serve_kustomizations
 
 
-async def test_a_release_that_the_files_drop_shows_as_removed(fleet, cluster, kube, releases):
+async def test_a_release_that_the_files_drop_shows_as_removed(
+    fleet, cluster, kube, releases, flux, kubectl
+):
     namespace, chart = releases.namespace, {"kind": "HelmRepository", "name": "charts"}
 
     def owned_by(name):
@@ -32,10 +30,6 @@ async def test_a_release_that_the_files_drop_shows_as_removed(fleet, cluster, ku
         result.presence = {name: each.get("presence") for name, each in result.releases.items()}
         return result
 
-    async def applied():
-        with contextlib.suppress(NotFound):
-            return await kube.apply(KUSTOMIZATION, live_apps, manager="test")
-
     await releases.publish()
     for name, owner in ("web", "apps"), ("deep", "child"), ("foreign", "others"):
         await releases.apply(name)
@@ -46,24 +40,18 @@ async def test_a_release_that_the_files_drop_shows_as_removed(fleet, cluster, ku
     result = await diff()
     assert (result.presence, result.actions) == ({"web": "removed"}, {"ConfigMap/web": "prune"})
 
-    definition = charts.crd(KUSTOMIZATION.group, [], kind=KUSTOMIZATION.kind)
-    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    definition["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": schema}
-    await kube.create(CRD, definition)
-    try:
-        await eventually(applied)
-        await kube.create(KUSTOMIZATION, kustomization("child", "./child", namespace))
-        await kube.patch(KUSTOMIZATION, namespace, "child", owned_by("apps"))
-        fleet.write({"apps/new.yaml": release("new", source=chart)})
-        assert (await diff()).presence == {"new": "added", "web": "removed", "deep": "removed"}
-        assert (await diff("deep")).presence == {"deep": "removed"}
-        apps(prune=False)
-        assert (await diff()).presence == {"new": "added", "web": "kept", "deep": "kept"}
-        apps()
-        await kube.patch(KUSTOMIZATION, namespace, "apps", {"spec": {"suspend": True}})
-        assert "is suspended" in (await diff(code=0)).releases["new"]["warnings"][0]
-    finally:
-        await kube.delete(CRD, "", definition["metadata"]["name"])
+    await serve_kustomizations(kube, flux, kubectl)
+    await kube.create(KUSTOMIZATION, live_apps)
+    await kube.create(KUSTOMIZATION, kustomization("child", "./child", namespace))
+    await kube.patch(KUSTOMIZATION, namespace, "child", owned_by("apps"))
+    fleet.write({"apps/new.yaml": release("new", source=chart)})
+    assert (await diff()).presence == {"new": "added", "web": "removed", "deep": "removed"}
+    assert (await diff("deep")).presence == {"deep": "removed"}
+    apps(prune=False)
+    assert (await diff()).presence == {"new": "added", "web": "kept", "deep": "kept"}
+    apps()
+    await kube.patch(KUSTOMIZATION, namespace, "apps", {"spec": {"suspend": True}})
+    assert "is suspended" in (await diff(code=0)).releases["new"]["warnings"][0]
 
     fleet.write({"clusters/other/apps.yaml": live_apps})
     arguments = "diff", "-f", ".", "--kubeconfig", cluster.kubeconfig

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from helmrunner.api.resources import CRD
 from helmrunner.cli import main
 from helmrunner.errors import ExpectedError
 from tests.support import charts
@@ -63,6 +64,14 @@ def ciphertext(seed):
 def encrypted(name, namespace=None, **seeds):
     data = {key: ciphertext(seed) for key, seed in seeds.items()}
     return secret(name, namespace, **data) | {"sops": {"mac": ciphertext(repr(seeds))}}
+
+
+async def serve_kustomizations(kube, flux, kubectl):
+    """Applies Flux's own CRD, which stays in the shared cluster. Nothing reconciles its objects."""
+    exported = yaml.safe_load_all(flux("install", "--export", "--components=kustomize-controller"))
+    (definition,) = [o for o in exported if o["kind"] == CRD.kind]
+    await kube.apply(CRD, definition)
+    kubectl("wait", "crd", definition["metadata"]["name"], "--for=condition=Established")
 
 
 class Fleet:

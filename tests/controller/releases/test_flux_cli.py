@@ -1,8 +1,8 @@
 import yaml
 
-from helmrunner.api import resources
-from helmrunner.api.resources import Resource
+from helmrunner.api.kustomization import KUSTOMIZATION
 from tests.support import charts
+from tests.support.fleet import serve_kustomizations
 from tests.support.waiting import eventually
 
 QUICK = "--timeout=60s"
@@ -10,11 +10,8 @@ QUICK = "--timeout=60s"
 
 async def list_in_a_kustomization(releases, flux, kubectl):
     """`flux tree` reaches a HelmRelease only from a Kustomization's inventory."""
-    exported = yaml.safe_load_all(flux("install", "--export", "--components=kustomize-controller"))
-    (definition,) = [o for o in exported if o["kind"] == "CustomResourceDefinition"]
-    await releases.kube.apply(resources.CRD, definition)
-    kubectl("wait", "crd", definition["metadata"]["name"], "--for=condition=Established")
-    kind = Resource(definition["spec"]["group"], "v1", "kustomizations", "Kustomization")
+    await serve_kustomizations(releases.kube, flux, kubectl)
+    kind = KUSTOMIZATION
     source = {"kind": "GitRepository", "name": "none"}
     await releases.kube.create(
         kind, releases.manifest(kind, "apps", interval="1h", prune=False, sourceRef=source)
