@@ -47,11 +47,8 @@ async def read_below(root: Path, path: str, *, kustomize: Path) -> list[Document
 async def _read(tree: SourceFiles, path: str, kustomize: Path) -> list[Document]:
     found, kustomizations = await asyncio.to_thread(_scan, tree, path)
     for file in kustomizations:
-        try:
-            async with asyncio.timeout(folder.KUSTOMIZE_SECONDS):
-                found += await overlay.build(tree, file, kustomize=kustomize)
-        except TimeoutError:
-            raise ManifestError(f"{tree.name(file)}: kustomize did not finish in time") from None
+        async with folder.time_limit(tree.name(file)):
+            found += await overlay.build(tree, file, kustomize=kustomize)
     return list(filter(source_files.is_for_cluster, found))
 
 

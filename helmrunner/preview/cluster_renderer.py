@@ -19,8 +19,6 @@ from helmrunner.repository.cluster import ClusterFiles
 from helmrunner.sources.chart_build.recipe import Recipe
 from helmrunner.sources.errors import SourceError
 
-SAME_VERSION = "the chart's version is still {}; its changes wait for a new one"
-
 
 @dataclass
 class ClusterRenderer:

@@ -25,6 +25,8 @@ from helmrunner.sources.files import archive
 from helmrunner.sources.files.temp_dirs import run_in_thread
 from helmrunner.sources.lookup import Lookup
 
+SAME_VERSION = "the chart's version is still {}; its changes wait for a new one"
+
 
 @dataclass(frozen=True)
 class MergeResult:
@@ -182,8 +184,7 @@ class SourceMerger:
             return MergeResult(ChartChoice(), applies=True)
         was, new = [await run_in_thread(Chart.read, path) for path in (before, after)]
         if by_version and (was.name, was.version) == (new.name, new.version):
-            warning = f"the chart's version is still {new.version}"
-            return replace(merged, warnings=(f"{warning}; its changes wait for a new one",))
+            return replace(merged, warnings=(SAME_VERSION.format(new.version),))
         return merged
 
     async def _original(self, source: Source) -> Path:

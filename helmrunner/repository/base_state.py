@@ -6,11 +6,9 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.kustomization import Kustomization
 from helmrunner.api.resources import HELM_RELEASE, SECRET, ObjectRef
 from helmrunner.files.kinds import RESOURCES
-from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository import placeholders, pruning
-from helmrunner.repository.cluster import ClusterFiles, id_of, ref_of
+from helmrunner.repository.cluster import ClusterFiles, id_of, listed, ref_of
 from helmrunner.repository.objects import Checked, Objects
-from helmrunner.repository.start import listed
 
 
 def applied_by(
@@ -41,27 +39,23 @@ def applied_by(
 
 def staying(before: Objects, after: ClusterFiles) -> Iterator[tuple[Checked, str]]:
     """The Kustomizations that an owner drops without deleting them, each with the reason."""
-    for id_, why in _removed(before, after).items():
+    for id_, why in pruning.removed(before.applied, after).items():
         model, owner = before.by_id[id_].model, before.by_id[id_].applied.owner
         is_top = owner is None or id_of(owner) in after.applied
         if why and is_top and isinstance(model, Kustomization) and not model.spec.kube_config:
             yield before.by_id[id_], why
 
 
-def _removed(before: Objects, after: ClusterFiles) -> dict[ObjectId, str]:
-    return pruning.removed({id_: each.applied for id_, each in before.by_id.items()}, after)
-
-
 def left_behind(before: Objects, after: ClusterFiles) -> tuple[list[Checked], set[ObjectRef]]:
     """The sources and values that only the base has: those that stay, and the deleted ones."""
-    removed = _removed(before, after)
+    removed = pruning.removed(before.applied, after)
     kept, deleted = [], set()
     for id_, each in before.by_id.items():
         if removed.get(id_) == "":
-            secret = placeholders.made_by(each.applied.body)
-            deleted |= (
-                {ObjectRef(SECRET.kind, secret)} if secret else {each.ref} if each.ref else set()
-            )
+            if secret := placeholders.made_by(each.applied.body):
+                deleted.add(ObjectRef(SECRET.kind, secret))
+            elif each.ref:
+                deleted.add(each.ref)
         elif id_ not in after.applied and each.ref and each.ref.kind in RESOURCES:
             kept += [each] if each.ref.kind != HELM_RELEASE.kind else []
     return kept, deleted

@@ -147,13 +147,10 @@ class Builder:
         written = (each for documents in files.written.values() for each in documents)
         if not (staged.has_remote or schema.is_needed(staged.text, written)):
             schema.leave_out(staged.folder / file.name, self._work)
-        try:
-            async with asyncio.timeout(folders.KUSTOMIZE_SECONDS):
-                found = await overlay.run(
-                    files, file, staged.folder, kustomize=self._kustomize, runner=spawn_kustomize
-                )
-        except TimeoutError:
-            raise ManifestError(f"{files.name(file)}: kustomize did not finish in time") from None
+        async with folders.time_limit(files.name(file)):
+            found = await overlay.run(
+                files, file, staged.folder, kustomize=self._kustomize, runner=spawn_kustomize
+            )
 
         def placed(built: Document) -> Document:
             written = files.written.get((built.body["kind"], built.body["metadata"]["name"]))

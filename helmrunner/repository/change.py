@@ -8,8 +8,7 @@ from helmrunner.api.resources import Key
 from helmrunner.release import annotations
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository import charts, pruning
-from helmrunner.repository.cluster import ClusterFiles, id_of, name_of, ref_of
-from helmrunner.repository.start import listed
+from helmrunner.repository.cluster import ClusterFiles, id_of, listed, name_of, ref_of
 
 
 @dataclass(frozen=True)

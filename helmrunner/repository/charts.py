@@ -7,6 +7,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import cachetools
+
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import EXTERNAL_ARTIFACT, HELM_CHART, Key, ObjectRef
 from helmrunner.api.sources import HelmChart
@@ -31,6 +33,8 @@ class LocalChart:
     by_revision: bool = False
     """Whether Flux adds the commit to its version."""
 
+    # Releases share charts, a diff asks in every round, and nothing changes a tree.
+    @cachetools.cached(cachetools.LRUCache(1024))
     def digest(self) -> str:
         """A digest of the files that the chart is packaged from. Blocks."""
         root, total = self.tree.root, hashlib.sha256()

@@ -1,6 +1,6 @@
 """What the files put in one cluster, once their Kustomizations and parents are followed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -10,6 +10,8 @@ from helmrunner.files.kinds import RESOURCES
 from helmrunner.files.read import InputFiles
 from helmrunner.release.objects.manifest import ObjectId, as_map
 from helmrunner.repository.tree import Tree
+
+_MAX_NAMES = 5
 
 
 @dataclass(frozen=True)
@@ -103,3 +105,8 @@ def ref_of(obj: HelmRelease | Kustomization) -> ObjectRef:
 
 def name_of(ref: ObjectRef) -> str:
     return f"{ref.kind} '{ref.key}'"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more

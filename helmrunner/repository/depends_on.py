@@ -3,7 +3,7 @@
 import graphlib
 from collections.abc import Iterator
 
-from helmrunner.api.kustomization import KUSTOMIZATION, Kustomization
+from helmrunner.api.kustomization import KUSTOMIZATION
 from helmrunner.api.resources import Key, ObjectRef
 from helmrunner.repository.objects import Objects
 from helmrunner.repository.references import References
@@ -30,8 +30,7 @@ def cycles(objects: Objects) -> Iterator[str]:
 
 
 def _graph(objects: Objects) -> dict[Key, list[Key]]:
-    models = (each.model for each in objects.by_ref.values())
-    return {each.key: each.dependencies for each in models if isinstance(each, Kustomization)}
+    return {key: each.dependencies for key, each in objects.kustomizations.items()}
 
 
 def _subject(objects: Objects, key: Key) -> str:

@@ -22,7 +22,7 @@ from helmrunner.sources.manifests.source_files import KUSTOMIZATION_NAMES
 
 _CLUSTERS = "clusters"
 _BOOTSTRAP_FILES = ("gotk-sync.yaml", "gotk-components.yaml")
-_RELEASE = re.compile(r"""(?m)^kind: *["']?HelmRelease\b|"kind": *"HelmRelease",?""")
+_RELEASE = re.compile(r"""(?m)^kind: *["']?HelmRelease\b|"kind": *"HelmRelease\"""")
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,15 @@ class Objects:
         self.deleted: set[ObjectRef] = set()
         """What the base has and the change deletes."""
 
+    @property
+    def applied(self) -> dict[ObjectId, Applied]:
+        return {id_: each.applied for id_, each in self.by_id.items()}
+
+    @property
+    def kustomizations(self) -> dict[Key, Kustomization]:
+        models = (each.model for each in self.by_ref.values())
+        return {each.key: each for each in models if isinstance(each, Kustomization)}
+
     def put(self, checked: Checked) -> None:
         self.by_id[checked.id] = checked
         if checked.ref:

@@ -16,12 +16,11 @@ from helmrunner.release.chart.source import reference_of
 from helmrunner.release.objects import manifest
 from helmrunner.repository import objects, placeholders
 from helmrunner.repository.build import Builder
-from helmrunner.repository.cluster import Applied, ref_of
+from helmrunner.repository.cluster import Applied, listed, ref_of
 from helmrunner.repository.objects import Checked
 from helmrunner.repository.post_build import PostBuild
 from helmrunner.repository.reach import Reach
 from helmrunner.repository.sources import Sources
-from helmrunner.repository.start import listed
 from helmrunner.sources.manifests import folder, source_files
 from helmrunner.sources.manifests.documents import Document, has_ciphertext
 from helmrunner.sources.manifests.errors import ManifestError

@@ -11,8 +11,8 @@ from helmrunner.files import substitution
 from helmrunner.files.read import entries_of
 from helmrunner.release.values import leaves
 from helmrunner.repository import placeholders
+from helmrunner.repository.cluster import listed, name_of
 from helmrunner.repository.references import References
-from helmrunner.repository.start import listed
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
 
@@ -60,7 +60,7 @@ class PostBuild:
     async def _add(
         self, ref: ObjectRef, references: References, *, optional: bool, is_replaced: bool
     ) -> None:
-        name, why = f"{ref.kind} '{ref.key}'", references.why_hidden(ref)
+        name, why = name_of(ref), references.why_hidden(ref)
         in_files, maker = references.find(ref), references.maker(ref)
         if in_files and in_files.problems:
             raise ManifestError(f"postBuild cannot use {name}: {in_files.problems[0]}")

@@ -16,6 +16,7 @@ from helmrunner.release.chart.source import artifact_of
 from helmrunner.repository import artifact_generator, placeholders
 from helmrunner.repository.artifact_generator import ArtifactGenerator
 from helmrunner.repository.checkout import Checkout, address, branch_of
+from helmrunner.repository.cluster import name_of
 from helmrunner.repository.references import References
 from helmrunner.repository.tree import Tree
 from helmrunner.sources import revisions
@@ -84,7 +85,7 @@ class Sources:
         return bool(alike) or self.checkout.is_followed_by(source)
 
     async def tree(self, ref: ObjectRef, above: tuple[ObjectRef, ...] = ()) -> Tree:
-        name = f"{ref.kind} '{ref.key}'"
+        name = name_of(ref)
         if ref in above:
             raise ManifestError(f"{name} is made from itself")
         above = (*above, ref)
@@ -132,10 +133,10 @@ class Sources:
         checkout, spec = self.checkout, (await self.references.content(ref) or {}).get("spec", {})
         top = checkout.root if ref.kind == GIT_REPOSITORY.kind else self.top
         patterns = spec.get("ignore")
-        self.warnings += [f"{ref.kind} '{ref.key}' {_SUSPENDED}"] * bool(spec.get("suspend"))
+        self.warnings += [f"{name_of(ref)} {_SUSPENDED}"] * bool(spec.get("suspend"))
         if (git := await self._git(ref)) and branch_of(git) is None:
             effect = "so the working tree is shown, but applies only once it is released there"
-            self.warnings.append(f"{ref.kind} '{ref.key}' follows no branch, {effect}")
+            self.warnings.append(f"{name_of(ref)} follows no branch, {effect}")
         if sparse := spec.get("sparseCheckout"):
             kept = "".join(f"!/{Path(each.lstrip('/'))}/\n" for each in sparse)
             patterns = f"/*\n{kept}{patterns or ''}"

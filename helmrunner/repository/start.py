@@ -20,8 +20,6 @@ from helmrunner.repository.layout import Layout
 from helmrunner.sources.manifests.documents import Document
 from helmrunner.sources.manifests.errors import ManifestError
 
-_MAX_NAMES = 5
-
 
 @dataclass(frozen=True)
 class Start:
@@ -206,11 +204,6 @@ class Starts:
         for other in others:
             clusters = [each.joined(other) for each in clusters]
         return clusters
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(names[:_MAX_NAMES]) + more
 
 
 def _layout(path: Path, ignored: frozenset[Path]) -> Layout:

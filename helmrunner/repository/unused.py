@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from helmrunner.files.selection import chart_of
 from helmrunner.repository.checkout import Checkout
-from helmrunner.repository.cluster import ClusterFiles
-from helmrunner.repository.start import Start, listed
+from helmrunner.repository.cluster import ClusterFiles, listed
+from helmrunner.repository.start import Start
 
 
 def never_applied(

@@ -11,9 +11,8 @@ from helmrunner.concurrency.tasks import run_all
 from helmrunner.masking.masker import Masker
 from helmrunner.release import annotations
 from helmrunner.release.chart.source import reference_of
-from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository import base_state, charts, depends_on, post_build
-from helmrunner.repository.cluster import EMPTY, Applied, ClusterFiles, name_of, ref_of
+from helmrunner.repository.cluster import EMPTY, ClusterFiles, name_of, ref_of
 from helmrunner.repository.inputs import Inputs
 from helmrunner.repository.objects import Checked, Objects
 from helmrunner.repository.owners import Output, Owners
@@ -104,7 +103,9 @@ class Walk:
     @property
     def _so_far(self) -> ClusterFiles:
         failed = frozenset(self._failed)
-        return replace(EMPTY, applied=self._applied, failed=failed, complete=self.is_complete)
+        return replace(
+            EMPTY, applied=self.objects.applied, failed=failed, complete=self.is_complete
+        )
 
     async def build(self, batch: list[Owner]) -> None:
         total, finished = len(self._done) + len(self._pending()), len(self._done)
@@ -148,12 +149,11 @@ class Walk:
             f"{e}: encrypted with SOPS, kind and name included" for e in self.owners.unreadable
         ]
         warnings = (*self.warnings, *self.sources.warnings, *whole)
-        models = (each.model for each in self.objects.by_ref.values())
         return ClusterFiles(
             "",
             replace(files, problems={r: [*map(masker.message, e)] for r, e in problems.items()}),
-            self._applied,
-            {each.key: each for each in models if isinstance(each, Kustomization)},
+            self.objects.applied,
+            self.objects.kustomizations,
             local,
             errors=tuple(map(masker.message, dict.fromkeys(self.errors))),
             warnings=tuple(map(masker.message, dict.fromkeys(warnings))),
@@ -166,10 +166,6 @@ class Walk:
             missing=frozenset(ref.key.name for ref in self.missing),
             read=frozenset(self.read),
         )
-
-    @property
-    def _applied(self) -> dict[ObjectId, Applied]:
-        return {id_: each.applied for id_, each in self.objects.by_id.items()}
 
     def _pending(self) -> list[Owner]:
         found: list[Owner] = []

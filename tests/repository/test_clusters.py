@@ -64,10 +64,10 @@ def test_its_files_are_those_that_flux_takes(fleet):
             "clusters/main/draft.yaml": release("draft", "shop"),
             "clusters/main/values.yaml": "replicas: 1",
             ".sourceignore": "draft.yaml",
-            "shared.yaml": config_map("linked"),
+            "target.yaml": config_map("linked"),
         }
     )
-    (fleet.root / "apps/link.yaml").symlink_to("../shared.yaml")
+    (fleet.root / "apps/link.yaml").symlink_to("../target.yaml")
     result = fleet.render(code=2)
     assert "clusters/main/values.yaml: no Kubernetes object" in result.err
     fleet.write({"clusters/main/values.yaml": None})

@@ -21,8 +21,8 @@ from helmrunner.repository.reader import Repository
 
 
 async def diff(previews: Previews, repository: Repository, ref: str, *, only: str = "") -> Report:
-    changes = await repository.changes(ref, only=only, whole=bool(previews.name))
     whole = bool(previews.name)
+    changes = await repository.changes(ref, only=only, whole=whole)
     if not whole and any([await _depends_on_crds(previews, each) for each in changes]):
         changes, whole = await repository.changes(ref, only=only, whole=True), True
     sides = [side for each in changes for side in (each.before, each.after)]
@@ -81,30 +81,34 @@ async def _of_cluster(previews: Previews, change: Change, *, whole: bool) -> Rep
             await _reached(change, old_capabilities, capabilities) if whole else change.changed
         )
 
-        async def one(release: HelmRelease) -> ReleaseDiff:
-            key, ref = release.key, ref_of(release)
-            why = change.removed.get(id_of(ref))
-            if why is not None and (why := why or pruning.why_installed(release)):
-                return ReleaseDiff(key, presence="kept", warnings=(f"it stays, since {why}",))
-            if why is None and release.spec.suspend:
-                return ReleaseDiff(key, warnings=("it is suspended, so its changes wait",))
+        def of_parent(release: HelmRelease) -> ReleaseDiff | None:
+            """A followed parent needs no render, since its objects are among the plain ones."""
             is_followed = annotations.folder(release) is not None and not release.spec.kube_config
-            if is_followed and ref not in after.failed:
-                found = ReleaseDiff(key, tuple(plain.get(ref, ())))
-                found = replace(
-                    found, presence="removed" if why == "" else "" if key in old else "added"
+            if not is_followed or ref_of(release) in after.failed:
+                return None
+            return ReleaseDiff(release.key, tuple(plain.get(ref_of(release), ())))
+
+        async def of_dropped(release: HelmRelease) -> ReleaseDiff:
+            if why := change.removed[id_of(ref_of(release))] or pruning.why_installed(release):
+                return ReleaseDiff(
+                    release.key, presence="kept", warnings=(f"it stays, since {why}",)
                 )
-            elif why == "":
-                found = await differ.removed(release)
-            else:
-                found = await differ.of(old.get(key), release)
-                found = replace(found, errors=after.placed(release, found.errors))
-            if why == "" or not (found.differs or key in change.changed):
+            return replace(of_parent(release) or await differ.removed(release), presence="removed")
+
+        async def one(release: HelmRelease) -> ReleaseDiff:
+            key = release.key
+            if id_of(ref_of(release)) in change.removed:
+                return await of_dropped(release)
+            if release.spec.suspend:
+                return ReleaseDiff(key, warnings=("it is suspended, so its changes wait",))
+            found = of_parent(release) or await differ.of(old.get(key), release)
+            errors = after.placed(release, found.errors)
+            found = replace(found, errors=errors, presence="" if key in old else "added")
+            if not (found.differs or key in change.changed):
                 return found
             warnings = *found.warnings, *_warnings(change, old.get(key), release)
-            return replace(
-                found, warnings=warnings, unknown=masker.fields(_unknown(change, release))
-            )
+            unknown = masker.fields(_unknown(change, release))
+            return replace(found, warnings=warnings, unknown=unknown)
 
         releases = [each for each in previews.selected(after) if each.key in reached]
         releases += [e for e in previews.selected(before) if id_of(ref_of(e)) in change.removed]

@@ -22,8 +22,7 @@ from helmrunner.preview.offline.capabilities import Capabilities, Known
 from helmrunner.preview.render import ChartChoice, PreviewError
 from helmrunner.release import annotations
 from helmrunner.release.objects.manifest import ObjectId
-from helmrunner.repository.cluster import ClusterFiles, name_of
-from helmrunner.repository.start import listed
+from helmrunner.repository.cluster import ClusterFiles, listed, name_of
 from helmrunner.sources.files import temp_dirs
 
 T = TypeVar("T", Rendering, ReleaseDiff)
@@ -95,8 +94,9 @@ class Previews:
                 )
                 return replace(found, warnings=masker.fields(_warnings(cluster, release, found)))
 
-            found = await run_all(one, self.selected(cluster), on_progress=self.on_progress)
-            pairs = zip(self.selected(cluster), found, strict=True)
+            releases = self.selected(cluster)
+            found = await run_all(one, releases, on_progress=self.on_progress)
+            pairs = zip(releases, found, strict=True)
             found = [replace(e, errors=cluster.placed(release, e.errors)) for release, e in pairs]
             return with_masked_keys(found, cluster.files.secrets), [
                 *cluster.warnings,

@@ -16,8 +16,8 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations.preview import run
 from helmrunner.operations.preview.files import Previews, with_masked_keys
 from helmrunner.operations.read.release_view import open_view, parse_record
-from helmrunner.preview.cluster_renderer import SAME_VERSION
 from helmrunner.preview.diff import ReleaseDiff, Report
+from helmrunner.preview.local_source import SAME_VERSION
 from helmrunner.preview.merge_files import normalize
 from helmrunner.preview.render import ChartChoice, PreviewError
 from helmrunner.release import annotations, history

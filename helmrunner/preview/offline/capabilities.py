@@ -18,7 +18,7 @@ from helmrunner.preview.render import PreviewError
 from helmrunner.release import annotations
 from helmrunner.repository import change, placeholders
 from helmrunner.repository import charts as local_charts
-from helmrunner.repository.start import listed
+from helmrunner.repository.cluster import listed
 
 # Helm knows the built-in groups. Those without a dot are, and a few well-known others.
 _BUILT_IN = (

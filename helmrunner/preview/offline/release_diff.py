@@ -12,8 +12,9 @@ from helmrunner.helm.crds import policy
 from helmrunner.helm.dry_run.render import DryRun, RenderedManifests
 from helmrunner.masking.masker import Masker, Sensitive
 from helmrunner.preview import hooks
-from helmrunner.preview.cluster_renderer import SAME_VERSION, ClusterRenderer
+from helmrunner.preview.cluster_renderer import ClusterRenderer
 from helmrunner.preview.diff import ReleaseDiff
+from helmrunner.preview.local_source import SAME_VERSION
 from helmrunner.preview.random_values import RandomValueFilter
 from helmrunner.preview.render import PreviewError
 from helmrunner.release.objects.manifest import ObjectId
@@ -40,7 +41,7 @@ class ReleaseDiffer:
     async def of(self, old: HelmRelease | None, new: HelmRelease) -> ReleaseDiff:
         """Diffs a release that the working tree has. An error goes into the diff."""
         was, notes = await self._base(old, "so all of it shows as added")
-        diff = ReleaseDiff(new.key, presence="" if old else "added", warnings=notes)
+        diff = ReleaseDiff(new.key, warnings=notes)
         try:
             async with self.after.plan(new) as plan:
                 now = _Rendered(plan.preview, await plan.preview.render())
@@ -78,7 +79,7 @@ class ReleaseDiffer:
         objects = was.manifests.objects if was else []
         masker = self._masker([was] if was else [])
         found = await asyncio.to_thread(unified.between, objects, [], masker)
-        return ReleaseDiff(old.key, tuple(found), warnings=notes, presence="removed")
+        return ReleaseDiff(old.key, tuple(found), warnings=notes)
 
     async def _base(
         self, old: HelmRelease | None, effect: str

@@ -17,7 +17,7 @@ from helmrunner.operations.upload.archive import CHART, FILES, LOOSE, UploadOpti
 from helmrunner.preview import local_source
 from helmrunner.preview.merge_files import LocalFiles, normalize
 from helmrunner.release import annotations
-from helmrunner.repository.start import listed
+from helmrunner.repository.cluster import listed
 from helmrunner.server.uploads import encrypted
 from helmrunner.sources.files import temp_dirs
 

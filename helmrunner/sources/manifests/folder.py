@@ -1,6 +1,8 @@
 """The objects that a folder defines, in plain files and in kustomizations."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from helmrunner.api.resources import Object
@@ -43,6 +45,16 @@ async def read(
         raise ManifestError(f"folder '{tree.name(top)}' holds no Kubernetes object", absent=True)
     await asyncio.to_thread(objects.refuse_duplicates, found)
     return found
+
+
+@contextlib.asynccontextmanager
+async def time_limit(name: str) -> AsyncIterator[None]:
+    """Limits the build of one kustomization, where each has a limit of its own."""
+    try:
+        async with asyncio.timeout(KUSTOMIZE_SECONDS):
+            yield
+    except TimeoutError:
+        raise ManifestError(f"{name}: kustomize did not finish in time") from None
 
 
 def _locate(tree: SourceFiles, folder: str) -> Path:
