@@ -11,6 +11,7 @@ from pathlib import Path
 
 from helmrunner.api.resources import EXTERNAL_ARTIFACT, GIT_REPOSITORY, Key, Object, ObjectRef
 from helmrunner.api.sources import SOURCE_KINDS, GitRepository
+from helmrunner.cloud.identities import Identities
 from helmrunner.files import read
 from helmrunner.release.chart.source import artifact_of
 from helmrunner.repository import artifact_generator, placeholders
@@ -165,7 +166,10 @@ class Sources:
             model = SOURCE_KINDS[source["kind"]].parse(source)
             try:
                 async with Artifacts.for_objects(
-                    filter(None, needed), self.trees.cache
+                    filter(None, needed),
+                    self.trees.cache,
+                    cloud=Identities.of_user(None),
+                    user_logins=True,
                 ) as artifacts:
                     fetched = await revisions.at(artifacts, model, "")
                     async with artifacts.open(fetched) as path:

@@ -19,6 +19,7 @@ from helmrunner.api.sources import (
     HelmRepository,
     Source,
 )
+from helmrunner.cloud.identities import Identities
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import KubeError
 from helmrunner.release import conditions
@@ -54,10 +55,14 @@ class Artifacts:
         external_retries: int = external.DEFAULT_RETRIES,
         external_timeout: float = external.DEFAULT_TIMEOUT_SECONDS,
         fresh_indexes: bool = False,
+        cloud: Identities | None = None,
+        user_logins: bool = False,
     ) -> None:
         """Without `list_repositories`, a chart's dependencies are fetched anonymously.
 
         An index that no status names is fetched once, or with `fresh_indexes` checked at each use.
+        Without `cloud`, a source gets no cloud identity. With `user_logins`, one that has no
+        credentials gets the Docker and Helm logins of the user who runs this process.
         """
         files = cache.Cache(cache_dir / "artifacts", max_bytes=max_cache_bytes)
         self._lookup = lookup
@@ -73,24 +78,43 @@ class Artifacts:
         self.git = GitRepositories(lookup, files, self.extracted)
         self.oci = OCIRepositories(lookup, files, self._http)
         self._providers: dict[str, Provider[Any]] = {
-            "Bucket": Buckets(lookup, files, self._http),
+            "Bucket": Buckets(lookup, files, self._http, cloud),
             "GitRepository": self.git,
             "OCIRepository": self.oci,
         }
 
     @classmethod
-    def for_cluster(cls, kube: KubeClient, cache_dir: Path, *, fresh_indexes: bool = False) -> Self:
+    def for_cluster(
+        cls,
+        kube: KubeClient,
+        cache_dir: Path,
+        *,
+        fresh_indexes: bool = False,
+        cloud: Identities | None = None,
+    ) -> Self:
         async def repositories(namespace: str) -> list[HelmRepository]:
             action = f"cannot list the HelmRepositories in '{namespace}'"
             with errors.wrap(KubeError, errors.SOURCE_UNAVAILABLE, action):
                 found = await kube.list(HelmRepository.resource, namespace)
             return [HelmRepository.parse(each) for each in found]
 
-        lookup = ClusterLookup(kube)
-        return cls(lookup, cache_dir, list_repositories=repositories, fresh_indexes=fresh_indexes)
+        return cls(
+            ClusterLookup(kube),
+            cache_dir,
+            list_repositories=repositories,
+            fresh_indexes=fresh_indexes,
+            cloud=cloud,
+        )
 
     @classmethod
-    def for_objects(cls, objects: Iterable[Object], cache_dir: Path) -> Self:
+    def for_objects(
+        cls,
+        objects: Iterable[Object],
+        cache_dir: Path,
+        *,
+        cloud: Identities | None = None,
+        user_logins: bool = False,
+    ) -> Self:
         """For sources and Secrets that were read from files, without a cluster."""
         given = list(objects)
 
@@ -98,7 +122,13 @@ class Artifacts:
             found = (each for each in given if each["kind"] == HelmRepository.resource.kind)
             return [HelmRepository.parse(e) for e in found if Key.of(e).namespace == namespace]
 
-        return cls(StaticLookup(given), cache_dir, list_repositories=repositories)
+        return cls(
+            StaticLookup(given),
+            cache_dir,
+            list_repositories=repositories,
+            cloud=cloud,
+            user_logins=user_logins,
+        )
 
     async def close(self) -> None:
         await self._builder.close()

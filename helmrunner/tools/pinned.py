@@ -32,6 +32,8 @@ _PACKAGE_OF = {
     "kustomize": "kustomize",
 }
 PROGRAMS = tuple(_PACKAGE_OF)
+COSIGN = {"cosign": "3.0.4"}
+"""Apart from the others, since only a keyless signature needs it."""
 
 
 def ensure(programs: Iterable[str] = PROGRAMS) -> Path:
@@ -41,6 +43,8 @@ def ensure(programs: Iterable[str] = PROGRAMS) -> Path:
     """
     programs = tuple(programs)
     if not (override := os.environ.get(OVERRIDE)):
+        if programs == ("cosign",):
+            return install(COSIGN, programs=programs)
         names = {_PACKAGE_OF.get(program, "") for program in programs}
         packages = PACKAGES if "" in names or not names else {n: PACKAGES[n] for n in names}
         return install(packages, programs=programs)

@@ -8,6 +8,7 @@ from pathlib import Path
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
 from helmrunner.api.sources import HelmRepository
+from helmrunner.cloud.identities import Identities
 from helmrunner.compare.unified import DiffAction, Folded, ObjectDiff
 from helmrunner.concurrency.tasks import run_all
 from helmrunner.errors import InputError
@@ -74,7 +75,14 @@ async def renderer(
         return [found for key in keys if (found := await lookup.source(HelmRepository, key))]
 
     async with (
-        Artifacts(lookup, cache, list_repositories=repositories, external_retries=1) as artifacts,
+        Artifacts(
+            lookup,
+            cache,
+            list_repositories=repositories,
+            external_retries=1,
+            cloud=Identities.of_user(kube),
+            user_logins=True,
+        ) as artifacts,
         Clusters(kube, AccessPolicy()) if kube else contextlib.nullcontext() as clusters,
     ):
         secrets = given.secrets if given else frozenset()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import Artifact, Bucket
+from helmrunner.cloud.identities import Identities
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import credentials, errors
@@ -23,7 +24,10 @@ _ATTEMPTS = 3
 
 
 class Buckets:
-    def __init__(self, lookup: Lookup, files: Cache, http: Http) -> None:
+    def __init__(
+        self, lookup: Lookup, files: Cache, http: Http, cloud: Identities | None = None
+    ) -> None:
+        self._cloud = cloud
         self._lookup = lookup
         self._files = files
         self._http = http

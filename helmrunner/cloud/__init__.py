@@ -1,0 +1,1 @@
+"""Credentials from AWS, Azure and Google Cloud, through their own SDKs."""
