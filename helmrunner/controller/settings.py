@@ -43,6 +43,7 @@ class Settings:
     insecure_kubeconfig_tls: bool = False
     override_managers: tuple[str, ...] = ()
     exclude_kinds: tuple[str, ...] = ()
+    allow_schema_urls: tuple[str, ...] = ()
     snapshot_digest_algo: str = "sha256"
     watch_configs_label_selector: str = "reconcile.fluxcd.io/watch=Enabled"
     events_addr: str = ""

@@ -8,6 +8,7 @@ import pyhelm3
 
 from helmrunner.formats.semver import Version
 from helmrunner.helm.chart import values_schema
+from helmrunner.helm.chart.linked_schemas import SchemaUrls
 from helmrunner.helm.errors import ActionAborted
 from helmrunner.helm.log_capture import ActionLog
 from helmrunner.tools import limits, process
@@ -50,9 +51,10 @@ class HelmKilled(HelmFailed):
 class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
     """pyhelm3's commands, run without a shell and with nothing of our own environment."""
 
-    def __init__(self, executable: Path) -> None:
+    def __init__(self, executable: Path, schema_urls: SchemaUrls | None = None) -> None:
         super().__init__(executable=str(executable))
         self._path = executable
+        self._schema_urls = schema_urls
         self._known_version: Version | None = None
 
     async def run(
@@ -69,7 +71,7 @@ class HelmCommand(pyhelm3.Command):  # type: ignore[misc]
         """Returns stdout. `rendering` says whether the limits for rendering still apply."""
         log = log or ActionLog()
         try:
-            async with values_schema.guard(command) as guarded:
+            async with values_schema.guard(command, self._schema_urls) as guarded:
                 finished = await process.run(
                     [self._path, *guarded.arguments],
                     environment={**_ENVIRONMENT, **(environment or {})},

@@ -12,6 +12,7 @@ from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm import tested_versions
 from helmrunner.helm.actions.concurrency import Capacity, Times
+from helmrunner.helm.chart.linked_schemas import SchemaUrls
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.command import HelmCommand, HelmFailed
 from helmrunner.helm.context import Programs, ReleaseOptions, RunnerContext
@@ -33,9 +34,13 @@ class HelmRunner:
         default_upgrade_crds: CRDPolicy = "Skip",
         allow_dns_lookups: bool = False,
         on_action_end: Callable[[Times], None] = lambda _: None,
+        schema_urls: SchemaUrls | None = None,
     ) -> None:
+        """The runner closes `schema_urls`. Without it, a chart's schema may refer to no URL."""
+        self._schema_urls = schema_urls
+        helm = HelmCommand(_find("helm", tools), schema_urls)
         self.context = RunnerContext(
-            programs=Programs(HelmCommand(_find("helm", tools)), _find("kustomize", tools)),
+            programs=Programs(helm, _find("kustomize", tools)),
             gateway=Gateway(),
             capacity=Capacity(working=concurrent, waiting=concurrent_waiting, on_end=on_action_end),
             default_upgrade_crds=default_upgrade_crds,
@@ -58,6 +63,8 @@ class HelmRunner:
 
     async def __aexit__(self, *_: object) -> None:
         await self.context.gateway.stop()
+        if self._schema_urls:
+            await self._schema_urls.close()
 
     def without_dns_lookups(self) -> Self:
         """The same runner, for charts that must not look up host names."""

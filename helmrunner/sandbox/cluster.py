@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -43,6 +43,7 @@ class Sandbox:
         controller: bool = True,
         charts: Path | None = None,
         admission: bool = False,
+        schema_urls: Sequence[str] = (),
     ) -> AsyncIterator[Self]:
         """A sandbox that ends with the block, or with this process, however that dies."""
         with tempfile.TemporaryDirectory(prefix="helmrunner-sandbox-") as scratch:
@@ -57,7 +58,12 @@ class Sandbox:
                 start_new_session=True,
             ) as watchdog:
                 try:
-                    await sandbox.up(controller=controller, charts=charts, admission=admission)
+                    await sandbox.up(
+                        controller=controller,
+                        charts=charts,
+                        admission=admission,
+                        schema_urls=schema_urls,
+                    )
                     yield sandbox
                 finally:
                     await sandbox.down()
@@ -70,11 +76,17 @@ class Sandbox:
         raise SandboxError(f"no sandbox in {self.folder.path}: run `helmrunner sandbox up`")
 
     async def up(
-        self, *, controller: bool = True, charts: Path | None = None, admission: bool = False
+        self,
+        *,
+        controller: bool = True,
+        charts: Path | None = None,
+        admission: bool = False,
+        schema_urls: Sequence[str] = (),
     ) -> None:
         """Starts what is not running, and waits until ready. An existing sandbox keeps its objects.
 
         With `admission`, webhooks on loopback URLs are called and quotas are counted, until `down`.
+        `schema_urls` become the controller's `--allow-schema-urls`, likewise.
         """
         if sys.platform != "linux":
             raise SandboxError("the sandbox runs on Linux only")
@@ -90,11 +102,15 @@ class Sandbox:
                     if admission and not state.admission:
                         await self._stop(state, [programs.CONTROLLER_MANAGER, programs.API_SERVER])
                         state.admission = True
+                    if schema_urls and list(schema_urls) != state.schema_urls:
+                        await self._stop(state, [programs.CONTROLLER])
+                        state.schema_urls = list(schema_urls)
                     await self._resume(state, controller=controller, charts=charts)
                     return
                 if state:
                     await self._destroy(state)
                 state = SandboxState(programs_folder, programs.free_ports(), admission=admission)
+                state.schema_urls = list(schema_urls)
                 self.folder.claim(state)
                 try:
                     generate_credentials(self.folder, api_port=state.ports["api"])

@@ -28,6 +28,8 @@ class SandboxState:
     processes: dict[str, Process] = field(default_factory=dict)
     admission: bool = False
     """Whether webhooks on loopback are called and quotas are counted."""
+    schema_urls: list[str] = field(default_factory=list)
+    """The controller's `--allow-schema-urls`."""
 
     def running(self, program: str) -> bool:
         return program in self.processes and self.processes[program].alive
@@ -75,6 +77,7 @@ class Folder:
                 )
             processes = {name: Process(**entry) for name, entry in record["processes"].items()}
             state = SandboxState(record["tools"], record["ports"], record["charts"], processes)
+            state.schema_urls = record.get("schema_urls", [])
             return dataclasses.replace(state, admission=record.get("admission", False))
         except FileNotFoundError:
             return None

@@ -81,6 +81,7 @@ def launch(program: str, folder: Folder, state: SandboxState) -> Launch:
             *("--health-addr", f"127.0.0.1:{state.ports['health']}"),
             *("--cache-dir", str(folder.data / "cache")),
             "--feature-gates=ExternalArtifact=true",  # `check` serves ArtifactGenerators' charts.
+            *(f"--allow-schema-urls={pattern}" for pattern in state.schema_urls),
         ]
         return _python(state, "helmrunner", "run", *arguments, RUNTIME_NAMESPACE="default")
     flags = {ETCD: _etcd, API_SERVER: _api_server, CONTROLLER_MANAGER: _controller_manager}
@@ -176,6 +177,8 @@ def _python(state: SandboxState, module: str, *arguments: str, **variables: str)
     environment = os.environ | {
         "PATH": os.pathsep.join([state.tools, *os.get_exec_path()]),
         "PYTHONUNBUFFERED": "1",
-        pinned.OVERRIDE: state.tools,
     }
+    # The variable is not set otherwise, since it would keep the controller from fetching cosign.
+    if os.environ.get(pinned.OVERRIDE):
+        environment[pinned.OVERRIDE] = state.tools
     return Launch([sys.executable, "-m", module, *arguments], environment | variables)

@@ -28,6 +28,7 @@ class Settings:
     no_cross_namespace_refs: bool = False
     feature_gates: FeatureGates = field(default_factory=FeatureGates)
     default_upgrade_crds: CRDPolicy = "Skip"
+    allow_schema_urls: tuple[str, ...] = ()
 
     @property
     def is_local(self) -> bool:

@@ -24,6 +24,7 @@ def check(
     namespace: options.Namespace = None,
     base: Base = None,
     cluster: ClusterName = "",
+    allow_schema_urls: options.AllowSchemaUrls = None,
 ) -> int:
     """Install the files in a throw-away sandbox, and say which releases fail and why.
 
@@ -31,17 +32,17 @@ def check(
     """
     from helmrunner.sandbox.check import NO_RELEASE
 
-    seconds = operate.parse_timeout(timeout)
+    seconds, urls = operate.parse_timeout(timeout), allow_schema_urls or []
 
     async def run() -> list[bool]:
         async with files.open(namespace or "default") as repository:
             if base is not None:
                 changes = await repository.changes(base, whole=True, only=cluster)
-                return [await _check_change(each, charts, seconds) for each in changes]
+                return [await _check_change(each, charts, seconds, urls) for each in changes]
             clusters = await repository.clusters(only=cluster)
             if not any(each.files.releases or each.errors for each in clusters):
                 raise output.CommandError(NO_RELEASE)
-            return [await _check_cluster(each, charts, seconds) for each in clusters]
+            return [await _check_cluster(each, charts, seconds, urls) for each in clusters]
 
     # Treat SIGTERM, which cancels a CI job, as Ctrl-C, so that the sandbox is removed.
     previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
@@ -51,22 +52,26 @@ def check(
         signal.signal(signal.SIGTERM, previous)
 
 
-async def _check_cluster(files: "ClusterFiles", charts: Path | None, seconds: float | None) -> bool:
+async def _check_cluster(
+    files: "ClusterFiles", charts: Path | None, seconds: float | None, urls: list[str]
+) -> bool:
     from helmrunner.sandbox.check import check_cluster
 
     _introduce(files)
     output.note(f"Checking {len(files.files.releases)} release(s) in a throw-away sandbox")
-    updates = check_cluster(files, charts=charts, timeout=seconds)
+    updates = check_cluster(files, charts=charts, timeout=seconds, schema_urls=urls)
     return await _show(updates, files, files.files.secrets)
 
 
-async def _check_change(change: "Change", charts: Path | None, seconds: float | None) -> bool:
+async def _check_change(
+    change: "Change", charts: Path | None, seconds: float | None, urls: list[str]
+) -> bool:
     from helmrunner.sandbox.check import check_change
     from helmrunner.sandbox.check.scope import Scope
 
     before, after = change.before, change.after
     _introduce(after)
-    if not (scope := Scope(change)):
+    if not (scope := Scope(change, urls)):
         print(f"Nothing {'else ' * bool(after.errors)}has changed, so there is nothing to install")
         return not after.errors
     counts = f"{len(scope.changed)} changed and {len(scope.removed)} removed release(s)"

@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -7,7 +7,7 @@ from typer import Option
 
 from helmrunner.cli import output
 from helmrunner.cli.command import command, seldom_collecting
-from helmrunner.cli.options import ClusterOptions
+from helmrunner.cli.options import AllowSchemaUrls, ClusterOptions
 from helmrunner.cli.options.files import Base, ClusterName
 from helmrunner.cli.options.preview import (
     ApiVersions,
@@ -40,6 +40,7 @@ def diff(
     kube_version: KubeVersion = "",
     api_versions: ApiVersions = None,
     cluster_name: ClusterName = "",
+    allow_schema_urls: AllowSchemaUrls = None,
 ) -> int:
     """Show what would change in the cluster, or with --base since a Git ref. Changes nothing.
 
@@ -53,6 +54,8 @@ def diff(
     offline = {"kube_version": kube_version, "api_versions": parse_api_versions(api_versions)}
     chosen = {"kubeconfig": cluster.kubeconfig, "context": cluster.context}
     remote.check(**chosen, base=base is not None, cluster=cluster_name, **offline)
+    remote.check(allow_schema_urls=allow_schema_urls)
+    urls = allow_schema_urls or ()
     if base is None:
         _refuse(offline, "needs --base, since a cluster has its own")
     else:
@@ -62,9 +65,9 @@ def diff(
     if remote.server is not None:
         report = Report(remote.ask("diff", run.parse_diff, preview))
     elif base is not None:
-        report = asyncio.run(_against_base(preview, base, cluster_name, offline))
+        report = asyncio.run(_against_base(preview, base, cluster_name, offline, urls))
     else:
-        report = asyncio.run(_against_cluster(preview, cluster, cluster_name))
+        report = asyncio.run(_against_cluster(preview, cluster, cluster_name, urls))
     if form == "markdown":
         print(markdown.of_report(report))
     elif form:
@@ -86,16 +89,20 @@ def _refuse(flags: Mapping[str, object], why: str) -> None:
 
 
 async def _against_base(
-    preview: PreviewOptions, ref: str, only: str, offline: Mapping[str, object]
+    preview: PreviewOptions, ref: str, only: str, offline: Mapping[str, object], urls: Sequence[str]
 ) -> "Report":
     from helmrunner.operations.preview import base
 
-    async with preview.open(preview.namespace or "default", None, **offline) as opened:
+    async with preview.open(
+        preview.namespace or "default", None, schema_urls=urls, **offline
+    ) as opened:
         repository, previews = opened
         return await base.diff(previews, repository, ref, only=only)
 
 
-async def _against_cluster(preview: PreviewOptions, cluster: ClusterOptions, only: str) -> "Report":
+async def _against_cluster(
+    preview: PreviewOptions, cluster: ClusterOptions, only: str, urls: Sequence[str]
+) -> "Report":
     from helmrunner.cli import last_diff
     from helmrunner.operations.preview import live, run
     from helmrunner.preview.diff import Report
@@ -104,12 +111,14 @@ async def _against_cluster(preview: PreviewOptions, cluster: ClusterOptions, onl
         namespace = cluster.effective_namespace
         if not preview.files:
             (release,) = await select_releases(preview.name, namespace, None, kube)
-            async with open_renderer(None, kube, folder=await programs()) as renderer:
+            async with open_renderer(
+                None, kube, folder=await programs(), schema_urls=urls
+            ) as renderer:
                 choice = preview.choice([release])
                 found = await run.differ(renderer, kube).of(release, release, choice)
             last_diff.save(release, choice.revision, found)
             return Report([found])
-        async with preview.open(namespace, kube) as (repository, previews):
+        async with preview.open(namespace, kube, schema_urls=urls) as (repository, previews):
             clusters = await repository.clusters(only=only)
             own, *others = (each for each in clusters if not each.remote)
             if others:

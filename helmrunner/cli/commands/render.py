@@ -45,6 +45,7 @@ def render(
     remote: ServerOptions,
     api_versions: ApiVersions = None,
     cluster_name: ClusterName = "",
+    allow_schema_urls: options.AllowSchemaUrls = None,
 ) -> int:
     """Print the manifests that would be released, with secrets masked."""
     from helmrunner.kube import errors
@@ -54,6 +55,7 @@ def render(
     apis = parse_api_versions(api_versions)
     local = {"offline": offline, "kube_version": kube_version, "api_versions": apis}
     remote.check(kubeconfig=kubeconfig, context=context, cluster=cluster_name, **local)
+    remote.check(allow_schema_urls=allow_schema_urls)
     if cluster_name and not preview.files:
         raise output.CommandError("--cluster needs -f")
     if remote.server is None:
@@ -62,7 +64,9 @@ def render(
         if not any(local.values()) and (preview.files or preview.name):
             with contextlib.suppress(*(() if needed else (errors.ConfigError,))):
                 config = cluster.config
-        request = _Request(preview, cluster_name, kube_version, apis, hooks, crds)
+        request = _Request(
+            preview, cluster_name, kube_version, apis, hooks, crds, allow_schema_urls or ()
+        )
         found = asyncio.run(request.run(config, needed=needed))
     else:
         found = [_Rendered(remote.ask("render", Rendering.parse, preview, hooks=hooks, crds=crds))]
@@ -114,6 +118,7 @@ class _Request:
     api_versions: tuple[str, ...]
     hooks: bool
     crds: bool
+    schema_urls: Sequence[str]
 
     async def run(self, config: "ClusterConfig | None", *, needed: bool) -> list[_Rendered]:
         """Renders without the cluster if that is not `needed` and does not answer."""
@@ -127,13 +132,18 @@ class _Request:
             if preview.files:
                 return await self._of_files(namespace, kube)
             (live,) = await select_releases(preview.name, namespace, None, kube)
-            async with open_renderer(None, kube, folder=await programs()) as renderer:
+            async with open_renderer(
+                None, kube, folder=await programs(), schema_urls=self.schema_urls
+            ) as renderer:
                 choice, parts = preview.choice([live]), {"hooks": self.hooks, "crds": self.crds}
                 return [_Rendered([await run.rendering(renderer, live, live, choice, **parts)])]
 
     async def _of_files(self, namespace: str, kube: "KubeClient | None") -> list[_Rendered]:
         offline = {"kube_version": self.kube_version, "api_versions": self.api_versions}
-        async with self.preview.open(namespace, kube, **offline) as (repository, previews):
+        async with self.preview.open(namespace, kube, schema_urls=self.schema_urls, **offline) as (
+            repository,
+            previews,
+        ):
             clusters, found = await repository.clusters(only=self.cluster_name), []
             previews.require_any(
                 [r for each in clusters for r in previews.selected(each)], clusters

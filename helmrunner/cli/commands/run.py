@@ -121,6 +121,7 @@ def run(
     oom_watch_current_memory_path: Annotated[str, _WITHOUT_EFFECT] = "",
     token_cache_max_size: Annotated[int, _WITHOUT_EFFECT] = 100,
     token_cache_max_duration: Annotated[str, _WITHOUT_EFFECT] = "1h",
+    allow_schema_urls: options.AllowSchemaUrls = None,
 ) -> None:
     """Run the controller in the foreground."""
     flags = dict(locals())

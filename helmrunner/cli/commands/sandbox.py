@@ -32,6 +32,7 @@ def up(
     controller: Annotated[bool, Option(help="Run helmrunner's controller in it.")] = True,
     charts: options.Charts = None,
     admission: Annotated[bool, Option("--admission", help=_ADMISSION_HELP)] = False,
+    allow_schema_urls: options.AllowSchemaUrls = None,
 ) -> None:
     """Start a sandbox with the CRDs, and return when it is ready."""
     from helmrunner.sandbox import programs
@@ -42,7 +43,10 @@ def up(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cluster = Sandbox(directory)
     output.note(f"Starting the sandbox in {cluster.folder.path}")
-    asyncio.run(cluster.up(controller=controller, charts=charts, admission=admission))
+    urls = allow_schema_urls or ()
+    asyncio.run(
+        cluster.up(controller=controller, charts=charts, admission=admission, schema_urls=urls)
+    )
     for line in cluster.log(programs.CHARTS) if charts else []:
         if line.startswith(SKIPPING):
             output.warning(line)

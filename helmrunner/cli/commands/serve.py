@@ -49,6 +49,7 @@ def serve(
     default_upgrade_crds: Annotated[
         Literal["Skip", "Create", "CreateReplace"], _controller_flag()
     ] = "Skip",
+    allow_schema_urls: options.AllowSchemaUrls = None,
 ) -> None:
     """Serve the HTTP API and the web page."""
     from helmrunner.cli.options import controller
@@ -88,6 +89,7 @@ def serve(
         no_cross_namespace_refs=no_cross_namespace_refs,
         feature_gates=gates,
         default_upgrade_crds=default_upgrade_crds,
+        allow_schema_urls=tuple(allow_schema_urls or ()),
     )
     if link and not settings.is_local:
         raise output.CommandError("--link needs a --listen address on loopback")

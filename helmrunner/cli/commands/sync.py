@@ -1,5 +1,6 @@
 import asyncio
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,6 +47,7 @@ def sync(
     cluster: options.ClusterOptions,
     local: _Local,
     remote: server.ConnectionOptions,
+    allow_schema_urls: options.AllowSchemaUrls = None,
 ) -> int:
     """Fetch the source, release what the spec asks for, end a hold, and correct drift.
 
@@ -56,15 +58,21 @@ def sync(
     from helmrunner.operations.upload.sync import RemoteRelease
 
     run.check_choice(asked.revision, local.chart is not None, ())
-    remote.check(kubeconfig=cluster.kubeconfig, context=cluster.context)
+    remote.check(
+        kubeconfig=cluster.kubeconfig, context=cluster.context, allow_schema_urls=allow_schema_urls
+    )
+    urls = allow_schema_urls or ()
+    if urls and not (local.chart or operation.dry_run):
+        problem = "needs --dry-run or --chart, since the controller has a flag of its own"
+        raise output.CommandError(f"--allow-schema-urls {problem}")
     if remote.server is not None:
         release = RemoteRelease(remote.connection(), Key(cluster.namespace or "default", name))
         return _on_server(release, asked, local, operation)
     if local.chart is None:
-        return asyncio.run(_sync_source(cluster, name, asked, operation))
+        return asyncio.run(_sync_source(cluster, name, asked, operation, urls))
     # The question is asked between two runs, since a running loop would hold Ctrl-C back.
     with asyncio.Runner() as runner:
-        live, packaged = runner.run(_package(cluster, name, local.chart, operation.dry_run))
+        live, packaged = runner.run(_package(cluster, name, local.chart, operation.dry_run, urls))
         if (code := _show(packaged.diff, asked, local.chart)) or operation.dry_run:
             return code
         _confirm(packaged.diff, asked.change, local)
@@ -72,7 +80,11 @@ def sync(
 
 
 async def _sync_source(
-    cluster: options.ClusterOptions, name: str, asked: _Sync, operation: operate.OperationOptions
+    cluster: options.ClusterOptions,
+    name: str,
+    asked: _Sync,
+    operation: operate.OperationOptions,
+    urls: Sequence[str],
 ) -> int:
     from helmrunner.cli import last_diff
     from helmrunner.operations.preview.run import differ
@@ -91,14 +103,16 @@ async def _sync_source(
                 release, revision=revision, change=change or shown, keep_removed=not asked.prune
             )
             return await operate.request(kube, release, request, operation.seconds)
-        async with preview.open_renderer(None, kube, folder=await preview.programs()) as renderer:
+        async with preview.open_renderer(
+            None, kube, folder=await preview.programs(), schema_urls=urls
+        ) as renderer:
             diff = await differ(renderer, kube).of(release, release, ChartChoice(revision=revision))
     last_diff.save(release, revision, diff)
     return _show(diff, asked)
 
 
 async def _package(
-    cluster: options.ClusterOptions, name: str, chart: Path, dry_run: bool
+    cluster: options.ClusterOptions, name: str, chart: Path, dry_run: bool, urls: Sequence[str]
 ) -> "tuple[HelmRelease, PackagedChart]":
     from helmrunner.operations.preview.local_chart import package
     from helmrunner.operations.preview.run import differ
@@ -111,7 +125,9 @@ async def _package(
         requests.check(release, "sync")
         if not dry_run:
             await local_chart.check_right(kube, release.key)
-        async with preview.open_renderer(None, kube, folder=await preview.programs()) as renderer:
+        async with preview.open_renderer(
+            None, kube, folder=await preview.programs(), schema_urls=urls
+        ) as renderer:
             projects, choice = ProjectReader(kube), ChartChoice(chart=chart)
             return release, await package(differ(renderer, kube), projects, release, choice)
 

@@ -1,11 +1,12 @@
 """The options that commands share, named as in kubectl and flux."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import BadParameter, Option
 
 from helmrunner.cli.output.data import Format
 
@@ -26,6 +27,27 @@ CacheDir = Annotated[
 ]
 LogLevel = Annotated[Literal["trace", "debug", "info", "error"], Option(help="How much to log.")]
 LogEncoding = Annotated[Literal["json", "console"], Option(help="The form of log lines.")]
+
+
+def _schema_patterns(given: Sequence[str] | None) -> Sequence[str] | None:
+    for pattern in given or ():
+        from helmrunner.release.projects import patterns
+
+        if not patterns.is_http_pattern(pattern) or "," in pattern:
+            example = "https://example.com/schemas/**"
+            raise BadParameter(f"{pattern!r} is not one pattern of URLs, such as {example}")
+    return given
+
+
+AllowSchemaUrls = Annotated[
+    list[str] | None,
+    Option(
+        "--allow-schema-urls",
+        metavar="PATTERN",
+        help="Let a chart's values.schema.json refer to these URLs. May be repeated.",
+        callback=_schema_patterns,
+    ),
+]
 
 CROSS_NAMESPACE_FLAGS = "--no-cross-namespace-refs/--cross-namespace-refs"
 

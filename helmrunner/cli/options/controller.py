@@ -61,6 +61,7 @@ def read(flags: Mapping[str, Any]) -> dict[str, Any]:
     for name, convert in _CONVERSIONS.items():
         values[name] = read_flag(name, convert, flags[name])
     values["override_managers"] = tuple(flags["override_manager"] or ())
+    values["allow_schema_urls"] = tuple(flags.get("allow_schema_urls") or ())
     values["runtime_namespace"] = os.environ.get("RUNTIME_NAMESPACE", "")
     _check_combinations(values)
     names = {field.name for field in dataclasses.fields(Settings)} - {"cache_dir", "tools"}

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,6 +38,7 @@ LocalChart = Annotated[
         "--chart", exists=True, help="A local chart, as a folder or archive, instead of the source."
     ),
 ]
+AllowSchemaUrls = options.AllowSchemaUrls
 KubeVersion = Annotated[str, Option(help="Render for this version, without a cluster.")]
 ApiVersions = Annotated[
     list[str] | None,
@@ -70,12 +71,18 @@ class PreviewOptions:
 
     @contextlib.asynccontextmanager
     async def open(
-        self, namespace: str, kube: "KubeClient | None", **settings: Any
+        self,
+        namespace: str,
+        kube: "KubeClient | None",
+        *,
+        schema_urls: Sequence[str] = (),
+        **settings: Any,
     ) -> "AsyncIterator[tuple[Repository, Previews]]":
         """The files, and what previews them. `settings` are further fields of `Previews`."""
         from helmrunner.helm.runner import HelmRunner
         from helmrunner.operations.preview.files import Previews
         from helmrunner.preview.offline.capabilities import Known
+        from helmrunner.sources.schemas import AllowedSchemas
         from helmrunner.tools import pinned
 
         files, choice = (
@@ -83,7 +90,7 @@ class PreviewOptions:
             self.choice([]),
         )
         async with (
-            HelmRunner(await programs()) as runner,
+            HelmRunner(await programs(), schema_urls=AllowedSchemas(schema_urls)) as runner,
             files.open(namespace, kube) as repository,
         ):
             cache, show = pinned.cache_directory() / "previews", Counter("Rendered", "releases")
@@ -136,15 +143,21 @@ async def select_releases(
 
 @contextlib.asynccontextmanager
 async def open_renderer(
-    given: "InputFiles | None", kube: "KubeClient | None", *, folder: Path, kube_version: str = ""
+    given: "InputFiles | None",
+    kube: "KubeClient | None",
+    *,
+    folder: Path,
+    kube_version: str = "",
+    schema_urls: Sequence[str] = (),
 ) -> "AsyncIterator[Renderer]":
     from helmrunner.helm.runner import HelmRunner
     from helmrunner.operations.preview import run
+    from helmrunner.sources.schemas import AllowedSchemas
     from helmrunner.tools import pinned
 
     cache = pinned.cache_directory() / "previews"
     async with (
-        HelmRunner(folder) as runner,
+        HelmRunner(folder, schema_urls=AllowedSchemas(schema_urls)) as runner,
         run.renderer(runner, cache, kube, given, kube_version=kube_version) as renderer,
     ):
         yield renderer

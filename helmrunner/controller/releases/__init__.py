@@ -10,6 +10,7 @@ from helmrunner.helm.actions import concurrency
 from helmrunner.helm.clusters import Clusters
 from helmrunner.helm.runner import HelmRunner
 from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.schemas import AllowedSchemas
 
 
 async def setup(context: Context, artifacts: Artifacts) -> None:
@@ -21,6 +22,7 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
         concurrent_waiting=settings.concurrent_waiting,
         default_upgrade_crds=settings.default_upgrade_crds,
         allow_dns_lookups=gates.allow_dns_lookups,
+        schema_urls=AllowedSchemas(settings.allow_schema_urls),
     )
     clusters = await context.exit_stack.enter_async_context(
         Clusters(context.kube, settings.access_policy)

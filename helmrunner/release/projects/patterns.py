@@ -46,6 +46,11 @@ def matches_url(pattern: str, url: str) -> bool:
     return same_server and _matches_parts(wanted.path, found.path)
 
 
+def is_http_pattern(pattern: str) -> bool:
+    parsed = _parse(pattern)
+    return pattern == ANY or (parsed is not None and parsed.scheme in ("http", "https"))
+
+
 def shown(url: str) -> str:
     """The URL without its login and query, which may both be secret."""
     if (found := _URL.fullmatch(url)) is None:

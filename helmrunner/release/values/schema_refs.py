@@ -7,9 +7,11 @@ pointer can make a schema of any object, even of an example, so every object is 
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin
+
+import orjson
 
 _OWN_URL = "file:///values.schema.json"
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
@@ -17,13 +19,14 @@ _DRAFT = re.compile(
     r"https?://json-schema\.org/(?:draft-0([467])/|draft/(2019)-09/|draft/2020-12/)?schema#?"
 )
 _LATEST = 2020
+_ALL_DRAFTS = frozenset([4, 6, 7, 2019, _LATEST])
 # Spellings that Go and Python resolve alike.
 _PLAIN = re.compile(r"(?:https?://[a-z0-9.-]++(?::\d++)?)?/?(?:[\w.~@+-]++/?)*+", re.ASCII)
 # Spellings that Go resolves to the same URL each time, so that a bare fragment stays inside.
 _STABLE = re.compile(
     r"(?:[A-Za-z]++://[\w.:-]*+)?/?(?:[\w.~@+% -]++/?)*+(?:\?[\w=&.%-]++)?", re.ASCII
 )
-_SOME_URL = "?"
+SOME_URL = "?"
 # Go reads all that is not Unicode as one character, so two such keys would become one.
 _NOT_UNICODE = re.compile("[\ud800-\udfff\ufffd]")
 _MAX_URL_CHARACTERS = 2000
@@ -44,29 +47,67 @@ class _Scope:
     """Whether Helm is sure to take the object for a schema, and so to know it by its `$id`."""
 
 
+@dataclass(frozen=True)
+class Reference:
+    """A keyword that may lead out of its document."""
+
+    node: dict[str, Any] = field(repr=False)
+    keyword: str
+    text: str
+    url: str
+    """Without the fragment. Empty unless it surely leads to this HTTP or HTTPS URL."""
+
+
 def outside_reference(schema: bytes) -> str | None:
     """The first reference that may lead out of the document."""
-    text = schema.decode("utf-8-sig", errors="replace")
+    return next((each.text for each in outside_references(parse(schema))), None)
+
+
+def parse(schema: bytes) -> Any:
+    """The document. Numbers stay as they are written, since Helm reads them exactly."""
+    if not (text := schema.decode("utf-8-sig", errors="replace")).strip():
+        return None
+    number = orjson.Fragment
     try:
-        document = json.loads(text, object_pairs_hook=_mapping) if text.strip() else None
+        return json.loads(text, object_pairs_hook=_mapping, parse_int=number, parse_float=number)
     except Unreadable:
         raise
     except (ValueError, RecursionError) as error:
         raise Unreadable(getattr(error, "msg", "it is nested too deeply")) from None
-    inside: set[str | None] = {_OWN_URL}
-    references = []
-    for node, scope in _objects(document):
+
+
+def dump(document: Any) -> bytes:
+    try:
+        return orjson.dumps(document)
+    except orjson.JSONEncodeError as error:
+        raise Unreadable(str(error)) from None
+
+
+def outside_references(document: Any, url: str = _OWN_URL) -> list[Reference]:
+    """`url` is where the document is from. A fetched one's reference to that counts as outside."""
+    inside: set[str | None] = set()
+    found, references = [], []
+    own = url if url in (_OWN_URL, SOME_URL) else _resolve(None, url) or SOME_URL
+    for node, scope in _objects(document, own):
         if isinstance(dialect := node.get("$schema"), str) and not _DRAFT.fullmatch(dialect):
-            return dialect
+            found.append(Reference(node, "$schema", dialect, _url(dialect, set())))
         if scope.certain and len(scope.bases) == 1:
-            inside |= scope.bases - {None, _SOME_URL}
-        references += [(node[k], scope) for k in _REFERENCES if isinstance(node.get(k), str)]
-    for reference, scope in references:
-        address = reference.partition("#")[0]
+            inside |= scope.bases - {None, SOME_URL}
+        references += [(node, k, scope) for k in _REFERENCES if isinstance(node.get(k), str)]
+    inside = inside | {url} if url == _OWN_URL else inside - {url}
+    for node, keyword, scope in references:
+        address = node[keyword].partition("#")[0]
         targets = {_resolve(base, address) for base in scope.bases}
         if None in targets or (address and not all(map(_is_built_in, targets - inside))):
-            return str(reference)
-    return None
+            found.append(Reference(node, keyword, node[keyword], _url(address, targets)))
+    return found
+
+
+def _url(reference: str, targets: set[str | None]) -> str:
+    for candidate in (reference.partition("#")[0], *(targets if len(targets) == 1 else ())):
+        if candidate and candidate.startswith(("http://", "https://")):
+            return candidate
+    return ""
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -75,9 +116,9 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _objects(document: Any) -> Iterator[tuple[dict[str, Any], _Scope]]:
-    declared = _draft(document) if isinstance(document, dict) else None
-    pending = [(document, _Scope(frozenset([_OWN_URL]), frozenset([declared or _LATEST]), True))]
+def _objects(document: Any, url: str | None) -> Iterator[tuple[dict[str, Any], _Scope]]:
+    declared = _drafts(document) if isinstance(document, dict) else None
+    pending = [(document, _Scope(frozenset([url]), declared or frozenset([_LATEST]), True))]
     while pending:
         node, outer = pending.pop()
         if isinstance(node, list):
@@ -94,7 +135,7 @@ def _objects(document: Any) -> Iterator[tuple[dict[str, Any], _Scope]]:
 
 
 def _enter(node: dict[str, Any], outer: _Scope) -> _Scope:
-    drafts = outer.drafts | {draft} if (draft := _draft(node)) else outer.drafts
+    drafts = outer.drafts | _drafts(node)
     identities = {_identity(node, draft) for draft in drafts}
     if not outer.certain:
         identities.add("")
@@ -102,10 +143,12 @@ def _enter(node: dict[str, Any], outer: _Scope) -> _Scope:
     return _Scope(bases if len(bases) <= _MAX_BASES else frozenset([None]), drafts, outer.certain)
 
 
-def _draft(node: dict[str, Any]) -> int | None:
-    dialect = node.get("$schema")
-    found = _DRAFT.fullmatch(dialect) if isinstance(dialect, str) else None
-    return int(found[1] or found[2] or _LATEST) if found else None
+def _drafts(node: dict[str, Any]) -> frozenset[int]:
+    """The drafts that the node's `$schema` may stand for."""
+    if not isinstance(dialect := node.get("$schema"), str):
+        return frozenset()
+    found = _DRAFT.fullmatch(dialect)
+    return frozenset([int(found[1] or found[2] or _LATEST)]) if found else _ALL_DRAFTS
 
 
 def _identity(node: dict[str, Any], draft: int) -> str:
@@ -126,10 +169,10 @@ def _resolve(base: str | None, address: str) -> str | None:
     if not _STABLE.fullmatch(address) or (not absolute and (base or "urn:").startswith("urn:")):
         return None
     if not _PLAIN.fullmatch(address):
-        return _SOME_URL
+        return SOME_URL
     if absolute:
-        return _SOME_URL if "/." in address else address
-    return urljoin(base, address) if base and base != _SOME_URL else _SOME_URL
+        return SOME_URL if "/." in address else address
+    return urljoin(base, address) if base and base != SOME_URL else SOME_URL
 
 
 def _is_built_in(url: str | None) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from pathlib import Path
 
 from helmrunner.concurrency.tasks import cancel_and_wait
@@ -37,10 +37,14 @@ async def check(
 
 
 def check_cluster(
-    cluster: ClusterFiles, *, charts: Path | None = None, timeout: float | None
+    cluster: ClusterFiles,
+    *,
+    charts: Path | None = None,
+    timeout: float | None,
+    schema_urls: Sequence[str] = (),
 ) -> AsyncGenerator[Update]:
     """Like `check`. A refused plain object has an outcome too. It ignores `cluster.errors`."""
-    return _updates_of(functools.partial(_install, Plan(cluster), charts, timeout))
+    return _updates_of(functools.partial(_install, Plan(cluster, schema_urls), charts, timeout))
 
 
 def check_change(
@@ -49,7 +53,7 @@ def check_change(
     """Yields outcomes for changed and removed releases, refused objects and deleted claims."""
 
     async def work(report: Report) -> None:
-        async with session.start(charts, report) as started:
+        async with session.start(charts, report, scope.after.schema_urls) as started:
             await upgrade.run(started, scope, report, timeout)
 
     return _updates_of(work)
@@ -61,7 +65,7 @@ async def _install(plan: Plan, charts: Path | None, timeout: float | None, repor
         for key, cause in failures.items():
             report(ReleaseOutcome(key, "failed", cause))
         return
-    async with session.start(charts, report) as started:
+    async with session.start(charts, report, plan.schema_urls) as started:
         plain = PlainObjects(started.objects, plan, report, wanted=plan.plain)
         await Installer(Releases(started, plan, report, timeout), plain, plan.releases).run()
 

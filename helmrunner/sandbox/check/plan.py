@@ -1,7 +1,7 @@
 """What there is to install in one cluster, and what has to wait for what. It does no I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from helmrunner.api.artifact_generator import ArtifactGenerator
@@ -37,7 +37,8 @@ def release_ref(key: Key) -> ObjectRef:
 
 
 class Plan:
-    def __init__(self, cluster: ClusterFiles) -> None:
+    def __init__(self, cluster: ClusterFiles, schema_urls: Sequence[str] = ()) -> None:
+        self.schema_urls = schema_urls
         self.cluster, files = cluster, cluster.files
         self.releases = {release.key: release for release in files.releases}
         self.kustomizations = [ObjectRef(KUSTOMIZATION.kind, key) for key in cluster.kustomizations]

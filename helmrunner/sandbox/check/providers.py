@@ -15,6 +15,7 @@ from helmrunner.preview.offline.capabilities import Capabilities
 from helmrunner.sandbox.check.kinds import Kind
 from helmrunner.sandbox.check.plan import Plan, release_ref
 from helmrunner.sandbox.check.updates import Report
+from helmrunner.sources.schemas import AllowedSchemas
 from helmrunner.tools import pinned
 
 
@@ -41,7 +42,7 @@ async def find(
 async def previews_of(plan: Plan) -> AsyncIterator[tuple[ClusterRenderer, Capabilities]]:
     folder = await asyncio.to_thread(pinned.ensure, ["helm", "kustomize"])
     async with (
-        HelmRunner(folder) as runner,
+        HelmRunner(folder, schema_urls=AllowedSchemas(plan.schema_urls)) as runner,
         Previews(runner, pinned.cache_directory() / "previews").open(plan.cluster) as opened,
     ):
         yield opened

@@ -1,6 +1,6 @@
 """What `check --base` has to install, upgrade and remove for a change. It does no I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from helmrunner.api.resources import HELM_RELEASE, NAMESPACE, Key, ObjectRef
 from helmrunner.release import dependencies
@@ -11,8 +11,9 @@ from helmrunner.sandbox.check.plan import Plan, release_ref
 
 
 class Scope:
-    def __init__(self, change: Change) -> None:
-        self.before, self.after = before, after = Plan(change.before), Plan(change.after)
+    def __init__(self, change: Change, schema_urls: Sequence[str] = ()) -> None:
+        self.before = before = Plan(change.before, schema_urls)
+        self.after = after = Plan(change.after, schema_urls)
         deleted = [id_ for id_, why_kept in change.removed.items() if not why_kept]
         gone = {Key(id_.namespace, id_.name) for id_ in deleted if id_.kind == HELM_RELEASE.kind}
         self.removed = gone & before.releases.keys() - after.releases.keys()

@@ -1,7 +1,7 @@
 """A temporary sandbox, prepared for a check."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,9 +30,11 @@ class Session:
 
 
 @contextlib.asynccontextmanager
-async def start(charts: Path | None, report: Report) -> AsyncIterator[Session]:
+async def start(
+    charts: Path | None, report: Report, schema_urls: Sequence[str] = ()
+) -> AsyncIterator[Session]:
     async with (
-        Sandbox.temporary(charts=charts) as sandbox,
+        Sandbox.temporary(charts=charts, schema_urls=schema_urls) as sandbox,
         KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube,
         artifacts.serve(kube) as server,
         background(kinds.remove_conversion_webhooks(kube)),
