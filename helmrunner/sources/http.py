@@ -9,7 +9,7 @@ import os
 import re
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -61,6 +61,20 @@ class Document:
     """The next page, if the server names one."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Request:
+    method: str
+    url: str
+    headers: dict[str, str]
+    access: Access
+    timeout: float
+    decompress: bool = True
+    secret_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    form: dict[str, str] | None = field(default=None, repr=False)
+    json: object = field(default=None, repr=False)
+    permit: Callable[[str], None] | None = None
+
+
 class StatusError(errors.SourceError):
     """An HTTP error status that a retry would not change."""
 
@@ -103,7 +117,15 @@ class Http:
         Leave `compressed` off for archives: some servers label a .tgz as gzip-encoded.
         """
         headers = {**(unless or {}), "Accept-Encoding": "gzip" if compressed else "identity"}
-        async with self._request("GET", url, headers, access, timeout, compressed) as response:
+        request = _Request(
+            method="GET",
+            url=url,
+            headers=headers,
+            access=access,
+            timeout=timeout,
+            decompress=compressed,
+        )
+        async with self._request(request) as response:
             if response.status == 304 and unless:
                 return Response(modified=False, validators=unless)
             await _save(response, destination, max_bytes)
@@ -119,43 +141,56 @@ class Http:
         accept: str = "*/*",
         method: str = "GET",
         form: dict[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        json: object = None,
+        permit: Callable[[str], None] | None = None,
     ) -> Document:
-        """Like `download`, into memory. A `form` is as secret as `access`."""
-        headers = {"Accept": accept, "Accept-Encoding": "identity"}
-        async with self._request(method, url, headers, access, timeout, True, form) as response:
+        """Like `download`, into memory. `form`, `headers` and `json` are as secret as `access`.
+
+        `permit` sees each URL before it is requested, redirects included, and refuses by raising.
+        """
+        request = _Request(
+            method=method,
+            url=url,
+            headers={"Accept": accept, "Accept-Encoding": "identity"},
+            access=access,
+            timeout=timeout,
+            secret_headers=headers or {},
+            form=form,
+            json=json,
+            permit=permit,
+        )
+        async with self._request(request) as response:
             body = b"".join([chunk async for chunk in _chunks(response, max_bytes)])
             following = _NEXT_LINK.search(", ".join(response.headers.getall("Link", ())))
             next_url = urls.join(str(response.url), following[1]) if following else ""
             return Document(body, response.headers, next_url)
 
     @contextlib.asynccontextmanager
-    async def _request(
-        self,
-        method: str,
-        url: str,
-        headers: dict[str, str],
-        access: Access,
-        timeout: float,
-        decompress: bool,
-        form: dict[str, str] | None = None,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _request(self, request: _Request) -> AsyncIterator[aiohttp.ClientResponse]:
         """The successful response at the end of the redirects."""
+        method, url, access, timeout = request.method, request.url, request.access, request.timeout
+        headers = request.headers
         origin = urls.origin(url)
         own_authorization = _authorization(access.login or urls.login(url), access.token)
+        own_authorization |= request.secret_headers
         try:
             async with asyncio.timeout(timeout):
                 for _ in range(_MAX_REDIRECTS + 1):
+                    if request.permit:
+                        request.permit(url)
                     same_origin = origin.covers(urls.origin(url))
                     login = own_authorization if same_origin else _authorization(urls.login(url))
                     async with self._open().request(
                         method,
                         yarl.URL(urls.for_request(url), encoded=True),
                         headers=headers | login,
-                        data=form if same_origin else None,
+                        data=request.form if same_origin else None,
+                        json=request.json if same_origin else None,
                         ssl=(access.tls if same_origin else access.anonymous_tls) or True,
                         proxy=access.proxy or proxy_for(urls.origin(url)),
                         allow_redirects=False,
-                        auto_decompress=decompress,
+                        auto_decompress=request.decompress,
                     ) as response:
                         if response.status in _REDIRECTS and "Location" in response.headers:
                             url = urls.join(url, response.headers["Location"])
@@ -207,7 +242,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _check_status(url: str, response: aiohttp.ClientResponse, *, same_origin: bool) -> None:
-    if response.status == 200:
+    if response.status == 200 or (response.status, response.method) == (201, "POST"):
         return
     cause = f"{response.status} {(response.reason or '')[:80]}".strip()
     if response.status in (408, 429) or response.status >= 500:
