@@ -3,6 +3,13 @@ import gc
 import hypothesis
 import pytest
 
+pytest.register_assert_rewrite("tests.support.loopback")
+
+from tests.support import loopback  # noqa: E402
+
+# Before any SDK is imported, and for every child process.
+loopback.hide_clouds()
+
 # The same examples each time, and no verdict on the machine's speed.
 hypothesis.settings.register_profile(
     "steady",
@@ -15,6 +22,7 @@ hypothesis.settings.load_profile("steady")
 
 # A plugin comes before those that import it.
 pytest_plugins = [
+    "tests.support.loopback",
     "tests.support.programs",
     "tests.support.cluster",
     "tests.support.controller",
