@@ -4,14 +4,16 @@ FROM ${BASE} AS build
 # The same versions as in helmrunner/tools/pinned.py, which the tests run with.
 ARG HELM_VERSION=4.2.0
 ARG KUSTOMIZE_VERSION=5.8.1
+ARG COSIGN_VERSION=3.0.4
 WORKDIR /build
 COPY LICENSE README.md constraints.txt pyproject.toml ./
 COPY helmrunner helmrunner
 RUN python -m venv /opt/helmrunner \
- && /opt/helmrunner/bin/pip install --no-cache-dir --constraint constraints.txt .
+ && /opt/helmrunner/bin/pip install --no-cache-dir --constraint constraints.txt '.[cloud]'
 RUN /opt/helmrunner/bin/python -P -m helmrunner.tools.download /build/tools \
       "kubernetes-helm==${HELM_VERSION}" "kustomize==${KUSTOMIZE_VERSION}" \
- && install -m 755 /build/tools/bin/helm /build/tools/bin/kustomize /opt/helmrunner/bin/
+      "cosign==${COSIGN_VERSION}" \
+ && install -m 755 -t /opt/helmrunner/bin tools/bin/helm tools/bin/kustomize tools/bin/cosign
 # Nothing is installed or fetched at run time. Of `kubernetes`, the asyncio client is not used.
 RUN /opt/helmrunner/bin/pip uninstall --yes py-rattler setuptools pip \
  && rm -rf /opt/helmrunner/lib/python*/site-packages/kubernetes/aio \

@@ -1,4 +1,4 @@
-"""No engine builds the image here, so these only keep the Dockerfile in step with the rest."""
+"""These keep the Dockerfile in step with the rest. hack/try-image builds and runs it."""
 
 import re
 import tomllib
@@ -22,7 +22,7 @@ def dockerfile(root):
 def test_the_programs_are_those_that_the_tests_use(dockerfile):
     arguments = dict(re.findall(r"^ARG (\w+)=(.*)", dockerfile, re.MULTILINE))
     fetched = re.findall(r'"([\w-]+)==\$\{(\w+)\}"', dockerfile)
-    assert {package: arguments[name] for package, name in fetched} == {
+    assert {package: arguments[name] for package, name in fetched} == pinned.COSIGN | {
         package: pinned.PACKAGES[package] for package in ("kubernetes-helm", "kustomize")
     }
     assert f"{pinned.OVERRIDE}=" in dockerfile
