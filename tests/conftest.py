@@ -25,6 +25,7 @@ pytest_plugins = [
     "tests.support.loopback",
     "tests.support.programs",
     "tests.support.cluster",
+    "tests.support.clouds",
     "tests.support.controller",
     "tests.support.projects",
     "tests.support.browser",

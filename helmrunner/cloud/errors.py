@@ -1,5 +1,7 @@
 """Why a cloud provider gave no credentials."""
 
+from typing import Self
+
 from helmrunner.errors import ExpectedError
 
 
@@ -10,3 +12,10 @@ class CloudError(ExpectedError):
         super().__init__(message)
         self.retryable = retryable
         """False if only a change of the object or of the flags can help."""
+
+    def within(self, action: str) -> Self:
+        return type(self)(f"{action}: {self}", retryable=self.retryable)
+
+
+class MissingExtra(CloudError):
+    """The provider's SDK is not installed."""

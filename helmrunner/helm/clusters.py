@@ -5,7 +5,7 @@ import base64
 import contextlib
 import hashlib
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -14,6 +14,10 @@ import orjson
 
 from helmrunner.api.helmrelease import HelmRelease, KubeConfigReference
 from helmrunner.api.resources import CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Object, Resource
+from helmrunner.cloud import clusters as managed
+from helmrunner.cloud import hosts
+from helmrunner.cloud.errors import CloudError, MissingExtra
+from helmrunner.cloud.identities import PROVIDERS, Identities
 from helmrunner.errors import ExpectedError
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors, remote
@@ -24,7 +28,6 @@ IDLE_SECONDS = 900.0
 """Longer than most intervals, so that a connection lasts from one reconcile to the next."""
 
 _DEFAULT_KEYS = ("value", "value.yaml")
-_CLOUD_PROVIDERS = ("aws", "azure", "gcp")
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 
 
@@ -37,6 +40,12 @@ class AccessPolicy:
     insecure_kubeconfig_exec: bool = False
     insecure_kubeconfig_tls: bool = False
     object_level_workload_identity: bool = False
+
+    def identities(self, kube: KubeClient, *, own: bool = True) -> Identities:
+        """The cloud identities that it allows. Either default account rules out our own."""
+        default = self.default_service_account or self.default_kubeconfig_service_account
+        gate = self.object_level_workload_identity
+        return Identities(kube, own=own, service_accounts=gate, default_service_account=default)
 
 
 class AccessError(ExpectedError):
@@ -55,8 +64,8 @@ class _Remote:
 
     origin: str
     """Names that Secret or ConfigMap in messages."""
-    identity: tuple[str, str, bytes]
-    """Namespace, kind and content digest. Releases share a connection only if all are equal."""
+    identity: tuple[str, str, Hashable]
+    """Namespace, kind and content. Releases share a connection only if all are equal."""
     configure: Callable[[], Awaitable[ClusterConfig]]
 
 
@@ -72,12 +81,16 @@ class _Connection:
 class Clusters:
     """Gives each release its cluster. Leaving the context closes the remote connections."""
 
-    def __init__(self, kube: KubeClient, policy: AccessPolicy) -> None:
+    def __init__(
+        self, kube: KubeClient, policy: AccessPolicy, cloud: Identities | None = None
+    ) -> None:
+        """Without `cloud`, a release gets no cloud identity."""
+        self._cloud = cloud or policy.identities(kube, own=False)
         self.kube = kube
         """The cluster that holds the HelmReleases, without a release's impersonation."""
         self._policy = policy
         self._local = Cluster(kube)
-        self._shared: dict[tuple[str, str, bytes], _Connection] = {}
+        self._shared: dict[Hashable, _Connection] = {}
         self._open: set[_Connection] = set()
 
     async def __aenter__(self) -> Self:
@@ -112,8 +125,7 @@ class Clusters:
             else:
                 resource, name = _referenced(reference)
                 data = (await self._read(resource, namespace, name)).get("data") or {}
-                generic = resource is CONFIG_MAP and data.get("provider") == "generic"
-                account = data.get("serviceAccountName", "") if generic else ""
+                account = data.get("serviceAccountName", "") if resource is CONFIG_MAP else ""
             if account:
                 await self._read(SERVICE_ACCOUNT, namespace, account)
         except AccessError as error:
@@ -192,6 +204,8 @@ class Clusters:
         origin = f"{resource.kind} '{namespace}/{name}'"
         if reference.secret_ref:
             return self._describe_secret(origin, namespace, data, reference.secret_ref.key)
+        if data.get("provider") in PROVIDERS:
+            return await self._describe_managed(origin, namespace, data)
         return self._describe_config_map(origin, namespace, data)
 
     def _describe_secret(
@@ -207,16 +221,28 @@ class Clusters:
         identity = namespace, SECRET.kind, hashlib.sha256(content).digest()
         return _Remote(f"key '{key}' of {origin}", identity, lambda: asyncio.to_thread(read))
 
+    async def _describe_managed(
+        self, origin: str, namespace: str, data: Mapping[str, str]
+    ) -> _Remote:
+        name = data.get("serviceAccountName") or self._policy.default_kubeconfig_service_account
+        try:
+            found = await managed.find(self._cloud, namespace, data, name)
+        except CloudError as error:
+            missing = isinstance(error, MissingExtra)
+            raise AccessError(f"cannot use {origin}: {error}", unsupported=missing) from error
+        return _Remote(origin, (namespace, CONFIG_MAP.kind, found), found.configure)
+
     def _describe_config_map(self, origin: str, namespace: str, data: Mapping[str, str]) -> _Remote:
         provider = data.get("provider", "")
-        if provider in _CLOUD_PROVIDERS:
-            raise AccessError(
-                f"the {provider} provider of {origin} is not supported: "
-                "use the generic provider, or kubeConfig.secretRef",
-                unsupported=True,
-            )
         if provider != "generic":
-            raise AccessError(f"the provider of {origin} must be 'generic', not {provider!r}")
+            known = f"{', '.join(PROVIDERS)} or generic"
+            raise AccessError(f"the provider of {origin} must be {known}, not {provider!r}")
+        for audience in remote.audiences_of(data) or [data.get("address", "")]:
+            if hosts.is_exchange_audience(audience):
+                raise AccessError(
+                    f"the audience {audience!r} of {origin} is refused: "
+                    "whoever gets such a token can exchange it for cloud credentials"
+                )
         name = data.get("serviceAccountName") or self._policy.default_kubeconfig_service_account
         if name and not self._policy.object_level_workload_identity:
             raise AccessError(

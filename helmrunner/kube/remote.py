@@ -84,13 +84,12 @@ async def from_generic_provider(
     url = _url(address if "://" in address else f"https://{address}", "the address")
     if url.scheme != "https":
         raise ConfigError("the address must use https")
-    audiences = [line.strip() for line in data.get("audiences", "").split("\n") if line.strip()]
-    audiences = audiences or [address]
+    audiences = audiences_of(data) or [address]
     if account is None:
         account = await _own_account(kube)
         if url.origin() != yarl.URL(kube.config.server).origin():
             # A request without audiences makes the server fill in those that it accepts itself.
-            local = (await _request_token(kube, account, []))["spec"]["audiences"]
+            local = (await request_token(kube, account, []))["spec"]["audiences"]
             if set(local) & set(audiences):
                 raise ConfigError(
                     "the controller's own token for this cluster is not sent to another address: "
@@ -103,6 +102,10 @@ async def from_generic_provider(
     )
 
 
+def audiences_of(data: Mapping[str, str]) -> list[str]:
+    return [line.strip() for line in data.get("audiences", "").split("\n") if line.strip()]
+
+
 @dataclass(eq=False)
 class ServiceAccountToken(RotatingCredentials):
     """Short-lived tokens that `kube`'s cluster issues."""
@@ -112,13 +115,13 @@ class ServiceAccountToken(RotatingCredentials):
     audiences: Sequence[str]
 
     async def obtain(self) -> str:
-        status = (await _request_token(self.kube, self.account, self.audiences))["status"]
+        status = (await request_token(self.kube, self.account, self.audiences))["status"]
         left = datetime.fromisoformat(status["expirationTimestamp"]) - datetime.now(UTC)
         self.lifetime = _RENEW_AFTER * min(left.total_seconds(), _TOKEN_SECONDS)
         return f"Bearer {status['token']}"
 
 
-async def _request_token(
+async def request_token(
     kube: KubeClient, account: tuple[str, str], audiences: Sequence[str]
 ) -> Object:
     spec = {"audiences": list(audiences), "expirationSeconds": _TOKEN_SECONDS}

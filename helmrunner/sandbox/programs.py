@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from helmrunner.cloud.principal import METADATA_VARIABLE
 from helmrunner.errors import SandboxError
 from helmrunner.sandbox import egress
 from helmrunner.sandbox.folder import Folder, SandboxState
@@ -177,6 +178,9 @@ def _python(state: SandboxState, module: str, *arguments: str, **variables: str)
     environment = os.environ | {
         "PATH": os.pathsep.join([state.tools, *os.get_exec_path()]),
         "PYTHONUNBUFFERED": "1",
+        # A sandbox may use its user's cloud logins, but not the identity of the machine.
+        METADATA_VARIABLE: "false",
+        "AWS_EC2_METADATA_DISABLED": "true",
     }
     # The variable is not set otherwise, since it would keep the controller from fetching cosign.
     if os.environ.get(pinned.OVERRIDE):

@@ -55,8 +55,12 @@ class ReleaseReader:
         self._settings = settings
         self._projects = projects
         self._lookup = ClusterLookup(kube)
-        self.clusters = Clusters(kube, settings.access_policy)
-        self._artifacts = Artifacts.for_cluster(kube, settings.cache_dir, fresh_indexes=True)
+        # Only the cluster's own sources and ConfigMaps get these, as they do from the controller.
+        cloud = settings.access_policy.identities(kube)
+        self.clusters = Clusters(kube, settings.access_policy, cloud)
+        self._artifacts = Artifacts.for_cluster(
+            kube, settings.cache_dir, fresh_indexes=True, cloud=cloud
+        )
         self._origins = SourceOrigins(self._artifacts, self._lookup)
         self._stack = contextlib.AsyncExitStack()
         self.runner = HelmRunner(

@@ -24,8 +24,9 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
         allow_dns_lookups=gates.allow_dns_lookups,
         schema_urls=AllowedSchemas(settings.allow_schema_urls),
     )
+    policy = settings.access_policy
     clusters = await context.exit_stack.enter_async_context(
-        Clusters(context.kube, settings.access_policy)
+        Clusters(context.kube, policy, policy.identities(context.kube))
     )
     await context.exit_stack.enter_async_context(runner)
     if runner.warning:

@@ -29,6 +29,7 @@ async def setup(context: Context) -> Artifacts:
         list_repositories=repositories,
         external_retries=settings.http_retry,
         external_timeout=settings.http_timeout,
+        cloud=settings.access_policy.identities(context.kube),
     )
     context.exit_stack.push_async_callback(artifacts.close)
     context.store(HelmChart)

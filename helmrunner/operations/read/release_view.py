@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import SECRET, Key, Object
+from helmrunner.cloud.identities import Identities
 from helmrunner.formats import yaml
 from helmrunner.helm import objects
 from helmrunner.helm.cluster import Cluster
@@ -160,7 +161,7 @@ async def open_view(kube: KubeClient, key: Key) -> AsyncIterator[ReleaseView]:
     release = await listing.find(kube, key)
     # The default policy runs no exec plugin of a tenant's kubeconfig.
     async with (
-        Clusters(kube, AccessPolicy()) as clusters,
+        Clusters(kube, AccessPolicy(), Identities.of_user(kube)) as clusters,
         open_view_in(clusters, kube, release, for_caller=False) as view,
     ):
         yield view

@@ -37,8 +37,10 @@ class ChartOrigin:
                 return cls.of_chart(subject, source.spec.url, chart)
             case Bucket():
                 scheme = "http" if source.spec.insecure else "https"
-                endpoint = source.spec.endpoint.removesuffix("/")
-                urls = [f"{scheme}://{endpoint}/{source.spec.bucket_name}"]
+                endpoint = source.spec.endpoint
+                if source.spec.provider in ("azure", "gcp") and "://" in endpoint:
+                    scheme, _, endpoint = endpoint.partition("?")[0].partition("://")
+                urls = [f"{scheme}://{endpoint.removesuffix('/')}/{source.spec.bucket_name}"]
             case GitRepository():
                 bare = source.spec.url.removesuffix("/").removesuffix(".git")
                 urls = [source.spec.url, bare, f"{bare}.git"]

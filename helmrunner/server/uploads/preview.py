@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.helm.clusters import Clusters
+from helmrunner.cloud.errors import CloudError
+from helmrunner.helm.clusters import AccessError, Clusters
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.errors import KubeError
 from helmrunner.operations.preview import run
@@ -45,7 +46,9 @@ class UploadPreviewer:
         self._permissions = UploadPermissions(kube)
         self._stack = contextlib.AsyncExitStack()
         self._dependencies = DependencyUrls(self._permissions, self._build_as_in_cluster)
-        self._clusters = Clusters(kube, server.settings.access_policy)
+        # An upload gets only a ServiceAccount's cloud identity, and only with the caller's rights.
+        cloud = server.settings.access_policy.identities(kube, own=False)
+        self._clusters = Clusters(kube, server.settings.access_policy, cloud)
 
         runner, cache = server.reader.runner.without_dns_lookups(), folder / "cache"
         given, options, gates = upload.given, upload.options, server.settings.feature_gates
@@ -55,7 +58,11 @@ class UploadPreviewer:
         def renderer(lookup: AuthorizedLookup, permit: PermitDependency) -> Renderer:
             # Each upload has its own cache: the server's holds what others' credentials fetched.
             artifacts = Artifacts(
-                lookup, cache, list_repositories=lookup.repositories, permit_dependency=permit
+                lookup,
+                cache,
+                list_repositories=lookup.repositories,
+                permit_dependency=permit,
+                cloud=cloud,
             )
             self._stack.push_async_exit(artifacts)
             return Renderer(runner, artifacts, lookup, secrets=given.secrets, gates=gates)
@@ -139,11 +146,19 @@ class UploadPreviewer:
     async def _why_not_remote(self, release: HelmRelease, live: HelmRelease | None) -> str:
         """Why the release's kubeconfig may not be used: a new one could name any address."""
         reference = release.spec.kube_config
-        if reference is None or (live and live.spec.kube_config == reference):
+        if reference is None:
             return ""
-        if await self._permissions.may_write(release.resource, release.key):
-            return ""
-        return "its kubeConfig is new, and you may not write the HelmRelease"
+        known = live and live.spec.kube_config == reference
+        if not (known or await self._permissions.may_write(release.resource, release.key)):
+            return "its kubeConfig is new, and you may not write the HelmRelease"
+        if reference.config_map_ref:
+            try:
+                async with self._clusters.of(release):
+                    pass
+            except AccessError as error:
+                if isinstance(error.__cause__, CloudError):
+                    return str(error)
+        return ""
 
     async def _build_as_in_cluster(self, live: HelmRelease) -> None:
         source = await revisions.source_at(self._before.artifacts, self._before.lookup, live, "")

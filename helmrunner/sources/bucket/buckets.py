@@ -5,18 +5,19 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from helmrunner.api.resources import Key
 from helmrunner.api.sources import Artifact, Bucket
 from helmrunner.cloud.identities import Identities
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
-from helmrunner.sources import credentials, errors
-from helmrunner.sources.bucket.s3 import Address, BucketClient, Listed
+from helmrunner.sources import errors
+from helmrunner.sources.bucket.client import Client, Listed
+from helmrunner.sources.bucket.logins import Logins, as_source_error
+from helmrunner.sources.bucket.s3 import BucketClient
 from helmrunner.sources.cache import Cache, OpenedFile, Scope, Stored
 from helmrunner.sources.files import archive, ignore, temp_dirs
 from helmrunner.sources.http import Http, StatusError
 from helmrunner.sources.lookup import Lookup
-from helmrunner.sources.provider import Pulled, timeout_of
+from helmrunner.sources.provider import Pulled
 
 BUCKET_OPERATION_FAILED = "BucketOperationFailed"
 _DOWNLOADS_AT_ONCE = 8
@@ -27,10 +28,8 @@ class Buckets:
     def __init__(
         self, lookup: Lookup, files: Cache, http: Http, cloud: Identities | None = None
     ) -> None:
-        self._cloud = cloud
-        self._lookup = lookup
+        self._logins = Logins(lookup, http, cloud or Identities())
         self._files = files
-        self._http = http
         self._digests: LRU[str] = LRU()
         self._downloads: SingleFlight[Stored | None] = SingleFlight()
 
@@ -38,11 +37,17 @@ class Buckets:
         await self._downloads.cancel()
 
     async def fetch(self, source: Bucket) -> Pulled:
-        client, name = await self._client(source), source.spec.bucket_name
-        with errors.step(f"failed to fetch the bucket '{name}'", reason=BUCKET_OPERATION_FAILED):
+        with as_source_error():
+            client, principal = await self._logins.client(source)
+        name = source.spec.bucket_name
+        with (
+            errors.step(f"failed to fetch the bucket '{name}'", reason=BUCKET_OPERATION_FAILED),
+            as_source_error(errors.FAILED),
+        ):
             try:
                 async with asyncio.timeout(client.timeout):
-                    client = await client.with_region()
+                    if isinstance(client, BucketClient):
+                        client = await client.with_region()
                     for _ in range(_ATTEMPTS):
                         objects = await _select(client, source)
                         if file := await self._obtain(client, source, objects):
@@ -51,7 +56,10 @@ class Buckets:
             except TimeoutError:
                 raise errors.failed(f"timed out after {client.timeout:g}s") from None
             except StatusError as error:
-                hint = _hint(error.status, client)
+                if principal and error.status in (400, 401, 403):
+                    self._logins.cloud.forget_bucket(principal)
+                absent = error.status == 404
+                hint = "; the bucket does not exist" if absent else client.hint(error.status)
                 raise errors.SourceError(error.reason, f"{error}{hint}") from None
             raise errors.failed("its objects keep changing while they are read")
 
@@ -61,22 +69,20 @@ class Buckets:
                 message = f"the bucket no longer holds the revision '{artifact.revision}'"
                 raise errors.SourceError(BUCKET_OPERATION_FAILED, message)
 
-        return self._files.open(_scope(source), artifact.digest, restore)
+        return self._files.open(self._scope(source), artifact.digest, restore)
 
-    async def _client(self, source: Bucket) -> BucketClient:
-        _check(source)
-        spec, namespace = source.spec, source.metadata.namespace
-        name, secret = spec.bucket_name, spec.secret_ref
-        address = Address.of(spec.endpoint, name, region=spec.region, insecure=spec.insecure)
-        access = await credentials.connection_of(self._lookup, source)
-        keys = await _keys(self._lookup, Key(namespace, secret.name)) if secret else None
-        return BucketClient(self._http, address, access, keys, timeout_of(spec.timeout))
+    def _scope(self, source: Bucket) -> Scope:
+        """Public buckets share files by address. Others belong to one object and its identity."""
+        spec, identity = source.spec, self._logins.identity_of(source)
+        references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
+        secrets = [reference and reference.name for reference in references]
+        owner = (source.key, source.metadata.uid, secrets) if identity or any(secrets) else None
+        address = source.kind, spec.endpoint, spec.insecure, spec.bucket_name
+        return Scope.of(*address, owner, *(identity or ()))
 
-    async def _obtain(
-        self, client: BucketClient, source: Bucket, objects: list[Listed]
-    ) -> Stored | None:
+    async def _obtain(self, client: Client, source: Bucket, objects: list[Listed]) -> Stored | None:
         """The archive of the objects, or None if one changed after it was listed."""
-        scope, revision = _scope(source), await asyncio.to_thread(_revision, objects)
+        scope, revision = self._scope(source), await asyncio.to_thread(_revision, objects)
         old = source.status.artifact
         current = old.digest if old and old.revision == revision else None
         digest = self._digests.get((scope, revision)) or current
@@ -97,7 +103,7 @@ class Buckets:
         return await self._downloads.share((scope, revision), download)
 
 
-async def _select(client: BucketClient, source: Bucket) -> list[Listed]:
+async def _select(client: Client, source: Bucket) -> list[Listed]:
     async with temp_dirs.folder() as directory:
         path = directory / ignore.FILE
         found = await client.download(ignore.FILE, path, max_bytes=ignore.MAX_RULES_BYTES)
@@ -137,7 +143,7 @@ def _create_files(directory: Path, objects: list[Listed]) -> list[Path]:
     return paths
 
 
-async def _download_all(client: BucketClient, pending: Iterator[tuple[Listed, Path]]) -> None:
+async def _download_all(client: Client, pending: Iterator[tuple[Listed, Path]]) -> None:
     missing = []
 
     async def work() -> None:
@@ -153,44 +159,3 @@ async def _download_all(client: BucketClient, pending: Iterator[tuple[Listed, Pa
         raise failures.exceptions[0] from None
     if missing:
         raise errors.failed(f"the object {missing[0][:200]!r} is listed, but cannot be found")
-
-
-def _check(source: Bucket) -> None:
-    spec = source.spec
-    if spec.provider not in ("generic", "aws"):
-        raise errors.unsupported(f"the {spec.provider} provider; use generic with S3 keys")
-    if spec.sts:
-        raise errors.unsupported("spec.sts; put accesskey and secretkey in spec.secretRef")
-    if spec.service_account_name or (spec.provider == "aws" and not spec.secret_ref):
-        raise errors.unsupported("cloud identity; put accesskey and secretkey in spec.secretRef")
-
-
-async def _keys(lookup: Lookup, key: Key) -> tuple[str, str]:
-    secret = await credentials.Secret.read(lookup, key)
-    values = (secret.data.get(name, b"") for name in ("accesskey", "secretkey"))
-    access, private = (value.decode(errors="replace").strip() for value in values)
-    if not access or not private:
-        raise credentials.refused(secret.key, "needs both 'accesskey' and 'secretkey'")
-    return access, private
-
-
-def _hint(status: int, client: BucketClient) -> str:
-    if status == 404:
-        return "; the bucket does not exist"
-    if status == 400 and client.keys and not client.address.region:
-        return "; its region is unknown, so check the keys and spec.insecure, or set spec.region"
-    if status in (301, 400):
-        return "; check spec.region, spec.endpoint and spec.insecure"
-    if status == 403 and client.keys:
-        return "; check the keys and their rights"
-    return "; it may need spec.secretRef" if status == 403 else ""
-
-
-def _scope(source: Bucket) -> Scope:
-    """Public buckets share files by address. Files fetched with a Secret belong to one object."""
-    _check(source)
-    spec = source.spec
-    references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
-    secrets = [reference and reference.name for reference in references]
-    owner = (source.key, source.metadata.uid, secrets) if any(secrets) else None
-    return Scope.of(source.kind, spec.endpoint, spec.insecure, spec.bucket_name, owner)

@@ -5,11 +5,11 @@ import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote, unquote_plus, urlencode
 from xml.etree import ElementTree
 
 from helmrunner.sources import errors, urls
+from helmrunner.sources.bucket.client import Listed
 from helmrunner.sources.http import Access, Http, StatusError
 
 _MAX_PAGE_BYTES = 16 * 2**20
@@ -20,12 +20,6 @@ _AMAZON = re.compile(
 )
 _GLOBAL_AMAZON = "s3.amazonaws.com"
 _GOOGLE = "storage.googleapis.com"
-
-
-class Listed(NamedTuple):
-    key: str
-    etag: str
-    size: int
 
 
 @dataclass(frozen=True)
@@ -69,6 +63,7 @@ class BucketClient:
     access: Access
     keys: tuple[str, str] | None = field(repr=False)
     timeout: float
+    session_token: str | None = field(default=None, repr=False)
 
     async def with_region(self) -> "BucketClient":
         """Asks the service for the bucket's region, unless that is known."""
@@ -110,6 +105,17 @@ class BucketClient:
             return False
         return True
 
+    def hint(self, status: int) -> str:
+        if status == 400 and self.keys and not self.address.region:
+            return (
+                "; its region is unknown, so check the keys and spec.insecure, or set spec.region"
+            )
+        if status in (301, 400):
+            return "; check spec.region, spec.endpoint and spec.insecure"
+        if status == 403 and self.keys:
+            return "; check the keys and their rights"
+        return "; it may need spec.secretRef" if status == 403 else ""
+
     async def _document(self, query: dict[str, str]) -> ElementTree.Element:
         url = await asyncio.to_thread(self._url, "", query)
         found = await self.http.read(
@@ -125,11 +131,12 @@ class BucketClient:
         if query:
             path += "?" + urlencode(query, quote_via=quote)
         if self.keys:
-            path = _sign(host, path, self.keys, self.address.region or "us-east-1")
+            keys = (*self.keys, self.session_token)
+            path = _sign(host, path, keys, self.address.region or "us-east-1")
         return f"{self.address.scheme}://{host}{path}"
 
 
-def _sign(host: str, path: str, keys: tuple[str, str], region: str) -> str:
+def _sign(host: str, path: str, keys: tuple[str, str, str | None], region: str) -> str:
     """Signs the request in its query, which neither redirects nor error messages repeat."""
     from awscrt import auth, http  # It is large, and only private buckets need it.
 

@@ -161,7 +161,7 @@ async def test_refusals_and_a_secret_that_has_gone(releases, kube, remote, names
     await releases.apply(kubeConfig=BY_SECRET)
     await releases.apply("cloud", kubeConfig=BY_CONFIG_MAP)
     await releases.not_ready("RESTClientError", saying="--insecure-kubeconfig-exec")
-    await releases.has("Stalled", "True", "Unsupported", "cloud", saying="aws provider")
+    await releases.has("Ready", "False", "RESTClientError", "cloud", saying="'cluster' must be arn")
     assert not ran.exists()
     await releases.delete("cloud")
 

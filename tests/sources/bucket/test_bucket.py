@@ -131,9 +131,9 @@ async def test_certificates_and_proxy(bucket, process, server):
         ({"bucketName": "absent"}, {}, "BucketOperationFailed", "the bucket does not exist"),
         ({"region": "elsewhere"}, {}, "BucketOperationFailed", "check spec.region"),
         ({"endpoint": "http://u:hush@127.0.0.1"}, {}, "URLInvalid", "must be a host"),
-        ({"provider": "gcp"}, {}, "Unsupported", "the gcp provider"),
-        ({"provider": "azure"}, {}, "Unsupported", "the azure provider"),
-        ({"provider": "aws", "secretRef": None}, {}, "Unsupported", "cloud identity"),
+        ({"provider": "gcp"}, {}, "URLInvalid", "must be storage.googleapis.com"),
+        ({"provider": "azure"}, {}, "URLInvalid", "must be a URL"),
+        ({"provider": "aws", "secretRef": None}, {}, "AuthenticationFailed", "is not lent"),
         ({"sts": {"provider": "ldap", "endpoint": "http://127.0.0.1"}}, {}, "Unsupported", "sts"),
     ],
 )
