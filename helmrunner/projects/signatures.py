@@ -45,4 +45,6 @@ async def why_untrusted_in_registry(
         status = await cosign.check_signatures(remote, digest, trusted)
     if status is SignatureStatus.VERIFIED:
         return ""
-    return _UNSIGNED if status is SignatureStatus.UNSIGNED else _UNKNOWN_KEY
+    if status is SignatureStatus.UNSIGNED:
+        return _UNSIGNED
+    return _UNKNOWN_KEY + cosign.caveat(status, trusted)

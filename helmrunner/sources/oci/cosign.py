@@ -1,11 +1,11 @@
-"""Checks cosign signatures against public keys. No transparency log is consulted."""
+"""Finds cosign signatures, and checks them against public keys without a transparency log."""
 
 import base64
 import contextlib
 import enum
 import hashlib
-from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, NamedTuple
 
 import orjson
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -21,10 +21,10 @@ MAX_SIGNATURES = 100
 _BUNDLE_TYPE = "application/vnd.dev.sigstore.bundle"
 _UNKNOWN_TYPES = ("", "application/vnd.oci.empty.v1+json")
 """Some registries list a referrer under the type of its configuration, or under none."""
-_STATEMENT_TYPE = "application/vnd.in-toto+json"
+STATEMENT_TYPE = "application/vnd.in-toto+json"
 _SIGNATURE_PREDICATE = "https://sigstore.dev/cosign/sign/v1"
 _CURVE_HASHES = {384: hashes.SHA384(), 521: hashes.SHA512()}
-_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 
 class SignatureStatus(enum.IntEnum):
@@ -34,6 +34,21 @@ class SignatureStatus(enum.IntEnum):
     WRONG_KEY = 1
     BAD_SIGNATURE = 2
     VERIFIED = 3
+
+
+class Classic(NamedTuple):
+    """A layer of the `.sig` tag."""
+
+    payload: bytes
+    annotations: dict[str, str]
+
+    @property
+    def encoded(self) -> str:
+        return self.annotations.get("dev.cosignproject.cosign/signature", "")
+
+
+Signature = Classic | bytes
+"""The bytes are a Sigstore bundle."""
 
 
 def public_key(pem: bytes) -> PublicKey | None:
@@ -48,19 +63,32 @@ async def check_signatures(
     remote: RemoteRepository, digest: str, keys: Sequence[PublicKey]
 ) -> SignatureStatus:
     best = SignatureStatus.UNSIGNED
-    async for result in _results(remote, digest, keys):
+    async for signature in signatures(remote, digest):
+        if isinstance(signature, Classic):
+            result = check_payload(signature.payload, signature.encoded, digest, keys)
+        else:
+            result = check_bundle(signature, digest, keys)
         if (best := max(best, result)) is SignatureStatus.VERIFIED:
             break
     return best
 
 
-async def _results(
-    remote: RemoteRepository, digest: str, keys: Sequence[PublicKey]
-) -> AsyncIterator[SignatureStatus]:
+def caveat(status: SignatureStatus, keys: Sequence[PublicKey]) -> str:
+    """Text to add to a refusal that may be of a good signature, which nothing tells apart."""
+    refused = status in (SignatureStatus.WRONG_KEY, SignatureStatus.BAD_SIGNATURE)
+    if not refused or not any(isinstance(key, ed25519.Ed25519PublicKey) for key in keys):
+        return ""
+    return (
+        "; or it is signed with Ed25519ph, as cosign 3 does with an Ed25519 key, which cannot "
+        "be checked: sign with an ECDSA or RSA key"
+    )
+
+
+async def signatures(remote: RemoteRepository, digest: str) -> AsyncGenerator[Signature, None]:
+    """What the registry holds for the digest, unchecked. In each format the newest come first."""
     classic = await remote.tagged(f"{digest.replace(':', '-')}.sig")
     for layer in classic.layers[::-1][:MAX_SIGNATURES] if classic else []:
-        signature = layer.annotations.get("dev.cosignproject.cosign/signature", "")
-        yield check_payload(await remote.small_blob(layer.digest), signature, digest, keys)
+        yield Classic(await remote.small_blob(layer.digest), layer.annotations)
     candidates = [
         each
         for each in await remote.referrers(digest)
@@ -69,7 +97,22 @@ async def _results(
     for referrer in candidates[::-1][:MAX_SIGNATURES]:
         layers = (await remote.manifest(referrer.digest)).layers
         if layers and layers[0].media_type.startswith(_BUNDLE_TYPE):
-            yield check_bundle(await remote.small_blob(layers[0].digest), digest, keys)
+            yield await remote.small_blob(layers[0].digest)
+
+
+def digest_in(payload: bytes) -> object:
+    """The digest that a classic signature is for. Raises one of `MALFORMED`."""
+    return orjson.loads(payload)["critical"]["image"]["docker-manifest-digest"]
+
+
+def is_signature(statement: Any) -> bool:
+    """An attestation, such as a scan, comes in the same kind of bundle and is no signature."""
+    return bool(statement["predicateType"] == _SIGNATURE_PREDICATE)
+
+
+def is_about(statement: Any, digest: str) -> bool:
+    algorithm, _, checksum = digest.partition(":")
+    return checksum in [subject["digest"].get(algorithm) for subject in statement["subject"]]
 
 
 def check_payload(
@@ -78,8 +121,8 @@ def check_payload(
     """Checks the classic format. It names no key, so an altered signature can give WRONG_KEY."""
     try:
         raw = base64.b64decode(signature, validate=True)
-        named = orjson.loads(payload)["critical"]["image"]["docker-manifest-digest"]
-    except _MALFORMED:
+        named = digest_in(payload)
+    except MALFORMED:
         return SignatureStatus.BAD_SIGNATURE
     if named != digest:
         return SignatureStatus.BAD_SIGNATURE
@@ -90,22 +133,20 @@ def check_payload(
 
 def check_bundle(content: bytes, digest: str, keys: Sequence[PublicKey]) -> SignatureStatus:
     """Checks a Sigstore bundle: a signed statement about the digest, and a hint at the key."""
-    algorithm, _, checksum = digest.partition(":")
     try:
         bundle = orjson.loads(content)
         envelope = bundle["dsseEnvelope"]
         payload = base64.b64decode(envelope["payload"])
         statement = orjson.loads(payload)
-        if statement["predicateType"] != _SIGNATURE_PREDICATE:
-            return SignatureStatus.UNSIGNED  # An attestation, such as a scan, is no signature.
-        named = [subject["digest"].get(algorithm) for subject in statement["subject"]]
+        if not is_signature(statement):
+            return SignatureStatus.UNSIGNED
         signatures = [base64.b64decode(each["sig"]) for each in envelope["signatures"][:10]]
-        if envelope["payloadType"] != _STATEMENT_TYPE or checksum not in named:
+        if envelope["payloadType"] != STATEMENT_TYPE or not is_about(statement, digest):
             return SignatureStatus.BAD_SIGNATURE
         hint = bundle.get("verificationMaterial", {}).get("publicKey", {}).get("hint")
-    except _MALFORMED:
+    except MALFORMED:
         return SignatureStatus.BAD_SIGNATURE
-    kind = _STATEMENT_TYPE.encode()
+    kind = STATEMENT_TYPE.encode()
     signed = b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
     if any(_verifies(key, signature, signed) for key in keys for signature in signatures):
         return SignatureStatus.VERIFIED

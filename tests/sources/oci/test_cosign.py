@@ -2,7 +2,7 @@ import base64
 import json
 
 import pytest
-from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
 from helmrunner.sources.errors import SourceError
@@ -98,10 +98,21 @@ def test_other_kinds_of_key(key, way):
         )
 
 
+@pytest.mark.parametrize("bundle", [False, True], ids=["classic", "bundle"])
+async def test_a_refusal_names_ed25519ph(registry, process, bundle):
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    key = ed25519.Ed25519PrivateKey.generate().private_bytes(*form, serialization.NoEncryption())
+    (registry._directory / "imported").write_bytes(key)
+    files = f"--key={registry._directory}/imported", f"--output-key-prefix={registry._directory}/ed"
+    registry._cosign("import-key-pair", *files)
+    registry.sign("app", registry.push_files("app", "latest", {"a": "1"}), "ed", bundle=bundle)
+    with pytest.raises(SourceError, match="or it is signed with Ed25519ph"):
+        await process(keys(registry, "ed")).pull(source(registry.front(), verify=VERIFY))
+
+
 @pytest.mark.parametrize(
     ("verify", "data", "saying"),
     [
-        ({"provider": "cosign"}, {}, "does not support keyless"),
         (VERIFY | {"provider": "notation"}, {}, "does not support notation"),
         (VERIFY | {"secretRef": {"name": "gone"}}, {}, "Secret 'team/gone' was not found"),
         (VERIFY, {"cosign.key": "x"}, r"no public key named \*\.pub"),
