@@ -3,6 +3,7 @@
 from helmrunner.sources import errors
 
 GIT_OPERATION_FAILED = "GitOperationFailed"
+INVALID_PROVIDER = "InvalidProviderConfiguration"
 
 
 class UnknownRef(errors.SourceError):

@@ -40,6 +40,7 @@ _LOGIN_REFUSED = re.compile(
     r"could not read (Username|Password)|Authentication failed|returned error: 40[13]"
     r"|Permission denied \("
 )
+_NOT_FOUND = re.compile("repository '.*' not found")
 _UNKNOWN_REF = re.compile("unadvertised|not our ref|remote ref|not valid")
 _NOISE = re.compile(r"^(fatal|error): | after \d+ ms|/proc/\d+/fd/\d+", re.MULTILINE)
 _VERBATIM = "* -text -eol -ident -filter -working-tree-encoding\n"
@@ -132,6 +133,8 @@ class Git:
         elif _LOGIN_REFUSED.search(cause):
             sent = self.remote.credentials.authorization or self.remote.is_ssh
             message = f"'{url}' refused the credentials" if sent else f"'{url}' needs credentials"
+        elif self.remote.app and _NOT_FOUND.search(cause):  # GitHub hides what a token cannot read.
+            message = f"'{url}' does not exist, or the GitHub App is not installed on it"
         else:
             kind = failures.UnknownRef if _UNKNOWN_REF.search(cause) else errors.SourceError
             return kind(failures.GIT_OPERATION_FAILED, f"cannot fetch '{url}': {cause}")

@@ -12,6 +12,7 @@ from helmrunner.api.resources import Key
 from helmrunner.api.sources import GitRepository
 from helmrunner.sources import errors, urls
 from helmrunner.sources.credentials import Secret, refused
+from helmrunner.sources.git import failures, github_app
 from helmrunner.sources.lookup import Lookup
 
 _PORTS = {"http": 80, "https": 443, "ssh": 22}
@@ -40,6 +41,8 @@ class Remote:
     credentials: Credentials = field(default=Credentials(), repr=False)
     authority: bytes = field(default=b"", repr=False)
     proxy: str = field(default="", repr=False)
+    app: github_app.App | None = None
+    """Its token is not in `credentials`, which name a part of the cache, until `with_token`."""
 
     @property
     def is_ssh(self) -> bool:
@@ -47,9 +50,16 @@ class Remote:
 
     def at(self, url: str) -> "Remote":
         """The remote of a redirect or a submodule. Only the same origin gets the credentials."""
-        shared = _origin(self.url).covers(_origin(url))
-        credentials = self.credentials if shared else Credentials(_login_in(url))
-        return dataclasses.replace(self, url=_without_secrets(url), credentials=credentials)
+        if _origin(self.url).covers(_origin(url)):
+            return dataclasses.replace(self, url=_without_secrets(url))
+        return Remote(
+            _without_secrets(url), Credentials(_login_in(url)), self.authority, self.proxy
+        )
+
+    def with_token(self, token: str) -> "Remote":
+        login = _basic(github_app.USERNAME, token.encode())
+        credentials = dataclasses.replace(self.credentials, authorization=login)
+        return dataclasses.replace(self, credentials=credentials)
 
     def submodule(self, url: str) -> "Remote":
         if url.startswith(("./", "../")):
@@ -72,9 +82,12 @@ class Remote:
 
 async def of(source: GitRepository, lookup: Lookup) -> Remote:
     spec, namespace = source.spec, source.metadata.namespace
-    if spec.provider not in (None, "generic"):
+    if spec.provider not in (None, "generic", "github"):
         raise errors.unsupported(f"the provider '{spec.provider}'; use 'generic' with a secretRef")
-    _origin(spec.url)
+    origin, is_app = _origin(spec.url), spec.provider == "github"
+    if is_app and not (spec.secret_ref and origin.scheme == "https"):
+        message = "the provider 'github' needs an https:// URL and a secretRef with a GitHub App"
+        raise errors.SourceError(failures.INVALID_PROVIDER, message, retryable=False)
     remote = Remote(_without_secrets(spec.url), Credentials(_login_in(spec.url)))
     if spec.proxy_secret_ref:
         proxy = await Secret.read(lookup, Key(namespace, spec.proxy_secret_ref.name))
@@ -85,11 +98,12 @@ async def of(source: GitRepository, lookup: Lookup) -> Remote:
     if remote.is_ssh:
         return dataclasses.replace(remote, credentials=_ssh_credentials(secret))
     await secret.tls_access()  # Its errors name the invalid key, unlike git's.
-    authorization = _authorization(secret) or remote.credentials.authorization
+    app = github_app.read(secret, origin, remote.proxy) if is_app else None
+    authorization = "" if app else _authorization(secret, spec.url)
     certificate, key = secret.data.get("tls.crt", b""), secret.data.get("tls.key", b"")
     credentials = Credentials(authorization, certificate, key)
     authority = secret.data.get("ca.crt") or secret.data.get("caFile", b"")
-    return dataclasses.replace(remote, credentials=credentials, authority=authority)
+    return dataclasses.replace(remote, credentials=credentials, authority=authority, app=app)
 
 
 async def usable_identity(credentials: Credentials) -> bytes:
@@ -124,18 +138,21 @@ def _ssh_credentials(secret: Secret) -> Credentials:
     return Credentials(identity=identity, passphrase=passphrase, known_hosts=known_hosts)
 
 
-def _authorization(secret: Secret) -> str:
-    if secret.data.get("githubAppID"):
-        raise refused(secret.key, "is for a GitHub App, which helmrunner does not support")
+def _authorization(secret: Secret, url: str) -> str:
+    if github_app.is_in(secret):
+        message = f"Secret '{secret.key}' is for a GitHub App, but spec.provider is not 'github'"
+        raise errors.SourceError(failures.INVALID_PROVIDER, message)
     if token := secret.data.get("bearerToken", b"").strip():
         if not re.fullmatch(rb"[!-~]+", token):
             raise refused(secret.key, "has a 'bearerToken' with spaces or control characters")
         return f"Bearer {token.decode()}"
-    # Some hosts take a token as the user name alone.
-    username, password = (secret.data.get(name, b"") for name in ("username", "password"))
-    if password and not username:
-        raise refused(secret.key, "has 'password' but no 'username'")
-    return _basic(username, password) if username else ""
+    # The URL gives what the Secret lacks. Some hosts take a token as the user name alone.
+    in_url = urls.login(url) or ("", "")
+    username = secret.data.get("username") or in_url[0].encode()
+    password = secret.data.get("password") or in_url[1].encode()
+    if secret.data.get("password") and not username:
+        raise refused(secret.key, "has 'password' but no 'username', and the URL names no user")
+    return _basic(username, password) if username or password else ""
 
 
 def _proxy(secret: Secret) -> str:

@@ -15,7 +15,15 @@ from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import durations
 from helmrunner.sources import cache, errors
 from helmrunner.sources.files import archive, temp_dirs
-from helmrunner.sources.git import failures, includes, objects, references, remote, verification
+from helmrunner.sources.git import (
+    failures,
+    github_app,
+    includes,
+    objects,
+    references,
+    remote,
+    verification,
+)
 from helmrunner.sources.git.checkout import Checkout
 from helmrunner.sources.git.program import Git
 from helmrunner.sources.git.references import ResolvedRef
@@ -74,9 +82,11 @@ class GitRepositories:
         self._built: LRU[_Built] = LRU(_REMEMBERED_BYTES)
         self._slots: dict[str, asyncio.Semaphore] = {}
         self._git_checked = False
+        self._tokens = github_app.Tokens()
 
     async def close(self) -> None:
         await self._builds.cancel()
+        await self._tokens.close()
 
     async def fetch(self, source: GitRepository) -> Pulled:
         verification.check_mode(source)
@@ -189,6 +199,8 @@ class GitRepositories:
         reason = failures.GIT_OPERATION_FAILED
         with errors.wrap(ValueError, reason, "spec.timeout", retryable=False):
             seconds = durations.parse(source.spec.timeout)
+        if origin.app:
+            origin = origin.with_token(await self._tokens.get(origin.app, seconds))
         host = origin.url.split("/")[2]
         slots = self._slots.setdefault(host, asyncio.Semaphore(_AT_ONCE_PER_HOST))
         try:
@@ -198,6 +210,10 @@ class GitRepositories:
                     await git.check_version()
                     self._git_checked = True
                 yield git
+        except errors.SourceError as error:
+            if origin.app and error.reason == errors.AUTHENTICATION_FAILED:
+                self._tokens.drop(origin.app)
+            raise
         except TimeoutError:
             message = f"cannot fetch '{origin.url}' within the timeout of {source.spec.timeout}"
             raise failures.failed(message) from None
@@ -209,4 +225,5 @@ class GitRepositories:
 def _scope(source: GitRepository, origin: remote.Remote, recipe: _Recipe) -> cache.Scope:
     # Included files were fetched with other sources' credentials, so they stay in the namespace.
     namespace = source.metadata.namespace if recipe.include else ""
-    return cache.Scope.of("git", dataclasses.astuple(origin), namespace)
+    parts = tuple(part for part in dataclasses.astuple(origin) if part is not None)
+    return cache.Scope.of("git", parts, namespace)

@@ -204,7 +204,9 @@ async def test_what_cannot_work_is_final(git_repository, client):
     for fields, saying in [
         ({"url": f"file://{git_repository.folder}"}, "only http://"),
         ({"url": "ssh://git@127.0.0.1:org/fleet"}, "port is malformed"),
-        ({"provider": "github"}, "does not support the provider 'github'"),
+        ({"provider": "github"}, "needs an https:// URL and a secretRef"),
+        ({"provider": "azure"}, "does not support the provider 'azure'"),
+        ({"provider": "aws"}, "does not support the provider 'aws'"),
     ]:
         with pytest.raises(SourceError, match=saying) as caught:
             await client.fetch(git_repository.spec(**fields))

@@ -53,6 +53,19 @@ async def test_logins(git_server, git_repository, client, monkeypatch):
     assert not [word for word in arguments if "hunter2" in word or BASIC[6:] in word]
 
 
+async def test_the_url_gives_what_the_secret_lacks(git_server, git_repository, client):
+    def fetch(login, data):
+        url = git_repository.url.replace("//", f"//{login}")
+        return client.fetch(git_repository.spec(url=url, secretRef=client.add_secret("half", data)))
+
+    git_repository.commit({"a": "1"})
+    git_server.authorization = BASIC
+    await fetch("ci@", {"password": "hunter2"})
+    await fetch("other:hunter2@", {"username": "ci"})
+    await fetch("other:wrong@", LOGIN)
+    assert "no 'username'" in await refusal(fetch("", {"password": "hunter2"}))
+
+
 async def test_credentials_stay_with_their_host(git_server, git_repository, elsewhere, client):
     public, private = elsewhere.repository(), git_server.repository("private")
     git_repository.submodule("public", public.url, public.commit({"a": "1"}))
