@@ -1,7 +1,7 @@
 # docs/guides/install.md explains the choices.
 
 image:
-  # Required. No image is published: build the Dockerfile, and push it to a registry of yours.
+  # A released chart names its image here. From a checkout, build the Dockerfile and name yours.
   repository: ""
   # Default: the chart's appVersion.
   tag: ""
@@ -31,7 +31,8 @@ lockdown:
   defaultServiceAccount: default
   # The other names that the controller may impersonate. Empty allows any.
   allowedServiceAccounts: []
-  # Lets the controller request tokens for those accounts, which kubeConfig.configMapRef needs.
+  # Lets the controller and the server request tokens for those accounts, for cloud identities and
+  # kubeConfig.configMapRef. The gate ObjectLevelWorkloadIdentity allows that too.
   serviceAccountTokens: false
   # Adds HelmReleases and sources to the built-in view, edit and admin roles.
   aggregateRoles: true
@@ -52,6 +53,8 @@ sources: auto
 defaultUpgradeCRDs: Skip
 # Such as `ExternalArtifact: true`.
 featureGates: {}
+# The URLs that a chart's values.schema.json may refer to, such as https://example.com/schemas/**.
+allowSchemaUrls: []
 # trace, debug, info or error; json or console.
 logLevel: info
 logEncoding: json
@@ -87,6 +90,7 @@ controller:
   # The cache keeps itself to 1 GiB, but for files that are in use.
   cacheSize: 2Gi
   tmpSize: 1Gi
+  # A cloud identity takes annotations here, and podLabels on Azure. The server needs its own.
   serviceAccount:
     create: true
     name: ""

@@ -49,7 +49,7 @@ def test_the_schema_is_whole_in_itself_and_knows_the_gates_and_alerts(chart):
 @pytest.mark.parametrize(
     ("values", "said"),
     [
-        ("image.repository=", "no image is published"),
+        ("image.repository=", "names no image"),
         ("image.repository=example.invalid/x:1", "/image/repository"),
         ("lockdown.enable=true", "'enable' not allowed"),
         ("lockdown.enabled=true", "set sources to builtin"),
@@ -57,6 +57,8 @@ def test_the_schema_is_whole_in_itself_and_knows_the_gates_and_alerts(chart):
         ("lockdown.enabled=true,sources=builtin,kubeConfig.insecureExec=true", "as the controller"),
         ("controller.shards[0].name=a,controller.shards[1].name=a", "names a twice"),
         ("server.extraArgs={--no-cross-namespace-refs=false}", "use lockdown.enabled"),
+        ("allowSchemaUrls={example.invalid/**}", "/allowSchemaUrls/0"),
+        ("controller.extraArgs={--allow-schema-urls=*}", "use allowSchemaUrls"),
         ("controller.serviceAccount.create=false", "needs controller.serviceAccount.name"),
         ("server.ingress.enabled=true", "needs server.ingress.host"),
     ],
@@ -65,6 +67,61 @@ def test_bad_values_are_refused(template, values, said):
     result = template.run("--set", values)
     assert result.returncode == 1
     assert said in result.stderr
+
+
+def test_both_deployments_get_each_schema_pattern(render):
+    patterns = ("https://example.invalid/a/**", "http://127.0.0.1:8000/it's#b:", "*")
+    objects = render({"allowSchemaUrls": patterns, "server": {"enabled": True}})
+    for name in ("helmrunner", "helmrunner-server"):
+        (container,) = objects["Deployment", name]["spec"]["template"]["spec"]["containers"]
+        given = [flag for flag in container["args"] if "schema" in flag]
+        assert given == [f"--allow-schema-urls={pattern}" for pattern in patterns]
+
+
+def test_each_deployment_has_a_cloud_identity_of_its_own(render):
+    def identity(name):
+        return {
+            "serviceAccount": {"annotations": {"azure.workload.identity/client-id": name}},
+            "podLabels": {"azure.workload.identity/use": "true"},
+            "extraEnv": [{"name": "AWS_ROLE_ARN", "value": name}],
+            "extraVolumes": [{"name": name, "projected": {}}],
+            "extraVolumeMounts": [{"name": name, "mountPath": "/token"}],
+        }
+
+    given = {name: identity(name) for name in ("helmrunner", "helmrunner-server")}
+    controller, server = given.values()
+    objects = render({"controller": controller, "server": server | {"enabled": True}})
+    for name, own in given.items():
+        pod = objects["Deployment", name]["spec"]["template"]
+        account = objects["ServiceAccount", pod["spec"]["serviceAccountName"]]
+        (container,) = pod["spec"]["containers"]
+        assert account["metadata"]["annotations"] == own["serviceAccount"]["annotations"]
+        assert own["podLabels"].items() <= pod["metadata"]["labels"].items()
+        assert container["env"][-1:] == own["extraEnv"]
+        assert container["volumeMounts"][-1:] == own["extraVolumeMounts"]
+        assert pod["spec"]["volumes"][-1:] == own["extraVolumes"]
+
+
+@pytest.mark.parametrize("gate", [False, True])
+def test_the_gate_allows_tokens_for_the_allowed_accounts_only(render, gate):
+    objects = render(
+        {
+            "sources": "builtin",
+            "lockdown": {"enabled": True, "allowedServiceAccounts": ["puller"]},
+            "featureGates": {"ObjectLevelWorkloadIdentity": gate},
+            "server": {"enabled": True},
+        }
+    )
+    for role in ("helmrunner-controller", "helmrunner-server"):
+        rules = {
+            (resource, verb): rule.get("resourceNames")
+            for rule in objects["ClusterRole", role]["rules"]
+            for resource in rule["resources"]
+            for verb in rule["verbs"]
+        }
+        assert ("serviceaccounts", "get") in rules
+        named = rules.get(("serviceaccounts/token", "create"), "none")
+        assert named == (["puller", "default"] if gate else "none")
 
 
 def test_shards_beside_flux_with_monitoring(render, chart):

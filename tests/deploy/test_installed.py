@@ -302,6 +302,8 @@ async def rights_are_narrow(kube):
             ("delete", "helmreleases", "", "helm.toolkit.fluxcd.io"),
         ]:
             assert not await may(account, *right), (account, right)
+    flux = "kustomize.toolkit.fluxcd.io"
+    assert await may(f"{HOME}:helmrunner", "list", "kustomizations", "", flux)
     await eventually(
         lambda: may("shop:default", "create", "helmreleases", "", "helm.toolkit.fluxcd.io")
     )

@@ -110,6 +110,9 @@ spec:
 {{- range $gate, $on := .Values.featureGates }}
 - --feature-gates={{ $gate }}={{ $on }}
 {{- end }}
+{{- range .Values.allowSchemaUrls }}
+- {{ printf "--allow-schema-urls=%s" . | quote }}
+{{- end }}
 {{- with .Values.kubeConfig.defaultServiceAccount }}
 - --default-kubeconfig-service-account={{ . }}
 {{- end }}

@@ -47,7 +47,11 @@ subjects:
   {{- with $names }}
   resourceNames: {{ toJson . }}
   {{- end }}
-{{- if $lockdown.serviceAccountTokens }}
+# To tell whether an account is gone, and which cloud identity it has.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [get]
+{{- if or $lockdown.serviceAccountTokens .Values.featureGates.ObjectLevelWorkloadIdentity }}
 - apiGroups: [""]
   resources: [serviceaccounts/token]
   verbs: [create]

@@ -1,6 +1,6 @@
 {{/* What the schema cannot say, or cannot say clearly. */}}
 {{- if not .Values.image.repository }}
-{{- fail "set image.repository: no image is published, so build the Dockerfile and push it to a registry of yours" }}
+{{- fail "set image.repository: this copy of the chart names no image, so build the Dockerfile and push it to a registry of yours" }}
 {{- end }}
 
 {{- if and .Values.lockdown.enabled (eq .Values.sources "auto") }}
@@ -29,6 +29,7 @@
 
 {{- /* The last of two flags counts, and rights, probes or the other Deployment would not follow. */}}
 {{- $derived := dict
+  "allow-schema-urls" "allowSchemaUrls"
   "cache-dir" ""
   "cross-namespace-refs" "lockdown.enabled"
   "default-kubeconfig-service-account" "kubeConfig.defaultServiceAccount"

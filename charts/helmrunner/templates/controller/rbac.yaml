@@ -64,10 +64,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list]
-  # To tell whether a deleted release's account is gone.
-  - apiGroups: [""]
-    resources: [serviceaccounts]
-    verbs: [get]
+  # To warn when builtin sources would leave a Kustomization without its artifact.
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [list]
   {{- include "helmrunner.tenantRules" . | nindent 2 }}
   # To notice drift and changes of health at once.
   {{- range $group, $resources := .Values.lockdown.watchedResources }}
