@@ -2,6 +2,8 @@
 
 import atexit
 import contextlib
+import functools
+import importlib.util
 import json
 import pickle
 import signal
@@ -38,6 +40,8 @@ class Worker:
         self, text: str, variables: Mapping[str, Any] | None, *, objects: tuple[str, ...] = ()
     ) -> bool | str:
         """The value, or why there is none. Raises OSError if the worker cannot run."""
+        if not _is_installed():
+            return "CEL needs the library cel-expr-python, which needs Python 3.14 or older"
         question = pickle.dumps((text, variables, objects))
         with self._lock:
             for _ in range(2):  # A second try starts a worker that was killed from outside.
@@ -70,6 +74,11 @@ class Worker:
         with contextlib.suppress(BrokenPipeError), process:
             pass
         return process.returncode
+
+
+@functools.cache
+def _is_installed() -> bool:
+    return importlib.util.find_spec("cel_expr_python") is not None
 
 
 def _start(seconds: float) -> "subprocess.Popen[bytes]":

@@ -8,7 +8,7 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from helmrunner.errors import SandboxError
@@ -32,26 +32,32 @@ _PACKAGE_OF = {
     "kustomize": "kustomize",
 }
 PROGRAMS = tuple(_PACKAGE_OF)
+_CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager")
+_FOR_THIS_SYSTEM = [p for p in PROGRAMS if sys.platform == "linux" or p not in _CONTROL_PLANE]
 COSIGN = {"cosign": "3.0.4"}
 """Apart from the others, since only a keyless signature needs it."""
 
 
-def ensure(programs: Iterable[str] = PROGRAMS) -> Path:
+def ensure(programs: Iterable[str] = _FOR_THIS_SYSTEM) -> Path:
     """A folder with these programs. Unless one is cached, this blocks and fetches only them.
 
     `HELMRUNNER_TOOLS_DIR` names a folder to use instead, which need only have `programs`.
     """
     programs = tuple(programs)
     if not (override := os.environ.get(OVERRIDE)):
-        if programs == ("cosign",):
-            return install(COSIGN, programs=programs)
-        names = {_PACKAGE_OF.get(program, "") for program in programs}
-        packages = PACKAGES if "" in names or not names else {n: PACKAGES[n] for n in names}
-        return install(packages, programs=programs)
+        return install(_packages(programs), programs=programs)
     folder = Path(override).absolute()
     if missing := _missing(folder, programs):
         raise SandboxError(f"{OVERRIDE} names {folder}, which lacks {', '.join(missing)}")
     return folder
+
+
+def is_cached(programs: Sequence[str]) -> bool:
+    return _cached(_specs(_packages(programs)), programs) is not None
+
+
+def version_of(program: str) -> str:
+    return PACKAGES[_PACKAGE_OF[program]]
 
 
 def install(packages: Mapping[str, str], *, programs: Iterable[str] = ()) -> Path:
@@ -60,7 +66,7 @@ def install(packages: Mapping[str, str], *, programs: Iterable[str] = ()) -> Pat
     The set is fetched again if one of `programs` has gone from it.
     """
     programs = tuple(programs)
-    specs = sorted(f"{name}=={version}" for name, version in packages.items())
+    specs = _specs(packages)
     if cached := _cached(specs, programs):
         return cached
     prefix = _prefix(specs)
@@ -91,6 +97,17 @@ def install(packages: Mapping[str, str], *, programs: Iterable[str] = ()) -> Pat
 def cache_directory() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME", ""))
     return (base if base.is_absolute() else Path.home() / ".cache") / "helmrunner"
+
+
+def _packages(programs: Sequence[str]) -> Mapping[str, str]:
+    if list(programs) == ["cosign"]:
+        return COSIGN
+    names = {_PACKAGE_OF.get(program, "") for program in programs}
+    return PACKAGES if "" in names or not names else {name: PACKAGES[name] for name in names}
+
+
+def _specs(packages: Mapping[str, str]) -> list[str]:
+    return sorted(f"{name}=={version}" for name, version in packages.items())
 
 
 def _prefix(specs: list[str]) -> Path:

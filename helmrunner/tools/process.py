@@ -144,7 +144,8 @@ async def supervise(
 
 def kill(pid: int, number: signal.Signals = signal.SIGKILL) -> None:
     """Signals a program and its children, which are in its process group."""
-    with contextlib.suppress(ProcessLookupError):
+    # macOS answers with a PermissionError once the group has only zombies.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, number)
 
 

@@ -89,3 +89,11 @@ def test_a_killed_worker_is_replaced():
     assert expression.is_true(OBJECT)
     os.kill(cel._worker._process.pid, signal.SIGKILL)
     assert expression.is_true(OBJECT)
+
+
+def test_a_python_without_the_library_says_so(monkeypatch):
+    monkeypatch.setattr(cel.client, "_is_installed", lambda: False)
+    with pytest.raises(InvalidExpression, match=r"needs Python 3\.14 or older"):
+        Expression.compile("'only here' != ''")
+    with pytest.raises(EvaluationError, match=r"needs Python 3\.14 or older"):
+        Expression("true").is_true({})

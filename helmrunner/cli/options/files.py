@@ -55,9 +55,9 @@ class FileOptions:
     variable_files: VariableFiles = None
 
     def read(self, namespace: str) -> "InputFiles":
-        from helmrunner.tools import pinned
+        from helmrunner.tools import on_path
 
-        kustomize = pinned.ensure(["kustomize"]) / "kustomize"
+        kustomize = on_path.ensure(["kustomize"]) / "kustomize"
         return asyncio.run(read_files(**vars(self), namespace=namespace, kustomize=kustomize))
 
     @contextlib.asynccontextmanager
@@ -69,11 +69,11 @@ class FileOptions:
         from helmrunner.files.variables import load
         from helmrunner.repository.reader import Request, read_repository
         from helmrunner.sources.lookup import ClusterLookup
-        from helmrunner.tools import pinned
+        from helmrunner.tools import on_path, pinned
 
         if not self.files:
             raise InputError(_NO_FILES)
-        tools = await asyncio.to_thread(pinned.ensure, ["kustomize"])
+        tools = await asyncio.to_thread(on_path.ensure, ["kustomize"])
         variables = await asyncio.to_thread(load, self.variables or [], self.variable_files or [])
         cache, live = pinned.cache_directory() / "previews", ClusterLookup(kube) if kube else None
         show = Counter("Built", "Kustomizations")

@@ -119,9 +119,9 @@ def parse_api_versions(given: list[str] | None) -> tuple[str, ...]:
 
 async def programs() -> Path:
     """The folder with helm and kustomize, which are fetched if they are missing."""
-    from helmrunner.tools import pinned
+    from helmrunner.tools import on_path
 
-    return await asyncio.to_thread(pinned.ensure, ["helm", "kustomize"])
+    return await asyncio.to_thread(on_path.ensure, ["helm", "kustomize"])
 
 
 async def select_releases(
