@@ -15,6 +15,8 @@ CASCADE = f"{PREFIX}cascade"
 RECREATE = f"{PREFIX}recreate"
 SYNC = f"{PREFIX}sync"
 WINDOW = f"{PREFIX}window"
+INDEX_DIGESTS = f"{PREFIX}index-digests"
+"""The only one that is set on a HelmRepository."""
 
 _SWITCHES = (MANIFESTS, PRUNE, CASCADE, RECREATE)
 _PARSERS: dict[str, Callable[[str], object]] = {

@@ -33,7 +33,8 @@ from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.git.repositories import GitRepositories
 from helmrunner.sources.helm_repository.repositories import HelmRepositories
 from helmrunner.sources.http import Http
-from helmrunner.sources.lookup import ClusterLookup, Lookup, StaticLookup, require
+from helmrunner.sources.logins import UserLogins
+from helmrunner.sources.lookup import ClusterLookup, Lookup, StaticLookup, asks_cluster, require
 from helmrunner.sources.oci.repositories import OCIRepositories
 from helmrunner.sources.provider import Provider, Pulled
 
@@ -56,7 +57,7 @@ class Artifacts:
         external_timeout: float = external.DEFAULT_TIMEOUT_SECONDS,
         fresh_indexes: bool = False,
         cloud: Identities | None = None,
-        user_logins: bool = False,
+        user_logins: bool | UserLogins = False,
     ) -> None:
         """Without `list_repositories`, a chart's dependencies are fetched anonymously.
 
@@ -67,7 +68,12 @@ class Artifacts:
         files = cache.Cache(cache_dir / "artifacts", max_bytes=max_cache_bytes)
         self._lookup = lookup
         self._http = Http()
-        self.repositories = HelmRepositories(lookup, files, self._http, fresh=fresh_indexes)
+        if user_logins is True:
+            user_logins = UserLogins(has_cluster=asks_cluster(lookup))
+        logins = user_logins or None
+        self.repositories = HelmRepositories(
+            lookup, files, self._http, fresh=fresh_indexes, cloud=cloud, logins=logins
+        )
         remote = dependencies.RemoteDependencies(
             self.repositories, list_repositories, permit_dependency
         )
@@ -76,7 +82,7 @@ class Artifacts:
             files, self._http, retries=external_retries, timeout=external_timeout
         )
         self.git = GitRepositories(lookup, files, self.extracted)
-        self.oci = OCIRepositories(lookup, files, self._http)
+        self.oci = OCIRepositories(lookup, files, self._http, cloud=cloud, logins=logins)
         self._providers: dict[str, Provider[Any]] = {
             "Bucket": Buckets(lookup, files, self._http, cloud),
             "GitRepository": self.git,
@@ -113,7 +119,7 @@ class Artifacts:
         cache_dir: Path,
         *,
         cloud: Identities | None = None,
-        user_logins: bool = False,
+        user_logins: bool | UserLogins = False,
     ) -> Self:
         """For sources and Secrets that were read from files, without a cluster."""
         given = list(objects)

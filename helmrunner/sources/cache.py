@@ -154,7 +154,7 @@ async def measure(path: Path, *, expected: str = "") -> Stored:
 
     found = await asyncio.to_thread(read)
     if expected and found.digest != expected:
-        raise errors.failed(f"digest mismatch: expected {expected}, downloaded {found.digest}")
+        raise errors.DigestMismatch(expected, f"downloaded {found.digest}")
     return found
 
 

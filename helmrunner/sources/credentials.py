@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import functools
-import re
 import ssl
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote, urlsplit
@@ -17,7 +16,6 @@ from helmrunner.sources.lookup import Lookup
 
 _TLS_KEYS = ("ca.crt", "tls.crt", "tls.key")
 _OLD_TLS_KEYS = ("caFile", "certFile", "keyFile")
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
 
 
 @dataclass(frozen=True)
@@ -37,33 +35,45 @@ class Secret:
         return cls(key, data | plain)
 
     def login(self) -> tuple[str, str] | None:
-        if not self._has_pair("username", "password"):
+        if problem := _unpaired(self.data, "username", "password"):
+            raise refused(self.key, problem)
+        if not self.data.get("username"):
             return None
         username, password = self.data["username"], self.data["password"]
         return username.decode(errors="surrogateescape"), password.decode(errors="surrogateescape")
 
     async def tls_access(self) -> Access | None:
-        names = _TLS_KEYS if any(map(self.data.get, _TLS_KEYS)) else _OLD_TLS_KEYS
-        if not any(map(self.data.get, names)):
-            return None
-        self._has_pair(*names[1:])
-        authority, certificate, key = (self.data.get(name, b"") for name in names)
         try:
-            anonymous = await asyncio.to_thread(_context, authority, b"", b"")
-        except (ssl.SSLError, ValueError):
-            raise refused(self.key, f"has no valid PEM certificate in '{names[0]}'") from None
-        try:
-            identified = await asyncio.to_thread(_context, authority, certificate, key)
-        except ssl.SSLError:
-            problem = f"has no matching, unencrypted PEM pair in '{names[1]}' and '{names[2]}'"
-            raise refused(self.key, problem) from None
-        return Access(tls=identified, anonymous_tls=anonymous)
+            return await tls_access(self.data)
+        except ValueError as error:
+            raise refused(self.key, str(error)) from None
 
-    def _has_pair(self, first: str, second: str) -> bool:
-        for present, absent in ((first, second), (second, first)):
-            if self.data.get(present) and not self.data.get(absent):
-                raise refused(self.key, f"has '{present}' but no '{absent}'")
-        return bool(self.data.get(first))
+
+async def tls_access(data: dict[str, bytes]) -> Access | None:
+    """Reads the PEM entries, if there are any. A ValueError says what `data` has wrong."""
+    names = _TLS_KEYS if any(map(data.get, _TLS_KEYS)) else _OLD_TLS_KEYS
+    if not any(map(data.get, names)):
+        return None
+    if problem := _unpaired(data, *names[1:]):
+        raise ValueError(problem)
+    authority, certificate, key = (data.get(name, b"") for name in names)
+    try:
+        anonymous = await asyncio.to_thread(_context, authority, b"", b"")
+    except (ssl.SSLError, ValueError):
+        raise ValueError(f"has no valid PEM certificate in '{names[0]}'") from None
+    try:
+        identified = await asyncio.to_thread(_context, authority, certificate, key)
+    except ssl.SSLError:
+        problem = f"has no matching, unencrypted PEM pair in '{names[1]}' and '{names[2]}'"
+        raise ValueError(problem) from None
+    return Access(tls=identified, anonymous_tls=anonymous)
+
+
+def _unpaired(data: dict[str, bytes], first: str, second: str) -> str:
+    for present, absent in ((first, second), (second, first)):
+        if data.get(present) and not data.get(absent):
+            return f"has '{present}' but no '{absent}'"
+    return ""
 
 
 async def http_access(lookup: Lookup, namespace: str, *, secret: str, cert_secret: str) -> Access:
@@ -107,14 +117,22 @@ async def proxy_url(lookup: Lookup, key: Key) -> str:
     return f"{parts.scheme}://{user}@{parts.netloc.rpartition('@')[2]}"
 
 
+def owner_of(
+    source: HelmRepository | OCIRepository, secrets: list[str | None], *, user_logins: bool
+) -> object:
+    """Who may have a cached file: the one object with these credentials, the user, or anyone.
+
+    The Secrets' content plays no part, so that rotating them during an outage loses nothing.
+    """
+    if source.spec.provider != "generic":
+        secrets = [*secrets, source.spec.provider]
+    owner = (source.key, source.metadata.uid, secrets) if any(secrets) else None
+    return ("user", owner) if user_logins else owner
+
+
 @functools.lru_cache(maxsize=16)
 def _context(authority: bytes, certificate: bytes, key: bytes) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    # Like Helm, accept the self-made certificates that Python 3.13 refuses by default.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if authority:
-        context.load_verify_locations(cadata=b"\n".join(_CERTIFICATE.findall(authority)).decode())
+    context = tls.lenient_context(authority, system=True)
     if certificate:
         tls.load_key_pair(context, certificate, key)
     return context

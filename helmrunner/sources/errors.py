@@ -35,6 +35,11 @@ class TransientError(SourceError):
     """The same request may succeed a moment later."""
 
 
+class DigestMismatch(SourceError):
+    def __init__(self, expected: str, found: str) -> None:
+        super().__init__(FAILED, f"digest mismatch: expected {expected}, {found}")
+
+
 class VerificationError(SourceError):
     def __init__(self, message: str, *, revision: str = "", retryable: bool = True) -> None:
         super().__init__(VERIFICATION_ERROR, message, retryable=retryable)

@@ -48,7 +48,7 @@ class ExternalArtifacts:
             return
         with self._files.incoming() as path:
             await self._http.download(
-                artifact.url, path, max_bytes=MAX_ARTIFACT_BYTES, timeout=self._timeout
+                artifact.url, path, max_bytes=MAX_ARTIFACT_BYTES, timeout=self._timeout, attempts=1
             )
             await cache.measure(path, expected=artifact.digest)
             await self._files.keep(scope, path, artifact.digest)

@@ -8,7 +8,7 @@ import ipaddress
 import os
 import re
 import ssl
-import urllib.request
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,13 +16,18 @@ from pathlib import Path
 import aiohttp
 import yarl
 
+from helmrunner.concurrency.backoff import Backoff
+from helmrunner.kube import proxies, tls
 from helmrunner.sources import errors, urls
 
+ATTEMPTS = 3
+_BACKOFF = Backoff(0.1, 1)
 _MAX_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 _WRITE_BYTES = 2**20
 _NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?;\s*rel="?next\b')
 UNTRUSTED_CERTIFICATE = "the server's certificate is not trusted"
+_system_contexts: dict[object, ssl.SSLContext] = {}
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,15 @@ class Access:
     """A bearer token, presented in place of `login`."""
     proxy: str = field(default="", repr=False)
     """A URL that may contain a login. It overrides the environment's proxy."""
+    confidential: bool = False
+    """Whether to refuse plain HTTP, except straight to loopback."""
+    elsewhere: tuple[urls.Origin, str] | None = field(default=None, repr=False)
+    """A host that the server redirects to, and a bearer token that this host gave out."""
+
+    @property
+    def can_be_intercepted(self) -> bool:
+        """Whether the source names a proxy, and also an authority that could vouch for it."""
+        return bool(self.proxy and self.tls)
 
     def anonymous(self) -> "Access":
         return Access(tls=self.anonymous_tls, anonymous_tls=self.anonymous_tls, proxy=self.proxy)
@@ -68,6 +82,7 @@ class _Request:
     headers: dict[str, str]
     access: Access
     timeout: float
+    attempts: int
     decompress: bool = True
     secret_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     form: dict[str, str] | None = field(default=None, repr=False)
@@ -75,15 +90,35 @@ class _Request:
     permit: Callable[[str], None] | None = None
 
 
+@dataclass(frozen=True)
+class Elsewhere:
+    """A host that a request was redirected to, and its WWW-Authenticate headers."""
+
+    origin: urls.Origin
+    challenges: list[str]
+
+
 class StatusError(errors.SourceError):
     """An HTTP error status that a retry would not change."""
 
-    def __init__(self, message: str, status: int, challenges: list[str]) -> None:
+    def __init__(
+        self, message: str, status: int, challenges: list[str], elsewhere: Elsewhere | None = None
+    ) -> None:
         reason = errors.AUTHENTICATION_FAILED if status in (401, 403) else errors.FAILED
         super().__init__(reason, message)
         self.status = status
         self.challenges = challenges
         """The WWW-Authenticate headers. Those of a host we were redirected to are left out."""
+        self.elsewhere = elsewhere
+
+
+class Busy(errors.TransientError):
+    """The server answered 408, 429 or 5xx."""
+
+    def __init__(self, message: str, status: int, retry_after: float) -> None:
+        super().__init__(errors.FAILED, message)
+        self.status = status
+        self.retry_after = retry_after
 
 
 class UntrustedCertificate(errors.TransientError):
@@ -111,6 +146,7 @@ class Http:
         access: Access = ANONYMOUS,
         unless: dict[str, str] | None = None,
         compressed: bool = False,
+        attempts: int = ATTEMPTS,
     ) -> Response:
         """Writes the body to `destination`. `access` is not presented past a change of origin.
 
@@ -123,6 +159,7 @@ class Http:
             headers=headers,
             access=access,
             timeout=timeout,
+            attempts=attempts,
             decompress=compressed,
         )
         async with self._request(request) as response:
@@ -144,6 +181,7 @@ class Http:
         headers: Mapping[str, str] | None = None,
         json: object = None,
         permit: Callable[[str], None] | None = None,
+        attempts: int = ATTEMPTS,
     ) -> Document:
         """Like `download`, into memory. `form`, `headers` and `json` are as secret as `access`.
 
@@ -155,6 +193,7 @@ class Http:
             headers={"Accept": accept, "Accept-Encoding": "identity"},
             access=access,
             timeout=timeout,
+            attempts=attempts,
             secret_headers=headers or {},
             form=form,
             json=json,
@@ -168,43 +207,63 @@ class Http:
 
     @contextlib.asynccontextmanager
     async def _request(self, request: _Request) -> AsyncIterator[aiohttp.ClientResponse]:
-        """The successful response at the end of the redirects."""
-        method, url, access, timeout = request.method, request.url, request.access, request.timeout
-        headers = request.headers
+        """The successful response at the end of the redirects. A busy server is asked again."""
+        method, url, redirects, failures = request.method, request.url, 0, 0
         origin = urls.origin(url)
-        own_authorization = _authorization(access.login or urls.login(url), access.token)
-        own_authorization |= request.secret_headers
+        conditional = any(name.startswith("If-") for name in request.headers)
+        deadline = asyncio.get_running_loop().time() + request.timeout
         try:
-            async with asyncio.timeout(timeout):
-                for _ in range(_MAX_REDIRECTS + 1):
-                    if request.permit:
-                        request.permit(url)
+            async with asyncio.timeout_at(deadline):
+                while redirects <= _MAX_REDIRECTS:
                     same_origin = origin.covers(urls.origin(url))
-                    login = own_authorization if same_origin else _authorization(urls.login(url))
-                    async with self._open().request(
-                        method,
-                        yarl.URL(urls.for_request(url), encoded=True),
-                        headers=headers | login,
-                        data=request.form if same_origin else None,
-                        json=request.json if same_origin else None,
-                        ssl=(access.tls if same_origin else access.anonymous_tls) or True,
-                        proxy=access.proxy or proxy_for(urls.origin(url)),
-                        allow_redirects=False,
-                        auto_decompress=request.decompress,
-                    ) as response:
+                    async with await self._send(request, url, same_origin=same_origin) as response:
                         if response.status in _REDIRECTS and "Location" in response.headers:
                             url = urls.join(url, response.headers["Location"])
+                            redirects += 1
                             continue
-                        conditional = any(name.startswith("If-") for name in headers)
-                        if not (response.status == 304 and conditional):
-                            _check_status(url, response, same_origin=same_origin)
-                        yield response
-                        return
+                        if not (busy := _busy(url, response)):
+                            if not (response.status == 304 and conditional):
+                                _check_status(url, response, same_origin=same_origin)
+                            yield response
+                            return
+                    failures += 1
+                    delay = max(busy.retry_after, _BACKOFF.delay(failures, factor=3))
+                    is_late = asyncio.get_running_loop().time() + delay >= deadline
+                    if failures >= request.attempts or is_late:
+                        raise busy
+                    await asyncio.sleep(delay)
         except TimeoutError:
-            raise _transient(method, url, f"timed out after {timeout:g}s") from None
+            raise _transient(method, url, f"timed out after {request.timeout:g}s") from None
         except (aiohttp.ClientError, ssl.SSLError, ValueError) as error:
             raise _transient(method, url, describe(error), error) from None
         raise errors.failed(f"{method} {urls.redact(url)}: more than {_MAX_REDIRECTS} redirects")
+
+    async def _send(
+        self, request: _Request, url: str, *, same_origin: bool
+    ) -> aiohttp.ClientResponse:
+        if request.permit:
+            request.permit(url)
+        access, target = request.access, urls.origin(url)
+        if same_origin:
+            secrets = _authorization(access.login or urls.login(request.url), access.token)
+            secrets |= request.secret_headers
+            if access.confidential and (secrets or request.form):
+                _check_confidential(url, access)
+        else:
+            host, token = access.elsewhere or (None, "")
+            secrets = _authorization(urls.login(url), token if host == target else "")
+        context = access.tls if same_origin else access.anonymous_tls
+        return await self._open().request(
+            request.method,
+            yarl.URL(urls.for_request(url), encoded=True),
+            headers=request.headers | secrets,
+            data=request.form if same_origin else None,
+            json=request.json if same_origin else None,
+            ssl=context or (await system_tls() if target.scheme == "https" else True),
+            proxy=access.proxy or proxy_for(target),
+            allow_redirects=False,
+            auto_decompress=request.decompress,
+        )
 
     def _open(self) -> aiohttp.ClientSession:
         # No cookies and no `trust_env` (it reads ~/.netrc): tenants share this session.
@@ -226,12 +285,23 @@ def _authorization(login: tuple[str, str] | None, token: str = "") -> dict[str, 
     return {"Authorization": f"Basic {encoded}"}
 
 
+def _check_confidential(url: str, access: Access) -> None:
+    origin = urls.origin(url)
+    if origin.scheme == "http" and (access.proxy or not is_loopback(origin.host)):
+        message = f"they are not sent over plain HTTP to {origin.host}:{origin.port}"
+        raise errors.SourceError(errors.AUTHENTICATION_FAILED, message)
+
+
+async def system_tls() -> ssl.SSLContext:
+    """Trusts the system's authorities, or those that SSL_CERT_FILE and SSL_CERT_DIR name."""
+    key = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    if key not in _system_contexts:
+        _system_contexts.setdefault(key, await asyncio.to_thread(tls.lenient_context, system=True))
+    return _system_contexts[key]
+
+
 def proxy_for(origin: urls.Origin) -> str | None:
-    proxy = urllib.request.getproxies_environment().get(origin.scheme)
-    address = f"{origin.host}:{origin.port}"
-    if not proxy or is_loopback(origin.host) or urllib.request.proxy_bypass(address):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    return proxies.from_environment(*origin)
 
 
 def is_loopback(host: str) -> bool:
@@ -244,11 +314,32 @@ def is_loopback(host: str) -> bool:
 def _check_status(url: str, response: aiohttp.ClientResponse, *, same_origin: bool) -> None:
     if response.status == 200 or (response.status, response.method) == (201, "POST"):
         return
+    message, challenges = _summary(url, response), response.headers.getall("WWW-Authenticate", [])
+    if same_origin:
+        raise StatusError(message, response.status, challenges)
+    raise StatusError(message, response.status, [], Elsewhere(urls.origin(url), challenges))
+
+
+def _busy(url: str, response: aiohttp.ClientResponse) -> Busy | None:
+    if response.status not in (408, 429) and response.status < 500:
+        return None
+    seconds = _retry_after(response.headers.get("Retry-After", ""))
+    return Busy(_summary(url, response), response.status, seconds)
+
+
+def _retry_after(header: str) -> float:
+    """The header is a number of seconds, or a date."""
+    if header.isdecimal():
+        return float(header)
+    try:
+        return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
+    except (OverflowError, ValueError):
+        return 0
+
+
+def _summary(url: str, response: aiohttp.ClientResponse) -> str:
     cause = f"{response.status} {(response.reason or '')[:80]}".strip()
-    if response.status in (408, 429) or response.status >= 500:
-        raise _transient(response.method, url, cause)
-    challenges = response.headers.getall("WWW-Authenticate", []) if same_origin else []
-    raise StatusError(f"{response.method} {urls.redact(url)}: {cause}", response.status, challenges)
+    return f"{response.method} {urls.redact(url)}: {cause}"
 
 
 async def _chunks(response: aiohttp.ClientResponse, max_bytes: int) -> AsyncIterator[bytes]:

@@ -81,3 +81,9 @@ class LayeredLookup:
 
     async def config(self, resource: Resource, key: Key) -> Object | None:
         return await self._first.config(resource, key) or await self._second.config(resource, key)
+
+
+def asks_cluster(lookup: Lookup) -> bool:
+    if isinstance(lookup, LayeredLookup):
+        return asks_cluster(lookup._first) or asks_cluster(lookup._second)
+    return isinstance(lookup, ClusterLookup)

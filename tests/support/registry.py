@@ -25,6 +25,8 @@ PACKAGES = {"cosign": "3.0.4", "crane": "0.21.6"}
 CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 INDEX = "application/vnd.oci.image.index.v1+json"
+COPY = {"ref": {"tag": "1.0.0"}, "layerSelector": {"operation": "copy"}}
+"""The spec of an OCIRepository for what `put_layer` pushes."""
 _RELAYED = ("Content-Type", "Docker-Content-Digest", "Content-Length")
 _OFFLINE = ("--use-signing-config=false", "--tlog-upload=false")
 """With a key and these, cosign asks no TUF repository, certificate authority or log."""
@@ -46,6 +48,12 @@ class Front:
         """`user:password`, to demand it."""
         self.tokens = None
         """A set, to hand out bearer tokens and take only those in it."""
+        self.public = False
+        """Whether a stranger gets a token too."""
+        self.grant = {}
+        """More fields for the token service's answer."""
+        self.intercept = lambda request: None
+        """Gives the response to a request, or None to answer it as usual."""
         self.page_size = 0
         self.blobs_at = None
         """Another front, to redirect blob downloads to."""
@@ -69,9 +77,13 @@ class Front:
         self.requests.append(Request(request.method, request.path, presented, for_proxy))
         if request.method == "CONNECT":
             return web.Response(status=405)
+        if (response := self.intercept(request)) is not None:
+            return response
         basic = self.login and f"Basic {base64.b64encode(self.login.encode()).decode()}"
         if request.path == "/token":
-            return await self._grant(request, allowed=presented == basic)
+            return await self._grant(
+                request, allowed=presented == basic or (self.public and not presented)
+            )
         if self.tokens is not None:
             if (presented or "").removeprefix("Bearer ") not in self.tokens:
                 challenge = f'Bearer realm="{self.base}/token",service="front"'
@@ -88,11 +100,18 @@ class Front:
     async def _grant(self, request, *, allowed):
         asked = await request.post() if request.method == "POST" else request.query
         if request.method == "POST":
-            allowed = asked["refresh_token"] == self.login
-        if not allowed or asked["service"] != "front" or not asked["scope"].endswith(":pull"):
+            password = f"{asked.get('username')}:{asked.get('password')}"
+            allowed = asked.get("refresh_token", password) == self.login
+        if (
+            not allowed
+            or asked["service"] != "front"
+            or not asked.get("scope", ":pull").endswith(":pull")
+        ):
             return web.Response(status=401)
         self.tokens.add(token := secrets.token_hex(8))
-        return web.json_response({"access_token" if request.method == "POST" else "token": token})
+        return web.json_response(
+            {"access_token" if request.method == "POST" else "token": token} | self.grant
+        )
 
     async def _relay(self, request):
         url = f"http://{self._backend}{request.path}"
@@ -163,6 +182,12 @@ class Registry:
         target = f"{self.url}/{name}:{tag}"
         options = (f"--path={folder}", "--insecure-registry", "--output=json")
         return json.loads(self._flux("push", "artifact", target, *origin, *options))["digest"]
+
+    def put_layer(self, name="app", tag="1.0.0"):
+        """The smallest artifact, without running a program. It needs `operation: copy`."""
+        layer = self.put_blob(name, b"{}")
+        manifest = {"schemaVersion": 2, "mediaType": MANIFEST, "config": layer, "layers": [layer]}
+        return self.put_manifest(name, tag, manifest)
 
     def put_blob(self, name, content, media_type="application/octet-stream"):
         digest = _digest(content)

@@ -82,7 +82,7 @@ class Connection:
                         url,
                         headers={**headers, "Authorization": f"Bearer {self.token}"},
                         data=None if body is None else io.BytesIO(body),
-                        ssl=self.tls or True,
+                        ssl=self.tls or await http.system_tls(),
                         proxy=http.proxy_for(urls.origin(self.url)),
                         allow_redirects=False,
                     ) as response:

@@ -1,29 +1,50 @@
 """Fetches indexes and charts from Helm repositories, over HTTP or in a registry."""
 
 import asyncio
+import functools
 from dataclasses import replace
 from pathlib import Path
 
 from helmrunner.api.sources import HelmRepository
 from helmrunner.api.sources.common import IdentityVerification
+from helmrunner.cloud.identities import Identities
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
+from helmrunner.release.annotations import INDEX_DIGESTS
 from helmrunner.sources import cache, credentials, errors, urls
 from helmrunner.sources.cache import Cache, OpenedFile, Scope, Stored
+from helmrunner.sources.helm_repository.access import RepositoryAccess
 from helmrunner.sources.helm_repository.index import Entry, Index
-from helmrunner.sources.http import Access, Http
+from helmrunner.sources.http import Http
+from helmrunner.sources.logins import UserLogins
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.oci import charts, pull_secrets, reference, verification
 from helmrunner.sources.oci.charts import MAX_CHART_BYTES, PulledChart, RegistryCharts, layer_of
+from helmrunner.sources.oci.identity import Identity
 from helmrunner.sources.oci.registry import Registries, RemoteRepository
 from helmrunner.sources.provider import timeout_of
 
 MAX_INDEX_BYTES = 256 * 2**20
 _INDEX_MEMORY_BYTES = 32 * 2**20
+_STALE_INDEX = (
+    f"if the index is out of date, set the annotation {INDEX_DIGESTS}: ignore "
+    "on a HelmRepository with this URL"
+)
 
 
 class HelmRepositories:
-    def __init__(self, lookup: Lookup, files: Cache, http: Http, *, fresh: bool = False) -> None:
+    def __init__(
+        self,
+        lookup: Lookup,
+        files: Cache,
+        http: Http,
+        *,
+        fresh: bool = False,
+        cloud: Identities | None = None,
+        logins: UserLogins | None = None,
+    ) -> None:
+        self._cloud = cloud
+        self._logins = logins
         self._lookup = lookup
         self._fresh = fresh
         self._files = files
@@ -66,7 +87,7 @@ class HelmRepositories:
             action = f"failed to pull chart '{name}' version '{wanted or '*'}'"
             with errors.step(action, reason=errors.CHART_PULL_ERROR):
                 remote = await self._connect(repository, name)
-                scope = _scope(repository)
+                scope = self._scope(repository)
                 return await self._registry_charts.pull(remote, scope, wanted, trust=trust)
         if verify:
             feature = "spec.verify on a HelmRepository that is not of type oci"
@@ -83,7 +104,7 @@ class HelmRepositories:
             if (await self.fetch_index(repository)).digest != digest:
                 raise errors.failed(f"the repository no longer serves the index {digest}")
 
-        return self._files.open(_index_scope(repository), digest, restore)
+        return self._files.open(self._index_scope(repository), digest, restore)
 
     def open_chart(
         self, repository: HelmRepository, name: str, version: str, digest: str
@@ -96,16 +117,16 @@ class HelmRepositories:
         async def restore() -> None:
             if repository.spec.type == "oci":
                 remote = await self._connect(repository, name)
-                await self._registry_charts.download(remote, _scope(repository), digest)
+                await self._registry_charts.download(remote, self._scope(repository), digest)
                 return
             entry = await find(await self._index(repository))
             entry = entry or await find((await self._refresh(repository))[1])
             if entry is None:
                 message = f"the repository no longer lists '{name}' version '{version}'"
                 raise errors.SourceError(errors.CHART_PULL_ERROR, message)
-            await self._chart(repository, name, entry._replace(digest=digest))
+            await self._chart(repository, name, entry, pinned=digest)
 
-        return self._files.open(_scope(repository), digest, restore)
+        return self._files.open(self._scope(repository), digest, restore)
 
     async def manifest_of(
         self, repository: HelmRepository, name: str, version: str, digest: str
@@ -121,7 +142,7 @@ class HelmRepositories:
 
     async def _index(self, repository: HelmRepository) -> Index:
         """The index that the status names if it is cached, and otherwise the current one."""
-        scope = _index_scope(repository)
+        scope = self._index_scope(repository)
         latest, _ = self._latest.get(scope) or (None, None)
         wanted = repository.status.artifact or (None if self._fresh else latest)
         digest = wanted.digest if wanted else ""
@@ -146,24 +167,26 @@ class HelmRepositories:
             return await self._parse(scope, digest, path) if path else None
 
     async def _refresh(self, repository: HelmRepository) -> tuple[Stored, Index]:
-        key = (_index_scope(repository), repository.spec.timeout)
+        key = (self._index_scope(repository), repository.spec.timeout)
         return await self._index_downloads.share_next(key, lambda: self._download_index(repository))
 
     async def _download_index(self, repository: HelmRepository) -> tuple[Stored, Index]:
-        scope = _index_scope(repository)
+        scope = self._index_scope(repository)
         access = await self._access(repository)
         latest, validators = self._latest.get(scope) or (None, None)
         known = await self._cached_index(scope, latest.digest) if latest else None
         with errors.step("failed to fetch Helm repository index"), self._files.incoming() as path:
-            response = await self._http.download(
-                urls.below(repository.spec.url, "index.yaml"),
+            url = urls.below(repository.spec.url, "index.yaml")
+            download = functools.partial(
+                self._http.download,
+                url,
                 path,
                 max_bytes=MAX_INDEX_BYTES,
                 timeout=timeout_of(repository.spec.timeout),
-                access=access,
                 unless=validators if known else None,
                 compressed=True,
             )
+            response = await access.send(url, lambda chosen: download(access=chosen))
             if latest and known and not response.modified:
                 return latest, known
             file = await cache.measure(path)
@@ -172,18 +195,28 @@ class HelmRepositories:
         self._latest.put(scope, (file, response.validators))
         return file, index
 
-    async def _chart(self, repository: HelmRepository, name: str, entry: Entry) -> Stored:
-        scope = _scope(repository)
-        key = (scope, name, entry, repository.spec.timeout)
+    async def _chart(
+        self, repository: HelmRepository, name: str, entry: Entry, *, pinned: str = ""
+    ) -> Stored:
+        """`pinned` is an artifact's digest, which is checked whatever the index or the spec say."""
+        scope = self._scope(repository)
+        expected = pinned or ("" if _ignores_digests(repository) else entry.digest)
+        # The listed digest stays in the key, so that a change of it starts a new download.
+        key = (scope, name, entry, expected, bool(pinned), repository.spec.timeout)
 
         async def obtain() -> Stored:
-            digest = entry.digest or self._unlisted_digests.get(key)
+            digest = expected or self._unlisted_digests.get(key)
             if digest and (file := await self._files.stored(scope, digest)):
                 return file
             action = f"failed to download chart '{name}' version '{entry.version}'"
             with errors.step(action, reason=errors.CHART_PULL_ERROR):
-                file = await self._download_chart(repository, entry)
-            if not entry.digest:
+                try:
+                    file = await self._download_chart(repository, entry._replace(digest=expected))
+                except errors.DigestMismatch as error:
+                    if pinned or not expected:
+                        raise
+                    raise errors.failed(f"{error}; {_STALE_INDEX}") from None
+            if not expected:
                 self._unlisted_digests.put(key, file.digest)
             return file
 
@@ -193,64 +226,61 @@ class HelmRepositories:
         if entry.url.startswith("oci://"):
             return await self._download_listed(repository, entry)
         url = urls.below(repository.spec.url, entry.url)
-        same_origin = urls.origin(repository.spec.url).covers(urls.origin(url))
         access = await self._access(repository)
-        if not (same_origin or repository.spec.pass_credentials):
-            access = access.anonymous()
         with self._files.incoming() as path:
             timeout = timeout_of(repository.spec.timeout)
-            await self._http.download(
-                url, path, max_bytes=MAX_CHART_BYTES, timeout=timeout, access=access
+            download = functools.partial(
+                self._http.download, url, path, max_bytes=MAX_CHART_BYTES, timeout=timeout
             )
+            await access.send(url, lambda chosen: download(access=chosen))
             file = await cache.measure(path, expected=entry.digest)
             await charts.check_chart(path)
-            await self._files.keep(_scope(repository), path, file.digest)
+            await self._files.keep(self._scope(repository), path, file.digest)
         return file
 
     async def _download_listed(self, repository: HelmRepository, entry: Entry) -> Stored:
         """Pulls an `oci://` entry, without the index's login or client certificate."""
         where, version = reference.split(entry.url)
-        identity = pull_secrets.Identity((await self._access(repository)).anonymous())
+        identity = Identity((await self._access(repository)).anonymous())
         # An index on plain HTTP allows it too, as an attacker could rewrite that anyway.
         insecure = repository.spec.insecure or repository.spec.url.startswith("http://")
         timeout = timeout_of(repository.spec.timeout)
         remote = self._registries.connect(where, identity, insecure=insecure, timeout=timeout)
-        scope, tag = _scope(repository), version or reference.checked_tag(entry.version)
+        scope, tag = self._scope(repository), version or reference.checked_tag(entry.version)
         return await self._registry_charts.pull_listed(remote, scope, tag, expected=entry.digest)
 
     async def _connect(self, repository: HelmRepository, name: str) -> RemoteRepository:
         where = reference.repository(f"{repository.spec.url.rstrip('/')}/{name}")
-        identity = await pull_secrets.identity_of(self._lookup, repository, where)
+        identity = await pull_secrets.identity_of(
+            self._lookup, repository, where, cloud=self._cloud, logins=self._logins
+        )
         insecure, timeout = repository.spec.insecure, timeout_of(repository.spec.timeout)
         return self._registries.connect(where, identity, insecure=insecure, timeout=timeout)
 
-    async def _access(self, repository: HelmRepository) -> Access:
+    async def _access(self, repository: HelmRepository) -> RepositoryAccess:
+        return await RepositoryAccess.of(self._lookup, repository, self._logins)
+
+    def _scope(self, repository: HelmRepository) -> Scope:
         spec = repository.spec
-        access = await credentials.http_access(
-            self._lookup,
-            repository.metadata.namespace,
-            secret=spec.secret_ref.name if spec.secret_ref else "",
-            cert_secret=spec.cert_secret_ref.name if spec.cert_secret_ref else "",
+        if spec.type != "oci":  # An OCI URL is checked together with the chart's name.
+            if spec.url.startswith("oci://"):
+                raise errors.invalid_url("an oci:// URL needs spec.type: oci")
+            urls.origin(spec.url)  # It raises for an invalid URL.
+        secrets = [ref.name if ref else None for ref in (spec.secret_ref, spec.cert_secret_ref)]
+        owner = credentials.owner_of(repository, secrets, user_logins=bool(self._logins))
+        return Scope.of(repository.kind, spec.url.rstrip("/"), spec.pass_credentials, owner)
+
+    def _index_scope(self, repository: HelmRepository) -> Scope:
+        if repository.spec.type == "oci":
+            raise errors.failed("a HelmRepository of type oci has no index", retryable=False)
+        return replace(self._scope(repository), suffix=".yaml")
+
+
+def _ignores_digests(repository: HelmRepository) -> bool:
+    value = repository.metadata.annotations.get(INDEX_DIGESTS, "check")
+    if value not in ("check", "ignore"):
+        problem = f'{INDEX_DIGESTS} must be "check" or "ignore", not "{value[:50]}"'
+        raise errors.SourceError(
+            errors.CHART_PULL_ERROR, f"HelmRepository '{repository.key}': {problem}"
         )
-        return replace(access, login=access.login or urls.login(spec.url))
-
-
-def _scope(repository: HelmRepository) -> Scope:
-    """Public repositories share files by URL. Files fetched with a Secret belong to one object.
-
-    The Secret's content plays no part, so that rotating it during an outage loses nothing.
-    """
-    spec = repository.spec
-    if spec.type != "oci":  # An OCI URL is checked together with the chart's name.
-        if spec.url.startswith("oci://"):
-            raise errors.invalid_url("an oci:// URL needs spec.type: oci")
-        urls.origin(spec.url)  # It raises for an invalid URL.
-    secrets = [ref and ref.name for ref in (spec.secret_ref, spec.cert_secret_ref)]
-    owner = (repository.key, repository.metadata.uid, secrets) if any(secrets) else None
-    return Scope.of(repository.kind, spec.url.rstrip("/"), spec.pass_credentials, owner)
-
-
-def _index_scope(repository: HelmRepository) -> Scope:
-    if repository.spec.type == "oci":
-        raise errors.failed("a HelmRepository of type oci has no index", retryable=False)
-    return replace(_scope(repository), suffix=".yaml")
+    return value == "ignore"

@@ -1,6 +1,7 @@
 """Pulls Helm charts from a registry."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from helmrunner.sources.oci.verification import Trust, Verifier
 
 MAX_CHART_BYTES = 50 * 2**20
 _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
+_LOOSE = re.compile(r"v|(\d+\.){0,2}0\d|[^+]*?-([^+]*\.)?0\d+(\.|\+|$)")
+"""Matches a version with a `v`, or with a number that has a leading zero."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,7 @@ class RegistryCharts:
             try:
                 return await self.download(remote, scope, expected)  # The tag may have moved.
             except StatusError:
-                message = f"digest mismatch: expected {expected}, the registry has {layer}"
-                raise errors.failed(message) from None
+                raise errors.DigestMismatch(expected, f"the registry has {layer}") from None
 
     async def download(self, remote: RemoteRepository, scope: Scope, layer: str) -> Stored:
         async def obtain() -> Stored:
@@ -98,9 +100,13 @@ async def _choose(remote: RemoteRepository, wanted: str) -> str:
     if reference.is_version(wanted):
         return wanted  # Listing tags is slow, and some registries forbid it.
     name = remote.repository.name.rpartition("/")[2]
-    published = filter(reference.is_version, map(reference.version_of, await remote.tags()))
+    versions = list(filter(reference.is_version, map(reference.version_of, await remote.tags())))
+    # Helm lists only strict semantic versions, so Flux never chooses another for a range.
+    published = [each for each in versions if not _LOOSE.match(each)]
     try:
         return await asyncio.to_thread(index.choose_version, name, published, wanted)
     except errors.SourceError as error:
+        skipped = next(filter(_LOOSE.match, reversed(versions)), "")
+        hint = f"; as in Helm, a range skips a tag such as '{skipped}', so name it exactly"
         # Make the error retryable, as no index update will follow when the version is pushed.
-        raise errors.SourceError(error.reason, str(error)) from None
+        raise errors.SourceError(error.reason, f"{error}{hint if skipped else ''}") from None

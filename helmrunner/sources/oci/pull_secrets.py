@@ -1,47 +1,68 @@
-"""Finds a source's registry credentials in its pull secrets."""
+"""Finds a source's registry credentials: in its pull secrets, its cloud or the user's logins."""
 
-import base64
-import fnmatch
-import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import orjson
 
 from helmrunner.api.resources import SERVICE_ACCOUNT, Key
 from helmrunner.api.sources import HelmRepository, OCIRepository
+from helmrunner.cloud.identities import Identities, Request
 from helmrunner.kube.errors import KubeError
 from helmrunner.sources import credentials, errors
 from helmrunner.sources.credentials import Secret
-from helmrunner.sources.http import ANONYMOUS, Access
+from helmrunner.sources.http import Access
+from helmrunner.sources.logins import UserLogins
+from helmrunner.sources.logins.hidden import Hidden
+from helmrunner.sources.logins.registries import RegistryLogins
 from helmrunner.sources.lookup import Lookup
-from helmrunner.sources.oci import reference
+from helmrunner.sources.oci import docker_config
+from helmrunner.sources.oci.cloud_login import CloudLogin
+from helmrunner.sources.oci.identity import Identity
 from helmrunner.sources.oci.reference import Repository
-
-
-@dataclass(frozen=True)
-class Identity:
-    access: Access = ANONYMOUS
-    refresh_token: str = field(default="", repr=False)
-    """Docker's `identitytoken`, which the token service trades for an access token."""
+from helmrunner.sources.provider import timeout_of
 
 
 async def identity_of(
-    lookup: Lookup, source: HelmRepository | OCIRepository, repository: Repository
+    lookup: Lookup,
+    source: HelmRepository | OCIRepository,
+    repository: Repository,
+    *,
+    cloud: Identities | None = None,
+    logins: UserLogins | None = None,
 ) -> Identity:
-    """The identity in the first Secret with an entry for the repository, or else anonymous."""
+    """As in Flux, any pull secret wins over the provider, even one without a fitting entry."""
     spec, namespace = source.spec, source.metadata.namespace
-    if spec.provider != "generic":
-        advice = "use a pull secret with provider: generic"
-        raise errors.unsupported(f"the cloud identity provider '{spec.provider}'; {advice}")
-    access = await credentials.connection_of(lookup, source)
-    names = [spec.secret_ref.name] if spec.secret_ref else []
-    if isinstance(source, OCIRepository) and (account := source.spec.service_account_name):
-        names += await _image_pull_secrets(lookup, Key(namespace, account))
-    for name in names:
+    hidden = Hidden(lookup, namespace, logins)
+    connection = await credentials.connection_of(
+        lookup, await hidden.without(source, "cert_secret_ref", "proxy_secret_ref")
+    )
+    account = source.spec.service_account_name if isinstance(source, OCIRepository) else ""
+    named = [spec.secret_ref.name] if spec.secret_ref else []
+    has_hidden_account = bool(account) and await hidden.has(account, SERVICE_ACCOUNT)
+    if account and not has_hidden_account:
+        named += await _image_pull_secrets(lookup, Key(namespace, account))
+    readable = [name for name in named if not await hidden.has(name)]
+    for name in readable:
         if found := identity_in(await Secret.read(lookup, Key(namespace, name)), repository):
-            login, token = found.access.login, found.access.token
-            return replace(found, access=replace(access, login=login, token=token))
-    return Identity(access)
+            return found.over(connection)
+    if named and readable == named and not has_hidden_account:
+        return Identity(connection)
+    users = (RegistryLogins(repository, connection),) if logins else ()
+    if spec.provider != "generic" and not named:
+        request = Request(
+            provider=spec.provider,
+            namespace=namespace,
+            service_account=account,
+            proxy=connection.proxy,
+        )
+        login = CloudLogin(cloud, request, repository.host, connection, timeout_of(spec.timeout))
+        try:
+            return replace(await login.identity(), fallbacks=(login, *users))
+        except errors.SourceError as error:
+            if not logins:
+                raise
+            hidden.notes.append(str(error))
+    return Identity(connection, fallbacks=users, notes=tuple(hidden.notes))
 
 
 def identity_in(secret: Secret, repository: Repository) -> Identity | None:
@@ -54,36 +75,10 @@ def identity_in(secret: Secret, repository: Repository) -> Identity | None:
         raise credentials.refused(secret.key, problem)
     try:
         entries = orjson.loads(current)["auths"] if current else orjson.loads(old or b"")
-        matching = [(rank, key) for key in entries if (rank := _rank(key, repository))]
-        return _identity(entries[max(matching)[1]]) if matching else None
-    except (AttributeError, LookupError, TypeError, ValueError):
+        matching = [(rank, key) for key in entries if (rank := docker_config.rank(key, repository))]
+        return docker_config.identity(entries[max(matching)[1]]) if matching else None
+    except docker_config.MALFORMED:
         raise credentials.refused(secret.key, "has a malformed Docker configuration") from None
-
-
-def _rank(key: str, repository: Repository) -> tuple[int, bool] | None:
-    """Ranks an entry as the kubelet does: `*` matches one label of the host, a path a prefix."""
-    host, _, path = re.sub(r"^\w+://", "", key).partition("/")
-    path = re.sub(r"^v[12](/|$)", "", path).strip("/")
-    pattern, _, port = reference.canonical_host(host).partition(":")
-    name, _, wanted_port = repository.host.partition(":")
-    patterns, labels = pattern.split("."), name.split(".")
-    matches = (
-        port == wanted_port
-        and len(patterns) == len(labels)
-        and (pattern == name or all(map(fnmatch.fnmatchcase, labels, patterns)))
-        and (not path or f"{repository.name}/".startswith(f"{path}/"))
-    )
-    return (len(path), "*" not in host) if matches else None
-
-
-def _identity(entry: dict[str, str]) -> Identity:
-    username, password = entry.get("username") or "", entry.get("password") or ""
-    if encoded := (entry.get("auth") or "").strip():
-        text = base64.b64decode(encoded + "==").decode(errors="surrogateescape")
-        username, password = text.split(":", 1)
-    login = (str(username), str(password)) if username or password else None
-    access = Access(login, token=str(entry.get("registrytoken") or ""))
-    return Identity(access, str(entry.get("identitytoken") or ""))
 
 
 async def _image_pull_secrets(lookup: Lookup, key: Key) -> list[str]:

@@ -12,8 +12,8 @@ from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.sources import cache, errors, urls
 from helmrunner.sources.http import Document, Http, StatusError
 from helmrunner.sources.oci import manifests, reference
+from helmrunner.sources.oci.identity import Identity
 from helmrunner.sources.oci.manifests import Descriptor, Manifest
-from helmrunner.sources.oci.pull_secrets import Identity
 from helmrunner.sources.oci.reference import Repository
 from helmrunner.sources.oci.session import Session
 

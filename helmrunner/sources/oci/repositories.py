@@ -8,13 +8,15 @@ import re2
 
 from helmrunner.api.sources import Artifact, OCIRepository
 from helmrunner.api.sources.ocirepository import LayerSelector, OCIReference
+from helmrunner.cloud.identities import Identities
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import semver
-from helmrunner.sources import cache, errors
+from helmrunner.sources import cache, credentials, errors
 from helmrunner.sources.cache import Cache, OpenedFile, Scope, Stored
 from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.http import Http
+from helmrunner.sources.logins import UserLogins
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.oci import pull_secrets, reference
 from helmrunner.sources.oci.manifests import Descriptor, Manifest
@@ -43,7 +45,17 @@ class _Recipe:
 
 
 class OCIRepositories:
-    def __init__(self, lookup: Lookup, files: Cache, http: Http) -> None:
+    def __init__(
+        self,
+        lookup: Lookup,
+        files: Cache,
+        http: Http,
+        *,
+        cloud: Identities | None = None,
+        logins: UserLogins | None = None,
+    ) -> None:
+        self._cloud = cloud
+        self._logins = logins
         self._lookup = lookup
         self._files = files
         self._registries = Registries(http)
@@ -72,8 +84,8 @@ class OCIRepositories:
                 manifest = await remote.image(digest)
                 file = None
                 if old and old.revision.endswith(digest) and _recipe_of_artifact(source) == recipe:
-                    file = await self._files.stored(_scope(source), old.digest)
-                file = file or await self._build(remote, _scope(source), manifest, recipe)
+                    file = await self._files.stored(self._scope(source), old.digest)
+                file = file or await self._build(remote, self._scope(source), manifest, recipe)
         return Pulled(
             revision,
             file,
@@ -90,17 +102,26 @@ class OCIRepositories:
                 async with remote.deadline():
                     manifest = await remote.image(artifact.revision.rpartition("@")[2])
                     recipe = _recipe_of_artifact(source)
-                    file = await self._build(remote, _scope(source), manifest, recipe)
+                    file = await self._build(remote, self._scope(source), manifest, recipe)
                 if file.digest != artifact.digest:
                     raise errors.failed(f"it gives {file.digest} instead of {artifact.digest}")
 
-        return self._files.open(_scope(source), artifact.digest, restore)
+        return self._files.open(self._scope(source), artifact.digest, restore)
 
     async def connect(self, source: OCIRepository) -> RemoteRepository:
         repository = reference.repository(source.spec.url)
-        identity = await pull_secrets.identity_of(self._lookup, source, repository)
+        identity = await pull_secrets.identity_of(
+            self._lookup, source, repository, cloud=self._cloud, logins=self._logins
+        )
         insecure, timeout = source.spec.insecure, timeout_of(source.spec.timeout)
         return self._registries.connect(repository, identity, insecure=insecure, timeout=timeout)
+
+    def _scope(self, source: OCIRepository) -> Scope:
+        spec = source.spec
+        references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
+        secrets = [spec.service_account_name, *(each and each.name for each in references)]
+        owner = credentials.owner_of(source, secrets, user_logins=bool(self._logins))
+        return Scope.of(source.kind, spec.url.rstrip("/"), owner)
 
     async def _build(
         self, remote: RemoteRepository, scope: Scope, manifest: Manifest, recipe: _Recipe
@@ -177,15 +198,6 @@ def _recipe_of_artifact(source: OCIRepository) -> _Recipe:
     if status.observed_generation > 0:
         return _Recipe.of(status.observed_layer_selector, status.observed_ignore)
     return _Recipe.of(source.spec.layer_selector, source.spec.ignore)
-
-
-def _scope(source: OCIRepository) -> Scope:
-    """Public repositories share files by URL. Files fetched with a Secret belong to one object."""
-    spec = source.spec
-    references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
-    secrets = [spec.service_account_name, *(each and each.name for each in references)]
-    owner = (source.key, source.metadata.uid, secrets) if any(secrets) else None
-    return Scope.of(source.kind, spec.url.rstrip("/"), owner)
 
 
 def _summary(url: str, revision: str, manifest: Manifest) -> str:

@@ -1,50 +1,35 @@
-"""Finds a registry's scheme, and logs in with basic or token authentication."""
+"""Finds a registry's scheme, and the credentials that it accepts."""
 
-import functools
-import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
-from urllib.parse import urlencode
 
-import pydantic
-
-from helmrunner.concurrency.single_flight import SingleFlight
-from helmrunner.sources import errors, http, urls
+from helmrunner.sources import errors, http
 from helmrunner.sources.http import Access, Http, StatusError
-from helmrunner.sources.oci import manifests
-from helmrunner.sources.oci.pull_secrets import Identity
+from helmrunner.sources.oci.identity import Identity
+from helmrunner.sources.oci.login import MAX_ANSWER_BYTES, Login
 from helmrunner.sources.oci.reference import Repository
 
 T = TypeVar("T")
 
-_MAX_ANSWER_BYTES = 2**20
 _PROBE_SECONDS = 3
 _SCHEME_KEPT_SECONDS = 600
-_PARAMETER = re.compile(r'(\w{1,32})=(?:"([^"]*)"|([^\s,]*))')
-
-
-class _Grant(manifests.RegistryModel):
-    token: str = ""
-    access_token: str = pydantic.Field("", alias="access_token")
 
 
 class Session:
-    """One identity at one repository. A token is kept until the registry refuses it."""
+    """One identity at one repository, with its fallbacks. The last one that worked goes first."""
 
     def __init__(
         self, client: Http, repository: Repository, identity: Identity, *, insecure: bool
     ) -> None:
-        self._read = functools.partial(client.read, max_bytes=_MAX_ANSWER_BYTES)
+        self._client = client
         self._repository = repository
         self._identity = identity
-        self._insecure = insecure
+        self._insecure = insecure and not identity.from_cloud
         self._scheme = "https"
         self._probe_at = 0.0
-        # The password is sent only after the registry asks for it.
-        self._access = replace(identity.access, login=None)
-        self._logins: SingleFlight[Access] = SingleFlight()
+        self._login = Login(client, repository, identity)
 
     async def base_url(self, timeout: float) -> str:
         if self._insecure and time.monotonic() >= self._probe_at:
@@ -53,79 +38,77 @@ class Session:
         return f"{self._scheme}://{self._repository.host}/v2/{self._repository.name}/"
 
     async def send(self, request: Callable[[Access], Awaitable[T]], timeout: float) -> T:
-        tried = self._access
-        try:
-            return await request(tried)
-        except errors.TransientError as error:
+        notes = list(self._identity.notes)
+        failures: list[errors.SourceError] = []
+        async for login in self._logins(notes):
+            try:
+                result = await login.send(
+                    request, f"{self._scheme}://{self._repository.host}", timeout
+                )
+            except errors.SourceError as error:
+                if not self._may_need_another(login, error):
+                    raise self._explained(error) from None
+                failures.append(error)
+                if _is_refusal(error):
+                    notes.append(self._why_refused(login.identity, error))
+            else:
+                self._login, login.has_worked = login, True
+                return result
+        if not _is_refusal(first := failures[0]):
+            raise first
+        why = "; ".join(note for note in dict.fromkeys(notes) if note != str(first))
+        message = f"{first} ({why})" if why else str(first)
+        if isinstance(first, StatusError):
+            raise StatusError(message, first.status, [])
+        raise errors.SourceError(first.reason, message)
+
+    async def _logins(self, notes: list[str]) -> AsyncIterator[Login]:
+        yield (first := self._login)
+        for fallback in self._identity.fallbacks:
+            async for identity in fallback.after(first.identity, notes):
+                yield Login(self._client, self._repository, identity)
+
+    def _may_need_another(self, login: Login, error: errors.SourceError) -> bool:
+        """A stranger may also be told that nothing is there, or be held to a lower rate."""
+        is_stranger = login.was_challenged and not login.identity.has_credentials
+        status = error.status if isinstance(error, StatusError | http.Busy) else 0
+        is_put_off = status == 429 or (status == 404 and not login.has_worked)
+        return _is_refusal(error) or (is_stranger and is_put_off)
+
+    def _explained(self, error: errors.SourceError) -> errors.SourceError:
+        if isinstance(error, errors.TransientError):
             self._probe_at = 0.0
-            if isinstance(error, http.NotTLS) and not self._insecure:
-                message = f"{error}; a registry on plain HTTP needs spec.insecure"
-                raise errors.TransientError(error.reason, message) from None
-            raise
-        except StatusError as error:
-            if error.status == 403 and tried.token:
-                self._access = replace(self._identity.access, login=None)  # Rights may change.
-            if error.status != 401 or not error.challenges:
-                raise
-            challenges = error.challenges
-        try:
-            if self._access is tried:
-                login = functools.partial(self._login, challenges, timeout)
-                self._access = await self._logins.share((), login)
-            return await request(self._access)
-        except StatusError as error:
-            if error.status not in (401, 403):
-                raise
-            raise StatusError(f"{error} ({self._why_refused()})", error.status, []) from None
+        if not isinstance(error, http.NotTLS) or self._insecure:
+            return error
+        advice = "a registry on plain HTTP needs spec.insecure"
+        if self._identity.from_cloud:
+            advice = "cloud credentials never go over plain HTTP"
+        return errors.TransientError(error.reason, f"{error}; {advice}")
 
     async def _probe(self, timeout: float) -> str:
         """The scheme to use. `insecure` allows plain HTTP only if the registry has no HTTPS."""
         url = f"https://{self._repository.host}/v2/"
         access = replace(self._identity.access, login=None, token="")
         try:
-            await self._read(url, timeout=timeout, access=access)
-        except (StatusError, http.UntrustedCertificate):
+            await self._client.read(
+                url, max_bytes=MAX_ANSWER_BYTES, timeout=timeout, access=access, attempts=1
+            )
+        except (StatusError, http.Busy, http.UntrustedCertificate):
             pass
         except errors.SourceError:
             return "http"
         return "https"
 
-    async def _login(self, challenges: list[str], timeout: float) -> Access:
-        access = self._identity.access
-        bearer = next((each for each in challenges if each.lower().startswith("bearer ")), None)
-        if bearer is None or access.token:
-            return access
-        found = {name.lower(): quoted or bare for name, quoted, bare in _PARAMETER.findall(bearer)}
-        realm = found.get("realm", "")
-        if not realm.startswith(("https://", f"{self._scheme}://")):
-            message = f"the registry's token service '{urls.redact(realm)}' does not use HTTPS"
-            raise errors.SourceError(errors.AUTHENTICATION_FAILED, message)
-        query = {"scope": f"repository:{self._repository.name}:pull"}
-        if service := found.get("service"):
-            query["service"] = service
-        form = None
-        if refresh_token := self._identity.refresh_token:
-            grant = {"grant_type": "refresh_token", "refresh_token": refresh_token}
-            form, access = query | grant | {"client_id": "helmrunner"}, replace(access, login=None)
-        else:
-            realm += ("&" if "?" in realm else "?") + urlencode(query)
-        read = functools.partial(self._read, method="POST", form=form) if form else self._read
-        try:
-            answer = await read(realm, timeout=timeout, access=access)
-        except StatusError as error:
-            if error.status in (401, 403):
-                raise
-            # Change the type, or callers would take the token service's 404 for the registry's.
-            message = f"failed to get a token: {error}"
-            raise errors.SourceError(errors.AUTHENTICATION_FAILED, message) from None
-        granted = manifests.parse(_Grant, answer.body, "token")
-        if not (token := granted.token or granted.access_token):
-            message = "the registry's token service gave no token"
-            raise errors.SourceError(errors.AUTHENTICATION_FAILED, message)
-        return replace(access, login=None, token=token)
-
-    def _why_refused(self) -> str:
-        access = self._identity.access
-        if access.login or access.token or self._identity.refresh_token:
-            return f"the credentials are wrong, or may not read {self._repository}"
+    def _why_refused(self, identity: Identity, error: errors.SourceError) -> str:
+        if not isinstance(error, StatusError):
+            is_plain = identity.from_cloud or identity == self._identity
+            return str(error) if is_plain else f"with {identity.label}: {error}"
+        if identity.has_credentials:
+            return f"{identity.label} are wrong, or may not read {self._repository}"
         return f"no credentials were given for {self._repository}"
+
+
+def _is_refusal(error: errors.SourceError) -> bool:
+    """Whether the registry refused. A host that it redirects to gets no credentials anyway."""
+    is_elsewhere = isinstance(error, StatusError) and error.elsewhere
+    return error.reason == errors.AUTHENTICATION_FAILED and not is_elsewhere

@@ -123,7 +123,7 @@ async def test_a_new_chart_costs_one_write_and_a_settled_one_nothing(scene, monk
     assert not (await scene.until(names[0], "ChartPullSucceeded")).metadata.finalizers
 
 
-async def test_unsupported_sources_say_so_and_fluxs_finalizer_is_released(scene):
+async def test_unusable_sources_say_so_and_fluxs_finalizer_is_released(scene):
     git = sources.manifest("GitRepository", {"url": scene.server.url}, name="git")
     git["metadata"]["finalizers"] = ["finalizers.fluxcd.io"]
     await scene.apply(git)
@@ -131,7 +131,7 @@ async def test_unsupported_sources_say_so_and_fluxs_finalizer_is_released(scene)
     await scene.apply(sources.repository(url, type="oci", provider="aws"))
     await scene.apply(sources.chart())
     await scene.until("git", "GitOperationFailed", "not found", kind="GitRepository")
-    await scene.until("app", "Unsupported", "cloud identity provider 'aws'")
+    await scene.until("app", "AuthenticationFailed", "an ECR registry")  # No SDK has run.
 
     await scene.kube.delete(resources.GIT_REPOSITORY, scene.namespace, "git")
 

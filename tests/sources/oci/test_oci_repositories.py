@@ -173,8 +173,6 @@ async def test_a_service_account_lends_its_pull_secrets(registry, process):
     assert digest in (await artifacts.fetch(source(front, serviceAccountName="puller"))).revision
     with pytest.raises(SourceError, match="ServiceAccount 'team/nobody' was not found"):
         await artifacts.fetch(source(front, serviceAccountName="nobody"))
-    with pytest.raises(SourceError, match="does not support the cloud identity provider 'aws'"):
-        await artifacts.fetch(source(front, provider="aws"))
 
 
 async def test_tls_with_a_private_authority_and_a_client_certificate(registry, process):

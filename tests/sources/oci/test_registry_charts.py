@@ -67,3 +67,14 @@ async def test_an_index_entry_that_points_to_a_registry(registry, server, proces
     verify = {"provider": "cosign", "secretRef": {"name": "keys"}}
     with pytest.raises(SourceError, match="not of type oci, and releases nothing unverified"):
         await process(repository, LOGIN).fetch(chart(verify=verify))
+
+
+async def test_a_range_skips_the_tags_that_helm_does_not_list(registry, process, tmp_path):
+    digest = registry.push_chart(charts.package(tmp_path, "app", "1.0.0"))
+    for tag in ("v2.0.0", "2.01.0", "2.0.0-rc.01", "1.0.1-rc.0a_01"):
+        registry.tag("app", digest, tag)
+    artifacts = process(sources.repository(registry.url, type="oci", insecure=True))
+    for wanted, chosen in [("*", "1.0.0"), (">=0-0", "1.0.1-rc.0a+01"), ("v2.0.0", "v2.0.0")]:
+        assert (await artifacts.fetch(chart(version=wanted))).revision == chosen
+    with pytest.raises(SourceError, match=r"a range skips a tag such as 'v2\.0\.0'"):
+        await artifacts.fetch(chart(version="2.x"))
