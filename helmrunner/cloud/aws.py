@@ -1,6 +1,7 @@
 """Credentials for ECR, S3 and EKS, through botocore."""
 
 import base64
+import os
 import re
 import time
 from dataclasses import dataclass, field
@@ -111,6 +112,9 @@ def _session(exchange: Exchange, region: str, sts: str = "") -> Any:
     )
     session = botocore.session.Session()
     session.set_config_variable("region", region)
+    authorities = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
+    if authorities and not session.get_config_variable("ca_bundle"):
+        session.set_config_variable("ca_bundle", authorities)
     create = session.create_client
 
     # The clients that botocore makes for its own chain pass through here too.

@@ -158,12 +158,17 @@ def _of_account(exchange: Exchange, account: Account, request: Any) -> Any:
 
 def _pool_of_gke(exchange: Exchange, request: Any) -> tuple[str, str]:
     """The audiences of the Kubernetes token and of its exchange, for the cluster that we run in."""
-    from google.auth.compute_engine import _metadata
-
     exchange.require_metadata("it names no workload-identity-provider, and GKE's is unknown")
-    paths = ("cluster-location", "cluster-name")
-    project = _metadata.get(request, "project/project-id")
-    location, name = (_metadata.get(request, f"instance/attributes/{each}") for each in paths)
+    host = os.environ.get("GCE_METADATA_HOST") or "metadata.google.internal"
+
+    def fact(path: str) -> str:
+        url = f"http://{host}/computeMetadata/v1/{path}"
+        if (found := request(url, headers={"Metadata-Flavor": "Google"})).status != 200:
+            raise CloudError(f"the metadata service has no {path}; is this cluster on GKE?")
+        return str(found.data.decode())
+
+    project = fact("project/project-id")
+    location, name = (fact(f"instance/attributes/cluster-{each}") for each in ("location", "name"))
     pool = f"{project}.svc.id.goog"
     issuer = f"https://container.googleapis.com/v1/projects/{project}/locations/{location}"
     return pool, f"identitynamespace:{pool}:{issuer}/clusters/{name}"

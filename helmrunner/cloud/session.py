@@ -1,5 +1,6 @@
 """The HTTP session of Google's and Azure's SDKs. Import it late: `requests` is slow to load."""
 
+import os
 import ssl
 import time
 from collections.abc import Iterator
@@ -31,6 +32,8 @@ class Session(requests.Session):
         url = urlsplit(str(request.url))
         if self._proxies.get(url.scheme):
             options["proxies"] = self._proxies
+        if options.get("verify") is True:
+            options["verify"] = os.environ.get("SSL_CERT_FILE") or True
         options |= {"allow_redirects": False, "timeout": min(sdk.REQUEST_SECONDS, self._left())}
         try:
             return super().send(request, **options)

@@ -47,6 +47,8 @@ class StandIn:
         self.exchanges = []
         """The form of each request for a token."""
         self.lifetime = 3600
+        self.token = ""
+        """What is issued in place of numbered tokens."""
         self.fault = None
         """A function of the request and its form, whose response replaces the usual one."""
         self.objects = {}
@@ -61,7 +63,7 @@ class StandIn:
 
     def issue(self, form):
         self.exchanges.append(form)
-        token = f"hush-{len(self.exchanges)}"
+        token = self.token or f"hush-{len(self.exchanges)}"
         return {"access_token": token, "expires_in": self.lifetime, "token_type": "Bearer"}
 
     def page(self, prefix, after):
@@ -114,7 +116,7 @@ class Google(StandIn):
             return web.json_response(self.issue(form))
         if path.startswith("/computeMetadata/") or path == "/":
             return self._metadata(path)
-        if not request.headers.get("Authorization", "").startswith("Bearer hush-"):
+        if not request.headers.get("Authorization", "").startswith(("Bearer hush-", "Bearer eyJ")):
             return web.Response(status=401)
         if path.endswith(":generateAccessToken"):
             end = datetime.fromtimestamp(time.time() + self.lifetime, UTC)
@@ -222,24 +224,6 @@ async def aws(only_loopback, moto, own_token, monkeypatch):
         yield stand_in
 
 
-@pytest.fixture
-async def google(only_loopback, monkeypatch):
-    """Google Cloud, in a Pod on GKE, whose metadata service is the stand-in too."""
-    from google.auth.compute_engine import _metadata
-
-    async with http_server.serve() as server:
-        stand_in = Google(server)
-        urls = {"TOKEN_URL": "/token", "STS_URL": "/sts", "IAM_URL": "", "GKE_URL": ""}
-        for name, path in urls.items():
-            monkeypatch.setattr(gcp, name, server.url + path)
-        monkeypatch.setattr(gcs, "URL", server.url)
-        monkeypatch.setattr(_metadata, "_GCE_METADATA_HOST", stand_in.host)
-        monkeypatch.setattr(_metadata, "_NO_GCE_CHECK", False)
-        monkeypatch.setenv("GCE_METADATA_IP", stand_in.host)
-        monkeypatch.setenv("HELMRUNNER_CLOUD_METADATA", "true")
-        yield stand_in
-
-
 def server_context(certificate, key):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_key_pair(context, certificate.encode(), key.encode())
@@ -247,16 +231,44 @@ def server_context(certificate, key):
 
 
 @pytest.fixture
-async def azure(only_loopback, own_token, tmp_path, monkeypatch):
+def trusted_tls(tmp_path, monkeypatch):
+    """A server's context, whose certificate the SDKs trust."""
+    certificate, key = self_signed("cloud")
+    (tmp_path / "cloud.pem").write_text(certificate)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cloud.pem"))
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    return server_context(certificate, key)
+
+
+@pytest.fixture
+async def google(only_loopback, trusted_tls, monkeypatch):
+    """Google Cloud, in a Pod on GKE, whose metadata service is the stand-in too."""
+    from google.auth.compute_engine import _metadata
+
+    async with http_server.serve() as server, http_server.serve(tls=trusted_tls) as secure:
+        stand_in = Google(server)
+        secure._answer = server._answer
+        urls = {"TOKEN_URL": "/token", "STS_URL": "/sts", "IAM_URL": "", "GKE_URL": ""}
+        for name, path in urls.items():
+            monkeypatch.setattr(gcp, name, (secure if name == "IAM_URL" else server).url + path)
+        monkeypatch.setattr(gcs, "URL", server.url)
+        monkeypatch.setattr(_metadata, "_GCE_METADATA_HOST", stand_in.host)
+        monkeypatch.setattr(_metadata, "_NO_GCE_CHECK", False)
+        monkeypatch.setenv("GCE_METADATA_HOST", stand_in.host)
+        monkeypatch.setenv("GCE_METADATA_IP", stand_in.host)
+        monkeypatch.setenv("HELMRUNNER_CLOUD_METADATA", "true")
+        yield stand_in
+
+
+@pytest.fixture
+async def azure(only_loopback, trusted_tls, own_token, tmp_path, monkeypatch):
     """Azure, in a Pod with Workload Identity. Its host is also the registry."""
-    certificate, key = self_signed("azure")
-    async with http_server.serve(tls=server_context(certificate, key)) as server:
+    async with http_server.serve(tls=trusted_tls) as server:
         stand_in = Azure(server)
-        (tmp_path / "azure.pem").write_text(certificate)
         stack = {"containerRegistryDNSSuffix": stand_in.host, "resourceManagerEndpoint": server.url}
         (tmp_path / "azure.json").write_text(json.dumps(stack))
         variables = {
-            "REQUESTS_CA_BUNDLE": str(tmp_path / "azure.pem"),
             "AZURE_ENVIRONMENT_FILEPATH": str(tmp_path / "azure.json"),
             "AZURE_AUTHORITY_HOST": server.url,
             "AZURE_POD_IDENTITY_AUTHORITY_HOST": server.url,

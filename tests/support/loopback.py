@@ -4,6 +4,7 @@ import ipaddress
 import os
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -75,6 +76,13 @@ def _audit(event, arguments):
 
 
 sys.addaudithook(_audit)
+
+
+def guarded_environment(folder):
+    """Variables that guard a Python child process in the same way."""
+    (folder / "sitecustomize.py").write_text(f"import {__name__}\n{__name__}.guard()\n")
+    path = os.pathsep.join([str(folder), str(Path(__file__).parents[2])])
+    return {"PYTHONPATH": path, "POD_ID": "test"}  # Else kopf looks up the machine's own name.
 
 
 @pytest.fixture

@@ -62,8 +62,11 @@ class Logins:
             return replace(client, keys=keys), None
         if spec.provider == "generic":
             return client, None
-        if spec.cert_secret_ref:
-            message = "a cloud identity is not used with certSecretRef, whose CA could read it"
+        if access.proxy and (spec.cert_secret_ref or spec.insecure):
+            message = (
+                "the provider aws cannot be used with proxySecretRef and either certSecretRef or "
+                "insecure, since that proxy could read the token"
+            )
             raise CloudError(message, retryable=False)
         principal = await self.cloud.principal(_request(source, access))
         url, sts = f"{address.scheme}://{address.host}", spec.sts.endpoint if spec.sts else ""

@@ -129,21 +129,23 @@ async def test_a_redirect_carries_no_credentials(service, process, other):
 
 
 async def test_no_identity_goes_where_a_tenant_could_read_it(aws, azure, process, other):
-    host, ca = other.url.partition("//")[2], keys({"ca.crt": self_signed("tenant")[0]})
+    host, ca = other.url.partition("//")[2], {"ca.crt": self_signed("tenant")[0]}
+    secret, proxied = keys(ca | {"address": other.url}), {"proxySecretRef": {"name": "keys"}}
     on_aws = {"provider": "aws", "endpoint": aws.host, "insecure": True}
     for spec, cause in [
         (on_aws | {"endpoint": host}, "not an https endpoint of Amazon S3"),
         (on_aws | {"endpoint": host, "insecure": False}, "not an https endpoint of Amazon S3"),
         (on_aws | {"region": "a.execute-api.us-east-1"}, "not an AWS region"),
         (on_aws | {"sts": {"provider": "aws", "endpoint": other.url}}, "endpoint of AWS STS"),
-        (on_aws | {"certSecretRef": {"name": "keys"}}, "certSecretRef"),
+        (on_aws | proxied, "proxy could read"),
+        (on_aws | proxied | {"insecure": False, "certSecretRef": {"name": "keys"}}, "could read"),
         (GCS | {"endpoint": host}, "must be storage.googleapis.com"),
         (GCS | {"bucketName": "../../v1"}, "not the name of a bucket"),
         ({"provider": "azure", "endpoint": f"https://{host}"}, "Azure Blob Storage"),
         ({"provider": "azure", "endpoint": f"https://u:hush@{host}"}, "without a login"),
     ]:
         with pytest.raises(SourceError, match=cause) as raised:
-            await process(ca, cloud=own()).fetch(source(**spec))
+            await process(secret, cloud=own()).fetch(source(**spec))
         assert not raised.value.retryable
     assert not aws.server.requests + azure.server.requests + other.requests
 
