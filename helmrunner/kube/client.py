@@ -7,7 +7,7 @@ write fence needs a hook at the moment of sending.
 import asyncio
 import contextlib
 import copy
-import functools
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, cast
@@ -15,15 +15,17 @@ from typing import Any, Literal, Self, cast
 import aiohttp
 import orjson
 import yarl
+from multidict import CIMultiDict
 
 from helmrunner.api.resources import Object, Resource
-from helmrunner.concurrency import threads
 from helmrunner.concurrency.backoff import Backoff
 from helmrunner.concurrency.retry import retry
 from helmrunner.formats import json_depth
 from helmrunner.kube import errors
 from helmrunner.kube.burst_limit import BurstLimit
 from helmrunner.kube.config import ClusterConfig
+from helmrunner.kube.retry_after import RetryAfter
+from helmrunner.kube.transport import Transport
 from helmrunner.kube.write_fence import Fence
 
 FIELD_MANAGER = "helm-controller"
@@ -68,6 +70,8 @@ class KubeClient:
         self.fence = fence or Fence()
         self._burst_limit = BurstLimit()
         self._interceptors: tuple[Interceptor, ...] = ()
+        self._waits = True
+        self._transport = Transport(config)
         self._session = self.new_session()
 
     async def __aenter__(self) -> Self:
@@ -91,22 +95,19 @@ class KubeClient:
         view._interceptors = (*self._interceptors, interceptor)
         return view
 
+    def without_waiting(self) -> "KubeClient":
+        """The same connections, ignoring `Retry-After`. Close only the original."""
+        view = copy.copy(self)
+        view._waits = False
+        return view
+
     def for_cluster(self, config: ClusterConfig) -> "KubeClient":
         """A client of another cluster, behind the same fence. The caller closes it."""
         return KubeClient(config, fence=self.fence)
 
     def new_session(self) -> aiohttp.ClientSession:
         """A session on the running loop that trusts the cluster. It adds no Authorization."""
-        return aiohttp.ClientSession(
-            # The pool is unbounded, because watches keep their connections for minutes.
-            connector=aiohttp.TCPConnector(
-                ssl=self.config.ssl_context(), limit=0, resolver=threads.Resolver()
-            ),
-            headers={"User-Agent": "helmrunner"},
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=self.config.proxy_url,
-            trace_configs=[self.fence.tracing()],
-        )
+        return self._transport.new_session(trace_configs=[self.fence.tracing()])
 
     async def get(
         self, resource: Resource, namespace: str, name: str, *, metadata_only: bool = False
@@ -191,7 +192,7 @@ class KubeClient:
         timeout = aiohttp.ClientTimeout(total=seconds + WATCH_GRACE_SECONDS, sock_connect=10)
         async with self.stream("GET", target, headers=headers, timeout=timeout) as response:
             if response.status >= 400:
-                raise errors.from_response(response.status, await response.read())
+                raise error_of(response, await response.read())
             on_open()
             async for line in lines(response):
                 event = self._parse(line, errors.Unreachable)
@@ -289,15 +290,23 @@ class KubeClient:
         data = None if body is None else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
 
-        async def attempt() -> Object:
-            exchange = self.stream(method, target, headers=headers, body=data, timeout=_TIMEOUT)
-            async with self._burst_limit.slot(), exchange as response:
-                content = await response.read()
-            if response.status >= 300:
-                raise errors.from_response(response.status, content)
-            return self._parse(content, errors.KubeError)
+        waits = RetryAfter()
 
-        retryable = functools.partial(_is_retryable, method)
+        async def attempt() -> Object:
+            while True:
+                exchange = self.stream(method, target, headers=headers, body=data, timeout=_TIMEOUT)
+                async with self._burst_limit.slot(), exchange as response:
+                    content = await response.read()
+                if response.status < 300:
+                    return self._parse(content, errors.KubeError)
+                error = error_of(response, content)
+                if not (self._waits and _is_retryable(method, error) and await waits.wait(error)):
+                    raise error
+
+        def retryable(error: Exception) -> bool:
+            waited = self._waits and getattr(error, "retry_after", None) is not None
+            return not waited and _is_retryable(method, error)
+
         try:
             return await attempt()  # The first attempt skips the overhead of `retry`.
         except errors.KubeError as error:
@@ -305,6 +314,19 @@ class KubeClient:
                 raise
         await asyncio.sleep(0.1)
         return await retry(attempt, attempts=3, if_error=retryable, backoff=Backoff(0.25, 0.5))
+
+    @contextlib.asynccontextmanager
+    async def read(self, target: str) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response whose body is still to come, such as a log."""
+        waits = RetryAfter()
+        while True:
+            async with self.stream("GET", target) as response:
+                if response.status < 300:
+                    yield response
+                    return
+                error = error_of(response, await response.read())
+            if not await waits.wait(error):
+                raise error
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -328,35 +350,43 @@ class KubeClient:
     async def _send(
         self, method: str, target: str, headers: dict[str, str], **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        credentials = self.config.credentials
-        if self.user:
-            headers["Impersonate-User"] = self.user
+        credentials, transport = self.config.credentials, self._transport
         try:
             for may_retry in (True, False):
-                if authorization := await credentials.header():
-                    headers["Authorization"] = authorization
+                login = await credentials.login()
+                identity = transport.headers(login, self.user)
+                sent = CIMultiDict(headers)
+                sent.update(identity)
                 async with self._session.request(
                     method,
                     yarl.URL(self.config.server + target, encoded=True),
-                    headers=headers,
+                    headers=sent,
+                    ssl=transport.context(login),
                     allow_redirects=False,
                     server_hostname=self.config.tls_server_name,
                     **options,
                 ) as response:
                     # Retry a 401 once with new credentials, as the token may just have rotated.
                     refused = may_retry and response.status == 401
-                    if not (refused and await credentials.replace(authorization)):
+                    if not (refused and await credentials.replace_login(login)):
                         yield response
                         return
         except (aiohttp.ClientError, TimeoutError) as error:
-            cause = str(error) or "timed out"
-            raise errors.Unreachable(f"cannot reach {self.config.server}: {cause}") from error
+            raise transport.unreachable(error) from error
 
     def _parse(self, content: bytes, error: type[errors.KubeError]) -> Object:
         try:
             return cast(Object, json_depth.loads(content))
         except orjson.JSONDecodeError:
             raise error(f"{self.config.server} did not answer in JSON") from None
+
+
+def error_of(response: aiohttp.ClientResponse, body: bytes) -> errors.ApiError:
+    error = errors.from_response(response.status, body)
+    seconds = response.headers.get("Retry-After", "")
+    if error.transient and re.fullmatch("[0-9]{1,9}", seconds):
+        error.retry_after = int(seconds)
+    return error
 
 
 def lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

@@ -7,19 +7,22 @@ last file's current-context where kubectl takes the first, and cost 0.2 s and 18
 import base64
 import os
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote, unquote, urlsplit
 
 from helmrunner.formats import yaml
 from helmrunner.kube import tls
-from helmrunner.kube.credentials import Credentials, ExecPlugin, TokenFile
+from helmrunner.kube.credentials import Credentials, TokenFile
+from helmrunner.kube.credentials.files import KeyPairFiles
 from helmrunner.kube.errors import ConfigError
+from helmrunner.kube.kubeconfig import conflicts, fields, paths, users
+from helmrunner.kube.kubeconfig.fields import Section as Section
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
-
-Section = dict[str, Any]
+_IN_PATH = "/%:@!$&'()*+,;="
+_CIPHERS = "@SECLEVEL=1:ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES"
+"""Go's. The level lets in the 1024-bit RSA keys that Go takes, but with OpenSSL 3 no SHA-1."""
 
 
 class MissingEntry(ConfigError):
@@ -40,6 +43,15 @@ class ClusterConfig:
     proxy_url: str | None = field(default=None, repr=False)
     namespace: str = "default"
     impersonate: str = ""
+    impersonate_uid: str = ""
+    impersonate_groups: tuple[str, ...] = ()
+    impersonate_extra: tuple[tuple[str, str], ...] = ()
+    """Like the uid and the groups, sent only along with `impersonate`."""
+    client_files: KeyPairFiles | None = field(default=None, repr=False, compare=False)
+    """Where `client_certificate` is renewed. A copy with another one, or none, ignores it."""
+    disable_compression: bool = False
+    proxy_from_environment: bool = False
+    """Whether HTTPS_PROXY applies. In a Pod it is often meant for the sources alone."""
 
     @classmethod
     def load(
@@ -50,10 +62,13 @@ class ClusterConfig:
             return _from_files([Path(kubeconfig)], context)
         listed = [Path(p) for p in os.environ.get("KUBECONFIG", "").split(os.pathsep) if p]
         candidates = listed or [Path.home() / ".kube" / "config"]
-        if found := [path for path in candidates if path.exists()]:
-            return _from_files(found, context)
+        found = [path for path in candidates if path.exists()]
         if not listed and "KUBERNETES_SERVICE_HOST" in os.environ:
-            return _in_cluster()
+            document = parse(fields.read(found[0]), str(found[0])) if found else {}
+            if not found or not (context or document.get("current-context")):
+                return _in_cluster()
+        if found:
+            return _from_files(found, context)
         raise ConfigError(
             f"no kubeconfig at {', '.join(map(str, candidates))}: pass --kubeconfig, set "
             "KUBECONFIG, or start a local cluster with `helmrunner sandbox up`"
@@ -61,26 +76,14 @@ class ClusterConfig:
 
     @classmethod
     def from_sections(cls, context: Section, cluster: Section, user: Section) -> "ClusterConfig":
-        if not isinstance(cluster.get("server"), str) or not cluster["server"]:
-            raise ConfigError("the kubeconfig's cluster has no server")
-        return cls(
-            server=cluster["server"].rstrip("/"),
-            credentials=_credentials(user),
-            ca=_file_or_data(cluster, "certificate-authority"),
-            client_certificate=_file_or_data(user, "client-certificate"),
-            client_key=_file_or_data(user, "client-key"),
-            insecure=bool(cluster.get("insecure-skip-tls-verify")),
-            tls_server_name=cluster.get("tls-server-name"),
-            proxy_url=cluster.get("proxy-url"),
-            namespace=context.get("namespace") or "default",
-            impersonate=user.get("as") or "",
-        )
+        """For a kubeconfig that is not the user's own, whose sections the caller has vetted."""
+        return _from_sections(context, cluster, user, None)
 
     def ssl_context(self) -> ssl.SSLContext:
         try:
-            context = ssl.create_default_context(cadata=self.ca.decode() if self.ca else None)
-            # Many cluster CAs lack the extensions that strict mode asks for; kubectl accepts them.
-            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            context = tls.lenient_context(self.ca or b"", system=not (self.ca or self.insecure))
+            context.hostname_checks_common_name = False
+            context.set_ciphers(_CIPHERS)
             if self.client_certificate and self.client_key:
                 tls.load_key_pair(context, self.client_certificate, self.client_key)
         except (ssl.SSLError, ValueError) as error:
@@ -107,8 +110,14 @@ def select(documents: list[Section], name: str | None) -> tuple[Section, Section
     if not name:
         raise ConfigError("the kubeconfig has no current context")
     context = _named(documents, "context", name)
-    user = _named(documents, "user", context["user"]) if context.get("user") else {}
-    return context, _named(documents, "cluster", context.get("cluster", "")), user
+    cluster = _named(documents, "cluster", context.get("cluster", ""))
+    try:
+        user = _named(documents, "user", context["user"]) if context.get("user") else {}
+    except MissingEntry:
+        if _has_tls(cluster):
+            raise
+        user = {}  # `kubectl proxy` needs none.
+    return context, cluster, user
 
 
 def for_token(name: str, server: str, ca: bytes, user: str, token: str, **context: str) -> Section:
@@ -141,21 +150,78 @@ def _named(documents: list[Section], kind: str, name: str) -> Section:
     raise MissingEntry(kind, name)
 
 
-def _from_files(paths: list[Path], context: str | None) -> ClusterConfig:
-    documents = [parse(_read(path), str(path)) for path in paths]
-    for path, document in zip(paths, documents, strict=True):
-        _resolve_paths(document, path.absolute().parent)
-    return ClusterConfig.from_sections(*select(documents, context))
+def _from_files(files: list[Path], context_name: str | None) -> ClusterConfig:
+    documents = [parse(fields.read(path), str(path)) for path in files]
+    context, cluster, user = select(documents, context_name)
+
+    def file_of(kind: str) -> Path:
+        defining = (
+            path
+            for path, document in zip(files, documents, strict=True)
+            if any(entry.get("name") == context.get(kind) for entry in _entries(document, kind))
+        )
+        return Path(os.path.abspath(next(defining, files[0])))  # noqa: PTH100 - Go keeps links.
+
+    cluster = paths.resolve(cluster, file_of("cluster").parent)
+    user = paths.resolve(user, file_of("user").parent)
+    conflicts.refuse(cluster, user)
+    if not _has_tls(cluster):  # Like kubectl, send no credentials in the clear.
+        user = {name: user.get(name) for name in users.IMPERSONATION}
+    config = _from_sections(context, cluster, user, (file_of("user"), context.get("user", "")))
+    return replace(config, proxy_from_environment=True)
 
 
-def _resolve_paths(document: Section, directory: Path) -> None:
-    for kind in ("cluster", "user"):
-        for entry in _entries(document, kind):
-            section = entry.get(kind) or {}
-            section |= {f: str(directory / section[f]) for f in _PATH_FIELDS if section.get(f)}
-            plugin = section.get("exec") or {}
-            if os.sep in plugin.get("command", ""):
-                plugin["command"] = str(directory / plugin["command"])
+def _has_tls(cluster: Section) -> bool:
+    return fields.text(cluster, "server").lower().startswith("https://")
+
+
+def _from_sections(
+    context: Section, cluster: Section, user: Section, origin: users.Origin | None
+) -> ClusterConfig:
+    server, login = _server(cluster)
+    ca = fields.file_or_data(cluster, "certificate-authority")
+    certificate = fields.file_or_data(user, "client-certificate")
+    key = fields.file_or_data(user if certificate else user | {"client-key": ""}, "client-key")
+    files = None
+    if certificate and key and user.get("client-certificate") and user.get("client-key"):
+        both = Path(user["client-certificate"]), Path(user["client-key"])
+        files = KeyPairFiles(*both, (certificate, key))
+    extra = fields.section(user, "as-user-extra")
+    return ClusterConfig(
+        server=server,
+        credentials=login or users.credentials(user, cluster, ca, origin),
+        ca=ca,
+        client_certificate=certificate,
+        client_key=key,
+        client_files=files,
+        insecure=fields.flag(cluster, "insecure-skip-tls-verify"),
+        tls_server_name=fields.text(cluster, "tls-server-name") or None,
+        proxy_url=fields.text(cluster, "proxy-url") or None,
+        disable_compression=fields.flag(cluster, "disable-compression"),
+        namespace=fields.text(context, "namespace") or "default",
+        impersonate=fields.text(user, "as"),
+        impersonate_uid=fields.text(user, "as-uid"),
+        impersonate_groups=tuple(fields.texts(user, "as-groups")),
+        impersonate_extra=tuple((key, v) for key in extra for v in fields.texts(extra, key)),
+    )
+
+
+def _server(cluster: Section) -> tuple[str, Credentials | None]:
+    """The server's URL, and the login that it held. kubectl takes a bare `host:port` for HTTP."""
+    if not isinstance(text := cluster.get("server"), str) or not text:
+        raise ConfigError("the kubeconfig's cluster has no server")
+    try:
+        url = urlsplit(text if "://" in text else f"http://{text}")
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    path = url.path.rstrip("/") if valid else ""
+    if not valid or (path and "://" not in text):
+        raise ConfigError("the kubeconfig's server is not an http or https URL, nor host:port")
+    login = (
+        users.basic(unquote(url.username), unquote(url.password or "")) if url.username else None
+    )
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{quote(path, _IN_PATH)}", login
 
 
 def _in_cluster() -> ClusterConfig:
@@ -164,37 +230,6 @@ def _in_cluster() -> ClusterConfig:
     return ClusterConfig(
         server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
         credentials=TokenFile(_SERVICE_ACCOUNT / "token"),
-        ca=_read(_SERVICE_ACCOUNT / "ca.crt"),
-        namespace=_read(_SERVICE_ACCOUNT / "namespace").decode().strip(),
+        ca=fields.read(_SERVICE_ACCOUNT / "ca.crt"),
+        namespace=fields.read(_SERVICE_ACCOUNT / "namespace").decode().strip(),
     )
-
-
-def _credentials(user: Section) -> Credentials:
-    if user.get("tokenFile"):
-        return TokenFile(Path(user["tokenFile"]))
-    if user.get("token"):
-        return Credentials(f"Bearer {user['token']}")
-    if user.get("exec"):
-        return ExecPlugin(user["exec"])
-    if user.get("username"):
-        pair = f"{user['username']}:{user.get('password', '')}"
-        return Credentials(f"Basic {base64.b64encode(pair.encode()).decode()}")
-    if user.get("auth-provider"):
-        raise ConfigError("the kubeconfig's auth-provider is not supported: use an exec plugin")
-    return Credentials()
-
-
-def _file_or_data(section: Section, name: str) -> bytes | None:
-    if encoded := section.get(f"{name}-data"):
-        try:
-            return base64.b64decode(encoded)
-        except (TypeError, ValueError):
-            raise ConfigError(f"the kubeconfig's {name}-data is not base64") from None
-    return _read(Path(section[name])) if section.get(name) else None
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from error

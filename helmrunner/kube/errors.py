@@ -41,6 +41,9 @@ class UnknownKind(KubeError):
 class ApiError(KubeError):
     """An error response of the API server, with its `Status` object."""
 
+    retry_after: int | None = None
+    """The seconds that the server asked us to wait, if the error is transient."""
+
     def __init__(self, code: int, status: dict[str, Any]) -> None:
         super().__init__(status.get("message") or f"the API server answered {code}")
         self.code = code

@@ -31,7 +31,8 @@ class Candidate:
     def __init__(self, kube: KubeClient, key: Key, *, duration: float) -> None:
         self.key = key
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        self._kube = kube
+        # A wait that the server asks for could outlast the Lease, so the caller sets the pace.
+        self._kube = kube.without_waiting()
         self._duration = math.ceil(duration)
         self._seen: Object = {}
         self._seen_at = 0.0

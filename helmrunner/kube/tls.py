@@ -4,12 +4,13 @@ import contextlib
 import os
 import re
 import ssl
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from helmrunner.kube import named_pipe
+
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
+_KEY = re.compile(rb"-----BEGIN ((?:RSA |EC )?PRIVATE KEY)-----[\sA-Za-z0-9+/=]+-----END \1-----")
 
 
 def lenient_context(authority: bytes = b"", *, system: bool) -> ssl.SSLContext:
@@ -32,20 +33,37 @@ def lenient_context(authority: bytes = b"", *, system: bool) -> ssl.SSLContext:
 
 
 def load_key_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    with private_file(certificate + b"\n" + key) as path:
-        context.load_cert_chain(path, password=b"")
+    """As in Go, either may hold other blocks too, so one file can serve as both."""
+    chain, found = _CERTIFICATE.findall(certificate), _KEY.search(key)
+    if not chain:
+        raise ssl.SSLError(0, "the certificate is not in PEM")
+    if not found:
+        raise ssl.SSLError(0, "the key is encrypted, or not in PEM")
+    with private_file(b"\n".join([*chain, found[0], b""])) as path:
+        try:
+            context.load_cert_chain(path, password=b"")
+        except OSError as error:  # With a pipe, a failed seek would pass for the cause.
+            problem = "the key does not fit the certificate, or one of them is malformed"
+            raise ssl.SSLError(0, problem) from error
+
+
+def is_key_pair(certificate: bytes, key: bytes) -> bool:
+    try:
+        load_key_pair(lenient_context(system=False), certificate, key)
+    except ssl.SSLError:
+        return False
+    return True
 
 
 @contextlib.contextmanager
 def private_file(content: bytes) -> Iterator[str]:
-    """The path of a file that only our user can read. On Linux it never reaches a disk."""
-    if sys.platform == "linux":
+    """The path of a file that only our user can read, and that never reaches a disk."""
+    if hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("key"), "wb", buffering=0) as memory:
             os.fchmod(memory.fileno(), 0o600)
             memory.write(content)
             # The path names our process, because ssh closes the descriptors that it inherits.
             yield f"{Path('/proc/self').resolve()}/fd/{memory.fileno()}"
     else:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(content)
-            yield file.name
+        with named_pipe.serving(content) as path:
+            yield str(path)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from helmrunner.api.resources import Key, Object, Resource
 from helmrunner.concurrency.backoff import Backoff
-from helmrunner.kube import errors
+from helmrunner.kube import errors, retry_after
 from helmrunner.kube.client import KubeClient
 
 _log = logging.getLogger(__name__)
@@ -99,7 +99,9 @@ async def follow(
                 monitor.failed(error)
             _log.debug("watch of %s interrupted: %s", resource.plural, error)
             longest = _LONGEST_DELAY if transient else _LONGEST_DELAY_IF_REFUSED
-            await asyncio.sleep(delay := Backoff(_FIRST_DELAY, longest).after(delay))
+            delay = Backoff(_FIRST_DELAY, longest).after(delay)
+            asked = error.retry_after if isinstance(error, errors.ApiError) else None
+            await asyncio.sleep(max(delay, min(asked or 0, retry_after.MAX_SECONDS)))
         else:
             # The pause prevents a busy loop when a server that is stopping ends each watch at once.
             await asyncio.sleep(_FIRST_DELAY / 4)

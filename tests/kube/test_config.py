@@ -46,6 +46,18 @@ def test_the_order_of_places(tmp_path, monkeypatch):
         ClusterConfig.load(tmp_path / "typo")
 
 
+def test_in_a_pod_a_kubeconfig_without_a_context_is_passed_over(tmp_path, monkeypatch):
+    for name in ("ca.crt", "namespace"):
+        (tmp_path / name).write_text("pod")
+    monkeypatch.setattr("helmrunner.kube.config._SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    write(tmp_path / ".kube/config", name="home", **{"current-context": ""})
+    assert ClusterConfig.load().namespace == "pod"
+    assert ClusterConfig.load(context="home").namespace == "home"
+    write(tmp_path / ".kube/config", name="home")
+    assert ClusterConfig.load().namespace == "home"
+
+
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
 async def test_in_a_pod_the_settings_are_those_of_the_official_client(tmp_path, monkeypatch, host):
     for name, content in {"token": "t", "ca.crt": "authority", "namespace": "pod\n"}.items():
@@ -126,7 +138,7 @@ async def test_a_plugin_gets_its_arguments_and_environment(tmp_path):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("echo log in first >&2; exit 1", "log in first"),
+        ("exit 3", "plugin ended with exit code 3"),
         ("echo welcome", "credential plugin failed"),
         (printing(clientKeyData="k"), "gave no token"),
     ],

@@ -18,6 +18,7 @@ from helmrunner.controller.runtime.store import Store
 from helmrunner.kube import client, errors, watch
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.shallow_response import ShallowResponse
+from helmrunner.kube.transport import Transport
 
 RETRY_DELAY = 2.0
 
@@ -47,6 +48,7 @@ class Operator:
         self, config: ClusterConfig, stores: Sequence[Store[Any]], observer: WatchObserver
     ) -> None:
         self._config = config
+        self._transport = Transport(config)
         self._stores = {store.resource.path(store.namespace): store for store in stores}
         self._observer = observer
         self._main_loop = asyncio.get_running_loop()
@@ -103,13 +105,8 @@ class Operator:
             await asyncio.wait(left, timeout=1)
 
     async def _login(self, **_: Any) -> kopf.AiohttpSession:
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._config.ssl_context(), limit=0),
-            headers={"User-Agent": "helmrunner"},
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=self._config.proxy_url,
-            middlewares=[self._report, self._authenticate],
-            response_class=_Response,
+        session = self._transport.new_session(
+            middlewares=[self._report, self._authenticate], response_class=_Response
         )
         await self._cleanup.enter_async_context(session)
         return kopf.AiohttpSession(server=self._config.server, aiohttp_session=session)
@@ -117,18 +114,18 @@ class Operator:
     async def _authenticate(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        if self._config.impersonate:
-            request.headers["Impersonate-User"] = self._config.impersonate
         request.server_hostname = self._config.tls_server_name
         credentials = self._config.credentials
         for may_repeat in (True, False):
             # The token is read for each request, because kopf would keep a rotated one.
-            if authorization := await credentials.header():
-                request.headers["Authorization"] = authorization
+            login = await credentials.login()
+            request.headers.popall("Authorization", None)
+            request.headers.update(self._transport.headers(login, self._config.impersonate))
+            request._ssl = self._transport.context(login)  # aiohttp has no setter.
             response = await send(request)
             if response.status != 401:
                 return response
-            if not (may_repeat and await credentials.replace(authorization)):
+            if not (may_repeat and await credentials.replace_login(login)):
                 break
             response.release()
         await asyncio.sleep(RETRY_DELAY)  # kopf logs in again without a pause.
@@ -155,7 +152,7 @@ class Operator:
                 error = errors.from_response(response.status, await response.read())
             return response
         except (aiohttp.ClientError, errors.KubeError) as cause:
-            error = errors.Unreachable(f"cannot reach {self._config.server}: {cause}")
+            error = self._transport.unreachable(cause)
             raise
         finally:
             is_current = not self._stop.is_set()  # Else the next run of kopf may be under way.

@@ -228,9 +228,7 @@ async def _stream(
         return Lines(container.pod.name, container.name, tuple(text.split("\n")))
 
     try:
-        async with kube.stream("GET", f"{POD.path(*container.pod, 'log')}?{options}") as response:
-            if response.status >= 400:
-                raise errors.from_response(response.status, await response.read())
+        async with kube.read(f"{POD.path(*container.pod, 'log')}?{options}") as response:
             pending: list[bytes] = []
             async for chunk in response.content.iter_any():
                 complete, newline, rest = chunk.rpartition(b"\n")

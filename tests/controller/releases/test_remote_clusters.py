@@ -276,6 +276,6 @@ async def test_whose_token_the_generic_provider_sends(kube, remote, namespace, m
         # Ten minutes before the token expires, it is renewed. That this fails must not read
         # as "the remote object does not exist".
         clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 3000)
-        monkeypatch.setattr(credentials, "time", clock)
+        monkeypatch.setattr(credentials.base, "time", clock)
         with pytest.raises(ConfigError, match="cannot get a token"):
             await cluster.kube.find(CONFIG_MAP, namespace, "web")

@@ -1,0 +1,1 @@
+"""Reads and checks the sections of a kubeconfig."""
