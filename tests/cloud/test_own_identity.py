@@ -7,11 +7,15 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
+from helmrunner.api.sources import OCIRepository
 from helmrunner.cloud import sdk, tokens
 from helmrunner.cloud.errors import CloudError, MissingExtra
 from helmrunner.cloud.identities import Identities, Request
 from helmrunner.helm.clusters import AccessPolicy
-from tests.support import clouds, http_server
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.errors import SourceError
+from helmrunner.sources.lookup import StaticLookup
+from tests.support import clouds, http_server, sources
 
 GATE = {"object_level_workload_identity": True}
 
@@ -221,3 +225,23 @@ async def test_a_token_is_renewed_early_and_outlasts_an_outage(google, own, monk
         await token_after(3590)
     google.fault = None
     assert await token_after(3591) == "hush-2"
+
+
+async def test_an_oci_source_presents_the_login(azure, own, tmp_path):
+    presented = []
+
+    def registry(received, _):
+        if not received.path.startswith("/v2/"):
+            return None
+        presented.append(received.headers.get("Authorization"))
+        challenge = {"WWW-Authenticate": 'Basic realm="registry"'}
+        return web.Response(status=404 if presented[-1] else 401, headers=challenge)
+
+    azure.fault = registry
+    spec = {"url": f"oci://{azure.host}/web", "provider": "azure"}
+    source = OCIRepository.parse(sources.manifest("OCIRepository", spec, name="web"))
+    async with Artifacts(StaticLookup([]), tmp_path / "cache", cloud=own) as artifacts:
+        with pytest.raises(SourceError):
+            await artifacts.fetch(source)
+    login = await own.registry_login(request("azure"), azure.host)
+    assert presented[-1] == f"Basic {clouds.encoded(':'.join(login))}"

@@ -152,7 +152,7 @@ async def test_no_identity_goes_where_a_tenant_could_read_it(aws, azure, process
 
 async def test_a_bucket_may_name_its_sts(s3, process, other, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL_STS", other.url)
-    monkeypatch.setattr("helmrunner.cloud.hosts.check_sts", lambda url: None)
+    monkeypatch.setattr("helmrunner.cloud.hosts.check_sts", lambda url: None)  # A second one.
     aws, spec = s3
     await process(cloud=own()).fetch(source(**spec, sts={"provider": "aws", "endpoint": aws.url}))
     assert aws.exchanges and not other.requests
