@@ -1,4 +1,5 @@
 import gc
+import os
 
 import hypothesis
 import pytest
@@ -9,6 +10,9 @@ from tests.support import loopback  # noqa: E402
 
 # Before any SDK is imported, and for every child process.
 loopback.hide_clouds()
+# No preview may find the developer's own Docker and Helm logins.
+for _name in ("DOCKER_CONFIG", "HELM_REGISTRY_CONFIG", "HELM_REPOSITORY_CONFIG"):
+    os.environ[_name] = os.devnull
 
 # The same examples each time, and no verdict on the machine's speed.
 hypothesis.settings.register_profile(
@@ -31,12 +35,14 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.fleet",
     "tests.support.git_server",
+    "tests.support.logins",
     "tests.support.registry",
     "tests.support.repository",
     "tests.support.runner",
     "tests.support.releases",
     "tests.support.s3",
     "tests.support.server",
+    "tests.support.sigstore",
     "tests.support.source_scene",
     "tests.support.webhooks",
 ]

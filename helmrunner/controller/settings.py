@@ -44,6 +44,7 @@ class Settings:
     override_managers: tuple[str, ...] = ()
     exclude_kinds: tuple[str, ...] = ()
     allow_schema_urls: tuple[str, ...] = ()
+    user_logins: bool = False
     snapshot_digest_algo: str = "sha256"
     watch_configs_label_selector: str = "reconcile.fluxcd.io/watch=Enabled"
     events_addr: str = ""

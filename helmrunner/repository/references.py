@@ -63,11 +63,16 @@ class References:
         spec = as_map(source.get("spec"))
         chart = as_map(as_map(spec.get("chart")).get("spec"))
         fields = [(spec, n, spec[n]) for n in spec if n.lower().endswith("secretref")]
-        fields += [(e, "verify", as_map(e.get("verify")).get("secretRef")) for e in (spec, chart)]
+        for each in (spec, chart):
+            verify = as_map(each.get("verify"))
+            trusted = verify.get("secretRef") or verify.get("trustedRootSecretRef")
+            fields.append((each, "verify", trusted))
         for holder, name, reference in fields:
             ref = ObjectRef(SECRET.kind, Key(key.namespace, as_map(reference).get("name", "")))
             if ref.key.name and (why := self.why_hidden(ref)) and not await self.content(ref):
                 del holder[name]
+                if name == "secretRef" and spec.get("provider") == "github":
+                    del spec["provider"]  # It is nothing without its Secret.
                 effect = "is not verified" if name == "verify" else "is read without it"
                 warnings.append(f"Secret '{ref.key}' {why}, so {source['kind']} '{key}' {effect}")
         return source, warnings

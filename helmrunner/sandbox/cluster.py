@@ -44,6 +44,7 @@ class Sandbox:
         charts: Path | None = None,
         admission: bool = False,
         schema_urls: Sequence[str] = (),
+        user_logins: bool = False,
     ) -> AsyncIterator[Self]:
         """A sandbox that ends with the block, or with this process, however that dies."""
         with tempfile.TemporaryDirectory(prefix="helmrunner-sandbox-") as scratch:
@@ -63,6 +64,7 @@ class Sandbox:
                         charts=charts,
                         admission=admission,
                         schema_urls=schema_urls,
+                        user_logins=user_logins,
                     )
                     yield sandbox
                 finally:
@@ -82,11 +84,13 @@ class Sandbox:
         charts: Path | None = None,
         admission: bool = False,
         schema_urls: Sequence[str] = (),
+        user_logins: bool = False,
     ) -> None:
         """Starts what is not running, and waits until ready. An existing sandbox keeps its objects.
 
         With `admission`, webhooks on loopback URLs are called and quotas are counted, until `down`.
         `schema_urls` become the controller's `--allow-schema-urls`, likewise.
+        With `user_logins`, a new sandbox's sources may use the user's Docker and Helm logins.
         """
         if sys.platform != "linux":
             raise SandboxError("the sandbox runs on Linux only")
@@ -111,6 +115,7 @@ class Sandbox:
                     await self._destroy(state)
                 state = SandboxState(programs_folder, programs.free_ports(), admission=admission)
                 state.schema_urls = list(schema_urls)
+                state.user_logins = user_logins
                 self.folder.claim(state)
                 try:
                     generate_credentials(self.folder, api_port=state.ports["api"])

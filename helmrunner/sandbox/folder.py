@@ -30,6 +30,8 @@ class SandboxState:
     """Whether webhooks on loopback are called and quotas are counted."""
     schema_urls: list[str] = field(default_factory=list)
     """The controller's `--allow-schema-urls`."""
+    user_logins: bool = False
+    """The controller's `--user-logins`."""
 
     def running(self, program: str) -> bool:
         return program in self.processes and self.processes[program].alive

@@ -83,6 +83,7 @@ def launch(program: str, folder: Folder, state: SandboxState) -> Launch:
             *("--cache-dir", str(folder.data / "cache")),
             "--feature-gates=ExternalArtifact=true",  # `check` serves ArtifactGenerators' charts.
             *(f"--allow-schema-urls={pattern}" for pattern in state.schema_urls),
+            *["--user-logins"] * state.user_logins,
         ]
         return _python(state, "helmrunner", "run", *arguments, RUNTIME_NAMESPACE="default")
     flags = {ETCD: _etcd, API_SERVER: _api_server, CONTROLLER_MANAGER: _controller_manager}

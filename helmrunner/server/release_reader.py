@@ -35,6 +35,7 @@ from helmrunner.sources import revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.lookup import ClusterLookup
+from helmrunner.sources.schemas import AllowedSchemas
 
 _MAX_PREVIEWS = 4
 _PREVIEWS_PER_USER = 2
@@ -67,6 +68,7 @@ class ReleaseReader:
             settings.tools,
             default_upgrade_crds=settings.default_upgrade_crds,
             allow_dns_lookups=settings.feature_gates.allow_dns_lookups,
+            schema_urls=AllowedSchemas(settings.allow_schema_urls),
         )
         self._limiter = UserLimiter(at_once=_MAX_PREVIEWS, per_user=_PREVIEWS_PER_USER)
         self._renderer = Renderer(

@@ -101,6 +101,9 @@ class Elsewhere:
 class StatusError(errors.SourceError):
     """An HTTP error status that a retry would not change."""
 
+    answer: Document | None = None
+    """The headers of the source's own server, with the start of the body of a 301 or a 400."""
+
     def __init__(
         self, message: str, status: int, challenges: list[str], elsewhere: Elsewhere | None = None
     ) -> None:
@@ -223,7 +226,7 @@ class Http:
                             continue
                         if not (busy := _busy(url, response)):
                             if not (response.status == 304 and conditional):
-                                _check_status(url, response, same_origin=same_origin)
+                                await _check_status(url, response, same_origin=same_origin)
                             yield response
                             return
                     failures += 1
@@ -311,12 +314,15 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _check_status(url: str, response: aiohttp.ClientResponse, *, same_origin: bool) -> None:
+async def _check_status(url: str, response: aiohttp.ClientResponse, *, same_origin: bool) -> None:
     if response.status == 200 or (response.status, response.method) == (201, "POST"):
         return
     message, challenges = _summary(url, response), response.headers.getall("WWW-Authenticate", [])
     if same_origin:
-        raise StatusError(message, response.status, challenges)
+        error = StatusError(message, response.status, challenges)
+        body = await response.content.read(4096) if response.status in (301, 400) else b""
+        error.answer = Document(body, response.headers, "")
+        raise error
     raise StatusError(message, response.status, [], Elsewhere(urls.origin(url), challenges))
 
 

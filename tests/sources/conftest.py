@@ -5,7 +5,6 @@ import pytest
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.lookup import StaticLookup
 from tests.support import http_server
-from tests.support.logins import laptop  # noqa: F401
 
 
 @pytest.fixture

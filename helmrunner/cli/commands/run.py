@@ -122,6 +122,9 @@ def run(
     token_cache_max_size: Annotated[int, _WITHOUT_EFFECT] = 100,
     token_cache_max_duration: Annotated[str, _WITHOUT_EFFECT] = "1h",
     allow_schema_urls: options.AllowSchemaUrls = None,
+    user_logins: Annotated[
+        bool, _flag("Lend your Docker and Helm logins to every source, for `check`.", hidden=True)
+    ] = False,
 ) -> None:
     """Run the controller in the foreground."""
     flags = dict(locals())

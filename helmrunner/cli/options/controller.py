@@ -35,7 +35,7 @@ GATES = {
 
 _NO_OOM_WATCH = "the controller's own memory is not watched"
 _NO_RATE_LIMIT = "requests are paced by the API server's priority and fairness alone"
-_NO_TOKEN_CACHE = "there is no token cache to configure"
+_NO_TOKEN_CACHE = "cloud tokens are always cached, for an hour at most"
 GATES_WITHOUT_EFFECT = {
     "AdoptLegacyReleases": "it is obsolete in Flux too",
     "CacheSecretsAndConfigMaps": "Secrets and ConfigMaps are always read from the API server",
@@ -62,6 +62,7 @@ def read(flags: Mapping[str, Any]) -> dict[str, Any]:
         values[name] = read_flag(name, convert, flags[name])
     values["override_managers"] = tuple(flags["override_manager"] or ())
     values["allow_schema_urls"] = tuple(flags.get("allow_schema_urls") or ())
+    values.setdefault("user_logins", False)
     values["runtime_namespace"] = os.environ.get("RUNTIME_NAMESPACE", "")
     _check_combinations(values)
     names = {field.name for field in dataclasses.fields(Settings)} - {"cache_dir", "tools"}

@@ -7,6 +7,7 @@ from helmrunner.api.sources import (
     HelmRepository,
     OCIRepository,
 )
+from helmrunner.cloud.identities import Identities
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources.artifact import ArtifactReconciler
 from helmrunner.controller.sources.git_repository import GitRepositoryReconciler
@@ -14,6 +15,7 @@ from helmrunner.controller.sources.helm_chart import HelmChartReconciler
 from helmrunner.controller.sources.helm_repository import HelmRepositoryReconciler
 from helmrunner.controller.sources.lookup import StoreLookup
 from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.logins import UserLogins
 
 
 async def setup(context: Context) -> Artifacts:
@@ -23,13 +25,15 @@ async def setup(context: Context) -> Artifacts:
         known = context.store(HelmRepository).values()
         return [each for each in known if each.metadata.namespace == namespace]
 
+    cloud = settings.access_policy.identities(context.kube)
     artifacts = Artifacts(
         StoreLookup(context),
         settings.cache_dir,
         list_repositories=repositories,
         external_retries=settings.http_retry,
         external_timeout=settings.http_timeout,
-        cloud=settings.access_policy.identities(context.kube),
+        user_logins=settings.user_logins and UserLogins(),
+        cloud=Identities.of_user(None) if settings.user_logins else cloud,
     )
     context.exit_stack.push_async_callback(artifacts.close)
     context.store(HelmChart)

@@ -7,7 +7,7 @@ from helmrunner.api.sources import Bucket, GitRepository, HelmChart, HelmReposit
 from helmrunner.controller.context import Context
 from helmrunner.controller.sources import outcome
 from helmrunner.controller.sources.reconciler import SourceReconciler
-from helmrunner.release import conditions
+from helmrunner.release import annotations, conditions
 from helmrunner.release.chart.source import failure_of
 from helmrunner.sources import errors
 from helmrunner.sources.artifacts import Artifacts, describe, is_own
@@ -110,7 +110,8 @@ def _fingerprint(source: ChartSource) -> tuple[object, ...]:
     if artifact and outcome.is_usable(source):
         # The source's recovery counts too, so that its charts need not wait for their backoff.
         content = artifact.revision, artifact.digest
-        return content, source.metadata.generation, not failure_of(source)
+        digests = source.metadata.annotations.get(annotations.INDEX_DIGESTS)
+        return content, source.metadata.generation, not failure_of(source), digests
     return source.metadata.generation, source.status.observed_generation, failure_of(source)
 
 

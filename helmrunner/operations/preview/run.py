@@ -69,6 +69,7 @@ async def renderer(
     cluster = ClusterLookup(kube) if kube else None
     lookup = given.lookup(cluster) if given else cluster
     assert lookup is not None
+    cloud = Identities.of_user(kube)
 
     async def repositories(namespace: str) -> list[HelmRepository]:
         keys = await repository_keys(kube, given, namespace)
@@ -80,10 +81,10 @@ async def renderer(
             cache,
             list_repositories=repositories,
             external_retries=1,
-            cloud=Identities.of_user(kube),
+            cloud=cloud,
             user_logins=True,
         ) as artifacts,
-        Clusters(kube, AccessPolicy()) if kube else contextlib.nullcontext() as clusters,
+        Clusters(kube, AccessPolicy(), cloud) if kube else contextlib.nullcontext() as clusters,
     ):
         secrets = given.secrets if given else frozenset()
         yield Renderer(runner, artifacts, lookup, clusters, kube_version, secrets)

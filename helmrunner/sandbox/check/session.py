@@ -34,7 +34,7 @@ async def start(
     charts: Path | None, report: Report, schema_urls: Sequence[str] = ()
 ) -> AsyncIterator[Session]:
     async with (
-        Sandbox.temporary(charts=charts, schema_urls=schema_urls) as sandbox,
+        Sandbox.temporary(charts=charts, schema_urls=schema_urls, user_logins=True) as sandbox,
         KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube,
         artifacts.serve(kube) as server,
         background(kinds.remove_conversion_webhooks(kube)),

@@ -122,6 +122,10 @@ class AuthorizedLookup:
         if proxy and await self._uploaded.config(SECRET, Key(source.key.namespace, proxy.name)):
             return "has its proxy in the files"
         if isinstance(source, GitRepository) and isinstance(live, GitRepository):
+            if source.spec.provider == "github" and (app := source.spec.secret_ref):
+                uploaded = await self._uploaded.config(SECRET, Key(source.key.namespace, app.name))
+                if uploaded or app != live.spec.secret_ref:  # The Secret names GitHub's API.
+                    return "has another GitHub App than the cluster's"
             moved = self.revision or source.spec.ref != live.spec.ref
             widened = source.spec.sparse_checkout != live.spec.sparse_checkout
             if source.spec.recurse_submodules and (moved or widened):

@@ -69,12 +69,21 @@ class BucketClient:
         """Asks the service for the bucket's region, unless that is known."""
         if self.address.region or not (self.keys or self.address.host == _GLOBAL_AMAZON):
             return self
-        try:
-            found = ((await self._document({"location": ""})).text or "").strip()
-        except errors.SourceError as error:
-            if isinstance(error, StatusError) and error.status == 404:
-                raise
-            return self  # This permission is optional, and the next request shows other errors.
+        found = ""
+        # The right to ask is optional. Without it, the refusal of a listing names the region.
+        for query in {"location": ""}, {"list-type": "2", "max-keys": "1"}:
+            try:
+                answer = await self._document(query)
+            except StatusError as error:
+                if error.status == 404:
+                    raise
+                if found := _region_in(error):
+                    break
+            except errors.SourceError:
+                break  # The next request shows what is wrong.
+            else:
+                found = (answer.text or "").strip()
+                break
         region = {"EU": "eu-west-1"}.get(found, found) if _NAME.fullmatch(found) else ""
         return replace(self, address=replace(self.address, region=region))
 
@@ -163,6 +172,13 @@ def _objects(page: ElementTree.Element) -> list[Listed]:
             raise _not_s3()
         found.append(Listed(decode(key), etag.strip('"'), int(size)))
     return found
+
+
+def _region_in(error: StatusError) -> str:
+    if error.answer is None:
+        return ""
+    named = re.search(rb"<Region>([\w-]+)</Region>", error.answer.body)
+    return named[1].decode() if named else error.answer.headers.get("x-amz-bucket-region", "")
 
 
 def _not_s3() -> errors.SourceError:

@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from helmrunner.kube.tls import private_file
-from helmrunner.sources import errors
+from helmrunner.sources import errors, http, urls
 from helmrunner.sources.git.remote import Remote, usable_identity
 
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 _SSH_OPTIONS = {
     "BatchMode": "yes",
     "CheckHostIP": "no",
@@ -52,10 +51,10 @@ def _http(remote: Remote, files: contextlib.ExitStack) -> Settings:
         config["http.sslCAInfo"] = files.enter_context(private_file(bundle))
     elif system and "SSL_CERT_FILE" in os.environ:
         config["http.sslCAInfo"] = system
-    if remote.proxy:
-        return Settings(config | {"http.proxy": remote.proxy})
-    found = {name: os.getenv(name) or os.getenv(name.upper()) for name in _PROXY_VARIABLES}
-    return Settings(config, {name: value for name, value in found.items() if value})
+    # We choose the proxy, because git reads NO_PROXY by other rules than Flux.
+    if proxy := remote.proxy or http.proxy_for(urls.origin(remote.url)):
+        config["http.proxy"] = proxy
+    return Settings(config)
 
 
 async def _ssh(remote: Remote, files: contextlib.ExitStack) -> Settings:

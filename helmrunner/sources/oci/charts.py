@@ -102,11 +102,12 @@ async def _choose(remote: RemoteRepository, wanted: str) -> str:
     name = remote.repository.name.rpartition("/")[2]
     versions = list(filter(reference.is_version, map(reference.version_of, await remote.tags())))
     # Helm lists only strict semantic versions, so Flux never chooses another for a range.
-    published = [each for each in versions if not _LOOSE.match(each)]
+    # With none at all Flux fails, so taking the others moves no release that Flux ran.
+    published = [each for each in versions if not _LOOSE.match(each)] or versions
     try:
         return await asyncio.to_thread(index.choose_version, name, published, wanted)
     except errors.SourceError as error:
-        skipped = next(filter(_LOOSE.match, reversed(versions)), "")
+        skipped = max(set(versions) - set(published), default="")
         hint = f"; as in Helm, a range skips a tag such as '{skipped}', so name it exactly"
         # Make the error retryable, as no index update will follow when the version is pushed.
         raise errors.SourceError(error.reason, f"{error}{hint if skipped else ''}") from None

@@ -119,7 +119,7 @@ class OCIRepositories:
     def _scope(self, source: OCIRepository) -> Scope:
         spec = source.spec
         references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
-        secrets = [spec.service_account_name, *(each and each.name for each in references)]
+        secrets = [spec.service_account_name, *(each.name if each else None for each in references)]
         owner = credentials.owner_of(source, secrets, user_logins=bool(self._logins))
         return Scope.of(source.kind, spec.url.rstrip("/"), owner)
 

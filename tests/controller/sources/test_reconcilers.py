@@ -139,3 +139,13 @@ async def test_unusable_sources_say_so_and_fluxs_finalizer_is_released(scene):
         assert not await scene.kube.find(resources.GIT_REPOSITORY, scene.namespace, "git")
 
     await eventually(gone)
+
+
+async def test_ignoring_an_indexs_digests_wakes_its_charts(scene):
+    scene.server.publish("app", "1.0.0", digest="0" * 64)
+    await scene.apply(repository := sources.repository(scene.server.url))
+    await scene.apply(sources.chart())
+    await scene.until("app", "ChartPullError", "helmrunner.io/index-digests: ignore")
+    repository["metadata"]["annotations"] = {"helmrunner.io/index-digests": "ignore"}
+    await scene.apply(repository)
+    await scene.until("app", "ChartPullSucceeded")

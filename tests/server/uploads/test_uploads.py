@@ -446,6 +446,7 @@ async def test_an_upload_makes_the_server_fetch_and_read_nothing_new(
             git("fleet"),
             git("outer"),
             git("moved"),
+            git("app", provider="github", secretRef={"name": "app"}),
             git("proxied", proxySecretRef={"name": "proxy"}),
         ]
         live += [git("nested", recurseSubmodules=True), from_git("usual")]
@@ -472,6 +473,8 @@ async def test_an_upload_makes_the_server_fetch_and_read_nothing_new(
         ]
         given = [
             *new,
+            made(SECRET, "app", stringData={"githubAppBaseURL": trap.url}),
+            from_git("app", "app"),
             *(git("moved", url=f"{trap.url}/git"), from_git("moved", "moved")),
             *(
                 made(SECRET, "proxy", stringData={"address": trap.url}),
@@ -508,6 +511,7 @@ async def test_an_upload_makes_the_server_fetch_and_read_nothing_new(
             "new": "is not in the cluster",
             "moved": "is not reached as the cluster's is",
             "proxied": "has its proxy in the files",
+            "app": "has another GitHub App",
             "nested": "may have other submodules",
             "fetching": f"no chart or HelmRepository in the cluster uses {trap.url};",
             "outer": f"the included '{namespace}/inner' has no artifact",

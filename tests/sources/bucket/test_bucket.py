@@ -97,6 +97,30 @@ async def test_a_public_bucket_is_paged_consistent_and_downloaded_once(bucket, p
     assert not [request for request in server.requests if request.path.endswith(".yaml")]
 
 
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        {"headers": {"x-amz-bucket-region": s3.REGION}},
+        {"text": f"<Error><Region>{s3.REGION}</Region></Error>"},
+    ],
+)
+async def test_without_the_right_to_ask_the_region_comes_from_a_refusal(
+    bucket, process, server, refusal
+):
+    bucket.put({"a": "1"})
+    obj, relayed = source(bucket, endpoint=relay(server, bucket)), server._answer
+
+    async def answer(request):
+        if "location" in request.query:
+            return web.Response(status=403)
+        if s3.REGION not in request.query["X-Amz-Credential"]:
+            return web.Response(status=400, **refusal)
+        return await relayed(request)
+
+    server._answer, artifacts = answer, process(keys(bucket))
+    assert await files_of(artifacts, with_artifact(obj, await artifacts.fetch(obj))) == {"a": "1"}
+
+
 async def test_certificates_and_proxy(bucket, process, server):
     bucket.put({"a": "1"})
     (authority, server_key), (certificate, key) = self_signed("server"), self_signed("client")
@@ -126,7 +150,7 @@ async def test_certificates_and_proxy(bucket, process, server):
     ("spec", "secret", "reason", "cause"),
     [
         ({"region": s3.REGION}, {"secretkey": "hush"}, "AuthenticationFailed", "check the keys"),
-        ({}, {"secretkey": "hush"}, "BucketOperationFailed", "check the keys"),
+        ({}, {"secretkey": "hush"}, "AuthenticationFailed", "check the keys"),
         ({}, {"accesskey": ""}, "AuthenticationFailed", "needs both 'accesskey'"),
         ({"bucketName": "absent"}, {}, "BucketOperationFailed", "the bucket does not exist"),
         ({"region": "elsewhere"}, {}, "BucketOperationFailed", "check spec.region"),

@@ -78,3 +78,9 @@ async def test_a_range_skips_the_tags_that_helm_does_not_list(registry, process,
         assert (await artifacts.fetch(chart(version=wanted))).revision == chosen
     with pytest.raises(SourceError, match=r"a range skips a tag such as 'v2\.0\.0'"):
         await artifacts.fetch(chart(version="2.x"))
+
+
+async def test_a_range_takes_tags_with_a_v_if_there_are_no_others(registry, process, tmp_path):
+    registry.push_chart(charts.package(tmp_path, "app", "v1.2.0"))
+    artifacts = process(sources.repository(registry.url, type="oci", insecure=True))
+    assert (await artifacts.fetch(chart(version="1.x"))).revision == "v1.2.0"
