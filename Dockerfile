@@ -17,7 +17,7 @@ RUN /opt/helmrunner/bin/python -P -m helmrunner.tools.download /build/tools \
 # Nothing is installed or fetched at run time. Of `kubernetes`, the asyncio client is not used.
 RUN /opt/helmrunner/bin/pip uninstall --yes py-rattler setuptools pip \
  && rm -rf /opt/helmrunner/lib/python*/site-packages/kubernetes/aio \
- && /opt/helmrunner/bin/python -c 'import kubernetes.config.exec_provider'
+ && /opt/helmrunner/bin/python -c 'import kubernetes.client.models'
 
 FROM ${BASE}
 # util-linux has setpriv. tini reaps what a killed git leaves behind.
