@@ -1,4 +1,4 @@
-"""Posts the events of releases to Flux's notification-controller."""
+"""Posts the events of releases and sources to Flux's notification-controller."""
 
 import contextlib
 import functools
@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 import aiohttp
 
 from helmrunner.api import reasons
-from helmrunner.api.resources import HELM_RELEASE, Object
+from helmrunner.api.resources import SOURCE_GROUP, Object
 from helmrunner.concurrency.backoff import Backoff
 from helmrunner.kube import errors
 from helmrunner.kube.event_queue import EventQueue
@@ -37,14 +37,16 @@ async def forwarding(address: str) -> AsyncIterator[Callable[[Object], None]]:
 
         def forward(event: Object) -> None:
             subject = event["involvedObject"]
-            if subject["kind"] == HELM_RELEASE.kind and event["reason"] not in _KUBERNETES_ONLY:
-                queue.put((subject["namespace"], subject["name"]), event)
+            if event["reason"] not in _KUBERNETES_ONLY:
+                queue.put((subject["kind"], subject["namespace"], subject["name"]), event)
 
         yield forward
 
 
 async def _post(session: aiohttp.ClientSession, address: str, event: Object) -> None:
     annotations = event["metadata"]["annotations"]
+    # Providers show the controller's name and tag by it, so a source keeps the one it has in Flux.
+    is_source = event["involvedObject"]["apiVersion"].startswith(f"{SOURCE_GROUP}/")
     payload = {
         "involvedObject": event["involvedObject"],
         "severity": "error" if event["type"] == "Warning" else "info",
@@ -52,7 +54,7 @@ async def _post(session: aiohttp.ClientSession, address: str, event: Object) -> 
         "message": event["message"],
         "reason": event["reason"],
         **({"metadata": annotations} if annotations else {}),
-        "reportingController": event["reportingComponent"],
+        "reportingController": "source-controller" if is_source else event["reportingComponent"],
         "reportingInstance": socket.gethostname(),
     }
     try:

@@ -5,10 +5,9 @@ from aiohttp import web
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import EVENT
-from helmrunner.api.sources import HelmChart
 from helmrunner.kube import notifications
 from helmrunner.kube.events import EventRecorder
-from tests.support import http_server, sources
+from tests.support import http_server
 from tests.support.waiting import eventually
 
 
@@ -34,7 +33,6 @@ async def test_release_events_are_posted_as_flux_posts_them(kube, namespace, cap
         ):
             obj, revision = release(namespace), {"helm.toolkit.fluxcd.io/revision": "1.0.0"}
             recorder.record(obj, "HelmChartCreated", "text")
-            recorder.record(HelmChart.parse(sources.chart(namespace=namespace)), "Pulled", "text")
             recorder.record(obj, "InstallFailed", "no room", warning=True, annotations=revision)
             recorder.record(obj, "Duplicate", "text")
             recorder.record(obj, "Refused", "text")
