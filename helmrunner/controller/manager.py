@@ -18,7 +18,7 @@ from helmrunner.controller.runtime.leadership import Leadership
 from helmrunner.controller.runtime.probe_state import ProbeState
 from helmrunner.controller.runtime.watches import Watcher
 from helmrunner.controller.settings import Settings
-from helmrunner.controller.sources import mode
+from helmrunner.controller.sources import mode, readers
 from helmrunner.kube import notifications
 from helmrunner.kube.client import FIELD_MANAGER, KubeClient
 from helmrunner.kube.config import ClusterConfig
@@ -83,6 +83,10 @@ class Manager:
                     await self._lead(leadership, external_sources=choice.external)
         _log.info("stopped")
 
+    async def _warn_of_readers(self, kube: KubeClient) -> None:
+        for warning in await readers.warnings(kube, self.settings):
+            _log.warning("%s", warning)
+
     def _stop_at_once(self) -> None:
         self._stopping.set()
         self._cancelling.set()
@@ -129,6 +133,8 @@ class Manager:
             await _until(self._stopping, self.set_up(context))
             await self._start_step(kube, lambda: startup.prime(context.stores.values()))
             if not self._stopping.is_set():
+                if not external_sources:
+                    await stack.enter_async_context(background(self._warn_of_readers(kube)))
                 context.started = True
                 await self._run_workers(context)
 

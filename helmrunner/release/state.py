@@ -98,8 +98,8 @@ def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) ->
         )
     if stored.status != record.DEPLOYED:
         return Finding(ReleaseState.UNKNOWN, f"the newest revision has status '{stored.status}'")
-    if difference := _difference(release, desired, stored):
-        return Finding(ReleaseState.OUT_OF_SYNC, difference)
+    if why := difference(release, desired, stored):
+        return Finding(ReleaseState.OUT_OF_SYNC, why)
     if release.spec.test.enable:
         if not history.is_tested(latest):
             return Finding(ReleaseState.UNTESTED, "the release has not been tested")
@@ -135,7 +135,8 @@ def choose(release: HelmRelease, finding: Finding, *, forced: bool) -> Step | St
             return Step.UPGRADE if forced else Step.NOTHING
 
 
-def _difference(release: HelmRelease, desired: Desired, stored: Snapshot) -> str | None:
+def difference(release: HelmRelease, desired: Desired, stored: Snapshot) -> str | None:
+    """Which input differs from those that the stored revision was made from."""
     if (stored.chart_name, stored.chart_version) != (desired.chart_name, desired.chart_version):
         return "the chart has changed"
     if stored.config_digest != desired.values_digest:

@@ -33,6 +33,34 @@ _AWKWARD = {
 _PATCH = "- op: add\n  path: /data/patched\n  value: <a&b>\n"
 _ROLL_BACK = {"remediation": {"remediateLastFailure": True}}
 
+VOLATILE = {
+    "secret.yaml": """\
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Release.Name }}
+data:
+  password: {{ randAlphaNum 20 | b64enc }}
+""",
+    "configmap.yaml": charts.CONFIG_MAP
+    + """\
+  time: {{ now | quote }}
+  seconds: {{ now | unixEpoch | quote }}
+  day: built on {{ now | date "2006-01-02" }}
+  revision: revision {{ .Release.Revision }} of {{ .Release.Name }}
+  checksum: {{ .Release.Revision | toString | sha256sum }}
+  {{- if .Release.IsInstall }}
+  first: "true"
+  {{- end }}
+""",
+    "numbered.yaml": charts.CONFIG_MAP.replace(".Name }}", ".Name }}-{{ .Release.Revision }}"),
+    "later.yaml": "{{ if .Release.IsUpgrade }}\n"
+    + charts.CONFIG_MAP.replace(".Name }}", ".Name }}-later")
+    + "{{ end }}",
+    "hook.yaml": charts.JOB_HOOK.replace("-hook", "-{{ randAlpha 8 | lower }}"),
+}
+"""Templates that render differently at every upgrade, under any controller."""
+
 SPECS = {
     "plain": {"values": {"workload": True}},
     "awkward": {"values": _AWKWARD},
@@ -133,6 +161,16 @@ def release(name, spec, **values):
         "kind": "HelmRelease",
         "metadata": {"namespace": NAMESPACE, "name": name},
         "spec": spec,
+    }
+
+
+def deployment(namespace, *args):
+    """A Deployment of helm-controller with these flags, scaled to zero."""
+    container = {"name": "manager", "image": "fluxcd/helm-controller:v1.6.2", "args": list(args)}
+    pod = {"metadata": {"labels": {"app": "flux"}}, "spec": {"containers": [container]}}
+    return {
+        "metadata": {"namespace": namespace, "name": "helm-controller"},
+        "spec": {"replicas": 0, "selector": {"matchLabels": {"app": "flux"}}, "template": pod},
     }
 
 

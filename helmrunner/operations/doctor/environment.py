@@ -1,5 +1,6 @@
 """Checks what the controller needs in the cluster: CRDs, sources, and no other controller."""
 
+import re
 from collections.abc import Sequence
 
 from helmrunner.api import resources
@@ -8,12 +9,17 @@ from helmrunner.api.sources import SOURCE_KINDS
 from helmrunner.controller.errors import StartError
 from helmrunner.controller.runtime import leadership
 from helmrunner.controller.settings import FLUX_NAMESPACE, Settings
-from helmrunner.controller.sources import mode
+from helmrunner.controller.sources import mode, readers
 from helmrunner.kube import errors, lease
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.discovery import Discovery
 from helmrunner.operations.doctor.installations import Installation
 from helmrunner.operations.doctor.report import EnvironmentCheck, note, ok, problem
+
+_DECIDING = re.compile(
+    "--(default-(kubeconfig-)?service-account|no-cross-namespace-refs|insecure-kubeconfig-"
+    "|feature-gates=(AllowDNSLookups|ExternalArtifact|ObjectLevelWorkloadIdentity|UseHelm3Def))"
+)
 
 
 async def is_served(kube: KubeClient, resource: Resource) -> bool:
@@ -56,9 +62,20 @@ def installed(flux: Sequence[Installation], ours: Sequence[Installation]) -> lis
             if why := _why_both_act(other, each):
                 message = f"{other.key} and {each.key} can act on the same releases: {why}"
                 checks.append(problem("Flux", message))
+            if lacking := " ".join(_not_carried_over(other, each)):
+                checks.append(note("flags", f"{other.key} has {lacking}, and {each.key} has not"))
     for each in ours or flux:
         checks += [problem("flags", f"{each.key} has {why}") for why in each.refused]
     return checks
+
+
+def _not_carried_over(flux: Installation, ours: Installation) -> list[str]:
+    """Flux's flags that decide what is released or as whom, and that the same shard lacks."""
+    if flux.settings.watch_label_selector != ours.settings.watch_label_selector:
+        return []
+    own = {flag.removesuffix("=true") for flag in ours.flags}
+    deciding = (flag for flag in flux.flags if _DECIDING.match(flag))
+    return [f for f in deciding if f.removesuffix("=true") not in own and not f.endswith("=false")]
 
 
 def _why_both_act(flux: Installation, ours: Installation) -> str | None:
@@ -102,3 +119,9 @@ async def sources(kube: KubeClient, settings: Settings) -> tuple[EnvironmentChec
         return problem("sources", str(error)), False
     message = f"{'external' if choice.external else 'builtin'}: {choice.why}"
     return ok("sources", message), choice.external
+
+
+async def artifact_readers(kube: KubeClient, shards: Sequence[Settings]) -> list[EnvironmentCheck]:
+    """What would get no artifacts if these controllers fetched the sources themselves."""
+    found = [warning for each in shards for warning in await readers.warnings(kube, each)]
+    return [problem("sources", warning) for warning in dict.fromkeys(found)]

@@ -11,6 +11,7 @@ from helmrunner.api.sources import SOURCE_KINDS, HelmChart, Source
 from helmrunner.api.sources.helmchart import ChartSelection
 from helmrunner.api.status import Snapshot
 from helmrunner.cel import threads
+from helmrunner.cloud.errors import CloudError
 from helmrunner.compare import stored_release
 from helmrunner.controller.runtime import logs
 from helmrunner.controller.settings import Settings
@@ -97,6 +98,8 @@ class FirstReconcile:
         runs_program = isinstance(error.__cause__, errors.ExecNotAllowed)
         if self._settings.insecure_kubeconfig_exec and runs_program:
             return "unknown", "its kubeconfig runs a program, which doctor never does"
+        if isinstance(error.__cause__, CloudError):
+            return "unknown", f"doctor cannot log in as the controller would: {error}"
         refused = remote and remote.secret_ref and isinstance(error.__cause__, errors.ConfigError)
         if error.unsupported or refused:
             self._differences.append(Difference("unsupported", str(error)))

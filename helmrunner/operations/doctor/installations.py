@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import DEPLOYMENT, Key, Object
@@ -39,6 +39,10 @@ class Installation:
     def command(self) -> str:
         line = shlex.join(["helmrunner", "run", *self.flags])
         return f"RUNTIME_NAMESPACE={self.key.namespace} {_masked(line)}"
+
+    def assuming(self, flags: Sequence[str], read_flags: ReadFlags) -> "Installation":
+        every = [*self.flags, *flags]
+        return replace(self, flags=every, settings=read_flags(every, self.key.namespace))
 
     def watches(self, release: HelmRelease) -> bool:
         selector = Selector(self.settings.watch_label_selector)

@@ -36,6 +36,23 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class RenderCheck:
+    """How a release's next upgrade would compare with its stored manifest."""
+
+    result: Literal["same", "pending", "differs", "fails", "unchecked"]
+    why: str
+    """The cause, and the flag that mends it if there is one."""
+    changes: tuple[str, ...] = ()
+    """The objects and fields that differ, without their values."""
+    generated: tuple[str, ...] = ()
+    """Those that differ under any controller, since they are random or follow the revision."""
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.result not in ("same", "pending")
+
+
+@dataclass(frozen=True)
 class Forecast:
     """What the first reconcile of one HelmRelease would do."""
 
@@ -44,10 +61,13 @@ class Forecast:
     action: ForecastAction
     why: str
     remarks: tuple[Difference, ...] = ()
+    render: RenderCheck | None = None
+    """None unless it was asked for, and the release may have another upgrade."""
 
     @property
     def needs_attention(self) -> bool:
-        return self.action not in ("continue", "skip") or bool(self.remarks)
+        surprising = self.render is not None and self.render.needs_attention
+        return self.action not in ("continue", "skip") or bool(self.remarks) or surprising
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ import pydantic
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, RELEASE_PROJECT, Key, Object
+from helmrunner.concurrency.tasks import run_all
 from helmrunner.controller.runtime import logs
 from helmrunner.controller.settings import Settings
 from helmrunner.helm.clusters import Clusters
@@ -18,13 +20,25 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations.doctor import differences, environment, installations, rights
 from helmrunner.operations.doctor.first_reconcile import FirstReconcile
 from helmrunner.operations.doctor.installations import Installation, ReadFlags
-from helmrunner.operations.doctor.report import DoctorReport, Forecast, problem
+from helmrunner.operations.doctor.render.check import RenderOptions, checker
+from helmrunner.operations.doctor.report import DoctorReport, Forecast, note, problem
 
 _AT_ONCE = 16
+_RENDERS = 4
 
 
-async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "") -> DoctorReport:
-    """Runs every check except those of the programs. An empty `namespace` means all."""
+async def examine(
+    kube: KubeClient,
+    read_flags: ReadFlags,
+    *,
+    namespace: str = "",
+    assumed: Sequence[str] = (),
+    render: RenderOptions | None = None,
+) -> DoctorReport:
+    """Runs every check except those of the programs. An empty `namespace` means all.
+
+    `assumed` are flags that count as if each controller had them after its own.
+    """
     flux: list[Installation] = []
     ours: list[Installation] = []
     try:
@@ -33,8 +47,11 @@ async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "
         checks = environment.installed(flux, ours)
     except errors.Forbidden as error:
         checks = [problem("Flux", f"going by default flags, not by Flux's: {error}")]
+    if assumed:
+        checks.append(note("flags", f"as if the controller also had {shlex.join(assumed)}"))
+        flux, ours = ([e.assuming(assumed, read_flags) for e in found] for found in (flux, ours))
     controllers = ours or flux
-    shards = [each.settings for each in controllers] or [read_flags([], kube.config.namespace)]
+    shards = [each.settings for each in controllers] or [read_flags(assumed, kube.config.namespace)]
     lease_namespaces = [each.runtime_namespace for each in shards + [f.settings for f in flux]]
     gated = any(settings.feature_gates.external_artifact for settings in shards)
     sources, external = await environment.sources(kube, shards[0])
@@ -51,17 +68,19 @@ async def examine(kube: KubeClient, read_flags: ReadFlags, *, namespace: str = "
         *checks,
         *await environment.leases(kube, lease_namespaces, ours),
         sources,
+        *await environment.artifact_readers(kube, () if external else shards),
     ]
+    forecast = functools.partial(_forecast, kube, render=render, external=external)
     releases, forecasts = _parse(await _list(kube, namespace))
     rest = [each for each in releases.values() if namespace in ("", each.metadata.namespace)]
     for each in controllers:
-        forecasts += await _forecast(kube, each.settings, [r for r in rest if each.watches(r)])
+        forecasts += await forecast(each.settings, [r for r in rest if each.watches(r)])
         rest = [release for release in rest if not each.watches(release)]
     if controllers:
         why = f"it is outside what {'helmrunner' if ours else 'helm-controller'}'s flags watch"
         forecasts += [Forecast(*release.key, "skip", why) for release in rest]
     else:
-        forecasts += await _forecast(kube, shards[0], rest)
+        forecasts += await forecast(shards[0], rest)
     shared = await asyncio.to_thread(differences.between, releases)
     forecasts = [
         replace(each, remarks=(*each.remarks, *shared.get(Key(each.namespace, each.name), ())))
@@ -93,7 +112,12 @@ def _parse(objects: Sequence[Object]) -> tuple[dict[Key, HelmRelease], list[Fore
 
 
 async def _forecast(
-    kube: KubeClient, settings: Settings, releases: Sequence[HelmRelease]
+    kube: KubeClient,
+    settings: Settings,
+    releases: Sequence[HelmRelease],
+    *,
+    render: RenderOptions | None,
+    external: bool,
 ) -> list[Forecast]:
     # Whatever the controller may do, a tenant's command must not run on an operator's machine.
     policy = replace(settings.access_policy, insecure_kubeconfig_exec=False)
@@ -104,4 +128,11 @@ async def _forecast(
             async with limit:
                 return await FirstReconcile(kube, clusters, settings, release).forecast()
 
-        return await asyncio.gather(*map(one, releases))
+        forecasts = await asyncio.gather(*map(one, releases))
+        if render is None:
+            return forecasts
+        staying = [each for each in releases if not each.metadata.deletion_timestamp]
+        async with checker(kube, clusters, settings, render, external=external) as own:
+            found = await run_all(own.check, staying, _RENDERS, on_progress=render.on_progress)
+    checks = {release.key: check for release, check in zip(staying, found, strict=True)}
+    return [replace(each, render=checks.get(Key(each.namespace, each.name))) for each in forecasts]

@@ -1,7 +1,5 @@
 import asyncio
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -21,27 +19,9 @@ from helmrunner.helm.storage import Storage
 from helmrunner.operations.doctor import differences, environment, installations, programs, rights
 from helmrunner.tools import process
 from tests.support import charts
+from tests.support.takeover import deployment
 
 PIN = "918273645"
-
-
-def deployment(namespace, *args):
-    container = {"name": "manager", "image": "fluxcd/helm-controller:v1.6.2", "args": list(args)}
-    pod = {"metadata": {"labels": {"app": "flux"}}, "spec": {"containers": [container]}}
-    return {
-        "metadata": {"namespace": namespace, "name": "helm-controller"},
-        "spec": {"replicas": 0, "selector": {"matchLabels": {"app": "flux"}}, "template": pod},
-    }
-
-
-@pytest.fixture
-def doctor(cluster, tools, namespace):
-    async def run(*flags):
-        command = [sys.executable, "-m", "helmrunner", "doctor", "-n", namespace]
-        command += [f"--kubeconfig={cluster.kubeconfig}", *flags]
-        return await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
-
-    return run
 
 
 async def resource_versions(kube, namespace):
@@ -125,11 +105,11 @@ async def test_forecasts_come_true(
         "loop": "wait",
         "cel": "stall",
         "gated": "stall",
-        "cloud": "stall",
+        "cloud": "unknown",
         "exec": "wait",
     }
     said = {name: str(each["remarks"]) for name, each in found.items() if each["remarks"]}
-    assert said.keys() == {"odd", "large", "loop", "cel", "gated", "cloud", "exec"}
+    assert said.keys() == {"odd", "large", "loop", "cel", "gated", "exec"}
     assert "upgrade.crds is unset" in said["odd"]
     assert "gives port an integer, which templates get as a float" in said["odd"]
     assert "installs and upgrades fail" in said["large"]
@@ -145,12 +125,13 @@ async def test_forecasts_come_true(
     assert not ran.exists()
     assert report["commands"] == [f"RUNTIME_NAMESPACE={namespace} helmrunner run {' '.join(flags)}"]
 
+    await kube.delete(HELM_RELEASE, namespace, "cloud")
     start_controller()
     await releases.ready("values", revision=2)
     await releases.ready("new", revision=1)
     await releases.has("TestSuccess", "True", name="untested")
     await releases.event("UninstallSucceeded", "moved")
-    for name in ("cel", "gated", "cloud"):
+    for name in ("cel", "gated"):
         await releases.stalled(None, name)
     for name in ("same", "odd", "restored"):
         assert (await releases.reconcile(name))["status"]["history"][0]["version"] == 1
@@ -260,6 +241,17 @@ def test_flux_beside_helmrunner(home, flags, said):
     assert [said in message for message in problems(flux, ours)] == ([True] if said else [])
     (idle,) = problems(replace(flux, replicas=0), replace(ours, ready_replicas=0))
     assert "0 of 2 Pods ready" in idle
+
+
+def test_flags_of_flux_that_ours_lacks_are_noted():
+    shared = ["--no-cross-namespace-refs", "--feature-gates=ExternalArtifact=true"]
+    own = ["--default-service-account=a", "--feature-gates=UseHelm3Defaults=true"]
+    flux = installations.read(deployment("flux", *shared, *own, "--concurrent=9"), read_flags)
+    ours = installations.read(deployment("ours", f"{shared[0]}=true", shared[1]), read_flags)
+    checks = environment.installed([flux], [replace(ours, is_flux=False)])
+    assert [check.message for check in checks if check.subject == "flags"] == [
+        f"flux/helm-controller has {' '.join(own)}, and ours/helm-controller has not"
+    ]
 
 
 def release(namespace, name="web", **spec):

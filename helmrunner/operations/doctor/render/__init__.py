@@ -1,0 +1,1 @@
+"""`doctor --render`: each release's next upgrade, compared with the manifest that Helm stored."""
