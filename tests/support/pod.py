@@ -39,19 +39,8 @@ class Container:
     async def __aenter__(self):
         self._directory.mkdir()
         mounts = {each["mountPath"]: await self._mount(each) for each in self._spec["volumeMounts"]}
-        environment = {
-            "PATH": os.environ["PATH"],
-            "HOME": os.devnull,
-            "TMPDIR": str(mounts["/tmp"]),
-            "KUBECONFIG": str(await self._kubeconfig()),
-            pinned.OVERRIDE: str(pinned.ensure()),
-        }
-        fields = {"metadata.namespace": self._namespace}
-        for each in self._spec["env"]:
-            environment[each["name"]] = fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
-        arguments = [self._redirected(argument, mounts) for argument in self._spec["args"]]
+        command, environment = await self._command(mounts)
         with (self._directory / "log").open("wb") as log:
-            command = [sys.executable, "-m", "helmrunner", *arguments]
             self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         return self
 
@@ -59,11 +48,18 @@ class Container:
         if failure:
             print(self.log[-20_000:])
             self.process.kill()
-        self.process.terminate()
+        self.terminate()
         try:
             self.process.wait(30)
         finally:
             self.process.kill()
+
+    def terminate(self):
+        self.process.terminate()
+
+    def url(self, port="web"):
+        scheme = self._spec["readinessProbe"]["httpGet"]["scheme"].lower()
+        return f"{scheme}://127.0.0.1:{self._ports[port]}"
 
     @property
     def log(self):
@@ -83,8 +79,7 @@ class Container:
             await eventually(lambda name=name: passes(self._spec[name]["httpGet"]))
 
     async def request(self, method, path, *, port="web", token=None, body=None, upload=None):
-        scheme = self._spec["readinessProbe"]["httpGet"]["scheme"].lower()
-        url = f"{scheme}://127.0.0.1:{self._ports[port]}{path}"
+        url = self.url(port) + path
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         data = None
         if upload:
@@ -94,6 +89,26 @@ class Container:
             session.request(method, url, json=body, data=data, ssl=self._tls) as response,
         ):
             return response.status, await response.text()
+
+    async def _command(self, mounts):
+        """With its environment. `mounts` gives the folder for each of the container's paths."""
+        environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": os.devnull,
+            "TMPDIR": str(mounts["/tmp"]),
+            "KUBECONFIG": str(await self._kubeconfig()),
+            pinned.OVERRIDE: str(pinned.ensure()),
+        }
+        arguments = [self._redirected(argument, mounts) for argument in self._spec["args"]]
+        return [sys.executable, "-m", "helmrunner", *arguments], environment | self._environment()
+
+    def _environment(self):
+        fields = {"metadata.namespace": self._namespace}
+        found = {"HELMRUNNER_CLOUD_METADATA": "false"}
+        for each in self._spec["env"]:
+            field = each.get("valueFrom", {}).get("fieldRef")
+            found[each["name"]] = fields[field["fieldPath"]] if field else each["value"]
+        return found
 
     def _redirected(self, argument, mounts):
         flag, _, value = argument.partition("=")
