@@ -92,9 +92,10 @@ class Trial:
         return self.flux("source", *storage, *flags)
 
     def doctor(self, *flags: str) -> tuple[int, Object]:
-        """The exit code and the report."""
+        """The exit code and the report. It starts with an empty cache."""
         command = [sys.executable, "-m", "helmrunner", "doctor", "-ojson", *flags]
-        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
+        environment = self.environment | {"HOME": tempfile.mkdtemp(dir=self.scratch)}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
         if done.returncode > 1 or not done.stdout:
             sys.exit(f"doctor: {done.stderr}")
         return done.returncode, json.loads(done.stdout)

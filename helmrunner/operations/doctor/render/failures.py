@@ -72,7 +72,7 @@ def _of_missing_right(right: str, release: HelmRelease, settings: Settings) -> R
     named, default = release.spec.service_account_name, settings.default_service_account
     user = f'"system:serviceaccount:{release.metadata.namespace}:{named or default}"'
     if user not in right:
-        return RenderCheck("unchecked", f"doctor lacks a right: {right}")
+        return RenderCheck("unchecked", f"a right is missing: {right}")
     remedy = "Grant that right"
     if not named:
         remedy += f", set spec.serviceAccountName, or change --default-service-account={default}"
