@@ -10,9 +10,9 @@ from tests.support import loopback  # noqa: E402
 
 # Before any SDK is imported, and for every child process.
 loopback.hide_clouds()
-# No preview may find the developer's own Docker and Helm logins.
+# No preview may find the developer's own Docker and Helm logins. Helm refuses an empty file.
 for _name in ("DOCKER_CONFIG", "HELM_REGISTRY_CONFIG", "HELM_REPOSITORY_CONFIG"):
-    os.environ[_name] = os.devnull
+    os.environ[_name] = "/proc/nonexistent"
 
 # The same examples each time, and no verdict on the machine's speed.
 hypothesis.settings.register_profile(

@@ -9,10 +9,7 @@ import pytest
 
 from tests.support.programs import Program
 
-NO_LOGINS = dict.fromkeys(
-    ["DOCKER_CONFIG", "HELM_REGISTRY_CONFIG", "HELM_REPOSITORY_CONFIG"], os.devnull
-)
-"""With these, a preview finds none of the developer's own logins."""
+_FILES = ("DOCKER_CONFIG", "HELM_REGISTRY_CONFIG", "HELM_REPOSITORY_CONFIG")
 
 
 class Laptop:
@@ -55,7 +52,7 @@ def answer(username, secret):
 @pytest.fixture
 def laptop(tools, tmp_path, monkeypatch):
     (home := tmp_path / "home").mkdir()
-    for name in (*NO_LOGINS, "HELM_CONFIG_HOME", "XDG_CONFIG_HOME"):
+    for name in (*_FILES, "HELM_CONFIG_HOME", "XDG_CONFIG_HOME"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("PATH", str(home), prepend=os.pathsep)
