@@ -16,11 +16,14 @@ def release_names(ctx: typer.Context, incomplete: str) -> list[str]:
     """Returns no names if the cluster does not answer, since an error would garble the prompt."""
     from helmrunner.api.resources import HELM_RELEASE
     from helmrunner.kube import errors
+    from helmrunner.kube.credentials import ExecPlugin
 
     path = Path(given) if (given := ctx.params.get("kubeconfig")) else None
     cluster = ClusterOptions(ctx.params.get("namespace"), path, ctx.params.get("context"))
 
     async def names() -> list[str]:
+        if isinstance(plugin := cluster.config.credentials, ExecPlugin):
+            plugin.quiet = True  # A prompt would outlast us, and take the keys meant for the shell.
         async with asyncio.timeout(_TIMEOUT_SECONDS), cluster.connect() as kube:
             found = await kube.list(HELM_RELEASE, cluster.effective_namespace, metadata_only=True)
         return [each["metadata"]["name"] for each in found]

@@ -183,9 +183,9 @@ def _from_sections(
     certificate = fields.file_or_data(user, "client-certificate")
     key = fields.file_or_data(user if certificate else user | {"client-key": ""}, "client-key")
     files = None
-    if certificate and key and user.get("client-certificate") and user.get("client-key"):
-        both = Path(user["client-certificate"]), Path(user["client-key"])
-        files = KeyPairFiles(*both, (certificate, key))
+    names = "client-certificate", "client-key"
+    if certificate and key and not any(user.get(f"{name}-data") for name in names):
+        files = KeyPairFiles(Path(user[names[0]]), Path(user[names[1]]), (certificate, key))
     extra = fields.section(user, "as-user-extra")
     return ClusterConfig(
         server=server,

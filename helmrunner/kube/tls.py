@@ -34,6 +34,7 @@ def lenient_context(authority: bytes = b"", *, system: bool) -> ssl.SSLContext:
 
 def load_key_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     """As in Go, either may hold other blocks too, so one file can serve as both."""
+    key = key.replace(b" ED25519 PRIVATE KEY-", b" PRIVATE KEY-")  # Go reads it as PKCS 8.
     chain, found = _CERTIFICATE.findall(certificate), _KEY.search(key)
     if not chain:
         raise ssl.SSLError(0, "the certificate is not in PEM")

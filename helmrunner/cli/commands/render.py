@@ -163,7 +163,14 @@ class _Request:
 async def _is_reachable(kube: "KubeClient") -> bool:
     from helmrunner.kube import errors
 
+    hint = "Waiting for the kubeconfig's login; --offline renders without the cluster"
     try:
+        # The login has no part in the time limit, since it may wait for the user to answer.
+        timer = asyncio.get_running_loop().call_later(_CONNECT_SECONDS, output.note, hint)
+        try:
+            await kube.config.credentials.login()
+        finally:
+            timer.cancel()
         await asyncio.wait_for(kube.request("GET", "/version"), _CONNECT_SECONDS)
     except (errors.KubeError, TimeoutError) as error:
         output.warning(f"rendering without a cluster: {str(error) or 'it does not answer'}")

@@ -9,6 +9,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 _lock = threading.Lock()
+_REPLACE_SECONDS = 5.0
+"""A replacement that is refused too is kept this long, or each retry would prompt again."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class BlockingCredentials(RotatingCredentials):
     lifetime = math.inf
     _login: Login | None = None
     _valid_until = 0.0
+    _replaceable_at = 0.0
     _running: Future[Login] | None = None
 
     @abc.abstractmethod
@@ -93,9 +96,12 @@ class BlockingCredentials(RotatingCredentials):
 
     async def replace_login(self, refused: Login) -> bool:
         with _lock:
-            if self._login is refused:
+            if discards := self._login is refused and time.monotonic() >= self._replaceable_at:
                 self._login = None
-        return await self.login() != refused
+        login = await self.login()
+        if discards:
+            self._replaceable_at = time.monotonic() + _REPLACE_SECONDS
+        return login != refused
 
     async def header(self) -> str | None:
         return (await self.login()).header

@@ -3,10 +3,12 @@
 Errors never quote what the plugin printed. Its stderr is ours, so a prompt shows at once.
 """
 
+import contextlib
 import json
 import math
 import os
 import shutil
+import signal
 import subprocess
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -20,6 +22,8 @@ from helmrunner.kube.kubeconfig.fields import Section
 
 _VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _MODES = ("Never", "IfAvailable", "Always")
+_OLD_VERSION = "client.authentication.k8s.io/v1alpha1"
+"""kubectl has dropped it, but it worked with our earlier releases."""
 _ZERO_TIME = "0001-01-01T00:00:00Z"
 _OWN_SECONDS = 900
 """Long enough for a person to enter a device code."""
@@ -35,10 +39,12 @@ class ExecPlugin(BlockingCredentials):
     """What the plugin is told if it has `provideClusterInfo`."""
     own: bool = False
     """Whether the kubeconfig is the user's. A tenant's gets no terminal, and is never quoted."""
+    quiet: bool = False
+    """Whether to keep the terminal and our stderr from the user's own plugin."""
 
     def log_in(self) -> Login:
         version = fields.text(self.section, "apiVersion")
-        if version not in _VERSIONS:
+        if version not in (*_VERSIONS, _OLD_VERSION):
             raise self._error(f"needs the apiVersion {' or '.join(_VERSIONS)}")
         spec: Section = {"interactive": self._is_interactive()}
         if fields.flag(self.section, "provideClusterInfo"):
@@ -58,7 +64,7 @@ class ExecPlugin(BlockingCredentials):
         mode = fields.text(self.section, "interactiveMode") or "IfAvailable"
         if mode not in _MODES:
             raise self._error(f"has an interactiveMode other than {', '.join(_MODES)}")
-        available = self.own and os.isatty(0)
+        available = self.own and not self.quiet and os.isatty(0)
         if mode == "Always" and not available:
             raise self._error("has the interactiveMode Always, but standard input is no terminal")
         return available and mode != "Never"
@@ -73,16 +79,17 @@ class ExecPlugin(BlockingCredentials):
         if "" in given:
             raise self._error("has an env entry without a name")
         seconds = _OWN_SECONDS if self.own else _TENANT_SECONDS
+        detached = self.quiet or not self.own  # In a session of its own it cannot open /dev/tty.
         try:
             # As in Go, our PATH finds the program. One in `env` serves if ours has none.
-            done = subprocess.run(
+            running = subprocess.Popen(
                 [command, *fields.texts(self.section, "args")],
                 executable=shutil.which(command),
                 env=os.environ | given | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
                 stdin=None if request["spec"]["interactive"] else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                timeout=seconds,
-                check=False,
+                stderr=subprocess.DEVNULL if self.quiet else None,
+                start_new_session=detached,
             )
         except FileNotFoundError:
             raise self._error(f"was not found{self._install_hint()}") from None
@@ -90,11 +97,16 @@ class ExecPlugin(BlockingCredentials):
             raise self._error(f"cannot be run: {error.strerror}") from None
         except ValueError:
             raise self._error("has a character that args or env cannot hold") from None
-        except subprocess.TimeoutExpired:
-            raise self._error(f"did not finish in {seconds} s") from None
-        if done.returncode:
-            raise self._error(f"ended with exit code {done.returncode}")
-        return done.stdout
+        with running:
+            try:
+                output, _ = running.communicate(timeout=seconds)
+            except subprocess.TimeoutExpired:
+                with contextlib.suppress(OSError):
+                    (os.killpg if detached else os.kill)(running.pid, signal.SIGKILL)
+                raise self._error(f"did not finish in {seconds} s") from None
+        if running.returncode:
+            raise self._error(f"ended with exit code {running.returncode}")
+        return output
 
     def _login_of(self, status: object) -> Login:
         status = status if isinstance(status, dict) else {}

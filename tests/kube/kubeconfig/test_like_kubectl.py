@@ -80,9 +80,7 @@ def table(names, cases):
         "another CA": ({CA: encoded(STRANGER.certificate)}, "certificate verify failed"),
         "no CA": ({CA: None}, "certificate verify failed"),
         "no PEM": ({CA: encoded(b"hunter2")}, "holds no PEM certificate"),
-        "file and data": ({"certificate-authority": "config"}, "remove one"),
         "insecure": ({CA: None, "insecure-skip-tls-verify": True}, BEARER),
-        "insecure with a CA": ({"insecure-skip-tls-verify": True}, "remove one"),
         "insecure as text": ({CA: None, "insecure-skip-tls-verify": "false"}, "not a boolean"),
         "wrong name": ({"tls-server-name": "other.invalid"}, "mismatch"),
         "other fields": ({"disable-compression": True, "unknown": 1}, BEARER),
@@ -146,7 +144,6 @@ async def test_plain_http_needs_no_user(scene):
     ("user", "expected"),
     {
         "basic": (BASIC, AS_BASIC),
-        "basic and token": (BASIC | TOKEN, "remove one"),
         "number": ({"token": 123}, "token is not a string"),
         "line break": ({"token": "hunter2\n"}, "control character"),
         "token file": ({"tokenFile": "secrets/token"}, BEARER),
@@ -195,6 +192,48 @@ async def test_keys(scene, generate, form):
     issued = issue("ann", ROOT, key=generate())
     scene.user |= key_pair(issued, issued.key(form))
     await agree(scene, AS_ANN)
+
+
+async def test_a_key_with_the_label_ed25519(scene):
+    issued = issue("ann", ROOT, key=ed25519.Ed25519PrivateKey.generate())
+    scene.user |= key_pair(issued, issued.key().replace(b"PRIVATE", b"ED25519 PRIVATE"))
+    await agree(scene, AS_ANN)
+
+
+@table(
+    ("cluster", "user", "plugin"),
+    {
+        "data before a file": ({"certificate-authority": "stranger"}, TOKEN, ""),
+        "insecure before a CA": (
+            {CA: encoded(STRANGER.certificate), "insecure-skip-tls-verify": True},
+            TOKEN,
+            "",
+        ),
+        "a token before a password": ({}, TOKEN | BASIC, ""),
+        "a plugin before a provider": ({}, {"auth-provider": {"name": "gcp"}}, V1BETA1),
+        "an alpha plugin": ({}, {}, "client.authentication.k8s.io/v1alpha1"),
+    },
+)
+async def test_what_worked_with_earlier_releases_although_kubectl_refuses_it(
+    scene, cluster, user, plugin
+):
+    scene.file("stranger", STRANGER.certificate)
+    scene.cluster |= cluster
+    scene.user |= user
+    if plugin:
+        scene.plugin(TOKEN, version=plugin)
+    async with scene.client() as kube:
+        await ask(kube)
+    assert not await scene.kubectl()
+    assert scene.seen == [BEARER]
+
+
+async def test_a_pair_in_the_data_is_not_renewed_from_files(scene):
+    both = scene.file("both", (other := issue("other", ROOT)).certificate + other.key())
+    scene.user |= key_pair(ANN) | {"client-certificate": both, "client-key": both}
+    async with scene.client() as kube:
+        await ask(kube)
+    assert scene.seen == [AS_ANN]
 
 
 @table(
@@ -309,7 +348,7 @@ async def test_loopback_is_not_proxied(scene):
         "chatter": (TOKEN, {"before": "echo hunter2"}, "printed no ExecCredential"),
         "failure": (TOKEN, {"before": "exit 3"}, "exit code 3"),
         "another version": (TOKEN, {"apiVersion": V1BETA1}, "did not answer in"),
-        "alpha": (TOKEN, {"version": "client.authentication.k8s.io/v1alpha1"}, "apiVersion"),
+        "v2": (TOKEN, {"version": "client.authentication.k8s.io/v2"}, "apiVersion"),
         "no terminal": (TOKEN, {"interactiveMode": "Always"}, "no terminal"),
         "unknown mode": (TOKEN, {"interactiveMode": "Maybe"}, "interactiveMode"),
         "absent": (

@@ -1,10 +1,12 @@
 """Credentials over many requests: plugins, OIDC tokens and certificate files."""
 
 import asyncio
+import contextlib
 import os
 import pty
 import sys
 
+import psutil
 import pytest
 import yaml
 
@@ -12,8 +14,8 @@ from helmrunner.controller.runtime.kopf_watches import Operator
 from helmrunner.kube import remote
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
-from helmrunner.kube.credentials import exec_plugin, files
-from helmrunner.kube.errors import ConfigError
+from helmrunner.kube.credentials import base, exec_plugin, files
+from helmrunner.kube.errors import ApiError, ConfigError
 from helmrunner.server.auth.authentication import Authenticator, User
 from tests.support.kubeconfigs import EXPIRED, FRESH, ROOT, ask, issue, key_pair
 
@@ -42,6 +44,18 @@ async def test_one_run_serves_every_request_and_loop_until_a_401(scene):
         scene.refused.add("Bearer run-1")
         assert not any(await burst(kube))
     assert (scene.runs, scene.seen[-1]) == (2, {"authorization": "Bearer run-2"})
+
+
+async def test_retries_of_a_refused_login_do_not_prompt_again(scene, monkeypatch):
+    monkeypatch.setattr(base, "_REPLACE_SECONDS", 3600)
+    scene.plugin(COUNTED)
+    scene.refused |= {"Bearer run-1", "Bearer run-2"}
+    async with scene.client() as kube:
+        with pytest.raises(ApiError, match="Unauthorized"):
+            await ask(kube)
+        assert scene.runs == 2
+        kube.config.credentials._replaceable_at -= 3600
+        await ask(kube)
 
 
 @pytest.mark.parametrize(("year", "runs"), [("2001", 2), ("2999", 1)])
@@ -194,11 +208,16 @@ async def test_a_tenants_plugin_is_never_quoted_and_gets_no_terminal(
 
 
 async def test_a_tenants_plugin_that_hangs_is_stopped(scene, monkeypatch):
-    monkeypatch.setattr(exec_plugin, "_TENANT_SECONDS", 0.1)
-    scene.plugin(COUNTED, before="exec sleep 600")
+    monkeypatch.setattr(exec_plugin, "_TENANT_SECONDS", 1)
+    scene.plugin(COUNTED, before=f"sleep 60 & echo $! > {scene.folder}/child; wait")
     async with tenant(scene) as kube:
         with pytest.raises(ConfigError, match="did not finish"):
             await ask(kube)
+    with contextlib.suppress(FileNotFoundError, psutil.NoSuchProcess):
+        child = psutil.Process(int((scene.folder / "child").read_text()))
+        async with asyncio.timeout(30):
+            while child.status() != psutil.STATUS_ZOMBIE:
+                await asyncio.sleep(0.01)
 
 
 async def test_a_tenant_gets_no_impersonation_and_no_provider(scene):
