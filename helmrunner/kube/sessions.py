@@ -16,6 +16,10 @@ _SOCKS = ("socks5", "socks5h")
 _SOCKS_PORT = 1080
 
 
+class SocksError(aiohttp.ClientConnectionError):
+    """The proxy cannot be reached or has refused. The message holds no login."""
+
+
 def create(
     context: ssl.SSLContext,
     proxy: str | None,
@@ -28,7 +32,7 @@ def create(
     # The pool is unbounded, because watches keep their connections for minutes.
     pool: dict[str, Any] = {"ssl": context, "limit": 0, "resolver": threads.Resolver()}
     if url and url.scheme in _SOCKS:
-        connector: aiohttp.TCPConnector = _SocksConnector(url, **pool)
+        connector: aiohttp.TCPConnector = SocksConnector(url, **pool)
     else:
         connector = aiohttp.TCPConnector(**pool)
         if url:
@@ -42,6 +46,10 @@ def create(
         middlewares=middlewares,
         **options,
     )
+
+
+def is_socks(proxy: str) -> bool:
+    return proxy.partition("://")[0].lower() in _SOCKS
 
 
 def parse_proxy(proxy: str) -> yarl.URL:
@@ -71,7 +79,7 @@ def _proxy_login(proxy: yarl.URL) -> aiohttp.ClientMiddlewareType:
     return add
 
 
-class _SocksConnector(aiohttp.TCPConnector):
+class SocksConnector(aiohttp.TCPConnector):
     """Lets the proxy resolve names. aiohttp-socks' connector would ignore `tls-server-name`."""
 
     def __init__(self, proxy: yarl.URL, **options: Any) -> None:
@@ -85,13 +93,14 @@ class _SocksConnector(aiohttp.TCPConnector):
         from python_socks.async_.asyncio import Proxy
 
         url, kind = self._socks, python_socks.ProxyType.SOCKS5
-        assert url.host is not None
+        if not url.host:
+            raise SocksError("the proxy's address has no host")
         assert req.port is not None
         proxy = Proxy(kind, url.host, url.port or _SOCKS_PORT, url.user, url.password, rdns=True)
         try:
             sock = await proxy.connect(req.host, req.port, timeout=timeout.sock_connect)
         except (python_socks.ProxyError, python_socks.ProxyTimeoutError, OSError) as error:
-            raise aiohttp.ClientConnectionError(str(error)) from error
+            raise SocksError(str(error)) from error
         _, protocol = await self._wrap_existing_connection(
             self._factory,
             sock=sock,

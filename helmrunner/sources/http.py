@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import email.utils
+import functools
 import ipaddress
 import os
 import re
@@ -17,7 +18,7 @@ import aiohttp
 import yarl
 
 from helmrunner.concurrency.backoff import Backoff
-from helmrunner.kube import proxies, tls
+from helmrunner.kube import proxies, sessions, tls
 from helmrunner.sources import errors, urls
 
 ATTEMPTS = 3
@@ -133,11 +134,13 @@ class NotTLS(errors.TransientError):
 
 
 class Http:
-    _session: aiohttp.ClientSession | None = None
+    def __init__(self) -> None:
+        self._sessions: dict[str, aiohttp.ClientSession] = {}
+        """By the environment's SOCKS proxy, or by "" for every other route."""
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        for session in list(self._sessions.values()):
+            await session.close()
 
     async def download(
         self,
@@ -256,27 +259,32 @@ class Http:
             host, token = access.elsewhere or (None, "")
             secrets = _authorization(urls.login(url), token if host == target else "")
         context = access.tls if same_origin else access.anonymous_tls
-        return await self._open().request(
+        proxy = access.proxy or proxy_for(target)
+        socks = proxy if proxy and sessions.is_socks(proxy) else ""
+        return await self._open(socks).request(
             request.method,
             yarl.URL(urls.for_request(url), encoded=True),
             headers=request.headers | secrets,
             data=request.form if same_origin else None,
             json=request.json if same_origin else None,
             ssl=context or (await system_tls() if target.scheme == "https" else True),
-            proxy=access.proxy or proxy_for(target),
+            proxy=None if socks else proxy,
             allow_redirects=False,
             auto_decompress=request.decompress,
         )
 
-    def _open(self) -> aiohttp.ClientSession:
-        # No cookies and no `trust_env` (it reads ~/.netrc): tenants share this session.
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, limit_per_host=16),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": "helmrunner"},
-            timeout=aiohttp.ClientTimeout(),
-        )
-        return self._session
+    def _open(self, socks: str) -> aiohttp.ClientSession:
+        if socks not in self._sessions:
+            through = functools.partial(sessions.SocksConnector, yarl.URL(socks))
+            connector = through if socks else aiohttp.TCPConnector
+            # No cookies and no `trust_env` (it reads ~/.netrc): tenants share this session.
+            self._sessions[socks] = aiohttp.ClientSession(
+                connector=connector(limit=0, limit_per_host=16),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers={"User-Agent": "helmrunner"},
+                timeout=aiohttp.ClientTimeout(),
+            )
+        return self._sessions[socks]
 
 
 def _authorization(login: tuple[str, str] | None, token: str = "") -> dict[str, str]:
@@ -393,6 +401,8 @@ def describe(error: Exception) -> str:
             return f"TLS failed: {candidate.reason.lower().replace('_', ' ')}"
     if isinstance(cause, OSError) and cause.errno:
         return os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)
+    if isinstance(error, sessions.SocksError):
+        return f"the SOCKS proxy failed: {error}"
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answered {error.status}"
     if isinstance(error, aiohttp.ServerDisconnectedError):

@@ -8,7 +8,7 @@ from aiohttp import web
 from helmrunner.kube import tls
 from helmrunner.sources import http, urls
 from helmrunner.sources.errors import SourceError
-from tests.support import http_server
+from tests.support import http_server, tunnels
 from tests.support.certificates import self_signed
 
 
@@ -73,6 +73,20 @@ def test_no_proxy_has_the_forms_of_go(monkeypatch, excluded):
     assert http.proxy_for(origin) == "http://127.0.0.1:1"
     monkeypatch.setenv("NO_PROXY", excluded)
     assert http.proxy_for(origin) is None
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h"])
+async def test_a_socks_proxy_of_the_environment(server, read, monkeypatch, only_loopback, scheme):
+    server.files["/a"] = b"a"
+    url = f"{server.url.replace('127.0.0.1', tunnels.HOST)}/a"
+    async with tunnels.serve("socks5", login=True) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", f"{scheme}://me:hunter2@{proxy.address}")
+        with pytest.raises(SourceError, match="the SOCKS proxy failed") as caught:
+            await read(url, timeout=10)
+        assert "hunter2" not in str(caught.value)
+        monkeypatch.setenv("HTTP_PROXY", f"{scheme}://{tunnels.LOGIN}{proxy.address}")
+        assert (await read(url)).body == (await read(f"{server.url}/a")).body == b"a"
+    assert proxy.targets == [tunnels.HOST]
 
 
 async def test_a_plain_certificate_in_ssl_cert_file_is_trusted(read, monkeypatch, tmp_path):
