@@ -15,6 +15,8 @@ from helmrunner.tools import pinned
 _VERSION_ARGUMENTS = {"helm": ("version", "--template={{ .Version }}"), "kustomize": ("version",)}
 _VERSION = re.compile(r"v?(\d+\.\d+)\.(\d+)(\+\S*)?")
 _TIMEOUT_SECONDS = 20
+_NO_HOME = {"HOME": "/proc/nonexistent"}
+"""As Helm gets it. With HOME unset, a shim would still find the user's folder."""
 
 
 def ensure(programs: Sequence[str]) -> Path:
@@ -42,7 +44,7 @@ def _version(path: Path, name: str) -> str:
     command = [str(path), *_VERSION_ARGUMENTS[name]]
     try:
         printed = subprocess.run(
-            command, env={}, cwd="/", input=b"", capture_output=True, timeout=_TIMEOUT_SECONDS
+            command, env=_NO_HOME, cwd="/", input=b"", capture_output=True, timeout=_TIMEOUT_SECONDS
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
         return ""

@@ -49,7 +49,8 @@ def test_the_real_programs_on_path_spare_the_download(laptop, tools):
         ("echo v4.2.1-rc.1", False),
         ("echo v3.19.0", False),
         ("exit 1", False),
-        ('[ -n "$HOME" ] && echo v4.2.0', False),
+        ('[ -n "$XDG_CACHE_HOME" ] && echo v4.2.0', False),
+        ('[ -d "${HOME:-/}" ] && echo v4.2.0', False),
     ],
 )
 def test_only_what_is_missing_or_unsuitable_is_fetched(laptop, tools, script, suitable):
