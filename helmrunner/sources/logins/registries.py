@@ -43,6 +43,8 @@ class RegistryLogins:
             key, helper_key = self._key_in(entries), self._key_in(by_host)
             helper = by_host[helper_key] if helper_key else config.get("credsStore")
             found, place = docker_config.identity(entries[key] if key else {}), str(path)
+        except json.JSONDecodeError as error:
+            raise Unusable(f"{path} is malformed: line {error.lineno}: {error.msg}") from None
         except docker_config.MALFORMED:
             raise Unusable(f"{path} is malformed") from None
         if helper:

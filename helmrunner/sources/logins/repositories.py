@@ -44,6 +44,8 @@ def _entries(path: Path, url: str) -> list[dict[str, Any]]:
     try:
         listed = (yaml.load(files.read(path)) or {}).get("repositories") or []
         return [each for each in listed if _address(each.get("url") or "") == _address(url)]
+    except yaml.YAMLError as error:
+        raise Unusable(f"{path} is malformed: {error}") from None
     except (AttributeError, TypeError, ValueError):
         raise Unusable(f"{path} is malformed") from None
 

@@ -151,7 +151,8 @@ async def test_a_broken_helper_is_named(front, laptop, process, monkeypatch, scr
 async def test_a_malformed_file_is_named(front, laptop, process, text):
     laptop.docker()
     laptop.docker_config.write_text(text)
-    with pytest.raises(SourceError, match=r"config\.json is malformed|is not the name of a"):
+    where = ": line 1: Expecting" if text == "{hush" else ""
+    with pytest.raises(SourceError, match=rf"config\.json is malformed{where}|is not the name of"):
         await process(user_logins=True).fetch(source(front))
 
 

@@ -75,7 +75,9 @@ async def test_a_malformed_file_does_not_break_a_public_chart(server, laptop, pr
     (folder / "repositories.yaml").write_text("repositories: [hush")
     await process(sources.repository(server.url), user_logins=True).fetch(CHART)
     server.login = "user:hush"
-    with pytest.raises(SourceError, match=r"repositories\.yaml is malformed\)$"):
+    with pytest.raises(
+        SourceError, match=r"repositories\.yaml is malformed: line \d: (?!.*hush).*\)$"
+    ):
         await process(sources.repository(server.url), user_logins=True).fetch(CHART)
 
 
