@@ -68,6 +68,12 @@ rules:
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
     verbs: [list]
+  - apiGroups: [source.extensions.fluxcd.io]
+    resources: [artifactgenerators]
+    verbs: [list]
+  - apiGroups: [infra.contrib.fluxcd.io]
+    resources: [terraforms]
+    verbs: [list]
   {{- include "helmrunner.tenantRules" . | nindent 2 }}
   # To notice drift and changes of health at once.
   {{- range $group, $resources := .Values.lockdown.watchedResources }}
