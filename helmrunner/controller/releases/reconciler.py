@@ -129,8 +129,6 @@ class ReleaseReconciler:
             return end, end.requeue.kind in ("after", "done")
         except Blocked as error:
             blocked = error
-            if error.reason == reasons.ARTIFACT_FAILED:
-                scope.stage(_with_force_unhandled(scope.staged, release.status))
         except annotations.InvalidAnnotation as error:
             blocked = Blocked("InvalidAnnotation", str(error), until="change")
         except AccessError as error:

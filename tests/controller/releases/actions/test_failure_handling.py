@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from helmrunner.api import meta, resources
@@ -137,18 +135,3 @@ async def test_post_renderer_edited_during_an_upgrade_takes_effect(releases):
     await releases.ready(revision=3)
     live = await releases.find("web", resources.CONFIG_MAP)
     assert live["metadata"]["labels"]["turn"] == "second"
-
-
-async def test_a_force_outlasts_a_chart_that_cannot_be_fetched(
-    own_releases, start_controller, chart_repository
-):
-    releases, controller = own_releases, start_controller()
-    await releases.publish()
-    await releases.install()
-    away = chart_repository.directory.with_suffix(".away")
-    chart_repository.directory.rename(away)
-    shutil.rmtree(controller.cache_dir)
-    await releases.reconcile("web", meta.FORCE_AT)
-    await releases.not_ready("ArtifactFailed")
-    away.rename(chart_repository.directory)
-    await releases.ready(revision=2)
