@@ -12,6 +12,7 @@ import aiohttp
 
 from helmrunner.api import resources
 from helmrunner.tools import pinned
+from tests.support.loopback import NO_CLOUD
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
@@ -92,7 +93,7 @@ class Container:
 
     async def _command(self, mounts):
         """With its environment. `mounts` gives the folder for each of the container's paths."""
-        environment = {
+        environment = NO_CLOUD | {
             "PATH": os.environ["PATH"],
             "HOME": os.devnull,
             "TMPDIR": str(mounts["/tmp"]),
