@@ -1,13 +1,13 @@
 """Credentials for ECR, S3 and EKS, through botocore."""
 
 import base64
-import os
 import re
 import time
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
-from helmrunner.cloud import endpoint, hosts, sdk
+from helmrunner.cloud import endpoint, hosts
 from helmrunner.cloud.endpoint import ClusterLogin, Endpoint
 from helmrunner.cloud.errors import CloudError
 from helmrunner.cloud.principal import Exchange
@@ -100,21 +100,27 @@ def _keys(exchange: Exchange, session: Any) -> Expiring[Keys]:
 def _session(exchange: Exchange, region: str, sts: str = "") -> Any:
     """A new one each time, as a session would keep credentials that were refused."""
     import botocore.session
+    from botocore.awsrequest import AWSResponse
     from botocore.config import Config
 
-    proxy = exchange.principal.proxy
+    from helmrunner.cloud.session import Session
+
     limits = Config(
-        connect_timeout=sdk.REQUEST_SECONDS,
-        read_timeout=sdk.REQUEST_SECONDS,
         retries={"mode": "standard", "total_max_attempts": 1},
-        proxies={"https": proxy} if proxy else None,
         defaults_mode="standard",  # With `auto`, botocore would ask the metadata service.
     )
     session = botocore.session.Session()
     session.set_config_variable("region", region)
-    authorities = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
-    if authorities and not session.get_config_variable("ca_bundle"):
-        session.set_config_variable("ca_bundle", authorities)
+
+    def send(request: Any, **_: object) -> Any:
+        ca_bundle = session.get_config_variable("ca_bundle")
+        with Session(exchange.principal.proxy, ca_bundle=ca_bundle) as http:
+            headers = dict(request.headers)
+            found = http.request(request.method, request.url, headers=headers, data=request.body)
+        body = SimpleNamespace(stream=lambda: [found.content])
+        return AWSResponse(request.url, found.status_code, found.headers, body)
+
+    session.register("before-send", send)
     create = session.create_client
 
     # The clients that botocore makes for its own chain pass through here too.

@@ -1,16 +1,20 @@
-"""The HTTP session of Google's and Azure's SDKs. Import it late: `requests` is slow to load."""
+"""The HTTP session of the providers' SDKs. Import it late: `requests` is slow to load."""
 
+import functools
 import os
 import ssl
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from helmrunner.cloud import sdk
 from helmrunner.cloud.errors import CloudError
+from helmrunner.kube import proxies, tls
 
 _MAX_BYTES = 32 * 2**20
 
@@ -19,21 +23,28 @@ class Session(requests.Session):
     """Follows no redirect, which would repeat a token in a body, and bounds each answer."""
 
     def __init__(
-        self, proxy: str = "", *, seconds: float = sdk.CALL_SECONDS, proxy_http: bool = False
+        self,
+        proxy: str = "",
+        *,
+        seconds: float = sdk.CALL_SECONDS,
+        proxy_http: bool = False,
+        ca_bundle: str | None = None,
     ) -> None:
         super().__init__()
-        self.auth = lambda request: request  # Without one, a login from ~/.netrc would be sent.
+        self.trust_env = False  # It would send a login from ~/.netrc, and read NO_PROXY unlike Go.
+        self.mount("https://", _Adapter(ca_bundle or os.environ.get("REQUESTS_CA_BUNDLE")))
         self.hooks["response"].append(self._bound)
         self._deadline = time.monotonic() + seconds
-        # A metadata service speaks plain HTTP, so a source's proxy could read its tokens.
-        self._proxies = dict.fromkeys(("https", "http") if proxy_http else ("https",), proxy)
+        self._proxy = proxy
+        # A metadata service speaks plain HTTP. A proxy would read its tokens, or ask its own.
+        self._proxied_ports = {"https": 443} | ({"http": 80} if proxy_http else {})
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         url = urlsplit(str(request.url))
-        if self._proxies.get(url.scheme):
-            options["proxies"] = self._proxies
-        if options.get("verify") is True:
-            options["verify"] = os.environ.get("SSL_CERT_FILE") or True
+        options["proxies"] = {}
+        if port := self._proxied_ports.get(url.scheme):
+            origin = url.scheme, url.hostname or "", url.port or port
+            options["proxies"][url.scheme] = self._proxy or proxies.from_environment(*origin)
         options |= {"allow_redirects": False, "timeout": min(sdk.REQUEST_SECONDS, self._left())}
         try:
             return super().send(request, **options)
@@ -70,6 +81,29 @@ class Session(requests.Session):
         response.raw.stream = bounded
 
 
+class _Adapter(HTTPAdapter):
+    """Trusts what sources do. `requests` would take one file, and load it for each connection."""
+
+    def __init__(self, ca_bundle: str | None) -> None:
+        super().__init__()
+        self._trusted = ca_bundle, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+
+    def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
+        host, _ = super().build_connection_pool_key_attributes(*arguments, **options)
+        return host, {"ssl_context": _context(*self._trusted)}
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        """The context verifies, so no file is added to it."""
+
+
+@functools.lru_cache(maxsize=4)
+def _context(ca_bundle: str | None, *_variables: str | None) -> ssl.SSLContext:
+    context = tls.lenient_context(Path(ca_bundle).read_bytes() if ca_bundle else b"", system=True)
+    # urllib3 calls this for each connection, and OpenSSL would free what another thread is reading.
+    context.set_alpn_protocols = lambda _: None  # type: ignore[method-assign,assignment]
+    return context
+
+
 def _cause(error: requests.RequestException) -> str:
     """The library's own message quotes the URL, with its query."""
     if isinstance(error, requests.exceptions.ProxyError):
@@ -81,4 +115,6 @@ def _cause(error: requests.RequestException) -> str:
         root = deeper
     if isinstance(root, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted: {root.verify_message}"
+    if isinstance(root, ConnectionResetError):
+        return "the server closed the connection"
     return getattr(root, "strerror", None) or type(root).__name__

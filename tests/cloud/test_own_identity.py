@@ -77,6 +77,21 @@ async def test_ecr(aws, own):
     assert {each["RoleArn"] for each in aws.exchanges} == {clouds.OWN_ROLE}
 
 
+async def test_eks_pod_identity(aws, own, own_token, monkeypatch):
+    def agent(received, _):
+        keys = {"AccessKeyId": "POD", "SecretAccessKey": "hush", "Token": "hush"}
+        is_pod = received.headers.get("Authorization") == clouds.OWN_TOKEN
+        return web.json_response(keys | {"Expiration": "2999-01-01T00:00:00Z"}) if is_pod else None
+
+    aws.fault = agent
+    monkeypatch.delenv("AWS_WEB_IDENTITY_TOKEN_FILE")
+    monkeypatch.delenv("HELMRUNNER_CLOUD_METADATA")
+    monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", f"{aws.url}/v1/credentials")
+    monkeypatch.setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", own_token)
+    await own.registry_login(request("aws"), clouds.ECR)
+    assert "Credential=POD/" in aws.server.requests[-1].headers["Authorization"]
+
+
 async def test_acr(azure, own, monkeypatch):
     user, password = await own.registry_login(request("azure"), azure.host)
     assert (user, clouds.claims(password)["for"]) == (

@@ -55,7 +55,7 @@ async def test_a_release_outlasts_its_providers_refusal_and_outage(
     publish("0.2.0")
     told = await fails("for helmrunner: An error occurred (AccessDenied)")
     aws.fault = hang_up
-    told += await fails("Connection was closed")
+    told += await fails("the server closed the connection")
     assert releases.history() == ["deployed"]
 
     aws.fault = None
