@@ -130,7 +130,10 @@ def _of_secret(exchange: Exchange, secret: dict[str, bytes], options: dict[str, 
 
     if authority := _text(secret, "authorityHost"):
         authority = authority if "://" in authority else f"https://{authority}"
-        hosts.check_entra(authority)
+        try:
+            hosts.check_entra(authority)
+        except CloudError as error:  # Unlike a spec, a mended Secret starts no reconcile.
+            raise CloudError(f"'authorityHost': {error}") from None
         options = options | {"authority": str(yarl.URL(authority).origin())}
     tenant, client = _text(secret, "tenantId"), _text(secret, "clientId")
     if not re.fullmatch(_ID, tenant):

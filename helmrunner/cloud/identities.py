@@ -153,15 +153,16 @@ class Identities:
     def principal_of_secret(self, request: Request, secret: Mapping[str, bytes]) -> Principal:
         assert secret, "without one, the principal would be this process"
         if request.provider == "azure" and not azure.is_service_principal(dict(secret)):
-            self._require_own("a Secret with only a clientId names an identity of the node")
+            problem = "a Secret with only a clientId names an identity of the node"
+            self._require_own(problem, retryable=True)
         content = tuple(sorted(secret.items()))
         return Principal(provider=request.provider, secret=content, proxy=request.proxy)
 
-    def _require_own(self, problem: str) -> None:
+    def _require_own(self, problem: str, *, retryable: bool = False) -> None:
         if not self._own:
             where = "under lockdown" if self._default else "here"
             message = f"{problem}: helmrunner's own cloud identity is not lent {where}"
-            raise CloudError(message, retryable=False)
+            raise CloudError(message, retryable=retryable)
 
     async def _read_account(self, namespace: str, name: str) -> Account:
         what = f"ServiceAccount '{namespace}/{name}'"

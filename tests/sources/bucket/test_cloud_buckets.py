@@ -227,6 +227,7 @@ async def test_azures_secrets_that_are_refused(blob, process, other):
         with pytest.raises(SourceError, match=cause) as raised:
             await process(keys(data), cloud=lockdown()).fetch(source(**spec | changes, **KEYS))
         assert "hush" not in str(raised.value)
+        assert raised.value.retryable != bool(changes), "a mended Secret starts no reconcile"
     assert not azure.server.requests + other.requests
 
 
