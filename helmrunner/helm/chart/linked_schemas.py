@@ -19,6 +19,8 @@ from helmrunner.release.values import schema_refs
 MAX_SCHEMAS = 100
 MAX_BYTES = 16 * 2**20
 FLAG = "--allow-schema-urls"
+_MAX_REFUSED_URLS = 100
+"""Later ones are not even matched, which can take milliseconds each."""
 _SECONDS = 60
 REFUSED = re.compile(r"helmrunner-refused:\d+")
 _DISABLE = "set disableSchemaValidation under spec.install and spec.upgrade"
@@ -51,6 +53,8 @@ class LinkedSchemas:
         """Why each reference was refused, by the address that replaced it."""
         self._fetched: dict[str, _Schema | str] = {}
         """By URL: the schema, or why it could not be had."""
+        self._needed_flags: dict[str, str] = {}
+        """By each URL that is not allowed."""
         self._paths: dict[str, Path] = {}
         self._bytes = 0
 
@@ -61,7 +65,7 @@ class LinkedSchemas:
         )
         pending = [each for each in read.values() if isinstance(each, _Schema)]
         deadline = asyncio.get_running_loop().time() + _SECONDS
-        while wanted := self._wanted(pending):
+        while wanted := await asyncio.to_thread(self._wanted, pending):
             found = await asyncio.gather(*(self._fetch(url, deadline) for url in wanted))
             self._fetched |= zip(wanted, found, strict=True)
             pending = [each for each in found if isinstance(each, _Schema)]
@@ -72,12 +76,18 @@ class LinkedSchemas:
         return {path.as_uri(): patterns.shown(url).strip("'") for url, path in self._paths.items()}
 
     def _wanted(self, schemas: list[_Schema]) -> list[str]:
-        urls = dict.fromkeys(each.url for schema in schemas for each in schema.references)
-        new = [url for url in urls if url not in self._fetched and self._allows(url)]
-        return new[: MAX_SCHEMAS - len(self._fetched)]
-
-    def _allows(self, url: str) -> bool:
-        return bool(url and self._urls and self._urls.allows(url))
+        wanted: list[str] = []
+        for url in dict.fromkeys(each.url for schema in schemas for each in schema.references):
+            is_full = len(self._fetched) + len(wanted) >= MAX_SCHEMAS
+            if is_full or len(self._needed_flags) >= _MAX_REFUSED_URLS:
+                break
+            if not url or url in self._fetched or url in self._needed_flags:
+                continue
+            if self._urls and self._urls.allows(url):
+                wanted.append(url)
+            else:
+                self._needed_flags[url] = _flag_for(url)
+        return wanted
 
     async def _fetch(self, url: str, deadline: float) -> _Schema | str:
         assert self._urls
@@ -127,11 +137,9 @@ class LinkedSchemas:
     def _why_refused(self, name: str, reference: schema_refs.Reference) -> str:
         if not (url := reference.url):
             return _not_a_url(name, reference)
-        if self._allows(url):
+        if not (flag := self._needed_flags.get(url)):
             return str(self._fetched.get(url, f"the chart refers to over {MAX_SCHEMAS} schemas"))
         shown = patterns.shown(url)
-        pattern = re.sub(r"(?<=[^/:])(/[^/]*)?'$", "/**'", shown, count=1)
-        flag = f"{FLAG}={pattern}" if patterns.matches_url(pattern.strip("'"), url) else FLAG
         return (
             f"{name} refers to {shown}, and a chart may fetch only the URLs that {FLAG} allows. "
             f"Give the controller and the previews {flag}, or {_DISABLE}"
@@ -154,8 +162,13 @@ def _read(name: str, content: bytes, *url: str) -> _Schema | str:
     return _Schema(name, document, schema_refs.outside_references(document, *url))
 
 
+def _flag_for(url: str) -> str:
+    pattern = re.sub(r"(?<=[^/:])(/[^/]*)?'$", "/**'", patterns.shown(url), count=1)
+    return f"{FLAG}={pattern}" if patterns.matches_url(pattern.strip("'"), url) else FLAG
+
+
 def _not_a_url(name: str, reference: schema_refs.Reference) -> str:
     return (
-        f"{name} refers to '{reference.text[:200]}', which may be a file, and a chart may not "
+        f"{name} refers to {reference.text[:200]!r}, which may be a file, and a chart may not "
         f"read one. Bundle the schema into one file, or {_DISABLE}"
     )

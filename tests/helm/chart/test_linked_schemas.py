@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import threading
 
 import pytest
 from aiohttp import web
@@ -104,6 +105,7 @@ async def test_the_refusal_gives_a_pattern_that_mends_it(render, site):
         (b'{"$ref": "SITE/ok/%2e%2e/private.json"}', "--allow-schema-urls"),
         (b'{"$ref": "file://FILE"}', "may be a file"),
         (b'{"$id": "file:///", "$ref": "FILE"}', "may be a file"),
+        (rb'{"$ref": "\ud800"}', r"refers to '\\ud800'"),
         (b'{"$ref": "#/nothing"}', r"/ok/a.json#/nothing"),
         (b" " * (5 * 2**20), "larger than the limit of 4 MiB"),
     ],
@@ -136,6 +138,15 @@ async def test_a_chain_of_schemas_ends(render, site):
     with pytest.raises(HelmFailed, match="over 100 schemas"):
         await render({"$ref": f"{site.url}/ok/0.json"})
     assert len(site.requests) == linked_schemas.MAX_SCHEMAS
+
+
+async def test_few_urls_are_matched_and_none_on_the_event_loop(render, site, monkeypatch):
+    """A chart may hold a hundred thousand, and the loop also renews the Lease."""
+    threads = []
+    monkeypatch.setattr(AllowedSchemas, "allows", lambda *_: threads.append(threading.get_ident()))
+    await render({"examples": [{"$ref": f"{site.url}/{n // 2}.json"} for n in range(1000)]})
+    assert len(threads) == 100
+    assert threading.get_ident() not in threads
 
 
 async def test_an_old_copy_serves_only_while_the_server_is_down(render, site, monkeypatch):
