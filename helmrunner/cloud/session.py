@@ -98,7 +98,10 @@ class _Adapter(HTTPAdapter):
 
 @functools.lru_cache(maxsize=4)
 def _context(ca_bundle: str | None, *_variables: str | None) -> ssl.SSLContext:
-    context = tls.lenient_context(Path(ca_bundle).read_bytes() if ca_bundle else b"", system=True)
+    file = Path(ca_bundle) if ca_bundle and not Path(ca_bundle).is_dir() else None
+    context = tls.lenient_context(file.read_bytes() if file else b"", system=True)
+    if ca_bundle and not file:
+        context.load_verify_locations(capath=ca_bundle)
     # urllib3 calls this for each connection, and OpenSSL would free what another thread is reading.
     context.set_alpn_protocols = lambda _: None  # type: ignore[method-assign,assignment]
     return context

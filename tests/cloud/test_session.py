@@ -39,12 +39,17 @@ def private_authority(both, tmp_path, monkeypatch):
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "system"))
 
 
-async def test_a_private_authority_adds_to_the_systems(both, private_authority, tmp_path):
+@pytest.mark.parametrize("variable", ["SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"])
+async def test_a_private_authority_adds_to_a_folder(
+    both, private_authority, tmp_path, monkeypatch, variable
+):
     for each in both:
         with pytest.raises(CloudError, match="its certificate is not trusted"):
             await login(*each)
-    (tmp_path / "system/cloud.pem").symlink_to(tmp_path / "cloud.pem")
-    await asyncio.to_thread(subprocess.run, ["openssl", "rehash", tmp_path / "system"], check=True)
+    (folder := tmp_path / "public").mkdir()
+    (folder / "cloud.pem").symlink_to(tmp_path / "cloud.pem")
+    await asyncio.to_thread(subprocess.run, ["openssl", "rehash", folder], check=True)
+    monkeypatch.setenv(variable, str(folder))
     for each in both:
         await login(*each)
 
