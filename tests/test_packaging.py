@@ -10,6 +10,8 @@ import pytest
 
 from helmrunner.api import crds
 
+CLOUDS = ["aws", "azure", "gcp"]
+
 
 def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
     def run(*command, **options):
@@ -30,7 +32,9 @@ def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
     assert _files(site / page) == _files(pytestconfig.rootpath / page)
 
 
-@pytest.mark.parametrize(("folder", "extras"), [("helmrunner", []), ("tests", ["dev", "k3s"])])
+@pytest.mark.parametrize(
+    ("folder", "extras"), [("helmrunner", CLOUDS), ("tests", [*CLOUDS, "dev", "k3s"])]
+)
 def test_every_imported_library_is_declared(pytestconfig, folder, extras):
     project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
     required = [project["dependencies"], *(project["optional-dependencies"][e] for e in extras)]
@@ -42,7 +46,8 @@ def test_every_imported_library_is_declared(pytestconfig, folder, extras):
     }
     libraries = imported - sys.stdlib_module_names - {"helmrunner", "tests", "hack"}
     providers = importlib.metadata.packages_distributions()
-    assert {_name(providers.get(each, [each])[0]) for each in libraries} - declared == set()
+    # Several distributions share the packages `azure` and `google`.
+    assert [e for e in libraries if declared.isdisjoint(map(_name, providers.get(e, [e])))] == []
 
 
 def _imports(path):

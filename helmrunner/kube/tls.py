@@ -1,6 +1,7 @@
 """TLS contexts that accept what Go accepts, and private keys for programs that read only files."""
 
 import contextlib
+import functools
 import os
 import re
 import ssl
@@ -10,6 +11,7 @@ from pathlib import Path
 from helmrunner.kube import named_pipe
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
+_HASH = re.compile(r"[0-9a-f]{8}\.\d+")
 _KEY = re.compile(rb"-----BEGIN ((?:RSA |EC )?PRIVATE KEY)-----[\sA-Za-z0-9+/=]+-----END \1-----")
 
 
@@ -29,7 +31,31 @@ def lenient_context(authority: bytes = b"", *, system: bool) -> ssl.SSLContext:
         raise ssl.SSLError(0, "the certificate authority holds no PEM certificate")
     if system:
         context.load_default_certs()
+        for certificate in unhashed_authorities():
+            with contextlib.suppress(ssl.SSLError):
+                context.load_verify_locations(cadata=certificate.decode())
     return context
+
+
+def unhashed_authorities() -> list[bytes]:
+    """The certificates in the system's folders that OpenSSL overlooks, and Go trusts.
+
+    OpenSSL finds a file there only by a link with its hash, which a mounted one lacks.
+    """
+    paths = ssl.get_default_verify_paths()
+    folders = os.environ.get(paths.openssl_capath_env) or paths.openssl_capath
+    return _unhashed(folders, paths.cafile or os.devnull)
+
+
+@functools.cache
+def _unhashed(folders: str, bundle: str) -> list[bytes]:
+    files = [file for each in folders.split(os.pathsep) if each for file in Path(each).glob("*")]
+    known = [bundle, *(str(each) for each in files if _HASH.fullmatch(each.name))]
+    found = []
+    for file in set(map(os.path.realpath, files)) - set(map(os.path.realpath, known)):
+        with contextlib.suppress(OSError):
+            found += _CERTIFICATE.findall(Path(file).read_bytes())
+    return found
 
 
 def load_key_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:

@@ -65,7 +65,8 @@ class Artifacts:
         Without `cloud`, a source gets no cloud identity. With `user_logins`, one that has no
         credentials gets the Docker and Helm logins of the user who runs this process.
         """
-        files = cache.Cache(cache_dir / "artifacts", max_bytes=max_cache_bytes)
+        folder = cache_dir / "artifacts"
+        files = cache.Cache(folder, max_bytes=max_cache_bytes, private=bool(user_logins))
         self._lookup = lookup
         self._http = Http()
         if user_logins is True:

@@ -49,17 +49,30 @@ class Scope:
 
 
 class Cache:
-    def __init__(self, folder: Path, *, max_bytes: int = DEFAULT_MAX_BYTES) -> None:
+    def __init__(
+        self, folder: Path, *, max_bytes: int = DEFAULT_MAX_BYTES, private: bool = False
+    ) -> None:
+        """A `private` cache reads the files of other caches in the folder, but they not its own."""
+        self._private = private
         self._folder = folder
         self._max_bytes = max_bytes
 
     @contextlib.asynccontextmanager
     async def find(self, scope: Scope, digest: str) -> AsyncIterator[Path | None]:
         """The file, checked against its digest and kept from eviction; None if not there."""
-        path = self._path(scope, digest)
-        file = await asyncio.to_thread(_open_locked, path, digest)
-        with file or contextlib.nullcontext():
+        async with self._find(scope, digest) as (path, file):
             yield path if file else None
+
+    @contextlib.asynccontextmanager
+    async def _find(
+        self, scope: Scope, digest: str
+    ) -> AsyncIterator[tuple[Path, io.BufferedReader | None]]:
+        for each in dict.fromkeys([self._own(scope), scope]):
+            path = self._path(each, digest)
+            if file := await asyncio.to_thread(_open_locked, path, digest):
+                break
+        with file or contextlib.nullcontext():
+            yield path, file
 
     @contextlib.asynccontextmanager
     async def open(
@@ -77,8 +90,7 @@ class Cache:
         raise errors.SourceError(errors.STORAGE_OPERATION_FAILED, message)
 
     async def stored(self, scope: Scope, digest: str) -> Stored | None:
-        file = await asyncio.to_thread(_open_locked, self._path(scope, digest), digest)
-        with file or contextlib.nullcontext():
+        async with self._find(scope, digest) as (_, file):
             return Stored(digest, os.fstat(file.fileno()).st_size) if file else None
 
     @contextlib.contextmanager
@@ -97,7 +109,7 @@ class Cache:
             raise errors.TransientError(errors.STORAGE_OPERATION_FAILED, message) from error
 
     async def keep(self, scope: Scope, incoming: Path, digest: str) -> None:
-        await asyncio.to_thread(self._keep, incoming, self._path(scope, digest))
+        await asyncio.to_thread(self._keep, incoming, self._path(self._own(scope), digest))
 
     async def create(self, scope: Scope, write: Callable[[Path], None]) -> Stored:
         """Calls `write` in a thread to fill a new file, and keeps that under its digest."""
@@ -137,6 +149,9 @@ class Cache:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     path.unlink()
                     excess -= size
+
+    def _own(self, scope: Scope) -> Scope:
+        return Scope.of("private", scope.name, suffix=scope.suffix) if self._private else scope
 
     def _path(self, scope: Scope, digest: str) -> Path:
         if not _DIGEST.fullmatch(digest):

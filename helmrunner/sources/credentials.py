@@ -117,17 +117,14 @@ async def proxy_url(lookup: Lookup, key: Key) -> str:
     return f"{parts.scheme}://{user}@{parts.netloc.rpartition('@')[2]}"
 
 
-def owner_of(
-    source: HelmRepository | OCIRepository, secrets: list[str | None], *, user_logins: bool
-) -> object:
-    """Who may have a cached file: the one object with these credentials, the user, or anyone.
+def owner_of(source: HelmRepository | OCIRepository, secrets: list[str | None]) -> object:
+    """Who may have a cached file: the one object with these credentials, or anyone.
 
     The Secrets' content plays no part, so that rotating them during an outage loses nothing.
     """
     if source.spec.provider != "generic":
         secrets = [*secrets, source.spec.provider]
-    owner = (source.key, source.metadata.uid, secrets) if any(secrets) else None
-    return ("user", owner) if user_logins else owner
+    return (source.key, source.metadata.uid, secrets) if any(secrets) else None
 
 
 @functools.lru_cache(maxsize=16)

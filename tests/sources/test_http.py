@@ -98,6 +98,9 @@ async def test_a_plain_certificate_in_ssl_cert_file_is_trusted(read, monkeypatch
         with pytest.raises(SourceError, match="not trusted"):
             await read(f"{server.url}/a")
         (tmp_path / "ca.pem").write_text(certificate)
+        with monkeypatch.context() as mounted:  # The file has no link with its hash.
+            mounted.setenv("SSL_CERT_DIR", str(tmp_path))
+            assert (await read(f"{server.url}/a")).body == b"a"
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         assert (await read(f"{server.url}/a")).body == b"a"
     flags = (await http.system_tls()).verify_flags

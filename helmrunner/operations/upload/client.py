@@ -17,6 +17,7 @@ import yarl
 
 from helmrunner.api.resources import Object
 from helmrunner.errors import InputError
+from helmrunner.kube import sessions
 from helmrunner.sources import http, urls
 from helmrunner.sources.errors import SourceError
 
@@ -74,16 +75,15 @@ class Connection:
         url = yarl.URL(f"{self.url}/api/v1{path}", encoded=True)
         url = url.with_query({name: value for name, value in query.items() if value})
         deadline = time.monotonic() + _RETRY_SECONDS
+        context, proxy = self.tls or await http.system_tls(), http.proxy_for(urls.origin(self.url))
         try:
-            async with aiohttp.ClientSession(timeout=_TIMEOUT) as session:
+            async with sessions.create(context, proxy, timeout=_TIMEOUT) as session:
                 while True:
                     async with session.request(
                         "GET" if body is None else "POST",
                         url,
                         headers={**headers, "Authorization": f"Bearer {self.token}"},
                         data=None if body is None else io.BytesIO(body),
-                        ssl=self.tls or await http.system_tls(),
-                        proxy=http.proxy_for(urls.origin(self.url)),
                         allow_redirects=False,
                     ) as response:
                         content = await response.read()

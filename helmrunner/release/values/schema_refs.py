@@ -67,13 +67,17 @@ def parse(schema: bytes) -> Any:
     """The document. Numbers stay as they are written, since Helm reads them exactly."""
     if not (text := schema.decode("utf-8-sig", errors="replace")).strip():
         return None
-    number = orjson.Fragment
+    numbers: dict[str, Any] = {"parse_int": orjson.Fragment, "parse_float": orjson.Fragment}
     try:
-        return json.loads(text, object_pairs_hook=_mapping, parse_int=number, parse_float=number)
+        return json.loads(text, object_pairs_hook=_mapping, parse_constant=_no_number, **numbers)
     except Unreadable:
         raise
     except (ValueError, RecursionError) as error:
         raise Unreadable(getattr(error, "msg", "it is nested too deeply")) from None
+
+
+def _no_number(name: str) -> None:
+    raise Unreadable(f"{name} is not a number")
 
 
 def dump(document: Any) -> bytes:

@@ -1,5 +1,6 @@
 """Passes a remote's credentials to git and ssh, by environment and by files in memory."""
 
+import asyncio
 import contextlib
 import os
 import shlex
@@ -8,7 +9,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from helmrunner.kube.tls import private_file
+from helmrunner.kube.tls import private_file, unhashed_authorities
 from helmrunner.sources import errors, http, urls
 from helmrunner.sources.git.remote import Remote, usable_identity
 
@@ -33,10 +34,16 @@ class Settings:
 @contextlib.asynccontextmanager
 async def settings(remote: Remote) -> AsyncIterator[Settings]:
     with contextlib.ExitStack() as files:
-        yield await _ssh(remote, files) if remote.is_ssh else _http(remote, files)
+        if remote.is_ssh:
+            yield await _ssh(remote, files)
+        else:
+            is_tls = remote.url.startswith("https:")
+            yield _http(
+                remote, files, await asyncio.to_thread(unhashed_authorities) if is_tls else []
+            )
 
 
-def _http(remote: Remote, files: contextlib.ExitStack) -> Settings:
+def _http(remote: Remote, files: contextlib.ExitStack, mounted: list[bytes]) -> Settings:
     credentials = remote.credentials
     # We follow redirects ourselves, as git would send the credentials to any target.
     config = {"http.followRedirects": "false"}
@@ -46,8 +53,8 @@ def _http(remote: Remote, files: contextlib.ExitStack) -> Settings:
         config["http.sslCert"] = files.enter_context(private_file(credentials.certificate))
         config["http.sslKey"] = files.enter_context(private_file(credentials.key))
     system = ssl.get_default_verify_paths().cafile
-    if remote.authority:
-        bundle = remote.authority + b"\n" + (Path(system).read_bytes() if system else b"")
+    if added := [*filter(None, [remote.authority]), *mounted]:
+        bundle = b"\n".join([*added, Path(system).read_bytes() if system else b""])
         config["http.sslCAInfo"] = files.enter_context(private_file(bundle))
     elif system and "SSL_CERT_FILE" in os.environ:
         config["http.sslCAInfo"] = system

@@ -267,7 +267,7 @@ class HelmRepositories:
                 raise errors.invalid_url("an oci:// URL needs spec.type: oci")
             urls.origin(spec.url)  # It raises for an invalid URL.
         secrets = [ref.name if ref else None for ref in (spec.secret_ref, spec.cert_secret_ref)]
-        owner = credentials.owner_of(repository, secrets, user_logins=bool(self._logins))
+        owner = credentials.owner_of(repository, secrets)
         return Scope.of(repository.kind, spec.url.rstrip("/"), spec.pass_credentials, owner)
 
     def _index_scope(self, repository: HelmRepository) -> Scope:

@@ -120,7 +120,7 @@ class OCIRepositories:
         spec = source.spec
         references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
         secrets = [spec.service_account_name, *(each.name if each else None for each in references)]
-        owner = credentials.owner_of(source, secrets, user_logins=bool(self._logins))
+        owner = credentials.owner_of(source, secrets)
         return Scope.of(source.kind, spec.url.rstrip("/"), owner)
 
     async def _build(

@@ -100,6 +100,7 @@ async def test_the_refusal_gives_a_pattern_that_mends_it(render, site):
         (None, r"/ok/a.json: 404"),
         (b"<html>", r"the schema '.*/ok/a.json' is not valid JSON"),
         (b" ", "is empty"),
+        (b'{"default": NaN}', "NaN is not a number"),
         (b'{"$ref": "../private.json"}', r"/ok/a.json' refers to '.*/private.json'.*--allow-sc"),
         (b'{"$ref": "SITE/ok/../private.json"}', "--allow-schema-urls"),
         (b'{"$ref": "SITE/ok/%2e%2e/private.json"}', "--allow-schema-urls"),

@@ -116,6 +116,20 @@ async def test_custom_authority_and_client_certificate(tmp_path, client, git_rep
         assert "which is refused" in await refusal(fetch(pair | {"ca.crt": authority}))
 
 
+async def test_an_authority_that_is_mounted_among_the_systems(tmp_path, client, monkeypatch):
+    authority, key = self_signed("server")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_key_pair(context, authority.encode(), key.encode())
+    (folder := tmp_path / "certs").mkdir()
+    (folder / "company.crt").write_text(authority)
+    with Server(tmp_path / "git", tls=context) as server:
+        repository = server.repository()
+        repository.commit({"a": "1"})
+        assert "certificate" in await refusal(client.fetch(repository.spec()))
+        monkeypatch.setenv("SSL_CERT_DIR", str(folder))
+        assert await client.files(await client.fetch(repository.spec())) == {"a": "1"}
+
+
 async def test_a_proxy(git_repository, elsewhere, client):
     # The test server answers a proxy's request from its own repositories.
     elsewhere.repository().commit({"a": "by proxy"})

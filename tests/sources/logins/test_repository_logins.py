@@ -38,6 +38,16 @@ async def test_the_entry_of_the_same_url_stands_in_for_a_secret(server, laptop, 
         await process(named, user_logins=True).fetch(CHART)
 
 
+async def test_what_was_cached_without_logins_still_opens(server, laptop, process):
+    content = server.publish("app", "1.0.0")
+    repository = sources.repository(server.url)
+    artifact = await process(repository).fetch(CHART)
+    server.files.clear()
+    stored = CHART.replace(status=CHART.status.replace(artifact=artifact))
+    async with process(repository, user_logins=True).open(stored) as path:
+        assert path.read_bytes() == content
+
+
 @pytest.mark.parametrize("passed", [False, True])
 async def test_only_the_entry_passes_its_login_on(server, other, laptop, process, passed):
     server.publish("app", "1.0.0", urls=[f"{other.url}/app-1.0.0.tgz"])
