@@ -12,7 +12,7 @@ import yarl
 from helmrunner.cloud import sdk
 from helmrunner.concurrency import threads
 from helmrunner.sources import errors
-from helmrunner.sources.bucket.client import Listed
+from helmrunner.sources.bucket.client import Listed, is_found
 from helmrunner.sources.http import StatusError
 
 T = TypeVar("T")
@@ -54,15 +54,9 @@ class BlobClient:
                     raise ValueError(f"{key[:200]!r} is larger than {max_bytes >> 20} MiB")
                 file.write(chunk)
 
-        try:
-            # Closing the file also ends the thread of a download that was cancelled.
-            with destination.open("wb") as file:
-                await self._call(read)
-        except StatusError as error:
-            if error.status != 404:
-                raise
-            return False
-        return True
+        # Closing the file also ends the thread of a download that was cancelled.
+        with destination.open("wb") as file:
+            return await is_found(self._call(read))
 
     def hint(self, status: int) -> str:
         if status not in (401, 403):

@@ -1,8 +1,10 @@
 """What the clients of all storage services offer."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from helmrunner.sources.http import StatusError
 
 
 class Listed(NamedTuple):
@@ -24,3 +26,13 @@ class Client(Protocol):
 
     def hint(self, status: int) -> str:
         """What to check after that answer."""
+
+
+async def is_found(download: Awaitable[object]) -> bool:
+    try:
+        await download
+    except StatusError as error:
+        if error.status != 404:
+            raise
+        return False
+    return True

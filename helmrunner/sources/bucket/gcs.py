@@ -9,8 +9,8 @@ from urllib.parse import quote, urlencode
 import orjson
 
 from helmrunner.sources import errors
-from helmrunner.sources.bucket.client import Listed
-from helmrunner.sources.http import Access, Http, StatusError
+from helmrunner.sources.bucket.client import Listed, is_found
+from helmrunner.sources.http import Access, Http
 
 HOST = "storage.googleapis.com"
 URL = f"https://{HOST}"
@@ -40,15 +40,10 @@ class GcsClient:
 
     async def download(self, key: str, destination: Path, *, max_bytes: int) -> bool:
         url = f"{self._objects}/{quote(key, safe='')}?alt=media"
-        try:
-            await self.http.download(
-                url, destination, max_bytes=max_bytes, timeout=self.timeout, access=self.access
-            )
-        except StatusError as error:
-            if error.status != 404:
-                raise
-            return False
-        return True
+        download = self.http.download(
+            url, destination, max_bytes=max_bytes, timeout=self.timeout, access=self.access
+        )
+        return await is_found(download)
 
     def hint(self, status: int) -> str:
         return "; it needs storage.objects.list and storage.objects.get" if status == 403 else ""

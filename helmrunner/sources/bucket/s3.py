@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote_plus, urlencode
 from xml.etree import ElementTree
 
 from helmrunner.sources import errors, urls
-from helmrunner.sources.bucket.client import Listed
+from helmrunner.sources.bucket.client import Listed, is_found
 from helmrunner.sources.http import Access, Http, StatusError
 
 _MAX_PAGE_BYTES = 16 * 2**20
@@ -104,15 +104,10 @@ class BucketClient:
     async def download(self, key: str, destination: Path, *, max_bytes: int) -> bool:
         """Returns False if there is no such object."""
         url = await asyncio.to_thread(self._url, key, {})
-        try:
-            await self.http.download(
-                url, destination, max_bytes=max_bytes, timeout=self.timeout, access=self.access
-            )
-        except StatusError as error:
-            if error.status != 404:
-                raise
-            return False
-        return True
+        download = self.http.download(
+            url, destination, max_bytes=max_bytes, timeout=self.timeout, access=self.access
+        )
+        return await is_found(download)
 
     def hint(self, status: int) -> str:
         if status == 400 and self.keys and not self.address.region:

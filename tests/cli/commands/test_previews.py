@@ -165,12 +165,18 @@ async def test_refusals_owners_and_crds_are_reported(run, releases, kube, namesp
         **dict.fromkeys(["web", "taken"], "change"),
     }
     assert "-  message: hello" in result.stdout
+    selector = '{"matchLabels":{"app":"new-web"}}'
+    if int((await kube.request("GET", "/version"))["minor"]) < 34:
+        selector = (
+            'v1.LabelSelector{MatchLabels:map[string]string{"app":"new-web"}, '
+            "MatchExpressions:[]v1.LabelSelectorRequirement(nil)}"
+        )
     assert sorted(text.replace(f"{namespace}/", "") for text in warnings) == [
         "ConfigMap/taken belongs to the Helm release other; this release would take it over",
         "ConfigMap/taken is rendered 2 times",
         "CronJob/removed: the cluster does not serve CronJob in batch/v1beta1",
         "Deployment/web: the server refuses it: spec.selector is immutable [the server says: "
-        'spec.selector: Invalid value: {"matchLabels":{"app":"new-web"}}: field is immutable]',
+        f"spec.selector: Invalid value: {selector}: field is immutable]",
     ]
     assert await kube.find(CRD, "", f"gizmos.{crd_group}") is None
 

@@ -3,13 +3,11 @@
 import asyncio
 import base64
 import contextlib
-import email.utils
 import functools
 import ipaddress
 import os
 import re
 import ssl
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,14 +18,40 @@ import yarl
 from helmrunner.concurrency.backoff import Backoff
 from helmrunner.kube import proxies, sessions, tls
 from helmrunner.sources import errors, urls
+from helmrunner.sources.http import bodies, failures
+from helmrunner.sources.http.bodies import Document, Response
+from helmrunner.sources.http.failures import (
+    UNTRUSTED_CERTIFICATE,
+    Busy,
+    NotTLS,
+    StatusError,
+    UntrustedCertificate,
+    describe,
+)
+
+__all__ = [
+    "ANONYMOUS",
+    "ATTEMPTS",
+    "UNTRUSTED_CERTIFICATE",
+    "Access",
+    "Busy",
+    "Document",
+    "Http",
+    "NotTLS",
+    "Response",
+    "StatusError",
+    "UntrustedCertificate",
+    "describe",
+    "is_loopback",
+    "proxy_for",
+    "system_tls",
+]
 
 ATTEMPTS = 3
 _BACKOFF = Backoff(0.1, 1)
 _MAX_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
-_WRITE_BYTES = 2**20
 _NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?;\s*rel="?next\b')
-UNTRUSTED_CERTIFICATE = "the server's certificate is not trusted"
 _system_contexts: dict[object, ssl.SSLContext] = {}
 
 
@@ -60,22 +84,6 @@ class Access:
 ANONYMOUS = Access()
 
 
-@dataclass(frozen=True)
-class Response:
-    modified: bool
-    """False when the server confirmed the copy that `unless` described."""
-    validators: dict[str, str]
-    """The headers to pass as `unless` next time."""
-
-
-@dataclass(frozen=True)
-class Document:
-    body: bytes = field(repr=False)
-    headers: Mapping[str, str]
-    next_url: str
-    """The next page, if the server names one."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Request:
     method: str
@@ -89,48 +97,6 @@ class _Request:
     form: dict[str, str] | None = field(default=None, repr=False)
     json: object = field(default=None, repr=False)
     permit: Callable[[str], None] | None = None
-
-
-@dataclass(frozen=True)
-class Elsewhere:
-    """A host that a request was redirected to, and its WWW-Authenticate headers."""
-
-    origin: urls.Origin
-    challenges: list[str]
-
-
-class StatusError(errors.SourceError):
-    """An HTTP error status that a retry would not change."""
-
-    answer: Document | None = None
-    """The headers of the source's own server, with the start of the body of a 301 or a 400."""
-
-    def __init__(
-        self, message: str, status: int, challenges: list[str], elsewhere: Elsewhere | None = None
-    ) -> None:
-        reason = errors.AUTHENTICATION_FAILED if status in (401, 403) else errors.FAILED
-        super().__init__(reason, message)
-        self.status = status
-        self.challenges = challenges
-        """The WWW-Authenticate headers. Those of a host we were redirected to are left out."""
-        self.elsewhere = elsewhere
-
-
-class Busy(errors.TransientError):
-    """The server answered 408, 429 or 5xx."""
-
-    def __init__(self, message: str, status: int, retry_after: float) -> None:
-        super().__init__(errors.FAILED, message)
-        self.status = status
-        self.retry_after = retry_after
-
-
-class UntrustedCertificate(errors.TransientError):
-    """The server speaks TLS, but no trusted authority signed its certificate."""
-
-
-class NotTLS(errors.TransientError):
-    """The server answered the TLS handshake in another protocol, such as plain HTTP."""
 
 
 class Http:
@@ -171,8 +137,8 @@ class Http:
         async with self._request(request) as response:
             if response.status == 304 and unless:
                 return Response(modified=False, validators=unless)
-            await _save(response, destination, max_bytes)
-            return Response(modified=True, validators=_validators(response))
+            await bodies.save(response, destination, max_bytes)
+            return Response(modified=True, validators=bodies.validators(response))
 
     async def read(
         self,
@@ -206,7 +172,7 @@ class Http:
             permit=permit,
         )
         async with self._request(request) as response:
-            body = b"".join([chunk async for chunk in _chunks(response, max_bytes)])
+            body = b"".join([chunk async for chunk in bodies.chunks(response, max_bytes)])
             following = _NEXT_LINK.search(", ".join(response.headers.getall("Link", ())))
             next_url = urls.join(str(response.url), following[1]) if following else ""
             return Document(body, response.headers, next_url)
@@ -214,7 +180,7 @@ class Http:
     @contextlib.asynccontextmanager
     async def _request(self, request: _Request) -> AsyncIterator[aiohttp.ClientResponse]:
         """The successful response at the end of the redirects. A busy server is asked again."""
-        method, url, redirects, failures = request.method, request.url, 0, 0
+        method, url, redirects, tries = request.method, request.url, 0, 0
         origin = urls.origin(url)
         conditional = any(name.startswith("If-") for name in request.headers)
         deadline = asyncio.get_running_loop().time() + request.timeout
@@ -227,21 +193,21 @@ class Http:
                             url = urls.join(url, response.headers["Location"])
                             redirects += 1
                             continue
-                        if not (busy := _busy(url, response)):
+                        if not (busy := failures.busy(url, response)):
                             if not (response.status == 304 and conditional):
-                                await _check_status(url, response, same_origin=same_origin)
+                                await failures.check_status(url, response, same_origin=same_origin)
                             yield response
                             return
-                    failures += 1
-                    delay = max(busy.retry_after, _BACKOFF.delay(failures, factor=3))
+                    tries += 1
+                    delay = max(busy.retry_after, _BACKOFF.delay(tries, factor=3))
                     is_late = asyncio.get_running_loop().time() + delay >= deadline
-                    if failures >= request.attempts or is_late:
+                    if tries >= request.attempts or is_late:
                         raise busy
                     await asyncio.sleep(delay)
         except TimeoutError:
-            raise _transient(method, url, f"timed out after {request.timeout:g}s") from None
+            raise failures.transient(method, url, f"timed out after {request.timeout:g}s") from None
         except (aiohttp.ClientError, ssl.SSLError, ValueError) as error:
-            raise _transient(method, url, describe(error), error) from None
+            raise failures.transient(method, url, describe(error), error) from None
         raise errors.failed(f"{method} {urls.redact(url)}: more than {_MAX_REDIRECTS} redirects")
 
     async def _send(
@@ -320,104 +286,3 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-async def _check_status(url: str, response: aiohttp.ClientResponse, *, same_origin: bool) -> None:
-    if response.status == 200 or (response.status, response.method) == (201, "POST"):
-        return
-    message, challenges = _summary(url, response), response.headers.getall("WWW-Authenticate", [])
-    if same_origin:
-        error = StatusError(message, response.status, challenges)
-        body = await response.content.read(4096) if response.status in (301, 400) else b""
-        error.answer = Document(body, response.headers, "")
-        raise error
-    raise StatusError(message, response.status, [], Elsewhere(urls.origin(url), challenges))
-
-
-def _busy(url: str, response: aiohttp.ClientResponse) -> Busy | None:
-    if response.status not in (408, 429) and response.status < 500:
-        return None
-    seconds = _retry_after(response.headers.get("Retry-After", ""))
-    return Busy(_summary(url, response), response.status, seconds)
-
-
-def _retry_after(header: str) -> float:
-    """The header is a number of seconds, or a date."""
-    if header.isdecimal():
-        return float(header)
-    try:
-        return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
-    except (OverflowError, ValueError):
-        return 0
-
-
-def _summary(url: str, response: aiohttp.ClientResponse) -> str:
-    cause = f"{response.status} {(response.reason or '')[:80]}".strip()
-    return f"{response.method} {urls.redact(url)}: {cause}"
-
-
-async def _chunks(response: aiohttp.ClientResponse, max_bytes: int) -> AsyncIterator[bytes]:
-    request = f"{response.method} {urls.redact(str(response.url))}"
-    too_large = errors.failed(f"{request}: larger than the limit of {max_bytes >> 20} MiB")
-    if (response.content_length or 0) > max_bytes:
-        raise too_large
-    size = 0
-    async for chunk in response.content.iter_chunked(_WRITE_BYTES):
-        size += len(chunk)
-        if size > max_bytes:
-            raise too_large
-        yield chunk
-
-
-async def _save(response: aiohttp.ClientResponse, path: Path, max_bytes: int) -> None:
-    pending = bytearray()
-    with path.open("wb") as file:
-        async for chunk in _chunks(response, max_bytes):
-            pending += chunk
-            if len(pending) >= _WRITE_BYTES:
-                await asyncio.to_thread(file.write, pending)
-                pending = bytearray()
-        await asyncio.to_thread(file.write, pending)
-
-
-def _validators(response: aiohttp.ClientResponse) -> dict[str, str]:
-    if etag := response.headers.get("ETag"):
-        return {"If-None-Match": etag}
-    modified = response.headers.get("Last-Modified", "")
-    changed = email.utils.parsedate(modified)
-    sent = email.utils.parsedate(response.headers.get("Date", ""))
-    # Skip a date in the current second, as another change within it would go unnoticed.
-    return {"If-Modified-Since": modified} if changed and sent and changed < sent else {}
-
-
-def describe(error: Exception) -> str:
-    """The cause of a failed request. aiohttp's own message would leak the URL and the proxy's."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        detail = getattr(error.certificate_error, "verify_message", "")
-        return f"{UNTRUSTED_CERTIFICATE}: {detail}"
-    cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
-    for candidate in (cause, cause.__cause__):
-        if isinstance(candidate, ssl.SSLError) and getattr(candidate, "reason", None):
-            return f"TLS failed: {candidate.reason.lower().replace('_', ' ')}"
-    if isinstance(cause, OSError) and cause.errno:
-        return os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)
-    if isinstance(error, sessions.SocksError):
-        return f"the SOCKS proxy failed: {error}"
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered {error.status}"
-    if isinstance(error, aiohttp.ServerDisconnectedError):
-        return "the server closed the connection"
-    if isinstance(error, aiohttp.ClientPayloadError):
-        return "the response was cut short or badly encoded"
-    if isinstance(error, aiohttp.ClientResponseError):
-        return "the response is not valid HTTP"
-    return f"the request failed ({type(error).__name__})"
-
-
-def _transient(method: str, url: str, cause: str, error: object = None) -> errors.TransientError:
-    message = f"{method} {urls.redact(url)}: {cause}"
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return UntrustedCertificate(errors.FAILED, message)
-    if getattr(getattr(error, "os_error", error), "reason", None) == "WRONG_VERSION_NUMBER":
-        return NotTLS(errors.FAILED, message)
-    return errors.TransientError(errors.FAILED, message)
