@@ -146,7 +146,8 @@ def test_shards_beside_flux_with_monitoring(render, chart):
 
     assert list(named("CustomResourceDefinition")) == ["releaseprojects.helmrunner.io"]
     assert list(named("PodDisruptionBudget")) == ["helmrunner"]
-    assert "helmrepositories/status" not in str(objects["ClusterRole", "helmrunner-controller"])
+    for of_builtin in ("helmrepositories/status", "kustomizations", "terraforms"):
+        assert of_builtin not in str(objects["ClusterRole", "helmrunner-controller"])
     assert "*" not in str([role["rules"] for role in named("ClusterRole").values()])
 
     deployments = named("Deployment")

@@ -64,6 +64,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list]
+  {{- if ne .Values.sources "external" }}
   # To warn when builtin sources would leave a Kustomization without its artifact.
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
@@ -74,6 +75,7 @@ rules:
   - apiGroups: [infra.contrib.fluxcd.io]
     resources: [terraforms]
     verbs: [list]
+  {{- end }}
   {{- include "helmrunner.tenantRules" . | nindent 2 }}
   # To notice drift and changes of health at once.
   {{- range $group, $resources := .Values.lockdown.watchedResources }}
