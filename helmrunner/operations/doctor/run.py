@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -54,23 +53,33 @@ async def examine(
     shards = [each.settings for each in controllers] or [read_flags(assumed, kube.config.namespace)]
     lease_namespaces = [each.runtime_namespace for each in shards + [f.settings for f in flux]]
     gated = any(settings.feature_gates.external_artifact for settings in shards)
-    sources, external = await environment.sources(kube, shards[0])
+    modes = {each.sources: await environment.sources(kube, each) for each in shards}
+
+    def is_external(settings: Settings) -> bool:
+        return modes[settings.sources][1]
+
+    def needed(settings: Settings, namespace: str) -> list[rights.Right]:
+        external = is_external(settings)
+        return rights.needed(settings, namespace=namespace, external=external, projects=projects)
+
+    async def forecast(settings: Settings, releases: Sequence[HelmRelease]) -> list[Forecast]:
+        external = is_external(settings)
+        return await _forecast(kube, settings, releases, render=render, external=external)
+
     projects = await environment.is_served(kube, RELEASE_PROJECT)
-    needed = functools.partial(rights.needed, external=external, projects=projects)
     # The rights are the installed controller's, or else those of the caller, who may run one.
     accounts: dict[Key | None, Settings] = {each.account: each.settings for each in ours}
-    required = {who: needed(own, namespace=own.watch_namespace) for who, own in accounts.items()}
-    required = required or {None: needed(shards[0], namespace=namespace)}
+    required = {who: needed(own, own.watch_namespace) for who, own in accounts.items()}
+    required = required or {None: needed(shards[0], namespace)}
     checks = [
         await environment.crds(kube, external_artifact=gated),
         environment.projects(served=projects),
         *[await rights.check(kube, each, account=who) for who, each in required.items()],
         *checks,
         *await environment.leases(kube, lease_namespaces, ours),
-        sources,
-        *await environment.artifact_readers(kube, () if external else shards),
+        *(check for check, _ in modes.values()),
+        *await environment.artifact_readers(kube, [s for s in shards if not is_external(s)]),
     ]
-    forecast = functools.partial(_forecast, kube, render=render, external=external)
     releases, forecasts = _parse(await _list(kube, namespace))
     rest = [each for each in releases.values() if namespace in ("", each.metadata.namespace)]
     for each in controllers:

@@ -6,12 +6,12 @@ from pathlib import Path
 from aiohttp import web
 
 from helmrunner.api.kustomization import KUSTOMIZATION
-from helmrunner.api.resources import HELM_REPOSITORY, OCI_REPOSITORY
+from helmrunner.api.resources import CRD, DEPLOYMENT, HELM_REPOSITORY, OCI_REPOSITORY
 from helmrunner.cli.commands.doctor import read_flags
 from helmrunner.controller.settings import Settings
 from helmrunner.controller.sources import readers
 from helmrunner.operations.doctor.run import examine
-from tests.support import http_server
+from tests.support import charts, http_server, takeover
 from tests.support.controller import DEDICATED
 from tests.support.fleet import kustomization, serve_kustomizations
 from tests.support.waiting import eventually
@@ -57,6 +57,43 @@ async def test_a_kustomization_that_would_get_no_artifact_is_named(
         await eventually(found_in_its_namespace)
     finally:
         await kube.request("DELETE", KUSTOMIZATION.path(namespace))
+
+
+async def test_the_other_readers_are_named_for_the_shard_with_builtin_sources(
+    own_releases, kube, namespace, kubectl
+):
+    _, generator, terraform = readers.READERS
+    spec = {"url": "oci://127.0.0.1:1/fleet", "interval": "1h", "suspend": True}
+    await kube.create(OCI_REPOSITORY, own_releases.manifest(OCI_REPOSITORY, "fleet", **spec))
+    source = {"kind": "OCIRepository", "name": "fleet"}
+    specs = {
+        generator: {"sources": [source | {"name": "other"}, source]},
+        terraform: {"sourceRef": source | {"namespace": namespace}},
+    }
+    shards = {"a": (f"!{DEDICATED}", "external"), "b": (DEDICATED, "builtin")}
+    try:
+        for reader, spec in specs.items():
+            definition = charts.crd(reader.group, [], kind=reader.kind, versions=[reader.version])
+            schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+            definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema
+            await kube.create(CRD, definition)
+            kubectl("wait", "crd", definition["metadata"]["name"], "--for=condition=Established")
+            await kube.create(reader, own_releases.manifest(reader, "reader", **spec))
+        for name, (selector, sources) in shards.items():
+            flags = f"--watch-label-selector={selector}", f"--sources={sources}"
+            shard = takeover.deployment(namespace, *flags)
+            shard["metadata"]["name"] = name
+            await kube.create(DEPLOYMENT, shard)
+
+        async def both_are_named():
+            report = await examine(kube, read_flags, namespace=namespace)
+            problems = " ".join(each.message for each in report.checks if each.level == "problem")
+            return all(f"{each.kind} {namespace}/reader cannot" in problems for each in specs)
+
+        await eventually(both_are_named)
+    finally:
+        await kube.request("DELETE", DEPLOYMENT.path(namespace))
+        kubectl("delete", "crd", "--ignore-not-found", *(f"{r.plural}.{r.group}" for r in specs))
 
 
 async def test_events_of_sources_are_posted_as_source_controllers(
