@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _COLOURS = {
     **dict.fromkeys(("ok", "continue", "same"), "green"),
-    **dict.fromkeys(("note", "skip", "pending"), "cyan"),
+    **dict.fromkeys(("note", "skip"), "cyan"),
     **dict.fromkeys(("problem", "unsupported", "uninstall", "stall", "fails"), "red"),
 }
 _CHANGES_SHOWN = 8
@@ -126,8 +126,11 @@ def _counts(words: Iterable[str]) -> str:
 
 
 def _rows_of(check: "RenderCheck") -> list[tuple[str, str, str]]:
-    shown = list(check.changes[:_CHANGES_SHOWN])
-    if more := len(check.changes) - len(shown):
+    # A new password or certificate must not be among those that are cut off.
+    generated = sorted(check.generated, key=lambda each: not each.startswith("Secret/"))
+    every = [*check.changes, *(f"{each} (generated)" for each in generated)]
+    shown = every[:_CHANGES_SHOWN]
+    if more := len(every) - len(shown):
         shown.append(f"and {more} more, which -o json lists")
     why = f"next upgrade: {' '.join(check.why.split())}"
     return [("", check.result, why), *(("", "", f"  {each}") for each in shown)]

@@ -49,7 +49,7 @@ class RenderCheck:
 
     @property
     def needs_attention(self) -> bool:
-        return self.result not in ("same", "pending")
+        return self.result != "same"
 
 
 @dataclass(frozen=True)

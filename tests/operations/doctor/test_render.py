@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from helmrunner.api import meta
-from helmrunner.api.resources import DEPLOYMENT, HELM_RELEASE, OCI_REPOSITORY, SECRET
+from helmrunner.api.resources import BUCKET, DEPLOYMENT, HELM_RELEASE, OCI_REPOSITORY, SECRET
 from helmrunner.formats import yaml
 from helmrunner.helm.storage import Storage
 from helmrunner.release.objects import manifest
@@ -112,6 +112,47 @@ async def test_it_names_differences_and_failures_and_nothing_else(
     assert results(await rendered(flag, code=0)) == {"helm3": "same", "schema": "same"}
     schema.unlink()
     assert results(await rendered(flag)) == {"helm3": "same", "schema": "unchecked"}
+
+
+async def test_no_change_that_is_coming_goes_unnamed(
+    own_releases, start_controller, rendered, doctor, chart_repository
+):
+    releases, controller = own_releases, start_controller()
+    await releases.publish(takeover.VOLATILE)
+    await releases.install()
+    controller.stop()
+    text = await doctor("--render")
+    assert text.returncode == 0
+    assert "Secret/web: /data/password (generated)" in text.stdout
+    chart_repository.publish(releases.package(takeover.VOLATILE, "0.2.0"))
+    assert results(await rendered()) == {"web": "pending"}
+    await releases.patch(suspend=True, values={"message": "other"})
+    assert results(await rendered()) == {"web": "pending"}
+
+
+async def test_builtin_sources_get_none_of_the_operators_credentials(
+    own_releases, rendered, kube, registry, laptop, tools, monkeypatch
+):
+    releases, front = own_releases, registry.front(login=f"user:{PASSWORD}", tokens=set())
+    monkeypatch.setenv("HELMRUNNER_TOOLS_DIR", str(tools))
+    registry.push_chart(releases.package())
+    laptop.docker({front.host: front.login})
+    private = {"url": f"{front.url}/demo", "insecure": True, "ref": {"tag": "0.1.0"}}
+    await kube.create(
+        OCI_REPOSITORY, releases.manifest(OCI_REPOSITORY, "private", interval="1h", **private)
+    )
+    await releases.apply("private", chartRef={"kind": OCI_REPOSITORY.kind, "name": "private"})
+    # source-controller has credentials of its own, for which the operator's may stand in.
+    assert results(await rendered("--sources=external")) == {"private": "pending"}
+
+    cloud = {"endpoint": "127.0.0.1:1", "bucketName": "charts", "provider": "aws"}
+    await kube.create(BUCKET, releases.manifest(BUCKET, "cloud", interval="1h", **cloud))
+    await releases.apply("cloud")
+    chart = {"chart": "./demo", "sourceRef": {"kind": BUCKET.kind, "name": "cloud"}}
+    await releases.patch("cloud", chart={"spec": chart})
+    found = await rendered("--sources=builtin")
+    assert results(found) == {"private": "unchecked", "cloud": "unchecked"}, found
+    assert "own cloud identity is not lent" in found["cloud"]["why"]
 
 
 async def test_it_goes_by_the_controllers_flags(

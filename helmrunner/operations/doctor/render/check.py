@@ -31,6 +31,8 @@ from helmrunner.release.chart import references
 from helmrunner.release.chart.source import reference_of
 from helmrunner.release.state import Desired
 from helmrunner.release.values import compose
+from helmrunner.sources.artifacts import Artifacts
+from helmrunner.sources.lookup import ClusterLookup
 
 TIMEOUT_SECONDS = 300
 _DNS_FUNCTION = b"getHostByName"
@@ -140,10 +142,22 @@ async def checker(
     crds = settings.default_upgrade_crds
     async with (
         HelmRunner(options.tools, default_upgrade_crds=crds, schema_urls=schemas) as runner,
-        previews.renderer(runner, options.cache, kube) as plain,
+        previews.renderer(runner, options.cache, kube)
+        if external
+        else _builtin_renderer(runner, options.cache, kube, settings) as plain,
     ):
         renderer = replace(plain, clusters=clusters, gates=settings.feature_gates)
         yield RenderChecker(renderer, settings, schemas, external)
+
+
+@contextlib.asynccontextmanager
+async def _builtin_renderer(
+    runner: HelmRunner, cache: Path, kube: KubeClient, settings: Settings
+) -> AsyncIterator[Renderer]:
+    """Fetches without the operator's logins and cloud identity, as the controller has neither."""
+    cloud = settings.access_policy.identities(kube, own=False)
+    async with Artifacts.for_cluster(kube, cache, cloud=cloud) as artifacts:
+        yield Renderer(runner, artifacts, ClusterLookup(kube))
 
 
 def _why_pending(plan: RenderPlan) -> str | None:

@@ -50,12 +50,14 @@ def of(
         return _of_missing_right(error.missing_right, release, settings)
     if first(errors.ExecNotAllowed) and settings.insecure_kubeconfig_exec:
         return RenderCheck("unchecked", "its kubeconfig runs a program, which doctor never does")
-    if first(CloudError, HelmKilled, TimeoutError) and not first(SourceError):
+    if first(CloudError):
+        return RenderCheck("unchecked", f"doctor cannot log in as the controller would: {why}")
+    if first(HelmKilled, TimeoutError) and not first(SourceError):
         return RenderCheck("unchecked", why)
     if isinstance(source := first(SourceError), SourceError):
         unverified = isinstance(source, VerificationError) and source.revision
         certain = unverified or not source.retryable or INDEX_DIGESTS in why
-        if certain and not external and not first(CloudError):
+        if certain and not external:
             return RenderCheck("fails", f"{why}. If Flux can fetch it, {_EXTERNAL}")
         remedy = "" if external else f". If the controller cannot either, {_EXTERNAL}"
         return RenderCheck("unchecked", f"its chart cannot be fetched from here: {why}{remedy}")
