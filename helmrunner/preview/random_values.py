@@ -21,6 +21,8 @@ _START_OF_TIME = re.compile(r"(?<![-\d:T ])([-:T ]*+)\d[-\d:T ]*+\Z")
 _END_OF_WORD = re.compile(r"\A[A-Za-z0-9+/.=]*")
 _ENCODED_LINE = re.compile(r"\s*[A-Za-z0-9+/=]{40,}\s*")
 _SHORTEST_CONSTANT = 2
+_WORD = re.compile(r"""[^\s,;&@"']+""")
+_DATE_OR_TIME = re.compile(r"\d\d:\d\d|20\d\d[-/.]?[01]\d[-/.]?[0-3]\d")
 _CHECKSUM = re.compile(r"[0-9a-f]{40,}")
 _CLOCK = re.compile(
     rb"[{(|=)\"-]\s*(?:now|ago|date|htmlDate|dateInZone|durationRound)\b|\bnow\s*[-|)}]"
@@ -128,11 +130,19 @@ def _fits(old: str, one: str, other: str) -> bool:
         for text in (one, other, old)
     )
     if not 1 < len(lines) == len(others):
-        return True
+        return _constant_words(one, other) <= set(_WORD.findall(old))
     return len(olds) == len(lines) and all(
         was == a if a == b else _fits(was, a, b)
         for was, a, b in zip(olds, lines, others, strict=True)
     )
+
+
+def _constant_words(one: str, other: str) -> set[str]:
+    """The words of both renderings. None count beside a time, whose day and zone only seem to."""
+    if _DATE_OR_TIME.search(one):
+        return set()
+    shared = set(_WORD.findall(one)) & set(_WORD.findall(other))
+    return {word for word in shared if len(word) >= _SHORTEST_CONSTANT}
 
 
 class RandomValueFilter:

@@ -68,6 +68,9 @@ def test_objects_are_added_pruned_and_kept():
         ("a=x1\nport=2\nb=x2", "a=y1\nport=2\nb=y2", "a=z1\nport=1\nb=z2", False),
         (encoded("k=aa; port=2"), encoded("k=bb; port=2"), encoded("k=cc; port=1"), False),
         ("2026-01-02T10:00:01Z", "2026-01-02T10:00:02Z", "2025-11-30T09:15:40Z", True),
+        ("a=x1;port=2;b=x2", "a=y1;port=2;b=y2", "a=z1;port=2;b=z2", True),
+        ("a=x1;port=2;b=x2", "a=y1;port=2;b=y2", "a=z1;port=1;b=z2", False),
+        ("10:00:01 CET m=+0.1", "10:00:02 CET m=+0.2", "09:15:40 UTC m=+7.3", True),
         ("new", "new", "old", False),
     ],
 )

@@ -12,7 +12,7 @@ from helmrunner.cloud.identities import Identities
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import semver
-from helmrunner.sources import cache, credentials, errors
+from helmrunner.sources import cache, credentials, errors, urls
 from helmrunner.sources.cache import Cache, OpenedFile, Scope, Stored
 from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.http import Http
@@ -205,5 +205,6 @@ def _summary(url: str, revision: str, manifest: Manifest) -> str:
     origin = manifest.annotations.get("org.opencontainers.image.source")
     commit = manifest.annotations.get("org.opencontainers.image.revision")
     if origin and commit:
-        summary += f", origin source '{origin[:200]}', origin revision '{commit[:200]}'"
+        # A CI job's remote often has its token, and this text goes to Alerts.
+        summary += f", origin source '{urls.redact(origin)}', origin revision '{commit[:200]}'"
     return summary

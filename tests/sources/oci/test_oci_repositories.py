@@ -36,6 +36,20 @@ def image(registry, *layers):
     return registry.put_manifest("app", "latest", manifest)
 
 
+async def test_the_event_has_no_login_of_the_origin(registry, process):
+    manifest = {"schemaVersion": 2, "mediaType": MANIFEST, "layers": []}
+    manifest["layers"].append(registry.put_blob("app", b"a"))
+    manifest["config"] = registry.put_blob("app", b"{}")
+    manifest["annotations"] = {
+        "org.opencontainers.image.source": "https://ci:hush@example.invalid/app.git",
+        "org.opencontainers.image.revision": "main",
+    }
+    registry.put_manifest("app", "latest", manifest)
+    found = source(registry.front(), layerSelector={"operation": "copy"})
+    pulled = await process().pull(found)
+    assert "origin source 'https://example.invalid/app.git'" in pulled.summary
+
+
 async def test_tag_semver_and_digest_give_flux_revisions(registry, process):
     front = registry.front(page_size=2)
     old = registry.push_files("app", "latest", FILES)
