@@ -37,7 +37,7 @@ def errors_of(provider: str, secrets: Iterable[str]) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        message = f"its SDK is missing; install it with: pip install 'helmrunner[{provider}]'"
+        message = f"its SDK is missing; in helmrunner's checkout, run: pip install '.[{provider}]'"
         raise MissingExtra(message, retryable=False) from None
     except TimeoutError:
         raise CloudError(f"no answer after {CALL_SECONDS:g}s") from None

@@ -207,7 +207,7 @@ async def test_a_missing_sdk_names_its_extra(provider, own, monkeypatch):
         "google.auth.transport.requests",
     ):
         monkeypatch.setitem(sys.modules, name, None)
-    with pytest.raises(MissingExtra, match=rf"pip install 'helmrunner\[{asked.provider}\]'"):
+    with pytest.raises(MissingExtra, match=rf"pip install '\.\[{asked.provider}\]'"):
         await own.registry_login(asked, host)
 
 
