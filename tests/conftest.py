@@ -1,4 +1,5 @@
 import gc
+import math
 import os
 
 import hypothesis
@@ -46,6 +47,14 @@ pytest_plugins = [
     "tests.support.source_scene",
     "tests.support.webhooks",
 ]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_progress_lines():
+    """Progress would make a command's standard error depend on the machine's speed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("helmrunner.cli.output.counter._LOG_SECONDS", math.inf)
+        yield
 
 
 def pytest_addoption(parser):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from datetime import date
 
 import pytest
@@ -20,7 +21,8 @@ PASSWORD, EARLIER = "correct-horse-battery", "an-earlier-password"
 def rendered(doctor):
     async def run(*flags, code=1):
         result = await doctor("--render", "-o", "json", *flags)
-        assert (result.returncode, result.stderr) == (code, ""), result.stdout
+        assert result.returncode == code, result.stdout + result.stderr
+        assert re.fullmatch(r"(Rendered \d+ of \d+ releases\n)*", result.stderr)
         assert PASSWORD not in result.stdout
         assert EARLIER not in result.stdout
         return {each["name"]: each["render"] for each in json.loads(result.stdout)["releases"]}
