@@ -14,6 +14,7 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.sandbox import readiness
 from helmrunner.sandbox.cluster import Sandbox
+from tests.support import namespaces
 
 K3S_IMAGE = "rancher/k3s:v1.34.3-k3s1"
 
@@ -51,6 +52,7 @@ async def namespace(request, kube):
     yield name
     with contextlib.suppress(errors.Conflict):  # The test has begun deleting it.
         await kube.delete(resources.NAMESPACE, "", name)
+    await namespaces.remove_finalizers(kube)
 
 
 @pytest.fixture
