@@ -62,8 +62,13 @@ async def test_a_denied_check_of_a_secret_shows_the_reason_but_no_data(
     )
     await releases.publish({"secret.yaml": secret})
     await releases.install(driftDetection={"mode": "warn"})
+
+    def deny_dry_runs(request):
+        return f"sealed: {request['object']['data']}" if request["dryRun"] else None
+
+    # The webhook comes first, since the edit starts a check whose result is cached.
+    await webhook(deny_dry_runs, plurals=["secrets"])
     await kube.patch(SECRET, namespace, "web", {"stringData": {"b": "from-eve"}}, manager="eve")
-    await webhook(lambda request: f"sealed: {request['object']['data']}", plurals=["secrets"])
     await releases.reconcile()
-    found = await releases.has("Drifted", "Unknown", saying="sealed: ")
-    assert "{'a': '<secret>', 'b': '<secret>'}" in condition(found, "Drifted")["message"]
+    found = await releases.has("Drifted", "Unknown", saying="'b': ")
+    assert "sealed: {'a': '<secret>', 'b': '<secret>'}" in condition(found, "Drifted")["message"]
