@@ -6,14 +6,38 @@ import stat
 import tarfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Self
 
 MAX_HEADER_BYTES = 2**20
 _CHUNK_BYTES = 2**18
+_DAMAGED_HEADERS = tarfile.InvalidHeaderError, tarfile.TruncatedHeaderError  # type: ignore[attr-defined]
+_EXTENDED_HEADERS = (
+    *(tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE),
+    *(tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK),
+)
 
 
 class HeaderTooLarge(Exception):
     def __init__(self) -> None:
         super().__init__(f"a header of more than {MAX_HEADER_BYTES >> 20} MiB")
+
+
+class StrictHeader(tarfile.TarInfo):
+    """Refuses what Go's reader refuses: a damaged header, and one that is too large."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except _DAMAGED_HEADERS as error:
+            # tarfile takes these for the end of the archive, and so would drop the other files.
+            raise tarfile.ReadError(str(error)) from None
+
+    def _proc_member(self, archive: tarfile.TarFile) -> Self:
+        """tarfile's hook for subclasses. It then reads an extended header whole."""
+        if self.type in _EXTENDED_HEADERS and not 0 <= self.size <= MAX_HEADER_BYTES:
+            raise HeaderTooLarge
+        return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
 
 
 def write(
@@ -48,7 +72,7 @@ class Extractor:
 
     def __init__(self, stream: io.BufferedIOBase, check_offset: Callable[[int], None]) -> None:
         self._stream = _BoundedStream(stream, check_offset)
-        self._tar = tarfile.TarFile(fileobj=self._stream, encoding="utf-8")
+        self._tar = tarfile.TarFile(fileobj=self._stream, encoding="utf-8", tarinfo=StrictHeader)
         self.pax_headers = self._tar.pax_headers
 
     def __iter__(self) -> Iterator[tarfile.TarInfo]:
@@ -75,9 +99,6 @@ class _BoundedStream(io.RawIOBase):
         self._check_offset = check_offset
 
     def read(self, size: int = -1) -> bytes:
-        # tarfile reads an extended header whole, whatever size it claims.
-        if not 0 <= size <= MAX_HEADER_BYTES:
-            raise HeaderTooLarge
         self._check_offset(self.tell())
         return self._stream.read(size)
 

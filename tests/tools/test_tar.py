@@ -1,10 +1,12 @@
 """The limits of the tar extractor, and what the writer leaves out."""
 
+import gzip
 import io
 import tarfile
 
 import pytest
 
+from helmrunner.helm import chart
 from helmrunner.tools import tar
 
 
@@ -18,7 +20,7 @@ def check_offset(offset):
 
 
 def header(kind=tarfile.REGTYPE, size=0):
-    member = tarfile.TarInfo("a")
+    member = tarfile.TarInfo("demo/a")
     member.type, member.size = kind, size
     return member.tobuf(tarfile.GNU_FORMAT)
 
@@ -27,10 +29,11 @@ def header(kind=tarfile.REGTYPE, size=0):
     ("content", "error"),
     [
         (header(tarfile.XHDTYPE, 2**30), tar.HeaderTooLarge),
+        (header(tarfile.GNUTYPE_LONGNAME, 2**30), tar.HeaderTooLarge),
         (header(size=2**30), TooFar),
         (header() * 20, TooFar),
     ],
-    ids=["large header", "large file", "many members"],
+    ids=["large header", "long name", "large file", "many members"],
 )
 def test_reading_stops_at_a_limit(content, error):
     with pytest.raises(error):
@@ -44,6 +47,26 @@ def test_a_negative_size_does_not_restart_the_archive():
         for member in tar.Extractor(io.BytesIO(content), check_offset):
             names.append(member.name)
             assert len(names) <= 3
+
+
+@pytest.mark.parametrize(
+    "damaged", [b"x" + header()[1:] + header() + bytes(1024), header()[:100]], ids=["sum", "cut"]
+)
+def test_a_damaged_header_is_not_taken_for_the_end(damaged):
+    with pytest.raises(tarfile.ReadError):
+        list(tar.Extractor(io.BytesIO(header() + damaged), check_offset))
+    with pytest.raises(chart.ChartError, match="not a gzipped tar archive"):
+        chart.unpack(gzip.compress(header() + damaged))
+
+
+@pytest.mark.parametrize("end", [b"", bytes(512), bytes(1024) + b"anything"])
+def test_an_archive_ends_at_its_last_member_or_at_zeros(end):
+    assert len(list(tar.Extractor(io.BytesIO(header() + end), check_offset))) == 1
+
+
+def test_a_chart_has_the_same_limit_on_a_header():
+    with pytest.raises(chart.ChartError, match="a header of more than 1 MiB"):
+        chart.unpack(gzip.compress(header(tarfile.XHDTYPE, 2**30) + bytes(1024)))
 
 
 def test_what_is_written_is_extracted(tmp_path):

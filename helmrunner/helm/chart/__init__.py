@@ -102,7 +102,9 @@ def metadata_of(files: Files) -> dict[str, Any]:
 def unpack(archive: bytes) -> Files:
     try:
         return dict(_members(archive))
-    except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
+    except tar.HeaderTooLarge as error:
+        raise ChartError(f"the chart's archive has {error}") from None
+    except (tarfile.TarError, OSError, EOFError, zlib.error, RecursionError) as error:
         raise ChartError(f"the chart is not a gzipped tar archive: {error}") from None
 
 
@@ -156,7 +158,8 @@ def is_crd_file(name: str) -> bool:
 def _members(archive: bytes) -> Iterator[tuple[str, bytes]]:
     size = 0
     # tarfile's own streaming gunzip fails on the extra header field that Helm writes.
-    with tarfile.open(fileobj=gzip.GzipFile(fileobj=io.BytesIO(archive)), mode="r|") as stream:
+    unpacked = gzip.GzipFile(fileobj=io.BytesIO(archive))
+    with tarfile.open(fileobj=unpacked, mode="r|", tarinfo=tar.StrictHeader) as stream:
         for member in stream:
             size += member.size + tarfile.BLOCKSIZE
             _check_size(size)
