@@ -6,6 +6,7 @@ To record a release, run this file with that release's checkout on PYTHONPATH:
 """
 
 import ast
+import enum
 import functools
 import importlib
 import inspect
@@ -52,11 +53,12 @@ def members(cls):
     """A class's constructor as `()`, the built-in types that it is as `is`, and its members."""
     if issubclass(cls, pydantic.BaseModel):
         cls.model_rebuild()  # A model has no signature until its first use builds it.
-    found = {"()": signature(cls)}
+    # Newer Pythons show only `*values` as the signature of an enumeration.
+    found = {"()": signature(type(cls).__call__ if issubclass(cls, enum.Enum) else cls)}
     found["is"] = [base.__name__ for base in cls.__mro__[:-1] if base.__module__ == "builtins"]
     found["is"] += ["Hashable"] * issubclass(cls, Hashable)
     for base in filter(_is_ours, reversed(cls.__mro__)):
-        attributes = [*_assigned(base), *vars(base).get("__annotations__", ())]
+        attributes = [*_assigned(base), *inspect.get_annotations(base)]
         found |= dict.fromkeys(attributes, "value")
         for name in filter(_is_public, list(vars(base))):
             member = getattr(base, name, None)

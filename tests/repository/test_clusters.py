@@ -1,6 +1,7 @@
 """Which folders are clusters, and how a cluster's own folder is read."""
 
 import json
+import sys
 
 import pytest
 
@@ -97,7 +98,10 @@ def test_kustomizations_that_never_end_do(fleet, monkeypatch):
     result = fleet.render(code=2)
     assert list(result.data) == ["shop/web"]
     assert "again/a.yaml:1: Kustomization 'flux-system/xxxx': the Kustomizations seem" in result.err
-    assert "Kustomization 'flux-system/long': its files cannot be read" in result.err
+    # From Python 3.14 on, a name that is too long is one that does not exist.
+    why = f"spec.path '{'a' * 300}' does not exist"
+    why = why if sys.version_info >= (3, 14) else "its files cannot be read"
+    assert f"Kustomization 'flux-system/long': {why}" in result.err
 
 
 def test_what_flux_would_not_apply_from_the_folder_is_named(fleet):
