@@ -77,12 +77,11 @@ class Release:
         return await unlock(self.storage, pending)
 
     def end_wait(self, cause: str) -> None:
-        """Fails the running install or upgrade as soon as it is only waiting for health.
+        """Fails the running install or upgrade, or else the next, once it only waits for health.
 
         A hook is left to finish, and an action whose objects are healthy already succeeds.
         """
-        if self.control.wait:
-            self.control.wait.interrupt(cause)
+        self.control.end_wait(cause)
 
     def terminate(self, cause: str) -> None:
         """Fails the running action at once, hook or not, and any that would follow it."""

@@ -49,6 +49,7 @@ async def reconcile_release(scope: Scope, operation: Operation, release: HelmRel
         behind = await services.dependencies.check(release)
         needs_source = not local.is_involved(operation)
         before_fetch = await sync.fetch(services, operation, release)
+        services.running_actions.forget_changes(release.key)
         inputs = await services.load_inputs(release)
     except Blocked as error:
         # A rollback, local files and drift correction must still work while a source is down.

@@ -145,6 +145,7 @@ class Services:
         self.project_checks.forget(key)
         self.charts.unpin(key)
         self.values.forget(key)
+        self.running_actions.forget_changes(key)
         self.stop_watching(key)
 
     def stop_watching(self, key: Key) -> None:

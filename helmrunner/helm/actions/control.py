@@ -20,6 +20,13 @@ class ActionControl:
     """The running action's wait, if it may be interrupted."""
     _deadline: asyncio.Timeout | None = None
     _termination: str | None = None
+    _early_interruption: str | None = None
+
+    def end_wait(self, cause: str) -> None:
+        if self.wait:
+            self.wait.interrupt(cause)
+        else:
+            self._early_interruption = self._early_interruption or cause
 
     def terminate(self, cause: str) -> None:
         self._termination = cause
@@ -29,6 +36,9 @@ class ActionControl:
     def attached(self, interruptible: Wait | None) -> Iterator[None]:
         """Spans one action, from before it has a slot until its result is known."""
         self.wait = interruptible
+        if interruptible and self._early_interruption:
+            interruptible.interrupt(self._early_interruption)
+            self._early_interruption = None
         try:
             yield
         finally:

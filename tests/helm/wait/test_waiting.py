@@ -199,10 +199,14 @@ async def test_end_wait_lets_a_hook_finish_and_ends_the_wait_for_health(bench, s
         release.end_wait("and again")
         assert (await failure_of(upgrade)).cause == "and again"
 
+        release.end_wait("before it began")
+        error = await failure_of(release.upgrade(chart, {"outcome": "unready"}))
+        assert (error.interrupted, error.cause) == (True, "before it began")
+
         error = await failure_of(release.upgrade(chart, {"hookOutcome": "fail"}))
         assert not error.interrupted
         assert by_name(error.unready) == {"Job/web-hook": Status.FAILED}
-    assert bench.history() == ["failed"] * 3
+    assert bench.history() == ["failed"] * 4
 
 
 async def test_expressions_that_cannot_work_are_reported(bench):

@@ -21,6 +21,8 @@ WhyOutdated = Callable[[HelmRelease], Awaitable[str | None]]
 class _Running:
     helm: Release
     why_outdated: WhyOutdated | None
+    handled: str
+    """The id of the request that this reconcile began with. It stays open until the end."""
     checking: asyncio.Task[None] | None = None
 
 
@@ -29,15 +31,23 @@ class RunningActions:
         self._store = context.store(HelmRelease)
         self._cancels = context.settings.feature_gates.cancel_health_check_on_new_revision
         self._running: dict[Key, _Running] = {}
+        self._changed: set[Key] = set()
+        """The releases that may have changed since their inputs were read, while no action ran."""
+
+    def forget_changes(self, key: Key) -> None:
+        """Call it before the release's inputs are read, and when the release has gone."""
+        self._changed.discard(key)
 
     @contextlib.contextmanager
     def cancellable(
         self, release: HelmRelease, helm: Release, why_outdated: WhyOutdated | None = None
     ) -> Iterator[None]:
         """Lets `reconsider` end the actions that run during the block."""
-        running = self._running[release.key] = _Running(helm, why_outdated)
+        request = _open_request(release)
+        running = _Running(helm, why_outdated, request.id if request else "")
+        self._running[release.key] = running
         try:
-            if self._store.get(release.key) is not release:
+            if release.key in self._changed or self._store.get(release.key) is not release:
                 self.reconsider(release.key)
             yield
         finally:
@@ -48,14 +58,15 @@ class RunningActions:
     def reconsider(self, key: Key) -> None:
         """Call it whenever the release, or anything that it depends on, may have changed."""
         running, release = self._running.get(key), self._store.get(key)
-        if running is None or release is None:
+        if release is None:
             return
-        request = None
-        with contextlib.suppress(ValueError):
-            request = requests.open_request_of(release)
+        if running is None:
+            self._changed.add(key)
+            return
+        request = _open_request(release)
         if request and request.operation == "terminate":
             running.helm.terminate(f"terminated by {request.by or 'request'}")
-        elif request and request.operation == "rollback":
+        elif request and request.operation == "rollback" and request.id != running.handled:
             running.helm.end_wait("the wait was ended for a rollback")
         elif self._cancels and not release.spec.suspend:
             if running.checking:
@@ -71,3 +82,9 @@ class RunningActions:
             if running.why_outdated and (change := await running.why_outdated(release)):
                 running.helm.end_wait(f"the wait was ended because {change}")
         return None
+
+
+def _open_request(release: HelmRelease) -> requests.Request | None:
+    with contextlib.suppress(ValueError):
+        return requests.open_request_of(release)
+    return None

@@ -1,6 +1,7 @@
 import pytest
 
 from helmrunner.api import resources
+from helmrunner.release.requests import REQUEST, Request
 from tests.support import charts
 from tests.support.waiting import eventually
 
@@ -25,6 +26,32 @@ async def test_fix_does_not_wait_behind_a_doomed_attempt(releases):
     await eventually(lambda: releases.history()[-1] == "pending-upgrade")
     await releases.delete()
     assert releases.history() == []
+
+
+async def test_fix_that_comes_before_helm_has_started_ends_the_wait_too(releases, webhook):
+    await releases.publish({"app.yaml": charts.DEPLOYMENT})
+    await releases.install(timeout="1h")
+
+    async def fix_before_the_action(request):
+        if "Running 'upgrade'" in str(request["object"]["status"]):
+            hook.handler = lambda request: None
+            await releases.patch(values={"message": "fixed", "outcome": None}, timeout="2h")
+
+    hook = await webhook(fix_before_the_action, plurals=["helmreleases/status"])
+    await releases.patch(values={"outcome": "unready"})
+    await releases.ready(revision=3)
+    assert "the spec has changed" in (await releases.event("HealthCheckCanceled"))["message"]
+
+
+async def test_refused_rollback_does_not_end_the_upgrade_that_follows(releases):
+    await releases.publish({"app.yaml": charts.DEPLOYMENT})
+    await releases.install()
+    request = Request(id="one", operation="rollback", revision="9")
+    patch = {"metadata": {"annotations": {REQUEST: request.text()}}}
+    patch["spec"] = {"values": {"delay": "1s"}}
+    await releases.kube.patch(resources.HELM_RELEASE, releases.namespace, "web", patch)
+    await releases.ready(revision=2)
+    assert releases.history() == ["superseded", "deployed"]
 
 
 async def test_running_hook_finishes_first(releases, kube, namespace):
