@@ -32,6 +32,8 @@ CORE = [
     "tests/cli/commands/test_previews.py",
     "tests/server/test_reading.py",
     "tests/deploy/test_installed.py",
+    "tests/sources/files/test_archive.py",
+    "tests/tools/test_tar.py",
 ]
 
 
