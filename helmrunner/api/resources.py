@@ -1,11 +1,14 @@
 """Where each kind of object lives in the Kubernetes API."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 Object = dict[str, Any]
 """A Kubernetes object as its JSON decodes."""
+
+OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 
 
 class Key(NamedTuple):

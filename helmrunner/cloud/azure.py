@@ -12,7 +12,7 @@ import yarl
 from helmrunner.cloud import endpoint, hosts
 from helmrunner.cloud.endpoint import ClusterLogin, Endpoint
 from helmrunner.cloud.errors import CloudError
-from helmrunner.cloud.principal import Exchange
+from helmrunner.cloud.principal import Exchange, text_of
 from helmrunner.cloud.tokens import Expiring
 from helmrunner.formats import yaml
 
@@ -104,7 +104,7 @@ def _credential(exchange: Exchange, options: dict[str, Any]) -> Any:
         return _of_secret(exchange, secret, options)
     if secret:
         exchange.require_metadata("a clientId alone names a managed identity")
-        return identity.ManagedIdentityCredential(client_id=_text(secret, "clientId"), **options)
+        return identity.ManagedIdentityCredential(client_id=text_of(secret, "clientId"), **options)
     if account := exchange.principal.account:
         tenant = account.annotation("azure.workload.identity/tenant-id", _ID, "of a UUID")
         client = account.annotation("azure.workload.identity/client-id", _ID, "of a UUID")
@@ -128,18 +128,18 @@ def _credential(exchange: Exchange, options: dict[str, Any]) -> Any:
 def _of_secret(exchange: Exchange, secret: dict[str, bytes], options: dict[str, Any]) -> Any:
     from azure import identity
 
-    if authority := _text(secret, "authorityHost"):
+    if authority := text_of(secret, "authorityHost"):
         authority = authority if "://" in authority else f"https://{authority}"
         try:
             hosts.check_entra(authority)
         except CloudError as error:  # Unlike a spec, a mended Secret starts no reconcile.
             raise CloudError(f"'authorityHost': {error}") from None
         options = options | {"authority": str(yarl.URL(authority).origin())}
-    tenant, client = _text(secret, "tenantId"), _text(secret, "clientId")
+    tenant, client = text_of(secret, "tenantId"), text_of(secret, "clientId")
     if not re.fullmatch(_ID, tenant):
         raise CloudError("'tenantId' is not the id of a tenant")
     options = options | {"disable_instance_discovery": True}
-    if password := exchange.hidden(_text(secret, "clientSecret")):
+    if password := exchange.hidden(text_of(secret, "clientSecret")):
         return identity.ClientSecretCredential(tenant, client, password, **options)
     try:
         return identity.CertificateCredential(
@@ -147,17 +147,13 @@ def _of_secret(exchange: Exchange, secret: dict[str, bytes], options: dict[str, 
             client,
             certificate_data=secret["clientCertificate"],
             password=secret.get("clientCertificatePassword") or None,
-            send_certificate_chain=_text(secret, "clientCertificateSendChain").lower()
+            send_certificate_chain=text_of(secret, "clientCertificateSendChain").lower()
             in ("1", "true"),
             **options,
         )
     except (TypeError, ValueError):
         problem = "is not a certificate with an RSA key that 'clientCertificatePassword' opens"
         raise CloudError(f"'clientCertificate' {problem}") from None
-
-
-def _text(secret: dict[str, bytes], name: str) -> str:
-    return secret.get(name, b"").decode("utf-8-sig", errors="replace").strip()
 
 
 def _clusters_in(kubeconfig: bytes) -> list[dict[str, str]]:

@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import functools
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, TypeVar
 
-from helmrunner.api.resources import SERVICE_ACCOUNT
+from helmrunner.api.resources import OBJECT_NAME, SERVICE_ACCOUNT
 from helmrunner.cloud import aws, azure, gcp, hosts, sdk
 from helmrunner.cloud.endpoint import ClusterLogin
 from helmrunner.cloud.errors import CloudError, MissingExtra
@@ -39,7 +38,6 @@ ACCOUNT_SECONDS = 5.0
 
 _GATE = "the feature gate ObjectLevelWorkloadIdentity"
 _ANNOTATIONS = ("eks.amazonaws.com/", "iam.gke.io/", "gcp.auth.", "azure.workload.identity/")
-_OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 _Key = tuple[Principal, Callable[..., Any], tuple[str, ...]]
 
 
@@ -137,7 +135,7 @@ class Identities:
             why = "" if request.service_account else "under lockdown, "
             message = f"{why}the cloud identity of ServiceAccount {name!r} needs {_GATE}"
             raise CloudError(message, retryable=False)
-        elif not _OBJECT_NAME.fullmatch(name):
+        elif not OBJECT_NAME.fullmatch(name):
             raise CloudError(f"{name!r} is not a valid name for a ServiceAccount", retryable=False)
         return name
 

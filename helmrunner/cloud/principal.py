@@ -1,7 +1,7 @@
 """Whose credentials a provider is asked for."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from helmrunner.cloud.errors import CloudError
@@ -67,3 +67,8 @@ class Exchange:
     def not_found(self, problem: str) -> CloudError:
         hint = f"; the metadata service is asked only with {METADATA_VARIABLE}=true"
         return CloudError(problem + ("" if self.metadata else hint))
+
+
+def text_of(secret: Mapping[str, bytes], name: str) -> str:
+    """A Secret's entry, without the byte order mark and the line break that an editor adds."""
+    return secret.get(name, b"").decode("utf-8-sig", errors="replace").strip()

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import contextlib
 import hashlib
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +12,14 @@ from typing import Self
 import orjson
 
 from helmrunner.api.helmrelease import HelmRelease, KubeConfigReference
-from helmrunner.api.resources import CONFIG_MAP, SECRET, SERVICE_ACCOUNT, Object, Resource
+from helmrunner.api.resources import (
+    CONFIG_MAP,
+    OBJECT_NAME,
+    SECRET,
+    SERVICE_ACCOUNT,
+    Object,
+    Resource,
+)
 from helmrunner.cloud import clusters as managed
 from helmrunner.cloud import hosts
 from helmrunner.cloud.errors import CloudError, MissingExtra
@@ -28,7 +34,6 @@ IDLE_SECONDS = 900.0
 """Longer than most intervals, so that a connection lasts from one reconcile to the next."""
 
 _DEFAULT_KEYS = ("value", "value.yaml")
-_OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +111,7 @@ class Clusters:
     async def of(self, release: HelmRelease) -> AsyncIterator[Cluster]:
         """The cluster, as the release's identity. A remote one is usable only inside the block."""
         namespace, account = release.metadata.namespace, self._service_account(release)
-        if account and not _OBJECT_NAME.fullmatch(account):
+        if account and not OBJECT_NAME.fullmatch(account):
             raise AccessError(f"{account!r} is not a valid name for a ServiceAccount")
         async with self._cluster(release) as cluster:
             user = f"system:serviceaccount:{namespace}:{account}"
@@ -249,7 +254,7 @@ class Clusters:
                 f"using a ServiceAccount for {origin} needs the feature gate "
                 "ObjectLevelWorkloadIdentity"
             )
-        if name and not _OBJECT_NAME.fullmatch(name):
+        if name and not OBJECT_NAME.fullmatch(name):
             raise AccessError(f"the serviceAccountName of {origin} is not a valid name")
         account = (namespace, name) if name else None
         content = orjson.dumps(data, option=orjson.OPT_SORT_KEYS)
@@ -260,7 +265,7 @@ class Clusters:
     async def _read(self, resource: Resource, namespace: str, name: str) -> Object:
         what = f"{resource.kind} '{namespace}/{name}'"
         found = None
-        if _OBJECT_NAME.fullmatch(name):
+        if OBJECT_NAME.fullmatch(name):
             with _as_access_error(what):
                 found = await self.kube.find(resource, namespace, name)
         if found is None:

@@ -12,7 +12,7 @@ from helmrunner.api.resources import Key
 from helmrunner.api.sources import Bucket
 from helmrunner.cloud.errors import CloudError, MissingExtra
 from helmrunner.cloud.identities import Identities, Request
-from helmrunner.cloud.principal import Principal
+from helmrunner.cloud.principal import Principal, text_of
 from helmrunner.sources import credentials, errors
 from helmrunner.sources.bucket import blob, gcs
 from helmrunner.sources.bucket.client import Client
@@ -56,7 +56,7 @@ class Logins:
         address = Address.of(spec.endpoint, name, region=spec.region, insecure=spec.insecure)
         client = BucketClient(self.http, address, access, None, timeout_of(spec.timeout))
         if secret:
-            keys = _text(secret, "accesskey"), _text(secret, "secretkey")
+            keys = text_of(secret.data, "accesskey"), text_of(secret.data, "secretkey")
             if not all(keys):
                 raise credentials.refused(secret.key, "needs both 'accesskey' and 'secretkey'")
             return replace(client, keys=keys), None
@@ -103,15 +103,15 @@ class Logins:
         )
         if secret is None:
             principal = await self.cloud.principal(request)
-        elif _text(secret, "clientId"):
+        elif text_of(secret.data, "clientId"):
             principal = self.cloud.principal_of_secret(request, secret.data)
-        elif key := _text(secret, "accountKey"):
+        elif key := text_of(secret.data, "accountKey"):
             try:
                 base64.b64decode(key, validate=True)
             except ValueError:
                 raise credentials.refused(secret.key, "has no base64 in 'accountKey'") from None
             return replace(client, account_key=key), None
-        elif signature := _text(secret, "sasKey").removeprefix("?"):
+        elif signature := text_of(secret.data, "sasKey").removeprefix("?"):
             query = endpoint.update_query(yarl.URL(f"?{signature}").query).raw_query_string
             return replace(client, signature=query), None
         else:
@@ -141,7 +141,3 @@ def _request(source: Bucket, access: Access | None = None) -> Request:
 def _check_name(name: str) -> None:
     if not re.fullmatch(r"[\w$][\w.-]*", name, re.ASCII):
         raise errors.invalid_url(f"spec.bucketName '{name[:100]}' is not the name of a bucket")
-
-
-def _text(secret: Secret, name: str) -> str:
-    return secret.data.get(name, b"").decode("utf-8-sig", errors="replace").strip()

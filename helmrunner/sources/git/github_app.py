@@ -12,6 +12,7 @@ import orjson
 
 from helmrunner.api.resources import Key
 from helmrunner.cloud.errors import CloudError
+from helmrunner.cloud.principal import text_of
 from helmrunner.cloud.tokens import Expiring, TokenCache
 from helmrunner.sources import errors, urls
 from helmrunner.sources.credentials import Secret, refused
@@ -45,10 +46,7 @@ def is_in(secret: Secret) -> bool:
 
 
 def read(secret: Secret, repository: urls.Origin, proxy: str) -> App:
-    text = {
-        name: secret.data.get(name, b"").decode("utf-8-sig", errors="replace").strip()
-        for name in (*_FORMS, _KEY, _URL)
-    }
+    text = {name: text_of(secret.data, name) for name in (*_FORMS, _KEY, _URL)}
     for name in (_ID, _KEY):
         if not text[name]:
             raise refused(secret.key, f"has no '{name}', which the provider 'github' needs")

@@ -87,7 +87,7 @@ class HelmRepositories:
             action = f"failed to pull chart '{name}' version '{wanted or '*'}'"
             with errors.step(action, reason=errors.CHART_PULL_ERROR):
                 remote = await self._connect(repository, name)
-                scope = self._scope(repository)
+                scope = _scope(repository)
                 return await self._registry_charts.pull(remote, scope, wanted, trust=trust)
         if verify:
             feature = "spec.verify on a HelmRepository that is not of type oci"
@@ -104,7 +104,7 @@ class HelmRepositories:
             if (await self.fetch_index(repository)).digest != digest:
                 raise errors.failed(f"the repository no longer serves the index {digest}")
 
-        return self._files.open(self._index_scope(repository), digest, restore)
+        return self._files.open(_index_scope(repository), digest, restore)
 
     def open_chart(
         self, repository: HelmRepository, name: str, version: str, digest: str
@@ -117,7 +117,7 @@ class HelmRepositories:
         async def restore() -> None:
             if repository.spec.type == "oci":
                 remote = await self._connect(repository, name)
-                await self._registry_charts.download(remote, self._scope(repository), digest)
+                await self._registry_charts.download(remote, _scope(repository), digest)
                 return
             entry = await find(await self._index(repository))
             entry = entry or await find((await self._refresh(repository))[1])
@@ -126,7 +126,7 @@ class HelmRepositories:
                 raise errors.SourceError(errors.CHART_PULL_ERROR, message)
             await self._chart(repository, name, entry, pinned=digest)
 
-        return self._files.open(self._scope(repository), digest, restore)
+        return self._files.open(_scope(repository), digest, restore)
 
     async def manifest_of(
         self, repository: HelmRepository, name: str, version: str, digest: str
@@ -142,7 +142,7 @@ class HelmRepositories:
 
     async def _index(self, repository: HelmRepository) -> Index:
         """The index that the status names if it is cached, and otherwise the current one."""
-        scope = self._index_scope(repository)
+        scope = _index_scope(repository)
         latest, _ = self._latest.get(scope) or (None, None)
         wanted = repository.status.artifact or (None if self._fresh else latest)
         digest = wanted.digest if wanted else ""
@@ -167,11 +167,11 @@ class HelmRepositories:
             return await self._parse(scope, digest, path) if path else None
 
     async def _refresh(self, repository: HelmRepository) -> tuple[Stored, Index]:
-        key = (self._index_scope(repository), repository.spec.timeout)
+        key = (_index_scope(repository), repository.spec.timeout)
         return await self._index_downloads.share_next(key, lambda: self._download_index(repository))
 
     async def _download_index(self, repository: HelmRepository) -> tuple[Stored, Index]:
-        scope = self._index_scope(repository)
+        scope = _index_scope(repository)
         access = await self._access(repository)
         latest, validators = self._latest.get(scope) or (None, None)
         known = await self._cached_index(scope, latest.digest) if latest else None
@@ -199,7 +199,7 @@ class HelmRepositories:
         self, repository: HelmRepository, name: str, entry: Entry, *, pinned: str = ""
     ) -> Stored:
         """`pinned` is an artifact's digest, which is checked whatever the index or the spec say."""
-        scope = self._scope(repository)
+        scope = _scope(repository)
         expected = pinned or ("" if _ignores_digests(repository) else entry.digest)
         # The listed digest stays in the key, so that a change of it starts a new download.
         key = (scope, name, entry, expected, bool(pinned), repository.spec.timeout)
@@ -235,7 +235,7 @@ class HelmRepositories:
             await access.send(url, lambda chosen: download(access=chosen))
             file = await cache.measure(path, expected=entry.digest)
             await charts.check_chart(path)
-            await self._files.keep(self._scope(repository), path, file.digest)
+            await self._files.keep(_scope(repository), path, file.digest)
         return file
 
     async def _download_listed(self, repository: HelmRepository, entry: Entry) -> Stored:
@@ -246,7 +246,7 @@ class HelmRepositories:
         insecure = repository.spec.insecure or repository.spec.url.startswith("http://")
         timeout = timeout_of(repository.spec.timeout)
         remote = self._registries.connect(where, identity, insecure=insecure, timeout=timeout)
-        scope, tag = self._scope(repository), version or reference.checked_tag(entry.version)
+        scope, tag = _scope(repository), version or reference.checked_tag(entry.version)
         return await self._registry_charts.pull_listed(remote, scope, tag, expected=entry.digest)
 
     async def _connect(self, repository: HelmRepository, name: str) -> RemoteRepository:
@@ -260,20 +260,22 @@ class HelmRepositories:
     async def _access(self, repository: HelmRepository) -> RepositoryAccess:
         return await RepositoryAccess.of(self._lookup, repository, self._logins)
 
-    def _scope(self, repository: HelmRepository) -> Scope:
-        spec = repository.spec
-        if spec.type != "oci":  # An OCI URL is checked together with the chart's name.
-            if spec.url.startswith("oci://"):
-                raise errors.invalid_url("an oci:// URL needs spec.type: oci")
-            urls.origin(spec.url)  # It raises for an invalid URL.
-        secrets = [ref.name if ref else None for ref in (spec.secret_ref, spec.cert_secret_ref)]
-        owner = credentials.owner_of(repository, secrets)
-        return Scope.of(repository.kind, spec.url.rstrip("/"), spec.pass_credentials, owner)
 
-    def _index_scope(self, repository: HelmRepository) -> Scope:
-        if repository.spec.type == "oci":
-            raise errors.failed("a HelmRepository of type oci has no index", retryable=False)
-        return replace(self._scope(repository), suffix=".yaml")
+def _scope(repository: HelmRepository) -> Scope:
+    spec = repository.spec
+    if spec.type != "oci":  # An OCI URL is checked together with the chart's name.
+        if spec.url.startswith("oci://"):
+            raise errors.invalid_url("an oci:// URL needs spec.type: oci")
+        urls.origin(spec.url)  # It raises for an invalid URL.
+    secrets = [ref.name if ref else None for ref in (spec.secret_ref, spec.cert_secret_ref)]
+    owner = credentials.owner_of(repository, secrets)
+    return Scope.of(repository.kind, spec.url.rstrip("/"), spec.pass_credentials, owner)
+
+
+def _index_scope(repository: HelmRepository) -> Scope:
+    if repository.spec.type == "oci":
+        raise errors.failed("a HelmRepository of type oci has no index", retryable=False)
+    return replace(_scope(repository), suffix=".yaml")
 
 
 def _ignores_digests(repository: HelmRepository) -> bool:

@@ -84,8 +84,8 @@ class OCIRepositories:
                 manifest = await remote.image(digest)
                 file = None
                 if old and old.revision.endswith(digest) and _recipe_of_artifact(source) == recipe:
-                    file = await self._files.stored(self._scope(source), old.digest)
-                file = file or await self._build(remote, self._scope(source), manifest, recipe)
+                    file = await self._files.stored(_scope(source), old.digest)
+                file = file or await self._build(remote, _scope(source), manifest, recipe)
         return Pulled(
             revision,
             file,
@@ -102,11 +102,11 @@ class OCIRepositories:
                 async with remote.deadline():
                     manifest = await remote.image(artifact.revision.rpartition("@")[2])
                     recipe = _recipe_of_artifact(source)
-                    file = await self._build(remote, self._scope(source), manifest, recipe)
+                    file = await self._build(remote, _scope(source), manifest, recipe)
                 if file.digest != artifact.digest:
                     raise errors.failed(f"it gives {file.digest} instead of {artifact.digest}")
 
-        return self._files.open(self._scope(source), artifact.digest, restore)
+        return self._files.open(_scope(source), artifact.digest, restore)
 
     async def connect(self, source: OCIRepository) -> RemoteRepository:
         repository = reference.repository(source.spec.url)
@@ -115,13 +115,6 @@ class OCIRepositories:
         )
         insecure, timeout = source.spec.insecure, timeout_of(source.spec.timeout)
         return self._registries.connect(repository, identity, insecure=insecure, timeout=timeout)
-
-    def _scope(self, source: OCIRepository) -> Scope:
-        spec = source.spec
-        references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
-        secrets = [spec.service_account_name, *(each.name if each else None for each in references)]
-        owner = credentials.owner_of(source, secrets)
-        return Scope.of(source.kind, spec.url.rstrip("/"), owner)
 
     async def _build(
         self, remote: RemoteRepository, scope: Scope, manifest: Manifest, recipe: _Recipe
@@ -198,6 +191,14 @@ def _recipe_of_artifact(source: OCIRepository) -> _Recipe:
     if status.observed_generation > 0:
         return _Recipe.of(status.observed_layer_selector, status.observed_ignore)
     return _Recipe.of(source.spec.layer_selector, source.spec.ignore)
+
+
+def _scope(source: OCIRepository) -> Scope:
+    spec = source.spec
+    references = (spec.secret_ref, spec.cert_secret_ref, spec.proxy_secret_ref)
+    secrets = [spec.service_account_name, *(each.name if each else None for each in references)]
+    owner = credentials.owner_of(source, secrets)
+    return Scope.of(source.kind, spec.url.rstrip("/"), owner)
 
 
 def _summary(url: str, revision: str, manifest: Manifest) -> str:
