@@ -13,6 +13,7 @@ from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.helm.objects import locate
 from helmrunner.masking.masker import Masker
 from helmrunner.preview import hooks
+from helmrunner.preview.findings import Finding, Severity
 from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.random_values import RandomValueFilter
 from helmrunner.preview.render import PreviewError, RenderPlan
@@ -57,6 +58,15 @@ class ReleaseDiff:
     """Whether the release appears or goes. A kept one leaves the files, but stays installed."""
     unknown: tuple[str, ...] = ()
     """Changes whose effect cannot be rendered, such as one to an encrypted Secret."""
+    findings: tuple[Finding, ...] = ()
+    """What a reviewer must not miss, the most severe first."""
+    superseded: tuple[str, ...] = ()
+    """Those of `warnings` that a finding says too."""
+
+    @property
+    def other_warnings(self) -> tuple[str, ...]:
+        """The warnings to show beside the findings."""
+        return tuple(each for each in self.warnings if each not in self.superseded)
 
     @property
     def differs(self) -> bool:
@@ -72,6 +82,7 @@ class ReleaseDiff:
             **self.key._asdict(),
             "differs": self.differs,
             "change": self.change,
+            "findings": [each.dump() for each in self.findings],
             "objects": [each.dump() for each in self.objects],
             "generated": list(self.generated),
             "warnings": list(self.warnings),
@@ -81,6 +92,7 @@ class ReleaseDiff:
             **({"cluster": self.cluster} if self.cluster else {}),
             **({"presence": self.presence} if self.presence else {}),
             **({"unknown": list(self.unknown)} if self.unknown else {}),
+            **({"supersededWarnings": list(self.superseded)} if self.superseded else {}),
         }
 
 
@@ -108,6 +120,11 @@ class Report:
     def failed(self) -> bool:
         return bool(self.errors) or any(each.errors or each.violations for each in self.releases)
 
+    def reaches(self, threshold: Severity) -> bool:
+        """Whether a finding is at least that severe."""
+        diffs = *self.releases, *self.plain
+        return any(each.severity.reaches(threshold) for diff in diffs for each in diff.findings)
+
     def dump(self) -> Object:
         others = {
             "base": self.base,
@@ -115,8 +132,22 @@ class Report:
             "errors": list(self.errors),
             "warnings": list(self.warnings),
         }
-        always = {"differs": self.differs, "releases": [each.dump() for each in self.releases]}
+        always = {
+            "differs": self.differs,
+            "findings": self._dump_findings(),
+            "releases": [each.dump() for each in self.releases],
+        }
         return always | {name: value for name, value in others.items() if value}
+
+    def _dump_findings(self) -> list[Object]:
+        """Those of all diffs, each with the release or the Kustomization that it belongs to."""
+        found = []
+        for field_name, diffs in ("release", self.releases), ("kustomization", self.plain):
+            for diff in diffs:
+                place = {"cluster": diff.cluster, field_name: diff.key.name and str(diff.key)}
+                place = {name: text for name, text in place.items() if text}
+                found += [(each.severity, each.dump() | place) for each in diff.findings]
+        return [each for _, each in sorted(found, key=lambda pair: -pair[0].rank)]
 
 
 Compared = tuple[ReleaseDiff, Masker]

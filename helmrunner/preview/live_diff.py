@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.masking import passwords
-from helmrunner.preview import diff, hooks, next_change, render, secret_lookups
+from helmrunner.preview import diff, findings, hooks, next_change, render, secret_lookups
 from helmrunner.preview.changes import ObjectChanges
 from helmrunner.preview.diff import ComparedRecord, DiffBaseline, ReleaseDiff
+from helmrunner.preview.findings import values
 from helmrunner.preview.next_change import NextChange
 from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer, RenderPlan
@@ -62,6 +63,9 @@ class Differ:
         rendered, own = await secret_lookups.render(dry_run)
         secrets |= own | await asyncio.to_thread(passwords.of, stored + old_hooks)
         changes = ObjectChanges(dry_run.cluster, plan, secrets)
+        lost = []
+        if current and not settled:
+            lost = await values.lost_since_running(self.renderer, plan, rendered)
 
         async def compare(desired: list[Object], _: object) -> diff.Compared:
             found = await self._checks.of_plan(plan, choice, None if settled else rendered)
@@ -83,6 +87,7 @@ class Differ:
                 baseline=compared,
                 change=upcoming.change,
                 missing_right=await asyncio.to_thread(masker.field, right or found.missing_right),
+                findings=await asyncio.to_thread(findings.masked, lost, masker),
             ), masker
 
         namespace = current.namespace if current else ""

@@ -7,16 +7,19 @@ from collections.abc import Sequence
 import typer
 
 from helmrunner.cli import output
-from helmrunner.cli.output import wording
+from helmrunner.cli.output import findings, wording
 from helmrunner.cli.output.markdown import of_report
 from helmrunner.preview.diff import ReleaseDiff, Report
+from helmrunner.preview.findings import Severity
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_SEVERITY_COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
 def print_report(report: Report) -> None:
     """Leaves the errors to the caller, who prints them in every output format."""
     entries = wording.entries(report)
+    _print_findings(entries)
     for entry in entries:
         _print(entry)
     for warning in report.warnings:
@@ -27,12 +30,24 @@ def print_report(report: Report) -> None:
 
 def print_text(diffs: Sequence[ReleaseDiff], *, always_change: bool = False) -> None:
     """Prints nothing to standard output if nothing differs."""
-    for diff in diffs:
-        _print(wording.Entry(diff), always_change=always_change)
+    entries = [wording.Entry(diff) for diff in diffs]
+    _print_findings(entries)
+    for entry in entries:
+        _print(entry, always_change=always_change)
 
 
 def markdown(diffs: Sequence[ReleaseDiff]) -> str:
     return of_report(Report(diffs))
+
+
+def _print_findings(entries: Sequence[wording.Entry]) -> None:
+    for entry, each in findings.of(entries):
+        level = each.severity.upper().ljust(max(map(len, Severity)))
+        if _has_colours():
+            level = typer.style(level, fg=_SEVERITY_COLOURS[each.severity], bold=True)
+        # A name from a chart must neither start a line of its own nor control the terminal.
+        text = "".join(c if c.isprintable() else " " for c in each.message)
+        print(f"{level} {entry.full_name}: {text} [{each.kind}]", flush=True)
 
 
 def _print(entry: wording.Entry, *, always_change: bool = False) -> None:
@@ -46,7 +61,7 @@ def _print(entry: wording.Entry, *, always_change: bool = False) -> None:
         _print_block([f"# {name}: {wording.UNKNOWN}: {unknown}"])
     for fields in diff.generated:
         output.note(f"{name}: {wording.GENERATED}: {fields}")
-    for warning in diff.warnings:
+    for warning in diff.other_warnings:
         output.warning(f"{name}: {warning}")
     for violation in diff.violations:
         output.error(f"{name}: {violation}")
@@ -56,10 +71,14 @@ def _print(entry: wording.Entry, *, always_change: bool = False) -> None:
 
 
 def _print_block(heading: Sequence[str], lines: Sequence[str] = ()) -> None:
-    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+    if _has_colours():
         heading = [typer.style(line, bold=True) for line in heading]
         lines = [_coloured(line) for line in lines]
     print("\n".join([*heading, *lines]), flush=True)
+
+
+def _has_colours() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 def _coloured(line: str) -> str:

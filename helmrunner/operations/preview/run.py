@@ -19,6 +19,7 @@ from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read import secret_values
 from helmrunner.preview.diff import ReleaseDiff, across_releases, as_applied
+from helmrunner.preview.findings import Finding
 from helmrunner.preview.live_diff import Differ
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer
 from helmrunner.projects.reader import ProjectReader
@@ -134,15 +135,19 @@ def parse_diff(data: Object) -> ReleaseDiff:
         folded = Folded.parse(obj["folded"]) if obj.get("folded") else None
         return ObjectDiff(id_, action, lines, obj["note"], hook, folded)
 
+    objects = tuple(map(one, data["objects"]))
+    ids = [each.id for each in objects]
     return ReleaseDiff(
         Key(data["namespace"], data["name"]),
-        objects=tuple(map(one, data["objects"])),
+        objects=objects,
         generated=tuple(data["generated"]),
         warnings=tuple(data["warnings"]),
         errors=tuple(data["errors"]),
         reinstalled=data["reinstalled"],
         violations=tuple(map(Violation.parse, data["violations"])),
         change=data.get("change", ""),
+        findings=tuple(Finding.parse(each, ids) for each in data.get("findings", ())),
+        superseded=tuple(data.get("supersededWarnings", ())),
     )
 
 

@@ -1,9 +1,11 @@
 """What a reviewer of a diff must not miss. Each module finds one group of kinds."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from helmrunner.api.resources import Object
+from helmrunner.masking.masker import Masker
 from helmrunner.release.objects.manifest import ObjectId
 
 
@@ -12,9 +14,12 @@ class Severity(StrEnum):
     WARNING = "warning"
     CRITICAL = "critical"
 
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
     def reaches(self, threshold: "Severity") -> bool:
-        levels = list(Severity)
-        return levels.index(self) >= levels.index(threshold)
+        return self.rank >= threshold.rank
 
 
 @dataclass(frozen=True)
@@ -34,3 +39,27 @@ class Finding:
         about = {"object": str(self.object or ""), "value": self.value}
         given = {k: v for k, v in (about | {"replacement": self.replacement}).items() if v}
         return {"kind": self.kind, "severity": str(self.severity), **given, "message": self.message}
+
+    @classmethod
+    def parse(cls, data: Object, known: Iterable[ObjectId] = ()) -> "Finding":
+        """The reverse of `dump`, which leaves out the object's API. `known` ids supply that."""
+        id_ = None
+        if text := data.get("object"):
+            kind, _, rest = text.partition("/")
+            namespace, _, name = rest.rpartition("/")
+            bare = ObjectId("", "", kind, namespace, name)
+            id_ = next((each for each in known if str(each) == text), bare)
+        paths = data.get("value") or "", data.get("replacement") or ""
+        return cls(data["kind"], Severity(data["severity"]), data["message"], id_, *paths)
+
+
+def masked(found: Iterable[Finding], masker: Masker) -> tuple[Finding, ...]:
+    """The findings as a diff shows them: masked, each once, and the most severe first. Blocks."""
+
+    def one(each: Finding) -> Finding:
+        if id_ := each.object:
+            id_ = replace(id_, namespace=masker.field(id_.namespace), name=masker.field(id_.name))
+        message, value, replacement = masker.fields((each.message, each.value, each.replacement))
+        return replace(each, message=message, object=id_, value=value, replacement=replacement)
+
+    return tuple(sorted(dict.fromkeys(map(one, found)), key=lambda each: -each.severity.rank))

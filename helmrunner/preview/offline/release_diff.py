@@ -1,6 +1,7 @@
 """Diffs two renders of one release: the base's and the working tree's."""
 
 import asyncio
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,9 +12,10 @@ from helmrunner.compare.unified import ObjectDiff
 from helmrunner.helm.crds import policy
 from helmrunner.helm.dry_run.render import DryRun, RenderedManifests
 from helmrunner.masking.masker import Masker, Sensitive
-from helmrunner.preview import hooks
+from helmrunner.preview import findings, hooks
 from helmrunner.preview.cluster_renderer import ClusterRenderer
 from helmrunner.preview.diff import ReleaseDiff
+from helmrunner.preview.findings import values
 from helmrunner.preview.local_source import SAME_VERSION
 from helmrunner.preview.random_values import RandomValueFilter
 from helmrunner.preview.render import PreviewError
@@ -47,7 +49,10 @@ class ReleaseDiffer:
                 now = _Rendered(plan.preview, await plan.preview.render())
                 objects, own_hooks = now.manifests.objects, now.manifests.hooks
                 random_values = RandomValueFilter(now.dry_run, now.manifests)
-                if was:
+                lost = []
+                if old and was:
+                    base = functools.partial(self.before.plan, old)
+                    lost = await values.lost_since_base(base, plan, now.manifests)
                     objects = await random_values.objects(was.manifests.objects)
                     own_hooks = await random_values.hooks(was.manifests.hooks)
         except PreviewError as error:
@@ -72,6 +77,7 @@ class ReleaseDiffer:
             generated=masker.fields(random_values.generated),
             warnings=masker.fields(warnings),
             reinstalled=bool(moved),
+            findings=await asyncio.to_thread(findings.masked, lost, masker),
         )
 
     async def removed(self, old: HelmRelease) -> ReleaseDiff:
