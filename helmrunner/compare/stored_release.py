@@ -19,6 +19,7 @@ from helmrunner.release.holds import BlockedChange
 from helmrunner.release.observation import Observation
 from helmrunner.release.plan import Plan, Stored
 from helmrunner.release.record import Record
+from helmrunner.release.rollout.charts import ChartId
 from helmrunner.release.state import Desired
 from helmrunner.release.values import Values, compose
 
@@ -62,6 +63,7 @@ async def observe(
         pinned_to=stored.source_revision if stored.pinned else "",
         owner_uid=stored.owner_uid,
         since_deployed=stored.version - deployed,
+        chart=ChartId.of(stored),
     )
 
 

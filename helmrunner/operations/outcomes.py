@@ -16,7 +16,7 @@ OutcomeKind = Literal[
 
 _WAITING_REASONS = ("ChildrenRemain", "DependantsRemain")
 _ACTION_GRACE_SECONDS, _INPUT_GRACE_SECONDS = 2.0, 10.0
-_ACTION_REASON_PREFIXES = ("Install", "Upgrade", "Test", "Rollback", "Uninstall")
+_ACTION_REASON_PREFIXES = ("Install", "Upgrade", "Verification", "Test", "Rollback", "Uninstall")
 
 
 @dataclass(frozen=True)

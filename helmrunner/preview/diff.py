@@ -7,13 +7,14 @@ from typing import Literal
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
-from helmrunner.compare.unified import ObjectDiff
+from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.helm.objects import locate
 from helmrunner.masking.masker import Masker
 from helmrunner.preview import hooks
-from helmrunner.preview.findings import Finding, Severity
+from helmrunner.preview.findings import Finding, Severity, data, failures
+from helmrunner.preview.findings.review import Review
 from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.random_values import RandomValueFilter
 from helmrunner.preview.render import PreviewError, RenderPlan
@@ -22,6 +23,7 @@ from helmrunner.release import annotations
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.projects import Violation
+from helmrunner.release.rollout.choice import PASSED
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,18 @@ class ReleaseDiff:
     @property
     def out_of_sync(self) -> bool:
         return any(not each.hook for each in self.objects) or self.reinstalled
+
+    def keeping(self, why: Callable[[ObjectId], str]) -> "ReleaseDiff":
+        """Keeps each object to be pruned that `why` has a reason for, so that it is not at risk."""
+        objects = tuple(each.kept(why(each.id)) for each in self.objects)
+        kept = {each.id for each in objects if each.action is DiffAction.KEEP}
+        found = (e for e in self.findings if not (e.kind in data.DELETIONS and e.object in kept))
+        return replace(self, objects=objects, findings=tuple(found))
+
+    def with_findings(self, review: Review, masker: Masker) -> "ReleaseDiff":
+        """Blocks."""
+        superseded = masker.fields(review.superseded)
+        return replace(self, findings=review.findings(masker), superseded=superseded)
 
     def dump(self) -> Object:
         return {
@@ -165,6 +179,10 @@ class DiffBaseline:
     namespace: str
     compare: Callable[[list[Object], list[Object]], Awaitable[Compared]]
     """Diffs the desired objects. It also gets both sides' hooks, whose Secrets count."""
+    review: Review | None = None
+    """Gives the findings. `compare` adds the objects to it."""
+    looked_up: bool = True
+    """Whether the chart's `lookup` found all that the controller's would."""
 
 
 async def assemble(
@@ -180,6 +198,11 @@ async def assemble(
         after = await random_values.hooks(baseline.hooks)
         after = await with_namespaces(cluster, after, plan.preview.release.target_namespace)
     found, masker = await baseline.compare(desired, before + after)
+    if review := baseline.review:
+        await asyncio.to_thread(review.add_hooks, before, after)
+        places, looked_up = random_values.places, baseline.looked_up
+        await review.add_generated(places, plan.preview, rendered, looked_up=looked_up)
+        found = await asyncio.to_thread(found.with_findings, review, masker)
     return replace(
         found,
         objects=(*found.objects, *await asyncio.to_thread(hooks.between, before, after, masker)),
@@ -189,17 +212,26 @@ async def assemble(
     )
 
 
+def unrendered(key: Key, error: str) -> ReleaseDiff:
+    """The diff of a release that does not render, with what its masked error says would fail."""
+    return ReleaseDiff(key, errors=(error,), findings=failures.of_render(error))
+
+
 async def failed(
     release: HelmRelease, error: PreviewError, projects: PreviewProjectChecks
 ) -> ReleaseDiff:
     """The diff of a release that does not render. Its spec may still violate a project."""
-    found = ReleaseDiff(release.key, errors=(str(error),), missing_right=error.missing_right)
+    found = replace(unrendered(release.key, str(error)), missing_right=error.missing_right)
     return replace(found, violations=(await projects.of_spec(release)).violations)
 
 
 def as_applied(release: HelmRelease, live: HelmRelease | None) -> HelmRelease:
-    """A HelmRelease from a file, with the status that it would have once applied."""
-    return release.replace(status=live.status) if live else release
+    """A HelmRelease from a file, with what the controller would have written on it once applied."""
+    if live is None:
+        return release
+    passed = {name: text for name, text in live.metadata.annotations.items() if name == PASSED}
+    metadata = release.metadata.replace(annotations=release.metadata.annotations | passed)
+    return release.replace(metadata=metadata, status=live.status)
 
 
 def across_releases(
@@ -219,9 +251,12 @@ def across_releases(
         ]
         moving = {i: d.key for d in others if {diff.key, d.key} <= parents for i in d.wanted}
         notes = {id_: f"it is moving to HelmRelease {key}" for id_, key in moving.items()}
-        objects = tuple(each.kept(notes.get(each.id.unversioned, "")) for each in diff.objects)
-        result.append(replace(diff, objects=objects, warnings=(*diff.warnings, *shared)))
+        result.append(replace(_moving(diff, notes), warnings=(*diff.warnings, *shared)))
     return result
+
+
+def _moving(diff: ReleaseDiff, notes: dict[ObjectId, str]) -> ReleaseDiff:
+    return diff.keeping(lambda id_: notes.get(id_.unversioned, ""))
 
 
 async def with_namespaces(

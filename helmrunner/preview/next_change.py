@@ -1,7 +1,6 @@
 """Whether the controller would release a preview's inputs, and the id that a sync names."""
 
 import asyncio
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -43,6 +42,7 @@ async def of(
         version, digest = desired.chart_version, desired.values_digest
         change = DesiredChange(written, version, digest, contents, choice.revision)
     warnings = [origin.warning] if origin.warning and not planned.settled else []
+    warnings += [plan.rollout] if plan.rollout and not planned.settled else []
     warnings += _of_waiting(written if change else live, change)
     return NextChange(planned.settled, change.id if change else "", tuple(warnings))
 
@@ -61,10 +61,8 @@ async def of_local(plan: RenderPlan, written: HelmRelease, chart_digest: str) ->
 
 
 async def _values_digest(plan: RenderPlan) -> str:
-    algorithm = "sha256"
-    with contextlib.suppress(ValueError):  # The status shows the controller's algorithm.
-        algorithm = digests.algorithm_of(plan.preview.release.status.last_attempted_config_digest)
-    return await asyncio.to_thread(digests.values_digest, plan.preview.values.data, algorithm)
+    preview = plan.preview
+    return await asyncio.to_thread(digests.values_digest_for, preview.release, preview.values.data)
 
 
 async def _desired(plan: RenderPlan, revision: str) -> Desired:

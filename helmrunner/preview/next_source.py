@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import HelmChart, Source
-from helmrunner.preview import chart_content
+from helmrunner.helm.chart import content as chart_content
 from helmrunner.release import annotations
 from helmrunner.release.chart.source import artifact_of, oci_digest_of, revision_of, why_unusable
 from helmrunner.sources import revisions

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from helmrunner.masking.masker import Masker
 from helmrunner.masking.objects import mask
 from helmrunner.preview import next_source, secret_lookups
 from helmrunner.preview.next_source import NextSource
+from helmrunner.preview.rollout.follower import Follower
 from helmrunner.release import annotations, record, requests, target
 from helmrunner.release.chart import from_folder, references
 from helmrunner.release.chart.source import tracks_digests, wanted_version
@@ -85,6 +87,8 @@ class RenderPlan:
     """What has changed such that the release is uninstalled first."""
     origin: NextSource | None = None
     """The source of the chart. None for a local chart."""
+    rollout: str = ""
+    """For a follower, why this chart is shown, or that it must wait."""
 
     @property
     def current(self) -> Record | None:
@@ -146,7 +150,7 @@ class Renderer:
         try:
             async with contextlib.AsyncExitStack() as stack:
                 annotations.check(release)
-                release = with_defaults(release, self.gates)
+                written, release = release, with_defaults(release, self.gates)
                 if annotations.folder(release) is not None:
                     release = from_folder.with_defaults(release)
                 values = await referenced.load(release, self.lookup)
@@ -159,6 +163,11 @@ class Renderer:
                 replacement = target.change_of(release, chart.name)
                 if cluster and not self.from_scratch:
                     records = await _records(storage_of(cluster, release, replacement))
+                rollout, is_live = "", cluster is not None and not self.from_scratch
+                if is_live and origin and annotations.is_follower(release) and not choice.revision:
+                    open_chart = functools.partial(self._chart, stack, release, choice)
+                    follower = Follower(self.artifacts, self.lookup, written, open_chart)
+                    origin, chart, rollout = await follower.shown(origin, chart, values, records)
                 last = records[0] if records and not replacement else None
                 prechecks.check_namespace(Target.desired(release), last)
                 context = self.runner.context
@@ -168,7 +177,7 @@ class Renderer:
                     preview = replace(
                         preview, api_versions=frozenset({*self.api_versions, *served})
                     )
-                yield RenderPlan(preview, records, replacement, origin)
+                yield RenderPlan(preview, records, replacement, origin, rollout)
         except _EXPECTED_ERRORS as error:
             masker = Masker.of(release, values, records=records, secrets=self.secrets)
             cause = await asyncio.to_thread(masker.message, str(error))

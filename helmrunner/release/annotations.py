@@ -1,10 +1,13 @@
 """What helmrunner adds to Flux's schema: the `helmrunner.io/` annotations of a HelmRelease."""
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.formats import durations
 from helmrunner.release import requests
+from helmrunner.release.rollout.follows import Follows
+from helmrunner.release.rollout.follows import parse as parse_follows
 from helmrunner.release.window import Window
 
 PREFIX = "helmrunner.io/"
@@ -15,14 +18,28 @@ CASCADE = f"{PREFIX}cascade"
 RECREATE = f"{PREFIX}recreate"
 SYNC = f"{PREFIX}sync"
 WINDOW = f"{PREFIX}window"
+FOLLOWS = f"{PREFIX}follows"
+SOAK = f"{PREFIX}soak"
+VERIFY_FOR = f"{PREFIX}verify-for"
 INDEX_DIGESTS = f"{PREFIX}index-digests"
 """The only one that is set on a HelmRepository."""
+
+
+def _parse_time(text: str) -> float:
+    seconds = durations.parse(text.strip())
+    if seconds < 0:
+        raise ValueError(f"{text!r} is negative")
+    return seconds
+
 
 _SWITCHES = (MANIFESTS, PRUNE, CASCADE, RECREATE)
 _PARSERS: dict[str, Callable[[str], object]] = {
     requests.REQUEST: requests.Request.read,
     requests.HOLD: requests.Hold.read,
     WINDOW: Window.parse,
+    FOLLOWS: parse_follows,
+    SOAK: _parse_time,
+    VERIFY_FOR: _parse_time,
 }
 _KNOWN = (*_SWITCHES, *_PARSERS, SYNC, PATH)
 
@@ -70,6 +87,8 @@ def check(release: HelmRelease) -> None:
     spec, given = release.spec, release.metadata.annotations
     if deleting:
         return
+    if SOAK in given and FOLLOWS not in given:
+        raise InvalidAnnotation(f"{SOAK} belongs on a follower, and needs {FOLLOWS}")
     if PATH in given and (spec.chart or given.get(MANIFESTS) == "false"):
         raise InvalidAnnotation(f"{PATH} names a folder of manifests in a chartRef's artifact")
     reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
@@ -92,6 +111,23 @@ def is_manual(release: HelmRelease) -> bool:
 def window(release: HelmRelease) -> Window | None:
     text = release.metadata.annotations.get(WINDOW)
     return None if text is None else Window.parse(text)
+
+
+def follows(given: Mapping[str, str]) -> Follows | None:
+    """It takes the annotations, because only metadata is known of another shard's releases."""
+    return parse_follows(given[FOLLOWS]) if FOLLOWS in given else None
+
+
+def soak(given: Mapping[str, str]) -> float | None:
+    return _parse_time(given[SOAK]) if SOAK in given else None
+
+
+def verify_for(given: Mapping[str, str]) -> float:
+    return _parse_time(given.get(VERIFY_FOR, "0"))
+
+
+def is_follower(release: HelmRelease) -> bool:
+    return FOLLOWS in release.metadata.annotations
 
 
 def is_gated(release: HelmRelease) -> bool:

@@ -14,6 +14,8 @@ RELEASED = "Released"
 SOURCE_VERIFIED = "SourceVerified"
 TEST_SUCCESS = "TestSuccess"
 REMEDIATED = "Remediated"
+VERIFIED = "Verified"
+HEALTHY = "Healthy"
 
 PROGRESSING = "Progressing"
 PROGRESSING_WITH_RETRY = "ProgressingWithRetry"
@@ -26,7 +28,11 @@ Status = Literal["True", "False", "Unknown"]
 
 
 def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return moment(datetime.now(UTC))
+
+
+def moment(time: datetime) -> str:
+    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def find(conditions: Iterable[Condition], type_: str) -> Condition | None:

@@ -1,11 +1,13 @@
 """The rules of `spec.dependsOn`: readiness, and cycles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from helmrunner import cel
 from helmrunner.api.helmrelease import DependencyReference, HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.release import conditions
+
+RefersTo = Callable[[Key], Iterable[Key]]
 
 
 def key_of(release: HelmRelease, reference: DependencyReference) -> Key:
@@ -55,8 +57,12 @@ def why_unmet(
 
 
 def cycle_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> list[Key] | None:
+    return shortest_cycle(start, _dependencies(find))
+
+
+def shortest_cycle(start: Key, refers_to: RefersTo) -> list[Key] | None:
     """The shortest path from a release back to itself."""
-    came_from = _explore(start, find)
+    came_from = explore(start, refers_to)
     if start not in came_from:
         return None
     path = [start, came_from[start]]
@@ -66,16 +72,19 @@ def cycle_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> list[Ke
 
 
 def reachable_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> set[Key]:
-    return set(_explore(start, find))
+    return set(explore(start, _dependencies(find)))
 
 
-def _explore(start: Key, find: Callable[[Key], HelmRelease | None]) -> dict[Key, Key]:
-    """Each direct or indirect dependency, with the release through which it was first reached."""
+def _dependencies(find: Callable[[Key], HelmRelease | None]) -> RefersTo:
+    return lambda key: keys_of(release) if (release := find(key)) else ()
+
+
+def explore(start: Key, refers_to: RefersTo) -> dict[Key, Key]:
+    """Each release that can be reached, with the one through which it was first reached."""
     came_from: dict[Key, Key] = {}
     frontier = [start]
     for key in frontier:
-        release = find(key)
-        for next_ in keys_of(release) if release else ():
+        for next_ in refers_to(key):
             if next_ not in came_from:
                 came_from[next_] = key
                 frontier.append(next_)

@@ -1,11 +1,12 @@
 """The digests in a HelmRelease's status. They equal Flux's, so either controller can take over."""
 
+import contextlib
 import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from helmrunner.api import kustomize
-from helmrunner.api.helmrelease import HelmReleaseSpec
+from helmrunner.api.helmrelease import HelmRelease, HelmReleaseSpec
 from helmrunner.formats import go_json, go_yaml
 
 ALGORITHMS = ("sha256", "sha384", "sha512", "sha1")
@@ -38,6 +39,14 @@ _NESTED = {
 def values_digest(values: Mapping[str, Any] | None, algorithm: str = "sha256") -> str:
     """The config digest. Numbers count as 64-bit floats, as they are in a Helm record."""
     return _digest(go_yaml.encode(values) if values else b"", algorithm)
+
+
+def values_digest_for(release: HelmRelease, values: Mapping[str, Any]) -> str:
+    """The config digest by the controller's algorithm, which the release's status shows."""
+    algorithm = "sha256"
+    with contextlib.suppress(ValueError):
+        algorithm = algorithm_of(release.status.last_attempted_config_digest)
+    return values_digest(values, algorithm)
 
 
 def record_digest(record: dict[str, Any], oci_digest: str = "", algorithm: str = "sha256") -> str:

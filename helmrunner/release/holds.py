@@ -1,4 +1,4 @@
-"""What blocks a change: a hold, a missing approval, a closed window or a waiting dependency."""
+"""What blocks a change: a hold, a missing approval, a window, a leader or a dependency."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.release import annotations, conditions, requests, transitions
+from helmrunner.release.health.conditions import why_not_desired
 from helmrunner.release.requests import Hold
 from helmrunner.release.state import Step
 
@@ -30,16 +31,19 @@ def of(
     *,
     approved: bool = False,
     behind: Key | None = None,
+    leaders: BlockedChange | None = None,
 ) -> BlockedChange | None:
     """What blocks a change right now. Only a hold makes tests and remediations wait too.
 
-    `behind` is a dependency whose own change is blocked.
+    `behind` is a dependency whose own change is blocked. `leaders` is from `of_leaders`.
     """
     if hold:
         return of_hold(hold)
     if approved or requests.approves(requests.request_of(release), change):
         return None
-    sync = f"`helmrunner sync {release.metadata.name}`"
+    if leaders:
+        return leaders
+    sync = _sync(release)
     if annotations.is_manual(release):
         steps = frozenset({Step.INSTALL, Step.UPGRADE})
         return BlockedChange(requests.AWAITING_APPROVAL, f"change {change} waits for {sync}", steps)
@@ -52,6 +56,21 @@ def of(
     message = f"change {change} waits until {opening:%a %Y-%m-%d %H:%M %Z}, or for {sync}"
     seconds = opening.timestamp() - now.timestamp()
     return BlockedChange(requests.OUTSIDE_WINDOW, message, frozenset({Step.UPGRADE}), seconds)
+
+
+def of_leaders(
+    release: HelmRelease, change: str, chart: str, why: str, seconds: float | None = None
+) -> BlockedChange:
+    """Blocks a follower's change to a chart that its leaders have not passed."""
+    message = (
+        f"change {change} waits for its leaders to pass {chart}, or for {_sync(release)}: {why}"
+    )
+    steps = frozenset({Step.INSTALL, Step.UPGRADE})
+    return BlockedChange(requests.AWAITING_LEADERS, message, steps, seconds)
+
+
+def _sync(release: HelmRelease) -> str:
+    return f"`helmrunner sync {release.metadata.name}`"
 
 
 def needs_approval(release: HelmRelease) -> bool:
@@ -90,10 +109,19 @@ def of_lost_files(hold: Hold, why: str) -> BlockedChange:
 
 def has_pending_change(release: HelmRelease) -> bool:
     synced = conditions.find(release.status.conditions, SYNCED)
-    return synced is not None and synced.reason in (
-        requests.AWAITING_APPROVAL,
-        requests.OUTSIDE_WINDOW,
-    )
+    return synced is not None and synced.reason in requests.WAITING_REASONS
+
+
+def is_behind(release: HelmRelease) -> bool:
+    """Whether its dependants' changes must wait for its own.
+
+    A follower that runs the newest passed version of its range is not behind. With frequent
+    releases, a newer version is always waiting.
+    """
+    synced = conditions.find(release.status.conditions, SYNCED)
+    if synced and synced.reason == requests.AWAITING_LEADERS:
+        return why_not_desired(release) is not None
+    return has_pending_change(release)
 
 
 def waiting_change(release: HelmRelease) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from helmrunner.api.resources import Key
 from helmrunner.api.status import Snapshot
+from helmrunner.release.rollout.charts import ChartId
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,4 @@ class Observation:
     owner_uid: str = ""
     since_deployed: int = 0
     """How many revisions have been made since the deployed one, or in all if there is none."""
+    chart: ChartId | None = None

@@ -71,6 +71,8 @@ class Plan:
     """Set if the step is a retry whose time has not come."""
     unrecorded: bool = False
     """Whether the newest revision is from an attempt whose result never reached the status."""
+    outdated: bool = False
+    """Whether the step fails a revision that is no longer the desired one."""
     may_be_exempt: bool = True
     """If true, a transient error, a project violation or an interruption counts as no retry."""
 
@@ -134,6 +136,7 @@ def decide(
         unverified=bool(unverified),
         delay=delay,
         unrecorded=unrecorded,
+        outdated=bool(stored and step is Step.FAIL and _differs(release, desired, stored)),
         may_be_exempt=not makes_revision or in_a_row + 1 < retries.MAX_UNFINISHED,
     )
     # A stall takes the place of a remediation, so it waits when one would.
@@ -166,11 +169,18 @@ def may_roll_back(release: HelmRelease, seen: Observation) -> bool:
 def _classify(release: HelmRelease, desired: Desired, stored: Stored | None) -> Finding:
     if stored is None:
         return state.classify(release, desired, None)
-    desired = replace(desired, values_digest=stored.preserved_digest or desired.values_digest)
-    finding = state.classify(release, desired, stored.newest.snapshot)
+    finding = state.classify(release, _as_stored(desired, stored), stored.newest.snapshot)
     if stored.newest.pinned_to != desired.pinned_to and finding.state in _MATCHING:
         return Finding(ReleaseState.OUT_OF_SYNC, "the chart is from another commit")
     return finding
+
+
+def _differs(release: HelmRelease, desired: Desired, stored: Stored) -> bool:
+    return bool(state.difference(release, _as_stored(desired, stored), stored.newest.snapshot))
+
+
+def _as_stored(desired: Desired, stored: Stored) -> Desired:
+    return replace(desired, values_digest=stored.preserved_digest or desired.values_digest)
 
 
 def _possible_step(

@@ -19,6 +19,7 @@ OWNER_NAME_LABEL = "helmrunner.io/owner-name"
 OWNER_NAMESPACE_LABEL = "helmrunner.io/owner-namespace"
 SOURCE_REVISION_LABEL = "helmrunner.io/source-revision"
 PINNED_LABEL = "helmrunner.io/pinned"
+CHART_CONTENT_LABEL = "helmrunner.io/chart-content"
 OWNER_UID_LABEL = "helmrunner.io/owner-uid"
 MADE_AS_LABEL = "helmrunner.io/made-as"
 POST_RENDER_LABEL = "helmrunner.io/post-render"
@@ -68,6 +69,8 @@ class Record:
     """The revision that its labels were written for. Helm copies them to later ones."""
     post_render: str = ""
     """`digests.post_render_label` of the spec that it was made from."""
+    chart_content: str = ""
+    """The digest of its chart's files. Helm copies it to the revisions that it makes by itself."""
 
     @classmethod
     def from_secret(cls, secret: Object) -> "Record":
@@ -89,6 +92,7 @@ class Record:
             created=metadata.get("creationTimestamp") or "",
             made_as=labels.get(MADE_AS_LABEL, ""),
             post_render=labels.get(POST_RENDER_LABEL, ""),
+            chart_content=labels.get(CHART_CONTENT_LABEL, ""),
         )
 
     @property
@@ -140,6 +144,16 @@ class Record:
         if self.status != SUPERSEDED:
             return self.status == DEPLOYED
         return not self.was_uninstalled and not _FAILURE.match(self.info.get("description", ""))
+
+    @property
+    def is_rollback(self) -> bool:
+        """Goes by Helm's description, because a rollback copies the labels of its target."""
+        return str(self.info.get("description", "")).startswith("Rollback")
+
+    @property
+    def has_copied_labels(self) -> bool:
+        """Whether plain Helm or Flux has carried our labels over from an earlier revision."""
+        return self.made_as not in ("", str(self.version)) and not self.is_rollback
 
     @property
     def was_uninstalled(self) -> bool:

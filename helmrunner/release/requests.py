@@ -28,14 +28,18 @@ MANAGER = "helmrunner"
 """The annotations' field manager. A parent's upgrade would remove those of the usual one."""
 
 HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW = "Held", "AwaitingApproval", "OutsideWindow"
-BLOCKING_REASONS = (HELD, AWAITING_APPROVAL, OUTSIDE_WINDOW)
+AWAITING_LEADERS = "AwaitingLeaders"
+WAITING_REASONS = (AWAITING_APPROVAL, OUTSIDE_WINDOW, AWAITING_LEADERS)
+BLOCKING_REASONS = (HELD, *WAITING_REASONS)
 """Reasons of Synced=False that say why a desired change is not being released."""
 
 _WAITING = re.compile(r"change (\w+) waits")
 """Part of the stored format: the CRD has no field for the id, so Synced's message carries it."""
 
 
-class _Annotation(Model):
+class Annotation(Model):
+    """JSON that helmrunner keeps in an annotation."""
+
     @classmethod
     def read(cls, text: str) -> Self:
         """Raises ValueError."""
@@ -48,7 +52,7 @@ class _Annotation(Model):
         return orjson.dumps(self.dump()).decode()
 
 
-class Request(_Annotation):
+class Request(Annotation):
     id: str
     operation: Literal["sync", "rollback", "terminate"]
     by: str = ""
@@ -69,7 +73,7 @@ class Request(_Annotation):
     """The local files that a sync releases. `revision` is then their name in the history."""
 
 
-class Hold(_Annotation):
+class Hold(Annotation):
     """Keeps a release away from what its spec asks for, until that changes or someone syncs."""
 
     change: str = ""
@@ -84,6 +88,8 @@ class Hold(_Annotation):
     """`portable_id` of `change`, if it has one."""
     chart: LocalChart | None = None
     """The local files that take the place of the source."""
+    version: str = ""
+    """For a follower, the chart version of `change`."""
 
 
 @dataclass(frozen=True)
@@ -210,8 +216,8 @@ def seen_change(release: HelmRelease) -> str:
 
 
 def waiting_id(release: HelmRelease) -> str:
-    """The change that waits for an approval or a window, as Synced names it. Empty if none does."""
+    """The change that waits for an approval, a window or leaders, as Synced names it, if any."""
     synced = conditions.find(release.status.conditions, "Synced")
-    waits = synced and synced.reason in (AWAITING_APPROVAL, OUTSIDE_WINDOW)
+    waits = synced and synced.reason in WAITING_REASONS
     named = _WAITING.match(synced.message) if synced and waits else None
     return named[1] if named else ""

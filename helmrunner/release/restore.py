@@ -12,6 +12,10 @@ from helmrunner.release.remediation import ReleaseAction
 from helmrunner.release.state import Desired
 
 _UNKNOWN_DIGEST = "unknown"
+_OF_A_REVISION = (
+    *(conditions.RELEASED, conditions.TEST_SUCCESS),
+    *(conditions.REMEDIATED, conditions.VERIFIED),
+)
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,7 @@ def may_apply(release: HelmRelease, desired: Desired, seen: Observation) -> bool
 
 def is_made_for(release: HelmRelease, stored: Record) -> bool:
     """Goes by the record's labels. Flux labels only objects, so this may parse the manifest."""
-    # Plain Helm carries our labels over to the revisions that it makes.
-    if stored.made_as not in ("", str(stored.version)) and not _is_rollback(stored):
+    if stored.has_copied_labels:
         return False
     if stored.owner or not all(label in stored.manifest for label in release.origin_labels):
         return stored.owner == release.key
@@ -67,7 +70,7 @@ def is_held_at(release: HelmRelease, stored: Record) -> bool:
 
 def of(release: HelmRelease, desired: Desired, stored: Record, algorithm: str) -> Restoration:
     """Describes a record that `is_made_for` the release."""
-    rollback = _is_rollback(stored)
+    rollback = stored.is_rollback
     snapshot = history.snapshot_of(
         stored,
         oci_digest=_oci_digest(desired, stored),
@@ -88,9 +91,7 @@ def restored(release: HelmRelease, found: Restoration) -> HelmRelease:
     """Rebuilds the status that the record's action left, with no failures counted."""
     snapshot, action = found.snapshot, _action(found.snapshot.version)
     release = transitions.changed(
-        transitions.without(
-            release, conditions.RELEASED, conditions.TEST_SUCCESS, conditions.REMEDIATED
-        ),
+        transitions.without(release, *_OF_A_REVISION),
         history=[snapshot],
         inventory=found.inventory,
         storage_namespace=release.storage_namespace,
@@ -114,11 +115,6 @@ def restored(release: HelmRelease, found: Restoration) -> HelmRelease:
 
 def _action(version: int) -> ReleaseAction:
     return "install" if version == 1 else "upgrade"
-
-
-def _is_rollback(stored: Record) -> bool:
-    """Goes by Helm's description, because a rollback copies the labels of its target."""
-    return str(stored.info.get("description", "")).startswith("Rollback")
 
 
 def _oci_digest(desired: Desired, stored: Record) -> str:

@@ -8,6 +8,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
 from helmrunner.release import conditions, digests, history, projects, record
 from helmrunner.release.remediation import RemediationPolicy
+from helmrunner.release.rollout import verification
 
 API_SERVER_UNAVAILABLE = "APIServerUnavailable"
 HELM_KILLED = "HelmKilled"
@@ -26,6 +27,7 @@ class ReleaseState(enum.Enum):
     LOCKED = "Locked"
     UNINSTALLING = "Uninstalling"
     UNMANAGED = "Unmanaged"
+    DEGRADED = "Degraded"
     FAILED = "Failed"
     OUT_OF_SYNC = "OutOfSync"
     UNTESTED = "Untested"
@@ -39,6 +41,8 @@ class Step(enum.Enum):
     UPGRADE = "upgrade"
     TEST = "test"
     UNLOCK = "unlock"
+    FAIL = "fail"
+    """Marks an upgrade that turned Degraded during its verification as failed."""
     FINISH_UNINSTALL = "finish uninstall"
     """Completes an uninstall that was interrupted."""
     ROLLBACK = "rollback"
@@ -88,6 +92,12 @@ def classify(release: HelmRelease, desired: Desired, stored: Snapshot | None) ->
     latest = history.latest(release.status.history)
     if latest is None:
         return Finding(ReleaseState.UNMANAGED, "found a release that was made elsewhere")
+    # The record may be marked as failed already, if a crash came before the status was written.
+    if verification.has_failed(release) and (latest.version, latest.status) == (
+        stored.version,
+        record.DEPLOYED,
+    ):
+        return Finding(ReleaseState.DEGRADED, verification.cause(release))
     if not history.matches(latest, stored):
         return Finding(ReleaseState.UNMANAGED, "the stored release was changed elsewhere")
     if stored.status == record.FAILED:
@@ -123,6 +133,8 @@ def choose(release: HelmRelease, finding: Finding, *, forced: bool) -> Step | St
             return _unless_exhausted(Step.UPGRADE, RemediationPolicy.of(release, "upgrade"), forced)
         case ReleaseState.LOCKED:
             return Step.UNLOCK
+        case ReleaseState.DEGRADED:
+            return Step.FAIL
         case ReleaseState.UNINSTALLING:
             return Step.FINISH_UNINSTALL
         case ReleaseState.UNMANAGED:

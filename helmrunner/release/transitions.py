@@ -11,6 +11,7 @@ from helmrunner.release import conditions, digests, history, remediation
 from helmrunner.release.conditions import READY, RELEASED, REMEDIATED, TEST_SUCCESS, Conditions
 from helmrunner.release.objects import immutability
 from helmrunner.release.remediation import ReleaseAction, RemediationPolicy
+from helmrunner.release.rollout import verification
 from helmrunner.release.state import Desired, Stall
 
 NO_FAILURES = {"failures": 0, "install_failures": 0, "upgrade_failures": 0}
@@ -132,6 +133,19 @@ def failed(
         counters[f"{action}_failures"] = RemediationPolicy.of(release, action).failures + 1
     release = without(release, type_)  # Renews lastTransitionTime, which times the next retry.
     return summarized(marked(changed(release, **counters), type_, "False", reason, message))
+
+
+def failed_verification(release: HelmRelease, message: str, *, is_outdated: bool) -> HelmRelease:
+    """Counts the newest revision as a failed upgrade.
+
+    If other inputs are desired by now, the failure is not theirs. It counts until the remediation
+    is over, and the next `attempting` resets it.
+    """
+    release = without(release, conditions.VERIFIED, TEST_SUCCESS, REMEDIATED)
+    release = changed(release, last_attempted_release_action="upgrade")
+    if is_outdated:
+        release = changed(release, last_attempted_generation=0)
+    return failed(release, RELEASED, verification.FAILED, message, uses_retry=True)
 
 
 def tested(release: HelmRelease) -> HelmRelease:

@@ -46,6 +46,7 @@ def predict(pod: Object, *, age: float) -> tuple[PodOutcome, float | None]:
         # A Failed Pod would make its ReplicaSet create new ones without end.
         "fail": Stage.FAILED if run_once else Stage.CRASHING,
         "crash": Stage.CRASHING,
+        "crash-later": Stage.CRASHING,
         "unready": Stage.UNREADY,
         "no-image": Stage.NO_IMAGE,
         "hang": underway,
@@ -60,7 +61,7 @@ def predict(pod: Object, *, age: float) -> tuple[PodOutcome, float | None]:
         message = f"{DELAY} is {annotations[DELAY]!r}, not a duration such as 5s"
         return PodOutcome(Stage.MISCONFIGURED, message=message), None
     if age < delay:
-        return PodOutcome(underway), delay - age
+        return PodOutcome(Stage.READY if asked == "crash-later" else underway), delay - age
     if asked:
         return PodOutcome(stages[asked]), None
     for container in pod["spec"].get("initContainers", []) + pod["spec"]["containers"]:

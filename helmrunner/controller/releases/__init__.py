@@ -1,11 +1,14 @@
 """The HelmRelease reconciler."""
 
+import functools
 import logging
 
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases.health.monitor import HealthMonitor
 from helmrunner.controller.releases.reconciler import ReleaseReconciler
+from helmrunner.controller.releases.rollout import unlabelled
+from helmrunner.controller.releases.rollout.leader import RunRecorder
 from helmrunner.helm.actions import concurrency
 from helmrunner.helm.clusters import Clusters
 from helmrunner.helm.runner import HelmRunner
@@ -36,7 +39,11 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     services.charts.subscribe()
     services.dependencies.subscribe()
     services.values.watch.subscribe()
-    HealthMonitor(context, clusters, services.values).subscribe()
+    services.members.subscribe()
+    recorder = RunRecorder(
+        context, services.members, functools.partial(unlabelled.content_of, services)
+    )
+    HealthMonitor(context, clusters, services.values, recorder).subscribe()
 
 
 def _note_times(times: concurrency.Times) -> None:

@@ -17,6 +17,7 @@ from helmrunner.compare import stored_release
 from helmrunner.concurrency.backoff import Backoff
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.releases.actions.common import ActionContext, Result
+from helmrunner.controller.releases.actions.fail import fail
 from helmrunner.controller.releases.actions.install import install
 from helmrunner.controller.releases.actions.rollback_remediation import rollback_remediation
 from helmrunner.controller.releases.actions.test import test
@@ -129,6 +130,8 @@ class AtomicRelease:
                 return await uninstall(context, release, newest)
             case Step.UNLOCK, Snapshot() as pending:
                 return await unlock(context, release, pending)
+            case Step.FAIL, Snapshot() as degraded:
+                return await fail(context, release, degraded, is_outdated=planned.outdated)
         raise AssertionError(f"there is no action for {planned.step}")
 
     async def _in_sync(self, planned: Plan) -> End:

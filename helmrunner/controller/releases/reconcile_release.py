@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import logging
+from dataclasses import replace
 
 from helmrunner import cel
 from helmrunner.api import meta, reasons
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key
 from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.releases import deletion
 from helmrunner.controller.releases.atomic_release import AtomicRelease
@@ -15,6 +17,7 @@ from helmrunner.controller.releases.folders import pruning
 from helmrunner.controller.releases.requests import held, local, sync
 from helmrunner.controller.releases.requests.annotations import TERMINATED, Operation
 from helmrunner.controller.releases.requests.rollback import run_requested_rollback
+from helmrunner.controller.releases.rollout import follower
 from helmrunner.controller.releases.scope import Scope
 from helmrunner.controller.releases.services import Inputs, Services
 from helmrunner.controller.releases.step_checks import ProjectStepChecks
@@ -58,19 +61,43 @@ async def reconcile_release(scope: Scope, operation: Operation, release: HelmRel
             return end
         await held.check_drift(scope, release)
         raise
-    written = operation.as_written
-    change = inputs.change(written)
-    release = await run_requested_rollback(scope, operation, release, change.state, inputs.values)
-    synced = await sync.accept(services, operation, release, change, before_fetch)
+    choice = await follower.choose(services, operation, release, inputs)
+    state = choice.change.state
+    release = await run_requested_rollback(scope, operation, release, state, inputs.values)
+    to_sync = choice.for_sync(operation.asks_for("sync"))
+    # The fetch cannot have replaced a follower's chosen chart.
+    before_fetch = before_fetch if to_sync.chosen is inputs else None
+    synced = await sync.accept(
+        services, operation, release, to_sync.change, before_fetch, to_sync.blocked
+    )
+    if synced:
+        follower.audit_sync(scope, synced, to_sync)
+        choice = choice if synced.revision else to_sync
+    end = await _release_unless_held(scope, operation, release, choice, synced, behind)
+    return End(follower.with_waiting(scope, choice, end.release), end.requeue)
 
-    hold = requests.lasting_hold(operation.hold, change, inputs.chart.source)
+
+async def _release_unless_held(
+    scope: Scope,
+    operation: Operation,
+    release: HelmRelease,
+    choice: follower.Choice,
+    synced: Request | None,
+    behind: Key | None,
+) -> End:
+    """Works out what blocks the change, and what a hold puts in its place."""
+    services, written = scope.services, operation.as_written
+    inputs, change = choice.chosen, choice.change
+    hold = choice.lasting_hold(operation.hold)
     await operation.set_hold(hold)
     if hold and hold.chart:
         if found := await local.while_held(services, operation, release, inputs):
             return await _release(scope, operation, release, found[0], change, found[1], synced)
         await operation.set_hold(hold := None)
     approved = synced is not None or change.is_approved
-    blocked = holds.of(written, change.id, hold, approved=approved, behind=behind)
+    blocked = holds.of(
+        written, change.id, hold, approved=approved, behind=behind, leaders=choice.blocked
+    )
     if hold and hold.cause == "revision":
         inputs = await services.load_inputs(release, hold.revision)
         if hold.pinned and not inputs.change(written, hold.revision).is_named(hold.pinned):
@@ -159,7 +186,10 @@ async def _release(
             )
             why_outdated = functools.partial(_why_outdated, services, inputs, change)
             with services.running_actions.cancellable(operation.as_written, helm, why_outdated):
-                return await loop.reconcile(release, forced=forced)
+                end = await loop.reconcile(release, forced=forced)
+    # A failed verification of an outdated revision leaves the desired one yet to be attempted.
+    is_attempted = end.release.status.last_attempted_generation == release.metadata.generation
+    return end if is_attempted else End(end.release, Requeue.now())
 
 
 async def _check_spec(services: Services, release: HelmRelease) -> None:
@@ -168,6 +198,7 @@ async def _check_spec(services: Services, release: HelmRelease) -> None:
     except cel.InvalidExpression as error:
         raise Blocked(reasons.INVALID_CEL_EXPRESSION, str(error), until="change") from None
     services.charts.check_reference(release)
+    follower.check_references(services, release)
     try:
         await services.project_checks.check_spec(release)
     except Blocked:
@@ -202,7 +233,13 @@ async def _why_outdated(
     def state(release: HelmRelease, inputs: Inputs) -> str:
         return requests.change_id(release, inputs.chart.version, inputs.values_digest)
 
+    is_follower, was = annotations.is_follower(now), change.release.spec
+    if is_follower and (now.spec.chart, now.spec.chart_ref) != (was.chart, was.chart_ref):
+        return None  # Another chart may have to wait for the leaders.
     if state(now, inputs) != state(change.release, inputs):
         return "the spec has changed"
-    same = state(now, await services.load_inputs(now)) == change.state
+    loaded = await services.load_inputs(now)
+    same = (
+        state(now, replace(loaded, chart=inputs.chart) if is_follower else loaded) == change.state
+    )
     return None if same else "the chart or the values have changed"

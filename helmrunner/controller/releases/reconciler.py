@@ -29,6 +29,7 @@ from helmrunner.masking.masker import Masker
 from helmrunner.release import annotations, conditions, feature_gates, history, state, transitions
 from helmrunner.release.chart import from_folder
 from helmrunner.release.health import conditions as health_conditions
+from helmrunner.release.rollout import verification
 from helmrunner.release.strategy import End
 from helmrunner.sources.artifacts import Artifacts
 
@@ -232,7 +233,8 @@ def _triggers(release: HelmRelease) -> object:
     """The parts of the object whose change starts a reconcile."""
     metadata = release.metadata
     ours = annotations.triggers(release)
-    return metadata.generation, metadata.deletion_timestamp, release.requested_at, ours
+    failed = verification.has_failed(release)
+    return metadata.generation, metadata.deletion_timestamp, release.requested_at, ours, failed
 
 
 def _is_settled(release: HelmRelease) -> bool:
@@ -241,5 +243,6 @@ def _is_settled(release: HelmRelease) -> bool:
         status.observed_generation == release.metadata.generation
         and release.requested_at in ("", status.last_handled_reconcile_at)
         and meta.FINALIZER in release.metadata.finalizers
+        and not verification.has_failed(release)
         and not conditions.is_true(status.conditions, conditions.RECONCILING)
     )

@@ -22,6 +22,7 @@ from helmrunner.controller.releases.inputs.values import ValuesLoader
 from helmrunner.controller.releases.ownership import Ownership
 from helmrunner.controller.releases.projects import ProjectChecks
 from helmrunner.controller.releases.requests.cancel import RunningActions
+from helmrunner.controller.releases.rollout.watch import MemberWatch
 from helmrunner.controller.runtime.workers import Workers
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import Clusters
@@ -92,6 +93,8 @@ class Services:
         )
         self.values = ValuesLoader(context, input_changed)
         self.dependencies = Dependencies(context, enqueue)
+        self.members = MemberWatch(context)
+        self.members.on_leader_changed = enqueue
         self.ownership = Ownership(context, enqueue)
         self.drift = DriftDetector(context, enqueue, self.values)
         self.records: dict[Key, Observation] = {}

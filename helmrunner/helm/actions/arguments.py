@@ -68,6 +68,11 @@ def rendering(values: Values, *, allow_dns_lookups: bool) -> list[str]:
     return [*(f"--set={each}" for each in values.integers), *_flags(enable_dns=allow_dns_lookups)]
 
 
+def chart_content(digest: str) -> str:
+    """Sets the label even if empty, as `source_revision` does."""
+    return f"--labels={record.CHART_CONTENT_LABEL}={digest}"
+
+
 def source_revision(revision: str, *, pinned: bool) -> str:
     """Sets both labels even if empty, since an upgrade keeps those of the previous revision."""
     label = f"{record.SOURCE_REVISION_LABEL}={record.revision_label(revision)}"

@@ -42,6 +42,7 @@ class RenderingAction(HelmAction):
         prechecks.check_values(self.values)
         command: list[Argument] = [self.name, release.target.name, self.chart, *flags]
         command.append(arguments.source_revision(options.source_revision, pinned=options.pinned))
+        command.append(arguments.chart_content(self.chart.content))
         command += arguments.rendering(self.values, allow_dns_lookups=context.allow_dns_lookups)
         self._rendering = Rendering(self.run, command)
         await self._rendering.run()

@@ -39,6 +39,8 @@ class Chart:
     """False if neither the chart nor a subchart has a `values.schema.json`."""
     lacks_dependencies: bool = False
     """Whether it declares a dependency that is not in its `charts/` folder."""
+    content: str = ""
+    """Its `content.digest`, if that is to be stored as a label on new records."""
 
     @classmethod
     def read(cls, path: Path) -> "Chart":

@@ -131,6 +131,12 @@ class FirstReconcile:
         desired = await self._desired(digest, chart_matters=ours or bool(release.status.history))
         if not isinstance(desired, Desired):
             return desired
+        if (
+            annotations.is_follower(release)
+            and stored
+            and stored.chart.get("version") != desired.chart_version
+        ):
+            return "unknown", f"{desired.chart_version} is released once its leaders have passed it"
         written, source = self._as_written, self._source
         fetched = source and source.status.artifact and annotations.folder(written) is None
         contents = next_source.contents_of(written, source) if source and fetched else ()

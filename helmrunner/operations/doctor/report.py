@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Level = Literal["ok", "note", "problem"]
-StepAction = Literal["install", "upgrade", "test", "unlock", "rollback", "uninstall"]
+StepAction = Literal["install", "upgrade", "test", "unlock", "fail", "rollback", "uninstall"]
 ForecastAction = Literal["continue", "skip", StepAction, "wait", "stall", "unknown"]
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.api.resources import HELM_RELEASE, Key, ObjectRef
 from helmrunner.concurrency.tasks import run_all
 from helmrunner.masking.masker import Masker
 from helmrunner.operations.preview.files import Previews, with_masked_keys
 from helmrunner.preview.diff import ReleaseDiff, Report
-from helmrunner.preview.offline import plain_diff
+from helmrunner.preview.findings import failures, in_order
+from helmrunner.preview.offline import plain_diff, plain_findings
 from helmrunner.preview.offline.capabilities import Capabilities
 from helmrunner.preview.offline.release_diff import ReleaseDiffer
 from helmrunner.release import annotations
@@ -72,6 +73,13 @@ async def _of_cluster(previews: Previews, change: Change, *, whole: bool) -> Rep
     secrets = before.files.secrets | after.files.secrets
     old, masker = {each.key: each for each in before.files.releases}, Masker.given(secrets)
     plain = await asyncio.to_thread(plain_diff.by_owner, change, secrets)
+    apis = previews.kube_version, previews.api_versions
+    findings = await asyncio.to_thread(plain_findings.by_owner, change, secrets, *apis)
+
+    def of_owner(owner: ObjectRef | None) -> ReleaseDiff:
+        key, objects = owner.key if owner else Key("", ""), tuple(plain.get(owner, ()))
+        return ReleaseDiff(key, objects, cluster=change.name, findings=findings.get(owner, ()))
+
     async with (
         previews.open(before) as (old_renderer, old_capabilities),
         previews.open(after) as (new_renderer, capabilities),
@@ -86,7 +94,7 @@ async def _of_cluster(previews: Previews, change: Change, *, whole: bool) -> Rep
             is_followed = annotations.folder(release) is not None and not release.spec.kube_config
             if not is_followed or ref_of(release) in after.failed:
                 return None
-            return ReleaseDiff(release.key, tuple(plain.get(ref_of(release), ())))
+            return of_owner(ref_of(release))
 
         async def of_dropped(release: HelmRelease) -> ReleaseDiff:
             if why := change.removed[id_of(ref_of(release))] or pruning.why_installed(release):
@@ -108,14 +116,18 @@ async def _of_cluster(previews: Previews, change: Change, *, whole: bool) -> Rep
                 return found
             warnings = *found.warnings, *_warnings(change, old.get(key), release)
             unknown = masker.fields(_unknown(change, release))
+            if unknown:
+                found = replace(
+                    found, findings=in_order([*found.findings, failures.unknown_effect()])
+                )
             return replace(found, warnings=warnings, unknown=unknown)
 
         releases = [each for each in previews.selected(after) if each.key in reached]
         releases += [e for e in previews.selected(before) if id_of(ref_of(e)) in change.removed]
         diffs = await run_all(one, releases, on_progress=previews.on_progress)
     groups = [
-        ReleaseDiff(owner.key if owner else Key("", ""), tuple(objects), cluster=change.name)
-        for owner, objects in ({} if previews.name else plain).items()
+        of_owner(owner)
+        for owner in ({} if previews.name else plain)
         if owner is None or owner.kind != HELM_RELEASE.kind
     ]
     shown = [e for e in diffs if e.differs or e.errors or e.warnings or e.key in change.changed]
@@ -136,6 +148,8 @@ def _warnings(change: Change, old: HelmRelease | None, new: HelmRelease) -> Iter
         yield "it is resumed, so changes from before the base may be released too"
     if annotations.is_gated(new):
         yield "a change waits for its approval or its window"
+    if leaders := new.metadata.annotations.get(annotations.FOLLOWS):
+        yield f"a new chart is released only once its leaders ({leaders}) have passed it"
 
 
 def _unknown(change: Change, release: HelmRelease) -> Iterator[str]:

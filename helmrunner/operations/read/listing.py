@@ -27,8 +27,7 @@ _HEALTH_REASONS = ("Progressing", "Suspended", *UNHEALTHY)
 _WAITING_REASONS = (
     conditions.PROGRESSING,
     reasons.DEPENDENCY_NOT_READY,
-    requests.AWAITING_APPROVAL,
-    requests.OUTSIDE_WINDOW,
+    *requests.WAITING_REASONS,
 )
 
 

@@ -35,6 +35,10 @@ def version(objects: Iterable[Object]) -> str:
     return _VERSION + hashlib.sha256("\n".join(texts).encode()).hexdigest()[:12]
 
 
+def digest_in(chart_version: str) -> str:
+    return chart_version.removeprefix(_VERSION)
+
+
 def is_one(snapshot: Snapshot) -> bool:
     return snapshot.chart_name == NAME and snapshot.chart_version.startswith(_VERSION)
 

@@ -6,8 +6,9 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import Condition
 from helmrunner.api.status import Snapshot
 from helmrunner.release import conditions, history, record, requests, transitions
+from helmrunner.release.rollout import verification
 
-SYNCED, HEALTHY = "Synced", "Healthy"
+SYNCED, HEALTHY = "Synced", conditions.HEALTHY
 TYPES = (SYNCED, HEALTHY)
 
 
@@ -75,6 +76,8 @@ def carried_over(working: HelmRelease, stored: HelmRelease) -> HelmRelease:
     The health monitor may have written them meanwhile. They become Unknown if the reconcile has
     changed the release, and a Synced by which it reports a blocked change is kept.
     """
+    if _revision(working) == _revision(stored):
+        working = verification.carried_over(working, stored)
     own = transitions.conditions_of(working)
     blocked = _reports_blocked_change(own.get(SYNCED))
     types = (HEALTHY,) if blocked else TYPES

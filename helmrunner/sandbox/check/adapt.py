@@ -29,7 +29,8 @@ def release(obj: Object) -> Iterator[str]:
     Yields warnings.
     """
     spec, given = obj["spec"], manifest.annotations_of(obj)
-    for name in (annotations.SYNC, annotations.WINDOW, requests.HOLD, requests.REQUEST):
+    waits = annotations.SYNC, annotations.WINDOW, annotations.FOLLOWS, annotations.SOAK
+    for name in (*waits, annotations.VERIFY_FOR, requests.HOLD, requests.REQUEST):
         given.pop(name, None)
     yield from [warning for name, warning in _IGNORED_FIELDS.items() if spec.pop(name, None)]
     spec["suspend"] = False

@@ -97,6 +97,8 @@ def with_revisions(
     known = history.with_records(
         known, outcome.records, action=action, oci_digest=oci_digest, algorithm=algorithm
     )
+    if {each.version for each in known} - {each.version for each in release.status.history}:
+        release = transitions.without(release, conditions.VERIFIED)
     return transitions.changed(release, history=known)
 
 

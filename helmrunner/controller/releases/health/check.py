@@ -34,6 +34,7 @@ from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.release import record
 from helmrunner.release.health.levels import HealthStatus, SyncStatus
 from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.rollout.charts import ChartId
 
 
 @dataclass(slots=True)
@@ -57,6 +58,10 @@ class ReleaseHealth:
     needs_polling: bool = False
     poll_at: float = math.inf
     """When to read every object again."""
+    read_at: datetime | None = None
+    """When the last read of every object began."""
+    chart: ChartId | None = None
+    """That of the newest revision, unless it is uninstalled or has not been read."""
 
     def seconds_to_recheck(self) -> dict[ObjectId, float]:
         """For each object whose health may change through time alone."""
@@ -71,9 +76,10 @@ class ReleaseHealth:
         self.pods_changed, full = set(), self.inputs != inputs
         if full or time.monotonic() >= self.poll_at:
             changed, self.poll_at = set(self.resources), math.inf
+            self.read_at = datetime.now(UTC)
         elif not changed:
             return
-        self.inputs = inputs
+        self.inputs, self.chart = inputs, None if full else self.chart
         if latest.status == record.UNINSTALLED:
             self._unwatch(release)
             self.summary = HealthSummary.uninstalled(latest.version)
@@ -109,6 +115,7 @@ class ReleaseHealth:
         stored = await storage.get(latest.version)
         if stored is None:
             raise StorageError(f"the record of revision {latest.version} is gone")
+        self.chart = ChartId.of(stored)
         # After a failed upgrade, live objects may still hold the values of earlier revisions.
         running = await revisions.since_good(storage, stored)
         values = self.values.known(release) if self.values else None

@@ -29,19 +29,23 @@ from helmrunner.controller.releases.inputs import local_charts
 from helmrunner.controller.sources.lookup import StoreLookup
 from helmrunner.formats import yaml
 from helmrunner.helm.chart import Chart, ChartError
+from helmrunner.helm.chart import content as chart_content
 from helmrunner.preview import next_source
+from helmrunner.preview.rollout import passed_chart
 from helmrunner.release import annotations, history
 from helmrunner.release.chart import from_folder, references
 from helmrunner.release.chart import source as chart_source
 from helmrunner.release.chart.local import LocalChart
 from helmrunner.release.chart.version import RevisionMismatch
 from helmrunner.release.requests import DesiredChange
+from helmrunner.release.rollout.charts import ChartId
 from helmrunner.sources import revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.manifests.content import FolderContent, as_chart
 
 _CACHED_CHARTS = 512
+_PASSED_PER_RELEASE = 4
 _FETCH_WAIT_SECONDS = 2.0
 _BY_SOURCE = "source"
 
@@ -81,6 +85,7 @@ class Charts:
         self._lookup = StoreLookup(self.context)
         self._awaited: dict[ObjectRef, asyncio.Event] = {}
         self._pinned: dict[Key, tuple[object, Source]] = {}
+        self._passed: dict[Key, LRU[Source]] = {}
         self._metadata: LRU[Chart] = LRU(_CACHED_CHARTS)
         """The charts that have been read, by digest. Their paths are no longer valid."""
         self._local: dict[Key, ChartVersion] = {}
@@ -106,6 +111,30 @@ class Charts:
         if revision:
             source = await self._at_revision(release, source, revision)
         return await self._version(release, source, revision)
+
+    async def resolve_passed(
+        self, release: HelmRelease, revision: str, content: str
+    ) -> ChartVersion:
+        """Another version of a follower's range, which is fetched once for that `content`."""
+        source = await self._usable_source(chart_source.reference_of(release))
+        known = self._passed.setdefault(release.key, LRU(_PASSED_PER_RELEASE))
+        key = revision, content, source.metadata.uid, source.metadata.generation
+        if (found := known.get(key)) is None:
+            known.put(key, found := await self._fetch_revision(release, revision))
+        return await self._version(release, found, "")
+
+    async def identify(self, chart: ChartVersion) -> ChartId:
+        """Names a source's chart by its content. It is opened only if it has not been read yet."""
+        source, content = chart.source, ""
+        assert source is not None
+        if chart.content:
+            content = from_folder.digest_in(chart.version)
+        else:
+            if (read := self._metadata.get(chart_source.artifact_of(source).digest)) is None:
+                async with self._open(source) as read:
+                    pass
+            content = passed_chart.comparable(source, read.content)
+        return passed_chart.identify(source, chart.name, chart.version, content)
 
     async def resolve_local(self, release: HelmRelease, files: LocalChart) -> ChartVersion:
         """Reads the Secrets of a `sync --chart` once. `open` reads them again."""
@@ -178,7 +207,7 @@ class Charts:
     async def open(self, desired: ChartVersion, release: HelmRelease) -> AsyncIterator[Chart]:
         if desired.content:
             async with as_chart(desired.content, release) as chart:
-                yield chart
+                yield replace(chart, content=from_folder.digest_in(chart.version))
             return
         if desired.local:
             kube, namespace = self.context.kube, release.metadata.namespace
@@ -202,25 +231,28 @@ class Charts:
             try:
                 path = await stack.enter_async_context(self.artifacts.open(source))
                 path = stack.enter_context(_kept_open(path))
-                chart = self._metadata.get(digest) or await asyncio.to_thread(Chart.read, path)
+                chart = self._metadata.get(digest) or await asyncio.to_thread(_read, path)
             except (SourceError, ChartError) as error:
                 raise Blocked(reasons.ARTIFACT_FAILED, f"Could not load chart: {error}") from error
             self._metadata.put(digest, chart)
-            yield replace(chart, path=path)
+            yield replace(chart, path=path, content=passed_chart.comparable(source, chart.content))
 
     async def _at_revision(self, release: HelmRelease, source: Source, revision: str) -> Source:
         """The source at `revision`. It is fetched once, so that a held branch does not advance."""
         desired = revision, source.metadata.uid, source.metadata.generation
         known, pinned = self._pinned.get(release.key, (None, source))
         if known != desired:
-            try:
-                await self._refresh_index(release)
-                pinned = await revisions.source_at(self.artifacts, self._lookup, release, revision)
-            except SourceError as error:
-                message = f"cannot get revision {revision}: {error}"
-                raise Blocked(reasons.ARTIFACT_FAILED, message) from None
+            pinned = await self._fetch_revision(release, revision)
             self._pinned[release.key] = desired, pinned
         return pinned
+
+    async def _fetch_revision(self, release: HelmRelease, revision: str) -> Source:
+        try:
+            await self._refresh_index(release)
+            return await revisions.source_at(self.artifacts, self._lookup, release, revision)
+        except SourceError as error:
+            message = f"cannot get revision {revision}: {error}"
+            raise Blocked(reasons.ARTIFACT_FAILED, message) from None
 
     async def _refresh_index(self, release: HelmRelease) -> None:
         """Downloads the repository's index again, because a preview may have seen a newer one."""
@@ -232,6 +264,7 @@ class Charts:
 
     def unpin(self, key: Key) -> None:
         self._pinned.pop(key, None)
+        self._passed.pop(key, None)
         self._local.pop(key, None)
 
     async def _usable_source(self, reference: ObjectRef) -> Source:
@@ -264,6 +297,10 @@ class Charts:
             fetched.set()
         for key in self._releases.lookup(_BY_SOURCE, reference):
             self.enqueue(key)
+
+
+def _read(path: Path) -> Chart:
+    return replace(Chart.read(path), content=chart_content.digest(path))
 
 
 def _folder_in(chart: Chart) -> FolderContent:

@@ -50,7 +50,7 @@ class Dependencies:
                 if cycle := dependencies.cycle_from(release.key, self._store.get):
                     why = f"{why}: dependency cycle {' -> '.join(map(str, cycle))}"
                 raise Blocked(reasons.DEPENDENCY_NOT_READY, why, until="event")
-            if dependency and not reference.ready_expr and holds.has_pending_change(dependency):
+            if dependency and not reference.ready_expr and holds.is_behind(dependency):
                 behind = key
             else:
                 self._stop_waiting(release.key, key)

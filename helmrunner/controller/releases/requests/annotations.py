@@ -51,6 +51,10 @@ class Operation:
             await self._annotate(requests.HOLD, hold.text() if hold else None)
             self.hold = hold
 
+    async def set_annotation(self, name: str, value: str) -> None:
+        if self.as_written.metadata.annotations.get(name) != value:
+            await self._annotate(name, value)
+
     async def restore_hold(self) -> None:
         """Puts the earlier hold back, after a request that had no effect."""
         await self.set_hold(self._hold_at_start)

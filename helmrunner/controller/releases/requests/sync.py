@@ -16,6 +16,7 @@ from helmrunner.controller.releases.requests.annotations import Answer, Operatio
 from helmrunner.controller.releases.services import Inputs, Services
 from helmrunner.helm.release import Release
 from helmrunner.release import conditions, holds, requests
+from helmrunner.release.holds import BlockedChange
 from helmrunner.release.requests import DesiredChange, Hold, Request
 
 
@@ -49,6 +50,7 @@ async def accept(
     release: HelmRelease,
     change: DesiredChange,
     before_fetch: DesiredChange | None,
+    leaders: BlockedChange | None = None,
 ) -> Request | None:
     """Returns the sync if it goes ahead. It ends the hold, or holds the revision that it names."""
     request = operation.asks_for("sync")
@@ -72,7 +74,7 @@ async def accept(
             pinned=released.id,
             by=request.by,
         )
-    why = _why_not_approved(request, change, released, before_fetch)
+    why = _why_not_approved(request, change, released, before_fetch, leaders)
     if why := why or await services.charts.why_not_as_previewed(released, request.change):
         operation.refuse(why)
         return None
@@ -95,13 +97,17 @@ async def correct_drift(
 
 
 def _why_not_approved(
-    request: Request, own: DesiredChange, released: DesiredChange, before: DesiredChange | None
+    request: Request,
+    own: DesiredChange,
+    released: DesiredChange,
+    before: DesiredChange | None,
+    leaders: BlockedChange | None = None,
 ) -> str:
     if request.change:
         if own.is_named(request.change) or released.is_named(request.change):
             return ""
         return f"the pending change is now {released.id}, not {request.change}"
-    if holds.of(own.release, own.id, None) is None:
+    if holds.of(own.release, own.id, None, leaders=leaders) is None:
         return ""
     # A sync that names no change approves only what its author can have seen.
     seen = request.seen or requests.seen_change(own.release)

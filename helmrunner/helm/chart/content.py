@@ -1,5 +1,7 @@
-"""Compares the content of two chart packages. Blocks."""
+"""The content of a chart package, apart from what packaging changes. Blocks."""
 
+import base64
+import hashlib
 import re
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,43 @@ def is_same(first: Path, second: Path) -> bool:
     """Whether they hold the same chart, apart from what packaging changes. Raises ChartError."""
     one, other = _content(first), _content(second)
     return _includes(one, other) and _includes(other, one)
+
+
+def digest(archive: Path) -> str:
+    """`FILES.VALUES`, where the second digest is that of `values.yaml`. Raises ChartError.
+
+    The version's build metadata is left out, because sources put a commit or a generation there.
+    """
+    found = _content(archive)
+    values = found.pop((0, "values.yaml"), [])
+    if metadata := found.pop((0, "Chart.yaml"), None):
+        version, *others = metadata[0]
+        found[0, "Chart.yaml"] = [(version.partition("+")[0], *others)]
+    files = sorted((*place, _hashed(each)) for place, every in found.items() for each in every)
+    return f"{_hashed(files)[:32]}.{_hashed(values)[:24]}"
+
+
+def is_stored_as(archive: Path, stored: dict[str, Any]) -> bool:
+    """Whether it has the templates of the chart in a Helm record, which lacks subcharts."""
+    files = chart.unpack(archive.read_bytes())
+    ours = {n: data.removeprefix(_BOM) for n, data in files.items() if n.startswith("templates/")}
+    listed = stored.get("templates") or ()
+    return ours == {each["name"]: base64.b64decode(each.get("data") or "") for each in listed}
+
+
+def _hashed(content: Any) -> str:
+    return hashlib.sha256(
+        content if isinstance(content, bytes) else _text(content).encode()
+    ).hexdigest()
+
+
+def _text(content: Any) -> str:
+    """A spelling in which the order of keys does not count."""
+    if isinstance(content, dict):
+        return "{" + ",".join(sorted(f"{k!r}:{_text(v)}" for k, v in content.items())) + "}"
+    if isinstance(content, list | tuple):
+        return "[" + ",".join(map(_text, content)) + "]"
+    return repr(content)
 
 
 def _includes(whole: _Content, part: _Content) -> bool:

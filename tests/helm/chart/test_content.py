@@ -1,7 +1,7 @@
 import pytest
 
 from helmrunner.helm import chart
-from helmrunner.preview import chart_content
+from helmrunner.helm.chart import content as chart_content
 
 HEAD = b"name: demo\nversion: 1.0.0\n"
 NEEDS = b"dependencies: [{name: sub, alias: db}]\n"

@@ -1,0 +1,1 @@
+"""Staged rollout in the controller: what leaders record, and what followers choose."""

@@ -1,0 +1,1 @@
+"""The chart that a follower releases, which need not be its source's newest."""

@@ -1,0 +1,1 @@
+"""Staged rollout: a follower takes only the charts that its leaders have passed."""
