@@ -24,8 +24,9 @@ from helmrunner.masking import api_errors, passwords
 from helmrunner.masking.masker import Masker
 from helmrunner.masking.objects import LAST_APPLIED, mask
 from helmrunner.preview import recorded
+from helmrunner.preview.findings import apis, crds, failures
+from helmrunner.preview.findings.review import Review
 from helmrunner.preview.render import RenderPlan
-from helmrunner.release import annotations
 from helmrunner.release.objects import fields, immutability, keep_policy, manifest, rejection
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
@@ -34,10 +35,17 @@ from helmrunner.release.record import Record
 class ObjectChanges:
     """Collects one release's diffs, warnings and errors. Only the diffs are masked."""
 
-    def __init__(self, cluster: Cluster, plan: RenderPlan, secrets: frozenset[str]) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        plan: RenderPlan,
+        secrets: frozenset[str],
+        review: Review | None = None,
+    ) -> None:
         self._cluster = cluster
         self._plan = plan
         self._release = release = plan.preview.release
+        self._review = review or Review(release, "upgrade")
         self.secrets = secrets
         """The strings to mask. `compare` adds the passwords of the live Secrets."""
         last = plan.preview.last
@@ -62,20 +70,19 @@ class ObjectChanges:
     async def prepare(self, manifests: render.RenderedManifests) -> None:
         """Adds what an action writes before Helm starts: the namespace, and CRDs by policy."""
         self._rendered = manifests.hooks
-        spec, kube, name = self._release.spec, self._cluster.kube, self._release.target_namespace
+        spec, name = self._release.spec, self._release.target_namespace
         last, creates = self._plan.preview.last, spec.install.create_namespace
         if creates and spec.target_namespace and not last and await self._lacks_namespace(name):
             self._new_namespaces.add(name)
             metadata = {"name": name, "labels": {"name": name}}
             await self._add(None, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         templated = {ObjectId.of(obj) for obj in manifests.objects}
-        crds = [crd for crd in manifests.crds if ObjectId.of(crd) not in templated]
+        own = [crd for crd in manifests.crds if ObjectId.of(crd) not in templated]
         if manifests.crd_policy != "Skip":
-            for definition in crds:
+            for definition in own:
                 await self._add_crd(definition, replaces=manifests.crd_policy != "Create")
-        elif last and spec.upgrade.crds is None and (stale := await policy.stale(kube, crds)):
-            warning = "spec.upgrade.crds is not set, so these CRDs stay as they are"
-            self.warnings.append(f"{warning}: {', '.join(stale)}")
+        elif last and (spec.upgrade.crds is None or self._has_another_chart):
+            await self._skip_crds(own)
 
     async def compare(self, wanted: Sequence[Object], stored: Sequence[Object]) -> None:
         """Adds each object's diff. If `wanted` is the `stored` manifest, only drift shows."""
@@ -133,12 +140,29 @@ class ObjectChanges:
         except errors.Forbidden:
             return False
 
+    @property
+    def _has_another_chart(self) -> bool:
+        """Whether an upgrade may bring other CRDs. A local chart may keep its version."""
+        last, chart = self._plan.preview.last, self._plan.preview.chart
+        return bool(last and (last.chart.get("version") != chart.version or not self._plan.origin))
+
+    async def _skip_crds(self, definitions: Sequence[Object]) -> None:
+        found = [(crd, await policy.stale(self._cluster.kube, [crd])) for crd in definitions]
+        names, warning = ", ".join(name for _, stale in found for name in stale), ""
+        if names and self._release.spec.upgrade.crds is None:
+            self.warnings.append(warning := crds.STALE.format(names))
+        for crd in (crd for crd, stale in found if stale and self._has_another_chart):
+            self._review.add(crds.skipped(crd, "Skip"), instead_of=warning)
+
     async def _add_crd(self, definition: Object, *, replaces: bool) -> None:
         kube, id_ = self._cluster.kube, replace(ObjectId.of(definition), namespace="")
         wanted = manifest.with_metadata(_shown(definition, id_), labels=self._release.origin_labels)
         live = await kube.find(CRD, "", id_.name)
         if live and not replaces:
+            if self._has_another_chart and await asyncio.to_thread(crds.differs, live, definition):
+                self._review.add(crds.skipped(definition, "Create"))
             return
+        failure = None
         try:
             predicted = await predict(kube, CRD, wanted, live or {}, ignored=(), server_side=True)
             after = _shown(predicted, id_) if live else wanted
@@ -146,6 +170,10 @@ class ObjectChanges:
             cause = await asyncio.to_thread(api_errors.describe, error, id_, self.masker)
             self.warnings.append(f"{id_}: {cause}")
             after = _overlaid(_shown(live or {}, id_), wanted)
+            failure = Comparison(id_, ComparisonState.UNKNOWN, cause=cause, error=error)
+        self._review.add_object(id_, live, after, refused=(), recorded=False)
+        if failure:
+            self._add_refusal(failure, self.warnings[-1])
         if await self._add(_shown(live, id_) if live else None, after):
             self._new_kinds += render.kinds_of(definition)
 
@@ -154,12 +182,16 @@ class ObjectChanges:
         if found.state in (ComparisonState.CHANGED, ComparisonState.UNCHANGED):
             assert found.live and found.predicted, "an uncached comparison has both"
             after = fields.keeping(found.live, found.predicted, [c.path for c in found.changes])
-            if await self._add(_shown(found.live, id_), _shown(after, id_)) and not old:
+            before, after = _shown(found.live, id_), _shown(after, id_)
+            self._review.add_object(id_, before, after, refused=(), recorded=bool(old))
+            if await self._add(before, after) and not old:
                 self._warn_of_adoption(id_, found)
         elif found.state is ComparisonState.MISSING or (located.resource is None and not old):
             await self._add(None, _shown(located.body, id_))
+            self._review.add_object(id_, None, _shown(located.body, id_))
             if found.cause and not self._is_premature(found):
                 self.warnings.append(f"{id_}: {found.cause}")
+                self._add_refusal(found, self.warnings[-1])
         else:
             await self._without_prediction(located, found, old)
 
@@ -175,24 +207,37 @@ class ObjectChanges:
         if not id_.name and old:
             return
         differs = await self._add(before, after)
+        seen = self._review.add_object(
+            id_,
+            _as_live(before, found.live),
+            after,
+            refused=_immutable(found, after),
+            recorded=bool(old),
+        )
         if found.owner:
             self._warn_of_adoption(id_, found)
         elif found.state is ComparisonState.UNKNOWN and not self._is_premature(found):
             certain = differs and (found.live or located.resource is None) and not found.transient
             message = f"{id_}: {found.cause}" if certain else f"cannot compare {id_}: {found.cause}"
-            if certain and self._is_recreated(located, found):
+            if certain and seen.immutable and seen.recreated:
                 message += "; it is recreated for that"
             (self.warnings if certain else self.errors).append(message)
+            if certain and _immutable(found, after):
+                self._review.superseded.append(message)
+            elif certain and not seen.recreated:
+                self._add_refusal(found, message, existed=bool(old))
             if not (certain or self.missing_right):
                 self.missing_right = api_errors.missing_right(found.error, found.cause)
 
-    def _is_recreated(self, located: Located, found: Comparison) -> bool:
-        error, live, release = found.error, found.live, self._release
-        if not (live and isinstance(error, errors.ApiError) and annotations.recreates(release)):
-            return False
-        key = Key(release.target_namespace, release.release_name)
-        immutable = immutability.fields_in(error.status)
-        return bool(immutable) and not immutability.why_not_recreate(live, located.body, key)
+    def _add_refusal(self, found: Comparison, warning: str, *, existed: bool = False) -> None:
+        """Adds a finding if the dry run failed for the object, and not for the reader's rights."""
+        id_, error = found.id, found.error
+        if isinstance(error, errors.UnknownKind):
+            self._review.add(apis.unserved(id_, existed=existed), instead_of=warning)
+        elif isinstance(error, errors.ApiError) and (
+            error.denied or error.malformed or error.status.get("code") in (400, 422)
+        ):
+            self._review.add(failures.refused(id_, found.cause), instead_of=warning)
 
     def _warn_of_adoption(self, id_: ObjectId, found: Comparison) -> None:
         current, owner = self._plan.current, manifest.helm_release_of(found.live or {})
@@ -204,6 +249,9 @@ class ObjectChanges:
         forbidden = (spec.upgrade if last else spec.install).disable_take_ownership
         outcome = "Helm will refuse to take it" if forbidden else "this release would take it over"
         self.warnings.append(f"{id_} {state}; {outcome}")
+        if forbidden:
+            cause = f"it {state}, and disableTakeOwnership is set"
+            self._review.add(failures.refused(id_, cause), instead_of=self.warnings[-1])
 
     def _is_premature(self, found: Comparison) -> bool:
         """Whether the dry run failed only for a kind or a namespace that the release adds."""
@@ -217,6 +265,7 @@ class ObjectChanges:
         id_, newest, folder = dropped.located.id, self._records[0], self._plan.folder
         owner, origin = Key(newest.namespace, newest.name), self._release.key
         why = keep_policy.why_kept(live, owner, dropped.stated, folder=folder, origin=origin)
+        self._review.add_object(id_, live, live if why else None, recorded=False)
         if not why:
             await self._add(_shown(live, id_), None)
         elif why != keep_policy.NOT_MADE:
@@ -243,6 +292,22 @@ def _shown(obj: Object, id_: ObjectId) -> Object:
     }
     body = {name: value for name, value in obj.items() if name != "status"}
     return body | {"metadata": {name: value for name, value in metadata.items() if value}}
+
+
+def _immutable(found: Comparison, wanted: Object) -> tuple[str, ...] | None:
+    """The fields that the dry run was refused for. None if it does not tell."""
+    if not (found.live and isinstance(found.error, errors.ApiError)):
+        return None
+    named = immutability.fields_in(found.error.status)
+    return immutability.narrowed(named, found.live, wanted) if named else None
+
+
+def _as_live(before: Object | None, live: Object | None) -> Object | None:
+    """With what only the live object can tell: who owns it, and a CRD's stored versions."""
+    if not (before and live):
+        return before
+    status = {"status": live.get("status")} if live.get("kind") == CRD.kind else {}
+    return before | {"metadata": _shown(live, ObjectId.of(before))["metadata"], **status}
 
 
 def _overlaid(live: Any, wanted: Any) -> Any:

@@ -19,11 +19,11 @@ def of_record(stored: Record) -> list[Object]:
     return [obj for hook in stored.hooks for obj in manifest.parse(hook.get("manifest", ""))]
 
 
-def between(
-    before: Sequence[Object], after: Sequence[Object], secrets: Masker | Collection[str]
-) -> list[ObjectDiff]:
-    """The hooks that differ. A new suffix on a name, such as a revision, is no change by itself."""
-    left, masker = list(before), Masker.given(secrets)
+def pairs(
+    before: Sequence[Object], after: Sequence[Object]
+) -> list[tuple[Object | None, Object | None]]:
+    """Each hook with its earlier self, whose name may have another suffix."""
+    left = list(before)
     partners: dict[int, Object] = {}
     for identity in (_exact, _named, _renamed):
         for index, obj in enumerate(after):
@@ -31,9 +31,16 @@ def between(
             if index not in partners and (old := next(alike, None)):
                 partners[index] = old
                 left.remove(old)
-    pairs = [(partners.get(index), obj) for index, obj in enumerate(after)]
-    diffs = []
-    for was, now in (*pairs, *((old, None) for old in left)):
+    present = ((partners.get(index), obj) for index, obj in enumerate(after))
+    return [*present, *((old, None) for old in left)]
+
+
+def between(
+    before: Sequence[Object], after: Sequence[Object], secrets: Masker | Collection[str]
+) -> list[ObjectDiff]:
+    """The hooks that differ. A new suffix on a name, such as a revision, is no change by itself."""
+    diffs, masker = [], Masker.given(secrets)
+    for was, now in pairs(before, after):
         if was and now and _nameless(was) == _nameless(now):
             continue
         if diff := unified.of(was, now, masker):

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.masking import passwords
-from helmrunner.preview import diff, findings, hooks, next_change, render, secret_lookups
+from helmrunner.preview import diff, hooks, next_change, render, secret_lookups
 from helmrunner.preview.changes import ObjectChanges
 from helmrunner.preview.diff import ComparedRecord, DiffBaseline, ReleaseDiff
 from helmrunner.preview.findings import values
+from helmrunner.preview.findings.review import Action, Review
 from helmrunner.preview.next_change import NextChange
 from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer, RenderPlan
@@ -62,10 +63,12 @@ class Differ:
         old_hooks = await asyncio.to_thread(hooks.of_record, current) if current else []
         rendered, own = await secret_lookups.render(dry_run)
         secrets |= own | await asyncio.to_thread(passwords.of, stored + old_hooks)
-        changes = ObjectChanges(dry_run.cluster, plan, secrets)
-        lost = []
+        action: Action = "" if settled else "upgrade" if dry_run.last else "install"
+        review = Review(dry_run.release, action, plan.replacement or "", previous=live)
+        changes = ObjectChanges(dry_run.cluster, plan, secrets, review)
+        reinstall = [review.add_reinstall()] if plan.replacement else []
         if current and not settled:
-            lost = await values.lost_since_running(self.renderer, plan, rendered)
+            review.found += await values.lost_since_running(self.renderer, plan, rendered)
 
         async def compare(desired: list[Object], _: object) -> diff.Compared:
             found = await self._checks.of_plan(plan, choice, None if settled else rendered)
@@ -74,7 +77,7 @@ class Differ:
             # Without an upgrade only drift shows, whatever the chart would render.
             await changes.compare(stored if settled else desired, stored)
             masker = changes.masker
-            warnings = *_warnings(plan, live), *upcoming.warnings, *changes.warnings
+            warnings = *reinstall, *_warnings(plan, live), *upcoming.warnings, *changes.warnings
             errors, right = [*changes.errors, *found.errors], changes.missing_right
             compared = ComparedRecord(current.owner, frozenset(changes.stored)) if current else None
             return ReleaseDiff(
@@ -87,19 +90,15 @@ class Differ:
                 baseline=compared,
                 change=upcoming.change,
                 missing_right=await asyncio.to_thread(masker.field, right or found.missing_right),
-                findings=await asyncio.to_thread(findings.masked, lost, masker),
             ), masker
 
         namespace = current.namespace if current else ""
-        baseline = DiffBaseline(stored, None if settled else old_hooks, namespace, compare)
+        baseline = DiffBaseline(stored, None if settled else old_hooks, namespace, compare, review)
         return await diff.assemble(dry_run.cluster, plan, rendered, baseline)
 
 
 def _warnings(plan: RenderPlan, live: HelmRelease | None) -> Iterator[str]:
     last = plan.preview.last
-    if plan.replacement:
-        effect = "the release is uninstalled, with all of its objects, and installed again"
-        yield f"the {plan.replacement} changes, so {effect}"
     if last and last.owner not in (None, plan.preview.release.key):
         effect = "this one stalls while that one still names it"
         yield f"the Helm release was made for HelmRelease {last.owner}; {effect}"

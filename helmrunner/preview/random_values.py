@@ -28,10 +28,11 @@ _CLOCK = re.compile(
     rb"[{(|=)\"-]\s*(?:now|ago|date|htmlDate|dateInZone|durationRound)\b|\bnow\s*[-|)}]"
 )
 _Part = Callable[[RenderedManifests], list[Object]]
-_Generated = list[tuple[ObjectId, list[str]]]
+Generated = list[tuple[ObjectId, list[str]]]
+"""Objects, each with the pointers to its generated fields."""
 
 
-def paths(first: Sequence[Object], second: Sequence[Object]) -> list[tuple[ObjectId, list[str]]]:
+def paths(first: Sequence[Object], second: Sequence[Object]) -> Generated:
     """Each object that differs between two renderings, with pointers to where."""
     return [
         (ObjectId.of(one), found)
@@ -152,16 +153,16 @@ class RandomValueFilter:
         self._preview = preview
         self._first = first
         self._second: RenderedManifests | None = None
-        self._generated: _Generated = []
+        self.places: Generated = []
 
     @property
     def generated(self) -> list[str]:
         """Where generated values have been found."""
-        return [f"{id_}: {', '.join(pointers)}" for id_, pointers in self._generated if pointers]
+        return [f"{id_}: {', '.join(pointers)}" for id_, pointers in self.places if pointers]
 
     async def objects(self, stored: list[Object]) -> list[Object]:
         wanted, found = await self._filter(lambda each: each.objects, stored)
-        self._generated += found
+        self.places += found
         return wanted
 
     async def hooks(self, stored: list[Object]) -> list[Object]:
@@ -169,10 +170,10 @@ class RandomValueFilter:
             return self._first.hooks
         wanted, found = await self._filter(lambda each: each.hooks, stored)
         # Hooks often have random names, to avoid their last run, so those are not reported.
-        self._generated += [(id_, [p for p in at if p != "/metadata/name"]) for id_, at in found]
+        self.places += [(id_, [p for p in at if p != "/metadata/name"]) for id_, at in found]
         return wanted
 
-    async def _filter(self, part: _Part, stored: list[Object]) -> tuple[list[Object], _Generated]:
+    async def _filter(self, part: _Part, stored: list[Object]) -> tuple[list[Object], Generated]:
         wanted, by_id = part(self._first), {ObjectId.of(obj): obj for obj in stored}
         if all(by_id.get(ObjectId.of(obj)) == obj for obj in wanted):
             return wanted, []

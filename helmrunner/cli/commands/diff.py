@@ -1,7 +1,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -22,7 +22,7 @@ from helmrunner.cli.options.server import ServerOptions
 from helmrunner.cli.output import data
 
 if TYPE_CHECKING:
-    from helmrunner.preview.diff import Report
+    from helmrunner.preview.diff import ReleaseDiff, Report
 
 
 @command
@@ -41,10 +41,15 @@ def diff(
     api_versions: ApiVersions = None,
     cluster_name: ClusterName = "",
     allow_schema_urls: AllowSchemaUrls = None,
+    fail_on: Annotated[
+        Literal["info", "warning", "critical"] | None,
+        Option(help="Exit 1 for a finding this severe or worse, and 0 for any other difference."),
+    ] = None,
 ) -> int:
     """Show what would change in the cluster, or with --base since a Git ref. Changes nothing.
 
-    Exits 1 if anything would change, and 2 for an error or for what a project forbids.
+    Exits 1 if anything would change, or with --fail-on for such a finding. Exits 2 for an error
+    or for what a project forbids.
     """
     from helmrunner.cli.output import markdown
     from helmrunner.cli.output.diff import print_report
@@ -63,7 +68,8 @@ def diff(
     if not preview.files:
         _refuse({"base": base is not None, "cluster": cluster_name}, "needs -f")
     if remote.server is not None:
-        report = Report(remote.ask("diff", run.parse_diff, preview))
+        parse = _parse_with_findings if fail_on else run.parse_diff
+        report = Report(remote.ask("diff", parse, preview))
     elif base is not None:
         report = asyncio.run(_against_base(preview, base, cluster_name, offline, urls))
     else:
@@ -80,7 +86,24 @@ def diff(
             output.error(f"{prefix}HelmRelease '{each.key}': {error}")
     for error in report.errors:
         output.error(error)
-    return output.EXIT_ERROR if report.failed else int(report.differs)
+    fails = _fails_gate(report, fail_on) if fail_on else report.differs
+    return output.EXIT_ERROR if report.failed else int(fails)
+
+
+def _fails_gate(report: "Report", severity: str) -> bool:
+    from helmrunner.preview.findings import Severity
+
+    if reached := report.reaches(Severity(severity)):
+        output.note(f"a finding reaches --fail-on {severity}")
+    return reached
+
+
+def _parse_with_findings(answer: dict[str, Any]) -> "ReleaseDiff":
+    from helmrunner.operations.preview import run
+
+    if "findings" not in answer:
+        raise output.CommandError("--fail-on needs a newer server, as this one gives no findings")
+    return run.parse_diff(answer)
 
 
 def _refuse(flags: Mapping[str, object], why: str) -> None:

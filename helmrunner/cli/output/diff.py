@@ -29,7 +29,7 @@ def print_report(report: Report) -> None:
 
 
 def print_text(diffs: Sequence[ReleaseDiff], *, always_change: bool = False) -> None:
-    """Prints nothing to standard output if nothing differs."""
+    """Prints nothing to standard output if nothing differs, and nothing is at risk."""
     entries = [wording.Entry(diff) for diff in diffs]
     _print_findings(entries)
     for entry in entries:
@@ -41,13 +41,17 @@ def markdown(diffs: Sequence[ReleaseDiff]) -> str:
 
 
 def _print_findings(entries: Sequence[wording.Entry]) -> None:
-    for entry, each in findings.of(entries):
+    """Findings that only inform are notes if nothing differs, so standard output stays empty."""
+    listed = findings.of(entries)
+    is_result = any(e.diff.differs or each.severity is not Severity.INFO for e, each in listed)
+    for entry, each in listed:
         level = each.severity.upper().ljust(max(map(len, Severity)))
-        if _has_colours():
+        if is_result and _has_colours():
             level = typer.style(level, fg=_SEVERITY_COLOURS[each.severity], bold=True)
         # A name from a chart must neither start a line of its own nor control the terminal.
         text = "".join(c if c.isprintable() else " " for c in each.message)
-        print(f"{level} {entry.full_name}: {text} [{each.kind}]", flush=True)
+        line = f"{level} {entry.full_name}: {text} [{each.kind}]"
+        print(line, file=sys.stdout if is_result else sys.stderr, flush=True)
 
 
 def _print(entry: wording.Entry, *, always_change: bool = False) -> None:

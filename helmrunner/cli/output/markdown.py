@@ -7,15 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from helmrunner.cli.output import wording
+from helmrunner.cli.output import findings, wording
 from helmrunner.cli.output.wording import Entry, plural
 from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.preview.diff import Report
+from helmrunner.preview.findings import Finding, Severity, workloads
 
 _COMMENT_BYTES = 60_000
 """GitHub's limit is 65,536 characters. The rest is for what a job adds."""
 _ALERT_BYTES = 9_000
+_FINDINGS_BYTES = 16_000
 _TABLE_BYTES = 24_000
+_OPEN_INFO_ROWS = 10
+"""More findings than these that only inform are collapsed."""
 _LEAST_SECTION_BYTES = 4_000
 _NOTICE_BYTES = 200
 """Room for a line that says what is left out."""
@@ -34,10 +38,12 @@ def of_report(report: Report) -> str:
     """Leaves out the longest diffs first, then details and then rows, and says so."""
     entries = sorted(wording.entries(report), key=_urgency)
     rows = [each for each in entries if _has_row(each)]
+    opening = _findings(findings.of(entries))
     parts = [
+        opening,
         _alert("CAUTION", "Error", report.errors),
         _alert("WARNING", "Warning", report.warnings),
-        _table(rows),
+        _table(rows, _TABLE_BYTES - _size(opening) // 2),
         _totals(report, entries),
     ]
     head = "\n\n".join(filter(None, parts))
@@ -47,7 +53,8 @@ def of_report(report: Report) -> str:
 
 def _has_row(entry: Entry) -> bool:
     diff = entry.diff
-    return bool(diff.differs or diff.presence or diff.errors or diff.violations or diff.warnings)
+    remarks = diff.errors or diff.violations or diff.warnings or diff.findings
+    return bool(diff.differs or diff.presence or remarks)
 
 
 def _urgency(entry: Entry) -> tuple[bool, ...]:
@@ -68,6 +75,28 @@ def _only_versions(entry: Entry) -> bool:
     return bool(diff.objects) and folded and not (diff.unknown or diff.errors or diff.reinstalled)
 
 
+def _findings(listed: Sequence[findings.Listed]) -> str:
+    """They have room of their own. If that runs out, the least severe are counted by kind."""
+    if not listed:
+        return ""
+    lines = _first([_finding(*each) for each in listed], _FINDINGS_BYTES)
+    urgent = sum(each.severity is not Severity.INFO for _, each in listed)
+    parts = [f"**{findings.totals(listed)}**", "\n".join(lines)]
+    if len(info := lines[urgent:]) > _OPEN_INFO_ROWS:
+        summary = f"<details><summary>{len(info)} for information</summary>"
+        parts[1:] = "\n".join(lines[:urgent]), summary, "\n".join(info), "</details>"
+    if left := Counter(f"{e.severity} {_code(e.kind)}" for _, e in listed[len(lines) :]):
+        counts = ", ".join(f"{count} {what}" for what, count in left.items())
+        parts.append(f"**Left out:** {counts}. {_SEE_ALL}")
+    return "\n\n".join(filter(None, parts))
+
+
+def _finding(entry: Entry, finding: Finding) -> str:
+    level = finding.severity.capitalize()
+    level = level if finding.severity is Severity.INFO else f"**{level}**"
+    return f"- {level} {_code(finding.kind)} in {_code(entry.full_name)}: {_code(finding.message)}"
+
+
 def _alert(kind: str, label: str, messages: Sequence[str]) -> str:
     lines = _first([f"> - **{label}:** {_code(each)}" for each in messages], _ALERT_BYTES)
     if left := len(messages) - len(lines):
@@ -75,7 +104,7 @@ def _alert(kind: str, label: str, messages: Sequence[str]) -> str:
     return "\n".join([f"> [!{kind}]", *lines]) if lines else ""
 
 
-def _table(entries: Sequence[Entry]) -> str:
+def _table(entries: Sequence[Entry], room: int) -> str:
     if not entries:
         return ""
     rows = [["Cluster", "Release or Kustomization", "Changes", "Notes"], ["---"] * 4]
@@ -84,7 +113,7 @@ def _table(entries: Sequence[Entry]) -> str:
         summary = f"**{each.summary}**" if failed else each.summary
         rows.append([_cell(each.diff.cluster), _cell(each.name), summary, ", ".join(_notes(each))])
     start = 0 if any(each.diff.cluster for each in entries) else 1
-    lines = _first([f"| {' | '.join(row[start:])} |" for row in rows], _TABLE_BYTES)
+    lines = _first([f"| {' | '.join(row[start:])} |" for row in rows], room)
     if left := len(rows) - len(lines):
         lines.append(f"\n**Left out:** {plural(left, 'more row')}, which the totals count.")
     return "\n".join(lines)
@@ -95,6 +124,8 @@ def _notes(entry: Entry) -> Iterator[str]:
         yield "only version labels and checksums"
     if any(each.folded and each.folded.restarts for each in entry.diff.objects):
         yield "Pods restart"
+    if entry.diff.findings:
+        yield plural(len(entry.diff.findings), "finding")
     if entry.diff.warnings:
         yield plural(len(entry.diff.warnings), "warning")
 
@@ -121,13 +152,14 @@ def _totals(report: Report, entries: Sequence[Entry]) -> str:
 def _section(entry: Entry) -> Iterator[_Block]:
     diff = entry.diff
     yield _Block(f"### {_code(entry.full_name)}: {entry.summary}")
+    said = {str(each.object) for each in diff.findings if each.kind == workloads.RESTART}
     restarted = [str(each.id) for each in diff.objects if each.folded and each.folded.restarts]
     bullets = {
         "**Error:**": diff.errors,
         "**Violation:**": [str(each) for each in diff.violations],
         "**Warning:**": diff.warnings,
         f"**{wording.UNKNOWN.capitalize()}:**": diff.unknown,
-        "Pods restart:": restarted,
+        "Pods restart:": [each for each in restarted if each not in said],
         f"{wording.GENERATED.capitalize()}:": diff.generated,
         "Change:": [diff.change] if diff.change and diff.differs else [],
     }

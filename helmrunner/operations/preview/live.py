@@ -17,6 +17,8 @@ from helmrunner.operations.preview import run
 from helmrunner.operations.preview.files import Previews, with_masked_keys
 from helmrunner.operations.read.release_view import open_view, parse_record
 from helmrunner.preview.diff import ReleaseDiff, Report
+from helmrunner.preview.findings import failures
+from helmrunner.preview.findings.review import Review
 from helmrunner.preview.local_source import SAME_VERSION
 from helmrunner.preview.merge_files import normalize
 from helmrunner.preview.render import ChartChoice, PreviewError
@@ -169,12 +171,16 @@ async def _of_version(
 
 async def _removed(kube: KubeClient, key: Key) -> ReleaseDiff:
     found = ReleaseDiff(key, presence="removed")
+    unread = (failures.not_compared("The objects of the removed release cannot be read"),)
     try:
         async with open_view(kube, key) as view:
             if not view.records:
-                return replace(found, warnings=tuple(view.notes))
-            objects, _ = await asyncio.to_thread(parse_record, view.revision())
+                notes = tuple(view.notes)
+                return replace(found, warnings=notes, findings=unread if notes else ())
+            objects, hooks = await asyncio.to_thread(parse_record, view.revision())
             diffs = await asyncio.to_thread(unified.between, objects, [], view.masker)
-            return replace(found, objects=tuple(diffs), warnings=tuple(view.notes))
+            found = replace(found, objects=tuple(diffs), warnings=tuple(view.notes))
+            review = await asyncio.to_thread(Review.of_uninstall, view.release, objects, hooks)
+            return await asyncio.to_thread(found.with_findings, review, view.masker)
     except (ExpectedError, errors.KubeError) as error:
-        return replace(found, warnings=(f"its objects are not listed: {error}",))
+        return replace(found, warnings=(f"its objects are not listed: {error}",), findings=unread)

@@ -9,7 +9,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm import chart as charts
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.preview import next_change
-from helmrunner.preview.diff import ReleaseDiff
+from helmrunner.preview.diff import ReleaseDiff, unrendered
 from helmrunner.preview.live_diff import Differ
 from helmrunner.preview.render import ChartChoice, PreviewError
 from helmrunner.projects.reader import ProjectReader, ProjectsUnreadable
@@ -46,7 +46,7 @@ async def package(
             upcoming = await next_change.of_local(plan, release, local.digest_of(archive))
             diff = await differ.of_plan(plan, release, choice, upcoming)
     except PreviewError as error:
-        return PackagedChart(ReleaseDiff(release.key, errors=(str(error),)))
+        return PackagedChart(unrendered(release.key, str(error)))
     if release.spec.chart and release.spec.chart.spec.values_files:
         diff = replace(diff, warnings=(*diff.warnings, _VALUES_FILES))
     if diff.errors or diff.violations:

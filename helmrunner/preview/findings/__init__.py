@@ -54,7 +54,7 @@ class Finding:
 
 
 def masked(found: Iterable[Finding], masker: Masker) -> tuple[Finding, ...]:
-    """The findings as a diff shows them: masked, each once, and the most severe first. Blocks."""
+    """The findings as a diff shows them: masked, and in order. Blocks."""
 
     def one(each: Finding) -> Finding:
         if id_ := each.object:
@@ -62,4 +62,9 @@ def masked(found: Iterable[Finding], masker: Masker) -> tuple[Finding, ...]:
         message, value, replacement = masker.fields((each.message, each.value, each.replacement))
         return replace(each, message=message, object=id_, value=value, replacement=replacement)
 
-    return tuple(sorted(dict.fromkeys(map(one, found)), key=lambda each: -each.severity.rank))
+    return in_order(map(one, found))
+
+
+def in_order(found: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Each finding once, the most severe first."""
+    return tuple(sorted(dict.fromkeys(found), key=lambda each: -each.severity.rank))

@@ -32,7 +32,7 @@ def by_owner(change: Change, secrets: frozenset[str]) -> dict[ObjectRef | None, 
 
 
 def _changed(old: Applied | None, new: Applied, secrets: frozenset[str]) -> ObjectDiff | None:
-    masker = _masker([each.body for each in (old, new) if each], secrets)
+    masker = masker_of([each.body for each in (old, new) if each], secrets)
     diff = unified.of(old.body if old else None, new.body, masker)
     if old and (old.ciphertext != new.ciphertext or _sealed(old.body) != _sealed(new.body)):
         unshown = ObjectDiff(ObjectId.of(mask(new.body, masker)), DiffAction.CHANGE)
@@ -45,7 +45,7 @@ def _removed(old: Applied, why_kept: str, secrets: frozenset[str]) -> ObjectDiff
     if not (old.owner and old.owner.kind == HELM_RELEASE.kind) and manifest.is_kept(body):
         # Helm's annotation means nothing to a Kustomization.
         body = manifest.with_metadata(body, annotations={manifest.RESOURCE_POLICY: "ignored"})
-    diff = unified.of(body, None, masker := _masker([body], secrets))
+    diff = unified.of(body, None, masker := masker_of([body], secrets))
     assert diff is not None
     if diff.id.kind == NAMESPACE.kind and diff.action is DiffAction.PRUNE:
         diff = replace(diff, note="with all that it contains")
@@ -64,7 +64,7 @@ def _patches(obj: Object) -> Iterator[Object]:
             yield from manifest.parse(str(manifest.as_map(entry).get("patch")))
 
 
-def _masker(bodies: list[Object], secrets: frozenset[str]) -> Masker:
+def masker_of(bodies: list[Object], secrets: frozenset[str]) -> Masker:
     def collect() -> Sensitive:
         sensitive = Sensitive(set(secrets))
         every = [*bodies, *(patch for body in bodies for patch in _patches(body))]

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
 from helmrunner.compare import unified
@@ -12,16 +13,20 @@ from helmrunner.compare.unified import ObjectDiff
 from helmrunner.helm.crds import policy
 from helmrunner.helm.dry_run.render import DryRun, RenderedManifests
 from helmrunner.masking.masker import Masker, Sensitive
-from helmrunner.preview import findings, hooks
+from helmrunner.preview import hooks
 from helmrunner.preview.cluster_renderer import ClusterRenderer
-from helmrunner.preview.diff import ReleaseDiff
-from helmrunner.preview.findings import values
+from helmrunner.preview.diff import ReleaseDiff, unrendered
+from helmrunner.preview.findings import crds as crd_findings
+from helmrunner.preview.findings import failures, values
+from helmrunner.preview.findings.review import Action, Review, inputs_of
 from helmrunner.preview.local_source import SAME_VERSION
 from helmrunner.preview.random_values import RandomValueFilter
-from helmrunner.preview.render import PreviewError
+from helmrunner.preview.render import PreviewError, RenderPlan
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.target import Target
 from helmrunner.repository import charts
+
+_NO_BASE = "The release does not render at the base"
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,23 +48,24 @@ class ReleaseDiffer:
     async def of(self, old: HelmRelease | None, new: HelmRelease) -> ReleaseDiff:
         """Diffs a release that the working tree has. An error goes into the diff."""
         was, notes = await self._base(old, "so all of it shows as added")
-        diff = ReleaseDiff(new.key, warnings=notes)
         try:
             async with self.after.plan(new) as plan:
                 now = _Rendered(plan.preview, await plan.preview.render())
                 objects, own_hooks = now.manifests.objects, now.manifests.hooks
                 random_values = RandomValueFilter(now.dry_run, now.manifests)
-                lost = []
-                if old and was:
-                    base = functools.partial(self.before.plan, old)
-                    lost = await values.lost_since_base(base, plan, now.manifests)
+                if was:
                     objects = await random_values.objects(was.manifests.objects)
                     own_hooks = await random_values.hooks(was.manifests.hooks)
+                review = await asyncio.to_thread(_review, was, now, objects, own_hooks)
+                if old and was and review.action:
+                    await self._review_values(review, old, plan, now.manifests, random_values)
         except PreviewError as error:
-            return replace(diff, errors=(Masker.given(self.secrets).message(str(error)),))
+            cause = Masker.given(self.secrets).message(str(error))
+            return replace(unrendered(new.key, cause), warnings=notes)
         masker = self._masker([now, was] if was else [now])
-        moved = _why_reinstalled(was.dry_run, now.dry_run) if was else ""
-        crds, stale = _crds(was, now, is_upgrade=bool(was and not moved))
+        crds, stale = _crds(was, now, is_upgrade=bool(was and not review.reinstall))
+        if any(each.kind == crd_findings.SKIPPED for each in review.found):
+            review.superseded += stale
 
         def compare() -> list[ObjectDiff]:
             stored, stored_hooks = (was.manifests.objects, was.manifests.hooks) if was else ([], [])
@@ -68,24 +74,41 @@ class ReleaseDiffer:
             return [*filter(None, found), *hooks.between(stored_hooks, own_hooks, masker)]
 
         warnings = [*notes, *stale, *(self._of_version(was, now) if was else ())]
-        if moved:
-            effect = "the release is uninstalled, with all of its objects, and installed again"
-            warnings.append(f"the {moved} changes, so {effect}")
-        return replace(
-            diff,
+        warnings += [review.add_reinstall()] if review.reinstall else []
+        diff = ReleaseDiff(
+            new.key,
             objects=tuple(await asyncio.to_thread(compare)),
             generated=masker.fields(random_values.generated),
             warnings=masker.fields(warnings),
-            reinstalled=bool(moved),
-            findings=await asyncio.to_thread(findings.masked, lost, masker),
+            reinstalled=bool(review.reinstall),
         )
+        if old and not was:
+            return replace(diff, findings=(failures.not_compared(_NO_BASE),))
+        return await asyncio.to_thread(diff.with_findings, review, masker)
+
+    async def _review_values(
+        self,
+        review: Review,
+        old: HelmRelease,
+        plan: RenderPlan,
+        rendered: RenderedManifests,
+        random_values: RandomValueFilter,
+    ) -> None:
+        """Adds the findings that take further renders. Call it inside the plan's block."""
+        base = functools.partial(self.before.plan, old)
+        review.found += await values.lost_since_base(base, plan, rendered)
+        await review.add_generated(random_values.places, plan.preview, rendered, looked_up=False)
 
     async def removed(self, old: HelmRelease) -> ReleaseDiff:
         was, notes = await self._base(old, "so its objects are not listed")
         objects = was.manifests.objects if was else []
         masker = self._masker([was] if was else [])
         found = await asyncio.to_thread(unified.between, objects, [], masker)
-        return ReleaseDiff(old.key, tuple(found), warnings=notes)
+        diff = ReleaseDiff(old.key, tuple(found), warnings=notes)
+        if was is None:
+            return replace(diff, findings=(failures.not_compared(_NO_BASE),))
+        review = await asyncio.to_thread(Review.of_uninstall, old, objects, was.manifests.hooks)
+        return await asyncio.to_thread(diff.with_findings, review, masker)
 
     async def _base(
         self, old: HelmRelease | None, effect: str
@@ -121,6 +144,32 @@ class ReleaseDiffer:
             yield SAME_VERSION.format(version)
 
 
+def _review(
+    was: _Rendered | None, now: _Rendered, objects: list[Object], own_hooks: list[Object]
+) -> Review:
+    """`objects` and `own_hooks` are those of `now`, with the base's generated values."""
+    old = was.manifests if was else RenderedManifests([], [], (), "Skip")
+    moved = _why_reinstalled(was.dry_run, now.dry_run) if was else ""
+    action: Action = "install"
+    if was and not moved:
+        same = (old.objects, old.hooks, old.crds) == (objects, own_hooks, now.manifests.crds)
+        action = "" if same and inputs_of(was.dry_run) == inputs_of(now.dry_run) else "upgrade"
+    dry_run, previous = now.dry_run, was.dry_run.release if was else None
+    review = Review(
+        dry_run.release, action, moved, previous, dry_run.kube_version, dry_run.api_versions
+    )
+    if action:
+        review.add_crds(old.crds, now.manifests, _policy(now, is_upgrade=action == "upgrade"))
+        review.add_manifests(old.objects, objects)
+        review.add_hooks(old.hooks, own_hooks)
+    return review
+
+
+def _policy(now: _Rendered, *, is_upgrade: bool) -> CRDPolicy:
+    release, default = now.dry_run.release, now.dry_run.context.default_upgrade_crds
+    return policy.for_upgrade(release, default) if is_upgrade else policy.for_install(release)
+
+
 def _why_reinstalled(old: DryRun, new: DryRun) -> str:
     was, now = Target.desired(old.release), Target.desired(new.release)
     in_place = new.release.spec.upgrade.chart_name_change_strategy == "InPlaceUpdate"
@@ -137,8 +186,7 @@ def _crds(
     was: _Rendered | None, now: _Rendered, *, is_upgrade: bool
 ) -> tuple[list[tuple[Object | None, Object]], list[str]]:
     """The CRDs of `crds/` that the policy writes, and a warning of those that it leaves stale."""
-    release, default = now.dry_run.release, now.dry_run.context.default_upgrade_crds
-    chosen = policy.for_upgrade(release, default) if is_upgrade else policy.for_install(release)
+    release, chosen = now.dry_run.release, _policy(now, is_upgrade=is_upgrade)
     templated = set(map(ObjectId.of, now.manifests.objects))
     old = {ObjectId.of(crd): crd for crd in was.manifests.crds} if was else {}
     pairs = [(old.get(ObjectId.of(crd)), crd) for crd in now.manifests.crds]
@@ -147,5 +195,4 @@ def _crds(
         return [(e, crd) for e, crd in pairs if e is None or chosen != "Create"], []
     names = ", ".join(crd["metadata"]["name"] for _, crd in pairs)
     is_stale = names and is_upgrade and release.spec.upgrade.crds is None
-    warning = f"spec.upgrade.crds is not set, so these CRDs stay as they are: {names}"
-    return [], [warning] if is_stale else []
+    return [], [crd_findings.STALE.format(names)] if is_stale else []

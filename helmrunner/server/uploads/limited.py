@@ -6,6 +6,7 @@ so a Secret that the caller may not read is missing on both sides and makes no d
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +25,8 @@ from helmrunner.masking.masker import MASK, Masker
 from helmrunner.operations.preview.run import Rendering
 from helmrunner.preview import diff, secret_lookups
 from helmrunner.preview.diff import DiffBaseline, ReleaseDiff, as_applied, with_namespaces
+from helmrunner.preview.findings import values as lost_values
+from helmrunner.preview.findings.review import Review, inputs_of
 from helmrunner.preview.project_checks import PreviewProjectChecks, ProjectFindings
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer, RenderPlan
 from helmrunner.projects.reader import ProjectReader
@@ -31,6 +34,10 @@ from helmrunner.release.objects.keep_policy import why_kept
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.values import compose
 from helmrunner.sources.lookup import LayeredLookup, StaticLookup
+
+
+class _BaselineError(PreviewError):
+    """The cluster's own HelmRelease does not render, which says nothing of the upload."""
 
 
 class LimitedPreviewer:
@@ -59,6 +66,8 @@ class LimitedPreviewer:
     ) -> ReleaseDiff:
         try:
             return await self._diff(release, live, choice)
+        except _BaselineError as error:
+            return replace(await diff.failed(release, error, self._checks), findings=())
         except PreviewError as error:
             return await diff.failed(release, error, self._checks)
 
@@ -72,16 +81,23 @@ class LimitedPreviewer:
             if running and not plan.replacement:
                 plan, new = _as_upgrade(plan, new)
             found = await self._check_projects(plan, choice, new)
-            old, was_unreadable, secrets = await self._current(running)
+            old, was_unreadable, secrets, inputs = await self._current(running)
             warnings, errors = _warnings(unreadable) + found.warnings, found.errors
+            review = Review(plan.preview.release, "install", plan.replacement or "", running)
             if plan.replacement:
-                warnings += (f"the {plan.replacement} changes, so the release is installed again",)
+                warnings += (review.add_reinstall(),)
             if running and unreadable != was_unreadable:
                 errors += ("the change concerns values from a Secret that you may not read",)
             namespace = (running or release).target_namespace
             old_objects, old_hooks = (old.objects, old.hooks) if old else (None, [])
             before = await with_namespaces(self._cluster, old_objects or [], namespace)
             old_crds, crds = _crds(new, None if plan.replacement else old)
+            if running and not plan.replacement:
+                same = inputs == inputs_of(plan.preview)
+                review.action = "" if same else "upgrade"
+            if running and review.action:
+                base = functools.partial(self._plan_of, running)
+                review.found += await lost_values.lost_since_base(base, plan, new)
 
             async def compare(desired: list[Object], hooks: list[Object]) -> diff.Compared:
                 after = await with_namespaces(self._cluster, desired, release.target_namespace)
@@ -89,6 +105,12 @@ class LimitedPreviewer:
                 masker = Masker.of(release, values, objects=every, secrets=secrets | own)
                 sides = old_crds + before, crds + after
                 diffs = await asyncio.to_thread(unified.between, *sides, masker)
+                if diffs and not review.action:
+                    review.action = "upgrade"
+                await asyncio.to_thread(
+                    review.add_crds, old.crds if old else (), new, new.crd_policy
+                )
+                await asyncio.to_thread(review.add_manifests, before, after)
                 kept = {ObjectId.of(obj): why_kept(obj, None, folder=plan.folder) for obj in before}
                 return ReleaseDiff(
                     release.key,
@@ -99,7 +121,9 @@ class LimitedPreviewer:
                     violations=found.violations,
                 ), masker
 
-            baseline = DiffBaseline(old_objects, old_hooks, namespace, compare)
+            baseline = DiffBaseline(
+                old_objects, old_hooks, namespace, compare, review, looked_up=False
+            )
             return await diff.assemble(self._cluster, plan, new, baseline)
 
     async def _check_projects(
@@ -116,18 +140,25 @@ class LimitedPreviewer:
 
     async def _current(
         self, live: HelmRelease | None
-    ) -> tuple[RenderedManifests | None, list[ValuesReference], frozenset[str]]:
+    ) -> tuple[RenderedManifests | None, list[ValuesReference], frozenset[str], object]:
         if live is None:
-            return None, [], frozenset()
+            return None, [], frozenset(), None
         renderer, unreadable = await self._renderer(self._before, live)
         try:
             async with renderer.plan(live, ChartChoice()) as plan:
                 found, own = await secret_lookups.render(plan.preview)
                 values = plan.preview.values
                 credentials = await asyncio.to_thread(list, passwords.in_values(values.data))
-                return found, unreadable, own | values.secrets | {text for _, text in credentials}
+                secrets = own | values.secrets | {text for _, text in credentials}
+                return found, unreadable, secrets, inputs_of(plan.preview)
         except PreviewError as error:
-            raise PreviewError(f"cannot render what the cluster has now: {error}") from None
+            raise _BaselineError(f"cannot render what the cluster has now: {error}") from None
+
+    @contextlib.asynccontextmanager
+    async def _plan_of(self, live: HelmRelease) -> AsyncIterator[RenderPlan]:
+        renderer, _ = await self._renderer(self._before, live)
+        async with renderer.plan(live, ChartChoice()) as plan:
+            yield plan
 
     async def _renderer(
         self, renderer: Renderer, release: HelmRelease

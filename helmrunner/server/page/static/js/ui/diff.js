@@ -14,10 +14,45 @@ const ACTIONS = {
   add: ["Add", "good", "added"],
   keep: ["Keep", "plain", "kept"],
 };
+const SEVERITIES = {
+  critical: ["Critical", "bad"],
+  warning: ["Warning", "warn"],
+  info: ["Info", "plain"],
+};
+/** More findings than these that only inform are collapsed, so that they bury nothing. */
+const OPEN_INFO_ROWS = 6;
 /** A chart's CRDs can run to tens of thousands of lines, which are drawn only on request. */
 const [LINES_AT_FIRST, LINES_OF_ONE] = [1500, 300];
 const narrow = matchMedia("(max-width: 760px)");
 narrow.onchange = () => document.querySelectorAll(".diff").forEach((each) => each.onrelayout());
+
+/** What a reviewer must not miss. The server sends the most severe first. */
+export function findingsView(findings) {
+  const row = ({ severity, kind, message }) => {
+    const [label, tone] = SEVERITIES[severity];
+    return h(
+      "li",
+      h("span.tag", { class: `tone-${tone}` }, label),
+      h("span.message", message),
+      h("code.muted.wide-only", kind),
+    );
+  };
+  const info = findings.filter((each) => each.severity === "info");
+  const folded = info.length > OPEN_INFO_ROWS ? info : [];
+  const shown = findings.filter((each) => !folded.includes(each));
+  return h(
+    "section.card.findings",
+    { "aria-label": "Findings" },
+    h("div.object-heading", h("strong", count(findings.length, "finding"))),
+    shown.length > 0 && h("ul", shown.map(row)),
+    folded.length > 0 &&
+      h(
+        "details",
+        h("summary.object-heading", icon("chevron"), `${folded.length} for information`),
+        h("ul", folded.map(row)),
+      ),
+  );
+}
 
 /** `sides` names the old and the new side. */
 export function diffView(objects, sides) {

@@ -1,0 +1,83 @@
+"""It would fail: writes that the API server refuses, and renders that Helm refuses."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from helmrunner.preview.findings import Finding, Severity, data
+from helmrunner.preview.findings.transition import Transition
+from helmrunner.release.objects import immutability
+from helmrunner.release.objects.manifest import ObjectId
+
+REFUSED = "ObjectRefused"
+
+_SCHEMA = "values don't meet the specifications of the schema"
+_SCHEMA_LINE = re.compile(r"^(?:([\w.-]+):|\s*- at '(.*?)': (.*))$", re.MULTILINE)
+_PROPERTIES = re.compile(r"(missing|additional) propert(?:y|ies) ('.*')")
+_WRONG_TYPE = re.compile(r"got \w+, want \w+(?: or \w+)*")
+_MOST_VALUES = 20
+_KUBE_VERSION = re.compile(
+    r"requires kubeVersion: (.+?) which is incompatible with Kubernetes (\S+)"
+)
+_TEMPLATE = re.compile(r"execution error at \(([^\s():]+)")
+
+
+def of(transitions: Sequence[Transition]) -> Iterator[Finding]:
+    for each in transitions:
+        if each.immutable and not each.recreated:
+            cause = immutability.describe_fields(each.immutable)
+            yield each.finding("ImmutableField", Severity.CRITICAL, f"cannot change, as {cause}")
+        elif each.immutable and not data.holds_data(each):
+            effect = f"is deleted and created again {each.recreated}"
+            yield each.finding("ObjectRecreated", Severity.WARNING, effect)
+
+
+def refused(id_: ObjectId, cause: str) -> Finding:
+    message = f"{id_} cannot be applied: {cause.removesuffix('.')}."
+    return Finding(REFUSED, Severity.CRITICAL, message, id_)
+
+
+def not_compared(what: str) -> Finding:
+    """For a diff that lacks one side, and so must pass no gate."""
+    return Finding("NotCompared", Severity.CRITICAL, f"{what}, so its risks are unknown.")
+
+
+def unknown_effect() -> Finding:
+    message = "An encrypted or secret input changes, whose effect these findings do not cover."
+    return Finding("UnknownEffect", Severity.WARNING, message)
+
+
+def of_render(error: str) -> tuple[Finding, ...]:
+    """What a failed render's error says of the chart and the values. `error` must be masked."""
+    if _SCHEMA in error:
+        whole = Finding("ValuesSchema", Severity.CRITICAL, "The chart's schema refuses the values.")
+        return tuple(dict.fromkeys(_of_schema(error)))[:_MOST_VALUES] or (whole,)
+    if found := _KUBE_VERSION.search(error):
+        message = f"The chart's kubeVersion {found[1]} excludes Kubernetes {found[2]}."
+        return (Finding("KubeVersion", Severity.CRITICAL, message),)
+    if found := _TEMPLATE.search(error):
+        message = f"The chart refuses to render, with `fail` or `required` in {found[1]}."
+        return (Finding("TemplateFails", Severity.CRITICAL, message),)
+    return ()
+
+
+def _of_schema(error: str) -> Iterator[Finding]:
+    chart = ""
+    for heading, pointer, cause in _SCHEMA_LINE.findall(error):
+        chart = heading or chart
+        if heading or cause.endswith(("failed", "none matched")):  # The causes follow.
+            continue
+        path = [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
+        # Other causes may quote the value.
+        paths, verb, detail = [path], "refuses", f" ({cause})" * bool(_WRONG_TYPE.fullmatch(cause))
+        if found := _PROPERTIES.match(cause):
+            paths = [[*path, name] for name in re.findall("'(.*?)'", found[2])]
+            verb = "requires" if found[1] == "missing" else "does not know"
+        for value in map(_as_set, paths):
+            subject = f"the value {value}" if value else "the values"
+            message = f"The schema of chart {chart} {verb} {subject}{detail}."
+            yield Finding("ValuesSchema", Severity.CRITICAL, message, value=value)
+
+
+def _as_set(path: Sequence[str]) -> str:
+    parts = (f"[{p}]" if p.isdecimal() else "." + p.replace(".", "\\.") for p in path)
+    return "".join(parts).removeprefix(".")
