@@ -20,6 +20,7 @@ from helmrunner.helm.actions import concurrency
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.events import EventRecorder
 from helmrunner.projects.watch import ProjectWatch
+from helmrunner.release.chart.outdated import Versions
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -48,6 +49,8 @@ class Context:
         self.needed_watches: list[WatchState] = []
         """Readiness waits for these besides the stores' watches, unless they are refused."""
         self.durations: list[Durations] = []
+        self.versions: dict[Key, Versions] = {}
+        """How far each release is behind its source, once that has been worked out."""
         self.actions_running: Mapping[concurrency.State, int] = {}
 
     def store(self, model: type[T]) -> Store[T]:

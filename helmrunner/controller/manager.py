@@ -13,6 +13,7 @@ from helmrunner.concurrency.tasks import background, first_to_finish
 from helmrunner.controller import releases, sources
 from helmrunner.controller.context import Context
 from helmrunner.controller.errors import LeadershipLost, ResourceVersionRegressed
+from helmrunner.controller.outdated.tracker import VersionTracker
 from helmrunner.controller.runtime import probes, startup
 from helmrunner.controller.runtime.leadership import Leadership
 from helmrunner.controller.runtime.probe_state import ProbeState
@@ -40,7 +41,9 @@ async def run(settings: Settings, config: ClusterConfig) -> None:
 
 
 async def _set_up_reconcilers(context: Context) -> None:
-    await releases.setup(context, await sources.setup(context))
+    artifacts = await sources.setup(context)
+    await releases.setup(context, artifacts)
+    VersionTracker(context, artifacts).subscribe()
 
 
 @dataclass(eq=False, repr=False)

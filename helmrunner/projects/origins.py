@@ -25,6 +25,7 @@ from helmrunner.api.sources import (
 from helmrunner.concurrency.lru import LRU
 from helmrunner.helm import chart as packaged
 from helmrunner.projects import signatures
+from helmrunner.projects.reader import ProjectReader
 from helmrunner.release import conditions
 from helmrunner.release.chart.source import artifact_of, reference_of
 from helmrunner.release.projects import ProjectSet, Violation, sources
@@ -72,6 +73,13 @@ async def declared(lookup: Lookup, release: HelmRelease) -> list[ChartOrigin]:
         if isinstance(source, GitRepository):
             waiting += [(source.kind, each) for each in includes.keys(source)]
     return found
+
+
+async def why_refused(projects: ProjectReader, lookup: Lookup, release: HelmRelease) -> str:
+    """Says so if a project forbids a declared origin. Raises ProjectsUnreadable and SourceError."""
+    applicable = await projects.of(release.key.namespace)
+    refused = applicable and sources.violations(applicable, await declared(lookup, release))
+    return "the release's project does not permit its source" if refused else ""
 
 
 def fetched_for(folder: Path, root: Path | None) -> list[ChartOrigin]:

@@ -15,6 +15,7 @@ from helmrunner.operations.read.listing import Summary
 from helmrunner.operations.read.sources import Origin
 from helmrunner.operations.read.status import Node
 from helmrunner.preview.diff import ReleaseDiff
+from helmrunner.release.chart.outdated import Versions
 from helmrunner.release.requests import Hold, Request
 
 
@@ -66,6 +67,23 @@ class Release(Summary):
     labels: dict[str, str] = field(default_factory=dict)
     depends_on: tuple[str, ...] = ()
     """As `namespace/name`."""
+    versions: Versions | None = None
+    """Null unless the controller has found a newer version or a deprecation, or cannot tell."""
+
+
+class ReleaseVersions(Body):
+    namespace: str
+    name: str
+    chart: str
+    source: str
+    """As `Kind/namespace/name`."""
+    range: str
+    """The version, range or tag that the spec names."""
+    versions: Versions
+
+
+class Outdated(Body):
+    items: Sequence[ReleaseVersions]
 
 
 class ReleaseList(Body):

@@ -17,6 +17,7 @@ from helmrunner.operations.read import listing
 from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.projects.watch import ProjectWatch
 from helmrunner.release import dependencies
+from helmrunner.release.chart import outdated
 from helmrunner.release.objects import manifest
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.models import Release
@@ -82,12 +83,15 @@ class ReleaseCache:
 
     async def entry(self, obj: Object, summary: listing.Summary | None = None) -> Release:
         depends_on: tuple[str, ...] = ()
+        versions = None
         with contextlib.suppress(pydantic.ValidationError):  # The summary says what is wrong.
             release = HelmRelease.parse(obj)
             summary = summary or listing.summarize(release)
             depends_on = tuple(map(str, dependencies.keys_of(release)))
+            versions = outdated.recorded(release)
         summary = summary or listing.summary_of(obj)
-        found = Release(**vars(summary), labels=manifest.labels_of(obj), depends_on=depends_on)
+        labels = manifest.labels_of(obj)
+        found = Release(**vars(summary), labels=labels, depends_on=depends_on, versions=versions)
         return _with_projects(found, await self._project_names(Key.of(obj).namespace))
 
     async def _project_names(self, namespace: str) -> tuple[str, ...]:

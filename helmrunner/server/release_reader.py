@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Self
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Object
 from helmrunner.api.sources import Source
 from helmrunner.concurrency.user_limiter import UserLimiter
 from helmrunner.helm.clusters import Clusters
@@ -18,11 +19,11 @@ from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.preview import local_chart, run
 from helmrunner.operations.preview.local_chart import PackagedChart
-from helmrunner.operations.read import history, ownership, release_view
+from helmrunner.operations.read import history, outdated, ownership, release_view
 from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer
-from helmrunner.projects import checks
+from helmrunner.projects import checks, origins
 from helmrunner.projects.origins import SourceOrigins
 from helmrunner.projects.reader import ProjectReader
 from helmrunner.release import projects
@@ -36,6 +37,7 @@ from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.lookup import ClusterLookup
 from helmrunner.sources.schemas import AllowedSchemas
+from helmrunner.sources.versions.selection import NoVersions
 
 _MAX_PREVIEWS = 4
 _PREVIEWS_PER_USER = 2
@@ -71,6 +73,7 @@ class ReleaseReader:
             schema_urls=AllowedSchemas(settings.allow_schema_urls),
         )
         self._limiter = UserLimiter(at_once=_MAX_PREVIEWS, per_user=_PREVIEWS_PER_USER)
+        self._version_checks = UserLimiter(at_once=_MAX_PREVIEWS, per_user=1)
         self._renderer = Renderer(
             self.runner,
             self._artifacts,
@@ -151,6 +154,19 @@ class ReleaseReader:
             differ = run.differ(renderer, self._kube, self._projects)
             found = await local_chart.package(differ, self._projects, release, choice)
         return replace(found, diff=await self._without_foreign_objects(found.diff, release, caller))
+
+    async def outdated(self, objects: Sequence[Object], caller: Caller) -> list[outdated.Row]:
+        """Asks only the sources that the controller would let each release use."""
+        survey = outdated.Survey(self._artifacts, self._lookup)
+
+        async def permit(release: HelmRelease) -> None:
+            if why := self._why_blocked(release) or await origins.why_refused(
+                self._projects, survey.lookup, release
+            ):
+                raise NoVersions(why)
+
+        async with self._version_checks.take(caller.user.name):
+            return await survey.of_objects(objects, permit)
 
     async def _without_foreign_objects(
         self, found: ReleaseDiff, release: HelmRelease, caller: Caller

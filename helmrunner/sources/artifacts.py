@@ -37,6 +37,7 @@ from helmrunner.sources.logins import UserLogins
 from helmrunner.sources.lookup import ClusterLookup, Lookup, StaticLookup, asks_cluster, require
 from helmrunner.sources.oci.repositories import OCIRepositories
 from helmrunner.sources.provider import Provider, Pulled
+from helmrunner.sources.versions.tag_lists import TagLists
 
 _OWN_URL = "helmrunner://artifacts/"
 """The prefix of our artifacts' URLs. Nothing serves them: readers fetch from the origin."""
@@ -72,8 +73,15 @@ class Artifacts:
         if user_logins is True:
             user_logins = UserLogins(has_cluster=asks_cluster(lookup))
         logins = user_logins or None
+        tags = self.tag_lists = TagLists()
         self.repositories = HelmRepositories(
-            lookup, files, self._http, fresh=fresh_indexes, cloud=cloud, logins=logins
+            lookup,
+            files,
+            self._http,
+            fresh=fresh_indexes,
+            cloud=cloud,
+            logins=logins,
+            tag_lists=tags,
         )
         remote = dependencies.RemoteDependencies(
             self.repositories, list_repositories, permit_dependency
@@ -82,8 +90,10 @@ class Artifacts:
         self._external = external.ExternalArtifacts(
             files, self._http, retries=external_retries, timeout=external_timeout
         )
-        self.git = GitRepositories(lookup, files, self.extracted)
-        self.oci = OCIRepositories(lookup, files, self._http, cloud=cloud, logins=logins)
+        self.git = GitRepositories(lookup, files, self.extracted, tags)
+        self.oci = OCIRepositories(
+            lookup, files, self._http, cloud=cloud, logins=logins, tag_lists=tags
+        )
         self._providers: dict[str, Provider[Any]] = {
             "Bucket": Buckets(lookup, files, self._http, cloud),
             "GitRepository": self.git,

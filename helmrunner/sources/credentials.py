@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import quote, urlsplit
 
 from helmrunner.api.resources import Key
-from helmrunner.api.sources import Bucket, HelmRepository, OCIRepository
+from helmrunner.api.sources import Bucket, GitRepository, HelmRepository, OCIRepository
 from helmrunner.kube import tls
 from helmrunner.sources import errors, urls
 from helmrunner.sources.http import Access
@@ -117,12 +117,14 @@ async def proxy_url(lookup: Lookup, key: Key) -> str:
     return f"{parts.scheme}://{user}@{parts.netloc.rpartition('@')[2]}"
 
 
-def owner_of(source: HelmRepository | OCIRepository, secrets: list[str | None]) -> object:
+def owner_of(
+    source: GitRepository | HelmRepository | OCIRepository, secrets: list[str | None]
+) -> object:
     """Who may have a cached file: the one object with these credentials, or anyone.
 
     The Secrets' content plays no part, so that rotating them during an outage loses nothing.
     """
-    if source.spec.provider != "generic":
+    if source.spec.provider not in (None, "generic"):
         secrets = [*secrets, source.spec.provider]
     return (source.key, source.metadata.uid, secrets) if any(secrets) else None
 

@@ -28,6 +28,8 @@ TABLE = [
     Row("DELETE", "/session", 204, 204, 204, 204),
     Row("GET", "/releases", 401, 200, 200, 200),
     Row("GET", "/releases", 401, 403, 200, 200, "namespace={namespace}"),
+    Row("GET", "/releases/outdated", 401, 200, 200, 200),
+    Row("GET", "/releases/outdated", 401, 403, 200, 200, "namespace={namespace}"),
     Row("GET", "/releases/watch", 401, 200, 200, 200),
     Row("GET", "/releases/watch", 401, 403, 200, 200, "namespace={namespace}"),
     Row("GET", R, 401, 403, 200, 200),

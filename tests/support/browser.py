@@ -74,6 +74,15 @@ def unreconciled(namespace, name, *, labels=None, needs=(), **spec):
     }
 
 
+async def report_running(kube, namespace, name, version):
+    """Gives such a release the history of one that runs this version of the chart `demo`."""
+    snapshot = dict.fromkeys(["name", "namespace", "digest", "configDigest"], "x")
+    snapshot |= dict.fromkeys(["firstDeployed", "lastDeployed"], "2026-01-01T00:00:00Z")
+    snapshot |= {"version": 1, "status": "deployed", "chartName": "demo", "chartVersion": version}
+    patch = {"status": {"history": [snapshot]}}
+    await kube.patch(HELM_RELEASE, namespace, name, patch, subresource="status")
+
+
 @pytest.fixture(scope="session")
 def chromium():
     if path := find_chromium():

@@ -66,7 +66,8 @@ def _parts(collector: StateCollector) -> Iterator[bytes]:
     if context := collector.context:
         store = context.stores.get(HelmRelease)
         releases = objects.releases_text(store.values() if store else [])
-        texts = itertools.chain(releases, objects.durations_text(context.durations))
+        versions = objects.versions_text(dict(context.versions))
+        texts = itertools.chain(releases, versions, objects.durations_text(context.durations))
         while part := "".join(itertools.islice(texts, _OBJECTS_AT_ONCE)):
             yield part.encode()
 

@@ -7,11 +7,12 @@ a scrape as an object before it writes the first.
 import bisect
 import itertools
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.release import conditions, history
+from helmrunner.release.chart.outdated import Versions
 from helmrunner.release.health.conditions import HEALTHY, SYNCED
 
 _DURATION = "gotk_reconcile_duration_seconds"
@@ -92,6 +93,22 @@ def releases_text(releases: Sequence[HelmRelease]) -> Iterator[str]:
             yield f"{name}{{{identity}}} {is_set(release):d}\n"
 
 
+def versions_text(known: Mapping[Key, Versions]) -> Iterator[str]:
+    """What is not known has no series, so that it cannot pass for up to date."""
+    name = "helmrunner_release_outdated"
+    yield _heading(name, "gauge", "1 if the source has a newer version of the HelmRelease's chart.")
+    for key, found in known.items():
+        if found.behind != "unknown":
+            newest = found.newest if found.is_outdated else ""
+            labels = _labels({"behind": found.behind, "newest": newest})
+            yield f"{name}{{{_identity(key)},{labels}}} {found.is_outdated:d}\n"
+    name = "helmrunner_release_deprecated"
+    yield _heading(name, "gauge", "1 if the HelmRelease's chart is deprecated.")
+    for key, found in known.items():
+        if found.deprecated is not None:
+            yield f"{name}{{{_identity(key)}}} {found.deprecated:d}\n"
+
+
 def _details(release: HelmRelease) -> str:
     latest = history.latest(release.status.history)
     chart, version = (latest.chart_name, latest.chart_version) if latest else ("", "")
@@ -100,6 +117,10 @@ def _details(release: HelmRelease) -> str:
         found = conditions.find(release.status.conditions, type_)
         labels[type_.lower()] = found.status if found else "Unknown"
         labels[f"{type_.lower()}_reason"] = found.reason if found else ""
+    return _labels(labels)
+
+
+def _labels(labels: Mapping[str, str]) -> str:
     # Values are escaped, because a tenant names the chart and one bad line fails the whole scrape.
     return ",".join(f'{k}="{v[:_LONGEST_LABEL].translate(_ESCAPES)}"' for k, v in labels.items())
 

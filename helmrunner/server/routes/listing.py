@@ -10,13 +10,13 @@ from fastapi import APIRouter, Depends, Query
 
 from helmrunner.api.resources import Key
 from helmrunner.api.selectors import Selector
-from helmrunner.operations.read import listing
+from helmrunner.operations.read import listing, outdated
 from helmrunner.server.auth.authentication import User
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import Authenticated, Server, Services
 from helmrunner.server.http import sse
 from helmrunner.server.http.errors import HttpError
-from helmrunner.server.models import Release, ReleaseChanges, ReleaseList
+from helmrunner.server.models import Outdated, Release, ReleaseChanges, ReleaseList, ReleaseVersions
 
 router = APIRouter(prefix="/releases", tags=["releases"])
 
@@ -79,6 +79,20 @@ async def list_releases(
         total=len(found),
         continue_=str(keys[limit - 1]) if len(keys) > limit else "",
     )
+
+
+@router.get("/outdated")
+async def check_versions(server: Server, caller: Authenticated, wanted: Filter) -> Outdated:
+    """Asks the sources now, for the releases that the caller may list and get."""
+    user, scope = caller.user, wanted.namespace
+    for permission in (Permission.LIST, Permission.GET) if scope else ():
+        await server.authorizer.require(user, permission, Key(scope, ""))
+    # `list` is not enough, because on other routes it takes `get` to have a source asked.
+    listed = await _visible(server, user, Permission.LIST, wanted)
+    keys = listed.keys() & await _visible(server, user, Permission.GET, wanted)
+    objects = await outdated.releases_in(server.kube, scope) if keys else []
+    rows = await server.reader.outdated([o for o in objects if Key.of(o) in keys], caller)
+    return Outdated(items=[ReleaseVersions(**vars(row)) for row in rows])
 
 
 @router.get("/watch", **sse.route_options("`snapshot`, then `change` events."))

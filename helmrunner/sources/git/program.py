@@ -49,6 +49,8 @@ _VERBATIM = "* -text -eol -ident -filter -working-tree-encoding\n"
 class Git:
     def __init__(self, folder: Path, remote: Remote) -> None:
         self.remote = remote
+        self.tags: list[str] | None = None
+        """The names that `list_tags` has found."""
         self._folder = folder
         for name in ("info", "objects/pack", "refs"):
             (folder / name).mkdir(parents=True)
@@ -77,6 +79,12 @@ class Git:
         listing = await self._run_remote(("ls-remote", *options), patterns)
         lines = (line.partition(b"\t") for line in listing.splitlines())
         return {name.decode(errors="replace"): found.decode() for found, _, name in lines}
+
+    async def list_tags(self) -> dict[str, str]:
+        """`list_remote` for all tags. A server sends them all even when one is asked for."""
+        listed = await self.list_remote("--tags")
+        self.tags = [n.removeprefix("refs/tags/") for n in listed if not n.endswith("^{}")]
+        return listed
 
     async def fetch(self, *refspecs: str, depth: int = 0) -> None:
         """Fetches within the download limit. Without a depth, it fetches the whole history."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from helmrunner.api.sources.gitrepository import GitReference
@@ -123,7 +124,9 @@ async def annotated_tags(git: Git, commit: str) -> list[ResolvedRef]:
 async def _named(git: Git, name: str, *, label: str) -> ResolvedRef:
     # These options have the server leave out the rest, such as every pull request.
     only = ["--heads"] if name.startswith(HEADS) else ["--tags"] if name.startswith(TAGS) else []
-    listed = await git.list_remote(*only, patterns=(_checked(name), name + _PEELED))
+    patterns = _checked(name), name + _PEELED
+    is_tag = name.startswith(TAGS)
+    listed = await (git.list_tags() if is_tag else git.list_remote(*only, patterns=patterns))
     if name not in listed:
         kind = {"--heads": "branch", "--tags": "tag"}[only[0]] if only else "reference"
         raise failures.failed(f"'{git.remote.url}' has no {kind} '{label}'")
@@ -131,9 +134,8 @@ async def _named(git: Git, name: str, *, label: str) -> ResolvedRef:
 
 
 async def _newest(git: Git, range_text: str) -> ResolvedRef:
-    with errors.wrap(ValueError, failures.GIT_OPERATION_FAILED, "spec.ref.semver", retryable=False):
-        wanted = semver.Range.parse(range_text)
-    listed = await git.list_remote("--tags")
+    wanted = _range(range_text)
+    listed = await git.list_tags()
     tags = await asyncio.to_thread(_highest, listed, wanted)
     if not tags:
         raise failures.failed(f"no tag of '{git.remote.url}' matches '{range_text}'")
@@ -148,7 +150,17 @@ async def _newest(git: Git, range_text: str) -> ResolvedRef:
     return max(targets, key=lambda target: (int(committed[target.commit]), target.label))
 
 
-def _highest(listed: dict[str, str], wanted: semver.Range) -> list[str]:
+def highest_tags(tags: Iterable[str], range_text: str) -> list[str]:
+    """The tags among which `spec.ref.semver` chooses. Several differ in build metadata alone."""
+    return _highest(tags, _range(range_text))
+
+
+def _range(text: str) -> semver.Range:
+    with errors.wrap(ValueError, failures.GIT_OPERATION_FAILED, "spec.ref.semver", retryable=False):
+        return semver.Range.parse(text)
+
+
+def _highest(listed: Iterable[str], wanted: semver.Range) -> list[str]:
     matching = []
     for name in sorted(listed):
         with contextlib.suppress(ValueError):

@@ -4,15 +4,18 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import posixpath
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from helmrunner.api.sources import Artifact, GitRepository
 from helmrunner.api.sources.gitrepository import GitInclude, GitReference
 from helmrunner.concurrency.lru import LRU
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.formats import durations
+from helmrunner.helm import chart
 from helmrunner.sources import cache, errors
 from helmrunner.sources.files import archive, temp_dirs
 from helmrunner.sources.git import (
@@ -29,11 +32,13 @@ from helmrunner.sources.git.program import Git
 from helmrunner.sources.git.references import ResolvedRef
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.provider import Pulled
+from helmrunner.sources.versions.tag_lists import TagLists
 
 Extract = Callable[[GitRepository], cache.OpenedFile]
 
 _AT_ONCE_PER_HOST = 8
 _TAGS_PER_COMMIT = 10
+_MAX_METADATA_BYTES = 2**20
 _REMEMBERED_BYTES = 16 * 2**20
 
 
@@ -74,7 +79,14 @@ class _Built:
 
 
 class GitRepositories:
-    def __init__(self, lookup: Lookup, files: cache.Cache, extract: Extract) -> None:
+    def __init__(
+        self,
+        lookup: Lookup,
+        files: cache.Cache,
+        extract: Extract,
+        tag_lists: TagLists | None = None,
+    ) -> None:
+        self._tag_lists = tag_lists or TagLists()
         self._lookup = lookup
         self._files = files
         self._extract = extract
@@ -93,7 +105,11 @@ class GitRepositories:
         origin = await remote.of(source, self._lookup)
         recipe = _Recipe.asked(source, await includes.current(source, self._lookup))
         async with self._git(source, origin) as git:
-            target = await references.resolve(git, source.spec.ref)
+            try:
+                target = await references.resolve(git, source.spec.ref)
+            finally:
+                if git.tags is not None:
+                    self._tag_lists.put(source, "", git.tags)
         # After a restart the status's artifact is reused, unless verification needs the objects.
         old, file = source.status.artifact, None
         reusable = recipe == _Recipe.observed(source) and not source.spec.verify
@@ -149,6 +165,30 @@ class GitRepositories:
         """The `spec.ref` that selects a branch, a tag or a commit of the source's repository."""
         async with self._git(source, await remote.of(source, self._lookup)) as git:
             return await references.ref_for(git, text)
+
+    async def resolve(self, source: GitRepository) -> ResolvedRef:
+        """What the spec selects now, without its files."""
+        async with self._git(source, await remote.of(source, self._lookup)) as git:
+            return await references.resolve(git, source.spec.ref)
+
+    async def tags(self, source: GitRepository) -> list[str]:
+        async with self._git(source, await remote.of(source, self._lookup)) as git:
+            await git.list_tags()
+            return git.tags or []
+
+    async def chart_metadata(
+        self, source: GitRepository, ref: str, folder: str
+    ) -> dict[str, Any] | None:
+        """The folder's Chart.yaml at a full reference, unverified. None if there is none."""
+        path = posixpath.normpath(posixpath.join(folder, "Chart.yaml").lstrip("/"))
+        async with self._git(source, await remote.of(source, self._lookup)) as git:
+            commit = (await references.fetch(git, ResolvedRef("", reference=ref))).commit
+            blob = await git.find(f"{commit}:{path}")
+            if not blob or int(await git.run("cat-file", "-s", blob)) > _MAX_METADATA_BYTES:
+                return None
+            files = {"Chart.yaml": await git.run("cat-file", "blob", blob)}
+        with errors.wrap(chart.ChartError, errors.INVALID_CHART_REFERENCE, ref):
+            return await asyncio.to_thread(chart.metadata_of, files)
 
     async def signed_objects(self, source: GitRepository, revision: str) -> list[objects.Signed]:
         """A revision's commit, and the annotated tags that point to it."""

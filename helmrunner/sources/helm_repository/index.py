@@ -41,6 +41,8 @@ class Index:
     def __init__(self, packed: index_parser.Packed) -> None:
         self._packed = packed
         self._chosen: LRU[Entry] = LRU(2000)
+        self.identity = object()
+        """Stands for this index in the keys of a cache, without keeping it in memory."""
         self.size = sum(len(rows) + len(name) + 150 for name, rows in packed.items())
 
     @classmethod
@@ -62,6 +64,10 @@ class Index:
 
     def entries(self, name: str) -> list[Entry]:
         return [Entry(*row[:3]) for row in self._rows(name)]
+
+    def deprecations(self, name: str) -> dict[str, bool]:
+        """Each of the chart's versions, and whether it is marked as deprecated."""
+        return {row[0]: bool(row[4:]) for row in self._rows(name)}
 
     def _rows(self, name: str) -> list[list[str]]:
         return orjson.loads(zlib.decompress(self._packed[name])) if name in self._packed else []
@@ -108,7 +114,7 @@ def _parsed(text: str) -> semver.Version | None:
 
 def _created(row: list[str]) -> tuple[float, float]:
     """Seconds and their fraction, as `helm repo index` writes times only nanoseconds apart."""
-    text = "".join(row[3:]).upper()
+    text = "".join(row[3:4]).upper()
     try:
         moment = datetime.fromisoformat(_FRACTION.sub("", text))
     except ValueError:

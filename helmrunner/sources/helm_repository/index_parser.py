@@ -17,12 +17,16 @@ import orjson
 import yaml
 
 Packed = dict[str, bytes]
-"""For each chart name, its `[version, url, digest, created]` rows as compressed JSON."""
+"""For each chart name, its `[version, url, digest, created]` rows as compressed JSON.
+
+The row of a deprecated version has a fifth field.
+"""
 
 _MAX_DEPTH = 50
 _MAX_KEPT_BYTES = 128 * 2**20
 _ROW_OVERHEAD = 64
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_TRUE = (True, "true", "True", "TRUE")
 _SHA256 = re.compile(r"(?:sha256:)?([0-9a-fA-F]{64})")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _NOT_AN_INDEX = "it is not a Helm repository index (no apiVersion)"
@@ -84,7 +88,8 @@ def _row(entry: Any) -> tuple[str, ...]:
             digest, created = entry.get("digest"), entry.get("created")
             found = _SHA256.fullmatch(digest) if isinstance(digest, str) else None
             digest = f"sha256:{found[1].lower()}" if found else ""
-            return version, url, digest, created if isinstance(created, str) else ""
+            row = version, url, digest, created if isinstance(created, str) else ""
+            return (*row, "deprecated") if entry.get("deprecated") in _TRUE else row
     return ()
 
 
@@ -155,7 +160,7 @@ class _Stream:
         mapping = {}
         for key, event in self._pairs(depth):
             value = self._value(event, depth + 1)
-            if key in ("version", "urls", "digest", "created"):
+            if key in ("version", "urls", "digest", "created", "deprecated"):
                 mapping[key] = value
             elif key == "<<" and isinstance(value, dict):
                 mapping = value | mapping

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from helmrunner.sources.oci.charts import MAX_CHART_BYTES, PulledChart, Registry
 from helmrunner.sources.oci.identity import Identity
 from helmrunner.sources.oci.registry import Registries, RemoteRepository
 from helmrunner.sources.provider import timeout_of
+from helmrunner.sources.versions.tag_lists import TagLists
 
 MAX_INDEX_BYTES = 256 * 2**20
 _INDEX_MEMORY_BYTES = 32 * 2**20
@@ -42,7 +44,9 @@ class HelmRepositories:
         fresh: bool = False,
         cloud: Identities | None = None,
         logins: UserLogins | None = None,
+        tag_lists: TagLists | None = None,
     ) -> None:
+        self._tag_lists = tag_lists or TagLists()
         self._cloud = cloud
         self._logins = logins
         self._lookup = lookup
@@ -58,10 +62,12 @@ class HelmRepositories:
         self._unlisted_digests: LRU[str] = LRU()
         self._index_downloads: SingleFlight[tuple[Stored, Index]] = SingleFlight()
         self._index_loads: SingleFlight[Index] = SingleFlight()
+        self._artifact_loads: SingleFlight[Index] = SingleFlight()
         self._chart_downloads: SingleFlight[Stored] = SingleFlight()
 
     async def close(self) -> None:
-        for calls in (self._chart_downloads, self._index_loads, self._index_downloads):
+        loads = self._artifact_loads, self._index_loads
+        for calls in (self._chart_downloads, *loads, self._index_downloads):
             await calls.cancel()
         for part in (self._registry_charts, self._verifier, self._registries):
             await part.close()
@@ -69,6 +75,33 @@ class HelmRepositories:
     async def fetch_index(self, repository: HelmRepository) -> Stored:
         """Fetches the index from the server, with the current Secrets."""
         return (await self._refresh(repository))[0]
+
+    async def current_index(self, repository: HelmRepository) -> Index:
+        """Like `fetch_index`, for what the index lists."""
+        return (await self._refresh(repository))[1]
+
+    async def fetched_index(self, repository: HelmRepository, digest: str) -> Index | None:
+        """That index, or else the one that was downloaded last. It makes no request."""
+        scope = _index_scope(repository)
+        latest, _ = self._latest.get(scope) or (None, None)
+        for each in (digest, *([latest.digest] if latest else [])):
+            if found := self._parsed(scope, each) or await self._cached_index(scope, each):
+                return found
+        return None
+
+    async def index_in(
+        self, repository: HelmRepository, digest: str, opener: Callable[[], OpenedFile]
+    ) -> Index:
+        """The index in another controller's artifact, which is opened only if it is new."""
+        scope = _index_scope(repository)
+
+        async def load() -> Index:
+            async with opener() as path:
+                return await self._parse(scope, digest, path)
+
+        return self._parsed(scope, digest) or await self._artifact_loads.share(
+            (scope, digest), load
+        )
 
     async def pull(
         self,
@@ -86,7 +119,7 @@ class HelmRepositories:
             trust = await self._verifier.trust(verify, repository.metadata.namespace)
             action = f"failed to pull chart '{name}' version '{wanted or '*'}'"
             with errors.step(action, reason=errors.CHART_PULL_ERROR):
-                remote = await self._connect(repository, name)
+                remote = await self.connect(repository, name)
                 scope = _scope(repository)
                 return await self._registry_charts.pull(remote, scope, wanted, trust=trust)
         if verify:
@@ -116,7 +149,7 @@ class HelmRepositories:
 
         async def restore() -> None:
             if repository.spec.type == "oci":
-                remote = await self._connect(repository, name)
+                remote = await self.connect(repository, name)
                 await self._registry_charts.download(remote, _scope(repository), digest)
                 return
             entry = await find(await self._index(repository))
@@ -132,7 +165,7 @@ class HelmRepositories:
         self, repository: HelmRepository, name: str, version: str, digest: str
     ) -> tuple[RemoteRepository, str]:
         """The registry, and the digest of the chart's manifest, which a signature names."""
-        remote = await self._connect(repository, name)
+        remote = await self.connect(repository, name)
         async with remote.deadline():
             manifest = await remote.resolve(reference.checked_tag(version))
             if await layer_of(remote, manifest) != digest:
@@ -249,13 +282,14 @@ class HelmRepositories:
         scope, tag = _scope(repository), version or reference.checked_tag(entry.version)
         return await self._registry_charts.pull_listed(remote, scope, tag, expected=entry.digest)
 
-    async def _connect(self, repository: HelmRepository, name: str) -> RemoteRepository:
+    async def connect(self, repository: HelmRepository, name: str) -> RemoteRepository:
         where = reference.repository(f"{repository.spec.url.rstrip('/')}/{name}")
         identity = await pull_secrets.identity_of(
             self._lookup, repository, where, cloud=self._cloud, logins=self._logins
         )
         insecure, timeout = repository.spec.insecure, timeout_of(repository.spec.timeout)
-        return self._registries.connect(where, identity, insecure=insecure, timeout=timeout)
+        remote = self._registries.connect(where, identity, insecure=insecure, timeout=timeout)
+        return replace(remote, on_tags=functools.partial(self._tag_lists.put, repository, name))
 
     async def _access(self, repository: HelmRepository) -> RepositoryAccess:
         return await RepositoryAccess.of(self._lookup, repository, self._logins)

@@ -4,6 +4,9 @@ import asyncio
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import orjson
 
 from helmrunner.concurrency.single_flight import SingleFlight
 from helmrunner.helm.chart import Chart, ChartError
@@ -17,6 +20,7 @@ from helmrunner.sources.oci.verification import Trust, Verifier
 
 MAX_CHART_BYTES = 50 * 2**20
 _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
+_CHART_CONFIG = "application/vnd.cncf.helm.config.v1+json"
 _LOOSE = re.compile(r"v|(\d+\.){0,2}0\d|[^+]*?-([^+]*\.)?0\d+(\.|\+|$)")
 """Matches a version with a `v`, or with a number that has a leading zero."""
 
@@ -95,17 +99,33 @@ async def layer_of(remote: RemoteRepository, digest: str) -> str:
     raise errors.failed(message)
 
 
+async def metadata_at(remote: RemoteRepository, tag: str) -> dict[str, Any] | None:
+    """The chart's Chart.yaml, which Helm pushes as the config. None if another tool pushed it."""
+    async with remote.deadline():
+        config = (await remote.image(await remote.resolve(reference.checked_tag(tag)))).config
+        if config.media_type != _CHART_CONFIG:
+            return None
+        with errors.wrap(ValueError, errors.FAILED, "the chart's config is not JSON"):
+            found = orjson.loads(await remote.small_blob(config.digest))
+    return found if isinstance(found, dict) else None
+
+
 async def _choose(remote: RemoteRepository, wanted: str) -> str:
     wanted = reference.version_of(wanted)
     if reference.is_version(wanted):
         return wanted  # Listing tags is slow, and some registries forbid it.
     name = remote.repository.name.rpartition("/")[2]
-    versions = list(filter(reference.is_version, map(reference.version_of, await remote.tags())))
+    return await asyncio.to_thread(choose_tag, name, await remote.tags(), wanted)
+
+
+def choose_tag(name: str, tags: list[str], wanted: str) -> str:
+    """The version that a range selects."""
+    versions = list(filter(reference.is_version, map(reference.version_of, tags)))
     # Helm lists only strict semantic versions, so Flux never chooses another for a range.
     # With none at all Flux fails, so taking the others moves no release that Flux ran.
     published = [each for each in versions if not _LOOSE.match(each)] or versions
     try:
-        return await asyncio.to_thread(index.choose_version, name, published, wanted)
+        return index.choose_version(name, published, reference.version_of(wanted))
     except errors.SourceError as error:
         skipped = max(set(versions) - set(published), default="")
         hint = f"; as in Helm, a range skips a tag such as '{skipped}', so name it exactly"

@@ -45,7 +45,15 @@ class Descriptor(RegistryModel):
     platform: Platform | None = None
 
 
+class _Config(RegistryModel):
+    """A descriptor that is not checked, so that an odd one does not fail a pull."""
+
+    digest: str = ""
+    media_type: str = ""
+
+
 class Manifest(RegistryModel):
+    config: _Config = _Config()
     layers: list[Descriptor] = []
     manifests: list[Descriptor] = []
     """Only an index has these."""

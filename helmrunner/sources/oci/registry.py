@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +60,8 @@ class RemoteRepository:
     repository: Repository
     session: Session
     timeout: float
+    on_tags: Callable[[list[str]], object] | None = None
+    """Is given each list of tags."""
 
     @contextlib.asynccontextmanager
     async def deadline(self) -> AsyncIterator[None]:
@@ -77,7 +79,10 @@ class RemoteRepository:
                 pages = await self._pages(_Tags, "tags/list?n=1000", "tag list")
             return [tag for page in pages for tag in page.tags if reference.TAG.fullmatch(tag)]
 
-        return await self.shared.listings.share_next((self.session, self.timeout), read)
+        tags = await self.shared.listings.share_next((self.session, self.timeout), read)
+        if self.on_tags:
+            self.on_tags(tags)
+        return tags
 
     async def resolve(self, tag: str) -> str:
         """The digest that the tag has now. Registries do not count a HEAD as a pull."""

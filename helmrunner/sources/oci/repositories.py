@@ -1,7 +1,8 @@
 """Fetches the artifact of an OCIRepository."""
 
 import asyncio
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import re2
@@ -23,6 +24,7 @@ from helmrunner.sources.oci.manifests import Descriptor, Manifest
 from helmrunner.sources.oci.registry import Registries, RemoteRepository
 from helmrunner.sources.oci.verification import Verifier
 from helmrunner.sources.provider import Pulled, timeout_of
+from helmrunner.sources.versions.tag_lists import TagLists
 
 LAYER_OPERATION_FAILED = "OCIArtifactLayerOperationFailed"
 PULL_FAILED = "OCIArtifactPullFailed"
@@ -53,7 +55,9 @@ class OCIRepositories:
         *,
         cloud: Identities | None = None,
         logins: UserLogins | None = None,
+        tag_lists: TagLists | None = None,
     ) -> None:
+        self._tag_lists = tag_lists or TagLists()
         self._cloud = cloud
         self._logins = logins
         self._lookup = lookup
@@ -114,7 +118,8 @@ class OCIRepositories:
             self._lookup, source, repository, cloud=self._cloud, logins=self._logins
         )
         insecure, timeout = source.spec.insecure, timeout_of(source.spec.timeout)
-        return self._registries.connect(repository, identity, insecure=insecure, timeout=timeout)
+        remote = self._registries.connect(repository, identity, insecure=insecure, timeout=timeout)
+        return replace(remote, on_tags=functools.partial(self._tag_lists.put, source, ""))
 
     async def _build(
         self, remote: RemoteRepository, scope: Scope, manifest: Manifest, recipe: _Recipe
@@ -153,15 +158,20 @@ async def _revision(remote: RemoteRepository, ref: OCIReference) -> str:
         return f"{tag}@{await remote.resolve(tag)}"
 
 
-def newest_tag(tags: list[str], ref: OCIReference) -> str:
+def filtered_tags(tags: list[str], semver_filter: str) -> dict[str, str]:
+    """The tags that pass the filter, by the version that each would stand for."""
     options = re2.Options()
     options.log_errors = False
     try:
-        allowed = re2.compile(ref.semver_filter, options)
+        allowed = re2.compile(semver_filter, options)
     except re2.error:
-        message = f"semverFilter '{ref.semver_filter}' is not a valid regular expression"
+        message = f"semverFilter '{semver_filter}' is not a valid regular expression"
         raise errors.failed(message, retryable=False) from None
-    found = {reference.version_of(tag): tag for tag in sorted(tags) if allowed.search(tag)}
+    return {reference.version_of(tag): tag for tag in sorted(tags) if allowed.search(tag)}
+
+
+def newest_tag(tags: list[str], ref: OCIReference) -> str:
+    found = filtered_tags(tags, ref.semver_filter)
     with errors.wrap(ValueError, errors.FAILED, "semver", retryable=False):
         version = semver.newest(filter(reference.is_version, found), ref.semver)
     if version is None:

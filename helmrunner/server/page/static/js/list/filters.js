@@ -2,6 +2,7 @@
 
 import { keyOf } from "../lib/format.js";
 import { stateOf } from "../ui/status.js";
+import { matchesVersions } from "./versions.js";
 
 const collator = new Intl.Collator("en", { numeric: true });
 
@@ -37,11 +38,12 @@ export function matchesSearch(release, search) {
 }
 
 /** Applies every filter except the status, so that the result can be counted by status. */
-export function inScope(releases, { q, project, namespace }) {
+export function inScope(releases, { q, project, namespace, versions }) {
   return releases.filter(
     (each) =>
       (!namespace || each.namespace === namespace) &&
       (!project || each.project === project) &&
+      matchesVersions(each, versions) &&
       (!q || matchesSearch(each, q)),
   );
 }

@@ -6,6 +6,17 @@ import { throttle } from "../lib/timing.js";
 
 const REDRAW_GAP_MS = 150;
 const changes = new EventTarget();
+/** What "Check now" has found. Each stands until the running version or the server's changes. */
+const checked = new Map();
+const basisOf = ({ version, versions }) => JSON.stringify([version, versions]);
+
+function put(release) {
+  const key = keyOf(release);
+  const basis = basisOf(release);
+  if (checked.get(key)?.basis !== basis) checked.delete(key);
+  const versions = checked.get(key)?.versions ?? release.versions;
+  store.releases.set(key, { ...release, versions, basis });
+}
 
 export const store = {
   releases: new Map(),
@@ -24,6 +35,15 @@ export const store = {
       .map(keyOf);
   },
 
+  noteVersions(items) {
+    for (const { versions, ...names } of items) {
+      const release = store.releases.get(keyOf(names));
+      if (!release) continue;
+      checked.set(keyOf(names), { basis: release.basis, versions });
+      store.releases.set(keyOf(names), { ...release, versions });
+    }
+  },
+
   /** Starts the watch. Aborting `signal` clears the store, so the next user sees none of it. */
   start(signal) {
     const notify = throttle(
@@ -32,15 +52,18 @@ export const store = {
       signal,
     );
     const change = ({ items, removed = [] }) => {
-      for (const key of removed) store.releases.delete(key);
-      for (const release of items) store.releases.set(keyOf(release), release);
+      for (const key of removed) for (const each of [store.releases, checked]) each.delete(key);
+      items.forEach(put);
       notify();
     };
     const snapshot = (data) => {
       Object.assign(store, { releases: new Map(), loaded: true, error: null });
       change(data);
     };
-    const clear = () => Object.assign(store, { releases: new Map(), loaded: false, error: null });
+    const clear = () => {
+      checked.clear();
+      Object.assign(store, { releases: new Map(), loaded: false, error: null });
+    };
     const onError = (error, final) => {
       if (final) clear();
       store.error = error;

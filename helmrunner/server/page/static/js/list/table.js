@@ -8,6 +8,7 @@ import { setQuery, releasePath } from "../lib/router.js";
 import { icon } from "../ui/icons.js";
 import { stateOf, status } from "../ui/status.js";
 import { isFailing, readSort } from "./filters.js";
+import { describeVersions, versionTag } from "./versions.js";
 
 const OVERSCAN_ROWS = 8;
 const COLUMNS = {
@@ -26,6 +27,7 @@ export function releaseTable(signal) {
   const element = h("div.card.releases", { role: "table", "aria-label": "Releases" }, head, body);
   let releases = [];
   let drawn = "";
+  let showsVersions = false;
 
   const rowHeight = () => parseFloat(getComputedStyle(element).getPropertyValue("--row-height"));
   const focusedIndex = () => {
@@ -51,7 +53,7 @@ export function releaseTable(signal) {
     );
     patch(
       body,
-      indexes.map((index) => row(releases[index], index, height)),
+      indexes.map((index) => row(releases[index], index, height, showsVersions)),
     );
   }
 
@@ -88,8 +90,8 @@ export function releaseTable(signal) {
   return {
     element,
     focusFirst: () => focusRow(0),
-    show(shown, { sort }) {
-      [releases, drawn] = [shown, ""];
+    show(shown, { sort, versions }) {
+      [releases, drawn, showsVersions] = [shown, "", Boolean(versions)];
       element.setAttribute("aria-rowcount", releases.length + 1);
       patch(
         head,
@@ -108,7 +110,7 @@ function heading(column, title, sort) {
   return h("div", { role: "columnheader", class: `by-${column}`, "aria-sort": order }, button);
 }
 
-function row(release, index, height) {
+function row(release, index, height, showsVersions) {
   const cell = (column, ...content) => h("div", { role: "cell", class: `by-${column}` }, content);
   const second = (text) => text && h("span.muted.clip", text);
   const known = (word) =>
@@ -122,22 +124,25 @@ function row(release, index, height) {
   };
   const settled = release.state === "Ready" || release.state === "Suspended";
   const why = settled ? release.healthMessage : release.message;
+  const { versions } = release;
+  const ofVersions = versions && (showsVersions || versions.error) && describeVersions(versions);
+  const tagged = (text) => h("div.tagged", second(text), versionTag(versions));
   return h(
     "div.releases-row",
     properties,
     cell(
       "name",
       h("a.clip", { href: releasePath(release), title: why || null }, release.name),
-      second(release.namespace),
+      tagged(release.namespace),
     ),
     cell(
       "status",
       h("div.state", status(stateOf(release)), release.held && h("span.tag.tone-warn", "Held")),
-      second(shortFailure(why)),
+      second(shortFailure(why) || ofVersions),
     ),
     cell("sync", known(release.sync)),
     cell("health", known(release.health)),
-    cell("chart", h("span.clip", release.chart), second(release.version)),
+    cell("chart", h("span.clip", release.chart), tagged(release.version)),
     cell("project", h("span.clip", release.project)),
     cell(
       "deployed",

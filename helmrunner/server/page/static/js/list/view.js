@@ -11,6 +11,7 @@ import { inScope, sorted, withStatus } from "./filters.js";
 import { store } from "./store.js";
 import { dependencyGraph } from "./graph.js";
 import { releaseTable } from "./table.js";
+import { checkButton, VERSION_FILTERS } from "./versions.js";
 
 const TILES = [
   ["", "All releases", "plain", "layers"],
@@ -20,7 +21,7 @@ const TILES = [
   ["suspended", "Suspended", "paused", "paused"],
   ["ready", "Ready", "good", "good"],
 ];
-const NO_FILTERS = { q: "", project: "", namespace: "", status: "" };
+const NO_FILTERS = { q: "", project: "", namespace: "", status: "", versions: "" };
 
 export function listView({ graph }, signal) {
   const title = graph ? "Dependencies" : "Releases";
@@ -31,6 +32,7 @@ export function listView({ graph }, signal) {
     h("div.card"),
   ];
   let shown = [];
+  const check = checkButton(update, signal);
   const search = searchBox({
     label: "Search name, chart, message or label=value",
     onchange: (q) => setQuery({ q }),
@@ -53,7 +55,7 @@ export function listView({ graph }, signal) {
       tiles,
       TILES.map((each) => tile(each, scope, chosen.status ?? "")),
     );
-    patch(filters, filterControls(all, shown, chosen));
+    patch(filters, filterControls(all, shown, chosen, !graph && check));
     content.element.hidden = !shown.length;
     placeholder.hidden = shown.length > 0;
     patch(placeholder, !shown.length && emptyState());
@@ -92,7 +94,7 @@ function tile([status, label, tone, symbol], scope, chosen) {
   );
 }
 
-function filterControls(all, shown, chosen) {
+function filterControls(all, shown, chosen, check) {
   const choice = (field, label) => {
     const names = [...new Set(all.map((each) => each[field]).filter(Boolean))].sort();
     const options = [["", `All ${field}s`], ...names.map((name) => [name, name])];
@@ -107,6 +109,14 @@ function filterControls(all, shown, chosen) {
   return [
     choice("project", "Project"),
     choice("namespace", "Namespace"),
+    (all.length > 0 || chosen.versions) &&
+      select({
+        label: "Chart versions",
+        value: chosen.versions,
+        options: [["", "All versions"], ...[...VERSION_FILTERS].map(([id, [text]]) => [id, text])],
+        onchange: (versions) => setQuery({ versions }),
+      }),
+    all.length > 0 && check && check(chosen),
     filtered && h("a.button.quiet", { href: currentUrl(NO_FILTERS) }, icon("close"), "Clear"),
     h("span.spacer.wide-only"),
     store.loaded &&

@@ -1,0 +1,1 @@
+"""Works out which releases are outdated, for the metrics and the web page."""

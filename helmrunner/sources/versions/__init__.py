@@ -1,0 +1,1 @@
+"""The versions that the source of a release has."""
