@@ -19,7 +19,7 @@ from helmrunner.errors import ExpectedError
 COMMANDS = (
     *("run", "serve", "sandbox", "tools", "crds", "doctor"),
     *("render", "diff", "apply", "check"),
-    *("get", "status", "tree", "history", "manifests", "events", "logs", "outdated"),
+    *("get", "status", "tree", "history", "manifests", "events", "logs", "outdated", "rollout"),
     *("sync", "rollback", "terminate", "suspend", "resume", "delete"),
 )
 

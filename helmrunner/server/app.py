@@ -9,10 +9,19 @@ from helmrunner.server import page
 from helmrunner.server.context import Server, Services
 from helmrunner.server.http import errors, middleware, unknown_fields
 from helmrunner.server.models import Error
-from helmrunner.server.routes import edit, inspect, listing, manifests, operate, pods, session
+from helmrunner.server.routes import (
+    edit,
+    inspect,
+    listing,
+    manifests,
+    operate,
+    pods,
+    rollout,
+    session,
+)
 from helmrunner.server.uploads import routes, sync
 
-_ROUTES = (session, listing, inspect, edit, manifests, pods, operate, routes, sync)
+_ROUTES = (session, listing, rollout, inspect, edit, manifests, pods, operate, routes, sync)
 _probes = APIRouter(include_in_schema=False)
 
 

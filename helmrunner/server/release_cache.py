@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import pydantic
@@ -14,6 +14,7 @@ from helmrunner.concurrency.tasks import first_to_finish
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read import listing
+from helmrunner.operations.read.rollout.participant import Participant
 from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.projects.watch import ProjectWatch
 from helmrunner.release import dependencies
@@ -33,6 +34,7 @@ class ReleaseCache:
         self._changed_namespaces: asyncio.Queue[str] = asyncio.Queue()
         projects.subscribe(self._changed_namespaces.put_nowait)
         self._releases: dict[Key, Release] = {}
+        self._participants: dict[Key, Participant | None] = {}
         self.why_not_ready = "the releases have not been listed yet"
         self.changed = asyncio.Event()
         """Is set by the next change, and then replaced with a new event."""
@@ -43,6 +45,11 @@ class ReleaseCache:
         if self.why_not_ready:
             raise HttpError(503, self.why_not_ready)
         return self._releases
+
+    @property
+    def participants(self) -> Collection[Participant]:
+        """Any release may lead, since a selector can match it."""
+        return [found for key in self.releases if (found := self._participants.get(key))]
 
     async def run(self) -> None:
         await first_to_finish(self._watch_with_retry(), self._update_projects())
@@ -69,23 +76,38 @@ class ReleaseCache:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _watch(self) -> None:
-        self._releases = {}
+        self._releases, self._participants = {}, {}
         async for change, obj in watch.follow(self._kube, HELM_RELEASE):
             if change == "SYNCED":
                 self.why_not_ready = ""
             elif change == "DELETED":
                 self._releases.pop(Key.of(obj), None)
-            elif (entry := await self.entry(obj)) != self._releases.get(Key.of(obj)):
-                self._releases[Key.of(obj)] = entry
-            else:
+                self._participants.pop(Key.of(obj), None)
+            elif not await self._put(obj):
                 continue
             self._notify()
 
+    async def _put(self, obj: Object) -> bool:
+        """Returns whether anything that is kept of the release has changed."""
+        key, release = Key.of(obj), _parsed(obj)
+        entry = await self._entry(obj, release)
+        if is_new := entry != self._releases.get(key):
+            self._releases[key] = entry
+        participant = Participant.of(release, self._releases[key]) if release else None
+        if participant == self._participants.get(key):
+            return is_new
+        self._participants[key] = participant
+        return True
+
     async def entry(self, obj: Object, summary: listing.Summary | None = None) -> Release:
+        return await self._entry(obj, _parsed(obj), summary)
+
+    async def _entry(
+        self, obj: Object, release: HelmRelease | None, summary: listing.Summary | None = None
+    ) -> Release:
         depends_on: tuple[str, ...] = ()
         versions = None
-        with contextlib.suppress(pydantic.ValidationError):  # The summary says what is wrong.
-            release = HelmRelease.parse(obj)
+        if release:
             summary = summary or listing.summarize(release)
             depends_on = tuple(map(str, dependencies.keys_of(release)))
             versions = outdated.recorded(release)
@@ -103,6 +125,12 @@ class ReleaseCache:
     def _notify(self) -> None:
         self.changed.set()
         self.changed = asyncio.Event()
+
+
+def _parsed(obj: Object) -> HelmRelease | None:
+    with contextlib.suppress(pydantic.ValidationError):  # The summary says what is wrong.
+        return HelmRelease.parse(obj)
+    return None
 
 
 def _with_projects(release: Release, names: tuple[str, ...]) -> Release:

@@ -1,0 +1,1 @@
+"""Staged rollouts as `helmrunner rollout` and the web page show them."""

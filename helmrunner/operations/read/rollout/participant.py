@@ -1,0 +1,88 @@
+"""What a rollout needs of one HelmRelease. The server keeps this for every release."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
+
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key
+from helmrunner.operations import outcomes
+from helmrunner.operations.read.listing import Summary
+from helmrunner.release import annotations, conditions, holds, requests
+from helmrunner.release.rollout import verification
+from helmrunner.release.rollout.leaders import Member
+
+TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+_FOR_LEADERS = re.compile(r"to pass \S*?@(\S+), or for `[^`]*`: (.*)", re.DOTALL)
+"""The CRD has no fields for the chart that waits and for why, so Synced's message carries both."""
+
+
+class Pending(NamedTuple):
+    """A change that the controller reports as waiting."""
+
+    reason: str
+    version: str
+    message: str
+    until: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Participant:
+    member: Member
+    summary: Summary
+    chart: str
+    attempted: str
+    """The chart version that the controller last tried to release."""
+    failure: str
+    """Why the last action failed. After a remediation, Ready describes the rollback instead."""
+    is_rolled_back: bool
+    verified_at: str
+    """The end of an open verification."""
+    pending: Pending | None
+
+    @classmethod
+    def of(cls, release: HelmRelease, summary: Summary) -> Self | None:
+        """None for a release that is being deleted, which the controller counts as gone."""
+        if release.metadata.deletion_timestamp:
+            return None
+        template, end = release.spec.chart, verification.ends_at(release)
+        in_spec = template.spec.chart.rstrip("/").rpartition("/")[2] if template else ""
+        remediated = outcomes.current_condition(release, conditions.REMEDIATED, "True")
+        types = conditions.RELEASED, conditions.TEST_SUCCESS
+        failures = (outcomes.current_condition(release, each, "False") for each in types)
+        return cls(
+            member=Member.of(release.metadata),
+            summary=summary,
+            chart=summary.chart or in_spec,
+            attempted=release.status.last_attempted_revision,
+            failure=next((each.message for each in failures if each and remediated), ""),
+            is_rolled_back=bool(remediated and remediated.reason.startswith("Rollback")),
+            verified_at=conditions.moment(end) if end else "",
+            pending=_pending(release),
+        )
+
+    @property
+    def key(self) -> Key:
+        return self.member.key
+
+    @property
+    def follows(self) -> str:
+        """As it is written, even if it is invalid."""
+        return self.member.given.get(annotations.FOLLOWS, "").strip()
+
+
+def _pending(release: HelmRelease) -> Pending | None:
+    synced = conditions.find(release.status.conditions, holds.SYNCED)
+    if synced is None or not holds.waiting_change(release):
+        return None
+    reason, message, until = synced.reason, synced.message, ""
+    if reason == requests.AWAITING_LEADERS and (found := _FOR_LEADERS.search(message)):
+        end = TIME.search(found[2])
+        return Pending(reason, found[1], found[2], end[0] if end else "")
+    with contextlib.suppress(ValueError):  # The controller reports a bad annotation.
+        if reason == requests.OUTSIDE_WINDOW and (window := annotations.window(release)):
+            now = datetime.now(UTC)
+            until = conditions.moment(now if window.is_open(now) else window.next_opening(now))
+    return Pending(reason, release.status.last_attempted_revision, message, until)

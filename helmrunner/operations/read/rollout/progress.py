@@ -1,0 +1,164 @@
+"""Where one release stands in its rollout. The controller's own word comes before any other."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from helmrunner.api import reasons
+from helmrunner.api.resources import Key
+from helmrunner.operations.read import listing
+from helmrunner.operations.read.rollout.graph import Graph
+from helmrunner.operations.read.rollout.participant import Participant, Pending
+from helmrunner.operations.read.rollout.report import Progress, State
+from helmrunner.release import conditions, requests
+from helmrunner.release.rollout.charts import ChartId
+from helmrunner.release.rollout.leaders import Wait
+
+_STOPS: dict[str, State] = {"failed": "Stopped", "misconfigured": "Misconfigured"}
+_REFUSALS = ("AccessDenied", "InvalidAnnotation")
+
+
+def of(graph: Graph, key: Key) -> Progress:
+    release = graph.releases[key]
+    summary = release.summary
+    now = Progress(name=str(key), state="Ready", version=summary.version, health=summary.health)
+    found = _of_status(release, now)
+    if found is None:
+        own, as_follower = _of_own_run(graph, release, now), _of_follower(graph, release, now)
+        found = _combined(own, as_follower) or _passed(graph, release, now)
+    return replace(found, wanted="") if found.wanted == found.version else found
+
+
+def absent_leaders(graph: Graph, key: Key) -> Iterator[Progress]:
+    """What stands for the follower's leaders that cannot be shown."""
+    release, leaders = graph.releases[key], graph.leaders.get(key, ())
+    missing = [
+        (str(e), graph.visible.covers(e.namespace)) for e in leaders if e not in graph.releases
+    ]
+    if not leaders and release.member.follows and release.member.follows.selector:
+        missing = [(release.follows, not graph.is_partial(key))]
+    for name, is_visible in missing:
+        if is_visible:
+            yield Progress(name=name, state="NotFound")
+        else:
+            yield Progress(name=name, state="NotVisible", message="not visible with your rights")
+
+
+def _of_status(release: Participant, now: Progress) -> Progress | None:
+    """The states that need no look at other releases."""
+    summary, attempting = release.summary, replace(now, wanted=release.attempted)
+    if summary.state == "Suspended":
+        return replace(now, state="Suspended", message="nothing is released until it is resumed")
+    if summary.held:
+        message = "held until the spec, chart or values change, or a sync"
+        return replace(attempting, state="Held", message=message)
+    if summary.reason in _REFUSALS:
+        return replace(now, state="Misconfigured", message=summary.message)
+    if summary.state in ("Failed", "Stalled"):
+        state: State = "RolledBack" if release.is_rolled_back else "Failed"
+        return replace(attempting, state=state, message=release.failure or summary.message)
+    if summary.health in listing.UNHEALTHY and summary.state == "Ready":
+        return replace(now, state="Degraded", message=summary.health_message)
+    if summary.state == "Ready" or release.pending:
+        return None
+    if summary.reason in ("", reasons.DEPENDENCY_NOT_READY):
+        return replace(now, state="Waiting", message=summary.message)
+    return replace(attempting, state="Upgrading", message=summary.message)
+
+
+def _of_own_run(graph: Graph, release: Participant, now: Progress) -> Progress | None:
+    """A verification under way, or a soak that a follower has yet to see the end of."""
+    if release.verified_at:
+        message = f"it counts as failed if it turns Degraded before {release.verified_at}"
+        return replace(now, state="Verifying", message=message, until=release.verified_at)
+    runs, running = release.member.runs, _running(release)
+    run = runs.find(running) if runs else None
+    followers = (graph.releases[each] for each in graph.followers.get(release.key, ()))
+    soaks = {each.member.soak_on(release.member) for each in followers if _lacks(each, running)}
+    soaks = {each for each in soaks if run and not (run.failed or run.has_passed(each))}
+    if not (run and soaks and (end := run.passes_at(max(soaks)))):
+        return None
+    until = conditions.moment(end)
+    message = f"it passes if it stays Ready and Healthy until {until}"
+    return replace(now, state="Soaking", message=message, until=until)
+
+
+def _of_follower(graph: Graph, release: Participant, now: Progress) -> Progress | None:
+    if pending := release.pending:
+        return _of_pending(graph, release.key, pending, replace(now, wanted=pending.version))
+    running = _running(release)
+    for wait in graph.waits(release.key, running):
+        if wait.kind == "misconfigured":
+            return replace(now, state="Misconfigured", message=wait.message)
+    ahead = (_running(graph.releases[each]) for each in graph.shown_leaders(release.key))
+    if (newer := next(filter(running.is_older_than, ahead), None)) is None:
+        return None
+    message = f"its spec or its source does not offer {newer.version} yet"
+    wait = next(iter(graph.waits(release.key, newer)), None)
+    if wait:
+        message += f"; {wait.message}"
+    elif _sees_all_leaders(graph, release.key):
+        message += ", which its leaders have passed"
+    return replace(now, state="Behind", message=message, until=_until(wait))
+
+
+def _of_pending(graph: Graph, key: Key, pending: Pending, now: Progress) -> Progress:
+    now = replace(now, state="Waiting", message=pending.message, until=pending.until)
+    if pending.reason == requests.AWAITING_APPROVAL:
+        return replace(now, state="AwaitingApproval")
+    if pending.reason == requests.OUTSIDE_WINDOW:
+        return replace(now, state="OutsideWindow")
+    # Only the controller knows the content of the waiting chart, so each that fits is tried.
+    for chart in _charts_named(
+        graph, key, ChartId(name=graph.charts[key], version=pending.version)
+    ):
+        for wait in graph.waits(key, chart):
+            if pending.message.startswith(wait.message):
+                return replace(now, state=_STOPS.get(wait.kind, "Waiting"))
+    return now
+
+
+def _combined(own: Progress | None, as_follower: Progress | None) -> Progress | None:
+    """A release in the middle may soak one version while the next one waits."""
+    if not (own and as_follower):
+        return own or as_follower
+    if as_follower.state == "Misconfigured":
+        return as_follower
+    if not as_follower.wanted:
+        return own
+    message = f"{own.message}; as for {as_follower.wanted}, {as_follower.message}"
+    return replace(own, message=message)
+
+
+def _passed(graph: Graph, release: Participant, now: Progress) -> Progress:
+    runs, followers = release.member.runs, graph.followers.get(release.key, ())
+    run = runs.find(_running(release)) if runs else None
+    soaks = {graph.releases[each].member.soak_on(release.member) for each in followers}
+    return replace(now, state="Passed") if run and soaks and run.has_passed(max(soaks)) else now
+
+
+def _running(release: Participant) -> ChartId:
+    """With its content, if the release is a leader."""
+    chart, runs = ChartId(name=release.chart, version=release.summary.version), release.member.runs
+    recorded = runs.runs[0].chart if runs and runs.runs else chart
+    return recorded if recorded.label == chart.label else chart
+
+
+def _lacks(follower: Participant, chart: ChartId) -> bool:
+    """Whether the follower runs an older version, or waits for other files of the same."""
+    running = ChartId(name=follower.chart, version=follower.summary.version)
+    waiting = running.replace(version=follower.pending.version) if follower.pending else None
+    return running.is_older_than(chart) or bool(waiting and waiting.is_version_of(chart))
+
+
+def _charts_named(graph: Graph, key: Key, named: ChartId) -> list[ChartId]:
+    records = (graph.releases[each].member.runs for each in graph.shown_leaders(key))
+    charts = (run.chart for runs in records if runs for run in runs.runs)
+    return [*{each.content: each for each in charts if each.is_version_of(named)}.values(), named]
+
+
+def _sees_all_leaders(graph: Graph, key: Key) -> bool:
+    return not graph.is_partial(key) and all(e in graph.releases for e in graph.leaders[key])
+
+
+def _until(wait: Wait | None) -> str:
+    return conditions.moment(wait.until) if wait and wait.until else ""
