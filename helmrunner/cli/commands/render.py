@@ -1,6 +1,6 @@
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,9 +22,14 @@ from helmrunner.cli.options.server import ServerOptions
 from helmrunner.cli.output import data
 
 if TYPE_CHECKING:
+    from helmrunner.api.helmrelease import HelmRelease
     from helmrunner.kube.client import KubeClient
     from helmrunner.kube.config import ClusterConfig
+    from helmrunner.operations.preview.files import Previews
     from helmrunner.operations.preview.run import Rendering
+    from helmrunner.operations.preview.unused_values import UnusedReport
+    from helmrunner.preview.render import ChartChoice, Renderer
+    from helmrunner.repository.cluster import ClusterFiles
 
 _CONNECT_SECONDS = 5
 
@@ -46,6 +51,13 @@ def render(
     api_versions: ApiVersions = None,
     cluster_name: ClusterName = "",
     allow_schema_urls: options.AllowSchemaUrls = None,
+    unused_values: Annotated[
+        bool,
+        Option(
+            "--unused-values",
+            help="List the values that the chart ignores instead, and exit 1 if there are any.",
+        ),
+    ] = False,
 ) -> int:
     """Print the manifests that would be released, with secrets masked."""
     from helmrunner.kube import errors
@@ -55,7 +67,12 @@ def render(
     apis = parse_api_versions(api_versions)
     local = {"offline": offline, "kube_version": kube_version, "api_versions": apis}
     remote.check(kubeconfig=kubeconfig, context=context, cluster=cluster_name, **local)
-    remote.check(allow_schema_urls=allow_schema_urls)
+    remote.check(allow_schema_urls=allow_schema_urls, unused_values=unused_values)
+    if unused_values and (hooks or crds):
+        flag = "--include-hooks" if hooks else "--include-crds"
+        raise output.CommandError(
+            f"{flag} does not go with --unused-values, which prints no objects"
+        )
     if cluster_name and not preview.files:
         raise output.CommandError("--cluster needs -f")
     if remote.server is None:
@@ -67,6 +84,8 @@ def render(
         request = _Request(
             preview, cluster_name, kube_version, apis, hooks, crds, allow_schema_urls or ()
         )
+        if unused_values:
+            return _print_unused(asyncio.run(request.unused(config, needed=needed)), form)
         found = asyncio.run(request.run(config, needed=needed))
     else:
         found = [_Rendered(remote.ask("render", Rendering.parse, preview, hooks=hooks, crds=crds))]
@@ -75,6 +94,24 @@ def render(
         named = [{"name": each.name, **items} for each, items in zip(found, lists, strict=True)]
         data.print_data({"clusters": named} if len(found) > 1 else lists[0], form)
     return output.EXIT_ERROR if any(each.failed for each in found) else 0
+
+
+def _print_unused(report: "UnusedReport", form: str | None) -> int:
+    for warning in report.warnings:
+        output.warning(warning)
+    for error in report.errors:
+        output.error(error)
+    for each in report.releases:
+        prefix = f"{each.cluster}: " if each.cluster else ""
+        for error in each.errors:
+            output.error(f"{prefix}HelmRelease '{each.key}': {error}")
+        for finding in () if form else each.findings:
+            print(f"{prefix}{each.key}: {finding.message}")
+    if form:
+        data.print_data(report.dump(), form)
+    elif not (report.failed or report.any_unused):
+        output.note(f"No unused values in {len(report.releases)} release(s)")
+    return output.EXIT_ERROR if report.failed else int(report.any_unused)
 
 
 @dataclass(frozen=True)
@@ -121,43 +158,68 @@ class _Request:
     schema_urls: Sequence[str]
 
     async def run(self, config: "ClusterConfig | None", *, needed: bool) -> list[_Rendered]:
-        """Renders without the cluster if that is not `needed` and does not answer."""
-        from helmrunner.kube.client import KubeClient
         from helmrunner.operations.preview import run
 
-        preview = self.preview
-        namespace = preview.namespace or (config.namespace if config else "default")
-        async with KubeClient(config) if config else contextlib.nullcontext() as client:
-            kube = client if client and (needed or await _is_reachable(client)) else None
-            if preview.files:
-                return await self._of_files(namespace, kube)
-            (live,) = await select_releases(preview.name, namespace, None, kube)
-            async with open_renderer(
-                None, kube, folder=await programs(), schema_urls=self.schema_urls
-            ) as renderer:
-                choice, parts = preview.choice([live]), {"hooks": self.hooks, "crds": self.crds}
-                return [_Rendered([await run.rendering(renderer, live, live, choice, **parts)])]
+        parts, found = {"hooks": self.hooks, "crds": self.crds}, []
+        async with self._connect(config, needed=needed) as (namespace, kube):
+            if not self.preview.files:
+                async with self._live(namespace, kube) as (renderer, live, choice):
+                    return [_Rendered([await run.rendering(renderer, live, live, choice, **parts)])]
+            async with self._files(namespace, kube) as (previews, clusters):
+                for each, own in clusters:
+                    releases, warnings = await previews.render(each, own, **parts)
+                    found.append(_Rendered(releases, each.name, warnings, each.errors))
+        return found
 
-    async def _of_files(self, namespace: str, kube: "KubeClient | None") -> list[_Rendered]:
+    async def unused(self, config: "ClusterConfig | None", *, needed: bool) -> "UnusedReport":
+        from helmrunner.operations.preview import unused_values
+
+        async with self._connect(config, needed=needed) as (namespace, kube):
+            if self.preview.files:
+                async with self._files(namespace, kube) as (previews, clusters):
+                    return await unused_values.of_files(previews, clusters)
+            async with self._live(namespace, kube) as (renderer, live, choice):
+                return unused_values.UnusedReport([await unused_values.of(renderer, live, choice)])
+
+    @contextlib.asynccontextmanager
+    async def _connect(
+        self, config: "ClusterConfig | None", *, needed: bool
+    ) -> "AsyncIterator[tuple[str, KubeClient | None]]":
+        """The namespace, and no cluster if that is not `needed` and does not answer."""
+        from helmrunner.kube.client import KubeClient
+
+        namespace = self.preview.namespace or (config.namespace if config else "default")
+        async with KubeClient(config) if config else contextlib.nullcontext() as client:
+            yield namespace, client if client and (needed or await _is_reachable(client)) else None
+
+    @contextlib.asynccontextmanager
+    async def _live(
+        self, namespace: str, kube: "KubeClient | None"
+    ) -> "AsyncIterator[tuple[Renderer, HelmRelease, ChartChoice]]":
+        (live,) = await select_releases(self.preview.name, namespace, None, kube)
+        async with open_renderer(
+            None, kube, folder=await programs(), schema_urls=self.schema_urls
+        ) as renderer:
+            yield renderer, live, self.preview.choice([live])
+
+    @contextlib.asynccontextmanager
+    async def _files(
+        self, namespace: str, kube: "KubeClient | None"
+    ) -> "AsyncIterator[tuple[Previews, list[tuple[ClusterFiles, KubeClient | None]]]]":
+        """Each cluster of the files, with the client that it is rendered against."""
         offline = {"kube_version": self.kube_version, "api_versions": self.api_versions}
         async with self.preview.open(namespace, kube, schema_urls=self.schema_urls, **offline) as (
             repository,
             previews,
         ):
-            clusters, found = await repository.clusters(only=self.cluster_name), []
+            clusters = await repository.clusters(only=self.cluster_name)
             previews.require_any(
                 [r for each in clusters for r in previews.selected(each)], clusters
             )
             if kube and sum(not each.remote for each in clusters) > 1:
                 output.warning("rendering without a cluster: the files have several; see --cluster")
                 kube = None
-            for each in clusters:
-                own = None if each.remote else kube
-                releases, warnings = await previews.render(
-                    each, own, hooks=self.hooks, crds=self.crds
-                )
-                found.append(_Rendered(releases, each.name, warnings, each.errors))
-        return found
+            yield previews, [(each, None if each.remote else kube) for each in clusters]
 
 
 async def _is_reachable(kube: "KubeClient") -> bool:

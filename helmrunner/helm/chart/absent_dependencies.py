@@ -19,10 +19,10 @@ _VERSION = "0.0.0-0"
 
 def find(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> list[str]:
     """The names of the absent dependencies, given flattened `files`. Subcharts are not checked."""
-    _, _, declared = _declaration(files, metadata)
+    _, _, declared = declaration(files, metadata)
     if not declared:
         return []
-    subcharts = (_mapping(data) for path, data in files.items() if _SUBCHART.fullmatch(path))
+    subcharts = (mapping(data) for path, data in files.items() if _SUBCHART.fullmatch(path))
     present = {str(each.get("name")) for each in subcharts}
     return sorted({_name(each) for each in declared} - present - {""})
 
@@ -30,7 +30,7 @@ def find(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> list[str]:
 def placeholders(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> dict[str, bytes]:
     """The files to add and to replace."""
     absent = find(files, metadata)
-    path, document, declared = _declaration(files, metadata)
+    path, document, declared = declaration(files, metadata)
     dependencies = [_narrowed(each) if _name(each) in absent else each for each in declared]
     added: dict[str, Any] = {}
     for index, name in enumerate(absent):
@@ -44,11 +44,11 @@ def placeholders(files: Mapping[str, bytes], metadata: Mapping[str, Any]) -> dic
     return {name: yaml.dump(content).encode() for name, content in added.items()}
 
 
-def _declaration(
+def declaration(
     files: Mapping[str, bytes], metadata: Mapping[str, Any]
 ) -> tuple[str, Mapping[str, Any], list[Any]]:
     """The file whose list of dependencies counts, its content, and that list."""
-    requirements = _mapping(files.get(_REQUIREMENTS, b""))
+    requirements = mapping(files.get(_REQUIREMENTS, b""))
     is_old = "dependencies" in requirements
     path, document = (_REQUIREMENTS, requirements) if is_old else ("Chart.yaml", metadata)
     declared = document.get("dependencies")
@@ -69,7 +69,7 @@ def _name(dependency: Any) -> str:
     return str(dependency.get("name") or "") if isinstance(dependency, dict) else ""
 
 
-def _mapping(content: bytes) -> dict[str, Any]:
+def mapping(content: bytes) -> dict[str, Any]:
     """Parses a YAML map. A broken file counts as empty, since Helm reports it."""
     try:
         document = yaml.load(content)

@@ -1,0 +1,1 @@
+"""Reads a chart's Go templates without running them. No I/O."""
