@@ -5,7 +5,7 @@ import enum
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from helmrunner.api.resources import Object
@@ -82,10 +82,17 @@ class ObjectDiff:
 
 
 def between(
-    before: Iterable[Object], after: Iterable[Object], secrets: Masker | Collection[str]
+    before: Iterable[Object],
+    after: Iterable[Object],
+    secrets: Masker | Collection[str],
+    *,
+    namespace: str = "",
 ) -> list[ObjectDiff]:
-    """The objects that differ between two manifests. `secrets` must cover both of them."""
-    old, new, secrets = _by_id(before), _by_id(after), Masker.given(secrets)
+    """The objects that differ between two manifests. `secrets` must cover both of them.
+
+    An object that names no namespace is the same as one that names `namespace`.
+    """
+    old, new, secrets = _by_id(before, namespace), _by_id(after, namespace), Masker.given(secrets)
     diffs = (of(old.get(id_), new.get(id_), secrets) for id_ in new | old)
     return [each for each in diffs if each]
 
@@ -126,10 +133,11 @@ def _identity(obj: Object) -> Object:
     return {"apiVersion": id_.api_version, "kind": id_.kind, "metadata": metadata}
 
 
-def _by_id(objects: Iterable[Object]) -> dict[tuple[ObjectId, int], Object]:
+def _by_id(objects: Iterable[Object], namespace: str) -> dict[tuple[ObjectId, int], Object]:
     """Numbers objects that share a name, or have none, so that they are paired in order."""
     counters = defaultdict[ObjectId, Iterator[int]](itertools.count)
-    ids = ((ObjectId.of(obj).unversioned, obj) for obj in objects)
+    named = ((ObjectId.of(obj).unversioned, obj) for obj in objects)
+    ids = ((replace(id_, namespace=id_.namespace or namespace), obj) for id_, obj in named)
     return {(id_, next(counters[id_])): obj for id_, obj in ids}
 
 

@@ -35,7 +35,9 @@ class _Local:
         Path | None,
         Option(exists=True, help="Release a local chart or folder of manifests, and hold it."),
     ] = None
-    yes: Annotated[bool, Option("--yes", "-y", help="Release --chart without asking.")] = False
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Release --chart, or override leaders, without asking.")
+    ] = False
 
 
 @command
@@ -68,20 +70,32 @@ def sync(
     if remote.server is not None:
         release = RemoteRelease(remote.connection(), Key(cluster.namespace or "default", name))
         return _on_server(release, asked, local, operation)
-    if local.chart is None:
-        return asyncio.run(_sync_source(cluster, name, asked, operation, urls))
-    # The question is asked between two runs, since a running loop would hold Ctrl-C back.
+    # A question is asked between two runs, since a running loop would hold Ctrl-C back.
     with asyncio.Runner() as runner:
+        if local.chart is None:
+            live = runner.run(_find(cluster, name))
+            _warn_of_leaders(live, asked, local, operation)
+            return runner.run(_sync_source(cluster, live, asked, operation, urls))
         live, packaged = runner.run(_package(cluster, name, local.chart, operation.dry_run, urls))
+        _warn_of_leaders(live, asked, local, operation)
         if (code := _show(packaged.diff, asked, local.chart)) or operation.dry_run:
             return code
         _confirm(packaged.diff, asked.change, local)
         return runner.run(_release(cluster, live, packaged, asked.prune, operation.seconds))
 
 
+async def _find(cluster: options.ClusterOptions, name: str) -> "HelmRelease":
+    from helmrunner.operations.write import requests
+
+    async with cluster.connect() as kube:
+        release = await operate.find(kube, cluster.namespace, name)
+    requests.check(release, "sync")
+    return release
+
+
 async def _sync_source(
     cluster: options.ClusterOptions,
-    name: str,
+    release: "HelmRelease",
     asked: _Sync,
     operation: operate.OperationOptions,
     urls: Sequence[str],
@@ -93,8 +107,6 @@ async def _sync_source(
 
     revision, change = asked.revision, asked.change
     async with operate.connect(cluster) as kube:
-        release = await operate.find(kube, cluster.namespace, name)
-        requests.check(release, "sync")
         if not operation.dry_run:
             shown = last_diff.take(release, revision)
             if shown and not change:
@@ -152,8 +164,11 @@ def _on_server(
 ) -> int:
     from helmrunner.operations.preview.run import parse_diff
     from helmrunner.operations.upload import archive, collect
-    from helmrunner.release.requests import Request
+    from helmrunner.release.requests import Request, waiting_id
 
+    if (live := asyncio.run(release.find())) and _warn_of_leaders(live, asked, local, operation):
+        # A later chart may arrive during the question.
+        asked = replace(asked, change=asked.change or waiting_id(live))
     if local.chart is None:
         answer = asyncio.run(release.sync(**vars(asked), dry_run=operation.dry_run))
         if operation.dry_run:
@@ -198,9 +213,34 @@ def _confirm(diff: "ReleaseDiff", change: str, local: _Local) -> None:
     local_chart.check_diff(diff, change)
     if local.yes:
         return
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not _can_ask():
         raise output.CommandError("nothing was changed, as there is no terminal to ask; give --yes")
-    question = f"Release {local.chart} as {diff.key}, and hold it? [y/N] "
-    print(question, end="", file=sys.stderr, flush=True)
+    _ask(f"Release {local.chart} as {diff.key}, and hold it?")
+
+
+def _warn_of_leaders(
+    release: "HelmRelease", asked: _Sync, local: _Local, operation: operate.OperationOptions
+) -> bool:
+    """Warns if the sync overrides leaders, and returns whether a person was asked about it."""
+    from helmrunner.cli.output import tables
+    from helmrunner.operations.write import requests
+
+    other_chart = bool(asked.revision or local.chart)
+    if not (warning := requests.overridden_leaders(release, other_chart=other_chart)):
+        return False
+    output.warning(tables.printable(warning))
+    # Local files have a question of their own.
+    if local.yes or local.chart or operation.dry_run or not _can_ask():
+        return False
+    _ask(f"Sync {release.key} without waiting for its leaders?")
+    return True
+
+
+def _can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def _ask(question: str) -> None:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise output.CommandError("nothing was changed")

@@ -75,6 +75,9 @@ async def _of_cluster(previews: Previews, change: Change, *, whole: bool) -> Rep
     plain = await asyncio.to_thread(plain_diff.by_owner, change, secrets)
     apis = previews.kube_version, previews.api_versions
     findings = await asyncio.to_thread(plain_findings.by_owner, change, secrets, *apis)
+    if set(before.errors) - set(after.errors):
+        unread = failures.not_compared("A part of the base cannot be built")
+        findings[None] = (unread, *findings.get(None, ()))
 
     def of_owner(owner: ObjectRef | None) -> ReleaseDiff:
         key, objects = owner.key if owner else Key("", ""), tuple(plain.get(owner, ()))
@@ -127,7 +130,7 @@ async def _of_cluster(previews: Previews, change: Change, *, whole: bool) -> Rep
         diffs = await run_all(one, releases, on_progress=previews.on_progress)
     groups = [
         of_owner(owner)
-        for owner in ({} if previews.name else plain)
+        for owner in (() if previews.name else {**plain, **findings})
         if owner is None or owner.kind != HELM_RELEASE.kind
     ]
     shown = [e for e in diffs if e.differs or e.errors or e.warnings or e.key in change.changed]

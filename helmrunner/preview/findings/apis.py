@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from helmrunner.api.resources import Object
+from helmrunner.helm.chart import Chart
 from helmrunner.preview.findings import Finding, Severity
 from helmrunner.preview.findings.transition import Transition
 from helmrunner.release.objects.api_mapping import Api
@@ -39,6 +41,7 @@ _REMOVALS = (
 )
 _REMOVED_IN = {Api(api, kind): minor for minor, api, kinds in _REMOVALS for kind in kinds.split()}
 _KIND = "RemovedAPI"
+_ASKS = re.compile(rb'APIVersions\.Has\s+"([\w.]+)/v\w+(?:/(\w+))?"')
 
 
 def removed(
@@ -55,6 +58,23 @@ def removed(
         certain = given or Api.of(each.before or {}) != api
         severity = Severity.CRITICAL if certain else Severity.WARNING
         yield each.finding(_KIND, severity, _uses(api, minor))
+
+
+def chosen_by_capabilities(chart: Chart, objects: Iterable[Object]) -> set[str]:
+    """The removed APIs whose group the chart asks for, so that a cluster would get another.
+
+    Without a cluster, Helm lists removed versions and no kinds. Blocks.
+    """
+    if not (used := {api for obj in objects if (api := Api.of(obj)) in _REMOVED_IN}):
+        return set()
+    found = (each for content in chart.files().values() for each in _ASKS.findall(content))
+    asked = {(group.decode(), kind.decode()) for group, kind in found}
+    return {
+        "/".join(api)
+        for api in used
+        for group in (api.version.partition("/")[0], api.group_today)
+        if {(group, api.kind), (group, "")} & asked
+    }
 
 
 def unserved(id_: ObjectId, *, existed: bool) -> Finding:

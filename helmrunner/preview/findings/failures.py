@@ -60,6 +60,13 @@ def of_render(error: str) -> tuple[Finding, ...]:
     return ()
 
 
+def of_upgrade_render(error: str) -> Iterator[Finding]:
+    """For a render with made-up answers to `lookup`, which may be what the chart refuses."""
+    if found := _TEMPLATE.search(error):
+        message = f"The chart may refuse an upgrade, with `fail` or `required` in {found[1]}."
+        yield Finding("TemplateFails", Severity.WARNING, message)
+
+
 def _of_schema(error: str) -> Iterator[Finding]:
     chart = ""
     for heading, pointer, cause in _SCHEMA_LINE.findall(error):

@@ -32,11 +32,13 @@ def of(each: Transition, pointers: Sequence[str], *, certain: bool = True) -> It
     others = [k for k, t in texts.items() if not (k in certificates or _NO_PASSWORD.fullmatch(t))]
     doubt = "" if certain else ", unless the chart's lookup keeps it"
     if others:
-        effect = f"gets a newly generated {listed(others)}, and the old one is lost{doubt}"
+        effect = (
+            f"gets a newly generated value for {listed(others)}, and the old one is lost{doubt}"
+        )
         severity = Severity.CRITICAL if certain else Severity.WARNING
         yield each.finding("PasswordRegenerated", severity, effect)
     if certificates:
-        effect = f"gets a newly generated {listed(certificates)}{doubt}"
+        effect = f"gets a newly generated value for {listed(certificates)}{doubt}"
         yield each.finding("CertificateRegenerated", Severity.INFO, effect)
 
 

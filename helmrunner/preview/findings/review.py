@@ -71,7 +71,7 @@ class Review:
     """The HelmRelease that the old manifest was rendered for, if that is another."""
     kube_version: str = ""
     served: Collection[str] = ()
-    """APIs that the user says the cluster has."""
+    """Removed APIs that give no finding, as `group/version/kind`."""
     found: list[Finding] = field(default_factory=list)
     superseded: list[str] = field(default_factory=list)
     """The warnings that a finding says too."""
@@ -188,8 +188,9 @@ class Review:
                 existing = self._existing(places, deleted=False)
                 still = await lookups.generated_in_upgrade(dry_run, rendered, existing)
                 places = places if still is None else still
-        except ActionAborted:
+        except ActionAborted as error:
             certain = looked_up
+            self.found += () if looked_up else failures.of_upgrade_render(str(error))
         self.found += await asyncio.to_thread(self._of_generated, places, certain=certain)
 
     def findings(self, masker: Masker) -> tuple[Finding, ...]:

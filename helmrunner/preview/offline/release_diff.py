@@ -16,8 +16,8 @@ from helmrunner.masking.masker import Masker, Sensitive
 from helmrunner.preview import hooks
 from helmrunner.preview.cluster_renderer import ClusterRenderer
 from helmrunner.preview.diff import ReleaseDiff, unrendered
+from helmrunner.preview.findings import apis, failures, values
 from helmrunner.preview.findings import crds as crd_findings
-from helmrunner.preview.findings import failures, values
 from helmrunner.preview.findings.review import Action, Review, inputs_of
 from helmrunner.preview.local_source import SAME_VERSION
 from helmrunner.preview.random_values import RandomValueFilter
@@ -70,7 +70,8 @@ class ReleaseDiffer:
         def compare() -> list[ObjectDiff]:
             stored, stored_hooks = (was.manifests.objects, was.manifests.hooks) if was else ([], [])
             found = [unified.of(*pair, masker) for pair in crds]
-            found += unified.between(stored, objects, masker)
+            namespace = "" if review.reinstall else new.target_namespace
+            found += unified.between(stored, objects, masker, namespace=namespace)
             return [*filter(None, found), *hooks.between(stored_hooks, own_hooks, masker)]
 
         warnings = [*notes, *stale, *(self._of_version(was, now) if was else ())]
@@ -155,9 +156,8 @@ def _review(
         same = (old.objects, old.hooks, old.crds) == (objects, own_hooks, now.manifests.crds)
         action = "" if same and inputs_of(was.dry_run) == inputs_of(now.dry_run) else "upgrade"
     dry_run, previous = now.dry_run, was.dry_run.release if was else None
-    review = Review(
-        dry_run.release, action, moved, previous, dry_run.kube_version, dry_run.api_versions
-    )
+    served = dry_run.api_versions | apis.chosen_by_capabilities(dry_run.chart, now.objects)
+    review = Review(dry_run.release, action, moved, previous, dry_run.kube_version, served)
     if action:
         review.add_crds(old.crds, now.manifests, _policy(now, is_upgrade=action == "upgrade"))
         review.add_manifests(old.objects, objects)

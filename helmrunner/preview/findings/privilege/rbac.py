@@ -49,7 +49,8 @@ class _Right(NamedTuple):
         if (self.group, self.resource) == ("*", "*"):
             return "all resources"
         group = f".{self.group}" if self.group not in ("", _URL) else ""
-        return f"{self.resource}{group}" + (f" named {self.name}" if self.name else "")
+        resource, slash, below = self.resource.partition("/")
+        return f"{resource}{group}{slash}{below}" + (f" named {self.name}" if self.name else "")
 
     def is_critical(self, namespace: str) -> bool:
         """Whether it leads to further rights, or to the Secrets of all namespaces."""
@@ -130,7 +131,8 @@ def of(transitions: Sequence[Transition]) -> Iterator[Finding]:
     bound = {grant.role for grant in after.grants if grant.subject}
     gained = defaultdict[ObjectId, dict[_Grant, list[_Right]]](dict)
     for grant in after.grants:
-        if not grant.subject and grant.role in bound:
+        is_deleted = before.has(grant.role) and not after.has(grant.role)
+        if is_deleted or (not grant.subject and grant.role in bound):
             continue
         if grant.subject:
             # A ServiceAccount that only gets a new name gains nothing.
@@ -186,7 +188,9 @@ def _finding(each: Transition, grants: dict[_Grant, list[_Right]]) -> Finding:
     namespaces = sorted({grant.namespace for grant in grants})
     where = f" in namespace {listed(namespaces)}" if all(namespaces) else ""
     where = " cluster-wide" if any(g.source.kind == "ClusterRoleBinding" for g in grants) else where
-    described = _describe(sorted(rights, key=lambda right: right not in critical))
+    described = _describe(
+        sorted(rights, key=lambda r: (r not in critical, r.resource != "secrets"))
+    )
     severity = Severity.CRITICAL if critical else Severity.WARNING
     return each.finding(
         "NewRBACRights", severity, f"gives {subjects} new rights{where}: {described}"
