@@ -1,5 +1,6 @@
 """A Helm repository on loopback, as fixtures."""
 
+import contextlib
 import functools
 import http.server
 import secrets
@@ -44,14 +45,20 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(scope="session")
-def _chart_server(tmp_path_factory):
-    root = tmp_path_factory.mktemp("repositories")
+@contextlib.contextmanager
+def serving(root):
+    root.mkdir(exist_ok=True)
     handler = functools.partial(_Handler, directory=root)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}", root
         server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def _chart_server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("repositories")) as served:
+        yield served
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ The controller and the previews both choose here, so that a diff shows the chart
 """
 
 import contextlib
-import functools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -34,7 +33,7 @@ class Found(Generic[T]):
     """Why better charts, which have passed, could not be taken."""
 
 
-async def range_of(artifacts: Artifacts, source: Source) -> choice.RevisionOf | None:
+async def range_of(artifacts: Artifacts, source: Source) -> choice.InRange | None:
     """None if the source selects one version, a branch or a digest. Raises SourceError."""
     origin = await artifacts.source_of(source) if isinstance(source, HelmChart) else source
     match origin:
@@ -44,12 +43,12 @@ async def range_of(artifacts: Artifacts, source: Source) -> choice.RevisionOf | 
                     source.spec.version
                 ):
                     return None
-            return lambda chart: _if_within(chart.plain_version, source.spec.version or "*")
+            return lambda chart: _within(source.spec.version or "*", [chart.plain_version])
         case GitRepository() if (git := origin.spec.ref) and git.semver:
             if not (git.commit or git.name):
-                return lambda chart: _if_within(chart.tag or chart.plain_version, git.semver)
+                return lambda chart: _within(git.semver, _tags(chart))
         case OCIRepository() if (oci := origin.spec.ref) and oci.semver and not oci.digest:
-            return functools.partial(_oci_tag, oci)
+            return lambda chart: [tag for tag in _tags(chart) if _is_selected(oci, tag)]
     return None
 
 
@@ -57,20 +56,23 @@ async def find(
     newest: ChartId,
     running: ChartId | None,
     passed: Sequence[ChartId],
-    revision_in_range: choice.RevisionOf,
+    in_range: choice.InRange,
     fetch: Callable[[str, ChartId], Awaitable[tuple[T, ChartId]]],
 ) -> Found[T]:
     """`fetch` gets a revision and the chart that it should have. It raises `Unavailable`."""
-    problems = []
-    for revision, wanted in choice.candidates(newest, running, passed, revision_in_range):
-        try:
-            result, fetched = await fetch(revision, wanted)
-        except Unavailable as error:
-            problems.append(f"{wanted.label} cannot be fetched: {error}")
-            continue
-        if fetched.is_probably(wanted):
-            return Found(result, tuple(problems))
-        problems.append(f"the source has other files than {wanted.label} under {revision}")
+    problems: list[str] = []
+    for wanted in choice.candidates(newest, running, passed, in_range):
+        causes = []
+        for revision in in_range(wanted):
+            try:
+                result, fetched = await fetch(revision, wanted)
+            except Unavailable as error:
+                causes.append(f"{wanted.label} cannot be fetched: {error}")
+                continue
+            if fetched.is_probably(wanted):
+                return Found(result, tuple(problems))
+            causes.insert(0, f"the source has other files than {wanted.label} under {revision}")
+        problems.append(causes[0])
     return Found(None, tuple(problems))
 
 
@@ -86,14 +88,23 @@ def comparable(source: Source, digest: str) -> str:
     return charts.without_values(digest) if replaced else digest
 
 
-def _if_within(revision: str, range_text: str) -> str:
+def _tags(chart: ChartId) -> list[str]:
+    """A leader may have the chart from a source that spells its tags otherwise, or has none."""
+    number = chart.plain_version.removeprefix("v")
+    return list(dict.fromkeys(filter(None, (chart.tag, number, f"v{number}"))))
+
+
+def _within(range_text: str, revisions: list[str]) -> list[str]:
+    return [each for each in revisions if _is_within(range_text, each)]
+
+
+def _is_within(range_text: str, revision: str) -> bool:
     with contextlib.suppress(ValueError):
-        if semver.Range.parse(range_text).matches(semver.Version.parse(revision)):
-            return revision
-    return ""
+        return semver.Range.parse(range_text).matches(semver.Version.parse(revision))
+    return False
 
 
-def _oci_tag(reference: OCIReference, chart: ChartId) -> str:
+def _is_selected(reference: OCIReference, tag: str) -> bool:
     with contextlib.suppress(SourceError):
-        return newest_tag([chart.tag or chart.plain_version], reference)
-    return ""
+        return bool(newest_tag([tag], reference))
+    return False

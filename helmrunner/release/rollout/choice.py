@@ -13,8 +13,8 @@ from helmrunner.release.rollout.charts import ChartId
 PASSED = "rollout.helmrunner.io/passed"
 _KEPT = 10
 
-RevisionOf = Callable[[ChartId], str]
-"""The version or tag by which a source has a chart. Empty if the source's range excludes it."""
+InRange = Callable[[ChartId], list[str]]
+"""The versions or tags by which a source may have a chart, as far as its range allows them."""
 
 
 class Passed(Annotation):
@@ -52,21 +52,20 @@ def needs_no_leader(release: HelmRelease, chart: ChartId, running: ChartId | Non
 
 
 def candidates(
-    newest: ChartId, running: ChartId | None, passed: Sequence[ChartId], revision_of: RevisionOf
-) -> list[tuple[str, ChartId]]:
-    """The charts to try in place of `newest`, with their revisions, the best first.
+    newest: ChartId, running: ChartId | None, passed: Sequence[ChartId], in_range: InRange
+) -> list[ChartId]:
+    """The charts to try in place of `newest`, the best first.
 
     A follower never goes below a running chart that its range allows. That chart comes last, so
     that a change of values is released with it.
     """
 
     def rank(chart: ChartId | None) -> Version | None:
-        with contextlib.suppress(ValueError):
-            return Version.parse(revision_of(chart).replace("_", "+")) if chart else None
-        return None
+        revisions = in_range(chart) if chart else []
+        return Version.parse(revisions[0].replace("_", "+")) if revisions else None
 
     ceiling, floor = rank(newest), rank(running)
-    ranked = [(found, each) for each in (*passed, running) if each and (found := rank(each))]
+    others = (each for each in passed if not (running and each.is_probably(running)))
+    ranked = [(found, each) for each in (*others, running) if each and (found := rank(each))]
     allowed = [e for e in ranked if ceiling and e[0] < ceiling and not (floor and e[0] < floor)]
-    best_first = sorted(allowed, key=lambda each: each[0], reverse=True)
-    return [(revision_of(chart), chart) for _, chart in best_first]
+    return [chart for _, chart in sorted(allowed, key=lambda each: each[0], reverse=True)]

@@ -21,6 +21,7 @@ from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.errors import ConfigError
 from helmrunner.sandbox import programs
 from helmrunner.sandbox.cluster import Sandbox
+from tests.support import rollout
 from tests.support.waiting import eventually
 
 RBAC = "rbac.authorization.k8s.io"
@@ -119,6 +120,27 @@ def release(namespace, kube_config=BY_SECRET, **spec):
 
 def is_closed(cluster):
     return cluster.kube._session.closed
+
+
+async def test_a_remote_leader_is_verified_and_followed(releases, kube, remote, namespace):
+    token = await admin_token(remote, namespace, "leader")
+    await put_kubeconfig(kube, namespace, remote, {"token": token})
+    verified = {"annotations": {rollout.VERIFY_FOR: "1h"}, "upgrade": rollout.ROLLS_BACK}
+    await releases.publish(rollout.app("1.0.0"), "1.0.0")
+    await releases.apply("staging", kubeConfig=BY_SECRET, **verified)
+    await releases.install(annotations={rollout.FOLLOWS: "staging"})
+    await releases.ready("staging")
+
+    await releases.publish(rollout.app("1.1.0"), "1.1.0")
+    await rollout.waits(releases, "web", "it soaks on")
+    await rollout.crash(releases, "staging", remote)
+    await rollout.waits(releases, "web", "it turned Degraded after the upgrade")
+    await releases.not_ready("RollbackSucceeded", "staging")
+
+    await releases.annotate({rollout.VERIFY_FOR: None}, "staging")
+    await releases.publish(rollout.app("1.2.0"), "1.2.0")
+    await rollout.runs(releases, "web", "1.2.0")
+    await releases.delete("staging")
 
 
 async def test_life_by_secret(releases, controller, kube, remote, namespace):

@@ -40,3 +40,17 @@ def test_only_packaging_may_differ(tmp_path, edits, same):
     (tmp_path / "first").write_bytes(chart.pack("demo", FILES))
     (tmp_path / "second").write_bytes(chart.pack("demo", edited))
     assert chart_content.is_same(tmp_path / "first", tmp_path / "second") is same
+    digests = {chart_content.digest(tmp_path / name) for name in ("first", "second")}
+    assert len(digests) == (1 if same else 2)
+
+
+def test_a_digest_keeps_apart_what_sources_change(tmp_path):
+    def digests(edits):
+        (tmp_path / "chart").write_bytes(chart.pack("demo", FILES | edits))
+        return chart_content.digest(tmp_path / "chart").split(".")
+
+    files, values = digests({})
+    assert digests({"Chart.yaml": HEAD.replace(b"1.0.0", b"1.0.0+2") + NEEDS}) == [files, values]
+    assert digests({"Chart.yaml": HEAD.replace(b"1.0.0", b"1.0.1") + NEEDS})[0] != files
+    assert digests({"values.yaml": b"a: 2\n"})[0] == files
+    assert len(f"{files}.{values}") <= 63, "it is the value of a label"

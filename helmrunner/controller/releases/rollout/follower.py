@@ -170,7 +170,7 @@ async def _identify(services: Services, chart: ChartVersion) -> tuple[ChartId, s
         return ChartId(name=chart.name, version=chart.version), str(error)
 
 
-async def _range_of(services: Services, chart: ChartVersion) -> choice.RevisionOf | None:
+async def _range_of(services: Services, chart: ChartVersion) -> choice.InRange | None:
     assert chart.source is not None
     try:
         return await passed_chart.range_of(services.charts.artifacts, chart.source)
