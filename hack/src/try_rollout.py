@@ -7,6 +7,7 @@ rolled back in the first wave and reach no other. The controller is killed at ra
 import argparse
 import asyncio
 import contextlib
+import itertools
 import os
 import random
 import re
@@ -146,10 +147,7 @@ async def good_version(trial: Trial, version: str) -> None:
         await trial.until_all_run(version)
     await asyncio.to_thread(trial.controller.wait_until_ready)
     times = [trial.stored[wave, version] for wave in WAVES]
-    gaps = [
-        (min(then) - max(first)).total_seconds()
-        for first, then in zip(times, times[1:], strict=False)
-    ]
+    gaps = [(min(then) - max(first)).total_seconds() for first, then in itertools.pairwise(times)]
     took = f"{version} reached all in {time.monotonic() - began:.0f} s"
     trial.check(min(gaps) >= SOAK_SECONDS, f"{took}, with {gaps} s between the waves")
 
