@@ -265,8 +265,8 @@ class ObjectChanges:
         id_, newest, folder = dropped.located.id, self._records[0], self._plan.folder
         owner, origin = Key(newest.namespace, newest.name), self._release.key
         why = keep_policy.why_kept(live, owner, dropped.stated, folder=folder, origin=origin)
-        self._review.add_object(id_, live, live if why else None, recorded=False)
         if not why:
+            self._review.add_object(id_, live, None)
             await self._add(_shown(live, id_), None)
         elif why != keep_policy.NOT_MADE:
             shown = await asyncio.to_thread(mask, _shown(live, id_), self.masker)

@@ -1,7 +1,7 @@
 """The diff of one HelmRelease, and its assembly from a render and a baseline."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -14,6 +14,7 @@ from helmrunner.helm.objects import locate
 from helmrunner.masking.masker import Masker
 from helmrunner.preview import hooks
 from helmrunner.preview.findings import Finding, Severity, data, failures
+from helmrunner.preview.findings.privilege import rbac
 from helmrunner.preview.findings.review import Review
 from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.random_values import RandomValueFilter
@@ -85,6 +86,17 @@ class ReleaseDiff:
         kept = {each.id for each in objects if each.action is DiffAction.KEEP}
         found = (e for e in self.findings if not (e.kind in data.DELETIONS and e.object in kept))
         return replace(self, objects=objects, findings=tuple(found))
+
+    def without_details_of(self, hidden: Collection[ObjectId]) -> "ReleaseDiff":
+        """Leaves only the kind and severity of the findings that may quote these objects."""
+        has_role = any(map(rbac.is_role, hidden))  # A binding's finding quotes its role.
+        found = (
+            replace(each, message=f"{each.object} has a finding whose details are not shown.")
+            if each.object in hidden or (has_role and each.kind == rbac.KIND)
+            else each
+            for each in self.findings
+        )
+        return replace(self, findings=tuple(found))
 
     def with_findings(self, review: Review, masker: Masker) -> "ReleaseDiff":
         """Blocks."""

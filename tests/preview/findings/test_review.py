@@ -7,11 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.resources import Key
 from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.masking.masker import Masker
+from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.preview.findings import Finding, failures, immutable
 from helmrunner.preview.findings.review import Review
 from helmrunner.release.objects import fields, manifest
+from helmrunner.release.objects.manifest import ObjectId
 from tests.support import fleet
 from tests.support.findings import (
     UPDATES,
@@ -297,6 +300,13 @@ def test_findings_are_masked_and_survive_json():
     assert "hunter22" not in repr(found)
     assert found[1].message == "Deployment/web-<secret> changes image web:1 to <secret>/web."
     assert [Finding.parse(each.dump(), [each.object]) for each in found] == list(found)
+
+
+def test_a_hidden_role_is_not_quoted_through_its_binding():
+    found = review([PODS, workload()], [PODS, binding(), workload(container={"image": "web:2"})])
+    shown = ReleaseDiff(Key("shop", "web"), findings=found).without_details_of({ObjectId.of(PODS)})
+    assert ["not shown" in each.message for each in shown.findings] == [True, False, False]
+    assert kinds(shown.findings) == kinds(found)
 
 
 def test_a_schema_names_each_value_and_quotes_none():

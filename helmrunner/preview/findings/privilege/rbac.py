@@ -12,6 +12,8 @@ from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.repository.cluster import listed
 
+KIND = "NewRBACRights"
+
 _GROUP = "rbac.authorization.k8s.io"
 _ROLES = ("Role", "ClusterRole")
 _BINDINGS = ("RoleBinding", "ClusterRoleBinding")
@@ -148,6 +150,10 @@ def of(transitions: Sequence[Transition]) -> Iterator[Finding]:
         yield _finding(own[key], grants)
 
 
+def is_role(id_: ObjectId) -> bool:
+    return id_.group == _GROUP and id_.kind in _ROLES
+
+
 def _accounts(transitions: Sequence[Transition]) -> tuple[set[str], set[str]]:
     """The ServiceAccounts that the change adds, and those that it removes."""
     accounts = [each for each in transitions if each.is_a("", "ServiceAccount")]
@@ -192,9 +198,7 @@ def _finding(each: Transition, grants: dict[_Grant, list[_Right]]) -> Finding:
         sorted(rights, key=lambda r: (r not in critical, r.resource != "secrets"))
     )
     severity = Severity.CRITICAL if critical else Severity.WARNING
-    return each.finding(
-        "NewRBACRights", severity, f"gives {subjects} new rights{where}: {described}"
-    )
+    return each.finding(KIND, severity, f"gives {subjects} new rights{where}: {described}")
 
 
 def _describe(rights: Sequence[_Right]) -> str:
