@@ -113,6 +113,8 @@ class ReleaseDetail(Body):
     """The newest sync, rollback or termination. It has no `outcome` while it is open."""
     change: str = ""
     """If changes need approval: the id of the change that this spec and status describe."""
+    in_rollout: bool = False
+    """Whether it follows others, or has had a follower."""
     sources: Sequence[Origin]
     helm_release: str
     revision: Revision | None

@@ -100,10 +100,23 @@ def _operations(report: "StatusReport") -> Iterator[list[Cell | str]]:
         by = f" by {hold.by}" if hold.by else ""
         until = f"until the spec, chart or values change, or `helmrunner sync {name}`"
         yield [status_cell("Held"), f"{at}{_HOLDS[hold.cause]}{by}, {until}"]
+    yield from _of_rollout(report, name)
     if request := report.request:
         details = (("to", request.revision), ("by", request.by), ("at", request.at))
         words = [request.operation, *(f"{word} {value}" for word, value in details if value)]
         yield [status_cell("Requested"), " ".join(words)]
+
+
+def _of_rollout(report: "StatusReport", name: str) -> Iterator[list[Cell | str]]:
+    from helmrunner.release.requests import AWAITING_LEADERS
+    from helmrunner.release.rollout.verification import VERIFYING
+
+    reasons = {each.reason for each in report.conditions}
+    if VERIFYING in reasons:
+        yield [status_cell("Verifying"), "the upgrade still fails if it turns Degraded"]
+    if AWAITING_LEADERS in reasons:
+        see = f"see `helmrunner rollout {name}`; a sync overrides them"
+        yield [status_cell("Waiting"), f"for its leaders: {see}"]
 
 
 def _revision(report: "StatusReport") -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Rollouts as tables, with one row for the releases of a stage that are in the same state."""
 
+import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
@@ -14,6 +16,8 @@ _COLOURS = {
     "Complete": "green",
     "NotVisible": "dim",
 }
+_RELEASE_AND_CHART = re.compile(r" for release \S+ with chart \S+(?=:)")
+"""A part of a failure's message that its row has already."""
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
@@ -31,7 +35,7 @@ def time_left(until: str, now: datetime) -> str:
     if not until:
         return "-"
     seconds = int((datetime.fromisoformat(until) - now).total_seconds())
-    for (unit, size), (next_unit, next_size) in zip(_UNITS, _UNITS[1:], strict=False):
+    for (unit, size), (next_unit, next_size) in itertools.pairwise(_UNITS):
         if seconds >= size:
             return f"{seconds // size}{unit}{seconds % size // next_size:02}{next_unit}"
     return f"{seconds}s" if seconds > 0 else "due"
@@ -64,7 +68,7 @@ def _row(stage: Stage, shown: Group | Progress, releases: Sequence[Progress]) ->
         tables.status_cell(shown.health if shown.version else "-"),
         _state(shown.state),
         time_left(shown.until, datetime.now(UTC)),
-        shown.message,
+        _RELEASE_AND_CHART.sub("", shown.message, count=1),
     ]
 
 

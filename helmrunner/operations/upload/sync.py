@@ -53,6 +53,16 @@ class RemoteRelease:
             await asyncio.sleep(_POLL_SECONDS)
         yield ReleaseOutcome(self.key, outcome.kind, outcome.message)
 
+    async def find(self) -> HelmRelease | None:
+        """The release with its conditions. None if it cannot be read, as a sync needs no `get`."""
+        try:
+            detail = await self.connection.get(self._path, {})
+        except ServerError:
+            return None
+        return HelmRelease.parse(
+            detail["object"] | {"status": {"conditions": detail["conditions"]}}
+        )
+
     async def _read(self) -> HelmRelease:
         """The release with just its request and its conditions."""
         try:

@@ -18,7 +18,7 @@ from helmrunner.operations.outcomes import StatusOutcome
 from helmrunner.operations.read import listing
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.operations.write import audit
-from helmrunner.release import conditions, history, record, remediation, requests
+from helmrunner.release import annotations, conditions, history, record, remediation, requests
 from helmrunner.release.record import Record
 from helmrunner.release.requests import Request
 
@@ -42,6 +42,21 @@ def sync(
     change = change or requests.waiting_id(release)
     seen = "" if change else requests.seen_change(release)
     return _new("sync", revision=revision, change=change, seen=seen, keep_removed=keep_removed)
+
+
+def overridden_leaders(release: HelmRelease, *, other_chart: bool) -> str:
+    """The warning that a follower's sync goes ahead of its leaders. Empty if it would not.
+
+    `other_chart` is for a sync to a revision or to local files.
+    """
+    if not (leaders := release.metadata.annotations.get(annotations.FOLLOWS)):
+        return ""
+    blocked = outcomes.blocking_condition(release)
+    if blocked and blocked.reason == requests.AWAITING_LEADERS and not other_chart:
+        return f"this sync overrides the leaders of {release.key}: {blocked.message}"
+    if other_chart or (blocked and blocked.reason == requests.HELD):
+        return f"{release.key} follows {leaders}, but a sync does not wait for them to pass a chart"
+    return ""
 
 
 def rollback(version: int) -> Request:

@@ -12,7 +12,8 @@ from pydantic.alias_generators import to_camel
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.operations.read import events, history, listing, status
 from helmrunner.operations.write import edit
-from helmrunner.release import holds, requests
+from helmrunner.release import annotations, holds, requests
+from helmrunner.release.rollout.runs import RUNS
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Grant, requires
 from helmrunner.server.http import sse
@@ -51,6 +52,7 @@ async def get_release(
     return ReleaseDetail(
         **vars(report) | {"summary": summary, "request": newest},
         change=requests.seen_change(release) if holds.needs_approval(release) else "",
+        in_rollout=annotations.is_follower(release) or RUNS in release.metadata.annotations,
         object=edit.editable(obj),
         permissions={to_camel(p.name.lower()): a for p, a in zip(_ACTIONS, allowed, strict=True)},
     )

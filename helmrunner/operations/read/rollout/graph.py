@@ -1,5 +1,6 @@
 """Who follows whom among the releases that a reader may see, and the stages that this gives."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -22,6 +23,35 @@ class Visible:
         return self.namespaces is None or namespace in self.namespaces
 
 
+@dataclass(frozen=True, eq=False)
+class Leaders:
+    """The followers of a wave share one, so that two large waves do not cost their product."""
+
+    shown: list[Participant]
+    absent: list[Key]
+    """Those that are named, and are missing or hidden."""
+    is_empty: bool
+    followers: list[Participant]
+
+    @functools.cached_property
+    def keys(self) -> set[Key]:
+        return {each.key for each in self.shown}
+
+    @functools.cached_property
+    def running(self) -> list[ChartId]:
+        return _distinct(each.running for each in self.shown)
+
+    @functools.cached_property
+    def ever_run(self) -> list[ChartId]:
+        records = filter(None, (each.member.runs for each in self.shown))
+        return _distinct(run.chart for runs in records for run in runs.runs)
+
+    @functools.cached_property
+    def distinct_followers(self) -> list[Participant]:
+        """One for each soak, running version and waiting version."""
+        return list({_demand(each): each for each in self.followers}.values())
+
+
 class Graph:
     def __init__(self, visible: Visible) -> None:
         self.visible = visible
@@ -30,27 +60,25 @@ class Graph:
             (each.member for each in visible.participants),
             no_cross_namespace=visible.no_cross_namespace,
         )
-        self.leaders: dict[Key, tuple[Key, ...]] = {}
-        """Of each follower. A named leader may be missing, hidden or of another chart."""
-        self.followers: dict[Key, list[Key]] = defaultdict(list)
+        self.leaders: dict[Key, Leaders] = {}
+        """By follower."""
         self.charts: dict[Key, str] = {}
         """The chart in whose rollout each leader and follower is shown."""
-        self._in_cycle: set[Key] = set()
+        self.in_cycle: set[Key] = set()
+        """Filled by `stages`."""
+        self._leads: dict[Key, list[Leaders]] = defaultdict(list)
         self._waits: dict[object, list[Wait]] = {}
+        waves: dict[tuple[str, tuple[Key, ...]], list[Participant]] = defaultdict(list)
         for key, each in sorted(self.releases.items()):
             if annotations.FOLLOWS in each.member.given:
-                self.leaders[key] = tuple(self.members.leaders_of(key, each.chart))
-                self.charts[key] = each.chart or self._chart_among(self.leaders[key])
-        for key, leaders in self.leaders.items():
-            chart = self.charts[key]
-            for leader in filter(self.releases.__contains__, leaders):
-                if self.charts.get(leader, self.releases[leader].chart or chart) == chart:
-                    self.charts[leader] = chart
-                    self.followers[leader].append(key)
+                keys = tuple(self.members.leaders_of(key, each.chart))
+                self.charts[key] = each.chart or self._chart_among(keys)
+                waves[self.charts[key], keys].append(each)
+        for (chart, keys), followers in waves.items():
+            self._add(chart, keys, followers)
 
-    def shown_leaders(self, key: Key) -> list[Key]:
-        chart = self.charts[key]
-        return [each for each in self.leaders.get(key, ()) if self.charts.get(each) == chart]
+    def distinct_followers(self, key: Key) -> list[Participant]:
+        return [each for wave in self._leads.get(key, ()) for each in wave.distinct_followers]
 
     def connected(self, starts: Iterable[Key]) -> set[Key]:
         """The releases, and all that a chain of leaders and followers joins to them."""
@@ -68,10 +96,10 @@ class Graph:
         yield sorted(key for key in keys if key not in self.leaders)
         left = {key for key in keys if key in self.leaders}
         while left:
-            stage = {key for key in left if left.isdisjoint(self.shown_leaders(key))}
+            stage = {key for key in left if left.isdisjoint(self.leaders[key].keys)}
             if not stage:
-                stage = {key for key in left if key in self._explore(key, left)}
-                self._in_cycle |= stage
+                stage = self._without_tails(left)
+                self.in_cycle |= stage
             yield sorted(stage)
             left -= stage
 
@@ -84,26 +112,61 @@ class Graph:
     def waits(self, key: Key, chart: ChartId) -> list[Wait]:
         """What the controller finds, less what only seems so because a leader is hidden.
 
-        Call it after `stages`. The followers of a wave share one answer, unless they form a cycle.
+        Call it after `stages`. The followers of a wave share one answer.
         """
-        member, leaders = self.releases[key].member, self.leaders.get(key)
-        if not leaders and (leaders is None or self.is_partial(key)):
+        release, leaders = self.releases[key], self.leaders[key]
+        if leaders.is_empty and self.is_partial(key):
             return []
-        own = key if key in self._in_cycle or not leaders else None
-        question = (own, leaders, member.given.get(annotations.SOAK), chart.label, chart.content)
+        asker: object = key if leaders.is_empty else leaders
+        if key in self.in_cycle:
+            # A wave that selects itself has as many sets of leaders as releases.
+            follows = release.member.follows
+            asker = (release.follows, key.namespace) if follows and follows.selector else key
+        question = asker, release.member.given.get(annotations.SOAK), chart.label, chart.content
         if question not in self._waits:
             found = self.members.waits(key, chart)
             self._waits[question] = [
-                each for each in found if not each.leader or self.visible.covers(each.leader[0])
+                e for e in found if not e.leader or self.visible.covers(e.leader.namespace)
             ]
         return self._waits[question]
+
+    def _add(self, chart: str, keys: Collection[Key], followers: list[Participant]) -> None:
+        """A named leader of another chart is left to its follower's message."""
+        present = (self.releases[key] for key in keys if key in self.releases)
+        shown = [
+            each for each in present if self.charts.get(each.key, each.chart or chart) == chart
+        ]
+        absent = [key for key in keys if key not in self.releases]
+        leaders = Leaders(shown, absent, not keys, followers)
+        for each in followers:
+            self.leaders[each.key] = leaders
+        for each in shown:
+            self.charts[each.key] = chart
+            self._leads[each.key].append(leaders)
 
     def _chart_among(self, keys: Iterable[Key]) -> str:
         charts = (self.releases[key].chart for key in keys if key in self.releases)
         return next(filter(None, charts), "")
 
     def _neighbours(self, key: Key) -> list[Key]:
-        return [*self.shown_leaders(key), *self.followers.get(key, ())]
+        """Enough to connect them all: a wave's first follower stands for the others."""
+        found = [wave.followers[0].key for wave in self._leads.get(key, ())]
+        if (own := self.leaders.get(key)) and own.shown:
+            first = own.followers[0].key
+            found += [*own.keys, *(e.key for e in own.followers)] if key == first else [first]
+        return found
 
-    def _explore(self, key: Key, among: set[Key]) -> Collection[Key]:
-        return dependencies.explore(key, lambda e: among.intersection(self.shown_leaders(e)))
+    def _without_tails(self, keys: set[Key]) -> set[Key]:
+        """Leaves out the releases that only follow a cycle."""
+        while (leading := keys & set().union(*(self.leaders[e].keys for e in keys))) != keys:
+            keys = leading
+        return set(keys)
+
+
+def _distinct(charts: Iterable[ChartId]) -> list[ChartId]:
+    return list({(each.label, each.content): each for each in charts}.values())
+
+
+def _demand(follower: Participant) -> object:
+    waiting = follower.pending and follower.pending.version
+    return follower.member.given.get(annotations.SOAK), follower.summary.version, waiting

@@ -10,11 +10,12 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.operations import outcomes
 from helmrunner.operations.read.listing import Summary
-from helmrunner.release import annotations, conditions, holds, requests
+from helmrunner.release import annotations, conditions, history, holds, record, requests
 from helmrunner.release.rollout import verification
+from helmrunner.release.rollout.charts import ChartId
 from helmrunner.release.rollout.leaders import Member
 
-TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _FOR_LEADERS = re.compile(r"to pass \S*?@(\S+), or for `[^`]*`: (.*)", re.DOTALL)
 """The CRD has no fields for the chart that waits and for why, so Synced's message carries both."""
 
@@ -33,6 +34,8 @@ class Participant:
     member: Member
     summary: Summary
     chart: str
+    is_deployed: bool
+    """Whether the newest revision is, which has the summary's version."""
     attempted: str
     """The chart version that the controller last tried to release."""
     failure: str
@@ -40,6 +43,8 @@ class Participant:
     is_rolled_back: bool
     verified_at: str
     """The end of an open verification."""
+    hold: str
+    """What Synced says of a hold."""
     pending: Pending | None
 
     @classmethod
@@ -52,20 +57,33 @@ class Participant:
         remediated = outcomes.current_condition(release, conditions.REMEDIATED, "True")
         types = conditions.RELEASED, conditions.TEST_SUCCESS
         failures = (outcomes.current_condition(release, each, "False") for each in types)
+        latest, blocked = (
+            history.latest(release.status.history),
+            outcomes.blocking_condition(release),
+        )
         return cls(
             member=Member.of(release.metadata),
             summary=summary,
             chart=summary.chart or in_spec,
+            is_deployed=bool(latest and latest.status == record.DEPLOYED),
             attempted=release.status.last_attempted_revision,
             failure=next((each.message for each in failures if each and remediated), ""),
             is_rolled_back=bool(remediated and remediated.reason.startswith("Rollback")),
             verified_at=conditions.moment(end) if end else "",
+            hold=blocked.message if blocked and blocked.reason == requests.HELD else "",
             pending=_pending(release),
         )
 
     @property
     def key(self) -> Key:
         return self.member.key
+
+    @property
+    def running(self) -> ChartId:
+        """With its content, if the release is a leader."""
+        chart, runs = ChartId(name=self.chart, version=self.summary.version), self.member.runs
+        recorded = runs.runs[0].chart if runs and runs.runs else chart
+        return recorded if recorded.label == chart.label else chart
 
     @property
     def follows(self) -> str:
@@ -79,7 +97,7 @@ def _pending(release: HelmRelease) -> Pending | None:
         return None
     reason, message, until = synced.reason, synced.message, ""
     if reason == requests.AWAITING_LEADERS and (found := _FOR_LEADERS.search(message)):
-        end = TIME.search(found[2])
+        end = _TIME.search(found[2])
         return Pending(reason, found[1], found[2], end[0] if end else "")
     with contextlib.suppress(ValueError):  # The controller reports a bad annotation.
         if reason == requests.OUTSIDE_WINDOW and (window := annotations.window(release)):

@@ -11,7 +11,6 @@ from helmrunner.operations.read.rollout.participant import Participant, Pending
 from helmrunner.operations.read.rollout.report import Progress, State
 from helmrunner.release import conditions, requests
 from helmrunner.release.rollout.charts import ChartId
-from helmrunner.release.rollout.leaders import Wait
 
 _STOPS: dict[str, State] = {"failed": "Stopped", "misconfigured": "Misconfigured"}
 _REFUSALS = ("AccessDenied", "InvalidAnnotation")
@@ -30,11 +29,9 @@ def of(graph: Graph, key: Key) -> Progress:
 
 def absent_leaders(graph: Graph, key: Key) -> Iterator[Progress]:
     """What stands for the follower's leaders that cannot be shown."""
-    release, leaders = graph.releases[key], graph.leaders.get(key, ())
-    missing = [
-        (str(e), graph.visible.covers(e.namespace)) for e in leaders if e not in graph.releases
-    ]
-    if not leaders and release.member.follows and release.member.follows.selector:
+    release, leaders = graph.releases[key], graph.leaders[key]
+    missing = [(str(each), graph.visible.covers(each.namespace)) for each in leaders.absent]
+    if leaders.is_empty and release.member.follows and release.member.follows.selector:
         missing = [(release.follows, not graph.is_partial(key))]
     for name, is_visible in missing:
         if is_visible:
@@ -49,7 +46,7 @@ def _of_status(release: Participant, now: Progress) -> Progress | None:
     if summary.state == "Suspended":
         return replace(now, state="Suspended", message="nothing is released until it is resumed")
     if summary.held:
-        message = "held until the spec, chart or values change, or a sync"
+        message = release.hold or "held until the spec, chart or values change, or a sync"
         return replace(attempting, state="Held", message=message)
     if summary.reason in _REFUSALS:
         return replace(now, state="Misconfigured", message=summary.message)
@@ -70,9 +67,9 @@ def _of_own_run(graph: Graph, release: Participant, now: Progress) -> Progress |
     if release.verified_at:
         message = f"it counts as failed if it turns Degraded before {release.verified_at}"
         return replace(now, state="Verifying", message=message, until=release.verified_at)
-    runs, running = release.member.runs, _running(release)
+    runs, running = release.member.runs, release.running
     run = runs.find(running) if runs else None
-    followers = (graph.releases[each] for each in graph.followers.get(release.key, ()))
+    followers = graph.distinct_followers(release.key)
     soaks = {each.member.soak_on(release.member) for each in followers if _lacks(each, running)}
     soaks = {each for each in soaks if run and not (run.failed or run.has_passed(each))}
     if not (run and soaks and (end := run.passes_at(max(soaks)))):
@@ -83,22 +80,23 @@ def _of_own_run(graph: Graph, release: Participant, now: Progress) -> Progress |
 
 
 def _of_follower(graph: Graph, release: Participant, now: Progress) -> Progress | None:
+    key, running = release.key, release.running
     if pending := release.pending:
-        return _of_pending(graph, release.key, pending, replace(now, wanted=pending.version))
-    running = _running(release)
-    for wait in graph.waits(release.key, running):
+        return _of_pending(graph, key, pending, replace(now, wanted=pending.version))
+    if (leaders := graph.leaders.get(key)) is None:
+        return None
+    for wait in graph.waits(key, running):
         if wait.kind == "misconfigured":
             return replace(now, state="Misconfigured", message=wait.message)
-    ahead = (_running(graph.releases[each]) for each in graph.shown_leaders(release.key))
-    if (newer := next(filter(running.is_older_than, ahead), None)) is None:
+    if (newer := next(filter(running.is_older_than, leaders.running), None)) is None:
         return None
     message = f"its spec or its source does not offer {newer.version} yet"
-    wait = next(iter(graph.waits(release.key, newer)), None)
-    if wait:
-        message += f"; {wait.message}"
-    elif _sees_all_leaders(graph, release.key):
+    if first := next(iter(graph.waits(key, newer)), None):
+        message += f"; {first.message}"
+    elif not (leaders.absent or graph.is_partial(key)):
         message += ", which its leaders have passed"
-    return replace(now, state="Behind", message=message, until=_until(wait))
+    until = conditions.moment(first.until) if first and first.until else ""
+    return replace(now, state="Behind", message=message, until=until)
 
 
 def _of_pending(graph: Graph, key: Key, pending: Pending, now: Progress) -> Progress:
@@ -107,12 +105,14 @@ def _of_pending(graph: Graph, key: Key, pending: Pending, now: Progress) -> Prog
         return replace(now, state="AwaitingApproval")
     if pending.reason == requests.OUTSIDE_WINDOW:
         return replace(now, state="OutsideWindow")
+    if key not in graph.leaders:  # The annotation was removed just now.
+        return now
     # Only the controller knows the content of the waiting chart, so each that fits is tried.
-    for chart in _charts_named(
-        graph, key, ChartId(name=graph.charts[key], version=pending.version)
-    ):
+    named = ChartId(name=graph.charts[key], version=pending.version)
+    for chart in (*filter(named.is_version_of, graph.leaders[key].ever_run), named):
         for wait in graph.waits(key, chart):
-            if pending.message.startswith(wait.message):
+            is_cycle = key in graph.in_cycle and wait.kind == "misconfigured"
+            if is_cycle or pending.message.startswith(wait.message):
                 return replace(now, state=_STOPS.get(wait.kind, "Waiting"))
     return now
 
@@ -130,17 +130,10 @@ def _combined(own: Progress | None, as_follower: Progress | None) -> Progress | 
 
 
 def _passed(graph: Graph, release: Participant, now: Progress) -> Progress:
-    runs, followers = release.member.runs, graph.followers.get(release.key, ())
-    run = runs.find(_running(release)) if runs else None
-    soaks = {graph.releases[each].member.soak_on(release.member) for each in followers}
+    runs, followers = release.member.runs, graph.distinct_followers(release.key)
+    run = runs.find(release.running) if runs else None
+    soaks = {each.member.soak_on(release.member) for each in followers}
     return replace(now, state="Passed") if run and soaks and run.has_passed(max(soaks)) else now
-
-
-def _running(release: Participant) -> ChartId:
-    """With its content, if the release is a leader."""
-    chart, runs = ChartId(name=release.chart, version=release.summary.version), release.member.runs
-    recorded = runs.runs[0].chart if runs and runs.runs else chart
-    return recorded if recorded.label == chart.label else chart
 
 
 def _lacks(follower: Participant, chart: ChartId) -> bool:
@@ -148,17 +141,3 @@ def _lacks(follower: Participant, chart: ChartId) -> bool:
     running = ChartId(name=follower.chart, version=follower.summary.version)
     waiting = running.replace(version=follower.pending.version) if follower.pending else None
     return running.is_older_than(chart) or bool(waiting and waiting.is_version_of(chart))
-
-
-def _charts_named(graph: Graph, key: Key, named: ChartId) -> list[ChartId]:
-    records = (graph.releases[each].member.runs for each in graph.shown_leaders(key))
-    charts = (run.chart for runs in records if runs for run in runs.runs)
-    return [*{each.content: each for each in charts if each.is_version_of(named)}.values(), named]
-
-
-def _sees_all_leaders(graph: Graph, key: Key) -> bool:
-    return not graph.is_partial(key) and all(e in graph.releases for e in graph.leaders[key])
-
-
-def _until(wait: Wait | None) -> str:
-    return conditions.moment(wait.until) if wait and wait.until else ""

@@ -23,12 +23,10 @@ State = Literal[
     "NotFound",
     "NotVisible",
 ]
-"""In the order of a stage's groups."""
+"""In the order of a stage's groups. The last two are of leaders that a follower only names."""
 
 STOPPING: tuple[State, ...] = ("Misconfigured", "RolledBack", "Failed", "Degraded", "Stopped")
 MOVING: tuple[State, ...] = ("Upgrading", "Verifying", "Soaking")
-ABSENT: tuple[State, ...] = ("NotFound", "NotVisible")
-"""The states of what a follower names in place of a release that can be shown."""
 
 
 @dataclass(frozen=True, kw_only=True)

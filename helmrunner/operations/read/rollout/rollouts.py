@@ -10,8 +10,8 @@ from helmrunner.api.resources import Key
 from helmrunner.api.selectors import Selector
 from helmrunner.operations.read.rollout import progress
 from helmrunner.operations.read.rollout.graph import Graph, Visible
+from helmrunner.operations.read.rollout.participant import Participant
 from helmrunner.operations.read.rollout.report import (
-    ABSENT,
     MOVING,
     STOPPING,
     Group,
@@ -58,24 +58,28 @@ def of(visible: Visible, wanted: Wanted) -> list[Rollout]:
 
 
 def _rollout(graph: Graph, chart: str, keys: Collection[Key], first: Collection[str]) -> Rollout:
-    absent = {each for key in keys for each in progress.absent_leaders(graph, key)}
+    followers, layers = (key for key in keys if key in graph.leaders), list(graph.stages(keys))
+    absent = {each for key in followers for each in progress.absent_leaders(graph, key)}
+    found = {key: progress.of(graph, key) for layer in layers for key in layer}
     stages: list[Stage] = []
-    for index, members in enumerate(list(graph.stages(keys))):
-        shown = [*(progress.of(graph, key) for key in members), *(() if index else absent)]
+    for index, members in enumerate(layers):
+        shown = [*(found[key] for key in members), *(() if index else absent)]
         shown.sort(key=lambda each: (each.name not in first, each.name))
         follows = tuple(sorted({graph.releases[key].follows for key in members} - {""}))
         if shown:
             stages.append(Stage(number=len(stages) + 1, follows=follows, groups=_groups(shown)))
-    groups = [group for stage in stages for group in stage.groups if group.state not in ABSENT]
-    newest = _newest(chart, (each for group in groups for each in (group.wanted, group.version)))
-    state, stage = _state(stages, newest)
+    newest = _newest(
+        chart, (text for each in found.values() for text in (each.wanted, each.version))
+    )
+    reached = {each.name for key, each in found.items() if _runs(graph.releases[key], each, newest)}
+    state, stage = _state(stages, reached)
     partial = sorted({graph.releases[key].follows for key in keys if graph.is_partial(key)})
     return Rollout(
         chart=chart,
         version=newest.version,
         state=state,
         stage=stage,
-        reached=sum(len(group.releases) for group in groups if _runs(group, newest)),
+        reached=len(reached),
         total=len(keys),
         stages=tuple(stages),
         notes=tuple(f"'{e}' may also match releases that are not visible to you" for e in partial),
@@ -85,10 +89,16 @@ def _rollout(graph: Graph, chart: str, keys: Collection[Key], first: Collection[
 def _groups(shown: Iterable[Progress]) -> tuple[Group, ...]:
     alike = defaultdict(list)
     for each in shown:
-        shape = _NAME_OR_NUMBER.sub("", each.message.replace(each.name.partition("/")[2], "/"))
-        alike[each.state, each.version, each.wanted, each.health, shape].append(each)
+        alike[each.state, each.version, each.wanted, each.health, _shape(each)].append(each)
     groups = map(_group, alike.values())
     return tuple(sorted(groups, key=lambda each: get_args(State).index(each.state)))
+
+
+def _shape(release: Progress) -> tuple[str, ...]:
+    """The words of its message, without names, ids and times."""
+    own = f"-{release.name.partition('/')[2]}-"
+    words = _NAME_OR_NUMBER.sub("", release.message).split()
+    return tuple(word for word in words if own not in f"-{word.strip(':;,.')}-")
 
 
 def _group(releases: Sequence[Progress]) -> Group:
@@ -109,25 +119,26 @@ def _group(releases: Sequence[Progress]) -> Group:
 
 def _newest(chart: str, versions: Iterable[str]) -> ChartId:
     newest = ChartId(name=chart, version="")
-    for each in (newest.replace(version=version) for version in versions if version):
+    for each in (newest.replace(version=version) for version in dict.fromkeys(versions) if version):
         if not newest.version or newest.is_older_than(each):
             newest = each
     return newest
 
 
-def _runs(group: Group, chart: ChartId) -> bool:
-    """Other files of the same version may be waiting, and a failed revision has its version too."""
-    is_same = chart.is_version_of(chart.replace(version=group.version))
-    return bool(group.version) and is_same and not group.wanted and group.state != "Failed"
+def _runs(release: Participant, shown: Progress, chart: ChartId) -> bool:
+    """It has not got there while other files of the same version wait."""
+    is_next = chart.is_version_of(chart.replace(version=shown.wanted))
+    return release.is_deployed and chart.is_version_of(release.running) and not is_next
 
 
 def _state(
-    stages: Sequence[Stage], newest: ChartId
+    stages: Sequence[Stage], reached: Collection[str]
 ) -> tuple[Literal["Stopped", "Progressing", "Waiting", "Complete"], int | None]:
     def first_with(states: Collection[State], *, unless_reached: bool = False) -> int | None:
         for stage in stages:
             for group in stage.groups:
-                if group.state in states and not (unless_reached and _runs(group, newest)):
+                is_done = unless_reached and all(each.name in reached for each in group.releases)
+                if group.state in states and not is_done:
                     return stage.number
         return None
 

@@ -7,6 +7,7 @@ import { h } from "./lib/dom.js";
 import { onNavigate } from "./lib/router.js";
 import { abortPrevious } from "./lib/timing.js";
 import { releaseView } from "./release/view.js";
+import { rolloutView } from "./rollout/view.js";
 import { frame } from "./shell/frame.js";
 import { signInForm } from "./shell/sign-in.js";
 import { empty, failure } from "./ui/states.js";
@@ -78,6 +79,7 @@ function showApplication({ user, method }) {
 function viewAt(path) {
   if (path === "/" || path === "/graph")
     return [path, (signal) => listView({ graph: path !== "/" }, signal)];
+  if (path === "/rollouts") return [path, rolloutView];
   const [, namespace, name] =
     path.match(/^\/releases\/([a-z0-9-]+)\/([a-z0-9.-]+)(\/[a-z]*)?$/) ?? [];
   if (name) return [`${namespace}/${name}`, (signal) => releaseView({ namespace, name }, signal)];

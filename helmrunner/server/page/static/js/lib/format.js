@@ -8,6 +8,7 @@ const UNITS = [
   ["h", 3600],
   ["m", 60],
 ];
+const TIMESTAMP = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g;
 const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 
 export function count(number, noun) {
@@ -29,6 +30,24 @@ export function ago(time) {
 setInterval(() => {
   for (const each of document.querySelectorAll("time")) each.textContent = age(each.dateTime);
 }, 20_000);
+
+/** Puts the timestamps of a message in the reader's time zone, without the date if it is today. */
+export function localTimes(text) {
+  return text.replace(TIMESTAMP, (found) => {
+    const time = new Date(found);
+    if (Number.isNaN(time.getTime())) return found;
+    const isToday = time.toDateString() === new Date().toDateString();
+    return time.toLocaleString(undefined, {
+      dateStyle: isToday ? undefined : "medium",
+      timeStyle: "medium",
+    });
+  });
+}
+
+/** The first timestamp of a message, if it has one. */
+export function timeIn(text) {
+  return text.match(TIMESTAMP)?.[0] ?? "";
+}
 
 /** `main@sha1:0123456789abcdef…` as `main@0123456789ab`. */
 export function shortRevision(revision) {

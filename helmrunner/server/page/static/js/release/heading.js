@@ -3,13 +3,14 @@
 import { isFailing } from "../list/filters.js";
 import { store } from "../list/store.js";
 import { h } from "../lib/dom.js";
-import { ago, sentence } from "../lib/format.js";
+import { ago, localTimes, sentence, timeIn } from "../lib/format.js";
 import { shortBlockedChange } from "../lib/messages.js";
 import { withQuery, releasePath } from "../lib/router.js";
+import { countdown } from "../rollout/countdown.js";
 import { icon } from "../ui/icons.js";
 import { notice, notices } from "../ui/states.js";
 import { badge, stateOf } from "../ui/status.js";
-import { objectKey, openRequest, walk, blockedChange } from "./watch.js";
+import { objectKey, openRequest, walk, blockedChange, leadersOf } from "./watch.js";
 
 const HOLDS = {
   rollback: "after a rollback",
@@ -44,7 +45,13 @@ export function heading(watched, buttons) {
   ];
 }
 
-function facts({ summary, revision, helmRelease }) {
+function rolloutLink({ namespace, name }, text) {
+  return h("a.link", { href: withQuery("/rollouts", { namespace, name }) }, text);
+}
+
+function facts(detail) {
+  const { summary, revision, helmRelease, inRollout } = detail;
+  const leaders = leadersOf(detail);
   const given = {
     Chart: summary.chart && `${summary.chart} ${summary.version}`,
     "App version": revision?.appVersion,
@@ -54,6 +61,7 @@ function facts({ summary, revision, helmRelease }) {
     Project:
       summary.project &&
       h("a.link", { href: withQuery("/", { project: summary.project }) }, summary.project),
+    Rollout: inRollout && rolloutLink(summary, leaders ? `Follows ${leaders}` : "Leads others"),
   };
   return h(
     "dl.facts",
@@ -111,10 +119,12 @@ function cause(watched) {
 }
 
 function stateNotices(watched) {
-  const { summary, hold, causes } = watched.detail;
+  const { summary, hold, causes, conditions } = watched.detail;
   const request = openRequest(watched.detail);
   const by = ({ by: name }) => (name ? ` by ${name}` : "");
   const waiting = blockedChange(watched.detail);
+  const verifying = conditions.find((each) => each.type === "Verified" && each.status === "Unknown");
+  const timeLeft = ({ message }) => timeIn(message) && [" (", countdown(timeIn(message)), ")"];
   const strong = (text) => h("strong", `${text} `);
   return [
     request &&
@@ -146,13 +156,23 @@ function stateNotices(watched) {
         ),
         "The hold ends with a sync, or when the spec, the chart or the values change.",
       ),
+    verifying &&
+      notice(
+        "plain",
+        strong("The upgrade is being verified."),
+        localTimes(verifying.message),
+        timeLeft(verifying),
+        ".",
+      ),
     waiting &&
       notice(
         "warn",
         strong("A change is waiting."),
-        shortBlockedChange(waiting.message),
+        localTimes(shortBlockedChange(waiting.message)),
+        timeLeft(waiting),
         ". ",
         h("a.link", { href: releasePath(watched, "diff") }, "See the diff"),
+        waiting.reason === "AwaitingLeaders" && [" · ", rolloutLink(summary, "See the rollout")],
       ),
   ];
 }

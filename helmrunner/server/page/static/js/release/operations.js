@@ -2,13 +2,13 @@
 
 import { store } from "../list/store.js";
 import { h } from "../lib/dom.js";
-import { sentence } from "../lib/format.js";
-import { isSuspensionWarning, parsePlanLine } from "../lib/messages.js";
+import { localTimes, sentence } from "../lib/format.js";
+import { isSuspensionWarning, parsePlanLine, shortBlockedChange } from "../lib/messages.js";
 import { checkbox, select } from "../ui/controls.js";
 import { notice, notices } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 import { changes } from "./changes.js";
-import { openRequest, walk } from "./watch.js";
+import { blockedChange, leadersOf, openRequest, walk } from "./watch.js";
 
 const NO_PREVIEW =
   "You may not see the release's manifests, so there is no preview of what would change.";
@@ -30,6 +30,7 @@ export function sync(watched, track, revision = "") {
       const body = { revision, prune };
       const approving = (change, content) => ({
         content: [
+          overriddenLeaders(watched.detail, revision),
           change &&
             notice("plain", "This approves the change ", h("code", change), ", and no other."),
           content,
@@ -40,9 +41,27 @@ export function sync(watched, track, revision = "") {
       const { change, permissions } = watched.detail;
       if (!permissions.manifests) return approving(change, notice("warn", NO_PREVIEW));
       const plan = await watched.call("POST", "/sync", { body: { ...body, dryRun: true }, signal });
+      // The notice about the leaders already says what the change waits for.
+      const waiting = blockedChange(watched.detail);
+      if (waiting?.reason === "AwaitingLeaders" && !revision)
+        plan.diff.warnings = plan.diff.warnings.filter((text) => !text.includes(waiting.message));
       return approving(plan.change || change, plannedChanges(plan, ["Live", "After the sync"]));
     },
   };
+}
+
+/** The warning that a follower's sync does not wait for its leaders. */
+function overriddenLeaders(detail, revision) {
+  const [leaders, waiting] = [leadersOf(detail), blockedChange(detail)];
+  if (!leaders) return null;
+  const audit = " An event records who did so.";
+  if (!revision && waiting?.reason === "AwaitingLeaders") {
+    const why = `${localTimes(shortBlockedChange(waiting.message))}.`;
+    return notice("warn", h("strong", "This overrides the leaders. "), why, audit);
+  }
+  if (waiting && !revision) return null;
+  const text = `A sync releases what it shows, even if the leaders (${leaders}) have not passed it.`;
+  return revision ? notice("warn", text, audit) : notice("plain", text);
 }
 
 export function rollback(watched, track, revision = null) {

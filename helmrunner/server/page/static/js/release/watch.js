@@ -4,6 +4,7 @@ import { store } from "../list/store.js";
 import { apiPath, call } from "../lib/api.js";
 import { keyOf } from "../lib/format.js";
 import { throttle } from "../lib/timing.js";
+import { BLOCKED_REASONS } from "../ui/status.js";
 
 // The details are also polled, since the list's stream does not report changes of Pods.
 const [BUSY_POLL_MS, IDLE_POLL_MS, STUCK_MS, GAP_MS] = [2000, 15_000, 60_000, 400];
@@ -77,11 +78,14 @@ export function openRequest({ request }) {
   return request && !request.outcome ? request : null;
 }
 
-/** The condition that names a change which waits for approval or for its window. */
+/** The condition that names a change which waits for approval, its window or its leaders. */
 export function blockedChange({ conditions }) {
-  return conditions.find(
-    (each) => each.type === "Synced" && ["AwaitingApproval", "OutsideWindow"].includes(each.reason),
-  );
+  return conditions.find((each) => each.type === "Synced" && BLOCKED_REASONS.includes(each.reason));
+}
+
+/** The value of `helmrunner.io/follows`, if the release has leaders. */
+export function leadersOf({ object }) {
+  return object.metadata.annotations?.["helmrunner.io/follows"];
 }
 
 /** Whether a request is open or a reconcile is under way, which `terminate` requires. */

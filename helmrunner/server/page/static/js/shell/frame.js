@@ -21,13 +21,13 @@ export function frame({ user, signOut }, main, signal) {
   let filters = {};
 
   function draw() {
-    // Remember the filters of the table and the graph while a release is open.
-    if (!location.pathname.startsWith("/releases/")) filters = query();
-    const link = (path, text) =>
+    // Remember the filters of the table and the graph while another view is open.
+    if (["/", "/graph"].includes(location.pathname)) filters = query();
+    const link = (path, text, parameters = filters) =>
       h(
         "a",
         {
-          href: withQuery(path, filters),
+          href: withQuery(path, parameters),
           "aria-current": location.pathname === path ? "page" : null,
         },
         text,
@@ -40,7 +40,13 @@ export function frame({ user, signOut }, main, signal) {
     patch(
       top,
       h("a.brand", { href: "/", "aria-label": "helmrunner" }, h("span.wide-only", "helmrunner")),
-      h("nav", { "aria-label": "Views" }, link("/", "Releases"), link("/graph", "Dependencies")),
+      h(
+        "nav",
+        { "aria-label": "Views" },
+        link("/", "Releases"),
+        link("/graph", [h("span.wide-only", "Dependencies"), h("span.narrow-only", "Graph")]),
+        link("/rollouts", "Rollouts", {}),
+      ),
       h("span.spacer"),
       h(
         "span.connection",
@@ -80,6 +86,7 @@ export function frame({ user, signOut }, main, signal) {
       "?": openShortcuts,
       a: () => go(withQuery("/", filters)),
       g: () => go(withQuery("/graph", filters)),
+      o: () => go("/rollouts"),
     },
     signal,
   );

@@ -10,6 +10,7 @@ const GROUPS = {
     ["Go to a release", JUMP_KEY],
     ["All releases", "a"],
     ["Dependency graph", "g"],
+    ["Rollouts", "o"],
     ["Search this view", "/"],
     ["Next and previous row", "j", "k"],
     ["Open the row", "Enter"],

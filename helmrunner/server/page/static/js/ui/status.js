@@ -14,6 +14,18 @@ const STYLES = new Map([
   ["Held", ["warn", "lock"]],
   ["Waiting", ["busy", "waiting"]],
   ["Suspended", ["paused", "paused"]],
+  // The other states of a rollout and of its releases.
+  ["Complete", ["good", "good"]],
+  ["Stopped", ["bad", "bad"]],
+  ["RolledBack", ["bad", "rollback"]],
+  ...["Misconfigured", "NotFound"].map((word) => [word, ["bad", "warning"]]),
+  ["Upgrading", ["busy", "busy"]],
+  ["Verifying", ["busy", "shield"]],
+  ["Soaking", ["busy", "waiting"]],
+  ["AwaitingApproval", ["warn", "lock"]],
+  ["OutsideWindow", ["warn", "waiting"]],
+  ["Behind", ["warn", "diff"]],
+  ["NotVisible", ["plain", "lock"]],
 ]);
 
 function styleOf(word) {
@@ -24,10 +36,10 @@ export function toneOf(word) {
   return `tone-${styleOf(word)[0]}`;
 }
 
+/** `OutOfSync` reads as "Out of sync", and `pending-install` as "Pending install". */
 export function labelOf(word) {
-  return word === "OutOfSync"
-    ? "Out of sync"
-    : word[0].toUpperCase() + word.slice(1).replace("-", " ");
+  const rest = word.slice(1).replace(/[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`);
+  return word[0].toUpperCase() + rest.replace("-", " ");
 }
 
 export function mark(word) {
@@ -52,7 +64,9 @@ export function badge(word, label = labelOf(word)) {
   return h("span.badge", { class: toneOf(word) }, icon(styleOf(word)[1]), label);
 }
 
-const WAITING_REASONS = ["DependencyNotReady", "AwaitingApproval", "OutsideWindow"];
+/** The reasons of Synced that name a change which waits. */
+export const BLOCKED_REASONS = ["AwaitingApproval", "OutsideWindow", "AwaitingLeaders"];
+const WAITING_REASONS = ["DependencyNotReady", ...BLOCKED_REASONS];
 
 /** The state to show: "Waiting" replaces Progressing and Failed for a release that only waits. */
 export function stateOf({ state, reason }) {
