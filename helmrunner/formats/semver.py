@@ -163,6 +163,13 @@ class Range:
         return self.original
 
 
+def parsed(text: str) -> Version | None:
+    try:
+        return Version.parse(text)
+    except ValueError:
+        return None
+
+
 def newest(candidates: Iterable[str], range_text: str) -> str | None:
     """The candidate spelled exactly as the range, or else the highest one within it."""
     wanted = Range.parse(range_text or "*")

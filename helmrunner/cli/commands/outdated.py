@@ -77,11 +77,11 @@ def outdated(
 async def _of_cluster(
     cluster: options.ClusterOptions, scope: str, selector: str, names: Sequence[str]
 ) -> "list[Row]":
-    from helmrunner.operations.read import outdated
+    from helmrunner.operations.read import listing, outdated
     from helmrunner.tools import pinned
 
     async with cluster.connect() as kube:
-        found = await outdated.releases_in(kube, scope, selector)
+        found = await listing.objects(kube, scope, selector)
         found = [each for each in found if not names or each["metadata"]["name"] in names]
         return await outdated.of_cluster(kube, found, pinned.cache_directory() / "previews")
 

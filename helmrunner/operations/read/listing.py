@@ -91,12 +91,16 @@ def parsed(obj: Object) -> HelmRelease:
         raise LookupFailed(f"HelmRelease '{Key.of(obj)}' cannot be read: {why}") from None
 
 
-async def summaries(kube: KubeClient, namespace: str, *, labels: str = "") -> list[Summary]:
+async def objects(kube: KubeClient, namespace: str, labels: str = "") -> list[Object]:
     """An empty `namespace` means all."""
     try:
-        found = await kube.list(HELM_RELEASE, namespace, labels=labels)
+        return await kube.list(HELM_RELEASE, namespace, labels=labels)
     except errors.NotFound:
         raise missing_crd() from None
+
+
+async def summaries(kube: KubeClient, namespace: str, *, labels: str = "") -> list[Summary]:
+    found = await objects(kube, namespace, labels)
     return [summary_of(obj) for obj in sorted(found, key=Key.of)]
 
 

@@ -10,7 +10,6 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.cloud.identities import Identities
 from helmrunner.concurrency.tasks import run_all
-from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.masking.masker import Masker
 from helmrunner.operations.read import listing
@@ -90,14 +89,6 @@ class Survey:
             return replace(row, versions=nothing.replace(note=str(why)))
         except SourceError as error:
             return replace(row, versions=nothing.replace(error=str(error)))
-
-
-async def releases_in(kube: KubeClient, namespace: str, labels: str = "") -> list[Object]:
-    """An empty `namespace` means all."""
-    try:
-        return await kube.list(HELM_RELEASE, namespace, labels=labels)
-    except errors.NotFound:
-        raise listing.missing_crd() from None
 
 
 async def of_cluster(kube: KubeClient, objects: Sequence[Object], cache: Path) -> list[Row]:

@@ -23,7 +23,7 @@ from helmrunner.masking.masker import Masker
 from helmrunner.operations import follow
 from helmrunner.operations.write import audit
 from helmrunner.release import conditions, inventory, requests
-from helmrunner.release.chart import from_folder
+from helmrunner.release.chart import from_folder, outdated
 from helmrunner.release.rollout.choice import PASSED
 from helmrunner.release.rollout.runs import RUNS
 from helmrunner.release.values import Values
@@ -34,7 +34,7 @@ _POLL_SECONDS = 0.2
 # These are never applied, so that a file saved from a cluster cannot repeat an old rollback.
 ONE_TIME_ANNOTATIONS = (
     *(requests.REQUEST, requests.HOLD, meta.REQUESTED_AT, meta.FORCE_AT, meta.RESET_AT),
-    *(RUNS, PASSED),
+    *(RUNS, PASSED, outdated.ANNOTATION),
     "kubectl.kubernetes.io/last-applied-configuration",
 )
 

@@ -10,7 +10,7 @@ import pydantic
 from helmrunner.api.base import Model
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.status import Snapshot
-from helmrunner.formats.semver import Version
+from helmrunner.formats.semver import Version, parsed
 from helmrunner.release import annotations, history
 from helmrunner.release.chart import version
 
@@ -56,13 +56,6 @@ class Versions(Model):
 
 
 FOLDER = Versions(note="a folder of manifests has no chart versions")
-
-
-def parsed(text: str) -> Version | None:
-    try:
-        return Version.parse(text)
-    except ValueError:
-        return None
 
 
 def compare(current: Version, published: Iterable[str], allowed: str = "") -> Versions:

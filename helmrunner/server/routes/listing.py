@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Query
 
 from helmrunner.api.resources import Key
 from helmrunner.api.selectors import Selector
-from helmrunner.operations.read import listing, outdated
+from helmrunner.operations.read import listing
 from helmrunner.server.auth.authentication import User
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import Authenticated, Server, Services
@@ -90,7 +90,7 @@ async def check_versions(server: Server, caller: Authenticated, wanted: Filter) 
     # `list` is not enough, because on other routes it takes `get` to have a source asked.
     listed = await _visible(server, user, Permission.LIST, wanted)
     keys = listed.keys() & await _visible(server, user, Permission.GET, wanted)
-    objects = await outdated.releases_in(server.kube, scope) if keys else []
+    objects = await listing.objects(server.kube, scope) if keys else []
     rows = await server.reader.outdated([o for o in objects if Key.of(o) in keys], caller)
     return Outdated(items=[ReleaseVersions(**vars(row)) for row in rows])
 

@@ -84,13 +84,13 @@ class Index:
         # Build metadata does not count in a comparison. Of entries created at the same moment,
         # Flux takes the one that is listed last.
         highest = semver.Version.parse(version)
-        tied = [row for row in reversed(rows) if _parsed(row[0]) == highest]
+        tied = [row for row in reversed(rows) if semver.parsed(row[0]) == highest]
         return Entry(*max(tied, key=_created)[:3])
 
 
 def choose_version(name: str, published: Iterable[str], wanted: str) -> str:
     """Raises an error that lists the published versions when none fits."""
-    valid = {text: parsed for text in published if (parsed := _parsed(text))}
+    valid = {text: parsed for text in published if (parsed := semver.parsed(text))}
     candidates = sorted(valid, key=valid.__getitem__, reverse=True)
     if wanted in candidates:
         return wanted
@@ -103,13 +103,6 @@ def choose_version(name: str, published: Iterable[str], wanted: str) -> str:
             f"the repository has {_listing(candidates)}"
         )
     return version
-
-
-def _parsed(text: str) -> semver.Version | None:
-    try:
-        return semver.Version.parse(text)
-    except ValueError:
-        return None
 
 
 def _created(row: list[str]) -> tuple[float, float]:

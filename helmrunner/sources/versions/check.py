@@ -9,7 +9,7 @@ from typing import NamedTuple
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import GitRepository, HelmChart, HelmRepository, OCIRepository
 from helmrunner.concurrency.lru import LRU
-from helmrunner.formats.semver import Range
+from helmrunner.formats import semver
 from helmrunner.release.chart import outdated
 from helmrunner.release.chart import source as chart_source
 from helmrunner.release.chart.outdated import Versions
@@ -47,7 +47,7 @@ class VersionCheck:
         source, running = selection.source, outdated.running_version(release)
         if not selection.pinned:
             with errors.wrap(ValueError, errors.INVALID_CHART_REFERENCE, "cannot choose a version"):
-                Range.parse(selection.wanted)
+                semver.Range.parse(selection.wanted)
         if isinstance(source, HelmRepository) and selection.is_indexed:
             with errors.step(selection.named):
                 index = await self.listings.index(source)
@@ -111,10 +111,10 @@ class VersionCheck:
         if running and chart and (artifact := chart.status.artifact):
             label = chart_source.revision_of(chart).rpartition("@")[0]
             tag = label.removeprefix(references.TAGS).removesuffix("^{}")
-            tagged = outdated.parsed(tag.removeprefix(selection.prefix))
+            tagged = semver.parsed(tag.removeprefix(selection.prefix))
             if tagged and artifact.revision == running.chart_version:
                 return tag
-            if tagged and tagged == outdated.parsed(artifact.revision):
+            if tagged and tagged == semver.parsed(artifact.revision):
                 # The tags are the chart's versions, so the same holds for an earlier chart.
                 return tag.replace(str(tagged), running.chart_version.partition("+")[0])
         raise NoVersions(f"no status says which tag of {selection.named} the running chart is from")
@@ -151,12 +151,14 @@ def _compared(offer: _Offer, selection: Selection, running: str) -> tuple[Versio
     def version_in(text: str) -> str:
         return reference.version_of(text.removeprefix(selection.prefix))
 
-    if current := outdated.parsed(version_in(running or offer.allowed or selection.wanted)):
+    if current := semver.parsed(version_in(running or offer.allowed or selection.wanted)):
         found = outdated.compare(current, offer.published, version_in(offer.allowed))
     elif running:
         raise NoVersions(f"the running version '{running[:100]}' is not a semantic version")
     else:
         raise errors.failed(offer.why_none)
+    if offer.why_none and not found.is_outdated:
+        found = found.replace(behind="unknown")  # A version that does not exist is not up to date.
     steps = {name: getattr(found, name) for name in ("patch", "minor", "major")}
     spelt = {name: offer.published.get(version, "") for name, version in steps.items()}
     found = found.replace(running=running, allowed=offer.allowed, note=offer.why_none, **spelt)

@@ -62,6 +62,7 @@ async def test_an_index_is_read_once_and_one_that_is_down_hides_nothing(fleet):
             using("newest", "up"),
             using("candidate", "up", ">=3.0.0-0"),
             using("withdrawn", "up", "0.9.0"),
+            using("unpublished", "up", "9.0.0"),
             using("old", "up", "1.0.0", chart="old"),
             using("revived", "up", "1.0.0", chart="revived"),
             using("bucket", "files", kind="Bucket"),
@@ -86,6 +87,7 @@ async def test_an_index_is_read_once_and_one_that_is_down_hides_nothing(fleet):
             "revived": ("1.0.0", "1.0.1", "", "", False),
         }
         assert "no version that matches '0.9.0'" in rows["withdrawn"]["note"]
+        assert "no version that matches '9.0.0'" in rows["unpublished"]["note"]
         assert rows["bucket"]["note"] == "Bucket 'shop/files' has no versions to choose from"
         assert "in the checkout" in rows["local"]["note"]
         assert "no chart named 'dmeo'" in rows["misspelt"]["error"]
