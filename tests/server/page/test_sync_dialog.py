@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from helmrunner.api.resources import CONFIG_MAP
 from helmrunner.release import requests
+from tests.support import rollout
 from tests.support.browser import sign_in
 from tests.support.origins import MANUAL
 from tests.support.server import rule
@@ -74,3 +75,16 @@ async def test_without_a_preview_only_the_change_on_show_is_approved(page, serve
         "nothing was done"
     )
     assert releases.history() == []
+
+
+async def test_the_dialog_says_that_it_overrides_leaders(page, server, users, releases):
+    await releases.publish()
+    await releases.install(annotations={rollout.FOLLOWS: "staging"})
+    await releases.publish(version="0.2.0")
+    await rollout.waits(releases, "web", "was not found")
+    address = f"{server.url}/releases/{releases.namespace}/web"
+    await sign_in(page, address, await users.token("operator"))
+    await expect(page.get_by_role("link", name="Follows staging")).to_be_visible()
+    dialog, _ = await open_dialog(page)
+    warning = dialog.locator(".notice", has_text="staging was not found")
+    await expect(warning).to_contain_text("This overrides the leaders")

@@ -68,10 +68,11 @@ class Graph:
         """Filled by `stages`."""
         self._leads: dict[Key, list[Leaders]] = defaultdict(list)
         self._waits: dict[object, list[Wait]] = {}
+        self._selected: dict[object, tuple[Key, ...]] = {}
         waves: dict[tuple[str, tuple[Key, ...]], list[Participant]] = defaultdict(list)
         for key, each in sorted(self.releases.items()):
             if annotations.FOLLOWS in each.member.given:
-                keys = tuple(self.members.leaders_of(key, each.chart))
+                keys = self._leaders_of(each)
                 self.charts[key] = each.chart or self._chart_among(keys)
                 waves[self.charts[key], keys].append(each)
         for (chart, keys), followers in waves.items():
@@ -129,6 +130,18 @@ class Graph:
                 e for e in found if not e.leader or self.visible.covers(e.leader.namespace)
             ]
         return self._waits[question]
+
+    def _leaders_of(self, follower: Participant) -> tuple[Key, ...]:
+        """A selector gives the same to all of its followers that it does not match."""
+        follows, key = follower.member.follows, follower.key
+        is_shared = (
+            follows and follows.selector and not follows.selector.matches(follower.member.labels)
+        )
+        scope = key.namespace if self.visible.no_cross_namespace else ""
+        question = (follower.follows, scope, follower.chart) if is_shared else key
+        if question not in self._selected:
+            self._selected[question] = tuple(self.members.leaders_of(key, follower.chart))
+        return self._selected[question]
 
     def _add(self, chart: str, keys: Collection[Key], followers: list[Participant]) -> None:
         """A named leader of another chart is left to its follower's message."""

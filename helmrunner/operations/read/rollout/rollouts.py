@@ -23,7 +23,7 @@ from helmrunner.operations.read.rollout.report import (
 from helmrunner.release import annotations
 from helmrunner.release.rollout.charts import ChartId
 
-_NAME_OR_NUMBER = re.compile(r"`[^`]*`|\S*[/\d]\S*|(?<=change )\w+")
+_NAME_OR_NUMBER = re.compile(r"`[^`]*`|(?<!\S)\S*[-/\d]\S*|(?<=change )\w+")
 _URGENCY = ("Stopped", "Progressing", "Waiting", "Complete")
 
 
@@ -86,19 +86,19 @@ def _rollout(graph: Graph, chart: str, keys: Collection[Key], first: Collection[
     )
 
 
-def _groups(shown: Iterable[Progress]) -> tuple[Group, ...]:
-    alike = defaultdict(list)
+def _groups(shown: Sequence[Progress]) -> tuple[Group, ...]:
+    alike, names = defaultdict(list), {each.name.partition("/")[2] for each in shown}
     for each in shown:
-        alike[each.state, each.version, each.wanted, each.health, _shape(each)].append(each)
+        shape = _shape(each.message, names)
+        alike[each.state, each.version, each.wanted, each.health, shape].append(each)
     groups = map(_group, alike.values())
     return tuple(sorted(groups, key=lambda each: get_args(State).index(each.state)))
 
 
-def _shape(release: Progress) -> tuple[str, ...]:
-    """The words of its message, without names, ids and times."""
-    own = f"-{release.name.partition('/')[2]}-"
-    words = _NAME_OR_NUMBER.sub("", release.message).split()
-    return tuple(word for word in words if own not in f"-{word.strip(':;,.')}-")
+def _shape(message: str, names: Collection[str]) -> tuple[str, ...]:
+    """The words of a message, without names, ids and times."""
+    words = _NAME_OR_NUMBER.sub("", message).split()
+    return tuple(word for word in words if word.strip(":;,.") not in names)
 
 
 def _group(releases: Sequence[Progress]) -> Group:
