@@ -1,4 +1,4 @@
-"""Installs, upgrades and rolls back charts/demo in a sandbox. Started by hack/demo."""
+"""Installs, upgrades and rolls back a chart, and stops a staged rollout. Started by hack/demo."""
 
 import argparse
 import asyncio
@@ -7,13 +7,16 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import demo_rollout
 from rich.console import Console
 from rich.text import Text
 
@@ -83,6 +86,8 @@ class Demo:
     async def run(self) -> None:
         await self._step("1. Install and test", FIRST, tested)
         await self._step("2. Upgrade to a newer image and two replicas", GOOD, tested)
+        # These are installed while the next step waits for its timeout.
+        await demo_rollout.apply(self._kube, demo_rollout.GOOD)
         title = "3. Upgrade to an image that does not exist, with 10s to become ready"
         conditions = await self._step(title, BAD, rolled_back, upgrade_timeout="10s")
         if conditions["Released"]["reason"] != "UpgradeFailed" or holds(conditions, "Ready"):
@@ -93,6 +98,7 @@ class Demo:
         if "cannot pull image busybox:no-such-tag" not in cause:
             raise DemoError("the cause does not name the missing image")
         await self._verify()
+        await self._roll_out()
 
     async def show_events(self) -> None:
         async for change, event in watch.follow(self._kube, resources.EVENT, NAMESPACE):
@@ -114,8 +120,18 @@ class Demo:
         console.print(f"\n{title}", style="bold")
         wanted = helm_release(values, upgrade_timeout=upgrade_timeout)
         applied = await self._kube.apply(resources.HELM_RELEASE, wanted, manager="demo")
-        shown = None
-        changes = watch.follow(self._kube, resources.HELM_RELEASE, NAMESPACE)
+        return await self._follow(applied, done)
+
+    async def _follow(
+        self,
+        applied: Object,
+        done: Callable[[Conditions], bool],
+        *,
+        show: Sequence[str] = ("Ready",),
+    ) -> Conditions:
+        """Prints the changes of the conditions in `show`, until `done` holds."""
+        shown: dict[str, object] = {}
+        changes = watch.follow(self._kube, resources.HELM_RELEASE, applied["metadata"]["namespace"])
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(STEP_SECONDS):
                 async for _, release in changes:
@@ -124,17 +140,42 @@ class Demo:
                         for condition in release.get("status", {}).get("conditions", [])
                         if condition.get("observedGeneration") == applied["metadata"]["generation"]
                     }
-                    ready = conditions.get("Ready")
-                    if ready and (now := (ready["status"], ready["message"])) != shown:
-                        shown = now
-                        style = {"True": "green", "False": "red"}.get(ready["status"], "cyan")
-                        self._line(f"Ready={ready['status']}", ready, style)
+                    for each in filter(None, map(conditions.get, show)):
+                        if shown.get(each["type"]) != (now := (each["status"], each["message"])):
+                            shown[each["type"]] = now
+                            style = {"True": "green", "False": "red"}.get(each["status"], "cyan")
+                            self._line(f"{each['type']}={each['status']}", each, style)
                     if done(conditions):
                         return conditions
                     if holds(conditions, "Stalled"):
                         raise DemoError(f"the release stalled: {conditions['Stalled']['message']}")
         log = "\n".join(self._sandbox.log(programs.CONTROLLER)[-20:])
         raise DemoError(f"no outcome within {STEP_SECONDS}s. The controller's log ends:\n{log}")
+
+    async def _roll_out(self) -> None:
+        stages, name = list(demo_rollout.STAGES), demo_rollout.NAME
+        title = f"4. Roll out a version whose Pods crash after turning Ready: {' -> '.join(stages)}"
+        console.print(f"\n{title}", style="bold")
+        for stage in stages:
+            installed = await self._kube.get(resources.HELM_RELEASE, stage, name)
+            await self._follow(installed, lambda found: holds(found, "Healthy"), show=())
+        first, second, _ = await demo_rollout.apply(self._kube, demo_rollout.BAD)
+        await self._follow(first, rolled_back, show=("Ready", "Verified"))
+        await self._follow(second, demo_rollout.is_stopped, show=())
+        console.print("\n$ helmrunner rollout -A", style="bold")
+        command = [sys.executable, "-m", "helmrunner", "rollout", "-A"]
+        command += [f"--kubeconfig={self._sandbox.kubeconfig}"]
+        listed, *histories = await asyncio.gather(
+            asyncio.to_thread(subprocess.run, command),
+            *(self._helm("history", name, "--output=json", "-n", stage) for stage in stages),
+        )
+        if listed.returncode:
+            raise DemoError("`helmrunner rollout` failed")
+        statuses = [[revision["status"] for revision in json.loads(each)] for each in histories]
+        if statuses != [["superseded", "failed", "deployed"], ["deployed"], ["deployed"]]:
+            raise DemoError(f"Helm's histories are not those of a stopped rollout: {statuses}")
+        others = " and ".join(stages[1:])
+        console.print(f"\n{stages[0]} was rolled back. Helm has no second revision in {others}.")
 
     async def _verify(self) -> None:
         """Asks plain Helm and the cluster, instead of taking the controller's word."""
@@ -171,6 +212,16 @@ class Demo:
         headline = report.get("message", "").partition("\n")[0]
         label = f"{source:<18} {report.get('reason', '')}: "
         console.print(Text.assemble((elapsed, "dim"), (label, style), headline))
+
+
+def chart_folder(folder: Path) -> Path:
+    """The checkout's charts, as links so that an edit is served, and those of the rollout."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for chart in (ROOT / "charts").iterdir():
+        (folder / chart.name).symlink_to(chart)
+    demo_rollout.write_charts(ROOT / "charts" / NAME, folder)
+    return folder
 
 
 async def start_server(sandbox: Sandbox) -> None:
@@ -214,13 +265,15 @@ async def show(sandbox: Sandbox) -> None:
 async def main(*, once: bool) -> None:
     console.print("Starting a sandbox: a real API server, with a simulated node", style="bold")
     if once:
-        async with Sandbox.temporary(charts=ROOT / "charts") as sandbox:
-            await show(sandbox)
+        with tempfile.TemporaryDirectory() as scratch:
+            async with Sandbox.temporary(charts=chart_folder(Path(scratch, "charts"))) as sandbox:
+                await show(sandbox)
         return
     sandbox = Sandbox(default_directory().with_name("demo"))
     await sandbox.down()
-    await sandbox.up(charts=ROOT / "charts")
-    command = f"{shlex.quote(str(ROOT / '.venv/bin/helmrunner'))} sandbox"
+    await sandbox.up(charts=chart_folder(sandbox.folder.path.with_name("demo-charts")))
+    program = shlex.quote(str(ROOT / ".venv/bin/helmrunner"))
+    command = f"{program} sandbox"
     where = f"--dir {shlex.quote(str(sandbox.folder.path))}"
     try:
         await show(sandbox)
@@ -232,6 +285,7 @@ async def main(*, once: bool) -> None:
         console.print(f'  eval "$({command} env {where})"')
         console.print("  kubectl get helmreleases,pods")
         console.print(f"  kubectl describe helmrelease {NAME}")
+        console.print(f"  {program} rollout -A")
         console.print("  flux get helmreleases -n default")
         console.print(f"  kubectl patch helmrelease {NAME} --type=merge -p '{fixed}'  # fixes it")
     finally:
