@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from helmrunner.api.resources import SECRET
+from helmrunner.api.resources import DEPLOYMENT, SECRET
 from helmrunner.cli.output.markdown import of_report
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors
@@ -162,6 +162,11 @@ async def test_against_a_cluster(cli, releases, kube, crd_group):
     assert (await report("--fail-on", "info", code=0))["findings"] == []
 
     await releases.annotate(MANUAL)
+    drift = {"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "by:hand"}]}}}}
+    await kube.patch(DEPLOYMENT, releases.namespace, "web", drift)
+    corrected = {("info", "PodsRestart", "web"), ("info", "ImageChanged", "web")}
+    assert summary(await report(code=1)) == corrected
+
     await releases.publish(version="0.2.0", **chart(NEW, crd(fields=["new"], group=crd_group)))
     found = await report(code=1)
     assert (summary(found), password_of(found)) == (EXPECTED, "lost")
@@ -172,9 +177,25 @@ async def test_against_a_cluster(cli, releases, kube, crd_group):
     assert "[DataDeleted]" not in kept.out
     assert (kept.out + kept.err).count("immutable") == 1
 
+    await releases.annotate({"helmrunner.io/recreate": "true"})
+    await releases.publish(version="0.2.1", **chart(NEW, crd("v2", group=crd_group)))
+    await releases.patch(upgrade={"crds": "CreateReplace"})
+    assert summary(await report("--revision=0.2.1", code=1)) - EXPECTED == {
+        ("warning", "DataRecreated", "db"),
+        ("critical", "CRDVersionDropped", "gizmos"),
+    }
+
+    await releases.patch(releaseName="other", upgrade={"crds": None})
+    found = await report("--revision=0.1.0", code=1)
+    recreated = {name for _, kind, name in summary(found) if kind == "DataRecreated"}
+    assert (recreated, password_of(found)) == ({"data", "db"}, "also, kept, lost")
+    await releases.patch(releaseName=None)
+
     # What was said of the passwords comes true.
     await releases.publish(version="0.3.0", **chart(OLD[:-1], crd(group=crd_group)))
-    assert summary(await report(code=1)) == {("critical", "PasswordRegenerated", "login")}
+    assert summary(await report(code=1)) - corrected == {
+        ("critical", "PasswordRegenerated", "login")
+    }
     before = (await releases.find("login", SECRET))["data"]
     await cli("sync", "web")
     after = (await releases.find("login", SECRET))["data"]
