@@ -96,7 +96,7 @@ def render(
     return output.EXIT_ERROR if any(each.failed for each in found) else 0
 
 
-def _print_unused(report: "UnusedReport", form: str | None) -> int:
+def _print_unused(report: "UnusedReport", form: options.Output) -> int:
     for warning in report.warnings:
         output.warning(warning)
     for error in report.errors:

@@ -27,7 +27,7 @@ data:
 
 @dataclass(frozen=True)
 class Probe:
-    """A copy of a chart without its schemas, `fail` and random values. It has no post-renderers."""
+    """A copy of a chart without schemas, checks, random values or post-renderers."""
 
     dry_run: DryRun
 

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from helmrunner.api.resources import GIT_REPOSITORY, SECRET
+from helmrunner.api.resources import GIT_REPOSITORY, OCI_REPOSITORY, SECRET
 from helmrunner.helm import chart
 from tests.support import charts
 from tests.support.fleet import release, secret
@@ -77,7 +77,7 @@ def test_a_repository_is_checked_and_compared_with_its_base(fleet, tmp_path):
     found = {
         e["name"]: [f["value"] for f in e["findings"]] for e in json.loads(result.out)["releases"]
     }
-    assert found["web"] == ["sizze"]
+    assert found == {"web": ["sizze"], "other": ["pasword"]}
 
 
 @pytest.mark.parametrize("first", ["", NEEDS_CLUSTER], ids=["plain", "needs-lookup"])
@@ -127,4 +127,16 @@ async def test_subcharts_come_from_the_running_commit(releases, cli, git_reposit
     await releases.ready()
     commit("diskSize", "2.0.0")
     result = await cli("diff", "web", "-o", "json", code=1)
+    assert about_values(result) == {"size": "diskSize", "db.size": "db.diskSize"}
+
+
+async def test_subcharts_come_from_the_running_digest(releases, cli, registry, tmp_path):
+    registry.push_chart(releases.package(version="1.0.0", **options(tmp_path, "size")))
+    spec = {"url": f"{registry.front().url}/demo", "insecure": True, "ref": {"tag": "1.0.0"}}
+    source = releases.manifest(OCI_REPOSITORY, "oci", interval="1h", **spec)
+    await releases.kube.create(OCI_REPOSITORY, source)
+    await releases.install(chartRef={"kind": "OCIRepository", "name": "oci"}, values=VALUES)
+    local = releases.package(version="1.0.0", **options(tmp_path, "diskSize"))
+    registry.push_chart(local)  # The tag no longer names the running chart.
+    result = await cli("diff", "web", "-o", "json", f"--chart={local}", code=1)
     assert about_values(result) == {"size": "diskSize", "db.size": "db.diskSize"}

@@ -133,7 +133,7 @@ def test_helm_renders_a_rewritten_template_alike_each_time(tools, tmp_path):
     expression = (
         '(list (randAlphaNum 9) (9 | randAscii) uuidv4 (randInt 1 999) (now | date "15:04:05.000")'
         ' (htpasswd "a" "b") (genSignedCert "a" nil nil 1 (genCA "ca" 1)).Cert (fail "no")'
-        ' (keys . | join "") (. | keys) "now keys")'
+        ' (required "m" .absent) (.a | required "m") (keys . | join "") (. | keys) "now keys")'
     )
     rewritten = repeatable.rewritten(f"{{{{ {expression} }}}}")[2:-2]
     answers = helm_eval.evaluate(tools, tmp_path, [dict.fromkeys("abcdefghij")] * 5, rewritten)

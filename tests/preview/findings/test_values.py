@@ -92,7 +92,7 @@ async def test_lost_values_are_named_with_what_they_became(probed):
         "{{ end }}",
         "shadowed: .Values.oldName",
         "{{ if .Values.metrics.enabled }}",
-        "port: .Values.metrics.port",
+        "port: list .Values.metrics.port .Values.metrics.tls",
         "{{ end }}",
         values={"slave": worker, "podLabels": {}, "runAsUser": 1, "metrics": {"enabled": True}},
     )
@@ -105,7 +105,7 @@ async def test_lost_values_are_named_with_what_they_became(probed):
         "{{ end }}",
         "shadowed: .Values.title | default .Values.oldName",
         "{{ if .Values.metrics.enabled }}",
-        "port: .Values.metrics.port",
+        "port: list .Values.metrics.port .Values.metrics.tls",
         "{{ end }}",
         values={"scale": {"instances": 1}, "worker": worker, "pod": {"labels": {}}, "stale": "a"}
         | {"title": "t", "metrics": {"enabled": False}},
@@ -121,7 +121,7 @@ async def test_lost_values_are_named_with_what_they_became(probed):
         "runAsUser": None,
         "hosts": [{"name": "a", "path": "/"}],
         "oldName": "mine",
-        "metrics": {"port": 9},
+        "metrics": {"port": 9, "tls": True},
         "neverRead": 1,
     }
     assert await probed.lost(old, new, given) == {
@@ -134,7 +134,7 @@ async def test_lost_values_are_named_with_what_they_became(probed):
         "runAsUser": "",
         "hosts[0].path": "",
         "oldName": "title",
-        "metrics.port": "",
+        "metrics": "",
     }
     assert probed.messages[0] == (
         "The value replicaCount loses its effect in chart demo 2.0.0; "
@@ -206,8 +206,8 @@ async def test_many_values_take_few_renders_and_the_same_chart_none(probed):
 async def test_a_check_that_cannot_be_finished_says_so(probed, monkeypatch):
     given = dict.fromkeys("abcdef", True)
     old, new = chart(*(f"{name}: .Values.{name}" for name in given)), chart("x: 1")
-    needy = chart("a: .Values.a", 'z: required "needed" .Values.z')
-    assert await probed.lost(needy, new, given, {"z": 1}) == {"a": ""}
+    needy = chart("a: .Values.a", "z: .Values.z.y")
+    assert await probed.lost(needy, new, given, {"z": {"y": 1}}) == {"a": ""}
     assert await probed.lost(needy, new, given) == {"ValuesUnchecked": ""}
     assert probed.messages[0].endswith("chart demo 1.0.0 does not render with these values.")
     monkeypatch.setattr(prober, "MAX_RENDERS", 5)
@@ -232,6 +232,9 @@ async def test_unused_values_are_told_from_those_of_a_disabled_feature(probed):
         "replicas: .Values.replicaCount",
         "image: .Values.image.digest | default .Values.image.tag",
         "resources: .Values.server.resources",
+        "{{ range .Values.jobs }}",
+        "job: list .schedule (toYaml . | sha1sum | len)",
+        "{{ end }}",
         "{{ if .Values.ingress.enabled }}",
         "ingress: list .Values.ingress.className .Values.ingress.annotations",
         "{{ end }}",
@@ -247,6 +250,8 @@ async def test_unused_values_are_told_from_those_of_a_disabled_feature(probed):
         "ingress": {"clasName": "a", "className": "b", "annotations": {"x/y": "z"}},
         "stale": 2,
         "greeting": "hi",
+        "two\nlines": {"": 1},
+        "jobs": [{"shedule": "@daily"}],
         "hunter2.secret": "x",
     }
     assert await probed.unused(options, Values(given, frozenset({"hunter2.secret"}))) == {
@@ -254,6 +259,8 @@ async def test_unused_values_are_told_from_those_of_a_disabled_feature(probed):
         "resources.limits": "server.resources.limits",
         "ingress.clasName": "ingress.className",
         "stale": "",
+        "jobs[0].shedule": "jobs[0].schedule",
+        r'two\nlines.""': "",
         "<secret>": "",
     }
     assert probed.renders == 3

@@ -62,6 +62,11 @@ class Reads:
             for node, is_end, is_vague in self._along(path)
         )
 
+    def keys_below(self, path: ValuePath) -> set[str]:
+        """The keys that templates spell out for a map."""
+        ends = (node for node, is_end, _ in self._along(path) if is_end)
+        return {key for node in ends for key in node.children if key != ANY}
+
     def named(self) -> Iterator[Keys]:
         """The paths that templates spell out. A subchart's `global` is also the release's."""
         pending: list[tuple[Keys, _Node]] = [((), self._root)]

@@ -19,12 +19,13 @@ _REPLACEMENTS = {
     "now": '(toDate "2006-01-02" "2020-01-01")',
     # A chart's own checks would refuse most made-up values.
     "fail": 'and ""',
+    "required": 'and "x"',
 }
 _AFFECTED = re.compile(rf"\b(?:keys|{'|'.join(_REPLACEMENTS)})\b")
 
 
 def rewritten(text: str) -> str:
-    """The template without random values, the clock, Go's order of keys, and `fail`."""
+    """The template without random values, the clock, Go's order of keys and its checks."""
     parts, done = [], 0
     for action in syntax.actions(text):
         if action[1] and _AFFECTED.search(action[1]):

@@ -1,5 +1,6 @@
 """What a chart's files say about its values, before anything is rendered."""
 
+import difflib
 import functools
 import re
 from collections.abc import Mapping
@@ -58,19 +59,34 @@ class ChartValues:
 
     def is_unread(self, path: ValuePath) -> bool:
         """Whether no other values would give it an effect, as far as the files tell."""
-        if (use := self.reads.use(path)) != Use.UNKNOWN:
+        if (use := self.reads.use(path)) in (Use.UNKNOWN, Use.PART) and self._has_misspelt_key(
+            path
+        ):
+            return True
+        if use != Use.UNKNOWN:
             return use == Use.NONE
         for prefix in paths.prefixes(path):
             key, default = prefix[-1], paths.get(self.defaults, prefix)
             is_absent = default is paths.ABSENT
             if is_absent and self.reads.use(prefix) < Use.PART and self._is_followed(prefix[:-1]):
                 return True
-            is_mentioned = isinstance(key, int) or key.encode(errors="replace") in self._words
-            if not is_mentioned and (is_absent or prefix == path):
+            if not self._is_mentioned(key) and (is_absent or prefix == path):
                 return not self.switched_off(path)
             if not (default and isinstance(default, dict)):
                 break  # The keys of a free-form map are the user's own.
         return False
+
+    def _has_misspelt_key(self, path: ValuePath) -> bool:
+        """A map may be passed on whole, and yet be read only by keys that templates spell out."""
+        return not self.switched_off(path) and any(
+            difflib.get_close_matches(str(key)[:80], self.reads.keys_below(path[:depth]), 1, 0.85)
+            for depth, key in enumerate(path)
+            if not self._is_mentioned(key)
+            and paths.get(self.defaults, path[: depth + 1]) is paths.ABSENT
+        )
+
+    def _is_mentioned(self, key: str | int) -> bool:
+        return isinstance(key, int) or key.encode(errors="replace") in self._words
 
     def _is_followed(self, path: ValuePath) -> bool:
         """Whether templates name most keys of a default map, and so would name any other."""

@@ -68,7 +68,8 @@ class Check:
 
     def spelt(self, path: Iterable[str | int]) -> str:
         """Keys are masked first, as a secret would not be recognized once it is escaped."""
-        return paths.spelt(tuple(self._masker.field(k) if isinstance(k, str) else k for k in path))
+        keys = ((self._masker.field(k) or '""') if isinstance(k, str) else k for k in path)
+        return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in paths.spelt(tuple(keys)))
 
 
 async def run(

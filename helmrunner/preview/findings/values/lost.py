@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,7 +11,7 @@ from helmrunner.helm.chart.templates.reads import Access, Use
 from helmrunner.preview.findings.values import subtrees
 from helmrunner.preview.findings.values.chart_values import ChartValues
 from helmrunner.preview.findings.values.check import OUT_OF_RENDERS, Check
-from helmrunner.preview.findings.values.prober import Places, Prober, Unchecked
+from helmrunner.preview.findings.values.prober import Group, Places, Prober, Unchecked
 from helmrunner.preview.findings.values.subtrees import Subtree
 from helmrunner.preview.findings.values.suggestions import Suggestions
 from helmrunner.release.values import Values, compose, paths
@@ -71,12 +72,12 @@ class _Comparison:
         if not (unread or doubtful):
             return
         old = await self._old_prober()
-        places = await old.places([path for path in (*unread, *doubtful) if old.can_mark(path)])
+        places = await old.places([*unread, *doubtful])
         suspects = [*unread, *(path for path in doubtful if places.get(path))]
         now = await self.new.judge([(path,) for path in suspects])
         found = await self._subtrees({path for (path,) in now.ineffective}, places)
         shown = {each.leaves for each in found if any(map(places.get, each.leaves))}
-        before = await old.judge(self._unsettled(found, shown), one_by_one=True)
+        before = await old.judge(*await asyncio.to_thread(self._unsettled, found, shown))
         lost = shown.union(before.effective)
 
         def report() -> None:
@@ -103,13 +104,16 @@ class _Comparison:
                     unread.append(path)
                 elif self.new.can_mark(path):
                     markable.append(path)
-                elif use < old_reads.use(path):
+                elif use < old_reads.use(path) or self._is_newly_off(path):
                     unread.append(path)
             return unread, markable
 
         unread, markable = await asyncio.to_thread(sort)
         places = await self.new.places(markable)
         return unread, [path for path, lines in places.items() if not lines]
+
+    def _is_newly_off(self, path: ValuePath) -> bool:
+        return bool(self.new.chart.switched_off(path)) and not self.old_chart.switched_off(path)
 
     def _may_be_lost(self, path: ValuePath) -> bool:
         """False if the user has turned its feature off, or if a probe may not see its effect."""
@@ -132,11 +136,15 @@ class _Comparison:
             raise Unchecked(self.was.why_partial or str(error)) from None
 
     def _unsettled(
-        self, found: Sequence[Subtree], shown: set[tuple[ValuePath, ...]]
-    ) -> list[tuple[ValuePath, ...]]:
-        """What the old chart may read, but did not print."""
-        groups = (each.leaves for each in found if each.leaves not in shown)
-        return [group for group in groups if any(map(self.old_chart.reads.use, group))]
+        self, found: Sequence[Subtree], shown: set[Group]
+    ) -> tuple[list[Group], list[Group]]:
+        """What the old chart may read but did not print: of features that are off, and the rest."""
+        off: list[Group] = []
+        others: list[Group] = []
+        for group in (each.leaves for each in found if each.leaves not in shown):
+            if any(map(self.old_chart.reads.use, group)):
+                (off if all(map(self.old_chart.switched_off, group)) else others).append(group)
+        return off, others
 
     async def _subtrees(self, ineffective: set[ValuePath], places: Places) -> list[Subtree]:
         if not ineffective:
@@ -145,15 +153,12 @@ class _Comparison:
         suggestions = await asyncio.to_thread(Suggestions, chart, self.old_chart)
         printed: Places = {}
         if any(map(places.get, ineffective)):
-            maps = {each[:-1] for each in chart.known}
-            scalars = [each for each in suggestions.candidates if each not in maps]
-            # A marker in place of a missing or null value would turn features on.
-            wanted = (each for each in scalars if self._is_plain_default(each))
-            printed = await self.new.places([*wanted][:_MAX_CANDIDATES])
+            wanted = filter(self._has_default, suggestions.candidates)
+            printed = await self.new.places(itertools.islice(wanted, _MAX_CANDIDATES))
 
         def guess(path: ValuePath) -> ValuePath | None:
             own = places.get(path, set())
-            alike = [other for other, lines in printed.items() if lines & own]
+            alike = [other for other, lines in printed.items() if lines & own] if own else []
             is_read = chart.reads.use(path) > Use.UNKNOWN
             return None if is_read and not alike else suggestions.for_moved(path, alike)
 
@@ -163,9 +168,9 @@ class _Comparison:
 
         return await asyncio.to_thread(gather)
 
-    def _is_plain_default(self, path: ValuePath) -> bool:
-        default = paths.get(self.new.chart.defaults, path)
-        return default not in (None, paths.ABSENT) and self.new.can_mark(path)
+    def _has_default(self, path: ValuePath) -> bool:
+        """A marker in place of a missing or null value might turn a feature on."""
+        return paths.get(self.new.chart.defaults, path) not in (None, paths.ABSENT)
 
     def _may_gather(self, path: ValuePath) -> bool:
         chart = self.new.chart

@@ -59,8 +59,7 @@ class Prober:
         self._probe = probe_
         self._baseline = baseline
         self._lines = frozenset(baseline.splitlines())
-        taken = set(_MARKER.findall(baseline))
-        self._free = (n for n in itertools.count(_FIRST_MARKER) if str(n) not in taken)
+        self._taken = frozenset(_MARKER.findall(baseline))
         self._renders = 1
         self._slots = asyncio.Semaphore(_AT_ONCE)
         self._is_repeatable = False
@@ -85,8 +84,12 @@ class Prober:
         is_plain = is_text or type(value) in (int, float) or value is None
         return is_plain and not self.chart.reads.has(path, Access.TESTED)
 
-    async def places(self, wanted: Sequence[ValuePath], splits: int = _MARKING_SPLITS) -> Places:
+    async def places(self, wanted: Iterable[ValuePath]) -> Places:
         """Where each value is printed. One that could not be marked is left out."""
+        markable = await asyncio.to_thread(list, filter(self.can_mark, wanted))
+        return await self._places(markable, _MARKING_SPLITS)
+
+    async def _places(self, wanted: Sequence[ValuePath], splits: int) -> Places:
         if not wanted or self._renders >= MAX_RENDERS // 2:
             return {}
         edits, markers = await asyncio.to_thread(self._changes, wanted)
@@ -96,14 +99,14 @@ class Prober:
         if not splits or len(wanted) == 1:
             return {}
         middle = len(wanted) // 2
-        first = await self.places(wanted[:middle], splits - 1)
-        return first | await self.places(wanted[middle:], splits - 1)
+        first = await self._places(wanted[:middle], splits - 1)
+        return first | await self._places(wanted[middle:], splits - 1)
 
-    async def judge(self, groups: Sequence[Group], *, one_by_one: bool = False) -> Verdicts:
+    async def judge(self, groups: Sequence[Group], likely: Sequence[Group] = ()) -> Verdicts:
         """A group is ineffective if neither changing nor removing its values changes the render.
 
-        Groups share a render, which is split until the effective ones are found. `one_by_one` is
-        quicker where most are effective.
+        The `groups` share a render, which is split until the effective ones are found. Those that
+        are `likely` to be effective get one each.
         """
         verdicts = Verdicts()
 
@@ -123,9 +126,8 @@ class Prober:
             else:
                 await run_all(settle, [batch[: len(batch) // 2], batch[len(batch) // 2 :]])
 
-        await run_all(
-            settle, [[each] for each in groups] if one_by_one else filter(None, [groups]), _AT_ONCE
-        )
+        alone = [[each] for each in likely[:MAX_RENDERS]]
+        await run_all(settle, filter(None, [groups, *alone, likely[MAX_RENDERS:]]), _AT_ONCE)
         return verdicts
 
     async def _effect(self, wanted: Sequence[ValuePath]) -> set[ValuePath] | None:
@@ -172,8 +174,9 @@ class Prober:
     ) -> tuple[dict[ValuePath, Any], dict[str, ValuePath]]:
         """Another value of the same type for each path, and the paths by their markers."""
         edits, markers = {}, {}
-        for path in wanted:
-            value, marker = self._current(path), next(self._free)
+        free = (n for n in itertools.count(_FIRST_MARKER) if str(n) not in self._taken)
+        for path, marker in zip(wanted, free, strict=False):
+            value = self._current(path)
             is_number = type(value) in (int, float)
             if is_number and self.chart.reads.has(path, Access.TESTED):
                 edits[path] = value + 1  # It may be the length of a loop.

@@ -70,7 +70,9 @@ class Suggestions:
         fixed: ValuePath = ()
         for key in path:
             if self._chart.is_unread((*fixed, key)) or not self._chart.reads.use((*fixed, key)):
-                close = _closest(key, self._children[fixed] - {key})
+                close = _closest(
+                    key, {*self._children[fixed], *self._chart.reads.keys_below(fixed)} - {key}
+                )
                 default = paths.get(self._chart.defaults, (*fixed, close or ""))
                 if close is None or (len(fixed) + 1 < len(path) and isinstance(default, str | int)):
                     return None
