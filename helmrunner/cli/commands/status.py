@@ -108,13 +108,12 @@ def _operations(report: "StatusReport") -> Iterator[list[Cell | str]]:
 
 
 def _of_rollout(report: "StatusReport", name: str) -> Iterator[list[Cell | str]]:
+    from helmrunner.release.conditions import VERIFIED
     from helmrunner.release.requests import AWAITING_LEADERS
-    from helmrunner.release.rollout.verification import VERIFYING
 
-    reasons = {each.reason for each in report.conditions}
-    if VERIFYING in reasons:
+    if any((each.type, each.status) == (VERIFIED, "Unknown") for each in report.conditions):
         yield [status_cell("Verifying"), "the upgrade still fails if it turns Degraded"]
-    if AWAITING_LEADERS in reasons:
+    if any(each.reason == AWAITING_LEADERS for each in report.conditions):
         see = f"see `helmrunner rollout {name}`; a sync overrides them"
         yield [status_cell("Waiting"), f"for its leaders: {see}"]
 

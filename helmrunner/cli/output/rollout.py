@@ -11,11 +11,7 @@ from helmrunner.cli.output.wording import plural
 from helmrunner.operations.read.rollout.report import STOPPING, Group, Progress, Rollout, Stage
 
 _HEADINGS = ("STAGE", "RELEASES", "VERSION", "HEALTH", "STATE", "LEFT", "MESSAGE")
-_COLOURS = {
-    **dict.fromkeys((*STOPPING, "NotFound"), "red"),
-    "Complete": "green",
-    "NotVisible": "dim",
-}
+_COLOURS = {"Complete": "green", "NotFound": "red", "NotVisible": "dim"}
 _RELEASE_AND_CHART = re.compile(r" for release \S+ with chart \S+(?=:)")
 """A part of a failure's message that its row has already."""
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
@@ -73,4 +69,5 @@ def _row(stage: Stage, shown: Group | Progress, releases: Sequence[Progress]) ->
 
 
 def _state(word: str) -> Cell:
-    return Cell(word, _COLOURS[word]) if word in _COLOURS else tables.status_cell(word)
+    colour = "red" if word in STOPPING else _COLOURS.get(word)
+    return Cell(word, colour) if colour else tables.status_cell(word)

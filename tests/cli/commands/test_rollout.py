@@ -31,7 +31,7 @@ async def test_a_soak_is_shown_and_a_sync_asks_first(cli, releases, server, user
     listed = json.loads((await cli("rollout", "-o", "json")).out)
     token = await users.token("operator")
     assert (await server.api(token).get("/rollouts"))["items"] == listed
-    assert "counts as failed if it turns Degraded" in (await cli("status", "staging")).out
+    assert "Verifying  the upgrade still fails" in (await cli("status", "staging")).out
     assert f"helmrunner rollout web -n {here}" in (await cli("status", "web")).out
 
     replies = iter("nny")

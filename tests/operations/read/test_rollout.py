@@ -115,7 +115,8 @@ def test_thirty_releases_in_three_waves_take_three_rows(capsys):
         "w1/web-000: Helm upgrade failed: Pod w1/web-000-7b crashed",
         "2 w2/web-000 +9 1.0.0 -> 1.1.0 Healthy Stopped - "
         f"it failed on w1/web-000: {TURNED_DEGRADED}",
-        "3 w3/web-000 +9 1.0.0 -> 1.1.0 Healthy Waiting - w2/web-000 has not run it",
+        "3 w3/web-000 +9 1.0.0 -> 1.1.0 Healthy Stopped - "
+        f"it failed on w1/web-000: {TURNED_DEGRADED}",
     ]
     printing.print_rollouts(found, each=True)
     assert len(capsys.readouterr().out.splitlines()) == 32
@@ -130,7 +131,7 @@ def test_a_wave_asks_about_its_leaders_once(monkeypatch):
     monkeypatch.setattr(Members, "waits", lambda *given: asked.append(1) or original(*given))
     (found,) = shown(releases)
     assert sorted(state for _, _, state in rows(found)) == [
-        *("Misconfigured", "RolledBack", "Stopped", "Waiting")
+        *("Misconfigured", "RolledBack", "Stopped", "Stopped")
     ]
     assert len(asked) <= 4
 
@@ -251,6 +252,12 @@ def test_a_hidden_leader_is_not_called_missing(follows):
     (found,) = shown(offered(releases), visible={"prod"})
     assert (last(found).state, last(found).until) == ("Waiting", "2031-01-01T01:00:01Z")
     assert shown(offered(releases), visible={"staging"}) == []
+
+
+def test_a_soak_that_cannot_be_read_has_no_end():
+    releases = [release("staging/web", {}, SOAKING), release("prod/web", FOLLOWING | {SOAK: "1d"})]
+    (found,) = shown(offered(releases))
+    assert rows(found) == [(1, "staging/web", "Ready"), (2, "prod/web", "Misconfigured")]
 
 
 def test_the_controllers_message_wins():

@@ -42,11 +42,6 @@ class Leaders:
         return _distinct(each.running for each in self.shown)
 
     @functools.cached_property
-    def ever_run(self) -> list[ChartId]:
-        records = filter(None, (each.member.runs for each in self.shown))
-        return _distinct(run.chart for runs in records for run in runs.runs)
-
-    @functools.cached_property
     def distinct_followers(self) -> list[Participant]:
         """One for each soak, running version and waiting version."""
         return list({_demand(each): each for each in self.followers}.values())
@@ -77,6 +72,15 @@ class Graph:
                 waves[self.charts[key], keys].append(each)
         for (chart, keys), followers in waves.items():
             self._add(chart, keys, followers)
+
+    @functools.cached_property
+    def ever_run(self) -> dict[tuple[str, str], list[ChartId]]:
+        """The charts that any leader has recorded, by name and plain version."""
+        found = defaultdict(list)
+        records = filter(None, (self.releases[key].member.runs for key in self._leads))
+        for chart in _distinct(run.chart for runs in records for run in runs.runs):
+            found[chart.name, chart.plain_version].append(chart)
+        return dict(found)
 
     def distinct_followers(self, key: Key) -> list[Participant]:
         return [each for wave in self._leads.get(key, ()) for each in wave.distinct_followers]

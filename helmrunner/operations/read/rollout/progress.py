@@ -1,5 +1,6 @@
 """Where one release stands in its rollout. The controller's own word comes before any other."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -53,7 +54,7 @@ def _of_status(release: Participant, now: Progress) -> Progress | None:
     if summary.state in ("Failed", "Stalled"):
         state: State = "RolledBack" if release.is_rolled_back else "Failed"
         return replace(attempting, state=state, message=release.failure or summary.message)
-    if summary.health in listing.UNHEALTHY and summary.state == "Ready":
+    if summary.health in listing.UNHEALTHY and summary.state == "Ready" and not release.verified_at:
         return replace(now, state="Degraded", message=summary.health_message)
     if summary.state == "Ready" or release.pending:
         return None
@@ -71,6 +72,7 @@ def _of_own_run(graph: Graph, release: Participant, now: Progress) -> Progress |
     run = runs.find(running) if runs else None
     followers = graph.distinct_followers(release.key)
     soaks = {each.member.soak_on(release.member) for each in followers if _lacks(each, running)}
+    soaks.discard(math.inf)  # That of an annotation that cannot be read.
     soaks = {each for each in soaks if run and not (run.failed or run.has_passed(each))}
     if not (run and soaks and (end := run.passes_at(max(soaks)))):
         return None
@@ -109,7 +111,7 @@ def _of_pending(graph: Graph, key: Key, pending: Pending, now: Progress) -> Prog
         return now
     # Only the controller knows the content of the waiting chart, so each that fits is tried.
     named = ChartId(name=graph.charts[key], version=pending.version)
-    for chart in (*filter(named.is_version_of, graph.leaders[key].ever_run), named):
+    for chart in (*graph.ever_run.get((named.name, named.plain_version), ()), named):
         for wait in graph.waits(key, chart):
             is_cycle = key in graph.in_cycle and wait.kind == "misconfigured"
             if is_cycle or pending.message.startswith(wait.message):
