@@ -1,9 +1,11 @@
 """A small company's releases, in every state that the web page can show."""
 
 import asyncio
+import functools
 
 from helmrunner.api import resources
 from helmrunner.api.resources import HELM_RELEASE
+from helmrunner.release.annotations import FOLLOWS, SOAK, SYNC, VERIFY_FOR, WINDOW
 from helmrunner.sandbox import outcomes
 from tests.support import charts
 from tests.support.releases import condition
@@ -62,6 +64,13 @@ _RELEASES = {
     "shop/search": ("0.8.1", "shop/catalog"),
     "shop/checkout": ("2.3.0 2.3.1 2.4.0", "payments/ledger platform/ingress-nginx"),
 }
+# The charts that are rolled out in stages, with the old and the new version.
+_STAGED = {
+    "gateway": ("2.7.4", "2.8.0"),
+    "billing": ("1.3.0", "1.4.0"),
+    "mailer": ("0.9.2", "0.10.0"),
+}
+_WAVES = {"canary": 2, "europe": 4, "america": 8}
 _LOG = """\
 level=info msg="starting" config=/etc/app/config.yaml
 level=info msg="connected to the ledger" address=ledger.payments:8080
@@ -74,30 +83,35 @@ panic: invalid configuration"""
 
 
 def package_charts(directory):
-    for key, (versions, _) in (_RELEASES | {"shop/storefront": ("5.2.0", "")}).items():
-        for version in versions.split():
+    named = {key.partition("/")[2]: versions.split() for key, (versions, _) in _RELEASES.items()}
+    for name, versions in (named | _STAGED | {"storefront": ["5.2.0"]}).items():
+        for version in versions:
             options = {"templates": {"all.yaml": _TEMPLATE}, "metadata": {"appVersion": version}}
-            charts.package(directory, key.partition("/")[2], version, **options)
+            charts.package(directory, name, version, **options)
+
+
+async def _apply(kube, key, version, needs="", annotations=None, *, chart="", labels=None, **spec):
+    namespace, name = key.split("/")
+    source = {"kind": "HelmRepository", "name": "local", "namespace": "default"}
+    spec["chart"] = {"spec": {"chart": chart or name, "version": version, "sourceRef": source}}
+    spec["dependsOn"] = [resources.Key(*each.split("/"))._asdict() for each in needs.split()]
+    metadata = {"namespace": namespace, "name": name, "annotations": annotations or {}}
+    metadata["labels"] = labels or {}
+    await kube.apply(HELM_RELEASE, _object(HELM_RELEASE, metadata, {"interval": "1h"} | spec))
+
+
+async def _until(kube, key, type_="Ready", status="True"):
+    async def holds():
+        obj = await kube.get(HELM_RELEASE, *key.split("/"))
+        found = condition(obj, type_) or {}
+        wanted = (status, obj["metadata"]["generation"])
+        assert (found.get("status"), found.get("observedGeneration")) == wanted, obj["status"]
+
+    await eventually(holds)
 
 
 async def build(kube):
-    async def apply(key, version, needs="", annotations=None, **spec):
-        namespace, name = key.split("/")
-        source = {"kind": "HelmRepository", "name": "local", "namespace": "default"}
-        spec["chart"] = {"spec": {"chart": name, "version": version, "sourceRef": source}}
-        spec["dependsOn"] = [resources.Key(*each.split("/"))._asdict() for each in needs.split()]
-        metadata = {"namespace": namespace, "name": name, "annotations": annotations or {}}
-        await kube.apply(HELM_RELEASE, _object(HELM_RELEASE, metadata, {"interval": "1h"} | spec))
-
-    async def until(key, type_="Ready", status="True"):
-        async def holds():
-            obj = await kube.get(HELM_RELEASE, *key.split("/"))
-            found = condition(obj, type_) or {}
-            wanted = (status, obj["metadata"]["generation"])
-            assert (found.get("status"), found.get("observedGeneration")) == wanted, obj["status"]
-
-        await eventually(holds)
-
+    apply, until = functools.partial(_apply, kube), functools.partial(_until, kube)
     for name in ("platform", "monitoring", "payments", "shop"):
         await kube.create(resources.NAMESPACE, {"metadata": {"name": name}})
     projects = {"platform": ["platform", "monitoring"], "commerce": ["shop", "payments"]}
@@ -119,7 +133,7 @@ async def build(kube):
     bad = good | {"memory": "512Mi", "config": config | {"PAYMENT_TIMEOUT": "30"}, "pod": crash}
     await apply("shop/checkout", "2.4.0", needs, values=bad, timeout="4s")
     waiting = {"replicas": 3, "memory": "1Gi", "config": {"LOG_LEVEL": "warn", "REGION": "eu"}}
-    manual = {"helmrunner.io/sync": "manual"}
+    manual = {SYNC: "manual"}
     await apply("platform/external-dns", "1.15.1", suspend=True)
     await apply("monitoring/loki", "6.25.0")
     slow = {"pod": {outcomes.OUTCOME: "hang"}}
@@ -129,6 +143,43 @@ async def build(kube):
     await apply("payments/ledger", "3.2.0", "payments/postgres", manual, values=waiting)
     await apply("shop/storefront", "5.2.0", "shop/checkout shop/catalog shop/search")
     await until("shop/storefront", status="False")
+
+
+async def build_rollouts(kube, waves=_WAVES):
+    """One rollout that has stopped, one under way, and one that waits for people."""
+    for name in (*waves, "staging", "production"):
+        await kube.create(resources.NAMESPACE, {"metadata": {"name": name}})
+    # Each release, with its annotations and the condition that it has once the new version is out.
+    waits, staged = ("Synced", "False"), {}
+    for index, (wave, size) in enumerate(waves.items()):
+        given = {FOLLOWS: f"wave={index}", SOAK: "30m"} if index else {VERIFY_FOR: "15m"}
+        for number in range(1, size + 1):
+            staged[f"{wave}/gateway-{number:02}"] = given, waits if index else ("Stalled", "True")
+    staged |= {
+        "staging/billing": ({VERIFY_FOR: "15m"}, ("Verified", "Unknown")),
+        "production/billing": ({FOLLOWS: "staging/billing", SOAK: "2h"}, waits),
+        "staging/mailer": ({}, ("Ready", "True")),
+        "europe/mailer": ({FOLLOWS: "staging/mailer", SYNC: "manual"}, waits),
+        "america/mailer": ({FOLLOWS: "staging/mailer", WINDOW: "Sun 03:00-03:01 UTC"}, waits),
+        "production/mailer": ({FOLLOWS: "europe/mailer, america/mailer"}, waits),
+    }
+    crash = {"pod": {outcomes.OUTCOME: "crash-later", outcomes.DELAY: "10s", outcomes.LOG: _CRASH}}
+
+    async def release(key, *, new):
+        namespace, name = key.split("/")
+        chart, (given, then) = name.partition("-")[0], staged[key]
+        spec = {"upgrade": {"remediation": {"remediateLastFailure": True}}, "chart": chart}
+        if chart == "gateway":
+            spec["labels"] = {"wave": str(list(waves).index(namespace) + 1)}
+            spec["values"] = crash if new and FOLLOWS not in given else {}
+        if not new:
+            given = {name: text for name, text in given.items() if name != SYNC}
+        await _apply(kube, key, _STAGED[chart][new], "", given, **spec)
+        await _until(kube, key, *(then if new else ()))
+        await _until(kube, key, "Healthy")
+
+    for new in (False, True):
+        await asyncio.gather(*(release(key, new=new) for key in staged))
 
 
 def _object(resource, metadata, spec):

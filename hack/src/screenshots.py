@@ -37,6 +37,14 @@ VIEWS = [
     ("suspended", "/releases/platform/external-dns", "Resume", "dialog .empty"),
     ("delete", LEDGER, "Delete", ".consequences"),
     ("not-found", "/releases/shop/nothing", "", ".empty"),
+    ("no-rollouts", "/rollouts", "", ".setup"),
+]
+# These come last, so that their many releases stay out of the other views.
+ROLLOUT_VIEWS = [
+    ("rollouts", "/rollouts", "", ".group.stopped"),
+    ("verifying", "/releases/staging/billing", "", ".countdown"),
+    ("follower", "/releases/production/billing", "", ".countdown"),
+    ("override", "/releases/production/billing", "Sync", "dialog .code"),
 ]
 
 
@@ -47,13 +55,8 @@ async def save(page, folder, name):
         await page.screenshot(path=folder / f"{name}-{look}.png")
 
 
-async def tour(page, server, folder):
-    await page.goto(server.url)
-    await expect(page.get_by_label("Bearer token")).to_be_visible()
-    await save(page, folder, "sign-in")
-    await page.goto(server.link())
-    await expect(page.get_by_role("status", name="Live")).to_be_visible()
-    for name, path, button, complete in VIEWS:
+async def visit(page, server, folder, views):
+    for name, path, button, complete in views:
         await page.goto(server.url + path)
         if button:
             await page.get_by_role("button", name=button, exact=True).click()
@@ -63,6 +66,17 @@ async def tour(page, server, folder):
         except AssertionError:
             print(f"{name}: {complete} did not appear", file=sys.stderr)
         await save(page, folder, name)
+
+
+async def tour(page, server, kube, folder):
+    await page.goto(server.url)
+    await expect(page.get_by_label("Bearer token")).to_be_visible()
+    await save(page, folder, "sign-in")
+    await page.goto(server.link())
+    await expect(page.get_by_role("status", name="Live")).to_be_visible()
+    await visit(page, server, folder, VIEWS)
+    await scene.build_rollouts(kube)
+    await visit(page, server, folder, ROLLOUT_VIEWS)
     await page.goto(server.url)
     await expect(page.locator(".releases-row").first).to_be_visible()
     await asyncio.to_thread(server.stop)
@@ -78,9 +92,9 @@ async def main(folder, scratch):
         try:
             async with KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube:
                 await scene.build(kube)
-            await asyncio.to_thread(server.wait_until_ready)
-            async with browser.open_page(chromium, problems) as page:
-                await tour(page, server, folder)
+                await asyncio.to_thread(server.wait_until_ready)
+                async with browser.open_page(chromium, problems) as page:
+                    await tour(page, server, kube, folder)
         finally:
             server.stop()
             for problem in problems:
