@@ -32,9 +32,18 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--applications", type=int, default=70, help="for `repository`")
     parser.add_argument("--shape", choices=SHAPES, default=SHAPES[0], help="for `repository`")
     parser.add_argument("--flux-local", type=_path, help="its program, for `repository`")
+    parser.add_argument(
+        "--upgrade",
+        type=_path,
+        nargs=3,
+        metavar=("OLD", "NEW", "VALUES"),
+        help="two archives of a chart and a values file, for `findings`",
+    )
     options = parser.parse_args()
-    if not options.chart and options.only != ["repository"]:
-        parser.error("every scenario but `repository` needs --chart")
+    if not options.chart and set(options.only or scenarios.ALL) - {"repository", "findings"}:
+        parser.error("every scenario but `repository` and `findings` needs --chart")
+    if "findings" in (options.only or ()) and not options.upgrade:
+        parser.error("`findings` needs --upgrade")
     if options.applications < 1:
         parser.error("--applications must be at least 1")
     if options.flux and not options.flux_source:
@@ -53,7 +62,7 @@ async def main() -> None:
     options = _options()
     print(f"{os.cpu_count()} cores, {options.rounds} round(s): median (least to most)")
     for name in options.only or scenarios.ALL:
-        if name == "large" and not options.large_chart:
+        if not {"large": options.large_chart, "findings": options.upgrade}.get(name, True):
             continue
         print(name, flush=True)
         rounds = []

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import stage
 import usage
+from findings import findings
 from repository import repository
 from stage import NAMESPACE, VALUES, Stage
 
@@ -205,4 +206,5 @@ def _names(count: int, prefix: str = "app") -> list[str]:
     return [f"{prefix}-{number}" for number in range(count)]
 
 
-ALL = {each.__name__: each for each in (fleet, chain, crowded, drift, large, scale, repository)}
+_ALL = fleet, chain, crowded, drift, large, scale, repository, findings
+ALL = {each.__name__: each for each in _ALL}

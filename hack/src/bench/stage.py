@@ -36,7 +36,7 @@ class Stage:
         self.chart = chart
         self.health_addr = ""
         self._scratch = scratch
-        self._environment = os.environ | {
+        self.environment = os.environ | {
             "KUBECONFIG": str(sandbox.kubeconfig),
             "HOME": str(scratch),
             pinned.OVERRIDE: str(pinned.ensure()),
@@ -58,7 +58,7 @@ class Stage:
                         "-f",
                         values,
                     ),
-                    env=self._environment,
+                    env=self.environment,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
                 )
@@ -70,9 +70,9 @@ class Stage:
         await asyncio.gather(*map(one, names))
         return time.monotonic() - started
 
-    def manifest(self, name: str, values: Object, **spec: object) -> Object:
+    def manifest(self, name: str, values: Object, version: str = "*", **spec: object) -> Object:
         source = {"kind": "HelmRepository", "name": "local"}
-        chart = {"spec": {"chart": self.chart.name, "sourceRef": source}}
+        chart = {"spec": {"chart": self.chart.name, "version": version, "sourceRef": source}}
         return {
             "apiVersion": HELM_RELEASE.api_version,
             "kind": HELM_RELEASE.kind,
@@ -138,7 +138,7 @@ class Stage:
                 *command[1:],
                 *listeners,
                 cwd=folder,  # `python -m` imports from here first.
-                env=self._environment,
+                env=self.environment,
                 stdout=file,
                 stderr=file,
             )
@@ -162,11 +162,12 @@ class Stage:
 
 
 @contextlib.asynccontextmanager
-async def fresh(archive: Path) -> AsyncIterator[Stage]:
+async def fresh(archive: Path, *others: Path) -> AsyncIterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="helmrunner-bench-") as folder:
         served = Path(folder, "charts")
         served.mkdir()
-        shutil.copy(archive, served)
+        for number, each in enumerate((archive, *others)):
+            shutil.copy(each, served / f"{number}.tgz")
         async with (
             Sandbox.temporary(controller=False, charts=served) as sandbox,
             KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube,
