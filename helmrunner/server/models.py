@@ -188,6 +188,19 @@ class Violation(Body):
     message: str
 
 
+class Finding(Body):
+    kind: str
+    """A stable name, which scripts may match."""
+    severity: Literal["info", "warning", "critical"]
+    object: str = ""
+    """As `Kind/namespace/name`."""
+    value: str = ""
+    """The path of a value, as `--set` writes it."""
+    replacement: str = ""
+    """The path that `value` has probably become."""
+    message: str
+
+
 class Diff(Body):
     namespace: str
     name: str
@@ -196,6 +209,10 @@ class Diff(Body):
     """The id of the inputs that were compared. A sync that names it releases those or nothing."""
     reinstalled: bool
     """Whether the release would be uninstalled first."""
+    findings: Sequence[Finding] = ()
+    """What a reviewer must not miss, the most severe first."""
+    superseded_warnings: Sequence[str] = ()
+    """Those of `warnings` that a finding says too."""
     objects: Sequence[ObjectDiff]
     generated: Sequence[str]
     """Fields that the chart generates anew on each render. They do not count as differences."""

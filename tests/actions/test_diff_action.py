@@ -189,6 +189,15 @@ async def test_a_failure_replaces_the_comment_and_fails_the_job(action, github):
     assert "The diff failed" in comment["body"]
 
 
+async def test_a_gate_fails_the_job_after_the_comment(action, github):
+    gate = {"fail-on": "critical"}
+    assert (await action("harmless", 0, **gate)).code == 0
+    ran = await action("a finding", 1, **gate)
+    assert (ran.code, ran.outputs) == (1, "")
+    assert "a finding" in github.comments[0]["body"]
+    assert (await action(arguments="--fail-on critical")).code == 2
+
+
 async def test_history_that_cannot_be_fetched_is_refused(action, checkout, tmp_path):
     git(checkout.folder, "remote", "set-url", "origin", tmp_path / "gone")
     ran = await action()

@@ -14,6 +14,9 @@ inputs:
   arguments:
     description: More arguments for `helmrunner diff`, quoted as in a shell. Nothing is expanded.
     default: ""
+  fail-on:
+    description: Fails the job on a finding of this severity or worse (info, warning or critical).
+    default: ""
   id:
     description: The comment's name. Steps with the same path need one each.
     default: ""
@@ -26,7 +29,7 @@ inputs:
 
 outputs:
   differs:
-    description: "`true` or `false`. Empty if the diff failed."
+    description: "`true` or `false`. Empty if the diff failed, or with fail-on."
     value: ${{ steps.diff.outputs.differs }}
 
 runs:
@@ -56,6 +59,7 @@ runs:
         INPUT_BASE: ${{ inputs.base }}
         INPUT_SERVER: ${{ inputs.server }}
         INPUT_ARGUMENTS: ${{ inputs.arguments }}
+        INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_ID: ${{ inputs.id }}
         INPUT_TOKEN: ${{ inputs.token }}
         PULL_REQUEST: ${{ github.event.pull_request.number }}

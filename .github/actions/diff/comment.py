@@ -35,7 +35,8 @@ def main() -> int:
         status, text = EXIT_ERROR, "> [!CAUTION]\n> The diff failed. The job's log has the cause."
     body = f"{heading(name)}\n\n{text}\n\n{footer()}\n"
     append("GITHUB_STEP_SUMMARY", body)
-    if status != EXIT_ERROR:
+    gate = os.environ["INPUT_FAIL_ON"]
+    if status != EXIT_ERROR and not gate:
         append("GITHUB_OUTPUT", f"differs={json.dumps(bool(status))}\n")
     if number := os.environ["PULL_REQUEST"]:
         try:
@@ -47,7 +48,9 @@ def main() -> int:
                 annotate("error", message)
                 return EXIT_ERROR
             annotate("warning", f"{message} It needs `pull-requests: write`, which forks lack.")
-    return EXIT_ERROR if status == EXIT_ERROR else 0
+    if gate and status == 1:
+        annotate("error", f"A finding reaches the severity {gate}.")
+    return status if gate or status == EXIT_ERROR else 0
 
 
 def diff() -> tuple[int, str]:
@@ -57,6 +60,9 @@ def diff() -> tuple[int, str]:
         arguments = shlex.split(os.environ["INPUT_ARGUMENTS"])
     except ValueError as error:
         raise DiffError(f"The input `arguments` is malformed: {error}.") from None
+    if any(each.startswith("--fail-on") for each in arguments):
+        raise DiffError("Give the input `fail-on`, since in `arguments` it would not fail the job.")
+    arguments += [f"--fail-on={gate}"] if (gate := os.environ["INPUT_FAIL_ON"]) else []
     server = os.environ["INPUT_SERVER"]
     against = [f"--server={server}", "--yes"] if server else [f"--base={fetch_base()}"]
     program = Path(sys.executable).with_name("helmrunner")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -26,16 +27,17 @@ async def history(
 ) -> int:
     """List a release's revisions, or compare two."""
     from helmrunner.cli.output.diff import print_text
-    from helmrunner.operations.read.history import difference, revisions
-    from helmrunner.preview.diff import ReleaseDiff
+    from helmrunner.operations.preview.requests import between
+    from helmrunner.operations.read.history import revisions
 
     async with inspect.open_view(cluster, name) as view:
-        diffs = await difference(view, *diff) if diff else []
+        compared = await between(view, *diff) if diff else None
+        diffs = compared.objects if compared else ()
         if output:
             shown = [each.dump() for each in diffs] if diff else data.of(revisions(view))
             data.print_data(shown, output)
-        elif diffs:
-            print_text([ReleaseDiff(view.release.key, tuple(diffs))])
+        elif compared and diffs:
+            print_text([replace(compared, warnings=())])
         elif diff:
             note(f"Revisions {diff[0]} and {diff[1]} have the same manifests.")
         elif found := revisions(view):

@@ -84,6 +84,8 @@ async def hide_foreign_objects(
             return replace(each, lines=(), note=_HIDDEN_HOOK) if foreign_hooks else each
         return replace(each, lines=(), note=_HIDDEN) if each.id in foreign else each
 
+    hooks = {each.id for each in diff.objects if each.hook and foreign_hooks}
+    diff = diff.without_details_of(foreign | hooks)
     return replace(diff, objects=tuple(map(redacted, diff.objects)))
 
 
