@@ -57,12 +57,11 @@ def why_unmet(
 
 
 def cycle_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> list[Key] | None:
-    return shortest_cycle(start, _dependencies(find))
+    return cycle_in(start, explore(start, _dependencies(find)))
 
 
-def shortest_cycle(start: Key, refers_to: RefersTo) -> list[Key] | None:
-    """The shortest path from a release back to itself."""
-    came_from = explore(start, refers_to)
+def cycle_in(start: Key, came_from: dict[Key, Key]) -> list[Key] | None:
+    """The shortest path from a release back to itself, given what `explore` has reached."""
     if start not in came_from:
         return None
     path = [start, came_from[start]]

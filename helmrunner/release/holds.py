@@ -39,10 +39,10 @@ def of(
     """
     if hold:
         return of_hold(hold)
-    if approved or requests.approves(requests.request_of(release), change):
-        return None
     if leaders:
         return leaders
+    if approved or requests.approves(requests.request_of(release), change):
+        return None
     sync = _sync(release)
     if annotations.is_manual(release):
         steps = frozenset({Step.INSTALL, Step.UPGRADE})

@@ -16,6 +16,7 @@ from helmrunner.release import conditions, history, transitions
 from helmrunner.release.plan import Plan
 from helmrunner.release.projects import Violation
 from helmrunner.release.remediation import RemediationPolicy
+from helmrunner.release.rollout import verification
 from helmrunner.release.state import ReleaseState, Stall, Step
 
 RELEASING = (Step.INSTALL, Step.UPGRADE)
@@ -95,6 +96,10 @@ def after_step(
     if planned.rollback_target and not (failure and failure.had_no_effect):
         release = transitions.rolled_back(release, planned.rollback_target, taken.status_at_start)
     upgraded = planned.step is Step.UPGRADE
+    if upgraded and failure is None:
+        release = verification.opened(
+            release, planned.release, planned.stored, unrecorded=planned.unrecorded
+        )
     if (upgraded or planned.state is ReleaseState.FAILED) and not release.status.history:
         # Helm stored nothing, so the old history still says where the release is.
         release = transitions.changed(release, history=planned.release.status.history)

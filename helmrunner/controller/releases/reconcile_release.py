@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-from dataclasses import replace
 
 from helmrunner import cel
 from helmrunner.api import meta, reasons
@@ -74,7 +73,7 @@ async def reconcile_release(scope: Scope, operation: Operation, release: HelmRel
         follower.audit_sync(scope, synced, to_sync)
         choice = choice if synced.revision else to_sync
     end = await _release_unless_held(scope, operation, release, choice, synced, behind)
-    return End(follower.with_waiting(scope, choice, end.release), end.requeue)
+    return follower.with_waiting(scope, choice, end)
 
 
 async def _release_unless_held(
@@ -95,9 +94,8 @@ async def _release_unless_held(
             return await _release(scope, operation, release, found[0], change, found[1], synced)
         await operation.set_hold(hold := None)
     approved = synced is not None or change.is_approved
-    blocked = holds.of(
-        written, change.id, hold, approved=approved, behind=behind, leaders=choice.blocked
-    )
+    leaders = None if synced else choice.blocked
+    blocked = holds.of(written, change.id, hold, approved=approved, behind=behind, leaders=leaders)
     if hold and hold.cause == "revision":
         inputs = await services.load_inputs(release, hold.revision)
         if hold.pinned and not inputs.change(written, hold.revision).is_named(hold.pinned):
@@ -233,13 +231,9 @@ async def _why_outdated(
     def state(release: HelmRelease, inputs: Inputs) -> str:
         return requests.change_id(release, inputs.chart.version, inputs.values_digest)
 
-    is_follower, was = annotations.is_follower(now), change.release.spec
-    if is_follower and (now.spec.chart, now.spec.chart_ref) != (was.chart, was.chart_ref):
+    if annotations.is_follower(now) and not await follower.keeps_chart(services, change, now):
         return None  # Another chart may have to wait for the leaders.
     if state(now, inputs) != state(change.release, inputs):
         return "the spec has changed"
-    loaded = await services.load_inputs(now)
-    same = (
-        state(now, replace(loaded, chart=inputs.chart) if is_follower else loaded) == change.state
-    )
+    same = state(now, await services.load_inputs(now)) == change.state
     return None if same else "the chart or the values have changed"

@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +31,15 @@ def digest(archive: Path) -> str:
 
     The version's build metadata is left out, because sources put a commit or a generation there.
     """
-    found = _content(archive)
-    values = found.pop((0, "values.yaml"), [])
-    if metadata := found.pop((0, "Chart.yaml"), None):
-        version, *others = metadata[0]
-        found[0, "Chart.yaml"] = [(version.partition("+")[0], *others)]
-    files = sorted((*place, _hashed(each)) for place, every in found.items() for each in every)
-    return f"{_hashed(files)[:32]}.{_hashed(values)[:24]}"
+    files = chart.unpack(archive.read_bytes())
+    by_chart: dict[str, dict[str, Any]] = defaultdict(dict)
+    for folder, path, content in _entries(files):
+        by_chart[folder][path] = content if path == "Chart.yaml" else _hashed(content)
+    own = by_chart.pop("")
+    values, (version, *others) = own.pop("values.yaml", ""), own["Chart.yaml"]
+    own["Chart.yaml"] = chart.metadata_of(files)["name"], version.partition("+")[0], *others
+    subcharts = sorted({_hashed(each) for each in by_chart.values()})
+    return f"{_hashed([own, subcharts])[:32]}.{_hashed(values)[:24]}"
 
 
 def is_stored_as(archive: Path, stored: dict[str, Any]) -> bool:
@@ -47,9 +51,8 @@ def is_stored_as(archive: Path, stored: dict[str, Any]) -> bool:
 
 
 def _hashed(content: Any) -> str:
-    return hashlib.sha256(
-        content if isinstance(content, bytes) else _text(content).encode()
-    ).hexdigest()
+    data = content if isinstance(content, bytes) else _text(content).encode()
+    return hashlib.sha256(data).hexdigest()
 
 
 def _text(content: Any) -> str:
@@ -67,13 +70,19 @@ def _includes(whole: _Content, part: _Content) -> bool:
 
 def _content(archive: Path) -> _Content:
     found: _Content = {}
-    for name, data in chart.flatten(chart.unpack(archive.read_bytes())).items():
+    for folder, path, content in _entries(chart.unpack(archive.read_bytes())):
+        found.setdefault((folder.count("/"), path), []).append(content)
+    return found
+
+
+def _entries(files: chart.Files) -> Iterator[tuple[str, str, Any]]:
+    """Each file that counts: the folder of its subchart, its path in that, and its content."""
+    for name, data in chart.flatten(files).items():
         path = chart.own_path(name)
         if _UNUSED.fullmatch(path) or _SKIPPED_SUBCHART.match(name):
             continue
         if content := _normalized(path, data.removeprefix(_BOM)):
-            found.setdefault((name.count("/") - path.count("/"), path), []).append(content)
-    return found
+            yield name.removesuffix(path), path, content
 
 
 def _normalized(path: str, data: bytes) -> Any:

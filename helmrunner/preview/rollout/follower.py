@@ -54,30 +54,29 @@ class Follower:
         """`own` is the chart that the source has, and `records` are those of a `RenderPlan`."""
         newest = Shown(origin, own)
         release, known = self.release, Passed.of(self.release)
-        running, chart = ChartId.of(records[0]) if records else None, await self._identify(newest)
-        passed = known.charts if known else ()
+        running = choice.current(release, ChartId.of(records[0]) if records else None)
+        chart, passed = await self._identify(newest), known.charts if known else ()
         digest = await asyncio.to_thread(digests.values_digest_for, release, values.data)
-        is_approved = DesiredChange(
-            release, chart.version, digest, newest.origin.contents
-        ).is_approved
-        is_free = choice.needs_no_leader(release, chart, running)
-        if is_approved or (is_free and running) or any(map(chart.has_content_of, passed)):
+        change = DesiredChange(release, chart.version, digest, origin.contents)
+        if choice.is_overridden(change) or any(map(chart.has_content_of, passed)):
             return newest
-        in_range = await passed_chart.range_of(self.artifacts, newest.origin.source)
-        found = passed_chart.Found[Shown]()
-        if in_range:
-            found = await passed_chart.find(chart, running, passed, in_range, self._fetch)
+        in_range = await passed_chart.range_of(self.artifacts, origin.source)
+        found = await passed_chart.find(release, chart, running, passed, in_range, self._fetch)
         leaders = f"its leaders ({release.metadata.annotations[annotations.FOLLOWS]})"
-        unknown = "; which older versions they have passed is not known" * bool(
-            in_range and not known
-        )
+        shown, warnings = newest, []
         if (other := found.chart) and not _is_released(release, other.chart, digest):
-            why = f"{leaders} have not passed {chart.label}, so this is {other.chart.version}"
-            return other._replace(warning=why + unknown)
-        if is_free or holds.waiting_change(release):
-            return newest
-        why = f"{chart.label} is released only once {leaders} have passed it, or by a sync"
-        return newest._replace(warning=why + unknown)
+            shown = other
+            warnings.append(
+                f"{leaders} have not passed {chart.label}, so this is {other.chart.version}"
+            )
+        elif found.waits and not holds.waiting_change(release):
+            warnings.append(
+                f"{chart.label} is released only once {leaders} have passed it, or by a sync"
+            )
+        if in_range and not known and not choice.is_no_move(release, chart, running):
+            instead = "the controller takes the newest version of the range that they have passed"
+            warnings.append(f"what {leaders} have passed is not known here, and {instead}")
+        return shown._replace(warning="; ".join(warnings))
 
     async def _fetch(self, revision: str, _: ChartId) -> tuple[Shown, ChartId]:
         try:

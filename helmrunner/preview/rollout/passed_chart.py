@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import GitRepository, HelmChart, HelmRepository, OCIRepository, Source
 from helmrunner.api.sources.ocirepository import OCIReference
 from helmrunner.formats import semver
@@ -29,8 +30,13 @@ class Unavailable(Exception):
 @dataclass(frozen=True)
 class Found(Generic[T]):
     chart: T | None = None
+    """The chart that takes the place of the newest."""
+    waits: bool = True
+    """Whether the newest must wait."""
     problems: tuple[str, ...] = ()
-    """Why better charts, which have passed, could not be taken."""
+    """Why better charts could not be taken."""
+    may_recover: bool = False
+    """Whether one of those has passed, and could not be fetched."""
 
 
 async def range_of(artifacts: Artifacts, source: Source) -> choice.InRange | None:
@@ -53,16 +59,26 @@ async def range_of(artifacts: Artifacts, source: Source) -> choice.InRange | Non
 
 
 async def find(
+    release: HelmRelease,
     newest: ChartId,
     running: ChartId | None,
     passed: Sequence[ChartId],
-    in_range: choice.InRange,
+    in_range: choice.InRange | None,
     fetch: Callable[[str, ChartId], Awaitable[tuple[T, ChartId]]],
 ) -> Found[T]:
-    """`fetch` gets a revision and the chart that it should have. It raises `Unavailable`."""
+    """Decides what the follower releases, given that its leaders have not passed `newest`.
+
+    `fetch` gets a revision and the chart that it should have. It raises `Unavailable`.
+    """
+    if choice.is_no_move(release, newest, running):
+        return Found(waits=False)
+    is_first = choice.is_first_install(release, running)
+    if in_range is None:
+        return Found(waits=not is_first)
     problems: list[str] = []
-    for wanted in choice.candidates(newest, running, passed, in_range):
-        causes = []
+    may_recover = False
+    for wanted in choice.candidates(newest, None if is_first else running, passed, in_range):
+        causes, is_reachable = [], False
         for revision in in_range(wanted):
             try:
                 result, fetched = await fetch(revision, wanted)
@@ -70,10 +86,12 @@ async def find(
                 causes.append(f"{wanted.label} cannot be fetched: {error}")
                 continue
             if fetched.is_probably(wanted):
-                return Found(result, tuple(problems))
+                return Found(result, True, tuple(problems), may_recover)
             causes.insert(0, f"the source has other files than {wanted.label} under {revision}")
+            is_reachable = True
         problems.append(causes[0])
-    return Found(None, tuple(problems))
+        may_recover |= not is_reachable and wanted is not running
+    return Found(None, not is_first, tuple(problems), may_recover)
 
 
 def identify(source: Source, name: str, version: str, content: str) -> ChartId:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.formats.semver import Version
-from helmrunner.release import annotations, history, record, remediation
-from helmrunner.release.requests import Annotation
+from helmrunner.api.status import Snapshot
+from helmrunner.formats.semver import Version, parsed
+from helmrunner.release import annotations, history, record, remediation, requests
+from helmrunner.release.requests import Annotation, DesiredChange
 from helmrunner.release.rollout.charts import ChartId
 
 PASSED = "rollout.helmrunner.io/passed"
@@ -39,16 +40,39 @@ class Passed(Annotation):
         return None
 
 
-def needs_no_leader(release: HelmRelease, chart: ChartId, running: ChartId | None) -> bool:
-    """Whether releasing the chart is a first install, a change of values or a way back."""
-    known, latest = release.status.history, history.latest(release.status.history)
-    if running is None or chart.is_probably(running):
+def current(release: HelmRelease, stored: ChartId | None) -> ChartId | None:
+    """The chart of the newest record. After an uninstall, the history says what to reinstall."""
+    latest = history.latest(release.status.history)
+    if stored or latest is None:
+        return stored
+    return ChartId(name=latest.chart_name, version=latest.chart_version)
+
+
+def is_no_move(release: HelmRelease, chart: ChartId, running: ChartId | None) -> bool:
+    """Whether releasing the chart is a change of values, or the way back from a failed upgrade."""
+    if running and chart.is_probably(running):
         return True
-    if latest is None or latest.status == record.DEPLOYED:
+    good = _before_failure(release)
+    return good is not None and (good.chart_name, good.chart_version) == (chart.name, chart.version)
+
+
+def is_first_install(release: HelmRelease, running: ChartId | None) -> bool:
+    """It still is one after attempts that all failed."""
+    status, latest = release.status, history.latest(release.status.history)
+    if running is None or latest is None:
+        return running is None
+    if latest.status == record.DEPLOYED or _before_failure(release):
         return False
-    if good := history.rollback_target(known, ignore_tests=remediation.ignores_tests(release)):
-        return (good.chart_name, good.chart_version) == (chart.name, chart.version)
-    return len(known) == latest.version or release.status.last_attempted_release_action == "install"
+    return (
+        len(status.history) == latest.version or status.last_attempted_release_action == "install"
+    )
+
+
+def is_overridden(change: DesiredChange) -> bool:
+    """Whether a sync has approved the change, and is still under way or being retried."""
+    status = change.release.status
+    is_retried = bool(status.failures) and status.last_attempted_revision == change.chart_version
+    return change.is_approved and (is_retried or bool(requests.open_request_of(change.release)))
 
 
 def candidates(
@@ -56,16 +80,27 @@ def candidates(
 ) -> list[ChartId]:
     """The charts to try in place of `newest`, the best first.
 
-    A follower never goes below a running chart that its range allows. That chart comes last, so
-    that a change of values is released with it.
+    A follower goes below its running chart only if the range ends below it. That chart comes last
+    if the range allows it, so that a change of values is released with it.
     """
 
-    def rank(chart: ChartId | None) -> Version | None:
-        revisions = in_range(chart) if chart else []
-        return Version.parse(revisions[0].replace("_", "+")) if revisions else None
+    def rank(chart: ChartId) -> Version | None:
+        return next((parsed(each.replace("_", "+")) for each in in_range(chart)), None)
 
-    ceiling, floor = rank(newest), rank(running)
+    if (ceiling := rank(newest)) is None:
+        return []
+    floor = running and rank(running)
+    if running and not floor and (own := parsed(running.tag) or parsed(running.version)):
+        floor = own if own < ceiling else None
     others = (each for each in passed if not (running and each.is_probably(running)))
     ranked = [(found, each) for each in (*others, running) if each and (found := rank(each))]
-    allowed = [e for e in ranked if ceiling and e[0] < ceiling and not (floor and e[0] < floor)]
+    allowed = [each for each in ranked if each[0] < ceiling and not (floor and each[0] < floor)]
     return [chart for _, chart in sorted(allowed, key=lambda each: each[0], reverse=True)]
+
+
+def _before_failure(release: HelmRelease) -> Snapshot | None:
+    """The last good revision, if the newest is not deployed."""
+    known, latest = release.status.history, history.latest(release.status.history)
+    if latest is None or latest.status == record.DEPLOYED:
+        return None
+    return history.rollback_target(known, ignore_tests=remediation.ignores_tests(release))

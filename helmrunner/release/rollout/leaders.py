@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Self, get_args
@@ -50,12 +52,16 @@ class Member:
         """All that users set."""
         return self.labels, {name: text for name, text in self.given.items() if name != RUNS}
 
+    @property
+    def failures(self) -> list[ChartId]:
+        return [each.chart for each in self.runs.runs if each.failed] if self.runs else []
+
     def soak_on(self, leader: "Member") -> float:
-        """Without a soak of its own, a follower waits for the leader's verification."""
+        """By default the leader's verification. It is endless if the annotation cannot be read."""
         with contextlib.suppress(ValueError):
             soak = annotations.soak(self.given)
             return annotations.verify_for(leader.given) if soak is None else soak
-        return 0
+        return math.inf
 
 
 @dataclass(frozen=True)
@@ -131,31 +137,63 @@ class Members:
 
     def soaks_on(self, key: Key) -> set[float]:
         """The times for which its followers want it to run a chart."""
-        leader = self.get(key)
-        return (
-            {self._members[e].soak_on(leader) for e in self.followers_of(key)} if leader else set()
-        )
+        if (leader := self.get(key)) is None:
+            return set()
+        return {self._members[each].soak_on(leader) for each in self.followers_of(key)} - {math.inf}
 
     def waits(self, key: Key, chart: ChartId) -> list[Wait]:
         """Why the follower may not take the chart, with the most serious cause first."""
-        follower, leaders = self._members[key], self.leaders_of(key, chart.name)
-        if follower.follows is None:
-            return []
-        if not leaders:
-            where = f" in namespace {key.namespace}" if self._restricted else ""
-            message = f"no other HelmRelease of that chart{where} matches '{follower.follows.text}'"
-            return [Wait("misconfigured", message)]
-        if cycle := dependencies.shortest_cycle(key, lambda e: self.leaders_of(e, chart.name)):
-            message = f"the releases follow each other in a cycle: {' -> '.join(map(str, cycle))}"
-            return [Wait("misconfigured", message)]
-        found = [wait for each in leaders if (wait := self._wait_for(each, follower, chart))]
-        return sorted(found, key=_seriousness)
+        return sorted(self._waits(key, chart.name)(chart), key=_seriousness)
 
-    def passed(self, key: Key, name: str) -> list[ChartId]:
+    def passed(self, key: Key, name: str, *, or_under_way: bool = False) -> list[ChartId]:
         """The charts of that name that all of the follower's leaders have passed."""
         first = next(filter(None, map(self.get, self.leaders_of(key, name))), None)
         charts = [each.chart for each in first.runs.runs] if first and first.runs else []
-        return [each for each in charts if each.name == name and not self.waits(key, each)]
+        waits, harmless = self._waits(key, name), ("unhealthy", "soaking") if or_under_way else ()
+        return [e for e in charts if e.name == name and all(w.kind in harmless for w in waits(e))]
+
+    def _waits(self, key: Key, name: str) -> Callable[[ChartId], Iterator[Wait]]:
+        follower, leaders = self._members[key], self.leaders_of(key, name)
+        reached = dependencies.explore(key, self._once_per_wave(key, name))
+        earlier = sorted(reached.keys() - set(leaders))
+        problem = ""
+        if follower.follows and not leaders:
+            where = f" in namespace {key.namespace}" if self._restricted else ""
+            problem = f"no other HelmRelease of that chart{where} matches '{follower.follows.text}'"
+        elif cycle := dependencies.cycle_in(key, reached):
+            problem = f"the releases follow each other in a cycle: {' -> '.join(map(str, cycle))}"
+
+        def waits(chart: ChartId) -> Iterator[Wait]:
+            if problem:
+                yield Wait("misconfigured", problem)
+                return
+            yield from filter(None, (self._wait_for(each, follower, chart) for each in leaders))
+            # A late failure in an earlier wave stops the chart too, wherever it has got to.
+            failures = (self._failure_on(each, chart) for each in earlier)
+            yield from itertools.islice(filter(None, failures), 1)
+
+        return waits
+
+    def _once_per_wave(self, start: Key, name: str) -> dependencies.RefersTo:
+        """Gives each wave only once, or two waves would cost the product of their sizes."""
+        given: set[tuple[str, str]] = set()
+
+        def leaders_of(key: Key) -> list[Key]:
+            member = self.get(key)
+            if key != start and member and member.follows and member.follows.selector:
+                if (scope := self._scope(member, member.follows)) in given:
+                    return []
+                given.add(scope)
+            return self.leaders_of(key, name)
+
+        return leaders_of
+
+    def _failure_on(self, key: Key, chart: ChartId) -> Wait | None:
+        member = self.get(key)
+        run = member.runs.find(chart) if member and member.runs else None
+        return (
+            Wait("failed", f"it failed on {key}: {run.failed}", key) if run and run.failed else None
+        )
 
     def _wait_for(self, key: Key, follower: Member, chart: ChartId) -> Wait | None:
         if (leader := self.get(key)) is None:
@@ -165,13 +203,15 @@ class Members:
         if (run := leader.runs.find(chart)) is None:
             return _not_run(key, leader.runs, chart)
         soak = follower.soak_on(leader)
-        if run.failed:
-            return Wait("failed", f"it failed on {key}: {run.failed}", key)
+        if failure := self._failure_on(key, chart):
+            return failure
         if run.degraded:
             return Wait("failed", f"it turned Degraded on {key}", key)
         if not run.chart.content:
             advice = "force an upgrade there to record them"
             return Wait("not run", f"the files that {key} ran are not known; {advice}", key)
+        if soak == math.inf:
+            return Wait("misconfigured", f"the time to soak on {key} is not a duration", key)
         if run.has_passed(soak):
             return None
         if end := run.passes_at(soak):

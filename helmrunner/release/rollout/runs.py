@@ -5,6 +5,7 @@ Healthy while no controller runs.
 """
 
 import contextlib
+import math
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Self
@@ -13,7 +14,7 @@ from helmrunner.api.base import Model
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.api.status import Snapshot
-from helmrunner.release import conditions, history, record, remediation, state
+from helmrunner.release import annotations, conditions, history, record, remediation, state
 from helmrunner.release.conditions import HEALTHY
 from helmrunner.release.health.levels import HealthStatus
 from helmrunner.release.requests import Annotation
@@ -41,7 +42,10 @@ class Run(Model):
     degraded: bool = False
     """Whether the release is Degraded with the chart, or was when it left it."""
     failed: str = ""
-    """One of `FAILURES`, until the release is Ready, Healthy and verified with the chart."""
+    """One of `FAILURES`, until the release has been Ready and Healthy for its `verify-for`."""
+    verified: bool = False
+    """Whether it has been so at some time. A failed upgrade that keeps the chart is then the
+    fault of the values."""
 
     def has_passed(self, soak: float) -> bool:
         return not (self.failed or self.degraded) and self._has_lasted(soak)
@@ -51,7 +55,7 @@ class Run(Model):
 
     def passes_at(self, soak: float) -> datetime | None:
         """When it has soaked for that long, if nothing breaks."""
-        if not self.healthy_since:
+        if not self.healthy_since or soak == math.inf:
             return None
         # A condition's time is rounded down to the second.
         seconds = soak + 1 if soak else 0
@@ -82,11 +86,13 @@ class Runs(Annotation):
         unread = (e for e in self.runs if not e.chart.content and e.chart.is_version_of(chart))
         return next(exact, None) or next(unread, None)
 
-    def next_check(self, soaks: Collection[float]) -> datetime | None:
-        """When the next of the followers' soak times ends."""
-        if not self.runs or self.runs[0].failed:
+    def next_check(self, release: HelmRelease, soaks: Collection[float]) -> datetime | None:
+        """When the next of the followers' soak times ends, or else a failure."""
+        if not self.runs:
             return None
         current = self.runs[0]
+        if current.failed:
+            return current.passes_at(_verify_for(release))
         ends = (current.passes_at(soak) for soak in soaks if not current.has_passed(soak))
         return min(filter(None, ends), default=None)
 
@@ -137,7 +143,7 @@ def _with_first(runs: list[Run], running: ChartId, latest: Snapshot) -> list[Run
     if runs and runs[0] is not same:
         left = others[0].replace(healthy_since="")
         if latest.action == "rollback" or running.is_older_than(left.chart):
-            left = left.replace(failed=left.failed or ROLLED_BACK, seconds=None)
+            left = left.replace(failed=left.failed or ROLLED_BACK, seconds=None, verified=False)
         others[0] = left
     return [same.replace(chart=running), *others]
 
@@ -154,10 +160,18 @@ def _as_now(
         run = run.replace(degraded=healthy.status != "True")
     run = run.replace(healthy_since=healthy_since(release))
     if why := _why_failed(release, latest):
-        is_new = not _ran_before(release, latest.chart_version, before=latest.version)
-        return run.replace(failed=run.failed or why, seconds=None) if is_new else run
-    if run.healthy_since and not verification.is_open(release):
+        return run if run.verified else run.replace(failed=run.failed or why, seconds=None)
+    # A reinstall opens no verification, so a failure ends by the time alone.
+    cleared_at = run.passes_at(_verify_for(release))
+    if (
+        run.failed
+        and cleared_at
+        and checked_at
+        and (cleared_at <= checked_at or not _verify_for(release))
+    ):
         run = run.replace(failed="")
+    if run.healthy_since and not (run.failed or verification.is_open(release)):
+        run = run.replace(verified=True)
     later = _with_time(run, checked_at) if checked_at else run
     return later if any(later.has_passed(e) != run.has_passed(e) for e in soaks) else run
 
@@ -181,11 +195,10 @@ def _why_failed(release: HelmRelease, latest: Snapshot) -> str:
     return TEST_FAILED if counts and history.has_failed_test(latest) else ""
 
 
-def _ran_before(release: HelmRelease, version: str, *, before: int) -> bool:
-    """Whether the last good revision has that chart, so that a failure is one of the values."""
-    earlier = [each for each in release.status.history if each.version <= before]
-    good = history.rollback_target(earlier, ignore_tests=remediation.ignores_tests(release))
-    return good is not None and good.chart_version == version
+def _verify_for(release: HelmRelease) -> float:
+    with contextlib.suppress(ValueError):
+        return annotations.verify_for(release.metadata.annotations)
+    return math.inf
 
 
 def _failed_attempt(release: HelmRelease, latest: Snapshot) -> tuple[ChartId, str] | None:
@@ -210,6 +223,8 @@ def _with_failure(runs: list[Run], chart: ChartId, why: str) -> list[Run]:
     if not any(each.chart.version == chart.version for each in runs):
         runs = [*runs[:1], Run(chart=chart), *runs[1:]]
     return [
-        each.replace(failed=why, seconds=None) if each.chart.version == chart.version else each
+        each.replace(failed=why, seconds=None, verified=False)
+        if each.chart.version == chart.version
+        else each
         for each in runs
     ]

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import pytest
 
 from helmrunner.helm import chart
@@ -52,5 +54,17 @@ def test_a_digest_keeps_apart_what_sources_change(tmp_path):
     files, values = digests({})
     assert digests({"Chart.yaml": HEAD.replace(b"1.0.0", b"1.0.0+2") + NEEDS}) == [files, values]
     assert digests({"Chart.yaml": HEAD.replace(b"1.0.0", b"1.0.1") + NEEDS})[0] != files
+    assert digests({"Chart.yaml": HEAD.replace(b"demo", b"other") + NEEDS})[0] != files
+    two = {
+        f"charts/{n}/{path}": data + n.encode()
+        for n in "ab"
+        for path, data in SUB.items()
+        if "/" in path
+    }
+    values_of = [
+        {"charts/a/values.yaml": a, "charts/b/values.yaml": b}
+        for a, b in permutations([b"x: 1", b"x: 2"])
+    ]
+    assert digests(two | values_of[0]) != digests(two | values_of[1])
     assert digests({"values.yaml": b"a: 2\n"})[0] == files
     assert len(f"{files}.{values}") <= 63, "it is the value of a label"

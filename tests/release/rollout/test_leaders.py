@@ -127,6 +127,28 @@ def test_a_wave_has_the_releases_of_the_chart(restricted, leaders):
     assert members.followers_of(Key("staging", "b")) == (set() if restricted else {WEB})
 
 
+def test_a_leaders_unreadable_verification_is_not_taken_for_none():
+    leader = member("staging/web", {VERIFY_FOR: "1d"}, run(seconds=1, healthy_since=SINCE))
+    members = Members([leader, member("prod/web", {FOLLOWS: "staging/web"})])
+    assert [each.kind for each in members.waits(WEB, CHART)] == ["misconfigured"]
+    assert members.soaks_on(leader.key) == set()
+
+
+def test_a_failure_in_an_earlier_wave_stops_the_later_ones():
+    first = member("prod/a", {}, run(failed="so"), run(NEXT, healthy_since=SINCE))
+    second = member("prod/b", {FOLLOWS: "a"}, run(seconds=1), run(NEXT, healthy_since=SINCE))
+    members = Members([first, second, member("prod/web", {FOLLOWS: "b"})])
+    assert [each.message for each in members.waits(WEB, CHART)] == ["it failed on prod/a: so"]
+    assert members.passed(WEB, "demo") == []
+    assert members.passed(WEB, "demo", or_under_way=True) == [NEXT]
+
+
+def test_a_wave_that_follows_itself_is_a_cycle():
+    wave = [member(name, {FOLLOWS: "w=1"}, labels={"w": "1"}) for name in ("prod/web", "prod/a")]
+    (wait,) = Members(wave).waits(WEB, CHART)
+    assert wait.message.endswith("cycle: prod/web -> prod/a -> prod/web")
+
+
 def test_changes_leave_the_same_members_as_a_fresh_start():
     rng, members, now = random.Random(16), Members(), {}
     keys = [Key(namespace, name) for namespace in "xy" for name in "abc"]
@@ -152,7 +174,9 @@ def test_changes_leave_the_same_members_as_a_fresh_start():
         ("1.0.0", "1.6.0", "1.0.0"),
         ("1.6.0", "1.1.0", ""),
         ("2.0.0", "1.1.0", "1.1.0"),
+        ("0.9.0", "1.1.0", "1.1.0"),
         ("0.9.0", "", ""),
+        ("1.5.0-rc.1", "1.4.0", ""),
         (None, "1.1.0", "1.1.0"),
     ],
 )
@@ -161,7 +185,7 @@ def test_the_candidates_of_a_range(running, passed, expected):
         return version and ChartId(name="demo", version=version, content=version.replace(".", ""))
 
     def in_range(each):
-        return [each.version] if each.version.startswith("1.") else []
+        return [each.version] if each.version.startswith("1.") and "-" not in each.version else []
 
     found = choice.candidates(
         chart("1.5.0"), chart(running), [*map(chart, passed.split())], in_range

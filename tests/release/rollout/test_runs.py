@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.release import conditions, plan
+from helmrunner.release import conditions, plan, requests, transitions
 from helmrunner.release.observation import Observation
 from helmrunner.release.rollout import choice, runs, verification
 from helmrunner.release.rollout.charts import ChartId
@@ -55,6 +55,7 @@ def passed(known):
 
 
 SOAKED = (release("1.0 1.1", *GOOD), 61)
+VERIFYING = (release("1.0 1.1", *GOOD, "Verified Unknown Verifying"), 61)
 DEGRADED = release("1.0 1.1", "Ready True UpgradeSucceeded", "Healthy False Degraded")
 FAILED = {"failures": 1, "lastAttemptedRevision": "1.1"}
 UNFINISHED = ("Ready False HelmKilled", "Released False HelmKilled")
@@ -70,7 +71,9 @@ UNFINISHED = ("Ready False HelmKilled", "Released False HelmKilled")
         ([SOAKED, (DEGRADED, 70)], []),
         ([SOAKED, (DEGRADED, 70), (release("1.0 1.1", *GOOD, since=75), 76)], ["1.1"]),
         ([SOAKED, (DEGRADED, 70), (release("1.0 1.1 1.2", *GOOD, since=75), 76)], []),
-        ([SOAKED, (release("1.0 1.1", *GOOD, "Verified False VerificationFailed"), 70)], []),
+        ([VERIFYING, (release("1.0 1.1", *GOOD, "Verified False VerificationFailed"), 70)], []),
+        ([VERIFYING, (release("1.0 1.1 1.1:failed", "Released False UpgradeFailed"), 70)], []),
+        ([SOAKED, (release("1.1:failed 1.1:failed", "Released False UpgradeFailed"), 70)], ["1.1"]),
         ([SOAKED, (release("1.0 1.1 1.0::rollback", *GOOD, since=70), 71)], []),
         ([SOAKED, (release("1.0 1.1 1.0::upgrade", *GOOD, since=70), 71)], []),
         ([SOAKED, (release("1.0 1.1 1.1:failed", "Released False UpgradeFailed"), 70)], ["1.1"]),
@@ -106,16 +109,24 @@ def test_a_retry_of_a_failed_version_passes_only_once_it_is_verified():
     failed = release("1.0 1.1:failed 1.0", *ROLLED_BACK, "Released False UpgradeFailed", **FAILED)
     again = "1.0 1.1:failed 1.0 1.1"
     known = after((failed, 0), (release(again, *GOOD, "Verified Unknown Verifying"), 100))
-    assert (passed(known), known.next_check({SOAK})) == ([], None)
+    assert (passed(known), known.next_check(failed, {SOAK})) == ([], at(601))
+    reinstalled = release("1.1", *GOOD)
+    assert passed(after((reinstalled, 600), known=known)) == []
     verified = release(again, *GOOD, "Verified True VerificationSucceeded")
     assert passed(after((verified, 601), known=known)) == ["1.1"]
 
 
 def test_the_record_changes_only_when_a_soak_ends():
     first = after((SOAKED[0], 1))
-    assert (after((SOAKED[0], 59), known=first), first.next_check({SOAK})) == (first, at(61))
+    assert (after((SOAKED[0], 59), known=first), first.next_check(SOAKED[0], {SOAK})) == (
+        first,
+        at(61),
+    )
     soaked = after(SOAKED, known=first)
-    assert (after((SOAKED[0], 9999), known=soaked), soaked.next_check({SOAK})) == (soaked, None)
+    assert (after((SOAKED[0], 9999), known=soaked), soaked.next_check(SOAKED[0], {SOAK})) == (
+        soaked,
+        None,
+    )
 
 
 def test_the_time_up_to_the_next_upgrade_counts():
@@ -154,17 +165,73 @@ def test_a_failed_verification_fails_the_revision(stored, version):
 
 
 @pytest.mark.parametrize(
-    ("revisions", "wanted", "is_free"),
+    ("before", "unrecorded", "covers"),
     [
-        ("1.0", "1.0", True),
-        ("1.0", "1.1", False),
-        ("1.0 1.1", "1.0", False),
-        ("1.0 1.1:failed", "1.0", True),
-        ("1.0 1.1:failed", "1.2", False),
-        ("1.0:failed 1.1:failed", "1.2", True),
+        (release("1.0 1.1", "Verified True VerificationSucceeded"), False, "Revision 3 "),
+        (release("1.0 1.1"), False, "Revision 3 "),
+        (
+            verification.opened(release("1.0 1.1"), release("1.0"), None, unrecorded=False),
+            False,
+            "Revisions 2 to 3 ",
+        ),
+        (release("1.0", lastAttemptedReleaseAction="upgrade"), True, "Revisions 2 to 3 "),
+        (release("", lastAttemptedReleaseAction="install"), True, "Revision 3 "),
     ],
 )
-def test_what_needs_no_leader(revisions, wanted, is_free):
+def test_an_unverified_revision_of_the_chart_shares_the_result(before, unrecorded, covers):
+    replaced, now = (
+        release("1.0 1.1").status.history[0],
+        release("1.0 1.1 1.1", "Healthy False Degraded"),
+    )
+    opened = verification.opened(now, before, replaced, unrecorded=unrecorded)
+    assert verification.cause(verification.after_check(opened, at(0))).startswith(covers)
+
+
+def test_pods_from_before_an_upgrade_that_does_not_wait_do_not_fail_it():
+    def checked(given, healthy, moment):
+        given = transitions.marked(given, "Healthy", "False", healthy, "")
+        return verification.after_check(given, moment)
+
+    spec = DEGRADED.spec.replace(upgrade=DEGRADED.spec.upgrade.replace(disable_wait=True))
+    opened = verification.opened(DEGRADED.replace(spec=spec), DEGRADED, None, unrecorded=False)
+    end, now = verification.ends_at(opened), datetime.now(UTC)
+    assert verification.is_open(checked(opened, "Degraded", now))
+    assert verification.has_failed(checked(opened, "Degraded", end))
+    assert verification.has_failed(checked(checked(opened, "Progressing", now), "Degraded", now))
+
+
+@pytest.mark.parametrize(
+    ("revisions", "wanted", "no_move", "first"),
+    [
+        ("", "1.0", False, True),
+        ("1.0", "1.0", True, False),
+        ("1.0", "1.1", False, False),
+        ("1.0 1.1", "1.0", False, False),
+        ("1.0 1.1:failed", "1.0", True, False),
+        ("1.0 1.1:failed", "1.2", False, False),
+        ("1.0 1.0:uninstalled", "1.1", False, False),
+        ("1.0:failed 1.1:failed", "1.2", False, True),
+    ],
+)
+def test_what_needs_no_leader(revisions, wanted, no_move, first):
     given = release(revisions)
-    running = chart(given.status.history[0].chart_version)
-    assert choice.needs_no_leader(given, chart(wanted), running) == is_free
+    running = choice.current(given, None)
+    assert choice.is_no_move(given, chart(wanted), running) == no_move
+    assert choice.is_first_install(given, running) == first
+
+
+@pytest.mark.parametrize(
+    ("outcome", "status", "overridden"),
+    [
+        (None, {}, True),
+        ("Failed", FAILED, True),
+        ("Succeeded", {"lastAttemptedRevision": "1.1"}, False),
+    ],
+)
+def test_a_sync_overrides_the_leaders_once(outcome, status, overridden):
+    given = release("1.0", **status)
+    id_ = requests.DesiredChange(given, "1.1", "").id
+    request = requests.Request(id="1", operation="sync", change=id_, accepted=True, outcome=outcome)
+    metadata = given.metadata.replace(annotations={requests.REQUEST: request.text()})
+    change = requests.DesiredChange(given.replace(metadata=metadata), "1.1", "")
+    assert choice.is_overridden(change) == overridden

@@ -20,11 +20,12 @@ async def fail(
 ) -> Result:
     await context.scope.may_start_action()
     storage, cause = context.helm.storage, verification.cause(release)
-    if (stored := await storage.get(degraded.version)) is None:
-        return Result(release)
-    if stored.status != record.FAILED:
-        stored = await storage.mark_failed(stored, f'Upgrade "{stored.name}" failed: {cause}')
-    outcome = Outcome(edited=(stored,))
+    first, marked = verification.first_revision(release) or degraded.version, []
+    for version in range(first, degraded.version + 1):
+        if (stored := await storage.get(version)) and stored.status != record.FAILED:
+            stored = await storage.mark_failed(stored, f'Upgrade "{stored.name}" failed: {cause}')
+        marked += [stored] if stored else []
+    outcome = Outcome(edited=tuple(marked))
     release = await asyncio.to_thread(common.with_revisions, context, release, outcome, "", "")
     message = f"Helm upgrade failed for {history.describe(degraded)}: {cause}"
     release = transitions.failed_verification(release, message, is_outdated=is_outdated)

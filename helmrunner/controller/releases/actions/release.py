@@ -9,7 +9,6 @@ from helmrunner.release import inventory, transitions
 from helmrunner.release.conditions import RELEASED
 from helmrunner.release.objects import immutability
 from helmrunner.release.remediation import ReleaseAction
-from helmrunner.release.rollout import verification
 from helmrunner.release.state import Desired
 
 
@@ -39,5 +38,4 @@ async def run_release(
     else:
         ignored = [each.message for each in run.outcome.notices if each.ignored_field]
         release = transitions.released(release, action, remarks=ignored)
-        release = verification.opened(release) if action == "upgrade" else release
     return common.report(context, Result(release, failure), RELEASED, desired)

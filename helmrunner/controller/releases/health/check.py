@@ -61,7 +61,7 @@ class ReleaseHealth:
     read_at: datetime | None = None
     """When the last read of every object began."""
     chart: ChartId | None = None
-    """That of the newest revision, unless it is uninstalled or has not been read."""
+    """That of the newest revision, unless Helm's storage has moved on or has not been read."""
 
     def seconds_to_recheck(self) -> dict[ObjectId, float]:
         """For each object whose health may change through time alone."""
@@ -115,7 +115,7 @@ class ReleaseHealth:
         stored = await storage.get(latest.version)
         if stored is None:
             raise StorageError(f"the record of revision {latest.version} is gone")
-        self.chart = ChartId.of(stored)
+        self.chart = ChartId.of(stored) if stored.status == latest.status else None
         # After a failed upgrade, live objects may still hold the values of earlier revisions.
         running = await revisions.since_good(storage, stored)
         values = self.values.known(release) if self.values else None

@@ -91,7 +91,7 @@ class HealthMonitor:
             tracker = Tracker(self._context.watches, _TRACKING, lambda: self._objects_changed(key))
             state = self._states[key] = self._new_state(tracker)
         if (due := self._confirmation_due(release)) and due <= datetime.now(UTC):
-            state.poll_at = 0
+            state.inputs = None
         try:
             await state.check(release, latest, _inputs(release))
         except BaseException:

@@ -212,7 +212,9 @@ class Charts:
         if desired.local:
             kube, namespace = self.context.kube, release.metadata.namespace
             async with local_charts.open_chart(kube, namespace, desired.local) as chart:
-                yield chart
+                yield replace(
+                    chart, content=await asyncio.to_thread(chart_content.digest, chart.path)
+                )
             return
         assert desired.source is not None
         async with self._open(desired.source) as chart:

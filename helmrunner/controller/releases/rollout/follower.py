@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.concurrency.requeue import Requeue
 from helmrunner.controller.releases.blocked import Blocked
 from helmrunner.controller.releases.inputs.charts import ChartVersion
 from helmrunner.controller.releases.requests.annotations import Operation
@@ -26,7 +27,10 @@ from helmrunner.release.requests import DesiredChange, Hold, Request
 from helmrunner.release.rollout import choice
 from helmrunner.release.rollout.charts import ChartId
 from helmrunner.release.rollout.choice import PASSED, Passed
+from helmrunner.release.strategy import End
 from helmrunner.sources.errors import SourceError
+
+_UNLISTED = "the other shards' releases cannot be listed"
 
 
 @dataclass(frozen=True)
@@ -90,36 +94,44 @@ async def choose(
     written = operation.as_written
     if not annotations.is_follower(release):
         return Choice(written, newest, newest)
-    running = await _running(services, release)
+    running = choice.current(release, await _stored(services, release))
     chart, problem = await _identify(services, newest.chart)
     in_range = await _range_of(services, newest.chart)
     members, is_known = services.members.members, await services.members.has_reached(written)
     passed = members.passed(release.key, chart.name) if is_known else []
-    change, why = newest.change(written), problem or "the other shards' releases cannot be listed"
-    if is_known and not problem:
-        why = next((each.message for each in members.waits(release.key, chart)), "")
+    waits = members.waits(release.key, chart) if is_known else []
+    if (
+        not passed
+        and waits
+        and waits[0].kind == "failed"
+        and choice.is_first_install(release, running)
+    ):
+        # A first install does not wait, but need not take a chart that is known to fail either.
+        passed = members.passed(release.key, chart.name, or_under_way=True)
     if in_range and is_known:
         await operation.set_annotation(PASSED, Passed.for_release(written, passed).text())
 
-    is_free = choice.needs_no_leader(release, chart, running)
-    if not why or change.is_approved or (is_free and running):
-        return Choice(
-            written, newest, newest, is_running=bool(running and chart.is_probably(running))
-        )
-
-    found = passed_chart.Found[ChartVersion]()
-    if in_range and not problem:
+    change, unknown = newest.change(written), problem or _UNLISTED * (not is_known)
+    found = passed_chart.Found[ChartVersion](waits=False)
+    if (unknown or waits) and not choice.is_overridden(change):
         fetch = functools.partial(_fetch, services, release)
-        found = await passed_chart.find(chart, running, passed, in_range, fetch)
-    if is_free and found.chart is None:
-        return Choice(written, newest, newest)
-    seconds = services.settings.requeue_dependency if problem or not is_known else None
-    why = "; ".join([why, *found.problems[:1]])
+        found = await passed_chart.find(release, chart, running, passed, in_range, fetch)
+    chosen = replace(newest, chart=found.chart) if found.chart else newest
+    is_running = running is not None and running.version == chosen.chart.version
+    if not found.waits:
+        return Choice(written, newest, chosen, is_running=is_running)
+    seconds = services.settings.requeue_dependency if unknown or found.may_recover else None
+    why = "; ".join([unknown or waits[0].message, *found.problems[:1]])
     waiting = holds.of_leaders(written, change.id, chart.label, why, seconds)
-    if found.chart is None:
-        return Choice(written, newest, newest, waiting)
-    is_running = running is not None and running.version == found.chart.version
-    return Choice(written, newest, replace(newest, chart=found.chart), waiting, is_running)
+    return Choice(written, newest, chosen, waiting, is_running)
+
+
+async def keeps_chart(services: Services, running: DesiredChange, now: HelmRelease) -> bool:
+    """Whether the spec and the source still select the chart of the running action."""
+    was = running.release.spec
+    if (now.spec.chart, now.spec.chart_ref) != (was.chart, was.chart_ref):
+        return False
+    return (await services.charts.resolve(now)).version == running.chart_version
 
 
 def audit_sync(scope: Scope, request: Request, synced: Choice) -> None:
@@ -136,12 +148,26 @@ def audit_sync(scope: Scope, request: Request, synced: Choice) -> None:
     scope.emit_event(reasons.LEADERS_OVERRIDDEN, message, warning=True)
 
 
-def with_waiting(scope: Scope, chosen: Choice, release: HelmRelease) -> HelmRelease:
-    """Says in Synced what the source's newest chart waits for, once the chosen one is released."""
-    waiting, synced = chosen.waiting, conditions.find(release.status.conditions, holds.SYNCED)
-    is_reported = synced is not None and synced.reason in requests.BLOCKING_REASONS
+def with_waiting(scope: Scope, chosen: Choice, end: End) -> End:
+    """Adds what the source's newest chart waits for, if another has taken its place."""
+    if chosen.waiting is None or chosen.blocked:
+        return end
+    seconds, requeue = chosen.waiting.seconds, end.requeue
+    if seconds and (
+        requeue.kind == "done" or (requeue.kind == "after" and seconds < requeue.seconds)
+    ):
+        requeue = Requeue.after(seconds)
+    return End(_with_synced(scope, chosen, chosen.waiting, end.release), requeue)
+
+
+def _with_synced(
+    scope: Scope, chosen: Choice, waiting: BlockedChange, release: HelmRelease
+) -> HelmRelease:
+    """Synced is about the chosen chart until that is released."""
     is_ready = conditions.is_true(release.status.conditions, conditions.READY)
-    if not waiting or chosen.blocked or is_reported or not is_ready or why_not_desired(release):
+    synced = conditions.find(release.status.conditions, holds.SYNCED)
+    is_reported = synced is not None and synced.reason in requests.BLOCKING_REASONS
+    if is_reported or not is_ready or why_not_desired(release):
         return release
     before = conditions.find(chosen.written.status.conditions, holds.SYNCED)
     if before and before.message == waiting.message:
@@ -153,7 +179,7 @@ def with_waiting(scope: Scope, chosen: Choice, release: HelmRelease) -> HelmRele
     return holds.with_synced(release, waiting)
 
 
-async def _running(services: Services, release: HelmRelease) -> ChartId | None:
+async def _stored(services: Services, release: HelmRelease) -> ChartId | None:
     """Goes by Helm's storage, since a restored or adopted release has no history."""
     seen, latest = services.records.get(release.key), history.latest(release.status.history)
     if not (seen and latest and seen.snapshot.version == latest.version):

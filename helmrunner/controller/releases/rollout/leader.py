@@ -34,7 +34,7 @@ class RunRecorder:
         """When a soak ends, which only a check of all objects can confirm."""
         known = Runs.of(release.key, release.metadata.annotations)
         soaks = self.watch.members.soaks_on(release.key)
-        return known.next_check(soaks) if known and self.watch.is_complete else None
+        return known.next_check(release, soaks) if known and self.watch.is_complete else None
 
     def note_action(self, release: HelmRelease) -> None:
         """Call it with the release as it was before an action, if it was being watched."""

@@ -89,8 +89,8 @@ class MemberWatch:
             return
         followers |= members.followers_of(key)
         asks_the_same = old and new and old.settings == new.settings
-        if not asks_the_same:
-            # A cycle can begin or end anywhere behind this release.
+        if not (old and new and asks_the_same and old.failures == new.failures):
+            # A cycle and a failure concern every release behind this one.
             followers |= members.behind(key)
             leaders.update(members.leaders_of(key))
         for follower in filter(self._store.get, followers):

@@ -137,6 +137,38 @@ async def test_a_follower_goes_by_the_content_of_any_source(releases, registry, 
         assert (await releases.data(name))["files"] == "two"
 
 
+async def test_a_first_install_and_a_reinstall_avoid_a_failed_version(releases):
+    await releases.publish(rollout.app("1.0.0"), "1.0.0")
+    await releases.install("staging")
+    await releases.install("early", annotations={FOLLOWS: "staging", SOAK: "1h"})
+    await rollout.recorded(releases, "staging", lambda run: run.verified)
+    await releases.publish({"cm.yaml": "{{ fail `broken` }}"}, "1.1.0")
+    await rollout.waits(releases, "early", "it failed on")
+
+    uninstalls = {"remediation": {"remediateLastFailure": True, "strategy": "uninstall"}}
+    options = {"upgrade": uninstalls, "values": {"replicas": -1}}
+    await releases.apply(annotations={FOLLOWS: "staging", SOAK: "1h"}, **options)
+    await releases.not_ready("InstallFailed", saying="demo@1.0.0")
+    await releases.patch(values=None)
+    await rollout.runs(releases, "web", "1.0.0")
+    await releases.patch(values={"replicas": -1})
+    await releases.event("UninstallSucceeded")
+    await releases.not_ready("InstallFailed", saying="demo@1.0.0")
+
+
+async def test_a_leader_that_runs_other_files_passes_nothing(releases, helm):
+    await releases.publish(version="1.0.0")
+    await releases.install("staging")
+    await releases.install(annotations={FOLLOWS: "staging", SOAK: "1h"})
+    await releases.publish(version="1.1.0")
+    await rollout.waits(releases, "web", "it soaks on")
+    await releases.patch("staging", suspend=True)
+    await asyncio.to_thread(helm, "rollback", "staging", "--force-conflicts")
+    await releases.annotate({SOAK: "1ms"})
+    await rollout.waits(releases, "web", "has yet to be Ready and Healthy with it")
+    assert releases.history() == ["deployed"]
+
+
 async def test_a_leader_whose_record_does_not_name_its_content(releases, kube):
     await releases.publish(version="1.0.0")
     await releases.install()

@@ -15,7 +15,9 @@ async def test_an_upgrade_that_turns_degraded_uses_its_retries(releases):
     await releases.install(annotations={VERIFY_FOR: "1h"}, upgrade={"remediation": {"retries": 1}})
     await releases.patch(values={"image": "example.invalid/app:2"})
     for revision in (2, 4):
-        await releases.has("Verified", "Unknown", saying=f"Revision {revision} counts as failed")
+        await releases.has(
+            "Verified", "Unknown", saying=f"Revision {revision} will count as failed"
+        )
         await rollout.crash(releases, "web")
     obj = await releases.stalled()
     assert obj["status"]["upgradeFailures"] == 2
@@ -31,19 +33,22 @@ async def test_the_failure_is_remediated_while_another_change_waits(releases):
     await releases.install(annotations={VERIFY_FOR: "1h"}, upgrade=ROLLS_BACK)
     await releases.patch(values={"image": "example.invalid/app:2"})
     await releases.has("Verified", "Unknown")
+    await releases.patch(values={"message": "two"})
+    await releases.has("Verified", "Unknown", saying="Revisions 2 to 3")
     await releases.annotate({"helmrunner.io/sync": "manual"})
     await releases.patch(values={"image": "example.invalid/app:3"})
     await releases.has("Synced", "False", requests.AWAITING_APPROVAL)
 
     await rollout.crash(releases, "web")
-    await releases.not_ready("RollbackSucceeded")
+    await releases.not_ready("RollbackSucceeded", saying="web.v1 with")
+    assert releases.history() == ["superseded", "failed", "failed", "deployed"]
     await releases.has("Synced", "False", requests.AWAITING_APPROVAL)
     await releases.annotate({"helmrunner.io/sync": None})
-    await releases.ready(revision=4)
+    await releases.ready(revision=5)
 
     await releases.annotate({VERIFY_FOR: "1ms"})
     await releases.has("Verified", "True")
     await rollout.crash(releases, "web")
     await releases.has("Healthy", "False", "Degraded")
     await releases.reconcile()
-    await releases.ready(revision=4)
+    await releases.ready(revision=5)
