@@ -1,13 +1,12 @@
 """A diff as one comment for a pull request."""
 
-import html
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 from helmrunner.cli.output import findings, wording
+from helmrunner.cli.output.markdown_text import cell, code, details, html_code, one_line
 from helmrunner.cli.output.wording import Entry, plural
 from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.preview.diff import Report
@@ -23,7 +22,6 @@ _OPEN_INFO_ROWS = 10
 _LEAST_SECTION_BYTES = 4_000
 _NOTICE_BYTES = 200
 """Room for a line that says what is left out."""
-_MESSAGE_CHARACTERS = 1_500
 _SEE_ALL = "The text and JSON outputs have everything."
 
 
@@ -85,7 +83,7 @@ def _findings(listed: Sequence[findings.Listed]) -> str:
     if len(info := lines[urgent:]) > _OPEN_INFO_ROWS:
         summary = f"<details><summary>{len(info)} for information</summary>"
         parts[1:] = "\n".join(lines[:urgent]), summary, "\n".join(info), "</details>"
-    if left := Counter(f"{e.severity} {_code(e.kind)}" for _, e in listed[len(lines) :]):
+    if left := Counter(f"{e.severity} {code(e.kind)}" for _, e in listed[len(lines) :]):
         counts = ", ".join(f"{count} {what}" for what, count in left.items())
         parts.append(f"**Left out:** {counts}. {_SEE_ALL}")
     return "\n\n".join(filter(None, parts))
@@ -94,11 +92,11 @@ def _findings(listed: Sequence[findings.Listed]) -> str:
 def _finding(entry: Entry, finding: Finding) -> str:
     level = finding.severity.capitalize()
     level = level if finding.severity is Severity.INFO else f"**{level}**"
-    return f"- {level} {_code(finding.kind)} in {_code(entry.full_name)}: {_code(finding.message)}"
+    return f"- {level} {code(finding.kind)} in {code(entry.full_name)}: {code(finding.message)}"
 
 
 def _alert(kind: str, label: str, messages: Sequence[str]) -> str:
-    lines = _first([f"> - **{label}:** {_code(each)}" for each in messages], _ALERT_BYTES)
+    lines = _first([f"> - **{label}:** {code(each)}" for each in messages], _ALERT_BYTES)
     if left := len(messages) - len(lines):
         lines.append(f"> - **Left out:** {plural(left, f'more {label.lower()}')}. {_SEE_ALL}")
     return "\n".join([f"> [!{kind}]", *lines]) if lines else ""
@@ -111,7 +109,7 @@ def _table(entries: Sequence[Entry], room: int) -> str:
     for each in entries:
         failed = each.diff.errors or each.diff.violations or each.diff.presence == "removed"
         summary = f"**{each.summary}**" if failed else each.summary
-        rows.append([_cell(each.diff.cluster), _cell(each.name), summary, ", ".join(_notes(each))])
+        rows.append([cell(each.diff.cluster), cell(each.name), summary, ", ".join(_notes(each))])
     start = 0 if any(each.diff.cluster for each in entries) else 1
     lines = _first([f"| {' | '.join(row[start:])} |" for row in rows], room)
     if left := len(rows) - len(lines):
@@ -131,7 +129,7 @@ def _notes(entry: Entry) -> Iterator[str]:
 
 
 def _totals(report: Report, entries: Sequence[Entry]) -> str:
-    base = f" from {_code(report.base)}" if report.base else ""
+    base = f" from {code(report.base)}" if report.base else ""
     incomplete = sum(bool(each.diff.errors) for each in entries)
     if report.differs:
         nouns = Counter(
@@ -151,7 +149,7 @@ def _totals(report: Report, entries: Sequence[Entry]) -> str:
 
 def _section(entry: Entry) -> Iterator[_Block]:
     diff = entry.diff
-    yield _Block(f"### {_code(entry.full_name)}: {entry.summary}")
+    yield _Block(f"### {code(entry.full_name)}: {entry.summary}")
     said = {str(each.object) for each in diff.findings if each.kind == workloads.RESTART}
     restarted = [str(each.id) for each in diff.objects if each.folded and each.folded.restarts]
     bullets = {
@@ -163,21 +161,21 @@ def _section(entry: Entry) -> Iterator[_Block]:
         f"{wording.GENERATED.capitalize()}:": diff.generated,
         "Change:": [diff.change] if diff.change and diff.differs else [],
     }
-    yield from (_Block(f"- {k} {_code(text)}") for k, texts in bullets.items() for text in texts)
+    yield from (_Block(f"- {k} {code(text)}") for k, texts in bullets.items() for text in texts)
     for each in sorted(diff.objects, key=lambda each: not _is_deleted(each)):
         if lines := each.folded.rest if each.folded else each.lines:
             title = entry.title(each)
-            named = f"- {_code(title)} ({len(lines)} lines, too long to show here)"
+            named = f"- {code(title)} ({len(lines)} lines, too long to show here)"
             opened = each.action is DiffAction.CHANGE
-            yield _Block(named, _details(_html_code(title), "diff", lines, opened=opened))
+            yield _Block(named, details(html_code(title), "diff", lines, opened=opened))
         elif not each.folded:
-            yield _Block(f"- {_code(entry.title(each))}")
+            yield _Block(f"- {code(entry.title(each))}")
     if folded := [(entry.title(each), each.folded) for each in diff.objects if each.folded]:
         summary = f"Version labels and checksums of {plural(len(folded), 'object')}"
         listed = []
         for title, split in folded:
-            listed += [_one_line(title), *(f"  {_one_line(value)}" for value in split.values)]
-        yield _Block(f"- {summary} (too long to show here)", _details(summary, "text", listed))
+            listed += [one_line(title), *(f"  {one_line(value)}" for value in split.values)]
+        yield _Block(f"- {summary} (too long to show here)", details(summary, "text", listed))
 
 
 def _fit(sections: Sequence[list[_Block]], room: int) -> list[str]:
@@ -232,43 +230,3 @@ def _first(texts: Sequence[str], room: int) -> list[str]:
 def _size(text: str) -> int:
     """With the blank line that follows it."""
     return len(text.encode(errors="replace")) + 2
-
-
-def _details(summary: str, language: str, lines: Sequence[str], *, opened: bool = False) -> str:
-    body = "\n".join(lines)
-    fence = _ticks(body, at_least=3)
-    start = f"<details{' open' * opened}><summary>{summary}</summary>"
-    return f"{start}\n\n{fence}{language}\n{body}\n{fence}\n\n</details>"
-
-
-def _code(text: str) -> str:
-    text = _one_line(text)
-    ticks = _ticks(text, at_least=1)
-    padding = " " if "`" in text else ""
-    return f"{ticks}{padding}{text}{padding}{ticks}" if text else ""
-
-
-def _cell(text: str) -> str:
-    """A `|` ends a cell even inside backticks, and parsers disagree about escaping it."""
-    if "|" not in text:
-        return _code(text)
-    escaped = re.sub(r"[\W_]", lambda match: f"&#{ord(match[0])};", _one_line(text))
-    return f"<code>{escaped}</code>"
-
-
-def _html_code(text: str) -> str:
-    return f"<code>{html.escape(_one_line(text))}</code>"
-
-
-def _one_line(text: str) -> str:
-    text = " ".join(text.split())
-    if (left := len(text) - _MESSAGE_CHARACTERS) > 0:
-        # The cause of an error is at its end.
-        half = _MESSAGE_CHARACTERS // 2
-        return f"{text[:half]} [{plural(left, 'character')} left out] {text[-half:]}"
-    return text
-
-
-def _ticks(text: str, *, at_least: int) -> str:
-    """A fence longer than any run of backticks in the text, so that the text cannot close it."""
-    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from helmrunner.cli.output import tables
-from helmrunner.cli.output.markdown import _cell, _code
+from helmrunner.cli.output.markdown_text import cell, code
 from helmrunner.cli.output.wording import plural
 from helmrunner.repository.cluster import listed
 
@@ -36,14 +36,14 @@ def markdown(rows: "Sequence[Row]", problems: Sequence[str], *, selected: bool) 
     """Has a row for each release but those that are up to date, which it counts."""
     parts = [f"**{_totals(rows)}**"]
     if errors := [*problems, *failures(rows)]:
-        parts.append("\n".join(["> [!CAUTION]", *(f"> - {_code(each)}" for each in errors)]))
+        parts.append("\n".join(["> [!CAUTION]", *(f"> - {code(each)}" for each in errors)]))
     lines = [["Release", "Chart", *_headings(selected), "Status"]]
     lines.append(["---"] * len(lines[0]))
     for row in rows:
         if (found := row.versions).is_remarkable:
             status = f"{_state(row)}, **deprecated**" if found.deprecated else _state(row)
-            cells = map(_cell, (_name(row), row.chart, *_versions(row, selected)))
-            lines.append([*cells, f"{status}: {_cell(found.note)}" if found.note else status])
+            cells = map(cell, (_name(row), row.chart, *_versions(row, selected)))
+            lines.append([*cells, f"{status}: {cell(found.note)}" if found.note else status])
     if lines[2:]:
         parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
     return "\n\n".join(parts)
@@ -95,5 +95,5 @@ def _totals(rows: "Sequence[Row]") -> str:
     counts = Counter(map(_state, rows))
     counts["deprecated"] = sum(bool(each.versions.deprecated) for each in rows)
     order = ("outdated", "up to date", "not installed", "unknown", "failed", "deprecated")
-    details = ", ".join(f"{counts[state]} {state}" for state in order if counts[state])
-    return f"{plural(len(rows), 'release')}{': ' * bool(details)}{details}."
+    counted = ", ".join(f"{counts[state]} {state}" for state in order if counts[state])
+    return f"{plural(len(rows), 'release')}{': ' * bool(counted)}{counted}."
