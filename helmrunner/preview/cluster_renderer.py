@@ -60,12 +60,18 @@ class ClusterRenderer:
                 self._packaged[key] = place
         return ChartChoice(chart=path, root=root, packaged=self._packaged[key])
 
-    @contextlib.asynccontextmanager
-    async def plan(self, release: HelmRelease) -> AsyncIterator[RenderPlan]:
+    async def checked_choice(
+        self, release: HelmRelease, given: ChartChoice | None = None
+    ) -> ChartChoice:
         """Raises PreviewError, also for a release that the files leave unusable."""
         if problems := self.cluster.files.problems_of(release):
             raise PreviewError("; ".join(problems))
-        async with self.renderer.plan(release, await self.choice(release)) as plan:
+        return await self.choice(release, given)
+
+    @contextlib.asynccontextmanager
+    async def plan(self, release: HelmRelease) -> AsyncIterator[RenderPlan]:
+        """Raises PreviewError."""
+        async with self.renderer.plan(release, await self.checked_choice(release)) as plan:
             yield plan
 
 

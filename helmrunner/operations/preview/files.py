@@ -82,10 +82,8 @@ class Previews:
         async with self.open(cluster, kube) as (own, capabilities):
 
             async def one(release: HelmRelease) -> Rendering:
-                if problems := cluster.files.problems_of(release):
-                    return Rendering(release.key, errors=("; ".join(problems),))
                 try:
-                    choice = await own.choice(release, self.choice)
+                    choice = await own.checked_choice(release, self.choice)
                 except PreviewError as error:
                     return Rendering(release.key, errors=(str(error),))
                 live = await run.find_live(release, kube)

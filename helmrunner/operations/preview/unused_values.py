@@ -96,10 +96,8 @@ async def _of_cluster(
     async with previews.open(cluster, kube) as (own, capabilities):
 
         async def check(release: HelmRelease) -> UnusedValues:
-            if problems := cluster.files.problems_of(release):
-                return UnusedValues(release.key, errors=("; ".join(problems),))
             try:
-                choice = await own.choice(release, previews.choice)
+                choice = await own.checked_choice(release, previews.choice)
             except PreviewError as error:
                 return UnusedValues(release.key, errors=(str(error),))
             live = await run.find_live(release, kube)
