@@ -8,7 +8,9 @@ import contextlib
 import math
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Self
+from typing import Annotated, Self
+
+from pydantic import Field
 
 from helmrunner.api.base import Model
 from helmrunner.api.helmrelease import HelmRelease
@@ -24,34 +26,28 @@ from helmrunner.release.rollout.charts import ChartId
 RUNS = "rollout.helmrunner.io/runs"
 KEPT = 30
 
-UPGRADE_FAILED, TEST_FAILED, TURNED_DEGRADED, ROLLED_BACK = FAILURES = (
-    "the release failed",
-    "a test failed",
-    "it turned Degraded after the upgrade",
-    "it was rolled back",
-)
-"""Fixed words, because a follower in another namespace quotes them."""
+# The causes are fixed words, because a follower in another namespace quotes them.
+UPGRADE_FAILED, TEST_FAILED = "the release failed", "a test failed"
+TURNED_DEGRADED, ROLLED_BACK = "it turned Degraded after the upgrade", "it was rolled back"
 
 
 class Run(Model):
     chart: ChartId
-    healthy_since: str = ""
+    healthy_since: Annotated[str, Field(pattern=r"^(2.*Z)?$")] = ""
     """Set while the release runs the chart, Ready and Healthy."""
     seconds: float | None = None
     """The longest time without a break that a health check has confirmed. None if there is none."""
     degraded: bool = False
     """Whether the release is Degraded with the chart, or was when it left it."""
     failed: str = ""
-    """One of `FAILURES`, until the release has been Ready and Healthy for its `verify-for`."""
+    """The cause, until the release has been Ready and Healthy for its `verify-for`."""
     verified: bool = False
     """Whether it has been so at some time. A failed upgrade that keeps the chart is then the
     fault of the values."""
 
     def has_passed(self, soak: float) -> bool:
-        return not (self.failed or self.degraded) and self._has_lasted(soak)
-
-    def _has_lasted(self, soak: float) -> bool:
-        return self.seconds is not None and self.seconds >= soak
+        has_lasted = self.seconds is not None and self.seconds >= soak
+        return has_lasted and not (self.failed or self.degraded)
 
     def passes_at(self, soak: float) -> datetime | None:
         """When it has soaked for that long, if nothing breaks."""
@@ -162,12 +158,10 @@ def _as_now(
     if why := _why_failed(release, latest):
         return run if run.verified else run.replace(failed=run.failed or why, seconds=None)
     # A reinstall opens no verification, so a failure ends by the time alone.
-    cleared_at = run.passes_at(_verify_for(release))
     if (
-        run.failed
-        and cleared_at
-        and checked_at
-        and (cleared_at <= checked_at or not _verify_for(release))
+        checked_at
+        and (cleared_at := run.passes_at(_verify_for(release)))
+        and cleared_at <= checked_at
     ):
         run = run.replace(failed="")
     if run.healthy_since and not (run.failed or verification.is_open(release)):

@@ -16,6 +16,13 @@ CHART = ChartId(name="demo", version="1.1.0", content="files.values")
 NEXT = ChartId(name="demo", version="1.2.0", content="next.values")
 WEB, SINCE = Key("prod", "web"), "2031-01-01T00:00:00Z"
 
+BAD_TIMES = [
+    Runs(release="staging/web", runs=[Run(chart=CHART, healthy_since=SINCE)])
+    .text()
+    .replace(SINCE, each)
+    for each in ("2031-01-01T00:00:00", "9999-12-31T23:59:59Z", "2Z")
+]
+
 
 def member(name, given=None, *runs, labels=None, chart="demo", of=None):
     key, given = Key(*name.split("/")), dict(given or {})
@@ -93,7 +100,9 @@ def test_what_counts_as_passed(runs, cause):
     assert any(map(CHART.has_content_of, members.passed(WEB, "demo"))) == (cause is None)
 
 
-@pytest.mark.parametrize("text", ["{", '{"release": "staging/web", "runs": [{}]}', None])
+@pytest.mark.parametrize(
+    "text", ["{", '{"release": "staging/web", "runs": [{}]}', None, *BAD_TIMES]
+)
 def test_an_unreadable_or_copied_record_has_passed_nothing(text):
     leader = member("staging/web", {}, run(seconds=1), of="other/web")
     leader = member("staging/web", {RUNS: text}) if text else leader
