@@ -1,5 +1,6 @@
 """What blocks a change: a hold, a missing approval, a window, a leader or a dependency."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -67,6 +68,12 @@ def of_leaders(
     )
     steps = frozenset({Step.INSTALL, Step.UPGRADE})
     return BlockedChange(requests.AWAITING_LEADERS, message, steps, seconds)
+
+
+def read_leaders(message: str) -> tuple[str, str] | None:
+    """The chart's version and `why` in a message from `of_leaders`. The CRD has no such fields."""
+    found = re.search(r"to pass \S*?@(\S+), or for `[^`]*`: (.*)", message, re.DOTALL)
+    return (found[1], found[2]) if found else None
 
 
 def _sync(release: HelmRelease) -> str:

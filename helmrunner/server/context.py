@@ -12,6 +12,7 @@ from fastapi import Depends, Path, Request
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
+from helmrunner.concurrency.user_limiter import UserLimiter
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read import listing
 from helmrunner.operations.read.release_view import ReleaseView
@@ -44,6 +45,8 @@ class Services:
     """The number of open event streams, by user."""
     uploads: Counter[str] = field(default_factory=Counter)
     """The number of running uploads, by user."""
+    rollouts: UserLimiter = field(default_factory=lambda: UserLimiter(at_once=2, per_user=1))
+    """Working them out takes a thread, for seconds if a tenant chains a thousand releases."""
 
 
 async def _services(request: Request) -> Services:

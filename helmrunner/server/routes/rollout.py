@@ -51,7 +51,7 @@ async def list_rollouts(server: Server, caller: Authenticated, wanted: Wanted) -
     if wanted.namespace:
         await server.authorizer.require(caller.user, Permission.LIST, Key(wanted.namespace, ""))
     visible = await _visible(server, caller.user, Permission.LIST, wanted.namespace)
-    return Rollouts(items=await asyncio.to_thread(rollouts.of, visible, wanted))
+    return Rollouts(items=await _in_turn(server, caller.user, visible, wanted))
 
 
 @router.get("/watch", **sse.route_options("A `snapshot` at first, and after each change."))
@@ -70,7 +70,7 @@ async def watch_rollouts(server: Server, caller: Authenticated, wanted: Wanted) 
             changed = server.releases.changed
             visible = await _visible(server, user, Permission.WATCH, wanted.namespace)
             if visible != seen:
-                seen, now = visible, await asyncio.to_thread(rollouts.of, visible, wanted)
+                seen, now = visible, await _in_turn(server, user, visible, wanted)
                 if now != sent:
                     yield "snapshot", Rollouts(items=(sent := now))
             await asyncio.sleep(_BATCH_SECONDS)
@@ -79,6 +79,13 @@ async def watch_rollouts(server: Server, caller: Authenticated, wanted: Wanted) 
 
     await confirm()
     return sse.EventStream(events(), server, user.name, confirm)
+
+
+async def _in_turn(
+    server: Services, user: User, visible: Visible, wanted: rollouts.Wanted
+) -> list[Rollout]:
+    async with server.rollouts.take(user.name):
+        return await asyncio.to_thread(rollouts.of, visible, wanted)
 
 
 async def _visible(server: Services, user: User, permission: Permission, granted: str) -> Visible:

@@ -11,6 +11,7 @@ from helmrunner.operations.read.rollout import rollouts
 from helmrunner.operations.read.rollout.graph import Visible
 from helmrunner.operations.read.rollout.participant import Participant
 from helmrunner.release import holds, requests
+from helmrunner.release.rollout import choice
 from helmrunner.release.rollout.charts import ChartId
 from helmrunner.release.rollout.leaders import Member, Members
 from helmrunner.release.rollout.runs import RUNS, TURNED_DEGRADED, Run, Runs
@@ -254,6 +255,47 @@ def test_a_hidden_leader_is_not_called_missing(follows):
     assert shown(offered(releases), visible={"staging"}) == []
 
 
+@pytest.mark.parametrize(
+    ("follows", "run", "state"),
+    [
+        ("staging/web", FAILED, "Stopped"),
+        ("wave=1", SOAKING.replace(degraded=True), "Stopped"),
+        ("staging/wbe", PASSED, "Misconfigured"),
+        ("wave=7", PASSED, "Misconfigured"),
+        ("staging/web", SETTLED, "Waiting"),
+    ],
+)
+def test_a_hidden_leader_stops_a_follower_as_a_visible_one_does(follows, run, state):
+    leader = release("staging/web", {}, run, labels={"wave": "1"})
+    releases = offered([leader, release("prod/web", {FOLLOWS: follows})])
+    (found,), (whole,) = shown(releases, visible={"prod"}), shown(releases)
+    assert last(found).state == last(whole).state == state
+    assert found.state == ("Waiting" if state == "Waiting" else "Stopped")
+
+
+def test_a_wave_that_selects_itself_is_looked_up_once(monkeypatch):
+    def wave(size):
+        given = {FOLLOWS: "app=web"}
+        return [release(f"x/w{n}", given, SETTLED, labels={"app": "web"}) for n in range(size)]
+
+    first = release("x/first", {}, SETTLED, labels={"app": "web"})
+    assert rows(shown([first, *wave(1)])[0]) == [(1, "x/first", "Passed"), (2, "x/w0", "Ready")]
+    asked, original = [], Members.leaders_of
+    monkeypatch.setattr(Members, "leaders_of", lambda *given: asked.append(1) or original(*given))
+    (found,) = shown([first, *wave(50)])
+    assert [(stage, state) for stage, _, state in rows(found)] == [
+        *((1, "Passed"), (2, "Misconfigured"))
+    ]
+    assert len(asked) < 10
+
+
+def test_only_the_end_of_a_soak_is_counted_down():
+    follower = release("prod/web", FOLLOWING)
+    why = "staging/web has not run it; the registry is closed until 2031-13-01T00:00:00Z"
+    follower = holds.with_synced(follower, holds.of_leaders(follower, "abc", NEW.label, why))
+    assert last(shown([follower])[0]).until == ""
+
+
 def test_a_soak_that_cannot_be_read_has_no_end():
     releases = [release("staging/web", {}, SOAKING), release("prod/web", FOLLOWING | {SOAK: "1d"})]
     (found,) = shown(offered(releases))
@@ -285,6 +327,16 @@ def test_a_release_may_soak_one_version_while_the_next_waits():
     (group,) = found.stages[1].groups
     assert (group.state, group.until) == ("Soaking", "2031-01-01T01:00:01Z")
     assert "as for 1.1.0, it failed on a/web" in group.message
+
+
+@pytest.mark.parametrize("has_range", [True, False])
+def test_a_stopped_follower_with_a_range_shows_the_version_that_still_soaks(has_range):
+    given = FOLLOWING | {SOAK: "1h"} | ({choice.PASSED: "{}"} if has_range else {})
+    follower, why = release("prod/web", given), "it failed on dev/web: the release failed"
+    follower = holds.with_synced(follower, holds.of_leaders(follower, "abc", "demo@1.2.0", why))
+    group = last(shown([release("staging/web", {}, SOAKING), follower])[0])
+    assert (group.state, group.until) == ("Stopped", "2031-01-01T01:00:01Z" * has_range)
+    assert ("it takes 1.1.0 after" in group.message) == has_range
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Who follows whom among the releases that a reader may see, and the stages that this gives."""
 
 import functools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -64,6 +64,7 @@ class Graph:
         self._leads: dict[Key, list[Leaders]] = defaultdict(list)
         self._waits: dict[object, list[Wait]] = {}
         self._selected: dict[object, tuple[Key, ...]] = {}
+        self._own_waves = Counter(map(self._wave_of, filter(_selects_itself, visible.participants)))
         waves: dict[tuple[str, tuple[Key, ...]], list[Participant]] = defaultdict(list)
         for key, each in sorted(self.releases.items()):
             if annotations.FOLLOWS in each.member.given:
@@ -72,15 +73,6 @@ class Graph:
                 waves[self.charts[key], keys].append(each)
         for (chart, keys), followers in waves.items():
             self._add(chart, keys, followers)
-
-    @functools.cached_property
-    def ever_run(self) -> dict[tuple[str, str], list[ChartId]]:
-        """The charts that any leader has recorded, by name and plain version."""
-        found = defaultdict(list)
-        records = filter(None, (self.releases[key].member.runs for key in self._leads))
-        for chart in _distinct(run.chart for runs in records for run in runs.runs):
-            found[chart.name, chart.plain_version].append(chart)
-        return dict(found)
 
     def distinct_followers(self, key: Key) -> list[Participant]:
         return [each for wave in self._leads.get(key, ()) for each in wave.distinct_followers]
@@ -124,7 +116,7 @@ class Graph:
             return []
         asker: object = key if leaders.is_empty else leaders
         if key in self.in_cycle:
-            # A wave that selects itself has as many sets of leaders as releases.
+            # A cycle's message starts at the asker, but one is enough for a whole wave.
             follows = release.member.follows
             asker = (release.follows, key.namespace) if follows and follows.selector else key
         question = asker, release.member.given.get(annotations.SOAK), chart.label, chart.content
@@ -136,16 +128,22 @@ class Graph:
         return self._waits[question]
 
     def _leaders_of(self, follower: Participant) -> tuple[Key, ...]:
-        """A selector gives the same to all of its followers that it does not match."""
-        follows, key = follower.member.follows, follower.key
-        is_shared = (
-            follows and follows.selector and not follows.selector.matches(follower.member.labels)
-        )
-        scope = key.namespace if self.visible.no_cross_namespace else ""
-        question = (follower.follows, scope, follower.chart) if is_shared else key
-        if question not in self._selected:
-            self._selected[question] = tuple(self.members.leaders_of(key, follower.chart))
-        return self._selected[question]
+        """A selector gives the same to all of its followers that it does not match.
+
+        Several that it does match are in a cycle anyway, so each counts as its own leader too.
+        """
+        follows, key, is_own = follower.member.follows, follower.key, _selects_itself(follower)
+        wave = self._wave_of(follower)
+        if not (follows and follows.selector) or (is_own and self._own_waves[wave] == 1):
+            return tuple(self.members.leaders_of(key, follower.chart))
+        if (wave, is_own) not in self._selected:
+            found = self.members.leaders_of(key, follower.chart)
+            self._selected[wave, is_own] = tuple(sorted([*found, *[key] * is_own]))
+        return self._selected[wave, is_own]
+
+    def _wave_of(self, follower: Participant) -> object:
+        scope = follower.key.namespace if self.visible.no_cross_namespace else ""
+        return follower.follows, scope, follower.chart
 
     def _add(self, chart: str, keys: Collection[Key], followers: list[Participant]) -> None:
         """A named leader of another chart is left to its follower's message."""
@@ -178,6 +176,11 @@ class Graph:
         while (leading := keys & set().union(*(self.leaders[e].keys for e in keys))) != keys:
             keys = leading
         return set(keys)
+
+
+def _selects_itself(release: Participant) -> bool:
+    follows = release.member.follows
+    return bool(follows and follows.selector and follows.selector.matches(release.member.labels))
 
 
 def _distinct(charts: Iterable[ChartId]) -> list[ChartId]:

@@ -11,13 +11,11 @@ from helmrunner.api.resources import Key
 from helmrunner.operations import outcomes
 from helmrunner.operations.read.listing import Summary
 from helmrunner.release import annotations, conditions, history, holds, record, requests
-from helmrunner.release.rollout import verification
+from helmrunner.release.rollout import choice, verification
 from helmrunner.release.rollout.charts import ChartId
 from helmrunner.release.rollout.leaders import Member
 
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
-_FOR_LEADERS = re.compile(r"to pass \S*?@(\S+), or for `[^`]*`: (.*)", re.DOTALL)
-"""The CRD has no fields for the chart that waits and for why, so Synced's message carries both."""
+_SOAK_END = re.compile(r"it soaks on \S+ until (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
 
 
 class Pending(NamedTuple):
@@ -46,6 +44,8 @@ class Participant:
     hold: str
     """What Synced says of a hold."""
     pending: Pending | None
+    has_range: bool
+    """Whether it is a follower that may take an older version than its source's newest."""
 
     @classmethod
     def of(cls, release: HelmRelease, summary: Summary) -> Self | None:
@@ -72,6 +72,7 @@ class Participant:
             verified_at=conditions.moment(end) if end else "",
             hold=blocked.message if blocked and blocked.reason == requests.HELD else "",
             pending=_pending(release),
+            has_range=choice.PASSED in release.metadata.annotations,
         )
 
     @property
@@ -96,9 +97,10 @@ def _pending(release: HelmRelease) -> Pending | None:
     if synced is None or not holds.waiting_change(release):
         return None
     reason, message, until = synced.reason, synced.message, ""
-    if reason == requests.AWAITING_LEADERS and (found := _FOR_LEADERS.search(message)):
-        end = _TIME.search(found[2])
-        return Pending(reason, found[1], found[2], end[0] if end else "")
+    if reason == requests.AWAITING_LEADERS and (found := holds.read_leaders(message)):
+        version, why = found
+        end = _SOAK_END.match(why)
+        return Pending(reason, version, why, end[1] if end else "")
     with contextlib.suppress(ValueError):  # The controller reports a bad annotation.
         if reason == requests.OUTSIDE_WINDOW and (window := annotations.window(release)):
             now = datetime.now(UTC)

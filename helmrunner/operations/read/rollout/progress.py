@@ -1,6 +1,7 @@
 """Where one release stands in its rollout. The controller's own word comes before any other."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,7 +14,11 @@ from helmrunner.operations.read.rollout.report import Progress, State
 from helmrunner.release import conditions, requests
 from helmrunner.release.rollout.charts import ChartId
 
-_STOPS: dict[str, State] = {"failed": "Stopped", "misconfigured": "Misconfigured"}
+_STOPS: dict[State, re.Pattern[str]] = {
+    "Stopped": re.compile("it (failed|turned Degraded) on "),
+    "Misconfigured": re.compile("its leader |no other |the releases follow |the time to soak "),
+}
+"""How the messages of `Members.waits` begin. They also cover leaders that are hidden."""
 _REFUSALS = ("AccessDenied", "InvalidAnnotation")
 
 
@@ -84,7 +89,9 @@ def _of_own_run(graph: Graph, release: Participant, now: Progress) -> Progress |
 def _of_follower(graph: Graph, release: Participant, now: Progress) -> Progress | None:
     key, running = release.key, release.running
     if pending := release.pending:
-        return _of_pending(graph, key, pending, replace(now, wanted=pending.version))
+        found = _of_pending(pending, replace(now, wanted=pending.version))
+        is_choosing = release.has_range and pending.reason == requests.AWAITING_LEADERS
+        return _with_earlier(graph, release, found) if is_choosing else found
     if (leaders := graph.leaders.get(key)) is None:
         return None
     for wait in graph.waits(key, running):
@@ -101,21 +108,26 @@ def _of_follower(graph: Graph, release: Participant, now: Progress) -> Progress 
     return replace(now, state="Behind", message=message, until=until)
 
 
-def _of_pending(graph: Graph, key: Key, pending: Pending, now: Progress) -> Progress:
+def _of_pending(pending: Pending, now: Progress) -> Progress:
     now = replace(now, state="Waiting", message=pending.message, until=pending.until)
     if pending.reason == requests.AWAITING_APPROVAL:
         return replace(now, state="AwaitingApproval")
     if pending.reason == requests.OUTSIDE_WINDOW:
         return replace(now, state="OutsideWindow")
-    if key not in graph.leaders:  # The annotation was removed just now.
-        return now
-    # Only the controller knows the content of the waiting chart, so each that fits is tried.
-    named = ChartId(name=graph.charts[key], version=pending.version)
-    for chart in (*graph.ever_run.get((named.name, named.plain_version), ()), named):
-        for wait in graph.waits(key, chart):
-            is_cycle = key in graph.in_cycle and wait.kind == "misconfigured"
-            if is_cycle or pending.message.startswith(wait.message):
-                return replace(now, state=_STOPS.get(wait.kind, "Waiting"))
+    stops = (state for state, start in _STOPS.items() if start.match(pending.message))
+    return replace(now, state=next(stops, now.state))
+
+
+def _with_earlier(graph: Graph, release: Participant, now: Progress) -> Progress:
+    """Adds a version that soaks meanwhile. Synced speaks only of the source's newest."""
+    key, running, leaders = release.key, release.running, graph.leaders.get(release.key)
+    for chart in leaders.running if leaders else ():
+        if running.is_older_than(chart) and chart.is_older_than(chart.replace(version=now.wanted)):
+            first = next(iter(graph.waits(key, chart)), None)
+            if first and first.until:
+                until = conditions.moment(first.until)
+                more = f"it takes {chart.version} after {until}, if that passes and is in its range"
+                return replace(now, message=f"{now.message}; {more}", until=until)
     return now
 
 
