@@ -5,12 +5,12 @@ controller would refuse to run.
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import replace
 from typing import Self
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import Object
+from helmrunner.api.resources import Key
 from helmrunner.api.sources import Source
 from helmrunner.concurrency.user_limiter import UserLimiter
 from helmrunner.helm.clusters import Clusters
@@ -19,7 +19,7 @@ from helmrunner.helm.runner import HelmRunner
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.preview import local_chart, run
 from helmrunner.operations.preview.local_chart import PackagedChart
-from helmrunner.operations.read import history, outdated, ownership, release_view
+from helmrunner.operations.read import history, listing, outdated, ownership, release_view
 from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer
@@ -41,6 +41,8 @@ from helmrunner.sources.versions.selection import NoVersions
 
 _MAX_PREVIEWS = 4
 _PREVIEWS_PER_USER = 2
+_VERSION_CHECK_SECONDS = 120.0
+"""A tenant sets a source's timeout, and must not keep the slots of other callers."""
 _NOT_RENDERED = "the chart was not rendered, since the project does not permit it"
 
 
@@ -155,9 +157,10 @@ class ReleaseReader:
             found = await local_chart.package(differ, self._projects, release, choice)
         return replace(found, diff=await self._without_foreign_objects(found.diff, release, caller))
 
-    async def outdated(self, objects: Sequence[Object], caller: Caller) -> list[outdated.Row]:
+    async def outdated(
+        self, keys: Collection[Key], namespace: str, caller: Caller
+    ) -> list[outdated.Row]:
         """Asks only the sources that the controller would let each release use."""
-        survey = outdated.Survey(self._artifacts, self._lookup)
 
         async def permit(release: HelmRelease) -> None:
             if why := self._why_blocked(release) or await origins.why_refused(
@@ -166,6 +169,8 @@ class ReleaseReader:
                 raise NoVersions(why)
 
         async with self._version_checks.take(caller.user.name):
+            objects = [o for o in await listing.objects(self._kube, namespace) if Key.of(o) in keys]
+            survey = outdated.Survey(self._artifacts, self._lookup, seconds=_VERSION_CHECK_SECONDS)
             return await survey.of_objects(objects, permit)
 
     async def _without_foreign_objects(

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import json
 
+from aiohttp import web
+
 from helmrunner.api import meta
 from helmrunner.api.resources import GIT_REPOSITORY, HELM_RELEASE, HELM_REPOSITORY, OCI_REPOSITORY
 from helmrunner.release.chart.outdated import ANNOTATION
@@ -144,11 +146,10 @@ async def test_it_is_known_from_the_sources_own_fetches(
 
 
 async def test_a_pinned_tag_is_listed_at_its_interval_and_at_rest_nothing_is_written(
-    releases, kube, registry
+    releases, controller, kube, namespace, registry
 ):
     front = registry.front()
     digest = registry.push_chart(releases.package(version="1.0.0"))
-    registry.tag("demo", digest, "1.0.1")
     spec = {"url": f"{front.url}/demo", "insecure": True, "ref": {"tag": "1.0.0"}}
     await kube.create(
         OCI_REPOSITORY, releases.manifest(OCI_REPOSITORY, "tag", interval="500ms", **spec)
@@ -166,6 +167,18 @@ async def test_a_pinned_tag_is_listed_at_its_interval_and_at_rest_nothing_is_wri
     def counts():
         return front.count("/tags/list"), front.count("/manifests/1.0.0", "HEAD")
 
+    async def are_current():
+        scrape = await metrics.scrape(controller)
+        assert len(scrape.find(OUTDATED, namespace=namespace, behind="none")) == len(names)
+
+    # An answer that no annotation has also outlasts a list that fails.
+    await eventually(are_current)
+    front.intercept = lambda r: web.Response(status=403) if "/tags/" in r.path else None
+    await says("cannot be listed")
+    await are_current()
+    front.intercept = lambda _: None
+
+    registry.tag("demo", digest, "1.0.1")
     settled = await says("1.0.1")
     (lists, fetches), blobs = counts(), front.count("/blobs/")
     await eventually(lambda: counts()[0] >= lists + 3)

@@ -116,7 +116,7 @@ class VersionTracker:
             _log.debug("cannot list the versions: %s", error)
             reason = error.reason if isinstance(error, SourceError) else "Timeout"
             why_not = f"the source's versions cannot be listed ({reason})"
-            found = _last_known(release).replace(error=why_not)
+            found = self._last_known(release).replace(error=why_not)
         # Jitter would have it come back before a list of tags is due again.
         return found, Requeue.after(seconds, jitter=False) if seconds else Requeue.done()
 
@@ -139,8 +139,15 @@ class VersionTracker:
         except NotFetchedYet:
             if not error:
                 raise
-            found = _last_known(release)
+            found = self._last_known(release)
         return found.replace(error=error) if error else found
+
+    def _last_known(self, release: HelmRelease) -> Versions:
+        """Only memory has the answer for a release that was up to date."""
+        running, kept = outdated.running_version(release), self._context.versions.get(release.key)
+        if kept and kept.running == running:
+            return kept
+        return outdated.recorded(release) or Versions(running=running)
 
     async def _check_permitted(self, release: HelmRelease) -> None:
         """Raises NoVersions for a source that the release may not use, and so may not learn of."""
@@ -157,7 +164,7 @@ class VersionTracker:
         """Saves two writes of the annotation for each upgrade within a range."""
         now = asyncio.get_running_loop().time()
         since = self._upgrade_expected.pop(release.key, now)
-        is_next = found.allowed and found.allowed != found.running and found.is_outdated
+        is_next = found.allows_another and found.is_outdated
         if not is_next or _is_held_back(release) or now - since >= _UPGRADE_SECONDS:
             return 0
         self._upgrade_expected[release.key] = since
@@ -208,7 +215,3 @@ def _is_changing(release: HelmRelease) -> bool:
 def _is_held_back(release: HelmRelease) -> bool:
     marks = (c for c in release.status.conditions if c.type in (conditions.READY, SYNCED))
     return release.spec.suspend or any(each.status == "False" for each in marks)
-
-
-def _last_known(release: HelmRelease) -> Versions:
-    return outdated.recorded(release) or Versions(running=outdated.running_version(release))

@@ -53,10 +53,17 @@ class Survey:
     """One round of questions. Each source is read and asked once."""
 
     def __init__(
-        self, artifacts: Artifacts, lookup: Lookup, answers: Answers | None = None
+        self,
+        artifacts: Artifacts,
+        lookup: Lookup,
+        answers: Answers | None = None,
+        *,
+        seconds: float | None = None,
     ) -> None:
+        """A source that has not answered after `seconds` counts as failed."""
         self.lookup = ReadOnce(lookup)
-        self._check = VersionCheck(self.lookup, OriginListings(artifacts, answers or Answers()))
+        listings = OriginListings(artifacts, answers or Answers(), seconds)
+        self._check = VersionCheck(self.lookup, listings)
 
     async def of_objects(
         self, objects: Sequence[Object], permit: Permit | None = None
@@ -138,7 +145,8 @@ async def _in_files(survey: Survey, cluster: ClusterFiles, release: HelmRelease)
     if found.error:
         is_unusable = ref_of(release) in cluster.files.problems
         problems = [*[found.error] * (not is_unusable), *cluster.files.problems_of(release)]
-        found = Versions(error="; ".join(problems))
+        # `replace` does not cut the text, which would split a secret before it is masked.
+        found = Versions().replace(error="; ".join(problems))
     elif found.behind != "unknown":
         found = found.replace(running=found.allowed or row.range)
     return replace(row, versions=found)

@@ -18,7 +18,8 @@ ANNOTATION = "status.helmrunner.io/versions"
 """The controller's findings. Its prefix is not `helmrunner.io/`, which starts a reconcile."""
 
 Behind = Literal["none", "patch", "minor", "major", "unknown"]
-_Text = Annotated[str, pydantic.Field(max_length=2000)]
+_Text = Annotated[str, pydantic.AfterValidator(lambda text: text[:2000])]
+"""Is cut, not refused, since a message may quote a spec or a server's answer of any length."""
 
 
 class Versions(Model):
@@ -48,7 +49,15 @@ class Versions(Model):
 
     @property
     def newest(self) -> str:
-        return self.major or self.minor or self.patch or self.allowed
+        """The version that `behind` is the step to. Only `allowed` may be a pre-release."""
+        steps = {"major": self.major, "minor": self.minor, "patch": self.patch}
+        return steps.get(self.behind) or self.allowed
+
+    @property
+    def allows_another(self) -> bool:
+        """Spelling does not count: `valuesFiles` makes the chart 1.0.0 run as 1.0.0+1."""
+        allowed, running = (parsed(e.replace("_", "+")) or e for e in (self.allowed, self.running))
+        return bool(allowed) and allowed != running
 
     @property
     def is_remarkable(self) -> bool:

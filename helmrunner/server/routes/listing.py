@@ -90,8 +90,7 @@ async def check_versions(server: Server, caller: Authenticated, wanted: Filter) 
     # `list` is not enough, because on other routes it takes `get` to have a source asked.
     listed = await _visible(server, user, Permission.LIST, wanted)
     keys = listed.keys() & await _visible(server, user, Permission.GET, wanted)
-    objects = await listing.objects(server.kube, scope) if keys else []
-    rows = await server.reader.outdated([o for o in objects if Key.of(o) in keys], caller)
+    rows = await server.reader.outdated(keys, scope, caller) if keys else []
     return Outdated(items=[ReleaseVersions(**vars(row)) for row in rows])
 
 

@@ -14,6 +14,7 @@ from helmrunner.release.chart import outdated
 from helmrunner.release.chart import source as chart_source
 from helmrunner.release.chart.outdated import Versions
 from helmrunner.sources import errors
+from helmrunner.sources.chart_build.recipe import Recipe
 from helmrunner.sources.git import references
 from helmrunner.sources.helm_repository.index import Index
 from helmrunner.sources.lookup import Lookup
@@ -49,18 +50,21 @@ class VersionCheck:
             with errors.wrap(ValueError, errors.INVALID_CHART_REFERENCE, "cannot choose a version"):
                 semver.Range.parse(selection.wanted)
         if isinstance(source, HelmRepository) and selection.is_indexed:
+            _require_same_chart(release, selection)
             with errors.step(selection.named):
                 index = await self.listings.index(source)
             return await self._from_index(index, selection, running)
+        note = ""
         if running and isinstance(source, GitRepository):
-            running = await self._running_tag(release, selection)
-        listed = (await self.listings.tags(selection)).text
+            running, note = await self._running_tag(release, selection)
+        with errors.step(f"cannot list the tags of {selection.named}"):
+            listed = (await self.listings.tags(selection)).text
         question = _question(selection, running), hash(listed)
         if (known := self._results.get(question)) is None:
             offer = await self._tag_offer(selection, listed.splitlines())
             known = await asyncio.to_thread(_compared, offer, selection, running)
             self._results.put(question, known)
-        found, latest = known
+        found, latest = known[0].replace(note=known[0].note or note), known[1]
         try:
             deprecated = await self.listings.is_deprecated(selection, latest) if latest else None
         except errors.SourceError as error:
@@ -104,20 +108,34 @@ class VersionCheck:
                 allowed = await asyncio.to_thread(_chosen_in_registry, selection, tags)
         return _Offer(published, allowed, "" if allowed else _why_none(selection))
 
-    async def _running_tag(self, release: HelmRelease, selection: Selection) -> str:
-        """The Git tag that the running chart was built from. Its version may be another."""
+    async def _running_tag(self, release: HelmRelease, selection: Selection) -> tuple[str, str]:
+        """The Git tag that the running chart is from, and a note. Its version may be another."""
         running = outdated.running(release)
         chart = await self.lookup.source(HelmChart, chart_source.reference_of(release).key)
         if running and chart and (artifact := chart.status.artifact):
-            label = chart_source.revision_of(chart).rpartition("@")[0]
-            tag = label.removeprefix(references.TAGS).removesuffix("^{}")
+            tag = _tag_in(chart_source.revision_of(chart))
             tagged = semver.parsed(tag.removeprefix(selection.prefix))
             if tagged and artifact.revision == running.chart_version:
-                return tag
+                recipe = Recipe.of(artifact)
+                built = _tag_in(recipe.revision) if recipe else tag
+                kept = f"its files are from '{built}', since the chart's version has not changed"
+                return tag, kept * (built != tag)
             if tagged and tagged == semver.parsed(artifact.revision):
                 # The tags are the chart's versions, so the same holds for an earlier chart.
-                return tag.replace(str(tagged), running.chart_version.partition("+")[0])
+                earlier = running.chart_version.partition("+")[0].removeprefix("v")
+                return tag.replace(str(tagged), earlier), ""
         raise NoVersions(f"no status says which tag of {selection.named} the running chart is from")
+
+
+def _tag_in(revision: str) -> str:
+    return revision.rpartition("@")[0].removeprefix(references.TAGS).removesuffix("^{}")
+
+
+def _require_same_chart(release: HelmRelease, selection: Selection) -> None:
+    """While a change of chart waits, the running version means nothing in the new chart's list."""
+    running, wanted = outdated.running(release), selection.chart.rpartition("/")[2]
+    if running and running.chart_name != wanted:
+        raise NoVersions(f"it runs the chart '{running.chart_name}', but its spec names '{wanted}'")
 
 
 def _question(selection: Selection, running: str) -> Hashable:
@@ -151,7 +169,8 @@ def _compared(offer: _Offer, selection: Selection, running: str) -> tuple[Versio
     def version_in(text: str) -> str:
         return reference.version_of(text.removeprefix(selection.prefix))
 
-    if current := semver.parsed(version_in(running or offer.allowed or selection.wanted)):
+    exact = selection.wanted * reference.is_version(version_in(selection.wanted))
+    if current := semver.parsed(version_in(running or offer.allowed or exact)):
         found = outdated.compare(current, offer.published, version_in(offer.allowed))
     elif running:
         raise NoVersions(f"the running version '{running[:100]}' is not a semantic version")

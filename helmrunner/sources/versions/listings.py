@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast
@@ -16,12 +17,14 @@ from helmrunner.sources.helm_repository.index import Index
 from helmrunner.sources.lookup import LayeredLookup, Lookup, S, StaticLookup
 from helmrunner.sources.oci import charts
 from helmrunner.sources.oci.registry import RemoteRepository
+from helmrunner.sources.provider import timeout_of
 from helmrunner.sources.versions import tag_lists
 from helmrunner.sources.versions.selection import Selection
 from helmrunner.sources.versions.tag_lists import TagList
 
 T = TypeVar("T")
 
+_AT_ONCE = 64
 _AT_ONCE_PER_HOST = 8
 
 
@@ -69,15 +72,39 @@ class ReadOnce(LayeredLookup):
         return await self._answers.get((model, key), lambda: self._first.source(model, key))
 
 
+class _Host:
+    """Limits the requests to one host, and gives it up once a whole round has timed out."""
+
+    def __init__(self) -> None:
+        self.slots = asyncio.Semaphore(_AT_ONCE_PER_HOST)
+        self._timeouts: list[float] = []
+        """Those that have run out since its last answer."""
+
+    async def ask(self, ask: Callable[[], Awaitable[T]], timeout: float) -> T:
+        # One source's short timeout says nothing about a source that would wait longer.
+        if sum(each >= timeout for each in self._timeouts) >= _AT_ONCE_PER_HOST:
+            raise errors.failed("its host was not asked again after several requests timed out")
+        now = asyncio.get_running_loop().time
+        end = now() + timeout
+        try:
+            return await ask()
+        finally:
+            self._timeouts = [*self._timeouts, timeout] if now() >= end else []
+
+
 @dataclass
 class OriginListings:
     """Asks the origins now, each of them once."""
 
     artifacts: Artifacts
     answers: Answers = field(default_factory=Answers)
+    seconds: float | None = None
+    """The time for all questions together, whatever the sources' own timeouts are."""
 
     def __post_init__(self) -> None:
-        self._slots: dict[str, asyncio.Semaphore] = {}
+        self._hosts: dict[str, _Host] = defaultdict(_Host)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._end = self.seconds and asyncio.get_running_loop().time() + self.seconds
 
     async def index(self, repository: HelmRepository) -> Index:
         current = self.artifacts.repositories.current_index
@@ -102,19 +129,21 @@ class OriginListings:
     ) -> T:
         async def in_turn() -> T:
             # The limit is by host, so that one that does not answer delays no other.
-            host = source.spec.url.partition("//")[2].partition("/")[0]
-            async with self._slots.setdefault(host, asyncio.Semaphore(_AT_ONCE_PER_HOST)):
-                return await ask()
+            host = self._hosts[source.spec.url.partition("//")[2].partition("/")[0]]
+            try:
+                async with asyncio.timeout_at(self._end), host.slots, self._slots:
+                    return await host.ask(ask, timeout_of(source.spec.timeout))
+            except TimeoutError:
+                raise errors.failed("it did not answer in the time that the check has") from None
 
         return await self.answers.get((tag_lists.key_of(source, chart), what), in_turn)
 
 
 async def list_tags(artifacts: Artifacts, selection: Selection) -> TagList:
-    source = selection.source
-    with errors.step(f"cannot list the tags of {selection.named}"):
-        if isinstance(source, GitRepository):
-            return TagList.of(await artifacts.git.tags(source))
-        return TagList.of(await (await _connect(artifacts, selection)).tags())
+    """An error does not name the source, since others with its URL share the answer."""
+    if isinstance(selection.source, GitRepository):
+        return TagList.of(await artifacts.git.tags(selection.source))
+    return TagList.of(await (await _connect(artifacts, selection)).tags())
 
 
 async def is_deprecated(artifacts: Artifacts, selection: Selection, tag: str) -> bool | None:

@@ -67,6 +67,8 @@ async def test_an_index_is_read_once_and_one_that_is_down_hides_nothing(fleet):
             using("revived", "up", "1.0.0", chart="revived"),
             using("bucket", "files", kind="Bucket"),
             using("misspelt", "up", chart="dmeo"),
+            using("long", "up", chart="x" * 2000),
+            using("no-match", "up", "0.5"),
             using("odd", "up", "one|<b>"),
             *(using(name, "down") for name in ("down-1", "down-2")),
         ]
@@ -91,6 +93,8 @@ async def test_an_index_is_read_once_and_one_that_is_down_hides_nothing(fleet):
         assert rows["bucket"]["note"] == "Bucket 'shop/files' has no versions to choose from"
         assert "in the checkout" in rows["local"]["note"]
         assert "no chart named 'dmeo'" in rows["misspelt"]["error"]
+        assert "no chart named 'xxx" in rows["long"]["error"]
+        assert "no version that matches '0.5'" in rows["no-match"]["error"]
         assert "invalid version range" in rows["odd"]["error"]
 
         table = await outdated(fleet, "-n", "shop", "old", "newest", "down-1", "down-2", code=2)

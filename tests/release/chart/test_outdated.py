@@ -28,6 +28,29 @@ def test_the_newest_patch_minor_and_major(current, published, allowed, expected)
     assert (found.patch, found.minor, found.major, found.behind) == expected
 
 
+def test_the_newest_version_is_the_one_that_it_is_behind():
+    found = outdated.compare(Version.parse("3.1.0"), ["3.1.1", "4.0.0-rc.1"], "4.0.0-rc.1")
+    assert (found.behind, found.newest) == ("major", "4.0.0-rc.1")
+
+
+@pytest.mark.parametrize(
+    ("running", "allowed", "expected"),
+    [
+        ("1.0.0+1", "1.0.0", False),
+        ("1.0.0", "v1.0.0_up.1", False),
+        ("1.0.0", "", False),
+        ("1.0.0+1", "1.0.1", True),
+        ("web_1.0.0", "web_1.1.0", True),
+    ],
+)
+def test_another_spelling_is_no_upgrade(running, allowed, expected):
+    assert Versions(running=running, allowed=allowed).allows_another is expected
+
+
+def test_a_long_message_is_cut_to_fit_an_annotation():
+    assert Versions(note="x" * 5000).note == "x" * 2000
+
+
 def release_with(*history, annotation=None):
     blank = ["digest", "name", "namespace", "chartName", "configDigest", "firstDeployed"]
     snapshots = [

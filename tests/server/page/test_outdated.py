@@ -10,8 +10,8 @@ from tests.support.browser import report_running, sign_in, unreconciled
 MARKUP = '<img src="x" id="markup">'
 FOUND = {
     "billing": {"behind": "major", "patch": "1.0.4", "minor": "1.7.0", "major": "2.1.0"},
-    "cache": {"behind": "patch", "patch": "1.0.1"},
-    "legacy": {"behind": "none", "deprecated": True},
+    "cache": {"behind": "patch", "patch": "1.0.1", "running": "1.0.0+1", "allowed": "1.0.0"},
+    "legacy": {"behind": "none", "deprecated": True, "note": "its files are older"},
     "nightly": {"note": f"it follows the branch '{MARKUP}'"},
     "web": None,
 }
@@ -34,6 +34,8 @@ async def test_the_list_shows_filters_and_checks_versions(page, server, users, k
 
     newer = ["New major version 2.1.0", "New patch version 1.0.1"]
     await expect(tags).to_have_text([*newer, "Deprecated", "Unchecked"])
+    await expect(tags.nth(1)).to_have_attribute("title", "Newest patch 1.0.1")
+    await expect(page.locator(".releases-row", has_text="legacy")).to_contain_text("are older")
     for wanted, expected in (
         ("outdated", ["billing", "cache"]),
         ("major", ["billing"]),

@@ -125,7 +125,9 @@ function row(release, index, height, showsVersions) {
   const settled = release.state === "Ready" || release.state === "Suspended";
   const why = settled ? release.healthMessage : release.message;
   const { versions } = release;
-  const ofVersions = versions && (showsVersions || versions.error) && describeVersions(versions);
+  // A release that is up to date has no tag that could carry its note.
+  const isUntold = versions?.error || (versions?.behind === "none" && versions.note);
+  const ofVersions = versions && (showsVersions || isUntold) && describeVersions(versions);
   const tagged = (text) => h("div.tagged", second(text), versionTag(versions));
   return h(
     "div.releases-row",

@@ -9,12 +9,14 @@ import { store } from "./store.js";
 
 const STEPS = ["patch", "minor", "major"];
 const isOutdated = (versions) => STEPS.includes(versions.behind);
+/** Without a `v` and build metadata, which `valuesFiles` adds. */
+const plain = (version = "") => version.replace(/^v?(\d[^+_]*).*/, "$1");
 const isUnknown = (versions) => versions.behind === "unknown" || Boolean(versions.error);
 
 /** Each has its text and its test. A release without `versions` matches none. */
 export const VERSION_FILTERS = new Map([
   ["outdated", ["Outdated", isOutdated]],
-  ...STEPS.map((step) => [step, [`New ${step} version`, (versions) => Boolean(versions[step])]]),
+  ...STEPS.map((step) => [step, [`New ${step} version`, (v) => v[step] || v.behind === step]]),
   ["deprecated", ["Deprecated", ({ deprecated }) => deprecated === true]],
   ["unknown", ["Versions not known", isUnknown]],
 ]);
@@ -32,7 +34,7 @@ export function describeVersions(versions) {
     error,
     deprecated && "the chart is deprecated",
     newer.length && `newest ${newer.join(", ")}`,
-    allowed && allowed !== running && `its range allows ${allowed}`,
+    allowed && plain(allowed) !== plain(running) && `its range allows ${allowed}`,
     note,
   ]
     .filter(Boolean)
