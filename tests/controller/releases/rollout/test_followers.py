@@ -1,10 +1,12 @@
 import asyncio
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from helmrunner.api import meta
 from helmrunner.api.resources import GIT_REPOSITORY, HELM_RELEASE, OCI_REPOSITORY, SECRET
 from helmrunner.release import record
+from helmrunner.release.annotations import WINDOW
 from tests.support import metrics, origins, rollout
 from tests.support.releases import condition
 from tests.support.rollout import FOLLOWS, ROLLS_BACK, SOAK, VERIFY_FOR
@@ -91,7 +93,12 @@ async def test_a_missing_leader_an_empty_selector_and_a_cycle_hold_the_change(re
     await rollout.waits(releases, "web", f"cycle: {here}/web -> {here}/staging -> {here}/web")
     await releases.ready(revision=1)
 
+    closed = "-".join(f"{datetime.now(UTC) + timedelta(hours=each):%H:%M}" for each in (2, 3))
+    await releases.annotate({WINDOW: closed})
+    assert condition(await releases.reconcile(), "Synced")["reason"] == "AwaitingLeaders"
     await releases.annotate({FOLLOWS: None}, "staging")
+    await releases.has("Synced", "False", "OutsideWindow")
+    await releases.annotate({WINDOW: None})
     await rollout.runs(releases, "web", "1.1.0")
 
 
