@@ -234,9 +234,7 @@ class ObjectChanges:
         id_, error = found.id, found.error
         if isinstance(error, errors.UnknownKind):
             self._review.add(apis.unserved(id_, existed=existed), instead_of=warning)
-        elif isinstance(error, errors.ApiError) and (
-            error.denied or error.malformed or error.status.get("code") in (400, 422)
-        ):
+        elif isinstance(error, errors.ApiError) and failures.is_refusal(error):
             self._review.add(failures.refused(id_, found.cause), instead_of=warning)
 
     def _warn_of_adoption(self, id_: ObjectId, found: Comparison) -> None:

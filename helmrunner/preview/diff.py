@@ -13,7 +13,7 @@ from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.helm.objects import locate
 from helmrunner.masking.masker import Masker
 from helmrunner.preview import hooks
-from helmrunner.preview.findings import Finding, Severity, data, failures
+from helmrunner.preview.findings import Finding, Severity, data, failures, in_order
 from helmrunner.preview.findings.privilege import rbac
 from helmrunner.preview.findings.review import Review
 from helmrunner.preview.project_checks import PreviewProjectChecks
@@ -194,7 +194,7 @@ class DiffBaseline:
     review: Review | None = None
     """Gives the findings. `compare` adds the objects to it."""
     looked_up: bool = True
-    """Whether the chart's `lookup` found all that the controller's would."""
+    """Whether the chart saw what the controller's would: its Helm record, and all it looks up."""
 
 
 async def assemble(
@@ -213,6 +213,8 @@ async def assemble(
     if review := baseline.review:
         await asyncio.to_thread(review.add_hooks, before, after)
         places, looked_up = random_values.places, baseline.looked_up
+        if not looked_up:
+            await review.add_upgrade_only(plan.preview, rendered)
         await review.add_generated(places, plan.preview, rendered, looked_up=looked_up)
         found = await asyncio.to_thread(found.with_findings, review, masker)
     return replace(
@@ -224,16 +226,23 @@ async def assemble(
     )
 
 
-def unrendered(key: Key, error: str) -> ReleaseDiff:
-    """The diff of a release that does not render, with what its masked error says would fail."""
-    return ReleaseDiff(key, errors=(error,), findings=failures.of_render(error))
+def unrendered(key: Key, error: str, lost: Sequence[Finding] = ()) -> ReleaseDiff:
+    """The diff of a release that does not render, with what its masked error says would fail.
+
+    `lost` has the values that lose their effect, one of which may be the cause.
+    """
+    findings = in_order([*failures.of_render(error), *(each for each in lost if each.value)])
+    return ReleaseDiff(key, errors=(error,), findings=findings)
 
 
 async def failed(
-    release: HelmRelease, error: PreviewError, projects: PreviewProjectChecks
+    release: HelmRelease,
+    error: PreviewError,
+    projects: PreviewProjectChecks,
+    lost: Sequence[Finding] = (),
 ) -> ReleaseDiff:
     """The diff of a release that does not render. Its spec may still violate a project."""
-    found = replace(unrendered(release.key, str(error)), missing_right=error.missing_right)
+    found = replace(unrendered(release.key, str(error), lost), missing_right=error.missing_right)
     return replace(found, violations=(await projects.of_spec(release)).violations)
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
+from helmrunner.helm.errors import ActionAborted
 from helmrunner.masking import passwords
 from helmrunner.preview import diff, hooks, next_change, render, secret_lookups
 from helmrunner.preview.changes import ObjectChanges
 from helmrunner.preview.diff import ComparedRecord, DiffBaseline, ReleaseDiff
-from helmrunner.preview.findings import values
+from helmrunner.preview.findings import Finding, failures, values
 from helmrunner.preview.findings.review import Action, Review
 from helmrunner.preview.next_change import NextChange
 from helmrunner.preview.project_checks import PreviewProjectChecks
@@ -39,12 +40,20 @@ class Differ:
         """Diffs `release`. `live` is the cluster's HelmRelease, which may be `release` itself."""
         release = diff.as_applied(release, live)
         as_fetched = render.fetches_nothing(release)
+        lost: list[Finding] = []
         try:
             async with self.renderer.plan(release, choice, as_fetched=as_fetched) as plan:
                 upcoming = await next_change.of(plan, release, live, choice)
-                return await self.of_plan(plan, live, choice, upcoming)
+                try:
+                    return await self.of_plan(plan, live, choice, upcoming)
+                except ActionAborted as error:
+                    if failures.may_be_for_a_value(str(error)):
+                        lost = await values.lost_since_running(
+                            self.renderer, plan, values.NOT_RENDERED
+                        )
+                    raise
         except PreviewError as error:
-            return await diff.failed(release, error, self._checks)
+            return await diff.failed(release, error, self._checks, lost)
 
     @property
     def _checks(self) -> PreviewProjectChecks:

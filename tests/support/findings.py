@@ -90,6 +90,10 @@ UPDATES = [
     (_secret(immutable=True), _secret(immutable=True, stringData={"a": "two"}), "data"),
     (binding(), binding("Role/other"), "roleRef.name"),
     (binding(), binding("Role/web", "another"), ""),
+    (claim(storageClassName="a"), claim(), "spec.storageClassName"),
+    (workload("Job"), workload("Job", completions=2), "spec.completions"),
+    (workload("Job"), workload("Job", container={"imagePullPolicy": "IfNotPresent"}), ""),
+    (workload("Job"), workload("Job", container={"imagePullPolicy": "Always"}), "spec.template"),
     (_class(), _class(parameters={"a": "b"}), "parameters"),
     (_class(), _class(reclaimPolicy="Delete", allowVolumeExpansion=True), ""),
 ]

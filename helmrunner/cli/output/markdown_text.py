@@ -36,7 +36,7 @@ def html_code(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    text = " ".join(text.split())
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     if (left := len(text) - _MESSAGE_CHARACTERS) > 0:
         # The cause of an error is at its end.
         half = _MESSAGE_CHARACTERS // 2

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
 from helmrunner.concurrency.tasks import run_all
-from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.helm.errors import ActionAborted
 from helmrunner.kube.client import KubeClient
 from helmrunner.masking.masker import Masker
@@ -18,8 +17,6 @@ from helmrunner.preview.findings import Finding, values
 from helmrunner.preview.findings.values.check import UNCHECKED
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer, fetches_nothing
 from helmrunner.repository.cluster import ClusterFiles
-
-_NOTHING = RenderedManifests([], [], (), "Skip")
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ async def of(renderer: Renderer, release: HelmRelease, choice: ChartChoice) -> U
                 rendered, _ = await secret_lookups.render(plan.preview)
             except ActionAborted:
                 # A misspelt key is a likely cause, so the check still runs.
-                found = await values.unused_in(plan, _NOTHING)
+                found = await values.unused_in(plan, values.NOT_RENDERED)
                 raise
             found = await values.unused_in(plan, rendered)
     except PreviewError as error:

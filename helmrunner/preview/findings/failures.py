@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from helmrunner.kube import errors
+from helmrunner.masking import api_errors
 from helmrunner.preview.findings import Finding, Severity, data
 from helmrunner.preview.findings.transition import Transition
 from helmrunner.release.objects import immutability
 from helmrunner.release.objects.manifest import ObjectId
 
 REFUSED = "ObjectRefused"
+TEMPLATE_FAILS = "TemplateFails"
 
 _SCHEMA = "values don't meet the specifications of the schema"
 _SCHEMA_LINE = re.compile(r"^(?:([\w.-]+):|\s*- at '(.*?)': (.*))$", re.MULTILINE)
@@ -19,6 +22,8 @@ _KUBE_VERSION = re.compile(
     r"requires kubeVersion: (.+?) which is incompatible with Kubernetes (\S+)"
 )
 _TEMPLATE = re.compile(r"execution error at \(([^\s():]+)")
+_NOT_THE_OBJECT = re.compile(r"attempting to grant RBAC permissions|not found|was found")
+"""A 403 for the reader's rights, or for a Pod's account or class, which the release may add."""
 
 
 def of(transitions: Sequence[Transition]) -> Iterator[Finding]:
@@ -29,6 +34,20 @@ def of(transitions: Sequence[Transition]) -> Iterator[Finding]:
         elif each.immutable and not data.holds_data(each):
             effect = f"is deleted and created again {each.recreated}"
             yield each.finding("ObjectRecreated", Severity.WARNING, effect)
+
+
+def is_refusal(error: errors.ApiError) -> bool:
+    """Whether a dry run failed for the object itself. Quotas and built-in admission answer 403."""
+    if error.denied or error.malformed or error.status.get("code") in (400, 422):
+        return True
+    is_admission = isinstance(error, errors.Forbidden) and " is forbidden: " in str(error)
+    is_other = api_errors.quoted_right(str(error)) or _NOT_THE_OBJECT.search(str(error))
+    return is_admission and not is_other
+
+
+def may_be_for_a_value(error: str) -> bool:
+    """Whether a render failed in a way that a value under an outdated key may explain."""
+    return _SCHEMA in error or bool(_TEMPLATE.search(error))
 
 
 def refused(id_: ObjectId, cause: str) -> Finding:
@@ -56,15 +75,16 @@ def of_render(error: str) -> tuple[Finding, ...]:
         return (Finding("KubeVersion", Severity.CRITICAL, message),)
     if found := _TEMPLATE.search(error):
         message = f"The chart refuses to render, with `fail` or `required` in {found[1]}."
-        return (Finding("TemplateFails", Severity.CRITICAL, message),)
+        return (Finding(TEMPLATE_FAILS, Severity.CRITICAL, message),)
     return ()
 
 
-def of_upgrade_render(error: str) -> Iterator[Finding]:
-    """For a render with made-up answers to `lookup`, which may be what the chart refuses."""
+def of_upgrade_render(error: str, *, certain: bool = False) -> Iterator[Finding]:
+    """Without `certain`, the made-up answers to `lookup` may be what the chart refuses."""
     if found := _TEMPLATE.search(error):
-        message = f"The chart may refuse an upgrade, with `fail` or `required` in {found[1]}."
-        yield Finding("TemplateFails", Severity.WARNING, message)
+        verb = "refuses" if certain else "may refuse"
+        message = f"The chart {verb} an upgrade, with `fail` or `required` in {found[1]}."
+        yield Finding(TEMPLATE_FAILS, Severity.CRITICAL if certain else Severity.WARNING, message)
 
 
 def _of_schema(error: str) -> Iterator[Finding]:

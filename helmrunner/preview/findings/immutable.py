@@ -12,7 +12,7 @@ from helmrunner.release.objects import manifest, secret_data
 from helmrunner.release.objects.manifest import ObjectId
 
 _ASSIGNED: Any = object()
-"""The default of a field that the cluster fills in, so that only two stated values can differ."""
+"""The default of a field that the cluster fills in, so that stating it may change nothing."""
 _SELECTOR = {"spec.selector": None}
 _ROLE_REF = {"roleRef.kind": None, "roleRef.name": None}
 _FIELDS: dict[tuple[str, str], dict[str, Any]] = {
@@ -24,6 +24,7 @@ _FIELDS: dict[tuple[str, str], dict[str, Any]] = {
     ("batch", "Job"): {"spec.selector": _ASSIGNED, "spec.completionMode": "NonIndexed"},
     ("", "PersistentVolumeClaim"): {
         "spec.accessModes": None,
+        "spec.dataSource": None,
         "spec.selector": None,
         "spec.storageClassName": _ASSIGNED,
         "spec.volumeMode": "Filesystem",
@@ -62,6 +63,7 @@ _TEMPLATE_DEFAULTS = {
     "hostPID": False,
     "protocol": "TCP",
     "readOnly": False,
+    "restartPolicy": "Always",
     "schedulerName": "default-scheduler",
     "terminationGracePeriodSeconds": 30,
     "terminationMessagePath": "/dev/termination-log",
@@ -69,6 +71,7 @@ _TEMPLATE_DEFAULTS = {
     "value": "",
     "volumeMode": "Filesystem",
 }
+_MUTABLE_IN_POD = ("activeDeadlineSeconds", "schedulingGates", "tolerations")
 _QUANTITY = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)([A-Za-z]*)")
 _UNITS = {unit: Decimal(1000) ** power for power, unit in enumerate(("m", "", *"kMGTPE"), -1)}
 _UNITS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)}
@@ -95,15 +98,23 @@ def normalized(value: Any) -> Any:
         if name in ("requests", "limits") and isinstance(item, dict):
             item = {resource: _amount(amount) for resource, amount in item.items()}
         item = normalized(item)
-        if item not in (None, {}, [], _TEMPLATE_DEFAULTS.get(name)):
+        default = _pull_policy(value) if name == "imagePullPolicy" else _TEMPLATE_DEFAULTS.get(name)
+        if item not in (None, {}, [], default):
             kept[name] = item
     return kept
+
+
+def _pull_policy(container: Object) -> str:
+    """The default for the container's image."""
+    name, _, digest = str(container.get("image")).partition("@")
+    tag = name.rpartition("/")[2].partition(":")[2]
+    return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
 
 
 def _differs(before: Object, after: Object, name: str, default: Any) -> bool:
     old, new = (normalized(at(each, *name.split("."))) for each in (before, after))
     if default is _ASSIGNED:
-        return old not in (None, "") and new not in (None, "") and old != new
+        return old not in (None, "") and old != new
     old, new = (default if each in (None, "", {}, []) else each for each in (old, new))
     return bool(old != new)
 
@@ -116,6 +127,13 @@ def _by_rule(id_: ObjectId, before: Object, after: Object) -> Iterator[str]:
         case "batch", "Job":
             if not at(before, "spec", "suspend") and _differs(before, after, "spec.template", None):
                 yield "spec.template"
+            old, new = at(before, "spec", "completions"), at(after, "spec", "completions")
+            old = 1 if old is None and at(before, "spec", "parallelism") is None else old
+            if new not in (None, old) and at(after, "spec", "completionMode") != "Indexed":
+                yield "spec.completions"
+        case "", "Pod":
+            if _fixed_in_pod(before) != _fixed_in_pod(after):
+                yield "spec"
         case "", "PersistentVolumeClaim":
             path = "spec", "resources", "requests", "storage"
             old, new = _amount(at(before, *path)), _amount(at(after, *path))
@@ -133,6 +151,13 @@ def _by_rule(id_: ObjectId, before: Object, after: Object) -> Iterator[str]:
             old, new = secret_data.folded(before), secret_data.folded(after)
             names = "data", "binaryData", "immutable"
             yield from (name for name in names if (old.get(name) or {}) != (new.get(name) or {}))
+
+
+def _fixed_in_pod(pod: Object) -> Object:
+    spec = normalized(manifest.as_map(pod.get("spec")))
+    for role in ("initContainers", "containers"):
+        spec[role] = [each | {"image": ""} for each in maps_at(spec, role)]
+    return {name: value for name, value in spec.items() if name not in _MUTABLE_IN_POD}
 
 
 def _claim_templates(obj: Object) -> Any:

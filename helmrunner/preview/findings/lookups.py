@@ -1,21 +1,23 @@
-"""Finds which generated values an upgrade keeps, where no cluster can answer `lookup`.
+"""Renders a chart as an upgrade, where there is no Helm record and no answer to `lookup`.
 
-A copy of the chart gets the answers written into its templates, and is rendered twice.
+A copy of the chart gets the answers written into its templates. It shows which generated values
+an upgrade keeps, and what only an upgrade renders.
 """
 
 import asyncio
 import base64
+import contextlib
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from helmrunner.api.resources import Object
 from helmrunner.helm import chart as charts
 from helmrunner.helm.chart import Chart
 from helmrunner.helm.dry_run.render import DryRun, RenderedManifests, api_versions_of, kinds_of
-from helmrunner.preview import random_values
+from helmrunner.preview import hooks, random_values
 from helmrunner.preview.random_values import Generated
 from helmrunner.release.objects import secret_data
 from helmrunner.release.objects.manifest import ObjectId
@@ -29,8 +31,49 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _KEEPS = re.compile(rb"\blookup\s|\.Is(?:Install|Upgrade)\b")
+_ASKS_IF_UPGRADE = re.compile(rb"\.Is(?:Install|Upgrade)\b")
+_LOOKS_UP = re.compile(rb"\blookup\s")
 _STAND_IN = "kept-by-lookup"
 """The answers hold this in place of the data, so that no secret is written to a file."""
+
+
+@dataclass(frozen=True, repr=False)
+class UpgradeOnly:
+    """How the manifests of an upgrade differ from those of an install."""
+
+    objects: list[Object] = field(default_factory=list)
+    hooks: list[Object] = field(default_factory=list)
+    absent: list[Object] = field(default_factory=list)
+    """The objects and hooks that only an install has."""
+
+
+async def only_in_upgrade(
+    dry_run: DryRun, rendered: RenderedManifests, existing: Sequence[Object]
+) -> UpgradeOnly:
+    """`rendered` is the install. Raises `ActionAborted`, unmasked."""
+    if not await asyncio.to_thread(_has, dry_run.chart, _ASKS_IF_UPGRADE):
+        return UpgradeOnly()
+    async with _upgrading(dry_run, rendered, existing) as copy:
+        upgrade = await copy.render() if copy else rendered
+
+    def compare() -> UpgradeOnly:
+        sides = (rendered.objects, upgrade.objects), (rendered.hooks, upgrade.hooks)
+        paired = [hooks.pairs(*each) for each in sides]
+        objects, own_hooks = ([now for was, now in each if now and not was] for each in paired)
+        absent = [was for each in paired for was, now in each if was and not now]
+        return UpgradeOnly(objects, own_hooks, absent)
+
+    return await asyncio.to_thread(compare)
+
+
+def looks_up(chart: Chart) -> bool:
+    """Blocks."""
+    return _has(chart, _LOOKS_UP)
+
+
+def _has(chart: Chart, pattern: re.Pattern[bytes]) -> bool:
+    files = chart.files().items()
+    return any(pattern.search(t) for n, t in files if charts.own_path(n).startswith("templates/"))
 
 
 async def generated_in_upgrade(
@@ -40,13 +83,19 @@ async def generated_in_upgrade(
 
     None if the chart cannot tell an upgrade from an install. Raises `ActionAborted`, unmasked.
     """
+    async with _upgrading(dry_run, rendered, existing) as copy:
+        return await generated_by(copy) if copy else None
+
+
+@contextlib.asynccontextmanager
+async def _upgrading(
+    dry_run: DryRun, rendered: RenderedManifests, existing: Sequence[Object]
+) -> AsyncIterator[DryRun | None]:
     answers = _answers(existing, dry_run.release.target_namespace)
     served = dry_run.api_versions | api_versions_of(k for c in rendered.crds for k in kinds_of(c))
     async with temp_dirs.folder() as work:
         copy = await asyncio.to_thread(_answering, dry_run.chart, answers, work / "chart.tgz")
-        if copy is None:
-            return None
-        return await generated_by(replace(dry_run, chart=copy, api_versions=served))
+        yield replace(dry_run, chart=copy, api_versions=served) if copy else None
 
 
 async def generated_by(dry_run: DryRun) -> Generated:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -28,6 +28,7 @@ from helmrunner.preview.findings import (
     privilege,
     workloads,
 )
+from helmrunner.preview.findings.lookups import UpgradeOnly
 from helmrunner.preview.findings.transition import Transition, key_of
 from helmrunner.preview.random_values import Generated
 from helmrunner.release import annotations, digests
@@ -172,6 +173,42 @@ class Review:
             self._transitions.append(each)
             self._running += [(each, events)] if events else []
 
+    async def add_upgrade_only(
+        self,
+        dry_run: DryRun,
+        rendered: RenderedManifests,
+        at_base: Callable[[list[Object]], Awaitable[UpgradeOnly]] | None = None,
+    ) -> None:
+        """Adds what `.Release.IsUpgrade` changes, where both sides were rendered as installs.
+
+        `at_base` gives the same for the old side, from the Secrets that exist.
+        """
+        if self.action != "upgrade":
+            return
+        existing = await asyncio.to_thread(self._existing, [], deleted=False)
+        try:
+            now = await lookups.only_in_upgrade(dry_run, rendered, existing)
+        except ActionAborted as error:
+            certain = not await asyncio.to_thread(lookups.looks_up, dry_run.chart)
+            self.found += failures.of_upgrade_render(str(error), certain=certain)
+            return
+        was = await at_base(existing) if at_base and (now.objects or now.hooks) else UpgradeOnly()
+        await asyncio.to_thread(self._revise, was, now)
+
+    def _revise(self, was: UpgradeOnly, now: UpgradeOnly) -> None:
+        """Compares those objects again, each with what the old side has of it."""
+        bodies = (*now.objects, *now.hooks, *now.absent)
+        keys = {key_of(ObjectId.of(obj), self._namespace) for obj in bodies}
+        old = [each for each in self._transitions if each.key in keys]
+        self._transitions = [each for each in self._transitions if each.key not in keys]
+        self._unchecked = [each for each in self._unchecked if each.key not in keys]
+        self._running = [pair for pair in self._running if pair[0].key not in keys]
+        objects, own_hooks = (
+            [e.before for e in old if e.before and e.hook is h] for h in (False, True)
+        )
+        self.add_manifests([*objects, *was.objects], now.objects)
+        self.add_hooks([*own_hooks, *was.hooks], now.hooks)
+
     async def add_generated(
         self, places: Generated, dry_run: DryRun, rendered: RenderedManifests, *, looked_up: bool
     ) -> None:
@@ -184,13 +221,14 @@ class Review:
                 # The uninstall deletes what `lookup` has found.
                 alone = await lookups.generated_by(replace(dry_run, cluster=None))
                 places += [(id_, at) for id_, at in alone if self._is_recreated(id_)]
-            elif not looked_up and self._of_generated(places, certain=True):
+            elif not looked_up and await asyncio.to_thread(self._has_generated, places):
                 existing = self._existing(places, deleted=False)
                 still = await lookups.generated_in_upgrade(dry_run, rendered, existing)
                 places = places if still is None else still
         except ActionAborted as error:
             certain = looked_up
-            self.found += () if looked_up else failures.of_upgrade_render(str(error))
+            if not (looked_up or any(each.kind == failures.TEMPLATE_FAILS for each in self.found)):
+                self.found += failures.of_upgrade_render(str(error))
         self.found += await asyncio.to_thread(self._of_generated, places, certain=certain)
 
     def findings(self, masker: Masker) -> tuple[Finding, ...]:
@@ -205,13 +243,19 @@ class Review:
         others = [each for each in self.found if each.object not in said.get(each.kind, ())]
         return masked([*others, *found], masker)
 
+    def _has_generated(self, places: Generated) -> bool:
+        return bool(self._of_generated(places, certain=True))
+
     def _of_generated(self, places: Generated, *, certain: bool) -> list[Finding]:
         pointers = defaultdict[ObjectId, list[str]](list)
         for id_, at in places:
             pointers[key_of(id_, self._namespace)] += at
         applied = [each for each in self._transitions if not each.hook or each.recreated]
         own = (each for each in applied if each.key in pointers)
-        return [f for each in own for f in generated.of(each, pointers[each.key], certain=certain)]
+        gone = (each.before for each in applied if each.before and each.after is None)
+        deleted = {k for obj in gone if secret_data.is_secret(obj) for k in secret_data.keys(obj)}
+        found = (generated.of(each, pointers[each.key], deleted, certain=certain) for each in own)
+        return [finding for each in found for finding in each]
 
     def _existing(self, places: Generated, *, deleted: bool) -> list[Object]:
         """The Secrets, and the ConfigMaps with generated data, that a reinstall deletes or not."""

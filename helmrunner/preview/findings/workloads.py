@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from helmrunner.api.resources import Object
+from helmrunner.api.resources import CRD, Object
 from helmrunner.compare import version_labels
 from helmrunner.preview.findings import Finding, Severity
 from helmrunner.preview.findings.immutable import normalized
@@ -14,8 +14,14 @@ _TEMPLATE = ("spec", "template")
 
 
 def of(transitions: Sequence[Transition]) -> Iterator[Finding]:
-    for each in transitions:
-        if not (each.before and each.changes):
+    known = {image for each in transitions for image in _images(each.before).values()}
+    is_first = not any(each.before and each.id.kind != CRD.kind for each in transitions)
+    for each in (each for each in transitions if each.changes and not is_first):
+        if each.before is None:
+            # A workload that only gets a new name brings no image.
+            added = {name: e for name, e in _images(each.after).items() if e not in known}
+            if changes := "; ".join(_image_changes({}, added)):
+                yield each.finding("ImageChanged", Severity.INFO, changes)
             continue
         old, new = (normalized(at(side, *_TEMPLATE)) for side in (each.before, each.after))
         if old != new:

@@ -12,12 +12,14 @@ from helmrunner.compare import unified
 from helmrunner.compare.unified import ObjectDiff
 from helmrunner.helm.crds import policy
 from helmrunner.helm.dry_run.render import DryRun, RenderedManifests
+from helmrunner.helm.errors import ActionAborted
 from helmrunner.masking.masker import Masker, Sensitive
 from helmrunner.preview import hooks
 from helmrunner.preview.cluster_renderer import ClusterRenderer
 from helmrunner.preview.diff import ReleaseDiff, unrendered
-from helmrunner.preview.findings import apis, failures, values
+from helmrunner.preview.findings import Finding, apis, failures, lookups, values
 from helmrunner.preview.findings import crds as crd_findings
+from helmrunner.preview.findings.lookups import UpgradeOnly
 from helmrunner.preview.findings.review import Action, Review, inputs_of
 from helmrunner.preview.local_source import SAME_VERSION
 from helmrunner.preview.random_values import RandomValueFilter
@@ -48,11 +50,18 @@ class ReleaseDiffer:
     async def of(self, old: HelmRelease | None, new: HelmRelease) -> ReleaseDiff:
         """Diffs a release that the working tree has. An error goes into the diff."""
         was, notes = await self._base(old, "so all of it shows as added")
+        lost: list[Finding] = []
         try:
             async with self.after.plan(new) as plan:
-                now = _Rendered(plan.preview, await plan.preview.render())
+                try:
+                    now = _Rendered(plan.preview, await _with_hooks(plan).render())
+                except ActionAborted as error:
+                    if old and was and failures.may_be_for_a_value(str(error)):
+                        base = functools.partial(self.before.plan, old)
+                        lost = await values.lost_since_base(base, plan, values.NOT_RENDERED)
+                    raise
                 objects, own_hooks = now.manifests.objects, now.manifests.hooks
-                random_values = RandomValueFilter(now.dry_run, now.manifests)
+                random_values = RandomValueFilter(_with_hooks(plan), now.manifests)
                 if was:
                     objects = await random_values.objects(was.manifests.objects)
                     own_hooks = await random_values.hooks(was.manifests.hooks)
@@ -61,7 +70,7 @@ class ReleaseDiffer:
                     await self._review_values(review, old, plan, now.manifests, random_values)
         except PreviewError as error:
             cause = Masker.given(self.secrets).message(str(error))
-            return replace(unrendered(new.key, cause), warnings=notes)
+            return replace(unrendered(new.key, cause, lost), warnings=notes)
         masker = self._masker([now, was] if was else [now])
         crds, stale = _crds(was, now, is_upgrade=bool(was and not review.reinstall))
         if any(each.kind == crd_findings.SKIPPED for each in review.found):
@@ -98,7 +107,17 @@ class ReleaseDiffer:
         """Adds the findings that take further renders. Call it inside the plan's block."""
         base = functools.partial(self.before.plan, old)
         review.found += await values.lost_since_base(base, plan, rendered)
-        await review.add_generated(random_values.places, plan.preview, rendered, looked_up=False)
+        dry_run, at_base = _with_hooks(plan), functools.partial(self._upgrade_only, old)
+        await review.add_upgrade_only(dry_run, rendered, at_base)
+        await review.add_generated(random_values.places, dry_run, rendered, looked_up=False)
+
+    async def _upgrade_only(self, old: HelmRelease, existing: list[Object]) -> UpgradeOnly:
+        try:
+            async with self.before.plan(old) as plan:
+                dry_run = _with_hooks(plan)
+                return await lookups.only_in_upgrade(dry_run, await dry_run.render(), existing)
+        except PreviewError:
+            return UpgradeOnly()  # All that only an upgrade renders then counts as new.
 
     async def removed(self, old: HelmRelease) -> ReleaseDiff:
         was, notes = await self._base(old, "so its objects are not listed")
@@ -118,7 +137,7 @@ class ReleaseDiffer:
             return None, ()
         try:
             async with self.before.plan(old) as plan:
-                return _Rendered(plan.preview, await plan.preview.render()), ()
+                return _Rendered(plan.preview, await _with_hooks(plan).render()), ()
         except PreviewError as error:
             cause = Masker.given(self.secrets).message(str(error))
             return None, (f"it does not render at the base, {effect}: {cause}",)
@@ -143,6 +162,14 @@ class ReleaseDiffer:
         same_selection = (old.path, old.values_files) == (new.path, new.values_files)
         if same_selection and old.digest() != new.digest():
             yield SAME_VERSION.format(version)
+
+
+def _with_hooks(plan: RenderPlan) -> DryRun:
+    """`helm template` would print no hook with `install.disableHooks`, though upgrades run them."""
+    release = plan.preview.release
+    install = release.spec.install.model_copy(update={"disable_hooks": False})
+    spec = release.spec.replace(install=install)
+    return replace(plan.preview, release=release.replace(spec=spec))
 
 
 def _review(

@@ -136,6 +136,54 @@ def test_a_gate_passes_no_diff_that_is_incomplete(fleet):
     assert summary(fleet.diff(*gate).report) == {("critical", "NotCompared", "")}
 
 
+def test_against_a_base_the_change_is_an_upgrade(fleet):
+    def text(*objects, only=""):
+        return f"{{{{ if {only or 'true'} }}}}\n---\n{yaml.safe_dump_all(objects)}{{{{ end }}}}\n"
+
+    def publish(version, *texts):
+        fleet.publish(version=version, templates={"all.yaml": "".join(texts)})
+
+    def secret(name, key):
+        return obj("v1", "Secret", name, stringData={key: "x{{ randAlpha 9 }}"})
+
+    def job(name, **container):
+        return workload("Job", name, container=container)
+
+    root, upgrade = {"securityContext": {"privileged": True}}, ".Release.IsUpgrade"
+    env = [{"name": name, "value": "x{{ randAlpha 20 }}"} for name in ("DB_PASSWORD", "ROLL")]
+    same = text(workload(container={"env": env}), MIGRATE)
+    same += text(hook(job("old", **root), "pre-upgrade"), only=upgrade)
+    old = secret("a", "pass"), secret("b", "token"), config(size="{{ .Values.size }}")
+    publish("1.0.0", same, text(*old), text(job("setup"), only=".Release.IsInstall"))
+    publish(
+        "2.0.0",
+        same,
+        text(secret("a", "password"), secret("c", "token"), config(size="{{ .Values.size }}")),
+        text(job("setup", args=["new"]), only=".Release.IsInstall"),
+        text(hook(job("new", **root), "pre-upgrade"), only=upgrade),
+    )
+    publish("3.0.0", text(config()), '{{ if .Release.IsUpgrade }}{{ fail "no" }}{{ end }}')
+    publish("4.0.0", text(config(size="{{ required `set it` .Values.volume }}")))
+    spec = {"install": {"disableHooks": True}, "values": {"size": "large"}}
+    fleet.commit(pinned("1.0.0", **spec))
+
+    fleet.write(pinned("2.0.0", **spec))
+    report = fleet.diff().report
+    assert summary(report) == {
+        ("critical", "PasswordRegenerated", "web"),
+        ("critical", "PasswordRegenerated", "c"),
+        ("warning", "PasswordRegenerated", "a"),
+        ("critical", "PrivilegedContainer", "new"),
+        ("info", "PodsRestart", "web"),
+        *(("info", "HookRuns", name) for name in ("migrate", "old", "new")),
+    }
+    assert "ROLL" not in str(report["findings"])
+    refused = {("critical", "TemplateFails", ""), ("warning", "ValueIgnored", "")}
+    for version, code in ("3.0.0", 1), ("4.0.0", 2):
+        fleet.write(pinned(version, **spec))
+        assert summary(fleet.diff("--fail-on", "critical", code=code).report) == refused
+
+
 def test_plain_objects(fleet):
     protected = claim(name="kept", annotations={"kustomize.toolkit.fluxcd.io/prune": "disabled"})
     fleet.commit({"apps/a.yaml": [claim(), protected, claim(name="b"), service()]})
@@ -223,7 +271,7 @@ async def test_the_api_server_refuses_what_the_table_calls_immutable(kube, names
 def test_a_crowded_comment_opens_with_the_most_severe_findings_as_text():
     noise = tuple(Finding("PodsRestart", Severity.INFO, f"{n} " + "x" * 200) for n in range(400))
     big = diff_of([], [config(str(n), text="y" * 900) for n in range(200)], findings=noise)
-    urgent = Finding("DataDeleted", Severity.CRITICAL, "<b>`claim`</b>\n# is deleted.")
+    urgent = Finding("DataDeleted", Severity.CRITICAL, "<b>`claim`</b>\n#\x1bis deleted.")
     last = ReleaseDiff(WEB._replace(name="last"), findings=(urgent,))
     text = of_report(Report([big] * 9 + [last], errors=["e" * 900] * 20, warnings=["w" * 900] * 20))
     assert len(text.encode()) <= 60_000

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
 from helmrunner.helm.dry_run.render import RenderedManifests
+from helmrunner.kube import errors
 from helmrunner.masking.masker import Masker
 from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.preview.findings import Finding, failures, immutable
+from helmrunner.preview.findings.privilege import rbac
 from helmrunner.preview.findings.review import Review
 from helmrunner.release.objects import fields, manifest
 from helmrunner.release.objects.manifest import ObjectId
@@ -57,8 +59,9 @@ def mounting(*, read_only):
     return workload(pod={"volumes": volumes}, container=mounts, replicas=0)
 
 
-def ingress(host, *paths):
-    rule = {"host": host, "http": {"paths": [{"path": each} for each in paths]}}
+def ingress(host, *paths, to="web", kind="Prefix"):
+    common = {"pathType": kind, "backend": {"service": {"name": to}}}
+    rule = {"host": host, "http": {"paths": [{"path": each} | common for each in paths]}}
     return obj("networking.k8s.io/v1", "Ingress", "web", spec={"rules": [rule]})
 
 
@@ -69,6 +72,10 @@ def route(host):
 def webhooks(*names, name="web"):
     kind, listed = "ValidatingWebhookConfiguration", [{"name": each} for each in names]
     return obj("admissionregistration.k8s.io/v1", kind, name, webhooks=listed)
+
+
+def pod(**container):
+    return obj("v1", "Pod", "web", spec=workload(container=container)["spec"]["template"]["spec"])
 
 
 def account(name):
@@ -140,6 +147,18 @@ CASES = {
     "ingress": ([], [ingress("a.test", "/")], "warning RouteExposed"),
     "wider path": ([ingress("a", "/api")], [ingress("a", "/apis")], "warning RouteExposed"),
     "narrower path": ([ingress("a", "/api")], [ingress("a", "/api/v1")], ""),
+    "path to another Service": (
+        [ingress("a", "/")],
+        [ingress("a", "/admin", to="admin")],
+        "warning RouteExposed",
+    ),
+    "Service renamed": ([ingress("a", "/")], [ingress("a", "/", to="new")], ""),
+    "exact to prefix": (
+        [ingress("a", "/", kind="Exact")],
+        [ingress("a", "/")],
+        "warning RouteExposed",
+    ),
+    "narrower host": ([ingress("*.test", "/")], [ingress("a.test", "/")], ""),
     "ingress to route": ([ingress("a.test", "/")], [route("a.test")], ""),
     "webhook": ([webhooks("a")], [webhooks("a", "b")], "warning NewWebhook"),
     "webhook moves": ([webhooks("a")], [webhooks("a", name="new")], ""),
@@ -148,6 +167,14 @@ CASES = {
         [workload(container={"image": "web:2"})],
         "info PodsRestart, info ImageChanged",
     ),
+    "renamed": ([workload()], [workload(name="new")], ""),
+    "renamed with an image": (
+        [workload()],
+        [workload(name="new", container={"image": "web:2"})],
+        "info ImageChanged",
+    ),
+    "Pod's image": ([pod()], [pod(image="web:2")], "info ImageChanged"),
+    "Pod's arguments": ([pod()], [pod(args=["a"])], "critical ImmutableField"),
     "replicas": ([workload()], [workload(replicas=3)], ""),
     "blanks and defaults": (
         [workload()],
@@ -212,6 +239,7 @@ RIGHTS = {
         "critical: list on *",
     ),
     "escalation": ([], [role("impersonate users")], "critical: impersonate on users"),
+    "escalation by wildcard": ([], [role("* users")], "critical: all verbs on users"),
     "to cluster-admin": (
         [],
         [everywhere("ClusterRole/cluster-admin")],
@@ -228,6 +256,32 @@ RIGHTS = {
 def test_rights_are_new_only_if_nothing_covered_them(before, after, expected):
     found = [f"{e.severity}: {e.message.rpartition(': ')[2][:-1]}" for e in review(before, after)]
     assert found == [expected] * bool(expected)
+
+
+def test_large_and_mutually_aggregated_roles_take_few_comparisons(monkeypatch):
+    calls, covers = [], rbac._Right.covers
+    monkeypatch.setattr(rbac._Right, "covers", lambda *pair: calls.append(1) or covers(*pair))
+    old, new = (role("get " + ",".join(f"{p}{n}" for n in range(300))) for p in "ab")
+    assert kinds(review([old], [new])) == "warning NewRBACRights"
+    assert len(calls) < 300 * 20
+    rule = {"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"a": "b"}}]}}
+    ring = [cluster_role(f"get r{n}", name=f"r{n}") | rule for n in range(20)]
+    assert len(review([], [manifest.with_metadata(e, labels={"a": "b"}) for e in ring])) == 20
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ('persistentvolumeclaims "a" is forbidden: only dynamically provisioned pvc can', True),
+        ('services "a" is forbidden: exceeded quota: small', True),
+        ('services "a" is forbidden: User "b" cannot patch resource "services"', False),
+        ('roles "a" is forbidden: user "b" is attempting to grant RBAC permissions', False),
+        ('pods "a" is forbidden: serviceaccount "new" not found', False),
+    ],
+)
+def test_a_403_is_a_refusal_unless_it_is_about_the_reader(message, expected):
+    error = errors.Forbidden(403, {"code": 403, "reason": "Forbidden", "message": message})
+    assert failures.is_refusal(error) is expected
 
 
 @pytest.mark.parametrize(("before", "after", "field"), UPDATES)
@@ -300,6 +354,11 @@ def test_findings_are_masked_and_survive_json():
     assert "hunter22" not in repr(found)
     assert found[1].message == "Deployment/web-<secret> changes image web:1 to <secret>/web."
     assert [Finding.parse(each.dump(), [each.object]) for each in found] == list(found)
+
+
+def test_a_secret_path_is_masked_whole():
+    (found,) = review([], [ingress("a", "/hunter22/")], secrets={"/hunter22/"})
+    assert found.message == "Ingress/web newly exposes a<secret>."
 
 
 def test_a_hidden_role_is_not_quoted_through_its_binding():

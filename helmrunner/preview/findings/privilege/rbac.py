@@ -47,6 +47,11 @@ class _Right(NamedTuple):
         return in_group and self.resource in resources and self.name in ("", other.name)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it covers only itself, with or without a resource's name."""
+        return self.group not in (_URL, _FOREIGN) and not any("*" in each for each in self[:3])
+
+    @property
     def target(self) -> str:
         if (self.group, self.resource) == ("*", "*"):
             return "all resources"
@@ -58,13 +63,19 @@ class _Right(NamedTuple):
         """Whether it leads to further rights, or to the Secrets of all namespaces."""
         if self.verb in _ESCALATING or self == _EVERYTHING:
             return True
+        if any(map(self._replace(name="").covers, _ESCALATIONS)):
+            return True
         secrets = (_Right("", "secrets", verb) for verb in ("get", "list", "watch"))
-        roles = (_Right(_GROUP, "clusterroles", verb) for verb in _ESCALATING)
         is_wide = self.group == _FOREIGN and self.name in ("edit", "admin")
-        return not namespace and (is_wide or any(map(self.covers, (*secrets, *roles))))
+        return not namespace and (is_wide or any(map(self.covers, secrets)))
 
 
 _EVERYTHING = _Right("*", "*", "*")
+_ESCALATIONS = (
+    *(_Right("", name, "impersonate") for name in ("users", "groups", "serviceaccounts")),
+    *(_Right(_GROUP, name, "bind") for name in ("roles", "clusterroles")),
+)
+"""What all verbs on these resources include."""
 
 
 class _Grant(NamedTuple):
@@ -90,7 +101,7 @@ class _Side:
 
     def rights(self, role: ObjectId) -> list[_Right]:
         if role not in self._rights:
-            self._rights[role] = list(dict.fromkeys(self._of_role(role, frozenset())))
+            self._rights[role] = list(dict.fromkeys(self._of_role(role, {role})))
         return self._rights[role]
 
     def held(self, subjects: Iterable[str], namespace: str) -> set[_Right]:
@@ -100,7 +111,7 @@ class _Side:
     def has(self, key: ObjectId) -> bool:
         return key in self._objects
 
-    def _of_role(self, key: ObjectId, seen: frozenset[ObjectId]) -> Iterator[_Right]:
+    def _of_role(self, key: ObjectId, seen: set[ObjectId]) -> Iterator[_Right]:
         if (role := self._objects.get(key)) is None:
             is_cluster_role = key.kind == "ClusterRole"
             if is_cluster_role and key.name == "cluster-admin":
@@ -113,9 +124,10 @@ class _Side:
         for selector in maps_at(role, "aggregationRule", "clusterRoleSelectors"):
             wanted = manifest.as_map(selector.get("matchLabels")).items()
             for other, obj in self._objects.items():
-                is_part = other.kind == "ClusterRole" and other not in seen | {key}
+                is_part = other.kind == "ClusterRole" and other not in seen
                 if is_part and wanted and wanted <= manifest.labels_of(obj).items():
-                    yield from self._of_role(other, seen | {key})
+                    seen.add(other)
+                    yield from self._of_role(other, seen)
 
 
 def of(transitions: Sequence[Transition]) -> Iterator[Finding]:
@@ -142,8 +154,7 @@ def of(transitions: Sequence[Transition]) -> Iterator[Finding]:
             held = before.held((grant.subject, *earlier), grant.namespace)
         else:
             held = set(before.rights(grant.role)) if before.has(grant.role) else set()
-        unheld = (right for right in after.rights(grant.role) if right not in held)
-        if new := [right for right in unheld if not any(old.covers(right) for old in held)]:
+        if new := _beyond(held, after.rights(grant.role)):
             role_changes = grant.role in own and own[grant.role].changes
             gained[grant.role if role_changes else grant.source][grant] = new
     for key, grants in gained.items():
@@ -152,6 +163,13 @@ def of(transitions: Sequence[Transition]) -> Iterator[Finding]:
 
 def is_role(id_: ObjectId) -> bool:
     return id_.group == _GROUP and id_.kind in _ROLES
+
+
+def _beyond(held: set[_Right], rights: Iterable[_Right]) -> list[_Right]:
+    """Only wildcards are searched, since an operator's role can have thousands of rights."""
+    wide = [each for each in held if not each.is_plain]
+    unheld = (each for each in rights if held.isdisjoint((each, each._replace(name=""))))
+    return [each for each in unheld if not any(old.covers(each) for old in wide)]
 
 
 def _accounts(transitions: Sequence[Transition]) -> tuple[set[str], set[str]]:

@@ -16,6 +16,8 @@ from helmrunner.preview.findings.values.prober import Unchecked
 from helmrunner.preview.render import PreviewError, Renderer, RenderPlan
 
 OpenPlan = Callable[[], AbstractAsyncContextManager[RenderPlan]]
+NOT_RENDERED = RenderedManifests([], [], (), "Skip")
+"""Stands for the manifests of a chart that refuses its values. The probes' copy does not."""
 
 
 async def lost_since_running(
