@@ -125,15 +125,12 @@ class Charts:
 
     async def identify(self, chart: ChartVersion) -> ChartId:
         """Names a source's chart by its content. It is opened only if it has not been read yet."""
-        source, content = chart.source, ""
+        source = chart.source
         assert source is not None
         if chart.content:
             content = from_folder.digest_in(chart.version)
         else:
-            if (read := self._metadata.get(chart_source.artifact_of(source).digest)) is None:
-                async with self._open(source) as read:
-                    pass
-            content = passed_chart.comparable(source, read.content)
+            content = passed_chart.comparable(source, (await self._read_once(source)).content)
         return passed_chart.identify(source, chart.name, chart.version, content)
 
     async def resolve_local(self, release: HelmRelease, files: LocalChart) -> ChartVersion:
@@ -193,15 +190,19 @@ class Charts:
         if running and chart_source.is_running(release, source):
             # The history names the chart, so this needs no download and no working origin.
             return described(running.chart_name, running.chart_version, running.app_version)
-        if (chart := self._metadata.get(chart_source.artifact_of(source).digest)) is None:
-            async with self._open(source) as chart:
-                pass
+        chart = await self._read_once(source)
         track = not self._gates.disable_chart_digest_tracking
         try:
             version = chart_source.released_version(source, chart.version, track_digest=track)
         except RevisionMismatch as error:
             raise Blocked("ChartMutateError", str(error)) from None
         return described(chart.name, version, chart.app_version)
+
+    async def _read_once(self, source: Source) -> Chart:
+        if known := self._metadata.get(chart_source.artifact_of(source).digest):
+            return known
+        async with self._open(source) as chart:
+            return chart
 
     @contextlib.asynccontextmanager
     async def open(self, desired: ChartVersion, release: HelmRelease) -> AsyncIterator[Chart]:
