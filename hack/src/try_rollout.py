@@ -156,8 +156,8 @@ def _has_stopped(wave: int, obj: Object) -> bool:
     if wave == 1:
         is_back = _is(obj, "Remediated") and _is(obj, "Stalled") and _is(obj, "Healthy")
         return is_back and rollout.version_of(obj) == "1.1.0"
-    why = "it failed on" if wave == 2 else "has not run it"
-    return _is(obj, "Ready") and why in (condition(obj, "Synced") or {}).get("message", "")
+    said = (condition(obj, "Synced") or {}).get("message", "")
+    return _is(obj, "Ready") and "it failed on waves/w1-" in said
 
 
 def _is(obj: Object, type_: str) -> bool:
