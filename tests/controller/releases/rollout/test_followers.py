@@ -5,6 +5,7 @@ import pytest
 
 from helmrunner.api import meta
 from helmrunner.api.resources import GIT_REPOSITORY, HELM_RELEASE, OCI_REPOSITORY, SECRET
+from helmrunner.controller.releases.shard_claim import CLAIM
 from helmrunner.release import record
 from helmrunner.release.annotations import WINDOW
 from tests.support import metrics, origins, rollout
@@ -182,6 +183,8 @@ async def test_a_leader_whose_record_does_not_name_its_content(releases, kube):
     await releases.patch(chart={"spec": {"version": "1.0.0"}})
     await releases.publish(version="1.1.0")
     await releases.install("staging")
+    await releases.has("Healthy", "True", name="staging")
+    await releases.until(lambda o: CLAIM not in o["metadata"].get("annotations", {}), "staging")
     assert "annotations" not in (await releases.find("staging"))["metadata"]
     unlabelled = {"metadata": {"labels": {record.CHART_CONTENT_LABEL: None}}}
     await kube.patch(SECRET, releases.namespace, record.secret_name("staging", 1), unlabelled)
