@@ -21,7 +21,7 @@ from helmrunner.release import dependencies
 from helmrunner.release.chart import outdated
 from helmrunner.release.objects import manifest
 from helmrunner.server.http.errors import HttpError
-from helmrunner.server.models import Release
+from helmrunner.server.models.releases import Release
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2.0

@@ -17,7 +17,7 @@ from helmrunner.operations.write import delete, edit
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Authenticated, Grant, Server, requires
 from helmrunner.server.http.errors import HttpError
-from helmrunner.server.models import Deletion, Written
+from helmrunner.server.models.operations import Deletion, Written
 
 router = APIRouter(tags=["releases"])
 

@@ -17,7 +17,7 @@ from helmrunner.release.rollout.runs import RUNS
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Grant, requires
 from helmrunner.server.http import sse
-from helmrunner.server.models import Events, History, ReleaseDetail, Tree
+from helmrunner.server.models.releases import Events, History, ReleaseDetail, Tree
 
 router = APIRouter(prefix=RELEASE, tags=["releases"])
 

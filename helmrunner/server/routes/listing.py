@@ -16,7 +16,13 @@ from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import Authenticated, Server, Services
 from helmrunner.server.http import sse
 from helmrunner.server.http.errors import HttpError
-from helmrunner.server.models import Outdated, Release, ReleaseChanges, ReleaseList, ReleaseVersions
+from helmrunner.server.models.releases import (
+    Outdated,
+    Release,
+    ReleaseChanges,
+    ReleaseList,
+    ReleaseVersions,
+)
 
 router = APIRouter(prefix="/releases", tags=["releases"])
 

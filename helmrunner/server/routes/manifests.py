@@ -12,7 +12,7 @@ from helmrunner.operations.preview import requests, run
 from helmrunner.operations.read import history
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Grant, requires
-from helmrunner.server.models import Diff, Manifests
+from helmrunner.server.models.diffs import Diff, Manifests
 
 router = APIRouter(prefix=RELEASE, tags=["manifests"])
 

@@ -11,7 +11,8 @@ from helmrunner.operations.write.suspend import set_suspend
 from helmrunner.release.requests import Request
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Grant, requires
-from helmrunner.server.models import Diff, Done, Operation, RollbackOptions, SyncOptions
+from helmrunner.server.models.diffs import Diff
+from helmrunner.server.models.operations import Done, Operation, RollbackOptions, SyncOptions
 
 router = APIRouter(prefix=RELEASE, tags=["operations"])
 

@@ -11,7 +11,8 @@ from helmrunner.operations.write.delete_pod import delete
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import NAME, RELEASE, Grant, requires
 from helmrunner.server.http import sse
-from helmrunner.server.models import Done, LogLines, LogNote
+from helmrunner.server.models.operations import Done
+from helmrunner.server.models.releases import LogLines, LogNote
 
 router = APIRouter(prefix=RELEASE, tags=["pods"])
 

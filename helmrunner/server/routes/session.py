@@ -9,7 +9,7 @@ from helmrunner.server.auth.authentication import Caller
 from helmrunner.server.context import Authenticated, Server
 from helmrunner.server.http import middleware
 from helmrunner.server.http.errors import HttpError
-from helmrunner.server.models import Session, SignIn
+from helmrunner.server.models.session import Session, SignIn
 
 router = APIRouter(prefix="/session", tags=["session"])
 

@@ -16,7 +16,8 @@ from helmrunner.preview.render import ChartChoice
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Grant, requires
 from helmrunner.server.http.errors import HttpError
-from helmrunner.server.models import Diff, Operation
+from helmrunner.server.models.diffs import Diff
+from helmrunner.server.models.operations import Operation
 from helmrunner.server.release_reader import NotPermitted
 from helmrunner.server.uploads.contents import Upload
 from helmrunner.server.uploads.preview import UploadPreviewer
