@@ -53,12 +53,16 @@ class _Container:
     restarts: int
 
 
-async def check(view: ReleaseView, query: Query, *, following: bool) -> None:
-    """Raises what `read` or `follow` would raise at the start, without waiting for a first line."""
+async def check(view: ReleaseView, query: Query, *, following: bool) -> list[str]:
+    """Raises what `read` or `follow` would raise at the start, without waiting for a first line.
+
+    Returns the names of all containers of the selected Pods.
+    """
     scope = _PodScope(view, query)
     await scope.begin()
     if not following:
         scope.require_pods()
+    return sorted({name for pod in scope.pods for name in _container_names(pod)})
 
 
 async def read(view: ReleaseView, query: Query) -> AsyncGenerator[Lines | Note]:

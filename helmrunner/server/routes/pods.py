@@ -11,10 +11,16 @@ from helmrunner.operations.write.delete_pod import delete
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import NAME, RELEASE, Grant, requires
 from helmrunner.server.http import sse
+from helmrunner.server.models import Body
 from helmrunner.server.models.operations import Done
 from helmrunner.server.models.releases import LogLines, LogNote
 
 router = APIRouter(prefix=RELEASE, tags=["pods"])
+
+
+class LogsOpened(Body):
+    containers: list[str]
+    """Those of the selected Pods, whether or not they are streamed."""
 
 
 @router.get("/logs", **sse.route_options("`open`, then `lines` and `note` events, then `end`."))
@@ -32,8 +38,7 @@ async def stream_logs(
 
     async def events() -> AsyncGenerator[sse.StreamEvent]:
         async with grant.open_view() as view:
-            await logs.check(view, query, following=follow)
-            yield "open", None
+            yield "open", LogsOpened(containers=await logs.check(view, query, following=follow))
             reading = (logs.follow if follow else logs.read)(view, query)
             async with contextlib.aclosing(reading):
                 async for item in reading:

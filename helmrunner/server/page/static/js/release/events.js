@@ -9,6 +9,7 @@ import { query, setQuery } from "../lib/router.js";
 import { follow } from "../lib/stream.js";
 import { checkbox, searchBox } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
+import { phrase } from "../ui/message.js";
 import { empty, failure, loading, notice, notices } from "../ui/states.js";
 import { objectKey } from "./watch.js";
 
@@ -117,7 +118,7 @@ function row(key, event, withObject) {
     h("strong", warning && h("span.visually-hidden", "Warning: "), event.reason),
     h(
       "div",
-      h("p.message", message),
+      h("p.message", phrase(message)),
       helmLog && h("details", h("summary", "Helm's log"), h("pre.message", helmLog)),
       withObject && h("p.muted.clip", `${event.kind} ${event.name}`),
     ),

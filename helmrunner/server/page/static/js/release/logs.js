@@ -34,7 +34,8 @@ export function logsTab(watched, signal) {
     value: query().q,
     onchange: (q) => setQuery({ q }),
   });
-  const [next, containers] = [abortPrevious(signal), new Set()];
+  const next = abortPrevious(signal);
+  let containers = new Set();
   let [requested, state, error, arrived, reconnect] = [null, "connecting", null, [], null];
 
   const flush = throttle(() => (pane.add(arrived.splice(0)), draw()), REDRAW_GAP_MS, signal);
@@ -48,7 +49,11 @@ export function logsTab(watched, signal) {
   };
   const handlers = {
     // Each connection begins with the last lines again.
-    open: () => (startOver(), setState("live")),
+    open(opened) {
+      containers = new Set(opened.containers);
+      startOver();
+      setState("live");
+    },
     end: () => setState("ended"),
     note: ({ message }) => (arrived.push({ source: "", text: message }), flush()),
     lines({ pod, container, lines }) {
@@ -125,7 +130,7 @@ export function logsTab(watched, signal) {
     pane.filter(q);
     if (JSON.stringify(parameters) !== requested) {
       requested = JSON.stringify(parameters);
-      [state, error] = ["connecting", null];
+      [state, error, containers] = ["connecting", null, new Set()];
       startOver();
       reconnect = follow(apiPath(watched, "/logs"), parameters, {
         handlers,

@@ -2,12 +2,13 @@
 
 import { store } from "../list/store.js";
 import { h, patch } from "../lib/dom.js";
-import { ago, count, fromKey, keyOf, sentence, shortRevision } from "../lib/format.js";
+import { ago, count, fromKey, keyOf, shortRevision } from "../lib/format.js";
 import { bindKeys, stepKeys } from "../lib/keys.js";
 import { mentionsRestarts } from "../lib/messages.js";
-import { currentUrl, query, setQuery, releasePath } from "../lib/router.js";
+import { currentUrl, query, setQuery, releasePath, withQuery } from "../lib/router.js";
 import { checkbox, searchBox } from "../ui/controls.js";
 import { kindIcon } from "../ui/icons.js";
+import { message, phrase } from "../ui/message.js";
 import { empty } from "../ui/states.js";
 import { mark, stateOf, status, toneOf } from "../ui/status.js";
 import { objectDrawer } from "./object.js";
@@ -131,7 +132,7 @@ function rows(node, more, targetNamespace) {
     { class: [tone, node.children.length > 0 && "owner"] },
     h("span.kind", kindIcon(node.kind)),
     name,
-    showsMessage && h("p.message", node.message),
+    showsMessage && h("p.message", phrase(node.message)),
   );
   return [
     h(
@@ -180,18 +181,20 @@ function details(watched) {
   );
 }
 
-function source({ kind, state, revision, message, ...id }) {
+function source({ kind, state, revision, message: text, ...id }) {
   const what = h(
     "p",
     kind,
     revision && [" · ", h("span.mono", { title: revision }, shortRevision(revision))],
   );
+  // The sources' view has no row for the HelmChart that a release generates.
+  const href = withQuery("/sources", { source: `${kind}/${keyOf(id)}` });
   return h(
     "li",
     mark(state),
-    h("strong", keyOf(id)),
+    kind === "HelmChart" ? h("strong", keyOf(id)) : h("a.link", { href }, keyOf(id)),
     what,
-    message && h("p.message", sentence(message)),
+    text && h("p.message", message(text)),
   );
 }
 
@@ -207,7 +210,7 @@ function dependency(key) {
   return h("li", mark(stateOf(release)), h("a.link", { href: releasePath(fromKey(key)) }, key));
 }
 
-function condition({ type, status: truth, reason, message, lastTransitionTime }, causes) {
+function condition({ type, status: truth, reason, message: text, lastTransitionTime }, causes) {
   const whenTrue = {
     Stalled: "Failed",
     Reconciling: "Waiting",
@@ -222,7 +225,7 @@ function condition({ type, status: truth, reason, message, lastTransitionTime },
         ? "Waiting"
         : "Failed";
   const word = { True: whenTrue ?? "Healthy", False: whenFalse }[truth] ?? "Unknown";
-  const repeated = causes.some((cause) => message.includes(cause));
+  const repeated = causes.some((cause) => text.includes(cause));
   return h(
     "li",
     h("span.contents", { "aria-hidden": true }, mark(word)),
@@ -230,7 +233,8 @@ function condition({ type, status: truth, reason, message, lastTransitionTime },
     ago(lastTransitionTime),
     h(
       "p.message",
-      [reason !== type && reason, !repeated && sentence(message)].filter(Boolean).join(": "),
+      reason !== type && [reason, !repeated && text && ": "],
+      !repeated && message(text),
     ),
   );
 }

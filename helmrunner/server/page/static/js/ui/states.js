@@ -1,8 +1,8 @@
 // What a view shows in place of its content, or above it.
 
 import { h, patch } from "../lib/dom.js";
-import { sentence } from "../lib/format.js";
 import { icon } from "./icons.js";
+import { message, phrase } from "./message.js";
 
 const NOTICE_ICONS = {
   bad: "bad",
@@ -19,7 +19,7 @@ export function empty({ symbol, tone = "plain", title, text, action }) {
     { class: `tone-${tone}`, role: tone === "bad" ? "alert" : null },
     h("div.empty-symbol", icon(symbol)),
     h("h2", title),
-    text && h("p", text),
+    text && h("p", message(text)),
     action,
   );
 }
@@ -29,9 +29,10 @@ export function failure(error, retry) {
     0: ["offline", "Cannot reach the server"],
     403: ["lock", "You may not see this"],
     404: ["search", "Not found"],
+    503: ["offline", "This is not available right now"],
   }[error.status] ?? ["warning", "This could not be loaded"];
   const action = retry && h("button.button", { onclick: retry }, "Try again");
-  return empty({ symbol, tone: "bad", title, text: sentence(error.message), action });
+  return empty({ symbol, tone: "bad", title, text: error.message, action });
 }
 
 export function loading(label = "Loading") {
@@ -40,11 +41,12 @@ export function loading(label = "Loading") {
 }
 
 export function notice(tone, ...content) {
-  return h("div.notice", { class: `tone-${tone}` }, icon(NOTICE_ICONS[tone]), h("div", content));
+  const text = h("div", phrase(content));
+  return h("div.notice", { class: `tone-${tone}` }, icon(NOTICE_ICONS[tone]), text);
 }
 
 export function notices(tone, texts = []) {
-  return texts.map((text) => notice(tone, sentence(text)));
+  return texts.map((text) => notice(tone, message(text)));
 }
 
 /** Fills `parent` with what `draw` makes of `fetch`'s answer, or with why there is none. */

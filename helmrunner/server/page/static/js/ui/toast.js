@@ -1,8 +1,12 @@
 // Short reports of what an action did. Failures stay until they are dismissed.
 
+import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { sentence } from "../lib/format.js";
 import { icon } from "./icons.js";
+import { message } from "./message.js";
+
+const [SHOWN_MS, RETRY_MS] = [6000, 2000];
+const isOutage = ({ status }) => [0, 502, 503, 504].includes(status);
 
 export const toasts = h("div.toasts", {
   popover: "manual",
@@ -16,11 +20,23 @@ export function toast(tone, title, text = "") {
     "div.toast",
     { class: `tone-${tone}` },
     icon({ warn: "warning", plain: "info" }[tone] ?? tone),
-    h("div", h("strong", title), text && h("p", sentence(text))),
+    h("div", h("strong", title), text && h("p", message(text))),
     h("button.button.quiet.square", { "aria-label": "Dismiss", onclick: dismiss }, icon("close")),
   );
   // Show the popover again, so that it is above any dialog that has opened since.
   if (toasts.isConnected) for (const shown of [false, true]) toasts.togglePopover(shown);
   toasts.append(element);
-  if (tone === "good" || tone === "plain") setTimeout(dismiss, 6000);
+  if (tone === "good" || tone === "plain") setTimeout(dismiss, SHOWN_MS);
+  return element;
+}
+
+/** Reports a failed call. If an outage is its cause, the toast goes once that is over. */
+export function failureToast(title, error) {
+  const element = toast("bad", title, error.message);
+  async function check() {
+    if (!element.isConnected) return;
+    if (await call("GET", "/session").then(() => false, isOutage)) setTimeout(check, RETRY_MS);
+    else element.remove();
+  }
+  if (isOutage(error)) setTimeout(check, SHOWN_MS);
 }
