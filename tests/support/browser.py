@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 import shutil
 
 import pytest
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.async_api import async_playwright, expect
 
 from helmrunner.api.resources import HELM_RELEASE
@@ -21,8 +23,9 @@ _FLAGS = [
     "--no-first-run",
     "--no-proxy-server",
 ]
-_PATIENCE_MS = 20_000
-_SKIPPED = "the web page's tests need chromium on PATH"
+PATIENCE_MS = 20_000
+_RUN_AXE = "axe.run({resultTypes: ['violations'], preload: false}).then((all) => all.violations)"
+_SKIPPED = "a test of the web page needs"
 
 
 def find_chromium():
@@ -40,13 +43,13 @@ async def open_page(chromium, problems, **options):
         if message.type in ("error", "warning") and not is_handled:
             problems.append(message.text)
 
-    expect.set_options(timeout=_PATIENCE_MS)
+    expect.set_options(timeout=PATIENCE_MS)
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
         try:
             size = {"viewport": {"width": 1360, "height": 850}, "reduced_motion": "reduce"}
             page = await browser.new_page(**size | options)
-            page.set_default_timeout(_PATIENCE_MS)
+            page.set_default_timeout(PATIENCE_MS)
             page.on("console", on_console)
             page.on("pageerror", lambda error: problems.append(error.stack or error.message))
             yield page
@@ -83,13 +86,35 @@ async def report_running(kube, namespace, name, version):
     await kube.patch(HELM_RELEASE, namespace, name, patch, subresource="status")
 
 
-@pytest.fixture(scope="session")
-def chromium():
-    if path := find_chromium():
+async def serious_findings(page):
+    """What axe-core rates as serious or critical in the page as it is, in light and in dark."""
+    if not await page.evaluate("'axe' in window"):
+        await page.evaluate(AXE_SCRIPT)
+    found = []
+    for scheme in ("dark", "light"):
+        await page.emulate_media(color_scheme=scheme)
+        result = await page.evaluate(_RUN_AXE)
+        found += [
+            f"{scheme}: {rule['id']} at {node['target']}: {node['failureSummary']}"
+            for rule in result
+            for node in rule["nodes"]
+            if node["impact"] in ("serious", "critical")
+        ]
+    return found
+
+
+def required(path, package):
+    """The path of a program that was looked for. Without one, the test is skipped or fails."""
+    if path:
         return path
     if os.environ.get("HELMRUNNER_REQUIRE_BROWSER"):
-        pytest.fail(_SKIPPED, pytrace=False)
-    return pytest.skip(_SKIPPED)
+        pytest.fail(f"{_SKIPPED} {package} on PATH", pytrace=False)
+    return pytest.skip(f"{_SKIPPED} {package} on PATH")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return required(find_chromium(), "chromium")
 
 
 @pytest.fixture
@@ -102,7 +127,8 @@ async def page(chromium):
 
 
 def pytest_terminal_summary(terminalreporter):
-    skipped = [r for r in terminalreporter.stats.get("skipped", []) if _SKIPPED in str(r.longrepr)]
-    if skipped:
-        notice = f"THE WEB PAGE WAS NOT TESTED: {len(skipped)} tests need chromium on PATH"
+    reasons = " ".join(str(each.longrepr) for each in terminalreporter.stats.get("skipped", []))
+    if missing := re.findall(rf"{_SKIPPED} (\S+)", reasons):
+        programs = ", ".join(sorted(set(missing)))
+        notice = f"THE WEB PAGE WAS NOT FULLY TESTED: {len(missing)} tests need {programs} on PATH"
         terminalreporter.write_sep("!", notice, yellow=True, bold=True)
