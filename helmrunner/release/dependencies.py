@@ -1,5 +1,6 @@
 """The rules of `spec.dependsOn`: readiness, and cycles."""
 
+import re
 from collections.abc import Callable, Iterable
 
 from helmrunner import cel
@@ -8,6 +9,10 @@ from helmrunner.api.resources import Key
 from helmrunner.release import conditions
 
 RefersTo = Callable[[Key], Iterable[Key]]
+
+_CYCLE = ": dependency cycle "
+_NAMED = re.compile(r"(?:dependency|unable to get) '?([^\s/']+)/([^\s',]+)")
+"""How our messages and Flux's name a dependency. The CRD has no field for it."""
 
 
 def key_of(release: HelmRelease, reference: DependencyReference) -> Key:
@@ -54,6 +59,22 @@ def why_unmet(
     if (additive or not expression) and not is_ready(dependency):
         return f"dependency '{key}' is not ready"
     return None
+
+
+def with_cycle(why: str, cycle: Iterable[Key]) -> str:
+    return f"{why}{_CYCLE}{' -> '.join(map(str, cycle))}"
+
+
+def read_cycle(message: str) -> tuple[str, ...]:
+    """The keys in a message from `with_cycle`."""
+    _, found, path = message.rpartition(_CYCLE)
+    return tuple(path.split(" -> ")) if found else ()
+
+
+def named_in(release: HelmRelease, message: str) -> Key | None:
+    """The dependency that a message of the controller's is about."""
+    key = Key(found[1], found[2]) if (found := _NAMED.search(message)) else None
+    return key if key in keys_of(release) else None
 
 
 def cycle_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> list[Key] | None:

@@ -13,7 +13,7 @@ from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.concurrency.tasks import first_to_finish
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations.read import listing
+from helmrunner.operations.read import blocker, listing, states
 from helmrunner.operations.read.rollout.participant import Participant
 from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.projects.watch import ProjectWatch
@@ -105,15 +105,17 @@ class ReleaseCache:
     async def _entry(
         self, obj: Object, release: HelmRelease | None, summary: listing.Summary | None = None
     ) -> Release:
-        depends_on: tuple[str, ...] = ()
-        versions = None
-        if release:
-            summary = summary or listing.summarize(release)
-            depends_on = tuple(map(str, dependencies.keys_of(release)))
-            versions = outdated.recorded(release)
-        summary = summary or listing.summary_of(obj)
-        labels = manifest.labels_of(obj)
-        found = Release(**vars(summary), labels=labels, depends_on=depends_on, versions=versions)
+        summary = summary or (listing.summarize(release) if release else listing.summary_of(obj))
+        found = Release(
+            **vars(summary),
+            also=summary.qualifiers(),
+            filters=summary.matching_filters(),
+            source_fails=states.blames_source(summary.cause, summary.source),
+            labels=manifest.labels_of(obj),
+            depends_on=tuple(map(str, dependencies.keys_of(release))) if release else (),
+            blocker=blocker.of(release, summary) if release else None,
+            versions=outdated.recorded(release) if release else None,
+        )
         return _with_projects(found, await self._project_names(Key.of(obj).namespace))
 
     async def _project_names(self, namespace: str) -> tuple[str, ...]:

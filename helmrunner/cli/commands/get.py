@@ -72,16 +72,14 @@ async def get(
 
 
 def _row(summary: "Summary", with_namespace: bool) -> list[tables.Cell | str]:
-    held = ",Held" if summary.held or summary.waiting else ""
-    is_settled = summary.state == "Ready" or (summary.state == "Suspended" and summary.ready)
     return [
         *[summary.namespace] * with_namespace,
         summary.name,
-        tables.status_cell(summary.state, suffix=held),
+        tables.status_cell(summary.status, suffix="".join(f",{e}" for e in summary.qualifiers())),
         tables.status_cell(summary.sync),
         tables.status_cell(summary.health),
-        f"{summary.chart}@{summary.version}" if summary.chart else "-",
+        f"{summary.chart}@{summary.version}" if summary.chart else summary.wanted_chart or "-",
         str(summary.revision or "-"),
         tables.age(summary.deployed),
-        (summary.health_message or summary.waiting) if is_settled else summary.message,
+        summary.cause,
     ]

@@ -32,12 +32,12 @@ async def status(name: ReleaseName, output: Output = None, *, cluster: ClusterOp
     else:
         _print(report)
         inspect.warn(report.notes)
-    return int(report.summary.state in ("Failed", "Stalled"))
+    return int(report.summary.status in ("Failed", "Stalled"))
 
 
 def headline(report: "StatusReport") -> str:
     summary = report.summary
-    words = [summary.state, *["Held"] * bool(summary.held or summary.waiting)]
+    words = [summary.status, *summary.qualifiers()]
     words += [word for word in (summary.sync, summary.health) if word != "Unknown"]
     states = ", ".join(tables.styled(*status_cell(word)) for word in dict.fromkeys(words))
     return f"{tables.styled(f'{summary.namespace}/{summary.name}', 'bold')}  {states}"
@@ -96,7 +96,8 @@ def _operations(report: "StatusReport") -> Iterator[list[Cell | str]]:
     if report.summary.state == "Suspended":
         yield [status_cell("Suspended"), f"until `helmrunner resume {name}`"]
     if hold := report.hold:
-        at = f"at {hold.revision} " if hold.revision else ""
+        what = "revision " if hold.cause == "rollback" else ""
+        at = f"at {what}{hold.revision} " if hold.revision else ""
         by = f" by {hold.by}" if hold.by else ""
         until = f"until the spec, chart or values change, or `helmrunner sync {name}`"
         yield [status_cell("Held"), f"{at}{_HOLDS[hold.cause]}{by}, {until}"]

@@ -15,6 +15,7 @@ _COLOURS = {
     **dict.fromkeys(("Ready", "Synced", "Healthy", "Passed", "deployed"), "green"),
     **dict.fromkeys(("Failed", "Stalled", "Degraded", "Missing", "failed"), "red"),
     **dict.fromkeys(("Normal", "Unknown", "superseded", "uninstalled", "Deleted", "-"), "dim"),
+    "Static": "dim",
     "Suspended": "cyan",
 }
 _GAP = "  "

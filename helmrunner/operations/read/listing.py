@@ -2,33 +2,29 @@
 
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import pydantic
 
-from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.errors import ExpectedError
 from helmrunner.kube import errors, watch
 from helmrunner.kube.client import KubeClient
+from helmrunner.operations.read import states
 from helmrunner.release import conditions, history, requests
 from helmrunner.release.holds import waiting_change
 
 SummaryState = Literal[
     "Ready", "Progressing", "Failed", "Stalled", "Suspended", "Deleting", "Deleted"
 ]
-_FILTERS = (
-    *(state for state in get_args(SummaryState) if state != "Deleted"),
-    *("NotReady", "Held", "Synced", "OutOfSync", "Healthy", "Degraded", "Missing"),
+FILTERS = (
+    *(status for status in states.ORDER if status != "Deleted"),
+    *("Failing", "NotReady", "Synced", "Healthy"),
 )
-UNHEALTHY = ("Degraded", "Missing")
-_HEALTH_REASONS = ("Progressing", "Suspended", *UNHEALTHY)
-_WAITING_REASONS = (
-    conditions.PROGRESSING,
-    reasons.DEPENDENCY_NOT_READY,
-    *requests.WAITING_REASONS,
-)
+"""The words of `get --status`, of the API's `status`, and of the page's address and search."""
+UNHEALTHY = states.UNHEALTHY
+_WAITING_REASONS = (conditions.PROGRESSING, *states.WAITING_REASONS)
 
 
 class LookupFailed(ExpectedError):
@@ -39,7 +35,12 @@ class LookupFailed(ExpectedError):
 class Summary:
     namespace: str
     name: str
+    status: states.Status = "Progressing"
+    """The one word to show: the worst that is true."""
+    cause: str = ""
+    """Why it has that status, in one line."""
     state: SummaryState
+    """What the controller does with it, whatever its objects are like."""
     ready: bool = False
     """Whether Ready is True for the current spec."""
     held: bool = False
@@ -49,6 +50,10 @@ class Summary:
     health: str = "Unknown"
     chart: str = ""
     version: str = ""
+    wanted_chart: str = ""
+    """The chart that the spec names, or the name in `chartRef`. Known before any install."""
+    source: str = ""
+    """The source that the spec names, as `Kind/namespace/name`."""
     revision: int | None = None
     deployed: str = ""
     reason: str = ""
@@ -58,17 +63,46 @@ class Summary:
 
     def matches(self, filters: Collection[str]) -> bool:
         """Whether any of the filters from `read_filters` applies, or there are none."""
-        words = {self.state, self.sync, self.health, "Held" if self.held or self.waiting else ""}
-        words |= {"" if self.ready else "NotReady", "Failed" if self.state == "Stalled" else ""}
-        return not filters or not words.isdisjoint(filters)
+        return not filters or any(each in filters for each in self.matching_filters())
+
+    def qualifiers(self) -> tuple[str, ...]:
+        """What is shown beside a worse status, since it keeps the release from recovering."""
+        found = {
+            "Deleting": self.state == "Deleting",
+            "Suspended": self.state == "Suspended",
+            "Held": self.held,
+        }
+        return tuple(word for word, applies in found.items() if applies and word != self.status)
+
+    def matching_filters(self) -> tuple[str, ...]:
+        """Its status, and what else is true of it that a worse status would hide."""
+        status, is_waiting = (
+            self.status,
+            bool(self.waiting) or self.reason in states.WAITING_REASONS,
+        )
+        words = {status, self.sync, self.health}
+        implied = {
+            "Failing": status in states.FAILING,
+            "Failed": status == "Stalled",
+            "NotReady": status in states.FAILING or not self.ready,
+            "Waiting": is_waiting and self.state not in ("Suspended", "Deleting"),
+            "Held": self.held or bool(self.waiting),
+            "Deleting": self.state == "Deleting",
+            # The objects' health has these two words too, and means something else by them.
+            "Progressing": status in states.UNDER_WAY,
+            "Suspended": self.state == "Suspended",
+        }
+        words -= {"Progressing", "Suspended"}
+        words |= {word for word, applies in implied.items() if applies}
+        return tuple(each for each in FILTERS if each in words)
 
 
 def read_filters(words: Collection[str]) -> frozenset[str]:
-    known = {name.lower(): name for name in _FILTERS}
-    given = {word: word.strip().lower().replace("-", "") for w in words for word in w.split(",")}
+    known = {name.lower(): name for name in FILTERS}
+    given = {w: "".join(w.lower().replace("-", " ").split()) for e in words for w in e.split(",")}
     for word, plain in given.items():
         if plain not in known:
-            raise LookupFailed(f"{word!r} is not a status; choose from {', '.join(_FILTERS)}")
+            raise LookupFailed(f"{word!r} is not a status; choose from {', '.join(FILTERS)}")
     return frozenset(known[plain] for plain in given.values())
 
 
@@ -119,7 +153,7 @@ async def changes(
             key = Key.of(obj)
             before = latest.pop(key, None)
             if change == "DELETED":
-                now = Summary(namespace=key.namespace, name=key.name, state="Deleted")
+                now = Summary(**key._asdict(), status="Deleted", state="Deleted")
             else:
                 now = latest[key] = summary_of(obj)
             if synced and now != before:
@@ -129,8 +163,7 @@ async def changes(
 
 
 def summarize(release: HelmRelease) -> Summary:
-    generation = release.metadata.generation
-    current = {c.type: c for c in release.status.conditions if c.observed_generation == generation}
+    current = states.current(release)
     ready, stalled = current.get(conditions.READY), current.get(conditions.STALLED)
     state: SummaryState = "Progressing"
     if release.metadata.deletion_timestamp:
@@ -144,37 +177,51 @@ def summarize(release: HelmRelease) -> Summary:
     elif ready and ready.status == "False" and ready.reason not in _WAITING_REASONS:
         state = "Failed"
 
-    sync = health = "Unknown"
-    if synced := current.get("Synced"):
-        sync = {"True": "Synced", "False": "OutOfSync"}.get(synced.status, sync)
-    if healthy := current.get("Healthy"):
-        otherwise = {"True": "Healthy", "False": "Degraded"}.get(healthy.status, health)
-        health = healthy.reason if healthy.reason in _HEALTH_REASONS else otherwise
+    shown, health = states.of(release), states.health_in(current)
     latest = history.latest(release.status.history)
     return Summary(
         namespace=release.metadata.namespace,
         name=release.metadata.name,
+        status=shown.status,
+        cause=shown.cause,
         state=state,
         ready=state != "Stalled" and conditions.is_true(current.values(), conditions.READY),
         waiting=waiting_change(release),
         held=bool(release.metadata.annotations.get(requests.HOLD)),
-        sync=sync,
-        health=health,
+        sync=states.sync_in(current).word,
+        health=health.word,
         chart=latest.chart_name if latest else "",
         version=latest.chart_version if latest else "",
+        wanted_chart=_wanted_chart(release),
+        source=_source(release),
         revision=latest.version if latest else None,
         deployed=latest.last_deployed if latest else "",
         reason=ready.reason if ready else "",
-        message=ready.message if ready else "no controller has seen this spec yet",
-        health_message=healthy.message if healthy and health in UNHEALTHY else "",
+        message=ready.message if ready else states.UNSEEN,
+        health_message=health.message if health.word in UNHEALTHY else "",
     )
+
+
+def _wanted_chart(release: HelmRelease) -> str:
+    if template := release.spec.chart:
+        return template.spec.chart.rstrip("/").rpartition("/")[2]
+    return release.spec.chart_ref.name if release.spec.chart_ref else ""
+
+
+def _source(release: HelmRelease) -> str:
+    spec = release.spec
+    reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
+    if reference is None:
+        return ""
+    return f"{reference.kind}/{reference.namespace or release.metadata.namespace}/{reference.name}"
 
 
 def summary_of(obj: Object) -> Summary:
     try:
         return summarize(HelmRelease.parse(obj))
     except pydantic.ValidationError as error:  # One invalid object must not fail the whole list.
-        return Summary(**Key.of(obj)._asdict(), state="Failed", message=validation_message(error))
+        key, why = Key.of(obj), validation_message(error)
+        return Summary(**key._asdict(), status="Failed", cause=why, state="Failed", message=why)
 
 
 def validation_message(error: pydantic.ValidationError) -> str:

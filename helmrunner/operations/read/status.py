@@ -13,12 +13,12 @@ from helmrunner.compare import owner_tree, sync_and_health
 from helmrunner.compare.sync_and_health import SyncAndHealth
 from helmrunner.kube import errors
 from helmrunner.operations import outcomes
-from helmrunner.operations.read import history, listing
+from helmrunner.operations.read import history, listing, states
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.operations.read.sources import Origin
 from helmrunner.release import conditions, record, requests
 from helmrunner.release.health import HealthChecks, levels
-from helmrunner.release.health.conditions import why_not_desired
+from helmrunner.release.health.conditions import is_action_running, why_not_desired
 from helmrunner.release.health.levels import HealthStatus
 from helmrunner.release.health.pods import trouble
 from helmrunner.release.objects.manifest import ObjectId
@@ -50,7 +50,7 @@ class Node:
 @dataclass(frozen=True, kw_only=True)
 class StatusReport:
     summary: listing.Summary
-    """Its sync status and health come from the live objects."""
+    """Its status, sync status and health come from the live objects."""
     causes: tuple[str, ...]
     """Why the release fails, with the root cause first."""
     conditions: tuple[Condition, ...]
@@ -80,13 +80,17 @@ async def inspect(view: ReleaseView) -> StatusReport:
     masked = await asyncio.to_thread(
         lambda: [c.replace(message=masker.message(c.message)) for c in release.status.conditions]
     )
-    summary = listing.summarize(release.replace(status=release.status.replace(conditions=masked)))
+    shown = release.replace(status=release.status.replace(conditions=masked))
     # The live objects decide the sync status and health, and `causes` has the health's message.
     sync, health = _sync(release, checked), checked.health.value
-    summary = replace(summary, sync=sync, health=health, health_message="")
+    summary = replace(listing.summarize(shown), sync=sync, health=health, health_message="")
+    summary = replace(summary, **_live_state(shown, summary, nodes)._asdict())
+    causes = tuple(dict.fromkeys(_causes(summary, masked, sources, nodes)))
+    if summary.status in states.FAILING:
+        causes = causes or (summary.cause,)
     return StatusReport(
         summary=summary,
-        causes=tuple(dict.fromkeys(_causes(summary, masked, sources, nodes))),
+        causes=causes,
         conditions=tuple(masked),
         hold=_annotation(requests.HOLD, requests.hold_of, release, notes),
         request=_annotation(requests.REQUEST, requests.open_request_of, release, notes),
@@ -104,6 +108,26 @@ def _sync(release: HelmRelease, checked: SyncAndHealth) -> str:
         return "OutOfSync"
     compared = release.status.last_attempted_generation == release.metadata.generation
     return checked.sync.value if compared or checked.sync != "Synced" else "Unknown"
+
+
+def _live_state(release: HelmRelease, summary: listing.Summary, nodes: list[Node]) -> states.State:
+    """The conditions decide while an action changes the objects, and where those are unreadable."""
+    if is_action_running(release) and not summary.ready:
+        return states.of(release)
+
+    def assessed(word: str, recorded: states.Assessment) -> states.Assessment | None:
+        if word in ("Unknown", recorded.word):  # The list then shows the same cause.
+            return None
+        named = (
+            f"{each.kind} {each.name}: {each.message or word}"
+            for each in nodes
+            if not each.hook and word in (each.sync, each.health)
+        )
+        return states.Assessment(word, conditions.listing([*named]))
+
+    said = states.current(release)
+    sync = assessed(summary.sync, states.sync_in(said))
+    return states.of(release, sync=sync, health=assessed(summary.health, states.health_in(said)))
 
 
 def _annotation(

@@ -7,10 +7,12 @@ from pydantic import Field
 
 from helmrunner.api.meta import Condition
 from helmrunner.api.resources import Object
+from helmrunner.operations.read.blocker import Blocker
 from helmrunner.operations.read.events import Event
 from helmrunner.operations.read.history import Revision
-from helmrunner.operations.read.listing import Summary
+from helmrunner.operations.read.listing import FILTERS, Summary
 from helmrunner.operations.read.sources import Origin
+from helmrunner.operations.read.states import ORDER
 from helmrunner.operations.read.status import Node
 from helmrunner.release.chart.outdated import Versions
 from helmrunner.release.requests import Hold, Request
@@ -21,6 +23,12 @@ from helmrunner.server.models import Body
 class Release(Summary):
     """The summary of a release. `message` is the cause of a failure."""
 
+    also: tuple[str, ...] = ()
+    """Deleting, Suspended and Held, where they are true and `status` is a worse one."""
+    filters: tuple[str, ...] = ()
+    """The words of the `status` filter that match it."""
+    source_fails: bool = False
+    """Whether `cause` only passes on the error of `source`."""
     project: str = ""
     """The first of `projects`."""
     projects: tuple[str, ...] = ()
@@ -28,6 +36,10 @@ class Release(Summary):
     labels: dict[str, str] = field(default_factory=dict)
     depends_on: tuple[str, ...] = ()
     """As `namespace/name`."""
+    hidden_dependencies: tuple[str, ...] = ()
+    """Those in namespaces in which the caller may not list releases. They may not exist."""
+    blocker: Blocker | None = None
+    """The dependency that it waits for."""
     versions: Versions | None = None
     """Null unless the controller has found a newer version or a deprecation, or cannot tell."""
 
@@ -56,16 +68,25 @@ class ReleaseList(Body):
 
 
 class ReleaseChanges(Body):
-    """The data of the watch's `snapshot` and `change` events."""
+    """The data of the watch's `change` events."""
 
     items: Sequence[Release]
     removed: Sequence[str] = ()
     """As `namespace/name`: deleted, no longer matching, or no longer visible."""
 
 
+class ReleaseSnapshot(ReleaseChanges):
+    statuses: Sequence[str] = ORDER
+    """From worst to best."""
+    filters: Sequence[str] = FILTERS
+    """The words that the `status` filter knows."""
+    unwatched: Sequence[str] = ()
+    """With `orList`: the namespaces that the caller may list but not watch, or `*` for all."""
+
+
 class ReleaseDetail(Body):
     summary: Release
-    """Its sync status and health come from the live objects."""
+    """Its status, sync status and health come from the live objects."""
     causes: Sequence[str]
     """Why the release fails, with the root cause first."""
     conditions: Sequence[Condition]

@@ -14,6 +14,7 @@ from helmrunner.operations.read import events, history, listing, status
 from helmrunner.operations.write import edit
 from helmrunner.release import annotations, holds, requests
 from helmrunner.release.rollout.runs import RUNS
+from helmrunner.server import visibility
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Grant, requires
 from helmrunner.server.http import sse
@@ -41,6 +42,9 @@ async def get_release(
         diff = await server.reader.diff(release, grant.caller)
         otherwise = "Unknown" if diff.errors else report.summary.sync
         refreshed = replace(report.summary, sync="OutOfSync" if diff.out_of_sync else otherwise)
+        if diff.out_of_sync and refreshed.status == "Ready":
+            cause = "the cluster differs from what the source has now"
+            refreshed = replace(refreshed, status="OutOfSync", cause=cause)
         notes = (*report.notes, *(f"cannot refresh: {error}" for error in diff.errors))
         report = replace(report, summary=refreshed, notes=notes)
     reviews = (server.authorizer.allows(grant.caller.user, each, grant.key) for each in _ACTIONS)
@@ -48,7 +52,10 @@ async def get_release(
     newest = None
     with contextlib.suppress(ValueError):  # The report has a note on it.
         newest = requests.request_of(release)
-    summary = await server.releases.entry(obj, report.summary)
+    entry = await server.releases.entry(obj, report.summary)
+    hidden = await visibility.hidden_namespaces(server.authorizer, grant.caller.user, [entry])
+    summary = visibility.as_seen(entry, hidden)
+    report = _reworded(report, entry.message, summary.message)
     return ReleaseDetail(
         **vars(report) | {"summary": summary, "request": newest},
         change=requests.seen_change(release) if holds.needs_approval(release) else "",
@@ -56,6 +63,14 @@ async def get_release(
         object=edit.editable(obj),
         permissions={to_camel(p.name.lower()): a for p, a in zip(_ACTIONS, allowed, strict=True)},
     )
+
+
+def _reworded(report: status.StatusReport, old: str, new: str) -> status.StatusReport:
+    if old == new:
+        return report
+    conditions = (e.replace(message=new) if e.message == old else e for e in report.conditions)
+    causes = (new if each == old else each for each in report.causes)
+    return replace(report, conditions=tuple(conditions), causes=tuple(causes))
 
 
 @router.get("/tree")

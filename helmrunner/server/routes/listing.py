@@ -1,7 +1,6 @@
 """The routes that list and watch releases."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Annotated
@@ -11,6 +10,7 @@ from fastapi import APIRouter, Depends, Query
 from helmrunner.api.resources import Key
 from helmrunner.api.selectors import Selector
 from helmrunner.operations.read import listing
+from helmrunner.server import visibility
 from helmrunner.server.auth.authentication import User
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import Authenticated, Server, Services
@@ -21,6 +21,7 @@ from helmrunner.server.models.releases import (
     Release,
     ReleaseChanges,
     ReleaseList,
+    ReleaseSnapshot,
     ReleaseVersions,
 )
 
@@ -42,7 +43,7 @@ class _Filter:
             self.namespace in ("", release.namespace)
             and self.project in ("", *release.projects)
             and self.labels.matches(release.labels)
-            and (not self.statuses or release.matches(self.statuses))
+            and (not self.statuses or not self.statuses.isdisjoint(release.filters))
         )
 
 
@@ -65,6 +66,13 @@ async def _filter(
 
 
 Filter = Annotated[_Filter, Depends(_filter)]
+OrList = Annotated[
+    bool,
+    Query(
+        alias="orList",
+        description="Also covers what the caller may list but not watch, at each recheck interval.",
+    ),
+]
 
 
 @router.get("")
@@ -80,8 +88,10 @@ async def list_releases(
         await server.authorizer.require(caller.user, Permission.LIST, Key(wanted.namespace, ""))
     found = await _visible(server, caller.user, Permission.LIST, wanted)
     keys = sorted(key for key in found if not after or key > tuple(after.split("/")))
+    page = [found[key] for key in keys[:limit]]
+    hidden = await visibility.hidden_namespaces(server.authorizer, caller.user, page)
     return ReleaseList(
-        items=[found[key] for key in keys[:limit]],
+        items=[visibility.as_seen(each, hidden) for each in page],
         total=len(found),
         continue_=str(keys[limit - 1]) if len(keys) > limit else "",
     )
@@ -106,45 +116,60 @@ async def watch_releases(
     caller: Authenticated,
     wanted: Filter,
     name: Annotated[str, Query(max_length=253, description="Needs `namespace`.")] = "",
+    or_list: OrList = False,
 ) -> sse.EventStream:
     if name and not wanted.namespace:
         raise HttpError(422, "name needs namespace")
-    user = caller.user
+    user, following = caller.user, visibility.Following[Release](server, or_list)
 
     async def confirm() -> None:
         nonlocal user
         user = (await server.authenticator.caller(caller.token)).user
         if wanted.namespace:
-            await server.authorizer.require(user, Permission.WATCH, Key(wanted.namespace, name))
+            await following.require(user, Key(wanted.namespace, name))
 
     async def events() -> AsyncGenerator[sse.StreamEvent]:
-        sent: dict[Key, Release] | None = None
+        sent: dict[Key, Release] = {}
+        unwatched, was_hidden = None, set[str]()
         while True:
             changed = server.releases.changed
-            now = await _visible(server, user, Permission.WATCH, wanted, name)
-            items = [now[key] for key in sorted(now) if not sent or sent.get(key) is not now[key]]
-            removed = sorted(str(key) for key in sent or () if key not in now)
-            if sent is None or items or removed:
-                changes = ReleaseChanges(items=items, removed=removed)
-                yield "snapshot" if sent is None else "change", changes
-            sent = now
+            now = await following.select(user, _matching(server, wanted, name))
+            hidden = await visibility.hidden_namespaces(server.authorizer, user, now.values())
+            is_whole = unwatched != following.unwatched
+            rights_differ = was_hidden != hidden
+            items = [
+                visibility.as_seen(now[key], hidden)
+                for key in sorted(now)
+                if is_whole
+                or sent.get(key) is not now[key]
+                or (rights_differ and now[key].depends_on)
+            ]
+            removed = sorted(str(key) for key in sent if key not in now)
+            if is_whole:
+                yield "snapshot", ReleaseSnapshot(items=items, unwatched=following.unwatched)
+            elif items or removed:
+                yield "change", ReleaseChanges(items=items, removed=removed)
+            sent, unwatched, was_hidden = now, following.unwatched, hidden
             await asyncio.sleep(_BATCH_SECONDS)
-            with contextlib.suppress(TimeoutError):  # Permissions can change without an event.
-                await asyncio.wait_for(changed.wait(), server.settings.recheck_seconds)
+            await following.wait(changed)
 
     await confirm()
     return sse.EventStream(events(), server, user.name, confirm)
 
 
-async def _visible(
-    server: Services, user: User, permission: Permission, wanted: _Filter, name: str = ""
-) -> dict[Key, Release]:
-    """For a filter that names a namespace, the route has required the permission there."""
-    found = {
+def _matching(server: Services, wanted: _Filter, name: str = "") -> dict[Key, Release]:
+    return {
         key: release
         for key, release in server.releases.releases.items()
         if name in ("", key.name) and wanted.matches(release)
     }
+
+
+async def _visible(
+    server: Services, user: User, permission: Permission, wanted: _Filter
+) -> dict[Key, Release]:
+    """For a filter that names a namespace, the route has required the permission there."""
+    found = _matching(server, wanted)
     if wanted.namespace:
         return found
     allowed = await server.authorizer.namespaces(user, permission, {k.namespace for k in found})

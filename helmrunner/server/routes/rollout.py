@@ -1,8 +1,8 @@
 """The routes that list and watch staged rollouts."""
 
 import asyncio
-import contextlib
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
@@ -12,13 +12,17 @@ from helmrunner.api.selectors import Selector
 from helmrunner.operations.read.rollout import rollouts
 from helmrunner.operations.read.rollout.cluster import leaders_namespaces
 from helmrunner.operations.read.rollout.graph import Visible
+from helmrunner.operations.read.rollout.participant import Participant
 from helmrunner.operations.read.rollout.report import Rollout
+from helmrunner.server import visibility
 from helmrunner.server.auth.authentication import User
 from helmrunner.server.auth.authorization import EVERYWHERE, Permission
 from helmrunner.server.context import Authenticated, Server, Services
 from helmrunner.server.http import sse
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.models import Body
+from helmrunner.server.models.releases import Release
+from helmrunner.server.routes.listing import OrList
 
 router = APIRouter(prefix="/rollouts", tags=["rollouts"])
 
@@ -50,32 +54,40 @@ async def list_rollouts(server: Server, caller: Authenticated, wanted: Wanted) -
     """The rollouts of the matching releases, made of the releases that the caller may list."""
     if wanted.namespace:
         await server.authorizer.require(caller.user, Permission.LIST, Key(wanted.namespace, ""))
-    visible = await _visible(server, caller.user, Permission.LIST, wanted.namespace)
+    found = server.releases.participants
+    present = {each.key.namespace for each in found}
+    allowed = await server.authorizer.namespaces(caller.user, Permission.LIST, present)
+    allowed.add(wanted.namespace)
+    found = [each for each in found if each.key.namespace in allowed]
+    visible = await _visible(server, caller.user, found, [Permission.LIST], wanted.namespace)
     return Rollouts(items=await _in_turn(server, caller.user, visible, wanted))
 
 
 @router.get("/watch", **sse.route_options("A `snapshot` at first, and after each change."))
-async def watch_rollouts(server: Server, caller: Authenticated, wanted: Wanted) -> sse.EventStream:
-    user = caller.user
+async def watch_rollouts(
+    server: Server, caller: Authenticated, wanted: Wanted, or_list: OrList = False
+) -> sse.EventStream:
+    user, following = caller.user, visibility.Following[Participant](server, or_list)
+    permissions = [Permission.WATCH, *[Permission.LIST] * or_list]
 
     async def confirm() -> None:
         nonlocal user
         user = (await server.authenticator.caller(caller.token)).user
         if wanted.namespace:
-            await server.authorizer.require(user, Permission.WATCH, Key(wanted.namespace, ""))
+            await following.require(user, Key(wanted.namespace, ""))
 
     async def events() -> AsyncGenerator[sse.StreamEvent]:
         seen, sent = None, None
         while True:
             changed = server.releases.changed
-            visible = await _visible(server, user, Permission.WATCH, wanted.namespace)
+            found = await following.select(user, {e.key: e for e in server.releases.participants})
+            visible = await _visible(server, user, found.values(), permissions, wanted.namespace)
             if visible != seen:
                 seen, now = visible, await _in_turn(server, user, visible, wanted)
                 if now != sent:
                     yield "snapshot", Rollouts(items=(sent := now))
             await asyncio.sleep(_BATCH_SECONDS)
-            with contextlib.suppress(TimeoutError):  # Permissions can change without an event.
-                await asyncio.wait_for(changed.wait(), server.settings.recheck_seconds)
+            await following.wait(changed)
 
     await confirm()
     return sse.EventStream(events(), server, user.name, confirm)
@@ -88,17 +100,33 @@ async def _in_turn(
         return await asyncio.to_thread(rollouts.of, visible, wanted)
 
 
-async def _visible(server: Services, user: User, permission: Permission, granted: str) -> Visible:
-    """The route has required the permission in the namespace `granted`, if there is one."""
-    found, restricted = list(server.releases.participants), server.settings.no_cross_namespace_refs
-    if await server.authorizer.allows(user, permission, EVERYWHERE):
-        return Visible(found, None, restricted)
-
-    async def allowed(namespaces: set[str]) -> set[str]:
-        return await server.authorizer.namespaces(user, permission, namespaces)
-
-    namespaces = await allowed({each.key.namespace for each in found}) | {granted} - {""}
-    found = [each for each in found if each.key.namespace in namespaces]
+async def _visible(
+    server: Services,
+    user: User,
+    found: Collection[Participant],
+    permissions: Sequence[Permission],
+    granted: str,
+) -> Visible:
+    """The user has one of the permissions for each of `found`, and in the namespace `granted`."""
+    authorizer, restricted = server.authorizer, server.settings.no_cross_namespace_refs
+    if any([await authorizer.allows(user, each, EVERYWHERE) for each in permissions]):
+        return Visible(list(found), None, restricted)
+    namespaces = {each.key.namespace for each in found} | {granted} - {""}
     # A leader's namespace may have no release, and the leader is then missing, not hidden.
-    namespaces |= await allowed(leaders_namespaces(found) - namespaces)
-    return Visible(found, namespaces, restricted)
+    for each in permissions:
+        namespaces |= await authorizer.namespaces(
+            user, each, leaders_namespaces(found) - namespaces
+        )
+    blocked = {
+        each.key: each.summary
+        for each in found
+        if isinstance(each.summary, Release) and each.summary.blocker
+    }
+    hidden = await visibility.hidden_namespaces(authorizer, user, blocked.values())
+    seen = [
+        replace(each, summary=visibility.as_seen(blocked[each.key], hidden))
+        if each.key in blocked
+        else each
+        for each in found
+    ]
+    return Visible(seen, namespaces, restricted)

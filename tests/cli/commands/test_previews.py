@@ -303,4 +303,4 @@ async def test_hooks_are_compared_with_the_stored_ones(run, releases, kube, name
     await kube.patch(HELM_RELEASE, namespace, "web", MANUAL | {"spec": {"values": {"step": "3"}}})
     await releases.has("Synced", "False", "AwaitingApproval")
     assert re.search(r"change \w{12} waits for", (await run("diff", "web")).stderr)
-    assert re.search(r"Ready,Held .* change \w{12} waits for", (await run("get")).stdout)
+    assert re.search(r"Waiting .* change \w{12} waits for", (await run("get")).stdout)

@@ -48,7 +48,7 @@ class Dependencies:
             )
             if (why := await threads.run_for(release, why_unmet)) is not None:
                 if cycle := dependencies.cycle_from(release.key, self._store.get):
-                    why = f"{why}: dependency cycle {' -> '.join(map(str, cycle))}"
+                    why = dependencies.with_cycle(why, cycle)
                 raise Blocked(reasons.DEPENDENCY_NOT_READY, why, until="event")
             if dependency and not reference.ready_expr and holds.is_behind(dependency):
                 behind = key

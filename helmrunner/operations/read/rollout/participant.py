@@ -52,8 +52,8 @@ class Participant:
         """None for a release that is being deleted, which the controller counts as gone."""
         if release.metadata.deletion_timestamp:
             return None
-        template, end = release.spec.chart, verification.ends_at(release)
-        in_spec = template.spec.chart.rstrip("/").rpartition("/")[2] if template else ""
+        end = verification.ends_at(release)
+        in_spec = summary.wanted_chart if release.spec.chart else ""
         remediated = outcomes.current_condition(release, conditions.REMEDIATED, "True")
         types = conditions.RELEASED, conditions.TEST_SUCCESS
         failures = (outcomes.current_condition(release, each, "False") for each in types)

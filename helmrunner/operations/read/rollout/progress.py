@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from helmrunner.api import reasons
 from helmrunner.api.resources import Key
-from helmrunner.operations.read import listing
+from helmrunner.operations.read import states
 from helmrunner.operations.read.rollout.graph import Graph
 from helmrunner.operations.read.rollout.participant import Participant, Pending
 from helmrunner.operations.read.rollout.report import Progress, State
@@ -49,18 +49,20 @@ def absent_leaders(graph: Graph, key: Key) -> Iterator[Progress]:
 def _of_status(release: Participant, now: Progress) -> Progress | None:
     """The states that need no look at other releases."""
     summary, attempting = release.summary, replace(now, wanted=release.attempted)
+    also = "".join(f"; it is {word.lower()}" for word in summary.qualifiers())
+    if summary.status in ("Failed", "Stalled"):
+        if summary.reason in _REFUSALS:
+            return replace(now, state="Misconfigured", message=summary.message + also)
+        state: State = "RolledBack" if release.is_rolled_back else "Failed"
+        message = summary.cause + also if also else release.failure or summary.message
+        return replace(attempting, state=state, message=message)
+    if summary.status in states.UNHEALTHY and (also or not release.verified_at):
+        return replace(now, state="Degraded", message=summary.cause + also)
     if summary.state == "Suspended":
         return replace(now, state="Suspended", message="nothing is released until it is resumed")
     if summary.held:
         message = release.hold or "held until the spec, chart or values change, or a sync"
         return replace(attempting, state="Held", message=message)
-    if summary.reason in _REFUSALS:
-        return replace(now, state="Misconfigured", message=summary.message)
-    if summary.state in ("Failed", "Stalled"):
-        state: State = "RolledBack" if release.is_rolled_back else "Failed"
-        return replace(attempting, state=state, message=release.failure or summary.message)
-    if summary.health in listing.UNHEALTHY and summary.state == "Ready" and not release.verified_at:
-        return replace(now, state="Degraded", message=summary.health_message)
     if summary.state == "Ready" or release.pending:
         return None
     if summary.reason in ("", reasons.DEPENDENCY_NOT_READY):

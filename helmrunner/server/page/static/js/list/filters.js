@@ -1,59 +1,52 @@
 // Filters and sorts the list of releases by the URL's query parameters.
 
-import { keyOf } from "../lib/format.js";
-import { stateOf } from "../ui/status.js";
-import { matchesVersions } from "./versions.js";
+import { chartOf } from "./cause.js";
+import { searchFor, statusNamed } from "./search.js";
+import { store } from "./store.js";
+import { matchesVersions, VERSION_FILTERS } from "./versions.js";
 
 const collator = new Intl.Collator("en", { numeric: true });
+const listed = (text = "") => text.split(",").filter(Boolean);
 
 export function isFailing(release) {
-  const [state, health] = [stateOf(release), release.health];
-  return state === "Failed" || state === "Stalled" || health === "Degraded" || health === "Missing";
-}
-
-export const STATUSES = new Map([
-  ["failing", isFailing],
-  [
-    "progressing",
-    (release) =>
-      ["Progressing", "Waiting", "Deleting"].includes(stateOf(release)) ||
-      (release.state === "Ready" && release.health === "Progressing"),
-  ],
-  ["out-of-sync", ({ sync }) => sync === "OutOfSync"],
-  ["suspended", ({ state }) => state === "Suspended"],
-  ["ready", (release) => release.state === "Ready" && !isFailing(release)],
-]);
-const URGENCY = [...STATUSES.values()];
-
-/** Each word must occur somewhere in the release. `key=value` must be one of its labels. */
-export function matchesSearch(release, search) {
-  const { project, chart, version, state, reason, message, healthMessage, labels } = release;
-  const text = [keyOf(release), project, chart, version, state, reason, message, healthMessage]
-    .join(" ")
-    .toLowerCase();
-  return search.split(/\s+/).every((word) => {
-    const [name, value] = word.split("=");
-    return text.includes(word.toLowerCase()) || (value !== undefined && labels[name] === value);
-  });
+  return release.filters.includes("Failing");
 }
 
 /** Applies every filter except the status, so that the result can be counted by status. */
-export function inScope(releases, { q, project, namespace, versions }) {
+export function inScope(releases, { q, project, namespace, source, versions }) {
+  const [matchesSearch, sources] = [searchFor(q ?? ""), listed(source)];
   return releases.filter(
     (each) =>
       (!namespace || each.namespace === namespace) &&
-      (!project || each.project === project) &&
+      (!project || each.projects.includes(project)) &&
+      (!sources.length || sources.includes(each.source)) &&
       matchesVersions(each, versions) &&
-      (!q || matchesSearch(each, q)),
+      (!q || matchesSearch(each)),
   );
 }
 
+/** The statuses of the parameter, as the server spells them. An unknown one stays as it is. */
+export function readStatus(status) {
+  return listed(status).map((word) => statusNamed(word) ?? word);
+}
+
 export function withStatus(releases, status) {
-  return STATUSES.has(status) ? releases.filter(STATUSES.get(status)) : releases;
+  const wanted = readStatus(status);
+  if (!wanted.length) return releases;
+  return releases.filter(({ filters }) => wanted.some((word) => filters.includes(word)));
+}
+
+/** A parameter's word that no filter has, as `{what, word, known}`. */
+export function unknownWord({ status, versions }) {
+  const word = listed(status).find((each) => !statusNamed(each));
+  if (word) return { what: "status", word, known: store.filters };
+  if (versions && !VERSION_FILTERS.has(versions))
+    return { what: "filter of versions", word: versions, known: [...VERSION_FILTERS.keys()] };
+  return null;
 }
 
 const SORT_KEYS = new Map([
-  ["status", (release) => URGENCY.findIndex((test) => test(release))],
+  ["status", (release) => store.statuses.indexOf(release.status)],
   ["name", (release) => release.name],
   ["sync", (release) => ["OutOfSync", "Unknown", "Synced"].indexOf(release.sync)],
   [
@@ -63,8 +56,8 @@ const SORT_KEYS = new Map([
         release.health,
       ),
   ],
-  ["chart", (release) => `${release.chart} ${release.version}`],
-  ["project", (release) => release.project ?? ""],
+  ["chart", (release) => `${chartOf(release)} ${release.version}`],
+  ["project", (release) => release.projects.join(" ")],
   ["deployed", (release) => -(Date.parse(release.deployed) || 0)],
 ]);
 
@@ -76,11 +69,12 @@ export function readSort(sort = "") {
     : { column: "status", reversed: false };
 }
 
+/** Equal releases keep their order. */
 export function sorted(releases, sort) {
   const { column, reversed } = readSort(sort);
   const compare = (a, b) => (typeof a === "number" ? a - b : collator.compare(a, b));
   return releases
-    .map((release) => [SORT_KEYS.get(column)(release), keyOf(release), release])
-    .sort((a, b) => compare(a[0], b[0]) * (reversed ? -1 : 1) || compare(a[1], b[1]))
-    .map((each) => each[2]);
+    .map((release) => [SORT_KEYS.get(column)(release), release])
+    .sort((a, b) => compare(a[0], b[0]) * (reversed ? -1 : 1))
+    .map((each) => each[1]);
 }

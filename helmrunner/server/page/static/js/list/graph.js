@@ -3,14 +3,17 @@
 import { h, patch, svg } from "../lib/dom.js";
 import { count, fromKey, keyOf } from "../lib/format.js";
 import { bindKeys, stepKeys } from "../lib/keys.js";
+import { shortBlockedChange } from "../lib/messages.js";
 import { releasePath } from "../lib/router.js";
+import { message, plainMessage } from "../ui/message.js";
 import { empty, notice } from "../ui/states.js";
-import { mark, stateOf, toneOf, labelOf } from "../ui/status.js";
+import { mark, toneOf, labelOf } from "../ui/status.js";
 import { isFailing } from "./filters.js";
 import { store } from "./store.js";
 import { NODE, inverted, layOut, reachable } from "./layout.js";
+import { distinct } from "./names.js";
 
-const MAX_RELEASES = 200;
+const [MAX_RELEASES, MAX_BLOCKED] = [200, 8];
 /** A wide graph shrinks to fit, but only as far as it stays readable. */
 const [SMALLEST_ZOOM, MARGINS] = [0.75, 60];
 
@@ -44,31 +47,32 @@ export function dependencyGraph(signal) {
       SMALLEST_ZOOM,
       Math.min(1, (element.parentElement.clientWidth - MARGINS) / layout.width),
     );
+    const releases = [...needs.keys()].map((key) => store.releases.get(key)).filter(Boolean);
+    const hidden = new Set(releases.flatMap((each) => each.hiddenDependencies));
+    const blocked = releases.filter((each) => each.blocker);
+    const blockers = new Set(blocked.map((each) => each.blocker.name));
+    const facts = (key) => ({ isHidden: hidden.has(key), blocks: blockers.has(key) });
     const canvas = h(
       "div.graph-canvas",
       { style: { zoom, width: `${layout.width}px`, height: `${layout.height}px` } },
       svg(
         "svg",
         { "aria-hidden": true },
-        layout.edges.map((each) => edge(each, dim(each.from, each.to))),
+        layout.edges.map((each) => edge(each, hidden.has(each.from), dim(each.from, each.to))),
       ),
-      layout.nodes.map((each) => node(each, needs.get(each.key), dim(each.key), trace)),
+      layout.nodes.map((each) => node(each, facts(each.key), dim(each.key), trace)),
     );
     const cycles = layout.edges.filter((each) => each.cycle);
     patch(
       element,
-      cycles.map(({ from, to }) =>
-        notice(
-          "warn",
-          `${to} depends on ${from}, which closes a cycle. None of its releases can start.`,
-        ),
-      ),
+      cycles.map((each) => cycleNotice(each, needs)),
       note && notice("plain", note),
       h(
         "div.card",
         { "data-key": "graph" },
         h("div.graph", { role: "group", "aria-label": "Dependency graph" }, canvas),
         legend(),
+        blocked.length > 0 && blockedList(blocked),
       ),
     );
   }
@@ -93,7 +97,38 @@ export function dependencyGraph(signal) {
   };
 }
 
-function node({ key, x, y }, others, dimmed, trace) {
+/** A cycle stops its releases only once each of them waits for the next. */
+function cycleNotice({ from, to }, needs) {
+  const waitsFor = (key) => store.releases.get(key)?.blocker?.name;
+  const waits = new Map([...needs.keys()].map((key) => [key, [waitsFor(key)].filter(Boolean)]));
+  const isStuck = waitsFor(to) === from && reachable(from, waits).has(to);
+  return notice(
+    isStuck ? "bad" : "warn",
+    `${to} depends on ${from}, which closes a cycle. `,
+    isStuck
+      ? "Its releases wait for each other, so none of them is installed or upgraded."
+      : "It would stop its releases if none of them were Ready.",
+  );
+}
+
+function blockedList(blocked) {
+  const more = blocked.length - MAX_BLOCKED;
+  const item = (release) =>
+    h(
+      "li",
+      { "data-key": keyOf(release) },
+      h("a.link", { href: releasePath(release) }, keyOf(release)),
+      h("span.muted", message(shortBlockedChange(release.blocker.cause))),
+    );
+  return h(
+    "ul.blocked",
+    { "aria-label": "Releases that a dependency blocks" },
+    blocked.slice(0, MAX_BLOCKED).map(item),
+    more > 0 && h("li.muted", `And ${count(more, "more release")}. Search to see their causes.`),
+  );
+}
+
+function node({ key, x, y }, { isHidden, blocks }, dimmed, trace) {
   const release = store.releases.get(key);
   const { namespace, name } = fromKey(key);
   const style = {
@@ -102,35 +137,32 @@ function node({ key, x, y }, others, dimmed, trace) {
     width: `${NODE.width}px`,
     height: `${NODE.height}px`,
   };
-  const label = (text) =>
-    h("div", h("strong.clip", name), h("span.muted.clip", `${namespace} · ${text}`));
-  if (!release) {
-    const title = `${key} does not exist, or you may not see it`;
-    return h(
-      "div.node.absent.tone-warn",
-      { style, title, class: dimmed, "data-key": key },
-      mark("Missing"),
-      label("Not found"),
-    );
-  }
-  const word = release.state === "Ready" && isFailing(release) ? release.health : stateOf(release);
-  const [on, off] = [() => trace(key), () => trace("")];
-  const properties = {
-    style,
-    href: releasePath(release),
-    class: [toneOf(word), dimmed],
-    title: others.length ? `${key} depends on ${others.join(", ")}` : key,
-    "data-key": key,
-  };
-  return h(
-    "a.node",
-    { ...properties, onmouseenter: on, onfocus: on, onmouseleave: off, onblur: off },
+  const word = release?.status ?? (isHidden ? "NotVisible" : "NotFound");
+  const text = word === "NotVisible" ? "Not visible to you" : labelOf(word);
+  const content = [
     mark(word),
-    label(labelOf(word)),
-  );
+    h(
+      "div",
+      h("strong", distinct(name, store.names())),
+      h("span.muted", distinct(namespace, store.namespaces()), h("span", `\u00a0· ${text}`)),
+    ),
+    blocks && h("span.tag.tone-warn.blocks", "Blocks"),
+  ];
+  const properties = { style, class: [toneOf(word), dimmed], title: key, "data-key": key };
+  if (!release) return h("div.node.absent", properties, content);
+  const { dependsOn, cause } = release;
+  const [on, off] = [() => trace(key), () => trace("")];
+  const about = dependsOn.length ? `${key} depends on ${dependsOn.join(", ")}` : key;
+  const link = {
+    href: releasePath(release),
+    title: [about, plainMessage(cause)].join("\n").trim(),
+    "aria-label": [name, namespace, text, blocks && "blocks"].filter(Boolean).join(", "),
+  };
+  const tracing = { onmouseenter: on, onfocus: on, onmouseleave: off, onblur: off };
+  return h("a.node", { ...properties, ...link, ...tracing }, content);
 }
 
-function edge({ from, to, points, cycle }, dimmed) {
+function edge({ from, to, points, cycle }, isHidden, dimmed) {
   let [x, y] = [points[0].x + NODE.width, points[0].y];
   let path = `M${x} ${y}`;
   for (const point of points.slice(1)) {
@@ -142,9 +174,10 @@ function edge({ from, to, points, cycle }, dimmed) {
     path += `H${x}`;
   }
   const needed = store.releases.get(from);
-  const broken = !needed || isFailing(needed);
-  const kind = cycle ? "cycle" : needed?.ready ? "" : `blocking${broken ? " broken" : ""}`;
-  const properties = { class: [kind, dimmed], "data-key": `${from} ${to}` };
+  const blocks = store.releases.get(to)?.blocker?.name === from;
+  const broken = needed ? isFailing(needed) : !isHidden;
+  const kinds = [cycle && "cycle", blocks && "blocking", broken && "broken"];
+  const properties = { class: [...kinds, dimmed], "data-key": `${from} ${to}` };
   return svg(
     "g.edge",
     properties,
@@ -166,8 +199,8 @@ function legend() {
   return h(
     "div.legend",
     sample("", "Comes before"),
-    sample("blocking", "Not ready yet"),
-    sample("blocking broken", "Failing or missing"),
+    sample("blocking", "Blocks"),
+    sample("broken", "Failing or not found"),
     h("span.spacer"),
     "Releases without dependencies are left out",
   );

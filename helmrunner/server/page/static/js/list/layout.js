@@ -1,6 +1,6 @@
 // Places a dependency graph in columns: what must come first is on the left.
 
-export const NODE = { width: 196, height: 54 };
+export const NODE = { width: 216, height: 54 };
 const [COLUMN_GAP, ROW_GAP, GROUP_GAP, LANE_HEIGHT] = [56, 16, 40, 6];
 /** Columns are centred within this height, so that a long one leaves the others in view. */
 const CENTRED_HEIGHT = 520;

@@ -5,13 +5,28 @@ import { follow } from "../lib/stream.js";
 import { throttle } from "../lib/timing.js";
 
 const REDRAW_GAP_MS = 150;
+const collator = new Intl.Collator("en", { numeric: true });
 const changes = new EventTarget();
 /** What "Check now" has found. Each stands until the running version or the server's changes. */
 const checked = new Map();
 const basisOf = ({ version, versions }) => JSON.stringify([version, versions]);
 
+/** The sorted keys and names. They are dropped only when a release comes or goes. */
+let index = null;
+
+function indexed() {
+  const distinct = (field) =>
+    [...new Set([...store.releases.values()].map((each) => each[field]))].sort();
+  return (index ??= {
+    keys: [...store.releases.keys()].sort(collator.compare),
+    names: distinct("name"),
+    namespaces: distinct("namespace"),
+  });
+}
+
 function put(release) {
   const key = keyOf(release);
+  if (!store.releases.has(key)) index = null;
   const basis = basisOf(release);
   if (checked.get(key)?.basis !== basis) checked.delete(key);
   const versions = checked.get(key)?.versions ?? release.versions;
@@ -24,6 +39,16 @@ export const store = {
   /** Why the stream is disconnected, or null. */
   error: null,
   reconnect: null,
+  /** The namespaces that the user may list but not watch, or `*`. Those are not live. */
+  unwatched: [],
+  /** The server's statuses from worst to best, and the words that filter by them. */
+  statuses: [],
+  filters: [],
+
+  /** By namespace and name. */
+  all: () => indexed().keys.map((key) => store.releases.get(key)),
+  names: () => indexed().names,
+  namespaces: () => indexed().namespaces,
 
   onChange(listener, signal) {
     changes.addEventListener("change", listener, { signal });
@@ -53,16 +78,21 @@ export const store = {
     );
     const change = ({ items, removed = [] }) => {
       for (const key of removed) for (const each of [store.releases, checked]) each.delete(key);
+      if (removed.length) index = null;
       items.forEach(put);
       notify();
     };
     const snapshot = (data) => {
+      const { statuses, filters, unwatched } = data;
       Object.assign(store, { releases: new Map(), loaded: true, error: null });
+      Object.assign(store, { statuses, filters, unwatched });
+      index = null;
       change(data);
     };
     const clear = () => {
       checked.clear();
-      Object.assign(store, { releases: new Map(), loaded: false, error: null });
+      Object.assign(store, { releases: new Map(), loaded: false, error: null, unwatched: [] });
+      index = null;
     };
     const onError = (error, final) => {
       if (final) clear();
@@ -73,7 +103,7 @@ export const store = {
     signal.addEventListener("abort", clear);
     store.reconnect = follow(
       "/releases/watch",
-      {},
+      { orList: true },
       { handlers: { snapshot, change }, onError, signal },
     );
   },

@@ -3,14 +3,19 @@
 import { h, patch } from "../lib/dom.js";
 import { ago, keyOf } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
-import { shortFailure } from "../lib/messages.js";
 import { setQuery, releasePath } from "../lib/router.js";
 import { icon } from "../ui/icons.js";
-import { stateOf, status } from "../ui/status.js";
+import { plainMessage } from "../ui/message.js";
+import { status, toneOf } from "../ui/status.js";
+import { causeOf, chartOf } from "./cause.js";
 import { isFailing, readSort } from "./filters.js";
+import { distinct, firstIndex } from "./names.js";
+import { store } from "./store.js";
 import { describeVersions, versionTag } from "./versions.js";
 
 const OVERSCAN_ROWS = 8;
+/** A cause on lines of its own: the width of a letter is a generous guess, in pixels. */
+const CAUSE = { letter: 6.5, margins: 56, mostLines: 8 };
 const COLUMNS = {
   name: "Release",
   status: "Status",
@@ -21,15 +26,18 @@ const COLUMNS = {
   deployed: "Deployed",
 };
 
-export function releaseTable(signal) {
+export function releaseTable(selection, signal) {
   const head = h("div.releases-head", { role: "row", "aria-rowindex": 1 });
   const body = h("div.releases-body", { role: "rowgroup" });
   const element = h("div.card.releases", { role: "table", "aria-label": "Releases" }, head, body);
   let releases = [];
   let drawn = "";
+  let sort = readSort();
   let showsVersions = false;
+  /** Where each row starts, and then where the last one ends. */
+  let tops = null;
 
-  const rowHeight = () => parseFloat(getComputedStyle(element).getPropertyValue("--row-height"));
+  const rowAt = (y) => firstIndex(0, releases.length, (index) => tops[index + 1] > y);
   const focusedIndex = () => {
     const key = document.activeElement.closest(".releases-row")?.dataset.key;
     return key ? releases.findIndex((each) => keyOf(each) === key) : -1;
@@ -38,23 +46,49 @@ export function releaseTable(signal) {
   /** Draws the rows in view, and the row `kept`, which has the focus or is about to get it. */
   function draw(kept = focusedIndex()) {
     if (!element.isConnected) return;
-    const height = rowHeight();
-    body.style.height = `${releases.length * height}px`;
+    tops ??= measure();
+    body.style.height = `${tops.at(-1)}px`;
     const above = -body.getBoundingClientRect().top;
-    const first = Math.max(0, Math.floor(above / height) - OVERSCAN_ROWS);
-    const end = Math.min(
-      releases.length,
-      Math.ceil((above + innerHeight) / height) + OVERSCAN_ROWS,
-    );
+    const first = Math.max(0, rowAt(above) - OVERSCAN_ROWS);
+    const end = Math.min(releases.length, rowAt(above + innerHeight) + 1 + OVERSCAN_ROWS);
     if (drawn === `${first} ${end} ${kept}`) return;
     drawn = `${first} ${end} ${kept}`;
-    const indexes = [...releases.keys()].filter(
-      (index) => (index >= first && index < end) || index === kept,
-    );
+    const indexes = Array.from({ length: end - first }, (_, offset) => first + offset);
+    if (kept >= end) indexes.push(kept);
+    else if (kept >= 0 && kept < first) indexes.unshift(kept);
+    const place = (index) => ({
+      top: `${tops[index]}px`,
+      height: `${tops[index + 1] - tops[index]}px`,
+    });
     patch(
       body,
-      indexes.map((index) => row(releases[index], index, height, showsVersions)),
+      indexes.map((index) => row(releases[index], index, place(index), selection, showsVersions)),
     );
+  }
+
+  /** On a narrow screen, the style sheet puts a cause below its row and gives its line's height. */
+  function measure() {
+    const style = getComputedStyle(element);
+    const [height, line] = ["--row-height", "--cause-line"].map((name) =>
+      parseFloat(style.getPropertyValue(name)),
+    );
+    const width = Math.max(1, Math.floor((element.clientWidth - CAUSE.margins) / CAUSE.letter));
+    const found = [0];
+    for (const release of releases) {
+      const lines = line ? linesOf(secondLine(release, showsVersions), width) : 0;
+      found.push(found.at(-1) + height + line * Math.min(lines, CAUSE.mostLines));
+    }
+    return found;
+  }
+
+  function redraw() {
+    drawn = "";
+    patch(
+      head,
+      h("div.by-select", { role: "columnheader" }, selection.allBox()),
+      Object.entries(COLUMNS).map(([column, title]) => heading(column, title, sort)),
+    );
+    draw();
   }
 
   function focusRow(wanted) {
@@ -67,9 +101,9 @@ export function releaseTable(signal) {
   }
 
   const step = (by) => () => {
-    const firstInView = Math.ceil(
-      (head.getBoundingClientRect().bottom - body.getBoundingClientRect().top) / rowHeight(),
-    );
+    if (!tops) return;
+    const hidden = head.getBoundingClientRect().bottom - body.getBoundingClientRect().top;
+    const firstInView = firstIndex(0, releases.length, (index) => tops[index] >= hidden - 1);
     focusRow(focusedIndex() < 0 ? firstInView : focusedIndex() + by);
   };
   const inTable = (action) => () => focusedIndex() >= 0 && action();
@@ -81,25 +115,46 @@ export function releaseTable(signal) {
       ArrowUp: inTable(step(-1)),
       Home: inTable(() => focusRow(0)),
       End: inTable(() => focusRow(Infinity)),
+      x: inTable(() => void selection.toggle(releases[focusedIndex()])),
     },
     signal,
   );
-  for (const type of ["scroll", "resize"])
-    addEventListener(type, () => draw(), { signal, passive: true });
+  addEventListener("scroll", () => draw(), { signal, passive: true });
+  addEventListener("resize", () => ((tops = null), redraw()), { signal, passive: true });
 
   return {
     element,
+    redraw,
     focusFirst: () => focusRow(0),
-    show(shown, { sort, versions }) {
-      [releases, drawn, showsVersions] = [shown, "", Boolean(versions)];
+    show(shown, chosen) {
+      [releases, tops] = [shown, null];
+      [sort, showsVersions] = [readSort(chosen.sort), Boolean(chosen.versions)];
       element.setAttribute("aria-rowcount", releases.length + 1);
-      patch(
-        head,
-        Object.entries(COLUMNS).map(([column, title]) => heading(column, title, readSort(sort))),
-      );
-      draw();
+      redraw();
     },
   };
+}
+
+/** The number of lines of `width` letters that a text takes, if it breaks between words. */
+function linesOf(text, width) {
+  let [lines, used] = [0, Infinity];
+  for (const { length } of text ? text.split(" ") : []) {
+    if (used + 1 + length <= width) used += 1 + length;
+    else [lines, used] = [lines + Math.ceil(length / width), length % width || width];
+  }
+  return lines;
+}
+
+function secondLine(release, showsVersions) {
+  const { versions } = release;
+  // A release that is up to date has no tag that could carry its note.
+  const isUntold = versions?.error || (versions?.behind === "none" && versions.note);
+  const ofVersions = versions && (showsVersions || isUntold) ? describeVersions(versions) : "";
+  return (showsVersions && !isFailing(release) && ofVersions) || causeOf(release) || ofVersions;
+}
+
+function others([, second, ...rest]) {
+  return rest.length ? `+${rest.length + 1}: ${[second, ...rest].join(", ")}` : second;
 }
 
 function heading(column, title, sort) {
@@ -110,42 +165,56 @@ function heading(column, title, sort) {
   return h("div", { role: "columnheader", class: `by-${column}`, "aria-sort": order }, button);
 }
 
-function row(release, index, height, showsVersions) {
+function row(release, index, style, selection, showsVersions) {
   const cell = (column, ...content) => h("div", { role: "cell", class: `by-${column}` }, content);
   const second = (text) => text && h("span.muted.clip", text);
   const known = (word) =>
     word === "Unknown" ? h("span.muted", { "aria-label": word }, "–") : status(word);
   const properties = {
     role: "row",
-    class: isFailing(release) && "failing",
+    class: [isFailing(release) && "failing", selection.has(release) && "selected"],
     "data-key": keyOf(release),
     "aria-rowindex": index + 2,
-    style: { top: `${index * height}px` },
+    style,
   };
-  const settled = release.state === "Ready" || release.state === "Suspended";
-  const why = settled ? release.healthMessage : release.message;
-  const { versions } = release;
-  // A release that is up to date has no tag that could carry its note.
-  const isUntold = versions?.error || (versions?.behind === "none" && versions.note);
-  const ofVersions = versions && (showsVersions || isUntold) && describeVersions(versions);
-  const tagged = (text) => h("div.tagged", second(text), versionTag(versions));
+  const { name, namespace, cause, projects } = release;
+  const why = secondLine(release, showsVersions);
+  const tagged = (content) => h("div.tagged", content, versionTag(release.versions));
+  const link = {
+    href: releasePath(release),
+    title: [keyOf(release), plainMessage(cause)].join("\n").trim(),
+    "aria-label": name,
+  };
   return h(
     "div.releases-row",
     properties,
+    cell("select", selection.box(release)),
     cell(
       "name",
-      h("a.clip", { href: releasePath(release), title: why || null }, release.name),
-      tagged(release.namespace),
+      h("a", link, distinct(name, store.names())),
+      tagged(h("span.muted.namespace", distinct(namespace, store.namespaces()))),
     ),
     cell(
       "status",
-      h("div.state", status(stateOf(release)), release.held && h("span.tag.tone-warn", "Held")),
-      second(shortFailure(why) || ofVersions),
+      h(
+        "div.state",
+        status(release.status),
+        release.also.map((word) => h("span.tag", { class: toneOf(word) }, word)),
+      ),
+      why && h("span.muted.clip.why", why),
     ),
     cell("sync", known(release.sync)),
     cell("health", known(release.health)),
-    cell("chart", h("span.clip", release.chart), tagged(release.version)),
-    cell("project", h("span.clip", release.project)),
+    cell(
+      "chart",
+      h("span.clip", chartOf(release)),
+      tagged(second(release.version || (release.wantedChart && "Not installed"))),
+    ),
+    cell(
+      "project",
+      h("span.clip", projects[0]),
+      projects.length > 1 && h("span.clip", { title: projects.join(", ") }, others(projects)),
+    ),
     cell(
       "deployed",
       ago(release.deployed),

@@ -4,7 +4,7 @@ import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, sentence } from "../lib/format.js";
 import { icon } from "../ui/icons.js";
-import { toast } from "../ui/toast.js";
+import { failureToast, toast } from "../ui/toast.js";
 import { store } from "./store.js";
 
 const STEPS = ["patch", "minor", "major"];
@@ -72,7 +72,7 @@ export function checkButton(redraw, signal) {
       store.noteVersions(items);
       report(items.map((each) => each.versions));
     } catch (error) {
-      if (!signal.aborted) toast("bad", "Could not check for new versions", error.message);
+      if (!signal.aborted) failureToast("Could not check for new versions", error);
     }
     busy = false;
     if (!signal.aborted) redraw();

@@ -1,16 +1,20 @@
 // The list of releases: counts by status, the search and filters, and then the table or the graph.
 
+import { releaseSelection } from "../bulk/selection.js";
 import { h, patch } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
 import { go, currentUrl, query, setQuery, releasePath } from "../lib/router.js";
+import { failingSources } from "../sources/failing.js";
 import { searchBox, select } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { empty, failure, loading } from "../ui/states.js";
-import { inScope, sorted, withStatus } from "./filters.js";
+import { labelOf } from "../ui/status.js";
+import { inScope, readStatus, sorted, unknownWord, withStatus } from "./filters.js";
 import { store } from "./store.js";
 import { dependencyGraph } from "./graph.js";
 import { releaseTable } from "./table.js";
+import { unwatchedNote } from "./unwatched.js";
 import { checkButton, VERSION_FILTERS } from "./versions.js";
 
 const TILES = [
@@ -21,12 +25,15 @@ const TILES = [
   ["suspended", "Suspended", "paused", "paused"],
   ["ready", "Ready", "good", "good"],
 ];
-const NO_FILTERS = { q: "", project: "", namespace: "", status: "", versions: "" };
+const NO_FILTERS = { q: "", project: "", namespace: "", source: "", status: "", versions: "" };
 
 export function listView({ graph }, signal) {
   const title = graph ? "Dependencies" : "Releases";
-  const content = (graph ? dependencyGraph : releaseTable)(signal);
-  const [tiles, filters, placeholder] = [
+  const selection = graph ? null : releaseSelection(() => content.redraw(), signal);
+  const sources = graph ? null : failingSources(signal);
+  const content = graph ? dependencyGraph(signal) : releaseTable(selection, signal);
+  const [note, tiles, filters, placeholder] = [
+    h("div.contents"),
     h("nav.tiles", { "aria-label": "Status" }),
     h("div.contents"),
     h("div.card"),
@@ -34,7 +41,7 @@ export function listView({ graph }, signal) {
   let shown = [];
   const check = checkButton(update, signal);
   const search = searchBox({
-    label: "Search name, chart, message or label=value",
+    label: "Search name, chart, status, message or label=value",
     onchange: (q) => setQuery({ q }),
     onkeydown: (event) => {
       if (event.key !== "Enter" && event.key !== "ArrowDown") return;
@@ -46,11 +53,13 @@ export function listView({ graph }, signal) {
 
   function update() {
     const chosen = query();
-    const all = [...store.releases.values()];
+    const all = store.all();
     const scope = inScope(all, chosen);
-    shown = sorted(withStatus(scope, chosen.status), chosen.sort);
+    const unknown = store.loaded && unknownWord(chosen);
+    shown = unknown ? [] : sorted(withStatus(scope, chosen.status), chosen.sort);
     if (search.input.value !== (chosen.q ?? "")) search.input.value = chosen.q ?? "";
     document.title = `${title} · helmrunner`;
+    patch(note, unwatchedNote());
     patch(
       tiles,
       TILES.map((each) => tile(each, scope, chosen.status ?? "")),
@@ -58,7 +67,9 @@ export function listView({ graph }, signal) {
     patch(filters, filterControls(all, shown, chosen, !graph && check));
     content.element.hidden = !shown.length;
     placeholder.hidden = shown.length > 0;
-    patch(placeholder, !shown.length && emptyState());
+    patch(placeholder, !shown.length && emptyState(unknown));
+    sources?.show(scope);
+    selection?.show(shown);
     content.show(shown, chosen);
   }
 
@@ -69,21 +80,29 @@ export function listView({ graph }, signal) {
     element: h(
       "div.stack",
       h("h1.visually-hidden", title),
+      note,
       tiles,
       toolbar,
+      sources?.element,
       placeholder,
       content.element,
+      selection?.element,
     ),
     update,
   };
 }
 
+function isSame(status, other) {
+  return String(readStatus(status)) === String(readStatus(other));
+}
+
 function tile([status, label, tone, symbol], scope, chosen) {
+  const isChosen = isSame(status, chosen);
   const number = withStatus(scope, status).length;
   const properties = {
-    href: currentUrl({ status: status === chosen ? "" : status }),
+    href: currentUrl({ status: isChosen ? "" : status }),
     class: [`tone-${tone}`, !number && "none"],
-    "aria-current": status === chosen || null,
+    "aria-current": isChosen || null,
   };
   return h(
     "a.card.tile",
@@ -95,8 +114,7 @@ function tile([status, label, tone, symbol], scope, chosen) {
 }
 
 function filterControls(all, shown, chosen, check) {
-  const choice = (field, label) => {
-    const names = [...new Set(all.map((each) => each[field]).filter(Boolean))].sort();
+  const choice = (field, label, names) => {
     const options = [["", `All ${field}s`], ...names.map((name) => [name, name])];
     const onchange = (value) => setQuery({ [field]: value });
     return (
@@ -104,11 +122,12 @@ function filterControls(all, shown, chosen, check) {
       select({ label, value: chosen[field], options, onchange })
     );
   };
+  const tag = (text) => h("span.tag.tone-plain.filter", h("span.clip", text));
   const filtered = Object.keys(NO_FILTERS).some((name) => chosen[name]);
   const total = count(all.length, "release");
   return [
-    choice("project", "Project"),
-    choice("namespace", "Namespace"),
+    choice("project", "Project", [...new Set(all.flatMap((each) => each.projects))].sort()),
+    choice("namespace", "Namespace", store.namespaces()),
     (all.length > 0 || chosen.versions) &&
       select({
         label: "Chart versions",
@@ -117,6 +136,9 @@ function filterControls(all, shown, chosen, check) {
         onchange: (versions) => setQuery({ versions }),
       }),
     all.length > 0 && check && check(chosen),
+    !TILES.some(([status]) => isSame(status, chosen.status)) &&
+      tag(`Status: ${readStatus(chosen.status).map(labelOf).join(" or ")}`),
+    chosen.source && tag(`Source: ${chosen.source.split(",")[0].replace("/", " ")}`),
     filtered && h("a.button.quiet", { href: currentUrl(NO_FILTERS) }, icon("close"), "Clear"),
     h("span.spacer.wide-only"),
     store.loaded &&
@@ -128,11 +150,21 @@ function filterControls(all, shown, chosen, check) {
   ];
 }
 
-function emptyState() {
+function emptyState(unknown) {
   if (!store.loaded)
     return store.error ? failure(store.error, store.reconnect) : loading("Loading releases");
+  const action = h("a.button", { href: currentUrl(NO_FILTERS) }, "Clear the filters");
+  if (unknown) {
+    const words = unknown.known.map((word) => labelOf(word).toLowerCase().replaceAll(" ", "-"));
+    return empty({
+      symbol: "warning",
+      tone: "warn",
+      title: `“${unknown.word}” is not a ${unknown.what}`,
+      text: `Choose from ${words.join(", ")}.`,
+      action,
+    });
+  }
   if (store.releases.size) {
-    const action = h("a.button", { href: currentUrl(NO_FILTERS) }, "Clear the filters");
     return empty({
       symbol: "search",
       title: "No release matches",
@@ -143,7 +175,6 @@ function emptyState() {
   return empty({
     symbol: "layers",
     title: "No releases to show",
-    text: "This cluster has no HelmRelease that you may see. One appears here as soon as it is applied.",
-    action: h("code", "helmrunner apply -f release.yaml"),
+    text: "This cluster has no HelmRelease that you may list. One appears here once it is applied.",
   });
 }

@@ -8,9 +8,10 @@ import { shortBlockedChange } from "../lib/messages.js";
 import { withQuery, releasePath } from "../lib/router.js";
 import { countdown } from "../rollout/countdown.js";
 import { icon } from "../ui/icons.js";
+import { message, phrase } from "../ui/message.js";
 import { notice, notices } from "../ui/states.js";
-import { badge, stateOf } from "../ui/status.js";
-import { objectKey, openRequest, walk, blockedChange, leadersOf } from "./watch.js";
+import { badge } from "../ui/status.js";
+import { isProgressing, objectKey, openRequest, walk, blockedChange, leadersOf } from "./watch.js";
 
 const HOLDS = {
   rollback: "after a rollback",
@@ -22,19 +23,10 @@ const HOLDS = {
 export function heading(watched, buttons) {
   const { detail, error } = watched;
   const { summary } = detail;
-  const words = new Set([stateOf(summary), summary.held && "Held", summary.sync, summary.health]);
-  // Prefix these health values with "Objects", or they seem to contradict the release's state.
-  const label = (word, index) =>
-    index && ["Progressing", "Suspended", "Missing"].includes(word)
-      ? `Objects ${word.toLowerCase()}`
-      : undefined;
-  const badges = [...words]
-    .filter((word) => word && word !== "Unknown")
-    .map((word, index) => badge(word, label(word, index)));
   return [
     h(
       "div.title",
-      h("div.toolbar", h("h1", summary.name), badges),
+      h("div.toolbar", h("h1", summary.name), badges(summary)),
       h("div.toolbar", { role: "group", "aria-label": "Actions" }, buttons),
     ),
     facts(detail),
@@ -45,6 +37,17 @@ export function heading(watched, buttons) {
   ];
 }
 
+function badges({ status, also, sync, health }) {
+  const words = [...new Set([status, ...also, sync])].filter((word) => word !== "Unknown");
+  // Prefix these health values with "Objects", or they seem to contradict the release's status.
+  const isAmbiguous = ["Progressing", "Suspended", "Missing"].includes(health);
+  return [
+    words.map((word) => badge(word)),
+    ![status, "Unknown"].includes(health) &&
+      badge(health, isAmbiguous ? `Objects ${health.toLowerCase()}` : undefined),
+  ];
+}
+
 function rolloutLink({ namespace, name }, text) {
   return h("a.link", { href: withQuery("/rollouts", { namespace, name }) }, text);
 }
@@ -52,15 +55,17 @@ function rolloutLink({ namespace, name }, text) {
 function facts(detail) {
   const { summary, revision, helmRelease, inRollout } = detail;
   const leaders = leadersOf(detail);
+  const projects = summary.projects.map((project, index) => [
+    index > 0 && ", ",
+    h("a.link", { href: withQuery("/", { project }) }, project),
+  ]);
   const given = {
-    Chart: summary.chart && `${summary.chart} ${summary.version}`,
+    Chart: summary.chart ? `${summary.chart} ${summary.version}` : summary.wantedChart,
     "App version": revision?.appVersion,
     Revision: summary.revision,
     Deployed: ago(summary.deployed),
     "Helm release": helmRelease,
-    Project:
-      summary.project &&
-      h("a.link", { href: withQuery("/", { project: summary.project }) }, summary.project),
+    [projects.length > 1 ? "Projects" : "Project"]: projects.length > 0 && projects,
     Rollout: inRollout && rolloutLink(summary, leaders ? `Follows ${leaders}` : "Leads others"),
   };
   return h(
@@ -70,7 +75,7 @@ function facts(detail) {
 }
 
 function cause(watched) {
-  const { summary, causes, objects, permissions, conditions } = watched.detail;
+  const { summary, causes, objects, permissions, conditions, hold } = watched.detail;
   const failing = isFailing(summary);
   if (!causes.length || (!failing && blockedChange(watched.detail)?.reason === summary.reason))
     return null;
@@ -87,11 +92,16 @@ function cause(watched) {
     /(?<=[a-z])[A-Z](?=[a-z])/g,
     (letter) => ` ${letter.toLowerCase()}`,
   );
-  const title =
-    summary.ready || summary.reason === "Progressing"
-      ? "Some objects are unhealthy"
+  const isTerminated = hold?.cause === "terminate" && summary.reason === "HealthCheckCanceled";
+  const ofObjects =
+    ["Degraded", "Missing"].includes(summary.status) ||
+    (!failing && !conditions.some((each) => each.type === "Ready" && each.status === "False"));
+  const title = ofObjects
+    ? `Some objects are ${summary.health === "Missing" ? "missing" : "unhealthy"}`
+    : isTerminated
+      ? "Terminated"
       : reason || "Failed";
-  const outcome = failed
+  const outcome = failed && !ofObjects
     ? remediated.reason.startsWith("Rollback")
       ? ", and was rolled back"
       : ", and was uninstalled"
@@ -103,7 +113,7 @@ function cause(watched) {
     { class: failing ? "tone-bad" : "tone-warn", "aria-label": "Cause" },
     icon(failing ? "bad" : "warning"),
     h("h2", title + outcome),
-    causes.map((text) => h("pre.message", text)),
+    causes.map((text) => h("pre.message", phrase(text))),
     h(
       "div.toolbar",
       degraded && link(`${degraded.kind} ${degraded.name}`, "", { object: objectKey(degraded) }),
@@ -118,13 +128,18 @@ function cause(watched) {
   );
 }
 
+/** Only a rollback's is a Helm revision. The others are versions, commits or digests. */
+function heldAt({ cause, revision }) {
+  return revision ? `at ${cause === "rollback" ? "revision " : ""}${revision} ` : "";
+}
+
 function stateNotices(watched) {
   const { summary, hold, causes, conditions } = watched.detail;
   const request = openRequest(watched.detail);
   const by = ({ by: name }) => (name ? ` by ${name}` : "");
   const waiting = blockedChange(watched.detail);
   const verifying = conditions.find((each) => each.type === "Verified" && each.status === "Unknown");
-  const timeLeft = ({ message }) => timeIn(message) && [" (", countdown(timeIn(message)), ")"];
+  const timeLeft = ({ message: text }) => timeIn(text) && [" (", countdown(timeIn(text)), ")"];
   const strong = (text) => h("strong", `${text} `);
   return [
     request &&
@@ -139,21 +154,22 @@ function stateNotices(watched) {
         strong("Being deleted."),
         "It is gone once the controller has finished with it.",
       ),
-    summary.state === "Progressing" &&
+    ["Progressing", "Waiting"].includes(summary.status) &&
       !causes.includes(summary.message) &&
-      notice("busy", sentence(summary.message)),
+      !(waiting && summary.status === "Waiting") &&
+      notice("busy", message(summary.state === "Progressing" ? summary.message : summary.cause)),
     summary.state === "Suspended" &&
       notice(
         "paused",
         strong("Suspended."),
-        "Nothing is released or corrected until it is resumed.",
+        isProgressing(watched.detail)
+          ? "The action that had begun runs to its end; Terminate stops it. Nothing more is released until it is resumed."
+          : "Nothing is released or corrected until it is resumed.",
       ),
     hold &&
       notice(
         "warn",
-        strong(
-          `Held ${hold.revision ? `at ${hold.revision} ` : ""}${HOLDS[hold.cause]}${by(hold)}.`,
-        ),
+        strong(`Held ${heldAt(hold)}${HOLDS[hold.cause]}${by(hold)}.`),
         "The hold ends with a sync, or when the spec, the chart or the values change.",
       ),
     verifying &&

@@ -4,13 +4,13 @@ import { store } from "../list/store.js";
 import { h, patch } from "../lib/dom.js";
 import { ago, count, fromKey, keyOf, shortRevision } from "../lib/format.js";
 import { bindKeys, stepKeys } from "../lib/keys.js";
-import { mentionsRestarts } from "../lib/messages.js";
+import { mentionsRestarts, shortBlockedChange } from "../lib/messages.js";
 import { currentUrl, query, setQuery, releasePath, withQuery } from "../lib/router.js";
 import { checkbox, searchBox } from "../ui/controls.js";
 import { kindIcon } from "../ui/icons.js";
 import { message, phrase } from "../ui/message.js";
 import { empty } from "../ui/states.js";
-import { mark, stateOf, status, toneOf } from "../ui/status.js";
+import { labelOf, mark, status, toneOf } from "../ui/status.js";
 import { objectDrawer } from "./object.js";
 import { objectKey, walk } from "./watch.js";
 
@@ -170,8 +170,8 @@ function details(watched) {
       : [];
   const sections = {
     Source: sources.map(source),
-    "Depends on": summary.dependsOn.map(dependency),
-    "Needed by": [...dependants.slice(0, MAX_DEPENDANTS).map(dependency), ...rest],
+    "Depends on": [...new Set(summary.dependsOn)].map((key) => dependency(key, summary)),
+    "Needed by": [...dependants.slice(0, MAX_DEPENDANTS).map((key) => dependency(key)), ...rest],
     Conditions: conditions.map((each) => condition(each, causes)),
   };
   return Object.entries(sections).map(
@@ -198,23 +198,28 @@ function source({ kind, state, revision, message: text, ...id }) {
   );
 }
 
-function dependency(key) {
+/** A release that this one depends on or, without `summary`, one that depends on it. */
+function dependency(key, summary) {
   const release = store.releases.get(key);
-  if (!release)
-    return h(
-      "li",
-      mark("Unknown"),
-      h("span", key),
-      store.loaded && h("p", "It does not exist, or you may not see it."),
-    );
-  return h("li", mark(stateOf(release)), h("a.link", { href: releasePath(fromKey(key)) }, key));
+  const isHidden = summary?.hiddenDependencies.includes(key);
+  const word = release?.status ?? (isHidden ? "NotVisible" : store.loaded ? "NotFound" : "Unknown");
+  const blocker = summary?.blocker?.name === key && summary.blocker;
+  return h(
+    "li",
+    { "data-key": key },
+    mark(word),
+    release ? h("a.link", { href: releasePath(fromKey(key)) }, key) : h("span", key),
+    blocker && h("span", h("span.tag.tone-warn", "Blocks")),
+    word !== "Unknown" && h("p", word === "NotVisible" ? "Not visible to you" : labelOf(word)),
+    blocker && !isHidden && h("p.message", message(shortBlockedChange(blocker.cause))),
+  );
 }
 
 function condition({ type, status: truth, reason, message: text, lastTransitionTime }, causes) {
   const whenTrue = {
     Stalled: "Failed",
     Reconciling: "Waiting",
-    Remediated: "Missing",
+    Remediated: "Remediated",
     Drifted: "OutOfSync",
   }[type];
   const whenFalse = whenTrue

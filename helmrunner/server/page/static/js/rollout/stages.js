@@ -5,6 +5,7 @@ import { count, fromKey, localTimes, sentence } from "../lib/format.js";
 import { shortBlockedChange, shortFailure } from "../lib/messages.js";
 import { releasePath } from "../lib/router.js";
 import { icon } from "../ui/icons.js";
+import { phrase, plainMessage } from "../ui/message.js";
 import { badge, labelOf, status, toneOf } from "../ui/status.js";
 import { countdown } from "./countdown.js";
 
@@ -77,15 +78,19 @@ function group({ state, version, wanted, health, message, until, releases }) {
         ),
         health !== "Unknown" && status(health),
       ),
-    message && h("p.message", { title: message }, explanation(message, releases[0])),
+    message && h("p.message", { title: plainMessage(message) }, explanation(message, releases[0])),
     names(releases, isAbsent),
   );
 }
 
 /** A group's message starts with its first release's name if the others' messages differ. */
 function explanation(message, first) {
-  const own = localTimes(shortBlockedChange(shortFailure(first.message)));
+  const own = phrase(localTimes(shortBlockedChange(shortFailure(first.message))));
   return message === first.message ? own : [h("span.muted", `${first.name}: `), own];
+}
+
+function titleOf({ name, message }) {
+  return localTimes(plainMessage(message)) || name;
 }
 
 function names(releases, isAbsent) {
@@ -93,12 +98,8 @@ function names(releases, isAbsent) {
     h(
       "li",
       isAbsent
-        ? h("span.clip", each.name)
-        : h(
-            "a.clip",
-            { href: releasePath(fromKey(each.name)), title: localTimes(each.message) || each.name },
-            each.name,
-          ),
+        ? h("span", each.name)
+        : h("a", { href: releasePath(fromKey(each.name)), title: titleOf(each) }, each.name),
     );
   const shown = releases.length > MAX_NAMES ? MAX_NAMES - 2 : MAX_NAMES;
   const rest = releases.slice(shown);

@@ -1,6 +1,7 @@
 // The staged rollouts, live. The server works them out, and the URL's parameters choose them.
 
 import { store } from "../list/store.js";
+import { unwatchedNote } from "../list/unwatched.js";
 import { h, patch } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
@@ -10,6 +11,7 @@ import { abortPrevious } from "../lib/timing.js";
 import { searchBox, select } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { empty, failure, loading, notice } from "../ui/states.js";
+import { labelOf } from "../ui/status.js";
 import { rolloutCard } from "./stages.js";
 
 const SETUP = `metadata:
@@ -39,7 +41,7 @@ export function rolloutView(signal) {
         draw();
       };
       const options = { handlers: { snapshot }, onError, signal: nextStream() };
-      reconnect = follow("/rollouts/watch", { namespace, name }, options);
+      reconnect = follow("/rollouts/watch", { namespace, name, orList: true }, options);
     }
     document.title = "Rollouts · helmrunner";
     draw();
@@ -61,6 +63,7 @@ export function rolloutView(signal) {
     );
     patch(
       content,
+      unwatchedNote(),
       shown && error && !store.error && notice("bad", `This may be out of date: ${error.message}`),
       shown?.length
         ? shown.map(rolloutCard)
@@ -71,7 +74,7 @@ export function rolloutView(signal) {
   let namespaces = "";
   const onListChange = () => {
     const before = namespaces;
-    namespaces = `${knownNamespaces()} ${Boolean(store.error)}`;
+    namespaces = `${store.namespaces()} ${store.unwatched} ${Boolean(store.error)}`;
     if (namespaces !== before) draw();
   };
   store.onChange(onListChange, signal);
@@ -80,19 +83,16 @@ export function rolloutView(signal) {
   return { element: h("div.stack", h("h1.visually-hidden", "Rollouts"), toolbar, content), update };
 }
 
-function knownNamespaces() {
-  return [...new Set([...store.releases.values()].map((each) => each.namespace))].sort();
-}
-
 function namespaceChoice(value) {
-  const options = [["", "All namespaces"], ...knownNamespaces().map((each) => [each, each])];
+  const options = [["", "All namespaces"], ...store.namespaces().map((each) => [each, each])];
   const onchange = (namespace) => setQuery({ namespace, name: "" });
   return select({ label: "Namespace", value, options, onchange });
 }
 
 function matches({ chart, version, state, stages }, search) {
   const releases = stages.flatMap((each) => each.groups).flatMap((each) => each.releases);
-  const text = [chart, version, state, ...releases.map((each) => each.name)].join(" ");
+  const shown = releases.flatMap((each) => [each.name, labelOf(each.state)]);
+  const text = [chart, version, state, ...shown].join(" ");
   return search.split(/\s+/).every((word) => text.toLowerCase().includes(word.toLowerCase()));
 }
 

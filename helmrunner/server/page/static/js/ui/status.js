@@ -10,7 +10,9 @@ const STYLES = new Map([
   ...["install", "upgrade", "rollback"].map((action) => [`pending-${action}`, ["busy", "busy"]]),
   ["Synced", ["good", "check"]],
   ["OutOfSync", ["warn", "diff"]],
-  ["Missing", ["warn", "warning"]],
+  ["Missing", ["bad", "warning"]],
+  ["Remediated", ["warn", "warning"]],
+  ["Static", ["plain", "box"]],
   ["Held", ["warn", "lock"]],
   ["Waiting", ["busy", "waiting"]],
   ["Suspended", ["paused", "paused"]],
@@ -66,11 +68,3 @@ export function badge(word, label = labelOf(word)) {
 
 /** The reasons of Synced that name a change which waits. */
 export const BLOCKED_REASONS = ["AwaitingApproval", "OutsideWindow", "AwaitingLeaders"];
-const WAITING_REASONS = ["DependencyNotReady", ...BLOCKED_REASONS];
-
-/** The state to show: "Waiting" replaces Progressing and Failed for a release that only waits. */
-export function stateOf({ state, reason }) {
-  return ["Progressing", "Failed"].includes(state) && WAITING_REASONS.includes(reason)
-    ? "Waiting"
-    : state;
-}
