@@ -502,6 +502,8 @@ NAMES: dict[str, str] = {
     "server.context:may": "server.context:requires",
     "server.deputy:Deputy": "server.release_reader:ReleaseReader",
     "server.fleet:Fleet": "server.release_cache:ReleaseCache",
+    "server.guard:COOKIE": "server.http.cookies:COOKIE",
+    "server.guard:cookie_name": "server.http.cookies:cookie_name",
     "server.guard:Guard": "server.http.middleware:SecurityMiddleware",
     "server.models:Deletion": "server.models.operations:Deletion",
     "server.models:Diff": "server.models.diffs:Diff",

@@ -19,7 +19,8 @@ from helmrunner.errors import ExpectedError
 COMMANDS = (
     *("run", "serve", "sandbox", "tools", "crds", "doctor"),
     *("render", "diff", "apply", "check"),
-    *("get", "status", "tree", "history", "manifests", "events", "logs", "outdated", "rollout"),
+    *("get", "status", "tree", "history", "manifests", "values", "events", "logs"),
+    *("sources", "outdated", "rollout"),
     *("sync", "rollback", "terminate", "suspend", "resume", "delete"),
 )
 

@@ -35,6 +35,7 @@ def _files() -> dict[str, tuple[bytes, str]]:
 @router.get("/")
 @router.get("/graph")
 @router.get("/rollouts")
+@router.get("/sources")
 @router.get("/releases/{view:path}")
 async def shell(request: Request) -> Response:
     """Serves the same document for every view. Its script routes by the URL."""

@@ -25,6 +25,7 @@ from helmrunner.server import context, models
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.http import middleware
 from helmrunner.server.http.errors import HttpError
+from helmrunner.server.models.diffs import Diff
 from helmrunner.server.uploads import contents
 from helmrunner.server.uploads.preview import UploadPreviewer
 from helmrunner.sources.files import temp_dirs
@@ -44,7 +45,7 @@ router = APIRouter(prefix="/previews", tags=["previews"])
 
 class Diffs(models.Body):
     differs: bool
-    releases: Sequence[models.Diff]
+    releases: Sequence[Diff]
     notes: Sequence[str]
     """What the files were laid over."""
 
@@ -179,7 +180,7 @@ async def diff_upload(exchange: Annotated[UploadRequest, Depends()]) -> Diffs:
     """What the uploaded files would change in the cluster."""
 
     async def work(previews: UploadPreviewer) -> Diffs:
-        found = [models.Diff.of(each) for each in await previews.diffs()]
+        found = [Diff.of(each) for each in await previews.diffs()]
         return Diffs(differs=any(e.differs for e in found), releases=found, notes=previews.notes)
 
     return await exchange.answer(work)

@@ -14,6 +14,7 @@ import { heading } from "./heading.js";
 import { historyTab } from "./history.js";
 import { logsTab } from "./logs.js";
 import { resourcesTab } from "./resources.js";
+import { valuesTab } from "./values.js";
 import { watchRelease } from "./watch.js";
 
 const TABS = [
@@ -22,6 +23,7 @@ const TABS = [
   { name: "history", label: "History", symbol: "waiting", open: historyTab },
   { name: "events", label: "Events", symbol: "events", open: eventsTab },
   { name: "logs", label: "Logs", symbol: "logs", open: logsTab, needs: "logs" },
+  { name: "values", label: "Values", symbol: "list", open: valuesTab, needs: "manifests" },
 ];
 
 export function releaseView(id, signal) {

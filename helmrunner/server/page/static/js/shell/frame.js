@@ -2,12 +2,12 @@
 
 import { store } from "../list/store.js";
 import { h, patch } from "../lib/dom.js";
-import { sentence } from "../lib/format.js";
 import { bindKeys } from "../lib/keys.js";
 import { setPreference, getPreference } from "../lib/preferences.js";
 import { withQuery, go, onNavigate, query } from "../lib/router.js";
 import { iconButton } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
+import { message } from "../ui/message.js";
 import { openJump } from "./jump.js";
 import { JUMP_KEY, openShortcuts } from "./shortcuts.js";
 
@@ -32,11 +32,7 @@ export function frame({ user, signOut }, main, signal) {
         },
         text,
       );
-    const [tone, word] = store.error
-      ? ["bad", "Disconnected"]
-      : store.loaded
-        ? ["good", "Live"]
-        : ["plain", "Connecting"];
+    const [tone, word] = connection();
     patch(
       top,
       h("a.brand", { href: "/", "aria-label": "helmrunner" }, h("span.wide-only", "helmrunner")),
@@ -46,6 +42,7 @@ export function frame({ user, signOut }, main, signal) {
         link("/", "Releases"),
         link("/graph", [h("span.wide-only", "Dependencies"), h("span.narrow-only", "Graph")]),
         link("/rollouts", "Rollouts", {}),
+        link("/sources", "Sources", {}),
       ),
       h("span.spacer"),
       h(
@@ -87,6 +84,7 @@ export function frame({ user, signOut }, main, signal) {
       a: () => go(withQuery("/", filters)),
       g: () => go(withQuery("/graph", filters)),
       o: () => go("/rollouts"),
+      u: () => go("/sources"),
     },
     signal,
   );
@@ -94,6 +92,12 @@ export function frame({ user, signOut }, main, signal) {
   onNavigate(draw, signal);
   draw();
   return element;
+}
+
+function connection() {
+  if (store.error) return ["bad", "Disconnected"];
+  if (!store.loaded) return ["plain", "Connecting"];
+  return store.unwatched.length ? ["warn", "Not live"] : ["good", "Live"];
 }
 
 function themeButton(redraw) {
@@ -114,7 +118,7 @@ function disconnected(error) {
     h(
       "div",
       h("strong", "Disconnected. What you see may be out of date."),
-      h("p.muted", `${sentence(error.message)}. Trying again.`),
+      h("p.muted", message(error.message), ". Trying again."),
     ),
     h("button.button.small", { onclick: store.reconnect }, "Try now"),
   );
