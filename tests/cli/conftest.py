@@ -17,8 +17,8 @@ def cli(cluster, namespace, monkeypatch, capsys):
         return exited.value.code
 
     async def command(*arguments, code=0):
-        on_server = any(str(each).startswith("--server") for each in arguments)
-        common = [*[f"--kubeconfig={cluster.kubeconfig}"] * (not on_server), "-n", namespace]
+        has_own = any(str(each).startswith(("--server", "--kubeconfig")) for each in arguments)
+        common = [*[f"--kubeconfig={cluster.kubeconfig}"] * (not has_own), "-n", namespace]
         monkeypatch.setattr(sys, "argv", ["helmrunner", *arguments, *common])
         capsys.readouterr()
         actual = await asyncio.to_thread(run)

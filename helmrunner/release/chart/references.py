@@ -2,7 +2,7 @@
 
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import EXTERNAL_ARTIFACT, HELM_REPOSITORY
+from helmrunner.api.resources import EXTERNAL_ARTIFACT, HELM_REPOSITORY, Key, ObjectRef
 from helmrunner.release import target
 from helmrunner.release.feature_gates import FeatureGates
 from helmrunner.release.remediation import RemediationPolicy
@@ -15,15 +15,21 @@ def refusal(release: HelmRelease, gates: FeatureGates, *, no_cross_namespace: bo
     reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
     if reference is None:
         return Stall(reasons.ARTIFACT_FAILED, "either spec.chart or spec.chartRef must be set")
-    namespace = reference.namespace or own
-    if no_cross_namespace and namespace != own:
-        why = "cross-namespace references have been blocked"
-    elif reference.kind == EXTERNAL_ARTIFACT.kind and not gates.external_artifact:
-        why = "ExternalArtifact feature gate is disabled"
-    else:
-        return None
-    source = f"{reference.kind}/{namespace}/{reference.name}"
-    return Stall("AccessDenied", f"can't access '{source}', {why}")
+    source = ObjectRef(reference.kind, Key(reference.namespace or own, reference.name))
+    why = why_denied(own, source, gates, no_cross_namespace=no_cross_namespace)
+    message = f"can't access '{source.kind}/{source.key}', {why}"
+    return Stall("AccessDenied", message) if why else None
+
+
+def why_denied(
+    namespace: str, source: ObjectRef, gates: FeatureGates, *, no_cross_namespace: bool
+) -> str:
+    """Why no release in `namespace` may name the source. It is empty if one may."""
+    if no_cross_namespace and source.key.namespace != namespace:
+        return "cross-namespace references have been blocked"
+    if source.kind == EXTERNAL_ARTIFACT.kind and not gates.external_artifact:
+        return "ExternalArtifact feature gate is disabled"
+    return ""
 
 
 def why_not_local(release: HelmRelease, chart_name: str) -> str:

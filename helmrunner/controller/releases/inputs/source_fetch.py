@@ -1,35 +1,16 @@
-"""Requests a fetch of a release's sources from their controller, and waits for it.
+"""Requests a fetch of a release's sources from their controller, and waits for it."""
 
-It asks by `requestedAt`, as `flux reconcile` does, and reads the answer from the status.
-"""
-
-import asyncio
-import secrets
 from collections.abc import Callable
 
-from helmrunner.api import meta
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, ObjectRef
-from helmrunner.api.sources import (
-    SOURCE_KINDS,
-    ExternalArtifact,
-    GitRepository,
-    HelmChart,
-    HelmRepository,
-    Source,
-)
-from helmrunner.concurrency.backoff import Backoff
+from helmrunner.api.sources import SOURCE_KINDS, GitRepository, HelmChart, Source
 from helmrunner.controller.context import Context
 from helmrunner.formats import durations
 from helmrunner.kube import errors
-from helmrunner.release import conditions, requests
 from helmrunner.release.chart import source as chart_source
+from helmrunner.sources import fetch_request
 from helmrunner.sources.git import includes
-
-_DEFAULT_TIMEOUT = "60s"
-_QUEUE_SECONDS = 30.0
-"""What a source's controller gets on top of the source's own timeout."""
-_POLLING = Backoff(0.05, 1.0)
 
 
 class FetchFailed(Exception):
@@ -50,7 +31,7 @@ async def fetch(
             return
         done.add(reference)
         source = await _read(context, *reference)
-        if source is None or not _is_fetchable(source):
+        if source is None or fetch_request.why_not(source):
             return
         if isinstance(source, HelmChart):
             await fetch_one(source.source)
@@ -69,19 +50,14 @@ async def fetch(
 
 
 async def _ask(context: Context, source: Source, abandoned: Callable[[], bool]) -> Source:
-    name, token = f"{source.kind} '{source.key}'", secrets.token_hex(8)
-    patch = {"metadata": {"annotations": {meta.REQUESTED_AT: token}}}
-    kube, clock = context.kube, asyncio.get_running_loop().time
-    await kube.patch(source.resource, *source.key, patch, manager=requests.MANAGER)
-    seconds = durations.parse(getattr(source.spec, "timeout", "") or _DEFAULT_TIMEOUT)
-    seconds += _QUEUE_SECONDS
-    deadline, pauses = clock() + seconds, _POLLING.delays(factor=1.5)
-    while clock() < deadline:
-        await asyncio.sleep(next(pauses))
+    name, token = f"{source.kind} '{source.key}'", await fetch_request.submit(context.kube, source)
+    seconds = fetch_request.seconds_for(source)
+    async for _ in fetch_request.polls(seconds):
         now = await _read(context, source.kind, source.key)
         if now is None or abandoned():
             raise FetchFailed(f"{name} or the request was removed during the fetch")
-        if not _is_fetchable(now) or (_answers(now, token) and await _is_current(context, now)):
+        answered = fetch_request.is_answered(now, token)
+        if fetch_request.why_not(now) or (answered and await _is_current(context, now)):
             return now
     raise FetchFailed(f"{name} was not fetched within {durations.format(seconds)}")
 
@@ -107,17 +83,3 @@ async def _read(context: Context, kind: str, key: Key) -> Source | None:
         return watched
     found = await context.kube.find(model.resource, *key)
     return model.parse(found) if found else None
-
-
-def _is_fetchable(source: Source) -> bool:
-    if isinstance(source, ExternalArtifact) or source.spec.suspend:
-        return False
-    return not (isinstance(source, HelmRepository) and source.spec.type == "oci")
-
-
-def _answers(source: Source, token: str) -> bool:
-    """Whether the status answers our request, or a later one such as another release's."""
-    handled = getattr(source.status, "last_handled_reconcile_at", "")
-    ready = conditions.find(source.status.conditions, conditions.READY)
-    working = ready is not None and ready.status == "Unknown"
-    return handled in (token, source.requested_at or token) and not working

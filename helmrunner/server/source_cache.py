@@ -1,0 +1,98 @@
+"""The state of all sources, kept current by one watch of each kind that all callers share."""
+
+import asyncio
+import contextvars
+import logging
+
+from helmrunner.api.resources import Key, ObjectRef
+from helmrunner.api.sources import SOURCE_KINDS
+from helmrunner.concurrency.tasks import cancel_and_wait
+from helmrunner.concurrency.ttl_cache import AsyncTTLCache
+from helmrunner.concurrency.user_limiter import UserLimiter
+from helmrunner.kube import errors, watch
+from helmrunner.kube.client import KubeClient
+from helmrunner.operations.read.sources import states, usage
+from helmrunner.operations.read.sources.states import SourceState
+from helmrunner.operations.read.sources.usage import Usage
+from helmrunner.server.http.errors import HttpError
+from helmrunner.server.release_cache import ReleaseCache
+
+_log = logging.getLogger(__name__)
+_RETRY_SECONDS = 10.0
+_FIRST_LIST_SECONDS = 30.0
+_USAGE_SECONDS = 1.0
+"""For this long, callers share one answer to which releases use which source."""
+
+
+class SourceCache:
+    """Starts watching at the first call."""
+
+    def __init__(self, kube: KubeClient) -> None:
+        self._kube = kube
+        self._sources: dict[str, dict[ObjectRef, SourceState]] = {}
+        self._errors: dict[str, errors.KubeError] = {}
+        self._tried = {kind: asyncio.Event() for kind in SOURCE_KINDS}
+        self._tasks: list[asyncio.Task[None]] = []
+        self._usage = AsyncTTLCache[Usage](_USAGE_SECONDS)
+        self.fetches = UserLimiter(at_once=64, per_user=4)
+        """Each fetch that is waited for reads its source once a second."""
+
+    async def aclose(self) -> None:
+        await cancel_and_wait(*self._tasks)
+
+    @property
+    def notes(self) -> list[str]:
+        """The kinds that are left out, unless the cluster does not have them."""
+        failed = (kind for kind, e in self._errors.items() if not isinstance(e, errors.NotFound))
+        return [f"the server cannot watch the kind {kind}; its log says why" for kind in failed]
+
+    async def usage(self, releases: ReleaseCache) -> Usage:
+        # An empty context keeps the first caller's request out of the tasks' log lines.
+        self._tasks = self._tasks or [
+            asyncio.create_task(self._follow(kind), context=contextvars.Context())
+            for kind in SOURCE_KINDS
+        ]
+        try:
+            async with asyncio.timeout(_FIRST_LIST_SECONDS):
+                for tried in self._tried.values():
+                    await tried.wait()
+        except TimeoutError:
+            raise HttpError(503, "the sources have not been listed yet") from None
+
+        async def work_out() -> Usage:
+            known = {ref: each for kind in self._sources.values() for ref, each in kind.items()}
+            summaries = list(releases.releases.values())
+            return await asyncio.to_thread(usage.of, known, summaries, self._absent)
+
+        return await self._usage.get((), work_out)
+
+    def _absent(self, ref: ObjectRef) -> SourceState:
+        if (error := self._errors.get(ref.kind)) is None:
+            return states.missing(ref)
+        if isinstance(error, errors.NotFound):
+            return states.unserved(ref)
+        return states.unknown(ref, "the server cannot read it")
+
+    async def _follow(self, kind: str) -> None:
+        while True:
+            try:
+                await self._watch(kind)
+            except errors.KubeError as error:
+                is_new = str(error) != str(self._errors.get(kind))
+                if is_new and not isinstance(error, errors.NotFound):
+                    _log.error("cannot watch the kind %s: %s", kind, error)
+                self._sources[kind], self._errors[kind] = {}, error
+                self._tried[kind].set()
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _watch(self, kind: str) -> None:
+        found: dict[ObjectRef, SourceState] = {}
+        async for change, obj in watch.follow(self._kube, SOURCE_KINDS[kind].resource):
+            if change == "SYNCED":
+                self._sources[kind] = found
+                self._errors.pop(kind, None)
+                self._tried[kind].set()
+            elif change == "DELETED":
+                found.pop(ObjectRef(kind, Key.of(obj)), None)
+            else:
+                found[ObjectRef(kind, Key.of(obj))] = states.of_object(kind, obj)
