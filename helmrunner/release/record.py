@@ -23,6 +23,7 @@ CHART_CONTENT_LABEL = "helmrunner.io/chart-content"
 OWNER_UID_LABEL = "helmrunner.io/owner-uid"
 MADE_AS_LABEL = "helmrunner.io/made-as"
 POST_RENDER_LABEL = "helmrunner.io/post-render"
+SECRET_PATHS_LABEL = "helmrunner.io/secret-paths"
 
 DEPLOYED = "deployed"
 SUPERSEDED = "superseded"
@@ -71,6 +72,8 @@ class Record:
     """`digests.post_render_label` of the spec that it was made from."""
     chart_content: str = ""
     """The digest of its chart's files. Helm copies it to the revisions that it makes by itself."""
+    secret_paths: str = ""
+    """The label that `SecretPaths` reads."""
 
     @classmethod
     def from_secret(cls, secret: Object) -> "Record":
@@ -93,6 +96,7 @@ class Record:
             made_as=labels.get(MADE_AS_LABEL, ""),
             post_render=labels.get(POST_RENDER_LABEL, ""),
             chart_content=labels.get(CHART_CONTENT_LABEL, ""),
+            secret_paths=labels.get(SECRET_PATHS_LABEL, ""),
         )
 
     @property

@@ -7,6 +7,7 @@ from helmrunner.helm.outcome import Notice
 from helmrunner.release import conditions, digests, record
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values
+from helmrunner.release.values.secret_paths import SecretPaths
 
 FORCE_IGNORED = Notice(
     "ForceIgnored", "force has no effect under server-side apply", warning=False, ignored_field=True
@@ -73,6 +74,14 @@ def chart_content(digest: str) -> str:
     return f"--labels={record.CHART_CONTENT_LABEL}={digest}"
 
 
+def secret_paths(values: Values, last: Record | None, *, preserves: bool = False) -> str:
+    """It blocks if the upgrade `preserves` the stored values."""
+    found = SecretPaths(values.secret_paths, False)
+    if preserves and last:
+        found = SecretPaths.preserving(values, last)
+    return f"--labels={record.SECRET_PATHS_LABEL}={found.label(_next_revision(last))}"
+
+
 def source_revision(revision: str, *, pinned: bool) -> str:
     """Sets both labels even if empty, since an upgrade keeps those of the previous revision."""
     label = f"{record.SOURCE_REVISION_LABEL}={record.revision_label(revision)}"
@@ -96,7 +105,7 @@ def _install_or_upgrade(
         record.OWNER_NAMESPACE_LABEL: release.metadata.namespace,
         record.OWNER_NAME_LABEL: release.metadata.name,
         record.OWNER_UID_LABEL: release.metadata.uid,
-        record.MADE_AS_LABEL: str((last.body.get("version", 0) if last else 0) + 1),
+        record.MADE_AS_LABEL: str(_next_revision(last)),
         record.POST_RENDER_LABEL: digests.post_render_label(release.spec),
     }
     return [
@@ -114,6 +123,10 @@ def _install_or_upgrade(
             skip_schema_validation=options.disable_schema_validation,
         ),
     ]
+
+
+def _next_revision(last: Record | None) -> int:
+    return int(last.body.get("version", 0) if last else 0) + 1
 
 
 def _timeout(release: HelmRelease, action: Action) -> str:

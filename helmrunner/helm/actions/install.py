@@ -25,7 +25,8 @@ class Install(RenderingAction):
         await crds.apply(run, policy, server_side=server_side, wait=not options.disable_wait)
         last = await run.last_record()
         await self.follow(last)
-        await self.render(arguments.install(helm_release, last))
+        flags = arguments.install(helm_release, last)
+        await self.render([*flags, arguments.secret_paths(self.values, last)])
 
 
 async def create_namespace(run: ActionRun) -> None:

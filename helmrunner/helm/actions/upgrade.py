@@ -1,5 +1,7 @@
 """`helm upgrade`, after the CRD policy has been applied."""
 
+import asyncio
+
 from helmrunner.helm.actions import arguments, crds, prechecks, removed_apis
 from helmrunner.helm.actions.render import RenderingAction
 from helmrunner.helm.crds import policy as crd_policy
@@ -21,5 +23,8 @@ class Upgrade(RenderingAction):
             await crds.apply(run, policy, server_side=server_side, wait=not options.disable_wait)
             if options.force and server_side:
                 run.notices.append(arguments.FORCE_IGNORED)
-            flags = arguments.upgrade(helm_release, last)
+            label = await asyncio.to_thread(
+                arguments.secret_paths, self.values, last, preserves=options.preserve_values
+            )
+            flags = [*arguments.upgrade(helm_release, last), label]
             await removed_apis.retry_after_mapping(run, lambda: self.render(flags))

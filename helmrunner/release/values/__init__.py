@@ -24,6 +24,8 @@ class Values:
     """`--set` assignments for numbers that must stay integers; a file makes them floats."""
     inexact: tuple[str, ...] = ()
     """Paths of integers from a Secret that are too large for a float to print as they are."""
+    secret_paths: int | None = field(default=None, repr=False, compare=False)
+    """The `secret_paths.bits_of` the paths that Secrets set. None if they are not known."""
 
     def as_file(self) -> bytes:
         # Without the final newline, Helm reads some files as empty.

@@ -10,7 +10,7 @@ from typing import Any
 from helmrunner.api.helmrelease import ValuesReference
 from helmrunner.formats import json_depth, yaml
 from helmrunner.release.values import MIN_SECRET_DIGITS as MIN_SECRET_DIGITS
-from helmrunner.release.values import Values, ValuesError, leaves, set_path
+from helmrunner.release.values import Values, ValuesError, leaves, paths, secret_paths, set_path
 from helmrunner.tools import limits
 
 DEFAULT_KEY = "values.yaml"
@@ -40,7 +40,7 @@ def compose(
     data: dict[str, Any] = {}
     secrets: set[str] = set()
     inexact = {}
-    size = 0
+    size = from_secrets = 0
     for reference, content in contents:
         try:
             if reference.target_path:
@@ -59,6 +59,7 @@ def compose(
             raise unresolved(reference, str(error), namespace=namespace) from None
         if reference.kind == "Secret":
             secrets.update(leaves(read))
+            from_secrets |= _paths_set(reference, content, read)
             if reference.target_path and _is_large_integer(content) and not reference.literal:
                 inexact[reference.target_path] = content.decode().lstrip("+-")
     data = merge(data, inline)
@@ -68,7 +69,7 @@ def compose(
     integers = sorted(_take_integers(data, "")) if has_paths else []
     kept = set(leaves(data)) if inexact else set()
     surviving = tuple(path for path, digits in inexact.items() if digits in kept)
-    return Values(data, frozenset(secrets), tuple(integers), surviving)
+    return Values(data, frozenset(secrets), tuple(integers), surviving, from_secrets)
 
 
 def check_references(count: int) -> None:
@@ -159,6 +160,15 @@ def _assign(data: dict[str, Any], reference: ValuesReference, content: bytes) ->
         hint = _SET_HINT if has_syntax else ""
         raise ValuesError(f"cannot set targetPath '{path}': {error}{hint}") from None
     return [text, *pieces, *map(set_path.typed, pieces)]
+
+
+def _paths_set(reference: ValuesReference, content: bytes, read: Any) -> int:
+    if reference.target_path:
+        try:
+            _assign(read := {}, reference, content)
+        except ValuesError:  # A path that ends in a dot is valid only beside other values.
+            return secret_paths.ALL
+    return secret_paths.bits_of(path for path, _ in paths.settings_in(read))
 
 
 def _is_large_integer(content: bytes) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from helmrunner.release.objects import fields
 from helmrunner.release.values import set_path
 
 ValuePath = tuple[str | int, ...]
@@ -16,6 +17,37 @@ def leaves_in(value: Any, path: ValuePath = ()) -> Iterator[tuple[ValuePath, Any
             yield from leaves_in(item, (*path, key))
         else:
             yield (*path, key), item
+
+
+def settings_in(values: Mapping[str, Any], path: ValuePath = ()) -> Iterator[tuple[ValuePath, Any]]:
+    """Like `leaves_in`, but a list is one value, since Helm replaces it as a whole."""
+    for key, item in values.items():
+        if item and isinstance(item, dict):
+            yield from settings_in(item, (*path, key))
+        else:
+            yield (*path, key), item
+
+
+def is_same(one: Any, other: Any) -> bool:
+    """Unlike `==`, it tells `true` from 1."""
+    return next(fields.differences(one, other), None) is None
+
+
+def is_stored_as(given: Any, stored: Any) -> bool:
+    """Like `is_same`, but Helm rounds a long integer to a float."""
+    return is_same(given, stored) or is_same(_as_floats(given), _as_floats(stored))
+
+
+def _as_floats(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_floats(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_floats(item) for item in value]
+    return float(value) if type(value) is int else value
+
+
+def has(values: Any, path: ValuePath, value: Any) -> bool:
+    return is_same(get(values, path), value)
 
 
 def get(values: Any, path: ValuePath) -> Any:
