@@ -7,9 +7,9 @@ from typing import Any
 
 from helmrunner.api.resources import Object
 from helmrunner.masking.masker import MASK, Masker
-from helmrunner.release.objects import fields, manifest
+from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
-from helmrunner.release.values import leaves
+from helmrunner.release.values import leaves, paths
 
 BEFORE = "<secret: before>"
 AFTER = "<secret: after>"
@@ -20,7 +20,7 @@ _ANY_MASK = re.compile(r"<secret>|<value of [^<>\n]*>")
 
 
 def mask(obj: Object, secrets: Masker | Collection[str]) -> Object:
-    masked: Object = _masked(_without_data(obj), Masker.given(secrets))
+    masked: Object = mask_value(_without_data(obj), Masker.given(secrets))
     # A password such as `Secret` must not hide what the object is.
     return masked | {name: obj[name] for name in ("apiVersion", "kind") if name in obj}
 
@@ -30,7 +30,7 @@ def mask_pair(
 ) -> tuple[Object, Object]:
     """Masks two states of one object, so that they still differ where a secret has changed."""
     masker = Masker.given(secrets)
-    return _distinct(before, after, mask(before, masker), mask(after, masker))
+    return distinct(before, after, mask(before, masker), mask(after, masker))
 
 
 def _without_data(obj: Object) -> Object:
@@ -48,12 +48,12 @@ def _without_data(obj: Object) -> Object:
     return obj
 
 
-def _masked(value: Any, masker: Masker) -> Any:
+def mask_value(value: Any, masker: Masker) -> Any:
     if isinstance(value, dict):
-        names = _unique(masker.field(name) for name in value)
-        return {n: _masked(item, masker) for n, item in zip(names, value.values(), strict=True)}
+        names = unique(masker.field(name) for name in value)
+        return {n: mask_value(item, masker) for n, item in zip(names, value.values(), strict=True)}
     if isinstance(value, list):
-        return [_masked(item, masker) for item in value]
+        return [mask_value(item, masker) for item in value]
     if isinstance(value, str):
         return masker.field(value)
     if type(value) in (int, float) and masker.hides(str(abs(value))):
@@ -61,7 +61,7 @@ def _masked(value: Any, masker: Masker) -> Any:
     return value
 
 
-def _unique(names: Iterable[str]) -> dict[str, None]:
+def unique(names: Iterable[str]) -> dict[str, None]:
     """Numbers the keys that are equal once masked, so that no entry is lost."""
     seen: dict[str, None] = {}
     for name in names:
@@ -69,9 +69,9 @@ def _unique(names: Iterable[str]) -> dict[str, None]:
     return seen
 
 
-def _distinct(before: Any, after: Any, old: Any, new: Any) -> tuple[Any, Any]:
+def distinct(before: Any, after: Any, old: Any, new: Any) -> tuple[Any, Any]:
     """Marks the masks that hide a change. `old` and `new` are `before` and `after`, masked."""
-    if (before == old and after == new) or not _differ(before, after):
+    if (before == old and after == new) or paths.is_same(before, after):
         return old, new
     if all(isinstance(each, dict) for each in (before, after, old, new)):
         names = before.keys() & after.keys() & old.keys() & new.keys()
@@ -84,7 +84,7 @@ def _distinct(before: Any, after: Any, old: Any, new: Any) -> tuple[Any, Any]:
     else:
         old = _marked(old, before, _lines(after), BEFORE)
         new = _marked(new, after, _lines(before), AFTER)
-    return (old, new) if _differ(old, new) else (BEFORE, AFTER)
+    return (BEFORE, AFTER) if paths.is_same(old, new) else (old, new)
 
 
 def _distinct_items(
@@ -92,7 +92,7 @@ def _distinct_items(
 ) -> tuple[dict[Any, Any], dict[Any, Any]]:
     old, new = dict(old), dict(new)
     for was, now in pairs:
-        old[was], new[now] = _distinct(before[was], after[now], old[was], new[now])
+        old[was], new[now] = distinct(before[was], after[now], old[was], new[now])
     # A diff may line up a removed item with an added one, so their masks are marked too.
     removed = (before.keys() & old.keys()) - {was for was, _ in pairs}
     added = (after.keys() & new.keys()) - {now for _, now in pairs}
@@ -114,10 +114,6 @@ def _partners(before: list[Any], after: list[Any]) -> list[tuple[int, int]]:
 
 def _name(item: Any) -> str | None:
     return str(item["name"]) if isinstance(item, dict) and "name" in item else None
-
-
-def _differ(one: Any, other: Any) -> bool:
-    return next(fields.differences(one, other), None) is not None
 
 
 def _lines(value: Any) -> set[str]:

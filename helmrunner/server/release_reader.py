@@ -25,7 +25,7 @@ from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.render import ChartChoice, PreviewError, Renderer
 from helmrunner.projects import checks, origins
 from helmrunner.projects.origins import SourceOrigins
-from helmrunner.projects.reader import ProjectReader
+from helmrunner.projects.reader import ProjectReader, ProjectsUnreadable
 from helmrunner.release import projects
 from helmrunner.release.chart import references
 from helmrunner.release.projects import Violation
@@ -102,7 +102,7 @@ class ReleaseReader:
     async def open_view(self, release: HelmRelease) -> AsyncIterator[release_view.ReleaseView]:
         opening = release_view.open_view_in(self.clusters, self._kube, release, for_caller=True)
         async with opening as view:
-            shows_sources = not self._why_blocked(release)
+            shows_sources = await self._may_see_source(release)
             yield replace(view, projects=self._projects, shows_sources=shows_sources)
 
     async def validate(self, release: HelmRelease, caller: Caller, *, fetch: bool) -> list[str]:
@@ -131,6 +131,15 @@ class ReleaseReader:
         async with self._preview_slot(release, caller):
             renderer = await self._masking_renderer(release)
             return await renderer.render(release, ChartChoice(revision=revision))
+
+    @contextlib.asynccontextmanager
+    async def open_renderer(self, release: HelmRelease, caller: Caller) -> AsyncIterator[Renderer]:
+        """For reading the release's chart. A project's refusal is a PreviewError too."""
+        try:
+            async with self._preview_slot(release, caller):
+                yield self._renderer
+        except NotPermitted as error:
+            raise PreviewError(error.detail) from None
 
     async def diff(self, release: HelmRelease, caller: Caller, revision: str = "") -> ReleaseDiff:
         try:
@@ -203,6 +212,19 @@ class ReleaseReader:
         applicable = await self._projects.of(release.key.namespace)
         if applicable and (found := await self._origins.violations(applicable, source)):
             raise NotPermitted(found)
+
+    async def _may_see_source(self, release: HelmRelease) -> bool:
+        """Naming another namespace's source does not show it, if the project forbids that one."""
+        if self._why_blocked(release):
+            return False
+        spec, own = release.spec, release.key.namespace
+        reference = spec.chart_ref or (spec.chart.spec.source_ref if spec.chart else None)
+        if reference is None or (reference.namespace or own) == own:
+            return True
+        try:
+            return not await origins.why_refused(self._projects, self._lookup, release)
+        except (ProjectsUnreadable, SourceError):
+            return False
 
     def _why_blocked(self, release: HelmRelease) -> str:
         settings = self._settings

@@ -75,6 +75,8 @@ async def test_a_status_or_a_label_makes_nothing_ones_own(
 
     async def gains_nothing(why):
         (await tenant.call("GET", f"{thief}/manifests")).expect(404, "has no Helm revision")
+        (await tenant.call("GET", f"{thief}/values?revision=1")).expect(404, "has no Helm revision")
+        assert "business" not in str(await tenant.get(f"{thief}/values", defaults="true"))
         (await tenant.call("GET", f"{thief}/logs")).expect(404, "has no Pods")
         (await tenant.call("DELETE", f"{thief}/pods/{name}")).expect(404, "has no Pod")
         (await tenant.call("GET", f"{thief}/history")).expect(200, why)
@@ -245,3 +247,26 @@ async def test_the_shipped_rights_suffice_under_lockdown(
         await users.revoke("server", namespace="")
         await kube.delete(CLUSTER_ROLE, "", f"{namespace}-server")
     assert (code, "error" in server.log) == (0, False), server.log
+
+
+async def test_naming_a_forbidden_source_of_another_namespace_does_not_show_it(
+    server, users, releases, kube, namespace, neighbour, project
+):
+    theirs = releases.manifest(HELM_REPOSITORY, "theirs", url="http://127.0.0.1:9", suspend=True)
+    theirs["metadata"]["namespace"] = neighbour
+    await kube.create(HELM_REPOSITORY, theirs)
+    reference = {"kind": "HelmRepository", "name": "theirs", "namespace": neighbour}
+    web = await unreconciled(kube, namespace, "web")
+    patch = {"spec": {"chart": {"spec": {"sourceRef": reference}}}}
+    await kube.patch(HELM_RELEASE, namespace, "web", patch)
+    viewer = server.api(await users.token("viewer"))
+
+    async def shown():
+        return (await viewer.get(web))["sources"]
+
+    async def is_hidden():
+        return not await shown()
+
+    assert await shown()
+    await project(sources=["https://charts.example.invalid"])
+    await eventually(is_hidden)

@@ -2,14 +2,12 @@
 
 import asyncio
 import re
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 from helmrunner.api.resources import CRD, Object
 from helmrunner.formats import yaml
 from helmrunner.helm import chart as charts
-from helmrunner.helm.chart import Chart, Files
+from helmrunner.helm.chart import Chart, Files, skeleton
 from helmrunner.helm.command import HelmCommand
 from helmrunner.helm.errors import ActionAborted
 from helmrunner.release.objects import manifest
@@ -17,7 +15,6 @@ from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.values import Values
 
 _MARKER = re.compile(rb"^# CRD file (\d+)$", re.MULTILINE)
-_CONDITION_FILES = ("Chart.yaml", "values.yaml", "requirements.yaml")
 
 
 class InvalidCRDFile(ActionAborted):
@@ -46,15 +43,8 @@ async def _enabled(
     helm: HelmCommand, chart: Chart, files: Files, names: list[str], values: Values
 ) -> list[str]:
     """The CRD files that conditions and tags enable. Helm decides, on a copy with no templates."""
-    skeleton = {n: data for n, data in files.items() if charts.own_path(n) in _CONDITION_FILES}
-    metadata = {key: value for key, value in chart.metadata.items() if key != "kubeVersion"}
-    skeleton["Chart.yaml"] = yaml.dump(metadata).encode()
-    skeleton |= {name: b"# CRD file %d\n" % index for index, name in enumerate(names)}
-    if chart.lacks_dependencies:
-        skeleton = await asyncio.to_thread(charts.with_placeholders, skeleton)
-    with tempfile.TemporaryDirectory(prefix="helmrunner-crds-") as directory:
-        archive = Path(directory, "chart.tgz")
-        archive.write_bytes(await asyncio.to_thread(charts.pack, chart.name, skeleton))
+    markers = {name: b"# CRD file %d\n" % index for index, name in enumerate(names)}
+    async with skeleton.packed(chart, files, markers) as archive:
         flags = ["--include-crds", "--values=-"]
         printed = await helm.run(["template", "crds", archive, *flags], values.as_file())
     return [names[index] for index in sorted({int(n) for n in _MARKER.findall(printed)})]

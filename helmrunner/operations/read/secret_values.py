@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from helmrunner.api.helmrelease import HelmRelease, ValuesReference
 from helmrunner.api.resources import CONFIG_MAP, SECRET, Object
@@ -13,6 +13,7 @@ from helmrunner.masking import origins, passwords
 from helmrunner.release.record import Record
 from helmrunner.release.values import Values, ValuesError, compose, set_path
 from helmrunner.sources import values
+from helmrunner.sources.values import Referenced
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class SecretValues:
     """The names of the `valuesFrom` Secrets whose content is not known."""
     values: Values | None = field(default=None, repr=False)
     """The current values, as far as they can be read."""
+    objects: Referenced = field(default_factory=dict, repr=False, compare=False)
+    """The objects of `valuesFrom`, from which all this was found."""
+    refused: frozenset[tuple[str, str]] = frozenset()
+    """The kind and name of each that the reader may not get."""
 
     @property
     def notes(self) -> list[str]:
@@ -34,7 +39,8 @@ class SecretValues:
 async def of(kube: KubeClient, release: HelmRelease, records: Sequence[Record]) -> SecretValues:
     if not release.spec.values_from:
         return SecretValues()
-    objects: values.Referenced = {}
+    objects: Referenced = {}
+    refused = set()
     for kind, name in {(each.kind, each.name) for each in release.spec.values_from}:
         resource = SECRET if kind == SECRET.kind else CONFIG_MAP
         try:
@@ -43,12 +49,14 @@ async def of(kube: KubeClient, release: HelmRelease, records: Sequence[Record]) 
             if error.code not in (400, 403):  # 400 is the answer to an invalid name.
                 raise
             objects[kind, name] = None
+            refused.add((kind, name))
     stored = [each.values for each in records]
-    return await asyncio.to_thread(from_objects, release, objects, stored)
+    found = await asyncio.to_thread(from_objects, release, objects, stored)
+    return replace(found, objects=objects, refused=frozenset(refused))
 
 
 def from_objects(
-    release: HelmRelease, objects: values.Referenced, stored: Iterable[Object]
+    release: HelmRelease, objects: Referenced, stored: Iterable[Object]
 ) -> SecretValues:
     """`stored` has the values of each revision."""
     plain: Object = {}
@@ -57,7 +65,7 @@ def from_objects(
     unread: dict[str, None] = {}
     anywhere = False
     for reference in release.spec.values_from:
-        own = _values_of(release, reference, objects)
+        own = values_of(release, reference, objects)
         if reference.kind != SECRET.kind:
             plain = compose.merge(plain, own.data if own else {})
         elif own:
@@ -65,7 +73,7 @@ def from_objects(
             strings |= own.secrets
         else:
             unread[reference.name] = None
-            path = _target(reference)
+            path = target_of(reference.target_path)
             supplied, anywhere = compose.merge(supplied, path), anywhere or not path
     with contextlib.suppress(ValueError):
         plain = compose.merge(plain, release.spec.inline_values)
@@ -82,9 +90,10 @@ def data_of(objects: Iterable[Object]) -> Iterator[str]:
     return (text for text, _ in passwords.data_of(objects))
 
 
-def _values_of(
-    release: HelmRelease, reference: ValuesReference, objects: values.Referenced
+def values_of(
+    release: HelmRelease, reference: ValuesReference, objects: Referenced
 ) -> Values | None:
+    """What one reference gives by itself. None if it cannot be read."""
     spec = release.spec.replace(values=None, values_from=[reference.replace(optional=False)])
     try:
         return values.assemble(release.replace(spec=spec), objects)
@@ -92,9 +101,10 @@ def _values_of(
         return None
 
 
-def _target(reference: ValuesReference) -> Object:
+def target_of(target_path: str) -> Object:
+    """Values that have only this path."""
     path: Object = {}
-    if reference.target_path:
+    if target_path:
         with contextlib.suppress(ValuesError):
-            set_path.assign(path, reference.target_path, "")
+            set_path.assign(path, target_path, "")
     return path
