@@ -9,6 +9,7 @@ from helmrunner.preview.findings import Finding, Severity, data
 from helmrunner.preview.findings.transition import Transition
 from helmrunner.release.objects import immutability
 from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.release.values.paths import spelt
 
 REFUSED = "ObjectRefused"
 TEMPLATE_FAILS = "TemplateFails"
@@ -99,12 +100,9 @@ def _of_schema(error: str) -> Iterator[Finding]:
         if found := _PROPERTIES.match(cause):
             paths = [[*path, name] for name in re.findall("'(.*?)'", found[2])]
             verb = "requires" if found[1] == "missing" else "does not know"
-        for value in map(_as_set, paths):
+        for keys in paths:
+            # A pointer does not tell an index from a key, but the values themselves are a map.
+            value = spelt((*keys[:1], *(int(k) if k.isdecimal() else k for k in keys[1:])))
             subject = f"the value {value}" if value else "the values"
             message = f"The schema of chart {chart} {verb} {subject}{detail}."
             yield Finding("ValuesSchema", Severity.CRITICAL, message, value=value)
-
-
-def _as_set(path: Sequence[str]) -> str:
-    parts = (f"[{p}]" if p.isdecimal() else "." + p.replace(".", "\\.") for p in path)
-    return "".join(parts).removeprefix(".")

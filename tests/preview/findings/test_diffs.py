@@ -15,6 +15,7 @@ from helmrunner.release.objects import manifest
 from tests.cli.conftest import cli as cli
 from tests.cli.output.test_markdown import WEB, config, page
 from tests.cli.output.test_markdown import release as diff_of
+from tests.support import charts
 from tests.support.findings import (
     UPDATES,
     binding,
@@ -278,3 +279,14 @@ def test_a_crowded_comment_opens_with_the_most_severe_findings_as_text():
     assert text.startswith("**3601 findings: 1 critical, 3600 info**\n\n- **Critical** `Data")
     assert "<code>&lt;b&gt;`claim`&lt;/b&gt; # is deleted.</code>" in page(text)
     assert "info `PodsRestart`. The text and JSON outputs have everything." in text
+
+
+async def test_a_chart_that_is_published_again_is_checked_for_lost_values(cli, releases):
+    await releases.publish()
+    await releases.install(values={"message": "mine"})
+    await releases.publish({"configmap.yaml": charts.CONFIG_MAP.replace(".message", ".greeting")})
+    await releases.patch(suspend=True, values={"message": "new"})
+    report = json.loads((await cli("diff", "web", "-o", "json", "--revision=0.1.0", code=1)).out)
+    assert [(each["kind"], each["value"]) for each in report["findings"]] == [
+        ("ValueIgnored", "message")
+    ]

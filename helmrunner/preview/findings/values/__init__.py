@@ -25,7 +25,9 @@ async def lost_since_running(
 ) -> list[Finding]:
     """Compares with the chart that the release runs. Call it inside the plan's block."""
     current = plan.current
-    if not (current and _may_lose(plan)) or running.is_known_same(plan, current):
+    if not (current and _may_lose(plan)):
+        return []
+    if await asyncio.to_thread(running.is_known_same, plan, current):
         return []
 
     async def work(on: Check) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from helmrunner.api.resources import SECRET, Object
 from helmrunner.formats import yaml
 from helmrunner.helm import chart as charts
-from helmrunner.helm.chart import Files, absent_dependencies
+from helmrunner.helm.chart import Files, absent_dependencies, content
 from helmrunner.kube.errors import KubeError
 from helmrunner.preview.findings.values.lost import OldChart
 from helmrunner.preview.findings.values.prober import Unchecked
@@ -17,17 +17,22 @@ from helmrunner.preview.render import ChartChoice, PreviewError, Renderer, Rende
 from helmrunner.release import record
 from helmrunner.release.chart.source import revision_of
 from helmrunner.release.record import Record
+from helmrunner.release.rollout.charts import ChartId, without_values
 from helmrunner.release.values import Values
 
 _FETCH_SECONDS = 30
+_OTHER_CHART = "the source has another chart under that version"
 _FROM_SUBCHART = re.compile(r"^# Source: [^/\n]+/charts/", re.MULTILINE)
 _COMMIT = re.compile(r"(?:^|[_+])([0-9a-f]{12})(?:\.\d+)?$")
 
 
 def is_known_same(plan: RenderPlan, current: Record) -> bool:
-    """Whether the version and the source's revision already show that the chart is the same."""
+    """Whether the record's labels already show that the chart is the same. It blocks."""
     if plan.origin is None or not _has_same_version(plan, current):
         return False
+    if labelled := ChartId.of(current).content:
+        return labelled == content.digest(plan.preview.chart.path)
+    # Flux and Helm record no content.
     revision = revision_of(plan.origin.source)
     return not revision or current.source_revision in ("", record.revision_label(revision))
 
@@ -41,7 +46,7 @@ async def chart_of(renderer: Renderer, plan: RenderPlan, current: Record, new: F
     try:
         fetched = await _fetched(renderer, plan, current)
         if _templates(fetched) != _templates(stored):
-            raise Unchecked("the source has another chart under that version")
+            raise Unchecked(_OTHER_CHART)
     except (PreviewError, Unchecked) as error:
         name = f"{current.chart.get('name')} {current.chart.get('version')}"
         why = f"the subcharts of the running chart {name} cannot be had: {error}"
@@ -73,7 +78,7 @@ def _files_in(secret: Object) -> Files:
     listed = [*(chart.get("templates") or ()), *(chart.get("files") or ())]
     files = {each["name"]: base64.b64decode(each["data"] or "") for each in listed}
     documents = {"Chart.yaml": chart["metadata"], "values.yaml": chart.get("values") or {}}
-    return files | {name: yaml.dump(content).encode() for name, content in documents.items()}
+    return files | {name: yaml.dump(each).encode() for name, each in documents.items()}
 
 
 async def _fetched(renderer: Renderer, plan: RenderPlan, current: Record) -> Files:
@@ -84,6 +89,11 @@ async def _fetched(renderer: Renderer, plan: RenderPlan, current: Record) -> Fil
             asyncio.timeout(_FETCH_SECONDS),
             offline.plan(plan.preview.release, choice) as old,
         ):
+            # A record has no subcharts, so only its label tells whether those have changed.
+            if labelled := ChartId.of(current).content:
+                fetched = await asyncio.to_thread(content.digest, old.preview.chart.path)
+                if without_values(fetched) != without_values(labelled):
+                    raise Unchecked(_OTHER_CHART)
             return await asyncio.to_thread(old.preview.chart.files)
     except TimeoutError:
         raise Unchecked(f"the source has not answered in {_FETCH_SECONDS} seconds") from None
