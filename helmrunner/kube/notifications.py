@@ -11,7 +11,7 @@ import aiohttp
 from helmrunner.api import reasons
 from helmrunner.api.resources import SOURCE_GROUP, Object
 from helmrunner.concurrency.backoff import Backoff
-from helmrunner.kube import errors
+from helmrunner.kube import connection_errors, errors
 from helmrunner.kube.event_queue import EventQueue
 
 _log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ async def _post(session: aiohttp.ClientSession, address: str, event: Object) -> 
         async with session.post(address, json=payload, allow_redirects=False) as response:
             status = response.status
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise errors.Unreachable(str(error) or "timed out") from error
+        raise errors.Unreachable(connection_errors.describe(error)) from error
     if status >= 300 and status != _DUPLICATE:
         raise errors.ApiError(status, {"message": f"it answered {status}"})
 

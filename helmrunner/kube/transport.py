@@ -4,13 +4,14 @@ import dataclasses
 import os
 import re
 import ssl
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
 import aiohttp
 import yarl
 
-from helmrunner.kube import errors, proxies, sessions
+from helmrunner.kube import connection_errors, errors, proxies, sessions
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.credentials import Login
 
@@ -42,11 +43,15 @@ class Transport:
             self._context, self._key_pair = config.ssl_context(), pair
         return self._context
 
-    def headers(self, login: Login, user: str) -> list[tuple[str, str]]:
+    def headers(
+        self, login: Login, user: str, groups: Sequence[str] | None = None
+    ) -> list[tuple[str, str]]:
         """The headers that say who asks, acting as `user` unless that is empty."""
         config = self._config
         headers = [("Authorization", login.header), ("Impersonate-User", user)]
-        if user and user == config.impersonate:  # Another user must not get this one's groups.
+        if groups is not None:
+            headers += [("Impersonate-Group", group) for group in groups]
+        elif user and user == config.impersonate:  # Another user must not get this one's groups.
             headers += [("Impersonate-Uid", config.impersonate_uid)]
             headers += [("Impersonate-Group", group) for group in config.impersonate_groups]
             headers += [
@@ -61,7 +66,9 @@ class Transport:
     def unreachable(self, error: BaseException) -> errors.Unreachable:
         # Inside an HTTPS proxy's TLS, Python before 3.11.8 buries a refusal under a TypeError.
         buried = error.__cause__.__context__ if isinstance(error.__cause__, TypeError) else None
-        cause = str(buried or error) or "timed out"
+        found = buried or error
+        is_raw = isinstance(found, aiohttp.ClientError | OSError)
+        cause = connection_errors.describe(found) if is_raw else str(found)
         return errors.Unreachable(
             f"cannot reach {self._config.server}{self._route}: {cause}{self._hint}"
         )

@@ -110,7 +110,7 @@ async def test_a_failed_start_names_its_cause(kube, settings, single_attempts):
                 await Manager(dataclasses.replace(settings, **clash), kube.config, set_up).run()
     stranger = certificates.self_signed(["127.0.0.1"]).certificate
     for change, cause in [
-        ({"ca": stranger}, "CERTIFICATE_VERIFY_FAILED"),
+        ({"ca": stranger}, "certificate is not trusted"),
         ({"credentials": Credentials("Bearer wrong")}, "Unauthorized"),
         ({"impersonate": "nobody"}, "forbidden"),
     ]:

@@ -19,7 +19,7 @@ import tenacity
 import yarl
 
 from helmrunner.formats import yaml
-from helmrunner.kube import proxies, sessions, tls
+from helmrunner.kube import connection_errors, proxies, sessions, tls
 from helmrunner.kube.credentials.base import BlockingCredentials, Login
 from helmrunner.kube.errors import ConfigError
 from helmrunner.kube.kubeconfig import fields
@@ -108,7 +108,7 @@ class OidcProvider(BlockingCredentials):
             ):
                 body = await reply.read()
         except (aiohttp.ClientError, TimeoutError, ssl.SSLError, ValueError) as error:
-            cause = str(error) or "timed out"
+            cause = connection_errors.describe(error)
             raise ConfigError(f"cannot refresh the id-token at {address}: {cause}") from None
         with contextlib.suppress(ValueError):
             if isinstance(answer := json.loads(body), dict):

@@ -17,17 +17,11 @@ import yarl
 
 from helmrunner.concurrency.backoff import Backoff
 from helmrunner.kube import proxies, sessions, tls
+from helmrunner.kube.connection_errors import UNTRUSTED_CERTIFICATE, describe
 from helmrunner.sources import errors, urls
 from helmrunner.sources.http import bodies, failures
 from helmrunner.sources.http.bodies import Document, Response
-from helmrunner.sources.http.failures import (
-    UNTRUSTED_CERTIFICATE,
-    Busy,
-    NotTLS,
-    StatusError,
-    UntrustedCertificate,
-    describe,
-)
+from helmrunner.sources.http.failures import Busy, NotTLS, StatusError, UntrustedCertificate
 
 __all__ = [
     "ANONYMOUS",

@@ -1,18 +1,13 @@
 """Why a request failed, in words that hold no credentials."""
 
 import email.utils
-import os
-import ssl
 import time
 from dataclasses import dataclass
 
 import aiohttp
 
-from helmrunner.kube import sessions
 from helmrunner.sources import errors, urls
 from helmrunner.sources.http.bodies import Document
-
-UNTRUSTED_CERTIFICATE = "the server's certificate is not trusted"
 
 
 @dataclass(frozen=True)
@@ -89,30 +84,6 @@ def _retry_after(header: str) -> float:
 def _summary(url: str, response: aiohttp.ClientResponse) -> str:
     cause = f"{response.status} {(response.reason or '')[:80]}".strip()
     return f"{response.method} {urls.redact(url)}: {cause}"
-
-
-def describe(error: Exception) -> str:
-    """The cause of a failed request. aiohttp's own message would leak the URL and the proxy's."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        detail = getattr(error.certificate_error, "verify_message", "")
-        return f"{UNTRUSTED_CERTIFICATE}: {detail}"
-    cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
-    for candidate in (cause, cause.__cause__):
-        if isinstance(candidate, ssl.SSLError) and getattr(candidate, "reason", None):
-            return f"TLS failed: {candidate.reason.lower().replace('_', ' ')}"
-    if isinstance(cause, OSError) and cause.errno:
-        return os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)
-    if isinstance(error, sessions.SocksError):
-        return f"the SOCKS proxy failed: {error}"
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered {error.status}"
-    if isinstance(error, aiohttp.ServerDisconnectedError):
-        return "the server closed the connection"
-    if isinstance(error, aiohttp.ClientPayloadError):
-        return "the response was cut short or badly encoded"
-    if isinstance(error, aiohttp.ClientResponseError):
-        return "the response is not valid HTTP"
-    return f"the request failed ({type(error).__name__})"
 
 
 def transient(method: str, url: str, cause: str, error: object = None) -> errors.TransientError:

@@ -77,8 +77,8 @@ def table(names, cases):
             },
             BEARER,
         ),
-        "another CA": ({CA: encoded(STRANGER.certificate)}, "certificate verify failed"),
-        "no CA": ({CA: None}, "certificate verify failed"),
+        "another CA": ({CA: encoded(STRANGER.certificate)}, "certificate is not trusted"),
+        "no CA": ({CA: None}, "certificate is not trusted"),
         "no PEM": ({CA: encoded(b"hunter2")}, "holds no PEM certificate"),
         "insecure": ({CA: None, "insecure-skip-tls-verify": True}, BEARER),
         "insecure as text": ({CA: None, "insecure-skip-tls-verify": "false"}, "not a boolean"),
@@ -96,7 +96,7 @@ async def test_clusters(scene, cluster, expected):
 async def test_the_system_roots_count_only_without_a_ca(scene):
     scene.user |= TOKEN
     scene.set("SSL_CERT_FILE", str(scene.folder / scene.file("roots", ROOT.certificate)))
-    for ca, expected in [(None, BEARER), (encoded(STRANGER.certificate), "verify failed")]:
+    for ca, expected in [(None, BEARER), (encoded(STRANGER.certificate), "is not trusted")]:
         scene.cluster[CA] = ca
         scene.write()
         await agree(scene, expected)
@@ -294,7 +294,7 @@ async def test_the_server_is_verified_through_a_proxy(scene, scheme):
     await scene.serve(issue("server", STRANGER, hosts=[tunnels.HOST]))
     scene.cluster["proxy-url"] = f"{scheme}://{await scene.proxy(scheme)}"
     scene.user |= TOKEN
-    await agree(scene, "certificate verify failed")
+    await agree(scene, "certificate is not trusted")
 
 
 @pytest.mark.parametrize(
@@ -409,7 +409,7 @@ async def test_what_a_plugin_is_told(scene, provide):
                 "refresh_token": "hunter2-0",
                 "idp_certificate_authority_data": encoded(STRANGER.certificate),
             },
-            "certificate verify failed",
+            "certificate is not trusted",
         ),
     },
 )
