@@ -68,9 +68,14 @@ async def test_a_thousand_releases(page, server, users, kube, namespace, listed,
 
     # A first install that waits for approval is not ready, but has not failed either.
     await report("app-1", "False", "AwaitingApproval")
-    await expect(rows.nth(3)).to_contain_text("Waiting")
+    await expect(tiles.nth(2)).to_have_text("996")
+    await search.fill("waiting")
+    await expect(rows).to_contain_text(["Waiting"])
+    await expect(names).to_have_text(["app-1"])
+    await search.fill("")
     await expect(tiles.nth(1)).to_have_text("2")
 
+    await names.first.focus()
     await page.keyboard.press("End")
     await expect(names.last).to_have_text("billing")
     await expect(names.last).to_be_in_viewport()
@@ -136,7 +141,13 @@ async def test_the_dependency_graph(page, server, users, namespace, listed):
     await expect(page.locator(".graph .edge")).to_have_count(6)
     boxes = [await node(name).bounding_box() for name in ("database", "backend", "frontend")]
     assert all(a["x"] + a["width"] < b["x"] for a, b in itertools.pairwise(boxes))
+    await expect(page.locator(".graph .edge.blocking")).to_have_count(0)
+    for name, other in {"backend": "absent", "chicken": "egg", "egg": "chicken"}.items():
+        message = f"dependency '{namespace}/{other}' is not ready"
+        await report(name, "False", "DependencyNotReady", message)
     await expect(page.locator(".graph .edge.blocking")).to_have_count(3)
+    await expect(node("absent")).to_contain_text("Blocks")
+    await expect(page.get_by_text("Its releases wait for each other")).to_be_visible()
     await report("backend", "True", "InstallSucceeded")
     await expect(page.locator(".graph .edge.blocking")).to_have_count(2)
 

@@ -4,22 +4,12 @@ from playwright.async_api import expect
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE
-from helmrunner.release import conditions, holds
+from helmrunner.release import holds
 from tests.support.browser import report_running, sign_in, unreconciled
 from tests.support.rollout import FOLLOWS, VERIFY_FOR
+from tests.support.statuses import report
 
 MARKUP = '<img src="x" id="markup">'
-
-
-async def report(kube, namespace, name, **said):
-    said = {"Ready": ("True", "UpgradeSucceeded", "")} | said
-    common = {"observedGeneration": 1, "lastTransitionTime": conditions.timestamp()}
-    found = [
-        {"type": type_, "status": status, "reason": reason, "message": message} | common
-        for type_, (status, reason, message) in said.items()
-    ]
-    patch = {"status": {"conditions": found}}
-    await kube.patch(HELM_RELEASE, namespace, name, patch, subresource="status")
 
 
 async def test_stages_are_live_and_count_down(page, server, users, kube, namespace, neighbour):

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 
-const [SHORT_NAME, CONTEXT, SHORTEST_CUT] = [16, 8, 5];
+const [SHORT_NAME, CONTEXT, SHORT_PART] = [16, 8, 10];
 const isSeparator = (letter) => letter === "-" || letter === ".";
 
 /** `among` is sorted by code unit, and need not have `name`. The style sheet does the cutting. */
@@ -18,14 +18,12 @@ export function distinct(name, among) {
   const parts = [];
   for (let start = 0, end = 1; start < name.length; start = end++) {
     while (kept[end] === kept[start]) end++;
-    const keeps = kept[start] || end - start < SHORTEST_CUT;
-    if (keeps && parts.at(-1)?.keeps) parts.at(-1).text += name.slice(start, end);
-    else parts.push({ keeps, text: name.slice(start, end) });
+    const text = name.slice(start, end);
+    const isCommon = !kept[start] && text.length > 2;
+    const kinds = [isCommon && "common", isCommon && text.length < SHORT_PART && "short"];
+    parts.push(h("span.clip", { class: kinds }, text));
   }
-  return h(
-    "span.distinct",
-    parts.map(({ keeps, text }) => h("span.clip", { class: !keeps && "common" }, text)),
-  );
+  return h("span.distinct", parts);
 }
 
 /** Each position at which some other name stops being equal to this one. */
