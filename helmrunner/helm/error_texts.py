@@ -10,6 +10,10 @@ UNREADABLE_RECORD = re.compile(
     "from current release manifest|current release manifest contains removed"
     "|failed to delete release|unable to build kubernetes object for (?:deleting|test) hook"
 )
+BAD_CHART = re.compile(
+    r"execution error at|parse error|<\S[^>]*>[:\s]+(?:nil pointer|wrong type|can't evaluate)"
+    "|don't meet the specifications of the schema|requires kubeVersion"
+)
 CANNOT_POST_RENDER = "error merging manifests"
 UNDECODABLE_METADATA = "into Go struct field ObjectMeta."
 UNAVAILABLE = "currently unable to handle the request"

@@ -1,5 +1,6 @@
 """Reads the outcome of a change from a HelmRelease's status, for a client that waits for it."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +16,8 @@ OutcomeKind = Literal[
 ]
 
 _WAITING_REASONS = ("ChildrenRemain", "DependantsRemain")
+_RUNNING = re.compile(r"Running '([a-z ]+)' action")
+"""Flux's wording too. The status has no field for a test, a rollback or an uninstall that runs."""
 _ACTION_GRACE_SECONDS, _INPUT_GRACE_SECONDS = 2.0, 10.0
 _ACTION_REASON_PREFIXES = ("Install", "Upgrade", "Verification", "Test", "Rollback", "Uninstall")
 
@@ -33,7 +36,9 @@ def of_spec(release: HelmRelease) -> StatusOutcome | None:
     if release.metadata.deletion_timestamp:
         return of_deletion(release)
     if release.spec.suspend:
-        return StatusOutcome("suspended", "nothing is released until it is resumed")
+        action = running_action(release)
+        first = f"the {action} that has begun runs to its end; then " if action else ""
+        return StatusOutcome("suspended", f"{first}nothing is released until it is resumed")
     if _has_open_request(release):
         return None
     if stalled := current_condition(release, STALLED, "True"):
@@ -79,6 +84,14 @@ def is_progressing(release: HelmRelease) -> bool:
     """Whether a reconcile is under way. It counts even if the release was suspended since."""
     reconciling = conditions.find(release.status.conditions, RECONCILING)
     return reconciling is not None and reconciling.reason == conditions.PROGRESSING
+
+
+def running_action(release: HelmRelease) -> str:
+    """The Helm action under way, such as `upgrade`, or `reconcile` between two. Empty if idle."""
+    reconciling = conditions.find(release.status.conditions, RECONCILING)
+    if reconciling is None or not is_progressing(release):
+        return ""
+    return named[1] if (named := _RUNNING.match(reconciling.message)) else "reconcile"
 
 
 def is_unobserved(release: HelmRelease) -> bool:

@@ -16,6 +16,7 @@ from helmrunner.preview import hooks
 from helmrunner.preview.findings import Finding, Severity, data, failures, in_order
 from helmrunner.preview.findings.privilege import rbac
 from helmrunner.preview.findings.review import Review
+from helmrunner.preview.next_change import Forecast
 from helmrunner.preview.project_checks import PreviewProjectChecks
 from helmrunner.preview.random_values import RandomValueFilter
 from helmrunner.preview.render import PreviewError, RenderPlan
@@ -65,6 +66,12 @@ class ReleaseDiff:
     """What a reviewer must not miss, the most severe first."""
     superseded: tuple[str, ...] = ()
     """Those of `warnings` that a finding says too."""
+    blockers: tuple[str, ...] = field(default=(), compare=False)
+    """Those of `warnings` that say what blocks the change: a suspension, a hold or a wait."""
+    fails: bool = field(default=False, compare=False)
+    """Whether the controller would meet `errors` too."""
+    forecast: Forecast | None = field(default=None, compare=False, repr=False)
+    """For a live HelmRelease that renders. It is not masked, and not part of `dump`."""
 
     @property
     def other_warnings(self) -> tuple[str, ...]:
@@ -243,7 +250,8 @@ async def failed(
 ) -> ReleaseDiff:
     """The diff of a release that does not render. Its spec may still violate a project."""
     found = replace(unrendered(release.key, str(error), lost), missing_right=error.missing_right)
-    return replace(found, violations=(await projects.of_spec(release)).violations)
+    violations = (await projects.of_spec(release)).violations
+    return replace(found, violations=violations, fails=error.fails)
 
 
 def as_applied(release: HelmRelease, live: HelmRelease | None) -> HelmRelease:

@@ -86,7 +86,9 @@ class Differ:
             # Without an upgrade only drift shows, whatever the chart would render.
             await changes.compare(stored if settled else desired, stored)
             masker = changes.masker
-            warnings = *reinstall, *_warnings(plan, live), *upcoming.warnings, *changes.warnings
+            blockers = tuple(_blockers(plan, live))
+            warnings = *reinstall, *_warnings(plan), *blockers, *upcoming.warnings
+            warnings += tuple(changes.warnings)
             errors, right = [*changes.errors, *found.errors], changes.missing_right
             compared = ComparedRecord(current.owner, frozenset(changes.stored)) if current else None
             return ReleaseDiff(
@@ -98,6 +100,8 @@ class Differ:
                 violations=found.violations,
                 baseline=compared,
                 change=upcoming.change,
+                forecast=upcoming.forecast,
+                blockers=await asyncio.to_thread(masker.fields, blockers + upcoming.waiting),
                 missing_right=await asyncio.to_thread(masker.field, right or found.missing_right),
             ), masker
 
@@ -106,13 +110,16 @@ class Differ:
         return await diff.assemble(dry_run.cluster, plan, rendered, baseline)
 
 
-def _warnings(plan: RenderPlan, live: HelmRelease | None) -> Iterator[str]:
+def _warnings(plan: RenderPlan) -> Iterator[str]:
     last = plan.preview.last
     if last and last.owner not in (None, plan.preview.release.key):
         effect = "this one stalls while that one still names it"
         yield f"the Helm release was made for HelmRelease {last.owner}; {effect}"
     if last and record.is_pending(last.status):
         yield f"revision {last.version} is {last.status}, so the chart was rendered as an install"
+
+
+def _blockers(plan: RenderPlan, live: HelmRelease | None) -> Iterator[str]:
     if plan.preview.release.spec.suspend:
         yield "it is suspended, so nothing changes until it is resumed"
     if live and requests.HOLD in live.metadata.annotations:

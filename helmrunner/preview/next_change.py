@@ -2,16 +2,31 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.compare import stored_release
 from helmrunner.preview.render import ChartChoice, RenderPlan
-from helmrunner.release import annotations, digests, record, requests
+from helmrunner.release import annotations, digests, holds, record, requests
 from helmrunner.release.chart.source import is_pinned, oci_digest_of, revision_of
-from helmrunner.release.holds import waiting_change
-from helmrunner.release.requests import DesiredChange
+from helmrunner.release.holds import BlockedChange, waiting_change
+from helmrunner.release.plan import Plan
+from helmrunner.release.requests import DesiredChange, Hold
 from helmrunner.release.state import Desired
+
+
+@dataclass(frozen=True, repr=False)
+class Forecast:
+    """What the controller would do with a live release."""
+
+    change: DesiredChange
+    synced: Plan
+    """The first step of a sync."""
+    unasked: Plan | None
+    """If it is suspended, the first step once it is resumed and nothing blocks that."""
+    hold: Hold | None
+    """Its hold, unless this change ends it."""
+    leaders: BlockedChange | None
 
 
 @dataclass(frozen=True)
@@ -20,6 +35,9 @@ class NextChange:
     """Whether there will be no upgrade, whatever one would render."""
     change: str = ""
     warnings: tuple[str, ...] = ()
+    forecast: Forecast | None = None
+    waiting: tuple[str, ...] = ()
+    """Those of `warnings` that only say what the change waits for."""
 
 
 async def of(
@@ -35,16 +53,42 @@ async def of(
     planned = await stored_release.forecast(
         release, desired, preview.values, preview.cluster, syncing=True
     )
-    change = None
+    change = forecast = None
     if written.metadata.uid:  # The API server may add defaults to a file's spec.
         # Without an upgrade no files are shown, so files that may differ need not match.
         contents = () if origin.warning and planned.settled else origin.contents
         version, digest = desired.chart_version, desired.values_digest
         change = DesiredChange(written, version, digest, contents, choice.revision)
+        unasked = None
+        if release.spec.suspend:
+            unasked = await stored_release.forecast(
+                release, desired, preview.values, preview.cluster
+            )
+        forecast = Forecast(change, planned, unasked, _hold(plan, change), _leaders(plan, change))
     warnings = [origin.warning] if origin.warning and not planned.settled else []
     warnings += [plan.rollout] if plan.rollout and not planned.settled else []
-    warnings += _of_waiting(written if change else live, change)
-    return NextChange(planned.settled, change.id if change else "", tuple(warnings))
+    waiting = tuple(_of_waiting(written if change else live, change))
+    warnings += waiting
+    waiting = (*waiting[:1], *([plan.rollout] if plan.awaits_leaders else []))
+    return NextChange(
+        planned.settled, change.id if change else "", tuple(warnings), forecast, waiting
+    )
+
+
+def _hold(plan: RenderPlan, change: DesiredChange) -> Hold | None:
+    assert plan.origin is not None
+    hold = requests.hold_of(change.release)
+    if hold and hold.version and plan.awaits_leaders:
+        change = replace(change, chart_version=hold.version)  # Only a passed chart ends the hold.
+    return requests.lasting_hold(hold, change, plan.origin.source)
+
+
+def _leaders(plan: RenderPlan, change: DesiredChange) -> BlockedChange | None:
+    if not plan.awaits_leaders:
+        return None
+    release, chart = change.release, plan.preview.chart
+    why = f"{release.metadata.annotations[annotations.FOLLOWS]} had not when last checked"
+    return holds.of_leaders(release, change.id, f"{chart.name}@{chart.version}", why)
 
 
 async def of_local(plan: RenderPlan, written: HelmRelease, chart_digest: str) -> NextChange:

@@ -11,6 +11,7 @@ from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import Source
 from helmrunner.files.selection import checkout_of
 from helmrunner.formats import yaml
+from helmrunner.helm import error_texts
 from helmrunner.helm.actions import prechecks
 from helmrunner.helm.chart import Chart, ChartError
 from helmrunner.helm.cluster import Cluster
@@ -61,6 +62,8 @@ class PreviewError(Exception):
 
     missing_right = ""
     """The right that the reader lacks, if that is the cause."""
+    fails = False
+    """Whether the controller would fail too. If not, the cause may be the reader's access."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +92,7 @@ class RenderPlan:
     """The source of the chart. None for a local chart."""
     rollout: str = ""
     """For a follower, why this chart is shown, or that it must wait."""
+    awaits_leaders: bool = False
 
     @property
     def current(self) -> Record | None:
@@ -163,11 +167,12 @@ class Renderer:
                 replacement = target.change_of(release, chart.name)
                 if cluster and not self.from_scratch:
                     records = await _records(storage_of(cluster, release, replacement))
-                rollout, is_live = "", cluster is not None and not self.from_scratch
+                rollout, waits, is_live = "", False, cluster is not None and not self.from_scratch
                 if is_live and origin and annotations.is_follower(release) and not choice.revision:
                     open_chart = functools.partial(self._chart, stack, release, choice)
                     follower = Follower(self.artifacts, self.lookup, written, open_chart)
-                    origin, chart, rollout = await follower.shown(origin, chart, values, records)
+                    shown = await follower.shown(origin, chart, values, records)
+                    origin, chart, rollout, waits = shown
                 last = records[0] if records and not replacement else None
                 prechecks.check_namespace(Target.desired(release), last)
                 context = self.runner.context
@@ -177,7 +182,7 @@ class Renderer:
                     preview = replace(
                         preview, api_versions=frozenset({*self.api_versions, *served})
                     )
-                yield RenderPlan(preview, records, replacement, origin, rollout)
+                yield RenderPlan(preview, records, replacement, origin, rollout, waits)
         except _EXPECTED_ERRORS as error:
             masker = Masker.of(release, values, records=records, secrets=self.secrets)
             cause = await asyncio.to_thread(masker.message, str(error))
@@ -186,6 +191,7 @@ class Renderer:
                 failure.missing_right = api_errors.quoted_right(cause)
             else:
                 failure.missing_right = api_errors.missing_right(error, cause)
+            failure.fails = not failure.missing_right and _is_in_the_inputs(error)
             raise failure from None
 
     async def _origin(
@@ -236,6 +242,14 @@ class Renderer:
         if version == chart.version:
             return chart
         return await asyncio.to_thread(chart.with_version, version, copy)
+
+
+def _is_in_the_inputs(error: Exception) -> bool:
+    if isinstance(error, SourceError):
+        return not error.retryable
+    if isinstance(error, ActionAborted):  # Helm's other errors may be a lock or an outage.
+        return bool(error_texts.BAD_CHART.search(str(error)))
+    return not isinstance(error, AccessError | KubeError | StorageError)
 
 
 def fetches_nothing(release: HelmRelease) -> bool:

@@ -59,6 +59,12 @@ def of(
     return BlockedChange(requests.OUTSIDE_WINDOW, message, frozenset({Step.UPGRADE}), seconds)
 
 
+def next_opening(release: HelmRelease) -> datetime | None:
+    """When its window opens. None if it is open, or if there is none."""
+    window, now = annotations.window(release), datetime.now(UTC)
+    return None if window is None or window.is_open(now) else window.next_opening(now)
+
+
 def of_leaders(
     release: HelmRelease, change: str, chart: str, why: str, seconds: float | None = None
 ) -> BlockedChange:
@@ -88,7 +94,7 @@ def needs_approval(release: HelmRelease) -> bool:
         return False
 
 
-def of_hold(hold: Hold) -> BlockedChange:
+def cause_of(hold: Hold) -> str:
     who = f" by {hold.by}" if hold.by else ""
     what = {
         "rollback": f"rolled back to revision {hold.revision}",
@@ -96,7 +102,11 @@ def of_hold(hold: Hold) -> BlockedChange:
         "terminate": "terminated",
         "local": f"synced to local files ({hold.revision})",
     }[hold.cause]
-    message = f"{what}{who}; held until the spec, chart or values change, or `helmrunner sync`"
+    return what + who
+
+
+def of_hold(hold: Hold) -> BlockedChange:
+    message = f"{cause_of(hold)}; held until the spec, chart or values change, or `helmrunner sync`"
     steps = frozenset() if hold.cause in ("revision", "local") else frozenset(Step) - _REPAIRS
     return BlockedChange(requests.HELD, message, steps)
 

@@ -5,7 +5,7 @@ from typer import Option
 from helmrunner.cli import completion, options
 from helmrunner.cli.command import command
 from helmrunner.cli.options import operate
-from helmrunner.cli.output import progress
+from helmrunner.cli.output import effects, progress
 
 
 @command
@@ -19,12 +19,16 @@ async def delete(
     cluster: options.ClusterOptions,
 ) -> int:
     """Delete a HelmRelease, and wait until it is gone."""
+    from helmrunner.operations.effects import deletion
     from helmrunner.operations.write import delete
 
     async with operate.connect(cluster) as kube:
         release = await operate.find(kube, cluster.namespace, name)
+        found = await deletion.for_user(kube, release, cascade=cascade)
         if operation.dry_run:
-            print("This would:", *delete.plan(release, cascade=cascade), sep="\n  ")
+            print(f"{release.key} would be deleted", flush=True)
+            effects.show(found)
             return 0
+        effects.show(found, err=True)
         updates = delete.delete(kube, release, cascade=cascade, timeout=operation.seconds)
         return progress.exit_code(await progress.show(updates), wanted=["gone"])

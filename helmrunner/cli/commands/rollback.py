@@ -5,6 +5,7 @@ from typer import Argument
 from helmrunner.cli import completion, options, output
 from helmrunner.cli.command import command
 from helmrunner.cli.options import operate
+from helmrunner.cli.output import effects
 
 
 @command
@@ -20,6 +21,7 @@ async def rollback(
 ) -> int:
     """Go back to an earlier revision, and hold it until a change or a sync."""
     from helmrunner.cli.output.diff import print_text
+    from helmrunner.operations.effects import requests as requests_effects
     from helmrunner.operations.preview.requests import of_rollback
     from helmrunner.operations.read import release_view
     from helmrunner.operations.write import requests
@@ -36,5 +38,6 @@ async def rollback(
             request = requests.rollback(target.version)
             return await operate.request(kube, release, request, operation.seconds)
     output.note(f"{release.key} would be rolled back to revision {target.version} and held")
+    effects.show(requests_effects.of_rollback(release, target.version, diff), err=True)
     print_text([diff])
     return output.EXIT_ERROR if diff.violations else 0

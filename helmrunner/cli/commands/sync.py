@@ -10,6 +10,7 @@ from typer import Option
 from helmrunner.cli import completion, options, output
 from helmrunner.cli.command import command
 from helmrunner.cli.options import operate, preview, server
+from helmrunner.cli.output import effects
 
 if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
@@ -101,6 +102,8 @@ async def _sync_source(
     urls: Sequence[str],
 ) -> int:
     from helmrunner.cli import last_diff
+    from helmrunner.operations.effects.requests import of_sync
+    from helmrunner.operations.effects.steps import Dependencies
     from helmrunner.operations.preview.run import differ
     from helmrunner.operations.write import requests
     from helmrunner.preview.render import ChartChoice
@@ -119,6 +122,8 @@ async def _sync_source(
             None, kube, folder=await preview.programs(), schema_urls=urls
         ) as renderer:
             diff = await differ(renderer, kube).of(release, release, ChartChoice(revision=revision))
+        needs = await Dependencies.of(kube, release)
+    effects.show(of_sync(release, diff, needs, revision), err=True)
     last_diff.save(release, revision, diff)
     return _show(diff, asked)
 
@@ -162,6 +167,7 @@ async def _release(
 def _on_server(
     release: "RemoteRelease", asked: _Sync, local: _Local, operation: operate.OperationOptions
 ) -> int:
+    from helmrunner.operations.effects import Effect
     from helmrunner.operations.preview.run import parse_diff
     from helmrunner.operations.upload import archive, collect
     from helmrunner.release.requests import Request, waiting_id
@@ -172,6 +178,7 @@ def _on_server(
     if local.chart is None:
         answer = asyncio.run(release.sync(**vars(asked), dry_run=operation.dry_run))
         if operation.dry_run:
+            effects.show((Effect(**each) for each in answer.get("effects", ())), err=True)
             return _show(parse_diff(answer["diff"]), asked)
     else:
         # The files are read once, so that an edit during the question is not released.
@@ -225,12 +232,14 @@ def _warn_of_leaders(
     from helmrunner.cli.output import tables
     from helmrunner.operations.write import requests
 
+    if operation.dry_run and not local.chart:
+        return False  # The dry run's effects say it.
     other_chart = bool(asked.revision or local.chart)
     if not (warning := requests.overridden_leaders(release, other_chart=other_chart)):
         return False
     output.warning(tables.printable(warning))
     # Local files have a question of their own.
-    if local.yes or local.chart or operation.dry_run or not _can_ask():
+    if local.yes or local.chart or not _can_ask():
         return False
     _ask(f"Sync {release.key} without waiting for its leaders?")
     return True

@@ -1,6 +1,7 @@
 from helmrunner.cli.command import command
 from helmrunner.cli.completion import ReleaseName
 from helmrunner.cli.options import ClusterOptions, operate
+from helmrunner.cli.output import effects
 
 
 @command
@@ -8,6 +9,7 @@ async def terminate(
     name: ReleaseName, operation: operate.OperationOptions, cluster: ClusterOptions
 ) -> int:
     """Stop the running action, and hold the release until a change or a sync."""
+    from helmrunner.operations.effects.requests import of_terminate
     from helmrunner.operations.write import requests
 
     async with operate.connect(cluster) as kube:
@@ -15,5 +17,6 @@ async def terminate(
         if not operation.dry_run:
             return await operate.request(kube, release, requests.terminate(), operation.seconds)
     requests.check(release, "terminate")
-    print(f"{release.key} would be terminated and held")
+    print(f"{release.key} would be terminated and held", flush=True)
+    effects.show(of_terminate(release))
     return 0

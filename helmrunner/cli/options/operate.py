@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from helmrunner.cli import completion, options, output
-from helmrunner.cli.output import progress
+from helmrunner.cli.output import effects, progress
 
 if TYPE_CHECKING:
     from helmrunner.api.helmrelease import HelmRelease
@@ -116,6 +116,7 @@ def report(results: list["SuspendResult"], *, changed: str, unchanged: str) -> i
             output.error(f"{result.key}: {result.error}")
         else:
             print(f"{result.key} {changed if result.changed else unchanged}", flush=True)
+        effects.show(result.effects)
         for warning in result.warnings:
             output.warning(warning)
     return output.EXIT_ERROR if any(result.error for result in results) else 0

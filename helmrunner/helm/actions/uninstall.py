@@ -18,8 +18,10 @@ from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.errors import ActionAborted, StorageError
 from helmrunner.helm.outcome import Notice, Outcome
+from helmrunner.helm.project_rules import ProjectRules
 from helmrunner.helm.storage import edited, hooks_for, read
 from helmrunner.kube import errors
+from helmrunner.kube.client import KubeClient
 from helmrunner.release import projects, record
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
@@ -203,16 +205,19 @@ async def skips_hooks(run: ActionRun, last: Record) -> bool:
     """Whether the delete hooks cannot be created, so that the uninstall would never end."""
     if not hooks_for(last, *_DELETE_EVENTS):
         return False
-    rules = await run.project_rules()
-    why = projects.describe(await rules.of_hooks(last, _DELETE_EVENTS)) if rules else ""
-    if not why:
-        with contextlib.suppress(errors.Forbidden):
-            live = await run.cluster.kube.find(NAMESPACE, "", run.namespace)
-            if not live or live["metadata"].get("deletionTimestamp"):
-                why = f"namespace {run.namespace} has been deleted"
-    if why:
+    if why := await why_hooks_are_skipped(run.cluster.kube, await run.project_rules(), last):
         run.notices.append(Notice("HooksSkipped", f"the delete hooks were not run: {why}"))
     return bool(why)
+
+
+async def why_hooks_are_skipped(kube: KubeClient, rules: ProjectRules | None, last: Record) -> str:
+    if rules and (why := projects.describe(await rules.of_hooks(last, _DELETE_EVENTS))):
+        return why
+    with contextlib.suppress(errors.Forbidden):
+        live = await kube.find(NAMESPACE, "", last.namespace)
+        if not live or live["metadata"].get("deletionTimestamp"):
+            return f"namespace {last.namespace} has been deleted"
+    return ""
 
 
 def _phase(hook: Object) -> str:

@@ -13,6 +13,7 @@ from helmrunner.helm.actions import removed_apis
 from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.context import WhyKeep
 from helmrunner.helm.outcome import Notice
+from helmrunner.helm.project_rules import ProjectRules
 from helmrunner.helm.storage import revisions
 from helmrunner.helm.storage.revisions import RecordedObject
 from helmrunner.kube import errors
@@ -195,12 +196,18 @@ class Pruner:
         self._run.notices.append(Notice("InventoryBuildFailed", message))
 
     async def _why_projects_deny(self, live: Object) -> str:
-        """Checks objects without the release's origin labels, as a tenant can forge a record."""
-        if manifest.origin_of(manifest.labels_of(live)) == self._run.helm_release.key:
-            return ""
-        rules = await self._run.project_rules()
-        found = await rules.of_write(ObjectId.of(live)) if rules else []
-        return f"the release did not make it, and {found[0]}" if found else ""
+        origin = self._run.helm_release.key
+        if manifest.origin_of(manifest.labels_of(live)) == origin:
+            return ""  # The projects need not be read.
+        return await why_projects_deny(await self._run.project_rules(), live, origin)
+
+
+async def why_projects_deny(rules: ProjectRules | None, live: Object, origin: Key) -> str:
+    """Checks objects without the release's origin labels, as a tenant can forge a record."""
+    if rules is None or manifest.origin_of(manifest.labels_of(live)) == origin:
+        return ""
+    found = await rules.of_write(ObjectId.of(live))
+    return f"the release did not make it, and {found[0]}" if found else ""
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """Events that record who asked for something."""
 
-from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import EVENT
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
@@ -23,7 +23,7 @@ async def who(kube: KubeClient) -> str:
 
 
 async def record(
-    kube: KubeClient, release: HelmRelease, reason: str, message: str, *, by: str = ""
+    kube: KubeClient, release: KubeObject, reason: str, message: str, *, by: str = ""
 ) -> str | None:
     """Emits "<message> by <user>". A failure only returns a warning, as the change is made."""
     try:

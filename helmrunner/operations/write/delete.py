@@ -26,6 +26,11 @@ def why_left_running(release: HelmRelease, *, cascade: bool) -> str | None:
         return "cascade is off"
     if not annotations.cascades(release):
         return f"{annotations.CASCADE} is false"
+    return why_not_finalized(release)
+
+
+def why_not_finalized(release: HelmRelease) -> str | None:
+    """Why the controller would do nothing at all about the deletion."""
     if release.spec.suspend:
         return "the HelmRelease is suspended"
     if meta.FINALIZER not in release.metadata.finalizers:

@@ -2,10 +2,13 @@
 
 import contextlib
 import functools
+import hashlib
 import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
+
+import orjson
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
@@ -23,6 +26,11 @@ from helmrunner.release.record import Record
 from helmrunner.release.requests import Request
 
 T = TypeVar("T")
+
+_PREVIEWED_ANNOTATIONS = (
+    *(requests.REQUEST, requests.HOLD),
+    *(annotations.SYNC, annotations.WINDOW, annotations.FOLLOWS),
+)
 
 
 class OperationRefused(ExpectedError):
@@ -110,8 +118,23 @@ def check(release: HelmRelease, operation: str) -> None:
         )
 
 
+def fingerprint(release: HelmRelease) -> str:
+    """Changes with the spec, our annotations and the newest revision, but not with health."""
+    metadata, latest = release.metadata, history.latest(release.status.history)
+    ours = [metadata.annotations.get(name) for name in _PREVIEWED_ANNOTATIONS]
+    parts = [metadata.uid, metadata.generation, metadata.deletion_timestamp, ours]
+    parts += [requests.waiting_id(release), latest and latest.version]
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:16]
+
+
+def check_unchanged(release: HelmRelease, previewed: str) -> None:
+    """Raises OperationRefused if `previewed` is given, and is no longer the `fingerprint`."""
+    if previewed and previewed != fingerprint(release):
+        raise OperationRefused(f"{release.key} has changed since the preview; nothing was done")
+
+
 async def submit(
-    kube: KubeClient, release: HelmRelease, request: Request, *, by: str = ""
+    kube: KubeClient, release: HelmRelease, request: Request, *, by: str = "", previewed: str = ""
 ) -> Request:
     """Writes the request and returns it. Of two concurrent requests, one is refused."""
     key, uid = release.key, release.metadata.uid
@@ -120,6 +143,7 @@ async def submit(
     async def write() -> Request:
         nonlocal release
         check(release, request.operation)
+        check_unchanged(release, previewed)
         metadata = {
             "resourceVersion": release.metadata.resource_version,
             "annotations": {requests.REQUEST: request.text()},
@@ -153,15 +177,21 @@ def follow_request(
 
 
 def outcome_of(asked: Request, release: HelmRelease) -> StatusOutcome | None:
+    return outcome_by_id(release, asked.id, asked.operation)
+
+
+def outcome_by_id(
+    release: HelmRelease, id_: str, operation: str = "request"
+) -> StatusOutcome | None:
     found = None
     with contextlib.suppress(ValueError):
         found = requests.request_of(release)
     if found is None:
         return StatusOutcome("failed", "the request was removed before it was answered")
-    if found.id != asked.id:
+    if found.id != id_:
         who = found.by or "someone"
         if found.operation == "terminate":
-            return StatusOutcome("terminated", f"{who} ended the {asked.operation}")
+            return StatusOutcome("terminated", f"{who} ended the {operation}")
         lost = f"the answer is lost: {who} has asked for a {found.operation}"
         return StatusOutcome("failed", lost)
     if found.outcome is None:

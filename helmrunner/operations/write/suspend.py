@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.resources import HELM_RELEASE, Key
+from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.operations import outcomes
+from helmrunner.operations.effects import Effect
+from helmrunner.operations.effects.suspension import of_suspend
 from helmrunner.operations.read import listing
 from helmrunner.operations.write import audit
+from helmrunner.operations.write.requests import check_unchanged, retry_write
 from helmrunner.release import requests
 
 _CONCURRENCY = 16
@@ -22,6 +24,8 @@ class SuspendResult:
     changed: bool = False
     error: str = ""
     warnings: tuple[str, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    """What would happen; only after a dry run."""
 
 
 async def select(kube: KubeClient, namespace: str, *, labels: str = "") -> list[Key]:
@@ -52,16 +56,33 @@ async def set_suspend_all(
 
 
 async def set_suspend(
-    kube: KubeClient, key: Key, *, suspend: bool, by: str, dry_run: bool = False
+    kube: KubeClient,
+    key: Key,
+    *,
+    suspend: bool,
+    by: str,
+    dry_run: bool = False,
+    previewed: str = "",
 ) -> SuspendResult:
-    release = await listing.find(kube, key)
-    if release.spec.suspend == suspend or dry_run:
-        return SuspendResult(key, changed=release.spec.suspend != suspend)
-    patch = {"spec": {"suspend": suspend or None}}
-    written = await kube.patch(HELM_RELEASE, *key, patch, manager=requests.MANAGER)
-    release = HelmRelease.parse(written)
-    reason = "Suspended" if suspend else "Resumed"
-    warnings = [await audit.record(kube, release, reason, reason.lower(), by=by)]
-    if suspend and outcomes.is_progressing(release):
-        warnings.append(f"{key} is in the middle of an action, which runs to its end")
-    return SuspendResult(key, changed=True, warnings=tuple(filter(None, warnings)))
+    """`previewed` is as for `check_unchanged`."""
+
+    async def write() -> SuspendResult:
+        release = await listing.find(kube, key)
+        if release.spec.suspend == suspend:
+            return SuspendResult(key)
+        check_unchanged(release, previewed)
+        effects = tuple(of_suspend(release))
+        if dry_run:
+            return SuspendResult(key, changed=True, effects=effects)
+        patch: Object = {"spec": {"suspend": suspend or None}}
+        if previewed:
+            patch["metadata"] = {"resourceVersion": release.metadata.resource_version}
+        written = await kube.patch(HELM_RELEASE, *key, patch, manager=requests.MANAGER)
+        reason = "Suspended" if suspend else "Resumed"
+        unrecorded = await audit.record(
+            kube, HelmRelease.parse(written), reason, reason.lower(), by=by
+        )
+        warnings = [unrecorded, *(f"{key}: {e.message}" for e in effects if e.severity != "info")]
+        return SuspendResult(key, changed=True, warnings=tuple(filter(None, warnings)))
+
+    return await retry_write(key, write)

@@ -6,6 +6,7 @@ from helmrunner.api.resources import CRD, HELM_RELEASE, Object
 from helmrunner.preview.findings import Finding, Severity
 from helmrunner.preview.findings.transition import Transition, at, maps_at
 from helmrunner.release.objects import immutability
+from helmrunner.release.objects.manifest import ObjectId
 
 DELETED = "DataDeleted"
 RELEASE_DELETED = "ReleaseDeleted"
@@ -40,22 +41,32 @@ def holds_data(each: Transition) -> bool:
 
 
 def _loss(each: Transition, before: Object) -> tuple[Severity, str] | None:
-    if loss := _LOSSES.get((each.id.group, each.id.kind)):
+    if loss := loss_of(each.id):
         return Severity.CRITICAL, loss
     if not holds_data(each):
         return None
     if each.orphans:
         if each.after and immutability.orphans_pods(before, each.after):
             return Severity.CRITICAL, "which leaves its Pods running without an owner"
-        if _claim_names(before) - _claim_names(each.after):
+        if claim_names(before) - claim_names(each.after):
             return Severity.CRITICAL, "which leaves claims behind that it no longer mounts"
         return Severity.WARNING, "which keeps its Pods and its claims as they are"
-    if not _claim_names(before):
+    if not claim_names(before):
         return Severity.WARNING, "which stops its Pods"
-    if at(before, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete":
+    if deletes_claims(before):
         return Severity.CRITICAL, "which deletes its claims too"
     return Severity.CRITICAL, "which stops its Pods and leaves its claims behind"
 
 
-def _claim_names(obj: Object | None) -> set[str]:
+def loss_of(id_: ObjectId) -> str:
+    """What goes with an object of this kind, as a clause. Empty for most kinds."""
+    return _LOSSES.get((id_.group, id_.kind), "")
+
+
+def deletes_claims(stateful_set: Object) -> bool:
+    policy = at(stateful_set, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+    return bool(policy == "Delete")
+
+
+def claim_names(obj: Object | None) -> set[str]:
     return {str(at(e, "metadata", "name")) for e in maps_at(obj, "spec", "volumeClaimTemplates")}

@@ -34,6 +34,15 @@ def is_replaced(hook: Object) -> bool:
     return _BEFORE_CREATION in (_listed(hook, _DELETE_POLICY) or [_BEFORE_CREATION])
 
 
+def delete_events(hook: Object) -> list[str]:
+    events = _listed(hook, manifest.HOOK_ANNOTATION)
+    return [event for event in ("pre-delete", "post-delete") if event in events]
+
+
+def goes_after_success(hook: Object) -> bool:
+    return "hook-succeeded" in _listed(hook, _DELETE_POLICY)
+
+
 def of(running: Sequence[tuple[Transition, Collection[str]]]) -> Iterator[Finding]:
     """Leaves out the ServiceAccounts, roles and the like that only accompany a Job or a Pod."""
     workloads = [(each, at) for each, at in running if any(containers(each.after or each.before))]

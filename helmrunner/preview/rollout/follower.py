@@ -38,6 +38,8 @@ class Shown(NamedTuple):
     origin: NextSource
     chart: Chart
     warning: str = ""
+    waits: bool = False
+    """Whether only a sync releases it, since the leaders are not known to have passed it."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Follower:
         if in_range and not known and not choice.is_no_move(release, chart, running):
             instead = "the controller takes the newest version of the range that they have passed"
             warnings.append(f"what {leaders} have passed is not known here, and {instead}")
-        return shown._replace(warning="; ".join(warnings))
+        return shown._replace(warning="; ".join(warnings), waits=shown is newest and found.waits)
 
     async def _fetch(self, revision: str, _: ChartId) -> tuple[Shown, ChartId]:
         try:

@@ -78,6 +78,14 @@ def why_folder_keeps(live: Object, folder: Folder) -> str:
     return ""
 
 
+def why_child_blocks(child: Object) -> str:
+    """Why a folder's HelmRelease is not pruned yet, which holds up its parent's deletion."""
+    leaves_release = manifest.annotations_of(child).get(annotations.CASCADE) == "false"
+    if child.get("spec", {}).get("suspend") and not leaves_release:
+        return "it is suspended, and would leave its release behind"
+    return ""
+
+
 def is_marked(live: Object, origin: Key | None = None) -> bool:
     """Whether a release has written the object. A hook has only the origin labels."""
     labelled = manifest.origin_of(manifest.labels_of(live))

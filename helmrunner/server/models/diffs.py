@@ -65,7 +65,7 @@ class Diff(Body):
     findings: Sequence[Finding] = ()
     """What a reviewer must not miss, the most severe first."""
     superseded_warnings: Sequence[str] = ()
-    """Those of `warnings` that a finding says too."""
+    """Those of `warnings` that a finding, or an effect of a dry run, says too."""
     objects: Sequence[ObjectDiff]
     generated: Sequence[str]
     """Fields that the chart generates anew on each render. They do not count as differences."""

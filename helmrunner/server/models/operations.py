@@ -1,14 +1,18 @@
 """The bodies of the routes that change a release."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
+from fastapi import Query
 from pydantic import Field
 
 from helmrunner.api.resources import Object
+from helmrunner.operations.effects import Effect
 from helmrunner.release.requests import Request
 from helmrunner.server.models import Body, Options
 from helmrunner.server.models.diffs import Diff
+
+DryRun = Annotated[bool, Query(alias="dryRun", description="Change nothing.")]
 
 
 class SyncOptions(Options):
@@ -18,11 +22,21 @@ class SyncOptions(Options):
     """Release the change with this id, or nothing."""
     prune: bool = True
     dry_run: bool = False
+    diff: bool = True
+    """If false, a dry run renders nothing, and needs no right to the manifests."""
+    if_fingerprint: str = Field("", max_length=64)
+    """Fail unless the release still has this `fingerprint` of a dry run."""
 
 
 class RollbackOptions(Options):
     revision: int | None = Field(None, ge=1)
     """A Helm revision. Default: the last good one before the newest."""
+    dry_run: bool = False
+    diff: bool = True
+    """If false, a dry run compares nothing, and needs no right to the manifests."""
+
+
+class TerminateOptions(Options):
     dry_run: bool = False
 
 
@@ -38,12 +52,34 @@ class Operation(Body):
     revision: int | None = None
     """The Helm revision that a rollback goes to."""
     warnings: Sequence[str] = ()
+    effects: Sequence[Effect] = ()
+    """What would happen; only after a dry run."""
+    refusal: str = ""
+    """After a dry run, why the controller could not do it. Other errors in `diff` may be ours."""
+    fingerprint: str = ""
+    """After a dry run of a sync, the state of the release that it was for."""
+
+
+class RequestOutcome(Body):
+    outcome: Literal["open", "succeeded", "failed", "terminated"]
+    message: str = ""
 
 
 class Done(Body):
     changed: bool
     message: str
     warnings: Sequence[str] = ()
+    effects: Sequence[Effect] = ()
+    """What would happen; only after a dry run."""
+
+
+class Suspension(Done):
+    """A suspend or a resume. After a dry run, `effects` is empty if it is already so."""
+
+    diff: Diff | None = None
+    """After a dry run of a resume, for a caller who may see manifests."""
+    fingerprint: str = ""
+    """After a dry run, the state of the release that it was for."""
 
 
 class Deletion(Done):

@@ -12,17 +12,17 @@ from fastapi import APIRouter, Body, Query, Response
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key, Object
 from helmrunner.kube import errors
+from helmrunner.operations.effects import Effect, deletion
 from helmrunner.operations.read import listing
 from helmrunner.operations.write import delete, edit
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Authenticated, Grant, Server, requires
 from helmrunner.server.http.errors import HttpError
-from helmrunner.server.models.operations import Deletion, Written
+from helmrunner.server.models.operations import Deletion, DryRun, Written
 
 router = APIRouter(tags=["releases"])
 
 Manifest = Annotated[Object, Body(description="A HelmRelease of helm.toolkit.fluxcd.io/v2.")]
-DryRun = Annotated[bool, Query(alias="dryRun", description="Change nothing.")]
 Validate = Annotated[bool, Query(description="Check that the source has the chart.")]
 _EXISTED: dict[int | str, dict[str, Any]] = {200: {"model": Written, "description": "It existed"}}
 
@@ -92,10 +92,29 @@ async def delete_release(
     release = await grant.release()
     plan = delete.plan(release, cascade=cascade)
     if dry_run:
-        return Deletion(changed=False, message=f"{grant.key} would be deleted", plan=plan)
+        message, effects = f"{grant.key} would be deleted", await _effects(grant, release, cascade)
+        return Deletion(changed=False, message=message, plan=plan, effects=effects)
     message = await delete.begin(grant.caller.kube, release, cascade=cascade)
     warnings = await grant.audit(release, delete.REASON, message)
     return Deletion(changed=True, message=f"{grant.key} {message}", plan=plan, warnings=warnings)
+
+
+async def _effects(grant: Grant, release: HelmRelease, cascade: bool) -> list[Effect]:
+    server, user = grant.server, grant.caller.user
+    known = server.releases.releases
+    dependants = [key for key, each in known.items() if str(grant.key) in each.depends_on]
+    among = {key.namespace for key in dependants}
+    visible = await server.authorizer.namespaces(user, Permission.LIST, among)
+    return await deletion.of(
+        release,
+        server.kube,
+        server.reader.clusters,
+        cascade=cascade,
+        dependants=[key for key in dependants if key.namespace in visible],
+        projects=server.projects,
+        for_caller=True,
+        with_manifests=await server.authorizer.allows(user, Permission.MANIFESTS, grant.key),
+    )
 
 
 async def _write(

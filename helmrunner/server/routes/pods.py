@@ -6,13 +6,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
+from helmrunner.operations.effects.pods import of_delete
 from helmrunner.operations.read import logs
-from helmrunner.operations.write.delete_pod import delete
+from helmrunner.operations.write.delete_pod import delete, find
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import NAME, RELEASE, Grant, requires
 from helmrunner.server.http import sse
 from helmrunner.server.models import Body
-from helmrunner.server.models.operations import Done
+from helmrunner.server.models.operations import Done, DryRun
 from helmrunner.server.models.releases import LogLines, LogNote
 
 router = APIRouter(prefix=RELEASE, tags=["pods"])
@@ -58,9 +59,15 @@ async def delete_pod(
     pod_namespace: Annotated[
         str, Query(alias="podNamespace", description="Needed only if the name is ambiguous.")
     ] = "",
+    dry_run: DryRun = False,
 ) -> Done:
     """Deletes a Pod that is an object of the release, or is owned by one."""
+    if dry_run:
+        await grant.require(Permission.GET)
     async with grant.open_view() as view:
+        if dry_run:
+            effects = of_delete(view.release, await find(view, pod, namespace=pod_namespace))
+            return Done(changed=False, message=f"Pod {pod} would be deleted", effects=effects)
         message = f"Pod {await delete(view, pod, namespace=pod_namespace)} deleted"
     warnings = await grant.audit(view.release, "PodDeleted", message)
     return Done(changed=True, message=message, warnings=warnings)

@@ -194,7 +194,7 @@ class FolderPruner(Pruner):
             if new_parent := moves.new_parent(id_):
                 remaining.moving.append(f"waiting for HelmRelease {new_parent} to take over {id_}")
                 return False
-            if why := moves.why_uncertain(id_) or (is_child and _why_keep_suspended(live)):
+            if why := moves.why_uncertain(id_) or (is_child and keep_policy.why_child_blocks(live)):
                 remaining.postponed.append(f"{id_} is not pruned: {why}")
                 return False
             await kube.delete(resource, *key, uid=live["metadata"]["uid"])
@@ -248,10 +248,3 @@ def _with_listed(release: HelmRelease, more: Iterable[ObjectId]) -> HelmRelease:
     known = {id_.unversioned for id_ in listed}
     now = inventory.of([*listed, *(id_ for id_ in more if id_.unversioned not in known)])
     return transitions.changed(release, inventory=now)
-
-
-def _why_keep_suspended(child: Object) -> str | None:
-    leaves_release = manifest.annotations_of(child).get(annotations.CASCADE) == "false"
-    if child.get("spec", {}).get("suspend") and not leaves_release:
-        return "it is suspended, and would leave its release behind"
-    return None
