@@ -5,9 +5,7 @@ from pathlib import Path
 
 import aiohttp
 
-from helmrunner.api import meta, reasons
-from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.operations.write import delete
+from helmrunner.api import reasons
 from helmrunner.server import page as package
 
 STATIC = Path(package.__file__).parent / "static"
@@ -75,17 +73,7 @@ async def test_a_side_by_side_diff_loses_no_line_and_a_graph_overlaps_no_node(pa
             assert [n for n, p in places.items() if p[0] == x and abs(p[1] - y) < 54] == [name]
 
 
-async def test_the_page_recognizes_a_plan_and_helms_log(page, server):
-    unused = "digest status chartName chartVersion configDigest firstDeployed lastDeployed"
-    snapshot = dict.fromkeys(unused.split(), "") | {"name": "web", "namespace": "a", "version": 1}
-    status = {"storageNamespace": "a", "history": [snapshot]}
-    metadata = {"namespace": "a", "name": "web", "finalizers": [meta.FINALIZER]}
-    release = HelmRelease.parse({"metadata": metadata, "status": status})
-    lines = [delete.plan(release, cascade=cascade)[1] for cascade in (True, False)]
-    script = """async ([lines, event]) => {
-        const { parsePlanLine, splitHelmLog } = await import('/static/js/lib/messages.js');
-        return [lines.map((line) => parsePlanLine(line).destroys), splitHelmLog(event)];
-    }"""
+async def test_the_page_recognizes_helms_log(page, server):
+    script = "async (text) => (await import('/static/js/lib/messages.js')).splitHelmLog(text)"
     await page.goto(server.url)
-    found = await page.evaluate(script, [lines, f"failed{reasons.HELM_LOG_HEADING}log"])
-    assert found == [[True, False], ["failed", "log"]]
+    assert await page.evaluate(script, f"failed{reasons.HELM_LOG_HEADING}log") == ["failed", "log"]

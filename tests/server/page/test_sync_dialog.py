@@ -86,5 +86,5 @@ async def test_the_dialog_says_that_it_overrides_leaders(page, server, users, re
     await sign_in(page, address, await users.token("operator"))
     await expect(page.get_by_role("link", name="Follows staging")).to_be_visible()
     dialog, _ = await open_dialog(page)
-    warning = dialog.locator(".notice", has_text="staging was not found")
-    await expect(warning).to_contain_text("This overrides the leaders")
+    warning = dialog.locator(".effect", has_text="staging was not found")
+    await expect(warning).to_contain_text("This sync overrides the leaders")

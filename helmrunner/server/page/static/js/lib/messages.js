@@ -9,7 +9,8 @@ export function shortFailure(message) {
   const rootCause = diagnosis?.match(/^\w+\/\S+: (?:Pod \S+: )?(.+)/)?.[1];
   if (rootCause && first.startsWith("Helm ")) return sentence(rootCause);
   const prefix = /^(Helm \w+ failed for release \S+ with chart \S+|HelmChart '\S+' is not ready): /;
-  return sentence(first.replace(prefix, "").replace(/, waiting for:$/, ""));
+  const cause = first.replace(prefix, "").replace(/^(\w+\/\S+: )Pod \S+: /, "$1");
+  return sentence(cause.replace(/, waiting for:$/, ""));
 }
 
 /** Why a change is blocked, without its id and without the command line. */
@@ -24,12 +25,4 @@ export function splitHelmLog(message) {
   return message.split("\n\nLast Helm logs:\n\n");
 }
 
-/** A line of a deletion's plan, as `{object}` or as `{verb, rest, destroys}`. */
-export function parsePlanLine(line) {
-  if (line.startsWith(" ")) return { object: line.trim() };
-  const [, verb, rest] = line.match(/^(\S+) ?(.*)$/s);
-  return { verb: verb[0].toUpperCase() + verb.slice(1), rest, destroys: verb !== "leave" };
-}
-
 export const mentionsRestarts = (message) => message.includes("restarts");
-export const isSuspensionWarning = (warning) => warning.startsWith("it is suspended");

@@ -4,16 +4,21 @@ import { h } from "../lib/dom.js";
 import { diffView, findingsView } from "../ui/diff.js";
 import { empty, notice, notices } from "../ui/states.js";
 
-/** `sides` names the two states. `same` is what to say if nothing differs. */
-export function changes(diff, { sides, same }) {
+/**
+ * `sides` names the two states. `same` is what to say if nothing differs. With `explained`, the
+ * caller has shown the errors and violations.
+ */
+export function changes(diff, { sides, same, explained = false }) {
   const unknown = diff.errors.length > 0 || diff.violations.length > 0;
   const superseded = diff.supersededWarnings ?? [];
   return [
     diff.findings?.length > 0 && findingsView(diff.findings),
-    diff.violations.map((each) =>
-      notice("bad", h("strong", "Not allowed by the project. "), each.message),
-    ),
-    diff.errors.map((text) => notice("bad", h("strong", "Could not be compared. "), text)),
+    !explained && [
+      diff.violations.map((each) =>
+        notice("bad", h("strong", "Not allowed by the project. "), each.message),
+      ),
+      diff.errors.map((text) => notice("bad", h("strong", "Could not be compared. "), text)),
+    ],
     notices(
       "warn",
       diff.warnings.filter((text) => !superseded.includes(text)),

@@ -3,19 +3,23 @@
 import { h, patch } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { abortPrevious } from "../lib/timing.js";
+import { checkbox } from "../ui/controls.js";
 import { dialogHeader, openDialog } from "../ui/dialog.js";
 import { failure, loading, notice } from "../ui/states.js";
 
 /**
  * `action.preview(signal)` gives `{content, run}`, where `run()` does what `content` shows.
+ * It may add `refused`, which keeps the button disabled; a `proviso`, which must be ticked first;
+ * and `isStale()`, which is asked last.
  * `action.options(again)` gives controls, which call `again` when they change what would happen.
  * With `action.retype`, that word must be typed first.
  * `action.fingerprint(watched.detail)` gives a string that changes whenever the preview may have.
  */
 export function confirm(watched, action, parent) {
-  const [body, options, errorBox] = [
+  const [body, options, proviso, errorBox] = [
     h("div.stack"),
     h("div.toolbar.spacer"),
+    h("div.proviso", { hidden: true }),
     h("div.dialog-error", { role: "alert", hidden: true }),
   ];
   const button = h(
@@ -40,14 +44,17 @@ export function confirm(watched, action, parent) {
     dialogHeader(action.title, action.subtitle),
     h("div.dialog-body", { tabindex: 0 }, body),
     retype,
+    proviso,
     errorBox,
     h("footer", options, cancel, button),
   );
   const next = abortPrevious(signal);
-  let [run, running, fingerprint] = [null, false, null];
+  let [found, running, fingerprint] = [null, false, null];
 
   function enable() {
-    button.disabled = !run || running || Boolean(typed && typed.value !== action.retype);
+    const isUnticked = !proviso.hidden && !proviso.querySelector("input").checked;
+    const isUntyped = Boolean(typed && typed.value !== action.retype);
+    button.disabled = !found || found.refused || running || isUnticked || isUntyped;
   }
 
   function showError(tone, text) {
@@ -57,7 +64,7 @@ export function confirm(watched, action, parent) {
 
   async function preview() {
     const current = next();
-    [run, fingerprint] = [null, null];
+    [found, fingerprint, proviso.hidden] = [null, null, true];
     enable();
     showError();
     patch(options, action.options?.(preview));
@@ -66,9 +73,11 @@ export function confirm(watched, action, parent) {
       if (action.fingerprint) await watched.read();
       if (current.aborted) return;
       fingerprint = action.fingerprint?.(watched.detail);
-      const found = await action.preview(current);
+      const shown = await action.preview(current);
       if (current.aborted) return;
-      run = found.run;
+      found = shown;
+      proviso.hidden = !found.proviso || found.refused;
+      proviso.replaceChildren(checkbox(found.proviso, false, enable));
       patch(body, found.content);
       patch(options, action.options?.(preview));
     } catch (error) {
@@ -78,16 +87,17 @@ export function confirm(watched, action, parent) {
   }
 
   async function submit() {
-    const [confirmed, shown] = [run, fingerprint];
+    const [confirmed, shown] = [found, fingerprint];
     running = true;
     enable();
     try {
       // Read the release again, since the page learns of some changes only by polling.
       if (action.fingerprint) await watched.read();
+      const isStale = await confirmed.isStale?.();
       if (signal.aborted) return;
       if (action.fingerprint && watched.error) showError("bad", watched.error.message);
-      else if (action.fingerprint?.(watched.detail) !== shown) previewAgain();
-      else if (run === confirmed) await run().then(close);
+      else if (isStale || action.fingerprint?.(watched.detail) !== shown) previewAgain();
+      else if (found === confirmed) await found.run().then(close);
     } catch (error) {
       showError(
         "bad",

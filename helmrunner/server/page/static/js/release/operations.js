@@ -1,67 +1,46 @@
-// Each action on a release: what its dialog shows, and the call that it then makes.
+// Each action on a release: the dry run that its dialog shows, and the call that it then makes.
 
-import { store } from "../list/store.js";
 import { h } from "../lib/dom.js";
-import { localTimes, sentence } from "../lib/format.js";
-import { isSuspensionWarning, parsePlanLine, shortBlockedChange } from "../lib/messages.js";
 import { checkbox, select } from "../ui/controls.js";
+import { message } from "../ui/message.js";
 import { notice, notices } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
 import { changes } from "./changes.js";
-import { blockedChange, leadersOf, openRequest, walk } from "./watch.js";
+import { effectsView, objectTotals } from "./effects.js";
+import { isProgressing, openRequest } from "./watch.js";
 
-const NO_PREVIEW =
-  "You may not see the release's manifests, so there is no preview of what would change.";
+const DRY_RUN = { dryRun: true };
+const SAME = "No object would change.";
 
 /** `track` is given the request that the controller will answer. */
 export function sync(watched, track, revision = "") {
   let prune = true;
   return {
     title: revision ? `Sync ${watched.name} to ${revision}` : `Sync ${watched.name}`,
-    subtitle: revision
-      ? "Releases this revision in place of the spec's own, and holds it there."
-      : "Releases what the spec asks for, corrects drift, ends a hold and forgets past failures.",
     verb: "Sync",
     wide: true,
     fingerprint: watched.fingerprint,
     options: (again) =>
       checkbox("Delete objects that are no longer wanted", prune, (on) => ((prune = on), again())),
     async preview(signal) {
-      const body = { revision, prune };
-      const approving = (change, content) => ({
-        content: [
-          overriddenLeaders(watched.detail, revision),
-          change &&
-            notice("plain", "This approves the change ", h("code", change), ", and no other."),
-          content,
-        ],
-        run: async () => track(await watched.call("POST", "/sync", { body: { ...body, change } })),
+      const [body, { permissions, change: known }] = [{ revision, prune }, watched.detail];
+      const plan = await watched.call("POST", "/sync", {
+        body: { ...body, ...DRY_RUN, diff: permissions.manifests },
+        signal,
       });
       // Without a diff, approve the change that the release had when it was last read.
-      const { change, permissions } = watched.detail;
-      if (!permissions.manifests) return approving(change, notice("warn", NO_PREVIEW));
-      const plan = await watched.call("POST", "/sync", { body: { ...body, dryRun: true }, signal });
-      // The notice about the leaders already says what the change waits for.
-      const waiting = blockedChange(watched.detail);
-      if (waiting?.reason === "AwaitingLeaders" && !revision)
-        plan.diff.warnings = plan.diff.warnings.filter((text) => !text.includes(waiting.message));
-      return approving(plan.change || change, plannedChanges(plan, ["Live", "After the sync"]));
+      const change = plan.change || known;
+      const approval =
+        change &&
+        notice("plain", "This approves the change ", h("code", change), ", and no other.");
+      return {
+        content: planned(plan, ["Live", "After the sync"], approval),
+        refused: Boolean(plan.refusal),
+        proviso: plan.diff?.errors.length > 0 && "Sync without a complete preview",
+        run: async () => track(await watched.call("POST", "/sync", { body: { ...body, change } })),
+      };
     },
   };
-}
-
-/** The warning that a follower's sync does not wait for its leaders. */
-function overriddenLeaders(detail, revision) {
-  const [leaders, waiting] = [leadersOf(detail), blockedChange(detail)];
-  if (!leaders) return null;
-  const audit = " An event records who did so.";
-  if (!revision && waiting?.reason === "AwaitingLeaders") {
-    const why = `${localTimes(shortBlockedChange(waiting.message))}.`;
-    return notice("warn", h("strong", "This overrides the leaders. "), why, audit);
-  }
-  if (waiting && !revision) return null;
-  const text = `A sync releases what it shows, even if the leaders (${leaders}) have not passed it.`;
-  return revision ? notice("warn", text, audit) : notice("plain", text);
 }
 
 export function rollback(watched, track, revision = null) {
@@ -72,7 +51,6 @@ export function rollback(watched, track, revision = null) {
   ];
   return {
     title: `Roll back ${watched.name}`,
-    subtitle: "Goes back to an earlier revision, and holds it until the next sync or change.",
     verb: "Roll back",
     wide: true,
     fingerprint: watched.fingerprint,
@@ -91,21 +69,15 @@ export function rollback(watched, track, revision = null) {
         await watched.call("GET", "/history", { signal })
       ).items.toReversed();
       stored = earlier;
-      const run = async () =>
-        track(await watched.call("POST", "/rollback", { body: { revision } }));
-      if (!watched.detail.permissions.manifests)
-        return { content: notice("warn", NO_PREVIEW), run };
       const plan = await watched.call("POST", "/rollback", {
-        body: { revision, dryRun: true },
+        body: { revision, ...DRY_RUN, diff: watched.detail.permissions.manifests },
         signal,
       });
       revision = plan.revision;
       return {
-        content: plannedChanges(plan, [
-          `Revision ${newest?.revision}, now`,
-          `Revision ${revision}`,
-        ]),
-        run,
+        content: planned(plan, [`Revision ${newest?.revision}, now`, `Revision ${revision}`]),
+        refused: Boolean(plan.refusal),
+        run: async () => track(await watched.call("POST", "/rollback", { body: { revision } })),
       };
     },
   };
@@ -116,56 +88,41 @@ export function terminate(watched, track) {
     title: `Terminate the running action of ${watched.name}`,
     verb: "Terminate",
     danger: true,
-    fingerprint: (detail) => JSON.stringify([openRequest(detail)?.id, detail.revision?.revision]),
-    preview() {
-      const request = openRequest(watched.detail);
-      const content = effects(
-        [
-          "Stop",
-          "bad",
-          request
-            ? `The ${request.operation} that ${request.by || "someone"} asked for`
-            : sentence(watched.detail.summary.message),
-        ],
-        [
-          "Hold",
-          "warn",
-          "The release is marked failed. Nothing is retried or rolled back until a sync or a change.",
-        ],
-        ["Keep", "plain", "Objects that were already written stay as they are."],
-      );
-      return { content, run: async () => track(await watched.call("POST", "/terminate")) };
-    },
+    fingerprint: activity,
+    preview: async (signal) => ({
+      content: planned(await watched.call("POST", "/terminate", { body: DRY_RUN, signal })),
+      run: async () => track(await watched.call("POST", "/terminate")),
+    }),
   };
 }
 
 export function suspend(watched) {
-  const content = effects(
-    ["Set", "warn", h("code", "spec.suspend: true")],
-    ["Stop", "paused", "No upgrade, retry or drift correction happens until it is resumed."],
-    ["Keep", "plain", "Its objects keep running, and an action that has begun goes on."],
-  );
-  const run = async () =>
-    report(`Suspended ${watched.name}`, await watched.call("POST", "/suspend"));
-  return { title: `Suspend ${watched.name}`, verb: "Suspend", preview: () => ({ content, run }) };
+  return {
+    title: `Suspend ${watched.name}`,
+    verb: "Suspend",
+    fingerprint: (detail) => activity(detail) + detail.object.spec.suspend,
+    preview: (signal) => suspension(watched, "/suspend", `Suspended ${watched.name}`, signal),
+  };
 }
 
 export function resume(watched) {
   return {
     title: `Resume ${watched.name}`,
-    subtitle: "The controller takes the release up again, with whatever has changed meanwhile.",
     verb: "Resume",
     wide: true,
     fingerprint: watched.fingerprint,
-    async preview(signal) {
-      const run = async () =>
-        report(`Resumed ${watched.name}`, await watched.call("POST", "/resume"));
-      if (!watched.detail.permissions.manifests)
-        return { content: notice("warn", NO_PREVIEW), run };
-      const diff = await watched.call("GET", "/diff", { signal });
-      diff.warnings = diff.warnings.filter((text) => !isSuspensionWarning(text));
-      return { content: plannedChanges({ diff, warnings: [] }, ["Live", "Desired"]), run };
-    },
+    preview: (signal) => suspension(watched, "/resume", `Resumed ${watched.name}`, signal),
+  };
+}
+
+async function suspension(watched, path, done, signal) {
+  const plan = await watched.call("POST", path, { parameters: DRY_RUN, signal });
+  if (!plan.effects.length) return { content: notice("plain", plan.message), refused: true };
+  // A suspension releases nothing, so a late change must not keep it from being made.
+  const parameters = path === "/resume" ? { ifFingerprint: plan.fingerprint } : {};
+  return {
+    content: planned(plan, ["Live", "Desired"]),
+    run: async () => report(done, await watched.call("POST", path, { parameters })),
   };
 }
 
@@ -184,74 +141,61 @@ export function remove(watched) {
       checkbox("Leave the Helm release running", !cascade, (on) => ((cascade = !on), again())),
     async preview(signal) {
       const parameters = { cascade: `${cascade}` };
-      const { plan, warnings } = await watched.call("DELETE", "", {
-        parameters: { ...parameters, dryRun: true },
-        signal,
-      });
-      const steps = plan
-        .map(parsePlanLine)
-        .map(({ object, verb, rest, destroys }) =>
-          object ? ["", "", h("code", object)] : [verb, destroys ? "bad" : "plain", rest],
-        );
-      const run = async () =>
-        report(`Asked to delete ${watched.name}`, await watched.call("DELETE", "", { parameters }));
-      const dependants = store.dependantsOf(watched);
-      const dependantsNotice =
-        dependants.length > 0 &&
-        notice(
-          "warn",
-          `These depend on it, and would wait for it from then on: ${dependants.join(", ")}`,
-        );
-      return { content: [dependantsNotice, notices("warn", warnings), effects(...steps)], run };
+      const dryRun = () =>
+        watched.call("DELETE", "", { parameters: { ...parameters, ...DRY_RUN }, signal });
+      const plan = await dryRun();
+      return {
+        content: [objectTotals(plan.effects), planned(plan)],
+        // An annotation on one of its objects decides too, and the page does not see those.
+        isStale: async () =>
+          JSON.stringify((await dryRun()).effects) !== JSON.stringify(plan.effects),
+        run: async () =>
+          report(
+            `Asked to delete ${watched.name}`,
+            await watched.call("DELETE", "", { parameters }),
+          ),
+      };
     },
   };
 }
 
 export function deletePod(watched, pod, onDeleted) {
-  const owner = walk(watched.detail.objects).find((each) => each.children.includes(pod));
-  const content = effects(
-    ["Delete", "bad", `Pod ${pod.namespace}/${pod.name}`],
-    [
-      "Then",
-      "plain",
-      owner
-        ? `${owner.kind} ${owner.name} starts another, if it still needs one.`
-        : "Nothing owns this Pod, so nothing starts it again.",
-    ],
-  );
+  const call = (more, signal) =>
+    watched.call("DELETE", `/pods/${encodeURIComponent(pod.name)}`, {
+      parameters: { podNamespace: pod.namespace, ...more },
+      signal,
+    });
   const run = async () => {
-    report(
-      `Deleted Pod ${pod.name}`,
-      await watched.call("DELETE", `/pods/${encodeURIComponent(pod.name)}`, {
-        parameters: { podNamespace: pod.namespace },
-      }),
-    );
+    report(`Deleted Pod ${pod.name}`, await call());
     onDeleted();
   };
   return {
     title: `Delete Pod ${pod.name}`,
     verb: "Delete Pod",
     danger: true,
-    preview: () => ({ content, run }),
+    preview: async (signal) => ({ content: planned(await call(DRY_RUN, signal)), run }),
   };
 }
 
-function plannedChanges({ diff, warnings }, sides) {
-  return changes(
-    { ...diff, warnings: [...new Set([...warnings, ...diff.warnings])] },
-    { sides, same: "No object would change." },
-  );
+/** Changes when an action or a request begins or ends. */
+function activity(detail) {
+  const { revision } = detail;
+  return JSON.stringify([openRequest(detail)?.id, revision?.revision, isProgressing(detail)]);
 }
 
-function effects(...steps) {
-  const step = ([word, tone, text]) =>
-    h(
-      "li",
-      { class: !word && "detail" },
-      word && h("span.tag", { class: `tone-${tone}` }, word),
-      h("span.message", text),
-    );
-  return h("ul.card.consequences", steps.map(step));
+/** The answer of a dry run. `approval` goes between its effects and its diff. */
+function planned({ effects, refusal, diff, warnings }, sides, approval) {
+  const explained = Boolean(refusal) || effects.some((each) => each.action === "fail");
+  return [
+    refusal && notice("bad", h("strong", "This cannot be released. "), message(refusal)),
+    effectsView(effects),
+    !refusal && approval,
+    notices(
+      "warn",
+      warnings.filter((text) => !diff?.warnings.includes(text)),
+    ),
+    diff && changes(diff, { sides, same: SAME, explained }),
+  ];
 }
 
 function report(title, { warnings }) {

@@ -25,7 +25,8 @@ export function watchRelease(id, signal) {
     fingerprint() {
       const { object, objects, sources, revision } = watched.detail;
       return JSON.stringify([
-        object.spec,
+        [object.spec, object.metadata.generation, object.metadata.annotations],
+        [watched.detail.hold, watched.detail.request?.id, watched.detail.request?.outcome],
         [revision?.revision, revision?.status],
         sources.map((each) => each.revision),
         objects
