@@ -1,0 +1,90 @@
+// Previews an action for many releases and then takes it, a few at a time. It draws nothing.
+
+import { keyOf } from "../lib/format.js";
+import { outcomeOf } from "./operations.js";
+
+/** The server runs two diffs for a user, and the page's streams take two of six connections. */
+const [PREVIEWS_AT_ONCE, CALLS_AT_ONCE] = [2, 3];
+
+/** Makes a function that runs `work` once fewer than `limit` others are running. */
+function limiter(limit) {
+  const waiting = [];
+  let running = 0;
+  return async (work) => {
+    if (running < limit) running++;
+    else await new Promise((resolve) => waiting.push(resolve));
+    try {
+      return await work();
+    } finally {
+      if (waiting.length) waiting.shift()();
+      else running--;
+    }
+  };
+}
+
+/**
+ * A row is `{release, state, included, plan, message}`. A preview takes its state from `previewing`
+ * to `ready`, `skipped` or `broken`. `onChange` gets each row that has changed.
+ */
+export async function previewAll(operation, rows, onChange, signal) {
+  const limited = limiter(PREVIEWS_AT_ONCE);
+  const set = (row, fields) => onChange(Object.assign(row, fields));
+  async function preview(row) {
+    if (signal.aborted) return;
+    try {
+      const plan = await operation.preview(row.release, signal);
+      const state = plan.isBroken ? "broken" : plan.skip ? "skipped" : "ready";
+      set(row, { state, plan, message: plan.skip || "" });
+    } catch ({ status, message }) {
+      set(row, { state: [403, 404, 409].includes(status) ? "skipped" : "broken", message });
+    }
+  }
+  for (const row of rows) set(row, { state: "previewing", plan: null, message: "" });
+  await Promise.all(rows.map((row) => limited(() => preview(row))));
+}
+
+/**
+ * Takes each row through `queued` and `running` to `done` or `failed`. Once `signal` aborts, the
+ * rest become `cancelled`, and those that have no answer yet `unanswered`.
+ */
+export async function runAll(operation, rows, onChange, signal) {
+  const [slot, limited] = [limiter(operation.atOnce), limiter(CALLS_AT_ONCE)];
+  const set = (row, state, message = "") => onChange(Object.assign(row, { state, message }));
+
+  async function run(row) {
+    let answer = null;
+    try {
+      answer = await limited(() => {
+        if (signal.aborted) return null;
+        set(row, "running");
+        return operation.start(row.release, row.plan);
+      });
+      if (!answer) return set(row, "cancelled");
+      if (!answer.request) return set(row, "done", answer.warnings.join("\n"));
+      const found = await outcomeOf(row.release, answer.request, limited, signal);
+      if (!found) return set(row, "unanswered", "the request was sent, and goes on");
+      const message = [found.message, ...answer.warnings].join("\n");
+      set(row, found.outcome === "succeeded" ? "done" : "failed", message);
+    } catch ({ status, message }) {
+      if (!answer && status >= 400 && status < 500) set(row, "failed", message);
+      else set(row, "unanswered", `${message}, so the outcome is not known`);
+    }
+  }
+
+  const byKey = new Map(rows.map((row) => [keyOf(row.release), row]));
+  const runs = new Map();
+  // A row counts as ended while its own dependencies are visited, so that a cycle cannot block.
+  function schedule(row) {
+    if (runs.has(row)) return runs.get(row);
+    runs.set(row, null);
+    const needs = operation.ordered ? row.release.dependsOn.map((key) => byKey.get(key)) : [];
+    const before = Promise.all(needs.filter(Boolean).map(schedule));
+    runs.set(
+      row,
+      before.then(() => slot(() => run(row))),
+    );
+    return runs.get(row);
+  }
+  for (const row of rows) set(row, "queued");
+  await Promise.all(rows.map(schedule));
+}
