@@ -290,3 +290,20 @@ async def test_a_chart_that_is_published_again_is_checked_for_lost_values(cli, r
     assert [(each["kind"], each["value"]) for each in report["findings"]] == [
         ("ValueIgnored", "message")
     ]
+
+
+async def test_a_subchart_that_is_published_again_is_not_taken_for_the_running_one(cli, releases):
+    async def publish(key):
+        sub = releases.package({"a.yaml": charts.CONFIG_MAP.replace(".message", key)}, name="sub")
+        await releases.publish(
+            {},
+            files={"charts/sub-0.1.0.tgz": sub.read_bytes()},
+            metadata={"dependencies": [{"name": "sub", "version": "0.1.0"}]},
+        )
+
+    await publish(".message")
+    await releases.install(values={"sub": {"message": "mine"}})
+    await publish(".greeting")
+    await releases.patch(suspend=True, values={"sub": {"message": "new"}})
+    report = json.loads((await cli("diff", "web", "-o", "json", "--revision=0.1.0", code=1)).out)
+    assert ["another chart under" in each["message"] for each in report["findings"]] == [True]

@@ -15,7 +15,7 @@ async def test_a_viewer_searches_and_compares_values(page, server, users, releas
     await releases.publish(version="1.0.0", values={"message": "hello", "tag": "old"} | many)
     await supply(kube, namespace, CONFIG_MAP, "common", data={"values.yaml": "zone: north"})
     await supply(kube, namespace, SECRET, "db", stringData={"code": "x42"})
-    await releases.install(valuesFrom=FROM, values={"message": MARKUP})
+    await releases.install(version="1.0.0", valuesFrom=FROM, values={"message": MARKUP})
     url = f"{server.url}/releases/{namespace}/web/values"
     await sign_in(page, url, token)
     rows = page.locator(".values tbody tr")
@@ -38,7 +38,9 @@ async def test_a_viewer_searches_and_compares_values(page, server, users, releas
     await expect(rows).to_have_text(["many.key399399Default"])
 
     await page.goto(url)
-    await releases.patch(suspend=True, values={"message": "two"})
+    await releases.patch(
+        suspend=True, values={"message": "two"}, chart={"spec": {"version": "2.0.0"}}
+    )
     await releases.publish(version="2.0.0", values={"message": "hello", "tag": "new"} | many)
     await supply(kube, namespace, SECRET, "db", stringData={"code": "y43"})
     await releases.patch(suspend=False)

@@ -22,6 +22,8 @@ def between(before: Version, after: Version, old: Entries, new: Entries) -> Iter
             e.shown.copy_of and not e.shown.is_set for e in present
         ):
             continue
+        if all(each.raw is None and not each.shown.is_set for each in present):
+            continue  # Helm keeps a subchart's null defaults only once one of its values is set.
         if path in parents and all(each.raw == {} and not each.shown.hidden for each in present):
             continue  # The keys that the map gained or lost are the change.
         was, now = (each.shown if each else None for each in pair)

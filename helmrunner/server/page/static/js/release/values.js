@@ -65,7 +65,7 @@ export function valuesTab(watched, signal) {
         value: from,
         options: [
           ["", from ? "Do not compare" : "Compare with…"],
-          ...others.map(([value, text]) => [value, `Changes from ${text.toLowerCase()}`]),
+          ...others.map(([value, text]) => [value, `From ${text.toLowerCase()}`]),
         ],
         onchange: (value) => setQuery({ from: value, revision: chosen() }),
       }),
@@ -118,7 +118,7 @@ export function valuesTab(watched, signal) {
         notice("plain", "The release has no Helm revision, so none of these values runs yet."),
       h(
         "section.card.values",
-        { "data-key": "values" },
+        { "data-key": "values", class: origin !== "Origin" && "earlier" },
         h("header", title(subject), h("span.spacer"), tally(shown, "value")),
         shown.length ? table("Values", columns, shown, valueRow, showDefaults) : none,
       ),
@@ -145,7 +145,7 @@ export function valuesTab(watched, signal) {
       ? { symbol: "search", title: "No change matches" }
       : { symbol: "check", tone: "good", title: "The values are the same" };
     return [
-      h("div.values-sides", title(before), h("span.muted", "to"), title(after)),
+      h("div.values-sides", title(before, "From"), title(after, "to")),
       found.length ? groups : h("div.card", empty(none)),
     ];
   }
@@ -192,10 +192,11 @@ function nameOf({ revision }) {
   return revision ? `Revision ${revision}` : "What the spec asks for";
 }
 
-function title(subject) {
+function title(subject, lead) {
   const { chart, version, status } = subject;
   return h(
     "div.values-title",
+    lead && h("span.muted", lead),
     h("h2", nameOf(subject)),
     status && h("span.tag", { class: toneOf(status) }, labelOf(status)),
     chart && h("span.muted", `${chart} ${version}`),
