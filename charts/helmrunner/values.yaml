@@ -129,6 +129,29 @@ server:
     # Default: the ingress controller's own certificate.
     tlsSecretName: ""
     annotations: {}
+  # Single sign-on. It lets the server impersonate users and groups.
+  oidc:
+    # The provider's URL. Empty turns single sign-on off.
+    issuer: ""
+    clientId: ""
+    # A Secret in the release's namespace, and the keys in it. The last two are optional.
+    secret:
+      name: ""
+      clientSecretKey: client-secret
+      sessionKeysKey: ""
+      caKey: ""
+    # Where people open the page. Default: the ingress' host.
+    externalUrl: ""
+    usernameClaim: email
+    usernamePrefix: "oidc:"
+    groupsClaim: groups
+    groupsPrefix: "oidc:"
+    # The only groups that count, and that the server may impersonate. Default: all.
+    groups: []
+    # Default: email, profile, groups and offline_access, as far as the provider offers them.
+    scopes: []
+    authParameters: {}
+    sessionLifetime: 12h
   resources:
     requests:
       cpu: 100m

@@ -55,6 +55,16 @@ Interceptor = Callable[[str, str, Exchange], Exchange]
 
 
 @dataclass(frozen=True)
+class Principal:
+    """Someone without credentials for the cluster, whom a client impersonates."""
+
+    user: str
+    groups: tuple[str, ...]
+    guard: Callable[[str], Interceptor]
+    """Checks the principal's right to impersonate a user. The API server would check only ours."""
+
+
+@dataclass(frozen=True)
 class Listing:
     items: list[Object]
     resource_version: str
@@ -71,6 +81,7 @@ class KubeClient:
         self._burst_limit = BurstLimit()
         self._interceptors: tuple[Interceptor, ...] = ()
         self._waits = True
+        self._principal: Principal | None = None
         self._transport = Transport(config)
         self._session = self.new_session()
 
@@ -87,6 +98,14 @@ class KubeClient:
         """The same connections, acting as `user`. Close only the original."""
         view = copy.copy(self)
         view.user = user
+        if self._principal and user:
+            return view.intercepted(self._principal.guard(user))
+        return view
+
+    def on_behalf_of(self, principal: Principal) -> "KubeClient":
+        """The same connections, as if the credentials were the principal's. Close the original."""
+        view = copy.copy(self)
+        view.user, view._principal = "", principal
         return view
 
     def intercepted(self, interceptor: Interceptor) -> "KubeClient":
@@ -354,7 +373,11 @@ class KubeClient:
         try:
             for may_retry in (True, False):
                 login = await credentials.login()
-                identity = transport.headers(login, self.user)
+                if self._principal and not self.user:
+                    who = self._principal
+                    identity = transport.headers(login, who.user, who.groups)
+                else:
+                    identity = transport.headers(login, self.user)
                 sent = CIMultiDict(headers)
                 sent.update(identity)
                 async with self._session.request(

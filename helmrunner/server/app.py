@@ -6,8 +6,9 @@ from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import PlainTextResponse
 
 from helmrunner.server import page
+from helmrunner.server.auth.oidc.settings import CALLBACK
 from helmrunner.server.context import Server, Services
-from helmrunner.server.http import errors, middleware, unknown_fields
+from helmrunner.server.http import cookies, errors, middleware, unknown_fields
 from helmrunner.server.models import Error
 from helmrunner.server.routes import (
     edit,
@@ -18,10 +19,15 @@ from helmrunner.server.routes import (
     pods,
     rollout,
     session,
+    sources,
+    values,
 )
 from helmrunner.server.uploads import routes, sync
 
-_ROUTES = (session, listing, rollout, inspect, edit, manifests, pods, operate, routes, sync)
+_ROUTES = (
+    *(session, listing, rollout, sources),
+    *(inspect, edit, manifests, values, pods, operate, routes, sync),
+)
 _probes = APIRouter(include_in_schema=False)
 
 
@@ -36,7 +42,7 @@ def create(services: Services) -> FastAPI:
     app = _Application(
         title="helmrunner",
         version=session.VERSION,
-        openapi_url=f"{middleware.API}/openapi.json",
+        openapi_url=f"{cookies.API}/openapi.json",
         # FastAPI's documentation pages are off, since they load scripts from a CDN.
         docs_url=None,
         redoc_url=None,
@@ -50,9 +56,10 @@ def create(services: Services) -> FastAPI:
     api = APIRouter(responses={"default": failure}, dependencies=[Depends(unknown_fields.check)])
     for module in _ROUTES:
         api.include_router(module.router)
-    app.include_router(api, prefix=middleware.API)
+    app.include_router(api, prefix=cookies.API)
     app.include_router(_probes)
     app.include_router(page.router)
+    app.add_api_route(CALLBACK, page.shell, include_in_schema=False)
     return app
 
 

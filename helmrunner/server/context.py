@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -23,6 +24,7 @@ from helmrunner.server.auth.authorization import Authorizer, Permission
 from helmrunner.server.release_cache import ReleaseCache
 from helmrunner.server.release_reader import ReleaseReader
 from helmrunner.server.settings import Settings
+from helmrunner.server.source_cache import SourceCache
 
 NAME = r"^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$"
 RELEASE = "/releases/{namespace}/{name}"
@@ -47,6 +49,10 @@ class Services:
     """The number of running uploads, by user."""
     rollouts: UserLimiter = field(default_factory=lambda: UserLimiter(at_once=2, per_user=1))
     """Working them out takes a thread, for seconds if a tenant chains a thousand releases."""
+
+    @functools.cached_property
+    def sources(self) -> SourceCache:
+        return SourceCache(self.kube)
 
 
 async def _services(request: Request) -> Services:

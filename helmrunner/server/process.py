@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uvicorn
 
-from helmrunner.concurrency.tasks import first_to_finish
+from helmrunner.concurrency.tasks import background, first_to_finish
 from helmrunner.errors import ExpectedError
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.config import ClusterConfig
@@ -19,6 +19,8 @@ from helmrunner.projects.watch import ProjectWatch
 from helmrunner.server import app
 from helmrunner.server.auth.authentication import Authenticator
 from helmrunner.server.auth.authorization import Authorizer
+from helmrunner.server.auth.oidc.sessions import OidcSessions
+from helmrunner.server.auth.oidc.settings import CALLBACK
 from helmrunner.server.context import Services
 from helmrunner.server.http import read_timeout
 from helmrunner.server.http.errors import HttpError
@@ -48,10 +50,17 @@ async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str],
         kube = await stack.enter_async_context(KubeClient(config))
         projects = await stack.enter_async_context(ProjectWatch(kube))
         seconds = settings.recheck_seconds
+        oidc = OidcSessions(settings.oidc, seconds=seconds) if settings.oidc else None
+        authenticator = Authenticator(
+            kube,
+            seconds=seconds,
+            oidc=oidc,
+            failures_per_minute=settings.failed_sign_ins_per_minute,
+        )
         services = Services(
             settings=settings,
             kube=kube,
-            authenticator=await stack.enter_async_context(Authenticator(kube, seconds=seconds)),
+            authenticator=await stack.enter_async_context(authenticator),
             authorizer=Authorizer(kube, seconds=seconds),
             projects=projects,
             releases=ReleaseCache(kube, projects),
@@ -59,6 +68,7 @@ async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str],
             stopping=asyncio.Event(),
             streams={},
         )
+        stack.push_async_callback(services.sources.aclose)
         host, port = listener.getsockname()[:2]
         host = "localhost" if settings.host == "localhost" else host
         address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -67,6 +77,9 @@ async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str],
         _log.info("listening on %s", url)
         if not (settings.is_local or settings.tls):
             _log.warning("tokens arrive in the clear, unless a proxy in front adds TLS")
+        if oidc:
+            _log.info("the redirect URI is %s", (oidc.settings.origin or url) + CALLBACK)
+            await stack.enter_async_context(background(oidc.check_provider()))
         await _serve(services, listener)
 
 

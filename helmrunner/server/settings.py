@@ -6,6 +6,7 @@ from pathlib import Path
 from helmrunner.api.actions import CRDPolicy
 from helmrunner.helm.clusters import AccessPolicy
 from helmrunner.release.feature_gates import FeatureGates
+from helmrunner.server.auth.oidc.settings import OidcSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,8 @@ class Settings:
     link: bool | None = None
     """Whether to print a sign-in link. By default it is printed, except for a ServiceAccount."""
     recheck_seconds: float = 10.0
+    oidc: OidcSettings | None = None
+    failed_sign_ins_per_minute: int = 20
 
     access_policy: AccessPolicy = field(default_factory=AccessPolicy)
     no_cross_namespace_refs: bool = False

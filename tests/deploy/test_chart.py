@@ -13,6 +13,9 @@ from helmrunner.controller.runtime import leadership
 from helmrunner.operations.doctor import installations
 from tests.support.programs import Program
 
+OIDC = "server.enabled=true,server.oidc.issuer=https://id.invalid"
+OIDC += ",server.oidc.clientId=x,server.oidc.secret.name=x"
+
 
 @pytest.fixture
 def template(tools, chart, tmp_path):
@@ -61,6 +64,16 @@ def test_the_schema_is_whole_in_itself_and_knows_the_gates_and_alerts(chart):
         ("controller.extraArgs={--allow-schema-urls=*}", "use allowSchemaUrls"),
         ("controller.serviceAccount.create=false", "needs controller.serviceAccount.name"),
         ("server.ingress.enabled=true", "needs server.ingress.host"),
+        ("server.oidc.issuer=http://id.invalid", "/server/oidc/issuer"),
+        ("server.enabled=true,server.oidc.issuer=https://id.invalid", "server.oidc.clientId"),
+        ("server.oidc.clientId=x", "need server.oidc.issuer"),
+        (OIDC, "needs server.oidc.externalUrl"),
+        (f"{OIDC},server.oidc.externalUrl=https://a.invalid/b", "/server/oidc/externalUrl"),
+        (
+            f"{OIDC},server.oidc.externalUrl=https://a.invalid,server.oidc.groupsPrefix=system:",
+            "Kubernetes reserves",
+        ),
+        ("server.extraArgs={--oidc-issuer=x}", "use server.oidc"),
     ],
 )
 def test_bad_values_are_refused(template, values, said):
@@ -76,6 +89,45 @@ def test_both_deployments_get_each_schema_pattern(render):
         (container,) = objects["Deployment", name]["spec"]["template"]["spec"]["containers"]
         given = [flag for flag in container["args"] if "schema" in flag]
         assert given == [f"--allow-schema-urls={pattern}" for pattern in patterns]
+
+
+def test_only_single_sign_on_lets_the_server_impersonate_people(render):
+    def impersonated(objects):
+        return {
+            rule["resources"][0]: rule.get("resourceNames")
+            for rule in objects["ClusterRole", "helmrunner-server"]["rules"]
+            if "impersonate" in rule["verbs"]
+        }
+
+    server = {"enabled": True, "ingress": {"enabled": True, "host": "releases.invalid"}}
+    assert impersonated(render({"server": server})) == {"serviceaccounts": None}
+
+    oidc = {"issuer": "https://id.invalid", "clientId": "1234", "groups": ["on call: a"]}
+    oidc |= {"secret": {"name": "sso", "caKey": "ca.crt"}, "scopes": ["email", "roles"]}
+    oidc |= {"authParameters": {"access_type": "offline"}, "usernamePrefix": ""}
+    objects = render({"server": server | {"oidc": oidc, "tls": {"secretName": "tls"}}})
+    expected = {"serviceaccounts": None, "users": None, "groups": ["oidc:on call: a"]}
+    assert impersonated(objects) == expected
+    pod = objects["Deployment", "helmrunner-server"]["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    assert {"name": "oidc", "secret": {"secretName": "sso"}} in pod["volumes"]
+    mounts = {each["name"]: each["mountPath"] for each in container["volumeMounts"]}
+    assert "tls" in mounts
+    assert [flag.removeprefix("--oidc-") for flag in container["args"] if "--oidc" in flag] == [
+        f"ca-file={mounts['oidc']}/ca.crt",
+        f"client-secret-file={mounts['oidc']}/client-secret",
+        "client-id=1234",
+        "external-url=https://releases.invalid",
+        "groups-claim=groups",
+        "groups-prefix=oidc:",
+        "issuer=https://id.invalid",
+        "session-lifetime=12h",
+        "username-claim=email",
+        "username-prefix=",
+        "group=on call: a",
+        "scopes=email,roles",
+        "auth-parameter=access_type=offline",
+    ]
 
 
 def test_each_deployment_has_a_cloud_identity_of_its_own(render):

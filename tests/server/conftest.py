@@ -2,6 +2,12 @@ import pytest
 
 from helmrunner.api.resources import NAMESPACE, SECRET
 from tests.support import charts
+from tests.support.oidc.fixtures import (  # noqa: F401
+    glewlwyd,
+    shared_stand_in,
+    sso_server,
+    stand_in,
+)
 
 PASSWORD = "hunter2-from-a-secret"
 LOG = "        sandbox.helmrunner.io/log: started with {{ .Values.password }}\n"

@@ -1,6 +1,11 @@
-"""Every route, against no token, a viewer, an operator, and the administrator of another tenant."""
+"""Every route, against no token, a viewer, an operator, and the administrator of another tenant.
+
+Each of the last three calls with a token, and as a person whose provider names such a group.
+"""
 
 from typing import NamedTuple
+
+import pytest
 
 from helmrunner.api.resources import POD
 from helmrunner.release import requests
@@ -8,6 +13,8 @@ from tests.support.waiting import eventually
 
 R = "/releases/{namespace}/{name}"
 MANIFEST, OWN_TOKEN = object(), object()
+COOKIE_ONLY = 0
+"""In place of a status: 200 for a person, and 401 for a bearer token."""
 
 
 class Row(NamedTuple):
@@ -24,8 +31,13 @@ class Row(NamedTuple):
 # Run in this order, and each from left to right.
 TABLE = [
     Row("GET", "/session", 401, 200, 200, 200),
-    Row("POST", "/session", 401, 200, 200, 200, body=OWN_TOKEN),
-    Row("DELETE", "/session", 204, 204, 204, 204),
+    Row("GET", "/session/oidc", 200, 200, 200, 200),
+    Row("POST", "/session/oidc", 200, 200, 200, 200),
+    Row("POST", "/session/oidc/callback", 401, 401, 401, 401, body={"state": "a", "code": "b"}),
+    Row("POST", "/session/oidc/renew", 401, COOKIE_ONLY, COOKIE_ONLY, COOKIE_ONLY),
+    Row("GET", "/sources", 401, 200, 200, 200),
+    Row("GET", "/sources", 401, 200, 200, 200, "namespace={namespace}"),
+    Row("POST", "/sources/{kind}/{namespace}/{name}/fetch", 401, 403, 403, 200),
     Row("GET", "/releases", 401, 200, 200, 200),
     Row("GET", "/releases", 401, 403, 200, 200, "namespace={namespace}"),
     Row("GET", "/releases/outdated", 401, 200, 200, 200),
@@ -43,7 +55,10 @@ TABLE = [
     Row("GET", f"{R}/history/diff", 401, 403, 200, 200, "from=1&to=1"),
     Row("GET", f"{R}/events", 401, 403, 200, 200),
     Row("GET", f"{R}/events/watch", 401, 403, 200, 200),
+    Row("GET", f"{R}/request", 401, 403, 200, 200, "id=x"),
     Row("GET", f"{R}/manifests", 401, 403, 200, 200),
+    Row("GET", f"{R}/values", 401, 403, 200, 200),
+    Row("GET", f"{R}/values/diff", 401, 403, 200, 200, "from=1&to=1"),
     Row("GET", f"{R}/render", 401, 403, 200, 200),
     Row("GET", f"{R}/render", 401, 403, 403, 200, "revision=0.1.0"),
     Row("GET", f"{R}/diff", 401, 403, 200, 200),
@@ -59,12 +74,18 @@ TABLE = [
     Row("DELETE", R, 401, 403, 403, 403, "dryRun=true"),
     Row("POST", f"{R}/sync", 401, 403, 403, 200, body={"dryRun": True}),
     Row("POST", f"{R}/rollback", 401, 403, 403, 200, body={"dryRun": True, "revision": 1}),
+    Row("POST", f"{R}/suspend", 401, 403, 403, 200, "dryRun=true"),
     Row("POST", f"{R}/suspend", 401, 403, 403, 200),
+    Row("POST", f"{R}/resume", 401, 403, 403, 200, "dryRun=true"),
     Row("POST", f"{R}/resume", 401, 403, 403, 200),
     Row("POST", f"{R}/sync", 401, 403, 403, 202),
     Row("POST", f"{R}/rollback", 401, 403, 403, 202, body={"revision": 1}),
+    Row("DELETE", f"{R}/pods/{{pod}}", 401, 403, 403, 200, "dryRun=true"),
     Row("DELETE", f"{R}/pods/{{pod}}", 401, 403, 403, 200),
+    Row("POST", f"{R}/terminate", 401, 403, 403, 409, body={"dryRun": True}),
     Row("POST", f"{R}/terminate", 401, 403, 403, 409),
+    Row("POST", "/session", 401, 200, 200, 200, body=OWN_TOKEN),
+    Row("DELETE", "/session", 204, 204, 204, 204),
 ]
 
 
@@ -78,7 +99,7 @@ async def test_no_route_ignores_a_query_parameter(server, users):
     api = server.api(await users.token())
 
     async def refused(method, path, query, saying):
-        target = f"{path}?{query}".format(namespace="shop", name="web", pod="web-0")
+        target = f"{path}?{query}".format(namespace="shop", name="web", pod="web-0", kind="Bucket")
         (await api.call(method, target)).expect(422, saying)
 
     for row in TABLE:
@@ -101,14 +122,21 @@ async def test_a_typo_is_answered_with_a_suggestion(server, users):
     (await api.call("POST", f"{web}/sync", **cut_off)).expect(422, "not valid JSON")
 
 
-async def test_each_route_answers_each_caller(server, users, releases, apply_web, neighbour, kube):
+@pytest.mark.parametrize("way", ["token", "single sign-on"])
+async def test_each_route_answers_each_caller(
+    way, sso_server, stand_in, users, releases, apply_web, neighbour, kube
+):
+    server, roles = sso_server, {"tenant": "admin", "viewer": "viewer", "operator": "operator"}
     manifest, namespace = await apply_web(), releases.namespace
-    tokens = {
-        "nobody": None,
-        "tenant": await users.token("admin", namespace=neighbour),
-        "viewer": await users.token("viewer"),
-        "operator": await users.token("operator"),
-    }
+    tokens, callers = {"nobody": None}, {"nobody": server.api()}
+    for who, role in roles.items():
+        place = neighbour if who == "tenant" else None
+        tokens[who] = await users.token(role, namespace=place)
+        callers[who] = server.api(tokens[who])
+        if way != "token":
+            claims = {"email": f"{who}@example.com"}
+            claims["groups"] = ["system:masters", await users.group(role, namespace=place)]
+            callers[who] = await stand_in.sign_in(server.url, **claims)
     await releases.ready()
     (pod,) = await kube.list(POD, namespace)
     names = {"namespace": namespace, "name": "web", "pod": pod["metadata"]["name"]}
@@ -120,23 +148,24 @@ async def test_each_route_answers_each_caller(server, users, releases, apply_web
 
     wrong = []
     for row in TABLE:
-        target = f"{row.path}?{row.query}".format(**names)
+        source = {"kind": "HelmRepository", "name": "charts"} if "{kind}" in row.path else {}
+        target = f"{row.path}?{row.query}".format(**names | source)
         for who, token in tokens.items():
             body = {"token": token or ""} if row.body is OWN_TOKEN else row.body
             body = manifest if body is MANIFEST else body
-            answer = await server.api(token).call(row.method, target, json=body)
-            if answer.status != getattr(row, who):
+            answer = await callers[who].call(row.method, target, json=body)
+            if answer.status != (getattr(row, who) or (401 if way == "token" else 200)):
                 wrong.append(f"{row.method} {target} as {who}: {answer.status} {answer.text}")
             if answer.status >= 400:
                 assert answer.json.keys() == {"code", "reason", "message"}
-            if who == "tenant" and row.path == "/releases" and answer.status == 200:
+            if who == "tenant" and row.path in ("/releases", "/sources") and answer.status == 200:
                 assert answer.json["items"] == []
             assert apply_web.password not in answer.text
         if row.operator == 202:
             await eventually(is_idle)
     assert not wrong, "\n".join(wrong)
 
-    operator = users.full_name("operator")
+    operator = users.full_name("operator") if way == "token" else "oidc:operator@example.com"
     own = [e for e in await releases.events() if e["source"].get("component") == requests.MANAGER]
     assert sorted(e["message"] for e in own if " by " in e["message"]) == [
         f"Pod {namespace}/{names['pod']} deleted by {operator}",
@@ -145,4 +174,5 @@ async def test_each_route_answers_each_caller(server, users, releases, apply_web
         f"suspended by {operator}",
         f"sync asked for by {operator}",
     ]
+    assert f"by {operator}" in server.log
     assert not any(token in server.log for token in tokens.values() if token)

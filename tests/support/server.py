@@ -41,6 +41,7 @@ class Server:
             f"--listen={self.address}",
             f"--cache-dir={directory / 'cache'}",
             "--recheck-interval=500ms",
+            "--max-failed-sign-ins=1000",
             "--log-encoding=console",
             "--log-level=debug",
             *flags,
@@ -100,9 +101,9 @@ class Answer:
 class Api:
     """Paths are below /api/v1. Other keywords are aiohttp's."""
 
-    def __init__(self, url, token=None):
+    def __init__(self, url, token=None, *, headers=None):
         self._url = f"{url}/api/v1"
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._headers = {"Authorization": f"Bearer {token}"} if token else headers or {}
 
     def _request(self, method, path, headers=None, **options):
         headers = self._headers | (headers or {})
@@ -164,19 +165,29 @@ class Users:
         path = SERVICE_ACCOUNT.path(self.namespace, name, "token")
         return (await self.kube.request("POST", path, body={"spec": {}}))["status"]["token"]
 
+    async def group(self, role, *, rules=None, namespace=None):
+        """The claim of a provider's group that has a shipped role, or `rules`."""
+        claim, rules = f"{self.namespace}-{role}s", rules or self._roles[role]
+        await self.grant(f"{role}s", rules, namespace=namespace, group=f"oidc:{claim}")
+        return claim
+
     def full_name(self, name):
         return f"system:serviceaccount:{self.namespace}:{name}"
 
-    async def grant(self, name, rules, *, namespace=None):
-        """Returns once it is in force. An empty `namespace` means the whole cluster."""
+    async def grant(self, name, rules, *, namespace=None, group=None):
+        """Returns once it is in force. An empty `namespace` means the whole cluster.
+
+        With `group`, that group gets the rights instead, and `name` only names the role.
+        """
         metadata = self._place(name, namespace)
         role, binding = _kinds(metadata)
         await self.kube.apply(role, _object(role, metadata, rules=rules))
         reference = {"apiGroup": RBAC, "kind": role.kind, "name": metadata["name"]}
         account = {"kind": "ServiceAccount", "namespace": self.namespace, "name": name}
-        bound = _object(binding, metadata, roleRef=reference, subjects=[account])
+        subject = {"apiGroup": RBAC, "kind": "Group", "name": group} if group else account
+        bound = _object(binding, metadata, roleRef=reference, subjects=[subject])
         await self.kube.apply(binding, bound)
-        await eventually(lambda: self._may(name, rules[-1], metadata["namespace"]))
+        await eventually(lambda: self._may(name, rules[-1], metadata["namespace"], group))
 
     async def revoke(self, name, *, namespace=None):
         metadata = self._place(name, namespace)
@@ -186,7 +197,7 @@ class Users:
         where = self.namespace if namespace is None else namespace
         return {"namespace": where, "name": f"{self.namespace}-{name}"}
 
-    async def _may(self, name, rule, namespace):
+    async def _may(self, name, rule, namespace, group=None):
         resource, _, subresource = rule["resources"][0].partition("/")
         attributes = {
             "group": rule["apiGroups"][0],
@@ -196,7 +207,8 @@ class Users:
             "namespace": namespace,
             "name": rule.get("resourceNames", [""])[0],
         }
-        review = {"spec": {"user": self.full_name(name), "resourceAttributes": attributes}}
+        who = {"groups": [group]} if group else {"user": self.full_name(name)}
+        review = {"spec": who | {"resourceAttributes": attributes}}
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         return (await self.kube.request("POST", path, body=review))["status"]["allowed"]
 
@@ -260,7 +272,7 @@ def users(kube, namespace, shipped_roles):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    shared = getattr(item, "funcargs", {}).get("server")
-    if report.failed and report.when == "call" and isinstance(shared, Server):
-        report.sections.append(("log of the server", shared.log[-10_000:]))
+    for name, used in getattr(item, "funcargs", {}).items():
+        if report.failed and report.when == "call" and isinstance(used, Server):
+            report.sections.append((f"log of the {name}", used.log[-10_000:]))
     return report

@@ -27,6 +27,24 @@
 {{- fail "server.ingress.enabled needs server.ingress.host" }}
 {{- end }}
 
+{{- with .Values.server.oidc }}
+{{- if .issuer }}
+{{- if not (and $.Values.server.enabled .clientId .secret.name) }}
+{{- fail "server.oidc.issuer needs server.enabled, server.oidc.clientId and server.oidc.secret.name" }}
+{{- end }}
+{{- if not (or .externalUrl $.Values.server.ingress.enabled) }}
+{{- fail "server.oidc.issuer needs server.oidc.externalUrl, or server.ingress" }}
+{{- end }}
+{{- range list .usernamePrefix .groupsPrefix }}
+{{- if hasPrefix "system:" (lower .) }}
+{{- fail "a prefix of server.oidc cannot start with system:, which Kubernetes reserves" }}
+{{- end }}
+{{- end }}
+{{- else if or .clientId .secret.name }}
+{{- fail "the other values of server.oidc need server.oidc.issuer" }}
+{{- end }}
+{{- end }}
+
 {{- /* The last of two flags counts, and rights, probes or the other Deployment would not follow. */}}
 {{- $derived := dict
   "allow-schema-urls" "allowSchemaUrls"
@@ -51,6 +69,9 @@
 {{- range concat .Values.controller.extraArgs .Values.server.extraArgs }}
 {{- $flag := splitList "=" . | first }}
 {{- $name := $flag | trimPrefix "--" | trimPrefix "no-" }}
+{{- if hasPrefix "oidc-" $name }}
+{{- fail (printf "extraArgs cannot have %s, which the chart sets: use server.oidc" $flag) }}
+{{- end }}
 {{- if hasKey $derived $name }}
 {{- $instead := get $derived $name }}
 {{- fail (printf "extraArgs cannot have %s, which the chart sets%s" $flag (ternary "" (printf ": use %s" $instead) (empty $instead))) }}

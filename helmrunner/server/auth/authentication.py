@@ -1,23 +1,36 @@
-"""Authenticates callers, by TokenReview or by a sign-in link."""
+"""Authenticates callers, by TokenReview, by single sign-on or by a sign-in link."""
 
+import contextlib
 import copy
 import hashlib
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
+
+from cachetools import TTLCache
 
 from helmrunner.api.resources import Object
 from helmrunner.concurrency.ttl_cache import AsyncTTLCache
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.credentials import Credentials
-from helmrunner.server.http.errors import HttpError
+from helmrunner.server.auth.impersonation import Impersonator
+from helmrunner.server.auth.oidc.identity import ClaimError
+from helmrunner.server.auth.oidc.sessions import PREFIX as _OIDC
+from helmrunner.server.auth.oidc.sessions import OidcSession, OidcSessions
+from helmrunner.server.auth.throttle import Client, SignInThrottle
+from helmrunner.server.http.errors import HttpError, SessionEnded, review_failed
 
 _GROUP = "authentication.k8s.io/v1"
 _LOCAL = "helmrunner-local."
+_PASTED = re.compile(r"helmrunner-pasted\.[-\w]+\.")
+"""It tells one sign-in with a token from the next."""
 _TOKEN = re.compile(r"[!-~]{1,16384}")
+_OUTAGE = re.compile("dial tcp|deadline exceeded|etcdserver|not initialized|unable to handle")
+"""The words of a TokenReview whose authenticator could not reach what it depends on."""
+_REMEMBERED = 20_000, 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -39,13 +52,28 @@ class Caller:
     kube: KubeClient = field(repr=False)
     """A client with only the caller's permissions. It shares connections, so do not close it."""
     token: str = field(repr=False)
+    session: OidcSession | None = field(default=None, repr=False)
+    """Only after single sign-on."""
 
 
 class Authenticator:
     """Use it with `async with`."""
 
-    def __init__(self, kube: KubeClient, *, seconds: float) -> None:
+    def __init__(
+        self,
+        kube: KubeClient,
+        *,
+        seconds: float,
+        oidc: OidcSessions | None = None,
+        failures_per_minute: int = 20,
+    ) -> None:
+        self.oidc = oidc
+        self.throttle = SignInThrottle(failures_per_minute)
         self._kube = kube
+        self._impersonator = Impersonator(kube, seconds=seconds)
+        self._accepted: TTLCache[bytes, bool] = TTLCache(*_REMEMBERED)
+        """Tokens that were good at their last use, and so skip the throttle."""
+        self._signed_out: TTLCache[bytes, bool] = TTLCache(*_REMEMBERED)
         # Callers get a client without our certificate, which would take precedence over a token.
         config = replace(kube.config, client_certificate=None, client_key=None, impersonate="")
         self._anonymous = KubeClient(replace(config, credentials=Credentials()))
@@ -60,8 +88,35 @@ class Authenticator:
     async def __aexit__(self, *_: object) -> None:
         await self._anonymous.close()
 
+    async def admit(self, token: str, client: Client) -> Caller:
+        """The caller of a request. Raises HttpError with 401, or 429 after many of those."""
+        if token.startswith(_OIDC):
+            async with self._counting_failure(client):
+                return self._person(token)
+        if (digest := _digest(token)) in self._accepted or digest in self._local_sessions:
+            try:
+                caller = await self.caller(token)
+            except HttpError as error:
+                if error.status_code == 401:
+                    self._accepted.pop(digest, None)
+                raise
+        else:
+            async with self.throttle.attempt(client):
+                caller = await self.caller(token)
+        self._accepted[digest] = True
+        return caller
+
+    async def renew(self, token: str, client: Client) -> Caller:
+        """Like `admit`, but the caller may have a new token."""
+        if self.oidc and token.startswith(_OIDC):
+            async with self._counting_failure(client):
+                token = await self.oidc.renew(token)
+        return await self.admit(token, client)
+
     async def caller(self, token: str) -> Caller:
-        """Raises HttpError with 401 for a token that is not valid."""
+        """Checks an admitted token again. Raises HttpError with 401 if it is no longer valid."""
+        if token.startswith(_OIDC):
+            return self._person(token, or_renewed=True)
         if not _TOKEN.fullmatch(token):
             raise HttpError(401, "that is not a token")
         if token.startswith(_LOCAL):
@@ -69,9 +124,12 @@ class Authenticator:
                 problem = "the link was used or its session has ended; see `serve`'s output"
                 raise HttpError(401, problem)
             return Caller(await self.own_user(), self._kube, token)
-        user = await self._users.get(_digest(token), lambda: self._review(token))
+        if _digest(token) in self._signed_out:
+            raise SessionEnded("you have signed out")
+        bearer = token[pasted.end() :] if (pasted := _PASTED.match(token)) else token
+        user = await self._users.get(_digest(bearer), lambda: self._review(bearer))
         kube = copy.copy(self._anonymous)
-        kube.config = replace(kube.config, credentials=Credentials(f"Bearer {token}"))
+        kube.config = replace(kube.config, credentials=Credentials(f"Bearer {bearer}"))
         return Caller(user, kube, token)
 
     async def own_user(self) -> User:
@@ -96,12 +154,56 @@ class Authenticator:
         self._local_sessions.add(_digest(session))
         return session
 
+    def begin_session(self, token: str) -> str:
+        """The value of the cookie for an admitted token."""
+        if token.startswith((_LOCAL, _OIDC)) or _PASTED.match(token):
+            return token
+        session = f"helmrunner-pasted.{secrets.token_urlsafe(9)}.{token}"
+        self._accepted[_digest(session)] = True
+        return session
+
     def end_session(self, token: str) -> None:
+        """Ends the session of a link or a pasted token, and so its streams on this replica."""
         self._local_sessions.discard(_digest(token))
+        if _PASTED.match(token):
+            self._signed_out[_digest(token)] = True
+
+    async def sign_out(self, token: str, successor: Caller | None = None) -> str:
+        """Ends a session of any kind. Returns the person's name if it was single sign-on."""
+        self.end_session(token)
+        if not (self.oidc and token.startswith(_OIDC)):
+            return ""
+        ended = await self.oidc.end(token, successor.session if successor else None)
+        return self.oidc.settings.claims.username_prefix + ended.identity.name if ended else ""
+
+    def _person(self, token: str, *, or_renewed: bool = False) -> Caller:
+        if self.oidc is None:
+            raise SessionEnded("this server has no single sign-on any more")
+        session = self.oidc.valid(token, or_renewed=or_renewed)
+        try:
+            name, groups = self.oidc.settings.claims.names(session.identity)
+        except ClaimError as error:
+            raise SessionEnded(str(error)) from None
+        # The API server adds this group to whoever is impersonated, so reviews must have it too.
+        user = User(name, groups=(*groups, "system:authenticated"))
+        return Caller(user, self._impersonator.client(name, groups), token, session)
+
+    @contextlib.asynccontextmanager
+    async def _counting_failure(self, client: Client) -> AsyncIterator[None]:
+        """For a cookie, which cannot be guessed: a good one never waits for its turn."""
+        try:
+            yield
+        except SessionEnded:
+            raise
+        except HttpError:
+            async with self.throttle.attempt(client):
+                raise
 
     async def _review(self, token: str) -> User:
         status = (await self._post("TokenReview", {"spec": {"token": token}}))["status"]
         if not status.get("authenticated"):
+            if _OUTAGE.search(status.get("error", "")):
+                raise HttpError(503, "the cluster's API server cannot check tokens right now")
             cause = "has expired" if "expired" in status.get("error", "") else "is not valid"
             raise HttpError(401, f"the token {cause} for this cluster")
         return User.of(status["user"])
@@ -111,7 +213,7 @@ class Authenticator:
         try:
             return await self._kube.request("POST", path, body=body)
         except errors.KubeError as error:
-            raise HttpError(503, f"cannot check the token: {error}") from error
+            raise review_failed("the token", error) from error
 
 
 def _digest(token: str) -> bytes:

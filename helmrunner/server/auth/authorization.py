@@ -4,12 +4,12 @@ import asyncio
 import enum
 from collections.abc import Collection
 
-from helmrunner.api.resources import HELM_RELEASE, Key, Object
+from helmrunner.api.resources import HELM_RELEASE, Key, Object, Resource
 from helmrunner.concurrency.ttl_cache import AsyncTTLCache
 from helmrunner.kube import access_review, errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.server.auth.authentication import User
-from helmrunner.server.http.errors import HttpError
+from helmrunner.server.http.errors import HttpError, review_failed
 
 EVERYWHERE = Key("", "")
 
@@ -41,7 +41,10 @@ class Permission(enum.Enum):
         self.subresource = subresource
 
     def __str__(self) -> str:
-        return f"{self.verb} {HELM_RELEASE.plural}/{self.subresource}".rstrip("/")
+        return self.on(HELM_RELEASE)
+
+    def on(self, resource: Resource) -> str:
+        return f"{self.verb} {resource.plural}/{self.subresource}".rstrip("/")
 
 
 class Authorizer:
@@ -51,43 +54,55 @@ class Authorizer:
         self._kube = kube
         self._cache = AsyncTTLCache[bool](seconds)
 
-    async def require(self, user: User, permission: Permission, key: Key) -> None:
+    async def require(
+        self, user: User, permission: Permission, key: Key, resource: Resource = HELM_RELEASE
+    ) -> None:
         """Raises HttpError with 403. It uses no cache, so a revoked permission ends at once."""
         for each in _sufficient(permission):
-            if await self._review(user, each, key):
+            if await self._review(user, each, key, resource):
                 return
         name = f" '{key.name}'" if key.name else ""
         place = f"namespace '{key.namespace}'" if key.namespace else "all namespaces"
-        raise HttpError(403, f"{user.name} may not {permission}{name} in {place}")
+        raise HttpError(403, f"{user.name} may not {permission.on(resource)}{name} in {place}")
 
-    async def allows(self, user: User, permission: Permission, key: Key) -> bool:
+    async def allows(
+        self, user: User, permission: Permission, key: Key, resource: Resource = HELM_RELEASE
+    ) -> bool:
         """Uses a cache, so the answer may be as old as the recheck interval."""
 
         async def ask() -> bool:
-            return any([await self._review(user, each, key) for each in _sufficient(permission)])
+            enough = _sufficient(permission)
+            return any([await self._review(user, each, key, resource) for each in enough])
 
-        return await self._cache.get((user, permission, key), ask)
+        return await self._cache.get((user, permission, key, resource), ask)
 
     async def namespaces(
-        self, user: User, permission: Permission, among: Collection[str]
+        self,
+        user: User,
+        permission: Permission,
+        among: Collection[str],
+        resource: Resource = HELM_RELEASE,
     ) -> set[str]:
-        if await self.allows(user, permission, EVERYWHERE):
+        if await self.allows(user, permission, EVERYWHERE, resource):
             return set(among)
         limit = asyncio.Semaphore(_CONCURRENCY)
 
         async def check(namespace: str) -> str:
             async with limit:
-                return namespace if await self.allows(user, permission, Key(namespace, "")) else ""
+                allowed = await self.allows(user, permission, Key(namespace, ""), resource)
+            return namespace if allowed else ""
 
         return set(await asyncio.gather(*map(check, among))) - {""}
 
-    async def _review(self, user: User, permission: Permission, key: Key) -> bool:
+    async def _review(
+        self, user: User, permission: Permission, key: Key, resource: Resource
+    ) -> bool:
         subject: Object = {"user": user.name, "uid": user.uid, "groups": user.groups}
         subject["extra"] = dict(user.extra)
         attributes = {
-            "group": HELM_RELEASE.group,
-            "version": HELM_RELEASE.version,
-            "resource": HELM_RELEASE.plural,
+            "group": resource.group,
+            "version": resource.version,
+            "resource": resource.plural,
             "subresource": permission.subresource,
             "verb": permission.verb,
             **key._asdict(),
@@ -95,7 +110,7 @@ class Authorizer:
         try:
             return await access_review.allows(self._kube, attributes, subject)
         except errors.KubeError as error:
-            raise HttpError(503, f"cannot check your rights: {error}") from None
+            raise review_failed("your rights", error) from None
 
 
 def _sufficient(permission: Permission) -> tuple[Permission, ...]:

@@ -45,8 +45,26 @@ class HttpError(HTTPException):
     It is an HTTPException, since FastAPI hides any other that is raised while it reads a body.
     """
 
-    def __init__(self, code: int, message: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, code: int, message: str, headers: dict[str, str] | None = None, *, reason: str = ""
+    ) -> None:
         super().__init__(code, message, headers)
+        self.reason = reason
+        """Replaces the status' own name, where a client must tell causes apart."""
+
+
+class SessionEnded(HttpError):
+    """Refuses a session that was once good. That is not a failed sign-in."""
+
+    def __init__(self, message: str, *, reason: str = "SessionEnded") -> None:
+        super().__init__(401, message, reason=reason)
+
+
+def review_failed(subject: str, error: errors.KubeError) -> HttpError:
+    """The error of a review that got no answer. An outage must not read as a refusal."""
+    if error.transient:
+        return HttpError(503, f"the cluster's API server is not available: {error}")
+    return HttpError(503, f"the server itself cannot ask the cluster about {subject}: {error}")
 
 
 def install(app: FastAPI) -> None:
@@ -71,6 +89,8 @@ def response(error: Exception) -> JSONResponse:
 def describe(error: Exception) -> Error:
     code, message = _explain(error)
     reason = _REASONS.get(code) or http.HTTPStatus(code).phrase.replace(" ", "")
+    if isinstance(error, HttpError):
+        reason = error.reason or reason
     return Error(code=code, reason=reason, message=message)
 
 

@@ -2,24 +2,34 @@
 
 import ipaddress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from fastapi import Request
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from helmrunner.server.auth.authentication import Authenticator
-from helmrunner.server.http import errors
-from helmrunner.server.http.errors import HttpError
+from helmrunner.server.auth.throttle import Client
+from helmrunner.server.http import cookies, errors
+from helmrunner.server.http.cookies import API
+from helmrunner.server.http.errors import HttpError, SessionEnded
 from helmrunner.server.settings import Settings
 
-API = "/api/v1"
-COOKIE = "helmrunner-session"
 MAX_BODY_BYTES = 2 * 2**20
 """It is larger than etcd's limit for one object."""
 
 _PROBES = ("/healthz", "/readyz")
-_PUBLIC = {("GET", f"{API}/openapi.json"), ("POST", f"{API}/session"), ("DELETE", f"{API}/session")}
+_PUBLIC = {
+    ("GET", f"{API}/openapi.json"),
+    ("POST", f"{API}/session"),
+    ("DELETE", f"{API}/session"),
+    ("GET", f"{API}/session/oidc"),
+    ("POST", f"{API}/session/oidc"),
+    ("POST", f"{API}/session/oidc/callback"),
+    ("POST", f"{API}/session/oidc/renew"),
+}
+_EXPECTED_USER = "x-helmrunner-user"
+"""The user whom a window shows. Another window may have changed the cookie since."""
 _LIMIT = "helmrunner.max_body_bytes"
 _HEADERS = {
     "Content-Security-Policy": (
@@ -40,12 +50,6 @@ _HEADERS = {
 def allow_body(request: Request, max_bytes: int) -> None:
     """Gives one request another limit. Call it before the body is read."""
     request.scope[_LIMIT][0] = max_bytes
-
-
-def cookie_name(request: Request) -> str:
-    """The name includes the port, since a browser shares cookies between the ports of a host."""
-    port = request.headers.get("host", "").rpartition(":")[2]
-    return f"{COOKIE}-{port}" if port.isdecimal() else COOKIE
 
 
 @dataclass(eq=False)
@@ -89,11 +93,16 @@ class SecurityMiddleware:
             scheme, _, token = headers["authorization"].partition(" ")
             if scheme.lower() != "bearer":
                 raise HttpError(401, "the Authorization header must be `Bearer TOKEN`")
-        elif not (token := request.cookies.get(cookie_name(request), "")):
+        elif not (token := cookies.read_session(request)):
+            if _EXPECTED_USER in headers:
+                raise SessionEnded("you are no longer signed in")
             raise HttpError(401, "send a token as `Authorization: Bearer TOKEN`, or sign in")
         elif request.method != "GET" and "x-requested-with" not in headers:
             raise HttpError(403, "a change made with the cookie needs the header X-Requested-With")
-        request.state.caller = await self.authenticator.caller(token.strip())
+        caller = await self.authenticator.admit(token.strip(), Client.of(request))
+        if _EXPECTED_USER in headers and unquote(headers[_EXPECTED_USER]) != caller.user.name:
+            raise SessionEnded("someone else has signed in meanwhile", reason="UserChanged")
+        request.state.caller = caller
 
     def _check_host(self, header: str) -> None:
         """Refuses unknown host names, to prevent DNS rebinding."""
@@ -105,7 +114,8 @@ class SecurityMiddleware:
             name = urlsplit(f"//{header}").hostname or ""
             ipaddress.ip_address(name)
         except ValueError:
-            if name != "localhost" and name not in allowed:
+            external = urlsplit(oidc.origin).hostname if (oidc := self.settings.oidc) else None
+            if name not in ("localhost", external, *allowed):
                 raise HttpError(421, f"this server is not {name!r}; see --allow-host") from None
 
 

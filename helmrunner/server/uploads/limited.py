@@ -7,8 +7,8 @@ so a Secret that the caller may not read is missing on both sides and makes no d
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from helmrunner.api.helmrelease import HelmRelease, ValuesReference
@@ -17,7 +17,6 @@ from helmrunner.compare import unified
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import AccessError, AccessPolicy, Clusters
 from helmrunner.helm.dry_run.render import RenderedManifests
-from helmrunner.helm.gateway.messages import Reply
 from helmrunner.kube.client import Exchange, KubeClient
 from helmrunner.kube.errors import Forbidden
 from helmrunner.masking import passwords
@@ -33,6 +32,7 @@ from helmrunner.projects.reader import ProjectReader
 from helmrunner.release.objects.keep_policy import why_kept
 from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.values import compose
+from helmrunner.server.auth.refusal import Refusal
 from helmrunner.sources.lookup import LayeredLookup, StaticLookup
 
 
@@ -229,16 +229,4 @@ async def _forbidden_as_not_found(
 ) -> AsyncIterator[Any]:
     """Replaces a 403 with a 404, because Helm gives up at a 403."""
     async with exchange as response:
-        yield _NotFound(response.headers) if response.status == 403 else response
-
-
-@dataclass(frozen=True)
-class _NotFound:
-    """A 404 response, with just the members that the gateway and the client use."""
-
-    headers: Mapping[str, str]
-    status = 404
-    ok = False
-
-    async def read(self) -> bytes:
-        return Reply.failure(self.status, "NotFound", "not found").body
+        yield Refusal.not_found() if response.status == 403 else response

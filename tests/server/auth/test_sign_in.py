@@ -54,6 +54,18 @@ async def test_a_pasted_token_becomes_a_cookie(server, users, namespace):
     assert "Max-Age=0" in (await api.call("DELETE", "/session")).headers["Set-Cookie"]
 
 
+async def test_signing_out_ends_the_streams_of_that_sign_in_only(server, users):
+    api, token = server.api(), await users.token("viewer")
+    (_, _, browser), (_, _, other) = await sign_in(api, token), await sign_in(api, token)
+    async with Api(server.url, headers=browser).stream("/releases/watch") as watch:
+        await api.call("DELETE", "/session", headers=browser)
+        assert (await watch.until("error"))["message"] == "you have signed out"
+    (await api.call("GET", "/session", headers=other)).expect(200)
+    # An earlier version's cookie holds the bare token.
+    older = {"Cookie": f"{other['Cookie'].partition('=')[0]}={token}"}
+    (await api.call("GET", "/session", headers=older)).expect(200)
+
+
 async def test_a_link_works_once_and_signing_out_ends_its_streams(server):
     api, secret = server.api(), server.link().partition("#token=")[2]
     (await server.api(secret).call("GET", "/session")).expect(401)

@@ -12,6 +12,14 @@
 {{- $_ := set $own "extraVolumes" (prepend $own.extraVolumes $volume) }}
 {{- $_ := set $own "extraVolumeMounts" (prepend $own.extraVolumeMounts $mount) }}
 {{- end }}
+{{- if ($own.oidc).issuer }}
+{{- $flags = concat $flags (include "helmrunner.oidcArgs" $ | fromYamlArray) }}
+{{- $volume := dict "name" "oidc" "secret" (dict "secretName" $own.oidc.secret.name) }}
+{{- $mount := dict "name" "oidc" "mountPath" "/etc/helmrunner/oidc" "readOnly" true }}
+{{- $own = deepCopy $own }}
+{{- $_ := set $own "extraVolumes" (prepend $own.extraVolumes $volume) }}
+{{- $_ := set $own "extraVolumeMounts" (prepend $own.extraVolumeMounts $mount) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

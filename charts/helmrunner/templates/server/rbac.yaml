@@ -31,7 +31,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: {{ include "helmrunner.sourceResources" . }}
-    verbs: [get, list]
+    verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [get]
@@ -52,6 +52,9 @@ rules:
     resources: [events]
     verbs: [list, watch, create]
   {{- include "helmrunner.tenantRules" . | nindent 2 }}
+  {{- if (.Values.server.oidc).issuer }}
+  {{- include "helmrunner.oidcRules" . | nindent 2 }}
+  {{- end }}
   {{- if not .Values.lockdown.enabled }}
   # A release without a ServiceAccount is read and dry-run as the server, and RBAC cannot tell a
   # dry run from a write.

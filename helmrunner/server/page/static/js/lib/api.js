@@ -2,14 +2,28 @@
 
 import { withQuery } from "./router.js";
 
-/** Fires `expired` when the server no longer accepts the sign-in. */
+/** Fires `expired` when the server no longer accepts the sign-in, and `renewed` with a session. */
 export const session = new EventTarget();
+
+/** Requests name this user, so that the server refuses them once the cookie is someone else's. */
+let shownUser = null;
+let renewal = null;
 
 export class ApiError extends Error {
   /** `status` is 0 if there was no answer. */
-  constructor(status, message) {
+  constructor(status, message, reason = "") {
     super(message);
     this.status = status;
+    this.reason = reason;
+  }
+
+  /** Whether the server refuses the sign-in itself. An outage never does. */
+  get endsSession() {
+    return (this.status === 401 && !this.needsRenewal) || this.reason === "TooManySignIns";
+  }
+
+  get needsRenewal() {
+    return this.reason === "RenewalDue";
   }
 }
 
@@ -17,15 +31,47 @@ export function apiPath({ namespace, name }, rest = "") {
   return `/releases/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}${rest}`;
 }
 
-export async function send(method, path, { parameters, body, signal } = {}) {
+/** Ties this document to one user for good. Returns false if it belongs to another. */
+export function belongTo(user) {
+  shownUser ??= user;
+  return shownUser === user;
+}
+
+/** Runs `work` in one window at a time, since a refresh token may work only once. */
+export function inTurn(work) {
+  return navigator.locks?.request("helmrunner.session", work) ?? work();
+}
+
+/** Has the provider vouch for the person again, unless another window has just done that. */
+export async function renew() {
+  // `keepalive` lets the new cookie arrive even if this window closes.
+  const ask = () => call("POST", "/session/oidc/renew", { keepalive: true });
+  renewal ??= inTurn(ask).finally(() => (renewal = null));
+  session.dispatchEvent(new CustomEvent("renewed", { detail: await renewal }));
+}
+
+export async function send(method, path, options) {
+  try {
+    return await request(method, path, options);
+  } catch (error) {
+    if (!error.needsRenewal) throw error;
+  }
+  await renew();
+  return request(method, path, options);
+}
+
+async function request(method, path, { parameters, body, signal, keepalive } = {}) {
+  const isForUser = shownUser !== null && !path.startsWith("/session");
   const headers = {
     "X-Requested-With": "helmrunner",
+    ...(isForUser && { "X-Helmrunner-User": encodeURIComponent(shownUser) }),
     ...(body && { "Content-Type": "application/json" }),
   };
   let response;
   try {
-    const options = { method, headers, signal, body: JSON.stringify(body), redirect: "manual" };
-    response = await fetch(withQuery(`/api/v1${path}`, parameters), options);
+    const options = { method, headers, signal, keepalive, redirect: "manual" };
+    const url = withQuery(`/api/v1${path}`, parameters);
+    response = await fetch(url, { ...options, body: JSON.stringify(body) });
   } catch {
     throw new ApiError(0, "the server does not answer");
   }
@@ -34,17 +80,15 @@ export async function send(method, path, { parameters, body, signal } = {}) {
     throw new ApiError(0, "a proxy redirects the page's requests; reload to sign in there again");
   }
   const details = await response.json().catch(() => null);
-  throw apiError(
-    path,
-    response.status,
-    details?.message ?? `the server, or a proxy before it, answered ${response.status}`,
-  );
+  const message =
+    details?.message ?? `the server, or a proxy before it, answered ${response.status}`;
+  throw apiError({ code: response.status, message, reason: details?.reason });
 }
 
-export function apiError(path, status, message) {
-  const error = new ApiError(status, message);
-  if (status === 401 && path !== "/session")
-    session.dispatchEvent(new CustomEvent("expired", { detail: error }));
+/** The error for a body of the server's. */
+export function apiError({ code, message, reason }) {
+  const error = new ApiError(code, message, reason);
+  if (error.endsSession) session.dispatchEvent(new CustomEvent("expired", { detail: error }));
   return error;
 }
 

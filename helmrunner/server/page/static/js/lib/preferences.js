@@ -10,6 +10,12 @@ export function getPreference(name, otherwise) {
   }
 }
 
+/** Like `getPreference`, but what another window has stored since counts too. */
+export function getShared(name, otherwise) {
+  chosen.delete(name);
+  return getPreference(name, otherwise);
+}
+
 export function setPreference(name, value) {
   chosen.set(name, value);
   try {

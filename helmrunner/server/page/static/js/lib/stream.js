@@ -23,7 +23,9 @@ export function follow(path, parameters, { handlers, onError, signal }) {
     for (let failures = 0; !current.aborted;) {
       try {
         for await (const [name, data] of events(path, parameters, current)) {
-          if (name === "error") throw apiError(path, data.code, data.message);
+          if (current.aborted) return;
+          if (name === "error" && data.reason === "RenewalDue") break; // Reconnecting renews.
+          if (name === "error") throw apiError(data);
           failures = 0;
           handlers[name]?.(data);
           finished = name === "end";
@@ -33,6 +35,7 @@ export function follow(path, parameters, { handlers, onError, signal }) {
         if (current.aborted) return;
         if (!(error instanceof ApiError)) throw error;
         finished = error.status >= 400 && error.status < 500 && error.status !== 429;
+        finished &&= !error.needsRenewal;
         onError(error, finished);
         if (finished) return;
         await sleep(RETRY_MS[Math.min(failures++, RETRY_MS.length - 1)], current);
