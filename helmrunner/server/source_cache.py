@@ -34,6 +34,8 @@ class SourceCache:
         self._tried = {kind: asyncio.Event() for kind in SOURCE_KINDS}
         self._tasks: list[asyncio.Task[None]] = []
         self._usage = AsyncTTLCache[Usage](_USAGE_SECONDS)
+        self._changes = 0
+        self._latest: tuple[object, Usage] | None = None
         self.fetches = UserLimiter(at_once=64, per_user=4)
         """Each fetch that is waited for reads its source once a second."""
 
@@ -58,13 +60,18 @@ class SourceCache:
                     await tried.wait()
         except TimeoutError:
             raise HttpError(503, "the sources have not been listed yet") from None
+        return await self._usage.get((), lambda: self._work_out(releases))
 
-        async def work_out() -> Usage:
+    async def _work_out(self, releases: ReleaseCache) -> Usage:
+        """Reuses the last answer while no source and no release has changed."""
+        version = self._changes, releases.changed
+        if self._latest is None or self._latest[0] != version:
             known = {ref: each for kind in self._sources.values() for ref, each in kind.items()}
             summaries = list(releases.releases.values())
-            return await asyncio.to_thread(usage.of, known, summaries, self._absent)
-
-        return await self._usage.get((), work_out)
+            found = await asyncio.to_thread(usage.of, known, summaries, self._absent)
+            self._latest = version, found
+            return found
+        return self._latest[1]
 
     def _absent(self, ref: ObjectRef) -> SourceState:
         if (error := self._errors.get(ref.kind)) is None:
@@ -82,12 +89,14 @@ class SourceCache:
                 if is_new and not isinstance(error, errors.NotFound):
                     _log.error("cannot watch the kind %s: %s", kind, error)
                 self._sources[kind], self._errors[kind] = {}, error
+                self._changes += is_new
                 self._tried[kind].set()
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _watch(self, kind: str) -> None:
         found: dict[ObjectRef, SourceState] = {}
         async for change, obj in watch.follow(self._kube, SOURCE_KINDS[kind].resource):
+            self._changes += 1
             if change == "SYNCED":
                 self._sources[kind] = found
                 self._errors.pop(kind, None)

@@ -1,6 +1,8 @@
 """Who sees and fetches which source. tests/operations/read/test_sources.py has what a row says."""
 
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -164,25 +166,24 @@ async def test_each_caller_sees_and_fetches_by_their_rights(
 
 
 async def test_callers_share_one_list_and_a_kind_may_be_absent(kube, namespace, monkeypatch):
-    class Releases:
-        releases = {"web": listing.summary_of(user_of(source("Bucket", "b"), "web"))}  # noqa: RUF012
-
+    web = listing.summary_of(user_of(source("Bucket", "b"), "web"))
+    releases = SimpleNamespace(releases={"web": web}, changed=None)
     lists, pages = [], kube.pages
 
     def counted(resource, *arguments, **options):
         lists.append(resource.kind)
         absent = {"plural": "absent"} if resource.kind == "Bucket" else {}
-        return pages(type(resource)(**vars(resource) | absent), *arguments, **options)
+        return pages(replace(resource, **absent), *arguments, **options)
 
     monkeypatch.setattr(kube, "pages", counted)
     monkeypatch.setattr(source_cache, "_RETRY_SECONDS", 600)
     cache, added = source_cache.SourceCache(kube), usage.parse_ref(f"{REPO}/{namespace}/new")
     try:
-        first = await cache.usage(Releases)
+        first = await cache.usage(releases)
         await create(kube, source(REPO, "new", namespace=namespace))
 
         async def has_it():
-            return added in (await cache.usage(Releases)).sources
+            return added in (await cache.usage(releases)).sources
 
         await eventually(has_it)
     finally:

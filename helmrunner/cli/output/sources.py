@@ -60,8 +60,12 @@ def _print_details(row: Row, most: int | None) -> None:
     state = tables.styled(*tables.status_cell(row.state))
     print(f"\n{title}: {state}{since}")
     lines = [row.message, row.effect]
+    alike: dict[str, list[str]] = {}
     for each in row.chart_failures[:most]:
-        lines.append(f"the chart of {each.namespace}/{each.name} fails: {each.message}")
+        alike.setdefault(each.message, []).append(f"{each.namespace}/{each.name}")
+    for message, names in alike.items():
+        start, verb = ("the charts", "fail") if len(names) > 1 else ("the chart", "fails")
+        lines.append(f"{start} of {', '.join(names)} {verb}: {message}")
     if more := row.failing_charts - len(row.chart_failures[:most]):
         lines.append(f"and {more:,} more")
     for text in lines:

@@ -2,7 +2,7 @@ from playwright.async_api import expect
 
 from helmrunner.api.resources import HELM_RELEASE
 from tests.support.browser import sign_in
-from tests.support.reported_sources import create, failed, fetched, source, user_of
+from tests.support.reported_sources import chart_of, create, failed, fetched, source, user_of
 
 MARKUP = '<img src="x" id="markup">'
 
@@ -15,7 +15,12 @@ async def test_a_failing_source_is_shown_once_and_can_be_fetched(
     git = source("GitRepository", "fleet", failed(f"no branch {MARKUP}"), namespace=namespace)
     paused = source("Bucket", "paused", fetched(), namespace=namespace, suspend=True)
     blocked = [user_of(git, f"app-{number}", blocked=True) for number in range(3)]
-    await create(kube, git, paused, *blocked, user_of(paused, "files"))
+    others = [user_of(paused, name) for name in ("files", "forms")]
+    generated = [chart_of(each, failed("no artifact", "NoSourceArtifact")) for each in blocked[:1]]
+    generated += [
+        chart_of(each, failed("no Chart.yaml", "InvalidChartReference")) for each in others
+    ]
+    await create(kube, git, paused, *blocked, *others, *generated)
     await sign_in(page, server.url, await users.token("operator"))
     banner = page.get_by_role("region", name="Failing sources")
     names, search = page.locator(".source-name"), page.get_by_role("searchbox")
@@ -35,6 +40,8 @@ async def test_a_failing_source_is_shown_once_and_can_be_fetched(
 
     await page.get_by_role("link", name="Clear").click()
     await expect(names).to_have_text(["fleet", "paused", "charts"])
+    alike = f"The charts of {namespace}/files, {namespace}/forms fail: no Chart.yaml"
+    await expect(page.locator(".source-trouble li")).to_have_text([alike])
     await expect(page.get_by_role("button", name="Bucket paused")).to_be_disabled()
     await page.set_viewport_size({"width": 400, "height": 800})
     assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")

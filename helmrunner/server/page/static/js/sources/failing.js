@@ -63,7 +63,7 @@ function isSharedCause({ failing, state, failingCharts }) {
 function entry(source) {
   const name = `${source.kind} ${keyOf(source)}`;
   const link = h("a", { href: sourcePath(refOf(source)) }, name);
-  const verb = { Missing: " is missing", Suspended: " is suspended" }[source.state] ?? " fails";
+  const verb = source.state === "Failed" ? " fails" : ` is ${source.state.toLowerCase()}`;
   const why = plainMessage(source.failing ? source.message : source.chartFailures[0].message);
   return h(
     "div.notice",
@@ -75,7 +75,7 @@ function entry(source) {
         "strong",
         source.failing ? [link, verb] : [`${count(source.failingCharts, "chart")} fail in `, link],
       ),
-      h("p.source-error", why),
+      source.state !== "Missing" && h("p.source-error", why),
       effect(source),
     ),
     h(

@@ -50,7 +50,9 @@ function rows(source, isAlone) {
       cell("state", status(source.state), fetches && second(`Every ${interval}`)),
       cell(
         "revision",
-        revision ? h("code", { title: revision }, shortRevision(revision)) : h("span.muted", "–"),
+        revision
+          ? h("code", { title: revision }, shortRevision(revision))
+          : h("span.muted", "No artifact"),
         updated && second("Changed ", ago(updated)),
       ),
       cell("users", users(source, isAlone ? Infinity : NAMED_RELEASES)),
@@ -81,14 +83,7 @@ function trouble(source) {
   const { causedBy, chartFailures, failingCharts } = source;
   const more = failingCharts - chartFailures.length;
   const cause = causedBy && h("a.link", { href: sourcePath(causedBy) }, causedBy.replace("/", " "));
-  const chart = (failure) =>
-    h(
-      "li",
-      "The chart of ",
-      h("a.link", { href: releasePath(failure) }, keyOf(failure)),
-      " fails: ",
-      h("span.message", failure.message),
-    );
+  const alike = [...Map.groupBy(chartFailures, (each) => each.message)];
   return h(
     "div.source-trouble",
     { role: "cell", "aria-colspan": 5 },
@@ -98,10 +93,19 @@ function trouble(source) {
     failingCharts > 0 &&
       h(
         "ul",
-        chartFailures.map(chart),
+        alike.map(chartFailure),
         more > 0 && h("li", `And ${more.toLocaleString("en")} more`),
       ),
   );
+}
+
+function chartFailure([text, releases]) {
+  const links = releases.map((each, index) => [
+    index > 0 && ", ",
+    h("a.link", { href: releasePath(each) }, keyOf(each)),
+  ]);
+  const [start, verb] = releases.length > 1 ? ["The charts", "fail"] : ["The chart", "fails"];
+  return h("li", `${start} of `, links, ` ${verb}: `, h("span.message", text));
 }
 
 /** What a source's trouble means for its releases, and when it began. */

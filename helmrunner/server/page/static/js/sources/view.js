@@ -86,7 +86,9 @@ export function sourcesView(signal) {
 }
 
 function counts({ total, failing }) {
-  return count(total, "source") + (failing ? `, ${failing.toLocaleString("en")} failing` : "");
+  return (
+    count(total, "source") + (failing ? `, ${failing.toLocaleString("en")} with failures` : "")
+  );
 }
 
 function namespaceChoice(value, sources) {
