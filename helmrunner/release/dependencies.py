@@ -71,10 +71,9 @@ def read_cycle(message: str) -> tuple[str, ...]:
     return tuple(path.split(" -> ")) if found else ()
 
 
-def named_in(release: HelmRelease, message: str) -> Key | None:
+def named_in(message: str) -> Key | None:
     """The dependency that a message of the controller's is about."""
-    key = Key(found[1], found[2]) if (found := _NAMED.search(message)) else None
-    return key if key in keys_of(release) else None
+    return Key(found[1], found[2]) if (found := _NAMED.search(message)) else None
 
 
 def cycle_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> list[Key] | None:

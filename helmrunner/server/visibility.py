@@ -9,7 +9,9 @@ from typing import Generic, TypeVar
 
 from helmrunner.api import reasons
 from helmrunner.api.resources import Key
+from helmrunner.operations.read import states
 from helmrunner.operations.read.blocker import Blocker
+from helmrunner.release import dependencies
 from helmrunner.server.auth.authentication import User
 from helmrunner.server.auth.authorization import EVERYWHERE, Authorizer, Permission
 from helmrunner.server.context import Services
@@ -71,33 +73,47 @@ class Following(Generic[T]):
 
 
 async def hidden_namespaces(
-    authorizer: Authorizer, user: User, releases: Collection[Release]
+    authorizer: Authorizer, user: User, releases: Collection[Release], *messages: str
 ) -> set[str]:
-    """Those that the releases name and the user may not read, whether or not they exist."""
+    """Those that the releases or messages name and the user may not read, existing or not."""
+    unmet = {*messages, *(each.message for each in releases if is_unmet(each))}
     keys = {key for each in releases for key in each.depends_on}
-    keys |= {key for each in releases if each.blocker for key in each.blocker.cycle}
-    named = set(map(_namespace, keys))
+    named = set(map(_namespace, keys.union(*map(_keys_in, unmet))))
     return named - await _readable(authorizer, user, named) if named else set()
+
+
+def is_unmet(release: Release) -> bool:
+    """Whether its message tells the state of a dependency."""
+    return release.reason == reasons.DEPENDENCY_NOT_READY
 
 
 def as_seen(release: Release, hidden: Collection[str]) -> Release:
     """Marks the dependencies in the `hidden` namespaces, and says nothing of their state."""
     unseen = tuple(key for key in release.depends_on if _namespace(key) in hidden)
     seen = replace(release, hidden_dependencies=unseen) if unseen else release
-    if not (blocker := release.blocker) or release.reason != reasons.DEPENDENCY_NOT_READY:
+    if not is_unmet(release):
         return seen
-
-    def is_foreign(key: str) -> bool:
-        return _namespace(key) in hidden and _namespace(key) != release.namespace
-
-    if is_foreign(blocker.name):
-        why = f"it waits for dependency '{blocker.name}', which is not visible to you"
-    elif any(map(is_foreign, blocker.cycle)):
-        why = f"it waits for dependency '{blocker.name}', in a cycle that is not all visible to you"
-    else:
+    why = reworded(release.message, release.namespace, hidden)
+    if why == release.message:
         return seen
-    cause = why if release.cause == blocker.cause else release.cause
-    return replace(seen, blocker=Blocker(name=blocker.name, cause=why), cause=cause, message=why)
+    cause = why if release.cause == states.one_line(release.message) else release.cause
+    blocker = release.blocker and Blocker(name=release.blocker.name, cause=why)
+    return replace(seen, blocker=blocker, cause=cause, message=why)
+
+
+def reworded(message: str, namespace: str, hidden: Collection[str]) -> str:
+    """The message of an unmet dependency, for a reader of the release in `namespace`."""
+    keys = _keys_in(message)
+    unseen = [key for key in keys if _namespace(key) in hidden and _namespace(key) != namespace]
+    if not unseen:
+        return message
+    what = "which is not" if keys[0] in unseen else "in a cycle that is not all"
+    return f"it waits for dependency '{keys[0]}', {what} visible to you"
+
+
+def _keys_in(message: str) -> list[str]:
+    key = dependencies.named_in(message)
+    return [str(key), *dependencies.read_cycle(message)] if key else []
 
 
 async def _readable(authorizer: Authorizer, user: User, among: Collection[str]) -> set[str]:

@@ -24,10 +24,10 @@ def of(release: HelmRelease, summary: Summary) -> Blocker | None:
     if summary.state in ("Suspended", "Deleting"):
         return None
     message = summary.message
-    key = dependencies.named_in(release, message) if summary.reason in _REASONS else None
+    key = dependencies.named_in(message) if summary.reason in _REASONS else None
     if key is None:  # A change may wait for that of a dependency.
-        message, key = summary.waiting, dependencies.named_in(release, summary.waiting)
-    if key is None:
+        message, key = summary.waiting, dependencies.named_in(summary.waiting)
+    if key not in dependencies.keys_of(release):
         return None
     cycle = dependencies.read_cycle(message)
     return Blocker(name=str(key), cause=states.one_line(message), cycle=cycle)

@@ -9,6 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 from pydantic.alias_generators import to_camel
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.operations.read import events, history, listing, status
 from helmrunner.operations.write import edit
@@ -53,9 +54,13 @@ async def get_release(
     with contextlib.suppress(ValueError):  # The report has a note on it.
         newest = requests.request_of(release)
     entry = await server.releases.entry(obj, report.summary)
-    hidden = await visibility.hidden_namespaces(server.authorizer, grant.caller.user, [entry])
+    # A condition may be about an earlier spec, which the summary leaves out.
+    unmet = [e.message for e in report.conditions if e.reason == reasons.DEPENDENCY_NOT_READY]
+    user = grant.caller.user
+    hidden = await visibility.hidden_namespaces(server.authorizer, user, [entry], *unmet)
     summary = visibility.as_seen(entry, hidden)
-    report = _reworded(report, entry.message, summary.message)
+    for each in unmet:
+        report = _reworded(report, each, visibility.reworded(each, entry.namespace, hidden))
     return ReleaseDetail(
         **vars(report) | {"summary": summary, "request": newest},
         change=requests.seen_change(release) if holds.needs_approval(release) else "",

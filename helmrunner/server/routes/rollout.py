@@ -120,7 +120,7 @@ async def _visible(
     blocked = {
         each.key: each.summary
         for each in found
-        if isinstance(each.summary, Release) and each.summary.blocker
+        if isinstance(each.summary, Release) and visibility.is_unmet(each.summary)
     }
     hidden = await visibility.hidden_namespaces(authorizer, user, blocked.values())
     seen = [

@@ -253,7 +253,7 @@ async def test_a_user_who_may_not_watch_sees_the_list_and_why_it_is_not_live(
 
 
 async def test_a_hidden_dependency_looks_the_same_whether_or_not_it_exists(
-    page, server, users, namespace, neighbour, create
+    page, server, users, kube, namespace, neighbour, create
 ):
     async def blocked(name, other, why):
         message = f"dependency '{neighbour}/{other}' {why}"
@@ -271,8 +271,12 @@ async def test_a_hidden_dependency_looks_the_same_whether_or_not_it_exists(
     await expect(absent.filter(has_text="Blocks").locator("strong")).to_have_text(["one", "two"])
     await expect(page.locator(".graph .edge.blocking")).to_have_count(2)
     await expect(page.locator(".graph .edge.broken")).to_have_count(0)
-    for path in ("/releases", f"/releases/{namespace}/a", f"/releases/{namespace}/b"):
-        answer = json.dumps(await server.api(token).get(path))
+    for name, change in {"paused": {"suspend": True}, "edited": {"interval": "2h"}}.items():
+        await blocked(name, "two", "was not found")
+        await kube.patch(HELM_RELEASE, namespace, name, {"spec": change})
+    await expect(page.locator(f'.node[data-key="{namespace}/edited"]')).to_contain_text("Progress")
+    for path in ("", *(f"/{namespace}/{name}" for name in ("a", "b", "paused", "edited"))):
+        answer = json.dumps(await server.api(token).get(f"/releases{path}"))
         assert not re.search("is not ready|was not found|far/away", answer)
 
     await page.locator(f'.node[data-key="{namespace}/b"]').click()
@@ -283,7 +287,7 @@ async def test_a_hidden_dependency_looks_the_same_whether_or_not_it_exists(
     await users.token("viewer", namespace=neighbour)
     await page.go_back()
     await expect(absent).to_have_text([re.compile("two.*Not found")])
-    await expect(page.locator(".graph .edge.broken")).to_have_count(2)
+    await expect(page.locator(".graph .edge.broken")).to_have_count(4)
 
 
 async def test_the_controllers_word_shows_in_every_view(

@@ -3,7 +3,7 @@
 import { isFailing } from "../list/filters.js";
 import { store } from "../list/store.js";
 import { h } from "../lib/dom.js";
-import { ago, localTimes, sentence, timeIn } from "../lib/format.js";
+import { ago, count, localTimes, sentence, timeIn } from "../lib/format.js";
 import { shortBlockedChange } from "../lib/messages.js";
 import { withQuery, releasePath } from "../lib/router.js";
 import { countdown } from "../rollout/countdown.js";
@@ -13,6 +13,7 @@ import { notice, notices } from "../ui/states.js";
 import { badge } from "../ui/status.js";
 import { isProgressing, objectKey, openRequest, walk, blockedChange, leadersOf } from "./watch.js";
 
+const MAX_CAUSES = 5;
 const HOLDS = {
   rollback: "after a rollback",
   revision: "after a sync to another revision",
@@ -113,7 +114,9 @@ function cause(watched) {
     { class: failing ? "tone-bad" : "tone-warn", "aria-label": "Cause" },
     icon(failing ? "bad" : "warning"),
     h("h2", title + outcome),
-    causes.map((text) => h("pre.message", phrase(text))),
+    causes.slice(0, MAX_CAUSES).map((text) => h("pre.message", phrase(text))),
+    causes.length > MAX_CAUSES &&
+      link(`And ${count(causes.length - MAX_CAUSES, "more object")}`, "", { troubled: "true" }),
     h(
       "div.toolbar",
       degraded && link(`${degraded.kind} ${degraded.name}`, "", { object: objectKey(degraded) }),
