@@ -71,7 +71,7 @@ class ReleaseDiff:
     fails: bool = field(default=False, compare=False)
     """Whether the controller would meet `errors` too."""
     forecast: Forecast | None = field(default=None, compare=False, repr=False)
-    """For a live HelmRelease that renders. It is not masked, and not part of `dump`."""
+    """For a live HelmRelease whose inputs could be read. It is not masked, nor dumped."""
 
     @property
     def other_warnings(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Object
@@ -41,6 +41,7 @@ class Differ:
         release = diff.as_applied(release, live)
         as_fetched = render.fetches_nothing(release)
         lost: list[Finding] = []
+        upcoming = NextChange()
         try:
             async with self.renderer.plan(release, choice, as_fetched=as_fetched) as plan:
                 upcoming = await next_change.of(plan, release, live, choice)
@@ -53,7 +54,10 @@ class Differ:
                         )
                     raise
         except PreviewError as error:
-            return await diff.failed(release, error, self._checks, lost)
+            found = await diff.failed(release, error, self._checks, lost)
+            # Some charts refuse every upgrade, which does not matter while none is due.
+            fails = found.fails and not upcoming.settled
+            return replace(found, fails=fails, forecast=upcoming.forecast)
 
     @property
     def _checks(self) -> PreviewProjectChecks:

@@ -33,10 +33,10 @@ def of_sync(
         found.append(Effect("wait", message, severity="warning"))
     with contextlib.suppress(ValueError):  # The controller reports a bad annotation.
         found += _overridden(release, diff, needs, revision)
-    if diff is None or diff.forecast is None:
-        why = "the preview failed" if diff else "you may not see the release's manifests"
+    if diff is None or diff.errors:
+        why = "the preview is incomplete" if diff else "you may not see the release's manifests"
         found.append(Effect("unknown", f"what would change is not known: {why}", (), "warning"))
-    else:
+    if diff and diff.forecast:
         found.append(steps.of_plan(diff.forecast.synced))
         if diff.forecast.synced.settled and diff.out_of_sync:
             found.append(Effect("run", "the objects that have drifted are corrected"))

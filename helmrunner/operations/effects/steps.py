@@ -69,7 +69,7 @@ def of_plan(planned: Plan) -> Effect:
         case Step.INSTALL:
             return Effect("install", f"Helm installs {version}")
         case Step.UPGRADE:
-            return Effect("upgrade", f"Helm upgrades to {version}: {why or 'that is forced'}")
+            return Effect("upgrade", f"Helm upgrades to {version}, since {why or 'that is forced'}")
         case Step.ROLLBACK:
             return Effect("rollback", f"Helm rolls back: {why}", severity="warning")
         case Step.UNINSTALL | Step.FINISH_UNINSTALL:

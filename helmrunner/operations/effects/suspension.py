@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.operations import outcomes
 from helmrunner.operations.effects import Effect, steps
+from helmrunner.operations.effects.requests import refusal
 from helmrunner.operations.effects.steps import Dependencies
 from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.preview.next_change import Forecast
-from helmrunner.release import annotations, holds, projects, requests
+from helmrunner.release import annotations, holds, requests
 from helmrunner.release.state import Stall, Step
 
 
@@ -47,13 +48,15 @@ def of_resume(release: HelmRelease, diff: ReleaseDiff | None, needs: Dependencie
     found = list(needs.doubts())
     if needs.unmet:
         found.append(_waits(needs.unmet))
-    if diff and (why := projects.describe(diff.violations) or (diff.fails and diff.errors[0])):
-        return [*found, Effect("fail", f"nothing can be released: {why}", severity="critical")]
-    if diff and diff.forecast:
-        return [*found, *_by_plan(release, diff.forecast, needs)]
-    why = "; ".join(diff.errors) if diff else "you may not see the release's manifests"
-    message = f"whether it has a change to release is not known: {why}"
-    return [*found, *_by_object(release, needs), Effect("unknown", message, severity="warning")]
+    forecast = diff.forecast if diff else None
+    found += _by_plan(release, forecast, needs) if forecast else _by_object(release, needs)
+    if why := refusal(diff):
+        found = [each for each in found if each.action in ("wait", "hold", "override", "unknown")]
+        return [*found, Effect("fail", f"its spec cannot be released: {why}", severity="critical")]
+    if diff is None or diff.errors:
+        why = "; ".join(diff.errors) if diff else "you may not see the release's manifests"
+        found.append(Effect("unknown", f"what would change is not known: {why}", (), "warning"))
+    return found
 
 
 def _by_plan(release: HelmRelease, forecast: Forecast, needs: Dependencies) -> Iterator[Effect]:

@@ -218,7 +218,8 @@ class _Uninstall:
                         return await kube.find(each.resource, each.id.namespace, each.id.name)
                 except errors.Forbidden:
                     pass
-            self.fates[each.id.unversioned] = _unproven(each)
+            if not (manifest.is_hook(each.body) and hook_runs.goes_after_success(each.body)):
+                self.fates[each.id.unversioned] = _unproven(each)
             return None
 
         answers = zip(served, await asyncio.gather(*map(read, served)), strict=True)

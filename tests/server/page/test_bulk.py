@@ -153,3 +153,27 @@ async def test_only_what_is_selected_and_shown_is_suspended(page, server, users,
     await bulk.press("Resume 6 releases")
     await bulk.expect_totals("Done: 6")
     assert await suspended() == []
+
+
+async def test_a_sync_starts_after_its_dependencies_even_in_a_cycle(page, server):
+    script = """async (graph) => {
+        const { runAll } = await import('/static/js/bulk/batch.js');
+        const log = [];
+        async function start({ name }) {
+            log.push(`+${name}`);
+            await new Promise(requestAnimationFrame);
+            log.push(`-${name}`);
+            return { warnings: [] };
+        }
+        const rows = Object.entries(graph).map(([name, dependsOn]) => ({
+            release: { namespace: 'a', name, dependsOn },
+        }));
+        const { signal } = new AbortController();
+        await runAll({ atOnce: 8, ordered: true, start }, rows, () => {}, signal);
+        return log;
+    }"""
+    await page.goto(server.url)
+    graph = {"web": ["a/db", "a/unselected"], "db": [], "x": ["a/y"], "y": ["a/x"]}
+    log = await page.evaluate(script, graph)
+    assert log.index("-db") < log.index("+web")
+    assert sorted(each[1:] for each in log if each[0] == "-") == sorted(graph)

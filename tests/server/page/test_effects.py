@@ -8,7 +8,7 @@ from helmrunner.api import resources
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, Resource
 from helmrunner.release import requests
-from tests.support import charts, rollout
+from tests.support import charts
 from tests.support.browser import sign_in
 from tests.support.origins import MANUAL
 from tests.support.server import rule
@@ -163,21 +163,12 @@ async def test_suspend_terminate_and_resume_say_what_is_so(page, server, users, 
     waiting = await releases.has("Synced", "False", requests.AWAITING_APPROVAL)
     assert f"change {requests.waiting_id(HelmRelease.parse(waiting))} waits" in said
 
-    await releases.patch(suspend=True)
-    await releases.annotate({"helmrunner.io/sync": None, rollout.FOLLOWS: "staging"})
-    await releases.publish(version="0.2.0")
-
-    async def waits_for_leaders():
-        assert "its leaders to pass demo@0.2.0" in (found := await resuming()).get("wait", ""), (
-            found
-        )
-
-    await eventually(waits_for_leaders, timeout=20)
-
 
 async def test_a_sync_that_cannot_work_is_not_offered(page, server, users, releases, project):
-    await releases.publish()
+    once = '{{ if .Release.IsUpgrade }}{{ fail "no upgrades" }}{{ end }}'
+    await releases.publish({"a.yaml": charts.CONFIG_MAP, "b.yaml": once})
     await releases.publish({"a.yaml": '{{ fail "no licence" }}'}, version="0.2.0")
+    await releases.publish(version="0.3.0")
     await releases.install(version="0.1.0")
     path = f"/releases/{releases.namespace}/web"
     await sign_in(page, server.url + path, await users.token("operator"))
@@ -191,10 +182,15 @@ async def test_a_sync_that_cannot_work_is_not_offered(page, server, users, relea
         await expect(button(dialog, "Sync")).to_be_disabled()
         await expect(dialog.get_by_label("Sync without a complete preview")).to_be_hidden()
 
+    # No upgrade is due, so a sync can still correct drift.
+    await button(page, "Sync").click()
+    await expect(effect(dialog, "keep")).to_contain_text("Revision 1 is as desired")
+    await expect(dialog.get_by_label("Sync without a complete preview")).to_be_visible()
+
     await expect_refusal("9.9.9", "9.9.9")
     await expect_refusal("0.2.0", "no licence")
     await project(deniedKinds=[{"kind": "ConfigMap"}])
-    await expect_refusal("0.1.0", "spec.deniedKinds")
+    await expect_refusal("0.3.0", "spec.deniedKinds")
 
 
 async def test_a_preview_that_lacks_a_right_leaves_the_choice(page, server, users, releases):
@@ -206,7 +202,7 @@ async def test_a_preview_that_lacks_a_right_leaves_the_choice(page, server, user
     )
     dialog = page.get_by_role("dialog")
     await button(page, "Sync").click()
-    await expect(effect(dialog, "unknown")).to_contain_text("the preview failed")
+    await expect(effect(dialog, "unknown")).to_contain_text("the preview is incomplete")
     await expect(dialog).to_contain_text("cannot list resource")
     await expect(button(dialog, "Sync")).to_be_disabled()
     await dialog.get_by_label("Sync without a complete preview").check()

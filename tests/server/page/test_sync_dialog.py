@@ -88,3 +88,8 @@ async def test_the_dialog_says_that_it_overrides_leaders(page, server, users, re
     dialog, _ = await open_dialog(page)
     warning = dialog.locator(".effect", has_text="staging was not found")
     await expect(warning).to_contain_text("This sync overrides the leaders")
+
+    await page.keyboard.press("Escape")
+    await releases.patch(suspend=True)
+    await page.get_by_role("main").get_by_role("button", name="Resume").click()
+    await expect(dialog.locator(".effect").first).to_contain_text("its leaders to pass demo@0.2.0")

@@ -41,8 +41,8 @@ export function objectTotals(effects) {
   };
   return h(
     "div.toolbar",
-    total("delete", "deleted"),
-    total("keep", "kept"),
+    total("delete", "to delete"),
+    total("keep", "to keep"),
     total("unknown", "not known"),
   );
 }

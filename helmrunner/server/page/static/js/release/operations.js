@@ -185,7 +185,8 @@ function activity(detail) {
 
 /** The answer of a dry run. `approval` goes between its effects and its diff. */
 function planned({ effects, refusal, diff, warnings }, sides, approval) {
-  const explained = Boolean(refusal) || effects.some((each) => each.action === "fail");
+  // A resume has no refusal, and its effects always quote the errors.
+  const explained = refusal === undefined || Boolean(refusal);
   return [
     refusal && notice("bad", h("strong", "This cannot be released. "), message(refusal)),
     effectsView(effects),
