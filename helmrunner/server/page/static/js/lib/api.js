@@ -69,7 +69,8 @@ async function request(method, path, { parameters, body, signal, keepalive } = {
   };
   let response;
   try {
-    const options = { method, headers, signal, keepalive, redirect: "manual" };
+    // With its cache, Firefox holds a second window's stream back until the first one's has ended.
+    const options = { method, headers, signal, keepalive, cache: "no-store", redirect: "manual" };
     const url = withQuery(`/api/v1${path}`, parameters);
     response = await fetch(url, { ...options, body: JSON.stringify(body) });
   } catch {
