@@ -70,6 +70,14 @@ class Server:
                 pytest.fail(f"the server did not become ready:\n{self.log}", pytrace=False)
             time.sleep(0.05)
 
+    @contextlib.contextmanager
+    def running(self):
+        try:
+            self.wait_until_ready()
+            yield self
+        finally:
+            self.stop()
+
     def stop(self):
         """Sends SIGTERM, and returns the exit code."""
         self.process.terminate()
@@ -257,11 +265,8 @@ def shipped_roles(tools, pytestconfig):
 def server(cluster, tools, tmp_path_factory):
     """The server that all tests share. It runs as the cluster's administrator."""
     shared = Server(directory=tmp_path_factory.mktemp("server"), kubeconfig=cluster.kubeconfig)
-    try:
-        shared.wait_until_ready()
+    with shared.running():
         yield shared
-    finally:
-        shared.stop()
 
 
 @pytest.fixture

@@ -34,12 +34,9 @@ async def replica(stand_in, users, cluster, tools, pytestconfig, tmp_path):
     (kubeconfig := tmp_path / "kubeconfig").write_text(json.dumps(config))
     flags = *stand_in.flags(tmp_path), "--oidc-external-url=https://page.invalid"
     server = Server(*flags, "--max-failed-sign-ins=3", directory=tmp_path, kubeconfig=kubeconfig)
-    try:
-        server.wait_until_ready()
+    with server.running():
         yield server
-    finally:
-        server.stop()
-        await users.revoke("server", namespace="")
+    await users.revoke("server", namespace="")
 
 
 async def test_replicas_share_a_session_and_failures_lock_nobody_out(

@@ -43,12 +43,8 @@ async def real(glewlwyd, stand_in, cluster, tools, tmp_path):
     """A server for glewlwyd, which is down while the server starts."""
     glewlwyd.stop()
     flags = *stand_in.flags(tmp_path), f"--oidc-issuer={glewlwyd.issuer}"
-    server = Server(*flags, directory=tmp_path, kubeconfig=cluster.kubeconfig)
-    try:
-        server.wait_until_ready()
+    with Server(*flags, directory=tmp_path, kubeconfig=cluster.kubeconfig).running() as server:
         yield server
-    finally:
-        server.stop()
 
 
 async def test_a_working_day_with_a_real_provider(window, real, glewlwyd, users, kube, namespace):
@@ -124,12 +120,12 @@ async def test_a_wrong_state_a_used_code_and_an_expired_session(page, sso_server
         query = "&".join(f"{name}={value}" for name, value in answer.items())
         await page.goto(f"{sso_server.url}/oidc/callback?{query}")
 
-    stand_in.seconds, stand_in.answer = 2, {"refresh_token": None}
+    stand_in.seconds, stand_in.answer = 3, {"refresh_token": None}
     await page.goto(start)
     async with page.expect_request("**/oidc/callback?*") as back:
         await provider_button(page).click()
     used = dict(parse_qsl(urlsplit((await back.value).url).query))["code"]
-    await expect(page.get_by_role("banner")).to_contain_text("ada@example.com")
+    await page.get_by_role("banner").get_by_text("ada@example.com").wait_for()
     assert (page.url, await page.evaluate("document.cookie")) == (start, "")
     await is_refused("The session has expired; sign in again")
     await page.reload()

@@ -28,12 +28,8 @@ def sso_server(shared_stand_in, cluster, tools, tmp_path_factory):
     """Like `server`, with single sign-on through `stand_in`."""
     folder = tmp_path_factory.mktemp("sso-server")
     flags = shared_stand_in.flags(folder)
-    shared = Server(*flags, directory=folder, kubeconfig=cluster.kubeconfig)
-    try:
-        shared.wait_until_ready()
+    with Server(*flags, directory=folder, kubeconfig=cluster.kubeconfig).running() as shared:
         yield shared
-    finally:
-        shared.stop()
 
 
 @pytest.fixture
