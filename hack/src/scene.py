@@ -2,12 +2,14 @@
 
 import asyncio
 import functools
+import random
 
 from helmrunner.api import resources
-from helmrunner.api.resources import HELM_RELEASE
+from helmrunner.api.resources import HELM_RELEASE, HELM_REPOSITORY
 from helmrunner.release.annotations import FOLLOWS, SOAK, SYNC, VERIFY_FOR, WINDOW
 from helmrunner.sandbox import outcomes
 from tests.support import charts
+from tests.support.ports import free_port
 from tests.support.releases import condition
 from tests.support.waiting import eventually
 
@@ -71,6 +73,11 @@ _STAGED = {
     "mailer": ("0.9.2", "0.10.0"),
 }
 _WAVES = {"canary": 2, "europe": 4, "america": 8}
+LONG_NAMESPACE = "customer-engagement-platform-production-services"
+LONG_NAME = "customer-notification-dispatcher"
+_LONG_VERSION = "12.104.3-rc.1.hotfix-20261130.4f2a91c07be3"
+_REGIONS = ("europe-west-1", "europe-west-2", "america-east-1", "asia-southeast-1")
+_DEFAULTS = {"replicas": 1, "memory": "256Mi", "ingress": {"enabled": False, "hosts": []}}
 _LOG = """\
 level=info msg="starting" config=/etc/app/config.yaml
 level=info msg="connected to the ledger" address=ledger.payments:8080
@@ -84,15 +91,17 @@ panic: invalid configuration"""
 
 def package_charts(directory):
     named = {key.partition("/")[2]: versions.split() for key, (versions, _) in _RELEASES.items()}
-    for name, versions in (named | _STAGED | {"storefront": ["5.2.0"]}).items():
+    named |= _STAGED | {"storefront": ["5.2.0"], LONG_NAME: [_LONG_VERSION]}
+    for name, versions in named.items():
         for version in versions:
             options = {"templates": {"all.yaml": _TEMPLATE}, "metadata": {"appVersion": version}}
-            charts.package(directory, name, version, **options)
+            charts.package(directory, name, version, values=_DEFAULTS, **options)
 
 
 async def _apply(kube, key, version, needs="", annotations=None, *, chart="", labels=None, **spec):
     namespace, name = key.split("/")
     source = {"kind": "HelmRepository", "name": "local", "namespace": "default"}
+    source["name"] = spec.pop("source", "local")
     spec["chart"] = {"spec": {"chart": chart or name, "version": version, "sourceRef": source}}
     spec["dependsOn"] = [resources.Key(*each.split("/"))._asdict() for each in needs.split()]
     metadata = {"namespace": namespace, "name": name, "annotations": annotations or {}}
@@ -122,16 +131,22 @@ async def build(kube):
 
     config = {"LOG_LEVEL": "info", "PAYMENT_TIMEOUT": "30s"}
     good = {"replicas": 2, "config": config, "pod": {outcomes.LOG: _LOG}}
+    inputs = {"valuesFrom": [{"kind": kind, "name": "shop"} for kind in ("ConfigMap", "Secret")]}
+    metadata = {"namespace": "shop", "name": "shop"}
+    common = {"values.yaml": "{memory: 384Mi, config: {REGION: eu}}"}
+    await kube.create(resources.CONFIG_MAP, {"metadata": metadata, "data": common})
+    secret = {"values.yaml": "{database: {password: not-a-real-password}}"}
+    await kube.create(resources.SECRET, {"metadata": metadata, "stringData": secret})
     for key, (versions, needs) in _RELEASES.items():
         await apply(key, versions.split()[0], needs, values=good if "checkout" in key else {})
     await asyncio.gather(*map(until, _RELEASES))
 
     needs = _RELEASES["shop/checkout"][1]
-    await apply("shop/checkout", "2.3.1", needs, values=good | {"memory": "512Mi"})
+    await apply("shop/checkout", "2.3.1", needs, values=good | {"memory": "512Mi"}, **inputs)
     await until("shop/checkout")
     crash = {outcomes.OUTCOME: "crash", outcomes.LOG: _CRASH}
     bad = good | {"memory": "512Mi", "config": config | {"PAYMENT_TIMEOUT": "30"}, "pod": crash}
-    await apply("shop/checkout", "2.4.0", needs, values=bad, timeout="4s")
+    await apply("shop/checkout", "2.4.0", needs, values=bad, timeout="4s", **inputs)
     waiting = {"replicas": 3, "memory": "1Gi", "config": {"LOG_LEVEL": "warn", "REGION": "eu"}}
     manual = {SYNC: "manual"}
     await apply("platform/external-dns", "1.15.1", suspend=True)
@@ -180,6 +195,41 @@ async def build_rollouts(kube, waves=_WAVES):
 
     for new in (False, True):
         await asyncio.gather(*(release(key, new=new) for key in staged))
+
+
+async def build_long_names(kube):
+    """Releases whose names differ only at the end, and some whose source is down."""
+    apply = functools.partial(_apply, kube, chart=LONG_NAME)
+    await kube.create(resources.NAMESPACE, {"metadata": {"name": LONG_NAMESPACE}})
+    metadata = {"namespace": "default", "name": "customer-engagement-platform-internal-charts"}
+    spec = {"url": f"http://127.0.0.1:{free_port()}/artifactory/api/helm/{LONG_NAMESPACE}"}
+    await kube.apply(HELM_REPOSITORY, _object(HELM_REPOSITORY, metadata, spec))
+    keys = [f"{LONG_NAMESPACE}/{LONG_NAME}-{region}" for region in _REGIONS]
+    values = {"config": {"NOTIFICATION_DISPATCHER_UPSTREAM_ENDPOINTS": ",".join(keys)}}
+    for key, needs in zip(keys, ["", keys[0], keys[0], keys[1]], strict=True):
+        await apply(key, _LONG_VERSION, needs, values=values)
+    blocked = [f"{LONG_NAMESPACE}/customer-preferences-synchronizer-{each}" for each in _REGIONS]
+    for key in blocked:
+        await apply(key, _LONG_VERSION, source=metadata["name"])
+    await asyncio.gather(*(_until(kube, key) for key in keys))
+    await asyncio.gather(*(_until(kube, key, status="False") for key in blocked))
+
+
+async def copy_releases(kube, total):
+    """Adds copies with their statuses, most of them Ready. No controller may be running."""
+    models = [each for each in await kube.list(HELM_RELEASE) if not each["spec"].get("dependsOn")]
+    weights = [30 if condition(each, "Ready")["status"] == "True" else 1 for each in models]
+    missing = total - len(await kube.list(HELM_RELEASE))
+    for number, model in enumerate(random.Random(1).choices(models, weights, k=missing)):
+        namespace = f"tenant-{number // 25:02}"
+        if number % 25 == 0:
+            await kube.create(resources.NAMESPACE, {"metadata": {"name": namespace}})
+        name = f"{model['metadata']['name']}-{number}"
+        metadata = {"namespace": namespace, "name": name}
+        await kube.create(HELM_RELEASE, _object(HELM_RELEASE, metadata, model["spec"]))
+        conditions = [each | {"observedGeneration": 1} for each in model["status"]["conditions"]]
+        status = model["status"] | {"observedGeneration": 1, "conditions": conditions}
+        await kube.patch(HELM_RELEASE, namespace, name, {"status": status}, subresource="status")
 
 
 def _object(resource, metadata, spec):
