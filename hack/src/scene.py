@@ -5,7 +5,9 @@ import functools
 import random
 
 from helmrunner.api import resources
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, HELM_REPOSITORY
+from helmrunner.operations.read import states
 from helmrunner.release.annotations import FOLLOWS, SOAK, SYNC, VERIFY_FOR, WINDOW
 from helmrunner.sandbox import outcomes
 from tests.support import charts
@@ -218,7 +220,8 @@ async def build_long_names(kube):
 async def copy_releases(kube, total):
     """Adds copies with their statuses, most of them Ready. No controller may be running."""
     models = [each for each in await kube.list(HELM_RELEASE) if not each["spec"].get("dependsOn")]
-    weights = [30 if condition(each, "Ready")["status"] == "True" else 1 for each in models]
+    parsed = map(HelmRelease.model_validate, models)
+    weights = [100 if states.of(each).status == "Ready" else 1 for each in parsed]
     missing = total - len(await kube.list(HELM_RELEASE))
     for number, model in enumerate(random.Random(1).choices(models, weights, k=missing)):
         namespace = f"tenant-{number // 25:02}"

@@ -11,11 +11,14 @@ import { mark, toneOf, labelOf } from "../ui/status.js";
 import { isFailing } from "./filters.js";
 import { store } from "./store.js";
 import { NODE, inverted, layOut, reachable } from "./layout.js";
-import { distinct } from "./names.js";
+import { addedHeight } from "./lines.js";
 
 const [MAX_RELEASES, MAX_BLOCKED] = [200, 8];
+const NOT_VISIBLE = "Not visible to you";
 /** A wide graph shrinks to fit, but only as far as it stays readable. */
 const [SMALLEST_ZOOM, MARGINS] = [0.75, 60];
+/** The width of a node less its mark and padding. */
+const TEXT_WIDTH = NODE.width - 49;
 
 export function dependencyGraph(signal) {
   const element = h("div.stack");
@@ -89,7 +92,7 @@ export function dependencyGraph(signal) {
       const around = [...new Set([...matched, ...matched.flatMap((key) => dependants.get(key))])];
       const keys = around.slice(0, MAX_RELEASES).flatMap((key) => [...reachable(key, all)]);
       needs = new Map(keys.map((key) => [key, [...new Set(all.get(key))]]));
-      layout = layOut(needs);
+      layout = layOut(needs, heightOf);
       const left = new Set([...linked, ...around].filter((key) => !needs.has(key))).size;
       note = left ? `Left out: ${count(left, "more release")}. Search or filter to see them.` : "";
       draw();
@@ -128,24 +131,27 @@ function blockedList(blocked) {
   );
 }
 
-function node({ key, x, y }, { isHidden, blocks }, dimmed, trace) {
+/** A node's size does not change with its state, so there is room for a long one. */
+function heightOf(key) {
+  const { namespace, name } = fromKey(key);
+  const state = store.releases.has(key) ? "Progressing" : NOT_VISIBLE;
+  return NODE.height + addedHeight(name, `${namespace} · ${state}`, TEXT_WIDTH);
+}
+
+function node({ key, x, y, height }, { isHidden, blocks }, dimmed, trace) {
   const release = store.releases.get(key);
   const { namespace, name } = fromKey(key);
   const style = {
     left: `${x}px`,
     top: `${y}px`,
     width: `${NODE.width}px`,
-    height: `${NODE.height}px`,
+    height: `${height}px`,
   };
   const word = release?.status ?? (isHidden ? "NotVisible" : "NotFound");
-  const text = word === "NotVisible" ? "Not visible to you" : labelOf(word);
+  const text = word === "NotVisible" ? NOT_VISIBLE : labelOf(word);
   const content = [
     mark(word),
-    h(
-      "div",
-      h("strong", distinct(name, store.names())),
-      h("span.muted", distinct(namespace, store.namespaces()), h("span", `\u00a0· ${text}`)),
-    ),
+    h("div", h("strong", name), h("span.muted", `${namespace} · ${text}`)),
     blocks && h("span.tag.tone-warn.blocks", "Blocks"),
   ];
   const properties = { style, class: [toneOf(word), dimmed], title: key, "data-key": key };

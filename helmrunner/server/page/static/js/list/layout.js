@@ -9,11 +9,11 @@ const CENTRED_HEIGHT = 520;
  * `needs` maps each key to those that it depends on, all of which are keys too. Groups keep the
  * order of the keys. An edge has the points of its route, and `cycle` if it closes one.
  */
-export function layOut(needs) {
+export function layOut(needs, heightOf) {
   const result = { nodes: [], edges: [], width: 0, height: 0 };
   for (const group of connected(needs)) {
     const top = result.height && result.height + GROUP_GAP;
-    const { columns, edges } = arrange(group, needs);
+    const { columns, edges } = arrange(group, needs, heightOf);
     const heights = columns.map((column) =>
       column.reduce((sum, slot) => sum + slot.height + ROW_GAP, -ROW_GAP),
     );
@@ -65,7 +65,7 @@ function* connected(needs) {
   }
 }
 
-function arrange(group, needs) {
+function arrange(group, needs, heightOf) {
   const [columns, edges, slots, lanes, visiting] = [[], [], new Map(), new Map(), new Set()];
   const add = (column, slot) => (
     (columns[column] ??= []).push(slot),
@@ -80,7 +80,7 @@ function arrange(group, needs) {
       .map(place);
     visiting.delete(key);
     const column = Math.max(-1, ...earlier.map((slot) => slot.column)) + 1;
-    slots.set(key, add(column, { key, height: NODE.height, parents: [] }));
+    slots.set(key, add(column, { key, height: heightOf(key), parents: [] }));
     return slots.get(key);
   };
   group.forEach(place);

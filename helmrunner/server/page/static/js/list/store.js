@@ -11,16 +11,13 @@ const changes = new EventTarget();
 const checked = new Map();
 const basisOf = ({ version, versions }) => JSON.stringify([version, versions]);
 
-/** The sorted keys and names. They are dropped only when a release comes or goes. */
+/** The sorted keys and namespaces. They are dropped only when a release comes or goes. */
 let index = null;
 
 function indexed() {
-  const distinct = (field) =>
-    [...new Set([...store.releases.values()].map((each) => each[field]))].sort();
   return (index ??= {
     keys: [...store.releases.keys()].sort(collator.compare),
-    names: distinct("name"),
-    namespaces: distinct("namespace"),
+    namespaces: [...new Set([...store.releases.values()].map((each) => each.namespace))].sort(),
   });
 }
 
@@ -47,7 +44,6 @@ export const store = {
 
   /** By namespace and name. */
   all: () => indexed().keys.map((key) => store.releases.get(key)),
-  names: () => indexed().names,
   namespaces: () => indexed().namespaces,
 
   onChange(listener, signal) {

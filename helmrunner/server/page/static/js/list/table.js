@@ -9,13 +9,14 @@ import { plainMessage } from "../ui/message.js";
 import { status, toneOf } from "../ui/status.js";
 import { causeOf, chartOf } from "./cause.js";
 import { isFailing, readSort } from "./filters.js";
-import { distinct, firstIndex } from "./names.js";
-import { store } from "./store.js";
+import { addedHeight, linesOf } from "./lines.js";
 import { describeVersions, versionTag } from "./versions.js";
 
 const OVERSCAN_ROWS = 8;
-/** A cause on lines of its own: the width of a letter is a generous guess, in pixels. */
-const CAUSE = { letter: 6.5, margins: 56, mostLines: 8 };
+/** A cause on lines of its own. */
+const CAUSE = { margins: 56, mostLines: 12 };
+/** A word as wide as a tag of versions. */
+const TAG = " ".padEnd(14, "x");
 const COLUMNS = {
   name: "Release",
   status: "Status",
@@ -36,6 +37,8 @@ export function releaseTable(selection, signal) {
   let showsVersions = false;
   /** Where each row starts, and then where the last one ends. */
   let tops = null;
+  /** Each row's height without a cause below it. */
+  let heights = [];
 
   const rowAt = (y) => firstIndex(0, releases.length, (index) => tops[index + 1] > y);
   const focusedIndex = () => {
@@ -59,6 +62,7 @@ export function releaseTable(selection, signal) {
     const place = (index) => ({
       top: `${tops[index]}px`,
       height: `${tops[index + 1] - tops[index]}px`,
+      "--row-height": `${heights[index]}px`,
     });
     patch(
       body,
@@ -72,12 +76,18 @@ export function releaseTable(selection, signal) {
     const [height, line] = ["--row-height", "--cause-line"].map((name) =>
       parseFloat(style.getPropertyValue(name)),
     );
-    const width = Math.max(1, Math.floor((element.clientWidth - CAUSE.margins) / CAUSE.letter));
-    const found = [0];
-    for (const release of releases) {
-      const lines = line ? linesOf(secondLine(release, showsVersions), width) : 0;
-      found.push(found.at(-1) + height + line * Math.min(lines, CAUSE.mostLines));
-    }
+    const [nameWidth, chartWidth] = [".by-name", ".by-chart"].map(
+      (column) => head.querySelector(column).clientWidth,
+    );
+    heights = releases.map((release) => {
+      const tag = !chartWidth && versionTag(release) ? TAG : "";
+      return height + addedHeight(release.name, release.namespace + tag, nameWidth);
+    });
+    const [found, width] = [[0], element.clientWidth - CAUSE.margins];
+    releases.forEach((release, index) => {
+      const lines = line ? linesOf(secondLine(release, showsVersions) ?? "", width) : 0;
+      found.push(found[index] + heights[index] + line * Math.min(lines, CAUSE.mostLines));
+    });
     return found;
   }
 
@@ -135,14 +145,14 @@ export function releaseTable(selection, signal) {
   };
 }
 
-/** The number of lines of `width` letters that a text takes, if it breaks between words. */
-function linesOf(text, width) {
-  let [lines, used] = [0, Infinity];
-  for (const { length } of text ? text.split(" ") : []) {
-    if (used + 1 + length <= width) used += 1 + length;
-    else [lines, used] = [lines + Math.ceil(length / width), length % width || width];
+/** A binary search. `test` is false up to some index, and true from there on. */
+function firstIndex(low, high, test) {
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (test(middle)) high = middle;
+    else low = middle + 1;
   }
-  return lines;
+  return low;
 }
 
 function secondLine(release, showsVersions) {
@@ -179,7 +189,7 @@ function row(release, index, style, selection, showsVersions) {
   };
   const { name, namespace, cause, projects } = release;
   const why = secondLine(release, showsVersions);
-  const tagged = (content) => h("div.tagged", content, versionTag(release.versions));
+  const tagged = (content) => h("div.tagged", content, versionTag(release));
   const link = {
     href: releasePath(release),
     title: [keyOf(release), plainMessage(cause)].join("\n").trim(),
@@ -191,8 +201,8 @@ function row(release, index, style, selection, showsVersions) {
     cell("select", selection.box(release)),
     cell(
       "name",
-      h("a", link, distinct(name, store.names())),
-      tagged(h("span.muted.namespace", distinct(namespace, store.namespaces()))),
+      h("a", link, name),
+      tagged(h("span.muted.namespace", namespace)),
     ),
     cell(
       "status",

@@ -43,13 +43,15 @@ export function describeVersions(versions) {
 }
 
 /** The one thing that matters most, or nothing if the release is up to date. */
-export function versionTag(versions) {
+export function versionTag({ versions, version }) {
   if (!versions) return null;
   const tag = (tone, ...content) =>
     h("span.tag.newer", { class: `tone-${tone}`, title: describeVersions(versions) }, content);
   if (versions.deprecated) return tag("bad", "Deprecated");
   if (isOutdated(versions)) {
     const newest = versions[versions.behind] || versions.allowed;
+    // After a failed upgrade, the row already shows the newest version.
+    if (plain(newest) === plain(version)) return null;
     const label = h("span.visually-hidden", `New ${versions.behind} version `);
     const tone = versions.behind === "major" ? "warn" : "busy";
     return tag(tone, icon("up"), label, h("span.clip", newest));

@@ -153,7 +153,7 @@ function entry(revision, { chosen, newest }, actions) {
       h("span.muted", ago(deployed)),
     ),
     h(
-      "p.clip",
+      "p",
       `${chart} ${version}`,
       appVersion && h("span.muted", ` · app ${shortRevision(appVersion)}`),
     ),

@@ -112,7 +112,7 @@ function rows(node, more, targetNamespace) {
   );
   const tone = node.health === "Healthy" ? "tone-plain" : toneOf(node.health);
   const name = h(
-    "a.clip",
+    "a",
     { href: currentUrl({ object: objectKey(node) }) },
     h("span.muted", node.kind),
     h("strong", node.name),
