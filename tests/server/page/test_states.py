@@ -45,6 +45,8 @@ READABLE = """(all) => all.map((element) => {
     return seen;
 })"""
 """The letters of each element that are not cut off."""
+ALL_FIT = """(selector) => [...document.querySelectorAll(selector)].every(
+    (each) => each.scrollHeight <= each.offsetHeight)"""
 
 
 @pytest.fixture
@@ -186,17 +188,20 @@ async def test_long_names_can_be_told_apart(page, server, users, create):
         await create(name, needs=["db"], annotations={FOLLOWS: "db"})
     await sign_in(page, server.url, await users.token("viewer"))
 
-    async def assert_distinct(selector):
+    async def assert_distinct(selector, whole_in=""):
         found = page.locator(selector, has_text="customer")
         await expect(found).to_have_count(len(LOOKALIKES))
         for width in (400, 1360):
             await page.set_viewport_size({"width": width, "height": 850})
             seen = await found.evaluate_all(READABLE)
             assert len(set(seen)) == len(LOOKALIKES), seen
+            if whole_in:
+                assert sorted(seen) == sorted(LOOKALIKES)
+                await page.wait_for_function(ALL_FIT, arg=whole_in)
 
-    await assert_distinct(".releases-row .by-name a")
+    await assert_distinct(".releases-row .by-name a", whole_in=".releases-row")
     await page.keyboard.press("g")
-    await assert_distinct(".node strong")
+    await assert_distinct(".node strong", whole_in=".node")
     await page.keyboard.press("o")
     await assert_distinct(".names a")
     await page.keyboard.press("Control+k")
