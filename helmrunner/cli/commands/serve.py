@@ -122,7 +122,7 @@ def serve(
         oidc = sso.OidcSettings(
             issuer=oidc_issuer,
             client_id=oidc_client_id,
-            client_secret=sso.read_file("--oidc-client-secret-file", oidc_client_secret_file),
+            client_secret=sso.read_secret("--oidc-client-secret-file", oidc_client_secret_file),
             claims=ClaimMapping(
                 username_claim=oidc_username_claim,
                 username_prefix="" if oidc_username_prefix == "-" else oidc_username_prefix,
@@ -133,11 +133,9 @@ def serve(
             external_url=oidc_external_url,
             scopes=tuple(" ".join(oidc_scopes or ()).replace(",", " ").split()),
             parameters=sso.read_parameters(oidc_auth_parameter or ()),
-            authority=sso.read_file("--oidc-ca-file", oidc_ca_file).encode(),
+            authority=sso.read_file("--oidc-ca-file", oidc_ca_file),
             session_seconds=lifetime,
-            session_keys=tuple(
-                sso.read_file("--oidc-session-key-file", oidc_session_key_file).split()
-            ),
+            session_keys=sso.read_lines("--oidc-session-key-file", oidc_session_key_file),
         )
     elif oidc_client_id or oidc_client_secret_file or oidc_external_url or oidc_session_key_file:
         raise output.CommandError("the other --oidc flags need --oidc-issuer")

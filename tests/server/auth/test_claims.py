@@ -4,7 +4,7 @@ import pytest
 
 from helmrunner.errors import InputError
 from helmrunner.server.auth.oidc.identity import ClaimError, ClaimMapping, Identity
-from helmrunner.server.auth.oidc.settings import OidcSettings
+from helmrunner.server.auth.oidc.settings import OidcSettings, read_lines, read_secret
 
 ADA = {"email": "ada@example.com"}
 NAME = "oidc:ada@example.com"
@@ -93,6 +93,24 @@ def test_settings_that_cannot_work_are_named(change, saying):
     good = {"issuer": "https://id.invalid", "client_id": "a", "client_secret": "b" * 16}
     with pytest.raises(InputError, match=saying):
         OidcSettings(**good | change)
+
+
+def test_files_are_read_as_editors_save_them(tmp_path):
+    (path := tmp_path / "file").write_bytes("\ufeffa secret é \r\n\r\n".encode())
+    assert read_secret("--flag", path) == "a secret é"
+    path.write_bytes(b"\xef\xbb\xbfa new key\r\n \r\nold")
+    assert read_lines("--flag", path) == ("a new key", "old")
+    for content, saying in [
+        (b"", "is empty"),
+        (b"\xef\xbb\xbf\r\n", "is empty"),
+        *(("sé".encode(each), "save it as UTF-8") for each in ("utf-16", "utf-16-le", "cp1252")),
+        (b"# The newest key comes first\nkey", "cannot have comments"),
+        (b"-----BEGIN OPENSSH PRIVATE KEY-----\nkey", "or PEM blocks"),
+        (b"id\nsecret", "has 2 lines"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=f"--flag .*{saying}"):
+            read_secret("--flag", path)
 
 
 def test_a_reserved_prefix_is_refused():

@@ -63,7 +63,9 @@ def refused(status, saying):
         ({"nonce": "of another sign-in"}, "'nonce'"),
         ({"nonce": None}, "'nonce'"),
         ({"sub": None}, "'sub'"),
-        ({"exp": 1}, "expired"),
+        ({"exp": 1}, "expired; the provider's clock or this server's may be wrong"),
+        ({"iat": 2**40}, "clock"),
+        ({"nbf": 2**40}, "clock"),
         ({"exp": "never"}, "'exp'"),
         ({"at_hash": "AAAA"}, "'at_hash'"),
     ],
@@ -146,6 +148,7 @@ async def test_a_provider_that_cannot_be_used_says_why(stand_in, replica, sign_i
 async def test_it_adapts_to_what_the_provider_offers(stand_in, replica, sign_in):
     stand_in.metadata = {"scopes_supported": ["openid", "phone", "groups", "offline_access"]}
     stand_in.metadata["token_endpoint_auth_methods_supported"] = ["client_secret_post"]
+    stand_in.login = "post"
     stand_in.claims, stand_in.userinfo = {}, {"email": "a@example.com", "groups": ["ops"]}
     sessions = replica()
     identity = sessions.valid(await sign_in(sessions)).identity
@@ -157,6 +160,20 @@ async def test_it_adapts_to_what_the_provider_offers(stand_in, replica, sign_in)
     stand_in.userinfo["sub"] = "2"
     with refused(502, "about someone else"):
         await sign_in(sessions)
+
+
+@pytest.mark.parametrize("login", ["basic", "unencoded basic", "post"])
+async def test_it_finds_how_the_provider_takes_the_secret(stand_in, replica, sign_in, clock, login):
+    stand_in.login = login
+    token, clock.ahead = await sign_in(replica()), RENEW_SECONDS
+    await replica().end(await replica().renew(token))
+    assert (stand_in.refreshes, stand_in.refresh_tokens) == (1, set())
+
+
+async def test_it_asks_who_is_there_beside_a_chosen_prompt(stand_in, replica):
+    sessions = replica(parameters=(("prompt", "consent"),))
+    stand_in.authorize((await sessions.begin(ORIGIN, ask_again=True)).url)
+    assert (stand_in.asked[0]["prompt"], stand_in.asked[0]["max_age"]) == ("consent", "0")
 
 
 async def test_a_session_is_renewed_once_by_any_replica(stand_in, replica, sign_in, clock):
@@ -186,10 +203,22 @@ async def test_a_session_is_renewed_once_by_any_replica(stand_in, replica, sign_
         await one.renew(third)
 
 
-async def test_a_renewal_cannot_change_the_person(stand_in, replica, sign_in, clock):
+async def test_a_renewal_that_fails_halfway_can_be_repeated(stand_in, replica, sign_in, clock):
     token = await sign_in(sessions := replica())
-    clock.ahead, stand_in.claims["sub"] = RENEW_SECONDS, "2"
-    with refused(401, "'sub'"):
+    clock.ahead, stand_in.is_down = RENEW_SECONDS + 1, "/userinfo"
+    with refused(503, "is not available"):
+        await sessions.renew(token)
+    with refused(401, "must be renewed"):
+        sessions.valid(token, or_renewed=True)
+    stand_in.is_down = False
+    assert sessions.valid(await sessions.renew(token))
+
+
+@pytest.mark.parametrize("claim", ["sub", "iss", "aud", "nonce"])
+async def test_a_renewal_cannot_change_the_sign_in(stand_in, replica, sign_in, clock, claim):
+    token = await sign_in(sessions := replica())
+    clock.ahead, stand_in.claims[claim] = RENEW_SECONDS, "2"
+    with refused(401, f"'{claim}'"):
         await sessions.renew(token)
 
 
@@ -201,6 +230,8 @@ async def test_without_a_refresh_token_it_lasts_as_the_id_token(stand_in, replic
     clock.ahead = stand_in.seconds
     with refused(401, "has expired"):
         sessions.valid(token)
+    stand_in.claims["iat"] = 1  # A token that is dated back lasts no longer for it.
+    assert sessions.seconds_left(sessions.valid(await sign_in(sessions))) <= stand_in.seconds + 60
 
 
 async def test_a_copied_cookie_outlives_a_sign_out_only_elsewhere_and_briefly(

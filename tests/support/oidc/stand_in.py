@@ -8,7 +8,7 @@ import json
 import secrets
 import threading
 import time
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import aiohttp
 import jwt
@@ -16,7 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.server import Api
 
-CLIENT, SECRET = "helmrunner", "the-secret-of-the-client"
+CLIENT, SECRET = "helmrunner", "the+secret/of+the+client="
+"""As from `openssl rand -base64`. Providers disagree on how to encode such characters."""
 
 
 def new_key():
@@ -43,6 +44,9 @@ class StandIn:
         self.sign = lambda claims: jwt.encode(claims, self.key, "ES256", {"kid": self.key_id})
         self.seconds = 3600
         self.is_down = False
+        """True, or the only path that is."""
+        self.login = "basic"
+        """How it takes the client's secret: `basic`, `unencoded basic` or `post`."""
         self.asked = []
         """The query of each sign-in."""
         self.refresh_tokens = set()
@@ -77,7 +81,7 @@ class StandIn:
         return browser(url, done)
 
     def _respond(self, path, form, headers):
-        if self.is_down:
+        if self.is_down in (True, path):
             return 503, {}
         if path == "/.well-known/openid-configuration":
             names = ("authorization", "token", "userinfo", "revocation")
@@ -93,8 +97,12 @@ class StandIn:
             return 200, {"keys": [key | {"kid": self.key_id}]}
         if path == "/userinfo":
             return 200, {"sub": "1"} | self.userinfo
-        is_basic = headers["Authorization"] == aiohttp.encode_basic_auth(CLIENT, SECRET)
-        if not is_basic and form.get("client_secret") != SECRET:
+        basic, encoded = headers["Authorization"], quote(SECRET, safe="")
+        if not {
+            "basic": basic == aiohttp.encode_basic_auth(CLIENT, encoded),
+            "unencoded basic": basic == aiohttp.encode_basic_auth(CLIENT, SECRET),
+            "post": form.get("client_secret") == SECRET,
+        }[self.login]:
             return 401, {"error": "invalid_client"}
         if path == "/revocation":
             self.refresh_tokens.discard(form["token"])

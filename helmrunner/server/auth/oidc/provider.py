@@ -6,8 +6,10 @@ They are sent with our own HTTP sessions, for the same proxies and TLS as everyw
 import contextlib
 import json
 import logging
+import time
 from collections.abc import Awaitable, Mapping
 from typing import Any, cast
+from urllib.parse import quote
 
 import aiohttp
 import yarl
@@ -34,6 +36,8 @@ _USUAL_SCOPES = ("email", "profile", "groups", "offline_access")
 _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 _OPTIONAL_ENDPOINTS = ("userinfo_endpoint", "revocation_endpoint")
 _CLIENT_ERRORS = ("invalid_client", "unauthorized_client")
+_REFUSALS = (400, 401, 403)
+_TIME_ERRORS = ("in the future", "not yet valid", "is expired")
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
@@ -53,6 +57,9 @@ class Provider(AsyncOpenIDMixin):
         self._settings = settings
         self._tls = tls.lenient_context(settings.authority, system=not settings.authority)
         self._documents = AsyncTTLCache[Object](seconds)
+        self._logins = _logins(settings.client_id, settings.client_secret)
+        self._proven: ClientAuth | None = None
+        """The way of sending the client's secret that the provider has last accepted."""
 
     async def load_server_metadata(self) -> Object:
         return await self._documents.get("metadata", self._discover)
@@ -66,11 +73,11 @@ class Provider(AsyncOpenIDMixin):
         self, redirect_uri: str, *, state: str, nonce: str, verifier: str, ask_again: bool
     ) -> str:
         metadata = await self.load_server_metadata()
-        offered = metadata.get("scopes_supported") or _USUAL_SCOPES[:2]
+        offered = _listed(metadata, "scopes_supported") or _USUAL_SCOPES[:2]
         scopes = self._settings.scopes or [each for each in _USUAL_SCOPES if each in offered]
         more = dict(self._settings.parameters)
-        if ask_again and "prompt" not in more:
-            more["prompt"] = "login"
+        if ask_again:  # `max_age` asks for the same, and not every provider takes two prompts.
+            more |= {"max_age": "0"} if "prompt" in more else {"prompt": "login"}
         return prepare_grant_uri(
             metadata["authorization_endpoint"],
             self._settings.client_id,
@@ -132,7 +139,7 @@ class Provider(AsyncOpenIDMixin):
                 raise self._unusable(f"its {name} is not an https:// URL")
         # Only the provider may be able to sign, and HMAC's key would be shared.
         name = "id_token_signing_alg_values_supported"
-        offered = found[name] if isinstance(found.get(name), list) else []
+        offered = _listed(found, name)
         return found | {name: [each for each in offered if not str(each).startswith("HS")]}
 
     async def _grant(self, grant_type: str, **fields: Any) -> Object:
@@ -140,9 +147,9 @@ class Provider(AsyncOpenIDMixin):
         url = (await self.load_server_metadata())["token_endpoint"]
         status, answer = await self._post(url, prepare_token_request(grant_type, **fields))
         error = f"{answer.get('error', status)!s:.60}"
-        if error in _CLIENT_ERRORS or (status == 401 and error != "invalid_grant"):
+        if _refuses_client(status, answer):
             raise self._unusable(f"it refuses this server's client id or secret ({error})")
-        if status in (400, 401, 403):
+        if status in _REFUSALS:
             raise GrantRefused(error)
         if status != 200 or not isinstance(answer.get("access_token"), str):
             raise self._unusable(f"it answered {status}, without tokens")
@@ -153,6 +160,8 @@ class Provider(AsyncOpenIDMixin):
             claims = await parsed
         except InvalidIDTokenError as error:
             cause = f"{error.description or error.error!s:.200}"
+            if any(words in cause for words in _TIME_ERRORS):
+                cause += "; the provider's clock or this server's may be wrong"
         except (AttributeError, LookupError, TypeError, ValueError):
             cause = "it is malformed, or the provider's keys are"
         else:
@@ -166,12 +175,22 @@ class Provider(AsyncOpenIDMixin):
         return answer
 
     async def _post(self, url: str, body: str) -> tuple[int, Object]:
-        offered = (await self.load_server_metadata()).get("token_endpoint_auth_methods_supported")
-        is_basic = not offered or "client_secret_basic" in offered
-        method = "client_secret_basic" if is_basic else "client_secret_post"
-        login = ClientAuth(self._settings.client_id, self._settings.client_secret, method)
-        _, headers, body = login.prepare("POST", url, dict(_FORM), body)
-        return await self._ask("POST", url, headers, body)
+        """Tries each way of sending the secret, since discovery cannot say which is our client's."""
+        metadata, refusals = await self.load_server_metadata(), []
+        offered = _listed(metadata, "token_endpoint_auth_methods_supported")
+        logins = [login for method, login in self._logins if method in offered]
+        logins = logins or [login for _, login in self._logins]
+        for login in sorted(logins, key=lambda each: each is not self._proven):
+            _, headers, form = login.prepare("POST", url, dict(_FORM), body)
+            status, answer = await self._ask("POST", url, headers, form)
+            if "access_token" in answer:
+                self._proven = login
+            # Some providers refuse a client and a grant alike, with a bare status.
+            is_unclear = status in _REFUSALS and not answer.get("error")
+            if not (_refuses_client(status, answer) or (is_unclear and login is not self._proven)):
+                return status, answer
+            refusals.append((status, answer))
+        return min(refusals, key=lambda each: _refuses_client(*each))
 
     async def _ask(
         self, method: str, address: str, headers: Mapping[str, str], body: str | None = None
@@ -203,3 +222,27 @@ class Provider(AsyncOpenIDMixin):
     def _unusable(self, cause: str) -> HttpError:
         message = f"the sign-in provider {self.host} cannot be used: {cause}"
         return HttpError(502, message, reason="ProviderFailed")
+
+
+def lifetime(claims: Object) -> float:
+    """The seconds for which a valid ID token counts from now. The provider's clock may differ."""
+    left = claims["exp"] + _CLOCK_SKEW_SECONDS - time.time()
+    return float(min(claims["exp"] - claims["iat"], left))
+
+
+def _logins(client_id: str, secret: str) -> list[tuple[str, ClientAuth]]:
+    basic, post = "client_secret_basic", "client_secret_post"
+    found = [(method, ClientAuth(client_id, secret, method)) for method in (basic, post)]
+    # Not every provider undoes the percent-encoding that the standard asks for.
+    if (both := client_id + secret).isascii() and quote(both, safe="") != both:
+        found.append((basic, ClientAuth(client_id, secret, basic, encode_client_credentials=False)))
+    return found
+
+
+def _refuses_client(status: int, answer: Object) -> bool:
+    error = answer.get("error")
+    return error in _CLIENT_ERRORS or (status == 401 and error != "invalid_grant")
+
+
+def _listed(metadata: Object, name: str) -> list[Any]:
+    return found if isinstance(found := metadata.get(name), list) else []

@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field
 from helmrunner.api.resources import Object
 from helmrunner.concurrency.ttl_cache import AsyncTTLCache
 from helmrunner.server.auth.oidc.identity import ClaimError, Identity
-from helmrunner.server.auth.oidc.provider import GrantRefused, Provider
+from helmrunner.server.auth.oidc.provider import GrantRefused, Provider, lifetime
 from helmrunner.server.auth.oidc.sealing import Sealer
 from helmrunner.server.auth.oidc.settings import CALLBACK, OidcSettings
 from helmrunner.server.http.errors import HttpError, SessionEnded
@@ -127,7 +127,7 @@ class OidcSessions:
         except ClaimError as problem:
             raise HttpError(403, str(problem)) from None
         now, refresh_token = time.time(), str(tokens.get("refresh_token") or "")
-        seconds = _lifetime(claims)
+        seconds = lifetime(claims)
         session = OidcSession(
             id=secrets.token_urlsafe(16),
             identity=identity,
@@ -187,14 +187,21 @@ class OidcSessions:
         return session
 
     def _newest(self, session: OidcSession) -> OidcSession:
-        return max(session, self._renewed.get(session.id, session), key=lambda s: s.confirmed)
+        return max(self._renewed.get(session.id, session), session, key=lambda s: s.confirmed)
 
     async def _refresh(self, session: OidcSession) -> str:
+        if (newest := self._newest(session)).confirmed == session.confirmed:
+            session = newest
         try:
             tokens, claims = await self.provider.refresh(session.refresh_token, session.original)
+            # Keep the next refresh token for a retry, in case the UserInfo endpoint is down.
+            successor = str(tokens.get("refresh_token") or session.refresh_token)
+            session = session.model_copy(update={"refresh_token": successor})
+            if self._newest(session).confirmed == session.confirmed:
+                self._renewed[session.id] = session
             if claims:
                 identity = self._identity(await self._completed(claims, tokens))
-                seconds = _lifetime(claims)
+                seconds = lifetime(claims)
             else:
                 subject = session.original["sub"]
                 found = await self.provider.user_claims(tokens["access_token"], subject)
@@ -209,7 +216,6 @@ class OidcSessions:
         now = time.time()
         changes = {
             "identity": identity,
-            "refresh_token": str(tokens.get("refresh_token") or session.refresh_token),
             "confirmed": now,
             "valid_until": now + min(seconds, RENEW_SECONDS),
         }
@@ -239,8 +245,3 @@ class OidcSessions:
         except (HttpError, TimeoutError) as error:
             cause = error.detail if isinstance(error, HttpError) else "timed out"
             _log.warning("cannot revoke the refresh token of %s: %s", session.identity.name, cause)
-
-
-def _lifetime(claims: Object) -> float:
-    """Of an ID token. It is counted from now, since the provider's clock may differ."""
-    return float(claims["exp"] - claims["iat"])

@@ -75,18 +75,34 @@ class OidcSettings:
         return str(yarl.URL(self.external_url).origin()) if self.external_url else ""
 
 
-def read_file(flag: str, path: Path | None) -> str:
-    if path is None:
-        return ""
+def read_file(flag: str, path: Path | None) -> bytes:
     try:
-        text = path.read_text().strip()
+        content = path.read_bytes() if path else b""
     except OSError as error:
         raise InputError(f"cannot read {flag} {path}: {error.strerror}") from None
-    except ValueError:
-        raise InputError(f"{flag} {path} is not text") from None
-    if not text:
+    if path and not content:
         raise InputError(f"{flag} {path} is empty")
-    return text
+    return content
+
+
+def read_lines(flag: str, path: Path | None) -> tuple[str, ...]:
+    """The secrets in a file, one a line."""
+    text = read_file(flag, path).decode("utf-8-sig", errors="surrogateescape")
+    lines = tuple(filter(None, map(str.strip, text.splitlines())))
+    if not all(map(str.isprintable, lines)):
+        raise InputError(f"{flag} {path} is not plain text; save it as UTF-8")
+    if path and not lines:
+        raise InputError(f"{flag} {path} is empty")
+    # Anyone could guess such a line, and it would pass for a key.
+    if any(line.startswith(("#", "-----")) and " " in line for line in lines):
+        raise InputError(f"{flag} {path} cannot have comments or PEM blocks")
+    return lines
+
+
+def read_secret(flag: str, path: Path | None) -> str:
+    if len(lines := read_lines(flag, path)) > 1:
+        raise InputError(f"{flag} {path} has {len(lines)} lines, and must hold only the secret")
+    return "".join(lines)
 
 
 def read_parameters(given: Sequence[str]) -> tuple[tuple[str, str], ...]:
