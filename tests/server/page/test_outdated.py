@@ -13,6 +13,8 @@ FOUND = {
     "cache": {"behind": "patch", "patch": "1.0.1", "running": "1.0.0+1", "allowed": "1.0.0"},
     "legacy": {"behind": "none", "deprecated": True, "note": "its files are older"},
     "nightly": {"note": f"it follows the branch '{MARKUP}'"},
+    # Its upgrade has failed, so the newest version is the one that its row shows.
+    "upgraded": {"behind": "major", "major": "1.0.0", "running": "0.9.0"},
     "web": None,
 }
 
@@ -37,8 +39,8 @@ async def test_the_list_shows_filters_and_checks_versions(page, server, users, k
     await expect(tags.nth(1)).to_have_attribute("title", "Newest patch 1.0.1")
     await expect(page.locator(".releases-row", has_text="legacy")).to_contain_text("are older")
     for wanted, expected in (
-        ("outdated", ["billing", "cache"]),
-        ("major", ["billing"]),
+        ("outdated", ["billing", "cache", "upgraded"]),
+        ("major", ["billing", "upgraded"]),
         ("deprecated", ["legacy"]),
         ("unknown", ["nightly"]),
     ):
@@ -54,18 +56,18 @@ async def test_the_list_shows_filters_and_checks_versions(page, server, users, k
     tag, state = [await each.first.bounding_box() for each in (tags, page.locator(".state"))]
     assert tag["x"] + tag["width"] <= state["x"]
     await check.click()
-    await expect(page.locator(".toast")).to_contain_text("5 checks failed: HelmRepository")
-    await expect(tags).to_have_text(["Check failed"] * 5)
+    await expect(page.locator(".toast")).to_contain_text("6 checks failed: HelmRepository")
+    await expect(tags).to_have_text(["Check failed"] * 6)
     async with http_server.serve() as http:
         http.publish("demo", "1.2.0")
         metadata = unreconciled(namespace, "none")["metadata"]
         kind = {"apiVersion": HELM_REPOSITORY.api_version, "kind": HELM_REPOSITORY.kind}
         await kube.create(HELM_REPOSITORY, kind | {"metadata": metadata, "spec": {"url": http.url}})
         await check.click()
-        await expect(tags).to_have_text(["New minor version 1.2.0"] * 5)
+        await expect(tags).to_have_text(["New minor version 1.2.0"] * 6)
         assert len(http.requests) == 1
     # What was asked for outlasts a change that leaves the version alone.
     await kube.patch(HELM_RELEASE, namespace, "web", {"spec": {"suspend": False}})
     await expect(page.locator(".releases-row", has_text="web")).to_contain_text("Progressing")
-    await expect(tags).to_have_text(["New minor version 1.2.0"] * 5)
+    await expect(tags).to_have_text(["New minor version 1.2.0"] * 6)
     await kube.request("DELETE", HELM_RELEASE.path(namespace))
