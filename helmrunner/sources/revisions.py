@@ -19,7 +19,7 @@ from helmrunner.api.sources.helmchart import HelmChartSpec
 from helmrunner.api.sources.ocirepository import OCIReference
 from helmrunner.formats import durations
 from helmrunner.release.chart.source import artifact_of, reference_of, why_unusable
-from helmrunner.sources import errors
+from helmrunner.sources import errors, redaction
 from helmrunner.sources.artifacts import Artifacts, describe, is_own
 from helmrunner.sources.lookup import Lookup, require
 from helmrunner.sources.provider import Pulled
@@ -56,7 +56,7 @@ async def at(artifacts: Artifacts, source: Source, revision: str) -> Source:
             return await _files_at(artifacts, source, revision)
         case ExternalArtifact() if not revision:
             if why := why_unusable(source):
-                message = f"{source.kind} '{source.key}' is not ready: {why}"
+                message = f"{source.kind} '{source.key}' is not ready: {redaction.in_text(why)}"
                 raise errors.SourceError(errors.NO_SOURCE_ARTIFACT, message)
             return source
     raise _no_revisions(source)

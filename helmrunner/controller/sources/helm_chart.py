@@ -9,7 +9,7 @@ from helmrunner.controller.sources import outcome
 from helmrunner.controller.sources.reconciler import SourceReconciler
 from helmrunner.release import annotations, conditions
 from helmrunner.release.chart.source import failure_of
-from helmrunner.sources import errors
+from helmrunner.sources import errors, redaction
 from helmrunner.sources.artifacts import Artifacts, describe, is_own
 from helmrunner.sources.chart_build.recipe import ChartSource, Recipe, spec_digest
 from helmrunner.sources.provider import Pulled
@@ -117,7 +117,7 @@ def _fingerprint(source: ChartSource) -> tuple[object, ...]:
 
 def _check_pending(source: ChartSource) -> None:
     """Raises unless the source is only waiting for the first try of its spec."""
-    cause = failure_of(source)
+    cause = redaction.of_source(source, failure_of(source))
     if not cause and source.spec.suspend and outcome.suspended(source) == source.status:
         cause = "it is suspended"
     if cause:

@@ -32,6 +32,7 @@ from helmrunner.release.plan import Plan
 from helmrunner.release.state import Desired, ReleaseState, Stall, Step
 from helmrunner.release.target import Target
 from helmrunner.release.values import ValuesError
+from helmrunner.sources import redaction
 from helmrunner.sources import values as referenced
 from helmrunner.sources.lookup import ClusterLookup
 
@@ -173,7 +174,7 @@ class FirstReconcile:
         elif chart_source.is_being_fetched(source):
             unknown = f"{kind} '{key}' has yet to be fetched"
         elif why := chart_source.why_unusable(source):
-            return "wait", f"{kind} '{key}' is not ready: {why}"
+            return "wait", f"{kind} '{key}' is not ready: {redaction.of_source(source, why)}"
         elif running and _runs(release, running, source):
             return Desired(running.chart_name, running.chart_version, values_digest)
         else:

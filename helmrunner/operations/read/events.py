@@ -12,6 +12,7 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read.listing import LookupFailed
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.release.objects.manifest import ObjectId
+from helmrunner.sources import redaction
 
 _BATCH_SECONDS = 0.5
 _CREATED_POD = "Created pod: "
@@ -171,6 +172,9 @@ class _EventScope:
         about = _involved_object(event)
         # The controller masks its own messages, and sources never see values.
         is_safe = self.view.can_mask or about.group in (HELM_RELEASE.group, SOURCE_GROUP)
+        message = event.get("message", "")
+        if about.group == SOURCE_GROUP or event.get("reason") in redaction.RELAYING_REASONS:
+            message = redaction.in_text(message)
         return Event(
             time=_time(event),
             type=event.get("type", "Normal"),
@@ -179,7 +183,7 @@ class _EventScope:
             namespace=about.namespace,
             name=about.name,
             count=(event.get("series") or event).get("count") or 1,
-            message=self._masker.message(event.get("message", "")) if is_safe else _HIDDEN_MESSAGE,
+            message=self._masker.message(message) if is_safe else _HIDDEN_MESSAGE,
         )
 
     def _note(self, notes: Iterable[str]) -> None:

@@ -14,6 +14,7 @@ from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read import states
 from helmrunner.release import conditions, history, requests
 from helmrunner.release.holds import waiting_change
+from helmrunner.sources import redaction
 
 SummaryState = Literal[
     "Ready", "Progressing", "Failed", "Stalled", "Suspended", "Deleting", "Deleted"
@@ -119,7 +120,7 @@ async def find_object(kube: KubeClient, key: Key) -> Object:
 
 def parsed(obj: Object) -> HelmRelease:
     try:
-        return HelmRelease.parse(obj)
+        return redaction.of_release(HelmRelease.parse(obj))
     except pydantic.ValidationError as error:
         why = validation_message(error)
         raise LookupFailed(f"HelmRelease '{Key.of(obj)}' cannot be read: {why}") from None
@@ -163,6 +164,7 @@ async def changes(
 
 
 def summarize(release: HelmRelease) -> Summary:
+    release = redaction.of_release(release)
     current = states.current(release)
     ready, stalled = current.get(conditions.READY), current.get(conditions.STALLED)
     state: SummaryState = "Progressing"

@@ -96,7 +96,7 @@ def one_line(message: str) -> str:
 def blames_source(cause: str, source: str) -> bool:
     """Whether the cause only passes on the error of the source `Kind/namespace/name`."""
     kind, _, key = source.partition("/")
-    if not source or kind == "HelmChart":
+    if not source or kind == "HelmChart" or cause.endswith(reasons.SOURCE_BEING_FETCHED):
         return False
     is_passed_on = f"no artifact available for {kind} " in cause
     return is_passed_on or cause.startswith(f"{kind} '{key}' is not ready: ")

@@ -1,5 +1,6 @@
 import pytest
 
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.operations.read import blocker, listing, states
 from helmrunner.release import requests
@@ -226,6 +227,19 @@ def test_the_blocker_is_the_one_that_the_controller_names(said, name, cycle):
     given = release(said, dependsOn=[{"name": "c"}, {"name": "db", "namespace": "x"}])
     found = blocker.of(given, listing.summarize(given))
     assert (found and found.name, found and found.cycle) == (name, cycle)
+
+
+@pytest.mark.parametrize(
+    ("message", "blames"),
+    [
+        ("HelmChart 'a/a-b' is not ready: no artifact available for Bucket 'a/x': 403", True),
+        ("Bucket 'a/x' is not ready: 403", True),
+        (f"Bucket 'a/x' is not ready: {reasons.SOURCE_BEING_FETCHED}", False),
+        ("HelmChart 'a/a-b' is not ready: no Chart.yaml", False),
+    ],
+)
+def test_only_a_source_that_fails_is_blamed(message, blames):
+    assert states.blames_source(message, "Bucket/a/x") == blames
 
 
 def test_an_unknown_filter_lists_the_known_ones():

@@ -14,6 +14,7 @@ from tests.support.reported_sources import (
 )
 
 REPO, GIT, EXTERNAL = "HelmRepository", "GitRepository", "ExternalArtifact"
+DIGEST = f"sha256:{'a' * 64}"
 UNSEEN = "no controller has seen this spec yet"
 
 
@@ -73,6 +74,7 @@ def test_an_unreadable_source_is_unknown():
         ("https://hunter2-token@a.io/x", "no user hunter2-token", "no user <secret>"),
         ("https://a.io/x", "moved to 'https://b.io/y?s=hunter2'", "moved to 'https://b.io/y'"),
         ("https://me:hunter2@[a.io/x", "parse {}", "parse https://[a.io/x"),
+        ("oci://me:hunter2@a.io/x", f"no {{}}@{DIGEST}", f"no oci://a.io/x@{DIGEST}"),
     ],
 )
 def test_credentials_are_removed_from_urls_and_messages(url, message, shown):

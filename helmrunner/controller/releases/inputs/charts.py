@@ -39,7 +39,7 @@ from helmrunner.release.chart.local import LocalChart
 from helmrunner.release.chart.version import RevisionMismatch
 from helmrunner.release.requests import DesiredChange
 from helmrunner.release.rollout.charts import ChartId
-from helmrunner.sources import revisions
+from helmrunner.sources import redaction, revisions
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.errors import SourceError
 from helmrunner.sources.manifests.content import FolderContent, as_chart
@@ -281,7 +281,7 @@ class Charts:
             message = f"could not get Source object: {kind} '{key}' not found"
             raise Blocked(reasons.ARTIFACT_FAILED, message, until="event")
         if why := chart_source.why_unusable(source):
-            message = f"{kind} '{key}' is not ready: {why}"
+            message = f"{kind} '{key}' is not ready: {redaction.of_source(source, why)}"
             raise Blocked(reasons.SOURCE_NOT_READY, message, until="event")
         return source
 

@@ -9,7 +9,7 @@ from helmrunner.controller.context import Context
 from helmrunner.formats import durations
 from helmrunner.kube import errors
 from helmrunner.release.chart import source as chart_source
-from helmrunner.sources import fetch_request
+from helmrunner.sources import fetch_request, redaction
 from helmrunner.sources.git import includes
 
 
@@ -39,7 +39,8 @@ async def fetch(
             for key in includes.keys(source):
                 await fetch_one(ObjectRef(source.kind, key))
         if failure := chart_source.failure_of(await _ask(context, source, abandoned)):
-            raise FetchFailed(f"{source.kind} '{source.key}' could not be fetched: {failure}")
+            why = redaction.of_source(source, failure)
+            raise FetchFailed(f"{source.kind} '{source.key}' could not be fetched: {why}")
 
     try:
         await fetch_one(chart_source.reference_of(release))

@@ -19,7 +19,7 @@ class Origin:
     namespace: str
     name: str
     state: str
-    """Ready, Progressing, Suspended, Failed, Missing or Unknown."""
+    """Ready, Static, Progressing, Suspended, Failed, Missing or Unknown."""
     revision: str = ""
     message: str = ""
 
@@ -53,7 +53,7 @@ def _origin(source: SourceState) -> Origin:
     return Origin(
         kind=source.ref.kind,
         **source.ref.key._asdict(),
-        state="Ready" if source.state == "Static" else source.state,
+        state=source.state,
         revision=source.revision,
         message=source.message,
     )

@@ -1,9 +1,7 @@
 """What one source's own status says. It is masked, and small enough to keep for every source."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal
-from urllib.parse import parse_qsl, urlsplit
 
 import pydantic
 
@@ -16,20 +14,17 @@ from helmrunner.api.sources import (
     HelmChart,
     Source,
 )
-from helmrunner.masking.masker import Masker
-from helmrunner.masking.search import MIN_VALUE_LENGTH
 from helmrunner.operations.read.listing import validation_message
 from helmrunner.release import conditions
 from helmrunner.release.chart.source import is_being_fetched
 from helmrunner.release.objects import manifest
 from helmrunner.release.projects.sources import ChartOrigin
-from helmrunner.sources import fetch_request, urls
+from helmrunner.sources import fetch_request, redaction, urls
 from helmrunner.sources.git import includes
 
 State = Literal["Failed", "Missing", "Unknown", "Progressing", "Suspended", "Ready", "Static"]
 """With the most urgent first."""
 
-_AFTER_SCHEME = re.compile(r"(?<=://)\S*[^\s\"'`:,.;)]")
 _LONGEST_MESSAGE = 2000
 
 
@@ -92,15 +87,14 @@ def of(source: Source) -> SourceState:
         origin = ChartOrigin.of(source)
     if isinstance(source, GitRepository):
         inputs = [ObjectRef(source.kind, key) for key in includes.keys(source)]
-    url = getattr(source.spec, "url", "") or (origin.urls[0] if origin else "")
     owner = manifest.origin_of(source.metadata.labels)
     return SourceState(
         ref=ObjectRef(source.kind, source.key),
         state=state,
         reason=failure.reason if failure else "",
-        message=masked(message, url),
+        message=redaction.of_source(source, message)[:_LONGEST_MESSAGE],
         revision=artifact.revision if artifact else "",
-        url=urls.redact(url),
+        url=urls.redact(redaction.url_of(source)),
         interval="" if is_static else getattr(source.spec, "interval", ""),
         updated=artifact.last_update_time if artifact else "",
         since=failure.last_transition_time if failure else "",
@@ -115,22 +109,6 @@ def of(source: Source) -> SourceState:
 
 def chart_name_of(release: Key) -> str:
     return f"{release.namespace}-{release.name}"
-
-
-def masked(message: str, url: str) -> str:
-    """Removes logins and queries, which Flux's source-controller leaves in its messages."""
-    if message and (secrets := _secrets_in(url)):
-        message = Masker.given(secrets).message(message)
-    return _AFTER_SCHEME.sub(lambda found: urls.redact(found[0]), message)[:_LONGEST_MESSAGE]
-
-
-def _secrets_in(url: str) -> list[str]:
-    try:
-        user, password = urls.login(url) or ("", "")
-        others = [user, *(value for _, value in parse_qsl(urlsplit(url).query))]
-    except ValueError:
-        return []
-    return [*filter(None, [password]), *(text for text in others if len(text) >= MIN_VALUE_LENGTH)]
 
 
 def _current_ready(source: Source) -> Condition | None:

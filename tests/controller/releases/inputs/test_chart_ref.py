@@ -3,6 +3,7 @@
 import hashlib
 
 from helmrunner.api.resources import EXTERNAL_ARTIFACT, HELM_CHART, OCI_REPOSITORY
+from tests.support.reported_sources import create, failed, source
 
 OCI = {"url": "oci://127.0.0.1:1/demo", "interval": "1h"}
 
@@ -28,6 +29,14 @@ async def test_each_kind_of_reference(own_releases, start_controller, chart_repo
     start_controller("--sources=external", "--feature-gates=ExternalArtifact=true")
     await releases.apply(chartRef={"kind": "OCIRepository", "name": "source"})
     await releases.not_ready("ArtifactFailed", saying="not found")
+    address = chart_repository.url.removeprefix("http://")
+    url = f"oci://me:hunter2@{address}"
+    status = failed(f"cannot get '{url}?sig=hunter2': hunter2 is wrong")
+    refused = source("OCIRepository", "refused", status, namespace=releases.namespace, url=url)
+    refused["metadata"]["labels"] = releases.labels
+    await create(releases.kube, refused)
+    await releases.apply("other", chartRef={"kind": "OCIRepository", "name": "refused"})
+    await releases.not_ready("SourceNotReady", "other", saying=f"'oci://{address}': <secret> is")
 
     for revision, fill in enumerate("ab", start=1):
         digest = "sha256:" + fill * 64
