@@ -22,6 +22,7 @@ from helmrunner.release.chart import outdated
 from helmrunner.release.objects import manifest
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.models.releases import Release
+from helmrunner.server.watch_outage import Outage
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2.0
@@ -35,7 +36,9 @@ class ReleaseCache:
         projects.subscribe(self._changed_namespaces.put_nowait)
         self._releases: dict[Key, Release] = {}
         self._participants: dict[Key, Participant | None] = {}
+        self._outage = Outage(self._outage_changed)
         self.why_not_ready = "the releases have not been listed yet"
+        """An outage after the first list leaves it empty, so that callers can be told of that."""
         self.changed = asyncio.Event()
         """Is set by the next change, and then replaced with a new event."""
 
@@ -44,6 +47,8 @@ class ReleaseCache:
         """An entry stays the same object until it changes."""
         if self.why_not_ready:
             raise HttpError(503, self.why_not_ready)
+        if self._outage.error:
+            raise HttpError(503, _cannot_watch(self._outage.error))
         return self._releases
 
     @property
@@ -68,8 +73,7 @@ class ReleaseCache:
             try:
                 await self._watch()
             except errors.KubeError as error:
-                cause = listing.missing_crd() if isinstance(error, errors.NotFound) else error
-                if (why := f"cannot watch the releases: {cause}") != self.why_not_ready:
+                if (why := _cannot_watch(error)) != self.why_not_ready:
                     _log.error("%s", why)
                 self.why_not_ready = why
                 self._notify()
@@ -77,7 +81,7 @@ class ReleaseCache:
 
     async def _watch(self) -> None:
         self._releases, self._participants = {}, {}
-        async for change, obj in watch.follow(self._kube, HELM_RELEASE):
+        async for change, obj in watch.follow(self._kube, HELM_RELEASE, monitor=self._outage):
             if change == "SYNCED":
                 self.why_not_ready = ""
             elif change == "DELETED":
@@ -86,6 +90,12 @@ class ReleaseCache:
             elif not await self._put(obj):
                 continue
             self._notify()
+
+    def _outage_changed(self) -> None:
+        if error := self._outage.error:
+            _log.error("%s", why := _cannot_watch(error))
+            self.why_not_ready = self.why_not_ready and why
+        self._notify()
 
     async def _put(self, obj: Object) -> bool:
         """Returns whether anything that is kept of the release has changed."""
@@ -127,6 +137,11 @@ class ReleaseCache:
     def _notify(self) -> None:
         self.changed.set()
         self.changed = asyncio.Event()
+
+
+def _cannot_watch(error: errors.KubeError) -> str:
+    cause = listing.missing_crd() if isinstance(error, errors.NotFound) else error
+    return f"cannot watch the releases: {cause}"
 
 
 def _parsed(obj: Object) -> HelmRelease | None:

@@ -16,10 +16,11 @@ from helmrunner.operations.read.sources.states import SourceState
 from helmrunner.operations.read.sources.usage import Usage
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.release_cache import ReleaseCache
+from helmrunner.server.watch_outage import Outage
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 10.0
-_FIRST_LIST_SECONDS = 30.0
+_FIRST_LIST_SECONDS = 15.0
 _USAGE_SECONDS = 1.0
 """For this long, callers share one answer to which releases use which source."""
 
@@ -31,6 +32,7 @@ class SourceCache:
         self._kube = kube
         self._sources: dict[str, dict[ObjectRef, SourceState]] = {}
         self._errors: dict[str, errors.KubeError] = {}
+        """The kinds that are not watched now. What is known of them may be old, and is not used."""
         self._tried = {kind: asyncio.Event() for kind in SOURCE_KINDS}
         self._tasks: list[asyncio.Task[None]] = []
         self._usage = AsyncTTLCache[Usage](_USAGE_SECONDS)
@@ -45,10 +47,15 @@ class SourceCache:
     @property
     def notes(self) -> list[str]:
         """The kinds that are left out, unless the cluster does not have them."""
-        failed = (kind for kind, e in self._errors.items() if not isinstance(e, errors.NotFound))
-        return [f"the server cannot watch the kind {kind}; its log says why" for kind in failed]
+        kinds_by_cause: dict[str, list[str]] = {}
+        for kind, error in sorted(self._errors.items()):
+            if not isinstance(error, errors.NotFound):
+                cause = f": {error}" if error.transient else "; its log says why"
+                kinds_by_cause.setdefault(cause, []).append(kind)
+        return [f"the server cannot watch {', '.join(k)}{c}" for c, k in kinds_by_cause.items()]
 
     async def usage(self, releases: ReleaseCache) -> Usage:
+        _ = releases.releases  # In an outage this raises at once, and names the cause.
         # An empty context keeps the first caller's request out of the tasks' log lines.
         self._tasks = self._tasks or [
             asyncio.create_task(self._follow(kind), context=contextvars.Context())
@@ -59,14 +66,17 @@ class SourceCache:
                 for tried in self._tried.values():
                     await tried.wait()
         except TimeoutError:
-            raise HttpError(503, "the sources have not been listed yet") from None
+            raise HttpError(
+                503, "the cluster's API server has not listed the sources yet"
+            ) from None
         return await self._usage.get((), lambda: self._work_out(releases))
 
     async def _work_out(self, releases: ReleaseCache) -> Usage:
         """Reuses the last answer while no source and no release has changed."""
         version = self._changes, releases.changed
         if self._latest is None or self._latest[0] != version:
-            known = {ref: each for kind in self._sources.values() for ref, each in kind.items()}
+            watched = (found for kind, found in self._sources.items() if kind not in self._errors)
+            known = {ref: each for found in watched for ref, each in found.items()}
             summaries = list(releases.releases.values())
             found = await asyncio.to_thread(usage.of, known, summaries, self._absent)
             self._latest = version, found
@@ -85,22 +95,28 @@ class SourceCache:
             try:
                 await self._watch(kind)
             except errors.KubeError as error:
-                is_new = str(error) != str(self._errors.get(kind))
-                if is_new and not isinstance(error, errors.NotFound):
-                    _log.error("cannot watch the kind %s: %s", kind, error)
-                self._sources[kind], self._errors[kind] = {}, error
-                self._changes += is_new
-                self._tried[kind].set()
+                self._sources[kind] = {}
+                self._set_error(kind, error)
                 await asyncio.sleep(_RETRY_SECONDS)
+
+    def _set_error(self, kind: str, error: errors.KubeError | None) -> None:
+        is_new = str(error) != str(self._errors.pop(kind, None))
+        if error:
+            self._errors[kind] = error
+            if is_new and not isinstance(error, errors.NotFound):
+                _log.error("cannot watch the kind %s: %s", kind, error)
+        self._changes += is_new
+        self._tried[kind].set()
 
     async def _watch(self, kind: str) -> None:
         found: dict[ObjectRef, SourceState] = {}
-        async for change, obj in watch.follow(self._kube, SOURCE_KINDS[kind].resource):
+        outage: Outage = Outage(lambda: self._set_error(kind, outage.error))
+        resource = SOURCE_KINDS[kind].resource
+        async for change, obj in watch.follow(self._kube, resource, monitor=outage):
             self._changes += 1
             if change == "SYNCED":
                 self._sources[kind] = found
-                self._errors.pop(kind, None)
-                self._tried[kind].set()
+                self._set_error(kind, outage.error)
             elif change == "DELETED":
                 found.pop(ObjectRef(kind, Key.of(obj)), None)
             else:

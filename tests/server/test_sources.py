@@ -1,5 +1,6 @@
 """Who sees and fetches which source. tests/operations/read/test_sources.py has what a row says."""
 
+import contextlib
 import json
 from dataclasses import replace
 from types import SimpleNamespace
@@ -8,12 +9,19 @@ import pytest
 
 from helmrunner.api import meta
 from helmrunner.api.resources import EVENT, HELM_RELEASE, HELM_REPOSITORY, SOURCE_GROUP
+from helmrunner.concurrency.tasks import background
+from helmrunner.kube.client import KubeClient
+from helmrunner.kube.config import ClusterConfig
 from helmrunner.operations.read import listing
 from helmrunner.operations.read.sources import states, usage
+from helmrunner.projects.watch import ProjectWatch
 from helmrunner.release.projects import ProjectSet
-from helmrunner.server import source_cache
+from helmrunner.server import source_cache, watch_outage
+from helmrunner.server.http.errors import HttpError
+from helmrunner.server.release_cache import ReleaseCache
 from helmrunner.server.settings import Settings
 from helmrunner.server.source_access import Access, Restrictions
+from tests.support import faulty_proxy
 from tests.support.projects import project_set
 from tests.support.reported_sources import (
     CHANGED,
@@ -85,13 +93,16 @@ async def test_each_caller_sees_and_fetches_by_their_rights(
     private = source("GitRepository", "private", fetched(), namespace=neighbour)
     paused = source("Bucket", "paused", fetched(), namespace=namespace, suspend=True)
     theirs = user_of(shared, "theirs", blocked=True)
+    relayed = user_of(shared, "shared", namespace=namespace)
+    relayed["status"] = failed(f"it is not ready: cannot get {login}", "SourceNotReady")
+    stored = {"metadata": {"namespace": neighbour, "name": "stored"}, "message": f"got '{login}'"}
+    about = {key: shared[key] for key in ("apiVersion", "kind")}
+    about |= {"namespace": neighbour, "name": "shared"}
+    await kube.create(EVENT, stored | {"involvedObject": about})
     await create(
         *(kube, shared, private, paused, theirs),
         chart_of(theirs, failed("no such version", "InvalidChartReference")),
-        *(
-            user_of(each, each["metadata"]["name"], namespace=namespace)
-            for each in (shared, paused)
-        ),
+        *(relayed, user_of(paused, "paused")),
     )
     lists_sources = rule("list", "*", group=SOURCE_GROUP)
     viewer, operator = [server.api(await users.token(role)) for role in ("viewer", "operator")]
@@ -116,9 +127,17 @@ async def test_each_caller_sees_and_fetches_by_their_rights(
 
     await eventually(is_current)
     row = (await seen(viewer))["shared"]
-    assert (row["limited"], row["url"], row["updated"], row["mayFetch"]) == (True, "", "", False)
+    assert (row["limited"], row["url"], row["updated"], row["mayFetch"]) == (
+        True,
+        "",
+        CHANGED,
+        False,
+    )
     assert (row["releases"], row["failingCharts"], row["message"]) == (1, 0, f"cannot get {URL}")
     assert "theirs" not in json.dumps(row)
+    for path in ("", f"/{namespace}/shared", f"/{namespace}/shared/events"):
+        text = json.dumps(await viewer.get(f"/releases{path}"))
+        assert (URL in text, "hunter2" in text) == (True, False)
     for query in ({"search": "theirs"}, {"source": f"GitRepository/{neighbour}/private"}):
         assert await seen(viewer, **query) == {}
     assert list(await seen(viewer, failing="true", namespace=namespace)) == ["shared"]
@@ -190,3 +209,45 @@ async def test_callers_share_one_list_and_a_kind_may_be_absent(kube, namespace, 
         await cache.aclose()
     assert "does not serve the kind" in first.sources[usage.parse_ref("Bucket/shop/b")].message
     assert (sorted(lists), cache.notes) == (sorted(usage.SOURCE_KINDS), [])
+
+
+async def test_a_watch_that_is_down_gives_its_cause_and_no_old_state(
+    kube, namespace, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(watch_outage, "_GRACE_SECONDS", 0)
+    monkeypatch.setattr(source_cache, "_USAGE_SECONDS", 0)
+    files = source("Bucket", "files", fetched(), namespace=namespace)
+    await create(kube, files, user_of(files, "web"))
+    ref = usage.parse_ref(f"Bucket/{namespace}/files")
+
+    async def shows(expected):
+        async def check():
+            try:
+                found = (await sources.usage(releases)).sources[ref].state, *sources.notes
+            except HttpError as error:
+                found = error.status_code, error.detail
+            assert found == expected
+
+        await eventually(check)
+
+    async with contextlib.AsyncExitStack() as stack:
+        proxy = await stack.enter_async_context(faulty_proxy.serve(kube, tmp_path))
+        own = await stack.enter_async_context(KubeClient(ClusterConfig.load(proxy.kubeconfig)))
+        releases = ReleaseCache(own, await stack.enter_async_context(ProjectWatch(own)))
+        sources = source_cache.SourceCache(own)
+        stack.push_async_callback(sources.aclose)
+        no_releases = 503, "cannot watch the releases: injected fault"
+        no_buckets = "Unknown", "the server cannot watch Bucket: injected fault"
+        await stack.enter_async_context(background(releases.run()))
+        for plural, expected, is_ready in (
+            ("helmreleases", no_releases, False),
+            ("buckets", no_buckets, True),
+            ("helmreleases", no_releases, True),
+        ):
+            fault = proxy.fail(plural)
+            proxy.cut_watches()
+            await shows(expected)
+            assert (not releases.why_not_ready) == is_ready
+            fault.end()
+            await shows(("Ready",))
+    await kube.request("DELETE", HELM_RELEASE.path(namespace))

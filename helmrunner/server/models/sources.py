@@ -15,7 +15,7 @@ class Source(Row):
     """A source. Its lists are cut short, and its counts are of the releases that you may list."""
 
     limited: bool = False
-    """Whether you see it only through a release, and so without its URL, reason and times."""
+    """Whether you see it only through a release, and so without its URL."""
     may_fetch: bool = False
 
 

@@ -152,8 +152,8 @@ async def fetch_now(
 
 
 def _limited(row: Row) -> Row:
-    """The row with only what `GET` of a release tells about its source."""
-    return replace(row, reason="", url="", interval="", updated="", since="")
+    """A release's page tells the state of its source, and its events the times, but not the URL."""
+    return replace(row, url="")
 
 
 async def _fetchable(

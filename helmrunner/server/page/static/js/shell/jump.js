@@ -62,7 +62,8 @@ export function openJump() {
         status(release.status),
       );
     });
-    patch(list, options.length ? options : h("li.muted", NO_CHOICE, "No release has such a name or status"));
+    const none = store.loaded ? "No release has such a name or status" : "The list is not loaded";
+    patch(list, options.length ? options : h("li.muted", NO_CHOICE, none));
     if (at() < 0) return input.removeAttribute("aria-activedescendant");
     input.setAttribute("aria-activedescendant", `jump-${at()}`);
     list.children[at()].scrollIntoView({ block: "nearest" });

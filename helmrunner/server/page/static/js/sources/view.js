@@ -74,7 +74,7 @@ export function sourcesView(signal) {
         : h("div.card", list ? none(isFiltered) : error ? failure(error, () => ask()) : loading()),
       list?.continue && more(list, limit < MOST && showMore),
       list?.items.some((each) => each.limited) &&
-        h("p.muted.sources-note", "URLs and times are shown only for sources that you may list."),
+        h("p.muted.sources-note", "URLs are shown only for sources that you may list."),
     );
   }
 
