@@ -1,4 +1,5 @@
 import asyncio
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,11 +11,13 @@ from helmrunner.cli.options import inspect, operate
 from helmrunner.cli.output import data, tables
 
 if TYPE_CHECKING:
+    from helmrunner.api.resources import ObjectRef
     from helmrunner.kube.client import KubeClient
     from helmrunner.operations.read.sources.rows import Row
     from helmrunner.operations.write.fetch_source import FetchResult
 
 _FETCHES_AT_ONCE = 8
+_WITH_KIND = re.compile(r"([a-z]+)/(?:([a-z0-9-]+)/)?([a-z0-9][a-z0-9.-]*)")
 
 
 @command
@@ -56,7 +59,8 @@ async def sources(
     scope = "" if all_namespaces else cluster.effective_namespace
     where = f"in namespace '{scope}'" if scope else "in any namespace"
     async with operate.connect(cluster) if fetch else cluster.connect() as kube:
-        found = await reading.overview(kube, scope, home=cluster.effective_namespace)
+        home = cluster.effective_namespace
+        found = await reading.overview(kube, scope, home=home, also=_refs_in(names or (), home))
         inspect.warn(found.notes)
         shown, problems = found.rows, list[str]()
         if names:
@@ -81,6 +85,16 @@ async def sources(
     for problem in problems:
         output.error(problem)
     return output.EXIT_ERROR if problems else int(failing and bool(shown))
+
+
+def _refs_in(names: Sequence[str], namespace: str) -> list["ObjectRef"]:
+    """The sources that can be read without a list, since their names have a kind."""
+    from helmrunner.api.resources import Key, ObjectRef
+    from helmrunner.api.sources import SOURCE_KINDS
+
+    kinds = {kind.lower(): kind for kind in SOURCE_KINDS}
+    parsed = filter(None, (_WITH_KIND.fullmatch(name.lower()) for name in names))
+    return [ObjectRef(kinds[m[1]], Key(m[2] or namespace, m[3])) for m in parsed if m[1] in kinds]
 
 
 def _named(

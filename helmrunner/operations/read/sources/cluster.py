@@ -36,10 +36,13 @@ class Overview:
     """False if a source may fail without a row that says so."""
 
 
-async def overview(kube: KubeClient, namespace: str, *, home: str) -> Overview:
+async def overview(
+    kube: KubeClient, namespace: str, *, home: str, also: Collection[ObjectRef] = ()
+) -> Overview:
     """The sources in `namespace`, and those that its releases use. An empty one means all.
 
     `home` is where to look if the user may list neither the whole cluster nor its namespaces.
+    Each of `also` that can be read has a row too, wherever it is.
     """
     reader = _Reader(kube, namespace, home)
     # Releases of every namespace are read, since any of them may use a source of this one.
@@ -53,11 +56,16 @@ async def overview(kube: KubeClient, namespace: str, *, home: str) -> Overview:
         elsewhere = {ref.key.namespace for ref in named if kind in (ref.kind, HELM_CHART.kind)}
         for obj in await reader.objects(kind, [namespace, *sorted(elsewhere)]):
             known[ObjectRef(kind, Key.of(obj))] = states.of_object(kind, obj)
-    await reader.add_each(named, known)
+    guessed = {*also} - known.keys()
+    await reader.add_each({*named, *also}, known)
 
     found = usage.of(known, releases, reader.absent)
     used = {each.ref for ref in named for each in usage.chain(ref, found.sources.__getitem__)}
-    refs = [ref for ref in found.sources if namespace in ("", ref.key.namespace) or ref in used]
+    asked = {ref for ref in also if ref in known and known[ref].state not in ("Missing", "Unknown")}
+    found = usage.with_generated(found, [known[ref] for ref in asked if known[ref].is_generated])
+    own_refs = {ref for ref in found.sources if namespace in ("", ref.key.namespace)}
+    # A source that is absent or hidden has a row only if a release names it.
+    refs = (own_refs - (guessed - found.uses.keys())) | used | asked
     shown = rows.of(found, refs)
     is_complete = not reader.hides_sources and all(each.state != "Unknown" for each in shown)
     return Overview(shown, reader.notes(), is_complete)

@@ -72,6 +72,15 @@ def of(
     return Usage(sources, dict(uses))
 
 
+def with_generated(found: Usage, charts: Iterable[SourceState]) -> Usage:
+    """Adds generated HelmCharts as sources of their own, each with its release."""
+    sources, uses = dict(found.sources), dict(found.uses)
+    for chart in charts:
+        users = (use for use in uses.get(chart.inputs[0], ()) if use.chart == chart)
+        sources[chart.ref], uses[chart.ref] = chart, [Use(e.release, chart.ref) for e in users]
+    return Usage(sources, uses)
+
+
 def _generated_chart(
     known: Mapping[ObjectRef, SourceState], release: Summary, named: ObjectRef
 ) -> SourceState | None:
