@@ -11,6 +11,7 @@ from helmrunner.release import conditions
 RefersTo = Callable[[Key], Iterable[Key]]
 
 _CYCLE = ": dependency cycle "
+_DEPENDANTS = re.compile(r"waiting for the uninstall of (.+), which depend")
 _NAMED = re.compile(r"(?:dependency|unable to get) '?([^\s/']+)/([^\s',]+)")
 """How our messages and Flux's name a dependency. The CRD has no field for it."""
 
@@ -74,6 +75,15 @@ def read_cycle(message: str) -> tuple[str, ...]:
 def named_in(message: str) -> Key | None:
     """The dependency that a message of the controller's is about."""
     return Key(found[1], found[2]) if (found := _NAMED.search(message)) else None
+
+
+def waiting_for_dependants(names: Iterable[object]) -> str:
+    return f"waiting for the uninstall of {', '.join(map(str, names))}, which depend(s) on it"
+
+
+def read_dependants(message: str) -> tuple[str, ...]:
+    """The keys in a message from `waiting_for_dependants`."""
+    return tuple(found[1].split(", ")) if (found := _DEPENDANTS.match(message)) else ()
 
 
 def cycle_from(start: Key, find: Callable[[Key], HelmRelease | None]) -> list[Key] | None:

@@ -20,6 +20,8 @@ from helmrunner.server.models.releases import Release
 
 T = TypeVar("T")
 ALL_NAMESPACES = "*"
+UNMET_REASONS = (reasons.DEPENDENCY_NOT_READY, reasons.DEPENDANTS_REMAIN)
+"""The reasons whose messages tell of other releases."""
 
 
 @dataclass
@@ -83,8 +85,8 @@ async def hidden_namespaces(
 
 
 def is_unmet(release: Release) -> bool:
-    """Whether its message tells the state of a dependency."""
-    return release.reason == reasons.DEPENDENCY_NOT_READY
+    """Whether its message tells the state of a dependency, or names its dependants."""
+    return release.reason in UNMET_REASONS
 
 
 def as_seen(release: Release, hidden: Collection[str]) -> Release:
@@ -102,18 +104,23 @@ def as_seen(release: Release, hidden: Collection[str]) -> Release:
 
 
 def reworded(message: str, namespace: str, hidden: Collection[str]) -> str:
-    """The message of an unmet dependency, for a reader of the release in `namespace`."""
+    """A message with one of `UNMET_REASONS`, for a reader of the release in `namespace`."""
     keys = _keys_in(message)
     unseen = [key for key in keys if _namespace(key) in hidden and _namespace(key) != namespace]
     if not unseen:
         return message
+    if dependencies.read_dependants(message):
+        seen = [key for key in keys if key not in unseen]
+        return dependencies.waiting_for_dependants([*seen, "releases that are not visible to you"])
     what = "which is not" if keys[0] in unseen else "in a cycle that is not all"
     return f"it waits for dependency '{keys[0]}', {what} visible to you"
 
 
 def _keys_in(message: str) -> list[str]:
     key = dependencies.named_in(message)
-    return [str(key), *dependencies.read_cycle(message)] if key else []
+    if key is None:
+        return [*dependencies.read_dependants(message)]
+    return [str(key), *dependencies.read_cycle(message)]
 
 
 async def _readable(authorizer: Authorizer, user: User, among: Collection[str]) -> set[str]:

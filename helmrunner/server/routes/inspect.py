@@ -9,7 +9,6 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 from pydantic.alias_generators import to_camel
 
-from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.operations.read import events, history, listing, status
 from helmrunner.operations.write import edit
@@ -55,7 +54,7 @@ async def get_release(
         newest = requests.request_of(release)
     entry = await server.releases.entry(obj, report.summary)
     # A condition may be about an earlier spec, which the summary leaves out.
-    unmet = [e.message for e in report.conditions if e.reason == reasons.DEPENDENCY_NOT_READY]
+    unmet = [e.message for e in report.conditions if e.reason in visibility.UNMET_REASONS]
     user = grant.caller.user
     hidden = await visibility.hidden_namespaces(server.authorizer, user, [entry], *unmet)
     summary = visibility.as_seen(entry, hidden)

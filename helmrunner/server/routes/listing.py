@@ -142,7 +142,7 @@ async def watch_releases(
                 for key in sorted(now)
                 if is_whole
                 or sent.get(key) is not now[key]
-                or (rights_differ and now[key].depends_on)
+                or (rights_differ and (now[key].depends_on or visibility.is_unmet(now[key])))
             ]
             removed = sorted(str(key) for key in sent if key not in now)
             if is_whole:

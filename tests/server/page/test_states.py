@@ -8,7 +8,7 @@ import pytest
 from playwright.async_api import expect
 
 from helmrunner.api.resources import HELM_RELEASE, RELEASE_PROJECT
-from helmrunner.release import requests
+from helmrunner.release import dependencies, requests
 from tests.support.browser import report_running, sign_in, unreconciled
 from tests.support.programs import Program, helmrunner
 from tests.support.rollout import FOLLOWS
@@ -280,7 +280,11 @@ async def test_a_hidden_dependency_looks_the_same_whether_or_not_it_exists(
         await blocked(name, "two", "was not found")
         await kube.patch(HELM_RELEASE, namespace, name, {"spec": change})
     await expect(page.locator(f'.node[data-key="{namespace}/edited"]')).to_contain_text("Progress")
-    for path in ("", *(f"/{namespace}/{name}" for name in ("a", "b", "paused", "edited"))):
+    remain = dependencies.waiting_for_dependants([f"{namespace}/a", "far/away"])
+    await create("going", {"Ready": ("False", "DependantsRemain", remain)})
+    going = await server.api(token).get(f"/releases/{namespace}/going")
+    assert f"{namespace}/a, releases that are not visible to you" in going["summary"]["cause"]
+    for path in ("", *(f"/{namespace}/{name}" for name in ("a", "b", "paused", "edited", "going"))):
         answer = json.dumps(await server.api(token).get(f"/releases{path}"))
         assert not re.search("is not ready|was not found|far/away", answer)
 

@@ -67,8 +67,7 @@ class Dependencies:
         for key in uninstalling:
             self._waiting_for[key].add(release.key)
         if uninstalling:
-            names = ", ".join(map(str, uninstalling))
-            message = f"waiting for the uninstall of {names}, which depend(s) on it"
+            message = dependencies.waiting_for_dependants(uninstalling)
             raise Blocked(reasons.DEPENDANTS_REMAIN, message, until="event")
 
     def _dependants(self, release: HelmRelease) -> list[HelmRelease]:
