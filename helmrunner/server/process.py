@@ -50,7 +50,7 @@ async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str],
         kube = await stack.enter_async_context(KubeClient(config))
         projects = await stack.enter_async_context(ProjectWatch(kube))
         seconds = settings.recheck_seconds
-        oidc = OidcSessions(settings.oidc, seconds=seconds) if settings.oidc else None
+        oidc = OidcSessions(settings.oidc, seconds=seconds, kube=kube) if settings.oidc else None
         authenticator = Authenticator(
             kube,
             seconds=seconds,
@@ -80,6 +80,7 @@ async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str],
         if oidc:
             _log.info("the redirect URI is %s", (oidc.settings.origin or url) + CALLBACK)
             await stack.enter_async_context(background(oidc.check_provider()))
+            await stack.enter_async_context(background(oidc.sign_outs.follow()))
         await _serve(services, listener)
 
 

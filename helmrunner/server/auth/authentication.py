@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from cachetools import TTLCache
+from pydantic import BaseModel, Field
 
 from helmrunner.api.resources import Object
 from helmrunner.concurrency.ttl_cache import AsyncTTLCache
@@ -19,7 +20,7 @@ from helmrunner.kube.credentials import Credentials
 from helmrunner.server.auth.impersonation import Impersonator
 from helmrunner.server.auth.oidc.identity import ClaimError
 from helmrunner.server.auth.oidc.sessions import PREFIX as _OIDC
-from helmrunner.server.auth.oidc.sessions import OidcSession, OidcSessions
+from helmrunner.server.auth.oidc.sessions import SIGNED_OUT, UNREADABLE, OidcSession, OidcSessions
 from helmrunner.server.auth.throttle import Client, SignInThrottle
 from helmrunner.server.http.errors import HttpError, SessionEnded, review_failed
 
@@ -27,6 +28,8 @@ _GROUP = "authentication.k8s.io/v1"
 _LOCAL = "helmrunner-local."
 _PASTED = re.compile(r"helmrunner-pasted\.[-\w]+\.")
 """It tells one sign-in with a token from the next."""
+_SEALED = "helmrunner-sealed."
+"""A pasted token's session, encrypted. Only single sign-on gives the replicas a common key."""
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 _OUTAGE = re.compile("dial tcp|deadline exceeded|etcdserver|not initialized|unable to handle")
 """The words of a TokenReview whose authenticator could not reach what it depends on."""
@@ -56,6 +59,10 @@ class Caller:
     """Only after single sign-on."""
 
 
+class _SealedToken(BaseModel):
+    pasted: str = Field(repr=False)
+
+
 class Authenticator:
     """Use it with `async with`."""
 
@@ -69,6 +76,8 @@ class Authenticator:
     ) -> None:
         self.oidc = oidc
         self.throttle = SignInThrottle(failures_per_minute)
+        self.code_throttle = SignInThrottle(failures_per_minute)
+        """For the provider's answers, so that bad tokens from an address cannot hold them up."""
         self._kube = kube
         self._impersonator = Impersonator(kube, seconds=seconds)
         self._accepted: TTLCache[bytes, bool] = TTLCache(*_REMEMBERED)
@@ -117,6 +126,12 @@ class Authenticator:
         """Checks an admitted token again. Raises HttpError with 401 if it is no longer valid."""
         if token.startswith(_OIDC):
             return self._person(token, or_renewed=True)
+        if token.startswith(_SEALED):
+            if not (self.oidc and (inner := self._unsealed(token))):
+                raise HttpError(401, UNREADABLE, reason="SessionEnded")
+            if inner in self.oidc.sign_outs:
+                raise SessionEnded(SIGNED_OUT)
+            return replace(await self.caller(inner), token=token)
         if not _TOKEN.fullmatch(token):
             raise HttpError(401, "that is not a token")
         if token.startswith(_LOCAL):
@@ -125,7 +140,7 @@ class Authenticator:
                 raise HttpError(401, problem)
             return Caller(await self.own_user(), self._kube, token)
         if _digest(token) in self._signed_out:
-            raise SessionEnded("you have signed out")
+            raise SessionEnded(SIGNED_OUT)
         bearer = token[pasted.end() :] if (pasted := _PASTED.match(token)) else token
         user = await self._users.get(_digest(bearer), lambda: self._review(bearer))
         kube = copy.copy(self._anonymous)
@@ -156,9 +171,11 @@ class Authenticator:
 
     def begin_session(self, token: str) -> str:
         """The value of the cookie for an admitted token."""
-        if token.startswith((_LOCAL, _OIDC)) or _PASTED.match(token):
+        if token.startswith((_LOCAL, _OIDC, _SEALED)) or _PASTED.match(token):
             return token
         session = f"helmrunner-pasted.{secrets.token_urlsafe(9)}.{token}"
+        if self.oidc:
+            session = _SEALED + self.oidc.sealer.seal(_SealedToken(pasted=session))
         self._accepted[_digest(session)] = True
         return session
 
@@ -171,10 +188,18 @@ class Authenticator:
     async def sign_out(self, token: str, successor: Caller | None = None) -> str:
         """Ends a session of any kind. Returns the person's name if it was single sign-on."""
         self.end_session(token)
+        if self.oidc and (inner := self._unsealed(token)) and inner not in self.oidc.sign_outs:
+            await self.oidc.sign_outs.add(inner)
         if not (self.oidc and token.startswith(_OIDC)):
             return ""
         ended = await self.oidc.end(token, successor.session if successor else None)
         return self.oidc.settings.claims.username_prefix + ended.identity.name if ended else ""
+
+    def _unsealed(self, token: str) -> str:
+        if not (self.oidc and token.startswith(_SEALED)):
+            return ""
+        found = self.oidc.sealer.unseal(_SealedToken, token.removeprefix(_SEALED))
+        return found.pasted if found else ""
 
     def _person(self, token: str, *, or_renewed: bool = False) -> Caller:
         if self.oidc is None:

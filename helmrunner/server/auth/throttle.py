@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import logging
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -22,6 +23,7 @@ _log = logging.getLogger(__name__)
 _MAX_ADDRESSES = 10_000
 _MAX_WAITING = 1_000
 _AT_ONCE = 4
+_WITH_PORT = re.compile(r"\[(.+)\](?::\d+)?|([\d.]+):\d+")
 _TOO_MANY = "there are too many failed sign-ins from your address"
 
 
@@ -32,12 +34,9 @@ class Client(NamedTuple):
 
     @classmethod
     def of(cls, request: Request) -> Self:
-        address = request.client.host if request.client else ""
-        if ":" in address:  # One machine may have a whole /64.
-            parsed = ipaddress.IPv6Address(address)
-            address = str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), False))
         hops = ",".join(request.headers.getlist("x-forwarded-for"))
-        return cls(address, hops.rpartition(",")[2].strip()[:64])
+        peer = request.client.host if request.client else ""
+        return cls(_machine(peer), _machine(hops.rpartition(",")[2].strip()[:64]))
 
 
 @dataclass
@@ -94,6 +93,17 @@ class SignInThrottle:
                         _log.warning("slowing down the failing sign-ins from %s", client.address)
                     await asyncio.sleep(PAUSE_SECONDS)
                     raise _too_many(f"{_TOO_MANY}, and {error.detail}") from None
+
+
+def _machine(address: str) -> str:
+    """Drops what one machine can vary: the port that some proxies add, and the rest of its /64."""
+    if found := _WITH_PORT.fullmatch(address):
+        address = found[1] or found[2]
+    try:
+        parsed = ipaddress.IPv6Address(address)
+    except ValueError:
+        return address
+    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), False))
 
 
 def _is_failure(error: HttpError) -> bool:

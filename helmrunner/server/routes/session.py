@@ -83,7 +83,7 @@ async def finish_single_sign_on(
     given: ProviderAnswer, request: Request, response: Response, server: Server
 ) -> Session:
     oidc, attempt = _oidc(server), cookies.read_attempt(request, given.state)
-    async with server.authenticator.throttle.attempt(Client.of(request)):
+    async with server.authenticator.code_throttle.attempt(Client.of(request)):
         token = await oidc.finish(
             attempt, state=given.state, code=given.code, issuer=given.iss, error=given.error[:300]
         )

@@ -234,7 +234,7 @@ async def test_without_a_refresh_token_it_lasts_as_the_id_token(stand_in, replic
     assert sessions.seconds_left(sessions.valid(await sign_in(sessions))) <= stand_in.seconds + 60
 
 
-async def test_a_copied_cookie_outlives_a_sign_out_only_elsewhere_and_briefly(
+async def test_a_replica_that_misses_a_sign_out_cannot_renew_the_session(
     stand_in, replica, sign_in, clock
 ):
     one, other = replica(), replica()

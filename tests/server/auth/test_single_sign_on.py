@@ -67,10 +67,12 @@ async def test_replicas_share_a_session_and_failures_lock_nobody_out(
     failures = [
         replica.api("bad").call("GET", "/session"),
         replica.api().call("POST", "/session", json={"token": "helmrunner-local.bad"}),
-        replica.api().call("POST", "/session/oidc/callback", json=answer),
+        replica.api("helmrunner-sealed.bad").call("GET", "/session"),
         replica.api("helmrunner-oidc.bad").call("GET", "/session"),
+        # The provider's answers have an allowance of their own.
+        *(replica.api().call("POST", "/session/oidc/callback", json=answer) for _ in range(4)),
     ]
-    assert [(await each).status for each in failures] == [401, 401, 401, 429]
+    assert [(await each).status for each in failures] == [401, 401, 401, 429] * 2
     limited = await replica.api("bad").call("GET", "/session")
     limited.expect(429, "too many failed sign-ins from your address, and the token is not valid")
     assert limited.headers["Retry-After"] == "60"
@@ -78,7 +80,15 @@ async def test_replicas_share_a_session_and_failures_lock_nobody_out(
     assert await replica.api(await users.token("viewer")).get("/session")
     assert await (await stand_in.sign_in(replica.url, groups=[])).get("/session")
 
-    gone = await person.call("DELETE", "/session", headers=host)
+    token = await users.token("viewer")
+    pasted = await replica.api().call("POST", "/session", json={"token": token}, headers=host)
+    assert token[-40:] not in pasted.headers["Set-Cookie"]
+    for signed_in in (pasted, done):
+        copy = browser(sso_server.url, signed_in, Host="localhost")
+        async with copy.stream("/releases/watch") as watch:
+            gone = await browser(replica.url, signed_in).call("DELETE", "/session", headers=host)
+            assert (await watch.until("error"))["message"] == "you have signed out"
+        (await copy.call("GET", "/session")).expect(401, "you have signed out")
     assert sum("Max-Age=0" in each for each in gone.headers.getall("Set-Cookie")) == len(parts)
     (await person.call("GET", "/session", headers=host)).expect(401, "you have signed out")
     hidden = [*stand_in.refresh_tokens, answer["code"], *(part.value for part in parts)]

@@ -65,3 +65,6 @@ def test_a_client_is_its_network_and_what_the_last_proxy_says(peer, address):
     headers = [(b"x-forwarded-for", b"claimed, 192.0.2.9")]
     request = Request({"type": "http", "client": (peer, 1), "headers": headers})
     assert Client.of(request) == (address, "192.0.2.9")
+    for hop in (peer, f"[{peer}]:50123" if ":" in peer else f"{peer}:50123"):
+        request = Request({"type": "http", "headers": [(b"x-forwarded-for", hop.encode())]})
+        assert Client.of(request).forwarded_for == address

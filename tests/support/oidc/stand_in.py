@@ -138,10 +138,10 @@ def cookies_of(answer):
     return {name: cookie for name, cookie in jar.items() if cookie.value}
 
 
-def browser(url, answer):
+def browser(url, answer, **headers):
     """An Api that sends the cookies of `answer`, as the page does."""
     cookie = "; ".join(f"{name}={each.value}" for name, each in cookies_of(answer).items())
-    return Api(url, headers={"Cookie": cookie, "X-Requested-With": "test"})
+    return Api(url, headers={"Cookie": cookie, "X-Requested-With": "test", **headers})
 
 
 def _present(fields):

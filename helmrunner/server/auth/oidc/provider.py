@@ -175,7 +175,7 @@ class Provider(AsyncOpenIDMixin):
         return answer
 
     async def _post(self, url: str, body: str) -> tuple[int, Object]:
-        """Tries each way of sending the secret, since discovery cannot say which is our client's."""
+        """Tries each way of sending the secret, as discovery cannot say which is our client's."""
         metadata, refusals = await self.load_server_metadata(), []
         offered = _listed(metadata, "token_endpoint_auth_methods_supported")
         logins = [login for method, login in self._logins if method in offered]

@@ -17,10 +17,12 @@ from pydantic import BaseModel, Field
 
 from helmrunner.api.resources import Object
 from helmrunner.concurrency.ttl_cache import AsyncTTLCache
+from helmrunner.kube.client import KubeClient
 from helmrunner.server.auth.oidc.identity import ClaimError, Identity
 from helmrunner.server.auth.oidc.provider import GrantRefused, Provider, lifetime
 from helmrunner.server.auth.oidc.sealing import Sealer
 from helmrunner.server.auth.oidc.settings import CALLBACK, OidcSettings
+from helmrunner.server.auth.sign_outs import SignOuts
 from helmrunner.server.http.errors import HttpError, SessionEnded
 
 PREFIX = "helmrunner-oidc."
@@ -28,6 +30,8 @@ ATTEMPT_SECONDS = 900
 """The time that a person has at the provider."""
 RENEW_SECONDS = 300
 """The longest that a session with a refresh token goes without the provider's word."""
+SIGNED_OUT = "you have signed out"
+UNREADABLE = "your session is damaged, or the server's key has changed; sign in again"
 
 _log = logging.getLogger(__name__)
 _REVOKE_SECONDS = 3
@@ -73,14 +77,18 @@ class Redirect:
 class OidcSessions:
     """A `token` is the value of a session's cookie. Every refusal is an HttpError."""
 
-    def __init__(self, settings: OidcSettings, *, seconds: float) -> None:
+    def __init__(
+        self, settings: OidcSettings, *, seconds: float, kube: KubeClient | None = None
+    ) -> None:
+        """Replicas tell each other of sign-outs through `kube`."""
+        self.sign_outs = SignOuts(kube, seconds=settings.session_seconds)
         self.settings = settings
         self.provider = Provider(settings, seconds=seconds)
         claims = settings.claims
         context = [settings.issuer, settings.client_id, claims.username_claim, claims.groups_claim]
-        self._sealer = Sealer(settings.session_keys or [settings.client_secret], repr(context))
+        self.sealer = Sealer(settings.session_keys or [settings.client_secret], repr(context))
         self._ended: TTLCache[str, str] = TTLCache(_MAX_REMEMBERED, settings.session_seconds)
-        """Why each session has ended early, as far as this replica knows."""
+        """Why each session could not be renewed, as far as this replica knows."""
         self._renewed: TTLCache[str, OidcSession] = TTLCache(_MAX_RENEWED, RENEW_SECONDS)
         self._renewals = AsyncTTLCache[str](_SHARED_RENEWAL_SECONDS)
 
@@ -100,11 +108,11 @@ class OidcSessions:
         attempt = _Attempt(
             state=state, nonce=nonce, verifier=verifier, redirect_uri=back, expires=expires
         )
-        return Redirect(url, state, self._sealer.seal(attempt))
+        return Redirect(url, state, self.sealer.seal(attempt))
 
     async def finish(self, cookie: str, *, state: str, code: str, issuer: str, error: str) -> str:
         """Takes the attempt's cookie and the provider's answer. Returns the session's token."""
-        attempt = self._sealer.unseal(_Attempt, cookie)
+        attempt = self.sealer.unseal(_Attempt, cookie)
         given = state.encode(errors="replace")
         if not (attempt and secrets.compare_digest(attempt.state.encode(), given)):
             problem = "this sign-in was already used, took too long, or began in another browser"
@@ -137,7 +145,7 @@ class OidcSessions:
             confirmed=now,
             valid_until=now + (min(seconds, RENEW_SECONDS) if refresh_token else seconds),
         )
-        return PREFIX + self._sealer.seal(session)
+        return PREFIX + self.sealer.seal(session)
 
     def valid(self, token: str, *, or_renewed: bool = False) -> OidcSession:
         """With `or_renewed`, a later cookie that this replica has made will do, as for a stream."""
@@ -166,25 +174,27 @@ class OidcSessions:
 
     async def end(self, token: str, successor: OidcSession | None = None) -> OidcSession | None:
         """Also revokes the refresh token. Returns the session, unless it had already ended."""
-        session = self._sealer.unseal(OidcSession, token.removeprefix(PREFIX))
-        if session is None or session.id in self._ended:
+        session = self.sealer.unseal(OidcSession, token.removeprefix(PREFIX))
+        if session is None or self._why_ended(session):
             return None
-        self._ended[session.id] = "you have signed out"
+        await self.sign_outs.add(session.id)
         # A provider may revoke all of a person's tokens with one, and so the successor's too.
         if not (successor and successor.original["sub"] == session.original["sub"]):
             await self._revoke(self._newest(session))
         return session
 
     def _unended(self, token: str) -> OidcSession:
-        session = self._sealer.unseal(OidcSession, token.removeprefix(PREFIX))
+        session = self.sealer.unseal(OidcSession, token.removeprefix(PREFIX))
         if session is None:
-            problem = "your session is damaged, or the server's key has changed; sign in again"
-            raise HttpError(401, problem, reason="SessionEnded")
-        if why := self._ended.get(session.id):
+            raise HttpError(401, UNREADABLE, reason="SessionEnded")
+        if why := self._why_ended(session):
             raise SessionEnded(why)
         if self.seconds_left(session) <= 0:
             raise SessionEnded("the session has expired; sign in again")
         return session
+
+    def _why_ended(self, session: OidcSession) -> str:
+        return SIGNED_OUT if session.id in self.sign_outs else self._ended.get(session.id, "")
 
     def _newest(self, session: OidcSession) -> OidcSession:
         return max(self._renewed.get(session.id, session), session, key=lambda s: s.confirmed)
@@ -220,9 +230,9 @@ class OidcSessions:
             "valid_until": now + min(seconds, RENEW_SECONDS),
         }
         renewed = self._renewed[session.id] = session.model_copy(update=changes)
-        if session.id in self._ended:  # The person has signed out meanwhile.
+        if session.id in self.sign_outs:  # The person has signed out meanwhile.
             await self._revoke(renewed)
-        return PREFIX + self._sealer.seal(renewed)
+        return PREFIX + self.sealer.seal(renewed)
 
     async def _completed(self, claims: Object, tokens: Object) -> Object:
         """Adds what some providers tell only at their UserInfo endpoint."""
