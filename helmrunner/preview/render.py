@@ -40,7 +40,7 @@ from helmrunner.release.values import Values, ValuesError
 from helmrunner.sources import values as referenced
 from helmrunner.sources.artifacts import Artifacts
 from helmrunner.sources.chart_build.recipe import Recipe
-from helmrunner.sources.errors import SourceError
+from helmrunner.sources.errors import AUTHENTICATION_FAILED, SourceError
 from helmrunner.sources.files import temp_dirs
 from helmrunner.sources.lookup import Lookup
 from helmrunner.sources.manifests import content
@@ -246,7 +246,8 @@ class Renderer:
 
 def _is_in_the_inputs(error: Exception) -> bool:
     if isinstance(error, SourceError):
-        return not error.retryable
+        # The reader may lack a cloud identity that the controller has.
+        return error.absent or not (error.retryable or error.reason == AUTHENTICATION_FAILED)
     if isinstance(error, ActionAborted):  # Helm's other errors may be a lock or an outage.
         return bool(error_texts.BAD_CHART.search(str(error)))
     return not isinstance(error, AccessError | KubeError | StorageError)

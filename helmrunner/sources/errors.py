@@ -19,16 +19,21 @@ VERIFICATION_ERROR = "VerificationError"
 class SourceError(Exception):
     """The message names the cause and contains no credentials."""
 
-    def __init__(self, reason: str, message: str, *, retryable: bool = True) -> None:
+    def __init__(
+        self, reason: str, message: str, *, retryable: bool = True, absent: bool = False
+    ) -> None:
         super().__init__(message)
         self.reason = reason
         self.retryable = retryable
         """False when only a change to a spec, or to the index, can help."""
+        self.absent = absent
+        """Whether the answer was that there is no such thing, which may yet be published."""
 
     def within(self, action: str, *, reason: str = FAILED) -> "SourceError":
         """The same error as a step of `action`. `reason` replaces only the general `Failed`."""
         reason = reason if self.reason == FAILED else self.reason
-        return SourceError(reason, f"{action}: {self}", retryable=self.retryable)
+        message = f"{action}: {self}"
+        return SourceError(reason, message, retryable=self.retryable, absent=self.absent)
 
 
 class TransientError(SourceError):

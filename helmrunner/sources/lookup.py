@@ -26,7 +26,8 @@ class Lookup(Protocol):
 async def require(lookup: Lookup, model: type[S], key: Key) -> S:
     if source := await lookup.source(model, key):
         return source
-    raise errors.SourceError(errors.SOURCE_UNAVAILABLE, f"{model.resource.kind} '{key}' not found")
+    message = f"{model.resource.kind} '{key}' not found"
+    raise errors.SourceError(errors.SOURCE_UNAVAILABLE, message, absent=True)
 
 
 class ClusterLookup:

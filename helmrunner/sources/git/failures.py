@@ -20,3 +20,7 @@ def unverified(
 
 def failed(message: str, *, retryable: bool = True) -> errors.SourceError:
     return errors.SourceError(GIT_OPERATION_FAILED, message, retryable=retryable)
+
+
+def absent(message: str) -> errors.SourceError:
+    return errors.SourceError(GIT_OPERATION_FAILED, message, absent=True)

@@ -74,14 +74,15 @@ async def ref_for(git: Git, text: str) -> GitReference:
     branch, tag = _checked(HEADS + text), TAGS + text
     listed = await git.list_remote("--heads", "--tags", patterns=(branch, tag))
     if branch in listed and tag in listed:
-        raise failures.failed(f"'{text}' is both a branch and a tag; give '{branch}' or '{tag}'")
+        message = f"'{text}' is both a branch and a tag; give '{branch}' or '{tag}'"
+        raise failures.failed(message, retryable=False)
     if branch in listed:
         return GitReference(branch=text)
     if tag in listed:
         return GitReference(tag=text)
     if _HASH.fullmatch(text):
         return GitReference(commit=text)
-    raise failures.failed(f"'{git.remote.url}' has no branch, tag or commit '{text}'")
+    raise failures.absent(f"'{git.remote.url}' has no branch, tag or commit '{text}'")
 
 
 async def fetch(git: Git, target: ResolvedRef) -> ResolvedRef:
@@ -112,7 +113,7 @@ async def fetch_commit(git: Git, commit: str, *, branch: str = "") -> str:
         if (found := await git.find(f"{commit}^{{commit}}")).startswith(commit):
             return found
     where = f" on the branch '{branch.removeprefix(HEADS)}'" if branch else ""
-    raise failures.failed(f"'{git.remote.url}' has no commit '{commit}'{where}")
+    raise failures.absent(f"'{git.remote.url}' has no commit '{commit}'{where}")
 
 
 async def annotated_tags(git: Git, commit: str) -> list[ResolvedRef]:
@@ -129,7 +130,7 @@ async def _named(git: Git, name: str, *, label: str) -> ResolvedRef:
     listed = await (git.list_tags() if is_tag else git.list_remote(*only, patterns=patterns))
     if name not in listed:
         kind = {"--heads": "branch", "--tags": "tag"}[only[0]] if only else "reference"
-        raise failures.failed(f"'{git.remote.url}' has no {kind} '{label}'")
+        raise failures.absent(f"'{git.remote.url}' has no {kind} '{label}'")
     return _target(listed, name, label)
 
 
@@ -138,7 +139,7 @@ async def _newest(git: Git, range_text: str) -> ResolvedRef:
     listed = await git.list_tags()
     tags = await asyncio.to_thread(_highest, listed, wanted)
     if not tags:
-        raise failures.failed(f"no tag of '{git.remote.url}' matches '{range_text}'")
+        raise failures.absent(f"no tag of '{git.remote.url}' matches '{range_text}'")
     targets = [_target(listed, TAGS + tag, tag) for tag in tags]
     if len({target.commit for target in targets}) == 1:
         return targets[-1]

@@ -28,7 +28,7 @@ class StatusError(errors.SourceError):
         self, message: str, status: int, challenges: list[str], elsewhere: Elsewhere | None = None
     ) -> None:
         reason = errors.AUTHENTICATION_FAILED if status in (401, 403) else errors.FAILED
-        super().__init__(reason, message)
+        super().__init__(reason, message, absent=status == 404)
         self.status = status
         self.challenges = challenges
         """The WWW-Authenticate headers. Those of a host we were redirected to are left out."""

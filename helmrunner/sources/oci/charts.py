@@ -130,4 +130,5 @@ def choose_tag(name: str, tags: list[str], wanted: str) -> str:
         skipped = max(set(versions) - set(published), default="")
         hint = f"; as in Helm, a range skips a tag such as '{skipped}', so name it exactly"
         # Make the error retryable, as no index update will follow when the version is pushed.
-        raise errors.SourceError(error.reason, f"{error}{hint if skipped else ''}") from None
+        message = f"{error}{hint if skipped else ''}"
+        raise errors.SourceError(error.reason, message, absent=True) from None

@@ -57,6 +57,8 @@ async def test_an_oci_repository(cli, releases, registry):
     registry.push_chart(releases.package(templates("two")))
     await cli("sync", "web")
     assert (await releases.data())["files"] == "two"
+    absent = await cli("sync", "web", "--dry-run", "--revision=9.9.9", code=2)
+    assert ("404 Not Found" in absent.err, "held at" in absent.err) == (True, False)
 
 
 async def test_a_bucket(cli, releases, bucket):
