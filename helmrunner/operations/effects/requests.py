@@ -1,7 +1,7 @@
 """What a sync, a rollback or a termination would do."""
 
-import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.operations import outcomes
@@ -27,17 +27,21 @@ def of_sync(
 ) -> list[Effect]:
     if refusal(diff):
         return []
+    if stall := steps.of_stall(release):
+        return [stall]
     found = list(needs.doubts())
     if needs.unmet:
         message = f"the sync fails and releases nothing for as long as {needs.unmet}"
         found.append(Effect("wait", message, severity="warning"))
-    with contextlib.suppress(ValueError):  # The controller reports a bad annotation.
-        found += _overridden(release, diff, needs, revision)
+    found += _overridden(release, diff, needs, revision)
     if diff is None or diff.errors:
         why = "the preview is incomplete" if diff else "you may not see the release's manifests"
         found.append(Effect("unknown", f"what would change is not known: {why}", (), "warning"))
     if diff and diff.forecast:
-        found.append(steps.of_plan(diff.forecast.synced))
+        first = steps.of_plan(diff.forecast.synced)
+        found.append(
+            replace(first, message=f"otherwise, {first.message}") if needs.unmet else first
+        )
         if diff.forecast.synced.settled and diff.out_of_sync:
             found.append(Effect("run", "the objects that have drifted are corrected"))
     if revision:
@@ -74,6 +78,8 @@ def _overridden(
 def of_rollback(release: HelmRelease, version: int, diff: ReleaseDiff | None) -> list[Effect]:
     if refusal(diff):
         return []
+    if stall := steps.of_bad_annotation(release):
+        return [stall]
     found = []
     if action := outcomes.running_action(release):
         message = f"the running {action} stops waiting for its objects, and ends first"

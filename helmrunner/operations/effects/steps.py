@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from helmrunner import cel
+from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key
 from helmrunner.cel import threads
@@ -13,10 +14,12 @@ from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations import outcomes
 from helmrunner.operations.effects import Effect
-from helmrunner.release import dependencies, holds
+from helmrunner.release import annotations, conditions, dependencies, holds
 from helmrunner.release.plan import Plan
 from helmrunner.release.state import Stall, Step
 from helmrunner.release.target import Target
+
+_STALLS_BEFORE_THE_PLAN = (reasons.RELEASE_NAME_TAKEN, reasons.INVALID_CEL_EXPRESSION)
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Dependencies:
 
     @classmethod
     async def of(cls, kube: KubeClient, release: HelmRelease, *, additive: bool = False) -> Self:
-        behind = None
+        behind, unknown = None, ""
         for reference in release.spec.depends_on:
             key = dependencies.key_of(release, reference)
             try:
@@ -43,14 +46,35 @@ class Dependencies:
             except cel.InvalidExpression as error:
                 return cls(f"the readyExpr for dependency '{key}' is invalid: {error}")
             except errors.Forbidden:
-                return cls(unknown=f"it may wait for dependency '{key}', which you may not read")
+                unknown = unknown or f"it may wait for dependency '{key}', which you may not read"
+                continue
             if other and not reference.ready_expr and holds.is_behind(other):
                 behind = key
-        return cls(behind=behind)
+        return cls(behind=behind, unknown=unknown)
 
     def doubts(self) -> Iterator[Effect]:
         if self.unknown:
             yield Effect("unknown", self.unknown, severity="warning")
+
+
+def of_bad_annotation(release: HelmRelease) -> Effect | None:
+    try:
+        annotations.check(release)
+    except annotations.InvalidAnnotation as error:
+        return Effect("fail", f"it stalls: {error}", severity="critical")
+    return None
+
+
+def of_stall(release: HelmRelease) -> Effect | None:
+    """A stall that neither a sync nor a resume ends, since the controller makes no plan."""
+    stalled = conditions.find(release.status.conditions, conditions.STALLED)
+    # The suspension itself has made one generation.
+    generation = release.metadata.generation - int(release.spec.suspend)
+    is_current = stalled and stalled.observed_generation >= generation
+    if stalled and is_current and stalled.reason in _STALLS_BEFORE_THE_PLAN:
+        message = f"nothing is released for as long as this is so: {stalled.message}"
+        return Effect("fail", message, severity="critical")
+    return of_bad_annotation(release)
 
 
 def of_plan(planned: Plan) -> Effect:

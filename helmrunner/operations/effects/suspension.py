@@ -10,7 +10,8 @@ from helmrunner.operations.effects.requests import refusal
 from helmrunner.operations.effects.steps import Dependencies
 from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.preview.next_change import Forecast
-from helmrunner.release import annotations, holds, requests
+from helmrunner.release import annotations, holds, inventory, requests
+from helmrunner.release.chart import from_folder
 from helmrunner.release.state import Stall, Step
 
 
@@ -34,6 +35,10 @@ def of_suspend(release: HelmRelease) -> list[Effect]:
             found.append(Effect("fail", f"{message}, unless it has begun", severity="warning"))
     message = f"{then}`spec.suspend: true` stops upgrades, retries and drift correction"
     found.append(Effect("stop", message))
+    listed = inventory.objects_in(release.status.inventory)
+    if children := tuple(map(str, filter(from_folder.is_child, listed))):
+        message = "its own HelmReleases are not suspended, and go on releasing"
+        found.append(Effect("continue", message, children, "warning"))
     return [*found, Effect("keep", "its objects keep running")]
 
 
@@ -41,10 +46,8 @@ def of_resume(release: HelmRelease, diff: ReleaseDiff | None, needs: Dependencie
     """Without a `diff`, it goes by the HelmRelease alone, and says so."""
     if not release.spec.suspend:
         return []
-    try:
-        annotations.check(release)
-    except annotations.InvalidAnnotation as error:
-        return [Effect("fail", f"it stalls: {error}", severity="critical")]
+    if stall := steps.of_stall(release):
+        return [stall]
     found = list(needs.doubts())
     if needs.unmet:
         found.append(_waits(needs.unmet))

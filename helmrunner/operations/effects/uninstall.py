@@ -1,10 +1,12 @@
 """What an uninstall deletes and what it leaves, by the decisions that the action itself takes."""
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, NAMESPACE, PERSISTENT_VOLUME_CLAIM, Key, Object
 from helmrunner.helm import objects
 from helmrunner.helm.actions import removed_apis
@@ -17,7 +19,10 @@ from helmrunner.helm.storage import Storage, revisions
 from helmrunner.kube import errors
 from helmrunner.masking.masker import Masker
 from helmrunner.operations.effects import Effect
+from helmrunner.operations.read import listing
+from helmrunner.operations.read.listing import LookupFailed
 from helmrunner.operations.read.release_view import ReleaseView, parse_record
+from helmrunner.operations.write.delete import why_left_running
 from helmrunner.preview.findings import data, hook_runs
 from helmrunner.preview.findings.transition import at
 from helmrunner.release import annotations, history, inventory
@@ -34,6 +39,14 @@ _WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Cr
 _CLAIM = ObjectId("", "v1", PERSISTENT_VOLUME_CLAIM.kind, "", "")
 _DELETED = Effect("delete", "these objects are deleted")
 _UNPROVEN = "these cannot be read or are not labelled as this release's, so they may go or stay"
+_CLEANED_UP = (
+    "an operator or a finalizer may hold these up, and remove more with them, "
+    "also outside the cluster"
+)
+_NOT_LISTED = Effect(
+    "unknown",
+    "not listed: what these objects own, such as Pods, and what a hook or an operator removes",
+)
 
 
 async def of(view: ReleaseView, cluster: Cluster) -> list[Effect]:
@@ -46,6 +59,11 @@ async def of(view: ReleaseView, cluster: Cluster) -> list[Effect]:
     await found.add_claims()
     await found.add_hooks()
     return await asyncio.to_thread(found.result)
+
+
+def is_folder(release: HelmRelease) -> bool:
+    known = history.latest(release.status.history)
+    return from_folder.is_one(known) if known else annotations.folder(release) is not None
 
 
 @dataclass(repr=False)
@@ -62,9 +80,7 @@ class _Uninstall:
         self._release = release = self.view.release
         self._last = self.view.records[0]
         self._orphans = release.spec.uninstall.deletion_propagation == "orphan"
-        known = history.latest(release.status.history)
-        is_folder = from_folder.is_one(known) if known else annotations.folder(release) is not None
-        self._folder = Folder.of(release) if is_folder else None
+        self._folder = Folder.of(release) if is_folder(release) else None
 
     async def add_manifest(self) -> None:
         last, kube = self._last, self.cluster.kube
@@ -153,7 +169,10 @@ class _Uninstall:
             found.append(Effect("keep", message, severity="warning"))
         if self._folder:
             found.append(Effect("keep", "an object that has moved to another folder stays too"))
-        return _masked(_merged(found), self.view.masker)
+        going = (e for e, fate in fates.items() if fate.action == "delete" and e in self.live)
+        if managed := sorted(str(e) for e in going if _has_own_cleanup(e, self.live[e])):
+            found.append(Effect("unknown", _CLEANED_UP, tuple(managed), "warning"))
+        return [*_masked(_merged(found), self.view.masker), _NOT_LISTED]
 
     async def _fate(self, id_: ObjectId, live: Object, stated: Stated | None) -> Effect:
         owner, origin = Key(self._last.namespace, self._last.name), self._release.key
@@ -167,6 +186,10 @@ class _Uninstall:
         if self._folder and (why := keep_policy.why_child_blocks(live)):
             message = f"the deletion waits for each HelmRelease here: {why}"
             return Effect("wait", message, severity="warning")
+        with contextlib.suppress(LookupFailed):
+            if left := why_left_running(listing.parsed(live), cascade=True):
+                message = f"these are deleted, but their Helm releases are left running: {left}"
+                return Effect("delete", message, severity="warning")
         message = "these are deleted, which can uninstall objects that are not listed here"
         return Effect("delete", message, severity="critical")
 
@@ -235,6 +258,14 @@ def _unproven(located: Located) -> Effect:
     if manifest.is_kept(located.body):
         return Effect("keep", keep_policy.BY_POLICY)
     return Effect("unknown", _UNPROVEN, severity="warning")
+
+
+def _has_own_cleanup(id_: ObjectId, live: Object) -> bool:
+    """A custom resource, or one with a finalizer other than Kubernetes' guard of a volume."""
+    finalizers = manifest.metadata_of(live).get("finalizers") or ()
+    is_custom = "." in id_.group and not id_.group.endswith(".k8s.io")
+    has_finalizer = any(not each.startswith("kubernetes.io/") for each in finalizers)
+    return (is_custom or has_finalizer) and not from_folder.is_child(id_)
 
 
 def _merged(effects: Iterable[Effect]) -> list[Effect]:

@@ -74,10 +74,41 @@ def test_resume_without_a_diff(given, needs, actions, saying):
         (HELD, "", "override unknown", "ends the hold"),
         (FOLLOWS, "", "override unknown", "follows staging"),
         ({}, "2.0.0", "unknown hold", "held at 2.0.0"),
+        ({requests.HOLD: "{"}, "", "fail", "it stalls"),
     ],
 )
 def test_sync_without_a_diff(given, revision, actions, saying):
     check(effects.of_sync(release(given), None, Dependencies(), revision), actions, saying)
+
+
+@pytest.mark.parametrize(
+    ("reason", "generation", "suspend", "actions"),
+    [
+        ("ReleaseNameTaken", 1, False, "fail"),
+        ("ReleaseNameTaken", 2, False, "unknown"),
+        ("ReleaseNameTaken", 2, True, "fail"),
+        ("ReleaseNameTaken", 3, True, "unknown"),
+        ("RetriesExceeded", 1, False, "unknown"),
+    ],
+)
+def test_a_stall_that_no_sync_or_resume_ends(reason, generation, suspend, actions):
+    given = release(spec={"suspend": suspend}, generation=1)
+    given = transitions.with_conditions(given, transitions.conditions_of(given).stalled(reason, ""))
+    given = given.replace(metadata=given.metadata.replace(generation=generation))
+    of = suspension.of_resume if suspend else effects.of_sync
+    check(of(given, None, Dependencies()), actions, "")
+
+
+def test_a_bad_annotation_fails_a_rollback():
+    check(effects.of_rollback(release({annotations.SYNC: "never"}), 1, None), "fail", "it stalls")
+
+
+def test_a_suspended_parent_leaves_its_children_going():
+    entries = [{"id": "a_db_helm.toolkit.fluxcd.io_HelmRelease", "v": "v2"}]
+    parent = release().dump()
+    parent["status"]["inventory"]["entries"] += entries
+    found = suspension.of_suspend(HelmRelease.parse(parent))
+    check(found, "stop continue keep", "('HelmRelease/a/db',)")
 
 
 def test_terminate_says_whether_helm_runs():
@@ -92,19 +123,20 @@ def test_terminate_says_whether_helm_runs():
         (release({annotations.CASCADE: "false"}), True, "delete keep", "cascade is false"),
         (release(spec={"suspend": True}), True, "delete keep keep", "is suspended"),
         (release(finalizers=[]), True, "delete keep keep", "has no finalizer"),
-        (release({annotations.SYNC: "never"}), True, "delete wait uninstall unknown", "mended"),
+        (release({annotations.CASCADE: "no"}), True, "delete wait", "mended"),
+        (release({annotations.SYNC: "never"}), True, "delete", "HelmChart/a/a-web"),
         (
             release(labels={"kustomize.toolkit.fluxcd.io/name": "apps"}),
             True,
-            "continue delete uninstall unknown",
+            "continue delete",
             "can create it again",
         ),
     ],
 )
-async def test_deletion_by_the_status_alone(given, cascade, actions, saying):
-    found = await deletion.of(given, None, None, cascade=cascade, with_manifests=False)
+def test_deletion_by_the_object_alone(given, cascade, actions, saying):
+    found = deletion.by_object_alone(given, cascade=cascade)
     check(found, actions, saying)
-    assert found[-1].objects == ("ConfigMap/a/web",)
+    assert (found[-1].objects == ("ConfigMap/a/web",)) == actions.endswith("keep")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from helmrunner.api import resources
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, Resource
 from helmrunner.release import requests
-from tests.support import charts
+from tests.support import charts, origins
 from tests.support.browser import sign_in
 from tests.support.origins import MANUAL
 from tests.support.server import rule
@@ -89,6 +89,7 @@ async def test_a_deletion_leaves_what_its_dialog_names(page, server, users, rele
     await expect(effect(dialog, "wait")).to_contain_text(f"HelmRelease/{namespace}/front")
     await expect(effect(dialog, "run")).to_contain_text(["tidy", "farewell"])
     await expect(dialog.locator(".critical")).to_contain_text("data-cache-0")
+    await expect(effect(dialog, "unknown").last).to_contain_text("a hook or an operator removes")
 
     # A policy that is put on a live object counts too, although the page is not told of it.
     await kube.patch(resources.CONFIG_MAP, namespace, "late", {"metadata": {"annotations": keep}})
@@ -164,7 +165,9 @@ async def test_suspend_terminate_and_resume_say_what_is_so(page, server, users, 
     assert f"change {requests.waiting_id(HelmRelease.parse(waiting))} waits" in said
 
 
-async def test_a_sync_that_cannot_work_is_not_offered(page, server, users, releases, project):
+async def test_a_sync_that_cannot_work_is_not_offered(
+    page, server, users, releases, project, git_repository
+):
     once = '{{ if .Release.IsUpgrade }}{{ fail "no upgrades" }}{{ end }}'
     await releases.publish({"a.yaml": charts.CONFIG_MAP, "b.yaml": once})
     await releases.publish({"a.yaml": '{{ fail "no licence" }}'}, version="0.2.0")
@@ -191,6 +194,9 @@ async def test_a_sync_that_cannot_work_is_not_offered(page, server, users, relea
     await expect_refusal("0.2.0", "no licence")
     await project(deniedKinds=[{"kind": "ConfigMap"}])
     await expect_refusal("0.3.0", "spec.deniedKinds")
+    git_repository.commit(origins.chart_files("0.1.0", "one"))
+    await origins.from_git(releases, git_repository)
+    await expect_refusal("mian", "has no branch, tag or commit 'mian'")
 
 
 async def test_a_preview_that_lacks_a_right_leaves_the_choice(page, server, users, releases):

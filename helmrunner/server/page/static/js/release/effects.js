@@ -32,8 +32,10 @@ export function effectsView(effects) {
 
 /** The numbers of objects that go and stay, since the list may be longer than the dialog. */
 export function objectTotals(effects) {
+  const namesOf = (action) => effects.flatMap((e) => (e.action === action ? e.objects : []));
+  const going = new Set(namesOf("delete"));
   const total = (action, word) => {
-    const names = effects.flatMap((each) => (each.action === action ? each.objects : []));
+    const names = namesOf(action).filter((name) => action === "delete" || !going.has(name));
     const properties = { class: `tone-${ACTIONS[action][1]}` };
     return (
       names.length > 0 && h("span.tag", properties, `${count(names.length, "object")} ${word}`)
