@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.operations import outcomes
 from helmrunner.operations.effects import Effect, suspension
 from helmrunner.operations.effects import requests as effects
 from helmrunner.operations.effects.steps import Dependencies
@@ -113,9 +114,12 @@ async def get_request_outcome(
     id_: Annotated[str, Query(alias="id", max_length=64, description="The request's id.")],
 ) -> RequestOutcome:
     """The controller's answer to a sync, a rollback or a termination. It is cheap to poll."""
-    found = requests.outcome_by_id(await grant.release(), id_)
-    fields = {"outcome": found.kind, "message": found.message} if found else {"outcome": "open"}
-    return RequestOutcome.model_validate(fields)
+    release = await grant.release()
+    if found := requests.outcome_by_id(release, id_):
+        return RequestOutcome.model_validate({"outcome": found.kind, "message": found.message})
+    action = outcomes.running_action(release)
+    message = f"the {action} is running" if action else "the controller has not answered yet"
+    return RequestOutcome(outcome="open", message=message)
 
 
 @router.post("/suspend")

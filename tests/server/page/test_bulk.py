@@ -89,7 +89,7 @@ async def test_a_sync_of_many_has_one_preview_and_each_outcome(page, server, use
     await releases.patch("changes", values={"message": "unseen"})
     await releases.has("Synced", "False", requests.AWAITING_APPROVAL, "changes")
     await bulk.press("Sync 4 releases")
-    await bulk.expect_totals("Failed: 2", "Done: 2", "Left out: 1", "Skipped: 2")
+    await bulk.expect_totals("Failed: 1", "Not done: 1", "Done: 2", "Left out: 1", "Skipped: 2")
     await expect(bulk.row("breaks")).to_contain_text("Helm upgrade failed")
     await expect(bulk.row("changes")).to_contain_text("has changed since the preview")
     await expect(bulk.row("good")).to_contain_text("Helm upgrade succeeded")
@@ -132,17 +132,21 @@ async def test_only_what_is_selected_and_shown_is_suspended(page, server, users,
         await release.wait()
         await route.continue_()
 
-    await page.route("**/suspend?ifFingerprint=*", hold)
+    await page.route("**/suspend", hold)
     await bulk.open("Suspend")
     await expect(bulk.dialog).to_contain_text("1 selected release that the filters hide")
     await expect(bulk.row("api-0")).to_contain_text("is already suspended")
     await bulk.press("Suspend 5 releases")
     await bulk.expect_totals("Running: 3", "Queued: 2", "Skipped: 1")
+    await page.mouse.click(2, 2)  # A click beside the dialog does not stop it.
     await bulk.press("Stop")
     release.set()
     await bulk.expect_totals("Not started: 2", "Done: 3", "Skipped: 1")
     assert (len(held), await suspended()) == (3, names[:4])
     await bulk.press("Retry 2")
+    await bulk.expect_totals("Ready to go: 2", "Done: 3", "Skipped: 1")
+    # A suspension releases nothing, so a late change does not keep it from being made.
+    await kube.patch(HELM_RELEASE, namespace, "api-4", {"spec": {"interval": "2h"}})
     await bulk.press("Suspend 2 releases")
     await bulk.expect_totals("Done: 5", "Skipped: 1")
     assert await suspended() == names[:6]
@@ -153,6 +157,23 @@ async def test_only_what_is_selected_and_shown_is_suspended(page, server, users,
     await bulk.press("Resume 6 releases")
     await bulk.expect_totals("Done: 6")
     assert await suspended() == []
+    await bulk.press("Close")
+
+    # A release that goes leaves the selection, and one that goes after the preview is named.
+    await kube.delete(HELM_RELEASE, namespace, "api-5")
+    await expect(bulk.bar).to_contain_text("5 selected1 more hidden")
+    await bulk.open("Suspend")
+    await bulk.expect_totals("Ready to go: 5")
+    await kube.delete(HELM_RELEASE, namespace, "api-0")
+    release.clear()
+    await bulk.press("Suspend 5 releases")
+    await bulk.expect_totals("Running: 3", "Queued: 2")
+    await page.keyboard.press("Escape")
+    await expect(bulk.dialog).to_have_count(0)
+    release.set()
+    left = f"Not done: 1 ({namespace}/api-0) Not started: 2 ({namespace}/api-3, {namespace}/api-4)"
+    await expect(page.locator(".toast")).to_contain_text(f"{left} Done: 2")
+    assert await suspended() == ["api-1", "api-2"]
 
 
 async def test_a_sync_starts_after_its_dependencies_even_in_a_cycle(page, server):

@@ -44,8 +44,8 @@ export async function previewAll(operation, rows, onChange, signal) {
 }
 
 /**
- * Takes each row through `queued` and `running` to `done` or `failed`. Once `signal` aborts, the
- * rest become `cancelled`, and those that have no answer yet `unanswered`.
+ * Takes each row through `queued` and `running` to `done`, `failed`, or `refused` by the server.
+ * Once `signal` aborts, the rest become `cancelled`, and those without an answer `unanswered`.
  */
 export async function runAll(operation, rows, onChange, signal) {
   const [slot, limited] = [limiter(operation.atOnce), limiter(CALLS_AT_ONCE)];
@@ -61,12 +61,13 @@ export async function runAll(operation, rows, onChange, signal) {
       });
       if (!answer) return set(row, "cancelled");
       if (!answer.request) return set(row, "done", answer.warnings.join("\n"));
-      const found = await outcomeOf(row.release, answer.request, limited, signal);
+      const onOpen = (why) => why !== row.message && set(row, "running", why);
+      const found = await outcomeOf(row.release, answer.request, { limited, onOpen, signal });
       if (!found) return set(row, "unanswered", "the request was sent, and goes on");
       const message = [found.message, ...answer.warnings].join("\n");
       set(row, found.outcome === "succeeded" ? "done" : "failed", message);
     } catch ({ status, message }) {
-      if (!answer && status >= 400 && status < 500) set(row, "failed", message);
+      if (!answer && status >= 400 && status < 500) set(row, "refused", message);
       else set(row, "unanswered", `${message}, so the outcome is not known`);
     }
   }

@@ -10,7 +10,8 @@ import { previewAll, runAll } from "./batch.js";
 import { drawRow, shownState, STATES } from "./row.js";
 
 const REDRAW_GAP_MS = 100;
-const RETRIED = ["failed", "cancelled", "broken"];
+const NAMED = 5;
+const RETRIED = ["failed", "refused", "cancelled", "broken"];
 
 /** `hidden` is the number of selected releases that the list's filters hide. */
 export function bulkDialog(operation, releases, hidden, parent) {
@@ -39,6 +40,16 @@ export function bulkDialog(operation, releases, hidden, parent) {
   const confirmed = () => rows.filter((row) => row.state === "ready" && row.included);
   const retriable = () => rows.filter((row) => RETRIED.includes(row.state));
 
+  // A stray click beside the dialog, or a reload, would stop the run and lose its outcomes.
+  const element = footer.closest("dialog");
+  const keepOpen = (event) => {
+    if (event.target !== element || !stopper) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  };
+  element.addEventListener("mousedown", keepOpen, { capture: true });
+  addEventListener("beforeunload", (e) => phase === "running" && e.preventDefault(), { signal });
+
   function draw(row) {
     const include = (on) => ((row.included = on), draw(row), drawTotals());
     drawRow(items.get(row), row, ["previewing", "confirming"].includes(phase) && include);
@@ -59,7 +70,10 @@ export function bulkDialog(operation, releases, hidden, parent) {
     const groups = Map.groupBy(rows, shownState);
     return Object.entries(STATES)
       .filter(([state]) => groups.has(state))
-      .map(([state, [label, tone]]) => [`${label}: ${groups.get(state).length}`, tone]);
+      .map(([state, [label, tone]]) => {
+        const group = groups.get(state);
+        return { text: `${label}: ${group.length}`, tone, state, group };
+      });
   }
 
   function drawTotals() {
@@ -69,7 +83,7 @@ export function bulkDialog(operation, releases, hidden, parent) {
     totals.setAttribute("aria-busy", isBusy);
     patch(
       totals,
-      tally().map(([text, tone]) => h("span.tag", { class: `tone-${tone}` }, text)),
+      tally().map(({ text, tone }) => h("span.tag", { class: `tone-${tone}` }, text)),
       isBusy && h("progress", { ...progress, "aria-label": "Progress" }),
     );
     const button = (key, text, onclick, more) =>
@@ -115,8 +129,17 @@ export function bulkDialog(operation, releases, hidden, parent) {
     focusLeave();
     await runAll(operation, batch, draw, AbortSignal.any([signal, stopper.signal]));
     if (!signal.aborted) return enter("ended");
-    const sum = tally().map(([text]) => text);
-    toast("warn", `${title}: stopped`, sum.join("\n"));
+    toast("warn", `${title}: stopped`, summary().join("\n"));
+  }
+
+  /** The totals for a dialog that has closed, with the names of the releases that need a look. */
+  function summary() {
+    const names = (state, group) => {
+      if (!["failed", "refused", "unanswered", "cancelled"].includes(state)) return "";
+      const some = group.slice(0, NAMED).map((row) => keyOf(row.release));
+      return ` (${[...some, ...(group.length > NAMED ? ["…"] : [])].join(", ")})`;
+    };
+    return tally().map(({ text, state, group }) => text + names(state, group));
   }
 
   for (const row of rows) row.state = "previewing";

@@ -2,6 +2,7 @@
 
 import { apiPath, call } from "../lib/api.js";
 import { sleep } from "../lib/timing.js";
+import { suspensionGuard } from "../release/operations.js";
 
 const [FIRST_POLL_MS, LAST_POLL_MS] = [300, 3000];
 
@@ -42,13 +43,16 @@ function suspension(verb, path) {
       const plan = await call("POST", apiPath(release, path), { parameters, signal });
       return { ...plan, skip: !plan.effects.length && plan.message };
     },
-    start: (release, { fingerprint }) =>
-      call("POST", apiPath(release, path), { parameters: { ifFingerprint: fingerprint } }),
+    start: (release, plan) =>
+      call("POST", apiPath(release, path), { parameters: suspensionGuard(path, plan) }),
   };
 }
 
-/** The controller's answer, or null once `signal` aborts. `limited` runs each call. */
-export async function outcomeOf(release, { id }, limited, signal) {
+/**
+ * The controller's answer, or null once `signal` aborts. `limited` runs each call, and `onOpen`
+ * is told why there is no answer yet.
+ */
+export async function outcomeOf(release, { id }, { limited, onOpen, signal }) {
   for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 1.5, LAST_POLL_MS)) {
     await sleep(pause, signal);
     if (signal.aborted) return null;
@@ -56,9 +60,11 @@ export async function outcomeOf(release, { id }, limited, signal) {
       const options = { parameters: { id }, signal };
       const found = await limited(() => call("GET", apiPath(release, "/request"), options));
       if (found.outcome !== "open") return found;
+      onOpen(found.message);
     } catch (error) {
       // The request goes on through an outage, so only a refusal ends the wait.
       if (error.status >= 400 && error.status < 500 && error.status !== 429) throw error;
+      if (!signal.aborted) onOpen(error.message);
     }
   }
 }

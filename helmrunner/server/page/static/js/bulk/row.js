@@ -11,6 +11,7 @@ import { message } from "../ui/message.js";
 /** The word, the tone and the icon of each state, in the order in which the rows are shown. */
 export const STATES = {
   failed: ["Failed", "bad", "bad"],
+  refused: ["Not done", "warn", "warning"],
   unanswered: ["No outcome", "warn", "warning"],
   critical: ["Critical", "bad", "warning"],
   override: ["Overrides", "warn", "warning"],

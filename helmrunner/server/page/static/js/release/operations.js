@@ -118,12 +118,16 @@ export function resume(watched) {
 async function suspension(watched, path, done, signal) {
   const plan = await watched.call("POST", path, { parameters: DRY_RUN, signal });
   if (!plan.effects.length) return { content: notice("plain", plan.message), refused: true };
-  // A suspension releases nothing, so a late change must not keep it from being made.
-  const parameters = path === "/resume" ? { ifFingerprint: plan.fingerprint } : {};
+  const parameters = suspensionGuard(path, plan);
   return {
     content: planned(plan, ["Live", "Desired"]),
     run: async () => report(done, await watched.call("POST", path, { parameters })),
   };
+}
+
+/** A suspension releases nothing, so a late change must not keep it from being made. */
+export function suspensionGuard(path, { fingerprint }) {
+  return path === "/resume" ? { ifFingerprint: fingerprint } : {};
 }
 
 export function remove(watched) {
