@@ -17,6 +17,8 @@ from helmrunner.operations.read.sources import states, usage
 from helmrunner.projects.watch import ProjectWatch
 from helmrunner.release.projects import ProjectSet
 from helmrunner.server import source_cache, watch_outage
+from helmrunner.server.auth.authentication import User
+from helmrunner.server.auth.authorization import Authorizer, Permission
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.release_cache import ReleaseCache
 from helmrunner.server.settings import Settings
@@ -250,4 +252,11 @@ async def test_a_watch_that_is_down_gives_its_cause_and_no_old_state(
             assert (not releases.why_not_ready) == is_ready
             fault.end()
             await shows(("Ready",))
+
+        monkeypatch.setattr("helmrunner.server.http.errors._REVIEW_SECONDS", 0.05)
+        proxy.fail("reviews", faulty_proxy.SILENCE)
+        with pytest.raises(HttpError, match=r"503.*is not available: it has not answered"):
+            await Authorizer(own, seconds=0).require(
+                User.of({"username": "ann"}), Permission.LIST, ref.key
+            )
     await kube.request("DELETE", HELM_RELEASE.path(namespace))

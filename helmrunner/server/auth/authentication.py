@@ -14,7 +14,6 @@ from pydantic import BaseModel, Field
 
 from helmrunner.api.resources import Object
 from helmrunner.concurrency.ttl_cache import AsyncTTLCache
-from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 from helmrunner.kube.credentials import Credentials
 from helmrunner.server.auth.impersonation import Impersonator
@@ -22,7 +21,7 @@ from helmrunner.server.auth.oidc.identity import ClaimError
 from helmrunner.server.auth.oidc.sessions import PREFIX as _OIDC
 from helmrunner.server.auth.oidc.sessions import SIGNED_OUT, UNREADABLE, OidcSession, OidcSessions
 from helmrunner.server.auth.throttle import Client, SignInThrottle
-from helmrunner.server.http.errors import HttpError, SessionEnded, review_failed
+from helmrunner.server.http.errors import HttpError, SessionEnded, reviewing
 
 _GROUP = "authentication.k8s.io/v1"
 _LOCAL = "helmrunner-local."
@@ -235,10 +234,8 @@ class Authenticator:
 
     async def _post(self, kind: str, body: Object) -> Object:
         path, body = f"/apis/{_GROUP}/{kind.lower()}s", {"apiVersion": _GROUP, "kind": kind} | body
-        try:
+        async with reviewing("the token"):
             return await self._kube.request("POST", path, body=body)
-        except errors.KubeError as error:
-            raise review_failed("the token", error) from error
 
 
 def _digest(token: str) -> bytes:

@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 from helmrunner.api.resources import HELM_RELEASE, Key, Object, Resource
 from helmrunner.concurrency.ttl_cache import AsyncTTLCache
-from helmrunner.kube import access_review, errors
+from helmrunner.kube import access_review
 from helmrunner.kube.client import KubeClient
 from helmrunner.server.auth.authentication import User
-from helmrunner.server.http.errors import HttpError, review_failed
+from helmrunner.server.http.errors import HttpError, reviewing
 
 EVERYWHERE = Key("", "")
 
@@ -107,10 +107,8 @@ class Authorizer:
             "verb": permission.verb,
             **key._asdict(),
         }
-        try:
+        async with reviewing("your rights"):
             return await access_review.allows(self._kube, attributes, subject)
-        except errors.KubeError as error:
-            raise review_failed("your rights", error) from None
 
 
 def _sufficient(permission: Permission) -> tuple[Permission, ...]:

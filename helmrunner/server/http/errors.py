@@ -1,9 +1,11 @@
 """Converts exceptions to the JSON error body that every route returns."""
 
+import asyncio
+import contextlib
 import difflib
 import http
 import logging
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -34,6 +36,8 @@ _CODES: dict[type[Exception], int] = {
     errors.Unreachable: 503,
     errors.KubeError: 502,
 }
+_REVIEW_SECONDS = 15.0
+"""Every request waits for a review, so an API server that stays silent would hang them all."""
 _MAX_PATH_LENGTH = 600
 _FORWARDED_CODES = (400, 403, 404, 409, 413, 422, 429)
 _REASONS = {413: "TooLarge", 422: "Invalid"}
@@ -60,11 +64,20 @@ class SessionEnded(HttpError):
         super().__init__(401, message, reason=reason)
 
 
-def review_failed(subject: str, error: errors.KubeError) -> HttpError:
-    """The error of a review that got no answer. An outage must not read as a refusal."""
-    if error.transient:
-        return HttpError(503, f"the cluster's API server is not available: {error}")
-    return HttpError(503, f"the server itself cannot ask the cluster about {subject}: {error}")
+@contextlib.asynccontextmanager
+async def reviewing(subject: str) -> AsyncIterator[None]:
+    """Raises 503 if a review gets no answer in time. An outage must not read as a refusal."""
+    try:
+        try:
+            async with asyncio.timeout(_REVIEW_SECONDS):
+                yield
+        except TimeoutError:
+            raise errors.Unreachable(f"it has not answered in {_REVIEW_SECONDS:g}s") from None
+    except errors.KubeError as error:
+        why = f"the server itself cannot ask the cluster about {subject}"
+        if error.transient:
+            why = "the cluster's API server is not available"
+        raise HttpError(503, f"{why}: {error}") from error
 
 
 def install(app: FastAPI) -> None:
