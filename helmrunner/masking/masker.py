@@ -118,6 +118,7 @@ class Masker:
                 supplied = origins.supplied_in(values) if values else origins.ANY_PATH
             for stored in records:
                 sensitive.add_stored(stored.values, now, supplied=supplied)
+                sensitive.secrets.update(origins.labelled(stored, now.data))
                 bodies += _objects_of(stored)
             sensitive.add_objects(bodies, list(read))
             if release:

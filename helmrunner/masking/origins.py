@@ -1,12 +1,15 @@
 """Which values of a stored revision may have come from a Secret.
 
-A record does not say, and a Secret may have changed since. So today's values decide.
+Only the label of helmrunner's own records says, and a Secret may have changed since. So today's
+values decide too.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
-from helmrunner.release.values import Values, leaves, strings_in
+from helmrunner.release.record import Record
+from helmrunner.release.values import Values, leaves, paths, strings_in
+from helmrunner.release.values.secret_paths import SecretPaths
 
 ANY_PATH = object()
 """Stands for what Secrets supply when they cannot be read."""
@@ -22,6 +25,14 @@ def from_secrets(stored: Any, today: Any, supplied: Any) -> Iterator[str]:
             yield from from_secrets(value, _at(today, name), inner)
     elif stored != today and (supplied is not _ABSENT or today is _ABSENT):
         yield from set(leaves(stored)) - set(leaves(today))
+
+
+def labelled(stored: Record, today: Any) -> Iterator[str]:
+    """Stored values that differ from `today`, at a path that the record's label marks."""
+    marked = SecretPaths.inherited(stored)
+    for path, value in paths.settings_in(stored.values) if marked.bits else ():
+        if marked.includes(path):
+            yield from set(leaves(value)) - set(leaves(paths.get(today, path)))
 
 
 def supplied_in(values: Values) -> Any:

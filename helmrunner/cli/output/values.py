@@ -19,6 +19,7 @@ from helmrunner.operations.read.values import (
 _WIDTH = 44
 """Longer values go beneath their row, and longer paths do not widen their column."""
 _PATH_WIDTH = 60
+_UNCERTAIN = "; if the subchart has a default of its own, templates may see that"
 _HEADINGS = {"release": "Changed by the release", "chart": "Changed defaults of the chart"}
 
 
@@ -65,6 +66,7 @@ _Row = tuple[list[Cell], list[str]]
 def _row(value: EffectiveValue) -> _Row:
     text, beneath = _spelt(value)
     origin = _origin(value.origin) + (f", copied from {value.copy_of}" if value.copy_of else "")
+    origin += _UNCERTAIN * value.uncertain
     if value.overrides:
         others = (f"{_origin(each.origin)} ({_brief(each.value)})" for each in value.overrides)
         origin += (
@@ -81,6 +83,7 @@ def _change(change: ValueChange, diff: ValuesDiff) -> Iterator[_Row]:
             origin = _origin(value.origin) if change.cause == "release" else ""
             if value.is_set and value.origin.kind != "Unknown" and not subject.current:
                 origin = f"set today by {origin}"
+            origin = f"{origin or 'default'}{_UNCERTAIN}" if value.uncertain else origin
             cells = [Cell(f"{sign} {change.path}", colour), Cell(text, colour), Cell(origin, "dim")]
             yield cells, [tables.styled(f"{sign} {line}", colour) for line in beneath]
 

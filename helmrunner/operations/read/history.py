@@ -8,7 +8,9 @@ from helmrunner.api.resources import Object
 from helmrunner.api.status import Snapshot
 from helmrunner.compare import unified
 from helmrunner.masking import objects, passwords
+from helmrunner.masking.masker import Masker
 from helmrunner.operations.read.release_view import ReleaseView, parse_record
+from helmrunner.operations.read.values import reuse
 from helmrunner.preview import hooks as hook_changes
 from helmrunner.release import record
 from helmrunner.release.chart import from_folder, local
@@ -47,23 +49,25 @@ def revisions(view: ReleaseView) -> list[Revision]:
 async def manifests(
     view: ReleaseView, revision: int | None = None, *, hooks: bool = False
 ) -> list[Object]:
-    def masked(stored: Record) -> list[Object]:
+    def masked(stored: Record, masker: Masker) -> list[Object]:
         own, own_hooks = parse_record(stored)
         shown = own + own_hooks if hooks else own
-        return [objects.mask(obj, view.masker) for obj in shown]
+        return [objects.mask(obj, masker) for obj in shown]
 
-    return await asyncio.to_thread(masked, view.revision(revision))
+    stored = view.revision(revision)
+    return await asyncio.to_thread(masked, stored, await _masker_for(view, stored))
 
 
 async def difference(view: ReleaseView, before: int, after: int) -> list[unified.ObjectDiff]:
     """The differences between two revisions, including their hooks."""
 
-    def compared(*pair: Record) -> list[unified.ObjectDiff]:
+    def compared(masker: Masker) -> list[unified.ObjectDiff]:
         (old, old_hooks), (new, new_hooks) = map(parse_record, pair)
-        hooks = hook_changes.between(old_hooks, new_hooks, view.masker)
-        return unified.between(old, new, view.masker) + hooks
+        hooks = hook_changes.between(old_hooks, new_hooks, masker)
+        return unified.between(old, new, masker) + hooks
 
-    return await asyncio.to_thread(compared, view.revision(before), view.revision(after))
+    pair = view.revision(before), view.revision(after)
+    return await asyncio.to_thread(compared, await _masker_for(view, *pair))
 
 
 async def own_secrets(view: ReleaseView) -> frozenset[str]:
@@ -72,6 +76,11 @@ async def own_secrets(view: ReleaseView) -> frozenset[str]:
     records = [*view.records[:1], *deployed]
     bodies = (obj for each in records for part in parse_record(each) for obj in part)
     return await asyncio.to_thread(lambda: passwords.of(list(bodies)))
+
+
+async def _masker_for(view: ReleaseView, *shown: Record) -> Masker:
+    more = [text for each in shown for text in await reuse.secrets_in_defaults(view, each)]
+    return view.masker_with(more) if more else view.masker
 
 
 def _from_record(view: ReleaseView, stored: Record, snapshot: Snapshot | None) -> Revision:

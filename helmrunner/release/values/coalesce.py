@@ -69,6 +69,20 @@ def coalesce(
     return _coalesce(_copy(values), defaults, subcharts)
 
 
+def undecided(values: dict[str, Any], chart: StoredChart) -> Iterator[ValuePath]:
+    """The null defaults in whose place templates may see a default of the subchart.
+
+    A parent's null removes nothing if the values have no map for the subchart, or a map in place of
+    the null. The record has only the null, and does not say which of the two charts it is from.
+    """
+    for name, defaults in chart.defaults.items():
+        if (name,) not in chart.subcharts:
+            continue
+        for path, value in paths.settings_in(_map(defaults), (name,)):
+            if value is None and (name not in values or isinstance(paths.get(values, path), dict)):
+                yield path
+
+
 def _coalesce(
     values: dict[str, Any], defaults: dict[str, Any], subcharts: frozenset[ValuePath]
 ) -> dict[str, Any]:

@@ -168,7 +168,10 @@ def _paths_set(reference: ValuesReference, content: bytes, read: Any) -> int:
             _assign(read := {}, reference, content)
         except ValuesError:  # A path that ends in a dot is valid only beside other values.
             return secret_paths.ALL
-    return secret_paths.bits_of(path for path, _ in paths.settings_in(read))
+    found = [path for path, _ in paths.settings_in(read)]
+    if reference.target_path and len(found) > 1:
+        found.append(secret_paths.SPLIT)
+    return secret_paths.bits_of(found)
 
 
 def _is_large_integer(content: bytes) -> bool:

@@ -49,6 +49,9 @@ async def test_values_their_origins_and_their_changes(cli, releases, kube, names
     assert rows(await cli("values", "web", "--path", "cache"))[2:] == ["cache.size 1 default"]
     assert "No value differs" in (await cli("values", "web", "--diff", "1", "desired")).err
 
+    await releases.patch(chart={"spec": {"version": "2.x"}}, suspend=True)
+    assert "another chart" in (await cli("values", "web")).err
+
     # The Secret is dropped, and its path becomes an inline value.
     inline = {"message": "two", "db": {"code": 1}}
     chart = {"spec": {"version": "2.0.0"}}

@@ -9,7 +9,7 @@ import pytest
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.cli.output import data
 from helmrunner.helm.actions import arguments
-from helmrunner.operations.read import secret_values
+from helmrunner.operations.read import history, secret_values
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.operations.read.values import versions
 from helmrunner.operations.read.values.reader import ValuesReader
@@ -68,9 +68,17 @@ class Release:
             "version": "1",
             "dependencies": [{"name": n} for n in subcharts],
         }
-        body = {"name": "web", "version": len(self.records) + 1, "info": {"status": "deployed"}}
+        number = last.version + 1 if last else 1
+        body = {"name": "web", "version": number, "info": {"status": "deployed"}}
+        body["info"]["description"] = "Upgrade complete" if last else "Install complete"
         body |= {"config": given, "chart": {"metadata": metadata, "values": defaults or {}}}
         self.records.insert(0, Record(body, owner=self.release.key, secret_paths=label * labelled))
+
+    def roll_back(self, number):
+        (target,) = [each for each in self.records if each.version == number]
+        info = {"status": "deployed", "description": f"Rollback to {number}"}
+        body = target.body | {"version": self.records[0].version + 1, "info": info}
+        self.records.insert(0, replace(target, body=body))
 
     async def reader(self, refused=(), withheld=()):
         objects = self.objects | dict.fromkeys(refused)
@@ -185,6 +193,70 @@ async def test_a_secret_that_helm_keeps_as_a_default_stays_masked(web, labelled)
     assert "abc" not in await web.everything()
 
 
+@pytest.mark.parametrize("given", [None, "public"])
+@pytest.mark.parametrize("then", ["nothing", "reuse", "rollback", "takeover"])
+async def test_a_secret_that_plain_helm_reused_never_shows_as_a_default(web, given, then):
+    plain = {"labelled": False, "defaults": {"size": 1}}
+    web.run(secret({"word": "abc"}), **plain)
+    web.run(inline={"word": given}, preserve=True, **plain)
+    if then == "rollback":
+        web.run(**plain)
+        web.roll_back(2)
+    elif then != "nothing":
+        web.run(preserve=True, labelled=then == "takeover")
+    assert (await web.values(2))["size"] == 1
+    while web.records:
+        for preserve in (False, True):
+            web.ask(inline={"word": given}, preserve=preserve)
+            assert "abc" not in await web.everything()
+        web.records.pop()
+
+
+async def test_unlabelled_defaults_are_shown_once_they_are_known_to_be_a_charts(web, monkeypatch):
+    for tag in (1, 2, 3, 4):
+        web.run(inline={"size": tag}, defaults={"tag": tag, "port": 80}, labelled=False)
+    del web.records[-1]
+    assert await web.values(3) == {"size": HIDDEN, "tag": 3, "port": 80}
+    # Nothing tells how the oldest was made, so only what its successor has too is shown.
+    assert await web.values(2) == {"size": HIDDEN, "tag": HIDDEN, "port": 80}
+    assert "some defaults are hidden" in (await web.listing(2)).notes[0]
+
+    async def todays_chart(*_):
+        return StoredChart(defaults={"tag": 4, "port": 80})
+
+    del web.records[1:]
+    monkeypatch.setattr(versions, "todays_chart", todays_chart)
+    assert await web.values() == {"size": 4, "tag": 4, "port": 80}
+
+
+async def test_a_rollback_to_a_rollback_is_as_well_known_as_the_original(web):
+    web.run(secret({"word": "abc"}), inline={"size": 1})
+    web.run()
+    web.roll_back(1)
+    web.roll_back(3)
+    assert await web.values() == {"size": 1, "word": SECRET}
+
+
+@pytest.mark.parametrize("inline", [{}, {"word": "public"}])
+@pytest.mark.parametrize("copied", [False, True])
+async def test_manifests_mask_what_a_dropped_secret_gave(web, inline, copied):
+    web.run(secret({"word": "mellon"}), inline={"region": "north"})
+    if copied:  # By `helm upgrade --reuse-values`.
+        web.records[0].body["version"] = 2
+    web.run(inline=inline)
+    masker = (await web.reader()).view.masker
+    assert masker.field("mellon north public") == "<secret> north public"
+
+
+async def test_manifests_mask_a_secret_that_is_left_only_as_a_default(web):
+    web.run(secret({"word": "mellon"}), defaults={"region": "north"})
+    web.run(inline={"word": None}, preserve=True)
+    web.records[0].body["manifest"] = "{apiVersion: v1, kind: A, data: mellon north}"
+    web.records.pop()
+    (shown,) = await history.manifests((await web.reader()).view)
+    assert shown["data"] == "<secret> north"
+
+
 async def test_an_earlier_value_is_shown_only_if_its_label_clears_it(web):
     web.run(inline={"size": 1, "same": 1}, labelled=False)
     web.run(secret({"word": "abc"}), inline={"size": 2, "same": 1})
@@ -204,6 +276,7 @@ async def test_an_earlier_value_is_shown_only_if_its_label_clears_it(web):
         ("3.n0", "", SecretPaths(0, False)),
         ("3.pf0", "", SecretPaths(0xF0, True)),
         ("3.p", "", SecretPaths(None, True)),
+        ("3.u1", "", SecretPaths(1, True, unknown_defaults=True)),
         ("2.n0", "Upgrade complete", SecretPaths()),
         ("1.n0", "Rollback to 1", SecretPaths(0, False)),
         ("1.n0", "Rollback to 2", SecretPaths()),
@@ -238,9 +311,23 @@ async def test_credentials_are_masked_wherever_they_are_set(web):
     assert told(listing.values[1]) == [("Inline", SECRET), ("c", SECRET), ("Default", SECRET)]
 
 
-async def test_what_a_secret_has_after_a_comma_is_no_key(web):
-    web.run(secret("ab,cd=ef", targetPath="word"))
+@pytest.mark.parametrize("labelled", [True, False])
+async def test_what_a_secret_has_after_a_comma_is_no_key(web, labelled):
+    web.run(secret("ab,cdx=ef", targetPath="word"), labelled=labelled)
     assert await web.values() == {"word": SECRET, HIDDEN: SECRET}
+    assert "cdx" not in await web.everything(refused=[("Secret", "s")])
+    web.run(secret("ab,cdx=ef", targetPath="word", literal=True), preserve=labelled)
+    assert "cdx" not in await web.everything()
+
+
+async def test_a_null_that_may_leave_a_subcharts_default_is_marked(web):
+    defaults = {"sub": {"global": {}, "size": None, "limits": None}, "unset": None}
+    for inline, expected in [
+        ({}, ["sub.limits", "sub.size"]),
+        ({"sub": {"limits": {"cpu": 1}}}, ["sub.limits"]),
+    ]:
+        web.run(inline=inline, defaults=defaults, subcharts=["sub"])
+        assert [each.path for each in (await web.listing()).values if each.uncertain] == expected
 
 
 async def test_a_secret_that_is_valid_only_beside_other_values_stays_masked(web):
@@ -305,6 +392,7 @@ async def test_changes_of_the_release_are_told_from_those_of_the_chart(web):
         (".Values.image.tag", ["image.tag"]),
         ("env[0].name", ["env"]),
         ("labels.a\\.b", ["labels.a\\.b"]),
+        ("labels.a.b", ["labels.a\\.b"]),
         ("ima", []),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from helmrunner.helm.command import HelmCommand
-from helmrunner.release.values.coalesce import StoredChart, coalesce
+from helmrunner.release.values.coalesce import StoredChart, coalesce, undecided
 from tests.support import charts
 
 DUMP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: dump}\nseen: {{ toJson .Values }}\n"
@@ -59,6 +59,17 @@ async def test_they_are_what_the_templates_see(tools, tmp_path, given):
     chart = StoredChart.of(body)
     assert coalesce(given, chart.defaults, chart.subcharts) == seen
     assert (chart.without_defaults, chart.doubtful) == ((), ())
+
+
+@pytest.mark.parametrize("given", [{}, {"sub": {"on": 1}}, {"sub": {"limits": {"cpu": 2}}}])
+async def test_a_default_that_outlives_its_parents_null_is_undecided(tools, tmp_path, given):
+    sub = packaged(tmp_path, "sub", {"size": 1, "limits": {"memory": 1}})
+    how = {"dependencies": [dependency("sub")], "templates": {"dump.yaml": DUMP}}
+    archive = packaged(tmp_path, "demo", {"sub": {"size": None, "limits": None}}, sub, **how)
+    body = await installed(tools, archive, given)
+    (seen,) = [each["seen"] for each in yaml.safe_load_all(body["manifest"]) if "seen" in each]
+    outlived = {("sub", name) for name in seen["sub"].keys() & {"size", "limits"}}
+    assert set(undecided(given, StoredChart.of(body))) == outlived
 
 
 async def test_what_a_record_cannot_tell_is_named(tools, tmp_path):

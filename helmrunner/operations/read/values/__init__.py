@@ -42,6 +42,8 @@ class EffectiveValue:
     hidden: Hidden = ""
     removed: bool = False
     """Whether a null removes it, so that templates see no such key."""
+    uncertain: bool = False
+    """Whether it is a null default, in whose place templates may see one of the subchart's."""
     copy_of: str = ""
     """The path of the global value that Helm copied here."""
     edits_list: bool = False

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from helmrunner.masking import objects
 from helmrunner.masking.masker import MASK
 from helmrunner.masking.values import ValueMasker
+from helmrunner.operations.read import secret_values
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.operations.read.values import (
     HIDDEN,
@@ -24,9 +25,9 @@ from helmrunner.operations.read.values import (
 from helmrunner.operations.read.values.inputs import Input, Inputs, Supply
 from helmrunner.operations.read.values.versions import Version
 from helmrunner.release.values import paths
-from helmrunner.release.values.coalesce import GLOBAL, coalesce
+from helmrunner.release.values.coalesce import GLOBAL, coalesce, undecided
 from helmrunner.release.values.paths import ABSENT, ValuePath
-from helmrunner.release.values.secret_paths import SecretPaths
+from helmrunner.release.values.secret_paths import SPLIT, SecretPaths
 
 _UNKNOWN = ValueOrigin("Unknown")
 
@@ -83,6 +84,9 @@ class Explainer:
             if value is None and paths.get(effective, path) is ABSENT:
                 shown = self._explained(version, path, _Traced(path, None, True))
                 found[path] = Entry(ABSENT, replace(shown, removed=not shown.hidden))
+        for path in undecided(version.values, version.chart):
+            shown = self._explained(version, path, _Traced(path, None, False))
+            found.setdefault(path, Entry(None, replace(shown, is_set=False, uncertain=True)))
         return found
 
     def is_preserved(self, version: Version) -> bool:
@@ -109,12 +113,12 @@ class Explainer:
         elif source.path == path and source.is_set:
             overrides = list(self._overridden(version, path, supply))
         return EffectiveValue(
-            path=self._spelt(version, path, supply),
+            path=self._spelt(version, path, supply, hidden),
             value=_mask(hidden) if hidden else self._masker.value(source.path, source.value),
             origin=origin,
             is_set=is_set,
             hidden=hidden,
-            copy_of="" if source.path == path else self._spelt(version, source.path, supply),
+            copy_of=self._spelt(version, source.path, supply, hidden) * (source.path != path),
             edits_list=bool(supply and supply.edits_list),
             overrides=overrides,
         )
@@ -167,21 +171,26 @@ class Explainer:
         secrets, value = version.secrets, default.value
         if secrets.preserved is False:
             return ""
-        if secrets.preserved and secrets.bits is None:
-            return "unproven"
         for path in _with_globals(default.path):
             if secrets.includes(path):
                 return "secret"
             if any(paths.is_same(value, each) for each in self._hidden_earlier.get(path, ())):
                 return "unproven"
             own = paths.get(version.values, path)
-            if secrets.bits is None and own is not ABSENT:
-                is_other = self.is_preserved(version) and not paths.is_same(own, value)
-                if is_other or self._judge(secrets, path, own)[1]:
-                    return "unproven"
+            if secrets.bits is None and own is not ABSENT and self._judge(secrets, path, own)[1]:
+                return "unproven"
+        if not (secrets.covers_defaults or self._is_public(version, default)):
+            return "unproven"
         # `import-values` copies defaults to other paths.
         is_copy = isinstance(value, str) and value in self._hidden_texts
         return "unproven" if is_copy and self.is_preserved(version) else ""
+
+    def _is_public(self, version: Version, default: _Traced) -> bool:
+        """Whether a chart, the inline values or a ConfigMap are known to have the same."""
+        path, value = default.path, default.value
+        if value in (None, {}) or any(paths.has(each, path, value) for each in version.public):
+            return True
+        return any(not self._judge(SecretPaths(), each, value)[1] for each in _with_globals(path))
 
     @functools.cached_property
     def _hidden_earlier(self) -> dict[ValuePath, list[Any]]:
@@ -198,9 +207,12 @@ class Explainer:
         every = (value for values in self._hidden_earlier.values() for value in values)
         return {value for value in every if value and isinstance(value, str)}
 
-    def _spelt(self, version: Version, path: ValuePath, supply: Supply | None) -> str:
+    def _spelt(self, version: Version, path: ValuePath, supply: Supply | None, why: Hidden) -> str:
         """The chart's own keys stay, since masking a word in one would give that word away."""
-        public = _depth_in(version.chart.defaults, path) if not self.is_preserved(version) else 0
+        charts = [version.chart.defaults] if version.secrets.preserved is False else version.public
+        public = max((_depth_in(each, path) for each in charts), default=0)
+        if why and not (supply or public) and self._may_be_secret_key(version, path[0]):
+            return HIDDEN
         keys = [*path[:public], *(self._masker.key(str(key)) for key in path[public:])]
         if supply and (known := self._known_keys(supply.winner)) is not None:
             own = path[: path.index(GLOBAL)] if GLOBAL in path else ()
@@ -211,6 +223,16 @@ class Explainer:
             )
             keys = [*keys[:depth], HIDDEN] if depth < len(keys) else keys
         return paths.spelt(tuple(keys))
+
+    def _may_be_secret_key(self, version: Version, key: str | int) -> bool:
+        """Whether a top-level key may be what an earlier Secret's data had after a comma."""
+        references = self._view.release.spec.values_from
+        targets = [r.target_path for r in references if r.kind == "Secret" and r.target_path]
+        secrets = version.secrets
+        if not (secrets.includes(SPLIT) or (targets and secrets.bits is None)):
+            return False
+        known = [e.data for e in self._inputs.all if not (e.is_secret and e.origin.target_path)]
+        return not any(key in each for each in (*known, *map(secret_values.target_of, targets)))
 
     def _known_keys(self, given: Input) -> list[dict[str, Any]] | None:
         """Where its keys must be found to be shown. None if all may be."""

@@ -5,6 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
+from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.sources.helmrepository import HelmRepository
+from helmrunner.formats import semver
 from helmrunner.operations.read.listing import LookupFailed
 from helmrunner.operations.read.release_view import ReleaseView
 from helmrunner.operations.read.values import (
@@ -17,6 +20,7 @@ from helmrunner.operations.read.values import (
     ValuesSubject,
     Which,
     changes,
+    reuse,
     versions,
 )
 from helmrunner.operations.read.values.explain import Explainer
@@ -26,8 +30,8 @@ from helmrunner.release import holds, record
 from helmrunner.release.record import Record
 from helmrunner.release.values import compose, paths
 from helmrunner.release.values.coalesce import GLOBAL
-from helmrunner.release.values.secret_paths import SecretPaths
 
+_DEFAULTS = ("Default", "Preserved")
 _Row = TypeVar("_Row", EffectiveValue, ValueChange)
 
 
@@ -64,10 +68,12 @@ class ValuesReader:
 
     async def _version(self, which: Which | None) -> Version:
         if which != DESIRED:
-            return await versions.of_record(self.view, self.view.revision(which))
-        if self.view.obstacle and self.view.release.spec.upgrade.preserve_values:
+            found = await versions.of_record(self.view, self.view.revision(which))
+        elif self.view.obstacle and self.view.release.spec.upgrade.preserve_values:
             raise LookupFailed(f"the release preserves its values, and {self.view.obstacle}")
-        return await versions.of_spec(self.view, self.inputs, self.open_renderer)
+        else:
+            found = await versions.of_spec(self.view, self.inputs, self.open_renderer)
+        return await reuse.checked(self.view, found, self.inputs, self.open_renderer)
 
     def _listing(self, version: Version, defaults: bool, path: str) -> ValuesListing:
         explainer = Explainer(self.view, self.inputs, [version], self.withheld)
@@ -86,9 +92,9 @@ class ValuesReader:
         subjects = self._subject(before), self._subject(after)
         # Without one side's chart, every default would seem to be added or removed.
         if before.chart_error:
-            before = replace(before, chart=after.chart, secrets=_with_defaults_of(before, after))
+            before = _with_defaults_of(before, after)
         if after.chart_error:
-            after = replace(after, chart=before.chart, secrets=_with_defaults_of(after, before))
+            after = _with_defaults_of(after, before)
         explainer = Explainer(self.view, self.inputs, [before, after], self.withheld)
         entries = explainer.entries(before), explainer.entries(after)
         found = _under(path, changes.between(before, after, *entries))
@@ -126,6 +132,7 @@ class ValuesReader:
         return bool(
             (self.inputs.is_complete and not self._has_todays_values(newest))
             or attempted not in ("", newest.chart.get("version"))
+            or _asks_for_another_version(release, newest)
             or holds.waiting_change(release)
         )
 
@@ -142,7 +149,14 @@ class ValuesReader:
             notes.append(f"the values that the spec asks for are not all known: {why}")
         for version in shown:
             notes += self._notes_on(explainer, version, alone=len(shown) == 1)
-        if any(each.hidden == "unproven" for each in values):
+        unproven = [each for each in values if each.hidden == "unproven"]
+        defaults = (o for e in values for o in e.overrides if o.origin.kind in _DEFAULTS)
+        if any(not each.is_set for each in unproven) or any(o.value == HIDDEN for o in defaults):
+            notes.append(
+                "some defaults are hidden because they may be a Secret's earlier values, which "
+                "Helm stores as defaults under `--reuse-values` or `preserveValues`"
+            )
+        if any(each.is_set for each in unproven):
             notes.append(
                 "some values are hidden because they may have come from a Secret: the spec no "
                 "longer has them, and their revision does not record what Secrets set"
@@ -166,8 +180,8 @@ class ValuesReader:
             yield f"revision {stored.version} is {stored.status}{deployed}"
         if explainer.is_preserved(version):
             yield (
-                "with `preserveValues`, Helm takes the values of the revision before in place of "
-                "the chart's defaults, so the two cannot be told apart"
+                "with `preserveValues` or `--reuse-values`, Helm takes the values of the revision "
+                "before in place of the chart's defaults, so the two cannot be told apart"
             )
         if names := ", ".join(map(paths.spelt, chart.without_defaults)):
             yield f"the defaults of these subcharts are missing, as Helm stores none: {names}"
@@ -175,9 +189,23 @@ class ValuesReader:
             yield f"Helm's record does not say whether these are subcharts, with globals: {names}"
 
 
-def _with_defaults_of(version: Version, other: Version) -> SecretPaths:
+def _with_defaults_of(version: Version, other: Version) -> Version:
     """Borrowed defaults may hold the other's secrets."""
-    return version.secrets if other.secrets.preserved is False else other.secrets
+    secrets = version.secrets if other.secrets.preserved is False else other.secrets
+    return replace(version, chart=other.chart, secrets=secrets, public=other.public)
+
+
+def _asks_for_another_version(release: HelmRelease, newest: Record) -> bool:
+    """Whether a spec that the controller has not acted on, as when suspended, excludes it."""
+    template, status = release.spec.chart, release.status
+    if not template or release.metadata.generation == status.last_attempted_generation:
+        return False
+    if template.spec.source_ref.kind != HelmRepository.resource.kind:  # Others ignore `version`.
+        return False
+    try:
+        return not semver.newest([str(newest.chart.get("version"))], template.spec.version)
+    except ValueError:
+        return True
 
 
 def _under(wanted: str, rows: Iterable[_Row]) -> list[_Row]:
@@ -186,8 +214,12 @@ def _under(wanted: str, rows: Iterable[_Row]) -> list[_Row]:
     def contains(outer: str, inner: str) -> bool:
         return f"{inner}.".startswith((f"{outer}.", f"{outer}["))
 
+    def is_wanted(path: str) -> bool:
+        spellings = path, path.replace("\\", "")  # A shell drops a backslash that is not quoted.
+        return any(contains(wanted, each) for each in spellings) or contains(path, wanted)
+
     wanted = wanted.removeprefix(".Values").strip(".")
-    found = [r for r in rows if not wanted or contains(wanted, r.path) or contains(r.path, wanted)]
+    found = [each for each in rows if not wanted or is_wanted(each.path)]
     # Hidden keys stand as one row, which does not tell how many there are.
     by_path = {(r.path, 0 if r.path.endswith(HIDDEN) else n): r for n, r in enumerate(found)}
     return sorted(by_path.values(), key=lambda row: row.path.split("."))

@@ -37,6 +37,8 @@ class Version:
     secrets: SecretPaths
     chart_error: str = ""
     """Why the chart, and so its defaults, cannot be had."""
+    public: tuple[dict[str, Any], ...] = field(default=(), repr=False)
+    """Defaults known to be a chart's own, for judging stored ones that may be earlier values."""
 
 
 def secret_paths(view: ReleaseView, stored: Record) -> SecretPaths:
@@ -56,7 +58,7 @@ async def of_record(view: ReleaseView, stored: Record) -> Version:
 
 
 async def of_spec(view: ReleaseView, inputs: Inputs, open_renderer: OpenRenderer) -> Version:
-    release, found = view.release, Version(None, inputs.values.data, StoredChart(), _NO_SECRETS)
+    found = Version(None, inputs.values.data, StoredChart(), _NO_SECRETS)
     conditions, kept = inputs.values, None
     if base := _preserved_from(view):
         old = await of_record(view, base)
@@ -66,19 +68,34 @@ async def of_spec(view: ReleaseView, inputs: Inputs, open_renderer: OpenRenderer
             None, values, StoredChart(defaults=kept), replace(old.secrets, preserved=True)
         )
         conditions = Values(compose.merge(kept, values))
-    if not inputs.is_complete:  # The chart can be had without the values.
-        release = release.replace(spec=release.spec.replace(values=None, values_from=[]))
     try:
-        async with (
-            open_renderer() as renderer,
-            renderer.plan(release, ChartChoice(), as_fetched=fetches_nothing(release)) as plan,
-        ):
-            run = plan.preview
-            chart = await defaults.of(run.context, run.chart, conditions, only_subcharts=bool(base))
+        chart = await todays_chart(
+            view, inputs, open_renderer, conditions, only_subcharts=bool(base)
+        )
     except PreviewError as error:
         return replace(found, chart_error=str(error))
     merged = compose.merge(chart.defaults, kept or {})
     return replace(found, chart=replace(chart, defaults=merged))
+
+
+async def todays_chart(
+    view: ReleaseView,
+    inputs: Inputs,
+    open_renderer: OpenRenderer,
+    conditions: Values,
+    *,
+    only_subcharts: bool = False,
+) -> StoredChart:
+    """The spec's chart, with the subcharts that `conditions` enable. Raises PreviewError."""
+    release = view.release
+    if not inputs.is_complete:  # The chart can be had without the values.
+        release = release.replace(spec=release.spec.replace(values=None, values_from=[]))
+    async with (
+        open_renderer() as renderer,
+        renderer.plan(release, ChartChoice(), as_fetched=fetches_nothing(release)) as plan,
+    ):
+        run = plan.preview
+        return await defaults.of(run.context, run.chart, conditions, only_subcharts=only_subcharts)
 
 
 def _preserved_from(view: ReleaseView) -> Record | None:

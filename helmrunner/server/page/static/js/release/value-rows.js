@@ -8,7 +8,7 @@ import { icon } from "../ui/icons.js";
 const [MAX_LINES, MAX_CHARACTERS, MAX_BRIEF] = [8, 600, 60];
 const TONES = { Inline: "busy", ConfigMap: "good", Secret: "paused" };
 const WHY_HIDDEN = {
-  secret: "Masked, since a Secret sets it",
+  secret: "Masked, since a Secret sets it or may have set it",
   unproven: "Hidden, since it may have come from a Secret",
   forbidden: "Hidden, since you may not read the object that sets it",
 };
@@ -80,7 +80,8 @@ function nameOf({ kind, name, key }) {
   return name ? `${kind} ${name} · ${key}` : (own[kind] ?? "inline");
 }
 
-function shown({ value, hidden, removed }) {
+function shown({ value, hidden, removed, uncertain }) {
+  if (uncertain) return h("p.muted", "Null, or the subchart's own default if it has one");
   if (removed) return h("p.muted", "Removed with null");
   if (hidden) return h("p.masked", { title: WHY_HIDDEN[hidden] }, icon("lock"), h("code", value));
   const all = lines(value);
