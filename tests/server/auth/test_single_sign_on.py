@@ -10,6 +10,7 @@ import yaml
 from helmrunner.api.resources import HELM_RELEASE, SECRET
 from helmrunner.kube import errors
 from helmrunner.operations.write import audit
+from helmrunner.server.auth import sign_outs
 from helmrunner.server.auth.impersonation import Impersonator
 from tests.support.browser import unreconciled
 from tests.support.oidc.stand_in import browser, cookies_of
@@ -118,6 +119,14 @@ async def test_a_person_acts_as_a_service_account_only_with_their_own_right(kube
     person = clients.client("oidc:zoë", (f"oidc:{trusted}",))
     assert await person.impersonating(account).list(SECRET, namespace) == []
     assert await audit.who(person.impersonating(account)) == account
+
+
+async def test_a_sign_out_that_cannot_be_shared_still_counts_here(kube, caplog, monkeypatch):
+    monkeypatch.setattr(sign_outs, "_MAX_EVENTS_PER_MINUTE", 1)
+    known = sign_outs.SignOuts(kube.impersonating("nobody"), seconds=60)
+    for session, saying in [("first", "cannot create resource"), ("second", "there are too many")]:
+        await known.add(session)
+        assert (session in known, saying in caplog.messages[-1]) == (True, True)
 
 
 async def test_a_stream_follows_its_session(sso_server, stand_in):
