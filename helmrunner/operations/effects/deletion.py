@@ -29,6 +29,7 @@ from helmrunner.release.target import Target
 
 _READ_SECONDS = 30.0
 _KUSTOMIZATION = "kustomize.toolkit.fluxcd.io"
+HIDDEN_DEPENDANTS = Effect("unknown", "releases that you may not list can depend on it too")
 
 
 async def of(
@@ -75,13 +76,18 @@ def by_object_alone(
 
 async def for_user(kube: KubeClient, release: HelmRelease, *, cascade: bool) -> list[Effect]:
     """With the rights of a command's user, who may be unable to list other namespaces."""
-    others = await _readable_releases(kube, release)
+    others, is_all = await _readable_releases(kube, release)
     dependants = [each.key for each in others if release.key in dependencies.keys_of(each)]
     async with Clusters(kube, AccessPolicy(), Identities.of_user(kube)) as clusters:
-        return await of(release, kube, clusters, cascade=cascade, dependants=dependants)
+        found = await of(release, kube, clusters, cascade=cascade, dependants=dependants)
+    return found if is_all else [*found, HIDDEN_DEPENDANTS]
 
 
-async def _readable_releases(kube: KubeClient, release: HelmRelease) -> list[HelmRelease]:
+async def _readable_releases(
+    kube: KubeClient, release: HelmRelease
+) -> tuple[list[HelmRelease], bool]:
+    """Also returns whether those are all."""
+
     def parsed(objects: list[Object]) -> Iterator[HelmRelease]:
         for each in objects:
             with contextlib.suppress(LookupFailed):
@@ -89,8 +95,9 @@ async def _readable_releases(kube: KubeClient, release: HelmRelease) -> list[Hel
 
     for namespace in ("", release.key.namespace):
         with contextlib.suppress(errors.Forbidden):
-            return await asyncio.to_thread(list, parsed(await listing.objects(kube, namespace)))
-    return []
+            objects = await listing.objects(kube, namespace)
+            return await asyncio.to_thread(list, parsed(objects)), not namespace
+    return [], False
 
 
 def _of_others(release: HelmRelease, dependants: Sequence[Key]) -> Iterator[Effect]:
@@ -195,7 +202,7 @@ async def _other_owner(
     """As `Ownership.other_owner` of the controller, among the releases that `kube` can list."""
     if labelled == release.key:
         return None
-    others = await _readable_releases(kube, release)
+    others, _ = await _readable_releases(kube, release)
     if any(each.key == labelled and ownership.names(each, target) for each in others):
         return labelled
     return ownership.rival_of(release, target, others)

@@ -40,7 +40,7 @@ def of_sync(
     if diff and diff.forecast:
         first = steps.of_plan(diff.forecast.synced)
         found.append(
-            replace(first, message=f"otherwise, {first.message}") if needs.unmet else first
+            replace(first, message=f"without that, {first.message}") if needs.unmet else first
         )
         if diff.forecast.synced.settled and diff.out_of_sync:
             found.append(Effect("run", "the objects that have drifted are corrected"))

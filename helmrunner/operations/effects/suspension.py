@@ -37,7 +37,7 @@ def of_suspend(release: HelmRelease) -> list[Effect]:
     found.append(Effect("stop", message))
     listed = inventory.objects_in(release.status.inventory)
     if children := tuple(map(str, filter(from_folder.is_child, listed))):
-        message = "its own HelmReleases are not suspended, and go on releasing"
+        message = "this does not suspend the HelmReleases that it applies"
         found.append(Effect("continue", message, children, "warning"))
     return [*found, Effect("keep", "its objects keep running")]
 

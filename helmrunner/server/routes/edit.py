@@ -15,7 +15,7 @@ from helmrunner.kube import errors
 from helmrunner.operations.effects import Effect, deletion
 from helmrunner.operations.read import listing
 from helmrunner.operations.write import delete, edit
-from helmrunner.server.auth.authorization import Permission
+from helmrunner.server.auth.authorization import EVERYWHERE, Permission
 from helmrunner.server.context import RELEASE, Authenticated, Grant, Server, requires
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.models.operations import Deletion, DryRun, Written
@@ -93,10 +93,17 @@ async def delete_release(
     plan = delete.plan(release, cascade=cascade)
     if dry_run:
         message, effects = f"{grant.key} would be deleted", await _effects(grant, release, cascade)
+        if not (delete.why_left_running(release, cascade=cascade) or _uninstalls(effects)):
+            plan = [plan[0], *(e.message for e in effects if e.action in ("keep", "skip"))]
         return Deletion(changed=False, message=message, plan=plan, effects=effects)
     message = await delete.begin(grant.caller.kube, release, cascade=cascade)
     warnings = await grant.audit(release, delete.REASON, message)
     return Deletion(changed=True, message=f"{grant.key} {message}", plan=plan, warnings=warnings)
+
+
+def _uninstalls(effects: list[Effect]) -> bool:
+    """The effects know more than `delete.plan`, which reads only the HelmRelease."""
+    return any(each.action == "uninstall" for each in effects)
 
 
 async def _effects(grant: Grant, release: HelmRelease, cascade: bool) -> list[Effect]:
@@ -105,7 +112,7 @@ async def _effects(grant: Grant, release: HelmRelease, cascade: bool) -> list[Ef
     dependants = [key for key, each in known.items() if str(grant.key) in each.depends_on]
     among = {key.namespace for key in dependants}
     visible = await server.authorizer.namespaces(user, Permission.LIST, among)
-    return await deletion.of(
+    found = await deletion.of(
         release,
         server.kube,
         server.reader.clusters,
@@ -115,6 +122,9 @@ async def _effects(grant: Grant, release: HelmRelease, cascade: bool) -> list[Ef
         for_caller=True,
         with_manifests=await server.authorizer.allows(user, Permission.MANIFESTS, grant.key),
     )
+    # It is said whether or not there are any, which the caller must not learn.
+    sees_all = await server.authorizer.allows(user, Permission.LIST, EVERYWHERE)
+    return found if sees_all else [*found, deletion.HIDDEN_DEPENDANTS]
 
 
 async def _write(

@@ -15,6 +15,7 @@ from helmrunner.operations.write import requests
 from helmrunner.operations.write.suspend import set_suspend
 from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.release.requests import Request
+from helmrunner.server import visibility
 from helmrunner.server.auth.authorization import Permission
 from helmrunner.server.context import RELEASE, Grant, requires
 from helmrunner.server.models.diffs import Diff
@@ -116,7 +117,10 @@ async def get_request_outcome(
     """The controller's answer to a sync, a rollback or a termination. It is cheap to poll."""
     release = await grant.release()
     if found := requests.outcome_by_id(release, id_):
-        return RequestOutcome.model_validate({"outcome": found.kind, "message": found.message})
+        authorizer, user = grant.server.authorizer, grant.caller.user
+        hidden = await visibility.hidden_namespaces(authorizer, user, (), found.message)
+        message = visibility.reworded(found.message, grant.key.namespace, hidden)
+        return RequestOutcome.model_validate({"outcome": found.kind, "message": message})
     action = outcomes.running_action(release)
     message = f"the {action} is running" if action else "the controller has not answered yet"
     return RequestOutcome(outcome="open", message=message)

@@ -7,6 +7,7 @@ import yaml
 from helmrunner.api.resources import CONFIG_MAP, GIT_REPOSITORY, HELM_RELEASE, NAMESPACE
 from helmrunner.api.resources import PERSISTENT_VOLUME_CLAIM as CLAIM
 from tests.support import charts
+from tests.support.browser import unreconciled
 from tests.support.waiting import eventually
 
 KEEP = {"annotations": {"helm.sh/resource-policy": "keep"}}
@@ -26,6 +27,16 @@ def said(text):
         else:
             effect = " ".join(line.split())
     return found
+
+
+async def apply_folder(releases, repository, files, **install):
+    repository.commit({f"app/{name}.yaml": text for name, text in files.items()})
+    source = releases.manifest(GIT_REPOSITORY, "fleet", **repository.spec())
+    await releases.kube.apply(GIT_REPOSITORY, source)
+    chart = {"spec": {"chart": "app", "sourceRef": {"kind": "GitRepository", "name": "fleet"}}}
+    obj = releases.manifest(HELM_RELEASE, "web", interval="1h", chart=chart, install=install)
+    obj["metadata"]["annotations"] = {"helmrunner.io/manifests": "true"}
+    await releases.kube.apply(HELM_RELEASE, obj)
 
 
 async def test_namespaces_and_skipped_hooks(cli, releases, kube, namespace):
@@ -58,14 +69,7 @@ async def test_a_folder_keeps_its_claims(cli, releases, kube, namespace, git_rep
     pruned = {"annotations": {"helmrunner.io/prune": "true"}}
     files = {"data": document(CLAIM, "data", spec=spec), "plain": document(CONFIG_MAP, "plain")}
     files["cache"] = document(CLAIM, "cache", pruned, spec=spec)
-    git_repository.commit({f"app/{name}.yaml": text for name, text in files.items()})
-    source = releases.manifest(GIT_REPOSITORY, "fleet", **git_repository.spec())
-    await kube.apply(GIT_REPOSITORY, source)
-    chart = {"spec": {"chart": "app", "sourceRef": {"kind": "GitRepository", "name": "fleet"}}}
-    obj = releases.manifest(HELM_RELEASE, "web", interval="1h", chart=chart)
-    obj["metadata"]["annotations"] = {"helmrunner.io/manifests": "true"}
-    obj["spec"]["install"] = {"disableWait": True}
-    await kube.apply(HELM_RELEASE, obj)
+    await apply_folder(releases, git_repository, files, disableWait=True)
     await releases.ready()
     plan = said((await cli("delete", "web")).err)
     assert "only with the annotation" in plan[f"{CLAIM.kind}/{namespace}/data"]
@@ -77,3 +81,15 @@ async def test_a_folder_keeps_its_claims(cli, releases, kube, namespace, git_rep
 
     await eventually(only_data_is_left)
     assert await releases.find("plain", CONFIG_MAP) is None
+
+
+async def test_a_child_that_outlasts_a_failed_install(cli, releases, namespace, git_repository):
+    files = {"child": yaml.safe_dump(unreconciled(namespace, "child"))}
+    files["refused"] = document(CONFIG_MAP, "NOT_A_NAME")
+    await apply_folder(releases, git_repository, files, remediation={"remediateLastFailure": True})
+    await releases.stalled()
+    assert await releases.find("child")
+    plan = (await cli("delete", "web")).err
+    assert "there is no Helm release to uninstall" in plan
+    assert said(plan)[f"HelmRelease/{namespace}/child"].startswith("delete")
+    assert await releases.find("child") is None

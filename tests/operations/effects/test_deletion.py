@@ -52,6 +52,7 @@ async def test_a_helm_release_that_stays(server, users, releases, kube, namespac
             plan = (await server.api(token).call("DELETE", f"{path}?dryRun=true")).expect(200)
             [fate] = [each for each in plan["effects"] if each["action"] in ("keep", "uninstall")]
             assert (fate["action"], saying in fate["message"]) == (action, True), plan
+            assert plan["plan"][1].startswith("uninstall") == (action == "uninstall")
         await kube.delete(HELM_RELEASE, namespace, name)
     await releases.not_ready(None, "weak", saying="forbidden")
     await kube.delete(SERVICE_ACCOUNT, namespace, "weak")

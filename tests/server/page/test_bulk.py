@@ -184,6 +184,7 @@ async def test_a_sync_starts_after_its_dependencies_even_in_a_cycle(page, server
             log.push(`+${name}`);
             await new Promise(requestAnimationFrame);
             log.push(`-${name}`);
+            if (name === 'changed') throw { status: 409, message: 'it has changed' };
             return { warnings: [] };
         }
         const rows = Object.entries(graph).map(([name, dependsOn]) => ({
@@ -195,6 +196,6 @@ async def test_a_sync_starts_after_its_dependencies_even_in_a_cycle(page, server
     }"""
     await page.goto(server.url)
     graph = {"web": ["a/db", "a/unselected"], "db": [], "x": ["a/y"], "y": ["a/x"]}
-    log = await page.evaluate(script, graph)
+    log = await page.evaluate(script, graph | {"changed": [], "unstarted": ["a/changed"]})
     assert log.index("-db") < log.index("+web")
-    assert sorted(each[1:] for each in log if each[0] == "-") == sorted(graph)
+    assert sorted(each[1:] for each in log if each[0] == "-") == sorted([*graph, "changed"])

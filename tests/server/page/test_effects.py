@@ -79,7 +79,8 @@ async def test_a_deletion_leaves_what_its_dialog_names(page, server, users, rele
     # Without the right to manifests, the plan has only what the status lists, and says so.
     limited = server.api(await users.token(rules=[rule("get delete", "helmreleases")]))
     plan = (await limited.call("DELETE", f"{path}?dryRun=true")).expect(200, "is not known")
-    assert [each["action"] for each in plan["effects"]] == ["delete", "uninstall", "unknown"]
+    assert " ".join(e["action"] for e in plan["effects"]) == "delete uninstall unknown unknown"
+    assert "releases that you may not list" in plan["effects"][-1]["message"]
     assert not any(word in str(plan) for word in ("front", "farewell", "resource-policy"))
 
     await sign_in(page, server.url + path, await users.token("admin"))
@@ -89,7 +90,7 @@ async def test_a_deletion_leaves_what_its_dialog_names(page, server, users, rele
     await expect(effect(dialog, "wait")).to_contain_text(f"HelmRelease/{namespace}/front")
     await expect(effect(dialog, "run")).to_contain_text(["tidy", "farewell"])
     await expect(dialog.locator(".critical")).to_contain_text("data-cache-0")
-    await expect(effect(dialog, "unknown").last).to_contain_text("a hook or an operator removes")
+    await expect(effect(dialog, "unknown")).to_contain_text(["a hook or an operator removes"])
 
     # A policy that is put on a live object counts too, although the page is not told of it.
     await kube.patch(resources.CONFIG_MAP, namespace, "late", {"metadata": {"annotations": keep}})

@@ -107,7 +107,9 @@ async def test_the_views_work_in_firefox(firefox, server, token, releases):
 
         # An action, whose outcome arrives through a stream.
         firefox.marionette.navigate(f"{server.url}/?q=web")
+        firefox.find(".releases-row", "web")
         firefox.find(".search input").send_keys(Keys.ENTER)
+        firefox.find("h1", "web")
         firefox.press("Sync")
         firefox.find("dialog .code", "edited by hand")
         firefox.find("dialog button.primary:enabled", "Sync").click()

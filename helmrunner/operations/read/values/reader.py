@@ -177,7 +177,7 @@ class ValuesReader:
         if stored and alone and stored is self.view.records[0] and stored.status != record.DEPLOYED:
             last = next((e.version for e in self.view.records if e.status == record.DEPLOYED), None)
             deployed = f"; the last that was deployed is {last}" if last else ""
-            yield f"revision {stored.version} is {stored.status}{deployed}"
+            yield f"revision {stored.version} has the status {stored.status}{deployed}"
         if explainer.is_preserved(version):
             yield (
                 "with `preserveValues` or `--reuse-values`, Helm takes the values of the revision "

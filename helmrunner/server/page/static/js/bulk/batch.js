@@ -5,6 +5,8 @@ import { outcomeOf } from "./operations.js";
 
 /** The server runs two diffs for a user, and the page's streams take two of six connections. */
 const [PREVIEWS_AT_ONCE, CALLS_AT_ONCE] = [2, 3];
+/** How a row that was confirmed can end without success. */
+export const NOT_DONE = ["failed", "refused", "unanswered", "cancelled"];
 
 /** Makes a function that runs `work` once fewer than `limit` others are running. */
 function limiter(limit) {
@@ -51,7 +53,10 @@ export async function runAll(operation, rows, onChange, signal) {
   const [slot, limited] = [limiter(operation.atOnce), limiter(CALLS_AT_ONCE)];
   const set = (row, state, message = "") => onChange(Object.assign(row, { state, message }));
 
-  async function run(row) {
+  async function run(row, needs) {
+    const unmet = needs.find((each) => NOT_DONE.includes(each.state));
+    if (unmet && !signal.aborted)
+      return set(row, "cancelled", `its dependency ${keyOf(unmet.release)} was not synced`);
     let answer = null;
     try {
       answer = await limited(() => {
@@ -78,11 +83,12 @@ export async function runAll(operation, rows, onChange, signal) {
   function schedule(row) {
     if (runs.has(row)) return runs.get(row);
     runs.set(row, null);
-    const needs = operation.ordered ? row.release.dependsOn.map((key) => byKey.get(key)) : [];
-    const before = Promise.all(needs.filter(Boolean).map(schedule));
+    const keys = operation.ordered ? row.release.dependsOn : [];
+    const needs = keys.map((key) => byKey.get(key)).filter(Boolean);
+    const before = Promise.all(needs.map(schedule));
     runs.set(
       row,
-      before.then(() => slot(() => run(row))),
+      before.then(() => slot(() => run(row, needs))),
     );
     return runs.get(row);
   }

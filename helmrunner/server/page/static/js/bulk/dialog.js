@@ -6,7 +6,7 @@ import { throttle } from "../lib/timing.js";
 import { dialogHeader, openDialog } from "../ui/dialog.js";
 import { notice } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
-import { previewAll, runAll } from "./batch.js";
+import { NOT_DONE, previewAll, runAll } from "./batch.js";
 import { drawRow, shownState, STATES } from "./row.js";
 
 const REDRAW_GAP_MS = 100;
@@ -26,11 +26,16 @@ export function bulkDialog(operation, releases, hidden, parent) {
   const leftOut =
     hidden > 0 &&
     notice("plain", `Left out: ${count(hidden, "selected release")} that the filters hide.`);
+  const keys = new Set(releases.map(keyOf));
+  const order =
+    operation.ordered &&
+    releases.some(({ dependsOn }) => dependsOn.some((key) => keys.has(key))) &&
+    notice("plain", "A release starts only once its dependencies among these have succeeded.");
   const { close, signal } = openDialog(
     { label: title, kind: "wide bulk", signal: parent },
     dialogHeader(title),
     totals,
-    h("div.dialog-body", { tabindex: 0 }, h("div.stack", leftOut, list)),
+    h("div.dialog-body", { tabindex: 0 }, h("div.stack", leftOut, order, list)),
     footer,
   );
   /** `previewing`, `confirming`, `running` or `ended`. */
@@ -135,7 +140,7 @@ export function bulkDialog(operation, releases, hidden, parent) {
   /** The totals for a dialog that has closed, with the names of the releases that need a look. */
   function summary() {
     const names = (state, group) => {
-      if (!["failed", "refused", "unanswered", "cancelled"].includes(state)) return "";
+      if (!NOT_DONE.includes(state)) return "";
       const some = group.slice(0, NAMED).map((row) => keyOf(row.release));
       return ` (${[...some, ...(group.length > NAMED ? ["…"] : [])].join(", ")})`;
     };

@@ -15,7 +15,7 @@ export const OPERATIONS = {
   sync: {
     verb: "Sync",
     atOnce: 8,
-    /** A sync fails while a dependency is upgraded, so it waits for the dependency's outcome. */
+    /** A sync fails while a dependency is upgraded, so it waits for the dependency's success. */
     ordered: true,
     async preview(release, signal) {
       const body = { dryRun: true };
