@@ -22,7 +22,7 @@ TEMPLATES = {
 }
 PALE_TEXT = """() => {
     const text = Object.assign(document.createElement('p'), { textContent: 'pale' });
-    document.body.appendChild(text).style.color = '#ddd';
+    document.querySelector('dialog[open] .dialog-body').appendChild(text).style.color = '#ddd';
 }"""
 # An address, a button to press there, and the element and text that show the view to be complete.
 VIEWS = [
