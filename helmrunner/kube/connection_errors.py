@@ -6,6 +6,7 @@ import ssl
 import aiohttp
 
 from helmrunner.kube import sessions
+from helmrunner.kube.errors import KubeError
 
 UNTRUSTED_CERTIFICATE = "the server's certificate is not trusted"
 
@@ -18,6 +19,8 @@ def describe(error: BaseException) -> str:
         return f"{UNTRUSTED_CERTIFICATE}: {getattr(error, 'verify_message', '')}"
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
     for candidate in (cause, cause.__cause__):
+        if isinstance(candidate, KubeError):  # aiohttp wraps what is raised while it sends a body.
+            return str(candidate)
         if isinstance(candidate, ssl.SSLError) and getattr(candidate, "reason", None):
             return f"TLS failed: {candidate.reason.lower().replace('_', ' ')}"
     if isinstance(cause, OSError) and cause.errno:
@@ -28,7 +31,7 @@ def describe(error: BaseException) -> str:
         return f"the SOCKS proxy failed: {error}"
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answered {error.status}"
-    if isinstance(error, aiohttp.ServerDisconnectedError):
+    if isinstance(error, aiohttp.ServerDisconnectedError | ConnectionResetError):
         return "the server closed the connection"
     if isinstance(error, aiohttp.ClientPayloadError):
         return "the response was cut short or badly encoded"
