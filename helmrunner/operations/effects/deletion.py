@@ -168,7 +168,8 @@ async def _by_records(view: ReleaseView, with_manifests: bool) -> list[Effect]:
             return [Effect("skip", "there is no Helm release to uninstall"), *_pruned(release)]
         if why := await _why_not_its_own(view, cluster, target, last):
             message = f"the Helm release {target} is left running: {why}"
-            return [Effect("keep", message, severity="warning"), *_pruned(release)]
+            pruned = list(_pruned(release))
+            return [Effect("keep", message, () if pruned else _listed(release), "warning"), *pruned]
         found = [_doubt(each) for each in _doubts(view, target, last)]
         if not with_manifests:
             return [*found, *_by_status(release, "you may not see the release's manifests")]
