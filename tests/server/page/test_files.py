@@ -57,20 +57,23 @@ async def test_a_side_by_side_diff_loses_no_line_and_a_graph_overlaps_no_node(pa
         [[name, chance.sample(names, chance.choice((0, 0, 1, 3)))] for name in names]
         for _ in range(20)
     ]
-    script = """async (all) => {
+    heights = {name: chance.choice((54, 54, 72, 126)) for name in names}
+    script = """async ([all, heights]) => {
         const { layOut } = await import('/static/js/list/layout.js');
-        return all.map((graph) => layOut(new Map(graph))).map(({ nodes, edges }) => ({
+        const heightOf = (key) => heights[key];
+        return all.map((graph) => layOut(new Map(graph), heightOf)).map(({ nodes, edges }) => ({
             places: Object.fromEntries(nodes.map(({ key, x, y }) => [key, [x, y]])),
             edges: edges.map(({ from, to, cycle }) => [from, to, cycle]),
         }));
     }"""
-    for graph, found in zip(graphs, await page.evaluate(script, graphs), strict=True):
+    for graph, found in zip(graphs, await page.evaluate(script, [graphs, heights]), strict=True):
         places = found["places"]
         assert sorted(places) == sorted(names)
         assert len(found["edges"]) == sum(len(others) for _, others in graph)
         assert all(cycle or places[a][0] < places[b][0] for a, b, cycle in found["edges"])
         for name, (x, y) in places.items():
-            assert [n for n, p in places.items() if p[0] == x and abs(p[1] - y) < 54] == [name]
+            covered = [n for n, p in places.items() if p[0] == x and 0 <= p[1] - y < heights[name]]
+            assert covered == [name]
 
 
 async def test_the_page_recognizes_helms_log(page, server):

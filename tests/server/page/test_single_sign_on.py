@@ -26,10 +26,12 @@ def provider_button(page):
     return page.get_by_role("button", name="Continue with 127.0.0.1")
 
 
-async def log_in(page, name):
+async def log_in(page, name, after=""):
     """Goes through glewlwyd's own pages. Returns the address to which it sends the browser."""
     await provider_button(page).click()
-    await page.get_by_role("textbox", name="Login").fill(name)
+    login = page.get_by_role("textbox", name="Login")
+    await expect(login).to_have_value(after)  # The form fills in the last user by itself, late.
+    await login.fill(name)
     await page.get_by_role("textbox", name="Password").fill(PASSWORD)
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("heading", name=f"Hello {name}")).to_be_visible()
@@ -92,7 +94,7 @@ async def test_a_working_day_with_a_real_provider(window, real, glewlwyd, users,
     await second.goto(callback)
     await expect(second.get_by_role("alert")).to_contain_text("This sign-in was already used")
     await second.close()
-    await log_in(page, "bob")  # The provider asks again, though it still knows ada.
+    await log_in(page, "bob", after="ada")  # The provider asks again, though it still knows ada.
     await expect(page.get_by_role("banner")).to_contain_text("bob@example.com")
 
     glewlwyd.stop()
