@@ -70,10 +70,10 @@ async def test_a_wave_of_another_shard_passes_a_version_without_polling(
     await rollout.recorded(releases, "a", lambda run: run.has_passed(2))
     await releases.publish(version="1.2.0")
     await rollout.runs(releases, "a", "1.2.0")
+    await rollout.recorded(releases, "a", lambda e: e.chart.version == "1.2.0" and e.has_passed(2))
 
     await releases.patch("b", chart={"spec": {"version": "1.1.0"}})
     await rollout.recorded(releases, "b", lambda e: e.healthy_since and e.chart.version == "1.1.0")
-    await rollout.recorded(releases, "a", lambda run: run.has_passed(2))
     before = await reconciles(own)
     await rollout.runs(releases, "web", "1.1.0")
     await rollout.waits(releases, "web", "demo@1.2.0")
