@@ -42,13 +42,14 @@ async def of(
     projects: ProjectReader | None = None,
     for_caller: bool = False,
     with_manifests: bool = True,
+    seconds: float = _READ_SECONDS,
 ) -> list[Effect]:
     """`for_caller` is as for `open_view_in`. Without manifests, only the status names objects."""
     found = by_object_alone(release, cascade=cascade, dependants=dependants)
     if why_left_running(release, cascade=cascade):
         return found
     try:
-        async with asyncio.timeout(_READ_SECONDS):
+        async with asyncio.timeout(seconds):
             try:
                 if why := await clusters.why_gone(release):
                     return [*found, *_left_running(release, why)]
@@ -61,7 +62,7 @@ async def of(
     except (errors.KubeError, LookupFailed) as error:
         why = str(error)
     except TimeoutError:
-        why = f"its cluster did not answer in {_READ_SECONDS:.0f}s"
+        why = f"its cluster did not answer in {seconds:.0f}s"
     return [*found, *_unreachable(release, why)]
 
 

@@ -90,20 +90,39 @@ async def delete_release(
     if dry_run:
         await grant.require(Permission.GET)
     release = await grant.release()
-    plan = delete.plan(release, cascade=cascade)
     if dry_run:
         message, effects = f"{grant.key} would be deleted", await _effects(grant, release, cascade)
-        if not (delete.why_left_running(release, cascade=cascade) or _uninstalls(effects)):
-            plan = [plan[0], *(e.message for e in effects if e.action in ("keep", "skip"))]
+        plan = _plan(release, cascade, effects)
         return Deletion(changed=False, message=message, plan=plan, effects=effects)
+    plan = _plan(release, cascade, await _brief_effects(grant, release, cascade))
     message = await delete.begin(grant.caller.kube, release, cascade=cascade)
     warnings = await grant.audit(release, delete.REASON, message)
     return Deletion(changed=True, message=f"{grant.key} {message}", plan=plan, warnings=warnings)
 
 
-def _uninstalls(effects: list[Effect]) -> bool:
+def _plan(release: HelmRelease, cascade: bool, effects: list[Effect]) -> list[str]:
     """The effects know more than `delete.plan`, which reads only the HelmRelease."""
-    return any(each.action == "uninstall" for each in effects)
+    plan = delete.plan(release, cascade=cascade)
+    if delete.why_left_running(release, cascade=cascade):
+        return plan
+    if any(each.action == "uninstall" for each in effects):
+        return plan
+    return [plan[0], *(each.message for each in effects if each.action in ("keep", "skip"))]
+
+
+async def _brief_effects(grant: Grant, release: HelmRelease, cascade: bool) -> list[Effect]:
+    """Enough for the plan. The deletion waits for these, so a silent cluster gets little time."""
+    server = grant.server
+    return await deletion.of(
+        release,
+        server.kube,
+        server.reader.clusters,
+        cascade=cascade,
+        projects=server.projects,
+        for_caller=True,
+        with_manifests=False,
+        seconds=5,
+    )
 
 
 async def _effects(grant: Grant, release: HelmRelease, cascade: bool) -> list[Effect]:

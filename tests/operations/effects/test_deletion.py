@@ -53,7 +53,8 @@ async def test_a_helm_release_that_stays(server, users, releases, kube, namespac
             [fate] = [each for each in plan["effects"] if each["action"] in ("keep", "uninstall")]
             assert (fate["action"], saying in fate["message"]) == (action, True), plan
             assert plan["plan"][1].startswith("uninstall") == (action == "uninstall")
-        await kube.delete(HELM_RELEASE, namespace, name)
+        done = (await server.api(admin).call("DELETE", path)).expect(200)
+        assert done["plan"] == plan["plan"]
     await releases.not_ready(None, "weak", saying="forbidden")
     await kube.delete(SERVICE_ACCOUNT, namespace, "weak")
     await releases.annotate({"helmrunner.io/cascade": "false"}, "weak")
