@@ -22,6 +22,7 @@ async def test_a_soak_is_shown_and_a_sync_asks_first(cli, releases, server, user
     await releases.install(annotations={FOLLOWS: "staging", SOAK: "2h"})
     await releases.publish(version="1.1.0")
     await rollout.waits(releases, "web", "it soaks on")
+    await releases.has("Healthy", "True")
 
     title, _, first, second = (await cli("rollout", "demo")).out.splitlines()
     assert title == "demo 1.1.0  Progressing in stage 1, on 1 of 2 releases"
