@@ -9,6 +9,15 @@ from tests.support.oidc.glewlwyd import PASSWORD
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
+# Glewlwyd resets its form whenever one of its requests returns. None can return inside one script.
+FILL_AND_SUBMIT = """({ form }, fields) => {
+  for (const [name, text] of Object.entries(fields)) {
+    form.elements[name].setRangeText(text, 0, form.elements[name].value.length);
+    form.elements[name].dispatchEvent(new Event("input", { bubbles: true }));
+  }
+  form.elements.loginbut.click();
+}"""
+
 
 @pytest.fixture
 async def window(chromium):
@@ -30,10 +39,8 @@ async def log_in(page, name, after=""):
     """Goes through glewlwyd's own pages. Returns the address to which it sends the browser."""
     await provider_button(page).click()
     login = page.get_by_role("textbox", name="Login")
-    await expect(login).to_have_value(after)  # The form fills in the last user by itself, late.
-    await login.fill(name)
-    await page.get_by_role("textbox", name="Password").fill(PASSWORD)
-    await page.keyboard.press("Enter")
+    await expect(login).to_have_value(after)
+    await login.evaluate(FILL_AND_SUBMIT, {"username": name, "password": PASSWORD})
     await expect(page.get_by_role("heading", name=f"Hello {name}")).to_be_visible()
     async with page.expect_request("**/oidc/callback?*") as back:
         await page.get_by_role("button", name="Continue").click()
