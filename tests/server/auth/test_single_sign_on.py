@@ -16,6 +16,7 @@ from tests.support.browser import unreconciled
 from tests.support.oidc.stand_in import browser, cookies_of
 from tests.support.programs import Program, helmrunner
 from tests.support.server import Server, rule
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -130,10 +131,15 @@ async def test_a_sign_out_that_cannot_be_shared_still_counts_here(kube, caplog, 
 
 
 async def test_a_stream_follows_its_session(sso_server, stand_in):
+    async def outlives_its_session():
+        """On a busy machine, the session's one second can pass before the stream opens."""
+        person = await stand_in.sign_in(sso_server.url)
+        async with person.stream("/releases/watch") as watch:
+            return person, await watch.until("error")
+
     stand_in.seconds = 1
-    person = await stand_in.sign_in(sso_server.url)
-    async with person.stream("/releases/watch") as watch:
-        assert (await watch.until("error"))["reason"] == "RenewalDue"
+    person, error = await eventually(outlives_its_session)
+    assert error["reason"] == "RenewalDue"
     stand_in.seconds = 3600
     person = browser(sso_server.url, await person.call("POST", "/session/oidc/renew"))
     async with person.stream("/releases/watch") as watch:
