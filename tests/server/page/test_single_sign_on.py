@@ -9,13 +9,14 @@ from tests.support.oidc.glewlwyd import PASSWORD
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
-# Glewlwyd resets its form whenever one of its requests returns. None can return inside one script.
-FILL_AND_SUBMIT = """({ form }, fields) => {
+# Glewlwyd resets or replaces its form when its own requests return. None returns within a script.
+FILL_AND_SUBMIT = """(fields) => {
+  const { elements } = document.forms.passwordForm;
   for (const [name, text] of Object.entries(fields)) {
-    form.elements[name].setRangeText(text, 0, form.elements[name].value.length);
-    form.elements[name].dispatchEvent(new Event("input", { bubbles: true }));
+    elements[name].setRangeText(text, 0, elements[name].value.length);
+    elements[name].dispatchEvent(new Event("input", { bubbles: true }));
   }
-  form.elements.loginbut.click();
+  elements.loginbut.click();
 }"""
 
 
@@ -38,9 +39,8 @@ def provider_button(page):
 async def log_in(page, name, after=""):
     """Goes through glewlwyd's own pages. Returns the address to which it sends the browser."""
     await provider_button(page).click()
-    login = page.get_by_role("textbox", name="Login")
-    await expect(login).to_have_value(after)
-    await login.evaluate(FILL_AND_SUBMIT, {"username": name, "password": PASSWORD})
+    await expect(page.get_by_role("textbox", name="Login")).to_have_value(after)
+    await page.evaluate(FILL_AND_SUBMIT, {"username": name, "password": PASSWORD})
     await expect(page.get_by_role("heading", name=f"Hello {name}")).to_be_visible()
     async with page.expect_request("**/oidc/callback?*") as back:
         await page.get_by_role("button", name="Continue").click()
