@@ -1,3 +1,4 @@
+import contextlib
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -17,6 +18,10 @@ FILL_AND_SUBMIT = """(fields) => {
     elements[name].dispatchEvent(new Event("input", { bubbles: true }));
   }
   elements.loginbut.click();
+}"""
+TAKE_TURN = """async () => {
+  const { inTurn } = await import("/static/js/lib/api.js");
+  return new Promise((taken) => inTurn(() => new Promise((end) => taken({ end }))));
 }"""
 
 
@@ -45,6 +50,14 @@ async def log_in(page, name, after=""):
     async with page.expect_request("**/oidc/callback?*") as back:
         await page.get_by_role("button", name="Continue").click()
     return (await back.value).url
+
+
+@contextlib.asynccontextmanager
+async def between_renewals(page):
+    """Glewlwyd spends a refresh token for nothing if it is changed or stopped during a renewal."""
+    turn = await page.evaluate_handle(TAKE_TURN)
+    yield
+    await turn.evaluate("({ end }) => end()")
 
 
 @pytest.fixture
@@ -89,7 +102,8 @@ async def test_a_working_day_with_a_real_provider(window, real, glewlwyd, users,
     assert await eventually(audited) == ["suspended by oidc:ada@example.com"]
     await eventually(lambda: glewlwyd.log.count("Refresh token generated") >= 3)
 
-    await glewlwyd.put_user("ada", [], is_new=False)
+    async with between_renewals(page):
+        await glewlwyd.put_user("ada", [], is_new=False)
     await expect(second.get_by_role("heading", name="No releases to show")).to_be_visible()
 
     await second.get_by_role("button", name="Sign out").click()
@@ -104,7 +118,8 @@ async def test_a_working_day_with_a_real_provider(window, real, glewlwyd, users,
     await log_in(page, "bob", after="ada")  # The provider asks again, though it still knows ada.
     await expect(page.get_by_role("banner")).to_contain_text("bob@example.com")
 
-    glewlwyd.stop()
+    async with between_renewals(page):
+        glewlwyd.stop()
     await expect(alert.filter(has_text="provider 127.0.0.1 is not available").first).to_be_visible()
     await page.reload()
     await expect(page.get_by_role("heading", name="not available right now")).to_be_visible()
