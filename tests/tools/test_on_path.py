@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -31,9 +32,10 @@ def laptop(tools, tmp_path, monkeypatch):
     return put
 
 
-def test_the_real_programs_on_path_spare_the_download(laptop, tools):
+def test_the_real_programs_on_path_spare_the_download(laptop, tools, tmp_path):
+    # Copies keep their ctime. Another test's download changes the originals', by a hard link.
     for name in BOTH:
-        (laptop.folder / name).symlink_to(tools / name)
+        (laptop.folder / name).symlink_to(shutil.copy(tools / name, tmp_path))
     folder = on_path.ensure(BOTH)
     assert "v4." in subprocess.check_output([folder / "helm", "version"], text=True)
     assert [(folder / name).readlink().parent for name in BOTH] == [laptop.folder] * 2
