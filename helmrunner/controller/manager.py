@@ -14,7 +14,7 @@ from helmrunner.controller import releases, sources
 from helmrunner.controller.context import Context
 from helmrunner.controller.errors import LeadershipLost, ResourceVersionRegressed
 from helmrunner.controller.outdated.tracker import VersionTracker
-from helmrunner.controller.runtime import probes, startup
+from helmrunner.controller.runtime import memory, probes, startup
 from helmrunner.controller.runtime.leadership import Leadership
 from helmrunner.controller.runtime.probe_state import ProbeState
 from helmrunner.controller.runtime.watches import Watcher
@@ -73,6 +73,7 @@ class Manager:
         settings, state = self.settings, self.probe_state
         async with contextlib.AsyncExitStack() as stack:
             await self._listen(stack)
+            await stack.enter_async_context(background(memory.keep_trimming()))
             kube = await stack.enter_async_context(KubeClient(self.config))
             leadership = state.leadership = Leadership(kube, settings)
             choose = functools.partial(
