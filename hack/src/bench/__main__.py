@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import scenarios
+from objects import KINDS
 from repository.generate import SHAPES
 
 
@@ -29,6 +30,12 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--releases", type=int, default=100, help="`scale` takes ten times as many")
     parser.add_argument("--only", nargs="+", choices=list(scenarios.ALL))
+    parser.add_argument("--objects", type=int, default=1000, help="in the chart of `objects`")
+    parser.add_argument("--kinds", choices=list(KINDS), default="mixed", help="for `objects`")
+    parser.add_argument("--copies", type=int, default=1, help="releases at once, for `objects`")
+    parser.add_argument(
+        "--round-trip", type=int, default=200, help="ms of the link in `objects`; 0 for no link"
+    )
     parser.add_argument("--applications", type=int, default=70, help="for `repository`")
     parser.add_argument("--shape", choices=SHAPES, default=SHAPES[0], help="for `repository`")
     parser.add_argument("--flux-local", type=_path, help="its program, for `repository`")
@@ -40,8 +47,12 @@ def _options() -> argparse.Namespace:
         help="two archives of a chart and a values file, for `findings`",
     )
     options = parser.parse_args()
-    if not options.chart and set(options.only or scenarios.ALL) - {"repository", "findings"}:
-        parser.error("every scenario but `repository` and `findings` needs --chart")
+    if not options.chart and set(options.only or scenarios.ALL) - {
+        "repository",
+        "findings",
+        "objects",
+    }:
+        parser.error("every scenario but `repository`, `findings` and `objects` needs --chart")
     if "findings" in (options.only or ()) and not options.upgrade:
         parser.error("`findings` needs --upgrade")
     if options.applications < 1:

@@ -12,6 +12,7 @@ from pathlib import Path
 import stage
 import usage
 from findings import findings
+from objects import objects
 from repository import repository
 from stage import NAMESPACE, VALUES, Stage
 
@@ -206,5 +207,5 @@ def _names(count: int, prefix: str = "app") -> list[str]:
     return [f"{prefix}-{number}" for number in range(count)]
 
 
-_ALL = fleet, chain, crowded, drift, large, scale, repository, findings
+_ALL = fleet, chain, crowded, drift, large, objects, scale, repository, findings
 ALL = {each.__name__: each for each in _ALL}
