@@ -10,7 +10,7 @@ from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import HELM_RELEASE, SOURCE_GROUP, Key, ObjectRef
 from helmrunner.api.selectors import Selector
 from helmrunner.concurrency.requeue import Requeue
-from helmrunner.controller.metrics.objects import Durations
+from helmrunner.controller.metrics.objects import Durations, ReleaseGauges
 from helmrunner.controller.runtime.store import Store
 from helmrunner.controller.runtime.watch_pool import WatchPool
 from helmrunner.controller.runtime.watch_state import WatchState
@@ -49,6 +49,7 @@ class Context:
         self.needed_watches: list[WatchState] = []
         """Readiness waits for these besides the stores' watches, unless they are refused."""
         self.durations: list[Durations] = []
+        self.release_gauges = ReleaseGauges()
         self.versions: dict[Key, Versions] = {}
         """How far each release is behind its source, once that has been worked out."""
         self.actions_running: Mapping[concurrency.State, int] = {}

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from helmrunner.concurrency import garbage
 from helmrunner.concurrency.tasks import background, first_to_finish
 from helmrunner.controller import releases, sources
 from helmrunner.controller.context import Context
@@ -37,7 +38,13 @@ async def run(settings: Settings, config: ClusterConfig) -> None:
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, manager.stop)
-    await manager.run()
+
+    def runs_no_action() -> bool:
+        context = manager.probe_state.context
+        return context is None or not any(context.actions_running.values())
+
+    with garbage.short_pauses(runs_no_action):
+        await manager.run()
 
 
 async def _set_up_reconcilers(context: Context) -> None:

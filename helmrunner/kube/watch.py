@@ -68,6 +68,7 @@ async def follow(
                         previous, seen[key] = seen.get(key), current
                         if previous != current:
                             yield WatchEvent("MODIFIED" if previous else "ADDED", obj)
+                    page.items.clear()  # The last page would stay for as long as the watch.
                 for key in missing:
                     del seen[key]
                     yield WatchEvent("DELETED", {"metadata": key._asdict()})

@@ -14,7 +14,6 @@ from aiohttp import web
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments, objects
 from helmrunner.controller.runtime.queue import Priority
@@ -64,8 +63,7 @@ def _parts(collector: StateCollector) -> Iterator[bytes]:
     yield prometheus.generate_latest(collector)
     yield prometheus.generate_latest(instruments.REGISTRY)
     if context := collector.context:
-        store = context.stores.get(HelmRelease)
-        releases = objects.releases_text(store.values() if store else [])
+        releases = context.release_gauges.text()
         versions = objects.versions_text(dict(context.versions))
         texts = itertools.chain(releases, versions, objects.durations_text(context.durations))
         while part := "".join(itertools.islice(texts, _OBJECTS_AT_ONCE)):

@@ -8,6 +8,7 @@ import bisect
 import itertools
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
@@ -80,17 +81,42 @@ _GAUGES: dict[str, tuple[str, Callable[[HelmRelease], bool]]] = {
 }
 
 
+class _Row(NamedTuple):
+    identity: str
+    details: str
+    gauges: bytes
+
+
+class ReleaseGauges:
+    """What a scrape needs of each release, so that it need not parse them all."""
+
+    def __init__(self) -> None:
+        self._rows: dict[Key, _Row] = {}
+
+    def changed(self, old: HelmRelease | None, new: HelmRelease | None) -> None:
+        if new:
+            gauges = bytes(is_set(new) for _, is_set in _GAUGES.values())
+            self._rows[new.key] = _Row(_identity(new.key), _details(new), gauges)
+        elif old:
+            self._rows.pop(old.key, None)
+
+    def text(self) -> Iterator[str]:
+        rows = list(self._rows.values())
+        yield _heading("helmrunner_release_info", "gauge", "A HelmRelease's chart and conditions.")
+        for row in rows:
+            yield f"helmrunner_release_info{{{row.identity},{row.details}}} 1\n"
+        for column, (suffix, (meaning, _)) in enumerate(_GAUGES.items()):
+            name = f"helmrunner_release_{suffix}"
+            yield _heading(name, "gauge", f"1 if the HelmRelease's {meaning}.")
+            for row in rows:
+                yield f"{name}{{{row.identity}}} {row.gauges[column]}\n"
+
+
 def releases_text(releases: Sequence[HelmRelease]) -> Iterator[str]:
-    identities: list[str] = []
-    yield _heading("helmrunner_release_info", "gauge", "A HelmRelease's chart and conditions.")
+    gauges = ReleaseGauges()
     for release in releases:
-        identities.append(_identity(release.key))
-        yield f"helmrunner_release_info{{{identities[-1]},{_details(release)}}} 1\n"
-    for suffix, (meaning, is_set) in _GAUGES.items():
-        name = f"helmrunner_release_{suffix}"
-        yield _heading(name, "gauge", f"1 if the HelmRelease's {meaning}.")
-        for identity, release in zip(identities, releases, strict=True):
-            yield f"{name}{{{identity}}} {is_set(release):d}\n"
+        gauges.changed(None, release)
+    return gauges.text()
 
 
 def versions_text(known: Mapping[Key, Versions]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import functools
 import logging
 
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.controller.context import Context
 from helmrunner.controller.metrics import instruments
 from helmrunner.controller.releases.health.monitor import HealthMonitor
@@ -40,6 +41,7 @@ async def setup(context: Context, artifacts: Artifacts) -> None:
     services.dependencies.subscribe()
     services.values.watch.subscribe()
     services.members.subscribe()
+    context.store(HelmRelease).subscribe(context.release_gauges.changed)
     recorder = RunRecorder(
         context, services.members, functools.partial(unlabelled.content_of, services)
     )

@@ -1,6 +1,7 @@
 """Which key is reconciled next."""
 
 import asyncio
+import contextvars
 import enum
 from collections import OrderedDict
 from collections.abc import Callable
@@ -27,6 +28,8 @@ class WorkQueue:
         self.last_wait = 0.0
         """For how long the key that was taken last had been due."""
         self._timers: dict[Key, tuple[asyncio.TimerHandle, Priority]] = {}
+        self._timer_context = contextvars.Context()
+        """A timer would otherwise keep the context of the reconcile that set it."""
         self._taken: dict[Key, Priority | None] = {}
         """The keys being worked on, each with the priority of what has come in since."""
 
@@ -56,7 +59,8 @@ class WorkQueue:
         if earlier := self._timers.get(key):
             earlier[0].cancel()
             deadline, priority = min(deadline, earlier[0].when()), max(priority, earlier[1])
-        self._timers[key] = (loop.call_at(deadline, self._on_deadline, key), priority)
+        timer = loop.call_at(deadline, self._on_deadline, key, context=self._timer_context)
+        self._timers[key] = timer, priority
 
     def take(self, priority: Priority) -> Key | None:
         """The next key of that priority, which is the caller's until `release`."""

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import marshal
 import time
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
+
+import cachetools
 
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import Key, Object
@@ -17,6 +20,7 @@ from helmrunner.kube.client import KubeClient, Listing
 _log = logging.getLogger(__name__)
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _TOMBSTONE_LIFETIME = 300.0
+PARSED_KEPT = 256
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -25,8 +29,9 @@ class Unparsable(Exception):
     """The API server holds an object that our model refuses."""
 
 
-class _Entry(NamedTuple, Generic[T]):
-    obj: T
+class _Entry(NamedTuple):
+    packed: bytes
+    """The object's data, which takes a tenth of the memory of its model."""
     uid: str
     version: int
 
@@ -77,18 +82,25 @@ class Store(Generic[T]):
         self.primed_version = ""
         """The resourceVersion of `prime`'s list, until a watch starts from it or a resync runs."""
         self._kube = kube
-        self._entries: dict[Key, _Entry[T]] = {}
+        self._entries: dict[Key, _Entry] = {}
+        self._parsed: cachetools.LRUCache[Key, T] = cachetools.LRUCache(PARSED_KEPT)
         self._tombstones: dict[Key, _Tombstone] = {}
         self._indexes: dict[str, _Index[T]] = {}
         self._subscribers: list[Callable[[T | None, T | None], None]] = []
         self._newest_version = 0
 
     def get(self, key: Key) -> T | None:
-        entry = self._entries.get(key)
-        return entry.obj if entry else None
+        found = self._parsed.get(key)
+        if found is None and (entry := self._entries.get(key)):
+            found = self._parsed[key] = self.model.parse(marshal.loads(entry.packed))
+        return found
+
+    def keys(self) -> list[Key]:
+        return list(self._entries)
 
     def values(self) -> list[T]:
-        return [entry.obj for entry in self._entries.values()]
+        """It parses every object, so prefer an index."""
+        return [found for key in self._entries if (found := self.get(key))]
 
     def subscribe(self, callback: Callable[[T | None, T | None], None]) -> None:
         """`callback(old, new)` runs once per change, after the store and its indexes have it.
@@ -99,8 +111,8 @@ class Store(Generic[T]):
 
     def index(self, name: str, func: Callable[[T], Iterable[Hashable]]) -> None:
         index = self._indexes[name] = _Index(func)
-        for key, entry in self._entries.items():
-            index.update(key, None, entry.obj)
+        for key in self._entries:
+            index.update(key, None, self.get(key))
 
     def lookup(self, name: str, value: Hashable) -> set[Key]:
         return set(self._indexes[name].keys.get(value, ()))
@@ -120,10 +132,10 @@ class Store(Generic[T]):
     def remember(self, raw: Object) -> T:
         """Takes the answer to a write, and returns the newest known state of that same object."""
         self.observe(raw)
-        entry = self._entries.get(Key.of(raw))
-        if entry and entry.uid == raw["metadata"]["uid"]:
-            return entry.obj
-        return self._parse(raw)
+        known = self.get(Key.of(raw))
+        if known and known.metadata.uid == raw["metadata"]["uid"]:
+            return known
+        return self._parse(_trimmed(raw))
 
     def observe(self, raw: Object) -> None:
         key, uid, version = Key.of(raw), raw["metadata"]["uid"], _version(raw)
@@ -133,6 +145,7 @@ class Store(Generic[T]):
         if not self._in_scope(raw):
             self._evict(key, version)
             return
+        raw = _trimmed(raw)
         try:
             obj = self._parse(raw)
         except Unparsable as error:
@@ -144,7 +157,7 @@ class Store(Generic[T]):
             self._evict(key, version)
         old = self.get(key)
         self._tombstones.pop(key, None)
-        self._entries[key] = _Entry(obj, uid, version)
+        self._entries[key], self._parsed[key] = _Entry(marshal.dumps(raw), uid, version), obj
         self._notify(key, old, obj)
 
     def observe_removal(self, raw: Object) -> None:
@@ -171,9 +184,10 @@ class Store(Generic[T]):
         """Catches up with whatever the watch has missed, reading bodies only where they differ."""
         self.primed_version = ""
         behind = [
-            (Key.of(raw), raw["metadata"]["uid"], _version(raw))
+            listed
             async for page in self._pages(metadata_only=True)
             for raw in page.items
+            if self._is_newer(*(listed := (Key.of(raw), raw["metadata"]["uid"], _version(raw))))
         ]
         for key, uid, version in behind:
             if self._is_newer(key, uid, version):
@@ -212,11 +226,8 @@ class Store(Generic[T]):
         return self.namespace in ("", Key.of(raw).namespace) and self.selector.matches(labels)
 
     def _parse(self, raw: Object) -> T:
-        metadata = {name: v for name, v in raw["metadata"].items() if name != "managedFields"}
-        if _LAST_APPLIED in (annotations := metadata.get("annotations") or {}):
-            metadata["annotations"] = {k: v for k, v in annotations.items() if k != _LAST_APPLIED}
         try:
-            return self.model.parse(raw | {"metadata": metadata})
+            return self.model.parse(raw)
         except Exception as error:
             cause = logs.describe(error)
             raise Unparsable(f"{self.resource.kind} {Key.of(raw)} is invalid: {cause}") from None
@@ -228,8 +239,9 @@ class Store(Generic[T]):
             return
         expires = time.monotonic() + _TOMBSTONE_LIFETIME
         self._tombstones[key] = _Tombstone(version, deleted_uid, expires)
-        if entry := self._entries.pop(key, None):
-            self._notify(key, entry.obj, None)
+        if old := self.get(key):
+            del self._entries[key], self._parsed[key]
+            self._notify(key, old, None)
 
     def _notify(self, key: Key, old: T | None, new: T | None) -> None:
         for name, index in self._indexes.items():
@@ -242,6 +254,13 @@ class Store(Generic[T]):
                 callback(old, new)
             except Exception:
                 _log.exception("cannot handle a change of %s %s", self.resource.kind, key)
+
+
+def _trimmed(raw: Object) -> Object:
+    metadata = {name: v for name, v in raw["metadata"].items() if name != "managedFields"}
+    if _LAST_APPLIED in (annotations := metadata.get("annotations") or {}):
+        metadata["annotations"] = {k: v for k, v in annotations.items() if k != _LAST_APPLIED}
+    return raw | {"metadata": metadata}
 
 
 def _version(raw: Object) -> int:

@@ -22,8 +22,9 @@ async def setup(context: Context) -> Artifacts:
     settings = context.settings
 
     async def repositories(namespace: str) -> list[HelmRepository]:
-        known = context.store(HelmRepository).values()
-        return [each for each in known if each.metadata.namespace == namespace]
+        store = context.store(HelmRepository)
+        keys = filter(lambda key: key.namespace == namespace, store.keys())
+        return list(filter(None, map(store.get, keys)))
 
     cloud = settings.access_policy.identities(context.kube)
     artifacts = Artifacts(

@@ -51,6 +51,8 @@ class Storage:
     parsed: ManifestCache = field(default_factory=ManifestCache, repr=False, compare=False)
     seen: dict[int, Record] = field(default_factory=dict, repr=False, compare=False)
     """Each revision as last read, for masking."""
+    _listed: int | None = field(default=None, init=False, repr=False, compare=False)
+    """The newest revision of the last list, or 0 if that was empty."""
 
     async def revisions(self, *, known: str = "") -> list[RecordMetadata]:
         """Lists the records, newest first. `known` is a resourceVersion that the newest may have.
@@ -58,26 +60,44 @@ class Storage:
         A plain list makes older API servers read every Secret of the namespace from etcd. So the
         server's cache answers, and single reads confirm that it has the newest record.
         """
-        labels = f"owner=helm,name={self.name}"
-        cached = _revisions(await self.kube.list_cached(SECRET, self.namespace, labels=labels))
-        newest = cached[0] if cached else None
-        if (newest and newest.resource_version == known) or await self._is_newest(newest):
-            return cached
-        listed = await self.kube.list(SECRET, self.namespace, labels=labels, metadata_only=True)
-        return _revisions(listed)
+        found = await self._list_cached()
+        newest = found[0] if found else None
+        if not (newest and newest.resource_version == known):
+            version = newest.version if newest else 0
+            if not _is_newest(newest, *await self._with_next(version, metadata_only=True)):
+                listing = self.kube.list(
+                    SECRET, self.namespace, labels=self._labels, metadata_only=True
+                )
+                found = _revisions(await listing)
+        self._listed = found[0].version if found else 0
+        return found
 
-    async def _is_newest(self, revision: RecordMetadata | None) -> bool:
-        if revision and await self._metadata(revision.version) != revision:
-            return False
-        return await self._metadata(revision.version + 1 if revision else 1) is None
+    @property
+    def _labels(self) -> str:
+        return f"owner=helm,name={self.name}"
 
-    async def _metadata(self, version: int) -> RecordMetadata | None:
+    async def _list_cached(self) -> list[RecordMetadata]:
+        return _revisions(await self.kube.list_cached(SECRET, self.namespace, labels=self._labels))
+
+    async def _with_next(
+        self, version: int, *, metadata_only: bool
+    ) -> tuple[Object | None, Object | None]:
+        """The Secret of a revision, and the metadata of the next one's."""
+        return await asyncio.gather(
+            self._find(version, metadata_only=metadata_only),
+            self._find(version + 1, metadata_only=True),
+        )
+
+    async def _find(self, version: int, *, metadata_only: bool = False) -> Object | None:
+        if version == 0:
+            return None
         name = self._secret_name(version)
-        secret = await self.kube.find(SECRET, self.namespace, name, metadata_only=True)
-        return RecordMetadata.of(secret) if secret else None
+        return await self.kube.find(SECRET, self.namespace, name, metadata_only=metadata_only)
 
     async def get(self, version: int) -> Record | None:
-        secret = await self.kube.find(SECRET, self.namespace, self._secret_name(version))
+        return await self._open(version, await self._find(version))
+
+    async def _open(self, version: int, secret: Object | None) -> Record | None:
         if secret is None:
             return None
         found = self.seen[version] = await read(secret)
@@ -85,6 +105,14 @@ class Storage:
 
     async def last(self) -> Record | None:
         """The newest record, whatever its status."""
+        if self.newest is None and (version := self._listed) is not None:
+            # The last list has likely named it, so one round trip both reads and confirms it.
+            cached, (secret, following) = await asyncio.gather(
+                self._list_cached(), self._with_next(version, metadata_only=False)
+            )
+            if _is_newest(cached[0] if cached else None, secret, following):
+                self.newest = await self._open(version, secret)
+                return self.newest
         known = self.newest.resource_version if self.newest else ""
         return await self.open_newest(await self.revisions(known=known))
 
@@ -161,6 +189,14 @@ def hooks_for(stored: Record, *events: str) -> list[Object]:
 
 def _encoded(secret: Object) -> str:
     return str((secret.get("data") or {}).get("release", ""))
+
+
+def _is_newest(
+    listed: RecordMetadata | None, secret: Object | None, following: Object | None
+) -> bool:
+    """Whether a record is as a list has shown it, and none follows it."""
+    live, after = (RecordMetadata.of(each) if each else None for each in (secret, following))
+    return live == listed and after is None
 
 
 def _revisions(secrets: list[Object]) -> list[RecordMetadata]:

@@ -22,6 +22,7 @@ from helmrunner.sources.errors import SourceError
 from helmrunner.sources.manifests.content import UnreadableFolder
 
 _FILTERS = ("ignore", "sparseCheckout", "include", "prefix")
+_IS_PARENT = "is-parent"
 
 
 @dataclass
@@ -49,6 +50,12 @@ class MovedObjects:
 class MoveFinder:
     context: Context
     folders: FolderCache
+
+    def __post_init__(self) -> None:
+        store = self.context.store(HelmRelease)
+        store.index(
+            _IS_PARENT, lambda release: [] if annotations.folder(release) is None else [True]
+        )
 
     async def find(self, release: HelmRelease) -> MovedObjects:
         """Reads the other parents' folders, also of those that this commit creates or changes."""
@@ -97,7 +104,7 @@ class MoveFinder:
     async def _releases(self) -> list[HelmRelease]:
         store = self.context.store(HelmRelease)
         if not store.selector.text:
-            return store.values()
+            return list(filter(None, map(store.get, sorted(store.lookup(_IS_PARENT, True)))))
         listed = await self.context.kube.list(HELM_RELEASE, store.namespace)  # Other shards' too.
         return list(_parsed(listed))
 

@@ -63,9 +63,8 @@ class MemberWatch:
         self._advanced = asyncio.Event()
         if event.type == "SYNCED":
             self.is_complete = True
-            for release in self._store.values():
-                if self.members.followers_of(release.key):
-                    self.on_followers_changed(release.key)
+            for leader in filter(self.members.followers_of, self._store.keys()):
+                self.on_followers_changed(leader)
             return
         key, is_gone = Key.of(event.object), event.type == "DELETED"
         metadata = None if is_gone else ObjectMeta.parse(event.object["metadata"])
