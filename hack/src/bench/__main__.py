@@ -29,6 +29,8 @@ def _options() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--releases", type=int, default=100, help="`scale` takes ten times as many")
+    parser.add_argument("--settled", type=int, default=10_000, help="releases, for `settled`")
+    parser.add_argument("--interval", default="10m", help="theirs")
     parser.add_argument("--only", nargs="+", choices=list(scenarios.ALL))
     parser.add_argument("--objects", type=int, default=1000, help="in the chart of `objects`")
     parser.add_argument("--kinds", choices=list(KINDS), default="mixed", help="for `objects`")
@@ -55,6 +57,8 @@ def _options() -> argparse.Namespace:
         parser.error("every scenario but `repository`, `findings` and `objects` needs --chart")
     if "findings" in (options.only or ()) and not options.upgrade:
         parser.error("`findings` needs --upgrade")
+    if options.settled < 2:
+        parser.error("--settled must be at least 2")
     if options.applications < 1:
         parser.error("--applications must be at least 1")
     if options.flux and not options.flux_source:

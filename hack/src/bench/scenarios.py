@@ -14,7 +14,8 @@ import usage
 from findings import findings
 from objects import objects
 from repository import repository
-from stage import NAMESPACE, VALUES, Stage
+from settled import settled
+from stage import CHANGED, NAMESPACE, VALUES, Stage
 
 from helmrunner.api.resources import (
     DEPLOYMENT,
@@ -27,7 +28,6 @@ from helmrunner.api.resources import (
 )
 
 Figures = dict[str, float]
-CHANGED = VALUES | {"podAnnotations": {"round": "2"}}
 STUCK = VALUES | {"replicaCount": 1, "podAnnotations": {"sandbox.helmrunner.io/outcome": "unready"}}
 
 
@@ -122,40 +122,16 @@ async def scale(options: argparse.Namespace) -> Figures:
                 f"time per release / that of {few}": took / many / (small / few),
                 "peak PSS with Helm, MiB": max(pss),
             }
-            figures["until idle afterwards, s"] = await _until_idle(pid)
-            figures |= await _at_rest(on, pid)
+            figures["until idle afterwards, s"] = await usage.until_idle(pid)
+            figures |= await usage.at_rest(on.kube, [pid], 63)
         async with on.helmrunner() as pid:
             figures["restart: a changed release is Ready, s"] = await on.roll_out(
                 [on.manifest(_names(many)[-1], CHANGED)]
             )
-            figures["restart: the sweep is done, s"] = await _until_idle(pid)
+            figures["restart: the sweep is done, s"] = await usage.until_idle(pid)
             figures["restart: CPU of Helm, with that change, s"] = usage.cpu_seconds(pid)[1]
         records = await on.kube.list(SECRET, NAMESPACE, labels="owner=helm", metadata_only=True)
     return figures | {"restart: unasked revisions": len(records) - many - 1}
-
-
-async def _at_rest(on: Stage, pid: int) -> Figures:
-    """Over one whole interval, so that every release has been reconciled."""
-    label, seconds = "at rest", 63
-    writes, (own, helm) = await usage.api_writes(on.kube), usage.cpu_seconds(pid)
-    await asyncio.sleep(seconds)
-    own_after, helm_after = usage.cpu_seconds(pid)
-    return {
-        f"{label}: % of a core": (own_after - own) / seconds * 100,
-        f"{label}: resident, MiB": usage.memory_mib(pid, "Rss"),
-        f"{label}: API writes": await usage.api_writes(on.kube) - writes,
-        f"{label}: CPU of Helm, s": helm_after - helm,
-    }
-
-
-async def _until_idle(pid: int) -> float:
-    """Until the process has used under a tenth of a core for three seconds."""
-    started, used = time.monotonic(), -1.0
-    async with asyncio.timeout(600):
-        while (now := usage.cpu_seconds(pid)[0]) - used > 0.3:
-            used = now
-            await asyncio.sleep(3)
-    return time.monotonic() - started - 3
 
 
 async def _stock(chart: Path, names: list[str], rounds: list[Object], at_once: int) -> list[float]:
@@ -207,5 +183,5 @@ def _names(count: int, prefix: str = "app") -> list[str]:
     return [f"{prefix}-{number}" for number in range(count)]
 
 
-_ALL = fleet, chain, crowded, drift, large, objects, scale, repository, findings
+_ALL = fleet, chain, crowded, drift, large, objects, scale, settled, repository, findings
 ALL = {each.__name__: each for each in _ALL}

@@ -25,6 +25,7 @@ from helmrunner.tools.process import with_parent_death_signal
 
 NAMESPACE = "default"
 VALUES = {"replicaCount": 0, "ingress": {"enabled": True}, "serviceAccount": {"enabled": True}}
+CHANGED = VALUES | {"podAnnotations": {"round": "2"}}
 FLUX_TUNING = ("--concurrent=10", "--requeue-dependency=1s")
 _PATIENCE_SECONDS = 1800
 CHECKOUT = Path(__file__).resolve().parents[3]
@@ -34,7 +35,7 @@ class Stage:
     def __init__(self, sandbox: Sandbox, kube: KubeClient, chart: Chart, scratch: Path) -> None:
         self.kube = kube
         self.chart = chart
-        self.health_addr = ""
+        self.health_addr = self.metrics_addr = ""
         self._scratch = scratch
         self.environment = os.environ | {
             "KUBECONFIG": str(sandbox.kubeconfig),
@@ -80,9 +81,9 @@ class Stage:
             "spec": {"interval": "1m", "chart": chart, "values": values, **spec},
         }
 
-    async def roll_out(self, releases: Iterable[Object]) -> float:
+    async def roll_out(self, releases: Iterable[Object], namespace: str = NAMESPACE) -> float:
         """Seconds from the first object's creation to the last Ready."""
-        changes = watch.follow(self.kube, HELM_RELEASE, NAMESPACE)
+        changes = watch.follow(self.kube, HELM_RELEASE, namespace)
         async with contextlib.aclosing(changes), asyncio.timeout(_PATIENCE_SECONDS):
             async for change in changes:
                 if change.type == "SYNCED":
@@ -116,21 +117,23 @@ class Stage:
             yield pid
 
     @contextlib.asynccontextmanager
-    async def flux(self, helm: Path, source: Path, *flags: str) -> AsyncIterator[int]:
+    async def flux(self, helm: Path, source: Path, *flags: str) -> AsyncIterator[list[int]]:
+        """Gives the process ids of its two controllers."""
         storage = _address()
         serving = [f"--storage-addr={storage}", f"--storage-adv-addr={storage}"]
         serving.append(f"--storage-path={tempfile.mkdtemp(dir=self._scratch)}")
         async with (
-            self._running([str(source), *serving], _address()),
-            self._running([str(helm), *flags], _address()) as pid,
+            self._running([str(source), *serving], _address()) as source_pid,
+            self._running([str(helm), *flags], _address()) as helm_pid,
         ):
-            yield pid
+            yield [source_pid, helm_pid]
 
     @contextlib.asynccontextmanager
     async def _running(
         self, command: list[str], health: str, folder: Path | None = None
     ) -> AsyncIterator[int]:
-        listeners = [f"--health-addr={health}", f"--metrics-addr={_address()}"]
+        self.metrics_addr = _address()
+        listeners = [f"--health-addr={health}", f"--metrics-addr={self.metrics_addr}"]
         log = self._scratch / f"{health.rpartition(':')[2]}.log"
         with log.open("wb") as file:
             process = await asyncio.create_subprocess_exec(

@@ -5,7 +5,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 
 import aiohttp
@@ -35,6 +35,11 @@ def memory_mib(pid: int, field: str) -> float:
     return 0.0
 
 
+def peak_mib(pid: int) -> float:
+    found = re.search(r"^VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)
+    return int(found[1]) / 1024 if found else 0.0
+
+
 def children(pid: int) -> list[int]:
     found = []
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
@@ -44,11 +49,38 @@ def children(pid: int) -> list[int]:
 
 
 async def api_writes(kube: KubeClient) -> int:
-    """Without the renewals of the API server's own Lease."""
+    """Without dry runs, and without the renewals of the API server's own Lease."""
     async with kube.stream("GET", "/metrics") as response:
         text = await response.text()
-    counted = _WRITES.findall(text)
+    counted = (each for each in _WRITES.findall(text) if 'dry_run=""' in each[0])
     return sum(int(count) for labels, count in counted if 'resource="leases"' not in labels)
+
+
+async def at_rest(kube: KubeClient, pids: Sequence[int], seconds: float) -> dict[str, float]:
+    """The sum over the processes. `seconds` must let every release be reconciled."""
+
+    def used() -> list[float]:
+        return [sum(each) for each in zip(*map(cpu_seconds, pids), strict=True)]
+
+    writes, (own, programs) = await api_writes(kube), used()
+    await asyncio.sleep(seconds)
+    own_after, programs_after = used()
+    return {
+        "at rest: % of a core": (own_after - own) / seconds * 100,
+        "at rest: resident, MiB": sum(memory_mib(pid, "Rss") for pid in pids),
+        "at rest: API writes": await api_writes(kube) - writes,
+        "at rest: CPU of child processes, s": programs_after - programs,
+    }
+
+
+async def until_idle(pid: int) -> float:
+    """Until the process has used under a tenth of a core for three seconds."""
+    started, used = time.monotonic(), -1.0
+    async with asyncio.timeout(1800):
+        while (now := cpu_seconds(pid)[0]) - used > 0.3:
+            used = now
+            await asyncio.sleep(3)
+    return time.monotonic() - started - 3
 
 
 @contextlib.asynccontextmanager

@@ -110,7 +110,8 @@ class Storage:
             cached, (secret, following) = await asyncio.gather(
                 self._list_cached(), self._with_next(version, metadata_only=False)
             )
-            if _is_newest(cached[0] if cached else None, secret, following):
+            listed = cached[0] if cached else None
+            if (secret or version == 0) and _is_newest(listed, secret, following):
                 self.newest = await self._open(version, secret)
                 return self.newest
         known = self.newest.resource_version if self.newest else ""

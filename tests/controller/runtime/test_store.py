@@ -1,10 +1,12 @@
+import weakref
+
 import pydantic
 import pytest
 
 from helmrunner.api.resources import HELM_REPOSITORY, Key
 from helmrunner.api.selectors import Selector
 from helmrunner.api.sources.helmrepository import HelmRepository
-from helmrunner.controller.runtime.store import Store, Unparsable
+from helmrunner.controller.runtime.store import PARSED_KEPT, Store, Unparsable
 
 KEY = Key("ns", "a")
 
@@ -104,3 +106,34 @@ async def test_live_reads_catch_up_without_a_watch(kube, namespace, create_repos
     assert await store.refresh(Key(namespace, "moved")) is None
     suspended = {r.metadata.name: r.spec.suspend for r in store.values()}
     assert suspended == {"added": False, "changed": True}
+
+
+def crowd(store, count, version):
+    for number in range(count):
+        store.observe(raw(version, name=f"other-{number}"))
+
+
+def test_only_the_recently_used_objects_stay_parsed():
+    store, parsed = Store(HelmRepository, None), []
+    store.subscribe(lambda _, new: parsed.append(weakref.ref(new)))
+    crowd(store, 4 * PARSED_KEPT, 1)
+    assert sum(each() is not None for each in parsed) == PARSED_KEPT
+    assert [each.spec.url for each in store.values()] == ["u"] * 4 * PARSED_KEPT
+
+
+def test_an_object_that_was_packed_changes_and_goes_like_any_other():
+    store = Store(HelmRepository, None)
+    store.index("url", lambda source: [source.spec.url])
+    first = store.remember(raw(1, url="one", managedFields=[{}]))
+    seen = []
+    store.subscribe(lambda old, new: (old or new).key == KEY and seen.append((old, new)))
+
+    crowd(store, PARSED_KEPT, 1)
+    second = store.remember(raw(2, url="two"))
+    assert (store.lookup("url", "one"), store.lookup("url", "two")) == (set(), {KEY})
+    crowd(store, PARSED_KEPT, 2)
+    assert store.remember(raw(1, url="one")) == second
+    crowd(store, PARSED_KEPT, 3)
+    store.observe_removal(raw(3))
+    assert seen == [(first, second), (second, None)]
+    assert (store.get(KEY), store.lookup("url", "two")) == (None, set())
