@@ -26,7 +26,7 @@ from helmrunner.helm.objects import ManifestCache
 from helmrunner.kube import errors, write_fence
 
 WRITES_AT_ONCE = 32
-"""Helm creates or deletes all objects of a kind at once, and each write takes a connection."""
+"""Helm creates or deletes all objects of a kind at once, and each takes a connection of ours."""
 
 _ENDED = Reply.forbidden("the action has ended")
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)

@@ -3,7 +3,7 @@
 import contextlib
 
 from helmrunner.api.resources import CONFIG_MAP
-from helmrunner.helm.gateway import channel
+from helmrunner.helm.gateway import channel, listener
 
 MAPS = """
 {{- range until 40 }}
@@ -34,3 +34,16 @@ async def test_writes_take_turns(bench, monkeypatch):
     await bench.install(bench.chart({"a.yaml": MAPS}))
     assert most == 2
     assert len(await bench.kube.list(CONFIG_MAP, bench.namespace)) >= 40
+
+
+async def test_helm_needs_one_connection(bench, monkeypatch):
+    accepted, accept = [], listener._Negotiation.connection_made
+
+    def counting(self, transport):
+        accepted.append(transport)
+        accept(self, transport)
+
+    monkeypatch.setattr(listener._Negotiation, "connection_made", counting)
+    await bench.install(bench.chart({"a.yaml": MAPS}))
+    await bench.uninstall()
+    assert len(accepted) == 2
