@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
 
+from helmrunner.api import descriptions
 from helmrunner.api.resources import Object
 
 _ACRONYMS = {"openapi": "OpenAPI", "crds": "CRDs", "oidc": "OIDC"}
@@ -50,7 +51,8 @@ class Record(BaseModel):
         populate_by_name=True,
         extra="ignore",
         defer_build=True,
-        use_attribute_docstrings=True,
+        # `use_attribute_docstrings` would parse each model's source at every start.
+        json_schema_extra=descriptions.add_to_json_schema,
         # Errors reach logs and conditions, and the input may hold a release's values.
         hide_input_in_errors=True,
     )

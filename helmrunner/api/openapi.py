@@ -3,8 +3,7 @@
 import types
 from typing import Any, Literal, Union, get_args, get_origin
 
-from pydantic.fields import FieldInfo
-
+from helmrunner.api import descriptions
 from helmrunner.api.base import Record, Schema, is_required
 from helmrunner.api.meta import KubeObject, ReconciledStatus
 from helmrunner.api.resources import Object
@@ -14,24 +13,25 @@ _SCALARS = {str: "string", int: "integer", bool: "boolean"}
 
 def schema(kind: type[KubeObject]) -> Object:
     properties = {
-        "apiVersion": _field(KubeObject.model_fields["api_version"]),
-        "kind": _field(KubeObject.model_fields["kind"]),
+        "apiVersion": _field(KubeObject, "api_version"),
+        "kind": _field(KubeObject, "kind"),
         "metadata": {"type": "object"},
-        "spec": _field(kind.model_fields["spec"]),
+        "spec": _field(kind, "spec"),
     }
     result = {"description": kind.__doc__, "type": "object", "properties": properties}
     if (field := kind.model_fields.get("status")) is None:
         # No condition could say that the spec is missing.
         return result | {"required": ["spec"]}
-    properties["status"] = _field(field)
+    properties["status"] = _field(kind, "status")
     if isinstance(status := field.get_default(call_default_factory=True), ReconciledStatus):
         # The default keeps a new object from looking reconciled to tools that wait for it.
         properties["status"]["default"] = status.dump()
     return result
 
 
-def _field(field: FieldInfo) -> Object:
-    result = {"description": " ".join((field.description or "").split()), **_type(field.annotation)}
+def _field(model: type[Record], attribute: str) -> Object:
+    field, description = model.model_fields[attribute], descriptions.of(model, attribute)
+    result = {"description": " ".join(description.split()), **_type(field.annotation)}
     if isinstance(field.default, str) and field.default:
         result["default"] = field.default
     for marker in field.metadata:
@@ -59,11 +59,12 @@ def _type(annotation: Any) -> Object:
 
 
 def _record(model: type[Record]) -> Object:
-    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    fields = model.model_fields
+    attributes = {field.alias or attribute: attribute for attribute, field in fields.items()}
     result: Object = {"type": "object"}
-    if required := sorted(name for name, field in fields.items() if is_required(field)):
+    if required := sorted(name for name in attributes if is_required(fields[attributes[name]])):
         result["required"] = required
     if model.rules:
         result["x-kubernetes-validations"] = [rule._asdict() for rule in model.rules]
-    result["properties"] = {name: _field(fields[name]) for name in sorted(fields)}
+    result["properties"] = {name: _field(model, attributes[name]) for name in sorted(attributes)}
     return result
