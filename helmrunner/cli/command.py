@@ -1,6 +1,5 @@
 """Adds what Typer lacks: option groups, and Go's boolean flags as helm-controller takes them."""
 
-import asyncio
 import contextlib
 import dataclasses
 import functools
@@ -12,6 +11,8 @@ from typing import Any
 
 import typer
 import typer.core
+
+from helmrunner.cli import default_trust
 
 BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
@@ -51,8 +52,12 @@ def command(function: Callable[..., Any]) -> Callable[..., None]:
     signature = inspect.Signature(list(flat.values()))
 
     def call(*args: Any, **kwargs: Any) -> None:
+        import asyncio  # `--help` does without it.
+
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
+        if inspect.iscoroutinefunction(function):
+            default_trust.import_aiohttp_without_it()
         result = function(**{name: _value(p, bound.arguments) for name, p in declared.items()})
         code = asyncio.run(result) if inspect.iscoroutine(result) else result
         if code is not None:

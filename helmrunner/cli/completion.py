@@ -15,7 +15,7 @@ _TIMEOUT_SECONDS = 3
 def release_names(ctx: typer.Context, incomplete: str) -> list[str]:
     """Returns no names if the cluster does not answer, since an error would garble the prompt."""
     from helmrunner.api.resources import HELM_RELEASE
-    from helmrunner.kube import errors
+    from helmrunner.kube import errors, quick_list
     from helmrunner.kube.credentials import ExecPlugin
 
     path = Path(given) if (given := ctx.params.get("kubeconfig")) else None
@@ -24,8 +24,12 @@ def release_names(ctx: typer.Context, incomplete: str) -> list[str]:
     async def names() -> list[str]:
         if isinstance(plugin := cluster.config.credentials, ExecPlugin):
             plugin.quiet = True  # A prompt would outlast us, and take the keys meant for the shell.
-        async with asyncio.timeout(_TIMEOUT_SECONDS), cluster.connect() as kube:
-            found = await kube.list(HELM_RELEASE, cluster.effective_namespace, metadata_only=True)
+        what = HELM_RELEASE, cluster.effective_namespace
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            found = await quick_list.attempt(cluster.config, *what, metadata_only=True)
+            if found is None:
+                async with cluster.connect() as kube:
+                    found = await kube.list(*what, metadata_only=True)
         return [each["metadata"]["name"] for each in found]
 
     try:

@@ -1,28 +1,22 @@
 """The `helmrunner` command."""
 
 import atexit
+import contextlib
 import gc
-import importlib
 import io
+import os
 import sys
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from helmrunner.cli import output
-from helmrunner.cli.command import GoFlagsCommand
+from helmrunner.cli import index, output
+from helmrunner.cli.command import seldom_collecting
 from helmrunner.errors import ExpectedError
 
-# Each is a module of `commands` with a function, or a Typer group, of the same name.
-# All are loaded at every start, so they import the rest of helmrunner only when they run.
-COMMANDS = (
-    *("run", "serve", "sandbox", "tools", "crds", "doctor"),
-    *("render", "diff", "apply", "check"),
-    *("get", "status", "tree", "history", "manifests", "values", "events", "logs"),
-    *("sources", "outdated", "rollout"),
-    *("sync", "rollback", "terminate", "suspend", "resume", "delete"),
-)
+COMMANDS = tuple(index.SUMMARIES)
+_SERVICES = ("run", "serve")
 
 
 def main() -> None:
@@ -31,8 +25,12 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # The collections at exit take a tenth of a second, and free nothing that would not go anyway.
     atexit.register(gc.freeze)
+    # pydantic would read the metadata of every installed package, in search of plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    is_service = any(word in _SERVICES for word in sys.argv[1:2])
     try:
-        _application()(prog_name="helmrunner")
+        with contextlib.nullcontext() if is_service else seldom_collecting():
+            _application()(prog_name="helmrunner")
     except Exception as error:
         if isinstance(error, ExpectedError | OSError):
             output.error(str(error))
@@ -43,14 +41,10 @@ def main() -> None:
 
 
 def _application() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback()(_root)
-    for name in COMMANDS:
-        command = getattr(importlib.import_module(f"helmrunner.cli.commands.{name}"), name)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name, cls=GoFlagsCommand)(command)
+    app = typer.Typer(cls=index.Group, no_args_is_help=True, pretty_exceptions_enable=False)
+    # Typer imports pydantic for a flag that has no default, which would slow completion.
+    defaults = dict.fromkeys(("help", "install_completion", "show_completion"), False)
+    app.callback(context_settings={"default_map": defaults})(_root)
     return app
 
 

@@ -21,7 +21,7 @@ from helmrunner.api.resources import Object, Resource
 from helmrunner.concurrency.backoff import Backoff
 from helmrunner.concurrency.retry import retry
 from helmrunner.formats import json_depth
-from helmrunner.kube import errors
+from helmrunner.kube import errors, quick_list
 from helmrunner.kube.burst_limit import BurstLimit
 from helmrunner.kube.config import ClusterConfig
 from helmrunner.kube.retry_after import RetryAfter
@@ -39,10 +39,10 @@ PATCH_TYPES = {
     "apply": "application/apply-patch+yaml",
 }
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_METADATA_LIST = quick_list.METADATA_LIST
 WATCH_GRACE_SECONDS = 10.0
 """A watch counts as stalled once it outlasts the server's own deadline by this much."""
-_PAGE_SIZE = 500
+_PAGE_SIZE = quick_list.PAGE_SIZE
 _TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 

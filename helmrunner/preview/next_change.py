@@ -9,7 +9,7 @@ from helmrunner.compare import stored_release
 from helmrunner.preview.render import ChartChoice, RenderPlan
 from helmrunner.release import annotations, digests, holds, record, requests
 from helmrunner.release.chart.source import is_pinned, oci_digest_of, revision_of
-from helmrunner.release.holds import BlockedChange, waiting_change
+from helmrunner.release.holds import BlockedChange
 from helmrunner.release.plan import Plan
 from helmrunner.release.requests import DesiredChange, Hold
 from helmrunner.release.state import Desired
@@ -132,7 +132,7 @@ def _with_identity(
 
 
 def _of_waiting(live: HelmRelease | None, shown: DesiredChange | None) -> Iterator[str]:
-    if live is None or not (waiting := waiting_change(live)):
+    if live is None or not (waiting := requests.waiting_change(live)):
         return
     yield f"in the cluster, {waiting}"
     if shown and not shown.revision and not shown.is_named(requests.waiting_id(live)):

@@ -1,20 +1,24 @@
-"""Finds a release's project violations, for the controller, `diff` and the API alike."""
+"""Finds a release's project violations, for the controller, `diff` and the API alike.
+
+What fetches and renders is imported on use, so that `helmrunner status` does not load it.
+"""
 
 import contextlib
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import AccessError, Clusters
-from helmrunner.helm.dry_run import render
-from helmrunner.helm.dry_run.render import RenderedManifests
 from helmrunner.helm.project_rules import ProjectRules
 from helmrunner.masking.masker import Masker
-from helmrunner.projects import origins
 from helmrunner.projects.reader import ProjectReader
 from helmrunner.release.projects import Violation, sources
 from helmrunner.release.record import Record
 from helmrunner.sources.lookup import Lookup
+
+if TYPE_CHECKING:
+    from helmrunner.helm.dry_run.render import RenderedManifests
 
 
 async def rules_for(
@@ -32,6 +36,8 @@ async def of_spec(
 
     A missing source or kubeconfig is no violation. Raises ProjectsUnreadable and SourceError.
     """
+    from helmrunner.projects import origins
+
     if not (applicable := await projects.of(release.metadata.namespace)):
         return []
     found = sources.violations(applicable, await origins.declared(lookup, release))
@@ -43,8 +49,10 @@ async def of_spec(
 
 
 async def of_manifests(
-    rules: ProjectRules, rendered: RenderedManifests, *, installing: bool
+    rules: ProjectRules, rendered: "RenderedManifests", *, installing: bool
 ) -> list[Violation]:
+    from helmrunner.helm.dry_run import render
+
     crds = () if rendered.crd_policy == "Skip" else rendered.crds
     kinds = [kind for obj in (*crds, *rendered.objects) for kind in render.kinds_of(obj)]
     found = await rules.of_preparation(crds, installing=installing)

@@ -15,6 +15,7 @@ SOURCE_VERIFIED = "SourceVerified"
 TEST_SUCCESS = "TestSuccess"
 REMEDIATED = "Remediated"
 VERIFIED = "Verified"
+SYNCED = "Synced"
 HEALTHY = "Healthy"
 
 PROGRESSING = "Progressing"

@@ -7,7 +7,7 @@ from typing import Any
 
 from helmrunner.api import kustomize
 from helmrunner.api.helmrelease import HelmRelease, HelmReleaseSpec
-from helmrunner.formats import go_json, go_yaml
+from helmrunner.formats import go_json
 
 ALGORITHMS = ("sha256", "sha384", "sha512", "sha1")
 
@@ -38,6 +38,8 @@ _NESTED = {
 
 def values_digest(values: Mapping[str, Any] | None, algorithm: str = "sha256") -> str:
     """The config digest. Numbers count as 64-bit floats, as they are in a Helm record."""
+    from helmrunner.formats import go_yaml  # Its patterns are slow to compile, for `get`.
+
     return _digest(go_yaml.encode(values) if values else b"", algorithm)
 
 

@@ -11,7 +11,7 @@ from helmrunner.release.health.conditions import why_not_desired
 from helmrunner.release.requests import Hold
 from helmrunner.release.state import Step
 
-SYNCED = "Synced"
+SYNCED = conditions.SYNCED
 _REPAIRS = {Step.UNLOCK, Step.FINISH_UNINSTALL}
 
 
@@ -124,11 +124,6 @@ def of_lost_files(hold: Hold, why: str) -> BlockedChange:
     return BlockedChange(held.reason, f"{held.message}; {why}", frozenset(Step) - _REPAIRS)
 
 
-def has_pending_change(release: HelmRelease) -> bool:
-    synced = conditions.find(release.status.conditions, SYNCED)
-    return synced is not None and synced.reason in requests.WAITING_REASONS
-
-
 def is_behind(release: HelmRelease) -> bool:
     """Whether its dependants' changes must wait for its own.
 
@@ -138,15 +133,7 @@ def is_behind(release: HelmRelease) -> bool:
     synced = conditions.find(release.status.conditions, SYNCED)
     if synced and synced.reason == requests.AWAITING_LEADERS:
         return why_not_desired(release) is not None
-    return has_pending_change(release)
-
-
-def waiting_change(release: HelmRelease) -> str:
-    """The message that names a pending change and what it waits for. Empty if there is none."""
-    synced = conditions.find(release.status.conditions, SYNCED)
-    if synced is None or synced.observed_generation != release.metadata.generation:
-        return ""
-    return synced.message if has_pending_change(release) else ""
+    return requests.has_pending_change(release)
 
 
 def with_synced(release: HelmRelease, blocked: BlockedChange | None) -> HelmRelease:

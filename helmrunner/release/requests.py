@@ -217,7 +217,20 @@ def seen_change(release: HelmRelease) -> str:
 
 def waiting_id(release: HelmRelease) -> str:
     """The change that waits for an approval, a window or leaders, as Synced names it, if any."""
-    synced = conditions.find(release.status.conditions, "Synced")
+    synced = conditions.find(release.status.conditions, conditions.SYNCED)
     waits = synced and synced.reason in WAITING_REASONS
     named = _WAITING.match(synced.message) if synced and waits else None
     return named[1] if named else ""
+
+
+def has_pending_change(release: HelmRelease) -> bool:
+    synced = conditions.find(release.status.conditions, conditions.SYNCED)
+    return synced is not None and synced.reason in WAITING_REASONS
+
+
+def waiting_change(release: HelmRelease) -> str:
+    """The message that names a pending change and what it waits for. Empty if there is none."""
+    synced = conditions.find(release.status.conditions, conditions.SYNCED)
+    if synced is None or synced.observed_generation != release.metadata.generation:
+        return ""
+    return synced.message if has_pending_change(release) else ""

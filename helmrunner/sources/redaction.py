@@ -1,4 +1,7 @@
-"""Removes the credentials of URLs from messages, since Flux's source-controller leaves them in."""
+"""Removes the credentials of URLs from messages, since Flux's source-controller leaves them in.
+
+What only a source needs is imported on use, so that `helmrunner get` does not load it.
+"""
 
 import re
 from urllib.parse import parse_qsl, urlsplit
@@ -6,10 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.sources import HelmChart, Source
-from helmrunner.masking.masker import Masker
-from helmrunner.masking.search import MIN_VALUE_LENGTH
 from helmrunner.release import conditions
-from helmrunner.release.projects.sources import ChartOrigin
 from helmrunner.sources import urls
 
 RELAYING_REASONS = (
@@ -30,6 +30,8 @@ def in_text(message: str) -> str:
 
 def of_source(source: Source, message: str) -> str:
     """A message from the source's status, which may also quote its login apart from a URL."""
+    from helmrunner.masking.masker import Masker
+
     if message and (secrets := _secrets_in(url_of(source))):
         message = Masker.given(secrets).message(message)
     return in_text(message)
@@ -51,6 +53,8 @@ def of_release(release: HelmRelease) -> HelmRelease:
 
 def url_of(source: Source) -> str:
     """Its URL, which is not redacted. A HelmChart has none."""
+    from helmrunner.release.projects.sources import ChartOrigin
+
     if isinstance(source, HelmChart):
         return ""
     return getattr(source.spec, "url", "") or ChartOrigin.of(source).urls[0]
@@ -63,6 +67,8 @@ def _redacted(found: re.Match[str]) -> str:
 
 
 def _secrets_in(url: str) -> list[str]:
+    from helmrunner.masking.search import MIN_VALUE_LENGTH
+
     try:
         user, password = urls.login(url) or ("", "")
         others = [user, *(value for _, value in parse_qsl(urlsplit(url).query))]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from helmrunner.cli import output
-from helmrunner.cli.command import command, seldom_collecting
+from helmrunner.cli.command import command
 from helmrunner.cli.options import AllowSchemaUrls, ClusterOptions
 from helmrunner.cli.options.files import Base, ClusterName
 from helmrunner.cli.options.preview import (
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 
 @command
-@seldom_collecting()
 def diff(
     *,
     preview: PreviewOptions,

@@ -1,3 +1,4 @@
+import asyncio
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -14,7 +15,7 @@ _HEADINGS = ("NAME", "STATUS", "SYNC", "HEALTH", "CHART", "REV", "DEPLOYED", "ME
 
 
 @command
-async def get(
+def get(
     names: completion.ReleaseNames = None,
     all_namespaces: options.AllNamespaces = False,
     selector: Annotated[
@@ -30,7 +31,8 @@ async def get(
     cluster: options.ClusterOptions,
 ) -> None:
     """List HelmReleases."""
-    from helmrunner.kube.client import KubeClient
+    from helmrunner.api.resources import HELM_RELEASE
+    from helmrunner.kube import quick_list
     from helmrunner.operations.read import listing
 
     filters = listing.read_filters(status or ())
@@ -41,8 +43,12 @@ async def get(
     def matches(summary: "Summary") -> bool:
         return summary.matches(filters) and (not names or summary.name in names)
 
-    async def print_list(kube: KubeClient) -> None:
-        found = await listing.summaries(kube, scope, labels=selector)
+    async def print_list() -> None:
+        objects = await quick_list.attempt(cluster.config, HELM_RELEASE, scope, labels=selector)
+        if objects is None:
+            async with cluster.connect() as kube:
+                objects = await listing.objects(kube, scope, selector)
+        found = listing.summaries_of(objects)
         shown = list(filter(matches, found))
         missing = sorted({*(names or ())} - {each.name for each in found})
         if output:
@@ -54,21 +60,21 @@ async def get(
         if missing:
             raise CommandError(f"there is no HelmRelease '{missing[0]}' {where}")
 
-    async def print_changes(kube: KubeClient) -> None:
+    async def print_changes() -> None:
         matching: set[tuple[str, str]] = set()
-        async for changed in listing.changes(kube, scope, labels=selector):
-            # Print a release once more when it stops matching, so that its last line is current.
-            shown = [e for e in changed if matches(e) or (e.namespace, e.name) in matching]
-            matching -= {(each.namespace, each.name) for each in shown}
-            matching |= {(each.namespace, each.name) for each in shown if matches(each)}
-            if output:
-                data.print_each(shown, output)
-            else:
-                table.print(_row(each, all_namespaces) for each in shown)
+        async with cluster.connect() as kube:
+            async for changed in listing.changes(kube, scope, labels=selector):
+                # A release that stops matching is printed once more, to make its last line current.
+                shown = [e for e in changed if matches(e) or (e.namespace, e.name) in matching]
+                matching -= {(each.namespace, each.name) for each in shown}
+                matching |= {(each.namespace, each.name) for each in shown if matches(each)}
+                if output:
+                    data.print_each(shown, output)
+                else:
+                    table.print(_row(each, all_namespaces) for each in shown)
 
     with inspect.exit_on_broken_pipe():
-        async with cluster.connect() as kube:
-            await (print_changes if watch else print_list)(kube)
+        asyncio.run(print_changes() if watch else print_list())
 
 
 def _row(summary: "Summary", with_namespace: bool) -> list[tables.Cell | str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from helmrunner.cli import options, output
-from helmrunner.cli.command import command, seldom_collecting
+from helmrunner.cli.command import command
 from helmrunner.cli.options.files import ClusterName
 from helmrunner.cli.options.preview import (
     ApiVersions,
@@ -35,7 +35,6 @@ _CONNECT_SECONDS = 5
 
 
 @command
-@seldom_collecting()
 def render(
     *,
     preview: PreviewOptions,

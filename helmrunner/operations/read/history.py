@@ -10,7 +10,6 @@ from helmrunner.compare import unified
 from helmrunner.masking import objects, passwords
 from helmrunner.masking.masker import Masker
 from helmrunner.operations.read.release_view import ReleaseView, parse_record
-from helmrunner.operations.read.values import reuse
 from helmrunner.preview import hooks as hook_changes
 from helmrunner.release import record
 from helmrunner.release.chart import from_folder, local
@@ -79,6 +78,9 @@ async def own_secrets(view: ReleaseView) -> frozenset[str]:
 
 
 async def _masker_for(view: ReleaseView, *shown: Record) -> Masker:
+    # It imports all that renders, which `status` does not need.
+    from helmrunner.operations.read.values import reuse
+
     more = [text for each in shown for text in await reuse.secrets_in_defaults(view, each)]
     return view.masker_with(more) if more else view.masker
 

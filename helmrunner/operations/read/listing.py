@@ -2,19 +2,20 @@
 
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pydantic
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_RELEASE, Key, Object
 from helmrunner.errors import ExpectedError
-from helmrunner.kube import errors, watch
-from helmrunner.kube.client import KubeClient
+from helmrunner.kube import errors
 from helmrunner.operations.read import states
 from helmrunner.release import conditions, history, requests
-from helmrunner.release.holds import waiting_change
 from helmrunner.sources import redaction
+
+if TYPE_CHECKING:  # `get` lists without aiohttp, which the client imports.
+    from helmrunner.kube.client import KubeClient
 
 SummaryState = Literal[
     "Ready", "Progressing", "Failed", "Stalled", "Suspended", "Deleting", "Deleted"
@@ -107,11 +108,11 @@ def read_filters(words: Collection[str]) -> frozenset[str]:
     return frozenset(known[plain] for plain in given.values())
 
 
-async def find(kube: KubeClient, key: Key) -> HelmRelease:
+async def find(kube: "KubeClient", key: Key) -> HelmRelease:
     return parsed(await find_object(kube, key))
 
 
-async def find_object(kube: KubeClient, key: Key) -> Object:
+async def find_object(kube: "KubeClient", key: Key) -> Object:
     obj = await kube.find(HELM_RELEASE, *key) if key.name else None
     if obj is None:
         raise LookupFailed(f"there is no HelmRelease '{key.name}' in namespace '{key.namespace}'")
@@ -126,7 +127,7 @@ def parsed(obj: Object) -> HelmRelease:
         raise LookupFailed(f"HelmRelease '{Key.of(obj)}' cannot be read: {why}") from None
 
 
-async def objects(kube: KubeClient, namespace: str, labels: str = "") -> list[Object]:
+async def objects(kube: "KubeClient", namespace: str, labels: str = "") -> list[Object]:
     """An empty `namespace` means all."""
     try:
         return await kube.list(HELM_RELEASE, namespace, labels=labels)
@@ -134,15 +135,20 @@ async def objects(kube: KubeClient, namespace: str, labels: str = "") -> list[Ob
         raise missing_crd() from None
 
 
-async def summaries(kube: KubeClient, namespace: str, *, labels: str = "") -> list[Summary]:
-    found = await objects(kube, namespace, labels)
+async def summaries(kube: "KubeClient", namespace: str, *, labels: str = "") -> list[Summary]:
+    return summaries_of(await objects(kube, namespace, labels))
+
+
+def summaries_of(found: list[Object]) -> list[Summary]:
     return [summary_of(obj) for obj in sorted(found, key=Key.of)]
 
 
 async def changes(
-    kube: KubeClient, namespace: str, *, labels: str = ""
+    kube: "KubeClient", namespace: str, *, labels: str = ""
 ) -> AsyncIterator[list[Summary]]:
     """Yields all releases, and then each one again whenever its summary changes."""
+    from helmrunner.kube import watch
+
     latest: dict[Key, Summary] = {}
     synced = False
     try:
@@ -188,7 +194,7 @@ def summarize(release: HelmRelease) -> Summary:
         cause=shown.cause,
         state=state,
         ready=state != "Stalled" and conditions.is_true(current.values(), conditions.READY),
-        waiting=waiting_change(release),
+        waiting=requests.waiting_change(release),
         held=bool(release.metadata.annotations.get(requests.HOLD)),
         sync=states.sync_in(current).word,
         health=health.word,

@@ -8,16 +8,18 @@ import asyncio
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from helmrunner.api.resources import Key
 from helmrunner.compare.unified import DiffAction, ObjectDiff
 from helmrunner.helm.cluster import Cluster
 from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
-from helmrunner.preview.diff import ReleaseDiff
 from helmrunner.release.objects import manifest
 from helmrunner.release.objects.manifest import ObjectId
+
+if TYPE_CHECKING:  # It imports all that renders, which `status` does not need.
+    from helmrunner.preview.diff import ReleaseDiff
 
 _CACHE_SECONDS = 10.0
 _HIDDEN = "not shown: the live object is not labelled as this release's, and you may not read it"
@@ -66,8 +68,8 @@ class OwnershipCheck:
 
 
 async def hide_foreign_objects(
-    diff: ReleaseDiff, cluster: Cluster, reader: KubeClient | None
-) -> ReleaseDiff:
+    diff: "ReleaseDiff", cluster: Cluster, reader: KubeClient | None
+) -> "ReleaseDiff":
     """Hides live objects that are not the release's, unless `reader` may get them."""
     ownership = OwnershipCheck(cluster, diff.key)
     shown = (DiffAction.CHANGE, DiffAction.PRUNE)
@@ -89,7 +91,7 @@ async def hide_foreign_objects(
     return replace(diff, objects=tuple(map(redacted, diff.objects)))
 
 
-async def _has_own_record(diff: ReleaseDiff, ownership: OwnershipCheck) -> bool:
+async def _has_own_record(diff: "ReleaseDiff", ownership: OwnershipCheck) -> bool:
     """Whether the Helm record is this HelmRelease's. Another's hooks would show as removed."""
     if diff.baseline is None:
         return True

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.meta import Condition
-from helmrunner.release import conditions, holds, requests
+from helmrunner.release import conditions, requests
 
 Status = Literal[
     "Stalled",
@@ -71,7 +71,7 @@ def current(release: HelmRelease) -> dict[str, Condition]:
 
 
 def sync_in(said: Mapping[str, Condition]) -> Assessment:
-    if (synced := said.get(holds.SYNCED)) is None:
+    if (synced := said.get(conditions.SYNCED)) is None:
         return Assessment()
     word = {"True": "Synced", "False": "OutOfSync"}.get(synced.status, "Unknown")
     return Assessment(word, synced.message)
@@ -157,9 +157,9 @@ def _of_rest(release: HelmRelease, sync: Assessment, health: Assessment) -> Stat
         return State("Waiting" if ready.reason in WAITING_REASONS else "Progressing", ready.message)
     if health.word == "Progressing":
         return State("Progressing", health.message)
-    if waiting := holds.waiting_change(release):
+    if waiting := requests.waiting_change(release):
         return State("Waiting", waiting)
     if release.metadata.annotations.get(requests.HOLD):
-        synced = conditions.find(release.status.conditions, holds.SYNCED)
+        synced = conditions.find(release.status.conditions, conditions.SYNCED)
         return State("Held", synced.message if synced and synced.reason == requests.HELD else "")
     return State("OutOfSync", sync.message) if sync.word == "OutOfSync" else State("Ready")

@@ -71,7 +71,7 @@ class Follower:
             warnings.append(
                 f"{leaders} have not passed {chart.label}, so this is {other.chart.version}"
             )
-        elif found.waits and not holds.waiting_change(release):
+        elif found.waits and not requests.waiting_change(release):
             warnings.append(
                 f"{chart.label} is released only once {leaders} have passed it, or by a sync"
             )

@@ -8,7 +8,7 @@ from helmrunner.api.status import Snapshot
 from helmrunner.release import conditions, history, record, requests, transitions
 from helmrunner.release.rollout import verification
 
-SYNCED, HEALTHY = "Synced", conditions.HEALTHY
+SYNCED, HEALTHY = conditions.SYNCED, conditions.HEALTHY
 TYPES = (SYNCED, HEALTHY)
 
 

@@ -2,14 +2,16 @@
 
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from helmrunner.api.resources import Key
 from helmrunner.api.sources import Artifact, GitRepository
 from helmrunner.api.sources.gitrepository import GitInclude
 from helmrunner.sources import errors
-from helmrunner.sources.files import archive
-from helmrunner.sources.git.checkout import Checkout
 from helmrunner.sources.lookup import Lookup
+
+if TYPE_CHECKING:
+    from helmrunner.sources.git.checkout import Checkout
 
 _COPY_FAILURE = "CopyFailure"
 
@@ -36,8 +38,10 @@ def keys(source: GitRepository) -> list[Key]:
     return [Key(source.metadata.namespace, each.repository.name) for each in source.spec.include]
 
 
-def copy(include: GitInclude, files: Path, checkout: Checkout) -> None:
+def copy(include: GitInclude, files: Path, checkout: "Checkout") -> None:
     """Copies from the included artifact's unpacked files into the checkout. It blocks."""
+    from helmrunner.sources.files import archive  # `helmrunner status` needs only `keys`.
+
     name = include.repository.name
     start = files / archive.relative_path(include.from_path.lstrip("/"))
     if not start.exists():

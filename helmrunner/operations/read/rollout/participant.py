@@ -94,7 +94,7 @@ class Participant:
 
 def _pending(release: HelmRelease) -> Pending | None:
     synced = conditions.find(release.status.conditions, holds.SYNCED)
-    if synced is None or not holds.waiting_change(release):
+    if synced is None or not requests.waiting_change(release):
         return None
     reason, message, until = synced.reason, synced.message, ""
     if reason == requests.AWAITING_LEADERS and (found := holds.read_leaders(message)):

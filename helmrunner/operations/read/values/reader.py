@@ -26,7 +26,7 @@ from helmrunner.operations.read.values import (
 from helmrunner.operations.read.values.explain import Explainer
 from helmrunner.operations.read.values.inputs import Inputs
 from helmrunner.operations.read.values.versions import OpenRenderer, Version
-from helmrunner.release import holds, record
+from helmrunner.release import record, requests
 from helmrunner.release.record import Record
 from helmrunner.release.values import compose, paths
 from helmrunner.release.values.coalesce import GLOBAL
@@ -133,7 +133,7 @@ class ValuesReader:
             (self.inputs.is_complete and not self._has_todays_values(newest))
             or attempted not in ("", newest.chart.get("version"))
             or _asks_for_another_version(release, newest)
-            or holds.waiting_change(release)
+            or requests.waiting_change(release)
         )
 
     def _notes(
