@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from helmrunner.api.resources import Key, Object, Resource
 from helmrunner.compare import desired, pods
 from helmrunner.compare.comparer import REQUESTS_AT_ONCE, Comparer
 from helmrunner.compare.comparison import Comparison, ComparisonState
+from helmrunner.concurrency.tasks import run_all
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.objects import Located
 from helmrunner.helm.wait import health_checks
@@ -158,7 +160,8 @@ async def are_unchanged(
 ) -> bool:
     """Whether these objects still have their cached content and health. It needs no record."""
     checks = await health_checks.compile(release.spec.health_check_exprs)
-    for id_ in ids:
+
+    async def is_unchanged(id_: ObjectId) -> bool:
         if (known := cache.get(id_)) is None or known.found.resource is None:
             return False
         live = await cluster.kube.find(known.found.resource, id_.namespace, id_.name)
@@ -172,6 +175,12 @@ async def are_unchanged(
         version = live["metadata"].get("resourceVersion", "")
         found = replace(known.found, resource_version=version, unsettled=unsettled)
         cache[id_] = replace(known, found=found)
+        return True
+
+    remaining = iter(ids)
+    while batch := list(itertools.islice(remaining, REQUESTS_AT_ONCE)):
+        if not all(await run_all(is_unchanged, batch, REQUESTS_AT_ONCE)):
+            return False
     return True
 
 

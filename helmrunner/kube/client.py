@@ -165,8 +165,10 @@ class KubeClient:
         labels: str = "",
         fields: str = "",
         metadata_only: bool = False,
-    ) -> AsyncIterator[Listing]:
-        query: Query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
+        size: int = 0,
+    ) -> AsyncGenerator[Listing, None]:
+        limit = size or _PAGE_SIZE
+        query: Query = {"labelSelector": labels, "fieldSelector": fields, "limit": limit}
         accept = _METADATA_LIST if metadata_only else JSON
         while True:
             page = await self.request("GET", resource.path(namespace), query=query, accept=accept)

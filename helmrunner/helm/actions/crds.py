@@ -31,9 +31,16 @@ async def find(run: ActionRun, chart: Chart, policy: CRDPolicy) -> None:
 
 async def apply(run: ActionRun, policy: CRDPolicy, *, server_side: bool, wait: bool) -> None:
     cluster, labels = run.cluster, run.helm_release.origin_labels
-    await crd_policy.apply(
-        cluster, run.crds, policy, labels=labels, server_side=server_side, wait=wait, log=run.log
-    )
+    with run.endpoint.channel.api_wait.running():
+        await crd_policy.apply(
+            cluster,
+            run.crds,
+            policy,
+            labels=labels,
+            server_side=server_side,
+            wait=wait,
+            log=run.log,
+        )
 
 
 @contextlib.asynccontextmanager

@@ -42,4 +42,5 @@ async def before_writing(
     await record_size.check_estimate(run, chart, rendering=writes_first)
     if policy == "CreateReplace":
         kube, labels = run.cluster.kube, release.origin_labels
-        await crd_policy.check_replacing(kube, run.crds, labels=labels, server_side=server_side)
+        with run.endpoint.channel.api_wait.running():
+            await crd_policy.check_replacing(kube, run.crds, labels=labels, server_side=server_side)

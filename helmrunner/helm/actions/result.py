@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from urllib.parse import unquote
 
+from helmrunner.concurrency.tasks import run_all
 from helmrunner.formats import yaml
 from helmrunner.helm import error_texts, objects
 from helmrunner.helm.actions.run import MAX_CAUSE_CHARACTERS, ActionRun, masked_health
@@ -25,6 +26,7 @@ from helmrunner.release.record import Record
 MAX_LOG_LINE_CHARACTERS = 400
 _DESCRIPTION_CHARACTERS = 500
 _PROBE_SECONDS = 5
+_LABELS_AT_ONCE = 8
 
 
 async def conclude(run: ActionRun, failure: Exception | None) -> Outcome:
@@ -148,24 +150,28 @@ async def _inventory(run: ActionRun, newest: Record, *, label: bool) -> tuple[Ob
     except (errors.KubeError, yaml.YAMLError) as error:
         run.notices.append(Notice("InventoryBuildFailed", f"cannot list the objects: {error}"))
         return None
-    for each in located if label else ():
-        await _label(run, each)
+    if label and (unlabelled := [each for each in located if _lacks_labels(run, each)]):
+        await run_all(lambda each: _label(run, each), unlabelled, _LABELS_AT_ONCE)
     return (*(each.id for each in located), *map(ObjectId.of, run.crds))
+
+
+def _lacks_labels(run: ActionRun, located: objects.Located) -> bool:
+    if (resource := located.resource) is None:
+        return False
+    collection = Collection(resource.group, resource.plural, located.id.namespace)
+    seen = run.seen_objects.last_seen(collection, located.id.name)
+    return seen is not None and seen.exists and not seen.labelled
 
 
 async def _label(run: ActionRun, located: objects.Located) -> None:
     """Adds the origin labels to an unchanged object, for which client-side apply sent nothing."""
     resource, id_ = located.resource, located.id
-    if resource is None:
-        return
-    collection = Collection(resource.group, resource.plural, id_.namespace)
-    seen = run.seen_objects.last_seen(collection, id_.name)
-    if seen and seen.exists and not seen.labelled:
-        patch = {"metadata": {"labels": run.helm_release.origin_labels}}
-        try:
-            await run.cluster.kube.patch(resource, id_.namespace, id_.name, patch)
-        except errors.KubeError as error:
-            run.notices.append(Notice("LabelFailed", f"cannot label {id_}: {error}"))
+    assert resource is not None, "only an object of a served kind lacks the labels"
+    patch = {"metadata": {"labels": run.helm_release.origin_labels}}
+    try:
+        await run.cluster.kube.patch(resource, id_.namespace, id_.name, patch)
+    except errors.KubeError as error:
+        run.notices.append(Notice("LabelFailed", f"cannot label {id_}: {error}"))
 
 
 async def _masked(run: ActionRun, text: str) -> str:

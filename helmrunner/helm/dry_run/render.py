@@ -11,6 +11,7 @@ import orjson
 from helmrunner.api.actions import CRDPolicy
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import CRD, Object, Resource
+from helmrunner.concurrency.stopwatch import Stopwatch
 from helmrunner.formats import yaml
 from helmrunner.helm import error_texts
 from helmrunner.helm.actions import arguments, control, prechecks, removed_apis
@@ -70,11 +71,14 @@ class DryRun:
 
     async def render(self) -> RenderedManifests:
         prechecks.check_values(self.values)
+        timeout = self.release.timeout("upgrade" if self.last else "install")
+        limit = control.RenderLimit(Stopwatch(), timeout)
         try:
-            async with asyncio.timeout(control.RENDER_SECONDS):
-                return await self._render()
+            async with asyncio.timeout(None) as deadline:
+                with limit.calling(lambda: deadline.reschedule(0)):
+                    return await self._render(limit.api_wait)
         except TimeoutError:
-            raise control.too_slow() from None
+            raise limit.error() from None
         except yaml.YAMLError as error:
             raise ActionAborted(f"the rendered manifest is not valid YAML: {error}") from None
 
@@ -84,7 +88,7 @@ class DryRun:
             return crd_policy.for_upgrade(self.release, self.context.default_upgrade_crds)
         return crd_policy.for_install(self.release)
 
-    async def _render(self) -> RenderedManifests:
+    async def _render(self, api_wait: Stopwatch) -> RenderedManifests:
         programs, spec, policy = self.context.programs, self.release.spec, self.crd_policy
         try:
             crds = (await find.find(programs.helm, self.chart, self.values)).definitions
@@ -100,7 +104,7 @@ class DryRun:
         async def dry_run(plugin: Plugin | None) -> Object:
             if self.cluster is None:
                 return await self._template(coming)
-            return await replace(self, plugin=plugin)._dry_run(self.cluster, pending)
+            return await replace(self, plugin=plugin)._dry_run(self.cluster, pending, api_wait)
 
         reader = ManifestReader(programs.kustomize, spec, applied, self.cluster)
         rendered = [_without_file_name(obj) for obj in await reader.preview(dry_run)]
@@ -115,13 +119,15 @@ class DryRun:
             flags.append(f"--kube-version={self.kube_version}")
         return {"manifest": (await self._helm("template", flags, self.values, {})).decode()}
 
-    async def _dry_run(self, cluster: Cluster, pending: PendingObjects) -> Object:
+    async def _dry_run(
+        self, cluster: Cluster, pending: PendingObjects, api_wait: Stopwatch
+    ) -> Object:
         """Retries with each unknown kind added to discovery, as Helm prints nothing otherwise."""
         coming = list(pending.kinds)
         removed: _Removed | None = None
         while True:
             try:
-                return await self._run_once(cluster, coming, pending, removed or {})
+                return await self._run_once(cluster, coming, pending, removed or {}, api_wait)
             except HelmFailed as error:
                 known = {(each.kind, each.group, each.version) for each in coming}
                 unknown = set(error_texts.UNKNOWN_KIND.findall(str(error))) - known
@@ -144,7 +150,12 @@ class DryRun:
         return removed
 
     async def _run_once(
-        self, cluster: Cluster, coming: list[Resource], pending: PendingObjects, removed: _Removed
+        self,
+        cluster: Cluster,
+        coming: list[Resource],
+        pending: PendingObjects,
+        removed: _Removed,
+        api_wait: Stopwatch,
     ) -> Object:
         release, last, values = self.release, self.last, self.values
         verb, flags = "install", arguments.install(release)
@@ -158,7 +169,9 @@ class DryRun:
         handler = RecordHandler()
         handler.edit_listed = functools.partial(_mapped, removed) if removed else None
         namespaces = release.target_namespace, release.storage_namespace
-        options = ChannelOptions(*namespaces, record_handler=handler, edit_reply=pending.edit_reply)
+        options = ChannelOptions(
+            *namespaces, record_handler=handler, edit_reply=pending.edit_reply, api_wait=api_wait
+        )
         kube = cluster.kube.intercepted(_read_only)
         reading = Cluster(kube, cluster.discovery, PendingDiscovery(cluster.documents, coming))
         async with self.context.gateway.open(reading, options) as endpoint:

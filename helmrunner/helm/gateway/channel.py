@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import aiohttp
 
+from helmrunner.concurrency.stopwatch import Stopwatch
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway import rewrites
 from helmrunner.helm.gateway.delete_guard import GONE, DeleteGuard, ShouldKeep
@@ -14,6 +15,7 @@ from helmrunner.helm.gateway.discovery_cache import ActionDiscovery
 from helmrunner.helm.gateway.manifests import Manifests
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.gateway.project_check import GetRules, ProjectWriteCheck
+from helmrunner.helm.gateway.read_ahead import MissingObjects, NextObject
 from helmrunner.helm.gateway.records import RecordHandler, Records
 from helmrunner.helm.gateway.recreation import Recreation
 from helmrunner.helm.gateway.retries import Retrier
@@ -47,6 +49,8 @@ class ChannelOptions:
     record_handler: RecordHandler = field(default_factory=RecordHandler)
     edit_reply: Callable[[Request, Reply], Reply] = lambda _, reply: reply
     """Can change the reply to each of Helm's reads."""
+    api_wait: Stopwatch = field(default_factory=Stopwatch)
+    """Runs while Helm waits for the reply to a read."""
 
 
 class Channel:
@@ -61,6 +65,7 @@ class Channel:
         self.secrets_read: list[bytes] = []
         """The replies to Helm's reads of Secrets, such as a chart's `lookup`, for masking."""
         self.wait = wait
+        self.api_wait = options.api_wait
         self.retrier = Retrier()
         send, labels, handler = self._send, options.labels, options.record_handler
         storage, strict = options.storage_namespace, options.strict_validation
@@ -71,7 +76,10 @@ class Channel:
         self.records = Records(send, storage, handler, checks, wait.note_record, shortcuts)
         manifests = Manifests(self.records, labels, options.manifest_cache)
         self.recreation = Recreation(send, manifests, allowed=options.recreate)
-        self._writer = Writer(send, self.exchange, seen, self.recreation, labels, strict)
+        self._missing_objects = MissingObjects(cluster.kube, send)
+        self._next_object = NextObject(cluster, send, self._send_once, manifests, seen)
+        read = self._read_object
+        self._writer = Writer(send, self.exchange, read, seen, self.recreation, labels, strict)
         self.waiter = WaiterCalls(cluster.kube, send, wait, seen, guard, self.retrier, shortcuts)
 
     @property
@@ -90,19 +98,23 @@ class Channel:
         """After this returns, nothing that Helm sent can still reach the cluster."""
         self.retrier.closed = True
         self.waiter.close()
+        self._next_object.forget()
         await asyncio.gather(*self._writes, return_exceptions=True)
 
     async def exchange(self, request: Request) -> Reply:
         if self.retrier.closed:
             return _ENDED
         if not request.is_write:
-            reply = await self._handle(request)
+            with self.api_wait.running():
+                reply = await self._handle(request)
             is_secret = request.is_for_secrets and not rewrites.is_waiter_call(request)
             of_chart = is_secret and not rewrites.is_storage(request, self._options.namespace)
             if of_chart and reply.ok and reply.body not in self.secrets_read:
                 self.secrets_read.append(reply.body)
             return self._options.edit_reply(request, reply)
         self.waiter.deleted_event.note_write(request)
+        self._missing_objects.forget()
+        self._next_object.note_write(request)
         # A write goes on if Helm dies, so that we know whether it happened.
         with self._fence.around_task():
             write = asyncio.create_task(self._write(request))
@@ -151,10 +163,17 @@ class Channel:
         self.wait.note(request, self.seen_objects.note(request, reply))
         return reply
 
+    async def _read_object(self, request: Request) -> Reply:
+        if request.query or request.address is None:
+            return await self._send(request)
+        # Helm checks who owns the objects before it stores the revision, and writes them after.
+        reader = self._next_object if self.records.stored else self._missing_objects
+        return await reader.get(request, request.address)
+
     async def _send(self, request: Request, headers: Mapping[str, str] | None = None) -> Reply:
         return await self.retrier.send(request, lambda: self._send_once(request, headers))
 
-    async def _send_once(self, request: Request, extra: Mapping[str, str] | None) -> Reply:
+    async def _send_once(self, request: Request, extra: Mapping[str, str] | None = None) -> Reply:
         headers, body = {**request.headers, **(extra or {})}, request.body or None
         try:
             async with self._kube.stream(

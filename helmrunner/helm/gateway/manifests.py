@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from helmrunner.api.actions import Action
 from helmrunner.api.resources import Object
 from helmrunner.formats import yaml
+from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway.records import Records
-from helmrunner.helm.objects import ManifestCache
+from helmrunner.helm.objects import Located, ManifestCache, of_record
 from helmrunner.helm.storage import revisions
 from helmrunner.release import record
 from helmrunner.release.objects import manifest
@@ -35,6 +36,11 @@ class Manifests:
         """Whether the action is applying a revision on the client side."""
         newest = await self.newest() if record.is_pending(self._status()) else None
         return newest is not None and not newest.server_side
+
+    async def located(self, cluster: Cluster) -> list[Located]:
+        """The objects of the revision that the action is applying, in the manifest's order."""
+        newest = await self.newest() if record.is_pending(self._status()) else None
+        return await of_record(cluster, newest, self._cache) if newest else []
 
     @property
     def follows_failure(self) -> bool:

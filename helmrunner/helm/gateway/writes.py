@@ -24,6 +24,8 @@ class Writer:
     _send: Send
     _exchange: Send
     """Sends a write as if Helm had, so that the project check and `SeenObjects` see it."""
+    _read_for_helm: Send
+    """May answer from what was read ahead, so it will not do for a read of our own."""
     _seen_objects: SeenObjects
     _recreation: Recreation
     _labels: Mapping[str, str]
@@ -60,7 +62,7 @@ class Writer:
         Helm patches from one revision only. It reads each object first, but sends no empty patch,
         so the read is the one request that is sure to come.
         """
-        reply = await self._send(request)
+        reply = await self._read_for_helm(request)
         is_first = reply.ok and request.path not in self._reverted
         if not is_first or not await self._recreation.manifests.is_patching():
             return reply

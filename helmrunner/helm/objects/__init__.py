@@ -51,12 +51,16 @@ async def of_record(
 
 async def locate(cluster: Cluster, objects: Iterable[Object], namespace: str) -> list[Located]:
     located = []
+    # Discovery asks the server again each time that it lacks a kind.
+    resources: dict[tuple[str, str], Resource | None] = {}
     for obj in objects:
         id_ = ObjectId.of(obj)
-        try:
-            resource = await cluster.discovery.resource(cluster.kube, id_.api_version, id_.kind)
-        except errors.UnknownKind:
-            resource = None
+        if (kind := (id_.api_version, id_.kind)) not in resources:
+            try:
+                resources[kind] = await cluster.discovery.resource(cluster.kube, *kind)
+            except errors.UnknownKind:
+                resources[kind] = None
+        resource = resources[kind]
         namespaced = resource is None or resource.namespaced
         id_ = replace(id_, namespace=(id_.namespace or namespace) if namespaced else "")
         located.append(Located(id_, obj, resource))

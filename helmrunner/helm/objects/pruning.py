@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from helmrunner.api.resources import Key, Object
+from helmrunner.concurrency.tasks import run_all
 from helmrunner.formats import yaml
 from helmrunner.helm import objects
 from helmrunner.helm.actions import removed_apis
 from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.context import WhyKeep
+from helmrunner.helm.objects import listing
 from helmrunner.helm.outcome import Notice
 from helmrunner.helm.project_rules import ProjectRules
 from helmrunner.helm.storage import revisions
@@ -23,6 +26,10 @@ from helmrunner.release.objects.manifest import ObjectId
 from helmrunner.release.record import Record
 
 _READS_AT_ONCE = 8
+_DELETIONS_AT_ONCE = 8
+
+_Found = tuple[RecordedObject, Object]
+"""An object of the records, with its live state."""
 
 
 @dataclass(repr=False)
@@ -103,29 +110,35 @@ class Pruner:
         wanted = {each.id.unversioned for each in located}
         hooks = {(hook.get("kind"), hook.get("name")) for hook in new.hooks}
         unwanted = [each for id_, each in (await self.recorded()).items() if id_ not in wanted]
-        for each, live in await self.find(unwanted):
-            id_ = each.located.id
-            if not (manifest.is_hook(live) and (id_.kind, id_.name) in hooks):
-                await self._delete(each, live)
+        await self._delete_all(
+            (each, live)
+            for each, live in await self.find(unwanted)
+            if not (
+                manifest.is_hook(live) and (each.located.id.kind, each.located.id.name) in hooks
+            )
+        )
 
     async def clean_up(self, failed: Record) -> None:
         """`cleanupOnFail`, for a revision that failed after Helm had ended."""
         created = self._run.seen_objects.created
         try:
             recorded = await self.recorded_in([failed])
-            for each, live in await self.find(recorded[id_] for id_ in recorded if id_ in created):
+            found = await self.find(recorded[id_] for id_ in recorded if id_ in created)
+            for _, live in found:
                 await self._run.before_deleting(live)
-                await self._delete(each, live)
+            await self._delete_all(found)
         except errors.KubeError as error:
             self._run.notices.append(Notice("ObjectKept", f"cleanupOnFail: {error}"))
 
     async def delete(self, unwanted: Iterable[RecordedObject]) -> list[RecordedObject]:
         """Deletes the objects that need not be kept, and returns them. They may still exist."""
-        return [each for each, live in await self.find(unwanted) if await self._delete(each, live)]
+        return await self._delete_all(await self.find(unwanted))
 
-    async def find(self, recorded: Iterable[RecordedObject]) -> list[tuple[RecordedObject, Object]]:
+    async def find(self, recorded: Iterable[RecordedObject]) -> list[_Found]:
         """The objects that exist, with their live state, in the reverse of Helm's install order."""
         recorded = list(recorded)[::-1]
+        gone = await listing.missing(self._run.cluster.kube, (each.located for each in recorded))
+        recorded = [each for each in recorded if each.located.id not in gone]
         answers = await asyncio.gather(*map(self._read, recorded), return_exceptions=True)
         if failures := [each for each in answers if isinstance(each, BaseException)]:
             raise failures[0]
@@ -151,6 +164,18 @@ class Pruner:
                 self._kept[id_.unversioned] = str(error)
                 self._run.notices.append(Notice("ObjectKept", str(error)))
             return None
+
+    async def _delete_all(self, found: Iterable[_Found]) -> list[RecordedObject]:
+        """Deletes kind by kind, and like Helm many objects of one kind in parallel."""
+        deleted = []
+        for _, group in itertools.groupby(found, lambda pair: pair[0].located.resource):
+            pairs = list(group)
+            if len(pairs) < listing.MANY:
+                done = [await self._delete(*pair) for pair in pairs]
+            else:
+                done = await run_all(lambda pair: self._delete(*pair), pairs, _DELETIONS_AT_ONCE)
+            deleted += [each for each, _ in itertools.compress(pairs, done)]
+        return deleted
 
     async def _delete(self, recorded: RecordedObject, live: Object) -> bool:
         resource, id_, uid = recorded.located.resource, recorded.located.id, live["metadata"]["uid"]

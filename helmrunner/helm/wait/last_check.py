@@ -17,7 +17,7 @@ from helmrunner.helm.actions.run import ActionRun
 from helmrunner.helm.command import HelmFailed
 from helmrunner.helm.gateway.wait.health import Criteria
 from helmrunner.helm.gateway.wait.state import MISSING, EarlyEnd, failure_of, timeout_of
-from helmrunner.helm.objects import Located
+from helmrunner.helm.objects import Located, listing
 from helmrunner.helm.storage import RecordMetadata, edited
 from helmrunner.helm.wait.criteria import of_success
 from helmrunner.kube import errors
@@ -63,7 +63,9 @@ async def _check(
     deadline = time.monotonic() + max(remaining, SETTLE_SECONDS)
     located = await _locate(run, revision, deadline)
     post_hook = any(f"post-{run.action}" in hook.get("events", ()) for hook in ran)
-    reader = _Reader(run.cluster.kube, criteria, after_post_hook=post_hook)
+    reader = _Reader(
+        run.cluster.kube, criteria, run.helm_release.origin_labels, after_post_hook=post_hook
+    )
     awaited = [each for each in located if _is_awaited(each, criteria)]
     if not (unready := await reader.unready(awaited)):
         return
@@ -96,6 +98,7 @@ async def _check(
 class _Reader:
     kube: KubeClient
     criteria: Criteria
+    labels: dict[str, str]
     after_post_hook: bool
     error: errors.KubeError | None = None
     """The transient error that kept the latest round from reading an object."""
@@ -103,16 +106,22 @@ class _Reader:
 
     async def unready(self, awaited: list[Located]) -> dict[ObjectId, Health]:
         self.error = None
-        results = await asyncio.gather(*map(self._health, awaited))
+        listed = await listing.labelled(
+            self.kube, awaited, self.labels, metadata_only=self._needs_only_metadata
+        )
+        results = await asyncio.gather(*(self._health(e, listed.get(e.id)) for e in awaited))
         pairs = zip(awaited, results, strict=True)
         return {each.id: found for each, found in pairs if found.status != Status.CURRENT}
 
-    async def _health(self, each: Located) -> Health:
+    def _needs_only_metadata(self, id_: ObjectId) -> bool:
+        return kstatus.has_no_status(id_) and not self.criteria.checks.find(id_)
+
+    async def _health(self, each: Located, listed: Object | None) -> Health:
         if each.resource is None:
             return _CURRENT if self.after_post_hook else MISSING
         try:
             async with self._slots:
-                found = await self._read(each, each.resource)
+                found = await self._read(each, each.resource, listed)
                 if found.status == Status.CURRENT or not (other := await self._preferred(each)):
                     return found
                 return await self._read(each, other)
@@ -122,10 +131,13 @@ class _Reader:
             self.error = error
             return Health(Status.IN_PROGRESS, f"it cannot be read: {error}")
 
-    async def _read(self, each: Located, resource: Resource) -> Health:
-        id_ = each.id
-        metadata_only = kstatus.has_no_status(id_) and not self.criteria.checks.find(id_)
-        live = await self.kube.find(resource, id_.namespace, id_.name, metadata_only=metadata_only)
+    async def _read(
+        self, each: Located, resource: Resource, listed: Object | None = None
+    ) -> Health:
+        id_, brief = each.id, self._needs_only_metadata(each.id)
+        live = listed or await self.kube.find(
+            resource, id_.namespace, id_.name, metadata_only=brief
+        )
         gone = live is None or "deletionTimestamp" in live["metadata"]
         if gone and (self.after_post_hook or health.expires(live or each.body)):
             return _CURRENT
