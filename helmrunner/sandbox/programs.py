@@ -45,6 +45,7 @@ _DISABLED_ADMISSION = ("TaintNodesByCondition",)
 _WEBHOOK_ADMISSION = ("MutatingAdmissionWebhook", "ValidatingAdmissionWebhook")
 
 # Go collects garbage less often, which saves processor time, up to a soft memory limit.
+# The environment can raise it, for a cluster with many objects.
 _GO_ENVIRONMENT = {"GOGC": "300", "GOMEMLIMIT": "2GiB"}
 _ARM_ETCD = {"ETCD_UNSUPPORTED_ARCH": "arm64"}
 
@@ -89,7 +90,8 @@ def launch(program: str, folder: Folder, state: SandboxState) -> Launch:
     flags = {ETCD: _etcd, API_SERVER: _api_server, CONTROLLER_MANAGER: _controller_manager}
     command = [f"{state.tools}/{program}", *flags[program](folder, state)]
     is_arm_etcd = program == ETCD and platform.machine() == "aarch64"
-    return Launch(command, _GO_ENVIRONMENT | (_ARM_ETCD if is_arm_etcd else {}))
+    collector = {name: os.environ.get(name, default) for name, default in _GO_ENVIRONMENT.items()}
+    return Launch(command, collector | (_ARM_ETCD if is_arm_etcd else {}))
 
 
 def _free(port: int) -> bool:

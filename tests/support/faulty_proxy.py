@@ -67,6 +67,9 @@ class FaultyProxy:
         finally:
             self._watches.discard(transport)
 
+    def _target(self, request):
+        return request.raw_path
+
     async def _pass_on(self, request, body):
         headers = {
             k: request.headers[k] for k in ("Accept", "Content-Type") if k in request.headers
@@ -74,7 +77,7 @@ class FaultyProxy:
         answer = web.StreamResponse()
         with contextlib.suppress(ConnectionError, errors.Unreachable):
             async with self._kube.stream(
-                request.method, request.raw_path, headers=headers, body=body or None
+                request.method, self._target(request), headers=headers, body=body or None
             ) as response:
                 answer.set_status(response.status)
                 answer.headers["Content-Type"] = response.headers.get("Content-Type", "")

@@ -5,6 +5,7 @@ action revalidates the cluster's `DiscoveryCache` by ETag, and invalidates its o
 when Helm writes a CRD or an APIService. Our own lookups of kinds are cached in kube/discovery.py.
 """
 
+import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -57,9 +58,17 @@ class ActionDiscovery:
         self._recent: TTLCache[tuple[str, str], Reply] = TTLCache(math.inf, _REVALIDATE_SECONDS)
 
     async def get(self, request: Request) -> Reply:
-        reply = self._recent.get(key := key_of(request))
-        if reply is None or not reply.ok:
-            reply = self._recent[key] = await self._cache.get(request, self._fetch)
+        reply = self._recent.get(key_of(request))
+        if reply is not None and reply.ok:
+            return reply
+        if request.path != "/api":
+            return await self._revalidate(request)
+        # A client asks for the core group and then for the others, which is one round trip here.
+        others = replace(request, path="/apis")
+        return (await asyncio.gather(self._revalidate(request), self._revalidate(others)))[0]
+
+    async def _revalidate(self, request: Request) -> Reply:
+        reply = self._recent[key_of(request)] = await self._cache.get(request, self._fetch)
         return reply
 
     def invalidate_after(self, request: Request) -> None:

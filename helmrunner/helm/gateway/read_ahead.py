@@ -24,7 +24,7 @@ from helmrunner.kube import errors
 from helmrunner.kube.client import KubeClient
 
 AFTER_READS = 20
-"""Reading ahead starts after this many reads, so that a small chart pays nothing for it."""
+"""Lists start after this many reads, so that a small chart pays nothing for them."""
 MAX_AGE_SECONDS = 5.0
 _MISSES_BEFORE_A_LIST = 3
 _MOST_MISSES_BEFORE_A_LIST = 200
@@ -113,7 +113,7 @@ class NextObject:
         if _name(address) in self._read:
             return await self._send(request)
         self._read.add(_name(address))
-        if self._following is None and len(self._read) >= AFTER_READS:
+        if self._following is None:
             self._following = await self._order()
         early, self._early, self._current = self._early, None, address
         self._start(request, (self._following or {}).get(_name(address)))

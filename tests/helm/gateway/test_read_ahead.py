@@ -49,7 +49,7 @@ async def test_reads_do_not_add_a_round_trip_for_each_object(bench, monkeypatch)
         await bench.upgrade(chart)
     order = of_maps(sent)
     assert len(reads(sent)) == COUNT
-    assert all(order.index(f"GET {n + 1}") < order.index(f"PATCH {n}") for n in range(3, COUNT - 1))
+    assert all(order.index(f"GET {n + 1}") < order.index(f"PATCH {n}") for n in range(COUNT - 1))
     assert all(order.index(f"GET {n + 2}") > order.index(f"PATCH {n}") for n in range(COUNT - 2))
 
     with recording(bench.kube, monkeypatch) as sent:

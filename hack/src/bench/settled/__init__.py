@@ -2,7 +2,10 @@
 
 import argparse
 import asyncio
+import contextlib
+import os
 import time
+from unittest import mock
 
 import aiohttp
 import usage
@@ -19,7 +22,11 @@ _SCRAPE_SECONDS = 60
 
 
 async def settled(options: argparse.Namespace) -> Figures:
-    async with fresh(options.chart) as on:
+    async with contextlib.AsyncExitStack() as stack:
+        # The API server holds 2 GiB, and would spend its time on garbage under the usual limit.
+        with mock.patch.dict(os.environ, GOMEMLIMIT="8GiB"):
+            on = await stack.enter_async_context(fresh(options.chart))
+        del on.environment["GOMEMLIMIT"]
         await seed.fill(on, options.settled, options.interval)
         figures = await controller(on, options)
         return figures | (await flux(on, options) if options.flux else {})
