@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import logging
 import time
 from collections.abc import AsyncIterator
@@ -16,6 +17,7 @@ _log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 60
 """The server ends each watch after this long, so one that goes on has stalled."""
+_EVENTS_PER_ROUND = 20
 _FIRST_DELAY, _LONGEST_DELAY, _LONGEST_DELAY_IF_REFUSED = 0.2, 5.0, 30.0
 
 
@@ -50,10 +52,17 @@ async def follow(
     """
     scope: dict[str, Any] = {"labels": labels, "fields": fields, "metadata_only": metadata_only}
     on_open = monitor.opened if monitor else lambda: None
-    seen: dict[Key, str] = {}
+    seen: dict[tuple[str, str], str] = {}
     version: str | None = None
     synced = False
     delay = 0.0
+    received = itertools.count(1)
+
+    async def let_others_run() -> None:
+        """A page or a burst arrives whole, so nothing else makes its reader leave the loop."""
+        if next(received) % _EVENTS_PER_ROUND == 0:
+            await asyncio.sleep(0)
+
     while True:
         began = time.monotonic()
         try:
@@ -63,27 +72,30 @@ async def follow(
                 async for page in kube.pages(resource, namespace, **scope):
                     latest = page.resource_version
                     for obj in page.items:
-                        key, current = Key.of(obj), obj["metadata"]["resourceVersion"]
+                        await let_others_run()
+                        key, current = _name_of(obj), obj["metadata"]["resourceVersion"]
                         missing.discard(key)
                         previous, seen[key] = seen.get(key), current
                         if previous != current:
                             yield WatchEvent("MODIFIED" if previous else "ADDED", obj)
                     page.items.clear()  # The last page would stay for as long as the watch.
                 for key in missing:
+                    await let_others_run()
                     del seen[key]
-                    yield WatchEvent("DELETED", {"metadata": key._asdict()})
+                    yield WatchEvent("DELETED", {"metadata": Key(*key)._asdict()})
                 version = latest
                 if not synced:
                     synced = True
                     yield WatchEvent("SYNCED", {})
             watch = functools.partial(kube.watch, resource, namespace, on_open=on_open, **scope)
             async for type_, obj in watch(resource_version=version, seconds=WATCH_SECONDS):
+                await let_others_run()
                 version, delay = obj["metadata"]["resourceVersion"], 0.0
                 if type_ == "DELETED":
-                    seen.pop(Key.of(obj), None)
+                    seen.pop(_name_of(obj), None)
                     yield WatchEvent("DELETED", obj)
                 elif type_ != "BOOKMARK":
-                    seen[Key.of(obj)] = version
+                    seen[_name_of(obj)] = version
                     yield WatchEvent("ADDED" if type_ == "ADDED" else "MODIFIED", obj)
         except errors.KubeError as error:
             if not retry:
@@ -106,3 +118,9 @@ async def follow(
         else:
             # The pause prevents a busy loop when a server that is stopping ends each watch at once.
             await asyncio.sleep(_FIRST_DELAY / 4)
+
+
+def _name_of(obj: Object) -> tuple[str, str]:
+    """A plain tuple, since the garbage collector skips those but visits every Key."""
+    namespace, name = Key.of(obj)
+    return namespace, name

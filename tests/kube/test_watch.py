@@ -63,6 +63,25 @@ async def test_without_retry_an_expired_watch_is_raised(kube, namespace, monkeyp
         await take(changes, 1)
 
 
+async def test_a_page_and_a_burst_let_other_tasks_run(kube, namespace, monkeypatch):
+    monkeypatch.setattr(watch, "_EVENTS_PER_ROUND", 2)
+
+    async def others_run_amid(events):
+        await anext(changes)  # With this one, the others have been sent.
+        ran = asyncio.Event()
+        asyncio.get_running_loop().call_soon(ran.set)
+        for _ in range(events - 1):
+            await anext(changes)
+        return ran.is_set()
+
+    await asyncio.gather(*(put(kube, namespace, name) for name in "abc"))
+    async with following(kube, namespace) as changes:
+        assert await others_run_amid(3)
+        assert await take(changes, 1) == [("SYNCED", None)]
+        await asyncio.gather(*(put(kube, namespace, name, "changed") for name in "abc"))
+        assert await others_run_amid(3)
+
+
 async def test_missing_rights_are_raised(kube, namespace):
     async with following(kube.impersonating("nobody"), namespace) as changes:
         with pytest.raises(errors.Forbidden):
