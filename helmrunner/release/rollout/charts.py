@@ -45,9 +45,9 @@ class ChartId(Model):
         return (self.name, self.version) == (other.name, other.version)
 
     def is_older_than(self, other: "ChartId") -> bool:
-        with contextlib.suppress(ValueError):
-            older = Version.parse(self.version) < Version.parse(other.version)
-            return older and self.name == other.name
+        if self.name == other.name and self.version != other.version:
+            with contextlib.suppress(ValueError):
+                return Version.parse(self.version) < Version.parse(other.version)
         return False
 
     @property

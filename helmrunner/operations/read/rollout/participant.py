@@ -1,6 +1,7 @@
 """What a rollout needs of one HelmRelease. The server keeps this for every release."""
 
 import contextlib
+import functools
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -82,14 +83,22 @@ class Participant:
     @property
     def running(self) -> ChartId:
         """With its content, if the release is a leader."""
-        chart, runs = ChartId(name=self.chart, version=self.summary.version), self.member.runs
-        recorded = runs.runs[0].chart if runs and runs.runs else chart
+        chart, runs = chart_id(self.chart, self.summary.version), self.member.runs
+        if not (runs and runs.runs):
+            return chart
+        recorded = runs.runs[0].chart
         return recorded if recorded.label == chart.label else chart
 
     @property
     def follows(self) -> str:
         """As it is written, even if it is invalid."""
         return self.member.given.get(annotations.FOLLOWS, "").strip()
+
+
+@functools.lru_cache(maxsize=1024)
+def chart_id(name: str, version: str) -> ChartId:
+    """The releases of a rollout share a few of these."""
+    return ChartId(name=name, version=version)
 
 
 def _pending(release: HelmRelease) -> Pending | None:

@@ -48,26 +48,26 @@ def absent_leaders(graph: Graph, key: Key) -> Iterator[Progress]:
 
 def _of_status(release: Participant, now: Progress) -> Progress | None:
     """The states that need no look at other releases."""
-    summary, attempting = release.summary, replace(now, wanted=release.attempted)
+    summary, attempted = release.summary, release.attempted
     also = "".join(f"; it is {word.lower()}" for word in summary.qualifiers())
     if summary.status in ("Failed", "Stalled"):
         if summary.reason in _REFUSALS:
             return replace(now, state="Misconfigured", message=summary.message + also)
         state: State = "RolledBack" if release.is_rolled_back else "Failed"
         message = summary.cause + also if also else release.failure or summary.message
-        return replace(attempting, state=state, message=message)
+        return replace(now, wanted=attempted, state=state, message=message)
     if summary.status in states.UNHEALTHY and (also or not release.verified_at):
         return replace(now, state="Degraded", message=summary.cause + also)
     if summary.state == "Suspended":
         return replace(now, state="Suspended", message="nothing is released until it is resumed")
     if summary.held:
         message = release.hold or "held until the spec, chart or values change, or a sync"
-        return replace(attempting, state="Held", message=message)
+        return replace(now, wanted=attempted, state="Held", message=message)
     if summary.state == "Ready" or release.pending:
         return None
     if summary.reason in ("", reasons.DEPENDENCY_NOT_READY):
         return replace(now, state="Waiting", message=summary.message)
-    return replace(attempting, state="Upgrading", message=summary.message)
+    return replace(now, wanted=attempted, state="Upgrading", message=summary.message)
 
 
 def _of_own_run(graph: Graph, release: Participant, now: Progress) -> Progress | None:

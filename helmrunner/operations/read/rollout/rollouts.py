@@ -10,7 +10,7 @@ from helmrunner.api.resources import Key
 from helmrunner.api.selectors import Selector
 from helmrunner.operations.read.rollout import progress
 from helmrunner.operations.read.rollout.graph import Graph, Visible
-from helmrunner.operations.read.rollout.participant import Participant
+from helmrunner.operations.read.rollout.participant import Participant, chart_id
 from helmrunner.operations.read.rollout.report import (
     MOVING,
     STOPPING,
@@ -127,7 +127,7 @@ def _newest(chart: str, versions: Iterable[str]) -> ChartId:
 
 def _runs(release: Participant, shown: Progress, chart: ChartId) -> bool:
     """It has not got there while other files of the same version wait."""
-    is_next = chart.is_version_of(chart.replace(version=shown.wanted))
+    is_next = chart.is_version_of(chart_id(chart.name, shown.wanted))
     return release.is_deployed and chart.is_version_of(release.running) and not is_next
 
 

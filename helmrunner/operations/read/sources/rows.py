@@ -20,6 +20,7 @@ _INHERITED = frozenset(
     )
 )
 """The reasons that a failing input explains. It does not explain a version that does not exist."""
+_STATES = get_args(State)
 _WITHOUT_CHART = (reasons.SOURCE_NOT_READY, reasons.ARTIFACT_FAILED)
 
 
@@ -87,7 +88,7 @@ def of(usage: Usage, refs: Iterable[ObjectRef], *, names: int | None = None) -> 
 
 
 def _urgency(row: Row) -> tuple[object, ...]:
-    rank = get_args(State).index("Ready" if row.state == "Static" else row.state)
+    rank = _STATES.index("Ready" if row.state == "Static" else row.state)
     trouble = (not row.failing, -row.blocked * row.failing, not row.failing_charts, rank)
     return (*trouble, row.namespace, row.name, row.kind)
 

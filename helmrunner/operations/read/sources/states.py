@@ -1,5 +1,6 @@
 """What one source's own status says. It is masked, and small enough to keep for every source."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -99,12 +100,18 @@ def of(source: Source) -> SourceState:
         updated=artifact.last_update_time if artifact else "",
         since=failure.last_transition_time if failure else "",
         cannot_fetch=fetch_request.why_not(source),
-        inputs=tuple(inputs),
+        inputs=_shared(tuple(inputs)),
         chart=chart,
         # The labels are not enough, since they are also on a HelmChart that a release installs.
         is_generated=bool(chart and owner and source.key.name == chart_name_of(owner)),
         origin=origin,
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(inputs: tuple[ObjectRef, ...]) -> tuple[ObjectRef, ...]:
+    """Thousands of HelmCharts may have the same source, and keep one copy of its name."""
+    return inputs
 
 
 def chart_name_of(release: Key) -> str:

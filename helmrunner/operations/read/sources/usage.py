@@ -60,12 +60,14 @@ def of(
 ) -> Usage:
     """`absent` describes a source that is not among `known`. Call it in a thread."""
     sources = {ref: each for ref, each in known.items() if not each.is_generated}
-    by_named: dict[ObjectRef, list[Use]] = defaultdict(list)
+    by_source: dict[str, list[Summary]] = defaultdict(list)
     for release in releases:
-        if named := parse_ref(release.source):
-            by_named[named].append(Use(release, named, _generated_chart(known, release, named)))
+        by_source[release.source].append(release)
     uses: dict[ObjectRef, list[Use]] = defaultdict(list)
-    for named, own in by_named.items():
+    for text, users in by_source.items():
+        if (named := parse_ref(text)) is None:
+            continue
+        own = [Use(each, named, _generated_chart(known, each, named)) for each in users]
         for source in chain(named, lambda ref: known.get(ref) or absent(ref)):
             sources[source.ref] = source
             uses[source.ref] += own
