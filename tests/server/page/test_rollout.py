@@ -60,3 +60,23 @@ async def test_stages_are_live_and_count_down(page, server, users, kube, namespa
     await expect(page.locator(".stage").first).to_contain_text("7.7.7")
     await kube.request("DELETE", HELM_RELEASE.path(namespace))
     await expect(page.locator(".empty")).to_contain_text("No rollout matches")
+
+
+async def test_folded_names_are_drawn_once_they_are_opened(page, server, users, kube, namespace):
+    async def follower(name):
+        obj = unreconciled(namespace, name)
+        obj["metadata"]["annotations"] = {FOLLOWS: "canary"}
+        await kube.create(HELM_RELEASE, obj)
+
+    for name in "abcdefg":
+        await follower(name)
+    await sign_in(page, f"{server.url}/rollouts", await users.token("viewer"))
+    folded = page.locator("details li")
+    await expect(page.locator("summary")).to_have_text("3 more")
+    await expect(folded).to_have_count(0)
+    await page.locator("summary").click()
+    await expect(folded).to_have_count(3)
+    await follower("h")
+    await expect(folded).to_have_count(4)
+    await expect(folded.last).to_be_visible()
+    await kube.request("DELETE", HELM_RELEASE.path(namespace))

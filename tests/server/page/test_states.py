@@ -276,6 +276,11 @@ async def test_a_hidden_dependency_looks_the_same_whether_or_not_it_exists(
     await expect(absent.filter(has_text="Blocks").locator("strong")).to_have_text(["one", "two"])
     await expect(page.locator(".graph .edge.blocking")).to_have_count(2)
     await expect(page.locator(".graph .edge.broken")).to_have_count(0)
+    await page.locator(f'.node[data-key="{namespace}/a"]').focus()
+    await expect(page.locator(".node.dimmed strong")).to_have_text(["two", "b"])
+    await expect(page.locator(".edge.dimmed")).to_have_count(2)
+    await page.get_by_role("searchbox").focus()
+    await expect(page.locator(".dimmed")).to_have_count(0)
     for name, change in {"paused": {"suspend": True}, "edited": {"interval": "2h"}}.items():
         await blocked(name, "two", "was not found")
         await kube.patch(HELM_RELEASE, namespace, name, {"spec": change})

@@ -76,7 +76,9 @@ async function* events(path, parameters, signal) {
       if (done || signal.aborted) throw new ApiError(0, "the connection to the server was lost");
       clearTimeout(watchdog);
       [watchdog, received] = [setTimeout(() => own.abort(), SILENCE_MS), true];
-      const blocks = (buffer + value).split("\n\n");
+      buffer += value;
+      if (!value.includes("\n")) continue; // An event of megabytes is split only once it ends.
+      const blocks = buffer.split("\n\n");
       buffer = blocks.pop();
       for (const block of blocks) {
         const field = (name) =>

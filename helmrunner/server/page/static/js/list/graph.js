@@ -25,13 +25,20 @@ export function dependencyGraph(signal) {
   let needs = new Map();
   let layout = null;
   let [note, traced] = ["", ""];
+  /** All that the drawing shows. A change to any other release leaves it alone. */
+  let drawn = [];
   bindKeys(stepKeys(element, "a.node"), signal);
   addEventListener("resize", draw, { signal });
 
   /** Dims every release that is neither a dependency nor a dependant of this one. */
   function trace(key) {
     traced = key;
-    draw();
+    const kept =
+      needs.has(key) && new Set([...reachable(key, needs), ...reachable(key, inverted(needs))]);
+    for (const each of element.querySelectorAll(".graph-canvas [data-key]")) {
+      const keys = each.dataset.key.split(" ");
+      each.classList.toggle("dimmed", kept && !keys.every((other) => kept.has(other)));
+    }
   }
 
   function draw() {
@@ -42,10 +49,6 @@ export function dependencyGraph(signal) {
         h("div.card", empty({ symbol: "graph", title: "No dependencies", text })),
       );
     }
-    const highlighted =
-      needs.has(traced) &&
-      new Set([...reachable(traced, needs), ...reachable(traced, inverted(needs))]);
-    const dim = (...keys) => highlighted && !keys.every((key) => highlighted.has(key)) && "dimmed";
     const zoom = Math.max(
       SMALLEST_ZOOM,
       Math.min(1, (element.parentElement.clientWidth - MARGINS) / layout.width),
@@ -61,9 +64,9 @@ export function dependencyGraph(signal) {
       svg(
         "svg",
         { "aria-hidden": true },
-        layout.edges.map((each) => edge(each, hidden.has(each.from), dim(each.from, each.to))),
+        layout.edges.map((each) => edge(each, hidden.has(each.from))),
       ),
-      layout.nodes.map((each) => node(each, facts(each.key), dim(each.key), trace)),
+      layout.nodes.map((each) => node(each, facts(each.key), trace)),
     );
     const cycles = layout.edges.filter((each) => each.cycle);
     patch(
@@ -78,23 +81,34 @@ export function dependencyGraph(signal) {
         blocked.length > 0 && blockedList(blocked),
       ),
     );
+    trace(traced);
   }
 
   return {
     element,
     focusFirst: () => element.querySelector("a.node")?.focus(),
     show(shown) {
-      const all = new Map([...store.releases].map(([key, release]) => [key, release.dependsOn]));
-      const needed = new Set([...all.values()].flat());
-      const linked = shown.map(keyOf).filter((key) => needed.has(key) || all.get(key).length);
-      const dependants = inverted(all);
+      const all = new Map();
+      const dependants = new Map();
+      for (const [key, { dependsOn }] of store.releases) {
+        if (dependsOn.length) all.set(key, dependsOn);
+        for (const other of dependsOn) {
+          if (!dependants.has(other)) dependants.set(other, []);
+          dependants.get(other).push(key);
+        }
+      }
+      const linked = shown.map(keyOf).filter((key) => dependants.has(key) || all.has(key));
       const matched = linked.slice(0, MAX_RELEASES);
-      const around = [...new Set([...matched, ...matched.flatMap((key) => dependants.get(key))])];
+      const following = matched.flatMap((key) => dependants.get(key) ?? []);
+      const around = [...new Set([...matched, ...following])];
       const keys = around.slice(0, MAX_RELEASES).flatMap((key) => [...reachable(key, all)]);
       needs = new Map(keys.map((key) => [key, [...new Set(all.get(key))]]));
-      layout = layOut(needs, heightOf);
       const left = new Set([...linked, ...around].filter((key) => !needs.has(key))).size;
       note = left ? `Left out: ${count(left, "more release")}. Search or filter to see them.` : "";
+      const before = drawn;
+      drawn = [note, ...[...needs.keys()].map((key) => store.releases.get(key) ?? key)];
+      if (drawn.length === before.length && drawn.every((each, at) => each === before[at])) return;
+      layout = layOut(needs, heightOf);
       draw();
     },
   };
@@ -138,7 +152,7 @@ function heightOf(key) {
   return NODE.height + addedHeight(name, `${namespace} · ${state}`, TEXT_WIDTH);
 }
 
-function node({ key, x, y, height }, { isHidden, blocks }, dimmed, trace) {
+function node({ key, x, y, height }, { isHidden, blocks }, trace) {
   const release = store.releases.get(key);
   const { namespace, name } = fromKey(key);
   const style = {
@@ -154,7 +168,7 @@ function node({ key, x, y, height }, { isHidden, blocks }, dimmed, trace) {
     h("div", h("strong", name), h("span.muted", `${namespace} · ${text}`)),
     blocks && h("span.tag.tone-warn.blocks", "Blocks"),
   ];
-  const properties = { style, class: [toneOf(word), dimmed], title: key, "data-key": key };
+  const properties = { style, class: toneOf(word), title: key, "data-key": key };
   if (!release) return h("div.node.absent", properties, content);
   const { dependsOn, cause } = release;
   const [on, off] = [() => trace(key), () => trace("")];
@@ -168,7 +182,7 @@ function node({ key, x, y, height }, { isHidden, blocks }, dimmed, trace) {
   return h("a.node", { ...properties, ...link, ...tracing }, content);
 }
 
-function edge({ from, to, points, cycle }, isHidden, dimmed) {
+function edge({ from, to, points, cycle }, isHidden) {
   let [x, y] = [points[0].x + NODE.width, points[0].y];
   let path = `M${x} ${y}`;
   for (const point of points.slice(1)) {
@@ -183,7 +197,7 @@ function edge({ from, to, points, cycle }, isHidden, dimmed) {
   const blocks = store.releases.get(to)?.blocker?.name === from;
   const broken = needed ? isFailing(needed) : !isHidden;
   const kinds = [cycle && "cycle", blocks && "blocking", broken && "broken"];
-  const properties = { class: [...kinds, dimmed], "data-key": `${from} ${to}` };
+  const properties = { class: kinds, "data-key": `${from} ${to}` };
   return svg(
     "g.edge",
     properties,

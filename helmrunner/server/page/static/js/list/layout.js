@@ -4,6 +4,7 @@ export const NODE = { width: 216, height: 54 };
 const [COLUMN_GAP, ROW_GAP, GROUP_GAP, LANE_HEIGHT] = [56, 16, 40, 6];
 /** Columns are centred within this height, so that a long one leaves the others in view. */
 const CENTRED_HEIGHT = 520;
+const collator = new Intl.Collator("en", { numeric: true });
 
 /**
  * `needs` maps each key to those that it depends on, all of which are keys too. Groups keep the
@@ -61,7 +62,7 @@ function* connected(needs) {
     if (placed.has(key)) continue;
     const group = reachable(key, links);
     for (const each of group) placed.add(each);
-    yield [...group].sort(new Intl.Collator("en", { numeric: true }).compare);
+    yield [...group].sort(collator.compare);
   }
 }
 

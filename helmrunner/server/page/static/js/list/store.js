@@ -27,7 +27,7 @@ function put(release) {
   const basis = basisOf(release);
   if (checked.get(key)?.basis !== basis) checked.delete(key);
   const versions = checked.get(key)?.versions ?? release.versions;
-  store.releases.set(key, { ...release, versions, basis });
+  store.releases.set(key, Object.assign(release, { versions, basis }));
 }
 
 export const store = {

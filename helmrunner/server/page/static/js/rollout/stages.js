@@ -12,7 +12,9 @@ import { countdown } from "./countdown.js";
 const MAX_NAMES = 6;
 const ABSENT = ["NotFound", "NotVisible"];
 
-export function rolloutCard({ chart, version, state, stage, reached, total, stages, notes }) {
+/** `folds` has the ids of the folded lists that are `open`, and `toggle(id, isOpen)`. */
+export function rolloutCard(rollout, folds) {
+  const { chart, version, state, stage, reached, total, stages, notes } = rollout;
   const title = chart || "No chart yet";
   const share = { "--share": `${(100 * reached) / total}%` };
   return h(
@@ -30,12 +32,15 @@ export function rolloutCard({ chart, version, state, stage, reached, total, stag
         h("span.share", { style: share }),
       ),
     ),
-    h("ol.stages", stages.map(stageColumn)),
+    h(
+      "ol.stages",
+      stages.map((each) => stageColumn(each, chart, folds)),
+    ),
     notes.map((text) => h("p.rollout-note", icon("lock"), sentence(text))),
   );
 }
 
-function stageColumn({ number, follows, groups }) {
+function stageColumn({ number, follows, groups }, chart, folds) {
   const present = groups.filter((each) => !ABSENT.includes(each.state));
   const total = present.reduce((sum, each) => sum + each.releases.length, 0);
   const leaders = follows.length > 1 ? `${follows[0]} and others` : follows[0];
@@ -48,11 +53,11 @@ function stageColumn({ number, follows, groups }) {
       leaders &&
         h("span.muted.clip.follows", { title: follows.join("\n") }, "follows ", h("code", leaders)),
     ),
-    groups.map(group),
+    groups.map((each, index) => group(each, `${chart} ${number} ${index}`, folds)),
   );
 }
 
-function group({ state, version, wanted, health, message, until, releases }) {
+function group({ state, version, wanted, health, message, until, releases }, id, folds) {
   const isAbsent = ABSENT.includes(state);
   return h(
     "div.group",
@@ -79,7 +84,7 @@ function group({ state, version, wanted, health, message, until, releases }) {
         health !== "Unknown" && status(health),
       ),
     message && h("p.message", { title: plainMessage(message) }, explanation(message, releases[0])),
-    names(releases, isAbsent),
+    names(releases, isAbsent, id, folds),
   );
 }
 
@@ -93,7 +98,8 @@ function titleOf({ name, message }) {
   return localTimes(plainMessage(message)) || name;
 }
 
-function names(releases, isAbsent) {
+/** A folded list may have thousands of names, so they are drawn only once it is opened. */
+function names(releases, isAbsent, id, folds) {
   const name = (each) =>
     h(
       "li",
@@ -108,8 +114,9 @@ function names(releases, isAbsent) {
     rest.length > 0 &&
       h(
         "details",
+        { ontoggle: ({ target }) => folds.toggle(id, target.open) },
         h("summary", icon("chevron"), `${rest.length.toLocaleString("en")} more`),
-        h("ul.names", rest.map(name)),
+        folds.open.has(id) && h("ul.names", rest.map(name)),
       ),
   ];
 }

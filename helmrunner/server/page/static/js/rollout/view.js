@@ -27,6 +27,13 @@ export function rolloutView(signal) {
   });
   const nextStream = abortPrevious(signal);
   let [rollouts, error, followed, reconnect] = [null, null, null, null];
+  const folds = {
+    open: new Set(),
+    toggle(id, isOpen) {
+      folds.open[isOpen ? "add" : "delete"](id);
+      draw();
+    },
+  };
 
   function update() {
     const { namespace = "", name = "" } = query();
@@ -51,7 +58,7 @@ export function rolloutView(signal) {
     if (signal.aborted) return;
     const { q = "", namespace, name } = query();
     if (search.input.value !== q) search.input.value = q;
-    const shown = rollouts?.filter((each) => matches(each, q));
+    const shown = rollouts?.filter((each) => !q || matches(each, q));
     const isFiltered = Boolean(q || namespace || name);
     patch(
       filters,
@@ -66,7 +73,7 @@ export function rolloutView(signal) {
       unwatchedNote(),
       shown && error && !store.error && notice("bad", `This may be out of date: ${error.message}`),
       shown?.length
-        ? shown.map(rolloutCard)
+        ? shown.map((each) => rolloutCard(each, folds))
         : h("div.card", shown ? none(isFiltered) : error ? failure(error, reconnect) : loading()),
     );
   }
@@ -92,8 +99,8 @@ function namespaceChoice(value) {
 function matches({ chart, version, state, stages }, search) {
   const releases = stages.flatMap((each) => each.groups).flatMap((each) => each.releases);
   const shown = releases.flatMap((each) => [each.name, labelOf(each.state)]);
-  const text = [chart, version, state, ...shown].join(" ");
-  return search.split(/\s+/).every((word) => text.toLowerCase().includes(word.toLowerCase()));
+  const text = [chart, version, state, ...shown].join(" ").toLowerCase();
+  return search.split(/\s+/).every((word) => text.includes(word.toLowerCase()));
 }
 
 function none(isFiltered) {

@@ -38,10 +38,15 @@ export function toneOf(word) {
   return `tone-${styleOf(word)[0]}`;
 }
 
+const labels = new Map();
+
 /** `OutOfSync` reads as "Out of sync", and `pending-install` as "Pending install". */
 export function labelOf(word) {
-  const rest = word.slice(1).replace(/[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`);
-  return word[0].toUpperCase() + rest.replace("-", " ");
+  if (!labels.has(word)) {
+    const rest = word.slice(1).replace(/[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`);
+    labels.set(word, word[0].toUpperCase() + rest.replace("-", " "));
+  }
+  return labels.get(word);
 }
 
 export function mark(word) {
