@@ -13,6 +13,7 @@ from fastapi import Depends, Path, Request
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
+from helmrunner.concurrency.turns import Turns
 from helmrunner.concurrency.user_limiter import UserLimiter
 from helmrunner.kube.client import KubeClient
 from helmrunner.operations.read import listing
@@ -49,6 +50,8 @@ class Services:
     """The number of running uploads, by user."""
     rollouts: UserLimiter = field(default_factory=lambda: UserLimiter(at_once=2, per_user=1))
     """Working them out takes a thread, for seconds if a tenant chains a thousand releases."""
+    turns: Turns = field(default_factory=Turns)
+    """For work on the loop that grows with the number of releases."""
 
     @functools.cached_property
     def sources(self) -> SourceCache:

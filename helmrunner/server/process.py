@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 import socket
 import ssl
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import uvicorn
 
+from helmrunner.concurrency import garbage
 from helmrunner.concurrency.tasks import background, first_to_finish
 from helmrunner.errors import ExpectedError
 from helmrunner.kube.client import KubeClient
@@ -86,8 +89,10 @@ async def run(settings: Settings, config: ClusterConfig, *, say: Callable[[str],
 
 async def _serve(services: Services, listener: socket.socket) -> None:
     tls = services.settings.tls
+    application = app.create(services)
+    application.openapi()  # Each request is checked against this document, which is slow to make.
     options = uvicorn.Config(
-        app.create(services),
+        application,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -103,6 +108,11 @@ async def _serve(services: Services, listener: socket.socket) -> None:
     )
     options.load()
     server = _Server(options)
+    # What exists by now stays, and would be a large part of each full garbage collection.
+    gc.collect()
+    gc.freeze()
+    # The loop waits this long for the GIL, each time, while a thread works out a view.
+    sys.setswitchinterval(0.001)
 
     def stop() -> None:
         server.should_exit = True
@@ -113,7 +123,8 @@ async def _serve(services: Services, listener: socket.socket) -> None:
     work = [server.serve([listener]), services.releases.run()]
     if tls and options.ssl:
         work.append(_reload_certificate(options.ssl, *tls, services.settings.recheck_seconds))
-    await first_to_finish(*work)
+    with garbage.short_pauses():
+        await first_to_finish(*work)
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, replace
 
 import pydantic
 
@@ -17,7 +18,7 @@ from helmrunner.operations.read import blocker, listing, states
 from helmrunner.operations.read.rollout.participant import Participant
 from helmrunner.projects.reader import ProjectsUnreadable
 from helmrunner.projects.watch import ProjectWatch
-from helmrunner.release import dependencies
+from helmrunner.release import dependencies, ownership
 from helmrunner.release.chart import outdated
 from helmrunner.release.objects import manifest
 from helmrunner.server.http.errors import HttpError
@@ -28,6 +29,16 @@ _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2.0
 
 
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The releases of one namespace at one moment, sorted by name."""
+
+    key: Key
+    """The namespace, without a name."""
+    releases: Mapping[Key, Release]
+    participants: Collection[Participant]
+
+
 class ReleaseCache:
     def __init__(self, kube: KubeClient, projects: ProjectWatch) -> None:
         self._kube = kube
@@ -36,6 +47,10 @@ class ReleaseCache:
         projects.subscribe(self._changed_namespaces.put_nowait)
         self._releases: dict[Key, Release] = {}
         self._participants: dict[Key, Participant | None] = {}
+        self._addresses: dict[Key, tuple[Hashable, ...]] = {}
+        self._groups: dict[str, Group] = {}
+        self._regroup: dict[str, set[Key]] = defaultdict(set)
+        """By namespace, the keys that have changed since its group was made."""
         self._outage = Outage(self._outage_changed)
         self.why_not_ready = "the releases have not been listed yet"
         """An outage after the first list leaves it empty, so that callers can be told of that."""
@@ -52,9 +67,28 @@ class ReleaseCache:
         return self._releases
 
     @property
+    def groups(self) -> Mapping[str, Group]:
+        """By namespace. A group stays the same object until one of its releases changes."""
+        releases = self.releases
+        while self._regroup:
+            namespace, changed = self._regroup.popitem()
+            before = self._groups.pop(namespace, None)
+            keys = sorted([*(before.releases if before else ()), *changed])
+            if own := {key: releases[key] for key in keys if key in releases}:
+                participants = list(filter(None, map(self._participants.get, own)))
+                self._groups[namespace] = Group(Key(namespace, ""), own, participants)
+        return self._groups
+
+    @property
     def participants(self) -> Collection[Participant]:
         """Any release may lead, since a selector can match it."""
-        return [found for key in self.releases if (found := self._participants.get(key))]
+        return [each for group in self.groups.values() for each in group.participants]
+
+    def naming(self, address: Hashable) -> list[Key] | None:
+        """The releases that have this among their `ownership.addresses`. None in an outage."""
+        if self.why_not_ready or self._outage.error:
+            return None
+        return [key for key, addresses in self._addresses.items() if address in addresses]
 
     async def run(self) -> None:
         await first_to_finish(self._watch_with_retry(), self._update_projects())
@@ -66,6 +100,7 @@ class ReleaseCache:
             for key, release in self._releases.items():
                 if key.namespace == namespace and release.projects != names:
                     self._releases[key] = _with_projects(release, names)
+                    self._regroup[namespace].add(key)
             self._notify()
 
     async def _watch_with_retry(self) -> None:
@@ -80,13 +115,12 @@ class ReleaseCache:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _watch(self) -> None:
-        self._releases, self._participants = {}, {}
+        self._releases, self._participants, self._addresses, self._groups = {}, {}, {}, {}
         async for change, obj in watch.follow(self._kube, HELM_RELEASE, monitor=self._outage):
             if change == "SYNCED":
                 self.why_not_ready = ""
             elif change == "DELETED":
-                self._releases.pop(Key.of(obj), None)
-                self._participants.pop(Key.of(obj), None)
+                self._remove(Key.of(obj))
             elif not await self._put(obj):
                 continue
             self._notify()
@@ -97,17 +131,30 @@ class ReleaseCache:
             self.why_not_ready = self.why_not_ready and why
         self._notify()
 
+    def _remove(self, key: Key) -> None:
+        for kept in (self._releases, self._participants, self._addresses):
+            kept.pop(key, None)
+        group = self._groups.get(key.namespace)
+        if group and key in group.releases:
+            self._regroup[key.namespace].add(key)
+        else:  # Without callers, the keys of short-lived releases would pile up.
+            self._regroup.get(key.namespace, set()).discard(key)
+
     async def _put(self, obj: Object) -> bool:
-        """Returns whether anything that is kept of the release has changed."""
-        key, release = Key.of(obj), _parsed(obj)
+        """Returns whether anything that callers are sent of the release has changed."""
+        release = _parsed(obj)
         entry = await self._entry(obj, release)
-        if is_new := entry != self._releases.get(key):
-            self._releases[key] = entry
-        participant = Participant.of(release, self._releases[key]) if release else None
-        if participant == self._participants.get(key):
-            return is_new
-        self._participants[key] = participant
-        return True
+        is_new = entry != self._releases.get(key := Key.of(obj))
+        entry = entry if is_new else self._releases[key]
+        participant = Participant.of(release, entry) if release else None
+        key = participant.key if participant else key  # One Key is kept instead of two.
+        self._releases[key] = entry
+        self._addresses[key] = tuple(ownership.addresses(release)) if release else ()
+        if participant != self._participants.get(key):
+            self._participants[key], is_new = participant, True
+        if is_new:
+            self._regroup[key.namespace].add(key)
+        return is_new
 
     async def entry(self, obj: Object, summary: listing.Summary | None = None) -> Release:
         return await self._entry(obj, _parsed(obj), summary)
@@ -116,17 +163,19 @@ class ReleaseCache:
         self, obj: Object, release: HelmRelease | None, summary: listing.Summary | None = None
     ) -> Release:
         summary = summary or (listing.summarize(release) if release else listing.summary_of(obj))
-        found = Release(
+        names = await self._project_names(Key.of(obj).namespace)
+        return Release(
             **vars(summary),
             also=summary.qualifiers(),
             filters=summary.matching_filters(),
             source_fails=states.blames_source(summary.cause, summary.source),
+            project=next(iter(names), ""),
+            projects=names,
             labels=manifest.labels_of(obj),
             depends_on=tuple(map(str, dependencies.keys_of(release))) if release else (),
             blocker=blocker.of(release, summary) if release else None,
             versions=outdated.recorded(release) if release else None,
         )
-        return _with_projects(found, await self._project_names(Key.of(obj).namespace))
 
     async def _project_names(self, namespace: str) -> tuple[str, ...]:
         try:

@@ -5,7 +5,7 @@ controller would refuse to run.
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -29,6 +29,7 @@ from helmrunner.projects.reader import ProjectReader, ProjectsUnreadable
 from helmrunner.release import projects
 from helmrunner.release.chart import references
 from helmrunner.release.projects import Violation
+from helmrunner.server import version_check
 from helmrunner.server.auth.authentication import Caller
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.settings import Settings
@@ -167,7 +168,7 @@ class ReleaseReader:
         return replace(found, diff=await self._without_foreign_objects(found.diff, release, caller))
 
     async def outdated(
-        self, keys: Collection[Key], namespace: str, caller: Caller
+        self, releases: Mapping[Key, listing.Summary], namespace: str, caller: Caller
     ) -> list[outdated.Row]:
         """Asks only the sources that the controller would let each release use."""
 
@@ -178,9 +179,9 @@ class ReleaseReader:
                 raise NoVersions(why)
 
         async with self._version_checks.take(caller.user.name):
-            objects = [o for o in await listing.objects(self._kube, namespace) if Key.of(o) in keys]
+            groups = await version_check.read(self._kube, releases, namespace)
             survey = outdated.Survey(self._artifacts, self._lookup, seconds=_VERSION_CHECK_SECONDS)
-            return await survey.of_objects(objects, permit)
+            return await version_check.check(survey, groups, permit)
 
     async def _without_foreign_objects(
         self, found: ReleaseDiff, release: HelmRelease, caller: Caller

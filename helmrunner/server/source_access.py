@@ -94,17 +94,14 @@ class Access:
     async def of(
         cls, server: Services, user: User, every: Usage, wanted: Iterable[ObjectRef]
     ) -> "Access":
-        refs = {each.ref for ref in wanted for each in usage.chain(ref, every.sources.__getitem__)}
-        uses = [use for ref in refs for use in every.uses.get(ref, ())]
-        namespaces = {use.release.namespace for use in uses}
+        refs, related = await server.sources.in_thread(user.name, lambda: _around(every, wanted))
+        namespaces = set(related)
         lists, gets = [
             await server.authorizer.namespaces(user, permission, namespaces)
             for permission in (Permission.LIST, Permission.GET)
         ]
-        listed = [use for use in uses if use.release.namespace in lists]
-        charts = {use.chart.ref for use in listed if use.chart and use.chart.is_broken}
-        related = refs | charts | {use.named for use in listed}
-        places = await allowed_places(server, user, Permission.LIST, related)
+        asked = refs.union(*(related[namespace] for namespace in lists))
+        places = await allowed_places(server, user, Permission.LIST, asked)
         return cls(await Restrictions.of(server, every, lists | gets), refs, places, lists, gets)
 
     def may_list(self, ref: ObjectRef) -> bool:
@@ -137,6 +134,19 @@ class Access:
         is_near = ref == use.named or (use.named.kind == HELM_CHART.kind and ref in named.inputs)
         may_get = use.release.namespace in self.gets_releases
         return is_near and may_get and self.restrictions.shows(use)
+
+
+def _around(
+    every: Usage, wanted: Iterable[ObjectRef]
+) -> tuple[set[ObjectRef], dict[str, set[ObjectRef]]]:
+    """The sources with all that they are made from, and what their releases add, by namespace."""
+    refs = {each.ref for ref in wanted for each in usage.chain(ref, every.sources.__getitem__)}
+    related = defaultdict(set)
+    for use in (each for ref in refs for each in every.uses.get(ref, ())):
+        related[use.release.namespace].add(use.named)
+        if use.chart and use.chart.is_broken:
+            related[use.release.namespace].add(use.chart.ref)
+    return refs, related
 
 
 async def allowed_places(

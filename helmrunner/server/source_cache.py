@@ -3,6 +3,8 @@
 import asyncio
 import contextvars
 import logging
+from collections.abc import Callable
+from typing import TypeVar
 
 from helmrunner.api.resources import Key, ObjectRef
 from helmrunner.api.sources import SOURCE_KINDS
@@ -18,6 +20,7 @@ from helmrunner.server.http.errors import HttpError
 from helmrunner.server.release_cache import ReleaseCache
 from helmrunner.server.watch_outage import Outage
 
+T = TypeVar("T")
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 10.0
 _FIRST_LIST_SECONDS = 15.0
@@ -40,6 +43,8 @@ class SourceCache:
         self._latest: tuple[object, Usage] | None = None
         self.fetches = UserLimiter(at_once=64, per_user=4)
         """Each fetch that is waited for reads its source once a second."""
+        self._views = UserLimiter(at_once=2, per_user=1)
+        """Threads share one GIL, so more of them would only keep the loop waiting for it."""
 
     async def aclose(self) -> None:
         await cancel_and_wait(*self._tasks)
@@ -71,12 +76,18 @@ class SourceCache:
             ) from None
         return await self._usage.get((), lambda: self._work_out(releases))
 
+    async def in_thread(self, user: str, work: Callable[[], T]) -> T:
+        """Runs work that grows with the number of sources or releases."""
+        async with self._views.take(user):
+            return await asyncio.to_thread(work)
+
     async def _work_out(self, releases: ReleaseCache) -> Usage:
         """Reuses the last answer while no source and no release has changed."""
         version = self._changes, releases.changed
         if self._latest is None or self._latest[0] != version:
-            watched = (found for kind, found in self._sources.items() if kind not in self._errors)
-            known = {ref: each for found in watched for ref, each in found.items()}
+            known: dict[ObjectRef, SourceState] = {}
+            for kind in self._sources:
+                known |= {} if kind in self._errors else self._sources[kind]
             summaries = list(releases.releases.values())
             found = await asyncio.to_thread(usage.of, known, summaries, self._absent)
             self._latest = version, found
@@ -120,4 +131,5 @@ class SourceCache:
             elif change == "DELETED":
                 found.pop(ObjectRef(kind, Key.of(obj)), None)
             else:
-                found[ObjectRef(kind, Key.of(obj))] = states.of_object(kind, obj)
+                state = states.of_object(kind, obj)
+                found[state.ref] = state

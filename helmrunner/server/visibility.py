@@ -78,9 +78,16 @@ async def hidden_namespaces(
     authorizer: Authorizer, user: User, releases: Collection[Release], *messages: str
 ) -> set[str]:
     """Those that the releases or messages name and the user may not read, existing or not."""
+    return await hidden_among(authorizer, user, named_namespaces(releases, *messages))
+
+
+def named_namespaces(releases: Collection[Release], *messages: str) -> set[str]:
     unmet = {*messages, *(each.message for each in releases if is_unmet(each))}
     keys = {key for each in releases for key in each.depends_on}
-    named = set(map(_namespace, keys.union(*map(_keys_in, unmet))))
+    return set(map(_namespace, keys.union(*map(_keys_in, unmet))))
+
+
+async def hidden_among(authorizer: Authorizer, user: User, named: set[str]) -> set[str]:
     return named - await _readable(authorizer, user, named) if named else set()
 
 

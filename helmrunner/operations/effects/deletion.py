@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import HELM_CHART, HELM_RELEASE, Key, Object
 from helmrunner.cloud.identities import Identities
 from helmrunner.compare import stored_release
+from helmrunner.concurrency.tasks import run_all
 from helmrunner.formats import yaml
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.clusters import AccessError, AccessPolicy, Clusters
@@ -31,6 +32,9 @@ _READ_SECONDS = 30.0
 _KUSTOMIZATION = "kustomize.toolkit.fluxcd.io"
 HIDDEN_DEPENDANTS = Effect("unknown", "releases that you may not list can depend on it too")
 
+Naming = Callable[[Hashable], Sequence[Key] | None]
+"""The releases that have an `ownership.address`, or None if all must be listed to find them."""
+
 
 async def of(
     release: HelmRelease,
@@ -39,6 +43,7 @@ async def of(
     *,
     cascade: bool,
     dependants: Sequence[Key] = (),
+    naming: Naming = lambda address: None,
     projects: ProjectReader | None = None,
     for_caller: bool = False,
     with_manifests: bool = True,
@@ -57,7 +62,8 @@ async def of(
                 message = "it is left running if its ServiceAccount or kubeconfig is gone"
                 found.append(_doubt(f"{message}: {error}"))
             async with open_view_in(clusters, kube, release, for_caller=for_caller) as view:
-                found += await _by_records(replace(view, projects=projects), with_manifests)
+                view = replace(view, projects=projects)
+                found += await _by_records(view, naming, with_manifests)
         return sorted(found, key=lambda each: each.severity != "critical")
     except (errors.KubeError, LookupFailed) as error:
         why = str(error)
@@ -88,17 +94,17 @@ async def _readable_releases(
     kube: KubeClient, release: HelmRelease
 ) -> tuple[list[HelmRelease], bool]:
     """Also returns whether those are all."""
-
-    def parsed(objects: list[Object]) -> Iterator[HelmRelease]:
-        for each in objects:
-            with contextlib.suppress(LookupFailed):
-                yield listing.parsed(each)
-
     for namespace in ("", release.key.namespace):
         with contextlib.suppress(errors.Forbidden):
             objects = await listing.objects(kube, namespace)
-            return await asyncio.to_thread(list, parsed(objects)), not namespace
+            return await asyncio.to_thread(list, _parsed(objects)), not namespace
     return [], False
+
+
+def _parsed(objects: list[Object]) -> Iterator[HelmRelease]:
+    for each in objects:
+        with contextlib.suppress(LookupFailed):
+            yield listing.parsed(each)
 
 
 def _of_others(release: HelmRelease, dependants: Sequence[Key]) -> Iterator[Effect]:
@@ -157,7 +163,7 @@ def _unreachable(release: HelmRelease, why: str) -> Iterator[Effect]:
     yield Effect("unknown", f"what goes and stays is not known: {why}", _listed(release), "warning")
 
 
-async def _by_records(view: ReleaseView, with_manifests: bool) -> list[Effect]:
+async def _by_records(view: ReleaseView, naming: Naming, with_manifests: bool) -> list[Effect]:
     release, cluster = view.release, view.cluster
     if cluster is None or view.obstacle:
         return list(_unreachable(release, view.obstacle))
@@ -167,7 +173,7 @@ async def _by_records(view: ReleaseView, with_manifests: bool) -> list[Effect]:
         last = await Storage(cluster.kube, target.storage_namespace, target.name).last()
         if last is None or last.status == record.UNINSTALLED:
             return [Effect("skip", "there is no Helm release to uninstall"), *_pruned(release)]
-        if why := await _why_not_its_own(view, cluster, target, last):
+        if why := await _why_not_its_own(view, cluster, target, last, naming):
             message = f"the Helm release {target} is left running: {why}"
             pruned = list(_pruned(release))
             return [Effect("keep", message, () if pruned else _listed(release), "warning"), *pruned]
@@ -184,12 +190,12 @@ async def _by_records(view: ReleaseView, with_manifests: bool) -> list[Effect]:
 
 
 async def _why_not_its_own(
-    view: ReleaseView, cluster: Cluster, target: Target, last: Record
+    view: ReleaseView, cluster: Cluster, target: Target, last: Record, naming: Naming
 ) -> str:
     release = view.release
     if last.owner_uid == release.metadata.uid:
         return ""
-    if owner := await _other_owner(view.kube, release, target, last.owner):
+    if owner := await _other_owner(view.kube, release, target, last.owner, naming):
         # The server's caller may be unable to see another namespace.
         is_hidden = view.ownership and owner.namespace != release.key.namespace
         return f"it belongs to {'another HelmRelease' if is_hidden else f'HelmRelease {owner}'}"
@@ -199,12 +205,18 @@ async def _why_not_its_own(
 
 
 async def _other_owner(
-    kube: KubeClient, release: HelmRelease, target: Target, labelled: Key | None
+    kube: KubeClient, release: HelmRelease, target: Target, labelled: Key | None, naming: Naming
 ) -> Key | None:
     """As `Ownership.other_owner` of the controller, among the releases that `kube` can list."""
     if labelled == release.key:
         return None
-    others, _ = await _readable_releases(kube, release)
+    if (keys := naming(ownership.address(release, target))) is None:
+        others, _ = await _readable_releases(kube, release)
+    else:
+        named = [labelled] if labelled and labelled.namespace else []
+        wanted = {*keys, *named} - {release.key}
+        objects = await run_all(lambda key: kube.find(HELM_RELEASE, *key), sorted(wanted))
+        others = list(_parsed([each for each in objects if each]))
     if any(each.key == labelled and ownership.names(each, target) for each in others):
         return labelled
     return ownership.rival_of(release, target, others)

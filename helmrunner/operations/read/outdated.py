@@ -68,14 +68,15 @@ class Survey:
     async def of_objects(
         self, objects: Sequence[Object], permit: Permit | None = None
     ) -> list[Row]:
-        async def one(obj: Object) -> Row:
-            try:
-                return await self.of(listing.parsed(obj), permit)
-            except listing.LookupFailed as error:
-                return Row(**Key.of(obj)._asdict(), versions=Versions(error=str(error)))
-
+        ordered = sorted(objects, key=Key.of)
         # All start at once, so that those which wait for one slow source delay no others.
-        return await run_all(one, sorted(objects, key=Key.of), len(objects))
+        return await run_all(lambda obj: self.of_object(obj, permit), ordered, len(objects))
+
+    async def of_object(self, obj: Object, permit: Permit | None = None) -> Row:
+        try:
+            return await self.of(listing.parsed(obj), permit)
+        except listing.LookupFailed as error:
+            return Row(**Key.of(obj)._asdict(), versions=Versions(error=str(error)))
 
     async def of(self, release: HelmRelease, permit: Permit | None = None) -> Row:
         snapshot, running = outdated.running(release), outdated.running_version(release)

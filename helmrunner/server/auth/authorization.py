@@ -85,14 +85,16 @@ class Authorizer:
     ) -> set[str]:
         if await self.allows(user, permission, EVERYWHERE, resource):
             return set(among)
-        limit = asyncio.Semaphore(_CONCURRENCY)
+        waiting, allowed = iter(list(among)), set[str]()
 
-        async def check(namespace: str) -> str:
-            async with limit:
-                allowed = await self.allows(user, permission, Key(namespace, ""), resource)
-            return namespace if allowed else ""
+        # A few workers share the list, since a task costs more than an answer from the cache.
+        async def check() -> None:
+            for namespace in waiting:
+                if await self.allows(user, permission, Key(namespace, ""), resource):
+                    allowed.add(namespace)
 
-        return set(await asyncio.gather(*map(check, among))) - {""}
+        await asyncio.gather(*(check() for _ in range(min(_CONCURRENCY, len(among)))))
+        return allowed - {""}
 
     async def _review(
         self, user: User, permission: Permission, key: Key, resource: Resource

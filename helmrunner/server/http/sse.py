@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
 from helmrunner.concurrency.tasks import first_to_finish
+from helmrunner.concurrency.turns import Turns
 from helmrunner.concurrency.user_limiter import counted
 from helmrunner.server.context import Grant, Services
 from helmrunner.server.http import errors
@@ -22,6 +23,7 @@ StreamEvent = tuple[str, BaseModel | None]
 MEDIA_TYPE = "text/event-stream"
 _MAX_STREAMS_PER_USER = 100
 _CLOSE_SECONDS = 2.0
+_ITEMS_PER_PIECE = 500
 _HEADERS = [(b"content-type", MEDIA_TYPE.encode()), (b"x-accel-buffering", b"no")]
 
 
@@ -48,10 +50,7 @@ class EventStream(Response):
         return cls(events, grant.server, grant.caller.user.name, grant.confirm)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def write(name: str, data: BaseModel | None = None) -> None:
-            text = f"event: {name}\ndata: {data.model_dump_json() if data else '{}'}\n\n"
-            await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
-
+        write = _Writer(send, self.server.turns).write
         streams, user = self.server.streams, self.user
         if streams.get(user, 0) >= _MAX_STREAMS_PER_USER:
             raise HttpError(429, f"{user} already has {_MAX_STREAMS_PER_USER} streams open")
@@ -59,8 +58,7 @@ class EventStream(Response):
             async with contextlib.aclosing(self.events):
                 first = await anext(self.events)
                 await send({"type": "http.response.start", "status": 200, "headers": [*_HEADERS]})
-                await write(*first)
-                error = await self._until_end(write, receive)
+                error = await self._until_end(first, write, receive)
         with contextlib.suppress(TimeoutError):  # The client may have stopped reading.
             async with asyncio.timeout(_CLOSE_SECONDS):
                 if error:
@@ -68,9 +66,10 @@ class EventStream(Response):
                 await send({"type": "http.response.body", "body": b""})
 
     async def _until_end(
-        self, write: Callable[..., Awaitable[None]], receive: Receive
+        self, first: StreamEvent, write: Callable[..., Awaitable[None]], receive: Receive
     ) -> Exception | None:
         async def relay() -> None:
+            await write(*first)
             async for event in self.events:
                 await write(*event)
 
@@ -94,3 +93,44 @@ class EventStream(Response):
         except Exception as error:
             return error
         return None
+
+
+class _Writer:
+    """Writes a large event piece by piece, so that a slow client holds one piece in memory."""
+
+    def __init__(self, send: Send, turns: Turns) -> None:
+        self._send = send
+        self._turns = turns
+        self._lock = asyncio.Lock()
+        self._piece = ""
+        self._rest: Iterator[str] = iter(())
+
+    async def write(self, name: str, data: BaseModel | None = None) -> None:
+        async with self._lock:
+            await self._finish()  # A write that was cancelled has left its event half sent.
+            self._rest = _pieces(name, data)
+            await self._finish()
+
+    async def _finish(self) -> None:
+        while piece := self._piece or next(self._rest, ""):
+            self._piece = piece
+            body = piece.encode()
+            await self._send({"type": "http.response.body", "body": body, "more_body": True})
+            self._piece = ""
+            if not piece.endswith("\n"):
+                await self._turns.wait()
+
+
+def _pieces(name: str, data: BaseModel | None) -> Iterator[str]:
+    """The text of an event. Only the last piece ends with a line break."""
+    start, items = f"event: {name}\ndata: ", getattr(data, "items", ())
+    if data is None or len(items) <= _ITEMS_PER_PIECE:
+        yield f"{start}{data.model_dump_json() if data else '{}'}\n\n"
+        return
+    opening = '"items":['
+    before, _, after = data.model_copy(update={"items": []}).model_dump_json().partition(opening)
+    for first in range(0, len(items), _ITEMS_PER_PIECE):
+        some = data.model_copy(update={"items": items[first : first + _ITEMS_PER_PIECE]})
+        text = some.model_dump_json(include={"items"}).removeprefix("{" + opening)
+        yield ("," if first else start + before + opening) + text.removesuffix("]}")
+    yield f"{after}\n\n"

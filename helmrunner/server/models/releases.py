@@ -56,11 +56,11 @@ class ReleaseVersions(Body):
 
 
 class Outdated(Body):
-    items: Sequence[ReleaseVersions]
+    items: list[ReleaseVersions]
 
 
 class ReleaseList(Body):
-    items: Sequence[Release]
+    items: list[Release]  # pydantic writes a list three times as fast as a Sequence.
     total: int
     """The number of releases on all pages."""
     continue_: str = Field("", alias="continue")
@@ -70,7 +70,7 @@ class ReleaseList(Body):
 class ReleaseChanges(Body):
     """The data of the watch's `change` events."""
 
-    items: Sequence[Release]
+    items: list[Release]
     removed: Sequence[str] = ()
     """As `namespace/name`: deleted, no longer matching, or no longer visible."""
 

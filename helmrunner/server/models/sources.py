@@ -20,7 +20,7 @@ class Source(Row):
 
 
 class SourceList(Body):
-    items: Sequence[Source]
+    items: list[Source]
     """With failures first."""
     total: int
     """The number of sources on all pages."""

@@ -1,7 +1,7 @@
 """The routes that list and watch releases."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -19,11 +19,11 @@ from helmrunner.server.http.errors import HttpError
 from helmrunner.server.models.releases import (
     Outdated,
     Release,
-    ReleaseChanges,
     ReleaseList,
-    ReleaseSnapshot,
     ReleaseVersions,
 )
+from helmrunner.server.release_cache import Group
+from helmrunner.server.release_feed import ReleaseFeed
 
 router = APIRouter(prefix="/releases", tags=["releases"])
 
@@ -38,10 +38,17 @@ class _Filter:
     labels: Selector
     statuses: frozenset[str]
 
-    def matches(self, release: Release) -> bool:
+    def among(self, group: Group, name: str = "") -> Mapping[Key, Release]:
+        if self.namespace not in ("", group.key.namespace):
+            return {}
+        if not (name or self.project or self.labels.text or self.statuses):
+            return group.releases
+        named = ((key, each) for key, each in group.releases.items() if name in ("", key.name))
+        return {key: each for key, each in named if self._matches(each)}
+
+    def _matches(self, release: Release) -> bool:
         return (
-            self.namespace in ("", release.namespace)
-            and self.project in ("", *release.projects)
+            self.project in ("", *release.projects)
             and self.labels.matches(release.labels)
             and (not self.statuses or not self.statuses.isdisjoint(release.filters))
         )
@@ -87,11 +94,13 @@ async def list_releases(
     if wanted.namespace:
         await server.authorizer.require(caller.user, Permission.LIST, Key(wanted.namespace, ""))
     found = await _visible(server, caller.user, Permission.LIST, wanted)
-    keys = sorted(key for key in found if not after or key > tuple(after.split("/")))
+    last = tuple(after.split("/"))
+    keys = [key for key in found if not after or key > last]
     page = [found[key] for key in keys[:limit]]
     hidden = await visibility.hidden_namespaces(server.authorizer, caller.user, page)
+    await server.turns.wait()
     return ReleaseList(
-        items=[visibility.as_seen(each, hidden) for each in page],
+        items=[visibility.as_seen(each, hidden) for each in page] if hidden else page,
         total=len(found),
         continue_=str(keys[limit - 1]) if len(keys) > limit else "",
     )
@@ -105,8 +114,9 @@ async def check_versions(server: Server, caller: Authenticated, wanted: Filter) 
         await server.authorizer.require(user, permission, Key(scope, ""))
     # `list` is not enough, because on other routes it takes `get` to have a source asked.
     listed = await _visible(server, user, Permission.LIST, wanted)
-    keys = listed.keys() & await _visible(server, user, Permission.GET, wanted)
-    rows = await server.reader.outdated(keys, scope, caller) if keys else []
+    gettable = await _visible(server, user, Permission.GET, wanted)
+    found = {key: each for key, each in listed.items() if key in gettable}
+    rows = await server.reader.outdated(found, scope, caller) if found else []
     return Outdated(items=[ReleaseVersions(**vars(row)) for row in rows])
 
 
@@ -120,57 +130,36 @@ async def watch_releases(
 ) -> sse.EventStream:
     if name and not wanted.namespace:
         raise HttpError(422, "name needs namespace")
-    user, following = caller.user, visibility.Following[Release](server, or_list)
+    user = caller.user
+    feed = ReleaseFeed(server, lambda group: wanted.among(group, name), or_list=or_list)
 
     async def confirm() -> None:
         nonlocal user
         user = (await server.authenticator.caller(caller.token)).user
         if wanted.namespace:
-            await following.require(user, Key(wanted.namespace, name))
+            await feed.following.require(user, Key(wanted.namespace, name))
 
     async def events() -> AsyncGenerator[sse.StreamEvent]:
-        sent: dict[Key, Release] = {}
-        unwatched, was_hidden = None, set[str]()
         while True:
             changed = server.releases.changed
-            now = await following.select(user, _matching(server, wanted, name))
-            hidden = await visibility.hidden_namespaces(server.authorizer, user, now.values())
-            is_whole = unwatched != following.unwatched
-            rights_differ = was_hidden != hidden
-            items = [
-                visibility.as_seen(now[key], hidden)
-                for key in sorted(now)
-                if is_whole
-                or sent.get(key) is not now[key]
-                or (rights_differ and (now[key].depends_on or visibility.is_unmet(now[key])))
-            ]
-            removed = sorted(str(key) for key in sent if key not in now)
-            if is_whole:
-                yield "snapshot", ReleaseSnapshot(items=items, unwatched=following.unwatched)
-            elif items or removed:
-                yield "change", ReleaseChanges(items=items, removed=removed)
-            sent, unwatched, was_hidden = now, following.unwatched, hidden
+            if event := await feed.next_event(user):
+                yield event
             await asyncio.sleep(_BATCH_SECONDS)
-            await following.wait(changed)
+            await feed.following.wait(changed)
 
     await confirm()
     return sse.EventStream(events(), server, user.name, confirm)
 
 
-def _matching(server: Services, wanted: _Filter, name: str = "") -> dict[Key, Release]:
-    return {
-        key: release
-        for key, release in server.releases.releases.items()
-        if name in ("", key.name) and wanted.matches(release)
-    }
-
-
 async def _visible(
     server: Services, user: User, permission: Permission, wanted: _Filter
 ) -> dict[Key, Release]:
-    """For a filter that names a namespace, the route has required the permission there."""
-    found = _matching(server, wanted)
-    if wanted.namespace:
-        return found
-    allowed = await server.authorizer.namespaces(user, permission, {k.namespace for k in found})
-    return {key: release for key, release in found.items() if key.namespace in allowed}
+    """Sorted. For a filter that names a namespace, the route has required the permission there."""
+    await server.turns.wait()
+    groups = server.releases.groups.items()
+    found = {namespace: own for namespace, group in groups if (own := wanted.among(group))}
+    allowed = set(found)
+    if not wanted.namespace:
+        allowed = await server.authorizer.namespaces(user, permission, allowed)
+        await server.turns.wait()
+    return {key: each for namespace in sorted(allowed) for key, each in found[namespace].items()}

@@ -12,7 +12,6 @@ from helmrunner.api.selectors import Selector
 from helmrunner.operations.read.rollout import rollouts
 from helmrunner.operations.read.rollout.cluster import leaders_namespaces
 from helmrunner.operations.read.rollout.graph import Visible
-from helmrunner.operations.read.rollout.participant import Participant
 from helmrunner.operations.read.rollout.report import Rollout
 from helmrunner.server import visibility
 from helmrunner.server.auth.authentication import User
@@ -22,6 +21,7 @@ from helmrunner.server.http import sse
 from helmrunner.server.http.errors import HttpError
 from helmrunner.server.models import Body
 from helmrunner.server.models.releases import Release
+from helmrunner.server.release_cache import Group
 from helmrunner.server.routes.listing import OrList
 
 router = APIRouter(prefix="/rollouts", tags=["rollouts"])
@@ -31,7 +31,7 @@ _BATCH_SECONDS = 0.5
 
 
 class Rollouts(Body):
-    items: Sequence[Rollout]
+    items: list[Rollout]
     """Those that are stopped come first."""
 
 
@@ -54,11 +54,11 @@ async def list_rollouts(server: Server, caller: Authenticated, wanted: Wanted) -
     """The rollouts of the matching releases, made of the releases that the caller may list."""
     if wanted.namespace:
         await server.authorizer.require(caller.user, Permission.LIST, Key(wanted.namespace, ""))
-    found = server.releases.participants
-    present = {each.key.namespace for each in found}
+    groups = _groups(server)
+    present = {key.namespace for key in groups}
     allowed = await server.authorizer.namespaces(caller.user, Permission.LIST, present)
     allowed.add(wanted.namespace)
-    found = [each for each in found if each.key.namespace in allowed]
+    found = [group for key, group in groups.items() if key.namespace in allowed]
     visible = await _visible(server, caller.user, found, [Permission.LIST], wanted.namespace)
     return Rollouts(items=await _in_turn(server, caller.user, visible, wanted))
 
@@ -67,7 +67,7 @@ async def list_rollouts(server: Server, caller: Authenticated, wanted: Wanted) -
 async def watch_rollouts(
     server: Server, caller: Authenticated, wanted: Wanted, or_list: OrList = False
 ) -> sse.EventStream:
-    user, following = caller.user, visibility.Following[Participant](server, or_list)
+    user, following = caller.user, visibility.Following[Group](server, or_list)
     permissions = [Permission.WATCH, *[Permission.LIST] * or_list]
 
     async def confirm() -> None:
@@ -80,7 +80,7 @@ async def watch_rollouts(
         seen, sent = None, None
         while True:
             changed = server.releases.changed
-            found = await following.select(user, {e.key: e for e in server.releases.participants})
+            found = await following.select(user, _groups(server))
             visible = await _visible(server, user, found.values(), permissions, wanted.namespace)
             if visible != seen:
                 seen, now = visible, await _in_turn(server, user, visible, wanted)
@@ -93,6 +93,10 @@ async def watch_rollouts(
     return sse.EventStream(events(), server, user.name, confirm)
 
 
+def _groups(server: Services) -> dict[Key, Group]:
+    return {each.key: each for each in server.releases.groups.values() if each.participants}
+
+
 async def _in_turn(
     server: Services, user: User, visible: Visible, wanted: rollouts.Wanted
 ) -> list[Rollout]:
@@ -103,20 +107,22 @@ async def _in_turn(
 async def _visible(
     server: Services,
     user: User,
-    found: Collection[Participant],
+    groups: Collection[Group],
     permissions: Sequence[Permission],
     granted: str,
 ) -> Visible:
-    """The user has one of the permissions for each of `found`, and in the namespace `granted`."""
+    """The user has one of the permissions for each of `groups`, and in the namespace `granted`."""
     authorizer, restricted = server.authorizer, server.settings.no_cross_namespace_refs
-    if any([await authorizer.allows(user, each, EVERYWHERE) for each in permissions]):
-        return Visible(list(found), None, restricted)
-    namespaces = {each.key.namespace for each in found} | {granted} - {""}
+    sees_all = any([await authorizer.allows(user, each, EVERYWHERE) for each in permissions])
+    await server.turns.wait()
+    found = [e for group in sorted(groups, key=lambda g: g.key) for e in group.participants]
+    if sees_all:
+        return Visible(found, None, restricted)
+    namespaces = {each.key.namespace for each in groups} | {granted} - {""}
+    leading = leaders_namespaces(found)
     # A leader's namespace may have no release, and the leader is then missing, not hidden.
     for each in permissions:
-        namespaces |= await authorizer.namespaces(
-            user, each, leaders_namespaces(found) - namespaces
-        )
+        namespaces |= await authorizer.namespaces(user, each, leading - namespaces)
     blocked = {
         each.key: each.summary
         for each in found

@@ -1,6 +1,5 @@
 """The routes that list sources, and have one fetched."""
 
-import asyncio
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -94,9 +93,9 @@ async def list_sources(
 ) -> SourceList:
     """The sources that the caller may list, and those of the releases that they may get."""
     every = await server.sources.usage(server.releases)
-    access = await Access.of(
-        server, caller.user, every, await asyncio.to_thread(wanted.candidates, every)
-    )
+    user, in_thread = caller.user, server.sources.in_thread
+    candidates = await in_thread(user.name, lambda: wanted.candidates(every))
+    access = await Access.of(server, user, every, candidates)
 
     def matching() -> list[Row]:
         visible = access.visible()
@@ -104,9 +103,10 @@ async def list_sources(
         shown = (row if access.may_list(row.ref) else _limited(row) for row in found)
         return [row for row in shown if wanted.matches(row, visible.uses[row.ref])]
 
-    found, start = await asyncio.to_thread(matching), int(after or 0)
+    found, start = await in_thread(user.name, matching), int(after or 0)
     page = found[start : start + limit]
-    fetchable = await _fetchable(server, caller.user, every, [row.ref for row in page])
+    fetchable = await _fetchable(server, user, every, [row.ref for row in page])
+    await server.turns.wait()
     return SourceList(
         items=[
             Source(
@@ -166,8 +166,8 @@ async def _fetchable(
     namespaces = {use.release.namespace for uses in rest.values() for use in uses}
     syncs = await server.authorizer.namespaces(user, Permission.SYNC, namespaces)
     permits = (await Restrictions.of(server, every, syncs)).permits  # No other namespace passes.
-    return found | await asyncio.to_thread(
-        lambda: {ref for ref, uses in rest.items() if any(map(permits, uses))}
+    return found | await server.sources.in_thread(
+        user.name, lambda: {ref for ref, uses in rest.items() if any(map(permits, uses))}
     )
 
 
@@ -190,7 +190,7 @@ async def _authorize_fetch(server: Services, user: User, ref: ObjectRef) -> bool
         raise HttpError(403, message)
     await authorizer.require(user, Permission.SYNC, release)
     access = await Access.of(server, user, every, [ref])
-    is_visible = ref in (await asyncio.to_thread(access.visible)).sources
+    is_visible = ref in (await server.sources.in_thread(user.name, access.visible)).sources
     is_named = any(use.named == ref and use.key == release for use in every.uses[ref])
     return is_visible or (is_named and await authorizer.allows(user, Permission.GET, release))
 
@@ -201,7 +201,9 @@ async def _syncable_release(
     uses = every.uses.get(ref, [])
     namespaces = {use.release.namespace for use in uses}
     restrictions = await Restrictions.of(server, every, namespaces)
-    keys = await asyncio.to_thread(lambda: [use.key for use in uses if restrictions.permits(use)])
+    keys = await server.sources.in_thread(
+        user.name, lambda: [use.key for use in uses if restrictions.permits(use)]
+    )
     syncs = await server.authorizer.namespaces(user, Permission.SYNC, {k.namespace for k in keys})
     if found := next((key for key in keys if key.namespace in syncs), None):
         return found
