@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from helmrunner.helm.gateway.http2.connection import Connection, Handler
+from helmrunner.helm.gateway.http2 import Connection, Handler
 from helmrunner.kube import certificates, tls
 
 _HOST = "127.0.0.1"

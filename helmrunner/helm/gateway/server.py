@@ -13,7 +13,7 @@ import orjson
 
 from helmrunner.helm.cluster import Cluster
 from helmrunner.helm.gateway.channel import Channel, ChannelOptions
-from helmrunner.helm.gateway.http2.connection import Answer
+from helmrunner.helm.gateway.http2 import Answer
 from helmrunner.helm.gateway.listener import Listener
 from helmrunner.helm.gateway.messages import Reply, Request
 from helmrunner.helm.gateway.wait.state import Wait

@@ -117,7 +117,10 @@ async def test_an_upgrade_takes_eighteen_round_trips_and_eleven_writes(
 
     assert +proxy.writes == {
         **{f"PATCH {kind}/web": 1 for kind in KINDS},
-        **{"POST secrets": 1, f"PUT {V1}": 1, f"PUT {V2}": 1, "POST events": 1},
+        "POST secrets": 1,
+        f"PUT {V1}": 1,
+        f"PUT {V2}": 1,
+        "POST events": 1,
         "PATCH helmreleases/web/status": 3,
     }
 
