@@ -204,7 +204,7 @@ def _show(diff: "ReleaseDiff", asked: _Sync, chart: Path | None = None) -> int:
 
     diff = of_sync(diff, prune=asked.prune)
     print_text([replace(diff, change="") if chart else diff], always_change=True)
-    if chart and diff.change:
+    if chart and diff.change and not diff.violations:
         line = f"`sync --chart {chart} --change {diff.change}`"
         output.note(f"{diff.key}: {line} releases this and nothing else")
     for error in diff.errors:

@@ -69,7 +69,7 @@ def _print(entry: wording.Entry, *, always_change: bool = False) -> None:
         output.warning(f"{name}: {warning}")
     for violation in diff.violations:
         output.error(f"{name}: {violation}")
-    if diff.change and (diff.differs or always_change):
+    if diff.change and not diff.violations and (diff.differs or always_change):
         output.note(f"{name}: `sync --change {diff.change}` releases this and nothing else")
     output.note(f"{name}: {entry.summary}")
 

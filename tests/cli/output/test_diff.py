@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 from helmrunner.api.resources import Key
 from helmrunner.cli.output.diff import print_report
 from helmrunner.compare import unified
 from helmrunner.preview.diff import ReleaseDiff, Report
+from helmrunner.release.projects import Violation
 
 WEB = Key("apps", "web")
 
@@ -50,3 +53,13 @@ def test_an_empty_report_has_no_differences_unless_it_has_errors(capsys):
     assert capsys.readouterr() == ("", "no differences from main\n")
     print_report(Report(errors=["broken"], base="main"))
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_change_that_a_project_forbids_is_not_offered_for_a_sync(capsys):
+    diff = ReleaseDiff(WEB, tuple(unified.between([], [config()], ())), change="3f9a1c0b7d42")
+    print_report(Report([diff]))
+    assert "`sync --change 3f9a1c0b7d42` releases this" in capsys.readouterr().err
+
+    denied = Violation("shop", "spec.deniedKinds", "ConfigMap/web", "the kind ConfigMap is denied")
+    print_report(Report([replace(diff, violations=(denied,))]))
+    assert "--change" not in capsys.readouterr().err
