@@ -75,7 +75,7 @@ class Record(BaseModel):
 class Model(Record):
     def replace(self, **changes: Any) -> Self:
         """A copy with some attributes changed."""
-        if unknown := changes.keys() - type(self).model_fields.keys():
+        if unknown := changes.keys() - _attributes(type(self)):
             raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}")
         return self.model_copy(update=changes)
 
@@ -83,6 +83,11 @@ class Model(Record):
 def is_required(field: FieldInfo) -> bool:
     """Whether the schema requires the field, which it may do although the model has a default."""
     return field.is_required() or any(isinstance(m, Schema) and m.required for m in field.metadata)
+
+
+@cache
+def _attributes(model: type[Record]) -> frozenset[str]:
+    return frozenset(model.model_fields)
 
 
 @cache

@@ -12,6 +12,8 @@ MOST_VISITED = 100_000
 """A collection visits this many objects in some 30 ms."""
 FREEZES_PER_THAW = 100
 _OLDEST = 2
+_THRESHOLDS = (10_000, 2, 2)
+"""Most objects die before a young collection this rare. A full one comes as often as by default."""
 
 
 @contextlib.contextmanager
@@ -33,8 +35,11 @@ def short_pauses(is_quiet: Callable[[], bool] = lambda: True) -> Iterator[None]:
             else:
                 gc.unfreeze()  # The next collection is long, and frees the cycles that have died.
 
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*_THRESHOLDS)
     gc.callbacks.append(after_collection)
     try:
         yield
     finally:
         gc.callbacks.remove(after_collection)
+        gc.set_threshold(*thresholds)

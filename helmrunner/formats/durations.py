@@ -1,5 +1,6 @@
 """Durations as Go reads and prints them."""
 
+import functools
 import re
 from fractions import Fraction
 
@@ -17,6 +18,7 @@ _TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_NANOSECONDS)})")
 _DURATION = re.compile(rf"[-+]?(?:0|(?:{_TERM.pattern})+)")
 
 
+@functools.lru_cache
 def parse(text: str) -> float:
     """The seconds in a duration such as `1h30m`."""
     if len(text) > _MAX_LENGTH:
@@ -31,6 +33,7 @@ def parse(text: str) -> float:
     return total / _SECOND
 
 
+@functools.lru_cache
 def format(seconds: float) -> str:
     """A duration such as `5m0s` or `750ms`."""
     # The shortest decimal form is used, so that a float's binary error is not printed.

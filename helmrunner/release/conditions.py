@@ -67,7 +67,7 @@ class Conditions:
     def mark(self, type_: str, status: Status, reason: str, message: str) -> "Conditions":
         message = message[:MAX_MESSAGE_LENGTH]
         old = self.get(type_)
-        since = timestamp()
+        since = None
         if old and (old.status, old.reason, old.message) == (status, reason, message):
             if old.observed_generation == self.generation:
                 return self
@@ -78,7 +78,7 @@ class Conditions:
             reason=reason,
             message=message,
             observed_generation=self.generation,
-            last_transition_time=since,
+            last_transition_time=timestamp() if since is None else since,
         )
         return self.including(new)
 

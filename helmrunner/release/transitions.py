@@ -18,6 +18,8 @@ NO_FAILURES = {"failures": 0, "install_failures": 0, "upgrade_failures": 0}
 
 
 def changed(release: HelmRelease, **status: Any) -> HelmRelease:
+    if all(getattr(release.status, name, ...) == value for name, value in status.items()):
+        return release  # A periodic reconcile changes nothing, a dozen times over.
     return release.replace(status=release.status.replace(**status))
 
 
