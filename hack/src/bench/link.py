@@ -4,8 +4,21 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 import yarl
+from stage import Stage
+
+
+@contextlib.asynccontextmanager
+async def in_front_of(on: Stage, round_trip: float) -> AsyncIterator[None]:
+    """Only the programs that the stage starts from now on use the link."""
+    direct, server = Path(on.environment["KUBECONFIG"]), on.kube.config.server
+    async with delayed(server, round_trip) as url:
+        kubeconfig = on.scratch / "kubeconfig"
+        kubeconfig.write_text(direct.read_text().replace(server, url))
+        on.environment["KUBECONFIG"] = str(kubeconfig)
+        yield
 
 
 @contextlib.asynccontextmanager

@@ -74,7 +74,7 @@ async def objects(options: argparse.Namespace) -> dict[str, float]:
             return figures
         async with (
             stage.fresh(archive) as on,
-            _behind_link(on, options.round_trip / 1000, Path(folder, "kubeconfig")),
+            link.in_front_of(on, options.round_trip / 1000),
             _controller(on) as (_, peaks),
         ):
             far = await _life_cycle(on, names, values)
@@ -112,17 +112,6 @@ async def _life_cycle(on: Stage, names: list[str], values: Object) -> dict[str, 
         while await on.kube.list(HELM_RELEASE, NAMESPACE, metadata_only=True):
             await asyncio.sleep(0.1)
     return took | {"uninstall": time.monotonic() - started}
-
-
-@contextlib.asynccontextmanager
-async def _behind_link(on: Stage, round_trip: float, kubeconfig: Path) -> AsyncIterator[None]:
-    """Only the controller uses the link."""
-    direct, server = Path(on.environment["KUBECONFIG"]), on.kube.config.server
-    async with link.delayed(server, round_trip) as url:
-        text = await asyncio.to_thread(direct.read_text)
-        await asyncio.to_thread(kubeconfig.write_text, text.replace(server, url))
-        on.environment["KUBECONFIG"] = str(kubeconfig)
-        yield
 
 
 @contextlib.asynccontextmanager

@@ -14,6 +14,7 @@ import usage
 from findings import findings
 from objects import objects
 from repository import repository
+from round_trips import round_trips
 from settled import settled
 from stage import CHANGED, NAMESPACE, VALUES, Stage
 
@@ -39,11 +40,11 @@ async def fleet(options: argparse.Namespace) -> Figures:
         return [await on.roll_out(on.manifest(n, v) for n in names) for v in (VALUES, CHANGED)]
 
     figures = {"stock installs, s": stock[0], "stock upgrades, s": stock[1]}
-    contest = await _contest(options, options.chart, work)
+    contest, block = await _contest(options, options.chart, work)
     for contender, took in contest.items():
         figures[f"{contender} installs / stock"] = took[0] / stock[0]
         figures[f"{contender} upgrades / stock"] = took[1] / stock[1]
-    return figures | _against(contest, "installs", "upgrades")
+    return figures | _against(contest, "installs", "upgrades") | block
 
 
 async def chain(options: argparse.Namespace) -> Figures:
@@ -55,13 +56,17 @@ async def chain(options: argparse.Namespace) -> Figures:
         links = [on.manifest(n, VALUES, dependsOn=d) for n, d in zip(names, needs, strict=False)]
         return [await on.roll_out(reversed(links))]
 
-    took = await _contest(options, options.chart, work)
+    took, block = await _contest(options, options.chart, work)
     figures = {f"{name} / stock": each[0] / stock for name, each in took.items()}
-    return {"stock, s": stock} | figures | _against(took, "chain")
+    return {"stock, s": stock} | figures | _against(took, "chain") | block
 
 
 async def crowded(options: argparse.Namespace) -> Figures:
-    async with stage.fresh(options.chart) as on, on.helmrunner():
+    async with (
+        stage.fresh(options.chart) as on,
+        on.helmrunner(),
+        usage.loop_delays(on.health_addr) as delays,
+    ):
 
         async def quick(prefix: str) -> float:
             took = [await on.roll_out([on.manifest(n, VALUES)]) for n in _names(5, prefix)]
@@ -71,11 +76,16 @@ async def crowded(options: argparse.Namespace) -> Figures:
         for name in _names(20, "stuck"):
             await on.kube.apply(HELM_RELEASE, on.manifest(name, STUCK), manager="bench")
         await _until(lambda: _counts(on, POD, 20))
-        return {"alone, s": alone, "beside 20 waiting / alone": await quick("quick") / alone}
+        figures = {"alone, s": alone, "beside 20 waiting / alone": await quick("quick") / alone}
+    return figures | usage.longest_block(delays)
 
 
 async def drift(options: argparse.Namespace) -> Figures:
-    async with stage.fresh(options.chart) as on, on.helmrunner():
+    async with (
+        stage.fresh(options.chart) as on,
+        on.helmrunner(),
+        usage.loop_delays(on.health_addr) as delays,
+    ):
         values = VALUES | {"fullnameOverride": "web"}
         watched = on.manifest("web", values, interval="1h", driftDetection={"mode": "enabled"})
         await on.roll_out([watched])
@@ -87,7 +97,8 @@ async def drift(options: argparse.Namespace) -> Figures:
         edit = await _until(restored)
         await on.kube.delete(SERVICE, NAMESPACE, "web")
         deletion = await _until(lambda: on.kube.find(SERVICE, NAMESPACE, "web"))
-        return {"edit put right, s": edit, "deletion put right, s": deletion}
+    figures = {"edit put right, s": edit, "deletion put right, s": deletion}
+    return figures | usage.longest_block(delays)
 
 
 async def large(options: argparse.Namespace) -> Figures:
@@ -104,7 +115,7 @@ async def large(options: argparse.Namespace) -> Figures:
         "stock upgrade, s": stock[1],
         "install / stock": took[0] / stock[0],
         "upgrade / stock": took[1] / stock[1],
-        "longest block of the event loop, ms": max(delays) * 1000,
+        **usage.longest_block(delays),
     }
 
 
@@ -114,13 +125,17 @@ async def scale(options: argparse.Namespace) -> Figures:
         small = await on.roll_out(on.manifest(name, VALUES) for name in _names(few))
     async with stage.fresh(options.chart) as on:
         async with on.helmrunner() as pid:
-            async with usage.process_tree_pss(pid) as pss:
+            async with (
+                usage.process_tree_pss(pid) as pss,
+                usage.loop_delays(on.health_addr) as delays,
+            ):
                 took = await on.roll_out(on.manifest(name, VALUES) for name in _names(many))
             figures = {
                 f"{few} installs, s": small,
                 f"{many} installs, s": took,
                 f"time per release / that of {few}": took / many / (small / few),
                 "peak PSS with Helm, MiB": max(pss),
+                **usage.longest_block(delays),
             }
             figures["until idle afterwards, s"] = await usage.until_idle(pid)
             figures |= await usage.at_rest(on.kube, [pid], 63)
@@ -146,20 +161,24 @@ async def _stock(chart: Path, names: list[str], rounds: list[Object], at_once: i
 
 async def _contest(
     options: argparse.Namespace, chart: Path, work: Callable[[Stage], Awaitable[list[float]]]
-) -> dict[str, list[float]]:
-    checkouts = [("helmrunner", stage.CHECKOUT)]
-    checkouts += [("other checkout", options.against)] if options.against else []
-    took = {}
+) -> tuple[dict[str, list[float]], Figures]:
+    """Each contender's times, and the longest block of our event loop."""
+    took, blocks = {}, {}
     # The two take turns at going first, since the machine's speed drifts.
-    for name, checkout in checkouts[:: 1 if options.round % 2 else -1]:
-        async with stage.fresh(chart) as on, on.helmrunner(checkout):
+    for name, checkout in stage.checkouts(options.against)[:: 1 if options.round % 2 else -1]:
+        async with (
+            stage.fresh(chart) as on,
+            on.helmrunner(checkout),
+            usage.loop_delays(on.health_addr) as delays,
+        ):
             took[name] = await work(on)
+        blocks[name] = usage.longest_block(delays)
     for name, flags in (
         {"Flux": (), "tuned Flux": stage.FLUX_TUNING}.items() if options.flux else ()
     ):
         async with stage.fresh(chart) as on, on.flux(options.flux, options.flux_source, *flags):
             took[name] = await work(on)
-    return took
+    return took, blocks["helmrunner"]
 
 
 def _against(took: dict[str, list[float]], *labels: str) -> Figures:
@@ -183,5 +202,17 @@ def _names(count: int, prefix: str = "app") -> list[str]:
     return [f"{prefix}-{number}" for number in range(count)]
 
 
-_ALL = fleet, chain, crowded, drift, large, objects, scale, settled, repository, findings
+_ALL = (
+    fleet,
+    chain,
+    crowded,
+    drift,
+    large,
+    objects,
+    round_trips,
+    scale,
+    settled,
+    repository,
+    findings,
+)
 ALL = {each.__name__: each for each in _ALL}

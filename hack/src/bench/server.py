@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import socket
 import sys
 import tempfile
@@ -62,12 +61,12 @@ async def figures(on: Stage, checkout: Path = CHECKOUT) -> dict[str, float]:
                 measured = await page.evaluate("afterPaint().then(() => measured)")
                 cookies = {each["name"]: each["value"] for each in await page.context.cookies()}
                 await asyncio.gather(*(_call(address, cookies) for _ in range(_OTHER_CALLERS)))
-        peak = re.search(r"^VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)
+        peak = usage.peak_mib(pid)
     if problems:
         raise RuntimeError(f"the page failed: {problems}")
     return {
         "server: ready, s": ready,
-        "server: peak resident, MiB": int(peak[1]) / 1024,
+        "server: peak resident, MiB": peak,
         "server: longest block of the event loop, ms": max(delays) * 1000,
         "page: the list is drawn, s": measured["drawn"] / 1000,
         "page: slowest keystroke or filter, ms": measured["input"],

@@ -36,7 +36,7 @@ class Stage:
         self.kube = kube
         self.chart = chart
         self.health_addr = self.metrics_addr = ""
-        self._scratch = scratch
+        self.scratch = scratch
         self.environment = os.environ | {
             "KUBECONFIG": str(sandbox.kubeconfig),
             "HOME": str(scratch),
@@ -112,7 +112,7 @@ class Stage:
     async def helmrunner(self, checkout: Path = CHECKOUT) -> AsyncIterator[int]:
         """With its default flags. Gives the process id."""
         self.health_addr = _address()
-        command = [sys.executable, "-m", "helmrunner", "run", f"--cache-dir={self._scratch}/cache"]
+        command = [sys.executable, "-m", "helmrunner", "run", f"--cache-dir={self.scratch}/cache"]
         async with self._running(command, self.health_addr, folder=checkout) as pid:
             yield pid
 
@@ -121,7 +121,7 @@ class Stage:
         """Gives the process ids of its two controllers."""
         storage = _address()
         serving = [f"--storage-addr={storage}", f"--storage-adv-addr={storage}"]
-        serving.append(f"--storage-path={tempfile.mkdtemp(dir=self._scratch)}")
+        serving.append(f"--storage-path={tempfile.mkdtemp(dir=self.scratch)}")
         async with (
             self._running([str(source), *serving], _address()) as source_pid,
             self._running([str(helm), *flags], _address()) as helm_pid,
@@ -134,7 +134,7 @@ class Stage:
     ) -> AsyncIterator[int]:
         self.metrics_addr = _address()
         listeners = [f"--health-addr={health}", f"--metrics-addr={self.metrics_addr}"]
-        log = self._scratch / f"{health.rpartition(':')[2]}.log"
+        log = self.scratch / f"{health.rpartition(':')[2]}.log"
         with log.open("wb") as file:
             process = await asyncio.create_subprocess_exec(
                 *with_parent_death_signal(command[0]),
@@ -176,6 +176,10 @@ async def fresh(archive: Path, *others: Path) -> AsyncIterator[Stage]:
             KubeClient(ClusterConfig.load(sandbox.kubeconfig)) as kube,
         ):
             yield Stage(sandbox, kube, Chart.read(archive), Path(folder))
+
+
+def checkouts(other: Path | None) -> list[tuple[str, Path]]:
+    return [("helmrunner", CHECKOUT), *([("other checkout", other)] if other else [])]
 
 
 def _address() -> str:

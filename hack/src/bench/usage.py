@@ -15,6 +15,7 @@ from helmrunner.kube.client import KubeClient
 _WRITES = re.compile(
     r'^apiserver_request_total\{(?=.*verb="(?:POST|PUT|PATCH|APPLY|DELETE)")(.*)\} (\d+)', re.M
 )
+_NOT_OURS = re.compile(r'resource="(leases|\w+reviews)"')
 
 
 def cpu_seconds(pid: int) -> tuple[float, float]:
@@ -49,11 +50,11 @@ def children(pid: int) -> list[int]:
 
 
 async def api_writes(kube: KubeClient) -> int:
-    """Without dry runs, and without the renewals of the API server's own Lease."""
+    """Without dry runs, access reviews and the renewals of the API server's own Lease."""
     async with kube.stream("GET", "/metrics") as response:
         text = await response.text()
     counted = (each for each in _WRITES.findall(text) if 'dry_run=""' in each[0])
-    return sum(int(count) for labels, count in counted if 'resource="leases"' not in labels)
+    return sum(int(count) for labels, count in counted if not _NOT_OURS.search(labels))
 
 
 async def at_rest(kube: KubeClient, pids: Sequence[int], seconds: float) -> dict[str, float]:
@@ -108,6 +109,10 @@ def process_tree_pss(pid: int) -> contextlib.AbstractAsyncContextManager[list[fl
         return sum(memory_mib(each, "Pss") for each in [pid, *children(pid)])
 
     return _sampling(measure, 0.5)
+
+
+def longest_block(delays: Sequence[float]) -> dict[str, float]:
+    return {"longest block of the event loop, ms": max(delays) * 1000}
 
 
 @contextlib.asynccontextmanager

@@ -8,6 +8,7 @@ import time
 from unittest import mock
 
 import aiohttp
+import server
 import usage
 from stage import CHANGED, Stage, fresh
 
@@ -28,7 +29,7 @@ async def settled(options: argparse.Namespace) -> Figures:
             on = await stack.enter_async_context(fresh(options.chart))
         del on.environment["GOMEMLIMIT"]
         await seed.fill(on, options.settled, options.interval)
-        figures = await controller(on, options)
+        figures = await controller(on, options) | await server.figures(on)
         return figures | (await flux(on, options) if options.flux else {})
 
 
@@ -46,7 +47,7 @@ async def controller(on: Stage, options: argparse.Namespace) -> Figures:
             figures["restart: CPU of Helm in the sweep, s"] = usage.cpu_seconds(pid)[1] - helm
             await _scrape(on)
         figures["restart: unasked revisions"] = await _count_records(on) - records - 1
-        figures["longest block of the event loop, ms"] = max(delays) * 1000
+        figures |= usage.longest_block(delays)
         async with background(_keep_scraping(on)):
             figures |= await usage.at_rest(on.kube, [pid], _one_interval(options))
         return figures | {"peak resident, MiB": usage.peak_mib(pid)}
