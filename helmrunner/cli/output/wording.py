@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from helmrunner.compare.unified import DiffAction, ObjectDiff
-from helmrunner.preview.diff import ReleaseDiff, Report
+
+if TYPE_CHECKING:  # It imports all that renders, which `rollout` does not need.
+    from helmrunner.preview.diff import ReleaseDiff, Report
 
 GENERATED = "generated afresh on each render, and not counted"
 UNKNOWN = "changed, with an unknown effect"
@@ -20,7 +23,7 @@ _PRESENCE = {
 class Entry:
     """A release, or the plain objects of a Kustomization."""
 
-    diff: ReleaseDiff
+    diff: "ReleaseDiff"
     plain: bool = False
     against_base: bool = False
 
@@ -63,7 +66,7 @@ class Entry:
         return "remove" if diff.hook and diff.action is DiffAction.KEEP else diff.action
 
 
-def entries(report: Report) -> list[Entry]:
+def entries(report: "Report") -> list[Entry]:
     groups = (report.releases, False), (report.plain, True)
     return [Entry(diff, plain, bool(report.base)) for diffs, plain in groups for diff in diffs]
 
