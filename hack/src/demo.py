@@ -88,8 +88,8 @@ class Demo:
         await self._step("2. Upgrade to a newer image and two replicas", GOOD, tested)
         # These are installed while the next step waits for its timeout.
         await demo_rollout.apply(self._kube, demo_rollout.GOOD)
-        title = "3. Upgrade to an image that does not exist, with 10s to become ready"
-        conditions = await self._step(title, BAD, rolled_back, upgrade_timeout="10s")
+        title = "3. Upgrade to an image that does not exist, with 5s to become ready"
+        conditions = await self._step(title, BAD, rolled_back, upgrade_timeout="5s")
         if conditions["Released"]["reason"] != "UpgradeFailed" or holds(conditions, "Ready"):
             raise DemoError(f"the bad upgrade was not reported as failed: {conditions}")
         console.print("\nRolled back, because:", style="bold")
@@ -224,6 +224,10 @@ def chart_folder(folder: Path) -> Path:
     return folder
 
 
+def announce(program: str) -> None:
+    console.print(f"  {program}", style="dim")
+
+
 async def start_server(sandbox: Sandbox) -> None:
     """As one of the sandbox's own processes, so that it ends when the sandbox does."""
     command = [sys.executable, "-m", "helmrunner", "serve", "--listen=127.0.0.1:0"]
@@ -237,6 +241,7 @@ async def start_server(sandbox: Sandbox) -> None:
             log=sandbox.folder.log(SERVER),
         )
         sandbox.folder.write(state)
+    announce(SERVER)
 
 
 async def sign_in_link(sandbox: Sandbox) -> str:
@@ -266,10 +271,11 @@ async def main(*, once: bool) -> None:
     console.print("Starting a sandbox: a real API server, with a simulated node", style="bold")
     if once:
         with tempfile.TemporaryDirectory() as scratch:
-            async with Sandbox.temporary(charts=chart_folder(Path(scratch, "charts"))) as sandbox:
+            charts = chart_folder(Path(scratch, "charts"))
+            async with Sandbox.temporary(charts=charts, on_start=announce) as sandbox:
                 await show(sandbox)
         return
-    sandbox = Sandbox(default_directory().with_name("demo"))
+    sandbox = Sandbox(default_directory().with_name("demo"), on_start=announce)
     await sandbox.down()
     await sandbox.up(charts=chart_folder(sandbox.folder.path.with_name("demo-charts")))
     program = shlex.quote(str(ROOT / ".venv/bin/helmrunner"))

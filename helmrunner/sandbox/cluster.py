@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -26,11 +26,15 @@ _LOG_LINES = 25
 # The other programs are killed at once, since they have nothing to save.
 _GRACE_SECONDS = {programs.CONTROLLER: 5, programs.ETCD: 2}
 
+OnStart = Callable[[str], object]
+"""Gets the name of each program that has been started, before it is ready."""
+
 
 class Sandbox:
     """A local control plane with a simulated node. All its state is in its folder."""
 
-    def __init__(self, directory: Path | None = None) -> None:
+    def __init__(self, directory: Path | None = None, *, on_start: OnStart | None = None) -> None:
+        self._on_start = on_start
         self.folder = Folder(directory or default_directory())
         self.kubeconfig = self.folder.kubeconfig
 
@@ -45,10 +49,11 @@ class Sandbox:
         admission: bool = False,
         schema_urls: Sequence[str] = (),
         user_logins: bool = False,
+        on_start: OnStart | None = None,
     ) -> AsyncIterator[Self]:
         """A sandbox that ends with the block, or with this process, however that dies."""
         with tempfile.TemporaryDirectory(prefix="helmrunner-sandbox-") as scratch:
-            sandbox = cls(directory or Path(scratch))
+            sandbox = cls(directory or Path(scratch), on_start=on_start)
             down = [sys.executable, "-m", "helmrunner", "sandbox", "down", "--dir"]
             # This shell runs `sandbox down` when its pipe closes, as it does if we die.
             with subprocess.Popen(
@@ -200,6 +205,8 @@ class Sandbox:
                     launch.command, environment=launch.environment, directory=data, log=log
                 )
                 self.folder.write(state)
+                if self._on_start:
+                    self._on_start(name)
         watched = [name for name in state.processes if name in names or state.running(name)]
         deadline = time.monotonic() + _START_SECONDS
         for name in names:
