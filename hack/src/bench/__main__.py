@@ -49,12 +49,11 @@ def _options() -> argparse.Namespace:
         help="two archives of a chart and a values file, for `findings`",
     )
     options = parser.parse_args()
-    if not options.chart and set(options.only or scenarios.ALL) - {
-        "repository",
-        "findings",
-        "objects",
-    }:
-        parser.error("every scenario but `repository`, `findings` and `objects` needs --chart")
+    chartless = "repository", "findings", "objects", "demo"
+    if not options.chart and set(options.only or scenarios.ALL) - set(chartless):
+        parser.error(f"every scenario but {', '.join(chartless)} needs --chart")
+    if "demo" in (options.only or ()) and not options.against:
+        parser.error("`demo` needs --against")
     if "findings" in (options.only or ()) and not options.upgrade:
         parser.error("`findings` needs --upgrade")
     if options.settled < 2:
@@ -77,7 +76,8 @@ async def main() -> None:
     options = _options()
     print(f"{os.cpu_count()} cores, {options.rounds} round(s): median (least to most)")
     for name in options.only or scenarios.ALL:
-        if not {"large": options.large_chart, "findings": options.upgrade}.get(name, True):
+        needs = {"large": options.large_chart, "findings": options.upgrade, "demo": options.against}
+        if not needs.get(name, True):
             continue
         print(name, flush=True)
         rounds = []

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import stage
 import usage
+from commands import commands
 from findings import findings
+from first_demo import demo
 from objects import objects
 from repository import repository
 from round_trips import round_trips
@@ -214,5 +216,7 @@ _ALL = (
     settled,
     repository,
     findings,
+    commands,
+    demo,
 )
 ALL = {each.__name__: each for each in _ALL}
