@@ -249,7 +249,7 @@ def test_help_and_get_load_no_controller(arguments, program_environment):
         command, capture_output=True, text=True, check=True, env=program_environment
     )
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "helmrunner.cli.output.tables" in loaded
+    assert "helmrunner.cli.output" in loaded
     assert not loaded & {"kopf", "pyhelm3", "helmrunner.controller", "helmrunner.helm"}
 
 
