@@ -124,7 +124,9 @@ async def _controller(on: Stage) -> AsyncIterator[tuple[psutil.Process, dict[str
             now = _usage(process) | {"open files of Helm": 0.0}
             for child in usage.children(pid):
                 with contextlib.suppress(psutil.Error):
-                    files = psutil.Process(child).num_fds()
+                    program = psutil.Process(child)
+                    # A child has the controller's files until it has become Helm.
+                    files = program.num_fds() if program.name() == "helm" else 0
                     now["open files of Helm"] = max(files, now["open files of Helm"])
             peaks.update({label: max(value, peaks.get(label, 0)) for label, value in now.items()})
             await asyncio.sleep(0.05)

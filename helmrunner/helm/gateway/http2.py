@@ -29,6 +29,8 @@ _SETTINGS = {
     SettingCodes.INITIAL_WINDOW_SIZE: _WINDOW,
 }
 _CONFIGURATION = H2Configuration(client_side=False, header_encoding="latin-1")
+_PIECE_BYTES = 2**10
+"""A turn of the event loop starts the requests of one such piece. A whole burst would block it."""
 
 _log = logging.getLogger(__name__)
 # hpack's debug lines quote each header, and so the channel's token.
@@ -62,6 +64,8 @@ class Connection(asyncio.Protocol):
         self._streams: dict[int, _Stream] = {}
         self._window_grew = asyncio.Event()
         self._flush_pending = False
+        self._incoming = bytearray()
+        self._congested = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -73,27 +77,52 @@ class Connection(asyncio.Protocol):
         self._abort()
 
     def pause_writing(self) -> None:
-        # A client that does not read must not make us buffer ever more answers.
-        self._transport.pause_reading()
+        self._congested = True
+        self._throttle()
 
     def resume_writing(self) -> None:
-        self._transport.resume_reading()
+        self._congested = False
+        self._throttle()
 
     def data_received(self, data: bytes) -> None:
+        turn_pending = bool(self._incoming)
+        self._incoming += data
+        if not turn_pending:
+            self._take_turn()
+
+    def _take_turn(self) -> None:
+        running, size = len(self._streams), _PIECE_BYTES
         try:
-            for event in self._h2.receive_data(data):
-                self._handle(event)
+            while self._incoming and len(self._streams) == running:
+                piece = bytes(self._incoming[:size])
+                del self._incoming[:size]
+                size *= 2  # Another piece follows only within a long body.
+                for event in self._h2.receive_data(piece):
+                    self._handle(event)
         except ProtocolError as error:
             # The error's text may quote a header, such as the token.
             _log.warning("closing an HTTP/2 connection to the gateway: %s", type(error).__name__)
             self._abort()
+        if self._incoming:
+            asyncio.get_running_loop().call_soon(self._take_turn)
+        self._throttle()
         self._flush_soon()
+
+    def _throttle(self) -> None:
+        """Reads nothing while requests or answers pile up, so that neither takes ever more room."""
+        if self._transport.is_closing():
+            return
+        if self._congested or self._incoming:
+            self._transport.pause_reading()
+        else:
+            self._transport.resume_reading()
 
     async def close(self) -> None:
         self._abort()
         await cancel_and_wait(*(stream.task for stream in self._streams.values()))
 
     def _abort(self) -> None:
+        self._incoming.clear()
         self._transport.abort()
         for stream in self._streams.values():
             stream.task.cancel()

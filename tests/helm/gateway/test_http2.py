@@ -17,8 +17,10 @@ class Client(H2Connection):
     def __init__(self):
         super().__init__()
         self.cancelled = asyncio.Event()
+        self.started = 0
 
     async def handle(self, _method, target, _headers, read_body):
+        self.started += 1
         if target == "/broken":
             raise ValueError
         yield Reply(200, b"x" * 100_000 if target == "/large" else await read_body())
@@ -100,6 +102,16 @@ async def test_a_watch_ends_with_its_request(client, by):
     ends.get(by, client.writer.close)()
     client.writer.write(client.data_to_send())
     await client.cancelled.wait()
+
+
+async def test_a_burst_is_spread_over_turns_of_the_event_loop(client):
+    for number in range(200):
+        client.ask("/" + str(number).zfill(400))
+    client.writer.write(client.data_to_send())
+    while (before := client.started) < 200:
+        await asyncio.sleep(0)
+        assert client.started - before < 40
+    await client.rest()
 
 
 async def test_an_error_ends_only_its_own_request(client):

@@ -1,5 +1,6 @@
 """The state of an action's wait: what is still unready, what Helm is shown, and when to stop."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from helmrunner.release.objects.manifest import ObjectId
 MISSING = Health(Status.IN_PROGRESS, "it does not exist")
 _CURRENT = Health(Status.CURRENT)
 _POLLED = Health(Status.IN_PROGRESS, "the legacy wait strategy does not count it as ready")
+_REVIEWS_PER_TURN = 100
+"""Reviewing a long list in one turn of the event loop would block it."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,11 @@ class Wait:
             return listing
         items = listing.get("items") or []
         self._deletions.note_list(address.collection, items, is_complete_list(request, listing))
-        shown = [await self._review(address, item) or item for item in items]
+        shown: list[Object] = []
+        for item in items:
+            shown.append(await self._review(address, item) or item)
+            if len(shown) % _REVIEWS_PER_TURN == 0:
+                await asyncio.sleep(0)
         fakes = [self._review_absent(address, each) for each in self.absent(request, listing)]
         shown += filter(None, fakes)
         return listing if shown == items else listing | {"items": shown}
