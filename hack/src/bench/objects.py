@@ -20,8 +20,11 @@ from helmrunner.api.resources import HELM_RELEASE, Object
 from helmrunner.concurrency.tasks import background
 from helmrunner.helm import chart
 
-KINDS = {"mixed": ["ConfigMap", "Secret", "ServiceAccount", "Service", "Deployment"]}
-KINDS["one"] = ["ConfigMap"]
+KINDS = {
+    # With more Deployments, stock Helm's time would be mostly its slow wait for each of them.
+    "mixed": ["ConfigMap", "Secret", "ServiceAccount", "Service"] * 6 + ["Deployment"],
+    "one": ["ConfigMap"],
+}
 _STEPS = ("install", "upgrade", "uninstall")
 _OPEN_FILES = 1024
 _REST_SECONDS = 30
