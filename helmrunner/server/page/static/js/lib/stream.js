@@ -6,6 +6,7 @@ import { sleep, abortPrevious } from "./timing.js";
 const SILENCE_MS = 30_000;
 /** A hidden tab disconnects after this time, since HTTP/1.1 gives all tabs only six connections. */
 const HIDDEN_MS = 5_000;
+const LARGE_EVENT = 1_000_000;
 const RETRY_MS = [500, 1000, 2000, 4000, 8000];
 
 /**
@@ -87,7 +88,12 @@ async function* events(path, parameters, signal) {
             .find((line) => line.startsWith(name))
             ?.slice(name.length)
             .trim();
-        yield [field("event:"), JSON.parse(field("data:") || "null")];
+        // Reading, parsing and drawing a large event are separate tasks, with input between.
+        const pause = () => block.length > LARGE_EVENT && sleep(0, own.signal);
+        await pause();
+        const event = [field("event:"), JSON.parse(field("data:") || "null")];
+        await pause();
+        yield event;
       }
     }
   } finally {
