@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from helmrunner.api.helmrelease import HelmRelease
 from helmrunner.api.resources import Key
+from helmrunner.controller.metrics.objects import ReleaseGauges
 from helmrunner.controller.runtime import logs
 
 REPORTED: set[Any] = set()
@@ -18,6 +20,13 @@ def reported(self: Any) -> Iterator[None]:
         yield
     finally:
         REPORTED.discard(self)
+
+
+def releases_text(releases: Sequence[HelmRelease]) -> Iterator[str]:
+    gauges = ReleaseGauges()
+    for release in releases:
+        gauges.changed(None, release)
+    return gauges.text()
 
 
 def before_action() -> None:

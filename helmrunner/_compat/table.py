@@ -326,6 +326,7 @@ NAMES: dict[str, str] = {
     "controller.kopf_watches:Observer": "controller.runtime.kopf_watches:WatchObserver",
     "controller.metrics.exposition:Standing": "controller.metrics.exposition:StateCollector",
     "controller.metrics.instruments:PassCounts": "controller.metrics.instruments:ReconcileCounts",
+    "controller.metrics.objects:releases_text": "_compat.controller:releases_text",
     "controller.probes:verdict": "controller.runtime.probes:handler",
     "controller.releases.children:listing": "release.conditions:listing",
     "controller.releases.explaining:explained": "_compat.releases:explained",

@@ -36,7 +36,9 @@ def test_no_name_of_a_chart_can_spoil_the_text():
     snapshot |= dict.fromkeys(others, "")
     raw = {"metadata": {"namespace": "apps", "name": "web"}, "status": {"history": [snapshot]}}
     release = HelmRelease.parse(raw | {"spec": {"interval": "1h"}})
-    found = metrics.Scrape("".join(objects.releases_text([release])))
+    gauges = objects.ReleaseGauges()
+    gauges.changed(None, release)
+    found = metrics.Scrape("".join(gauges.text()))
     assert found.value("helmrunner_release_info", chart=name, ready="Unknown") == 1
     assert "forged" not in found.names
 

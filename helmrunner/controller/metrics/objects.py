@@ -7,7 +7,7 @@ a scrape as an object before it writes the first.
 import bisect
 import itertools
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from helmrunner.api.helmrelease import HelmRelease
@@ -110,13 +110,6 @@ class ReleaseGauges:
             yield _heading(name, "gauge", f"1 if the HelmRelease's {meaning}.")
             for row in rows:
                 yield f"{name}{{{row.identity}}} {row.gauges[column]}\n"
-
-
-def releases_text(releases: Sequence[HelmRelease]) -> Iterator[str]:
-    gauges = ReleaseGauges()
-    for release in releases:
-        gauges.changed(None, release)
-    return gauges.text()
 
 
 def versions_text(known: Mapping[Key, Versions]) -> Iterator[str]:

@@ -95,6 +95,10 @@ class Store(Generic[T]):
             found = self._parsed[key] = self.model.parse(marshal.loads(entry.packed))
         return found
 
+    def __contains__(self, key: Key) -> bool:
+        """Unlike `get`, it parses nothing."""
+        return key in self._entries
+
     def keys(self) -> list[Key]:
         return list(self._entries)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import orjson
 
 from helmrunner.api.actions import CRDPolicy
-from helmrunner.api.helmrelease import HelmRelease
+from helmrunner.api.helmrelease import DEFAULT_TIMEOUT, HelmRelease
 from helmrunner.api.resources import CRD, Object, Resource
 from helmrunner.concurrency.stopwatch import Stopwatch
 from helmrunner.formats import yaml
@@ -72,7 +72,8 @@ class DryRun:
     async def render(self) -> RenderedManifests:
         prechecks.check_values(self.values)
         timeout = self.release.timeout("upgrade" if self.last else "install")
-        limit = control.RenderLimit(Stopwatch(), timeout)
+        # A tenant sets the timeout, and must not keep one of the few slots for hours.
+        limit = control.RenderLimit(Stopwatch(), min(timeout, DEFAULT_TIMEOUT))
         try:
             async with asyncio.timeout(None) as deadline:
                 with limit.calling(lambda: deadline.reschedule(0)):

@@ -29,6 +29,8 @@ from helmrunner.kube import errors, write_fence
 
 WRITES_AT_ONCE = 32
 """Helm creates or deletes all objects of a kind at once, and each takes a connection of ours."""
+SLOW_READS_SECONDS = 5.0
+"""Once Helm has waited this long for its reads, it must not hold up the actions that have work."""
 
 _ENDED = Reply.forbidden("the action has ended")
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10)
@@ -61,6 +63,7 @@ class Channel:
         self._writes: set[asyncio.Task[Reply]] = set()
         self._write_slots = asyncio.Semaphore(WRITES_AT_ONCE)
         self._written_at: float | None = None
+        self._slow_since: float | None = None
         self._fence = write_fence.of_task()
         self.secrets_read: list[bytes] = []
         """The replies to Helm's reads of Secrets, such as a chart's `lookup`, for masking."""
@@ -87,8 +90,10 @@ class Channel:
         return bool(self._writes) or self._written_at is not None
 
     def waiting_since(self) -> float | None:
-        """When Helm's latest write ended. Before its first one it is rendering, not waiting."""
-        return None if self._writes else self._written_at
+        """When Helm's latest write ended. Before its first one, only slow reads are waiting."""
+        if self._slow_since is None and self.api_wait.seconds > SLOW_READS_SECONDS:
+            self._slow_since = time.monotonic()
+        return None if self._writes else self._written_at or self._slow_since
 
     def forget_writes(self) -> None:
         """Lets the next run of Helm count as rendering, after one that changed nothing."""

@@ -20,7 +20,7 @@ _ACTIONS: dict[str, Action] = {"pending-upgrade": "upgrade", "pending-rollback":
 
 @dataclass(repr=False)
 class Manifests:
-    """Parses a manifest only on demand, since server-side apply seldom needs one."""
+    """Parses a manifest only on demand, since most actions need none of the earlier ones."""
 
     records: Records
     _labels: Mapping[str, str]

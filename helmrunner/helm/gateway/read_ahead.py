@@ -94,8 +94,8 @@ class _Early:
 class NextObject:
     """Reads the manifest's next object while Helm writes the current one.
 
-    Only Helm's first read of an object that exists is answered so. Its writes still go one by one,
-    and a client-side patch is made from a second read.
+    Only Helm's first read of an object that exists is answered so, and its writes still go one by
+    one. A client-side patch would fail for an object that has gone since, so it gets no such read.
     """
 
     _cluster: Cluster
@@ -147,7 +147,8 @@ class NextObject:
         """The address that follows each object in the new revision's manifest."""
         located = []
         with contextlib.suppress(errors.KubeError, StorageError, yaml.YAMLError):
-            located = await self._manifests.located(self._cluster)
+            if not await self._manifests.is_patching():
+                located = await self._manifests.located(self._cluster)
         paths = (
             each.resource.path(each.id.namespace, each.id.name)
             for each in located

@@ -1,7 +1,6 @@
 """Freed memory goes back to the system."""
 
 import asyncio
-import platform
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -25,7 +24,7 @@ print((before - psutil.Process().memory_info().rss) // 2**20)
 
 def test_the_gaps_between_live_objects_are_returned():
     returned = int(subprocess.check_output([sys.executable, "-c", FRAGMENTING]))
-    assert returned > 60 or platform.libc_ver()[0] != "glibc"
+    assert returned > 60
 
 
 async def test_garbage_is_collected_once_when_work_has_ended(monkeypatch):

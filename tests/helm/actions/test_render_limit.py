@@ -1,6 +1,7 @@
 """Waiting for the API server does not count as rendering, up to the release's timeout."""
 
 import asyncio
+import contextlib
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,7 @@ from helmrunner.concurrency.stopwatch import Stopwatch
 from helmrunner.helm.actions import control
 from helmrunner.helm.dry_run.render import DryRun
 from helmrunner.helm.errors import ActionAborted, ActionError
+from helmrunner.helm.runner import HelmRunner
 from helmrunner.release.values import Values
 from helmrunner.tools import process
 from tests.support import charts
@@ -30,11 +32,11 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def slow_lookups(bench, clock, monkeypatch):
-    """Each lookup takes ten minutes."""
+    """Each lookup takes two minutes."""
     stream = bench.kube.stream
 
     def slow(method, target, **options):
-        clock.now += 600 * target.endswith("/slow")
+        clock.now += 120 * target.endswith("/slow")
         return stream(method, target, **options)
 
     monkeypatch.setattr(bench.kube, "stream", slow)
@@ -51,13 +53,36 @@ async def run(bench, how, template):
 @pytest.mark.parametrize("how", ["install", "dry run"])
 async def test_slow_reads_are_not_rendering(bench, clock, slow_lookups, how):
     assert await run(bench, how, LOOKUP * 2)
-    assert clock.now == 1200
+    assert clock.now == 240
 
 
-@pytest.mark.parametrize("how", ["install", "dry run"])
-async def test_endless_lookups_are_stopped(bench, slow_lookups, monkeypatch, how):
+async def test_an_action_with_slow_reads_lets_another_start(bench, clock, tools, monkeypatch):
+    stream, asked, answer = bench.kube.stream, asyncio.Event(), asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def stalling(method, target, **options):
+        if target.endswith("/slow"):
+            clock.now += 120
+            asked.set()
+            await answer.wait()
+        async with stream(method, target, **options) as response:
+            yield response
+
+    monkeypatch.setattr(bench.kube, "stream", stalling)
+    slow = bench.chart({"cm.yaml": LOOKUP + "\n" + charts.CONFIG_MAP})
+    monkeypatch.setattr(control, "RENDER_SECONDS", 180)
+    async with HelmRunner(tools, concurrent=1) as bench.runner, asyncio.TaskGroup() as tasks:
+        waiting = tasks.create_task(bench.install(slow, name="stalled"))
+        await asked.wait()
+        await bench.install(bench.chart({"cm.yaml": charts.CONFIG_MAP}))
+        assert not waiting.done()
+        answer.set()
+
+
+@pytest.mark.parametrize(("how", "limit"), [("install", "30m"), ("dry run", "5m")])
+async def test_endless_lookups_are_stopped(bench, slow_lookups, monkeypatch, how, limit):
     monkeypatch.setattr(process, "GRACE_SECONDS", 0)  # A template ignores SIGTERM.
-    with pytest.raises((ActionError, ActionAborted), match=r"not finished rendering.* of 30m"):
+    with pytest.raises((ActionError, ActionAborted), match=f"not finished rendering.* of {limit}"):
         await run(bench, how, FOR_EVER % LOOKUP)
 
 

@@ -87,14 +87,29 @@ async def test_a_list_that_may_lack_an_object_is_not_used(bench, monkeypatch, wh
     assert len(reads(sent)) == COUNT
 
 
-async def test_a_failed_early_read_is_repeated_and_a_patch_gets_a_new_one(
-    bench, faulty, monkeypatch
-):
+async def test_a_failed_early_read_is_repeated(bench, faulty, monkeypatch):
     chart = bench.chart({"a.yaml": MAPS})
-    await bench.install(chart, install={"serverSideApply": False})
+    await bench.install(chart)
     faulty.fail(f"GET .*/{LAST}$", 404, times=1)
     with recording(bench.cluster.kube, monkeypatch) as sent:
         await bench.upgrade(chart)
-    order = of_maps(sent)
-    assert order[order.index("PATCH 9") + 1 : order.index("PATCH 10")].count("GET 10") == 1
+    assert reads(sent).count(f"GET {COUNT - 1}") == 2
     assert (await bench.find(LAST))["data"] == {"round": "2"}
+
+
+@pytest.mark.parametrize("server_side", [True, False])
+async def test_an_object_that_goes_while_the_one_before_is_written_is_made_again(
+    bench, faulty, server_side
+):
+    chart = bench.chart({"a.yaml": MAPS.replace(f"until {COUNT}", "until 2")})
+    await bench.install(chart, install={"serverSideApply": server_side})
+    pass_on = faulty._pass_on
+
+    async def deleting_the_next(request, body):
+        if request.method == "PATCH" and request.path.endswith("/map-0"):
+            await bench.kube.delete(CONFIG_MAP, bench.namespace, "map-1")
+        return await pass_on(request, body)
+
+    faulty._pass_on = deleting_the_next
+    await bench.upgrade(chart)
+    assert (await bench.find("map-1"))["data"] == {"round": "2"}

@@ -85,6 +85,7 @@ class FolderPruner(Pruner):
     cluster: Cluster
     content: FolderContent | None = None
     _moves: MovedObjects | None = None
+    _finding: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
     _before_action: HelmReleaseStatus = field(default_factory=HelmReleaseStatus)
     _remediating: bool = False
 
@@ -228,8 +229,9 @@ class FolderPruner(Pruner):
         return child is not None and not (ready and ready.reason == reasons.AWAITING_TAKEOVER)
 
     async def _moved_objects(self) -> MovedObjects:
-        if self._moves is None:
-            self._moves = await self.scope.services.moves.find(self.parent)
+        async with self._finding:  # Objects are deleted several at once.
+            if self._moves is None:
+                self._moves = await self.scope.services.moves.find(self.parent)
         return self._moves
 
 

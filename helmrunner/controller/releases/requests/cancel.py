@@ -57,11 +57,10 @@ class RunningActions:
 
     def reconsider(self, key: Key) -> None:
         """Call it whenever the release, or anything that it depends on, may have changed."""
-        running, release = self._running.get(key), self._store.get(key)
-        if release is None:
-            return
-        if running is None:
+        running = self._running.get(key)
+        if running is None and key in self._store:
             self._changed.add(key)
+        if running is None or (release := self._store.get(key)) is None:
             return
         request = _open_request(release)
         if request and request.operation == "terminate":

@@ -92,8 +92,9 @@ class MemberWatch:
             # A cycle and a failure concern every release behind this one.
             followers |= members.behind(key)
             leaders.update(members.leaders_of(key))
-        for follower in filter(self._store.get, followers):
-            self.on_leader_changed(follower)
-        for leader in filter(self._store.get, () if asks_the_same else {key, *leaders}):
-            if members.followers_of(leader):
+        for follower in followers:
+            if follower in self._store:
+                self.on_leader_changed(follower)
+        for leader in () if asks_the_same else {key, *leaders}:
+            if leader in self._store and members.followers_of(leader):
                 self.on_followers_changed(leader)
