@@ -12,8 +12,6 @@ from typing import Any
 import typer
 import typer.core
 
-from helmrunner.cli import default_trust
-
 BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
     **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
@@ -56,8 +54,6 @@ def command(function: Callable[..., Any]) -> Callable[..., None]:
 
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        if inspect.iscoroutinefunction(function):
-            default_trust.import_aiohttp_without_it()
         result = function(**{name: _value(p, bound.arguments) for name, p in declared.items()})
         code = asyncio.run(result) if inspect.iscoroutine(result) else result
         if code is not None:

@@ -1,6 +1,7 @@
 """Release names for the shell to complete."""
 
 import asyncio
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -14,26 +15,28 @@ _TIMEOUT_SECONDS = 3
 
 def release_names(ctx: typer.Context, incomplete: str) -> list[str]:
     """Returns no names if the cluster does not answer, since an error would garble the prompt."""
-    from helmrunner.api.resources import HELM_RELEASE
+    from helmrunner.api.resources import HELM_RELEASE, Object
     from helmrunner.kube import errors, quick_list
     from helmrunner.kube.credentials import ExecPlugin
 
     path = Path(given) if (given := ctx.params.get("kubeconfig")) else None
     cluster = ClusterOptions(ctx.params.get("namespace"), path, ctx.params.get("context"))
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
 
-    async def names() -> list[str]:
-        if isinstance(plugin := cluster.config.credentials, ExecPlugin):
-            plugin.quiet = True  # A prompt would outlast us, and take the keys meant for the shell.
-        what = HELM_RELEASE, cluster.effective_namespace
-        async with asyncio.timeout(_TIMEOUT_SECONDS):
-            found = await quick_list.attempt(cluster.config, *what, metadata_only=True)
-            if found is None:
-                async with cluster.connect() as kube:
-                    found = await kube.list(*what, metadata_only=True)
-        return [each["metadata"]["name"] for each in found]
+    async def ask_client(namespace: str) -> list[Object]:
+        async with asyncio.timeout(deadline - time.monotonic()), cluster.connect() as kube:
+            return await kube.list(HELM_RELEASE, namespace, metadata_only=True)
 
     try:
-        return [name for name in asyncio.run(names()) if name.startswith(incomplete)]
+        config, namespace = cluster.config, cluster.effective_namespace
+        if isinstance(plugin := config.credentials, ExecPlugin):
+            plugin.quiet = True  # A prompt would outlast us, and take the keys meant for the shell.
+        found = quick_list.attempt(
+            config, HELM_RELEASE, namespace, metadata_only=True, seconds=_TIMEOUT_SECONDS
+        )
+        if found is None:
+            found = asyncio.run(ask_client(namespace))
+        return [name for each in found if (name := each["metadata"]["name"]).startswith(incomplete)]
     except (errors.KubeError, OSError):
         return []
 

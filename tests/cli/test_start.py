@@ -47,7 +47,7 @@ def check(*arguments, says, most, without, **variables):
     assert len([name for name in modules if name.startswith("helmrunner")]) <= most
     assert len([name for name in modules if name.startswith("helmrunner.cli.commands.")]) <= 1
     assert not counted["sources"]
-    assert set(counted["bundles"]) <= {os.devnull}
+    assert len(counted["bundles"]) <= 2 * ("aiohttp" in modules), "only its import reads them"
 
 
 def completing(*words):

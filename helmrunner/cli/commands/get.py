@@ -31,7 +31,7 @@ def get(
     cluster: options.ClusterOptions,
 ) -> None:
     """List HelmReleases."""
-    from helmrunner.api.resources import HELM_RELEASE
+    from helmrunner.api.resources import HELM_RELEASE, Object
     from helmrunner.kube import quick_list
     from helmrunner.operations.read import listing
 
@@ -43,12 +43,13 @@ def get(
     def matches(summary: "Summary") -> bool:
         return summary.matches(filters) and (not names or summary.name in names)
 
-    async def print_list() -> None:
-        objects = await quick_list.attempt(cluster.config, HELM_RELEASE, scope, labels=selector)
-        if objects is None:
-            async with cluster.connect() as kube:
-                objects = await listing.objects(kube, scope, selector)
-        found = listing.summaries_of(objects)
+    async def ask_client() -> list[Object]:
+        async with cluster.connect() as kube:
+            return await listing.objects(kube, scope, selector)
+
+    def print_list() -> None:
+        objects = quick_list.attempt(cluster.config, HELM_RELEASE, scope, labels=selector)
+        found = listing.summaries_of(asyncio.run(ask_client()) if objects is None else objects)
         shown = list(filter(matches, found))
         missing = sorted({*(names or ())} - {each.name for each in found})
         if output:
@@ -74,7 +75,10 @@ def get(
                     table.print(_row(each, all_namespaces) for each in shown)
 
     with inspect.exit_on_broken_pipe():
-        asyncio.run(print_changes() if watch else print_list())
+        if watch:
+            asyncio.run(print_changes())
+        else:
+            print_list()
 
 
 def _row(summary: "Summary", with_namespace: bool) -> list[tables.Cell | str]:

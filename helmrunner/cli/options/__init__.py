@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import BadParameter, Option
 
-from helmrunner.cli import default_trust
 from helmrunner.cli.output.data import Format
 
 if TYPE_CHECKING:
@@ -72,7 +71,6 @@ class ClusterOptions:
         return self.namespace or default
 
     def connect(self) -> "KubeClient":
-        default_trust.import_aiohttp_without_it()
         from helmrunner.kube.client import KubeClient
 
         return KubeClient(self.config)
