@@ -79,11 +79,6 @@ class ReleaseCache:
                 self._groups[namespace] = Group(Key(namespace, ""), own, participants)
         return self._groups
 
-    @property
-    def participants(self) -> Collection[Participant]:
-        """Any release may lead, since a selector can match it."""
-        return [each for group in self.groups.values() for each in group.participants]
-
     def naming(self, address: Hashable) -> list[Key] | None:
         """The releases that have this among their `ownership.addresses`. None in an outage."""
         if self.why_not_ready or self._outage.error:

@@ -28,7 +28,15 @@ _SETTINGS = {
     SettingCodes.MAX_CONCURRENT_STREAMS: 100_000,
     SettingCodes.INITIAL_WINDOW_SIZE: _WINDOW,
 }
-_CONFIGURATION = H2Configuration(client_side=False, header_encoding="latin-1")
+# h2's checks of headers are slow, and the gateway passes on only a few that it knows.
+_CONFIGURATION = H2Configuration(
+    client_side=False,
+    header_encoding="latin-1",
+    validate_inbound_headers=False,
+    normalize_inbound_headers=False,
+    validate_outbound_headers=False,
+    normalize_outbound_headers=False,
+)
 _PIECE_BYTES = 2**10
 """A turn of the event loop starts the requests of one such piece. A whole burst would block it."""
 
@@ -154,7 +162,8 @@ class Connection(asyncio.Protocol):
             async with contextlib.aclosing(answer):
                 async for part in answer:
                     if isinstance(part, Reply):
-                        self._h2.send_headers(id_, [(":status", str(part.status)), *part.headers])
+                        own = ((name.lower(), value) for name, value in part.headers)
+                        self._h2.send_headers(id_, [(":status", str(part.status)), *own])
                         self._flush_soon()
                     await self._send(id_, part.body if isinstance(part, Reply) else part)
             self._h2.end_stream(id_)
