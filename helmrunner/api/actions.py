@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from helmrunner.api.base import Duration, Model, Name, Record, Rule
+from helmrunner.api.base import Duration, Model, Name, Record, Rule, empty_list
 
 Action = Literal["install", "upgrade", "test", "rollback", "uninstall"]
 CRDPolicy = Literal["Skip", "Create", "CreateReplace"]
@@ -123,7 +123,7 @@ class Test(Model):
     """How long to wait for each test. Default: spec.timeout."""
     ignore_failures: bool = False
     """A failed test neither fails the release nor starts a remediation."""
-    filters: list[TestFilter] = Field(default_factory=list)
+    filters: list[TestFilter] = Field(default_factory=empty_list)
     """The tests to run or leave out. Default: all run."""
 
 

@@ -37,6 +37,11 @@ Name = Annotated[str, Schema(minLength=1, maxLength=253)]
 NamespaceName = Annotated[str, Schema(minLength=1, maxLength=63)]
 
 
+def empty_list() -> list[Any]:
+    """A default factory. For `list` itself, pydantic would parse a signature at every start."""
+    return []
+
+
 def _camel_case(attribute: str) -> str:
     first, *others = attribute.split("_")
     return first + "".join(_ACRONYMS.get(word, word.capitalize()) for word in others)

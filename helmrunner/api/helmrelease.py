@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, SkipValidation, field_validator
 
 from helmrunner.api.actions import Action, Install, Rollback, Test, Uninstall, Upgrade
-from helmrunner.api.base import Duration, Model, Name, NamespaceName, Rule, Schema
+from helmrunner.api.base import Duration, Model, Name, NamespaceName, Rule, Schema, empty_list
 from helmrunner.api.kustomize import CommonMetadata, PostRenderer, Selector
 from helmrunner.api.meta import (
     ORIGIN_NAME_LABEL,
@@ -111,7 +111,7 @@ class IgnoreRule(Model):
 class DriftDetection(Model):
     mode: Literal["enabled", "warn", "disabled"] | None = None
     """With enabled, drift is corrected; with warn, only reported. Default: disabled."""
-    ignore: list[IgnoreRule] = Field(default_factory=list)
+    ignore: list[IgnoreRule] = Field(default_factory=empty_list)
     """Differences that are not drift."""
 
 
@@ -164,7 +164,7 @@ class HelmReleaseSpec(Model):
     """Namespace to release to. Default: that of this object. A change reinstalls."""
     storage_namespace: NamespaceName = ""
     """Namespace for Helm's records. Default: that of this object. A change reinstalls."""
-    depends_on: list[DependencyReference] = Field(default_factory=list)
+    depends_on: list[DependencyReference] = Field(default_factory=empty_list)
     """HelmReleases that must be ready first."""
     timeout: Duration = ""
     """How long Helm waits for each step, unless the action has its own timeout. Default: 5m."""
@@ -186,7 +186,7 @@ class HelmReleaseSpec(Model):
     """Options for rolling back."""
     uninstall: Uninstall = Field(default_factory=Uninstall)
     """Options for uninstalling."""
-    values_from: list[ValuesReference] = Field(default_factory=list)
+    values_from: list[ValuesReference] = Field(default_factory=empty_list)
     """Secrets and ConfigMaps with values, merged in order."""
     # Flux's schema lets any JSON through here. Read `inline_values`, which checks it.
     values: SkipValidation[dict[str, Any] | None] = None
@@ -199,7 +199,7 @@ class HelmReleaseSpec(Model):
     """Whether hooks are post-rendered: not at all, with the other manifests, or apart."""
     wait_strategy: WaitStrategy | None = None
     """How to tell that objects are ready. Default: poller."""
-    health_check_exprs: list[HealthCheckExpression] = Field(default_factory=list)
+    health_check_exprs: list[HealthCheckExpression] = Field(default_factory=empty_list)
     """Readiness checks for custom resources, used by the poller."""
 
     @field_validator("values", mode="before")

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from helmrunner.api.base import Model
+from helmrunner.api.base import Model, empty_list
 
 
 class Selector(Model):
@@ -41,9 +41,9 @@ class Image(Model):
 
 
 class Kustomize(Model):
-    patches: list[Patch] = Field(default_factory=list)
+    patches: list[Patch] = Field(default_factory=empty_list)
     """Patches, applied in order."""
-    images: list[Image] = Field(default_factory=list)
+    images: list[Image] = Field(default_factory=empty_list)
     """Replacements for container images."""
 
 

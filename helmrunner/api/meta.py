@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from helmrunner.api.base import Int64, Model, Schema, Time
+from helmrunner.api.base import Int64, Model, Schema, Time, empty_list
 from helmrunner.api.resources import Key, Resource
 
 FINALIZER = "finalizers.fluxcd.io"
@@ -33,7 +33,7 @@ class ObjectMeta(Model):
     deletion_timestamp: str = ""
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
-    finalizers: list[str] = Field(default_factory=list)
+    finalizers: list[str] = Field(default_factory=empty_list)
 
 
 class Condition(Model):
@@ -61,7 +61,7 @@ class ReconciledStatus(Model):
 
     observed_generation: Int64 = -1
     """The last generation that was reconciled to an end; -1 before the first."""
-    conditions: list[Condition] = Field(default_factory=list)
+    conditions: list[Condition] = Field(default_factory=empty_list)
     """The current state. Ready sums it up."""
     last_handled_reconcile_at: str = ""
     """The last reconcile.fluxcd.io/requestedAt annotation that was acted on."""

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from helmrunner.api.base import Int64, Model, NamespaceName, Schema, Time
+from helmrunner.api.base import Int64, Model, NamespaceName, Schema, Time, empty_list
 from helmrunner.api.meta import ReconciledStatus
 
 
@@ -62,7 +62,9 @@ class InventoryEntry(Model):
 
 
 class Inventory(Model):
-    entries: Annotated[list[InventoryEntry], Schema(required=True)] = Field(default_factory=list)
+    entries: Annotated[list[InventoryEntry], Schema(required=True)] = Field(
+        default_factory=empty_list
+    )
     """One entry per object."""
 
 
@@ -77,7 +79,7 @@ class HelmReleaseStatus(ReconciledStatus):
     """The HelmChart made from spec.chart, as <namespace>/<name>."""
     storage_namespace: NamespaceName = ""
     """Namespace that holds Helm's records of the current release."""
-    history: list[Snapshot] = Field(default_factory=list)
+    history: list[Snapshot] = Field(default_factory=empty_list)
     """Recent revisions, newest first, back to the last one that succeeded."""
     inventory: Inventory | None = None
     """The objects that belong to the release."""

@@ -10,17 +10,20 @@ import re
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import orjson
 import pydantic
 
 from helmrunner.api.base import Model
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.sources import HelmChart, Source
+from helmrunner.api.sources.helmchart import HelmChart
 from helmrunner.release import conditions
 from helmrunner.release.chart import local
 from helmrunner.release.chart.local import LocalChart
+
+if TYPE_CHECKING:  # It would import every kind of source.
+    from helmrunner.api.sources import Source
 
 REQUEST = "helmrunner.io/request"
 HOLD = "helmrunner.io/hold"
@@ -164,7 +167,7 @@ def change_id(release: HelmRelease, chart_version: str, values_digest: str) -> s
 
 
 def portable_id(
-    release: HelmRelease, source: Source | None, chart_version: str, values_digest: str
+    release: HelmRelease, source: "Source | None", chart_version: str, values_digest: str
 ) -> str:
     """Names a desired state whose version ends in a HelmChart's generation, which a restore resets.
 
@@ -177,7 +180,7 @@ def portable_id(
     return change_id(release, chart.decode(), values_digest)
 
 
-def lasting_hold(hold: Hold | None, change: DesiredChange, source: Source | None) -> Hold | None:
+def lasting_hold(hold: Hold | None, change: DesiredChange, source: "Source | None") -> Hold | None:
     """The hold, now naming `change`. None if the desired state has changed, which ends it."""
     if hold is None:
         return None

@@ -4,13 +4,17 @@ What only a source needs is imported on use, so that `helmrunner get` does not l
 """
 
 import re
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
 from helmrunner.api import reasons
 from helmrunner.api.helmrelease import HelmRelease
-from helmrunner.api.sources import HelmChart, Source
+from helmrunner.api.sources.helmchart import HelmChart
 from helmrunner.release import conditions
 from helmrunner.sources import urls
+
+if TYPE_CHECKING:  # It would import every kind of source.
+    from helmrunner.api.sources import Source
 
 RELAYING_REASONS = (
     reasons.SOURCE_NOT_READY,
@@ -28,7 +32,7 @@ def in_text(message: str) -> str:
     return _AFTER_SCHEME.sub(_redacted, message)
 
 
-def of_source(source: Source, message: str) -> str:
+def of_source(source: "Source", message: str) -> str:
     """A message from the source's status, which may also quote its login apart from a URL."""
     from helmrunner.masking.masker import Masker
 
@@ -51,7 +55,7 @@ def of_release(release: HelmRelease) -> HelmRelease:
     return release.replace(status=release.status.replace(conditions=shown))
 
 
-def url_of(source: Source) -> str:
+def url_of(source: "Source") -> str:
     """Its URL, which is not redacted. A HelmChart has none."""
     from helmrunner.release.projects.sources import ChartOrigin
 

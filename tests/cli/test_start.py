@@ -73,7 +73,7 @@ async def test_a_command_loads_only_what_it_uses(cluster, kube, namespace):
     metadata = {"namespace": namespace, "name": "web"}
     await kube.create(HELM_RELEASE, type_ | {"metadata": metadata, "spec": spec})
     run = functools.partial(check, says="web", KUBECONFIG=str(cluster.kubeconfig))
-    light = {"aiohttp", "rich", "tenacity", "helmrunner.masking"}
+    light = {"aiohttp", "rich", "tenacity", "helmrunner.masking", "helmrunner.api.sources.kinds"}
     run("get", "-n", namespace, most=90, without=light)
     run("status", "web", "-n", namespace, most=225, without={"helmrunner.sources.artifacts"})
     light.add("helmrunner.api.helmrelease")

@@ -1,14 +1,44 @@
-"""The kinds of `source.toolkit.fluxcd.io`."""
+"""The kinds of `source.toolkit.fluxcd.io`.
 
-from typing import get_args
+They are imported on first use, since a command that only lists HelmReleases needs none but one.
+"""
 
-from helmrunner.api.sources.bucket import Bucket as Bucket
-from helmrunner.api.sources.common import Artifact as Artifact
-from helmrunner.api.sources.externalartifact import ExternalArtifact as ExternalArtifact
-from helmrunner.api.sources.gitrepository import GitRepository as GitRepository
-from helmrunner.api.sources.helmchart import HelmChart as HelmChart
-from helmrunner.api.sources.helmrepository import HelmRepository as HelmRepository
-from helmrunner.api.sources.ocirepository import OCIRepository as OCIRepository
+import importlib
+from typing import TYPE_CHECKING
 
-Source = Bucket | ExternalArtifact | GitRepository | HelmChart | HelmRepository | OCIRepository
-SOURCE_KINDS: dict[str, type[Source]] = {kind.resource.kind: kind for kind in get_args(Source)}
+__all__ = [
+    "SOURCE_KINDS",
+    "Artifact",
+    "Bucket",
+    "ExternalArtifact",
+    "GitRepository",
+    "HelmChart",
+    "HelmRepository",
+    "OCIRepository",
+    "Source",
+]
+
+if TYPE_CHECKING:
+    from helmrunner.api.sources.kinds import (
+        SOURCE_KINDS,
+        Artifact,
+        Bucket,
+        ExternalArtifact,
+        GitRepository,
+        HelmChart,
+        HelmRepository,
+        OCIRepository,
+        Source,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        if not name.startswith("_"):
+            kinds = importlib.import_module(f"{__name__}.kinds")  # It adds the submodules here.
+            globals().update({each: getattr(kinds, each) for each in __all__})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

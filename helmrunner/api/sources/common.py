@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from helmrunner.api.base import Duration, Int64, Model, Schema, Time
+from helmrunner.api.base import Duration, Int64, Model, Schema, Time, empty_list
 from helmrunner.api.meta import LocalObjectReference, ReconciledStatus
 
 Timeout = Annotated[str, Schema(pattern=r"^([0-9]+(\.[0-9]+)?(ms|s|m))+$")]
@@ -55,5 +55,5 @@ class OIDCIdentityMatch(Model):
 
 
 class IdentityVerification(Verification):
-    match_oidc_identity: list[OIDCIdentityMatch] = Field(default_factory=list)
+    match_oidc_identity: list[OIDCIdentityMatch] = Field(default_factory=empty_list)
     """The signers to trust for a keyless signature. One match is enough."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from helmrunner.api.base import Model, Rule
+from helmrunner.api.base import Model, Rule, empty_list
 from helmrunner.api.meta import KubeObject
 from helmrunner.api.resources import HELM_CHART, Key, ObjectRef
 from helmrunner.api.sources.common import IdentityVerification, SourceSpec, SourceStatus
@@ -30,7 +30,7 @@ class ChartSelection(Model):
     """A version, or a range of which the highest is taken. Only for a HelmRepository."""
     reconcile_strategy: Literal["ChartVersion", "Revision"] = "ChartVersion"
     """What makes a new artifact: a new chart version, or any new revision of the source."""
-    values_files: list[str] = Field(default_factory=list)
+    values_files: list[str] = Field(default_factory=empty_list)
     """Files that are merged in order to replace the chart's values.yaml."""
     ignore_missing_values_files: bool = False
     """Skip valuesFiles that do not exist, instead of failing."""
@@ -55,7 +55,7 @@ class HelmChartStatus(SourceStatus):
     """Revision of the source that the chart was taken from."""
     observed_chart_name: str = ""
     """The chart's name in its Chart.yaml."""
-    observed_values_files: list[str] = Field(default_factory=list)
+    observed_values_files: list[str] = Field(default_factory=empty_list)
     """The values files that went into the artifact."""
     url: str = ""
     """Where to download the newest artifact. Prefer artifact.url."""
